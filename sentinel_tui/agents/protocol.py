@@ -1,0 +1,127 @@
+"""What an agent and its supervisor know of each other."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from msgspec import Struct
+
+from sentinel_tui.policy.calls import Grant, ToolCall
+from sentinel_tui.spend.usage import Usage
+
+if TYPE_CHECKING:
+    from sentinel_tui.agents.script import Script
+
+
+class AgentError(Exception):
+    """A fault that a person can act on. The message names the cause and the next step."""
+
+
+class BudgetReached(Exception):
+    """The limit is spent and nobody raised it. The agent lets this end its turn."""
+
+
+class Setup(Struct, frozen=True):
+    root: Path
+    """The top of the working tree."""
+    cwd: Path
+    environment: Mapping[str, str]
+    """The only environment that an adapter reads or passes on. It marks children so that they end with Sentinel."""
+    model: str | None = None
+    base_url: str | None = None
+    conversation: bytes | None = None
+    """What the agent last gave to `Host.remember`, when a session is resumed."""
+    script: "Script | None" = None
+    """Stands in for the built-in agent's model, in process."""
+
+
+class Decision(Struct, frozen=True):
+    allowed: bool
+    reason: str
+    """For a refusal, the words that the model must get as the tool's result."""
+    stop: bool = False
+    """End the turn too."""
+
+
+class CommandResult(Struct, frozen=True):
+    output: str
+    """Standard output and error together, cut in the middle when long."""
+    exit_code: int | None
+    """None when it timed out."""
+
+
+class Question(Struct, frozen=True):
+    text: str
+    options: tuple[str, ...] = ()
+
+
+class Host(Protocol):
+    """The supervisor, as an adapter sees it. Call it from the event loop's thread."""
+
+    async def authorize(self, call: ToolCall) -> Decision:
+        """Waits for the monitor, and for the person if need be. Any error inside is a refusal.
+
+        Cancelling closes the card. An allowed call must be followed by `finished`, whatever happens to it.
+        """
+
+    async def run_command(self, call_id: str, timeout: float) -> CommandResult:
+        """Runs the command of an allowed call, without provider keys. Cancelling ends its process group."""
+
+    async def finished(self, call_id: str, output: str, *, ok: bool) -> str:
+        """Takes the step's checkpoint. Returns a note for the model to get with the result, or ''."""
+
+    def stream(self, principal: str, text: str, *, thinking: bool = False) -> None:
+        """Shows a piece of the reply now being written."""
+
+    def said(self, principal: str, text: str, *, thinking: bool = False) -> None:
+        """Records a whole block of a reply. It replaces the pieces streamed since the last one."""
+
+    def notify(self, text: str) -> None:
+        """Tells the person of something that is no fault, such as a retry or a compaction."""
+
+    async def reserve(self, request_id: str, model: str, prompt_tokens: int, output_tokens: int) -> int:
+        """Holds a request's worst case against the budget, and returns the output cap that it may use.
+
+        `prompt_tokens` is an upper bound. At the limit this waits for the person, or raises BudgetReached.
+        `used` with the same id releases the hold, so it must follow, with `Usage()` if nothing was billed.
+        """
+
+    def used(self, request_id: str, principal: str, model: str, usage: Usage, *, estimated: bool = False) -> None:
+        """Records a request's usage. A later call with the same id replaces the earlier one."""
+
+    async def within_budget(self) -> bool:
+        """For agents that cannot reserve. At the limit this waits for the person; False means stop now."""
+
+    def spawn(self, principal: str, parent: str, role: str, task: str, grant: Grant | None = None) -> str:
+        """Gives a new sub-agent its own store. Returns what it holds, in words for a model."""
+
+    def retire(self, principal: str) -> None:
+        """A sub-agent has ended."""
+
+    async def ask(self, principal: str, question: Question) -> str:
+        """Puts the agent's own question to the person, and returns the answer."""
+
+    def remember(self, conversation: bytes) -> None:
+        """Stores whatever the agent needs to carry on after a restart, as UTF-8 JSON."""
+
+    def woke(self) -> None:
+        """The agent began a turn that nobody prompted, as when background work reports back."""
+
+    def settled(self, problem: AgentError | None = None) -> None:
+        """Such a turn has ended, or the agent failed while it was idle."""
+
+
+class Agent(Protocol):
+    """Built from a Setup and a Host. After an AgentError the supervisor closes it and builds a new one."""
+
+    async def start(self) -> str:
+        """Gets ready for a prompt, and returns the model's name ('' while only the agent knows it)."""
+
+    async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
+        """Runs one turn to its end. `notes` are Sentinel's own words for the model, such as what was undone.
+
+        Cancelling interrupts the turn: its commands end, and the agent stays usable with its conversation whole.
+        """
+
+    async def close(self) -> None:
+        """Ends the agent and all that it started. Safe to call twice, and after a failed start."""

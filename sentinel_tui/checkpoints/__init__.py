@@ -1,0 +1,1 @@
+"""The shadow history of a working tree, and undo."""

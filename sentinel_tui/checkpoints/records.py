@@ -1,0 +1,60 @@
+"""What the shadow history holds, and what an undo would do."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["start", "step", "person", "manual", "undo", "restore", "redo"]
+
+
+class HistoryError(Exception):
+    """The history could not be read or written. The message names the cause; the tree is as it was."""
+
+
+class Note(Struct, frozen=True, omit_defaults=True):
+    """Why a checkpoint was taken."""
+
+    kind: Kind
+    label: str = ""
+    who: str = ""
+    """The principal, for a step."""
+    session: str = ""
+    turn: int = 0
+    lasting: tuple[str, ...] = ()
+    """What the step did that no checkpoint takes back, such as a push."""
+    undoes: tuple[str, ...] = ()
+
+
+class Change(Struct, frozen=True):
+    path: str
+    """Relative to the root, as `os.fsdecode` gives it."""
+    status: Literal["added", "changed", "deleted"]
+    lines_added: int = 0
+    lines_removed: int = 0
+
+
+class Checkpoint(Struct, frozen=True):
+    id: str
+    at: float
+    note: Note
+    changes: tuple[Change, ...]
+    """Against the checkpoint before it. Empty for the first."""
+
+
+class Conflict(Struct, frozen=True):
+    path: str
+    why: str
+
+
+class Plan(Struct, frozen=True):
+    """An undo, worked out and not yet applied. With any conflict it cannot be applied."""
+
+    note: Note
+    base: str
+    """The checkpoint that the tree must still match."""
+    changes: tuple[Change, ...]
+    diff: str
+    conflicts: tuple[Conflict, ...] = ()
+    lasting: tuple[str, ...] = ()
+    target: str = ""
+    """The git tree that applying it leads to."""

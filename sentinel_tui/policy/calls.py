@@ -1,0 +1,63 @@
+"""What an adapter hands to the monitor: a tool call, as effects."""
+
+from msgspec import Struct
+
+MAIN = "main"
+"""The principal id of a session's top agent."""
+
+
+class Read(Struct, frozen=True):
+    """Reads a file or lists a folder. Paths are absolute, or relative to the call's `cwd`."""
+
+    path: str
+    recursive: bool = False
+    """It reads the contents of files at any depth beneath `path`, as a search does."""
+    only: str = ""
+    """A glob that narrows a recursive read by file name."""
+
+
+class Write(Struct, frozen=True):
+    path: str
+    after: str | None = None
+    """The whole text that the file will hold, where the adapter can tell. Cards show it as a diff."""
+    deletes: bool = False
+
+
+class Exec(Struct, frozen=True):
+    """Runs shell text."""
+
+    command: str
+
+
+class Use(Struct, frozen=True):
+    """An Exec that is not shell text: a web fetch, an MCP tool, or a tool that the adapter does not know."""
+
+    name: str
+    target: str = ""
+    """What "always" is tied to beside the name, such as a host."""
+    detail: str = ""
+    """The full arguments, for the card."""
+
+
+Effect = Read | Write | Exec | Use
+
+
+class ToolCall(Struct, frozen=True):
+    """A call with no effects (a to-do list, say) is journalled and allowed."""
+
+    id: str
+    principal: str
+    tool: str
+    summary: str
+    """The command, the path or the gist, as the transcript shows it."""
+    effects: tuple[Effect, ...]
+    cwd: str = ""
+    """Absolute. Empty means the folder that the session started in."""
+
+
+class Grant(Struct, frozen=True):
+    """What a model asks for on behalf of a sub-agent. A request only: it carries no authority."""
+
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    exec: tuple[str, ...] = ()

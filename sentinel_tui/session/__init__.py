@@ -1,0 +1,1 @@
+"""The supervisor, its events and their journal: joins the other parts."""

@@ -1,0 +1,51 @@
+"""A question for the person, complete enough that a view needs no policy to draw it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Language = Literal["bash", "diff", "text"]
+
+
+class Choice(Struct, frozen=True, omit_defaults=True):
+    key: str
+    value: str
+    label: str
+    takes_text: bool = False
+
+
+class Detail(Struct, frozen=True):
+    title: str
+    text: str
+    language: Language = "text"
+
+
+class Card(Struct, frozen=True, omit_defaults=True):
+    """Every string here may hold an agent's text: draw it as text, with control characters escaped."""
+
+    id: str
+    kind: Literal["approval", "gate", "budget", "question"]
+    principal: str
+    title: str
+    subject: str
+    """The command, path or question, whole."""
+    choices: tuple[Choice, ...]
+    language: Language = "text"
+    marks: tuple[tuple[int, int], ...] = ()
+    """The character ranges of `subject` that need the answer."""
+    grade: str = ""
+    why: tuple[str, ...] = ()
+    remembers: tuple[str, ...] = ()
+    """Exactly what "always" would store."""
+    details: tuple[Detail, ...] = ()
+
+
+class Answer(Struct, frozen=True):
+    value: str
+    text: str = ""
+
+
+ONCE = Choice("y", "once", "once")
+ALWAYS = Choice("a", "always", "always")
+REJECT = Choice("n", "reject", "reject")
+EXPLAIN = Choice("r", "explain", "reject with a message", takes_text=True)

@@ -1,0 +1,152 @@
+"""Everything that happens in a session. Views and the journal see nothing else."""
+
+from decimal import Decimal
+from time import time
+from typing import Literal
+
+from msgspec import Struct, field
+
+from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.session.cards import Card
+from sentinel_tui.spend.usage import Usage
+
+Activity = Literal["starting", "idle", "working", "waiting", "stopped"]
+Ending = Literal["done", "interrupted", "failed", "budget"]
+
+
+class Base(Struct, frozen=True, kw_only=True, tag=True, tag_field="type"):
+    at: float = field(default_factory=time)
+
+
+class Started(Base, frozen=True):
+    agent: str
+    model: str
+    scripted: bool = False
+
+
+class Prompted(Base, frozen=True):
+    turn: int
+    text: str
+
+
+class TurnEnded(Base, frozen=True):
+    turn: int
+    ending: Ending
+
+
+class Said(Base, frozen=True):
+    """A whole block of a reply. It replaces the Streamed pieces of that principal."""
+
+    principal: str
+    text: str
+    thinking: bool = False
+
+
+class Called(Base, frozen=True):
+    call: str
+    principal: str
+    tool: str
+    summary: str
+
+
+class Asked(Base, frozen=True):
+    """An approval card has the id of its call."""
+
+    card: Card
+
+
+class Answered(Base, frozen=True):
+    """The card is gone. `value` is 'withdrawn' when nobody answered it."""
+
+    card: str
+    value: str
+    text: str = ""
+
+
+class Decided(Base, frozen=True):
+    """Journalled before the action runs."""
+
+    call: str
+    principal: str
+    tool: str
+    summary: str
+    allowed: bool
+    by: Literal["monitor", "person"]
+    grade: str
+    reason: str
+    remembered: tuple[str, ...] = ()
+
+
+class Finished(Base, frozen=True):
+    call: str
+    ok: bool
+    output: str
+
+
+class Spawned(Base, frozen=True):
+    principal: str
+    parent: str
+    role: str
+    task: str
+    holds: str
+
+
+class Retired(Base, frozen=True):
+    principal: str
+
+
+class Checkpointed(Base, frozen=True):
+    """An undo is one too, with the checkpoints that it took back in `note.undoes`."""
+
+    checkpoint: Checkpoint
+
+
+class Noticed(Base, frozen=True):
+    level: Literal["info", "warning", "error"]
+    text: str
+
+
+class Streamed(Base, frozen=True):
+    principal: str
+    text: str
+    thinking: bool = False
+
+
+class Printed(Base, frozen=True):
+    """A piece of a running command's output."""
+
+    call: str
+    text: str
+
+
+class Metered(Base, frozen=True):
+    """The session's totals. `cost` is None while any request in them has no known price."""
+
+    usage: Usage
+    cost: Decimal | None
+    dollar_limit: Decimal | None
+    token_limit: int | None
+
+
+class Became(Base, frozen=True):
+    activity: Activity
+
+
+Stored = (
+    Started
+    | Prompted
+    | TurnEnded
+    | Said
+    | Called
+    | Asked
+    | Answered
+    | Decided
+    | Finished
+    | Spawned
+    | Retired
+    | Checkpointed
+    | Noticed
+)
+Passing = Streamed | Printed | Metered | Became
+"""Shown live and not journalled: each is a piece of a stored event, or can be worked out again."""
+Event = Stored | Passing

@@ -1,0 +1,1 @@
+"""Command text to segments, shapes and effects."""
