@@ -1,0 +1,46 @@
+"""Search and replace, as a model's edit tool means it."""
+
+import re
+
+BOM = "\ufeff"
+
+
+def replaced(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
+    """`text` with `old` swapped for `new`. Raises ValueError, worded for the model, unless the place is certain.
+
+    A line break in `old` matches LF or CRLF, and `new` takes the ending of the line where it lands.
+    """
+    mark = BOM if text.startswith(BOM) else ""
+    body = text.removeprefix(mark)
+    old, new = (part.removeprefix(mark).replace("\r\n", "\n") for part in (old, new))
+    if not old:
+        raise ValueError("The text to replace is empty. Quote the text to change, or write the whole file.")
+    pattern = re.compile(r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, old.split("\n"))))
+    first = pattern.search(body)
+    if first is None:
+        spacing = " ".join(old.split()) in " ".join(body.split())
+        hint = "It is there with other spacing or indentation" if spacing else "The file may have changed"
+        raise ValueError(f"The text to replace was not found. {hint}: read the file and quote it exactly.")
+    if not everywhere and (second := pattern.search(body, first.start() + 1)):
+        one, other = (body.count("\n", 0, match.start()) + 1 for match in (first, second))
+        raise ValueError(
+            f"The text to replace occurs more than once (first at lines {one} and {other}). "
+            "Quote more of the lines around it."
+        )
+    return mark + pattern.sub(lambda match: new.replace("\n", _line_ending(body, match.start())), body)
+
+
+def styled_like(text: str, new: str) -> str:
+    """`new` as the whole content of a file that held `text`, with that file's BOM and CRLF kept."""
+    if text.startswith(BOM):
+        new = BOM + new.removeprefix(BOM)
+    if "\r" not in new and text.count("\r\n") * 2 > text.count("\n"):
+        new = new.replace("\n", "\r\n")
+    return new
+
+
+def _line_ending(text: str, position: int) -> str:
+    end = text.find("\n", position)
+    if end < 0:
+        end = text.rfind("\n")
+    return "\r\n" if end > 0 and text[end - 1] == "\r" else "\n"
