@@ -20,8 +20,10 @@ from tests.support.model_server import Dropped, LengthCut, ModelServer, Status, 
 CLIENTS = {
     "anthropic": lambda s: AnthropicModel("scripted", provider=AnthropicProvider(api_key="k", base_url=s.url)),
     "chat": lambda s: OpenAIChatModel("scripted", provider=OpenAIProvider(api_key="k", base_url=s.openai_url)),
-    "responses": lambda s: OpenAIResponsesModel("gpt-5", provider=OpenAIProvider(api_key="k", base_url=s.openai_url)),
-    "gemini": lambda s: GoogleModel("gemini-2.5-pro", provider=GoogleProvider(api_key="k", base_url=s.url)),
+    "responses": lambda s: OpenAIResponsesModel(
+        "scripted", provider=OpenAIProvider(api_key="k", base_url=s.openai_url)
+    ),
+    "gemini": lambda s: GoogleModel("scripted", provider=GoogleProvider(api_key="k", base_url=s.url)),
 }
 TOOLS = ModelRequestParameters(function_tools=[ToolDefinition(name="bash")])
 PROMPT = ModelRequest.user_text_prompt("List it", instructions="Be brief")
@@ -44,7 +46,7 @@ def ask(request, server):
         async with direct.model_request_stream(model, [PROMPT, *later], **options) as stream:
             async for _ in stream:
                 pass
-            return stream.response
+            return stream.get()
 
     return ask
 

@@ -1,0 +1,54 @@
+"""Finds and ends a family of processes, wherever its members have gone."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+GRACE_SECONDS = 1.0
+GIVE_UP_SECONDS = 5.0
+
+
+def end_family(founds: Callable[[psutil.Process], bool], spared_session: int) -> None:
+    """Ends the processes that `founds` picks, their descendants, and the rest of the sessions that they lead.
+
+    Each is asked to stop, so that git can drop its locks, and is killed after a moment.
+    `spared_session` is the person's terminal: merely sharing it never makes a process a member.
+    """
+    began = time.monotonic()
+    asked: set[psutil.Process] = set()
+    # Looking again each round catches children forked in the meantime.
+    while members := _members(lambda process: process in asked or founds(process), spared_session):
+        waited = time.monotonic() - began
+        for process in members:
+            with suppress(psutil.Error):
+                if process not in asked:
+                    process.terminate()
+                if waited > GRACE_SECONDS:
+                    process.kill()
+        if waited > GIVE_UP_SECONDS and members <= asked:
+            return
+        asked |= members
+        time.sleep(0.02)
+
+
+def _members(founds: Callable[[psutil.Process], bool], spared_session: int) -> set[psutil.Process]:
+    living: dict[int, tuple[psutil.Process, int, int]] = {}
+    found: set[int] = set()
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process.status() != psutil.STATUS_ZOMBIE:
+                living[pid] = process, process.ppid(), os.getsid(pid)
+                if pid != os.getpid() and founds(process):
+                    found.add(pid)
+    while True:
+        sessions = {living[pid][2] for pid in found} - {spared_session, 0}
+        # A session whose leader is alive and no member belongs to someone else.
+        sessions = {leader for leader in sessions if leader in found or not psutil.pid_exists(leader)}
+        related = {pid for pid, (_, parent, session) in living.items() if parent in found or session in sessions}
+        if related <= found:
+            return {living[pid][0] for pid in found}
+        found |= related

@@ -1,0 +1,156 @@
+"""Runs one command in a session of its own, with bounded output and a time limit."""
+
+import asyncio
+import codecs
+import os
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from sentinel_tui.sandbox.family import end_family
+
+READ_BYTES = 1 << 20
+REPORT_SECONDS = 0.03
+LATE_OUTPUT_SECONDS = 0.2
+
+
+class Ran(Struct, frozen=True):
+    output: str
+    """Standard output and error together, cut in the middle when long."""
+    exit_code: int | None
+    """None when it timed out. Death by a signal is 128 plus its number, as in a shell."""
+
+
+async def run(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    environment: Mapping[str, str],
+    timeout: float,
+    on_output: Callable[[str], None],
+    keep: int = 30_000,
+) -> Ran:
+    """A time-out or a cancellation ends all that the command started. Otherwise its background children live on.
+
+    `on_output` gets the output as it comes, in batches that are cut like the result, to `keep` characters.
+    Raises OSError when the command cannot start, and ValueError when it holds a null byte.
+    """
+    reading, writing = os.pipe()
+    output = _Output(reading, keep, on_output)
+    try:
+        with open(writing, "wb") as sink:
+            process = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+                start_new_session=True,
+            )
+        code = None
+        try:
+            if await output.follow(lambda: process.poll() is not None, timeout):
+                # A helper such as `>(tee log)` may write just after the command ends.
+                await output.follow(lambda: output.ended, LATE_OUTPUT_SECONDS)
+                code = process.returncode if process.returncode >= 0 else 128 - process.returncode
+        finally:
+            if code is None:
+                await asyncio.shield(asyncio.to_thread(_end, process))
+        return Ran(output.finish(), code)
+    finally:
+        output.release()
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    # The session, not the group: `timeout` and job control move their children to groups of their own.
+    end_family(lambda other: os.getsid(other.pid) == process.pid, os.getsid(0))
+    process.poll()
+
+
+class _Clipped:
+    """The start and the end of a text of any length."""
+
+    def __init__(self, keep: int) -> None:
+        self._keep = keep
+        self._text = ""
+        self._cut = 0
+
+    def add(self, text: str) -> None:
+        self._text += text
+        if (excess := len(self._text) - self._keep) > 0:
+            middle = self._keep // 2
+            self._text = self._text[:middle] + self._text[middle + excess :]
+            self._cut += excess
+
+    def __str__(self) -> str:
+        if not self._cut:
+            return self._text
+        middle = self._keep // 2
+        return f"{self._text[:middle]}\n[... {self._cut:,} characters cut ...]\n{self._text[middle:]}"
+
+
+class _Output:
+    """Owns the reading end of a command's pipe."""
+
+    def __init__(self, pipe: int, keep: int, on_output: Callable[[str], None]) -> None:
+        self.ended = False
+        self._pipe = pipe
+        self._keep = keep
+        self._on_output = on_output
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._whole = _Clipped(keep)
+        self._unreported = _Clipped(keep)
+        self._loop = asyncio.get_running_loop()
+        os.set_blocking(pipe, False)
+        self._loop.add_reader(pipe, self._read)
+
+    async def follow(self, done: Callable[[], bool], seconds: float) -> bool:
+        """Reports output until `done`, or returns False when the time is up."""
+        deadline = self._loop.time() + seconds
+        pause = 0.001
+        while not done():
+            if self._loop.time() >= deadline:
+                return False
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, REPORT_SECONDS)
+            self._report()
+        return True
+
+    def finish(self) -> str:
+        self._read()
+        self._report()
+        return str(self._whole)
+
+    def release(self) -> None:
+        self._loop.remove_reader(self._pipe)
+        if self.ended:
+            os.close(self._pipe)
+        else:
+            # Closing the pipe would kill a background server at its next log line.
+            threading.Thread(target=self._discard, daemon=True).start()
+
+    def _read(self) -> None:
+        with suppress(BlockingIOError):
+            data = os.read(self._pipe, READ_BYTES)
+            text = self._decoder.decode(data, final=not data)
+            self._whole.add(text)
+            self._unreported.add(text)
+            if not data:
+                self.ended = True
+                self._loop.remove_reader(self._pipe)
+
+    def _report(self) -> None:
+        if text := str(self._unreported):
+            self._unreported = _Clipped(self._keep)
+            self._on_output(text)
+
+    def _discard(self) -> None:
+        os.set_blocking(self._pipe, True)
+        while os.read(self._pipe, READ_BYTES):
+            pass
+        os.close(self._pipe)

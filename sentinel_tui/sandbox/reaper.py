@@ -1,0 +1,56 @@
+"""Ends all that a session started when Sentinel exits, even by `kill -9`.
+
+A watcher process reads a pipe that only Sentinel holds open, so the kernel tells it of any exit.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+from uuid import uuid4
+
+from sentinel_tui.sandbox.family import end_family
+
+
+class Reaper:
+    def __init__(self) -> None:
+        # The name is what is unique, so the children of a nested Sentinel carry both markers.
+        self._marker = f"SENTINEL_SESSION_{uuid4().hex.upper()}"
+        self._watcher: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> dict[str, str]:
+        """Returns the variable to put in each child's environment."""
+        if self._watcher is None:
+            self._watcher = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, self._marker, str(os.getsid(0))],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+        return {self._marker: "1"}
+
+    def close(self) -> None:
+        """Returns once the marked processes have ended. Safe to call twice."""
+        watcher, self._watcher = self._watcher, None
+        if watcher is not None:
+            with watcher:
+                _end_marked(self._marker, os.getsid(0))
+                watcher.kill()
+
+
+def _end_marked(marker: str, spared_session: int) -> None:
+    end_family(lambda process: marker in process.environ(), spared_session)
+
+
+def _watch(marker: str, spared_session: int) -> None:
+    # A signal sent to Sentinel's whole tree must leave the watcher to do its work.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    sys.stdin.buffer.read()
+    _end_marked(marker, spared_session)
+
+
+if __name__ == "__main__":
+    _watch(sys.argv[1], int(sys.argv[2]))
