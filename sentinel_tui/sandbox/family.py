@@ -30,7 +30,7 @@ def end_family(founds: Callable[[psutil.Process], bool], spared_session: int) ->
                     process.kill()
         if waited > GIVE_UP_SECONDS and members <= asked:
             return
-        asked |= members
+        asked.update(members)
         time.sleep(0.02)
 
 

@@ -1,0 +1,151 @@
+"""Drives the installed `sentinel` command in a real pseudo-terminal.
+
+with Terminal(["--agent", "builtin"], cwd=repo, environment=environment) as terminal:
+    terminal.type("fix the bug")
+    terminal.press("enter")
+    terminal.wait_for("Done.")
+    terminal.save(tmp_path / "screen.png")  # or .svg
+"""
+
+import codecs
+import io
+import re
+import subprocess
+import sysconfig
+import termios
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pexpect
+import pyte
+from rich.console import Console
+from rich.style import Style
+from rich.text import Text
+
+from tests.support.waiting import PATIENCE, wait_until
+
+SENTINEL = Path(sysconfig.get_path("scripts")) / "sentinel"
+KEYS = {
+    "enter": "\r",
+    "escape": "\x1b",
+    "tab": "\t",
+    "shift+tab": "\x1b[Z",
+    "backspace": "\x7f",
+    "up": "\x1b[A",
+    "down": "\x1b[B",
+    "right": "\x1b[C",
+    "left": "\x1b[D",
+    "pageup": "\x1b[5~",
+    "pagedown": "\x1b[6~",
+    **{f"f{number}": f"\x1bO{letter}" for number, letter in enumerate("PQRS", 1)},
+    **{f"ctrl+{chr(ord('a') + offset)}": chr(1 + offset) for offset in range(26)},
+}
+KEYBOARD_PROTOCOL = re.compile(r"\x1b\[[<>=][\d;]*u")
+PRIVATE_MODE = re.compile(r"\x1b\[\?([\d;]+)([hl])")
+MODES_ON_AT_FIRST = {7, 25}  # Line wrap and a visible cursor.
+
+
+class Terminal:
+    def __init__(self, arguments=(), *, cwd, environment, columns=140, rows=45, program=SENTINEL):
+        self.output = ""
+        """All that the program wrote, escapes included."""
+        self._screen = pyte.Screen(columns, rows)
+        self._lock = threading.Lock()
+        self._child = pexpect.spawn(
+            str(program),
+            list(arguments),
+            cwd=cwd,
+            env={"TERM": "xterm-256color", "COLORTERM": "truecolor", "LANG": "C.UTF-8", **environment},
+            dimensions=(rows, columns),
+            encoding="utf-8",
+            codec_errors="replace",
+        )
+        self._child.delaybeforesend = None
+        self.pid = self._child.pid
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    @property
+    def text(self):
+        with self._lock:
+            return "\n".join("".join(cell.data for cell in row).rstrip() for row in self._rows())
+
+    def type(self, text):
+        self._child.send(text)
+
+    def press(self, *keys):
+        for key in keys:
+            self.type(key if len(key) == 1 else KEYS[key])
+
+    def wait_for(self, expected, seconds=PATIENCE):
+        """Waits until the screen holds a string or matches a compiled pattern, and returns the match."""
+        pattern = re.compile(re.escape(expected)) if isinstance(expected, str) else expected
+        return self.wait_until(lambda: pattern.search(self.text), repr(expected), seconds)
+
+    def wait_until(self, condition, what="the condition", seconds=PATIENCE):
+        """Fails with the screen's text when the time is up, or the program has ended."""
+        with suppress(AssertionError):
+            wait_until(lambda: condition() or not self._reader.is_alive(), seconds)
+        if not (result := condition()):
+            raise AssertionError(f"Waited in vain for {what}. The screen:\n{self.text}")
+        return result
+
+    def wait_for_exit(self):
+        self.wait_until(lambda: not self._reader.is_alive(), "the program to end")
+        return self._child.wait()
+
+    def state(self):
+        """What a program must put back: the line settings, the private modes and the keyboard protocol."""
+        modes = set(MODES_ON_AT_FIRST)
+        for numbers, switch in PRIVATE_MODE.findall(self.output):
+            (modes.update if switch == "h" else modes.difference_update)(map(int, numbers.split(";")))
+        keyboard = [code for code in KEYBOARD_PROTOCOL.findall(self.output)[-1:] if "<" not in code]
+        return termios.tcgetattr(self._child.child_fd), modes, keyboard
+
+    def save(self, path):
+        """Saves the screen with its colours as SVG, or as PNG through `rsvg-convert`."""
+        console = Console(width=self._screen.columns, record=True, file=io.StringIO())
+        with self._lock:
+            for row in self._rows():
+                console.print(Text.assemble(*((cell.data, _style(cell)) for cell in row)), no_wrap=True)
+        svg = console.export_svg(title="sentinel").encode()
+        if Path(path).suffix == ".png":
+            subprocess.run(["rsvg-convert", "--output", path], input=svg, check=True)
+        else:
+            Path(path).write_bytes(svg)
+
+    def close(self):
+        self._child.terminate(force=True)
+        self._reader.join(PATIENCE)
+        self._child.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def _rows(self):
+        screen = self._screen
+        return [[screen.buffer[y][x] for x in range(screen.columns)] for y in range(screen.lines)]
+
+    def _read(self):
+        stream = pyte.Stream(self._screen)
+        # Not through pexpect, whose reads also reap the child and would race with the test's own calls.
+        with suppress(OSError), open(self._child.child_fd, "rb", buffering=0, closefd=False) as terminal:
+            decoder = codecs.getincrementaldecoder("utf-8")("replace")
+            while data := terminal.read(65536):
+                text = decoder.decode(data)
+                with self._lock:
+                    self.output += text
+                    stream.feed(KEYBOARD_PROTOCOL.sub("", text))  # pyte would print these.
+
+
+def _style(cell):
+    def colour(name):
+        return f"#{name}" if re.fullmatch("[0-9a-f]{6}", name) else re.sub("^bright", "bright_", name)
+
+    fore, back = (colour(name.replace("brown", "yellow")) for name in (cell.fg, cell.bg))
+    effects = {"bold": cell.bold, "italic": cell.italics, "underline": cell.underscore, "reverse": cell.reverse}
+    return Style(color=fore, bgcolor=back, **effects)
