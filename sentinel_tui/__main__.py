@@ -1,0 +1,3 @@
+from sentinel_tui.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,14 @@
+"""What the subcommands share."""
+
+import os
+from pathlib import Path
+
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.workspace import Workspace
+
+
+def here() -> Workspace:
+    try:
+        return Workspace.find(Path.cwd(), dict(os.environ))
+    except FileNotFoundError:
+        raise SessionError("The current folder no longer exists. Change to your repository.") from None

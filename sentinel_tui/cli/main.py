@@ -1,0 +1,57 @@
+"""The entry point. Keeps its imports light, so that a quick subcommand starts quickly."""
+
+import os
+import sys
+from importlib import import_module
+
+from sentinel_tui import __version__
+from sentinel_tui.session.errors import SessionError
+
+SUBCOMMANDS = {
+    "demo": "try Sentinel on a throwaway repository, with a scripted model",
+    "log": "print every decision of a session, with its reason",
+}
+"""Each is a module of this package with `run(arguments)` and, if it takes any, `configure(parser)`."""
+
+
+def main() -> int:
+    words = sys.argv[1:]
+    if words == ["--version"]:
+        print(f"sentinel {__version__}")
+        return 0
+    try:
+        return _dispatch(words)
+    except SessionError as error:
+        from sentinel_tui.session.printable import printable
+
+        print(f"sentinel: {printable(str(error))}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as `| head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def _dispatch(words: list[str]) -> int:
+    from argparse import ArgumentParser, RawDescriptionHelpFormatter
+
+    if words and words[0] in SUBCOMMANDS:
+        name, *words = words
+        parser = ArgumentParser(f"sentinel {name}", description=SUBCOMMANDS[name], allow_abbrev=False)
+    else:
+        name = "tui"
+        parser = ArgumentParser(
+            "sentinel",
+            description="Supervise a coding agent in this repository.",
+            epilog="subcommands:\n" + "\n".join(f"  {each:<12}{about}" for each, about in SUBCOMMANDS.items()),
+            formatter_class=RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        parser.add_argument("--version", action="version", version=f"sentinel {__version__}")
+    module = import_module(f"sentinel_tui.cli.{name}")
+    if hasattr(module, "configure"):
+        module.configure(parser)
+    status: int = module.run(parser.parse_args(words))
+    return status

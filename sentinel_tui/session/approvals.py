@@ -1,0 +1,51 @@
+"""Turns the monitor's verdict on a call into a card."""
+
+import difflib
+import os
+from pathlib import Path
+
+from sentinel_tui.policy.calls import Exec, ToolCall, Use, Write
+from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.session.cards import ALWAYS, EXPLAIN, ONCE, REJECT, Card, Choice, Detail
+
+OPEN_GATE = Choice("y", "once", "open for this session")
+LARGEST_DIFFED_FILE = 2_000_000
+
+
+def approval_card(call: ToolCall, verdict: Verdict, cwd: Path, root: Path) -> Card:
+    needs = verdict.needs
+    command = next((effect.command for effect in call.effects if isinstance(effect, Exec)), None)
+    gated = any(need.gate for need in needs)
+    remembers = tuple(dict.fromkeys(need.rule.describe() for need in needs if need.rule))
+    only_gates = all(need.gate for need in needs)
+    offers_always = bool(remembers) and verdict.grade != "destroy"
+    details = [Detail("Runs in", str(cwd))] if command is not None and cwd != root else []
+    for effect in call.effects:
+        if isinstance(effect, Write) and effect.after is not None:
+            details.append(Detail(effect.path, _diff(cwd / effect.path, effect.after), "diff"))
+        elif isinstance(effect, Use) and effect.detail:
+            details.append(Detail("Arguments", effect.detail))
+    return Card(
+        id=call.id,
+        kind="gate" if gated else "approval",
+        principal=call.principal,
+        title="Open this gate?" if only_gates else "Run this command?" if command else f"Allow {call.tool}?",
+        subject=call.summary if command is None else command,
+        language="text" if command is None else "bash",
+        marks=tuple(sorted({need.span for need in needs if need.span})),
+        grade=verdict.grade,
+        why=tuple(dict.fromkeys(need.why for need in needs)),
+        remembers=remembers if offers_always else (),
+        details=tuple(details),
+        choices=(OPEN_GATE if only_gates else ONCE, *([ALWAYS] if offers_always else []), REJECT, EXPLAIN),
+    )
+
+
+def text_diff(before: str, after: str) -> str:
+    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="")
+    return "\n".join(list(lines)[2:])
+
+
+def _diff(path: Path, after: str) -> str:
+    readable = os.path.isfile(path) and os.access(path, os.R_OK) and path.stat().st_size <= LARGEST_DIFFED_FILE
+    return text_diff(path.read_text(errors="replace") if readable else "", after) or "(no change)"

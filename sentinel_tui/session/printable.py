@@ -1,0 +1,16 @@
+"""Makes untrusted text safe to put on a terminal."""
+
+import re
+
+# Controls, lone surrogates, and the marks that reorder or hide text.
+_HIDDEN = (
+    r"\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f"
+    r"\ud800-\udfff\ufeff\ufff9-\ufffb\U000e0000-\U000e007f"
+)
+_IN_BLOCK = re.compile(f"[{_HIDDEN}]")
+_IN_LINE = re.compile(f"[{_HIDDEN}\\t\\n]")
+
+
+def printable(text: str, *, lines: bool = True) -> str:
+    """Shows each control or bidirectional character as its escape. With `lines`, tabs and newlines stay."""
+    return (_IN_BLOCK if lines else _IN_LINE).sub(lambda found: ascii(found[0])[1:-1], text)

@@ -1,0 +1,43 @@
+"""Keeps keys and tokens out of the journal and out of the environment of commands."""
+
+import json
+import re
+from collections.abc import Mapping
+
+_PROVIDER_VARIABLE = re.compile(
+    r"(ANTHROPIC|CLAUDE|OPENAI|AZURE_OPENAI|CODEX|GOOGLE|GEMINI|SENTINEL|OPENROUTER|MISTRAL|GROQ|DEEPSEEK|XAI|TOGETHER"
+    r"|FIREWORKS|CEREBRAS|COHERE|PERPLEXITY)_\w*(KEY|TOKEN|SECRET|HEADERS)|AWS_BEARER_TOKEN_BEDROCK"
+)
+_SECRET_VARIABLE = re.compile(r"(?:^|_)(?:KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
+_SHORTEST_SECRET = 8
+# These run over JSON, where a line starts after the two characters `\n`.
+_KNOWN_FORMS = (
+    r"(?:(?<![A-Za-z0-9+/])|(?<=\\[nrt]))"
+    r"(?:sk-[\w-]{20,}|[sr]k_live_\w{16,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|xox[abprs]-[\w-]{10,}"
+    r"|AIza[\w-]{35}|A[KS]IA[A-Z0-9]{16}|npm_[A-Za-z0-9]{36}|hf_[A-Za-z0-9]{30,}|pypi-[\w-]{50,})"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/= ]|\\[nrt])+"
+)
+
+
+def without_provider_keys(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if not _PROVIDER_VARIABLE.fullmatch(name)}
+
+
+class Redactor:
+    """Blanks the environment's secrets, and anything in the form of a well-known key, in JSON text."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        values = {
+            json.dumps(value, ensure_ascii=False)[1:-1]
+            for name, value in environment.items()
+            if _SECRET_VARIABLE.search(name) and len(value) >= _SHORTEST_SECRET and not _is_ordinary(value)
+        }
+        self._pattern = re.compile("|".join([*map(re.escape, sorted(values, key=len, reverse=True)), _KNOWN_FORMS]))
+
+    def __call__(self, encoded: str) -> str:
+        return self._pattern.sub("[secret]", encoded)
+
+
+def _is_ordinary(value: str) -> bool:
+    """A plain word, a number or a path also stands in the JSON for other reasons, and blanking it would break that."""
+    return bool(re.fullmatch(r"[A-Za-z][a-z_]{,19}|[\d.]+|/.*", value))

@@ -1,0 +1,300 @@
+"""One session: its agent's life and its turns."""
+
+import asyncio
+import fcntl
+import secrets
+from collections import deque
+from collections.abc import Callable, Coroutine
+from decimal import Decimal
+from typing import IO, Any
+
+from msgspec import structs
+
+from sentinel_tui.agents.catalog import agent_kind
+from sentinel_tui.agents.protocol import Agent, AgentError, BudgetReached, Setup
+from sentinel_tui.agents.script import Script
+from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.sandbox.reaper import Reaper
+from sentinel_tui.session.cards import Answer
+from sentinel_tui.session.desk import Desk
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.events import (
+    Activity,
+    Became,
+    Checkpointed,
+    Ending,
+    Event,
+    Metered,
+    Prompted,
+    Started,
+    Stored,
+    TurnEnded,
+)
+from sentinel_tui.session.feed import Feed
+from sentinel_tui.session.host import SessionHost
+from sentinel_tui.session.journal import Journal
+from sentinel_tui.session.options import Options
+from sentinel_tui.session.purse import Purse
+from sentinel_tui.session.secrecy import Redactor
+from sentinel_tui.session.timeline import Timeline
+from sentinel_tui.session.wiring import monitor_for
+from sentinel_tui.session.workspace import Workspace
+
+LONGEST_PROMPT = 1_000_000
+
+
+class Session:
+    def __init__(
+        self, workspace: Workspace, options: Options, *, resume: str | None = None, script: Script | None = None
+    ) -> None:
+        workspace.prepare()
+        self.workspace = workspace
+        self._script = script
+        self._journal = Journal(workspace.journal_file, Redactor(workspace.environment))
+        self.id, self.options = (secrets.token_hex(4), options) if resume is None else self._resumed(resume, options)
+        try:
+            self._kind = agent_kind(self.options.agent or "builtin")
+        except AgentError as error:
+            raise SessionError(str(error)) from error
+        self.options = structs.replace(self.options, agent=self._kind.name)
+        self._claim = self._claimed()
+        self._journal.begin(self.id, workspace.root, self.options)
+
+        self._feed = Feed(self._journal, self.id)
+        self._desk = Desk(self._feed, self._show_activity)
+        self._purse = Purse(self._feed, self._desk, self.options, self._store_limits)
+        self.timeline = Timeline(workspace, self._feed)
+        self.monitor = monitor_for(workspace)
+        self._host = SessionHost(
+            workspace, self._feed, self._desk, self._purse, self.timeline, self.monitor, self._woke, self._settled
+        )
+        self._reaper = Reaper()
+        self._agent: Agent | None = None
+        self._queue: deque[str] = deque()
+        self._worker: asyncio.Task[None] | None = None
+        self._turn: asyncio.Task[None] | None = None
+        self._chores: set[asyncio.Task[None]] = set()
+        self._launching = asyncio.Lock()
+        self._opened = self._awake = self._closed = False
+        self.activity: Activity = "starting"
+        self.subscribe(self._note_undo)
+        if resume is not None:
+            self._recall()
+
+    @property
+    def turn(self) -> int:
+        return self.timeline.turn
+
+    def past(self) -> list[Stored]:
+        return self._journal.events(self.id)
+
+    def subscribe(self, listener: Callable[[Event], None]) -> None:
+        self._feed.listeners.append(listener)
+
+    def meter(self) -> Metered:
+        return self._purse.meter()
+
+    async def start(self) -> None:
+        """Takes the first checkpoint and starts the agent. A fault is shown, and the next prompt tries again."""
+        async with self._launching:
+            self._show_activity()
+            try:
+                if self._agent is None and not self._closed:
+                    await self._launch()
+            except Exception as error:
+                await self._fail(error)
+        self._show_activity()
+
+    def send(self, text: str) -> None:
+        """Starts a turn, or queues it behind the one that runs."""
+        if len(text) > LONGEST_PROMPT:
+            self._feed.notice("error", f"That prompt has {len(text):,} characters. The limit is {LONGEST_PROMPT:,}.")
+            return
+        self._queue.append(text)
+        if self._worker is None:
+            self._worker = asyncio.create_task(self._work_through_queue())
+        self._show_activity()
+
+    async def idle(self) -> None:
+        while pending := {task for task in (self._worker, *self._chores) if task}:
+            await asyncio.wait(pending)
+
+    def answer(self, card_id: str, value: str, text: str = "") -> None:
+        self._desk.answer(card_id, Answer(value, text))
+
+    def interrupt(self) -> None:
+        self._queue.clear()
+        if self._turn and not self._turn.cancelling():
+            self._turn.cancel()
+        elif self._turn is None and (self._awake or self._desk):
+            # Work that nobody prompted has no turn to cancel. The next prompt resumes the conversation.
+            self._chore(self._drop_agent())
+
+    async def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self.interrupt()
+        await self.idle()
+        async with self._launching:
+            await self._drop_agent()
+        self._reaper.close()
+        await self.timeline.close()
+        self._journal.close()
+        self._claim.close()
+
+    def _resumed(self, prefix: str, given: Options) -> tuple[str, Options]:
+        record = self._journal.find(self.workspace.root, prefix)
+        if record.root != self.workspace.root:
+            raise SessionError(f"Session {record.id} belongs to {record.root}. Resume it from there.")
+        if given.agent and given.agent != record.options.agent:
+            raise SessionError(f"Session {record.id} ran with {record.options.agent}. Leave out --agent to resume it.")
+        changes = {name: value for name, value in structs.asdict(given).items() if value is not None}
+        return record.id, structs.replace(record.options, **changes)
+
+    def _claimed(self) -> IO[str]:
+        path = self.workspace.state / "claims" / self.id
+        try:
+            path.parent.mkdir(exist_ok=True)
+            claim = path.open("w")
+        except OSError as error:
+            raise SessionError(f"Cannot write to {path.parent}: {error.strerror}.") from error
+        try:
+            fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            claim.close()
+            raise SessionError(f"Session {self.id} is open in another terminal. Close it there first.") from None
+        return claim
+
+    def _recall(self) -> None:
+        """Picks up the turn count, and any undo that the agent has not heard of."""
+        for event in self._journal.events(self.id, since_last=Prompted):
+            if isinstance(event, Prompted):
+                self.timeline.turn = event.turn
+            self._note_undo(event)
+
+    def _note_undo(self, event: Event) -> None:
+        if isinstance(event, Checkpointed) and event.checkpoint.note.kind in ("undo", "restore", "redo"):
+            paths = [change.path for change in event.checkpoint.changes]
+            named = ", ".join(map(ascii, paths[:30])) + (f" and {len(paths) - 30} more" if len(paths) > 30 else "")
+            self._host.notes.append(
+                f"The user took back earlier changes ({event.checkpoint.note.label}). These files changed: {named}."
+                " Read them again before you edit them, and do not redo that work unless asked."
+            )
+
+    def _store_limits(self, budget: Decimal | None, token_limit: int | None) -> None:
+        self.options = structs.replace(self.options, budget=budget, token_limit=token_limit)
+        self._feed.keep(lambda: self._journal.begin(self.id, self.workspace.root, self.options))
+
+    async def _launch(self) -> None:
+        options, workspace = self.options, self.workspace
+        if self._script is None and (missing := self._kind.missing(workspace.environment, options.base_url)):
+            raise AgentError(f"{self._kind.title} is not ready: {missing}.")
+        if self._host.environment is workspace.environment:
+            self._host.environment = {**workspace.environment, **self._reaper.start()}
+        conversation = self._journal.conversation(self.id)
+        environment = self._host.environment
+        setup = Setup(
+            workspace.root, workspace.cwd, environment, options.model, options.base_url, conversation, self._script
+        )
+        self._agent = agent = await asyncio.to_thread(self._kind.build, setup, self._host)
+        first_checkpoint = asyncio.ensure_future(asyncio.sleep(0) if self._opened else self.timeline.open())
+        try:
+            model = await agent.start()
+        finally:
+            await first_checkpoint
+        self._opened = True
+        await self._purse.expect(model)
+        self._feed.emit(Started(self._kind.name, model, scripted=self._script is not None))
+        for problem in self.monitor.problems():
+            self._feed.notice("error", problem)
+
+    async def _work_through_queue(self) -> None:
+        try:
+            while self._queue:
+                await self._take_turn(self._queue.popleft())
+        finally:
+            self._worker = None
+            self._show_activity()
+
+    async def _take_turn(self, text: str) -> None:
+        self.timeline.turn += 1
+        self._purse.declined = False
+        self._feed.emit(Prompted(self.turn, text))
+        self._feed.keep(lambda: self._journal.touch(self.id, text))
+        ending: Ending = "done"
+        self._turn = asyncio.create_task(self._prompt(text))
+        try:
+            await self._turn
+        except asyncio.CancelledError:
+            ending = "interrupted"
+        except BudgetReached:
+            ending = "budget"
+        except Exception as error:
+            await self._fail(error)
+        finally:
+            self._turn = None
+        if self._agent is None and ending == "done":
+            ending = "failed"
+        await self._end_turn("budget" if self._purse.declined else ending)
+
+    async def _prompt(self, text: str) -> None:
+        await asyncio.shield(self._chore(self.start()))
+        if not await self._purse.within_budget():
+            raise BudgetReached
+        if self._agent:
+            await self._agent.prompt(text, self._host.take_notes())
+
+    async def _end_turn(self, ending: Ending) -> None:
+        if ending != "done" and self._queue and ending != "interrupted":
+            self._feed.notice("warning", "Not sent, since the turn stopped early:\n" + "\n".join(self._queue))
+            self._queue.clear()
+        try:
+            if self._opened:
+                await self.timeline.catch_up()
+        except HistoryError as error:
+            self._feed.notice("error", str(error))
+        self._feed.emit(TurnEnded(self.turn, ending))
+
+    async def _fail(self, error: Exception) -> None:
+        plain = isinstance(error, AgentError | HistoryError | SessionError)
+        unexpected = f"The agent stopped on {type(error).__name__}: {error}. Send a prompt to start it again."
+        self._feed.notice("error", str(error) if plain else unexpected)
+        await self._drop_agent()
+
+    async def _drop_agent(self) -> None:
+        agent, self._agent = self._agent, None
+        self._awake = False
+        self._desk.clear()
+        if agent:
+            await agent.close()
+        await self._host.finish_all()
+        self._show_activity()
+
+    def _woke(self) -> None:
+        self._awake = True
+        self._show_activity()
+
+    def _settled(self, problem: AgentError | None) -> None:
+        self._awake = False
+        if problem:
+            self._chore(self._fail(problem))
+        self._show_activity()
+
+    def _chore(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(job)
+        self._chores.add(task)
+        task.add_done_callback(self._chores.discard)
+        return task
+
+    def _show_activity(self) -> None:
+        activity: Activity = "idle" if self._agent else "stopped"
+        if self._desk:
+            activity = "waiting"
+        elif self._worker or self._awake:
+            activity = "working"
+        elif self._launching.locked():
+            activity = "starting"
+        if activity != self.activity:
+            self.activity = activity
+            self._feed.emit(Became(activity))

@@ -1,0 +1,28 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from sentinel_tui.session.workspace import Workspace
+from tests.support.repo import make_repo
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_repo(tmp_path / "repo")
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """Nothing of the machine's but its PATH. TMPDIR is moved so that the repository is not scratch space."""
+    folders = {"HOME": tmp_path / "home", "SENTINEL_HOME": tmp_path / "state", "TMPDIR": tmp_path / "temp"}
+    for folder in folders.values():
+        folder.mkdir(exist_ok=True)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return {"PATH": path, "LANG": "C.UTF-8", **{name: str(folder) for name, folder in folders.items()}}
+
+
+@pytest.fixture
+def workspace(repo, environment):
+    return Workspace.find(repo, environment)
