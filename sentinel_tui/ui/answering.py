@@ -1,0 +1,146 @@
+"""Decides whether a key answers a card or belongs to the message being typed."""
+
+from collections.abc import Callable
+
+from textual import events
+from textual.timer import Timer
+
+from sentinel_tui.session.cards import Card, Choice
+from sentinel_tui.ui.card import Stance
+from sentinel_tui.ui.composer import Composer
+from sentinel_tui.ui.scroller import Scroller
+
+QUIET_SECONDS = 0.5
+
+
+class Answering:
+    """The waiting cards, and who has the keys. Only an armed card is answered, and only by one of its own keys."""
+
+    def __init__(
+        self,
+        composer: Composer,
+        body: Scroller,
+        answer: Callable[[str, str, str], None],
+        changed: Callable[[], None],
+    ) -> None:
+        self.cards: list[Card] = []
+        self.stance: Stance = "aside"
+        self.writing_for: Choice | None = None
+        self._composer, self._body, self._answer, self._changed = composer, body, answer, changed
+        self._timer: Timer | None = None
+        self._early = ""
+        """A choice's key that came before arming: either a hasty answer or the first letter of a message."""
+        self._draft = ""
+        composer.intercept = self._intercept
+
+    @property
+    def card(self) -> Card | None:
+        return self.cards[0] if self.cards else None
+
+    def add(self, card: Card) -> None:
+        self.cards.append(card)
+        if len(self.cards) == 1:
+            self.offer()
+        self._changed()
+
+    def remove(self, card_id: str) -> None:
+        was_shown = self.card is not None and self.card.id == card_id
+        self.cards = [card for card in self.cards if card.id != card_id]
+        if was_shown:
+            self._step_aside()
+            self.offer()
+        self._changed()
+
+    def offer(self) -> None:
+        """Gives the card the keys, unless a message is being typed."""
+        if not self._composer.text:
+            self.reach()
+
+    def reach(self) -> None:
+        if self.card and self.stance != "writing":
+            self._become("arming")
+
+    def disarm(self) -> None:
+        """For when the card comes back into sight."""
+        if self.stance in ("arming", "armed"):
+            self._become("arming")
+
+    def _intercept(self, event: events.Key | events.Paste) -> bool:
+        if self.card is None:
+            return False
+        if self.stance == "writing":
+            return isinstance(event, events.Key) and self._key_while_writing(self.card, event.key)
+        if isinstance(event, events.Paste):
+            self._step_aside()
+            return False
+        if event.key in ("tab", "shift+tab"):
+            self.reach() if self.stance == "aside" else self._step_aside()
+            return True
+        return self.stance != "aside" and self._key_on_card(self.card, event)
+
+    def _key_on_card(self, card: Card, event: events.Key) -> bool:
+        typed = event.character if event.is_printable else None
+        choice = next((choice for choice in card.choices if choice.key == typed and typed != " "), None)
+        if choice and self.stance == "armed":
+            self._choose(card, choice)
+        elif choice and self._early in ("", typed):
+            self._early = choice.key
+            self._become("arming")
+        elif typed and (typed != " " or self._early):
+            self._step_aside()
+            return False
+        else:
+            if self.stance == "arming":
+                self._become("arming")
+            return self._scroll(event.key) or event.key in ("enter", "space", "ctrl+j", "shift+enter", "alt+enter")
+        return True
+
+    def _scroll(self, key: str) -> bool:
+        if key in ("up", "down"):
+            self._body.move(1 if key == "down" else -1)
+        return key in ("up", "down")
+
+    def _choose(self, card: Card, choice: Choice) -> None:
+        self._early = ""
+        if choice.takes_text:
+            self.writing_for, self._draft = choice, self._composer.take()
+            self._become("writing")
+        else:
+            self._send(card, choice, "")
+
+    def _key_while_writing(self, card: Card, key: str) -> bool:
+        if key == "enter" and self.writing_for and self._composer.text.strip():
+            self._send(card, self.writing_for, self._composer.take().strip())
+        elif key == "escape":
+            self._step_aside()
+            self.offer()
+        return key in ("enter", "escape", "tab")
+
+    def _send(self, card: Card, choice: Choice, text: str) -> None:
+        self.remove(card.id)
+        self._answer(card.id, choice.value, text)
+
+    def _step_aside(self) -> None:
+        """Hands the keys back to the composer, with everything that was typed meanwhile."""
+        if self.writing_for:
+            unsent = self._composer.take()
+            self._composer.add(self._draft)
+            self._composer.add(unsent)
+        if self._early:
+            self._composer.insert(self._early)
+        self.writing_for, self._early, self._draft = None, "", ""
+        self._become("aside")
+
+    def _become(self, stance: Stance) -> None:
+        if self._timer:
+            self._timer.stop()
+        self._timer = None
+        if stance == "arming":
+            # The timer's call queues behind the keys already typed, and by then it may have been replaced.
+            timer = self._timer = self._composer.set_timer(QUIET_SECONDS, lambda: self._arm(timer))
+        self.stance = stance
+        self._changed()
+
+    def _arm(self, timer: Timer) -> None:
+        if timer is self._timer:
+            self._become("armed")

@@ -1,0 +1,130 @@
+"""The terminal app: opens the launcher or a session, and closes that session however it ends."""
+
+import asyncio
+import signal
+import sys
+from contextlib import closing, suppress
+from typing import ClassVar
+
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from sentinel_tui.agents.script import Script
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.journal import Journal
+from sentinel_tui.session.options import Options
+from sentinel_tui.session.printable import printable
+from sentinel_tui.session.supervisor import Session
+from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.ui.composer import Composer
+from sentinel_tui.ui.palette import palettes
+from sentinel_tui.ui.session_view import SessionView
+
+
+class SessionScreen(Screen[None]):
+    def __init__(self, view: SessionView) -> None:
+        super().__init__()
+        self.view = view
+
+    def compose(self) -> ComposeResult:
+        yield self.view
+
+
+class SentinelApp(App[None]):
+    TITLE = "Sentinel"
+    CSS_PATH = "sentinel.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "clear_or_quit", priority=True)]
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        options: Options,
+        *,
+        prompt: str | None = None,
+        resume: str | None = None,
+        script: Script | None = None,
+    ) -> None:
+        """Raises SessionError, before the terminal is touched."""
+        super().__init__()
+        self.workspace, self.prompt, self.script = workspace, prompt, script
+        self.view: SessionView | None = None
+        self.animation_level = "none"
+        for name, palette in palettes().items():
+            self.register_theme(palette.theme(name))
+        theme = workspace.environment.get("SENTINEL_THEME") or "dark"
+        if theme not in palettes():
+            raise SessionError(f"SENTINEL_THEME is {theme!r}. Choose one of: {', '.join(palettes())}.")
+        self.theme = theme
+        self._first = self._open(options, resume) if options.agent or resume is not None else self._launcher(options)
+
+    def on_mount(self) -> None:
+        self.push_screen(self._first)
+
+    def _launcher(self, options: Options) -> Screen[None]:
+        from sentinel_tui.ui.launcher import Launcher
+
+        def start(options: Options, resume: str | None) -> None:
+            if self.view is None:
+                self.switch_screen(self._open(options, resume))
+
+        with closing(Journal(self.workspace.journal_file)) as journal:
+            return Launcher(self.workspace, options, journal.sessions(self.workspace.root), start)
+
+    def _open(self, options: Options, resume: str | None) -> Screen[None]:
+        session = Session(self.workspace, options, resume=resume, script=self.script)
+        self.view = SessionView(session, self.prompt, scripted=self.script is not None)
+        return SessionScreen(self.view)
+
+    async def action_quit(self) -> None:
+        await self.close_session()
+        self.exit()
+
+    async def close_session(self) -> None:
+        if self.view:
+            await self.view.session.close()
+
+    async def action_clear_or_quit(self) -> None:
+        if isinstance(self.focused, Composer) and self.focused.text:
+            self.focused.clear()
+        else:
+            await self.action_quit()
+
+    def action_next_theme(self) -> None:
+        names = list(palettes())
+        self.theme = names[(names.index(self.theme) + 1) % len(names)]
+
+
+def run_app(
+    workspace: Workspace, options: Options, *, prompt: str | None, resume: str | None, script: Script | None = None
+) -> int:
+    try:
+        if not (sys.stdin.isatty() and sys.stdout.isatty()):
+            raise SessionError("Sentinel's screen needs a terminal, and its input or output is not one.")
+        app = SentinelApp(workspace, options, prompt=prompt, resume=resume, script=script)
+    except SessionError as error:
+        print(f"sentinel: {printable(str(error))}", file=sys.stderr)
+        return 1
+    status = asyncio.run(_run(app))
+    if app.view and script is None:
+        with suppress(OSError):  # After a hang-up there is no terminal to write to.
+            print(f"To carry on: sentinel --resume {app.view.session.id}", flush=True)
+    return status
+
+
+async def _run(app: SentinelApp) -> int:
+    received: list[int] = []
+
+    def leave(number: int) -> None:
+        received.append(number)
+        app.call_later(app.action_quit)
+
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, leave, number)
+    try:
+        await app.run_async()
+    finally:
+        await app.close_session()
+    return 128 + received[0] if received else app.return_code or 0

@@ -1,0 +1,93 @@
+"""Draws a card. Which key may answer it, and when, is in answering.py."""
+
+from typing import Literal
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Static
+
+from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.session.cards import Card
+from sentinel_tui.ui.palette import Palette, palette_of
+from sentinel_tui.ui.scroller import Pager
+from sentinel_tui.ui.text import code, line, prose
+
+Stance = Literal["aside", "arming", "armed", "writing"]
+STANCE_WORDS: dict[Stance, str] = {
+    "aside": "keys go to your message: Tab to answer",
+    "arming": "keys arm in a moment",
+    "armed": "ready: press a key",
+    "writing": "type below: Enter sends, Esc goes back",
+}
+FRAME_ROWS = 3
+"""The border, and the gap above the choices."""
+
+
+class CardView(Vertical):
+    class Clicked(Message):
+        pass
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.card: Card | None = None
+        self.body = Pager()
+        self.body.MORE = "↓ more below: scroll with ↓ or PgDn"
+        self.choices = Static(id="choices")
+        self.display = False
+        self._drawn: tuple[Card, Palette] | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self.body
+        yield self.choices
+
+    def on_click(self) -> None:
+        self.post_message(self.Clicked())
+
+    def show(self, card: Card | None, stance: Stance, waiting: int, width: int, rows: int) -> None:
+        """Fits within `width` and `rows`: the choices get their room first, and the rest scrolls."""
+        self.card, self.display = card, card is not None
+        if card is None:
+            return
+        palette = palette_of(self)
+        if self._drawn != (card, palette):
+            self._drawn = card, palette
+            self.body.show(_body(card, palette))
+        choices = _choices(card, palette, width - 4, armed=stance == "armed")
+        self.choices.update(choices)
+        self.body.most_rows = max(rows - FRAME_ROWS - len(choices.split()), 2)
+        self.body.refresh(layout=True)
+        queue = f"1 of {waiting} waiting · " if waiting > 1 else ""
+        self.border_title = Content(line(queue + card.title).plain)
+        self.border_subtitle = Content(STANCE_WORDS[stance])
+        self.set_class(stance == "armed", "armed")
+        self.set_class(card.grade == "destroy", "destroys")
+
+
+def _body(card: Card, palette: Palette) -> Text:
+    parts = [code(card.subject, card.language, palette, card.marks), Text()]
+    facts = [("grade", card.grade, "bold")] if card.grade else []
+    if card.principal not in (MAIN, ""):
+        facts.append(("asked by", f"sub-agent {card.principal}", palette.accent))
+    facts += [("why", reason, "") for reason in card.why]
+    facts += [("always", f"remembers {rule}", "") for rule in card.remembers]
+    previous = ""
+    for name, fact, style in facts:
+        label = "" if name == previous else name
+        parts.append(Text.assemble((f"{label:<9}", palette.muted), line(fact, style)))
+        previous = name
+    for detail in card.details:
+        parts += [Text(), prose(detail.title, "bold"), code(detail.text.rstrip("\n"), detail.language, palette)]
+    return Text("\n").join(parts)
+
+
+def _choices(card: Card, palette: Palette, width: int, *, armed: bool) -> Text:
+    key_style = f"bold reverse {palette.warning}" if armed else palette.muted
+    items = [
+        Text.assemble(line(f" {choice.key} ", key_style), " ", line(choice.label, "" if armed else palette.muted))
+        for choice in card.choices
+    ]
+    in_a_row = Text("   ").join(items)
+    return in_a_row if in_a_row.cell_len <= width else Text("\n").join(items)

@@ -1,0 +1,44 @@
+"""The keys and slash commands."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from sentinel_tui.ui.palette import palette_of
+
+COMMANDS = {
+    "/undo": ("undo", "undo a turn or a step"),
+    "/theme": ("app.next_theme", "switch the theme"),
+    "/help": ("help", "show this page"),
+    "/quit": ("app.quit", "quit; the session can be resumed"),
+}
+"""Each command's action, and what it does. Other text that starts with a slash goes to the agent."""
+
+KEYS = {
+    "Enter": "send; while the agent works, queue",
+    "Ctrl+J": "new line (Shift+Enter too, in some terminals)",
+    "Esc": "interrupt the agent",
+    "Tab": "move between a card and your message",
+    "PgUp PgDn": "scroll the card, or else the transcript",
+    "Ctrl+End": "jump to the latest",
+    "Ctrl+O": "expand or fold commands, output and thinking",
+    "Ctrl+Z": "undo a turn or a step",
+    "Ctrl+B": "show or hide the side bar",
+    "Ctrl+C": "clear your message; when it is empty, quit",
+}
+
+
+class HelpScreen(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,enter,q", "dismiss")]
+
+    def compose(self) -> ComposeResult:
+        colour = palette_of(self).primary
+        rows = [*KEYS.items(), ("", ""), *((name, does) for name, (_, does) in COMMANDS.items())]
+        with VerticalScroll() as page:
+            page.border_title, page.border_subtitle = "Keys and commands", "Esc closes"
+            yield Static(Text("\n").join(Text.assemble((f"{key:<11}", colour), does) for key, does in rows))

@@ -1,0 +1,121 @@
+"""The first screen: choose an agent and a budget, or a session to resume."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from decimal import Decimal, InvalidOperation
+
+from msgspec.structs import replace
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal, VerticalScroll
+from textual.screen import Screen
+from textual.widgets import Input, Label, OptionList, Static
+
+from sentinel_tui.agents.catalog import AGENTS, AgentKind
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.journal import SessionRecord
+from sentinel_tui.session.options import Options
+from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.ui.text import keys, line, prose
+
+ABOUT = "Risky commands wait for your key, each step can be undone, and spend stops at your budget."
+
+
+class Launcher(Screen[None]):
+    AUTO_FOCUS = "#agents"
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        options: Options,
+        recent: Sequence[SessionRecord],
+        start: Callable[[Options, str | None], None],
+    ) -> None:
+        """`start` takes the options and the session to resume, and raises SessionError."""
+        super().__init__()
+        self.workspace, self.options, self.recent, self.start = workspace, options, recent, start
+        self.kinds = list(AGENTS.values())
+        self.agents = OptionList(id="agents", markup=False)
+        self.model = Input(options.model or "", "the agent's default", id="model", compact=True)
+        self.server = Input(options.base_url or "", "optional: an OpenAI-style server", id="server", compact=True)
+        budget = "" if options.budget is None else str(options.budget)
+        self.budget = Input(budget, "dollars for this session", id="budget", compact=True)
+        self.problem = Static(id="problem")
+
+    def compose(self) -> ComposeResult:
+        palette = palette_of(self)
+        yield Static(
+            Text.assemble(("Sentinel  ", "bold"), line(str(self.workspace.root), palette.muted)), classes="bar"
+        )
+        with VerticalScroll(id="form", can_focus=False):
+            yield Static(ABOUT, id="about")
+            self.agents.border_title = "Start an agent"
+            yield self.agents
+            for name, field in (("Model", self.model), ("Server URL", self.server), ("Budget", self.budget)):
+                field.cursor_blink = False
+                yield Horizontal(Label(name), field, classes="field")
+            yield self.problem
+            if self.recent:
+                sessions = OptionList(*map(self._session_label, self.recent), id="recent", markup=False)
+                sessions.border_title = "Or resume a session"
+                yield sessions
+        hints = keys(palette, ("Enter", "start"), ("↑↓", "choose"), ("Tab", "next field"), ("Ctrl+C", "quit"))
+        yield Static(hints, classes="hints")
+
+    def on_mount(self) -> None:
+        self.agents.add_options(map(self._agent_label, self.kinds))
+        self.agents.highlighted = next((at for at, kind in enumerate(self.kinds) if not self._missing(kind)), 0)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if event.input is self.server:
+            for index, kind in enumerate(self.kinds):
+                self.agents.replace_option_prompt_at_index(index, self._agent_label(kind))
+
+    def on_input_submitted(self) -> None:
+        self._launch(None)
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self._launch(None if event.option_list is self.agents else self.recent[event.option_index].id)
+
+    def _launch(self, resume: str | None) -> None:
+        kind = self.kinds[self.agents.highlighted or 0]
+        try:
+            if resume is None and (missing := self._missing(kind)):
+                raise SessionError(f"{kind.title} is not ready: {missing}.")
+            options = replace(
+                self.options,
+                agent=None if resume else kind.name,
+                model=self.model.value.strip() or None,
+                base_url=self.server.value.strip() or None,
+                budget=_budget(self.budget.value),
+            )
+            self.start(options, resume)
+        except SessionError as error:
+            self.problem.update(prose(str(error)))
+
+    def _missing(self, kind: AgentKind) -> str:
+        return kind.missing(self.workspace.environment, self.server.value.strip() or None)
+
+    def _agent_label(self, kind: AgentKind) -> Text:
+        palette, missing = palette_of(self), self._missing(kind)
+        label = Text.assemble((f"{kind.title:<16}", "bold"))
+        if missing:
+            return label.append("not ready\n", palette.warning).append(missing, palette.muted)
+        return label.append("found", palette.success)
+
+    def _session_label(self, record: SessionRecord) -> Text:
+        when = f"{datetime.fromtimestamp(record.updated):%b %d %H:%M}  {record.options.agent or '':<8} "
+        return Text.assemble(line(when, palette_of(self).muted), line(record.title or "(no prompt)"))
+
+
+def _budget(typed: str) -> Decimal | None:
+    if not typed.strip():
+        return None
+    try:
+        amount = Decimal(typed.strip().removeprefix("$"))
+        if amount.is_finite() and amount > 0:
+            return amount
+    except InvalidOperation:
+        pass
+    raise SessionError(f"The budget must be a number of dollars above zero, such as 2.50, not {typed!r}.")

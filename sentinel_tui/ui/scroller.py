@@ -1,0 +1,138 @@
+"""Scrolling whose cost does not grow with the content: only the blocks in sight are ever laid out."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from rich.console import Console, RenderableType
+from rich.text import Text
+from textual import events
+from textual.geometry import Size
+from textual.strip import Strip
+from textual.widget import Widget
+
+from sentinel_tui.ui.palette import palette_of
+
+Place = tuple[int, int]
+"""A block, and a row within it."""
+
+WHEEL_ROWS = 3
+
+
+def strips(console: Console, renderable: RenderableType, width: int) -> list[Strip]:
+    options = console.options.update(width=max(width, 1), height=None, highlight=False, markup=False)
+    if isinstance(renderable, Text):
+        options = options.update(no_wrap=bool(renderable.no_wrap), overflow=renderable.overflow or "fold")
+    return Strip.from_lines(console.render_lines(renderable, options, pad=False))
+
+
+class Scroller(Widget):
+    """Its position is a place in the content, not a row number, so no total height is needed."""
+
+    ALLOW_SELECT = False
+    MORE = "↓ more below"
+    FOLLOWS = False
+    """Whether reaching the end sticks to it."""
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.top: Place | None = None if self.FOLLOWS else (0, 0)
+        self._frame: list[Strip] | None = None
+
+    def block_count(self) -> int:
+        raise NotImplementedError
+
+    def block(self, index: int, width: int) -> list[Strip]:
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        self._frame = None
+        self.refresh()
+
+    def move(self, rows: int) -> None:
+        end = self._last_top()
+        top = min(self.top or end, end)
+        if rows < 0:
+            top = self._above(top, -rows)
+        else:
+            top = min([top, *(place for place, _ in islice(self._rows(top, self.size.width), rows + 1))][-1], end)
+        self.top = None if self.FOLLOWS and top == end else top
+        self.redraw()
+
+    def page(self, direction: int) -> None:
+        self.move(direction * max(self.size.height - 2, 1))
+
+    def visible_text(self) -> str:
+        return "\n".join(strip.text.rstrip() for strip in self._visible())
+
+    def render_line(self, y: int) -> Strip:
+        frame, style = self._visible(), self.rich_style
+        strip = frame[y] if y < len(frame) else Strip([])
+        return strip.apply_style(style).adjust_cell_length(self.size.width, style)
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._frame = None
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        event.stop()
+        self.move(-WHEEL_ROWS)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        event.stop()
+        self.move(WHEEL_ROWS)
+
+    def _visible(self) -> list[Strip]:
+        if self._frame is None:
+            width, height = self.size
+            rows = [strip for _, strip in islice(self._rows(self.top or self._last_top(), width), height + 1)]
+            if len(rows) > height > 1:
+                more = Text(self.MORE, palette_of(self).warning, no_wrap=True)
+                rows[height - 1 :] = strips(self.app.console, more, width)
+            self._frame = rows
+        return self._frame
+
+    def _rows(self, start: Place, width: int) -> Iterator[tuple[Place, Strip]]:
+        first, skipped = start
+        for index in range(first, self.block_count()):
+            rows = self.block(index, width)
+            for row in range(skipped if index == first else 0, len(rows)):
+                yield (index, row), rows[row]
+
+    def _above(self, place: Place, rows: int) -> Place:
+        index, row = place[0], place[1] - rows
+        while row < 0 and index > 0:
+            index -= 1
+            row += len(self.block(index, self.size.width))
+        return index, max(row, 0)
+
+    def _last_top(self) -> Place:
+        return self._above((self.block_count(), 0), self.size.height)
+
+
+class Pager(Scroller):
+    """Shows a text of any length, wrapped. With `height: auto` it grows up to `most_rows`."""
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id)
+        self.most_rows = 10
+        self._lines: Sequence[Text] = ()
+        self._drawn: dict[tuple[int, int], list[Strip]] = {}
+
+    def show(self, text: Text) -> None:
+        self._lines, self._drawn, self.top = list(text.split()), {}, (0, 0)
+        self.redraw()
+        self.refresh(layout=True)
+
+    def block_count(self) -> int:
+        return len(self._lines)
+
+    def block(self, index: int, width: int) -> list[Strip]:
+        if (index, width) not in self._drawn:
+            self._drawn[index, width] = strips(self.app.console, self._lines[index], width) or [Strip([])]
+        return self._drawn[index, width]
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return sum(1 for _ in islice(self._rows((0, 0), width), self.most_rows))

@@ -1,0 +1,202 @@
+"""One session on screen: passes its events to the widgets, and the person's keys to the session."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.widgets import Static
+
+from sentinel_tui.session import events
+from sentinel_tui.session.supervisor import Session
+from sentinel_tui.ui.answering import Answering
+from sentinel_tui.ui.card import CardView
+from sentinel_tui.ui.composer import Composer
+from sentinel_tui.ui.help import COMMANDS, HelpScreen
+from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.ui.sidebar import SideBar
+from sentinel_tui.ui.status import StatusLine
+from sentinel_tui.ui.text import count, keys, line
+from sentinel_tui.ui.transcript.view import Transcript
+from sentinel_tui.ui.undo import UndoScreen
+
+SIDE_BAR_FROM_COLUMNS = 110
+SIDE_BAR_COLUMNS = 38
+ROWS_BESIDE_A_CARD = 8
+"""The status line, the hints, the composer at its tallest beside a card, and a row of transcript."""
+
+
+class SessionView(Vertical):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "interrupt"),
+        Binding("ctrl+z", "undo", priority=True),
+        Binding("ctrl+o", "expand", priority=True),
+        Binding("ctrl+b", "side_bar", priority=True),
+        Binding("pageup", "page(-1)", priority=True),
+        Binding("pagedown", "page(1)", priority=True),
+        Binding("ctrl+end", "latest", priority=True),
+        Binding("f1", "help", priority=True),
+    ]
+
+    def __init__(self, session: Session, prompt: str | None = None, *, scripted: bool = False) -> None:
+        super().__init__()
+        self.session = session
+        options, meter = session.options, session.meter()
+        self.status = StatusLine(options.agent or "", options.model or "", meter, scripted=scripted)
+        self.transcript, self.card, self.composer = Transcript(), CardView(), Composer()
+        self.side_bar = SideBar(session.id, meter)
+        self.hints = Static(classes="hints")
+        self.answering = Answering(self.composer, self.card.body, session.answer, self._show_keys)
+        self._first_prompt = prompt
+        self._queued: list[str] = []
+        self._side_bar_wanted: bool | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self.status
+        with Horizontal():
+            with Vertical(id="conversation"):
+                yield self.transcript
+                yield self.card
+                yield self.composer
+            yield self.side_bar
+        yield self.hints
+
+    def on_mount(self) -> None:
+        for event in self.session.past():
+            self._record(event)
+        self.transcript.entries.abandon_open_calls()
+        if not self.transcript.entries.all:
+            self._record(events.Noticed("info", f"Working in {self.session.workspace.root}"))
+        self.session.subscribe(self._on_session_event)
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._show_keys())
+        self.side_bar.styles.width = SIDE_BAR_COLUMNS
+        self._fit(self.app.size.width)
+        self.screen.set_focus(self.composer)
+        self.call_after_refresh(self._start)
+
+    def _start(self) -> None:
+        self.app.run_worker(self.session.start())
+        if self._first_prompt:
+            self._send(self._first_prompt)
+
+    def _record(self, event: events.Event) -> None:
+        self.transcript.entries.add(event)
+        if isinstance(event, events.Prompted):
+            self.side_bar.prompts[event.turn] = event.text
+        elif isinstance(event, events.Checkpointed):
+            self.side_bar.checkpoints.append(event.checkpoint)
+
+    def _on_session_event(self, event: events.Event) -> None:
+        if not self.composer.is_running:
+            return
+        self._record(event)
+        self.transcript.redraw()
+        match event:
+            case events.Asked():
+                self.answering.add(event.card)
+            case events.Answered():
+                self.answering.remove(event.card)
+            case events.Started():
+                self.status.agent, self.status.model, self.status.scripted = event.agent, event.model, event.scripted
+            case events.Metered():
+                self.status.meter = self.side_bar.meter = event
+            case events.Prompted():
+                del self._queued[:1]
+                self._show_keys()
+            case events.Became():
+                self.status.activity = event.activity
+                if event.activity == "stopped":
+                    self._return_queued()
+                self._show_keys()
+            case events.Streamed() | events.Printed():
+                return
+        self.status.refresh()
+        self.side_bar.refresh()
+
+    async def on_composer_submitted(self, event: Composer.Submitted) -> None:
+        if event.text in COMMANDS:
+            await self.run_action(COMMANDS[event.text][0])
+        else:
+            self._send(event.text)
+        self.answering.offer()
+
+    def _send(self, text: str) -> None:
+        self._queued.append(text)
+        self.session.send(text)
+        self.transcript.follow()
+        self._show_keys()
+
+    def _return_queued(self) -> None:
+        """Messages that the agent never got go back to the composer."""
+        self.composer.add("\n".join(self._queued))
+        self._queued.clear()
+
+    def on_card_view_clicked(self) -> None:
+        self.answering.reach()
+
+    def on_descendant_focus(self) -> None:
+        self.answering.disarm()
+
+    def on_resize(self) -> None:
+        self._fit(self.size.width)
+
+    def _fit(self, width: int) -> None:
+        wanted = self._side_bar_wanted
+        self.side_bar.display = width >= SIDE_BAR_FROM_COLUMNS if wanted is None else wanted
+        self._show_keys()
+
+    def _show_keys(self) -> None:
+        """Draws everything that depends on who has the keys."""
+        answering, composer = self.answering, self.composer
+        width, height = self.size
+        width -= SIDE_BAR_COLUMNS * self.side_bar.display
+        rows = min(height - ROWS_BESIDE_A_CARD, height * 2 // 3)
+        self.card.show(answering.card, answering.stance, len(answering.cards), width, rows)
+        on_card = answering.stance in ("arming", "armed")
+        composer.show_cursor = not on_card
+        composer.set_class(on_card, "resting")
+        composer.set_class(answering.card is not None, "beside-card")
+        busy = self.status.activity in ("working", "waiting")
+        if answering.writing_for:
+            title, composer.placeholder = line(answering.writing_for.label).plain, "Your words go to the agent"
+        else:
+            title = f"{count(len(self._queued), 'message')} queued" if self._queued else ""
+            composer.placeholder = (
+                "Tab to type a message" if on_card else "Queue a message" if busy else "What should the agent do?"
+            )
+        composer.border_title = Content(title) if title else None
+        first = ("Esc", "interrupt") if busy else ("Enter", "send")
+        hints = [first, ("Ctrl+Z", "undo"), ("Ctrl+O", "expand"), ("Ctrl+C", "quit"), ("F1", "help")]
+        self.hints.update(keys(palette_of(self), *hints), layout=False)
+
+    def action_interrupt(self) -> None:
+        self._return_queued()
+        self.session.interrupt()
+        self._show_keys()
+
+    def action_undo(self) -> None:
+        self.app.push_screen(UndoScreen(self.session, self.side_bar.prompts), lambda _: self.answering.disarm())
+
+    def action_help(self) -> None:
+        self.app.push_screen(HelpScreen(), lambda _: self.answering.disarm())
+
+    def action_expand(self) -> None:
+        self.transcript.toggle_expanded()
+
+    def action_side_bar(self) -> None:
+        self._side_bar_wanted = not self.side_bar.display
+        self._fit(self.size.width)
+
+    def action_page(self, direction: int) -> None:
+        """Scrolls a card that has more that way, and otherwise the transcript."""
+        body, before = self.card.body, self.card.body.top
+        if self.card.display:
+            body.page(direction)
+        if body.top == before:
+            self.transcript.page(direction)
+        if self.answering.stance == "arming":
+            self.answering.disarm()
+
+    def action_latest(self) -> None:
+        self.transcript.follow()

@@ -1,0 +1,40 @@
+"""Spend and this session's checkpoints, beside the transcript where there is room."""
+
+from rich.text import Text
+from textual.widget import Widget
+
+from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.session.events import Metered
+from sentinel_tui.ui.palette import Palette, palette_of
+from sentinel_tui.ui.status import NEARLY_SPENT, cost_words, spend_colour, spent_share, token_words
+from sentinel_tui.ui.turns import history_rows
+
+
+class SideBar(Widget):
+    def __init__(self, session: str, meter: Metered) -> None:
+        super().__init__()
+        self.session, self.meter = session, meter
+        self.checkpoints: list[Checkpoint] = []
+        self.prompts: dict[int, str] = {}
+
+    def render(self) -> Text:
+        palette = palette_of(self)
+        heading = f"bold {palette.muted}"
+        rows = history_rows(self.checkpoints[-max(self.size.height, 1) :], self.session, self.prompts, palette)
+        steps = [row.label for row in rows] or [Text("None yet: one follows each change.", palette.muted)]
+        return Text("\n").join(
+            [Text("SPEND", heading), *self._spend(palette), Text(), Text("CHECKPOINTS", heading), *steps]
+        )
+
+    def _spend(self, palette: Palette) -> list[Text]:
+        meter, usage = self.meter, self.meter.usage
+        lines = [Text(cost_words(meter), spend_colour(meter, palette))]
+        if (share := spent_share(meter)) is not None:
+            filled = round(min(share, 1) * self.size.width)
+            colour = spend_colour(meter, palette) if share >= NEARLY_SPENT else palette.primary
+            lines.append(Text.assemble(("━" * filled, colour), ("─" * (self.size.width - filled), palette.border)))
+        lines.append(Text(token_words(meter)))
+        lines.append(Text(f"{usage.prompt:,} in, {usage.output:,} out", palette.muted))
+        if usage.cache_read:
+            lines.append(Text(f"{usage.cache_read:,} read from the cache", palette.muted))
+        return lines

@@ -1,0 +1,63 @@
+"""The line that says at a glance what the agent is doing and what it has cost."""
+
+from rich.text import Text
+from textual.widget import Widget
+
+from sentinel_tui.session.events import Activity, Metered
+from sentinel_tui.ui.palette import Palette, palette_of
+from sentinel_tui.ui.text import count, dollars, line
+
+NEARLY_SPENT = 0.8
+
+
+def spent_share(meter: Metered) -> float | None:
+    """How much of the nearest limit is used, or None when no limit can be measured."""
+    shares = [meter.usage.total / meter.token_limit] if meter.token_limit else []
+    if meter.cost is not None and meter.dollar_limit:
+        shares.append(float(meter.cost / meter.dollar_limit))
+    return max(shares, default=None)
+
+
+def spend_colour(meter: Metered, palette: Palette) -> str:
+    share = spent_share(meter) or 0
+    return palette.error if share >= 1 else palette.warning if share >= NEARLY_SPENT else palette.foreground
+
+
+def cost_words(meter: Metered) -> str:
+    if meter.cost is None:
+        return "cost unknown"
+    return dollars(meter.cost) + ("" if meter.dollar_limit is None else f" of {dollars(meter.dollar_limit)}")
+
+
+def token_words(meter: Metered) -> str:
+    if meter.token_limit is None:
+        return count(meter.usage.total, "token")
+    return f"{meter.usage.total:,} of {count(meter.token_limit, 'token')}"
+
+
+class StatusLine(Widget):
+    def __init__(self, agent: str, model: str, meter: Metered, *, scripted: bool) -> None:
+        super().__init__()
+        self.activity: Activity = "starting"
+        self.agent, self.model, self.meter, self.scripted = agent, model, meter, scripted
+
+    def render(self) -> Text:
+        palette = palette_of(self)
+        words, colour = {
+            "starting": ("○ starting", palette.muted),
+            "idle": ("○ ready", palette.success),
+            "working": ("● working", palette.primary),
+            "waiting": ("◆ waiting for you", palette.warning),
+            "stopped": ("■ stopped", palette.error),
+        }[self.activity]
+        left = Text.assemble((words, f"bold {colour}"), "  ")
+        names = [line("scripted model", palette.accent)] if self.scripted else []
+        names += [line(name, palette.muted) for name in (self.agent, "" if self.scripted else self.model) if name]
+        left.append(Text(" · ", palette.muted).join(names))
+        right = Text.assemble(
+            "  ",
+            (cost_words(self.meter), spend_colour(self.meter, palette)),
+            (f" · {token_words(self.meter)}", palette.muted),
+        )
+        left.truncate(max(self.size.width - right.cell_len, len(words) + 1), overflow="ellipsis", pad=True)
+        return left + right

@@ -1,0 +1,89 @@
+"""Outside text, made safe to draw. Widgets are given Text from here, never a str that could be read as markup."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+
+from rich.text import Text
+
+from sentinel_tui.checkpoints.records import Change
+from sentinel_tui.session.printable import printable
+from sentinel_tui.ui.palette import Palette
+
+LONGEST_HIGHLIGHTED = 20_000
+
+
+def line(text: str, style: str = "") -> Text:
+    return Text(printable(text, lines=False), style, no_wrap=True, overflow="ellipsis")
+
+
+def prose(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def code(source: str, language: str, palette: Palette, marks: Iterable[tuple[int, int]] = ()) -> Text:
+    """Highlights `source`. `marks` are ranges of it as given, before escaping."""
+    text = prose(source)
+    if language == "diff":
+        _colour_diff(text, palette)
+    elif language not in ("", "text") and len(text) <= LONGEST_HIGHLIGHTED:
+        _colour_tokens(text, language, palette)
+    for start, end in marks:
+        shown = len(printable(source[:start])), len(printable(source[:end]))
+        text.stylize(f"bold underline on {palette.mark}", *shown)
+    return text
+
+
+def _colour_diff(text: Text, palette: Palette) -> None:
+    text.highlight_regex(r"(?m)^\+.*", palette.success)
+    text.highlight_regex(r"(?m)^-.*", palette.error)
+    text.highlight_regex(r"(?m)^(@@|diff |index |--- .*\n\+\+\+ ).*", palette.muted)
+
+
+def _colour_tokens(text: Text, language: str, palette: Palette) -> None:
+    from pygments.lexers import find_lexer_class_by_name  # type: ignore[import-untyped,unused-ignore]
+
+    try:
+        lexer = find_lexer_class_by_name(language)()
+    except ValueError:
+        return
+    colours = {
+        "Token.Comment": palette.muted,
+        "Token.Keyword": palette.accent,
+        "Token.Operator.Word": palette.accent,
+        "Token.Literal.String": palette.success,
+        "Token.Literal.Number": palette.warning,
+        **{f"Token.Name.{name}": palette.primary for name in ("Builtin", "Class", "Function", "Tag", "Variable")},
+    }
+    for start, token, value in lexer.get_tokens_unprocessed(text.plain + "\n"):
+        while token and str(token) not in colours:
+            token = token.parent
+        if token:
+            text.stylize(colours[str(token)], start, start + len(value))
+
+
+def keys(palette: Palette, *pairs: tuple[str, str]) -> Text:
+    hints = (Text.assemble((key, palette.foreground), " ", (does, palette.muted)) for key, does in pairs)
+    return Text("   ", no_wrap=True, overflow="ellipsis").join(hints)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(amount: Decimal) -> str:
+    """Cents, or enough places that a small amount does not read as nothing."""
+    if amount >= 1 or amount == round(amount, 2):
+        return f"${amount:,.2f}"
+    return f"${amount:.{max(4, -amount.adjusted())}f}"
+
+
+def changed(changes: Iterable[Change], palette: Palette) -> Text:
+    """One file by name or several by number, and the lines added and removed."""
+    changes = tuple(changes)
+    paths = {change.path for change in changes}
+    text = line(changes[0].path if len(paths) == 1 else count(len(paths), "file"))
+    if added := sum(change.lines_added for change in changes):
+        text.append(f" +{added}", palette.success)
+    if removed := sum(change.lines_removed for change in changes):
+        text.append(f" -{removed}", palette.error)
+    return text

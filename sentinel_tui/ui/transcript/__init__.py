@@ -1,0 +1,1 @@
+"""The conversation: events folded into entries, and entries drawn as rows."""

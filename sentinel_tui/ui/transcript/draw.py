@@ -1,0 +1,138 @@
+"""One entry, as rows of a given width."""
+
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+from textual.strip import Strip
+
+from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.session import events
+from sentinel_tui.ui.palette import Palette
+from sentinel_tui.ui.scroller import strips
+from sentinel_tui.ui.text import changed, count, line, prose
+from sentinel_tui.ui.transcript.entries import Content, Entry, Reply, ToolUse
+
+FOLDED_LINES = 3
+LONGEST_LINE = 1_000
+DEEPEST_INDENT = 4
+ENDINGS = {"interrupted": "Interrupted.", "failed": "The turn failed.", "budget": "Stopped at the budget."}
+CHECKPOINT_WORDS = {"person": "your edits", "undo": "undone", "restore": "restored", "redo": "redone"}
+
+
+@dataclass(frozen=True)
+class Pen:
+    console: Console
+    palette: Palette
+    width: int
+    expanded: bool
+
+    def entry(self, entry: Entry) -> list[Strip]:
+        depth = min(entry.depth, DEEPEST_INDENT)
+        inner = Pen(self.console, self.palette, self.width - 4 * depth, self.expanded)
+        rows = inner.content(entry.content)
+        if rows and not isinstance(entry.content, events.Checkpointed):
+            rows = [Strip([]), *rows]
+        return _beside(rows, "  ┆ " * depth, self.palette.accent, repeat=True) if depth else rows
+
+    def content(self, content: Content) -> list[Strip]:
+        palette = self.palette
+        match content:
+            case Reply():
+                return self._reply(content)
+            case ToolUse():
+                return self._tool_use(content)
+            case events.Prompted():
+                return self._hang("▌ ", palette.primary, prose(content.text, "bold"), repeat=True)
+            case events.TurnEnded():
+                return self._hang("■ ", palette.warning, line(ENDINGS[content.ending], palette.warning))
+            case events.Spawned():
+                text = Text.assemble("sub-agent ", prose(content.role, "bold"), style=palette.accent)
+                text.append(prose(f"\nholds: {content.holds}", palette.muted))
+                return self._hang("↳ ", palette.accent, text)
+            case events.Checkpointed():
+                return self._checkpoint(content.checkpoint)
+            case events.Noticed():
+                sign, colour = {
+                    "info": ("· ", palette.muted),
+                    "warning": ("! ", palette.warning),
+                    "error": ("✗ ", palette.error),
+                }[content.level]
+                return self._hang(sign, colour, prose(content.text, colour))
+
+    def _reply(self, reply: Reply) -> list[Strip]:
+        if not reply.text.strip():
+            return []
+        if reply.thinking:
+            style = f"italic {self.palette.muted}"
+            folded = line(f"thinking: {' '.join(reply.text[:LONGEST_LINE].split())}", style)
+            return self._hang("  ", "", prose(reply.text, style) if self.expanded else folded)
+        from sentinel_tui.ui.transcript.markdown import markdown_rows
+
+        return _beside(markdown_rows(reply.text, self.width - 2, self.palette), "  ", "")
+
+    def _tool_use(self, use: ToolUse) -> list[Strip]:
+        sign, colour, outcome = self._outcome(use)
+        summary = prose(use.summary) if self.expanded else line(use.summary[:LONGEST_LINE])
+        head = Text.assemble(line(use.tool, "bold"), " ", summary, no_wrap=not self.expanded, overflow=summary.overflow)
+        verdict = Text.assemble((outcome, colour))
+        refused = use.decision is not None and not use.decision.allowed
+        if use.decision and use.decision.reason:
+            verdict.append(line(f": {use.decision.reason}", colour if refused else self.palette.muted))
+        if head.cell_len + verdict.cell_len + 4 <= self.width:
+            rows = self._hang(sign, colour, head + "  " + verdict)
+        else:
+            verdict.no_wrap, verdict.overflow = (False, "fold") if refused or self.expanded else (True, "ellipsis")
+            rows = self._hang(sign, colour, head) + self._hang("  ", "", verdict)
+        for rule in use.decision.remembered if use.decision else ():
+            rows += self._hang("  ", "", prose(f"remembered: {rule}", self.palette.muted))
+        return rows + self._output(use.output)
+
+    def _outcome(self, use: ToolUse) -> tuple[str, str, str]:
+        palette, decision = self.palette, use.decision
+        if decision is None:
+            if use.abandoned:
+                return "○ ", palette.muted, "not run"
+            return ("◆ ", palette.warning, "waiting for you") if use.asking else ("○ ", palette.muted, "checking")
+        if not decision.allowed:
+            return "✗ ", palette.error, "rejected" if decision.by == "person" else "refused by Sentinel"
+        allowed = "approved" if decision.by == "person" else "allowed"
+        if use.ok is None:
+            if use.abandoned:
+                return "○ ", palette.muted, f"cut short, {allowed}"
+            return "● ", palette.primary, f"running, {allowed}"
+        return ("✓ ", palette.success, allowed) if use.ok else ("! ", palette.warning, f"failed, {allowed}")
+
+    def _output(self, output: str) -> list[Strip]:
+        if not output.strip():
+            return []
+        muted = self.palette.muted
+        lines = output.replace("\r\n", "\n").strip("\n").split("\n")
+        if self.expanded:
+            text = prose("\n".join(lines), muted)
+        else:
+            tail = [each for each in lines if each.strip()][-FOLDED_LINES:]
+            text = prose("\n".join(each[:LONGEST_LINE] for each in tail), muted)
+            if len(lines) > FOLDED_LINES:
+                text = Text.assemble((f"… {count(len(lines) - len(tail), 'more line')}\n", f"italic {muted}"), text)
+            text.no_wrap, text.overflow = True, "ellipsis"
+        return self._hang("  │ ", self.palette.border, text, repeat=True)
+
+    def _checkpoint(self, checkpoint: Checkpoint) -> list[Strip]:
+        palette, note = self.palette, checkpoint.note
+        text = line(f"{CHECKPOINT_WORDS.get(note.kind, 'checkpoint')} {checkpoint.id[:7]}  ", palette.muted)
+        text.append(changed(checkpoint.changes, palette))
+        if note.kind == "step":
+            return self._hang("  ◇ ", palette.muted, text)
+        return [Strip([]), *self._hang("↶ " if note.undoes else "◇ ", palette.accent, text)]
+
+    def _hang(self, sign: str, colour: str, text: Text, *, repeat: bool = False) -> list[Strip]:
+        return _beside(strips(self.console, text, self.width - len(sign)), sign, colour, repeat=repeat)
+
+
+def _beside(rows: list[Strip], sign: str, colour: str, *, repeat: bool = False) -> list[Strip]:
+    first = Segment(sign, Style.parse(colour))
+    rest = first if repeat else Segment(" " * len(sign), Style())
+    return [Strip([rest if index else first, *row]) for index, row in enumerate(rows)]

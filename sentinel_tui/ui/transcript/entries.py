@@ -1,0 +1,111 @@
+"""Folds a session's events into the entries that the transcript shows. Draws nothing."""
+
+from dataclasses import dataclass
+
+from sentinel_tui.session import events
+
+LIVE_OUTPUT_KEPT = 8_000
+
+
+@dataclass(slots=True)
+class Reply:
+    text: str
+    thinking: bool
+
+
+@dataclass(slots=True)
+class ToolUse:
+    tool: str
+    summary: str
+    asking: bool = False
+    decision: events.Decided | None = None
+    output: str = ""
+    ok: bool | None = None
+    """None until it has finished."""
+    abandoned: bool = False
+    """Its turn ended, or Sentinel did, before it finished."""
+
+
+Content = Reply | ToolUse | events.Prompted | events.TurnEnded | events.Spawned | events.Checkpointed | events.Noticed
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    content: Content
+    depth: int = 0
+    """How many sub-agents deep."""
+    version: int = 0
+    """Rises with each change, so that drawn rows can be cached."""
+
+
+class Entries:
+    def __init__(self) -> None:
+        self.all: list[Entry] = []
+        self._depths: dict[str, int] = {}
+        self._streams: dict[tuple[str, bool], tuple[Entry, Reply]] = {}
+        self._calls: dict[str, tuple[Entry, ToolUse]] = {}
+
+    def add(self, event: events.Event) -> None:
+        match event:
+            case events.Streamed():
+                self._reply(event).text += event.text
+            case events.Said():
+                self._reply(event).text = event.text
+                del self._streams[event.principal, event.thinking]
+            case events.Called() | events.Decided():
+                self._call(event)
+            case events.Asked() if use := self._use(event.card.id):
+                use.asking = True
+            case events.Printed() if use := self._use(event.call):
+                use.output = (use.output + event.text)[-LIVE_OUTPUT_KEPT:]
+            case events.Finished() if use := self._use(event.call):
+                use.output, use.ok, use.abandoned = event.output, event.ok, False
+                del self._calls[event.call]
+            case events.Spawned():
+                self._append(event, event.parent)
+                self._depths[event.principal] = self._depths.get(event.parent, 0) + 1
+            case events.TurnEnded():
+                self._streams.clear()
+                if event.ending != "done":
+                    self.abandon_open_calls()
+                    self._append(event)
+            case events.Checkpointed() if event.checkpoint.changes:
+                self._append(event, event.checkpoint.note.who)
+            case events.Prompted() | events.Noticed():
+                self._append(event)
+
+    def abandon_open_calls(self) -> None:
+        for entry, use in self._calls.values():
+            use.abandoned = True
+            entry.version += 1
+
+    def _append(self, content: Content, principal: str = "") -> Entry:
+        self.all.append(Entry(content, self._depths.get(principal, 0)))
+        return self.all[-1]
+
+    def _reply(self, event: events.Streamed | events.Said) -> Reply:
+        key = event.principal, event.thinking
+        if key not in self._streams:
+            reply = Reply("", event.thinking)
+            self._streams[key] = self._append(reply, event.principal), reply
+        entry, reply = self._streams[key]
+        entry.version += 1
+        return reply
+
+    def _call(self, event: events.Called | events.Decided) -> None:
+        use = self._use(event.call) if isinstance(event, events.Decided) else None
+        if use is None:
+            use = ToolUse(event.tool, event.summary)
+            self._calls[event.call] = self._append(use, event.principal), use
+        if isinstance(event, events.Decided):
+            use.decision, use.asking = event, False
+            if not event.allowed:
+                del self._calls[event.call]
+
+    def _use(self, call: str) -> ToolUse | None:
+        """The open call with that id, marked as about to change."""
+        if call not in self._calls:
+            return None
+        entry, use = self._calls[call]
+        entry.version += 1
+        return use
