@@ -1,13 +1,14 @@
 """Decides whether a key answers a card or belongs to the message being typed."""
 
 from collections.abc import Callable
+from functools import partial
+from time import monotonic
 
 from textual import events
-from textual.timer import Timer
 
 from sentinel_tui.session.cards import Card, Choice
 from sentinel_tui.ui.card import Stance
-from sentinel_tui.ui.composer import Composer
+from sentinel_tui.ui.composer import NEWLINE_KEYS, Composer
 from sentinel_tui.ui.scroller import Scroller
 
 QUIET_SECONDS = 0.5
@@ -27,7 +28,9 @@ class Answering:
         self.stance: Stance = "aside"
         self.writing_for: Choice | None = None
         self._composer, self._body, self._answer, self._changed = composer, body, answer, changed
-        self._timer: Timer | None = None
+        self._wait = object()
+        """Stands for the current quiet interval. Replacing it voids the timers of earlier ones."""
+        self._armed_at = 0.0
         self._early = ""
         """A choice's key that came before arming: either a hasty answer or the first letter of a message."""
         self._draft = ""
@@ -81,7 +84,8 @@ class Answering:
     def _key_on_card(self, card: Card, event: events.Key) -> bool:
         typed = event.character if event.is_printable else None
         choice = next((choice for choice in card.choices if choice.key == typed and typed != " "), None)
-        if choice and self.stance == "armed":
+        # A busy event loop can deliver a key after arming that was pressed before it.
+        if choice and self.stance == "armed" and event.time > self._armed_at:
             self._choose(card, choice)
         elif choice and self._early in ("", typed):
             self._early = choice.key
@@ -92,7 +96,7 @@ class Answering:
         else:
             if self.stance == "arming":
                 self._become("arming")
-            return self._scroll(event.key) or event.key in ("enter", "space", "ctrl+j", "shift+enter", "alt+enter")
+            return self._scroll(event.key) or event.key in ("enter", "space", *NEWLINE_KEYS)
         return True
 
     def _scroll(self, key: str) -> bool:
@@ -132,15 +136,14 @@ class Answering:
         self._become("aside")
 
     def _become(self, stance: Stance) -> None:
-        if self._timer:
-            self._timer.stop()
-        self._timer = None
-        if stance == "arming":
-            # The timer's call queues behind the keys already typed, and by then it may have been replaced.
-            timer = self._timer = self._composer.set_timer(QUIET_SECONDS, lambda: self._arm(timer))
         self.stance = stance
+        self._wait = wait = object()
         self._changed()
+        if stance == "arming":
+            # The quiet interval counts only once the card has been painted.
+            self._composer.call_after_refresh(self._composer.set_timer, QUIET_SECONDS, partial(self._arm, wait))
 
-    def _arm(self, timer: Timer) -> None:
-        if timer is self._timer:
+    def _arm(self, wait: object) -> None:
+        if wait is self._wait:
+            self._armed_at = monotonic()
             self._become("armed")

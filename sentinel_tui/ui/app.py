@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-import sys
 from contextlib import closing, suppress
 from typing import ClassVar
 
@@ -14,7 +13,6 @@ from sentinel_tui.agents.script import Script
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.journal import Journal
 from sentinel_tui.session.options import Options
-from sentinel_tui.session.printable import printable
 from sentinel_tui.session.supervisor import Session
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.ui.composer import Composer
@@ -70,6 +68,7 @@ class SentinelApp(App[None]):
             if self.view is None:
                 self.switch_screen(self._open(options, resume))
 
+        self.workspace.prepare()
         with closing(Journal(self.workspace.journal_file)) as journal:
             return Launcher(self.workspace, options, journal.sessions(self.workspace.root), start)
 
@@ -100,13 +99,8 @@ class SentinelApp(App[None]):
 def run_app(
     workspace: Workspace, options: Options, *, prompt: str | None, resume: str | None, script: Script | None = None
 ) -> int:
-    try:
-        if not (sys.stdin.isatty() and sys.stdout.isatty()):
-            raise SessionError("Sentinel's screen needs a terminal, and its input or output is not one.")
-        app = SentinelApp(workspace, options, prompt=prompt, resume=resume, script=script)
-    except SessionError as error:
-        print(f"sentinel: {printable(str(error))}", file=sys.stderr)
-        return 1
+    """Raises SessionError when the session cannot be opened."""
+    app = SentinelApp(workspace, options, prompt=prompt, resume=resume, script=script)
     status = asyncio.run(_run(app))
     if app.view and script is None:
         with suppress(OSError):  # After a hang-up there is no terminal to write to.

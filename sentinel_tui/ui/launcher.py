@@ -16,6 +16,7 @@ from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.journal import SessionRecord
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.spend.budget import DEFAULT_DOLLARS
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import keys, line, prose
 
@@ -40,7 +41,7 @@ class Launcher(Screen[None]):
         self.model = Input(options.model or "", "the agent's default", id="model", compact=True)
         self.server = Input(options.base_url or "", "optional: an OpenAI-style server", id="server", compact=True)
         budget = "" if options.budget is None else str(options.budget)
-        self.budget = Input(budget, "dollars for this session", id="budget", compact=True)
+        self.budget = Input(budget, f"dollars for this session; {DEFAULT_DOLLARS} if left empty", id="budget", compact=True)
         self.problem = Static(id="problem")
 
     def compose(self) -> ComposeResult:

@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from sentinel_tui.session import events
-from sentinel_tui.session.supervisor import Session
+from sentinel_tui.session.supervisor import LONGEST_PROMPT, Session
 from sentinel_tui.ui.answering import Answering
 from sentinel_tui.ui.card import CardView
 from sentinel_tui.ui.composer import Composer
@@ -106,8 +106,8 @@ class SessionView(Vertical):
                 self._show_keys()
             case events.Became():
                 self.status.activity = event.activity
-                if event.activity == "stopped":
-                    self._return_queued()
+                if event.activity in ("idle", "stopped"):
+                    self._queued.clear()
                 self._show_keys()
             case events.Streamed() | events.Printed():
                 return
@@ -122,15 +122,13 @@ class SessionView(Vertical):
         self.answering.offer()
 
     def _send(self, text: str) -> None:
-        self._queued.append(text)
+        if len(text) > LONGEST_PROMPT:
+            self.composer.add(text)  # The session refuses it, and says why.
+        else:
+            self._queued.append(text)
         self.session.send(text)
         self.transcript.follow()
         self._show_keys()
-
-    def _return_queued(self) -> None:
-        """Messages that the agent never got go back to the composer."""
-        self.composer.add("\n".join(self._queued))
-        self._queued.clear()
 
     def on_card_view_clicked(self) -> None:
         self.answering.reach()
@@ -171,7 +169,9 @@ class SessionView(Vertical):
         self.hints.update(keys(palette_of(self), *hints), layout=False)
 
     def action_interrupt(self) -> None:
-        self._return_queued()
+        """Messages that the agent never got go back to the composer."""
+        self.composer.add("\n".join(self._queued))
+        self._queued.clear()
         self.session.interrupt()
         self._show_keys()
 

@@ -5,8 +5,9 @@ from textual.widget import Widget
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.session.events import Metered
+from sentinel_tui.session.purse import WARNING_SHARE
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.status import NEARLY_SPENT, cost_words, spend_colour, spent_share, token_words
+from sentinel_tui.ui.status import cost_words, spend_colour, spent_share, token_words
 from sentinel_tui.ui.turns import history_rows
 
 
@@ -31,7 +32,7 @@ class SideBar(Widget):
         lines = [Text(cost_words(meter), spend_colour(meter, palette))]
         if (share := spent_share(meter)) is not None:
             filled = round(min(share, 1) * self.size.width)
-            colour = spend_colour(meter, palette) if share >= NEARLY_SPENT else palette.primary
+            colour = spend_colour(meter, palette) if share >= WARNING_SHARE else palette.primary
             lines.append(Text.assemble(("━" * filled, colour), ("─" * (self.size.width - filled), palette.border)))
         lines.append(Text(token_words(meter)))
         lines.append(Text(f"{usage.prompt:,} in, {usage.output:,} out", palette.muted))

@@ -4,10 +4,10 @@ from rich.text import Text
 from textual.widget import Widget
 
 from sentinel_tui.session.events import Activity, Metered
+from sentinel_tui.session.purse import WARNING_SHARE, dollars
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.text import count, dollars, line
+from sentinel_tui.ui.text import count, line
 
-NEARLY_SPENT = 0.8
 
 
 def spent_share(meter: Metered) -> float | None:
@@ -20,7 +20,7 @@ def spent_share(meter: Metered) -> float | None:
 
 def spend_colour(meter: Metered, palette: Palette) -> str:
     share = spent_share(meter) or 0
-    return palette.error if share >= 1 else palette.warning if share >= NEARLY_SPENT else palette.foreground
+    return palette.error if share >= 1 else palette.warning if share >= WARNING_SHARE else palette.foreground
 
 
 def cost_words(meter: Metered) -> str:

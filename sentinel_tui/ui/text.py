@@ -1,7 +1,6 @@
 """Outside text, made safe to draw. Widgets are given Text from here, never a str that could be read as markup."""
 
 from collections.abc import Iterable
-from decimal import Decimal
 
 from rich.text import Text
 
@@ -68,13 +67,6 @@ def keys(palette: Palette, *pairs: tuple[str, str]) -> Text:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def dollars(amount: Decimal) -> str:
-    """Cents, or enough places that a small amount does not read as nothing."""
-    if amount >= 1 or amount == round(amount, 2):
-        return f"${amount:,.2f}"
-    return f"${amount:.{max(4, -amount.adjusted())}f}"
 
 
 def changed(changes: Iterable[Change], palette: Palette) -> Text:
