@@ -31,6 +31,10 @@ class Change(Struct, frozen=True):
     status: Literal["added", "changed", "deleted"]
     lines_added: int = 0
     lines_removed: int = 0
+    private: bool = False
+    """Ignored by git or named like a secret: stored, but never shown or counted."""
+    covered: bool = True
+    """False when one side is not stored, such as a file past the size limit."""
 
 
 class Checkpoint(Struct, frozen=True):

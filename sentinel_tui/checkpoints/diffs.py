@@ -1,0 +1,124 @@
+"""Edits as a person reads them: changed files with line counts, and a unified diff."""
+
+import difflib
+import io
+import json
+from collections.abc import Iterable
+
+from sentinel_tui.checkpoints.git import run_git
+from sentinel_tui.checkpoints.records import Change, HistoryError
+from sentinel_tui.checkpoints.store import Store
+from sentinel_tui.checkpoints.trees import Edit, Entry, is_kind
+
+MOST_LINES_IN_PROCESS = 600
+"""difflib is quadratic at worst, so longer comparisons go to git."""
+
+
+def is_binary(data: bytes) -> bool:
+    return b"\0" in data[:8000]
+
+
+def shown(edits: Iterable[Edit]) -> list[Edit]:
+    """Leaves out folders, and the comings and goings of what is ignored and not stored."""
+    return [edit for edit in edits if _is_shown(edit)]
+
+
+def changes(store: Store, edits: Iterable[Edit]) -> tuple[Change, ...]:
+    return tuple(
+        Change(
+            edit.path,
+            "added" if edit.old is None else "deleted" if edit.new is None else "changed",
+            *_count(store, edit),
+            private=edit.private,
+            covered=edit.covered,
+        )
+        for edit in shown(edits)
+    )
+
+
+def render(store: Store, edits: Iterable[Edit]) -> str:
+    return "".join(_header(edit) + _body(store, edit) for edit in shown(edits))
+
+
+def _is_shown(edit: Edit) -> bool:
+    if edit.covered:
+        return not edit.of_folder
+    if edit.old and edit.old.kind != "uncovered" and edit.new:  # what was stored no longer can be
+        return edit.new.why != "ignored" or edit.old.kind != "folder"
+    return not edit.private and not edit.of_folder
+
+
+def _contents(store: Store, edit: Edit) -> tuple[bytes, bytes]:
+    return store.objects.read(edit.old.sha) if edit.old else b"", store.objects.read(edit.new.sha) if edit.new else b""
+
+
+def _count(store: Store, edit: Edit) -> tuple[int, int]:
+    if edit.private or not edit.covered:
+        return 0, 0
+    before, after = _contents(store, edit)
+    if is_binary(before) or is_binary(after):
+        return 0, 0
+    old, new = _without_common_ends(_lines(before), _lines(after))
+    marks = [line[:1] for line in _hunks(store, edit, old, new)]
+    return marks.count(b"+"), marks.count(b"-")
+
+
+def _lines(data: bytes) -> list[bytes]:
+    return io.BytesIO(data).readlines()
+
+
+def _without_common_ends(old: list[bytes], new: list[bytes]) -> tuple[list[bytes], list[bytes]]:
+    start, shortest = 0, min(len(old), len(new))
+    while start < shortest and old[start] == new[start]:
+        start += 1
+    end = 0
+    while end < shortest - start and old[-1 - end] == new[-1 - end]:
+        end += 1
+    return old[start : len(old) - end], new[start : len(new) - end]
+
+
+def _hunks(store: Store, edit: Edit, old: list[bytes], new: list[bytes]) -> list[bytes]:
+    if not (edit.old and edit.new and old and new) or max(len(old), len(new)) <= MOST_LINES_IN_PROCESS:
+        return list(difflib.diff_bytes(difflib.unified_diff, old, new))[2:]
+    result = run_git(store.folder, "diff", "--no-ext-diff", "--text", edit.old.sha.hex(), edit.new.sha.hex())
+    if result.returncode:
+        raise HistoryError(f"git could not compare {edit.path!r}: {result.stderr.decode(errors='replace').strip()}")
+    _, mark, rest = result.stdout.partition(b"\n@@")
+    return _lines(mark[1:] + rest)
+
+
+def _quoted(path: str) -> str:
+    return path if path.isprintable() else json.dumps(path)
+
+
+def _mode(entry: Entry) -> str:
+    return "120000" if entry.kind == "link" else f"{0o100000 | entry.mode:o}"
+
+
+def _header(edit: Edit) -> str:
+    path, old, new = edit
+    header = f"diff --git {_quoted('a/' + path)} {_quoted('b/' + path)}\n"
+    if not edit.covered:
+        return header
+    if old and new:
+        return header + (f"old mode {_mode(old)}\nnew mode {_mode(new)}\n" if _mode(old) != _mode(new) else "")
+    return header + f"{'deleted' if old else 'new'} file mode {_mode(edit.sides[0])}\n"
+
+
+def _body(store: Store, edit: Edit) -> str:
+    if not edit.covered:
+        return f"Not stored: {', '.join(sorted({side.why for side in edit.sides if is_kind(side, 'uncovered')}))}\n"
+    if edit.private:
+        return "Ignored or secret file: contents not shown\n"
+    before, after = _contents(store, edit)
+    if before == after:
+        return ""
+    if is_binary(before) or is_binary(after):
+        return f"Binary file: {len(before):,} bytes, then {len(after):,}\n"
+    old = _quoted("a/" + edit.path) if edit.old else "/dev/null"
+    new = _quoted("b/" + edit.path) if edit.new else "/dev/null"
+    text = b"".join(
+        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+        for line in _hunks(store, edit, _lines(before), _lines(after))
+    )
+    return f"--- {old}\n+++ {new}\n{text.decode(errors='replace')}"

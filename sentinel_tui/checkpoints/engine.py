@@ -1,0 +1,206 @@
+"""Takes checkpoints, and plans and applies undos, on one open store."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sentinel_tui.checkpoints import coverage, diffs
+from sentinel_tui.checkpoints.merge import Merge
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Kind, Note, Plan
+from sentinel_tui.checkpoints.scanner import RULES, Scanner
+from sentinel_tui.checkpoints.store import ID_LENGTH, Commit, Store
+from sentinel_tui.checkpoints.worktree import Worktree
+
+SAVE_CACHE_AFTER = 500
+SHORTEST_ID = 4
+
+
+class Engine:
+    def __init__(self, root: Path, store: Path, exclude: Sequence[Path], progress: Callable[[int], None]) -> None:
+        self._root = root
+        self._store = Store(store)
+        self._worktree = Worktree(root, self._store)
+        self._exclude = exclude
+        self._progress = progress
+
+    def take(self, note: Note, scan: bool) -> Checkpoint | None:
+        with self._writing():
+            commit, is_new = self._take(note, scan)
+        return commit.checkpoint if is_new and commit.listed else None
+
+    def log(self, limit: int | None) -> list[Checkpoint]:
+        self._recover_if_needed()
+        listed = (commit.checkpoint for commit in self._store.newest_first() if commit.listed)
+        return list(islice(listed, limit))[::-1]
+
+    def diff(self, checkpoint_id: str) -> str:
+        self._recover_if_needed()
+        [commit] = self._find([checkpoint_id])
+        if commit.parent is None:
+            return ""
+        return diffs.render(self._store, self._store.trees.compare(self._store.commit(commit.parent).tree, commit.tree))
+
+    def plan_undo(self, ids: Sequence[str], note: Note) -> Plan:
+        if not ids:
+            raise HistoryError("There is nothing to undo.")
+        with self._writing():
+            commits = self._find(ids)
+            now = self._take_persons_edits(note)
+            merge, target = Merge(self._store), now.tree
+            for commit in commits:
+                if commit.parent is None:
+                    raise HistoryError("The first checkpoint is where the history starts, so it cannot be undone.")
+                target = merge.trees(commit.tree, target, self._store.commit(commit.parent).tree)
+            undone = [commit.checkpoint for commit in reversed(commits)]
+            kind, label = _name_undo(undone)
+            note = replace(note, kind=kind, label=label, undoes=tuple(checkpoint.id for checkpoint in undone))
+            lasting = [text for checkpoint in undone for text in checkpoint.note.lasting]
+            return self._plan(note, now, target, merge, lasting)
+
+    def plan_restore(self, checkpoint_id: str, note: Note) -> Plan:
+        with self._writing():
+            [commit] = self._find([checkpoint_id])
+            now = self._take_persons_edits(note)
+            merge = Merge(self._store)
+            target = merge.trees(now.tree, now.tree, commit.tree)
+            lasting: list[str] = []
+            for later in self._store.newest_first():
+                if later.sha == commit.sha:
+                    break
+                lasting[:0] = later.checkpoint.note.lasting
+            note = replace(note, kind="restore", label=f"Restore {commit.checkpoint.id}")
+            return self._plan(note, now, target, merge, lasting)
+
+    def apply(self, plan: Plan) -> Checkpoint:
+        if plan.conflicts:
+            reasons = "; ".join(f"{conflict.path!r}: {conflict.why}" for conflict in plan.conflicts[:5])
+            raise HistoryError(f"Nothing was changed, because of a conflict in {reasons}.")
+        if not plan.changes:
+            raise HistoryError("There is nothing to undo: the files are already as they would be.")
+        with self._writing():
+            now = self._take_persons_edits(plan.note)
+            target = self._target(plan, now)
+            edits = self._store.trees.compare(now.tree, target)
+            for entry in (side for edit in edits if edit.covered and not edit.of_folder for side in edit.sides):
+                self._store.objects.read(entry.sha)  # what goes must be safely stored, as well as what comes
+            commit = self._store.prepare(target, now, plan.note, diffs.changes(self._store, edits))
+            self._worktree.move(now, commit)
+            if any(Path(edit.path).name == RULES for edit in edits):
+                self._cover_anew(plan.note)
+        return commit.checkpoint
+
+    def close(self, *, save: bool) -> None:
+        if "_scanner" in vars(self):
+            if save and self._scanner.cache.unsaved:
+                self._scanner.cache.save()
+            self._scanner.close()
+        self._store.objects.close()
+
+    @cached_property
+    def _scanner(self) -> Scanner:
+        return Scanner(self._root, self._store, self._exclude, self._progress)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        if not self._root.is_dir():
+            raise HistoryError(f"The folder {self._root} does not exist.")
+        with self._store.locked():
+            self._worktree.recover()
+            yield
+
+    def _recover_if_needed(self) -> None:
+        if self._worktree.interrupted:
+            with self._writing():
+                pass
+
+    def _take(self, note: Note, scan: bool) -> tuple[Commit, bool]:
+        head = self._store.head()
+        if head is None:
+            coverage.refuse_if_unbounded(self._root)
+            self._store.objects.start_pack()
+        # With nothing stored, no step has anything to hide: the ignore rules hold as they are.
+        tree = self._scanner.snapshot(head.tree if head else None, note.kind if head else "start", scan)
+        self._store.objects.flush()
+        if self._scanner.cache.unsaved >= SAVE_CACHE_AFTER:
+            self._scanner.cache.save()
+        if head and head.tree == tree:
+            return head, False
+        changes = diffs.changes(self._store, self._store.trees.compare(head.tree, tree)) if head else ()
+        commit = self._store.prepare(tree, head, note, changes)
+        self._store.advance(commit)
+        return commit, True
+
+    def _take_persons_edits(self, note: Note) -> Commit:
+        return self._take(Note("person", "Your edits", session=note.session, turn=note.turn), scan=True)[0]
+
+    def _cover_anew(self, note: Note) -> None:
+        """Stores what restored ignore rules no longer skip. The undo stands even if this fails."""
+        try:
+            self._take_persons_edits(note)
+        except (OSError, HistoryError):
+            with suppress(OSError):
+                self.close(save=False)
+            vars(self).pop("_scanner", None)
+            self._store = Store(self._store.folder)
+            self._worktree = Worktree(self._root, self._store)
+
+    def _find(self, ids: Sequence[str]) -> list[Commit]:
+        """Newest first. An id may be cut short."""
+        found: dict[str, Commit] = {}
+        wanted = {text for text in ids if len(text) >= SHORTEST_ID}
+        for commit in self._store.newest_first():
+            for text in [text for text in wanted if commit.sha.hex().startswith(text.lower())]:
+                if text in found:
+                    raise HistoryError(f"Several checkpoints start with {text!r}. Give more of the id.")
+                found[text] = commit
+                if len(text) >= ID_LENGTH:
+                    wanted.remove(text)
+            if not wanted:
+                break
+        for text in ids:
+            if text not in found:
+                raise HistoryError(f"There is no checkpoint {text!r} in this folder's history.")
+        return list({commit.sha: commit for commit in found.values()}.values())
+
+    def _plan(self, note: Note, now: Commit, target: bytes, merge: Merge, lasting: list[str]) -> Plan:
+        edits = self._store.trees.compare(now.tree, target)
+        return Plan(
+            note=note,
+            base=now.checkpoint.id,
+            changes=diffs.changes(self._store, edits),
+            diff=diffs.render(self._store, edits),
+            conflicts=tuple(merge.conflicts.values()),
+            lasting=tuple(dict.fromkeys([*lasting, *merge.left.values()])),
+            target=target.hex(),
+        )
+
+    def _target(self, plan: Plan, now: Commit) -> bytes:
+        """The plan's tree, unless it is stale. An ignored file that it does not touch, such as a log, may have moved on."""
+        [base] = self._find([plan.base])
+        planned, compare = bytes.fromhex(plan.target), self._store.trees.compare
+        if base.tree == now.tree:
+            return planned
+        target = Merge(self._store).trees(base.tree, now.tree, planned)
+        only_ignored = all(edit.private for edit in diffs.shown(compare(base.tree, now.tree)))
+        if not only_ignored or compare(now.tree, target) != compare(base.tree, planned):
+            raise HistoryError(
+                "Files have changed since this undo was worked out, so nothing was undone. Try it again."
+            )
+        return target
+
+
+def _name_undo(undone: Sequence[Checkpoint]) -> tuple[Kind, str]:
+    notes = [checkpoint.note for checkpoint in undone]
+    if len(notes) == 1:
+        subject = notes[0].label or undone[0].id
+    elif notes[0].turn and len({(note.session, note.turn) for note in notes}) == 1:
+        subject = f"turn {notes[0].turn}"
+    else:
+        subject = f"{len(notes)} checkpoints"
+    if all(note.kind == "undo" for note in notes):
+        return "redo", f"Redo {subject.removeprefix('Undo ')}"
+    return "undo", f"Undo {subject.removeprefix('Redo ')}"

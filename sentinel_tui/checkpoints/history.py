@@ -1,0 +1,91 @@
+"""The shadow history of one working tree. Making one touches no disk and loads nothing: the first call does."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan
+
+if TYPE_CHECKING:
+    from sentinel_tui.checkpoints.engine import Engine
+
+
+class History:
+    """Every call blocks, and raises only HistoryError. Any number of processes may share a store."""
+
+    def __init__(
+        self,
+        root: Path,
+        store: Path,
+        *,
+        exclude: Sequence[Path] = (),
+        progress: Callable[[int], None] = lambda files_read: None,
+    ) -> None:
+        """`exclude` names more that is never stored or undone; `progress` is called after each 1,000 files read."""
+        self._root = root
+        self._store = store
+        self._exclude = exclude
+        self._progress = progress
+        self._engine: Engine | None = None
+        self._lock = threading.Lock()
+
+    def take(self, note: Note, *, scan: bool = False) -> Checkpoint | None:
+        """None when no file changed, except for the very first. With `scan`, no watcher is trusted."""
+        with self._open("take a checkpoint") as engine:
+            return engine.take(note, scan)
+
+    def log(self, limit: int | None = None) -> list[Checkpoint]:
+        """The latest `limit` checkpoints, oldest first."""
+        with self._open("read the history") as engine:
+            return engine.log(limit)
+
+    def diff(self, id: str) -> str:
+        with self._open("read the history") as engine:
+            return engine.diff(id)
+
+    def plan_undo(self, ids: Sequence[str], note: Note) -> Plan:
+        """Checkpoints the person's pending edits, then works out how to take back `ids` and keep the rest."""
+        with self._open("work out the undo") as engine:
+            return engine.plan_undo(ids, note)
+
+    def plan_restore(self, id: str, note: Note) -> Plan:
+        """Like `plan_undo`, but back to the state at `id`."""
+        with self._open("work out the restore") as engine:
+            return engine.plan_restore(id, note)
+
+    def apply(self, plan: Plan) -> Checkpoint:
+        with self._open("undo") as engine:
+            return engine.apply(plan)
+
+    def close(self) -> None:
+        with self._lock:
+            self._drop(save=True)
+
+    @contextmanager
+    def _open(self, action: str) -> Iterator["Engine"]:
+        from sentinel_tui.checkpoints.engine import Engine
+
+        with self._lock:
+            try:
+                if self._engine is None:
+                    self._engine = Engine(self._root.resolve(), self._store.resolve(), self._exclude, self._progress)
+                yield self._engine
+            except BaseException as error:
+                # The watcher's events may be spent and objects half written, so the next call starts from the disk.
+                self._drop(save=False)
+                if isinstance(error, HistoryError) or not isinstance(error, Exception):
+                    raise
+                raise HistoryError(f"Could not {action}: {self._cause(error)}.") from error
+
+    def _cause(self, error: Exception) -> str:
+        if isinstance(error, OSError):
+            return f"{error.strerror or error} ({str(error.filename or self._store)!r})"
+        return f"the history in {self._store} seems damaged ({error}). Move that folder away to start a new one"
+
+    def _drop(self, *, save: bool) -> None:
+        engine, self._engine = self._engine, None
+        if engine:
+            with suppress(OSError):
+                engine.close(save=save)

@@ -1,0 +1,113 @@
+"""Three-way merge of stored trees. It never removes or replaces what is not stored."""
+
+import tempfile
+from pathlib import Path
+
+from sentinel_tui.checkpoints import coverage
+from sentinel_tui.checkpoints.diffs import is_binary
+from sentinel_tui.checkpoints.git import run_git
+from sentinel_tui.checkpoints.records import Conflict, HistoryError
+from sentinel_tui.checkpoints.store import Store
+from sentinel_tui.checkpoints.trees import Entry, Tree, is_kind, join, same
+
+
+class Merge:
+    """Carries the difference from `base` to `wanted` over to `now`, collecting what stands in the way."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._trees = store.trees
+        self.conflicts: dict[str, Conflict] = {}
+        self.left: dict[str, str] = {}
+        """A sentence for each path that has to stay as it is, and need not stop the rest."""
+
+    def trees(self, base: bytes, now: bytes, wanted: bytes) -> bytes:
+        read = self._trees.read
+        sha = self._trees.write(self._children("", read(base), read(now), read(wanted)))
+        self._store.objects.flush()
+        return sha
+
+    def _children(self, folder: str, base: Tree, now: Tree, wanted: Tree) -> Tree:
+        merged = dict(now)
+        for name in sorted({name for name, _ in base.items() ^ wanted.items()}):
+            entry = self._entry(join(folder, name), base.get(name), now.get(name), wanted.get(name))
+            if entry:
+                merged[name] = entry
+            else:
+                merged.pop(name, None)
+        return merged
+
+    def _entry(self, path: str, base: Entry | None, now: Entry | None, wanted: Entry | None) -> Entry | None:
+        if same(base, wanted) or same(now, wanted):
+            return now
+        if any(is_kind(entry, "uncovered") for entry in (base, now, wanted)):
+            return self._uncovered(path, base, now, wanted)
+        leaf = self._leaf(path, *(None if is_kind(entry, "folder") else entry for entry in (base, now, wanted)))
+        children = self._children(path, *map(self._trees.children, (base, now, wanted)))
+        if leaf and children:
+            return self._conflict(path, now, "it would have to be both a file and a folder")
+        if leaf:
+            return leaf
+        was, current, goal = (entry if is_kind(entry, "folder") else None for entry in (base, now, wanted))
+        folder = goal if (was and was.mode) == (current and current.mode) else current
+        if children:
+            folder = folder or current or goal
+        return folder._replace(sha=self._trees.write(children)) if folder else None
+
+    def _uncovered(self, path: str, base: Entry | None, now: Entry | None, wanted: Entry | None) -> Entry | None:
+        if is_kind(wanted, "uncovered"):
+            only_coverage_changed = base is not None and wanted is not None and wanted.why == "ignored"
+            if not only_coverage_changed:
+                self._leave(path, "was never stored, so it cannot be brought back")
+            return now
+        if wanted is None:
+            if now:
+                self._leave(path, "is not stored in full, so it stays")
+            return now
+        if now is None and is_kind(base, "uncovered"):
+            return wanted
+        return self._conflict(path, now, "what it holds is not stored (too large, ignored or unreadable)")
+
+    def _leaf(self, path: str, base: Entry | None, now: Entry | None, wanted: Entry | None) -> Entry | None:
+        if same(base, wanted) or same(now, wanted):
+            return now
+        if same(base, now):
+            return wanted._replace(private=True) if wanted and now and now.private else wanted
+        if not (base and now and wanted):
+            why = "it was deleted later" if not now else "it was changed later" if base else "it was made again later"
+            return self._conflict(path, now, why)
+        if not base.kind == now.kind == wanted.kind == "file":
+            return self._conflict(path, now, "it was changed later")
+        sha = self._contents(base.sha, now.sha, wanted.sha)
+        if sha is None:
+            return self._conflict(path, now, "the same part of it was changed later")
+        mode = wanted.mode if now.mode == base.mode else now.mode
+        return Entry("file", sha, mode, now.private or wanted.private)
+
+    def _contents(self, base: bytes, now: bytes, wanted: bytes) -> bytes | None:
+        if wanted in (base, now):
+            return now
+        if base == now:
+            return wanted
+        versions = {name: self._store.objects.read(sha) for name, sha in (("now", now), ("base", base), ("to", wanted))}
+        if any(map(is_binary, versions.values())):
+            return None
+        with tempfile.TemporaryDirectory(prefix="merge-", dir=self._store.folder) as scratch:
+            for name, data in versions.items():
+                Path(scratch, name).write_bytes(data)
+            result = run_git(self._store.folder, "merge-file", "-p", *(f"{scratch}/{name}" for name in versions))
+        if not 0 <= result.returncode <= 127:  # up to there it counts conflicts
+            raise HistoryError(f"git could not merge: {result.stderr.decode(errors='replace').strip()}")
+        return None if result.returncode else self._store.objects.add(b"blob", result.stdout)
+
+    def _conflict(self, path: str, now: Entry | None, why: str) -> Entry | None:
+        # Logs and coverage data change at every run of the tests, and would block nearly every undo.
+        if now and now.kind == "file" and now.private and not coverage.named_like_a_secret(path.rpartition("/")[2]):
+            self._leave(path, "is ignored and was changed later, so it stays")
+        else:
+            self.conflicts.setdefault(path, Conflict(path, why))
+        return now
+
+    def _leave(self, path: str, why: str) -> None:
+        if path.rpartition("/")[2] not in coverage.CACHES:
+            self.left.setdefault(path, f"{path if path.isprintable() else ascii(path)} {why}")

@@ -1,0 +1,158 @@
+"""Git objects on disk: a few are written loose, many as one pack, and each is checked when read."""
+
+import hashlib
+import io
+import os
+import struct
+import zlib
+from pathlib import Path
+
+from gitdb import IStream, LooseObjectDB, PackedDB  # type: ignore[import-untyped]
+from gitdb.fun import create_pack_object_header, type_to_type_id_map  # type: ignore[import-untyped]
+from gitdb.pack import IndexWriter  # type: ignore[import-untyped]
+
+from sentinel_tui.checkpoints.durable import sync, write_atomically
+from sentinel_tui.checkpoints.records import HistoryError
+
+MOST_LOOSE_OBJECTS = 100
+MOST_LOOSE_BYTES = 8 << 20
+
+
+def object_id(kind: bytes, data: bytes) -> bytes:
+    return hashlib.sha1(b"%s %d\0%s" % (kind, len(data), data), usedforsecurity=False).digest()
+
+
+class Objects:
+    """What `add` takes can be read, and survives a power cut, once `flush` returns. Writers hold the store's lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._loose = LooseObjectDB(str(folder))
+        self._packed = PackedDB(str(folder / "pack"))
+        self._waiting: dict[bytes, tuple[bytes, bytes]] = {}
+        self._waiting_bytes = 0
+        self._pack: _PackWriter | None = None
+
+    def read(self, sha: bytes) -> bytes:
+        data = self._find(sha)
+        if data is None:
+            self._packed.update_cache(force=True)
+            data = self._find(sha)
+        if data is None:
+            raise HistoryError(
+                f"The history in {self._folder.parent} is damaged: object {sha.hex()[:12]} is missing or corrupt. "
+                "Your files were not changed. Move that folder away to start a new history."
+            )
+        return data
+
+    def add(self, kind: bytes, data: bytes) -> bytes:
+        sha = object_id(kind, data)
+        if sha in self._waiting or (self._pack and sha in self._pack.held) or self._find(sha) is not None:
+            return sha
+        if self._pack:
+            self._pack.add(sha, kind, data)
+            return sha
+        self._waiting[sha] = (kind, data)
+        self._waiting_bytes += len(data)
+        if len(self._waiting) > MOST_LOOSE_OBJECTS or self._waiting_bytes > MOST_LOOSE_BYTES:
+            self.start_pack()
+        return sha
+
+    def start_pack(self) -> None:
+        """Sends everything up to the next flush into one pack."""
+        self._pack = _PackWriter(self._folder / "pack")
+        for sha, (kind, data) in self._take_waiting().items():
+            self._pack.add(sha, kind, data)
+
+    def flush(self) -> None:
+        if self._pack:
+            self._pack.finish()
+            self._pack = None
+            self._packed.update_cache(force=True)
+        written = []
+        for sha, (kind, data) in self._take_waiting().items():
+            path = self._loose_path(sha)
+            if os.path.exists(path):  # a damaged copy, which gitdb would keep
+                os.unlink(path)
+            try:
+                self._loose.store(IStream(kind, len(data), io.BytesIO(data)))
+            except ValueError as error:  # how gitdb reports a short write
+                raise OSError("the disk is full") from error
+            written.append(path)
+        for path in written:
+            sync(path)
+
+    def close(self) -> None:
+        if self._pack:
+            self._pack.discard()
+        for entity in self._packed._entities:
+            entity[1].close()
+
+    def _take_waiting(self) -> dict[bytes, tuple[bytes, bytes]]:
+        waiting, self._waiting, self._waiting_bytes = self._waiting, {}, 0
+        return waiting
+
+    def _loose_path(self, sha: bytes) -> str:
+        name = sha.hex()
+        return f"{self._folder}/{name[:2]}/{name[2:]}"
+
+    def _find(self, sha: bytes) -> bytes | None:
+        try:
+            with open(self._loose_path(sha), "rb") as file:
+                header, _, data = zlib.decompress(file.read()).partition(b"\0")
+            if object_id(header.partition(b" ")[0], data) == sha:
+                return data
+        except (FileNotFoundError, zlib.error):
+            pass
+        for entity in self._packed.entities():
+            try:
+                stream = entity.stream(sha)
+                data = bytes(stream.read())
+            except Exception:  # gitdb has no one error for an absent or damaged object
+                continue
+            if object_id(stream.type, data) == sha:
+                return data
+        return None
+
+
+class _PackWriter:
+    """Streams objects to disk. gitdb's own writer wants their number first, which a scan learns last."""
+
+    def __init__(self, folder: Path) -> None:
+        self.held: set[bytes] = set()
+        self._path = folder / "tmp_pack"
+        self._file = open(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600), "r+b")  # noqa: SIM115
+        self._index = IndexWriter()
+        self._offset = self._file.write(self._header())
+
+    def add(self, sha: bytes, kind: bytes, data: bytes) -> None:
+        record = bytes(create_pack_object_header(type_to_type_id_map[kind], len(data))) + zlib.compress(data, 1)
+        self._index.append(sha, zlib.crc32(record), self._offset)
+        self._offset += self._file.write(record)
+        self.held.add(sha)
+
+    def finish(self) -> None:
+        if not self.held:
+            self.discard()
+            return
+        with self._file as file:
+            file.seek(0)
+            file.write(self._header())
+            file.seek(0)
+            checksum = hashlib.file_digest(file, "sha1").digest()
+            file.write(checksum)
+        sync(self._path)
+        index = io.BytesIO()
+        self._index.write(checksum, index.write)
+        # The index goes first: readers find a pack by its .pack file.
+        final = self._path.with_name(f"pack-{checksum.hex()}.pack")
+        write_atomically(final.with_suffix(".idx"), index.getvalue())
+        self._path.replace(final)
+        sync(final.parent)
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)
+        self._file.raw.close()
+
+    def _header(self) -> bytes:
+        return struct.pack(">4sII", b"PACK", 2, len(self.held))

@@ -1,0 +1,219 @@
+"""Turns the working tree into a stored tree, looking only where something may have changed."""
+
+import errno
+import os
+import stat
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Optional
+
+from pathspec import GitIgnoreSpec
+
+from sentinel_tui.checkpoints import coverage
+from sentinel_tui.checkpoints.coverage import Repository, Scope
+from sentinel_tui.checkpoints.objects import object_id
+from sentinel_tui.checkpoints.records import Kind
+from sentinel_tui.checkpoints.stat_cache import StatCache
+from sentinel_tui.checkpoints.store import Store
+from sentinel_tui.checkpoints.trees import Entry, Tree, is_kind, join, same
+from sentinel_tui.checkpoints.watcher import Watcher
+
+Dirty = Optional[dict[str, "Dirty"]]  # noqa: UP045
+"""The names to look at in a folder, and under each; None is everything."""
+
+DEEPEST = 150
+RULES = ".gitignore"
+_IGNORED = Entry("uncovered", private=True, why="ignored")
+_UNREADABLE = Entry("uncovered", why="unreadable")
+
+
+class _Moved(FileNotFoundError):
+    """The path stopped being what it was a moment ago."""
+
+
+class Scanner:
+    def __init__(self, root: Path, store: Store, exclude: Sequence[Path], progress: Callable[[int], None]) -> None:
+        self._root = root
+        self._trees = store.trees
+        self._excluded = {os.path.relpath(path.resolve(), root) for path in (store.folder, *exclude)}
+        self._progress = progress
+        self._watcher = Watcher(root)
+        self.cache = StatCache(store.folder / "stat-cache")
+        self._repositories: dict[str, Repository] = {}
+        self._rules: dict[bytes, GitIgnoreSpec] = {}
+        self._linked: set[str] = set()
+        self._touched: set[str] = set()
+        self._kind: Kind = "start"
+        self._files_read = 0
+
+    def snapshot(self, previous: bytes | None, kind: Kind, scan: bool) -> bytes:
+        """The tree as it is now. `previous` is the last one stored, by any process."""
+        touched = self._watcher.drain()
+        tracked = [path for repository in self._repositories.values() for path in repository.refresh()]
+        self._kind, self._touched, self._files_read = kind, touched or set(), 0
+        if touched is not None and previous and not scan and kind != "start":
+            # A write through one name of a hard link raises no event for the others.
+            linked = set(self._linked)
+            tree = self._folder("", previous, Scope(), _nest([*touched, *tracked, *linked]))
+            if self._linked <= linked:
+                return tree
+        self._linked.clear()
+        tree = self._folder("", previous, Scope(), None)
+        self.cache.forget_unconfirmed()
+        return tree
+
+    def close(self) -> None:
+        self._watcher.close()
+
+    def _folder(self, folder: str, previous: bytes | None, scope: Scope, dirty: Dirty) -> bytes:
+        old = self._trees.read(previous) if previous else {}
+        if dirty is None or previous is None or RULES in dirty or ".git" in dirty:
+            self._watcher.watch(folder)
+            dirty, tree = dict.fromkeys(os.listdir(f"{self._root}/{folder}")), {}
+        else:
+            tree = dict(old)
+        if ".git" in dirty or ".git" in tree:
+            scope = self._enter_repository(folder, scope)
+        if RULES in dirty:
+            self._update(tree, folder, RULES, old, scope, None)
+        scope = self._add_rules(folder, scope, old.get(RULES), tree.get(RULES))
+        for name, below in dirty.items():
+            if name != RULES:
+                self._update(tree, folder, name, old, scope, below)
+        return previous if previous and tree == old else self._trees.write(tree)
+
+    def _enter_repository(self, folder: str, scope: Scope) -> Scope:
+        if folder not in self._repositories:
+            self._repositories[folder] = Repository(self._root, folder)
+            self._repositories[folder].refresh()
+        repository = self._repositories[folder]
+        rules = tuple((repository.prefix, rules) for rules in repository.excludes if len(rules))
+        return Scope(repository, rules, rules_changed=scope.rules_changed)
+
+    def _add_rules(self, folder: str, scope: Scope, old: Entry | None, new: Entry | None) -> Scope:
+        if not same(old, new):
+            scope = scope._replace(rules_changed=True)
+        if new is None or new.kind != "file":
+            return scope
+        if new.sha not in self._rules:
+            self._rules[new.sha] = coverage.read_rules(self._root / folder / RULES)
+        return scope._replace(rules=(*scope.rules, (join(folder, ""), self._rules[new.sha])))
+
+    def _update(self, tree: dict[str, Entry], folder: str, name: str, old: Tree, scope: Scope, dirty: Dirty) -> None:
+        path = join(folder, name)
+        for _ in range(3):
+            try:
+                tree[name] = self._entry(path, name, old.get(name), scope, dirty)
+                return
+            except (FileNotFoundError, NotADirectoryError):
+                if not os.path.lexists(f"{self._root}/{path}"):
+                    tree.pop(name, None)
+                    return
+            except OSError as error:
+                # A fault of the store, or a passing one, must not pass for a file that cannot be covered.
+                if error.errno not in (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG):
+                    raise
+                if error.filename != f"{self._root}/{path}":
+                    raise
+                break
+        tree[name] = _UNREADABLE
+
+    def _entry(self, path: str, name: str, old: Entry | None, scope: Scope, dirty: Dirty) -> Entry:
+        status = os.lstat(f"{self._root}/{path}")
+        if name == ".git":
+            return Entry("uncovered", private=True, why="git")
+        # Whatever is covered stays so until the next start, so that new ignore rules can hide no change.
+        held = old is not None and old.kind != "uncovered" and self._kind != "start"
+        if path in self._excluded or (scope.tracked_only and not held and not scope.tracks(path)):
+            return _IGNORED
+        if stat.S_ISDIR(status.st_mode):
+            return self._subfolder(path, name, status, old, scope, dirty, held)
+        if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+            return Entry("uncovered", private=True, why="special")
+        if status.st_nlink > 1:
+            self._linked.add(path)
+        unchanged = old and path not in self._touched and self.cache.holds(status, old.sha)
+        if old and unchanged and not scope.rules_changed and not old.private:
+            return old
+        return self._file(path, name, status, old, scope, bool(unchanged))
+
+    def _subfolder(
+        self, path: str, name: str, status: os.stat_result, old: Entry | None, scope: Scope, dirty: Dirty, held: bool
+    ) -> Entry:
+        if path.count("/") >= DEEPEST:
+            return _UNREADABLE
+        if not scope.tracked_only and self._skips(path, name, old, scope, held):
+            if not scope.tracks(path):
+                return _IGNORED
+            scope = scope._replace(tracked_only=True)
+        previous = old.sha if old and old.kind == "folder" else None
+        if old and old.private != scope.tracked_only:
+            dirty = None
+        sha = self._folder(path, previous, scope, dirty)
+        return Entry("folder", sha, stat.S_IMODE(status.st_mode), private=scope.tracked_only)
+
+    def _skips(self, path: str, name: str, old: Entry | None, scope: Scope, held: bool) -> bool:
+        if scope.skips_by_name(name):
+            return True
+        hidden_by_this_step = old is None and scope.rules_changed and self._kind == "step"
+        generated = name in coverage.DEPENDENCIES or name in coverage.BUILDS
+        held_whole = held and old is not None and old.kind == "folder" and not old.private
+        return (generated or not (held_whole or hidden_by_this_step)) and scope.ignores(path + "/")
+
+    def _file(
+        self, path: str, name: str, status: os.stat_result, old: Entry | None, scope: Scope, unchanged: bool
+    ) -> Entry:
+        tracked = scope.tracks(path)
+        ignored = not tracked and scope.ignores(path)
+        was_private = old is not None and old.private and self._kind != "start"
+        private = ignored or (not tracked and (was_private or coverage.named_like_a_secret(name)))
+        was_shown = is_kind(old, "file") and not was_private and self._kind != "start"
+        limit = coverage.LARGEST_IGNORED_FILE if ignored and not was_shown else coverage.LARGEST_FILE
+        if status.st_size > limit:
+            stamp = b"" if ignored else b"%d %d" % (status.st_size, status.st_mtime_ns)
+            return Entry("uncovered", stamp, private=private, why="large")
+        if old and unchanged:
+            return old._replace(private=private)
+        read_at = time.time_ns()
+        entry, data = read_entry(f"{self._root}/{path}", status)
+        if old is None or old.sha != entry.sha:
+            self._trees.objects.add(b"blob", data)
+        self.cache.remember(status, entry.sha, read_at)
+        self._files_read += 1
+        if self._files_read % 1000 == 0:
+            self._progress(self._files_read)
+        return entry._replace(private=True) if private else entry
+
+
+def read_entry(path: str, status: os.stat_result, folder: int | None = None) -> tuple[Entry, bytes]:
+    """A file's or a link's bytes, following no link and waiting on no pipe."""
+    try:
+        if stat.S_ISLNK(status.st_mode):
+            data = os.fsencode(os.readlink(path, dir_fd=folder))
+            return Entry("link", object_id(b"blob", data)), data
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    except OSError as error:
+        if error.errno in (errno.ELOOP, errno.EINVAL):
+            raise _Moved from error
+        raise
+    try:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            raise _Moved
+        with open(descriptor, "rb", buffering=0, closefd=False) as file:
+            data = file.readall()
+    finally:
+        os.close(descriptor)
+    return Entry("file", object_id(b"blob", data), stat.S_IMODE(status.st_mode)), data
+
+
+def _nest(paths: Iterable[str]) -> Dirty:
+    top: dict[str, Dirty] = {}
+    for path in paths:
+        *folders, name = path.split("/")
+        level: Dirty = top
+        for folder in folders:
+            level = level.setdefault(folder, {}) if level is not None else None
+        if level is not None:
+            level[name] = None
+    return top

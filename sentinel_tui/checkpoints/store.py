@@ -1,0 +1,134 @@
+"""The bare repository that holds a history: its format, its lock and its one chain of commits."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from sentinel_tui.checkpoints.durable import sync, write_atomically
+from sentinel_tui.checkpoints.objects import Objects
+from sentinel_tui.checkpoints.records import Change, Checkpoint, HistoryError, Note
+from sentinel_tui.checkpoints.trees import Trees
+
+FORMAT = 1
+ID_LENGTH = 12
+LOCK_WAIT_SECONDS = 300.0
+_CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n[gc]\n\tauto = 0\n"
+
+
+class Commit(NamedTuple):
+    sha: bytes
+    tree: bytes
+    parent: bytes | None
+    checkpoint: Checkpoint
+
+    @property
+    def listed(self) -> bool:
+        """A commit that changes only folders, or what is covered, keeps the next diff true and is no checkpoint."""
+        return self.parent is None or bool(self.checkpoint.changes)
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.objects = Objects(folder / "objects")
+        self.trees = Trees(self.objects)
+        self._ref = folder / "refs/heads/main"
+        self._commits: dict[bytes, Commit] = {}
+
+    def exists(self) -> bool:
+        try:
+            text = (self.folder / "format").read_bytes().strip()
+        except FileNotFoundError:
+            return False
+        if not text.isdigit():
+            raise HistoryError(f"The history in {self.folder} is damaged: its format file holds no number.")
+        if int(text) > FORMAT:
+            raise HistoryError(
+                f"The history in {self.folder} has format {int(text)}, from a newer Sentinel; "
+                f"this one reads format {FORMAT}. Upgrade Sentinel."
+            )
+        return True
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Makes the store if need be, and keeps other writers out. The lock ends with its process."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            self._wait_for(descriptor)
+            if not self.exists():
+                self._create()
+            self.trees.trim()
+            yield
+        finally:
+            os.close(descriptor)
+
+    def head(self) -> Commit | None:
+        try:
+            text = self._ref.read_text("ascii")
+        except FileNotFoundError:
+            return None
+        return self._load(bytes.fromhex(text))
+
+    def commit(self, sha: bytes) -> Commit:
+        return self._commits.get(sha) or self._load(sha)
+
+    def newest_first(self) -> Iterator[Commit]:
+        commit = self.head() if self.exists() else None
+        while commit:
+            yield commit
+            commit = self.commit(commit.parent) if commit.parent else None
+
+    def prepare(self, tree: bytes, parent: Commit | None, note: Note, changes: tuple[Change, ...]) -> Commit:
+        """Writes a commit that is no part of the history until `advance`."""
+        at = time.time()
+        signature = f"Sentinel <sentinel@localhost> {int(at)} +0000"
+        # The standard library's JSON, since it can escape a name that is not UTF-8.
+        record = json.dumps({"at": at, "note": _plain(note), "changes": [_plain(change) for change in changes]})
+        lines = [f"tree {tree.hex()}", *([f"parent {parent.sha.hex()}"] if parent else [])]
+        lines += [f"author {signature}", f"committer {signature}", "", note.kind, "", record, ""]
+        sha = self.objects.add(b"commit", "\n".join(lines).encode())
+        self.objects.flush()
+        return Commit(sha, tree, parent.sha if parent else None, Checkpoint(sha.hex()[:ID_LENGTH], at, note, changes))
+
+    def advance(self, commit: Commit) -> None:
+        write_atomically(self._ref, f"{commit.sha.hex()}\n".encode())
+
+    def sync_head(self) -> None:
+        sync(self._ref.parent)
+
+    def _load(self, sha: bytes) -> Commit:
+        header, _, record = self.objects.read(sha).decode().split("\n\n")
+        fields = dict(line.split(" ", 1) for line in header.splitlines())
+        checkpoint = msgspec.convert({**json.loads(record), "id": sha.hex()[:ID_LENGTH]}, Checkpoint)
+        parent = bytes.fromhex(fields["parent"]) if "parent" in fields else None
+        self._commits[sha] = Commit(sha, bytes.fromhex(fields["tree"]), parent, checkpoint)
+        return self._commits[sha]
+
+    def _create(self) -> None:
+        self.folder.chmod(0o700)
+        for name in ("objects", "objects/pack", "refs", "refs/heads"):
+            (self.folder / name).mkdir(mode=0o700, exist_ok=True)
+        write_atomically(self.folder / "HEAD", b"ref: refs/heads/main\n")
+        write_atomically(self.folder / "config", _CONFIG)
+        write_atomically(self.folder / "format", b"%d\n" % FORMAT)
+
+    def _wait_for(self, descriptor: int) -> None:
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.005)
+        raise HistoryError(f"Another Sentinel has kept the history in {self.folder} busy for too long. Try again.")
+
+
+def _plain(record: Note | Change) -> dict[str, object]:
+    return {name: value for name, value in msgspec.structs.asdict(record).items() if value or name == "covered"}

@@ -1,0 +1,168 @@
+"""Folders as git trees. What git cannot say about a folder's entries is in one JSON blob beside them."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from sentinel_tui.checkpoints.objects import Objects
+
+EXTRAS = b".sentinel-extras"
+"""The blob's name. A real name that starts the same way is stored with one more `_`."""
+MOST_CACHED_ENTRIES = 500_000
+EntryKind = Literal["file", "link", "folder", "uncovered"]
+
+
+class Entry(NamedTuple):
+    kind: EntryKind
+    sha: bytes = b""
+    """For an uncovered file, a fingerprint of its size and time, or nothing."""
+    mode: int = 0
+    private: bool = False
+    """A file whose contents are never shown, or a folder of which only the tracked files are covered."""
+    why: str = ""
+    """Why it is uncovered: `ignored`, `git`, `large`, `special` or `unreadable`."""
+
+
+Tree = Mapping[str, Entry]
+
+
+class Edit(NamedTuple):
+    """One path's difference. A folder is never paired with a file or link: that is a removal and an addition."""
+
+    path: str
+    old: Entry | None
+    new: Entry | None
+
+    @property
+    def sides(self) -> list[Entry]:
+        return [entry for entry in (self.old, self.new) if entry]
+
+    @property
+    def private(self) -> bool:
+        return any(entry.private for entry in self.sides)
+
+    @property
+    def covered(self) -> bool:
+        return all(entry.kind != "uncovered" for entry in self.sides)
+
+    @property
+    def of_folder(self) -> bool:
+        return any(entry.kind == "folder" for entry in self.sides)
+
+
+_PLAIN: dict[bytes, tuple[EntryKind, int]] = {
+    b"100644": ("file", 0o644),
+    b"100755": ("file", 0o755),
+    b"120000": ("link", 0),
+    b"40000": ("folder", 0o755),
+}
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def is_kind(entry: Entry | None, kind: str) -> bool:
+    return entry is not None and entry.kind == kind
+
+
+def same(one: Entry | None, other: Entry | None) -> bool:
+    """Whether the two would look alike on disk."""
+    return (one and one[:3]) == (other and other[:3])
+
+
+class Trees:
+    def __init__(self, objects: Objects) -> None:
+        self.objects = objects
+        self._cache: dict[bytes, Tree] = {}
+        self._cached_entries = 0
+
+    def read(self, sha: bytes) -> Tree:
+        tree = self._cache.get(sha)
+        return self._remember(sha, self._parse(self.objects.read(sha))) if tree is None else tree
+
+    def children(self, entry: Entry | None) -> Tree:
+        return self.read(entry.sha) if entry and entry.kind == "folder" else {}
+
+    def write(self, tree: Tree) -> bytes:
+        rows, extras = [], {}
+        for name, entry in tree.items():
+            raw = os.fsencode(name)
+            git_mode = _git_mode(entry)
+            if extra := _extra(entry, git_mode):
+                extras[raw.decode("latin-1")] = extra
+            if git_mode:
+                stored = raw + b"_" if raw.startswith(EXTRAS) else raw
+                rows.append((stored + b"/" if entry.kind == "folder" else stored, git_mode, stored, entry.sha))
+        if extras:
+            blob = self.objects.add(b"blob", json.dumps(extras, sort_keys=True).encode())
+            rows.append((EXTRAS, b"100644", EXTRAS, blob))
+        sha = self.objects.add(b"tree", b"".join([b"%s %s\0%s" % row[1:] for row in sorted(rows)]))
+        self._remember(sha, tree)
+        return sha
+
+    def compare(self, old: bytes, new: bytes) -> list[Edit]:
+        """In path order, a folder before what it holds."""
+        return list(self._compare("", self.read(old), self.read(new)))
+
+    def trim(self) -> None:
+        if self._cached_entries > MOST_CACHED_ENTRIES:
+            self._cache, self._cached_entries = {}, 0
+
+    def _compare(self, folder: str, olds: Tree, news: Tree) -> Iterator[Edit]:
+        for name in sorted({name for name, _ in olds.items() ^ news.items()}):
+            path, old, new = join(folder, name), olds.get(name), news.get(name)
+            if same(old, new):
+                continue
+            if is_kind(old, "uncovered") or is_kind(new, "uncovered"):
+                yield Edit(path, old, new)
+                continue
+            if old and new and (old.kind == "folder") != (new.kind == "folder"):
+                yield Edit(path, old, None)
+                yield Edit(path, None, new)
+            elif not (old and new and old.kind == "folder" and old.mode == new.mode):
+                yield Edit(path, old, new)
+            yield from self._compare(path, self.children(old), self.children(new))
+
+    def _remember(self, sha: bytes, tree: Tree) -> Tree:
+        self._cache[sha] = tree
+        self._cached_entries += len(tree)
+        return tree
+
+    def _parse(self, data: bytes) -> Tree:
+        tree: dict[str, Entry] = {}
+        extras: dict[str, dict[str, Any]] = {}
+        start = 0
+        while start < len(data):
+            end = data.index(b"\0", start)
+            git_mode, _, raw = data[start:end].partition(b" ")
+            start = end + 21
+            sha = data[end + 1 : start]
+            if raw == EXTRAS:
+                extras = json.loads(self.objects.read(sha))
+            else:
+                kind, mode = _PLAIN[git_mode]
+                tree[os.fsdecode(raw[:-1] if raw.startswith(EXTRAS) else raw)] = Entry(kind, sha, mode)
+        for key, extra in extras.items():
+            name = os.fsdecode(key.encode("latin-1"))
+            entry = tree.get(name) or Entry("uncovered", bytes.fromhex(extra.get("stamp", "")), why=extra["uncovered"])
+            tree[name] = entry._replace(mode=extra.get("mode", entry.mode), private=extra.get("private", False))
+        return tree
+
+
+def _git_mode(entry: Entry) -> bytes:
+    if entry.kind == "file":
+        return b"100755" if entry.mode & 0o100 else b"100644"
+    return {"link": b"120000", "folder": b"40000", "uncovered": b""}[entry.kind]
+
+
+def _extra(entry: Entry, git_mode: bytes) -> dict[str, object]:
+    extra: dict[str, object] = {"private": True} if entry.private else {}
+    if not git_mode:
+        extra["uncovered"] = entry.why
+        if entry.sha:
+            extra["stamp"] = entry.sha.hex()
+    elif entry.mode != _PLAIN[git_mode][1]:
+        extra["mode"] = entry.mode
+    return extra

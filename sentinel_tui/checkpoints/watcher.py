@@ -1,0 +1,58 @@
+"""Which paths may have changed. The kernel queues each event before the write returns, so no thread or wait is needed."""
+
+import errno
+import sys
+from pathlib import Path
+
+from sentinel_tui.checkpoints.trees import join
+
+if sys.platform == "linux":
+    from inotify_simple import INotify, flags  # type: ignore[import-untyped]
+
+    _CHANGES = flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE | flags.CREATE | flags.DELETE
+    _MASK = _CHANGES | flags.MOVED_FROM | flags.MOVED_TO | flags.ONLYDIR | flags.DONT_FOLLOW | flags.EXCL_UNLINK
+
+
+class Watcher:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._folders: dict[int, str] = {}
+        self._root_identity: tuple[int, int] | None = None
+        try:
+            self._inotify = INotify(nonblocking=True) if sys.platform == "linux" else None
+        except OSError:
+            self._inotify = None
+
+    def watch(self, folder: str) -> None:
+        """Call it before listing the folder, so that nothing falls between the two."""
+        if self._inotify is None:
+            return
+        try:
+            self._folders[self._inotify.add_watch(f"{self._root}/{folder}", _MASK)] = folder
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EACCES):  # those, the parent's watch reports
+                self.close()
+
+    def drain(self) -> set[str] | None:
+        """The paths touched since the last call, or None when only a scan can tell."""
+        if self._inotify is None:
+            return None
+        status = self._root.stat()
+        identity = (status.st_dev, status.st_ino)
+        complete = identity == self._root_identity
+        self._root_identity = identity
+        paths = set()
+        for event in self._inotify.read(timeout=0):
+            folder = self._folders.get(event.wd)
+            if event.mask & (flags.Q_OVERFLOW | flags.UNMOUNT):
+                complete = False
+            elif event.mask & flags.IGNORED:
+                complete &= self._folders.pop(event.wd, None) != ""
+            elif folder is not None and event.name:
+                paths.add(join(folder, event.name))
+        return paths if complete else None
+
+    def close(self) -> None:
+        if self._inotify is not None:
+            self._inotify.close()
+            self._inotify = None

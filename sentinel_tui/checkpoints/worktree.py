@@ -1,0 +1,201 @@
+"""Writes edits into the working tree: never through a link, and never over bytes that it did not expect."""
+
+import errno
+import json
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from sentinel_tui.checkpoints import coverage
+from sentinel_tui.checkpoints.durable import sync, write_atomically
+from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.checkpoints.scanner import read_entry
+from sentinel_tui.checkpoints.store import Commit, Store
+from sentinel_tui.checkpoints.trees import Edit, Entry, same
+
+_IN_THE_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR)
+
+
+class Worktree:
+    """Moves the files from one commit to the next, wholly or not at all. The caller holds the store's lock."""
+
+    def __init__(self, root: Path, store: Store) -> None:
+        self._root = root
+        self._store = store
+        self._intent = store.folder / "applying"
+
+    @property
+    def interrupted(self) -> bool:
+        return self._intent.exists()
+
+    def move(self, old: Commit, new: Commit) -> None:
+        self._store.sync_head()
+        write_atomically(self._intent, json.dumps({"from": old.sha.hex(), "to": new.sha.hex()}).encode())
+        sync(self._store.folder)
+        try:
+            self._writer(old, new).write(strict=True)
+            self._store.advance(new)
+        except BaseException:
+            self.recover()
+            raise
+        self._store.sync_head()
+        self._intent.unlink()
+
+    def recover(self) -> None:
+        """Rolls back a move that did not finish. A file that the person has changed since stays as it is."""
+        if not self.interrupted:
+            return
+        intent = json.loads(self._intent.read_bytes())
+        old, new = (self._store.commit(bytes.fromhex(intent[side])) for side in ("from", "to"))
+        head = self._store.head()
+        try:
+            if head and head.sha == old.sha:
+                self._writer(old, new).remove_drafts()
+                backwards = self._writer(new, old)
+                backwards.remove_drafts()
+                backwards.write(strict=False)
+        except OSError as error:
+            raise HistoryError(
+                f"An undo stopped half-way and cannot be rolled back yet: {error.strerror}. "
+                "Nothing is lost. Fix that, and Sentinel rolls it back the next time it uses the history."
+            ) from error
+        self._intent.unlink()
+
+    def _writer(self, old: Commit, new: Commit) -> "_Writer":
+        edits = [edit for edit in self._store.trees.compare(old.tree, new.tree) if edit.covered]
+        return _Writer(self._root, self._store, edits, new.sha.hex()[:12])
+
+
+class _Writer:
+    def __init__(self, root: Path, store: Store, edits: Sequence[Edit], token: str) -> None:
+        self._root = root
+        self._store = store
+        self._edits = edits
+        self._draft_names = {
+            edit.path: f".sentinel-draft-{token}-{number}"
+            for number, edit in enumerate(edits)
+            if edit.new and not edit.of_folder
+        }
+        self._draft_folders: dict[str, PurePosixPath] = {}
+
+    def write(self, *, strict: bool) -> None:
+        """With `strict`, a path in an unexpected state is an error; without, it is passed over."""
+        files = [edit for edit in self._edits if not edit.of_folder]
+        folders = [edit for edit in self._edits if edit.of_folder]
+        # Drafts come first, so that a full disk is met while the tree is still whole.
+        steps = [(self._draft, edit) for edit in files if edit.new]
+        steps += [(self._remove_file, edit) for edit in files if not edit.new]
+        steps += [(self._remove_folder, edit) for edit in reversed(folders) if not edit.new]
+        steps += [(self._make_folder, edit) for edit in folders if not edit.old]
+        steps += [(self._place, edit) for edit in files if edit.new]
+        steps += [(self._set_mode, edit) for edit in reversed(folders) if edit.new]
+        for step, edit in steps:
+            try:
+                step(edit)
+            except OSError as error:
+                if error.errno not in _IN_THE_WAY:
+                    raise OSError(error.errno, error.strerror, edit.path) from error
+                if strict:
+                    raise HistoryError(f"{edit.path!r} changed during the undo, so nothing was undone.") from error
+        if not strict:
+            self.remove_drafts()
+        for parent in {PurePosixPath(edit.path).parent for edit in self._edits}:
+            with suppress(OSError), self._opened(parent) as folder:
+                os.fsync(folder)
+
+    def remove_drafts(self) -> None:
+        for path, name in self._draft_names.items():
+            for parent in PurePosixPath(path).parents:
+                with suppress(OSError), self._opened(parent) as folder:
+                    os.unlink(name, dir_fd=folder)
+
+    @contextmanager
+    def _opened(self, path: PurePosixPath) -> Iterator[int]:
+        descriptor = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for name in path.parts:
+                inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
+                os.close(descriptor)
+                descriptor = inner
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
+    def _beside(self, edit: Edit) -> Iterator[tuple[int, str]]:
+        path = PurePosixPath(edit.path)
+        with self._opened(path.parent) as folder:
+            yield folder, path.name
+
+    def _nearest_folder(self, path: str) -> PurePosixPath:
+        for parent in PurePosixPath(path).parents:
+            with suppress(OSError), self._opened(parent):
+                break
+        return parent
+
+    def _draft(self, edit: Edit) -> None:
+        assert edit.new
+        with suppress(OSError), self._beside(edit) as (folder, name):
+            # Still right, in a rollback. (Where letter case is folded, a rename looks the same, but has no `old`.)
+            if edit.old and same(_on_disk(folder, name), edit.new):
+                return
+        data, name = self._store.objects.read(edit.new.sha), self._draft_names[edit.path]
+        parent = self._draft_folders[edit.path] = self._nearest_folder(edit.path)
+        with self._opened(parent) as folder:
+            if edit.new.kind == "link":
+                os.symlink(data, name, dir_fd=folder)
+                return
+            with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
+                file.write(data)
+                file.flush()
+                with suppress(OSError):
+                    owner = os.stat(PurePosixPath(edit.path).name if edit.old else ".", dir_fd=folder)
+                    os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+                os.fchmod(file.fileno(), edit.new.mode)
+                os.fsync(file.fileno())
+
+    def _place(self, edit: Edit) -> None:
+        if edit.path not in self._draft_folders:
+            return
+        with self._beside(edit) as (folder, name), self._opened(self._draft_folders[edit.path]) as drafts:
+            _expect(folder, name, edit.old)
+            os.rename(self._draft_names[edit.path], name, src_dir_fd=drafts, dst_dir_fd=folder)
+
+    def _remove_file(self, edit: Edit) -> None:
+        with self._beside(edit) as (folder, name):
+            _expect(folder, name, edit.old)
+            os.unlink(name, dir_fd=folder)
+
+    def _remove_folder(self, edit: Edit) -> None:
+        with self._beside(edit) as (folder, name):
+            os.rmdir(name, dir_fd=folder)
+
+    def _make_folder(self, edit: Edit) -> None:
+        with self._beside(edit) as (folder, name):
+            os.mkdir(name, 0o700, dir_fd=folder)
+
+    def _set_mode(self, edit: Edit) -> None:
+        assert edit.new
+        with self._opened(PurePosixPath(edit.path)) as folder:
+            if stat.S_IMODE(os.fstat(folder).st_mode) != edit.new.mode:
+                os.fchmod(folder, edit.new.mode)
+
+
+def _on_disk(folder: int, name: str) -> Entry | None:
+    try:
+        status = os.lstat(name, dir_fd=folder)
+    except FileNotFoundError:
+        return None
+    if status.st_size > coverage.LARGEST_FILE or not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+        return Entry("uncovered")
+    try:
+        return read_entry(name, status, folder)[0]
+    except (FileNotFoundError, PermissionError):
+        return Entry("uncovered")
+
+
+def _expect(folder: int, name: str, entry: Entry | None) -> None:
+    if not same(_on_disk(folder, name), entry):
+        raise FileExistsError(errno.EEXIST, "not as expected")
