@@ -1,0 +1,92 @@
+"""Turns a tool's arguments into effects for the monitor, and into the work to do once they are allowed."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from msgspec import Struct
+
+from sentinel_tui.agents.builtin.files import Target
+from sentinel_tui.agents.builtin.prompts import clipped
+from sentinel_tui.agents.builtin.tools import (
+    DEFAULT_TIMEOUT,
+    LONGEST_TIMEOUT,
+    BashArguments,
+    EditArguments,
+    ReadArguments,
+    WriteArguments,
+)
+from sentinel_tui.agents.edits import replaced, styled_like
+from sentinel_tui.agents.protocol import Host, Setup
+from sentinel_tui.policy.calls import Effect, Exec, Read, Write
+
+
+class Outcome(Struct, frozen=True):
+    output: str
+    ok: bool = True
+
+
+class Action(Struct, frozen=True):
+    summary: str
+    effects: tuple[Effect, ...]
+    run: Callable[[str], Awaitable[Outcome]]
+    """Takes the id of the allowed call. May raise OSError or ValueError."""
+
+
+def read_action(arguments: ReadArguments, setup: Setup, room: int) -> Action:
+    target = _target(arguments.path, setup)
+
+    async def run(call_id: str) -> Outcome:
+        return Outcome(await asyncio.to_thread(target.page, arguments.offset or 1, arguments.limit or 0, room))
+
+    return Action(arguments.path, (Read(str(target.named)),), run)
+
+
+async def change_action(arguments: WriteArguments | EditArguments, setup: Setup) -> Action:
+    target = _target(arguments.path, setup)
+    before, after, problem = None, None, None
+    try:
+        before = await asyncio.to_thread(target.content)
+        after = _changed(before, arguments)
+    except (OSError, ValueError) as error:
+        # Held back until the call is allowed: even "not found" tells something of a file's content.
+        problem = error
+
+    async def run(call_id: str) -> Outcome:
+        if after is None:
+            raise problem or ValueError
+        # Not in a thread: neither an interrupt nor another sub-agent may come between the check and the write.
+        target.replace(before, after.encode())
+        return Outcome(f"{'Created' if before is None else 'Changed'} {arguments.path}.")
+
+    write = Write(str(target.named), after)
+    return Action(arguments.path, (Read(write.path), write) if isinstance(arguments, EditArguments) else (write,), run)
+
+
+def bash_action(arguments: BashArguments, host: Host, room: int) -> Action:
+    timeout = min(arguments.timeout or DEFAULT_TIMEOUT, LONGEST_TIMEOUT)
+
+    async def run(call_id: str) -> Outcome:
+        result = await host.run_command(call_id, timeout)
+        output = clipped(result.output, room)
+        if result.exit_code == 0:
+            return Outcome(output if output.strip() else "[No output.]")
+        ending = f"Timed out after {timeout:g} seconds" if result.exit_code is None else f"Exit code {result.exit_code}"
+        return Outcome(f"{output.rstrip()}\n[{ending}.]".lstrip("\n"), ok=False)
+
+    return Action(arguments.command, (Exec(arguments.command),), run)
+
+
+def _target(path: str, setup: Setup) -> Target:
+    return Target.find(path, setup.cwd, setup.environment.get("HOME"))
+
+
+def _changed(before: bytes | None, arguments: WriteArguments | EditArguments) -> str:
+    if isinstance(arguments, WriteArguments):
+        return styled_like((before or b"").decode(errors="replace"), arguments.content)
+    if before is None:
+        raise ValueError("There is no such file. Use write to create one.")
+    try:
+        text = before.decode()
+    except UnicodeDecodeError:
+        raise ValueError("It is not UTF-8 text, and an edit would damage it.") from None
+    return replaced(text, arguments.old, arguments.new, everywhere=bool(arguments.everywhere))

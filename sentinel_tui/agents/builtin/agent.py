@@ -1,0 +1,42 @@
+"""The built-in agent, as the supervisor sees it. Importing this loads no model library."""
+
+import asyncio
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from sentinel_tui.agents.builtin.prompts import workspace_text
+from sentinel_tui.agents.protocol import AgentError, Host, Setup
+
+if TYPE_CHECKING:
+    from sentinel_tui.agents.builtin.loop import Loop
+
+
+class BuiltinAgent:
+    def __init__(self, setup: Setup, host: Host) -> None:
+        self._setup = setup
+        self._host = host
+        self._loop: Loop | None = None
+
+    async def start(self) -> str:
+        # The model library takes about a second to import, which would freeze the screen.
+        await asyncio.to_thread(import_module, "sentinel_tui.agents.builtin.loop")
+        from sentinel_tui.agents.builtin.client import ModelClient
+        from sentinel_tui.agents.builtin.loop import Loop
+
+        workspace = await asyncio.to_thread(workspace_text, self._setup)
+        client = await ModelClient.open(self._setup, self._host)
+        self._loop = Loop(client, self._setup, self._host, workspace)
+        if self._setup.conversation and not self._loop.conversation.load(self._setup.conversation):
+            self._host.notify("The saved conversation cannot be read, so the model starts without it.")
+        return client.name
+
+    async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
+        if self._loop is None:
+            raise AgentError("The built-in agent is not running. Send the prompt again to start it.")
+        await self._loop.turn(text, notes)
+
+    async def close(self) -> None:
+        loop, self._loop = self._loop, None
+        if loop:
+            await loop.client.close()

@@ -1,0 +1,169 @@
+"""Model requests: each is reserved against the budget, streamed, metered, and retried here and nowhere else."""
+
+import asyncio
+from uuid import uuid4
+
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.messages import (
+    InstructionPart,
+    ModelResponse,
+    ModelResponseStreamEvent,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
+)
+from pydantic_ai.models import ModelRequestParameters, StreamedResponse
+from pydantic_ai.settings import ModelSettings
+
+from sentinel_tui.agents.builtin import faults
+from sentinel_tui.agents.builtin.conversation import Conversation
+from sentinel_tui.agents.builtin.endpoint import choose_endpoint
+from sentinel_tui.agents.builtin.providers import Connection, connect
+from sentinel_tui.agents.builtin.scripted import ScriptedModel
+from sentinel_tui.agents.builtin.tokens import PromptSize, metered
+from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.spend.usage import Usage
+
+SMALLEST_OUTPUT = 1000
+
+
+class ModelClient:
+    def __init__(self, connection: Connection, host: Host) -> None:
+        self._connection = connection
+        self._host = host
+        self._output_limit = connection.output_limit
+        self.name = connection.endpoint.model
+        self.window = connection.window
+
+    @classmethod
+    async def open(cls, setup: Setup, host: Host) -> "ModelClient":
+        endpoint = choose_endpoint(setup)
+        if setup.script:
+            return cls(Connection(endpoint, ScriptedModel(setup.script), ModelSettings()), host)
+        return cls(await asyncio.to_thread(connect, endpoint), host)
+
+    async def close(self) -> None:
+        if self._connection.close:
+            await self._connection.close()
+
+    async def ask(self, system: str, text: str, *, principal: str = MAIN, output_tokens: int = 8000) -> str:
+        """One question with no tools and no history. It is metered, but not shown."""
+        conversation = Conversation(self.name, system)
+        conversation.say(text)
+        response = await self.reply(conversation, principal, output_tokens=output_tokens, shown=False)
+        if response.finish_reason == "length":
+            raise AgentError(f"{self.name} reached its output limit before it answered. Raise the budget, then retry.")
+        return response.text or ""
+
+    async def reply(
+        self, conversation: Conversation, principal: str, *, output_tokens: int | None = None, shown: bool = True
+    ) -> ModelResponse:
+        """A reply whose stream ran to its end. Raises AgentError (ContextFull is one) or BudgetReached."""
+        failures = 0
+        while True:
+            request = _Request(self._connection, self._host, conversation, principal, shown)
+            wanted = min(self._output_limit, output_tokens or self._output_limit)
+            size = conversation.size()
+            cap = await self._host.reserve(request.id, self.name, size.bound, wanted)
+            try:
+                return await request.send(size, cap)
+            except Exception as error:  # The provider libraries let errors of any type through.
+                if faults.output_too_large(error) and self.lower_output_limit():
+                    continue
+                failures += 1
+                fault = faults.diagnose(error, self._connection.endpoint)
+                if (delay := fault.delay(failures)) is None:
+                    raise fault.error() from error
+            self._host.notify(f"{fault.cause} Retry {failures} of {fault.retries} in {delay:.1f} s.")
+            await asyncio.sleep(delay)
+
+    def lower_output_limit(self) -> bool:
+        """For a model that cannot write as much as is asked. False when there is no room left to give."""
+        if self._output_limit <= SMALLEST_OUTPUT:
+            return False
+        self._output_limit = max(SMALLEST_OUTPUT, self._output_limit // 2)
+        return True
+
+
+class _Request:
+    """One try. However it ends, its hold on the budget is released and its usage is recorded."""
+
+    def __init__(
+        self, connection: Connection, host: Host, conversation: Conversation, principal: str, shown: bool
+    ) -> None:
+        self.id = uuid4().hex
+        self._connection = connection
+        self._host = host
+        self._conversation = conversation
+        self._principal = principal
+        self._shown = shown
+        self._stream: StreamedResponse | None = None
+        self._pieces: list[str] = []
+        self._thinking = False
+
+    async def send(self, size: PromptSize, cap: int) -> ModelResponse:
+        whole, billed = False, True
+        try:
+            response = await self._receive(cap)
+            whole = response.state == "complete"
+            if not whole or response.finish_reason == "error":
+                raise faults.CutOff
+            return response
+        except Exception as error:
+            billed = self._stream is not None or not faults.unbilled(error)
+            raise
+        finally:
+            so_far = self._stream.get() if self._stream else None
+            usage, estimated = metered(so_far, size, cap, whole=whole) if billed else (Usage(), False)
+            self._end_block()
+            self._host.used(self.id, self._principal, self._connection.endpoint.model, usage, estimated=estimated)
+
+    async def _receive(self, cap: int) -> ModelResponse:
+        connection, conversation = self._connection, self._conversation
+        stall = connection.endpoint.stall_seconds
+        # The library's own time-out only has to come after ours, and Google refuses a short one.
+        settings = connection.settings | ModelSettings(max_tokens=cap, timeout=stall + 600)
+        parameters = ModelRequestParameters(
+            function_tools=conversation.tools, instruction_parts=[InstructionPart(conversation.system)]
+        )
+        async with (
+            asyncio.timeout(stall) as deadline,
+            model_request_stream(
+                connection.model, conversation.messages, model_settings=settings, model_request_parameters=parameters
+            ) as stream,
+        ):
+            self._stream = stream
+            async for event in stream:
+                if not deadline.expired():
+                    deadline.reschedule(asyncio.get_running_loop().time() + stall)
+                if self._shown:
+                    self._show(event)
+        return stream.get()
+
+    def _show(self, event: ModelResponseStreamEvent) -> None:
+        match event:
+            case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+                self._add_piece(text, thinking=False)
+            case PartStartEvent(part=ThinkingPart(content=text)):
+                self._end_block()
+                self._add_piece(text, thinking=True)
+            case PartDeltaEvent(delta=ThinkingPartDelta(content_delta=thought)):
+                self._add_piece(thought or "", thinking=True)
+
+    def _add_piece(self, text: str, *, thinking: bool) -> None:
+        if not text:
+            return
+        if thinking != self._thinking:
+            self._end_block()
+        self._thinking = thinking
+        self._pieces.append(text)
+        self._host.stream(self._principal, text, thinking=thinking)
+
+    def _end_block(self) -> None:
+        if self._pieces:
+            self._host.said(self._principal, "".join(self._pieces), thinking=self._thinking)
+            self._pieces = []

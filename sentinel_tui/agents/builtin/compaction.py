@@ -1,0 +1,52 @@
+"""Replaces a conversation that fills the context with the model's notes on it."""
+
+from collections.abc import Iterator
+
+from pydantic_ai.messages import ModelMessage, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart
+
+from sentinel_tui.agents.builtin.client import ModelClient
+from sentinel_tui.agents.builtin.conversation import Conversation
+from sentinel_tui.agents.builtin.faults import ContextFull
+from sentinel_tui.agents.builtin.prompts import AFTER_SUMMARY, SUMMARIZER, clipped, from_sentinel
+from sentinel_tui.agents.protocol import AgentError
+
+FULL_AT = 0.8
+_SHORTEST_TRANSCRIPT = 2000
+_OLD_OUTPUT, _RECENT_OUTPUT = 1500, 12_000
+
+
+def is_full(conversation: Conversation, window: int | None) -> bool:
+    return window is not None and conversation.has_replies and conversation.size().estimate > FULL_AT * window
+
+
+async def compact(conversation: Conversation, client: ModelClient, principal: str) -> None:
+    """Leaves the conversation as it was unless the notes arrive whole."""
+    transcript = "\n\n".join(_entries(conversation.messages))
+    length = min(len(transcript), 2 * client.window) if client.window else len(transcript)
+    while True:
+        try:
+            summary = await client.ask(SUMMARIZER, clipped(transcript, length), principal=principal)
+            break
+        except ContextFull:
+            if length <= _SHORTEST_TRANSCRIPT:
+                raise
+            length //= 2
+    if not summary.strip():
+        raise AgentError(f"The context is full, and {client.name} wrote no summary of it. Send the prompt again.")
+    conversation.restart_from(from_sentinel(AFTER_SUMMARY.format(summary=summary.strip())))
+
+
+def _entries(messages: list[ModelMessage]) -> Iterator[str]:
+    for index, message in enumerate(messages):
+        limit = _RECENT_OUTPUT if index >= len(messages) - 4 else _OLD_OUTPUT
+        for part in message.parts:
+            match part:
+                case UserPromptPart():
+                    yield f"USER: {part.content}"
+                case TextPart():
+                    yield f"AGENT: {part.content}"
+                case ToolCallPart():
+                    yield f"AGENT CALLS {part.tool_name}: {clipped(part.args_as_json_str(), limit)}"
+                case ToolReturnPart():
+                    # Quoted line by line, so that output cannot pose as the user's turn.
+                    yield "TOOL OUTPUT:\n> " + "\n> ".join(clipped(str(part.content), limit).splitlines())

@@ -1,0 +1,106 @@
+"""What a failed model request means: whether to try again, and what to tell the person."""
+
+import random
+import re
+
+from msgspec import Struct
+from pydantic_ai import exceptions as errors
+
+from sentinel_tui.agents.builtin.endpoint import SERVER, STALL_VARIABLE, Endpoint
+from sentinel_tui.agents.protocol import AgentError
+
+FIRST_DELAY = 0.5
+LONGEST_WAIT = 120.0
+
+_OVERFLOW = re.compile(r"context[ _](length|size|window)|prompt is too long|maximum number of tokens allowed", re.I)
+_OUTPUT_TOO_LARGE = re.compile(r"max_?(output_?|completion_)?tokens.{0,60}(too large|range|less than|> \d|most)", re.I)
+_BAD_KEY = re.compile(r"API[ _]key[ _](not valid|invalid)", re.I)
+_LATER = "Send the prompt again later, or choose another model with --model."
+
+
+class ContextFull(AgentError):
+    """The prompt does not fit the model's window."""
+
+
+class CutOff(Exception):
+    """A stream ended before the reply did."""
+
+
+class Fault(Struct, frozen=True):
+    cause: str
+    advice: str
+    retries: int = 0
+    retry_after: float | None = None
+    kind: type[AgentError] = AgentError
+
+    def delay(self, failures: int) -> float | None:
+        """How long to wait before another try, or None to give up."""
+        if failures > self.retries or (self.retry_after or 0) > LONGEST_WAIT:
+            return None
+        return max(self.retry_after or 0, FIRST_DELAY * 2.0 ** (failures - 1) * random.uniform(1, 1.25))
+
+    def error(self) -> AgentError:
+        return self.kind(f"{self.cause} {self.advice}")
+
+
+def unbilled(error: BaseException) -> bool:
+    """Whether the request surely never reached a model."""
+    if isinstance(error, errors.ModelHTTPError):
+        return not error.in_stream
+    if isinstance(error, errors.ModelConnectionError):
+        return error.phase in ("pool", "connect")
+    return isinstance(error, errors.UserError)
+
+
+def output_too_large(error: Exception) -> bool:
+    return isinstance(error, errors.ModelRequestRejectedError) and bool(_OUTPUT_TOO_LARGE.search(str(error)))
+
+
+def diagnose(error: Exception, endpoint: Endpoint) -> Fault:
+    place, detail = endpoint.place, _detail(error, endpoint)
+    match error:
+        case errors.ModelConnectionError() if unbilled(error):
+            return Fault(f"Cannot connect to {place}.", "Check the address, the network and that it is running.", 2)
+        case TimeoutError() | errors.ModelTimeoutError():
+            advice = f"Send the prompt again, or give a slow model more seconds with {STALL_VARIABLE}."
+            return Fault(f"{place} timed out: no answer for {endpoint.stall_seconds:g} seconds.", advice, 1)
+        case errors.ModelConnectionError() | errors.ModelEmptyResponseError() | CutOff():
+            advice = "No part of that reply was run. Check the connection, then send the prompt again."
+            return Fault(f"The connection to {place} dropped before the reply was complete.", advice, 3)
+        case errors.ModelQuotaExceededError():
+            return Fault(f"The account at {place} is out of credit or quota ({detail}).", "Top it up, then try again.")
+        case errors.ModelRateLimitError(retry_after=wait):
+            asked = f", and asks for a wait of {wait:g} seconds" if wait else ""
+            return Fault(f"{place} has hit its rate limit{asked}.", _LATER, 6, wait)
+        case errors.ModelUnavailableError(retry_after=wait) | errors.ModelServerError(retry_after=wait):
+            return Fault(f"{place} failed ({detail}).", _LATER, 5, wait)
+        case errors.ModelRequestRejectedError():
+            return _rejection(error, endpoint, detail)
+        case errors.ModelAPIError(in_stream=True):
+            return Fault(f"{place} failed during its reply ({detail}).", _LATER, 3)
+    return Fault(f"The request to {place} failed ({detail}).", "Check the model's name and the server's address.")
+
+
+def _rejection(error: Exception, endpoint: Endpoint, detail: str) -> Fault:
+    place, model = endpoint.place, endpoint.model
+    if isinstance(error, errors.ModelAuthenticationError) or _BAD_KEY.search(detail):
+        advice = f"Set {endpoint.key_variable} to a valid key, then resume the session."
+        return Fault(f"{place} did not accept the key ({detail}).", advice)
+    if isinstance(error, errors.ModelNotFoundError):
+        hint = "that --base-url ends in /v1" if endpoint.provider == SERVER else "that your account has it"
+        return Fault(f"{place} does not know the model {model!r} ({detail}).", f"Check --model, and {hint}.")
+    if isinstance(error, errors.ModelContextWindowExceededError) or _OVERFLOW.search(detail):
+        advice = "Start a new session with a shorter prompt, or choose a model with a larger context."
+        return Fault(f"The prompt does not fit the context of {model} ({detail}).", advice, kind=ContextFull)
+    return Fault(f"{place} rejected the request ({detail}).", "Check that the model can call tools, or try another.")
+
+
+def _detail(error: Exception, endpoint: Endpoint) -> str:
+    """The server's own words, on one line and without the key, which some servers quote."""
+    said: object = getattr(error, "body", None) or str(error) or type(error).__name__
+    for name in ("error", "message"):
+        if isinstance(said, dict):
+            said = said.get(name, said)
+    text = str(said).replace(endpoint.key, "[key]") if len(endpoint.key) >= 8 else str(said)
+    status = f"HTTP {error.status_code}: " if isinstance(error, errors.ModelHTTPError) else ""
+    return status + " ".join(text.split())[:300].rstrip(".")

@@ -1,0 +1,184 @@
+"""One principal's loop: ask the model, put each call to the monitor, act, and go round again."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import groupby
+from uuid import uuid4
+
+from pydantic_ai.messages import ModelResponse, ToolCallPart
+
+from sentinel_tui.agents.builtin import prompts, tools
+from sentinel_tui.agents.builtin.actions import Action, Outcome, bash_action, change_action, read_action
+from sentinel_tui.agents.builtin.client import ModelClient
+from sentinel_tui.agents.builtin.compaction import compact, is_full
+from sentinel_tui.agents.builtin.conversation import Conversation
+from sentinel_tui.agents.builtin.faults import ContextFull
+from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.policy.calls import MAIN, ToolCall
+
+DEEPEST = 3
+"""Levels of sub-agents beneath the main agent."""
+SIDE_BY_SIDE = 6
+MOST_WASTED_REPLIES = 4
+MOST_OUTPUT, LEAST_OUTPUT = 30_000, 2000
+"""Characters of one tool result."""
+
+
+class _Stopped(Exception):
+    """A refusal that ends the whole turn, from any depth."""
+
+
+class Loop:
+    def __init__(
+        self,
+        client: ModelClient,
+        setup: Setup,
+        host: Host,
+        workspace: str,
+        *,
+        principal: str = MAIN,
+        role: str = prompts.MAIN_ROLE,
+        depth: int = 0,
+    ) -> None:
+        self.client = client
+        offered = tools.definitions(delegates=depth < DEEPEST)
+        self.conversation = Conversation(client.name, f"{role}\n\n{workspace}", offered)
+        self._setup = setup
+        self._host = host
+        self._workspace = workspace
+        self._principal = principal
+        self._depth = depth
+        self._room = max(LEAST_OUTPUT, min(MOST_OUTPUT, (client.window or 2 * MOST_OUTPUT) // 2))
+        self._slots = asyncio.Semaphore(SIDE_BY_SIDE)
+
+    async def turn(self, text: str, notes: Sequence[str]) -> None:
+        for note in notes:
+            self.conversation.say(prompts.from_sentinel(note))
+        with suppress(_Stopped):
+            await self.work(text)
+
+    async def work(self, task: str) -> str:
+        """Runs until the model has no more calls, and returns its last words."""
+        self.conversation.task = task
+        self.conversation.say(task)
+        wasted = 0
+        try:
+            while wasted < MOST_WASTED_REPLIES:
+                self._save()
+                response = await self._next_reply()
+                if response.finish_reason == "content_filter":
+                    raise AgentError(f"{self.client.name} declined to go on. Reword the prompt, or try another model.")
+                calls = self.conversation.add_reply(response)
+                if response.finish_reason == "length":
+                    self._host.notify("The reply reached its output limit. No tool call in it was run.")
+                    self.conversation.close_calls("Not run.")
+                    self.conversation.say(prompts.from_sentinel(prompts.CUT_OFF))
+                    wasted += 1
+                elif calls:
+                    self._save()
+                    wasted = 0 if await self._perform_all(calls) else wasted + 1
+                else:
+                    if not response.text:
+                        self._host.notify("The model ended without a reply.")
+                    return response.text or ""
+        finally:
+            self.conversation.close_calls()
+            self._save()
+        raise AgentError(
+            f"{wasted} replies in a row from {self.client.name} were cut off or held no valid tool call. "
+            "Ask for a smaller step, or choose another model with --model."
+        )
+
+    def _save(self) -> None:
+        if self._principal == MAIN:
+            self._host.remember(self.conversation.dump())
+
+    async def _next_reply(self) -> ModelResponse:
+        if is_full(self.conversation, self.client.window):
+            await self._compact()
+        while True:
+            try:
+                return await self.client.reply(self.conversation, self._principal)
+            except ContextFull:
+                if self.conversation.has_replies:
+                    # Or the next long result would overflow a small context all over again.
+                    self._room = max(LEAST_OUTPUT, min(self._room, self.conversation.size().estimate // 2))
+                    await self._compact()
+                elif not self.client.lower_output_limit():
+                    # Kept, a prompt that cannot fit would fail every later turn too.
+                    self.conversation.withdraw_task()
+                    raise
+
+    async def _compact(self) -> None:
+        self._host.notify("The context is full. Compacting the conversation into a summary.")
+        await compact(self.conversation, self.client, self._principal)
+        self._save()
+
+    async def _perform_all(self, calls: list[ToolCallPart]) -> bool:
+        """Neighbouring sub-agent calls run together, and all else in order. False if no call was valid."""
+        valid: list[bool] = []
+        for delegating, group in groupby(calls, lambda call: call.tool_name == "subagent"):
+            if not delegating:
+                valid += [await self._perform(call) for call in group]
+                continue
+            try:
+                async with asyncio.TaskGroup() as together:
+                    tasks = [together.create_task(self._perform(call)) for call in group]
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+            valid += [task.result() for task in tasks]
+        return any(valid)
+
+    async def _perform(self, call: ToolCallPart) -> bool:
+        try:
+            action = await self._plan(tools.parse(call, self.conversation.tools))
+        except (OSError, ValueError) as error:
+            self._host.notify(f"A tool call was not run. {error}")
+            self.conversation.add_result(call, f"Not run. {error}")
+            return False
+        # A model's own call ids need not be unique.
+        request = ToolCall(uuid4().hex, self._principal, call.tool_name, action.summary, action.effects)
+        decision = await self._host.authorize(request)
+        self.conversation.add_result(call, await self._act(request, action) if decision.allowed else decision.reason)
+        self._save()
+        if decision.stop:
+            self.conversation.close_calls("Not run: the turn was stopped.")
+            raise _Stopped
+        return True
+
+    async def _act(self, request: ToolCall, action: Action) -> str:
+        outcome = Outcome("Interrupted.", ok=False)
+        try:
+            outcome = await action.run(request.id)
+        except (OSError, ValueError) as error:
+            outcome = Outcome(f"{request.summary}: {getattr(error, 'strerror', None) or error}", ok=False)
+        finally:
+            # An interrupt must not cost the step its checkpoint.
+            note = await asyncio.shield(self._host.finished(request.id, outcome.output, ok=outcome.ok))
+        return f"{outcome.output}\n\n{prompts.from_sentinel(note)}" if note else outcome.output
+
+    async def _plan(self, arguments: tools.Arguments) -> Action:
+        match arguments:
+            case tools.ReadArguments():
+                return read_action(arguments, self._setup, self._room)
+            case tools.WriteArguments() | tools.EditArguments():
+                return await change_action(arguments, self._setup)
+            case tools.BashArguments():
+                return bash_action(arguments, self._host, self._room)
+            case tools.SubagentArguments():
+                return Action(f"{arguments.role}: {arguments.task}", (), lambda _: self._delegate(arguments))
+
+    async def _delegate(self, arguments: tools.SubagentArguments) -> Outcome:
+        principal = f"sub-{uuid4().hex[:8]}"
+        async with self._slots:
+            holds = self._host.spawn(principal, self._principal, arguments.role, arguments.task, arguments.grant)
+            try:
+                role = prompts.SUBAGENT_ROLE.format(role=arguments.role, holds=holds)
+                shared = (self.client, self._setup, self._host, self._workspace)
+                report = await Loop(*shared, principal=principal, role=role, depth=self._depth + 1).work(arguments.task)
+            except AgentError as error:
+                return Outcome(f"The sub-agent failed. {error}", ok=False)
+            finally:
+                self._host.retire(principal)
+        return Outcome(prompts.clipped(report, self._room) or "[The sub-agent gave no report.]")

@@ -1,0 +1,139 @@
+"""Builds the client for an endpoint. Each provider's library is imported only when it is chosen."""
+
+import logging
+import warnings
+from collections.abc import Awaitable, Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
+from pydantic_ai.exceptions import DeprecatedModelWarning, UnsupportedSettingWarning
+from pydantic_ai.models import Model
+from pydantic_ai.settings import ModelSettings
+
+from sentinel_tui.agents.builtin.endpoint import SERVER, SERVER_KEY, Endpoint
+from sentinel_tui.agents.protocol import AgentError
+
+_LISTING_SECONDS = 15
+_WINDOW_FIELDS = ("max_model_len", "context_length", "context_window")
+
+
+class Connection(Struct, frozen=True):
+    endpoint: Endpoint
+    model: Model[Any]
+    settings: ModelSettings
+    output_limit: int = 32_000
+    window: int | None = None
+    close: Callable[[], Awaitable[object]] | None = None
+
+
+def connect(endpoint: Endpoint) -> Connection:
+    """Blocks for an import of a second or two: call it from a worker thread."""
+    _keep_quiet()
+    builders = {"anthropic": _anthropic, "openai": _openai, "google": _google, SERVER: _server}
+    connection = builders[endpoint.provider](endpoint)
+    if endpoint.provider == SERVER:
+        return connection  # A server may give a well-known name to anything.
+    return replace(connection, window=connection.model.context_window)
+
+
+def _keep_quiet() -> None:
+    """Anything that a library prints would land on top of the TUI."""
+    for category in (DeprecatedModelWarning, UnsupportedSettingWarning):
+        warnings.filterwarnings("ignore", category=category)
+    warnings.filterwarnings("ignore", module=r"pydantic|anthropic|openai|google|genai_prices|.*\.agents\.builtin")
+    for name in ("anthropic", "openai", "google_genai"):
+        if not (logger := logging.getLogger(name)).handlers:
+            logger.addHandler(logging.NullHandler())
+
+
+def _anthropic(endpoint: Endpoint) -> Connection:
+    from anthropic import AsyncAnthropic
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    client = AsyncAnthropic(api_key=endpoint.key, base_url=endpoint.url, max_retries=0)
+    _ = client.beta.messages  # Imported on first use, which would be on the event loop.
+    model = AnthropicModel(endpoint.model, provider=AnthropicProvider(anthropic_client=client))
+    return Connection(endpoint, model, ModelSettings(cache=True, thinking_summary=True), close=client.close)
+
+
+def _google(endpoint: Endpoint) -> Connection:
+    from pydantic_ai.models import create_async_httpx2_client
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
+
+    http = create_async_httpx2_client()
+    provider = GoogleProvider(api_key=endpoint.key, base_url=endpoint.url, http_client=http)
+    model = GoogleModel(endpoint.model, provider=provider)
+    return Connection(endpoint, model, ModelSettings(thinking_summary=True), close=http.aclose)
+
+
+def _openai(endpoint: Endpoint) -> Connection:
+    """The Responses API, which alone carries a model's reasoning from one tool call to the next."""
+    from openai import AsyncOpenAI
+    from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    client = AsyncOpenAI(api_key=endpoint.key, base_url=endpoint.url, max_retries=0)
+    _ = client.responses
+    model = OpenAIResponsesModel(endpoint.model, provider=OpenAIProvider(openai_client=client))
+    return Connection(endpoint, model, OpenAIResponsesModelSettings(openai_store=False), close=client.close)
+
+
+def _server(endpoint: Endpoint) -> Connection:
+    from openai import AsyncOpenAI
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    window = None
+    if not endpoint.model:
+        name, window = _served_model(endpoint)
+        endpoint = replace(endpoint, model=name)
+    client = AsyncOpenAI(**_server_options(endpoint))
+    _ = client.chat.completions
+    profile = OpenAIModelProfile(
+        # Without this, a stream that closes in the middle of a tool call counts as complete.
+        openai_chat_streaming_requires_finish_reason=True,
+        # Several servers ignore the newer field, and the budget depends on the cap.
+        openai_chat_supports_max_completion_tokens=str(urlsplit(endpoint.url).hostname).endswith(
+            (".openai.com", ".azure.com")
+        ),
+    )
+    model = OpenAIChatModel(endpoint.model, provider=OpenAIProvider(openai_client=client), profile=profile)
+    output_limit = min(16_000, window // 5) if window else 16_000
+    return Connection(endpoint, model, ModelSettings(), output_limit, window, client.close)
+
+
+def _server_options(endpoint: Endpoint) -> dict[str, Any]:
+    """Overrides what the library would otherwise take from the user's OpenAI account variables."""
+    from openai import omit
+
+    key = endpoint.key or "no-key"
+    headers = {"Authorization": f"Bearer {key}", "OpenAI-Organization": omit, "OpenAI-Project": omit}
+    return {"api_key": key, "base_url": endpoint.url, "max_retries": 0, "default_headers": headers}
+
+
+def _served_model(endpoint: Endpoint) -> tuple[str, int | None]:
+    """The one model that a server offers, and its context window if it says."""
+    import openai
+
+    try:
+        with openai.OpenAI(**_server_options(endpoint), timeout=_LISTING_SECONDS) as client:
+            models = {str(model.id): model.model_extra or {} for model in client.models.list().data}
+    except openai.APIConnectionError as error:
+        raise AgentError(f"Cannot reach {endpoint.place}. Start the server, or check --base-url.") from error
+    except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
+        raise AgentError(f"{endpoint.place} did not accept the key. Set {SERVER_KEY} to its key.") from error
+    except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
+        raise AgentError(
+            f"{endpoint.place} did not list its models. Name one with --model, and check that --base-url ends in /v1."
+        ) from error
+    names = [name for name in models if "embed" not in name.lower()]
+    if len(names) != 1:
+        offer = f"several models ({', '.join(names[:8])})" if names else "no model"
+        raise AgentError(f"{endpoint.place} lists {offer}. Name one with --model.")
+    sizes = map(models[names[0]].get, _WINDOW_FIELDS)
+    return names[0], next((size for size in sizes if isinstance(size, int) and size > 1000), None)

@@ -1,0 +1,55 @@
+"""Token counts: bounded before a request, and read or estimated after it."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
+
+from sentinel_tui.spend.usage import Usage
+
+BYTES_PER_TOKEN = 3
+"""For estimates, on the dear side for code. For bounds a token is a byte, since none is shorter."""
+_PART_MARKUP = 40
+
+
+class PromptSize(Struct, frozen=True):
+    bound: int
+    estimate: int
+
+
+def weight(messages: Iterable[ModelMessage]) -> int:
+    """The most tokens that these messages can take in a prompt."""
+    total = 0
+    for message in messages:
+        # Hidden reasoning is sent back too, and only the reply's usage tells its length.
+        written = message.usage.output_tokens if message.kind == "response" else 0
+        total += max(_bytes(message), written) + _PART_MARKUP * len(message.parts)
+    return total
+
+
+def metered(response: ModelResponse | None, size: PromptSize, cap: int, *, whole: bool) -> tuple[Usage, bool]:
+    """A request's usage, and whether any of it had to be estimated."""
+    if response is None:
+        return Usage(input=size.estimate), True
+    sent = response.usage
+    written = min(cap, -(-_bytes(response) // BYTES_PER_TOKEN))
+    output_known = whole and (sent.output_tokens > 0 or not written)
+    uncached = max(0, sent.input_tokens - sent.cache_read_tokens - sent.cache_write_tokens)
+    usage = Usage(
+        input=uncached if sent.input_tokens else size.estimate,
+        output=sent.output_tokens if output_known else max(sent.output_tokens, written),
+        cache_read=sent.cache_read_tokens,
+        cache_write=max(0, sent.cache_write_tokens - sent.cache_write_1h_tokens),
+        cache_write_1h=sent.cache_write_1h_tokens,
+        reasoning=sent.output_reasoning_tokens,
+    )
+    return usage, not (output_known and sent.input_tokens)
+
+
+def _bytes(message: ModelMessage) -> int:
+    texts = []
+    for part in message.parts:
+        texts += [str(getattr(part, name, "")) for name in ("content", "tool_name", "tool_call_id")]
+        if isinstance(part, ToolCallPart):
+            texts.append(str(part.args))
+    return sum(len(text.encode(errors="replace")) for text in texts)

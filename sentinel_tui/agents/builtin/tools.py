@@ -1,0 +1,121 @@
+"""The five tools: what the model is told of them, and the check on what it sends."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+from pydantic_ai.messages import ToolCallPart
+from pydantic_ai.tools import ToolDefinition
+
+from sentinel_tui.policy.calls import Grant
+
+DEFAULT_TIMEOUT, LONGEST_TIMEOUT = 120, 3600
+
+_Text = Annotated[str, Meta(min_length=1)]
+_Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+_Count = Annotated[int, Meta(ge=0, le=10**9)]
+
+
+class ReadArguments(Struct, frozen=True):
+    path: _Name
+    offset: _Count | None = None
+    limit: _Count | None = None
+
+
+class WriteArguments(Struct, frozen=True):
+    path: _Name
+    content: str
+
+
+class EditArguments(Struct, frozen=True):
+    path: _Name
+    old: _Text
+    new: str
+    everywhere: bool | None = None
+
+
+class BashArguments(Struct, frozen=True):
+    command: _Name
+    timeout: Annotated[float, Meta(ge=0)] | None = None
+
+
+class SubagentArguments(Struct, frozen=True):
+    role: _Text
+    task: _Text
+    grant: Grant | None = None
+
+
+Arguments = ReadArguments | WriteArguments | EditArguments | BashArguments | SubagentArguments
+
+
+class Tool(Struct, frozen=True):
+    arguments: type[Arguments]
+    description: str
+    properties: dict[str, Any]
+
+
+def _field(kind: str, description: str) -> dict[str, Any]:
+    return {"type": kind, "description": description}
+
+
+_STRING = {"type": "string"}
+_STRINGS = {"type": "array", "items": _STRING}
+
+TOOLS = {
+    "read": Tool(
+        ReadArguments,
+        "Read a text file, or list a folder. A long one comes in pages.",
+        {"path": _STRING, "offset": _field("integer", "First line, from 1"), "limit": _field("integer", "Most lines")},
+    ),
+    "write": Tool(
+        WriteArguments,
+        "Create a file, with its folders, or replace all that it holds.",
+        {"path": _STRING, "content": _STRING},
+    ),
+    "edit": Tool(
+        EditArguments,
+        "Replace text in a file. `old` must match exactly, with its indentation, in one place only.",
+        {"path": _STRING, "old": _STRING, "new": _STRING, "everywhere": _field("boolean", "Replace every match")},
+    ),
+    "bash": Tool(
+        BashArguments,
+        "Run a command in a new shell in the working folder, with no input. Long output is cut in the middle.",
+        {"command": _STRING, "timeout": _field("integer", f"Seconds, {DEFAULT_TIMEOUT} unless given")},
+    ),
+    "subagent": Tool(
+        SubagentArguments,
+        "Hand a task to a new agent and get its report. It sees nothing of this conversation. Grant it only the paths "
+        "and commands that it needs; it cannot get more than you have. Such calls side by side run at the same time.",
+        {
+            "role": _field("string", "A word or two"),
+            "task": _STRING,
+            "grant": {"type": "object", "properties": {"read": _STRINGS, "write": _STRINGS, "exec": _STRINGS}},
+        },
+    ),
+}
+
+
+def definitions(*, delegates: bool) -> list[ToolDefinition]:
+    return [
+        ToolDefinition(name=name, description=tool.description, parameters_json_schema=_schema(tool), strict=False)
+        for name, tool in TOOLS.items()
+        if delegates or tool.arguments is not SubagentArguments
+    ]
+
+
+def parse(call: ToolCallPart, offered: list[ToolDefinition]) -> Arguments:
+    """Raises ValueError, worded for the model, unless the call is whole and fits its tool."""
+    names = [tool.name for tool in offered]
+    if call.tool_name not in names:
+        raise ValueError(f"There is no tool named {call.tool_name!r}. The tools are: {', '.join(names)}.")
+    try:
+        fields = msgspec.json.decode(call.args) if call.args and isinstance(call.args, str) else call.args
+        arguments: Arguments = msgspec.convert(fields or {}, TOOLS[call.tool_name].arguments, strict=False)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(f"The arguments for {call.tool_name} are not valid: {error}.") from error
+    return arguments
+
+
+def _schema(tool: Tool) -> dict[str, Any]:
+    required = [field.name for field in msgspec.structs.fields(tool.arguments) if field.required]
+    return {"type": "object", "properties": tool.properties, "required": required}
