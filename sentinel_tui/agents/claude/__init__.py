@@ -1,0 +1,1 @@
+"""Claude Code, driven through its SDK. Only `connection` and `options` import the SDK."""

@@ -1,0 +1,280 @@
+"""Claude Code as an Agent: its turns, its budget checks, and its life and death."""
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Coroutine, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from sentinel_tui.agents.claude import faults
+from sentinel_tui.agents.claude.calls import Calls, hook_output
+from sentinel_tui.agents.claude.metering import Meter
+from sentinel_tui.agents.claude.prompts import must_stay_text, repository_instructions
+from sentinel_tui.agents.claude.replies import Frame, Replies
+from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
+from sentinel_tui.policy.calls import MAIN
+
+if TYPE_CHECKING:
+    from sentinel_tui.agents.claude.connection import Connection
+
+PING_SECONDS = 5.0
+ANSWER_SECONDS = 30.0
+SILENCE_SECONDS = 60.0
+_STOP = {"continue_": False, "stopReason": "Sentinel stopped the turn."}
+
+
+class ClaudeAgent:
+    _link: "Connection"
+
+    def __init__(self, setup: Setup, host: Host) -> None:
+        self._setup = setup
+        self._host = host
+        self._meter = Meter(host)
+        self._calls = Calls(setup, host, self._halt)
+        self._replies = Replies(host, self._calls, self._meter)
+        self._conversation: str | None = json.loads(setup.conversation or b"{}").get("session_id")
+        self._instructions = ""
+        self._commands = {"compact"}
+        self._notes: list[str] = []
+        self._chores: set[asyncio.Task[Any]] = set()
+        self._budget_check = asyncio.Lock()
+        self._turn: tuple[str, asyncio.Future[AgentError | None]] | None = None
+        self._halting: asyncio.Task[None] | None = None
+        """Set from a stop until the next prompt. Meanwhile nothing may start a request."""
+        self._fault: AgentError | None = None
+        self._closing: asyncio.Task[None] | None = None
+        self._hooked = self._awake = self._over_budget = False
+        self._waiting_since: float | None = None
+
+    async def start(self) -> str:
+        if self._setup.base_url:
+            raise faults.wrong_server()
+        module = await asyncio.to_thread(import_module, "sentinel_tui.agents.claude.connection")
+        self._instructions = await asyncio.to_thread(repository_instructions, self._setup.root, self._setup.cwd)
+        hooks = {
+            "UserPromptSubmit": self._turn_begins,
+            "PreToolUse": self._calls.before,
+            "PostToolUse": self._calls.after,
+            "PostToolUseFailure": self._calls.after,
+            "PostToolBatch": self._request_follows,
+            "PreCompact": self._compacting,
+            "SubagentStart": self._subagent_begins,
+            "SubagentStop": self._subagent_ends,
+        }
+        try:
+            self._link = module.Connection(
+                self._setup, self._instructions, self._conversation, hooks, self._calls.permit, self._read
+            )
+            about = await self._link.open()
+            self._meter.start_from(await self._link.totals())
+        except AgentError:
+            raise
+        except Exception as error:
+            return await self._start_failed(error)
+        self._commands |= {command["name"] for command in about["commands"] if not command.get("builtin")}
+        self._spawn(self._watch_exit())
+        self._spawn(self._watch_pulse())
+        wanted = self._setup.model
+        return next((model["resolvedModel"] for model in about["models"] if model["value"] == wanted), wanted or "")
+
+    async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
+        self._notes += notes
+        if self._halting:
+            await asyncio.wait([self._halting])
+        if self._fault:
+            raise self._fault
+        self._halting, self._over_budget = None, False
+        prompt_id, ended = self._turn = str(uuid4()), asyncio.get_running_loop().create_future()
+        try:
+            self._spawn(self._link.send(prompt_id, text, as_text=must_stay_text(text, self._commands)))
+            problem = await asyncio.shield(ended)
+        except asyncio.CancelledError:
+            await self.interrupt()
+            raise
+        finally:
+            self._turn = None
+        if self._halting:
+            await asyncio.wait([self._halting])
+        await self._calls.checkpointed()
+        if problem:
+            raise problem
+        if self._over_budget:
+            raise BudgetReached
+
+    async def interrupt(self) -> None:
+        """Stops all that runs, prompted or not: the turn, sub-agents and background commands."""
+        await asyncio.wait([self._halt()])
+
+    async def close(self) -> None:
+        self._closing = self._closing or asyncio.create_task(self._shut_down())
+        await asyncio.shield(self._closing)
+
+    async def _start_failed(self, error: Exception) -> str:
+        cause = str(error)
+        if hasattr(self, "_link"):
+            await self._link.close(gently=False)
+            cause = self._link.explain(error)
+        if self._conversation and "No conversation found" in cause:
+            self._host.notify("Claude Code no longer has this session's conversation, so it starts a new one.")
+            self._conversation = None
+            return await self.start()
+        raise AgentError(f"Claude Code did not start ({cause}). Check its settings, then try again.") from error
+
+    async def _shut_down(self) -> None:
+        if not hasattr(self, "_link"):
+            return
+        if self._chores and not self._fault and (self._turn or self._awake or self._replies.tasks):
+            await self.interrupt()
+        for chore in self._chores:
+            chore.cancel()
+        await self._link.close(gently=not self._fault)
+        for agent in list(self._calls.subagents):
+            self._calls.retire(agent)
+        self._calls.abandon()
+        await self._calls.checkpointed()
+
+    async def _turn_begins(self, _: Frame) -> Frame:
+        self._hooked = True
+        if not await self._may_spend(MAIN):
+            return {"decision": "block", "reason": _STOP["stopReason"]}
+        notes, self._notes = "\n\n".join(self._notes), []
+        return hook_output("UserPromptSubmit", additionalContext=notes) if notes else {}
+
+    async def _request_follows(self, details: Frame) -> Frame:
+        await self._calls.checkpointed()
+        return {} if await self._may_spend(details.get("agent_id") or MAIN) else dict(_STOP)
+
+    async def _compacting(self, details: Frame) -> Frame:
+        return {} if await self._may_spend(details.get("agent_id") or MAIN) else {"decision": "block"}
+
+    async def _subagent_begins(self, details: Frame) -> Frame:
+        await self._may_spend(self._calls.principal(details))
+        return hook_output("SubagentStart", additionalContext=self._instructions) if self._instructions else {}
+
+    async def _subagent_ends(self, details: Frame) -> Frame:
+        # Compaction ends as a sub-agent too, without ever having begun as one.
+        agent = details["agent_id"]
+        await self._reconcile(agent if agent in self._calls.subagents else MAIN)
+        if agent not in self._replies.tasks:
+            self._calls.retire(agent)
+        return {}
+
+    async def _may_spend(self, principal: str) -> bool:
+        """Holds a request back while the person decides on the limit. Any error stops the turn."""
+        try:
+            await self._reconcile(principal)
+            async with self._budget_check:
+                if not self._halting and not await self._host.within_budget():
+                    self._over_budget = True
+                    self._halt()
+        except Exception as error:
+            self._fail(faults.exited(f"its spend could not be checked: {error}"))
+        return not (self._halting or self._fault)
+
+    async def _reconcile(self, principal: str) -> None:
+        self._meter.reconcile(await self._link.totals(), principal)
+
+    def _read(self, frame: Frame) -> None:
+        self._replies.read(frame)
+        if frame["type"] in ("assistant", "result") or frame.get("subtype") == "api_retry":
+            self._waiting_since = None
+        match frame:
+            case {"type": "system", "subtype": "init", "session_id": conversation}:
+                self._meter.model = frame["model"]
+                if conversation != self._conversation:
+                    self._conversation = conversation
+                    self._host.remember(json.dumps({"session_id": conversation}).encode())
+            case {"type": "system", "subtype": "status", "status": "requesting"}:
+                self._waiting_since = time.monotonic()
+                if not self._hooked:
+                    self._fail(faults.unsupervised())
+                elif not (self._awake or self._halting or (self._turn and not self._turn[1].done())):
+                    self._awake = True
+                    self._host.woke()
+            case {"type": "stream_event", "event": {"delta": {"stop_reason": "max_tokens" | "pause_turn"}}}:
+                # Claude Code asks for the rest with no hook in between.
+                self._spawn(self._may_spend(MAIN))
+            case {"type": "stream_event"} if self._waiting_since:
+                self._waiting_since = time.monotonic()
+            case {"type": "result"}:
+                self._turn_ended(frame)
+
+    def _turn_ended(self, result: Frame) -> None:
+        self._meter.stream_ended()
+        if totals := result.get("modelUsage"):
+            self._meter.reconcile(totals)
+            if not self._calls.subagents:
+                self._meter.start_from(totals)
+        self._calls.abandon(MAIN)
+        problem = None
+        if result["is_error"] and not self._halting:
+            cause = result.get("result") or "; ".join(result.get("errors") or [result["subtype"]])
+            problem = faults.turn_failed(cause, self._replies.error_kind, result.get("api_error_status"))
+        self._replies.error_kind = ""
+        if self._awake:
+            self._awake = False
+            self._host.settled(problem)
+        if self._turn and not self._turn[1].done():
+            answered = result.get("user_message_uuids") or ()
+            if self._turn[0] in answered or not (answered or result.get("origin")):
+                self._turn[1].set_result(problem)
+
+    def _halt(self) -> asyncio.Task[None]:
+        self._halting = self._halting or asyncio.create_task(self._stop_everything())
+        return self._halting
+
+    async def _stop_everything(self) -> None:
+        if self._fault or not self._chores:
+            return
+        turn = self._turn
+        await self._answered(self._link.interrupt())
+        await self._answered(asyncio.gather(*map(self._link.stop_task, list(self._replies.tasks))))
+        if turn:
+            await self._answered(asyncio.shield(turn[1]))
+        if not self._fault:
+            await self._answered(self._reconcile(MAIN))
+        self._calls.abandon()
+        await self._calls.checkpointed()
+
+    async def _answered(self, request: Awaitable[object]) -> None:
+        try:
+            await asyncio.wait_for(request, ANSWER_SECONDS)
+        except TimeoutError:
+            self._fail(faults.hung())
+        except Exception as error:
+            self._fail(faults.exited(self._link.explain(error)))
+
+    async def _watch_exit(self) -> None:
+        self._fail(faults.exited(await self._link.ended()))
+
+    async def _watch_pulse(self) -> None:
+        while True:
+            await asyncio.sleep(PING_SECONDS)
+            if self._turn or self._awake or self._replies.tasks:
+                await self._answered(self._link.ping())
+            if self._waiting_since and time.monotonic() - self._waiting_since > SILENCE_SECONDS:
+                self._waiting_since = time.monotonic()
+                self._host.notify("The model has sent nothing for a while. Claude Code is still waiting for it.")
+
+    def _fail(self, fault: AgentError) -> None:
+        """Ends the process at once: nothing may run on while nobody listens."""
+        if self._fault:
+            return
+        self._fault = fault
+        if self._turn and not self._turn[1].done():
+            self._turn[1].set_result(fault)
+        elif not self._closing:
+            self._host.settled(fault)
+        self._closing = self._closing or asyncio.create_task(self._shut_down())
+
+    def _spawn(self, work: Coroutine[Any, Any, object]) -> None:
+        def done(chore: asyncio.Task[object]) -> None:
+            self._chores.discard(chore)
+            if not chore.cancelled() and isinstance(error := chore.exception(), Exception):
+                self._fail(faults.exited(self._link.explain(error)))
+
+        chore = asyncio.create_task(work)
+        self._chores.add(chore)
+        chore.add_done_callback(done)

@@ -1,0 +1,156 @@
+"""One Claude Code process. Every use of the SDK's private parts is here, and is why its version is pinned."""
+
+import asyncio
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
+
+import psutil
+from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, PermissionResultAllow, PermissionResultDeny
+from claude_agent_sdk._internal.permissions import configure_can_use_tool
+from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
+from claude_agent_sdk.types import PermissionResult, ToolPermissionContext
+
+from sentinel_tui.agents.claude.metering import Totals
+from sentinel_tui.agents.claude.options import Hook, build_options
+from sentinel_tui.agents.protocol import Setup
+
+Frame = dict[str, Any]
+Permit = Callable[[str, str, Frame], Awaitable[Frame | str]]
+"""From a call's id, tool and arguments to the arguments to run with, or the words of a refusal."""
+
+MARK = "SENTINEL_CLAUDE_PROCESS"
+EXIT_SECONDS = 2
+_SET_BY_SDK = {"CLAUDE_AGENT_SDK_VERSION", "CLAUDE_CODE_ENTRYPOINT", "PWD"}
+
+# With no handler at all, logging writes warnings to the terminal.
+logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
+
+
+class _Transport(SubprocessCLITransport):
+    def __init__(self, options: ClaudeAgentOptions, on_frame: Callable[[Frame], None]) -> None:
+        super().__init__("", configure_can_use_tool(options))
+        self._on_frame = on_frame
+
+    def _build_command(self) -> list[str]:
+        # The SDK adds all of this process's variables to those that it is given.
+        strays = sorted(os.environ.keys() - self._options.env.keys() - _SET_BY_SDK)
+        unsetting = ["/usr/bin/env", *(word for name in strays for word in ("-u", name))] if strays else []
+        return [*unsetting, *super()._build_command()]
+
+    async def read_messages(self) -> AsyncIterator[Frame]:
+        # The SDK queues messages but runs hooks at once. Taken here, a message is handled before any later hook.
+        async for frame in super().read_messages():
+            if frame.get("type", "").startswith("control_"):
+                yield frame
+            else:
+                self._on_frame(frame)
+
+
+class Connection:
+    def __init__(
+        self,
+        setup: Setup,
+        instructions: str,
+        resume: str | None,
+        hooks: Mapping[str, Hook],
+        permit: Permit,
+        on_frame: Callable[[Frame], None],
+    ) -> None:
+        async def can_use_tool(tool: str, arguments: Frame, context: ToolPermissionContext) -> PermissionResult:
+            answer = await permit(context.tool_use_id or "", tool, arguments)
+            if isinstance(answer, str):
+                return PermissionResultDeny(message=answer)
+            return PermissionResultAllow(updated_input=answer)
+
+        # Not in the temp folder, where the agent writes freely: one of these files runs before every command.
+        home = Path(setup.environment.get("HOME") or Path.home())
+        config = Path(setup.environment.get("CLAUDE_CONFIG_DIR") or home / ".claude").absolute()
+        config.mkdir(parents=True, exist_ok=True)
+        self._folder = TemporaryDirectory(prefix="sentinel-", dir=config, ignore_cleanup_errors=True)
+        self._mark = uuid4().hex
+        self._born = time.time()
+        self._stderr: deque[str] = deque(maxlen=5)
+        options = build_options(setup, Path(self._folder.name), instructions, hooks, resume)
+        options = replace(
+            options, env=options.env | {MARK: self._mark}, can_use_tool=can_use_tool, stderr=self._stderr.append
+        )
+        self._client = ClaudeSDKClient(options, _Transport(options, on_frame))
+
+    async def open(self) -> Frame:
+        """Returns what Claude Code says of itself."""
+        await self._client.connect()
+        return await self._client.get_server_info() or {}
+
+    async def ended(self) -> str:
+        """Waits for the process to end, and says why it did."""
+        try:
+            async for _ in self._client.receive_messages():
+                pass
+        except Exception as error:
+            return self.explain(error)
+        return "it exited"
+
+    def explain(self, error: Exception) -> str:
+        code = getattr(error, "exit_code", None)
+        cause = str(error) if code is None else f"signal {-code}" if code < 0 else f"exit status {code}"
+        return " ".join(f"{cause}: {' '.join(self._stderr)}".split()).rstrip(":")[:600]
+
+    async def send(self, prompt_id: str, text: str, *, as_text: bool) -> None:
+        async def message() -> AsyncIterator[Frame]:
+            content = {"role": "user", "content": text}
+            yield {"type": "user", "uuid": prompt_id, "message": content} | (
+                {"client_composed": True} if as_text else {}
+            )
+
+        await self._client.query(message())
+
+    async def totals(self) -> Totals:
+        answer = await self._request({"subtype": "get_usage", "skip_behaviors": True, "detached": True})
+        totals: Totals = answer["session"]["model_usage"]
+        return totals
+
+    async def ping(self) -> None:
+        await self._client.get_mcp_status()
+
+    async def interrupt(self) -> None:
+        await self._client.interrupt()
+
+    async def stop_task(self, task_id: str) -> None:
+        # It may have just ended by itself.
+        with suppress(Exception):
+            await self._client.stop_task(task_id)
+
+    async def close(self, *, gently: bool) -> None:
+        """Ends the process and all that it started. `gently` first lets it write out its conversation."""
+        leaving = asyncio.create_task(self._client.disconnect())
+        try:
+            await asyncio.wait([leaving], timeout=EXIT_SECONDS if gently else 0)
+        finally:
+            await asyncio.to_thread(self._kill_marked)
+            self._folder.cleanup()
+        with suppress(Exception):
+            await leaving
+
+    async def _request(self, request: Frame) -> Frame:
+        if self._client._query is None:
+            raise ConnectionError("Claude Code is not running")
+        answer: Frame = await self._client._query._send_control_request(request)
+        return answer
+
+    def _kill_marked(self) -> None:
+        """Commands run in sessions of their own and outlive a crash, so they are found by their environment."""
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.create_time() >= self._born - 60 and process.environ().get(MARK) == self._mark:
+                    for member in (process, *process.children(recursive=True)):
+                        with suppress(psutil.Error):
+                            member.kill()

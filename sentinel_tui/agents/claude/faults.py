@@ -1,0 +1,44 @@
+"""Claude Code's failures, as a cause and a next step."""
+
+from sentinel_tui.agents.protocol import AgentError
+
+CARRY_ON = "Send a prompt to carry on."
+_LOG_IN = "Set ANTHROPIC_API_KEY, or sign in with Claude Code itself, then resume this session."
+_NEXT_STEPS = {
+    "authentication_failed": _LOG_IN,
+    "billing_error": "Check the account's credit, then send a prompt to carry on.",
+    "model_not_found": "Resume this session with another --model, such as sonnet or opus.",
+    "rate_limit": "Wait a little, then send a prompt to carry on.",
+    "invalid_request": "Send /compact if the conversation is too long, or start a new session.",
+}
+_KIND_BY_STATUS = {401: "authentication_failed", 403: "authentication_failed", 404: "model_not_found"}
+_CHECK_CONNECTION = "Check the connection, and ANTHROPIC_BASE_URL if it is set, then send a prompt to carry on."
+
+
+def turn_failed(cause: str, kind: str, status: int | None) -> AgentError:
+    step = _NEXT_STEPS.get(_KIND_BY_STATUS.get(status or 0, kind), _CHECK_CONNECTION)
+    # Claude Code's own advice names a command that only its own screen has.
+    cause = cause.replace(" · Please run /login", "").strip().rstrip(".")[:600]
+    return AgentError(f"Claude Code could not go on: {cause}. {step}")
+
+
+def exited(cause: str) -> AgentError:
+    return AgentError(f"Claude Code stopped unexpectedly ({cause}). {CARRY_ON}")
+
+
+def hung() -> AgentError:
+    return AgentError(f"Claude Code stopped answering, so Sentinel ended it. {CARRY_ON}")
+
+
+def unsupervised() -> AgentError:
+    return AgentError(
+        "Claude Code is not calling Sentinel's hooks, so Sentinel ended it. "
+        "Remove whatever switches hooks off from its settings or environment, then resume this session."
+    )
+
+
+def wrong_server() -> AgentError:
+    return AgentError(
+        "--base-url names an OpenAI-style server, which Claude Code cannot use. "
+        "Set ANTHROPIC_BASE_URL to an Anthropic-style server instead, or choose --agent builtin."
+    )

@@ -1,0 +1,118 @@
+"""Counts each request as it is seen, and makes up the rest from Claude Code's own running totals.
+
+The stream leaves out a sub-agent's output tokens and whole side requests (compaction, a fetched page's summary).
+The totals hold them all, but say nothing of single requests, and carry over from before a resume.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+from msgspec.structs import astuple, replace
+
+from sentinel_tui.agents.protocol import Host
+from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.spend.usage import Usage
+
+Totals = Mapping[str, Mapping[str, Any]]
+
+
+@dataclass
+class _Entry:
+    id: str
+    principal: str
+    model: str
+    usage: Usage
+
+
+class Meter:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._baseline: dict[str, Usage] = {}
+        self._requests: dict[str, _Entry] = {}
+        self._remainders: dict[tuple[str, str], _Entry] = {}
+        self._streaming: _Entry | None = None
+        self.model = ""
+
+    def start_from(self, totals: Totals) -> None:
+        """All in `totals` is already accounted for. No request may be in flight."""
+        self._baseline = {model: _from_totals(counts) for model, counts in totals.items()}
+        self._requests.clear()
+        self._remainders.clear()
+
+    def saw(self, principal: str, message: Mapping[str, Any], *, streaming: bool = False) -> None:
+        """A response's first sign. Its later blocks repeat the same counts."""
+        if message["id"] in self._requests:
+            return
+        # Gateways have been known to reuse message ids, so the host gets one of ours.
+        entry = self._requests[message["id"]] = _Entry(uuid4().hex, principal, message["model"], Usage())
+        if principal == MAIN:
+            self._streaming = entry if streaming else None
+        self._record(entry, _from_message(message.get("usage") or {}, Usage()))
+
+    def stream_ended(self, counts: Mapping[str, Any] | None = None) -> None:
+        if self._streaming and counts:
+            self._record(self._streaming, _from_message(counts, self._streaming.usage))
+        self._streaming = None
+
+    def reconcile(self, totals: Totals, principal: str = MAIN) -> None:
+        """Charges `principal` with whatever the totals hold beyond all that is recorded."""
+        for model, counts in totals.items():
+            missing = _from_totals(counts) - self._baseline.get(model, Usage())
+            for entry in self._requests.values():
+                if entry is not self._streaming and self._listed_as(entry.model, totals) == model:
+                    missing -= entry.usage
+            missing = Usage(*(max(count, 0) for count in astuple(missing)))
+            name = counts.get("canonicalModel") or _plain(model)
+            own = self._remainders.setdefault((model, principal), _Entry(uuid4().hex, principal, name, Usage()))
+            # A remainder shrinks when a request that it stood for is seen after all.
+            for (listed, _), other in self._remainders.items():
+                if listed == model and other is not own:
+                    self._record(other, Usage(*map(min, astuple(other.usage), astuple(missing))))
+                    missing -= other.usage
+            self._record(own, replace(missing, reasoning=min(missing.reasoning, missing.output)))
+
+    def _listed_as(self, served: str, totals: Totals) -> str:
+        """Totals go by the name that was asked for, and a response by the name that the server chose."""
+        if self.model in totals and _plain(self.model) == served:
+            return self.model
+        alike = (name for name, counts in totals.items() if served.startswith(counts.get("canonicalModel") or name))
+        fallback = self.model if self.model in totals else next(iter(totals))
+        return next((name for name in totals if _plain(name) == served), None) or max(alike, key=len, default=fallback)
+
+    def _record(self, entry: _Entry, usage: Usage) -> None:
+        if usage != entry.usage:
+            entry.usage = usage
+            self._host.used(entry.id, entry.principal, entry.model, usage)
+
+
+def _plain(model: str) -> str:
+    """Without a context-size mark such as `[1m]`."""
+    return model.partition("[")[0]
+
+
+def _from_message(counts: Mapping[str, Any], before: Usage) -> Usage:
+    """A count that a later event leaves out, or gives as zero, stands as it was."""
+    written = counts.get("cache_creation_input_tokens") or before.cache_write + before.cache_write_1h
+    for_an_hour = (counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or before.cache_write_1h
+    return Usage(
+        input=counts.get("input_tokens") or before.input,
+        output=counts.get("output_tokens") or before.output,
+        cache_read=counts.get("cache_read_input_tokens") or before.cache_read,
+        cache_write=max(written - for_an_hour, 0),
+        cache_write_1h=for_an_hour,
+        reasoning=(counts.get("output_tokens_details") or {}).get("thinking_tokens") or before.reasoning,
+    )
+
+
+def _from_totals(counts: Mapping[str, Any]) -> Usage:
+    for_an_hour = counts.get("cacheCreationEphemeral1hInputTokens", 0)
+    return Usage(
+        input=counts["inputTokens"],
+        output=counts["outputTokens"],
+        cache_read=counts["cacheReadInputTokens"],
+        cache_write=counts["cacheCreationInputTokens"] - for_an_hour,
+        cache_write_1h=for_an_hour,
+        reasoning=counts.get("thinkingTokens", 0),
+    )

@@ -1,0 +1,80 @@
+"""Claude Code's messages, as the transcript and the meter need them."""
+
+from typing import Any
+
+from sentinel_tui.agents.claude.calls import Calls
+from sentinel_tui.agents.claude.metering import Meter
+from sentinel_tui.agents.claude.tools import result_text
+from sentinel_tui.agents.protocol import Host
+from sentinel_tui.policy.calls import MAIN
+
+Frame = dict[str, Any]
+
+_ENDED = ("completed", "failed", "stopped", "killed")
+
+
+class Replies:
+    def __init__(self, host: Host, calls: Calls, meter: Meter) -> None:
+        self._host = host
+        self._calls = calls
+        self._meter = meter
+        self.tasks: set[str] = set()
+        """The sub-agents and background commands now running."""
+        self.error_kind = ""
+        """Claude Code's name for the main agent's last failed request."""
+
+    def read(self, frame: Frame) -> None:
+        match frame:
+            case {"type": "stream_event", "event": event} if not frame.get("parent_tool_use_id"):
+                self._streamed(event)
+            case {"type": "assistant", "error": str(kind)}:
+                if not frame.get("parent_tool_use_id"):
+                    self.error_kind = kind
+            case {"type": "assistant", "message": message}:
+                self._said(frame.get("agent_id") or MAIN, message)
+            case {"type": "user", "message": {"content": list(blocks)}}:
+                # No hook follows a call that Claude Code itself refused or interrupted.
+                for block in blocks:
+                    if block["type"] == "tool_result":
+                        output = result_text(block.get("content"))
+                        self._calls.finish(block["tool_use_id"], output, ok=not block.get("is_error"))
+            case {"type": "system"}:
+                self._system(frame)
+
+    def _streamed(self, event: Frame) -> None:
+        match event:
+            case {"type": "message_start", "message": message}:
+                self._meter.saw(MAIN, message, streaming=True)
+            case {"type": "message_delta"}:
+                self._meter.stream_ended(event.get("usage"))
+            case {"delta": {"type": "text_delta", "text": text}}:
+                self._host.stream(MAIN, text)
+            case {"delta": {"type": "thinking_delta", "thinking": text}}:
+                self._host.stream(MAIN, text, thinking=True)
+
+    def _said(self, principal: str, message: Frame) -> None:
+        if message["model"] != "<synthetic>":
+            self._meter.saw(principal, message)
+        for block in message["content"]:
+            if block["type"] in ("text", "thinking") and block[block["type"]].strip():
+                self._host.said(principal, block[block["type"]], thinking=block["type"] == "thinking")
+
+    def _system(self, frame: Frame) -> None:
+        match frame:
+            case {"subtype": "task_started", "task_id": task}:
+                self.tasks.add(task)
+                if frame.get("task_type") == "local_agent":
+                    self._calls.principal(frame | {"agent_id": task})
+            case {"subtype": "task_notification", "task_id": task, "status": status} | {
+                "subtype": "task_updated",
+                "task_id": task,
+                "patch": {"status": status},
+            } if status in _ENDED:
+                self.tasks.discard(task)
+                self._calls.retire(task)
+            case {"subtype": "api_retry", "attempt": attempt, "max_retries": most}:
+                cause = f"HTTP {frame['error_status']}" if frame.get("error_status") else "no connection"
+                seconds = frame.get("retry_delay_ms", 0) / 1000
+                self._host.notify(f"The request failed ({cause}). Retry {attempt} of {most} in {seconds:.0f} s.")
+            case {"subtype": "compact_boundary"}:
+                self._host.notify("Claude Code compacted the conversation.")

@@ -1,0 +1,147 @@
+"""Claude Code's tool calls, as effects."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import urlsplit
+
+from sentinel_tui.agents.edits import replaced
+from sentinel_tui.policy.calls import Effect, Exec, Read, ToolCall, Use, Write
+
+Arguments = Mapping[str, Any]
+
+SPAWNING = frozenset({"Agent", "Task"})
+BOOKKEEPING = SPAWNING | {
+    "AskUserQuestion",
+    "CronList",
+    "EnterPlanMode",
+    "ExitPlanMode",
+    "ListAgents",
+    "ReportFindings",
+    "TaskCreate",
+    "TaskGet",
+    "TaskList",
+    "TaskOutput",
+    "TaskStop",
+    "TaskUpdate",
+    "TodoWrite",
+    "ToolSearch",
+}
+WITHHELD = ("EnterWorktree", "ExitWorktree", "Workflow", "CronCreate", "CronDelete", "CronList", "ScheduleWakeup")
+"""Worktrees and workflows can work where no checkpoint looks. A timer submits a prompt that nobody typed."""
+
+PREVIEW_LIMIT = 2_000_000
+MENTION = re.compile(r'(?<![A-Za-z0-9])@(?:"([^"]+)"|(\S+))')
+_WILDCARD = re.compile(r"[*?\[{]")
+_PLAIN_GLOB = re.compile(r"[\w.*?-]+")
+
+
+class Unsupervisable(Exception):
+    """The call cannot run under supervision. The message is for the model."""
+
+
+class Translator:
+    def __init__(self, home: str) -> None:
+        self._home = home
+
+    def call(self, call_id: str, principal: str, tool: str, arguments: Arguments, cwd: str) -> ToolCall:
+        """Reads the file that an edit names, so call it off the event loop."""
+        summary, effects = self._effects(tool, arguments, cwd)
+        return ToolCall(call_id, principal, tool, summary, tuple(effects), cwd)
+
+    def _effects(self, tool: str, arguments: Arguments, cwd: str) -> tuple[str, list[Effect]]:
+        detail = json.dumps(arguments, ensure_ascii=False)
+        match tool:
+            case "Bash" | "Monitor" if "command" in arguments and "ws" not in arguments:
+                return arguments["command"], [Exec(arguments["command"])]
+            case "Read":
+                path = self._path(arguments["file_path"], cwd)
+                return _shown(path, cwd), [Read(path)]
+            case "Glob":
+                return arguments["pattern"], [Read(self._glob_base(arguments, cwd))]
+            case "Grep":
+                path, glob = self._path(arguments.get("path") or ".", cwd), arguments.get("glob") or ""
+                # A list, a negation or a brace could match more than it seems to, so it narrows nothing.
+                only = glob if _PLAIN_GLOB.fullmatch(glob) and not arguments.get("type") else ""
+                return f"{arguments['pattern']} in {_shown(path, cwd)}", [Read(path, recursive=True, only=only)]
+            case "Write":
+                path = self._path(arguments["file_path"], cwd)
+                return _shown(path, cwd), [Write(path, arguments["content"])]
+            case "Edit":
+                path = self._path(arguments["file_path"], cwd)
+                return _shown(path, cwd), [Read(path), Write(path, _edited(Path(path), arguments))]
+            case "NotebookEdit":
+                path = self._path(arguments["notebook_path"], cwd)
+                return _shown(path, cwd), [Read(path), Write(path)]
+            case "WebFetch":
+                return arguments["url"], [Use(tool, _host(arguments["url"]), detail)]
+            case "Skill":
+                # Claude Code attaches the files that a skill's arguments mention, with no tool call.
+                name = arguments["skill"]
+                return name, [Use(tool, name, detail), *self._mentioned(arguments.get("args") or "", cwd)]
+            case "SendMessage":
+                return str(arguments["to"]), [Use(tool, str(arguments["to"]), detail)]
+        if tool in SPAWNING and arguments.get("isolation"):
+            raise Unsupervisable("Sentinel checkpoints only this working tree. Start the agent without `isolation`.")
+        gist = str(arguments.get("description") or arguments.get("query") or detail)[:200]
+        return gist, [] if tool in BOOKKEEPING else [Use(tool, detail=detail)]
+
+    def _path(self, text: str, cwd: str) -> str:
+        """As Claude Code reads it: trimmed, `~` expanded, and `..` folded before any link is followed."""
+        text = text.strip().strip("\ufeff")
+        if text == "~" or text.startswith("~/"):
+            text = self._home + text[1:]
+        return os.path.normpath(os.path.join(cwd, text))
+
+    def _glob_base(self, arguments: Arguments, cwd: str) -> str:
+        parts = PurePosixPath(arguments["pattern"]).parts
+        fixed = list(takewhile(lambda part: not _WILDCARD.search(part), parts))
+        if any(".." in part for part in parts[len(fixed) :]):
+            return "/"
+        return self._path(os.path.join("", *fixed), self._path(arguments.get("path") or ".", cwd))
+
+    def _mentioned(self, text: str, cwd: str) -> list[Effect]:
+        names = [(quoted or bare).partition("#")[0] for quoted, bare in MENTION.findall(text)]
+        spellings = (spelling for name in names for spelling in (name, re.sub(r"\W+$", "", name)))
+        return [Read(self._path(spelling, cwd)) for spelling in dict.fromkeys(spellings)]
+
+
+def result_text(response: object) -> str:
+    """What a tool gave back, for the transcript."""
+    match response:
+        case str():
+            return response
+        case list():
+            return "\n".join(filter(None, map(result_text, response)))
+        case {"stdout": str(output), "stderr": str(errors)}:
+            return "\n".join(filter(None, (output, errors)))
+        case {"filePath": _} | {"type": "image" | "pdf"} | {"isAsync": True} | None:
+            return ""
+        case {"file": {"content": inner}} | {"text": inner} | {"content": inner} | {"result": inner}:
+            return result_text(inner)
+    return json.dumps(response, ensure_ascii=False)
+
+
+def _shown(path: str, cwd: str) -> str:
+    return str(Path(path).relative_to(cwd)) if Path(path).is_relative_to(cwd) else path
+
+
+def _host(url: str) -> str:
+    # Claude Code parses addresses as a browser does, where a backslash ends the host.
+    return urlsplit(url.strip().replace("\\", "/")).hostname or url
+
+
+def _edited(path: Path, arguments: Arguments) -> str | None:
+    old, new = arguments["old_string"], arguments["new_string"]
+    try:
+        if not old:
+            return str(new)
+        if not path.is_file() or path.stat().st_size > PREVIEW_LIMIT:
+            return None
+        return replaced(path.read_bytes().decode(), old, new, everywhere=bool(arguments.get("replace_all")))
+    except (OSError, ValueError):
+        return None
