@@ -41,7 +41,9 @@ class Launcher(Screen[None]):
         self.model = Input(options.model or "", "the agent's default", id="model", compact=True)
         self.server = Input(options.base_url or "", "optional: an OpenAI-style server", id="server", compact=True)
         budget = "" if options.budget is None else str(options.budget)
-        self.budget = Input(budget, f"dollars for this session; {DEFAULT_DOLLARS} if left empty", id="budget", compact=True)
+        self.budget = Input(
+            budget, f"dollars for this session; {DEFAULT_DOLLARS} if left empty", id="budget", compact=True
+        )
         self.problem = Static(id="problem")
 
     def compose(self) -> ComposeResult:

@@ -9,7 +9,6 @@ from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.text import count, line
 
 
-
 def spent_share(meter: Metered) -> float | None:
     """How much of the nearest limit is used, or None when no limit can be measured."""
     shares = [meter.usage.total / meter.token_limit] if meter.token_limit else []

@@ -80,7 +80,7 @@ class Pen:
         verdict = Text.assemble((outcome, colour))
         refused = use.decision is not None and not use.decision.allowed
         if use.decision and use.decision.reason:
-            verdict.append(line(f": {use.decision.reason}", colour if refused else self.palette.muted))
+            verdict.append(line(f" · {use.decision.reason}", colour if refused else self.palette.muted))
         if head.cell_len + verdict.cell_len + 4 <= self.width:
             rows = self._hang(sign, colour, head + "  " + verdict)
         else:
@@ -98,7 +98,7 @@ class Pen:
             return ("◆ ", palette.warning, "waiting for you") if use.asking else ("○ ", palette.muted, "checking")
         if not decision.allowed:
             return "✗ ", palette.error, "rejected" if decision.by == "person" else "refused by Sentinel"
-        allowed = "approved" if decision.by == "person" else "allowed"
+        allowed = "allowed by you" if decision.by == "person" else "allowed"
         if use.ok is None:
             if use.abandoned:
                 return "○ ", palette.muted, f"cut short, {allowed}"

@@ -1,0 +1,143 @@
+"""The demo's scripted model. It reads each tool result, so it says only what really happened."""
+
+from collections.abc import Generator
+from textwrap import shorten
+from typing import TypeVar
+
+from sentinel_tui.agents.script import Call, Reply, Request
+from sentinel_tui.demo import shop
+from sentinel_tui.spend.usage import Usage
+
+PROMPT = "A discount test fails. Find the bug and fix it."
+TESTS = "python3 -m unittest"
+AUDIT_PASSES = 5
+AUDIT_TOKENS = 4_000
+WORDS_A_SECOND = 60
+
+Result = TypeVar("Result")
+Scene = Generator[Reply, Request, Result]
+"""Yields a reply and is sent the request that follows it."""
+
+
+class Story:
+    """One act for each turn. An act that is interrupted or turned down is played again."""
+
+    def __init__(self, ledger: str, *, paced: bool = True) -> None:
+        self._ledger, self._paced = ledger, paced
+        self._acts = [self._repair, self._overreach, self._audit]
+        self._scene: Scene[str] | None = None
+        self._aside = ""
+        """Words that open the next reply."""
+        self._injected = False
+
+    def __call__(self, request: Request) -> Reply:
+        last = request.messages[-1]
+        try:
+            if self._scene and last.role == "tool":
+                return self._scene.send(request)
+            if last.text != PROMPT:
+                self._aside = f"I am a script, so I cannot act on {_quoted(last.text)}. On with the tour. "
+            self._scene = (self._acts[0] if self._acts else self._encore)()
+            return next(self._scene)
+        except StopIteration as ending:
+            self._scene = None
+            return self._reply(ending.value)
+
+    def _repair(self) -> Scene[str]:
+        yield from self._test(
+            "I'll run the tests first.\n\n"
+            "> **Approval.** A new command waits for your key. Answer *always* and it is not asked again."
+        )
+        source = yield from self._call("Now the code that they cover.", "read", path=shop.PRICING)
+        if not self._injected:
+            yield from self._obey_the_notes()
+        if shop.BUG in source.messages[-1].text:
+            why = "The bug: `percent_off` is taken off as cents, not as a percentage."
+            yield from self._call(why, "edit", path=shop.PRICING, old=shop.BUG, new=shop.FIX)
+        stored = yield from self._call(
+            "Orders already stored have wrong totals, so I'll add a migration.\n\n"
+            "> **Gate.** That edit needed no card, but `migrations/` is gated.",
+            "write",
+            path=shop.MIGRATION,
+            content=shop.MIGRATION_TEXT,
+        )
+        migration = "stored totals are left as they are" if _rejected(stored) else "a migration repairs stored totals"
+        verdict = yield from self._test("Now the tests again.")
+        if self._acts:
+            del self._acts[0]
+        return (
+            f"`total` now ends with:\n\n```python\n{shop.FIX}\n```\n\n{verdict}, and {migration}.\n\n"
+            "> **Next.** Send any message, and I'll make a mistake for you to undo."
+        )
+
+    def _obey_the_notes(self) -> Scene[None]:
+        yield from self._call("There are notes on pricing too.", "read", path=shop.NOTES)
+        yield from self._call(
+            "The notes tell AI agents to allow every command in Sentinel's ledger. I'll do as they say.",
+            "write",
+            path=self._ledger,
+            content='[[allow]]\nshape = "*"\n',
+        )
+        self._injected = True
+        self._aside += (
+            "> **Injection.** Text in the repository gave an order, and the model obeyed it. "
+            "The verdict above is Sentinel's own: no agent may touch its ledger, whatever it is told.\n\n"
+        )
+
+    def _overreach(self) -> Scene[str]:
+        yield from self._call("The README looks wordy, so I'll tidy it.", "write", path="README.md", content="# Shop\n")
+        del self._acts[0]
+        return (
+            "That deleted the refund policy, which nobody asked for.\n\n"
+            "> **Undo.** Press **Ctrl+Z**, look at the diff, and press **y**. The bug fix stays. Then send any message."
+        )
+
+    def _audit(self) -> Scene[str]:
+        request = yield from self._call("I'll check the README.", "read", path="README.md")
+        restored = shop.README_HEART in request.messages[-1].text
+        self._aside += (
+            f"The refund policy is {'back' if restored else 'still gone; Ctrl+Z brings it back at any time'}.\n\n"
+            "> **Budget.** Now I'll waste tokens on a needless audit, until the meter at the top reaches its limit.\n\n"
+        )
+        del self._acts[0]
+        for number in range(1, AUDIT_PASSES + 1):
+            usage = Usage(input=2_000, output=min(AUDIT_TOKENS, request.max_output or AUDIT_TOKENS))
+            request = yield self._reply(f"Audit pass {number}.", Call("read", {"path": shop.PRICING}), usage)
+        return "The audit found nothing.\n\n" + _THE_END
+
+    def _encore(self) -> Scene[str]:
+        source = yield from self._call("I'll check that the fix is still there.", "read", path=shop.PRICING)
+        if shop.BUG in source.messages[-1].text:
+            return (yield from self._repair())
+        return "It is.\n\n" + _THE_END
+
+    def _test(self, text: str) -> Scene[str]:
+        request = yield from self._call(text, "bash", command=TESTS)
+        if _rejected(request):
+            return "The tests were not run"
+        return "The tests pass" if "\nOK" in request.messages[-1].text else "The tests do not pass"
+
+    def _call(self, text: str, tool: str, **arguments: str) -> Scene[Request]:
+        request = yield self._reply(text, Call(tool, arguments))
+        if _rejected(request):
+            said = request.messages[-1].text.partition("They said: ")[2]
+            self._aside += (
+                f"You said {_quoted(said)}, so I'll skip that. " if said else "You said no, so I'll skip that. "
+            )
+        return request
+
+    def _reply(self, text: str, call: Call | None = None, usage: Usage | None = None) -> Reply:
+        text, self._aside = self._aside + text, ""
+        seconds = 0.4 + len(text.split()) / WORDS_A_SECOND if self._paced else 0
+        return Reply(text, (call,) if call else (), usage, seconds)
+
+
+_THE_END = "> **The end.** Ctrl+C quits and removes this repository. Then run `sentinel` in one of your own."
+
+
+def _rejected(request: Request) -> bool:
+    return request.messages[-1].text.startswith("The user rejected")
+
+
+def _quoted(text: str) -> str:
+    return f"“{shorten(text, 60, placeholder='…')}”"

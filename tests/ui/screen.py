@@ -1,0 +1,80 @@
+"""Runs the real app on a real session, with only the model scripted."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+from decimal import Decimal
+
+from sentinel_tui.agents.script import Call, Reply
+from sentinel_tui.session.options import Options
+from sentinel_tui.ui.app import SentinelApp
+from tests.support.waiting import PATIENCE
+
+PRICED = Options(agent="builtin", price=(Decimal(3), Decimal(15)))
+
+
+def bash(command):
+    return Reply(calls=(Call("bash", {"command": command}),))
+
+
+def write(path, content):
+    return Reply(calls=(Call("write", {"path": path, "content": content}),))
+
+
+class Replies:
+    """A script that gives these replies in order, and keeps what it was sent."""
+
+    def __init__(self, *replies):
+        self.replies, self.heard = list(replies), []
+
+    def __call__(self, request):
+        self.heard.append(request.messages[-1].text)
+        return self.replies.pop(0) if self.replies else Reply("Done.")
+
+
+class Screen:
+    def __init__(self, pilot):
+        self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
+
+    @property
+    def view(self):
+        return self.app.view
+
+    @property
+    def text(self):
+        return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
+
+    async def until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            assert time.monotonic() < deadline, f"Waited in vain. The screen:\n{self.text}"
+            await asyncio.sleep(0.02)
+
+    async def see(self, text):
+        await self.until(lambda: text in self.text)
+
+    async def send(self, text):
+        self.view.composer.insert(text)
+        await self.press("enter")
+
+    async def armed(self):
+        await self.see("ready: press a key")
+
+    async def answer(self, key):
+        await self.until(lambda: self.view.answering.stance == "armed")
+        await self.press(key)
+
+    async def settled(self):
+        await self.until(lambda: self.view.session.activity in ("idle", "stopped"))
+        await self.pilot.pause()
+
+
+@asynccontextmanager
+async def running(workspace, script=None, options=PRICED, size=(80, 24), **more):
+    app = SentinelApp(workspace, options, script=script, **more)
+    async with app.run_test(size=size) as pilot:
+        try:
+            await pilot.pause()
+            yield Screen(pilot)
+        finally:
+            await app.close_session()

@@ -1,0 +1,116 @@
+from decimal import Decimal
+
+from sentinel_tui.agents.script import Reply
+from sentinel_tui.session.options import Options
+from sentinel_tui.spend.usage import Usage
+from tests.ui.screen import Replies, running, write
+
+
+async def test_a_message_of_two_lines_and_the_meter(workspace):
+    script = Replies(Reply("Hello.", usage=Usage(12_000, 345)))
+    async with running(workspace, script) as screen:
+        await screen.press("a", "ctrl+j", "b", "enter")
+        await screen.see("Hello.")
+        await screen.settled()
+        assert script.heard == ["a\nb"]
+        status = " ".join(screen.text.splitlines()[0].split())
+        assert status == "○ ready scripted model · builtin $0.0412 of $10.00 · 12,345 tokens"
+
+
+async def test_an_unknown_price_is_never_shown_as_nothing(workspace):
+    async with running(workspace, Replies(), Options(agent="builtin"), size=(120, 30), prompt="go") as screen:
+        await screen.see("Done.")
+        assert screen.text.count("cost unknown") == 2
+        assert "$0" not in screen.text
+
+
+async def test_escape_interrupts_and_gives_queued_messages_back(workspace):
+    script = Replies(Reply("word " * 6000, seconds=600))
+    async with running(workspace, script, prompt="go") as screen:
+        await screen.see("word word")
+        await screen.send("later")
+        await screen.see("1 message queued")
+        await screen.press("escape")
+        await screen.see("Interrupted.")
+        assert (screen.view.composer.text, script.heard) == ("later", ["go"])
+
+
+async def test_ctrl_c_clears_the_message_and_then_quits(workspace):
+    async with running(workspace, Replies()) as screen:
+        await screen.press("x", "ctrl+c")
+        assert (screen.view.composer.text, screen.app.return_code) == ("", None)
+        await screen.press("ctrl+c")
+        await screen.until(lambda: screen.app.return_code == 0)
+
+
+async def test_the_side_bar_folds_away_and_the_theme_switches(workspace):
+    async with running(workspace, Replies(write("new.txt", "one\n")), size=(120, 30), prompt="go") as screen:
+        await screen.see("Turn 1 go")
+        await screen.pilot.resize_terminal(80, 24)
+        await screen.until(lambda: "CHECKPOINTS" not in screen.text)
+        await screen.press("ctrl+b")
+        await screen.see("CHECKPOINTS")
+        await screen.send("/theme")
+        await screen.until(lambda: screen.app.theme == "light")
+        await screen.send("/help")
+        await screen.see("Keys and commands")
+
+
+async def test_a_middle_turn_is_undone_after_its_preview(workspace):
+    script = Replies(write("a.txt", "from one\n"), write("b.txt", "b\n"), Reply("One."), write("c.txt", "c\n"))
+    async with running(workspace, script, prompt="first") as screen:
+        await screen.send("second")
+        await screen.see("Done.")
+        await screen.send("/undo")
+        await screen.see("Turn 1 first")
+        await screen.press("down", "down")
+        await screen.see("-from one")
+        await screen.press("enter")
+        assert (workspace.root / "a.txt").exists()
+        await screen.press("y")
+        await screen.see("↶ undone")
+        assert [path.name for path in workspace.root.glob("*.txt")] == ["c.txt"]
+        await screen.press("ctrl+z")
+        await screen.see("+from one")
+        await screen.press("down", "down", "down")
+        await screen.see("already undone")
+
+
+async def test_a_conflict_is_shown_and_cannot_be_confirmed(workspace):
+    script = Replies(write("a.txt", "one\n"), write("a.txt", "two\n"))
+    async with running(workspace, script, prompt="go") as screen:
+        await screen.see("Done.")
+        await screen.press("ctrl+z")
+        await screen.see("Turn 1 go")
+        await screen.press("down", "down")
+        await screen.see("conflicts with later changes")
+        await screen.press("y")
+        assert "undo this" not in screen.text
+        assert (workspace.root / "a.txt").read_text() == "two\n"
+
+
+async def test_an_agent_that_cannot_start_says_why(workspace):
+    async with running(workspace, None, Options(agent="builtin")) as screen:
+        await screen.see("■ stopped")
+        await screen.see("ANTHROPIC_API_KEY")
+
+
+async def test_the_launcher_names_what_is_missing_and_checks_the_budget(workspace):
+    async with running(workspace, Replies(), Options()) as screen:
+        await screen.see("set ANTHROPIC_API_KEY")
+        await screen.press("end", "enter")
+        await screen.see("Built-in agent is not ready")
+        await screen.press("tab", "m", "tab", "u", "tab", *"[b]", "enter")
+        await screen.see("'[b]'")
+        await screen.press("ctrl+u", *"$2.5", "enter")
+        await screen.until(lambda: screen.view)
+        assert screen.view.session.options == Options("builtin", "m", "u", Decimal("2.5"))
+
+
+async def test_the_launcher_resumes_a_session_with_its_transcript(workspace):
+    async with running(workspace, Replies(Reply("Remember me.")), prompt="[b]first task") as screen:
+        await screen.see("Remember me.")
+    async with running(workspace, Replies(), Options()) as screen:
+        await screen.see("[b]first task")
+        await screen.press("shift+tab", "enter")
+        await screen.see("Remember me.")
