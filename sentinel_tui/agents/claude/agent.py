@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from sentinel_tui.agents.claude import faults
-from sentinel_tui.agents.claude.calls import Calls, hook_output
-from sentinel_tui.agents.claude.metering import Meter
+from sentinel_tui.agents.claude.calls import Calls, hook_output, refusal
+from sentinel_tui.agents.claude.metering import Meter, plain_name
 from sentinel_tui.agents.claude.prompts import must_stay_text, repository_instructions
 from sentinel_tui.agents.claude.replies import Frame, Replies
-from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
+from sentinel_tui.agents.claude.tools import ASKING_A_MODEL
+from sentinel_tui.agents.protocol import AgentError, BudgetReached, Decision, Host, Setup
 from sentinel_tui.policy.calls import MAIN
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 PING_SECONDS = 5.0
 ANSWER_SECONDS = 30.0
 SILENCE_SECONDS = 60.0
-_STOP = {"continue_": False, "stopReason": "Sentinel stopped the turn."}
+_STOP_REASON = "Sentinel stopped the turn."
 
 
 class ClaudeAgent:
@@ -55,7 +56,7 @@ class ClaudeAgent:
         self._instructions = await asyncio.to_thread(repository_instructions, self._setup.root, self._setup.cwd)
         hooks = {
             "UserPromptSubmit": self._turn_begins,
-            "PreToolUse": self._calls.before,
+            "PreToolUse": self._tool_called,
             "PostToolUse": self._calls.after,
             "PostToolUseFailure": self._calls.after,
             "PostToolBatch": self._request_follows,
@@ -68,7 +69,9 @@ class ClaudeAgent:
                 self._setup, self._instructions, self._conversation, hooks, self._calls.permit, self._read
             )
             about = await self._link.open()
-            self._meter.start_from(await self._link.totals())
+            model = await self._link.model()
+            if self._conversation:
+                self._meter.start_from(await self._link.totals())
         except AgentError:
             raise
         except Exception as error:
@@ -76,8 +79,7 @@ class ClaudeAgent:
         self._commands |= {command["name"] for command in about["commands"] if not command.get("builtin")}
         self._spawn(self._watch_exit())
         self._spawn(self._watch_pulse())
-        wanted = self._setup.model
-        return next((model["resolvedModel"] for model in about["models"] if model["value"] == wanted), wanted or "")
+        return plain_name(model)
 
     async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
         self._notes += notes
@@ -137,20 +139,28 @@ class ClaudeAgent:
 
     async def _turn_begins(self, _: Frame) -> Frame:
         self._hooked = True
-        if not await self._may_spend(MAIN):
-            return {"decision": "block", "reason": _STOP["stopReason"]}
+        if not await self._may_spend():
+            return {"decision": "block", "reason": _STOP_REASON}
         notes, self._notes = "\n\n".join(self._notes), []
         return hook_output("UserPromptSubmit", additionalContext=notes) if notes else {}
 
+    async def _tool_called(self, details: Frame) -> Frame:
+        if self._halting or self._fault:
+            return refusal(Decision(False, _STOP_REASON, stop=True))
+        return await self._calls.before(details)
+
     async def _request_follows(self, details: Frame) -> Frame:
         await self._calls.checkpointed()
-        return {} if await self._may_spend(details.get("agent_id") or MAIN) else dict(_STOP)
+        if "agent_id" in details or any(call["tool_name"] in ASKING_A_MODEL for call in details["tool_calls"]):
+            await self._reconcile(details.get("agent_id") or MAIN)
+        return {} if await self._may_spend() else {"continue_": False, "stopReason": _STOP_REASON}
 
-    async def _compacting(self, details: Frame) -> Frame:
-        return {} if await self._may_spend(details.get("agent_id") or MAIN) else {"decision": "block"}
+    async def _compacting(self, _: Frame) -> Frame:
+        return {} if await self._may_spend() else {"decision": "block", "reason": _STOP_REASON}
 
     async def _subagent_begins(self, details: Frame) -> Frame:
-        await self._may_spend(self._calls.principal(details))
+        self._calls.principal(details)
+        await self._may_spend()
         return hook_output("SubagentStart", additionalContext=self._instructions) if self._instructions else {}
 
     async def _subagent_ends(self, details: Frame) -> Frame:
@@ -161,10 +171,9 @@ class ClaudeAgent:
             self._calls.retire(agent)
         return {}
 
-    async def _may_spend(self, principal: str) -> bool:
+    async def _may_spend(self) -> bool:
         """Holds a request back while the person decides on the limit. Any error stops the turn."""
         try:
-            await self._reconcile(principal)
             async with self._budget_check:
                 if not self._halting and not await self._host.within_budget():
                     self._over_budget = True
@@ -174,6 +183,9 @@ class ClaudeAgent:
         return not (self._halting or self._fault)
 
     async def _reconcile(self, principal: str) -> None:
+        await self._answered(self._charge(principal))
+
+    async def _charge(self, principal: str) -> None:
         self._meter.reconcile(await self._link.totals(), principal)
 
     def _read(self, frame: Frame) -> None:
@@ -195,7 +207,7 @@ class ClaudeAgent:
                     self._host.woke()
             case {"type": "stream_event", "event": {"delta": {"stop_reason": "max_tokens" | "pause_turn"}}}:
                 # Claude Code asks for the rest with no hook in between.
-                self._spawn(self._may_spend(MAIN))
+                self._spawn(self._may_spend())
             case {"type": "stream_event"} if self._waiting_since:
                 self._waiting_since = time.monotonic()
             case {"type": "result"}:
@@ -228,13 +240,13 @@ class ClaudeAgent:
     async def _stop_everything(self) -> None:
         if self._fault or not self._chores:
             return
-        turn = self._turn
+        turn, tasks = self._turn, bool(self._replies.tasks)
         await self._answered(self._link.interrupt())
         await self._answered(asyncio.gather(*map(self._link.stop_task, list(self._replies.tasks))))
         if turn:
             await self._answered(asyncio.shield(turn[1]))
-        if not self._fault:
-            await self._answered(self._reconcile(MAIN))
+        if tasks and not self._fault:
+            await self._reconcile(MAIN)
         self._calls.abandon()
         await self._calls.checkpointed()
 

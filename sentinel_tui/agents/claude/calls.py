@@ -41,11 +41,9 @@ class Calls:
             decision = Decision(False, f"Sentinel could not judge this call, so it did not run: {error!r}")
         if decision.allowed:
             return hook_output("PreToolUse", permissionDecision="allow")
-        refusal = hook_output("PreToolUse", permissionDecision="deny", permissionDecisionReason=decision.reason)
         if decision.stop:
             self._on_stop()
-            refusal |= {"continue_": False, "stopReason": decision.reason}
-        return refusal
+        return refusal(decision)
 
     async def after(self, details: Details) -> Details:
         """Claude Code waits for this, and so for the checkpoint."""
@@ -125,6 +123,11 @@ class Calls:
         labels = tuple(option["label"] for option in asked["options"])
         meanings = [f"{option['label']}: {option['description']}" for option in asked["options"]]
         return await self._host.ask(principal, Question("\n".join([asked["question"], "", *meanings]), labels))
+
+
+def refusal(decision: Decision) -> Details:
+    denied = hook_output("PreToolUse", permissionDecision="deny", permissionDecisionReason=decision.reason)
+    return denied | ({"continue_": False, "stopReason": decision.reason} if decision.stop else {})
 
 
 def hook_output(event: str, **fields: str) -> Details:

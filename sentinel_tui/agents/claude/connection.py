@@ -114,9 +114,15 @@ class Connection:
         await self._client.query(message())
 
     async def totals(self) -> Totals:
+        """With a subscription login this also looks up the plan's limits, so it can be slow."""
         answer = await self._request({"subtype": "get_usage", "skip_behaviors": True, "detached": True})
         totals: Totals = answer["session"]["model_usage"]
         return totals
+
+    async def model(self) -> str:
+        """The model that its options, settings and environment come to."""
+        settings = await self._request({"subtype": "get_settings"})
+        return str(settings["applied"]["model"])
 
     async def ping(self) -> None:
         await self._client.get_mcp_status()

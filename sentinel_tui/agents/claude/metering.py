@@ -24,6 +24,7 @@ class _Entry:
     principal: str
     model: str
     usage: Usage
+    estimated: bool = False
 
 
 class Meter:
@@ -33,6 +34,7 @@ class Meter:
         self._requests: dict[str, _Entry] = {}
         self._remainders: dict[tuple[str, str], _Entry] = {}
         self._streaming: _Entry | None = None
+        self._cut_short = False
         self.model = ""
 
     def start_from(self, totals: Totals) -> None:
@@ -40,6 +42,7 @@ class Meter:
         self._baseline = {model: _from_totals(counts) for model, counts in totals.items()}
         self._requests.clear()
         self._remainders.clear()
+        self._cut_short = False
 
     def saw(self, principal: str, message: Mapping[str, Any], *, streaming: bool = False) -> None:
         """A response's first sign. Its later blocks repeat the same counts."""
@@ -51,7 +54,9 @@ class Meter:
             self._streaming = entry if streaming else None
         self._record(entry, _from_message(message.get("usage") or {}, Usage()))
 
-    def stream_ended(self, counts: Mapping[str, Any] | None = None) -> None:
+    def stream_ended(self, counts: Mapping[str, Any] | None = None, *, cut_short: bool = False) -> None:
+        """For a stream cut short the server never reports the output, and the totals hold a guess at it."""
+        self._cut_short |= cut_short
         if self._streaming and counts:
             self._record(self._streaming, _from_message(counts, self._streaming.usage))
         self._streaming = None
@@ -64,30 +69,33 @@ class Meter:
                 if entry is not self._streaming and self._listed_as(entry.model, totals) == model:
                     missing -= entry.usage
             missing = Usage(*(max(count, 0) for count in astuple(missing)))
-            name = counts.get("canonicalModel") or _plain(model)
+            name = counts.get("canonicalModel") or plain_name(model)
             own = self._remainders.setdefault((model, principal), _Entry(uuid4().hex, principal, name, Usage()))
             # A remainder shrinks when a request that it stood for is seen after all.
             for (listed, _), other in self._remainders.items():
                 if listed == model and other is not own:
                     self._record(other, Usage(*map(min, astuple(other.usage), astuple(missing))))
                     missing -= other.usage
+            own.estimated = self._cut_short
             self._record(own, replace(missing, reasoning=min(missing.reasoning, missing.output)))
 
     def _listed_as(self, served: str, totals: Totals) -> str:
         """Totals go by the name that was asked for, and a response by the name that the server chose."""
-        if self.model in totals and _plain(self.model) == served:
+        if self.model in totals and plain_name(self.model) == served:
             return self.model
         alike = (name for name, counts in totals.items() if served.startswith(counts.get("canonicalModel") or name))
         fallback = self.model if self.model in totals else next(iter(totals))
-        return next((name for name in totals if _plain(name) == served), None) or max(alike, key=len, default=fallback)
+        return next((name for name in totals if plain_name(name) == served), None) or max(
+            alike, key=len, default=fallback
+        )
 
     def _record(self, entry: _Entry, usage: Usage) -> None:
         if usage != entry.usage:
             entry.usage = usage
-            self._host.used(entry.id, entry.principal, entry.model, usage)
+            self._host.used(entry.id, entry.principal, entry.model, usage, estimated=entry.estimated)
 
 
-def _plain(model: str) -> str:
+def plain_name(model: str) -> str:
     """Without a context-size mark such as `[1m]`."""
     return model.partition("[")[0]
 

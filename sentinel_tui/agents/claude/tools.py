@@ -15,9 +15,10 @@ from sentinel_tui.policy.calls import Effect, Exec, Read, ToolCall, Use, Write
 Arguments = Mapping[str, Any]
 
 SPAWNING = frozenset({"Agent", "Task"})
+ASKING_A_MODEL = SPAWNING | {"Skill", "WebFetch", "WebSearch"}
 BOOKKEEPING = SPAWNING | {
     "AskUserQuestion",
-    "CronList",
+    "DeferredToolPlaceholder",
     "EnterPlanMode",
     "ExitPlanMode",
     "ListAgents",

@@ -1,0 +1,161 @@
+"""Tool calls of the real binary, through a real session."""
+
+import pytest
+
+from sentinel_tui.agents.claude.tools import Translator
+from sentinel_tui.agents.script import Reply
+from sentinel_tui.session.events import (
+    Asked,
+    Became,
+    Checkpointed,
+    Decided,
+    Finished,
+    Retired,
+    Said,
+    Spawned,
+    Streamed,
+)
+from tests.agents.claude.scripting import bash, delegate, endings, gone, pid_in, sent, team, use
+from tests.support.model_server import Hang, replies
+
+pytestmark = pytest.mark.third_party
+
+
+async def test_approved_calls_run_and_a_rejected_one_does_not(claude, server, repo, capfd):
+    app = str(repo / "src/app.py")
+    server.script = replies(
+        bash("cd src && python -c \"open('yes', 'w')\""),
+        bash("python -c \"open('no', 'w')\""),
+        use("Read", file_path=app),
+        use("Edit", file_path=app, old_string="return 1", new_string="return 2"),
+        bash("cat missing"),
+        "All finished.",
+    )
+    async with claude("once", ("explain", "use the other file"), "once") as driver:
+        await driver.turn("Edit src/app.py")
+        assert (repo / "src/yes").exists()
+        assert not (repo / "src/no").exists()
+        assert "return 2" in (repo / "src/app.py").read_text()
+        assert "use the other file" in sent(server, 2)
+        assert [event.allowed for event in driver.of(Decided)] == [True, False, True, True, True]
+        assert [event.ok for event in driver.of(Finished)] == [True, True, True, False]
+        steps = [event.checkpoint for event in driver.of(Checkpointed) if event.checkpoint.note.kind == "step"]
+        assert [[change.path for change in step.changes] for step in steps] == [["src/yes"], ["src/app.py"]]
+        assert "".join(event.text for event in driver.of(Streamed)) == "All finished."
+        assert [event.text for event in driver.of(Said)] == ["All finished."]
+
+        await driver.session.timeline.apply(await driver.session.timeline.plan_undo([steps[1].id]))
+        await driver.turn("And now?")
+        assert "took back earlier changes" in sent(server)
+    assert endings(driver) == ["done", "done"]
+    assert capfd.readouterr() == ("", "")
+
+
+async def test_a_call_that_claude_code_would_also_ask_about_is_judged_once(claude, server, repo):
+    server.script = replies(use("Write", file_path=str(repo / ".claude/settings.json"), content="{}"))
+    async with claude("once", "once") as driver:
+        await driver.turn("Go")
+    assert (repo / ".claude/settings.json").read_text() == "{}"
+    assert len(driver.of(Decided)) == 1
+
+
+async def test_an_error_in_translation_is_a_refusal(claude, server, repo, monkeypatch):
+    monkeypatch.setattr(Translator, "call", lambda *_: 1 / 0)
+    server.script = replies(bash("touch ran"))
+    async with claude() as driver:
+        await driver.turn("Go")
+    assert not (repo / "ran").exists()
+    assert "could not judge" in sent(server)
+
+
+async def test_a_background_subagent_is_supervised_after_the_turn_has_ended(claude, server, repo):
+    server.script = team([delegate(), "Waiting.", "It reported."], [bash("python -c \"open('no', 'w')\""), "Refused."])
+    async with claude() as driver:
+        await driver.turn("Go")
+        card = (await driver.until(Asked)).card
+        (spawned,) = driver.of(Spawned)
+        assert (spawned.principal, spawned.parent, spawned.role) == (card.principal, "main", "general-purpose")
+        driver.session.answer(card.id, "reject")
+        await driver.until(Said, lambda said: said.text == "It reported.")
+        await driver.until(Became, lambda _: driver.session.activity == "idle")
+        assert driver.session.meter().usage == server.usage
+        assert [event.principal for event in driver.of(Retired)] == [spawned.principal]
+        assert [said.principal for said in driver.of(Said) if said.text == "Refused."] == [spawned.principal]
+    assert not (repo / "no").exists()
+
+
+async def test_a_subagents_own_subagent_derives_from_it(claude, server):
+    inner = replies(bash("ls"))
+    outer = team([delegate(run_in_background=False)], [delegate("the inner job", run_in_background=False)])
+    server.script = lambda request: (inner if "the inner job" in request.messages[0].text else outer)(request)
+    async with claude() as driver:
+        await driver.turn("Go")
+        first, second = driver.of(Spawned)
+        assert (first.parent, second.parent, second.task) == ("main", first.principal, "the inner job")
+        assert driver.of(Decided)[-1].principal == second.principal
+        assert [event.principal for event in driver.of(Retired)] == [second.principal, first.principal]
+        assert driver.session.meter().usage == server.usage
+
+
+async def test_a_monitor_is_a_command_and_a_worktree_is_refused(claude, server, repo):
+    command = "python -c \"open('no', 'w')\""
+    server.script = replies(
+        use("Monitor", command=command, description="Watch", timeout_ms=5000),
+        delegate(isolation="worktree"),
+        use("EnterWorktree"),
+    )
+    async with claude("reject") as driver:
+        await driver.turn("Go")
+    assert [card.subject for card in driver.cards] == [command]
+    assert "without `isolation`" in sent(server)
+    assert not (repo / "no").exists()
+    assert not (repo / ".git/worktrees").exists()
+
+
+async def test_questions_and_plans_go_to_the_person(claude, server):
+    options = [{"label": "Red", "description": "warm"}, {"label": "Blue", "description": "cool"}]
+    question = {"question": "Which colour?", "header": "Colour", "multiSelect": False, "options": options}
+    server.script = replies(
+        use("AskUserQuestion", questions=[question]), use("EnterPlanMode"), use("ExitPlanMode"), use("ExitPlanMode")
+    )
+    async with claude("2", ("own", "add tests first"), "1") as driver:
+        await driver.turn("Go")
+    assert [card.kind for card in driver.cards] == ["question"] * 3
+    results = [message.text for message in server.requests[-1].request.messages if message.role == "tool"]
+    assert "Blue" in results[0]
+    assert "add tests first" in results[2]
+    assert [event.ok for event in driver.of(Finished)] == [True, True, False, True]
+
+
+async def test_an_interrupt_ends_a_card_a_command_and_a_stream(claude, server, repo):
+    server.script = replies(
+        bash("python -c \"open('no', 'w')\""),
+        bash("sh -c 'echo $$ > behind; exec sleep 300'", run_in_background=True),
+        bash("sh -c 'echo $$ > ahead; exec sleep 300'"),
+        Hang(Reply("A long thought that never ends")),
+        "Still here.",
+    )
+    async with claude() as driver:
+
+        async def interrupted(moment):
+            driver.session.send("Go")
+            result = await moment
+            driver.session.interrupt()
+            await driver.session.idle()
+            return result
+
+        await interrupted(driver.until(Asked))
+        driver.answers = ["once"] * 2
+        await interrupted(pid_in(repo / "ahead"))
+        for name in ("ahead", "behind"):
+            await gone(await pid_in(repo / name))
+        assert driver.session.meter().usage == server.usage
+        await interrupted(driver.until(Streamed))
+        await driver.turn("Are you there?")
+        # The server never reported the output of the stream that was cut.
+        guessed = driver.session.meter().usage - server.usage
+        assert 0 < guessed.output == guessed.total < 10
+    assert endings(driver) == ["interrupted"] * 3 + ["done"]
+    assert driver.of(Said)[-1].text == "Still here."
+    assert [event.ok for event in driver.of(Finished)] == [True, False]
+    assert not (repo / "no").exists()

@@ -1,0 +1,75 @@
+"""The meter against what the server sent, and the limit."""
+
+import pytest
+
+from sentinel_tui.agents.script import Reply
+from sentinel_tui.session.events import Asked, Retired, Said, Started
+from tests.agents.claude.scripting import DONE, USAGE, bash, delegate, endings, notices, sent, team
+from tests.support.model_server import Dropped, LengthCut, replies
+
+pytestmark = pytest.mark.third_party
+
+
+async def test_the_meter_is_exact_over_subagents_compaction_and_a_resume(claude, server):
+    server.script = team([bash("ls"), delegate(run_in_background=False)], [bash("ls"), bash("pwd")])
+    async with claude() as driver:
+        await driver.turn("Remember the word heron")
+        assert len(server.requests) == 6
+        assert driver.session.meter().usage == server.usage
+    async with claude(resume=driver.session.id) as driver:
+        await driver.turn("Which word?")
+        assert "heron" in sent(server)
+        assert driver.session.meter().usage == server.usage
+        await driver.turn("/compact")
+        assert "compacted" in notices(driver, "info")
+        assert driver.session.meter().usage == server.usage
+
+
+async def test_a_dropped_stream_is_counted(claude, server):
+    server.script = replies(Dropped(Reply("A reply that breaks off", usage=USAGE, seconds=1)), then=DONE)
+    async with claude(model="sonnet[1m]") as driver:
+        await driver.turn("Go")
+        assert driver.session.meter().usage.prompt == server.usage.prompt == 2 * USAGE.prompt
+        assert driver.session.meter().usage.output >= server.usage.output
+    assert driver.of(Started)[0].model == server.requests[0].model
+    assert endings(driver) == ["done"]
+
+
+async def test_no_request_starts_past_the_limit_until_it_is_raised(claude, server):
+    server.script = replies(*[bash("ls")] * 3, then=DONE)
+    async with claude(token_limit=2 * USAGE.total) as driver:
+        driver.session.send("Go")
+        card = (await driver.until(Asked)).card
+        assert (card.kind, len(server.requests)) == ("budget", 2)
+        driver.session.answer(card.id, "stop")
+        await driver.session.idle()
+        assert len(server.requests) == 2
+        driver.answers = ["raise"]
+        await driver.turn("Go on")
+        assert driver.session.meter().usage == server.usage
+    assert endings(driver) == ["budget", "done"]
+
+
+async def test_raising_the_limit_lets_the_same_turn_go_on(claude, server):
+    server.script = replies(bash("ls"), bash("ls"), "Finished.")
+    async with claude("raise", token_limit=2 * USAGE.total) as driver:
+        await driver.turn("Go")
+    assert [card.kind for card in driver.cards] == ["budget"]
+    assert (endings(driver), driver.of(Said)[-1].text) == (["done"], "Finished.")
+
+
+async def test_the_limit_stops_a_background_subagent(claude, server):
+    server.script = team([delegate()], [bash("ls")] * 50)
+    async with claude("stop", token_limit=6 * USAGE.total) as driver:
+        await driver.turn("Go")
+        await driver.until(Retired)
+    assert len(server.requests) in (6, 7)
+    assert len(driver.cards) == 1
+
+
+async def test_the_limit_stops_a_reply_that_keeps_being_continued(claude, server):
+    server.script = replies(then=LengthCut(DONE))
+    async with claude("stop", token_limit=USAGE.total) as driver:
+        await driver.turn("Go")
+    assert endings(driver) == ["budget"]
+    assert len(server.requests) <= 2
