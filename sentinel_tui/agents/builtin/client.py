@@ -50,13 +50,13 @@ class ModelClient:
         if self._connection.close:
             await self._connection.close()
 
-    async def ask(self, system: str, text: str, *, principal: str = MAIN, output_tokens: int = 8000) -> str:
+    async def ask(self, system: str, text: str, *, principal: str = MAIN, output_tokens: int | None = None) -> str:
         """One question with no tools and no history. It is metered, but not shown."""
         conversation = Conversation(self.name, system)
         conversation.say(text)
         response = await self.reply(conversation, principal, output_tokens=output_tokens, shown=False)
         if response.finish_reason == "length":
-            raise AgentError(f"{self.name} reached its output limit before it answered. Raise the budget, then retry.")
+            raise AgentError(f"{self.name} ran out of output tokens mid-answer. Raise the budget, or change --model.")
         return response.text or ""
 
     async def reply(
@@ -87,6 +87,9 @@ class ModelClient:
             return False
         self._output_limit = max(SMALLEST_OUTPUT, self._output_limit // 2)
         return True
+
+    def restore_output_limit(self) -> None:
+        self._output_limit = self._connection.output_limit
 
 
 class _Request:

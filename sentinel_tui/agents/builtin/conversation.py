@@ -76,7 +76,7 @@ class Conversation:
                     part = replace(part, tool_call_id=f"call_{uuid4().hex}")
                 calls[part.tool_call_id] = part
                 # Servers refuse a history that holds broken arguments.
-                parts[index] = part if _is_json_object(part.args) else replace(part, args={})
+                parts[index] = part if _is_json_object(part.args) else replace(part, args="{}")
         if calls or (response.text or "").strip():
             self.messages.append(replace(response, parts=parts))
         return list(calls.values())

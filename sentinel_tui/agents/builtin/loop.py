@@ -108,6 +108,7 @@ class Loop:
                 elif not self.client.lower_output_limit():
                     # Kept, a prompt that cannot fit would fail every later turn too.
                     self.conversation.withdraw_task()
+                    self.client.restore_output_limit()
                     raise
 
     async def _compact(self) -> None:

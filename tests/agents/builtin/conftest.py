@@ -1,0 +1,53 @@
+import pytest
+
+from sentinel_tui.agents.builtin import faults
+from sentinel_tui.session.options import Options
+from sentinel_tui.session.supervisor import Session
+from sentinel_tui.session.workspace import Workspace
+from tests.support.driver import Driver
+from tests.support.model_server import ModelServer
+
+
+@pytest.fixture(autouse=True)
+def quick_retries(monkeypatch):
+    monkeypatch.setattr(faults, "FIRST_DELAY", 0.001)
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(params=["anthropic", "openai", "google", "server"])
+def provider(request):
+    return request.param
+
+
+@pytest.fixture
+def served(repo, environment, server):
+    """Builds a driver whose agent talks to the scripted server in one provider's format."""
+    variables = {
+        "anthropic": {"ANTHROPIC_API_KEY": "dummy-anthropic", "ANTHROPIC_BASE_URL": server.url},
+        "openai": {"OPENAI_API_KEY": "dummy-openai", "OPENAI_BASE_URL": server.openai_url},
+        "google": {"GEMINI_API_KEY": "dummy-google", "GOOGLE_GEMINI_BASE_URL": server.url},
+        "server": {},
+    }
+
+    def build(provider, answers=(), *, resume=None, extra=None, **options):
+        workspace = Workspace.find(repo, environment | variables[provider] | (extra or {}))
+        if provider == "server":
+            options.setdefault("base_url", server.openai_url)
+        return Driver(Session(workspace, Options(agent="builtin", **options), resume=resume), answers)
+
+    return build
+
+
+@pytest.fixture
+def scripted(workspace):
+    """Builds a driver whose model is a script in this process."""
+
+    def build(script, answers=(), *, resume=None, **options):
+        return Driver(Session(workspace, Options(agent="builtin", **options), resume=resume, script=script), answers)
+
+    return build
