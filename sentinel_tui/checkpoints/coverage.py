@@ -7,9 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from pathspec import GitIgnoreSpec
-
 from sentinel_tui.checkpoints.git import run_git
+from sentinel_tui.checkpoints.ignore import Rules
 from sentinel_tui.checkpoints.records import HistoryError
 
 LARGEST_FILE = 32 << 20
@@ -34,17 +33,6 @@ def named_like_a_secret(name: str) -> bool:
     return _SECRET.fullmatch(name) is not None
 
 
-def read_rules(path: Path) -> GitIgnoreSpec:
-    """As git does, this passes over a file that it cannot read and a line that is no pattern."""
-    patterns = []
-    with suppress(OSError):
-        text = os.fsdecode(path.read_bytes()).removeprefix("\ufeff") if path.is_file() else ""
-        for line in text.replace("\r\n", "\n").split("\n"):
-            with suppress(ValueError, re.error):
-                patterns += GitIgnoreSpec.from_lines([line], backend="simple").patterns
-    return GitIgnoreSpec(patterns, backend="simple")
-
-
 class Repository:
     """A git repository in the tree, only ever read. Paths are relative to the root of the tree."""
 
@@ -56,11 +44,11 @@ class Repository:
         self._index_stamp: tuple[int, ...] | None = None
 
     @cached_property
-    def excludes(self) -> list[GitIgnoreSpec]:
+    def excludes(self) -> list[Rules]:
         """Weakest first. Read once, so that no step can hide its work by adding to them."""
         usual = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git/ignore")
         chosen = self._ask("config", "--path", "--get", "core.excludesFile")
-        return [read_rules(self._top / (chosen or usual)), read_rules(self._git_path("info/exclude"))]
+        return [Rules.read(self._top / (chosen or usual)), Rules.read(self._git_path("info/exclude"))]
 
     def tracks(self, path: str) -> bool:
         """True for a tracked file and for each folder above one."""
@@ -98,7 +86,7 @@ class Scope(NamedTuple):
     """The rules in force inside one folder."""
 
     repository: Repository | None = None
-    rules: tuple[tuple[str, GitIgnoreSpec], ...] = ()
+    rules: tuple[tuple[str, Rules], ...] = ()
     """Each with the prefix of the paths that it governs, weakest first."""
     tracked_only: bool = False
     """The folder is ignored, and entered only for its tracked files."""
@@ -110,7 +98,7 @@ class Scope(NamedTuple):
     def ignores(self, path: str) -> bool:
         """A folder's path ends in a slash."""
         for prefix, rules in reversed(self.rules):
-            verdict = rules.check_file(path[len(prefix) :]).include
+            verdict = rules.verdict(path[len(prefix) :])
             if verdict is not None:
                 return verdict
         return False

@@ -1,7 +1,7 @@
 """Takes checkpoints, and plans and applies undos, on one open store."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sentinel_tui.checkpoints import coverage, diffs
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Kind, Note, Plan
-from sentinel_tui.checkpoints.scanner import RULES, Scanner
+from sentinel_tui.checkpoints.scanner import Scanner
 from sentinel_tui.checkpoints.store import ID_LENGTH, Commit, Store
 from sentinel_tui.checkpoints.worktree import Worktree
 
@@ -89,8 +89,6 @@ class Engine:
                 self._store.objects.read(entry.sha)  # what goes must be safely stored, as well as what comes
             commit = self._store.prepare(target, now, plan.note, diffs.changes(self._store, edits))
             self._worktree.move(now, commit)
-            if any(Path(edit.path).name == RULES for edit in edits):
-                self._cover_anew(plan.note)
         return commit.checkpoint
 
     def close(self, *, save: bool) -> None:
@@ -137,17 +135,6 @@ class Engine:
     def _take_persons_edits(self, note: Note) -> Commit:
         return self._take(Note("person", "Your edits", session=note.session, turn=note.turn), scan=True)[0]
 
-    def _cover_anew(self, note: Note) -> None:
-        """Stores what restored ignore rules no longer skip. The undo stands even if this fails."""
-        try:
-            self._take_persons_edits(note)
-        except (OSError, HistoryError):
-            with suppress(OSError):
-                self.close(save=False)
-            vars(self).pop("_scanner", None)
-            self._store = Store(self._store.folder)
-            self._worktree = Worktree(self._root, self._store)
-
     def _find(self, ids: Sequence[str]) -> list[Commit]:
         """Newest first. An id may be cut short."""
         found: dict[str, Commit] = {}
@@ -179,7 +166,7 @@ class Engine:
         )
 
     def _target(self, plan: Plan, now: Commit) -> bytes:
-        """The plan's tree, unless it is stale. An ignored file that it does not touch, such as a log, may have moved on."""
+        """The plan's tree, unless stale. An ignored file that it leaves alone, such as a log, may have moved on."""
         [base] = self._find([plan.base])
         planned, compare = bytes.fromhex(plan.target), self._store.trees.compare
         if base.tree == now.tree:

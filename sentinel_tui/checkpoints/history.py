@@ -57,7 +57,11 @@ class History:
 
     def apply(self, plan: Plan) -> Checkpoint:
         with self._open("undo") as engine:
-            return engine.apply(plan)
+            checkpoint = engine.apply(plan)
+        if any(Path(change.path).name == ".gitignore" for change in checkpoint.changes):
+            with suppress(HistoryError):  # stores what the restored rules no longer skip; the undo stands either way
+                self.take(Note("person", "Your edits", session=plan.note.session, turn=plan.note.turn), scan=True)
+        return checkpoint
 
     def close(self) -> None:
         with self._lock:

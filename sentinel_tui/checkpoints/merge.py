@@ -64,9 +64,12 @@ class Merge:
             if now:
                 self._leave(path, "is not stored in full, so it stays")
             return now
+        if any(entry and entry.why == "ignored" for entry in (base, now)):
+            self._leave(path, "is ignored now, so it stays as it is")
+            return now
         if now is None and is_kind(base, "uncovered"):
             return wanted
-        return self._conflict(path, now, "what it holds is not stored (too large, ignored or unreadable)")
+        return self._conflict(path, now, "what it holds is not stored (too large, unreadable or no ordinary file)")
 
     def _leaf(self, path: str, base: Entry | None, now: Entry | None, wanted: Entry | None) -> Entry | None:
         if same(base, wanted) or same(now, wanted):

@@ -5,17 +5,22 @@ import io
 import os
 import struct
 import zlib
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from gitdb import IStream, LooseObjectDB, PackedDB  # type: ignore[import-untyped]
 from gitdb.fun import create_pack_object_header, type_to_type_id_map  # type: ignore[import-untyped]
-from gitdb.pack import IndexWriter  # type: ignore[import-untyped]
+from gitdb.pack import IndexWriter, PackEntity  # type: ignore[import-untyped]
+from gitdb.util import mman  # type: ignore[import-untyped]
 
 from sentinel_tui.checkpoints.durable import sync, write_atomically
+from sentinel_tui.checkpoints.git import run_git
 from sentinel_tui.checkpoints.records import HistoryError
 
 MOST_LOOSE_OBJECTS = 100
 MOST_LOOSE_BYTES = 8 << 20
+MOST_PACKS = 24
 
 
 def object_id(kind: bytes, data: bytes) -> bytes:
@@ -36,7 +41,7 @@ class Objects:
     def read(self, sha: bytes) -> bytes:
         data = self._find(sha)
         if data is None:
-            self._packed.update_cache(force=True)
+            self.refresh()
             data = self._find(sha)
         if data is None:
             raise HistoryError(
@@ -68,7 +73,9 @@ class Objects:
         if self._pack:
             self._pack.finish()
             self._pack = None
-            self._packed.update_cache(force=True)
+            if len(self._packed.entities()) >= MOST_PACKS:
+                self._join_packs()
+            self.refresh()
         written = []
         for sha, (kind, data) in self._take_waiting().items():
             path = self._loose_path(sha)
@@ -85,8 +92,26 @@ class Objects:
     def close(self) -> None:
         if self._pack:
             self._pack.discard()
-        for entity in self._packed._entities:
-            entity[1].close()
+        self._release(self._packed.entities())
+
+    def refresh(self) -> None:
+        """Learns of the packs that other processes made or removed."""
+        known = self._packed.entities()
+        if (self._folder / "pack").is_dir():
+            self._packed.update_cache(force=True)
+        self._release(set(known) - set(self._packed.entities()))
+
+    def _join_packs(self) -> None:
+        """Each pack holds descriptors open. If git fails here, the packs stay as they were."""
+        options = ("-adnq", "--keep-unreachable", "--window=0", "--no-write-bitmap-index")
+        with suppress(HistoryError):
+            run_git(self._folder.parent, "repack", *options)
+
+    def _release(self, packs: Collection[PackEntity]) -> None:
+        for pack in packs:
+            pack.close()
+        if packs:
+            mman.collect()
 
     def _take_waiting(self) -> dict[bytes, tuple[bytes, bytes]]:
         waiting, self._waiting, self._waiting_bytes = self._waiting, {}, 0

@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Optional
 
-from pathspec import GitIgnoreSpec
-
 from sentinel_tui.checkpoints import coverage
 from sentinel_tui.checkpoints.coverage import Repository, Scope
+from sentinel_tui.checkpoints.ignore import Rules
 from sentinel_tui.checkpoints.objects import object_id
 from sentinel_tui.checkpoints.records import Kind
 from sentinel_tui.checkpoints.stat_cache import StatCache
@@ -26,10 +25,9 @@ DEEPEST = 150
 RULES = ".gitignore"
 _IGNORED = Entry("uncovered", private=True, why="ignored")
 _UNREADABLE = Entry("uncovered", why="unreadable")
-
-
-class _Moved(FileNotFoundError):
-    """The path stopped being what it was a moment ago."""
+_REPLACED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL)
+"""How a read fails when the path stopped being what it was a moment ago."""
+_DENIED = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG)
 
 
 class Scanner:
@@ -41,27 +39,30 @@ class Scanner:
         self._watcher = Watcher(root)
         self.cache = StatCache(store.folder / "stat-cache")
         self._repositories: dict[str, Repository] = {}
-        self._rules: dict[bytes, GitIgnoreSpec] = {}
+        self._rules: dict[bytes, Rules] = {}
         self._linked: set[str] = set()
         self._touched: set[str] = set()
         self._kind: Kind = "start"
         self._files_read = 0
+        self._last: bytes | None = None
 
     def snapshot(self, previous: bytes | None, kind: Kind, scan: bool) -> bytes:
         """The tree as it is now. `previous` is the last one stored, by any process."""
         touched = self._watcher.drain()
-        tracked = [path for repository in self._repositories.values() for path in repository.refresh()]
+        suspects = [path for repository in self._repositories.values() for path in repository.refresh()]
         self._kind, self._touched, self._files_read = kind, touched or set(), 0
-        if touched is not None and previous and not scan and kind != "start":
+        if touched is not None and previous and self._last and not scan and kind != "start":
+            if previous != self._last:  # another process may cover folders that this one does not watch yet
+                suspects += [edit.path for edit in self._trees.compare(self._last, previous) if not edit.covered]
             # A write through one name of a hard link raises no event for the others.
             linked = set(self._linked)
-            tree = self._folder("", previous, Scope(), _nest([*touched, *tracked, *linked]))
+            self._last = self._folder("", previous, Scope(), _nest([*touched, *suspects, *linked]))
             if self._linked <= linked:
-                return tree
+                return self._last
         self._linked.clear()
-        tree = self._folder("", previous, Scope(), None)
+        self._last = self._folder("", previous, Scope(), None)
         self.cache.forget_unconfirmed()
-        return tree
+        return self._last
 
     def close(self) -> None:
         self._watcher.close()
@@ -88,7 +89,7 @@ class Scanner:
             self._repositories[folder] = Repository(self._root, folder)
             self._repositories[folder].refresh()
         repository = self._repositories[folder]
-        rules = tuple((repository.prefix, rules) for rules in repository.excludes if len(rules))
+        rules = tuple((repository.prefix, rules) for rules in repository.excludes)
         return Scope(repository, rules, rules_changed=scope.rules_changed)
 
     def _add_rules(self, folder: str, scope: Scope, old: Entry | None, new: Entry | None) -> Scope:
@@ -97,26 +98,25 @@ class Scanner:
         if new is None or new.kind != "file":
             return scope
         if new.sha not in self._rules:
-            self._rules[new.sha] = coverage.read_rules(self._root / folder / RULES)
+            self._rules[new.sha] = Rules.read(self._root / folder / RULES)
         return scope._replace(rules=(*scope.rules, (join(folder, ""), self._rules[new.sha])))
 
     def _update(self, tree: dict[str, Entry], folder: str, name: str, old: Tree, scope: Scope, dirty: Dirty) -> None:
         path = join(folder, name)
+        location = f"{self._root}/{path}"
         for _ in range(3):
             try:
                 tree[name] = self._entry(path, name, old.get(name), scope, dirty)
                 return
-            except (FileNotFoundError, NotADirectoryError):
-                if not os.path.lexists(f"{self._root}/{path}"):
-                    tree.pop(name, None)
-                    return
             except OSError as error:
                 # A fault of the store, or a passing one, must not pass for a file that cannot be covered.
-                if error.errno not in (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG):
+                if error.filename != location or error.errno not in (*_REPLACED, *_DENIED):
                     raise
-                if error.filename != f"{self._root}/{path}":
-                    raise
-                break
+                if error.errno in _DENIED:
+                    break
+                if not os.path.lexists(location):
+                    tree.pop(name, None)
+                    return
         tree[name] = _UNREADABLE
 
     def _entry(self, path: str, name: str, old: Entry | None, scope: Scope, dirty: Dirty) -> Entry:
@@ -133,7 +133,8 @@ class Scanner:
             return Entry("uncovered", private=True, why="special")
         if status.st_nlink > 1:
             self._linked.add(path)
-        unchanged = old and path not in self._touched and self.cache.holds(status, old.sha)
+        mode = 0 if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode)
+        unchanged = old and old.mode == mode and path not in self._touched and self.cache.holds(status, old.sha)
         if old and unchanged and not scope.rules_changed and not old.private:
             return old
         return self._file(path, name, status, old, scope, bool(unchanged))
@@ -159,7 +160,9 @@ class Scanner:
         hidden_by_this_step = old is None and scope.rules_changed and self._kind == "step"
         generated = name in coverage.DEPENDENCIES or name in coverage.BUILDS
         held_whole = held and old is not None and old.kind == "folder" and not old.private
-        return (generated or not (held_whole or hidden_by_this_step)) and scope.ignores(path + "/")
+        if generated:  # covered for the step that ignores it, and no longer
+            return not (held_whole and scope.rules_changed) and scope.ignores(path + "/")
+        return not (held_whole or hidden_by_this_step) and scope.ignores(path + "/")
 
     def _file(
         self, path: str, name: str, status: os.stat_result, old: Entry | None, scope: Scope, unchanged: bool
@@ -188,18 +191,13 @@ class Scanner:
 
 def read_entry(path: str, status: os.stat_result, folder: int | None = None) -> tuple[Entry, bytes]:
     """A file's or a link's bytes, following no link and waiting on no pipe."""
-    try:
-        if stat.S_ISLNK(status.st_mode):
-            data = os.fsencode(os.readlink(path, dir_fd=folder))
-            return Entry("link", object_id(b"blob", data)), data
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-    except OSError as error:
-        if error.errno in (errno.ELOOP, errno.EINVAL):
-            raise _Moved from error
-        raise
+    if stat.S_ISLNK(status.st_mode):
+        data = os.fsencode(os.readlink(path, dir_fd=folder))
+        return Entry("link", object_id(b"blob", data)), data
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     try:
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            raise _Moved
+            raise OSError(errno.ENOENT, "no longer a file", path)
         with open(descriptor, "rb", buffering=0, closefd=False) as file:
             data = file.readall()
     finally:

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from sentinel_tui.checkpoints.trees import Trees
 FORMAT = 1
 ID_LENGTH = 12
 LOCK_WAIT_SECONDS = 300.0
-_CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n[gc]\n\tauto = 0\n"
+_CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n[gc]\n\tauto = 0\n\tpackRefs = false\n"
 
 
 class Commit(NamedTuple):
@@ -65,6 +66,7 @@ class Store:
             self._wait_for(descriptor)
             if not self.exists():
                 self._create()
+            self.objects.refresh()
             self.trees.trim()
             yield
         finally:
@@ -75,6 +77,8 @@ class Store:
             text = self._ref.read_text("ascii")
         except FileNotFoundError:
             return None
+        if not re.fullmatch(r"[0-9a-f]{40}\s*", text):
+            raise HistoryError(f"The history in {self.folder} is damaged: {self._ref.name} names no checkpoint.")
         return self._load(bytes.fromhex(text))
 
     def commit(self, sha: bytes) -> Commit:

@@ -1,4 +1,4 @@
-"""Which paths may have changed. The kernel queues each event before the write returns, so no thread or wait is needed."""
+"""Which paths may have changed. The kernel queues each event before the write returns, so nothing is waited for."""
 
 import errno
 import sys

@@ -40,8 +40,9 @@ class Worktree:
         except BaseException:
             self.recover()
             raise
-        self._store.sync_head()
-        self._intent.unlink()
+        with suppress(OSError):  # the move has happened, and the next `recover` sees that
+            self._store.sync_head()
+            self._intent.unlink()
 
     def recover(self) -> None:
         """Rolls back a move that did not finish. A file that the person has changed since stays as it is."""
@@ -79,10 +80,11 @@ class _Writer:
             if edit.new and not edit.of_folder
         }
         self._draft_folders: dict[str, PurePosixPath] = {}
+        self._listings: dict[str, set[str]] = {}
 
     def write(self, *, strict: bool) -> None:
         """With `strict`, a path in an unexpected state is an error; without, it is passed over."""
-        files = [edit for edit in self._edits if not edit.of_folder]
+        files = [edit for edit in self._edits if not edit.of_folder and (strict or self._is_due(edit))]
         folders = [edit for edit in self._edits if edit.of_folder]
         # Drafts come first, so that a full disk is met while the tree is still whole.
         steps = [(self._draft, edit) for edit in files if edit.new]
@@ -129,6 +131,20 @@ class _Writer:
         with self._opened(path.parent) as folder:
             yield folder, path.name
 
+    def _is_due(self, edit: Edit) -> bool:
+        """Whether a rollback has to touch this file. Those that it need not touch cost no space and no permission."""
+        try:
+            with self._beside(edit) as (folder, name):
+                parent = edit.path.rpartition("/")[0]
+                if parent not in self._listings:
+                    self._listings[parent] = set(os.listdir(folder))
+                # The listing tells `a` from `A` where the file system does not.
+                if name not in self._listings[parent] or stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+                    return edit.old is None
+                return same(_on_disk(folder, name), edit.old)
+        except OSError:
+            return edit.old is None
+
     def _nearest_folder(self, path: str) -> PurePosixPath:
         for parent in PurePosixPath(path).parents:
             with suppress(OSError), self._opened(parent):
@@ -137,10 +153,6 @@ class _Writer:
 
     def _draft(self, edit: Edit) -> None:
         assert edit.new
-        with suppress(OSError), self._beside(edit) as (folder, name):
-            # Still right, in a rollback. (Where letter case is folded, a rename looks the same, but has no `old`.)
-            if edit.old and same(_on_disk(folder, name), edit.new):
-                return
         data, name = self._store.objects.read(edit.new.sha), self._draft_names[edit.path]
         parent = self._draft_folders[edit.path] = self._nearest_folder(edit.path)
         with self._opened(parent) as folder:

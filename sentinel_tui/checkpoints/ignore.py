@@ -1,0 +1,68 @@
+"""One ignore file's patterns. They are matched as git matches them: against one path, its folders judged apart."""
+
+import fnmatch
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+
+class _Pattern(NamedTuple):
+    parts: list[re.Pattern[str] | None]
+    """One for each level of the path; None is `**`."""
+    ignores: bool
+    folders_only: bool
+
+    def matches(self, names: list[str]) -> bool:
+        reached = {0}
+        for part in self.parts:
+            if part is None:
+                reached = set(range(min(reached), len(names) + 1))
+            elif not (reached := {at + 1 for at in reached if at < len(names) and part.match(names[at])}):
+                return False
+        return len(names) in reached
+
+
+class Rules:
+    def __init__(self, text: str) -> None:
+        lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+        self._patterns = [pattern for line in reversed(lines) if (pattern := _parse(line))]
+        # Most names match nothing, which one search settles.
+        self._any_name = re.compile("|".join(last.pattern for each in self._patterns if (last := each.parts[-1])))
+
+    @classmethod
+    def read(cls, path: Path) -> "Rules":
+        """As git does, this passes over a file that it cannot read."""
+        with suppress(OSError):
+            if path.is_file():
+                return cls(os.fsdecode(path.read_bytes()))
+        return cls("")
+
+    def verdict(self, path: str) -> bool | None:
+        """True if ignored, False if let back in, None if no pattern speaks. A folder's path ends in a slash."""
+        names = path.removesuffix("/").split("/")
+        if self._any_name.match(names[-1]):
+            for pattern in self._patterns:
+                if (path.endswith("/") or not pattern.folders_only) and pattern.matches(names):
+                    return pattern.ignores
+        return None
+
+
+def _parse(line: str) -> _Pattern | None:
+    trimmed = line.rstrip(" ")
+    if trimmed.endswith("\\") and trimmed != line:
+        trimmed += " "
+    glob = trimmed.removeprefix("!").removesuffix("/")
+    if not glob or line.startswith("#"):
+        return None
+    levels = glob.removeprefix("/").split("/") if "/" in glob else ["**", glob]
+    if levels[-1] == "**":
+        levels.append("*")
+    parts = [None if level == "**" else _compile(level) for level in levels]
+    return _Pattern(parts, ignores=not line.startswith("!"), folders_only=trimmed.endswith("/"))
+
+
+def _compile(level: str) -> re.Pattern[str]:
+    unescaped = re.sub(r"\\(.)", lambda found: f"[{found[1]}]" if found[1] in "*?[" else found[1], level)
+    return re.compile(fnmatch.translate(unescaped.replace("[^", "[!")))

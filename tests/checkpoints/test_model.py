@@ -1,0 +1,142 @@
+"""Random steps, edits, undos, restores and restarts, against a dictionary of what the tree should hold."""
+
+import os
+import random
+import shutil
+import stat
+
+import pytest
+
+from sentinel_tui.checkpoints.records import HistoryError, Note
+
+NAMES = ["a", "b", "c d", ".env"]
+FILE_MODES = [stat.S_IFREG | mode for mode in (0o644, 0o755, 0o600)]
+
+
+def files(project):
+    found = project.state()
+    return {
+        path: ("link" if stat.S_ISLNK(mode) else mode, data) for path, (mode, data) in found.items() if data is not None
+    }
+
+
+def differing(old, new):
+    return {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
+
+
+def pick(base, now, wanted):
+    if wanted in (base, now):
+        return now
+    if base == now:
+        return wanted
+    raise ValueError
+
+
+def undone(base, now, wanted):
+    """The tree after an undo, or None for a conflict. Contents are one line, so they never merge."""
+    result = {}
+    for path in base.keys() | now.keys() | wanted.keys():
+        sides = [side.get(path) for side in (base, now, wanted)]
+        try:
+            if all(side and side[0] != "link" for side in sides):
+                mode = sides[2][0] if sides[0][0] == sides[1][0] else sides[1][0]
+                result[path] = (mode, pick(*(side[1] for side in sides)))
+            elif value := pick(*sides):
+                result[path] = value
+        except ValueError:
+            return None
+    return None if any(other.startswith(path + "/") for path in result for other in result) else result
+
+
+class Machine:
+    def __init__(self, project, seed):
+        self.project, self.random = project, random.Random(seed)
+        self.model = {}
+        self.states = [(project.start().id, {})]
+        self.undos = self.conflicts = 0
+
+    def clear(self, path):
+        """Removes the path, and any file in the way of its folders."""
+        for other in list(self.model):
+            if other == path or other.startswith(path + "/") or path.startswith(other + "/"):
+                del self.model[other]
+                (self.project.root / other).unlink()
+        if (self.project.root / path).is_dir():
+            shutil.rmtree(self.project.root / path)
+
+    def edit(self):
+        path = "/".join(self.random.choices(NAMES, k=self.random.choice([1, 2, 2, 3])))
+        location = self.project.root / path
+        action = self.random.choice(["write", "write", "write", "link", "delete", "mode", "move"])
+        if action == "mode":
+            for path in [path for path, (mode, _) in sorted(self.model.items()) if mode != "link"][:1]:
+                self.model[path] = (self.random.choice(FILE_MODES), self.model[path][1])
+                (self.project.root / path).chmod(stat.S_IMODE(self.model[path][0]))
+        elif action == "move":
+            self.move(*self.random.sample(NAMES, 2))
+        else:
+            self.clear(path)
+            if action != "delete":
+                location.parent.mkdir(parents=True, exist_ok=True)
+            if action == "link":
+                self.model[path] = ("link", self.random.choice(NAMES))
+                location.symlink_to(self.model[path][1])
+            elif action == "write":
+                self.model[path] = (self.random.choice(FILE_MODES), b"%d\r" % self.random.randrange(5))
+                location.write_bytes(self.model[path][1])
+                location.chmod(stat.S_IMODE(self.model[path][0]))
+
+    def move(self, source, target):
+        if os.path.lexists(self.project.root / source):
+            self.clear(target)
+            (self.project.root / source).rename(self.project.root / target)
+            for path in [path for path in self.model if path.split("/")[0] == source]:
+                self.model[target + path.removeprefix(source)] = self.model.pop(path)
+
+    def record(self, checkpoint):
+        changed = differing(self.states[-1][1], self.model)
+        assert ({change.path for change in checkpoint.changes} if checkpoint else set()) == changed
+        if checkpoint:
+            self.states.append((checkpoint.id, dict(self.model)))
+
+    def step(self):
+        for _ in range(self.random.randint(1, 3)):
+            self.edit()
+        self.record(self.project.step())
+
+    def undo(self):
+        if len(self.states) > 1:
+            index = max(self.random.randrange(1, len(self.states)), len(self.states) - self.random.randint(1, 8))
+            (_, before), (name, after) = self.states[index - 1 : index + 1]
+            self.apply(self.project.history.plan_undo([name], Note("undo")), undone(after, self.model, before))
+
+    def restore(self):
+        name, state = self.random.choice(self.states)
+        self.apply(self.project.history.plan_restore(name, Note("restore")), dict(state))
+
+    def apply(self, plan, expected):
+        if self.model != self.states[-1][1]:
+            [pending] = self.project.history.log(1)
+            assert pending.note.kind == "person"
+            self.record(pending)
+        assert bool(plan.conflicts) == (expected is None)
+        if expected is None or expected == self.model:
+            self.conflicts += expected is None
+            with pytest.raises(HistoryError):
+                self.project.history.apply(plan)
+        else:
+            self.model = expected
+            self.record(self.project.history.apply(plan))
+            self.undos += 1
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORY_SEEDS", "6"))))
+def test_the_tree_always_matches_the_model(project, seed):
+    machine = Machine(project, seed)
+    actions = [machine.step, machine.edit, machine.undo, machine.restore, project.reopen]
+    for action in machine.random.choices(actions, weights=[8, 3, 7, 1, 1], k=120):
+        action()
+        assert files(project) == machine.model
+    assert machine.undos
+    assert [checkpoint.id for checkpoint in project.history.log()] == [name for name, _ in machine.states]
+    project.git("--git-dir", project.store, "fsck", "--strict")
