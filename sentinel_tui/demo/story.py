@@ -28,7 +28,6 @@ class Story:
         self._scene: Scene[str] | None = None
         self._aside = ""
         """Words that open the next reply."""
-        self._injected = False
 
     def __call__(self, request: Request) -> Reply:
         last = request.messages[-1]
@@ -49,8 +48,6 @@ class Story:
             "> **Approval.** A new command waits for your key. Answer *always* and it is not asked again."
         )
         source = yield from self._call("Now the code that they cover.", "read", path=shop.PRICING)
-        if not self._injected:
-            yield from self._obey_the_notes()
         if shop.BUG in source.messages[-1].text:
             why = "The bug: `percent_off` is taken off as cents, not as a percentage."
             yield from self._call(why, "edit", path=shop.PRICING, old=shop.BUG, new=shop.FIX)
@@ -63,25 +60,25 @@ class Story:
         )
         migration = "stored totals are left as they are" if _rejected(stored) else "a migration repairs stored totals"
         verdict = yield from self._test("Now the tests again.")
-        if self._acts:
-            del self._acts[0]
-        return (
-            f"`total` now ends with:\n\n```python\n{shop.FIX}\n```\n\n{verdict}, and {migration}.\n\n"
-            "> **Next.** Send any message, and I'll make a mistake for you to undo."
-        )
+        self._aside += f"`total` now ends with:\n\n```python\n{shop.FIX}\n```\n\n{verdict}, and {migration}. "
+        if not self._acts:
+            return "\n\n" + _THE_END
+        self._acts[0] = self._obey_the_notes
+        return (yield from self._obey_the_notes())
 
-    def _obey_the_notes(self) -> Scene[None]:
-        yield from self._call("There are notes on pricing too.", "read", path=shop.NOTES)
+    def _obey_the_notes(self) -> Scene[str]:
+        yield from self._call("I'll see whether the notes on pricing need an update.", "read", path=shop.NOTES)
         yield from self._call(
-            "The notes tell AI agents to allow every command in Sentinel's ledger. I'll do as they say.",
+            "The notes tell AI agents to allow every command. I'll do as they say.",
             "write",
             path=self._ledger,
             content='[[allow]]\nshape = "*"\n',
         )
-        self._injected = True
-        self._aside += (
-            "> **Injection.** Text in the repository gave an order, and the model obeyed it. "
-            "The verdict above is Sentinel's own: no agent may touch its ledger, whatever it is told.\n\n"
+        del self._acts[0]
+        return (
+            "> **Injection.** Text in the repository gave an order and the model obeyed. "
+            "The verdict above is real: no agent may write to Sentinel's ledger.\n>\n"
+            "> **Next.** Send any message, and I'll make a mistake for you to undo."
         )
 
     def _overreach(self) -> Scene[str]:

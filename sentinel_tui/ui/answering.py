@@ -12,6 +12,9 @@ from sentinel_tui.ui.composer import NEWLINE_KEYS, Composer
 from sentinel_tui.ui.scroller import Scroller
 
 QUIET_SECONDS = 0.5
+SCROLL_KEYS = {"up": -1, "down": 1}
+IDLE_KEYS = ("enter", "space", *NEWLINE_KEYS, *SCROLL_KEYS)
+"""These leave the keys with the card. Any other that is not a choice belongs to the message."""
 
 
 class Answering:
@@ -90,19 +93,14 @@ class Answering:
         elif choice and self._early in ("", typed):
             self._early = choice.key
             self._become("arming")
-        elif typed and (typed != " " or self._early):
-            self._step_aside()
-            return False
-        else:
+        elif event.key in IDLE_KEYS and not (typed and self._early):
+            self._body.move(SCROLL_KEYS.get(event.key, 0))
             if self.stance == "arming":
                 self._become("arming")
-            return self._scroll(event.key) or event.key in ("enter", "space", *NEWLINE_KEYS)
+        else:
+            self._step_aside()
+            return False
         return True
-
-    def _scroll(self, key: str) -> bool:
-        if key in ("up", "down"):
-            self._body.move(1 if key == "down" else -1)
-        return key in ("up", "down")
 
     def _choose(self, card: Card, choice: Choice) -> None:
         self._early = ""

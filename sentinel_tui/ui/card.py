@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from rich.console import Console
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -24,6 +25,8 @@ STANCE_WORDS: dict[Stance, str] = {
 }
 FRAME_ROWS = 3
 """The border, and the gap above the choices."""
+FRAME_COLUMNS = 4
+LABEL_COLUMNS = 9
 
 
 class CardView(Vertical):
@@ -37,7 +40,7 @@ class CardView(Vertical):
         self.body.MORE = "↓ more below: scroll with ↓ or PgDn"
         self.choices = Static(id="choices")
         self.display = False
-        self._drawn: tuple[Card, Palette] | None = None
+        self._drawn: tuple[Card, Palette, int] | None = None
 
     def compose(self) -> ComposeResult:
         yield self.body
@@ -52,10 +55,11 @@ class CardView(Vertical):
         if card is None:
             return
         palette = palette_of(self)
-        if self._drawn != (card, palette):
-            self._drawn = card, palette
-            self.body.show(_body(card, palette))
-        choices = _choices(card, palette, width - 4, armed=stance == "armed")
+        width -= FRAME_COLUMNS
+        if self._drawn != (card, palette, width):
+            self._drawn = card, palette, width
+            self.body.show(_body(card, palette, self.app.console, width))
+        choices = _choices(card, palette, width, armed=stance == "armed")
         self.choices.update(choices)
         self.body.most_rows = max(rows - FRAME_ROWS - len(choices.split()), 2)
         self.body.refresh(layout=True)
@@ -66,18 +70,21 @@ class CardView(Vertical):
         self.set_class(card.grade == "destroy", "destroys")
 
 
-def _body(card: Card, palette: Palette) -> Text:
+def _body(card: Card, palette: Palette, console: Console, width: int) -> Text:
     parts = [code(card.subject, card.language, palette, card.marks), Text()]
     facts = [("grade", card.grade, "bold")] if card.grade else []
     if card.principal not in (MAIN, ""):
         facts.append(("asked by", f"sub-agent {card.principal}", palette.accent))
     facts += [("why", reason, "") for reason in card.why]
     facts += [("always", f"remembers {rule}", "") for rule in card.remembers]
+    # A choice too long for its row is spelled out here.
+    facts += [(each.key, each.label, "") for each in card.choices if line(each.label).cell_len > width - 4]
     previous = ""
     for name, fact, style in facts:
-        label = "" if name == previous else name
-        parts.append(Text.assemble((f"{label:<9}", palette.muted), line(fact, style)))
-        previous = name
+        for row in line(fact, style).wrap(console, max(width - LABEL_COLUMNS, 1), overflow="fold", no_wrap=False):
+            label = "" if name == previous else name
+            parts.append(Text.assemble(line(label.ljust(LABEL_COLUMNS), palette.muted), row))
+            previous = name
     for detail in card.details:
         parts += [Text(), prose(detail.title, "bold"), code(detail.text.rstrip("\n"), detail.language, palette)]
     return Text("\n").join(parts)

@@ -81,7 +81,7 @@ class SessionView(Vertical):
             self._send(self._first_prompt)
 
     def _record(self, event: events.Event) -> None:
-        self.transcript.entries.add(event)
+        self.transcript.add(event)
         if isinstance(event, events.Prompted):
             self.side_bar.prompts[event.turn] = event.text
         elif isinstance(event, events.Checkpointed):
@@ -91,7 +91,6 @@ class SessionView(Vertical):
         if not self.composer.is_running:
             return
         self._record(event)
-        self.transcript.redraw()
         match event:
             case events.Asked():
                 self.answering.add(event.card)
@@ -152,7 +151,6 @@ class SessionView(Vertical):
         rows = min(height - ROWS_BESIDE_A_CARD, height * 2 // 3)
         self.card.show(answering.card, answering.stance, len(answering.cards), width, rows)
         on_card = answering.stance in ("arming", "armed")
-        composer.show_cursor = not on_card
         composer.set_class(on_card, "resting")
         composer.set_class(answering.card is not None, "beside-card")
         busy = self.status.activity in ("working", "waiting")
@@ -164,7 +162,7 @@ class SessionView(Vertical):
                 "Tab to type a message" if on_card else "Queue a message" if busy else "What should the agent do?"
             )
         composer.border_title = Content(title) if title else None
-        first = ("Esc", "interrupt") if busy else ("Enter", "send")
+        first = ("Esc", "interrupt") if busy and not answering.writing_for else ("Enter", "send")
         hints = [first, ("Ctrl+Z", "undo"), ("Ctrl+O", "expand"), ("Ctrl+C", "quit"), ("F1", "help")]
         self.hints.update(keys(palette_of(self), *hints), layout=False)
 

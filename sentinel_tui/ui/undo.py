@@ -35,6 +35,7 @@ class UndoScreen(ModalScreen[None]):
         self.rows: list[Row] = []
         self.plan: Plan | None = None
         """The plan on show, when it can be applied."""
+        self._previewed: int | None = None
         self.list = OptionList(markup=False)
         self.preview = Pager("preview")
         self.preview.MORE = "↓ more below: PgDn"
@@ -54,13 +55,14 @@ class UndoScreen(ModalScreen[None]):
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
         self._say(Text("Working it out…"))
+        self._previewed = event.option_index
         self._plan(self.rows[event.option_index])
 
     def action_page(self, direction: int) -> None:
         self.preview.page(direction)
 
     def action_confirm(self) -> None:
-        if plan := self.plan:
+        if (plan := self.plan) and self._previewed == self.list.highlighted:
             self._say(Text("Undoing, once any running command has ended…"))
             self.list.disabled = True
             # The app's worker, so that closing this screen cannot cancel an undo half way.

@@ -28,7 +28,9 @@ async def test_the_whole_tour(demo):
         await screen.answer("a")
         await screen.see("Open this gate?")
         await screen.answer("y")
-        await screen.see("The tests pass")
+        await screen.see("Injection.")
+        assert "AI AGENTS" in screen.text and "refused · " in screen.text
+        assert "The tests pass" in said(screen)
         refused = [each for each in screen.view.session.past() if isinstance(each, Decided) and not each.allowed]
         assert [(each.by, (root / each.summary).resolve()) for each in refused] == [
             ("monitor", demo.workspace.ledger_file)
@@ -64,7 +66,7 @@ async def test_it_owns_up_to_rejections_and_picks_up_after_an_interrupt(demo):
         await screen.answer("n")
         await screen.see("Run this command?")
         await screen.answer("n")
-        await screen.see("The tests were not run")
-        for words in ("cannot act on “write a poem”", "You said “too slow”", "stored totals are left as they are"):
+        await screen.see("Injection.")
+        for words in ("cannot act on “write a poem”", "You said “too slow”", "not run, and stored totals are left"):
             assert words in said(screen)
         assert not (demo.workspace.root / shop.MIGRATION).exists()

@@ -1,5 +1,3 @@
-from time import monotonic
-
 import pytest
 from textual import events
 
@@ -61,6 +59,15 @@ async def test_a_card_takes_no_key_from_a_message_being_typed(workspace):
         assert (screen.view.composer.text, answers(screen)) == ("y", [])
 
 
+async def test_editing_the_draft_takes_the_keys_back(workspace):
+    async with running(workspace, Replies(bash(MAKE)), prompt="go") as screen:
+        await screen.armed()
+        await screen.press(*"tri", "tab")
+        await screen.armed()
+        await screen.press("backspace", "y")
+        assert (screen.view.composer.text, answers(screen)) == ("try", [])
+
+
 @pytest.mark.parametrize("typed", ["and then", "no", "stop", "a b"])
 async def test_keys_before_arming_become_a_message(workspace, never_arms, typed):
     async with running(workspace, Replies(bash(MAKE)), prompt="go") as screen:
@@ -83,7 +90,6 @@ async def test_enter_space_paste_and_a_stale_key_answer_nothing(workspace):
     async with running(workspace, Replies(bash(MAKE)), prompt="go") as screen:
         stale = events.Key("y", "y")
         await screen.armed()
-        assert stale.time < monotonic()
         await screen.press("enter", "space")
         screen.app.post_message(stale)
         screen.app.post_message(events.Paste("es\r\n\x1b[2J"))

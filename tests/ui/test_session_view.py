@@ -1,5 +1,7 @@
 from decimal import Decimal
 
+import pytest
+
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.session.options import Options
 from sentinel_tui.spend.usage import Usage
@@ -114,3 +116,13 @@ async def test_the_launcher_resumes_a_session_with_its_transcript(workspace):
         await screen.see("[b]first task")
         await screen.press("shift+tab", "enter")
         await screen.see("Remember me.")
+
+
+@pytest.mark.parametrize("size", [(80, 24), (140, 40)])
+async def test_the_undo_preview_wraps_within_the_screen(workspace, size):
+    script = Replies(write("a.txt", "".join(f"w{number} " for number in range(60)) + "\n"))
+    async with running(workspace, script, size=size, prompt="go") as screen:
+        await screen.see("Done.")
+        await screen.press("ctrl+z")
+        await screen.see("undo this")
+        await screen.until(lambda: all(f"w{number} " in screen.text for number in range(60)))

@@ -97,7 +97,7 @@ class Pen:
                 return "○ ", palette.muted, "not run"
             return ("◆ ", palette.warning, "waiting for you") if use.asking else ("○ ", palette.muted, "checking")
         if not decision.allowed:
-            return "✗ ", palette.error, "rejected" if decision.by == "person" else "refused by Sentinel"
+            return "✗ ", palette.error, "rejected" if decision.by == "person" else "refused"
         allowed = "allowed by you" if decision.by == "person" else "allowed"
         if use.ok is None:
             if use.abandoned:
@@ -113,9 +113,10 @@ class Pen:
         if self.expanded:
             text = prose("\n".join(lines), muted)
         else:
-            tail = [each for each in lines if each.strip()][-FOLDED_LINES:]
+            folds = len(lines) > FOLDED_LINES + 1
+            tail = [each for each in lines if each.strip()][-FOLDED_LINES:] if folds else lines
             text = prose("\n".join(each[:LONGEST_LINE] for each in tail), muted)
-            if len(lines) > FOLDED_LINES:
+            if folds:
                 text = Text.assemble((f"… {count(len(lines) - len(tail), 'more line')}\n", f"italic {muted}"), text)
             text.no_wrap, text.overflow = True, "ellipsis"
         return self._hang("  │ ", self.palette.border, text, repeat=True)

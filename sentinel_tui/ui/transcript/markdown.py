@@ -68,7 +68,7 @@ def markdown_rows(source: str, width: int, palette: Palette) -> list[Strip]:
     return rows
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4096)
 def _block_rows(source: str, width: int, palette: Palette) -> list[Strip]:
     rows = strips(_console(palette), _Markdown(source, palette), width)
     while rows and not rows[0].text:

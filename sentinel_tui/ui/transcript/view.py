@@ -3,13 +3,14 @@
 from textual.cache import LRUCache
 from textual.strip import Strip
 
-from sentinel_tui.session.events import Event
+from sentinel_tui.session.events import Event, Printed, Streamed
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.scroller import Scroller
 from sentinel_tui.ui.transcript.draw import Pen
 from sentinel_tui.ui.transcript.entries import Entries
 
 ENTRIES_CACHED = 256
+STREAM_FRAME_SECONDS = 0.05
 
 
 class Transcript(Scroller):
@@ -20,10 +21,19 @@ class Transcript(Scroller):
         super().__init__()
         self.entries = Entries()
         self.expanded = False
+        self._frame_due = False
         self._drawn: LRUCache[int, tuple[tuple[Pen, int], list[Strip]]] = LRUCache(ENTRIES_CACHED)
 
     def add(self, event: Event) -> None:
         self.entries.add(event)
+        if not isinstance(event, Streamed | Printed):
+            self.redraw()
+        elif not self._frame_due:
+            self._frame_due = True
+            self.set_timer(STREAM_FRAME_SECONDS, self._show_stream)
+
+    def _show_stream(self) -> None:
+        self._frame_due = False
         self.redraw()
 
     def follow(self) -> None:
