@@ -1,4 +1,4 @@
-"""Claude Code as an Agent: its turns, its budget checks, and its life and death."""
+"""Claude Code as an Agent: its turns, and its life and death."""
 
 import asyncio
 import json
@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from sentinel_tui.agents.claude import faults
-from sentinel_tui.agents.claude.calls import Calls, hook_output, refusal
+from sentinel_tui.agents.claude.calls import Calls
+from sentinel_tui.agents.claude.hooks import Hooks
 from sentinel_tui.agents.claude.metering import Meter, plain_name
 from sentinel_tui.agents.claude.prompts import must_stay_text, repository_instructions
 from sentinel_tui.agents.claude.replies import Frame, Replies
-from sentinel_tui.agents.claude.tools import ASKING_A_MODEL
-from sentinel_tui.agents.protocol import AgentError, BudgetReached, Decision, Host, Setup
+from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
 from sentinel_tui.policy.calls import MAIN
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 PING_SECONDS = 5.0
 ANSWER_SECONDS = 30.0
 SILENCE_SECONDS = 60.0
-_STOP_REASON = "Sentinel stopped the turn."
 
 
 class ClaudeAgent:
@@ -33,40 +32,35 @@ class ClaudeAgent:
         self._setup = setup
         self._host = host
         self._meter = Meter(host)
-        self._calls = Calls(setup, host, self._halt)
+        self._calls = Calls(setup, host, self.halt)
         self._replies = Replies(host, self._calls, self._meter)
         self._conversation: str | None = json.loads(setup.conversation or b"{}").get("session_id")
-        self._instructions = ""
+        self._hooks = Hooks(host, self._calls, self)
         self._commands = {"compact"}
-        self._notes: list[str] = []
         self._chores: set[asyncio.Task[Any]] = set()
-        self._budget_check = asyncio.Lock()
         self._turn: tuple[str, asyncio.Future[AgentError | None]] | None = None
         self._halting: asyncio.Task[None] | None = None
         """Set from a stop until the next prompt. Meanwhile nothing may start a request."""
         self._fault: AgentError | None = None
         self._closing: asyncio.Task[None] | None = None
-        self._hooked = self._awake = self._over_budget = False
+        self._awake = False
         self._waiting_since: float | None = None
+
+    @property
+    def stopped(self) -> bool:
+        return bool(self._halting or self._fault)
 
     async def start(self) -> str:
         if self._setup.base_url:
             raise faults.wrong_server()
         module = await asyncio.to_thread(import_module, "sentinel_tui.agents.claude.connection")
-        self._instructions = await asyncio.to_thread(repository_instructions, self._setup.root, self._setup.cwd)
-        hooks = {
-            "UserPromptSubmit": self._turn_begins,
-            "PreToolUse": self._tool_called,
-            "PostToolUse": self._calls.after,
-            "PostToolUseFailure": self._calls.after,
-            "PostToolBatch": self._request_follows,
-            "PreCompact": self._compacting,
-            "SubagentStart": self._subagent_begins,
-            "SubagentStop": self._subagent_ends,
-        }
+        instructions = self._hooks.instructions = await asyncio.to_thread(
+            repository_instructions, self._setup.root, self._setup.cwd
+        )
+        hooks = self._hooks.by_event()
         try:
             self._link = module.Connection(
-                self._setup, self._instructions, self._conversation, hooks, self._calls.permit, self._read
+                self._setup, instructions, self._conversation, hooks, self._calls.permit, self._read
             )
             about = await self._link.open()
             model = await self._link.model()
@@ -82,18 +76,18 @@ class ClaudeAgent:
         return plain_name(model)
 
     async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
-        self._notes += notes
+        self._hooks.notes += notes
         if self._halting:
             await asyncio.wait([self._halting])
         if self._fault:
             raise self._fault
-        self._halting, self._over_budget = None, False
+        self._halting, self._hooks.over_budget = None, False
         prompt_id, ended = self._turn = str(uuid4()), asyncio.get_running_loop().create_future()
         try:
             self._spawn(self._link.send(prompt_id, text, as_text=must_stay_text(text, self._commands)))
             problem = await asyncio.shield(ended)
         except asyncio.CancelledError:
-            await self.interrupt()
+            await asyncio.wait([self.halt()])
             raise
         finally:
             self._turn = None
@@ -102,12 +96,8 @@ class ClaudeAgent:
         await self._calls.checkpointed()
         if problem:
             raise problem
-        if self._over_budget:
+        if self._hooks.over_budget:
             raise BudgetReached
-
-    async def interrupt(self) -> None:
-        """Stops all that runs, prompted or not: the turn, sub-agents and background commands."""
-        await asyncio.wait([self._halt()])
 
     async def close(self) -> None:
         self._closing = self._closing or asyncio.create_task(self._shut_down())
@@ -127,8 +117,8 @@ class ClaudeAgent:
     async def _shut_down(self) -> None:
         if not hasattr(self, "_link"):
             return
-        if self._chores and not self._fault and (self._turn or self._awake or self._replies.tasks):
-            await self.interrupt()
+        if self._chores and not self._fault and (self._turn or self._awake or self._calls.tasks):
+            await asyncio.wait([self.halt()])
         for chore in self._chores:
             chore.cancel()
         await self._link.close(gently=not self._fault)
@@ -137,52 +127,7 @@ class ClaudeAgent:
         self._calls.abandon()
         await self._calls.checkpointed()
 
-    async def _turn_begins(self, _: Frame) -> Frame:
-        self._hooked = True
-        if not await self._may_spend():
-            return {"decision": "block", "reason": _STOP_REASON}
-        notes, self._notes = "\n\n".join(self._notes), []
-        return hook_output("UserPromptSubmit", additionalContext=notes) if notes else {}
-
-    async def _tool_called(self, details: Frame) -> Frame:
-        if self._halting or self._fault:
-            return refusal(Decision(False, _STOP_REASON, stop=True))
-        return await self._calls.before(details)
-
-    async def _request_follows(self, details: Frame) -> Frame:
-        await self._calls.checkpointed()
-        if "agent_id" in details or any(call["tool_name"] in ASKING_A_MODEL for call in details["tool_calls"]):
-            await self._reconcile(details.get("agent_id") or MAIN)
-        return {} if await self._may_spend() else {"continue_": False, "stopReason": _STOP_REASON}
-
-    async def _compacting(self, _: Frame) -> Frame:
-        return {} if await self._may_spend() else {"decision": "block", "reason": _STOP_REASON}
-
-    async def _subagent_begins(self, details: Frame) -> Frame:
-        self._calls.principal(details)
-        await self._may_spend()
-        return hook_output("SubagentStart", additionalContext=self._instructions) if self._instructions else {}
-
-    async def _subagent_ends(self, details: Frame) -> Frame:
-        # Compaction ends as a sub-agent too, without ever having begun as one.
-        agent = details["agent_id"]
-        await self._reconcile(agent if agent in self._calls.subagents else MAIN)
-        if agent not in self._replies.tasks:
-            self._calls.retire(agent)
-        return {}
-
-    async def _may_spend(self) -> bool:
-        """Holds a request back while the person decides on the limit. Any error stops the turn."""
-        try:
-            async with self._budget_check:
-                if not self._halting and not await self._host.within_budget():
-                    self._over_budget = True
-                    self._halt()
-        except Exception as error:
-            self._fail(faults.exited(f"its spend could not be checked: {error}"))
-        return not (self._halting or self._fault)
-
-    async def _reconcile(self, principal: str) -> None:
+    async def reconcile(self, principal: str) -> None:
         await self._answered(self._charge(principal))
 
     async def _charge(self, principal: str) -> None:
@@ -200,14 +145,15 @@ class ClaudeAgent:
                     self._host.remember(json.dumps({"session_id": conversation}).encode())
             case {"type": "system", "subtype": "status", "status": "requesting"}:
                 self._waiting_since = time.monotonic()
-                if not self._hooked:
-                    self._fail(faults.unsupervised())
-                elif not (self._awake or self._halting or (self._turn and not self._turn[1].done())):
-                    self._awake = True
-                    self._host.woke()
+                if not self._hooks.heard:
+                    self.fail(faults.unsupervised())
+                elif not self._turn or self._turn[1].done():
+                    self._wake()
+            case {"type": "system", "subtype": "session_state_changed", "state": "idle"}:
+                self._settle()
             case {"type": "stream_event", "event": {"delta": {"stop_reason": "max_tokens" | "pause_turn"}}}:
                 # Claude Code asks for the rest with no hook in between.
-                self._spawn(self._may_spend())
+                self._spawn(self._hooks.may_spend())
             case {"type": "stream_event"} if self._waiting_since:
                 self._waiting_since = time.monotonic()
             case {"type": "result"}:
@@ -225,52 +171,67 @@ class ClaudeAgent:
             cause = result.get("result") or "; ".join(result.get("errors") or [result["subtype"]])
             problem = faults.turn_failed(cause, self._replies.error_kind, result.get("api_error_status"))
         self._replies.error_kind = ""
-        if self._awake:
-            self._awake = False
-            self._host.settled(problem)
-        if self._turn and not self._turn[1].done():
-            answered = result.get("user_message_uuids") or ()
-            if self._turn[0] in answered or not (answered or result.get("origin")):
-                self._turn[1].set_result(problem)
+        answered = result.get("user_message_uuids") or ()
+        turn = self._turn
+        if turn and not turn[1].done() and (turn[0] in answered or not (answered or result.get("origin"))):
+            turn[1].set_result(problem)
+        elif problem and self._awake:
+            self.fail(problem)
+        # While a sub-agent works on, the person must see that, and be able to stop it.
+        if self._calls.subagents:
+            self._wake()
+        self._settle()
 
-    def _halt(self) -> asyncio.Task[None]:
+    def _wake(self) -> None:
+        if not (self._awake or self.stopped):
+            self._awake = True
+            self._host.woke()
+
+    def _settle(self) -> None:
+        if self._awake and not self._calls.subagents:
+            self._awake = False
+            self._host.settled()
+
+    def halt(self) -> asyncio.Task[None]:
+        """Stops all that runs, prompted or not: the turn, sub-agents and background commands."""
         self._halting = self._halting or asyncio.create_task(self._stop_everything())
         return self._halting
 
     async def _stop_everything(self) -> None:
         if self._fault or not self._chores:
             return
-        turn, tasks = self._turn, bool(self._replies.tasks)
+        turn, tasks = self._turn, bool(self._calls.tasks)
         await self._answered(self._link.interrupt())
-        await self._answered(asyncio.gather(*map(self._link.stop_task, list(self._replies.tasks))))
+        await self._answered(asyncio.gather(*map(self._link.stop_task, list(self._calls.tasks))))
         if turn:
             await self._answered(asyncio.shield(turn[1]))
         if tasks and not self._fault:
-            await self._reconcile(MAIN)
+            await self.reconcile(MAIN)
         self._calls.abandon()
         await self._calls.checkpointed()
+        self._settle()
 
     async def _answered(self, request: Awaitable[object]) -> None:
         try:
             await asyncio.wait_for(request, ANSWER_SECONDS)
         except TimeoutError:
-            self._fail(faults.hung())
+            self.fail(faults.hung())
         except Exception as error:
-            self._fail(faults.exited(self._link.explain(error)))
+            self.fail(faults.exited(self._link.explain(error)))
 
     async def _watch_exit(self) -> None:
-        self._fail(faults.exited(await self._link.ended()))
+        self.fail(faults.exited(await self._link.ended()))
 
     async def _watch_pulse(self) -> None:
         while True:
             await asyncio.sleep(PING_SECONDS)
-            if self._turn or self._awake or self._replies.tasks:
+            if self._turn or self._awake or self._calls.tasks:
                 await self._answered(self._link.ping())
             if self._waiting_since and time.monotonic() - self._waiting_since > SILENCE_SECONDS:
                 self._waiting_since = time.monotonic()
                 self._host.notify("The model has sent nothing for a while. Claude Code is still waiting for it.")
 
-    def _fail(self, fault: AgentError) -> None:
+    def fail(self, fault: AgentError) -> None:
         """Ends the process at once: nothing may run on while nobody listens."""
         if self._fault:
             return
@@ -285,7 +246,7 @@ class ClaudeAgent:
         def done(chore: asyncio.Task[object]) -> None:
             self._chores.discard(chore)
             if not chore.cancelled() and isinstance(error := chore.exception(), Exception):
-                self._fail(faults.exited(self._link.explain(error)))
+                self.fail(faults.exited(self._link.explain(error)))
 
         chore = asyncio.create_task(work)
         self._chores.add(chore)

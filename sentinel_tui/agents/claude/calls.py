@@ -29,6 +29,8 @@ class Calls:
         self._parents: dict[str, str] = {}
         self.subagents: set[str] = set()
         """Those now running."""
+        self.tasks: set[str] = set()
+        """Those that Claude Code can stop by id, and its background commands."""
 
     async def before(self, details: Details) -> Details:
         try:

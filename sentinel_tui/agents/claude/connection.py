@@ -19,8 +19,9 @@ from claude_agent_sdk._internal.permissions import configure_can_use_tool
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 from claude_agent_sdk.types import PermissionResult, ToolPermissionContext
 
+from sentinel_tui.agents.claude.hooks import Hook
 from sentinel_tui.agents.claude.metering import Totals
-from sentinel_tui.agents.claude.options import Hook, build_options
+from sentinel_tui.agents.claude.options import build_options
 from sentinel_tui.agents.protocol import Setup
 
 Frame = dict[str, Any]

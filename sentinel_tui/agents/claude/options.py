@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,10 +11,9 @@ from claude_agent_sdk import ClaudeAgentOptions, HookCallback, HookMatcher
 from claude_agent_sdk.types import HookEvent
 
 from sentinel_tui.agents.catalog import PROVIDER_KEYS
+from sentinel_tui.agents.claude.hooks import Hook
 from sentinel_tui.agents.claude.tools import WITHHELD
 from sentinel_tui.agents.protocol import AgentError, Setup
-
-Hook = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
 
 BUNDLED_CLI = Path(claude_agent_sdk.__file__).parent / "_bundled" / "claude"
 LONGEST_WAIT = 2_000_000
@@ -34,6 +33,7 @@ _DEFAULTS = {
 }
 _FIXED = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_SDK_READS_SESSION_STATE": "1",
     # A repository can hold scheduled prompts.
     "CLAUDE_CODE_DISABLE_CRON": "1",
     # Bare mode skips hooks.

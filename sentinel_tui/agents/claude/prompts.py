@@ -5,12 +5,12 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from sentinel_tui.agents.claude.tools import MENTION
 from sentinel_tui.agents.instructions import instruction_text
 
 INSTRUCTION_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 IMPORT_DEPTH = 4
 IMPORT_LIMIT = 200
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@\S")
 _IMPORT = re.compile(r"(?<!\S)@([\w./-]+\.md)\b", re.IGNORECASE)
 
 
@@ -36,4 +36,4 @@ def must_stay_text(prompt: str, commands: Collection[str]) -> bool:
     Marking every prompt would be simpler, but a marked prompt goes without the list of the user's skills.
     """
     first = "".join(prompt.replace("\ufeff", " ").split(maxsplit=1)[:1])
-    return bool(MENTION.search(prompt)) or (first.startswith("/") and first[1:] not in commands)
+    return bool(_MENTION.search(prompt)) or (first.startswith("/") and first[1:] not in commands)

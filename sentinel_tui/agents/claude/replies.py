@@ -18,8 +18,6 @@ class Replies:
         self._host = host
         self._calls = calls
         self._meter = meter
-        self.tasks: set[str] = set()
-        """The sub-agents and background commands now running."""
         self.error_kind = ""
         """Claude Code's name for the main agent's last failed request."""
 
@@ -62,7 +60,7 @@ class Replies:
     def _system(self, frame: Frame) -> None:
         match frame:
             case {"subtype": "task_started", "task_id": task}:
-                self.tasks.add(task)
+                self._calls.tasks.add(task)
                 if frame.get("task_type") == "local_agent":
                     self._calls.principal(frame | {"agent_id": task})
             case {"subtype": "task_notification", "task_id": task, "status": status} | {
@@ -70,7 +68,7 @@ class Replies:
                 "task_id": task,
                 "patch": {"status": status},
             } if status in _ENDED:
-                self.tasks.discard(task)
+                self._calls.tasks.discard(task)
                 self._calls.retire(task)
             case {"subtype": "api_retry", "attempt": attempt, "max_retries": most}:
                 cause = f"HTTP {frame['error_status']}" if frame.get("error_status") else "no connection"

@@ -36,7 +36,6 @@ WITHHELD = ("EnterWorktree", "ExitWorktree", "Workflow", "CronCreate", "CronDele
 """Worktrees and workflows can work where no checkpoint looks. A timer submits a prompt that nobody typed."""
 
 PREVIEW_LIMIT = 2_000_000
-MENTION = re.compile(r'(?<![A-Za-z0-9])@(?:"([^"]+)"|(\S+))')
 _WILDCARD = re.compile(r"[*?\[{]")
 _PLAIN_GLOB = re.compile(r"[\w.*?-]+")
 
@@ -81,9 +80,8 @@ class Translator:
             case "WebFetch":
                 return arguments["url"], [Use(tool, _host(arguments["url"]), detail)]
             case "Skill":
-                # Claude Code attaches the files that a skill's arguments mention, with no tool call.
-                name = arguments["skill"]
-                return name, [Use(tool, name, detail), *self._mentioned(arguments.get("args") or "", cwd)]
+                # Not bookkeeping: a skill can carry hooks.
+                return arguments["skill"], [Use(tool, arguments["skill"], detail)]
             case "SendMessage":
                 return str(arguments["to"]), [Use(tool, str(arguments["to"]), detail)]
         if tool in SPAWNING and arguments.get("isolation"):
@@ -104,11 +102,6 @@ class Translator:
         if any(".." in part for part in parts[len(fixed) :]):
             return "/"
         return self._path(os.path.join("", *fixed), self._path(arguments.get("path") or ".", cwd))
-
-    def _mentioned(self, text: str, cwd: str) -> list[Effect]:
-        names = [(quoted or bare).partition("#")[0] for quoted, bare in MENTION.findall(text)]
-        spellings = (spelling for name in names for spelling in (name, re.sub(r"\W+$", "", name)))
-        return [Read(self._path(spelling, cwd)) for spelling in dict.fromkeys(spellings)]
 
 
 def result_text(response: object) -> str:

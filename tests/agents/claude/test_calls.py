@@ -17,6 +17,7 @@ from sentinel_tui.session.events import (
 )
 from tests.agents.claude.scripting import bash, delegate, endings, gone, pid_in, sent, team, use
 from tests.support.model_server import Hang, replies
+from tests.support.wire import anthropic
 
 pytestmark = pytest.mark.third_party
 
@@ -59,6 +60,22 @@ async def test_a_call_that_claude_code_would_also_ask_about_is_judged_once(claud
     assert len(driver.of(Decided)) == 1
 
 
+async def test_thinking_is_shown_as_thinking(claude, server, monkeypatch):
+    stream = anthropic.stream
+
+    def thinking(answer):
+        for event in stream(answer):
+            thought = isinstance(event, str) and answer.text == "Let me look."
+            yield event.replace('"text', '"thinking') if thought else event
+
+    monkeypatch.setattr(anthropic, "stream", thinking)
+    server.script = replies(Reply("Let me look.", bash("ls").calls))
+    async with claude() as driver:
+        await driver.turn("Go")
+    assert "".join(event.text for event in driver.of(Streamed) if event.thinking) == "Let me look."
+    assert [(event.text, event.thinking) for event in driver.of(Said)] == [("Let me look.", True), ("Done.", False)]
+
+
 async def test_an_error_in_translation_is_a_refusal(claude, server, repo, monkeypatch):
     monkeypatch.setattr(Translator, "call", lambda *_: 1 / 0)
     server.script = replies(bash("touch ran"))
@@ -82,6 +99,21 @@ async def test_a_background_subagent_is_supervised_after_the_turn_has_ended(clau
         assert [event.principal for event in driver.of(Retired)] == [spawned.principal]
         assert [said.principal for said in driver.of(Said) if said.text == "Refused."] == [spawned.principal]
     assert not (repo / "no").exists()
+
+
+async def test_an_interrupt_reaches_a_subagent_that_outlived_its_turn(claude, server, repo):
+    server.script = team([delegate()], [bash("sh -c 'echo $$ > pid; exec sleep 300'")])
+    async with claude("once") as driver:
+        await driver.turn("Go")
+        pid = await pid_in(repo / "pid")
+        assert driver.session.activity == "working"
+        driver.session.interrupt()
+        await gone(pid)
+        await driver.session.idle()
+        await driver.turn("Go on")
+        assert driver.session.meter().usage == server.usage
+        assert driver.session.activity == "idle"
+    assert endings(driver) == ["done", "done"]
 
 
 async def test_a_subagents_own_subagent_derives_from_it(claude, server):

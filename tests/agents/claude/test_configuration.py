@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sentinel_tui.agents.claude.tools import BOOKKEEPING, WITHHELD
-from sentinel_tui.session.events import Decided, Finished
+from sentinel_tui.session.events import Decided, Finished, Retired
 from tests.agents.claude.scripting import SUBTASK, bash, delegate, sent, team, use
 from tests.support.model_server import replies
 from tests.support.repo import write_files
@@ -108,17 +108,28 @@ async def test_switching_hooks_off_leaves_supervision_on(claude, server, environ
     assert [event.summary for event in driver.of(Decided)] == ["ls"]
 
 
-async def test_a_mention_reads_no_file_behind_the_monitor(claude, server, repo, tmp_path):
-    private = tmp_path / "private.txt"
-    private.write_text("words from outside")
-    server.script = team(
-        [delegate(f"{SUBTASK} @{private}"), "Waiting.", use("ListAgents")], [bash("ls"), f"See @{private}"]
-    )
+async def test_the_users_deny_rules_still_refuse(claude, server, environment):
+    settings = {"permissions": {"deny": ["Bash(ls:*)"]}}
+    write_files(Path(environment["HOME"]), {".claude/settings.json": json.dumps(settings)})
+    server.script = replies(bash("ls"))
     async with claude() as driver:
-        await driver.turn(f"Look at @{private}")
-        await driver.until(Finished, lambda _: len(driver.of(Finished)) == 3)
+        await driver.turn("Go")
+    (finished,) = driver.of(Finished)
+    assert not finished.ok
+    assert "denied" in finished.output
+
+
+async def test_a_mention_reads_no_file_behind_the_monitor(claude, server, repo, environment):
+    (repo / "private.txt").write_text("private words")
+    write_files(Path(environment["HOME"]), {".claude/skills/tidy/SKILL.md": skill("tidy", "Tidy $ARGUMENTS")})
+    main = [use("Skill", skill="tidy", args="@private.txt"), delegate(f"{SUBTASK} @private.txt")]
+    server.script = team(main, ["See @private.txt"])
+    async with claude("once") as driver:
+        await driver.turn("Look at @private.txt")
+        await driver.until(Retired)
         await driver.turn("Go on")
-    assert not [received for received in server.requests if b"words from outside" in received.raw]
+    assert "Tidy @private.txt" in sent(server)
+    assert not [received for received in server.requests if b"private words" in received.raw]
 
 
 async def test_commands_get_the_sessions_environment_without_keys(claude, server, environment, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.session.events import Asked, Retired, Said, Started
 from tests.agents.claude.scripting import DONE, USAGE, bash, delegate, endings, notices, sent, team
-from tests.support.model_server import Dropped, LengthCut, replies
+from tests.support.model_server import Dropped, LengthCut, Status, replies
 
 pytestmark = pytest.mark.third_party
 
@@ -21,6 +21,15 @@ async def test_the_meter_is_exact_over_subagents_compaction_and_a_resume(claude,
         assert "heron" in sent(server)
         assert driver.session.meter().usage == server.usage
         await driver.turn("/compact")
+        assert "compacted" in notices(driver, "info")
+        assert driver.session.meter().usage == server.usage
+
+
+async def test_the_meter_is_exact_when_a_full_context_is_compacted(claude, server):
+    full = Status(400, "prompt is too long: 210000 tokens > 200000 maximum")
+    server.script = replies(bash("ls"), bash("ls"), bash("ls"), full, then=DONE)
+    async with claude() as driver:
+        await driver.turn("Go")
         assert "compacted" in notices(driver, "info")
         assert driver.session.meter().usage == server.usage
 

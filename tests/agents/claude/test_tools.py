@@ -26,6 +26,7 @@ def effects(tool, arguments, cwd="/repo/src"):
         ("Grep", {"pattern": "x", "glob": "!*.py", "path": "~"}, [Read("/home/me", recursive=True)]),
         ("Write", {"file_path": "/repo/a", "content": "text"}, [Write("/repo/a", "text")]),
         ("NotebookEdit", {"notebook_path": "/repo/a.ipynb"}, [Read("/repo/a.ipynb"), Write("/repo/a.ipynb")]),
+        ("Skill", {"skill": "tidy"}, [Use("Skill", "tidy", '{"skill": "tidy"}')]),
         ("TodoWrite", {"todos": []}, []),
         ("Agent", {"description": "Look", "prompt": "Look around"}, []),
         ("mcp__db__query", {"sql": "x"}, [Use("mcp__db__query", detail='{"sql": "x"}')]),
@@ -42,12 +43,6 @@ def test_effects(tool, arguments, expected):
 )
 def test_a_fetch_is_tied_to_the_host_that_it_reaches(url):
     assert [effect.target for effect in effects("WebFetch", {"url": url})] == ["real.test"]
-
-
-def test_a_skill_reads_the_files_that_its_arguments_mention():
-    found = effects("Skill", {"skill": "tidy", "args": 'see @~/.netrc, @"a b"#L1 and me@mail.test'})
-    assert found[0].target == "tidy"
-    assert found[1:] == [Read("/home/me/.netrc,"), Read("/home/me/.netrc"), Read("/repo/src/a b")]
 
 
 @pytest.mark.parametrize(("old", "after"), [("a\nb", "x\r\nc\r\n"), ("absent", None)])

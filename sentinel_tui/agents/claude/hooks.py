@@ -1,0 +1,95 @@
+"""The points at which Claude Code waits for Sentinel: around each tool call, and before each request."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from sentinel_tui.agents.claude import faults
+from sentinel_tui.agents.claude.calls import Calls, Details, hook_output, refusal
+from sentinel_tui.agents.claude.tools import ASKING_A_MODEL
+from sentinel_tui.agents.protocol import AgentError, Decision, Host
+from sentinel_tui.policy.calls import MAIN
+
+Hook = Callable[[Details], Awaitable[Details]]
+
+_STOPPED = "Sentinel stopped the turn."
+
+
+class Controls(Protocol):
+    @property
+    def stopped(self) -> bool: ...
+
+    def halt(self) -> object: ...
+
+    def fail(self, fault: AgentError) -> None: ...
+
+    async def reconcile(self, principal: str) -> None: ...
+
+
+class Hooks:
+    def __init__(self, host: Host, calls: Calls, controls: Controls) -> None:
+        self._host = host
+        self._calls = calls
+        self._controls = controls
+        self._budget_check = asyncio.Lock()
+        self.instructions = ""
+        self.notes: list[str] = []
+        self.heard = False
+        self.over_budget = False
+
+    def by_event(self) -> dict[str, Hook]:
+        return {
+            "UserPromptSubmit": self._turn_begins,
+            "PreToolUse": self._tool_called,
+            "PostToolUse": self._calls.after,
+            "PostToolUseFailure": self._calls.after,
+            "PostToolBatch": self._request_follows,
+            "PreCompact": self._compacting,
+            "SubagentStart": self._subagent_begins,
+            "SubagentStop": self._subagent_ends,
+        }
+
+    async def may_spend(self) -> bool:
+        """Holds a request back while the person decides on the limit."""
+        try:
+            async with self._budget_check:
+                if not self._controls.stopped and not await self._host.within_budget():
+                    self.over_budget = True
+                    self._controls.halt()
+        except Exception as error:
+            self._controls.fail(faults.exited(f"its spend could not be checked: {error}"))
+        return not self._controls.stopped
+
+    async def _turn_begins(self, _: Details) -> Details:
+        self.heard = True
+        if not await self.may_spend():
+            return {"decision": "block", "reason": _STOPPED}
+        notes, self.notes = "\n\n".join(self.notes), []
+        return hook_output("UserPromptSubmit", additionalContext=notes) if notes else {}
+
+    async def _tool_called(self, details: Details) -> Details:
+        if self._controls.stopped:
+            return refusal(Decision(False, _STOPPED, stop=True))
+        return await self._calls.before(details)
+
+    async def _request_follows(self, details: Details) -> Details:
+        await self._calls.checkpointed()
+        if "agent_id" in details or any(call["tool_name"] in ASKING_A_MODEL for call in details["tool_calls"]):
+            await self._controls.reconcile(details.get("agent_id") or MAIN)
+        return {} if await self.may_spend() else {"continue_": False, "stopReason": _STOPPED}
+
+    async def _compacting(self, _: Details) -> Details:
+        return {} if await self.may_spend() else {"decision": "block", "reason": _STOPPED}
+
+    async def _subagent_begins(self, details: Details) -> Details:
+        self._calls.principal(details)
+        await self.may_spend()
+        return hook_output("SubagentStart", additionalContext=self.instructions) if self.instructions else {}
+
+    async def _subagent_ends(self, details: Details) -> Details:
+        # Compaction ends as a sub-agent too, without ever having begun as one.
+        agent = details["agent_id"]
+        await self._controls.reconcile(agent if agent in self._calls.subagents else MAIN)
+        if agent not in self._calls.tasks:
+            self._calls.retire(agent)
+        return {}
