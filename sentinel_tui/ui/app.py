@@ -102,7 +102,7 @@ def run_app(
     """Raises SessionError when the session cannot be opened."""
     app = SentinelApp(workspace, options, prompt=prompt, resume=resume, script=script)
     status = asyncio.run(_run(app))
-    if app.view and script is None:
+    if app.view and app.view.session.turn and script is None:
         with suppress(OSError):  # After a hang-up there is no terminal to write to.
             print(f"To carry on: sentinel --resume {app.view.session.id}", flush=True)
     return status
