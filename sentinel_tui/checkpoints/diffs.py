@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from sentinel_tui.checkpoints.git import run_git
 from sentinel_tui.checkpoints.records import Change, HistoryError
 from sentinel_tui.checkpoints.store import Store
-from sentinel_tui.checkpoints.trees import Edit, Entry, is_kind
+from sentinel_tui.checkpoints.trees import IGNORED_FOLDER, Edit, Entry, is_kind
 
 MOST_LINES_IN_PROCESS = 600
 """difflib is quadratic at worst, so longer comparisons go to git."""
@@ -43,9 +43,17 @@ def render(store: Store, edits: Iterable[Edit]) -> str:
 def _is_shown(edit: Edit) -> bool:
     if edit.covered:
         return not edit.of_folder
-    if edit.old and edit.old.kind != "uncovered" and edit.new:  # what was stored no longer can be
-        return edit.new.why != "ignored" or edit.old.kind != "folder"
-    return not edit.private and not edit.of_folder
+    old, new = edit.old, edit.new
+    if old and new and "ignored" in (old.why, new.why):
+        # The same file or folder passing into or out of cover is no change; one taking the other's place is.
+        return _is_folder(old) != _is_folder(new)
+    if old and new and (old.kind == "uncovered") != (new.kind == "uncovered"):
+        return True
+    return not edit.private
+
+
+def _is_folder(entry: Entry) -> bool:
+    return entry.kind == "folder" or entry == IGNORED_FOLDER
 
 
 def _contents(store: Store, edit: Edit) -> tuple[bytes, bytes]:

@@ -1,7 +1,8 @@
 """Takes checkpoints, and plans and applies undos, on one open store."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,7 @@ from sentinel_tui.checkpoints.store import ID_LENGTH, Commit, Store
 from sentinel_tui.checkpoints.worktree import Worktree
 
 SAVE_CACHE_AFTER = 500
+SETTLE_SECONDS = 30.0
 SHORTEST_ID = 4
 
 
@@ -26,10 +28,14 @@ class Engine:
         self._worktree = Worktree(root, self._store)
         self._exclude = exclude
         self._progress = progress
+        self._known_whole = False
+        self._settle_at = 0.0
 
     def take(self, note: Note, scan: bool) -> Checkpoint | None:
         with self._writing():
             commit, is_new = self._take(note, scan)
+            if scan or note.kind != "step" or time.monotonic() > self._settle_at or not commit.parent:
+                self._settle()
         return commit.checkpoint if is_new and commit.listed else None
 
     def log(self, limit: int | None) -> list[Checkpoint]:
@@ -93,9 +99,12 @@ class Engine:
 
     def close(self, *, save: bool) -> None:
         if "_scanner" in vars(self):
-            if save and self._scanner.cache.unsaved:
-                self._scanner.cache.save()
             self._scanner.close()
+            if save and self._store.folder.exists():
+                with suppress(OSError, HistoryError), self._store.locked(wait_seconds=1):
+                    self._settle()
+                    if self._scanner.cache.unsaved:
+                        self._scanner.cache.save()
         self._store.objects.close()
 
     @cached_property
@@ -107,13 +116,22 @@ class Engine:
         if not self._root.is_dir():
             raise HistoryError(f"The folder {self._root} does not exist.")
         with self._store.locked():
+            if not self._known_whole and self._store.torn():
+                self._store.fall_back()
+            self._known_whole = True
             self._worktree.recover()
             yield
 
     def _recover_if_needed(self) -> None:
-        if self._worktree.interrupted:
+        self._known_whole = self._known_whole or not self._store.torn()
+        if self._worktree.interrupted or not self._known_whole:
             with self._writing():
                 pass
+
+    def _settle(self) -> None:
+        with suppress(OSError):  # the checkpoint stands, and an undo settles for itself or stops
+            self._store.settle()
+            self._settle_at = time.monotonic() + SETTLE_SECONDS
 
     def _take(self, note: Note, scan: bool) -> tuple[Commit, bool]:
         head = self._store.head()

@@ -91,5 +91,5 @@ class History:
     def _drop(self, *, save: bool) -> None:
         engine, self._engine = self._engine, None
         if engine:
-            with suppress(OSError):
+            with suppress(OSError, ValueError):
                 engine.close(save=save)

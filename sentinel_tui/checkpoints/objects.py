@@ -5,7 +5,7 @@ import io
 import os
 import struct
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def object_id(kind: bytes, data: bytes) -> bytes:
 
 
 class Objects:
-    """What `add` takes can be read, and survives a power cut, once `flush` returns. Writers hold the store's lock."""
+    """What `add` takes can be read once `flush` returns. Writers hold the store's lock."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -76,7 +76,6 @@ class Objects:
             if len(self._packed.entities()) >= MOST_PACKS:
                 self._join_packs()
             self.refresh()
-        written = []
         for sha, (kind, data) in self._take_waiting().items():
             path = self._loose_path(sha)
             if os.path.exists(path):  # a damaged copy, which gitdb would keep
@@ -85,9 +84,13 @@ class Objects:
                 self._loose.store(IStream(kind, len(data), io.BytesIO(data)))
             except ValueError as error:  # how gitdb reports a short write
                 raise OSError("the disk is full") from error
-            written.append(path)
-        for path in written:
-            sync(path)
+
+    def sync(self, shas: Iterable[bytes]) -> None:
+        """Makes loose objects outlast a power cut, as packs do from the start."""
+        paths = {self._loose_path(sha) for sha in shas}
+        for path in (*paths, *{os.path.dirname(path) for path in paths}, str(self._folder)):
+            with suppress(FileNotFoundError):
+                sync(path)
 
     def close(self) -> None:
         if self._pack:

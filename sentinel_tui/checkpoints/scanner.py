@@ -15,7 +15,7 @@ from sentinel_tui.checkpoints.objects import object_id
 from sentinel_tui.checkpoints.records import Kind
 from sentinel_tui.checkpoints.stat_cache import StatCache
 from sentinel_tui.checkpoints.store import Store
-from sentinel_tui.checkpoints.trees import Entry, Tree, is_kind, join, same
+from sentinel_tui.checkpoints.trees import IGNORED_FILE, IGNORED_FOLDER, Entry, Tree, is_kind, join, same
 from sentinel_tui.checkpoints.watcher import Watcher
 
 Dirty = Optional[dict[str, "Dirty"]]  # noqa: UP045
@@ -23,7 +23,6 @@ Dirty = Optional[dict[str, "Dirty"]]  # noqa: UP045
 
 DEEPEST = 150
 RULES = ".gitignore"
-_IGNORED = Entry("uncovered", private=True, why="ignored")
 _UNREADABLE = Entry("uncovered", why="unreadable")
 _REPLACED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL)
 """How a read fails when the path stopped being what it was a moment ago."""
@@ -126,7 +125,7 @@ class Scanner:
         # Whatever is covered stays so until the next start, so that new ignore rules can hide no change.
         held = old is not None and old.kind != "uncovered" and self._kind != "start"
         if path in self._excluded or (scope.tracked_only and not held and not scope.tracks(path)):
-            return _IGNORED
+            return IGNORED_FOLDER if stat.S_ISDIR(status.st_mode) else IGNORED_FILE
         if stat.S_ISDIR(status.st_mode):
             return self._subfolder(path, name, status, old, scope, dirty, held)
         if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
@@ -146,7 +145,7 @@ class Scanner:
             return _UNREADABLE
         if not scope.tracked_only and self._skips(path, name, old, scope, held):
             if not scope.tracks(path):
-                return _IGNORED
+                return IGNORED_FOLDER
             scope = scope._replace(tracked_only=True)
         previous = old.sha if old and old.kind == "folder" else None
         if old and old.private != scope.tracked_only:

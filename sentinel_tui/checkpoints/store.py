@@ -41,6 +41,7 @@ class Store:
         self.objects = Objects(folder / "objects")
         self.trees = Trees(self.objects)
         self._ref = folder / "refs/heads/main"
+        self._settled = folder / "refs/heads/settled"
         self._commits: dict[bytes, Commit] = {}
 
     def exists(self) -> bool:
@@ -58,12 +59,12 @@ class Store:
         return True
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait_seconds: float = LOCK_WAIT_SECONDS) -> Iterator[None]:
         """Makes the store if need be, and keeps other writers out. The lock ends with its process."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            self._wait_for(descriptor)
+            self._wait_for(descriptor, wait_seconds)
             if not self.exists():
                 self._create()
             self.objects.refresh()
@@ -73,13 +74,8 @@ class Store:
             os.close(descriptor)
 
     def head(self) -> Commit | None:
-        try:
-            text = self._ref.read_text("ascii")
-        except FileNotFoundError:
-            return None
-        if not re.fullmatch(r"[0-9a-f]{40}\s*", text):
-            raise HistoryError(f"The history in {self.folder} is damaged: {self._ref.name} names no checkpoint.")
-        return self._load(bytes.fromhex(text))
+        sha = self._read_ref(self._ref)
+        return self._load(sha) if sha else None
 
     def commit(self, sha: bytes) -> Commit:
         return self._commits.get(sha) or self._load(sha)
@@ -103,10 +99,57 @@ class Store:
         return Commit(sha, tree, parent.sha if parent else None, Checkpoint(sha.hex()[:ID_LENGTH], at, note, changes))
 
     def advance(self, commit: Commit) -> None:
-        write_atomically(self._ref, f"{commit.sha.hex()}\n".encode())
+        """Enough to outlast a kill. It does not wait for the disk, which would be most of a step's time."""
+        write_atomically(self._ref, f"{commit.sha.hex()}\n".encode(), durable=False)
 
-    def sync_head(self) -> None:
-        sync(self._ref.parent)
+    def sync_objects(self, commit: Commit) -> None:
+        self.objects.sync(self._unsettled_objects(commit, self._read_ref(self._settled)))
+
+    def settle(self) -> None:
+        """Makes the history so far outlast a power cut."""
+        head = self.head()
+        if head and head.sha != self._read_ref(self._settled):
+            self.sync_objects(head)
+            sync(self._ref)
+            sync(self._ref.parent)
+            write_atomically(self._settled, f"{head.sha.hex()}\n".encode())
+            sync(self._settled.parent)
+
+    def torn(self) -> bool:
+        """Whether a power cut took part of what was written after the last `settle`."""
+        settled = self._read_ref(self._settled) if self.exists() else None
+        if settled is None:
+            return False
+        try:
+            head = self.head()
+            for sha in self._unsettled_objects(head, settled):
+                self.objects.read(sha)
+        except HistoryError:
+            return True
+        return head is None
+
+    def fall_back(self) -> None:
+        """Drops the checkpoints after the last settled one. The next checkpoint stores their outcome anew."""
+        if settled := self._read_ref(self._settled):
+            self.advance(self._load(settled))
+
+    def _unsettled_objects(self, commit: Commit | None, settled: bytes | None) -> Iterator[bytes]:
+        while commit and commit.sha != settled:
+            yield commit.sha
+            if commit.parent is None:  # its tree is in a pack
+                break
+            parent = self.commit(commit.parent)
+            yield from self.trees.new_objects(parent.tree, commit.tree)
+            commit = parent
+
+    def _read_ref(self, path: Path) -> bytes | None:
+        try:
+            text = path.read_text("latin-1")
+        except FileNotFoundError:
+            return None
+        if not re.fullmatch(r"[0-9a-f]{40}\n", text):
+            raise HistoryError(f"The history in {self.folder} is damaged: its ref {path.name} names no checkpoint.")
+        return bytes.fromhex(text)
 
     def _load(self, sha: bytes) -> Commit:
         header, _, record = self.objects.read(sha).decode().split("\n\n")
@@ -124,8 +167,8 @@ class Store:
         write_atomically(self.folder / "config", _CONFIG)
         write_atomically(self.folder / "format", b"%d\n" % FORMAT)
 
-    def _wait_for(self, descriptor: int) -> None:
-        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    def _wait_for(self, descriptor: int, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             try:
                 return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -25,6 +25,8 @@ class Entry(NamedTuple):
 
 
 Tree = Mapping[str, Entry]
+IGNORED_FOLDER = Entry("uncovered", private=True, why="ignored")
+IGNORED_FILE = IGNORED_FOLDER._replace(sha=b"file")
 
 
 class Edit(NamedTuple):
@@ -106,6 +108,17 @@ class Trees:
         """In path order, a folder before what it holds."""
         return list(self._compare("", self.read(old), self.read(new)))
 
+    def new_objects(self, old: bytes | None, new: bytes) -> Iterator[bytes]:
+        """The objects that `new` needs and `old` does not have in the same place."""
+        yield new
+        before = set(_rows(self.objects.read(old))) if old else set()
+        folders = {name: sha for git_mode, name, sha in before if git_mode == b"40000"}
+        for git_mode, name, sha in set(_rows(self.objects.read(new))) - before:
+            if git_mode == b"40000":
+                yield from self.new_objects(folders.get(name), sha)
+            else:
+                yield sha
+
     def trim(self) -> None:
         if self._cached_entries > MOST_CACHED_ENTRIES:
             self._cache, self._cached_entries = {}, 0
@@ -117,6 +130,8 @@ class Trees:
                 continue
             if is_kind(old, "uncovered") or is_kind(new, "uncovered"):
                 yield Edit(path, old, new)
+                if old and old.why in ("large", "special"):  # it was no folder, so all that it holds now is new
+                    yield from self._compare(path, {}, self.children(new))
                 continue
             if old and new and (old.kind == "folder") != (new.kind == "folder"):
                 yield Edit(path, old, None)
@@ -133,12 +148,7 @@ class Trees:
     def _parse(self, data: bytes) -> Tree:
         tree: dict[str, Entry] = {}
         extras: dict[str, dict[str, Any]] = {}
-        start = 0
-        while start < len(data):
-            end = data.index(b"\0", start)
-            git_mode, _, raw = data[start:end].partition(b" ")
-            start = end + 21
-            sha = data[end + 1 : start]
+        for git_mode, raw, sha in _rows(data):
             if raw == EXTRAS:
                 extras = json.loads(self.objects.read(sha))
             else:
@@ -149,6 +159,15 @@ class Trees:
             entry = tree.get(name) or Entry("uncovered", bytes.fromhex(extra.get("stamp", "")), why=extra["uncovered"])
             tree[name] = entry._replace(mode=extra.get("mode", entry.mode), private=extra.get("private", False))
         return tree
+
+
+def _rows(data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
+    start = 0
+    while start < len(data):
+        end = data.index(b"\0", start)
+        git_mode, _, name = data[start:end].partition(b" ")
+        start = end + 21
+        yield git_mode, name, data[end + 1 : start]
 
 
 def _git_mode(entry: Entry) -> bytes:

@@ -31,7 +31,8 @@ class Worktree:
         return self._intent.exists()
 
     def move(self, old: Commit, new: Commit) -> None:
-        self._store.sync_head()
+        self._store.settle()
+        self._store.sync_objects(new)
         write_atomically(self._intent, json.dumps({"from": old.sha.hex(), "to": new.sha.hex()}).encode())
         sync(self._store.folder)
         try:
@@ -41,7 +42,7 @@ class Worktree:
             self.recover()
             raise
         with suppress(OSError):  # the move has happened, and the next `recover` sees that
-            self._store.sync_head()
+            self._store.settle()
             self._intent.unlink()
 
     def recover(self) -> None:
@@ -62,6 +63,7 @@ class Worktree:
                 f"An undo stopped half-way and cannot be rolled back yet: {error.strerror}. "
                 "Nothing is lost. Fix that, and Sentinel rolls it back the next time it uses the history."
             ) from error
+        self._store.settle()
         self._intent.unlink()
 
     def _writer(self, old: Commit, new: Commit) -> "_Writer":

@@ -127,6 +127,15 @@ def test_a_folder_that_holds_something_uncovered_never_becomes_a_file(project):
     assert [conflict.path for conflict in project.plan(project.step()).conflicts] == ["a"]
 
 
+def test_what_takes_the_place_of_something_uncovered_is_a_change(project):
+    os.mkfifo(project.root / "pipe")
+    project.start({".gitignore": "out/\n", "out/a": "a", "large": LARGE})
+    shutil.rmtree(project.root / "out")
+    for name in ("pipe", "large"):
+        (project.root / name).unlink()
+    assert paths(project.step({"out": "1", "pipe": "1", "large/a": "1"})) == ["large", "large/a", "out", "pipe"]
+
+
 def test_the_store_and_excluded_folders_inside_the_tree_are_left_out(project):
     history = History(project.root, project.root / "state/store", exclude=[project.root / "config"])
     history.take(Note("start"))

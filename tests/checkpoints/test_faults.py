@@ -14,7 +14,8 @@ from functools import partial
 import pytest
 
 from sentinel_tui.checkpoints import objects
-from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.checkpoints.history import History
+from sentinel_tui.checkpoints.records import HistoryError, Note
 
 WRITES = ("rename", "replace", "unlink", "mkdir", "rmdir", "symlink", "fchmod", "fsync")
 NOISE = random.Random(0).randbytes(50_000)
@@ -105,11 +106,12 @@ def test_a_checkpoint_killed_at_any_write_loses_nothing(project):
 
 def test_an_undo_that_fails_at_any_write_leaves_the_tree_as_it_was(project, tangle):
     def disk_full():
+        raised.append(count)
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     step, before, after = tangle
-    failures = 0
-    for count in range(70):
+    failures, raised = 0, []
+    for count in itertools.count():
         plan = project.plan(step)
         try:
             with pytest.MonkeyPatch.context() as patch:
@@ -121,8 +123,10 @@ def test_an_undo_that_fails_at_any_write_leaves_the_tree_as_it_was(project, tang
             failures += 1
         else:
             assert project.state() == before
+            if count not in raised:
+                break
             project.undo(undo)
-    assert 20 < failures < 70
+    assert failures > 20
 
 
 @contextmanager
@@ -168,7 +172,7 @@ def test_a_damaged_object_stops_the_undo(project, damage, version):
     assert (project.read(".env"), project.read("b")) == ("new", "1")
 
 
-@pytest.mark.parametrize("pattern", ["objects/pack/*.pack", "objects/pack/*.idx", "refs/heads/main", "format"])
+@pytest.mark.parametrize("pattern", ["objects/pack/*.pack", "objects/pack/*.idx", "refs/heads/settled", "format"])
 @pytest.mark.parametrize("kept", [0, 0.5])
 def test_a_file_of_the_store_cut_short_is_a_plain_error(project, pattern, kept):
     project.start({"a": NOISE})
@@ -179,6 +183,22 @@ def test_a_file_of_the_store_cut_short_is_a_plain_error(project, pattern, kept):
     with pytest.raises(HistoryError, match="damaged"):
         project.undo(step)
     assert project.read("a") == "new"
+
+
+@pytest.mark.parametrize("lost", ["ref", "blob", None])
+def test_after_a_power_cut_the_history_goes_on_from_what_reached_the_disk(project, lost):
+    start = project.start({"a": "old"})
+    step = project.step({"a": "new"})
+    if lost:
+        path = project.store / "refs/heads/main" if lost == "ref" else project.object_file(b"new")
+        path.unlink()
+        path.touch()
+    rebooted = History(project.root, project.store)
+    assert rebooted.log() == ([start] if lost else [start, step])
+    rebooted.take(Note("start"))
+    rebooted.close()
+    project.undo(project.history.log()[-1])
+    assert project.read("a") == "old"
 
 
 def test_a_newer_format_is_refused(project):
