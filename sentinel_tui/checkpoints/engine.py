@@ -34,7 +34,7 @@ class Engine:
     def take(self, note: Note, scan: bool) -> Checkpoint | None:
         with self._writing():
             commit, is_new = self._take(note, scan)
-            if scan or note.kind != "step" or time.monotonic() > self._settle_at or not commit.parent:
+            if scan or note.kind not in ("step", "person") or time.monotonic() > self._settle_at or not commit.parent:
                 self._settle()
         return commit.checkpoint if is_new and commit.listed else None
 
