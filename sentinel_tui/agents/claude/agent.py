@@ -44,6 +44,7 @@ class ClaudeAgent:
         self._fault: AgentError | None = None
         self._closing: asyncio.Task[None] | None = None
         self._awake = False
+        self._unspent_resume = bool(self._conversation)
         self._waiting_since: float | None = None
 
     @property
@@ -64,8 +65,6 @@ class ClaudeAgent:
             )
             about = await self._link.open()
             model = await self._link.model()
-            if self._conversation:
-                self._meter.start_from(await self._link.totals())
         except AgentError:
             raise
         except Exception as error:
@@ -127,8 +126,15 @@ class ClaudeAgent:
         self._calls.abandon()
         await self._calls.checkpointed()
 
+    async def about_to_spend(self) -> None:
+        # A resumed process answers before it has loaded its earlier totals, so they are read as late as can be.
+        if self._unspent_resume:
+            self._meter.start_from(await self._link.totals())
+            self._unspent_resume = False
+
     async def reconcile(self, principal: str) -> None:
-        await self._answered(self._charge(principal))
+        if not self._unspent_resume:
+            await self._answered(self._charge(principal))
 
     async def _charge(self, principal: str) -> None:
         self._meter.reconcile(await self._link.totals(), principal)
@@ -161,7 +167,7 @@ class ClaudeAgent:
 
     def _turn_ended(self, result: Frame) -> None:
         self._meter.stream_ended()
-        if totals := result.get("modelUsage"):
+        if (totals := result.get("modelUsage")) and not self._unspent_resume:
             self._meter.reconcile(totals)
             if not self._calls.subagents:
                 self._meter.start_from(totals)

@@ -23,6 +23,8 @@ class Controls(Protocol):
 
     def fail(self, fault: AgentError) -> None: ...
 
+    async def about_to_spend(self) -> None: ...
+
     async def reconcile(self, principal: str) -> None: ...
 
 
@@ -53,6 +55,7 @@ class Hooks:
         """Holds a request back while the person decides on the limit."""
         try:
             async with self._budget_check:
+                await self._controls.about_to_spend()
                 if not self._controls.stopped and not await self._host.within_budget():
                     self.over_budget = True
                     self._controls.halt()
