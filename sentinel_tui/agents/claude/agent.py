@@ -127,7 +127,7 @@ class ClaudeAgent:
         await self._calls.checkpointed()
 
     async def about_to_spend(self) -> None:
-        # A resumed process answers before it has loaded its earlier totals, so they are read as late as can be.
+        # Until here, any totals that a resumed process reports are from before, and already charged.
         if self._unspent_resume:
             self._meter.start_from(await self._link.totals())
             self._unspent_resume = False
