@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sentinel_tui.checkpoints.git import run_git
-from sentinel_tui.checkpoints.ignore import Rules
 from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.gitignore import Rules
 
 LARGEST_FILE = 32 << 20
 LARGEST_IGNORED_FILE = 1 << 20

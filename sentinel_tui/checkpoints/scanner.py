@@ -10,13 +10,13 @@ from typing import Optional
 
 from sentinel_tui.checkpoints import coverage
 from sentinel_tui.checkpoints.coverage import Repository, Scope
-from sentinel_tui.checkpoints.ignore import Rules
 from sentinel_tui.checkpoints.objects import object_id
 from sentinel_tui.checkpoints.records import Kind
 from sentinel_tui.checkpoints.stat_cache import StatCache
 from sentinel_tui.checkpoints.store import Store
 from sentinel_tui.checkpoints.trees import IGNORED_FILE, IGNORED_FOLDER, Entry, Tree, is_kind, join, same
 from sentinel_tui.checkpoints.watcher import Watcher
+from sentinel_tui.gitignore import Rules
 
 Dirty = Optional[dict[str, "Dirty"]]  # noqa: UP045
 """The names to look at in a folder, and under each; None is everything."""

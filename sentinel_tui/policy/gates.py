@@ -8,6 +8,7 @@ _GATES = {
 }
 
 
-def gate_on(relative_path: str) -> str:
+def gate_on(relative_path: str, is_folder: bool = False) -> str:
     """What kind of gated file this is, or ''."""
-    return next((kind for kind, pattern in _GATES.items() if pattern.search(relative_path)), "")
+    path = relative_path + "/" * is_folder
+    return next((kind for kind, pattern in _GATES.items() if pattern.search(path)), "")

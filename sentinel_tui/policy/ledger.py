@@ -26,19 +26,22 @@ class LedgerError(Exception):
 
 class Contents(Struct, frozen=True):
     rules: tuple[Rule, ...] = ()
-    allowed: dict[tuple[RuleKind, str], list[Rule]] = field(default_factory=dict)
+    allowed: dict[tuple[str, ...], list[Rule]] = field(default_factory=dict)
     denied: tuple[Rule, ...] = ()
     problem: str = ""
     denials_lost: bool = False
     """The broken part may be a deny rule, so nothing can be known to be permitted."""
 
+    def matching(self, rule: Rule) -> list[Rule]:
+        return self.allowed.get(rule.key, [])
+
     @classmethod
     def of(cls, rules: Iterable[Rule], problem: str = "", denials_lost: bool = False) -> "Contents":
         rules = tuple(rules)
-        allowed: dict[tuple[RuleKind, str], list[Rule]] = {}
+        allowed: dict[tuple[str, ...], list[Rule]] = {}
         for rule in rules:
             if rule.action == "allow":
-                allowed.setdefault((rule.kind, rule.target), []).append(rule)
+                allowed.setdefault(rule.key, []).append(rule)
         return cls(rules, allowed, tuple(rule for rule in rules if rule.action == "deny"), problem, denials_lost)
 
 
@@ -70,7 +73,7 @@ class Ledger:
         if self.path is None:
             # In place, so that a long replay stays linear.
             for rule in fresh.values():
-                self._contents.allowed.setdefault((rule.kind, rule.target), []).append(rule)
+                self._contents.allowed[rule.key] = [rule]
             return
         self._rewrite(self.path, lambda rule: rule.key in fresh, list(fresh.values()))
 
@@ -151,25 +154,29 @@ def _rule(action: Action, table: Any) -> Rule:
     kinds = [kind for kind in _KINDS if isinstance(table, dict) and kind in table]
     if len(kinds) != 1:
         raise ValueError(f"a rule needs exactly one of {', '.join(_KINDS)}")
-    if unknown := table.keys() - {*kinds, "script", "added", "from"}:
+    if unknown := table.keys() - {*kinds, "by", "script", "added", "from"}:
         raise ValueError(f"unknown key {min(unknown)!r}")
-    for key in (kinds[0], "script", "from"):
+    for key in (kinds[0], "by", "script", "from"):
         if not isinstance(table.get(key, ""), str):
             raise ValueError(f"{key} must be text in quotes")
     if not table[kinds[0]].strip():
         raise ValueError(f"{kinds[0]} is empty")
+    if action == "allow" and kinds[0] == "command":
+        raise ValueError("only a deny rule can name the start of a command; `sentinel ledger add` writes a shape")
     added = table.get("added")
     if added is not None and not isinstance(added, date):
         raise ValueError("added must be a date, without quotes")
     if added is not None and not isinstance(added, datetime):
         added = datetime(added.year, added.month, added.day)
-    return Rule(kinds[0], table[kinds[0]], action, table.get("script", ""), added, table.get("from", ""))
+    return Rule(
+        kinds[0], table[kinds[0]], action, table.get("by", ""), table.get("script", ""), added, table.get("from", "")
+    )
 
 
 def _format(rule: Rule) -> str:
     import tomli_w
 
-    table = {rule.kind: rule.target, "script": rule.script, "added": rule.added, "from": rule.source}
+    table = {rule.kind: rule.target, "by": rule.by, "script": rule.script, "added": rule.added, "from": rule.source}
     return f"\n[[{rule.action}]]\n" + tomli_w.dumps({key: value for key, value in table.items() if value})
 
 

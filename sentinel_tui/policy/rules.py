@@ -5,13 +5,16 @@ from typing import Literal
 
 from msgspec import Struct
 
-RuleKind = Literal["shape", "exact", "command", "read", "write", "secret"]
+from sentinel_tui.shell.shapes import shape_key
+
+RuleKind = Literal["shape", "exact", "command", "list", "read", "write", "secret"]
 Action = Literal["allow", "deny"]
 
 _PHRASES: dict[RuleKind, str] = {
     "shape": "{}",
     "exact": "exactly this text: {}",
-    "command": "any command that starts: {}",
+    "command": "commands that start with {}",
+    "list": "listing {}",
     "read": "reading {}",
     "write": "writing {}",
     "secret": "reading the secret {}",
@@ -22,6 +25,8 @@ class Rule(Struct, frozen=True):
     kind: RuleKind
     target: str
     action: Action = "allow"
+    by: str = ""
+    """The shape that may read a secret."""
     script: str = ""
     """The hash of the script's definition when it was approved."""
     added: datetime | None = None
@@ -29,8 +34,10 @@ class Rule(Struct, frozen=True):
     """The command that it was added for."""
 
     @property
-    def key(self) -> tuple[Action, RuleKind, str]:
-        return self.action, self.kind, self.target
+    def key(self) -> tuple[str, ...]:
+        """Rules with the same key say the same thing."""
+        target = self.target if self.kind in ("exact", "command") else self.target.strip().rstrip("/") or "/"
+        return self.action, self.kind, shape_key(self.target).strip() if self.kind == "shape" else target, self.by
 
     def describe(self) -> str:
-        return _PHRASES[self.kind].format(self.target)
+        return _PHRASES[self.kind].format(self.target) + (f" by {self.by}" if self.by else "")

@@ -5,9 +5,13 @@ from typing import Literal
 from msgspec import Struct
 
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.shell.reading import Grade, Span
+from sentinel_tui.shell.reading import Access, Definition, Grade, Span
 
 Outcome = Literal["allow", "ask", "refuse"]
+
+
+class Refusal(Exception):
+    """Its message goes to the model."""
 
 
 class Need(Struct, frozen=True):
@@ -20,6 +24,12 @@ class Need(Struct, frozen=True):
     """What "always" would store."""
     gate: str = ""
     """The gate that a yes opens for the session."""
+    path: str = ""
+    """For a path outside the tree, which a rule for any folder above it covers."""
+    access: Access = "read"
+    definition: Definition | None = None
+    approved: str = ""
+    """The hash of the definition that was approved before."""
 
 
 class Verdict(Struct, frozen=True):
@@ -30,3 +40,8 @@ class Verdict(Struct, frozen=True):
     needs: tuple[Need, ...] = ()
     lasting: tuple[str, ...] = ()
     """What the call does that no checkpoint takes back."""
+
+    @property
+    def rules(self) -> list[Rule]:
+        """What "always" would store."""
+        return list(dict.fromkeys(need.rule for need in self.needs if need.rule))

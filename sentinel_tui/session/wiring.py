@@ -1,17 +1,40 @@
 """Builds the monitor for a working tree."""
 
+import os
+from collections.abc import Sequence
+
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.shell.places import Places
+from sentinel_tui.shell.programs import Catalogue, ProgramDataError
 
 
-def monitor_for(workspace: Workspace) -> Monitor:
-    places = Places(
+def places_of(workspace: Workspace) -> Places:
+    on_path = workspace.environment.get("PATH", "").split(os.pathsep)
+    return Places(
         root=str(workspace.root),
         cwd=str(workspace.cwd),
         home=str(workspace.home),
         temp=tuple(map(str, workspace.temp_folders)),
-        own=(str(workspace.state), str(workspace.config)),
+        own=tuple({str(workspace.state), str(workspace.config)}),
+        programs=tuple(os.path.realpath(folder) for folder in on_path if os.path.isabs(folder)),
+        exported=frozenset(workspace.environment),
     )
-    return Monitor(places, (Ledger(workspace.ledger_file), Ledger(workspace.user_ledger_file)))
+
+
+def ledgers_of(workspace: Workspace) -> Sequence[Ledger]:
+    """The repository's, then the user's."""
+    return Ledger(workspace.ledger_file), Ledger(workspace.user_ledger_file)
+
+
+def catalogue_of(workspace: Workspace) -> Catalogue:
+    try:
+        return Catalogue(workspace.config / "programs")
+    except ProgramDataError as error:
+        raise SessionError(str(error)) from error
+
+
+def monitor_for(workspace: Workspace) -> Monitor:
+    return Monitor(places_of(workspace), ledgers_of(workspace), catalogue_of(workspace))

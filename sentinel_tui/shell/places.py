@@ -14,17 +14,29 @@ class Places(Struct, frozen=True):
     temp: tuple[str, ...]
     own: tuple[str, ...] = ()
     """Sentinel's own state."""
+    programs: tuple[str, ...] = ()
+    """The folders on PATH."""
+    exported: frozenset[str] = frozenset()
+    """The names of the environment's variables."""
 
     def shown(self, path: str) -> str:
         """As a person would write it, and as rules store it."""
         if within(path, self.root):
-            return path[len(self.root) :].lstrip("/") or "."
+            relative = path[len(self.root) :].lstrip("/") or "."
+            return f"./{relative}" if relative[0] in "~$" else relative
         return "~" + path[len(self.home) :] if self.home != "/" and within(path, self.home) else path
 
-    def resolved(self, path: str, cwd: str) -> str:
-        if path == "~" or path.startswith("~/"):
-            path = self.home + path[1:]
-        return os.path.realpath(os.path.join(cwd, path))
+    def absolute(self, shown: str) -> str:
+        """The reverse of `shown`."""
+        return os.path.normpath(os.path.join(self.root, self.home + shown[1:] if shown[:2] in ("~", "~/") else shown))
+
+    def is_inside(self, path: str) -> bool:
+        """In the tree or in scratch space. A home folder that lies in the temp folder is not scratch."""
+        if within(path, self.root):
+            return True
+        return any(
+            within(path, folder) and not (within(self.home, folder) and within(path, self.home)) for folder in self.temp
+        )
 
 
 def within(path: str, folder: str) -> bool:

@@ -1,5 +1,6 @@
 """What a command would do, as far as its text tells."""
 
+from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct
@@ -8,20 +9,64 @@ Grade = Literal["look", "edit", "run", "reach", "opaque", "destroy"]
 SEVERITY: dict[Grade, int] = {"look": 0, "edit": 1, "run": 2, "reach": 3, "opaque": 4, "destroy": 5}
 
 Span = tuple[int, int]
-Access = Literal["list", "read", "search", "write", "delete"]
+Access = Literal["list", "read", "search", "name", "write", "mkdir", "delete", "variable"]
+"""'name' hands the path to a program that may do anything with it. 'variable' reads one from the environment."""
+
+
+def stricter(one: Grade, other: Grade) -> Grade:
+    return one if SEVERITY[one] >= SEVERITY[other] else other
+
+
+class Search(Struct, frozen=True):
+    """Which files beneath a folder a recursive reader opens."""
+
+    hidden: bool = True
+    ignored: bool = True
+    untracked: bool = True
+    follows_links: bool = False
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    """A pattern that ends in `/` is for folders, any other for files."""
+    as_words: bool = False
+    """The names found become arguments, so an odd one could pass for a flag or for two names."""
 
 
 class Touch(Struct, frozen=True):
     path: str
     """Absolute, with links resolved."""
     access: Access
+    search: Search | None = None
+    spelled: str = ""
+    """The absolute path before its links were resolved, where that differs."""
 
 
-class Segment(Struct, frozen=True):
-    """One simple command of a compound."""
+class Definition(Struct, frozen=True):
+    """What a script that is run by name holds."""
+
+    name: str
+    text: str
+    files: tuple[str, ...]
+    """Every file that decides the text, whether or not it exists."""
+
+    @property
+    def digest(self) -> str:
+        return sha256(self.text.encode(errors="backslashreplace")).hexdigest()[:32]
+
+
+class Segment(Struct):
+    """One simple command of a compound, or its redirections."""
 
     span: Span
     grade: Grade
     shape: str
+    """For an opaque segment, the exact text."""
     why: str
     touches: tuple[Touch, ...] = ()
+    words: tuple[str, ...] = ()
+    """The program, its subcommands and operands, then its flags one by one. Deny rules match these."""
+    definition: Definition | None = None
+    lasting: str = ""
+    """What it does that no checkpoint takes back."""
+    off_limits: bool = False
+    floor: Grade = "look"
+    """For an opaque segment, the grade of what could be read of it."""

@@ -2,7 +2,8 @@ import itertools
 import random
 import subprocess
 
-from sentinel_tui.checkpoints.ignore import Rules
+from sentinel_tui.gitignore import Rules
+from tests.support.repo import write_files
 
 NAMES = ["a", "b.o", "*", "c "]
 LEVELS = ["a", "b.o", "*", "**", "*.o", "?", "[ab]*", "[!a]", "[^b]*", "\\*", "c\\ ", "a "]
@@ -13,8 +14,7 @@ def ignored(rules, path):
     return any(rules.verdict("/".join(names[:depth]) + "/") for depth in range(1, len(names))) or rules.verdict(path)
 
 
-def test_random_patterns_agree_with_git(project):
-    project.git("init", "-q")
+def test_random_patterns_agree_with_git(repo):
     chance = random.Random(0)
     paths = ["/".join(names) for depth in (1, 2, 3) for names in itertools.product(NAMES, repeat=depth)]
     expected = set()
@@ -25,12 +25,12 @@ def test_random_patterns_agree_with_git(project):
             + chance.choice(["\n", "\n", "/\n"])
             for _ in range(chance.randint(1, 4))
         )
-        project.write({f"{case}/.gitignore": text})
+        write_files(repo, {f"{case}/.gitignore": text})
         rules = Rules(text)
         expected |= {f"{case}/{path}" for path in paths if ignored(rules, path)}
     asked = "".join(f"{case}/{path}\0" for case in range(300) for path in paths)
     command = ["git", "check-ignore", "--no-index", "--stdin", "-z"]
-    answer = subprocess.run(command, cwd=project.root, input=asked, text=True, capture_output=True, check=True).stdout
+    answer = subprocess.run(command, cwd=repo, input=asked, text=True, capture_output=True, check=True).stdout
     assert set(answer.split("\0")[:-1]) == expected
 
 

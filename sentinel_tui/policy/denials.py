@@ -1,0 +1,62 @@
+"""Matches deny rules, which are wider than allow rules: a pattern, or the start of a command."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+
+from sentinel_tui.policy.rules import Rule
+from sentinel_tui.policy.searches import TooManyFiles, opened_files
+from sentinel_tui.shell.places import Places, within
+from sentinel_tui.shell.reading import Search, Segment, Touch
+from sentinel_tui.shell.shapes import shape_key
+
+_ACCESSES = {
+    "read": ("read", "search", "name"),
+    "secret": ("read", "search", "name", "variable"),
+    "list": ("list", "read", "search", "name"),
+    "write": ("write", "mkdir", "delete"),
+}
+
+
+def denies(rule: Rule, segment: Segment, places: Places) -> bool:
+    if rule.kind == "exact":
+        return segment.shape == rule.target
+    if rule.kind in ("shape", "command"):
+        wanted = shape_key(rule.target)
+        return shape_key(segment.shape) == wanted or _starts_with(segment.words, wanted.split())
+    return any(_covers(rule, touch, places) for touch in segment.touches if touch.access in _ACCESSES[rule.kind])
+
+
+def _starts_with(words: tuple[str, ...], wanted: list[str]) -> bool:
+    """The rule's plain words lead the command's, and its flags stand anywhere."""
+    plain = [word for word in wanted if not word.startswith("-") and word != "*"]
+    if not plain or not words or not fnmatchcase(words[0].lower(), os.path.basename(plain[0]).lower()):
+        return False
+    # A flag that Sentinel does not know may have a value, so other words may come between.
+    remaining = iter(word for word in words[1:] if word not in ("run", "run-script"))
+    if not all(any(fnmatchcase(word, each) for word in remaining) for each in plain[1:] if each != "run"):
+        return False
+    flags = [word.partition("=")[0] for word in wanted if word.startswith("-")]
+    return all(flag in words or all(f"-{letter}" in words for letter in flag[1:]) for flag in flags)
+
+
+def _covers(rule: Rule, touch: Touch, places: Places) -> bool:
+    if touch.access == "variable":
+        return fnmatchcase(f"${touch.path}", rule.target)
+    pattern = places.absolute(rule.target).rstrip("/").lower()
+    patterns = {pattern, pattern.replace("/**/", "/"), pattern.removesuffix("/**")}
+
+    def matches(path: str) -> bool:
+        path = path.lower()
+        return any(within(path, each) or fnmatchcase(path, each) or fnmatchcase(path, f"{each}/*") for each in patterns)
+
+    if matches(touch.path) or (touch.spelled and matches(touch.spelled)):
+        return True
+    fixed = re.split(r"/[^/]*[*?\[]", pattern)[0] or "/"
+    overlaps = within(fixed, touch.path.lower()) or within(touch.path.lower(), fixed)
+    if not (overlaps and (touch.search or touch.access == "delete") and os.path.isdir(touch.path)):
+        return False
+    try:
+        return any(matches(each.path) for each in opened_files(touch.path, touch.search or Search(), places))
+    except TooManyFiles:
+        return True

@@ -1,0 +1,154 @@
+"""What a person must give before a path is touched."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+
+from sentinel_tui.policy.gates import gate_on
+from sentinel_tui.policy.rules import Rule, RuleKind
+from sentinel_tui.policy.searches import MOST_ENTRIES, TooManyFiles, exposed, opened_files
+from sentinel_tui.policy.sensitive import is_secret, why_protected
+from sentinel_tui.policy.verdicts import Need, Refusal
+from sentinel_tui.shell.places import Places, within
+from sentinel_tui.shell.reading import Search, Segment, Touch
+from sentinel_tui.shell.shapes import SECRET_NAME, shape_key
+
+OFF_LIMITS = "Sentinel's own state is off limits to agents. Carry on without it."
+MOST_NAMED = 20
+CHANGES = ("write", "delete", "mkdir")
+
+
+class PathRules:
+    """Knows nothing of who asks: the monitor drops the needs that a principal already holds."""
+
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._own = tuple(folder.lower() for folder in places.own)
+
+    def needs(self, touch: Touch, segment: Segment) -> Iterator[Need]:
+        if touch.access == "variable":
+            if SECRET_NAME.search(touch.path):
+                yield self._secret(f"${touch.path}", segment, "It reads {}, which may hold a secret.")
+            return
+        self._keep_off_own_state(touch)
+        if touch.access in CHANGES:
+            yield from self._to_change(touch, segment)
+        else:
+            yield from self._to_read(touch, segment)
+
+    def _keep_off_own_state(self, touch: Touch) -> None:
+        path, search = touch.path.lower(), touch.search
+        for folder in self._own:
+            is_reached = touch.access == "delete" or (
+                search is not None and search.untracked and (search.hidden or "/." not in folder[len(path) :])
+            )
+            if within(path, folder) or (is_reached and within(folder, path)):
+                raise Refusal(OFF_LIMITS)
+
+    def _secret(self, shown: str, segment: Segment, sentence: str) -> Need:
+        rule = Rule("secret", shown, by=shape_key(segment.shape) or "the shell")
+        return Need("reach", sentence.format(shown), segment.span, rule)
+
+    def _to_read(self, touch: Touch, segment: Segment) -> Iterator[Need]:
+        places, path = self._places, touch.path
+        if touch.access != "list" and (is_secret(path) or (touch.spelled and is_secret(touch.spelled))):
+            yield self._secret(places.shown(path), segment, "It reads {}, which holds secrets.")
+            return
+        if not places.is_inside(path):
+            yield self._outside(touch, segment)
+        may_write = touch.access == "name" and ("/.git/" in path or segment.words[:1] != ("git",))
+        if may_write and (why := self._why_protected(touch)) and not os.path.isdir(path):
+            yield Need("reach", f"It may write {places.shown(path)}, which {why}.", segment.span)
+        if touch.search and os.path.isdir(path):
+            yield from self._beneath(path, touch.search, segment)
+
+    def _beneath(self, folder: str, search: Search, segment: Segment) -> Iterator[Need]:
+        try:
+            found = (
+                need
+                for kind, path in exposed(folder, search, self._places)
+                for need in self._found(kind, path, segment)
+            )
+            needs = list(islice(found, MOST_NAMED + 1))
+        except TooManyFiles:
+            why = f"It searches more than {MOST_ENTRIES:,} files, too many to check for secrets."
+            needs = [Need("reach", why, segment.span)]
+        if len(needs) > MOST_NAMED:
+            needs[-1] = Need("reach", "It reaches still more files that need an answer.", segment.span)
+        yield from needs
+
+    def _found(self, kind: str, path: str, segment: Segment) -> Iterator[Need]:
+        shown = self._places.shown(path)
+        if kind == "secret":
+            yield self._secret(shown, segment, "Its search would read {}, which holds secrets.")
+        elif kind == "odd":
+            yield Need("opaque", f"The file name {shown!r} could pass for a flag or another path.", segment.span)
+        else:
+            yield from self.needs(Touch(path, "read"), segment)
+
+    def _to_change(self, touch: Touch, segment: Segment) -> Iterator[Need]:
+        places, path, span = self._places, touch.path, segment.span
+        shown = places.shown(path)
+        verb = "deletes" if touch.access == "delete" else "writes"
+        if why := self._why_protected(touch):
+            if touch.access != "mkdir" or ".git" in path.lower().split("/") or not places.is_inside(path):
+                yield Need("reach", f"It {verb} {shown}, which {why}.", span)
+        elif touch.access != "mkdir" and is_secret(path):
+            yield Need("reach", f"It {verb} {shown}, which holds secrets.", span)
+        elif not places.is_inside(path):
+            yield self._outside(touch, segment)
+        if touch.access == "mkdir":
+            return
+        for spelling in dict.fromkeys(filter(None, (path, touch.spelled))):
+            if within(spelling, places.root) and (
+                kind := gate_on(relative := places.shown(spelling), os.path.isdir(path))
+            ):
+                yield Need("edit", f"It {verb} {relative}, {kind}.", span, gate=f"{touch.access} {places.shown(path)}")
+                break
+        if touch.search and os.path.isdir(path):
+            yield from self._changes_beneath(touch, touch.search, segment)
+
+    def _changes_beneath(self, touch: Touch, search: Search, segment: Segment) -> Iterator[Need]:
+        try:
+            for entry in opened_files(touch.path, search, self._places):
+                yield from self._to_change(Touch(entry.path, touch.access), segment)
+        except TooManyFiles:
+            yield Need("reach", f"It may change more than {MOST_ENTRIES:,} files, too many to check.", segment.span)
+
+    def _why_protected(self, touch: Touch) -> str:
+        if touch.access == "write" and os.path.dirname(touch.path) in self._places.programs:
+            return "would stand on PATH, where any command may run it"
+        path = touch.path
+        # A tree that itself lies in an agent's folder, as its worktrees do, is still an ordinary tree.
+        relative = [
+            f"/{self._places.shown(each)}" if within(each, self._places.root) else each
+            for each in (path, touch.spelled or path)
+        ]
+        inside = within(path, self._places.root)
+        return next(filter(None, (why_protected("/." + each if inside else each) for each in relative)), "")
+
+    def _outside(self, touch: Touch, segment: Segment) -> Need:
+        places, path = self._places, touch.path
+        verb = {"write": "writes", "mkdir": "writes", "delete": "deletes", "list": "looks at"}.get(
+            touch.access, "reads"
+        )
+        is_folder = os.path.isdir(path) or (touch.access in ("list", "search", "mkdir") and not os.path.lexists(path))
+        folder = (
+            path
+            if (is_folder and "." not in os.path.basename(path)[1:]) or os.path.isdir(path)
+            else os.path.dirname(path)
+        )
+        kind: RuleKind = "write" if touch.access in CHANGES else "read"
+        rule: Rule | None = Rule(kind, places.shown(folder))
+        # A rule for a folder covers all beneath it, which is too much for the home folder or one above the tree.
+        if within(places.home, folder) or within(places.root, folder) or folder in ("/etc", "/dev", "/proc", "/var"):
+            is_whole = path == folder and touch.access != "list"
+            rule = None if is_whole else Rule("list" if touch.access == "list" else kind, places.shown(path))
+        return Need(
+            "reach",
+            f"It {verb} {places.shown(path)}, outside the repository.",
+            segment.span,
+            rule,
+            path=path,
+            access=touch.access,
+        )

@@ -1,0 +1,204 @@
+"""Splits a program's arguments into subcommands, flags and operands, as its table describes them."""
+
+import re
+import sys
+
+from msgspec import Struct, structs
+
+from sentinel_tui.shell.programs import SWITCHES, Catalogue, Program, Variant
+from sentinel_tui.shell.reading import SEVERITY
+from sentinel_tui.shell.values import Unknown, Value, is_number
+
+HANDS_OVER = ("command", "script", "module", "inline")
+"""From an operand or a flag with one of these roles onwards, the words belong to another program."""
+
+_BACKUP_SUFFIX = re.compile(r"|\.(bak|backup|old|orig|tmp)\d*|~")
+
+
+class Flag(Struct):
+    name: str
+    role: str
+    """'unknown' where the table does not list it."""
+    value: Value | None = None
+    keep: str = ""
+    """The `keep` pattern of the table that lists it."""
+
+
+class Arguments(Struct):
+    program: Program
+    flags: list[Flag]
+    operands: list[Value]
+    doubtful: set[int]
+    """The operands that follow an unknown flag, and so may be its value."""
+    rest: list[Value]
+    rest_role: str = ""
+    has_unknown_flag: bool = False
+    has_computed_flag: bool = False
+
+
+def split(program: Program, words: list[Value], catalogue: Catalogue) -> Arguments:
+    found = Arguments(program, [], [], set(), [])
+    pending = words[::-1]
+    flags_ended = after_unknown = False
+    while pending and not found.rest_role:
+        word = pending.pop()
+        if isinstance(word, Unknown):
+            if word.may_be_flag and not flags_ended and not word.found:
+                if _take_computed_value(found, word):
+                    continue
+                found.has_computed_flag = True
+        elif word == "--" and not flags_ended:
+            flags_ended = not found.program.passes_flags
+            found.flags.append(Flag("--", "safe", str(len(found.operands))))
+            continue
+        elif word.startswith("-") and word != "-" and not flags_ended:
+            after_unknown = _take_flag(found, word, pending)
+            continue
+        elif _take_subcommand(found, word, catalogue):
+            # An unknown flag may have taken this word as its value, and then it is no subcommand.
+            found.has_computed_flag |= after_unknown and any(
+                isinstance(each, str) and each[:1] != "-" for each in pending
+            )
+            after_unknown = False
+            continue
+        _take_operand(found, word, pending, after_unknown)
+        after_unknown = False
+    found.rest += pending[::-1]
+    found.program = _with_variants(found)
+    return found
+
+
+def role_at(program: Program, position: int) -> str:
+    return program.operands[min(position, len(program.operands) - 1)]
+
+
+def _take_subcommand(found: Arguments, word: str, catalogue: Catalogue) -> bool:
+    if not found.program.has_subcommands or found.operands or " " in word:
+        return False
+    subcommand = catalogue.get(f"{found.program.name} {word}")
+    if subcommand:
+        found.program = subcommand
+    return subcommand is not None
+
+
+def _take_operand(found: Arguments, word: Value, pending: list[Value], after_unknown: bool) -> None:
+    # A flag may have changed what the operands are, as `command -v` does.
+    program = _with_variants(found) if found.program.operands[-1] in HANDS_OVER else found.program
+    role = role_at(program, len(found.operands))
+    if role == "tools" and any(flag.name == "--" for flag in found.flags):
+        role = "command"
+    if role in HANDS_OVER:
+        found.rest, found.rest_role = [word], role
+        # An unknown flag may have taken this word as its value, which would make the next one the program.
+        found.has_computed_flag |= after_unknown and bool(pending)
+        return
+    if after_unknown:
+        found.doubtful.add(len(found.operands))
+    found.operands.append(word)
+
+
+def _take_computed_value(found: Arguments, word: Unknown) -> bool:
+    """For `--message="$text"`."""
+    name, equals, start = word.start.partition("=")
+    role = found.program.flags.get(name)
+    if not equals or word.splits or role is None or role in SWITCHES:
+        return False
+    found.flags.append(Flag(name, role, Unknown(start)))
+    return True
+
+
+def _take_flag(found: Arguments, word: str, pending: list[Value]) -> bool:
+    """Returns whether the next word may be the value of a flag that the table does not list."""
+    program = found.program
+    if word not in program.flags and is_number(word):
+        return False
+    if word.startswith("--") or not program.bundles:
+        name, equals, value = word.partition("=")
+        if name not in program.flags and name[1] != "-" and program.flags.get(word[:2], "safe") not in SWITCHES:
+            name, equals, value = word[:2], "=", word[2:]
+        return _add(found, name, value if equals else None, pending)
+    may_take_next = False
+    for position, letter in enumerate(word[1:], 2):
+        role = program.flags.get(f"-{letter}")
+        if role is None and letter.isdigit():
+            continue
+        if role is None and word[position:] and not program.any_flag:
+            # The rest may be its value or more flags, so the shape holds it all and the flags count too.
+            _add(found, f"-{word[position - 1 :]}", None, pending)
+            found.flags += [Flag(f"-{each}", "safe") for each in word[position - 1 :]]
+            return True
+        if role in ("safe", "keep", None):
+            may_take_next = _add(found, f"-{letter}", None, pending)
+        else:
+            return _add(found, f"-{letter}", word[position:] or None, pending)
+    return may_take_next
+
+
+def _add(found: Arguments, name: str, value: Value | None, pending: list[Value]) -> bool:
+    role = found.program.flags.get(name) or ("safe" if found.program.any_flag else "unknown")
+    if role == "suffix":
+        # BSD sed takes the suffix as a word of its own.
+        if value is None and pending and (pending[-1] == "" or sys.platform == "darwin"):
+            value = pending.pop()
+        if isinstance(value, Unknown) or not _BACKUP_SUFFIX.fullmatch(value or ""):
+            role = "unknown"
+    elif role != "unknown" and role not in SWITCHES:
+        if value is None:
+            value = pending.pop() if pending else ""
+        second = pending.pop() if role == "pair" and pending else ""
+        found.has_computed_flag |= any(isinstance(each, Unknown) and each.splits for each in (value, second))
+    if role in HANDS_OVER and value is not None:
+        found.rest, found.rest_role = [value], role
+        role, value = "keep" if role == "module" else "safe", None
+    found.has_unknown_flag |= role == "unknown"
+    found.flags.append(Flag(name, role, value, found.program.keep))
+    return role == "unknown" and value is None
+
+
+def _with_variants(found: Arguments) -> Program:
+    program = found.program
+    if not program.variants:
+        return program
+    names = {flag.name for flag in found.flags}
+    for variant in program.variants:
+        if _applies(variant, found, names):
+            grade = variant.sets.get("grade")
+            # An unknown flag may cancel the one that makes it milder, as `--no-dry-run` does.
+            is_milder = grade is not None and SEVERITY[grade] < SEVERITY[program.grade]
+            if not (is_milder and found.has_unknown_flag):
+                program = structs.replace(program, **variant.sets)
+    return program
+
+
+def _applies(variant: Variant, found: Arguments, names: set[str]) -> bool:
+    if variant.flags and variant.flags.isdisjoint(names) and not _is_abbreviated(variant, found):
+        return False
+    if variant.also and variant.also.isdisjoint(names):
+        return False
+    count = len(found.operands) + len(found.rest)
+    if not variant.unless.isdisjoint(names) or count < variant.least:
+        return False
+    if variant.most is not None and (count > variant.most or any(_is_many(each) for each in found.operands)):
+        return False
+    if variant.operand and not any(variant.operand.search(_known(each)) for each in found.operands):
+        return False
+    return not variant.value or any(
+        variant.value.search(f"{flag.name}={_known(flag.value)}") for flag in found.flags if flag.value is not None
+    )
+
+
+def _is_abbreviated(variant: Variant, found: Arguments) -> bool:
+    return found.has_unknown_flag and any(
+        full.startswith(flag.name)
+        for flag in found.flags
+        if flag.role == "unknown" and flag.name.startswith("--")
+        for full in variant.flags
+    )
+
+
+def _is_many(value: Value) -> bool:
+    return isinstance(value, Unknown) and (value.splits or bool(value.found))
+
+
+def _known(value: Value) -> str:
+    return value if isinstance(value, str) else value.start

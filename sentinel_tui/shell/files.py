@@ -1,0 +1,177 @@
+"""The file system as a command will find it, with what its earlier parts have made or moved."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from sentinel_tui.shell.places import within
+from sentinel_tui.shell.reading import Access, Search, Touch
+from sentinel_tui.shell.syntax import TooLarge, Unreadable
+from sentinel_tui.shell.values import DIGITS
+
+MOST_NAMES = 100_000
+"""How many folder entries one command's globs and copies may look at."""
+MOST_MOVES = 1_000
+
+GLOB = re.compile(r"[*?\[]")
+_DEVICE = re.compile(r"/dev/(null|zero|u?random|std(in|out|err)|fd/[012]|fd/63)")
+
+
+def resolve(path: str, cwd: str, links_left: int = 40) -> str:
+    """As `realpath`, but quicker: `cwd` is taken as resolved already."""
+    current = "" if path.startswith("/") else cwd.rstrip("/")
+    missing = 0
+    for name in path.split("/"):
+        if name in ("", "."):
+            continue
+        if name == "..":
+            # Where these lead depends on who asks, so they stay as they are written.
+            current = f"{current}/.." if current.startswith(("/proc/", "/dev/")) else current.rpartition("/")[0]
+            missing = max(missing - 1, 0)
+            continue
+        parent, current = current, f"{current}/{name}"
+        if missing or (current.startswith(("/proc/", "/dev/")) and not current.startswith("/dev/shm/")):
+            missing += 1
+            continue
+        try:
+            target = os.readlink(current)
+        except OSError as error:
+            missing = error.errno != errno.EINVAL
+            continue
+        if not links_left:
+            raise Unreadable("a path leads through a loop of links")
+        current = resolve(target, parent or "/", links_left - 1).rstrip("/")
+    return current or "/"
+
+
+class Files:
+    def __init__(self) -> None:
+        self.made: dict[str, set[str]] = {}
+        """The names that the command adds to each folder."""
+        self.made_folders: set[str] = set()
+        self.rewritten: set[str] = set()
+        """Files whose new content the command's own text decides."""
+        self.has_removed = False
+        self._moves: list[tuple[str, str]] = []
+        self._names_left = MOST_NAMES
+
+    def touches(self, path: str, cwd: str, access: Access, search: Search | None = None) -> list[Touch]:
+        """One for each place that `path` may lead to."""
+        if DIGITS in path:
+            pattern = GLOB.sub(r"[\g<0>]", path).replace(DIGITS, "[0-9]*")
+            names = {path.replace(DIGITS, "0"), *self.glob(pattern, cwd)}
+            return [touch for name in sorted(names) for touch in self.touches(name, cwd, access, search)]
+        if path.startswith("/dev/") and _DEVICE.fullmatch(path):
+            return []
+        spelled = path if path.startswith("/") else f"{cwd.rstrip('/')}/{path}"
+        folder, _, name = spelled.rpartition("/")
+        if access == "delete" and name not in ("", ".", ".."):
+            # Deleting a link leaves its target alone.
+            return [Touch(f"{each.rstrip('/')}/{name}", access, search) for each in self.leads_to(folder or "/", "/")]
+        return [
+            Touch(each, access, search, "" if each == spelled or path == "." else os.path.normpath(spelled))
+            for each in self.leads_to(path, cwd)
+        ]
+
+    def leads_to(self, path: str, cwd: str) -> list[str]:
+        if not self._moves:
+            return [resolve(path, cwd)]
+        places = ["/" if path.startswith("/") else cwd]
+        for name in path.split("/"):
+            places = list(dict.fromkeys(resolve(name, place) for place in places))
+            for new, old in reversed(self._moves):
+                places += [old + place[len(new) :] for place in places if within(place, new)]
+                self._spend(len(places))
+        return list(dict.fromkeys(resolve(place, "/") for place in places))
+
+    def note(self, touch: Touch, *, rewrites: bool = True) -> None:
+        if touch.access == "delete":
+            self.has_removed = True
+            return
+        if rewrites:
+            self.rewritten.add(touch.path)
+        folder, name = os.path.split(touch.path)
+        while name and name not in self.made.setdefault(folder, set()):
+            self.made[folder].add(name)
+            folder, name = os.path.split(folder)
+
+    def note_move(self, new: str, old: str) -> None:
+        """From now on `new` may be a link to `old`, or hold the links that `old` held."""
+        if len(self._moves) == MOST_MOVES:
+            raise TooLarge(f"it moves or links more than {MOST_MOVES:,} folders")
+        self._moves.append((new, old))
+
+    def is_folder(self, path: str) -> bool:
+        return path in self.made_folders or path in self.made or os.path.isdir(path)
+
+    def is_in_bare_repository(self, folder: str) -> bool:
+        """Git takes any folder with a HEAD for a repository, and runs what the `config` beside it names."""
+        while not os.path.lexists(f"{folder}/.git") and folder != "/":
+            if "HEAD" in self.made.get(folder, ()) or os.path.lexists(f"{folder}/HEAD"):
+                return ".git" not in folder.split("/")
+            folder = os.path.dirname(folder)
+        return False
+
+    def has_made_odd_names(self) -> bool:
+        return bool(self._moves) or any(is_odd(name) for names in self.made.values() for name in names)
+
+    def glob(self, pattern: str, cwd: str) -> list[str]:
+        """Every name that bash or zsh could give. Literal characters in `pattern` are escaped as `[c]`."""
+        found = ["/" if pattern.startswith("/") else ""]
+        *folders, last = pattern.lstrip("/").split("/")
+        for part in folders:
+            found = [name + "/" if name else "" for start in found for name in self._step(start, part, cwd)]
+        matches = (name for start in found for name in self._step(start, last, cwd))
+        return sorted({name for name in matches if name and self._exists(name, cwd)})
+
+    def beneath(self, folder: str) -> Iterator[str]:
+        """The relative paths of all but the folders under `folder`. Links are not followed."""
+        pending = [""]
+        while pending:
+            start = pending.pop()
+            for name in self._names(f"{folder}/{start}".rstrip("/")):
+                path = f"{folder}/{start}{name}"
+                if self.is_folder(path) and not os.path.islink(path):
+                    pending.append(f"{start}{name}/")
+                else:
+                    yield start + name
+
+    def _step(self, start: str, part: str, cwd: str) -> list[str]:
+        if not GLOB.search(part):
+            return [start + part]
+        folders = self.leads_to(start or ".", cwd)
+        if part == "**":
+            inside = (name for folder in folders for name in self.beneath(folder) if "/." not in f"/{name}")
+            deeper = {start + name[: end.start()] for name in inside for end in re.finditer("/|$", name)}
+            return [start.rstrip("/"), *deeper]
+        # fnmatch knows no named classes, and `[^` only as `[!`. Matching too much is safe.
+        wide = re.sub(r"\[.*\[[:=.].*\]", "*", part).replace("[^", "[!")
+        names = [name for folder in folders for name in self._names(folder)]
+        if part.startswith("."):
+            names.append("..")
+        return [start + name for name in names if fnmatchcase(name, wide) and (name[0] != "." or part[0] in ".[")]
+
+    def _exists(self, path: str, cwd: str) -> bool:
+        places = self.leads_to(path, cwd)
+        made = any(os.path.basename(each) in self.made.get(os.path.dirname(each), ()) for each in places)
+        return made or os.path.lexists(os.path.join(cwd, path)) or any(map(os.path.lexists, places))
+
+    def _names(self, folder: str) -> set[str]:
+        try:
+            names = set(os.listdir(folder or "/"))
+        except OSError:
+            names = set()
+        self._spend(len(names) + 1)
+        return names | self.made.get(folder, set())
+
+    def _spend(self, names: int) -> None:
+        self._names_left -= names
+        if self._names_left < 0:
+            raise Unreadable(f"it reaches more than {MOST_NAMES:,} files")
+
+
+def is_odd(name: str) -> bool:
+    """Whether `xargs` or an unquoted substitution could take this file name for something else."""
+    return re.search(r"""^-|\s[-/.~]|[\n'"\\*?]""", name) is not None

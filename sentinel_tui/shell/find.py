@@ -1,0 +1,104 @@
+"""`find`, whose arguments are a language of their own."""
+
+import re
+
+from msgspec import Struct
+
+from sentinel_tui.shell.lexer import DEEPEST_NESTING
+from sentinel_tui.shell.syntax import TooLarge, Unreadable
+from sentinel_tui.shell.values import Unknown, Value
+
+_PLAIN = re.compile(
+    r"-(true|false|empty|prune|quit|depth|xdev|mount|daystart|noleaf|nouser|nogroup|readable|writable|executable)"
+)
+_WITH_VALUE = re.compile(
+    r"-(i?(path|regex|wholename|lname)|x?type|(max|min)depth|size|perm|user|group|[ug]id|links|inum|regextype|fstype"
+    r"|[acmB](time|min)|[ac]?newer|newer[acmB][acmBt]|samefile)"
+)
+_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+
+Names = tuple[str, ...] | None
+"""The patterns of which a file's name must match one. None lets any name through."""
+
+
+class Action(Struct):
+    name: str
+    names: Names
+    words: list[Value]
+
+
+class Find:
+    def __init__(self, words: list[Value]) -> None:
+        self._pending = words[::-1]
+        self.follows_links = False
+        self.roots: list[str] = []
+        self.actions: list[Action] = []
+        while self._next() in ("-H", "-L", "-P", "-E", "-x", "-s"):
+            self.follows_links |= self._pending.pop() == "-L"
+        while (word := self._next()) and word[0] != "-" and word not in ("(", "!"):
+            self.roots.append(word)
+            self._pending.pop()
+        self.roots = self.roots or ["."]
+        names = self._alternatives(None, 0)
+        if self._pending:
+            raise Unreadable("Sentinel cannot follow this `find` expression")
+        self.actions = self.actions or [Action("-print", names, [])]
+
+    def _next(self) -> str:
+        word = self._pending[-1] if self._pending else ""
+        if isinstance(word, Unknown):
+            raise Unreadable("a part of its `find` is only known at run time")
+        return word
+
+    def _value(self) -> Value:
+        value = self._pending.pop() if self._pending else ""
+        if isinstance(value, Unknown) and value.splits:
+            raise Unreadable("a part of its `find` is only known at run time")
+        return value
+
+    def _alternatives(self, known: Names, depth: int) -> Names:
+        if depth > DEEPEST_NESTING:
+            raise TooLarge(f"it nests more than {DEEPEST_NESTING} levels deep")
+        branches: list[Names] = [known]
+        while (word := self._next()) not in ("", ")"):
+            if word in ("-o", "-or", ","):
+                self._pending.pop()
+                branches.append(known)
+            else:
+                branches[-1] = self._test(branches[-1], depth)
+        return None if None in branches else tuple({name: 0 for branch in branches for name in branch or ()})
+
+    def _test(self, known: Names, depth: int) -> Names:
+        negated = False
+        while (word := self._next()) in ("!", "-not"):
+            negated = True
+            self._pending.pop()
+        self._value()
+        names = known
+        if word == "(":
+            names = self._alternatives(known, depth + 1)
+            if self._value() != ")":
+                raise Unreadable("a bracket in its `find` is not closed")
+        elif word in ("-name", "-iname"):
+            pattern = self._value()
+            names = known or ((pattern,) if isinstance(pattern, str) else None)
+        elif _WITH_VALUE.fullmatch(word):
+            self._value()
+        elif word in ("-print", "-print0", "-ls", "-delete"):
+            self.actions.append(Action(word, known, []))
+        elif word in ("-printf", "-fprint", "-fprint0", "-fls", "-fprintf"):
+            self.actions.append(Action(word, known, [self._value() for _ in range(1 + (word == "-fprintf"))]))
+        elif word in _RUNS:
+            self.actions.append(Action(word, known, self._command()))
+        elif word not in ("-a", "-and") and not _PLAIN.fullmatch(word):
+            raise Unreadable(f"Sentinel does not know `find {word}`")
+        return known if negated else names
+
+    def _command(self) -> list[Value]:
+        words: list[Value] = []
+        while (word := self._next()) != ";" and not (word == "+" and words[-1:] == ["{}"]):
+            if not self._pending:
+                raise Unreadable("its `find -exec` is not closed")
+            words.append(self._pending.pop())
+        self._pending.pop()
+        return words

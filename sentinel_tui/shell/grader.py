@@ -1,0 +1,268 @@
+"""Grades one program's call from its table, and looks through wrappers to what they run."""
+
+import re
+from collections.abc import Callable
+
+from msgspec import structs
+
+from sentinel_tui.shell.arguments import Arguments, split
+from sentinel_tui.shell.draft import Draft, Site, quoted
+from sentinel_tui.shell.files import Files
+from sentinel_tui.shell.find import Find
+from sentinel_tui.shell.lexer import DEEPEST_NESTING
+from sentinel_tui.shell.outputs import names_in, output_of
+from sentinel_tui.shell.places import Places
+from sentinel_tui.shell.programs import Catalogue, Program, Wraps
+from sentinel_tui.shell.reading import SEVERITY, Search, Segment, Span, stricter
+from sentinel_tui.shell.roles import BULK_DELETE, COMPUTED, Roles
+from sentinel_tui.shell.scripts import Scripts
+from sentinel_tui.shell.shapes import finished_segment
+from sentinel_tui.shell.syntax import TooLarge, Unreadable
+from sentinel_tui.shell.values import DIGITS, UNKNOWN, Matched, Unknown, Value, is_number
+
+CHANGES_THE_SHELL = frozenset(
+    "alias bind builtin cd complete compgen declare emulate enable eval export fc getopts hash let local"
+    " mapfile popd pushd read readarray readonly set setopt shopt trap typeset unalias unset zmodload".split()
+)
+_SYSTEM_FOLDERS = frozenset(("/bin", "/usr/bin", "/usr/local/bin", "/sbin", "/usr/sbin", "/opt/homebrew/bin"))
+_ODD_NAME = re.compile(r"^[-+=@]|[\s=\0]|^$")
+_VERSIONED = re.compile(r"(\.exe|\.cmd|(?<=[a-z])-?\d+(\.\d+)*)$")
+_SCRIPT_NAME = re.compile(r"\.(py|sh|[cm]?[jt]s|rb|pl|php)$")
+_ASSIGNED = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
+_BASH_ONLY = re.compile(r"&>|\$'|\[\[|(?<!\$)\(\(|\bfunction\b")
+
+
+class Grader:
+    def __init__(
+        self,
+        command: str,
+        places: Places,
+        catalogue: Catalogue,
+        scripts: Scripts,
+        read_shell: Callable[[str, Site, list[Value]], Value],
+    ) -> None:
+        self.command = command
+        self.files = Files()
+        self.segments: list[Segment] = []
+        self._places = places
+        self._catalogue = catalogue
+        self._scripts = scripts
+        self._read_shell = read_shell
+
+    def give_up(self, span: Span, why: str) -> None:
+        """Only the whole command's exact text can then be approved for good."""
+        self.segments.append(Segment(span, "opaque", self.command, why))
+
+    def call(self, words: list[Value], site: Site, *, is_script: bool = False) -> Value:
+        """Adds the call's segments, and returns what it prints."""
+        if site.depth > DEEPEST_NESTING:
+            raise TooLarge(f"it nests more than {DEEPEST_NESTING} levels deep")
+        name = words[0]
+        if not isinstance(name, str) or isinstance(name, Matched) or _ODD_NAME.search(name.rpartition("/")[2]):
+            self.give_up(site.span, "The program's name is only known at run time.")
+            return UNKNOWN
+        folder, slash, base = name.rpartition("/")
+        is_local = is_script or (bool(slash) and folder not in _SYSTEM_FOLDERS)
+        if not is_local and base in CHANGES_THE_SHELL:
+            self.give_up(site.span, f"`{base}` changes how the rest of the command is read.")
+            return UNKNOWN
+        if base == "find" and not is_local:
+            return self._find(words, site)
+        program = self._catalogue.get(base)
+        is_other_spelling = program is None
+        program = program or self._catalogue.get(_VERSIONED.sub("", base.lower()))
+        # A script of the project's own only shares a name with the reader or the wrapper.
+        if program is None or (is_local and SEVERITY[program.grade] < SEVERITY["run"] and not program.has_subcommands):
+            program = self._catalogue["@unknown"]
+        if len(words) == 2 and words[1] in program.probe.split():
+            program = Program(program.name, {str(words[1]): "keep"}, [], "look")
+        arguments = split(program, words[1:], self._catalogue)
+        draft = Draft(arguments.program.grade, arguments.program.why, site.cwd)
+        if is_local:
+            base = self._note_local_program(name, draft)
+        elif is_other_spelling:
+            draft.raise_to("run", "")
+        return self._read_arguments(base, words, arguments, draft, site)
+
+    def _note_local_program(self, name: str, draft: Draft) -> str:
+        touches = self.files.touches(name, draft.cwd, "list")
+        draft.raise_to("run", "It runs a program by its path.")
+        draft.why = draft.why or "It runs a script or a program by its path."
+        draft.files += [touch.path for touch in touches]
+        if len(touches) != 1:
+            draft.confusion = "The program is only known at run time."
+            return name
+        shown = self._places.shown(touches[0].spelled or touches[0].path)
+        return quoted(shown if "/" in shown or shown == "." else f"./{shown}")
+
+    def _read_arguments(self, name: str, words: list[Value], arguments: Arguments, draft: Draft, site: Site) -> Value:
+        program = arguments.program
+        roles = Roles(draft, arguments, self._places, self.files, self._catalogue)
+        roles.apply_all()
+        if arguments.has_computed_flag and not (program.any_flag and program.operands == ("text",)):
+            draft.confusion = COMPUTED
+        if program.name.startswith("git") and self.files.is_in_bare_repository(draft.cwd):
+            draft.confusion = "It runs git in a folder that is laid out as a repository, whose config can run programs."
+        if arguments.rest_role == "inline":
+            roles.apply("code", arguments.rest.pop(0))
+            self._pass_as_parameters(arguments, roles, draft)
+        elif arguments.rest_role == "script" and (draft.inline or draft.shell_texts or arguments.rest[0] == "-"):
+            self._pass_as_parameters(arguments, roles, draft)
+        self._read_stdin(arguments, roles, draft, site)
+        segment = finished_segment(name, words, arguments, draft, site, self._places, self._catalogue, self._scripts)
+        if draft.confusion:
+            self.give_up(site.span, draft.confusion)
+        if draft.shell_texts or arguments.rest_role:
+            inner = Site(site.span, draft.cwd, site.stdin, site.variables, site.depth + 1)
+            return self._unwrap(segment, arguments, draft, inner)
+        self.segments.append(segment)
+        return output_of(arguments, draft, site, self._places, self.files) if program.prints else UNKNOWN
+
+    def _pass_as_parameters(self, arguments: Arguments, roles: Roles, draft: Draft) -> None:
+        """Beside inline code, the operands name no script."""
+        arguments.rest_role = ""
+        if not draft.shell_texts:
+            for word in arguments.rest:
+                roles.apply("filter", word)
+        elif arguments.rest[0] not in ("_", "sh", "bash", "zsh"):
+            draft.confusion = "It is not plain which of its words the shell runs."
+
+    def _read_stdin(self, arguments: Arguments, roles: Roles, draft: Draft, site: Site) -> None:
+        program, stdin = arguments.program, site.stdin
+        has_code = draft.inline or draft.shell_texts or arguments.rest_role or draft.files
+        if program.name == "@unknown" and stdin is not None:
+            if isinstance(stdin, str):
+                draft.inline = "It is fed text that may be code."
+            draft.flags.add("<stdin>")
+        elif program.stdin in ("sql", "patch", "fed") and stdin is not None:
+            roles.apply("code" if program.stdin == "fed" else program.stdin, stdin)
+        elif program.stdin in ("code", "shell") and not has_code:
+            roles.apply(program.stdin, "" if stdin is None else stdin)
+            draft.inline = "It runs the code that it is fed."
+            if draft.confusion:
+                draft.confusion = "It runs whatever another command or a file feeds it."
+
+    def _unwrap(self, own: Segment, arguments: Arguments, draft: Draft, site: Site) -> Value:
+        program, start = arguments.program, len(self.segments)
+        if arguments.has_unknown_flag and arguments.rest_role != "script":
+            self.give_up(site.span, "It has a flag that Sentinel does not know, which may change what it runs.")
+        output = self._run_inner(arguments, draft, site)
+        inner = self.segments[start:]
+        wraps: Wraps = program.wraps if arguments.rest_role in ("", "command") else "named"
+        if wraps in ("named", "elevated", "elsewhere") and inner:
+            self.segments[start:] = [self._behind(own, each, wraps) for each in inner]
+            own = structs.replace(own, grade="look", shape="", definition=None, lasting="")
+        elif inner and not (draft.flags or draft.literals or draft.inline or own.grade == "destroy"):
+            # What a project's runner adds is covered by approving the project code that it runs.
+            is_covered = wraps == "project" and all(SEVERITY[each.grade] >= SEVERITY["run"] for each in inner)
+            if is_covered or own.grade == "look":
+                own = structs.replace(own, grade="look", shape="", definition=None)
+        self.segments.insert(start, own)
+        return output if wraps == "plainly" and program.name != "xargs" else UNKNOWN
+
+    def _run_inner(self, arguments: Arguments, draft: Draft, site: Site) -> Value:
+        program, rest = arguments.program, arguments.rest
+        output: Value = UNKNOWN
+        if program.name == "ssh" and all(isinstance(word, str) for word in rest):
+            draft.shell_texts, arguments.rest_role = [" ".join(map(str, rest))], ""
+        for text in draft.shell_texts:
+            if program.name not in ("bash", "zsh") and _BASH_ONLY.search(text):
+                self.give_up(site.span, "It uses syntax that other shells read differently from bash.")
+            output = self._read_shell(text, site, [] if arguments.rest_role else rest)
+        if not arguments.rest_role:
+            return output
+        if program.name == "xargs":
+            rest, site.stdin = _with_input(arguments, site.stdin), None
+        while arguments.rest_role == "command" and rest and (assigned := _assignment(rest[0])):
+            site.variables, rest = site.variables | assigned, rest[1:]
+        if not rest:
+            self.give_up(site.span, "It prints the environment, which may hold secrets.")
+            return UNKNOWN
+        is_file = arguments.rest_role == "script" or (program.wraps == "project" and _SCRIPT_NAME.search(str(rest[0])))
+        return self.call(rest, site, is_script=bool(is_file))
+
+    def _behind(self, wrapper: Segment, inner: Segment, wraps: Wraps) -> Segment:
+        """The wrapper's shape leads the inner one."""
+        if inner.shape == self.command or (not inner.shape and wraps == "named"):
+            return inner
+        shape, touches = f"{wrapper.shape} {inner.shape}".rstrip(), inner.touches
+        if wraps != "named":
+            # No rule about paths holds over there or for that user, so they become a part of the shape.
+            paths = [each for each in touches if SEVERITY[inner.grade] < SEVERITY["run"] or each.access != "name"]
+            shape += "".join(f" {each.access}:{quoted(self._places.shown(each.path))}" for each in paths)
+        if wraps == "elsewhere":
+            touches = tuple(each for each in touches if each.access == "read" and self._places.is_inside(each.path))
+        grade = stricter(stricter(wrapper.grade, inner.grade), "run")
+        why = inner.why if inner.grade == grade and wrapper.grade != "reach" else wrapper.why
+        return structs.replace(
+            inner,
+            grade=grade,
+            floor=stricter(inner.floor, stricter(wrapper.floor, "reach" if wrapper.grade == "reach" else "run")),
+            shape=shape,
+            why=inner.why if SEVERITY[inner.grade] > SEVERITY["reach"] else why,
+            touches=touches,
+            definition=inner.definition or wrapper.definition,
+            lasting=inner.lasting or wrapper.lasting,
+        )
+
+    def _find(self, words: list[Value], site: Site) -> Value:
+        try:
+            find = Find(words[1:])
+        except Unreadable as error:
+            self.give_up(site.span, f"{str(error)[0].upper()}{str(error)[1:]}.")
+            if "-delete" in words or "rm" in words:
+                self.segments.append(Segment(site.span, "destroy", "find -delete", BULK_DELETE))
+            return UNKNOWN
+        arguments = Arguments(self._catalogue["find"], [], list(find.roots), set(), [])
+        draft = Draft("look", "", site.cwd)
+        roles = Roles(draft, arguments, self._places, self.files, self._catalogue)
+        roles.apply_all()
+        roots, output = list(draft.touches), UNKNOWN
+        for action in find.actions:
+            search = Search(include=action.names or ())
+            found = names_in([structs.replace(root, search=search) for root in roots], site.cwd)
+            if action.name == "-delete":
+                roles.apply("delete", found)
+            elif action.name.startswith("-f"):
+                draft.raise_to("run", "It writes a file through a flag.")
+                draft.flags.add(action.name)
+                roles.apply("write", action.words[0])
+            elif action.name in ("-print", "-print0") and len(find.actions) == 1:
+                output = found
+            elif action.name.startswith(("-exec", "-ok")) and action.words:
+                if action.name.endswith("dir"):
+                    draft.confusion = "It runs a command in every folder that it finds."
+                self.call(_filled(action.words, "{}", found), structs.replace(site, depth=site.depth + 1))
+        self.segments.append(
+            finished_segment("find", words, arguments, draft, site, self._places, self._catalogue, self._scripts)
+        )
+        if draft.confusion:
+            self.give_up(site.span, draft.confusion)
+        return output
+
+
+def _assignment(word: Value) -> dict[str, Value]:
+    found = _ASSIGNED.fullmatch(word if isinstance(word, str) else "" if word.splits else word.start)
+    return {found[1]: found[2] if isinstance(word, str) else UNKNOWN} if found else {}
+
+
+def _with_input(arguments: Arguments, stdin: Value | None) -> list[Value]:
+    """The command that `xargs` runs."""
+    fed: Value = DIGITS if is_number(stdin) else Unknown(splits=True)
+    if isinstance(stdin, Unknown) and not any(flag.role == "read" for flag in arguments.flags):
+        fed = structs.replace(stdin, splits=not stdin.is_token)
+    placeholders = [flag.value for flag in arguments.flags if flag.role == "placeholder"]
+    if not placeholders:
+        return [*arguments.rest, fed]
+    return _filled(arguments.rest, placeholders[-1], fed) if isinstance(placeholders[-1], str) else [UNKNOWN]
+
+
+def _filled(words: list[Value], placeholder: str, fed: Value) -> list[Value]:
+    def filled(word: Value) -> Value:
+        if not isinstance(word, str) or placeholder not in word:
+            return word
+        if isinstance(fed, str):
+            return word.replace(placeholder, fed)
+        return fed if word == placeholder else Unknown(word.partition(placeholder)[0])
+
+    return [filled(word) for word in words]

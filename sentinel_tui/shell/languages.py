@@ -1,0 +1,100 @@
+"""The small languages that readers and database clients take as arguments."""
+
+import re
+
+from sentinel_tui.shell.reading import Grade
+
+LONGEST_SCRIPT = 20_000
+
+_BRACKET = r"\[\^?\]?(?:\[:\w+:\]|[^\]\n\[]|\[(?![:.=]))*\]"
+_ADDRESS = rf"(?:[\d\0]+(?:~\d+)?|\$|[+~]\d+|/(?:[^/\\\n\[]|\\[^\n]|{_BRACKET})*/[IM]*)"
+_SED_START = re.compile(rf"[\s;]*(?:{_ADDRESS}(?:\s*,\s*{_ADDRESS})?)?[ \t!]*")
+_SED_PLAIN = re.compile(
+    r"[{}]|[pPdDnNgGhHxz=]|[qQl] *\d*|[:btT] *\w*(?=[;\n}]|$)|#[^\n]*|[aic](?:[^\\\n]|\\.)*", re.DOTALL
+)
+_SED_FLAGS = re.compile(r"[gpiImM\d]*[ \t]*(?=[;\n}]|$)")
+
+_AWK_ACTS = re.compile(r"system|getline|ENVIRON|ARGV|ARGC|SYMTAB|@|\\\n")
+_AWK_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
+_JQ_ACTS = re.compile(r"(?<![.\w])(env|import|include|modulemeta|get_search_list)\b|\$\s*(ENV|#)")
+
+_SQL_DESTROYS = re.compile(
+    r"\b(drop|truncate|delete|flushall|flushdb)\b|\bupdate\b(?![^;]*\bwhere\b)|^\s*\.restore", re.IGNORECASE
+)
+_SQL_STRING = re.compile(r"'[^'\\]*'")
+_SQL_QUERY = re.compile(r"\s*(select|with|show|describe|desc|explain|values|table)\b", re.IGNORECASE)
+_SQL_LISTING = re.compile(
+    r"\s*(\.(tables|schema|indexes|indices|databases|headers|mode)|\\(d\w*|l|x|conninfo)\+?)( +[\w.*%]+)?\s*"
+    r"|\s*pragma +(table_x?info|table_list|index_list|index_info|foreign_key_list|integrity_check)(\([\w']+\))?\s*",
+    re.IGNORECASE,
+)
+_SQL_ACTS = re.compile(
+    r"""\b(insert|update|merge|into|create|alter|copy|call|lock|set)\b|[\\$`#']|/\*|--|"\s*\(|\n\s*\.""", re.IGNORECASE
+)
+_SQL_PURE = frozenset(
+    "abs all and any array_agg as avg by cast coalesce concat count date date_trunc datetime distinct exists"
+    " extract filter from group_concat ifnull in join json_extract left length lower max min not now nullif on"
+    " or over right round row_number select strftime string_agg substr substring sum to_char trim typeof upper"
+    " using values version when where".split()
+)
+
+
+def sed_only_edits_its_stream(script: str) -> bool:
+    """False if it may read, write or run anything else, or is not understood."""
+    at = 0
+    while len(script) <= LONGEST_SCRIPT and (start := _SED_START.match(script, at)):
+        at = start.end()
+        if at == len(script):
+            return True
+        if plain := _SED_PLAIN.match(script, at):
+            at = plain.end()
+        elif script[at] not in "sy" or not (at := _past_substitution(script, at + 1)):
+            break
+    return False
+
+
+def _past_substitution(script: str, at: int) -> int:
+    mark = script[at : at + 1]
+    if not mark or mark not in "/|#,@!:;%~_+=":
+        return 0
+    # Seds differ on a delimiter between brackets, so a script must read the same either way.
+    pattern = rf"{re.escape(mark)}((?:[^\\\n{mark}]|\\.)*){re.escape(mark)}(?:[^\\\n{mark}]|\\.)*{re.escape(mark)}"
+    found = re.compile(pattern, re.DOTALL).match(script, at)
+    if found is None or not re.fullmatch(rf"(?:[^\\\[]|\\.|{_BRACKET})*", found[1], re.DOTALL):
+        return 0
+    flags = _SED_FLAGS.match(script, found.end())
+    return flags.end() if flags else 0
+
+
+def awk_only_prints(program: str) -> bool:
+    """A `>` or `|` after a print may redirect it."""
+    if len(program) > LONGEST_SCRIPT or _AWK_ACTS.search(program):
+        return False
+    _, *after = program.split("print", 1)
+    if not after or not re.search(r"[>|]", after[0]):
+        return True
+    # A quote or a brace inside a pattern or a comment would mislead the closer look below.
+    if "#" in program or any(re.search(r'["{};]', pattern) for pattern in re.findall(r"(?=/([^/\n]*)/)", program)):
+        return False
+    statements = re.findall(r"print[^;}]*", _AWK_STRING.sub('""', program))
+    return not any(re.search(r"[>|]", statement) for statement in statements)
+
+
+def jq_only_filters(program: str) -> bool:
+    return _JQ_ACTS.search(program) is None
+
+
+def sql_grade(text: str) -> Grade:
+    """'look' for plain queries, 'destroy' where data is dropped, and 'opaque' for the rest."""
+    code = text if re.search(r"""[\\$`#]|--|/\*|"[^"]*'""", text) else _SQL_STRING.sub("0", text)
+    if _SQL_DESTROYS.search(code):
+        return "destroy"
+    for statement in filter(str.strip, code.split(";")):
+        if all(_SQL_LISTING.fullmatch(line) for line in statement.strip().splitlines()):
+            continue
+        calls = {name.lower() for name in re.findall(r"([\w.\]]+)\s*\(", statement[:LONGEST_SCRIPT])}
+        if len(statement) > LONGEST_SCRIPT or not _SQL_QUERY.match(statement):
+            return "opaque"
+        if _SQL_ACTS.search(statement) or calls - _SQL_PURE:
+            return "opaque"
+    return "look"

@@ -1,0 +1,252 @@
+"""Reads bash words: quotes, variables, substitutions and heredoc bodies."""
+
+import re
+from abc import ABC, abstractmethod
+
+from sentinel_tui.shell.reading import Span
+from sentinel_tui.shell.syntax import (
+    Arithmetic,
+    Node,
+    Part,
+    Redirect,
+    Substitution,
+    Text,
+    TooLarge,
+    Unreadable,
+    Variable,
+    Word,
+)
+
+DEEPEST_NESTING = 100
+
+_BARE = re.compile(r"""[^ \t\n\\'"`$|&;()<>]+""")
+_IN_QUOTES = re.compile(r'[^\\"`$]+')
+_IN_HEREDOC = re.compile(r"[^\\`$]+")
+_IN_BRACES = re.compile(r"""[^\\'"`${}<>]+""")
+_IN_ARITHMETIC = re.compile(r"[\w \t+*/%<>=!&|^~?:,-]+", re.ASCII)
+_NAME = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!-]", re.ASCII)
+_BRACED = re.compile(
+    r"(#(?!\}))?([A-Za-z_]\w*|\d+|[@*#?$]|!(?=\}))(\[(?:[@*]|\d+)\])?"
+    r"(:\d+(?::\d+)?(?=\})|:?[-+?]|##?|%%?|//?|\^\^?|,,?|(?=\}))",
+    re.ASCII,
+)
+_BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*)`", re.DOTALL)
+_ANSI_C = re.compile(r"'((?:[^'\\]|\\.)*)'", re.DOTALL)
+_ANSI_ESCAPE = re.compile(r"\\(x[0-7][0-9a-fA-F]|[01][0-7]{2}|.)", re.DOTALL)
+_ANSI_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
+
+
+class Lexer(ABC):
+    def __init__(self, text: str, depth: int = 0, span: Span | None = None) -> None:
+        self.text = text
+        self.at = 0
+        self.depth = depth
+        self.fixed_span = span
+        """Where this text stands in the command, if it is not the command itself."""
+        self.heredocs: list[tuple[Redirect, str, bool]] = []
+        """Those whose bodies start on the next line, each with its delimiter and whether that was quoted."""
+        self.in_substitution = False
+
+    @abstractmethod
+    def commands(self) -> Node:
+        """Reads commands up to a closing token or the end."""
+
+    @abstractmethod
+    def program(self) -> Node:
+        """Reads the whole text."""
+
+    def descend(self) -> None:
+        self.depth += 1
+        if self.depth > DEEPEST_NESTING:
+            raise TooLarge(f"it nests more than {DEEPEST_NESTING} levels deep")
+
+    def word(self) -> list[Part]:
+        text = self.text
+        parts: list[Part] = []
+        while self.at < len(text):
+            character = text[self.at]
+            if bare := _BARE.match(text, self.at):
+                parts.append(Text(bare[0], False))
+                self.at = bare.end()
+            elif character == "'":
+                end = text.find("'", self.at + 1)
+                if end < 0:
+                    raise Unreadable("a quote is not closed")
+                parts.append(Text(text[self.at + 1 : end], True))
+                self.at = end + 1
+            elif character == "\\":
+                escaped = text[self.at + 1 : self.at + 2]
+                if escaped != "\n":
+                    parts.append(Text(escaped or "\\", True))
+                self.at += 1 + len(escaped)
+            elif character in "<>" and text.startswith("(", self.at + 1):
+                self.at += 2
+                parts.append(Substitution(self._substituted(), True, is_process=True))
+            elif character in '"$`':
+                self._expansion(parts, quoted=False)
+            else:
+                break
+        if not parts:
+            raise Unreadable("a word is missing")
+        return parts
+
+    def read_heredocs(self) -> None:
+        """Call it just past a newline."""
+        for redirect, delimiter, quoted in self.heredocs:
+            tabs = r"\t*" if redirect.operator == "<<-" else ""
+            last_line = re.compile(rf"^{tabs}{re.escape(delimiter)}$", re.MULTILINE)
+            end = last_line.search(self.text, self.at)
+            if end is None:
+                raise Unreadable("a heredoc is not closed")
+            body = self.text[self.at : end.start()]
+            joined = body if quoted else body.replace("\\\n", "")
+            # Bash ends a heredoc early or late in these cases, and its versions differ.
+            if not quoted and (body.endswith("\\\n") or last_line.search(joined)):
+                raise Unreadable("a heredoc's last line is continued")
+            if self.in_substitution and re.search(rf"^{tabs}{re.escape(delimiter)}.*\)", joined, re.MULTILINE):
+                raise Unreadable("a heredoc ends on the line that closes its substitution")
+            if tabs:
+                body = re.sub(r"(?m)^\t+", "", body)
+            redirect.target = body if quoted else self._inner(body, (self.at, end.start())).heredoc_body()
+            self.at = min(end.end() + 1, len(self.text))
+        self.heredocs = []
+
+    def heredoc_body(self) -> Word:
+        parts: list[Part] = [Text("", True)]
+        self._quoted(parts, _IN_HEREDOC, "$`\\")
+        return parts
+
+    def arithmetic(self) -> Arithmetic:
+        """Call it just past `((`."""
+        self.descend()
+        parts: list[Part] = []
+        opened = 0
+        while opened or not self.text.startswith("))", self.at):
+            character = self.text[self.at : self.at + 1]
+            if plain := _IN_ARITHMETIC.match(self.text, self.at):
+                parts.append(Text(plain[0], True))
+                self.at = plain.end()
+            elif character == "$":
+                self._expansion(parts, quoted=True)
+            elif character == "(" or (character == ")" and opened):
+                opened += 1 if character == "(" else -1
+                parts.append(Text(character, True))
+                self.at += 1
+            else:
+                raise Unreadable("its arithmetic is not plain")
+        self.at += 2
+        self.depth -= 1
+        return Arithmetic(parts)
+
+    def _inner(self, text: str, span: Span) -> "Lexer":
+        inner = type(self)(text, self.depth, self.fixed_span or span)
+        inner.descend()
+        return inner
+
+    def _quoted(self, parts: list[Part], plain: re.Pattern[str], escapable: str) -> None:
+        text = self.text
+        while self.at < len(text):
+            if found := plain.match(text, self.at):
+                parts.append(Text(found[0], True))
+                self.at = found.end()
+            elif text[self.at] == "\\":
+                escaped = text[self.at + 1 : self.at + 2]
+                if escaped != "\n":
+                    parts.append(Text(escaped if escaped and escaped in escapable else "\\" + escaped, True))
+                self.at += 2
+            elif text[self.at] in "$`":
+                self._expansion(parts, quoted=True, escapable=escapable)
+            else:
+                return
+
+    def _expansion(self, parts: list[Part], *, quoted: bool, escapable: str = "$`\\") -> None:
+        text, start = self.text, self.at
+        if text[start] == '"':
+            self.at += 1
+            parts.append(Text("", True))
+            self._quoted(parts, _IN_QUOTES, '$`\\"')
+            if not text.startswith('"', self.at):
+                raise Unreadable("a quote is not closed")
+            self.at += 1
+        elif text[start] == "`":
+            found = _BACKTICKS.match(text, start)
+            if found is None:
+                raise Unreadable("a backtick is not closed")
+            inside = re.sub(r"\\(.)", lambda pair: pair[1] if pair[1] in escapable else pair[0], found[1])
+            if "\\\n" in inside:
+                raise Unreadable("a line is continued between backticks")
+            self.at = found.end()
+            parts.append(Substitution(self._inner(inside, found.span()).program(), quoted))
+        else:
+            parts.append(self._dollar(quoted))
+
+    def _dollar(self, quoted: bool) -> Part:
+        text = self.text
+        self.at += 1
+        following = text[self.at : self.at + 1]
+        if text.startswith("((", self.at):
+            self.at += 2
+            return self.arithmetic()
+        if following == "(":
+            self.at += 1
+            return Substitution(self._substituted(), quoted)
+        if following == "{":
+            return self._braced(quoted)
+        if following == "'" and not quoted:
+            return self._ansi_c()
+        name = _NAME.match(text, self.at)
+        if name:
+            self.at = name.end()
+        # zsh reads `$name[…]` as a subscript, and `$=name` and its like as other expansions.
+        if text.startswith(("\\\n", "["), self.at) or (not name and not quoted and following in ('"', "=", "~", "^")):
+            raise Unreadable("a `$` is followed by something that shells read differently")
+        return Variable(name[0], quoted) if name else Text("$", True)
+
+    def _substituted(self) -> Node:
+        waiting, was_inside = self.heredocs, self.in_substitution
+        self.heredocs, self.in_substitution = [], True
+        self.descend()
+        body = self.commands()
+        if not self.text.startswith(")", self.at) or self.heredocs:
+            raise Unreadable("a substitution is not closed")
+        self.at += 1
+        self.depth -= 1
+        self.heredocs, self.in_substitution = waiting, was_inside
+        return body
+
+    def _braced(self, quoted: bool) -> Variable:
+        found = _BRACED.match(self.text, self.at + 1)
+        if found is None:
+            raise Unreadable("a `${…}` is of a kind that can run code or set variables")
+        length, name, subscript, operator = found.groups()
+        self.at = found.end()
+        self.descend()
+        operand: list[Part] = []
+        while (character := self.text[self.at : self.at + 1]) != "}":
+            if plain := _IN_BRACES.match(self.text, self.at):
+                operand.append(Text(plain[0], quoted))
+                self.at = plain.end()
+            elif character in ("$", "`") and not self.text.startswith("$'", self.at):
+                self._expansion(operand, quoted=quoted)
+            else:
+                raise Unreadable("a `${…}` holds quotes or is not closed")
+        self.at += 1
+        self.depth -= 1
+        if subscript or operator[1:2].isdigit():
+            operator = "part"
+        return Variable(name, quoted, "length" if length else operator, operand)
+
+    def _ansi_c(self) -> Text:
+        def unescaped(escape: re.Match[str]) -> str:
+            code = escape[1]
+            if len(code) == 3 and (number := int(code[1:], 16) if code[0] == "x" else int(code, 8)):
+                return chr(number)
+            if code not in _ANSI_LETTERS:
+                raise Unreadable("a `$'…'` holds an unusual escape")
+            return _ANSI_LETTERS[code]
+
+        found = _ANSI_C.match(self.text, self.at)
+        if found is None:
+            raise Unreadable("a quote is not closed")
+        self.at = found.end()
+        return Text(_ANSI_ESCAPE.sub(unescaped, found[1]), True)

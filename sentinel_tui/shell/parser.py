@@ -1,0 +1,294 @@
+"""Parses bash strictly: every character is accounted for, and whatever is in doubt raises Unreadable."""
+
+import re
+
+from sentinel_tui.shell.lexer import Lexer
+from sentinel_tui.shell.reading import Span
+from sentinel_tui.shell.syntax import (
+    Assignment,
+    Block,
+    Case,
+    Chain,
+    Conditional,
+    For,
+    Function,
+    Node,
+    Pipeline,
+    Redirect,
+    Redirected,
+    Simple,
+    Subshell,
+    Text,
+    Unreadable,
+    While,
+    Word,
+)
+
+_ENDS_WORD = r"(?=[ \t\n|&;)]|\Z)"
+_BLANK = re.compile(r"(?:[ \t]+|\\\n)*(?:#[^\n]*)?")
+_TOKEN = re.compile(
+    r"(?:[ \t]|\\\n)*(?:"
+    rf"""(?P<plain>[^ \t\n\\'"`$|&;()<>*?\[{{~#=][^ \t\n\\'"`$|&;()<>*?\[{{]*){_ENDS_WORD}"""
+    r"|(?P<redirect>\d*(?:<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())|&>>?)"
+    r"|(?P<end>(?=[\n|&;)#]|\Z))"
+    rf"|'(?P<single>[^']*)'{_ENDS_WORD}"
+    rf'|"(?P<double>[^\\"`$]*)"{_ENDS_WORD}'
+    r"|(?P<other>))",
+    re.ASCII,
+)
+_KEYWORD = re.compile(
+    r"(?:if|then|elif|else|fi|for|while|until|do|done|case|esac|in|function|select|coproc|\{|\}|!|\[\[|\]\])"
+    r"(?=[ \t\n|&;()<>]|\Z)|\(\(?|\)|;[;&]"
+)
+_CLOSERS = frozenset(("then", "elif", "else", "fi", "do", "done", "esac", "}", ")", ";;"))
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=", re.ASCII)
+_FUNCTION = re.compile(r"([\w:.-]+)[ \t]*\([ \t]*\)", re.ASCII)
+_NAME = re.compile(r"[A-Za-z_]\w*(?=[ \t\n;(])", re.ASCII)
+_TEST_OPERATOR = re.compile(r"&&|\|\||[()]|[<>](?!\()")
+
+
+class Parser(Lexer):
+    def program(self) -> Node:
+        body = self.commands()
+        if self.at < len(self.text):
+            raise Unreadable(f"`{self.text[self.at : self.at + 20].split()[0]}` is out of place")
+        if self.heredocs:
+            raise Unreadable("a heredoc is not closed")
+        return body
+
+    def commands(self) -> Node:
+        items: list[Node] = []
+        text = self.text
+        while self._skip_lines() and (keyword := self._keyword()) not in _CLOSERS:
+            item = self._chain(keyword)
+            separator = text[self.at : self.at + 1]
+            items.append(Subshell(item) if separator == "&" else item)
+            if separator == "&" or (separator == ";" and not text.startswith((";;", ";&"), self.at)):
+                self.at += 1
+            elif separator != "\n":
+                break
+        return items[0] if len(items) == 1 else Block(items)
+
+    def _skip_blanks(self) -> str:
+        """Returns the next character."""
+        character = self.text[self.at : self.at + 1]
+        if character and character in " \t\\#" and (blank := _BLANK.match(self.text, self.at)):
+            self.at = blank.end()
+            return self.text[self.at : self.at + 1]
+        return character
+
+    def _skip_lines(self) -> str:
+        while (character := self._skip_blanks()) == "\n":
+            self.at += 1
+            if self.heredocs:
+                self.read_heredocs()
+        return character
+
+    def _keyword(self) -> str:
+        found = _KEYWORD.match(self.text, self.at)
+        return found[0] if found else ""
+
+    def _take(self, keyword: str) -> bool:
+        self._skip_lines()
+        if self._keyword() != keyword:
+            return False
+        self.at += len(keyword)
+        return True
+
+    def _expect(self, keyword: str) -> None:
+        if not self._take(keyword):
+            raise Unreadable(f"`{keyword}` is missing")
+
+    def _span(self, start: int, end: int) -> Span:
+        return self.fixed_span or (start, end)
+
+    def _chain(self, keyword: str) -> Node:
+        first = self._pipeline(keyword)
+        rest = []
+        while (operator := self.text[self.at : self.at + 2]) in ("&&", "||"):
+            self.at += 2
+            self._skip_lines()
+            rest.append((operator, self._pipeline(self._keyword())))
+        return Chain(first, rest) if rest else first
+
+    def _pipeline(self, keyword: str) -> Node:
+        if negated := keyword == "!":
+            self.at += 1
+            self._skip_blanks()
+            keyword = self._keyword()
+        stages = [self._command(keyword)]
+        while self._skip_blanks() == "|" and not self.text.startswith("||", self.at):
+            self.at += 2 if self.text.startswith("|&", self.at) else 1
+            self._skip_lines()
+            stages.append(self._command(self._keyword()))
+        return Pipeline(stages, negated) if negated or len(stages) > 1 else stages[0]
+
+    def _command(self, keyword: str) -> Node:
+        start = self.at
+        if not keyword:
+            if function := _FUNCTION.match(self.text, start):
+                self.at = function.end()
+                return self._function(function[1])
+            return self._simple()
+        self.descend()
+        self.at += len(keyword)
+        body = self._compound(keyword, start)
+        self.depth -= 1
+        redirects = []
+        start = self.at
+        while (token := _TOKEN.match(self.text, self.at)) and token.lastgroup == "redirect":
+            self.at = token.end()
+            redirects.append(self._redirect(token["redirect"]))
+        return Redirected(self._span(start, self.at), body, redirects) if redirects else body
+
+    def _simple(self) -> Simple:
+        text, start = self.text, self.at
+        command = Simple((0, 0), [], [], [])
+        words = command.words
+        while (token := _TOKEN.match(text, self.at)) and (kind := token.lastgroup) and kind != "end":
+            self.at = token.end()
+            if kind == "redirect":
+                command.redirects.append(self._redirect(token[kind]))
+            elif not words and kind in ("plain", "other") and (named := _ASSIGNMENT.match(text, token.start(kind))):
+                self.at = named.end()
+                command.assignments.append(self._assignment(named[1], appends=bool(named[2])))
+            elif kind == "other":
+                words.append(self.word())
+                # `{name}>file` sets a variable, which no word does.
+                if text[self.at - 1] == "}" and text[token.end()] == "{" and text.startswith(("<", ">"), self.at):
+                    raise Unreadable("a redirection sets a variable")
+            else:
+                words.append(token[kind])
+        if self.at == start:
+            raise Unreadable("a command is missing")
+        command.span = self._span(start, self.at)
+        return command
+
+    def _assignment(self, name: str, *, appends: bool) -> Assignment:
+        following = self.text[self.at : self.at + 1]
+        if following != "(":
+            return Assignment(name, ["" if following in " \t\n|&;)" else self.word()], not appends)
+        self.at += 1
+        values: list[Word] = []
+        while (following := self._skip_lines()) != ")":
+            if following == "[":
+                raise Unreadable("an array has a computed index")
+            values.append(self.word())
+        self.at += 1
+        if self.text[self.at : self.at + 1] not in " \t\n|&;)":
+            raise Unreadable("text follows an array")
+        return Assignment(name, values, False)
+
+    def _redirect(self, token: str) -> Redirect:
+        operator = token.lstrip("0123456789")
+        self._skip_blanks()
+        target = self.word()
+        redirect = Redirect(token[: -len(operator)], operator, target)
+        if operator in ("<<", "<<-"):
+            texts = [part for part in target if isinstance(part, Text)]
+            delimiter = "".join(part.text for part in texts)
+            if len(texts) < len(target) or not re.fullmatch(r"[\w .!@%+=:,/-]+", delimiter):
+                raise Unreadable("a heredoc has an unusual delimiter")
+            self.heredocs.append((redirect, delimiter, any(part.quoted for part in texts)))
+        return redirect
+
+    def _compound(self, keyword: str, start: int) -> Node:
+        match keyword:
+            case "(":
+                return Subshell(self._body(")"))
+            case "{":
+                return self._body("}")
+            case "((":
+                word: Word = [self.arithmetic()]
+                return Simple(self._span(start, self.at), [], ["test", word], [])
+            case "[[":
+                return self._test(start)
+            case "if":
+                return self._conditional()
+            case "while" | "until":
+                return While(self._body("do"), self._body("done"))
+            case "for":
+                return self._for(start)
+            case "case":
+                return self._case(start)
+            case "function":
+                self._skip_blanks()
+                name = _FUNCTION.match(self.text, self.at) or _NAME.match(self.text, self.at)
+                if name:
+                    self.at = name.end()
+                    return self._function(name[0].partition("(")[0].strip())
+        raise Unreadable(f"`{keyword}` is out of place")
+
+    def _body(self, closer: str = "") -> Node:
+        body = self.commands()
+        if isinstance(body, Block) and not body.items:
+            raise Unreadable("a command is missing")
+        if closer:
+            self._expect(closer)
+        return body
+
+    def _function(self, name: str) -> Function:
+        self._skip_lines()
+        if (keyword := self._keyword()) not in ("{", "("):
+            raise Unreadable("a function has no body")
+        return Function(name, self._command(keyword))
+
+    def _conditional(self) -> Conditional:
+        branches = [(self._body("then"), self._body())]
+        while self._take("elif"):
+            branches.append((self._body("then"), self._body()))
+        otherwise = self._body() if self._take("else") else None
+        self._expect("fi")
+        return Conditional(branches, otherwise)
+
+    def _for(self, start: int) -> For:
+        self._skip_blanks()
+        name = _NAME.match(self.text, self.at)
+        if name is None:
+            raise Unreadable("a `for` loop is not over a list of words")
+        self.at = name.end()
+        self._expect("in")
+        words: list[Word] = []
+        while (following := self._skip_blanks()) not in (";", "\n"):
+            words.append(self.word())
+        span = self._span(start, self.at)
+        self.at += following == ";"
+        self._expect("do")
+        return For(span, name[0], words, self._body("done"))
+
+    def _case(self, start: int) -> Case:
+        self._skip_blanks()
+        node = Case((0, 0), [self.word()], [])
+        node.span = self._span(start, self.at)
+        self._expect("in")
+        while not self._take("esac"):
+            self._take("(")
+            separator = "|"
+            while separator == "|":
+                self._skip_blanks()
+                node.words.append(self.word())
+                separator = self._skip_blanks()
+                self.at += 1
+            if separator != ")":
+                raise Unreadable("a `case` pattern is not closed")
+            node.bodies.append(self.commands())
+            if not self._take(";;") and self._keyword() != "esac":
+                raise Unreadable("`esac` is missing")
+        return node
+
+    def _test(self, start: int) -> Simple:
+        words: list[Word] = ["[["]
+        while not self._take("]]"):
+            if operator := _TEST_OPERATOR.match(self.text, self.at):
+                self.at = operator.end()
+                words.append(operator[0])
+                continue
+            word = self.word()
+            if self.text.startswith(("(", "|"), self.at) and not self.text.startswith("||", self.at):
+                raise Unreadable("a `[[` test holds a pattern that is not quoted")
+            # Nothing is split or globbed in here.
+            for part in word:
+                if hasattr(part, "quoted"):
+                    part.quoted = True
+            words.append(word)
+        return Simple(self._span(start, self.at), [], words, [])

@@ -1,0 +1,67 @@
+"""What the shell knows at one point of a command: where it may be, and its variables."""
+
+from msgspec import Struct
+
+from sentinel_tui.shell.syntax import Node, TooLarge, Unreadable
+from sentinel_tui.shell.values import DIGITS, UNKNOWN, Value, is_number
+
+MOST_VARIABLES = 1_000
+MOST_FOLDERS = 16
+
+
+class Scope(Struct, frozen=True):
+    cwds: tuple[str, ...]
+    """As `$PWD` spells them. More than one after a `cd` that may fail."""
+    values: dict[str, Value]
+    exported: frozenset[str] = frozenset()
+    functions: dict[str, Node | None] = {}
+    """None where it is not certain which definition holds, if any."""
+
+    def assigned(self, name: str, value: Value, *, export: bool = False) -> "Scope":
+        if len(self.values) >= MOST_VARIABLES:
+            raise TooLarge(f"it sets more than {MOST_VARIABLES:,} variables")
+        exported = self.exported | {name} if export else self.exported
+        return Scope(self.cwds, {**self.values, name: value}, exported, self.functions)
+
+    def moved(self, *cwds: str) -> "Scope":
+        return Scope(cwds, self.values, self.exported, self.functions)
+
+    def defined(self, name: str, body: Node) -> "Scope":
+        if len(self.functions) >= MOST_VARIABLES:
+            raise TooLarge(f"it defines more than {MOST_VARIABLES:,} functions")
+        return Scope(self.cwds, self.values, self.exported, {**self.functions, name: body})
+
+
+class Outcome(Struct, frozen=True):
+    """The scope after a command succeeds and after it fails. None where it cannot end that way."""
+
+    ok: Scope | None
+    failed: Scope | None
+    output: Value = UNKNOWN
+
+    @property
+    def either(self) -> Scope | None:
+        return merged(self.ok, self.failed)
+
+
+def merged(one: Scope | None, other: Scope | None) -> Scope | None:
+    """What holds whichever way the command went."""
+    if one is None or other is None or one is other:
+        return one or other
+    cwds = tuple(dict.fromkeys(one.cwds + other.cwds))
+    if len(cwds) > MOST_FOLDERS:
+        raise Unreadable("it changes folder in too many ways to follow")
+    values = one.values
+    if values is not other.values:
+        values = {name: _common(values.get(name), other.values.get(name)) for name in values | other.values}
+    functions = {
+        name: body if one.functions.get(name) is other.functions.get(name) else None
+        for name, body in (one.functions | other.functions).items()
+    }
+    return Scope(cwds, values, one.exported | other.exported, functions)
+
+
+def _common(one: Value | None, other: Value | None) -> Value:
+    if one is not None and one == other:
+        return one
+    return DIGITS if is_number(one) and is_number(other) else UNKNOWN

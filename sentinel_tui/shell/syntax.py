@@ -1,0 +1,124 @@
+"""The tree that the parser builds."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from sentinel_tui.shell.reading import Span
+
+
+class Unreadable(Exception):
+    """The text is not valid bash, or uses syntax that Sentinel does not follow."""
+
+
+class TooLarge(Exception):
+    """The command is past a stated limit."""
+
+
+class Text(Struct):
+    text: str
+    quoted: bool
+
+
+class Variable(Struct):
+    name: str
+    quoted: bool
+    operator: str = ""
+    """As in `${name:-operand}`. '#' before the name is 'length', and a subscript or a slice is 'part'."""
+    operand: Word = ""
+
+
+class Substitution(Struct):
+    body: Node
+    quoted: bool
+    is_process: bool = False
+
+
+class Arithmetic(Struct):
+    expression: Word
+
+
+Part = Text | Variable | Substitution | Arithmetic
+Word = str | list[Part]
+"""A `str` needs no expansion of any kind."""
+
+
+class Redirect(Struct):
+    descriptor: str
+    operator: str
+    target: Word
+    """For a heredoc, its body."""
+
+
+class Assignment(Struct):
+    name: str
+    values: list[Word]
+    is_plain: bool = True
+    """False for an array or an append."""
+
+
+class Simple(Struct):
+    span: Span
+    assignments: list[Assignment]
+    words: list[Word]
+    redirects: list[Redirect]
+
+
+class Pipeline(Struct):
+    stages: list[Node]
+    negated: bool
+
+
+class Chain(Struct):
+    """Commands joined by `&&` and `||`."""
+
+    first: Node
+    rest: list[tuple[str, Node]]
+
+
+class Block(Struct):
+    items: list[Node]
+
+
+class Subshell(Struct):
+    """Also a command sent to the background."""
+
+    body: Node
+
+
+class Conditional(Struct):
+    branches: list[tuple[Node, Node]]
+    otherwise: Node | None
+
+
+class While(Struct):
+    condition: Node
+    body: Node
+
+
+class For(Struct):
+    span: Span
+    name: str
+    words: list[Word]
+    body: Node
+
+
+class Case(Struct):
+    span: Span
+    words: list[Word]
+    """The subject and all the patterns."""
+    bodies: list[Node]
+
+
+class Function(Struct):
+    name: str
+    body: Node
+
+
+class Redirected(Struct):
+    span: Span
+    body: Node
+    redirects: list[Redirect]
+
+
+Node = Simple | Pipeline | Chain | Block | Subshell | Conditional | While | For | Case | Function | Redirected

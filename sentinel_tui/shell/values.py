@@ -1,0 +1,43 @@
+"""What a word is worth before the command has run."""
+
+import re
+
+from msgspec import Struct
+
+from sentinel_tui.shell.reading import Touch
+
+DIGITS = "\0"
+"""Stands for a number that is only known at run time. No command can hold this character."""
+
+_NUMBER = re.compile(r"[-+]?[\d\0]+", re.ASCII)
+
+
+class Unknown(Struct, frozen=True):
+    start: str = ""
+    """The text that it is known to begin with."""
+    splits: bool = False
+    """Unquoted, so it may become any number of words."""
+    is_token: bool = False
+    """One word that is no flag and no path, such as a commit's hash."""
+    found: tuple[Touch, ...] = ()
+    """It is file names, and these searches cover them."""
+    found_in: str = ""
+    """The folder that those names are relative to."""
+
+    @property
+    def may_be_flag(self) -> bool:
+        return not self.is_token and (self.splits or self.start[:1] in ("", "-"))
+
+
+class Matched(str):
+    """A name that a glob gave."""
+
+    __slots__ = ()
+
+
+Value = str | Unknown
+UNKNOWN = Unknown()
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, str) and _NUMBER.fullmatch(value) is not None
