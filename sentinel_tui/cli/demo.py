@@ -3,13 +3,12 @@
 import os
 from argparse import Namespace
 
+from sentinel_tui.cli.common import require_terminal
 from sentinel_tui.demo.stage import staged
-from sentinel_tui.session.errors import UsageError
 
 
 def run(arguments: Namespace) -> int:
-    if not (os.isatty(0) and os.isatty(1)):
-        raise UsageError("The demo needs a terminal: run it without a pipe or a redirection.")
+    require_terminal()
     from sentinel_tui.ui.app import run_app
 
     with staged(os.environ) as demo:

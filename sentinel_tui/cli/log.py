@@ -52,8 +52,9 @@ def _heading(record: SessionRecord) -> str:
 def _entry(decision: Decided) -> str:
     verdict = "allowed" if decision.allowed else "rejected" if decision.by == "person" else "refused"
     when = datetime.fromtimestamp(decision.at)
+    call = f"{decision.principal}  {decision.tool}: {decision.summary}"
     lines = [
-        f"  {when:%H:%M:%S}  {verdict:<8}  {decision.grade:<7}  {decision.principal}  {decision.tool}: {decision.summary}",
+        f"  {when:%H:%M:%S}  {verdict:<8}  {decision.grade:<7}  {call}",
         f"{'':12}{decision.reason}",
         *(f"{'':12}Remembered: {rule}" for rule in decision.remembered),
     ]

@@ -22,7 +22,8 @@ def approval_card(call: ToolCall, verdict: Verdict, cwd: Path, root: Path) -> Ca
     details = [Detail("Runs in", str(cwd))] if command is not None and cwd != root else []
     for effect in call.effects:
         if isinstance(effect, Write) and effect.after is not None:
-            details.append(Detail(effect.path, _diff(cwd / effect.path, effect.after), "diff"))
+            path = cwd / effect.path
+            details.append(Detail(str(path).removeprefix(f"{root}/"), _diff(path, effect.after), "diff"))
         elif isinstance(effect, Use) and effect.detail:
             details.append(Detail("Arguments", effect.detail))
     return Card(
@@ -32,7 +33,7 @@ def approval_card(call: ToolCall, verdict: Verdict, cwd: Path, root: Path) -> Ca
         title="Open this gate?" if only_gates else "Run this command?" if command else f"Allow {call.tool}?",
         subject=call.summary if command is None else command,
         language="text" if command is None else "bash",
-        marks=tuple(sorted({need.span for need in needs if need.span})),
+        marks=tuple(sorted({need.span for need in needs if need.span and need.span[1]})),
         grade=verdict.grade,
         why=tuple(dict.fromkeys(need.why for need in needs)),
         remembers=remembers if offers_always else (),

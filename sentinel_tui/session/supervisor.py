@@ -138,7 +138,7 @@ class Session:
         await self.idle()
         async with self._launching:
             await self._drop_agent()
-        self._reaper.close()
+        await asyncio.to_thread(self._reaper.close)
         await self.timeline.close()
         self._journal.close()
         self._claim.close()

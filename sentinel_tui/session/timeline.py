@@ -89,7 +89,8 @@ class Timeline:
     def _history(self) -> "History":
         from sentinel_tui.checkpoints.history import History
 
-        return History(self._workspace.root, self._workspace.history_folder)
+        workspace = self._workspace
+        return History(workspace.root, workspace.history_folder, exclude=(workspace.state, workspace.config))
 
     def _note(self, kind: Kind, label: str, who: str = "", lasting: tuple[str, ...] = ()) -> Note:
         return Note(kind, label, who, self._feed.session, self.turn, lasting)

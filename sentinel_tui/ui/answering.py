@@ -6,12 +6,14 @@ from time import monotonic
 
 from textual import events
 
-from sentinel_tui.session.cards import Card, Choice
+from sentinel_tui.session.cards import REJECT, Card, Choice
 from sentinel_tui.ui.card import Stance
 from sentinel_tui.ui.composer import NEWLINE_KEYS, Composer
 from sentinel_tui.ui.scroller import Scroller
 
 QUIET_SECONDS = 0.5
+GRACE_SECONDS = 0.25
+"""A key that grants counts only if no other follows this soon, since "add a test" also starts with `a`."""
 SCROLL_KEYS = {"up": -1, "down": 1}
 IDLE_KEYS = ("enter", "space", *NEWLINE_KEYS, *SCROLL_KEYS)
 """These leave the keys with the card. Any other that is not a choice belongs to the message."""
@@ -36,6 +38,7 @@ class Answering:
         self._armed_at = 0.0
         self._early = ""
         """A choice's key that came before arming: either a hasty answer or the first letter of a message."""
+        self._early_is_pending = False
         self._draft = ""
         composer.intercept = self._intercept
 
@@ -88,8 +91,10 @@ class Answering:
         typed = event.character if event.is_printable else None
         choice = next((choice for choice in card.choices if choice.key == typed and typed != " "), None)
         # A busy event loop can deliver a key after arming that was pressed before it.
-        if choice and self.stance == "armed" and event.time > self._armed_at:
+        if choice and self.stance == "armed" and event.time > self._armed_at and not self._early_is_pending:
             self._choose(card, choice)
+        elif self._early_is_pending and event.key == "enter":
+            pass
         elif choice and self._early in ("", typed):
             self._early = choice.key
             self._become("arming")
@@ -107,7 +112,15 @@ class Answering:
         if choice.takes_text:
             self.writing_for, self._draft = choice, self._composer.take()
             self._become("writing")
+        elif choice.key == REJECT.key:
+            self._send(card, choice, "")
         else:
+            self._early, self._early_is_pending = choice.key, True
+            self._composer.set_timer(GRACE_SECONDS, partial(self._confirm, self._wait, card, choice))
+
+    def _confirm(self, wait: object, card: Card, choice: Choice) -> None:
+        if wait is self._wait:
+            self._early = ""
             self._send(card, choice, "")
 
     def _key_while_writing(self, card: Card, key: str) -> bool:
@@ -134,7 +147,7 @@ class Answering:
         self._become("aside")
 
     def _become(self, stance: Stance) -> None:
-        self.stance = stance
+        self.stance, self._early_is_pending = stance, False
         self._wait = wait = object()
         self._changed()
         if stance == "arming":

@@ -49,7 +49,7 @@ def test_ignored_files_are_those_that_git_ignores(project):
     project.commit({".gitignore": rules, "sub/.gitignore": "!a.o\nb\n", "w/.gitignore": "*\n!*/\n!*.py\n"})
     project.write({".git/info/exclude": "local\n"})
     project.start()
-    names = "a.o keep.o top sub/top d/x d/in x/gen/a.c #x only sp sub/a.o sub/b b local w/p/a.py w/p/a.txt".split()  # noqa: SIM905
+    names = "a.o keep.o top sub/top d/x d/in x/gen/a.c #x only sp sub/a.o sub/b b local w/p/a.py w/p/a.txt".split()
     step = project.step(dict.fromkeys(names, "1"))
     assert paths(step) == sorted(names, key=lambda name: name.split("/"))
     ignored = project.git("check-ignore", *names).decode().split()

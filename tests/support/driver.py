@@ -2,6 +2,7 @@
 
 import asyncio
 
+from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.session.events import Asked
 
 
@@ -50,3 +51,11 @@ class Driver:
         if isinstance(event, Asked) and self.answers:
             answer = self.answers.pop(0)
             self.session.answer(event.card.id, *([answer] if isinstance(answer, str) else answer))
+
+
+def bash(*commands, **reply):
+    return Reply(calls=tuple(Call("bash", {"command": command}) for command in commands), **reply)
+
+
+def write(path, content="text\n"):
+    return Reply(calls=(Call("write", {"path": str(path), "content": content}),))

@@ -142,3 +142,11 @@ async def test_a_card_shows_outside_text_as_text(workspace):
         screen.view._on_session_event(Asked(card))
         await screen.armed()
         assert screen.text.count("[bold]x[/] \\x1b[31m\\u202e") == 5
+
+
+async def test_a_message_that_starts_with_a_granting_key_answers_nothing(workspace, monkeypatch):
+    monkeypatch.setattr(answering, "GRACE_SECONDS", 600)
+    async with running(workspace, Replies(bash(MAKE)), prompt="go") as screen:
+        await screen.armed()
+        await screen.press(*"add")
+        assert (screen.view.composer.text, answers(screen)) == ("add", [])

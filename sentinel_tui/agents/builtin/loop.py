@@ -21,6 +21,7 @@ DEEPEST = 3
 """Levels of sub-agents beneath the main agent."""
 SIDE_BY_SIDE = 6
 MOST_WASTED_REPLIES = 4
+MOST_REPEATS = 6
 MOST_OUTPUT, LEAST_OUTPUT = 30_000, 2000
 """Characters of one tool result."""
 
@@ -50,6 +51,7 @@ class Loop:
         self._principal = principal
         self._depth = depth
         self._room = max(LEAST_OUTPUT, min(MOST_OUTPUT, (client.window or 2 * MOST_OUTPUT) // 2))
+        self._results: list[str] = []
         self._slots = asyncio.Semaphore(SIDE_BY_SIDE)
 
     async def turn(self, text: str, notes: Sequence[str]) -> None:
@@ -62,7 +64,8 @@ class Loop:
         """Runs until the model has no more calls, and returns its last words."""
         self.conversation.task = task
         self.conversation.say(task)
-        wasted = 0
+        wasted = repeats = 0
+        last_step: Sequence[object] = ()
         try:
             while wasted < MOST_WASTED_REPLIES:
                 self._save()
@@ -77,7 +80,16 @@ class Loop:
                     wasted += 1
                 elif calls:
                     self._save()
-                    wasted = 0 if await self._perform_all(calls) else wasted + 1
+                    self._results = []
+                    is_valid = await self._perform_all(calls)
+                    step = [*((call.tool_name, call.args_as_json_str()) for call in calls), *self._results]
+                    repeats, last_step = repeats + 1 if step == last_step else 1, step
+                    if repeats == MOST_REPEATS:
+                        raise AgentError(
+                            f"{self.client.name} made the same call with the same result {repeats} times in a row, "
+                            "so the turn was stopped. Tell it what to do next, or choose another model with --model."
+                        )
+                    wasted = 0 if is_valid else wasted + 1
                 else:
                     if not response.text:
                         self._host.notify("The model ended without a reply.")
@@ -141,7 +153,9 @@ class Loop:
         # A model's own call ids need not be unique.
         request = ToolCall(uuid4().hex, self._principal, call.tool_name, action.summary, action.effects)
         decision = await self._host.authorize(request)
-        self.conversation.add_result(call, await self._act(request, action) if decision.allowed else decision.reason)
+        result = await self._act(request, action) if decision.allowed else decision.reason
+        self._results.append(result)
+        self.conversation.add_result(call, result)
         self._save()
         if decision.stop:
             self.conversation.close_calls("Not run: the turn was stopped.")

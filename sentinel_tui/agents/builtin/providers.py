@@ -1,6 +1,7 @@
 """Builds the client for an endpoint. Each provider's library is imported only when it is chosen."""
 
 import logging
+import os
 import warnings
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -112,7 +113,13 @@ def _server_options(endpoint: Endpoint) -> dict[str, Any]:
     from openai import omit
 
     key = endpoint.key or "no-key"
-    headers = {"Authorization": f"Bearer {key}", "OpenAI-Organization": omit, "OpenAI-Project": omit}
+    # The library reads this variable from the process itself, whatever the session's environment is.
+    inherited = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+    dropped = [name for name in inherited if name and name.lower() != "authorization"]
+    headers = {
+        **dict.fromkeys((*dropped, "OpenAI-Organization", "OpenAI-Project"), omit),
+        "Authorization": f"Bearer {key}",
+    }
     return {"api_key": key, "base_url": endpoint.url, "max_retries": 0, "default_headers": headers}
 
 
