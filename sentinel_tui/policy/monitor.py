@@ -58,6 +58,10 @@ class Monitor:
         except Exception as error:
             return Verdict("refuse", "opaque", f"Sentinel could not judge this call: {type(error).__name__}: {error}")
 
+    def segments(self, command: str) -> Sequence[Segment]:
+        """How the command reads, for explaining a verdict. Raises TooLarge past a limit."""
+        return self._reader.read(command, self.places.cwd)
+
     def open_gates(self, verdict: Verdict) -> None:
         self._opened.update(need.gate for need in verdict.needs if need.gate)
 

@@ -1,0 +1,100 @@
+"""`sentinel grade`: what the monitor would say to a command. It runs nothing and stores nothing."""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import structs
+
+from sentinel_tui.cli.common import here
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.session.errors import UsageError
+from sentinel_tui.session.printable import printable
+from sentinel_tui.session.replay import command_call, replay
+from sentinel_tui.session.wiring import monitor_for
+from sentinel_tui.shell.reader import LONGEST_COMMAND
+from sentinel_tui.shell.reading import Segment, stricter
+
+_VERBS = {"list": "lists", "search": "searches", "name": "is given", "mkdir": "makes", "variable": "reads the variable"}
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("command", metavar="COMMAND", nargs="?", help="shell text, in quotes; - reads it from standard input")
+    add("--json", action="store_true", help="one JSON object: verdict, grade, shapes, reason")
+    add("--replay", metavar="FILE", help='grade each JSON line of FILE (- for standard input), then answer "always"')
+    add("--root", metavar="DIR", help="the repository to grade in, which need not exist (default: this one)")
+
+
+def run(arguments: Namespace) -> int:
+    if (arguments.command is None) == (arguments.replay is None):
+        raise UsageError("Give either a command in quotes, as in `sentinel grade 'git push'`, or --replay FILE.")
+    workspace = here()
+    if arguments.root:
+        root = Path(arguments.root).resolve()
+        repository = workspace.find(root, workspace.environment)
+        workspace = structs.replace(
+            workspace, root=root, cwd=root, repository=repository.repository if repository.root == root else root
+        )
+    if arguments.replay is not None:
+        for verdict in replay(workspace, arguments.replay):
+            print(_as_json(verdict), flush=True)
+        return 0
+    command = arguments.command
+    if command == "-":
+        # One byte past the limit is enough for the monitor to refuse it.
+        command = sys.stdin.buffer.read(LONGEST_COMMAND + 1).decode(errors="surrogateescape")
+    monitor = monitor_for(workspace)
+    for problem in monitor.problems():
+        print(f"sentinel: {printable(problem)}", file=sys.stderr)
+    verdict = monitor.judge(command_call(command))
+    if arguments.json:
+        print(_as_json(verdict))
+    else:
+        print("\n".join(printable(line, lines=False) for line in _explained(command, verdict, monitor)))
+    return 0
+
+
+def _as_json(verdict: Verdict) -> str:
+    return json.dumps(
+        {"verdict": verdict.outcome, "grade": verdict.grade, "shapes": verdict.shapes, "reason": verdict.reason}
+    )
+
+
+def _explained(command: str, verdict: Verdict, monitor: Monitor) -> Iterator[str]:
+    yield f"{verdict.outcome} ({verdict.grade}): {verdict.reason}"
+    by_span: dict[tuple[int, int], list[Segment]] = {}
+    for segment in monitor.segments(command) if verdict.shapes or verdict.outcome != "refuse" else ():
+        by_span.setdefault(segment.span, []).append(segment)
+    asked: dict[object, list[str]] = {}
+    for need in verdict.needs:
+        asked.setdefault(need.span, []).append(need.why)
+    for (start, end), segments in sorted(by_span.items()):
+        grade = segments[0].grade
+        for segment in segments:
+            grade = stricter(grade, segment.grade)
+        facts = [fact for segment in segments for fact in _facts(segment, monitor)]
+        facts += [("asks", why) for why in asked.get((start, end), ())]
+        yield ""
+        yield from (f"  {line}" for line in command[start:end].split("\n"))
+        yield from (f"    {name:<9}{fact}" for name, fact in dict.fromkeys([("grade", grade), *facts]))
+    if verdict.outcome == "ask":
+        yield ""
+        if verdict.grade == "destroy" or not verdict.rules:
+            gates_only = all(need.gate for need in verdict.needs)
+            yield "Asked once in each session." if gates_only else "Asked every time."
+        else:
+            yield from (f'"Always" would remember {rule.describe()}' for rule in verdict.rules)
+
+
+def _facts(segment: Segment, monitor: Monitor) -> Iterator[tuple[str, str]]:
+    if segment.shape and segment.grade != "opaque":
+        yield "shape", segment.shape
+    for touch in segment.touches:
+        path = touch.path if touch.access == "variable" else monitor.places.shown(touch.path)
+        yield "effect", f"{_VERBS.get(touch.access, touch.access + 's')} {path}"
+    if segment.definition:
+        yield "script", segment.definition.name
