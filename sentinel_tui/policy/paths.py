@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import PurePath
 
 from sentinel_tui.policy.gates import gate_on
 from sentinel_tui.policy.rules import Rule, RuleKind
@@ -132,12 +133,10 @@ class PathRules:
         verb = {"write": "writes", "mkdir": "writes", "delete": "deletes", "list": "looks at"}.get(
             touch.access, "reads"
         )
-        is_folder = os.path.isdir(path) or (touch.access in ("list", "search", "mkdir") and not os.path.lexists(path))
-        folder = (
-            path
-            if (is_folder and "." not in os.path.basename(path)[1:]) or os.path.isdir(path)
-            else os.path.dirname(path)
-        )
+        is_folder = touch.access in ("list", "search", "mkdir") and not os.path.lexists(path) and not PurePath(path).suffix
+        folder = places.folder_of(path, is_folder=is_folder)
+        if touch.access in CHANGES and not folder.endswith(("/tmp", "/T", "/Temp")):
+            folder = path if is_folder or os.path.isdir(path) else os.path.dirname(path)
         kind: RuleKind = "write" if touch.access in CHANGES else "read"
         rule: Rule | None = Rule(kind, places.shown(folder))
         # A rule for a folder covers all beneath it, which is too much for the home folder or one above the tree.

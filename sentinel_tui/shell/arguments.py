@@ -28,8 +28,8 @@ class Arguments(Struct):
     program: Program
     flags: list[Flag]
     operands: list[Value]
-    doubtful: set[int]
-    """The operands that follow an unknown flag, and so may be its value."""
+    doubtful: dict[int, str]
+    """The operands that follow an unknown flag, and so may be its value, each with that flag."""
     rest: list[Value]
     rest_role: str = ""
     has_unknown_flag: bool = False
@@ -37,7 +37,7 @@ class Arguments(Struct):
 
 
 def split(program: Program, words: list[Value], catalogue: Catalogue) -> Arguments:
-    found = Arguments(program, [], [], set(), [])
+    found = Arguments(program, [], [], {}, [])
     pending = words[::-1]
     flags_ended = after_unknown = False
     while pending and not found.rest_role:
@@ -85,6 +85,8 @@ def _take_operand(found: Arguments, word: Value, pending: list[Value], after_unk
     # A flag may have changed what the operands are, as `command -v` does.
     program = _with_variants(found) if found.program.operands[-1] in HANDS_OVER else found.program
     role = role_at(program, len(found.operands))
+    if role == "task" and not found.operands and word in program.runs.split():
+        found.program, role = structs.replace(program, wraps="project", defined_in=""), "command"
     if role == "tools" and any(flag.name == "--" for flag in found.flags):
         role = "command"
     if role in HANDS_OVER:
@@ -93,7 +95,7 @@ def _take_operand(found: Arguments, word: Value, pending: list[Value], after_unk
         found.has_computed_flag |= after_unknown and bool(pending)
         return
     if after_unknown:
-        found.doubtful.add(len(found.operands))
+        found.doubtful[len(found.operands)] = next(flag.name for flag in found.flags[::-1] if flag.role == "unknown")
     found.operands.append(word)
 
 

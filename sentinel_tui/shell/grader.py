@@ -16,7 +16,7 @@ from sentinel_tui.shell.programs import Catalogue, Program, Wraps
 from sentinel_tui.shell.reading import SEVERITY, Search, Segment, Span, stricter
 from sentinel_tui.shell.roles import BULK_DELETE, COMPUTED, Roles
 from sentinel_tui.shell.scripts import Scripts
-from sentinel_tui.shell.shapes import finished_segment
+from sentinel_tui.shell.shapes import behind, finished_segment
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.values import DIGITS, UNKNOWN, Matched, Unknown, Value, is_number
 
@@ -116,7 +116,7 @@ class Grader:
             inner = Site(site.span, draft.cwd, site.stdin, site.variables, site.depth + 1)
             return self._unwrap(segment, arguments, draft, inner)
         self.segments.append(segment)
-        return output_of(arguments, draft, site, self._places, self.files) if program.prints else UNKNOWN
+        return output_of(arguments, draft, site, self._places, self.files) if program.prints or program.prints_path else UNKNOWN
 
     def _pass_as_parameters(self, arguments: Arguments, roles: Roles, draft: Draft) -> None:
         """Beside inline code, the operands name no script."""
@@ -185,7 +185,7 @@ class Grader:
         """The wrapper's shape leads the inner one."""
         if inner.shape == self.command or (not inner.shape and wraps == "named"):
             return inner
-        shape, touches = f"{wrapper.shape} {inner.shape}".rstrip(), inner.touches
+        shape, touches = behind(wrapper.shape, inner.shape), inner.touches
         if wraps != "named":
             # No rule about paths holds over there or for that user, so they become a part of the shape.
             paths = [each for each in touches if SEVERITY[inner.grade] < SEVERITY["run"] or each.access != "name"]
@@ -213,7 +213,7 @@ class Grader:
             if "-delete" in words or "rm" in words:
                 self.segments.append(Segment(site.span, "destroy", "find -delete", BULK_DELETE))
             return UNKNOWN
-        arguments = Arguments(self._catalogue["find"], [], list(find.roots), set(), [])
+        arguments = Arguments(self._catalogue["find"], [], list(find.roots), {}, [])
         draft = Draft("look", "", site.cwd)
         roles = Roles(draft, arguments, self._places, self.files, self._catalogue)
         roles.apply_all()

@@ -19,6 +19,8 @@ def output_of(arguments: Arguments, draft: Draft, site: Site, places: Places, fi
         return UNKNOWN
     operands = arguments.operands
     only = operands[0] if len(operands) == 1 and isinstance(operands[0], str) and not arguments.flags else None
+    if arguments.program.prints_path:
+        return places.absolute(arguments.program.prints_path)
     match arguments.program.prints:
         case "number":
             return DIGITS

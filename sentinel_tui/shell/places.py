@@ -1,8 +1,18 @@
 """The folders that decide what a path means."""
 
 import os
+import re
+from pathlib import PurePath
 
 from msgspec import Struct
+
+# Installed packages, agents' skills and other systems' scratch space: nobody wants a question for each part of these.
+_STORES = re.compile(
+    r"(~/(go/pkg/mod|\.cargo/(registry|git)|\.rustup|\.nuget/packages|\.m2/repository|\.gradle/caches|\.nvm|\.pyenv"
+    r"|\.local/share/(mise|uv|pnpm)|\.(claude|codex|agents|cursor)/(plugins|skills)|\.claude/projects/[^/]+"
+    r"|AppData/Local/Temp)|/private/tmp|(/private)?/var/folders/[^/]+/[^/]+/T|/usr/(local/)?(lib|share|include)"
+    r"|/opt/homebrew/(Cellar|bin|lib|opt|share)|/nix/store)(?=/|$)"
+)
 
 
 class Places(Struct, frozen=True):
@@ -29,6 +39,16 @@ class Places(Struct, frozen=True):
     def absolute(self, shown: str) -> str:
         """The reverse of `shown`."""
         return os.path.normpath(os.path.join(self.root, self.home + shown[1:] if shown[:2] in ("~", "~/") else shown))
+
+    def folder_of(self, path: str, *, is_folder: bool = False) -> str:
+        """The folder that one answer about an outside path covers."""
+        if store := _STORES.match(self.shown(path)):
+            return self.absolute(store[0])
+        folder = path if is_folder or os.path.isdir(path) else os.path.dirname(path)
+        above = (str(each) for each in (PurePath(folder), *PurePath(folder).parents))
+        # A sibling repository counts whole. One that holds this tree or the home folder would be too much.
+        tops = (each for each in above if not within(self.home, each) and not within(self.root, each))
+        return next((top for top in tops if os.path.lexists(f"{top}/.git")), folder)
 
     def is_inside(self, path: str) -> bool:
         """In the tree or in scratch space. A home folder that lies in the temp folder is not scratch."""

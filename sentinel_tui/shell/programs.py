@@ -49,6 +49,7 @@ class Traits(Struct, kw_only=True, forbid_unknown_fields=True):
     implied: str | None = None
     stdin: Literal["", "code", "shell", "sql", "patch", "fed"] | None = None
     prints: Prints | None = None
+    prints_path: str | None = None
     searches: Searches | None = None
     defined_in: Runner | None = None
     lasting: str | None = None
@@ -71,6 +72,8 @@ class Table(Traits):
     when: list[When] = []
     keep: str | None = None
     probe: str | None = None
+    usual: str | None = None
+    runs: str | None = None
     bundles: bool | None = None
     inherited: bool | None = None
     passes_flags: bool | None = None
@@ -107,12 +110,15 @@ class Program(Struct):
     implied: str = ""
     stdin: str = ""
     prints: Prints = ""
+    prints_path: str = ""
     searches: Searches = "all"
     defined_in: Runner = ""
     lasting: str = ""
     off_limits: bool = False
     keep: str = ""
     probe: str = ""
+    usual: str = ""
+    runs: str = ""
     bundles: bool = True
     inherited: bool = True
     passes_flags: bool = False

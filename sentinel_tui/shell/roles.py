@@ -8,9 +8,9 @@ from msgspec import structs
 
 from sentinel_tui.shell import languages
 from sentinel_tui.shell.arguments import Arguments, role_at
-from sentinel_tui.shell.draft import Draft, without_password
+from sentinel_tui.shell.draft import Draft, quoted, without_password
 from sentinel_tui.shell.files import GLOB, Files
-from sentinel_tui.shell.places import Places
+from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.programs import SWITCHES, Catalogue
 from sentinel_tui.shell.reading import Access, Search, Touch
 from sentinel_tui.shell.transfers import TRANSFERS, read_transfer
@@ -45,6 +45,12 @@ _SCHEME = re.compile(r"([A-Za-z][\w+.-]*)://")
 _HOST = re.compile(r"([\w.-]+@)?([\w.-]+\.(com|org|net|io|dev|app|ai|co|cloud|internal)|\d+(\.\d+){3})(?![\w.-])")
 _PATH = re.compile(r"[/~.].*|[^\s@=][^\s=]*(/\S*|\.[A-Za-z]\w{0,7}(:\S*)?)", re.DOTALL)
 _IDENTIFIER = re.compile(r"[0-9a-f]{7,}|[0-9a-f-]{36}|[\d.]+[a-z]{0,2}")
+_FREE = ("auto", "filter", "path", "change")
+_NAMES_CODE = re.compile(
+    r"^-\w$|exec|require|plugin|pre(load)?$|command|cmd|script|import|loader|eval|hook|editor|pager|program|bin|module"
+)
+_NAMES_TEXT = re.compile(r"(filter|pattern|query|search|text|note|reason|comment|summary|prompt|label|commit|-id)s?$")
+_CODE_FILE = re.compile(r"\.(py|sh|[cm]?[jt]s|rb|pl|php|lua|so|dylib)$")
 _CODE = re.compile(r"[;|&`<>\n]|\$\(|\w\(")
 
 
@@ -67,7 +73,7 @@ class Roles:
             if flag.role == "unknown":
                 draft.raise_to("run", f"Sentinel does not know what its flag {flag.name} does.")
             if flag.role in ("keep", "unknown"):
-                self._keep_flag(flag.name, flag.value)
+                self._keep_flag(flag.name, flag.value, is_known=flag.role == "keep")
             elif flag.role == "setting" and isinstance(flag.value, str):
                 if not re.fullmatch(flag.keep, flag.value):
                     draft.raise_to("run", f"Its {flag.name} may name a program to run.")
@@ -83,10 +89,11 @@ class Roles:
             if role == "checkout":
                 role = self._checkout_role(position, operand)
             if position in arguments.doubtful:
-                self._perhaps_a_value(operand, role)
+                self._as_value_of(arguments.doubtful[position], operand)
             elif arguments.has_unknown_flag and role == "text":
                 role = "filter"
-            self.apply(role, operand)
+            if not (role == "auto" and position in arguments.doubtful) and (position or operand != program.usual):
+                self.apply(role, operand)
             if isinstance(operand, Unknown) and operand.found and role != program.operands[-1]:
                 draft.confusion = COMPUTED
         if program.implied and len(operands) - len(arguments.doubtful) < len(program.operands):
@@ -142,24 +149,27 @@ class Roles:
             return "tree"
         return "rev"
 
-    def _keep_flag(self, name: str, value: Value | None) -> None:
-        if value is None or is_number(value):
-            self._draft.flags.add(name)
-        elif isinstance(value, Unknown):
-            self._draft.confusion = COMPUTED
-        else:
-            self._draft.keep(value, name)
-        if isinstance(value, str) and value:
-            self._name_if_path(value)
+    def _keep_flag(self, name: str, value: Value | None, *, is_known: bool) -> None:
+        self._draft.flags.add(name)
+        if isinstance(value, str) and is_known:
+            self._as_word(value, name)
+        elif value is not None:
+            self._as_value_of(name, value)
         elif name[1] != "-" and len(name) > 2:
             self._name_if_path(name[2:])
 
-    def _perhaps_a_value(self, operand: Value, role: str) -> None:
-        if isinstance(operand, Unknown):
-            self._draft.confusion = COMPUTED
-        elif role not in ("word", "task", "file") and not is_number(operand):
-            self._draft.keep(operand)
-            self._name_if_path(operand)
+    def _as_value_of(self, flag: str, value: Value) -> None:
+        """For a flag that the table does not list, so that its name is all there is to go by."""
+        if isinstance(value, Unknown):
+            self._unknown("auto", value, flag)
+        elif is_number(value):
+            return
+        elif self._program.operands[-1] not in _FREE or _NAMES_CODE.search(flag) or _CODE_FILE.search(value):
+            self._as_word(value, flag)
+        elif _NAMES_TEXT.search(flag):
+            self._name_if_path(value)
+        else:
+            self._as_auto(value, flag)
 
     def _change_folder(self, value: Value) -> None:
         touches = [] if isinstance(value, Unknown) else self._touch(value, "list")
@@ -243,9 +253,9 @@ class Roles:
             self._as_word(value, flag)
             return
         for touch in self._touch(value.partition("::")[0].removeprefix("@"), "name"):
-            if not self._places.is_inside(touch.path):
-                folder = touch.path if os.path.isdir(touch.path) else os.path.dirname(touch.path)
-                self._draft.keep(self._places.shown(folder), flag)
+            # Leave to read a folder is no leave to hand it to this program, so the folder joins the shape.
+            if not self._places.is_inside(touch.path) and not within(touch.path, self._draft.cwd):
+                self._draft.flags.add(f"<{quoted(self._places.shown(self._places.folder_of(touch.path)))}>")
 
     def _as_filter(self, value: str, flag: str) -> None:
         # A word with no slash may still be a link that leads out of the tree.

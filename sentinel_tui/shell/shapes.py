@@ -4,6 +4,7 @@ import re
 
 from sentinel_tui.shell.arguments import Arguments
 from sentinel_tui.shell.draft import Draft, Site, quoted, without_password
+from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY, Definition, Grade, Segment, Touch
@@ -23,6 +24,8 @@ _CLASSES = {
     **dict.fromkeys(("rev", "checkout"), "<rev>"),
 }
 _CLASS = re.compile(r"""('[^']*'|"'")| <(?:path|text|rev)>""")
+_NAMES_OUTPUT = re.compile(r"(CACHE|LOG|DEBUG|OUT|OUTPUT|DATA|DB|DATABASE|TMP|TEMP|TRACE)(_(DIR|PATH|FILE))?$")
+_LEADING_VARIABLES = re.compile(r"(\w+=[^\s']* )*")
 _WHY: dict[Grade, str] = {
     "look": "It only reads.",
     "edit": "It writes files that its text names.",
@@ -38,6 +41,14 @@ def shape_key(shape: str) -> str:
     return _CLASS.sub(lambda found: found[1] or "", shape)
 
 
+def behind(wrapper: str, inner: str) -> str:
+    """One shape for both, with the variables first and the folder last."""
+    variables = _LEADING_VARIABLES.match(inner)
+    start = variables.end() if variables else 0
+    bare, _, place = wrapper.partition(" (in ")
+    return f"{inner[:start]}{bare if inner.endswith(place) else wrapper} {inner[start:]}".rstrip()
+
+
 def finished_segment(
     name: str,
     words: list[Value],
@@ -50,9 +61,10 @@ def finished_segment(
 ) -> Segment:
     program = arguments.program
     is_wrapper = bool(arguments.rest_role or draft.shell_texts)
-    variables = [] if is_wrapper and program.grade == "look" else _variables(site, draft, catalogue)
+    # What a wrapper runs gets the same variables, and shows them in its own shape.
+    variables = [] if is_wrapper and program.wraps != "elsewhere" else _variables(site, draft, places, catalogue)
     subcommands = program.name.split()[1:]
-    head = [*variables, *([name, *subcommands] if not program.shape else [name, *program.shape.split()[1:]])]
+    head = [*variables, name, *(program.shape.split()[1:] if program.shape else subcommands)]
     definition = _definition(arguments, draft, scripts) if draft.files or program.defined_in else None
     if draft.grade == "opaque" or (draft.inline and draft.grade != "destroy"):
         floor: Grade = "run" if SEVERITY[draft.grade] < SEVERITY["run"] or draft.grade == "opaque" else draft.grade
@@ -66,7 +78,7 @@ def finished_segment(
         shape = " ".join([*head, *sorted(draft.flags), *draft.literals, *filter(None, [free])])
         place = definition.name if definition else ""
         if SEVERITY[grade] >= SEVERITY["run"] and not places.is_inside(draft.cwd):
-            place = places.shown(draft.cwd)
+            place = places.shown(places.folder_of(draft.cwd, is_folder=True))
     if draft.cwd != places.root and program.name.startswith("git "):
         draft.touches.append(Touch(draft.cwd, "read"))
     unknown = "Sentinel does not know this program." if program.name == "@unknown" else _WHY[grade]
@@ -93,7 +105,7 @@ def _spelling(word: Value) -> str:
     return f"{word.start}…" if isinstance(word, Unknown) else word
 
 
-def _variables(site: Site, draft: Draft, catalogue: Catalogue) -> list[str]:
+def _variables(site: Site, draft: Draft, places: Places, catalogue: Catalogue) -> list[str]:
     kept = []
     for name, value in sorted(site.variables.items()) if site.variables else ():
         if catalogue.harmless_variable.fullmatch(f"{name}={_spelling(value)}"):
@@ -107,10 +119,20 @@ def _variables(site: Site, draft: Draft, catalogue: Catalogue) -> list[str]:
             kept.append(f"{name}=<secret>")
         elif isinstance(value, Unknown):
             draft.confusion = f"The value of {name} is only known at run time."
+        elif _is_data_path(name, value, places, catalogue):
+            kept.append(f"{name}=<path>")
         else:
             is_count = is_number(value) and len(value) > 1
             kept.append(f"{name}={'<n>' if is_count else quoted(without_password(value))}")
     return kept
+
+
+def _is_data_path(name: str, value: str, places: Places, catalogue: Catalogue) -> bool:
+    """A place for a program's output, in the tree or in scratch space."""
+    if not _NAMES_OUTPUT.search(name) or catalogue.steering_variable.fullmatch(name) or not re.match(r"\.?/", value):
+        return False
+    path = resolve(value, places.root)
+    return ".." not in value and "/." not in value and ":" not in value and places.is_inside(path)
 
 
 def _definition(arguments: Arguments, draft: Draft, scripts: Scripts) -> Definition | None:
@@ -119,4 +141,6 @@ def _definition(arguments: Arguments, draft: Draft, scripts: Scripts) -> Definit
         return None
     if not runner:
         return scripts.of_files(draft.files)
-    return scripts.of_tasks(runner, draft.tasks or arguments.program.name.split()[1:], draft.cwd, draft.files)
+    named_by_subcommand = arguments.program.shape.split()[2:] or arguments.program.name.split()[1:]
+    tasks = draft.tasks if "task" in arguments.program.operands else named_by_subcommand
+    return scripts.of_tasks(runner, tasks, draft.cwd, draft.files)
