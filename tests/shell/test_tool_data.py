@@ -36,6 +36,7 @@ CASES = [
     ("dotnet build", "dotnet build -logger:x.dll", "run"),
     ("dotnet build /p:A=1", "dotnet build /t:Deploy", "reach"),
     ("dotnet run --project A", "dotnet run --project B", "run"),
+    ("dotnet run -- sync", "dotnet run -- sync --force", "run"),
     ("kubectl -n dev logs a", "kubectl logs b -n dev --tail 5", "allow"),
     ("kubectl -n dev get pods", "kubectl -n prod get pods", "reach"),
     ("kubectl get pods", "kubectl get secret a -o yaml", "opaque"),
