@@ -133,7 +133,9 @@ class PathRules:
         verb = {"write": "writes", "mkdir": "writes", "delete": "deletes", "list": "looks at"}.get(
             touch.access, "reads"
         )
-        is_folder = touch.access in ("list", "search", "mkdir") and not os.path.lexists(path) and not PurePath(path).suffix
+        is_folder = (
+            touch.access in ("list", "search", "mkdir") and not os.path.lexists(path) and not PurePath(path).suffix
+        )
         folder = places.folder_of(path, is_folder=is_folder)
         if touch.access in CHANGES and not folder.endswith(("/tmp", "/T", "/Temp")):
             folder = path if is_folder or os.path.isdir(path) else os.path.dirname(path)

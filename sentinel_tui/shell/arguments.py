@@ -86,7 +86,7 @@ def _take_operand(found: Arguments, word: Value, pending: list[Value], after_unk
     program = _with_variants(found) if found.program.operands[-1] in HANDS_OVER else found.program
     role = role_at(program, len(found.operands))
     if role == "task" and not found.operands and word in program.runs.split():
-        found.program, role = structs.replace(program, wraps="project", defined_in=""), "command"
+        found.program, role = structs.replace(program, defined_in=""), "command"
     if role == "tools" and any(flag.name == "--" for flag in found.flags):
         role = "command"
     if role in HANDS_OVER:

@@ -34,6 +34,8 @@ class Draft:
         """Those whose contents choose what runs."""
         self.tasks: list[str] = []
         self.shell_texts: list[str] = []
+        self.shape = ""
+        """Replaces the table's, where the operands decide what the program does."""
         self.inline = ""
         """Why only this segment's exact text can be remembered."""
         self.confusion = ""
@@ -46,6 +48,7 @@ class Draft:
     def keep(self, text: str, flag: str = "") -> None:
         """Makes a word a part of the shape."""
         if flag:
+            self.flags.discard(flag)
             self.flags.add(f"{flag}={quoted(text)}")
         else:
             self.literals.append(quoted(text))

@@ -116,7 +116,11 @@ class Grader:
             inner = Site(site.span, draft.cwd, site.stdin, site.variables, site.depth + 1)
             return self._unwrap(segment, arguments, draft, inner)
         self.segments.append(segment)
-        return output_of(arguments, draft, site, self._places, self.files) if program.prints or program.prints_path else UNKNOWN
+        return (
+            output_of(arguments, draft, site, self._places, self.files)
+            if program.prints or program.prints_path
+            else UNKNOWN
+        )
 
     def _pass_as_parameters(self, arguments: Arguments, roles: Roles, draft: Draft) -> None:
         """Beside inline code, the operands name no script."""
@@ -149,6 +153,8 @@ class Grader:
         output = self._run_inner(arguments, draft, site)
         inner = self.segments[start:]
         wraps: Wraps = program.wraps if arguments.rest_role in ("", "command") else "named"
+        if arguments.rest and arguments.rest[0] in program.runs.split():
+            wraps = "project"
         if wraps in ("named", "elevated", "elsewhere") and inner:
             self.segments[start:] = [self._behind(own, each, wraps) for each in inner]
             own = structs.replace(own, grade="look", shape="", definition=None, lasting="")

@@ -16,6 +16,7 @@ from sentinel_tui.shell.reading import Access, Search, Touch
 from sentinel_tui.shell.transfers import TRANSFERS, read_transfer
 from sentinel_tui.shell.values import Matched, Unknown, Value, is_number
 
+MOST_LEADING_WORDS = 2
 LARGEST_PATCH = 2_000_000
 COMPUTED = "One of its arguments is only known at run time."
 BULK_DELETE = "It deletes every file that a pattern or a search finds."
@@ -50,7 +51,13 @@ _NAMES_CODE = re.compile(
     r"^-\w$|exec|require|plugin|pre(load)?$|command|cmd|script|import|loader|eval|hook|editor|pager|program|bin|module"
 )
 _NAMES_TEXT = re.compile(r"(filter|pattern|query|search|text|note|reason|comment|summary|prompt|label|commit|-id)s?$")
+_NAMES_TARGET = re.compile(
+    r"env|target|stag|prod|live|profile|context|host|region|account|cluster|namespace|project|app\b|branch|remote|ref\b"
+    r"|mode|action|method|op\b|db\b|database|table|user|role|repo|to\b|dest|all\b|true|false|yes|\b(rm|delete|drop)\b"
+)
 _CODE_FILE = re.compile(r"\.(py|sh|[cm]?[jt]s|rb|pl|php|lua|so|dylib)$")
+# Docker, Kubernetes, Vault, Consul, search engines and debuggers obey whoever reaches their port.
+_SERVICE_PORT = re.compile(r":(237[569]|6443|8001|8200|8500|9200|922[29]|6379|5984|10250)$")
 _CODE = re.compile(r"[;|&`<>\n]|\$\(|\w\(")
 
 
@@ -145,7 +152,7 @@ class Roles:
             is_named = os.path.lexists(os.path.join(self._draft.cwd, operand))
             is_path |= is_named or re.search(r"[*?\[]|^[.:/]|\.[a-z]{1,5}$", operand) is not None
         if is_path or (isinstance(operand, Unknown) and not operand.is_token):
-            self._draft.flags.add("--")
+            self._draft.shape, self._draft.why = "git restore", "It discards the changes to the files that it names."
             return "tree"
         return "rev"
 
@@ -166,10 +173,15 @@ class Roles:
             return
         elif self._program.operands[-1] not in _FREE or _NAMES_CODE.search(flag) or _CODE_FILE.search(value):
             self._as_word(value, flag)
-        elif _NAMES_TEXT.search(flag):
-            self._name_if_path(value)
+        elif _NAMES_TEXT.search(flag) or self._is_past_leading_words(flag, value):
+            self._as_filter(value, flag)
         else:
             self._as_auto(value, flag)
+
+    def _is_past_leading_words(self, flag: str, value: str) -> bool:
+        """Once a subcommand has chosen what runs, a plain value only matters where it says where it acts."""
+        has_subcommand = bool(self._arguments.operands) and 0 not in self._arguments.doubtful
+        return has_subcommand and bool(re.fullmatch(r"[\w-]+", value)) and not _NAMES_TARGET.search(f"{flag} {value}")
 
     def _change_folder(self, value: Value) -> None:
         touches = [] if isinstance(value, Unknown) else self._touch(value, "list")
@@ -270,8 +282,11 @@ class Roles:
         elif _PATH.fullmatch(value):
             self._as_path(value, flag)
         elif not re.search(r"\s", value):
-            if value and not is_number(value) and not _IDENTIFIER.fullmatch(value):
+            # Past the words that choose what runs, one with a digit in it is an id.
+            is_id = len(self._draft.literals) >= MOST_LEADING_WORDS and not flag and re.search(r"\d", value)
+            if value and not is_number(value) and not is_id and not _IDENTIFIER.fullmatch(value):
                 self._as_word(value, flag)
+            if value:
                 self._touch(value, "name")
         elif languages.sql_grade(value) == "destroy" and re.search(r"(?i)\b(table|database|schema|from)\b", value):
             self._draft.raise_to("destroy", "It is given SQL that drops data.")
@@ -321,7 +336,12 @@ class Roles:
             return
         authority = re.split(r"[/?#]", value[scheme.end() if scheme else 0 :], maxsplit=1)[0]
         is_web = scheme is None or scheme[1].lower() in ("http", "https")
-        self._draft.keep(("" if is_web or not scheme else scheme[0]) + re.sub(r":[^@\\]*@", "@", authority), flag)
+        host = re.sub(r":[^@\\]*@", "@", authority)
+        if is_web and not _SERVICE_PORT.search(host):
+            host = re.sub(
+                r":[\d\0]+$", "", host.replace("127.0.0.1", "localhost") if host[:10] == "127.0.0.1:" else host
+            )
+        self._draft.keep(host if is_web or not scheme else scheme[0] + host, flag)
 
     def _as_data(self, value: str, flag: str) -> None:
         """A request's body: text, or a file after `@` or `<`. Sending a file is a shape of its own."""

@@ -64,7 +64,7 @@ def finished_segment(
     # What a wrapper runs gets the same variables, and shows them in its own shape.
     variables = [] if is_wrapper and program.wraps != "elsewhere" else _variables(site, draft, places, catalogue)
     subcommands = program.name.split()[1:]
-    head = [*variables, name, *(program.shape.split()[1:] if program.shape else subcommands)]
+    head = [*variables, name, *(own.split()[1:] if (own := draft.shape or program.shape) else subcommands)]
     definition = _definition(arguments, draft, scripts) if draft.files or program.defined_in else None
     if draft.grade == "opaque" or (draft.inline and draft.grade != "destroy"):
         floor: Grade = "run" if SEVERITY[draft.grade] < SEVERITY["run"] or draft.grade == "opaque" else draft.grade
@@ -74,7 +74,7 @@ def finished_segment(
         place = "" if draft.cwd == places.root else places.shown(draft.cwd)
     else:
         grade = floor = draft.grade
-        free = "" if is_wrapper else _CLASSES.get(program.operands[-1], "")
+        free = "" if is_wrapper else "<path>" if draft.shape else _CLASSES.get(program.operands[-1], "")
         shape = " ".join([*head, *sorted(draft.flags), *draft.literals, *filter(None, [free])])
         place = definition.name if definition else ""
         if SEVERITY[grade] >= SEVERITY["run"] and not places.is_inside(draft.cwd):
@@ -109,6 +109,8 @@ def _variables(site: Site, draft: Draft, places: Places, catalogue: Catalogue) -
     kept = []
     for name, value in sorted(site.variables.items()) if site.variables else ():
         if catalogue.harmless_variable.fullmatch(f"{name}={_spelling(value)}"):
+            continue
+        if draft.grade == "look" and _is_data_path(name, _spelling(value), places, catalogue):
             continue
         draft.raise_to("run", f"The variable {name} may change what it does.")
         if (
