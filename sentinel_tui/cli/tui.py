@@ -1,9 +1,12 @@
 """`sentinel [PROMPT]`: the terminal app."""
 
 from argparse import ArgumentParser, Namespace
+from difflib import get_close_matches
 
 from sentinel_tui.cli.agent_options import add_agent_options, options_from
 from sentinel_tui.cli.common import here, require_terminal
+from sentinel_tui.cli.main import SUBCOMMANDS
+from sentinel_tui.session.errors import UsageError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -12,6 +15,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    if near := get_close_matches(arguments.prompt or "", SUBCOMMANDS, 1, 0.8):
+        raise UsageError(f"There is no subcommand {arguments.prompt!r}. Did you mean `sentinel {near[0]}`?")
     require_terminal()
     from sentinel_tui.ui.app import run_app
 

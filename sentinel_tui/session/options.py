@@ -1,8 +1,11 @@
-"""What a session is started with."""
+"""What a session is started with, and how each value is read from what a person types."""
 
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
+from urllib.parse import urlsplit
 
 from msgspec import Struct
+
+LARGEST_AMOUNT = 1_000_000
 
 
 class Options(Struct, frozen=True, omit_defaults=True):
@@ -15,3 +18,41 @@ class Options(Struct, frozen=True, omit_defaults=True):
     token_limit: int | None = None
     price: tuple[Decimal, Decimal] | None = None
     """Dollars for a million input tokens and a million output tokens."""
+
+
+def _amount(text: str) -> Decimal:
+    try:
+        amount = Decimal(text.strip().removeprefix("$"))
+        if 0 <= amount <= LARGEST_AMOUNT:
+            return amount
+    except InvalidOperation:
+        pass
+    raise ValueError(f"{text!r} is not an amount in dollars, such as 2.50, up to {LARGEST_AMOUNT:,}")
+
+
+def read_budget(text: str) -> Decimal:
+    if amount := _amount(text):
+        return amount
+    raise ValueError("a budget must be more than 0")
+
+
+def read_price(text: str) -> tuple[Decimal, Decimal]:
+    if text.count(",") != 1:
+        raise ValueError(f"{text!r} is not two prices, such as 3,15")
+    for_input, for_output = text.split(",")
+    return _amount(for_input), _amount(for_output)
+
+
+def read_count(text: str) -> int:
+    if text.isascii() and text.isdigit() and 0 < int(text) < 10**15:
+        return int(text)
+    raise ValueError(f"{text!r} is not a whole number above 0")
+
+
+def read_url(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"{text!r} is not a URL, such as http://localhost:8080/v1")
+    if parts.username:
+        raise ValueError("the URL is stored with the session, so put the key in SENTINEL_API_KEY instead")
+    return text

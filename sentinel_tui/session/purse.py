@@ -12,7 +12,7 @@ from sentinel_tui.session.desk import Desk
 from sentinel_tui.session.events import Metered
 from sentinel_tui.session.feed import Feed
 from sentinel_tui.session.options import Options
-from sentinel_tui.spend.budget import DEFAULT_DOLLARS, DEFAULT_TOKENS, SMALLEST_REPLY, Budget
+from sentinel_tui.spend.budget import DEFAULT_DOLLARS, DEFAULT_TOKENS, SMALLEST_REPLY, Budget, Charge
 from sentinel_tui.spend.prices import Prices
 from sentinel_tui.spend.usage import Usage
 
@@ -66,7 +66,7 @@ class Purse:
                     await self._settled.wait()
                 elif cap >= SMALLEST_REPLY:
                     break
-                elif not await self._raised():
+                elif not await self._raised(budget.worst_case(model, prompt_tokens, SMALLEST_REPLY)):
                     raise BudgetReached
         hold = budget.worst_case(model, prompt_tokens, cap)
         self._feed.journal.charge(self._feed.session, request, MAIN, model, hold, "held")
@@ -99,7 +99,7 @@ class Purse:
             return True
         async with self._turn_to_ask:
             while self._budget.share_spent >= 1:
-                if not await self._raised():
+                if not await self._raised(Charge(Usage(), Decimal(0))):
                     return False
         return True
 
@@ -122,19 +122,19 @@ class Purse:
             " Give --price IN,OUT (dollars for a million tokens) or --token-limit."
         )
 
-    async def _raised(self) -> bool:
+    async def _raised(self, next_request: Charge) -> bool:
         if self.declined:
             return False
         budget = self._budget
-        more = (budget.dollars and budget.dollars * 2, budget.tokens and budget.tokens * 2)
+        more = budget.doubled_to_cover(next_request)
         spent = _amounts(budget.dollars and budget.spent.cost, budget.tokens and budget.spent.usage.total)
         card = Card(
             id=uuid4().hex,
             kind="budget",
             principal=MAIN,
-            title="The budget is spent",
+            title="The budget is spent" if budget.spent else "The budget is too small",
             subject=f"Spent {spent} of {_amounts(budget.dollars, budget.tokens)}.",
-            why=("What is left does not cover another request. The work so far is in the checkpoints.",),
+            why=("What is left does not cover another request.",),
             choices=(Choice("y", "raise", f"raise to {_amounts(*more)}"), Choice("n", "stop", "stop here")),
         )
         self.declined = (await self._desk.ask(card)).value != "raise"
@@ -142,6 +142,7 @@ class Purse:
             budget.dollars, budget.tokens = more
             self._warned = False
             self._on_raise(*more)
+            self._feed.notice("info", f"You raised the limit to {_amounts(*more)}.")
             self._feed.emit(self.meter())
         return not self.declined
 

@@ -62,6 +62,7 @@ def split(program: Program, words: list[Value], catalogue: Catalogue) -> Argumen
             after_unknown = False
             continue
         _take_operand(found, word, pending, after_unknown)
+        flags_ended |= found.program.flags_first and not after_unknown
         after_unknown = False
     found.rest += pending[::-1]
     found.program = _with_variants(found)

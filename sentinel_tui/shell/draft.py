@@ -8,6 +8,11 @@ from msgspec import Struct
 from sentinel_tui.shell.reading import SEVERITY, Grade, Span, Touch
 from sentinel_tui.shell.values import DIGITS, Value
 
+SECRET_NAME = re.compile(
+    r"(?:^|_)(?:API)?(?:KEYS?|TOKEN|SECRET|PASS|PASSWORD|PASSWD|CREDENTIALS?|AUTH|PAT|DSN|COOKIE|WEBHOOK)(?:_|$)"
+    r"|^PGPASSWORD$|^MYSQL_PWD$|(?:DATABASE|DB|REDIS|MONGO\w*|POSTGRES\w*|AMQP)_UR[LI]$",
+    re.IGNORECASE,
+)
 _NEEDS_NO_QUOTES = re.compile(r"[\w@%+=:,./~^*\0-]+")
 
 
@@ -59,5 +64,8 @@ def quoted(text: str) -> str:
 
 
 def without_password(text: str) -> str:
-    """Shapes are stored, so a URL's password stays out of them."""
+    """Shapes are stored, so a URL's password and a secret variable's value stay out of them."""
+    name, equals, _ = text.partition("=")
+    if equals and name.isidentifier() and SECRET_NAME.search(name) and "://" not in text:
+        return f"{name}=secret"
     return re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", text)

@@ -19,7 +19,7 @@ LARGEST_FILE = 1_000_000
 Switch = Literal["safe", "keep", "attached", "suffix"]
 Role = Literal[
     "text", "pair", "word", "setting", "auto", "filter", "rev", "variable",
-    "url", "endpoint", "data", "field", "credential", "upload", "remote",
+    "url", "endpoint", "data", "field", "credential", "upload", "remote", "there", "mount",
     "list", "read", "search", "include", "exclude", "path", "folder",
     "write", "change", "build", "mode", "mkdir", "delete", "tree", "checkout", "patch", "copy", "move", "link", "into",
     "file", "task", "code", "inline", "shell", "sed", "awk", "jq", "sql",
@@ -27,7 +27,9 @@ Role = Literal[
 ]  # fmt: skip
 Wraps = Literal["plainly", "project", "named", "elevated", "elsewhere"]
 Prints = Literal["", "number", "token", "names", "input", "cwd", "root", "temp", "basename", "dirname"]
-Runner = Literal["", "package", "packages", "dependencies", "make", "just", "mise", "deno", "composer", "taskfile"]
+Runner = Literal[
+    "", "package", "packages", "dependencies", "make", "just", "mise", "deno", "composer", "taskfile", "compose", "rake"
+]
 Searches = Literal["all", "links", "visible", "unignored", "tracked"]
 
 SWITCHES = frozenset(get_args(Switch))
@@ -78,6 +80,7 @@ class Table(Traits):
     inherited: bool | None = None
     passes_flags: bool | None = None
     any_flag: bool | None = None
+    flags_first: bool | None = None
     wraps: Wraps | None = None
 
 
@@ -123,6 +126,7 @@ class Program(Struct):
     inherited: bool = True
     passes_flags: bool = False
     any_flag: bool = False
+    flags_first: bool = False
     wraps: Wraps = "plainly"
     has_subcommands: bool = False
 

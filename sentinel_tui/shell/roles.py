@@ -298,6 +298,15 @@ class Roles:
         value = without_password(value)
         self._draft.keep(re.sub(r"(?<=/)\d+(?=/|$)", "\0", value) if not _SCHEME.match(value) else value, flag)
 
+    def _as_there(self, value: str, flag: str) -> None:
+        """In the shape, and no path of this machine."""
+        self._draft.keep(without_password(value), flag)
+
+    def _as_mount(self, value: str, flag: str) -> None:
+        self._as_there(value, flag)
+        if source := re.search(r"(?:^|\b(?:src|source)=)([/.~][^:,]*)", value):
+            self._touch(source[1], "name")
+
     def _as_tools(self, value: str, flag: str) -> None:
         self._as_word(value, flag)
 

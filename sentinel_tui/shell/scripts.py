@@ -26,6 +26,13 @@ _FILE_NAMES: dict[Runner, tuple[str, ...]] = {
     "just": ("justfile", "Justfile", ".justfile", "JUSTFILE"),
     "mise": ("mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml", ".config/mise.toml", "mise/config.toml"),
     "deno": ("deno.json", "deno.jsonc"),
+    "compose": tuple(
+        f"{stem}{override}.{ending}"
+        for stem in ("compose", "docker-compose")
+        for override in ("", ".override")
+        for ending in ("yaml", "yml")
+    ),
+    "rake": ("Rakefile", "rakefile"),
     "composer": ("composer.json",),
     "taskfile": ("Taskfile.yml", "Taskfile.yaml", "taskfile.yml", "taskfile.yaml"),
 }

@@ -3,19 +3,13 @@
 import re
 
 from sentinel_tui.shell.arguments import Arguments
-from sentinel_tui.shell.draft import Draft, Site, quoted, without_password
+from sentinel_tui.shell.draft import SECRET_NAME, Draft, Site, quoted, without_password
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY, Definition, Grade, Segment, Touch
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.values import Unknown, Value, is_number
-
-SECRET_NAME = re.compile(
-    r"(?:^|_)(?:API)?(?:KEYS?|TOKEN|SECRET|PASS|PASSWORD|PASSWD|CREDENTIALS?|AUTH|PAT|DSN|COOKIE|WEBHOOK)(?:_|$)"
-    r"|^PGPASSWORD$|^MYSQL_PWD$|(?:DATABASE|DB|REDIS|MONGO\w*|POSTGRES\w*|AMQP)_UR[LI]$",
-    re.IGNORECASE,
-)
 
 _CLASSES = {
     **dict.fromkeys(("list", "read", "search", "path", "write", "change", "mode", "tree", "mkdir", "delete"), "<path>"),

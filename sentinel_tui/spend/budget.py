@@ -74,6 +74,15 @@ class Budget:
             return wanted
         return max(bisect_left(range(wanted), True, key=too_much) - 1, 0)
 
+    def doubled_to_cover(self, charge: Charge) -> tuple[Decimal | None, int | None]:
+        """Higher limits, with room for `charge` and for half as much again as has been spent."""
+        dollars, tokens = self.dollars and self.dollars * 2, self.tokens and self.tokens * 2
+        while dollars and dollars <= self.spent.cost * Decimal("1.5") + (charge.cost or 0):
+            dollars *= 2
+        while tokens and tokens <= self.spent.usage.total * 3 // 2 + charge.usage.total:
+            tokens *= 2
+        return dollars, tokens
+
     def worst_case(self, model: str, prompt_tokens: int, output_tokens: int) -> Charge:
         usage = Usage(input=prompt_tokens, output=output_tokens)
         return Charge(usage, self.prices.worst_case(model, prompt_tokens, output_tokens))

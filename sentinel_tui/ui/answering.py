@@ -6,14 +6,14 @@ from time import monotonic
 
 from textual import events
 
-from sentinel_tui.session.cards import REJECT, Card, Choice
+from sentinel_tui.session.cards import Card, Choice
 from sentinel_tui.ui.card import Stance
 from sentinel_tui.ui.composer import NEWLINE_KEYS, Composer
 from sentinel_tui.ui.scroller import Scroller
 
 QUIET_SECONDS = 0.5
 GRACE_SECONDS = 0.25
-"""A key that grants counts only if no other follows this soon, since "add a test" also starts with `a`."""
+"""An answer counts only if no other follows this soon, since "add a test" also starts with `a`."""
 SCROLL_KEYS = {"up": -1, "down": 1}
 IDLE_KEYS = ("enter", "space", *NEWLINE_KEYS, *SCROLL_KEYS)
 """These leave the keys with the card. Any other that is not a choice belongs to the message."""
@@ -112,8 +112,6 @@ class Answering:
         if choice.takes_text:
             self.writing_for, self._draft = choice, self._composer.take()
             self._become("writing")
-        elif choice.key == REJECT.key:
-            self._send(card, choice, "")
         else:
             self._early, self._early_is_pending = choice.key, True
             self._composer.set_timer(GRACE_SECONDS, partial(self._confirm, self._wait, card, choice))

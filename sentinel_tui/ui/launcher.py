@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from decimal import Decimal, InvalidOperation
+from typing import TypeVar
 
 from msgspec.structs import replace
 from rich.text import Text
@@ -14,12 +14,15 @@ from textual.widgets import Input, Label, OptionList, Static
 from sentinel_tui.agents.catalog import AGENTS, AgentKind
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.journal import SessionRecord
-from sentinel_tui.session.options import Options
+from sentinel_tui.session.options import Options, read_budget, read_price, read_url
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.budget import DEFAULT_DOLLARS
+from sentinel_tui.spend.prices import Prices
+from sentinel_tui.spend.usage import Usage
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import keys, line, prose
 
+Value = TypeVar("Value")
 ABOUT = "Risky commands wait for your key, each step can be undone, and spend stops at your budget."
 
 
@@ -44,6 +47,8 @@ class Launcher(Screen[None]):
         self.budget = Input(
             budget, f"dollars for this session; {DEFAULT_DOLLARS} if left empty", id="budget", compact=True
         )
+        price = ",".join(map(str, options.price or ()))
+        self.price = Input(price, "optional: dollars for a million tokens, as IN,OUT", id="price", compact=True)
         self.problem = Static(id="problem")
 
     def compose(self) -> ComposeResult:
@@ -55,7 +60,8 @@ class Launcher(Screen[None]):
             yield Static(ABOUT, id="about")
             self.agents.border_title = "Start an agent"
             yield self.agents
-            for name, field in (("Model", self.model), ("Server URL", self.server), ("Budget", self.budget)):
+            fields = {"Model": self.model, "Server URL": self.server, "Budget": self.budget, "Price": self.price}
+            for name, field in fields.items():
                 field.cursor_blink = False
                 yield Horizontal(Label(name), field, classes="field")
             yield self.problem
@@ -68,12 +74,22 @@ class Launcher(Screen[None]):
 
     def on_mount(self) -> None:
         self.agents.add_options(map(self._agent_label, self.kinds))
-        self.agents.highlighted = next((at for at, kind in enumerate(self.kinds) if not self._missing(kind)), 0)
+        self._select_a_ready_agent()
+
+    def _select_a_ready_agent(self) -> None:
+        ranks = [(bool(self._missing(kind)), bool(kind.doubt(self.workspace.environment))) for kind in self.kinds]
+        self.agents.highlighted = ranks.index(min(ranks))
+
+    def on_option_list_option_highlighted(self) -> None:
+        for index, kind in enumerate(self.kinds):
+            self.agents.replace_option_prompt_at_index(index, self._agent_label(kind))
 
     def on_input_changed(self, event: Input.Changed) -> None:
+        self.problem.update("")
         if event.input is self.server:
-            for index, kind in enumerate(self.kinds):
-                self.agents.replace_option_prompt_at_index(index, self._agent_label(kind))
+            if self._missing(self.kinds[self.agents.highlighted or 0]):
+                self._select_a_ready_agent()
+            self.on_option_list_option_highlighted()
 
     def on_input_submitted(self) -> None:
         self._launch(None)
@@ -90,9 +106,13 @@ class Launcher(Screen[None]):
                 self.options,
                 agent=None if resume else kind.name,
                 model=self.model.value.strip() or None,
-                base_url=self.server.value.strip() or None,
-                budget=_budget(self.budget.value),
+                base_url=_typed("Server URL", self.server, read_url),
+                budget=_typed("Budget", self.budget, read_budget),
+                price=_typed("Price", self.price, read_price),
             )
+            needs_price = options.base_url and options.budget and not options.token_limit
+            if needs_price and Prices(options.price).cost(options.model or "", Usage()) is None:
+                raise SessionError("This model's price is unknown. Fill in Price, or leave Budget empty.")
             self.start(options, resume)
         except SessionError as error:
             self.problem.update(prose(str(error)))
@@ -102,7 +122,10 @@ class Launcher(Screen[None]):
 
     def _agent_label(self, kind: AgentKind) -> Text:
         palette, missing = palette_of(self), self._missing(kind)
-        label = Text.assemble((f"{kind.title:<16}", "bold"))
+        is_chosen = kind is self.kinds[self.agents.highlighted or 0]
+        label = Text.assemble((f"{'●' if is_chosen else '○'} {kind.title:<16}", "bold"))
+        if not missing and (doubt := kind.doubt(self.workspace.environment)):
+            return label.append("found\n", palette.warning).append(doubt, palette.muted)
         if missing:
             return label.append("not ready\n", palette.warning).append(missing, palette.muted)
         return label.append("found", palette.success)
@@ -112,13 +135,8 @@ class Launcher(Screen[None]):
         return Text.assemble(line(when, palette_of(self).muted), line(record.title or "(no prompt)"))
 
 
-def _budget(typed: str) -> Decimal | None:
-    if not typed.strip():
-        return None
+def _typed(name: str, field: Input, read: Callable[[str], Value]) -> Value | None:
     try:
-        amount = Decimal(typed.strip().removeprefix("$"))
-        if amount.is_finite() and amount > 0:
-            return amount
-    except InvalidOperation:
-        pass
-    raise SessionError(f"The budget must be a number of dollars above zero, such as 2.50, not {typed!r}.")
+        return read(field.value.strip()) if field.value.strip() else None
+    except ValueError as error:
+        raise SessionError(f"{name}: {error}.") from error

@@ -104,9 +104,11 @@ async def test_each_waiting_card_is_counted_and_armed_afresh(workspace, monkeypa
         await screen.armed()
         assert "asked by sub-agent" in screen.text
         monkeypatch.setattr(answering, "QUIET_SECONDS", 600)
-        await screen.press("n", "n")
+        await screen.press("n")
         await screen.see("keys arm in a moment")
-        assert answers(screen) == ["reject"]
+        await screen.press("n")
+        await screen.until(lambda: answers(screen) == ["reject"])
+        assert screen.view.answering.stance == "arming"
 
 
 async def test_a_card_is_armed_afresh_when_it_comes_back_into_sight(workspace, monkeypatch):

@@ -52,8 +52,6 @@ class ClaudeAgent:
         return bool(self._halting or self._fault)
 
     async def start(self) -> str:
-        if self._setup.base_url:
-            raise faults.wrong_server()
         module = await asyncio.to_thread(import_module, "sentinel_tui.agents.claude.connection")
         instructions = self._hooks.instructions = await asyncio.to_thread(
             repository_instructions, self._setup.root, self._setup.cwd
@@ -155,6 +153,9 @@ class ClaudeAgent:
                     self.fail(faults.unsupervised())
                 elif not self._turn or self._turn[1].done():
                     self._wake()
+            case {"subtype": "api_retry", "error_status": 401, "attempt": attempt} if attempt > 1:
+                # One retry lets Claude Code refresh a login.
+                self.fail(faults.turn_failed("its key or login was refused (HTTP 401)", "", 401))
             case {"type": "system", "subtype": "session_state_changed", "state": "idle"}:
                 self._settle()
             case {"type": "stream_event", "event": {"delta": {"stop_reason": "max_tokens" | "pause_turn"}}}:

@@ -3,7 +3,7 @@
 from sentinel_tui.agents.protocol import AgentError
 
 CARRY_ON = "Send a prompt to carry on."
-_LOG_IN = "Set ANTHROPIC_API_KEY, or sign in with Claude Code itself, then resume this session."
+_LOG_IN = "Set ANTHROPIC_API_KEY to a valid key, or run `claude` and sign in, then resume this session."
 _NEXT_STEPS = {
     "authentication_failed": _LOG_IN,
     "billing_error": "Check the account's credit, then send a prompt to carry on.",
@@ -16,7 +16,8 @@ _CHECK_CONNECTION = "Check the connection, and ANTHROPIC_BASE_URL if it is set, 
 
 
 def turn_failed(cause: str, kind: str, status: int | None) -> AgentError:
-    step = _NEXT_STEPS.get(_KIND_BY_STATUS.get(status or 0, kind), _CHECK_CONNECTION)
+    is_explained = "ANTHROPIC_BASE_URL" in cause or "output token maximum" in cause
+    step = _NEXT_STEPS.get(_KIND_BY_STATUS.get(status or 0, kind), CARRY_ON if is_explained else _CHECK_CONNECTION)
     # Claude Code's own advice names a command that only its own screen has.
     cause = cause.replace(" · Please run /login", "").strip().rstrip(".")[:600]
     return AgentError(f"Claude Code could not go on: {cause}. {step}")
@@ -34,11 +35,4 @@ def unsupervised() -> AgentError:
     return AgentError(
         "Claude Code is not calling Sentinel's hooks, so Sentinel ended it. "
         "Remove whatever switches hooks off from its settings or environment, then resume this session."
-    )
-
-
-def wrong_server() -> AgentError:
-    return AgentError(
-        "--base-url names an OpenAI-style server, which Claude Code cannot use. "
-        "Set ANTHROPIC_BASE_URL to an Anthropic-style server instead, or choose --agent builtin."
     )
