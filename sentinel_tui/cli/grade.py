@@ -18,6 +18,7 @@ from sentinel_tui.session.wiring import monitor_for
 from sentinel_tui.shell.reader import LONGEST_COMMAND
 from sentinel_tui.shell.reading import Segment, stricter
 
+MOST_SCRIPT_LINES = 12
 _VERBS = {"list": "lists", "search": "searches", "name": "is given", "mkdir": "makes", "variable": "reads the variable"}
 
 
@@ -76,11 +77,13 @@ def _explained(command: str, verdict: Verdict, monitor: Monitor) -> Iterator[str
         grade = segments[0].grade
         for segment in segments:
             grade = stricter(grade, segment.grade)
-        facts = [fact for segment in segments for fact in _facts(segment, monitor)]
+        facts = list(dict.fromkeys(fact for segment in segments for fact in _facts(segment, monitor)))
+        facts.sort(key=lambda fact: fact[0] != "shape")
+        facts += [("script", line) for segment in segments for line in _script(segment)]
         facts += [("asks", why) for why in asked.get((start, end), ())]
         yield ""
         yield from (f"  {line}" for line in command[start:end].split("\n"))
-        yield from (f"    {name:<9}{fact}" for name, fact in dict.fromkeys([("grade", grade), *facts]))
+        yield from (f"    {name:<9}{fact}" for name, fact in [("grade", grade), *facts])
     if verdict.outcome == "ask":
         yield ""
         if verdict.grade == "destroy" or not verdict.rules:
@@ -96,5 +99,11 @@ def _facts(segment: Segment, monitor: Monitor) -> Iterator[tuple[str, str]]:
     for touch in segment.touches:
         path = touch.path if touch.access == "variable" else monitor.places.shown(touch.path)
         yield "effect", f"{_VERBS.get(touch.access, touch.access + 's')} {path}"
+
+
+def _script(segment: Segment) -> Iterator[str]:
     if segment.definition:
-        yield "script", segment.definition.name
+        lines = segment.definition.text.splitlines() or ["(no definition was found)"]
+        yield from lines[:MOST_SCRIPT_LINES]
+        if len(lines) > MOST_SCRIPT_LINES:
+            yield f"({len(lines) - MOST_SCRIPT_LINES:,} more lines)"

@@ -10,6 +10,7 @@ from sentinel_tui.session.errors import SessionError
 SUBCOMMANDS = {
     "demo": "try Sentinel on a throwaway repository, with a scripted model",
     "grade": "explain what Sentinel would say to a command, without running it",
+    "ledger": "list, add, remove and import the rules that answer for you",
     "log": "print every decision of a session, with its reason",
 }
 """Each is a module of this package with `run(arguments)` and, if it takes any, `configure(parser)`."""

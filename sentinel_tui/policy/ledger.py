@@ -4,12 +4,13 @@ import fcntl
 import os
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Set
+from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, get_args
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from sentinel_tui.policy.rules import Action, Rule, RuleKind
 
@@ -18,6 +19,11 @@ LARGEST_FILE = 10_000_000
 _KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
 _HEADER = f"# Sentinel's ledger. Edits take effect at once; `sentinel ledger` lists the rules.\nversion = {VERSION}\n"
 _TABLE_START = re.compile(r"^(?=[ \t]*\[\[)", re.MULTILINE)
+_COMMENT = re.compile(r"^[ \t]*#.*\n", re.MULTILINE)
+_INLINE_ARRAY = re.compile(r"""^[ \t"']*(allow|deny)[ \t"']*=""", re.MULTILINE)
+
+_Block = tuple[str, list[Rule] | None]
+"""One table's text with its rules, or with None where it does not parse alone."""
 
 
 class LedgerError(Exception):
@@ -31,9 +37,11 @@ class Contents(Struct, frozen=True):
     problem: str = ""
     denials_lost: bool = False
     """The broken part may be a deny rule, so nothing can be known to be permitted."""
+    has_sealed: bool = False
 
     def matching(self, rule: Rule) -> list[Rule]:
-        return self.allowed.get(rule.key, [])
+        found = self.allowed.get(rule.key, [])
+        return found + self.allowed.get((rule.fingerprint,), []) if self.has_sealed else found
 
     @classmethod
     def of(cls, rules: Iterable[Rule], problem: str = "", denials_lost: bool = False) -> "Contents":
@@ -42,7 +50,8 @@ class Contents(Struct, frozen=True):
         for rule in rules:
             if rule.action == "allow":
                 allowed.setdefault(rule.key, []).append(rule)
-        return cls(rules, allowed, tuple(rule for rule in rules if rule.action == "deny"), problem, denials_lost)
+        denied = tuple(rule for rule in rules if rule.action == "deny")
+        return cls(rules, allowed, denied, problem, denials_lost, any(rule.sealed for rule in rules))
 
 
 class Ledger:
@@ -52,6 +61,7 @@ class Ledger:
         self.path = path
         self._stamp: tuple[int, ...] | None = ()
         self._contents = Contents()
+        self._tables: dict[str, list[Rule] | None] = {}
 
     def contents(self) -> Contents:
         """The rules as the file holds them at this moment: one `stat` tells whether to read it again."""
@@ -70,26 +80,63 @@ class Ledger:
     def add(self, rules: Iterable[Rule]) -> None:
         """A rule that is there already is replaced."""
         fresh = {rule.key: rule for rule in rules}
-        if self.path is None:
-            # In place, so that a long replay stays linear.
-            for rule in fresh.values():
-                self._contents.allowed[rule.key] = [rule]
-            return
-        self._rewrite(self.path, lambda rule: rule.key in fresh, list(fresh.values()))
+        held = self._contents
+        if self.path or any(r.action == "deny" or r.sealed or key in held.allowed for key, r in fresh.items()):
+            self._change(fresh.keys(), list(fresh.values()))
+        else:
+            # Without indexing every rule again, so that a long replay stays quick.
+            held.allowed.update({key: [rule] for key, rule in fresh.items()})
+            self._contents = structs.replace(held, rules=(*held.rules, *fresh.values()))
 
     def remove(self, rules: Iterable[Rule]) -> None:
-        keys = {rule.key for rule in rules}
-        if self.path:
-            self._rewrite(self.path, lambda rule: rule.key in keys, [])
+        self._change({rule.key for rule in rules}, [])
+
+    def _change(self, dropped: Set[tuple[str, ...]], added: list[Rule]) -> None:
+        if self.path is None:
+            self._contents = Contents.of([*(rule for rule in self._contents.rules if rule.key not in dropped), *added])
+        elif dropped:
+            self._rewrite(self.path, lambda rule: rule.key in dropped, added)
 
     def _load(self, path: Path) -> Contents:
         text = None
         try:
             text = _read(path)
-            return Contents.of(_parse(text, path))
+            return Contents.of(self._rules(text, path))
         except LedgerError as error:
-            denials, lost = _salvage_denials(text, path) if text is not None else ([], True)
+            denials, lost = _salvage_denials(self._blocks(text, path)) if text is not None else ([], True)
             return Contents.of(denials, f"{error} It grants nothing until that is fixed.", lost)
+
+    def _blocks(self, text: str, path: Path) -> list[_Block]:
+        """Only the tables that changed are parsed again, which keeps a long ledger quick to add to."""
+        blocks = [
+            (block, self._tables[block] if block in self._tables else _parse_alone(block, path))
+            for block in _TABLE_START.split(text)
+        ]
+        self._tables = dict(blocks)
+        return blocks
+
+    def _rules(self, text: str, path: Path) -> list[Rule]:
+        blocks = self._blocks(text, path)
+        if _INLINE_ARRAY.search(blocks[0][0]) or any(rules is None for _, rules in blocks):
+            return _parse(text, path)
+        return [rule for _, rules in blocks for rule in rules or ()]
+
+    def _edited(self, text: str, path: Path, is_dropped: Callable[[Rule], bool], added: list[Rule]) -> str:
+        """Edits the text in place, which keeps the person's comments and order."""
+        text = text.rstrip("\n") + "\n"
+        wanted = [*(rule for rule in self._rules(text, path) if not is_dropped(rule)), *added]
+        kept = "".join(
+            "".join(_COMMENT.findall(block)) if rules and all(map(is_dropped, rules)) else block
+            for block, rules in self._blocks(text, path)
+        )
+        edited = kept.rstrip("\n") + "\n" + "".join(map(_format, added))
+        with suppress(LedgerError):
+            if set(self._rules(edited, path)) == set(wanted):
+                return edited
+        # Inline arrays cannot be edited by the table, so they are written out as tables.
+        edited = "".join(_COMMENT.findall(text)) + f"version = {VERSION}\n" + "".join(map(_format, wanted))
+        self._rules(edited, path)
+        return edited
 
     def _rewrite(self, path: Path, is_dropped: Callable[[Rule], bool], added: list[Rule]) -> None:
         path = path.resolve()
@@ -97,10 +144,14 @@ class Ledger:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with path.with_suffix(".lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                text = _edited(_read(path) or _HEADER, path, is_dropped, added)
+                data = self._edited(_read(path) or _HEADER, path, is_dropped, added).encode()
+                if len(data) > LARGEST_FILE:
+                    raise LedgerError(
+                        f"The ledger {path} is full at {LARGEST_FILE // 1_000_000} MB. Remove some rules."
+                    )
                 draft = path.with_suffix(".new")
                 with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-                    file.write(text.encode())
+                    file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
                 draft.replace(path)
@@ -154,61 +205,43 @@ def _rule(action: Action, table: Any) -> Rule:
     kinds = [kind for kind in _KINDS if isinstance(table, dict) and kind in table]
     if len(kinds) != 1:
         raise ValueError(f"a rule needs exactly one of {', '.join(_KINDS)}")
-    if unknown := table.keys() - {*kinds, "by", "script", "added", "from"}:
+    if unknown := table.keys() - {*kinds, "by", "script", "sealed", "added", "from"}:
         raise ValueError(f"unknown key {min(unknown)!r}")
-    for key in (kinds[0], "by", "script", "from"):
+    for key in (kinds[0], "by", "script", "sealed", "from"):
         if not isinstance(table.get(key, ""), str):
             raise ValueError(f"{key} must be text in quotes")
     if not table[kinds[0]].strip():
         raise ValueError(f"{kinds[0]} is empty")
     if action == "allow" and kinds[0] == "command":
         raise ValueError("only a deny rule can name the start of a command; `sentinel ledger add` writes a shape")
+    if action == "deny" and "sealed" in table:
+        raise ValueError("a deny rule cannot be sealed: write its text out")
     added = table.get("added")
     if added is not None and not isinstance(added, date):
         raise ValueError("added must be a date, without quotes")
     if added is not None and not isinstance(added, datetime):
         added = datetime(added.year, added.month, added.day)
-    return Rule(
-        kinds[0], table[kinds[0]], action, table.get("by", ""), table.get("script", ""), added, table.get("from", "")
-    )
+    by, script, source, sealed = (table.get(key, "") for key in ("by", "script", "from", "sealed"))
+    return Rule(kinds[0], table[kinds[0]], action, by, script, added, source, sealed)
 
 
 def _format(rule: Rule) -> str:
     import tomli_w
 
-    table = {rule.kind: rule.target, "by": rule.by, "script": rule.script, "added": rule.added, "from": rule.source}
+    table: dict[str, object] = {rule.kind: rule.target, "by": rule.by, "script": rule.script, "sealed": rule.sealed}
+    table |= {"added": rule.added, "from": rule.source}
     return f"\n[[{rule.action}]]\n" + tomli_w.dumps({key: value for key, value in table.items() if value})
 
 
-def _blocks(text: str, path: Path) -> Iterator[tuple[str, list[Rule] | None]]:
-    """Each table's text with its rules, or with None where it does not parse alone."""
-    for block in _TABLE_START.split(text):
-        try:
-            yield block, _parse(block, path)
-        except LedgerError:
-            yield block, None
-
-
-def _salvage_denials(text: str, path: Path) -> tuple[list[Rule], bool]:
-    blocks = list(_blocks(text, path))
-    denials = [rule for _, rules in blocks for rule in rules or () if rule.action == "deny"]
-    return denials, any(rules is None and "deny" in block.lower() for block, rules in blocks)
-
-
-def _edited(text: str, path: Path, is_dropped: Callable[[Rule], bool], added: list[Rule]) -> str:
-    """Edits the text in place, which keeps the person's comments and order."""
-    before = _parse(text, path)
-    wanted = [*(rule for rule in before if not is_dropped(rule)), *added]
-    if len(wanted) - len(added) < len(before):
-        text = "".join(
-            "".join(re.findall(r"(?m)^[ \t]*#.*\n", block)) if rules and all(map(is_dropped, rules)) else block
-            for block, rules in _blocks(text, path)
-        )
-    text = text.rstrip("\n") + "\n" + "".join(map(_format, added))
+def _parse_alone(block: str, path: Path) -> list[Rule] | None:
     try:
-        if set(_parse(text, path)) == set(wanted):
-            return text
+        return _parse(block, path)
     except LedgerError:
-        pass
-    # Inline arrays cannot be appended to.
-    return _HEADER + "".join(map(_format, wanted))
+        return None
+
+
+def _salvage_denials(blocks: list[_Block]) -> tuple[list[Rule], bool]:
+    denials = [rule for _, rules in blocks for rule in rules or () if rule.action == "deny"]
+    broken = (_COMMENT.sub("", block).lower() for block, rules in blocks if rules is None)
+    # A table whose name is misspelt may have been meant to deny.
+    return denials, any(re.search(r"deny|^[ \t]*\[(?!\[?\s*allow)", block, re.MULTILINE) for block in broken)

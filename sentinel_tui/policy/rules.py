@@ -1,6 +1,7 @@
 """One rule of a ledger."""
 
 from datetime import datetime
+from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct
@@ -32,12 +33,20 @@ class Rule(Struct, frozen=True):
     added: datetime | None = None
     source: str = ""
     """The command that it was added for."""
+    sealed: str = ""
+    """The fingerprint of the true rule, where `target` and `by` are only what may be shown of it."""
 
     @property
     def key(self) -> tuple[str, ...]:
         """Rules with the same key say the same thing."""
+        if self.sealed:
+            return (self.sealed,)
         target = self.target if self.kind in ("exact", "command") else self.target.strip().rstrip("/") or "/"
         return self.action, self.kind, shape_key(self.target).strip() if self.kind == "shape" else target, self.by
+
+    @property
+    def fingerprint(self) -> str:
+        return self.sealed or sha256("\0".join(self.key).encode(errors="surrogatepass")).hexdigest()
 
     def describe(self) -> str:
         return _PHRASES[self.kind].format(self.target) + (f" by {self.by}" if self.by else "")

@@ -5,21 +5,22 @@ import os
 from pathlib import Path
 
 from sentinel_tui.policy.calls import Exec, ToolCall, Use, Write
-from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.cards import ALWAYS, EXPLAIN, ONCE, REJECT, Card, Choice, Detail
+from sentinel_tui.session.keeper import Keeper
 
 OPEN_GATE = Choice("y", "once", "open for this session")
 LARGEST_DIFFED_FILE = 2_000_000
 
 
-def approval_card(call: ToolCall, verdict: Verdict, cwd: Path, root: Path) -> Card:
+def approval_card(call: ToolCall, verdict: Verdict, cwd: Path, root: Path, keeper: Keeper) -> Card:
     needs = verdict.needs
     command = next((effect.command for effect in call.effects if isinstance(effect, Exec)), None)
     gated = any(need.gate for need in needs)
-    remembers = tuple(dict.fromkeys(need.rule.describe() for need in needs if need.rule))
+    remembers = tuple(rule.describe() for rule in keeper.offer(verdict))
     only_gates = all(need.gate for need in needs)
-    offers_always = bool(remembers) and verdict.grade != "destroy"
     details = [Detail("Runs in", str(cwd))] if command is not None and cwd != root else []
+    details += dict.fromkeys(detail for need in needs for detail in _script_details(need, keeper))
     for effect in call.effects:
         if isinstance(effect, Write) and effect.after is not None:
             path = cwd / effect.path
@@ -36,10 +37,24 @@ def approval_card(call: ToolCall, verdict: Verdict, cwd: Path, root: Path) -> Ca
         marks=tuple(sorted({need.span for need in needs if need.span and need.span[1]})),
         grade=verdict.grade,
         why=tuple(dict.fromkeys(need.why for need in needs)),
-        remembers=remembers if offers_always else (),
+        remembers=remembers,
         details=tuple(details),
-        choices=(OPEN_GATE if only_gates else ONCE, *([ALWAYS] if offers_always else []), REJECT, EXPLAIN),
+        choices=(OPEN_GATE if only_gates else ONCE, *([ALWAYS] if remembers else []), REJECT, EXPLAIN),
     )
+
+
+def _script_details(need: Need, keeper: Keeper) -> list[Detail]:
+    if need.definition is None:
+        return []
+    text = need.definition.text
+    holds = Detail("What the script holds", text or "(no definition was found)")
+    if not need.approved:
+        return [holds]
+    approved = keeper.approved_text(need.approved)
+    if approved is None:
+        return [Detail("What the script holds now (the approved text was not kept)", holds.text)]
+    change = text_diff(approved, text) or "(only its line endings)"
+    return [Detail("Changed since you approved it", change, "diff"), holds]
 
 
 def text_diff(before: str, after: str) -> str:

@@ -13,7 +13,6 @@ from sentinel_tui.agents.protocol import AgentError, CommandResult, Decision, Qu
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.policy.calls import MAIN, Exec, Grant, Read, ToolCall
 from sentinel_tui.policy.ledger import LedgerError
-from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.sandbox import process
 from sentinel_tui.session.approvals import approval_card
@@ -22,6 +21,7 @@ from sentinel_tui.session.desk import WITHDRAWN, Desk
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Called, Decided, Finished, Printed, Retired, Said, Spawned, Streamed
 from sentinel_tui.session.feed import Feed
+from sentinel_tui.session.keeper import Keeper
 from sentinel_tui.session.purse import Purse
 from sentinel_tui.session.secrecy import without_provider_keys
 from sentinel_tui.session.timeline import Timeline
@@ -53,7 +53,7 @@ class SessionHost:
         desk: Desk,
         purse: Purse,
         timeline: Timeline,
-        monitor: Monitor,
+        keeper: Keeper,
         on_woke: Callable[[], None],
         on_settled: Callable[[AgentError | None], None],
     ) -> None:
@@ -62,7 +62,8 @@ class SessionHost:
         self._desk = desk
         self._purse = purse
         self._timeline = timeline
-        self._monitor = monitor
+        self._keeper = keeper
+        self._monitor = keeper.monitor
         self._on_woke = on_woke
         self._on_settled = on_settled
         self._steps: dict[str, _Step] = {}
@@ -191,7 +192,7 @@ class SessionHost:
             if accepted.issuperset(verdict.needs):
                 return ruling or _Ruling(True, verdict.reason, verdict=verdict)
             answer = await self._desk.ask(
-                approval_card(call, verdict, self._cwd(call), self._workspace.root),
+                approval_card(call, verdict, self._cwd(call), self._workspace.root, self._keeper),
                 lambda asked=verdict: self._monitor.judge(call).needs != asked.needs,  # type: ignore[misc]
             )
             if answer is WITHDRAWN:
@@ -207,8 +208,9 @@ class SessionHost:
         self._monitor.open_gates(verdict)
         if always:
             try:
-                source = self._feed.journal.redacted(call.summary)
-                remembered = tuple(rule.describe() for rule in self._monitor.remember(call.principal, verdict, source))
+                remembered = tuple(
+                    rule.describe() for rule in self._keeper.always(call.principal, verdict, call.summary)
+                )
             except LedgerError as error:
                 self._feed.notice("error", f"Allowed once, but not remembered. {error}")
         self._desk.review()

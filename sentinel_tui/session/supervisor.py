@@ -33,6 +33,8 @@ from sentinel_tui.session.events import (
 from sentinel_tui.session.feed import Feed
 from sentinel_tui.session.host import SessionHost
 from sentinel_tui.session.journal import Journal
+from sentinel_tui.session.keeper import Keeper
+from sentinel_tui.session.ledger_watch import LedgerWatch
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.purse import Purse
 from sentinel_tui.session.secrecy import Redactor
@@ -65,8 +67,11 @@ class Session:
         self._purse = Purse(self._feed, self._desk, self.options, self._store_limits)
         self.timeline = Timeline(workspace, self._feed)
         self.monitor = monitor_for(workspace)
+        keeper = Keeper(workspace, self.monitor)
+        self.ledger_watch = LedgerWatch(self.monitor.ledgers, self._feed)
+        self.ledger_watch.listeners.append(self._desk.review)
         self._host = SessionHost(
-            workspace, self._feed, self._desk, self._purse, self.timeline, self.monitor, self._woke, self._settled
+            workspace, self._feed, self._desk, self._purse, self.timeline, keeper, self._woke, self._settled
         )
         self._reaper = Reaper()
         self._agent: Agent | None = None
@@ -100,6 +105,7 @@ class Session:
             self._show_activity()
             try:
                 if self._agent is None and not self._closed:
+                    self.ledger_watch.start()
                     await self._launch()
             except Exception as error:
                 await self._fail(error)
@@ -134,6 +140,7 @@ class Session:
         if self._closed:
             return
         self._closed = True
+        self.ledger_watch.stop()
         self.interrupt()
         await self.idle()
         async with self._launching:
@@ -206,8 +213,6 @@ class Session:
         self._opened = True
         await self._purse.expect(model)
         self._feed.emit(Started(self._kind.name, model, scripted=self._script is not None))
-        for problem in self.monitor.problems():
-            self._feed.notice("error", problem)
 
     async def _work_through_queue(self) -> None:
         try:

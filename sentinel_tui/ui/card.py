@@ -14,7 +14,7 @@ from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.cards import Card
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.scroller import Pager
-from sentinel_tui.ui.text import code, line, prose
+from sentinel_tui.ui.text import code, count, line, prose
 
 Stance = Literal["aside", "arming", "armed", "writing"]
 STANCE_WORDS: dict[Stance, str] = {
@@ -27,6 +27,7 @@ FRAME_ROWS = 3
 """The border, and the gap above the choices."""
 FRAME_COLUMNS = 4
 LABEL_COLUMNS = 9
+MOST_ROWS_ABOVE_THE_GRADE = 5
 
 
 class CardView(Vertical):
@@ -71,23 +72,35 @@ class CardView(Vertical):
 
 
 def _body(card: Card, palette: Palette, console: Console, width: int) -> Text:
-    parts = [code(card.subject, card.language, palette, card.marks), Text()]
+    subject = code(card.subject, card.language, palette, card.marks)
     facts = [("grade", card.grade, "bold")] if card.grade else []
     if card.principal not in (MAIN, ""):
         facts.append(("asked by", f"sub-agent {card.principal}", palette.accent))
     facts += [("why", reason, "") for reason in card.why]
-    facts += [("always", f"remembers {rule}", "") for rule in card.remembers]
+    later = [("always", f"remembers {rule}", "") for rule in card.remembers]
     # A choice too long for its row is spelled out here.
-    facts += [(each.key, each.label, "") for each in card.choices if line(each.label).cell_len > width - 4]
-    previous = ""
-    for name, fact, style in facts:
-        for row in line(fact, style).wrap(console, max(width - LABEL_COLUMNS, 1), overflow="fold", no_wrap=False):
-            label = "" if name == previous else name
-            parts.append(Text.assemble(line(label.ljust(LABEL_COLUMNS), palette.muted), row))
-            previous = name
+    later += [(each.key, each.label, "") for each in card.choices if line(each.label).cell_len > width - 4]
+    rows = sum(len(each) // max(width, 1) + 1 for each in subject.plain.split("\n"))
+    if card.grade and rows > MOST_ROWS_ABOVE_THE_GRADE:
+        # Padding must not push the grade out of sight, nor pass for the end of the command.
+        size = f"{count(len(card.subject.splitlines()), 'line')}, {count(len(card.subject), 'character')}"
+        parts = _labelled([*facts, ("length", size, "")], palette, console, width)
+        parts += [Text(), subject, Text(), *_labelled(later, palette, console, width)]
+    else:
+        parts = [subject, Text(), *_labelled(facts + later, palette, console, width)]
     for detail in card.details:
         parts += [Text(), prose(detail.title, "bold"), code(detail.text.rstrip("\n"), detail.language, palette)]
     return Text("\n").join(parts)
+
+
+def _labelled(facts: list[tuple[str, str, str]], palette: Palette, console: Console, width: int) -> list[Text]:
+    rows, previous = [], ""
+    for name, fact, style in facts:
+        for row in line(fact, style).wrap(console, max(width - LABEL_COLUMNS, 1), overflow="fold", no_wrap=False):
+            label = "" if name == previous else name
+            rows.append(Text.assemble(line(label.ljust(LABEL_COLUMNS), palette.muted), row))
+            previous = name
+    return rows
 
 
 def _choices(card: Card, palette: Palette, width: int, *, armed: bool) -> Text:

@@ -13,6 +13,7 @@ from sentinel_tui.ui.palette import palette_of
 
 COMMANDS = {
     "/undo": ("undo", "undo a turn or a step"),
+    "/ledger": ("ledger", "list, search and revoke rules"),
     "/theme": ("app.next_theme", "switch the theme"),
     "/help": ("help", "show this page"),
     "/quit": ("app.quit", "quit; the session can be resumed"),
@@ -28,6 +29,7 @@ KEYS = {
     "Ctrl+End": "jump to the latest",
     "Ctrl+O": "expand or fold commands, output and thinking",
     "Ctrl+Z": "undo a turn or a step",
+    "Ctrl+L": "list, search and revoke rules",
     "Ctrl+B": "show or hide the side bar",
     "Ctrl+C": "clear your message; when it is empty, quit",
 }

@@ -14,6 +14,7 @@ from sentinel_tui.ui.answering import Answering
 from sentinel_tui.ui.card import CardView
 from sentinel_tui.ui.composer import Composer
 from sentinel_tui.ui.help import COMMANDS, HelpScreen
+from sentinel_tui.ui.ledger import LedgerScreen
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.sidebar import SideBar
 from sentinel_tui.ui.status import StatusLine
@@ -31,6 +32,7 @@ class SessionView(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "interrupt"),
         Binding("ctrl+z", "undo", priority=True),
+        Binding("ctrl+l", "ledger", priority=True),
         Binding("ctrl+o", "expand", priority=True),
         Binding("ctrl+b", "side_bar", priority=True),
         Binding("pageup", "page(-1)", priority=True),
@@ -163,7 +165,7 @@ class SessionView(Vertical):
             )
         composer.border_title = Content(title) if title else None
         first = ("Esc", "interrupt") if busy and not answering.writing_for else ("Enter", "send")
-        hints = [first, ("Ctrl+Z", "undo"), ("Ctrl+O", "expand"), ("Ctrl+C", "quit"), ("F1", "help")]
+        hints = [first, ("Ctrl+Z", "undo"), ("Ctrl+L", "ledger"), ("Ctrl+C", "quit"), ("F1", "help")]
         self.hints.update(keys(palette_of(self), *hints), layout=False)
 
     def action_interrupt(self) -> None:
@@ -175,6 +177,9 @@ class SessionView(Vertical):
 
     def action_undo(self) -> None:
         self.app.push_screen(UndoScreen(self.session, self.side_bar.prompts), lambda _: self.answering.disarm())
+
+    def action_ledger(self) -> None:
+        self.app.push_screen(LedgerScreen(self.session.ledger_watch), lambda _: self.answering.disarm())
 
     def action_help(self) -> None:
         self.app.push_screen(HelpScreen(), lambda _: self.answering.disarm())

@@ -1,6 +1,7 @@
 """Outside text, made safe to draw. Widgets are given Text from here, never a str that could be read as markup."""
 
 from collections.abc import Iterable
+from itertools import chain, pairwise
 
 from rich.text import Text
 
@@ -26,9 +27,12 @@ def code(source: str, language: str, palette: Palette, marks: Iterable[tuple[int
         _colour_diff(text, palette)
     elif language not in ("", "text") and len(text) <= LONGEST_HIGHLIGHTED:
         _colour_tokens(text, language, palette)
+    marks = tuple(marks)
+    shown = {0: 0}
+    for before, edge in pairwise(sorted({0, *chain(*marks)})):
+        shown[edge] = shown[before] + len(printable(source[before:edge]))
     for start, end in marks:
-        shown = len(printable(source[:start])), len(printable(source[:end]))
-        text.stylize(f"bold underline on {palette.mark}", *shown)
+        text.stylize(f"bold underline on {palette.mark}", shown[start], shown[end])
     return text
 
 

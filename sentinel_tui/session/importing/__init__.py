@@ -1,0 +1,1 @@
+"""Brings over the rules that a person already has in other agents."""

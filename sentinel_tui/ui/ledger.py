@@ -1,0 +1,137 @@
+"""List, search and revoke the rules of both ledgers."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+from textual.widgets import Input, OptionList, Static
+
+from sentinel_tui.policy.ledger import LedgerError
+from sentinel_tui.session.ledger_watch import LedgerWatch
+from sentinel_tui.session.rulebook import Entry, entries
+from sentinel_tui.ui.palette import Palette, palette_of
+from sentinel_tui.ui.scroller import Pager
+from sentinel_tui.ui.text import count, keys, line, prose
+
+MOST_ROWS = 500
+
+
+class LedgerScreen(ModalScreen[None]):
+    """Letters always go to the search, so no typed word can revoke a rule."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,ctrl+l", "back"),
+        Binding("up", "move(-1)", priority=True),
+        Binding("down", "move(1)", priority=True),
+        Binding("pageup", "page(-1)", priority=True),
+        Binding("pagedown", "page(1)", priority=True),
+        Binding("ctrl+x", "revoke", priority=True),
+        Binding("enter", "confirm", priority=True),
+    ]
+
+    def __init__(self, watch: LedgerWatch) -> None:
+        super().__init__()
+        self._ledger_watch = watch
+        self.rows: list[Entry] = []
+        self._revoking: Entry | None = None
+        self.search = Input(placeholder="Type to search", compact=True)
+        self.broken = Static(id="broken")
+        self.list = OptionList(markup=False)
+        self.list.can_focus = False
+        self.detail = Pager("rule")
+        self.detail.MORE = "↓ more below: PgDn"
+        self.hints = Static(classes="hints")
+
+    def compose(self) -> ComposeResult:
+        yield Static("The ledger: the rules that answer for you.", classes="bar")
+        yield from (self.search, self.broken, self.list, self.detail, self.hints)
+
+    def on_mount(self) -> None:
+        self._ledger_watch.listeners.append(self._fill)
+        self._fill()
+
+    def on_unmount(self) -> None:
+        self._ledger_watch.listeners.remove(self._fill)
+
+    def on_input_changed(self) -> None:
+        self._fill()
+
+    def on_option_list_option_highlighted(self) -> None:
+        self._show(self._revoking if self._revoking is self._chosen else None)
+
+    def action_move(self, rows: int) -> None:
+        self.list.action_cursor_down() if rows > 0 else self.list.action_cursor_up()
+
+    def action_page(self, direction: int) -> None:
+        self.detail.page(direction)
+
+    def action_back(self) -> None:
+        if self._revoking:
+            self._show()
+        else:
+            self.dismiss()
+
+    def action_revoke(self) -> None:
+        self._show(self._chosen)
+
+    def action_confirm(self) -> None:
+        if (entry := self._revoking) and entry is self._chosen:
+            try:
+                entry.ledger.remove([entry.rule])
+            except LedgerError as error:
+                self._show()
+                self.detail.show(prose(f"Not revoked. {error}", palette_of(self).error))
+            else:
+                self._ledger_watch.check()
+
+    @property
+    def _chosen(self) -> Entry | None:
+        return None if self.list.highlighted is None else self.rows[self.list.highlighted]
+
+    def _fill(self) -> None:
+        ledgers, palette, before = self._ledger_watch.ledgers, palette_of(self), self._chosen
+        problems = [problem for ledger in ledgers if (problem := ledger.contents().problem)]
+        self.broken.update(prose("\n".join(problems)))
+        self.broken.display = bool(problems)
+        everything = entries(ledgers)
+        found = [entry for entry in everything if entry.matches(self.search.value)]
+        found.sort(key=lambda entry: (entry.scope, -entry.number))
+        self.rows = found[:MOST_ROWS]
+        self.list.clear_options().add_options(_row(entry, palette) for entry in self.rows)
+        total = count(len(everything), "rule")
+        self.list.border_title = total if len(self.rows) == len(everything) else f"{len(self.rows):,} of {total}"
+        if self.rows:
+            same = (row for row, entry in enumerate(self.rows) if before and entry.rule == before.rule)
+            self.list.highlighted = next(same, 0)
+        self._show()
+
+    def _show(self, revoking: Entry | None = None) -> None:
+        self._revoking, palette = revoking, palette_of(self)
+        empty = "No rule matches." if self.search.value else 'No rules yet. Answering "always" on a card adds one.'
+        self.detail.show(_detail(self._chosen, palette) if self._chosen else Text(empty))
+        if revoking:
+            question = Text(f"Revoke this {revoking.rule.action} rule?   ", f"bold {palette.warning}")
+            self.hints.update(Text.assemble(question, keys(palette, ("Enter", "revoke"), ("Esc", "keep"))))
+        else:
+            self.hints.update(keys(palette, ("↑↓", "choose"), ("Ctrl+X", "revoke"), ("Esc", "back")))
+
+
+def _row(entry: Entry, palette: Palette) -> Text:
+    rule = entry.rule
+    action = (f"{rule.action:<7}", palette.error if rule.action == "deny" else palette.success)
+    return Text.assemble(action, (f"{entry.scope:<12}", palette.muted), line(rule.describe()[:300]))
+
+
+def _detail(entry: Entry, palette: Palette) -> Text:
+    rule = entry.rule
+    facts = {
+        rule.action: rule.describe(),
+        "script": rule.script and "pinned: asked about again once it changes",
+        "added": f"{rule.added.astimezone():%Y-%m-%d %H:%M}" if rule.added and rule.added.year > 1970 else "",
+        "from": rule.source,
+        "file": str(entry.ledger.path),
+    }
+    rows = (Text.assemble((f"{name:<8}", palette.muted), prose(fact)) for name, fact in facts.items() if fact)
+    return Text("\n").join(rows)
