@@ -4,22 +4,25 @@ import os
 import re
 from collections.abc import Callable
 
+from msgspec import structs
+
 from sentinel_tui.shell.draft import Site
 from sentinel_tui.shell.grader import Grader
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment, Touch
-from sentinel_tui.shell.scope import Outcome, Scope, merged
+from sentinel_tui.shell.scope import MOST_FOLDERS, Outcome, Scope
 from sentinel_tui.shell.syntax import Unreadable
-from sentinel_tui.shell.values import DIGITS, UNKNOWN, Unknown, Value, is_number
+from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Matched, Unknown, Value, is_number
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 # Some of these hold integers, so that bash evaluates what they are given, subscripts and all.
 _STEERS_THE_SHELL = re.compile(
     r"IFS|CDPATH|GLOB\w+|BASH\w*|ENV|PS4|PROMPT_COMMAND|SHELLOPTS|POSIXLY_CORRECT|EXECIGNORE|FUNCNEST|S?RANDOM|SECONDS"
     r"|OPTIND|HISTCMD|LINENO|MAILCHECK|PIPESTATUS|(OLD)?PWD|E?UID|PPID|_|(cd|f)path|(READ)?NULLCMD"
+    r"|FUNCNAME|GROUPS|DIRSTACK|EPOCH\w+|argv"
 )
-_SAFE_OPTIONS = re.compile(r"[-+][euxvE]*o?|pipefail|errexit|nounset|xtrace")
+_SAFE_OPTIONS = re.compile(r"( [-+](?:[aeuxvE]*o (?:pipefail|errexit|nounset|xtrace)|[aeuxvE]+))+")
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _Builtin = Callable[[list[Value], Scope, Site], Outcome]
 
@@ -30,15 +33,30 @@ class Builtins:
         self._files = grader.files
         self._places = places
         self._catalogue = catalogue
+        self.locals: list[set[str]] = []
+        """The names that each running function has made its own."""
+        self._pushed: dict[str, None] = {}
+        self._looks = 0
 
     def find(self, name: Value) -> _Builtin | None:
         method = _METHODS.get(name) if isinstance(name, str) else None
         return getattr(self, method) if method else None
 
+    @property
+    def has_only_looked(self) -> bool:
+        """Anything more may have removed a folder, or locked it."""
+        segments = self._grader.segments
+        while self._looks < len(segments) and segments[self._looks].grade == "look":
+            self._looks += 1
+        return self._looks >= len(segments)
+
     def assign(self, scope: Scope, name: str, value: Value, *, export: bool = False) -> Scope:
         if not _NAME.fullmatch(name) or _STEERS_THE_SHELL.fullmatch(name):
             raise Unreadable(f"it sets {name}, which changes how the shell reads the rest")
-        reaches_programs = name in self._places.exported or self._catalogue.steering_variable.fullmatch(name)
+        # zsh ties `path` to PATH.
+        reaches_programs = (
+            name == "path" or name in self._places.exported or self._catalogue.steering_variable.fullmatch(name)
+        )
         return scope.assigned(name, value, export=export or bool(reaches_programs))
 
     def _look(self, site: Site, shape: str, touches: list[Touch] | None = None) -> None:
@@ -47,11 +65,11 @@ class Builtins:
     def _print(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
         self._look(site, "echo")
         only = words[1] if len(words) == 2 else UNKNOWN
-        return Outcome(scope, None, only if is_number(only) else UNKNOWN)
+        return Outcome(scope, scope, DIGITS if is_number(only) else UNKNOWN)
 
     def _printf(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
         form, *values = words[1 + (words[1:2] == ["--"]) :] or [""]
-        text = form if isinstance(form, str) else "%n"
+        text = form if isinstance(form, str) and not isinstance(form, Matched) else "%n"
         # zsh evaluates the argument of a numeric format as arithmetic.
         counts = re.search(r"%[-+ #\d.]*[*diouxXeEfgG]", text) and any("[" in str(each) for each in values)
         if (text.startswith("-v") and words[1] != "--") or re.search(r"%[^%a-zA-Z]*[hjlLtz]*n", text) or counts:
@@ -64,13 +82,30 @@ class Builtins:
             raise Unreadable("its `wait` may set a variable")
         return Outcome(scope, None if words[0] in ("true", ":") else scope)
 
-    def _exit(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
-        return Outcome(None, None)
+    def _leave(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+        if len(words) > 2 or any(isinstance(word, Unknown) and word.splits for word in words):
+            raise Unreadable(f"its `{words[0]}` may be given too many words, and then bash skips ahead")
+        return Outcome(None, None) if words[0] == "exit" else Outcome(scope, scope)
 
     def _set(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
-        if len(words) == 1 or not all(isinstance(word, str) and _SAFE_OPTIONS.fullmatch(word) for word in words[1:]):
+        options = "".join(f" {word}" for word in words[1:])
+        if not _SAFE_OPTIONS.fullmatch(options) or options.count(" ") != len(words) - 1:
             raise Unreadable("its `set` prints every variable or changes how the shell reads the rest")
+        for sign in re.findall(r" ([-+])[euxvE]*a", options):
+            scope = structs.replace(scope, exports_all=sign == "-")
         return Outcome(scope, None)
+
+    def _shift(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+        if words[1:] not in ([], ["1"], ["2"], ["3"]):
+            raise Unreadable("it is not certain how far its `shift` goes")
+        count = int(str(words[1])) if words[1:] else 1
+        values = {name: value for name, value in scope.values.items() if not name.isdigit() or name == "0"}
+        values |= {
+            str(int(name) - count): value
+            for name, value in scope.values.items()
+            if name.isdigit() and int(name) > count
+        }
+        return Outcome(structs.replace(scope, values=values), None if str(count) in scope.values else scope)
 
     def _test(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
         touches: list[Touch] = []
@@ -80,7 +115,7 @@ class Builtins:
             if words[0] == "[[":
                 is_risky = word in _COMPARISONS and not (is_number(before) and is_number(after))
             else:
-                is_risky = isinstance(word, Unknown) and word.splits
+                is_risky = word.splits if isinstance(word, Unknown) else isinstance(word, Matched) and word == "-v"
                 is_risky |= isinstance(before, Unknown) and has_subscript
             if is_risky or (before in ("-v", "-R") and has_subscript):
                 raise Unreadable("its test evaluates text that is only known at run time")
@@ -90,7 +125,7 @@ class Builtins:
         return Outcome(scope, scope)
 
     def _change_folder(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
-        operands = [word for word in words[1:] if word not in ("--", "-L")]
+        operands = words[1 + (words[1:2] in (["--"], ["-L"])) :]
         target = operands[0] if operands else scope.values.get("HOME", self._places.home)
         if len(operands) > 1 or not isinstance(target, str) or target.startswith(("-", "+")) or DIGITS in target:
             raise Unreadable("the folder that it changes to is only known at run time")
@@ -101,51 +136,77 @@ class Builtins:
         real = self._files.leads_to(spelled, "/")
         others = [path for path in self._files.leads_to(target, site.cwd) if path not in real] if ".." in target else []
         self._look(site, "cd", [Touch(path, "list") for path in real + others])
-        is_certain = not self._files.has_removed and all(map(self._can_enter, real))
+        is_direct = not isinstance(target, Matched) and ".." not in target.lstrip("./")
+        is_certain = is_direct and self.has_only_looked and all(map(_can_enter, real))
         arrived = scope.moved(spelled, *([] if is_certain else others))
         return Outcome(arrived, None if is_certain else scope)
 
-    def _can_enter(self, folder: str) -> bool:
-        is_unchanged = folder not in self._files.rewritten or folder in self._files.made_folders
-        return is_unchanged and os.path.isdir(folder) and os.access(folder, os.X_OK)
+    def _push_folder(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+        if len(words) != 2:
+            raise Unreadable("the folder that it changes to is only known at run time")
+        self._pushed[scope.cwds[0]] = None
+        # Not every shell has it.
+        return Outcome(self._change_folder(words, scope, site).ok, scope)
+
+    def _pop_folder(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+        if len(words) > 1 or not 0 < len(self._pushed) <= MOST_FOLDERS:
+            raise Unreadable("the folder that it changes to is only known at run time")
+        return Outcome(scope.moved(*self._pushed), scope)
 
     def _export(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
         if len(words) == 1:
             raise Unreadable("it prints every variable, which may hold secrets")
-        before = scope
+        is_local = words[0] == "local"
+        if is_local and not self.locals:
+            raise Unreadable("its `local` is outside a function")
         for word in words[1:]:
             name, equals, text = (word if isinstance(word, str) else word.start).partition("=")
+            if isinstance(word, Matched) or (isinstance(word, Unknown) and (word.splits or not equals)):
+                name = "a computed name"
             value = text if isinstance(word, str) else UNKNOWN
             if not equals:
-                value = scope.values.get(name, UNKNOWN) if isinstance(word, str) else UNKNOWN
-                name = name if isinstance(word, str) else "a computed name"
-            scope = self.assign(scope, name, value, export=words[0] == "export")
-        # A local's value ends with its function, and outside one `local` fails.
-        return Outcome(merged(before, scope) if words[0] == "local" else scope, None)
+                value = UNKNOWN if is_local else scope.values.get(name, UNKNOWN)
+            if is_local:
+                self.locals[-1].add(name)
+            scope = self.assign(scope, name, value, export=not is_local)
+        return Outcome(scope, None)
 
     def _unset(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
-        for name in words[1:]:
-            scope = self.assign(scope, name if isinstance(name, str) else "a computed name", "")
+        for word in words[1:]:
+            name = word if isinstance(word, str) else "a computed name"
+            # It may uncover what a local hid, and without HOME `~` still leads home.
+            scope = self.assign(scope, name, UNKNOWN if self.locals or name == "HOME" else "")
+            if name in scope.functions:
+                scope = scope.defined(name, None)
         return Outcome(scope, None)
 
     def _read(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
-        names = [word for word in words[1:] if word not in ("-r", "-d", "")] or ["REPLY"]
-        is_whole = len(names) == 1 and isinstance(site.stdin, Unknown) and not site.stdin.start
-        for name in names:
-            line = DIGITS if is_number(site.stdin) else site.stdin if is_whole and site.stdin else UNKNOWN
+        names = words[1:]
+        while flag := 1 if names[:1] == ["-r"] else 2 if names[:2] == ["-d", ""] else 0:
+            names = names[flag:]
+        is_whole = len(names) < 2 and isinstance(site.stdin, Unknown) and not site.stdin.start
+        line = PRINTED_DIGITS if is_number(site.stdin) else site.stdin if is_whole and site.stdin else UNKNOWN
+        for name in names or ["REPLY"]:
             scope = self.assign(scope, name if isinstance(name, str) else "a computed name", line)
         return Outcome(scope, scope)
+
+
+def _can_enter(folder: str) -> bool:
+    return os.path.isdir(folder) and os.access(folder, os.X_OK)
 
 
 _METHODS = {
     "echo": "_print",
     "printf": "_printf",
-    "exit": "_exit",
+    "shift": "_shift",
+    "pushd": "_push_folder",
+    "popd": "_pop_folder",
     "set": "_set",
     "cd": "_change_folder",
     "unset": "_unset",
     "read": "_read",
-    **dict.fromkeys(("true", ":", "false", "wait", "break", "continue", "return"), "_nothing"),
+    **dict.fromkeys(("true", ":", "false", "wait"), "_nothing"),
+    **dict.fromkeys(("exit", "break", "continue", "return"), "_leave"),
     **dict.fromkeys(("test", "[", "[["), "_test"),
     **dict.fromkeys(("export", "local"), "_export"),
 }

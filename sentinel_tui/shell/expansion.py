@@ -1,25 +1,27 @@
 """Expands words as bash will: braces, `~`, variables, substitutions, splitting and globs."""
 
+import os
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from msgspec import structs
 
+from sentinel_tui.shell.braces import brace_expanded
+from sentinel_tui.shell.effort import Effort
 from sentinel_tui.shell.files import GLOB, Files
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.reading import Touch
 from sentinel_tui.shell.scope import Scope
-from sentinel_tui.shell.syntax import Arithmetic, Node, Part, Substitution, Text, TooLarge, Unreadable, Variable, Word
-from sentinel_tui.shell.values import DIGITS, UNKNOWN, Matched, Unknown, Value, is_number
+from sentinel_tui.shell.syntax import Arithmetic, Node, Part, Substitution, Text, Unreadable, Variable, Word
+from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Array, Matched, Unknown, Value, is_number
 
-MOST_WORDS = 1_000
-"""From one brace expansion."""
-LONGEST_VALUE = 2_000_000
+LONGEST_TRIMMED = 1_000
 
-_COUNTERS = frozenset(("?", "$", "!", "#", "RANDOM", "SECONDS", "LINENO", "PPID", "BASHPID", "UID", "EUID"))
-_BRACES = re.compile(r"\{(?:([^{}]*,[^{}]*)|(-?\d{1,9})\.\.(-?\d{1,9}))\}")
-_SLOT = re.compile("\0(\\d+)\0")
+_COUNTERS = frozenset(("?", "$", "#", "RANDOM", "SECONDS", "LINENO", "PPID", "BASHPID", "UID", "EUID"))
+_ASSIGNS = re.compile(r"[A-Za-z_]\w*\+?=", re.ASCII)
+_TILDE = re.compile(r"^(~[^/]*)")
+_TILDE_IN_VALUE = re.compile(r"(?:^|(?<=:))(~[^/:]*)")
 _Piece = tuple[Value, bool, bool]
 """A value, whether it is quoted, and whether an expansion gave it."""
 
@@ -28,13 +30,22 @@ class Expander:
     """For one simple command, in one folder."""
 
     def __init__(
-        self, scope: Scope, cwd: str, places: Places, files: Files, substitute: Callable[[Node, Scope], Value]
+        self,
+        scope: Scope,
+        cwd: str,
+        places: Places,
+        files: Files,
+        effort: Effort,
+        substitute: Callable[[Node, Scope], Value],
+        may_abort: Callable[[Scope], None],
     ) -> None:
         self._scope = scope
         self._cwd = cwd
         self._places = places
         self._files = files
+        self._effort = effort
         self._substitute = substitute
+        self._may_abort = may_abort
         self.touches: list[Touch] = []
         """The environment's variables that it read."""
 
@@ -42,43 +53,79 @@ class Expander:
         values: list[Value] = []
         for word in words:
             if isinstance(word, str):
+                self._effort.spend(len(word) + 1)
                 values.append(word)
+            elif array := self._whole_array(word):
+                self._effort.spend(sum(len(str(item)) + 1 for item in array.items))
+                values += array.items
             else:
-                for alternative in _brace_expanded(word):
-                    values += self._fields(self._pieces(alternative))
+                for alternative in brace_expanded(word):
+                    is_value = alternative is word and _split_assignment(word)
+                    values += self._fields(self._assignment(*is_value) if is_value else self._pieces(alternative))
         return values
 
-    def one(self, word: Word) -> Value:
-        """As for an assignment or a heredoc: neither split nor globbed."""
-        return word if isinstance(word, str) else _joined(self._pieces(word), splitting=False)
+    def one(self, word: Word, *, is_value: bool = False) -> Value:
+        """As for an assignment's value or a heredoc: neither split nor globbed."""
+        return _joined(self._pieces([Text(word, True)] if isinstance(word, str) else word, is_value), splitting=False)
 
-    def _pieces(self, parts: list[Part]) -> list[_Piece]:
+    def declared(self, word: Word) -> list[Value]:
+        """An argument of `export` that looks like an assignment is neither split nor globbed."""
+        named = None if isinstance(word, str) or brace_expanded(word)[0] is not word else _split_assignment(word)
+        return [_joined(self._assignment(*named), splitting=False)] if named else self.words([word])
+
+    def _assignment(self, name: str, value: list[Part]) -> list[_Piece]:
+        return [(name, False, False), *self._pieces(value, is_value=True)]
+
+    def _whole_array(self, word: list[Part]) -> Array | None:
+        match word:
+            case [Text(text=""), Variable(name=name, quoted=True, operator="each")]:
+                value = self._scope.values.get(name)
+                return value if isinstance(value, Array) else None
+        return None
+
+    def _pieces(self, parts: list[Part], is_value: bool = False) -> list[_Piece]:
         pieces: list[_Piece] = []
         for part in parts:
             if isinstance(part, Text):
-                text = part.text
-                if not pieces and not part.quoted and text.startswith("~"):
-                    plain = text.startswith("~/") or (text == "~" and len(parts) == 1)
-                    pieces.append((self._lookup("HOME") if plain else UNKNOWN, True, False))
-                    text = text[1:]
-                pieces.append((text, part.quoted, False))
+                if part.quoted or "~" not in part.text:
+                    pieces.append((part.text, part.quoted, False))
+                else:
+                    pieces += self._with_home(part.text, not pieces, part is parts[-1], is_value)
             elif isinstance(part, Variable):
                 # `"$@"` and `"${list[@]}"` give many words, quoted or not.
-                many = part.name == "@" or part.operator == "part"
+                many = part.name == "@" or part.operator in ("part", "each")
                 pieces.append((self._variable(part), part.quoted and not many, True))
             elif isinstance(part, Substitution):
                 output = self._substitute(part.body, self._scope.moved(self._cwd))
-                text_or_unknown = output.rstrip("\n") if isinstance(output, str) else output
-                pieces.append(("/dev/fd/63" if part.is_process else text_or_unknown, part.quoted, True))
+                if isinstance(output, str):
+                    output = PRINTED_DIGITS if output == DIGITS else output.rstrip("\n")
+                pieces.append(("/dev/fd/63" if part.is_process else output, part.quoted, True))
             else:
                 pieces.append((self._arithmetic(part), True, True))
+        self._effort.spend(
+            sum(len(value) + 1 if isinstance(value, str) else len(value.start) + 1 for value, _, _ in pieces)
+        )
+        return pieces
+
+    def _with_home(self, text: str, is_first: bool, is_last: bool, is_value: bool) -> list[_Piece]:
+        chunks = (_TILDE_IN_VALUE if is_value else _TILDE).split(text)
+        pieces: list[_Piece] = []
+        for index, chunk in enumerate(chunks):
+            if index % 2 == 0 or (index == 1 and not chunks[0] and not is_first):
+                pieces.append((chunk, False, False))
+            else:
+                is_plain = chunk == "~" and (is_last or bool(chunks[index + 1]))
+                pieces.append((self._lookup("HOME") if is_plain else UNKNOWN, True, False))
         return pieces
 
     def _lookup(self, name: str) -> Value:
         if name in _COUNTERS:
             return DIGITS
+        if name == "!":
+            return PRINTED_DIGITS
         if name in self._scope.values:
-            return self._scope.values[name]
+            value = self._scope.values[name]
+            return UNKNOWN if isinstance(value, Array) else value
         if name == "PWD":
             return self._cwd
         if name == "HOME":
@@ -92,24 +139,30 @@ class Expander:
         return UNKNOWN
 
     def _variable(self, variable: Variable) -> Value:
-        if variable.name == "PIPESTATUS":
-            return DIGITS
+        if variable.name == "PIPESTATUS" and not variable.operand:
+            return PRINTED_DIGITS
         value, operator = self._lookup(variable.name), variable.operator
         if not operator:
             return value
         operand = self.one(variable.operand)
+        if operator in ("length", "part"):
+            self._may_abort(self._scope)
         if operator == "length":
             return DIGITS
-        if operator == ":-" and isinstance(value, str) and value:
+        if operator == ":-" and isinstance(value, str) and value.replace(PRINTED_DIGITS, ""):
             return value
+        if operator == ":-" and is_number(value) and is_number(operand):
+            return PRINTED_DIGITS
         if operator == ":-" and variable.name == "TMPDIR" and operand == "/tmp" and "TMPDIR" not in self._scope.values:
             return operand
         if operator in ("#", "##", "%", "%%") and isinstance(value, str) and isinstance(operand, str):
+            self._effort.spend(min(len(value), LONGEST_TRIMMED) * len(operand))
             return _trimmed(value, operator, operand)
         return UNKNOWN
 
     def _arithmetic(self, arithmetic: Arithmetic) -> str:
         # Bash evaluates a variable's text as an expression, and a subscript in that text can run a command.
+        self._may_abort(self._scope)
         text = self.one(arithmetic.expression)
         plain = isinstance(text, str) and re.fullmatch(r"[\w\0\s()+*/%<>=!&|^~?:,-]*", text, re.ASCII)
         if not plain or re.search(r"\w\0|\0\w|\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=", plain[0]):
@@ -121,6 +174,9 @@ class Expander:
     def _fields(self, pieces: list[_Piece]) -> list[Value]:
         if any(isinstance(value, Unknown) for value, _, _ in pieces):
             return [_joined(pieces, splitting=True)]
+        if any(expanded and "$PATH" in str(value) for value, _, expanded in pieces):
+            is_setting = re.fullmatch(r"\w*PATH=", str(pieces[0][0])) is not None
+            return [_joined(pieces, splitting=False) if is_setting else Unknown(splits=True)]
         fields: list[list[tuple[str, bool]]] = [[]]
         for value, quoted, expanded in pieces:
             assert isinstance(value, str)
@@ -129,12 +185,15 @@ class Expander:
             first, *others = re.split(r"[ \t\n]+", value) if expanded and not quoted else (value,)
             fields[-1].append((first, quoted))
             fields += [[(other, False)] for other in others]
-        return [
+        values = [
             value for field in fields if any(text or quoted for text, quoted in field) for value in self._glob(field)
         ]
+        # A loop over a glob works on as many files as the glob itself does.
+        is_matched = any(isinstance(value, Matched) for value, _, _ in pieces)
+        return [Matched(value) if is_matched and isinstance(value, str) else value for value in values]
 
     def _glob(self, field: list[tuple[str, bool]]) -> list[Value]:
-        whole = _limited("".join(text for text, _ in field))
+        whole = "".join(text for text, _ in field)
         if whole == "[" or not any(GLOB.search(text) for text, quoted in field if not quoted):
             return [whole]
         if any("[" in text for text, quoted in field if not quoted) and any(
@@ -143,7 +202,14 @@ class Expander:
             return [Unknown(splits=True)]
         pattern = "".join(GLOB.sub(r"[\g<0>]", text) if quoted else text for text, quoted in field)
         cwd = self._files.leads_to(self._cwd, "/")[0]
-        matches = self._files.glob(pattern.replace(DIGITS, "*"), cwd) or [whole]
+        matches = self._files.glob(pattern.replace(DIGITS, "*"), cwd)
+        # Where it is not certain that anything matches, the pattern may stay as it is.
+        if (
+            not matches
+            or DIGITS in whole
+            or (self._files.changes and not any(os.path.lexists(os.path.join(cwd, name)) for name in matches))
+        ):
+            matches.insert(0, whole)
         return [Matched(name) for name in matches]
 
 
@@ -151,7 +217,7 @@ def _joined(pieces: list[_Piece], *, splitting: bool) -> Value:
     unknown = [(index, value) for index, (value, _, _) in enumerate(pieces) if isinstance(value, Unknown)]
     texts = [value if isinstance(value, str) else "" for value, _, _ in pieces]
     if not unknown:
-        return _limited("".join(texts))
+        return "".join(texts)
     first, value = unknown[0]
     splits = splitting and any(
         not quoted and (not each.is_token if isinstance(each, Unknown) else bool(re.search(r"[\s*?\[]", each)))
@@ -162,17 +228,19 @@ def _joined(pieces: list[_Piece], *, splitting: bool) -> Value:
         return structs.replace(value, splits=splits)
     # A range such as `$base..HEAD` is still a revision.
     is_token = all(each.is_token for _, each in unknown) and re.fullmatch(r"([\w^~.][\w^~.-]*)?", known) is not None
-    return Unknown("".join(texts[:first]) + value.start, splits, is_token and not splits)
+    return Unknown(("".join(texts[:first]) + value.start).partition(PRINTED_DIGITS)[0], splits, is_token and not splits)
 
 
-def _limited(text: str) -> str:
-    if len(text) > LONGEST_VALUE:
-        raise TooLarge(f"a word grows past {LONGEST_VALUE:,} characters")
-    return text
+def _split_assignment(word: list[Part]) -> tuple[str, list[Part]] | None:
+    first = word[0]
+    if isinstance(first, Text) and not first.quoted and (named := _ASSIGNS.match(first.text)):
+        rest = first.text[named.end() :]
+        return named[0], [Text(rest, False), *word[1:]] if rest else word[1:]
+    return None
 
 
 def _trimmed(value: str, operator: str, pattern: str) -> Value:
-    if len(value) > MOST_WORDS or re.search(r"[\0\[\\$]", value + pattern):
+    if len(value) + len(pattern) > LONGEST_TRIMMED or re.search(r"[\0\[\\$]", value + pattern):
         return UNKNOWN
     sizes = range(len(value) + 1)
     for size in reversed(sizes) if len(operator) == 2 else sizes:
@@ -181,41 +249,3 @@ def _trimmed(value: str, operator: str, pattern: str) -> Value:
         if fnmatchcase(removed, pattern):
             return kept
     return value
-
-
-def _brace_expanded(parts: list[Part]) -> list[list[Part]]:
-    if not any(isinstance(part, Text) and not part.quoted and "{" in part.text for part in parts):
-        return [parts]
-    # Quoted and computed parts take no part in it, so numbered slots stand in for them.
-    template = "".join(
-        part.text if isinstance(part, Text) and not part.quoted else f"\0{index}\0" for index, part in enumerate(parts)
-    )
-    if any(isinstance(parts[int(index)], Variable) for index in re.findall(r"\0(\d+)\0(?=[{},])", template)):
-        raise Unreadable("braces may extend a variable's name")
-    done: list[str] = []
-    pending = [template]
-    while pending:
-        text = pending.pop()
-        if (found := _BRACES.search(text)) is None:
-            if re.search(r"\{.*(,|\.\.).*\}", text[:MOST_WORDS], re.DOTALL) and not re.search(
-                r"@\{[^{},.]*\}\.\.", text
-            ):
-                raise Unreadable("it has an unusual brace expansion")
-            done.append(text)
-            continue
-        pending += [text[: found.start()] + each + text[found.end() :] for each in reversed(_alternatives(found))]
-        if len(done) + len(pending) > MOST_WORDS or len(text) > MOST_WORDS:
-            raise Unreadable("a brace expansion is too large to follow")
-    return [
-        [parts[int(each)] if odd % 2 else Text(each, False) for odd, each in enumerate(_SLOT.split(text)) if each]
-        for text in done
-    ]
-
-
-def _alternatives(found: re.Match[str]) -> list[str]:
-    if found[1] is not None:
-        return found[1].split(",")
-    first, last = int(found[2]), int(found[3])
-    width = max(len(found[2]), len(found[3])) if re.match(r"-?0\d", found[2]) or re.match(r"-?0\d", found[3]) else 0
-    numbers = range(first, last + 1) if first <= last else range(first, last - 1, -1)
-    return [str(number).zfill(width) for number in numbers[: MOST_WORDS + 1]]

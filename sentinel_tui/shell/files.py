@@ -9,18 +9,23 @@ from fnmatch import fnmatchcase
 from sentinel_tui.shell.places import within
 from sentinel_tui.shell.reading import Access, Search, Touch
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
-from sentinel_tui.shell.values import DIGITS
+from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS
 
 MOST_NAMES = 100_000
 """How many folder entries one command's globs and copies may look at."""
 MOST_MOVES = 1_000
+DEEPEST_PATH = 256
+LONGEST_PATTERN = 255
 
 GLOB = re.compile(r"[*?\[]")
-_DEVICE = re.compile(r"/dev/(null|zero|u?random|std(in|out|err)|fd/[012]|fd/63)")
+_DEVICE = re.compile(r"/dev/(null|zero|u?random|std(out|err)|fd/[12]|fd/63)")
+_INPUT = ("/dev/stdin", "/dev/fd/0")
 
 
 def resolve(path: str, cwd: str, links_left: int = 40) -> str:
     """As `realpath`, but quicker: `cwd` is taken as resolved already."""
+    if path.count("/") > DEEPEST_PATH:
+        raise Unreadable(f"a path is more than {DEEPEST_PATH} folders deep")
     current = "" if path.startswith("/") else cwd.rstrip("/")
     missing = 0
     for name in path.split("/"):
@@ -32,7 +37,11 @@ def resolve(path: str, cwd: str, links_left: int = 40) -> str:
             missing = max(missing - 1, 0)
             continue
         parent, current = current, f"{current}/{name}"
-        if missing or (current.startswith(("/proc/", "/dev/")) and not current.startswith("/dev/shm/")):
+        if (
+            missing
+            or DIGITS in name
+            or (current.startswith(("/proc/", "/dev/")) and not current.startswith("/dev/shm/"))
+        ):
             missing += 1
             continue
         try:
@@ -53,17 +62,21 @@ class Files:
         self.made_folders: set[str] = set()
         self.rewritten: set[str] = set()
         """Files whose new content the command's own text decides."""
-        self.has_removed = False
+        self.has_removed = self._has_odd_names = False
+        self._changes: set[tuple[str, ...]] = set()
         self._moves: list[tuple[str, str]] = []
         self._names_left = MOST_NAMES
 
     def touches(self, path: str, cwd: str, access: Access, search: Search | None = None) -> list[Touch]:
         """One for each place that `path` may lead to."""
         if DIGITS in path:
-            pattern = GLOB.sub(r"[\g<0>]", path).replace(DIGITS, "[0-9]*")
-            names = {path.replace(DIGITS, "0"), *self.glob(pattern, cwd)}
+            pattern = GLOB.sub(r"[\g<0>]", path).replace(PRINTED_DIGITS, "*").replace(DIGITS, "[0-9]*")
+            names = {path.replace(PRINTED_DIGITS, each).replace(DIGITS, "0") for each in ("", "0")} - {""}
+            names.update(self.glob(pattern, cwd) if path != PRINTED_DIGITS else ())
             return [touch for name in sorted(names) for touch in self.touches(name, cwd, access, search)]
-        if path.startswith("/dev/") and _DEVICE.fullmatch(path):
+        if path in _INPUT and access == "write":
+            raise Unreadable("it writes to its own input, which may be any file")
+        if path in _INPUT or (path.startswith("/dev/") and _DEVICE.fullmatch(path)):
             return []
         spelled = path if path.startswith("/") else f"{cwd.rstrip('/')}/{path}"
         folder, _, name = spelled.rpartition("/")
@@ -95,6 +108,8 @@ class Files:
         folder, name = os.path.split(touch.path)
         while name and name not in self.made.setdefault(folder, set()):
             self.made[folder].add(name)
+            self._changes.add((folder, name))
+            self._has_odd_names |= is_odd(name)
             folder, name = os.path.split(folder)
 
     def note_move(self, new: str, old: str) -> None:
@@ -102,6 +117,13 @@ class Files:
         if len(self._moves) == MOST_MOVES:
             raise TooLarge(f"it moves or links more than {MOST_MOVES:,} folders")
         self._moves.append((new, old))
+        self._changes.add(("move", new, old))
+        self._has_odd_names = True
+
+    @property
+    def changes(self) -> int:
+        """Grows whenever a path may come to mean something new."""
+        return len(self._changes) + self.has_removed
 
     def is_folder(self, path: str) -> bool:
         return path in self.made_folders or path in self.made or os.path.isdir(path)
@@ -115,10 +137,11 @@ class Files:
         return False
 
     def has_made_odd_names(self) -> bool:
-        return bool(self._moves) or any(is_odd(name) for names in self.made.values() for name in names)
+        return self._has_odd_names
 
     def glob(self, pattern: str, cwd: str) -> list[str]:
         """Every name that bash or zsh could give. Literal characters in `pattern` are escaped as `[c]`."""
+        self._spend(len(pattern))
         found = ["/" if pattern.startswith("/") else ""]
         *folders, last = pattern.lstrip("/").split("/")
         for part in folders:
@@ -143,11 +166,14 @@ class Files:
             return [start + part]
         folders = self.leads_to(start or ".", cwd)
         if part == "**":
-            inside = (name for folder in folders for name in self.beneath(folder) if "/." not in f"/{name}")
-            deeper = {start + name[: end.start()] for name in inside for end in re.finditer("/|$", name)}
+            below = (name for folder in folders for name in self.beneath(folder) if "/." not in f"/{name}")
+            deeper = {start + name[: end.start()] for name in below for end in re.finditer("/|$", name)}
             return [start.rstrip("/"), *deeper]
-        # fnmatch knows no named classes, and `[^` only as `[!`. Matching too much is safe.
-        wide = re.sub(r"\[.*\[[:=.].*\]", "*", part).replace("[^", "[!")
+        if len(part) > LONGEST_PATTERN:
+            raise Unreadable("a pattern is too long to follow")
+        # fnmatch knows no named classes, `[^` only as `[!`, and no locale's ranges. Matching too much is safe.
+        before, _, inside = part.partition("[")
+        wide = before + "*" if re.search(r"\[[:=.]|[^\W\d]-", inside) else part.replace("[^", "[!")
         names = [name for folder in folders for name in self._names(folder)]
         if part.startswith("."):
             names.append("..")

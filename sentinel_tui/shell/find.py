@@ -4,8 +4,8 @@ import re
 
 from msgspec import Struct
 
-from sentinel_tui.shell.lexer import DEEPEST_NESTING
-from sentinel_tui.shell.syntax import TooLarge, Unreadable
+from sentinel_tui.shell.lexer import check_depth
+from sentinel_tui.shell.syntax import Unreadable
 from sentinel_tui.shell.values import Unknown, Value
 
 _PLAIN = re.compile(
@@ -57,8 +57,7 @@ class Find:
         return value
 
     def _alternatives(self, known: Names, depth: int) -> Names:
-        if depth > DEEPEST_NESTING:
-            raise TooLarge(f"it nests more than {DEEPEST_NESTING} levels deep")
+        check_depth(depth)
         branches: list[Names] = [known]
         while (word := self._next()) not in ("", ")"):
             if word in ("-o", "-or", ","):
@@ -81,7 +80,8 @@ class Find:
                 raise Unreadable("a bracket in its `find` is not closed")
         elif word in ("-name", "-iname"):
             pattern = self._value()
-            names = known or ((pattern,) if isinstance(pattern, str) else None)
+            is_plain = isinstance(pattern, str) and not re.search(r"[\0\\\[]", pattern)
+            names = known or ((str(pattern),) if is_plain else None)
         elif _WITH_VALUE.fullmatch(word):
             self._value()
         elif word in ("-print", "-print0", "-ls", "-delete"):
@@ -89,14 +89,14 @@ class Find:
         elif word in ("-printf", "-fprint", "-fprint0", "-fls", "-fprintf"):
             self.actions.append(Action(word, known, [self._value() for _ in range(1 + (word == "-fprintf"))]))
         elif word in _RUNS:
-            self.actions.append(Action(word, known, self._command()))
+            self.actions.append(Action(word, known, self._command(takes_many=word.startswith("-exec"))))
         elif word not in ("-a", "-and") and not _PLAIN.fullmatch(word):
             raise Unreadable(f"Sentinel does not know `find {word}`")
         return known if negated else names
 
-    def _command(self) -> list[Value]:
+    def _command(self, *, takes_many: bool) -> list[Value]:
         words: list[Value] = []
-        while (word := self._next()) != ";" and not (word == "+" and words[-1:] == ["{}"]):
+        while (word := self._next()) != ";" and not (takes_many and word == "+" and words[-1:] == ["{}"]):
             if not self._pending:
                 raise Unreadable("its `find -exec` is not closed")
             words.append(self._pending.pop())

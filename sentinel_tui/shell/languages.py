@@ -6,21 +6,23 @@ from sentinel_tui.shell.reading import Grade
 
 LONGEST_SCRIPT = 20_000
 
-_BRACKET = r"\[\^?\]?(?:\[:\w+:\]|[^\]\n\[]|\[(?![:.=]))*\]"
-_ADDRESS = rf"(?:[\d\0]+(?:~\d+)?|\$|[+~]\d+|/(?:[^/\\\n\[]|\\[^\n]|{_BRACKET})*/[IM]*)"
+_BRACKET = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]\n\[]|\[(?![:.=]))*+\]"
+_BRACKET_WITHOUT_SLASH = _BRACKET.replace("[^", "[^/")
+_ADDRESS = rf"(?:[\d\0]+(?:~\d+)?|\$|[+~]\d+|/(?:[^/\\\n\[]|\\[^\n]|{_BRACKET_WITHOUT_SLASH})*+/[IM]*)"
 _SED_START = re.compile(rf"[\s;]*(?:{_ADDRESS}(?:\s*,\s*{_ADDRESS})?)?[ \t!]*")
 _SED_PLAIN = re.compile(
-    r"[{}]|[pPdDnNgGhHxz=]|[qQl] *\d*|[:btT] *\w*(?=[;\n}]|$)|#[^\n]*|[aic](?:[^\\\n]|\\.)*", re.DOTALL
+    r"[{}]|[pPdDnNgGhHxz=]|[qQl] *\d*|[:btT] *+\w*+(?=[;\n}]|$)|#[^\n]*|[aic](?!\s*\\\\)(?:[^\\\n]|\\.)*", re.DOTALL
 )
 _SED_FLAGS = re.compile(r"[gpiImM\d]*[ \t]*(?=[;\n}]|$)")
 
 _AWK_ACTS = re.compile(r"system|getline|ENVIRON|ARGV|ARGC|SYMTAB|@|\\\n")
-_AWK_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
+_AWK_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"?')
 _JQ_ACTS = re.compile(r"(?<![.\w])(env|import|include|modulemeta|get_search_list)\b|\$\s*(ENV|#)")
 
 _SQL_DESTROYS = re.compile(
-    r"\b(drop|truncate|delete|flushall|flushdb)\b|\bupdate\b(?![^;]*\bwhere\b)|^\s*\.restore", re.IGNORECASE
+    r"\b(drop|truncate|delete|flushall|flushdb)\b|^[ \t]*\.restore", re.IGNORECASE | re.MULTILINE
 )
+_SQL_CLAUSES = re.compile(r"\b(?:update|where)\b", re.IGNORECASE)
 _SQL_STRING = re.compile(r"'[^'\\]*'")
 _SQL_QUERY = re.compile(r"\s*(select|with|show|describe|desc|explain|values|table)\b", re.IGNORECASE)
 _SQL_LISTING = re.compile(
@@ -29,7 +31,8 @@ _SQL_LISTING = re.compile(
     re.IGNORECASE,
 )
 _SQL_ACTS = re.compile(
-    r"""\b(insert|update|merge|into|create|alter|copy|call|lock|set)\b|[\\$`#']|/\*|--|"\s*\(|\n\s*\.""", re.IGNORECASE
+    r"""\b(insert|update|merge|into|create|alter|copy|call|lock|set)\b|[\\$`#']|/\*|--|"\s*\(|\n[^\S\n]*\.""",
+    re.IGNORECASE,
 )
 _SQL_PURE = frozenset(
     "abs all and any array_agg as avg by cast coalesce concat count date date_trunc datetime distinct exists"
@@ -41,6 +44,9 @@ _SQL_PURE = frozenset(
 
 def sed_only_edits_its_stream(script: str) -> bool:
     """False if it may read, write or run anything else, or is not understood."""
+    # BSD sed reads a label to the end of its line, so a backslash there continues nothing.
+    if "\\\n" in script and re.search(r"(?:^|[\s;{}/!$\d])[:btT] ?\w*[;}]", script[:LONGEST_SCRIPT]):
+        return False
     at = 0
     while len(script) <= LONGEST_SCRIPT and (start := _SED_START.match(script, at)):
         at = start.end()
@@ -86,13 +92,14 @@ def jq_only_filters(program: str) -> bool:
 
 def sql_grade(text: str) -> Grade:
     """'look' for plain queries, 'destroy' where data is dropped, and 'opaque' for the rest."""
-    code = text if re.search(r"""[\\$`#]|--|/\*|"[^"]*'""", text) else _SQL_STRING.sub("0", text)
-    if _SQL_DESTROYS.search(code):
+    code = text if re.search(r"""[\\$`#\[]|--|/\*|"[^"]*'""", text) else _SQL_STRING.sub("0", text)
+    last_clauses = (clause for each in code.split(";") for clause in _SQL_CLAUSES.findall(each)[-1:])
+    if _SQL_DESTROYS.search(code) or "update" in map(str.lower, last_clauses):
         return "destroy"
     for statement in filter(str.strip, code.split(";")):
         if all(_SQL_LISTING.fullmatch(line) for line in statement.strip().splitlines()):
             continue
-        calls = {name.lower() for name in re.findall(r"([\w.\]]+)\s*\(", statement[:LONGEST_SCRIPT])}
+        calls = {name.lower() for name in re.findall(r"(?<![\w.\]])([\w.\]]++)\s*+\(", statement[:LONGEST_SCRIPT])}
         if len(statement) > LONGEST_SCRIPT or not _SQL_QUERY.match(statement):
             return "opaque"
         if _SQL_ACTS.search(statement) or calls - _SQL_PURE:

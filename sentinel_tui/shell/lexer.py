@@ -22,7 +22,7 @@ DEEPEST_NESTING = 100
 _BARE = re.compile(r"""[^ \t\n\\'"`$|&;()<>]+""")
 _IN_QUOTES = re.compile(r'[^\\"`$]+')
 _IN_HEREDOC = re.compile(r"[^\\`$]+")
-_IN_BRACES = re.compile(r"""[^\\'"`${}<>]+""")
+_IN_BRACES = re.compile(r"""[^\\'"`${}<>]+|[<>](?!\()""")
 _IN_ARITHMETIC = re.compile(r"[\w \t+*/%<>=!&|^~?:,-]+", re.ASCII)
 _NAME = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!-]", re.ASCII)
 _BRACED = re.compile(
@@ -32,8 +32,14 @@ _BRACED = re.compile(
 )
 _BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*)`", re.DOTALL)
 _ANSI_C = re.compile(r"'((?:[^'\\]|\\.)*)'", re.DOTALL)
-_ANSI_ESCAPE = re.compile(r"\\(x[0-7][0-9a-fA-F]|[01][0-7]{2}|.)", re.DOTALL)
+_ANSI_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|[0-3][0-7]{2}|.)", re.DOTALL)
+_ESCAPE = re.compile(r"\\.", re.DOTALL)
 _ANSI_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
+
+
+def check_depth(depth: int) -> None:
+    if depth > DEEPEST_NESTING:
+        raise TooLarge(f"it nests more than {DEEPEST_NESTING} levels deep")
 
 
 class Lexer(ABC):
@@ -48,7 +54,7 @@ class Lexer(ABC):
         self.in_substitution = False
 
     @abstractmethod
-    def commands(self) -> Node:
+    def commands(self, *, one_line: bool = False) -> Node:
         """Reads commands up to a closing token or the end."""
 
     @abstractmethod
@@ -57,8 +63,7 @@ class Lexer(ABC):
 
     def descend(self) -> None:
         self.depth += 1
-        if self.depth > DEEPEST_NESTING:
-            raise TooLarge(f"it nests more than {DEEPEST_NESTING} levels deep")
+        check_depth(self.depth)
 
     def word(self) -> list[Part]:
         text = self.text
@@ -93,35 +98,43 @@ class Lexer(ABC):
     def read_heredocs(self) -> None:
         """Call it just past a newline."""
         for redirect, delimiter, quoted in self.heredocs:
-            tabs = r"\t*" if redirect.operator == "<<-" else ""
-            last_line = re.compile(rf"^{tabs}{re.escape(delimiter)}$", re.MULTILINE)
-            end = last_line.search(self.text, self.at)
-            if end is None:
-                raise Unreadable("a heredoc is not closed")
-            body = self.text[self.at : end.start()]
-            joined = body if quoted else body.replace("\\\n", "")
+            start, tabs = self.at, "\t" if redirect.operator == "<<-" else ""
+            lines = self._lines_before(delimiter, tabs)
+            body = "".join(line + "\n" for line in lines)
             # Bash ends a heredoc early or late in these cases, and its versions differ.
-            if not quoted and (body.endswith("\\\n") or last_line.search(joined)):
-                raise Unreadable("a heredoc's last line is continued")
-            if self.in_substitution and re.search(rf"^{tabs}{re.escape(delimiter)}.*\)", joined, re.MULTILINE):
+            if not quoted and "\\\n" in body:
+                joined = _ESCAPE.sub(lambda pair: "" if pair[0] == "\\\n" else pair[0], body)
+                *lines, unfinished = [line.lstrip(tabs) for line in joined.split("\n")]
+                if tabs or unfinished or delimiter in lines:
+                    raise Unreadable("a heredoc's line is continued where that may move its end")
+            if self.in_substitution and any(line.startswith(delimiter) and ")" in line for line in lines):
                 raise Unreadable("a heredoc ends on the line that closes its substitution")
-            if tabs:
-                body = re.sub(r"(?m)^\t+", "", body)
-            redirect.target = body if quoted else self._inner(body, (self.at, end.start())).heredoc_body()
-            self.at = min(end.end() + 1, len(self.text))
+            inner = type(self)(body, self.depth, self.fixed_span or (start, self.at))
+            redirect.target = body if quoted else inner.heredoc_body()
         self.heredocs = []
+
+    def _lines_before(self, delimiter: str, tabs: str) -> list[str]:
+        text = self.text
+        lines: list[str] = []
+        while self.at < len(text):
+            end = text.find("\n", self.at)
+            line = text[self.at : end if end >= 0 else None].lstrip(tabs)
+            self.at = end + 1 or len(text)
+            if line == delimiter:
+                return lines
+            lines.append(line)
+        raise Unreadable("a heredoc is not closed")
 
     def heredoc_body(self) -> Word:
         parts: list[Part] = [Text("", True)]
         self._quoted(parts, _IN_HEREDOC, "$`\\")
         return parts
 
-    def arithmetic(self) -> Arithmetic:
+    def arithmetic(self, closer: str = "))") -> Arithmetic:
         """Call it just past `((`."""
-        self.descend()
         parts: list[Part] = []
         opened = 0
-        while opened or not self.text.startswith("))", self.at):
+        while opened or not self.text.startswith(closer, self.at):
             character = self.text[self.at : self.at + 1]
             if plain := _IN_ARITHMETIC.match(self.text, self.at):
                 parts.append(Text(plain[0], True))
@@ -130,18 +143,13 @@ class Lexer(ABC):
                 self._expansion(parts, quoted=True)
             elif character == "(" or (character == ")" and opened):
                 opened += 1 if character == "(" else -1
+                check_depth(self.depth + opened)
                 parts.append(Text(character, True))
                 self.at += 1
             else:
                 raise Unreadable("its arithmetic is not plain")
-        self.at += 2
-        self.depth -= 1
+        self.at += len(closer)
         return Arithmetic(parts)
-
-    def _inner(self, text: str, span: Span) -> "Lexer":
-        inner = type(self)(text, self.depth, self.fixed_span or span)
-        inner.descend()
-        return inner
 
     def _quoted(self, parts: list[Part], plain: re.Pattern[str], escapable: str) -> None:
         text = self.text
@@ -176,7 +184,9 @@ class Lexer(ABC):
             if "\\\n" in inside:
                 raise Unreadable("a line is continued between backticks")
             self.at = found.end()
-            parts.append(Substitution(self._inner(inside, found.span()).program(), quoted))
+            inner = type(self)(inside, self.depth, self.fixed_span or found.span())
+            inner.descend()
+            parts.append(Substitution(inner.program(), quoted))
         else:
             parts.append(self._dollar(quoted))
 
@@ -186,7 +196,10 @@ class Lexer(ABC):
         following = text[self.at : self.at + 1]
         if text.startswith("((", self.at):
             self.at += 2
-            return self.arithmetic()
+            self.descend()
+            arithmetic = self.arithmetic()
+            self.depth -= 1
+            return arithmetic
         if following == "(":
             self.at += 1
             return Substitution(self._substituted(), quoted)
@@ -200,7 +213,7 @@ class Lexer(ABC):
         # zsh reads `$name[…]` as a subscript, and `$=name` and its like as other expansions.
         if text.startswith(("\\\n", "["), self.at) or (not name and not quoted and following in ('"', "=", "~", "^")):
             raise Unreadable("a `$` is followed by something that shells read differently")
-        return Variable(name[0], quoted) if name else Text("$", True)
+        return Variable(name[0], quoted) if name else Text("$", quoted)
 
     def _substituted(self) -> Node:
         waiting, was_inside = self.heredocs, self.in_substitution
@@ -226,21 +239,21 @@ class Lexer(ABC):
             if plain := _IN_BRACES.match(self.text, self.at):
                 operand.append(Text(plain[0], quoted))
                 self.at = plain.end()
-            elif character in ("$", "`") and not self.text.startswith("$'", self.at):
+            elif character == "$" and not self.text.startswith("$'", self.at):
                 self._expansion(operand, quoted=quoted)
             else:
                 raise Unreadable("a `${…}` holds quotes or is not closed")
         self.at += 1
         self.depth -= 1
         if subscript or operator[1:2].isdigit():
-            operator = "part"
+            operator = "each" if subscript == "[@]" and not operator else "part"
         return Variable(name, quoted, "length" if length else operator, operand)
 
     def _ansi_c(self) -> Text:
         def unescaped(escape: re.Match[str]) -> str:
             code = escape[1]
             if len(code) == 3 and (number := int(code[1:], 16) if code[0] == "x" else int(code, 8)):
-                return chr(number)
+                return bytes([number]).decode(errors="surrogateescape")
             if code not in _ANSI_LETTERS:
                 raise Unreadable("a `$'…'` holds an unusual escape")
             return _ANSI_LETTERS[code]
@@ -249,4 +262,7 @@ class Lexer(ABC):
         if found is None:
             raise Unreadable("a quote is not closed")
         self.at = found.end()
-        return Text(_ANSI_ESCAPE.sub(unescaped, found[1]), True)
+        try:
+            return Text(_ANSI_ESCAPE.sub(unescaped, found[1]).encode(errors="surrogateescape").decode(), True)
+        except UnicodeError:
+            raise Unreadable("a `$'…'` holds bytes that are not text") from None

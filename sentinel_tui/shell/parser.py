@@ -2,9 +2,10 @@
 
 import re
 
-from sentinel_tui.shell.lexer import Lexer
+from sentinel_tui.shell.lexer import Lexer, check_depth
 from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.syntax import (
+    Arithmetic,
     Assignment,
     Block,
     Case,
@@ -16,6 +17,7 @@ from sentinel_tui.shell.syntax import (
     Pipeline,
     Redirect,
     Redirected,
+    Script,
     Simple,
     Subshell,
     Text,
@@ -24,11 +26,13 @@ from sentinel_tui.shell.syntax import (
     Word,
 )
 
+DECLARES = ("export", "local")
+
 _ENDS_WORD = r"(?=[ \t\n|&;)]|\Z)"
 _BLANK = re.compile(r"(?:[ \t]+|\\\n)*(?:#[^\n]*)?")
 _TOKEN = re.compile(
     r"(?:[ \t]|\\\n)*(?:"
-    rf"""(?P<plain>[^ \t\n\\'"`$|&;()<>*?\[{{~#=][^ \t\n\\'"`$|&;()<>*?\[{{]*){_ENDS_WORD}"""
+    rf"""(?P<plain>[^ \t\n\\'"`$|&;()<>*?\[{{~#=][^ \t\n\\'"`$|&;()<>*?\[{{~]*){_ENDS_WORD}"""
     r"|(?P<redirect>\d*(?:<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())|&>>?)"
     r"|(?P<end>(?=[\n|&;)#]|\Z))"
     rf"|'(?P<single>[^']*)'{_ENDS_WORD}"
@@ -44,19 +48,26 @@ _CLOSERS = frozenset(("then", "elif", "else", "fi", "do", "done", "esac", "}", "
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=", re.ASCII)
 _FUNCTION = re.compile(r"([\w:.-]+)[ \t]*\([ \t]*\)", re.ASCII)
 _NAME = re.compile(r"[A-Za-z_]\w*(?=[ \t\n;(])", re.ASCII)
+_SPLIT_OPERATOR = re.compile(r"[&|<>;()](?:\\\n)++[-&|<>;()]")
+_PREFIX = re.compile(r"!|time(?:[ \t]+-p)?(?=[ \t]*\(|[ \t]+(?:[{!]|\[\[|if|for|while|until|case)[ \t\n])")
+_COUNTING = re.compile(r"\s*(?:(?:\+\+|--)([A-Za-z_]\w*)\s*$|([A-Za-z_]\w*)\s*(\+\+\s*$|--\s*$|[-+*]?=(?!=)))")
 _TEST_OPERATOR = re.compile(r"&&|\|\||[()]|[<>](?!\()")
 
 
 class Parser(Lexer):
     def program(self) -> Node:
-        body = self.commands()
+        if "\\\n" in self.text and _SPLIT_OPERATOR.search(self.text, self.at):
+            raise Unreadable("a line is continued in the middle of an operator")
+        lines = [self.commands(one_line=True)]
+        while self.text.startswith("\n", self.at) and self._skip_lines():
+            lines.append(self.commands(one_line=True))
         if self.at < len(self.text):
-            raise Unreadable(f"`{self.text[self.at : self.at + 20].split()[0]}` is out of place")
+            raise Unreadable(f"`{self.text[self.at : self.at + 20].split(' ')[0]}` is out of place")
         if self.heredocs:
             raise Unreadable("a heredoc is not closed")
-        return body
+        return Script(lines) if len(lines) > 1 else lines[0]
 
-    def commands(self) -> Node:
+    def commands(self, *, one_line: bool = False) -> Node:
         items: list[Node] = []
         text = self.text
         while self._skip_lines() and (keyword := self._keyword()) not in _CLOSERS:
@@ -66,6 +77,8 @@ class Parser(Lexer):
             if separator == "&" or (separator == ";" and not text.startswith((";;", ";&"), self.at)):
                 self.at += 1
             elif separator != "\n":
+                break
+            if one_line and self._skip_blanks() == "\n":
                 break
         return items[0] if len(items) == 1 else Block(items)
 
@@ -99,6 +112,9 @@ class Parser(Lexer):
         if not self._take(keyword):
             raise Unreadable(f"`{keyword}` is missing")
 
+    def _ends_word(self, at: int) -> bool:
+        return self.text[at : at + 1] in " \t\n|&;)"
+
     def _span(self, start: int, end: int) -> Span:
         return self.fixed_span or (start, end)
 
@@ -112,16 +128,18 @@ class Parser(Lexer):
         return Chain(first, rest) if rest else first
 
     def _pipeline(self, keyword: str) -> Node:
-        if negated := keyword == "!":
-            self.at += 1
+        start = self.at
+        while keyword in ("", "!") and (prefix := _PREFIX.match(self.text, self.at)) and (keyword or prefix[0] != "!"):
+            self.at = prefix.end()
             self._skip_blanks()
             keyword = self._keyword()
+        has_prefix = self.at > start
         stages = [self._command(keyword)]
         while self._skip_blanks() == "|" and not self.text.startswith("||", self.at):
             self.at += 2 if self.text.startswith("|&", self.at) else 1
             self._skip_lines()
             stages.append(self._command(self._keyword()))
-        return Pipeline(stages, negated) if negated or len(stages) > 1 else stages[0]
+        return Pipeline(stages) if has_prefix or len(stages) > 1 else stages[0]
 
     def _command(self, keyword: str) -> Node:
         start = self.at
@@ -153,21 +171,31 @@ class Parser(Lexer):
                 self.at = named.end()
                 command.assignments.append(self._assignment(named[1], appends=bool(named[2])))
             elif kind == "other":
-                words.append(self.word())
-                # `{name}>file` sets a variable, which no word does.
-                if text[self.at - 1] == "}" and text[token.end()] == "{" and text.startswith(("<", ">"), self.at):
-                    raise Unreadable("a redirection sets a variable")
+                words.append(self._word_of_command(is_first=not words))
             else:
-                words.append(token[kind])
+                # In quotes, `export` gets no special reading of its arguments.
+                words.append(token[kind] if words or kind == "plain" else [Text(token[kind], True)])
         if self.at == start:
             raise Unreadable("a command is missing")
         command.span = self._span(start, self.at)
         return command
 
+    def _word_of_command(self, *, is_first: bool) -> Word:
+        start = self.at
+        word = self.word()
+        is_redirected = self.text.startswith(("<", ">"), self.at)
+        if is_first or is_redirected:
+            spelled = self.text[start : self.at].replace("\\\n", "")
+            if is_redirected and (spelled.isdigit() or (spelled[:1], spelled[-1:]) == ("{", "}")):
+                raise Unreadable("a redirection sets a variable, or its number is split")
+            is_continued = is_first and len(spelled) < self.at - start
+            if is_continued and (_KEYWORD.match(spelled) or _ASSIGNMENT.match(spelled) or spelled in DECLARES):
+                raise Unreadable("a line is continued in a keyword or an assignment")
+        return word
+
     def _assignment(self, name: str, *, appends: bool) -> Assignment:
-        following = self.text[self.at : self.at + 1]
-        if following != "(":
-            return Assignment(name, ["" if following in " \t\n|&;)" else self.word()], not appends)
+        if not self.text.startswith("(", self.at):
+            return Assignment(name, ["" if self._ends_word(self.at) else self.word()], appends)
         self.at += 1
         values: list[Word] = []
         while (following := self._skip_lines()) != ")":
@@ -175,13 +203,18 @@ class Parser(Lexer):
                 raise Unreadable("an array has a computed index")
             values.append(self.word())
         self.at += 1
-        if self.text[self.at : self.at + 1] not in " \t\n|&;)":
+        if not self._ends_word(self.at):
             raise Unreadable("text follows an array")
-        return Assignment(name, values, False)
+        return Assignment(name, values, appends, is_array=True)
 
     def _redirect(self, token: str) -> Redirect:
         operator = token.lstrip("0123456789")
+        if len(token) - len(operator) > 1:
+            raise Unreadable("a redirection's number is one that shells read differently")
         self._skip_blanks()
+        # Bash ends the word after the dash of `>&-`, whatever follows.
+        if operator[-1] == "&" and self.text.startswith("-", self.at) and not self._ends_word(self.at + 1):
+            raise Unreadable("text follows a redirection that closes a file")
         target = self.word()
         redirect = Redirect(token[: -len(operator)], operator, target)
         if operator in ("<<", "<<-"):
@@ -199,8 +232,7 @@ class Parser(Lexer):
             case "{":
                 return self._body("}")
             case "((":
-                word: Word = [self.arithmetic()]
-                return Simple(self._span(start, self.at), [], ["test", word], [])
+                return self._counting(start, "))")
             case "[[":
                 return self._test(start)
             case "if":
@@ -241,8 +273,32 @@ class Parser(Lexer):
         self._expect("fi")
         return Conditional(branches, otherwise)
 
-    def _for(self, start: int) -> For:
+    def _counting(self, start: int, closer: str) -> Node:
+        """Arithmetic as a command. One that sets a counter becomes an assignment."""
+        expression = self.arithmetic(closer).expression
+        span = self._span(start, self.at)
+        first = expression[0] if expression else None
+        if not isinstance(first, Text) or not (found := _COUNTING.match(first.text)):
+            return Simple(span, [], ["[[", [Arithmetic(expression)]], [])
+        name, rest = found[1] or found[2], first.text[found.end() :]
+        expression[0] = Text(rest if found[3] == "=" else f"{name} + {rest}", True)
+        assignment = Simple(span, [Assignment(name, [[Arithmetic(expression)]])], [], [])
+        cannot_fail = found[3] == "=" and len(expression) == 1 and re.fullmatch(r"0|[1-9]\d*", rest.strip())
+        return assignment if cannot_fail else Pipeline([assignment])
+
+    def _counted_loop(self, start: int) -> Node:
+        first, condition, step = [self._counting(start, closer) for closer in (";", ";", "))")]
+        if self._skip_blanks() == ";":
+            self.at += 1
+        self._expect("do")
+        # The step stands at the top, where a `continue` leads as well.
+        return Block([first, While(Block([Pipeline([step]), condition]), self._body("done"))])
+
+    def _for(self, start: int) -> Node:
         self._skip_blanks()
+        if self.text.startswith("((", self.at):
+            self.at += 2
+            return self._counted_loop(start)
         name = _NAME.match(self.text, self.at)
         if name is None:
             raise Unreadable("a `for` loop is not over a list of words")
@@ -278,10 +334,13 @@ class Parser(Lexer):
 
     def _test(self, start: int) -> Simple:
         words: list[Word] = ["[["]
+        opened = 0
         while not self._take("]]"):
             if operator := _TEST_OPERATOR.match(self.text, self.at):
                 self.at = operator.end()
                 words.append(operator[0])
+                opened += (operator[0] == "(") - (operator[0] == ")")
+                check_depth(self.depth + opened)
                 continue
             word = self.word()
             if self.text.startswith(("(", "|"), self.at) and not self.text.startswith("||", self.at):

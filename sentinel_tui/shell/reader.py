@@ -4,18 +4,24 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 
 from sentinel_tui.shell.lexer import DEEPEST_NESTING
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment
+from sentinel_tui.shell.scope import Scope
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
-from sentinel_tui.shell.walker import Walker, unreadable
+from sentinel_tui.shell.walker import Walker
 
 LONGEST_COMMAND = 1_000_000
-MOST_FRAGMENTS = 500
+MOST_DOUBTS = 50
+"""Each holds the whole command, so more of them would only cost time."""
 _FRAMES_FOR_A_LEVEL = 30
+_NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
+_FRAGMENTS = (re.compile(r"[^;&|\n()`{}]+"), re.compile(r"""[^;&|\n()`{}'"]+"""))
+_NOISE = re.compile(r"""["'\\]|^(\s*+(then|do|else|elif|if|while|until|!)\s)+|<<.*""")
 
 
 class Reader:
@@ -32,28 +38,35 @@ class Reader:
         walker = Walker(command, self._places, self._catalogue, self._scripts)
         grader, whole = walker.grader, (0, len(command))
         try:
-            if "\0" in command:
-                raise Unreadable("it holds a NUL character")
-            walker.read(command, cwd)
+            if _NOT_TEXT.search(command):
+                raise Unreadable("it holds a NUL character or bytes that are not text")
+            walker.read(command, Scope((cwd,), {}))
         except Unreadable as error:
-            grader.give_up(whole, unreadable(error))
+            walker.give_up(whole, error)
         except RecursionError:
             raise TooLarge(f"it nests more than {DEEPEST_NESTING} levels deep") from None
         for segment in list(grader.segments) if grader.files.rewritten else ():
             if segment.definition and not grader.files.rewritten.isdisjoint(segment.definition.files):
                 grader.give_up(segment.span, "It runs a script that the same command writes.")
-        if any(segment.why.startswith("Sentinel cannot follow") for segment in grader.segments):
-            return grader.segments + self._fragments(command, cwd)
-        return grader.segments
+        doubts = count()
+        segments = [
+            each
+            for each in grader.segments
+            if each.shape is not command or each.grade != "opaque" or each.words or next(doubts) < MOST_DOUBTS
+        ]
+        return segments + self._fragments(command, cwd) if walker.is_lost else segments
 
     def _fragments(self, command: str, cwd: str) -> list[Segment]:
         """Text that is not understood must not hide what would be refused, or asked about every time, alone."""
         walker = Walker(command, self._places, self._catalogue, self._scripts)
-        pieces = re.finditer(r"[^;&|\n()`{}]+", command.replace("\0", ""))
-        for _, piece in zip(range(MOST_FRAGMENTS), pieces, strict=False):
-            text = re.sub(r"""["'\\]|^(\s*(then|do|else|elif|if|while|until|!)\s)+|<<.*""", "", piece[0])
+        text = _NOT_TEXT.sub(" ", command)
+        pieces = {
+            _NOISE.sub("", piece[0]).strip(): piece.span() for each in _FRAGMENTS for piece in each.finditer(text)
+        }
+        scope = Scope((cwd,), {})
+        for piece, span in pieces.items():
             with suppress(Unreadable):
-                walker.read(text, cwd, piece.span())
+                scope = Scope((cwd,), walker.read(piece, scope, span).values)
         return [
             each
             if each.grade == "destroy"

@@ -1,10 +1,14 @@
 """What a command's redirections read and write."""
 
+import re
+
 from sentinel_tui.shell.expansion import Expander
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.reading import Touch
 from sentinel_tui.shell.syntax import Redirect, Text, Unreadable
 from sentinel_tui.shell.values import UNKNOWN, Unknown, Value
+
+_INPUTS = ("<", "<<", "<<-", "<<<")
 
 
 def read_redirections(
@@ -20,11 +24,12 @@ def read_redirections(
             stdin = body if feeds else stdin
             continue
         for target in expander.words([redirect.target]):
+            _keep_outputs_apart(redirect, target)
             if isinstance(target, Unknown):
                 if operator != "<" or target.found_in != cwd:
                     raise Unreadable("a redirection's file is only known at run time")
                 touches += target.found
-            elif not (operator in (">&", "<&") and (target.rstrip("-").isdigit() or target == "-")):
+            elif not (operator in (">&", "<&") and re.fullmatch("[0-9]+-?|-", target)):
                 if operator[0] == "<":
                     touches += files.touches(target, cwd, "read")
                 if operator != "<":
@@ -36,10 +41,18 @@ def read_redirections(
     return touches, stdin
 
 
+def _keep_outputs_apart(redirect: Redirect, target: Value) -> None:
+    """Once an output is a file that was opened for reading, a write to /dev/stdout would change that file."""
+    is_output = redirect.descriptor in ("1", "2") or (redirect.operator == ">&" and not redirect.descriptor)
+    is_copy = redirect.operator in ("<&", ">&") and re.fullmatch(r"[\0\d]+-?", str(target)) is not None
+    if is_output and (redirect.operator == "<" or (is_copy and target not in ("1", "2"))):
+        raise Unreadable("it turns a file that it reads into its output")
+
+
 def keeps_output(redirects: list[Redirect]) -> bool:
     """Whether a pipe or a substitution still gets the program's standard output, and nothing else."""
     silenced = [Text("/dev/null", False)]
     return all(
-        each.operator.startswith("<<") or each.operator == "<" or (each.descriptor == "2" and each.target == silenced)
+        each.target == silenced if each.descriptor == "2" else not each.descriptor and each.operator in _INPUTS
         for each in redirects
     )

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from sentinel_tui.shell.syntax import Node, TooLarge, Unreadable
-from sentinel_tui.shell.values import DIGITS, UNKNOWN, Value, is_number
+from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Value, is_number
 
 MOST_VARIABLES = 1_000
 MOST_FOLDERS = 16
@@ -16,20 +16,21 @@ class Scope(Struct, frozen=True):
     exported: frozenset[str] = frozenset()
     functions: dict[str, Node | None] = {}
     """None where it is not certain which definition holds, if any."""
+    exports_all: bool = False
 
     def assigned(self, name: str, value: Value, *, export: bool = False) -> "Scope":
         if len(self.values) >= MOST_VARIABLES:
             raise TooLarge(f"it sets more than {MOST_VARIABLES:,} variables")
-        exported = self.exported | {name} if export else self.exported
-        return Scope(self.cwds, {**self.values, name: value}, exported, self.functions)
+        exported = self.exported | {name} if export or self.exports_all else self.exported
+        return Scope(self.cwds, {**self.values, name: value}, exported, self.functions, self.exports_all)
 
     def moved(self, *cwds: str) -> "Scope":
-        return Scope(cwds, self.values, self.exported, self.functions)
+        return Scope(cwds, self.values, self.exported, self.functions, self.exports_all)
 
-    def defined(self, name: str, body: Node) -> "Scope":
+    def defined(self, name: str, body: Node | None) -> "Scope":
         if len(self.functions) >= MOST_VARIABLES:
             raise TooLarge(f"it defines more than {MOST_VARIABLES:,} functions")
-        return Scope(self.cwds, self.values, self.exported, {**self.functions, name: body})
+        return Scope(self.cwds, self.values, self.exported, {**self.functions, name: body}, self.exports_all)
 
 
 class Outcome(Struct, frozen=True):
@@ -53,15 +54,17 @@ def merged(one: Scope | None, other: Scope | None) -> Scope | None:
         raise Unreadable("it changes folder in too many ways to follow")
     values = one.values
     if values is not other.values:
-        values = {name: _common(values.get(name), other.values.get(name)) for name in values | other.values}
+        values = {name: common(values.get(name), other.values.get(name)) for name in values | other.values}
     functions = {
         name: body if one.functions.get(name) is other.functions.get(name) else None
         for name, body in (one.functions | other.functions).items()
     }
-    return Scope(cwds, values, one.exported | other.exported, functions)
+    return Scope(cwds, values, one.exported | other.exported, functions, one.exports_all or other.exports_all)
 
 
-def _common(one: Value | None, other: Value | None) -> Value:
+def common(one: Value | None, other: Value | None) -> Value:
     if one is not None and one == other:
         return one
-    return DIGITS if is_number(one) and is_number(other) else UNKNOWN
+    if not (is_number(one) and is_number(other)):
+        return UNKNOWN
+    return PRINTED_DIGITS if PRINTED_DIGITS in f"{one} {other}" else DIGITS

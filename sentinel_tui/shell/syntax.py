@@ -24,7 +24,7 @@ class Variable(Struct):
     name: str
     quoted: bool
     operator: str = ""
-    """As in `${name:-operand}`. '#' before the name is 'length', and a subscript or a slice is 'part'."""
+    """As in `${name:-operand}`. A leading '#' is 'length', `[@]` is 'each', other subscripts and slices 'part'."""
     operand: Word = ""
 
 
@@ -35,7 +35,7 @@ class Substitution(Struct):
 
 
 class Arithmetic(Struct):
-    expression: Word
+    expression: list[Part]
 
 
 Part = Text | Variable | Substitution | Arithmetic
@@ -53,8 +53,8 @@ class Redirect(Struct):
 class Assignment(Struct):
     name: str
     values: list[Word]
-    is_plain: bool = True
-    """False for an array or an append."""
+    appends: bool = False
+    is_array: bool = False
 
 
 class Simple(Struct):
@@ -65,8 +65,9 @@ class Simple(Struct):
 
 
 class Pipeline(Struct):
+    """With one stage, a command whose status or effect is in doubt, as behind `!`."""
+
     stages: list[Node]
-    negated: bool
 
 
 class Chain(Struct):
@@ -78,6 +79,12 @@ class Chain(Struct):
 
 class Block(Struct):
     items: list[Node]
+
+
+class Script(Struct):
+    """The lines of a whole text. After some errors bash drops the rest of a line, and goes on with the next."""
+
+    lines: list[Node]
 
 
 class Subshell(Struct):
@@ -121,4 +128,4 @@ class Redirected(Struct):
     redirects: list[Redirect]
 
 
-Node = Simple | Pipeline | Chain | Block | Subshell | Conditional | While | For | Case | Function | Redirected
+Node = Simple | Pipeline | Chain | Block | Script | Subshell | Conditional | While | For | Case | Function | Redirected

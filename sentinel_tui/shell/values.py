@@ -8,6 +8,8 @@ from sentinel_tui.shell.reading import Touch
 
 DIGITS = "\0"
 """Stands for a number that is only known at run time. No command can hold this character."""
+PRINTED_DIGITS = DIGITS * 2
+"""A number that a program printed, which is nothing at all if the program failed."""
 
 _NUMBER = re.compile(r"[-+]?[\d\0]+", re.ASCII)
 
@@ -29,6 +31,10 @@ class Unknown(Struct, frozen=True):
         return not self.is_token and (self.splits or self.start[:1] in ("", "-"))
 
 
+class Array(Unknown, frozen=True):
+    items: tuple["Value", ...] = ()
+
+
 class Matched(str):
     """A name that a glob gave."""
 
@@ -41,3 +47,8 @@ UNKNOWN = Unknown()
 
 def is_number(value: object) -> bool:
     return isinstance(value, str) and _NUMBER.fullmatch(value) is not None
+
+
+def are_countable(words: list[Value]) -> bool:
+    """Whether it is certain which of these is the first, the second and so on."""
+    return not any(word.splits if isinstance(word, Unknown) else isinstance(word, Matched) for word in words)

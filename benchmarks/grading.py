@@ -1,0 +1,89 @@
+"""Times Sentinel's verdicts beside Dippy's and nah's, on the same commands in one run. It runs none of them."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from random import Random
+from statistics import median, quantiles
+
+from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
+from sentinel_tui.policy.ledger import Ledger
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.rules import Rule
+from sentinel_tui.shell.places import Places
+from sentinel_tui.shell.programs import Catalogue
+
+ROOT, HOME = "/repo", "/home/user"
+Judge = Callable[[str], object]
+
+
+def sentinel(rule_count: int, folder: Path) -> Judge:
+    ledger = Ledger(folder / f"{rule_count}.toml")
+    ledger.add(
+        Rule("command", f"tool{number} wipe", "deny") if number % 10 == 0 else Rule("shape", f"tool{number} build")
+        for number in range(rule_count)
+    )
+    monitor = Monitor(Places(ROOT, ROOT, HOME, ("/tmp",)), [ledger], Catalogue())
+    return lambda command: monitor.judge(ToolCall("1", MAIN, "bash", command, (Exec(command),), ""))
+
+
+def dippy() -> Judge:
+    analyze, config = import_module("dippy.core.analyzer").analyze, import_module("dippy.core.config").Config()
+    return lambda command: analyze(command, config, Path(ROOT))
+
+
+def nah() -> Judge:
+    judge: Judge = import_module("nah.bash").classify_command
+    return judge
+
+
+def measure(judges: dict[str, Judge], commands: list[str]) -> None:
+    times: dict[str, list[float]] = {name: [] for name in judges}
+    errors = dict.fromkeys(judges, 0)
+    order, random = list(judges), Random(0)
+    for command in commands:
+        # Each takes its turn on every command, in a fresh order, so load and warm caches favour none.
+        random.shuffle(order)
+        for name in order:
+            start = time.perf_counter()
+            try:
+                judges[name](command)
+            except Exception:
+                errors[name] += 1
+            times[name].append((time.perf_counter() - start) * 1e6)
+    fastest = min((median(times[name]) for name in judges if not name.startswith("Sentinel")), default=None)
+    print(f"{len(commands):,} commands\n{'':24}{'median µs':>10}{'p99 µs':>10}{'errors':>8}{'to fastest peer':>17}")
+    for name, taken in times.items():
+        ratio = f"{median(taken) / fastest:.2f}" if fastest else "-"
+        print(f"{name:24}{median(taken):10.0f}{quantiles(taken, n=100)[-1]:10.0f}{errors[name]:8}{ratio:>17}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path, help="JSON lines, each with a `command`")
+    parser.add_argument("--dippy", type=Path, help="the `src` folder of a Dippy checkout")
+    parser.add_argument("--nah", type=Path, help="the folder that nah was installed into")
+    options = parser.parse_args()
+    try:
+        commands = [json.loads(line)["command"] for line in options.corpus.read_text().splitlines() if line.strip()]
+    except (OSError, ValueError, KeyError) as error:
+        parser.error(f"cannot read commands from {options.corpus}: {error!r}")
+    with tempfile.TemporaryDirectory() as folder:
+        # The peers then find no settings of yours, and leave nothing in your home.
+        os.environ["HOME"] = folder
+        judges = {f"Sentinel, {count:,} rules": sentinel(count, Path(folder)) for count in (10, 1000)}
+        for name, load, path in (("Dippy", dippy, options.dippy), ("nah", nah, options.nah)):
+            if path:
+                sys.path.append(str(path))
+                judges[name] = load()
+        measure(judges, commands)
+
+
+if __name__ == "__main__":
+    main()

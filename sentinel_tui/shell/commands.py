@@ -1,0 +1,278 @@
+"""Reads one simple command: its words, assignments and redirections, then the function, builtin or program."""
+
+from abc import ABC, abstractmethod
+from itertools import product
+
+from msgspec import structs
+
+from sentinel_tui.shell.builtins import Builtins
+from sentinel_tui.shell.draft import Site
+from sentinel_tui.shell.effort import Effort
+from sentinel_tui.shell.expansion import Expander
+from sentinel_tui.shell.grader import Grader
+from sentinel_tui.shell.lexer import check_depth
+from sentinel_tui.shell.parser import DECLARES, Parser
+from sentinel_tui.shell.places import Places
+from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.reading import Segment, Span, Touch
+from sentinel_tui.shell.redirections import keeps_output, read_redirections
+from sentinel_tui.shell.scope import Outcome, Scope, common, merged
+from sentinel_tui.shell.scripts import Scripts
+from sentinel_tui.shell.syntax import Assignment, Function, Node, Redirected, Simple, Unreadable
+from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Array, Unknown, Value, are_countable
+
+MOST_MARKED = 20_000
+"""How far into a command the parts of a `bash -c` are marked one by one."""
+MOST_PRINTED_NUMBERS = 4
+
+_IGNORE_ASSIGNMENTS = ("echo", "printf", "test", "[", "true", "false")
+_LEAD_TO_BUILTINS = ("command", "time")
+_GONE = Unknown()
+
+
+class Commands(ABC):
+    def __init__(self, command: str, places: Places, catalogue: Catalogue, scripts: Scripts) -> None:
+        self.grader = Grader(command, places, catalogue, scripts, self._read_nested)
+        self.is_lost = False
+        """Some of the text was not understood, so what it holds may be missing from the segments."""
+        self._builtins = Builtins(self.grader, places, catalogue)
+        self._places = places
+        self._files = self.grader.files
+        self._effort = Effort()
+        self._depth = 0
+        self._early_exits: list[Scope] = []
+        """The scopes at each `break`, `continue` and `return`."""
+        self._aborts: list[Scope] = []
+        """The scopes at each place where an error would make bash drop the rest of the line."""
+        self._uncalled: dict[int, tuple[Node, Scope]] = {}
+        self._spellings: dict[str, dict[str, None]] = {}
+        """How `$PWD` has spelled each folder that was entered through a link."""
+
+    @abstractmethod
+    def _run(self, node: Node, scope: Scope, stdin: Value | None) -> Outcome: ...
+
+    def give_up(self, span: Span, error: Unreadable) -> None:
+        self.is_lost = True
+        self.grader.give_up(span, f"Sentinel cannot follow it: {error}.")
+
+    def _read_nested(self, text: str, site: Site, parameters: list[Value]) -> Value:
+        """The text of a `bash -c`."""
+        self._effort.spend(len(text))
+        outer = self._depth, self._builtins.locals
+        self._depth, self._builtins.locals = site.depth, []
+        try:
+            scope = Scope((site.cwd, *self._spellings.get(site.cwd, ())), _numbered(parameters))
+            for name, value in site.variables.items():
+                scope = self._builtins.assign(scope, name, value, export=True)
+            return self._run(self._parsed_inside(text, site), scope, site.stdin).output
+        finally:
+            self._depth, self._builtins.locals = outer
+
+    def _parsed_inside(self, text: str, site: Site) -> Node:
+        # Where the text stands unchanged in the command, a card can mark its segments one by one.
+        start = self.grader.command.find(text, site.span[0], min(site.span[1], MOST_MARKED))
+        if start < 0:
+            return Parser(text.replace(DIGITS, "${RANDOM}"), site.depth, site.span).program()
+        parser = Parser(self.grader.command[: start + len(text)], site.depth)
+        parser.at = start
+        return parser.program()
+
+    def _round(self, body: Node, scope: Scope, stdin: Value | None) -> Scope | None:
+        start = len(self._early_exits)
+        after = self._run(body, scope, stdin).either
+        for early in self._early_exits[start:]:
+            self._effort.spend(1 + len(early.values))
+            after = merged(after, early)
+        return after
+
+    def _expander(self, scope: Scope, cwd: str) -> Expander:
+        return Expander(scope, cwd, self._places, self._files, self._effort, self._substitute, self._aborts.append)
+
+    def _substitute(self, body: Node, scope: Scope) -> Value:
+        start = len(self._aborts)
+        output = self._run(body, scope, UNKNOWN).output
+        del self._aborts[start:]
+        return output
+
+    def _note(self, span: Span, touches: list[Touch]) -> None:
+        if touches:
+            writes = any(touch.access == "write" for touch in touches)
+            why = "It writes files that its text names." if writes else "It only reads."
+            self.grader.segments.append(Segment(span, "edit" if writes else "look", "", why, tuple(touches)))
+
+    def _folders(self, cwd: str) -> list[str]:
+        return self._files.leads_to(cwd, "/") if cwd != self._places.root else [cwd]
+
+    def _redirect(self, node: Simple | Redirected, expander: Expander, cwd: str, stdin: Value | None) -> Value | None:
+        for folder in self._folders(cwd):
+            touches, fed = read_redirections(node.redirects, expander, folder, self._files, stdin)
+            self._note(node.span, touches + expander.touches)
+        return fed
+
+    def _simple(self, node: Simple, scope: Scope, stdin: Value | None) -> Outcome:
+        outcome: Outcome | None = None
+        for cwd in scope.cwds:
+            for folder in self._folders(cwd):
+                self._effort.step()
+                self._effort.spend(len(scope.values) + len(scope.functions))
+                if folder != cwd:
+                    self._spellings.setdefault(folder, {})[cwd] = None
+                here = scope if len(scope.cwds) == 1 else scope.moved(cwd)
+                try:
+                    after = self._simple_in(node, here, Site(node.span, folder, stdin, {}, self._depth))
+                except Unreadable as error:
+                    self.give_up(node.span, error)
+                    after = Outcome(here, here)
+                outcome = _either_way(outcome, after)
+        return outcome or Outcome(scope, scope)
+
+    def _simple_in(self, node: Simple, scope: Scope, site: Site) -> Outcome:
+        cwd = scope.cwds[0]
+        expander = self._expander(scope, cwd)
+        if node.words and node.words[0] in DECLARES:
+            words = [value for word in node.words for value in expander.declared(word)]
+        else:
+            words = expander.words(node.words)
+        changed = scope
+        for assignment in node.assignments:
+            if words[:1] != ["read"] or assignment != Assignment("IFS", [""]):
+                inner = self._expander(changed, cwd)
+                changed = self._builtins.assign(changed, assignment.name, _value(assignment, inner), export=bool(words))
+                expander.touches += inner.touches
+                self._effort.spend(len(changed.values))
+                if not words:
+                    continue
+                if words[0] in scope.functions or (
+                    self._builtins.find(words[0]) and words[0] not in _IGNORE_ASSIGNMENTS
+                ):
+                    raise Unreadable(f"shells differ on a variable that is set for `{words[0]}` alone")
+        if node.redirects:
+            site.stdin = self._redirect(node, expander, cwd, site.stdin)
+        else:
+            self._note(node.span, expander.touches)
+        if not words:
+            # With no program, bash assigns before it redirects.
+            if node.redirects and node.assignments:
+                self._redirect(node, self._expander(changed, cwd), cwd, None)
+            return Outcome(changed, merged(changed, scope) if node.redirects else changed)
+        site.variables = {name: _certain(changed.values[name]) for name in changed.exported}
+        outcome = None
+        for possible in _possibilities(words):
+            outcome = _either_way(outcome, self._call(possible, scope, site) if possible else Outcome(changed, changed))
+        assert outcome is not None
+        # A redirection that fails keeps even `cd` or `export` from running.
+        failed = merged(outcome.failed, scope) if node.redirects else outcome.failed
+        return Outcome(outcome.ok, failed, outcome.output if keeps_output(node.redirects) else UNKNOWN)
+
+    def _call(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+        name = words[0]
+        if isinstance(name, str) and name in scope.functions:
+            return self._call_function(name, words, scope, site)
+        if name in _LEAD_TO_BUILTINS:
+            start = next((at for at, word in enumerate(words) if word not in (*_LEAD_TO_BUILTINS, "-p", "--")), 0)
+            if self._builtins.find(words[start]) or (name == "time" and words[start] in scope.functions):
+                if words[start] not in _IGNORE_ASSIGNMENTS or words[start] in scope.functions:
+                    raise Unreadable(f"shells differ on `{words[start]}` after `{name}`")
+                return Outcome(scope, scope, self._call(words[start:], scope, site).output)
+        if name in ("break", "continue", "return"):
+            self._early_exits.append(scope)
+        if name in ("eval", "trap"):
+            text = " ".join(word for word in words[1 : 2 if name == "trap" else None] if isinstance(word, str))
+            self._read_nested(text, _deeper(site), [])
+        if builtin := self._builtins.find(name):
+            return builtin(words, scope, site)
+        output = self.grader.call(words, site)
+        if output == site.cwd != scope.cwds[0]:
+            output = scope.cwds[0] if words == ["pwd"] else UNKNOWN
+        return Outcome(scope, scope, output)
+
+    def _define(self, node: Function, scope: Scope) -> Outcome:
+        if self._builtins.find(node.name) or node.name.startswith("command_not_found") or node.name == "time":
+            raise Unreadable(f"a function is named {node.name}, which the shell uses itself")
+        self._uncalled[id(node.body)] = (node.body, scope)
+        return Outcome(scope.defined(node.name, node.body), None)
+
+    def _call_function(self, name: str, words: list[Value], scope: Scope, site: Site) -> Outcome:
+        body = scope.functions[name]
+        if body is None:
+            raise Unreadable(f"it is not certain what the function {name} does here")
+        self._uncalled.pop(id(body), None)
+        given = _numbered(words)
+        given.pop("0", None)
+        outer_depth, self._depth = self._depth, _deeper(site).depth
+        start = len(self._aborts)
+        try:
+            after = self._run_function(body, structs.replace(scope, values=_named(scope) | given), site.stdin)
+        finally:
+            self._depth = outer_depth
+        if len(self._aborts) > start:
+            self._aborts.append(scope)
+        back = after and structs.replace(after, values=scope.values | _named(after))
+        return Outcome(back, back)
+
+    def _run_function(self, body: Node, scope: Scope, stdin: Value | None) -> Scope | None:
+        self._builtins.locals.append(set())
+        try:
+            after = self._round(body, scope, stdin)
+        finally:
+            names = self._builtins.locals.pop()
+        if after is None:
+            return None
+        # Each may have been set outside the function before `local` hid it.
+        return structs.replace(after, values=after.values | dict.fromkeys(names & after.values.keys(), UNKNOWN))
+
+
+def _value(assignment: Assignment, expander: Expander) -> Value:
+    if assignment.is_array:
+        value: Value = Array(items=tuple(expander.words(assignment.values)))
+    else:
+        value = expander.one(assignment.values[0], is_value=True)
+    return UNKNOWN if assignment.appends else value
+
+
+def _possibilities(words: list[Value]) -> list[list[Value]]:
+    """A number or a hash that a program should print may be missing, which joins its neighbours or shifts them."""
+    doubtful = [
+        at for at, word in enumerate(words) if (PRINTED_DIGITS in word if isinstance(word, str) else word.is_token)
+    ]
+    if not doubtful:
+        return [words]
+    choices = [[_certain(word)] for word in words]
+    if words[0] not in ("echo", "[["):
+        if sum(max(str(words[at]).count(PRINTED_DIGITS), 1) for at in doubtful) > MOST_PRINTED_NUMBERS:
+            raise Unreadable("too many of its words are only known at run time")
+        for at in doubtful:
+            word = words[at]
+            choices[at] = [word, _GONE] if isinstance(word, Unknown) else _fillings(word)
+    return [[word for word in possible if word is not _GONE] for possible in product(*choices)]
+
+
+def _fillings(word: str) -> list[Value]:
+    first, *others = word.split(PRINTED_DIGITS)
+    fillings = product((DIGITS, ""), repeat=len(others))
+    texts = (first + "".join(map(str.__add__, filling, others)) for filling in fillings)
+    return [type(word)(text) if text else _GONE for text in texts]
+
+
+def _certain(value: Value) -> Value:
+    return value.replace(PRINTED_DIGITS, DIGITS) if isinstance(value, str) and PRINTED_DIGITS in value else value
+
+
+def _either_way(one: Outcome | None, other: Outcome) -> Outcome:
+    if one is None:
+        return other
+    output = common(one.output, other.output)
+    return Outcome(merged(one.ok, other.ok), merged(one.failed, other.failed), output)
+
+
+def _numbered(words: list[Value]) -> dict[str, Value]:
+    return {str(number): word for number, word in enumerate(words)} if are_countable(words) else {}
+
+
+def _named(scope: Scope) -> dict[str, Value]:
+    return {name: value for name, value in scope.values.items() if not name.isdigit()}
+
+
+def _deeper(site: Site) -> Site:
+    check_depth(site.depth + 1)
+    return structs.replace(site, depth=site.depth + 1)

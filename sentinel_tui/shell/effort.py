@@ -1,0 +1,23 @@
+"""Bounds the work of reading one command, which loops and variables could otherwise multiply."""
+
+from sentinel_tui.shell.syntax import TooLarge
+
+MOST_STEPS = 20_000
+"""Simple commands, counting each round of a loop."""
+MOST_CHARACTERS = 4_000_000
+"""Of expanded words, in all."""
+
+
+class Effort:
+    def __init__(self) -> None:
+        self._steps = self._characters = 0
+
+    def step(self) -> None:
+        self._steps += 1
+        if self._steps > MOST_STEPS:
+            raise TooLarge(f"it runs more than {MOST_STEPS:,} commands")
+
+    def spend(self, characters: int) -> None:
+        self._characters += characters
+        if self._characters > MOST_CHARACTERS:
+            raise TooLarge(f"it expands to more than {MOST_CHARACTERS:,} characters")

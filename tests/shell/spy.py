@@ -1,0 +1,31 @@
+"""What the reader takes a command to run, before any of it is graded."""
+
+from unittest.mock import patch
+
+from sentinel_tui.shell.builtins import Builtins
+from sentinel_tui.shell.grader import Grader
+from sentinel_tui.shell.reader import Reader
+from sentinel_tui.shell.syntax import TooLarge
+from tests.support.grading import CATALOGUE
+
+
+def read_calls(command, places):
+    """Each call's words and folder, and the segments. None if the reader gave up on the command."""
+    calls = []
+    call, find = Grader.call, Builtins.find
+
+    def spied_call(self, words, site, **options):
+        calls.append((words, site.cwd))
+        return call(self, words, site, **options)
+
+    def spied_find(self, name):
+        calls.append(([name], None))
+        return find(self, name)
+
+    with patch.object(Grader, "call", spied_call), patch.object(Builtins, "find", spied_find):
+        try:
+            segments = Reader(places, CATALOGUE, lambda path: False).read(command, places.cwd)
+        except TooLarge:
+            return None
+    is_lost = any(each.why.startswith(("Sentinel cannot follow", "The program's name")) for each in segments)
+    return None if is_lost else (calls, segments)
