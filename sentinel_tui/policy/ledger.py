@@ -186,6 +186,8 @@ def _parse(text: str, path: Path) -> list[Rule]:
         line = found[1] if found else text.rstrip().count("\n") + 1
         raise LedgerError(f"The ledger {path}, line {line}: {str(error).partition(' (at ')[0]}.") from error
     version = document.pop("version", VERSION)
+    if type(version) is not int:
+        raise fault(r"^\s*version", 0, "version must be a whole number, without quotes")
     if version != VERSION:
         raise fault(r"^\s*version", 0, f"this Sentinel reads format {VERSION}, not {version!r}; upgrade Sentinel")
     rules = []

@@ -104,6 +104,11 @@ def test_a_newer_format_grants_nothing_and_is_kept(path):
     assert path.read_text() == "version = 2\n" + BY_HAND
 
 
+def test_a_quoted_version_is_not_taken_for_a_newer_one(path):
+    path.write_text('version = "1"')
+    assert "without quotes" in Ledger(path).contents().problem
+
+
 def test_a_write_never_takes_the_file_past_what_can_be_read(path, monkeypatch):
     monkeypatch.setattr(ledger_module, "LARGEST_FILE", 1000)
     path.write_text(BY_HAND)

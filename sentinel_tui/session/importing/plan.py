@@ -93,7 +93,7 @@ def _doubt(book: Rulebook, foreign: Foreign, rule: Rule) -> str:
     if foreign.kind == "tool" and not foreign.target.startswith(_JUDGED_TOOLS):
         return "Check it: Sentinel may not judge this tool by name."
     if foreign.kind in ("command", "prefix") and not book.forbids(rule, foreign.target.replace("*", "x")):
-        return "Check it: deny rules match one simple command at a time, and this one does not match its own text."
+        return "Check it: it may miss. Deny rules match one simple command at a time, and flags only whole."
     return ""
 
 
