@@ -161,9 +161,9 @@ class Builtins:
             raise Unreadable("its `local` is outside a function")
         for word in words[1:]:
             name, equals, text = (word if isinstance(word, str) else word.start).partition("=")
-            if isinstance(word, Matched) or (isinstance(word, Unknown) and (word.splits or not equals)):
+            if isinstance(word, Unknown) and (word.splits or not equals):
                 name = "a computed name"
-            value = text if isinstance(word, str) else UNKNOWN
+            value = type(word)(text) if isinstance(word, str) else UNKNOWN
             if not equals:
                 value = UNKNOWN if is_local else scope.values.get(name, UNKNOWN)
             if is_local:

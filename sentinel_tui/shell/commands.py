@@ -113,8 +113,7 @@ class Commands(ABC):
         outcome: Outcome | None = None
         for cwd in scope.cwds:
             for folder in self._folders(cwd):
-                self._effort.step()
-                self._effort.spend(len(scope.values) + len(scope.functions))
+                self._effort.step(len(scope.values) + len(scope.functions))
                 if folder != cwd:
                     self._spellings.setdefault(folder, {})[cwd] = None
                 here = scope if len(scope.cwds) == 1 else scope.moved(cwd)
@@ -140,11 +139,7 @@ class Commands(ABC):
                 changed = self._builtins.assign(changed, assignment.name, _value(assignment, inner), export=bool(words))
                 expander.touches += inner.touches
                 self._effort.spend(len(changed.values))
-                if not words:
-                    continue
-                if words[0] in scope.functions or (
-                    self._builtins.find(words[0]) and words[0] not in _IGNORE_ASSIGNMENTS
-                ):
+                if words and self._minds_assignments(words[0], scope):
                     raise Unreadable(f"shells differ on a variable that is set for `{words[0]}` alone")
         if node.redirects:
             site.stdin = self._redirect(node, expander, cwd, site.stdin)
@@ -160,9 +155,14 @@ class Commands(ABC):
         for possible in _possibilities(words):
             outcome = _either_way(outcome, self._call(possible, scope, site) if possible else Outcome(changed, changed))
         assert outcome is not None
+        if not node.redirects:
+            return outcome
         # A redirection that fails keeps even `cd` or `export` from running.
-        failed = merged(outcome.failed, scope) if node.redirects else outcome.failed
+        failed = merged(outcome.failed, scope)
         return Outcome(outcome.ok, failed, outcome.output if keeps_output(node.redirects) else UNKNOWN)
+
+    def _minds_assignments(self, name: Value, scope: Scope) -> bool:
+        return name in scope.functions or (self._builtins.find(name) is not None and name not in _IGNORE_ASSIGNMENTS)
 
     def _call(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
         name = words[0]
@@ -251,7 +251,9 @@ def _fillings(word: str) -> list[Value]:
     first, *others = word.split(PRINTED_DIGITS)
     fillings = product((DIGITS, ""), repeat=len(others))
     texts = (first + "".join(map(str.__add__, filling, others)) for filling in fillings)
-    return [type(word)(text) if text else _GONE for text in texts]
+    values: list[Value] = [type(word)(text) for text in texts]
+    # An empty word stays only if it was quoted.
+    return [*values, _GONE] if "" in values else values
 
 
 def _certain(value: Value) -> Value:

@@ -12,8 +12,9 @@ class Effort:
     def __init__(self) -> None:
         self._steps = self._characters = 0
 
-    def step(self) -> None:
+    def step(self, names_in_scope: int) -> None:
         self._steps += 1
+        self._characters += names_in_scope
         if self._steps > MOST_STEPS:
             raise TooLarge(f"it runs more than {MOST_STEPS:,} commands")
 

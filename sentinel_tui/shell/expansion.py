@@ -9,7 +9,7 @@ from msgspec import structs
 
 from sentinel_tui.shell.braces import brace_expanded
 from sentinel_tui.shell.effort import Effort
-from sentinel_tui.shell.files import GLOB, Files
+from sentinel_tui.shell.files import GLOB, Files, is_approximate
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.reading import Touch
 from sentinel_tui.shell.scope import Scope
@@ -51,9 +51,10 @@ class Expander:
 
     def words(self, words: list[Word]) -> list[Value]:
         values: list[Value] = []
+        plain = 0
         for word in words:
             if isinstance(word, str):
-                self._effort.spend(len(word) + 1)
+                plain += len(word) + 1
                 values.append(word)
             elif array := self._whole_array(word):
                 self._effort.spend(sum(len(str(item)) + 1 for item in array.items))
@@ -62,6 +63,7 @@ class Expander:
                 for alternative in brace_expanded(word):
                     is_value = alternative is word and _split_assignment(word)
                     values += self._fields(self._assignment(*is_value) if is_value else self._pieces(alternative))
+        self._effort.spend(plain)
         return values
 
     def one(self, word: Word, *, is_value: bool = False) -> Value:
@@ -94,7 +96,10 @@ class Expander:
             elif isinstance(part, Variable):
                 # `"$@"` and `"${list[@]}"` give many words, quoted or not.
                 many = part.name == "@" or part.operator in ("part", "each")
-                pieces.append((self._variable(part), part.quoted and not many, True))
+                value = self._variable(part)
+                # An unset `$!` keeps bash from splitting the rest of its word.
+                is_odd = part.name == "!" and not part.quoted and len(parts) > 1
+                pieces.append((UNKNOWN if is_odd else value, part.quoted and not many, True))
             elif isinstance(part, Substitution):
                 output = self._substitute(part.body, self._scope.moved(self._cwd))
                 if isinstance(output, str):
@@ -204,11 +209,8 @@ class Expander:
         cwd = self._files.leads_to(self._cwd, "/")[0]
         matches = self._files.glob(pattern.replace(DIGITS, "*"), cwd)
         # Where it is not certain that anything matches, the pattern may stay as it is.
-        if (
-            not matches
-            or DIGITS in whole
-            or (self._files.changes and not any(os.path.lexists(os.path.join(cwd, name)) for name in matches))
-        ):
+        are_new = self._files.changes and not any(os.path.lexists(os.path.join(cwd, name)) for name in matches)
+        if not matches or are_new or DIGITS in whole or is_approximate(pattern):
             matches.insert(0, whole)
         return [Matched(name) for name in matches]
 
@@ -217,7 +219,7 @@ def _joined(pieces: list[_Piece], *, splitting: bool) -> Value:
     unknown = [(index, value) for index, (value, _, _) in enumerate(pieces) if isinstance(value, Unknown)]
     texts = [value if isinstance(value, str) else "" for value, _, _ in pieces]
     if not unknown:
-        return "".join(texts)
+        return Matched("".join(texts)) if any(isinstance(text, Matched) for text in texts) else "".join(texts)
     first, value = unknown[0]
     splits = splitting and any(
         not quoted and (not each.is_token if isinstance(each, Unknown) else bool(re.search(r"[\s*?\[]", each)))

@@ -172,8 +172,7 @@ class Files:
         if len(part) > LONGEST_PATTERN:
             raise Unreadable("a pattern is too long to follow")
         # fnmatch knows no named classes, `[^` only as `[!`, and no locale's ranges. Matching too much is safe.
-        before, _, inside = part.partition("[")
-        wide = before + "*" if re.search(r"\[[:=.]|[^\W\d]-", inside) else part.replace("[^", "[!")
+        wide = part.partition("[")[0] + "*" if is_approximate(part) else part.replace("[^", "[!")
         names = [name for folder in folders for name in self._names(folder)]
         if part.startswith("."):
             names.append("..")
@@ -196,6 +195,11 @@ class Files:
         self._names_left -= names
         if self._names_left < 0:
             raise Unreadable(f"it reaches more than {MOST_NAMES:,} files")
+
+
+def is_approximate(pattern: str) -> bool:
+    """Whether its brackets hold a named class or a range of letters."""
+    return re.search(r"\[[:=.]|[^\W\d]-", pattern.partition("[")[2].rpartition("]")[0]) is not None
 
 
 def is_odd(name: str) -> bool:

@@ -19,7 +19,7 @@ from sentinel_tui.shell.syntax import (
 
 DEEPEST_NESTING = 100
 
-_BARE = re.compile(r"""[^ \t\n\\'"`$|&;()<>]+""")
+_BARE = re.compile(r"""[^ \t\n\\'"`$|&;()<>]++(?:\\\n|[^ \t\n\\'"`$|&;()<>]++)*+""")
 _IN_QUOTES = re.compile(r'[^\\"`$]+')
 _IN_HEREDOC = re.compile(r"[^\\`$]+")
 _IN_BRACES = re.compile(r"""[^\\'"`${}<>]+|[<>](?!\()""")
@@ -71,7 +71,7 @@ class Lexer(ABC):
         while self.at < len(text):
             character = text[self.at]
             if bare := _BARE.match(text, self.at):
-                parts.append(Text(bare[0], False))
+                parts.append(Text(bare[0].replace("\\\n", ""), False))
                 self.at = bare.end()
             elif character == "'":
                 end = text.find("'", self.at + 1)
@@ -183,6 +183,9 @@ class Lexer(ABC):
             inside = re.sub(r"\\(.)", lambda pair: pair[1] if pair[1] in escapable else pair[0], found[1])
             if "\\\n" in inside:
                 raise Unreadable("a line is continued between backticks")
+            # Bash's brace expansion takes such a quote for the end of the outer one.
+            if '"' in escapable and '"' in _ESCAPE.sub("", found[1]):
+                raise Unreadable("a quote stands between backticks that are quoted themselves")
             self.at = found.end()
             inner = type(self)(inside, self.depth, self.fixed_span or found.span())
             inner.descend()

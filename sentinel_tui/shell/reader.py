@@ -20,8 +20,8 @@ MOST_DOUBTS = 50
 """Each holds the whole command, so more of them would only cost time."""
 _FRAMES_FOR_A_LEVEL = 30
 _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
-_FRAGMENTS = (re.compile(r"[^;&|\n()`{}]+"), re.compile(r"""[^;&|\n()`{}'"]+"""))
-_NOISE = re.compile(r"""["'\\]|^(\s*+(then|do|else|elif|if|while|until|!)\s)+|<<.*""")
+_FRAGMENTS = (re.compile(r"(?:\\\n|[^;&|\n()`{}])++"), re.compile(r"""[^;&|\n()`{}'"]+"""))
+_NOISE = re.compile(r"""\\\n|["'\\]|^(\s*+(then|do|else|elif|if|while|until|!)\s)+|<<.*""")
 
 
 class Reader:

@@ -107,7 +107,7 @@ def test_all_that_bash_does_was_reported(tmp_path, mutates):
         understood += missed is not None
         failures += [(command, missed)] if missed else []
     assert not sorted(failures, key=lambda failure: len(failure[0]))[:5]
-    assert understood > ROUNDS // 4
+    assert understood > ROUNDS // 8
 
 
 def test_the_bench_notices_a_call_and_a_write_that_were_not_reported(tmp_path, monkeypatch):

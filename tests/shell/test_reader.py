@@ -45,6 +45,8 @@ MUST_ASK = [
     "command test -v 'a[$(id)]'",
     "command printf -v PATH src",
     "for f in src/*; do rm $f; done",
+    "for f in src/*; do g=$f; rm $g; done",
+    'echo "`cat "{.env,x}"`"',
     "cat .[D-F]nv",
     "find . -name '.\\env' -exec cat {} +",
     "find . -iname .ENV -exec cat {} +",

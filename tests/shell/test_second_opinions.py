@@ -17,11 +17,16 @@ TREE_SITTER = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language(
 
 
 def by_bashlex(command):
+    # bashlex finds commands between backticks inside single quotes, where bash runs none.
+    quoted = [node.byte_range for node in _nodes(command) if node.type in ("raw_string", "ansi_c_string")]
     names = []
 
     class Visitor(bashlex.ast.nodevisitor):
         def visitcommand(self, node, parts):
-            names.extend([command[slice(*part.pos)] for part in parts if part.kind == "word"][:1])
+            for start, end in [part.pos for part in parts if part.kind == "word"][:1]:
+                at = len(command[:start].encode())
+                if not any(first < at < last for first, last in quoted):
+                    names.append(command[start:end])
 
     try:
         for tree in bashlex.parse(command):
@@ -32,13 +37,17 @@ def by_bashlex(command):
 
 
 def by_tree_sitter(command):
+    # tree-sitter ends a word where its line is continued.
+    names = [node for node in _nodes(command) if node.type == "command_name"]
+    return [node.text.decode() for node in names if not command.encode().startswith(b"\\\n", node.end_byte)]
+
+
+def _nodes(command):
     root = TREE_SITTER.parse(command.encode()).root_node
-    names, pending = [], [] if root.has_error else [root]
+    pending = [] if root.has_error else [root]
     while pending:
-        node = pending.pop()
+        yield (node := pending.pop())
         pending += node.children
-        names += [node.text.decode()] if node.type == "command_name" else []
-    return names
 
 
 def disagreements(commands, other_parser):
