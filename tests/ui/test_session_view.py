@@ -105,8 +105,12 @@ async def test_the_launcher_names_what_is_missing_and_checks_the_budget(workspac
         await screen.press("tab", "m", "tab", *"http://127.0.0.1:9", "tab", *"[b]", "enter")
         await screen.see("'[b]'")
         await screen.press("ctrl+u", *"$2.5", "enter")
+        await screen.see("price is unknown")
+        await screen.press("tab", *"3,15", "enter")
         await screen.until(lambda: screen.view)
-        assert screen.view.session.options == Options("builtin", "m", "http://127.0.0.1:9", Decimal("2.5"))
+        assert screen.view.session.options == Options(
+            "builtin", "m", "http://127.0.0.1:9", Decimal("2.5"), price=(3, 15)
+        )
 
 
 async def test_the_launcher_resumes_a_session_with_its_transcript(workspace):
