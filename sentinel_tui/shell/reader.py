@@ -20,8 +20,14 @@ MOST_DOUBTS = 50
 """Each holds the whole command, so more of them would only cost time."""
 _FRAMES_FOR_A_LEVEL = 30
 _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
-_FRAGMENTS = (re.compile(r"(?:\\\n|[^;&|\n()`{}])++"), re.compile(r"""[^;&|\n()`{}'"]+"""))
-_NOISE = re.compile(r"""\\\n|["'\\]|^(\s*+(then|do|else|elif|if|while|until|!)\s)+|<<.*""")
+_KEYWORDS = r"^(\s*+(then|do|else|elif|if|while|until|!|\{)\s)+|<<.*"
+_BARE = re.compile(rf"""\\\n|["'\\]|{_KEYWORDS}""")
+_FRAGMENTS = (
+    (re.compile(r"(?:\\\n|'[^']*'|[^;&|\n()`])++"), re.compile(_KEYWORDS)),
+    (re.compile(r"(?:\\\n|[^;&|\n()`{}])++"), _BARE),
+    (re.compile(r"""[^;&|\n()`{}'"]+"""), _BARE),
+)
+"""Ways to cut a text into pieces, each with what to drop from a piece."""
 
 
 class Reader:
@@ -61,7 +67,7 @@ class Reader:
         walker = Walker(command, self._places, self._catalogue, self._scripts)
         text = _NOT_TEXT.sub(" ", command)
         pieces = {
-            _NOISE.sub("", piece[0]).strip(): piece.span() for each in _FRAGMENTS for piece in each.finditer(text)
+            noise.sub("", piece[0]).strip(): piece.span() for cut, noise in _FRAGMENTS for piece in cut.finditer(text)
         }
         scope = Scope((cwd,), {})
         for piece, span in pieces.items():

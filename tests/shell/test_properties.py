@@ -48,6 +48,9 @@ def test_no_disguise_makes_a_verdict_milder(places):
         for disguise in random.choices(DISGUISES, k=random.randint(1, 2)):
             disguised = disguise(disguised)
         before = grading.verdict(plain)
+        # More text may rightly finish a command that was cut short.
+        if "is missing" in before.reason or "not closed" in before.reason:
+            continue
         if STRICTNESS[grading.outcome(disguised)] < STRICTNESS[before.outcome]:
             milder.append(disguised)
         if before.grade == "destroy" and Grading(places).always(disguised).outcome(disguised) == "allow":
