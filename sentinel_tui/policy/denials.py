@@ -10,6 +10,12 @@ from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.reading import Search, Segment, Touch
 from sentinel_tui.shell.shapes import shape_key
 
+_SAME_FLAG = (
+    {"-f", "--force", "--force-with-lease"},
+    {"-r", "-R", "--recursive"},
+    {"-d", "--delete"},
+    {"-g", "--global"},
+)
 _ACCESSES = {
     "read": ("read", "search", "name"),
     "secret": ("read", "search", "name", "variable"),
@@ -37,7 +43,12 @@ def _starts_with(words: tuple[str, ...], wanted: list[str]) -> bool:
     if not all(any(fnmatchcase(word, each) for word in remaining) for each in plain[1:] if each != "run"):
         return False
     flags = [word.partition("=")[0] for word in wanted if word.startswith("-")]
-    return all(flag in words or all(f"-{letter}" in words for letter in flag[1:]) for flag in flags)
+    given = {*words, *(["--force"] if any(word.startswith("+") for word in words) else [])}
+    given = given.union(*(spellings for spellings in _SAME_FLAG if not spellings.isdisjoint(given)))
+    return all(
+        any(fnmatchcase(word, flag) for word in given) or all(f"-{letter}" in given for letter in flag[1:])
+        for flag in flags
+    )
 
 
 def _covers(rule: Rule, touch: Touch, places: Places) -> bool:

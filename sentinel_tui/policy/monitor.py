@@ -94,7 +94,7 @@ class Monitor:
         if needs:
             needs.sort(key=lambda need: -SEVERITY[need.grade])
             return Verdict("ask", grade, needs[0].why, shapes, tuple(needs), lasting)
-        plain = "It only reads." if grade == "look" else "It writes only where this agent may."
+        plain = "It only reads." if grade == "look" else "It only edits files, which a checkpoint can take back."
         return Verdict("allow", grade, " ".join(dict.fromkeys(held)) or plain, shapes, (), lasting)
 
     def _segments(self, effect: Effect, cwd: str) -> Sequence[Segment]:

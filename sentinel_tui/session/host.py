@@ -38,6 +38,8 @@ class _Ruling(Struct, frozen=True):
     verdict: Verdict | None = None
     remembered: tuple[str, ...] = ()
     stop: bool = False
+    told: str = ""
+    """For the model, where that differs from the reason that the person sees."""
 
 
 class _Step(Struct, frozen=True):
@@ -78,7 +80,7 @@ class SessionHost:
             self._feed.record(_decided(call, ruling))
         except asyncio.CancelledError:
             self._timeline.abandon(call.id)
-            self._feed.emit(_decided(call, _Ruling(False, "Interrupted before an answer.", "person")))
+            self._feed.emit(_decided(call, _Ruling(False, "The turn ended before an answer.")))
             raise
         except Exception as error:
             self._timeline.abandon(call.id)
@@ -88,7 +90,7 @@ class SessionHost:
             self._feed.emit(_decided(call, ruling))
         if ruling.allowed and ruling.verdict:
             self._steps[call.id] = _Step(call, ruling.verdict)
-        return Decision(ruling.allowed, ruling.reason, ruling.stop)
+        return Decision(ruling.allowed, ruling.told or ruling.reason, ruling.stop)
 
     async def run_command(self, call_id: str, timeout: float) -> CommandResult:
         call = self._steps[call_id].call
@@ -199,7 +201,10 @@ class SessionHost:
                 continue
             if answer.value not in ("once", "always"):
                 words = f"They said: {answer.text}" if answer.text else "Do not try it another way."
-                return _Ruling(False, f"The user rejected this, and it did not run. {words}", "person", verdict)
+                told = f"The user rejected this, and it did not run. {words}"
+                return _Ruling(
+                    False, f"You said: {answer.text}" if answer.text else verdict.reason, "person", verdict, told=told
+                )
             accepted.update(verdict.needs)
             ruling = self._accept(call, verdict, always=answer.value == "always")
 

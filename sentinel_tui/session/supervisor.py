@@ -80,6 +80,7 @@ class Session:
         self._turn: asyncio.Task[None] | None = None
         self._chores: set[asyncio.Task[None]] = set()
         self._launching = asyncio.Lock()
+        self._last_fault = ""
         self._opened = self._awake = self._closed = False
         self.activity: Activity = "starting"
         self.subscribe(self._note_undo)
@@ -245,10 +246,11 @@ class Session:
 
     async def _prompt(self, text: str) -> None:
         await asyncio.shield(self._chore(self.start()))
+        if self._agent is None:
+            return
         if not await self._purse.within_budget():
             raise BudgetReached
-        if self._agent:
-            await self._agent.prompt(text, self._host.take_notes())
+        await self._agent.prompt(text, self._host.take_notes())
 
     async def _end_turn(self, ending: Ending) -> None:
         if ending != "done" and self._queue and ending != "interrupted":
@@ -264,7 +266,11 @@ class Session:
     async def _fail(self, error: Exception) -> None:
         plain = isinstance(error, AgentError | HistoryError | SessionError)
         unexpected = f"The agent stopped on {type(error).__name__}: {error}. Send a prompt to start it again."
-        self._feed.notice("error", str(error) if plain else unexpected)
+        message = str(error) if plain else unexpected
+        # A prompt given at the start meets the same fault as the start itself.
+        if self.turn > 1 or message != self._last_fault:
+            self._feed.notice("error", message)
+        self._last_fault = message
         await self._drop_agent()
 
     async def _drop_agent(self) -> None:

@@ -99,10 +99,12 @@ class Roles:
                 self._as_value_of(arguments.doubtful[position], operand)
             elif arguments.has_unknown_flag and role == "text":
                 role = "filter"
-            if not (role == "auto" and position in arguments.doubtful) and (position or operand != program.usual):
+            if not (role == "auto" and position in arguments.doubtful):
                 self.apply(role, operand)
             if isinstance(operand, Unknown) and operand.found and role != program.operands[-1]:
                 draft.confusion = COMPUTED
+        if program.usual and not operands:
+            draft.keep(program.usual)
         if program.implied and len(operands) - len(arguments.doubtful) < len(program.operands):
             self.apply(program.operands[-1], program.implied)
         if program.operands[-1] == "rev" and program.searches == "tracked":

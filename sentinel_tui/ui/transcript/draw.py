@@ -123,7 +123,8 @@ class Pen:
 
     def _checkpoint(self, checkpoint: Checkpoint) -> list[Strip]:
         palette, note = self.palette, checkpoint.note
-        text = line(f"{CHECKPOINT_WORDS.get(note.kind, 'checkpoint')} {checkpoint.id[:7]}  ", palette.muted)
+        named = ", ".join(each[:7] for each in note.undoes[:4] or (checkpoint.id,)) + " …" * (len(note.undoes) > 4)
+        text = line(f"{CHECKPOINT_WORDS.get(note.kind, 'checkpoint')} {named}  ", palette.muted)
         text.append(changed(checkpoint.changes, palette))
         if note.kind == "step":
             return self._hang("  ◇ ", palette.muted, text)

@@ -1,0 +1,25 @@
+import pytest
+
+from sentinel_tui.policy.ledger import Ledger
+from tests.support.grading import Grading, make_places
+
+
+@pytest.mark.parametrize(
+    ("rule", "refused", "spared"),
+    [
+        (
+            'command = "git push --force"',
+            ["git push -uf", "git -C src push origin +x", "env git push --force"],
+            "git push",
+        ),
+        ('command = "rm -rf"', ["rm -fr a", "rm --recursive --force a", "ls; bash -c 'rm -Rf a'"], "rm a"),
+        ('command = "npm run deploy"', ["npm run deploy -- x", "echo $(npm run deploy); )"], "npm run build"),
+        ('read = "src/*.py"', ["cat src/app.py", "grep -r x src", "cd src && head *"], "ls src"),
+        ('write = "tests"', ["echo x > tests/a", "mv tests/test_app.py b", "rm -r ."], "cat tests/test_app.py"),
+    ],
+)
+def test_a_deny_rule_holds_however_the_command_is_spelled(tmp_path, rule, refused, spared):
+    (tmp_path / "ledger.toml").write_text(f"[[deny]]\n{rule}\n")
+    grading = Grading(make_places(tmp_path), Ledger(tmp_path / "ledger.toml"))
+    assert [command for command in refused if grading.outcome(command) != "refuse"] == []
+    assert grading.outcome(spared) != "refuse"
