@@ -35,6 +35,8 @@ class Commands(ABC):
         self.grader = Grader(command, places, catalogue, scripts, self._read_nested)
         self.is_lost = False
         """Some of the text was not understood, so what it holds may be missing from the segments."""
+        self.unread: dict[str, Span] = {}
+        """The texts given to another shell that were not understood."""
         self._builtins = Builtins(self.grader, places, catalogue)
         self._places = places
         self._files = self.grader.files
@@ -65,6 +67,9 @@ class Commands(ABC):
             for name, value in site.variables.items():
                 scope = self._builtins.assign(scope, name, value, export=True)
             return self._run(self._parsed_inside(text, site), scope, site.stdin).output
+        except Unreadable:
+            self.unread[text] = site.span
+            raise
         finally:
             self._depth, self._builtins.locals = outer
 
@@ -224,7 +229,7 @@ class Commands(ABC):
 
 def _value(assignment: Assignment, expander: Expander) -> Value:
     if assignment.is_array:
-        value: Value = Array(items=tuple(expander.words(assignment.values)))
+        value: Value = Array(items=tuple(expander.words(assignment.values, in_array=True)))
     else:
         value = expander.one(assignment.values[0], is_value=True)
     return UNKNOWN if assignment.appends else value

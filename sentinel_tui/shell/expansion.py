@@ -49,7 +49,7 @@ class Expander:
         self.touches: list[Touch] = []
         """The environment's variables that it read."""
 
-    def words(self, words: list[Word]) -> list[Value]:
+    def words(self, words: list[Word], *, in_array: bool = False) -> list[Value]:
         values: list[Value] = []
         plain = 0
         for word in words:
@@ -61,7 +61,7 @@ class Expander:
                 values += array.items
             else:
                 for alternative in brace_expanded(word):
-                    is_value = alternative is word and _split_assignment(word)
+                    is_value = alternative is word and not in_array and _split_assignment(word)
                     values += self._fields(self._assignment(*is_value) if is_value else self._pieces(alternative))
         self._effort.spend(plain)
         return values

@@ -39,7 +39,7 @@ def resolve(path: str, cwd: str, links_left: int = 40) -> str:
         parent, current = current, f"{current}/{name}"
         if (
             missing
-            or DIGITS in name
+            or DIGITS in current
             or (current.startswith(("/proc/", "/dev/")) and not current.startswith("/dev/shm/"))
         ):
             missing += 1

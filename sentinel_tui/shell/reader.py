@@ -9,7 +9,7 @@ from itertools import count
 from sentinel_tui.shell.lexer import DEEPEST_NESTING
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.reading import Segment
+from sentinel_tui.shell.reading import Segment, Span
 from sentinel_tui.shell.scope import Scope
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
@@ -23,7 +23,7 @@ _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 _KEYWORDS = r"^(\s*+(then|do|else|elif|if|while|until|!|\{)\s)+|<<.*"
 _BARE = re.compile(rf"""\\\n|["'\\]|{_KEYWORDS}""")
 _FRAGMENTS = (
-    (re.compile(r"(?:\\\n|'[^']*'|[^;&|\n()`])++"), re.compile(_KEYWORDS)),
+    (re.compile(r"""(?:\\\n|'[^']*'|"[^"]*"|[^;&|\n()`])++"""), re.compile(_KEYWORDS)),
     (re.compile(r"(?:\\\n|[^;&|\n()`{}])++"), _BARE),
     (re.compile(r"""[^;&|\n()`{}'"]+"""), _BARE),
 )
@@ -60,14 +60,16 @@ class Reader:
             for each in grader.segments
             if each.shape is not command or each.grade != "opaque" or each.words or next(doubts) < MOST_DOUBTS
         ]
-        return segments + self._fragments(command, cwd) if walker.is_lost else segments
+        return segments + self._fragments(command, walker.unread, cwd) if walker.is_lost else segments
 
-    def _fragments(self, command: str, cwd: str) -> list[Segment]:
+    def _fragments(self, command: str, nested: dict[str, Span], cwd: str) -> list[Segment]:
         """Text that is not understood must not hide what would be refused, or asked about every time, alone."""
         walker = Walker(command, self._places, self._catalogue, self._scripts)
-        text = _NOT_TEXT.sub(" ", command)
         pieces = {
-            noise.sub("", piece[0]).strip(): piece.span() for cut, noise in _FRAGMENTS for piece in cut.finditer(text)
+            noise.sub("", piece[0]).strip(): span or piece.span()
+            for text, span in [(command, None), *nested.items()]
+            for cut, noise in _FRAGMENTS
+            for piece in cut.finditer(_NOT_TEXT.sub(" ", text))
         }
         scope = Scope((cwd,), {})
         for piece, span in pieces.items():

@@ -3,6 +3,7 @@
 from unittest.mock import patch
 
 from sentinel_tui.shell.builtins import Builtins
+from sentinel_tui.shell.commands import Commands
 from sentinel_tui.shell.grader import Grader
 from sentinel_tui.shell.reader import Reader
 from sentinel_tui.shell.syntax import TooLarge
@@ -11,21 +12,29 @@ from tests.support.grading import CATALOGUE
 
 def read_calls(command, places):
     """Each call's words and folder, and the segments. None if the reader gave up on the command."""
-    calls = []
-    call, find = Grader.call, Builtins.find
+    calls, doubts = [], []
+    call, find, give_up = Grader.call, Builtins.find, Commands.give_up
 
     def spied_call(self, words, site, **options):
         calls.append((words, site.cwd))
         return call(self, words, site, **options)
 
+    def spied_give_up(self, span, error):
+        doubts.append(error)
+        give_up(self, span, error)
+
     def spied_find(self, name):
         calls.append(([name], None))
         return find(self, name)
 
-    with patch.object(Grader, "call", spied_call), patch.object(Builtins, "find", spied_find):
+    with (
+        patch.object(Grader, "call", spied_call),
+        patch.object(Builtins, "find", spied_find),
+        patch.object(Commands, "give_up", spied_give_up),
+    ):
         try:
             segments = Reader(places, CATALOGUE, lambda path: False).read(command, places.cwd)
         except TooLarge:
             return None
-    is_lost = any(each.why.startswith(("Sentinel cannot follow", "The program's name")) for each in segments)
+    is_lost = doubts or any(each.why.startswith("The program's name") for each in segments)
     return None if is_lost else (calls, segments)

@@ -47,6 +47,7 @@ MUST_ASK = [
     "for f in src/*; do rm $f; done",
     "for f in src/*; do g=$f; rm $g; done",
     'echo "`cat "{.env,x}"`"',
+    "mv out a; mv a$$/x b; cp .env b$$",
     "cat .[D-F]nv",
     "find . -name '.\\env' -exec cat {} +",
     "find . -iname .ENV -exec cat {} +",
