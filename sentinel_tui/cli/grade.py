@@ -89,7 +89,7 @@ def _explained(command: str, verdict: Verdict, monitor: Monitor) -> Iterator[str
         if verdict.grade == "destroy" or not verdict.rules:
             gates_only = all(need.gate for need in verdict.needs)
             yield "Asked once in each session." if gates_only else "Asked every time."
-        else:
+        elif not monitor.problems():
             yield from (f'"Always" would remember {rule.describe()}' for rule in verdict.rules)
 
 
@@ -103,7 +103,7 @@ def _facts(segment: Segment, monitor: Monitor) -> Iterator[tuple[str, str]]:
 
 def _script(segment: Segment) -> Iterator[str]:
     if segment.definition:
-        lines = segment.definition.text.splitlines() or ["(no definition was found)"]
+        lines = segment.definition.text.expandtabs(4).splitlines() or ["(no definition was found)"]
         yield from lines[:MOST_SCRIPT_LINES]
         if len(lines) > MOST_SCRIPT_LINES:
             yield f"({len(lines) - MOST_SCRIPT_LINES:,} more lines)"

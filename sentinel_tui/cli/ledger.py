@@ -38,7 +38,7 @@ def configure(parser: ArgumentParser) -> None:
         add("search", metavar="WORD", nargs="*")
         add("--json", action="store_true", default=SUPPRESS, help="one JSON object a line")
     add = action("add", _add, 'store what "always" would for a command, or a rule for a path')
-    add("command", metavar="COMMAND", nargs="?", help="shell text, in quotes")
+    add("words", metavar="COMMAND", nargs="*", help="shell text; quote it if it holds flags")
     add("--deny", action="store_true", help="refuse every command that starts so, or the paths")
     for access in _ACCESSES:
         add(f"--{access}", metavar="PATH", action="append", default=[], help=f"a file or folder to {access}")
@@ -103,6 +103,7 @@ def _path(book: Rulebook, arguments: Namespace) -> int:
 
 
 def _add(book: Rulebook, arguments: Namespace) -> int:
+    arguments.command = " ".join(arguments.words) if arguments.words else None
     command, rules = arguments.command, []
     needs: tuple[Need, ...] = ()
     paths = [(access, path) for access in _ACCESSES for path in getattr(arguments, access)]

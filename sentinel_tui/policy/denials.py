@@ -3,6 +3,7 @@
 import os
 import re
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.searches import TooManyFiles, opened_files
@@ -22,14 +23,15 @@ _ACCESSES = {
     "list": ("list", "read", "search", "name"),
     "write": ("write", "mkdir", "delete"),
 }
+_key = lru_cache(4096)(shape_key)
 
 
 def denies(rule: Rule, segment: Segment, places: Places) -> bool:
     if rule.kind == "exact":
         return segment.shape == rule.target
     if rule.kind in ("shape", "command"):
-        wanted = shape_key(rule.target)
-        return shape_key(segment.shape) == wanted or _starts_with(segment.words, wanted.split())
+        wanted = _key(rule.target)
+        return _key(segment.shape) == wanted or _starts_with(segment.words, wanted.split())
     return any(_covers(rule, touch, places) for touch in segment.touches if touch.access in _ACCESSES[rule.kind])
 
 

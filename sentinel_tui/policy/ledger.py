@@ -38,6 +38,12 @@ class Contents(Struct, frozen=True):
     denials_lost: bool = False
     """The broken part may be a deny rule, so nothing can be known to be permitted."""
     has_sealed: bool = False
+    denied_by_program: dict[str, list[Rule]] = field(default_factory=dict)
+    """Under '' are those that name no one program."""
+
+    def denials_for(self, program: str) -> list[Rule]:
+        named = self.denied_by_program.get(program.lower(), []) if program else []
+        return self.denied_by_program.get("", []) + named
 
     def matching(self, rule: Rule) -> list[Rule]:
         found = self.allowed.get(rule.key, [])
@@ -51,7 +57,12 @@ class Contents(Struct, frozen=True):
             if rule.action == "allow":
                 allowed.setdefault(rule.key, []).append(rule)
         denied = tuple(rule for rule in rules if rule.action == "deny")
-        return cls(rules, allowed, denied, problem, denials_lost, any(rule.sealed for rule in rules))
+        by_program: dict[str, list[Rule]] = {}
+        for rule in denied:
+            program = re.match(r"\s*(?:[\w./-]*/)?([\w.+-]+)(?: |$)", rule.target)
+            is_named = program and rule.kind in ("shape", "command") and not program[1].startswith("-")
+            by_program.setdefault(program[1].lower() if program and is_named else "", []).append(rule)
+        return cls(rules, allowed, denied, problem, denials_lost, any(rule.sealed for rule in rules), by_program)
 
 
 class Ledger:
@@ -205,10 +216,10 @@ def _parse(text: str, path: Path) -> list[Rule]:
 
 def _rule(action: Action, table: Any) -> Rule:
     kinds = [kind for kind in _KINDS if isinstance(table, dict) and kind in table]
+    if isinstance(table, dict) and (unknown := table.keys() - {*kinds, "by", "script", "sealed", "added", "from"}):
+        raise ValueError(f"unknown key {min(unknown)!r}")
     if len(kinds) != 1:
         raise ValueError(f"a rule needs exactly one of {', '.join(_KINDS)}")
-    if unknown := table.keys() - {*kinds, "by", "script", "sealed", "added", "from"}:
-        raise ValueError(f"unknown key {min(unknown)!r}")
     for key in (kinds[0], "by", "script", "sealed", "from"):
         if not isinstance(table.get(key, ""), str):
             raise ValueError(f"{key} must be text in quotes")

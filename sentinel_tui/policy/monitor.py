@@ -118,11 +118,11 @@ class Monitor:
         if segment.off_limits or (segment.grade == "opaque" and self._names_own_state.search(segment.shape)):
             raise Refusal(OFF_LIMITS)
         for ledger in ledgers:
-            for rule in ledger.denied:
+            for rule in ledger.denials_for(segment.words[0] if segment.words else "") if ledger.denied else ():
                 if denies(rule, segment, self.places):
                     raise Refusal(f"A deny rule forbids {rule.describe()}. Do not try it another way.")
             if ledger.denials_lost:
-                yield Need(segment.grade, f"{ledger.problem} A deny rule in it may cover this.", segment.span)
+                yield Need(segment.grade, "The ledger is broken, and a deny rule in it may cover this.", segment.span)
         for touch in segment.touches:
             yield from self._paths.needs(touch, segment)
             scope = self._writable.get(call.principal, ())

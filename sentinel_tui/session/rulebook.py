@@ -115,7 +115,7 @@ def prefix_rule(prefix: str) -> Rule:
         words = shlex.split(prefix)
     except ValueError:
         words = prefix.split()
-    words = [re.sub(r"\s", "?", word if word.startswith("-") else word) for word in words if word]
+    words = [re.sub(r"\s", "?", word) for word in words if word]
     if not words:
         raise NoRule("The command is empty.")
     return Rule("command", " ".join(["?*" if words[0] == "*" else words[0], *words[1:]]), "deny")

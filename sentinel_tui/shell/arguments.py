@@ -96,7 +96,9 @@ def _take_operand(found: Arguments, word: Value, pending: list[Value], after_unk
         found.has_computed_flag |= after_unknown and bool(pending)
         return
     if after_unknown:
-        found.doubtful[len(found.operands)] = next(flag.name for flag in found.flags[::-1] if flag.role == "unknown")
+        found.doubtful[len(found.operands)] = next(
+            (each.name for each in found.flags[::-1] if each.role == "unknown"), ""
+        )
     found.operands.append(word)
 
 
@@ -117,7 +119,7 @@ def _take_flag(found: Arguments, word: str, pending: list[Value]) -> bool:
         return False
     if word.startswith("--") or not program.bundles:
         name, equals, value = word.partition("=")
-        if name not in program.flags and name[1] != "-" and program.flags.get(word[:2], "safe") not in SWITCHES:
+        if name not in program.flags and name[1:2] != "-" and program.flags.get(word[:2], "safe") not in SWITCHES:
             name, equals, value = word[:2], "=", word[2:]
         return _add(found, name, value if equals else None, pending)
     may_take_next = False

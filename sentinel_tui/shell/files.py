@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from sentinel_tui.shell.places import within
 from sentinel_tui.shell.reading import Access, Search, Touch
@@ -60,6 +61,7 @@ class Files:
         self.made: dict[str, set[str]] = {}
         """The names that the command adds to each folder."""
         self.made_folders: set[str] = set()
+        self.switched_to: list[str] = []
         self.rewritten: set[str] = set()
         """Files whose new content the command's own text decides."""
         self.has_removed = self._has_odd_names = False
@@ -127,6 +129,19 @@ class Files:
 
     def is_folder(self, path: str) -> bool:
         return path in self.made_folders or path in self.made or os.path.isdir(path)
+
+    def branches(self, folder: str) -> list[str]:
+        """The branches that may be checked out in `folder` by now."""
+        top = next((each for each in (Path(folder), *Path(folder).parents) if os.path.lexists(each / ".git")), None)
+        if top is None:
+            return self.switched_to
+        try:
+            own = top / ".git"
+            own = top / own.read_text(errors="replace").removeprefix("gitdir:").strip() if own.is_file() else own
+            head = (own / "HEAD").read_text(errors="replace")
+        except (OSError, ValueError):
+            return self.switched_to
+        return list(dict.fromkeys([head.strip().removeprefix("ref: refs/heads/"), *self.switched_to]))
 
     def is_in_bare_repository(self, folder: str) -> bool:
         """Git takes any folder with a HEAD for a repository, and runs what the `config` beside it names."""

@@ -1,5 +1,6 @@
 """Grades one program's call from its table, and looks through wrappers to what they run."""
 
+import os
 import re
 from collections.abc import Callable
 
@@ -29,6 +30,10 @@ _ODD_NAME = re.compile(r"^[-+=@]|[\s=\0]|^$")
 _VERSIONED = re.compile(r"(\.exe|\.cmd|(?<=[a-z])-?\d+(\.\d+)*)$")
 _SCRIPT_NAME = re.compile(r"\.(py|sh|[cm]?[jt]s|rb|pl|php)$")
 _ASSIGNED = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
+_DROPS = {
+    "sql": re.compile(r"\b(drop|truncate|delete|flushall|flushdb)\b", re.IGNORECASE),
+    "shell": re.compile(r"\brm\s|--force\b|--hard\b|-delete\b|\bgit\s+(clean|push)\b"),
+}
 _BASH_ONLY = re.compile(r"&>|\$'|\[\[|(?<!\$)\(\(|\bfunction\b")
 
 
@@ -82,6 +87,8 @@ class Grader:
             base = self._note_local_program(name, draft)
         elif is_other_spelling:
             draft.raise_to("run", "")
+        elif base in ("python3", "pip3"):
+            base = base[:-1]
         return self._read_arguments(base, words, arguments, draft, site)
 
     def _note_local_program(self, name: str, draft: Draft) -> str:
@@ -112,6 +119,7 @@ class Grader:
         segment = finished_segment(name, words, arguments, draft, site, self._places, self._catalogue, self._scripts)
         if draft.confusion:
             self.give_up(site.span, draft.confusion)
+            segment.shape = self.command if segment.grade == "opaque" else segment.shape
         if draft.shell_texts or arguments.rest_role:
             inner = Site(site.span, draft.cwd, site.stdin, site.variables, site.depth + 1)
             return self._unwrap(segment, arguments, draft, inner)
@@ -133,6 +141,9 @@ class Grader:
 
     def _read_stdin(self, arguments: Arguments, roles: Roles, draft: Draft, site: Site) -> None:
         program, stdin = arguments.program, site.stdin
+        # What a pipe carries is not known, but the command's own text may well be its source.
+        if isinstance(stdin, Unknown) and program.stdin in _DROPS and _DROPS[program.stdin].search(self.command):
+            draft.raise_to("destroy", "What it is fed may delete or drop data.")
         has_code = draft.inline or draft.shell_texts or arguments.rest_role or draft.files
         if program.name == "@unknown" and stdin is not None:
             if isinstance(stdin, str):
@@ -153,8 +164,9 @@ class Grader:
         output = self._run_inner(arguments, draft, site)
         inner = self.segments[start:]
         wraps: Wraps = program.wraps if arguments.rest_role in ("", "command") else "named"
-        if arguments.rest and arguments.rest[0] in program.runs.split():
+        if arguments.rest and arguments.rest[0] in program.runs.split() and not self._is_shadowed(arguments, draft):
             wraps = "project"
+            draft.flags.discard("-m")
         if wraps in ("named", "elevated", "elsewhere") and inner:
             self.segments[start:] = [self._behind(own, each, wraps) for each in inner]
             own = structs.replace(own, grade="look", shape="", definition=None, lasting="")
@@ -165,6 +177,13 @@ class Grader:
                 own = structs.replace(own, grade="look", shape="", definition=None)
         self.segments.insert(start, own)
         return output if wraps == "plainly" and program.name != "xargs" else UNKNOWN
+
+    def _is_shadowed(self, arguments: Arguments, draft: Draft) -> bool:
+        """Whether a file of the project's own would run in place of the installed tool."""
+        names = {str(arguments.rest[0]), f"{arguments.rest[0]}.py"}
+        is_made = not names.isdisjoint(self.files.made.get(draft.cwd, ()))
+        is_there = is_made or any(os.path.lexists(f"{draft.cwd}/{name}") for name in names)
+        return arguments.rest_role == "script" or (arguments.rest_role == "module" and is_there)
 
     def _run_inner(self, arguments: Arguments, draft: Draft, site: Site) -> Value:
         program, rest = arguments.program, arguments.rest
@@ -224,6 +243,9 @@ class Grader:
         roles = Roles(draft, arguments, self._places, self.files, self._catalogue)
         roles.apply_all()
         roots, output = list(draft.touches), UNKNOWN
+        if find.follows_links:
+            draft.raise_to("run", "It follows links, which may lead out of the tree.")
+            draft.flags.add("-L")
         for action in find.actions:
             search = Search(include=action.names or ())
             found = names_in([structs.replace(root, search=search) for root in roots], site.cwd)

@@ -15,7 +15,7 @@ _SED_PLAIN = re.compile(
 )
 _SED_FLAGS = re.compile(r"[gpiImM\d]*[ \t]*(?=[;\n}]|$)")
 
-_AWK_ACTS = re.compile(r"system|getline|ENVIRON|ARGV|ARGC|SYMTAB|@|\\\n")
+_AWK_ACTS = re.compile(r"system\s*\(|getline|ENVIRON|ARGV|ARGC|SYMTAB|@|\\\n")
 _AWK_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"?')
 _JQ_ACTS = re.compile(r"(?<![.\w])(env|import|include|modulemeta|get_search_list)\b|\$\s*(ENV|#)")
 

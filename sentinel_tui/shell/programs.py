@@ -19,7 +19,7 @@ LARGEST_FILE = 1_000_000
 Switch = Literal["safe", "keep", "attached", "suffix"]
 Role = Literal[
     "text", "pair", "word", "setting", "auto", "filter", "rev", "variable",
-    "url", "endpoint", "data", "field", "credential", "upload", "remote", "there", "mount",
+    "url", "endpoint", "data", "field", "credential", "upload", "remote", "branch", "staged", "there", "mount",
     "list", "read", "search", "include", "exclude", "path", "folder",
     "write", "change", "build", "mode", "mkdir", "delete", "tree", "checkout", "patch", "copy", "move", "link", "into",
     "file", "task", "code", "inline", "shell", "sed", "awk", "jq", "sql",

@@ -131,7 +131,7 @@ class Roles:
         if role in ("delete", "tree"):
             draft.raise_to("destroy", BULK_DELETE)
             draft.touches += [structs.replace(each, access="delete") for each in value.found]
-        elif value.found and role in ("list", "read", "search", "path", "auto", "filter", "rev", *_WRITES):
+        elif value.found and role in ("list", "read", "search", "path", "staged", "auto", "filter", "rev", *_WRITES):
             draft.touches += [Touch(each.path, "list") if role == "list" else each for each in value.found]
             if role in _WRITES:
                 draft.touches += [structs.replace(each, access="write") for each in value.found]
@@ -143,12 +143,12 @@ class Roles:
             self.apply(role, "", flag)
         elif role == "endpoint" and re.match(r"\w+/", value.start) and not value.splits:
             return
-        elif not (value.is_token and role in ("rev", "filter", "auto")):
+        elif not (value.is_token and role in ("rev", "branch", "filter", "auto")):
             draft.confusion = COMPUTED
 
     def _checkout_role(self, position: int, operand: Value) -> str:
         """`git checkout` takes a revision, or paths whose changes it discards, or one and then the other."""
-        dashes = [int(str(flag.value)) for flag in self._arguments.flags if flag.name == "--"]
+        dashes = [int(str(flag.value)) for flag in self._arguments.flags if flag.name == "--" and is_number(flag.value)]
         is_path = position >= dashes[0] if dashes else position > 0
         if not dashes and isinstance(operand, str):
             is_named = os.path.lexists(os.path.join(self._draft.cwd, operand))
@@ -164,7 +164,7 @@ class Roles:
             self._as_word(value, name)
         elif value is not None:
             self._as_value_of(name, value)
-        elif name[1] != "-" and len(name) > 2:
+        elif name[1:2] != "-" and len(name) > 2:
             self._name_if_path(name[2:])
 
     def _as_value_of(self, flag: str, value: Value) -> None:
@@ -263,7 +263,7 @@ class Roles:
             self._draft.raise_to("destroy", "It discards the changes to many files at once.")
 
     def _as_path(self, value: str, flag: str) -> None:
-        if value.startswith("-") or _SCHEME.match(value):
+        if value.startswith("-") or _SCHEME.match(value) or re.match(r"[\w.-]+\.(com|org|net|io|dev)/", value):
             self._as_word(value, flag)
             return
         for touch in self._touch(value.partition("::")[0].removeprefix("@"), "name"):
@@ -333,7 +333,26 @@ class Roles:
         else:
             self._touch(value, "search", _SEARCHES["links"])
 
+    def _as_branch(self, value: str, flag: str) -> None:
+        """A branch to push. With none named, that is the one checked out."""
+        names = [value] if value not in ("HEAD", "@") else self._files.branches(self._draft.cwd)
+        for name in filter(re.compile(self._program.keep).search, names):
+            self._draft.keep(name, flag)
+
+    def _as_staged(self, value: str, flag: str) -> None:
+        """What git is given beneath a folder can later be printed or pushed."""
+        self._as_path(value, flag)
+        is_pattern = GLOB.search(value) or value.startswith(":")
+        forced = any(
+            each.name in ("-f", "--force", "-a", "--all") for each in self._arguments.flags if each.role == "keep"
+        )
+        for folder in [self._places.root] if is_pattern else self._files.leads_to(value, self._draft.cwd):
+            if self._files.is_folder(folder):
+                self._draft.touches.append(Touch(folder, "search", Search(ignored=forced)))
+
     def _as_rev(self, value: str, flag: str) -> None:
+        if self._program.name in ("git checkout", "git switch"):
+            self._files.switched_to.append(value)
         if self._program.keep and re.search(self._program.keep, value):
             self._draft.keep(value, flag)
         _, colon, path = re.sub(r"^:\d(?=:)", "", value).partition(":")

@@ -13,9 +13,9 @@ from sentinel_tui.shell.values import Unknown, Value, is_number
 
 _CLASSES = {
     **dict.fromkeys(("list", "read", "search", "path", "write", "change", "mode", "tree", "mkdir", "delete"), "<path>"),
-    **dict.fromkeys(("copy", "move", "link"), "<path>"),
+    **dict.fromkeys(("copy", "move", "link", "staged"), "<path>"),
     **dict.fromkeys(("text", "filter"), "<text>"),
-    **dict.fromkeys(("rev", "checkout"), "<rev>"),
+    **dict.fromkeys(("rev", "branch", "checkout"), "<rev>"),
 }
 _CLASS = re.compile(r"""('[^']*'|"'")| <(?:path|text|rev)>""")
 _NAMES_OUTPUT = re.compile(r"(CACHE|LOG|DEBUG|OUT|OUTPUT|DATA|DB|DATABASE|TMP|TEMP|TRACE)(_(DIR|PATH|FILE))?$")
