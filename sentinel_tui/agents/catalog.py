@@ -25,6 +25,8 @@ class AgentKind(Struct, frozen=True):
     """The import name of the extra that it needs. The extra is named after the agent."""
     needs_key: bool = False
     takes_base_url: bool = False
+    can_contain: bool = False
+    """Its commands can be put in the sandbox."""
     login: tuple[str, ...] = ()
     """Variables, and files under the home folder, of which one shows that the agent can reach a model."""
     how_to_log_in: str = ""
@@ -78,6 +80,7 @@ AGENTS = {
             "sentinel_tui.agents.builtin.agent:BuiltinAgent",
             needs_key=True,
             takes_base_url=True,
+            can_contain=True,
         ),
     )
 }

@@ -12,6 +12,8 @@ from sentinel_tui.spend.usage import Usage
 if TYPE_CHECKING:
     from sentinel_tui.agents.script import Script
 
+PREFLIGHT = "preflight"
+
 
 class AgentError(Exception):
     """A fault that a person can act on. The message names the cause and the next step."""
@@ -33,6 +35,10 @@ class Setup(Struct, frozen=True):
     """What the agent last gave to `Host.remember`, when a session is resumed."""
     script: "Script | None" = None
     """Stands in for the built-in agent's model, in process."""
+    team: bool = False
+    """The main agent only reads and delegates, and is not given the repository's instruction files."""
+    roles: Mapping[str, str] = {}
+    """Each sub-agent role's name, and what it is for."""
 
 
 class Decision(Struct, frozen=True):
@@ -41,6 +47,10 @@ class Decision(Struct, frozen=True):
     """For a refusal, the words that the model must get as the tool's result."""
     stop: bool = False
     """End the turn too."""
+    gives_up: bool = False
+    """This principal's attempt is over: every further call of its own is refused."""
+    command: str | None = None
+    """For an agent that runs commands itself: the text to run in place of its own, which puts it in the sandbox."""
 
 
 class CommandResult(Struct, frozen=True):
@@ -98,6 +108,9 @@ class Host(Protocol):
     def retire(self, principal: str) -> None:
         """A sub-agent has ended."""
 
+    def forwardable(self, text: str) -> str:
+        """A task or a report that passes between principals, without the content of any refused write."""
+
     async def ask(self, principal: str, question: Question) -> str:
         """Puts the agent's own question to the person, and returns the answer."""
 
@@ -121,6 +134,12 @@ class Agent(Protocol):
         """Runs one turn to its end. `notes` are Sentinel's own words for the model, such as what was undone.
 
         Cancelling interrupts the turn: its commands end, and the agent stays usable with its conversation whole.
+        """
+
+    async def consult(self, system: str, text: str) -> str:
+        """Puts one question to the agent's model, with no tools and nothing of the repository or the conversation.
+
+        It runs beside `prompt`, and is metered under the principal PREFLIGHT.
         """
 
     async def close(self) -> None:

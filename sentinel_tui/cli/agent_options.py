@@ -1,7 +1,7 @@
 """The options that choose an agent and its limits."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 
 from sentinel_tui.agents.catalog import AGENTS
@@ -21,6 +21,10 @@ def add_agent_options(parser: ArgumentParser) -> None:
         type=argument(read_price),
         help="dollars for a million input and a million output tokens",
     )
+    add("--team", action="store_true", default=None, help="a read-only orchestrator that delegates all work")
+    add("--sandbox", action=BooleanOptionalAction, help="contain commands (default: wherever that is possible)")
+    add("--write", metavar="PATH", action="append", help="a path that the task may write, in place of the preflight")
+    add("--exec", metavar="CMD", action="append", help="a command that the task may run, in place of the preflight")
     add(
         "--resume",
         metavar="ID",
@@ -40,6 +44,10 @@ def options_from(arguments: Namespace) -> Options:
         arguments.budget,
         arguments.token_limit,
         arguments.price,
+        arguments.team,
+        arguments.sandbox,
+        arguments.write and tuple(arguments.write),
+        arguments.exec and tuple(arguments.exec),
     )
 
 

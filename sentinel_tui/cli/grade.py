@@ -27,6 +27,7 @@ def configure(parser: ArgumentParser) -> None:
     add("command", metavar="COMMAND", nargs="?", help="shell text, in quotes; - reads it from standard input")
     add("--json", action="store_true", help="one JSON object: verdict, grade, shapes, reason")
     add("--replay", metavar="FILE", help='grade each JSON line of FILE (- for standard input), then answer "always"')
+    add("--contained", action="store_true", help="assume that commands run in the sandbox")
     add("--root", metavar="DIR", help="the repository to grade in, which need not exist (default: this one)")
 
 
@@ -41,7 +42,7 @@ def run(arguments: Namespace) -> int:
             workspace, root=root, cwd=root, repository=repository.repository if repository.root == root else root
         )
     if arguments.replay is not None:
-        for verdict in replay(workspace, arguments.replay):
+        for verdict in replay(workspace, arguments.replay, contained=arguments.contained):
             print(_as_json(verdict), flush=True)
         return 0
     command = arguments.command
@@ -49,6 +50,7 @@ def run(arguments: Namespace) -> int:
         # One byte past the limit is enough for the monitor to refuse it.
         command = sys.stdin.buffer.read(LONGEST_COMMAND + 1).decode(errors="surrogateescape")
     monitor = monitor_for(workspace)
+    monitor.has_sandbox = arguments.contained
     for problem in monitor.problems():
         print(f"sentinel: {printable(problem)}", file=sys.stderr)
     verdict = monitor.judge(command_call(command))

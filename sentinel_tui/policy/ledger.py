@@ -41,6 +41,18 @@ class Contents(Struct, frozen=True):
     denied_by_program: dict[str, list[Rule]] = field(default_factory=dict)
     """Under '' are those that name no one program."""
 
+    granted: dict[str, list[Rule]] = field(default_factory=dict)
+    """The secrets and openings of each shape."""
+    writes: tuple[Rule, ...] = ()
+
+    def granted_to(self, shape: str) -> list[Rule]:
+        found = self.granted.get(shape, [])
+        if not self.has_sealed:
+            return found
+        # A sealed rule does not show its shape, so each is tried with this one.
+        tried = (structs.replace(rule, by=shape, sealed="") for rule in self.rules if rule.sealed and rule.by)
+        return found + [rule for rule in tried if (rule.fingerprint,) in self.allowed]
+
     def denials_for(self, program: str) -> list[Rule]:
         named = self.denied_by_program.get(program.lower(), []) if program else []
         return self.denied_by_program.get("", []) + named
@@ -62,7 +74,13 @@ class Contents(Struct, frozen=True):
             program = re.match(r"\s*(?:[\w./-]*/)?([\w.+-]+)(?: |$)", rule.target)
             is_named = program and rule.kind in ("shape", "command") and not program[1].startswith("-")
             by_program.setdefault(program[1].lower() if program and is_named else "", []).append(rule)
-        return cls(rules, allowed, denied, problem, denials_lost, any(rule.sealed for rule in rules), by_program)
+        granted: dict[str, list[Rule]] = {}
+        for rule in rules:
+            if rule.action == "allow" and rule.by and not rule.sealed:
+                granted.setdefault(rule.by, []).append(rule)
+        writes = tuple(rule for rule in rules if (rule.action, rule.kind) == ("allow", "write"))
+        has_sealed = any(rule.sealed for rule in rules)
+        return cls(rules, allowed, denied, problem, denials_lost, has_sealed, by_program, granted, writes)
 
 
 class Ledger:
@@ -92,7 +110,7 @@ class Ledger:
         """A rule that is there already is replaced."""
         fresh = {rule.key: rule for rule in rules}
         held = self._contents
-        if self.path or any(r.action == "deny" or r.sealed or key in held.allowed for key, r in fresh.items()):
+        if self.path or not all(_is_plain(rule) and key not in held.allowed for key, rule in fresh.items()):
             self._change(fresh.keys(), list(fresh.values()))
         else:
             # Without indexing every rule again, so that a long replay stays quick.
@@ -170,6 +188,11 @@ class Ledger:
             raise LedgerError(f"Cannot write the ledger {path}: {error}.") from error
 
 
+def _is_plain(rule: Rule) -> bool:
+    """Indexed by its key alone."""
+    return rule.action == "allow" and not rule.sealed and not rule.by and rule.kind != "write"
+
+
 def _read(path: Path) -> str:
     try:
         if path.stat().st_size > LARGEST_FILE:
@@ -225,6 +248,10 @@ def _rule(action: Action, table: Any) -> Rule:
             raise ValueError(f"{key} must be text in quotes")
     if not table[kinds[0]].strip():
         raise ValueError(f"{kinds[0]} is empty")
+    if action == "deny" and kinds[0] in ("opening", "contained"):
+        raise ValueError(f"only an allow rule can have {kinds[0]}")
+    if kinds[0] == "contained" and table["contained"] != "anything":
+        raise ValueError('contained can only be "anything"')
     if action == "allow" and kinds[0] == "command":
         raise ValueError("only a deny rule can name the start of a command; `sentinel ledger add` writes a shape")
     if action == "deny" and "sealed" in table:

@@ -9,7 +9,7 @@ from sentinel_tui.policy.gates import gate_on
 from sentinel_tui.policy.rules import Rule, RuleKind
 from sentinel_tui.policy.searches import MOST_ENTRIES, TooManyFiles, exposed, opened_files
 from sentinel_tui.policy.sensitive import is_secret, why_protected
-from sentinel_tui.policy.verdicts import Need, Refusal
+from sentinel_tui.policy.verdicts import Need, NeedKind, Refusal
 from sentinel_tui.shell.draft import SECRET_NAME
 from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.reading import Search, Segment, Touch
@@ -47,20 +47,23 @@ class PathRules:
             if within(path, folder) or (is_reached and within(folder, path)):
                 raise Refusal(OFF_LIMITS)
 
-    def _secret(self, shown: str, segment: Segment, sentence: str) -> Need:
+    def _secret(self, path: str, segment: Segment, sentence: str, kind: NeedKind = "secret") -> Need:
+        shown = path if path.startswith("$") else self._places.shown(path)
         rule = Rule("secret", shown, by=shape_key(segment.shape) or "the shell")
-        return Need("reach", sentence.format(shown), segment.span, rule)
+        return Need("reach", sentence.format(shown), segment.span, rule, kind, path=path)
 
     def _to_read(self, touch: Touch, segment: Segment) -> Iterator[Need]:
         places, path = self._places, touch.path
         if touch.access != "list" and (is_secret(path) or (touch.spelled and is_secret(touch.spelled))):
-            yield self._secret(places.shown(path), segment, "It reads {}, which holds secrets.")
+            yield self._secret(path, segment, "It reads {}, which holds secrets.")
             return
         if not places.is_inside(path):
             yield self._outside(touch, segment)
         may_write = touch.access == "name" and ("/.git/" in path or segment.words[:1] != ("git",))
         if may_write and (why := self._why_protected(touch)) and not os.path.isdir(path):
-            yield Need("reach", f"It may write {places.shown(path)}, which {why}.", segment.span)
+            yield Need(
+                "reach", f"It may write {places.shown(path)}, which {why}.", segment.span, kind="protected", path=path
+            )
         if touch.search and os.path.isdir(path):
             yield from self._beneath(path, touch.search, segment)
 
@@ -81,8 +84,11 @@ class PathRules:
 
     def _found(self, kind: str, path: str, segment: Segment) -> Iterator[Need]:
         shown = self._places.shown(path)
-        if kind == "secret":
-            yield self._secret(shown, segment, "Its search would read {}, which holds secrets.")
+        if kind in ("secret", "tracked"):
+            can_hide = kind == "secret"
+            yield self._secret(
+                path, segment, "It would reach {}, which holds secrets.", "found" if can_hide else "secret"
+            )
         elif kind == "odd":
             yield Need("opaque", f"The file name {shown!r} could pass for a flag or another path.", segment.span)
         else:
@@ -94,9 +100,9 @@ class PathRules:
         verb = "deletes" if touch.access == "delete" else "writes"
         if why := self._why_protected(touch):
             if touch.access != "mkdir" or ".git" in path.lower().split("/") or not places.is_inside(path):
-                yield Need("reach", f"It {verb} {shown}, which {why}.", span)
+                yield Need("reach", f"It {verb} {shown}, which {why}.", span, kind="protected", path=path)
         elif touch.access != "mkdir" and is_secret(path):
-            yield Need("reach", f"It {verb} {shown}, which holds secrets.", span)
+            yield Need("reach", f"It {verb} {shown}, which holds secrets.", span, kind="protected", path=path)
         elif not places.is_inside(path):
             yield self._outside(touch, segment)
         if touch.access == "mkdir":
@@ -105,7 +111,8 @@ class PathRules:
             if within(spelling, places.root) and (
                 kind := gate_on(relative := places.shown(spelling), os.path.isdir(path))
             ):
-                yield Need("edit", f"It {verb} {relative}, {kind}.", span, gate=f"{touch.access} {places.shown(path)}")
+                gate = f"{touch.access} {places.shown(path)}"
+                yield Need("edit", f"It {verb} {relative}, {kind}.", span, kind="gate", gate=gate, path=path)
                 break
         if touch.search and os.path.isdir(path):
             yield from self._changes_beneath(touch, touch.search, segment)
@@ -151,6 +158,7 @@ class PathRules:
             f"It {verb} {places.shown(path)}, outside the repository.",
             segment.span,
             rule,
+            "outside",
             path=path,
             access=touch.access,
         )

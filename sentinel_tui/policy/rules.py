@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from sentinel_tui.shell.shapes import shape_key
 
-RuleKind = Literal["shape", "exact", "command", "list", "read", "write", "secret"]
+RuleKind = Literal["shape", "exact", "command", "list", "read", "write", "secret", "opening", "contained"]
 Action = Literal["allow", "deny"]
 
 _PHRASES: dict[RuleKind, str] = {
@@ -19,6 +19,8 @@ _PHRASES: dict[RuleKind, str] = {
     "read": "reading {}",
     "write": "writing {}",
     "secret": "reading the secret {}",
+    "opening": "{}",
+    "contained": "any code that stays in the sandbox",
 }
 
 
@@ -27,7 +29,7 @@ class Rule(Struct, frozen=True):
     target: str
     action: Action = "allow"
     by: str = ""
-    """The shape that may read a secret."""
+    """The shape that may read a secret, or that the sandbox opens for."""
     script: str = ""
     """The hash of the script's definition when it was approved."""
     added: datetime | None = None
@@ -49,4 +51,9 @@ class Rule(Struct, frozen=True):
         return self.sealed or sha256("\0".join(self.key).encode(errors="surrogatepass")).hexdigest()
 
     def describe(self) -> str:
+        if self.kind == "opening":
+            return f"running {self.by} {self.target}"
         return _PHRASES[self.kind].format(self.target) + (f" by {self.by}" if self.by else "")
+
+
+CONTAINED = Rule("contained", "anything")

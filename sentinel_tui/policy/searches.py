@@ -71,9 +71,9 @@ def opened_files(
 
 
 def exposed(folder: str, search: Search, places: Places) -> Iterator[tuple[str, str]]:
-    """What the search reaches that needs a closer look: ('secret' | 'link' | 'odd', its path)."""
+    """What the search reaches that needs a closer look: ('secret' | 'tracked' | 'link' | 'odd', its path)."""
     if not search.untracked and not search.as_words:
-        yield from (("secret", path) for path in _tracked_secrets(places.root) if within(path, folder))
+        yield from (("tracked", path) for path in _tracked_secrets(places.root) if within(path, folder))
         return
     for entry in opened_files(folder, search, places, bool if search.as_words else is_secret):
         if search.as_words and is_odd(entry.path[len(folder) + 1 :]):
@@ -81,8 +81,11 @@ def exposed(folder: str, search: Search, places: Places) -> Iterator[tuple[str, 
         elif entry.is_symlink():
             if search.untracked or os.fsencode(entry.name) in _index(places.root):
                 yield "link", resolve(entry.path, "/")
-        elif is_secret(entry.path) and (search.untracked or entry.path in _tracked_secrets(places.root)):
-            yield "secret", entry.path
+        elif is_secret(entry.path):
+            if entry.path in _tracked_secrets(places.root):
+                yield "tracked", entry.path
+            elif search.untracked:
+                yield "secret", entry.path
 
 
 def _is_skipped(entry: os.DirEntry[str], is_folder: bool, search: Search, ignores: _Ignores) -> bool:
@@ -156,6 +159,6 @@ def _secrets_in_index(root: str, path: str, stamp: tuple[int, int]) -> tuple[str
     if index[4:8] > b"\0\0\0\3":
         # Version 4 shortens the paths, so any secret in the tree may be one of them.
         places = Places(root, root, root, ())
-        return tuple(found for _, found in exposed(root, Search(ignored=False), places))
+        return tuple(entry.path for entry in opened_files(root, Search(ignored=False), places, is_secret))
     paths = (f"{root}/{os.fsdecode(name)}" for name in _INDEXED_PATH.findall(index))
     return tuple(each for each in paths if is_secret(each) and os.path.lexists(each))

@@ -4,10 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sentinel_tui.policy.rooms import Room
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.shell.reading import Access, Definition, Grade, Span
 
 Outcome = Literal["allow", "ask", "refuse"]
+NeedKind = Literal["code", "opening", "scope", "gate", "outside", "secret", "found", "protected", "other"]
+"""'scope' is a path of the tree that the principal does not hold; 'found' is a secret that a search would open."""
 
 
 class Refusal(Exception):
@@ -22,10 +25,11 @@ class Need(Struct, frozen=True):
     span: Span | None = None
     rule: Rule | None = None
     """What "always" would store."""
+    kind: NeedKind = "other"
     gate: str = ""
     """The gate that a yes opens for the session."""
     path: str = ""
-    """For a path outside the tree, which a rule for any folder above it covers."""
+    """Absolute."""
     access: Access = "read"
     definition: Definition | None = None
     approved: str = ""
@@ -40,6 +44,12 @@ class Verdict(Struct, frozen=True):
     needs: tuple[Need, ...] = ()
     lasting: tuple[str, ...] = ()
     """What the call does that no checkpoint takes back."""
+    room: Room | None = None
+    """For a command that runs in the sandbox."""
+    writes: tuple[str, ...] = ()
+    """The absolute paths that it plainly writes or deletes."""
+    code: tuple[Rule, ...] = ()
+    """The rule for each segment that runs code, held or not."""
 
     @property
     def rules(self) -> list[Rule]:

@@ -9,6 +9,7 @@ from sentinel_tui.session.cards import Answer, Card
 from sentinel_tui.session.events import Answered, Asked
 from sentinel_tui.session.feed import Feed
 
+AFTERMATH = ("aftercheck", "blocked")
 WITHDRAWN = Answer("withdrawn")
 
 
@@ -22,6 +23,8 @@ class Desk:
     def __init__(self, feed: Feed, on_change: Callable[[], None]) -> None:
         self._feed = feed
         self._on_change = on_change
+        self.is_closed = False
+        """Set while a turn is being stopped, so that no card of a step's aftermath holds that up."""
         self._waiting: dict[str, _Waiting] = {}
 
     def __bool__(self) -> bool:
@@ -29,6 +32,8 @@ class Desk:
 
     async def ask(self, card: Card, is_stale: Callable[[], bool] = lambda: False) -> Answer:
         """Waits however long it takes. Gives WITHDRAWN if `review` finds the card stale."""
+        if self.is_closed and card.kind in AFTERMATH:
+            return WITHDRAWN
         waiting = self._waiting[card.id] = _Waiting(card, asyncio.get_running_loop().create_future(), is_stale)
         answer = WITHDRAWN
         try:
@@ -50,6 +55,12 @@ class Desk:
         """Withdraws the cards that no longer ask the right thing, as after a new rule."""
         for waiting in self._waiting.values():
             if not waiting.answer.done() and waiting.is_stale():
+                waiting.answer.set_result(WITHDRAWN)
+
+    def close(self) -> None:
+        self.is_closed = True
+        for waiting in self._waiting.values():
+            if waiting.card.kind in AFTERMATH and not waiting.answer.done():
                 waiting.answer.set_result(WITHDRAWN)
 
     def clear(self) -> None:

@@ -7,11 +7,12 @@ from typing import Literal
 from msgspec import Struct, field
 
 from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.session.cards import Card
 from sentinel_tui.spend.usage import Usage
 
 Activity = Literal["starting", "idle", "working", "waiting", "stopped"]
-Ending = Literal["done", "interrupted", "failed", "budget"]
+Ending = Literal["done", "interrupted", "failed", "budget", "halted"]
 
 
 class Base(Struct, frozen=True, kw_only=True, tag=True, tag_field="type"):
@@ -22,6 +23,8 @@ class Started(Base, frozen=True):
     agent: str
     model: str
     scripted: bool = False
+    no_sandbox: str = ""
+    """Why commands run uncontained, and how to get a sandbox."""
 
 
 class Prompted(Base, frozen=True):
@@ -63,6 +66,18 @@ class Answered(Base, frozen=True):
     text: str = ""
 
 
+class LastRead(Struct, frozen=True):
+    source: str
+    text: str
+
+
+class Minted(Base, frozen=True):
+    """The ceiling rose. `principal` is the one that a person's answer also went to, if any."""
+
+    principal: str
+    capabilities: tuple[Capability, ...]
+
+
 class Decided(Base, frozen=True):
     """Journalled before the action runs."""
 
@@ -75,6 +90,9 @@ class Decided(Base, frozen=True):
     grade: str
     reason: str
     remembered: tuple[str, ...] = ()
+    contained: bool = False
+    last_read: LastRead | None = None
+    """For a refusal: what the principal had read just before."""
 
 
 class Finished(Base, frozen=True):
@@ -89,6 +107,8 @@ class Spawned(Base, frozen=True):
     role: str
     task: str
     holds: str
+    capabilities: tuple[Capability, ...] = ()
+    withheld: tuple[str, ...] = ()
 
 
 class Retired(Base, frozen=True):
@@ -140,6 +160,7 @@ Stored = (
     | Called
     | Asked
     | Answered
+    | Minted
     | Decided
     | Finished
     | Spawned

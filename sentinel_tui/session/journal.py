@@ -120,12 +120,15 @@ class Journal:
         row = (session, type(event).__name__, self._encode(event))
         self._run("INSERT INTO events (session, type, body) VALUES (?, ?, ?)", row)
 
-    def events(self, session: str, since_last: type[Stored] | None = None) -> list[Stored]:
-        """All of a session's events, or those from the last one of a type onwards."""
+    def events(
+        self, session: str, since_last: type[Stored] | None = None, only: type[Stored] | None = None
+    ) -> list[Stored]:
+        """All of a session's events, those from the last one of a type onwards, or those of one type."""
         last = "SELECT number FROM events WHERE session = :session AND type = :type ORDER BY number DESC LIMIT 1"
         rows = self._run(
-            f"SELECT body FROM events WHERE session = :session AND number >= coalesce(({last}), 0) ORDER BY number",
-            {"session": session, "type": since_last and since_last.__name__},
+            f"SELECT body FROM events WHERE session = :session AND number >= coalesce(({last}), 0)"
+            " AND type = coalesce(:only, type) ORDER BY number",
+            {"session": session, "type": since_last and since_last.__name__, "only": only and only.__name__},
         )
         events: list[Stored] = self._decode(b"[%b]" % b",".join(body for (body,) in rows), list[Stored])
         return events

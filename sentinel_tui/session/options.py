@@ -18,6 +18,11 @@ class Options(Struct, frozen=True, omit_defaults=True):
     token_limit: int | None = None
     price: tuple[Decimal, Decimal] | None = None
     """Dollars for a million input tokens and a million output tokens."""
+    team: bool | None = None
+    sandbox: bool | None = None
+    write: tuple[str, ...] | None = None
+    exec: tuple[str, ...] | None = None
+    """With either of these the ceiling is stated, and no preflight runs."""
 
 
 def _amount(text: str) -> Decimal:

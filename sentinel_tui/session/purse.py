@@ -25,8 +25,15 @@ def dollars(amount: Decimal) -> str:
 
 class Purse:
     def __init__(
-        self, feed: Feed, desk: Desk, options: Options, on_raise: Callable[[Decimal | None, int | None], None]
+        self,
+        feed: Feed,
+        desk: Desk,
+        options: Options,
+        on_raise: Callable[[Decimal | None, int | None], None],
+        *,
+        is_attended: bool,
     ) -> None:
+        self._is_attended = is_attended
         self._feed = feed
         self._desk = desk
         self._on_raise = on_raise
@@ -123,7 +130,8 @@ class Purse:
         )
 
     async def _raised(self, next_request: Charge) -> bool:
-        if self.declined:
+        if self.declined or not self._is_attended:
+            self.declined = True
             return False
         budget = self._budget
         more = budget.doubled_to_cover(next_request)

@@ -30,7 +30,7 @@ def command_call(command: str, cwd: str = "") -> ToolCall:
     return ToolCall("", MAIN, "bash", command, (Exec(command),), cwd)
 
 
-def replay(workspace: Workspace, file: str) -> Iterator[Verdict]:
+def replay(workspace: Workspace, file: str, *, contained: bool = False) -> Iterator[Verdict]:
     """Each project has a ledger of its own, in memory, and each of its sessions starts with closed gates."""
     places, catalogue = places_of(structs.replace(workspace, cwd=workspace.root)), catalogue_of(workspace)
     ledgers: dict[Name, Ledger] = defaultdict(lambda: Ledger(None))
@@ -38,6 +38,7 @@ def replay(workspace: Workspace, file: str) -> Iterator[Verdict]:
     for line in _lines(file):
         if (monitor := monitors.get((line.project, line.session))) is None:
             monitor = monitors[line.project, line.session] = Monitor(places, [ledgers[line.project]], catalogue)
+            monitor.has_sandbox = contained
         verdict = monitor.judge(command_call(line.command, os.path.join(places.root, line.cwd) if line.cwd else ""))
         yield verdict
         if verdict.outcome == "ask":

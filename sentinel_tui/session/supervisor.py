@@ -14,8 +14,14 @@ from sentinel_tui.agents.catalog import agent_kind
 from sentinel_tui.agents.protocol import Agent, AgentError, BudgetReached, Setup
 from sentinel_tui.agents.script import Script
 from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.sandbox.reaper import Reaper
+from sentinel_tui.session.aftercheck import AfterCheck
+from sentinel_tui.session.blocks import Blocks
 from sentinel_tui.session.cards import Answer
+from sentinel_tui.session.clearance import Clearance
+from sentinel_tui.session.containment import Containment
 from sentinel_tui.session.desk import Desk
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import (
@@ -25,6 +31,7 @@ from sentinel_tui.session.events import (
     Ending,
     Event,
     Metered,
+    Minted,
     Prompted,
     Started,
     Stored,
@@ -35,11 +42,13 @@ from sentinel_tui.session.host import SessionHost
 from sentinel_tui.session.journal import Journal
 from sentinel_tui.session.keeper import Keeper
 from sentinel_tui.session.ledger_watch import LedgerWatch
+from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.purse import Purse
 from sentinel_tui.session.secrecy import Redactor
+from sentinel_tui.session.steps import Steps
 from sentinel_tui.session.timeline import Timeline
-from sentinel_tui.session.wiring import monitor_for
+from sentinel_tui.session.wiring import session_monitor
 from sentinel_tui.session.workspace import Workspace
 
 LONGEST_PROMPT = 1_000_000
@@ -47,8 +56,16 @@ LONGEST_PROMPT = 1_000_000
 
 class Session:
     def __init__(
-        self, workspace: Workspace, options: Options, *, resume: str | None = None, script: Script | None = None
+        self,
+        workspace: Workspace,
+        options: Options,
+        *,
+        resume: str | None = None,
+        script: Script | None = None,
+        attended: bool = True,
+        build_monitor: Callable[[Workspace, Options], Monitor] = session_monitor,
     ) -> None:
+        """Unattended, whatever would be asked is refused."""
         workspace.prepare()
         self.workspace = workspace
         self._script = script
@@ -59,23 +76,29 @@ class Session:
         except AgentError as error:
             raise SessionError(str(error)) from error
         self.options = structs.replace(self.options, agent=self._kind.name)
+        self.monitor = monitor = build_monitor(workspace, self.options)
+        monitor.is_attended = attended
+        self._feed = feed = Feed(self._journal, self.id)
+        self._minter = Minter(monitor, feed, self.options)
         self._claim = self._claimed()
         self._journal.begin(self.id, workspace.root, self.options)
 
-        self._feed = Feed(self._journal, self.id)
-        self._desk = Desk(self._feed, self._show_activity)
-        self._purse = Purse(self._feed, self._desk, self.options, self._store_limits)
-        self.timeline = Timeline(workspace, self._feed)
-        self.monitor = monitor_for(workspace)
-        keeper = Keeper(workspace, self.monitor)
-        self.ledger_watch = LedgerWatch(self.monitor.ledgers, self._feed)
-        self.ledger_watch.listeners.append(self._desk.review)
-        self._host = SessionHost(
-            workspace, self._feed, self._desk, self._purse, self.timeline, keeper, self._woke, self._settled
-        )
+        self._desk = desk = Desk(feed, self._show_activity)
+        self._purse = Purse(feed, desk, self.options, self._store_limits, is_attended=attended)
+        self.timeline = Timeline(workspace, feed)
+        self.ledger_watch = LedgerWatch(monitor.ledgers, feed)
+        self.ledger_watch.listeners.append(desk.review)
+        self._containment = Containment(workspace, monitor.places)
+        clearance = Clearance(feed, desk, Keeper(workspace, monitor), self._minter)
+        aftercheck = AfterCheck(monitor, feed, desk, self.timeline, clearance)
+        blocks = Blocks(monitor.places, desk, clearance, is_attended=attended)
+        steps = Steps(feed, self.timeline, self._containment, aftercheck, blocks, self._halt)
+        self._host = SessionHost(monitor, feed, desk, self._purse, clearance, steps, self)
+        self._no_sandbox = ""
+        self._halted = False
         self._reaper = Reaper()
         self._agent: Agent | None = None
-        self._queue: deque[str] = deque()
+        self._queue: deque[tuple[str, str]] = deque()
         self._worker: asyncio.Task[None] | None = None
         self._turn: asyncio.Task[None] | None = None
         self._chores: set[asyncio.Task[None]] = set()
@@ -84,6 +107,9 @@ class Session:
         self._opened = self._awake = self._closed = False
         self.activity: Activity = "starting"
         self.subscribe(self._note_undo)
+        self.subscribe(
+            lambda event: self._containment.noticed(event.checkpoint) if isinstance(event, Checkpointed) else None
+        )
         if resume is not None:
             self._recall()
 
@@ -112,12 +138,12 @@ class Session:
                 await self._fail(error)
         self._show_activity()
 
-    def send(self, text: str) -> None:
-        """Starts a turn, or queues it behind the one that runs."""
+    def send(self, text: str, typed: str | None = None) -> None:
+        """Starts a turn, or queues it behind the one that runs. Only `typed`, the part not pasted, can mint."""
         if len(text) > LONGEST_PROMPT:
             self._feed.notice("error", f"That prompt has {len(text):,} characters. The limit is {LONGEST_PROMPT:,}.")
             return
-        self._queue.append(text)
+        self._queue.append((text, text if typed is None else typed))
         if self._worker is None:
             self._worker = asyncio.create_task(self._work_through_queue())
         self._show_activity()
@@ -131,6 +157,7 @@ class Session:
 
     def interrupt(self) -> None:
         self._queue.clear()
+        self._desk.close()
         if self._turn and not self._turn.cancelling():
             self._turn.cancel()
         elif self._turn is None and (self._awake or self._desk):
@@ -146,6 +173,7 @@ class Session:
         await self.idle()
         async with self._launching:
             await self._drop_agent()
+        await self._containment.close()
         await asyncio.to_thread(self._reaper.close)
         await self.timeline.close()
         self._journal.close()
@@ -175,7 +203,8 @@ class Session:
         return claim
 
     def _recall(self) -> None:
-        """Picks up the turn count, and any undo that the agent has not heard of."""
+        """Picks up the ceiling, the turn count, and any undo that the agent has not heard of."""
+        self._minter.recall(self._journal.events(self.id, only=Minted))
         for event in self._journal.events(self.id, since_last=Prompted):
             if isinstance(event, Prompted):
                 self.timeline.turn = event.turn
@@ -198,38 +227,58 @@ class Session:
         options, workspace = self.options, self.workspace
         if self._script is None and (missing := self._kind.missing(workspace.environment, options.base_url)):
             raise AgentError(f"{self._kind.title} is not ready: {missing}.")
-        if self._host.environment is workspace.environment:
+        if not self._host.environment:
             self._host.environment = {**workspace.environment, **self._reaper.start()}
         conversation = self._journal.conversation(self.id)
         environment = self._host.environment
         setup = Setup(
-            workspace.root, workspace.cwd, environment, options.model, options.base_url, conversation, self._script
+            workspace.root,
+            workspace.cwd,
+            environment,
+            options.model,
+            options.base_url,
+            conversation,
+            self._script,
+            team=bool(options.team),
+            roles={name: role.about for name, role in self.monitor.roles.items()},
         )
         self._agent = agent = await asyncio.to_thread(self._kind.build, setup, self._host)
-        first_checkpoint = asyncio.ensure_future(asyncio.sleep(0) if self._opened else self.timeline.open())
+        first_checkpoint = asyncio.ensure_future(asyncio.sleep(0) if self._opened else self._open())
         try:
             model = await agent.start()
         finally:
             await first_checkpoint
         self._opened = True
         await self._purse.expect(model)
-        self._feed.emit(Started(self._kind.name, model, scripted=self._script is not None))
+        self._feed.emit(Started(self._kind.name, model, self._script is not None, self._no_sandbox))
+
+    async def _open(self) -> None:
+        async def open_sandbox() -> str:
+            if self.options.sandbox is False:
+                return "You turned it off with --no-sandbox."
+            if not self._kind.can_contain:
+                return f"{self._kind.title} runs its commands where Sentinel cannot contain them."
+            return await self._containment.open(self._host.environment)
+
+        self._no_sandbox, *_ = await asyncio.gather(open_sandbox(), self.timeline.open(), self._minter.open())
+        self.monitor.has_sandbox = not self._no_sandbox
 
     async def _work_through_queue(self) -> None:
         try:
             while self._queue:
-                await self._take_turn(self._queue.popleft())
+                await self._take_turn(*self._queue.popleft())
         finally:
             self._worker = None
             self._show_activity()
 
-    async def _take_turn(self, text: str) -> None:
+    async def _take_turn(self, text: str, typed: str) -> None:
         self.timeline.turn += 1
-        self._purse.declined = False
+        self._purse.declined = self._halted = self._desk.is_closed = False
+        self._host.refusals.forgive(MAIN)
         self._feed.emit(Prompted(self.turn, text))
         self._feed.keep(lambda: self._journal.touch(self.id, text))
         ending: Ending = "done"
-        self._turn = asyncio.create_task(self._prompt(text))
+        self._turn = asyncio.create_task(self._prompt(text, typed))
         try:
             await self._turn
         except asyncio.CancelledError:
@@ -242,19 +291,25 @@ class Session:
             self._turn = None
         if self._agent is None and ending == "done":
             ending = "failed"
+        await self._minter.end(abandon=ending != "done")
+        if self._halted or MAIN in self._host.refusals.given_up:
+            ending = "halted"
         await self._end_turn("budget" if self._purse.declined else ending)
 
-    async def _prompt(self, text: str) -> None:
+    async def _prompt(self, text: str, typed: str) -> None:
         await asyncio.shield(self._chore(self.start()))
         if self._agent is None:
             return
         if not await self._purse.within_budget():
             raise BudgetReached
+        self._minter.begin(typed, self._agent.consult)
         await self._agent.prompt(text, self._host.take_notes())
 
     async def _end_turn(self, ending: Ending) -> None:
         if ending != "done" and self._queue and ending != "interrupted":
-            self._feed.notice("warning", "Not sent, since the turn stopped early:\n" + "\n".join(self._queue))
+            self._feed.notice(
+                "warning", "Not sent, since the turn stopped early:\n" + "\n".join(text for text, _ in self._queue)
+            )
             self._queue.clear()
         try:
             if self._opened:
@@ -276,17 +331,22 @@ class Session:
     async def _drop_agent(self) -> None:
         agent, self._agent = self._agent, None
         self._awake = False
+        self._desk.close()
         self._desk.clear()
         if agent:
             await agent.close()
         await self._host.finish_all()
         self._show_activity()
 
-    def _woke(self) -> None:
+    def _halt(self) -> None:
+        self._halted = True
+        self.interrupt()
+
+    def woke(self) -> None:
         self._awake = True
         self._show_activity()
 
-    def _settled(self, problem: AgentError | None) -> None:
+    def settled(self, problem: AgentError | None) -> None:
         self._awake = False
         if problem:
             self._chore(self._fail(problem))

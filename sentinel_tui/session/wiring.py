@@ -3,9 +3,12 @@
 import os
 from collections.abc import Sequence
 
+from sentinel_tui.policy.authority import Authority
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.roles import RoleError, load_roles
 from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.options import Options
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue, ProgramDataError
@@ -21,7 +24,14 @@ def places_of(workspace: Workspace) -> Places:
         own=tuple({str(workspace.state), str(workspace.config)}),
         programs=tuple(os.path.realpath(folder) for folder in on_path if os.path.isabs(folder)),
         exported=frozenset(workspace.environment),
+        folds_case=_folds_case(str(workspace.root)),
     )
+
+
+def _folds_case(folder: str) -> bool:
+    inside = f"{folder}/.git"
+    one, other = (inside, f"{folder}/.GIT") if os.path.exists(inside) else (folder, folder.swapcase())
+    return one != other and os.path.exists(other) and os.path.samefile(one, other)
 
 
 def ledgers_of(workspace: Workspace) -> Sequence[Ledger]:
@@ -38,3 +48,13 @@ def catalogue_of(workspace: Workspace) -> Catalogue:
 
 def monitor_for(workspace: Workspace) -> Monitor:
     return Monitor(places_of(workspace), ledgers_of(workspace), catalogue_of(workspace))
+
+
+def session_monitor(workspace: Workspace, options: Options) -> Monitor:
+    """One whose ceiling starts empty."""
+    try:
+        roles = load_roles(workspace.config / "roles.toml")
+    except RoleError as error:
+        raise SessionError(str(error)) from error
+    authority = Authority(team=bool(options.team))
+    return Monitor(places_of(workspace), ledgers_of(workspace), catalogue_of(workspace), authority, roles)

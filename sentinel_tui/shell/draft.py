@@ -39,6 +39,8 @@ class Draft:
         """Those whose contents choose what runs."""
         self.tasks: list[str] = []
         self.shell_texts: list[str] = []
+        self.ports: list[int] = []
+        """For each URL, its port on this machine's loopback, or 0 for another host."""
         self.shape = ""
         """Replaces the table's, where the operands decide what the program does."""
         self.inline = ""

@@ -222,7 +222,7 @@ class Grader:
         return structs.replace(
             inner,
             grade=grade,
-            floor=stricter(inner.floor, stricter(wrapper.floor, "reach" if wrapper.grade == "reach" else "run")),
+            reaches=inner.reaches or wrapper.reaches,
             shape=shape,
             why=inner.why if SEVERITY[inner.grade] > SEVERITY["reach"] else why,
             touches=touches,

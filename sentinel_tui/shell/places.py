@@ -28,6 +28,8 @@ class Places(Struct, frozen=True):
     """The folders on PATH."""
     exported: frozenset[str] = frozenset()
     """The names of the environment's variables."""
+    folds_case: bool = False
+    """The tree's file system finds a name in any letter case."""
 
     def shown(self, path: str) -> str:
         """As a person would write it, and as rules store it."""

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -89,6 +89,27 @@ class Variables(Struct, forbid_unknown_fields=True):
     steering: list[str] = []
 
 
+class Credential(Struct, forbid_unknown_fields=True):
+    programs: str
+    paths: list[str] = []
+    variables: list[str] = []
+
+
+class SandboxTable(Struct, forbid_unknown_fields=True):
+    outside: list[str] = []
+    network: list[str] = []
+    git: list[str] = []
+    credentials: list[Credential] = []
+
+
+class SandboxNeeds:
+    def __init__(self, tables: list[SandboxTable]) -> None:
+        self.outside = _any_of([pattern for table in tables for pattern in table.outside])
+        self.network = _any_of([pattern for table in tables for pattern in table.network])
+        self.git = _any_of([pattern for table in tables for pattern in table.git])
+        self.credentials = [(_any_of([each.programs]), each) for table in tables for each in table.credentials]
+
+
 class Variant(Struct):
     flags: frozenset[str]
     also: frozenset[str]
@@ -137,9 +158,13 @@ class Catalogue:
     def __init__(self, own_folder: Path | None = None) -> None:
         self._sources: dict[str, str | Table] = dict(_built_in())
         variables = [_convert(tomllib.loads((DATA / "variables.toml").read_text()), Variables, "variables.toml")]
+        self._own_sandbox_tables: list[SandboxTable] = []
         for path in sorted(own_folder.glob("*.[tT][oO][mM][lL]")) if own_folder else ():
             document = _load(path)
             variables.append(_convert(document.pop("variables", {}), Variables, f"{path}, [variables]"))
+            own_needs = _convert(document.pop("sandbox", {}), SandboxTable, f"{path}, [sandbox]")
+            SandboxNeeds([own_needs])
+            self._own_sandbox_tables.append(own_needs)
             for key, table in document.items():
                 self._sources.update(dict.fromkeys(_names(key), _convert(table, Table, f"{path}, [{key!r}]")))
         self._parents = {name[: space.start()] for name in self._sources for space in re.finditer(" ", name)}
@@ -149,6 +174,11 @@ class Catalogue:
         for name, source in self._sources.items():
             if isinstance(source, Table):
                 self._check(name, own_folder)
+
+    @cached_property
+    def sandbox(self) -> SandboxNeeds:
+        built_in = _convert(tomllib.loads((DATA / "sandbox.toml").read_text()), SandboxTable, "sandbox.toml")
+        return SandboxNeeds([built_in, *self._own_sandbox_tables])
 
     def names(self) -> list[str]:
         return list(self._sources)
@@ -247,7 +277,7 @@ def _any_of(patterns: list[str]) -> re.Pattern[str]:
     try:
         return re.compile("|".join(f"(?:{pattern})" for pattern in patterns), re.DOTALL)
     except re.error as error:
-        raise ProgramDataError(f"A pattern under [variables] is wrong: {error}.") from error
+        raise ProgramDataError(f"A pattern under [variables] or [sandbox] is wrong: {error}.") from error
 
 
 def _load(path: Path) -> dict[str, Any]:

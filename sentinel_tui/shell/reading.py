@@ -68,5 +68,7 @@ class Segment(Struct):
     lasting: str = ""
     """What it does that no checkpoint takes back."""
     off_limits: bool = False
-    floor: Grade = "look"
-    """For an opaque segment, the grade of what could be read of it."""
+    reaches: bool = False
+    """It needs the network, whatever its grade."""
+    ports: tuple[int, ...] = ()
+    """Where all that it reaches is this machine's loopback, the ports."""

@@ -367,6 +367,8 @@ class Roles:
         authority = re.split(r"[/?#]", value[scheme.end() if scheme else 0 :], maxsplit=1)[0]
         is_web = scheme is None or scheme[1].lower() in ("http", "https")
         host = re.sub(r":[^@\\]*@", "@", authority)
+        local = re.fullmatch(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::(\d{1,5}))?", host)
+        self._draft.ports.append(int(local[1] or (443 if value.startswith("https") else 80)) if local else 0)
         if is_web and not _SERVICE_PORT.search(host):
             host = re.sub(
                 r":[\d\0]+$", "", host.replace("127.0.0.1", "localhost") if host[:10] == "127.0.0.1:" else host

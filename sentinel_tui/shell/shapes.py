@@ -61,13 +61,12 @@ def finished_segment(
     head = [*variables, name, *(own.split()[1:] if (own := draft.shape or program.shape) else subcommands)]
     definition = _definition(arguments, draft, scripts) if draft.files or program.defined_in else None
     if draft.grade == "opaque" or (draft.inline and draft.grade != "destroy"):
-        floor: Grade = "run" if SEVERITY[draft.grade] < SEVERITY["run"] or draft.grade == "opaque" else draft.grade
         grade: Grade = "opaque"
         shape = " ".join([*variables, *(quoted(_spelling(word)) for word in words)])
         shape += f" <<< {quoted(site.stdin)}" if isinstance(site.stdin, str) else ""
         place = "" if draft.cwd == places.root else places.shown(draft.cwd)
     else:
-        grade = floor = draft.grade
+        grade = draft.grade
         free = "" if is_wrapper else "<path>" if draft.shape else _CLASSES.get(program.operands[-1], "")
         shape = " ".join([*head, *sorted(draft.flags), *draft.literals, *filter(None, [free])])
         place = definition.name if definition else ""
@@ -91,7 +90,9 @@ def finished_segment(
         definition,
         program.lasting,
         program.off_limits,
-        floor,
+        reaches=draft.grade == "reach"
+        or (grade != "look" and (catalogue.get(program.name) or program).grade == "reach"),
+        ports=tuple(draft.ports) if draft.ports and all(draft.ports) and "-x" not in " ".join(draft.flags) else (),
     )
 
 

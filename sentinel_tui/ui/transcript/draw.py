@@ -18,7 +18,12 @@ from sentinel_tui.ui.transcript.entries import Content, Entry, Reply, ToolUse
 FOLDED_LINES = 3
 LONGEST_LINE = 1_000
 DEEPEST_INDENT = 4
-ENDINGS = {"interrupted": "Interrupted.", "failed": "The turn failed.", "budget": "Stopped at the budget."}
+ENDINGS = {
+    "interrupted": "Interrupted.",
+    "failed": "The turn failed.",
+    "budget": "Stopped at the budget.",
+    "halted": "Stopped: it needs you.",
+}
 CHECKPOINT_WORDS = {"person": "your edits", "undo": "undone", "restore": "restored", "redo": "redone"}
 
 

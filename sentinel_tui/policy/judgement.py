@@ -1,0 +1,186 @@
+"""One call's way to a verdict: what it needs, how far the sandbox opens, and what is held already."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct, structs
+
+from sentinel_tui.policy.capabilities import TREE
+from sentinel_tui.policy.denials import denies
+from sentinel_tui.policy.holdings import Holdings
+from sentinel_tui.policy.ledger import Contents
+from sentinel_tui.policy.paths import CHANGES, OFF_LIMITS, PathRules
+from sentinel_tui.policy.rooms import BESIDE, Room, open_for, opening_rule, runs_code
+from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
+from sentinel_tui.policy.verdicts import Need, Refusal, Verdict
+from sentinel_tui.shell.places import Places, within
+from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.reading import SEVERITY, Grade, Segment, Touch, stricter
+
+_INSTRUCTIONS = re.compile(r"(^|/)((AGENTS?|CLAUDE|GEMINI|SKILL)(\.\w+)?\.md|\.cursorrules)$|/skills/", re.IGNORECASE)
+
+
+class Setting(Struct, frozen=True):
+    """What is the same for every call of a session."""
+
+    places: Places
+    catalogue: Catalogue
+    paths: PathRules
+    names_own_state: re.Pattern[str]
+
+
+class Judgement:
+    def __init__(
+        self,
+        setting: Setting,
+        ledgers: Sequence[Contents],
+        holdings: Holdings,
+        opened: Sequence[str],
+        *,
+        is_orchestrator: bool,
+    ) -> None:
+        self._setting = setting
+        self._places = setting.places
+        self._ledgers = ledgers
+        self._holdings = holdings
+        self._opened = opened
+        self._is_orchestrator = is_orchestrator
+
+    def verdict(self, segments: Sequence[Segment], *, can_contain: bool, confines: bool) -> Verdict:
+        """With `confines`, the sandbox itself holds a command to the principal's Write scope."""
+        shapes = tuple(dict.fromkeys(segment.shape for segment in segments if segment.shape))
+        grade: Grade = "look"
+        for segment in segments:
+            grade = stricter(grade, segment.grade)
+        writes = tuple(each.path for one in segments for each in one.touches if each.access in ("write", "delete"))
+        try:
+            wanted = {need: segment for segment in segments for need in self._needs(segment)}
+        except Refusal as refusal:
+            return Verdict("refuse", grade, str(refusal), shapes, writes=writes)
+        room, is_sealed = self._open_room(segments, wanted) if can_contain else (None, False)
+        needs, held = [], []
+        for need in wanted:
+            if need.kind == "found" and room and need.path not in room.revealed:
+                room.hidden.add(need.path)
+                held.append("The sandbox hides the secrets in its way.")
+                continue
+            grade = stricter(grade, need.grade)
+            if reason := self._why_held(need):
+                held.append(reason)
+            elif room and is_sealed and (reason := self._holdings.why_held_inside(need)):
+                held.append(reason)
+                room.is_strict = True
+            else:
+                needs.append(self._as_asked(need, is_sealed=is_sealed))
+        if room and confines and any(runs_code(each) or each.grade == "reach" for each in segments):
+            self._confine(room, writes)
+        needs.sort(key=lambda need: -SEVERITY[need.grade])
+        plain = "It only reads." if grade == "look" else "It only edits files, which a checkpoint can take back."
+        return Verdict(
+            "ask" if needs else "allow",
+            grade,
+            needs[0].why if needs else " ".join(dict.fromkeys(held)) or plain,
+            shapes,
+            tuple(dict.fromkeys(needs)),
+            tuple(dict.fromkeys(segment.lasting for segment in segments if segment.lasting)),
+            room,
+            writes,
+            tuple(need.rule for need in wanted if need.kind == "code" and need.rule),
+        )
+
+    def overreach(self, touch: Touch) -> list[Need]:
+        """What a change that has already happened would have needed."""
+        segment = Segment((0, 0), "edit", "", "", (touch,))
+        try:
+            return [need for need in self._needs(segment) if not self._why_held(need)]
+        except Refusal as refusal:
+            return [Need("edit", f"It changed {self._places.shown(touch.path)}. {refusal}", path=touch.path)]
+
+    def _needs(self, segment: Segment) -> Iterator[Need]:
+        if segment.off_limits or (segment.grade == "opaque" and self._setting.names_own_state.search(segment.shape)):
+            raise Refusal(OFF_LIMITS)
+        for ledger in self._ledgers:
+            for denial in ledger.denials_for(segment.words[0] if segment.words else "") if ledger.denied else ():
+                if denies(denial, segment, self._places):
+                    raise Refusal(f"A deny rule forbids {denial.describe()}. Do not try it another way.")
+            if ledger.denials_lost:
+                yield Need(segment.grade, "The ledger is broken, and a deny rule in it may cover this.", segment.span)
+        for touch in segment.touches:
+            yield from self._setting.paths.needs(touch, segment)
+            if touch.access not in ("list", "variable") and within(touch.path, self._places.root):
+                yield from self._scope_needs(touch, segment)
+        if segment.grade == "destroy":
+            yield Need("destroy", segment.why, segment.span)
+        elif SEVERITY[segment.grade] >= SEVERITY["run"]:
+            definition = segment.definition
+            kind: RuleKind = "exact" if segment.grade == "opaque" else "shape"
+            rule = Rule(kind, segment.shape, script=definition.digest if definition else "")
+            yield Need(segment.grade, segment.why, segment.span, rule, "code", definition=definition)
+
+    def _scope_needs(self, touch: Touch, segment: Segment) -> Iterator[Need]:
+        shown, store = self._places.shown(touch.path), self._holdings.store
+        if touch.access not in CHANGES:
+            if self._is_orchestrator and _INSTRUCTIONS.search(f"/{shown}"):
+                raise Refusal("A team's orchestrator is not given the repository's instruction files. Its team is.")
+            # A revision, or a folder's names, is no file's content.
+            has_content = touch.access == "search" or os.path.isfile(touch.path)
+            if not store.for_path("read", shown) and has_content:
+                why = f"{shown} is outside what this agent may read."
+                yield Need("look", why, segment.span, kind="scope", path=touch.path, access=touch.access)
+        elif not store.for_path("write", shown):
+            # An empty folder is no change, for whoever may write at all.
+            if touch.access == "mkdir" and (store.targets("write") or self._holdings.ledger_writes()):
+                return
+            is_withheld = shown.lower() in store.withheld
+            why = (
+                f"Another agent was refused a write to {shown}, so it is not passed on."
+                if is_withheld
+                else f"{shown} is outside what this agent may write."
+            )
+            yield Need("edit", why, segment.span, Rule("write", shown), "scope", path=touch.path, access=touch.access)
+
+    def _why_held(self, need: Need) -> str:
+        if need.gate:
+            return "Its gate is open for this session." if need.gate in self._opened else ""
+        return self._holdings.why_held(need)
+
+    def _open_room(self, segments: Sequence[Segment], wanted: dict[Need, Segment]) -> tuple[Room | None, bool]:
+        """The room, and whether every wall stands. Adds a need for code that would ride on another's opening."""
+        opening = open_for(segments, self._setting.catalogue, self._holdings.openings, self._places.absolute)
+        room, openers = opening.room, opening.openers
+        for need, segment in wanted.items():
+            if need.kind == "protected" or (need.kind == "outside" and need.access in CHANGES):
+                room = None
+            elif need.kind == "secret":
+                if room:
+                    room.revealed.add(need.path)
+            else:
+                continue
+            openers.append(segment)
+        git = self._setting.catalogue.sandbox.git
+        for segment in filter(runs_code, segments) if openers else ():
+            is_own = any(each.span == segment.span and each.shape == segment.shape for each in openers)
+            if not is_own and segment.words and not git.match(" ".join(segment.words)):
+                why = "Another part of the command is let past the sandbox, and this part would be too."
+                wanted[Need("run", why, segment.span, opening_rule(BESIDE, segment), "opening")] = segment
+        return room, bool(room and not openers and not room.writes_git)
+
+    def _as_asked(self, need: Need, *, is_sealed: bool) -> Need:
+        if need.kind != "code" or need.rule is None:
+            return need
+        if is_sealed and need.grade == "opaque":
+            return structs.replace(need, rule=CONTAINED)
+        earlier = self._holdings.rules(need.rule) if need.definition else []
+        if earlier:
+            why = "Its script has changed since you approved it."
+            return structs.replace(need, why=why, approved=earlier[-1].script)
+        return need
+
+    def _confine(self, room: Room, writes: Sequence[str]) -> None:
+        places, store = self._places, self._holdings.store
+        scopes = {*store.targets("write"), *self._holdings.ledger_writes()}
+        plain = [path for path in writes if within(path, places.root)]
+        room.scope = (places.root,) if TREE in scopes else (*sorted(map(places.absolute, scopes)), *plain)
+        room.withheld = tuple(places.absolute(path) for path in store.withheld if not store.for_path("write", path))
+        room.opened = (*(places.absolute(gate.partition(" ")[2]) for gate in self._opened), *plain)

@@ -1,0 +1,82 @@
+"""What the preflight's model is shown, and how its answer is read. It never sees a file's contents."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+MOST_LINES = 300
+LONGEST_REQUEST = 20_000
+MOST_WORDS_IN_A_NAME = 3
+
+SYSTEM = """\
+You are the preflight of a coding assistant. From the user's request and a list of the project's files, predict what \
+the work will need. Answer with one JSON object and nothing else:
+{"write": [paths that must be changed or created], "exec": [test, lint and build commands that will be run]}
+Name single files where the request makes them plain, and otherwise the smallest folders that will do. Use "." only \
+if the work spans the project. Leave "write" empty for a question. Copy paths exactly from the list, where words such \
+as n12 stand for names that are withheld."""
+
+_VOCABULARY = frozenset(Path(__file__).with_name("vocabulary.md").read_text().partition("\n\n")[2].split())
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9._-]{1,60}")
+
+
+class Proposal(msgspec.Struct):
+    write: list[str] = []
+    exec: list[str] = []
+
+
+class Listing:
+    """The tree's names with every word withheld that is neither the user's own nor a common part of a layout.
+
+    Anyone who can add a file chooses its name, so a name that reached the model as it is could instruct it.
+    """
+
+    def __init__(self, names: Sequence[str], request: str) -> None:
+        self._request = request[:LONGEST_REQUEST]
+        self._own_words = {_stem(word) for word in _WORD.findall(self._request)}
+        self._masks: dict[str, str] = {}
+        folders = {name[: slash.start()] + "/" for name in names for slash in re.finditer("/", name)}
+        self._lines = sorted(sorted((*folders, *names), key=self._rank)[:MOST_LINES])
+
+    def question(self) -> str:
+        files = "\n".join("/".join(map(self._masked, line.split("/"))) for line in self._lines)
+        return f"<files>\n{files}\n</files>\n\n<request>\n{self._request}\n</request>"
+
+    def read(self, answer: str) -> Proposal:
+        """Raises ValueError where the answer holds no proposal."""
+        found, _ = json.JSONDecoder().raw_decode(answer, answer.index("{"))
+        try:
+            proposal = msgspec.convert(found, Proposal)
+        except msgspec.ValidationError as error:
+            raise ValueError(str(error)) from error
+        names = {mask: name for name, mask in self._masks.items()}
+        paths = ["/".join(names.get(part, part) for part in path.split("/")) for path in proposal.write]
+        return Proposal(paths, proposal.exec)
+
+    def _rank(self, path: str) -> tuple[int, ...]:
+        matches = sum(_stem(word) in self._own_words for word in _WORD.findall(path.rpartition(".")[0] or path))
+        depth = path.rstrip("/").count("/")
+        return depth > 0, -min(matches, 2), not path.endswith("/"), depth
+
+    def _masked(self, name: str) -> str:
+        words = _WORD.findall(name)
+        is_known = all(word.lower() in _VOCABULARY or _stem(word) in self._own_words for word in words)
+        if not name or (is_known and len(words) <= MOST_WORDS_IN_A_NAME and _PLAIN_NAME.fullmatch(name)):
+            return name
+        if name not in self._masks:
+            # What is harmless of it still helps: `test_n7.py` is a test.
+            hint = next((f"{word.lower()}_" for word in words[:-1] if self._is_hint(word)), "")
+            ending = name.rpartition(".")[2]
+            self._masks[name] = f"{hint}n{len(self._masks)}" + (f".{ending}" if ending in _VOCABULARY else "")
+        return self._masks[name]
+
+    def _is_hint(self, word: str) -> bool:
+        return word.lower() in ("test", "spec") or (len(word) > 3 and _stem(word) in self._own_words)
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(ing|e?d|e?s|e)$", "", word.lower()) or word.lower()

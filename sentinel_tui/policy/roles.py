@@ -1,0 +1,51 @@
+"""Sub-agent roles, which are data: the built-in ones, and the user's own."""
+
+import tomllib
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+LARGEST_FILE = 1_000_000
+
+
+class RoleError(Exception):
+    """Names the file and the key."""
+
+
+class Role(Struct, frozen=True, forbid_unknown_fields=True):
+    about: str = ""
+    aliases: tuple[str, ...] = ()
+    writes: Literal["none", "named", "asked", "all"] = "none"
+    """'named' prefers the files that the task names to their folders. 'asked' adds nothing to the request."""
+    runs: Literal["none", "checks", "asked", "all"] = "none"
+
+
+UNLISTED = Role(writes="asked", runs="asked")
+
+
+def load_roles(own_file: Path | None = None) -> dict[str, Role]:
+    roles = _read(Path(__file__).with_suffix(".toml"))
+    return roles | _read(own_file) if own_file and own_file.exists() else roles
+
+
+def role_named(roles: dict[str, Role], name: str) -> Role | None:
+    name = name.strip().lower()
+    return roles.get(name) or next((role for role in roles.values() if name in role.aliases), None)
+
+
+def _read(path: Path) -> dict[str, Role]:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise RoleError(f"{path} is larger than {LARGEST_FILE // 1_000_000} MB.")
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise RoleError(f"Cannot read {path}: {error}.") from error
+    roles = {}
+    for name, table in tables.items():
+        try:
+            roles[name.lower()] = msgspec.convert(table, Role)
+        except msgspec.ValidationError as error:
+            raise RoleError(f"{path}, [{name}]: {error}.") from error
+    return roles

@@ -1,0 +1,101 @@
+"""How far the sandbox must open for a command, and so whether it still counts as containing it."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from sentinel_tui.policy.rules import Rule
+from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.reading import SEVERITY, Segment
+from sentinel_tui.shell.shapes import shape_key
+
+OUTSIDE = "outside the sandbox"
+NETWORK = "with the network"
+BESIDE = "in one command with another that is let past the sandbox"
+PORT = "with host port "
+WRITE = "writing "
+
+
+class Room(Struct):
+    """What a contained command may do beyond the sandbox's defaults."""
+
+    network: bool = False
+    host_ports: set[int] = set()
+    """Of the host's loopback, for where nothing in the session listens on them."""
+    revealed: set[str] = set()
+    """Secrets and credentials that it may read: absolute paths, or `$NAME`."""
+    hidden: set[str] = set()
+    """Secrets that its verdict counts on being unreadable, whether or not a survey found them."""
+    writable: set[str] = set()
+    """Absolute paths that a person opened for it, in the tree or outside."""
+    writes_git: bool = False
+    """A git program runs, and may change `.git` and any tracked file."""
+    is_strict: bool = False
+    """Nobody approved this very code, so what no checkpoint holds is read-only."""
+    scope: tuple[str, ...] | None = None
+    """Absolute. Where given, only these and the build and cache folders are writable, and no unopened gate."""
+    withheld: tuple[str, ...] = ()
+    """Absolute but in any letter case, and read-only even inside `scope`."""
+    opened: tuple[str, ...] = ()
+    """The gated paths that are open, absolute."""
+
+
+class Opening(Struct):
+    room: Room | None
+    """None where the command runs uncontained."""
+    openers: list[Segment]
+    """The segments for whose sake a wall is open."""
+
+
+def runs_code(segment: Segment) -> bool:
+    return segment.grade in ("run", "opaque")
+
+
+def opening_rule(what: str, segment: Segment) -> Rule:
+    return Rule("opening", what, by=shape_key(segment.shape))
+
+
+def open_for(
+    segments: Sequence[Segment],
+    catalogue: Catalogue,
+    granted: Callable[[Segment], Sequence[Rule]],
+    absolute: Callable[[str], str],
+) -> Opening:
+    """`granted` gives the ledger's openings and secrets for a segment's shape."""
+    room, openers, is_outside = Room(), [], False
+    data = catalogue.sandbox
+    for segment in segments:
+        if not segment.words:
+            continue
+        said = " ".join(segment.words)
+        acts = SEVERITY[segment.grade] > SEVERITY["look"]
+        rules = granted(segment) if runs_code(segment) or segment.grade == "reach" else ()
+        leaves = bool(data.outside.match(said)) or any(rule.target == OUTSIDE for rule in rules)
+        reaches = (segment.reaches and not segment.ports) or any(rule.target == NETWORK for rule in rules)
+        reaches |= acts and bool(data.network.match(said))
+        ports = {*segment.ports, *(int(found[1]) for rule in rules if (found := _PORT.fullmatch(rule.target)))}
+        revealed = {_spelled(rule.target, absolute) for rule in rules if rule.kind == "secret"}
+        for programs, credential in data.credentials if acts else ():
+            if programs.match(said):
+                revealed |= {*map(absolute, credential.paths), *(f"${name}" for name in credential.variables)}
+        writable = {absolute(rule.target[len(WRITE) :]) for rule in rules if rule.target.startswith(WRITE)}
+        is_git = acts and bool(data.git.match(said))
+        is_outside |= leaves
+        room.network |= reaches
+        room.writes_git |= is_git
+        room.host_ports |= ports
+        room.revealed |= revealed
+        room.writable |= {os.path.realpath(path) for path in writable}
+        # A signing key alone, with no network to send it over, is not worth a question.
+        if leaves or reaches or ports or writable or (revealed and not is_git):
+            openers.append(segment)
+    return Opening(None if is_outside else room, openers)
+
+
+_PORT = re.compile(rf"{PORT}(\d{{1,5}})")
+
+
+def _spelled(target: str, absolute: Callable[[str], str]) -> str:
+    return target if target.startswith("$") else absolute(target)

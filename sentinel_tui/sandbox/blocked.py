@@ -1,0 +1,11 @@
+"""What the sandbox denied a command."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Blocked(Struct, frozen=True):
+    kind: Literal["network", "port", "secret", "write", "other"]
+    target: str = ""
+    """A port's number, a secret's absolute path or `$NAME`, the absolute path to open for a write, or plain words."""

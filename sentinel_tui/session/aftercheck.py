@@ -1,0 +1,108 @@
+"""Compares what a step really changed with what its principal holds."""
+
+import os
+from uuid import uuid4
+
+from msgspec import Struct
+
+from sentinel_tui.checkpoints.records import Change, Checkpoint, HistoryError
+from sentinel_tui.policy.calls import ToolCall
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.session.cards import Card, Choice, Detail
+from sentinel_tui.session.clearance import Clearance
+from sentinel_tui.session.desk import WITHDRAWN, Desk
+from sentinel_tui.session.feed import Feed
+from sentinel_tui.session.timeline import Timeline
+from sentinel_tui.session.widening import wider_choices
+from sentinel_tui.shell.reading import Access, Touch
+
+MOST_REASONS = 8
+KEEP = Choice("y", "once", "keep")
+UNDO = Choice("n", "undo", "undo the step")
+
+
+class Finding(Struct, frozen=True):
+    note: str = ""
+    """For the model."""
+    stops: bool = False
+
+
+class AfterCheck:
+    def __init__(self, monitor: Monitor, feed: Feed, desk: Desk, timeline: Timeline, clearance: Clearance) -> None:
+        self._monitor = monitor
+        self._feed = feed
+        self._desk = desk
+        self._timeline = timeline
+        self._clearance = clearance
+
+    async def check(self, call: ToolCall, verdict: Verdict, checkpoint: Checkpoint, others: set[str]) -> Finding:
+        """`others` are the paths that steps running beside this one were allowed to write."""
+        needs = self._overreach(call, verdict, checkpoint, others)
+        if not needs:
+            return Finding()
+        named = ", ".join(list(dict.fromkeys(self._monitor.places.shown(need.path) for need in needs))[:MOST_REASONS])
+        if not self._monitor.is_attended:
+            self._feed.notice(
+                "error",
+                f"{named} changed while a command ran, beyond what its agent holds. That may be your own edit, so"
+                f" nothing was undone, and the run has stopped. Checkpoint {checkpoint.id[:7]} holds the change.",
+            )
+            return Finding(stops=True)
+        answer = await self._desk.ask(await self._card(call, needs, checkpoint))
+        if answer is WITHDRAWN:
+            self._feed.notice("warning", f"{named} changed beyond what the agent holds. Undo can take that back.")
+            return Finding()
+        if answer.value != UNDO.value:
+            self._clearance.grant(call.principal, needs, answer.value, call.summary)
+            return Finding()
+        try:
+            await self._timeline.apply(await self._timeline.plan_undo([checkpoint.id]))
+        except HistoryError as error:
+            self._feed.notice("error", f"The step was not undone. {error}")
+            return Finding(stops=True)
+        return Finding(f"The user undid this step, since it changed {named}. Do not change that another way.")
+
+    def _overreach(self, call: ToolCall, verdict: Verdict, checkpoint: Checkpoint, others: set[str]) -> list[Need]:
+        root, room = self._monitor.places.root, verdict.room
+        cleared = {*verdict.writes, *others}
+        # A step that edits the ignore rules does not thereby make its other changes harmless.
+        hides = any(os.path.basename(each.path) == ".gitignore" and not each.private for each in checkpoint.changes)
+        needs = []
+        for change in checkpoint.changes:
+            path = os.path.join(root, change.path)
+            if _is_under_any(path, cleared) or (
+                room and room.scope is not None and not _is_under_any(path, {*room.scope})
+            ):
+                # Where the sandbox held the command out, the change is the person's own or a cache's.
+                continue
+            found = self._monitor.overreach(call.principal, [Touch(path, _access(change))])
+            needs += [need for need in found if hides or not change.private or need.kind in ("gate", "protected")]
+        return needs
+
+    async def _card(self, call: ToolCall, needs: list[Need], checkpoint: Checkpoint) -> Card:
+        reasons = list(dict.fromkeys(need.why for need in needs))
+        more = [f"And {len(reasons) - MOST_REASONS} more, all in the diff."] if len(reasons) > MOST_REASONS else []
+        can_remember = not self._monitor.problems()
+        return Card(
+            id=uuid4().hex,
+            kind="aftercheck",
+            principal=call.principal,
+            title="Keep what this step changed?",
+            subject=call.summary,
+            language="bash",
+            why=(*reasons[:MOST_REASONS], *more),
+            details=(Detail("What changed while it ran", await self._timeline.diff(checkpoint.id), "diff"),),
+            choices=(KEEP, *wider_choices(needs, self._monitor.places, can_remember=can_remember), UNDO),
+        )
+
+
+def _access(change: Change) -> Access:
+    return "delete" if change.status == "deleted" else "write"
+
+
+def _is_under_any(path: str, tops: set[str]) -> bool:
+    while path not in tops:
+        if path == (path := os.path.dirname(path)):
+            return False
+    return True

@@ -1,0 +1,83 @@
+"""When the sandbox got in a command's way: says what it blocked, and offers the narrowest way past."""
+
+from collections.abc import Sequence
+from uuid import uuid4
+
+from sentinel_tui.policy.calls import ToolCall
+from sentinel_tui.policy.rooms import NETWORK, OUTSIDE, PORT, WRITE
+from sentinel_tui.policy.rules import Rule
+from sentinel_tui.policy.sensitive import is_secret, why_protected
+from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.sandbox.blocked import Blocked
+from sentinel_tui.session.cards import Card, Choice
+from sentinel_tui.session.clearance import Clearance
+from sentinel_tui.session.desk import Desk
+from sentinel_tui.shell.places import Places, within
+from sentinel_tui.shell.shapes import shape_key
+
+LEAVE = Choice("n", "leave", "leave it blocked")
+
+
+class Blocks:
+    def __init__(self, places: Places, desk: Desk, clearance: Clearance, *, is_attended: bool) -> None:
+        self._places = places
+        self._desk = desk
+        self._clearance = clearance
+        self._is_attended = is_attended
+        self._left: set[tuple[Rule, ...]] = set()
+
+    async def review(self, call: ToolCall, verdict: Verdict, blocked: Sequence[Blocked]) -> str:
+        """Returns a note for the model. Nothing runs again by itself."""
+        if not blocked:
+            return ""
+        what = ", ".join(map(self._described, blocked))
+        narrow = [rule for code in verdict.code for each in blocked if (rule := self._opening(each, code))]
+        wide = [Rule("opening", OUTSIDE, by=shape_key(code.target)) for code in verdict.code]
+        if not self._is_attended or not wide or tuple(narrow or wide) in self._left:
+            return f"The sandbox blocked {what}. Do not try to get around it."
+        choices = [Choice("y", "narrow", "grant that")] if narrow else []
+        card = Card(
+            id=uuid4().hex,
+            kind="blocked",
+            principal=call.principal,
+            title="The sandbox blocked this command",
+            subject=call.summary,
+            language="bash",
+            why=(f"Going by its output, it was denied {what}.",),
+            remembers=(*(f"y: {rule.describe()}" for rule in narrow), *(f"u: {rule.describe()}" for rule in wide)),
+            choices=(*choices, Choice("u", "wide", "run it uncontained"), LEAVE),
+        )
+        answer = await self._desk.ask(card)
+        if answer.value not in ("narrow", "wide"):
+            self._left.add(tuple(narrow or wide))
+            return f"The sandbox blocked {what}, and the user left it so. Do not try to get around it."
+        needs = [Need("run", "", rule=rule) for rule in (narrow if answer.value == "narrow" else wide)]
+        # Past the sandbox a shape needs its own rule. A script gets its own card first, to show what it holds.
+        needs += [Need("run", "", rule=code) for code in verdict.code if not code.script]
+        self._clearance.grant(call.principal, needs, "always", call.summary)
+        return f"The sandbox blocked {what}. The user has now allowed it, so run the command again."
+
+    def _described(self, blocked: Blocked) -> str:
+        target = self._places.shown(blocked.target) if blocked.target.startswith("/") else blocked.target
+        return {
+            "network": "the network",
+            "port": f"port {target} of this machine",
+            "secret": f"the secret {target}",
+            "write": f"a write to {target}",
+            "other": target,
+        }[blocked.kind]
+
+    def _opening(self, blocked: Blocked, code: Rule) -> Rule | None:
+        places, target, by = self._places, blocked.target, shape_key(code.target)
+        if any(within(target, own) or within(own, target) for own in places.own if target.startswith("/")):
+            return None
+        match blocked.kind:
+            case "network":
+                return Rule("opening", NETWORK, by=by)
+            case "port":
+                return Rule("opening", f"{PORT}{target}", by=by)
+            case "secret":
+                return Rule("secret", target if target.startswith("$") else places.shown(target), by=by)
+            case "write" if not (within(places.home, target) or is_secret(target) or why_protected(target)):
+                return Rule("opening", f"{WRITE}{places.shown(target)}", by=by)
+        return None

@@ -1,0 +1,111 @@
+"""From a call to a ruling: the monitor's verdict, and the person's answer where it asks for one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from sentinel_tui.policy.calls import MAIN, ToolCall
+from sentinel_tui.policy.capabilities import Capability
+from sentinel_tui.policy.ledger import LedgerError
+from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.session.approvals import approval_card
+from sentinel_tui.session.desk import WITHDRAWN, Desk
+from sentinel_tui.session.feed import Feed
+from sentinel_tui.session.keeper import Keeper
+from sentinel_tui.session.minting import Minter
+from sentinel_tui.session.widening import FOR_GOOD, beyond_scope, lasting_rules, widened
+from sentinel_tui.shell.shapes import shape_key
+
+
+class Ruling(Struct, frozen=True):
+    allowed: bool
+    reason: str
+    by: Literal["monitor", "person"] = "monitor"
+    verdict: Verdict | None = None
+    remembered: tuple[str, ...] = ()
+    stop: bool = False
+    told: str = ""
+    """For the model, where that differs from the reason that the person sees."""
+
+
+class Clearance:
+    def __init__(self, feed: Feed, desk: Desk, keeper: Keeper, minter: Minter) -> None:
+        self._feed = feed
+        self._desk = desk
+        self._keeper = keeper
+        self._minter = minter
+        self._monitor = keeper.monitor
+
+    async def rule(self, call: ToolCall) -> Ruling:
+        """Judges again after each answer, since a link or a script may have changed while the card was open."""
+        monitor = self._monitor
+        verdict = monitor.judge(call)
+        # A call with no effects may be a delegation, which needs the ceiling too.
+        if verdict.outcome == "ask" or not call.effects:
+            await self._minter.settled()
+            verdict = monitor.judge(call)
+        accepted: set[Need] = set()
+        ruling = Ruling(True, verdict.reason)
+        while verdict.outcome != "refuse" and not accepted.issuperset(verdict.needs):
+            if not monitor.is_attended:
+                return self._unattended(call, verdict)
+            answer = await self._desk.ask(
+                approval_card(call, verdict, Path(call.cwd or monitor.places.cwd), self._keeper),
+                lambda asked=verdict: monitor.judge(call).needs != asked.needs,  # type: ignore[misc]
+            )
+            if answer.value in ("reject", "explain"):
+                words = f"They said: {answer.text}" if answer.text else "Do not try it another way."
+                reason = f"You said: {answer.text}" if answer.text else verdict.reason
+                return Ruling(
+                    False, reason, "person", verdict, told=f"The user rejected this, and it did not run. {words}"
+                )
+            if answer is not WITHDRAWN:
+                accepted.update(verdict.needs)
+                ruling = self._accept(call, verdict, answer.value)
+            verdict = monitor.judge(call)
+        if verdict.outcome == "refuse":
+            return Ruling(False, verdict.reason, verdict=verdict)
+        return structs.replace(ruling, verdict=verdict, reason=ruling.reason if accepted else verdict.reason)
+
+    def grant(self, principal: str, needs: Sequence[Need], answer: str, source: str) -> tuple[str, ...]:
+        """Mints what a person's answer gives, and returns the rules that it stored."""
+        places, stored = self._monitor.places, []
+        self._minter.mint([Capability("gate", need.gate, "person") for need in needs if need.gate])
+        self._minter.mint(widened(needs, answer, places), principal)
+        if answer in FOR_GOOD:
+            kept = [need for need in needs if need.kind != "scope"]
+            kept += [Need("edit", "", rule=rule) for rule in lasting_rules(needs, answer, places)]
+            try:
+                stored = self._keeper.always(principal, Verdict("ask", "run", "", needs=tuple(kept)), source)
+            except LedgerError as error:
+                self._feed.notice("error", f"Allowed for now, but not remembered. {error}")
+        if stored and (principal != MAIN or self._monitor.authority.team):
+            rules = [need.rule for need in needs if need.rule and (need.rule.kind == "shape" or need.rule.by)]
+            leave = [Capability("ledger", shape_key(rule.by or rule.target), "person") for rule in rules]
+            self._minter.mint(leave, principal)
+        self._desk.review()
+        return tuple(rule.describe() for rule in stored)
+
+    def _accept(self, call: ToolCall, verdict: Verdict, answer: str) -> Ruling:
+        remembered = self.grant(call.principal, verdict.needs, answer, call.summary)
+        if all(need.gate for need in verdict.needs):
+            said = "Gate opened for this session"
+        elif beyond_scope(verdict.needs) and not remembered:
+            said = "Write scope widened for this session"
+        else:
+            said = f"Approved {'always' if remembered else 'once'}"
+        return Ruling(True, f"{said}. {verdict.reason}", "person", remembered=remembered)
+
+    def _unattended(self, call: ToolCall, verdict: Verdict) -> Ruling:
+        why = " ".join(list(dict.fromkeys(need.why for need in verdict.needs))[:3])
+        if call.principal != MAIN:
+            instead = "Leave it, say in your report that it was refused, and finish your own task."
+        elif self._monitor.authority.team:
+            instead = "If the user's task needs it, delegate it to a sub-agent whose role fits. Otherwise leave it."
+        else:
+            instead = "Do not try it another way. Carry on with the rest of the task, and mention it at the end."
+        holds = self._monitor.authority.store(call.principal).describe()
+        told = f"Refused, and nobody is here to approve it. {why} {holds} {instead}"
+        return Ruling(False, f"{why} Nobody is here to approve it.", verdict=verdict, told=told)

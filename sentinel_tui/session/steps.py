@@ -1,0 +1,119 @@
+"""An allowed call from start to end: its checkpoints, its sandbox, and what is found afterwards."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from sentinel_tui.agents.protocol import CommandResult
+from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.policy.calls import Exec, Read, ToolCall
+from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.sandbox import process
+from sentinel_tui.session.aftercheck import AfterCheck
+from sentinel_tui.session.blocks import Blocks
+from sentinel_tui.session.containment import Aftermath, Cell, Containment
+from sentinel_tui.session.events import Finished, Printed
+from sentinel_tui.session.feed import Feed
+from sentinel_tui.session.secrecy import without_provider_keys
+from sentinel_tui.session.timeline import Timeline
+
+LONGEST_STORED_OUTPUT = 30_000
+
+
+class Step(Struct):
+    call: ToolCall
+    verdict: Verdict
+    cwd: Path
+    cell: Cell | None = None
+    beside: set[str] = set()
+    """What the steps that overlapped it were allowed to write."""
+
+    @property
+    def command(self) -> str:
+        return next(effect.command for effect in self.call.effects if isinstance(effect, Exec))
+
+    @property
+    def may_change_files(self) -> bool:
+        return not all(isinstance(effect, Read) for effect in self.call.effects)
+
+
+class Steps:
+    def __init__(
+        self,
+        feed: Feed,
+        timeline: Timeline,
+        containment: Containment,
+        aftercheck: AfterCheck,
+        blocks: Blocks,
+        halt: Callable[[], None],
+    ) -> None:
+        self._feed = feed
+        self._timeline = timeline
+        self._containment = containment
+        self._aftercheck = aftercheck
+        self._blocks = blocks
+        self._halt = halt
+        self.running: dict[str, Step] = {}
+
+    async def begin(self, step: Step) -> None:
+        """Whatever this raises, `abandon` follows."""
+        if step.may_change_files:
+            await self._timeline.before_step(step.call.id)
+        if step.verdict.room:
+            step.cell = await self._containment.enter(step.command, step.cwd, step.verdict.room)
+        for other in self.running.values():
+            other.beside.update(step.verdict.writes)
+            step.beside.update(other.verdict.writes)
+        self.running[step.call.id] = step
+
+    async def abandon(self, call_id: str) -> None:
+        self._timeline.abandon(call_id)
+        if (step := self.running.pop(call_id, None)) and step.cell:
+            await self._containment.leave(step.cell, "", ok=True)
+
+    async def run(self, call_id: str, environment: Mapping[str, str], timeout: float) -> CommandResult:
+        step = self.running[call_id]
+        plain = [shutil.which("bash", path=environment.get("PATH")) or "/bin/bash", "-c", step.command]
+        ran = await process.run(
+            step.cell.argv if step.cell else plain,
+            cwd=step.cwd,
+            environment=without_provider_keys(step.cell.environment if step.cell else environment),
+            timeout=timeout,
+            on_output=lambda text: self._feed.emit(Printed(call_id, text)),
+        )
+        return CommandResult(ran.output, ran.exit_code)
+
+    async def end(self, call_id: str, output: str, *, ok: bool) -> list[str]:
+        """Returns notes for the model."""
+        step = self.running.pop(call_id)
+        call, verdict, notes = step.call, step.verdict, []
+        self._feed.emit(Finished(call_id, ok, _shortened(output)))
+        if not step.may_change_files:
+            return []
+        label = self._feed.journal.redacted(f"{call.tool} {call.summary}"[:2000])[:200]
+        try:
+            aftermath = await self._containment.leave(step.cell, output, ok=ok) if step.cell else Aftermath()
+            for warning in aftermath.warnings:
+                self._feed.notice("warning", warning)
+            checkpoint = await self._timeline.after_step(call_id, call.principal, label, verdict.lasting)
+            # A step whose text names all that it writes has nothing to hide.
+            if checkpoint and verdict.grade not in ("look", "edit"):
+                finding = await self._aftercheck.check(call, verdict, checkpoint, step.beside)
+                notes.append(finding.note)
+                if finding.stops:
+                    self._halt()
+        except HistoryError as error:
+            self._feed.notice("error", f"This step has no checkpoint yet. {error}")
+        finally:
+            self._timeline.abandon(call_id)
+        notes.append(await self._blocks.review(call, verdict, aftermath.blocked))
+        return [note for note in notes if note]
+
+
+def _shortened(output: str) -> str:
+    half = LONGEST_STORED_OUTPUT // 2
+    if len(output) <= LONGEST_STORED_OUTPUT + 200:
+        return output
+    return f"{output[:half]}\n[{len(output) - 2 * half:,} characters left out]\n{output[-half:]}"
