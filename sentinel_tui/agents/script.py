@@ -1,10 +1,12 @@
 """A scripted model: a function from what a model would be sent to what it replies."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from sentinel_tui.policy import preflight
 from sentinel_tui.spend.usage import Usage
 
 
@@ -36,3 +38,18 @@ class Reply(Struct, frozen=True):
 
 
 Script = Callable[[Request], Reply]
+
+
+def is_preflight(request: Request) -> bool:
+    # Claude Code puts a line of its own before any system prompt.
+    return preflight.SYSTEM in request.system
+
+
+def proposal(write: Sequence[str] = (".",), run: Sequence[str] = ()) -> Reply:
+    """An answer to the preflight."""
+    return Reply(json.dumps({"write": list(write), "exec": list(run)}))
+
+
+def with_preflight(script: Script, answer: Reply | None = None) -> Script:
+    """Answers the preflight, with the whole tree unless told otherwise, and leaves all else to `script`."""
+    return lambda request: (answer or proposal()) if is_preflight(request) else script(request)

@@ -8,6 +8,9 @@
 
 A script is any function from a `Request` to a `Reply` or a fault: `Status`, `Dropped`, `ClosedEarly`, `LengthCut`
 or `Hang`. It runs on the request's own thread, so it may block. What it raises is raised again on closing.
+
+The preflight never reaches the script. It gets `server.preflight`, a reply, a fault or a script of its own, and is
+recorded in `server.preflights`.
 """
 
 import json
@@ -22,7 +25,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sentinel_tui.agents.script import Reply, Request
+from sentinel_tui.agents.script import Reply, Request, is_preflight, proposal, with_preflight
 from sentinel_tui.spend.usage import Usage
 from tests.support.wire import anthropic, chat, gemini, responses
 from tests.support.wire.answer import CONTENT_SENT, answer_to
@@ -80,10 +83,13 @@ class Received(Struct):
     """What the reply reported, as far as its format can say."""
 
 
-def replies(*items, then=DONE):
-    """A script that gives each reply or fault in turn, and `then` ever after. A string is a plain reply."""
+def replies(*items, then=DONE, preflight=None):
+    """A script that gives each reply or fault in turn, and `then` ever after. A string is a plain reply.
+
+    `preflight` is for a script that runs in process. A server has its own.
+    """
     waiting = deque(Reply(item) if isinstance(item, str) else item for item in items)
-    return lambda request: waiting.popleft() if waiting else then
+    return with_preflight(lambda request: waiting.popleft() if waiting else then, preflight)
 
 
 class ModelServer:
@@ -93,6 +99,8 @@ class ModelServer:
         self.script = script or replies()
         self.models = models
         self.requests = []
+        self.preflight = proposal()
+        self.preflights = []
         self.failures = []
         self.closing = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -103,7 +111,15 @@ class ModelServer:
 
     @property
     def usage(self):
-        return sum((received.usage for received in self.requests), Usage())
+        return sum((received.usage for received in self.requests + self.preflights), Usage())
+
+    def take(self, received):
+        """Records a request, and returns its reply or fault."""
+        if is_preflight(received.request):
+            self.preflights.append(received)
+            return self.preflight(received.request) if callable(self.preflight) else self.preflight
+        self.requests.append(received)
+        return self.script(received.request)
 
     def close(self):
         self.closing.set()
@@ -155,8 +171,7 @@ class _Handler(BaseHTTPRequestHandler):
             received = Received(path, self.headers, raw, body, model or body["model"], wire.parse(body))
             if path.endswith("/count_tokens"):
                 return self._send_json(200, {"input_tokens": answer_to(received.request, DONE, "").usage.input})
-            server.requests.append(received)
-            outcome = server.script(received.request)
+            outcome = server.take(received)
         except Exception as failure:
             server.failures.append(failure)
             outcome = Status(400, f"the script failed: {failure!r}")

@@ -6,10 +6,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from sentinel_tui.agents.builtin.prompts import workspace_text
-from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, Host, Setup
 
 if TYPE_CHECKING:
     from sentinel_tui.agents.builtin.loop import Loop
+
+LONGEST_ANSWER = 4000
+"""Tokens, with room to think. The budget holds this much while the preflight runs."""
 
 
 class BuiltinAgent:
@@ -32,11 +35,17 @@ class BuiltinAgent:
         return client.name
 
     async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
-        if self._loop is None:
-            raise AgentError("The built-in agent is not running. Send the prompt again to start it.")
-        await self._loop.turn(text, notes)
+        await self._running().turn(text, notes)
+
+    async def consult(self, system: str, text: str) -> str:
+        return await self._running().client.ask(system, text, principal=PREFLIGHT, output_tokens=LONGEST_ANSWER)
 
     async def close(self) -> None:
         loop, self._loop = self._loop, None
         if loop:
             await loop.client.close()
+
+    def _running(self) -> "Loop":
+        if self._loop is None:
+            raise AgentError("The built-in agent is not running. Send the prompt again to start it.")
+        return self._loop

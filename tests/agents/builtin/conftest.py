@@ -1,6 +1,7 @@
 import pytest
 
 from sentinel_tui.agents.builtin import faults
+from sentinel_tui.agents.script import with_preflight
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.supervisor import Session
 from sentinel_tui.session.workspace import Workspace
@@ -47,7 +48,8 @@ def served(repo, environment, server):
 def scripted(workspace):
     """Builds a driver whose model is a script in this process."""
 
-    def build(script, answers=(), *, resume=None, **options):
+    def build(script, answers=(), *, resume=None, preflight=None, **options):
+        script = with_preflight(script, preflight)
         return Driver(Session(workspace, Options(agent="builtin", **options), resume=resume, script=script), answers)
 
     return build
