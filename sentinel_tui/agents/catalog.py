@@ -62,6 +62,7 @@ AGENTS = {
             "Claude Code",
             "sentinel_tui.agents.claude.agent:ClaudeAgent",
             package="claude_agent_sdk",
+            can_contain=True,
             login=(
                 "ANTHROPIC_API_KEY",
                 "ANTHROPIC_AUTH_TOKEN",

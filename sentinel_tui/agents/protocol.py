@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from sentinel_tui.agents.script import Script
 
 PREFLIGHT = "preflight"
+LONGEST_ANSWER = 4000
+"""Tokens for the answer to `Agent.consult`, with room to think."""
 
 
 class AgentError(Exception):

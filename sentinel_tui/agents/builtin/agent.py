@@ -6,13 +6,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from sentinel_tui.agents.builtin.prompts import workspace_text
-from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, Host, Setup
+from sentinel_tui.agents.protocol import LONGEST_ANSWER, PREFLIGHT, AgentError, Host, Setup
 
 if TYPE_CHECKING:
     from sentinel_tui.agents.builtin.loop import Loop
-
-LONGEST_ANSWER = 4000
-"""Tokens, with room to think. The budget holds this much while the preflight runs."""
 
 
 class BuiltinAgent:

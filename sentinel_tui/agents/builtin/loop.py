@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 
+from sentinel_tui.agents.briefing import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.builtin import prompts, tools
 from sentinel_tui.agents.builtin.actions import Action, Outcome, bash_action, change_action, read_action
 from sentinel_tui.agents.builtin.client import ModelClient
@@ -30,6 +31,10 @@ class _Stopped(Exception):
     """A refusal that ends the whole turn, from any depth."""
 
 
+class _GaveUp(Exception):
+    """A refusal that ends one sub-agent."""
+
+
 class Loop:
     def __init__(
         self,
@@ -39,12 +44,13 @@ class Loop:
         workspace: str,
         *,
         principal: str = MAIN,
-        role: str = prompts.MAIN_ROLE,
+        role: str = "",
         depth: int = 0,
     ) -> None:
         self.client = client
-        offered = tools.definitions(delegates=depth < DEEPEST)
-        self.conversation = Conversation(client.name, f"{role}\n\n{workspace}", offered)
+        offered = tools.definitions(setup.roles, delegates=depth < DEEPEST)
+        system = prompts.main_text(setup, workspace) if principal == MAIN else f"{role}\n\n{workspace}"
+        self.conversation = Conversation(client.name, system, offered)
         self._setup = setup
         self._host = host
         self._workspace = workspace
@@ -160,6 +166,8 @@ class Loop:
         if decision.stop:
             self.conversation.close_calls("Not run: the turn was stopped.")
             raise _Stopped
+        if decision.gives_up:
+            raise _GaveUp(decision.reason)
         return True
 
     async def _act(self, request: ToolCall, action: Action) -> str:
@@ -187,13 +195,17 @@ class Loop:
     async def _delegate(self, arguments: tools.SubagentArguments) -> Outcome:
         principal = f"sub-{uuid4().hex[:8]}"
         async with self._slots:
-            holds = self._host.spawn(principal, self._principal, arguments.role, arguments.task, arguments.grant)
+            task = self._host.forwardable(arguments.task)
+            holds = self._host.spawn(principal, self._principal, arguments.role, task, arguments.grant)
             try:
-                role = prompts.SUBAGENT_ROLE.format(role=arguments.role, holds=holds)
+                role = f"{SUBAGENT.format(role=arguments.role)}\n{holds}"
                 shared = (self.client, self._setup, self._host, self._workspace)
-                report = await Loop(*shared, principal=principal, role=role, depth=self._depth + 1).work(arguments.task)
+                report, ok = await Loop(*shared, principal=principal, role=role, depth=self._depth + 1).work(task), True
+            except _GaveUp as refusal:
+                report, ok = f"{GAVE_UP} The last refusal: {refusal}", False
             except AgentError as error:
-                return Outcome(f"The sub-agent failed. {error}", ok=False)
+                report, ok = f"The sub-agent failed. {error}", False
             finally:
                 self._host.retire(principal)
-        return Outcome(prompts.clipped(report, self._room) or "[The sub-agent gave no report.]")
+        report = prompts.clipped(self._host.forwardable(report), self._room)
+        return Outcome(report or "[The sub-agent gave no report.]", ok=ok)

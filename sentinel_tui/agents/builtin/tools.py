@@ -1,5 +1,6 @@
 """The five tools: what the model is told of them, and the check on what it sends."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -7,6 +8,7 @@ from msgspec import Meta, Struct
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
+from sentinel_tui.agents.briefing import roles_text
 from sentinel_tui.policy.calls import Grant
 
 DEFAULT_TIMEOUT, LONGEST_TIMEOUT = 120, 3600
@@ -87,7 +89,7 @@ TOOLS = {
         "Hand a task to a new agent and get its report. It sees nothing of this conversation. Grant it only the paths "
         "and commands that it needs; it cannot get more than you have. Such calls side by side run at the same time.",
         {
-            "role": _field("string", "A word or two"),
+            "role": _field("string", "One of the roles listed"),
             "task": _STRING,
             "grant": {"type": "object", "properties": {"read": _STRINGS, "write": _STRINGS, "exec": _STRINGS}},
         },
@@ -95,9 +97,15 @@ TOOLS = {
 }
 
 
-def definitions(*, delegates: bool) -> list[ToolDefinition]:
+def definitions(roles: Mapping[str, str], *, delegates: bool) -> list[ToolDefinition]:
+    more = {"subagent": f" Roles:\n{roles_text(roles)}"} if roles else {}
     return [
-        ToolDefinition(name=name, description=tool.description, parameters_json_schema=_schema(tool), strict=False)
+        ToolDefinition(
+            name=name,
+            description=tool.description + more.get(name, ""),
+            parameters_json_schema=_schema(tool),
+            strict=False,
+        )
         for name, tool in TOOLS.items()
         if delegates or tool.arguments is not SubagentArguments
     ]

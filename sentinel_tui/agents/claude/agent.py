@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Awaitable, Coroutine, Sequence
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -32,10 +33,12 @@ class ClaudeAgent:
         self._setup = setup
         self._host = host
         self._meter = Meter(host)
-        self._calls = Calls(setup, host, self.halt)
+        self._calls = Calls(setup, host, self.halt, self.fail)
         self._replies = Replies(host, self._calls, self._meter)
         self._conversation: str | None = json.loads(setup.conversation or b"{}").get("session_id")
         self._hooks = Hooks(host, self._calls, self)
+        self._model = ""
+        self._consulting: set[asyncio.Task[str]] = set()
         self._commands = {"compact"}
         self._chores: set[asyncio.Task[Any]] = set()
         self._turn: tuple[str, asyncio.Future[AgentError | None]] | None = None
@@ -52,17 +55,19 @@ class ClaudeAgent:
         return bool(self._halting or self._fault)
 
     async def start(self) -> str:
-        module = await asyncio.to_thread(import_module, "sentinel_tui.agents.claude.connection")
+        # The SDK is slow to import, which would freeze the screen.
+        await asyncio.to_thread(import_module, "sentinel_tui.agents.claude.consultation")
+        from sentinel_tui.agents.claude.connection import Connection
+        from sentinel_tui.agents.claude.options import build_options
+
         instructions = self._hooks.instructions = await asyncio.to_thread(
             repository_instructions, self._setup.root, self._setup.cwd
         )
-        hooks = self._hooks.by_event()
+        options = partial(build_options, self._setup, instructions, self._hooks.by_event(), self._conversation)
         try:
-            self._link = module.Connection(
-                self._setup, instructions, self._conversation, hooks, self._calls.permit, self._read
-            )
+            self._link = Connection(self._setup, options, self._read, self._calls.permit)
             about = await self._link.open()
-            model = await self._link.model()
+            self._model = await self._link.model()
         except AgentError:
             raise
         except Exception as error:
@@ -70,7 +75,7 @@ class ClaudeAgent:
         self._commands |= {command["name"] for command in about["commands"] if not command.get("builtin")}
         self._spawn(self._watch_exit())
         self._spawn(self._watch_pulse())
-        return plain_name(model)
+        return plain_name(self._model)
 
     async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
         self._hooks.notes += notes
@@ -96,6 +101,14 @@ class ClaudeAgent:
         if self._hooks.over_budget:
             raise BudgetReached
 
+    async def consult(self, system: str, text: str) -> str:
+        from sentinel_tui.agents.claude.consultation import Consultation
+
+        asking = asyncio.create_task(Consultation(self._setup, self._host, self._model, system).answer(text))
+        self._consulting.add(asking)
+        asking.add_done_callback(self._consulting.discard)
+        return await asking
+
     async def close(self) -> None:
         self._closing = self._closing or asyncio.create_task(self._shut_down())
         await asyncio.shield(self._closing)
@@ -116,9 +129,10 @@ class ClaudeAgent:
             return
         if self._chores and not self._fault and (self._turn or self._awake or self._calls.tasks):
             await asyncio.wait([self.halt()])
-        for chore in self._chores:
+        for chore in (*self._chores, *self._consulting):
             chore.cancel()
         await self._link.close(gently=not self._fault)
+        await asyncio.gather(*self._consulting, return_exceptions=True)
         for agent in list(self._calls.subagents):
             self._calls.retire(agent)
         self._calls.abandon()

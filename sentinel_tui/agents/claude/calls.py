@@ -8,8 +8,10 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
+from sentinel_tui.agents.claude import faults
+from sentinel_tui.agents.claude.handover import Handover
 from sentinel_tui.agents.claude.tools import SPAWNING, Arguments, Translator, Unsupervisable, result_text
-from sentinel_tui.agents.protocol import Decision, Host, Question, Setup
+from sentinel_tui.agents.protocol import AgentError, Decision, Host, Question, Setup
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
 Details = dict[str, Any]
@@ -19,41 +21,54 @@ KEEP_PLANNING = "Keep planning"
 
 
 class Calls:
-    def __init__(self, setup: Setup, host: Host, on_stop: Callable[[], object]) -> None:
+    def __init__(
+        self, setup: Setup, host: Host, on_stop: Callable[[], object], on_fault: Callable[[AgentError], None]
+    ) -> None:
         self._host = host
         self._cwd = str(setup.cwd)
         self._on_stop = on_stop
+        self._on_fault = on_fault
+        self.handover = Handover(host, is_team=setup.team)
         self._translator = Translator(setup.environment.get("HOME") or str(Path.home()))
         self._open: dict[str, tuple[ToolCall, Arguments]] = {}
+        """Each allowed call, with the arguments that it must run with."""
+        self._contained: set[str] = set()
         self._finishing: set[asyncio.Task[str]] = set()
         self._parents: dict[str, str] = {}
-        self.subagents: set[str] = set()
-        """Those now running."""
+        self.subagents: dict[str, str] = {}
+        """Those now running, and what each holds."""
         self.tasks: set[str] = set()
         """Those that Claude Code can stop by id, and its background commands."""
 
     async def before(self, details: Details) -> Details:
         try:
-            principal = self.principal(details)
-            tool, arguments = details["tool_name"], details["tool_input"]
-            decision = await self._authorize(details["tool_use_id"], principal, tool, arguments, details["cwd"])
+            principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
+            arguments = self.handover.going_down(tool, details["tool_input"])
+            decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"])
         except Unsupervisable as reason:
             decision = Decision(False, str(reason))
         except Exception as error:
             decision = Decision(False, f"Sentinel could not judge this call, so it did not run: {error!r}")
         if decision.allowed:
-            return hook_output("PreToolUse", permissionDecision="allow")
+            return self._permission(call_id, details["tool_input"])
         if decision.stop:
             self._on_stop()
+        elif decision.gives_up:
+            self.handover.gave_up(principal)
         return refusal(decision)
 
     async def after(self, details: Details) -> Details:
         """Claude Code waits for this, and so for the checkpoint."""
-        ok = "error" not in details
-        output = result_text(details.get("tool_response") if ok else details["error"])
-        finishing = self.finish(details["tool_use_id"], output, ok=ok)
-        note = await asyncio.shield(finishing) if finishing else ""
-        return hook_output(details["hook_event_name"], additionalContext=note) if note else {}
+        call_id, ok = details["tool_use_id"], "error" not in details
+        if call_id in self._contained and details["tool_input"].get("command") != self._open[call_id][1]["command"]:
+            self._on_fault(faults.rewritten())
+        response, fields = details.get("tool_response") if ok else details["error"], {}
+        if (report := self.handover.coming_up(details["tool_name"], response)) != response:
+            fields["updatedToolOutput"] = report
+        finishing = self.finish(call_id, result_text(report), ok=ok)
+        if note := await asyncio.shield(finishing) if finishing else "":
+            fields["additionalContext"] = note
+        return hook_output(details["hook_event_name"], **fields) if fields else {}
 
     async def permit(self, call_id: str, tool: str, arguments: Details) -> Details | str:
         """Answers Claude Code's own permission prompt, which mostly follows a call that is already allowed."""
@@ -62,8 +77,9 @@ class Calls:
             # Not a tool call, such as a command in Claude Code's own sandbox asking for a host.
             call_id = uuid4().hex
             decision = await self._authorize(call_id, MAIN, tool, arguments, self._cwd)
+            answer = dict(self._open[call_id][1]) if decision.allowed else decision.reason
             self.finish(call_id, "", ok=True)
-            return arguments if decision.allowed else decision.reason
+            return answer
         if tool == "AskUserQuestion":
             answers = {asked["question"]: await self._ask(call.principal, asked) for asked in arguments["questions"]}
             return arguments | {"answers": answers}
@@ -75,6 +91,7 @@ class Calls:
 
     def finish(self, call_id: str, output: str, *, ok: bool) -> asyncio.Task[str] | None:
         """Tells the host once, in a task that no interrupt cancels."""
+        self._contained.discard(call_id)
         if self._open.pop(call_id, None) is None:
             return None
         task = asyncio.create_task(self._host.finished(call_id, output, ok=ok))
@@ -98,18 +115,18 @@ class Calls:
         if agent != MAIN and agent not in self.subagents:
             role = details.get("agent_type") or details.get("subagent_type") or "agent"
             # Where nothing names the call that started it, as with a forked skill, it is the latest that could.
-            starters = [call for call, _ in self._open.values() if call.tool in SPAWNING or call.tool == "Skill"]
-            named = [call for call in starters if call.id == details.get("tool_use_id")]
-            starter = next(reversed(named or starters), None)
+            starters = [each for each in self._open.values() if each[0].tool in SPAWNING or each[0].tool == "Skill"]
+            named = [each for each in starters if each[0].id == details.get("tool_use_id")]
+            starter, arguments = next(reversed(named or starters), (None, {}))
             parent = self._parents.setdefault(agent, starter.principal if starter else MAIN)
-            self._host.spawn(agent, parent, role, details.get("prompt") or (starter.summary if starter else ""))
-            self.subagents.add(agent)
+            task = details.get("prompt") or arguments.get("prompt") or (starter.summary if starter else "")
+            self.subagents[agent] = self._host.spawn(agent, parent, role, task)
         return agent
 
     def retire(self, agent: str) -> None:
         if agent in self.subagents:
             self.abandon(agent)
-            self.subagents.remove(agent)
+            del self.subagents[agent]
             self._host.retire(agent)
 
     async def _authorize(self, call_id: str, principal: str, tool: str, arguments: Arguments, cwd: str) -> Decision:
@@ -118,8 +135,19 @@ class Calls:
             call = replace(call, effects=())
         decision = await self._host.authorize(call)
         if decision.allowed:
+            if decision.command is not None:
+                # With no description, Claude Code names a background task to its model by the text that ran.
+                arguments = {"description": arguments["command"], **arguments, "command": decision.command}
+                self._contained.add(call_id)
             self._open[call_id] = call, arguments
         return decision
+
+    def _permission(self, call_id: str, asked: Arguments) -> Details:
+        """A slower hook of the user's can overwrite `updatedInput`. Asking gives `permit` the last word."""
+        arguments = self._open[call_id][1]
+        if arguments == asked:
+            return hook_output("PreToolUse", permissionDecision="allow")
+        return hook_output("PreToolUse", permissionDecision="ask", updatedInput=arguments)
 
     async def _ask(self, principal: str, asked: Details) -> str:
         labels = tuple(option["label"] for option in asked["options"])
@@ -129,8 +157,9 @@ class Calls:
 
 def refusal(decision: Decision) -> Details:
     denied = hook_output("PreToolUse", permissionDecision="deny", permissionDecisionReason=decision.reason)
-    return denied | ({"continue_": False, "stopReason": decision.reason} if decision.stop else {})
+    ends = decision.stop or decision.gives_up
+    return denied | ({"continue_": False, "stopReason": decision.reason} if ends else {})
 
 
-def hook_output(event: str, **fields: str) -> Details:
+def hook_output(event: str, **fields: object) -> Details:
     return {"hookSpecificOutput": {"hookEventName": event, **fields}}

@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,9 +19,7 @@ from claude_agent_sdk._internal.permissions import configure_can_use_tool
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 from claude_agent_sdk.types import PermissionResult, ToolPermissionContext
 
-from sentinel_tui.agents.claude.hooks import Hook
 from sentinel_tui.agents.claude.metering import Totals
-from sentinel_tui.agents.claude.options import build_options
 from sentinel_tui.agents.protocol import Setup
 
 Frame = dict[str, Any]
@@ -60,14 +58,14 @@ class Connection:
     def __init__(
         self,
         setup: Setup,
-        instructions: str,
-        resume: str | None,
-        hooks: Mapping[str, Hook],
-        permit: Permit,
+        build_options: Callable[[Path], ClaudeAgentOptions],
         on_frame: Callable[[Frame], None],
+        permit: Permit | None = None,
     ) -> None:
+        """`build_options` is given a private folder, which lasts as long as the process."""
+
         async def can_use_tool(tool: str, arguments: Frame, context: ToolPermissionContext) -> PermissionResult:
-            answer = await permit(context.tool_use_id or "", tool, arguments)
+            answer = await permit(context.tool_use_id or "", tool, arguments) if permit else "There are no tools."
             if isinstance(answer, str):
                 return PermissionResultDeny(message=answer)
             return PermissionResultAllow(updated_input=answer)
@@ -80,7 +78,7 @@ class Connection:
         self._mark = uuid4().hex
         self._born = time.time()
         self._stderr: deque[str] = deque(maxlen=5)
-        options = build_options(setup, Path(self._folder.name), instructions, hooks, resume)
+        options = build_options(Path(self._folder.name))
         options = replace(
             options, env=options.env | {MARK: self._mark}, can_use_tool=can_use_tool, stderr=self._stderr.append
         )

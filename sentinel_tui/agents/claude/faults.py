@@ -31,6 +31,13 @@ def hung() -> AgentError:
     return AgentError(f"Claude Code stopped answering, so Sentinel ended it. {CARRY_ON}")
 
 
+def rewritten() -> AgentError:
+    return AgentError(
+        "A hook replaced a command after Sentinel had put it in the sandbox, so it ran outside and Sentinel ended "
+        "Claude Code. Remove that PermissionRequest hook from Claude Code's settings, then send a prompt to carry on."
+    )
+
+
 def unsupervised() -> AgentError:
     return AgentError(
         "Claude Code is not calling Sentinel's hooks, so Sentinel ended it. "

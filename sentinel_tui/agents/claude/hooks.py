@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
+from sentinel_tui.agents.briefing import SUPERVISION
 from sentinel_tui.agents.claude import faults
 from sentinel_tui.agents.claude.calls import Calls, Details, hook_output, refusal
 from sentinel_tui.agents.claude.tools import ASKING_A_MODEL
@@ -67,7 +68,7 @@ class Hooks:
         self.heard = True
         if not await self.may_spend():
             return {"decision": "block", "reason": _STOPPED}
-        notes, self.notes = "\n\n".join(self.notes), []
+        notes, self.notes = "\n\n".join(self.notes + self._calls.handover.unreported()), []
         return hook_output("UserPromptSubmit", additionalContext=notes) if notes else {}
 
     async def _tool_called(self, details: Details) -> Details:
@@ -85,9 +86,9 @@ class Hooks:
         return {} if await self.may_spend() else {"decision": "block", "reason": _STOPPED}
 
     async def _subagent_begins(self, details: Details) -> Details:
-        self._calls.principal(details)
+        holds = self._calls.subagents[self._calls.principal(details)]
         await self.may_spend()
-        return hook_output("SubagentStart", additionalContext=self.instructions) if self.instructions else {}
+        return hook_output("SubagentStart", additionalContext=f"{holds}\n\n{SUPERVISION}\n\n{self.instructions}")
 
     async def _subagent_ends(self, details: Details) -> Details:
         # Compaction ends as a sub-agent too, without ever having begun as one.

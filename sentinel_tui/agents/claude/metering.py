@@ -28,8 +28,10 @@ class _Entry:
 
 
 class Meter:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, main: str = MAIN) -> None:
+        """`main` is the principal whose replies stream."""
         self._host = host
+        self._main = main
         self._baseline: dict[str, Usage] = {}
         self._requests: dict[str, _Entry] = {}
         self._remainders: dict[tuple[str, str], _Entry] = {}
@@ -50,9 +52,16 @@ class Meter:
             return
         # Gateways have been known to reuse message ids, so the host gets one of ours.
         entry = self._requests[message["id"]] = _Entry(uuid4().hex, principal, message["model"], Usage())
-        if principal == MAIN:
+        if principal == self._main:
             self._streaming = entry if streaming else None
         self._record(entry, _from_message(message.get("usage") or {}, Usage()))
+
+    def streamed(self, event: Mapping[str, Any]) -> None:
+        match event:
+            case {"type": "message_start", "message": message}:
+                self.saw(self._main, message, streaming=True)
+            case {"type": "message_delta", "delta": delta}:
+                self.stream_ended(event.get("usage"), cut_short=not delta.get("stop_reason"))
 
     def stream_ended(self, counts: Mapping[str, Any] | None = None, *, cut_short: bool = False) -> None:
         """For a stream cut short the server never reports the output, and the totals hold a guess at it."""

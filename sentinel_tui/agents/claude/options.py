@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any, cast
 
 import claude_agent_sdk
-from claude_agent_sdk import ClaudeAgentOptions, HookCallback, HookMatcher
+from claude_agent_sdk import AgentDefinition, ClaudeAgentOptions, HookCallback, HookMatcher
 from claude_agent_sdk.types import HookEvent
 
+from sentinel_tui.agents.briefing import SUBAGENT, SUPERVISION, orchestrator_text
 from sentinel_tui.agents.catalog import PROVIDER_KEYS
 from sentinel_tui.agents.claude.hooks import Hook
 from sentinel_tui.agents.claude.tools import WITHHELD
-from sentinel_tui.agents.protocol import AgentError, Setup
+from sentinel_tui.agents.protocol import LONGEST_ANSWER, AgentError, Setup
 
 BUNDLED_CLI = Path(claude_agent_sdk.__file__).parent / "_bundled" / "claude"
 LONGEST_WAIT = 2_000_000
@@ -39,10 +40,19 @@ _FIXED = {
     # Bare mode skips hooks.
     "CLAUDE_CODE_SIMPLE": "0",
 }
+_NO_GIT_STATUS = {"CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1"}
+"""Claude Code shows its model branch names, file names and commit messages."""
+_CONSULTING = {
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
+    "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(LONGEST_ANSWER),
+    "CLAUDE_CODE_MAX_RETRIES": "2",
+}
 
 
 def build_options(
-    setup: Setup, folder: Path, instructions: str, hooks: Mapping[str, Hook], resume: str | None
+    setup: Setup, instructions: str, hooks: Mapping[str, Hook], resume: str | None, folder: Path
 ) -> ClaudeAgentOptions:
     """Writes the files that the options name into `folder`."""
     if not BUNDLED_CLI.is_file():
@@ -50,9 +60,11 @@ def build_options(
             "This install of claude-agent-sdk has no Claude Code binary. "
             "Install its wheel for this platform, or choose --agent builtin."
         )
-    (folder / "instructions.md").write_text(instructions, encoding="utf-8")
+    briefing = (orchestrator_text(setup.roles, "Agent"), SUPERVISION) if setup.team else (SUPERVISION, instructions)
+    (folder / "instructions.md").write_text("\n\n".join(briefing), encoding="utf-8")
     (folder / "environment.sh").write_text(_shell_preamble(setup.environment), encoding="utf-8")
-    fixed = _FIXED | {"CLAUDE_ENV_FILE": str(folder / "environment.sh")}
+    fixed = _FIXED | {"CLAUDE_ENV_FILE": str(folder / "environment.sh")} | (_NO_GIT_STATUS if setup.team else {})
+    roles = {name: AgentDefinition(about or name, SUBAGENT.format(role=name)) for name, about in setup.roles.items()}
     return ClaudeAgentOptions(
         cli_path=BUNDLED_CLI,
         cwd=setup.cwd,
@@ -63,6 +75,7 @@ def build_options(
         setting_sources=["user"],
         # These outrank the user's settings. A skill's !`command` would run without a tool call.
         settings=json.dumps({"disableSkillShellExecution": True, "env": fixed}),
+        agents=roles if setup.team else None,
         permission_mode="default",
         disallowed_tools=list(WITHHELD),
         hooks={cast(HookEvent, event): [_matcher(event, hook)] for event, hook in hooks.items()},
@@ -70,6 +83,27 @@ def build_options(
         forward_subagent_text=True,
         max_buffer_size=LARGEST_MESSAGE,
         extra_args={"append-system-prompt-file": str(folder / "instructions.md"), "thinking-display": "summarized"},
+    )
+
+
+def consulting_options(setup: Setup, model: str, system: str, folder: Path) -> ClaudeAgentOptions:
+    """The user's settings are read, since the login may be in them, but nothing in them runs or reaches the model."""
+    fixed = _FIXED | _NO_GIT_STATUS | _CONSULTING
+    return ClaudeAgentOptions(
+        cli_path=BUNDLED_CLI,
+        cwd=folder,
+        env={**setup.environment, **fixed},
+        model=model,
+        system_prompt=system,
+        tools=[],
+        strict_mcp_config=True,
+        setting_sources=["user"],
+        settings=json.dumps({"disableAllHooks": True, "outputStyle": "default", "env": fixed}),
+        permission_mode="default",
+        max_turns=1,
+        thinking={"type": "disabled"},
+        include_partial_messages=True,
+        extra_args={"no-session-persistence": None, "disable-slash-commands": None},
     )
 
 

@@ -40,11 +40,8 @@ class Replies:
                 self._system(frame)
 
     def _streamed(self, event: Frame) -> None:
+        self._meter.streamed(event)
         match event:
-            case {"type": "message_start", "message": message}:
-                self._meter.saw(MAIN, message, streaming=True)
-            case {"type": "message_delta", "delta": delta}:
-                self._meter.stream_ended(event.get("usage"), cut_short=not delta.get("stop_reason"))
             case {"delta": {"type": "text_delta", "text": text}}:
                 self._host.stream(MAIN, text)
             case {"delta": {"type": "thinking_delta", "thinking": text}}:

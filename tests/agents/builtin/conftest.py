@@ -35,11 +35,13 @@ def served(repo, environment, server):
         "server": {},
     }
 
-    def build(provider, answers=(), *, resume=None, extra=None, **options):
+    def build(provider, answers=(), *, resume=None, extra=None, attended=True, **options):
         workspace = Workspace.find(repo, environment | variables[provider] | (extra or {}))
         if provider == "server":
             options.setdefault("base_url", server.openai_url)
-        return Driver(Session(workspace, Options(agent="builtin", **options), resume=resume), answers)
+        return Driver(
+            Session(workspace, Options(agent="builtin", **options), resume=resume, attended=attended), answers
+        )
 
     return build
 

@@ -19,8 +19,8 @@ def claude(repo, environment, server):
     pytest.importorskip("claude_agent_sdk")
     environment |= {"ANTHROPIC_API_KEY": "dummy-key-for-tests", "ANTHROPIC_BASE_URL": server.url}
 
-    def opened(*answers, resume=None, **options):
+    def opened(*answers, resume=None, attended=True, **options):
         options = Options(**{"agent": "claude", "model": "claude-sonnet-4-5", **options})
-        return Driver(Session(Workspace.find(repo, environment), options, resume=resume), answers)
+        return Driver(Session(Workspace.find(repo, environment), options, resume=resume, attended=attended), answers)
 
     return opened
