@@ -65,6 +65,9 @@ class Judgement:
                 room.hidden.add(need.path)
                 held.append("The sandbox hides the secrets in its way.")
                 continue
+            if need.kind == "named" and room and not room.writes_git and within(need.path, self._places.root):
+                held.append("The sandbox keeps that file read-only.")
+                continue
             grade = stricter(grade, need.grade)
             if reason := self._why_held(need):
                 held.append(reason)
@@ -171,6 +174,7 @@ class Judgement:
             return need
         if is_sealed and need.grade == "opaque":
             return structs.replace(need, rule=CONTAINED)
+        need = structs.replace(need, is_containable=is_sealed and need.grade == "run")
         earlier = self._holdings.rules(need.rule) if need.definition else []
         if earlier:
             why = "Its script has changed since you approved it."

@@ -62,7 +62,7 @@ class PathRules:
         may_write = touch.access == "name" and ("/.git/" in path or segment.words[:1] != ("git",))
         if may_write and (why := self._why_protected(touch)) and not os.path.isdir(path):
             yield Need(
-                "reach", f"It may write {places.shown(path)}, which {why}.", segment.span, kind="protected", path=path
+                "reach", f"It may write {places.shown(path)}, which {why}.", segment.span, kind="named", path=path
             )
         if touch.search and os.path.isdir(path):
             yield from self._beneath(path, touch.search, segment)

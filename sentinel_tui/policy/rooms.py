@@ -74,7 +74,7 @@ def open_for(
         rules = granted(segment) if runs_code(segment) or segment.grade == "reach" else ()
         leaves = bool(data.outside.match(said)) or any(rule.target == OUTSIDE for rule in rules)
         reaches = (segment.reaches and not segment.ports) or any(rule.target == NETWORK for rule in rules)
-        reaches |= acts and bool(data.network.match(said))
+        reaches |= acts and not segment.ports and bool(data.network.match(said))
         ports = {*segment.ports, *(int(found[1]) for rule in rules if (found := _PORT.fullmatch(rule.target)))}
         revealed = {_spelled(rule.target, absolute) for rule in rules if rule.kind == "secret"}
         for programs, credential in data.credentials if acts else ():

@@ -9,8 +9,9 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.shell.reading import Access, Definition, Grade, Span
 
 Outcome = Literal["allow", "ask", "refuse"]
-NeedKind = Literal["code", "opening", "scope", "gate", "outside", "secret", "found", "protected", "other"]
-"""'scope' is a path of the tree that the principal does not hold; 'found' is a secret that a search would open."""
+NeedKind = Literal["code", "opening", "scope", "gate", "outside", "secret", "found", "protected", "named", "other"]
+"""'scope' is a path of the tree that the principal does not hold, 'found' a secret that a search would open, and
+'named' a protected file that a program is handed."""
 
 
 class Refusal(Exception):
@@ -32,6 +33,8 @@ class Need(Struct, frozen=True):
     """Absolute."""
     access: Access = "read"
     definition: Definition | None = None
+    is_containable: bool = False
+    """The rule for any contained code would cover it too."""
     approved: str = ""
     """The hash of the definition that was approved before."""
 

@@ -4,7 +4,7 @@ import difflib
 import os
 from pathlib import Path
 
-from sentinel_tui.policy.calls import Exec, ToolCall, Use, Write
+from sentinel_tui.policy.calls import MAIN, Exec, ToolCall, Use, Write
 from sentinel_tui.policy.rooms import Room
 from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Need, Verdict
@@ -17,6 +17,7 @@ OPEN_GATE = Choice("y", "once", "open for this session")
 THIS_FILE = Choice("y", "once", "this file")
 FILE_FOR_GOOD = Choice("a", "always", "this file for good")
 ALWAYS_CONTAINED = Choice("a", "always", "always, contained")
+ANY_CONTAINED = Choice("c", "contained", "anything contained")
 LARGEST_DIFFED_FILE = 2_000_000
 
 
@@ -32,6 +33,8 @@ def approval_card(call: ToolCall, verdict: Verdict, cwd: Path, keeper: Keeper) -
     always = FILE_FOR_GOOD if only_scope or only_gates else ALWAYS
     always = ALWAYS_CONTAINED if CONTAINED in verdict.rules else always
     wider = wider_choices(needs, places, can_remember=bool(remembers)) if verdict.grade != "destroy" else []
+    is_containable = remembers and verdict.grade == "run" and all(need.is_containable for need in needs)
+    contained = [ANY_CONTAINED] if is_containable and call.principal == MAIN else []
     details = [Detail("Runs in", str(cwd))] if command is not None and cwd != root else []
     if command is not None and keeper.monitor.has_sandbox and (past := _past_the_sandbox(verdict.room, places)):
         details.append(Detail("Sandbox", past))
@@ -55,7 +58,7 @@ def approval_card(call: ToolCall, verdict: Verdict, cwd: Path, keeper: Keeper) -
         why=tuple(dict.fromkeys(need.why for need in needs)),
         remembers=remembers,
         details=tuple(details),
-        choices=(first, *([always] if remembers else []), *wider, REJECT, EXPLAIN),
+        choices=(first, *([always] if remembers else []), *wider, *contained, REJECT, EXPLAIN),
     )
 
 

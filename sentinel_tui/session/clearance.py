@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from sentinel_tui.policy.calls import MAIN, ToolCall
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.ledger import LedgerError
+from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.approvals import approval_card
 from sentinel_tui.session.desk import WITHDRAWN, Desk
@@ -74,6 +75,8 @@ class Clearance:
         places, stored = self._monitor.places, []
         self._minter.mint([Capability("gate", need.gate, "person") for need in needs if need.gate])
         self._minter.mint(widened(needs, answer, places), principal)
+        if answer == "contained":
+            needs, answer = [Need("opaque", "", rule=CONTAINED)], "always"
         if answer in FOR_GOOD:
             kept = [need for need in needs if need.kind != "scope"]
             kept += [Need("edit", "", rule=rule) for rule in lasting_rules(needs, answer, places)]

@@ -37,7 +37,7 @@ class Desk:
         waiting = self._waiting[card.id] = _Waiting(card, asyncio.get_running_loop().create_future(), is_stale)
         answer = WITHDRAWN
         try:
-            self._feed.emit(Asked(card))
+            self._feed.record(Asked(card))
             self._on_change()
             answer = await waiting.answer
             return answer

@@ -17,7 +17,7 @@ def keeper(workspace, environment):
 def card(keeper, repo):
     def build(command):
         call = command_call(command)
-        return approval_card(call, keeper.monitor.judge(call), repo, repo, keeper)
+        return approval_card(call, keeper.monitor.judge(call), repo, keeper)
 
     return build
 

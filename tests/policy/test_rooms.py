@@ -1,0 +1,47 @@
+"""What a sandbox changes about a verdict."""
+
+import pytest
+
+from tests.support.grading import Grading, make_places
+
+
+@pytest.fixture
+def contained(tmp_path):
+    grading = Grading(make_places(tmp_path))
+    grading.monitor.has_sandbox = True
+    return grading
+
+
+def test_one_answer_covers_later_code_but_nothing_that_leaves_the_sandbox(contained):
+    contained.always("python -c 1")
+    for command in ("node -e 2", "make deploy", "$(cat README.md)", "grep -r KEY ."):
+        assert contained.outcome(command) == "allow", command
+    assert contained.verdict("node -e 2").room.is_strict
+    for command in (
+        "curl example.com",
+        "rm -rf src",
+        "python -c 2 > migrations/0002.sql",
+        "python -c 2 .env",
+        "git commit -m x",
+        "docker ps",
+        "docker --version; python -c 2",
+        "git config core.hooksPath src",
+    ):
+        assert contained.outcome(command) == "ask", command
+
+
+def test_code_does_not_ride_on_the_opening_of_another_segment(contained):
+    contained.always("pytest", "git push", "docker ps")
+    assert contained.outcome("git push && pytest") == contained.outcome("docker ps; pytest") == "ask"
+    assert not contained.verdict("pytest").room.network
+
+
+def test_a_shape_gets_only_the_credentials_that_its_data_names(contained):
+    home = contained.places.home
+    assert f"{home}/.ssh" in contained.verdict("git push").room.revealed
+    assert contained.verdict("curl example.com").room.revealed == contained.verdict("git log").room.revealed == set()
+
+
+def test_a_request_to_loopback_opens_its_port_and_no_network(contained):
+    room = contained.verdict("curl localhost:3000/health").room
+    assert (room.network, room.host_ports) == (False, {3000})
