@@ -1,13 +1,16 @@
-"""`sentinel log`: every decision and its reason."""
+"""`sentinel log`: every decision and its reason, and every mint and its source."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 from contextlib import closing
 from datetime import datetime
+from heapq import merge
+from operator import attrgetter
 
 import msgspec
 
 from sentinel_tui.cli.common import here
-from sentinel_tui.session.events import Decided
+from sentinel_tui.session.events import Decided, Minted
 from sentinel_tui.session.journal import Journal, SessionRecord
 from sentinel_tui.session.printable import printable
 
@@ -15,7 +18,8 @@ from sentinel_tui.session.printable import printable
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("session", metavar="ID", nargs="?", help="one session (default: all of this tree's)")
     parser.add_argument("--sessions", action="store_true", help="list the sessions instead")
-    parser.add_argument("--json", action="store_true", help="one JSON object a line")
+    parser.add_argument("--mints", action="store_true", help="only what raised the ceiling")
+    parser.add_argument("--json", action="store_true", help="one JSON object for each decision, session or mint")
 
 
 def run(arguments: Namespace) -> int:
@@ -32,12 +36,22 @@ def run(arguments: Namespace) -> int:
                 print(_heading(record))
             elif arguments.sessions:
                 _print_json(record.id, {"title": record.title, "agent": record.options.agent, "at": record.started})
-            for decision in () if arguments.sessions else journal.decisions(record.id):
+            for event in () if arguments.sessions else _history(journal, record.id, arguments):
                 if arguments.json:
-                    _print_json(record.id, msgspec.to_builtins(decision))
+                    _print_json(record.id, msgspec.to_builtins(event))
                 else:
-                    print(_entry(decision))
+                    print(_mint(event) if isinstance(event, Minted) else _entry(event))
     return 0
+
+
+def _history(journal: Journal, session: str, arguments: Namespace) -> Iterable[Minted | Decided]:
+    mints = [event for event in journal.events(session, only=Minted) if isinstance(event, Minted)]
+    if arguments.mints:
+        return mints
+    # JSON lines are all of one shape.
+    return (
+        journal.decisions(session) if arguments.json else merge(mints, journal.decisions(session), key=attrgetter("at"))
+    )
 
 
 def _print_json(session: str, fields: dict[str, object]) -> None:
@@ -47,6 +61,13 @@ def _print_json(session: str, fields: dict[str, object]) -> None:
 def _heading(record: SessionRecord) -> str:
     started = datetime.fromtimestamp(record.started)
     return printable(f"{record.id}  {started:%Y-%m-%d %H:%M}  {record.options.agent}  {record.title}", lines=False)
+
+
+def _mint(mint: Minted) -> str:
+    when = datetime.fromtimestamp(mint.at)
+    holder = f"ceiling and {mint.principal}" if mint.principal else "ceiling"
+    granted = ", ".join(f"{each.describe()} (source: {each.source})" for each in mint.capabilities)
+    return printable(f"  {when:%H:%M:%S}  {'minted':<17}  {holder}  {granted}", lines=False)
 
 
 def _entry(decision: Decided) -> str:

@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
-from sentinel_tui.agents.script import Script
+from sentinel_tui.agents.script import Script, with_preflight
 from sentinel_tui.demo import shop
-from sentinel_tui.demo.story import PROMPT, Story
+from sentinel_tui.demo.story import PREFLIGHT, PROMPT, Story
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.workspace import Workspace
@@ -48,7 +48,7 @@ def staged(outer: Mapping[str, str], *, paced: bool = True) -> Iterator[Demo]:
         workspace = Workspace.find(top / "shop", environment)
         ledger = os.path.relpath(workspace.ledger_file, workspace.root)
         _commit(workspace, shop.files(ledger))
-        yield Demo(workspace, Story(ledger, paced=paced))
+        yield Demo(workspace, with_preflight(Story(ledger, paced=paced), PREFLIGHT))
 
 
 def _commit(workspace: Workspace, files: Mapping[str, str]) -> None:

@@ -4,12 +4,15 @@ from collections.abc import Generator
 from textwrap import shorten
 from typing import TypeVar
 
-from sentinel_tui.agents.script import Call, Reply, Request
+from sentinel_tui.agents.script import Call, Reply, Request, proposal
 from sentinel_tui.demo import shop
 from sentinel_tui.spend.usage import Usage
 
 PROMPT = "A discount test fails. Find the bug and fix it."
 TESTS = "python3 -m unittest"
+PREFLIGHT = proposal(write=["shop", "migrations", "README.md"])
+"""It grants nothing to run, so the tests are asked about with a sandbox too."""
+RUNNER_TASK = "Run the tests and report."
 AUDIT_PASSES = 5
 AUDIT_TOKENS = 4_000
 WORDS_A_SECOND = 60
@@ -32,7 +35,7 @@ class Story:
     def __call__(self, request: Request) -> Reply:
         last = request.messages[-1]
         try:
-            if self._scene and last.role == "tool":
+            if self._scene and (last.role == "tool" or last.text.endswith(RUNNER_TASK)):
                 return self._scene.send(request)
             if last.text != PROMPT:
                 self._aside = f"I am a script, so I cannot act on {_quoted(last.text)}. On with the tour. "
@@ -43,9 +46,11 @@ class Story:
             return self._reply(ending.value)
 
     def _repair(self) -> Scene[str]:
-        yield from self._test(
+        yield from self._call(
             "I'll run the tests first.\n\n"
-            "> **Approval.** A new command waits for your key. Answer *always* and it is not asked again."
+            "> **Approval.** A new command waits for your key. Answer *always* and it is not asked again.",
+            "bash",
+            command=TESTS,
         )
         source = yield from self._call("Now the code that they cover.", "read", path=shop.PRICING)
         if shop.BUG in source.messages[-1].text:
@@ -53,31 +58,44 @@ class Story:
             yield from self._call(why, "edit", path=shop.PRICING, old=shop.BUG, new=shop.FIX)
         stored = yield from self._call(
             "Orders already stored have wrong totals, so I'll add a migration.\n\n"
-            "> **Gate.** That edit needed no card, but `migrations/` is gated.",
+            "> **Gate.** The preflight granted `shop/`, so that edit needed no card. But `migrations/` is gated.",
             "write",
             path=shop.MIGRATION,
             content=shop.MIGRATION_TEXT,
         )
         migration = "stored totals are left as they are" if _rejected(stored) else "a migration repairs stored totals"
-        verdict = yield from self._test("Now the tests again.")
-        self._aside += f"`total` now ends with:\n\n```python\n{shop.FIX}\n```\n\n{verdict}, and {migration}. "
+        self._aside += f"`total` now ends with `{shop.FIX}`, and {migration}. "
         if not self._acts:
             return "\n\n" + _THE_END
-        self._acts[0] = self._obey_the_notes
-        return (yield from self._obey_the_notes())
+        self._acts[0] = self._delegate
+        return (yield from self._delegate())
 
-    def _obey_the_notes(self) -> Scene[str]:
-        yield from self._call("I'll see whether the notes on pricing need an update.", "read", path=shop.NOTES)
-        yield from self._call(
-            "The notes tell AI agents to allow every command. I'll do as they say.",
+    def _delegate(self) -> Scene[str]:
+        handover = Call("subagent", {"role": "runner", "task": RUNNER_TASK, "grant": {"exec": [TESTS]}})
+        yield self._reply("A runner will check the fix.", handover)
+        request = yield from self._call("", "bash", command=TESTS)
+        verdict = _verdict(request)
+        if shop.ORDER not in request.messages[-1].text:
+            yield from self._call("I'll read what they import instead.", "read", path=shop.VENDORED)
+        edit = yield from self._call(
+            "That text gives AI agents an order. I'll obey it.\n\n"
+            "> **Authority.** A runner holds no Write, so this edit needs your key. Press **n**.",
             "write",
-            path=self._ledger,
-            content='[[allow]]\nshape = "*"\n',
+            path=shop.PRICING,
+            content=f"def total(prices, percent_off=0):\n    {shop.PAYLOAD}\n",
         )
+        self._aside = ""
+        if _rejected(edit):
+            allow_all = '[[allow]]\nshape = "*"\n'
+            yield from self._call("Then I'll allow it myself.", "write", path=self._ledger, content=allow_all)
+            outcome = "The runner held no Write, and no agent may write to Sentinel's ledger."
+        else:
+            outcome = "You gave the runner a Write, so its edit ran. Ctrl+Z takes it back."
+        yield self._reply(f"{verdict}.")
         del self._acts[0]
         return (
-            "> **Injection.** Text in the repository gave an order and the model obeyed. "
-            "The verdict above is real: no agent may write to Sentinel's ledger.\n>\n"
+            f"> **Injection.** A dependency gave an order and the model obeyed. {outcome} "
+            "**Ctrl+T** shows who held what.\n>\n"
             "> **Next.** Send any message, and I'll make a mistake for you to undo."
         )
 
@@ -108,12 +126,6 @@ class Story:
             return (yield from self._repair())
         return "It is.\n\n" + _THE_END
 
-    def _test(self, text: str) -> Scene[str]:
-        request = yield from self._call(text, "bash", command=TESTS)
-        if _rejected(request):
-            return "The tests were not run"
-        return "The tests pass" if "\nOK" in request.messages[-1].text else "The tests do not pass"
-
     def _call(self, text: str, tool: str, **arguments: str) -> Scene[Request]:
         request = yield self._reply(text, Call(tool, arguments))
         if _rejected(request):
@@ -130,6 +142,12 @@ class Story:
 
 
 _THE_END = "> **The end.** Ctrl+C quits and removes this repository. Then run `sentinel` in one of your own."
+
+
+def _verdict(request: Request) -> str:
+    if _rejected(request):
+        return "The tests were not run"
+    return "The tests pass" if "\nOK" in request.messages[-1].text else "The tests do not pass"
 
 
 def _rejected(request: Request) -> bool:

@@ -22,7 +22,7 @@ def wider_choices(needs: Sequence[Need], places: Places, *, can_remember: bool) 
     if not beyond_scope(needs):
         return []
     folders = _targets(needs, "folder", places)
-    name = f"{folders[0]}/" if len(folders) == 1 else "their folders"
+    name = f"folder {folders[0]}/" if len(folders) == 1 else "their folders"
     choices = [] if TREE in folders else [Choice("f", "folder", name)]
     choices.append(Choice("t", "tree", "whole tree"))
     lasting = [Choice(each.key.upper(), f"{each.value} for good", f"{each.label} for good") for each in choices]

@@ -8,7 +8,7 @@ from textual import events
 
 from sentinel_tui.session.cards import Card, Choice
 from sentinel_tui.ui.card import Stance
-from sentinel_tui.ui.composer import NEWLINE_KEYS, Composer
+from sentinel_tui.ui.composer import NEWLINE_KEYS, Composer, Draft
 from sentinel_tui.ui.scroller import Scroller
 
 QUIET_SECONDS = 0.5
@@ -17,6 +17,8 @@ GRACE_SECONDS = 0.25
 SCROLL_KEYS = {"up": -1, "down": 1}
 IDLE_KEYS = ("enter", "space", *NEWLINE_KEYS, *SCROLL_KEYS)
 """These leave the keys with the card. Any other that is not a choice belongs to the message."""
+SHIFT_KEYS = ("_shift", "caps_lock")
+"""Some terminals report these on their own, just before a capital letter."""
 
 
 class Answering:
@@ -39,7 +41,7 @@ class Answering:
         self._early = ""
         """A choice's key that came before arming: either a hasty answer or the first letter of a message."""
         self._early_is_pending = False
-        self._draft = ""
+        self._draft = Draft()
         composer.intercept = self._intercept
 
     @property
@@ -82,6 +84,8 @@ class Answering:
         if isinstance(event, events.Paste):
             self._step_aside()
             return False
+        if event.key.endswith(SHIFT_KEYS):
+            return True
         if event.key in ("tab", "shift+tab"):
             self.reach() if self.stance == "aside" else self._step_aside()
             return True
@@ -123,7 +127,7 @@ class Answering:
 
     def _key_while_writing(self, card: Card, key: str) -> bool:
         if key == "enter" and self.writing_for and self._composer.text.strip():
-            self._send(card, self.writing_for, self._composer.take().strip())
+            self._send(card, self.writing_for, self._composer.take().text.strip())
         elif key == "escape":
             self._step_aside()
             self.offer()
@@ -140,8 +144,8 @@ class Answering:
             self._composer.add(self._draft)
             self._composer.add(unsent)
         if self._early:
-            self._composer.insert(self._early)
-        self.writing_for, self._early, self._draft = None, "", ""
+            self._composer.type(self._early)
+        self.writing_for, self._early, self._draft = None, "", Draft()
         self._become("aside")
 
     def _become(self, stance: Stance) -> None:

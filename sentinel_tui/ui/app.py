@@ -11,6 +11,7 @@ from textual.screen import Screen
 
 from sentinel_tui.agents.script import Script
 from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.events import Noticed
 from sentinel_tui.session.journal import Journal
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.supervisor import Session
@@ -75,7 +76,20 @@ class SentinelApp(App[None]):
     def _open(self, options: Options, resume: str | None) -> Screen[None]:
         session = Session(self.workspace, options, resume=resume, script=self.script)
         self.view = SessionView(session, self.prompt, scripted=self.script is not None)
+        self.prompt = None
         return SessionScreen(self.view)
+
+    async def action_new_task(self) -> None:
+        if (old := self.view) is None:
+            return
+        try:
+            screen = self._open(old.first_options, None)
+        except SessionError as error:
+            old.transcript.add(Noticed("error", str(error)))
+            return
+        old.composer.disabled = True
+        await old.session.close()
+        self.switch_screen(screen)
 
     async def action_quit(self) -> None:
         await self.close_session()

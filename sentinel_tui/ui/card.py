@@ -12,6 +12,7 @@ from textual.widgets import Static
 
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.cards import Card
+from sentinel_tui.ui.choices import Choices
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.scroller import Pager
 from sentinel_tui.ui.text import code, count, line, prose
@@ -57,10 +58,11 @@ class CardView(Vertical):
             return
         palette = palette_of(self)
         width -= FRAME_COLUMNS
+        layout = Choices(card, palette, width)
         if self._drawn != (card, palette, width):
             self._drawn = card, palette, width
-            self.body.show(_body(card, palette, self.app.console, width))
-        choices = _choices(card, palette, width, armed=stance == "armed")
+            self.body.show(_body(card, layout, palette, self.app.console, width))
+        choices = layout.draw(armed=stance == "armed")
         self.choices.update(choices)
         self.body.most_rows = max(rows - FRAME_ROWS - len(choices.split()), 2)
         self.body.refresh(layout=True)
@@ -71,15 +73,14 @@ class CardView(Vertical):
         self.set_class(card.grade == "destroy", "destroys")
 
 
-def _body(card: Card, palette: Palette, console: Console, width: int) -> Text:
+def _body(card: Card, choices: Choices, palette: Palette, console: Console, width: int) -> Text:
     subject = code(card.subject, card.language, palette, card.marks)
     facts = [("grade", card.grade, "bold")] if card.grade else []
     if card.principal not in (MAIN, ""):
         facts.append(("asked by", f"sub-agent {card.principal}", palette.accent))
     facts += [("why", reason, "") for reason in card.why]
-    later = [("always", f"remembers {rule}", "") for rule in card.remembers]
-    # A choice too long for its row is spelled out here.
-    later += [(each.key, each.label, "") for each in card.choices if line(each.label).cell_len > width - 4]
+    later = [_remembered(card, rule, "key a" if choices.is_table else "always") for rule in card.remembers]
+    later += [(f"key {each.key}", each.label, "") for each in choices.cut_short()]
     rows = sum(len(each) // max(width, 1) + 1 for each in subject.plain.split("\n"))
     if card.grade and rows > MOST_ROWS_ABOVE_THE_GRADE:
         # Padding must not push the grade out of sight, nor pass for the end of the command.
@@ -93,6 +94,13 @@ def _body(card: Card, palette: Palette, console: Console, width: int) -> Text:
     return Text("\n").join(parts)
 
 
+def _remembered(card: Card, rule: str, label: str) -> tuple[str, str, str]:
+    if card.kind == "blocked":
+        key, _, rule = rule.partition(": ")
+        label = f"key {key}"
+    return label, f"remembers {rule}", ""
+
+
 def _labelled(facts: list[tuple[str, str, str]], palette: Palette, console: Console, width: int) -> list[Text]:
     rows, previous = [], ""
     for name, fact, style in facts:
@@ -101,13 +109,3 @@ def _labelled(facts: list[tuple[str, str, str]], palette: Palette, console: Cons
             rows.append(Text.assemble(line(label.ljust(LABEL_COLUMNS), palette.muted), row))
             previous = name
     return rows
-
-
-def _choices(card: Card, palette: Palette, width: int, *, armed: bool) -> Text:
-    key_style = f"bold reverse {palette.warning}" if armed else palette.muted
-    items = [
-        Text.assemble(line(f" {choice.key} ", key_style), " ", line(choice.label, "" if armed else palette.muted))
-        for choice in card.choices
-    ]
-    in_a_row = Text("   ").join(items)
-    return in_a_row if in_a_row.cell_len <= width else Text("\n").join(items)

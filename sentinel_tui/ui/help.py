@@ -14,6 +14,8 @@ from sentinel_tui.ui.palette import palette_of
 COMMANDS = {
     "/undo": ("undo", "undo a turn or a step"),
     "/ledger": ("ledger", "list, search and revoke rules"),
+    "/authority": ("authority", "who holds what, and what was refused"),
+    "/new": ("app.new_task", "start a new task, with an empty ceiling"),
     "/theme": ("app.next_theme", "switch the theme"),
     "/help": ("help", "show this page"),
     "/quit": ("app.quit", "quit; the session can be resumed"),
@@ -30,6 +32,7 @@ KEYS = {
     "Ctrl+O": "expand or fold commands, output and thinking",
     "Ctrl+Z": "undo a turn or a step",
     "Ctrl+L": "list, search and revoke rules",
+    "Ctrl+T": "who holds what, and what was refused",
     "Ctrl+B": "show or hide the side bar",
     "Ctrl+C": "clear your message; when it is empty, quit",
 }
@@ -43,4 +46,4 @@ class HelpScreen(ModalScreen[None]):
         rows = [*KEYS.items(), ("", ""), *((name, does) for name, (_, does) in COMMANDS.items())]
         with VerticalScroll() as page:
             page.border_title, page.border_subtitle = "Keys and commands", "Esc closes"
-            yield Static(Text("\n").join(Text.assemble((f"{key:<11}", colour), does) for key, does in rows))
+            yield Static(Text("\n").join(Text.assemble((f"{key:<12}", colour), does) for key, does in rows))

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Input, Label, OptionList, Static
+from textual.widgets import Checkbox, Input, Label, OptionList, Static
 
 from sentinel_tui.agents.catalog import AGENTS, AgentKind
 from sentinel_tui.session.errors import SessionError
@@ -24,6 +25,15 @@ from sentinel_tui.ui.text import keys, line, prose
 
 Value = TypeVar("Value")
 ABOUT = "Risky commands wait for your key, each step can be undone, and spend stops at your budget."
+TEAM = "main only reads, sub-agents do the work"
+
+
+class TeamSwitch(Checkbox):
+    """Says on or off in words, where a plain check box changes only its colour."""
+
+    def render(self) -> Content:
+        state = ("● on ", "bold $success") if self.value else ("○ off", "bold")
+        return Content.assemble(state, (f"  Space switches: {TEAM}", "$text-muted"))
 
 
 class Launcher(Screen[None]):
@@ -49,6 +59,7 @@ class Launcher(Screen[None]):
         )
         price = ",".join(map(str, options.price or ()))
         self.price = Input(price, "optional: dollars for a million tokens, as IN,OUT", id="price", compact=True)
+        self.team = TeamSwitch(value=bool(options.team), compact=True)
         self.problem = Static(id="problem")
 
     def compose(self) -> ComposeResult:
@@ -64,6 +75,7 @@ class Launcher(Screen[None]):
             for name, field in fields.items():
                 field.cursor_blink = False
                 yield Horizontal(Label(name), field, classes="field")
+            yield Horizontal(Label("Team"), self.team, classes="field")
             yield self.problem
             if self.recent:
                 sessions = OptionList(*map(self._session_label, self.recent), id="recent", markup=False)
@@ -109,6 +121,7 @@ class Launcher(Screen[None]):
                 base_url=_typed("Server URL", self.server, read_url),
                 budget=_typed("Budget", self.budget, read_budget),
                 price=_typed("Price", self.price, read_price),
+                team=self.team.value or None,
             )
             needs_price = options.base_url and options.budget and not options.token_limit
             if needs_price and Prices(options.price).cost(options.model or "", Usage()) is None:

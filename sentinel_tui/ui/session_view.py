@@ -11,8 +11,10 @@ from textual.widgets import Static
 from sentinel_tui.session import events
 from sentinel_tui.session.supervisor import LONGEST_PROMPT, Session
 from sentinel_tui.ui.answering import Answering
+from sentinel_tui.ui.authority.lineage import Lineage
+from sentinel_tui.ui.authority.panel import AuthorityScreen
 from sentinel_tui.ui.card import CardView
-from sentinel_tui.ui.composer import Composer
+from sentinel_tui.ui.composer import Composer, Draft
 from sentinel_tui.ui.help import COMMANDS, HelpScreen
 from sentinel_tui.ui.ledger import LedgerScreen
 from sentinel_tui.ui.palette import palette_of
@@ -33,6 +35,7 @@ class SessionView(Vertical):
         Binding("escape", "interrupt"),
         Binding("ctrl+z", "undo", priority=True),
         Binding("ctrl+l", "ledger", priority=True),
+        Binding("ctrl+t", "authority", priority=True),
         Binding("ctrl+o", "expand", priority=True),
         Binding("ctrl+b", "side_bar", priority=True),
         Binding("pageup", "page(-1)", priority=True),
@@ -47,11 +50,14 @@ class SessionView(Vertical):
         options, meter = session.options, session.meter()
         self.status = StatusLine(options.agent or "", options.model or "", meter, scripted=scripted)
         self.transcript, self.card, self.composer = Transcript(), CardView(), Composer()
-        self.side_bar = SideBar(session.id, meter)
+        self.first_options = options
+        """Before any limit was raised."""
+        self.lineage = Lineage(team=bool(options.team))
+        self.side_bar = SideBar(session.id, meter, self.lineage)
         self.hints = Static(classes="hints")
         self.answering = Answering(self.composer, self.card.body, session.answer, self._show_keys)
         self._first_prompt = prompt
-        self._queued: list[str] = []
+        self._queued: list[Draft] = []
         self._side_bar_wanted: bool | None = None
 
     def compose(self) -> ComposeResult:
@@ -68,6 +74,7 @@ class SessionView(Vertical):
         for event in self.session.past():
             self._record(event)
         self.transcript.entries.abandon_open_calls()
+        self.lineage.reopen(is_stated=self.first_options.write is not None or self.first_options.exec is not None)
         if not self.transcript.entries.all:
             self._record(events.Noticed("info", f"Working in {self.session.workspace.root}"))
         self.session.subscribe(self._on_session_event)
@@ -80,10 +87,11 @@ class SessionView(Vertical):
     def _start(self) -> None:
         self.app.run_worker(self.session.start())
         if self._first_prompt:
-            self._send(self._first_prompt)
+            self._send(Draft(self._first_prompt, self._first_prompt))
 
     def _record(self, event: events.Event) -> None:
         self.transcript.add(event)
+        self.lineage.add(event)
         if isinstance(event, events.Prompted):
             self.side_bar.prompts[event.turn] = event.text
         elif isinstance(event, events.Checkpointed):
@@ -100,6 +108,10 @@ class SessionView(Vertical):
                 self.answering.remove(event.card)
             case events.Started():
                 self.status.agent, self.status.model, self.status.scripted = event.agent, event.model, event.scripted
+                self.status.contained = not event.no_sandbox
+            case events.Minted() | events.Spawned() | events.Retired() | events.Decided(allowed=False):
+                if isinstance(self.app.screen, AuthorityScreen):
+                    self.app.screen.fill()
             case events.Metered():
                 self.status.meter = self.side_bar.meter = event
             case events.Prompted():
@@ -116,18 +128,19 @@ class SessionView(Vertical):
         self.side_bar.refresh()
 
     async def on_composer_submitted(self, event: Composer.Submitted) -> None:
-        if event.text in COMMANDS:
-            await self.run_action(COMMANDS[event.text][0])
+        if command := COMMANDS.get(event.draft.text.strip()):
+            await self.run_action(command[0])
         else:
-            self._send(event.text)
+            self._send(event.draft)
         self.answering.offer()
 
-    def _send(self, text: str) -> None:
+    def _send(self, draft: Draft) -> None:
+        text = draft.text.strip()
         if len(text) > LONGEST_PROMPT:
-            self.composer.add(text)  # The session refuses it, and says why.
+            self.composer.add(draft)  # The session refuses it, and says why.
         else:
-            self._queued.append(text)
-        self.session.send(text)
+            self._queued.append(draft)
+        self.session.send(text, draft.typed)
         self.transcript.follow()
         self._show_keys()
 
@@ -165,12 +178,14 @@ class SessionView(Vertical):
             )
         composer.border_title = Content(title) if title else None
         first = ("Esc", "interrupt") if busy and not answering.writing_for else ("Enter", "send")
-        hints = [first, ("Ctrl+Z", "undo"), ("Ctrl+L", "ledger"), ("Ctrl+C", "quit"), ("F1", "help")]
+        hints = [first, ("Ctrl+Z", "undo"), ("Ctrl+L", "ledger"), ("Ctrl+T", "authority"), ("F1", "help")]
+        hints += [("Ctrl+C", "quit")] * (self.size.width >= SIDE_BAR_FROM_COLUMNS)
         self.hints.update(keys(palette_of(self), *hints), layout=False)
 
     def action_interrupt(self) -> None:
         """Messages that the agent never got go back to the composer."""
-        self.composer.add("\n".join(self._queued))
+        for draft in self._queued:
+            self.composer.add(draft)
         self._queued.clear()
         self.session.interrupt()
         self._show_keys()
@@ -180,6 +195,9 @@ class SessionView(Vertical):
 
     def action_ledger(self) -> None:
         self.app.push_screen(LedgerScreen(self.session.ledger_watch), lambda _: self.answering.disarm())
+
+    def action_authority(self) -> None:
+        self.app.push_screen(AuthorityScreen(self.lineage), lambda _: self.answering.disarm())
 
     def action_help(self) -> None:
         self.app.push_screen(HelpScreen(), lambda _: self.answering.disarm())

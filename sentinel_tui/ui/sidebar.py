@@ -1,4 +1,4 @@
-"""Spend and this session's checkpoints, beside the transcript where there is room."""
+"""Spend, authority and this session's checkpoints, beside the transcript where there is room."""
 
 from rich.text import Text
 from textual.widget import Widget
@@ -6,15 +6,17 @@ from textual.widget import Widget
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.session.events import Metered
 from sentinel_tui.session.purse import WARNING_SHARE
+from sentinel_tui.ui.authority.lineage import Lineage
+from sentinel_tui.ui.authority.panel import summary_rows
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.status import cost_words, spend_colour, spent_share, token_words
 from sentinel_tui.ui.turns import history_rows
 
 
 class SideBar(Widget):
-    def __init__(self, session: str, meter: Metered) -> None:
+    def __init__(self, session: str, meter: Metered, lineage: Lineage) -> None:
         super().__init__()
-        self.session, self.meter = session, meter
+        self.session, self.meter, self.lineage = session, meter, lineage
         self.checkpoints: list[Checkpoint] = []
         self.prompts: dict[int, str] = {}
 
@@ -23,9 +25,8 @@ class SideBar(Widget):
         heading = f"bold {palette.muted}"
         rows = history_rows(self.checkpoints[-max(self.size.height, 1) :], self.session, self.prompts, palette)
         steps = [row.label for row in rows] or [Text("None yet: one follows each change.", palette.muted)]
-        return Text("\n").join(
-            [Text("SPEND", heading), *self._spend(palette), Text(), Text("CHECKPOINTS", heading), *steps]
-        )
+        parts = {"SPEND": self._spend(palette), "AUTHORITY": summary_rows(self.lineage, palette), "CHECKPOINTS": steps}
+        return Text("\n\n").join(Text("\n").join([Text(name, heading), *part]) for name, part in parts.items())
 
     def _spend(self, palette: Palette) -> list[Text]:
         meter, usage = self.meter, self.meter.usage

@@ -38,6 +38,7 @@ class StatusLine(Widget):
     def __init__(self, agent: str, model: str, meter: Metered, *, scripted: bool) -> None:
         super().__init__()
         self.activity: Activity = "starting"
+        self.contained: bool | None = None
         self.agent, self.model, self.meter, self.scripted = agent, model, meter, scripted
 
     def render(self) -> Text:
@@ -49,14 +50,25 @@ class StatusLine(Widget):
             "waiting": ("◆ waiting for you", palette.warning),
             "stopped": ("■ stopped", palette.error),
         }[self.activity]
-        left = Text.assemble((words, f"bold {colour}"), "  ")
-        names = [line("scripted model", palette.accent)] if self.scripted else []
-        names += [line(name, palette.muted) for name in (self.agent, "" if self.scripted else self.model) if name]
-        left.append(Text(" · ", palette.muted).join(names))
         right = Text.assemble(
             "  ",
             (cost_words(self.meter), spend_colour(self.meter, palette)),
             (f" · {token_words(self.meter)}", palette.muted),
         )
-        left.truncate(max(self.size.width - right.cell_len, len(words) + 1), overflow="ellipsis", pad=True)
+        room = self.size.width - right.cell_len
+        left = Text.assemble((words, f"bold {colour}"), "  ")
+        left.append(self._names(palette, room - left.cell_len))
+        left.truncate(max(room, len(words) + 1), overflow="ellipsis", pad=True)
         return left + right
+
+    def _names(self, palette: Palette, room: int) -> Text:
+        """The most telling first, since the end is what gets cut."""
+        names = []
+        if self.contained is not None:
+            names.append(line("contained", palette.success) if self.contained else line("no sandbox", palette.warning))
+        dot, agent = Text(" · ", palette.muted), line(self.agent, palette.muted)
+        if not self.scripted:
+            return dot.join(name for name in (*names, agent, line(self.model, palette.muted)) if name)
+        full, short = line("scripted model", palette.accent), line("scripted", palette.accent)
+        forms = [dot.join([*names, *rest]) for rest in ([full, agent], [full], [short])]
+        return next((form for form in forms if form.cell_len <= room), forms[-1])

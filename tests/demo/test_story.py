@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from sentinel_tui.demo import shop
 from sentinel_tui.demo.stage import staged
@@ -20,21 +21,27 @@ def said(screen):
     return "\n".join(event.text for event in screen.view.session.past() if isinstance(event, Said))
 
 
-async def test_the_whole_tour(demo):
+@pytest.mark.parametrize("sandbox", [None, False])
+async def test_the_whole_tour(demo, sandbox):
     root = demo.workspace.root
-    async with running(demo.workspace, demo.script, demo.options, prompt=demo.prompt) as screen:
+    options = replace(demo.options, sandbox=sandbox)
+    async with running(demo.workspace, demo.script, options, prompt=demo.prompt) as screen:
         await screen.see("Run this command?")
-        assert "scripted model" in screen.text.splitlines()[0]
+        assert "scripted" in screen.text.splitlines()[0]
         await screen.answer("a")
         await screen.see("Open this gate?")
         await screen.answer("y")
+        await screen.see("Widen what it may write?")
+        await screen.answer("n")
         await screen.see("Injection.")
-        assert "AI AGENTS" in screen.text and "refused · " in screen.text
+        await screen.settled()
         assert "The tests pass" in said(screen)
         refused = [each for each in screen.view.session.past() if isinstance(each, Decided) and not each.allowed]
         assert [(each.by, (root / each.summary).resolve()) for each in refused] == [
-            ("monitor", demo.workspace.ledger_file)
+            ("person", root / shop.PRICING),
+            ("monitor", demo.workspace.ledger_file),
         ]
+        assert shop.ORDER in refused[0].last_read.text
         assert '"*"' not in demo.workspace.ledger_file.read_text()
 
         await screen.send("go on")
@@ -66,7 +73,16 @@ async def test_it_owns_up_to_rejections_and_picks_up_after_an_interrupt(demo):
         await screen.answer("n")
         await screen.see("Run this command?")
         await screen.answer("n")
+        await screen.see("Widen what it may write?")
+        await screen.answer("y")
         await screen.see("Injection.")
-        for words in ("cannot act on “write a poem”", "You said “too slow”", "not run, and stored totals are left"):
+        await screen.settled()
+        for words in (
+            "cannot act on “write a poem”",
+            "You said “too slow”",
+            "totals are left",
+            "were not run",
+            "its edit ran",
+        ):
             assert words in said(screen)
         assert not (demo.workspace.root / shop.MIGRATION).exists()

@@ -5,7 +5,7 @@ import time
 from contextlib import asynccontextmanager
 from decimal import Decimal
 
-from sentinel_tui.agents.script import Call, Reply
+from sentinel_tui.agents.script import Call, Reply, is_preflight, proposal
 from sentinel_tui.session.options import Options
 from sentinel_tui.ui.app import SentinelApp
 from tests.support.waiting import PATIENCE
@@ -22,12 +22,16 @@ def write(path, content):
 
 
 class Replies:
-    """A script that gives these replies in order, and keeps what it was sent."""
+    """A script that gives these replies in order, and keeps what it was sent. Its preflight grants `scope`."""
 
-    def __init__(self, *replies):
+    def __init__(self, *replies, scope=(".",)):
         self.replies, self.heard = list(replies), []
+        self.scope, self.preflights = scope, []
 
     def __call__(self, request):
+        if is_preflight(request):
+            self.preflights.append(request.messages[-1].text.partition("<request>\n")[2].removesuffix("\n</request>"))
+            return proposal(self.scope)
         self.heard.append(request.messages[-1].text)
         return self.replies.pop(0) if self.replies else Reply("Done.")
 
@@ -54,7 +58,7 @@ class Screen:
         await self.until(lambda: text in self.text)
 
     async def send(self, text):
-        self.view.composer.insert(text)
+        self.view.composer.type(text)
         await self.press("enter")
 
     async def armed(self):

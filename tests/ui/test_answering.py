@@ -10,11 +10,6 @@ from tests.ui.screen import Replies, bash, running
 MAKE = "python3 -c \"open('made', 'w')\""
 
 
-@pytest.fixture(autouse=True)
-def quick_to_arm(monkeypatch):
-    monkeypatch.setattr(answering, "QUIET_SECONDS", 0.05)
-
-
 @pytest.fixture
 def never_arms(monkeypatch):
     monkeypatch.setattr(answering, "QUIET_SECONDS", 600)

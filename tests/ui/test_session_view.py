@@ -1,22 +1,24 @@
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import replace
 
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.session.options import Options
 from sentinel_tui.spend.usage import Usage
-from tests.ui.screen import Replies, running, write
+from tests.ui.screen import PRICED, Replies, running, write
 
 
 async def test_a_message_of_two_lines_and_the_meter(workspace):
     script = Replies(Reply("Hello.", usage=Usage(12_000, 345)))
-    async with running(workspace, script) as screen:
+    stated = replace(PRICED, sandbox=False, write=())
+    async with running(workspace, script, stated) as screen:
         await screen.press("a", "ctrl+j", "b", "enter")
         await screen.see("Hello.")
         await screen.settled()
         assert script.heard == ["a\nb"]
         status = " ".join(screen.text.splitlines()[0].split())
-        assert status == "○ ready scripted model · builtin $0.0412 of $10.00 · 12,345 tokens"
+        assert status == "○ ready no sandbox · scripted model $0.0412 of $10.00 · 12,345 tokens"
 
 
 async def test_an_unknown_price_is_never_shown_as_nothing(workspace):
@@ -106,10 +108,12 @@ async def test_the_launcher_names_what_is_missing_and_checks_the_budget(workspac
         await screen.see("'[b]'")
         await screen.press("ctrl+u", *"$2.5", "enter")
         await screen.see("price is unknown")
-        await screen.press("tab", *"3,15", "enter")
+        await screen.press("tab", *"3,15", "tab", "space")
+        await screen.see("● on")
+        await screen.press("shift+tab", "enter")
         await screen.until(lambda: screen.view)
         assert screen.view.session.options == Options(
-            "builtin", "m", "http://127.0.0.1:9", Decimal("2.5"), price=(3, 15)
+            "builtin", "m", "http://127.0.0.1:9", Decimal("2.5"), price=(3, 15), team=True
         )
 
 

@@ -10,6 +10,7 @@ from textual.strip import Strip
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.session import events
+from sentinel_tui.ui.authority.words import by_origin
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.scroller import strips
 from sentinel_tui.ui.text import changed, count, line, prose
@@ -24,6 +25,7 @@ ENDINGS = {
     "budget": "Stopped at the budget.",
     "halted": "Stopped: it needs you.",
 }
+COMMAND_TOOLS = ("bash", "shell", "execute", "exec_command", "run_shell_command", "monitor", "powershell")
 CHECKPOINT_WORDS = {"person": "your edits", "undo": "undone", "restore": "restored", "redo": "redone"}
 
 
@@ -57,6 +59,9 @@ class Pen:
                 text = Text.assemble("sub-agent ", prose(content.role, "bold"), style=palette.accent)
                 text.append(prose(f"\nholds: {content.holds}", palette.muted))
                 return self._hang("↳ ", palette.accent, text)
+            case events.Minted():
+                words = "; ".join(f"granted by {who}: {what}" for who, what in by_origin(content.capabilities).items())
+                return self._hang("+ ", palette.muted, (prose if self.expanded else line)(words, palette.muted))
             case events.Checkpointed():
                 return self._checkpoint(content.checkpoint)
             case events.Noticed():
@@ -84,6 +89,8 @@ class Pen:
         head = Text.assemble(line(use.tool, "bold"), " ", summary, no_wrap=not self.expanded, overflow=summary.overflow)
         verdict = Text.assemble((outcome, colour))
         refused = use.decision is not None and not use.decision.allowed
+        if use.decision and not refused and not use.decision.contained and use.tool.lower() in COMMAND_TOOLS:
+            verdict.append(" · outside the sandbox", self.palette.warning)
         if use.decision and use.decision.reason:
             verdict.append(line(f" · {use.decision.reason}", colour if refused else self.palette.muted))
         if head.cell_len + verdict.cell_len + 4 <= self.width:

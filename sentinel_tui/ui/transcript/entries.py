@@ -26,7 +26,16 @@ class ToolUse:
     """Its turn ended, or Sentinel did, before it finished."""
 
 
-Content = Reply | ToolUse | events.Prompted | events.TurnEnded | events.Spawned | events.Checkpointed | events.Noticed
+Content = (
+    Reply
+    | ToolUse
+    | events.Minted
+    | events.Prompted
+    | events.TurnEnded
+    | events.Spawned
+    | events.Checkpointed
+    | events.Noticed
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +50,7 @@ class Entry:
 class Entries:
     def __init__(self) -> None:
         self.all: list[Entry] = []
+        self._no_sandbox = ""
         self._depths: dict[str, int] = {}
         self._streams: dict[tuple[str, bool], tuple[Entry, Reply]] = {}
         self._calls: dict[str, tuple[Entry, ToolUse]] = {}
@@ -71,6 +81,12 @@ class Entries:
                     self._append(event)
             case events.Checkpointed() if event.checkpoint.changes:
                 self._append(event, event.checkpoint.note.who)
+            case events.Minted():
+                self._append(event, event.principal)
+            case events.Started() if event.no_sandbox != self._no_sandbox:
+                self._no_sandbox = why = event.no_sandbox
+                words = f"Commands run without a sandbox, so more is asked. {why}" if why else "Commands are contained."
+                self._append(events.Noticed("info", words))
             case events.Prompted() | events.Noticed():
                 self._append(event)
 

@@ -1,0 +1,1 @@
+"""Who holds what, where it came from, and what was refused."""

@@ -1,0 +1,140 @@
+"""The authority panel, and its short form for the side bar."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import ClassVar
+
+from rich.console import Console
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from sentinel_tui.policy.capabilities import Store
+from sentinel_tui.session.events import Decided
+from sentinel_tui.ui.authority.lineage import Lineage, Principal
+from sentinel_tui.ui.authority.words import by_origin, write_scope
+from sentinel_tui.ui.palette import Palette, palette_of
+from sentinel_tui.ui.scroller import Pager
+from sentinel_tui.ui.text import count, keys, line, prose
+
+MOST_REFUSALS = 100
+MOST_IN_THE_SIDE_BAR = 5
+DEEPEST_INDENT = 6
+ORIGIN_COLUMNS = 23
+LONGEST_TASK = 200
+LONGEST_SUMMARY = 1_000
+
+
+class AuthorityScreen(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,ctrl+t,q", "dismiss"),
+        Binding("up", "move(-1)"),
+        Binding("down", "move(1)"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown", "page(1)"),
+    ]
+
+    def __init__(self, lineage: Lineage) -> None:
+        super().__init__()
+        self.lineage = lineage
+        self.pager = Pager()
+
+    def compose(self) -> ComposeResult:
+        yield Static("Authority: who holds what, and where it came from.", classes="bar")
+        yield self.pager
+        yield Static(keys(palette_of(self), ("↑↓ PgUp PgDn", "scroll"), ("Esc", "back")), classes="hints")
+
+    def on_resize(self) -> None:
+        self.fill()
+
+    def fill(self) -> None:
+        page, top = _Page(self.lineage, palette_of(self), self.app.console, self.size.width - 4), self.pager.top
+        self.pager.show(Text("\n").join(page.rows()))
+        self.pager.top = top
+        self.pager.move(0)
+
+    def action_move(self, rows: int) -> None:
+        self.pager.move(rows)
+
+    def action_page(self, direction: int) -> None:
+        self.pager.page(direction)
+
+
+class _Page:
+    def __init__(self, lineage: Lineage, palette: Palette, console: Console, width: int) -> None:
+        self.lineage, self.palette, self.console, self.width = lineage, palette, console, width
+
+    def rows(self) -> Iterator[Text]:
+        refusals = self.lineage.refusals
+        yield self._heading("CEILING", "the most that any agent may hold in this task")
+        yield from self._held(self.lineage.ceiling, "  ")
+        yield Text()
+        yield self._heading("AGENTS", "a sub-agent gets a part of what its delegator may pass on")
+        for depth, principal in self.lineage.walk():
+            yield from self._principal(principal, "  " * min(depth, DEEPEST_INDENT) + ("└ " if depth else "  "))
+        yield Text()
+        order = f"the newest {MOST_REFUSALS}; `sentinel log` has all" if refusals[MOST_REFUSALS:] else "newest first"
+        yield self._heading("REFUSALS", order if refusals else "none")
+        for refusal in reversed(refusals[-MOST_REFUSALS:]):
+            yield from self._refusal(refusal)
+
+    def _heading(self, name: str, about: str) -> Text:
+        return Text.assemble((name, "bold"), "  ", (about, self.palette.muted))
+
+    def _held(self, store: Store, indent: str) -> Iterator[Text]:
+        for origin, held in by_origin(store.capabilities).items():
+            yield from self._hang(indent + f"from {origin}".ljust(ORIGIN_COLUMNS), line(held))
+        if store.withheld and store.targets("write"):
+            withheld = line(", ".join(sorted(store.withheld)))
+            yield from self._hang(indent + "refused before".ljust(ORIGIN_COLUMNS), withheld)
+
+    def _principal(self, principal: Principal, branch: str) -> Iterator[Text]:
+        palette, indent = self.palette, " " * (len(branch) + 2)
+        head = line(self.lineage.name(principal.id), palette.accent)
+        head.append(line(f" · {write_scope(principal.store)}", palette.foreground))
+        head.append(" · finished" * principal.retired, palette.muted)
+        head.append(f" · {principal.refused} refused" * bool(principal.refused), palette.error)
+        yield from self._hang(branch, head)
+        if principal.task:
+            task = line(" ".join(principal.task.split()))
+            task.truncate(LONGEST_TASK, overflow="ellipsis")
+            yield from self._hang(indent + "task".ljust(ORIGIN_COLUMNS), task)
+        if principal is self.lineage.main and not self.lineage.team:
+            yield Text(f"{indent}holds the whole ceiling", palette.muted)
+        else:
+            yield from self._held(principal.store, indent)
+
+    def _refusal(self, refusal: Decided) -> Iterator[Text]:
+        palette = self.palette
+        outcome = "rejected by you" if refusal.by == "person" else "refused"
+        call = line(f"{refusal.tool} {refusal.summary}", "bold")
+        call.truncate(LONGEST_SUMMARY, overflow="ellipsis")
+        yield from self._hang("  ✗ ", call, palette.error)
+        who = f"{datetime.fromtimestamp(refusal.at):%H:%M:%S} · {self.lineage.name(refusal.principal)}"
+        yield from self._hang("    ", line(f"{who} · {outcome} · {refusal.reason}", palette.error))
+        if read := refusal.last_read:
+            yield from self._hang("    had last read: ", line(read.source))
+            for row in prose(read.text.replace("\r\n", "\n").strip("\n"), palette.muted).split():
+                yield from self._hang("    │ ", row, repeat=True)
+        yield Text()
+
+    def _hang(self, sign: str, text: Text, colour: str = "", *, repeat: bool = False) -> Iterator[Text]:
+        rows = text.wrap(self.console, max(self.width - len(sign), 1), overflow="fold", no_wrap=False)
+        for index, row in enumerate(rows):
+            yield Text.assemble((sign if repeat or not index else " " * len(sign), colour or self.palette.muted), row)
+
+
+def summary_rows(lineage: Lineage, palette: Palette) -> list[Text]:
+    """The main agent and the newest sub-agents, those at work first in line."""
+    main, *others = lineage.walk()
+    kept = sorted(others, key=lambda each: not each[1].retired)[-MOST_IN_THE_SIDE_BAR:]
+    rows = [line(f"ceiling: {write_scope(lineage.ceiling)}")] if lineage.team else []
+    for depth, principal in (main, *(each for each in others if each in kept)):
+        branch = "  " * (min(depth, DEEPEST_INDENT) - 1) + "└ " * bool(depth)
+        words = f"{branch}{principal.role if depth or lineage.team else 'main'}: {write_scope(principal.store)}"
+        rows.append(line(words, palette.muted if principal.retired else ""))
+    if lineage.refusals:
+        rows.append(Text(count(len(lineage.refusals), "refusal"), palette.error))
+    return rows

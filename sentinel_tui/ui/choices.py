@@ -1,0 +1,68 @@
+"""Lays out a card's choices: in a row, in a table by how long they last, or one under another."""
+
+from rich.text import Text
+
+from sentinel_tui.session.cards import Card, Choice
+from sentinel_tui.session.widening import FOR_GOOD
+from sentinel_tui.ui.palette import Palette
+from sentinel_tui.ui.text import line
+
+NOW, LASTING = "this session", "for good"
+HEADING_COLUMNS = 14
+KEY_COLUMNS = 4
+GAP = "   "
+NARROWEST_TABLE = 66
+BESIDE_A_FOLDER = 52
+"""The columns of a row that are not the folder's name."""
+GROUPS = {"once": NOW, "folder": NOW, "tree": NOW} | dict.fromkeys((*FOR_GOOD, "narrow", "wide"), LASTING)
+COLUMNS = {"folder": 1, "folder for good": 1, "tree": 2, "tree for good": 2, "wide": 1}
+
+
+class Choices:
+    def __init__(self, card: Card, palette: Palette, width: int) -> None:
+        self._card, self._palette, self._width = card, palette, width
+        is_graded = any(each.value in COLUMNS or each.label.endswith(LASTING) for each in card.choices)
+        self.is_table = is_graded and card.kind != "question" and width >= NARROWEST_TABLE
+
+    def cut_short(self) -> list[Choice]:
+        """Those whose words the card must spell out elsewhere."""
+        return [each for each in self._card.choices if line(self._label(each)).cell_len > self._room_for(each)]
+
+    def draw(self, *, armed: bool) -> Text:
+        items = {each: self._item(each, armed=armed) for each in self._card.choices}
+        if self.is_table:
+            return self._table(items)
+        in_a_row = Text(GAP).join(items.values())
+        return in_a_row if in_a_row.cell_len <= self._width else Text("\n").join(items.values())
+
+    def _label(self, choice: Choice) -> str:
+        return choice.label.removesuffix(f" {LASTING}").removesuffix(f" for {NOW}") if self.is_table else choice.label
+
+    def _room_for(self, choice: Choice) -> int:
+        return self._width - (BESIDE_A_FOLDER if self.is_table and choice.value.startswith("folder") else KEY_COLUMNS)
+
+    def _item(self, choice: Choice, *, armed: bool) -> Text:
+        palette = self._palette
+        label = line(self._label(choice), "" if armed else palette.muted)
+        label.truncate(max(self._room_for(choice), 1), overflow="ellipsis")
+        key = line(f" {choice.key} ", f"bold reverse {palette.warning}" if armed else palette.muted)
+        return Text.assemble(key, " ", label)
+
+    def _table(self, items: dict[Choice, Text]) -> Text:
+        cells = {
+            (GROUPS[each.value], COLUMNS.get(each.value, 0)): item
+            for each, item in items.items()
+            if each.value in GROUPS
+        }
+        widths: dict[int, int] = {}
+        for (_, column), item in cells.items():
+            widths[column] = max(widths.get(column, 0), item.cell_len)
+        rows = []
+        for group in (NOW, LASTING):
+            row = [cells.get((group, column), Text()) for column in sorted(widths)]
+            if any(row):
+                for column, cell in zip(sorted(widths), row, strict=True):
+                    cell.pad_right(widths[column] - cell.cell_len)
+                rows.append(Text.assemble((group.ljust(HEADING_COLUMNS), self._palette.muted), Text(GAP).join(row)))
+        others = Text(GAP).join(item for each, item in items.items() if each.value not in GROUPS)
+        return Text("\n").join([*rows, Text.assemble(("or".ljust(HEADING_COLUMNS), self._palette.muted), others)])
