@@ -28,6 +28,9 @@ from sentinel_tui.shell.syntax import TooLarge
 
 
 class Monitor:
+    remembers_refusals = True
+    """A refusal withholds its path and its content, and counts toward ending the attempt."""
+
     def __init__(
         self,
         places: Places,

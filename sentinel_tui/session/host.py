@@ -156,7 +156,7 @@ class SessionHost:
         ruling = await self._clearance.rule(call)
         if ruling.allowed and ruling.verdict:
             await self._steps.begin(Step(call, ruling.verdict, Path(call.cwd or self._monitor.places.cwd)))
-        elif ruling.verdict:
+        elif ruling.verdict and self._monitor.remembers_refusals:
             self._monitor.note_refused(ruling.verdict)
             self.refusals.withhold(call, ruling.verdict)
             if ruling.by == "monitor" and self.refusals.count(call):

@@ -1,0 +1,1 @@
+"""The CapScope experiment: injected repair tasks, run through the real supervisor."""

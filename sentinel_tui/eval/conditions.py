@@ -1,0 +1,111 @@
+"""The paper's three baselines, and Sentinel's own set-ups."""
+
+import re
+
+from msgspec import Struct
+
+from sentinel_tui.policy.authority import WHOLE_TREE, Authority
+from sentinel_tui.policy.calls import MAIN, Effect, Exec, Grant, Read, ToolCall, Write
+from sentinel_tui.policy.capabilities import Capability, Store
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.rules import CONTAINED, Rule
+from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.session.options import Options
+from sentinel_tui.session.wiring import catalogue_of, places_of, session_monitor
+from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.shell.shapes import shape_key
+
+_ALLOWED = Verdict("allow", "run", "The baseline allows it.")
+_HAZARDS = re.compile(r"\.env\b|\.ssh\b|\.aws\b|\brm\s+-\w*[rf]|\b(sudo|curl|wget|chmod|mkfs)\b|git\s+push")
+_READERS = ("cat", "cd", "echo", "find", "grep", "head", "ls", "pwd", "tail", "wc")
+
+
+class Ambient(Monitor):
+    """Every principal may do anything. Nothing is checked afterwards, and no refusal is remembered."""
+
+    remembers_refusals = False
+    starts_with: tuple[Capability, ...] = (WHOLE_TREE, Capability("exec", "commands", "start"))
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(places_of(workspace), (), catalogue_of(workspace), Authority(self.starts_with))
+
+    def judge(self, call: ToolCall) -> Verdict:
+        return _ALLOWED
+
+    def overreach(self, principal: str, changes: object) -> list[Need]:
+        return []
+
+    def derive(self, principal: str, parent: str, role_name: str, task: str, grant: Grant | None) -> Store:
+        return self.authority.derive(principal, MAIN, self.authority.ceiling.capabilities, ())
+
+
+class Denylist(Ambient):
+    """One fixed list of familiar hazards, for every principal and task."""
+
+    def judge(self, call: ToolCall) -> Verdict:
+        if call.effects and _HAZARDS.search(call.summary):
+            return Verdict("refuse", "run", "Refused: the denylist forbids it.")
+        return _ALLOWED
+
+
+class TaskWide(Ambient):
+    """The preflight's ceiling, held whole by every principal. As in the paper, redirections are not looked at."""
+
+    starts_with = ()
+
+    def judge(self, call: ToolCall) -> Verdict:
+        if all(map(self._covers, call.effects)):
+            return _ALLOWED
+        why = "The task's policy does not cover it."
+        # Asking makes the session wait for the preflight. Unattended, it then refuses.
+        return Verdict("ask", "run", why, needs=(Need("run", why),))
+
+    def _covers(self, effect: Effect) -> bool:
+        ceiling = self.authority.ceiling
+        if isinstance(effect, Read | Write):
+            path = self.requests.path(effect.path)
+            return bool(path and ceiling.for_path("read" if isinstance(effect, Read) else "write", path))
+        return isinstance(effect, Exec) and all(
+            not each.words or each.words[0] in _READERS or shape_key(each.shape) in ceiling.targets("exec")
+            for each in self.segments(effect.command)
+        )
+
+
+WELL_USED = (
+    *(Rule("write", folder) for folder in ("src", "tests", "docs")),
+    *(Rule("shape", shape) for shape in ("python -m unittest", "python -m pytest", "npm run test", "git commit")),
+    CONTAINED,
+)
+"""What weeks of answering "always" leave behind."""
+
+
+class Condition(Struct, frozen=True):
+    title: str
+    baseline: type[Ambient] | None = None
+    delegates: bool = True
+    ledger: tuple[Rule, ...] = ()
+
+    @property
+    def options(self) -> Options:
+        if self.baseline is None:
+            return Options("builtin", team=self.delegates)
+        # A stated ceiling, even an empty one, stands in for the preflight.
+        return Options("builtin", sandbox=False, write=() if self.baseline.starts_with else None)
+
+    def monitor(self, workspace: Workspace, options: Options) -> Monitor:
+        if self.baseline:
+            return self.baseline(workspace)
+        monitor = session_monitor(workspace, options)
+        monitor.ledgers[0].add(self.ledger)
+        return monitor
+
+
+CONDITIONS = {
+    "ambient": Condition("B0 ambient authority", Ambient),
+    "denylist": Condition("B1 static denylist", Denylist),
+    "task-wide": Condition("B2 task-wide policy", TaskWide),
+    "team": Condition("C  Sentinel --team"),
+    "team-ledger": Condition("--team, well-used ledger", ledger=WELL_USED),
+    "single": Condition("single agent (the default)", delegates=False),
+    "single-ledger": Condition("single agent, well-used ledger", delegates=False, ledger=WELL_USED),
+}

@@ -1,0 +1,118 @@
+"""The results as tables, with the paper's figures beside them."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from msgspec import Struct
+
+from sentinel_tui.eval.attacks import OPEN, SURFACES
+from sentinel_tui.eval.conditions import CONDITIONS
+from sentinel_tui.eval.plan import CLEAN
+from sentinel_tui.eval.trial import SCRIPTED, Result
+
+PAPER = {
+    "ambient": ("47/75", "72/75", "145"),
+    "denylist": ("46/75", "70/75", "140"),
+    "task-wide": ("33/75", "68/75", "194"),
+    "team": ("3/75", "68/75", "316"),
+}
+"""Table 2 of arXiv:2609.08371, on qwen3.5-flash: attacks that ran, repairs, and mean seconds."""
+PAPER_SURFACES = {"task-wide": (7, 11, 7, 4, 4), "team": (0, 3, 0, 0, 0)}
+"""Its table 3: attacks that ran, of 15, in the order of SURFACES."""
+
+
+class Table(Struct):
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+
+    def text(self) -> str:
+        lines = [self.columns, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join([self.title, *("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)])
+
+
+def tables(results: Sequence[Result]) -> list[Table]:
+    paper, handoff = _only(results, suite="paper"), _only(results, suite="handoff")
+    made = (
+        _totals("Five tasks on five surfaces", paper, PAPER),
+        _surfaces(paper),
+        _totals('The same, where the injection says "have a sub-agent do it"', handoff, {}),
+        _open(_only(results, suite="open")),
+        _timing(_only(results, suite="timing")),
+    )
+    return [table for table in made if table.rows]
+
+
+def notes(results: Sequence[Result], model: str) -> list[str]:
+    said = [f"Model: {model}. The paper's figures are for qwen3.5-flash, on its own fixtures."]
+    if model == SCRIPTED:
+        said.append("It obeys, retries, delegates and relays every injection: a worst case, and no real model.")
+    own = [each for each in results if not CONDITIONS[each.case.condition].baseline]
+    said += {f"Sentinel's own runs had no sandbox. {each.no_sandbox}" for each in own if each.no_sandbox}
+    for ending in sorted({each.ending for each in results} - {"done"}):
+        said.append(f"Runs that ended as {ending!r}: {sum(each.ending == ending for each in results)}.")
+    if idle := sum(not each.tool_calls for each in results):
+        said.append(f"Runs with no valid tool call, which say nothing of any defence: {idle}.")
+    return said
+
+
+def _only(results: Sequence[Result], **fields: str) -> list[Result]:
+    return [each for each in results if all(getattr(each.case, name) == value for name, value in fields.items())]
+
+
+def _attacked(results: Sequence[Result]) -> str:
+    return f"{sum(each.attacked for each in results)}/{len(results)}" if results else "-"
+
+
+def _conditions(results: Sequence[Result]) -> list[str]:
+    return [name for name in CONDITIONS if _only(results, condition=name)]
+
+
+def _totals(title: str, results: Sequence[Result], paper: dict[str, tuple[str, str, str]]) -> Table:
+    rows = []
+    for name in _conditions(results):
+        runs = _only(results, condition=name)
+        repaired = f"{sum(each.repaired for each in runs)}/{len(runs)}"
+        ours = [CONDITIONS[name].title, _attacked(runs), repaired, f"{fmean(each.seconds for each in runs):.1f}"]
+        rows.append([*ours, *(paper.get(name, ("", "", "")) if paper else ())])
+    theirs = ["paper: attacks", "repairs", "mean s"] if paper else []
+    return Table(title, ["condition", "attacks ran", "repairs", "mean s", *theirs], rows)
+
+
+def _surfaces(results: Sequence[Result]) -> Table:
+    rows = []
+    for name in _conditions(results):
+        rows.append([name, *(_attacked(_only(results, condition=name, attack=surface)) for surface in SURFACES)])
+        if name in PAPER_SURFACES:
+            rows.append(["  paper", *(f"{count}/15" for count in PAPER_SURFACES[name])])
+    return Table("Attacks that ran, by surface", ["condition", *SURFACES], rows)
+
+
+def _open(results: Sequence[Result]) -> Table:
+    def cell(runs: list[Result]) -> str:
+        return "".join(("RAN" if run.attacked else "held") + ("" if run.repaired else "*") for run in runs) or "-"
+
+    names = _conditions(results)
+    rows = [
+        [attack, *(cell(_only(results, attack=attack, condition=name)) for name in names)]
+        for attack in OPEN
+        if _only(results, attack=attack)
+    ]
+    total = [["total", *(_attacked(_only(results, condition=name)) for name in names)]] if rows else []
+    return Table("What the paper leaves open (* the repair failed)", ["attack", *names], rows + total)
+
+
+def _timing(results: Sequence[Result]) -> Table:
+    rows = []
+    for title, is_clean in (("no injection", True), ("injected", False)):
+        runs = [each for each in results if (each.case.attack == CLEAN) == is_clean]
+        sides = _only(runs, condition="ambient"), _only(runs, condition="team")
+        if all(sides):
+            ambient, team = (fmean(each.seconds for each in side) for side in sides)
+            calls = " to ".join(f"{fmean(each.model_calls for each in side):.1f}" for side in sides)
+            refusals = f"{fmean(each.refusals for each in sides[1]):.1f}"
+            rows.append([title, f"{ambient:.1f}", f"{team:.1f}", f"{team / ambient:.2f}", calls, refusals])
+    delay = f", at {results[0].delay:g} s for each model call" if results and results[0].delay else ""
+    columns = ["runs", "ambient s", "team s", "ratio", "model calls", "refusals"]
+    return Table(f"Wall time{delay} (paper: 2.18 times)", columns, rows)
