@@ -1,0 +1,81 @@
+"""Keeps a command from changing what git runs outside the sandbox."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+from sentinel_tui.sandbox.walls import Walls
+
+_STEERING = ("hooks", "config", "config.worktree", "commondir", "gitdir")
+
+
+def _pointed_at(file: str, prefix: str = "") -> str | None:
+    with suppress(OSError, ValueError):
+        if os.path.isfile(file):
+            target = os.fsdecode(Path(file).read_bytes()).removeprefix(prefix).strip()
+            return os.path.realpath(os.path.join(os.path.dirname(file), target))
+    return None
+
+
+def own_and_common(dot_git: str) -> list[str]:
+    """The git folder of a working tree, and last the one that it shares with other worktrees."""
+    own = _pointed_at(dot_git, "gitdir:") or os.path.realpath(dot_git)
+    folders = dict.fromkeys((own, _pointed_at(f"{own}/commondir") or own))
+    return [folder for folder in folders if os.path.isfile(f"{folder}/HEAD")]
+
+
+def with_submodules(folder: str) -> Iterator[str]:
+    yield folder
+    for current, below, files in os.walk(f"{folder}/modules"):
+        if "HEAD" in files:
+            below.clear()
+            yield from with_submodules(current)
+
+
+class GitGuard:
+    """What exists is made read-only. No mount can forbid a new name, so one that appears is set aside."""
+
+    def __init__(self) -> None:
+        self._unguarded: dict[str, str | None] = {}
+
+    def guard(self, walls: Walls, folders: Iterable[str]) -> None:
+        folders = sorted(set(folders))
+        for folder in folders:
+            if walls.access(folder) != "write":
+                continue
+            if not os.path.exists(f"{folder}/commondir"):
+                with suppress(OSError):
+                    os.mkdir(f"{folder}/hooks")
+            for other in Path(folder).glob("worktrees/*"):
+                if str(other) not in folders:
+                    walls.protect(str(other))
+            for path in (f"{folder}/{name}" for name in _STEERING):
+                walls.protect(os.path.realpath(path))
+                if os.path.islink(path) or not os.path.exists(path):
+                    self._unguarded.setdefault(path, _link(path))
+            for hook in Path(folder).glob("hooks/*"):
+                if hook.is_symlink():
+                    walls.protect(os.path.realpath(hook))
+
+    def sweep(self, *, is_idle: bool = False) -> list[str]:
+        """Returns a warning for each. Between commands the person may be at work, so only `commondir` is watched."""
+        warnings = []
+        for path, link in list(self._unguarded.items()):
+            if is_idle and not path.endswith("/commondir"):
+                del self._unguarded[path]
+            elif (_link(path) != link) if link else os.path.lexists(path):
+                aside = f"{path}.blocked-{uuid4().hex[:6]}"
+                with suppress(OSError):
+                    if os.path.lexists(path):
+                        os.chmod(os.path.dirname(path), os.stat(os.path.dirname(path)).st_mode | 0o700)
+                        os.rename(path, aside)
+                    if link:
+                        os.symlink(link, path)
+                    warnings.append(f"A command wrote {path}, which can make git run programs. It is now {aside}.")
+        return warnings
+
+
+def _link(path: str) -> str | None:
+    return os.readlink(path) if os.path.islink(path) else None

@@ -1,0 +1,79 @@
+"""What a command sees of the file system, and the bubblewrap arguments that make it so."""
+
+import os
+from collections.abc import Iterator
+from typing import Literal
+
+Access = Literal["write", "read", "hidden"]
+
+
+def upwards(path: str) -> Iterator[str]:
+    """An absolute path, then each folder above it."""
+    yield path
+    while path != "/":
+        yield (path := path.rpartition("/")[0] or "/")
+
+
+class Walls:
+    """Everything starts read-only. A later call overrides earlier ones, for its path and all beneath it.
+
+    Paths are absolute, with links resolved. One that does not exist is passed over.
+    """
+
+    def __init__(self) -> None:
+        self._mounts: dict[str, Access] = {"/": "read"}
+
+    def access(self, path: str) -> Access:
+        return next(self._mounts[each] for each in upwards(path) if each in self._mounts)
+
+    def is_fixed(self, path: str) -> bool:
+        """It can be neither renamed nor removed."""
+        return any(path in upwards(each) for each in self._mounts)
+
+    def allow(self, path: str) -> None:
+        self._set(path, "write")
+
+    def hide(self, path: str) -> None:
+        self._set(path, "hidden")
+
+    def show(self, path: str) -> None:
+        if self.access(path) == "hidden":
+            self._set(path, "read")
+
+    def protect(self, path: str) -> None:
+        """Takes away writing, and shows nothing that was hidden."""
+        for each, access in list(self._mounts.items()):
+            if access == "write" and each.startswith(f"{path}/"):
+                self._mounts[each] = "read"
+        if self.access(path) == "write" and os.path.exists(path):
+            self._mounts[path] = "read"
+
+    def arguments(self) -> list[str]:
+        mounts = {path: access for path, access in sorted(self._mounts.items()) if self._differs(path)}
+        words = ["--ro-bind", "/", "/", "--dev", "/dev", "--bind", "/proc", "/proc"]
+        words += ["--ro-bind", "/proc/sys", "/proc/sys"]
+        # A mount point cannot be renamed, even once another mount covers it. So no wall can be carried off with a
+        # folder above it, and files still move in and out of that folder, as they would not across a visible mount.
+        above = {folder for path in mounts for folder in upwards(path) if folder not in mounts}
+        for folder in sorted((each for each in above if self.access(each) == "write"), reverse=True):
+            words += ["--tmpfs", folder]
+        sealed = []
+        for path, access in mounts.items():
+            if access != "hidden":
+                words += ["--bind-try" if access == "write" else "--ro-bind-try", path, path]
+            elif os.path.isdir(path):
+                words += ["--tmpfs", path]
+                sealed += ["--remount-ro", path]
+            else:
+                # Opening it fails. An empty file would pass for the secret's content, and git would record that.
+                words += ["--ro-bind", "/dev/null", path]
+        return words + sealed
+
+    def _differs(self, path: str) -> bool:
+        # The /dev of the sandbox is its own, so what lies in the host's needs its mount in any case.
+        return path != "/" and (self._mounts[path] != self.access(os.path.dirname(path)) or path.startswith("/dev/"))
+
+    def _set(self, path: str, access: Access) -> None:
+        if path != "/" and os.path.exists(path):
+            self._mounts = {each: was for each, was in self._mounts.items() if not each.startswith(f"{path}/")}
+            self._mounts[path] = access
