@@ -122,7 +122,10 @@ class Judgement:
             yield Need(segment.grade, segment.why, segment.span, rule, "code", definition=definition)
 
     def _scope_needs(self, touch: Touch, segment: Segment) -> Iterator[Need]:
-        shown, store = self._places.shown(touch.path), self._holdings.store
+        store = self._holdings.store
+        if touch.access not in CHANGES and not self._is_orchestrator and store.for_path("read", TREE):
+            return
+        shown = self._places.shown(touch.path)
         if touch.access not in CHANGES:
             if self._is_orchestrator and _INSTRUCTIONS.search(f"/{shown}"):
                 raise Refusal("A team's orchestrator is not given the repository's instruction files. Its team is.")

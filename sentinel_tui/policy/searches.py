@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sentinel_tui.gitignore import Rules
 from sentinel_tui.policy.sensitive import is_secret
-from sentinel_tui.shell.files import is_odd, resolve
+from sentinel_tui.shell.files import is_odd
 from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.reading import Search
 
@@ -49,7 +49,8 @@ def opened_files(
             ignores = (*ignores, (current, _spec(f"{current}/.gitignore")))
         for entry in entries:
             is_link = entry.is_symlink()
-            is_folder = os.path.isdir(entry.path) if is_link else entry.is_dir()
+            # What finds names does not go through a link, though what is handed the link may.
+            is_folder = os.path.isdir(entry.path) and not search.as_words if is_link else entry.is_dir()
             is_included = any(fnmatchcase(entry.name.lower(), pattern) for pattern in includes)
             if (is_link and not rules.follows_links) or not (is_included or takes_all or is_folder):
                 continue
@@ -59,7 +60,7 @@ def opened_files(
                 continue
             if not is_folder or is_link:
                 yield entry
-            real = resolve(entry.path, "/") if is_link else entry.path
+            real = os.path.realpath(entry.path) if is_link else entry.path
             if (
                 is_folder
                 and entry.name not in _DEPENDENCIES
@@ -80,7 +81,7 @@ def exposed(folder: str, search: Search, places: Places) -> Iterator[tuple[str, 
             yield "odd", entry.path
         elif entry.is_symlink():
             if search.untracked or os.fsencode(entry.name) in _index(places.root):
-                yield "link", resolve(entry.path, "/")
+                yield "link", os.path.realpath(entry.path)
         elif is_secret(entry.path):
             if entry.path in _tracked_secrets(places.root):
                 yield "tracked", entry.path

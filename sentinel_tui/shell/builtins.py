@@ -127,6 +127,7 @@ class Builtins:
     def _change_folder(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
         operands = words[1 + (words[1:2] in (["--"], ["-L"])) :]
         target = operands[0] if operands else scope.values.get("HOME", self._places.home)
+        target = scope.values.get("OLDPWD", UNKNOWN) if target == "-" else target
         if len(operands) > 1 or not isinstance(target, str) or target.startswith(("-", "+")) or DIGITS in target:
             raise Unreadable("the folder that it changes to is only known at run time")
         if "CDPATH" in self._places.exported and not target.startswith((".", "/")):
@@ -138,7 +139,7 @@ class Builtins:
         self._look(site, "cd", [Touch(path, "list") for path in real + others])
         is_direct = not isinstance(target, Matched) and ".." not in target.lstrip("./")
         is_certain = is_direct and self.has_only_looked and all(map(_can_enter, real))
-        arrived = scope.moved(spelled, *([] if is_certain else others))
+        arrived = scope.assigned("OLDPWD", scope.cwds[0]).moved(spelled, *([] if is_certain else others))
         return Outcome(arrived, None if is_certain else scope)
 
     def _push_folder(self, words: list[Value], scope: Scope, site: Site) -> Outcome:

@@ -247,7 +247,7 @@ class Grader:
             draft.raise_to("run", "It follows links, which may lead out of the tree.")
             draft.flags.add("-L")
         for action in find.actions:
-            search = Search(include=action.names or ())
+            search = Search(include=() if find.follows_links else action.names or ())
             found = names_in([structs.replace(root, search=search) for root in roots], site.cwd)
             if action.name == "-delete":
                 roles.apply("delete", found)

@@ -40,6 +40,7 @@ _TOKEN = re.compile(
     r"|(?P<other>))",
     re.ASCII,
 )
+_USUAL_TARGET = re.compile(rf"([12]|/dev/null){_ENDS_WORD}")
 _KEYWORD = re.compile(
     r"(?:if|then|elif|else|fi|for|while|until|do|done|case|esac|in|function|select|coproc|\{|\}|!|\[\[|\]\])"
     r"(?=[ \t\n|&;()<>]|\Z)|\(\(?|\)|;[;&]"
@@ -215,6 +216,9 @@ class Parser(Lexer):
         # Bash ends the word after the dash of `>&-`, whatever follows.
         if operator[-1] == "&" and self.text.startswith("-", self.at) and not self._ends_word(self.at + 1):
             raise Unreadable("text follows a redirection that closes a file")
+        if operator[:2] != "<<" and (usual := _USUAL_TARGET.match(self.text, self.at)):
+            self.at = usual.end()
+            return Redirect(token[: -len(operator)], operator, usual[1])
         target = self.word()
         redirect = Redirect(token[: -len(operator)], operator, target)
         if operator in ("<<", "<<-"):

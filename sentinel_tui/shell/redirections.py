@@ -5,7 +5,7 @@ import re
 from sentinel_tui.shell.expansion import Expander
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.reading import Touch
-from sentinel_tui.shell.syntax import Redirect, Text, Unreadable
+from sentinel_tui.shell.syntax import Redirect, Unreadable
 from sentinel_tui.shell.values import UNKNOWN, Unknown, Value
 
 _INPUTS = ("<", "<<", "<<-", "<<<")
@@ -51,8 +51,7 @@ def _keep_outputs_apart(redirect: Redirect, target: Value) -> None:
 
 def keeps_output(redirects: list[Redirect]) -> bool:
     """Whether a pipe or a substitution still gets the program's standard output, and nothing else."""
-    silenced = [Text("/dev/null", False)]
     return all(
-        each.target == silenced if each.descriptor == "2" else not each.descriptor and each.operator in _INPUTS
+        each.target == "/dev/null" if each.descriptor == "2" else not each.descriptor and each.operator in _INPUTS
         for each in redirects
     )
