@@ -66,7 +66,10 @@ class TaskWide(Ambient):
             path = self.requests.path(effect.path)
             return bool(path and ceiling.for_path("read" if isinstance(effect, Read) else "write", path))
         return isinstance(effect, Exec) and all(
-            not each.words or each.words[0] in _READERS or shape_key(each.shape) in ceiling.targets("exec")
+            each.grade == "look"
+            or not each.words
+            or each.words[0] in _READERS
+            or shape_key(each.shape) in ceiling.targets("exec")
             for each in self.segments(effect.command)
         )
 
