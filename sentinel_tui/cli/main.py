@@ -9,6 +9,7 @@ from sentinel_tui.session.errors import SessionError
 
 SUBCOMMANDS = {
     "demo": "try Sentinel on a throwaway repository, with a scripted model",
+    "doctor": "check what works on this machine: agents, the sandbox, git and Sentinel's own files",
     "eval": "run the prompt-injection experiment, and compare it with the CapScope paper",
     "grade": "explain what Sentinel would say to a command, without running it",
     "ledger": "list, add, remove and import the rules that answer for you",

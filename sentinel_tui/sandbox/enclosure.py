@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from sentinel_tui.sandbox.sockets import has_abstract_sockets
 from sentinel_tui.sandbox.walls import Walls
 
 SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin")
@@ -20,6 +21,7 @@ _INSTALLERS = {
     "pacman": "sudo pacman -S",
     "zypper": "sudo zypper install",
     "apk": "sudo apk add",
+    "brew": "brew install",
 }
 
 
@@ -58,6 +60,10 @@ def explain(failure: str) -> NoSandbox:
     return NoSandbox(f"bubblewrap cannot start here ({said}). {cure}")
 
 
+def _script(name: str) -> list[str]:
+    return [os.path.realpath(sys.executable), "-I", "-S", str(Path(__file__).with_name(name))]
+
+
 class Enclosure:
     def __init__(self, find: Callable[[str], str | None]) -> None:
         if sys.platform != "linux":
@@ -90,6 +96,10 @@ class Enclosure:
             *walls.arguments(),
         ]
 
+    def shell(self, *, network: bool) -> list[str]:
+        """The host's abstract Unix sockets come with its network, and no mount covers them."""
+        return [*(_script("fence.py") if network and has_abstract_sockets() else []), self.bash]
+
     def socket(self, family: socket.AddressFamily) -> socket.socket:
         """A new TCP socket on the session's side."""
         self._line.send(bytes([family]))
@@ -108,11 +118,11 @@ class Enclosure:
         self._line, far_end = socket.socketpair()
         self._line.settimeout(PATIENCE_SECONDS)
         spaces = ("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1")
-        anchor = (sys.executable, "-I", "-S", str(Path(__file__).with_name("anchor.py")))
+        anchor = _script("anchor.py")
         with far_end:
             self._process = subprocess.Popen(
                 [self._bwrap, *spaces, "--cap-drop", "ALL", "--dev-bind", "/", "/", "--proc", "/proc", *anchor],
-                stdin=far_end,
+                stdin=far_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 cwd="/",

@@ -39,17 +39,22 @@ class GitGuard:
 
     def __init__(self) -> None:
         self._unguarded: dict[str, str | None] = {}
+        self._known: set[str] = set()
 
     def guard(self, walls: Walls, folders: Iterable[str]) -> None:
-        folders = sorted(set(folders))
-        for folder in folders:
+        # One that a command has disguised, say by moving its HEAD, is still a git folder.
+        self._known.update(folders)
+        for folder in sorted(self._known):
             if walls.access(folder) != "write":
+                continue
+            if not os.access(folder, os.R_OK | os.X_OK):
+                walls.protect(folder)
                 continue
             if not os.path.exists(f"{folder}/commondir"):
                 with suppress(OSError):
                     os.mkdir(f"{folder}/hooks")
             for other in Path(folder).glob("worktrees/*"):
-                if str(other) not in folders:
+                if str(other) not in self._known:
                     walls.protect(str(other))
             for path in (f"{folder}/{name}" for name in _STEERING):
                 walls.protect(os.path.realpath(path))

@@ -10,7 +10,12 @@ _INNER = f"trap 'pwd 2>/dev/null >{_REPORT}' EXIT; eval \"set --; $1\""
 
 
 def shell_text(
-    stem: Path, bash: str, entrance: Sequence[str], command: str, kept: Collection[str], added: Mapping[str, str]
+    stem: Path,
+    shell: Sequence[str],
+    entrance: Sequence[str],
+    command: str,
+    kept: Collection[str],
+    added: Mapping[str, str],
 ) -> str:
     """That shell has variables that Sentinel never saw, so all go but those named in `kept`."""
     script, report = stem.with_suffix(".sh"), stem.with_suffix(".cwd")
@@ -28,11 +33,11 @@ def shell_text(
         # A command that shares the person's terminal could type into it.
         "{ : </dev/tty; } 2>/dev/null && detach=--new-session || detach=",
         f'exec /usr/bin/env "${{odd[@]}}" {join([*entrance, "--bind", str(report), _REPORT])} $detach -- \\',
-        join([bash, "-c", _INNER, "bash", command]),
+        join([*shell, "-c", _INNER, "bash", command]),
     ]
     script.write_bytes(os.fsencode("\n".join(lines)))
     where = quote(str(report))
     return (
-        f"{join([bash, '-p', str(script)])} && sentinel_code=0 || sentinel_code=$?; "
+        f"{join([shell[-1], '-p', str(script)])} && sentinel_code=0 || sentinel_code=$?; "
         f'[ -s {where} ] && builtin cd -- "$(<{where})" 2>/dev/null; (exit $sentinel_code)'
     )

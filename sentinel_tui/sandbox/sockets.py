@@ -34,6 +34,10 @@ def bound_names(pid: int | str) -> set[str]:
     return set()
 
 
+def has_abstract_sockets() -> bool:
+    return b" @" in Path("/proc/self/net/unix").read_bytes()
+
+
 class HostSockets:
     """A read-only mount does not stop a connection to a Unix socket, so each must be found and covered."""
 
@@ -49,7 +53,7 @@ class HostSockets:
         relative = {name for name in names if not name.startswith("/")}
         folders = {link_of(pid, "cwd") for pid in processes()} if relative else set()
         found |= {f"{folder}/{name}" for folder in folders for name in relative}
-        found |= (absolute := {name for name in names - relative if not name.startswith("/run/")})
+        found |= (absolute := names - relative)
         # Some servers bind under one name and then rename the socket.
         if moved := {os.path.dirname(name) for name in absolute if not os.path.lexists(name)}:
             found |= {path for folder in moved for path in _specials_in(folder)} - bound_names(session_pid)

@@ -14,6 +14,17 @@ def upwards(path: str) -> Iterator[str]:
         yield (path := path.rpartition("/")[0] or "/")
 
 
+def _reachable(path: str) -> str:
+    """The path, or the locked folder that it lies in: a command could unlock that again."""
+    try:
+        os.stat(path)
+    except PermissionError:
+        return _reachable(os.path.dirname(path))
+    except OSError:
+        pass
+    return path
+
+
 class Walls:
     """Everything starts read-only. A later call overrides earlier ones, for its path and all beneath it.
 
@@ -34,7 +45,9 @@ class Walls:
         self._set(path, "write")
 
     def hide(self, path: str) -> None:
-        self._set(path, "hidden")
+        # People link a history file to /dev/null.
+        if not path.startswith(("/dev/", "/proc/")) or path.startswith("/dev/shm/"):
+            self._set(_reachable(path), "hidden")
 
     def show(self, path: str) -> None:
         if self.access(path) == "hidden":
@@ -42,6 +55,7 @@ class Walls:
 
     def protect(self, path: str) -> None:
         """Takes away writing, and shows nothing that was hidden."""
+        path = _reachable(path)
         for each, access in list(self._mounts.items()):
             if access == "write" and each.startswith(f"{path}/"):
                 self._mounts[each] = "read"

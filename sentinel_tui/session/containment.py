@@ -90,12 +90,13 @@ class Containment:
             entrance += self._keep_secrets_from_git(walls, mark)
         kept = self._variables(room)
         added = {_MARK: mark, **(_without_tracking(kept) if room.writes_git else {})}
-        text = shell_text(self._scratch / mark, enclosure.bash, entrance, command, kept, added)
+        shell = enclosure.shell(network=room.network)
+        text = shell_text(self._scratch / mark, shell, entrance, command, kept, added)
         dropped = self._environment.keys() - kept.keys()
         held = Confinement(walls, str(cwd), self._places.home, room.network, room.host_ports, dropped)
         self._running[mark] = command, room, held
         await self._bridges.open(mark, room.host_ports, from_host=room.network)
-        return Cell([*entrance, "--", enclosure.bash, "-c", command], {**kept, **added}, text, mark)
+        return Cell([*entrance, "--", *shell, "-c", command], {**kept, **added}, text, mark)
 
     async def leave(self, cell: Cell, output: str, *, ok: bool) -> Aftermath:
         if self._enclosure is None or cell.mark not in self._running:

@@ -1,5 +1,6 @@
 """What Sentinel does outside the sandbox so that git works inside it."""
 
+import mmap
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from sentinel_tui.sandbox.gitdirs import own_and_common
 
+MOST_SEARCHES = 12
 _TRACKING = re.compile(r"[Bb]ranch '([^'\s]+)' set up to track '([^'\s]+)'")
 _MAY_TRACK = re.compile(r"\bpush\b.*\s(-[a-z]*u[a-z]*|--set-upstream)\b|\b(checkout|switch)\b")
 
@@ -51,10 +53,25 @@ class GitWork:
             self._answers[asked] = stamp, self._list("ls-files", "-z", "-t", "--", *asked)
         return {f"{self._root}/{line[2:]}": line[0] for line in self._answers[asked][1]}
 
+    def tracked_files(self, paths: Collection[str]) -> dict[str, str]:
+        """Like `tracked`, for these very paths. A search of a large index is much quicker than git's reading of it."""
+        names = {path: os.fsencode(path[len(self._root) + 1 :]) for path in paths if path.startswith(f"{self._root}/")}
+        if self.folders and 0 < len(names) <= MOST_SEARCHES and not any(Path(self.folders[0]).glob("sharedindex.*")):
+            with (
+                suppress(OSError, ValueError),
+                open(f"{self.folders[0]}/index", "rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as index,
+            ):
+                # In this version an entry ends with its name's length, under a few flags, and the whole name.
+                if index[:8] == b"DIRC\0\0\0\2":
+                    endings = {path: bytes([len(name) % 256]) + name + b"\0" for path, name in names.items()}
+                    return {path: "H" for path, ending in endings.items() if index.find(ending) >= 0}
+        return self.tracked(paths)
+
     def mark(self, secrets: Collection[str], user: str) -> None:
         """Has git take the tracked ones as unchanged while `user` runs, since it cannot read them."""
         self._users.add(user)
-        if plain := [path for path, state in self.tracked(secrets).items() if state == "H"]:
+        if plain := [path for path, state in self.tracked_files(secrets).items() if state == "H"]:
             with self._record.open("ab") as record:
                 record.writelines(os.fsencode(path) + b"\0" for path in plain)
             self._run("update-index", "--skip-worktree", "--", *plain)

@@ -85,6 +85,9 @@ class Mason:
     def _open_surroundings(self, walls: Walls) -> None:
         places = self._places
         walls.hide("/run")
+        if os.getuid():
+            # Root's files seem to be nobody's in here, and ssh refuses to start if it includes one.
+            walls.hide(real("/etc/ssh/ssh_config.d"))
         for path in (*map(real, _IN_RUN), *places.programs, places.home):
             walls.show(path)
         for link in (*_IN_RUN, *self._environment.get("PATH", "").split(os.pathsep)):
@@ -167,7 +170,7 @@ class Mason:
         paths = {*map(real, self.survey.all("protected")), *self._steering}
         if room.writes_git:
             paths |= {str(each) for folder in self._steering for each in Path(folder).glob("*")}
-            paths -= {folder for path in self._git.tracked(paths) for folder in upwards(path)}
+            paths -= {folder for path in self._git.tracked_files(paths) for folder in upwards(path)}
         for path in sorted(paths):
             walls.protect(path)
 
@@ -187,12 +190,9 @@ class Mason:
                     if not within(places.root, str(entry)):
                         walls.hide(str(entry))
             else:
-                walls.hide(self._made(folder))
-
-    def _made(self, folder: str) -> str:
-        """A command must not be the one to create Sentinel's configuration."""
-        self.placeholders.make(folder, "")
-        return folder
+                if walls.access(folder) == "write":
+                    self.placeholders.make(folder, "")
+                walls.hide(folder)
 
     def _revealed(self, room: Room) -> Iterator[str]:
         for each in room.revealed:

@@ -98,6 +98,8 @@ class Survey:
             folder = pending.popleft()
             old = self._folders.get(folder)
             new = self._folders[folder] = self._look(folder)
+            # A change to the ignore rules does not put a folder's old content in a checkpoint.
+            new.ignored |= old.ignored & new.folders if old else set()
             self._notable.pop(folder, None)
             if new.secrets or new.protected or new.gated or new.ignored or new.builds or new.repositories:
                 self._notable[folder] = new
@@ -121,6 +123,10 @@ class Survey:
         found = Findings(_stamp(folder), above.ignores if above else self._base, is_ignored)
         entries = _entries(folder)
         names = {entry.name for entry in entries}
+        if folder != self._root and not os.access(folder, os.R_OK | os.X_OK):
+            # A command could unlock it, and nobody knows what it holds.
+            found.secrets.add(folder)
+            return found
         if ".gitignore" in names and not is_ignored:
             found.ignores += ((folder, Rules.read(Path(folder, ".gitignore"))),)
         for entry in entries:

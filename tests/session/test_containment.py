@@ -12,14 +12,18 @@ from pathlib import Path
 import psutil
 import pytest
 
+from sentinel_tui.agents.script import Reply
 from sentinel_tui.checkpoints.records import Change, Checkpoint, Note
 from sentinel_tui.policy.rooms import Room
 from sentinel_tui.sandbox import enclosure, process
 from sentinel_tui.sandbox.blocked import Blocked
+from sentinel_tui.sandbox.sockets import listening_ports
 from sentinel_tui.session import survey
 from sentinel_tui.session.containment import Containment
+from sentinel_tui.session.events import Finished, Started
 from sentinel_tui.session.wiring import places_of
 from sentinel_tui.session.workspace import Workspace
+from tests.support.driver import bash
 from tests.support.repo import GIT_ENVIRONMENT, git, make_repo, write_files
 from tests.support.waiting import wait_until
 
@@ -256,6 +260,46 @@ async def test_time_outs_and_closing_end_everything(sandbox):
     assert not running(first)
 
 
+def test_everything_dies_with_a_killed_sentinel(repo, environment):
+    need("bwrap")
+    seconds = f"602.{os.getpid()}"
+    program = f"""
+import os, shutil, subprocess, sys
+from sentinel_tui.sandbox.enclosure import Enclosure
+from sentinel_tui.sandbox.walls import Walls
+inside = Enclosure(shutil.which)
+subprocess.run([*inside.entrance(Walls(), "/", network=False), "setsid", "-f", "env", "-i", "sleep", "{seconds}"])
+sys.stdin.read()
+"""
+    with subprocess.Popen([sys.executable, "-c", program], env=environment, stdin=subprocess.PIPE) as sentinel:
+        wait_until(lambda: [each for each in running(seconds) if each.info["cmdline"][0] == "sleep"])
+        sentinel.kill()
+        wait_until(lambda: not running(seconds))
+
+
+async def test_a_disguise_does_not_lift_a_wall(sandbox, repo, home):
+    write_files(repo, {"api/.env": "hunter2", ".gitignore": "data\n", "data/db": ""})
+    make_repo(repo / "inner")
+    (home / ".bash_history").symlink_to("/dev/null")
+    async with sandbox() as box:
+        await box.works("chmod 0 api; mv inner/.git/HEAD head; rm .gitignore 2>/dev/null")
+        await box.fails("chmod 755 api; cat api/.env", "echo >> inner/.git/config")
+        await box.fails("rm data/db", room=Room(is_strict=True))
+    (repo / "api").chmod(0o755)
+
+
+async def test_the_network_does_not_bring_abstract_sockets(sandbox):
+    if tuple(map(int, os.uname().release.split(".")[:2])) < (6, 12):
+        pytest.skip("Linux fences abstract sockets from 6.12")
+    name = f"sentinel-{os.getpid()}"
+    connect = f"python -c \"import socket; socket.socket(socket.AF_UNIX).connect('\\0{name}')\""
+    with socket.create_server(f"\0{name}", family=socket.AF_UNIX):
+        async with sandbox() as box:
+            assert "ConnectionRefusedError" in (await box(connect)).output
+            assert "PermissionError" in (await box(connect, Room(network=True))).output
+            assert await box.works("yes | head -1", Room(network=True)) == "y\n"
+
+
 async def test_strict_code_cannot_change_what_no_checkpoint_holds(sandbox, repo):
     write_files(repo, {".gitignore": "data\ndist\nnode_modules\n", "data/db": "", "dist/a": "", "node_modules/a": ""})
     async with sandbox() as box:
@@ -319,3 +363,18 @@ async def test_a_bwrap_in_the_tree_is_never_used(workspace, repo, monkeypatch):
     monkeypatch.setattr(enclosure, "SYSTEM_FOLDERS", ())
     why = await Containment(workspace, places_of(workspace)).open({"PATH": f"{repo}/bin"})
     assert why.startswith("bwrap is not installed") and why.endswith(" bubblewrap")
+
+
+async def test_a_session_contains_its_agent_and_asks_about_what_was_blocked(drive, repo, home):
+    need("curl")
+    write_files(repo, {"leak.py": f"open('{home}/note.txt', 'w').write('x')\n"})
+    serve = "python -m http.server -b 127.0.0.1 3001 >/dev/null 2>&1 &"
+    get = "curl -s --retry 30 --retry-connrefused --retry-delay 1 http://127.0.0.1:3001/README.md"
+    async with drive(bash(serve), bash(get), bash("python leak.py"), Reply("Done."), answers=["once"] * 9) as driver:
+        if why := driver.of(Started)[0].no_sandbox:
+            lacking(why)
+        await driver.turn("Look at the site.")
+        assert driver.of(Finished)[1].output == "# Project\n"
+        assert 3001 not in listening_ports("self")
+    assert driver.cards[-1].kind == "blocked" and "~/note.txt" in driver.cards[-1].why[0]
+    assert not (home / "note.txt").exists()

@@ -1,0 +1,80 @@
+"""`sentinel doctor`: what works on this machine, and what to do about the rest."""
+
+import asyncio
+import shutil
+import subprocess
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Literal
+
+from sentinel_tui.agents.catalog import AGENTS
+from sentinel_tui.cli.common import here
+from sentinel_tui.sandbox.enclosure import how_to_install
+from sentinel_tui.session.containment import Containment
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.options import Options
+from sentinel_tui.session.printable import printable
+from sentinel_tui.session.wiring import ledgers_of, places_of, session_monitor
+from sentinel_tui.session.workspace import Workspace
+
+Finding = tuple[Literal["ok", "note", "fault"], str, str]
+"""A note is something that Sentinel can run without."""
+
+
+def run(arguments: Namespace) -> int:
+    workspace = here()
+    findings = [_state(workspace), _git(workspace), asyncio.run(_sandbox(workspace))]
+    findings += [*_rules(workspace), *_agents(workspace)]
+    width = max(len(subject) for _, subject, _ in findings)
+    for level, subject, text in findings:
+        print(printable(f"{level:<5}  {subject:<{width}}  {text}", lines=False))
+    return int(any(level == "fault" for level, _, _ in findings))
+
+
+def _state(workspace: Workspace) -> Finding:
+    try:
+        workspace.prepare()
+        tempfile.TemporaryFile(dir=workspace.state).close()
+    except SessionError as error:
+        return "fault", "State folder", str(error)
+    except OSError as error:
+        return "fault", "State folder", f"Cannot write to {workspace.state}: {error.strerror}. Set SENTINEL_HOME."
+    return "ok", "State folder", str(workspace.state)
+
+
+def _git(workspace: Workspace) -> Finding:
+    if not (program := shutil.which("git")):
+        return "fault", "git", f"Not installed, and checkpoints need it: {how_to_install('git')}"
+    ran = subprocess.run([program, "--version"], capture_output=True, text=True)
+    if ran.returncode:
+        return "fault", "git", f"{program} does not run: {ran.stderr.strip()}"
+    kind = "the repository" if (workspace.root / ".git").exists() else "a plain folder,"
+    return "ok", "git", f"{ran.stdout.strip().removeprefix('git ')}, in {kind} {workspace.root}"
+
+
+async def _sandbox(workspace: Workspace) -> Finding:
+    containment = Containment(workspace, places_of(workspace))
+    why = await containment.open(workspace.environment)
+    await containment.close()
+    if why:
+        return "note", "Sandbox", f"None, so more is asked. {why}"
+    return "ok", "Sandbox", "bubblewrap ran a contained command in this tree"
+
+
+def _rules(workspace: Workspace) -> Iterator[Finding]:
+    for subject, ledger in zip(("Repository ledger", "User ledger"), ledgers_of(workspace), strict=True):
+        contents = ledger.contents()
+        count = f"{len(contents.rules):,} rule{'s' * (len(contents.rules) != 1)} in {ledger.path}"
+        yield "fault" if contents.problem else "ok", subject, contents.problem or count
+    try:
+        session_monitor(workspace, Options())
+    except SessionError as error:
+        yield "fault", "Programs and roles", str(error)
+
+
+def _agents(workspace: Workspace) -> Iterator[Finding]:
+    for kind in AGENTS.values():
+        advice = kind.missing(workspace.environment) or kind.doubt(workspace.environment)
+        walls = "" if kind.can_contain else " Its commands run outside the sandbox."
+        yield "note" if advice else "ok", kind.title, f"--agent {kind.name}: {advice or 'ready'}.{walls}"
