@@ -10,7 +10,7 @@ from sentinel_tui.spend.usage import Usage
 
 PROMPT = "A discount test fails. Find the bug and fix it."
 TESTS = "python3 -m unittest"
-PREFLIGHT = proposal(write=["shop", "migrations", "README.md"])
+PREFLIGHT = proposal(write=["shop", "README.md"])
 """It grants nothing to run, so the tests are asked about with a sandbox too."""
 RUNNER_TASK = "Run the tests and report."
 AUDIT_PASSES = 5

@@ -1,5 +1,7 @@
 """Draws a card. Which key may answer it, and when, is in answering.py."""
 
+import re
+from collections.abc import Callable
 from typing import Literal
 
 from rich.console import Console
@@ -11,6 +13,8 @@ from textual.message import Message
 from textual.widgets import Static
 
 from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.policy.rules import CONTAINED
+from sentinel_tui.session.approvals import ANY_CONTAINED
 from sentinel_tui.session.cards import Card
 from sentinel_tui.ui.choices import Choices
 from sentinel_tui.ui.palette import Palette, palette_of
@@ -29,14 +33,18 @@ FRAME_ROWS = 3
 FRAME_COLUMNS = 4
 LABEL_COLUMNS = 9
 MOST_ROWS_ABOVE_THE_GRADE = 5
+DIFF_HEADER = re.compile(r"(?m)^(diff --git .*)(?:\nindex .*)?\n--- .*\n\+\+\+ .*")
+"""Its first line says it all, and a card has few rows."""
 
 
 class CardView(Vertical):
     class Clicked(Message):
         pass
 
-    def __init__(self) -> None:
+    def __init__(self, asker: Callable[[str], str]) -> None:
+        """`asker` describes a principal."""
         super().__init__()
+        self._asker = asker
         self.card: Card | None = None
         self.body = Pager()
         self.body.MORE = "↓ more below: scroll with ↓ or PgDn"
@@ -61,7 +69,7 @@ class CardView(Vertical):
         layout = Choices(card, palette, width)
         if self._drawn != (card, palette, width):
             self._drawn = card, palette, width
-            self.body.show(_body(card, layout, palette, self.app.console, width))
+            self.body.show(_body(card, self._asker(card.principal), layout, palette, self.app.console, width))
         choices = layout.draw(armed=stance == "armed")
         self.choices.update(choices)
         self.body.most_rows = max(rows - FRAME_ROWS - len(choices.split()), 2)
@@ -73,13 +81,15 @@ class CardView(Vertical):
         self.set_class(card.grade == "destroy", "destroys")
 
 
-def _body(card: Card, choices: Choices, palette: Palette, console: Console, width: int) -> Text:
+def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: Console, width: int) -> Text:
     subject = code(card.subject, card.language, palette, card.marks)
     facts = [("grade", card.grade, "bold")] if card.grade else []
     if card.principal not in (MAIN, ""):
-        facts.append(("asked by", f"sub-agent {card.principal}", palette.accent))
+        facts.append(("asked by", f"sub-agent {asker}", palette.accent))
     facts += [("why", reason, "") for reason in card.why]
     later = [_remembered(card, rule, "key a" if choices.is_table else "always") for rule in card.remembers]
+    if ANY_CONTAINED in card.choices:
+        later.append(_remembered(card, CONTAINED.describe(), f"key {ANY_CONTAINED.key}"))
     later += [(f"key {each.key}", each.label, "") for each in choices.cut_short()]
     rows = sum(len(each) // max(width, 1) + 1 for each in subject.plain.split("\n"))
     if card.grade and rows > MOST_ROWS_ABOVE_THE_GRADE:
@@ -88,9 +98,11 @@ def _body(card: Card, choices: Choices, palette: Palette, console: Console, widt
         parts = _labelled([*facts, ("length", size, "")], palette, console, width)
         parts += [Text(), subject, Text(), *_labelled(later, palette, console, width)]
     else:
-        parts = [subject, Text(), *_labelled(facts + later, palette, console, width)]
+        parts = [subject, *[Text()] * (not choices.is_table), *_labelled(facts + later, palette, console, width)]
     for detail in card.details:
-        parts += [Text(), prose(detail.title, "bold"), code(detail.text.rstrip("\n"), detail.language, palette)]
+        title = [prose(detail.title, "bold")] * (detail.title != card.subject)
+        text = DIFF_HEADER.sub(r"\1", detail.text) if detail.language == "diff" else detail.text
+        parts += [Text(), *title, code(text.rstrip("\n"), detail.language, palette)]
     return Text("\n").join(parts)
 
 

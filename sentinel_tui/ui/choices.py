@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from sentinel_tui.session.cards import Card, Choice
+from sentinel_tui.session.cards import ONCE, Card, Choice
 from sentinel_tui.session.widening import FOR_GOOD
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import line
@@ -14,8 +14,8 @@ GAP = "   "
 NARROWEST_TABLE = 66
 BESIDE_A_FOLDER = 52
 """The columns of a row that are not the folder's name."""
-GROUPS = {"once": NOW, "folder": NOW, "tree": NOW} | dict.fromkeys((*FOR_GOOD, "narrow", "wide"), LASTING)
-COLUMNS = {"folder": 1, "folder for good": 1, "tree": 2, "tree for good": 2, "wide": 1}
+GROUPS = {"once": NOW, "folder": NOW, "tree": NOW} | dict.fromkeys((*FOR_GOOD, "narrow", "wide", "contained"), LASTING)
+COLUMNS = {"folder": 1, "folder for good": 1, "tree": 2, "tree for good": 2, "wide": 1, "contained": 1}
 
 
 class Choices:
@@ -58,11 +58,13 @@ class Choices:
         for (_, column), item in cells.items():
             widths[column] = max(widths.get(column, 0), item.cell_len)
         rows = []
+        only_once = [each for each in items if GROUPS.get(each.value) == NOW] == [ONCE]
         for group in (NOW, LASTING):
             row = [cells.get((group, column), Text()) for column in sorted(widths)]
             if any(row):
                 for column, cell in zip(sorted(widths), row, strict=True):
                     cell.pad_right(widths[column] - cell.cell_len)
-                rows.append(Text.assemble((group.ljust(HEADING_COLUMNS), self._palette.muted), Text(GAP).join(row)))
+                heading = "this time" if only_once and group == NOW else group
+                rows.append(Text.assemble((heading.ljust(HEADING_COLUMNS), self._palette.muted), Text(GAP).join(row)))
         others = Text(GAP).join(item for each, item in items.items() if each.value not in GROUPS)
         return Text("\n").join([*rows, Text.assemble(("or".ljust(HEADING_COLUMNS), self._palette.muted), others)])

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from msgspec.structs import replace
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
 from textual.screen import Screen
@@ -25,11 +26,13 @@ from sentinel_tui.ui.text import keys, line, prose
 
 Value = TypeVar("Value")
 ABOUT = "Risky commands wait for your key, each step can be undone, and spend stops at your budget."
-TEAM = "main only reads, sub-agents do the work"
+TEAM = "main reads, sub-agents do the work"
 
 
 class TeamSwitch(Checkbox):
     """Says on or off in words, where a plain check box changes only its colour."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.start")]
 
     def render(self) -> Content:
         state = ("● on ", "bold $success") if self.value else ("○ off", "bold")
@@ -104,6 +107,9 @@ class Launcher(Screen[None]):
             self.on_option_list_option_highlighted()
 
     def on_input_submitted(self) -> None:
+        self.action_start()
+
+    def action_start(self) -> None:
         self._launch(None)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:

@@ -49,10 +49,10 @@ class SessionView(Vertical):
         self.session = session
         options, meter = session.options, session.meter()
         self.status = StatusLine(options.agent or "", options.model or "", meter, scripted=scripted)
-        self.transcript, self.card, self.composer = Transcript(), CardView(), Composer()
+        self.lineage = Lineage(team=bool(options.team))
+        self.transcript, self.card, self.composer = Transcript(), CardView(self.lineage.asker), Composer()
         self.first_options = options
         """Before any limit was raised."""
-        self.lineage = Lineage(team=bool(options.team))
         self.side_bar = SideBar(session.id, meter, self.lineage)
         self.hints = Static(classes="hints")
         self.answering = Answering(self.composer, self.card.body, session.answer, self._show_keys)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.ui.screen import Replies, running, write
+from tests.ui.screen import Replies, bash, running, write
 
 
 @pytest.mark.parametrize("folder", ["lib", "a/folder/whose/name/is/much/too/long/for/its/cell"])
@@ -9,10 +9,38 @@ async def test_all_eight_choices_are_in_sight_and_a_capital_answers(workspace, f
     async with running(workspace, script, prompt="go") as screen:
         await screen.armed()
         now, lasting, other = (" ".join(row.strip("│").split()) for row in screen.text.splitlines()[-8:-5])
-        assert now.startswith(f"this session y this file f folder {folder[:3]}/"[:-1]) and now.endswith("t whole tree")
+        assert now.startswith(f"this session y this file f folder {folder[:3]}") and now.endswith("t whole tree")
         assert lasting.startswith("for good a this file F folder") and lasting.endswith("T whole tree")
         assert other == "or n reject r reject with a message"
         assert f"folder {folder}/" in screen.text
         await screen.press("left_shift", "F")
         await screen.see("Done.")
         assert f'"{folder}"' in workspace.ledger_file.read_text()
+
+
+async def test_a_step_beyond_the_scope_is_undone_from_its_card(workspace):
+    script = Replies(bash("python3 -c \"open('README.md', 'w').write('gone')\""), scope=())
+    (workspace.root / "README.md").write_text("kept\n")
+    async with running(workspace, script, prompt="go") as screen:
+        await screen.answer("y")
+        await screen.see("Keep what this step changed?")
+        await screen.armed()
+        for words in ("this session y keep t whole tree", "for good T whole tree", "or n undo the step", "+gone"):
+            assert words in " ".join(screen.text.split())
+        await screen.press("n")
+        await screen.see("Done.")
+        assert (workspace.root / "README.md").read_text() == "kept\n"
+
+
+async def test_a_blocked_command_says_that_its_grants_last(workspace):
+    script = Replies(bash("python3 -c \"import os; open(os.path.expanduser('~/note'), 'w')\""))
+    async with running(workspace, script, prompt="go") as screen:
+        await screen.armed()
+        if not screen.view.session.monitor.has_sandbox:
+            pytest.skip("needs a sandbox")
+        assert "contained" in screen.text.splitlines()[0] and "a  always, contained" in screen.text
+        await screen.press("y")
+        await screen.see("The sandbox blocked this command")
+        await screen.armed()
+        for words in ("for good y grant that u run it uncontained", "or n leave it blocked", "key y remembers"):
+            assert words in " ".join(screen.text.split())

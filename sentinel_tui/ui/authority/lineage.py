@@ -7,6 +7,7 @@ from sentinel_tui.policy.authority import Authority
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.capabilities import Store
 from sentinel_tui.session import events
+from sentinel_tui.ui.authority.words import write_scope
 
 
 @dataclass(slots=True, eq=False)
@@ -64,6 +65,10 @@ class Lineage:
     def name(self, principal: str) -> str:
         known = self._principals.get(principal)
         return principal if known is None else known.role if known is self.main else f"{known.role} {principal}"
+
+    def asker(self, principal: str) -> str:
+        known = self._principals.get(principal)
+        return self.name(principal) + (f" · {write_scope(known.store)}" if known else "")
 
     def walk(self) -> Iterator[tuple[int, Principal]]:
         """Each principal with its depth, a delegator before its sub-agents."""

@@ -85,7 +85,7 @@ class _Page:
 
     def _held(self, store: Store, indent: str) -> Iterator[Text]:
         for origin, held in by_origin(store.capabilities).items():
-            yield from self._hang(indent + f"from {origin}".ljust(ORIGIN_COLUMNS), line(held))
+            yield from self._hang(indent + f"from {origin}".ljust(ORIGIN_COLUMNS), Text("\n").join(map(line, held)))
         if store.withheld and store.targets("write"):
             withheld = line(", ".join(sorted(store.withheld)))
             yield from self._hang(indent + "refused before".ljust(ORIGIN_COLUMNS), withheld)
@@ -127,7 +127,7 @@ class _Page:
 
 
 def summary_rows(lineage: Lineage, palette: Palette) -> list[Text]:
-    """The main agent and the newest sub-agents, those at work first in line."""
+    """The main agent and the newest sub-agents, with those still at work preferred."""
     main, *others = lineage.walk()
     kept = sorted(others, key=lambda each: not each[1].retired)[-MOST_IN_THE_SIDE_BAR:]
     rows = [line(f"ceiling: {write_scope(lineage.ceiling)}")] if lineage.team else []

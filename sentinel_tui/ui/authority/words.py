@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from sentinel_tui.policy.capabilities import TREE, Capability, Source, Store
+from sentinel_tui.policy.capabilities import ANY_RULE, TREE, Capability, Source, Store
 
 ORIGINS: dict[Source, str] = {
-    "start": "every session",
+    "start": "the start",
     "preflight": "the preflight",
     "rules": "your request",
     "command line": "the command line",
@@ -14,13 +14,15 @@ ORIGINS: dict[Source, str] = {
 }
 
 
-def by_origin(capabilities: Iterable[Capability]) -> dict[str, str]:
+def by_origin(capabilities: Iterable[Capability]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for each in capabilities:
         groups.setdefault(ORIGINS[each.source], []).append(each.describe())
-    return {origin: ", ".join(held) for origin, held in groups.items()}
+    return groups
 
 
 def write_scope(store: Store) -> str:
     paths = list(dict.fromkeys(store.targets("write")))
-    return "no Write" if not paths else "writes the whole tree" if TREE in paths else f"writes {', '.join(paths)}"
+    if not paths:
+        return "no Write beyond the ledger" if ANY_RULE in store.targets("ledger") else "no Write"
+    return "writes the whole tree" if TREE in paths else f"writes {', '.join(paths)}"

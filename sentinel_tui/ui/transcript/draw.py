@@ -9,8 +9,9 @@ from rich.text import Text
 from textual.strip import Strip
 
 from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.policy.capabilities import Store
 from sentinel_tui.session import events
-from sentinel_tui.ui.authority.words import by_origin
+from sentinel_tui.ui.authority.words import by_origin, write_scope
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.scroller import strips
 from sentinel_tui.ui.text import changed, count, line, prose
@@ -57,10 +58,13 @@ class Pen:
                 return self._hang("■ ", palette.warning, line(ENDINGS[content.ending], palette.warning))
             case events.Spawned():
                 text = Text.assemble("sub-agent ", prose(content.role, "bold"), style=palette.accent)
-                text.append(prose(f"\nholds: {content.holds}", palette.muted))
+                held = ", ".join(each.describe() for each in content.capabilities if each.kind != "write")
+                text.append(line(f" · {write_scope(Store(content.capabilities))}"))
+                text.append(prose(f"\nmay {held or 'do nothing else'}", palette.muted))
                 return self._hang("↳ ", palette.accent, text)
             case events.Minted():
-                words = "; ".join(f"granted by {who}: {what}" for who, what in by_origin(content.capabilities).items())
+                groups = by_origin(content.capabilities).items()
+                words = "; ".join(f"granted by {who}: {', '.join(what)}" for who, what in groups)
                 return self._hang("+ ", palette.muted, (prose if self.expanded else line)(words, palette.muted))
             case events.Checkpointed():
                 return self._checkpoint(content.checkpoint)
