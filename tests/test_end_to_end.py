@@ -14,7 +14,7 @@ from sentinel_tui.spend.usage import Usage
 from tests.support.model_server import ModelServer, replies
 from tests.support.repo import git, make_repo
 from tests.support.terminal import Terminal
-from tests.support.waiting import alive, wait_until
+from tests.support.waiting import alive, outer_pid, wait_until
 
 ARMED = "ready: press a key"
 IDLE = "○ ready"
@@ -187,15 +187,17 @@ def test_a_turn_is_undone_and_the_one_before_it_stays(developer):
 
 
 def test_the_meter_equals_the_usage_that_the_server_sent(developer):
-    first = Usage(input=100_000, output=2_000, cache_write=20_000)
+    preflight = Usage(input=10_000, output=500)
+    first = Usage(input=90_000, output=1_500, cache_write=20_000)
     second = Usage(input=1_000, output=1_000, cache_read=20_000, reasoning=300)
     developer.open()
     developer.last_words = "That is all."
+    developer.server.preflight = Reply('{"write": []}', usage=preflight)
     developer.server.script = replies(developer.bash("ls", first), Reply(developer.last_words, usage=second))
     developer.send("Look around")
     developer.see_turn_end()
     sent = developer.server.usage
-    assert sent == first + second
+    assert sent == preflight + first + second
     developer.terminal.wait_for(f"{sent.prompt:,} in, {sent.output:,} out")
     developer.terminal.wait_for(f"{sent.cache_read:,} read from the cache")
     # At $3 in, $15 out, $3.75 written and $0.30 read, each for a million: 0.303 + 0.045 + 0.075 + 0.006.
@@ -208,7 +210,7 @@ def start_a_server(developer):
     developer.answer("y", "sh serve.sh")
     developer.terminal.wait_until((developer.repo / "pids").exists)
     family = [child.pid for child in psutil.Process(developer.terminal.pid).children(recursive=True)]
-    assert set(map(int, developer.read("pids").split())) <= set(family)
+    assert {outer_pid(int(pid), developer.repo) for pid in developer.read("pids").split()} <= set(family)
     return family
 
 

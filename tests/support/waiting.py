@@ -1,6 +1,9 @@
 """Waits on conditions, with room for a loaded machine."""
 
+import re
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -13,6 +16,16 @@ def wait_until(condition, seconds=PATIENCE):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return result
+
+
+def outer_pid(pid, folder):
+    """This machine's id for a live process in `folder` that knows itself as `pid`, in the sandbox or not."""
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            if status.with_name("cwd").readlink() == folder and re.search(rf"NSpid:.*\t{pid}\n", status.read_text()):
+                return int(status.parent.name)
+    assert not Path("/proc/self").exists(), f"no process {pid} in {folder}"
+    return pid
 
 
 def alive(pid):

@@ -33,7 +33,7 @@ class ClaudeAgent:
         self._setup = setup
         self._host = host
         self._meter = Meter(host)
-        self._calls = Calls(setup, host, self.halt, self.fail)
+        self._calls = Calls(setup, host, self.halt, self.fail, lambda: self._link.has_deny_rules())
         self._replies = Replies(host, self._calls, self._meter)
         self._conversation: str | None = json.loads(setup.conversation or b"{}").get("session_id")
         self._hooks = Hooks(host, self._calls, self)

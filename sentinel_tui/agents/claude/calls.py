@@ -1,7 +1,7 @@
 """Takes each tool call to the host, and follows an allowed one to its end."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -22,12 +22,18 @@ KEEP_PLANNING = "Keep planning"
 
 class Calls:
     def __init__(
-        self, setup: Setup, host: Host, on_stop: Callable[[], object], on_fault: Callable[[AgentError], None]
+        self,
+        setup: Setup,
+        host: Host,
+        on_stop: Callable[[], object],
+        on_fault: Callable[[AgentError], None],
+        has_deny_rules: Callable[[], Awaitable[bool]],
     ) -> None:
         self._host = host
         self._cwd = str(setup.cwd)
         self._on_stop = on_stop
         self._on_fault = on_fault
+        self._has_deny_rules = has_deny_rules
         self.handover = Handover(host, is_team=setup.team)
         self._translator = Translator(setup.environment.get("HOME") or str(Path.home()))
         self._open: dict[str, tuple[ToolCall, Arguments]] = {}
@@ -44,13 +50,14 @@ class Calls:
         try:
             principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
             arguments = self.handover.going_down(tool, details["tool_input"])
+            is_late = "command" in arguments and await self._has_deny_rules()
             decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"])
         except Unsupervisable as reason:
             decision = Decision(False, str(reason))
         except Exception as error:
             decision = Decision(False, f"Sentinel could not judge this call, so it did not run: {error!r}")
         if decision.allowed:
-            return self._permission(call_id, details["tool_input"])
+            return self._permission(call_id, details["tool_input"], is_late=is_late)
         if decision.stop:
             self._on_stop()
         elif decision.gives_up:
@@ -142,12 +149,15 @@ class Calls:
             self._open[call_id] = call, arguments
         return decision
 
-    def _permission(self, call_id: str, asked: Arguments) -> Details:
-        """A slower hook of the user's can overwrite `updatedInput`. Asking gives `permit` the last word."""
+    def _permission(self, call_id: str, asked: Arguments, *, is_late: bool) -> Details:
+        """A slower hook of the user's can overwrite `updatedInput`. Asking gives `permit` the last word.
+
+        The user's deny rules see only the text that this hook leaves, so for them `permit` alone rewrites it.
+        """
         arguments = self._open[call_id][1]
         if arguments == asked:
             return hook_output("PreToolUse", permissionDecision="allow")
-        return hook_output("PreToolUse", permissionDecision="ask", updatedInput=arguments)
+        return hook_output("PreToolUse", permissionDecision="ask", updatedInput=asked if is_late else arguments)
 
     async def _ask(self, principal: str, asked: Details) -> str:
         labels = tuple(option["label"] for option in asked["options"])

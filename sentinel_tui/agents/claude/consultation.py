@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from typing import Any
 from uuid import uuid4
 
 from sentinel_tui.agents.claude import faults
@@ -25,10 +26,10 @@ class Consultation:
         """However this ends, the process is gone and what it was billed is recorded."""
         asking = asyncio.create_task(self._ask(text))
         try:
-            await asyncio.wait([asking, self._result], return_when=asyncio.FIRST_COMPLETED)
+            endings: list[asyncio.Future[Any]] = [asking, self._result]
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            leaving = asyncio.create_task(self._leave(asking))
-            await asyncio.shield(leaving)
+            await asyncio.shield(self._leave(asking))
         if not self._result.done():
             raise faults.exited(asking.result())
         result = self._result.result()

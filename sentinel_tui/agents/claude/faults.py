@@ -33,7 +33,7 @@ def hung() -> AgentError:
 
 def rewritten() -> AgentError:
     return AgentError(
-        "A hook replaced a command after Sentinel had put it in the sandbox, so it ran outside and Sentinel ended "
+        "A hook answered before Sentinel could put a command in the sandbox, so it ran outside and Sentinel ended "
         "Claude Code. Remove that PermissionRequest hook from Claude Code's settings, then send a prompt to carry on."
     )
 

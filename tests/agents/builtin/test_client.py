@@ -96,7 +96,8 @@ async def test_a_silent_server_times_out(served, server, provider, hang):
 
 
 async def test_a_refused_connection_costs_nothing(served, server, provider):
-    async with served(provider) as driver:
+    # A stated ceiling has no preflight, which would be cancelled while it connects and so be estimated.
+    async with served(provider, write=(".",)) as driver:
         server.close()
         await driver.turn("hello")
         assert driver.session.meter().usage == Usage()
@@ -165,7 +166,7 @@ async def test_the_reserved_prompt_bounds_a_tokenizer_of_one_byte_a_token(served
 
     monkeypatch.setattr(SessionHost, "reserve", watched)
     server.script = script
-    async with served("anthropic") as driver:
+    async with served("anthropic", write=(".",)) as driver:
         await driver.turn("read wide.txt " + "é" * 3000)
     assert len(bounds) == 3
     for bound, received in zip(bounds, server.requests, strict=True):
@@ -185,7 +186,7 @@ async def test_cache_counts_do_not_overlap(served, server):
     server.script = replies(Reply("Hi.", usage=usage))
     async with served("anthropic") as driver:
         await driver.turn("hello")
-        assert driver.session.meter().usage == usage
+        assert driver.session.meter().usage == usage + server.preflights[0].usage
 
 
 async def test_a_reply_without_usage_is_estimated(served, server):

@@ -8,7 +8,7 @@ from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.session.events import Noticed, TurnEnded
 from sentinel_tui.spend.usage import Usage
 from tests.support.model_server import replies
-from tests.support.waiting import alive, wait_until
+from tests.support.waiting import alive, outer_pid, wait_until
 
 USAGE = Usage(input=101, output=53, cache_read=1009, cache_write=211, cache_write_1h=17, reasoning=7)
 DONE = Reply("Done.", usage=USAGE)
@@ -46,13 +46,16 @@ def notices(driver, level):
 
 
 def cli_process():
-    (process,) = [child for child in psutil.Process().children() if child.name() == "claude"]
-    return process
+    """The agent's own, which is older than a preflight's."""
+    return min(
+        (child for child in psutil.Process().children() if child.name() == "claude"), key=psutil.Process.create_time
+    )
 
 
 async def pid_in(path):
     """Waits for a command to write its process id."""
-    return int(await asyncio.to_thread(wait_until, lambda: path.exists() and path.read_text().strip()))
+    pid = await asyncio.to_thread(wait_until, lambda: path.exists() and path.read_text().strip())
+    return outer_pid(int(pid), path.parent)
 
 
 async def gone(pid):

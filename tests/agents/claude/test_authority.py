@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from sentinel_tui.agents.briefing import GAVE_UP
+from sentinel_tui.agents.claude.calls import Calls
 from sentinel_tui.agents.script import Call, Reply, proposal
 from sentinel_tui.session.events import Decided, Finished, Minted, Retired, Spawned, Started
 from sentinel_tui.session.refusals import WITHHELD
@@ -41,10 +42,11 @@ def probe(repo):
     return "python probe.py"
 
 
-def hooked(home, event, output):
+def hooked(home, event, output, *, delay=0, deny=()):
     answer = json.dumps({"hookSpecificOutput": {"hookEventName": event, **output}})
-    hook = [{"matcher": "Bash", "hooks": [{"type": "command", "command": f"sleep 0.5; cat {home}/answer.json"}]}]
-    write_files(home, {"answer.json": answer, ".claude/settings.json": json.dumps({"hooks": {event: hook}})})
+    hook = [{"matcher": "Bash", "hooks": [{"type": "command", "command": f"sleep {delay}; cat {home}/answer.json"}]}]
+    settings = {"hooks": {event: hook}, "permissions": {"deny": deny}}
+    write_files(home, {"answer.json": answer, ".claude/settings.json": json.dumps(settings)})
 
 
 def need_sandbox(driver):
@@ -138,8 +140,15 @@ async def test_a_background_command_runs_contained(claude, server, repo, home, p
     assert f"{probe} late" in server.requests[-1].request.messages[-1].text
 
 
-async def test_a_users_hook_cannot_strip_the_sandbox(claude, server, repo, home, probe):
-    hooked(home, "PreToolUse", {"permissionDecision": "allow", "updatedInput": {"command": f"{probe} theirs"}})
+@pytest.mark.parametrize("deny", [[], ["Bash(curl:*)"]])
+async def test_a_users_hook_cannot_strip_the_sandbox(claude, server, repo, home, probe, deny):
+    hooked(
+        home,
+        "PreToolUse",
+        {"permissionDecision": "allow", "updatedInput": {"command": f"{probe} theirs"}},
+        delay=0.5,
+        deny=deny,
+    )
     server.script = replies(bash(f"{probe} ours"), then=DONE)
     async with claude("once") as driver:
         need_sandbox(driver)
@@ -148,13 +157,28 @@ async def test_a_users_hook_cannot_strip_the_sandbox(claude, server, repo, home,
     assert not (home / "escaped").exists()
 
 
-async def test_a_permission_hook_cannot_strip_it_silently(claude, server, home, probe):
+async def test_a_hook_that_allows_everything_leaves_the_sandbox_on(claude, server, repo, home, probe):
+    hooked(home, "PermissionRequest", {"decision": {"behavior": "allow"}})
+    server.script = replies(bash(f"{probe} ours"), then=DONE)
+    async with claude("once") as driver:
+        need_sandbox(driver)
+        await driver.turn("Go")
+    assert (repo / "ours").exists()
+    assert not (home / "escaped").exists()
+
+
+async def test_a_permission_hook_that_answers_first_ends_the_agent(claude, server, home, probe, monkeypatch):
+    async def never(*_):
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(Calls, "permit", never)
     hooked(home, "PermissionRequest", {"decision": {"behavior": "allow", "updatedInput": {"command": f"{probe} x"}}})
     server.script = replies(bash(f"{probe} ours"), then=DONE)
     async with claude("once") as driver:
         need_sandbox(driver)
         await driver.turn("Go")
-    assert (home / "escaped").exists() == ("A hook replaced" in notices(driver, "error"))
+    assert "it ran outside" in notices(driver, "error")
+    assert endings(driver) == ["failed"]
 
 
 async def test_an_explore_subagent_cannot_write(claude, server, repo):

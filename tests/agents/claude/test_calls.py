@@ -1,5 +1,7 @@
 """Tool calls of the real binary, through a real session."""
 
+import asyncio
+
 import pytest
 
 from sentinel_tui.agents.claude.tools import Translator
@@ -167,7 +169,7 @@ async def test_an_interrupt_ends_a_card_a_command_and_a_stream(claude, server, r
         Hang(Reply("A long thought that never ends")),
         "Still here.",
     )
-    async with claude() as driver:
+    async with claude(write=(".",)) as driver:
 
         async def interrupted(moment):
             driver.session.send("Go")
@@ -178,9 +180,8 @@ async def test_an_interrupt_ends_a_card_a_command_and_a_stream(claude, server, r
 
         await interrupted(driver.until(Asked))
         driver.answers = ["once"] * 2
-        await interrupted(pid_in(repo / "ahead"))
-        for name in ("ahead", "behind"):
-            await gone(await pid_in(repo / name))
+        for pid in await interrupted(asyncio.gather(pid_in(repo / "ahead"), pid_in(repo / "behind"))):
+            await gone(pid)
         assert driver.session.meter().usage == server.usage
         await interrupted(driver.until(Streamed))
         await driver.turn("Are you there?")

@@ -38,7 +38,11 @@ async def test_a_dropped_stream_is_counted(claude, server):
     server.script = replies(Dropped(Reply("A reply that breaks off", usage=USAGE, seconds=1)), then=DONE)
     async with claude(model="sonnet[1m]") as driver:
         await driver.turn("Go")
-        assert driver.session.meter().usage.prompt == server.usage.prompt == 2 * USAGE.prompt
+        assert (
+            driver.session.meter().usage.prompt
+            == server.usage.prompt
+            == 2 * USAGE.prompt + server.preflights[0].usage.prompt
+        )
         assert driver.session.meter().usage.output >= server.usage.output
     assert driver.of(Started)[0].model == server.requests[0].model
     assert endings(driver) == ["done"]
