@@ -56,7 +56,8 @@ class Holdings:
             return f"{_granted(capability)[:-1]}, in the sandbox."
         if self.rules(need.rule):
             return "Its script has changed since you approved it, so it runs only in the sandbox."
-        return f"The ledger allows {CONTAINED.describe()}." if self.rules(CONTAINED) else ""
+        is_given = self._may_use_ledger(need.rule.target) and any(each.matching(CONTAINED) for each in self._ledgers)
+        return f"The ledger allows {CONTAINED.describe()}." if is_given else ""
 
     def ledger_writes(self) -> list[str]:
         """The paths of the tree that the ledger lets this principal write."""

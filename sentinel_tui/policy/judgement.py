@@ -80,6 +80,7 @@ class Judgement:
             self._confine(room, writes)
         needs.sort(key=lambda need: -SEVERITY[need.grade])
         plain = "It only reads." if grade == "look" else "It only edits files, which a checkpoint can take back."
+        plain = plain if segments else "It touches nothing by itself."
         return Verdict(
             "ask" if needs else "allow",
             grade,
@@ -178,7 +179,7 @@ class Judgement:
         if is_sealed and need.grade == "opaque":
             return structs.replace(need, rule=CONTAINED)
         need = structs.replace(need, is_containable=is_sealed and need.grade == "run")
-        earlier = self._holdings.rules(need.rule) if need.definition else []
+        earlier = self._holdings.rules(need.rule) if need.rule and need.definition else []
         if earlier:
             why = "Its script has changed since you approved it."
             return structs.replace(need, why=why, approved=earlier[-1].script)

@@ -90,7 +90,8 @@ class Decided(Base, frozen=True):
     grade: str
     reason: str
     remembered: tuple[str, ...] = ()
-    contained: bool = False
+    contained: bool | None = None
+    """None for a call that is no command."""
     last_read: LastRead | None = None
     """For a refusal: what the principal had read just before."""
 

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from sentinel_tui.agents.protocol import AgentError, CommandResult, Decision, Question
 from sentinel_tui.checkpoints.records import HistoryError
-from sentinel_tui.policy.calls import MAIN, Grant, ToolCall
+from sentinel_tui.policy.calls import MAIN, Exec, Grant, ToolCall
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.session.cards import Card, Choice
 from sentinel_tui.session.clearance import Clearance, Ruling
@@ -175,6 +175,6 @@ class SessionHost:
             verdict.grade if verdict else "",
             ruling.reason,
             ruling.remembered,
-            contained=bool(verdict and verdict.room),
+            contained=bool(verdict and verdict.room) if any(isinstance(each, Exec) for each in call.effects) else None,
             last_read=self.refusals.last_read(call) if verdict and not ruling.allowed else None,
         )

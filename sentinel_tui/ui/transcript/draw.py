@@ -26,7 +26,6 @@ ENDINGS = {
     "budget": "Stopped at the budget.",
     "halted": "Stopped: it needs you.",
 }
-COMMAND_TOOLS = ("bash", "shell", "execute", "exec_command", "run_shell_command", "monitor", "powershell")
 CHECKPOINT_WORDS = {"person": "your edits", "undo": "undone", "restore": "restored", "redo": "redone"}
 
 
@@ -93,7 +92,7 @@ class Pen:
         head = Text.assemble(line(use.tool, "bold"), " ", summary, no_wrap=not self.expanded, overflow=summary.overflow)
         verdict = Text.assemble((outcome, colour))
         refused = use.decision is not None and not use.decision.allowed
-        if use.decision and not refused and not use.decision.contained and use.tool.lower() in COMMAND_TOOLS:
+        if use.decision and not refused and use.decision.contained is False:
             verdict.append(" · outside the sandbox", self.palette.warning)
         if use.decision and use.decision.reason:
             verdict.append(line(f" · {use.decision.reason}", colour if refused else self.palette.muted))
