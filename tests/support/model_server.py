@@ -157,7 +157,9 @@ class _Handler(BaseHTTPRequestHandler):
         self._send_head(404, {"Content-Length": "0"})
 
     def do_POST(self):
-        raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        if len(raw := self.rfile.read(length)) < length:
+            raise ConnectionError("the client hung up while it sent its request")
         path = urlsplit(self.path).path
         for pattern, wire in ROUTES.items():
             if match := re.search(pattern, path):
