@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from sentinel_tui.sandbox.sockets import has_abstract_sockets
-from sentinel_tui.sandbox.walls import Walls
+from sentinel_tui.sandbox.walls import Option, Walls
 
 SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin")
 PATIENCE_SECONDS = 30
@@ -83,18 +83,18 @@ class Enclosure:
             self.close()
             self._start()
 
-    def entrance(self, walls: Walls, cwd: str, *, network: bool) -> list[str]:
+    def entrance(self, walls: Walls, cwd: str, *, network: bool) -> list[Option]:
         """More of bubblewrap's options may follow, then `--` and a program.
 
         Each command gets a user namespace of its own: it can signal the others, but not read their memory,
         environment or mounts.
         """
-        return [
+        words = [
             *(self._nsenter, f"--target={self.pid}", "--user", "--preserve-credentials", "--mount", "--pid"),
             *([] if network else ["--net"]),
             *(self._bwrap, "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--chdir", cwd),
-            *walls.arguments(),
         ]
+        return [Option(words), *walls.options()]
 
     def shell(self, *, network: bool) -> list[str]:
         """The host's abstract Unix sockets come with its network, and no mount covers them."""

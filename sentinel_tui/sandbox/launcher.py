@@ -1,43 +1,70 @@
-"""Starts a contained command from another program's shell, bash or zsh."""
+"""Writes the script that starts one contained command, from Sentinel or from another program's bash or zsh."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from shlex import join, quote
 
+from sentinel_tui.sandbox.walls import Option
+
 _REPORT = "/dev/.cwd"
-_INNER = f"trap 'pwd 2>/dev/null >{_REPORT}' EXIT; eval \"set --; $1\""
+_REPORTING = f"trap 'pwd 2>/dev/null >{_REPORT}' EXIT; eval \"set --; $1\""
+_SCRIPT = """\
+start=(-- {plain})
+if [[ $1 ]]; then
+  # This shell has variables that Sentinel never saw, so only known names stay.
+  for name in $(compgen -e); do
+    case $name in {kept}) ;; *) export -n "$name" ;; esac
+  done
+  # bash passes on, unlisted, the variables whose names it cannot hold.
+  odd=(/usr/bin/env)
+  while IFS== read -rd '' name _; do
+    [[ $name == *[!A-Za-z0-9_]* ]] && odd+=(-u "$name")
+  done </proc/self/environ
+  export {added}
+  start=({reporting})
+  # A command that shares the person's terminal could type into it.
+  {{ : </dev/tty; }} 2>/dev/null && start=(--new-session "${{start[@]}}")
+fi
+for try in 1 2 3; do
+  words=()
+{options}
+  "${{odd[@]}}" "${{words[@]}}" --json-status-fd 9 "${{start[@]}}" 9>{status}
+  code=$?
+  # With no exit code on record the command never began: a socket went away while it was being covered.
+  [[ $code == 1 && $(<{status}) != *exit-code* ]] || break
+done
+exit $code
+"""
 
 
-def shell_text(
+def write_launcher(
     stem: Path,
+    options: Sequence[Option],
     shell: Sequence[str],
-    entrance: Sequence[str],
     command: str,
     kept: Collection[str],
     added: Mapping[str, str],
-) -> str:
-    """That shell has variables that Sentinel never saw, so all go but those named in `kept`."""
+) -> tuple[list[str], str]:
+    """Returns the arguments that run it, and the text for another shell, which also follows the final `cd`."""
     script, report = stem.with_suffix(".sh"), stem.with_suffix(".cwd")
     report.touch()
-    lines = [
-        "for name in $(compgen -e); do",
-        f'  case $name in {"|".join(map(quote, ["PATH", *kept]))}) ;; *) export -n "$name" ;; esac',
-        "done",
-        # bash passes on, unlisted, the variables whose names it cannot hold.
-        "odd=()",
-        "while IFS== read -rd '' name _; do",
-        '  [[ $name == *[!A-Za-z0-9_]* ]] && odd+=(-u "$name")',
-        "done </proc/self/environ",
-        *(f"export {name}={quote(value)}" for name, value in added.items()),
-        # A command that shares the person's terminal could type into it.
-        "{ : </dev/tty; } 2>/dev/null && detach=--new-session || detach=",
-        f'exec /usr/bin/env "${{odd[@]}}" {join([*entrance, "--bind", str(report), _REPORT])} $detach -- \\',
-        join([*shell, "-c", _INNER, "bash", command]),
-    ]
-    script.write_bytes(os.fsencode("\n".join(lines)))
-    where = quote(str(report))
-    return (
-        f"{join([shell[-1], '-p', str(script)])} && sentinel_code=0 || sentinel_code=$?; "
+    conditions = (f"[[ -e {quote(each.while_exists)} ]] && " if each.while_exists else "" for each in options)
+    text = _SCRIPT.format(
+        plain=join([*shell, "-c", command]),
+        reporting=join(["--bind", str(report), _REPORT, "--", *shell, "-c", _REPORTING, "bash", command]),
+        kept="|".join(map(quote, ["PATH", *kept])),
+        added=join(f"{name}={value}" for name, value in added.items()),
+        options="\n".join(
+            f"  {test}words+=({join(each.words)})" for test, each in zip(conditions, options, strict=True)
+        ),
+        status=quote(str(stem.with_suffix(".status"))),
+    )
+    if "\0" in text:
+        raise ValueError("the command holds a null byte")
+    script.write_bytes(os.fsencode(text))
+    argv, where = [shell[-1], "-p", str(script)], quote(str(report))
+    return argv, (
+        f"{join(argv)} from-a-shell && sentinel_code=0 || sentinel_code=$?; "
         f'[ -s {where} ] && builtin cd -- "$(<{where})" 2>/dev/null; (exit $sentinel_code)'
     )

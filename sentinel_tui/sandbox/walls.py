@@ -2,9 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Access = Literal["write", "read", "hidden"]
+_BASE = "--ro-bind / / --dev /dev --bind /proc /proc --ro-bind /proc/sys /proc/sys".split()
+
+
+class Option(NamedTuple):
+    words: list[str]
+    while_exists: str = ""
+    """Left out once this path has gone, as other programs' sockets do at any moment."""
 
 
 def upwards(path: str) -> Iterator[str]:
@@ -33,6 +40,7 @@ class Walls:
 
     def __init__(self) -> None:
         self._mounts: dict[str, Access] = {"/": "read"}
+        self._sockets: set[str] = set()
 
     def access(self, path: str) -> Access:
         return next(self._mounts[each] for each in upwards(path) if each in self._mounts)
@@ -44,7 +52,9 @@ class Walls:
     def allow(self, path: str) -> None:
         self._set(path, "write")
 
-    def hide(self, path: str) -> None:
+    def hide(self, path: str, *, is_socket: bool = False) -> None:
+        if is_socket:
+            self._sockets.add(path)
         # People link a history file to /dev/null.
         if not path.startswith(("/dev/", "/proc/")) or path.startswith("/dev/shm/"):
             self._set(_reachable(path), "hidden")
@@ -62,26 +72,26 @@ class Walls:
         if self.access(path) == "write" and os.path.exists(path):
             self._mounts[path] = "read"
 
-    def arguments(self) -> list[str]:
+    def options(self) -> list[Option]:
         mounts = {path: access for path, access in sorted(self._mounts.items()) if self._differs(path)}
-        words = ["--ro-bind", "/", "/", "--dev", "/dev", "--bind", "/proc", "/proc"]
-        words += ["--ro-bind", "/proc/sys", "/proc/sys"]
+        lasting = {folder for path in mounts.keys() - self._sockets for folder in upwards(path)}
+        options = [Option(_BASE)]
         # A mount point cannot be renamed, even once another mount covers it. So no wall can be carried off with a
         # folder above it, and files still move in and out of that folder, as they would not across a visible mount.
         above = {folder for path in mounts for folder in upwards(path) if folder not in mounts}
         for folder in sorted((each for each in above if self.access(each) == "write"), reverse=True):
-            words += ["--tmpfs", folder]
+            options.append(Option(["--tmpfs", folder], "" if folder in lasting else folder))
         sealed = []
         for path, access in mounts.items():
             if access != "hidden":
-                words += ["--bind-try" if access == "write" else "--ro-bind-try", path, path]
+                options.append(Option(["--bind-try" if access == "write" else "--ro-bind-try", path, path]))
             elif os.path.isdir(path):
-                words += ["--tmpfs", path]
-                sealed += ["--remount-ro", path]
+                options.append(Option(["--tmpfs", path]))
+                sealed.append(Option(["--remount-ro", path]))
             else:
                 # Opening it fails. An empty file would pass for the secret's content, and git would record that.
-                words += ["--ro-bind", "/dev/null", path]
-        return words + sealed
+                options.append(Option(["--ro-bind", "/dev/null", path], "" if path in lasting else path))
+        return options + sealed
 
     def _differs(self, path: str) -> bool:
         # The /dev of the sandbox is its own, so what lies in the host's needs its mount in any case.

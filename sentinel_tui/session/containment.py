@@ -19,9 +19,9 @@ from sentinel_tui.sandbox.bridges import Bridges
 from sentinel_tui.sandbox.diagnosis import Confinement, diagnose
 from sentinel_tui.sandbox.enclosure import PATIENCE_SECONDS, Enclosure, NoSandbox, explain, find_program
 from sentinel_tui.sandbox.gitdirs import own_and_common
-from sentinel_tui.sandbox.launcher import shell_text
+from sentinel_tui.sandbox.launcher import write_launcher
 from sentinel_tui.sandbox.sockets import HostSockets
-from sentinel_tui.sandbox.walls import Walls
+from sentinel_tui.sandbox.walls import Option, Walls
 from sentinel_tui.session.gitwork import GitWork, exclusions
 from sentinel_tui.session.masonry import Mason
 from sentinel_tui.session.secrecy import without_provider_keys
@@ -91,12 +91,12 @@ class Containment:
         kept = self._variables(room)
         added = {_MARK: mark, **(_without_tracking(kept) if room.writes_git else {})}
         shell = enclosure.shell(network=room.network)
-        text = shell_text(self._scratch / mark, shell, entrance, command, kept, added)
+        argv, text = write_launcher(self._scratch / mark, entrance, shell, command, kept, added)
         dropped = self._environment.keys() - kept.keys()
         held = Confinement(walls, str(cwd), self._places.home, room.network, room.host_ports, dropped)
         self._running[mark] = command, room, held
         await self._bridges.open(mark, room.host_ports, from_host=room.network)
-        return Cell([*entrance, "--", *shell, "-c", command], {**kept, **added}, text, mark)
+        return Cell(argv, {**kept, **added}, text, mark)
 
     async def leave(self, cell: Cell, output: str, *, ok: bool) -> Aftermath:
         if self._enclosure is None or cell.mark not in self._running:
@@ -182,8 +182,7 @@ class Containment:
             if f"${name}" in room.revealed or not is_secret(name, value)
         }
 
-    def _keep_secrets_from_git(self, walls: Walls, mark: str) -> list[str]:
-        """Returns more of bubblewrap's options."""
+    def _keep_secrets_from_git(self, walls: Walls, mark: str) -> list[Option]:
         survey, options = self._mason.survey, []
         masked = [path for path in survey.all("secrets") if walls.access(path) == "hidden"]
         self._git.mark(masked, mark)
@@ -196,7 +195,7 @@ class Containment:
                     with suppress(OSError):
                         if os.path.isfile(file):
                             (copy := self._scratch / f"{mark}.{number}").write_bytes(exclusions(file, top, inside))
-                            options += ["--ro-bind", str(copy), file]
+                            options.append(Option(["--ro-bind", str(copy), file]))
         return options
 
 

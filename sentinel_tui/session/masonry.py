@@ -181,7 +181,7 @@ class Mason:
             if any(within(path, top) for top in revealed):
                 walls.protect(path)
             elif not within(places.root, path) and walls.access(path) != "hidden":
-                walls.hide(path)
+                walls.hide(path, is_socket=path in sockets)
         for path in sorted(revealed):
             walls.show(path)
         for folder in places.own:

@@ -20,7 +20,7 @@ from sentinel_tui.sandbox.blocked import Blocked
 from sentinel_tui.sandbox.sockets import listening_ports
 from sentinel_tui.session import survey
 from sentinel_tui.session.containment import Containment
-from sentinel_tui.session.events import Finished, Started
+from sentinel_tui.session.events import Asked, Finished, Started
 from sentinel_tui.session.wiring import places_of
 from sentinel_tui.session.workspace import Workspace
 from tests.support.driver import bash
@@ -214,6 +214,15 @@ async def test_host_sockets_are_unreachable_until_revealed(sandbox, repo, home, 
         server.close()
 
 
+async def test_a_socket_that_goes_away_does_not_fail_a_command(sandbox, repo, home):
+    async with sandbox() as box:
+        with socket.create_server(f"{home}/s", family=socket.AF_UNIX):
+            cell = await box.containment.enter("echo ran; exit 1", repo, Room())
+        (home / "s").unlink()
+        ran = subprocess.run(cell.argv, env=cell.environment, capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout, ran.stderr) == (1, "ran\n", "")
+
+
 async def test_a_host_port_is_bridged_for_one_command(sandbox, repo, host_port):
     async with sandbox() as box:
         await box.fails(f"exec 3<>/dev/tcp/127.0.0.1/{host_port} || ! echo port {host_port}")
@@ -268,7 +277,8 @@ import os, shutil, subprocess, sys
 from sentinel_tui.sandbox.enclosure import Enclosure
 from sentinel_tui.sandbox.walls import Walls
 inside = Enclosure(shutil.which)
-subprocess.run([*inside.entrance(Walls(), "/", network=False), "setsid", "-f", "env", "-i", "sleep", "{seconds}"])
+words = [word for option in inside.entrance(Walls(), "/", network=False) for word in option.words]
+subprocess.run([*words, "setsid", "-f", "env", "-i", "sleep", "{seconds}"])
 sys.stdin.read()
 """
     with subprocess.Popen([sys.executable, "-c", program], env=environment, stdin=subprocess.PIPE) as sentinel:
@@ -370,9 +380,15 @@ async def test_a_session_contains_its_agent_and_asks_about_what_was_blocked(driv
     write_files(repo, {"leak.py": f"open('{home}/note.txt', 'w').write('x')\n"})
     serve = "python -m http.server -b 127.0.0.1 3001 >/dev/null 2>&1 &"
     get = "curl -s --retry 30 --retry-connrefused --retry-delay 1 http://127.0.0.1:3001/README.md"
-    async with drive(bash(serve), bash(get), bash("python leak.py"), Reply("Done."), answers=["once"] * 9) as driver:
+    async with drive(bash(serve), bash(get), bash("python leak.py"), Reply("Done.")) as driver:
         if why := driver.of(Started)[0].no_sandbox:
             lacking(why)
+
+        def answer(event):
+            if isinstance(event, Asked):
+                driver.session.answer(event.card.id, "leave" if event.card.kind == "blocked" else "once")
+
+        driver.session.subscribe(answer)
         await driver.turn("Look at the site.")
         assert driver.of(Finished)[1].output == "# Project\n"
         assert 3001 not in listening_ports("self")
