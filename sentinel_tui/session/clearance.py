@@ -43,8 +43,8 @@ class Clearance:
         """Judges again after each answer, since a link or a script may have changed while the card was open."""
         monitor = self._monitor
         verdict = monitor.judge(call)
-        # A call with no effects may be a delegation, which needs the ceiling too.
-        if verdict.outcome == "ask" or not call.effects:
+        # Only a read can do without the ceiling. A call with no effects may be a delegation.
+        if verdict.outcome == "ask" or not call.effects or verdict.grade != "look":
             await self._minter.settled()
             verdict = monitor.judge(call)
         accepted: set[Need] = set()

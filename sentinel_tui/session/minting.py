@@ -61,8 +61,8 @@ class Minter:
         if self._preflight and not self._preflight.done():
             await asyncio.wait([self._preflight])
 
-    async def end(self, *, abandon: bool) -> None:
-        if abandon and self._preflight:
+    async def abandon(self) -> None:
+        if self._preflight:
             self._preflight.cancel()
         await self.settled()
 

@@ -291,7 +291,7 @@ class Session:
             self._turn = None
         if self._agent is None and ending == "done":
             ending = "failed"
-        await self._minter.end(abandon=ending != "done")
+        await self._minter.abandon()
         if self._halted or MAIN in self._host.refusals.given_up:
             ending = "halted"
         await self._end_turn("budget" if self._purse.declined else ending)
@@ -304,6 +304,8 @@ class Session:
             raise BudgetReached
         self._minter.begin(typed, self._agent.consult)
         await self._agent.prompt(text, self._host.take_notes())
+        # What this prompt mints must be there for the next one, even if this turn needed none of it.
+        await self._minter.settled()
 
     async def _end_turn(self, ending: Ending) -> None:
         if ending != "done" and self._queue and ending != "interrupted":
