@@ -49,7 +49,7 @@ def diagnose(output: str, held: Confinement, session_pid: int) -> list[Blocked]:
     if not held.network and _REFUSED.search(output):
         out_of_reach = listening_ports("self") - listening_ports(session_pid) - set(held.ports)
         found += [Blocked("port", port) for port in _PORT.findall(output) if int(port) in out_of_reach]
-    lines = [line[:1000] for line in dict.fromkeys(output.splitlines())]
+    lines = [line[:1000] for line in dict.fromkeys(output.splitlines()) if not line.startswith("bwrap: ")]
     for line in filter(_UNSET.search, lines):
         found += [Blocked("secret", f"${word}") for word in re.findall(r"\w+", line) if word in held.dropped]
     suspects = [line for line in lines if any(sign.search(line) for sign in (_READ_ONLY, _BUSY, _DENIED, _ABSENT))]

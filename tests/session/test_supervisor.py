@@ -21,7 +21,7 @@ async def test_a_decision_is_in_the_journal_before_its_command_runs(drive, works
         f"import sqlite3\nprint(sqlite3.connect({str(workspace.journal_file)!r})"
         ".execute(\"select count(*) from events where type = 'Decided'\").fetchone())"
     )
-    async with drive(bash("python count.py"), answers=["once"]) as driver:
+    async with drive(bash("python count.py"), answers=["once"], sandbox=False) as driver:
         await driver.turn("go")
     assert driver.of(Finished)[0].output.strip() == "(1,)"
 
