@@ -1,0 +1,108 @@
+"""The user's config.toml, and a repository's .sentinel.toml, which can only tighten it."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.workspace import Workspace
+
+VERSION = 1
+LARGEST_FILE = 1_000_000
+REPOSITORY_FILE = ".sentinel.toml"
+
+Settings = TypeVar("Settings")
+
+
+class RepositoryConfig(Struct, forbid_unknown_fields=True):
+    """Anyone who can commit can write this, so nothing in it may loosen anything."""
+
+    gates: dict[str, list[str]] = {}
+
+
+class Config(Struct, forbid_unknown_fields=True):
+    gates: dict[str, list[str]] = {}
+    """What each kind of gated file is, such as 'a Terraform file', and its patterns, written as in .gitignore."""
+
+
+def load_config(workspace: Workspace) -> Config:
+    """Raises SessionError, naming the file, the line and the key."""
+    config = read_settings(workspace.config / "config.toml", Config)
+    for kind, patterns in read_settings(workspace.root / REPOSITORY_FILE, RepositoryConfig).gates.items():
+        # A pattern that starts with `!` would take a gate away.
+        config.gates[kind] = [*config.gates.get(kind, ()), *(each for each in patterns if not each.startswith("!"))]
+    return config
+
+
+def read_settings(path: Path, kind: type[Settings]) -> Settings:
+    text = _text(path)
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        found = re.search(r"line (\d+)", str(error))
+        line = found[1] if found else text.rstrip().count("\n") + 1
+        raise SessionError(f"{path}, line {line}: {str(error).partition(' (at ')[0]}.") from error
+    version = document.pop("version", VERSION)
+    if version != VERSION or version is True:
+        why = f"this Sentinel reads format {VERSION}, not {version!r}. A higher one needs a newer Sentinel"
+        raise SessionError(f"{path}, line {line_of(text, ['version'])}: {why}.")
+    try:
+        return msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        keys = _faulty_keys(document, kind, str(error))
+        why = re.sub(r"^Object contains unknown field.*", "there is no such key", str(error).partition(" - at ")[0])
+        raise SessionError(f"{path}, line {line_of(text, keys)}, {'.'.join(keys)}: {why}.") from error
+
+
+def line_of(text: str, keys: list[str]) -> int:
+    """Of the last of these nested keys, or of the nearest one above it that can be found."""
+    at = 0
+    for key in keys:
+        spelled = re.compile(rf"""^[^#\n]*?(?<![\w-])({re.escape(key)})["']?\s*[=.\]]""", re.MULTILINE)
+        if found := spelled.search(text, text.rfind("\n", 0, at) + 1):
+            at = found.start(1)
+    return text.count("\n", 0, at) + 1
+
+
+def _text(path: Path) -> str:
+    try:
+        if not path.is_file():
+            return ""
+        if path.stat().st_size > LARGEST_FILE:
+            raise SessionError(f"{path} is larger than {LARGEST_FILE // 1_000_000} MB.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SessionError(f"{path}, line {line}: it is not UTF-8 text.") from error
+    except OSError as error:
+        raise SessionError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _faulty_keys(document: dict[str, Any], kind: type[Any], message: str) -> list[str]:
+    """msgspec does not name a table's own keys, so each is taken out in turn until the fault goes."""
+    keys: list[str] = []
+    table: Any = document
+    while isinstance(table, dict):
+        culprit = next((key for key in list(table) if _fault_without(document, table, key, kind) != message), None)
+        if culprit is None:
+            break
+        keys.append(culprit)
+        table = table[culprit]
+    return keys
+
+
+def _fault_without(document: dict[str, Any], table: dict[str, Any], key: str, kind: type[Any]) -> str:
+    whole = dict(table)
+    del table[key]
+    try:
+        msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        return str(error)
+    finally:
+        table.clear()
+        table.update(whole)
+    return ""
