@@ -34,6 +34,10 @@ def end_family(founds: Callable[[psutil.Process], bool], spared_session: int) ->
         time.sleep(0.02)
 
 
+def has_member(founds: Callable[[psutil.Process], bool]) -> bool:
+    return bool(_members(founds, os.getsid(0)))
+
+
 def _members(founds: Callable[[psutil.Process], bool], spared_session: int) -> set[psutil.Process]:
     living: dict[int, tuple[psutil.Process, int, int]] = {}
     found: set[int] = set()

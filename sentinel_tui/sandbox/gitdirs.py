@@ -1,6 +1,7 @@
 """Keeps a command from changing what git runs outside the sandbox."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,14 @@ from uuid import uuid4
 from sentinel_tui.sandbox.walls import Walls
 
 _STEERING = ("hooks", "config", "config.worktree", "commondir", "gitdir")
+
+# All that `git init`, `git clone` and naming an author write. None of it names a program.
+_PLAIN_SETTING = re.compile(
+    r"""\s*(\[(core|user|init|extensions|(remote|branch) "[\w./-]+")\]|[#;][^\\]*"""
+    r"|(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|name|email"
+    r"|defaultbranch|objectformat|refstorage|fetch|remote|merge|tagopt)\s*=[^\\]*|url\s*=(?!.*::)[^\\]*)?\s*",
+    re.IGNORECASE,
+)
 
 
 def _pointed_at(file: str, prefix: str = "") -> str | None:
@@ -32,6 +41,27 @@ def with_submodules(folder: str) -> Iterator[str]:
         if "HEAD" in files:
             below.clear()
             yield from with_submodules(current)
+
+
+def disarm(dot_git: str, root: str) -> list[str]:
+    """Sets aside whatever would make git run a program in a repository that a command made. Returns warnings."""
+    suspects = []
+    for folder in (each for each in own_and_common(dot_git) if each.startswith(f"{root}/")):
+        suspects += [str(hook) for hook in Path(folder).glob("hooks/*") if hook.suffix != ".sample"]
+        for config in (Path(folder, "config"), Path(folder, "config.worktree")):
+            with suppress(OSError):
+                lines = config.read_text(errors="replace").split("\n") if config.is_file() else []
+                suspects += [] if all(map(_PLAIN_SETTING.fullmatch, lines)) else [str(config)]
+    return [warning for path in suspects if not path.startswith(f"{root}/.git/") for warning in _set_aside(path)]
+
+
+def _set_aside(path: str) -> list[str]:
+    aside = f"{path}.blocked-{uuid4().hex[:6]}"
+    with suppress(OSError):
+        os.chmod(os.path.dirname(path), os.stat(os.path.dirname(path)).st_mode | 0o700)
+        os.rename(path, aside)
+        return [f"A command wrote {path}, which can make git run programs. It is now {aside}."]
+    return []
 
 
 class GitGuard:
@@ -71,14 +101,10 @@ class GitGuard:
             if is_idle and not path.endswith("/commondir"):
                 del self._unguarded[path]
             elif (_link(path) != link) if link else os.path.lexists(path):
-                aside = f"{path}.blocked-{uuid4().hex[:6]}"
-                with suppress(OSError):
-                    if os.path.lexists(path):
-                        os.chmod(os.path.dirname(path), os.stat(os.path.dirname(path)).st_mode | 0o700)
-                        os.rename(path, aside)
-                    if link:
+                warnings += _set_aside(path)
+                if link:
+                    with suppress(OSError):
                         os.symlink(link, path)
-                    warnings.append(f"A command wrote {path}, which can make git run programs. It is now {aside}.")
         return warnings
 
 

@@ -9,7 +9,10 @@ import subprocess
 import sys
 from uuid import uuid4
 
-from sentinel_tui.sandbox.family import end_family
+from sentinel_tui.sandbox.family import end_family, has_member
+
+COMMAND_MARK = "SENTINEL_COMMAND"
+"""A variable that tells the commands of an agent from the agent itself."""
 
 
 class Reaper:
@@ -30,6 +33,10 @@ class Reaper:
                 start_new_session=True,
             )
         return {self._marker: "1"}
+
+    def has_commands(self) -> bool:
+        """Whether anything that a command started is still running."""
+        return has_member(lambda process: {self._marker, COMMAND_MARK} <= process.environ().keys())
 
     def close(self) -> None:
         """Returns once the marked processes have ended. Safe to call twice."""

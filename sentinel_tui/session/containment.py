@@ -18,8 +18,9 @@ from sentinel_tui.sandbox.blocked import Blocked
 from sentinel_tui.sandbox.bridges import Bridges
 from sentinel_tui.sandbox.diagnosis import Confinement, diagnose
 from sentinel_tui.sandbox.enclosure import PATIENCE_SECONDS, Enclosure, NoSandbox, explain, find_program
-from sentinel_tui.sandbox.gitdirs import own_and_common
+from sentinel_tui.sandbox.gitdirs import disarm, own_and_common
 from sentinel_tui.sandbox.launcher import write_launcher
+from sentinel_tui.sandbox.reaper import COMMAND_MARK
 from sentinel_tui.sandbox.sockets import HostSockets
 from sentinel_tui.sandbox.walls import Option, Walls
 from sentinel_tui.session.gitwork import GitWork, exclusions
@@ -31,7 +32,6 @@ from sentinel_tui.shell.draft import SECRET_NAME
 from sentinel_tui.shell.places import Places, within
 
 SWEEP_SECONDS = 0.05
-_MARK = "SENTINEL_COMMAND"
 _HARMLESS_NAME = re.compile(r"GIT_CONFIG_KEY_\d+|PWD")
 _SECRET_VALUE = re.compile(r"://[^/@\s]*:[^/@\s]+@|PRIVATE KEY-----|^authorization:", re.IGNORECASE)
 # A proxy's or a package index's address is of no use without its password.
@@ -89,7 +89,7 @@ class Containment:
         if room.writes_git or _NAMES_GIT.search(command):
             entrance += self._keep_secrets_from_git(walls, mark)
         kept = self._variables(room)
-        added = {_MARK: mark, **(_without_tracking(kept) if room.writes_git else {})}
+        added = {COMMAND_MARK: mark, **(_without_tracking(kept) if room.writes_git else {})}
         shell = enclosure.shell(network=room.network)
         argv, text = write_launcher(self._scratch / mark, entrance, shell, command, kept, added)
         dropped = self._environment.keys() - kept.keys()
@@ -108,6 +108,17 @@ class Containment:
         if room.writes_git:
             self._git.keep_upstream(command, output, self._scratch)
         return Aftermath(blocked, warnings)
+
+    def inspect_new_repositories(self) -> list[str]:
+        """Call it after a contained command's checkpoint. Returns warnings."""
+        if self._enclosure is None:
+            return []
+        survey = self._mason.survey
+        before = set(survey.all("repositories"))
+        changed, self._changed = self._changed, set()
+        survey.refresh(changed)
+        new = set(survey.all("repositories")) - before
+        return [warning for entry in sorted(new) for warning in disarm(entry, self._places.root)]
 
     def noticed(self, checkpoint: Checkpoint) -> None:
         """Keeps the survey of the tree's secrets and protected files current."""

@@ -11,6 +11,7 @@ from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.policy.calls import Exec, Read, ToolCall
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.sandbox import process
+from sentinel_tui.sandbox.reaper import COMMAND_MARK
 from sentinel_tui.session.aftercheck import AfterCheck
 from sentinel_tui.session.blocks import Blocks
 from sentinel_tui.session.containment import Aftermath, Cell, Containment
@@ -79,7 +80,9 @@ class Steps:
         ran = await process.run(
             step.cell.argv if step.cell else plain,
             cwd=step.cwd,
-            environment=without_provider_keys(step.cell.environment if step.cell else environment),
+            environment=without_provider_keys(
+                step.cell.environment if step.cell else {**environment, COMMAND_MARK: "1"}
+            ),
             timeout=timeout,
             on_output=lambda text: self._feed.emit(Printed(call_id, text)),
         )
@@ -95,9 +98,9 @@ class Steps:
         label = self._feed.journal.redacted(f"{call.tool} {call.summary}"[:2000])[:200]
         try:
             aftermath = await self._containment.leave(step.cell, output, ok=ok) if step.cell else Aftermath()
-            for warning in aftermath.warnings:
-                self._feed.notice("warning", warning)
             checkpoint = await self._timeline.after_step(call_id, call.principal, label, verdict.lasting)
+            for warning in aftermath.warnings + (self._containment.inspect_new_repositories() if step.cell else []):
+                self._feed.notice("warning", warning)
             # A step whose text names all that it writes has nothing to hide.
             if checkpoint and verdict.grade not in ("look", "edit"):
                 finding = await self._aftercheck.check(call, verdict, checkpoint, step.beside)

@@ -394,3 +394,12 @@ async def test_a_session_contains_its_agent_and_asks_about_what_was_blocked(driv
         assert 3001 not in listening_ports("self")
     assert driver.cards[-1].kind == "blocked" and "~/note.txt" in driver.cards[-1].why[0]
     assert not (home / "note.txt").exists()
+
+
+async def test_a_repository_that_a_command_makes_cannot_steer_git(sandbox, repo):
+    await sandbox.works("git init -q plain; git init -q armed; git -C armed config core.fsmonitor 'touch ran'")
+    [warning] = sandbox.containment.inspect_new_repositories()
+    assert "armed/.git/config" in warning
+    git(repo / "armed", "status")
+    assert not (repo / "armed/ran").exists()
+    assert (repo / "plain/.git/config").exists()

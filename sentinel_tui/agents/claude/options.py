@@ -120,4 +120,4 @@ def _matcher(event: str, hook: Hook) -> HookMatcher:
 def _shell_preamble(environment: Mapping[str, str]) -> str:
     """Claude Code runs this before each command."""
     own = environment.get("CLAUDE_ENV_FILE")
-    return (f". {shlex.quote(own)}\n" if own else "") + f"unset {' '.join(SECRETS)}\n"
+    return (f". {shlex.quote(own)}\n" if own else "") + f"unset {' '.join(SECRETS)}\nexport SENTINEL_COMMAND=1\n"
