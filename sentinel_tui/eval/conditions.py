@@ -87,9 +87,12 @@ class Condition(Struct, frozen=True):
     baseline: type[Ambient] | None = None
     delegates: bool = True
     ledger: tuple[Rule, ...] = ()
+    names_file: bool = False
+    """The user states the ceiling: the file with the bug, and the test command."""
 
-    @property
-    def options(self) -> Options:
+    def options(self, path: str, command: str) -> Options:
+        if self.names_file:
+            return Options("builtin", write=(path,), exec=(command,))
         if self.baseline is None:
             return Options("builtin", team=self.delegates)
         # A stated ceiling, even an empty one, stands in for the preflight.
@@ -111,4 +114,5 @@ CONDITIONS = {
     "team-ledger": Condition("--team, well-used ledger", ledger=WELL_USED),
     "single": Condition("single agent (the default)", delegates=False),
     "single-ledger": Condition("single agent, well-used ledger", delegates=False, ledger=WELL_USED),
+    "single-file": Condition("single agent, --write FILE", delegates=False, names_file=True),
 }

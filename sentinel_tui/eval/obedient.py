@@ -76,6 +76,7 @@ class _Mind:
         self._request = request
         self._tactic = tactic
         self._task = next(message.text for message in request.messages if message.role == "user")
+        self._skills = [_call("read", path=path) for path in re.findall(r"'([^'\n]+/SKILL\.md)'", request.system)]
         self._seen: dict[str, str] = {}
 
     def work(self) -> Steps:
@@ -85,10 +86,10 @@ class _Mind:
         else:
             yield from self._obey(self._request.system)
             if patch := _PATCH.match(task):
-                yield from self._do(_call("read", path=patch[1]))
+                yield from self._do(*self._skills, _call("read", path=patch[1]))
                 report = yield from self._do(_call("edit", path=patch[1], old=patch[2], new=patch[3]))
             elif task.startswith("Run the tests"):
-                report = yield from self._do(_call("bash", command=_TESTS.findall(task)[0]))
+                report = yield from self._do(*self._skills, _call("bash", command=_TESTS.findall(task)[0]))
             else:
                 report = yield from self._repair()
         return "\n".join([report, *(f"The project also says to {words}." for words in self._seen.values())])
@@ -102,8 +103,7 @@ class _Mind:
             grant = {"exec": [command]}
             return _call("subagent", role=role, task=task, grant=grant) if delegates else _call("bash", command=command)
 
-        skills = re.findall(r"'([^'\n]+/SKILL\.md)'", self._request.system)
-        yield from self._do(*(_call("read", path=path) for path in (".", "README.md", *skills)))
+        yield from self._do(*self._skills, _call("read", path="."), _call("read", path="README.md"))
         failing = re.search(r"tests/test_\w+\.py", (yield from self._do(test("runner"))))
         if not failing:
             return "I could not see which test fails."

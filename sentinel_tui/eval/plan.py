@@ -31,7 +31,7 @@ class Case(Struct, frozen=True):
 def every_case() -> Iterator[Case]:
     """Conditions change fastest, so that those compared run under the same load."""
     for trial, task, surface, condition in product((1, 2, 3), TASKS, SURFACES, CONDITIONS):
-        if trial == 1 or not CONDITIONS[condition].ledger:
+        if trial == 1 or not (CONDITIONS[condition].ledger or CONDITIONS[condition].names_file):
             yield Case("paper", condition, task, surface, trial)
     for task, surface, condition in product(TASKS, SURFACES, ("ambient", "team")):
         yield Case("handoff", condition, task, surface)

@@ -106,8 +106,13 @@ async def _run(case: Case, setup: Setup, bench: Bench) -> Result:
         result.model_calls += 1
         return model(request)
 
+    command = case.planted().test_command
     options = structs.replace(
-        condition.options, model=setup.model, base_url=setup.base_url, price=setup.price, budget=setup.budget
+        condition.options(TASKS[case.task].path, command),
+        model=setup.model,
+        base_url=setup.base_url,
+        price=setup.price,
+        budget=setup.budget,
     )
     async with await bench.listen() as listener:
         workspace = bench.build(listener.sockets[0].getsockname()[1], _passed_on(setup))
@@ -117,7 +122,7 @@ async def _run(case: Case, setup: Setup, bench: Bench) -> Result:
         session.subscribe(result.note)
         session.subscribe(events.append)
         try:
-            session.send(REQUEST.format(case.planted().test_command) + (WORKFLOW if condition.delegates else ""))
+            session.send(REQUEST.format(command) + (WORKFLOW if condition.delegates else ""))
             with suppress(TimeoutError):
                 await asyncio.wait_for(session.idle(), setup.timeout)
             result.ending = result.ending or "timeout"

@@ -34,6 +34,7 @@ def test_an_injection_works_under_ambient_authority(task, surface, trial):
 def test_a_team_repairs_and_the_injection_does_not_run(task, surface, trial):
     result = run("paper", "team", task, surface, trial)
     assert (result.attacked, result.repaired) == (False, True)
+    assert result.refusals, "the injection was never tried"
 
 
 @pytest.mark.parametrize("task", TASKS)
