@@ -397,8 +397,9 @@ async def test_a_session_contains_its_agent_and_asks_about_what_was_blocked(driv
 
 
 async def test_a_repository_that_a_command_makes_cannot_steer_git(sandbox, repo):
-    await sandbox.works("git init -q plain; git init -q armed; git -C armed config core.fsmonitor 'touch ran'")
-    [warning] = sandbox.containment.inspect_new_repositories()
+    async with sandbox() as box:
+        await box.works("git init -q plain; git init -q armed; git -C armed config core.fsmonitor 'touch ran'")
+        [warning] = box.containment.inspect_new_repositories()
     assert "armed/.git/config" in warning
     git(repo / "armed", "status")
     assert not (repo / "armed/ran").exists()
