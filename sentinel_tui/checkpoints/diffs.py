@@ -18,6 +18,10 @@ def is_binary(data: bytes) -> bool:
     return b"\0" in data[:8000]
 
 
+def readable(path: str) -> str:
+    return path if path.isprintable() else ascii(path)
+
+
 def shown(edits: Iterable[Edit]) -> list[Edit]:
     """Leaves out folders, and the comings and goings of what is ignored and not stored."""
     return [edit for edit in edits if _is_shown(edit)]

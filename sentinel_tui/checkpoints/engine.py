@@ -7,13 +7,13 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from sentinel_tui.checkpoints import coverage, diffs
+from sentinel_tui.checkpoints import coverage, diffs, risk
 from sentinel_tui.checkpoints.merge import Merge
-from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Kind, Note, Plan
+from sentinel_tui.checkpoints.planner import Planner
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan, Prefer
 from sentinel_tui.checkpoints.scanner import Scanner
 from sentinel_tui.checkpoints.store import ID_LENGTH, Commit, Store
+from sentinel_tui.checkpoints.trees import within
 from sentinel_tui.checkpoints.worktree import Worktree
 
 SAVE_CACHE_AFTER = 500
@@ -22,7 +22,7 @@ SHORTEST_ID = 4
 
 
 class Engine:
-    def __init__(self, root: Path, store: Path, exclude: Sequence[Path], progress: Callable[[int], None]) -> None:
+    def __init__(self, root: Path, store: Path, exclude: Sequence[Path], progress: Callable[[int], object]) -> None:
         self._root = root
         self._store = Store(store)
         self._worktree = Worktree(root, self._store)
@@ -43,43 +43,34 @@ class Engine:
         listed = (commit.checkpoint for commit in self._store.newest_first() if commit.listed)
         return list(islice(listed, limit))[::-1]
 
-    def diff(self, checkpoint_id: str) -> str:
+    def diff(self, first: str, last: str, paths: Sequence[str] | None) -> str:
         self._recover_if_needed()
-        [commit] = self._find([checkpoint_id])
-        if commit.parent is None:
-            return ""
-        return diffs.render(self._store, self._store.trees.compare(self._store.commit(commit.parent).tree, commit.tree))
+        commits = self._find([first, last])
+        before = self._store.commit(commits[-1].parent or commits[-1].sha)
+        edits = self._store.trees.compare(before.tree, commits[0].tree)
+        return diffs.render(self._store, [edit for edit in edits if paths is None or within(edit.path, paths)])
 
-    def plan_undo(self, ids: Sequence[str], note: Note) -> Plan:
+    def at_risk(self, paths: Sequence[str], whole_tree: bool) -> list[str]:
+        self._recover_if_needed()
+        if (head := next(self._store.newest_first(), None)) is None:
+            raise HistoryError("There is no checkpoint of this folder yet.")
+        return risk.at_risk(self._root, self._store.trees, head.tree, paths, whole_tree)
+
+    def plan_undo(self, ids: Sequence[str], note: Note, paths: Sequence[str] | None, prefer: Prefer | None) -> Plan:
         if not ids:
             raise HistoryError("There is nothing to undo.")
         with self._writing():
             commits = self._find(ids)
-            now = self._take_persons_edits(note)
-            merge, target = Merge(self._store), now.tree
-            for commit in commits:
-                if commit.parent is None:
-                    raise HistoryError("The first checkpoint is where the history starts, so it cannot be undone.")
-                target = merge.trees(commit.tree, target, self._store.commit(commit.parent).tree)
-            undone = [commit.checkpoint for commit in reversed(commits)]
-            kind, label = _name_undo(undone)
-            note = replace(note, kind=kind, label=label, undoes=tuple(checkpoint.id for checkpoint in undone))
-            lasting = [text for checkpoint in undone for text in checkpoint.note.lasting]
-            return self._plan(note, now, target, merge, lasting)
+            return Planner(self._store, self._take_persons_edits(note), note, paths, prefer).undo(commits)
 
-    def plan_restore(self, checkpoint_id: str, note: Note) -> Plan:
+    def plan_restore(self, name: str, note: Note, paths: Sequence[str] | None, prefer: Prefer | None) -> Plan:
         with self._writing():
-            [commit] = self._find([checkpoint_id])
-            now = self._take_persons_edits(note)
-            merge = Merge(self._store)
-            target = merge.trees(now.tree, now.tree, commit.tree)
-            lasting: list[str] = []
-            for later in self._store.newest_first():
-                if later.sha == commit.sha:
-                    break
-                lasting[:0] = later.checkpoint.note.lasting
-            note = replace(note, kind="restore", label=f"Restore {commit.checkpoint.id}")
-            return self._plan(note, now, target, merge, lasting)
+            [commit] = self._find([name])
+            return Planner(self._store, self._take_persons_edits(note), note, paths, prefer).restore(commit)
+
+    def plan_redo(self, note: Note, prefer: Prefer | None) -> Plan:
+        with self._writing():
+            return Planner(self._store, self._take_persons_edits(note), note, None, prefer).redo()
 
     def apply(self, plan: Plan) -> Checkpoint:
         if plan.conflicts:
@@ -143,7 +134,7 @@ class Engine:
         self._store.objects.flush()
         if self._scanner.cache.unsaved >= SAVE_CACHE_AFTER:
             self._scanner.cache.save()
-        if head and head.tree == tree:
+        if head and head.tree == tree and not note.lasting:
             return head, False
         changes = diffs.changes(self._store, self._store.trees.compare(head.tree, tree)) if head else ()
         commit = self._store.prepare(tree, head, note, changes)
@@ -171,18 +162,6 @@ class Engine:
                 raise HistoryError(f"There is no checkpoint {text!r} in this folder's history.")
         return list({commit.sha: commit for commit in found.values()}.values())
 
-    def _plan(self, note: Note, now: Commit, target: bytes, merge: Merge, lasting: list[str]) -> Plan:
-        edits = self._store.trees.compare(now.tree, target)
-        return Plan(
-            note=note,
-            base=now.checkpoint.id,
-            changes=diffs.changes(self._store, edits),
-            diff=diffs.render(self._store, edits),
-            conflicts=tuple(merge.conflicts.values()),
-            lasting=tuple(dict.fromkeys([*lasting, *merge.left.values()])),
-            target=target.hex(),
-        )
-
     def _target(self, plan: Plan, now: Commit) -> bytes:
         """The plan's tree, unless stale. An ignored file that it leaves alone, such as a log, may have moved on."""
         [base] = self._find([plan.base])
@@ -196,16 +175,3 @@ class Engine:
                 "Files have changed since this undo was worked out, so nothing was undone. Try it again."
             )
         return target
-
-
-def _name_undo(undone: Sequence[Checkpoint]) -> tuple[Kind, str]:
-    notes = [checkpoint.note for checkpoint in undone]
-    if len(notes) == 1:
-        subject = notes[0].label or undone[0].id
-    elif notes[0].turn and len({(note.session, note.turn) for note in notes}) == 1:
-        subject = f"turn {notes[0].turn}"
-    else:
-        subject = f"{len(notes)} checkpoints"
-    if all(note.kind == "undo" for note in notes):
-        return "redo", f"Redo {subject.removeprefix('Undo ')}"
-    return "undo", f"Undo {subject.removeprefix('Redo ')}"

@@ -6,10 +6,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan, Prefer
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.engine import Engine
+
+UNDO = Note("undo")
+Paths = Sequence[str] | None
+"""Files or folders, relative to the root. None is everything."""
 
 
 class History:
@@ -21,7 +25,7 @@ class History:
         store: Path,
         *,
         exclude: Sequence[Path] = (),
-        progress: Callable[[int], None] = lambda files_read: None,
+        progress: Callable[[int], object] = lambda files_read: None,
     ) -> None:
         """`exclude` names more that is never stored or undone; `progress` is called after each 1,000 files read."""
         self._root = root
@@ -41,19 +45,32 @@ class History:
         with self._open("read the history") as engine:
             return engine.log(limit)
 
-    def diff(self, id: str) -> str:
+    def diff(self, id: str, until: str | None = None, paths: Paths = None) -> str:
+        """What `id` changed, or all from `id` to `until`, both included."""
         with self._open("read the history") as engine:
-            return engine.diff(id)
+            return engine.diff(id, until or id, paths)
 
-    def plan_undo(self, ids: Sequence[str], note: Note) -> Plan:
+    def at_risk(self, paths: Sequence[str], whole_tree: bool = False) -> list[str]:
+        """What exists at or beneath these absolute paths and the latest checkpoint does not hold, and why."""
+        with self._open("read the history") as engine:
+            return engine.at_risk(paths, whole_tree)
+
+    def plan_undo(
+        self, ids: Sequence[str], note: Note = UNDO, paths: Paths = None, prefer: Prefer | None = None
+    ) -> Plan:
         """Checkpoints the person's pending edits, then works out how to take back `ids` and keep the rest."""
         with self._open("work out the undo") as engine:
-            return engine.plan_undo(ids, note)
+            return engine.plan_undo(ids, note, paths, prefer)
 
-    def plan_restore(self, id: str, note: Note) -> Plan:
+    def plan_restore(self, id: str, note: Note = UNDO, paths: Paths = None, prefer: Prefer | None = None) -> Plan:
         """Like `plan_undo`, but back to the state at `id`."""
         with self._open("work out the restore") as engine:
-            return engine.plan_restore(id, note)
+            return engine.plan_restore(id, note, paths, prefer)
+
+    def plan_redo(self, note: Note = UNDO, prefer: Prefer | None = None) -> Plan:
+        """Like `plan_undo`, of the latest undo or restore that still stands."""
+        with self._open("work out the redo") as engine:
+            return engine.plan_redo(note, prefer)
 
     def apply(self, plan: Plan) -> Checkpoint:
         with self._open("undo") as engine:

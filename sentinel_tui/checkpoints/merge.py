@@ -1,20 +1,27 @@
 """Three-way merge of stored trees. It never removes or replaces what is not stored."""
 
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from sentinel_tui.checkpoints import coverage
-from sentinel_tui.checkpoints.diffs import is_binary
+from sentinel_tui.checkpoints.diffs import is_binary, readable
 from sentinel_tui.checkpoints.git import run_git
 from sentinel_tui.checkpoints.records import Conflict, HistoryError
 from sentinel_tui.checkpoints.store import Store
-from sentinel_tui.checkpoints.trees import Entry, Tree, is_kind, join, same
+from sentinel_tui.checkpoints.trees import Entry, Tree, is_kind, join, same, within
 
 
 class Merge:
     """Carries the difference from `base` to `wanted` over to `now`, collecting what stands in the way."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(
+        self, store: Store, only: Collection[str] | None = None, kept: Collection[str] = (), *, overwrite: bool = False
+    ) -> None:
+        """It touches `only` those paths, and none of the `kept`. With `overwrite`, `wanted` wins a conflict."""
+        self._only = only
+        self._kept = kept
+        self._overwrite = overwrite
         self._store = store
         self._trees = store.trees
         self.conflicts: dict[str, Conflict] = {}
@@ -40,11 +47,22 @@ class Merge:
     def _entry(self, path: str, base: Entry | None, now: Entry | None, wanted: Entry | None) -> Entry | None:
         if same(base, wanted) or same(now, wanted):
             return now
+        chosen = self._only is None or within(path, self._only)
+        if not chosen and not any(within(other, [path]) for other in self._only or ()):
+            return now
+        if path in self._kept:
+            self._leave(path, "is kept as it is now")
+            return now
+        if not chosen and is_kind(base, "uncovered") and now is None:
+            base = None
         if any(is_kind(entry, "uncovered") for entry in (base, now, wanted)):
             return self._uncovered(path, base, now, wanted)
-        leaf = self._leaf(path, *(None if is_kind(entry, "folder") else entry for entry in (base, now, wanted)))
+        leaves = [None if is_kind(entry, "folder") else entry for entry in (base, now, wanted)]
+        leaf = self._leaf(path, *leaves) if chosen else leaves[1]
         children = self._children(path, *map(self._trees.children, (base, now, wanted)))
         if leaf and children:
+            if self._overwrite and chosen and base != now:
+                return self._entry(path, now, now, wanted)
             return self._conflict(path, now, "it would have to be both a file and a folder")
         if leaf:
             return leaf
@@ -78,12 +96,12 @@ class Merge:
             return wanted._replace(private=True) if wanted and now and now.private else wanted
         if not (base and now and wanted):
             why = "it was deleted later" if not now else "it was changed later" if base else "it was made again later"
-            return self._conflict(path, now, why)
+            return self._clash(path, now, wanted, why)
         if not base.kind == now.kind == wanted.kind == "file":
-            return self._conflict(path, now, "it was changed later")
+            return self._clash(path, now, wanted, "it was changed later")
         sha = self._contents(base.sha, now.sha, wanted.sha)
         if sha is None:
-            return self._conflict(path, now, "the same part of it was changed later")
+            return self._clash(path, now, wanted, "the same part of it was changed later")
         mode = wanted.mode if now.mode == base.mode else now.mode
         return Entry("file", sha, mode, now.private or wanted.private)
 
@@ -103,6 +121,10 @@ class Merge:
             raise HistoryError(f"git could not merge: {result.stderr.decode(errors='replace').strip()}")
         return None if result.returncode else self._store.objects.add(b"blob", result.stdout)
 
+    def _clash(self, path: str, now: Entry | None, wanted: Entry | None, why: str) -> Entry | None:
+        """A conflict between two stored versions, of which either may be chosen."""
+        return self._leaf(path, now, now, wanted) if self._overwrite else self._conflict(path, now, why)
+
     def _conflict(self, path: str, now: Entry | None, why: str) -> Entry | None:
         # Logs and coverage data change at every run of the tests, and would block nearly every undo.
         if now and now.kind == "file" and now.private and not coverage.named_like_a_secret(path.rpartition("/")[2]):
@@ -113,4 +135,4 @@ class Merge:
 
     def _leave(self, path: str, why: str) -> None:
         if path.rpartition("/")[2] not in coverage.CACHES:
-            self.left.setdefault(path, f"{path if path.isprintable() else ascii(path)} {why}")
+            self.left.setdefault(path, f"{readable(path)} {why}")

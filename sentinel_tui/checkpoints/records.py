@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 Kind = Literal["start", "step", "person", "manual", "undo", "restore", "redo"]
+Prefer = Literal["keep", "undo"]
+"""What settles a conflict: the file as it is now, or its earlier version."""
 
 
 class HistoryError(Exception):
@@ -23,6 +25,8 @@ class Note(Struct, frozen=True, omit_defaults=True):
     lasting: tuple[str, ...] = ()
     """What the step did that no checkpoint takes back, such as a push."""
     undoes: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    """The paths that an undo was limited to."""
 
 
 class Change(Struct, frozen=True):
@@ -42,7 +46,7 @@ class Checkpoint(Struct, frozen=True):
     at: float
     note: Note
     changes: tuple[Change, ...]
-    """Against the checkpoint before it. Empty for the first."""
+    """Against the checkpoint before it. Empty for the first, and for a step that did only what lasts."""
 
 
 class Conflict(Struct, frozen=True):

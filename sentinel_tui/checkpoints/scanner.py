@@ -30,7 +30,7 @@ _DENIED = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG)
 
 
 class Scanner:
-    def __init__(self, root: Path, store: Store, exclude: Sequence[Path], progress: Callable[[int], None]) -> None:
+    def __init__(self, root: Path, store: Store, exclude: Sequence[Path], progress: Callable[[int], object]) -> None:
         self._root = root
         self._trees = store.trees
         self._excluded = {os.path.relpath(path.resolve(), root) for path in (store.folder, *exclude)}

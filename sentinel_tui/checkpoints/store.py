@@ -32,7 +32,7 @@ class Commit(NamedTuple):
     @property
     def listed(self) -> bool:
         """A commit that changes only folders, or what is covered, keeps the next diff true and is no checkpoint."""
-        return self.parent is None or bool(self.checkpoint.changes)
+        return self.parent is None or bool(self.checkpoint.changes or self.checkpoint.note.lasting)
 
 
 class Store:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from sentinel_tui.checkpoints.objects import Objects
@@ -63,6 +63,11 @@ _PLAIN: dict[bytes, tuple[EntryKind, int]] = {
 
 def join(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder else name
+
+
+def within(path: str, folders: Iterable[str]) -> bool:
+    """Whether it is one of them, or beneath one. The root is the empty path."""
+    return any(f"{path}/".startswith(join(folder, "")) for folder in folders)
 
 
 def is_kind(entry: Entry | None, kind: str) -> bool:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
-from sentinel_tui.checkpoints.records import Checkpoint, Kind, Note, Plan
+from sentinel_tui.checkpoints.records import Checkpoint, Kind, Note, Plan, Prefer
 from sentinel_tui.session.events import Checkpointed
 from sentinel_tui.session.feed import Feed
 from sentinel_tui.session.workspace import Workspace
@@ -28,18 +28,38 @@ class Timeline:
         self._door = asyncio.Lock()
         """Held while the tree must stay still: no step starts."""
         self.turn = 0
+        self.progress: list[Callable[[int | None], None]] = []
+        """Each hears how many files the first checkpoint has read, and None when it is done."""
+        self._on_files_read: Callable[[int], object] = lambda count: None
 
     async def checkpoints(self) -> list[Checkpoint]:
         return await self._work(lambda: self._history.log())
 
-    async def diff(self, checkpoint: str) -> str:
-        return await self._work(lambda: self._history.diff(checkpoint))
+    async def diff(self, checkpoint: str, until: str | None = None, paths: Sequence[str] | None = None) -> str:
+        """What one checkpoint changed, or all from it to `until`, both included. `paths` are relative to the root."""
+        return await self._work(lambda: self._history.diff(checkpoint, until, paths))
 
-    async def plan_undo(self, ids: Sequence[str]) -> Plan:
-        async with self._door:
-            await self._quiet.wait()
-            await self._take(self._note("person", "Your edits"), scan=True)
-            return await self._work(lambda: self._history.plan_undo(ids, self._note("undo", "")))
+    async def at_risk(self, paths: Sequence[str], whole_tree: bool = False) -> list[str]:
+        """What no checkpoint holds at or beneath these absolute paths, each like `data (ignored folder)`."""
+        if not (paths or whole_tree):
+            return []
+        if not self._running and not self._door.locked():
+            async with self._door:
+                await self._take(self._note("person", "Your edits"))
+        return await self._work(lambda: self._history.at_risk(paths, whole_tree))
+
+    async def plan_undo(
+        self, ids: Sequence[str], paths: Sequence[str] | None = None, prefer: Prefer | None = None
+    ) -> Plan:
+        return await self._plan(lambda note: self._history.plan_undo(ids, note, paths, prefer))
+
+    async def plan_restore(
+        self, checkpoint: str, paths: Sequence[str] | None = None, prefer: Prefer | None = None
+    ) -> Plan:
+        return await self._plan(lambda note: self._history.plan_restore(checkpoint, note, paths, prefer))
+
+    async def plan_redo(self, prefer: Prefer | None = None) -> Plan:
+        return await self._plan(lambda note: self._history.plan_redo(note, prefer))
 
     async def apply(self, plan: Plan) -> Checkpoint:
         async def apply_and_tell() -> Checkpoint:
@@ -53,7 +73,13 @@ class Timeline:
         return await asyncio.shield(apply_and_tell())
 
     async def open(self) -> None:
-        await self._take(self._note("start", "Session start"), scan=True)
+        loop = asyncio.get_running_loop()
+        self._on_files_read = lambda count: loop.call_soon_threadsafe(self._tell_progress, count)
+        try:
+            await self._take(self._note("start", "Session start"), scan=True)
+        finally:
+            self._on_files_read = lambda count: None
+            self._tell_progress(None)
 
     async def catch_up(self) -> None:
         """Stores whatever a watcher may have missed."""
@@ -90,7 +116,22 @@ class Timeline:
         from sentinel_tui.checkpoints.history import History
 
         workspace = self._workspace
-        return History(workspace.root, workspace.history_folder, exclude=(workspace.state, workspace.config))
+        return History(
+            workspace.root,
+            workspace.history_folder,
+            exclude=(workspace.state, workspace.config),
+            progress=lambda count: self._on_files_read(count),
+        )
+
+    def _tell_progress(self, count: int | None) -> None:
+        for listener in self.progress:
+            listener(count)
+
+    async def _plan(self, work_out: Callable[[Note], Plan]) -> Plan:
+        async with self._door:
+            await self._quiet.wait()
+            await self._take(self._note("person", "Your edits"), scan=True)
+            return await self._work(lambda: work_out(self._note("undo", "")))
 
     def _note(self, kind: Kind, label: str, who: str = "", lasting: tuple[str, ...] = ()) -> Note:
         return Note(kind, label, who, self._feed.session, self.turn, lasting)

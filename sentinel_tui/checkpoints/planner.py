@@ -1,0 +1,87 @@
+"""Works out undos, restores and redos from stored trees alone."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from sentinel_tui.checkpoints import diffs
+from sentinel_tui.checkpoints.merge import Merge
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Kind, Note, Plan, Prefer
+from sentinel_tui.checkpoints.store import Commit, Store
+
+
+class Planner:
+    """`now` is the tree as it stands. `paths`, relative to the root, limit a plan to those files and folders."""
+
+    def __init__(
+        self, store: Store, now: Commit, note: Note, paths: Sequence[str] | None, prefer: Prefer | None
+    ) -> None:
+        self._store = store
+        self._now = now
+        self._note = replace(note, only=tuple(paths or ()))
+        self._paths = paths
+        self._prefer = prefer
+
+    def undo(self, commits: Sequence[Commit], kind: Kind | None = None) -> Plan:
+        """`commits` are newest first."""
+        moves = []
+        for commit in commits:
+            if commit.parent is None:
+                raise HistoryError("The history starts at this checkpoint, so it cannot be undone.")
+            moves.append((commit.tree, self._store.commit(commit.parent).tree))
+        undone = [commit.checkpoint for commit in reversed(commits)]
+        usual_kind, label = _name_undo(undone)
+        note = replace(self._note, kind=kind or usual_kind, label=label, undoes=tuple(each.id for each in undone))
+        return self._plan(note, moves, undone)
+
+    def restore(self, commit: Commit) -> Plan:
+        later = [each.checkpoint for each in takewhile(commit.__ne__, self._store.newest_first())]
+        note = replace(self._note, kind="restore", label=f"Restore {commit.checkpoint.id}")
+        return self._plan(note, [(self._now.tree, commit.tree)], later[::-1])
+
+    def redo(self) -> Plan:
+        taken_back: set[str] = set()
+        for commit in self._store.newest_first():
+            note = commit.checkpoint.note
+            if note.kind in ("undo", "restore") and commit.parent and commit.checkpoint.id not in taken_back:
+                return self.undo([commit], "redo")
+            if not note.only:
+                taken_back.update(note.undoes)
+        raise HistoryError("There is no undo or restore left to redo.")
+
+    def _plan(self, note: Note, moves: Sequence[tuple[bytes, bytes]], undone: Sequence[Checkpoint]) -> Plan:
+        kept: set[str] = set()
+        while True:
+            merge, target = Merge(self._store, self._paths, kept, overwrite=self._prefer == "undo"), self._now.tree
+            for base, wanted in moves:
+                target = merge.trees(base, target, wanted)
+            if self._prefer != "keep" or not merge.conflicts:
+                break
+            kept = kept | merge.conflicts.keys()  # from the top, so that no newer step's part in them is undone
+        edits = self._store.trees.compare(self._now.tree, target)
+        lasting = [text for checkpoint in undone for text in checkpoint.note.lasting]
+        if note.only:
+            note = replace(note, label=f"{note.label}, only {', '.join(map(diffs.readable, note.only))}")
+        return Plan(
+            note=note,
+            base=self._now.checkpoint.id,
+            changes=diffs.changes(self._store, edits),
+            diff=diffs.render(self._store, edits),
+            conflicts=tuple(merge.conflicts.values()),
+            lasting=tuple(dict.fromkeys([*lasting, *merge.left.values()])),
+            target=target.hex(),
+        )
+
+
+def _name_undo(undone: Sequence[Checkpoint]) -> tuple[Kind, str]:
+    notes = [checkpoint.note for checkpoint in undone]
+    if len(notes) == 1:
+        subject = notes[0].label or undone[0].id
+    elif notes[0].turn and len({(note.session, note.turn) for note in notes}) == 1:
+        subject = f"turn {notes[0].turn}"
+    else:
+        subject = f"{len(notes)} checkpoints"
+    if all(note.kind == "undo" for note in notes):
+        return "redo", f"Redo {subject.removeprefix('Undo ')}"
+    return "undo", f"Undo {subject.removeprefix('Redo ')}"
