@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sentinel_tui.policy.capabilities import ANY_RULE, CHECK_RULES, Capability, Store
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.paths import CHANGES
-from sentinel_tui.policy.requests import is_check
+from sentinel_tui.policy.requests import activates, as_check, is_check
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
 from sentinel_tui.policy.verdicts import Need
 from sentinel_tui.shell.places import Places, within
@@ -70,8 +70,10 @@ class Holdings:
         return ANY_RULE in leave or shape_key(shape) in leave or (CHECK_RULES in leave and is_check(shape))
 
     def _to_run(self, need: Need) -> Capability | None:
-        shape = shape_key(need.rule.target) if need.rule and need.kind == "code" else None
-        held = [each for each in self.store.capabilities if each.kind == "exec" and each.target == shape]
+        if need.rule is None or need.kind != "code":
+            return None
+        shape = shape_key(need.rule.target)
+        held = [each for each in self.store.capabilities if each.kind == "exec" and _runs(each, shape)]
         return max(held, key=lambda each: each.source == "command line", default=None)
 
     def _covering(self, need: Need) -> Rule | None:
@@ -89,6 +91,12 @@ class Holdings:
             if path in (top, "/"):
                 return None
             path = path.rpartition("/")[0] or "/"
+
+
+def _runs(capability: Capability, shape: str) -> bool:
+    if capability.source == "command line":
+        return capability.target == shape
+    return capability.target in (shape, as_check(shape)) or activates(shape)
 
 
 def _granted(capability: Capability) -> str:

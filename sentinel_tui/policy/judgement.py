@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from msgspec import Struct, structs
 
@@ -11,8 +11,9 @@ from sentinel_tui.policy.denials import denies
 from sentinel_tui.policy.holdings import Holdings
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.paths import CHANGES, OFF_LIMITS, PathRules
-from sentinel_tui.policy.rooms import BESIDE, Room, open_for, opening_rule, runs_code
+from sentinel_tui.policy.rooms import BESIDE, PORT, Room, open_for, opening_rule, runs_code
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
+from sentinel_tui.policy.searches import is_ignored
 from sentinel_tui.policy.verdicts import Need, Refusal, Verdict
 from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.programs import Catalogue
@@ -28,6 +29,7 @@ class Setting(Struct, frozen=True):
     catalogue: Catalogue
     paths: PathRules
     names_own_state: re.Pattern[str]
+    host_ports: Callable[[], Collection[int]]
 
 
 class Judgement:
@@ -90,7 +92,7 @@ class Judgement:
             tuple(dict.fromkeys(segment.lasting for segment in segments if segment.lasting)),
             room,
             writes,
-            tuple(need.rule for need in wanted if need.kind == "code" and need.rule),
+            tuple(need for need in wanted if need.kind == "code"),
         )
 
     def overreach(self, touch: Touch) -> list[Need]:
@@ -99,7 +101,12 @@ class Judgement:
         try:
             return [need for need in self._needs(segment) if not self._why_held(need)]
         except Refusal as refusal:
-            return [Need("edit", f"It changed {self._places.shown(touch.path)}. {refusal}", path=touch.path)]
+            # An orchestrator's scope is no reason to overlook a gate.
+            needs = [] if not self._is_orchestrator else self._setting.paths.needs(touch, segment)
+            return [
+                *(need for need in needs if not self._why_held(need)),
+                Need("edit", f"It changed {self._places.shown(touch.path)}. {refusal}", path=touch.path),
+            ]
 
     def _needs(self, segment: Segment) -> Iterator[Need]:
         if segment.off_limits or (segment.grade == "opaque" and self._setting.names_own_state.search(segment.shape)):
@@ -136,6 +143,10 @@ class Judgement:
                 why = f"{shown} is outside what this agent may read."
                 yield Need("look", why, segment.span, kind="scope", path=touch.path, access=touch.access)
         elif not store.for_path("write", shown):
+            if self._is_orchestrator:
+                raise Refusal("A team's orchestrator only reads. Delegate the change to a patcher, and name the file.")
+            if _is_scratch_log(touch.path, self._places) and (store.targets("write") or store.targets("exec")):
+                return
             # An empty folder is no change, for whoever may write at all.
             if touch.access == "mkdir" and (store.targets("write") or self._holdings.ledger_writes()):
                 return
@@ -154,7 +165,9 @@ class Judgement:
 
     def _open_room(self, segments: Sequence[Segment], wanted: dict[Need, Segment]) -> tuple[Room | None, bool]:
         """The room, and whether every wall stands. Adds a need for code that would ride on another's opening."""
-        opening = open_for(segments, self._setting.catalogue, self._holdings.openings, self._places.absolute)
+        opening = open_for(
+            segments, self._setting.catalogue, self._holdings.openings, self._places.absolute, self._setting.host_ports
+        )
         room, openers = opening.room, opening.openers
         for need, segment in wanted.items():
             if need.kind == "protected" or (need.kind == "outside" and need.access in CHANGES):
@@ -165,6 +178,9 @@ class Judgement:
             else:
                 continue
             openers.append(segment)
+        for segment, port in opening.ungranted_ports:
+            why = f"It reaches port {port}, which a program outside the sandbox serves."
+            wanted[Need("reach", why, segment.span, opening_rule(f"{PORT}{port}", segment), "opening")] = segment
         git = self._setting.catalogue.sandbox.git
         for segment in filter(runs_code, segments) if openers else ():
             is_own = any(each.span == segment.span and each.shape == segment.shape for each in openers)
@@ -192,3 +208,7 @@ class Judgement:
         room.scope = (places.root,) if TREE in scopes else (*sorted(map(places.absolute, scopes)), *plain)
         room.withheld = tuple(places.absolute(path) for path in store.withheld if not store.for_path("write", path))
         room.opened = (*(places.absolute(gate.partition(" ")[2]) for gate in self._opened), *plain)
+
+
+def _is_scratch_log(path: str, places: Places) -> bool:
+    return path.endswith(".log") and is_ignored(path, places.root)

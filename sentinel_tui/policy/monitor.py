@@ -1,7 +1,7 @@
 """The only place that decides."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
 
 from msgspec import structs
@@ -46,11 +46,15 @@ class Monitor:
         self.requests = Requests(places, self.segments)
         self.has_sandbox = False
         self.is_attended = True
+        self.host_ports: Callable[[], Collection[int]] = tuple
+        """The loopback ports that are served outside the sandbox."""
         self._roles = roles
         self._reader = Reader(places, catalogue, is_secret)
         spellings = {each for folder in places.own for each in (folder, places.shown(folder).removeprefix("~"))}
         names = [*(re.escape(each) + r"(?![\w.-])" for each in spellings if "/" in each), "SENTINEL_HOME"]
-        self._setting = Setting(places, catalogue, PathRules(places), re.compile("|".join(names)))
+        self._setting = Setting(
+            places, catalogue, PathRules(places), re.compile("|".join(names)), lambda: self.host_ports()
+        )
 
     @property
     def roles(self) -> dict[str, Role]:
@@ -93,6 +97,24 @@ class Monitor:
         wanted = self.requests.for_subagent(role, task, grant or Grant(), ceiling.capabilities)
         lent = [Capability("write", path, "ledger") for path in self._holdings(ceiling).ledger_writes()]
         return self.authority.derive(principal, parent, list(wanted), lent)
+
+    def with_losses(self, verdict: Verdict, at_risk: Sequence[str]) -> Verdict:
+        """Asks, once in a session, before a call changes what no checkpoint holds."""
+        opened = self.authority.ceiling.targets("gate")
+        needs = [
+            Need(
+                "edit",
+                f"No checkpoint holds {each}, so undo could not bring it back.",
+                kind="loss",
+                gate=f"lose {each}",
+            )
+            for each in at_risk
+            if f"lose {each}" not in opened
+        ]
+        if verdict.outcome == "refuse" or not needs:
+            return verdict
+        reason = verdict.reason if verdict.needs else needs[0].why
+        return structs.replace(verdict, outcome="ask", reason=reason, needs=(*verdict.needs, *needs))
 
     def note_refused(self, verdict: Verdict) -> None:
         root = self.places.root

@@ -27,12 +27,22 @@ _CHECK = re.compile(
     rf"|(npm run|pnpm|yarn|bun run|make|just|mise|task|mvn|gradle|\./mvnw|\./gradlew) {_TASK}"
     r"([:_-](?!.*(deploy|publish|release|push|prod))[\w:-]+)?)( --check)?( \(in [^~/][^()]*\))?"
 )
+_OWN_COPY = re.compile(r"^(\.?venv/bin|node_modules/\.bin)/")
 _PATH_WORD = re.compile(r"[\w@.~/+-]*\w/?")
 
 
 def is_check(shape: str) -> bool:
     """One of the usual test, lint and build runners, with nothing added."""
-    return _CHECK.fullmatch(shape_key(shape)) is not None
+    return _CHECK.fullmatch(as_check(shape)) is not None or activates(shape)
+
+
+def as_check(shape: str) -> str:
+    """The project's own copy of a runner is that runner."""
+    return _OWN_COPY.sub("", shape_key(shape))
+
+
+def activates(shape: str) -> bool:
+    return re.fullmatch(r"(source|\.) \.?venv/bin/activate", shape) is not None
 
 
 class Requests:
@@ -82,7 +92,7 @@ class Requests:
     def mintable(self, writes: Iterable[str], commands: Iterable[str], source: Source) -> list[Capability]:
         """What a model or a rule may mint: ordinary writes in the tree, and checks."""
         paths = [path for path in self.paths(writes) if self._is_ordinary(path)]
-        checks = [shape for shape in self.shapes(commands) if is_check(shape)]
+        checks = [as_check(shape) for shape in self.shapes(commands) if is_check(shape)]
         return [
             *(Capability("write", path, source) for path in paths),
             *(Capability("exec", shape, source) for shape in checks),

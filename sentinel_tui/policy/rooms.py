@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec import Struct
 
@@ -47,6 +47,8 @@ class Opening(Struct):
     """None where the command runs uncontained."""
     openers: list[Segment]
     """The segments for whose sake a wall is open."""
+    ungranted_ports: list[tuple[Segment, int]]
+    """Ports of the host that a segment names, and that no rule gives it yet."""
 
 
 def runs_code(segment: Segment) -> bool:
@@ -62,10 +64,11 @@ def open_for(
     catalogue: Catalogue,
     granted: Callable[[Segment], Sequence[Rule]],
     absolute: Callable[[str], str],
+    host_ports: Callable[[], Collection[int]],
 ) -> Opening:
-    """`granted` gives the ledger's openings and secrets for a segment's shape."""
+    """`granted` gives the ledger's openings and secrets for a shape, and `host_ports` those that the host serves."""
     room, openers, is_outside = Room(), [], False
-    data = catalogue.sandbox
+    data, ungranted = catalogue.sandbox, []
     for segment in segments:
         if not segment.words:
             continue
@@ -75,7 +78,10 @@ def open_for(
         leaves = bool(data.outside.match(said)) or any(rule.target == OUTSIDE for rule in rules)
         reaches = (segment.reaches and not segment.ports) or any(rule.target == NETWORK for rule in rules)
         reaches |= acts and not segment.ports and bool(data.network.match(said))
-        ports = {*segment.ports, *(int(found[1]) for rule in rules if (found := _PORT.fullmatch(rule.target)))}
+        given = {int(found[1]) for rule in rules if (found := _PORT.fullmatch(rule.target))}
+        # A server of the session's own is inside the sandbox already.
+        ports = {port for port in segment.ports if port in host_ports()} if segment.ports else given
+        ungranted += [(segment, port) for port in sorted(ports - given)]
         revealed = {_spelled(rule.target, absolute) for rule in rules if rule.kind == "secret"}
         for programs, credential in data.credentials if acts else ():
             if programs.match(said):
@@ -91,7 +97,9 @@ def open_for(
         # A signing key alone, with no network to send it over, is not worth a question.
         if leaves or reaches or ports or writable or (revealed and not is_git):
             openers.append(segment)
-    return Opening(None if is_outside else room, openers)
+    if room.network:
+        room.host_ports.update(port for segment in segments for port in segment.ports)
+    return Opening(None if is_outside else room, openers, [] if is_outside else ungranted)
 
 
 _PORT = re.compile(rf"{PORT}(\d{{1,5}})")

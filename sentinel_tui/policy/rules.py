@@ -51,9 +51,10 @@ class Rule(Struct, frozen=True):
         return self.sealed or sha256("\0".join(self.key).encode(errors="surrogatepass")).hexdigest()
 
     def describe(self) -> str:
+        by = "that exact command" if "'\"'" in self.by or "\n" in self.by else self.by
         if self.kind == "opening":
-            return f"running {self.by} {self.target}"
-        return _PHRASES[self.kind].format(self.target) + (f" by {self.by}" if self.by else "")
+            return f"running {by} {self.target}"
+        return _PHRASES[self.kind].format(self.target) + (f" by {by}" if by else "")
 
 
 CONTAINED = Rule("contained", "anything")

@@ -89,6 +89,13 @@ def exposed(folder: str, search: Search, places: Places) -> Iterator[tuple[str, 
                 yield "secret", entry.path
 
 
+def is_ignored(path: str, root: str) -> bool:
+    """For a file that git does not track either."""
+    verdicts = (spec.verdict(path[len(top) + 1 :]) for top, spec in reversed(_ignores_above(path, root)))
+    is_matched = next((verdict for verdict in verdicts if verdict is not None), False)
+    return is_matched and os.fsencode(os.path.basename(path)) not in _index(root)
+
+
 def _is_skipped(entry: os.DirEntry[str], is_folder: bool, search: Search, ignores: _Ignores) -> bool:
     name = entry.name + "/" * is_folder
     if any(fnmatchcase(name, pattern) for pattern in search.exclude if pattern.endswith("/") == is_folder):

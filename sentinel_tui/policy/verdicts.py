@@ -9,7 +9,9 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.shell.reading import Access, Definition, Grade, Span
 
 Outcome = Literal["allow", "ask", "refuse"]
-NeedKind = Literal["code", "opening", "scope", "gate", "outside", "secret", "found", "protected", "named", "other"]
+NeedKind = Literal[
+    "code", "opening", "scope", "gate", "outside", "secret", "found", "protected", "named", "loss", "other"
+]
 """'scope' is a path of the tree that the principal does not hold, 'found' a secret that a search would open, and
 'named' a protected file that a program is handed."""
 
@@ -51,8 +53,8 @@ class Verdict(Struct, frozen=True):
     """For a command that runs in the sandbox."""
     writes: tuple[str, ...] = ()
     """The absolute paths that it plainly writes or deletes."""
-    code: tuple[Rule, ...] = ()
-    """The rule for each segment that runs code, held or not."""
+    code: tuple[Need, ...] = ()
+    """The need of each segment that runs code, held or not."""
 
     @property
     def rules(self) -> list[Rule]:

@@ -62,7 +62,9 @@ def _in_line(line: str, held: Confinement) -> Iterator[Blocked]:
     walls = held.walls
     # A message starts with who is speaking, and names the file at fault last.
     for match in reversed(list(_PATH.finditer(line.replace("\0", "").replace("unix://", " ")))):
-        for spelled in (match[0].strip("'\"`\u2018\u2019"), *match[0].split()[-1:]):
+        for spelled in (each.strip("'\"`\u2018\u2019") for each in (match[0], *match[0].split()[-1:])):
+            if re.fullmatch("E[A-Z]+", spelled):
+                continue
             path = os.path.realpath(os.path.join(held.cwd, spelled))
             access, exists = walls.access(path), os.path.exists(path)
             if access == "hidden" and exists:
@@ -71,6 +73,9 @@ def _in_line(line: str, held: Confinement) -> Iterator[Blocked]:
             is_path = exists or " " not in spelled or (" " not in spelled.partition("/")[0])
             if is_path and access == "read" and _READ_ONLY.search(line):
                 yield Blocked("write", _to_open(path, held))
+                return
+            if exists and access == "write" and walls.is_fixed(path) and re.search("rmdir|remove|rename", line):
+                yield Blocked("other", f"moving or removing {path}")
                 return
             if exists and _BUSY.search(line) and walls.is_fixed(path) and not is_socket(path):
                 yield Blocked("write", path) if access == "read" else Blocked("other", f"moving or removing {path}")

@@ -6,20 +6,22 @@ from uuid import uuid4
 from msgspec import Struct
 
 from sentinel_tui.checkpoints.records import Change, Checkpoint, HistoryError
-from sentinel_tui.policy.calls import ToolCall
+from sentinel_tui.policy.calls import MAIN, ToolCall
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.session.approvals import FILE_FOR_GOOD
 from sentinel_tui.session.cards import Card, Choice, Detail
 from sentinel_tui.session.clearance import Clearance
 from sentinel_tui.session.desk import WITHDRAWN, Desk
 from sentinel_tui.session.feed import Feed
 from sentinel_tui.session.timeline import Timeline
-from sentinel_tui.session.widening import wider_choices
+from sentinel_tui.session.widening import beyond_scope, wider_choices
 from sentinel_tui.shell.reading import Access, Touch
 
 MOST_REASONS = 8
 KEEP = Choice("y", "once", "keep")
-UNDO = Choice("n", "undo", "undo the step")
+UNDO = Choice("n", "undo", "undo them")
+BETWEEN_STEPS = "These changed while a command of the agent's ran in the background. They may be your own edits."
 
 
 class Finding(Struct, frozen=True):
@@ -39,9 +41,23 @@ class AfterCheck:
     async def check(self, call: ToolCall, verdict: Verdict, checkpoint: Checkpoint, others: set[str]) -> Finding:
         """`others` are the paths that steps running beside this one were allowed to write."""
         needs = self._overreach(call, verdict, checkpoint, others)
-        if not needs:
-            return Finding()
-        named = ", ".join(list(dict.fromkeys(self._monitor.places.shown(need.path) for need in needs))[:MOST_REASONS])
+        return await self._settle(call.principal, call.summary, needs, checkpoint) if needs else Finding()
+
+    def suspects(self, checkpoint: Checkpoint) -> list[Need]:
+        """Of the changes between steps, those that no agent may make unasked, whatever its scope."""
+        root = self._monitor.places.root
+        touches = [Touch(os.path.join(root, change.path), _access(change)) for change in checkpoint.changes]
+        return [need for need in self._monitor.overreach(MAIN, touches) if need.kind in ("gate", "protected")]
+
+    async def check_between_steps(self, checkpoint: Checkpoint) -> Finding:
+        """For when a command of the agent's still runs in the background, so that a change may be its work."""
+        needs = self.suspects(checkpoint)
+        return await self._settle(MAIN, BETWEEN_STEPS, needs, checkpoint) if needs else Finding()
+
+    async def _settle(self, principal: str, subject: str, needs: list[Need], checkpoint: Checkpoint) -> Finding:
+        root = self._monitor.places.root
+        paths = list(dict.fromkeys(os.path.relpath(need.path, root) for need in needs))
+        named = ", ".join(paths[:MOST_REASONS]) + " and more" * (len(paths) > MOST_REASONS)
         if not self._monitor.is_attended:
             self._feed.notice(
                 "error",
@@ -49,19 +65,20 @@ class AfterCheck:
                 f" nothing was undone, and the run has stopped. Checkpoint {checkpoint.id[:7]} holds the change.",
             )
             return Finding(stops=True)
-        answer = await self._desk.ask(await self._card(call, needs, checkpoint))
+        answer = await self._desk.ask(await self._card(principal, subject, needs, checkpoint, paths))
         if answer is WITHDRAWN:
             self._feed.notice("warning", f"{named} changed beyond what the agent holds. Undo can take that back.")
             return Finding()
         if answer.value != UNDO.value:
-            self._clearance.grant(call.principal, needs, answer.value, call.summary)
+            self._clearance.grant(principal, needs, answer.value, subject)
             return Finding()
+        self._monitor.authority.note_refused(paths)
         try:
-            await self._timeline.apply(await self._timeline.plan_undo([checkpoint.id]))
+            await self._timeline.apply(await self._timeline.plan_undo([checkpoint.id], paths))
         except HistoryError as error:
-            self._feed.notice("error", f"The step was not undone. {error}")
+            self._feed.notice("error", f"The change was not undone. {error}")
             return Finding(stops=True)
-        return Finding(f"The user undid this step, since it changed {named}. Do not change that another way.")
+        return Finding(f"The user undid the change to {named}. Do not make it another way.")
 
     def _overreach(self, call: ToolCall, verdict: Verdict, checkpoint: Checkpoint, others: set[str]) -> list[Need]:
         root, room = self._monitor.places.root, verdict.room
@@ -80,20 +97,24 @@ class AfterCheck:
             needs += [need for need in found if hides or not change.private or need.kind in ("gate", "protected")]
         return needs
 
-    async def _card(self, call: ToolCall, needs: list[Need], checkpoint: Checkpoint) -> Card:
+    async def _card(
+        self, principal: str, subject: str, needs: list[Need], checkpoint: Checkpoint, paths: list[str]
+    ) -> Card:
         reasons = list(dict.fromkeys(need.why for need in needs))
         more = [f"And {len(reasons) - MOST_REASONS} more, all in the diff."] if len(reasons) > MOST_REASONS else []
         can_remember = not self._monitor.problems()
+        is_scope_alone = len(beyond_scope(needs)) == len(needs)
+        wider = wider_choices(needs, self._monitor.places, can_remember=can_remember) if is_scope_alone else []
         return Card(
             id=uuid4().hex,
             kind="aftercheck",
-            principal=call.principal,
-            title="Keep what this step changed?",
-            subject=call.summary,
-            language="bash",
+            principal=principal,
+            title="Keep these changes?" if subject == BETWEEN_STEPS else "Keep what this step changed?",
+            subject=subject,
+            language="text" if subject == BETWEEN_STEPS else "bash",
             why=(*reasons[:MOST_REASONS], *more),
-            details=(Detail("What changed while it ran", await self._timeline.diff(checkpoint.id), "diff"),),
-            choices=(KEEP, *wider_choices(needs, self._monitor.places, can_remember=can_remember), UNDO),
+            details=(Detail("What changed", await self._timeline.diff(checkpoint.id, paths=paths), "diff"),),
+            choices=(KEEP, *([FILE_FOR_GOOD] if is_scope_alone and can_remember else []), *wider, UNDO),
         )
 
 

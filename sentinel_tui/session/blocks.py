@@ -9,12 +9,13 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sensitive import is_secret, why_protected
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.sandbox.blocked import Blocked
-from sentinel_tui.session.cards import Card, Choice
+from sentinel_tui.session.cards import Card, Choice, Detail
 from sentinel_tui.session.clearance import Clearance
 from sentinel_tui.session.desk import Desk
 from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.shapes import shape_key
 
+REACHES_ALL = "A grant reaches all code that this shape runs, including what the agent writes later."
 LEAVE = Choice("n", "leave", "leave it blocked")
 
 
@@ -24,18 +25,20 @@ class Blocks:
         self._desk = desk
         self._clearance = clearance
         self._is_attended = is_attended
-        self._left: set[tuple[Rule, ...]] = set()
+        self.left: set[tuple[Rule, ...]] = set()
+        """What the person left blocked in this turn, which is not offered again."""
 
     async def review(self, call: ToolCall, verdict: Verdict, blocked: Sequence[Blocked]) -> str:
         """Returns a note for the model. Nothing runs again by itself."""
         if not blocked:
             return ""
         what = ", ".join(map(self._described, blocked))
-        narrow = [rule for code in verdict.code for each in blocked if (rule := self._opening(each, code))]
-        wide = [Rule("opening", OUTSIDE, by=shape_key(code.target)) for code in verdict.code]
-        if not self._is_attended or not wide or tuple(narrow or wide) in self._left:
+        codes = [need.rule for need in verdict.code if need.rule]
+        narrow = [rule for code in codes for each in blocked if (rule := self._opening(each, code))]
+        wide = [Rule("opening", OUTSIDE, by=shape_key(code.target)) for code in codes]
+        if not self._is_attended or not wide or tuple(narrow or wide) in self.left:
             return f"The sandbox blocked {what}. Do not try to get around it."
-        choices = [Choice("y", "narrow", "grant that")] if narrow else []
+        choices = [Choice("a", "narrow", "grant that")] if narrow else []
         card = Card(
             id=uuid4().hex,
             kind="blocked",
@@ -43,17 +46,22 @@ class Blocks:
             title="The sandbox blocked this command",
             subject=call.summary,
             language="bash",
-            why=(f"Going by its output, it was denied {what}.",),
-            remembers=(*(f"y: {rule.describe()}" for rule in narrow), *(f"u: {rule.describe()}" for rule in wide)),
+            why=(f"Going by its output, it was denied {what}.", REACHES_ALL),
+            remembers=(*(f"a: {rule.describe()}" for rule in narrow), *(f"u: {rule.describe()}" for rule in wide)),
+            details=tuple(
+                Detail("What the script holds", need.definition.text)
+                for need in verdict.code
+                if need.definition and need.definition.text
+            ),
             choices=(*choices, Choice("u", "wide", "run it uncontained"), LEAVE),
         )
         answer = await self._desk.ask(card)
         if answer.value not in ("narrow", "wide"):
-            self._left.add(tuple(narrow or wide))
+            self.left.add(tuple(narrow or wide))
             return f"The sandbox blocked {what}, and the user left it so. Do not try to get around it."
         needs = [Need("run", "", rule=rule) for rule in (narrow if answer.value == "narrow" else wide)]
-        # Past the sandbox a shape needs its own rule. A script gets its own card first, to show what it holds.
-        needs += [Need("run", "", rule=code) for code in verdict.code if not code.script]
+        # Past the sandbox a shape needs its own rule, tied to the script that the card showed.
+        needs += verdict.code
         self._clearance.grant(call.principal, needs, "always", call.summary)
         return f"The sandbox blocked {what}. The user has now allowed it, so run the command again."
 

@@ -16,7 +16,10 @@ from sentinel_tui.session.desk import WITHDRAWN, Desk
 from sentinel_tui.session.feed import Feed
 from sentinel_tui.session.keeper import Keeper
 from sentinel_tui.session.minting import Minter
+from sentinel_tui.session.survey import BUILDS
+from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.widening import FOR_GOOD, beyond_scope, lasting_rules, widened
+from sentinel_tui.shell.places import within
 from sentinel_tui.shell.shapes import shape_key
 
 
@@ -32,7 +35,8 @@ class Ruling(Struct, frozen=True):
 
 
 class Clearance:
-    def __init__(self, feed: Feed, desk: Desk, keeper: Keeper, minter: Minter) -> None:
+    def __init__(self, feed: Feed, desk: Desk, keeper: Keeper, minter: Minter, timeline: Timeline) -> None:
+        self._timeline = timeline
         self._feed = feed
         self._desk = desk
         self._keeper = keeper
@@ -47,6 +51,12 @@ class Clearance:
         if verdict.outcome == "ask" or not call.effects or verdict.grade != "look":
             await self._minter.settled()
             verdict = monitor.judge(call)
+        at_risk = await self._at_risk(verdict)
+
+        def judge() -> Verdict:
+            return monitor.with_losses(monitor.judge(call), at_risk)
+
+        verdict = monitor.with_losses(verdict, at_risk)
         accepted: set[Need] = set()
         ruling = Ruling(True, verdict.reason)
         while verdict.outcome != "refuse" and not accepted.issuperset(verdict.needs):
@@ -54,7 +64,7 @@ class Clearance:
                 return self._unattended(call, verdict)
             answer = await self._desk.ask(
                 approval_card(call, verdict, Path(call.cwd or monitor.places.cwd), self._keeper),
-                lambda asked=verdict: monitor.judge(call).needs != asked.needs,  # type: ignore[misc]
+                lambda asked=verdict: judge().needs != asked.needs,  # type: ignore[misc]
             )
             if answer.value in ("reject", "explain"):
                 words = f"They said: {answer.text}" if answer.text else "Do not try it another way."
@@ -65,7 +75,7 @@ class Clearance:
             if answer is not WITHDRAWN:
                 accepted.update(verdict.needs)
                 ruling = self._accept(call, verdict, answer.value)
-            verdict = monitor.judge(call)
+            verdict = judge()
         if verdict.outcome == "refuse":
             return Ruling(False, verdict.reason, verdict=verdict)
         return structs.replace(ruling, verdict=verdict, reason=ruling.reason if accepted else verdict.reason)
@@ -91,9 +101,18 @@ class Clearance:
         self._desk.review()
         return tuple(rule.describe() for rule in stored)
 
+    async def _at_risk(self, verdict: Verdict) -> list[str]:
+        """A build's own output is made again by the next build."""
+        root = self._monitor.places.root
+        paths = [path for path in verdict.writes if BUILDS.isdisjoint(path[len(root) :].split("/")[:-1])]
+        sweeps = any(shape.startswith(("git clean", "git stash push|pop -a")) for shape in verdict.shapes)
+        if verdict.outcome == "refuse" or verdict.grade == "look":
+            return []
+        return await self._timeline.at_risk([path for path in paths if within(path, root)], whole_tree=sweeps)
+
     def _accept(self, call: ToolCall, verdict: Verdict, answer: str) -> Ruling:
         remembered = self.grant(call.principal, verdict.needs, answer, call.summary)
-        if all(need.gate for need in verdict.needs):
+        if all(need.kind == "gate" for need in verdict.needs):
             said = "Gate opened for this session"
         elif beyond_scope(verdict.needs) and not remembered:
             said = "Write scope widened for this session"

@@ -21,7 +21,7 @@ from sentinel_tui.sandbox.enclosure import PATIENCE_SECONDS, Enclosure, NoSandbo
 from sentinel_tui.sandbox.gitdirs import disarm, own_and_common
 from sentinel_tui.sandbox.launcher import write_launcher
 from sentinel_tui.sandbox.reaper import COMMAND_MARK
-from sentinel_tui.sandbox.sockets import HostSockets
+from sentinel_tui.sandbox.sockets import HostSockets, listening_ports
 from sentinel_tui.sandbox.walls import Option, Walls
 from sentinel_tui.session.gitwork import GitWork, exclusions
 from sentinel_tui.session.masonry import Mason
@@ -108,6 +108,10 @@ class Containment:
         if room.writes_git:
             self._git.keep_upstream(command, output, self._scratch)
         return Aftermath(blocked, warnings)
+
+    def host_ports(self) -> set[int]:
+        """Those that the host serves and the session does not."""
+        return listening_ports("self") - listening_ports(self._enclosure.pid) if self._enclosure else set()
 
     def inspect_new_repositories(self) -> list[str]:
         """Call it after a contained command's checkpoint. Returns warnings."""

@@ -13,7 +13,7 @@ from msgspec import structs
 from sentinel_tui.agents.catalog import agent_kind
 from sentinel_tui.agents.protocol import Agent, AgentError, BudgetReached, Setup
 from sentinel_tui.agents.script import Script
-from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.sandbox.reaper import Reaper
@@ -89,9 +89,10 @@ class Session:
         self.ledger_watch = LedgerWatch(monitor.ledgers, feed)
         self.ledger_watch.listeners.append(desk.review)
         self._containment = Containment(workspace, monitor.places)
-        clearance = Clearance(feed, desk, Keeper(workspace, monitor), self._minter)
-        aftercheck = AfterCheck(monitor, feed, desk, self.timeline, clearance)
-        blocks = Blocks(monitor.places, desk, clearance, is_attended=attended)
+        monitor.host_ports = self._containment.host_ports
+        clearance = Clearance(feed, desk, Keeper(workspace, monitor), self._minter, self.timeline)
+        self._aftercheck = aftercheck = AfterCheck(monitor, feed, desk, self.timeline, clearance)
+        self._blocks = blocks = Blocks(monitor.places, desk, clearance, is_attended=attended)
         steps = Steps(feed, self.timeline, self._containment, aftercheck, blocks, self._halt)
         self._host = SessionHost(monitor, feed, desk, self._purse, clearance, steps, self)
         self._no_sandbox = ""
@@ -107,9 +108,7 @@ class Session:
         self._opened = self._awake = self._closed = False
         self.activity: Activity = "starting"
         self.subscribe(self._note_undo)
-        self.subscribe(
-            lambda event: self._containment.noticed(event.checkpoint) if isinstance(event, Checkpointed) else None
-        )
+        self.subscribe(self._on_checkpoint)
         if resume is not None:
             self._recall()
 
@@ -210,6 +209,20 @@ class Session:
                 self.timeline.turn = event.turn
             self._note_undo(event)
 
+    def _on_checkpoint(self, event: Event) -> None:
+        if not isinstance(event, Checkpointed):
+            return
+        self._containment.noticed(event.checkpoint)
+        if event.checkpoint.note.kind == "person" and not self._closed and self._aftercheck.suspects(event.checkpoint):
+            self._chore(self._check_between_steps(event.checkpoint))
+
+    async def _check_between_steps(self, checkpoint: Checkpoint) -> None:
+        if await asyncio.to_thread(self._reaper.has_commands):
+            finding = await self._aftercheck.check_between_steps(checkpoint)
+            self._host.notes += filter(None, [finding.note])
+            if finding.stops:
+                self._halt()
+
     def _note_undo(self, event: Event) -> None:
         if isinstance(event, Checkpointed) and event.checkpoint.note.kind in ("undo", "restore", "redo"):
             paths = [change.path for change in event.checkpoint.changes]
@@ -275,6 +288,7 @@ class Session:
         self.timeline.turn += 1
         self._purse.declined = self._halted = self._desk.is_closed = False
         self._host.refusals.forgive(MAIN)
+        self._blocks.left.clear()
         self._feed.emit(Prompted(self.turn, text))
         self._feed.keep(lambda: self._journal.touch(self.id, text))
         ending: Ending = "done"

@@ -95,6 +95,7 @@ def test_a_mint_by_a_model_is_only_ordinary_writes_and_checks(places):
 def test_what_the_preflight_grants_to_run_goes_unasked_only_in_a_sealed_sandbox(places):
     monitor = monitor_with(places, commands=["pytest"], rules=[Rule("shape", "curl example.com")])
     assert verdict(monitor, MAIN, Exec("python -m pytest -q")).room.is_strict
+    assert verdict(monitor, MAIN, Exec("source .venv/bin/activate && .venv/bin/pytest")).outcome == "allow"
     assert verdict(monitor, MAIN, Exec("curl example.com; pytest")).outcome == "ask"
     monitor.has_sandbox = False
     assert verdict(monitor, MAIN, Exec("pytest")).outcome == "ask"

@@ -42,6 +42,9 @@ def test_a_shape_gets_only_the_credentials_that_its_data_names(contained):
     assert contained.verdict("curl example.com").room.revealed == contained.verdict("git log").room.revealed == set()
 
 
-def test_a_request_to_loopback_opens_its_port_and_no_network(contained):
-    room = contained.verdict("curl localhost:3000/health").room
-    assert (room.network, room.host_ports) == (False, {3000})
+def test_each_port_of_the_host_is_its_own_question(contained):
+    contained.monitor.host_ports = lambda: {5000, 6000}
+    contained.always("curl localhost:3000/health", "curl localhost:5000")
+    rooms = [contained.verdict(f"curl localhost:{port}").room for port in (3001, 5000)]
+    assert [(room.network, room.host_ports) for room in rooms] == [(False, set()), (False, {5000})]
+    assert [contained.outcome(f"curl localhost:{port}") for port in (3001, 5000, 6000)] == ["allow", "allow", "ask"]

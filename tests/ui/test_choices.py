@@ -25,7 +25,7 @@ async def test_a_step_beyond_the_scope_is_undone_from_its_card(workspace):
         await screen.answer("y")
         await screen.see("Keep what this step changed?")
         await screen.armed()
-        for words in ("this session y keep t whole tree", "for good T whole tree", "or n undo the step", "+gone"):
+        for words in ("this session y keep t whole tree", "for good a this file T whole tree", "or n undo the step", "+gone"):
             assert words in " ".join(screen.text.split())
         await screen.press("n")
         await screen.see("Done.")
@@ -42,5 +42,5 @@ async def test_a_blocked_command_says_that_its_grants_last(workspace):
         await screen.press("y")
         await screen.see("The sandbox blocked this command")
         await screen.armed()
-        for words in ("for good y grant that u run it uncontained", "or n leave it blocked", "key y remembers"):
+        for words in ("for good a grant that u run it uncontained", "or n leave it blocked", "key a remembers"):
             assert words in " ".join(screen.text.split())

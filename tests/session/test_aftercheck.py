@@ -1,0 +1,71 @@
+import pytest
+
+from sentinel_tui.session.events import Asked, Checkpointed
+from tests.support.driver import bash, write
+from tests.support.repo import write_files
+from tests.support.waiting import wait_until
+
+GENERATOR = """
+import pathlib, sys
+for argument in sys.argv[1:]:
+    name, _, text = argument.partition("=")
+    pathlib.Path(name).parent.mkdir(parents=True, exist_ok=True)
+    pathlib.Path(name).write_text(text)
+"""
+
+
+@pytest.fixture(autouse=True)
+def generator(repo):
+    write_files(repo, {"make.py": GENERATOR})
+
+
+def generate(files):
+    return "python -c 'import make' " + " ".join(f"'{name}={text}'" for name, text in files.items())
+
+
+async def test_undo_takes_back_only_the_gated_file_and_opens_nothing(drive, repo):
+    command = generate({"src/a.py": "x", "migrations/0002.sql": "x"})
+    async with drive(bash(command), write("migrations/0002.sql"), answers=["once", "undo", "reject"]) as driver:
+        await driver.turn("go")
+    assert [card.kind for card in driver.cards[1:]] == ["aftercheck", "gate"]
+    assert (repo / "src/a.py").exists()
+    assert not (repo / "migrations/0002.sql").exists()
+
+
+@pytest.mark.parametrize(
+    "hiding",
+    [{".gitignore": "db/"}, {"db/.gitignore": "*"}, {"db/migrations/.gitignore": "*"}, {".gitignore": "*.sql"}],
+)
+async def test_a_step_cannot_hide_a_migration_behind_an_ignore_rule(drive, hiding):
+    async with drive(bash(generate({**hiding, "db/migrations/1.sql": "x"})), answers=["once", "once"]) as driver:
+        await driver.turn("go")
+    assert "db/migrations/1.sql" in " ".join(driver.cards[-1].why)
+
+
+async def test_a_background_command_does_not_slip_past_a_gate(drive, repo):
+    waiting = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.02)\n"
+    write_files(repo, {"later.py": f"{waiting}open('migrations/0002.sql', 'w').close()\ntime.sleep(60)"})
+    async with drive(bash("python later.py >/dev/null 2>&1 &"), answers=["once", "undo"]) as driver:
+        await driver.turn("go")
+        (repo / "go").touch()
+        wait_until((repo / "migrations/0002.sql").exists)
+        await driver.session.timeline.catch_up()
+        await driver.until(Asked, lambda event: event.card.kind == "aftercheck")
+        await driver.until(Checkpointed, lambda event: event.checkpoint.note.kind == "undo")
+    assert not (repo / "migrations/0002.sql").exists()
+
+
+async def test_the_persons_own_migration_raises_no_card(drive, repo):
+    async with drive() as driver:
+        write_files(repo, {"migrations/0002.sql": "x"})
+        await driver.turn("go")
+    assert driver.cards == []
+
+
+async def test_an_edit_to_what_no_checkpoint_holds_is_asked_about_once(drive, repo):
+    write_files(repo, {".gitignore": "data/\ndist/\n", "data/a.csv": "1", "dist/a.js": "1"})
+    steps = (bash("rm dist/a.js"), bash("echo 2 > data/a.csv"), bash("echo 3 > data/a.csv"))
+    async with drive(*steps, answers=["once"]) as driver:
+        await driver.turn("go")
+    [card] = driver.cards
+    assert "No checkpoint holds data" in card.why[0]
