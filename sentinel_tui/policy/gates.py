@@ -1,14 +1,109 @@
 """The paths that are asked about once in each session, whatever the ledger says."""
 
+import os
 import re
+import tomllib
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
 
-_GATES = {
-    "a migration": re.compile(r"(^|/)migrations/", re.IGNORECASE),
-    "a CI file": re.compile(r"(^|/)\.github/workflows/", re.IGNORECASE),
-}
+from sentinel_tui.gitignore import Rules
+from sentinel_tui.policy.searches import TooManyFiles, tracked_links
+from sentinel_tui.shell.places import Places, within
+
+MIGRATION = "a migration"
+CI_FILE = "a CI file"
+MOST_WALKED = 20_000
+
+_Inherited = tuple[tuple[str, ...], bool]
+"""The kinds that gate a path, and whether it lies in a dependency."""
 
 
-def gate_on(relative_path: str, is_folder: bool = False) -> str:
-    """What kind of gated file this is, or ''."""
-    path = relative_path + "/" * is_folder
-    return next((kind for kind, pattern in _GATES.items() if pattern.search(path)), "")
+class Gates:
+    """Within one kind, the pattern that matches the deepest part of a path decides. Paths are relative."""
+
+    def __init__(self, added: Iterable[tuple[str, Iterable[str]]]) -> None:
+        defaults = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+        patterns = {
+            kind: [each for group in tools.values() for each in group] for kind, tools in defaults["gates"].items()
+        }
+        self._defaults = set(patterns)
+        for kind, more in added:
+            patterns.setdefault(kind or "a gated file", []).extend(more)
+        self._rules = {kind: _rules(each) for kind, each in patterns.items()}
+        self._dependencies = _rules(defaults["dependencies"])
+        self._folder = lru_cache(4096)(self._step_into)
+
+    def on(self, path: str, is_folder: bool = False) -> str:
+        """What kind of gated file this is, or ''."""
+        path = path.lower().removeprefix("./").strip("/")
+        if path in ("", "."):
+            return ""
+        kinds = self._folder(path)[0] if is_folder else self._kinds(path, self._folder(path.rpartition("/")[0]))
+        return kinds[0] if kinds else ""
+
+    def beneath(self, folder: str, root: str) -> Iterator[str]:
+        """The gated files under a folder of the tree, all absolute. Raises TooManyFiles."""
+        pending, count = deque([folder]), 0
+        while pending:
+            current = pending.popleft()
+            is_dependency = self._folder(current[len(root) + 1 :].lower())[1]
+            if current.endswith("/.git") or (is_dependency and len(self._rules) == len(self._defaults)):
+                continue
+            with suppress(OSError):
+                for entry in sorted(os.scandir(current), key=lambda each: each.name):
+                    if (count := count + 1) > MOST_WALKED:
+                        raise TooManyFiles
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(entry.path)
+                    elif self.on(entry.path[len(root) + 1 :], entry.is_dir()):
+                        yield entry.path
+
+    def _step_into(self, folder: str) -> _Inherited:
+        if not folder:
+            return (), False
+        above = self._folder(folder.rpartition("/")[0])
+        kinds = self._kinds(f"{folder}/", above)
+        return kinds, above[1] or (self._defaults.isdisjoint(kinds) and bool(self._dependencies.verdict(f"{folder}/")))
+
+    def _kinds(self, path: str, above: _Inherited) -> tuple[str, ...]:
+        inherited, is_dependency = above
+        kinds: tuple[str, ...] = ()
+        for kind, rules in self._rules.items():
+            if not (is_dependency and kind in self._defaults):
+                verdict = rules.verdict(path)
+                if verdict or (verdict is None and kind in inherited):
+                    kinds += (kind,)
+        return kinds
+
+
+def _rules(patterns: Iterable[str]) -> Rules:
+    # Neither a line break nor a byte order mark may smuggle in a `!` pattern.
+    return Rules("".join("\n" + re.sub(r"[\r\n]", "?", each.lower()) for each in patterns))
+
+
+def gates_of(places: Places) -> Gates:
+    return _gates(places.gates)
+
+
+_gates = lru_cache(8)(Gates)
+
+
+def gated_name(path: str, places: Places, spelled: str = "") -> tuple[str, str] | None:
+    """The name under which an absolute path is gated, and its kind: its own, as spelled, or a tracked link's."""
+    gates, is_folder = gates_of(places), os.path.isdir(path)
+    for name in _names(path, spelled, places.root):
+        if within(name, places.root) and (kind := gates.on(relative := places.shown(name), is_folder)):
+            return relative, kind
+    return None
+
+
+def _names(path: str, spelled: str, root: str) -> Iterator[str]:
+    yield path
+    if spelled:
+        yield spelled
+    for link, target in tracked_links(root):
+        if within(path, target):
+            yield link + path[len(target) :]

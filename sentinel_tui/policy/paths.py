@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import PurePath
 
-from sentinel_tui.policy.gates import gate_on
+from sentinel_tui.policy.gates import MOST_WALKED, gated_name, gates_of
 from sentinel_tui.policy.rules import Rule, RuleKind
 from sentinel_tui.policy.searches import MOST_ENTRIES, TooManyFiles, exposed, opened_files
 from sentinel_tui.policy.sensitive import is_secret, why_protected
@@ -107,15 +107,28 @@ class PathRules:
             yield self._outside(touch, segment)
         if touch.access == "mkdir":
             return
-        for spelling in dict.fromkeys(filter(None, (path, touch.spelled))):
-            if within(spelling, places.root) and (
-                kind := gate_on(relative := places.shown(spelling), os.path.isdir(path))
-            ):
-                gate = f"{touch.access} {places.shown(path)}"
-                yield Need("edit", f"It {verb} {relative}, {kind}.", span, kind="gate", gate=gate, path=path)
-                break
+        yield from self._gates(touch, segment)
         if touch.search and os.path.isdir(path):
             yield from self._changes_beneath(touch, touch.search, segment)
+
+    def _gates(self, touch: Touch, segment: Segment) -> Iterator[Need]:
+        places, path = self._places, touch.path
+        verb = "deletes" if touch.access == "delete" else "writes"
+        files: list[str] = []
+        is_whole_folder = touch.access == "delete" and not touch.search and within(path, places.root)
+        if is_whole_folder and os.path.isdir(path) and not os.path.islink(path):
+            try:
+                for file in gates_of(places).beneath(path, places.root):
+                    files.append(file)
+            except TooManyFiles:
+                why = f"Only the first {MOST_WALKED:,} files in {places.shown(path)} were checked for gates."
+                yield Need(segment.grade, why, segment.span)
+        for each in files or [path]:
+            if gated := gated_name(each, places, touch.spelled):
+                (name, kind), shown = gated, places.shown(each)
+                why = f"It {verb} {name}, {kind}." + f" That is a link to {shown}." * (name != shown)
+                gate = f"{touch.access} {shown}"
+                yield Need("edit", why, segment.span, kind="gate", gate=gate, path=each, access=touch.access)
 
     def _changes_beneath(self, touch: Touch, search: Search, segment: Segment) -> Iterator[Need]:
         try:

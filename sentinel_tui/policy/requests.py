@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from sentinel_tui.policy.calls import Grant
 from sentinel_tui.policy.capabilities import ANY_RULE, CHECK_RULES, TREE, Capability, Source, covers
-from sentinel_tui.policy.gates import gate_on
+from sentinel_tui.policy.gates import gated_name
 from sentinel_tui.policy.roles import Role
 from sentinel_tui.policy.sensitive import is_secret, why_protected
 from sentinel_tui.shell.files import resolve
@@ -125,4 +125,4 @@ class Requests:
 
     def _is_ordinary(self, path: str) -> bool:
         full = self._places.absolute(path)
-        return not (is_secret(full) or why_protected(f"/{path}") or gate_on(path, os.path.isdir(full)))
+        return not (is_secret(full) or why_protected(f"/{path}") or gated_name(full, self._places))

@@ -17,6 +17,8 @@ MOST_ENTRIES = 300_000
 # Other people's code: the keys in it are public test data.
 _DEPENDENCIES = frozenset(("node_modules", "site-packages", "__pycache__", ".git"))
 _INDEXED_PATH = re.compile(rb"(?<=[\x00-\x0f][\x00-\xff])[\x20-\xff]{2,}(?=\x00)")
+# An index entry with a link's mode: then its owner and size, a SHA-1 or SHA-256, its flags and its path.
+_INDEXED_LINK = re.compile(rb"\0\0\xa0\0(?=.{34}([^\0]+)\0)(?=.{46}([^\0]*))", re.DOTALL)
 _Ignores = tuple[tuple[str, Rules], ...]
 
 
@@ -154,6 +156,19 @@ def _index(root: str) -> bytes:
 @lru_cache(1)
 def _read_index(path: str, stamp: tuple[int, int]) -> bytes:
     return Path(path).read_bytes() if stamp[1] else b""
+
+
+def tracked_links(root: str) -> tuple[tuple[str, str], ...]:
+    """Each link in git's index, and where it leads."""
+    path = _index_file(root)
+    return _links_in_index(root, path, _stamp(path))
+
+
+@lru_cache(4)
+def _links_in_index(root: str, path: str, stamp: tuple[int, int]) -> tuple[tuple[str, str], ...]:
+    names = (name for pair in _INDEXED_LINK.findall(_read_index(path, stamp)) for name in pair if name)
+    links = filter(os.path.islink, (f"{root}/{os.fsdecode(name)}" for name in names))
+    return tuple((link, os.path.realpath(link)) for link in links)
 
 
 def _tracked_secrets(root: str) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from sentinel_tui.gitignore import Rules
-from sentinel_tui.policy.gates import gate_on
+from sentinel_tui.policy.gates import gates_of
 from sentinel_tui.policy.sensitive import has_secret_name, is_secret, why_protected
 from sentinel_tui.sandbox.sockets import is_socket
 from sentinel_tui.sandbox.walls import upwards
@@ -34,6 +34,8 @@ BUILDS_BESIDE = {
 """The folders that a build makes next to each kind of project file."""
 BUILDS = SELF_IGNORING | {"__pycache__", *" ".join(BUILDS_BESIDE.values()).split()}
 MOST_POLLED = 500
+MOST_GATED_APART = 50
+"""With more gated files than this a folder is walled off whole, since each costs the sandbox a mount."""
 HOME_DEPTH = 4
 MOST_HOME_ENTRIES = 20_000
 _HOME_SECRETS = (
@@ -74,6 +76,7 @@ class Survey:
     def __init__(self, places: Places, excludes: Iterable[str]) -> None:
         self._root = places.root
         self._own = places.own
+        self._gates = gates_of(places)
         self._base = tuple((places.root, Rules.read(Path(path))) for path in excludes)
         self._folders: dict[str, Findings] = {}
         self._notable: dict[str, Findings] = {}
@@ -131,6 +134,8 @@ class Survey:
             found.ignores += ((folder, Rules.read(Path(folder, ".gitignore"))),)
         for entry in entries:
             self._sort(entry, found)
+        if len(found.gated) > MOST_GATED_APART and folder != self._root:
+            found.gated = {folder}
         if not is_ignored:
             made = " ".join(BUILDS_BESIDE[name] for name in names & BUILDS_BESIDE.keys()).split()
             paths = {f"{folder}/{name}" for name in {*made, *(names & BUILDS)} - {"__pycache__"}}
@@ -153,7 +158,7 @@ class Survey:
         is_tree = is_folder or (entry.is_symlink() and os.path.isdir(path))
         if is_marked and why_protected(f"/.{relative}{'/' * is_tree}"):
             found.protected.add(path)
-        if is_tree and gate_on(relative, is_folder=True) and not gate_on(os.path.dirname(relative), is_folder=True):
+        if self._gates.on(relative, is_tree) and not self._gates.on(os.path.dirname(relative), is_folder=True):
             found.gated.add(path)
         if is_folder and path not in self._own:
             if not found.is_ignored and _is_ignored(path, found.ignores):

@@ -7,6 +7,7 @@ from sentinel_tui.policy.authority import Authority
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.roles import RoleError, load_roles
+from sentinel_tui.session.config import load_config
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.workspace import Workspace
@@ -25,6 +26,7 @@ def places_of(workspace: Workspace) -> Places:
         programs=tuple(os.path.realpath(folder) for folder in on_path if os.path.isabs(folder)),
         exported=frozenset(workspace.environment),
         folds_case=_folds_case(str(workspace.root)),
+        gates=tuple((kind, tuple(patterns)) for kind, patterns in load_config(workspace).gates.items()),
     )
 
 

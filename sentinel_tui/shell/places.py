@@ -30,6 +30,8 @@ class Places(Struct, frozen=True):
     """The names of the environment's variables."""
     folds_case: bool = False
     """The tree's file system finds a name in any letter case."""
+    gates: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """The gates that the user and the repository add: each kind of file, and its patterns."""
 
     def shown(self, path: str) -> str:
         """As a person would write it, and as rules store it."""

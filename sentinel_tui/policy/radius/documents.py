@@ -1,0 +1,59 @@
+"""YAML and JSON as plain lists, tables and strings, with a bound on what aliases may expand to."""
+
+from typing import Any
+
+import yaml
+
+MOST_NODES = 50_000
+MOST_CHARACTERS = 2_000_000
+DEEPEST = 60
+
+
+class NotParsed(Exception):
+    """Its message says why."""
+
+
+def load(text: str) -> dict[str, Any]:
+    """The tables of all its documents, as one. No tag is obeyed, and `on` stays a word."""
+    nodes = characters = 0
+
+    def plain(node: yaml.Node, depth: int) -> Any:
+        nonlocal nodes, characters
+        nodes += 1
+        characters += len(node.value)
+        if nodes > MOST_NODES or characters > MOST_CHARACTERS or depth > DEEPEST:
+            raise NotParsed("it expands too far")
+        if isinstance(node, yaml.SequenceNode):
+            return [plain(each, depth + 1) for each in node.value]
+        if not isinstance(node, yaml.MappingNode):
+            return node.value
+        own = {str(plain(key, depth + 1)): plain(value, depth + 1) for key, value in node.value}
+        return {key: value for each in [*items(own.pop("<<", []))[::-1], own] for key, value in table(each).items()}
+
+    try:
+        depth = 0
+        # The scanner slows with each open bracket, so depth is refused before a tree is built.
+        for event in yaml.parse(text, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > DEEPEST:
+                raise NotParsed("it nests too deeply")
+        documents = [plain(each, 0) for each in yaml.compose_all(text, yaml.BaseLoader)]
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise NotParsed("it is not valid YAML" + (f" at line {mark.line + 1}" if mark else "")) from error
+    return {key: value for each in documents for key, value in table(each).items()}
+
+
+def table(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def pairs(value: Any) -> list[tuple[str, Any]]:
+    """Every key and its value, at any depth."""
+    found = list(table(value).items())
+    children = value if isinstance(value, list) else table(value).values()
+    return found + [pair for child in children for pair in pairs(child)]

@@ -1,0 +1,48 @@
+"""What one text of a migration does to a database."""
+
+from msgspec import Struct
+
+LONGEST_QUOTE = 100
+
+
+class Effects(Struct):
+    tables: list[str] = []
+    alarms: list[str] = []
+    """What drops or rewrites data."""
+    doubts: list[str] = []
+    """What could not be read."""
+
+    def drops(self, what: str) -> None:
+        self.alarms.append(f"Drops data: {quote(what)}")
+
+    def rewrites(self, what: str) -> None:
+        self.alarms.append(f"Rewrites data: {quote(what)}")
+
+    def operation(self, name: str, *operands: str) -> None:
+        """One of a framework's own operations. The frameworks name them much alike."""
+        plain, what = name.lower().replace("_", ""), " ".join(filter(None, (name, *operands)))
+        if plain in _DROPPING:
+            self.drops(what)
+        elif plain in _REWRITING:
+            self.rewrites(what)
+
+
+_DROPPING = frozenset(
+    "deletemodel removefield droptable droptableifexists dropjointable dropcolumn dropcolumns dropschema"
+    " dropschemaifexists droptimestamps removecolumn removecolumns removereference removereferences removebelongsto"
+    " removetimestamps remove truncate truncatetables del delete deletedata deleteall destroyall".split()
+)
+_REWRITING = frozenset(
+    "alterfield altercolumn changecolumn change alter modifydatatype mergecolumns update updateall updatedata"
+    " updatecolumn updatecolumns loadupdatedata bulkupdate".split()
+)
+
+
+def quote(text: str) -> str:
+    text = " ".join(text[: 10 * LONGEST_QUOTE].split())
+    return text if len(text) <= LONGEST_QUOTE else text[: LONGEST_QUOTE - 1] + "…"
+
+
+def listed(names: list[str], most: int = 12) -> str:
+    names = [quote(name) for name in dict.fromkeys(names)]
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

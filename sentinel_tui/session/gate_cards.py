@@ -1,0 +1,123 @@
+"""What a gate's card shows: the blast radius of each change, then its diff."""
+
+import asyncio
+import difflib
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from sentinel_tui.checkpoints.git import run_git
+from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name
+from sentinel_tui.policy.sensitive import is_secret
+from sentinel_tui.session.cards import Detail
+from sentinel_tui.shell.places import Places
+
+LARGEST_READ = 2_000_000
+LARGEST_PARSED = 200_000
+MOST_DIFFED_LINES = 5_000
+MOST_FILES = 20
+MOST_REMOTE_BRANCHES = 20
+MOST_NEIGHBOURS = 2_000
+NOT_KNOWN = "The new text is not known beforehand."
+
+FileChange = tuple[str, str | None, str | None]
+"""A relative path, its text before and its text after. None is no file."""
+
+
+async def gate_details(
+    changes: Sequence[FileChange], places: Places, *, unknown: Collection[str] = (), diffs: bool = True
+) -> list[Detail]:
+    """Paths that are not gated are passed over. Those in `unknown` are shown as they are, with no text after."""
+    return await asyncio.to_thread(_details, changes, places, unknown, diffs)
+
+
+def _details(changes: Sequence[FileChange], places: Places, unknown: Collection[str], diffs: bool) -> list[Detail]:
+    gated = [(each, gated_name(places.absolute(each[0]), places)) for each in changes]
+    kinds = {change: found[1] for change, found in gated if found}
+    shown = list(kinds)[:MOST_FILES]
+    standings = _standings([change[0] for change in shown if kinds[change] == MIGRATION], places.root)
+    radii, texts = [], []
+    for change in shown:
+        path, before, after = change
+        is_known = path not in unknown
+        try:
+            findings = _radius(change, kinds[change], standings.get(path, ""), places, is_known=is_known)
+        except Exception as error:
+            # A fault in a parser must not take the question away from the person.
+            findings = [f"It could not be read ({type(error).__name__})."]
+        if not is_known:
+            findings = [NOT_KNOWN + " As the file is now:" * bool(findings), *findings]
+        if findings:
+            radii.append(Detail(f"Blast radius of {path}", "\n".join(findings)))
+        if diffs and is_known and not is_secret(places.absolute(path)):
+            texts.append(Detail(path, text_diff(before or "", after or "") or "(no change to its lines)", "diff"))
+    if rest := [change[0] for change in list(kinds)[MOST_FILES:]]:
+        radii.append(Detail(f"{len(rest):,} more gated files, not examined", "\n".join(rest)))
+    return radii + texts
+
+
+def _radius(change: FileChange, kind: str, standing: str, places: Places, *, is_known: bool) -> list[str]:
+    from sentinel_tui.policy.radius.migrations import migration_radius
+    from sentinel_tui.policy.radius.pipelines import pipeline_radius, pipeline_summary
+
+    path, before, after = change
+    if not is_known:
+        after = before
+    if kind not in (MIGRATION, CI_FILE) or (before is None and after is None) or is_secret(places.absolute(path)):
+        return []
+    notes = []
+    if max(len(before or ""), len(after or "")) > LARGEST_PARSED:
+        notes = [f"Not parsed, so its effects are not known: it is longer than {LARGEST_PARSED:,} characters."]
+        before, after = before and "", after and ""
+    if kind == CI_FILE:
+        return notes or (pipeline_radius(path, before, after) if is_known else pipeline_summary(path, before or ""))
+    later = _later(Path(places.absolute(path)), before or after or "")
+    return migration_radius(path, before, after, standing or "unknown", later) + notes
+
+
+def _standings(paths: list[str], root: str) -> dict[str, str]:
+    """Only trees and refs are read, so no filter, hook or helper of the repository's runs."""
+
+    def git(*words: str) -> list[str] | None:
+        done = run_git(f"{root}/.git", "--literal-pathspecs", *words)
+        return None if done.returncode else os.fsdecode(done.stdout).split("\0" if "-z" in words else None)
+
+    standings: dict[str, str] = {}
+    newest = ("--sort=-committerdate", f"--count={MOST_REMOTE_BRANCHES}", "--format=%(objectname)", "refs/remotes")
+    with suppress(HistoryError):
+        if paths and (remotes := git("for-each-ref", *newest)) is not None:
+            standings = dict.fromkeys(paths, "uncommitted")
+            for commit in dict.fromkeys(["HEAD", "@{upstream}", *remotes]):
+                held = git("ls-tree", "-r", "-z", "--name-only", "--full-tree", commit, "--", *paths) or []
+                standings |= dict.fromkeys(held, "committed" if commit == "HEAD" else "pushed")
+    return standings
+
+
+def _later(file: Path, text: str) -> list[str]:
+    from sentinel_tui.policy.radius.migrations import has_revision, later_by_name, later_by_revision
+
+    # Prisma gives each migration a folder.
+    file = file.parent if file.name.lower() in ("migration.sql", "up.sql", "down.sql") else file
+    names = sorted(os.listdir(file.parent)) if file.parent.is_dir() else []
+    if not has_revision(text):
+        return later_by_name(file.name, names)
+    scripts = [name for name in names if name.endswith(".py") and name != file.name][:MOST_NEIGHBOURS]
+    return later_by_revision(text, {name: (file_text(file.parent / name) or "")[:5_000] for name in scripts})
+
+
+def file_text(path: Path | str) -> str | None:
+    """None where there is no file to read. A long one is cut just past LARGEST_READ."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, encoding="utf-8", errors="replace", newline="") as file:
+                return file.read(LARGEST_READ + 1)
+    return None
+
+
+def text_diff(before: str, after: str) -> str:
+    old, new = before.splitlines(), after.splitlines()
+    if max(len(before), len(after)) > LARGEST_READ or min(len(old), len(new)) > MOST_DIFFED_LINES:
+        return f"(too long to compare: {len(before):,} characters or more before, {len(after):,} after)"
+    return "\n".join(list(difflib.unified_diff(old, new, lineterm=""))[2:])
