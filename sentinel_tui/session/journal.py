@@ -158,6 +158,13 @@ class Journal:
             for request, cost, *counts in self._run(query, (session,))
         }
 
+    def costs(self, session: str) -> list[tuple[float, Decimal | None]]:
+        """When each finished request ended and what it cost, oldest first."""
+        query = "SELECT at, picodollars FROM requests WHERE session = ? AND certainty != 'held' ORDER BY at"
+        return [
+            (at, None if cost is None else Decimal(cost) / PICODOLLARS) for at, cost in self._run(query, (session,))
+        ]
+
     def redacted(self, text: str) -> str:
         """`text` as the journal would store it, for what is kept elsewhere."""
         return str(json.loads(self._encode(text)))

@@ -12,7 +12,8 @@ from textual.widgets import Static
 from sentinel_tui.ui.palette import palette_of
 
 COMMANDS = {
-    "/undo": ("undo", "undo a turn or a step"),
+    "/undo": ("timeline", "undo a turn, a step or a file"),
+    "/timeline": ("timeline", "every checkpoint, with its diff and cost"),
     "/ledger": ("ledger", "list, search and revoke rules"),
     "/authority": ("authority", "who holds what, and what was refused"),
     "/new": ("app.new_task", "start a new task, with an empty ceiling"),
@@ -25,12 +26,12 @@ COMMANDS = {
 KEYS = {
     "Enter": "send; while the agent works, queue",
     "Ctrl+J": "new line (Shift+Enter too, in some terminals)",
-    "Esc": "interrupt the agent",
+    "Esc": "interrupt; twice when idle, open the timeline",
     "Tab": "move between a card and your message",
     "PgUp PgDn": "scroll the card, or else the transcript",
     "Ctrl+End": "jump to the latest",
     "Ctrl+O": "expand or fold commands, output and thinking",
-    "Ctrl+Z": "undo a turn or a step",
+    "Ctrl+Z": "the timeline: diffs, undo, restore and redo",
     "Ctrl+L": "list, search and revoke rules",
     "Ctrl+T": "who holds what, and what was refused",
     "Ctrl+B": "show or hide the side bar",

@@ -1,5 +1,6 @@
 """One session on screen: passes its events to the widgets, and the person's keys to the session."""
 
+from time import monotonic
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -21,9 +22,10 @@ from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.sidebar import SideBar
 from sentinel_tui.ui.status import StatusLine
 from sentinel_tui.ui.text import count, keys, line
+from sentinel_tui.ui.timeline.screen import TimelineScreen
 from sentinel_tui.ui.transcript.view import Transcript
-from sentinel_tui.ui.undo import UndoScreen
 
+DOUBLE_ESCAPE_SECONDS = 0.7
 SIDE_BAR_FROM_COLUMNS = 110
 SIDE_BAR_COLUMNS = 38
 ROWS_BESIDE_A_CARD = 8
@@ -33,7 +35,7 @@ ROWS_BESIDE_A_CARD = 8
 class SessionView(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "interrupt"),
-        Binding("ctrl+z", "undo", priority=True),
+        Binding("ctrl+z", "timeline", priority=True),
         Binding("ctrl+l", "ledger", priority=True),
         Binding("ctrl+t", "authority", priority=True),
         Binding("ctrl+o", "expand", priority=True),
@@ -53,12 +55,15 @@ class SessionView(Vertical):
         self.transcript, self.card, self.composer = Transcript(), CardView(self.lineage.asker), Composer()
         self.first_options = options
         """Before any limit was raised."""
-        self.side_bar = SideBar(session.id, meter, self.lineage)
+        self.side_bar = SideBar(meter, self.lineage)
         self.hints = Static(classes="hints")
         self.answering = Answering(self.composer, self.card.body, session.answer, self._show_keys)
         self._first_prompt = prompt
         self._queued: list[Draft] = []
         self._side_bar_wanted: bool | None = None
+        self._commands: dict[str, str] = {}
+        """Those that run now, by call."""
+        self._second_escape_by = 0.0
 
     def compose(self) -> ComposeResult:
         yield self.status
@@ -78,6 +83,7 @@ class SessionView(Vertical):
         if not self.transcript.entries.all:
             self._record(events.Noticed("info", f"Working in {self.session.workspace.root}"))
         self.session.subscribe(self._on_session_event)
+        self.session.timeline.progress.append(self.status.show_progress)
         self.app.theme_changed_signal.subscribe(self, lambda _: self._show_keys())
         self.side_bar.styles.width = SIDE_BAR_COLUMNS
         self._fit(self.app.size.width)
@@ -101,6 +107,7 @@ class SessionView(Vertical):
         if not self.composer.is_running:
             return
         self._record(event)
+        self._tell_timeline(event)
         match event:
             case events.Asked():
                 self.answering.add(event.card)
@@ -126,6 +133,17 @@ class SessionView(Vertical):
                 return
         self.status.refresh()
         self.side_bar.refresh()
+
+    def _tell_timeline(self, event: events.Event) -> None:
+        if isinstance(event, events.Decided) and event.allowed and event.contained is not None:
+            self._commands[event.call] = event.summary
+        elif isinstance(event, events.Finished):
+            self._commands.pop(event.call, None)
+        elif isinstance(event, events.TurnEnded):
+            self._commands.clear()
+        for screen in self.app.screen_stack:
+            if isinstance(screen, TimelineScreen):
+                screen.hear(event)
 
     async def on_composer_submitted(self, event: Composer.Submitted) -> None:
         if command := COMMANDS.get(event.draft.text.strip()):
@@ -183,15 +201,21 @@ class SessionView(Vertical):
         self.hints.update(keys(palette_of(self), *hints), layout=False)
 
     def action_interrupt(self) -> None:
-        """Messages that the agent never got go back to the composer."""
+        """Messages that the agent never got go back to the composer. When idle, twice opens the timeline."""
+        if self.status.activity in ("idle", "stopped"):
+            if monotonic() < self._second_escape_by:
+                self._second_escape_by = 0
+                self.action_timeline()
+                return
+            self._second_escape_by = monotonic() + DOUBLE_ESCAPE_SECONDS
         for draft in self._queued:
             self.composer.add(draft)
         self._queued.clear()
         self.session.interrupt()
         self._show_keys()
 
-    def action_undo(self) -> None:
-        self.app.push_screen(UndoScreen(self.session, self.side_bar.prompts), lambda _: self.answering.disarm())
+    def action_timeline(self) -> None:
+        self.app.push_screen(TimelineScreen(self.session, self._commands), lambda _: self.answering.disarm())
 
     def action_ledger(self) -> None:
         self.app.push_screen(LedgerScreen(self.session.ledger_watch), lambda _: self.answering.disarm())

@@ -40,6 +40,11 @@ class StatusLine(Widget):
         self.activity: Activity = "starting"
         self.contained: bool | None = None
         self.agent, self.model, self.meter, self.scripted = agent, model, meter, scripted
+        self._files_read: int | None = None
+
+    def show_progress(self, files_read: int | None) -> None:
+        self._files_read = files_read
+        self.refresh()
 
     def render(self) -> Text:
         palette = palette_of(self)
@@ -57,7 +62,10 @@ class StatusLine(Widget):
         )
         room = self.size.width - right.cell_len
         left = Text.assemble((words, f"bold {colour}"), "  ")
-        left.append(self._names(palette, room - left.cell_len))
+        if self._files_read is None:
+            left.append(self._names(palette, room - left.cell_len))
+        else:
+            left.append(f"first checkpoint: {count(self._files_read, 'file')}", palette.accent)
         left.truncate(max(room, len(words) + 1), overflow="ellipsis", pad=True)
         return left + right
 

@@ -73,13 +73,15 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def changed(changes: Iterable[Change], palette: Palette) -> Text:
-    """One file by name or several by number, and the lines added and removed."""
+def changed(changes: Iterable[Change], palette: Palette, room: int | None = None) -> Text:
+    """One file by name or several by number, and lines added and removed. Short of `room`, a name loses its start."""
     changes = tuple(changes)
     paths = {change.path for change in changes}
-    text = line(changes[0].path if len(paths) == 1 else count(len(paths), "file"))
+    name, text = line(changes[0].path if len(paths) == 1 else count(len(paths), "file")), line("")
     if added := sum(change.lines_added for change in changes):
         text.append(f" +{added}", palette.success)
     if removed := sum(change.lines_removed for change in changes):
         text.append(f" -{removed}", palette.error)
-    return text
+    if room and len(name) + len(text) > room:
+        name = line("…" + name.plain[-max(room - len(text) - 1, 1) :])
+    return name + text

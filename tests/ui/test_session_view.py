@@ -1,6 +1,5 @@
 from decimal import Decimal
 
-import pytest
 from msgspec.structs import replace
 
 from sentinel_tui.agents.script import Reply
@@ -60,39 +59,6 @@ async def test_the_side_bar_folds_away_and_the_theme_switches(workspace):
         await screen.see("Keys and commands")
 
 
-async def test_a_middle_turn_is_undone_after_its_preview(workspace):
-    script = Replies(write("a.txt", "from one\n"), write("b.txt", "b\n"), Reply("One."), write("c.txt", "c\n"))
-    async with running(workspace, script, prompt="first") as screen:
-        await screen.send("second")
-        await screen.see("Done.")
-        await screen.send("/undo")
-        await screen.see("Turn 1 first")
-        await screen.press("down", "down")
-        await screen.see("-from one")
-        await screen.press("enter")
-        assert (workspace.root / "a.txt").exists()
-        await screen.press("y")
-        await screen.see("↶ undone")
-        assert [path.name for path in workspace.root.glob("*.txt")] == ["c.txt"]
-        await screen.press("ctrl+z")
-        await screen.see("+from one")
-        await screen.press("down", "down", "down")
-        await screen.see("already undone")
-
-
-async def test_a_conflict_is_shown_and_cannot_be_confirmed(workspace):
-    script = Replies(write("a.txt", "one\n"), write("a.txt", "two\n"))
-    async with running(workspace, script, prompt="go") as screen:
-        await screen.see("Done.")
-        await screen.press("ctrl+z")
-        await screen.see("Turn 1 go")
-        await screen.press("down", "down")
-        await screen.see("conflicts with later changes")
-        await screen.press("y")
-        assert "undo this" not in screen.text
-        assert (workspace.root / "a.txt").read_text() == "two\n"
-
-
 async def test_an_agent_that_cannot_start_says_why(workspace):
     async with running(workspace, None, Options(agent="builtin")) as screen:
         await screen.see("■ stopped")
@@ -124,13 +90,3 @@ async def test_the_launcher_resumes_a_session_with_its_transcript(workspace):
         await screen.see("[b]first task")
         await screen.press("shift+tab", "enter")
         await screen.see("Remember me.")
-
-
-@pytest.mark.parametrize("size", [(80, 24), (140, 40)])
-async def test_the_undo_preview_wraps_within_the_screen(workspace, size):
-    script = Replies(write("a.txt", "".join(f"w{number} " for number in range(60)) + "\n"))
-    async with running(workspace, script, size=size, prompt="go") as screen:
-        await screen.see("Done.")
-        await screen.press("ctrl+z")
-        await screen.see("undo this")
-        await screen.until(lambda: all(f"w{number} " in screen.text for number in range(60)))

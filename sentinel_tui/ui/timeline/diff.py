@@ -1,0 +1,127 @@
+"""A unified diff with line numbers and syntax colours. Only the stretch in sight is highlighted."""
+
+import json
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby
+from pathlib import PurePosixPath
+from typing import Literal, NamedTuple
+
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+from textual.color import Color
+from textual.strip import Strip
+
+from sentinel_tui.ui.palette import Palette, palette_of
+from sentinel_tui.ui.scroller import Scroller, strips
+from sentinel_tui.ui.text import code, prose
+
+STRETCH = 200
+"""Lines highlighted together. A string or comment that began before a stretch or a hunk is not seen as one."""
+LONGEST_PIECE = 2000
+TINT = 0.14
+HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
+
+
+class Line(NamedTuple):
+    kind: Literal["file", "note", "code"]
+    text: str
+    path: str = ""
+    sign: str = " "
+    number: int = 0
+    """0 for the later pieces of a very long line."""
+
+
+def parse(diff: str) -> list[Line]:
+    lines: list[Line] = []
+    path, in_hunk, old, new = "", False, 0, 0
+    for text in diff.split("\n")[:-1]:
+        if text.startswith("diff --git "):
+            path, in_hunk = _path(text.removeprefix("diff --git ")), False
+            lines += [Line("note", "")] * bool(lines) + [Line("file", path)]
+        elif hunk := HUNK.match(text):
+            lines += [Line("note", "⋯")] * in_hunk
+            in_hunk, old, new = True, int(hunk[1]), int(hunk[2])
+        elif in_hunk and (sign := text[:1]) in (" ", "+", "-"):
+            lines.append(Line("code", text[1:LONGEST_PIECE], path, sign, old if sign == "-" else new))
+            for start in range(LONGEST_PIECE, len(text), LONGEST_PIECE):
+                lines.append(Line("code", text[start : start + LONGEST_PIECE], path, sign))
+            old, new = old + (sign != "+"), new + (sign != "-")
+        elif not text.startswith(("--- ", "+++ ")):
+            lines.append(Line("note", text))
+    return lines
+
+
+def _path(both: str) -> str:
+    second = both[len(both) // 2 + 1 :]
+    return str(json.loads(second) if second.startswith('"') else second).removeprefix("b/")
+
+
+@lru_cache(maxsize=1024)
+def _language(name: str) -> str:
+    from pygments.lexers import find_lexer_class_for_filename  # type: ignore[import-untyped,unused-ignore]
+
+    lexer = find_lexer_class_for_filename(name)
+    return str(lexer.aliases[0]) if lexer and lexer.aliases else ""
+
+
+def highlight(lines: Sequence[Line], palette: Palette) -> list[Text]:
+    """Each side of a hunk is read on its own, so a quote on a removed line does not colour the added ones."""
+    texts: dict[int, Text] = {}
+    for path, group in groupby(enumerate(lines), lambda pair: pair[1].path):
+        run = dict(group)
+        language = _language(PurePosixPath(path).name) if path else ""
+        for other in "+-":
+            side = {index: line.text for index, line in run.items() if line.sign != other}
+            source = "".join(f"{text}\n" for text in side.values())
+            texts.update(zip(side, code(source, language, palette).split(allow_blank=True), strict=False))
+    return [texts[index] for index in range(len(lines))]
+
+
+class DiffView(Scroller):
+    """Some lines of words, then a diff."""
+
+    MORE = "↓ more below: PgDn"
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id)
+        self._words: Sequence[Text] = ()
+        self._lines: Sequence[Line] = ()
+        self._stretches: dict[int, list[Text]] = {}
+        self._digits = 1
+
+    def show(self, words: Sequence[Text], lines: Sequence[Line] = ()) -> None:
+        self._words, self._lines, self._stretches, self.top = words, lines, {}, (0, 0)
+        self._digits = len(str(max((line.number for line in lines), default=0)))
+        self.redraw()
+
+    def block_count(self) -> int:
+        return len(self._words) + len(self._lines)
+
+    def block(self, index: int, width: int) -> list[Strip]:
+        if index < len(self._words):
+            return self._wrapped(self._words[index], width)
+        index -= len(self._words)
+        line, palette = self._lines[index], palette_of(self)
+        if line.kind != "code":
+            style = f"bold {palette.primary}" if line.kind == "file" else palette.muted
+            return self._wrapped(prose(line.text.replace("\n", "\\n"), style), width)
+        stretch, place = divmod(index, STRETCH)
+        if stretch not in self._stretches:
+            self._stretches[stretch] = highlight(self._lines[index - place : index - place + STRETCH], palette)
+        return self._code(line, self._stretches[stretch][place], width, palette)
+
+    def _wrapped(self, text: Text, width: int) -> list[Strip]:
+        return strips(self.app.console, text, width) or [Strip([])]
+
+    def _code(self, line: Line, text: Text, width: int, palette: Palette) -> list[Strip]:
+        colour = {"+": palette.success, "-": palette.error}.get(line.sign)
+        tint = Style(bgcolor=colour and Color.parse(palette.background).blend(Color.parse(colour), TINT).hex)
+        sign = Segment(line.sign, Style(color=colour, bold=True))
+        rows: list[Strip] = []
+        for row in self._wrapped(text, width - self._digits - 2):
+            number = Segment(f"{'' if rows else line.number or '':>{self._digits}} ", Style(color=palette.muted))
+            rows.append(Strip([number, sign, *row]).adjust_cell_length(width, tint).apply_style(tint))
+        return rows

@@ -1,0 +1,174 @@
+"""The timeline's rows, with a cursor and a marked range. Only the rows in sight are drawn."""
+
+from collections.abc import Callable, Sequence
+from datetime import date, datetime
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.color import Color
+from textual.geometry import Region, Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.session.accounts import Account
+from sentinel_tui.session.purse import dollars
+from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.ui.scroller import strips
+from sentinel_tui.ui.text import changed, line
+from sentinel_tui.ui.timeline.rows import Row, history_rows, struck, turn_title
+
+WHO_COLUMNS, COST_COLUMNS, TIME_COLUMNS = 9, 8, 6
+TIME_FROM_COLUMNS = 80
+
+
+class Listing(ScrollView, can_focus=True):
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "move(-1)"),
+        Binding("down", "move(1)"),
+        Binding("shift+up", "leap(-1)"),
+        Binding("shift+down", "leap(1)"),
+        Binding("home", "end(-1)"),
+        Binding("end", "end(1)"),
+        Binding("right", "files(True)"),
+        Binding("left", "files(False)"),
+        Binding("space", "mark"),
+    ]
+
+    def __init__(self, session: str, chosen: Callable[[], None]) -> None:
+        super().__init__()
+        self.session, self._chosen = session, chosen
+        self.accounts: dict[str, Account] = {}
+        self.rows: list[Row] = []
+        self.cursor = 0
+        self.mark: int | None = None
+        self._checkpoints: Sequence[Checkpoint] = ()
+        self._opened: set[object] = set()
+
+    @property
+    def span(self) -> range:
+        first, last = sorted((self.cursor, self.cursor if self.mark is None else self.mark))
+        return range(first, last + 1)
+
+    @property
+    def selection(self) -> list[Row]:
+        return self.rows[self.span.start : self.span.stop]
+
+    def fill(self, checkpoints: Sequence[Checkpoint]) -> None:
+        """The cursor and the mark stay on their rows. At first the cursor is on the newest that is not the person's."""
+        before, self._checkpoints = self.rows, checkpoints
+        self.rows = history_rows(checkpoints, self._opened)
+        if before:
+            places = {row.key: index for index, row in enumerate(self.rows)}
+            was, self.cursor = self.cursor, places.get(before[self.cursor].key, 0)
+            self.mark = None if self.mark is None else places.get(before[self.mark].key)
+            if self.scroll_y:
+                self.scroll_to(y=self.scroll_y + self.cursor - was, animate=False)
+        else:
+            self.cursor = next((index for index, row in enumerate(self.rows) if not row.is_persons), 0)
+        self.virtual_size = Size(0, len(self.rows))
+        self.refresh(layout=True)
+        self.call_after_refresh(self._reveal)
+
+    def action_move(self, rows: int) -> None:
+        if (cursor := max(min(self.cursor + rows, len(self.rows) - 1), 0)) != self.cursor:
+            self.cursor = cursor
+            self._reveal()
+            self._chosen()
+
+    def action_end(self, direction: int) -> None:
+        self.action_move(direction * len(self.rows))
+
+    def action_leap(self, direction: int) -> None:
+        ahead = range(self.cursor + direction, len(self.rows) if direction > 0 else -1, direction)
+        self.action_move(next((index for index in ahead if self.rows[index].kind == "turn"), self.cursor) - self.cursor)
+
+    def action_files(self, wanted: bool) -> None:
+        if not self.rows:
+            return
+        while not wanted and self.rows[self.cursor].kind == "file":
+            self.cursor -= 1
+        (self._opened.add if wanted else self._opened.discard)(self.rows[self.cursor].key)
+        self.fill(self._checkpoints)
+        self._chosen()
+
+    def action_mark(self) -> None:
+        if self.rows:
+            self.mark = self.cursor if self.mark is None else None
+            self.refresh()
+            self._chosen()
+
+    def on_click(self, event: events.Click) -> None:
+        if offset := event.get_content_offset(self):
+            self.action_move(self.scroll_offset.y + offset.y - self.cursor)
+
+    def _reveal(self) -> None:
+        self.scroll_to_region(Region(0, self.cursor, 1, 1), animate=False, immediate=True)
+        self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        index, width, style = self.scroll_offset.y + y, self.scrollable_content_region.width, self.rich_style
+        if index >= len(self.rows):
+            return Strip.blank(width, style)
+        palette, pointer = palette_of(self), "  "
+        if index in self.span:
+            pointer = "▸ " if index == self.cursor else "┃ "
+            shade = Color.parse(palette.background).blend(Color.parse(palette.primary), 0.22)
+            style += style.from_color(bgcolor=shade.rich_color)
+        text = line(pointer, "") + self._columns(self.rows[index], width - len(pointer))
+        return strips(self.app.console, text, width)[0].apply_style(style).adjust_cell_length(width, style)
+
+    def _columns(self, row: Row, width: int) -> Text:
+        palette = palette_of(self)
+        cells = [
+            (line(self._who(row), palette.muted), WHO_COLUMNS + 3 * (width >= TIME_FROM_COLUMNS)),
+            (changed(row.changes, palette, width // 4) if row.changes else Text(), width // 4),
+            (line(self._cost(row).rjust(COST_COLUMNS), palette.muted), COST_COLUMNS),
+        ]
+        if width >= TIME_FROM_COLUMNS:
+            cells.append((line(_when(row).rjust(TIME_COLUMNS), palette.muted), TIME_COLUMNS))
+        cells.insert(0, (struck(self._what(row), row, palette), width - sum(room + 1 for _, room in cells)))
+        for text, room in cells:
+            text.truncate(max(room, 1), overflow="ellipsis", pad=True)
+        return Text(" ").join(text for text, _ in cells)
+
+    def _what(self, row: Row) -> Text:
+        note = row.last.note
+        if row.kind == "file":
+            return line(f"    {row.changes[-1].status} {row.path}")
+        if row.kind == "turn":
+            prompt = (account := self.accounts.get(note.session)) and account.prompts.get(note.turn)
+            return turn_title(note.turn, prompt.text if prompt else "")
+        if note.kind == "start":
+            return line("Changes between sessions" if row.changes else "The history starts here")
+        sign = "  ◇ " if note.kind == "step" else "" if row.is_persons else "↶ "
+        return line(sign + " ".join((note.label or note.kind).split()))
+
+    def _who(self, row: Row) -> str:
+        note = row.last.note
+        if row.kind == "turn":
+            return "" if note.session == self.session else note.session
+        if row.kind == "file" or not row.changes:
+            return ""
+        if note.kind != "step":
+            return "you"
+        account = self.accounts.get(note.session)
+        return "agent" if note.who == MAIN else account.roles.get(note.who, note.who) if account else note.who
+
+    def _cost(self, row: Row) -> str:
+        note = row.last.note
+        if row.kind == "file" or note.kind != "step" or not (account := self.accounts.get(note.session)):
+            return ""
+        cost = (
+            account.turn_cost(note.turn) if row.kind == "turn" else account.step_cost(note.turn, row.since, row.last.at)
+        )
+        return "unknown" if cost is None else dollars(cost)
+
+
+def _when(row: Row) -> str:
+    moment = datetime.fromtimestamp(row.last.at)
+    return "" if row.kind == "file" else f"{moment:%H:%M}" if moment.date() == date.today() else f"{moment:%b %d}"

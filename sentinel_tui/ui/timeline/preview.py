@@ -1,0 +1,104 @@
+"""Works out what to show for the chosen rows: what they changed, or what going back would change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from rich.text import Text
+
+from sentinel_tui.checkpoints.records import Plan, Prefer
+from sentinel_tui.session.timeline import Timeline
+from sentinel_tui.ui.palette import Palette
+from sentinel_tui.ui.text import changed, count, line, prose
+from sentinel_tui.ui.timeline.rows import Row
+
+Mode = Literal["diff", "undo", "restore", "redo"]
+MOST_NAMED = 8
+PREFERENCES = {
+    "keep": "Files in conflict stay as they are now.",
+    "undo": "Files in conflict go back to their earlier version, without the later changes.",
+}
+
+
+@dataclass(frozen=True)
+class Preview:
+    words: Sequence[Text]
+    diff: str = ""
+    plan: Plan | None = None
+
+    @property
+    def can_apply(self) -> bool:
+        return bool(self.plan and self.plan.changes and not self.plan.conflicts)
+
+
+async def work_out(
+    timeline: Timeline, mode: Mode, rows: Sequence[Row], prefer: Prefer | None, palette: Palette
+) -> Preview:
+    """`rows` are newest first. Raises HistoryError."""
+    if len(rows) > 1:
+        # A range that merely crosses a turn's heading does not take in the steps beyond its end.
+        rows = [row for row in rows[:-1] if row.kind != "turn"] + [rows[-1]]
+    paths = _paths(rows) if all(row.kind == "file" for row in rows) else None
+    if mode == "diff":
+        return await _changes(timeline, rows, palette)
+    if mode == "redo":
+        plan = await timeline.plan_redo(prefer)
+    elif mode == "restore":
+        plan = await timeline.plan_restore(rows[-1].last.id, paths, prefer)
+    elif not paths and any(row.kind == "file" for row in rows):
+        return Preview([Text("Mark only files, or only turns and steps. ← folds a list of files away.")])
+    elif ids := list(dict.fromkeys(each.id for row in rows for each in row.standing)):
+        plan = await timeline.plan_undo(ids, paths, prefer)
+    elif any(row.is_undone for row in rows):
+        return Preview([Text("This is already undone. To bring it back, undo the undo above it.")])
+    else:
+        return Preview([Text("Nothing to undo: the history starts here.")])
+    return Preview(_plan_words(plan, prefer, palette), "" if plan.conflicts else plan.diff, plan)
+
+
+def _paths(rows: Sequence[Row]) -> list[str]:
+    return sorted({change.path for row in rows for change in row.changes})
+
+
+async def _changes(timeline: Timeline, rows: Sequence[Row], palette: Palette) -> Preview:
+    oldest, newest = rows[-1].checkpoints[0], rows[0].last
+    changes = [change for row in rows for change in row.changes]
+    words = _lasting([text for row in rows for each in row.checkpoints for text in each.note.lasting], palette)
+    if not changes:
+        return Preview([*words, Text("No file changed.")])
+    # Only a turn or a file leaves out some of what changed between its ends.
+    paths = _paths(rows) if any(row.kind != "checkpoint" for row in rows) else None
+    diff = await timeline.diff(oldest.id, newest.id, paths)
+    title = f"{oldest.id[:7]} {oldest.note.label}" if oldest is newest else f"{oldest.id[:7]} to {newest.id[:7]}"
+    return Preview([line(title, palette.muted), *words, Text("" if diff else "These changes cancel out.")], diff)
+
+
+def _lasting(effects: Sequence[str], palette: Palette) -> list[Text]:
+    return [prose(f"No undo takes this back: {effect}", palette.warning) for effect in dict.fromkeys(effects)]
+
+
+def _plan_words(plan: Plan, prefer: Prefer | None, palette: Palette) -> list[Text]:
+    words = _lasting(plan.lasting, palette)
+    if plan.conflicts:
+        words.append(Text("This conflicts with later changes. Nothing has changed.", f"bold {palette.error}"))
+        if not prefer:
+            choices = {
+                "k": "keep the later edits to these files, and undo the rest",
+                "t": "take the earlier version of these files",
+                "Esc": "cancel",
+            }
+            words += [Text.assemble((f"  {key:<5}", f"bold {palette.warning}"), does) for key, does in choices.items()]
+        return words + [prose(f"{conflict.path}: {conflict.why}", palette.error) for conflict in plan.conflicts]
+    if prefer:
+        words.append(Text(PREFERENCES[prefer], palette.warning))
+    if not plan.changes:
+        return [*words, Text("This would change nothing.")]
+    words.append(line(plan.note.label, "bold") + Text("  ") + changed(plan.changes, palette))
+    if len(plan.changes) > 1:
+        words += [
+            Text.assemble((f"{each.status:<8}", palette.muted), changed([each], palette))
+            for each in plan.changes[:MOST_NAMED]
+        ]
+    if (more := len(plan.changes) - MOST_NAMED) > 0:
+        words.append(Text(f"and {count(more, 'more file')}", palette.muted))
+    return [*words, Text()]

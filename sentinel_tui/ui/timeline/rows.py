@@ -1,0 +1,103 @@
+"""Checkpoints as the person thinks of them: turns, their steps and their files, newest first."""
+
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
+from typing import Literal
+
+from rich.text import Text
+
+from sentinel_tui.checkpoints.records import Change, Checkpoint
+from sentinel_tui.ui.palette import Palette
+from sentinel_tui.ui.text import line
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    kind: Literal["turn", "checkpoint", "file"]
+    key: object
+    """The same for a row however the history grows."""
+    checkpoints: Sequence[Checkpoint]
+    """Oldest first."""
+    undone: Container[str]
+    """The id of every checkpoint in the history that is taken back."""
+    since: float = 0
+    """When the step before this one ended."""
+    path: str | None = None
+
+    @property
+    def last(self) -> Checkpoint:
+        return self.checkpoints[-1]
+
+    @property
+    def is_persons(self) -> bool:
+        return self.last.note.kind in ("person", "manual", "start")
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for each in self.checkpoints for change in each.changes if self.path in (None, change.path)]
+
+    @property
+    def standing(self) -> list[Checkpoint]:
+        """What undoing this row takes back."""
+        return [each for each in self.checkpoints if each.id not in self.undone and (each.changes or each.note.lasting)]
+
+    @property
+    def is_undone(self) -> bool:
+        return not self.standing and self.last.id in self.undone
+
+
+def history_rows(checkpoints: Sequence[Checkpoint], opened: Container[object] = ()) -> list[Row]:
+    """`opened` holds the keys of the rows that list their files."""
+    undone = _undone(checkpoints)
+    turns: dict[tuple[str, int] | None, list[Checkpoint]] = {}
+    for checkpoint in checkpoints:
+        turns.setdefault(_turn(checkpoint), []).append(checkpoint)
+    since = {step.id: before.at for steps in turns.values() for before, step in pairwise(steps)}
+    rows = []
+    for turn, group in groupby(reversed(checkpoints), _turn):
+        run = [Row("checkpoint", each.id, (each,), undone, since.get(each.id, 0)) for each in group]
+        if turn:
+            rows.append(Row("turn", (turn, run[-1].key), turns[turn], undone))
+        rows += run
+    return [shown for row in rows for shown in (row, *(_files(row) if row.key in opened else ()))]
+
+
+def _undone(checkpoints: Sequence[Checkpoint]) -> set[str]:
+    undone: set[str] = set()
+    paths_undone: dict[str, set[str]] = {}
+    for checkpoint in reversed(checkpoints):
+        if (paths := paths_undone.get(checkpoint.id)) and paths.issuperset(each.path for each in checkpoint.changes):
+            undone.add(checkpoint.id)
+        if checkpoint.id in undone:
+            continue
+        for earlier in checkpoint.note.undoes:
+            if checkpoint.note.only:
+                paths_undone.setdefault(earlier, set()).update(checkpoint.note.only)
+            else:
+                undone.add(earlier)
+    return undone
+
+
+def _files(row: Row) -> Iterator[Row]:
+    touching: dict[str, list[Checkpoint]] = {}
+    for checkpoint in row.checkpoints:
+        for change in checkpoint.changes:
+            touching.setdefault(change.path, []).append(checkpoint)
+    for path in sorted(touching):
+        yield replace(row, kind="file", key=(row.key, path), checkpoints=touching[path], path=path)
+
+
+def _turn(checkpoint: Checkpoint) -> tuple[str, int] | None:
+    note = checkpoint.note
+    return (note.session, note.turn) if note.kind == "step" else None
+
+
+def turn_title(turn: int, prompt: str) -> Text:
+    return line(f"Turn {turn} ", "bold").append(line(" ".join(prompt[:200].split()), "not bold"))
+
+
+def struck(label: Text, row: Row, palette: Palette) -> Text:
+    if row.is_undone:
+        label.stylize(f"strike {palette.muted}", len(label) - len(label.plain.lstrip()))
+    return label

@@ -1,0 +1,197 @@
+"""Pick a turn, a step, a file or a range, see its diff or what going back would change, and confirm."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Plan, Prefer
+from sentinel_tui.session import events
+from sentinel_tui.session.accounts import read_accounts
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.supervisor import Session
+from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.ui.text import count, keys, line, prose
+from sentinel_tui.ui.timeline.diff import DiffView, Line, parse
+from sentinel_tui.ui.timeline.listing import Listing
+from sentinel_tui.ui.timeline.preview import Mode, Preview, work_out
+
+REST_SECONDS = 0.08
+"""A plan scans the tree, so none is made for a row that the cursor only passes."""
+MODES: dict[Mode, tuple[str, str]] = {
+    "diff": ("d", "What changed"),
+    "undo": ("u", "What the undo would change. Later work is kept"),
+    "restore": ("r", "What going back to just after this would change"),
+    "redo": ("R", "What the redo would change"),
+}
+
+
+class TimelineScreen(ModalScreen[None]):
+    HORIZONTAL_BREAKPOINTS = [(0, "stacked"), (170, "abreast")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,n", "dismiss"),
+        Binding("y", "confirm"),
+        Binding("k", "prefer('keep')"),
+        Binding("t", "prefer('undo')"),
+        *(Binding(key, f"mode('{mode}')") for mode, (key, _) in MODES.items()),
+        Binding("pageup", "page(-1)", priority=True),
+        Binding("pagedown", "page(1)", priority=True),
+    ]
+
+    def __init__(self, session: Session, commands: Mapping[str, str]) -> None:
+        """`commands` are those that run now, kept up to date by the caller."""
+        super().__init__()
+        self.session, self._commands = session, commands
+        self.mode: Mode = "undo"
+        self.prefer: Prefer | None = None
+        self.shown = Preview(())
+        self._checkpoints: dict[str, Checkpoint] = {}
+        self._is_loaded = self._is_applying = False
+        self.list, self.preview = Listing(session.id, self._choose), DiffView("preview")
+        self.bar, self.hints = Static("Timeline", classes="bar"), Static(classes="hints")
+
+    def compose(self) -> ComposeResult:
+        yield self.bar
+        with Container(id="history"):
+            yield self.list
+            yield self.preview
+        yield self.hints
+
+    def on_mount(self) -> None:
+        self.list.border_title = "Newest first"
+        self.list.border_subtitle = "↑↓ choose · → files · Space marks a range"
+        self._say(Text("Reading the history…"))
+        self._load()
+
+    def hear(self, event: events.Event) -> None:
+        if isinstance(event, events.Checkpointed):
+            self._checkpoints[event.checkpoint.id] = checkpoint = event.checkpoint
+            if self._is_loaded:
+                before = [row.checkpoints for row in self.list.selection]
+                self._fill()
+                is_stale = self.shown.plan is not None and self.shown.plan.base != checkpoint.id
+                if is_stale or before != [row.checkpoints for row in self.list.selection]:
+                    self._choose()
+        if not self._is_loaded:
+            return
+        if isinstance(event, events.Checkpointed | events.Metered):
+            self._reckon()
+        elif isinstance(event, events.Asked | events.Answered | events.Became):
+            self._show_bar()
+
+    def action_page(self, direction: int) -> None:
+        self.preview.page(direction)
+
+    def action_mode(self, mode: Mode) -> None:
+        self.mode = mode
+        self._choose(stays=True)
+
+    def action_prefer(self, prefer: Prefer) -> None:
+        if self.prefer or (self.shown.plan and self.shown.plan.conflicts):
+            self._choose(prefer, stays=True)
+
+    def action_confirm(self) -> None:
+        if (plan := self.shown.plan) and self.shown.can_apply:
+            self._say(self._waiting() or Text("Changing the files…"))
+            self.list.disabled = self._is_applying = True
+            # The app's worker, so that closing this screen cannot cancel an undo half way.
+            self.app.run_worker(self._apply(plan))
+
+    @work
+    async def _load(self) -> None:
+        try:
+            stored = await self.session.timeline.checkpoints()
+            sessions = {each.note.session for each in stored}
+            self.list.accounts = await asyncio.to_thread(read_accounts, self.session.workspace.journal_file, sessions)
+        except (HistoryError, SessionError) as error:
+            self._fail(error)
+            return
+        self._checkpoints = {each.id: each for each in stored} | self._checkpoints
+        self._is_loaded = True
+        self._fill()
+        self._choose()
+
+    @work(exclusive=True, group="costs")
+    async def _reckon(self) -> None:
+        file = self.session.workspace.journal_file
+        try:
+            self.list.accounts |= await asyncio.to_thread(read_accounts, file, [self.session.id])
+        except SessionError:
+            return  # The session reports a broken journal itself.
+        self.list.refresh()
+
+    def _fill(self) -> None:
+        self.list.fill(list(self._checkpoints.values()))
+        self._show_bar()
+
+    def _show_bar(self) -> None:
+        palette = palette_of(self)
+        bar = Text.assemble(("Timeline", "bold"), (f"  {count(len(self._checkpoints), 'checkpoint')}  ", palette.muted))
+        if self.session.activity == "waiting":
+            bar.append("◆ a card waits for you: Esc", f"bold {palette.warning}")
+        elif self.session.activity == "working":
+            bar.append("● working", f"bold {palette.primary}")
+        self.bar.update(bar, layout=False)
+
+    def _choose(self, prefer: Prefer | None = None, *, stays: bool = False) -> None:
+        """Takes the old plan away at once, so that `y` only ever applies the one on show."""
+        if self._is_applying or not self._is_loaded:
+            return
+        if self.mode == "redo" and not stays:
+            self.mode = "undo"  # A redo belongs to no row.
+        self.prefer = prefer
+        self.preview.border_title = MODES[self.mode][1]
+        if not self.list.rows:
+            self._say(Text("Nothing to undo: there is no checkpoint yet."))
+            return
+        self._say((self.mode != "diff" and self._waiting()) or Text("Working it out…"))
+        self._work_out()
+
+    def _waiting(self) -> Text | None:
+        command = next(iter(self._commands.values()), None)
+        return line(f"Waiting for a running command to end: {command}", palette_of(self).warning) if command else None
+
+    @work(exclusive=True, group="preview")
+    async def _work_out(self) -> None:
+        await asyncio.sleep(REST_SECONDS)
+        timeline, palette = self.session.timeline, palette_of(self)
+        try:
+            preview = await work_out(timeline, self.mode, self.list.selection, self.prefer, palette)
+        except HistoryError as error:
+            self._fail(error)
+            return
+        self._show(preview, await asyncio.to_thread(parse, preview.diff))
+
+    async def _apply(self, plan: Plan) -> None:
+        try:
+            await self.session.timeline.apply(plan)
+        except HistoryError as error:
+            if self.is_current:
+                self.list.disabled = self._is_applying = False
+                self.list.focus()
+                self._fail(error)
+            else:
+                self.app.notify(prose(str(error)).plain, severity="error", markup=False)
+            return
+        if self.is_active:
+            self.dismiss()
+
+    def _fail(self, error: Exception) -> None:
+        self._say(prose(str(error), palette_of(self).error))
+
+    def _say(self, text: Text) -> None:
+        self._show(Preview([text]), [])
+
+    def _show(self, preview: Preview, lines: list[Line]) -> None:
+        self.shown = preview
+        self.preview.show(preview.words, lines)
+        confirm = [("y", f"{self.mode} this")] if preview.can_apply else []
+        others = [(key, mode) for mode, (key, _) in MODES.items() if mode != self.mode]
+        self.hints.update(keys(palette_of(self), *confirm, *others, ("PgUp/PgDn", "scroll"), ("Esc", "back")))

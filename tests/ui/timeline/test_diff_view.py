@@ -1,0 +1,36 @@
+from sentinel_tui.ui.palette import palettes
+from sentinel_tui.ui.timeline.diff import Line, highlight, parse
+
+DIFF = """\
+diff --git a/a b/c.py b/a b/c.py
+--- a/a b/c.py
++++ b/a b/c.py
+@@ -9,3 +9,2 @@
+--- x
+-'''
++return "\x1b[31m"\r
+ \tpass
+diff --git "a/new\\nline" "b/new\\nline"
+Binary file: 1 bytes, then 2
+"""
+
+
+def test_lines_get_their_file_and_number_whatever_they_start_with():
+    lines = parse(DIFF)
+    assert [line.text for line in lines if line.kind == "file"] == ["a b/c.py", "new\nline"]
+    assert lines[1] == Line("code", "-- x", "a b/c.py", "-", 9)
+    assert [(line.sign, line.number) for line in lines[2:5]] == [("-", 10), ("+", 9), (" ", 10)]
+
+
+def test_an_added_line_is_coloured_by_its_own_side_and_its_controls_are_escaped():
+    palette = palettes()["dark"]
+    added = highlight(parse(DIFF), palette)[3]
+    assert added.plain == r'return "\x1b[31m"\r'
+    assert [span.style for span in added.spans if span.start == 0] == [palette.accent]
+
+
+def test_a_very_long_line_is_cut_into_pieces_and_nothing_is_lost():
+    text = "0123456789" * 1000
+    pieces = parse(f"diff --git a/x b/x\n@@ -0,0 +1 @@\n+{text}\n")[1:]
+    assert len(pieces) > 1
+    assert "".join(piece.text for piece in pieces) == text
