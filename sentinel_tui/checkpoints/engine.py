@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
-from sentinel_tui.checkpoints import coverage, diffs, risk
+from sentinel_tui.checkpoints import coverage, diffs, pruning, risk
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.planner import Planner
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan, Prefer
@@ -38,23 +38,33 @@ class Engine:
                 self._settle()
         return commit.checkpoint if is_new and commit.listed else None
 
-    def log(self, limit: int | None) -> list[Checkpoint]:
-        self._recover_if_needed()
-        listed = (commit.checkpoint for commit in self._store.newest_first() if commit.listed)
-        return list(islice(listed, limit))[::-1]
+    def log(self, limit: int | None, after: str | None) -> list[Checkpoint]:
+        with self._reading():
+            listed = (commit.checkpoint for commit in self._store.newest_first() if commit.listed)
+            return list(islice(takewhile(lambda each: each.id != after, listed), limit))[::-1]
 
     def diff(self, first: str, last: str, paths: Sequence[str] | None) -> str:
-        self._recover_if_needed()
-        commits = self._find([first, last])
-        before = self._store.commit(commits[-1].parent or commits[-1].sha)
-        edits = self._store.trees.compare(before.tree, commits[0].tree)
-        return diffs.render(self._store, [edit for edit in edits if paths is None or within(edit.path, paths)])
+        with self._reading():
+            commits = self._find([first, last])
+            before = self._store.commit(commits[-1].parent or commits[-1].sha)
+            edits = self._store.trees.compare(before.tree, commits[0].tree)
+            return diffs.render(self._store, [edit for edit in edits if paths is None or within(edit.path, paths)])
 
     def at_risk(self, paths: Sequence[str], whole_tree: bool) -> list[str]:
-        self._recover_if_needed()
-        if (head := next(self._store.newest_first(), None)) is None:
-            raise HistoryError("There is no checkpoint of this folder yet.")
-        return risk.at_risk(self._root, self._store.trees, head.tree, paths, whole_tree)
+        with self._reading():
+            if (head := next(self._store.newest_first(), None)) is None:
+                raise HistoryError("There is no checkpoint of this folder yet.")
+            return risk.at_risk(self._root, self._store.trees, head.tree, paths, whole_tree)
+
+    def prune(self) -> None:
+        if pruning.is_due(self._store):
+            with self._writing():
+                pruning.prune(self._store)
+
+    def watch(self) -> int | None:
+        if "_scanner" not in vars(self):
+            raise HistoryError("Nothing is watched before the first checkpoint.")
+        return self._scanner.watcher.descriptor()
 
     def plan_undo(self, ids: Sequence[str], note: Note, paths: Sequence[str] | None, prefer: Prefer | None) -> Plan:
         if not ids:
@@ -113,11 +123,9 @@ class Engine:
             self._worktree.recover()
             yield
 
-    def _recover_if_needed(self) -> None:
-        self._known_whole = self._known_whole or not self._store.torn()
-        if self._worktree.interrupted or not self._known_whole:
-            with self._writing():
-                pass
+    def _reading(self) -> AbstractContextManager[None]:
+        """Locked as well, since another process may be pruning. It makes no store."""
+        return self._writing() if self._store.exists() else nullcontext()
 
     def _settle(self) -> None:
         with suppress(OSError):  # the checkpoint stands, and an undo settles for itself or stops
@@ -134,7 +142,7 @@ class Engine:
         self._store.objects.flush()
         if self._scanner.cache.unsaved >= SAVE_CACHE_AFTER:
             self._scanner.cache.save()
-        if head and head.tree == tree and not note.lasting:
+        if head and head.tree == tree and not note.stands_alone:
             return head, False
         changes = diffs.changes(self._store, self._store.trees.compare(head.tree, tree)) if head else ()
         commit = self._store.prepare(tree, head, note, changes)
@@ -166,6 +174,8 @@ class Engine:
         """The plan's tree, unless stale. An ignored file that it leaves alone, such as a log, may have moved on."""
         [base] = self._find([plan.base])
         planned, compare = bytes.fromhex(plan.target), self._store.trees.compare
+        if self._store.floor and not self._store.objects.holds(planned):
+            raise HistoryError("The history was pruned since this undo was worked out. Try it again.")
         if base.tree == now.tree:
             return planned
         target = Merge(self._store).trees(base.tree, now.tree, planned)

@@ -9,7 +9,9 @@ from sentinel_tui.checkpoints.records import HistoryError
 TIMEOUT_SECONDS = 120
 
 
-def run_git(git_dir: Path | str, *arguments: str, user_config: bool = False) -> subprocess.CompletedProcess[bytes]:
+def run_git(
+    git_dir: Path | str, *arguments: str, user_config: bool = False, holding: tuple[int, ...] = ()
+) -> subprocess.CompletedProcess[bytes]:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "LC_ALL": "C"}
     if not user_config:
@@ -17,7 +19,13 @@ def run_git(git_dir: Path | str, *arguments: str, user_config: bool = False) -> 
     command = ["git", f"--git-dir={git_dir}", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", *arguments]
     try:
         return subprocess.run(
-            command, cwd="/", env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT_SECONDS
+            command,
+            cwd="/",
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=TIMEOUT_SECONDS,
+            pass_fds=holding,
         )
     except FileNotFoundError as error:
         raise HistoryError("Checkpoints need git, which is not on PATH. Install it.") from error

@@ -36,14 +36,14 @@ class History:
         self._lock = threading.Lock()
 
     def take(self, note: Note, *, scan: bool = False) -> Checkpoint | None:
-        """None when no file changed, except for the very first. With `scan`, no watcher is trusted."""
+        """None when no file changed, except for the first and a note that stands alone. `scan` trusts no watcher."""
         with self._open("take a checkpoint") as engine:
             return engine.take(note, scan)
 
-    def log(self, limit: int | None = None) -> list[Checkpoint]:
+    def log(self, limit: int | None = None, *, after: str | None = None) -> list[Checkpoint]:
         """The latest `limit` checkpoints, oldest first."""
         with self._open("read the history") as engine:
-            return engine.log(limit)
+            return engine.log(limit, after)
 
     def diff(self, id: str, until: str | None = None, paths: Paths = None) -> str:
         """What `id` changed, or all from `id` to `until`, both included."""
@@ -79,6 +79,16 @@ class History:
             with suppress(HistoryError):  # stores what the restored rules no longer skip; the undo stands either way
                 self.take(Note("person", "Your edits", session=plan.note.session, turn=plan.note.turn), scan=True)
         return checkpoint
+
+    def prune(self) -> None:
+        """Drops what is past the limits of age and size. It looks once a day, and costs next to nothing otherwise."""
+        with self._open("prune the history") as engine:
+            engine.prune()
+
+    def watch(self) -> int | None:
+        """A descriptor, for the caller to close, that is readable once a file changes. None without inotify."""
+        with self._open("watch the files") as engine:
+            return engine.watch()
 
     def close(self) -> None:
         with self._lock:

@@ -50,9 +50,12 @@ class Objects:
             )
         return data
 
+    def holds(self, sha: bytes) -> bool:
+        return self._find(sha) is not None
+
     def add(self, kind: bytes, data: bytes) -> bytes:
         sha = object_id(kind, data)
-        if sha in self._waiting or (self._pack and sha in self._pack.held) or self._find(sha) is not None:
+        if sha in self._waiting or (self._pack and sha in self._pack.held) or self.holds(sha):
             return sha
         if self._pack:
             self._pack.add(sha, kind, data)

@@ -28,7 +28,7 @@ class Planner:
         moves = []
         for commit in commits:
             if commit.parent is None:
-                raise HistoryError("The history starts at this checkpoint, so it cannot be undone.")
+                raise HistoryError("The first checkpoint is where the history starts, so it cannot be undone.")
             moves.append((commit.tree, self._store.commit(commit.parent).tree))
         undone = [commit.checkpoint for commit in reversed(commits)]
         usual_kind, label = _name_undo(undone)

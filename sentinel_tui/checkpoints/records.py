@@ -28,6 +28,11 @@ class Note(Struct, frozen=True, omit_defaults=True):
     only: tuple[str, ...] = ()
     """The paths that an undo was limited to."""
 
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it makes a checkpoint even when no file changed."""
+        return self.kind == "manual" or bool(self.lasting)
+
 
 class Change(Struct, frozen=True):
     path: str
@@ -46,7 +51,7 @@ class Checkpoint(Struct, frozen=True):
     at: float
     note: Note
     changes: tuple[Change, ...]
-    """Against the checkpoint before it. Empty for the first, and for a step that did only what lasts."""
+    """Against the checkpoint before it. Empty for the first, and for a note that stands alone."""
 
 
 class Conflict(Struct, frozen=True):

@@ -35,7 +35,7 @@ class Scanner:
         self._trees = store.trees
         self._excluded = {os.path.relpath(path.resolve(), root) for path in (store.folder, *exclude)}
         self._progress = progress
-        self._watcher = Watcher(root)
+        self.watcher = Watcher(root)
         self.cache = StatCache(store.folder / "stat-cache")
         self._repositories: dict[str, Repository] = {}
         self._rules: dict[bytes, Rules] = {}
@@ -47,9 +47,11 @@ class Scanner:
 
     def snapshot(self, previous: bytes | None, kind: Kind, scan: bool) -> bytes:
         """The tree as it is now. `previous` is the last one stored, by any process."""
-        touched = self._watcher.drain()
+        touched = self.watcher.drain()
         suspects = [path for repository in self._repositories.values() for path in repository.refresh()]
         self._kind, self._touched, self._files_read = kind, touched or set(), 0
+        if self._last and self._last != previous and not self._trees.objects.holds(self._last):
+            self._last = None  # another process pruned it
         if touched is not None and previous and self._last and not scan and kind != "start":
             if previous != self._last:  # another process may cover folders that this one does not watch yet
                 suspects += [edit.path for edit in self._trees.compare(self._last, previous) if not edit.covered]
@@ -64,12 +66,12 @@ class Scanner:
         return self._last
 
     def close(self) -> None:
-        self._watcher.close()
+        self.watcher.close()
 
     def _folder(self, folder: str, previous: bytes | None, scope: Scope, dirty: Dirty) -> bytes:
         old = self._trees.read(previous) if previous else {}
         if dirty is None or previous is None or RULES in dirty or ".git" in dirty:
-            self._watcher.watch(folder)
+            self.watcher.watch(folder)
             dirty, tree = dict.fromkeys(os.listdir(f"{self._root}/{folder}")), {}
         else:
             tree = dict(old)
@@ -130,6 +132,9 @@ class Scanner:
             return self._subfolder(path, name, status, old, scope, dirty, held)
         if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
             return Entry("uncovered", private=True, why="special")
+        self._files_read += 1
+        if self._files_read % 1000 == 0:
+            self._progress(self._files_read)
         if status.st_nlink > 1:
             self._linked.add(path)
         mode = 0 if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode)
@@ -182,9 +187,6 @@ class Scanner:
         if old is None or old.sha != entry.sha:
             self._trees.objects.add(b"blob", data)
         self.cache.remember(status, entry.sha, read_at)
-        self._files_read += 1
-        if self._files_read % 1000 == 0:
-            self._progress(self._files_read)
         return entry._replace(private=True) if private else entry
 
 

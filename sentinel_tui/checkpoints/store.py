@@ -13,6 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel_tui.checkpoints.durable import sync, write_atomically
+from sentinel_tui.checkpoints.git import run_git
 from sentinel_tui.checkpoints.objects import Objects
 from sentinel_tui.checkpoints.records import Change, Checkpoint, HistoryError, Note
 from sentinel_tui.checkpoints.trees import Trees
@@ -32,7 +33,7 @@ class Commit(NamedTuple):
     @property
     def listed(self) -> bool:
         """A commit that changes only folders, or what is covered, keeps the next diff true and is no checkpoint."""
-        return self.parent is None or bool(self.checkpoint.changes or self.checkpoint.note.lasting)
+        return self.parent is None or bool(self.checkpoint.changes) or self.checkpoint.note.stands_alone
 
 
 class Store:
@@ -43,6 +44,9 @@ class Store:
         self._ref = folder / "refs/heads/main"
         self._settled = folder / "refs/heads/settled"
         self._commits: dict[bytes, Commit] = {}
+        self._held: tuple[int, ...] = ()
+        self.floor: bytes | None = None
+        """The oldest commit that pruning has left."""
 
     def exists(self) -> bool:
         try:
@@ -69,8 +73,11 @@ class Store:
                 self._create()
             self.objects.refresh()
             self.trees.trim()
+            self._read_floor()
+            self._held = (descriptor,)
             yield
         finally:
+            self._held = ()
             os.close(descriptor)
 
     def head(self) -> Commit | None:
@@ -133,6 +140,30 @@ class Store:
         if settled := self._read_ref(self._settled):
             self.advance(self._load(settled))
 
+    def cut_below(self, floor: Commit) -> None:
+        """Forgets all before `floor`, and frees the space."""
+        self.settle()
+        write_atomically(self.folder / "shallow", f"{floor.sha.hex()}\n".encode())
+        sync(self.folder)
+        self._read_floor()
+        self.git("prune")  # first, since it needs no room
+        self.git("repack", "-adnq", "--window=0", "--no-write-bitmap-index")
+        self.objects.refresh()
+
+    def git(self, *arguments: str) -> bytes:
+        """Git shares the lock, so that no writer gets in beside one that outlives a killed Sentinel."""
+        result = run_git(self.folder, *arguments, holding=self._held)
+        if result.returncode:
+            raise HistoryError(
+                f"git {arguments[0]} failed in {self.folder}: {result.stderr.decode(errors='replace').strip()}"
+            )
+        return result.stdout
+
+    def _read_floor(self) -> None:
+        floor = self._read_ref(self.folder / "shallow")
+        if floor != self.floor:
+            self.floor, self._commits = floor, {}
+
     def _unsettled_objects(self, commit: Commit | None, settled: bytes | None) -> Iterator[bytes]:
         while commit and commit.sha != settled:
             yield commit.sha
@@ -156,6 +187,8 @@ class Store:
         fields = dict(line.split(" ", 1) for line in header.splitlines())
         checkpoint = msgspec.convert({**json.loads(record), "id": sha.hex()[:ID_LENGTH]}, Checkpoint)
         parent = bytes.fromhex(fields["parent"]) if "parent" in fields else None
+        if sha == self.floor:
+            parent, checkpoint = None, Checkpoint(checkpoint.id, checkpoint.at, Note("start", "Oldest kept"), ())
         self._commits[sha] = Commit(sha, bytes.fromhex(fields["tree"]), parent, checkpoint)
         return self._commits[sha]
 

@@ -1,6 +1,7 @@
 """Which paths may have changed. The kernel queues each event before the write returns, so nothing is waited for."""
 
 import errno
+import os
 import sys
 from pathlib import Path
 
@@ -51,6 +52,10 @@ class Watcher:
             elif folder is not None and event.name:
                 paths.add(join(folder, event.name))
         return paths if complete else None
+
+    def descriptor(self) -> int | None:
+        """A copy, for the caller to close, that is readable while events wait."""
+        return None if self._inotify is None else os.dup(self._inotify.fileno())
 
     def close(self) -> None:
         if self._inotify is not None:

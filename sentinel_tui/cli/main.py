@@ -8,6 +8,7 @@ from sentinel_tui import __version__
 from sentinel_tui.session.errors import SessionError
 
 SUBCOMMANDS = {
+    "checkpoint": "take, list, show, undo, restore and redo checkpoints of the files here",
     "demo": "try Sentinel on a throwaway repository, with a scripted model",
     "doctor": "check what works on this machine: agents, the sandbox, git and Sentinel's own files",
     "eval": "run the prompt-injection experiment, and compare it with the CapScope paper",

@@ -1,0 +1,207 @@
+"""`sentinel checkpoint`: the shadow history from the shell."""
+
+import json
+import os
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from sentinel_tui.checkpoints.history import History
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan, Prefer
+from sentinel_tui.checkpoints.stillness import RETRY_SECONDS, Stillness
+from sentinel_tui.cli.common import here
+from sentinel_tui.session.errors import SessionError, UsageError
+from sentinel_tui.session.printable import printable
+
+CHOICES: dict[str, Prefer] = {"k": "keep", "u": "undo"}
+
+
+def configure(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    parser.set_defaults(files=None, turn=None, session="")
+
+    def action(name: str, about: str) -> ArgumentParser:
+        made = actions.add_parser(name, help=about, description=about, allow_abbrev=False)
+        made.add_argument("--json", action="store_true", help="print JSON")
+        return made
+
+    take = action("take", "store the files as they are, and print the new id")
+    take.add_argument("label", metavar="LABEL", nargs="?", default="")
+    listing = action("list", "list the checkpoints, oldest first")
+    show = action("show", "print the diff of a checkpoint, a range or a turn")
+    show.add_argument("ids", metavar="ID", nargs="*", help="one checkpoint, or the two ends of a range")
+    undo = action("undo", "take back checkpoints or a turn, and keep what came later")
+    undo.add_argument("ids", metavar="ID", nargs="*")
+    restore = action("restore", "return the files to their state at a checkpoint")
+    restore.add_argument("id", metavar="ID")
+    redo = action("redo", "take back the latest undo or restore")
+    for each in (listing, show, undo):
+        each.add_argument("--turn", metavar="N", type=int, help="the steps of this turn")
+        each.add_argument("--session", metavar="ID", default="", help="the turn's session (default: the latest)")
+    for each in (show, undo, restore):
+        each.add_argument("--file", metavar="PATH", dest="files", action="append", help="only this file or folder")
+    for each in (undo, restore, redo):
+        each.add_argument("--prefer", choices=CHOICES.values(), help="in a conflict, keep the file or undo it anyway")
+        each.add_argument("--dry-run", action="store_true", help="print the diff and change nothing")
+        each.add_argument("-y", "--yes", action="store_true", help="ask nothing")
+    for each in (take, undo, restore, redo):
+        each.add_argument("--wait", metavar="SECONDS", type=float, default=600, help="for a running step (600)")
+
+
+def run(arguments: Namespace) -> int:
+    command = _Command(arguments)
+    actions = {"take": command.take, "list": command.print_list, "show": command.show}
+    try:
+        with closing(command.history):
+            actions.get(arguments.action, command.go_back)()
+    except HistoryError as error:
+        raise SessionError(str(error)) from error
+    return 0
+
+
+class _Command:
+    def __init__(self, arguments: Namespace) -> None:
+        self._arguments = arguments
+        self._workspace = workspace = here()
+        workspace.prepare()
+        self.history = History(workspace.root, workspace.history_folder, exclude=(workspace.state, workspace.config))
+        self._paths = [self._relative(name) for name in arguments.files] if arguments.files else None
+
+    def take(self) -> None:
+        with self._stillness():
+            checkpoint = self.history.take(Note("manual", self._arguments.label), scan=True)
+        assert checkpoint
+        print(_json(checkpoint) if self._arguments.json else checkpoint.id, flush=True)
+        with suppress(HistoryError):  # the checkpoint stands
+            self.history.prune()
+
+    def print_list(self) -> None:
+        checkpoints = self._chosen()
+        if self._arguments.json:
+            print(_json(checkpoints))
+        elif not checkpoints:
+            print("No checkpoints yet.", file=sys.stderr)
+        else:
+            print("\n".join(map(_row, checkpoints)))
+
+    def show(self) -> None:
+        ids = self._ids()
+        if len(self._arguments.ids) > 2:
+            raise UsageError("Give one id, or the two ends of a range.")
+        diff = self.history.diff(ids[0], ids[-1], self._paths)
+        log = self.history.log()
+        ends = [index for index, each in enumerate(log) if each.id.startswith(tuple(text[:12].lower() for text in ids))]
+        checkpoints = log[ends[0] : ends[-1] + 1] if ends else []
+        if self._arguments.json:
+            print(_json({"checkpoints": checkpoints, "diff": diff}))
+        else:
+            print(*map(_row, checkpoints), printable(diff), sep="\n", end="")
+
+    def go_back(self) -> None:
+        arguments = self._arguments
+        asks = os.isatty(0) and os.isatty(2) and not (arguments.yes or arguments.json or arguments.dry_run)
+        plan = self._plan(arguments.prefer)
+        if plan.conflicts and asks:
+            question = "[k]eep those files and undo the rest, [u]ndo them anyway, or [C]ancel?"
+            plan = self._plan(CHOICES[_ask(f"{_conflicts(plan)}\n{question}", "ku")])
+        checkpoint = None
+        try:
+            if plan.conflicts:
+                raise SessionError(f"{_conflicts(plan)}\nNothing was changed. Try --prefer keep or --prefer undo.")
+            if not arguments.json:
+                print(printable(plan.diff), end="", flush=True)
+                for text in plan.lasting:
+                    _say(f"Not taken back: {text}")
+            if not plan.changes:
+                _say("Nothing to change: the files are already as they would be.")
+            elif not arguments.dry_run:
+                if asks:
+                    _ask(f"{printable(plan.note.label, lines=False)}? [y/N]", "y")
+                with self._stillness():
+                    checkpoint = self.history.apply(plan)
+                _say(f"{plan.note.label}: done, as checkpoint {checkpoint.id}.")
+        finally:
+            if arguments.json:
+                fields = {name: getattr(plan, name) for name in ("changes", "diff", "conflicts", "lasting")}
+                print(_json({"id": checkpoint and checkpoint.id, **fields}))
+
+    def _plan(self, prefer: Prefer | None) -> Plan:
+        with self._stillness():
+            if self._arguments.action == "undo":
+                return self.history.plan_undo(self._ids(), paths=self._paths, prefer=prefer)
+            if self._arguments.action == "restore":
+                return self.history.plan_restore(self._arguments.id, paths=self._paths, prefer=prefer)
+            return self.history.plan_redo(prefer=prefer)
+
+    def _ids(self) -> list[str]:
+        if bool(self._arguments.ids) == (self._arguments.turn is not None):
+            raise UsageError("Give either an id or --turn. `sentinel checkpoint list` shows both.")
+        return list(self._arguments.ids) or [checkpoint.id for checkpoint in self._chosen()]
+
+    def _chosen(self) -> list[Checkpoint]:
+        turn = self._arguments.turn
+        checkpoints = [each for each in self.history.log() if each.note.session.startswith(self._arguments.session)]
+        if turn is None:
+            return checkpoints
+        steps = [each for each in checkpoints if each.note.kind == "step"]
+        if chosen := [each for each in steps if (each.note.session, each.note.turn) == (steps[-1].note.session, turn)]:
+            return chosen
+        raise SessionError(f"No step of turn {turn} has a checkpoint in that session. Try `sentinel checkpoint list`.")
+
+    def _relative(self, name: str) -> str:
+        path = Path(os.path.abspath(name))
+        path = path.parent.resolve() / path.name
+        if not path.is_relative_to(self._workspace.root):
+            raise UsageError(f"{name} is outside {self._workspace.root}.")
+        return "/".join(path.relative_to(self._workspace.root).parts)
+
+    @contextmanager
+    def _stillness(self) -> Iterator[None]:
+        stillness = Stillness(self._workspace.history_folder)
+        deadline = time.monotonic() + self._arguments.wait
+        if not stillness.hold():
+            _say("Waiting for a step that a session is running here.")
+            while not stillness.hold():
+                if time.monotonic() > deadline:
+                    raise SessionError("That step is still running, so nothing was changed. Try again when it ends.")
+                time.sleep(RETRY_SECONDS)
+        try:
+            yield
+        finally:
+            stillness.release()
+
+
+def _say(text: str) -> None:
+    print(printable(text, lines=False), file=sys.stderr, flush=True)
+
+
+def _ask(question: str, letters: str) -> str:
+    print(question, end=" ", file=sys.stderr, flush=True)
+    letter = sys.stdin.readline().strip().lower()[:1]
+    if not letter or letter not in letters:
+        raise SessionError("Nothing was changed.")
+    return letter
+
+
+def _conflicts(plan: Plan) -> str:
+    return "\n".join(printable(f"Conflict in {each.path}: {each.why}.", lines=False) for each in plan.conflicts)
+
+
+def _json(value: object) -> str:
+    # The standard library's, since it can escape a name that is not UTF-8.
+    return json.dumps(msgspec.to_builtins(value))
+
+
+def _row(checkpoint: Checkpoint) -> str:
+    note, changes = checkpoint.note, checkpoint.changes
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(checkpoint.at))
+    lines = f"+{sum(each.lines_added for each in changes)} -{sum(each.lines_removed for each in changes)}"
+    size = f"{len(changes)} file{'' if len(changes) == 1 else 's'} {lines}"
+    turn = f"{note.session[:8]} turn {note.turn}" if note.session else ""
+    columns = (checkpoint.id, when, f"{note.kind:<7}", f"{size:<18}", turn, note.who, note.label, *note.lasting)
+    return printable("  ".join(filter(None, columns)).rstrip(), lines=False)
