@@ -25,7 +25,12 @@ async def test_a_step_beyond_the_scope_is_undone_from_its_card(workspace):
         await screen.answer("y")
         await screen.see("Keep what this step changed?")
         await screen.armed()
-        for words in ("this session y keep t whole tree", "for good a this file T whole tree", "or n undo the step", "+gone"):
+        for words in (
+            "this session y keep t whole tree",
+            "for good a this file T whole tree",
+            "or n undo them",
+            "+gone",
+        ):
             assert words in " ".join(screen.text.split())
         await screen.press("n")
         await screen.see("Done.")
