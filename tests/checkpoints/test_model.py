@@ -1,4 +1,4 @@
-"""Random steps, edits, undos, restores and restarts, against a dictionary of what the tree should hold."""
+"""Random steps, edits, undos, restores, redos and restarts, against a dictionary of what the tree should hold."""
 
 import os
 import random
@@ -7,7 +7,7 @@ import stat
 
 import pytest
 
-from sentinel_tui.checkpoints.records import HistoryError, Note
+from sentinel_tui.checkpoints.records import HistoryError
 
 NAMES = ["a", "b", "c d", ".env"]
 FILE_MODES = [stat.S_IFREG | mode for mode in (0o644, 0o755, 0o600)]
@@ -32,19 +32,25 @@ def pick(base, now, wanted):
     raise ValueError
 
 
-def undone(base, now, wanted):
+def undone(base, now, wanted, only=None, prefer=None):
     """The tree after an undo, or None for a conflict. Contents are one line, so they never merge."""
     result = {}
     for path in base.keys() | now.keys() | wanted.keys():
         sides = [side.get(path) for side in (base, now, wanted)]
         try:
-            if all(side and side[0] != "link" for side in sides):
+            if only and not f"{path}/".startswith(f"{only}/"):
+                value = sides[1]
+            elif all(side and side[0] != "link" for side in sides):
                 mode = sides[2][0] if sides[0][0] == sides[1][0] else sides[1][0]
-                result[path] = (mode, pick(*(side[1] for side in sides)))
-            elif value := pick(*sides):
-                result[path] = value
+                value = (mode, pick(*(side[1] for side in sides)))
+            else:
+                value = pick(*sides)
         except ValueError:
-            return None
+            if not prefer:
+                return None
+            value = sides[1 if prefer == "keep" else 2]
+        if value:
+            result[path] = value
     return None if any(other.startswith(path + "/") for path in result for other in result) else result
 
 
@@ -53,7 +59,8 @@ class Machine:
         self.project, self.random = project, random.Random(seed)
         self.model = {}
         self.states = [(project.start().id, {})]
-        self.undos = self.conflicts = 0
+        self.undos = self.redos = self.conflicts = 0
+        self.redoable = []
 
     def clear(self, path):
         """Removes the path, and any file in the way of its folders."""
@@ -104,15 +111,37 @@ class Machine:
             self.edit()
         self.record(self.project.step())
 
+    def some_path(self, *states):
+        paths = sorted({path for state in states for path in state})
+        return self.random.choice(paths) if paths and self.random.random() < 0.4 else None
+
     def undo(self):
         if len(self.states) > 1:
             index = max(self.random.randrange(1, len(self.states)), len(self.states) - self.random.randint(1, 8))
             (_, before), (name, after) = self.states[index - 1 : index + 1]
-            self.apply(self.project.history.plan_undo([name], Note("undo")), undone(after, self.model, before))
+            only, prefer = self.some_path(differing(before, after)), self.random.choice([None, "keep", "undo"])
+            if undone(after, self.model, before, only, prefer) is None:
+                prefer = None  # the model does not settle a file against a folder
+            plan = self.project.history.plan_undo([name], paths=only and [only], prefer=prefer)
+            if self.apply(plan, undone(after, self.model, before, only, prefer)):
+                if plan.note.kind == "undo":
+                    self.redoable.append(len(self.states) - 1)
+                if not only and index in self.redoable:
+                    self.redoable.remove(index)
 
     def restore(self):
         name, state = self.random.choice(self.states)
-        self.apply(self.project.history.plan_restore(name, Note("restore")), dict(state))
+        only = self.some_path(state, self.model)
+        plan = self.project.history.plan_restore(name, paths=only and [only])
+        if self.apply(plan, undone(self.model, self.model, state, only)):
+            self.redoable.append(len(self.states) - 1)
+
+    def redo(self):
+        if self.redoable:
+            (_, before), (_, after) = self.states[self.redoable[-1] - 1 : self.redoable[-1] + 1]
+            if self.apply(self.project.history.plan_redo(), undone(after, self.model, before)):
+                self.redoable.pop()
+                self.redos += 1
 
     def apply(self, plan, expected):
         if self.model != self.states[-1][1]:
@@ -128,15 +157,17 @@ class Machine:
             self.model = expected
             self.record(self.project.history.apply(plan))
             self.undos += 1
+            return True
+        return False
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORY_SEEDS", "6"))))
 def test_the_tree_always_matches_the_model(project, seed):
     machine = Machine(project, seed)
-    actions = [machine.step, machine.edit, machine.undo, machine.restore, project.reopen]
-    for action in machine.random.choices(actions, weights=[8, 3, 7, 1, 1], k=120):
+    actions = [machine.step, machine.edit, machine.undo, machine.restore, machine.redo, project.reopen]
+    for action in machine.random.choices(actions, weights=[8, 3, 7, 2, 4, 1], k=120):
         action()
         assert files(project) == machine.model
-    assert machine.undos
+    assert machine.undos and machine.redos
     assert [checkpoint.id for checkpoint in project.history.log()] == [name for name, _ in machine.states]
     project.git("--git-dir", project.store, "fsck", "--strict")

@@ -1,0 +1,70 @@
+import shutil
+
+import pytest
+
+from sentinel_tui.checkpoints import coverage
+from sentinel_tui.checkpoints.records import HistoryError
+
+
+def test_keep_leaves_a_conflicting_file_wholly_as_it_is_now(project):
+    project.start({"a": "0", "b": "0"})
+    first = project.step({"a": "1", "b": "1"})
+    project.step({"a": "mine"})
+    second = project.step({"a": "2"})
+    project.history.apply(project.history.plan_undo([first.id, second.id], prefer="keep"))
+    assert (project.read("a"), project.read("b")) == ("2", "0")
+
+
+def test_undoing_anyway_replaces_a_folder_and_redo_brings_it_back(project):
+    project.start({"a": "0"})
+    (project.root / "a").unlink()
+    step = project.step()
+    project.write({"a/mine": "mine"})
+    assert project.plan(step).conflicts
+    project.history.apply(project.history.plan_undo([step.id], prefer="undo"))
+    assert project.read("a") == "0"
+    project.history.apply(project.history.plan_redo())
+    assert project.read("a/mine") == "mine"
+    with pytest.raises(HistoryError, match="left to redo"):
+        project.history.plan_redo()
+
+
+@pytest.mark.parametrize("large", ["a", "a/inside"])
+def test_undoing_anyway_never_overwrites_what_is_not_stored(project, monkeypatch, large):
+    monkeypatch.setattr(coverage, "LARGEST_FILE", 10)
+    project.start({"a": "0"})
+    step = project.step({"a": "1"})
+    (project.root / "a").unlink()
+    project.write({large: "x" * 11})
+    with pytest.raises(HistoryError, match="conflict"):
+        project.history.apply(project.history.plan_undo([step.id], prefer="undo"))
+    assert project.read(large) == "x" * 11
+
+
+def test_a_range_includes_both_ends(project):
+    project.start({"a": "0\n"})
+    first, last = project.step({"a": "1\n"}), project.step({"a": "2\n", "ab": "new\n"})
+    diff = project.history.diff(first.id, last.id, ["a"])
+    assert "-0\n+2\n" in diff
+    assert "new" not in diff
+
+
+def test_a_push_that_changed_no_file_is_named(project):
+    project.start()
+    steps = [project.step({"a": "1"}), project.step(lasting=("pushed to origin",))]
+    assert project.plan(*steps).lasting == ("pushed to origin",)
+
+
+def test_what_no_checkpoint_holds_is_named(project, monkeypatch):
+    monkeypatch.setattr(coverage, "LARGEST_FILE", 10)
+    project.commit({".gitignore": "data/\n", "src/a": "0"})
+    project.start({"data/x": "0", "src/big": "x" * 11, "src/__pycache__/a": "0"})
+
+    def at_risk(*names, **options):
+        return project.history.at_risk([str(project.root / name) for name in names], **options)
+
+    assert at_risk("src/a", "absent", "data/absent", "../store") == []
+    assert at_risk("src", "data/x") == ["data/x (in an ignored folder)", "src/big (too large)"]
+    assert at_risk(whole_tree=True) == ["data (ignored folder)", "src/big (too large)"]
+    shutil.rmtree(project.root / "data")
+    assert at_risk("..") == [".git (git's own data)", "src/big (too large)"]

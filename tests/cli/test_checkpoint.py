@@ -1,0 +1,66 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+class Shell:
+    def __init__(self, folder):
+        self.root = folder / "tree"
+        self.root.mkdir()
+        self.environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "SENTINEL_HOME": str(folder / "state")}
+
+    def run(self, *words, status=0, **streams):
+        command = [Path(sys.executable).with_name("sentinel"), "checkpoint", *words]
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **streams}
+        result = subprocess.run(command, cwd=self.root, env=self.environment, text=True, **streams)
+        assert result.returncode == status
+        return result.stdout
+
+    def take(self, **files):
+        for name, text in files.items():
+            (self.root / name).write_text(text)
+        return self.run("take").removesuffix("\n")
+
+    def files(self):
+        return {path.name: path.read_text() for path in self.root.iterdir()}
+
+
+@pytest.fixture
+def shell(tmp_path):
+    return Shell(tmp_path)
+
+
+def test_undo_restore_and_redo(shell):
+    ids = [shell.take(a="0", b="0"), shell.take(a="\x1b[2J"), shell.take(b="1"), shell.take()]
+    assert [each["id"] for each in json.loads(shell.run("list", "--json"))] == ids
+    assert "+\\x1b[2J" in shell.run("show", ids[1])
+    assert "+0" in shell.run("undo", ids[1])
+    assert shell.files() == {"a": "0", "b": "1"}
+    shell.run("redo")
+    shell.run("restore", ids[0], "--file", "b")
+    assert shell.files() == {"a": "\x1b[2J", "b": "0"}
+
+
+def test_a_conflict_changes_nothing_until_it_is_settled(shell):
+    shell.take(a="0", b="0")
+    step = shell.take(a="1", b="1")
+    (shell.root / "a").write_text("mine")
+    assert json.loads(shell.run("undo", step, "--json", status=1))["conflicts"][0]["path"] == "a"
+    keyboard, terminal = pty.openpty()
+    for typed, status, b in [(b"k\nn\n", 1, "1"), (b"k\ny\n", 0, "0")]:
+        os.write(keyboard, typed)
+        shell.run("undo", step, status=status, stdin=terminal, stderr=terminal)
+        assert shell.files() == {"a": "mine", "b": b}
+    os.close(keyboard)
+    os.close(terminal)
+
+
+@pytest.mark.parametrize(("words", "status"), [("undo", 2), ("undo abcdef", 1), ("show x --file /", 2), ("redo", 1)])
+def test_bad_input_is_a_plain_error(shell, capfd, words, status):
+    shell.run(*words.split(), status=status)
+    assert capfd.readouterr().err.startswith("sentinel: ")
