@@ -1,7 +1,8 @@
 """Turns the monitor's verdict on a call into a card."""
 
-import difflib
+import asyncio
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall, Use, Write
@@ -9,6 +10,8 @@ from sentinel_tui.policy.rooms import Room
 from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.cards import ALWAYS, EXPLAIN, ONCE, REJECT, Card, Choice, Detail
+from sentinel_tui.session.forecast import Forecast
+from sentinel_tui.session.gate_cards import file_text, gate_details, text_diff
 from sentinel_tui.session.keeper import Keeper
 from sentinel_tui.session.widening import beyond_scope, wider_choices
 from sentinel_tui.shell.places import Places
@@ -18,16 +21,19 @@ THIS_FILE = Choice("y", "once", "this file")
 FILE_FOR_GOOD = Choice("a", "always", "this file for good")
 ALWAYS_CONTAINED = Choice("a", "always", "always, contained")
 ANY_CONTAINED = Choice("c", "contained", "anything contained")
-LARGEST_DIFFED_FILE = 2_000_000
+MOST_REASONS_ALIKE = 3
 
 
-def approval_card(call: ToolCall, verdict: Verdict, cwd: Path, keeper: Keeper) -> Card:
+async def approval_card(
+    call: ToolCall, verdict: Verdict, cwd: Path, keeper: Keeper, at_risk: Sequence[str] = ()
+) -> Card:
+    """`at_risk` is what the call would destroy that no checkpoint holds."""
     needs, places = verdict.needs, keeper.monitor.places
     root = Path(places.root)
     command = next((effect.command for effect in call.effects if isinstance(effect, Exec)), None)
-    gated = any(need.gate for need in needs)
+    gated = any(need.kind == "gate" for need in needs)
     remembers = tuple(rule.describe() for rule in keeper.offer(verdict))
-    only_gates = all(need.gate or need.kind == "scope" for need in needs) and gated
+    only_gates = all(need.kind in ("gate", "scope") for need in needs) and gated
     only_scope = len(beyond_scope(needs)) == len(needs)
     first = OPEN_GATE if only_gates else THIS_FILE if only_scope else ONCE
     always = FILE_FOR_GOOD if only_scope or only_gates else ALWAYS
@@ -35,14 +41,20 @@ def approval_card(call: ToolCall, verdict: Verdict, cwd: Path, keeper: Keeper) -
     wider = wider_choices(needs, places, can_remember=bool(remembers)) if verdict.grade != "destroy" else []
     is_containable = remembers and verdict.grade == "run" and all(need.is_containable for need in needs)
     contained = [ANY_CONTAINED] if is_containable and call.principal == MAIN else []
-    details = [Detail("Runs in", str(cwd))] if command is not None and cwd != root else []
+    why = _reasons(needs)
+    unsaid = [each for each in at_risk if not any(each in reason for reason in why)]
+    details = [Detail("No checkpoint can bring back", "\n".join(unsaid))] if unsaid else []
+    details += [Detail("Runs in", str(cwd))] if command is not None and cwd != root else []
     if command is not None and keeper.monitor.has_sandbox and (past := _past_the_sandbox(verdict.room, places)):
         details.append(Detail("Sandbox", past))
     details += dict.fromkeys(detail for need in needs for detail in _script_details(need, keeper))
+    details += await _gate_details(call, verdict, str(cwd), places)
+    gated_paths = {need.path for need in needs if need.kind == "gate"}
     for effect in call.effects:
         if isinstance(effect, Write) and effect.after is not None:
-            path = cwd / effect.path
-            details.append(Detail(str(path).removeprefix(f"{root}/"), _diff(path, effect.after), "diff"))
+            if os.path.realpath(path := cwd / effect.path) not in gated_paths:
+                change = text_diff(file_text(path) or "", effect.after) or "(no change)"
+                details.append(Detail(str(path).removeprefix(f"{root}/"), change, "diff"))
         elif isinstance(effect, Use) and effect.detail:
             details.append(Detail("Arguments", effect.detail))
     asking = "Run this command?" if command else f"Allow {call.tool}?"
@@ -55,11 +67,48 @@ def approval_card(call: ToolCall, verdict: Verdict, cwd: Path, keeper: Keeper) -
         language="text" if command is None else "bash",
         marks=tuple(sorted({need.span for need in needs if need.span and need.span[1]})),
         grade=verdict.grade,
-        why=tuple(dict.fromkeys(need.why for need in needs)),
+        why=why,
         remembers=remembers,
         details=tuple(details),
         choices=(first, *([always] if remembers else []), *wider, *contained, REJECT, EXPLAIN),
     )
+
+
+def _reasons(needs: Sequence[Need]) -> tuple[str, ...]:
+    """Losses come first. The details name all losses and gated files, so these need not."""
+    reasons = list(dict.fromkeys(need.why for need in sorted(needs, key=lambda need: need.kind != "loss")))
+    for kind, words in (("loss", "that no checkpoint holds"), ("gate", "gated files")):
+        rest = list(dict.fromkeys(need.why for need in needs if need.kind == kind))[MOST_REASONS_ALIKE:]
+        if len(rest) > 1:
+            reasons[reasons.index(rest[0])] = f"And {len(rest):,} more {words}, named below."
+            left_out = set(rest)
+            reasons = [each for each in reasons if each not in left_out]
+    return tuple(reasons)
+
+
+async def _gate_details(call: ToolCall, verdict: Verdict, cwd: str, places: Places) -> list[Detail]:
+    gates = [need for need in verdict.needs if need.kind == "gate"]
+    if not gates:
+        return []
+    writes = [effect for effect in call.effects if isinstance(effect, Write) and effect.after is not None]
+    texts = {os.path.realpath(os.path.join(cwd, effect.path)): effect.after for effect in writes}
+    texts |= {need.path: None for need in gates if need.access == "delete" and need.path not in texts}
+    notes = []
+    for command in (effect.command for effect in call.effects if isinstance(effect, Exec)):
+        forecast = await asyncio.to_thread(Forecast, command, cwd, places, verdict.writes)
+        written = [need for need in gates if need.access != "delete"]
+        texts |= {need.path: forecast.texts.get(need.path) for need in written}
+        for need in written:
+            if not forecast.settles(need.path, need.span):
+                texts.pop(need.path, None)
+        if forecast.is_partial and any(need.path in texts for need in written):
+            notes = [Detail("Not certain", "Another part of the command may change these files further.")]
+    paths = list(dict.fromkeys(need.path for need in gates))
+    changes = await asyncio.to_thread(
+        lambda: [(places.shown(each), file_text(each), texts.get(each)) for each in paths]
+    )
+    unknown = {places.shown(path) for path in paths if path not in texts}
+    return notes + await gate_details(changes, places, unknown=unknown, are_gated=True)
 
 
 def _past_the_sandbox(room: Room | None, places: Places) -> str:
@@ -83,13 +132,3 @@ def _script_details(need: Need, keeper: Keeper) -> list[Detail]:
         return [Detail("What the script holds now (the approved text was not kept)", holds.text)]
     change = text_diff(approved, text) or "(only its line endings)"
     return [Detail("Changed since you approved it", change, "diff"), holds]
-
-
-def text_diff(before: str, after: str) -> str:
-    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="")
-    return "\n".join(list(lines)[2:])
-
-
-def _diff(path: Path, after: str) -> str:
-    readable = os.path.isfile(path) and os.access(path, os.R_OK) and path.stat().st_size <= LARGEST_DIFFED_FILE
-    return text_diff(path.read_text(errors="replace") if readable else "", after) or "(no change)"

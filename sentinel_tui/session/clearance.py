@@ -63,7 +63,7 @@ class Clearance:
             if not monitor.is_attended:
                 return self._unattended(call, verdict)
             answer = await self._desk.ask(
-                approval_card(call, verdict, Path(call.cwd or monitor.places.cwd), self._keeper),
+                await approval_card(call, verdict, Path(call.cwd or monitor.places.cwd), self._keeper, at_risk),
                 lambda asked=verdict: judge().needs != asked.needs,  # type: ignore[misc]
             )
             if answer.value in ("reject", "explain"):

@@ -27,15 +27,22 @@ FileChange = tuple[str, str | None, str | None]
 
 
 async def gate_details(
-    changes: Sequence[FileChange], places: Places, *, unknown: Collection[str] = (), diffs: bool = True
+    changes: Sequence[FileChange],
+    places: Places,
+    *,
+    unknown: Collection[str] = (),
+    diffs: bool = True,
+    are_gated: bool = False,
 ) -> list[Detail]:
-    """Paths that are not gated are passed over. Those in `unknown` are shown as they are, with no text after."""
-    return await asyncio.to_thread(_details, changes, places, unknown, diffs)
+    """Paths in `unknown` are shown as they are. With `are_gated`, one that only a link gates is not passed over."""
+    return await asyncio.to_thread(_details, changes, places, unknown, diffs, are_gated)
 
 
-def _details(changes: Sequence[FileChange], places: Places, unknown: Collection[str], diffs: bool) -> list[Detail]:
+def _details(
+    changes: Sequence[FileChange], places: Places, unknown: Collection[str], diffs: bool, are_gated: bool
+) -> list[Detail]:
     gated = [(each, gated_name(places.absolute(each[0]), places)) for each in changes]
-    kinds = {change: found[1] for change, found in gated if found}
+    kinds = {change: found[1] if found else "" for change, found in gated if found or are_gated}
     shown = list(kinds)[:MOST_FILES]
     standings = _standings([change[0] for change in shown if kinds[change] == MIGRATION], places.root)
     radii, texts = [], []
@@ -47,11 +54,13 @@ def _details(changes: Sequence[FileChange], places: Places, unknown: Collection[
         except Exception as error:
             # A fault in a parser must not take the question away from the person.
             findings = [f"It could not be read ({type(error).__name__})."]
+        if before is not None and after is None and is_known:
+            findings = findings or ["Deletes the file."]
         if not is_known:
             findings = [NOT_KNOWN + " As the file is now:" * bool(findings), *findings]
         if findings:
             radii.append(Detail(f"Blast radius of {path}", "\n".join(findings)))
-        if diffs and is_known and not is_secret(places.absolute(path)):
+        if diffs and is_known and (before, after) != (None, None) and not is_secret(places.absolute(path)):
             texts.append(Detail(path, text_diff(before or "", after or "") or "(no change to its lines)", "diff"))
     if rest := [change[0] for change in list(kinds)[MOST_FILES:]]:
         radii.append(Detail(f"{len(rest):,} more gated files, not examined", "\n".join(rest)))

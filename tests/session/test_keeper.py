@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from sentinel_tui.session.approvals import approval_card
@@ -17,7 +19,7 @@ def keeper(workspace, environment):
 def card(keeper, repo):
     def build(command):
         call = command_call(command)
-        return approval_card(call, keeper.monitor.judge(call), repo, keeper)
+        return asyncio.run(approval_card(call, keeper.monitor.judge(call), repo, keeper))
 
     return build
 

@@ -114,14 +114,18 @@ def read_code(text: str, effects: Effects) -> None:
     for found in _CALL.finditer(text):
         arguments = re.split(r"[;)]|(?<![(,])\n", text[found.end() : found.end() + 300], maxsplit=1)[0]
         effects.operation(found[1], ", ".join(re.findall(r"""(?:(?<!\w):|["'`])([\w.]+)""", arguments)[:2]))
+    _read_embedded(text, effects)
+    if not effects.tables and not effects.alarms:
+        effects.doubts.append("It holds no operation that Sentinel knows.")
+
+
+def _read_embedded(text: str, effects: Effects) -> None:
     end = 0
     while found := _EMBEDDED.search(text, end):
         closer = rf"(?m)^[ \t]*{found['tag']}$" if found["tag"] else rf"(?<!\\){found['mark']}"
         closed = re.compile(closer).search(text, found.end())
         end = closed.end() if closed else len(text)
         _read_sql(text[found.end() : closed.start() if closed else end].replace('\\"', '"'), effects)
-    if not effects.tables and not effects.alarms:
-        effects.doubts.append("It holds no operation that Sentinel knows.")
 
 
 def _forward_lines(text: str) -> Iterator[str]:

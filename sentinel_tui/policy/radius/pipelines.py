@@ -103,7 +103,8 @@ def _jobs(document: dict[str, Any], *, is_gitlab: bool) -> dict[str, Any]:
     named: dict[str, list[Any]] = {}
     for key, value in pairs(document):
         is_top = value is document.get("steps") or value is table(document.get("runs")).get("steps")
-        for job in items(value) if key in ("jobs", "step", "include") or is_top else ():
+        holds_jobs = is_top or key in ("step", "include") or (key == "jobs" and isinstance(value, list))
+        for job in items(value) if holds_jobs else ():
             names = (table(job).get(each) for each in ("job", "deployment", "label", "name", "stage", "key"))
             named.setdefault(str(next(filter(None, names), "(unnamed)")), []).append(job)
     return named

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import TokenType
 
 from sentinel_tui.policy.radius.effects import Effects, listed
 
@@ -77,7 +76,11 @@ def _read(tree: exp.Expr, statement: str, effects: Effects) -> None:
     if kind in ("FUNCTION", "PROCEDURE") and _DROPS.search(statement):
         effects.alarms.append(f"Defines code that drops data: {listed([statement])}")
     if kind == "TABLE" or (kind in ("INDEX", "VIEW") and isinstance(tree, exp.Create)):
-        effects.tables += [".".join(filter(None, (each.db, each.name))) for each in tree.find_all(exp.Table)]
+        # sqlglot files a dropped constraint's name as a table.
+        tables = (
+            each for each in tree.find_all(exp.Table) if each.parent is tree or not isinstance(each.parent, exp.Drop)
+        )
+        effects.tables += [".".join(filter(None, (each.db, each.name))) for each in tables]
     drops = any(
         str(each.args.get("kind")).upper() in ("TABLE", "COLUMN", "SCHEMA", "DATABASE") or each.args.get("cascade")
         for each in tree.find_all(exp.Drop)
