@@ -126,7 +126,8 @@ class PathRules:
         for each in files or [path]:
             if gated := gated_name(each, places, touch.spelled):
                 (name, kind), shown = gated, places.shown(each)
-                why = f"It {verb} {name}, {kind}." + f" That is a link to {shown}." * (name != shown)
+                is_link = name != shown and os.path.realpath(places.absolute(name)) == each
+                why = f"It {verb} {name}, {kind}." + f" That is a link to {shown}." * is_link
                 gate = f"{touch.access} {shown}"
                 yield Need("edit", why, segment.span, kind="gate", gate=gate, path=each, access=touch.access)
 

@@ -11,7 +11,7 @@ from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.cards import ALWAYS, EXPLAIN, ONCE, REJECT, Card, Choice, Detail
 from sentinel_tui.session.forecast import Forecast
-from sentinel_tui.session.gate_cards import file_text, gate_details, text_diff
+from sentinel_tui.session.gate_cards import RADIUS, file_text, gate_details, text_diff
 from sentinel_tui.session.keeper import Keeper
 from sentinel_tui.session.widening import beyond_scope, wider_choices
 from sentinel_tui.shell.places import Places
@@ -22,6 +22,9 @@ FILE_FOR_GOOD = Choice("a", "always", "this file for good")
 ALWAYS_CONTAINED = Choice("a", "always", "always, contained")
 ANY_CONTAINED = Choice("c", "contained", "anything contained")
 MOST_REASONS_ALIKE = 3
+MOST_HEADLINES = 5
+LONG_COMMAND_ROWS = 5
+ROW = 76
 
 
 async def approval_card(
@@ -67,7 +70,7 @@ async def approval_card(
         language="text" if command is None else "bash",
         marks=tuple(sorted({need.span for need in needs if need.span and need.span[1]})),
         grade=verdict.grade,
-        why=why,
+        why=(*why, *_headlines(command or "", details)),
         remembers=remembers,
         details=tuple(details),
         choices=(first, *([always] if remembers else []), *wider, *contained, REJECT, EXPLAIN),
@@ -84,6 +87,14 @@ def _reasons(needs: Sequence[Need]) -> tuple[str, ...]:
             left_out = set(rest)
             reasons = [each for each in reasons if each not in left_out]
     return tuple(reasons)
+
+
+def _headlines(command: str, details: Sequence[Detail]) -> list[str]:
+    """A long command pushes the details out of sight, so the start of the radius joins the reasons above it."""
+    if sum(len(line) // ROW + 1 for line in command.split("\n")) <= LONG_COMMAND_ROWS:
+        return []
+    findings = [line for detail in details if detail.title.startswith(RADIUS) for line in detail.text.split("\n")]
+    return sorted(dict.fromkeys(findings), key=lambda line: not line.startswith(("Drops", "Rewrites")))[:MOST_HEADLINES]
 
 
 async def _gate_details(call: ToolCall, verdict: Verdict, cwd: str, places: Places) -> list[Detail]:

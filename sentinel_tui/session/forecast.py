@@ -96,9 +96,7 @@ class Forecast:
             script, files = read_sed(arguments)
             for file in files:
                 self._write(file, after_sed(script, self._read(file)))
-        elif name in ("apply", "patch") and re.fullmatch(r"p\d" if name == "patch" else r"v?(p\d)?", flags):
-            if len(operands) > (name == "apply"):
-                raise Unsettled
+        elif name == "apply" and re.fullmatch(r"v?(p\d)?", flags) and len(operands) < 2:
             self._patch(self._read(operands[0]) if operands else fed, f"-{flags.lstrip('v') or 'p1'}")
         elif name == "rm" and set(flags) <= set("rRfvq"):
             for operand in operands:

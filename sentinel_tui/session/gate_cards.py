@@ -2,7 +2,10 @@
 
 import asyncio
 import difflib
+import json
 import os
+import subprocess
+import sys
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,8 +21,10 @@ LARGEST_READ = 2_000_000
 LARGEST_PARSED = 200_000
 MOST_DIFFED_LINES = 5_000
 MOST_FILES = 20
+PARSING_SECONDS = 10
 MOST_REMOTE_BRANCHES = 20
 MOST_NEIGHBOURS = 2_000
+RADIUS = "Blast radius of"
 NOT_KNOWN = "The new text is not known beforehand."
 
 FileChange = tuple[str, str | None, str | None]
@@ -45,21 +50,25 @@ def _details(
     kinds = {change: found[1] if found else "" for change, found in gated if found or are_gated}
     shown = list(kinds)[:MOST_FILES]
     standings = _standings([change[0] for change in shown if kinds[change] == MIGRATION], places.root)
+    questions = {
+        change: question
+        for change in shown
+        if (question := _question(change, kinds[change], standings, places, is_known=change[0] not in unknown))
+    }
+    answers = dict(zip(questions, _answers(list(questions.values())), strict=True))
     radii, texts = [], []
     for change in shown:
         path, before, after = change
-        is_known = path not in unknown
-        try:
-            findings = _radius(change, kinds[change], standings.get(path, ""), places, is_known=is_known)
-        except Exception as error:
-            # A fault in a parser must not take the question away from the person.
-            findings = [f"It could not be read ({type(error).__name__})."]
+        is_known, findings = path not in unknown, answers.get(change, [])
+        if change in answers and _is_long(change):
+            note = f"Not parsed, so its effects are not known: it is longer than {LARGEST_PARSED:,} characters."
+            findings = [*(findings if kinds[change] == MIGRATION else ()), note]
         if before is not None and after is None and is_known:
             findings = findings or ["Deletes the file."]
         if not is_known:
             findings = [NOT_KNOWN + " As the file is now:" * bool(findings), *findings]
         if findings:
-            radii.append(Detail(f"Blast radius of {path}", "\n".join(findings)))
+            radii.append(Detail(f"{RADIUS} {path}", "\n".join(findings)))
         if diffs and is_known and (before, after) != (None, None) and not is_secret(places.absolute(path)):
             texts.append(Detail(path, text_diff(before or "", after or "") or "(no change to its lines)", "diff"))
     if rest := [change[0] for change in list(kinds)[MOST_FILES:]]:
@@ -67,23 +76,38 @@ def _details(
     return radii + texts
 
 
-def _radius(change: FileChange, kind: str, standing: str, places: Places, *, is_known: bool) -> list[str]:
-    from sentinel_tui.policy.radius.migrations import migration_radius
-    from sentinel_tui.policy.radius.pipelines import pipeline_radius, pipeline_summary
+def _is_long(change: FileChange) -> bool:
+    return any(len(text or "") > LARGEST_PARSED for text in change[1:])
 
+
+def _question(
+    change: FileChange, kind: str, standings: dict[str, str], places: Places, *, is_known: bool
+) -> list[object]:
     path, before, after = change
     if not is_known:
         after = before
     if kind not in (MIGRATION, CI_FILE) or (before is None and after is None) or is_secret(places.absolute(path)):
         return []
-    notes = []
-    if max(len(before or ""), len(after or "")) > LARGEST_PARSED:
-        notes = [f"Not parsed, so its effects are not known: it is longer than {LARGEST_PARSED:,} characters."]
+    if _is_long(change):
         before, after = before and "", after and ""
     if kind == CI_FILE:
-        return notes or (pipeline_radius(path, before, after) if is_known else pipeline_summary(path, before or ""))
+        return ["pipeline", path, before, after] if is_known else ["summary", path, before]
     later = _later(Path(places.absolute(path)), before or after or "")
-    return migration_radius(path, before, after, standing or "unknown", later) + notes
+    return ["migration", path, before, after, standings.get(path, "unknown"), later]
+
+
+def _answers(questions: list[list[object]]) -> list[list[str]]:
+    """A few lines of nested SQL can keep a parser busy for hours, and a thread cannot be stopped."""
+    command, printed = [sys.executable, "-P", "-m", "sentinel_tui.policy.radius"], b""
+    try:
+        if questions:
+            fed = json.dumps(questions).encode()
+            printed = subprocess.run(command, cwd="/", input=fed, capture_output=True, timeout=PARSING_SECONDS).stdout
+    except (subprocess.TimeoutExpired, OSError) as error:
+        printed = getattr(error, "stdout", None) or b""
+    answers = [json.loads(line) for line in printed.split(b"\n")[:-1]]
+    unanswered = ["Not parsed, so its effects are not known: reading it did not finish."]
+    return answers + [unanswered] * (len(questions) - len(answers))
 
 
 def _standings(paths: list[str], root: str) -> dict[str, str]:
@@ -109,7 +133,7 @@ def _later(file: Path, text: str) -> list[str]:
 
     # Prisma gives each migration a folder.
     file = file.parent if file.name.lower() in ("migration.sql", "up.sql", "down.sql") else file
-    names = sorted(os.listdir(file.parent)) if file.parent.is_dir() else []
+    names = sorted(os.listdir(file.parent)) if os.path.isdir(file.parent) and os.access(file.parent, os.R_OK) else []
     if not has_revision(text):
         return later_by_name(file.name, names)
     scripts = [name for name in names if name.endswith(".py") and name != file.name][:MOST_NEIGHBOURS]

@@ -3,6 +3,7 @@ import subprocess
 import pytest
 
 from sentinel_tui.agents.script import Call, Reply
+from sentinel_tui.session import gate_cards
 from sentinel_tui.session.approvals import approval_card
 from sentinel_tui.session.forecast import Forecast
 from sentinel_tui.session.gate_cards import NOT_KNOWN, gate_details
@@ -25,7 +26,6 @@ ROUTES = {
     "mv": bash(f"mv new/0001_init.sql {FIRST}"),
     "cp -r": bash("cp -r new/. migrations"),
     "git apply": bash("git apply fix.patch"),
-    "patch": bash("patch -p1 < fix.patch"),
     "link to it": bash("cat new/0001_init.sql > alias"),
 }
 
@@ -82,6 +82,19 @@ async def test_a_generator_meets_the_gate_afterwards(drive, repo):
     assert not (repo / "V1__a.sql").exists()
 
 
+async def test_the_patch_program_meets_the_gate_afterwards(drive, repo):
+    async with drive(bash("patch -p1 < fix.patch"), answers=["once", "undo"], sandbox=False) as driver:
+        await driver.turn("go")
+    assert driver.cards[-1].why == (f"It writes {FIRST}, a migration.",)
+    assert (repo / FIRST).read_text() == OLD
+
+
+async def test_a_parser_that_spins_is_ended(workspace, monkeypatch):
+    monkeypatch.setattr(gate_cards, "PARSING_SECONDS", 1)
+    radius, diff = await gate_details([(FIRST, OLD, f"SELECT {'array[' * 30}1{']' * 30}")], places_of(workspace))
+    assert "did not finish" in radius.text and "+SELECT" in diff.text
+
+
 async def test_several_paths_and_a_repositorys_own_gate_make_one_card(drive, repo):
     (repo / ".sentinel.toml").write_text('[gates]\n"a Terraform file" = ["*.tf"]\n')
     command = f"echo a > main.tf; sort README.md > {FIRST}"
@@ -96,6 +109,12 @@ async def test_a_pushed_migration_and_a_huge_one(workspace, repo):
     git(repo, "update-ref", "refs/remotes/origin/main", "HEAD")
     radius, _ = await gate_details([(FIRST, OLD, DROP * 50_000), ("README.md", "a", "b")], places_of(workspace))
     assert "already pushed" in radius.text and "Not parsed" in radius.text
+
+
+async def test_a_long_command_does_not_hide_the_radius(workspace, repo):
+    keeper, call = Keeper(workspace, monitor_for(workspace)), command_call(f"cat > {FIRST} <<EOF\n{OLD * 20}{DROP}EOF")
+    card = await approval_card(call, keeper.monitor.judge(call), repo, keeper)
+    assert card.why[1] == "Drops data: DROP TABLE users"
 
 
 async def test_what_no_checkpoint_holds_comes_first(workspace, repo):
