@@ -13,7 +13,7 @@ from sentinel_tui.checkpoints.planner import Planner
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan, Prefer
 from sentinel_tui.checkpoints.scanner import Scanner
 from sentinel_tui.checkpoints.store import ID_LENGTH, Commit, Store
-from sentinel_tui.checkpoints.trees import within
+from sentinel_tui.checkpoints.trees import Entry, within
 from sentinel_tui.checkpoints.worktree import Worktree
 
 SAVE_CACHE_AFTER = 500
@@ -49,6 +49,16 @@ class Engine:
             before = self._store.commit(commits[-1].parent or commits[-1].sha)
             edits = self._store.trees.compare(before.tree, commits[0].tree)
             return diffs.render(self._store, [edit for edit in edits if paths is None or within(edit.path, paths)])
+
+    def texts(self, name: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
+        def text(entry: Entry | None) -> str | None:
+            return self._store.objects.read(entry.sha).decode(errors="replace") if entry else None
+
+        with self._reading():
+            [commit] = self._find([name])
+            edits = self._store.trees.compare(self._store.commit(commit.parent or commit.sha).tree, commit.tree)
+            shown = (edit for edit in edits if edit.covered and not edit.private and not edit.of_folder)
+            return [(edit.path, text(edit.old), text(edit.new)) for edit in shown if within(edit.path, paths)]
 
     def at_risk(self, paths: Sequence[str], whole_tree: bool) -> list[str]:
         with self._reading():

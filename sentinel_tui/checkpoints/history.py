@@ -50,6 +50,11 @@ class History:
         with self._open("read the history") as engine:
             return engine.diff(id, until or id, paths)
 
+    def texts(self, id: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
+        """Each of these files that `id` changed, with its text before and after. Private files are left out."""
+        with self._open("read the history") as engine:
+            return engine.texts(id, paths)
+
     def at_risk(self, paths: Sequence[str], whole_tree: bool = False) -> list[str]:
         """What exists at or beneath these absolute paths and the latest checkpoint does not hold, and why."""
         with self._open("read the history") as engine:

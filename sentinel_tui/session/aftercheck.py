@@ -14,6 +14,7 @@ from sentinel_tui.session.cards import Card, Choice, Detail
 from sentinel_tui.session.clearance import Clearance
 from sentinel_tui.session.desk import WITHDRAWN, Desk
 from sentinel_tui.session.feed import Feed
+from sentinel_tui.session.gate_cards import gate_details
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.widening import beyond_scope, wider_choices
 from sentinel_tui.shell.reading import Access, Touch
@@ -88,12 +89,15 @@ class AfterCheck:
         needs = []
         for change in checkpoint.changes:
             path = os.path.join(root, change.path)
-            if _is_under_any(path, cleared) or (
+            # Leave to write a gated file is no leave to delete it, and the gate itself knows which was given.
+            is_plain_deletion = change.status == "deleted" and path in verdict.writes
+            if (_is_under_any(path, cleared) and not is_plain_deletion) or (
                 room and room.scope is not None and not _is_under_any(path, {*room.scope})
             ):
                 # Where the sandbox held the command out, the change is the person's own or a cache's.
                 continue
             found = self._monitor.overreach(call.principal, [Touch(path, _access(change))])
+            found = [need for need in found if need.kind == "gate" or not is_plain_deletion]
             needs += [need for need in found if hides or not change.private or need.kind in ("gate", "protected")]
         return needs
 
@@ -105,6 +109,8 @@ class AfterCheck:
         can_remember = not self._monitor.problems()
         is_scope_alone = len(beyond_scope(needs)) == len(needs)
         wider = wider_choices(needs, self._monitor.places, can_remember=can_remember) if is_scope_alone else []
+        gated = [os.path.relpath(need.path, self._monitor.places.root) for need in needs if need.kind == "gate"]
+        radius = await gate_details(await self._timeline.texts(checkpoint.id, gated), self._monitor.places, diffs=False)
         return Card(
             id=uuid4().hex,
             kind="aftercheck",
@@ -113,7 +119,10 @@ class AfterCheck:
             subject=subject,
             language="text" if subject == BETWEEN_STEPS else "bash",
             why=(*reasons[:MOST_REASONS], *more),
-            details=(Detail("What changed", await self._timeline.diff(checkpoint.id, paths=paths), "diff"),),
+            details=(
+                *radius,
+                Detail("What changed", await self._timeline.diff(checkpoint.id, paths=paths), "diff"),
+            ),
             choices=(KEEP, *([FILE_FOR_GOOD] if is_scope_alone and can_remember else []), *wider, UNDO),
         )
 

@@ -48,6 +48,9 @@ class Timeline:
         """What one checkpoint changed, or all from it to `until`, both included. `paths` are relative to the root."""
         return await self._work(lambda: self._history.diff(checkpoint, until, paths))
 
+    async def texts(self, checkpoint: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
+        return await self._work(lambda: self._history.texts(checkpoint, paths))
+
     async def at_risk(self, paths: Sequence[str], whole_tree: bool = False) -> list[str]:
         """What no checkpoint holds at or beneath these absolute paths, each like `data (ignored folder)`."""
         if not (paths or whole_tree):

@@ -55,6 +55,9 @@ _NAMES_TARGET = re.compile(
     r"env|target|stag|prod|live|profile|context|host|region|account|cluster|namespace|project|app\b|branch|remote|ref\b"
     r"|mode|action|method|op\b|db\b|database|table|user|role|repo|to\b|dest|all\b|true|false|yes|\b(rm|delete|drop)\b"
 )
+_DELETED_BY_PATCH = re.compile(
+    r"^--- (.*)\n\+\+\+ /dev/null|^rename from (.*)|^diff --git \S+ (.*)\ndeleted file", re.MULTILINE
+)
 _CODE_FILE = re.compile(r"\.(py|sh|[cm]?[jt]s|rb|pl|php|lua|so|dylib)$")
 # Docker, Kubernetes, Vault, Consul, search engines and debuggers obey whoever reaches their port.
 _SERVICE_PORT = re.compile(r":(237[569]|6443|8001|8200|8500|9200|922[29]|6379|5984|10250)$")
@@ -245,11 +248,17 @@ class Roles:
         names = re.findall(
             r"(?m)^(?:(?:---|\+\+\+) (?!/dev/null)|(?:rename|copy) (?:from|to) |diff --git \S+ )(.*)", value
         )
-        if not names or "120000" in value or self._draft.cwd != self._places.root or any('"' in name for name in names):
+        is_unusual = "120000" in value or self._arguments.has_unknown_flag
+        if not names or is_unusual or self._draft.cwd != self._places.root or any('"' in name for name in names):
             self._draft.confusion = "The files that it changes are named inside a patch that Sentinel cannot read."
-        for name in (each.partition("\t")[0].rstrip("\r") for each in names):
-            for path in {name, name.partition("/")[2]}:
-                self._touch(path, "write")
+        gone = {"".join(found) for found in _DELETED_BY_PATCH.findall(value)}
+        for name in names:
+            whole = name.partition("\t")[0].rstrip("\r")
+            has_prefix = whole.startswith(("a/", "b/")) and f"rename from {name}" not in value
+            for path in (
+                {whole[2:]} if has_prefix and f"rename to {name}" not in value else {whole, whole.partition("/")[2]}
+            ):
+                self._touch(path, "delete" if name in gone else "write")
 
     def _as_delete(self, value: str, flag: str) -> None:
         if isinstance(value, Matched):

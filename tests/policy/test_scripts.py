@@ -60,3 +60,15 @@ def test_a_changed_script_is_asked_about_again(tmp_path, command, before, after)
 @pytest.mark.parametrize(("command", "before", "after"), UNRELATED)
 def test_a_change_beside_the_script_is_not(tmp_path, command, before, after):
     assert after_change(tmp_path, command, before, after).outcome == "allow"
+
+
+def test_a_patch_that_deletes_an_opened_migration_is_its_own_question(tmp_path):
+    grading = Grading(make_places(tmp_path))
+    patch = "--- a/migrations/0001_init.sql\n+++ {}\n@@ -1 +0,0 @@\n-CREATE TABLE users (id int);\n"
+    write_files(Path(grading.places.root), {"fix.patch": patch.format("b/migrations/0001_init.sql")})
+    assert [need.gate for need in grading.verdict("git apply fix.patch").needs if need.gate] == [
+        "write migrations/0001_init.sql"
+    ]
+    grading.always("git apply fix.patch")
+    write_files(Path(grading.places.root), {"fix.patch": patch.format("/dev/null")})
+    assert grading.outcome("git apply fix.patch") == "ask"

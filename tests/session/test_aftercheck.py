@@ -69,3 +69,11 @@ async def test_an_edit_to_what_no_checkpoint_holds_is_asked_about_once(drive, re
         await driver.turn("go")
     [card] = driver.cards
     assert "No checkpoint holds data" in card.why[0]
+
+
+async def test_the_card_for_a_generated_migration_shows_its_blast_radius(drive, repo):
+    write_files(repo, {"drop.py": "open('migrations/2.sql', 'w').write('DROP TABLE users;')"})
+    async with drive(bash("python drop.py"), answers=["once", "once"]) as driver:
+        await driver.turn("go")
+    assert "users" in driver.cards[1].details[0].text
+    assert driver.cards[1].details[0].language == "text"
