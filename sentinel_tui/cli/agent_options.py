@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, N
 from collections.abc import Callable
 
 from sentinel_tui.agents.catalog import AGENTS
-from sentinel_tui.session.options import Options, read_budget, read_count, read_price, read_url
+from sentinel_tui.session.options import Options, read_budget, read_count, read_duration, read_price, read_url
 
 
 def add_agent_options(parser: ArgumentParser) -> None:
@@ -15,6 +15,9 @@ def add_agent_options(parser: ArgumentParser) -> None:
     add("--base-url", metavar="URL", type=argument(read_url), help="an OpenAI-style server for the built-in agent")
     add("--budget", metavar="USD", type=argument(read_budget), help="the session's limit in dollars (default: 10)")
     add("--token-limit", metavar="N", type=argument(read_count), help="the session's limit in tokens")
+    add("--turns", "--rounds", metavar="N", type=argument(read_count), help="the limit in turns, or a loop's rounds")
+    add("--time", metavar="90m", type=argument(read_duration), help="the limit in working time")
+    add("--daily-budget", metavar="USD", type=argument(read_budget), help="the limit for all your sessions today")
     add(
         "--price",
         metavar="IN,OUT",
@@ -48,6 +51,9 @@ def options_from(arguments: Namespace) -> Options:
         arguments.sandbox,
         arguments.write and tuple(arguments.write),
         arguments.exec and tuple(arguments.exec),
+        turn_limit=arguments.turns,
+        time_limit=arguments.time,
+        daily_budget=arguments.daily_budget,
     )
 
 

@@ -147,6 +147,16 @@ class Metered(Base, frozen=True):
     cost: Decimal | None
     dollar_limit: Decimal | None
     token_limit: int | None
+    turns: int = 0
+    turn_limit: int | None = None
+    seconds: float = 0
+    """Working time so far."""
+    time_limit: int | None = None
+    day_cost: Decimal | None = None
+    """Of all the user's sessions today. None without a daily limit."""
+    day_limit: Decimal | None = None
+    is_equivalent: bool = False
+    """A subscription pays, and `cost` is what the API would have charged."""
 
 
 class Became(Base, frozen=True):

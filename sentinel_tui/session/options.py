@@ -1,11 +1,13 @@
 """What a session is started with, and how each value is read from what a person types."""
 
+import re
 from decimal import Decimal, InvalidOperation
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 LARGEST_AMOUNT = 1_000_000
+LONGEST_TIME = 366 * 24 * 3600
 
 
 class Options(Struct, frozen=True, omit_defaults=True):
@@ -23,6 +25,10 @@ class Options(Struct, frozen=True, omit_defaults=True):
     write: tuple[str, ...] | None = None
     exec: tuple[str, ...] | None = None
     """With either of these the ceiling is stated, and no preflight runs."""
+    turn_limit: int | None = None
+    time_limit: int | None = None
+    """Seconds of work."""
+    daily_budget: Decimal | None = None
 
 
 def _amount(text: str) -> Decimal:
@@ -52,6 +58,15 @@ def read_count(text: str) -> int:
     if text.isascii() and text.isdigit() and 0 < int(text) < 10**15:
         return int(text)
     raise ValueError(f"{text!r} is not a whole number above 0")
+
+
+def read_duration(text: str) -> int:
+    """In seconds. A bare number is refused, since people mean minutes by it as often as seconds."""
+    if found := re.fullmatch(r"(?:(\d{1,9})h)? ?(?:(\d{1,9})m)? ?(?:(\d{1,9})s)?", text.strip().lower()):
+        hours, minutes, seconds = (int(part or 0) for part in found.groups())
+        if 0 < (total := hours * 3600 + minutes * 60 + seconds) <= LONGEST_TIME:
+            return total
+    raise ValueError(f"{text!r} is not a time above 0 and up to a year, such as 45s, 90m or 1h30m")
 
 
 def read_url(text: str) -> str:
