@@ -13,6 +13,7 @@ from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.approvals import approval_card
 from sentinel_tui.session.desk import WITHDRAWN, Desk
+from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.feed import Feed
 from sentinel_tui.session.keeper import Keeper
 from sentinel_tui.session.minting import Minter
@@ -21,6 +22,8 @@ from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.widening import FOR_GOOD, beyond_scope, lasting_rules, widened
 from sentinel_tui.shell.places import within
 from sentinel_tui.shell.shapes import shape_key
+
+LASTING = (*FOR_GOOD, "contained")
 
 
 class Ruling(Struct, frozen=True):
@@ -82,24 +85,23 @@ class Clearance:
 
     def grant(self, principal: str, needs: Sequence[Need], answer: str, source: str) -> tuple[str, ...]:
         """Mints what a person's answer gives, and returns the rules that it stored."""
-        places, stored = self._monitor.places, []
+        stored: tuple[str, ...] = ()
+        try:
+            stored = store_rules(self._keeper, principal, needs, answer, source)
+        except SessionError as error:
+            self._feed.notice("error", f"Allowed for now, but not remembered. {error}")
+        self.mint(principal, needs, answer, is_stored=bool(stored))
+        return stored
+
+    def mint(self, principal: str, needs: Sequence[Need], answer: str, *, is_stored: bool) -> None:
+        """The part of an answer that holds for this session."""
         self._minter.mint([Capability("gate", need.gate, "person") for need in needs if need.gate])
-        self._minter.mint(widened(needs, answer, places), principal)
-        if answer == "contained":
-            needs, answer = [Need("opaque", "", rule=CONTAINED)], "always"
-        if answer in FOR_GOOD:
-            kept = [need for need in needs if need.kind != "scope"]
-            kept += [Need("edit", "", rule=rule) for rule in lasting_rules(needs, answer, places)]
-            try:
-                stored = self._keeper.always(principal, Verdict("ask", "run", "", needs=tuple(kept)), source)
-            except LedgerError as error:
-                self._feed.notice("error", f"Allowed for now, but not remembered. {error}")
-        if stored and (principal != MAIN or self._monitor.authority.team):
-            rules = [need.rule for need in needs if need.rule and (need.rule.kind == "shape" or need.rule.by)]
-            leave = [Capability("ledger", shape_key(rule.by or rule.target), "person") for rule in rules]
-            self._minter.mint(leave, principal)
+        self._minter.mint(widened(needs, answer, self._monitor.places), principal)
+        if is_stored and (principal != MAIN or self._monitor.authority.team):
+            rules = [need.rule for need in _kept(needs, answer) if need.rule]
+            shapes = [shape_key(rule.by or rule.target) for rule in rules if rule.kind == "shape" or rule.by]
+            self._minter.mint([Capability("ledger", shape, "person") for shape in shapes], principal)
         self._desk.review()
-        return tuple(rule.describe() for rule in stored)
 
     async def _at_risk(self, verdict: Verdict) -> list[str]:
         """A build's own output is made again by the next build."""
@@ -131,3 +133,21 @@ class Clearance:
         holds = self._monitor.authority.store(call.principal).describe()
         told = f"Refused, and nobody is here to approve it. {why} {holds} {instead}"
         return Ruling(False, f"{why} Nobody is here to approve it.", verdict=verdict, told=told)
+
+
+def store_rules(keeper: Keeper, principal: str, needs: Sequence[Need], answer: str, source: str) -> tuple[str, ...]:
+    """The part of an answer that goes into the ledger, in words."""
+    if answer not in LASTING:
+        return ()
+    needs = _kept(needs, answer)
+    kept = [need for need in needs if need.kind != "scope"]
+    kept += [Need("edit", "", rule=rule) for rule in lasting_rules(needs, answer, keeper.monitor.places)]
+    try:
+        stored = keeper.always(principal, Verdict("ask", "run", "", needs=tuple(kept)), source)
+    except LedgerError as error:
+        raise SessionError(str(error)) from error
+    return tuple(rule.describe() for rule in stored)
+
+
+def _kept(needs: Sequence[Need], answer: str) -> Sequence[Need]:
+    return [Need("opaque", "", rule=CONTAINED)] if answer == "contained" else needs

@@ -8,11 +8,14 @@ from msgspec import Struct, field
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.policy.capabilities import Capability
+from sentinel_tui.policy.verdicts import Need
 from sentinel_tui.session.cards import Card
 from sentinel_tui.spend.usage import Usage
 
 Activity = Literal["starting", "idle", "working", "waiting", "stopped"]
 Ending = Literal["done", "interrupted", "failed", "budget", "halted"]
+Outcome = Literal["done", "failed", "budget", "stuck", "stopped"]
+Order = Literal["pause", "resume", "stop", "raise"]
 
 
 class Base(Struct, frozen=True, kw_only=True, tag=True, tag_field="type"):
@@ -94,6 +97,8 @@ class Decided(Base, frozen=True):
     """None for a call that is no command."""
     last_read: LastRead | None = None
     """For a refusal: what the principal had read just before."""
+    parked: str = ""
+    """The inbox's question that this call raised, or whose answer it used."""
 
 
 class Finished(Base, frozen=True):
@@ -125,6 +130,75 @@ class Checkpointed(Base, frozen=True):
 class Noticed(Base, frozen=True):
     level: Literal["info", "warning", "error"]
     text: str
+
+
+class LoopStarted(Base, frozen=True):
+    """Again each time that the loop is resumed."""
+
+    task: str
+    until: str | None
+    limits: str
+    pid: int
+
+
+class Checked(Base, frozen=True):
+    """Sentinel ran the check. `round` is the last one that ended, so 0 before the first."""
+
+    round: int
+    passed: bool
+    output: str
+
+
+class RoundEnded(Base, frozen=True):
+    round: int
+    cost: Decimal | None
+    seconds: float
+    checkpoint: str
+    """The round's last, or '' if the tree did not change."""
+    files: int
+    passed: bool | None
+    check_output: str
+    refusals: int
+
+
+class Claim(Struct, frozen=True):
+    """What an answer to a parked question grants. The digests tell when it is asked again."""
+
+    needs: tuple[Need, ...] = ()
+    question: str = ""
+    call: str = ""
+
+
+class Parked(Base, frozen=True):
+    id: str
+    card: Card
+    claim: Claim = Claim()
+
+
+class Unparked(Base, frozen=True):
+    id: str
+    value: str
+    text: str = ""
+
+
+class Steered(Base, frozen=True):
+    """A person's order to a running loop."""
+
+    order: Order
+
+
+class LoopPaused(Base, frozen=True):
+    why: str
+    until: float | None = None
+
+
+class LoopResumed(Base, frozen=True):
+    pass
+
+
+class LoopEnded(Base, frozen=True):
+    outcome: Outcome
+    summary: str
 
 
 class Streamed(Base, frozen=True):
@@ -178,6 +252,15 @@ Stored = (
     | Retired
     | Checkpointed
     | Noticed
+    | LoopStarted
+    | Checked
+    | RoundEnded
+    | Parked
+    | Unparked
+    | Steered
+    | LoopPaused
+    | LoopResumed
+    | LoopEnded
 )
 Passing = Streamed | Printed | Metered | Became
 """Shown live and not journalled: each is a piece of a stored event, or can be worked out again."""

@@ -25,6 +25,9 @@ class Options(Struct, frozen=True, omit_defaults=True):
     write: tuple[str, ...] | None = None
     exec: tuple[str, ...] | None = None
     """With either of these the ceiling is stated, and no preflight runs."""
+    until: str | None = None
+    """A loop's check."""
+    loop: bool | None = None
     turn_limit: int | None = None
     time_limit: int | None = None
     """Seconds of work."""

@@ -1,0 +1,1 @@
+"""Unattended loops: their rounds, their inbox, and the way to see and steer one."""

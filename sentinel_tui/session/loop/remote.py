@@ -1,0 +1,137 @@
+"""The one way that a view sees and steers a run, in this process or another."""
+
+import asyncio
+import fcntl
+import subprocess
+import sys
+from collections.abc import Callable
+from threading import Thread
+
+import msgspec
+
+from sentinel_tui.sandbox.reaper import COMMAND_MARK
+from sentinel_tui.session.errors import SessionError, UsageError
+from sentinel_tui.session.events import Event, Metered, Order, Parked, Steered, Stored, Unparked
+from sentinel_tui.session.keeper import Keeper
+from sentinel_tui.session.loop.trail import POLL_SECONDS, Signs, Trail, hold, is_held
+from sentinel_tui.session.options import Options
+from sentinel_tui.session.wiring import monitor_for
+from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.spend.usage import Usage
+
+
+class Remote:
+    def __init__(self, workspace: Workspace, id_prefix: str | None = None) -> None:
+        """With no prefix, the latest loop in this tree."""
+        self._trail = trail = Trail(workspace)
+        if id_prefix:
+            record = trail.find(workspace.root, id_prefix)
+        elif loops := [each for each in trail.sessions(workspace.root, -1) if each.options.loop]:
+            record = loops[0]
+        else:
+            raise SessionError(f"There is no loop in {workspace.root} yet. `sentinel run` starts one.")
+        if not record.options.loop:
+            raise SessionError(f"Session {record.id} is no loop. Open it with `sentinel --resume {record.id}`.")
+        self.id, self.options, self.root = record.id, record.options, record.root
+        self._workspace = workspace
+        self._signs = Signs(workspace, self.id)
+        self._place = trail.end()
+
+    def close(self) -> None:
+        self._trail.close()
+
+    def past(self) -> list[Stored]:
+        """`follow` goes on from the end of these."""
+        events, self._place = self._trail.after(self.id, 0)
+        return events
+
+    def waiting(self) -> list[Parked]:
+        """The inbox: the questions with no answer yet."""
+        events, _ = self._trail.after(self.id, 0, Parked, Unparked)
+        answered = {event.id for event in events if isinstance(event, Unparked)}
+        return [event for event in events if isinstance(event, Parked) and event.id not in answered]
+
+    def meter(self) -> Metered:
+        return self._signs.meter() or Metered(Usage(), None, self.options.budget, self.options.token_limit)
+
+    def is_running(self) -> bool:
+        return is_held(self._signs.running)
+
+    async def follow(self, listener: Callable[[Event], None]) -> None:
+        """New stored events and meters, until cancelled. While anyone follows, a run pauses at a limit."""
+        shown = None
+        with hold(self._signs.watched, fcntl.LOCK_SH):
+            while True:
+                events, self._place = self._trail.after(self.id, self._place)
+                if (meter := self._signs.meter()) and meter != shown:
+                    listener(shown := meter)
+                for event in events:
+                    listener(event)
+                await asyncio.sleep(POLL_SECONDS)
+
+    def pause(self) -> None:
+        self._order("pause")
+
+    def resume(self) -> None:
+        self._order("resume")
+
+    def stop(self) -> None:
+        self._order("stop")
+
+    def raise_limits(self) -> None:
+        self._order("raise")
+
+    def answer(self, parked_id: str, value: str, text: str = "") -> tuple[str, ...]:
+        """Returns the rules that it stored. They count at once, and the rest when the run next looks."""
+        self._require_person()
+        parked = next((each for each in self.waiting() if each.id == parked_id), None)
+        if parked is None:
+            raise SessionError(f"No question {parked_id!r} waits in loop {self.id}. `sentinel inbox` lists them.")
+        if value not in (values := [choice.value for choice in parked.card.choices]):
+            raise UsageError(f"{value!r} is no answer to that question. Choose one of: {', '.join(values)}.")
+        from sentinel_tui.session.clearance import store_rules
+
+        workspace = Workspace.find(self.root, self._workspace.environment)
+        keeper = Keeper(workspace, monitor_for(workspace))
+        stored = store_rules(keeper, parked.card.principal, parked.claim.needs, value, parked.card.subject)
+        self._trail.append(self.id, Unparked(parked_id, value, text))
+        return stored
+
+    async def release(self) -> None:
+        """Stops the run at a checkpoint, and returns once the session can be resumed here."""
+        if self.is_running():
+            self.stop()
+        while self.is_running():
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _order(self, order: Order) -> None:
+        self._require_person()
+        if not self.is_running():
+            raise SessionError(f"Loop {self.id} is not running. `sentinel run --resume {self.id}` goes on with it.")
+        self._trail.append(self.id, Steered(order))
+
+    def _require_person(self) -> None:
+        if COMMAND_MARK in self._workspace.environment:
+            raise SessionError("Only a person can answer or steer a loop, and this command was started by an agent.")
+
+
+def start_detached(workspace: Workspace, options: Options, task: str | None, resume: str | None = None) -> str:
+    """Starts a run in a process that outlives the terminal, and returns its id. Takes a second: use a thread."""
+    child = subprocess.Popen(
+        [sys.executable, "-P", "-m", "sentinel_tui.session.loop"],
+        cwd=workspace.cwd,
+        env=workspace.environment,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    Thread(target=child.wait, daemon=True).start()
+    assert child.stdin and child.stdout
+    with child.stdin, child.stdout:
+        child.stdin.write(msgspec.json.encode((options, task, resume)) + b"\n")
+        child.stdin.flush()
+        started, _, words = child.stdout.read().decode(errors="replace").partition(" ")
+    if started != "started":
+        raise SessionError(words or "The loop's process ended before it started. Try `sentinel run` in a terminal.")
+    return words
