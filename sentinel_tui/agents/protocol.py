@@ -101,6 +101,9 @@ class Host(Protocol):
     def used(self, request_id: str, principal: str, model: str, usage: Usage, *, estimated: bool = False) -> None:
         """Records a request's usage. A later call with the same id replaces the earlier one."""
 
+    def note_subscription(self) -> None:
+        """A subscription pays for the requests, so their cost is only what the API would have charged."""
+
     async def within_budget(self) -> bool:
         """For agents that cannot reserve. At the limit this waits for the person; False means stop now."""
 

@@ -22,7 +22,7 @@ def add_agent_options(parser: ArgumentParser) -> None:
         "--price",
         metavar="IN,OUT",
         type=argument(read_price),
-        help="dollars for a million input and a million output tokens",
+        help="dollars for a million input and a million output tokens; add ,READ,WRITE for the cache",
     )
     add("--team", action="store_true", default=None, help="a read-only orchestrator that delegates all work")
     add("--sandbox", action=BooleanOptionalAction, help="contain commands (default: wherever that is possible)")

@@ -21,7 +21,7 @@ class Account:
         }
         spawned = journal.events(session, only=Spawned)
         self.roles = {each.principal: each.role for each in spawned if isinstance(each, Spawned)}
-        self._costs = journal.costs(session)
+        self._costs = journal.spend.costs(session)
 
     def turn_cost(self, turn: int) -> Decimal | None:
         following = self.prompts.get(turn + 1)

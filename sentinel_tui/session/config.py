@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +10,9 @@ import msgspec
 from msgspec import Struct
 
 from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.options import read_budget, read_count, read_duration
 from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.spend.prices import Price
 
 VERSION = 1
 LARGEST_FILE = 1_000_000
@@ -18,21 +21,51 @@ REPOSITORY_FILE = ".sentinel.toml"
 Settings = TypeVar("Settings")
 
 
+class BudgetTable(Struct, frozen=True, forbid_unknown_fields=True):
+    dollars: Decimal | None = None
+    tokens: int | None = None
+    turns: int | None = None
+    time: str | None = None
+    daily_dollars: Decimal | None = None
+    daily_tokens: int | None = None
+    daily_turns: int | None = None
+    daily_time: str | None = None
+
+    def __post_init__(self) -> None:
+        for key in self.__struct_fields__:
+            self.amount(key)
+
+    def amount(self, key: str) -> Decimal | None:
+        if (value := getattr(self, key)) is None:
+            return None
+        read = read_budget if key.endswith("dollars") else read_duration if key.endswith("time") else read_count
+        return Decimal(read(str(value)))
+
+
 class RepositoryConfig(Struct, forbid_unknown_fields=True):
     """Anyone who can commit can write this, so nothing in it may loosen anything."""
 
     gates: dict[str, list[str]] = {}
+    budget: BudgetTable = BudgetTable()
 
 
-class Config(Struct, forbid_unknown_fields=True):
+class UserConfig(Struct, forbid_unknown_fields=True):
     gates: dict[str, list[str]] = {}
     """What each kind of gated file is, such as 'a Terraform file', and its patterns, written as in .gitignore."""
+    budget: BudgetTable = BudgetTable()
+    prices: dict[str, Price] = {}
+
+
+class Config(UserConfig):
+    repository_budget: BudgetTable = BudgetTable()
 
 
 def load_config(workspace: Workspace) -> Config:
     """Raises SessionError, naming the file, the line and the key."""
-    config = read_settings(workspace.config / "config.toml", Config)
-    for kind, patterns in read_settings(workspace.root / REPOSITORY_FILE, RepositoryConfig).gates.items():
+    own = read_settings(workspace.config / "config.toml", UserConfig)
+    repository = read_settings(workspace.root / REPOSITORY_FILE, RepositoryConfig)
+    config = Config(**msgspec.structs.asdict(own), repository_budget=repository.budget)
+    for kind, patterns in repository.gates.items():
         # A pattern that starts with `!` would take a gate away.
         config.gates[kind] = [*config.gates.get(kind, ()), *(each for each in patterns if not each.startswith("!"))]
     return config

@@ -113,6 +113,9 @@ class SessionHost:
     def used(self, request_id: str, principal: str, model: str, usage: Usage, *, estimated: bool = False) -> None:
         self._purse.used(request_id, principal, model, usage, estimated=estimated)
 
+    def note_subscription(self) -> None:
+        self._purse.note_subscription()
+
     async def within_budget(self) -> bool:
         return await self._purse.within_budget()
 

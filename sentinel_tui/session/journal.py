@@ -2,29 +2,21 @@
 
 import fcntl
 import json
-import math
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
 from pathlib import Path
 from time import time
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
+from sentinel_tui.session import till
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Decided, Stored
 from sentinel_tui.session.options import Options
-from sentinel_tui.spend.budget import Charge
-from sentinel_tui.spend.usage import Usage
 
 VERSION = 1
-PICODOLLARS = 10**12
-"""Money is stored as a whole number of these, so that sums in SQL are exact."""
-
-Certainty = Literal["held", "estimated", "exact"]
-"""A request that is still 'held' after a crash counts at its worst case."""
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -38,13 +30,7 @@ CREATE TABLE IF NOT EXISTS events (
     number INTEGER PRIMARY KEY, session TEXT NOT NULL, type TEXT NOT NULL, body BLOB NOT NULL
 );
 CREATE INDEX IF NOT EXISTS events_by_session ON events (session, number);
-CREATE TABLE IF NOT EXISTS requests (
-    session TEXT NOT NULL, id TEXT NOT NULL, at REAL NOT NULL, principal TEXT NOT NULL, model TEXT NOT NULL,
-    certainty TEXT NOT NULL, picodollars INTEGER,
-    input INTEGER NOT NULL, output INTEGER NOT NULL, cache_read INTEGER NOT NULL, cache_write INTEGER NOT NULL,
-    cache_write_1h INTEGER NOT NULL, reasoning INTEGER NOT NULL,
-    PRIMARY KEY (session, id)
-) WITHOUT ROWID;
+{till.SCHEMA}
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -63,6 +49,7 @@ class Journal:
     def __init__(self, path: Path, redact: Callable[[str], str] = str) -> None:
         self.path = path
         self._redact = redact
+        self.spend = till.Till(self._run, path.parent)
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(0o600)
@@ -78,6 +65,7 @@ class Journal:
 
     def close(self) -> None:
         self._database.close()
+        self.spend.close()
 
     def begin(self, session: str, root: Path, options: Options) -> None:
         """Adds a session, or stores the changed options of one that is there."""
@@ -143,27 +131,6 @@ class Journal:
     def conversation(self, session: str) -> bytes | None:
         rows = self._run("SELECT body FROM conversations WHERE session = ?", (session,))
         return rows[0][0] if rows else None
-
-    def charge(
-        self, session: str, request: str, principal: str, model: str, charge: Charge, certainty: Certainty
-    ) -> None:
-        cost = None if charge.cost is None else math.ceil(charge.cost * PICODOLLARS)
-        row = (session, request, time(), principal, model, certainty, cost, *msgspec.structs.astuple(charge.usage))
-        self._run("REPLACE INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-
-    def charges(self, session: str) -> dict[str, Charge]:
-        query = f"SELECT id, picodollars, {', '.join(Usage.__struct_fields__)} FROM requests WHERE session = ?"
-        return {
-            request: Charge(Usage(*counts), None if cost is None else Decimal(cost) / PICODOLLARS)
-            for request, cost, *counts in self._run(query, (session,))
-        }
-
-    def costs(self, session: str) -> list[tuple[float, Decimal | None]]:
-        """When each finished request ended and what it cost, oldest first."""
-        query = "SELECT at, picodollars FROM requests WHERE session = ? AND certainty != 'held' ORDER BY at"
-        return [
-            (at, None if cost is None else Decimal(cost) / PICODOLLARS) for at, cost in self._run(query, (session,))
-        ]
 
     def redacted(self, text: str) -> str:
         """`text` as the journal would store it, for what is kept elsewhere."""

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+SMALLEST_BUDGET = Decimal("0.000001")
 LARGEST_AMOUNT = 1_000_000
 LONGEST_TIME = 366 * 24 * 3600
 
@@ -18,8 +19,8 @@ class Options(Struct, frozen=True, omit_defaults=True):
     base_url: str | None = None
     budget: Decimal | None = None
     token_limit: int | None = None
-    price: tuple[Decimal, Decimal] | None = None
-    """Dollars for a million input tokens and a million output tokens."""
+    price: tuple[Decimal, ...] | None = None
+    """Dollars for a million tokens: input, output, and perhaps cache reads and cache writes."""
     team: bool | None = None
     sandbox: bool | None = None
     write: tuple[str, ...] | None = None
@@ -45,16 +46,15 @@ def _amount(text: str) -> Decimal:
 
 
 def read_budget(text: str) -> Decimal:
-    if amount := _amount(text):
+    if (amount := _amount(text)) >= SMALLEST_BUDGET:
         return amount
-    raise ValueError("a budget must be more than 0")
+    raise ValueError(f"a budget must be more than 0 (at least {SMALLEST_BUDGET})")
 
 
-def read_price(text: str) -> tuple[Decimal, Decimal]:
-    if text.count(",") != 1:
-        raise ValueError(f"{text!r} is not two prices, such as 3,15")
-    for_input, for_output = text.split(",")
-    return _amount(for_input), _amount(for_output)
+def read_price(text: str) -> tuple[Decimal, ...]:
+    if not 1 <= text.count(",") <= 3:
+        raise ValueError(f"{text!r} is not two prices, such as 3,15, or four with the cache's, such as 3,15,0.3,3.75")
+    return tuple(map(_amount, text.split(",")))
 
 
 def read_count(text: str) -> int:

@@ -1,26 +1,34 @@
-"""Meters a session's requests, and pauses it at its limit."""
+"""Meters a session's requests, turns and time, and pauses it at a limit."""
 
 import asyncio
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from decimal import Decimal
+from time import monotonic
 from uuid import uuid4
 
 from sentinel_tui.agents.protocol import AgentError, BudgetReached
 from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.session.budget import Budget
+from sentinel_tui.session.budget import stored_meter as stored_meter
 from sentinel_tui.session.cards import Card, Choice
+from sentinel_tui.session.clock import Clock
+from sentinel_tui.session.config import Config
 from sentinel_tui.session.desk import Desk
 from sentinel_tui.session.events import Metered
 from sentinel_tui.session.feed import Feed
+from sentinel_tui.session.limits import Limits, in_words
 from sentinel_tui.session.options import Options
-from sentinel_tui.spend.budget import DEFAULT_DOLLARS, DEFAULT_TOKENS, SMALLEST_REPLY, Budget, Charge
+from sentinel_tui.spend.budget import DEFAULT_TOKENS, SMALLEST_REPLY, TOKENS, Amounts, Bid, Charge, Limit, doubled
 from sentinel_tui.spend.prices import Prices
 from sentinel_tui.spend.usage import Usage
+from sentinel_tui.spend.words import dollars as dollars
 
 WARNING_SHARE = Decimal("0.8")
-
-
-def dollars(amount: Decimal) -> str:
-    return f"${amount:,.2f}" if amount == round(amount, 2) or amount >= 1 else f"${amount:.4f}"
+POLL_SECONDS = 0.1
+PATIENCE_SECONDS = 30
+"""After this long behind other requests, one takes whatever is left."""
+_WITHIN_A_TURN = ("dollars", "tokens", "time")
 
 
 class Purse:
@@ -29,7 +37,9 @@ class Purse:
         feed: Feed,
         desk: Desk,
         options: Options,
-        on_raise: Callable[[Decimal | None, int | None], None],
+        config: Config,
+        on_raise: Callable[[Amounts], None],
+        on_time_up: Callable[[], None],
         *,
         is_attended: bool,
     ) -> None:
@@ -37,124 +47,190 @@ class Purse:
         self._feed = feed
         self._desk = desk
         self._on_raise = on_raise
-        self._has_own_limit = options.budget is not None or options.token_limit is not None
-        limit = options.budget if self._has_own_limit else DEFAULT_DOLLARS
-        self._budget = Budget(Prices(options.price), limit, options.token_limit)
-        for request, charge in feed.journal.charges(feed.session).items():
-            self._budget.spent.put(request, charge)
+        self._on_time_up = on_time_up
+        self._prices = Prices(options.price, config.prices)
+        till = feed.journal.spend
+        self._budget = Budget(till, feed.session, Limits(till, feed.session, options, config))
+        self.clock = Clock(self._beat)
+        self._turn = ExitStack()
         self._turn_to_ask = asyncio.Lock()
         self._settled = asyncio.Event()
-        self._unpriced_model = ""
-        self._warned = False
+        self._models: set[str] = set()
+        self._no_price = ""
+        self._warned: set[tuple[Limit, Decimal]] = set()
+        self._short: Amounts = {}
+        """The limits that stopped the work, each with what it would have taken to go on."""
         self.declined = False
-        """The person chose to stop at the limit. It holds for the rest of the turn."""
+        """The work stopped at a limit. It holds for the rest of the turn."""
+
+    @property
+    def limits(self) -> Amounts:
+        return self._budget.amounts
+
+    @property
+    def reached(self) -> str:
+        return " and ".join(f"the {limit.title} of {limit.words(self.limits[limit])}" for limit in self._short)
+
+    @property
+    def seconds_left(self) -> float | None:
+        return min((max(float(left), 0) for left in self._budget.left("time").values()), default=None)
 
     def meter(self) -> Metered:
-        budget = self._budget
-        unknown = budget.spent.unpriced_tokens or (self._unpriced_model and not budget.spent)
-        return Metered(budget.spent.usage, None if unknown else budget.spent.cost, budget.dollars, budget.tokens)
+        return self._budget.meter()
+
+    def note_subscription(self) -> None:
+        self._budget.is_equivalent = True
 
     async def expect(self, model: str) -> None:
         """Loads the price before any request. Raises AgentError where a dollar limit could not be kept."""
-        await asyncio.to_thread(self._budget.prices.cost, model, Usage())
-        if model and not self._can_limit(model):
-            raise self._no_price()
-        self._feed.emit(self.meter())
+        self._prices.main_model = model
+        await asyncio.to_thread(self._prices.cost, model, Usage())
+        if model:
+            self._meet(model)
+        self._publish()
+        if self._no_price:
+            raise AgentError(self._no_price)
 
-    async def reserve(self, request: str, model: str, prompt_tokens: int, wanted: int) -> int:
-        budget = self._budget
-        if not self._can_limit(model):
-            raise self._no_price()
-        async with self._turn_to_ask:
-            while (cap := budget.affordable_output(model, prompt_tokens, wanted)) < wanted:
-                if budget.held:
-                    # Requests in flight nearly always cost less than they hold.
-                    self._settled.clear()
-                    await self._settled.wait()
-                elif cap >= SMALLEST_REPLY:
-                    break
-                elif not await self._raised(budget.worst_case(model, prompt_tokens, SMALLEST_REPLY)):
-                    raise BudgetReached
-        hold = budget.worst_case(model, prompt_tokens, cap)
-        self._feed.journal.charge(self._feed.session, request, MAIN, model, hold, "held")
-        budget.held.put(request, hold)
-        return cap
+    def has_turn_left(self) -> bool:
+        self._feed.keep(self._budget.refresh)
+        self._short = self._budget.used_up("turns", *_WITHIN_A_TURN)
+        return not self._short
 
-    def used(self, request: str, principal: str, model: str, usage: Usage, *, estimated: bool) -> None:
-        feed = self._feed
-        charge = self._budget.settle(request, model, usage)
-        self._settled.set()
-        if usage.total:
-            self._can_limit(model)
-        feed.keep(
-            lambda: feed.journal.charge(
-                feed.session, request, principal, model, charge, "estimated" if estimated else "exact"
-            )
-        )
-        feed.emit(self.meter())
-        if not self._warned and WARNING_SHARE <= self._budget.share_spent < 1:
-            self._warned = True
-            feed.notice("warning", f"{self._budget.share_spent:.0%} of the budget is spent.")
+    async def begin_turn(self) -> bool:
+        while await self._within("turns", *_WITHIN_A_TURN):
+            if self._budget.take_turn():
+                self._short = {}
+                self._turn.enter_context(self.clock)
+                self._publish()
+                return True
+        return False
+
+    def end_turn(self) -> None:
+        self._turn.close()
 
     async def within_budget(self) -> bool:
-        if self._unpriced_model and self._budget.tokens is None:
+        return await self._within(*_WITHIN_A_TURN)
+
+    async def reserve(self, request: str, model: str, prompt_tokens: int, wanted: int) -> int:
+        self._meet(model)
+        if self._no_price:
+            raise AgentError(self._no_price)
+        budget, bid = self._budget, Bid(self._prices, model, prompt_tokens, wanted)
+        least = bid.worst_case(min(wanted, SMALLEST_REPLY))
+        async with self._turn_to_ask:
+            impatient = monotonic() + PATIENCE_SECONDS
+            while True:
+                if not budget.used_up("time") and (cap := budget.hold(request, bid, can_wait=monotonic() < impatient)):
+                    return cap
+                left = budget.left("dollars", "tokens")
+                short = {limit: least.against(limit) for limit in left if least.against(limit) > left[limit]}
+                if short := short | budget.used_up("time"):
+                    if not await self._raised(short):
+                        raise BudgetReached
+                    continue
+                # Only holds are in the way. Those of other processes end with no word to this one.
+                self._settled.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(POLL_SECONDS):
+                        await self._settled.wait()
+
+    def used(self, request: str, principal: str, model: str, usage: Usage, *, estimated: bool) -> None:
+        charge = Charge(usage, self._prices.cost(model, usage) if usage.total else Decimal(0))
+        self._budget.settle(request, (principal, model), charge, "estimated" if estimated else "exact")
+        if usage.total:
+            self._meet(model)
+        self._settled.set()
+        self._publish()
+
+    def raise_limits(self) -> None:
+        """Those that were reached, or else the nearest one."""
+        higher = self._higher(self._short or {max(self.limits, key=self._share): Decimal(0)})
+        for limit, amount in higher.items():
+            self._budget.limits.lift(limit, amount)
+        self._short, self.declined = {}, False
+        self._on_raise(self._budget.limits.defaults | self._budget.limits.own)
+        self._feed.notice("info", f"You raised the limit to {in_words(higher)}.")
+        self._publish()
+
+    async def _within(self, *units: str) -> bool:
+        if self._no_price:
             if not self.declined:
-                self._feed.notice("error", str(self._no_price()))
+                self._feed.notice("error", self._no_price)
             self.declined = True
             return False
-        if self._budget.share_spent < 1:
+        self._feed.keep(self._budget.refresh)
+        if not self._budget.used_up(*units):
             return True
         async with self._turn_to_ask:
-            while self._budget.share_spent >= 1:
-                if not await self._raised(Charge(Usage(), Decimal(0))):
+            while short := self._budget.used_up(*units):
+                if not await self._raised(short):
                     return False
         return True
 
-    def _can_limit(self, model: str) -> bool:
-        if self._budget.prices.cost(model, Usage()) is not None:
-            return True
-        self._unpriced_model = model
-        if not self._has_own_limit and self._budget.tokens is None:
-            self._budget.dollars, self._budget.tokens = None, DEFAULT_TOKENS
-            self._feed.notice(
-                "info",
-                f"The price of {model} is unknown, so the limit is {DEFAULT_TOKENS:,} tokens."
-                " Give --price IN,OUT to count dollars.",
+    def _meet(self, model: str) -> None:
+        """Makes sure that some limit can count this model."""
+        if model in self._models:
+            return
+        self._models.add(model)
+        limits, cost = self._budget.limits, self._prices.cost(model, Usage(input=1, output=1))
+        if self._prices.is_borrowed(model):
+            self._feed.notice("warning", f"{model} has no known price, so it is charged at your --price.")
+        self._budget.expects_unpriced |= cost is None
+        if cost is None and (limit := limits.uncountable()):
+            other = "set daily_tokens in config.toml" if limit.is_daily else "--token-limit"
+            self._no_price = (
+                f"The price of {model} is unknown, so a dollar budget cannot be kept."
+                f" Give --price IN,OUT (dollars for a million tokens) or {other}."
             )
-        return self._budget.tokens is not None
+        elif not cost and TOKENS not in limits.own | limits.defaults:
+            limits.defaults[TOKENS] = Decimal(DEFAULT_TOKENS)
+            why, advice = ("unknown", " Give --price IN,OUT to count dollars.") if cost is None else ("zero", "")
+            self._feed.notice(
+                "info", f"The price of {model} is {why}, so the limit is {DEFAULT_TOKENS:,} tokens.{advice}"
+            )
 
-    def _no_price(self) -> AgentError:
-        return AgentError(
-            f"The price of {self._unpriced_model} is unknown, so a dollar budget cannot be kept."
-            " Give --price IN,OUT (dollars for a million tokens) or --token-limit."
-        )
+    def _beat(self, seconds: float) -> None:
+        # Waiting for the person is not work.
+        self._budget.unsaved_seconds += 0 if self._desk else seconds
+        self._publish()
+        # With someone there, the next step asks instead, and no work is cut short.
+        if self.clock and not self._is_attended and (short := self._budget.used_up("time")):
+            self._short, self.declined = short, True
+            self._on_time_up()
 
-    async def _raised(self, next_request: Charge) -> bool:
+    def _publish(self) -> None:
+        self._feed.keep(self._budget.save)
+        self._feed.emit(self.meter())
+        for limit, amount in self.limits.items():
+            if (limit, amount) not in self._warned and WARNING_SHARE <= (share := self._share(limit)) < 1:
+                self._warned.add((limit, amount))
+                self._feed.notice("warning", f"{int(share * 100)}% of the {limit.title} is spent.")
+
+    def _share(self, limit: Limit) -> Decimal:
+        return self._budget.spent(limit) / self.limits[limit] if self.limits[limit] else Decimal(1)
+
+    def _higher(self, short: Amounts) -> Amounts:
+        return {limit: doubled(self.limits[limit], self._budget.spent(limit), need) for limit, need in short.items()}
+
+    async def _raised(self, short: Amounts) -> bool:
+        self._short = short
         if self.declined or not self._is_attended:
             self.declined = True
             return False
-        budget = self._budget
-        more = budget.doubled_to_cover(next_request)
-        spent = _amounts(budget.dollars and budget.spent.cost, budget.tokens and budget.spent.usage.total)
+        spent = {limit: self._budget.spent(limit) for limit in short}
         card = Card(
             id=uuid4().hex,
             kind="budget",
             principal=MAIN,
-            title="The budget is spent" if budget.spent else "The budget is too small",
-            subject=f"Spent {spent} of {_amounts(budget.dollars, budget.tokens)}.",
+            title=f"The {next(iter(short)).title} is {'spent' if any(spent.values()) else 'too small'}",
+            subject=" ".join(f"Spent {each.words(spent[each])} of {each.words(self.limits[each])}." for each in short),
             why=("What is left does not cover another request.",),
-            choices=(Choice("y", "raise", f"raise to {_amounts(*more)}"), Choice("n", "stop", "stop here")),
+            choices=(
+                Choice("y", "raise", f"raise to {in_words(self._higher(short))}"),
+                Choice("n", "stop", "stop here"),
+            ),
         )
         self.declined = (await self._desk.ask(card)).value != "raise"
         if not self.declined:
-            budget.dollars, budget.tokens = more
-            self._warned = False
-            self._on_raise(*more)
-            self._feed.notice("info", f"You raised the limit to {_amounts(*more)}.")
-            self._feed.emit(self.meter())
+            self.raise_limits()
         return not self.declined
-
-
-def _amounts(money: Decimal | None, tokens: int | None) -> str:
-    parts = [dollars(money) if money is not None else "", f"{tokens:,} tokens" if tokens is not None else ""]
-    return " and ".join(filter(None, parts))

@@ -5,7 +5,6 @@ import fcntl
 import secrets
 from collections import deque
 from collections.abc import Callable, Coroutine
-from decimal import Decimal
 from typing import IO, Any
 
 from msgspec import structs
@@ -21,6 +20,7 @@ from sentinel_tui.session.aftercheck import AfterCheck
 from sentinel_tui.session.blocks import Blocks
 from sentinel_tui.session.cards import Answer
 from sentinel_tui.session.clearance import Clearance
+from sentinel_tui.session.config import load_config
 from sentinel_tui.session.containment import Containment
 from sentinel_tui.session.desk import Desk
 from sentinel_tui.session.errors import SessionError
@@ -42,6 +42,7 @@ from sentinel_tui.session.host import SessionHost
 from sentinel_tui.session.journal import Journal
 from sentinel_tui.session.keeper import Keeper
 from sentinel_tui.session.ledger_watch import LedgerWatch
+from sentinel_tui.session.limits import with_config, with_limits
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.purse import Purse
@@ -50,6 +51,7 @@ from sentinel_tui.session.steps import Steps
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.wiring import session_monitor
 from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.spend.budget import Amounts
 
 LONGEST_PROMPT = 1_000_000
 
@@ -75,7 +77,8 @@ class Session:
             self._kind = agent_kind(self.options.agent or "builtin")
         except AgentError as error:
             raise SessionError(str(error)) from error
-        self.options = structs.replace(self.options, agent=self._kind.name)
+        config = load_config(workspace)
+        self.options = with_config(structs.replace(self.options, agent=self._kind.name), config)
         self.monitor = monitor = build_monitor(workspace, self.options)
         monitor.is_attended = attended
         self._feed = feed = Feed(self._journal, self.id)
@@ -84,7 +87,7 @@ class Session:
         self._journal.begin(self.id, workspace.root, self.options)
 
         self._desk = desk = Desk(feed, self._show_activity)
-        self._purse = Purse(feed, desk, self.options, self._store_limits, is_attended=attended)
+        self.purse = Purse(feed, desk, self.options, config, self._store_limits, self.interrupt, is_attended=attended)
         self.timeline = Timeline(workspace, feed)
         self.ledger_watch = LedgerWatch(monitor.ledgers, feed)
         self.ledger_watch.listeners.append(desk.review)
@@ -94,7 +97,7 @@ class Session:
         self._aftercheck = aftercheck = AfterCheck(monitor, feed, desk, self.timeline, clearance)
         self._blocks = blocks = Blocks(monitor.places, desk, clearance, is_attended=attended)
         steps = Steps(feed, self.timeline, self._containment, aftercheck, blocks, self._halt)
-        self._host = SessionHost(monitor, feed, desk, self._purse, clearance, steps, self)
+        self._host = SessionHost(monitor, feed, desk, self.purse, clearance, steps, self)
         self._no_sandbox = ""
         self._halted = False
         self._reaper = Reaper()
@@ -123,7 +126,7 @@ class Session:
         self._feed.listeners.append(listener)
 
     def meter(self) -> Metered:
-        return self._purse.meter()
+        return self.purse.meter()
 
     async def start(self) -> None:
         """Takes the first checkpoint and starts the agent. A fault is shown, and the next prompt tries again."""
@@ -232,8 +235,8 @@ class Session:
                 " Read them again before you edit them, and do not redo that work unless asked."
             )
 
-    def _store_limits(self, budget: Decimal | None, token_limit: int | None) -> None:
-        self.options = structs.replace(self.options, budget=budget, token_limit=token_limit)
+    def _store_limits(self, amounts: Amounts) -> None:
+        self.options = with_limits(self.options, amounts)
         self._feed.keep(lambda: self._journal.begin(self.id, self.workspace.root, self.options))
 
     async def _launch(self) -> None:
@@ -262,7 +265,7 @@ class Session:
         finally:
             await first_checkpoint
         self._opened = True
-        await self._purse.expect(model)
+        await self.purse.expect(model)
         self._feed.emit(Started(self._kind.name, model, self._script is not None, self._no_sandbox))
 
     async def _open(self) -> None:
@@ -286,7 +289,7 @@ class Session:
 
     async def _take_turn(self, text: str, typed: str) -> None:
         self.timeline.turn += 1
-        self._purse.declined = self._halted = self._desk.is_closed = False
+        self.purse.declined = self._halted = self._desk.is_closed = False
         self._host.refusals.forgive(MAIN)
         self._blocks.left.clear()
         self._feed.emit(Prompted(self.turn, text))
@@ -303,18 +306,19 @@ class Session:
             await self._fail(error)
         finally:
             self._turn = None
+            self.purse.end_turn()
         if self._agent is None and ending == "done":
             ending = "failed"
         await self._minter.abandon()
         if self._halted or MAIN in self._host.refusals.given_up:
             ending = "halted"
-        await self._end_turn("budget" if self._purse.declined else ending)
+        await self._end_turn("budget" if self.purse.declined else ending)
 
     async def _prompt(self, text: str, typed: str) -> None:
         await asyncio.shield(self._chore(self.start()))
         if self._agent is None:
             return
-        if not await self._purse.within_budget():
+        if not await self.purse.begin_turn():
             raise BudgetReached
         self._minter.begin(typed, self._agent.consult)
         await self._agent.prompt(text, self._host.take_notes())

@@ -1,102 +1,102 @@
-"""A session's limits, what it has spent, and what requests in flight may still spend."""
+"""The limits that there are, and how much of a request fits under them."""
 
 from bisect import bisect_left
+from collections.abc import Mapping
 from decimal import Decimal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from sentinel_tui.spend.prices import Prices
 from sentinel_tui.spend.usage import Usage
+from sentinel_tui.spend.words import dollars, duration
 
 DEFAULT_DOLLARS = Decimal(10)
 DEFAULT_TOKENS = 5_000_000
-"""Stands in for the default dollar limit where the price is unknown."""
+"""Stands in for the default dollar limit where the price is unknown or zero."""
 SMALLEST_REPLY = 1_000
 """A request that cannot pay for this many output tokens is not worth sending."""
+ROOMY_REPLY = 8_000
+"""A request that cannot have this many waits for those in flight, which nearly always cost less than they hold."""
+
+Unit = Literal["dollars", "tokens", "turns", "time"]
+
+
+class Limit(NamedTuple):
+    unit: Unit
+    is_daily: bool = False
+
+    @property
+    def key(self) -> str:
+        """In a [budget] table."""
+        return f"daily_{self.unit}" if self.is_daily else self.unit
+
+    @property
+    def title(self) -> str:
+        name = {"dollars": "budget", "tokens": "token limit", "turns": "turn limit", "time": "time limit"}[self.unit]
+        return f"daily {name}" if self.is_daily else name
+
+    def words(self, amount: Decimal) -> str:
+        if self.unit == "dollars":
+            return dollars(amount)
+        if self.unit == "time":
+            return duration(float(amount))
+        return f"{amount:,.0f} {self.unit[:-1] if amount == 1 else self.unit}"
+
+
+DOLLARS, TOKENS, TURNS, TIME = Limit("dollars"), Limit("tokens"), Limit("turns"), Limit("time")
+DAILY_DOLLARS, DAILY_TOKENS, DAILY_TURNS, DAILY_TIME = (
+    Limit(each.unit, is_daily=True) for each in (DOLLARS, TOKENS, TURNS, TIME)
+)
+
+Amounts = Mapping[Limit, Decimal]
 
 
 class Charge(Struct, frozen=True):
     usage: Usage
     cost: Decimal | None
 
-
-class Tally:
-    """Charges by request id, so that a request counts once however often it is reported."""
-
-    def __init__(self) -> None:
-        self._charges: dict[str, Charge] = {}
-        self.usage = Usage()
-        self.cost = Decimal(0)
-        self.unpriced_tokens = 0
-
-    def __bool__(self) -> bool:
-        return bool(self._charges)
-
-    def put(self, request: str, charge: Charge) -> None:
-        self.drop(request)
-        self._charges[request] = charge
-        self.usage += charge.usage
-        self._count(charge, 1)
-
-    def drop(self, request: str) -> None:
-        if charge := self._charges.pop(request, None):
-            self.usage -= charge.usage
-            self._count(charge, -1)
-
-    def _count(self, charge: Charge, sign: int) -> None:
-        if charge.cost is None:
-            self.unpriced_tokens += sign * charge.usage.total
-        else:
-            self.cost += sign * charge.cost
+    def against(self, limit: Limit) -> Decimal:
+        """An unknown cost is let through only where a token limit stands in for the dollars."""
+        return Decimal({"dollars": self.cost or 0, "tokens": self.usage.total}.get(limit.unit, 0))
 
 
-class Budget:
-    def __init__(self, prices: Prices, dollars: Decimal | None, tokens: int | None) -> None:
-        self.prices = prices
-        self.dollars = dollars
-        self.tokens = tokens
-        self.spent = Tally()
-        self.held = Tally()
+class Bid(Struct, frozen=True):
+    """A request that is about to be sent. `prompt_tokens` is an upper bound."""
 
-    @property
-    def share_spent(self) -> Decimal:
-        """Of whichever limit is nearer."""
-        pairs = ((self.spent.cost, self.dollars), (Decimal(self.spent.usage.total), self.tokens))
-        return max((used / limit for used, limit in pairs if limit), default=Decimal(0))
+    prices: Prices
+    model: str
+    prompt_tokens: int
+    wanted: int
 
-    def affordable_output(self, model: str, prompt_tokens: int, wanted: int) -> int:
-        """The largest output cap, up to `wanted`, whose worst case fits beside all that is spent and held."""
+    def worst_case(self, output: int) -> Charge:
+        cost = self.prices.worst_case(self.model, self.prompt_tokens, output)
+        return Charge(Usage(input=self.prompt_tokens, output=output), cost)
+
+    def affordable(self, room: Amounts) -> int:
+        """The largest output cap, up to `wanted`, whose worst case fits."""
 
         def too_much(output: int) -> bool:
-            return not self._fits(self.worst_case(model, prompt_tokens, output))
+            charge = self.worst_case(output)
+            return any(charge.against(limit) > left for limit, left in room.items())
 
-        if not too_much(wanted):
-            return wanted
-        return max(bisect_left(range(wanted), True, key=too_much) - 1, 0)
+        if not too_much(self.wanted):
+            return self.wanted
+        return max(bisect_left(range(self.wanted), True, key=too_much) - 1, 0)
 
-    def doubled_to_cover(self, charge: Charge) -> tuple[Decimal | None, int | None]:
-        """Higher limits, with room for `charge` and for half as much again as has been spent."""
-        dollars, tokens = self.dollars and self.dollars * 2, self.tokens and self.tokens * 2
-        while dollars and dollars <= self.spent.cost * Decimal("1.5") + (charge.cost or 0):
-            dollars *= 2
-        while tokens and tokens <= self.spent.usage.total * 3 // 2 + charge.usage.total:
-            tokens *= 2
-        return dollars, tokens
+    def cap(self, room: Amounts, *, is_alone: bool, can_wait: bool) -> int:
+        """0 if it cannot go now. Beside others it takes a quarter of the room, so that more can run at once."""
+        most = self.affordable(room)
+        if most < min(self.wanted, ROOMY_REPLY if can_wait and not is_alone else SMALLEST_REPLY):
+            return 0
+        if is_alone:
+            return most
+        return min(most, max(ROOMY_REPLY, self.affordable({limit: left / 4 for limit, left in room.items()})))
 
-    def worst_case(self, model: str, prompt_tokens: int, output_tokens: int) -> Charge:
-        usage = Usage(input=prompt_tokens, output=output_tokens)
-        return Charge(usage, self.prices.worst_case(model, prompt_tokens, output_tokens))
 
-    def settle(self, request: str, model: str, usage: Usage) -> Charge:
-        charge = Charge(usage, self.prices.cost(model, usage))
-        self.held.drop(request)
-        self.spent.put(request, charge)
-        return charge
-
-    def _fits(self, charge: Charge) -> bool:
-        tokens = self.spent.usage.total + self.held.usage.total + charge.usage.total
-        if self.tokens is not None and tokens > self.tokens:
-            return False
-        if charge.cost is None:
-            return self.tokens is not None
-        return self.dollars is None or self.spent.cost + self.held.cost + charge.cost <= self.dollars
+def doubled(amount: Decimal, spent: Decimal, needed: Decimal) -> Decimal:
+    """A higher limit, with room for what is needed and for half as much again as has been spent."""
+    amount = amount * 2 or Decimal(1)
+    while amount <= spent * Decimal("1.5") + needed:
+        amount *= 2
+    return amount

@@ -1,8 +1,13 @@
-"""What a request costs, from genai-prices' offline data or the user's own price."""
+"""What a request costs, from the user's own prices or genai-prices' offline data."""
 
+import re
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from sentinel_tui.spend.usage import Usage
 
@@ -10,19 +15,49 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelPrice
 
 MILLION = 1_000_000
+_PROVIDER = re.compile(r"^(anthropic|openai|google):")
+_RELEASE = re.compile(r"([-@](20\d{6}|20\d\d-\d\d-\d\d|\d\d-(20)?\d\d|0\d{2,3}|latest|preview|v\d(:\d)?))+$")
+
+
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
+    """Dollars for a million tokens. A cache price that is left out is the input price."""
+
+    input: Decimal
+    output: Decimal
+    cache_read: Decimal | None = None
+    cache_write: Decimal | None = None
+    cache_write_1h: Decimal | None = None
+
+    def __post_init__(self) -> None:
+        if not all(each is None or (each.is_finite() and 0 <= each <= MILLION) for each in astuple(self)):
+            raise ValueError(f"a price must be from 0 to {MILLION:,}")
+
+    def cost(self, usage: Usage) -> Decimal:
+        read = self.input if self.cache_read is None else self.cache_read
+        write = self.input if self.cache_write is None else self.cache_write
+        # Whoever charges extra for a cache write charges twice the input price to keep it for an hour.
+        usual_hour = max(write, self.input * 2) if write > self.input else write
+        hour = usual_hour if self.cache_write_1h is None else self.cache_write_1h
+        cached = read * usage.cache_read + write * usage.cache_write + hour * usage.cache_write_1h
+        return (self.input * usage.input + self.output * usage.output + cached) / MILLION
 
 
 class Prices:
-    def __init__(self, own: tuple[Decimal, Decimal] | None = None) -> None:
-        self._own = own
+    def __init__(self, given: tuple[Decimal, ...] | None = None, table: Mapping[str, Price] | None = None) -> None:
+        """`given` is for the main model, and for any other that has no price. `table` is by model."""
+        self._given = Price(*given) if given else None
+        self._table = {_plain(name): price for name, price in (table or {}).items()}
+        self.main_model = ""
 
     def cost(self, model: str, usage: Usage) -> Decimal | None:
-        """None when the price is unknown. The user's own price charges cached input in full."""
-        if self._own:
-            return (self._own[0] * usage.prompt + self._own[1] * usage.output) / MILLION
-        price = _listed_price(model)
+        """None when the price is unknown."""
+        if self._given and self._is_main(model):
+            return self._given.cost(usage)
+        if own := self._own(model):
+            return own.cost(usage)
+        price = _listed_price(_plain(model))
         if price is None:
-            return None
+            return self._given.cost(usage) if self._given else None
         from genai_prices import Usage as Counts
 
         counts = Counts(
@@ -34,23 +69,51 @@ class Prices:
         )
         return price.calc_price(counts)["total_price"]
 
+    def is_borrowed(self, model: str) -> bool:
+        """Whether it is charged at the main model's price for want of its own."""
+        return bool(self._given) and not (self._is_main(model) or self._own(model) or _listed_price(_plain(model)))
+
     def worst_case(self, model: str, prompt_tokens: int, output_tokens: int) -> Decimal | None:
-        """The most that a request of this size can cost, whether or not its prompt is written to a cache."""
-        plain = self.cost(model, Usage(input=prompt_tokens, output=output_tokens))
-        cached = self.cost(model, Usage(cache_write=prompt_tokens, output=output_tokens))
-        return None if plain is None or cached is None else max(plain, cached)
+        """The most that a request of this size can cost, whatever a five-minute cache does with its prompt."""
+        kinds = ("input", "cache_read", "cache_write")
+        costs = [self.cost(model, Usage(output=output_tokens, **{kind: prompt_tokens})) for kind in kinds]
+        return max((cost for cost in costs if cost is not None), default=None)
+
+    def _is_main(self, model: str) -> bool:
+        return not self.main_model or _stem(model) == _stem(self.main_model)
+
+    def _own(self, model: str) -> Price | None:
+        return self._table.get(_plain(model)) or self._table.get(_stem(model))
+
+
+def _plain(model: str) -> str:
+    return _PROVIDER.sub("", model.lower())
+
+
+def _stem(model: str) -> str:
+    """Without the date or mark of a release."""
+    return _RELEASE.sub("", _plain(model))
 
 
 @cache
-def _listed_price(model: str) -> "ModelPrice | None":
+def _listed_price(name: str) -> "ModelPrice | None":
     from genai_prices import Usage as Counts
     from genai_prices import calc_price
 
-    prefix, _, rest = model.partition(":")
-    name = rest if prefix in ("anthropic", "openai", "google") else model
     try:
         listed = calc_price(Counts(input_tokens=MILLION), name, provider_id="aws" if "anthropic." in name else None)
     except LookupError:
         return None
+    # The list matches by prefix, which would price `claude-opus-4-1-max` or `claude-opus-4-10` as `claude-opus-4-1`.
+    is_named = any(_stem(name).endswith(_stem(each)) for each in (listed.model.id, *_names(listed.model.match, name)))
     # An entry without prices is an unknown price, not a free model.
-    return listed.model_price if listed.total_price else None
+    return listed.model_price if is_named and listed.total_price else None
+
+
+def _names(clause: object, name: str) -> Iterator[str]:
+    """Those that a rule of the list spells out to their end."""
+    for inner in getattr(clause, "or_", None) or getattr(clause, "and_", ()):
+        yield from _names(inner, name)
+    yield from filter(None, (getattr(clause, kind, "") for kind in ("equals", "starts_with", "contains", "ends_with")))
+    if (pattern := getattr(clause, "regex", "")).endswith("$") and re.search(pattern, name):
+        yield name

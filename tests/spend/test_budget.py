@@ -1,34 +1,70 @@
 import random
 from decimal import Decimal
 
-from sentinel_tui.spend.budget import Budget
-from sentinel_tui.spend.prices import Prices
+import pytest
+
+from sentinel_tui.spend.budget import DOLLARS, ROOMY_REPLY, Bid
+from sentinel_tui.spend.prices import Price, Prices
 from sentinel_tui.spend.usage import Usage
+from sentinel_tui.spend.words import dollars
+
+MILLION_IN = Usage(input=1_000_000)
 
 
 def test_each_kind_of_token_has_its_own_price():
     usage = Usage(input=1000, output=100, cache_read=10_000, cache_write=2000, cache_write_1h=500)
     expected = (1000 * 3 + 100 * 15 + 10_000 * Decimal("0.3") + 2000 * Decimal("3.75") + 500 * 6) / Decimal(10**6)
     assert Prices().cost("anthropic:claude-sonnet-4-5", usage) == expected
+    assert Prices(tuple(map(Decimal, ("3", "15", "0.3", "3.75")))).cost("any", usage) == expected
 
 
-def test_an_unknown_price_is_not_zero():
-    assert Prices().cost("nobody-knows", Usage(input=5)) is None
+@pytest.mark.parametrize(
+    "model", ["nobody-knows", "claude-sonnet-4-5-turbo", "claude-opus-4-1-max", "claude-opus-4-10", "gemini-2.5-pro-x"]
+)
+def test_an_unknown_model_has_no_price_even_if_it_starts_like_a_known_one(model):
+    assert Prices().cost(model, Usage(input=5)) is None
 
 
-def test_a_request_reported_twice_counts_once():
-    budget = Budget(Prices((Decimal(1), Decimal(2))), Decimal(1), None)
-    budget.settle("a", "any", Usage(input=10, output=1))
-    budget.settle("a", "any", Usage(input=10, output=500))
-    assert (budget.spent.usage, budget.spent.cost) == (Usage(input=10, output=500), Decimal("0.00101"))
+@pytest.mark.parametrize(
+    "model",
+    [
+        "claude-sonnet-4-5-20250929",
+        "claude-sonnet-4-5@20250929",
+        "claude-sonnet-4-20250514",
+        "claude-3-5-haiku-latest",
+        "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        "openai:gpt-4o-2024-08-06",
+        "gemini-2.5-pro-preview-05-06",
+        "GPT-5",
+    ],
+)
+def test_a_release_of_a_known_model_has_a_price(model):
+    assert Prices().cost(model, Usage(input=5)) > 0
+
+
+def test_a_given_price_is_for_the_main_model_and_those_with_no_other():
+    prices = Prices((Decimal(7), Decimal(9)), {"Mine": Price(Decimal(2), Decimal(2))})
+    prices.main_model = "anthropic:claude-sonnet-4-5"
+    models = ["claude-sonnet-4-5-20250929", "claude-haiku-4-5", "mine", "nobody-knows"]
+    assert [prices.cost(model, MILLION_IN) for model in models] == [7, 1, 2, 7]
+    assert [prices.is_borrowed(model) for model in models] == [False, False, False, True]
+
+
+def test_a_tiny_cost_does_not_read_as_nothing():
+    assert dollars(Decimal("0.00001")) == "<$0.0001"
 
 
 def test_the_output_cap_is_the_largest_that_fits():
     rng = random.Random(1)
     for _ in range(200):
         prices = Prices((Decimal(rng.randint(1, 999)) / 100, Decimal(rng.randint(1, 9999)) / 100))
-        budget = Budget(prices, Decimal(rng.randint(1, 100)) / 100, None)
-        prompt = rng.randint(0, 50_000)
-        cap = budget.affordable_output("any", prompt, 32_000)
-        assert cap == 0 or prices.worst_case("any", prompt, cap) <= budget.dollars
-        assert cap == 32_000 or prices.worst_case("any", prompt, cap + 1) > budget.dollars
+        room, prompt = Decimal(rng.randint(1, 100)) / 100, rng.randint(0, 50_000)
+        cap = Bid(prices, "any", prompt, 32_000).affordable({DOLLARS: room})
+        assert cap == 0 or prices.worst_case("any", prompt, cap) <= room
+        assert cap == 32_000 or prices.worst_case("any", prompt, cap + 1) > room
+
+
+def test_a_request_beside_others_leaves_room_for_more():
+    bid, room = Bid(Prices((Decimal(3), Decimal(15))), "any", 1000, 32_000), {DOLLARS: Decimal("0.49")}
+    assert bid.cap(room, is_alone=True, can_wait=True) == 32_000
+    assert bid.cap(room, is_alone=False, can_wait=True) == ROOMY_REPLY

@@ -12,7 +12,7 @@ from uuid import uuid4
 from sentinel_tui.agents.claude import faults
 from sentinel_tui.agents.claude.calls import Calls
 from sentinel_tui.agents.claude.hooks import Hooks
-from sentinel_tui.agents.claude.metering import Meter, plain_name
+from sentinel_tui.agents.claude.metering import Meter, is_subscription, plain_name
 from sentinel_tui.agents.claude.prompts import must_stay_text, repository_instructions
 from sentinel_tui.agents.claude.replies import Frame, Replies
 from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
@@ -72,6 +72,8 @@ class ClaudeAgent:
             raise
         except Exception as error:
             return await self._start_failed(error)
+        if is_subscription(about.get("account") or {}):
+            self._host.note_subscription()
         self._commands |= {command["name"] for command in about["commands"] if not command.get("builtin")}
         self._spawn(self._watch_exit())
         self._spawn(self._watch_pulse())

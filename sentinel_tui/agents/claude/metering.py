@@ -104,6 +104,13 @@ class Meter:
             self._host.used(entry.id, entry.principal, entry.model, usage, estimated=entry.estimated)
 
 
+def is_subscription(account: Mapping[str, Any]) -> bool:
+    """A key or a cloud provider is billed by the token, even beside a login."""
+    if account.get("apiKeySource", "none") != "none" or account.get("apiProvider", "firstParty") != "firstParty":
+        return False
+    return bool(account.get("subscriptionType")) or account.get("tokenSource") == "CLAUDE_CODE_OAUTH_TOKEN"
+
+
 def plain_name(model: str) -> str:
     """Without a context-size mark such as `[1m]`."""
     return model.partition("[")[0]
