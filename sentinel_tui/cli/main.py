@@ -15,6 +15,8 @@ SUBCOMMANDS = {
     "grade": "explain what Sentinel would say to a command, without running it",
     "ledger": "list, add, remove and import the rules that answer for you",
     "log": "print every decision of a session, with its reason",
+    "spend": "show what your sessions cost, by day, repository, session or model",
+    "watch": "see and steer a loop that runs in another process",
 }
 """Each is a module of this package with `run(arguments)` and, if it takes any, `configure(parser)`."""
 

@@ -75,6 +75,9 @@ class Budget:
             self._till.worked(self._session, 1, 0)
         return True
 
+    def has_holds(self) -> bool:
+        return any(session == self._session for session, _ in self._till.holds())
+
     def hold(self, request: str, bid: Bid, *, can_wait: bool) -> int:
         """The output cap whose worst case is now held, or 0 if the request cannot go now."""
         till = self._till

@@ -119,20 +119,21 @@ class Purse:
         least = bid.worst_case(min(wanted, SMALLEST_REPLY))
         async with self._turn_to_ask:
             impatient = monotonic() + PATIENCE_SECONDS
-            while True:
+            while not self.declined:
                 if not budget.used_up("time") and (cap := budget.hold(request, bid, can_wait=monotonic() < impatient)):
                     return cap
                 left = budget.left("dollars", "tokens")
                 short = {limit: least.against(limit) for limit in left if least.against(limit) > left[limit]}
-                if short := short | budget.used_up("time"):
-                    if not await self._raised(short):
-                        raise BudgetReached
+                # Replies that are being paid for get to finish first.
+                if (short := short | budget.used_up("time")) and not budget.has_holds():
+                    await self._raised(short)
                     continue
-                # Only holds are in the way. Those of other processes end with no word to this one.
+                # The holds of other processes end with no word to this one.
                 self._settled.clear()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(POLL_SECONDS):
                         await self._settled.wait()
+        raise BudgetReached
 
     def used(self, request: str, principal: str, model: str, usage: Usage, *, estimated: bool) -> None:
         charge = Charge(usage, self._prices.cost(model, usage) if usage.total else Decimal(0))

@@ -16,6 +16,7 @@ COMMANDS = {
     "/timeline": ("timeline", "every checkpoint, with its diff and cost"),
     "/ledger": ("ledger", "list, search and revoke rules"),
     "/authority": ("authority", "who holds what, and what was refused"),
+    "/spend": ("spend", "costs by day, repository, session and model"),
     "/new": ("app.new_task", "start a new task, with an empty ceiling"),
     "/theme": ("app.next_theme", "switch the theme"),
     "/help": ("help", "show this page"),
@@ -38,13 +39,32 @@ KEYS = {
     "Ctrl+C": "clear your message; when it is empty, quit",
 }
 
+LOOP_KEYS = {
+    "p  r": "pause, resume; r also runs an ended loop on",
+    "s": "stop at a checkpoint",
+    "b": "raise the limits",
+    "t": "take over by hand, in the same session",
+    "i": "answer the questions in the inbox",
+    "↓ ↑": "choose a round, and see its check's output",
+    "Esc": "back to the latest",
+    "Tab": "once it has ended: summary or transcript",
+    "PgUp PgDn": "scroll",
+    "Ctrl+O": "expand or fold commands, output and thinking",
+    "q  Ctrl+C": "close this screen; the loop goes on",
+}
+
 
 class HelpScreen(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,enter,q", "dismiss")]
 
+    def __init__(self, keys: dict[str, str] | None = None) -> None:
+        """By default, a session's keys and commands."""
+        super().__init__()
+        self._keys = keys or {**KEYS, "": "", **{name: does for name, (_, does) in COMMANDS.items()}}
+
     def compose(self) -> ComposeResult:
         colour = palette_of(self).primary
-        rows = [*KEYS.items(), ("", ""), *((name, does) for name, (_, does) in COMMANDS.items())]
+        rows = self._keys.items()
         with VerticalScroll() as page:
             page.border_title, page.border_subtitle = "Keys and commands", "Esc closes"
             yield Static(Text("\n").join(Text.assemble((f"{key:<12}", colour), does) for key, does in rows))

@@ -20,6 +20,7 @@ from sentinel_tui.ui.help import COMMANDS, HelpScreen
 from sentinel_tui.ui.ledger import LedgerScreen
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.sidebar import SideBar
+from sentinel_tui.ui.spend import SpendScreen
 from sentinel_tui.ui.status import StatusLine
 from sentinel_tui.ui.text import count, keys, line
 from sentinel_tui.ui.timeline.screen import TimelineScreen
@@ -219,6 +220,9 @@ class SessionView(Vertical):
 
     def action_ledger(self) -> None:
         self.app.push_screen(LedgerScreen(self.session.ledger_watch), lambda _: self.answering.disarm())
+
+    def action_spend(self) -> None:
+        self.app.push_screen(SpendScreen(self.session.workspace.journal_file), lambda _: self.answering.disarm())
 
     def action_authority(self) -> None:
         self.app.push_screen(AuthorityScreen(self.lineage), lambda _: self.answering.disarm())

@@ -1,0 +1,70 @@
+"""`sentinel spend`: what all the user's sessions cost."""
+
+import csv
+import json
+import shutil
+import sys
+from argparse import ArgumentParser, Namespace
+
+from msgspec.structs import asdict
+
+from sentinel_tui.cli.agent_options import argument
+from sentinel_tui.cli.common import here
+from sentinel_tui.session.options import read_count
+from sentinel_tui.session.printable import printable
+from sentinel_tui.session.spending import GROUPS, Report, Row, read_report
+from sentinel_tui.ui.spend_table import NOTHING, footnotes, table
+
+MOST_ROWS = 40
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--by", choices=list(GROUPS), default="day", help="what a row stands for (default: day)")
+    parser.add_argument("--days", metavar="N", type=argument(read_count), help="only the last N days, today included")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="one JSON object for each row")
+    form.add_argument("--csv", action="store_true", help="a heading and the rows, for a spreadsheet")
+
+
+def run(arguments: Namespace) -> int:
+    report = read_report(here().journal_file, arguments.by, arguments.days)
+    if arguments.json:
+        sys.stdout.writelines(json.dumps(_fields(report, row)) + "\n" for row in report.rows)
+    elif arguments.csv:
+        _print_csv(report)
+    elif report.rows:
+        lines = [(text + bar).rstrip() for text, bar in table(report, shutil.get_terminal_size().columns, MOST_ROWS)]
+        print(*lines, *footnotes(report, MOST_ROWS), sep="\n")
+    else:
+        print(NOTHING)
+    return 0
+
+
+def _fields(report: Report, row: Row) -> dict[str, object]:
+    totals = row.totals
+    return {
+        report.by: row.name,
+        **({"title": row.title} if report.by == "session" else {}),
+        "cost": None if totals.cost is None else f"{totals.cost:f}",
+        "known_cost": None if totals.unpriced == totals.requests else f"{totals.known_cost:f}",
+        "requests": totals.requests,
+        "estimated_requests": totals.estimated,
+        "unpriced_requests": totals.unpriced,
+        "api_equivalent_requests": totals.equivalent,
+        **asdict(totals.usage),
+    }
+
+
+def _print_csv(report: Report) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(_fields(report, Row("", "", report.total)))
+    for row in report.rows:
+        name = row.name if report.by == "day" else _as_text(row.name, always=report.by == "session")
+        fields = _fields(report, Row(name, _as_text(row.title), row.totals))
+        writer.writerow("unknown" if value is None else value for value in fields.values())
+
+
+def _as_text(text: str, *, always: bool = False) -> str:
+    """A spreadsheet would run `=…` as a formula, and read an id such as 12e45678 as a number."""
+    text = printable(text, lines=False)
+    return text if not always and (not text or text[0].isalpha() or text[0] == "/") else f"'{text}"

@@ -1,0 +1,14 @@
+from tests.ui.screen import Replies, bash, running
+
+
+async def test_spend_is_shown_by_each_group(workspace):
+    async with running(workspace, Replies(bash("ls")), prompt="[red]look around") as screen:
+        await screen.see("ready")
+        await screen.send("/spend")
+        await screen.see("requests")
+        await screen.press("right", "right")
+        await screen.see("[red]look")
+        await screen.press("right")
+        await screen.see("model  ")
+        await screen.press("escape")
+        await screen.see("What should the agent do?")
