@@ -1,10 +1,11 @@
-"""The terminal app: opens the launcher or a session, and closes that session however it ends."""
+"""The terminal app: opens the launcher, a session or a loop, and closes that session however it ends."""
 
 import asyncio
 import signal
 from contextlib import closing, suppress
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
+from msgspec.structs import replace
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
@@ -19,6 +20,9 @@ from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.ui.composer import Composer
 from sentinel_tui.ui.palette import palettes
 from sentinel_tui.ui.session_view import SessionView
+
+if TYPE_CHECKING:
+    from sentinel_tui.ui.loop.screen import LoopScreen
 
 
 class SessionScreen(Screen[None]):
@@ -44,12 +48,14 @@ class SentinelApp(App[None]):
         *,
         prompt: str | None = None,
         resume: str | None = None,
+        watch: str | None = None,
         script: Script | None = None,
     ) -> None:
-        """Raises SessionError, before the terminal is touched."""
+        """`watch` is the start of a loop's id, or '' for the latest. Raises SessionError before any drawing."""
         super().__init__()
         self.workspace, self.prompt, self.script = workspace, prompt, script
         self.view: SessionView | None = None
+        self.watched: LoopScreen | None = None
         self.animation_level = "none"
         for name, palette in palettes().items():
             self.register_theme(palette.theme(name))
@@ -57,7 +63,12 @@ class SentinelApp(App[None]):
         if theme not in palettes():
             raise SessionError(f"SENTINEL_THEME is {theme!r}. Choose one of: {', '.join(palettes())}.")
         self.theme = theme
-        self._first = self._open(options, resume) if options.agent or resume is not None else self._launcher(options)
+        if watch is not None:
+            self._first = self._watch_loop(watch)
+        elif options.agent or resume is not None:
+            self._first = self._open(options, resume)
+        else:
+            self._first = self._launcher(options)
 
     def on_mount(self) -> None:
         self.push_screen(self._first)
@@ -66,12 +77,30 @@ class SentinelApp(App[None]):
         from sentinel_tui.ui.launcher import Launcher
 
         def start(options: Options, resume: str | None) -> None:
-            if self.view is None:
+            if self.view is None and self.watched is None:
                 self.switch_screen(self._open(options, resume))
+
+        def watch(loop: str) -> None:
+            if self.view is None and self.watched is None:
+                self.switch_screen(self._watch_loop(loop))
 
         self.workspace.prepare()
         with closing(Journal(self.workspace.journal_file)) as journal:
-            return Launcher(self.workspace, options, journal.sessions(self.workspace.root), start)
+            return Launcher(self.workspace, options, journal.sessions(self.workspace.root), start, watch)
+
+    def _watch_loop(self, prefix: str) -> Screen[None]:
+        from sentinel_tui.session.loop.remote import Remote
+        from sentinel_tui.ui.loop.screen import LoopScreen
+
+        def take_over() -> None:
+            self.switch_screen(self._open(Options(), remote.id))
+            self.watched = None
+
+        remote = Remote(self.workspace, prefix)
+        if remote.root != self.workspace.root:
+            self.workspace = Workspace.find(remote.root, self.workspace.environment)
+        self.watched = LoopScreen(self.workspace, remote, take_over)
+        return self.watched
 
     def _open(self, options: Options, resume: str | None) -> Screen[None]:
         session = Session(self.workspace, options, resume=resume, script=self.script)
@@ -83,7 +112,7 @@ class SentinelApp(App[None]):
         if (old := self.view) is None:
             return
         try:
-            screen = self._open(old.first_options, None)
+            screen = self._open(replace(old.first_options, loop=None, until=None), None)
         except SessionError as error:
             old.transcript.add(Noticed("error", str(error)))
             return
@@ -111,14 +140,22 @@ class SentinelApp(App[None]):
 
 
 def run_app(
-    workspace: Workspace, options: Options, *, prompt: str | None, resume: str | None, script: Script | None = None
+    workspace: Workspace,
+    options: Options,
+    *,
+    prompt: str | None,
+    resume: str | None,
+    watch: str | None = None,
+    script: Script | None = None,
 ) -> int:
     """Raises SessionError when the session cannot be opened."""
-    app = SentinelApp(workspace, options, prompt=prompt, resume=resume, script=script)
+    app = SentinelApp(workspace, options, prompt=prompt, resume=resume, watch=watch, script=script)
     status = asyncio.run(_run(app))
-    if app.view and app.view.session.turn and script is None:
-        with suppress(OSError):  # After a hang-up there is no terminal to write to.
+    with suppress(OSError):  # After a hang-up there is no terminal to write to.
+        if app.view and app.view.session.turn and script is None:
             print(f"To carry on: sentinel --resume {app.view.session.id}", flush=True)
+        elif app.watched and not app.watched.progress.is_over:
+            print(f"The loop goes on. To see it again: sentinel watch {app.watched.remote.id}", flush=True)
     return status
 
 

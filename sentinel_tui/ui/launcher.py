@@ -1,5 +1,6 @@
-"""The first screen: choose an agent and a budget, or a session to resume."""
+"""The first screen: choose an agent and a budget, a loop to start, or a session to resume."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import ClassVar, TypeVar
@@ -16,6 +17,7 @@ from textual.widgets import Checkbox, Input, Label, OptionList, Static
 from sentinel_tui.agents.catalog import AGENTS, AgentKind
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.journal import SessionRecord
+from sentinel_tui.session.loop.remote import start_detached
 from sentinel_tui.session.options import Options, read_budget, read_price, read_url
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.budget import DEFAULT_DOLLARS
@@ -48,10 +50,12 @@ class Launcher(Screen[None]):
         options: Options,
         recent: Sequence[SessionRecord],
         start: Callable[[Options, str | None], None],
+        watch: Callable[[str], None],
     ) -> None:
-        """`start` takes the options and the session to resume, and raises SessionError."""
+        """`start` takes the options and the session to resume, and `watch` a loop's id. Both raise SessionError."""
         super().__init__()
         self.workspace, self.options, self.recent, self.start = workspace, options, recent, start
+        self._watch_loop, self._is_starting = watch, False
         self.kinds = list(AGENTS.values())
         self.agents = OptionList(id="agents", markup=False)
         self.model = Input(options.model or "", "the agent's default", id="model", compact=True)
@@ -63,6 +67,8 @@ class Launcher(Screen[None]):
         price = ",".join(map(str, options.price or ()))
         self.price = Input(price, "optional: dollars for a million tokens, as IN,OUT", id="price", compact=True)
         self.team = TeamSwitch(value=bool(options.team), compact=True)
+        self.loop_task = Input("", "optional: a task to work on unattended, in rounds", id="task", compact=True)
+        self.until = Input("", "the check that ends the loop, such as pytest -q", id="until", compact=True)
         self.problem = Static(id="problem")
 
     def compose(self) -> ComposeResult:
@@ -75,10 +81,10 @@ class Launcher(Screen[None]):
             self.agents.border_title = "Start an agent"
             yield self.agents
             fields = {"Model": self.model, "Server URL": self.server, "Budget": self.budget, "Price": self.price}
-            for name, field in fields.items():
-                field.cursor_blink = False
+            for name, field in {**fields, "Team": self.team, "Loop": self.loop_task, "Until": self.until}.items():
+                if isinstance(field, Input):
+                    field.cursor_blink = False
                 yield Horizontal(Label(name), field, classes="field")
-            yield Horizontal(Label("Team"), self.team, classes="field")
             yield self.problem
             if self.recent:
                 sessions = OptionList(*map(self._session_label, self.recent), id="recent", markup=False)
@@ -113,11 +119,17 @@ class Launcher(Screen[None]):
         self._launch(None)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self._launch(None if event.option_list is self.agents else self.recent[event.option_index].id)
+        self._launch(None if event.option_list is self.agents else self.recent[event.option_index])
 
-    def _launch(self, resume: str | None) -> None:
-        kind = self.kinds[self.agents.highlighted or 0]
+    def _launch(self, record: SessionRecord | None) -> None:
+        if self._is_starting:
+            return
+        kind, resume = self.kinds[self.agents.highlighted or 0], record.id if record else None
+        task, until = self.loop_task.value.strip(), self.until.value.strip()
         try:
+            if record and record.options.loop:
+                self._watch_loop(record.id)
+                return
             if resume is None and (missing := self._missing(kind)):
                 raise SessionError(f"{kind.title} is not ready: {missing}.")
             options = replace(
@@ -132,9 +144,23 @@ class Launcher(Screen[None]):
             needs_price = options.base_url and options.budget and not options.token_limit
             if needs_price and Prices(options.price).cost(options.model or "", Usage()) is None:
                 raise SessionError("This model's price is unknown. Fill in Price, or leave Budget empty.")
-            self.start(options, resume)
+            if resume or not (task or until):
+                self.start(options, resume)
+            elif not task:
+                raise SessionError("A check needs a task. Fill in Loop, or leave Until empty.")
+            else:
+                self._is_starting = True
+                self.run_worker(self._start_loop(replace(options, loop=True, until=until or None), task))
         except SessionError as error:
             self.problem.update(prose(str(error)))
+
+    async def _start_loop(self, options: Options, task: str) -> None:
+        self.problem.update(line("Starting the loop. It will outlive this terminal.", palette_of(self).accent))
+        try:
+            self._watch_loop(await asyncio.to_thread(start_detached, self.workspace, options, task))
+        except SessionError as error:
+            self.problem.update(prose(str(error)))
+            self._is_starting = False
 
     def _missing(self, kind: AgentKind) -> str:
         return kind.missing(self.workspace.environment, self.server.value.strip() or None)
@@ -151,7 +177,9 @@ class Launcher(Screen[None]):
 
     def _session_label(self, record: SessionRecord) -> Text:
         when = f"{datetime.fromtimestamp(record.updated):%b %d %H:%M}  {record.options.agent or '':<8} "
-        return Text.assemble(line(when, palette_of(self).muted), line(record.title or "(no prompt)"))
+        palette = palette_of(self)
+        kind = line("loop " if record.options.loop else "", palette.accent)
+        return Text.assemble(line(when, palette.muted), kind, line(record.title or "(no prompt)"))
 
 
 def _typed(name: str, field: Input, read: Callable[[str], Value]) -> Value | None:

@@ -5,11 +5,11 @@ from textual.widget import Widget
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.session.events import Metered
-from sentinel_tui.session.purse import WARNING_SHARE
 from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.authority.panel import summary_rows
+from sentinel_tui.ui.limits import bar
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.status import cost_words, spend_colour, spent_share, token_words
+from sentinel_tui.ui.status import cost_words, other_limits, spend_colour, spent_share, token_words
 from sentinel_tui.ui.text import changed, line
 from sentinel_tui.ui.timeline.rows import Row, history_rows, struck, turn_title
 
@@ -44,11 +44,9 @@ class SideBar(Widget):
         meter, usage = self.meter, self.meter.usage
         lines = [Text(cost_words(meter), spend_colour(meter, palette))]
         if (share := spent_share(meter)) is not None:
-            filled = round(min(share, 1) * self.size.width)
-            colour = spend_colour(meter, palette) if share >= WARNING_SHARE else palette.primary
-            lines.append(Text.assemble(("━" * filled, colour), ("─" * (self.size.width - filled), palette.border)))
+            lines.append(bar(share, self.size.width, palette))
         lines.append(Text(token_words(meter)))
         lines.append(Text(f"{usage.prompt:,} in, {usage.output:,} out", palette.muted))
         if usage.cache_read:
             lines.append(Text(f"{usage.cache_read:,} read from the cache", palette.muted))
-        return lines
+        return lines + other_limits(meter, palette)

@@ -4,28 +4,37 @@ from rich.text import Text
 from textual.widget import Widget
 
 from sentinel_tui.session.events import Activity, Metered
-from sentinel_tui.session.purse import WARNING_SHARE, dollars
+from sentinel_tui.ui.limits import EQUIVALENT, Limit, limits, share_colour
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.text import count, line
 
+COLUMNS_FOR_THE_STATE = 32
+
 
 def spent_share(meter: Metered) -> float | None:
-    """How much of the nearest limit is used, or None when no limit can be measured."""
-    shares = [meter.usage.total / meter.token_limit] if meter.token_limit else []
-    if meter.cost is not None and meter.dollar_limit:
-        shares.append(float(meter.cost / meter.dollar_limit))
-    return max(shares, default=None)
+    """How much of the nearer of the dollar and token limits is used, or None when neither can be measured."""
+    shares = (limit.share for limit in limits(meter) if limit.kind in ("dollars", "tokens"))
+    return max((share for share in shares if share is not None), default=None)
 
 
 def spend_colour(meter: Metered, palette: Palette) -> str:
-    share = spent_share(meter) or 0
-    return palette.error if share >= 1 else palette.warning if share >= WARNING_SHARE else palette.foreground
+    return share_colour(spent_share(meter), palette, palette.foreground)
 
 
 def cost_words(meter: Metered) -> str:
     if meter.cost is None:
         return "cost unknown"
-    return dollars(meter.cost) + ("" if meter.dollar_limit is None else f" of {dollars(meter.dollar_limit)}")
+    return Limit("dollars", meter.cost, meter.dollar_limit).words + f" {EQUIVALENT}" * meter.is_equivalent
+
+
+def other_limits(meter: Metered, palette: Palette) -> list[Text]:
+    """Those on turns, time and the day that are set, nearest first."""
+    nouns = {"turns": " turns", "time": "", "today": " today"}
+    found = [limit for limit in limits(meter) if limit.most and limit.kind in nouns]
+    return [
+        Text(limit.words + nouns[limit.kind], share_colour(limit.share, palette, palette.muted))
+        for limit in sorted(found, key=lambda limit: -(limit.share or 0))
+    ]
 
 
 def token_words(meter: Metered) -> str:
@@ -55,11 +64,11 @@ class StatusLine(Widget):
             "waiting": ("◆ waiting for you", palette.warning),
             "stopped": ("■ stopped", palette.error),
         }[self.activity]
-        right = Text.assemble(
-            "  ",
-            (cost_words(self.meter), spend_colour(self.meter, palette)),
-            (f" · {token_words(self.meter)}", palette.muted),
-        )
+        right = Text.assemble("  ", (cost_words(self.meter), spend_colour(self.meter, palette)))
+        others, tokens = other_limits(self.meter, palette), Text(token_words(self.meter), palette.muted)
+        for index, part in enumerate([tokens, *others] if self.meter.token_limit else [*others, tokens]):
+            if not index or right.cell_len + part.cell_len + COLUMNS_FOR_THE_STATE <= self.size.width:
+                right.append(" · ", palette.muted).append(part)
         room = self.size.width - right.cell_len
         left = Text.assemble((words, f"bold {colour}"), "  ")
         if self._files_read is None:

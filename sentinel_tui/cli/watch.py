@@ -1,0 +1,17 @@
+"""`sentinel watch [ID]`: the loop screen, on a run in another process."""
+
+from argparse import ArgumentParser, Namespace
+
+from sentinel_tui.cli.common import here, require_terminal
+from sentinel_tui.session.options import Options
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", nargs="?", help="the start of a loop's id (default: the latest loop here)")
+
+
+def run(arguments: Namespace) -> int:
+    require_terminal()
+    from sentinel_tui.ui.app import run_app
+
+    return run_app(here(), Options(), prompt=None, resume=None, watch=arguments.id or "")

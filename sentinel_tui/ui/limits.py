@@ -1,0 +1,64 @@
+"""A meter's limits, each as an amount used of an amount allowed, in words and as a bar."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+from rich.text import Text
+
+from sentinel_tui.session.events import Metered
+from sentinel_tui.session.purse import WARNING_SHARE
+from sentinel_tui.spend.words import dollars, duration
+from sentinel_tui.ui.palette import Palette
+
+Kind = Literal["dollars", "tokens", "turns", "time", "today"]
+EQUIVALENT = "API equivalent"
+
+
+@dataclass(frozen=True)
+class Limit:
+    kind: Kind
+    used: Decimal | float | None
+    """None where a price is unknown."""
+    most: Decimal | float | None
+
+    @property
+    def share(self) -> float | None:
+        return float(self.used) / float(self.most) if self.used is not None and self.most else None
+
+    @property
+    def words(self) -> str:
+        used = "unknown" if self.used is None else self._amount(self.used)
+        return used if self.most is None else f"{used} of {self._amount(self.most)}"
+
+    def _amount(self, amount: Decimal | float) -> str:
+        if self.kind == "time":
+            return roughly(float(amount))
+        return dollars(amount) if isinstance(amount, Decimal) else f"{amount:,}"
+
+
+def limits(meter: Metered) -> list[Limit]:
+    return [
+        Limit("dollars", meter.cost, meter.dollar_limit),
+        Limit("tokens", meter.usage.total, meter.token_limit),
+        Limit("turns", meter.turns, meter.turn_limit),
+        Limit("time", meter.seconds, meter.time_limit),
+        Limit("today", meter.day_cost, meter.day_limit),
+    ]
+
+
+def roughly(seconds: float) -> str:
+    """From ten minutes on the seconds go, so that a clock on screen rarely needs drawing."""
+    return duration(seconds if seconds < 600 else seconds // 60 * 60)
+
+
+def share_colour(share: float | None, palette: Palette, otherwise: str) -> str:
+    if share is None or share < float(WARNING_SHARE):
+        return otherwise
+    return palette.error if share >= 1 else palette.warning
+
+
+def bar(share: float, width: int, palette: Palette) -> Text:
+    filled = round(min(share, 1) * width)
+    colour = share_colour(share, palette, palette.primary)
+    return Text.assemble(("━" * filled, colour), ("─" * (width - filled), palette.border))

@@ -1,0 +1,1 @@
+"""The screen that watches and steers an unattended loop."""

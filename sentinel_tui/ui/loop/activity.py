@@ -1,0 +1,42 @@
+"""What the agent is doing, or in its place the closing summary or one round's check."""
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Vertical
+
+from sentinel_tui.session import events
+from sentinel_tui.ui.scroller import Pager, Scroller
+from sentinel_tui.ui.transcript.view import Transcript
+
+
+class Activity(Vertical):
+    def __init__(self) -> None:
+        super().__init__(id="activity")
+        self.transcript, self.page = Transcript(), Pager()
+        self.transcript.MORE = "↓ newer below: PgDn"
+        self.page.MORE = "↓ more below: PgDn"
+        self._shown: tuple[str, Text | None] | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self.transcript
+        yield self.page
+
+    @property
+    def in_sight(self) -> Scroller:
+        return self.page if self.page.display else self.transcript
+
+    def show(self, title: str, page: Text | None) -> None:
+        """With no page, the transcript."""
+        if self._shown != (title, page):
+            self._shown = title, page
+            self.border_title = title
+            self.transcript.display, self.page.display = page is None, page is not None
+            self.page.show(page or Text())
+
+    def add(self, event: events.Event, round_under_way: int | None) -> None:
+        """A round's prompt repeats the task and the check's output, so its number stands for it."""
+        if isinstance(event, events.Prompted) and round_under_way:
+            event = events.Prompted(event.turn, f"Round {round_under_way:,}")
+        elif isinstance(event, events.Checked):
+            event = events.Noticed("info", f"The check {'passed' if event.passed else 'failed'}.")
+        self.transcript.entries.add(event)

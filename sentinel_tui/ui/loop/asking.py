@@ -1,0 +1,78 @@
+"""Cards over the loop screen, guarded as in a session: the inbox, or a question before a key takes effect."""
+
+from collections.abc import Callable, Iterable
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from sentinel_tui.session.cards import Card
+from sentinel_tui.ui.answering import Answering
+from sentinel_tui.ui.card import CardView
+from sentinel_tui.ui.composer import Composer
+from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.ui.text import keys
+
+ROWS_BESIDE_A_CARD = 5
+
+
+class Asking(ModalScreen[None]):
+    AUTO_FOCUS = "Composer"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "close"),
+        Binding("tab", "skip", priority=True),
+        Binding("pageup", "page(-1)", priority=True),
+        Binding("pagedown", "page(1)", priority=True),
+    ]
+
+    def __init__(
+        self, cards: Iterable[Card], answer: Callable[[str, str, str], None], asker: Callable[[str], str] = str
+    ) -> None:
+        super().__init__()
+        self.card, self.composer, self.hints = CardView(asker), Composer(), Static(classes="hints")
+        self.answering = Answering(self.composer, self.card.body, answer, self._show)
+        self.answering.cards = list(cards)
+
+    def compose(self) -> ComposeResult:
+        yield self.card
+        yield self.composer
+        yield self.hints
+
+    def on_mount(self) -> None:
+        self.composer.placeholder = "Your words go to the agent"
+        self._show()
+
+    def on_resize(self) -> None:
+        self._show()
+
+    def _show(self) -> None:
+        answering, (width, height) = self.answering, self.app.size
+        stance = "arming" if answering.stance == "aside" else answering.stance
+        self.card.show(answering.card, stance, len(answering.cards), width, height - ROWS_BESIDE_A_CARD)
+        self.composer.set_class(stance != "writing", "unused")
+        hints = [("Esc", "back"), *[("Tab", "next question")] * (len(answering.cards) > 1)]
+        self.hints.update(keys(palette_of(self), *hints))
+        if answering.stance == "aside":
+            self.call_later(self._start_afresh)
+
+    def _start_afresh(self) -> None:
+        """There is no message to type here, so a stray key only makes the card arm again."""
+        if self.answering.card is None:
+            self.action_close()
+        elif self.answering.stance == "aside":
+            self.composer.clear()
+            self.answering.reach()
+
+    def action_close(self) -> None:
+        if self.is_active:
+            self.dismiss()
+
+    def action_skip(self) -> None:
+        if len(self.answering.cards) > 1 and (card := self.answering.card) and not self.answering.writing_for:
+            self.answering.remove(card.id)
+            self.answering.add(card)
+
+    def action_page(self, direction: int) -> None:
+        self.card.body.page(direction)

@@ -1,0 +1,108 @@
+"""The top of the loop screen: the state, the task, a gauge for each limit, and the pace."""
+
+from datetime import datetime
+from decimal import Decimal
+
+from rich.text import Text
+
+from sentinel_tui.spend.words import dollars
+from sentinel_tui.ui.limits import EQUIVALENT, Kind, bar, roughly, share_colour
+from sentinel_tui.ui.loop.progress import Progress, State
+from sentinel_tui.ui.palette import Palette
+from sentinel_tui.ui.text import count, line
+
+STATES: dict[State, tuple[str, str]] = {
+    "starting": ("○ starting", "muted"),
+    "running": ("● running", "primary"),
+    "paused": ("◆ paused", "warning"),
+    "done": ("✓ ended: done", "success"),
+    "failed": ("✗ ended: failed", "error"),
+    "budget": ("■ ended at a limit", "warning"),
+    "stuck": ("■ ended: stuck", "warning"),
+    "stopped": ("■ ended: stopped", "warning"),
+    "killed": ("✗ killed", "error"),
+}
+"""Words, and a colour of the palette."""
+LIMIT_NAMES: dict[Kind, str] = {
+    "dollars": "the budget",
+    "tokens": "the token limit",
+    "turns": "the last round",
+    "time": "the time limit",
+    "today": "the day's budget",
+}
+LABEL_COLUMNS = 8
+LONGEST_TASK = 500
+HOUR = 3600
+
+
+def state_line(progress: Progress, session_id: str, palette: Palette, width: int) -> Text:
+    words, colour = STATES[progress.state]
+    rounds = f"after {count(progress.round - 1, 'round')}" if progress.is_over else f"round {progress.round:,}"
+    text = Text.assemble((words, f"bold {getattr(palette, colour)}"), f"  {rounds}  ")
+    if agent := progress.agent:
+        text.append(line("no sandbox", palette.warning) if agent.no_sandbox else line("contained", palette.success))
+        model = "scripted model" if agent.scripted else agent.model
+        text.append(line("".join(f" · {name}" for name in (agent.agent, model) if name), palette.muted))
+    name = line(f"  loop {session_id[:8]}", palette.muted)
+    text.truncate(max(width - name.cell_len, len(words) + 1), overflow="ellipsis", pad=True)
+    return text + name
+
+
+def brief(progress: Progress, palette: Palette) -> Text:
+    start = progress.start
+    task = " ".join(start.task[:LONGEST_TASK].split()) if start else ""
+    until = line(start.until) if start and start.until else line("no check" if start else "", palette.muted)
+    rows = {"task": line(task, "bold"), "until": until, "run": _whereabouts(progress, palette)}
+    return Text("\n").join(_labelled(name, row, palette) for name, row in rows.items())
+
+
+def _whereabouts(progress: Progress, palette: Palette) -> Text:
+    if progress.end:
+        return line(f"Ended on {datetime.fromtimestamp(progress.end.at):%b %d at %H:%M}.", palette.muted)
+    if progress.is_over:
+        return line("Its process is gone, with no summary. Spend and checkpoints are kept.", palette.error)
+    if pause := progress.pause:
+        again = f" Goes on at {datetime.fromtimestamp(pause.until):%H:%M:%S}." if pause.until else ""
+        return line(f"{pause.why[:1].upper()}{pause.why[1:].rstrip('.')}.{again}", palette.warning)
+    process = f"process {progress.start.pid}" if progress.start else "a process of its own"
+    return line(f"In {process}. It goes on when you close this screen.", palette.muted)
+
+
+def gauges(progress: Progress, palette: Palette, width: int) -> Text:
+    shown = [limit for limit in progress.limits() if limit.kind != "today" or limit.most]
+    figures = max(len(limit.words) for limit in shown)
+    room = max(width - LABEL_COLUMNS - figures - 1, 0)
+    rows = []
+    for limit in shown:
+        if limit.share is None:
+            gauge = Text("no price" if limit.most else "no limit", palette.muted)
+        else:
+            gauge = bar(limit.share, room, palette)
+        figure = Text(limit.words.ljust(figures), share_colour(limit.share, palette, palette.foreground))
+        rows.append(_labelled("rounds" if limit.kind == "turns" else limit.kind, figure + " " + gauge, palette))
+    return Text("\n").join(rows)
+
+
+def pace(progress: Progress, palette: Palette) -> Text:
+    rates, parts = progress.rates(), []
+    if "dollars" in rates:
+        parts.append(f"{dollars(Decimal(rates['dollars'] * HOUR))} an hour")
+    elif "tokens" in rates:
+        parts.append(f"{count(round(rates['tokens'] * HOUR), 'token')} an hour")
+    if progress.state == "running" and (ahead := progress.next_limit()):
+        parts.append(f"{LIMIT_NAMES[ahead[1]]} in about {roughly(ahead[0])}")
+    if progress.meter.is_equivalent:
+        parts.append(f"$ is the {EQUIVALENT}")
+    return _labelled("pace", line(" · ".join(parts)) if parts else line("not known yet", palette.muted), palette)
+
+
+def inbox_line(progress: Progress, palette: Palette) -> Text:
+    if not progress.inbox:
+        return Text()
+    first = next(iter(progress.inbox.values()))
+    lead = f"◆ {count(len(progress.inbox), 'question')} in the inbox: press i  "
+    return Text.assemble((lead, f"bold {palette.warning}"), line(first.subject[:LONGEST_TASK]))
+
+
+def _labelled(name: str, text: Text, palette: Palette) -> Text:
+    return Text.assemble((name.ljust(LABEL_COLUMNS), palette.muted), text)

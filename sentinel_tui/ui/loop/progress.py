@@ -1,0 +1,96 @@
+"""Folds a loop's events into where it stands. Draws nothing."""
+
+from time import time
+from typing import Literal
+
+from msgspec.structs import replace
+
+from sentinel_tui.session import events
+from sentinel_tui.session.cards import Card
+from sentinel_tui.ui.limits import Kind, Limit, limits
+
+State = Literal["starting", "running", "paused", "killed", "done", "failed", "budget", "stuck", "stopped"]
+RECENT_ROUNDS = 10
+
+
+class Progress:
+    def __init__(self, meter: events.Metered) -> None:
+        self.meter = meter
+        self.start: events.LoopStarted | None = None
+        self.pause: events.LoopPaused | None = None
+        self.end: events.LoopEnded | None = None
+        self.agent: events.Started | None = None
+        self.rounds: list[events.RoundEnded] = []
+        self.inbox: dict[str, Card] = {}
+        self.is_alive = True
+
+    def add(self, event: events.Event) -> None:
+        match event:
+            case events.Metered():
+                self.meter = event
+            case events.Started():
+                self.agent = event
+            case events.LoopStarted():
+                self.start, self.pause, self.end, self.is_alive = event, None, None, True
+            case events.RoundEnded():
+                self.rounds.append(event)
+            case events.Parked():
+                self.inbox[event.id] = replace(event.card, id=event.id)
+            case events.Unparked():
+                self.inbox.pop(event.id, None)
+            case events.LoopPaused():
+                self.pause = event
+            case events.LoopResumed():
+                self.pause = None
+            case events.LoopEnded():
+                self.pause, self.end = None, event
+
+    @property
+    def state(self) -> State:
+        if self.end:
+            return self.end.outcome
+        if not self.is_alive:
+            return "killed"
+        return "paused" if self.pause else "running" if self.start else "starting"
+
+    @property
+    def is_over(self) -> bool:
+        return self.end is not None or not self.is_alive
+
+    @property
+    def round(self) -> int:
+        """The one under way, or next."""
+        return self.rounds[-1].round + 1 if self.rounds else 1
+
+    def limits(self) -> list[Limit]:
+        """The clock runs on between two readings of the meter."""
+        meter = self.meter
+        if self.state == "running":
+            meter = replace(meter, seconds=meter.seconds + max(time() - meter.at, 0))
+        return limits(meter)
+
+    def rates(self) -> dict[Kind, float]:
+        """What a second of work uses of each limit: by the latest rounds, or else by the whole run."""
+        meter, recent = self.meter, self.rounds[-RECENT_ROUNDS:]
+        rates: dict[Kind, float] = {"time": 1}
+        if meter.seconds >= 1:
+            rates["tokens"] = meter.usage.total / meter.seconds
+            if meter.cost is not None:
+                rates["dollars"] = rates["today"] = float(meter.cost) / meter.seconds
+        if seconds := sum(each.seconds for each in recent):
+            rates["turns"] = len(recent) / seconds
+            if meter.cost is not None:
+                rates["dollars"] = rates["today"] = float(sum(each.cost or 0 for each in recent)) / seconds
+        return rates
+
+    def next_limit(self) -> tuple[float, Kind] | None:
+        """The limit that this pace meets first, and in how many seconds."""
+        rates = self.rates()
+        return min(
+            (
+                (max(float(limit.most) - float(limit.used), 0) / rates[limit.kind], limit.kind)
+                for limit in self.limits()
+                if limit.most and limit.used is not None and rates.get(limit.kind)
+            ),
+            default=None,
+        )

@@ -1,0 +1,58 @@
+"""Each round's check, cost and checkpoint. Only the rows in sight are drawn."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from sentinel_tui.session.events import RoundEnded
+from sentinel_tui.spend.words import dollars
+from sentinel_tui.ui.limits import roughly
+from sentinel_tui.ui.palette import Palette
+from sentinel_tui.ui.text import count, line, prose
+
+
+def round_rows(rounds: Sequence[RoundEnded], chosen: int | None, palette: Palette, width: int, height: int) -> Text:
+    """Newest first."""
+    if not rounds:
+        return Text("None has ended yet.", palette.muted)
+    top = len(rounds) - 1 if chosen is None else min(len(rounds) - 1, max(chosen + height // 2, height - 1))
+    digits, rows = len(str(rounds[-1].round)), []
+    for index in range(top, max(top - height, -1), -1):
+        row = Text("▸" if index == chosen else " ").append(_row(rounds[index], digits, palette))
+        row.truncate(width, overflow="ellipsis", pad=True)
+        if index == chosen:
+            row.stylize(f"bold on {palette.panel}")
+        rows.append(row)
+    return Text("\n").join(rows)
+
+
+def round_page(ended: RoundEnded, palette: Palette) -> Text:
+    parts = [_check(ended, palette) + " " + _work(ended, palette)]
+    if ended.checkpoint:
+        parts.append(line(f"The tree as it was: sentinel checkpoint restore {ended.checkpoint[:7]}", palette.muted))
+    if ended.passed is not None:
+        output = ended.check_output.replace("\r\n", "\n").strip("\n")
+        parts.append(prose(output) if output else line("The check printed nothing.", palette.muted))
+    return Text("\n").join(parts)
+
+
+def _row(ended: RoundEnded, digits: int, palette: Palette) -> Text:
+    cost = "unknown" if ended.cost is None else dollars(ended.cost)
+    figures = f"{cost:<8}{roughly(ended.seconds):>6}  "
+    number = (f"{ended.round:>{digits}} ", palette.muted)
+    return Text.assemble(number, _check(ended, palette), figures, _work(ended, palette))
+
+
+def _check(ended: RoundEnded, palette: Palette) -> Text:
+    if ended.passed is None:
+        return Text.assemble(("· no check", palette.muted))
+    return Text.assemble(("✓ passed  ", palette.success) if ended.passed else ("✗ failed  ", palette.error))
+
+
+def _work(ended: RoundEnded, palette: Palette) -> Text:
+    text = Text()
+    if ended.checkpoint:
+        text.append(line(f"◇ {ended.checkpoint[:7]} ", palette.muted)).append(count(ended.files, "file"))
+    else:
+        text.append("no change", palette.muted)
+    return text.append(f" · {ended.refusals:,} refused" if ended.refusals else "", palette.warning)

@@ -1,0 +1,269 @@
+"""One loop on screen. It sees and steers the run only through Remote, so closing it changes nothing."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.screen import Screen
+
+from sentinel_tui.session import events
+from sentinel_tui.session.alerts import alert
+from sentinel_tui.session.cards import Card, Choice
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.loop.remote import Remote, start_detached
+from sentinel_tui.session.options import Options
+from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.ui.authority.lineage import Lineage
+from sentinel_tui.ui.help import LOOP_KEYS, HelpScreen
+from sentinel_tui.ui.loop import dashboard
+from sentinel_tui.ui.loop.activity import Activity
+from sentinel_tui.ui.loop.asking import Asking
+from sentinel_tui.ui.loop.drawn import Drawn
+from sentinel_tui.ui.loop.plot import plot
+from sentinel_tui.ui.loop.progress import Progress
+from sentinel_tui.ui.loop.rounds import round_page, round_rows
+from sentinel_tui.ui.palette import Palette, palette_of
+from sentinel_tui.ui.text import keys, line, prose
+
+TICK_SECONDS = 1.0
+FRAME_SECONDS = 0.05
+ROOMY_COLUMNS = 110
+
+
+class LoopScreen(Screen[None]):
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("p", "pause"),
+        Binding("r", "resume"),
+        Binding("s", "stop"),
+        Binding("b", "raise"),
+        Binding("t", "take_over"),
+        Binding("i", "inbox"),
+        Binding("down", "choose(-1)"),
+        Binding("up", "choose(1)"),
+        Binding("escape", "latest"),
+        Binding("tab", "switch"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown", "page(1)"),
+        Binding("ctrl+o", "expand"),
+        Binding("f1,question_mark", "help"),
+        Binding("q", "app.quit"),
+    ]
+
+    def __init__(self, workspace: Workspace, remote: Remote, open_session: Callable[[], None]) -> None:
+        """`open_session` replaces this screen with the ordinary one, and raises SessionError."""
+        super().__init__()
+        self.workspace, self.remote, self._open_session = workspace, remote, open_session
+        self.progress, self.activity = Progress(remote.meter()), Activity()
+        self.lineage = Lineage(team=bool(remote.options.team))
+        self.chosen: int | None = None
+        self._wants_summary = True
+        self._note, self._note_is_error = "", False
+        self._inbox: Asking | None = None
+        self._frame_due = self._is_changing_hands = False
+        # In this order, a run that ends meanwhile is not taken for a killed one.
+        self._was_running = remote.is_running()
+        for event in remote.past():
+            self._record(event)
+        self.progress.is_alive = self._was_running
+
+    def compose(self) -> ComposeResult:
+        progress, rounds = self.progress, self.progress.rounds
+        yield Drawn("state", lambda pal, width, _: dashboard.state_line(progress, self.remote.id, pal, width), "bar")
+        yield Drawn("brief", lambda palette, *_: dashboard.brief(progress, palette))
+        with Horizontal(id="instruments"):
+            yield Drawn("gauges", lambda palette, width, _: dashboard.gauges(progress, palette, width))
+            yield Drawn("plot", lambda *frame: plot(rounds, self.chosen, *frame))
+        yield Drawn("pace", lambda palette, *_: dashboard.pace(progress, palette))
+        with Horizontal(id="work"):
+            yield (listing := Drawn("rounds", lambda *frame: round_rows(rounds, self.chosen, *frame)))
+            listing.border_title = "Rounds: ↓ ↑ show a check's output"
+            yield self.activity
+        yield Drawn("note", lambda palette, *_: self._note_text(palette))
+        yield Drawn("inbox", lambda palette, *_: dashboard.inbox_line(progress, palette))
+        yield Drawn("hints", lambda palette, width, _: self._hints(palette, width), "hints")
+
+    def on_mount(self) -> None:
+        self._show()
+        self.run_worker(self._attempt(partial(self.remote.follow, self._hear)))
+        self.set_interval(TICK_SECONDS, self._tick)
+
+    def _record(self, event: events.Event) -> None:
+        self.progress.add(event)
+        self.lineage.add(event)
+        self.activity.add(event, None if self.progress.end else self.progress.round)
+
+    def _hear(self, event: events.Event) -> None:
+        was_asked = self._note
+        self._record(event)
+        match event:
+            case events.Parked():
+                self._alert("has a question", event.card.subject)
+                if self._inbox:
+                    self._inbox.answering.add(self.progress.inbox[event.id])
+            case events.Unparked() if self._inbox:
+                self._inbox.answering.remove(event.id)
+            case events.LoopPaused() if event.until is None and not was_asked:
+                self._alert("is paused", event.why)
+            case events.LoopEnded():
+                self._alert(f"ended: {event.outcome}", event.summary)
+                self.chosen, self._wants_summary = None, True
+            case events.LoopStarted():
+                self._was_running = True
+        if isinstance(event, events.LoopStarted | events.LoopPaused | events.LoopResumed | events.LoopEnded):
+            self._note = ""
+        if not self._frame_due:
+            self._frame_due = True
+            self.set_timer(FRAME_SECONDS, self._show)
+
+    def _tick(self) -> None:
+        if self.progress.is_over:
+            return
+        is_running = self.remote.is_running()
+        # One tick's grace lets the last events of a run that ended well arrive.
+        if not (is_running or self._was_running):
+            self.progress.is_alive, self._note = False, ""
+            self._alert("was killed", "Its process is gone, and left no summary.")
+            self._show()
+        self._was_running = is_running
+        for name in ("#gauges", "#pace"):
+            self.query_one(name, Drawn).update()
+
+    def _alert(self, what: str, text: str) -> None:
+        self.app.bell()
+        alert(f"Sentinel's loop {what}", text, self.workspace.environment, bell=False)
+
+    def _show(self) -> None:
+        progress, activity, self._frame_due = self.progress, self.activity, False
+        if progress.is_over:
+            activity.transcript.entries.abandon_open_calls()
+        if self.chosen is not None:
+            ended = progress.rounds[self.chosen]
+            activity.show(f"Round {ended.round:,}: Esc goes back", round_page(ended, palette_of(self)))
+        elif progress.end and self._wants_summary:
+            activity.show("Summary: Tab for the transcript", prose(progress.end.summary))
+        else:
+            activity.show("Transcript: Tab for the summary" if progress.end else "The agent", None)
+        activity.transcript.redraw()
+        self.query_one("#inbox").display, self.query_one("#note").display = bool(progress.inbox), bool(self._note)
+        for widget in self.query(Drawn):
+            widget.update()
+
+    def _note_text(self, palette: Palette) -> Text:
+        return prose(self._note, palette.error) if self._note_is_error else line(self._note, palette.accent)
+
+    def _hints(self, palette: Palette, width: int) -> Text:
+        if self.progress.is_over:
+            hints = [("r", "run on")] * (self.progress.state != "done")
+        else:
+            hints = [("r", "resume") if self.progress.pause else ("p", "pause"), ("s", "stop"), ("b", "raise limits")]
+        more = [("i", "inbox"), ("PgUp PgDn", "scroll")] * (width >= ROOMY_COLUMNS)
+        return keys(palette, *hints, ("t", "take over"), *more, ("F1", "help"), ("q", "close"))
+
+    def _say(self, note: str, *, is_error: bool = False) -> None:
+        self._note, self._note_is_error = note, is_error
+        self._show()
+
+    def _order(self, order: Callable[[], object], note: str = "") -> None:
+        try:
+            order()
+            self._say(note)
+        except SessionError as error:
+            self._say(str(error), is_error=True)
+
+    async def _attempt(self, work: Callable[[], Awaitable[object]]) -> None:
+        try:
+            await work()
+        except SessionError as error:
+            self._say(str(error), is_error=True)
+
+    def _change_hands(self, work: Callable[[], Awaitable[object]], note: str) -> None:
+        if not self._is_changing_hands:
+            self._is_changing_hands = True
+            self._say(note)
+            self.run_worker(self._hand_over(work))
+
+    async def _hand_over(self, work: Callable[[], Awaitable[object]]) -> None:
+        await self._attempt(work)
+        self._is_changing_hands = False
+
+    def _confirm(self, title: str, meaning: str, yes: str, then: Callable[[], None]) -> None:
+        def answer(_card: str, value: str, _text: str) -> None:
+            if value == "yes":
+                self.call_later(then)
+
+        card = Card("confirm", "question", "", title, meaning, (Choice("y", "yes", yes), Choice("n", "no", "cancel")))
+        self.app.push_screen(Asking([card], answer))
+
+    def action_pause(self) -> None:
+        if not self.progress.is_over and not (self.progress.pause and self.progress.pause.until is None):
+            self._order(self.remote.pause, "Pausing at the next checkpoint.")
+
+    def action_resume(self) -> None:
+        if not self.progress.is_over:
+            self._order(self.remote.resume)
+        elif self.progress.state != "done":
+            start = partial(asyncio.to_thread, start_detached, self.workspace, Options(), None, self.remote.id)
+            meaning = "It goes on in a process of its own, with what is left of its limits."
+            self._confirm("Run this loop on?", meaning, "run on", partial(self._change_hands, start, "Starting."))
+
+    def action_stop(self) -> None:
+        if not self.progress.is_over:
+            meaning = "It stops at a checkpoint and keeps its changes. You can run it on later."
+            self._confirm("Stop this loop?", meaning, "stop", partial(self._order, self.remote.stop, "Stopping."))
+
+    def action_raise(self) -> None:
+        if not self.progress.is_over:
+            meaning = "It doubles each limit that was reached, or else the nearest one."
+            self._confirm("Raise the limits?", meaning, "raise", partial(self._order, self.remote.raise_limits))
+
+    def action_take_over(self) -> None:
+        take = partial(self._change_hands, self._take_over, "Stopping the loop, then opening its session.")
+        if self.progress.is_over:
+            take()
+        else:
+            meaning = "The loop stops at a checkpoint, and its session opens here for you to carry on."
+            self._confirm("Take over by hand?", meaning, "take over", take)
+
+    async def _take_over(self) -> None:
+        await self.remote.release()
+        while self.app.screen is not self:
+            await self.app.pop_screen()
+        self._open_session()
+
+    def action_inbox(self) -> None:
+        def answer(parked: str, value: str, text: str) -> None:
+            self._order(partial(self.remote.answer, parked, value, text))
+
+        if self.progress.inbox:
+            self._inbox = Asking(self.progress.inbox.values(), answer, self.lineage.asker)
+            self.app.push_screen(self._inbox, lambda _: setattr(self, "_inbox", None))
+
+    def action_choose(self, step: int) -> None:
+        count = len(self.progress.rounds)
+        place = max((count if self.chosen is None else self.chosen) + step, 0)
+        self.chosen = place if place < count else None
+        self._show()
+
+    def action_latest(self) -> None:
+        self.chosen = None
+        self.activity.transcript.follow()
+        self._say("")
+
+    def action_switch(self) -> None:
+        self.chosen, self._wants_summary = None, not self._wants_summary
+        self._show()
+
+    def action_page(self, direction: int) -> None:
+        self.activity.in_sight.page(direction)
+
+    def action_expand(self) -> None:
+        self.activity.transcript.toggle_expanded()
+
+    def action_help(self) -> None:
+        self.app.push_screen(HelpScreen(LOOP_KEYS))
