@@ -35,7 +35,8 @@ class Spender:
         if rng.random() < self.cuts / 2:
             return Status(529, retry_after=0)
         if rng.random() < self.cuts:
-            return rng.choice([Dropped, ClosedEarly])(self._billed(request, Reply("word " * 160), 200))
+            # Half of the 800 characters are sent, at four to a token.
+            return rng.choice([Dropped, ClosedEarly])(self._billed(request, Reply("word " * 160), 100))
         calls = (Call("read", {"path": f"missing-{name}"}),)
         if "subagent" not in request.tools:
             calls *= rng.randint(0, 1)
@@ -43,7 +44,7 @@ class Spender:
             calls = tuple(
                 Call("subagent", {"role": "explorer", "task": f"{name} {n}"}) for n in range(rng.randint(2, 4))
             )
-        self.delegated += "subagent" not in request.tools
+        self.delegated += "go on" not in request.messages[0].text
         output = rng.choice([rng.randint(50, 500), rng.randint(500, self.largest), request.max_output])
         return self._billed(request, Reply("word " * rng.randint(1, 300), calls), min(output, self.largest))
 

@@ -1,6 +1,7 @@
 """Model requests: each is reserved against the budget, streamed, metered, and retried here and nowhere else."""
 
 import asyncio
+from time import monotonic
 from uuid import uuid4
 
 from pydantic_ai.direct import model_request_stream
@@ -105,6 +106,7 @@ class _Request:
         self._principal = principal
         self._shown = shown
         self._stream: StreamedResponse | None = None
+        self._began = monotonic()
         self._pieces: list[str] = []
         self._thinking = False
 
@@ -121,7 +123,8 @@ class _Request:
             raise
         finally:
             so_far = self._stream.get() if self._stream else None
-            usage, estimated = metered(so_far, size, cap, whole=whole) if billed else (Usage(), False)
+            seconds = monotonic() - self._began
+            usage, estimated = metered(so_far, size, cap, whole=whole, seconds=seconds) if billed else (Usage(), False)
             self._end_block()
             self._host.used(self.id, self._principal, self._connection.endpoint.model, usage, estimated=estimated)
 
@@ -139,7 +142,7 @@ class _Request:
                 connection.model, conversation.messages, model_settings=settings, model_request_parameters=parameters
             ) as stream,
         ):
-            self._stream = stream
+            self._stream, self._began = stream, monotonic()
             async for event in stream:
                 if not deadline.expired():
                     deadline.reschedule(asyncio.get_running_loop().time() + stall)

@@ -9,6 +9,8 @@ from sentinel_tui.spend.usage import Usage
 
 BYTES_PER_TOKEN = 3
 """For estimates, on the dear side for code. For bounds a token is a byte, since none is shorter."""
+TOKENS_A_SECOND = 100
+"""For a stream that was cut, whose reasoning may have been hidden."""
 _PART_MARKUP = 40
 
 
@@ -27,12 +29,14 @@ def weight(messages: Iterable[ModelMessage]) -> int:
     return total
 
 
-def metered(response: ModelResponse | None, size: PromptSize, cap: int, *, whole: bool) -> tuple[Usage, bool]:
-    """A request's usage, and whether any of it had to be estimated."""
+def metered(
+    response: ModelResponse | None, size: PromptSize, cap: int, *, whole: bool, seconds: float
+) -> tuple[Usage, bool]:
+    """A request's usage, and whether any of it had to be estimated. `seconds` is how long it streamed."""
     if response is None:
         return Usage(input=size.estimate), True
     sent = response.usage
-    written = min(cap, -(-_bytes(response) // BYTES_PER_TOKEN))
+    written = min(cap, max(-(-_bytes(response) // BYTES_PER_TOKEN), 0 if whole else int(seconds * TOKENS_A_SECOND)))
     output_known = whole and (sent.output_tokens > 0 or not written)
     uncached = max(0, sent.input_tokens - sent.cache_read_tokens - sent.cache_write_tokens)
     usage = Usage(

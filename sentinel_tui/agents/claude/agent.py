@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 PING_SECONDS = 5.0
 ANSWER_SECONDS = 30.0
 SILENCE_SECONDS = 60.0
+FLUSH_SECONDS = 0.5
 
 
 class ClaudeAgent:
@@ -47,6 +48,7 @@ class ClaudeAgent:
         self._fault: AgentError | None = None
         self._closing: asyncio.Task[None] | None = None
         self._awake = False
+        self._stopped_tasks = False
         self._unspent_resume = bool(self._conversation)
         self._waiting_since: float | None = None
 
@@ -85,7 +87,7 @@ class ClaudeAgent:
             await asyncio.wait([self._halting])
         if self._fault:
             raise self._fault
-        self._halting, self._hooks.over_budget = None, False
+        self._halting, self._hooks.over_budget, self._stopped_tasks = None, False, False
         prompt_id, ended = self._turn = str(uuid4()), asyncio.get_running_loop().create_future()
         try:
             self._spawn(self._link.send(prompt_id, text, as_text=must_stay_text(text, self._commands)))
@@ -131,9 +133,13 @@ class ClaudeAgent:
             return
         if self._chores and not self._fault and (self._turn or self._awake or self._calls.tasks):
             await asyncio.wait([self.halt()])
+        if self._stopped_tasks and not self._fault:
+            # A stopped task's notice wakes the model, and once the input is closed no hook can hold that back.
+            # So it writes out its conversation while the hooks still answer, and is then killed.
+            await asyncio.sleep(FLUSH_SECONDS)
         for chore in (*self._chores, *self._consulting):
             chore.cancel()
-        await self._link.close(gently=not self._fault)
+        await self._link.close(gently=not (self._fault or self._stopped_tasks))
         await asyncio.gather(*self._consulting, return_exceptions=True)
         for agent in list(self._calls.subagents):
             self._calls.retire(agent)
@@ -224,6 +230,7 @@ class ClaudeAgent:
         if self._fault or not self._chores:
             return
         turn, tasks = self._turn, bool(self._calls.tasks)
+        self._stopped_tasks = tasks
         await self._answered(self._link.interrupt())
         await self._answered(asyncio.gather(*map(self._link.stop_task, list(self._calls.tasks))))
         if turn:
