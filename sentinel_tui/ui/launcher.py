@@ -15,6 +15,7 @@ from textual.screen import Screen
 from textual.widgets import Checkbox, Input, Label, OptionList, Static
 
 from sentinel_tui.agents.catalog import AGENTS, AgentKind
+from sentinel_tui.session.config import load_config
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.journal import SessionRecord
 from sentinel_tui.session.loop.remote import start_detached
@@ -142,7 +143,8 @@ class Launcher(Screen[None]):
                 team=self.team.value or None,
             )
             needs_price = options.base_url and options.budget and not options.token_limit
-            if needs_price and Prices(options.price).cost(options.model or "", Usage()) is None:
+            prices = Prices(options.price, load_config(self.workspace).prices)
+            if needs_price and prices.cost(options.model or "", Usage()) is None:
                 raise SessionError("This model's price is unknown. Fill in Price, or leave Budget empty.")
             if resume or not (task or until):
                 self.start(options, resume)

@@ -49,7 +49,7 @@ def limits(meter: Metered) -> list[Limit]:
 
 def roughly(seconds: float) -> str:
     """From ten minutes on the seconds go, so that a clock on screen rarely needs drawing."""
-    return duration(seconds if seconds < 600 else seconds // 60 * 60)
+    return duration(seconds if seconds < 600 else round(seconds) // 60 * 60)
 
 
 def share_colour(share: float | None, palette: Palette, otherwise: str) -> str:
