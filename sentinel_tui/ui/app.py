@@ -154,7 +154,7 @@ def run_app(
     with suppress(OSError):  # After a hang-up there is no terminal to write to.
         if app.view and app.view.session.turn and script is None:
             print(f"To carry on: sentinel --resume {app.view.session.id}", flush=True)
-        elif app.watched and not app.watched.progress.is_over:
+        elif app.watched and not (app.watched.progress.is_over or app.watched.progress.is_at_limit):
             print(f"The loop goes on. To see it again: sentinel watch {app.watched.remote.id}", flush=True)
     return status
 

@@ -59,14 +59,10 @@ class Launcher(Screen[None]):
         self._watch_loop, self._is_starting = watch, False
         self.kinds = list(AGENTS.values())
         self.agents = OptionList(id="agents", markup=False)
-        self.model = Input(options.model or "", "the agent's default", id="model", compact=True)
-        self.server = Input(options.base_url or "", "optional: an OpenAI-style server", id="server", compact=True)
-        budget = "" if options.budget is None else str(options.budget)
-        self.budget = Input(
-            budget, f"dollars for this session; {DEFAULT_DOLLARS} if left empty", id="budget", compact=True
-        )
-        price = ",".join(map(str, options.price or ()))
-        self.price = Input(price, "optional: dollars for a million tokens, as IN,OUT", id="price", compact=True)
+        self.model = Input("", "the agent's default", id="model", compact=True)
+        self.server = Input("", "optional: an OpenAI-style server", id="server", compact=True)
+        self.budget = Input("", f"dollars for this session; {DEFAULT_DOLLARS} if left empty", id="budget", compact=True)
+        self.price = Input("", "optional: dollars for a million tokens, as IN,OUT", id="price", compact=True)
         self.team = TeamSwitch(value=bool(options.team), compact=True)
         self.loop_task = Input("", "optional: a task to work on unattended, in rounds", id="task", compact=True)
         self.until = Input("", "the check that ends the loop, such as pytest -q", id="until", compact=True)
@@ -95,6 +91,10 @@ class Launcher(Screen[None]):
         yield Static(hints, classes="hints")
 
     def on_mount(self) -> None:
+        # An Input cannot be given a value before the app runs.
+        given = self.options
+        self.model.value, self.server.value = given.model or "", given.base_url or ""
+        self.budget.value, self.price.value = str(given.budget or ""), ",".join(map(str, given.price or ()))
         self.agents.add_options(map(self._agent_label, self.kinds))
         self._select_a_ready_agent()
 

@@ -37,6 +37,4 @@ class Activity(Vertical):
         """A round's prompt repeats the task and the check's output, so its number stands for it."""
         if isinstance(event, events.Prompted) and round_under_way:
             event = events.Prompted(event.turn, f"Round {round_under_way:,}")
-        elif isinstance(event, events.Checked):
-            event = events.Noticed("info", f"The check {'passed' if event.passed else 'failed'}.")
         self.transcript.entries.add(event)

@@ -63,7 +63,7 @@ def _whereabouts(progress: Progress, palette: Palette) -> Text:
         return line("Its process is gone, with no summary. Spend and checkpoints are kept.", palette.error)
     if pause := progress.pause:
         again = f" Goes on at {datetime.fromtimestamp(pause.until):%H:%M:%S}." if pause.until else ""
-        return line(f"{pause.why[:1].upper()}{pause.why[1:].rstrip('.')}.{again}", palette.warning)
+        return line(pause.why + again + " Closing this screen ends it." * progress.is_at_limit, palette.warning)
     process = f"process {progress.start.pid}" if progress.start else "a process of its own"
     return line(f"In {process}. It goes on when you close this screen.", palette.muted)
 

@@ -23,6 +23,7 @@ class Progress:
         self.rounds: list[events.RoundEnded] = []
         self.inbox: dict[str, Card] = {}
         self.is_alive = True
+        self._is_held = False
 
     def add(self, event: events.Event) -> None:
         match event:
@@ -32,6 +33,9 @@ class Progress:
                 self.agent = event
             case events.LoopStarted():
                 self.start, self.pause, self.end, self.is_alive = event, None, None, True
+                self._is_held = False
+            case events.Steered(order="pause" | "resume"):
+                self._is_held = event.order == "pause"
             case events.RoundEnded():
                 self.rounds.append(event)
             case events.Parked():
@@ -62,25 +66,28 @@ class Progress:
         """The one under way, or next."""
         return self.rounds[-1].round + 1 if self.rounds else 1
 
-    def limits(self) -> list[Limit]:
+    @property
+    def is_at_limit(self) -> bool:
+        """It waits for a raise, for as long as someone watches."""
+        return self.state == "paused" and bool(self.pause and self.pause.until is None) and not self._is_held
+
+    @property
+    def seconds(self) -> float:
         """The clock runs on between two readings of the meter."""
-        meter = self.meter
-        if self.state == "running":
-            meter = replace(meter, seconds=meter.seconds + max(time() - meter.at, 0))
-        return limits(meter)
+        return self.meter.seconds + (max(time() - self.meter.at, 0) if self.state == "running" else 0)
+
+    def limits(self) -> list[Limit]:
+        return limits(replace(self.meter, seconds=self.seconds))
 
     def rates(self) -> dict[Kind, float]:
-        """What a second of work uses of each limit: by the latest rounds, or else by the whole run."""
-        meter, recent = self.meter, self.rounds[-RECENT_ROUNDS:]
+        """What a second of work uses of each limit. Tokens are not kept by round, so theirs is the whole run's."""
+        meter, older = self.meter, self.rounds[:-RECENT_ROUNDS]
         rates: dict[Kind, float] = {"time": 1}
-        if meter.seconds >= 1:
-            rates["tokens"] = meter.usage.total / meter.seconds
+        if (seconds := self.seconds - sum(each.seconds for each in older)) >= 1:
+            rates["tokens"] = meter.usage.total / self.seconds
+            rates["turns"] = (len(self.rounds) - len(older)) / seconds
             if meter.cost is not None:
-                rates["dollars"] = rates["today"] = float(meter.cost) / meter.seconds
-        if seconds := sum(each.seconds for each in recent):
-            rates["turns"] = len(recent) / seconds
-            if meter.cost is not None:
-                rates["dollars"] = rates["today"] = float(sum(each.cost or 0 for each in recent)) / seconds
+                rates["dollars"] = rates["today"] = float(meter.cost - sum(each.cost or 0 for each in older)) / seconds
         return rates
 
     def next_limit(self) -> tuple[float, Kind] | None:

@@ -99,7 +99,6 @@ class LoopScreen(Screen[None]):
         self.activity.add(event, None if self.progress.end else self.progress.round)
 
     def _hear(self, event: events.Event) -> None:
-        was_asked = self._note
         self._record(event)
         match event:
             case events.Parked():
@@ -108,7 +107,7 @@ class LoopScreen(Screen[None]):
                     self._inbox.answering.add(self.progress.inbox[event.id])
             case events.Unparked() if self._inbox:
                 self._inbox.answering.remove(event.id)
-            case events.LoopPaused() if event.until is None and not was_asked:
+            case events.LoopPaused() if self.progress.is_at_limit:
                 self._alert("is paused", event.why)
             case events.LoopEnded():
                 self._alert(f"ended: {event.outcome}", event.summary)
@@ -160,6 +159,8 @@ class LoopScreen(Screen[None]):
     def _hints(self, palette: Palette, width: int) -> Text:
         if self.progress.is_over:
             hints = [("r", "run on")] * (self.progress.state != "done")
+        elif self.progress.is_at_limit:
+            hints = [("b", "raise limits and go on"), ("s", "stop")]
         else:
             hints = [("r", "resume") if self.progress.pause else ("p", "pause"), ("s", "stop"), ("b", "raise limits")]
         more = [("i", "inbox"), ("PgUp PgDn", "scroll")] * (width >= ROOMY_COLUMNS)
@@ -202,7 +203,7 @@ class LoopScreen(Screen[None]):
 
     def action_pause(self) -> None:
         if not self.progress.is_over and not (self.progress.pause and self.progress.pause.until is None):
-            self._order(self.remote.pause, "Pausing at the next checkpoint.")
+            self._order(self.remote.pause, "Pausing.")
 
     def action_resume(self) -> None:
         if not self.progress.is_over:
