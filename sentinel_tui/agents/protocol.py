@@ -20,6 +20,16 @@ LONGEST_ANSWER = 4000
 class AgentError(Exception):
     """A fault that a person can act on. The message names the cause and the next step."""
 
+    def __init__(self, message: str, *, transient: bool = False, retry_after: float | None = None) -> None:
+        """A transient fault may pass by itself, as a rate limit or an outage does."""
+        super().__init__(message)
+        self.transient = transient
+        self.retry_after = retry_after
+
+
+class Muddled(AgentError):
+    """The conversation has gone wrong, and a fresh one may do better."""
+
 
 class BudgetReached(Exception):
     """The limit is spent and nobody raised it. The agent lets this end its turn."""

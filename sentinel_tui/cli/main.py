@@ -13,8 +13,10 @@ SUBCOMMANDS = {
     "doctor": "check what works on this machine: agents, the sandbox, git and Sentinel's own files",
     "eval": "run the prompt-injection experiment, and compare it with the CapScope paper",
     "grade": "explain what Sentinel would say to a command, without running it",
+    "inbox": "list and answer the questions that a loop has parked",
     "ledger": "list, add, remove and import the rules that answer for you",
     "log": "print every decision of a session, with its reason",
+    "run": "work on a task unattended, in rounds, until a check passes or a limit is reached",
     "spend": "show what your sessions cost, by day, repository, session or model",
     "watch": "see and steer a loop that runs in another process",
 }

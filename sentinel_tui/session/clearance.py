@@ -1,8 +1,8 @@
 """From a call to a ruling: the monitor's verdict, and the person's answer where it asks for one."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from msgspec import Struct, structs
 
@@ -12,6 +12,7 @@ from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.approvals import approval_card
+from sentinel_tui.session.cards import Card
 from sentinel_tui.session.desk import WITHDRAWN, Desk
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.feed import Feed
@@ -23,6 +24,7 @@ from sentinel_tui.session.widening import FOR_GOOD, beyond_scope, lasting_rules,
 from sentinel_tui.shell.places import within
 from sentinel_tui.shell.shapes import shape_key
 
+REJECTIONS = ("reject", "explain")
 LASTING = (*FOR_GOOD, "contained")
 
 
@@ -35,6 +37,14 @@ class Ruling(Struct, frozen=True):
     stop: bool = False
     told: str = ""
     """For the model, where that differs from the reason that the person sees."""
+    parked: str = ""
+
+
+class Parking(Protocol):
+    """Where the questions of an unattended session wait."""
+
+    async def consult(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
+        """The ruling that a person's answer gives. Without one it has no reason, and the question is parked."""
 
 
 class Clearance:
@@ -45,6 +55,7 @@ class Clearance:
         self._keeper = keeper
         self._minter = minter
         self._monitor = keeper.monitor
+        self.parking: Parking | None = None
 
     async def rule(self, call: ToolCall) -> Ruling:
         """Judges again after each answer, since a link or a script may have changed while the card was open."""
@@ -59,22 +70,21 @@ class Clearance:
         def judge() -> Verdict:
             return monitor.with_losses(monitor.judge(call), at_risk)
 
+        def card() -> Awaitable[Card]:
+            return approval_card(call, verdict, Path(call.cwd or monitor.places.cwd), self._keeper, at_risk)
+
         verdict = monitor.with_losses(verdict, at_risk)
         accepted: set[Need] = set()
         ruling = Ruling(True, verdict.reason)
         while verdict.outcome != "refuse" and not accepted.issuperset(verdict.needs):
             if not monitor.is_attended:
-                return self._unattended(call, verdict)
+                return await self._unattended(call, verdict, card)
             answer = await self._desk.ask(
-                await approval_card(call, verdict, Path(call.cwd or monitor.places.cwd), self._keeper, at_risk),
+                await card(),
                 lambda asked=verdict: judge().needs != asked.needs,  # type: ignore[misc]
             )
-            if answer.value in ("reject", "explain"):
-                words = f"They said: {answer.text}" if answer.text else "Do not try it another way."
-                reason = f"You said: {answer.text}" if answer.text else verdict.reason
-                return Ruling(
-                    False, reason, "person", verdict, told=f"The user rejected this, and it did not run. {words}"
-                )
+            if answer.value in REJECTIONS:
+                return rejection(verdict, answer.text)
             if answer is not WITHDRAWN:
                 accepted.update(verdict.needs)
                 ruling = self._accept(call, verdict, answer.value)
@@ -122,7 +132,10 @@ class Clearance:
             said = f"Approved {'always' if remembered else 'once'}"
         return Ruling(True, f"{said}. {verdict.reason}", "person", remembered=remembered)
 
-    def _unattended(self, call: ToolCall, verdict: Verdict) -> Ruling:
+    async def _unattended(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
+        ruling = await self.parking.consult(call, verdict, card) if self.parking else Ruling(False, "")
+        if ruling.reason:
+            return ruling
         why = " ".join(list(dict.fromkeys(need.why for need in verdict.needs))[:3])
         if call.principal != MAIN:
             instead = "Leave it, say in your report that it was refused, and finish your own task."
@@ -132,7 +145,13 @@ class Clearance:
             instead = "Do not try it another way. Carry on with the rest of the task, and mention it at the end."
         holds = self._monitor.authority.store(call.principal).describe()
         told = f"Refused, and nobody is here to approve it. {why} {holds} {instead}"
-        return Ruling(False, f"{why} Nobody is here to approve it.", verdict=verdict, told=told)
+        return Ruling(False, f"{why} Nobody is here to approve it.", verdict=verdict, told=told, parked=ruling.parked)
+
+
+def rejection(verdict: Verdict, message: str) -> Ruling:
+    words = f"They said: {message}" if message else "Do not try it another way."
+    reason = f"You said: {message}" if message else verdict.reason
+    return Ruling(False, reason, "person", verdict, told=f"The user rejected this, and it did not run. {words}")
 
 
 def store_rules(keeper: Keeper, principal: str, needs: Sequence[Need], answer: str, source: str) -> tuple[str, ...]:

@@ -48,6 +48,8 @@ class SessionHost:
         self._life = life
         self.refusals = Refusals()
         self.environment: Mapping[str, str] = {}
+        self.fault = ""
+        """Why Sentinel itself could not clear a call in this turn."""
         self.notes: list[str] = []
         """Sentinel's own words, waiting for the main agent's next prompt or tool result."""
 
@@ -64,6 +66,7 @@ class SessionHost:
             await self._steps.abandon(call.id)
             expected = isinstance(error, SessionError | HistoryError)
             cause = str(error) if expected else f"{type(error).__name__}: {error}"
+            self.fault = cause if expected else self.fault
             ruling = Ruling(False, f"Sentinel could not clear this call, so it did not run. {cause}", stop=expected)
             self._feed.emit(self._decided(call, ruling))
         step = self._steps.running.get(call.id)
@@ -180,4 +183,5 @@ class SessionHost:
             ruling.remembered,
             contained=bool(verdict and verdict.room) if any(isinstance(each, Exec) for each in call.effects) else None,
             last_read=self.refusals.last_read(call) if verdict and not ruling.allowed else None,
+            parked=ruling.parked,
         )

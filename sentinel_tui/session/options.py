@@ -28,6 +28,7 @@ class Options(Struct, frozen=True, omit_defaults=True):
     """With either of these the ceiling is stated, and no preflight runs."""
     until: str | None = None
     """A loop's check."""
+    check_timeout: int | None = None
     loop: bool | None = None
     turn_limit: int | None = None
     time_limit: int | None = None

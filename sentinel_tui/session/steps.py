@@ -30,6 +30,8 @@ class Step(Struct):
     cell: Cell | None = None
     beside: set[str] = set()
     """What the steps that overlapped it were allowed to write."""
+    is_trusted: bool = False
+    """No agent has had a hand in what it runs, so it gets no after-check."""
 
     @property
     def command(self) -> str:
@@ -102,7 +104,7 @@ class Steps:
             for warning in aftermath.warnings + (self._containment.inspect_new_repositories() if step.cell else []):
                 self._feed.notice("warning", warning)
             # A step whose text names all that it writes has nothing to hide.
-            if checkpoint and verdict.grade not in ("look", "edit"):
+            if checkpoint and not step.is_trusted and verdict.grade not in ("look", "edit"):
                 finding = await self._aftercheck.check(call, verdict, checkpoint, step.beside)
                 notes.append(finding.note)
                 if finding.stops:

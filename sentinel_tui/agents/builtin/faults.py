@@ -7,7 +7,7 @@ from msgspec import Struct
 from pydantic_ai import exceptions as errors
 
 from sentinel_tui.agents.builtin.endpoint import SERVER, STALL_VARIABLE, Endpoint
-from sentinel_tui.agents.protocol import AgentError
+from sentinel_tui.agents.protocol import AgentError, Muddled
 
 FIRST_DELAY = 0.5
 LONGEST_WAIT = 120.0
@@ -18,7 +18,7 @@ _BAD_KEY = re.compile(r"API[ _]key[ _](not valid|invalid)", re.I)
 _LATER = "Send the prompt again later, or choose another model with --model."
 
 
-class ContextFull(AgentError):
+class ContextFull(Muddled):
     """The prompt does not fit the model's window."""
 
 
@@ -40,7 +40,7 @@ class Fault(Struct, frozen=True):
         return max(self.retry_after or 0, FIRST_DELAY * 2.0 ** (failures - 1) * random.uniform(1, 1.25))
 
     def error(self) -> AgentError:
-        return self.kind(f"{self.cause} {self.advice}")
+        return self.kind(f"{self.cause} {self.advice}", transient=self.retries > 0, retry_after=self.retry_after)
 
 
 def unbilled(error: BaseException) -> bool:

@@ -15,7 +15,7 @@ from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.compaction import compact, is_full
 from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.faults import ContextFull
-from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.agents.protocol import AgentError, Host, Muddled, Setup
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
 DEEPEST = 3
@@ -91,7 +91,7 @@ class Loop:
                     step = [*((call.tool_name, call.args_as_json_str()) for call in calls), *self._results]
                     repeats, last_step = repeats + 1 if step == last_step else 1, step
                     if repeats == MOST_REPEATS:
-                        raise AgentError(
+                        raise Muddled(
                             f"{self.client.name} made the same call with the same result {repeats} times in a row, "
                             "so the turn was stopped. Tell it what to do next, or choose another model with --model."
                         )
@@ -103,7 +103,7 @@ class Loop:
         finally:
             self.conversation.close_calls()
             self._save()
-        raise AgentError(
+        raise Muddled(
             f"{wasted} replies in a row from {self.client.name} were cut off or held no valid tool call. "
             "Ask for a smaller step, or choose another model with --model."
         )

@@ -1,6 +1,8 @@
 """Claude Code's failures, as a cause and a next step."""
 
-from sentinel_tui.agents.protocol import AgentError
+import re
+
+from sentinel_tui.agents.protocol import AgentError, Muddled
 
 CARRY_ON = "Send a prompt to carry on."
 _LOG_IN = "Set ANTHROPIC_API_KEY to a valid key, or run `claude` and sign in, then resume this session."
@@ -12,6 +14,7 @@ _NEXT_STEPS = {
     "invalid_request": "Send /compact if the conversation is too long, or start a new session.",
 }
 _KIND_BY_STATUS = {401: "authentication_failed", 403: "authentication_failed", 404: "model_not_found"}
+_OUTAGE = re.compile(r"connect|timed out|overloaded", re.IGNORECASE)
 _CHECK_CONNECTION = "Check the connection, and ANTHROPIC_BASE_URL if it is set, then send a prompt to carry on."
 
 
@@ -20,15 +23,19 @@ def turn_failed(cause: str, kind: str, status: int | None) -> AgentError:
     step = _NEXT_STEPS.get(_KIND_BY_STATUS.get(status or 0, kind), CARRY_ON if is_explained else _CHECK_CONNECTION)
     # Claude Code's own advice names a command that only its own screen has.
     cause = cause.replace(" · Please run /login", "").strip().rstrip(".")[:600]
-    return AgentError(f"Claude Code could not go on: {cause}. {step}")
+    if status:
+        transient = status in (408, 429) or status >= 500
+    else:
+        transient = kind in ("rate_limit", "server_error") or bool(_OUTAGE.search(cause))
+    return AgentError(f"Claude Code could not go on: {cause}. {step}", transient=transient and kind != "billing_error")
 
 
 def exited(cause: str) -> AgentError:
-    return AgentError(f"Claude Code stopped unexpectedly ({cause}). {CARRY_ON}")
+    return Muddled(f"Claude Code stopped unexpectedly ({cause}). {CARRY_ON}")
 
 
 def hung() -> AgentError:
-    return AgentError(f"Claude Code stopped answering, so Sentinel ended it. {CARRY_ON}")
+    return Muddled(f"Claude Code stopped answering, so Sentinel ended it. {CARRY_ON}")
 
 
 def rewritten() -> AgentError:

@@ -10,6 +10,7 @@ from threading import Thread
 import msgspec
 
 from sentinel_tui.sandbox.reaper import COMMAND_MARK
+from sentinel_tui.session.budget import stored_meter
 from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.events import Event, Metered, Order, Parked, Steered, Stored, Unparked
 from sentinel_tui.session.keeper import Keeper
@@ -17,7 +18,6 @@ from sentinel_tui.session.loop.trail import POLL_SECONDS, Signs, Trail, hold, is
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.wiring import monitor_for
 from sentinel_tui.session.workspace import Workspace
-from sentinel_tui.spend.usage import Usage
 
 
 class Remote:
@@ -52,7 +52,7 @@ class Remote:
         return [event for event in events if isinstance(event, Parked) and event.id not in answered]
 
     def meter(self) -> Metered:
-        return self._signs.meter() or Metered(Usage(), None, self.options.budget, self.options.token_limit)
+        return stored_meter(self._trail, self.id, self.options)
 
     def is_running(self) -> bool:
         return is_held(self._signs.running)
@@ -63,8 +63,10 @@ class Remote:
         with hold(self._signs.watched, fcntl.LOCK_SH):
             while True:
                 events, self._place = self._trail.after(self.id, self._place)
-                if (meter := self._signs.meter()) and meter != shown:
-                    listener(shown := meter)
+                meter = self.meter()
+                if (reading := msgspec.structs.replace(meter, at=0)) != shown:
+                    shown = reading
+                    listener(meter)
                 for event in events:
                     listener(event)
                 await asyncio.sleep(POLL_SECONDS)

@@ -1,14 +1,11 @@
-"""What a run leaves in the state folder for other processes: its events, its latest meter, and signs of life."""
+"""What a run leaves in the state folder for other processes: its events, and signs of life."""
 
 import fcntl
-from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-import msgspec
-
 from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.events import Metered, Stored
+from sentinel_tui.session.events import Stored
 from sentinel_tui.session.journal import Journal
 from sentinel_tui.session.secrecy import Redactor
 from sentinel_tui.session.workspace import Workspace
@@ -41,19 +38,7 @@ class Signs:
 
     def __init__(self, workspace: Workspace, session: str) -> None:
         folder = workspace.state / "loops"
-        self.running, self.watched, self._meter = (folder / f"{session}.{each}" for each in ("run", "watch", "meter"))
-
-    def show(self, meter: Metered) -> None:
-        with suppress(OSError):
-            draft = self._meter.with_suffix(".new")
-            draft.write_bytes(msgspec.json.encode(meter))
-            draft.replace(self._meter)
-
-    def meter(self) -> Metered | None:
-        try:
-            return msgspec.json.decode(self._meter.read_bytes(), type=Metered)
-        except (OSError, msgspec.DecodeError):
-            return None
+        self.running, self.watched = folder / f"{session}.run", folder / f"{session}.watch"
 
 
 def hold(path: Path, how: int = fcntl.LOCK_EX) -> IO[str]:
@@ -73,3 +58,7 @@ def is_held(path: Path, against: int = fcntl.LOCK_SH) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+def is_watched(signs: Signs) -> bool:
+    return is_held(signs.watched, fcntl.LOCK_EX)

@@ -1,0 +1,64 @@
+"""`sentinel inbox`: lists and answers the questions that a loop has parked."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+from textwrap import indent
+
+import msgspec
+
+from sentinel_tui.cli.common import here
+from sentinel_tui.session.errors import SessionError, UsageError
+from sentinel_tui.session.events import Parked
+from sentinel_tui.session.loop.remote import Remote
+from sentinel_tui.session.printable import printable
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("id", metavar="ID", nargs="?", help="one question, shown in full (default: list them all)")
+    add("answer", metavar="ANSWER", nargs="?", help="one of the question's keys or words, such as y, always or reject")
+    add("message", metavar="MESSAGE", nargs="?", default="", help="with a rejection, what to tell the agent")
+    add("--loop", metavar="ID", help="the loop (default: the latest here)")
+    add("--json", action="store_true", help="one JSON object for each question")
+
+
+def run(arguments: Namespace) -> int:
+    with closing(Remote(here(), arguments.loop)) as remote:
+        waiting = [each for each in remote.waiting() if arguments.id in (None, each.id)]
+        if arguments.id is not None and not waiting:
+            raise SessionError(f"No question {arguments.id!r} waits in loop {remote.id}. `sentinel inbox` lists them.")
+        if arguments.answer is not None:
+            _answer(remote, waiting[0], arguments.answer, arguments.message)
+        elif arguments.json:
+            for parked in waiting:
+                print(json.dumps({"session": remote.id, **msgspec.to_builtins(parked)}))
+        elif waiting:
+            print(*(_shown(each, in_full=bool(arguments.id)) for each in waiting), sep="\n\n")
+            print(f"\nAnswer with: sentinel inbox {waiting[0].id} KEY{f' --loop {remote.id}' * bool(arguments.loop)}")
+        else:
+            print(f"No questions wait in loop {remote.id}.")
+    return 0
+
+
+def _answer(remote: Remote, parked: Parked, word: str, message: str) -> None:
+    value = next((each.value for each in parked.card.choices if each.key == word), word.lower())
+    if message and value not in ("reject", "explain"):
+        raise UsageError("Only a rejection takes a message.")
+    for rule in remote.answer(parked.id, value, message):
+        print(f"Remembered: {printable(rule, lines=False)}")
+    later = "" if remote.is_running() else f" Go on with: sentinel run --resume {remote.id}"
+    print(f"Answered {parked.id}: {value}.{later}")
+
+
+def _shown(parked: Parked, *, in_full: bool) -> str:
+    card = parked.card
+    lines = [*card.why, *(f"Always stores: {rule}" for rule in card.remembers)]
+    parts = [indent(printable(card.subject), "  | ", lambda _: True)]
+    parts += [f"  {printable(line, lines=False)}" for line in lines]
+    for detail in card.details if in_full else ():
+        parts += [f"  {printable(detail.title, lines=False)}:", indent(printable(detail.text), "  | ", lambda _: True)]
+    if card.details and not in_full:
+        parts.append(f"  `sentinel inbox {parked.id}` shows more.")
+    choices = "   ".join(f"[{each.key}] {each.label}" for each in card.choices)
+    return "\n".join([f"{parked.id}  {card.title}", *parts, f"  {printable(choices, lines=False)}"])

@@ -1,0 +1,60 @@
+"""`sentinel run`: one task, unattended."""
+
+import asyncio
+from argparse import ArgumentParser, Namespace
+
+from msgspec.structs import replace
+
+from sentinel_tui.cli.agent_options import add_agent_options, argument, options_from
+from sentinel_tui.cli.common import here
+from sentinel_tui.cli.run_output import JsonLines, PlainLines
+from sentinel_tui.session.errors import UsageError
+from sentinel_tui.session.loop.launch import LONGEST_TASK, drive, open_session
+from sentinel_tui.session.options import read_duration
+
+EXIT_CODES = {"done": 0, "failed": 1, "budget": 3, "stuck": 4, "stopped": 4}
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("prompt", metavar="PROMPT", nargs="?", help="the task, or - to read it from standard input")
+    add("--file", metavar="PATH", help="read the task from this file")
+    add("--until", metavar="CMD", help="go on in rounds until this command passes (default: one round)")
+    add("--check-timeout", metavar="10m", type=argument(read_duration), help="the time for one run of that command")
+    add("--json", action="store_true", help="print the events as JSON, one a line")
+    add_agent_options(parser)
+    parser.epilog = "Exit codes: 0 done, 1 failed, 2 usage, 3 limit reached, 4 stuck, stopped or needs a person."
+
+
+def run(arguments: Namespace) -> int:
+    task = _task(arguments)
+    options = replace(options_from(arguments), until=arguments.until, check_timeout=arguments.check_timeout)
+    for text in (task, options.until):
+        if text and any("\ud800" <= each <= "\udfff" or each == "\0" for each in text):
+            raise UsageError("The task or its check is not UTF-8 text.")
+
+    async def work() -> int:
+        session = open_session(here(), options, task, arguments.resume)
+        output = (JsonLines if arguments.json else PlainLines)(session.id, session.workspace.environment)
+        return EXIT_CODES[(await drive(session, task, output.show)).outcome]
+
+    return asyncio.run(work())
+
+
+def _task(arguments: Namespace) -> str | None:
+    prompt, file = arguments.prompt, arguments.file
+    if arguments.resume is not None and (prompt is not None or file is not None):
+        raise UsageError("A resumed loop keeps its task. Leave out the prompt, or start a new loop.")
+    if prompt is not None and file is not None:
+        raise UsageError("Give the task as PROMPT or with --file, not both.")
+    if file is None and prompt != "-":
+        return prompt and str(prompt)
+    source = "standard input" if file is None else file
+    try:
+        with open(0 if file is None else file, encoding="utf-8-sig", closefd=file is not None) as stream:
+            text = stream.read(LONGEST_TASK + 1)
+    except UnicodeDecodeError:
+        raise UsageError(f"The task in {source} is not UTF-8 text.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot read the task from {source}: {error.strerror}.") from error
+    return text if len(text) > LONGEST_TASK else text.strip()

@@ -1,0 +1,97 @@
+"""A run's events on standard output, as plain lines or as JSON."""
+
+import json
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+
+import msgspec
+
+from sentinel_tui.session import events
+from sentinel_tui.session.loop.check import TOOL
+from sentinel_tui.session.loop.words import counted
+from sentinel_tui.session.printable import printable
+from sentinel_tui.session.secrecy import Redactor
+from sentinel_tui.spend.usage import Usage
+from sentinel_tui.spend.words import dollars, duration
+
+LONGEST_LINE = 400
+
+
+class _Output:
+    def __init__(self, session: str, environment: Mapping[str, str]) -> None:
+        self._session = session
+        self._redact = Redactor(environment)
+
+    def _blanked(self, event: events.Event) -> dict[str, object]:
+        return dict(json.loads(self._redact(json.dumps(msgspec.to_builtins(event), ensure_ascii=False))))
+
+    def _write(self, line: str) -> None:
+        """Unbuffered, and the run goes on when its reader has gone."""
+        rest = f"{line}\n".encode(errors="replace")
+        with suppress(OSError), open(1, "wb", buffering=0, closefd=False) as stream:
+            while rest and sys.stdout:
+                rest = rest[stream.write(rest) or 0 :]
+
+
+class JsonLines(_Output):
+    _usage: Usage | None = None
+
+    def show(self, event: events.Event) -> None:
+        """Pieces of a stream are left out: a secret that spans two of them could not be blanked."""
+        if isinstance(event, events.Metered) and event.usage != self._usage:
+            self._usage = event.usage
+        elif isinstance(event, events.Passing):
+            return
+        self._write(json.dumps({"session": self._session, **self._blanked(event)}, separators=(",", ":")))
+
+
+class PlainLines(_Output):
+    _has_named_agent = False
+
+    def show(self, event: events.Event) -> None:
+        if isinstance(event, events.Passing) or not self._line(event):
+            return
+        event = msgspec.convert(self._blanked(event), type(event))
+        if isinstance(event, events.LoopEnded):
+            self._write(f"\n{printable(event.summary)}")
+        else:
+            self._write(f"{datetime.fromtimestamp(event.at):%H:%M:%S}  {printable(self._line(event), lines=False)}")
+        self._has_named_agent |= isinstance(event, events.Started)
+
+    def _line(self, event: events.Event) -> str:
+        match event:
+            case events.LoopStarted():
+                until = f", until `{event.until}` passes" if event.until else ""
+                return f"Run {self._session}{until}. Limits: {event.limits}."
+            case events.Started() if not self._has_named_agent:
+                return f"Agent: {event.agent} {event.model}{' (scripted)' * event.scripted}"
+            case events.Said(thinking=False):
+                return f"  {event.principal}: {_brief(event.text)}"
+            case events.Decided(allowed=True) if event.tool != TOOL:
+                return f"  {event.tool} {_brief(event.summary)}"
+            case events.Decided(allowed=False):
+                return f"  refused: {event.tool} {_brief(event.summary)}: {_brief(event.reason)}"
+            case events.Noticed():
+                return event.text if event.level == "info" else f"{event.level}: {event.text}"
+            case events.Checked(passed=False):
+                return f"The check fails: {_brief(' '.join(event.output.splitlines()[-2:]))}"
+            case events.RoundEnded():
+                cost = "price unknown" if event.cost is None else dollars(event.cost)
+                return f"Round {event.round}: {cost}, {duration(event.seconds)}, {counted(event.files, 'file')} changed"
+            case events.Parked():
+                return f"Parked as {event.id}. `sentinel inbox {event.id}` shows it."
+            case events.Unparked():
+                return f"You answered {event.id}: {event.value}."
+            case events.LoopPaused():
+                until = f" until {datetime.fromtimestamp(event.until):%H:%M:%S}" if event.until else ""
+                return f"Waiting{until}. {event.why}"
+            case events.LoopEnded():
+                return event.summary
+        return ""
+
+
+def _brief(text: str) -> str:
+    line = " ".join(text[: 2 * LONGEST_LINE].split())
+    return line if len(line) <= LONGEST_LINE else f"{line[:LONGEST_LINE]}…"

@@ -1,0 +1,95 @@
+"""The questions that nobody was there to answer, and what their answers allow from then on."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from hashlib import sha256
+
+from msgspec import structs
+
+from sentinel_tui.policy.calls import Exec, ToolCall, Write
+from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.session.cards import Card
+from sentinel_tui.session.clearance import LASTING, REJECTIONS, Ruling, rejection
+from sentinel_tui.session.events import Claim, Decided, Event, Parked, Unparked
+from sentinel_tui.session.keeper import Keeper
+from sentinel_tui.session.parts import Parts
+
+MOST_WAITING = 200
+MOST_TOLD = 20
+
+
+class Inbox:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._keeper = Keeper(parts.workspace, parts.monitor)
+        self.waiting: dict[str, Parked] = {}
+        self._rejected: dict[str, Unparked] = {}
+        """By question."""
+        self._passes: dict[str, Claim] = {}
+        """Each lets the very call that was parked run once."""
+        self._told: dict[str, str] = {}
+
+    def hear(self, event: Event) -> None:
+        """Past events and new ones alike, so that a restart forgets no answer and reuses none."""
+        if isinstance(event, Parked):
+            self.waiting[event.id] = event
+        elif isinstance(event, Unparked) and (parked := self.waiting.pop(event.id, None)):
+            self._take(parked, event)
+        elif isinstance(event, Decided) and event.allowed:
+            self._passes.pop(event.parked, None)
+            self._told.pop(event.parked, None)
+
+    def answers(self) -> list[str]:
+        """The latest, in words for the agent."""
+        return list(self._told.values())[-MOST_TOLD:]
+
+    def rejected(self) -> set[str]:
+        return {answer.id for answer in self._rejected.values()}
+
+    async def consult(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
+        claim = self._claim(call, verdict)
+        if used := next((name for name, each in self._passes.items() if each.call == claim.call), ""):
+            del self._passes[used]
+            return Ruling(True, f"Approved from the inbox. {verdict.reason}", "person", verdict, parked=used)
+        if answer := self._rejected.get(claim.question):
+            # As the monitor's refusal, it counts toward ending an attempt that keeps asking.
+            return structs.replace(rejection(verdict, answer.text), by="monitor", parked=answer.id)
+        if not self._parked_as(claim) and len(self.waiting) < MOST_WAITING:
+            shown = await card()
+            if not self._parked_as(claim):
+                name = secrets.token_hex(3)
+                self._parts.feed.record(Parked(name, structs.replace(shown, id=name), claim))
+        return Ruling(False, "", parked=self._parked_as(claim))
+
+    def _parked_as(self, claim: Claim) -> str:
+        return next((name for name, each in self.waiting.items() if each.claim.question == claim.question), "")
+
+    def _claim(self, call: ToolCall, verdict: Verdict) -> Claim:
+        wants = {
+            repr((need.gate or need.rule, need.path) if need.gate or need.rule else (need.why, call.summary))
+            for need in verdict.needs
+        }
+        # A write's text differs from one try to the next, and its answer is about the path.
+        effects = [each.path if isinstance(each, Write) else each for each in call.effects]
+        effects = [each.command.strip() if isinstance(each, Exec) else each for each in effects]
+        exact = (sorted(wants), effects, call.cwd or self._parts.monitor.places.cwd)
+        # Sealed, a rule that holds a secret still matches after the journal has blanked it.
+        needs = (structs.replace(need, rule=need.rule and self._keeper.sealed(need.rule)) for need in verdict.needs)
+        return Claim(tuple(needs), _digest(sorted(wants)), _digest(exact))
+
+    def _take(self, parked: Parked, answer: Unparked) -> None:
+        card, claim = parked.card, parked.claim
+        subject = ascii(card.subject[:300])
+        if answer.value in REJECTIONS:
+            self._rejected[claim.question] = answer
+            told = f"The user rejected {subject}. " + (f"They said: {answer.text}" if answer.text else "Leave it.")
+        else:
+            self._parts.clearance.mint(card.principal, claim.needs, answer.value, is_stored=answer.value in LASTING)
+            if answer.value not in LASTING:
+                self._passes[parked.id] = claim
+            told = f"The user has now allowed {subject}, which was refused before. Do it if it is still needed."
+        self._told[parked.id] = told
+
+
+def _digest(value: object) -> str:
+    return sha256(ascii(value).encode()).hexdigest()[:32]

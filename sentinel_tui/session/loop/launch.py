@@ -1,0 +1,65 @@
+"""A loop as a process of its own: its limits, its signals and its alerts."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from sentinel_tui.session.alerts import alert
+from sentinel_tui.session.config import load_config
+from sentinel_tui.session.errors import UsageError
+from sentinel_tui.session.events import Event, LoopEnded, Parked
+from sentinel_tui.session.limits import with_config
+from sentinel_tui.session.loop.remote import Remote
+from sentinel_tui.session.loop.runner import Loop
+from sentinel_tui.session.loop.trail import Signs, is_watched
+from sentinel_tui.session.options import Options
+from sentinel_tui.session.supervisor import Session
+from sentinel_tui.session.workspace import Workspace
+
+LONGEST_TASK = 500_000
+DEFAULT_ROUNDS = 20
+DEFAULT_SECONDS = 2 * 3600
+NIGHT_SECONDS = 12 * 3600
+
+
+def open_session(workspace: Workspace, options: Options, task: str | None, resume: str | None) -> Session:
+    if options.until is not None and (not options.until.strip() or "\0" in options.until):
+        raise UsageError("--until needs a command, such as 'pytest -q'.")
+    if resume is not None:
+        with closing(Remote(workspace, resume)) as remote:
+            return Session(workspace, options, resume=remote.id, attended=False)
+    if not (task and task.strip()):
+        raise UsageError("The task is empty. Give it as PROMPT, with --file, or on standard input with `-`.")
+    if len(task) > LONGEST_TASK:
+        raise UsageError(f"The task is longer than {LONGEST_TASK:,} characters. Name a file for the agent to read.")
+    return Session(workspace, _limited(with_config(options, load_config(workspace))), attended=False)
+
+
+def _limited(options: Options) -> Options:
+    """The purse has a default in money of its own. Time is always limited, or an outage could last for ever."""
+    if options.budget or options.token_limit or options.turn_limit or options.time_limit:
+        return replace(options, loop=True, time_limit=options.time_limit or NIGHT_SECONDS)
+    return replace(options, loop=True, time_limit=DEFAULT_SECONDS, turn_limit=DEFAULT_ROUNDS if options.until else None)
+
+
+async def drive(session: Session, task: str | None, show: Callable[[Event], None]) -> LoopEnded:
+    def call_person(event: Event) -> None:
+        # A screen that watches gives the alert itself.
+        if isinstance(event, Parked | LoopEnded) and not is_watched(Signs(session.workspace, session.id)):
+            text = f"A question waits: {event.card.subject}" if isinstance(event, Parked) else event.summary
+            alert("Sentinel's loop", session.parts.journal.redacted(text), session.workspace.environment)
+
+    try:
+        loop = Loop(session, task)
+        session.subscribe(show)
+        session.subscribe(call_person)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, loop.stop)
+        # A closed terminal is no order to stop. Children would inherit an ignored signal, but not a handled one.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: None)
+        return await loop.run()
+    finally:
+        await session.close()

@@ -1,0 +1,145 @@
+"""Joins the parts that one session is made of."""
+
+import asyncio
+import fcntl
+import secrets
+from collections.abc import Callable
+from typing import IO, Protocol
+
+from msgspec import structs
+
+from sentinel_tui.agents.catalog import agent_kind
+from sentinel_tui.agents.protocol import AgentError
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.sandbox.reaper import Reaper
+from sentinel_tui.session.aftercheck import AfterCheck
+from sentinel_tui.session.blocks import Blocks
+from sentinel_tui.session.clearance import Clearance
+from sentinel_tui.session.config import load_config
+from sentinel_tui.session.containment import Containment
+from sentinel_tui.session.desk import Desk
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.feed import Feed
+from sentinel_tui.session.host import Life, SessionHost
+from sentinel_tui.session.journal import Journal
+from sentinel_tui.session.keeper import Keeper
+from sentinel_tui.session.ledger_watch import LedgerWatch
+from sentinel_tui.session.limits import with_config, with_limits
+from sentinel_tui.session.minting import Minter
+from sentinel_tui.session.options import Options
+from sentinel_tui.session.purse import Purse
+from sentinel_tui.session.secrecy import Redactor
+from sentinel_tui.session.steps import Steps
+from sentinel_tui.session.timeline import Timeline
+from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.spend.budget import Amounts
+
+
+class Owner(Life, Protocol):
+    """What the parts ask of their session."""
+
+    def interrupt(self) -> None: ...
+
+    def halt(self) -> None: ...
+
+    def show_activity(self) -> None: ...
+
+
+class Parts:
+    def __init__(
+        self,
+        owner: Owner,
+        workspace: Workspace,
+        options: Options,
+        resume: str | None,
+        build_monitor: Callable[[Workspace, Options], Monitor],
+        *,
+        attended: bool,
+    ) -> None:
+        workspace.prepare()
+        self.workspace = workspace
+        self.journal = Journal(workspace.journal_file, Redactor(workspace.environment))
+        self.id, options = (secrets.token_hex(4), options) if resume is None else self._resumed(resume, options)
+        try:
+            self.kind = agent_kind(options.agent or "builtin")
+        except AgentError as error:
+            raise SessionError(str(error)) from error
+        config = load_config(workspace)
+        self.options = options = with_config(structs.replace(options, agent=self.kind.name), config)
+        self.monitor = monitor = build_monitor(workspace, options)
+        monitor.is_attended = attended
+        self.feed = feed = Feed(self.journal, self.id)
+        self.minter = Minter(monitor, feed, options)
+        self._claim = self._claimed()
+        self.journal.begin(self.id, workspace.root, options)
+
+        self.desk = desk = Desk(feed, owner.show_activity)
+        self.purse = Purse(feed, desk, options, config, self._store_limits, owner.interrupt, is_attended=attended)
+        self.timeline = timeline = Timeline(workspace, feed)
+        self.ledger_watch = LedgerWatch(monitor.ledgers, feed)
+        self.ledger_watch.listeners.append(desk.review)
+        self.containment = Containment(workspace, monitor.places)
+        monitor.host_ports = self.containment.host_ports
+        self.clearance = clearance = Clearance(feed, desk, Keeper(workspace, monitor), self.minter, timeline)
+        self.aftercheck = AfterCheck(monitor, feed, desk, timeline, clearance)
+        self.blocks = Blocks(monitor.places, desk, clearance, is_attended=attended)
+        self.steps = Steps(feed, timeline, self.containment, self.aftercheck, self.blocks, owner.halt)
+        self.host = SessionHost(monitor, feed, desk, self.purse, clearance, self.steps, owner)
+        self.reaper = Reaper()
+        self.is_open = False
+        self.no_sandbox = ""
+        """Why commands run uncontained."""
+
+    def mark_children(self) -> None:
+        """From here on, whatever the session starts ends with it."""
+        if not self.host.environment:
+            self.host.environment = {**self.workspace.environment, **self.reaper.start()}
+
+    async def open(self) -> None:
+        """Sets up the sandbox and takes the first checkpoint, once."""
+        if not self.is_open:
+            self.mark_children()
+            self.no_sandbox, *_ = await asyncio.gather(self._open_sandbox(), self.timeline.open(), self.minter.open())
+            self.monitor.has_sandbox = not self.no_sandbox
+            self.is_open = True
+
+    async def close(self) -> None:
+        await self.containment.close()
+        await asyncio.to_thread(self.reaper.close)
+        await self.timeline.close()
+        self.journal.close()
+        self._claim.close()
+
+    async def _open_sandbox(self) -> str:
+        if self.options.sandbox is False:
+            return "You turned it off with --no-sandbox."
+        if not self.kind.can_contain:
+            return f"{self.kind.title} runs its commands where Sentinel cannot contain them."
+        return await self.containment.open(self.host.environment)
+
+    def _store_limits(self, amounts: Amounts) -> None:
+        self.options = with_limits(self.options, amounts)
+        self.feed.keep(lambda: self.journal.begin(self.id, self.workspace.root, self.options))
+
+    def _resumed(self, prefix: str, given: Options) -> tuple[str, Options]:
+        record = self.journal.find(self.workspace.root, prefix)
+        if record.root != self.workspace.root:
+            raise SessionError(f"Session {record.id} belongs to {record.root}. Resume it from there.")
+        if given.agent and given.agent != record.options.agent:
+            raise SessionError(f"Session {record.id} ran with {record.options.agent}. Leave out --agent to resume it.")
+        changes = {name: value for name, value in structs.asdict(given).items() if value is not None}
+        return record.id, structs.replace(record.options, **changes)
+
+    def _claimed(self) -> IO[str]:
+        path = self.workspace.state / "claims" / self.id
+        try:
+            path.parent.mkdir(exist_ok=True)
+            claim = path.open("w")
+        except OSError as error:
+            raise SessionError(f"Cannot write to {path.parent}: {error.strerror}.") from error
+        try:
+            fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            claim.close()
+            raise SessionError(f"Session {self.id} is open in another terminal. Close it there first.") from None
+        return claim

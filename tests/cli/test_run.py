@@ -1,0 +1,235 @@
+"""`sentinel run` and `sentinel inbox` as installed, with both agents and a scripted model."""
+
+import itertools
+import json
+import shlex
+import signal
+import subprocess
+import time
+from decimal import Decimal
+
+import psutil
+import pytest
+
+from sentinel_tui.agents.script import Call, Reply
+from sentinel_tui.sandbox.reaper import COMMAND_MARK
+from sentinel_tui.spend.usage import Usage
+from tests.support.command import SENTINEL, run_sentinel
+from tests.support.model_server import Hang, ModelServer, Status, replies
+
+KEY = "dummy-key-for-tests"
+both = pytest.mark.parametrize("runs", ["builtin", "claude"], indirect=True)
+
+
+class Runs:
+    def __init__(self, agent, repo, environment, server):
+        self.agent, self.repo, self.server = agent, repo, server
+        self.environment = environment | {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": server.url}
+        self.environment["CLAUDE_CODE_MAX_RETRIES"] = "0"
+        own = ["--model", "claude-sonnet-4-5"] if agent == "claude" else ["--base-url", server.openai_url]
+        self.words = ["run", "--agent", agent, *own, "--price", "1,1"]
+
+    def sentinel(self, *words, **more):
+        return run_sentinel(self.repo, self.environment, *words, **more)
+
+    def run(self, *words, **more):
+        ran = self.sentinel(*self.words, *words, **more)
+        assert "Traceback" not in ran.stderr, ran.stderr
+        return ran
+
+    def start(self, *words):
+        command = [SENTINEL, *self.words, "--json", *words]
+        return subprocess.Popen(command, cwd=self.repo, env=self.environment, stdout=subprocess.PIPE, text=True)
+
+    def write(self, path, content="text\n", **reply):
+        tool, name = ("Write", "file_path") if self.agent == "claude" else ("write", "path")
+        return Reply(calls=(Call(tool, {name: str(self.repo / path), "content": content}),), **reply)
+
+    def bash(self, command):
+        return Reply(calls=(Call("Bash" if self.agent == "claude" else "bash", {"command": command}),))
+
+    def parked(self):
+        return [json.loads(line)["id"] for line in self.sentinel("inbox", "--json").stdout.splitlines()]
+
+    def heard(self, index=-1):
+        return "\n".join(message.text for message in self.server.requests[index].request.messages)
+
+
+@pytest.fixture
+def runs(request, repo, environment):
+    agent = getattr(request, "param", "builtin")
+    if agent == "claude":
+        pytest.importorskip("claude_agent_sdk")
+    with ModelServer() as server:
+        yield Runs(agent, repo, environment, server)
+
+
+def events(ran, kind):
+    return [event for event in map(json.loads, ran.stdout.splitlines()) if event["type"] == kind]
+
+
+def read_until(process, kind):
+    return next(event for event in map(json.loads, process.stdout) if event["type"] == kind)
+
+
+def each_round(step):
+    return lambda request: Reply("Done.") if any(each.role == "tool" for each in request.messages) else step()
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@both
+def test_rounds_are_fresh_and_success_on_the_last_is_success(runs):
+    runs.server.script = replies(runs.write("tests/test_new.py"), "Zanzibar \x1b[2J", runs.write("done"), "Done.")
+    ran = runs.run("Fix it", "--until", "ls tests; test -f done", "--rounds", 2)
+    assert ran.returncode == 0, ran.stdout
+    assert "Limits: " in ran.stdout and "Tests changed: tests/test_new.py" in ran.stdout and "\x1b" not in ran.stdout
+    assert "Fix it" in runs.heard(2) and "test_new.py" in runs.heard(2) and "Zanzibar" not in runs.heard(2)
+    [preflight] = runs.server.preflights
+    assert b"exit code" not in preflight.raw
+    undo = shlex.split(ran.stdout.rpartition("Undo: sentinel ")[2])
+    assert runs.sentinel(*undo).returncode == 0
+    assert not (runs.repo / "done").exists() and not (runs.repo / "tests/test_new.py").exists()
+
+
+@both
+def test_a_gate_is_parked_once_and_its_answer_counts_on_resume(runs):
+    step = runs.write("migrations/0002.sql", "DROP TABLE users;\n")
+    runs.server.script = replies(step, step, "Refused.", step)
+    ran = runs.run("Migrate", "--json")
+    assert ran.returncode == 4 and not (runs.repo / "migrations/0002.sql").exists()
+    [name] = runs.parked()
+    assert "DROP TABLE" in runs.sentinel("inbox", name).stdout
+    assert runs.sentinel("inbox", name, "maybe").returncode == 2
+    assert run_sentinel(runs.repo, runs.environment | {COMMAND_MARK: "1"}, "inbox", name, "y").returncode == 1
+    assert runs.sentinel("inbox", name, "y").returncode == 0
+    assert runs.sentinel("run", "--resume").returncode == 0
+    assert (runs.repo / "migrations/0002.sql").exists() and "has now allowed" in runs.heard()
+
+
+def test_once_means_once_and_always_is_remembered(runs):
+    destroy, build = runs.bash("rm -rf src"), runs.bash("make build")
+    runs.server.script = replies(destroy, build, runs.bash("sentinel inbox"), "No.", destroy, build, "Ok.", destroy)
+    runs.run("Clean")
+    first, second = runs.parked()
+    runs.sentinel("inbox", first, "once")
+    assert "Remembered" in runs.sentinel("inbox", second, "always").stdout
+    ran = runs.sentinel("run", "--resume", "--json")
+    assert [each["allowed"] for each in events(ran, "Decided")] == [True, True]
+    ran = runs.sentinel("run", "--resume", "--json", "--until", "false", "--rounds", 3)
+    assert [each["allowed"] for each in events(ran, "Decided") if each["tool"] == "bash"] == [False]
+
+
+@both
+def test_an_outage_is_waited_out_and_costs_no_round(runs):
+    runs.server.script = replies(Status(500), runs.write("done"))
+    if runs.agent == "builtin":
+        runs.server.script = replies(Status(429, retry_after=500))
+        ran = runs.run("Fix", "--until", "test -f done", "--time", "8s", "--json")
+        assert (ran.returncode, len(runs.server.requests)) == (3, 1)
+    else:
+        ran = runs.run("Fix", "--until", "test -f done", "--rounds", 1, "--json")
+        assert ran.returncode == 0, ran.stdout
+    assert events(ran, "LoopPaused")[0]["until"]
+
+
+@both
+def test_a_bad_key_fails_at_once(runs):
+    runs.server.script = replies(then=Status(401))
+    ran = runs.run("Fix", "--until", "false", "--json")
+    assert ran.returncode == 1 and not events(ran, "LoopPaused")
+
+
+def test_success_on_the_last_dollar_is_success(runs):
+    runs.server.script = replies(runs.write("done", f"{KEY}\n", usage=Usage(input=999_000)))
+    ran = runs.run("Fix", "--until", "cat done", "--budget", 1, "--json")
+    assert ran.returncode == 0 and events(ran, "TurnEnded")[0]["ending"] == "budget"
+    assert KEY not in ran.stdout and "[secret]" in ran.stdout
+
+
+@pytest.mark.parametrize("why", ["No file changed", "same way", "same call"])
+def test_it_stops_when_stuck(runs, why):
+    numbers = itertools.count()
+
+    def step():
+        change = runs.write("notes", str(next(numbers)))
+        refused = Reply(calls=change.calls + runs.bash("git push").calls * 3)
+        return {"No file changed": Reply("Hm."), "same way": change, "same call": refused}[why]
+
+    runs.server.script = each_round(step)
+    ran = runs.run("Fix", "--until", "echo 1 failed in 0.${RANDOM}s; false")
+    assert ran.returncode == 4 and why in ran.stdout and "Round 3" in ran.stdout
+
+
+def test_the_check_holds_the_agents_code_to_the_write_scope(runs):
+    script = "echo x >> README.md; echo x > migrations/9.sql; echo ran >> src/log; exit 1\n"
+    runs.server.script = replies(runs.write("src/check.sh", script), runs.bash("bash src/check.sh"))
+    ran = runs.run("Fix", "--until", "bash src/check.sh", "--write", "src", "--rounds", 1)
+    if "uncontained" in ran.stdout:
+        pytest.skip("needs a sandbox")
+    assert ran.returncode == 3 and "own files changed: src/check.sh" in ran.stdout
+    assert (runs.repo / "src/log").read_text() == "ran\nran\n"
+    assert (runs.repo / "README.md").read_text() == "# Project\n" and not (runs.repo / "migrations/9.sql").exists()
+
+
+def test_without_a_sandbox_a_check_that_oversteps_stops_the_run(runs):
+    runs.server.script = replies(runs.write("src/check.sh", "echo x >> README.md\n"))
+    assert runs.run("Fix", "--until", "bash src/check.sh", "--write", "src", "--no-sandbox").returncode == 4
+
+
+def test_a_check_that_hangs_is_a_failure(runs):
+    ran = runs.run("Fix", "--until", "sleep 600", "--check-timeout", "1s", "--rounds", 1)
+    assert ran.returncode == 3 and "timed out" in runs.heard()
+
+
+@both
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_in_mid_request_leaves_nothing_and_loses_no_spend(runs, number):
+    paid = runs.write("one", usage=Usage(input=100_000))
+    runs.server.script = replies(paid, Hang(Reply("Thinking it over")), runs.write("done"))
+    with runs.start("Fix", "--until", "test -f done") as process:
+        wait_for(lambda: len(runs.server.requests) == 2)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(number)
+        assert ('"stopped"' in process.stdout.read()) == (number == signal.SIGTERM)
+    wait_for(lambda: not [each for each in psutil.wait_procs(family, 0)[1] if each.status() != "zombie"])
+    ran = runs.sentinel("run", "--resume", "--json")
+    assert ran.returncode == 0 and len(runs.server.preflights) == 1
+    assert Decimal(events(ran, "Metered")[0]["cost"]) > Decimal("0.1")
+    assert "done, one" in events(ran, "LoopEnded")[0]["summary"]
+
+
+def test_a_closed_pipe_and_a_hang_up_do_no_harm(runs):
+    runs.server.script = replies(runs.write("done"))
+    with runs.start("Fix", "--until", "test -f done") as process:
+        read_until(process, "LoopStarted")
+        process.stdout.close()
+        process.send_signal(signal.SIGHUP)
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("runs", ["claude"], indirect=True)
+def test_a_round_waits_for_a_background_subagent(runs):
+    job = {"description": "Help", "prompt": "SUBTASK", "subagent_type": "general-purpose", "run_in_background": True}
+    main, helper = replies(Reply(calls=(Call("Agent", job),))), replies(runs.write("done", seconds=2))
+    runs.server.script = lambda request: (helper if "SUBTASK" in request.messages[0].text else main)(request)
+    assert runs.run("Fix", "--until", "test -f done", "--rounds", 1).returncode == 0
+
+
+def test_the_task_is_read_as_people_save_it(runs, tmp_path):
+    (file := tmp_path / "task").write_bytes(b"\xef\xbb\xbfOne\r\nTwo\r\n")
+    assert runs.run("--file", file).returncode == 0 and runs.heard() == "One\nTwo"
+    assert runs.run("-", stdin="Piped\n").returncode == 0 and runs.heard() == "Piped"
+
+
+@pytest.mark.parametrize(
+    "words", [[], [" "], ["--file", "missing"], ["--file", "/dev/zero"], ["x", "--until", ""], ["x", "--resume"]]
+)
+def test_bad_usage(runs, words):
+    ran = runs.run(*words)
+    assert ran.returncode == 2 and ran.stderr.startswith("sentinel: ")
