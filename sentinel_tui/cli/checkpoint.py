@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan, Prefer
@@ -17,8 +18,14 @@ from sentinel_tui.checkpoints.stillness import RETRY_SECONDS, Stillness
 from sentinel_tui.cli.common import here
 from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.printable import printable
+from sentinel_tui.session.workspace import Workspace
 
 CHOICES: dict[str, Prefer] = {"k": "keep", "u": "undo"}
+ADVICE: dict[Prefer | None, str] = {
+    None: "Try --prefer keep or --prefer undo.",
+    "undo": "Move what is in the way, or try --prefer keep.",
+    "keep": "Move what is in the way.",
+}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -35,14 +42,14 @@ def configure(parser: ArgumentParser) -> None:
     listing = action("list", "list the checkpoints, oldest first")
     show = action("show", "print the diff of a checkpoint, a range or a turn")
     show.add_argument("ids", metavar="ID", nargs="*", help="one checkpoint, or the two ends of a range")
-    undo = action("undo", "take back checkpoints or a turn, and keep what came later")
+    undo = action("undo", "take back checkpoints, a turn or a session, and keep what came later")
     undo.add_argument("ids", metavar="ID", nargs="*")
     restore = action("restore", "return the files to their state at a checkpoint")
     restore.add_argument("id", metavar="ID")
     redo = action("redo", "take back the latest undo or restore")
     for each in (listing, show, undo):
         each.add_argument("--turn", metavar="N", type=int, help="the steps of this turn")
-        each.add_argument("--session", metavar="ID", default="", help="the turn's session (default: the latest)")
+        each.add_argument("--session", metavar="ID", default="", help="this session's steps, or the turn's session")
     for each in (show, undo, restore):
         each.add_argument("--file", metavar="PATH", dest="files", action="append", help="only this file or folder")
     for each in (undo, restore, redo):
@@ -60,7 +67,7 @@ def run(arguments: Namespace) -> int:
         with closing(command.history):
             actions.get(arguments.action, command.go_back)()
     except HistoryError as error:
-        raise SessionError(str(error)) from error
+        raise SessionError(f"{error}{command.hint}") from error
     return 0
 
 
@@ -71,6 +78,7 @@ class _Command:
         workspace.prepare()
         self.history = History(workspace.root, workspace.history_folder, exclude=(workspace.state, workspace.config))
         self._paths = [self._relative(name) for name in arguments.files] if arguments.files else None
+        self.hint = _parent_hint(workspace)
 
     def take(self) -> None:
         with self._stillness():
@@ -85,7 +93,7 @@ class _Command:
         if self._arguments.json:
             print(_json(checkpoints))
         elif not checkpoints:
-            print("No checkpoints yet.", file=sys.stderr)
+            _say(f"No checkpoints yet.{self.hint}")
         else:
             print("\n".join(map(_row, checkpoints)))
 
@@ -97,6 +105,10 @@ class _Command:
         log = self.history.log()
         ends = [index for index, each in enumerate(log) if each.id.startswith(tuple(text[:12].lower() for text in ids))]
         checkpoints = log[ends[0] : ends[-1] + 1] if ends else []
+        for name, path in zip(self._arguments.files or (), self._paths or (), strict=True):
+            if not any(Path(change.path).is_relative_to(path) for each in checkpoints for change in each.changes):
+                subject = "That checkpoint" if len(checkpoints) == 1 else "Those checkpoints"
+                _say(f"{subject} did not change a file or folder named {name}.")
         if self._arguments.json:
             print(_json({"checkpoints": checkpoints, "diff": diff}))
         else:
@@ -105,14 +117,16 @@ class _Command:
     def go_back(self) -> None:
         arguments = self._arguments
         asks = os.isatty(0) and os.isatty(2) and not (arguments.yes or arguments.json or arguments.dry_run)
-        plan = self._plan(arguments.prefer)
-        if plan.conflicts and asks:
+        prefer: Prefer | None = arguments.prefer
+        plan = self._plan(prefer)
+        if plan.conflicts and asks and not prefer:
             question = "[k]eep those files and undo the rest, [u]ndo them anyway, or [C]ancel?"
-            plan = self._plan(CHOICES[_ask(f"{_conflicts(plan)}\n{question}", "ku")])
+            prefer = CHOICES[_ask(f"{_conflicts(plan)}\n{question}", "ku")]
+            plan = self._plan(prefer)
         checkpoint = None
         try:
             if plan.conflicts:
-                raise SessionError(f"{_conflicts(plan)}\nNothing was changed. Try --prefer keep or --prefer undo.")
+                raise SessionError(f"{_conflicts(plan)}\nNothing was changed. {ADVICE[prefer]}")
             if not arguments.json:
                 print(printable(plan.diff), end="", flush=True)
                 for text in plan.lasting:
@@ -139,9 +153,45 @@ class _Command:
             return self.history.plan_redo(prefer=prefer)
 
     def _ids(self) -> list[str]:
-        if bool(self._arguments.ids) == (self._arguments.turn is not None):
-            raise UsageError("Give either an id or --turn. `sentinel checkpoint list` shows both.")
+        arguments = self._arguments
+        if arguments.action == "undo" and arguments.session and arguments.turn is None:
+            if arguments.ids:
+                raise UsageError("Give either ids or --session.")
+            return self._session_steps()
+        if bool(arguments.ids) == (arguments.turn is not None):
+            ways = "an id, --turn or --session" if arguments.action == "undo" else "an id or --turn"
+            raise UsageError(f"Give either {ways}. `sentinel checkpoint list` shows them.")
         return list(self._arguments.ids) or [checkpoint.id for checkpoint in self._chosen()]
+
+    def _session_steps(self) -> list[str]:
+        """Those that no undo has taken back."""
+        name, log = self._arguments.session, self.history.log()
+        sessions = {each.note.session for each in log if each.note.session.startswith(name)}
+        if len(sessions) > 1:
+            raise UsageError(f"Several sessions start with {name!r}. Give more of the id.")
+        if not sessions:
+            raise HistoryError(f"No session {name!r} has a checkpoint in this folder's history.")
+        [session] = sessions
+        self._name_unfinished(session)
+        undone: set[str] = set()
+        for each in reversed(log):
+            if each.id not in undone and not each.note.only:
+                undone.update(each.note.undoes)
+        steps = (each for each in log if (each.note.kind, each.note.session) == ("step", session))
+        return [each.id for each in steps if each.id not in undone]
+
+    def _name_unfinished(self, session: str) -> None:
+        """What a killed step wrote cannot be told from the person's later edits, so it stays."""
+        from sentinel_tui.session.events import Finished
+        from sentinel_tui.session.journal import Journal
+
+        if not self._workspace.journal_file.exists():
+            return
+        with closing(Journal(self._workspace.journal_file)) as journal:
+            ended = {each.call for each in journal.events(session, only=Finished) if isinstance(each, Finished)}
+            for each in journal.decisions(session):
+                if each.allowed and each.call not in ended:
+                    _say(f"This step never finished, so what it wrote may count as your edits and stay: {each.summary}")
 
     def _chosen(self) -> list[Checkpoint]:
         turn = self._arguments.turn
@@ -151,7 +201,7 @@ class _Command:
         steps = [each for each in checkpoints if each.note.kind == "step"]
         if chosen := [each for each in steps if (each.note.session, each.note.turn) == (steps[-1].note.session, turn)]:
             return chosen
-        raise SessionError(f"No step of turn {turn} has a checkpoint in that session. Try `sentinel checkpoint list`.")
+        raise HistoryError(f"No step of turn {turn} has a checkpoint in that session. Try `sentinel checkpoint list`.")
 
     def _relative(self, name: str) -> str:
         path = Path(os.path.abspath(name))
@@ -174,6 +224,14 @@ class _Command:
             yield
         finally:
             stillness.release()
+
+
+def _parent_hint(workspace: Workspace) -> str:
+    if not workspace.history_folder.exists():
+        for folder in workspace.root.parents:
+            if replace(workspace, root=folder).history_folder.exists():
+                return f" The folder {folder} has a history: run this there."
+    return ""
 
 
 def _say(text: str) -> None:

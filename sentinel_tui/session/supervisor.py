@@ -26,6 +26,7 @@ from sentinel_tui.session.events import (
 from sentinel_tui.session.life import AgentLife
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.parts import Parts
+from sentinel_tui.session.undo_note import undo_note
 from sentinel_tui.session.wiring import session_monitor
 from sentinel_tui.session.workspace import Workspace
 
@@ -152,12 +153,7 @@ class Session:
 
     def _note_undo(self, event: Event) -> None:
         if isinstance(event, Checkpointed) and event.checkpoint.note.kind in ("undo", "restore", "redo"):
-            paths = [change.path for change in event.checkpoint.changes]
-            named = ", ".join(map(ascii, paths[:30])) + (f" and {len(paths) - 30} more" if len(paths) > 30 else "")
-            self._host.notes.append(
-                f"The user took back earlier changes ({event.checkpoint.note.label}). These files changed: {named}."
-                " Read them again before you edit them, and do not redo that work unless asked."
-            )
+            self._host.notes.append(undo_note(event.checkpoint))
 
     async def _work_through_queue(self) -> None:
         try:

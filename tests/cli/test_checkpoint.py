@@ -7,6 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from sentinel_tui.checkpoints.history import History
+from sentinel_tui.checkpoints.records import Note
+from sentinel_tui.session.workspace import Workspace
+
 
 class Shell:
     def __init__(self, folder):
@@ -64,3 +68,32 @@ def test_a_conflict_changes_nothing_until_it_is_settled(shell):
 def test_bad_input_is_a_plain_error(shell, capfd, words, status):
     shell.run(*words.split(), status=status)
     assert capfd.readouterr().err.startswith("sentinel: ")
+
+
+def test_a_session_is_undone_whole_and_other_work_stays(shell):
+    shell.take(a="0", b="0")
+    history = History(shell.root, Workspace.find(shell.root, shell.environment).history_folder)
+    for name, text, session in [("a", "1", "s1"), ("b", "1", "s2"), ("a", "2", "s1"), ("a", "3", "s1")]:
+        (shell.root / name).write_text(text)
+        last = history.take(Note("step", session=session), scan=True)
+    history.close()
+    shell.run("undo", last.id)
+    (shell.root / "c").write_text("mine")
+    shell.run("undo", "--session", "s", status=2)
+    shell.run("undo", "--session", "s1")
+    assert shell.files() == {"a": "0", "b": "1", "c": "mine"}
+
+
+def test_messages_name_what_would_help(shell, capfd):
+    shell.take(a="0")
+    step = shell.take(a="1")
+    shell.run("show", step, "--file", "nope")
+    assert "did not change a file or folder named nope" in capfd.readouterr().err
+    os.truncate(shell.root / "a", 33 << 20)
+    shell.run("undo", step, "--prefer", "undo", status=1)
+    said = capfd.readouterr().err
+    assert "--prefer keep" in said and "--prefer undo" not in said
+    shell.root /= "inner"
+    shell.root.mkdir()
+    shell.run("list")
+    assert "tree has a history" in capfd.readouterr().err

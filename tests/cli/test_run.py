@@ -93,7 +93,9 @@ def test_rounds_are_fresh_and_success_on_the_last_is_success(runs):
     [preflight] = runs.server.preflights
     assert b"exit code" not in preflight.raw
     undo = shlex.split(ran.stdout.rpartition("Undo: sentinel ")[2])
-    assert runs.sentinel(*undo).returncode == 0
+    assert undo[:3] == ["checkpoint", "undo", "--session"] and len(undo) == 4
+    undone = runs.sentinel(*undo)
+    assert undone.returncode == 0 and "never finished" not in f"{undone.stdout}{undone.stderr}"
     assert not (runs.repo / "done").exists() and not (runs.repo / "tests/test_new.py").exists()
 
 

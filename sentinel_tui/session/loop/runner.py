@@ -37,6 +37,7 @@ class Loop:
         self._check_files: set[str] = set()
         self._progress = Progress()
         self._inbox = parts.clearance.parking = Inbox(parts)
+        parts.blocks.park = self._inbox.park_block
         self._controls = Controls(session)
         past, self._controls.place = self._controls.trail.after(session.id, 0)
         for event in past:
@@ -121,6 +122,7 @@ class Loop:
     async def _round(self) -> Verdict | None:
         session, progress = self._session, self._progress
         before = session.meter()
+        self._inbox.blocked.clear()
         verdict = await self._attempts()
         this, passed = progress.round, None
         if self._check and (verdict is None or this.files) and not (verdict is STOPPED or session.halted):
@@ -137,7 +139,7 @@ class Loop:
             return "done", "Done: the check passes."
         self._controls.look()
         if verdict or not self._check:
-            return verdict or self._without_check(this.parked)
+            return verdict or self._without_check(this.parked | self._inbox.blocked)
         return ("stuck", f"Stuck. {why}") if (why := progress.why_stuck()) else None
 
     async def _attempts(self) -> Verdict | None:
@@ -224,14 +226,6 @@ class Loop:
             (f"Answer {words.counted(waiting, 'question')}", f"sentinel inbox --loop {name}" if waiting else ""),
             ("Go on" + " with a higher limit" * (outcome == "budget"), f"sentinel run --resume {name}"),
         ]
-        steps = [*steps[: 1 if outcome == "done" else 2], await self._undo()]
+        undo = f"sentinel checkpoint undo --session {name}" if self._progress.steps else ""
+        steps = [*steps[: 1 if outcome == "done" else 2], ("Undo", undo)]
         return words.summary(headline, self._progress, self._session.meter(), self._check_files, steps)
-
-    async def _undo(self) -> tuple[str, str]:
-        steps = list(self._progress.steps)
-        if len(steps) > words.MOST_UNDONE_BY_ID:
-            with suppress(HistoryError, ValueError):
-                ids = [each.id for each in await self._session.timeline.checkpoints()]
-                if at := ids.index(steps[0]):
-                    return "Undo, with any later edits of yours", f"sentinel checkpoint restore {ids[at - 1]}"
-        return "Undo", f"sentinel checkpoint undo {' '.join(steps)}" if steps else ""

@@ -10,7 +10,6 @@ from sentinel_tui.spend.words import dollars, duration
 
 CARRY_ON = "The work was cut short, through no fault of yours. Carry on with the task."
 MOST_NAMED = 12
-MOST_UNDONE_BY_ID = 40
 
 _TEST = re.compile(
     r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|e2e)/|(^|/)(test_[^/]*|tests?\.\w+)$"

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Literal
 
 from rich.text import Text
 
 from sentinel_tui.checkpoints.records import Plan, Prefer
+from sentinel_tui.checkpoints.trees import within
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import changed, count, line, prose
@@ -14,6 +16,7 @@ from sentinel_tui.ui.timeline.rows import Row
 
 Mode = Literal["diff", "undo", "restore", "redo"]
 MOST_NAMED = 8
+MOST_LATER = 3
 PREFERENCES = {
     "keep": "Files in conflict stay as they are now.",
     "undo": "Files in conflict go back to their earlier version, without the later changes.",
@@ -53,7 +56,24 @@ async def work_out(
         return Preview([Text("This is already undone. To bring it back, undo the undo above it.")])
     else:
         return Preview([Text("Nothing to undo: the history starts here.")])
-    return Preview(_plan_words(plan, prefer, palette), "" if plan.conflicts else plan.diff, plan)
+    diff = await _both_sides(timeline, plan, rows[-1].last.id) if plan.conflicts else plan.diff
+    return Preview(_plan_words(plan, prefer, palette), diff, plan)
+
+
+async def _both_sides(timeline: Timeline, plan: Plan, restored: str) -> str:
+    """For the files in conflict: the latest of the later changes, then what going back would do to them."""
+    paths, undone = [conflict.path for conflict in plan.conflicts], plan.note.undoes
+    log = await timeline.checkpoints()
+    since = dropwhile(lambda each: each.id not in undone, log)
+    later = [each for each in since if each.id not in undone and any(within(c.path, paths) for c in each.changes)]
+    parts = [f"Not shown: {count(len(later) - MOST_LATER, 'older change')}\n"] * (len(later) > MOST_LATER)
+    for each in later[-MOST_LATER:]:
+        title = line(f"The later change: {each.id[:7]} {each.note.label}").plain
+        parts.append(f"{title}\n{await timeline.diff(each.id, None, paths)}")
+    forced = await (timeline.plan_undo(undone, paths, "undo") if undone else timeline.plan_restore(restored, paths))
+    if forced.diff:
+        parts.append(f"What the undo wants:\n{forced.diff}")
+    return "\n".join(parts)
 
 
 def _paths(rows: Sequence[Row]) -> list[str]:

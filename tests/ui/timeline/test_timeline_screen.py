@@ -62,6 +62,10 @@ async def test_a_conflict_is_shown_and_cannot_be_confirmed(workspace):
         await screen.see("Turn 1 go")
         await screen.press("down", "down")
         await screen.see("conflicts with later changes")
+        diff = screen.app.screen.shown.diff
+        later, wanted = diff.split("What the undo wants:")
+        assert "-one\n+two" in later and "-two" in wanted
+        await screen.see("The later change")
         await screen.press("y")
         assert "undo this" not in screen.text
         assert (workspace.root / "a.txt").read_text() == "two\n"
