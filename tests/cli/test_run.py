@@ -235,3 +235,16 @@ def test_the_task_is_read_as_people_save_it(runs, tmp_path):
 def test_bad_usage(runs, words):
     ran = runs.run(*words)
     assert ran.returncode == 2 and ran.stderr.startswith("sentinel: ")
+
+
+def test_undoing_a_killed_run_names_the_step_that_was_cut_off(runs):
+    runs.server.script = replies(runs.write("first"), runs.bash("touch half; sleep 5"), "Done.")
+    with runs.start("Go") as process:
+        session = read_until(process, "Checkpointed")["checkpoint"]["note"]["session"]
+        deadline = time.monotonic() + 30
+        while not (runs.repo / "half").exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        process.kill()
+    undone = runs.sentinel("checkpoint", "undo", "--session", session)
+    assert "never finished" in undone.stderr and "touch half" in undone.stderr
+    assert not (runs.repo / "first").exists() and (runs.repo / "half").exists()
