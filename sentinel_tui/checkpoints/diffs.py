@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Iterable
 
+from sentinel_tui.checkpoints.coverage import CACHES
 from sentinel_tui.checkpoints.git import run_git
 from sentinel_tui.checkpoints.records import Change, HistoryError
 from sentinel_tui.checkpoints.store import Store
@@ -53,7 +54,8 @@ def _is_shown(edit: Edit) -> bool:
         return _is_folder(old) != _is_folder(new)
     if old and new and (old.kind == "uncovered") != (new.kind == "uncovered"):
         return True
-    return not edit.private
+    is_lost = new is None and edit.path.rpartition("/")[2] not in CACHES
+    return is_lost or not edit.private
 
 
 def _is_folder(entry: Entry) -> bool:

@@ -27,11 +27,18 @@ class Merge:
         self.conflicts: dict[str, Conflict] = {}
         self.left: dict[str, str] = {}
         """A sentence for each path that has to stay as it is, and need not stop the rest."""
+        self._lost: list[str] = []
+        self._removed: list[str] = []
 
     def trees(self, base: bytes, now: bytes, wanted: bytes) -> bytes:
         read = self._trees.read
         sha = self._trees.write(self._children("", read(base), read(now), read(wanted)))
         self._store.objects.flush()
+        if self._lost and not self._overwrite:
+            # The step may have moved what is not stored, and then its new files are the only copy in the tree.
+            why = f"it may be all that is left of {readable(self._lost[0])}, which was never stored"
+            self.conflicts |= {path: Conflict(path, why) for path in self._removed}
+        self._lost, self._removed = [], []
         return sha
 
     def _children(self, folder: str, base: Tree, now: Tree, wanted: Tree) -> Tree:
@@ -77,6 +84,8 @@ class Merge:
             only_coverage_changed = base is not None and wanted is not None and wanted.why == "ignored"
             if not only_coverage_changed:
                 self._leave(path, "was never stored, so it cannot be brought back")
+                if now is None and path.rpartition("/")[2] not in coverage.CACHES:
+                    self._lost.append(path)
             return now
         if wanted is None:
             if now:
@@ -93,6 +102,8 @@ class Merge:
         if same(base, wanted) or same(now, wanted):
             return now
         if same(base, now):
+            if wanted is None:
+                self._removed.append(path)
             return wanted._replace(private=True) if wanted and now and now.private else wanted
         if not (base and now and wanted):
             why = "it was deleted later" if not now else "it was changed later" if base else "it was made again later"
@@ -123,11 +134,12 @@ class Merge:
 
     def _clash(self, path: str, now: Entry | None, wanted: Entry | None, why: str) -> Entry | None:
         """A conflict between two stored versions, of which either may be chosen."""
-        return self._leaf(path, now, now, wanted) if self._overwrite else self._conflict(path, now, why)
+        if self._overwrite and not _is_by_product(path, now):
+            return self._leaf(path, now, now, wanted)
+        return self._conflict(path, now, why)
 
     def _conflict(self, path: str, now: Entry | None, why: str) -> Entry | None:
-        # Logs and coverage data change at every run of the tests, and would block nearly every undo.
-        if now and now.kind == "file" and now.private and not coverage.named_like_a_secret(path.rpartition("/")[2]):
+        if _is_by_product(path, now):
             self._leave(path, "is ignored and was changed later, so it stays")
         else:
             self.conflicts.setdefault(path, Conflict(path, why))
@@ -136,3 +148,9 @@ class Merge:
     def _leave(self, path: str, why: str) -> None:
         if path.rpartition("/")[2] not in coverage.CACHES:
             self.left.setdefault(path, f"{readable(path)} {why}")
+
+
+def _is_by_product(path: str, entry: Entry | None) -> bool:
+    """Logs and coverage data change at every run of the tests, and would block nearly every undo."""
+    is_private_file = entry is not None and entry.kind == "file" and entry.private
+    return is_private_file and not coverage.named_like_a_secret(path.rpartition("/")[2])

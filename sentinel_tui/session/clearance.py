@@ -18,7 +18,6 @@ from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.feed import Feed
 from sentinel_tui.session.keeper import Keeper
 from sentinel_tui.session.minting import Minter
-from sentinel_tui.session.survey import BUILDS
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.widening import FOR_GOOD, beyond_scope, lasting_rules, widened
 from sentinel_tui.shell.places import within
@@ -114,13 +113,12 @@ class Clearance:
         self._desk.review()
 
     async def _at_risk(self, verdict: Verdict) -> list[str]:
-        """A build's own output is made again by the next build."""
         root = self._monitor.places.root
-        paths = [path for path in verdict.writes if BUILDS.isdisjoint(path[len(root) :].split("/")[:-1])]
+        paths = [path for path in verdict.writes if within(path, root)]
         sweeps = any(shape.startswith(("git clean", "git stash push|pop -a")) for shape in verdict.shapes)
         if verdict.outcome == "refuse" or verdict.grade == "look":
             return []
-        return await self._timeline.at_risk([path for path in paths if within(path, root)], whole_tree=sweeps)
+        return await self._timeline.at_risk(paths, whole_tree=sweeps)
 
     def _accept(self, call: ToolCall, verdict: Verdict, answer: str) -> Ruling:
         remembered = self.grant(call.principal, verdict.needs, answer, call.summary)

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from sentinel_tui.agents.protocol import CommandResult
-from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.policy.calls import Exec, Read, ToolCall
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.sandbox import process
@@ -40,6 +40,10 @@ class Step(Struct):
     @property
     def may_change_files(self) -> bool:
         return not all(isinstance(effect, Read) for effect in self.call.effects)
+
+    @property
+    def only_looks(self) -> bool:
+        return self.verdict.grade == "look" and not (self.verdict.lasting or self.verdict.writes or self.is_trusted)
 
 
 class Steps:
@@ -100,7 +104,13 @@ class Steps:
         label = self._feed.journal.redacted(f"{call.tool} {call.summary}"[:2000])[:200]
         try:
             aftermath = await self._containment.leave(step.cell, output, ok=ok) if step.cell else Aftermath()
-            checkpoint = await self._timeline.after_step(call_id, call.principal, label, verdict.lasting)
+            checkpoint = None
+            if step.only_looks:
+                await self._timeline.after_look(call_id)
+            else:
+                checkpoint = await self._timeline.after_step(call_id, call.principal, label, verdict.lasting)
+            if checkpoint and (lost := _lost_for_good(checkpoint)):
+                self._feed.notice("warning", f"This step removed what no checkpoint holds: {', '.join(lost[:5])}.")
             for warning in aftermath.warnings + (self._containment.inspect_new_repositories() if step.cell else []):
                 self._feed.notice("warning", warning)
             # A step whose text names all that it writes has nothing to hide.
@@ -115,6 +125,10 @@ class Steps:
             self._timeline.abandon(call_id)
         notes.append(await self._blocks.review(call, verdict, aftermath.blocked))
         return [note for note in notes if note]
+
+
+def _lost_for_good(checkpoint: Checkpoint) -> list[str]:
+    return [change.path for change in checkpoint.changes if change.status == "deleted" and not change.covered]
 
 
 def _shortened(output: str) -> str:

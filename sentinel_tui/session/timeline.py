@@ -133,6 +133,11 @@ class Timeline:
         finally:
             self.abandon(call)
 
+    async def after_look(self, call: str) -> None:
+        """What changed beside a command that only reads is another step's, or else the person's."""
+        self.abandon(call)
+        await self._take_if_still("Your edits")
+
     def abandon(self, call: str) -> None:
         if self._running == {call}:
             self._stillness.release()

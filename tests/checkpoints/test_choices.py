@@ -68,3 +68,22 @@ def test_what_no_checkpoint_holds_is_named(project, monkeypatch):
     assert at_risk(whole_tree=True) == ["data (ignored folder)", "src/big (too large)"]
     shutil.rmtree(project.root / "data")
     assert at_risk("..") == [".git (git's own data)", "src/big (too large)"]
+
+
+def test_undoing_a_move_out_of_an_ignored_folder_keeps_the_only_copy(project):
+    project.commit({".gitignore": "out/\n"})
+    project.start({"out/result": "days of work"})
+    (project.root / "out").rename(project.root / "kept")
+    step = project.step({".gitignore": "out/\nother\n"})
+    assert [conflict.path for conflict in project.plan(step).conflicts] == ["kept/result"]
+    project.history.apply(project.history.plan_undo([step.id], prefer="keep"))
+    assert (project.read("kept/result"), project.read(".gitignore")) == ("days of work", "out/\n")
+
+
+def test_undoing_anyway_leaves_an_ignored_file_that_was_changed_later(project):
+    project.commit({".gitignore": "*.log\n"})
+    project.start({"a": "0", "run.log": "0"})
+    step = project.step({"a": "1", "run.log": "1"})
+    project.write({"a": "mine", "run.log": "mine"})
+    project.history.apply(project.history.plan_undo([step.id], prefer="undo"))
+    assert (project.read("a"), project.read("run.log")) == ("0", "mine")

@@ -1,6 +1,8 @@
+import asyncio
+
 import pytest
 
-from sentinel_tui.session.events import Asked, Checkpointed
+from sentinel_tui.session.events import Asked, Checkpointed, Decided
 from tests.support.driver import bash, write
 from tests.support.repo import write_files
 from tests.support.waiting import wait_until
@@ -65,10 +67,30 @@ async def test_the_persons_own_migration_raises_no_card(drive, repo):
 async def test_an_edit_to_what_no_checkpoint_holds_is_asked_about_once(drive, repo):
     write_files(repo, {".gitignore": "data/\ndist/\n", "data/a.csv": "1", "dist/a.js": "1"})
     steps = (bash("rm dist/a.js"), bash("echo 2 > data/a.csv"), bash("echo 3 > data/a.csv"))
-    async with drive(*steps, answers=["once"]) as driver:
+    async with drive(*steps, answers=["once", "once"]) as driver:
         await driver.turn("go")
-    [card] = driver.cards
-    assert "No checkpoint holds data" in card.why[0]
+    build, data = driver.cards
+    assert "No checkpoint holds dist" in build.why[0]
+    assert "No checkpoint holds data" in data.why[0]
+
+
+async def test_a_program_that_removes_what_no_checkpoint_holds_is_reported(drive, repo):
+    files = {".gitignore": "*.bin\n", "big.bin": "0" * 2_000_000, "tidy.py": "import os; os.remove('big.bin')"}
+    write_files(repo, files)
+    async with drive(bash("python tidy.py"), answers=["once"]) as driver:
+        await driver.turn("go")
+        assert "no checkpoint holds: big.bin" in repr(driver.events)
+
+
+async def test_an_edit_made_beside_a_command_that_only_reads_stays_the_persons(drive, repo):
+    async with drive(bash("while [ ! -e mine.txt ]; do sleep 0.05; done")) as driver:
+        turn = asyncio.create_task(driver.turn("go"))
+        await driver.until(Decided, lambda event: True)
+        await asyncio.sleep(0.3)
+        (repo / "mine.txt").write_text("mine")
+        await turn
+        [*_, last] = await driver.session.timeline.checkpoints()
+    assert (last.note.kind, last.changes[0].path) == ("person", "mine.txt")
 
 
 async def test_the_card_for_a_generated_migration_shows_its_blast_radius(drive, repo):
@@ -77,3 +99,31 @@ async def test_the_card_for_a_generated_migration_shows_its_blast_radius(drive, 
         await driver.turn("go")
     assert "users" in driver.cards[1].details[0].text
     assert driver.cards[1].details[0].language == "text"
+
+
+@pytest.mark.parametrize("folder", ["build", "dist", ".cache"])
+async def test_a_migration_in_a_newly_ignored_generated_folder_is_found_and_undone(drive, repo, folder):
+    path = f"{folder}/migrations/1.sql"
+    async with drive(bash(generate({".gitignore": f"{folder}/", path: "x"})), answers=["once", "undo"]) as driver:
+        await driver.turn("go")
+    assert path in " ".join(driver.cards[-1].why)
+    assert not (repo / path).exists()
+
+
+async def test_a_file_too_large_to_undo_is_not_offered_for_undo(drive, repo):
+    write_files(repo, {"big.py": "open('migrations/2.sql', 'w').truncate(33 << 20)"})
+    async with drive(bash("python big.py"), answers=["once", "undo"]) as driver:
+        await driver.turn("go")
+    assert "cannot undo the change to migrations/2.sql" in driver.cards[1].why[0]
+    assert [choice.label for choice in driver.cards[1].choices] == ["keep", "stop the agent"]
+
+
+async def test_an_ignored_migration_is_shown_and_a_secret_is_not(drive, repo):
+    write_files(repo, {".gitignore": "*.sql\n.env\n"})
+    command = generate({"migrations/2.sql": "DROP TABLE users;", "migrations/.env": "hunter2"})
+    async with drive(bash(command), answers=["once", "once"]) as driver:
+        await driver.turn("go")
+    text = "\n".join(detail.text for detail in driver.cards[1].details)
+    assert "Drops data" in text
+    assert "+DROP TABLE users;" in text
+    assert "hunter2" not in text
