@@ -57,7 +57,10 @@ class Engine:
         with self._reading():
             [commit] = self._find([name])
             edits = self._store.trees.compare(self._store.commit(commit.parent or commit.sha).tree, commit.tree)
-            shown = (edit for edit in edits if edit.covered and not edit.private and not edit.of_folder)
+            files = (edit for edit in edits if edit.covered and not edit.of_folder)
+            shown = (
+                edit for edit in files if not (edit.private and coverage.named_like_a_secret(edit.path.split("/")[-1]))
+            )
             return [(edit.path, text(edit.old), text(edit.new)) for edit in shown if within(edit.path, paths)]
 
     def at_risk(self, paths: Sequence[str], whole_tree: bool) -> list[str]:

@@ -51,7 +51,7 @@ class History:
             return engine.diff(id, until or id, paths)
 
     def texts(self, id: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
-        """Each of these files that `id` changed, with its text before and after. Private files are left out."""
+        """Each of these files that `id` changed, with its text before and after. Secrets are left out."""
         with self._open("read the history") as engine:
             return engine.texts(id, paths)
 

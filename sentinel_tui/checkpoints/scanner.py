@@ -5,6 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Optional
 
@@ -22,6 +23,8 @@ Dirty = Optional[dict[str, "Dirty"]]  # noqa: UP045
 """The names to look at in a folder, and under each; None is everything."""
 
 DEEPEST = 150
+MOST_GENERATED_PATHS = 500
+MOST_GENERATED_BYTES = 64 << 20
 RULES = ".gitignore"
 _UNREADABLE = Entry("uncovered", why="unreadable")
 _REPLACED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL)
@@ -165,7 +168,11 @@ class Scanner:
         generated = name in coverage.DEPENDENCIES or name in coverage.BUILDS
         held_whole = held and old is not None and old.kind == "folder" and not old.private
         if generated:  # covered for the step that ignores it, and no longer
-            return not (held_whole and scope.rules_changed) and scope.ignores(path + "/")
+            # It outlasts the checkpoint that an undo takes first, or that step could not be taken back.
+            if (held_whole and scope.rules_changed) or not scope.ignores(path + "/"):
+                return False
+            is_wanted = hidden_by_this_step or (held_whole and self._kind != "step")
+            return not (is_wanted and _is_small(f"{self._root}/{path}"))
         return not (held_whole or hidden_by_this_step) and scope.ignores(path + "/")
 
     def _file(
@@ -204,6 +211,23 @@ def read_entry(path: str, status: os.stat_result, folder: int | None = None) -> 
     finally:
         os.close(descriptor)
     return Entry("file", object_id(b"blob", data), stat.S_IMODE(status.st_mode)), data
+
+
+def _is_small(folder: str) -> bool:
+    """Stops at the limit, so that an install or a build costs no more than a small folder."""
+    paths = size = 0
+    waiting = [folder]
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                paths += 1
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
+                elif (length := entry.stat(follow_symlinks=False).st_size) <= coverage.LARGEST_FILE:
+                    size += length
+                if paths > MOST_GENERATED_PATHS or size > MOST_GENERATED_BYTES:
+                    return False
+    return True
 
 
 def _nest(paths: Iterable[str]) -> Dirty:

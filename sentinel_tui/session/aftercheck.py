@@ -7,14 +7,16 @@ from msgspec import Struct
 
 from sentinel_tui.checkpoints.records import Change, Checkpoint, HistoryError
 from sentinel_tui.policy.calls import MAIN, ToolCall
+from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.sensitive import is_secret
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.approvals import FILE_FOR_GOOD
 from sentinel_tui.session.cards import Card, Choice, Detail
 from sentinel_tui.session.clearance import Clearance
 from sentinel_tui.session.desk import WITHDRAWN, Desk
 from sentinel_tui.session.feed import Feed
-from sentinel_tui.session.gate_cards import gate_details
+from sentinel_tui.session.gate_cards import MOST_FILES, gate_details, text_diff
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.widening import beyond_scope, wider_choices
 from sentinel_tui.shell.reading import Access, Touch
@@ -22,6 +24,8 @@ from sentinel_tui.shell.reading import Access, Touch
 MOST_REASONS = 8
 KEEP = Choice("y", "once", "keep")
 UNDO = Choice("n", "undo", "undo them")
+UNDO_THE_REST = Choice("n", "undo", "undo the rest and stop")
+STOP = Choice("n", "undo", "stop the agent")
 BETWEEN_STEPS = "These changed while a command of the agent's ran in the background. They may be your own edits."
 
 
@@ -74,11 +78,16 @@ class AfterCheck:
             self._clearance.grant(principal, needs, answer.value, subject)
             return Finding()
         self._monitor.authority.note_refused(paths)
+        unstored = _unstored(checkpoint, paths)
         try:
-            await self._timeline.apply(await self._timeline.plan_undo([checkpoint.id], paths))
+            if stored := [path for path in paths if path not in unstored]:
+                await self._timeline.apply(await self._timeline.plan_undo([checkpoint.id], stored))
         except HistoryError as error:
             self._feed.notice("error", f"The change was not undone. {error}")
             return Finding(stops=True)
+        if unstored:
+            self._feed.notice("warning", _cannot_undo(unstored))
+            return Finding(f"The user refused the change to {named}. Do not make it another way.", stops=True)
         return Finding(f"The user undid the change to {named}. Do not make it another way.")
 
     def _overreach(self, call: ToolCall, verdict: Verdict, checkpoint: Checkpoint, others: set[str]) -> list[Need]:
@@ -109,8 +118,8 @@ class AfterCheck:
         can_remember = not self._monitor.problems()
         is_scope_alone = len(beyond_scope(needs)) == len(needs)
         wider = wider_choices(needs, self._monitor.places, can_remember=can_remember) if is_scope_alone else []
-        gated = [os.path.relpath(need.path, self._monitor.places.root) for need in needs if need.kind == "gate"]
-        radius = await gate_details(await self._timeline.texts(checkpoint.id, gated), self._monitor.places, diffs=False)
+        unstored = _unstored(checkpoint, paths)
+        refusal = UNDO if not unstored else STOP if len(unstored) == len(paths) else UNDO_THE_REST
         return Card(
             id=uuid4().hex,
             kind="aftercheck",
@@ -118,13 +127,40 @@ class AfterCheck:
             title="Keep these changes?" if subject == BETWEEN_STEPS else "Keep what this step changed?",
             subject=subject,
             language="text" if subject == BETWEEN_STEPS else "bash",
-            why=(*reasons[:MOST_REASONS], *more),
-            details=(
-                *radius,
-                Detail("What changed", await self._timeline.diff(checkpoint.id, paths=paths), "diff"),
-            ),
-            choices=(KEEP, *([FILE_FOR_GOOD] if is_scope_alone and can_remember else []), *wider, UNDO),
+            why=(*([_cannot_undo(unstored)] if unstored else []), *reasons[:MOST_REASONS], *more),
+            details=await self._details(needs, checkpoint, paths),
+            choices=(KEEP, *([FILE_FOR_GOOD] if is_scope_alone and can_remember else []), *wider, refusal),
         )
+
+    async def _details(self, needs: list[Need], checkpoint: Checkpoint, paths: list[str]) -> tuple[Detail, ...]:
+        places = self._monitor.places
+        gated = [os.path.relpath(need.path, places.root) for need in needs if need.kind == "gate"]
+        ignored = {change.path for change in checkpoint.changes if change.private}
+        texts = await self._timeline.texts(checkpoint.id, gated)
+        texts = [each for each in texts if each[0] not in ignored or self._may_show_ignored(each[0])]
+        details = await gate_details(texts, places, diffs=False)
+        # The history's own diff leaves out the text of every ignored file.
+        own = {path: text_diff(old or "", new or "") for path, old, new in texts[:MOST_FILES] if path in ignored}
+        details += [Detail(path, diff or "(no change to its lines)", "diff") for path, diff in own.items()]
+        if rest := [path for path in paths if path not in own]:
+            details.append(Detail("What changed", await self._timeline.diff(checkpoint.id, paths=rest), "diff"))
+        return tuple(details)
+
+    def _may_show_ignored(self, path: str) -> bool:
+        """Any other kind, such as Terraform's variables, may be ignored because it holds secrets."""
+        places = self._monitor.places
+        found = gated_name(places.absolute(path), places)
+        return found is not None and found[1] in (MIGRATION, CI_FILE) and not is_secret(places.absolute(path))
+
+
+def _unstored(checkpoint: Checkpoint, paths: list[str]) -> list[str]:
+    uncovered = {change.path for change in checkpoint.changes if not change.covered}
+    return [path for path in paths if path in uncovered]
+
+
+def _cannot_undo(paths: list[str]) -> str:
+    named = ", ".join(paths[:MOST_REASONS]) + " and more" * (len(paths) > MOST_REASONS)
+    return f"Sentinel cannot undo the change to {named}: too large for a checkpoint, or not readable."
 
 
 def _access(change: Change) -> Access:

@@ -41,7 +41,9 @@ async def approval_card(
     first = OPEN_GATE if only_gates else THIS_FILE if only_scope else ONCE
     always = FILE_FOR_GOOD if only_scope or only_gates else ALWAYS
     always = ALWAYS_CONTAINED if CONTAINED in verdict.rules else always
-    wider = wider_choices(needs, places, can_remember=bool(remembers)) if verdict.grade != "destroy" else []
+    # Beside a gate, a wider scope would read as opening every gate in it.
+    may_widen = verdict.grade != "destroy" and not gated
+    wider = wider_choices(needs, places, can_remember=bool(remembers)) if may_widen else []
     is_containable = remembers and verdict.grade == "run" and all(need.is_containable for need in needs)
     contained = [ANY_CONTAINED] if is_containable and call.principal == MAIN else []
     why = _reasons(needs)

@@ -157,3 +157,11 @@ def test_a_huge_folder_outside_git_is_refused_before_anything_is_stored(project,
 def test_the_root_of_the_file_system_is_refused():
     with pytest.raises(HistoryError, match="whole file system"):
         coverage.refuse_if_unbounded(Path("/"))
+
+
+def test_a_large_build_that_its_own_step_ignores_is_skipped(project):
+    project.commit({"a": "a"})
+    project.start()
+    built = {f"target/{number}": "x" for number in range(501)}
+    step = project.step({".gitignore": "target/\ndist/\n", "dist/a": "1", **built})
+    assert paths(step) == [".gitignore", "dist/a"]

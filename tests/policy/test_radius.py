@@ -156,3 +156,19 @@ def test_a_workflow_shows_only_what_changed():
 )
 def test_the_other_services(name, text):
     assert {"Jobs added: ship", "Secrets added: NPM_TOKEN"} <= set(pipeline_radius(name, None, text))
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("1.py", "with op.batch_alter_table('z') as b:\n    b.drop_column('c')"),
+        ("1.py", "with op.batch_alter_table('z') as batch_op:\n    batch_op.drop_column('c')"),
+        ("1.js", "exports.up = (k) => k('z').del();"),
+        ("1.js", "exports.up = async function (db) { await db('z').where('c', 1).del(); };"),
+        ("1.ts", "export async function up(k: Knex) { await k.transaction(async (t) => t('z').del()); }"),
+    ],
+)
+def test_the_table_is_found_whatever_its_handle_is_called(path, text):
+    effects = effects_of(path, text)
+    assert set(effects.tables) == {"z"}
+    assert effects.alarms

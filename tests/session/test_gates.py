@@ -1,6 +1,7 @@
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.session import gate_cards
@@ -150,3 +151,12 @@ def test_the_forecast_does_not_guess_run_or_read_secrets(workspace, repo, comman
     forecast = Forecast(command.format(repo), str(repo), places_of(workspace), ())
     assert not forecast.followed
     assert not (repo / "made").exists()
+
+
+async def test_a_gate_beyond_the_scope_offers_no_wider_scope(workspace, repo):
+    keeper, call = Keeper(workspace, monitor_for(workspace)), command_call(f"echo x > {FIRST}")
+    verdict = keeper.monitor.judge(call)
+    beyond = replace(verdict.needs[0], kind="scope", access="write")
+    card = await approval_card(call, replace(verdict, needs=(*verdict.needs, beyond)), repo, keeper)
+    assert card.kind == "gate"
+    assert {choice.key for choice in card.choices}.isdisjoint("ftFT")

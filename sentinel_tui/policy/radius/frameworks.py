@@ -22,6 +22,8 @@ _TABLE_CALL = re.compile(
     r"|(?:add|remove|change|rename)_(?:columns?|index|references?|belongs_to|timestamps|foreign_key)\w*)"
     r"""[( ]\s*[:"'`]([\w.]+)"""
 )
+_KNEX_NAME = re.compile(r"\b(?:up|transaction)\b(?:[\s=:(]|async\b|function\b){1,40}(\w+)")
+"""The parameter that stands for Knex, whatever it is called."""
 _CALL = re.compile(r"(?:\.|^[ \t]*)(\w+)(?:<[^>\n]{0,80}>)?(?=\(|[ \t]+[:\"']|[ \t]*$)", re.MULTILINE)
 _BUILDER = re.compile(r"\.(\w+)(?:<[^>\n]{0,80}>)?\(\s*(?=(?:name|table): )")
 _EMBEDDED = re.compile(
@@ -51,6 +53,12 @@ def read_python(text: str, effects: Effects) -> None:
         for target in node.targets
         if isinstance(target, ast.Name)
     }
+    batches = {
+        ast.unparse(node.optional_vars)
+        for node in ast.walk(tree)
+        if isinstance(node, ast.withitem) and node.optional_vars and isinstance(node.context_expr, ast.Call)
+        if _called(node.context_expr) == "batch_alter_table"
+    }
     for call in _forward_calls(tree):
         name = _called(call)
         named = {each.arg: each.value for each in call.keywords}
@@ -63,7 +71,9 @@ def read_python(text: str, effects: Effects) -> None:
             effects.doubts.append("RunPython runs code, which may change any data.")
         elif name not in ("remove", "change") and (name != "alter_column" or "type_" in named):
             # In a batch the table is left out, and a field's own class names none.
-            is_batched = ast.unparse(call.func).startswith("batch")
+            is_batched = isinstance(call.func, ast.Attribute) and (
+                (owner := ast.unparse(call.func.value)) in batches or owner.startswith("batch")
+            )
             is_field = name.endswith("Field") and not name.startswith(("Add", "Remove", "Alter", "Rename"))
             effects.tables += words[:1] if _TABLE_FIRST.fullmatch(name) and not (is_batched or is_field) else []
             effects.operation(name, ".".join(words[:2]))
@@ -107,6 +117,8 @@ def read_code(text: str, effects: Effects) -> None:
     """Rails, Knex and EF Core, by the names of the calls."""
     text = "\n".join(_forward_lines(text))
     effects.tables += [found[2] for found in _TABLE_CALL.finditer(text)]
+    handles = set(_KNEX_NAME.findall(text))
+    effects.tables += [name for handle, name in re.findall(r"""\b(\w+)\(\s*["'`]([\w.]+)""", text) if handle in handles]
     for found in _BUILDER.finditer(text):
         arguments = text[found.end() : found.end() + 500].partition(";")[0]
         key = "name" if found[1].endswith("Table") else "table"
