@@ -2,11 +2,14 @@
 
 import logging
 import os
+import ssl
 import warnings
 from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
+from httpx2 import create_ssl_context
 from msgspec import Struct
 from msgspec.structs import replace
 from pydantic_ai.exceptions import DeprecatedModelWarning, UnsupportedSettingWarning
@@ -49,12 +52,19 @@ def _keep_quiet() -> None:
             logger.addHandler(logging.NullHandler())
 
 
+@cache
+def _tls() -> ssl.SSLContext:
+    """Shared, since a loop builds a client each round, and a closed one keeps its certificates until a full GC."""
+    return create_ssl_context()
+
+
 def _anthropic(endpoint: Endpoint) -> Connection:
-    from anthropic import AsyncAnthropic
+    from anthropic import AsyncAnthropic, DefaultAsyncHttpxClient
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
-    client = AsyncAnthropic(api_key=endpoint.key, base_url=endpoint.url, max_retries=0)
+    http = DefaultAsyncHttpxClient(verify=_tls())
+    client = AsyncAnthropic(api_key=endpoint.key, base_url=endpoint.url, max_retries=0, http_client=http)
     _ = client.beta.messages  # Imported on first use, which would be on the event loop.
     model = AnthropicModel(endpoint.model, provider=AnthropicProvider(anthropic_client=client))
     return Connection(endpoint, model, ModelSettings(cache=True, thinking_summary=True), close=client.close)
@@ -73,18 +83,19 @@ def _google(endpoint: Endpoint) -> Connection:
 
 def _openai(endpoint: Endpoint) -> Connection:
     """The Responses API, which alone carries a model's reasoning from one tool call to the next."""
-    from openai import AsyncOpenAI
+    from openai import AsyncOpenAI, DefaultAsyncHttpxClient
     from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    client = AsyncOpenAI(api_key=endpoint.key, base_url=endpoint.url, max_retries=0)
+    http = DefaultAsyncHttpxClient(verify=_tls())
+    client = AsyncOpenAI(api_key=endpoint.key, base_url=endpoint.url, max_retries=0, http_client=http)
     _ = client.responses
     model = OpenAIResponsesModel(endpoint.model, provider=OpenAIProvider(openai_client=client))
     return Connection(endpoint, model, OpenAIResponsesModelSettings(openai_store=False), close=client.close)
 
 
 def _server(endpoint: Endpoint) -> Connection:
-    from openai import AsyncOpenAI
+    from openai import AsyncOpenAI, DefaultAsyncHttpxClient
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -93,7 +104,8 @@ def _server(endpoint: Endpoint) -> Connection:
     if not endpoint.model:
         name, window = _served_model(endpoint)
         endpoint = replace(endpoint, model=name)
-    client = AsyncOpenAI(**_server_options(endpoint))
+    http = DefaultAsyncHttpxClient(verify=_tls())
+    client = AsyncOpenAI(**_server_options(endpoint), http_client=http)
     _ = client.chat.completions
     profile = OpenAIModelProfile(
         # Without this, a stream that closes in the middle of a tool call counts as complete.
