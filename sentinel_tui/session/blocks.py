@@ -1,7 +1,9 @@
 """When the sandbox got in a command's way: says what it blocked, and offers the narrowest way past."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from uuid import uuid4
+
+from msgspec import structs
 
 from sentinel_tui.policy.calls import ToolCall
 from sentinel_tui.policy.rooms import NETWORK, OUTSIDE, PORT, WRITE
@@ -9,7 +11,7 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sensitive import is_secret, why_protected
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.sandbox.blocked import Blocked
-from sentinel_tui.session.cards import Card, Choice, Detail
+from sentinel_tui.session.cards import ALWAYS, EXPLAIN, REJECT, Card, Choice, Detail
 from sentinel_tui.session.clearance import Clearance
 from sentinel_tui.session.desk import Desk
 from sentinel_tui.shell.places import Places, within
@@ -17,6 +19,8 @@ from sentinel_tui.shell.shapes import shape_key
 
 REACHES_ALL = "A grant reaches all code that this shape runs, including what the agent writes later."
 LEAVE = Choice("n", "leave", "leave it blocked")
+NARROW = Choice("a", "narrow", "grant that")
+WIDE = Choice("u", "wide", "run it uncontained")
 
 
 class Blocks:
@@ -27,6 +31,8 @@ class Blocks:
         self._is_attended = is_attended
         self.left: set[tuple[Rule, ...]] = set()
         """What the person left blocked in this turn, which is not offered again."""
+        self.park: Callable[[Card, Sequence[Need]], None] | None = None
+        """Takes the card when nobody is there, with what a yes would grant."""
 
     async def review(self, call: ToolCall, verdict: Verdict, blocked: Sequence[Blocked]) -> str:
         """Returns a note for the model. Nothing runs again by itself."""
@@ -36,9 +42,13 @@ class Blocks:
         codes = [need.rule for need in verdict.code if need.rule]
         narrow = [rule for code in codes for each in blocked if (rule := self._opening(each, code))]
         wide = [Rule("opening", OUTSIDE, by=shape_key(code.target)) for code in codes]
-        if not self._is_attended or not wide or tuple(narrow or wide) in self.left:
-            return f"The sandbox blocked {what}. Do not try to get around it."
-        choices = [Choice("a", "narrow", "grant that")] if narrow else []
+        stays = f"The sandbox blocked {what}. Do not try to get around it."
+        if not wide or tuple(narrow or wide) in self.left:
+            return stays
+        offers = {choice: rules for choice, rules in ((NARROW, narrow), (WIDE, wide)) if rules}
+        if not self._is_attended:
+            # A parked question has one grant, so it offers the narrowest.
+            offers = {structs.replace(NARROW if narrow else WIDE, value=ALWAYS.value): narrow or wide}
         card = Card(
             id=uuid4().hex,
             kind="blocked",
@@ -47,21 +57,23 @@ class Blocks:
             subject=call.summary,
             language="bash",
             why=(f"Going by its output, it was denied {what}.", REACHES_ALL),
-            remembers=(*(f"a: {rule.describe()}" for rule in narrow), *(f"u: {rule.describe()}" for rule in wide)),
+            remembers=tuple(f"{choice.key}: {rule.describe()}" for choice, rules in offers.items() for rule in rules),
             details=tuple(
                 Detail("What the script holds", need.definition.text)
                 for need in verdict.code
                 if need.definition and need.definition.text
             ),
-            choices=(*choices, Choice("u", "wide", "run it uncontained"), LEAVE),
+            choices=(*offers, LEAVE) if self._is_attended else (*offers, REJECT, EXPLAIN),
         )
+        if not self._is_attended:
+            if self.park:
+                self.park(card, _needs(narrow or wide, verdict))
+            return stays
         answer = await self._desk.ask(card)
         if answer.value not in ("narrow", "wide"):
             self.left.add(tuple(narrow or wide))
             return f"The sandbox blocked {what}, and the user left it so. Do not try to get around it."
-        needs = [Need("run", "", rule=rule) for rule in (narrow if answer.value == "narrow" else wide)]
-        # Past the sandbox a shape needs its own rule, tied to the script that the card showed.
-        needs += verdict.code
+        needs = _needs(narrow if answer.value == "narrow" else wide, verdict)
         self._clearance.grant(call.principal, needs, "always", call.summary)
         return f"The sandbox blocked {what}. The user has now allowed it, so run the command again."
 
@@ -89,3 +101,8 @@ class Blocks:
             case "write" if not (within(places.home, target) or is_secret(target) or why_protected(target)):
                 return Rule("opening", f"{WRITE}{places.shown(target)}", by=by)
         return None
+
+
+def _needs(openings: Sequence[Rule], verdict: Verdict) -> list[Need]:
+    """Past the sandbox a shape needs its own rule, tied to the script that the card showed."""
+    return [*(Need("run", "", rule=rule) for rule in openings), *verdict.code]

@@ -1,13 +1,13 @@
 """The questions that nobody was there to answer, and what their answers allow from then on."""
 
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from hashlib import sha256
 
 from msgspec import structs
 
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
-from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.cards import Card
 from sentinel_tui.session.clearance import LASTING, REJECTIONS, Ruling, rejection
 from sentinel_tui.session.events import Claim, Decided, Event, Parked, Unparked
@@ -28,6 +28,8 @@ class Inbox:
         self._passes: dict[str, Claim] = {}
         """Each lets the very call that was parked run once."""
         self._told: dict[str, str] = {}
+        self.blocked: set[str] = set()
+        """The questions that the sandbox's blocks raised in this round."""
 
     def hear(self, event: Event) -> None:
         """Past events and new ones alike, so that a restart forgets no answer and reuses none."""
@@ -55,11 +57,21 @@ class Inbox:
             # As the monitor's refusal, it counts toward ending an attempt that keeps asking.
             return structs.replace(rejection(verdict, answer.text), by="monitor", parked=answer.id)
         if not self._parked_as(claim) and len(self.waiting) < MOST_WAITING:
-            shown = await card()
-            if not self._parked_as(claim):
-                name = secrets.token_hex(3)
-                self._parts.feed.record(Parked(name, structs.replace(shown, id=name), claim))
+            self._park(await card(), claim)
         return Ruling(False, "", parked=self._parked_as(claim))
+
+    def park_block(self, card: Card, needs: Sequence[Need]) -> None:
+        claim = Claim(self._sealed(needs), _digest(("blocked", sorted({repr(need.rule) for need in needs}))))
+        if answer := self._rejected.get(claim.question):
+            self.blocked.add(answer.id)
+        else:
+            self._park(card, claim)
+            self.blocked.update(filter(None, [self._parked_as(claim)]))
+
+    def _park(self, card: Card, claim: Claim) -> None:
+        if not self._parked_as(claim) and len(self.waiting) < MOST_WAITING:
+            name = secrets.token_hex(3)
+            self._parts.feed.record(Parked(name, structs.replace(card, id=name), claim))
 
     def _parked_as(self, claim: Claim) -> str:
         return next((name for name, each in self.waiting.items() if each.claim.question == claim.question), "")
@@ -73,9 +85,11 @@ class Inbox:
         effects = [each.path if isinstance(each, Write) else each for each in call.effects]
         effects = [each.command.strip() if isinstance(each, Exec) else each for each in effects]
         exact = (sorted(wants), effects, call.cwd or self._parts.monitor.places.cwd)
-        # Sealed, a rule that holds a secret still matches after the journal has blanked it.
-        needs = (structs.replace(need, rule=need.rule and self._keeper.sealed(need.rule)) for need in verdict.needs)
-        return Claim(tuple(needs), _digest(sorted(wants)), _digest(exact))
+        return Claim(self._sealed(verdict.needs), _digest(sorted(wants)), _digest(exact))
+
+    def _sealed(self, needs: Sequence[Need]) -> tuple[Need, ...]:
+        """Sealed, a rule that holds a secret still matches after the journal has blanked it."""
+        return tuple(structs.replace(need, rule=need.rule and self._keeper.sealed(need.rule)) for need in needs)
 
     def _take(self, parked: Parked, answer: Unparked) -> None:
         card, claim = parked.card, parked.claim

@@ -1,0 +1,39 @@
+"""What the sandbox blocks in an unattended run, through `sentinel run` and a scripted model."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.command import run_sentinel
+from tests.support.driver import bash
+from tests.support.model_server import ModelServer, replies
+from tests.support.repo import write_files
+
+
+@pytest.mark.parametrize(("key", "exit_code"), [("a", 0), ("n", 4)])
+def test_a_block_is_parked_once_and_its_answer_counts(repo, environment, key, exit_code):
+    def sentinel(*words):
+        return run_sentinel(repo, environment, *words)
+
+    def waiting():
+        return [json.loads(line) for line in sentinel("inbox", "--json").stdout.splitlines()]
+
+    note = Path(environment["HOME"]) / "notes/note.txt"
+    note.parent.mkdir()
+    note.write_text("old")
+    write_files(repo, {"save.py": f"open('{note}', 'w').write('new')\n"})
+    save = bash("python save.py")
+    with ModelServer(replies(save, "Refused.", save, save, "Blocked.", save, "Done.")) as server:
+        first = sentinel("run", "Save", "--base-url", server.openai_url, "--price", "1,1")
+        if "Commands run uncontained" in first.stdout:
+            pytest.skip("There is no sandbox here")
+        [shape] = waiting()
+        sentinel("inbox", shape["id"], "always")
+        assert sentinel("run", "--resume").returncode == 4
+        [block] = waiting()
+        assert block["card"]["kind"] == "blocked" and note.read_text() == "old"
+        assert sentinel("inbox", block["id"], key).returncode == 0
+        last = sentinel("run", "--resume")
+    assert (last.returncode, waiting()) == (exit_code, []), last.stdout
+    assert note.read_text() == ("new" if key == "a" else "old")
