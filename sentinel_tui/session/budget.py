@@ -75,6 +75,9 @@ class Budget:
             self._till.worked(self._session, 1, 0)
         return True
 
+    def return_turn(self) -> None:
+        self._till.worked(self._session, -1, 0)
+
     def has_holds(self) -> bool:
         return any(session == self._session for session, _ in self._till.holds())
 

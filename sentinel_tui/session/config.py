@@ -88,7 +88,18 @@ def read_settings(path: Path, kind: type[Settings]) -> Settings:
     except msgspec.ValidationError as error:
         keys = _faulty_keys(document, kind, str(error))
         why = re.sub(r"^Object contains unknown field.*", "there is no such key", str(error).partition(" - at ")[0])
-        raise SessionError(f"{path}, line {line_of(text, keys)}, {'.'.join(keys)}: {why}.") from error
+        raise SessionError(f"{path}, line {line_of(text, keys)}, {'.'.join(keys)}: {why}.{_hint(keys)}") from error
+
+
+def _hint(keys: list[str]) -> str:
+    match keys:
+        case ["budget", "time" | "daily_time"]:
+            return ' Write it like "90m".'
+        case ["budget", key] if key not in BudgetTable.__struct_fields__:
+            return f" The keys are {', '.join(BudgetTable.__struct_fields__)}."
+        case ["prices", name, rest] if rest[:1].isdigit():
+            return f' A name with a dot needs quotes: [prices."{name}.{rest}"].'
+    return ""
 
 
 def line_of(text: str, keys: list[str]) -> int:

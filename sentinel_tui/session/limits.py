@@ -45,6 +45,16 @@ def in_words(limits: Options | Amounts) -> str:
     return ", ".join(limit.words(amount) + " a day" * limit.is_daily for limit, amount in amounts.items())
 
 
+def as_options(amounts: Amounts) -> str:
+    flags = {budget.TURNS: "rounds", budget.TIME: "time"}
+    words = {"dollars": "{:.2f}", "time": "{:.0f}s"}
+    return "".join(
+        f" --{flags.get(limit, OPTION_NAMES[limit]).replace('_', '-')} {words.get(limit.unit, '{:.0f}').format(amount)}"
+        for limit, amount in amounts.items()
+        if limit in OPTION_NAMES
+    )
+
+
 def _set_in(table: BudgetTable) -> dict[Limit, Decimal]:
     return {limit: amount for limit in EVERY_LIMIT if (amount := table.amount(limit.key)) is not None}
 
@@ -71,6 +81,10 @@ class Limits:
             if limit in self.own | self._caps and Limit("tokens", limit.is_daily) not in self.own:
                 return limit
         return None
+
+    def in_dollars(self) -> Amounts:
+        """The dollar limits that were asked for."""
+        return {limit: amount for limit, amount in (self._caps | self.own).items() if limit.unit == "dollars"}
 
     def lift(self, limit: Limit, amount: Decimal) -> None:
         """A daily limit rises for today alone, in every session that has the same one."""

@@ -24,7 +24,7 @@ from sentinel_tui.session.host import Life, SessionHost
 from sentinel_tui.session.journal import Journal
 from sentinel_tui.session.keeper import Keeper
 from sentinel_tui.session.ledger_watch import LedgerWatch
-from sentinel_tui.session.limits import with_config, with_limits
+from sentinel_tui.session.limits import with_limits
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.purse import Purse
@@ -65,7 +65,7 @@ class Parts:
         except AgentError as error:
             raise SessionError(str(error)) from error
         config = load_config(workspace)
-        self.options = options = with_config(structs.replace(options, agent=self.kind.name), config)
+        self.options = options = structs.replace(options, agent=self.kind.name)
         self.monitor = monitor = build_monitor(workspace, options)
         monitor.is_attended = attended
         self.feed = feed = Feed(self.journal, self.id)

@@ -7,7 +7,7 @@ from decimal import Decimal
 from time import monotonic
 from uuid import uuid4
 
-from sentinel_tui.agents.protocol import AgentError, BudgetReached
+from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.budget import Budget
 from sentinel_tui.session.budget import stored_meter as stored_meter
@@ -17,7 +17,7 @@ from sentinel_tui.session.config import Config
 from sentinel_tui.session.desk import Desk
 from sentinel_tui.session.events import Metered
 from sentinel_tui.session.feed import Feed
-from sentinel_tui.session.limits import Limits, in_words
+from sentinel_tui.session.limits import Limits, as_options, in_words
 from sentinel_tui.session.options import Options
 from sentinel_tui.spend.budget import DEFAULT_TOKENS, SMALLEST_REPLY, TOKENS, Amounts, Bid, Charge, Limit, doubled
 from sentinel_tui.spend.prices import Prices
@@ -57,6 +57,7 @@ class Purse:
         self._settled = asyncio.Event()
         self._models: set[str] = set()
         self._no_price = ""
+        self._is_turn_unused = False
         self._warned: set[tuple[Limit, Decimal]] = set()
         self._short: Amounts = {}
         """The limits that stopped the work, each with what it would have taken to go on."""
@@ -70,6 +71,17 @@ class Purse:
     @property
     def reached(self) -> str:
         return " and ".join(f"the {limit.title} of {limit.words(self.limits[limit])}" for limit in self._short)
+
+    @property
+    def shortfall(self) -> str:
+        """Why a limit stopped the work with some of it left, or ''."""
+        needs = {limit: need for limit, need in self._short.items() if need}
+        return f" The next request could take up to {in_words(needs)}, and less is left." if needs else ""
+
+    @property
+    def higher_options(self) -> str:
+        """The command-line options that would let the stopped work go on."""
+        return as_options(self._higher(self._short))
 
     @property
     def seconds_left(self) -> float | None:
@@ -99,14 +111,20 @@ class Purse:
     async def begin_turn(self) -> bool:
         while await self._within("turns", *_WITHIN_A_TURN):
             if self._budget.take_turn():
-                self._short = {}
+                self._short, self._is_turn_unused = {}, True
                 self._turn.enter_context(self.clock)
                 self._publish()
                 return True
         return False
 
-    def end_turn(self) -> None:
+    def end_turn(self) -> bool:
+        """True if the turn is not counted after all, because a limit stopped it before its first request."""
         self._turn.close()
+        is_void, self._is_turn_unused = self.declined and self._is_turn_unused, False
+        if is_void:
+            self._feed.keep(self._budget.return_turn)
+            self._publish()
+        return is_void
 
     async def within_budget(self) -> bool:
         return await self._within(*_WITHIN_A_TURN)
@@ -139,6 +157,7 @@ class Purse:
         charge = Charge(usage, self._prices.cost(model, usage) if usage.total else Decimal(0))
         self._budget.settle(request, (principal, model), charge, "estimated" if estimated else "exact")
         if usage.total:
+            self._is_turn_unused &= principal == PREFLIGHT
             self._meet(model)
         self._settled.set()
         self._publish()
@@ -183,6 +202,8 @@ class Purse:
                 f"The price of {model} is unknown, so a dollar budget cannot be kept."
                 f" Give --price IN,OUT (dollars for a million tokens) or {other}."
             )
+        elif cost is None and (unkept := limits.in_dollars()):
+            self._feed.notice("warning", f"The price of {model} is unknown, so {in_words(unkept)} cannot be kept.")
         elif not cost and TOKENS not in limits.own | limits.defaults:
             limits.defaults[TOKENS] = Decimal(DEFAULT_TOKENS)
             why, advice = ("unknown", " Give --price IN,OUT to count dollars.") if cost is None else ("zero", "")

@@ -184,7 +184,7 @@ class Session:
             await self.life.fail(error)
         finally:
             self._turn = None
-            self.purse.end_turn()
+            self._is_counted &= not self.purse.end_turn()
         if self.life.agent is None and ending == "done":
             ending = "failed"
         await self._minter.abandon()

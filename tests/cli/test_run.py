@@ -13,6 +13,7 @@ import pytest
 
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.sandbox.reaper import COMMAND_MARK
+from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.usage import Usage
 from tests.support.command import SENTINEL, run_sentinel
 from tests.support.model_server import Hang, ModelServer, Status, replies
@@ -248,3 +249,23 @@ def test_undoing_a_killed_run_names_the_step_that_was_cut_off(runs):
     undone = runs.sentinel("checkpoint", "undo", "--session", session)
     assert "never finished" in undone.stderr and "touch half" in undone.stderr
     assert not (runs.repo / "first").exists() and (runs.repo / "half").exists()
+
+
+def test_a_resumed_run_keeps_to_the_config_as_it_now_is(runs):
+    config = Workspace.find(runs.repo, runs.environment).config / "config.toml"
+    config.parent.mkdir(parents=True, exist_ok=True)
+    config.write_text("[budget]\ndollars = 3\n")
+    runs.server.script = replies(then=Reply("Tried."))
+    assert "$3.00" in runs.run("go", "--until", "false", "--rounds", "1").stdout
+    config.write_text("[budget]\ndollars = 2\n")
+    assert "Limits: $2.00" in runs.sentinel("run", "--resume", "--rounds", "2").stdout
+
+
+def test_a_round_that_cannot_pay_for_a_request_is_not_counted(runs):
+    runs.server.script = replies(then=Reply("Tried."))
+    first = runs.run("go", "--until", "nosuchprogram", "--rounds", "1", "--token-limit", "10")
+    assert "The next request could take up to" in first.stdout
+    assert "may be mistyped" in first.stdout + first.stderr
+    assert "Round 1:" not in first.stdout
+    advice = next(line for line in first.stdout.splitlines() if "higher limit" in line)
+    assert "Round 1:" in runs.sentinel(*shlex.split(advice.partition("sentinel ")[2])).stdout

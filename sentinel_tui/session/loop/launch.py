@@ -35,14 +35,16 @@ def open_session(workspace: Workspace, options: Options, task: str | None, resum
         raise UsageError("The task is empty. Give it as PROMPT, with --file, or on standard input with `-`.")
     if len(task) > LONGEST_TASK:
         raise UsageError(f"The task is longer than {LONGEST_TASK:,} characters. Name a file for the agent to read.")
-    return Session(workspace, _limited(with_config(options, load_config(workspace))), attended=False)
+    return Session(workspace, _limited(options, with_config(options, load_config(workspace))), attended=False)
 
 
-def _limited(options: Options) -> Options:
+def _limited(typed: Options, set_anywhere: Options) -> Options:
     """The purse has a default in money of its own. Time is always limited, or an outage could last for ever."""
-    if options.budget or options.token_limit or options.turn_limit or options.time_limit:
-        return replace(options, loop=True, time_limit=options.time_limit or NIGHT_SECONDS)
-    return replace(options, loop=True, time_limit=DEFAULT_SECONDS, turn_limit=DEFAULT_ROUNDS if options.until else None)
+    if set_anywhere.time_limit:
+        return replace(typed, loop=True)
+    if set_anywhere.budget or set_anywhere.token_limit or set_anywhere.turn_limit:
+        return replace(typed, loop=True, time_limit=NIGHT_SECONDS)
+    return replace(typed, loop=True, time_limit=DEFAULT_SECONDS, turn_limit=DEFAULT_ROUNDS if typed.until else None)
 
 
 async def drive(session: Session, task: str | None, show: Callable[[Event], None]) -> LoopEnded:

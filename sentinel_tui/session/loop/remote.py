@@ -89,8 +89,9 @@ class Remote:
         parked = next((each for each in self.waiting() if each.id == parked_id), None)
         if parked is None:
             raise SessionError(f"No question {parked_id!r} waits in loop {self.id}. `sentinel inbox` lists them.")
-        if value not in (values := [choice.value for choice in parked.card.choices]):
-            raise UsageError(f"{value!r} is no answer to that question. Choose one of: {', '.join(values)}.")
+        if value not in [choice.value for choice in parked.card.choices]:
+            answers = ", ".join(f"{choice.key} ({choice.value})" for choice in parked.card.choices)
+            raise UsageError(f"{value!r} is no answer to that question. Choose one of: {answers}.")
         from sentinel_tui.session.clearance import store_rules
 
         workspace = Workspace.find(self.root, self._workspace.environment)

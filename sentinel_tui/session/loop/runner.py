@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from contextlib import closing, suppress
 from time import time
 
@@ -22,6 +23,7 @@ from sentinel_tui.session.supervisor import Session
 FIRST_WAIT = 2.0
 LONGEST_WAIT = 300.0
 ROUND_TAIL = 2_000
+NOT_FOUND = re.compile(r"^\S*bash: .*(command not found|No such file or directory)$", re.MULTILINE)
 
 Verdict = tuple[Outcome, str]
 STOPPED: Verdict = "stopped", "Stopped, as you asked."
@@ -86,6 +88,8 @@ class Loop:
             self._check_files = self._check.files()
             if await self._passes(self._progress.rounds):
                 return "done", "Done: the check already passes."
+            if self._progress.check and (missing := NOT_FOUND.search(self._progress.check.output)):
+                self._parts.feed.notice("warning", f"The check may be mistyped: {missing[0].strip()}")
         elif self._progress.outcome == "done":
             return "done", "Done: this run had already finished."
         while True:
@@ -107,7 +111,7 @@ class Loop:
             elif purse.declined or not (in_round or purse.has_turn_left()):
                 if not purse.reached:
                     return "failed", "Failed: a model has no known price. Give --price IN,OUT or --token-limit."
-                why = f"Reached {purse.reached}."
+                why = f"Reached {purse.reached}.{purse.shortfall}"
                 if controls.is_watched():
                     await self._wait_for_raise(why)
                 if purse.reached and not controls.stopped.is_set():
@@ -222,9 +226,10 @@ class Loop:
 
     async def _summary(self, outcome: Outcome, headline: str) -> str:
         name, waiting = self._session.id, len(self._inbox.waiting)
+        higher = self._session.purse.higher_options if outcome == "budget" else ""
         steps = [
             (f"Answer {words.counted(waiting, 'question')}", f"sentinel inbox --loop {name}" if waiting else ""),
-            ("Go on" + " with a higher limit" * (outcome == "budget"), f"sentinel run --resume {name}"),
+            ("Go on" + " with a higher limit" * (outcome == "budget"), f"sentinel run --resume {name}{higher}"),
         ]
         undo = f"sentinel checkpoint undo --session {name}" if self._progress.steps else ""
         steps = [*steps[: 1 if outcome == "done" else 2], ("Undo", undo)]

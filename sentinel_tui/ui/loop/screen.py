@@ -164,7 +164,8 @@ class LoopScreen(Screen[None]):
         else:
             hints = [("r", "resume") if self.progress.pause else ("p", "pause"), ("s", "stop"), ("b", "raise limits")]
         more = [("i", "inbox"), ("PgUp PgDn", "scroll")] * (width >= ROOMY_COLUMNS)
-        return keys(palette, *hints, ("t", "take over"), *more, ("F1", "help"), ("q", "close"))
+        leave = "end the run" if self.progress.is_at_limit and not self.progress.is_over else "close"
+        return keys(palette, *hints, ("t", "take over"), *more, ("F1", "help"), ("q", leave))
 
     def _say(self, note: str, *, is_error: bool = False) -> None:
         self._note, self._note_is_error = note, is_error
