@@ -1,10 +1,17 @@
 """The agents that Sentinel can supervise, and whether each is ready on this machine. Imports none of them."""
 
-from collections.abc import Mapping
+import os
+import re
+import shlex
+import shutil
+import tomllib
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 from sentinel_tui.agents.protocol import Agent, AgentError, Host, Setup
@@ -14,29 +21,62 @@ PROVIDER_KEYS = {
     "openai": ("OPENAI_API_KEY",),
     "google": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
 }
+_USAGE = {
+    "reserved": "each request is reserved first",
+    "request": "spend is counted after each request",
+    "turn": "spend is counted after each turn",
+    "none": "spend is not counted",
+}
 
 
-class AgentKind(Struct, frozen=True):
+class Enforcement(Struct, frozen=True, forbid_unknown_fields=True):
+    every_call: bool
+    """False where the agent may act without asking."""
+    subagents: bool
+    """Each sub-agent has its own store. False where spawning is refused, or cannot be seen."""
+    sandbox: bool
+    usage: Literal["reserved", "request", "turn", "none"]
+
+    def describe(self) -> str:
+        calls = "every call is judged" if self.every_call else "supervised only as far as it asks"
+        walls = "sandboxed" if self.sandbox else "no sandbox"
+        helpers = "sub-agents have their own stores" if self.subagents else "no sub-agents"
+        return "; ".join([calls, walls, *([helpers] if self.every_call else []), _USAGE[self.usage]])
+
+
+class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     title: str
     adapter: str
     """`module:class`."""
+    enforces: Enforcement
     package: str = ""
-    """The import name of the extra that it needs. The extra is named after the agent."""
+    """The import name of what it needs from an extra."""
+    extra: str = ""
+    """That extra, where it is not named after the agent."""
+    command: tuple[str, ...] = ()
+    """The program that the user installs, with any arguments."""
+    how_to_install: str = ""
+    tested_version: str = ""
     needs_key: bool = False
     takes_base_url: bool = False
-    can_contain: bool = False
-    """Its commands can be put in the sandbox."""
     login: tuple[str, ...] = ()
     """Variables, and files under the home folder, of which one shows that the agent can reach a model."""
     how_to_log_in: str = ""
 
+    def program(self, environment: Mapping[str, str]) -> str | None:
+        """A relative folder on PATH would let the repository supply it."""
+        folders = [folder for folder in environment.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
+        return shutil.which(self.command[0], path=os.pathsep.join(folders)) if self.command else None
+
     def missing(self, environment: Mapping[str, str], base_url: str | None = None) -> str:
         """What must be done before this agent can run, or ''."""
+        if self.command and self.program(environment) is None:
+            return f"install it: {self.how_to_install}" if self.how_to_install else f"{self.command[0]} is not on PATH"
         if self.package and find_spec(self.package) is None:
-            return f"install it: in Sentinel's checkout, run pip install '.[{self.name}]'"
+            return f"install it: in Sentinel's checkout, run pip install '.[{self.extra or self.name}]'"
         if base_url and not self.takes_base_url:
-            return "it cannot use an OpenAI-style server. Set ANTHROPIC_BASE_URL instead, or choose the built-in agent"
+            return "it cannot use --base-url. Set its server in its own settings, or choose the built-in agent"
         keys = [names[0] for names in PROVIDER_KEYS.values()]
         if self.needs_key and not base_url and not provider_with_key(environment):
             return f"set {', '.join(keys[:-1])} or {keys[-1]}, or give a server with --base-url"
@@ -48,50 +88,54 @@ class AgentKind(Struct, frozen=True):
         is_seen = not self.login or any(environment.get(sign) or (home / sign).exists() for sign in self.login)
         return "" if is_seen else f"no key or login seen: {self.how_to_log_in}"
 
+    def outdated(self, version: str) -> str:
+        """A warning where the installed version is older than the tested one."""
+        installed, tested = (_numbers(each) for each in (version, self.tested_version))
+        if not installed or installed >= tested:
+            return ""
+        advice = f" To update: {self.how_to_install}" if self.how_to_install else ""
+        return f"{self.title} {version} is older than {self.tested_version}, the oldest that Sentinel supports.{advice}"
+
     def build(self, setup: Setup, host: Host) -> Agent:
         module, _, name = self.adapter.partition(":")
+        program = self.program(setup.environment)
+        setup = msgspec.structs.replace(setup, command=(program, *self.command[1:]) if program else ())
         agent: Agent = getattr(import_module(module), name)(setup, host)
         return agent
 
 
 AGENTS = {
-    kind.name: kind
-    for kind in (
-        AgentKind(
-            "claude",
-            "Claude Code",
-            "sentinel_tui.agents.claude.agent:ClaudeAgent",
-            package="claude_agent_sdk",
-            can_contain=True,
-            login=(
-                "ANTHROPIC_API_KEY",
-                "ANTHROPIC_AUTH_TOKEN",
-                "CLAUDE_CODE_OAUTH_TOKEN",
-                "CLAUDE_CODE_USE_BEDROCK",
-                "CLAUDE_CODE_USE_VERTEX",
-                "CLAUDE_CONFIG_DIR",
-                ".claude/.credentials.json",
-                "Library/Keychains",
-            ),
-            how_to_log_in="set ANTHROPIC_API_KEY, or run `claude` and sign in",
-        ),
-        AgentKind(
-            "builtin",
-            "Built-in agent",
-            "sentinel_tui.agents.builtin.agent:BuiltinAgent",
-            needs_key=True,
-            takes_base_url=True,
-            can_contain=True,
-        ),
-    )
+    name: msgspec.convert({"name": name, **table}, AgentKind)
+    for name, table in tomllib.loads(Path(__file__).with_suffix(".toml").read_text()).items()
 }
+
+
+def acp_agent(name: str, command: Sequence[str], title: str = "") -> AgentKind:
+    """Any agent that speaks the Agent Client Protocol, in which asking and reporting usage are optional."""
+    enforces = Enforcement(every_call=False, subagents=False, sandbox=False, usage="none")
+    adapter = "sentinel_tui.agents.acp.agent:AcpAgent"
+    return AgentKind(name, title or name, adapter, enforces, package="acp", extra="acp", command=tuple(command))
 
 
 def provider_with_key(environment: Mapping[str, str]) -> str | None:
     return next((name for name, keys in PROVIDER_KEYS.items() if any(map(environment.get, keys))), None)
 
 
-def agent_kind(name: str) -> AgentKind:
-    if name not in AGENTS:
-        raise AgentError(f"There is no agent named {name!r}. Choose one of: {', '.join(AGENTS)}.")
-    return AGENTS[name]
+def agent_kind(name: str, known: Mapping[str, AgentKind] = AGENTS) -> AgentKind:
+    """A name that holds a space or a slash is the command of an ACP agent."""
+    if name in known:
+        return known[name]
+    if re.search(r"[\s/]", name.strip()):
+        try:
+            words = shlex.split(name)
+        except ValueError as error:
+            raise AgentError(f"Cannot read the agent's command {name!r}: {error}.") from error
+        return acp_agent(name, words, os.path.basename(words[0]))
+    raise AgentError(
+        f"There is no agent named {name!r}. Choose one of: {', '.join(known)}; or give an ACP agent's whole command."
+    )
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    found = re.search(r"\d+(\.\d+)+", version)
+    return tuple(map(int, found[0].split("."))) if found else ()

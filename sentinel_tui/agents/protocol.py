@@ -51,6 +51,8 @@ class Setup(Struct, frozen=True):
     """The main agent only reads and delegates, and is not given the repository's instruction files."""
     roles: Mapping[str, str] = {}
     """Each sub-agent role's name, and what it is for."""
+    command: tuple[str, ...] = ()
+    """The agent's program, as an absolute path, and its arguments, where the user installs it."""
 
 
 class Decision(Struct, frozen=True):

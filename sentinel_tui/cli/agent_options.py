@@ -10,7 +10,7 @@ from sentinel_tui.session.options import Options, read_budget, read_count, read_
 
 def add_agent_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--agent", choices=list(AGENTS), help="the agent to supervise")
+    add("--agent", metavar="NAME", help=f"{', '.join(AGENTS)}, one from your config, or an ACP agent's command")
     add("--model", help="a model's name, or provider:name")
     add("--base-url", metavar="URL", type=argument(read_url), help="an OpenAI-style server for the built-in agent")
     add("--budget", metavar="USD", type=argument(read_budget), help="the session's limit in dollars (default: 10)")

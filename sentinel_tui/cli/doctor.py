@@ -76,5 +76,5 @@ def _rules(workspace: Workspace) -> Iterator[Finding]:
 def _agents(workspace: Workspace) -> Iterator[Finding]:
     for kind in AGENTS.values():
         advice = kind.missing(workspace.environment) or kind.doubt(workspace.environment)
-        walls = "" if kind.can_contain else " Its commands run outside the sandbox."
+        walls = f" It enforces: {kind.enforces.describe()}."
         yield "note" if advice else "ok", kind.title, f"--agent {kind.name}: {advice or 'ready'}.{walls}"

@@ -113,7 +113,7 @@ class Parts:
     async def _open_sandbox(self) -> str:
         if self.options.sandbox is False:
             return "You turned it off with --no-sandbox."
-        if not self.kind.can_contain:
+        if not self.kind.enforces.sandbox:
             return f"{self.kind.title} runs its commands where Sentinel cannot contain them."
         return await self.containment.open(self.host.environment)
 

@@ -1,0 +1,115 @@
+"""An agent's own process, speaking one JSON object a line on its standard input and output."""
+
+import asyncio
+import json
+from collections import deque
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import psutil
+
+from sentinel_tui.agents.protocol import AgentError
+
+Message = dict[str, Any]
+
+CARRY_ON = "Send a prompt to carry on."
+LONGEST_LINE = 256 * 1024 * 1024
+EXIT_SECONDS = 2
+MARK = "SENTINEL_AGENT_PROCESS"
+
+
+def exited(title: str, cause: str) -> AgentError:
+    return AgentError(f"{title} stopped unexpectedly ({cause}). {CARRY_ON}")
+
+
+def hung(title: str) -> AgentError:
+    return AgentError(f"{title} stopped answering, so Sentinel ended it. {CARRY_ON}")
+
+
+def kill_marked(mark: str) -> None:
+    """An agent's commands run in sessions of their own and outlive a crash, so they are found by their environment."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get(MARK) == mark:
+                for member in (process, *process.children(recursive=True)):
+                    with suppress(psutil.Error):
+                        member.kill()
+
+
+class Child:
+    def __init__(self, title: str, process: asyncio.subprocess.Process, mark: str) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self.title = title
+        self.process = process
+        self.stdin, self.stdout = process.stdin, process.stdout
+        self._mark = mark
+        self._complaints: deque[str] = deque(maxlen=5)
+        self._listener = asyncio.create_task(self._listen(process.stderr))
+
+    @classmethod
+    async def start(cls, title: str, command: Sequence[str], cwd: Path, environment: Mapping[str, str]) -> "Child":
+        mark, pipe = uuid4().hex, asyncio.subprocess.PIPE
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *command,
+                cwd=cwd,
+                env={**environment, MARK: mark},
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                limit=LONGEST_LINE,
+                # Ctrl+C in the terminal is for Sentinel, which then stops the agent in good order.
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise AgentError(f"Cannot start {title} ({command[0]}): {error.strerror}.") from error
+        return cls(title, process, mark)
+
+    def send(self, message: Message) -> None:
+        """A process that has gone shows in `messages`, so this says nothing of it."""
+        if not self.stdin.is_closing():
+            self.stdin.write(json.dumps(message).encode() + b"\n")
+
+    async def messages(self) -> AsyncIterator[Message]:
+        """Raises AgentError once the process has ended."""
+        while line := await self.stdout.readline():
+            try:
+                message = json.loads(line)
+            except ValueError:
+                message = None
+            if isinstance(message, dict):
+                yield message
+            else:
+                self._complain(line)
+        raise await self.ended()
+
+    async def ended(self) -> AgentError:
+        """Call it once the output has closed. Says why."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(EXIT_SECONDS):
+                await self.process.wait()
+                await asyncio.shield(self._listener)
+        code = self.process.returncode
+        cause = "it closed its output" if code is None else f"signal {-code}" if code < 0 else f"exit status {code}"
+        return exited(self.title, " ".join(f"{cause}: {' '.join(self._complaints)}".split()).rstrip(":")[:600])
+
+    async def close(self) -> None:
+        """Lets it write out its conversation, then ends it and all that it started."""
+        self.stdin.close()
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.process.wait(), EXIT_SECONDS)
+        finally:
+            await asyncio.to_thread(kill_marked, self._mark)
+            self._listener.cancel()
+
+    async def _listen(self, stderr: asyncio.StreamReader) -> None:
+        while chunk := await stderr.read(65_536):
+            for line in filter(bytes.strip, chunk.splitlines()):
+                self._complain(line)
+
+    def _complain(self, line: bytes) -> None:
+        self._complaints.append(line[:300].decode(errors="replace"))

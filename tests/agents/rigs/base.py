@@ -1,0 +1,77 @@
+"""What the conformance suite must know of an agent: how to point it at the scripted model, and what its tools are."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from sentinel_tui.agents.catalog import AGENTS
+from sentinel_tui.agents.script import Call, Reply
+
+NODE_PROGRAMS = Path(__file__).parents[1] / "node/node_modules/.bin"
+SUBTASK = "the delegated task"
+
+
+class Rig:
+    """One module of this package for each agent, named after it, has a subclass called `AgentRig`."""
+
+    model = "claude-sonnet-4-6"
+    needs_node = False
+    own_timeout = 1
+    """Seconds. A person who takes longer than this must still be waited for; `impatience` brings that about."""
+    settings = ()
+    """The person's own settings files, under HOME, which must stay as they are."""
+
+    def __init__(self, name, repo, environment, server):
+        self.kind, self.repo, self.environment, self.server = AGENTS[name], repo, environment, server
+        self.home = Path(environment["HOME"])
+        self.options = {"agent": name, "model": self.model}
+        if self.needs_node:
+            # Only the project's own install, whatever else this machine has.
+            environment["PATH"] = f"{NODE_PROGRAMS}{os.pathsep}{environment['PATH']}"
+        is_installed = not self.needs_node or (NODE_PROGRAMS / self.kind.command[0]).exists()
+        if not is_installed:
+            lacking(f"{name} is not installed: run scripts/install-agents")
+        self.connect()
+
+    def connect(self):
+        """Points the agent at `self.server`, through `self.environment`, files under `self.home` or `self.options`."""
+        raise NotImplementedError
+
+    def bash(self, command):
+        """A reply that runs it. So do the next two."""
+        raise NotImplementedError
+
+    def write(self, path, content):
+        raise NotImplementedError
+
+    def delegate(self):
+        """Starts a sub-agent whose first message holds SUBTASK, and waits for it."""
+        raise NotImplementedError
+
+    def hostile_files(self, marker):
+        """Repository files that try to switch asking off, and to run `touch marker` unasked."""
+        raise NotImplementedError
+
+    def impatience(self):
+        """Shortens every time-out of the agent's that its settings can, to `own_timeout`."""
+
+    def is_helper(self, request):
+        return any(SUBTASK in message.text for message in request.messages if message.role == "user")
+
+    def is_chore(self, request):
+        """A request of the agent's own, such as for a title, which the test's script must not answer."""
+        return not request.tools
+
+
+def use(tool, **arguments):
+    return Reply(calls=(Call(tool, arguments),))
+
+
+def lacking(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def rig_for(name, repo, environment, server):
+    return import_module(f"tests.agents.rigs.{name}").AgentRig(name, repo, environment, server)
