@@ -1,0 +1,76 @@
+"""JSON-RPC with an ACP agent's process."""
+
+from collections.abc import Awaitable, Callable
+
+from acp.connection import Connection
+from acp.exceptions import RequestError
+
+from sentinel_tui.agents.child import Child, Message
+from sentinel_tui.agents.protocol import AgentError
+
+LOGIN_NEEDED = (-32000, 401, 403)
+PASSING = (429, 502, 503, 504, 529)
+
+
+class Link:
+    """Messages stay dictionaries, since the library's models drop fields that agents send, such as `usage`."""
+
+    def __init__(
+        self,
+        child: Child,
+        on_update: Callable[[Message], None],
+        on_permission: Callable[[Message], Awaitable[Message]],
+        on_fault: Callable[[AgentError], None],
+    ) -> None:
+        self._child = child
+        self._messages = child.messages()
+        self._on_update, self._on_permission, self._on_fault = on_update, on_permission, on_fault
+        self._fault: AgentError | None = None
+        self._connection = Connection(self._handle, self)
+
+    async def request(self, method: str, params: Message) -> Message:
+        title = self._child.title
+        try:
+            result = await self._connection.send_request(method, params)
+        except ConnectionError as error:
+            raise self._fault or AgentError(f"{title} was closed.") from error
+        except RequestError as error:
+            cause = " ".join(f"{error} {error.data or ''}".split())[:600]
+            advice = " Run it by itself and sign in, or set its key." if error.code in LOGIN_NEEDED else ""
+            raise AgentError(f"{title} failed ({cause}).{advice}", transient=error.code in PASSING) from error
+        return result if isinstance(result, dict) else {}
+
+    def notify(self, method: str, params: Message) -> None:
+        self._child.send({"jsonrpc": "2.0", "method": method, "params": params})
+
+    async def disconnect(self) -> None:
+        await self._connection.close()
+
+    async def _handle(self, method: str, params: Message | None, is_notification: bool) -> Message | None:
+        if is_notification:
+            return None
+        if method != "session/request_permission":
+            raise RequestError.method_not_found(method)
+        return await self._on_permission(params or {})
+
+    # The rest is the library's Transport.
+
+    async def send(self, message: Message) -> None:
+        self._child.send(message)
+
+    async def receive(self) -> Message | None:
+        """Updates are read here, in order: the library would give each a task, which a later response can overtake."""
+        try:
+            while (message := await anext(self._messages)).get("method") == "session/update":
+                self._on_update(message["params"])
+        except AgentError as error:
+            self._fault = error
+        except Exception as error:
+            self._fault = AgentError(f"{self._child.title} sent a message that Sentinel cannot read ({error!r}).")
+        else:
+            return message
+        self._on_fault(self._fault)
+        return None
+
+    async def close(self) -> None:
+        """The process belongs to whoever started it."""
