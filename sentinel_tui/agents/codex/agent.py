@@ -1,0 +1,215 @@
+"""Codex as an Agent: its turns, and its life and death."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from tempfile import TemporaryDirectory
+
+from sentinel_tui.agents.briefing import SUPERVISION
+from sentinel_tui.agents.child import Child, Message, hung
+from sentinel_tui.agents.codex import settings
+from sentinel_tui.agents.codex.calls import Calls, refusal
+from sentinel_tui.agents.codex.link import ANSWER_SECONDS, Link, Refused
+from sentinel_tui.agents.codex.relay import TOKEN, Relay
+from sentinel_tui.agents.codex.thread import Thread
+from sentinel_tui.agents.instructions import instruction_text
+from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, Host, Setup
+from sentinel_tui.policy.calls import MAIN
+
+INSTRUCTION_FILES = ("AGENTS.md", "AGENTS.override.md")
+_APPROVALS = ("item/commandExecution/requestApproval", "item/fileChange/requestApproval")
+
+
+class CodexAgent:
+    _link: Link
+    _main: Thread
+
+    def __init__(self, setup: Setup, host: Host) -> None:
+        self._setup = setup
+        self._host = host
+        self._calls = Calls(host, self._halt, setup.environment.get("SHELL", "/bin/sh"))
+        self._relay = Relay(self._hook)
+        self._threads: dict[str, Thread] = {}
+        self._config: Message = {}
+        self._thread_config: Message = {}
+        self._halting: asyncio.Task[None] | None = None
+        self._closing: asyncio.Task[None] | None = None
+        self._fault: AgentError | None = None
+        self._is_prompted = self._is_over_budget = False
+
+    async def start(self) -> str:
+        setup = self._setup
+        if setup.team:
+            raise AgentError("Sentinel does not supervise Codex's sub-agents. For a team, choose claude or builtin.")
+        command = settings.launch_command(setup, await self._relay.open())
+        child = await Child.start("Codex", command, setup.cwd, {**setup.environment, TOKEN: self._relay.token})
+        link = self._link = Link(child, self._read, self._fail)
+        client = {"name": "sentinel", "version": "1"}
+        await link.request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
+        child.send({"method": "initialized"})
+        self._config = (await link.request("config/read"))["config"]
+        hooks = await link.request("hooks/list", cwds=[str(setup.cwd)])
+        self._thread_config = settings.thread_config(hooks, self._config)
+        with suppress(Refused):
+            if ((await link.request("account/read")).get("account") or {}).get("type") == "chatgpt":
+                self._host.note_subscription()
+        self._main = await self._open_conversation()
+        self._threads[self._main.id] = self._main
+        return self._main.model
+
+    async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
+        if self._halting:
+            await asyncio.wait([self._halting])
+        if self._fault:
+            raise self._fault
+        self._halting, self._is_over_budget, self._is_prompted = None, False, True
+        self._host.remember(json.dumps({"thread": self._main.id}).encode())
+        try:
+            await self._main.run(self._link, *notes, text)
+        except asyncio.CancelledError:
+            await asyncio.wait([self._halt()])
+            raise
+        finally:
+            self._is_prompted = False
+        if self._halting:
+            await asyncio.wait([self._halting])
+        self._calls.open.abandon()
+        await self._calls.open.checkpointed()
+        if problem := self._fault or self._main.problem:
+            raise problem
+        if self._is_over_budget:
+            raise BudgetReached
+
+    async def consult(self, system: str, text: str) -> str:
+        with TemporaryDirectory(prefix="sentinel-") as nowhere:
+            opened = await self._link.request(
+                "thread/start",
+                **settings.SUPERVISED,
+                cwd=nowhere,
+                model=self._main.model,
+                sandbox="read-only",
+                environments=[],
+                ephemeral=True,
+                experimentalRawEvents=True,
+                baseInstructions=system,
+                config=self._thread_config | settings.consulting_config(self._config),
+            )
+            thread = Thread(self._host, PREFLIGHT, opened)
+            self._threads[thread.id] = thread
+            try:
+                await thread.run(self._link, text)
+            finally:
+                with suppress(AgentError, TimeoutError):
+                    await self._interrupt(thread)
+                    await self._link.request("thread/unsubscribe", threadId=thread.id)
+                del self._threads[thread.id]
+        if thread.problem:
+            raise thread.problem
+        return thread.answer
+
+    async def close(self) -> None:
+        self._closing = self._closing or asyncio.create_task(self._shut_down())
+        await asyncio.shield(self._closing)
+
+    async def _open_conversation(self) -> Thread:
+        setup = self._setup
+        # Codex does not read an untrusted repository's instructions itself.
+        instructions = await asyncio.to_thread(instruction_text, setup.root, setup.cwd, INSTRUCTION_FILES)
+        options: Message = {
+            **settings.SUPERVISED,
+            "cwd": str(setup.cwd),
+            "model": setup.model,
+            # Commands run in Sentinel's sandbox, which cannot start inside Codex's.
+            "sandbox": "danger-full-access",
+            "config": self._thread_config,
+            "developerInstructions": "\n\n".join(
+                filter(None, (self._config.get("developer_instructions"), SUPERVISION, instructions))
+            ),
+        }
+        if earlier := json.loads(setup.conversation or b"{}").get("thread"):
+            try:
+                opened = await self._link.request("thread/resume", threadId=earlier, excludeTurns=True, **options)
+                return Thread(self._host, MAIN, opened, is_resumed=True)
+            except Refused as error:
+                self._host.notify(f"{error}. It starts a new conversation.")
+        return Thread(self._host, MAIN, await self._link.request("thread/start", experimentalRawEvents=True, **options))
+
+    async def _hook(self, details: Message) -> Message:
+        is_before = details["hook_event_name"] == "PreToolUse"
+        if details["session_id"] != self._main.id:
+            return refusal("There are no tools here. Answer in words.") if is_before else {}
+        answer = {} if is_before else await self._calls.after(details)
+        if not (self._halting or self._fault or await self._host.within_budget()):
+            self._is_over_budget = True
+            self._halt()
+        if is_before and not (self._halting or self._fault):
+            answer = await self._calls.before(details)
+        if self._halting or self._fault:
+            # Any answer would start another request. The stop drops this hook once the turn has ended.
+            await asyncio.Event().wait()
+        return answer
+
+    def _read(self, message: Message) -> None:
+        method, params = message["method"], message.get("params") or {}
+        if "id" in message:
+            self._link.child.send({"id": message["id"], **self._reply(method, params)})
+        elif method == "item/started" and not self._calls.started(params["item"]):
+            self._fail(
+                AgentError("Codex started a tool without asking, so Sentinel ended it. Check its hook settings.")
+            )
+        elif thread := self._threads.get(params.get("threadId", "")):
+            thread.read(method, params)
+            if method == "item/completed":
+                self._calls.completed(params["item"])
+
+    def _reply(self, method: str, params: Message) -> Message:
+        if method in _APPROVALS:
+            return {
+                "result": {"decision": "accept" if not self._halting and self._calls.approves(params) else "decline"}
+            }
+        self._host.notify(f"Codex asked for something that Sentinel does not pass on ({method}), and was refused.")
+        return {"error": {"code": -32601, "message": "Sentinel does not support this request."}}
+
+    def _halt(self) -> asyncio.Task[None]:
+        self._halting = self._halting or asyncio.create_task(self._stop_everything())
+        return self._halting
+
+    async def _stop_everything(self) -> None:
+        try:
+            await self._interrupt(self._main)
+            # An interrupt leaves commands running.
+            await self._link.request("thread/backgroundTerminals/clean", threadId=self._main.id)
+        except (AgentError, TimeoutError) as error:
+            self._fail(error if isinstance(error, AgentError) else hung("Codex"))
+        await self._relay.drop_waiting()
+        self._calls.open.abandon()
+        await self._calls.open.checkpointed()
+
+    async def _interrupt(self, thread: Thread) -> None:
+        async with asyncio.timeout(ANSWER_SECONDS):
+            await thread.begun.wait()
+            if thread.turn:
+                with suppress(Refused):
+                    await self._link.request("turn/interrupt", threadId=thread.id, turnId=thread.turn)
+            await thread.idle.wait()
+
+    def _fail(self, fault: AgentError) -> None:
+        """Ends the process at once: nothing may run on while nobody listens."""
+        if self._fault or self._closing:
+            return
+        self._fault = fault
+        with suppress(ProcessLookupError):
+            self._link.child.process.kill()
+        if self._threads and not self._is_prompted:
+            self._host.settled(fault)
+        self._closing = asyncio.create_task(self._shut_down())
+
+    async def _shut_down(self) -> None:
+        if hasattr(self, "_link"):
+            await self._link.close()
+        await self._relay.close()
+        for thread in self._threads.values():
+            thread.end(self._fault or AgentError("Codex was closed."))
+        self._calls.open.abandon()
+        await self._calls.open.checkpointed()

@@ -1,0 +1,65 @@
+"""How Codex is launched. Everything is an override, so the person's own files stay as they are."""
+
+import json
+
+from sentinel_tui.agents.catalog import PROVIDER_KEYS
+from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.codex.relay import TOKEN
+from sentinel_tui.agents.protocol import AgentError, Setup
+
+LONGEST_WAIT = 2_000_000
+"""Seconds. A hook that times out lets its call go on."""
+HOOKS = ("PreToolUse", "PostToolUse")
+SUPERVISED = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
+_SECRETS = (*(name for names in PROVIDER_KEYS.values() for name in names), "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", TOKEN)
+# Each acts where no hook looks, or starts requests that nobody prompted. What is typed into a terminal is never asked.
+_WITHHELD = (
+    *("unified_exec_tty", "plugins", "apps", "multi_agent", "multi_agent_v2", "goals", "memories", "image_generation"),
+    *("browser_use", "computer_use", "skill_mcp_dependency_install", "tool_suggest", "unbounded_connection_retries"),
+    # A snapshot would put the provider's key back into each command's environment.
+    "shell_snapshot",
+)
+
+
+def launch_command(setup: Setup, hook: str) -> list[str]:
+    from codex_cli_bin import bundled_codex_path  # type: ignore[import-untyped]
+
+    # Starting a thread would otherwise trust the repository for good, and run what its .codex folder names.
+    folders = {setup.root, *(each for each in (setup.cwd, *setup.cwd.parents) if each.is_relative_to(setup.root))}
+    untrusted = ",".join(f'{_quoted(str(folder))}={{trust_level="untrusted"}}' for folder in folders)
+    handler = f'[{{hooks=[{{type="command",command={_quoted(hook)},timeout={LONGEST_WAIT}}}]}}]'
+    overrides = [
+        f"projects={{{untrusted}}}",
+        'web_search="disabled"',
+        "features.hooks=true",
+        *(f"features.{name}=false" for name in _WITHHELD),
+        *(f"hooks.{event}={handler}" for event in HOOKS),
+    ]
+    return [str(bundled_codex_path()), "app-server", *(word for each in overrides for word in ("-c", each))]
+
+
+def thread_config(listed_hooks: Message, config: Message) -> Message:
+    """Codex silently skips a hook until it is trusted, and forgets the trust on resuming."""
+    ours = [hook for entry in listed_hooks["data"] for hook in entry["hooks"] if hook["source"] == "sessionFlags"]
+    if len(ours) != len(HOOKS):
+        raise AgentError("Codex did not load Sentinel's hooks. Check whether its managed settings forbid hooks.")
+    keys = [provider.get("env_key") for provider in (config.get("model_providers") or {}).values()]
+    return {
+        "hooks.state": {hook["key"]: {"trusted_hash": hook["currentHash"], "enabled": True} for hook in ours},
+        "shell_environment_policy.set": dict.fromkeys((*_SECRETS, *filter(None, keys)), "") | {"SENTINEL_COMMAND": "1"},
+    }
+
+
+def consulting_config(config: Message) -> Message:
+    return {
+        "mcp_servers": {name: {"enabled": False} for name in config.get("mcp_servers") or {}},
+        "project_doc_max_bytes": 0,
+        "skills.include_instructions": False,
+        "tools.update_plan.enabled": False,
+        "tools.experimental_request_user_input.enabled": False,
+        **{f"features.{name}": False for name in ("shell_tool", "view_image", "sleep_tool", "code_mode")},
+    }
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
