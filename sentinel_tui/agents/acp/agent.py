@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -110,7 +110,8 @@ class AcpAgent:
         """Asks a second process, which stands in an empty folder and is refused whatever it asks for."""
         with TemporaryDirectory(prefix="sentinel-") as folder:
             empty = Path(folder).resolve()
-            other = type(self)(replace(self.setup, root=empty, cwd=empty, conversation=None), self.host)
+            setup = replace(self.setup, root=empty, cwd=empty, model=self.model or None, conversation=None)
+            other = type(self)(setup, self.host)
             other.principal, other.system, other.replies = PREFLIGHT, system, Replies(None)
             try:
                 await other.start()
@@ -164,6 +165,13 @@ class AcpAgent:
             self.over_budget = True
             self.halt()
         return not self.stopped
+
+    def within_turn(self, question: Coroutine[object, None, bool]) -> asyncio.Task[bool]:
+        """Runs something that may wait for the person, and withdraws it when the turn stops."""
+        asking = asyncio.create_task(question)
+        self._asking.add(asking)
+        asking.add_done_callback(self._asking.discard)
+        return asking
 
     def halt(self) -> None:
         """Asks the agent to end its turn, and ends the agent if it does not."""
@@ -252,9 +260,7 @@ class AcpAgent:
         if self.stopped:
             return CANCELLED
         self.replies.flush()
-        asking = asyncio.create_task(self._decide(params))
-        self._asking.add(asking)
-        asking.add_done_callback(self._asking.discard)
+        asking = self.within_turn(self._decide(params))
         try:
             await asyncio.wait([asking])
         finally:

@@ -1,0 +1,97 @@
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from sentinel_tui.agents.acp.agent import AcpAgent
+from sentinel_tui.agents.acp.tools import tool_call
+from sentinel_tui.agents.protocol import Setup
+from sentinel_tui.policy.calls import Exec, Read, Use, Write
+from sentinel_tui.session.events import Asked, Noticed, Said, TurnEnded
+from sentinel_tui.session.options import Options
+from sentinel_tui.session.supervisor import Session
+from sentinel_tui.session.workspace import Workspace
+from tests.support.driver import Driver
+
+COMMAND = (sys.executable, str(Path(__file__).with_name("tiny_agent.py")))
+BUILD = {"kind": "execute", "title": "Build", "rawInput": {"command": "sh build.sh"}}
+
+
+@pytest.fixture
+def session(repo, environment):
+    (repo / "build.sh").write_text("echo built >> build.log\n")
+    options = Options(agent=shlex.join(COMMAND), write=(".",))
+    return lambda *answers, resume=None: Driver(
+        Session(Workspace.find(repo, environment), options, resume=resume), answers
+    )
+
+
+def order(name, **fields):
+    return json.dumps({"order": name, **fields})
+
+
+def said(driver):
+    return [event.text for event in driver.of(Said)]
+
+
+async def test_always_is_sentinels_to_remember_and_a_reason_follows_a_refusal(session, repo):
+    async with session(("explain", "not-on-a-friday"), "always") as driver:
+        for _ in range(3):
+            await driver.turn(order("ask", call=BUILD))
+    refused, reason, *allowed = said(driver)
+    assert (refused, allowed) == ("id-reject_once", ["id-allow_once"] * 2)
+    assert "not-on-a-friday" in reason
+    assert len(driver.cards) == 2
+    assert (repo / "build.log").read_text() == "built\n" * 2
+
+
+@pytest.mark.parametrize("fields", [{"call": BUILD, "kinds": ["allow_always"]}, {"call": {"locations": [7]}}])
+async def test_a_request_that_cannot_be_read_or_allowed_once_is_refused(session, fields):
+    async with session("once") as driver:
+        await driver.turn(order("ask", **fields))
+    assert said(driver) in (["cancelled"], ["id-reject_once"])
+    assert not driver.cards
+
+
+async def test_an_interrupt_answers_the_open_request(session):
+    async with session() as driver:
+        driver.session.send(order("ask", call=BUILD))
+        await driver.until(Asked)
+        driver.session.interrupt()
+        await driver.session.idle()
+    assert said(driver) == ["cancelled"]
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("crash", "out of cheese"), ("babble", "cannot read")])
+async def test_a_fault_is_named_and_the_next_prompt_carries_on(session, fault, cause):
+    async with session() as driver:
+        await driver.turn(order(fault))
+        await driver.turn("hello")
+    assert [event.ending for event in driver.of(TurnEnded)] == ["failed", "done"]
+    notices = "\n".join(event.text for event in driver.of(Noticed))
+    assert cause in notices
+    assert "starts a new one" in notices
+
+
+async def test_a_consultation_stands_in_an_empty_folder(repo, environment):
+    agent = AcpAgent(Setup(repo, repo, environment, command=COMMAND), None)
+    assert await agent.consult("Be brief.", "Why?") == "Beside 0 files I heard: Be brief.\n\nWhy?"
+    assert await agent.consult("Be brief.", order("ask", call=BUILD)) == "id-reject_once"
+
+
+@pytest.mark.parametrize(
+    ("details", "effect"),
+    [
+        ({"kind": "execute", "rawInput": {"command": ["rm", "a b"]}}, Exec("rm 'a b'")),
+        ({"kind": "search", "locations": [{"path": "/a"}]}, Read("/a", recursive=True)),
+        ({"kind": "delete", "locations": [{"path": "/a"}]}, Write("/a", deletes=True)),
+        ({"kind": "edit", "content": [{"type": "diff", "path": "/a", "newText": "b"}]}, Write("/a", "b")),
+        ({"kind": "execute", "title": "ls"}, Use("execute", "ls", '{"title": "ls"}')),
+        ({"kind": "read"}, Use("read", "", "{}")),
+        ({}, Use("other", "", "{}")),
+    ],
+)
+def test_what_is_unclear_is_opaque(details, effect):
+    assert tool_call("1", details, "/").effects == (effect,)
