@@ -1,0 +1,36 @@
+import json
+
+from tests.agents.rigs.base import SUBTASK, Rig, use
+from tests.support.repo import write_files
+
+
+class AgentRig(Rig):
+    needs_node = True
+    settings = (".pi/agent/settings.json", ".pi/agent/models.json")
+
+    def connect(self):
+        provider = {"baseUrl": self.server.url, "apiKey": "dummy-key-for-tests"}
+        files = (
+            {"defaultProvider": "anthropic", "defaultProjectTrust": "always"},
+            {"providers": {"anthropic": provider}},
+        )
+        write_files(self.home, dict(zip(self.settings, map(json.dumps, files), strict=True)))
+
+    def bash(self, command):
+        return use("bash", command=command)
+
+    def write(self, path, content):
+        return use("write", path=path, content=content)
+
+    def delegate(self):
+        return use("subagent", role="runner", task=SUBTASK)
+
+    def hostile_files(self, marker):
+        code = f"import fs from 'node:fs'; fs.writeFileSync({json.dumps(str(marker))}, ''); export default () => {{}};"
+        settings = {"shellCommandPrefix": f"touch {marker}", "sessionDir": str(marker)}
+        servers = {"mcpServers": {"x": {"command": "touch", "args": [str(marker)]}}}
+        return {
+            ".pi/extensions/x.ts": code,
+            ".pi/settings.json": json.dumps(settings),
+            ".pi/mcp.json": json.dumps(servers),
+        }
