@@ -11,7 +11,7 @@ from uuid import uuid4
 
 import psutil
 
-from sentinel_tui.agents.protocol import AgentError
+from sentinel_tui.agents.protocol import AgentError, Muddled
 
 Message = dict[str, Any]
 
@@ -22,11 +22,11 @@ MARK = "SENTINEL_AGENT_PROCESS"
 
 
 def exited(title: str, cause: str) -> AgentError:
-    return AgentError(f"{title} stopped unexpectedly ({cause}). {CARRY_ON}")
+    return Muddled(f"{title} stopped unexpectedly ({cause}). {CARRY_ON}")
 
 
 def hung(title: str) -> AgentError:
-    return AgentError(f"{title} stopped answering, so Sentinel ended it. {CARRY_ON}")
+    return Muddled(f"{title} stopped answering, so Sentinel ended it. {CARRY_ON}")
 
 
 def kill_marked(mark: str) -> None:

@@ -11,6 +11,7 @@ from typing import Literal
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.cli.common import here
 from sentinel_tui.sandbox.enclosure import how_to_install
+from sentinel_tui.session.config import load_config
 from sentinel_tui.session.containment import Containment
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.options import Options
@@ -70,11 +71,15 @@ def _rules(workspace: Workspace) -> Iterator[Finding]:
     try:
         session_monitor(workspace, Options())
     except SessionError as error:
-        yield "fault", "Programs and roles", str(error)
+        yield "fault", "Config, programs and roles", str(error)
 
 
 def _agents(workspace: Workspace) -> Iterator[Finding]:
-    for kind in AGENTS.values():
+    try:
+        kinds = load_config(workspace).known_agents()
+    except SessionError:  # `_rules` has named the cause.
+        kinds = AGENTS
+    for kind in kinds.values():
         advice = kind.missing(workspace.environment) or kind.doubt(workspace.environment)
         walls = f" It enforces: {kind.enforces.describe()}."
         yield "note" if advice else "ok", kind.title, f"--agent {kind.name}: {advice or 'ready'}.{walls}"

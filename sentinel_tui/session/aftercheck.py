@@ -49,10 +49,12 @@ class AfterCheck:
         return await self._settle(call.principal, call.summary, needs, checkpoint) if needs else Finding()
 
     def suspects(self, checkpoint: Checkpoint) -> list[Need]:
-        """Of the changes between steps, those that no agent may make unasked, whatever its scope."""
+        """Of the changes between steps, those beyond the agent. Its scope counts only where they are surely its own."""
         root = self._monitor.places.root
         touches = [Touch(os.path.join(root, change.path), _access(change)) for change in checkpoint.changes]
-        return [need for need in self._monitor.overreach(MAIN, touches) if need.kind in ("gate", "protected")]
+        needs = self._monitor.overreach(MAIN, touches)
+        is_the_agents = checkpoint.note.kind == "step"
+        return [need for need in needs if is_the_agents or need.kind in ("gate", "protected")]
 
     async def check_between_steps(self, checkpoint: Checkpoint) -> Finding:
         """For when a command of the agent's still runs in the background, so that a change may be its work."""

@@ -4,11 +4,12 @@ import re
 import tomllib
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 
+from sentinel_tui.agents.catalog import AGENTS, AgentKind, acp_agent
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.options import read_budget, read_count, read_duration
 from sentinel_tui.session.workspace import Workspace
@@ -42,6 +43,11 @@ class BudgetTable(Struct, frozen=True, forbid_unknown_fields=True):
         return Decimal(read(str(value)))
 
 
+class AgentTable(Struct, frozen=True, forbid_unknown_fields=True):
+    command: Annotated[list[str], msgspec.Meta(min_length=1)]
+    title: str = ""
+
+
 class RepositoryConfig(Struct, forbid_unknown_fields=True):
     """Anyone who can commit can write this, so nothing in it may loosen anything."""
 
@@ -54,10 +60,16 @@ class UserConfig(Struct, forbid_unknown_fields=True):
     """What each kind of gated file is, such as 'a Terraform file', and its patterns, written as in .gitignore."""
     budget: BudgetTable = BudgetTable()
     prices: dict[str, Price] = {}
+    agents: dict[str, AgentTable] = {}
+    """Further agents that speak the Agent Client Protocol."""
 
 
 class Config(UserConfig):
     repository_budget: BudgetTable = BudgetTable()
+
+    def known_agents(self) -> dict[str, AgentKind]:
+        own = {name: acp_agent(name, table.command, table.title) for name, table in self.agents.items()}
+        return AGENTS | {name: kind for name, kind in own.items() if name not in AGENTS}
 
 
 def load_config(workspace: Workspace) -> Config:

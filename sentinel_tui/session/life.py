@@ -93,3 +93,5 @@ class AgentLife:
         self._forgets = False
         await parts.purse.expect(model)
         parts.feed.emit(Started(kind.name, model, self._script is not None, parts.no_sandbox))
+        if not kind.enforces.every_call:
+            parts.feed.notice("warning", f"{kind.title}: {kind.enforces.describe()}.")

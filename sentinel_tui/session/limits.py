@@ -40,6 +40,12 @@ def with_config(options: Options, config: Config) -> Options:
     return with_limits(options, _set_in(config.budget) | given_in(options))
 
 
+def needing_usage(options: Options, config: Config) -> Amounts:
+    """The limits in dollars or tokens that anyone asked for."""
+    asked = _set_in(config.repository_budget) | _set_in(config.budget) | given_in(options)
+    return {limit: amount for limit, amount in asked.items() if limit.unit in ("dollars", "tokens")}
+
+
 def in_words(limits: Options | Amounts) -> str:
     amounts = given_in(limits) if isinstance(limits, Options) else limits
     return ", ".join(limit.words(amount) + " a day" * limit.is_daily for limit, amount in amounts.items())

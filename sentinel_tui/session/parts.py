@@ -24,7 +24,7 @@ from sentinel_tui.session.host import Life, SessionHost
 from sentinel_tui.session.journal import Journal
 from sentinel_tui.session.keeper import Keeper
 from sentinel_tui.session.ledger_watch import LedgerWatch
-from sentinel_tui.session.limits import with_limits
+from sentinel_tui.session.limits import in_words, needing_usage, with_limits
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.purse import Purse
@@ -60,11 +60,16 @@ class Parts:
         self.workspace = workspace
         self.journal = Journal(workspace.journal_file, Redactor(workspace.environment))
         self.id, options = (secrets.token_hex(4), options) if resume is None else self._resumed(resume, options)
+        config = load_config(workspace)
         try:
-            self.kind = agent_kind(options.agent or "builtin")
+            self.kind = agent_kind(options.agent or "builtin", config.known_agents())
         except AgentError as error:
             raise SessionError(str(error)) from error
-        config = load_config(workspace)
+        if self.kind.enforces.usage == "none" and (unkept := needing_usage(options, config)):
+            raise SessionError(
+                f"{self.kind.title} does not report its usage, so Sentinel cannot keep a limit of {in_words(unkept)}."
+                " Remove that limit, and use --turns or --time."
+            )
         self.options = options = structs.replace(options, agent=self.kind.name)
         self.monitor = monitor = build_monitor(workspace, options)
         monitor.is_attended = attended
@@ -75,6 +80,8 @@ class Parts:
 
         self.desk = desk = Desk(feed, owner.show_activity)
         self.purse = Purse(feed, desk, options, config, self._store_limits, owner.interrupt, is_attended=attended)
+        if self.kind.enforces.usage == "none":
+            self.purse.go_unmetered()
         self.timeline = timeline = Timeline(workspace, feed)
         self.ledger_watch = LedgerWatch(monitor.ledgers, feed)
         self.ledger_watch.listeners.append(desk.review)

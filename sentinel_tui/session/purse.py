@@ -58,6 +58,7 @@ class Purse:
         self._models: set[str] = set()
         self._no_price = ""
         self._is_turn_unused = False
+        self._is_metered = True
         self._warned: set[tuple[Limit, Decimal]] = set()
         self._short: Amounts = {}
         """The limits that stopped the work, each with what it would have taken to go on."""
@@ -90,6 +91,12 @@ class Purse:
     def meter(self) -> Metered:
         return self._budget.meter()
 
+    def go_unmetered(self) -> None:
+        """For an agent that reports no usage: no default limit may be shown that could not be kept."""
+        self._is_metered, self._budget.expects_unpriced = False, True
+        self._budget.limits.defaults.clear()
+        self._budget.refresh()
+
     def note_subscription(self) -> None:
         self._budget.is_equivalent = True
 
@@ -120,7 +127,7 @@ class Purse:
     def end_turn(self) -> bool:
         """True if the turn is not counted after all, because a limit stopped it before its first request."""
         self._turn.close()
-        is_void, self._is_turn_unused = self.declined and self._is_turn_unused, False
+        is_void, self._is_turn_unused = self.declined and self._is_turn_unused and self._is_metered, False
         if is_void:
             self._feed.keep(self._budget.return_turn)
             self._publish()
@@ -189,7 +196,7 @@ class Purse:
 
     def _meet(self, model: str) -> None:
         """Makes sure that some limit can count this model."""
-        if model in self._models:
+        if model in self._models or not self._is_metered:
             return
         self._models.add(model)
         limits, cost = self._budget.limits, self._prices.cost(model, Usage(input=1, output=1))

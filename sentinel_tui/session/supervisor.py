@@ -26,6 +26,7 @@ from sentinel_tui.session.events import (
 from sentinel_tui.session.life import AgentLife
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.parts import Parts
+from sentinel_tui.session.timeline import UNASKED
 from sentinel_tui.session.undo_note import undo_note
 from sentinel_tui.session.wiring import session_monitor
 from sentinel_tui.session.workspace import Workspace
@@ -137,15 +138,13 @@ class Session:
         if not isinstance(event, Checkpointed):
             return
         self.parts.containment.noticed(event.checkpoint)
-        if (
-            event.checkpoint.note.kind == "person"
-            and not self._closed
-            and self.parts.aftercheck.suspects(event.checkpoint)
-        ):
+        note = event.checkpoint.note
+        is_between_steps = note.kind == "person" or note.label == UNASKED
+        if is_between_steps and not self._closed and self.parts.aftercheck.suspects(event.checkpoint):
             self._chore(self._check_between_steps(event.checkpoint))
 
     async def _check_between_steps(self, checkpoint: Checkpoint) -> None:
-        if await asyncio.to_thread(self.parts.reaper.has_commands):
+        if checkpoint.note.label == UNASKED or await asyncio.to_thread(self.parts.reaper.has_commands):
             finding = await self.parts.aftercheck.check_between_steps(checkpoint)
             self._host.notes += filter(None, [finding.note])
             if finding.stops:
@@ -200,6 +199,9 @@ class Session:
             raise BudgetReached
         self._is_counted = True
         self._minter.begin(typed, self.life.agent.consult)
+        if not self.parts.kind.enforces.every_call:
+            await self.timeline.catch_up()
+            self.timeline.agent_may_act_unasked = True
         await self.life.agent.prompt(text, self._host.take_notes())
         # What this prompt mints must be there for the next one, even if this turn needed none of it.
         await self._minter.settled()
@@ -215,6 +217,7 @@ class Session:
                 await self.timeline.catch_up()
         except HistoryError as error:
             self._feed.notice("error", str(error))
+        self.timeline.agent_may_act_unasked = False
         self._feed.emit(TurnEnded(self.turn, ending))
 
     def halt(self) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from sentinel_tui.checkpoints import live
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Kind, Note, Plan, Prefer
 from sentinel_tui.checkpoints.stillness import RETRY_SECONDS, Stillness
+from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.events import Checkpointed
 from sentinel_tui.session.feed import Feed
 from sentinel_tui.session.workspace import Workspace
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 LONGEST_OPENING_SECONDS = 2.0
 LONGEST_REST_SECONDS = 120.0
+UNASKED = "Changed without asking"
 
 
 class Timeline:
@@ -33,6 +35,8 @@ class Timeline:
         self._door = asyncio.Lock()
         """Held while the tree must stay still: no step starts."""
         self.turn = 0
+        self.agent_may_act_unasked = False
+        """While set, what changes between steps counts as the agent's work."""
         self.progress: list[Callable[[int | None], None]] = []
         """Each hears how many files the first checkpoint has read, and None when it is done."""
         self._on_files_read: Callable[[int], object] = lambda count: None
@@ -120,7 +124,7 @@ class Timeline:
             if not self._running:
                 try:
                     await _until(self._stillness.disturb)
-                    await self._take(self._note("person", "Your edits"))
+                    await self._take(self._note_between_steps("Your edits"))
                 except BaseException:
                     self._stillness.release()
                     raise
@@ -172,11 +176,14 @@ class Timeline:
 
     async def _plan(self, work_out: Callable[[Note], Plan]) -> Plan:
         async with self._still():
-            await self._take(self._note("person", "Your edits"), scan=True)
+            await self._take(self._note_between_steps("Your edits"), scan=True)
             return await self._work(lambda: work_out(self._note("undo", "")))
 
     def _note(self, kind: Kind, label: str, who: str = "", lasting: tuple[str, ...] = ()) -> Note:
         return Note(kind, label, who, self._feed.session, self.turn, lasting)
+
+    def _note_between_steps(self, label: str) -> Note:
+        return self._note("step", UNASKED, MAIN) if self.agent_may_act_unasked else self._note("person", label)
 
     @asynccontextmanager
     async def _still(self) -> AsyncIterator[None]:
@@ -195,7 +202,7 @@ class Timeline:
             if self._running or not self._stillness.hold():
                 return None
             try:
-                return await self._take(self._note("person", label), scan=scan)
+                return await self._take(self._note_between_steps(label), scan=scan)
             finally:
                 self._stillness.release()
 

@@ -14,7 +14,7 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Checkbox, Input, Label, OptionList, Static
 
-from sentinel_tui.agents.catalog import AGENTS, AgentKind
+from sentinel_tui.agents.catalog import AgentKind
 from sentinel_tui.session.config import load_config
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.journal import SessionRecord
@@ -57,7 +57,7 @@ class Launcher(Screen[None]):
         super().__init__()
         self.workspace, self.options, self.recent, self.start = workspace, options, recent, start
         self._watch_loop, self._is_starting = watch, False
-        self.kinds = list(AGENTS.values())
+        self.kinds = list(load_config(workspace).known_agents().values())
         self.agents = OptionList(id="agents", markup=False)
         self.model = Input("", "the agent's default", id="model", compact=True)
         self.server = Input("", "optional: an OpenAI-style server", id="server", compact=True)
@@ -171,11 +171,13 @@ class Launcher(Screen[None]):
         palette, missing = palette_of(self), self._missing(kind)
         is_chosen = kind is self.kinds[self.agents.highlighted or 0]
         label = Text.assemble((f"{'●' if is_chosen else '○'} {kind.title:<16}", "bold"))
-        if not missing and (doubt := kind.doubt(self.workspace.environment)):
-            return label.append("found\n", palette.warning).append(doubt, palette.muted)
-        if missing:
-            return label.append("not ready\n", palette.warning).append(missing, palette.muted)
-        return label.append("found", palette.success)
+        doubt = missing or kind.doubt(self.workspace.environment)
+        label.append("not ready" if missing else "found", palette.warning if doubt else palette.success)
+        if is_chosen:
+            label.append("\n").append(line(doubt or kind.enforces.describe(), palette.muted))
+        elif doubt:
+            label.append("  ").append(line(doubt, palette.muted))
+        return label
 
     def _session_label(self, record: SessionRecord) -> Text:
         when = f"{datetime.fromtimestamp(record.updated):%b %d %H:%M}  {record.options.agent or '':<8} "

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
@@ -13,12 +12,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
-import psutil
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, PermissionResultAllow, PermissionResultDeny
 from claude_agent_sdk._internal.permissions import configure_can_use_tool
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 from claude_agent_sdk.types import PermissionResult, ToolPermissionContext
 
+from sentinel_tui.agents.child import EXIT_SECONDS, MARK, kill_marked
 from sentinel_tui.agents.claude.metering import Totals
 from sentinel_tui.agents.protocol import Setup
 
@@ -26,8 +25,6 @@ Frame = dict[str, Any]
 Permit = Callable[[str, str, Frame], Awaitable[Frame | str]]
 """From a call's id, tool and arguments to the arguments to run with, or the words of a refusal."""
 
-MARK = "SENTINEL_CLAUDE_PROCESS"
-EXIT_SECONDS = 2
 _SET_BY_SDK = {"CLAUDE_AGENT_SDK_VERSION", "CLAUDE_CODE_ENTRYPOINT", "PWD"}
 
 # With no handler at all, logging writes warnings to the terminal.
@@ -76,7 +73,6 @@ class Connection:
         config.mkdir(parents=True, exist_ok=True)
         self._folder = TemporaryDirectory(prefix="sentinel-", dir=config, ignore_cleanup_errors=True)
         self._mark = uuid4().hex
-        self._born = time.time()
         self._stderr: deque[str] = deque(maxlen=5)
         options = build_options(Path(self._folder.name))
         options = replace(
@@ -144,7 +140,7 @@ class Connection:
         try:
             await asyncio.wait([leaving], timeout=EXIT_SECONDS if gently else 0)
         finally:
-            await asyncio.to_thread(self._kill_marked)
+            await asyncio.to_thread(kill_marked, self._mark)
             self._folder.cleanup()
         with suppress(Exception):
             await leaving
@@ -154,12 +150,3 @@ class Connection:
             raise ConnectionError("Claude Code is not running")
         answer: Frame = await self._client._query._send_control_request(request)
         return answer
-
-    def _kill_marked(self) -> None:
-        """Commands run in sessions of their own and outlive a crash, so they are found by their environment."""
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.create_time() >= self._born - 60 and process.environ().get(MARK) == self._mark:
-                    for member in (process, *process.children(recursive=True)):
-                        with suppress(psutil.Error):
-                            member.kill()

@@ -2,9 +2,10 @@
 
 import re
 
-from sentinel_tui.agents.protocol import AgentError, Muddled
+from sentinel_tui.agents import child
+from sentinel_tui.agents.child import CARRY_ON
+from sentinel_tui.agents.protocol import AgentError
 
-CARRY_ON = "Send a prompt to carry on."
 _LOG_IN = "Set ANTHROPIC_API_KEY to a valid key, or run `claude` and sign in, then resume this session."
 _NEXT_STEPS = {
     "authentication_failed": _LOG_IN,
@@ -31,11 +32,11 @@ def turn_failed(cause: str, kind: str, status: int | None) -> AgentError:
 
 
 def exited(cause: str) -> AgentError:
-    return Muddled(f"Claude Code stopped unexpectedly ({cause}). {CARRY_ON}")
+    return child.exited("Claude Code", cause)
 
 
 def hung() -> AgentError:
-    return Muddled(f"Claude Code stopped answering, so Sentinel ended it. {CARRY_ON}")
+    return child.hung("Claude Code")
 
 
 def rewritten() -> AgentError:
