@@ -1,0 +1,1 @@
+"""OpenCode, driven over ACP and held by a plugin."""

@@ -1,0 +1,78 @@
+"""Takes each tool call that the plugin holds to the host, and follows an allowed one to its end."""
+
+import asyncio
+from collections.abc import Callable
+from uuid import uuid4
+
+from sentinel_tui.agents.briefing import GAVE_UP
+from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.open_calls import OpenCalls
+from sentinel_tui.agents.opencode.tools import tool_call
+from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.policy.calls import MAIN
+
+
+class HeldCalls:
+    def __init__(self, setup: Setup, host: Host, calls: OpenCalls, halt: Callable[[], None]) -> None:
+        self._setup, self._host, self._calls, self._halt = setup, host, calls, halt
+        self._allowed: dict[tuple[str, str], str] = {}
+        """A model's ids may repeat, so the host knows each call by a new one."""
+        self._parents: dict[str, str] = {}
+        self.subagents: dict[str, str] = {}
+        """Those now running, and what each holds."""
+        self._given_up: set[str] = set()
+
+    async def before(self, principal: str, details: Message) -> Message:
+        tool, arguments = details["tool"], details["arguments"]
+        changes = {}
+        if tool == "task":
+            earlier = arguments.get("task_id")
+            if arguments.get("background") or (earlier and self._parents.get(earlier) != principal):
+                return {"refusal": "Start a new sub-agent and wait for it: leave out `background` and `task_id`."}
+            changes["prompt"] = self._host.forwardable(arguments["prompt"])
+        call = await asyncio.to_thread(tool_call, uuid4().hex, principal, tool, arguments | changes, self._setup)
+        decision = await self._calls.authorize(call)
+        if decision.allowed:
+            self._allowed[principal, details["call"]] = call.id
+            return {"changes": changes if decision.command is None else {"command": decision.command}}
+        if decision.stop or (decision.gives_up and principal == MAIN):
+            self._halt()
+        elif decision.gives_up:
+            self._given_up.add(principal)
+        return {"refusal": decision.reason}
+
+    async def after(self, principal: str, details: Message) -> Message:
+        """OpenCode waits for this, and so for the checkpoint."""
+        call_id, output = self._allowed.get((principal, details["call"]), ""), details["output"]
+        if call_id in self._calls.calls and self._calls.calls[call_id].tool == "task":
+            output = self._host.forwardable(output)
+        finishing = self._calls.finish(call_id, output, ok=details["ok"])
+        return {"shown": output, "note": await asyncio.shield(finishing) if finishing else ""}
+
+    def ended(self, principal: str, details: Message) -> None:
+        """The only word of a tool that failed. Raises AgentError for one that ran without asking."""
+        call_id = self._allowed.get((principal, details["call"]))
+        if details["failure"] is not None:
+            self._calls.finish(call_id or "", details["failure"], ok=False)
+        elif call_id is None:
+            raise AgentError(f"OpenCode ran `{details['tool']}` without asking, so Sentinel ended it.")
+
+    def spawn(self, principal: str, parent: str, role: str, task: str) -> None:
+        if principal not in self.subagents:
+            self._parents[principal] = parent
+            self.subagents[principal] = self._host.spawn(principal, parent, role, task)
+
+    def check_running(self, principal: str) -> None:
+        if principal in self._given_up:
+            raise AgentError(GAVE_UP)
+        if principal != MAIN and principal not in self.subagents:
+            raise AgentError("Sentinel does not know this session.")
+
+    def retire(self, principal: str) -> None:
+        if self.subagents.pop(principal, None) is not None:
+            self._calls.abandon(principal)
+            self._host.retire(principal)
+
+    def retire_all(self) -> None:
+        for principal in list(self.subagents):
+            self.retire(principal)

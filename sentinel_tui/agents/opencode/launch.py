@@ -1,0 +1,53 @@
+"""How OpenCode is started: with the user's own configuration and the plugin, and none of the repository's."""
+
+import json
+import secrets
+from pathlib import Path
+
+from sentinel_tui.agents.briefing import SUBAGENT
+from sentinel_tui.agents.catalog import PROVIDER_KEYS
+from sentinel_tui.agents.protocol import LONGEST_ANSWER, AgentError, Setup
+
+PLUGIN = Path(__file__).with_name("plugin.js")
+_CONFIG = "OPENCODE_CONFIG_CONTENT"
+_PASSWORD = "OPENCODE_SERVER_PASSWORD"
+_FIXED = {
+    "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+    "OPENCODE_DISABLE_AUTOUPDATE": "1",
+    "OPENCODE_PURE": "0",
+}
+
+
+def environment(setup: Setup, channel: Path) -> dict[str, str]:
+    # OpenCode serves its whole API on a local port, where a command could otherwise run another unjudged.
+    own = {_CONFIG: json.dumps(_config(setup)), _PASSWORD: secrets.token_hex(), "SENTINEL_CHANNEL": str(channel)}
+    return {**setup.environment, **_FIXED, **own}
+
+
+def plugin_settings(setup: Setup) -> dict[str, object]:
+    keys = {name for names in PROVIDER_KEYS.values() for name in names}
+    keys |= {name for name in setup.environment if name.endswith("_API_KEY")}
+    keys |= {"ANTHROPIC_AUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "OPENCODE_AUTH_CONTENT", _CONFIG, _PASSWORD}
+    return {"secrets": sorted(keys), "commandMark": "SENTINEL_COMMAND", "longestAnswer": LONGEST_ANSWER}
+
+
+def _config(setup: Setup) -> dict[str, object]:
+    try:
+        own = dict(json.loads(setup.environment.get(_CONFIG) or "{}"))
+    except (ValueError, TypeError) as error:
+        raise AgentError(f"{_CONFIG} is not a JSON object. Correct it or unset it.") from error
+    roles = {
+        name: {"mode": "subagent", "description": about or name, "prompt": SUBAGENT.format(role=name)}
+        for name, about in setup.roles.items()
+        if setup.team
+    }
+    return own | {
+        **({"model": setup.model} if setup.model else {}),
+        "plugin": [*own.get("plugin", ()), PLUGIN.as_uri()],
+        # OpenCode reports no usage for a title.
+        "agent": {**own.get("agent", {}), **roles, "title": {"disable": True}},
+        # Formatters and language servers run the repository's code with no tool call.
+        "formatter": False,
+        "lsp": False,
+        "snapshot": False,
+    }

@@ -1,0 +1,131 @@
+// Runs inside OpenCode, and holds each tool call and model request until Sentinel has answered.
+import { connect } from "node:net"
+import { createInterface } from "node:readline"
+
+const CONSULTANT = "sentinel-consultant"
+
+function open(path) {
+  const socket = connect(path)
+  const waiting = new Map()
+  let count = 0
+  // Nothing may carry on unsupervised.
+  socket.on("error", () => process.exit(1)).on("close", () => process.exit(1))
+  createInterface({ input: socket }).on("line", (line) => {
+    const answer = JSON.parse(line)
+    const { resolve, reject } = waiting.get(answer.id)
+    waiting.delete(answer.id)
+    "error" in answer ? reject(new Error(answer.error)) : resolve(answer.result)
+  })
+  return (kind, details) =>
+    new Promise((resolve, reject) => {
+      waiting.set(++count, { resolve, reject })
+      socket.write(JSON.stringify({ ...details, kind, id: count }) + "\n")
+    })
+}
+
+// Sentinel does the asking, and a sub-agent's own request would reach nobody. The user's refusals stay.
+function withoutAsking(rules) {
+  if (typeof rules === "string") return rules === "ask" ? "allow" : rules
+  return Object.fromEntries(Object.entries(rules ?? {}).map(([name, rule]) => [name, withoutAsking(rule)]))
+}
+
+function permissions(own) {
+  const rules = withoutAsking(typeof own === "string" ? { "*": own } : own)
+  return { external_directory: "allow", doom_loop: "allow", read: "allow", ...rules, question: "deny" }
+}
+
+export const Sentinel = async ({ client }) => {
+  const ask = open(process.env.SENTINEL_CHANNEL)
+  const tell = (kind, details) => void ask(kind, details).catch(() => {})
+  const consultations = new Map()
+  const originals = new Map()
+  let settings
+
+  async function consult({ system, text, model }) {
+    const { id } = (await client.session.create({ body: { title: "Sentinel" }, throwOnError: true })).data
+    consultations.set(id, system)
+    try {
+      await ask("consulting", { session: id })
+      const body = { agent: CONSULTANT, model: model ?? undefined, parts: [{ type: "text", text }] }
+      const { info, parts } = (await client.session.prompt({ path: { id }, body, throwOnError: true })).data
+      if (info.error) throw new Error(info.error.data?.message ?? info.error.name)
+      return parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("")
+    } finally {
+      await client.session.delete({ path: { id } })
+      consultations.delete(id)
+    }
+  }
+
+  async function takeJobs() {
+    for (;;) {
+      const { job, question } = await ask("job")
+      ;(question ? consult(question) : Promise.resolve("")).then(
+        (text) => tell("done", { job, text }),
+        (error) => tell("done", { job, failure: error?.message ?? JSON.stringify(error) }),
+      )
+    }
+  }
+
+  return {
+    async config(config) {
+      config.permission = permissions(config.permission)
+      config.agent ??= {}
+      for (const agent of Object.values(config.agent)) agent.permission = withoutAsking(agent.permission)
+      config.agent[CONSULTANT] = { mode: "primary", hidden: true, permission: { "*": "deny" } }
+      settings = await ask("hello")
+      void takeJobs()
+    },
+
+    async event({ event: { type, properties } }) {
+      const { part, sessionID } = properties ?? {}
+      if (type === "session.idle") tell("idle", { session: sessionID })
+      if (type !== "message.part.updated") return
+      const session = part.sessionID
+      if (part.type === "step-finish") tell("used", { session, request: part.id, tokens: part.tokens })
+      if (part.type === "tool" && ["completed", "error"].includes(part.state.status) && !part.state.time?.compacted) {
+        originals.delete(session + part.callID)
+        tell("ended", { session, call: part.callID, tool: part.tool, failure: part.state.error ?? null })
+      }
+    },
+
+    async "chat.message"({ sessionID }, { message, parts }) {
+      const { parentID } = (await client.session.get({ path: { id: sessionID }, throwOnError: true })).data
+      const task = parts.find((part) => part.type === "text")?.text ?? ""
+      if (parentID) await ask("child", { session: sessionID, parent: parentID, role: message.agent, task })
+    },
+
+    async "experimental.chat.system.transform"({ sessionID }, { system }) {
+      if (consultations.has(sessionID)) system.splice(0, system.length, consultations.get(sessionID))
+      else system.push(await ask("briefing", { session: sessionID }))
+    },
+
+    async "chat.params"({ sessionID, model }, parameters) {
+      await ask("request", { session: sessionID, model: model.id })
+      if (consultations.has(sessionID) && parameters.maxOutputTokens) {
+        parameters.maxOutputTokens = Math.min(parameters.maxOutputTokens, settings.longestAnswer)
+      }
+    },
+
+    async "tool.execute.before"({ tool, sessionID, callID }, { args }) {
+      const { refusal, changes } = await ask("before", { session: sessionID, call: callID, tool, arguments: args })
+      if (refusal !== undefined) throw new Error(refusal)
+      originals.set(sessionID + callID, { ...args })
+      Object.assign(args, changes)
+    },
+
+    async "tool.execute.after"({ sessionID, callID, args }, result) {
+      Object.assign(args, originals.get(sessionID + callID))
+      const output = result?.output ?? (result?.content ?? []).map((block) => block.text ?? "").join("\n")
+      const ok = !result?.metadata || !("exit" in result.metadata) || result.metadata.exit === 0
+      const { note, shown } = await ask("after", { session: sessionID, call: callID, output, ok })
+      if (shown !== output) result.output = shown
+      if (note && result?.content) result.content.push({ type: "text", text: note })
+      else if (note && result) result.output += `\n\n${note}`
+    },
+
+    async "shell.env"(_, { env }) {
+      for (const name of settings.secrets) env[name] = ""
+      env[settings.commandMark] = "1"
+    },
+  }
+}
