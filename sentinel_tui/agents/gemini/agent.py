@@ -97,7 +97,10 @@ class GeminiAgent(AcpAgent):
 
     def tool_updated(self, details: Message) -> None:
         status = details.get("status")
-        if status in ("in_progress", "completed") and details["toolCallId"] not in self._permitted:
+        # An edit that cannot apply starts without asking, only to fail.
+        is_edit = details["toolCallId"].startswith(("replace__", "write_file__"))
+        has_acted = status == "completed" or (status == "in_progress" and not is_edit)
+        if has_acted and details["toolCallId"] not in self._permitted:
             self.fail(
                 AgentError(
                     f"Gemini CLI started `{details.get('title')}` without asking, so Sentinel ended it. "

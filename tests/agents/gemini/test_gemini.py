@@ -80,3 +80,12 @@ def test_a_folder_with_two_readings_is_opaque(tmp_path):
     content = [{"type": "content", "content": {"type": "text", "text": "[in a] (x/../b] (List)"}}]
     call = tool_call("1", {"toolCallId": "run_shell_command__1", "title": "ls", "content": content}, str(tmp_path))
     assert isinstance(call.effects[-1], Use)
+
+
+async def test_an_edit_that_does_not_match_changes_nothing_and_the_turn_goes_on(rig):
+    before = (rig.repo / "src/app.py").read_text()
+    async with session(rig) as driver:
+        script(rig, use("replace", file_path="src/app.py", old_string="absent", new_string="x", instruction="Swap"))
+        await driver.turn("go")
+    assert endings(driver) == ["done"]
+    assert (rig.repo / "src/app.py").read_text() == before
