@@ -2,19 +2,20 @@
 
 import asyncio
 import json
+import signal
 from collections.abc import Sequence
 from contextlib import suppress
-from tempfile import TemporaryDirectory
 
 from sentinel_tui.agents.briefing import SUPERVISION
 from sentinel_tui.agents.child import Child, Message, hung
 from sentinel_tui.agents.codex import settings
 from sentinel_tui.agents.codex.calls import Calls, refusal
-from sentinel_tui.agents.codex.link import ANSWER_SECONDS, Link, Refused
+from sentinel_tui.agents.codex.consultation import Consultation
+from sentinel_tui.agents.codex.link import ANSWER_SECONDS, UNSUPPORTED, Link, Refused
 from sentinel_tui.agents.codex.relay import TOKEN, Relay
 from sentinel_tui.agents.codex.thread import Thread
 from sentinel_tui.agents.instructions import instruction_text
-from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, Host, Setup
+from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
 from sentinel_tui.policy.calls import MAIN
 
 INSTRUCTION_FILES = ("AGENTS.md", "AGENTS.override.md")
@@ -30,10 +31,11 @@ class CodexAgent:
         self._host = host
         self._calls = Calls(host, self._halt, setup.environment.get("SHELL", "/bin/sh"))
         self._relay = Relay(self._hook)
-        self._threads: dict[str, Thread] = {}
+        self._consulting: set[asyncio.Task[str]] = set()
         self._config: Message = {}
         self._thread_config: Message = {}
         self._halting: asyncio.Task[None] | None = None
+        self._freezing: asyncio.Task[None] | None = None
         self._closing: asyncio.Task[None] | None = None
         self._fault: AgentError | None = None
         self._is_prompted = self._is_over_budget = False
@@ -45,9 +47,7 @@ class CodexAgent:
         command = settings.launch_command(setup, await self._relay.open())
         child = await Child.start("Codex", command, setup.cwd, {**setup.environment, TOKEN: self._relay.token})
         link = self._link = Link(child, self._read, self._fail)
-        client = {"name": "sentinel", "version": "1"}
-        await link.request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
-        child.send({"method": "initialized"})
+        await link.greet()
         self._config = (await link.request("config/read"))["config"]
         hooks = await link.request("hooks/list", cwds=[str(setup.cwd)])
         self._thread_config = settings.thread_config(hooks, self._config)
@@ -55,7 +55,6 @@ class CodexAgent:
             if ((await link.request("account/read")).get("account") or {}).get("type") == "chatgpt":
                 self._host.note_subscription()
         self._main = await self._open_conversation()
-        self._threads[self._main.id] = self._main
         return self._main.model
 
     async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
@@ -72,6 +71,7 @@ class CodexAgent:
             raise
         finally:
             self._is_prompted = False
+        self._thaw()
         if self._halting:
             await asyncio.wait([self._halting])
         self._calls.open.abandon()
@@ -82,31 +82,12 @@ class CodexAgent:
             raise BudgetReached
 
     async def consult(self, system: str, text: str) -> str:
-        with TemporaryDirectory(prefix="sentinel-") as nowhere:
-            opened = await self._link.request(
-                "thread/start",
-                **settings.SUPERVISED,
-                cwd=nowhere,
-                model=self._main.model,
-                sandbox="read-only",
-                environments=[],
-                ephemeral=True,
-                experimentalRawEvents=True,
-                baseInstructions=system,
-                config=self._thread_config | settings.consulting_config(self._config),
-            )
-            thread = Thread(self._host, PREFLIGHT, opened)
-            self._threads[thread.id] = thread
-            try:
-                await thread.run(self._link, text)
-            finally:
-                with suppress(AgentError, TimeoutError):
-                    await self._interrupt(thread)
-                    await self._link.request("thread/unsubscribe", threadId=thread.id)
-                del self._threads[thread.id]
-        if thread.problem:
-            raise thread.problem
-        return thread.answer
+        asking = asyncio.create_task(
+            Consultation(self._setup, self._host, self._main.model, self._config).answer(system, text)
+        )
+        self._consulting.add(asking)
+        asking.add_done_callback(self._consulting.discard)
+        return await asking
 
     async def close(self) -> None:
         self._closing = self._closing or asyncio.create_task(self._shut_down())
@@ -138,17 +119,35 @@ class CodexAgent:
     async def _hook(self, details: Message) -> Message:
         is_before = details["hook_event_name"] == "PreToolUse"
         if details["session_id"] != self._main.id:
-            return refusal("There are no tools here. Answer in words.") if is_before else {}
+            return refusal("Sentinel supervises only the main conversation.") if is_before else {}
         answer = {} if is_before else await self._calls.after(details)
-        if not (self._halting or self._fault or await self._host.within_budget()):
-            self._is_over_budget = True
-            self._halt()
+        await self._check_budget()
         if is_before and not (self._halting or self._fault):
             answer = await self._calls.before(details)
         if self._halting or self._fault:
             # Any answer would start another request. The stop drops this hook once the turn has ended.
             await asyncio.Event().wait()
         return answer
+
+    async def _check_budget(self) -> None:
+        self._main.unchecked = 0
+        if not (self._halting or self._fault or await self._host.within_budget()):
+            self._is_over_budget = True
+            self._halt()
+
+    async def _check_budget_frozen(self) -> None:
+        """Polling a command or calling an unknown tool meets no hook, so nothing else would hold Codex meanwhile."""
+        process = self._link.child.process
+        with suppress(ProcessLookupError):
+            process.send_signal(signal.SIGSTOP)
+            try:
+                await self._check_budget()
+            finally:
+                process.send_signal(signal.SIGCONT)
+
+    def _thaw(self) -> None:
+        if self._freezing:
+            self._freezing.cancel()
 
     def _read(self, message: Message) -> None:
         method, params = message["method"], message.get("params") or {}
@@ -158,8 +157,12 @@ class CodexAgent:
             self._fail(
                 AgentError("Codex started a tool without asking, so Sentinel ended it. Check its hook settings.")
             )
-        elif thread := self._threads.get(params.get("threadId", "")):
-            thread.read(method, params)
+        elif hasattr(self, "_main") and params.get("threadId") == self._main.id:
+            self._main.read(method, params)
+            if self._main.unchecked > 1 and self._main.turn and not self._halting:
+                self._main.unchecked = 0
+                if not self._freezing or self._freezing.done():
+                    self._freezing = asyncio.create_task(self._check_budget_frozen())
             if method == "item/completed":
                 self._calls.completed(params["item"])
 
@@ -169,13 +172,14 @@ class CodexAgent:
                 "result": {"decision": "accept" if not self._halting and self._calls.approves(params) else "decline"}
             }
         self._host.notify(f"Codex asked for something that Sentinel does not pass on ({method}), and was refused.")
-        return {"error": {"code": -32601, "message": "Sentinel does not support this request."}}
+        return UNSUPPORTED
 
     def _halt(self) -> asyncio.Task[None]:
         self._halting = self._halting or asyncio.create_task(self._stop_everything())
         return self._halting
 
     async def _stop_everything(self) -> None:
+        self._thaw()
         try:
             await self._interrupt(self._main)
             # An interrupt leaves commands running.
@@ -201,15 +205,19 @@ class CodexAgent:
         self._fault = fault
         with suppress(ProcessLookupError):
             self._link.child.process.kill()
-        if self._threads and not self._is_prompted:
+        if hasattr(self, "_main") and not self._is_prompted:
             self._host.settled(fault)
         self._closing = asyncio.create_task(self._shut_down())
 
     async def _shut_down(self) -> None:
+        self._thaw()
         if hasattr(self, "_link"):
             await self._link.close()
         await self._relay.close()
-        for thread in self._threads.values():
-            thread.end(self._fault or AgentError("Codex was closed."))
+        for asking in self._consulting:
+            asking.cancel()
+        await asyncio.gather(*self._consulting, return_exceptions=True)
+        if hasattr(self, "_main"):
+            self._main.end(self._fault or AgentError("Codex was closed."))
         self._calls.open.abandon()
         await self._calls.open.checkpointed()

@@ -16,7 +16,7 @@ from sentinel_tui.agents.protocol import Host
 from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, Write
 
 ACTING = ("commandExecution", "fileChange", "mcpToolCall", "imageView", "webSearch", "collabAgentToolCall")
-_BOOKKEEPING = ("update_plan", "request_user_input", "tool_search")
+_BOOKKEEPING = ("update_plan", "request_user_input", "tool_search", "clockcurr_time")
 _PATCH_COMMAND = re.compile(r"apply_patch <<\s?'(\w+)'\n(?P<patch>(?:(?!\1\n).*\n)*)\1\s*")
 
 

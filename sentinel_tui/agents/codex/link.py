@@ -8,6 +8,7 @@ from sentinel_tui.agents.child import Child, Message, hung
 from sentinel_tui.agents.protocol import AgentError
 
 ANSWER_SECONDS = 60
+UNSUPPORTED = {"error": {"code": -32601, "message": "Sentinel does not support this request."}}
 
 
 class Refused(AgentError):
@@ -21,6 +22,11 @@ class Link:
         self._pending: dict[int, asyncio.Future[Message]] = {}
         self._reader = asyncio.create_task(self._read(on_message, on_fault))
         self._fault = AgentError("Codex was closed.")
+
+    async def greet(self) -> None:
+        client = {"name": "sentinel", "version": "1"}
+        await self.request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
+        self.child.send({"method": "initialized"})
 
     async def request(self, method: str, **params: object) -> Message:
         number = next(self._numbers)

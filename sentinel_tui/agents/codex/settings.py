@@ -1,6 +1,7 @@
 """How Codex is launched. Everything is an override, so the person's own files stay as they are."""
 
 import json
+from pathlib import Path
 
 from sentinel_tui.agents.catalog import PROVIDER_KEYS
 from sentinel_tui.agents.child import Message
@@ -21,21 +22,30 @@ _WITHHELD = (
 )
 
 
-def launch_command(setup: Setup, hook: str) -> list[str]:
+def program() -> str:
     from codex_cli_bin import bundled_codex_path  # type: ignore[import-untyped]
 
+    return str(bundled_codex_path())
+
+
+def launch_command(setup: Setup, hook: str) -> list[str]:
     # Starting a thread would otherwise trust the repository for good, and run what its .codex folder names.
     folders = {setup.root, *(each for each in (setup.cwd, *setup.cwd.parents) if each.is_relative_to(setup.root))}
     untrusted = ",".join(f'{_quoted(str(folder))}={{trust_level="untrusted"}}' for folder in folders)
     handler = f'[{{hooks=[{{type="command",command={_quoted(hook)},timeout={LONGEST_WAIT}}}]}}]'
-    overrides = [
-        f"projects={{{untrusted}}}",
-        'web_search="disabled"',
-        "features.hooks=true",
-        *(f"features.{name}=false" for name in _WITHHELD),
-        *(f"hooks.{event}={handler}" for event in HOOKS),
-    ]
-    return [str(bundled_codex_path()), "app-server", *(word for each in overrides for word in ("-c", each))]
+    return _server(f"projects={{{untrusted}}}", "features.hooks=true", *(f"hooks.{each}={handler}" for each in HOOKS))
+
+
+def consulting_command(catalog: Path) -> list[str]:
+    return _server(
+        f"model_catalog_json={_quoted(str(catalog))}",
+        "project_doc_max_bytes=0",
+        "notify=[]",
+        "skills.include_instructions=false",
+        "tools.update_plan.enabled=false",
+        "tools.experimental_request_user_input.enabled=false",
+        *(f"features.{name}=false" for name in ("hooks", "shell_tool", "view_image", "sleep_tool", "code_mode")),
+    )
 
 
 def thread_config(listed_hooks: Message, config: Message) -> Message:
@@ -50,15 +60,9 @@ def thread_config(listed_hooks: Message, config: Message) -> Message:
     }
 
 
-def consulting_config(config: Message) -> Message:
-    return {
-        "mcp_servers": {name: {"enabled": False} for name in config.get("mcp_servers") or {}},
-        "project_doc_max_bytes": 0,
-        "skills.include_instructions": False,
-        "tools.update_plan.enabled": False,
-        "tools.experimental_request_user_input.enabled": False,
-        **{f"features.{name}": False for name in ("shell_tool", "view_image", "sleep_tool", "code_mode")},
-    }
+def _server(*overrides: str) -> list[str]:
+    fixed = ('web_search="disabled"', "agents.enabled=false", *(f"features.{name}=false" for name in _WITHHELD))
+    return [program(), "app-server", *(word for each in (*fixed, *overrides) for word in ("-c", each))]
 
 
 def _quoted(text: str) -> str:

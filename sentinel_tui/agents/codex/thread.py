@@ -22,12 +22,14 @@ class Thread:
         self.model: str = opened["model"]
         self.turn = ""
         self.answer = ""
+        self.unchecked = 0
+        """Requests since the budget was last checked."""
         self.problem: AgentError | None = None
         self.begun, self.idle = asyncio.Event(), asyncio.Event()
         self.end(None)
 
     async def run(self, link: Link, *texts: str) -> None:
-        self.problem = None
+        self.problem, self.unchecked = None, 0
         self.begun.clear()
         self.idle.clear()
         try:
@@ -79,6 +81,7 @@ class Thread:
         read, written = tokens["cachedInputTokens"], tokens.get("cacheWriteInputTokens") or 0
         fresh = max(0, tokens["inputTokens"] - read - written)
         usage = Usage(fresh, tokens["outputTokens"], read, written, reasoning=tokens["reasoningOutputTokens"])
+        self.unchecked += 1
         self._host.used(uuid4().hex, self._principal, self.model, usage)
 
 

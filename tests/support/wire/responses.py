@@ -13,7 +13,7 @@ reported = chat.reported
 
 def parse(body):
     system = [body["instructions"]] if body.get("instructions") else []
-    messages = []
+    messages, offered = [], list(body.get("tools") or ())
     items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
     for item in items:
         if item.get("type") == "function_call":
@@ -21,13 +21,15 @@ def parse(body):
             before = messages.pop() if joins else Message("assistant", "")
             call = Call(item["name"], arguments_of(item["arguments"]))
             messages.append(Message("assistant", before.text, (*before.calls, call)))
-        elif item.get("type") == "function_call_output":
+        elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
             messages.append(Message("tool", text_of(item["output"])))
+        elif item.get("type") == "additional_tools":
+            offered += item["tools"]
         elif item.get("role") in chat.SYSTEM_ROLES:
             system.append(text_of(item["content"]))
         elif "role" in item:
             messages.append(Message(item["role"], text_of(item["content"])))
-    tools = tuple(tool.get("name", tool["type"]) for tool in body.get("tools") or ())
+    tools = tuple(tool.get("name", tool["type"]) for tool in offered)
     return Request("\n".join(system), tuple(messages), tools, body.get("max_output_tokens"))
 
 
@@ -60,17 +62,7 @@ def whole(answer):
         output.append(
             {"type": "message", "id": f"msg_{answer.id}", "role": "assistant", "status": status, "content": [part]}
         )
-    output += [
-        {
-            "type": "function_call",
-            "id": f"fc_{call.id}",
-            "call_id": f"call_{call.id}",
-            "name": call.tool,
-            "arguments": call.arguments,
-            "status": "completed" if call.whole else "incomplete",
-        }
-        for call in answer.calls
-    ]
+    output += map(_call_item, answer.calls)
     return {
         "id": f"resp_{answer.id}",
         "object": "response",
@@ -87,6 +79,15 @@ def whole(answer):
     }
 
 
+def _call_item(call):
+    """A tool named `custom:NAME` takes free text, which a script gives as its `input` argument."""
+    item = {"id": f"fc_{call.id}", "call_id": f"call_{call.id}", "status": "completed" if call.whole else "incomplete"}
+    name = call.tool.removeprefix("custom:")
+    if name != call.tool:
+        return item | {"type": "custom_tool_call", "name": name, "input": arguments_of(call.arguments)["input"]}
+    return item | {"type": "function_call", "name": name, "arguments": call.arguments}
+
+
 def _message_events(index, item):
     [part] = item["content"]
     at = {"item_id": item["id"], "output_index": index, "content_index": 0}
@@ -99,6 +100,8 @@ def _message_events(index, item):
 
 
 def _call_events(index, item):
+    if "input" in item:
+        return [_added(index, item, input="")], []
     at = {"item_id": item["id"], "output_index": index}
     content = [_added(index, item, arguments="")]
     content += [("function_call_arguments.delta", at | {"delta": piece}) for piece in pieces(item["arguments"])]

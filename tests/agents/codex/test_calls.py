@@ -1,0 +1,92 @@
+"""What is particular to Codex, against its real program. Only the model is scripted."""
+
+import json
+from decimal import Decimal
+
+import pytest
+from msgspec.structs import replace
+
+from sentinel_tui.session.events import Decided, Noticed
+from sentinel_tui.spend.usage import Usage
+from tests.agents.rigs.base import lacking, rig_for, use
+from tests.agents.test_conformance import changes, endings, heard, script, session
+from tests.support.model_server import ModelServer, Status
+from tests.support.repo import write_files
+
+pytestmark = pytest.mark.third_party
+
+
+@pytest.fixture
+def rig(repo, environment):
+    with ModelServer() as server:
+        rig = rig_for("codex", repo, environment, server)
+        if missing := rig.kind.missing(environment):
+            lacking(missing)
+        rig.is_chore = lambda request: False
+        yield rig
+
+
+async def test_a_command_is_judged_in_its_own_folder(rig):
+    write_files(rig.repo, {"migrations/0001.sql": "-- old\n"})
+    async with session(rig, "reject") as driver:
+        script(rig, *(use("exec_command", cmd="echo x > 2.sql", workdir=name) for name in ("migrations", "src")))
+        await driver.turn("go")
+    assert [card.kind for card in driver.cards] == ["gate"]
+    assert not (rig.repo / "migrations/2.sql").exists()
+    assert (rig.repo / "src/2.sql").exists()
+
+
+async def test_a_shell_from_the_repository_does_not_run(rig):
+    write_files(rig.repo, {"bash": f"#!/bin/sh\ntouch {rig.repo}/ran\n"})
+    (rig.repo / "bash").chmod(0o755)
+    async with session(rig) as driver:
+        script(rig, use("exec_command", cmd="ls", shell=str(rig.repo / "bash")))
+        await driver.turn("go")
+    assert not (rig.repo / "ran").exists()
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+async def test_a_command_has_no_key(rig, sandbox):
+    write_files(rig.repo, {"show.sh": "env\n"})
+    async with session(rig, "once", sandbox=sandbox) as driver:
+        script(rig, rig.bash("sh show.sh"))
+        await driver.turn("go")
+    assert "SENTINEL_COMMAND=" in heard(rig)
+    assert "dummy-key-for-tests" not in heard(rig)
+
+
+async def test_a_patch_written_as_a_command_is_a_write(rig):
+    command = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {}\n+x\n*** End Patch\nEOF"
+    async with session(rig, "reject") as driver:
+        script(rig, rig.bash(command.format("migrations/2.sql")), rig.bash(command.format("notes.txt")))
+        await driver.turn("go")
+    assert [card.kind for card in driver.cards] == ["gate"]
+    assert changes(rig) == ["?? notes.txt"]
+
+
+async def test_each_call_inside_a_script_is_judged(rig):
+    patch = json.dumps("*** Begin Patch\n*** Add File: migrations/2.sql\n+x\n*** End Patch")
+    code = f'await tools.exec_command({{cmd: "echo x > notes.txt"}}); await tools.apply_patch({patch});'
+    async with session(rig, "reject", model="gpt-6.2-sol", write=None) as driver:
+        script(rig, use("custom:exec", input=code))
+        await driver.turn("go")
+    assert not rig.server.preflights[0].request.tools
+    assert [each.summary for each in driver.of(Decided)] == ["echo x > notes.txt", "migrations/2.sql"]
+    assert changes(rig) == ["?? notes.txt"]
+    assert endings(driver) == ["done"]
+
+
+async def test_the_budget_stops_requests_that_meet_no_hook(rig):
+    script(rig, *[replace(use("no_such_tool"), usage=Usage(input=1_000, output=1_000))] * 30)
+    async with session(rig, "stop", price=(Decimal(0), Decimal(100)), budget=Decimal("0.35")) as driver:
+        await driver.turn("go")
+    assert endings(driver) == ["budget"]
+    assert len(rig.server.requests) < 10
+
+
+async def test_a_refused_key_is_named(rig):
+    rig.server.script = lambda request: Status(401)
+    async with session(rig) as driver:
+        await driver.turn("go")
+    assert endings(driver) == ["failed"]
+    assert any("401" in event.text for event in driver.of(Noticed) if event.level == "error")
