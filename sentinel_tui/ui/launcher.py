@@ -175,8 +175,6 @@ class Launcher(Screen[None]):
         label.append("not ready" if missing else "found", palette.warning if doubt else palette.success)
         if is_chosen:
             label.append("\n").append(line(doubt or kind.enforces.describe(), palette.muted))
-        elif doubt:
-            label.append("  ").append(line(doubt, palette.muted))
         return label
 
     def _session_label(self, record: SessionRecord) -> Text:
