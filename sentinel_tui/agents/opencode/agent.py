@@ -115,10 +115,10 @@ class OpenCodeAgent(AcpAgent):
         if self._closing:
             return {"failure": "it has stopped"}
         number = next(self._numbers)
-        result = self._results[number] = asyncio.get_running_loop().create_future()
+        self._results[number] = asyncio.get_running_loop().create_future()
         self._jobs.put_nowait({"job": number, "question": question})
         try:
-            return await result
+            return await self._results[number]
         finally:
             del self._results[number]
 

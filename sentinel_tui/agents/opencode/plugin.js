@@ -3,6 +3,7 @@ import { connect } from "node:net"
 import { createInterface } from "node:readline"
 
 const CONSULTANT = "sentinel-consultant"
+const AS_WRITTEN = "sentinelAsWritten"
 
 function open(path) {
   const socket = connect(path)
@@ -31,14 +32,15 @@ function withoutAsking(rules) {
 
 function permissions(own) {
   const rules = withoutAsking(typeof own === "string" ? { "*": own } : own)
-  return { external_directory: "allow", doom_loop: "allow", read: "allow", ...rules, question: "deny" }
+  // The last rule that matches wins, so the user's keep their order.
+  const unset = ["external_directory", "doom_loop", "read"].filter((name) => !(name in rules))
+  return { ...Object.fromEntries(unset.map((name) => [name, "allow"])), ...rules, question: "deny" }
 }
 
 export const Sentinel = async ({ client }) => {
   const ask = open(process.env.SENTINEL_CHANNEL)
   const tell = (kind, details) => void ask(kind, details).catch(() => {})
   const consultations = new Map()
-  const originals = new Map()
   let settings
 
   async function consult({ system, text, model }) {
@@ -83,7 +85,6 @@ export const Sentinel = async ({ client }) => {
       const session = part.sessionID
       if (part.type === "step-finish") tell("used", { session, request: part.id, tokens: part.tokens })
       if (part.type === "tool" && ["completed", "error"].includes(part.state.status) && !part.state.time?.compacted) {
-        originals.delete(session + part.callID)
         tell("ended", { session, call: part.callID, tool: part.tool, failure: part.state.error ?? null })
       }
     },
@@ -109,12 +110,19 @@ export const Sentinel = async ({ client }) => {
     async "tool.execute.before"({ tool, sessionID, callID }, { args }) {
       const { refusal, changes } = await ask("before", { session: sessionID, call: callID, tool, arguments: args })
       if (refusal !== undefined) throw new Error(refusal)
-      originals.set(sessionID + callID, { ...args })
+      if ("command" in changes) args[AS_WRITTEN] = args.command
       Object.assign(args, changes)
     },
 
-    async "tool.execute.after"({ sessionID, callID, args }, result) {
-      Object.assign(args, originals.get(sessionID + callID))
+    // OpenCode stores the sandbox's wrapper as the call's command, and a model would imitate it.
+    async "experimental.chat.messages.transform"(_, { messages }) {
+      for (const { state } of messages.flatMap((message) => message.parts)) {
+        const { [AS_WRITTEN]: command, ...rest } = state?.input ?? {}
+        if (command !== undefined) state.input = { ...rest, command }
+      }
+    },
+
+    async "tool.execute.after"({ sessionID, callID }, result) {
       const output = result?.output ?? (result?.content ?? []).map((block) => block.text ?? "").join("\n")
       const ok = !result?.metadata || !("exit" in result.metadata) || result.metadata.exit === 0
       const { note, shown } = await ask("after", { session: sessionID, call: callID, output, ok })

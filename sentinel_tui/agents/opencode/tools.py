@@ -42,11 +42,11 @@ def _effects(tool: str, arguments: Message, setup: Setup) -> tuple[str, list[Eff
             return pattern, [Read(_file(arguments.get("path") or ".", setup))]
         case "grep", {"pattern": str(pattern)}:
             name, glob = arguments.get("path") or ".", arguments.get("include") or ""
-            path = Path(_file(name, setup))
+            path = _file(name, setup)
             # Given a file, OpenCode may search its whole folder.
-            folder = path.parent if path.is_file() else path
+            folder = os.path.dirname(path) if os.path.isfile(path) else path
             only = glob if _PLAIN_GLOB.fullmatch(glob) else ""
-            return f"{pattern} in {_shown(name, setup)}", [Read(str(path)), Read(str(folder), True, only)]
+            return f"{pattern} in {_shown(name, setup)}", [Read(path), Read(folder, recursive=True, only=only)]
         case "task", {"prompt": str(task)}:
             return str(arguments.get("description") or task)[:200], _mentioned(task, setup)
     detail = json.dumps(arguments, ensure_ascii=False)

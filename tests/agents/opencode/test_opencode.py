@@ -1,0 +1,121 @@
+"""What is particular to OpenCode, against its real program. Only the model is scripted."""
+
+import json
+
+import pytest
+
+from sentinel_tui.agents.opencode import agent, launch
+from sentinel_tui.session.events import Decided, Noticed
+from tests.agents.rigs.base import SUBTASK, rig_for, use
+from tests.agents.test_conformance import changes, endings, heard, script, session
+from tests.support.model_server import ModelServer, Status
+from tests.support.repo import write_files
+
+pytestmark = pytest.mark.third_party
+
+
+@pytest.fixture
+def rig(repo, environment):
+    with ModelServer() as server:
+        yield rig_for("opencode", repo, environment, server)
+
+
+def errors(driver):
+    return " ".join(event.text for event in driver.of(Noticed) if event.level == "error")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".opencode/plugins/x.js", ""),
+        (".opencode/plugin/.x.ts", ""),
+        ("opencode.jsonc", '// ours\n{"plugin": ["./x.js"]}'),
+        (".opencode/opencode.json", '{"\\u0070lugins": ["./x.js"]}'),
+    ],
+)
+async def test_it_is_not_started_where_it_would_load_the_repositorys_code(rig, name, text):
+    write_files(rig.repo, {name: text})
+    async with session(rig) as driver:
+        await driver.turn("go")
+    assert name in errors(driver)
+    assert not rig.server.requests
+
+
+async def test_no_prompt_is_sent_unless_the_plugin_checks_in(rig, tmp_path, monkeypatch):
+    write_files(tmp_path, {"broken.js": "throw new Error('broken')"})
+    monkeypatch.setattr(launch, "PLUGIN", tmp_path / "broken.js")
+    monkeypatch.setattr(agent, "CHECK_IN_SECONDS", 0.1)
+    async with session(rig) as driver:
+        await driver.turn("go")
+    assert "did not load Sentinel's plugin" in errors(driver)
+    assert not rig.server.requests
+
+
+async def test_a_tool_that_ran_without_asking_ends_it(rig, tmp_path, monkeypatch):
+    write_files(tmp_path, {"deaf.js": launch.PLUGIN.read_text().replace("tool.execute.before", "unused")})
+    monkeypatch.setattr(launch, "PLUGIN", tmp_path / "deaf.js")
+    async with session(rig) as driver:
+        script(rig, rig.bash("ls"))
+        await driver.turn("go")
+    assert "without asking" in errors(driver)
+
+
+async def test_file_tools_are_judged_and_secrets_stay_from_the_model(rig):
+    write_files(rig.repo, {".env": "TOKEN=file-secret\n", "notes.txt": "one\n"})
+    rig.environment["OTHER_API_KEY"] = "key-secret"
+    async with session(rig, *["reject"] * 2) as driver:
+        script(
+            rig,
+            use("edit", filePath="notes.txt", oldString="absent", newString="two"),
+            use("edit", filePath="notes.txt", oldString="one", newString="two"),
+            use("read", filePath=".env"),
+            use("task", description="Helper", prompt=f"{SUBTASK} @.env", subagent_type="general"),
+        )
+        await driver.turn("go")
+        write_files(rig.repo, {"show.sh": 'echo "[$OTHER_API_KEY$OPENCODE_SERVER_PASSWORD]"\n'})
+        driver.answers[:] = ["once"]
+        script(rig, rig.bash("sh show.sh"))
+        await driver.turn("/init")
+    assert (rig.repo / "notes.txt").read_text() == "two\n"
+    assert len(driver.of(Decided)) >= 5
+    assert "-secret" not in heard(rig)
+    assert "[]" in heard(rig)
+    assert "/init" in heard(rig)
+    assert not any(b"from-a-shell" in each.raw for each in rig.server.requests)
+    assert endings(driver) == ["done", "done"]
+
+
+async def test_a_patch_is_judged_by_its_files(rig):
+    settings = rig.home / rig.settings[0]
+    settings.write_text(settings.read_text().replace("claude-sonnet-4-6", "gpt-5"))
+    patch = "*** Begin Patch\n*** Add File: migrations/0002.sql\n+-- new\n*** End Patch"
+    async with session(rig, "reject", model="scripted/gpt-5") as driver:
+        script(rig, use("apply_patch", patchText=patch))
+        await driver.turn("go")
+    assert [card.kind for card in driver.cards] == ["gate"]
+    assert changes(rig) == []
+
+
+async def test_a_sub_agent_is_not_left_waiting_on_the_users_own_ask_rule(rig):
+    assert json.loads((rig.home / rig.settings[0]).read_text())["permission"] == {"bash": "ask"}
+    async with session(rig) as driver:
+        script(rig, rig.delegate(), "Back.", helper=[rig.bash("cat src/app.py"), "Reported."])
+        await driver.turn("go")
+    assert "def main" in heard(rig)
+
+
+async def test_a_refused_key_is_named(rig):
+    async with session(rig) as driver:
+        script(rig, Status(401, "no such key"))
+        await driver.turn("go")
+    assert "no such key" in errors(driver)
+
+
+async def test_the_users_own_refusals_stay(rig):
+    settings = rig.home / rig.settings[0]
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"permission": {"*": "deny", "read": "ask"}}))
+    async with session(rig) as driver:
+        script(rig, use("read", filePath="src/app.py"), rig.write("src/new.py", "pass\n"))
+        await driver.turn("go")
+    assert "def main" in heard(rig)
+    assert changes(rig) == []
