@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from sentinel_tui.agents.builtin.prompts import workspace_text
 from sentinel_tui.agents.protocol import LONGEST_ANSWER, PREFLIGHT, AgentError, Host, Setup
+from sentinel_tui.agents.toolbox.prompts import workspace_text
 
 if TYPE_CHECKING:
     from sentinel_tui.agents.builtin.loop import Loop

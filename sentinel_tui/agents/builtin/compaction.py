@@ -7,8 +7,8 @@ from pydantic_ai.messages import ModelMessage, TextPart, ToolCallPart, ToolRetur
 from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.faults import ContextFull
-from sentinel_tui.agents.builtin.prompts import AFTER_SUMMARY, SUMMARIZER, clipped, from_sentinel
 from sentinel_tui.agents.protocol import AgentError
+from sentinel_tui.agents.toolbox.prompts import AFTER_SUMMARY, SUMMARIZER, clipped, from_sentinel
 
 FULL_AT = 0.8
 _SHORTEST_TRANSCRIPT = 2000

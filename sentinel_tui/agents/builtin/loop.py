@@ -9,13 +9,13 @@ from uuid import uuid4
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 
 from sentinel_tui.agents.briefing import GAVE_UP, SUBAGENT
-from sentinel_tui.agents.builtin import prompts, tools
-from sentinel_tui.agents.builtin.actions import Action, Outcome, bash_action, change_action, read_action
 from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.compaction import compact, is_full
 from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.faults import ContextFull
 from sentinel_tui.agents.protocol import AgentError, Host, Muddled, Setup
+from sentinel_tui.agents.toolbox import prompts, tools
+from sentinel_tui.agents.toolbox.actions import Outcome, plan
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
 DEEPEST = 3
@@ -151,7 +151,8 @@ class Loop:
 
     async def _perform(self, call: ToolCallPart) -> bool:
         try:
-            action = await self._plan(tools.parse(call, self.conversation.tools))
+            parsed = tools.parse(call, self.conversation.tools)
+            action = await plan(parsed, self._setup, self._host, self._room, self._delegate)
         except (OSError, ValueError) as error:
             self._host.notify(f"A tool call was not run. {error}")
             self.conversation.add_result(call, f"Not run. {error}")
@@ -180,17 +181,6 @@ class Loop:
             # An interrupt must not cost the step its checkpoint.
             note = await asyncio.shield(self._host.finished(request.id, outcome.output, ok=outcome.ok))
         return f"{outcome.output}\n\n{prompts.from_sentinel(note)}" if note else outcome.output
-
-    async def _plan(self, arguments: tools.Arguments) -> Action:
-        match arguments:
-            case tools.ReadArguments():
-                return read_action(arguments, self._setup, self._room)
-            case tools.WriteArguments() | tools.EditArguments():
-                return await change_action(arguments, self._setup)
-            case tools.BashArguments():
-                return bash_action(arguments, self._host, self._room)
-            case tools.SubagentArguments():
-                return Action(f"{arguments.role}: {arguments.task}", (), lambda _: self._delegate(arguments))
 
     async def _delegate(self, arguments: tools.SubagentArguments) -> Outcome:
         principal = f"sub-{uuid4().hex[:8]}"

@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from sentinel_tui.agents.builtin.prompts import workspace_text
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.protocol import Host, Setup
+from sentinel_tui.agents.toolbox.prompts import workspace_text
 
 if TYPE_CHECKING:
     from sentinel_tui.agents.pi.worker import Worker

@@ -9,13 +9,13 @@ from uuid import uuid4
 from pydantic_ai.messages import ToolCallPart
 
 from sentinel_tui.agents.briefing import GAVE_UP, SUBAGENT
-from sentinel_tui.agents.builtin import prompts, tools
-from sentinel_tui.agents.builtin.actions import Action, Outcome, bash_action, change_action, read_action
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.open_calls import OpenCalls
 from sentinel_tui.agents.pi.link import CONSULT, Link
 from sentinel_tui.agents.pi.replies import Replies, raise_if_failed, text_of
 from sentinel_tui.agents.protocol import LONGEST_ANSWER, PREFLIGHT, AgentError, BudgetReached, Host, Setup
+from sentinel_tui.agents.toolbox import prompts, tools
+from sentinel_tui.agents.toolbox.actions import Outcome, plan
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
 ROOM = 50_000
@@ -134,7 +134,8 @@ class Worker:
         if self._halted:
             return Outcome("Not run: the turn was stopped.", ok=False)
         try:
-            action = await self._plan(tools.parse(ToolCallPart(tool, arguments), self._tools))
+            parsed = tools.parse(ToolCallPart(tool, arguments), self._tools)
+            action = await plan(parsed, self._setup, self._host, ROOM, self._delegate)
         except (OSError, ValueError) as error:
             return Outcome(f"Not run. {error}", ok=False)
         # A model's own call ids need not be unique.
@@ -153,17 +154,6 @@ class Worker:
             finishing = self._calls.finish(call.id, outcome.output, ok=outcome.ok)
         note = await asyncio.shield(finishing) if finishing else ""
         return Outcome(f"{outcome.output}\n\n{prompts.from_sentinel(note)}", outcome.ok) if note else outcome
-
-    async def _plan(self, arguments: tools.Arguments) -> Action:
-        match arguments:
-            case tools.ReadArguments():
-                return read_action(arguments, self._setup, ROOM)
-            case tools.WriteArguments() | tools.EditArguments():
-                return await change_action(arguments, self._setup)
-            case tools.BashArguments():
-                return bash_action(arguments, self._host, ROOM)
-            case tools.SubagentArguments():
-                return Action(f"{arguments.role}: {arguments.task}", (), lambda _: self._delegate(arguments))
 
     async def _delegate(self, arguments: tools.SubagentArguments) -> Outcome:
         principal, task = f"sub-{uuid4().hex[:8]}", self._host.forwardable(arguments.task)

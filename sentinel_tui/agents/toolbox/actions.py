@@ -5,18 +5,20 @@ from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
 
-from sentinel_tui.agents.builtin.files import Target
-from sentinel_tui.agents.builtin.prompts import clipped
-from sentinel_tui.agents.builtin.tools import (
+from sentinel_tui.agents.edits import replaced, styled_like
+from sentinel_tui.agents.protocol import Host, Setup
+from sentinel_tui.agents.toolbox.files import Target
+from sentinel_tui.agents.toolbox.prompts import clipped
+from sentinel_tui.agents.toolbox.tools import (
     DEFAULT_TIMEOUT,
     LONGEST_TIMEOUT,
+    Arguments,
     BashArguments,
     EditArguments,
     ReadArguments,
+    SubagentArguments,
     WriteArguments,
 )
-from sentinel_tui.agents.edits import replaced, styled_like
-from sentinel_tui.agents.protocol import Host, Setup
 from sentinel_tui.policy.calls import Effect, Exec, Read, Write
 
 
@@ -30,6 +32,25 @@ class Action(Struct, frozen=True):
     effects: tuple[Effect, ...]
     run: Callable[[str], Awaitable[Outcome]]
     """Takes the id of the allowed call. May raise OSError or ValueError."""
+
+
+async def plan(
+    arguments: Arguments,
+    setup: Setup,
+    host: Host,
+    room: int,
+    delegate: Callable[[SubagentArguments], Awaitable[Outcome]],
+) -> Action:
+    """`room` is the most characters that the result may have."""
+    match arguments:
+        case ReadArguments():
+            return read_action(arguments, setup, room)
+        case WriteArguments() | EditArguments():
+            return await change_action(arguments, setup)
+        case BashArguments():
+            return bash_action(arguments, host, room)
+        case SubagentArguments():
+            return Action(f"{arguments.role}: {arguments.task}", (), lambda _: delegate(arguments))
 
 
 def read_action(arguments: ReadArguments, setup: Setup, room: int) -> Action:

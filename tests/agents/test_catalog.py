@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import pytest
+
+from sentinel_tui.agents.catalog import AGENTS, agent_kind
+from sentinel_tui.agents.protocol import AgentError
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_the_manual_gives_each_agents_declaration(name):
+    rows = (Path(__file__).parents[2] / "docs/agents.md").read_text().splitlines()
+    [row] = [row for row in rows if f"| `{name}` |" in row]
+    assert row.endswith(f"| {AGENTS[name].enforces.describe()} |")
+    assert AGENTS[name].tested_version in row
+
+
+def test_only_an_older_version_is_warned_of():
+    gemini = AGENTS["gemini"]
+    assert "older than" in gemini.outdated("0.9.0")
+    assert gemini.outdated(gemini.tested_version) == gemini.outdated("10.0.0") == ""
+
+
+def test_a_mistyped_name_lists_the_agents():
+    with pytest.raises(AgentError, match="claude, builtin, codex"):
+        agent_kind("cluade")
