@@ -15,7 +15,7 @@ from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.faults import ContextFull
 from sentinel_tui.agents.protocol import AgentError, Host, Muddled, Setup
 from sentinel_tui.agents.toolbox import prompts, tools
-from sentinel_tui.agents.toolbox.actions import Outcome, plan
+from sentinel_tui.agents.toolbox.actions import Action, Outcome, plan
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
 DEEPEST = 3
