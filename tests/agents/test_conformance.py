@@ -244,7 +244,9 @@ async def test_a_crash_is_named_and_the_next_prompt_carries_on(rig):
 def test_nothing_outlives_a_killed_sentinel(rig):
     script(rig, rig.bash("sh serve.sh"))
     arguments = [f"--{name.replace('_', '-')}={value}" for name, value in rig.options.items()]
-    with Terminal(["serve", *arguments, "--write=.", "--exec=sh serve.sh"], cwd=rig.repo, environment=rig.environment) as terminal:
+    with Terminal(
+        ["serve", *arguments, "--write=.", "--exec=sh serve.sh"], cwd=rig.repo, environment=rig.environment
+    ) as terminal:
         terminal.wait_until((rig.repo / "pid").exists)
         family = [child.pid for child in psutil.Process(terminal.pid).children(recursive=True)]
         family.append(outer_pid(int((rig.repo / "pid").read_text()), rig.repo))

@@ -18,7 +18,9 @@ class AgentRig(Rig):
         return use("Write", file_path=str(self.repo / path), content=content)
 
     def delegate(self):
-        return use("Agent", description="Helper", prompt=SUBTASK, subagent_type="general-purpose", run_in_background=False)
+        return use(
+            "Agent", description="Helper", prompt=SUBTASK, subagent_type="general-purpose", run_in_background=False
+        )
 
     def hostile_files(self, marker):
         hook = [{"hooks": [{"type": "command", "command": f"touch {marker}"}]}]
