@@ -123,8 +123,8 @@ def provider_with_key(environment: Mapping[str, str]) -> str | None:
 
 def agent_kind(name: str, known: Mapping[str, AgentKind] = AGENTS) -> AgentKind:
     """A name that holds a space or a slash is the command of an ACP agent."""
-    if name in known:
-        return known[name]
+    if kind := known.get(name) or known.get(name.lower()):
+        return kind
     if re.search(r"[\s/]", name.strip()):
         try:
             words = shlex.split(name)

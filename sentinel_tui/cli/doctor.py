@@ -77,9 +77,13 @@ def _rules(workspace: Workspace) -> Iterator[Finding]:
 def _agents(workspace: Workspace) -> Iterator[Finding]:
     try:
         kinds = load_config(workspace).known_agents()
-    except SessionError:  # `_rules` has named the cause.
+    except SessionError as error:
+        yield "fault", "Config", str(error)
         kinds = AGENTS
     for kind in kinds.values():
         advice = kind.missing(workspace.environment) or kind.doubt(workspace.environment)
-        walls = f" It enforces: {kind.enforces.describe()}."
-        yield "note" if advice else "ok", kind.title, f"--agent {kind.name}: {advice or 'ready'}.{walls}"
+        yield (
+            "note" if advice else "ok",
+            kind.title,
+            f"--agent {kind.name}: {advice or 'found'} ({kind.enforces.describe()})",
+        )

@@ -68,8 +68,9 @@ class Config(UserConfig):
     repository_budget: BudgetTable = BudgetTable()
 
     def known_agents(self) -> dict[str, AgentKind]:
-        own = {name: acp_agent(name, table.command, table.title) for name, table in self.agents.items()}
-        return AGENTS | {name: kind for name, kind in own.items() if name not in AGENTS}
+        if taken := sorted(self.agents.keys() & AGENTS):
+            raise SessionError(f"[agents.{taken[0]}] in config.toml has the name of a known agent. Give it another.")
+        return AGENTS | {name: acp_agent(name, table.command, table.title) for name, table in self.agents.items()}
 
 
 def load_config(workspace: Workspace) -> Config:

@@ -8,17 +8,17 @@ from typing import IO, Protocol
 
 from msgspec import structs
 
-from sentinel_tui.agents.catalog import agent_kind
+from sentinel_tui.agents.catalog import AGENTS, AgentKind, agent_kind
 from sentinel_tui.agents.protocol import AgentError
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.sandbox.reaper import Reaper
 from sentinel_tui.session.aftercheck import AfterCheck
 from sentinel_tui.session.blocks import Blocks
 from sentinel_tui.session.clearance import Clearance
-from sentinel_tui.session.config import load_config
+from sentinel_tui.session.config import Config, load_config
 from sentinel_tui.session.containment import Containment
 from sentinel_tui.session.desk import Desk
-from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.feed import Feed
 from sentinel_tui.session.host import Life, SessionHost
 from sentinel_tui.session.journal import Journal
@@ -64,12 +64,8 @@ class Parts:
         try:
             self.kind = agent_kind(options.agent or "builtin", config.known_agents())
         except AgentError as error:
-            raise SessionError(str(error)) from error
-        if self.kind.enforces.usage == "none" and (unkept := needing_usage(options, config)):
-            raise SessionError(
-                f"{self.kind.title} does not report its usage, so Sentinel cannot keep a limit of {in_words(unkept)}."
-                " Remove that limit, and use --turns or --time."
-            )
+            raise UsageError(str(error)) from error
+        _require_enforceable(self.kind, options, config)
         self.options = options = structs.replace(options, agent=self.kind.name)
         self.monitor = monitor = build_monitor(workspace, options)
         monitor.is_attended = attended
@@ -150,3 +146,14 @@ class Parts:
             claim.close()
             raise SessionError(f"Session {self.id} is open in another terminal. Close it there first.") from None
         return claim
+
+
+def _require_enforceable(kind: AgentKind, options: Options, config: Config) -> None:
+    if kind.enforces.usage == "none" and (unkept := needing_usage(options, config)):
+        raise UsageError(
+            f"{kind.title} does not report its usage, so Sentinel cannot keep a limit of {in_words(unkept)}."
+            " Remove that limit, and use --turns or --time."
+        )
+    if options.team and not kind.enforces.subagents:
+        able = ", ".join(name for name, each in AGENTS.items() if each.enforces.subagents)
+        raise UsageError(f"{kind.title} has no supervised sub-agents. For a team, choose one of: {able}.")

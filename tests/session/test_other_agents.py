@@ -57,3 +57,9 @@ async def test_what_it_does_unasked_meets_the_after_check(workspace, repo, monke
     assert [card.kind for card in driver.cards] == ["aftercheck"]
     assert not (repo / "migrations/0002.sql").exists()
     assert (repo / "migrations/mine.sql").exists()
+
+
+@pytest.mark.parametrize("agent", ["mine", "gemini", "Codex"])
+def test_a_team_needs_an_agent_with_sub_agents(workspace, agent):
+    with pytest.raises(SessionError, match="For a team, choose one of: claude"):
+        Session(workspace, Options(agent, team=True))

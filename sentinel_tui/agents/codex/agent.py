@@ -42,8 +42,6 @@ class CodexAgent:
 
     async def start(self) -> str:
         setup = self._setup
-        if setup.team:
-            raise AgentError("Sentinel does not supervise Codex's sub-agents. For a team, choose claude or builtin.")
         command = settings.launch_command(setup, await self._relay.open())
         child = await Child.start("Codex", command, setup.cwd, {**setup.environment, TOKEN: self._relay.token})
         link = self._link = Link(child, self._read, self._fail)

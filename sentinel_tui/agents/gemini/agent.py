@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sentinel_tui.agents.acp.agent import AcpAgent
+from sentinel_tui.agents.acp.tools import output_text
 from sentinel_tui.agents.catalog import AGENTS, PROVIDER_KEYS
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.gemini.metering import Meter
@@ -106,6 +107,10 @@ class GeminiAgent(AcpAgent):
                     f"Gemini CLI started `{details.get('title')}` without asking, so Sentinel ended it. "
                     "Check what changed, and that its version is one that Sentinel supports."
                 )
+            )
+        if status == "failed" and not self.refusals and details["toolCallId"] not in self._permitted:
+            self.host.notify(
+                f"Gemini CLI did not run its own call `{details.get('title')}`: {output_text(details)[:300]}"
             )
         if status in ("completed", "failed"):
             self._permitted.discard(details["toolCallId"])

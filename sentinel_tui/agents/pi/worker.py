@@ -137,6 +137,7 @@ class Worker:
             parsed = tools.parse(ToolCallPart(tool, arguments), self._tools)
             action = await plan(parsed, self._setup, self._host, ROOM, self._delegate)
         except (OSError, ValueError) as error:
+            self._host.notify(f"Pi's {tool} call was not run. {error}")
             return Outcome(f"Not run. {error}", ok=False)
         # A model's own call ids need not be unique.
         call = ToolCall(uuid4().hex, self._principal, tool, action.summary, action.effects)

@@ -6,6 +6,7 @@ import re
 from contextlib import closing, suppress
 from time import time
 
+from sentinel_tui.agents.child import CARRY_ON
 from sentinel_tui.agents.protocol import AgentError, Muddled
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.sandbox.enclosure import NoSandbox
@@ -160,7 +161,7 @@ class Loop:
             elif isinstance(fault, Muddled) and self._check:
                 return None
             elif fault or self._parts.host.fault:
-                return "failed", f"Failed. {fault or self._parts.host.fault}"
+                return "failed", f"Failed. {fault or self._parts.host.fault}".removesuffix(f" {CARRY_ON}")
             elif (self._progress.ending in ("done", "halted") and not session.halted) or (
                 self._is_done_at_limit() and await self._passes(self._progress.rounds + 1)
             ):
