@@ -82,8 +82,5 @@ def _agents(workspace: Workspace) -> Iterator[Finding]:
         kinds = AGENTS
     for kind in kinds.values():
         advice = kind.missing(workspace.environment) or kind.doubt(workspace.environment)
-        yield (
-            "note" if advice else "ok",
-            kind.title,
-            f"--agent {kind.name}: {advice or 'found'} ({kind.enforces.describe()})",
-        )
+        words = f"--agent {kind.name}: {advice or 'found'} ({kind.enforces.describe()})"
+        yield "note" if advice else "ok", kind.title, words

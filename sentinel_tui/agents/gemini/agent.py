@@ -109,9 +109,8 @@ class GeminiAgent(AcpAgent):
                 )
             )
         if status == "failed" and not self.refusals and details["toolCallId"] not in self._permitted:
-            self.host.notify(
-                f"Gemini CLI did not run its own call `{details.get('title')}`: {output_text(details)[:300]}"
-            )
+            why = output_text(details)[:300]
+            self.host.notify(f"Gemini CLI did not run its own call `{details.get('title')}`: {why}")
         if status in ("completed", "failed"):
             self._permitted.discard(details["toolCallId"])
         super().tool_updated(details)
