@@ -1,0 +1,38 @@
+"""The one table of a session's commands. Slash commands, the command palette and the help screen all read it."""
+
+import re
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    name: str
+    action: str
+    """Runs on the session's view. Its key is that of the binding with the same action."""
+    does: str
+    argument: str = ""
+    """What may follow the name, such as FILE. If the person gives it, the action is called with that string."""
+
+
+COMMANDS = (
+    Command("/undo", "timeline", "undo a turn, a step or a file"),
+    Command("/timeline", "timeline", "every checkpoint, with its diff and cost"),
+    Command("/ledger", "ledger", "list, search and revoke rules"),
+    Command("/authority", "authority", "who holds what, and what was refused"),
+    Command("/spend", "spend", "costs by day, repository, session and model"),
+    Command("/new", "app.new_task", "start a new task, with an empty ceiling"),
+    Command("/expand", "expand", "expand or fold commands, output and thinking"),
+    Command("/sidebar", "side_bar", "show or hide the side bar"),
+    Command("/theme", "app.next_theme", "switch the theme"),
+    Command("/help", "help", "list the keys and commands"),
+    Command("/quit", "app.quit", "quit; the session can be resumed"),
+)
+
+
+def named(name: str) -> Command | None:
+    return next((command for command in COMMANDS if command.name == name.lower()), None)
+
+
+def split(text: str) -> tuple[str, str] | None:
+    """The name and the rest, if `text` has the form of a command. A path such as /etc/hosts does not."""
+    match = re.fullmatch(r"(/[\w:-]*)(?:\s+(.*))?", text.strip(), re.DOTALL)
+    return (match[1], match[2] or "") if match else None
