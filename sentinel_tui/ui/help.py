@@ -32,6 +32,8 @@ KEYS = {
     "PgUp PgDn": "scroll the card, or else the transcript",
     "Ctrl+End": "jump to the latest",
     "Ctrl+O": "expand or fold commands, output and thinking",
+    "Ctrl+F": "search the transcript, folded output too",
+    "Ctrl+Y": "copy the last reply; drag to copy other text",
     "Ctrl+Z": "the timeline: diffs, undo, restore and redo",
     "Ctrl+L": "list, search and revoke rules",
     "Ctrl+T": "who holds what, and what was refused",

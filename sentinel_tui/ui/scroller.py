@@ -61,6 +61,11 @@ class Scroller(Widget):
     def page(self, direction: int) -> None:
         self.move(direction * max(self.size.height - 2, 1))
 
+    def place_at(self, y: int) -> Place:
+        """Below the content, its last row."""
+        top = self.top or self._last_top()
+        return [top, *(place for place, _ in islice(self._rows(top, self.size.width), max(y, 0) + 1))][-1]
+
     def visible_text(self) -> str:
         return "\n".join(strip.text.rstrip() for strip in self._visible())
 

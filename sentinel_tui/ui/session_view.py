@@ -41,6 +41,8 @@ class SessionView(Vertical):
         Binding("ctrl+t", "authority", priority=True),
         Binding("ctrl+o", "expand", priority=True),
         Binding("ctrl+b", "side_bar", priority=True),
+        Binding("ctrl+f", "search", priority=True, id="search"),
+        Binding("ctrl+y", "copy_reply", priority=True, id="copy_reply"),
         Binding("pageup", "page(-1)", priority=True),
         Binding("pagedown", "page(1)", priority=True),
         Binding("ctrl+end", "latest", priority=True),
@@ -229,6 +231,14 @@ class SessionView(Vertical):
 
     def action_help(self) -> None:
         self.app.push_screen(HelpScreen(), lambda _: self.answering.disarm())
+
+    def action_search(self) -> None:
+        from sentinel_tui.ui.transcript.search import SearchScreen
+
+        self.app.push_screen(SearchScreen(self.transcript), lambda _: self.answering.disarm())
+
+    def action_copy_reply(self) -> None:
+        self.transcript.copy_last_reply()
 
     def action_expand(self) -> None:
         self.transcript.toggle_expanded()

@@ -1,16 +1,29 @@
 """The transcript widget."""
 
+from typing import NamedTuple
+
+from rich.style import Style
+from textual import events
 from textual.cache import LRUCache
 from textual.strip import Strip
 
 from sentinel_tui.session.events import Event, Printed, Streamed
+from sentinel_tui.session.printable import printable
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.scroller import Scroller
+from sentinel_tui.ui.scroller import Place, Scroller
+from sentinel_tui.ui.text import count
 from sentinel_tui.ui.transcript.draw import Pen
-from sentinel_tui.ui.transcript.entries import Entries
+from sentinel_tui.ui.transcript.entries import Entries, Reply
+from sentinel_tui.ui.transcript.marks import Span, locate, marked, text_of
 
 ENTRIES_CACHED = 256
 STREAM_FRAME_SECONDS = 0.05
+
+
+class Found(NamedTuple):
+    words: str
+    entry: int
+    nth: int
 
 
 class Transcript(Scroller):
@@ -22,6 +35,11 @@ class Transcript(Scroller):
         self.entries = Entries()
         self.expanded = False
         self._frame_due = False
+        self._found: Found | None = None
+        self._opened: int | None = None
+        """The entry that a search unfolded."""
+        self._drag: list[tuple[Place, int]] = []
+        """The cell where the button went down, then the one where the pointer is."""
         self._drawn: LRUCache[int, tuple[tuple[Pen, int], list[Strip]]] = LRUCache(ENTRIES_CACHED)
 
     def add(self, event: Event) -> None:
@@ -37,20 +55,93 @@ class Transcript(Scroller):
         self.redraw()
 
     def follow(self) -> None:
-        self.top = None
+        self.top = self._opened = None
         self.redraw()
 
     def toggle_expanded(self) -> None:
-        self.expanded = not self.expanded
+        self.expanded, self._opened = not self.expanded, None
         self.top = self.top and (self.top[0], 0)
         self.redraw()
+
+    def reveal(self, found: Found) -> None:
+        self._found, self._opened = found, found.entry
+        matches = locate(self._plain(found.entry, self.size.width), found.words)
+        row = matches[min(found.nth, len(matches) - 1)][0][0] if matches else 0
+        self.top = min(self._above((found.entry, row), self.size.height // 2), self._last_top())
+        self.redraw()
+
+    def end_search(self) -> None:
+        """Stays at the match, which stays unfolded."""
+        self._found = None
+        if self.is_attached:
+            self.move(0)
+
+    def copy_last_reply(self) -> None:
+        contents = (entry.content for entry in reversed(self.entries.all) if not entry.depth)
+        replies = (each.text for each in contents if isinstance(each, Reply) and not each.thinking)
+        if reply := next(filter(str.strip, replies), ""):
+            self._copy(printable(reply.replace("\r\n", "\n")))
+        else:
+            self.notify("There is no reply to copy yet.")
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if event.button == 1 and self.entries.all:
+            self._drag = [self._cell_at(event)]
+            self.top = self.top or self._last_top()  # Text must not stream away under the pointer.
+            self.capture_mouse()
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._drag:
+            if not 0 <= event.y < self.size.height:
+                self.move(-1 if event.y < 0 else 1)
+            self._drag[1:] = [self._cell_at(event)]
+            self.redraw()
+
+    def on_mouse_up(self) -> None:
+        if not self._drag:
+            return
+        self.release_mouse()
+        lines = []
+        for index in range(min(self._drag)[0][0], max(self._drag)[0][0] + 1):
+            rows = self._plain(index, self.size.width)
+            lines += text_of(rows, self._selected(index, rows))
+        self._drag = []
+        if text := "\n".join(lines).strip("\n"):
+            self._copy(text)
+        self.move(0)
+
+    def _copy(self, text: str) -> None:
+        self.app.copy_to_clipboard(text)
+        self.notify(f"Sent {count(len(text), 'character')} to the terminal's clipboard.", timeout=2)
+
+    def _cell_at(self, event: events.MouseEvent) -> tuple[Place, int]:
+        return self.place_at(min(event.y, self.size.height - 1)), max(event.x - self.gutter.left, 0)
+
+    def _selected(self, index: int, rows: list[Strip]) -> list[Span]:
+        if len(set(self._drag)) < 2:
+            return []
+        (first, left), (last, right) = sorted(self._drag)
+        return [
+            (row, left if (index, row) == first else 0, right + 1 if (index, row) == last else strip.cell_length)
+            for row, strip in enumerate(rows)
+            if first <= (index, row) <= last
+        ]
 
     def block_count(self) -> int:
         return len(self.entries.all)
 
     def block(self, index: int, width: int) -> list[Strip]:
+        rows = self._plain(index, width)
+        if found := self._found:
+            matches = locate(rows, found.words)
+            rows = marked(rows, (span for each in matches for span in each), Style(bold=True, underline=True))
+            if matches and index == found.entry:
+                rows = marked(rows, matches[min(found.nth, len(matches) - 1)], Style(reverse=True))
+        return marked(rows, self._selected(index, rows), Style(reverse=True)) if self._drag else rows
+
+    def _plain(self, index: int, width: int) -> list[Strip]:
         entry = self.entries.all[index]
-        pen = Pen(self.app.console, palette_of(self), width, self.expanded)
+        pen = Pen(self.app.console, palette_of(self), width, self.expanded or index == self._opened)
         cached = self._drawn.get(index)
         if cached is None or cached[0] != (pen, entry.version):
             cached = (pen, entry.version), pen.entry(entry)

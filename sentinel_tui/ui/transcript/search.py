@@ -1,0 +1,98 @@
+"""Finds words in the transcript, in folded text too. It is a screen of its own, so no key can reach a card."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.screen import ModalScreen
+from textual.widgets import Input, Static
+
+from sentinel_tui.session import events
+from sentinel_tui.session.printable import printable
+from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.ui.text import keys, line
+from sentinel_tui.ui.transcript.entries import Content, Reply, ToolUse
+from sentinel_tui.ui.transcript.view import Found, Transcript
+
+LONGEST_QUERY = 200
+
+
+def searched_text(content: Content) -> str:
+    match content:
+        case Reply() | events.Prompted() | events.Noticed():
+            return content.text
+        case ToolUse():
+            reason = content.decision.reason if content.decision else ""
+            return f"{content.tool} {content.summary}\n{reason}\n{content.output}"
+        case events.Spawned():
+            return content.role
+        case events.Checkpointed(checkpoint=checkpoint):
+            return "\n".join([checkpoint.id[:7], *(change.path for change in checkpoint.changes)])
+    return ""
+
+
+class Query(Input):
+    def replace(self, text: str, start: int, end: int) -> None:
+        super().replace(printable(text[:LONGEST_QUERY], lines=False), start, end)
+
+
+class SearchScreen(ModalScreen[None]):
+    DEFAULT_CSS = """
+    SearchScreen { background: transparent; }
+    SearchScreen Horizontal { dock: bottom; height: 1; padding: 0 2; background: $panel; }
+    SearchScreen Static { width: auto; }
+    SearchScreen Query, SearchScreen Query:focus { width: 1fr; height: 1; border: none; padding: 0 1; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss", id="search_close"),
+        Binding("enter,up,ctrl+f", "step(-1)", id="search_older", priority=True),
+        Binding("down", "step(1)", id="search_newer", priority=True),
+    ]
+
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__()
+        self._transcript = transcript
+        self._query = Query(max_length=LONGEST_QUERY)
+        self._query.cursor_blink = False
+        self._tally = Static()
+        self._hits: list[tuple[int, int]] = []
+        """An entry, and which of its matches."""
+        self._at = 0
+
+    def compose(self) -> ComposeResult:
+        with Horizontal():
+            yield Static(line("Find", f"bold {palette_of(self).primary}"))
+            yield self._query
+            yield self._tally
+
+    def on_mount(self) -> None:
+        self._show()
+
+    def on_unmount(self) -> None:
+        self._transcript.end_search()
+
+    def on_input_changed(self) -> None:
+        words = self._query.value.strip().lower()
+        self._hits = [
+            (index, nth)
+            for index, entry in enumerate(self._transcript.entries.all if words else ())
+            for nth in range(searched_text(entry.content).lower().count(words))
+        ]
+        self._at = len(self._hits) - 1
+        self._show()
+
+    def action_step(self, direction: int) -> None:
+        if self._hits:
+            self._at = (self._at + direction) % len(self._hits)
+            self._show()
+
+    def _show(self) -> None:
+        palette, words = palette_of(self), self._query.value.strip()
+        if self._hits:
+            self._transcript.reveal(Found(words, *self._hits[self._at]))
+            tally = line(f"{self._at + 1:,} of {len(self._hits):,}   ")
+        else:
+            self._transcript.end_search()
+            tally = line("no match   " if words else "", palette.warning)
+        self._tally.update(tally + keys(palette, ("↑", "older"), ("↓", "newer"), ("Esc", "close")))
