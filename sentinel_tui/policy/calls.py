@@ -53,6 +53,8 @@ class ToolCall(Struct, frozen=True):
     effects: tuple[Effect, ...]
     cwd: str = ""
     """Absolute. Empty means the folder that the session started in."""
+    is_rewritable: bool = False
+    """Its adapter runs whatever command the host holds for it, so a person's edit can take its place."""
 
 
 class Grant(Struct, frozen=True):

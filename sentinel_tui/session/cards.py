@@ -48,4 +48,5 @@ class Answer(Struct, frozen=True):
 ONCE = Choice("y", "once", "once")
 ALWAYS = Choice("a", "always", "always")
 REJECT = Choice("n", "reject", "reject")
+EDIT = Choice("e", "edit", "edit", takes_text=True)
 EXPLAIN = Choice("r", "explain", "reject with a message", takes_text=True)

@@ -12,8 +12,9 @@ from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.approvals import approval_card
-from sentinel_tui.session.cards import Card
+from sentinel_tui.session.cards import EDIT, Card
 from sentinel_tui.session.desk import WITHDRAWN, Desk
+from sentinel_tui.session.editing import run_instead, with_edit
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.feed import Feed
 from sentinel_tui.session.keeper import Keeper
@@ -37,6 +38,8 @@ class Ruling(Struct, frozen=True):
     told: str = ""
     """For the model, where that differs from the reason that the person sees."""
     parked: str = ""
+    edited: str = ""
+    """The command that the person wants instead. It has not been judged."""
 
 
 class Parking(Protocol):
@@ -79,9 +82,15 @@ class Clearance:
             if not monitor.is_attended:
                 return await self._unattended(call, verdict, card)
             answer = await self._desk.ask(
-                await card(),
+                with_edit(await card(), call),
                 lambda asked=verdict: judge().needs != asked.needs,  # type: ignore[misc]
             )
+            if answer.value == EDIT.value:
+                if (text := answer.text.strip()) in ("", call.summary.strip()):
+                    continue
+                return Ruling(
+                    False, f"You changed it to: {text}", "person", verdict, told=run_instead(text), edited=text
+                )
             if answer.value in REJECTIONS:
                 return rejection(verdict, answer.text)
             if answer is not WITHDRAWN:

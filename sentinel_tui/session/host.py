@@ -15,6 +15,7 @@ from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.session.cards import Card, Choice
 from sentinel_tui.session.clearance import Clearance, Ruling
 from sentinel_tui.session.desk import Desk
+from sentinel_tui.session.editing import edited_call, was_edited
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Called, Decided, Retired, Said, Spawned, Streamed
 from sentinel_tui.session.feed import Feed
@@ -46,6 +47,8 @@ class SessionHost:
         self._clearance = clearance
         self._steps = steps
         self._life = life
+        self._edits: dict[str, str] = {}
+        """What the model must hear with the result of each edited call."""
         self.refusals = Refusals()
         self.environment: Mapping[str, str] = {}
         self.fault = ""
@@ -55,9 +58,15 @@ class SessionHost:
 
     async def authorize(self, call: ToolCall) -> Decision:
         self._feed.emit(Called(call.id, call.principal, call.tool, call.summary))
+        edit = ""
         try:
             ruling = await self._rule(call)
             self._feed.record(self._decided(call, ruling))
+            while ruling.edited and call.is_rewritable:
+                call, edit = edited_call(call, ruling.edited), was_edited(ruling.edited)
+                self._feed.emit(Called(call.id, call.principal, call.tool, call.summary))
+                ruling = await self._rule(call)
+                self._feed.record(self._decided(call, ruling))
         except asyncio.CancelledError:
             await self._steps.abandon(call.id)
             self._feed.emit(self._decided(call, Ruling(False, "The turn ended before an answer.")))
@@ -70,6 +79,10 @@ class SessionHost:
             ruling = Ruling(False, f"Sentinel could not clear this call, so it did not run. {cause}", stop=expected)
             self._feed.emit(self._decided(call, ruling))
         step = self._steps.running.get(call.id)
+        if edit and ruling.allowed:
+            self._edits[call.id] = edit
+        elif edit:
+            ruling = structs.replace(ruling, told=f"{edit}\n{ruling.told or ruling.reason}")
         gives_up = call.principal in self.refusals.given_up
         return Decision(
             ruling.allowed,
@@ -89,7 +102,8 @@ class SessionHost:
         self.refusals.saw(step.call, output)
         if ok and step.verdict.writes:
             self.refusals.made_progress(step.call.principal)
-        notes = await self._steps.end(call_id, output, ok=ok)
+        notes = [self._edits.pop(call_id)] if call_id in self._edits else []
+        notes += await self._steps.end(call_id, output, ok=ok)
         return "\n".join(notes + self.take_notes() if step.call.principal == MAIN else notes)
 
     async def finish_all(self) -> None:
@@ -162,7 +176,7 @@ class SessionHost:
         ruling = await self._clearance.rule(call)
         if ruling.allowed and ruling.verdict:
             await self._steps.begin(Step(call, ruling.verdict, Path(call.cwd or self._monitor.places.cwd)))
-        elif ruling.verdict and self._monitor.remembers_refusals:
+        elif ruling.verdict and not ruling.edited and self._monitor.remembers_refusals:
             self._monitor.note_refused(ruling.verdict)
             self.refusals.withhold(call, ruling.verdict)
             if ruling.by == "monitor" and self.refusals.count(call):

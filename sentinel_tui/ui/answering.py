@@ -1,14 +1,15 @@
 """Decides whether a key answers a card or belongs to the message being typed."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
 
 from textual import events
 
-from sentinel_tui.session.cards import Card, Choice
+from sentinel_tui.session.cards import EDIT, Card, Choice
 from sentinel_tui.ui.card import Stance
-from sentinel_tui.ui.composer import NEWLINE_KEYS, Composer, Draft
+from sentinel_tui.ui.composer import NEWLINE_KEYS, UNTYPED, Composer, Draft
 from sentinel_tui.ui.scroller import Scroller
 
 QUIET_SECONDS = 0.5
@@ -71,6 +72,14 @@ class Answering:
         if self.card and self.stance != "writing":
             self._become("arming")
 
+    def click(self, card: Card | None, key: str) -> None:
+        """A click on a choice answers only the armed card that it was aimed at. Any other gives the card the keys."""
+        choice = next((each for each in card.choices if each.key == key), None) if card else None
+        if card and choice and card is self.card and self.stance == "armed" and not self._early_is_pending:
+            self._carry_out(card, choice)
+        else:
+            self.reach()
+
     def disarm(self) -> None:
         """For when the card comes back into sight."""
         if self.stance in ("arming", "armed"):
@@ -112,23 +121,33 @@ class Answering:
         return True
 
     def _choose(self, card: Card, choice: Choice) -> None:
-        self._early = ""
-        if choice.takes_text:
-            self.writing_for, self._draft = choice, self._composer.take()
-            self._become("writing")
+        # An edit waits too, or the rest of "explain this" would become part of the command.
+        if choice.takes_text and choice != EDIT:
+            self._carry_out(card, choice)
         else:
             self._early, self._early_is_pending = choice.key, True
             self._composer.set_timer(GRACE_SECONDS, partial(self._confirm, self._wait, card, choice))
 
     def _confirm(self, wait: object, card: Card, choice: Choice) -> None:
         if wait is self._wait:
-            self._early = ""
+            self._carry_out(card, choice)
+
+    def _carry_out(self, card: Card, choice: Choice) -> None:
+        self._early = ""
+        if not choice.takes_text:
             self._send(card, choice, "")
+            return
+        self.writing_for, self._draft = choice, self._composer.take()
+        if choice == EDIT:
+            self._composer.add(Draft(card.subject, re.sub(r"\S", UNTYPED, card.subject)))
+        self._become("writing")
 
     def _key_while_writing(self, card: Card, key: str) -> bool:
         if key == "enter" and self.writing_for and self._composer.text.strip():
             self._send(card, self.writing_for, self._composer.take().text.strip())
         elif key == "escape":
+            if self.writing_for == EDIT:
+                self._composer.take()
             self._step_aside()
             self.offer()
         return key in ("enter", "escape", "tab")

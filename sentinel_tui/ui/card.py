@@ -1,11 +1,12 @@
 """Draws a card. Which key may answer it, and when, is in answering.py."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from rich.console import Console
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
@@ -33,13 +34,19 @@ FRAME_ROWS = 3
 FRAME_COLUMNS = 4
 LABEL_COLUMNS = 9
 MOST_ROWS_ABOVE_THE_GRADE = 5
+MOST_QUEUED = 2
+FREE_OPERANDS = re.compile(r" <(path|text|rev)>(?=$| \(in )")
+OPERAND_WORDS = {"path": "paths", "text": "text", "rev": "revisions"}
 DIFF_HEADER = re.compile(r"(?m)^(diff --git .*)(?:\nindex .*)?\n--- .*\n\+\+\+ .*")
 """Its first line says it all, and a card has few rows."""
 
 
 class CardView(Vertical):
     class Clicked(Message):
-        pass
+        def __init__(self, card: Card | None, key: str) -> None:
+            """`key` is empty unless the button went down and up on one choice of the armed card."""
+            super().__init__()
+            self.card, self.key = card, key
 
     def __init__(self, asker: Callable[[str], str]) -> None:
         """`asker` describes a principal."""
@@ -49,18 +56,30 @@ class CardView(Vertical):
         self.body = Pager()
         self.body.MORE = "↓ more below: scroll with ↓ or PgDn"
         self.choices = Static(id="choices")
+        self.queue = Static(id="queue")
         self.display = False
+        self._pressed = ""
         self._drawn: tuple[Card, Palette, int] | None = None
 
     def compose(self) -> ComposeResult:
         yield self.body
         yield self.choices
+        yield self.queue
 
-    def on_click(self) -> None:
-        self.post_message(self.Clicked())
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._pressed = event.style.meta.get("choice", "") if self.has_class("armed") and event.button == 1 else ""
 
-    def show(self, card: Card | None, stance: Stance, waiting: int, width: int, rows: int) -> None:
+    def on_click(self, event: events.Click) -> None:
+        pressed, self._pressed = self._pressed, ""
+        is_aimed = event.chain == 1 and event.style.meta.get("choice") == pressed
+        self.post_message(self.Clicked(self.card, pressed if is_aimed else ""))
+
+    def show(
+        self, card: Card | None, stance: Stance, waiting: int, width: int, rows: int, behind: Sequence[Card] = ()
+    ) -> None:
         """Fits within `width` and `rows`: the choices get their room first, and the rest scrolls."""
+        if card is not self.card or stance != "armed":
+            self._pressed = ""
         self.card, self.display = card, card is not None
         if card is None:
             return
@@ -72,13 +91,28 @@ class CardView(Vertical):
             self.body.show(_body(card, self._asker(card.principal), layout, palette, self.app.console, width))
         choices = layout.draw(armed=stance == "armed")
         self.choices.update(choices)
-        self.body.most_rows = max(rows - FRAME_ROWS - len(choices.split()), 2)
+        queued = _queue(behind, self._asker, palette, width)
+        self.queue.update(Text("\n").join(queued))
+        self.queue.display = bool(queued)
+        self.body.most_rows = max(rows - FRAME_ROWS - len(choices.split()) - len(queued), 2)
         self.body.refresh(layout=True)
         queue = f"1 of {waiting} waiting · " if waiting > 1 else ""
         self.border_title = Content(line(queue + card.title).plain)
         self.border_subtitle = Content(STANCE_WORDS[stance])
         self.set_class(stance == "armed", "armed")
         self.set_class(card.grade == "destroy", "destroys")
+
+
+def _queue(cards: Sequence[Card], asker: Callable[[str], str], palette: Palette, width: int) -> list[Text]:
+    rows = []
+    for number, card in enumerate(cards[:MOST_QUEUED], 2):
+        who = "" if card.principal in (MAIN, "") else f" · {asker(card.principal)}"
+        more = f" (+{len(cards) - MOST_QUEUED} more)" if number > MOST_QUEUED and cards[MOST_QUEUED:] else ""
+        subject = " ".join(card.subject[:width].split())
+        row = line(f"waiting {number}: {card.grade or card.kind} · {subject}{who}", palette.muted)
+        row.truncate(max(width - len(more), 1), overflow="ellipsis")
+        rows.append(row + line(more, palette.muted))
+    return rows
 
 
 def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: Console, width: int) -> Text:
@@ -110,6 +144,8 @@ def _remembered(card: Card, rule: str, label: str) -> tuple[str, str, str]:
     if card.kind == "blocked":
         key, _, rule = rule.partition(": ")
         label = f"key {key}"
+    if not rule.startswith("exactly this text"):
+        rule = FREE_OPERANDS.sub(lambda found: f", with any {OPERAND_WORDS[found[1]]} or none", rule)
     return label, f"remembers {rule}", ""
 
 

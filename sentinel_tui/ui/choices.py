@@ -1,5 +1,6 @@
 """Lays out a card's choices: in a row, in a table by how long they last, or one under another."""
 
+from rich.style import Style
 from rich.text import Text
 
 from sentinel_tui.session.cards import ONCE, Card, Choice
@@ -46,7 +47,9 @@ class Choices:
         label = line(self._label(choice), "" if armed else palette.muted)
         label.truncate(max(self._room_for(choice), 1), overflow="ellipsis")
         key = line(f" {choice.key} ", f"bold reverse {palette.warning}" if armed else palette.muted)
-        return Text.assemble(key, " ", label)
+        item = Text.assemble(key, " ", label)
+        item.stylize(Style(meta={"choice": choice.key}))
+        return item
 
     def _table(self, items: dict[Choice, Text]) -> Text:
         cells = {

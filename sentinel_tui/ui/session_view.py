@@ -16,37 +16,41 @@ from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.authority.panel import AuthorityScreen
 from sentinel_tui.ui.card import CardView
 from sentinel_tui.ui.composer import Composer, Draft
-from sentinel_tui.ui.help import COMMANDS, HelpScreen
-from sentinel_tui.ui.ledger import LedgerScreen
+from sentinel_tui.ui.help import HelpScreen, key_for, session_keys
 from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.ui.revoking import Revoker
+from sentinel_tui.ui.prompting import Prompting
 from sentinel_tui.ui.sidebar import SideBar
-from sentinel_tui.ui.spend import SpendScreen
 from sentinel_tui.ui.status import StatusLine
 from sentinel_tui.ui.text import count, keys, line
-from sentinel_tui.ui.timeline.screen import TimelineScreen
 from sentinel_tui.ui.transcript.view import Transcript
 
 DOUBLE_ESCAPE_SECONDS = 0.7
 SIDE_BAR_FROM_COLUMNS = 110
 SIDE_BAR_COLUMNS = 38
+WIDEST_CONVERSATION = 140
 ROWS_BESIDE_A_CARD = 8
 """The status line, the hints, the composer at its tallest beside a card, and a row of transcript."""
 
 
 class SessionView(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "interrupt"),
-        Binding("ctrl+z", "timeline", priority=True),
-        Binding("ctrl+l", "ledger", priority=True),
-        Binding("ctrl+t", "authority", priority=True),
-        Binding("ctrl+o", "expand", priority=True),
-        Binding("ctrl+b", "side_bar", priority=True),
+        Binding("escape", "interrupt", "interrupt; twice when idle, open the timeline", id="interrupt"),
+        Binding("ctrl+z", "timeline", priority=True, id="timeline"),
+        Binding("ctrl+l", "ledger", priority=True, id="ledger"),
+        Binding("ctrl+t", "authority", priority=True, id="authority"),
+        Binding("ctrl+o", "expand", priority=True, id="expand"),
+        Binding("ctrl+b", "side_bar", priority=True, id="side_bar"),
         Binding("ctrl+f", "search", priority=True, id="search"),
         Binding("ctrl+y", "copy_reply", priority=True, id="copy_reply"),
-        Binding("pageup", "page(-1)", priority=True),
-        Binding("pagedown", "page(1)", priority=True),
-        Binding("ctrl+end", "latest", priority=True),
-        Binding("f1", "help", priority=True),
+        Binding("pageup", "page(-1)", "scroll up the card, or else the transcript", priority=True, id="page_up"),
+        Binding("pagedown", "page(1)", "scroll down", priority=True, id="page_down"),
+        Binding("ctrl+end", "latest", "jump to the latest", priority=True, id="latest"),
+        Binding("f8", "revoke", priority=True, id="revoke"),
+        Binding("ctrl+p", "palette", "the command palette", priority=True, id="palette"),
+        Binding("ctrl+r", "history", priority=True, id="history"),
+        Binding("ctrl+g", "editor", priority=True, id="editor"),
+        Binding("f1", "help", priority=True, id="help"),
     ]
 
     def __init__(self, session: Session, prompt: str | None = None, *, scripted: bool = False) -> None:
@@ -59,8 +63,10 @@ class SessionView(Vertical):
         self.first_options = options
         """Before any limit was raised."""
         self.side_bar = SideBar(meter, self.lineage)
+        self.revoker = Revoker(session.ledger_watch)
         self.hints = Static(classes="hints")
         self.answering = Answering(self.composer, self.card.body, session.answer, self._show_keys)
+        self.prompting = Prompting(self)
         self._first_prompt = prompt
         self._queued: list[Draft] = []
         self._side_bar_wanted: bool | None = None
@@ -73,7 +79,9 @@ class SessionView(Vertical):
         with Horizontal():
             with Vertical(id="conversation"):
                 yield self.transcript
+                yield self.revoker
                 yield self.card
+                yield self.prompting.menu
                 yield self.composer
             yield self.side_bar
         yield self.hints
@@ -111,6 +119,7 @@ class SessionView(Vertical):
             return
         self._record(event)
         self._tell_timeline(event)
+        self.revoker.hear(event)
         match event:
             case events.Asked():
                 self.answering.add(event.card)
@@ -144,14 +153,14 @@ class SessionView(Vertical):
             self._commands.pop(event.call, None)
         elif isinstance(event, events.TurnEnded):
             self._commands.clear()
-        for screen in self.app.screen_stack:
-            if isinstance(screen, TimelineScreen):
+        for screen in self.app.screen_stack[2:]:
+            from sentinel_tui.ui.timeline.screen import TimelineScreen
+
+            if isinstance(screen, TimelineScreen) and self.screen in self.app.screen_stack:
                 screen.hear(event)
 
     async def on_composer_submitted(self, event: Composer.Submitted) -> None:
-        if command := COMMANDS.get(event.draft.text.strip()):
-            await self.run_action(command[0])
-        else:
+        if not await self.prompting.handles(event.draft):
             self._send(event.draft)
         self.answering.offer()
 
@@ -165,8 +174,14 @@ class SessionView(Vertical):
         self.transcript.follow()
         self._show_keys()
 
-    def on_card_view_clicked(self) -> None:
-        self.answering.reach()
+    def on_text_area_selection_changed(self) -> None:
+        self._show_hints()
+
+    def on_text_area_changed(self) -> None:
+        self._show_hints()
+
+    def on_card_view_clicked(self, event: CardView.Clicked) -> None:
+        self.answering.click(event.card, event.key)
 
     def on_descendant_focus(self) -> None:
         self.answering.disarm()
@@ -177,15 +192,18 @@ class SessionView(Vertical):
     def _fit(self, width: int) -> None:
         wanted = self._side_bar_wanted
         self.side_bar.display = width >= SIDE_BAR_FROM_COLUMNS if wanted is None else wanted
+        margin = max(width - WIDEST_CONVERSATION - SIDE_BAR_COLUMNS * self.side_bar.display, 0) // 2
+        self.query_one("#conversation").styles.padding = (0, margin)
+        self.hints.styles.padding = (0, 2, 0, margin + 2)
         self._show_keys()
 
     def _show_keys(self) -> None:
         """Draws everything that depends on who has the keys."""
         answering, composer = self.answering, self.composer
         width, height = self.size
-        width -= SIDE_BAR_COLUMNS * self.side_bar.display
+        width = min(width - SIDE_BAR_COLUMNS * self.side_bar.display, WIDEST_CONVERSATION)
         rows = min(height - ROWS_BESIDE_A_CARD, height * 2 // 3)
-        self.card.show(answering.card, answering.stance, len(answering.cards), width, rows)
+        self.card.show(answering.card, answering.stance, len(answering.cards), width, rows, answering.cards[1:])
         on_card = answering.stance in ("arming", "armed")
         composer.set_class(on_card, "resting")
         composer.set_class(answering.card is not None, "beside-card")
@@ -198,10 +216,48 @@ class SessionView(Vertical):
                 "Tab to type a message" if on_card else "Queue a message" if busy else "What should the agent do?"
             )
         composer.border_title = Content(title) if title else None
-        first = ("Esc", "interrupt") if busy and not answering.writing_for else ("Enter", "send")
-        hints = [first, ("Ctrl+Z", "undo"), ("Ctrl+L", "ledger"), ("Ctrl+T", "authority"), ("F1", "help")]
-        hints += [("Ctrl+C", "quit")] * (self.size.width >= SIDE_BAR_FROM_COLUMNS)
+        self._show_hints()
+
+    def _show_hints(self) -> None:
+        if not self.composer.is_attached:
+            return
+        self.prompting.follow()
+        note = "pasted text grants nothing" if self.composer.has_pasted else None
+        if note != self.composer.border_subtitle:
+            self.composer.border_subtitle = note
+        hints = self._hints()
+        while len(hints) > 2 and len(keys(palette_of(self), *hints)) > self.size.width - 4:
+            del hints[-2]
         self.hints.update(keys(palette_of(self), *hints), layout=False)
+
+    def _hints(self) -> list[tuple[str, str]]:
+        """The keys that apply now, the most useful first. The last one stays however narrow the screen."""
+
+        def bound(**does: str) -> list[tuple[str, str]]:
+            return [(key_for(self, action), text) for action, text in does.items()]
+
+        answering = self.answering
+        if answering.writing_for:
+            return [("Enter", "answer"), ("Ctrl+J", "new line"), ("Esc", "back to the card")]
+        if self.prompting.menu.display:
+            return [("↑ ↓", "choose"), ("Tab", "complete"), ("Esc", "close")]
+        hints = bound(interrupt="interrupt") if self.status.activity in ("working", "waiting") else []
+        if answering.card:
+            hints.append(("Tab", "to the card" if answering.stance == "aside" else "to your message"))
+        if self.composer.text:
+            more = bound(clear_or_quit="clear") + ([] if hints else bound(editor="editor"))
+            return [("Enter", "queue" if hints else "send"), *hints, ("Ctrl+J", "new line"), *more, *bound(help="keys")]
+        hints += bound(timeline="undo", authority="authority", palette="commands", ledger="ledger")
+        return [*hints, *bound(clear_or_quit="quit"), ("?", "keys")]
+
+    def action_palette(self) -> None:
+        self.prompting.open_palette()
+
+    def action_history(self) -> None:
+        self.prompting.search_history()
+
+    def action_editor(self) -> None:
+        self.prompting.edit()
 
     def action_interrupt(self) -> None:
         """Messages that the agent never got go back to the composer. When idle, twice opens the timeline."""
@@ -218,19 +274,25 @@ class SessionView(Vertical):
         self._show_keys()
 
     def action_timeline(self) -> None:
+        from sentinel_tui.ui.timeline.screen import TimelineScreen
+
         self.app.push_screen(TimelineScreen(self.session, self._commands), lambda _: self.answering.disarm())
 
     def action_ledger(self) -> None:
+        from sentinel_tui.ui.ledger import LedgerScreen
+
         self.app.push_screen(LedgerScreen(self.session.ledger_watch), lambda _: self.answering.disarm())
 
     def action_spend(self) -> None:
+        from sentinel_tui.ui.spend import SpendScreen
+
         self.app.push_screen(SpendScreen(self.session.workspace.journal_file), lambda _: self.answering.disarm())
 
     def action_authority(self) -> None:
         self.app.push_screen(AuthorityScreen(self.lineage), lambda _: self.answering.disarm())
 
     def action_help(self) -> None:
-        self.app.push_screen(HelpScreen(), lambda _: self.answering.disarm())
+        self.app.push_screen(HelpScreen(session_keys(self)), lambda _: self.answering.disarm())
 
     def action_search(self) -> None:
         from sentinel_tui.ui.transcript.search import SearchScreen
@@ -239,6 +301,9 @@ class SessionView(Vertical):
 
     def action_copy_reply(self) -> None:
         self.transcript.copy_last_reply()
+
+    def action_revoke(self) -> None:
+        self.revoker.revoke()
 
     def action_expand(self) -> None:
         self.transcript.toggle_expanded()

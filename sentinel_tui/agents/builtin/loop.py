@@ -158,7 +158,9 @@ class Loop:
             self.conversation.add_result(call, f"Not run. {error}")
             return False
         # A model's own call ids need not be unique.
-        request = ToolCall(uuid4().hex, self._principal, call.tool_name, action.summary, action.effects)
+        request = ToolCall(
+            uuid4().hex, self._principal, call.tool_name, action.summary, action.effects, is_rewritable=True
+        )
         decision = await self._host.authorize(request)
         result = await self._act(request, action) if decision.allowed else decision.reason
         self._results.append(result)
