@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from textual import events
 from textual.message import Message
 from textual.widgets import TextArea
-from textual.widgets.text_area import Document, Edit, EditResult
+from textual.widgets.text_area import Document, Edit, EditResult, Selection
 
 from sentinel_tui.session.printable import printable
 
 NEWLINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
 UNTYPED = "\0"
+FOLD_FROM_LINES = 8
+FOLD_FROM_CHARACTERS = 800
+PASTED_RUN = re.compile(r"\x00[\x00\s]*\x00")
+FOLD = re.compile(r"\[paste \d+: [\d,]+ \w+\]")
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,16 @@ class Draft:
     text: str = ""
     shadow: str = ""
     """The same text, with UNTYPED for each character that no key put there."""
+
+    @classmethod
+    def pasted(cls, text: str) -> "Draft":
+        text = printable(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return cls(text, re.sub(r"\S", UNTYPED, text))
+
+    def swap(self, start: int, end: int, other: "Draft") -> "Draft":
+        return Draft(
+            self.text[:start] + other.text + self.text[end:], self.shadow[:start] + other.shadow + self.shadow[end:]
+        )
 
     @property
     def typed(self) -> str:
@@ -40,11 +54,41 @@ class Composer(TextArea):
         self.cursor_blink = False
         self.intercept: Callable[[events.Key | events.Paste], bool] = lambda _: False
         """Sees each key and paste first. True means that it was used."""
+        self.assist: Callable[[events.Key], bool] = lambda _: False
+        """Sees the keys that `intercept` leaves."""
+        self._folds: dict[str, Draft] = {}
         self._shadow = Document("")
         self._incoming: str | None = None
 
-    def take(self) -> Draft:
+    @property
+    def draft(self) -> Draft:
+        """The message, with its pastes unfolded."""
         draft = Draft(self.text, self._shadow.text)
+        for label in reversed(list(FOLD.finditer(draft.text))):
+            if label[0] in self._folds:
+                draft = draft.swap(*label.span(), self._folds[label[0]])
+        return draft
+
+    @property
+    def has_pasted(self) -> bool:
+        return UNTYPED in self._shadow.text
+
+    @property
+    def typed_word(self) -> str:
+        """The word that ends at the cursor, if all of it was typed."""
+        row, column = self.cursor_location
+        before, after = self._shadow[row][:column], self._shadow[row][column : column + 1]
+        word = before.rsplit(maxsplit=1)[-1] if before[-1:].strip() and not after.strip() else ""
+        return "" if UNTYPED in word else word
+
+    def complete(self, draft: Draft) -> None:
+        """Puts `draft` in the place of `typed_word`."""
+        row, column = self.cursor_location
+        self.selection = Selection((row, column - len(self.typed_word)), (row, column))
+        self._put(draft.text, draft.shadow)
+
+    def take(self) -> Draft:
+        draft = self.draft
         self.clear()
         return draft
 
@@ -53,6 +97,7 @@ class Composer(TextArea):
         if draft.text:
             self.move_cursor(self.document.end)
             gap = "\n" if self.text else ""
+            draft = self._folded(draft)
             self._put(gap + draft.text, gap + draft.shadow)
 
     def type(self, text: str) -> None:
@@ -62,14 +107,35 @@ class Composer(TextArea):
         """Every change comes through here. Text counts as pasted unless it is known to be typed."""
         shadow = re.sub(r"\S", UNTYPED, edit.text) if self._incoming is None else self._incoming
         self._incoming = None
+        top, bottom = edit.top, edit.bottom
+        edit.from_location, edit.to_location = self._outside_fold(top, top == bottom), self._outside_fold(bottom, True)
         self._shadow.replace_range(edit.top, edit.bottom, shadow)
         return super().edit(edit)
+
+    def _outside_fold(self, location: tuple[int, int], after: bool) -> tuple[int, int]:
+        """A fold is deleted whole or not at all, since half a label would lose its paste unseen."""
+        row, column = location
+        if self._folds and row < self.document.line_count:
+            for label in FOLD.finditer(self.document[row]):
+                if label.start() < column < label.end() and label[0] in self._folds:
+                    return row, label.end() if after else label.start()
+        return location
+
+    def _folded(self, draft: Draft) -> Draft:
+        for run in reversed(list(PASTED_RUN.finditer(draft.shadow))):
+            lines = run[0].count("\n") + 1
+            if lines >= FOLD_FROM_LINES or len(run[0]) >= FOLD_FROM_CHARACTERS:
+                size = f"{lines:,} lines" if lines > 1 else f"{len(run[0]):,} characters"
+                label = f"[paste {len(self._folds) + 1}: {size}]"
+                self._folds[label] = Draft(draft.text[run.start() : run.end()], run[0])
+                draft = draft.swap(*run.span(), Draft.pasted(label))
+        return draft
 
     def undo(self) -> None:
         """Off, since it would go around `edit`. With nothing undone, there is nothing to redo either."""
 
     async def _on_key(self, event: events.Key) -> None:
-        if self.intercept(event):
+        if self.intercept(event) or self.assist(event):
             pass
         elif event.key in NEWLINE_KEYS:
             self.type("\n")
@@ -86,7 +152,7 @@ class Composer(TextArea):
         event.stop()
         event.prevent_default()
         self.intercept(event)
-        self._put(printable(event.text.replace("\r\n", "\n").replace("\r", "\n")), None)
+        self._put(self._folded(Draft.pasted(event.text)).text, None)
 
     def _put(self, text: str, shadow: str | None) -> None:
         self._incoming = shadow

@@ -6,40 +6,24 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
+from textual.dom import DOMNode
+from textual.keys import format_key
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
+from sentinel_tui.ui.commands import COMMANDS
 from sentinel_tui.ui.palette import palette_of
 
-COMMANDS = {
-    "/undo": ("timeline", "undo a turn, a step or a file"),
-    "/timeline": ("timeline", "every checkpoint, with its diff and cost"),
-    "/ledger": ("ledger", "list, search and revoke rules"),
-    "/authority": ("authority", "who holds what, and what was refused"),
-    "/spend": ("spend", "costs by day, repository, session and model"),
-    "/new": ("app.new_task", "start a new task, with an empty ceiling"),
-    "/theme": ("app.next_theme", "switch the theme"),
-    "/help": ("help", "show this page"),
-    "/quit": ("app.quit", "quit; the session can be resumed"),
-}
-"""Each command's action, and what it does. Other text that starts with a slash goes to the agent."""
-
-KEYS = {
+TYPING_KEYS = {
     "Enter": "send; while the agent works, queue",
     "Ctrl+J": "new line (Shift+Enter too, in some terminals)",
-    "Esc": "interrupt; twice when idle, open the timeline",
-    "Tab": "move between a card and your message",
-    "PgUp PgDn": "scroll the card, or else the transcript",
-    "Ctrl+End": "jump to the latest",
-    "Ctrl+O": "expand or fold commands, output and thinking",
-    "Ctrl+F": "search the transcript, folded output too",
-    "Ctrl+Y": "copy the last reply; drag to copy other text",
-    "Ctrl+Z": "the timeline: diffs, undo, restore and redo",
-    "Ctrl+L": "list, search and revoke rules",
-    "Ctrl+T": "who holds what, and what was refused",
-    "Ctrl+B": "show or hide the side bar",
-    "Ctrl+C": "clear your message; when it is empty, quit",
+    "↑ ↓": "earlier messages",
+    "/  @": "complete a command, or a file's path",
+    "Tab": "complete; move between a card and your message",
+    "?": "this page, when your message is empty",
 }
+KEY_NAMES = {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
+UNDESCRIBED = {"clear_or_quit": "clear your message; when it is empty, quit"}
 
 LOOP_KEYS = {
     "p  r": "pause, resume; r also runs an ended loop on",
@@ -56,17 +40,40 @@ LOOP_KEYS = {
 }
 
 
-class HelpScreen(ModalScreen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,enter,q", "dismiss")]
+def _bound(view: DOMNode) -> list[tuple[str, Binding]]:
+    """Sentinel's bindings from `view` up to the app, each with the name of its first key, rebound or not."""
+    found = []
+    for node in view.ancestors_with_self:
+        for binding in vars(type(node)).get("BINDINGS", ()):
+            if isinstance(binding, Binding):
+                key = view.app._keymap.get(binding.id or "", binding.key).split(",")[0].strip()
+                parts = (KEY_NAMES.get(part) or format_key(part) for part in key.split("+"))
+                found.append(
+                    ("+".join(part if part in KEY_NAMES.values() else part.title() for part in parts), binding)
+                )
+    return found
 
-    def __init__(self, keys: dict[str, str] | None = None) -> None:
-        """By default, a session's keys and commands."""
+
+def key_for(view: DOMNode, action: str) -> str:
+    return next((key for key, binding in _bound(view) if binding.action == action.removeprefix("app.")), "")
+
+
+def session_keys(view: DOMNode) -> dict[str, str]:
+    does = UNDESCRIBED | {command.action.removeprefix("app."): command.does for command in reversed(COMMANDS)}
+    keys = {key: text for key, binding in _bound(view) if (text := binding.description or does.get(binding.action))}
+    return {**TYPING_KEYS, **keys, "": "", **{f"{each.name} {each.argument}": each.does for each in COMMANDS}}
+
+
+class HelpScreen(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,enter,q,question_mark", "dismiss", id="help_close")]
+
+    def __init__(self, keys: dict[str, str]) -> None:
         super().__init__()
-        self._keys = keys or {**KEYS, "": "", **{name: does for name, (_, does) in COMMANDS.items()}}
+        self._keys = keys
 
     def compose(self) -> ComposeResult:
         colour = palette_of(self).primary
-        rows = self._keys.items()
+        rows, width = self._keys.items(), max(map(len, self._keys)) + 2
         with VerticalScroll() as page:
-            page.border_title, page.border_subtitle = "Keys and commands", "Esc closes"
-            yield Static(Text("\n").join(Text.assemble((f"{key:<12}", colour), does) for key, does in rows))
+            page.border_title, page.border_subtitle = "Keys and commands", "↑ ↓ scroll · Esc closes"
+            yield Static(Text("\n").join(Text.assemble((f"{key:<{width}}", colour), does) for key, does in rows))

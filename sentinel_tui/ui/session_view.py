@@ -18,8 +18,8 @@ from sentinel_tui.ui.card import CardView
 from sentinel_tui.ui.composer import Composer, Draft
 from sentinel_tui.ui.help import HelpScreen, key_for, session_keys
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.revoking import Revoker
 from sentinel_tui.ui.prompting import Prompting
+from sentinel_tui.ui.revoking import Revoker
 from sentinel_tui.ui.sidebar import SideBar
 from sentinel_tui.ui.status import StatusLine
 from sentinel_tui.ui.text import count, keys, line

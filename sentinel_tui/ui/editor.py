@@ -1,0 +1,31 @@
+"""Edits a message in the person's own editor."""
+
+import shlex
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.ui.composer import UNTYPED, Draft
+
+
+def edited(draft: Draft, environment: Mapping[str, str], folder: Path) -> Draft:
+    """Blocks until the editor ends. The file lies in `folder`, which must be out of the agent's reach."""
+    editor = environment.get("VISUAL", "").strip() or environment.get("EDITOR", "").strip() or "vi"
+    try:
+        with TemporaryDirectory(dir=folder) as own:
+            file = Path(own, "message.md")
+            file.write_text(draft.text, encoding="utf-8")
+            if status := subprocess.run([*shlex.split(editor), file], env=environment, check=False).returncode:
+                raise SessionError(f"{editor} ended with status {status}. Your message is unchanged.")
+            after = Draft.pasted(file.read_text(encoding="utf-8-sig", errors="replace").rstrip("\n"))
+    except (OSError, ValueError) as error:
+        raise SessionError(f"Cannot edit with {editor}: {error}. Check VISUAL and EDITOR.") from error
+    # An editor does not say what was pasted into it, so only an unchanged line keeps its typed words.
+    known: dict[str, str] = {}
+    for line, shadow in zip(draft.text.split("\n"), draft.shadow.split("\n"), strict=True):
+        if UNTYPED not in known.get(line, ""):
+            known[line] = shadow
+    lines = zip(after.text.split("\n"), after.shadow.split("\n"), strict=True)
+    return Draft(after.text, "\n".join(known.get(line, shadow) for line, shadow in lines))

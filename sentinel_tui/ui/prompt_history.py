@@ -1,0 +1,57 @@
+"""A repository's earlier messages. Each keeps its shadow, so what was pasted is still pasted when it is recalled."""
+
+import os
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from sentinel_tui.ui.composer import UNTYPED, Draft
+
+KEPT = 500
+
+
+class PromptHistory:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._back = 0
+        self._unsent = Draft()
+
+    @cached_property
+    def drafts(self) -> list[Draft]:
+        """Oldest first. A damaged line is skipped."""
+        try:
+            lines = self._file.read_bytes().splitlines()
+        except OSError:
+            return []
+        drafts = []
+        for line in lines[-KEPT:]:
+            with suppress(ValueError, msgspec.DecodeError):
+                draft = msgspec.json.decode(line, type=Draft)
+                if all(mark in (UNTYPED, char) for char, mark in zip(draft.text, draft.shadow, strict=True)):
+                    drafts.append(draft)
+        if len(lines) > 2 * KEPT:
+            with suppress(OSError):
+                self._file.write_bytes(b"\n".join(lines[-KEPT:]) + b"\n")
+        return drafts
+
+    def add(self, draft: Draft) -> None:
+        """Raises OSError if it cannot be kept for later sessions."""
+        self._back = 0
+        if self.drafts[-1:] != [draft]:
+            self.drafts.append(draft)
+            self._file.parent.mkdir(mode=0o700, exist_ok=True)
+            with open(self._file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                file.write(msgspec.json.encode(draft) + b"\n")
+
+    def step(self, back: int, shown: Draft) -> Draft | None:
+        """The message `back` steps before the one shown, if any. After the newest comes the unsent one."""
+        if self._back and shown != self.drafts[-self._back]:
+            self._back = 0  # Once edited, it is the unsent message.
+        if not 0 <= self._back + back <= len(self.drafts):
+            return None
+        if not self._back:
+            self._unsent = shown
+        self._back += back
+        return self.drafts[-self._back] if self._back else self._unsent

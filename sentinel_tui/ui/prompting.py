@@ -1,0 +1,149 @@
+"""What a session's composer does beyond typing: history, completion, slash commands and the editor."""
+
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+from textual import events
+from textual.app import SuspendNotSupported
+
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.events import Noticed
+from sentinel_tui.session.supervisor import LONGEST_PROMPT
+from sentinel_tui.ui import commands
+from sentinel_tui.ui.composer import Draft
+from sentinel_tui.ui.help import key_for
+from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.ui.prompt_history import PromptHistory
+from sentinel_tui.ui.suggestions import Suggestions
+from sentinel_tui.ui.text import line
+
+if TYPE_CHECKING:
+    from sentinel_tui.ui.session_view import SessionView
+
+STEPS = {"up": -1, "down": 1}
+
+
+class Prompting:
+    def __init__(self, view: "SessionView") -> None:
+        self._view, self._composer, self._workspace = view, view.composer, view.session.workspace
+        self.menu = Suggestions(view.composer, self._workspace)
+        self.history = PromptHistory(self._workspace.state / "prompts" / f"{self._workspace.ledger_file.stem}.jsonl")
+        self._questioned = ""
+        self._recalled: str | None = None
+        view.composer.assist = self._key
+
+    def follow(self) -> None:
+        """A card needs the menu's room and its Tab. Over a recalled message, the menu would take the arrows."""
+        if self._view.answering.card or self._composer.text == self._recalled:
+            self.menu.close()
+        else:
+            self._recalled = None
+            self.menu.follow()
+
+    def _key(self, event: events.Key) -> bool:
+        composer, key = self._composer, event.key
+        if self._view.answering.writing_for:
+            return False
+        if event.character == "?" and not composer.text:
+            self._view.action_help()
+            self._view.answering.offer()
+            return True
+        if key not in (*STEPS, "tab", "enter", "escape"):
+            return False
+        self.follow()
+        if self.menu.display:
+            return self._key_on_menu(key)
+        at_edge = composer.navigator.is_first_wrapped_line if key == "up" else composer.navigator.is_last_wrapped_line
+        if key in STEPS and (composer.text == self._recalled or at_edge(composer.cursor_location)):
+            if draft := self.history.step(-STEPS[key], composer.draft):
+                composer.clear()
+                composer.add(draft)
+                self._recalled = composer.text
+            return draft is not None
+        return False
+
+    def _key_on_menu(self, key: str) -> bool:
+        if key in STEPS:
+            self.menu.move(STEPS[key])
+        elif key == "escape":
+            self._recalled = self._composer.text
+            self.menu.close()
+        else:
+            sends = key == "enter" and (self.menu.chosen[0] == "/" or self.menu.chosen == self._composer.typed_word)
+            self.menu.accept()
+            return not sends
+        return True
+
+    async def handles(self, draft: Draft) -> bool:
+        """Runs a command, or hands a wrong one back once. False means that `draft` is for the agent."""
+        text, questioned, self._questioned = draft.text.strip(), self._questioned, ""
+        if (parts := commands.split(text)) and text != questioned:
+            name, rest = parts
+            command = commands.named(name)
+            if command and (command.argument or not rest):
+                await self._view.run_action(f"{command.action}({rest!r})" if rest else command.action)
+            else:
+                problem = f"{name} takes nothing after it" if command else f"Sentinel has no command {name}"
+                self._say(f"{problem}. Press Enter again to send this to the agent.")
+                self._questioned = text
+                self._composer.add(draft)
+            return True
+        try:
+            if len(text) <= LONGEST_PROMPT:
+                self.history.add(draft)
+        except OSError as error:
+            self._say(f"Cannot save this message for later sessions: {error}")
+        return False
+
+    def open_palette(self) -> None:
+        from sentinel_tui.ui.picker import Picker
+
+        def run(index: int | None) -> None:
+            self._view.answering.disarm()
+            if index is not None:
+                self._view.call_later(self._view.run_action, commands.COMMANDS[index].action)
+
+        palette = palette_of(self._view)
+        rows = [
+            Text.assemble(
+                (f"{name:<12}", palette.primary), f"{does:<50} ", (key_for(self._view, action), palette.muted)
+            )
+            for name, action, does, _ in commands.COMMANDS
+        ]
+        self._view.app.push_screen(Picker("Commands", rows), run)
+
+    def search_history(self) -> None:
+        from sentinel_tui.ui.picker import Picker
+
+        def recall(index: int | None) -> None:
+            self._view.answering.disarm()
+            if index is not None:
+                self._composer.add(drafts[index])
+
+        drafts = list(dict.fromkeys(reversed(self.history.drafts)))
+        rows = [line(" ".join(draft.text[:1000].split())) for draft in drafts]
+        self._view.app.push_screen(Picker("Earlier messages", rows), recall)
+
+    def edit(self) -> None:
+        from sentinel_tui.ui.editor import edited
+
+        if self._view.status.activity not in ("idle", "stopped"):
+            self._say("The editor opens once the agent is ready, since Sentinel cannot watch it from there.")
+            return
+        draft, problem = self._composer.draft, ""
+        try:
+            with self._view.app.suspend():
+                try:  # An error that left this block would leave the app suspended.
+                    draft = edited(draft, self._workspace.environment, self._workspace.state)
+                except SessionError as error:
+                    problem = str(error)
+        except SuspendNotSupported:
+            problem = "This terminal cannot be handed to an editor."
+        if problem:
+            self._say(problem)
+        self._composer.clear()
+        self._composer.add(draft)
+
+    def _say(self, text: str) -> None:
+        self._view.transcript.add(Noticed("warning", text))
+        self._view.transcript.follow()

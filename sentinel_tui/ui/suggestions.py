@@ -1,0 +1,106 @@
+"""The menu over the composer, which completes a slash command or an `@` file."""
+
+import heapq
+import re
+import subprocess
+from itertools import islice
+
+from rich.text import Text
+from textual.widgets import Static
+
+from sentinel_tui.session.printable import printable
+from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.ui.commands import COMMANDS
+from sentinel_tui.ui.composer import Composer, Draft
+from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.ui.text import line
+
+ROWS = 6
+MOST_FILES = 100_000
+MOST_MATCHES = 50
+
+
+def list_files(workspace: Workspace) -> list[str]:
+    """Those that git does not ignore, from the working folder. Outside git, those that are not hidden."""
+    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "-co", "--exclude-standard"]
+    cwd = workspace.cwd
+    try:
+        done = subprocess.run(command, cwd=cwd, env=workspace.environment, capture_output=True, check=True, timeout=10)
+    except (OSError, subprocess.SubprocessError):
+        found = (path.relative_to(cwd) for path in islice(cwd.rglob("*"), MOST_FILES))
+        return [str(path) for path in found if not any(part.startswith(".") for part in path.parts)]
+    return done.stdout.decode(errors="replace").split("\0")[:-1][:MOST_FILES]
+
+
+def matching(files: list[str], query: str) -> list[str]:
+    """Paths that start with `query` come first, then names that do, then the shortest."""
+    query = query.lower()
+
+    def rank(path: str) -> tuple[bool, bool, int, str]:
+        lower = path.lower()
+        return not lower.startswith(query), not lower.rpartition("/")[2].startswith(query), len(path), path
+
+    return heapq.nsmallest(MOST_MATCHES, (path for path in files if query in path.lower()), key=rank)
+
+
+class Suggestions(Static):
+    DEFAULT_CSS = "Suggestions { display: none; height: auto; padding: 0 1; text-wrap: nowrap; }"
+
+    def __init__(self, composer: Composer, workspace: Workspace) -> None:
+        super().__init__()
+        self._composer, self._workspace = composer, workspace
+        self._files: list[str] | None = None
+        self._rows: list[tuple[str, str]] = []
+        self._word, self._index = "", 0
+
+    @property
+    def chosen(self) -> str:
+        return self._rows[self._index][0]
+
+    def follow(self) -> None:
+        """Suggests for the word before the cursor."""
+        word = self._composer.typed_word
+        if word != self._word:
+            self._word, self._index = word, 0
+        self._rows = []
+        if word.startswith("@"):
+            if self._files is None:
+                self._files = []
+                self.run_worker(self._load, thread=True, exit_on_error=False)
+            self._rows = [(f"@{path}", "") for path in matching(self._files, word[1:])]
+        else:
+            self._files = None  # The next `@` sees files made since.
+            if word.startswith("/") and word == self._composer.text:
+                self._rows = [(each.name, each.does) for each in COMMANDS if each.name.startswith(word.lower())]
+                self._rows.sort(key=lambda row: row[0] != word)
+        self.move(0)
+
+    def _load(self) -> None:
+        self.app.call_from_thread(self._loaded, list_files(self._workspace))
+
+    def _loaded(self, files: list[str]) -> None:
+        if self._word.startswith("@"):
+            self._files = files
+            self.follow()
+
+    def close(self) -> None:
+        self._word, self._rows, self.display = "", [], False
+
+    def move(self, by: int) -> None:
+        self.display = bool(self._rows)
+        if not self._rows:
+            return
+        self._index = (self._index + by) % len(self._rows)
+        palette, top = palette_of(self), max(self._index - ROWS + 1, 0)
+        rows = []
+        for index, (name, does) in enumerate(self._rows[top : top + ROWS], top):
+            sign, style = ("▸", f"bold {palette.primary}") if index == self._index else (" ", "")
+            rows.append(Text.assemble(line(f"{sign} {name:<12} ", style), (does, palette.muted)))
+        self.update(Text("\n").join(rows))
+
+    def accept(self) -> None:
+        """A chosen path counts as typed only if it is one plain word, since anyone may have named the file."""
+        text = printable(self.chosen, lines=False) + " "
+        is_plain = re.fullmatch(r"[\w@./+-]+ ", text, re.ASCII)
+        self._composer.complete(Draft(text, text) if is_plain else Draft.pasted(text))
+        self.close()

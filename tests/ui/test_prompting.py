@@ -1,0 +1,64 @@
+import pytest
+
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.ui.composer import Draft
+from sentinel_tui.ui.editor import edited
+from tests.ui.screen import Replies, running
+from tests.ui.test_composer import paste
+
+LOG = "\n".join(f"line {number}" for number in range(30))
+
+
+async def test_a_folded_paste_is_sent_whole_and_is_still_pasted_in_the_next_session(workspace):
+    async with running(workspace, Replies()) as screen:
+        await screen.press(*"fix ")
+        await paste(screen, LOG)
+        await screen.see("fix [paste 1: 30 lines]")
+        await screen.press("enter")
+        await screen.see("Done.")
+    script = Replies()
+    async with running(workspace, script) as screen:
+        await screen.press("up", "backspace")
+        assert screen.view.composer.text == "fix "
+        await screen.press("ctrl+c", "up", "enter")
+        await screen.see("Done.")
+        assert (script.heard[-1].endswith(f"fix {LOG}"), script.preflights) == (True, ["fix"])
+
+
+async def test_completion_and_an_unknown_command(workspace):
+    (workspace.root / "zebra.py").write_text("")
+    (workspace.root / "yak and all.py").write_text("")
+    script = Replies()
+    async with running(workspace, script) as screen:
+        for start in ("@zeb", "@yak"):
+            await screen.press(*start)
+            await screen.see(f"▸ {start}")
+            await screen.press("tab")
+        draft = screen.view.composer.take()
+        assert (draft.text, draft.typed) == ("@zebra.py @yak and all.py ", "@zebra.py")
+        await screen.press(*"/zz", "enter")
+        await screen.see("no command /zz")
+        assert not script.preflights
+        await screen.press("enter")
+        await screen.see("Done.")
+
+
+async def test_the_footer_help_and_palette_show_a_rebound_key(workspace):
+    async with running(workspace, Replies()) as screen:
+        screen.app.set_keymap({"authority": "f6"})
+        await screen.press("a", "backspace")
+        await screen.see("F6 authority")
+        await screen.press("ctrl+p")
+        await screen.see("F6")
+        await screen.press(*"help", "enter")
+        await screen.see("Keys and commands")
+        assert "F6" in screen.text
+        await screen.press("escape", "?")
+        await screen.see("Keys and commands")
+
+
+def test_only_lines_that_the_editor_left_alone_stay_typed(tmp_path):
+    draft = edited(Draft("mine", "mine"), {"EDITOR": """/bin/sh -c 'printf "\\r\\nnew\\n" >> "$0"'"""}, tmp_path)
+    assert (draft.text, draft.typed) == ("mine\nnew", "mine")
+    with pytest.raises(SessionError, match="Cannot edit with /no/editor"):
+        edited(draft, {"EDITOR": "/no/editor"}, tmp_path)
