@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, N
 from collections.abc import Callable
 
 from sentinel_tui.agents.catalog import AGENTS
+from sentinel_tui.cli.common import here
 from sentinel_tui.session.options import Options, read_budget, read_count, read_duration, read_price, read_url
 
 
@@ -40,7 +41,7 @@ def add_agent_options(parser: ArgumentParser) -> None:
 
 def options_from(arguments: Namespace) -> Options:
     implied = "builtin" if arguments.base_url and arguments.resume is None else None
-    return Options(
+    options = Options(
         arguments.agent or implied,
         arguments.model,
         arguments.base_url,
@@ -55,6 +56,11 @@ def options_from(arguments: Namespace) -> Options:
         time_limit=arguments.time,
         daily_budget=arguments.daily_budget,
     )
+    if arguments.resume is not None:
+        return options
+    from sentinel_tui.session.config import with_default_agent
+
+    return with_default_agent(options, here())
 
 
 def argument(read: Callable[[str], object]) -> Callable[[str], object]:

@@ -9,6 +9,7 @@ from sentinel_tui.session.errors import SessionError
 
 SUBCOMMANDS = {
     "checkpoint": "take, list, show, undo, restore and redo checkpoints of the files here",
+    "completion": "print a script that completes commands in bash, zsh or fish",
     "demo": "try Sentinel on a throwaway repository, with a scripted model",
     "doctor": "check what works on this machine: agents, the sandbox, git and Sentinel's own files",
     "eval": "run the prompt-injection experiment, and compare it with the CapScope paper",
@@ -17,6 +18,7 @@ SUBCOMMANDS = {
     "ledger": "list, add, remove and import the rules that answer for you",
     "log": "print every decision of a session, with its reason",
     "run": "work on a task unattended, in rounds, until a check passes or a limit is reached",
+    "sessions": "search past sessions, and export one as Markdown",
     "spend": "show what your sessions cost, by day, repository, session or model",
     "watch": "see and steer a loop that runs in another process",
 }

@@ -11,15 +11,17 @@ from msgspec import Struct
 
 from sentinel_tui.agents.catalog import AGENTS, AgentKind, acp_agent
 from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.options import read_budget, read_count, read_duration
+from sentinel_tui.session.options import Options, read_budget, read_count, read_duration
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.prices import Price
 
 VERSION = 1
 LARGEST_FILE = 1_000_000
+USER_FILE = "config.toml"
 REPOSITORY_FILE = ".sentinel.toml"
 
 Settings = TypeVar("Settings")
+Name = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class BudgetTable(Struct, frozen=True, forbid_unknown_fields=True):
@@ -56,6 +58,11 @@ class RepositoryConfig(Struct, forbid_unknown_fields=True):
 
 
 class UserConfig(Struct, forbid_unknown_fields=True):
+    theme: str = "dark"
+    agent: Name | None = None
+    model: Name | None = None
+    keys: dict[str, str | list[str]] = {}
+    """Each rebound action's key or keys."""
     gates: dict[str, list[str]] = {}
     """What each kind of gated file is, such as 'a Terraform file', and its patterns, written as in .gitignore."""
     budget: BudgetTable = BudgetTable()
@@ -75,13 +82,28 @@ class Config(UserConfig):
 
 def load_config(workspace: Workspace) -> Config:
     """Raises SessionError, naming the file, the line and the key."""
-    own = read_settings(workspace.config / "config.toml", UserConfig)
+    own = read_settings(workspace.config / USER_FILE, UserConfig)
     repository = read_settings(workspace.root / REPOSITORY_FILE, RepositoryConfig)
     config = Config(**msgspec.structs.asdict(own), repository_budget=repository.budget)
     for kind, patterns in repository.gates.items():
         # A pattern that starts with `!` would take a gate away.
         config.gates[kind] = [*config.gates.get(kind, ()), *(each for each in patterns if not each.startswith("!"))]
     return config
+
+
+def with_default_agent(options: Options, workspace: Workspace) -> Options:
+    """For a new session. The default model goes with the default agent, since another would not know its name."""
+    config = load_config(workspace)
+    if options.base_url or options.agent not in (None, config.agent):
+        return options
+    return msgspec.structs.replace(options, agent=config.agent, model=options.model or config.model)
+
+
+def config_fault(workspace: Workspace, keys: list[str], why: str) -> SessionError:
+    """For a value in config.toml that only the code which uses it can check."""
+    path = workspace.config / USER_FILE
+    ending = "" if why.endswith("?") else "."
+    return SessionError(f"{path}, line {line_of(_text(path), keys)}, {'.'.join(keys)}: {why}{ending}")
 
 
 def read_settings(path: Path, kind: type[Settings]) -> Settings:
@@ -101,7 +123,9 @@ def read_settings(path: Path, kind: type[Settings]) -> Settings:
     except msgspec.ValidationError as error:
         keys = _faulty_keys(document, kind, str(error))
         why = re.sub(r"^Object contains unknown field.*", "there is no such key", str(error).partition(" - at ")[0])
-        raise SessionError(f"{path}, line {line_of(text, keys)}, {'.'.join(keys)}: {why}.{_hint(keys)}") from error
+        why = re.sub(r"^Expected `str` matching regex '\^#.*", 'write a colour like "#1d5cb3"', why)
+        where = f"line {line_of(text, keys)}" + (f", {'.'.join(keys)}" if keys else "")
+        raise SessionError(f"{path}, {where}: {why}.{_hint(keys)}") from error
 
 
 def _hint(keys: list[str]) -> str:
@@ -110,6 +134,8 @@ def _hint(keys: list[str]) -> str:
             return ' Write it like "90m".'
         case ["budget", key] if key not in BudgetTable.__struct_fields__:
             return f" The keys are {', '.join(BudgetTable.__struct_fields__)}."
+        case [_, *_, "theme" | "agent" | "model"]:
+            return " Put it above the first table."
         case ["prices", name, rest] if rest[:1].isdigit():
             return f' A name with a dot needs quotes: [prices."{name}.{rest}"].'
     return ""
@@ -142,6 +168,8 @@ def _text(path: Path) -> str:
 def _faulty_keys(document: dict[str, Any], kind: type[Any], message: str) -> list[str]:
     """msgspec does not name a table's own keys, so each is taken out in turn until the fault goes."""
     keys: list[str] = []
+    if re.fullmatch(r"Object missing required field `\w+`", message):
+        return keys
     table: Any = document
     while isinstance(table, dict):
         culprit = next((key for key in list(table) if _fault_without(document, table, key, kind) != message), None)

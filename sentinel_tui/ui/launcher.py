@@ -1,7 +1,7 @@
 """The first screen: choose an agent and a budget, a loop to start, or a session to resume."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import ClassVar, TypeVar
 
@@ -15,6 +15,7 @@ from textual.screen import Screen
 from textual.widgets import Checkbox, Input, Label, OptionList, Static
 
 from sentinel_tui.agents.catalog import AgentKind
+from sentinel_tui.session.archive import search
 from sentinel_tui.session.config import load_config
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.journal import SessionRecord
@@ -28,14 +29,22 @@ from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import keys, line, prose
 
 Value = TypeVar("Value")
-ABOUT = "Risky commands wait for your key, each step can be undone, and spend stops at your budget."
+ABOUT = (
+    "A risky command waits for your key. Answer “always”, and its shape goes in\n"
+    "this repository's ledger: it is not asked again until you revoke it."
+)
+BESIDE = (
+    "If another tab works in this tree, the new one gets a worktree and branch\n"
+    "of its own, from your latest commit. The ledger is shared."
+)
+MOST_LISTED = 50
 TEAM = "main reads, sub-agents do the work"
 
 
 class TeamSwitch(Checkbox):
     """Says on or off in words, where a plain check box changes only its colour."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.start")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.start", id="launcher_start")]
 
     def render(self) -> Content:
         state = ("● on ", "bold $success") if self.value else ("○ off", "bold")
@@ -44,18 +53,32 @@ class TeamSwitch(Checkbox):
 
 class Launcher(Screen[None]):
     AUTO_FOCUS = "#agents"
+    DEFAULT_CSS = "Launcher #form #about { margin: 0 2; }"
+    # With priority, the focus has moved before the next key is routed, however fast that comes.
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab", "app.focus_next", priority=True, id="next_field"),
+        Binding("shift+tab", "app.focus_previous", priority=True, id="previous_field"),
+        Binding("down", "choose(1)", priority=True, id="next_choice"),
+        Binding("up", "choose(-1)", priority=True, id="previous_choice"),
+        Binding("ctrl+f", "find", priority=True, id="find_session"),
+        Binding("escape", "back", id="leave_launcher"),
+    ]
 
     def __init__(
         self,
         workspace: Workspace,
         options: Options,
-        recent: Sequence[SessionRecord],
-        start: Callable[[Options, str | None], None],
+        start: Callable[[Options, SessionRecord | None], Awaitable[None]],
         watch: Callable[[str], None],
+        *,
+        is_new_tab: bool = False,
     ) -> None:
         """`start` takes the options and the session to resume, and `watch` a loop's id. Both raise SessionError."""
         super().__init__()
-        self.workspace, self.options, self.recent, self.start = workspace, options, recent, start
+        self.workspace, self.options, self.start, self._is_new_tab = workspace, options, start, is_new_tab
+        self.recent = search(workspace)[:MOST_LISTED]
+        self.sessions = OptionList(id="recent", markup=False)
+        self.wanted = Input("", "words from a past session (Ctrl+F)", id="search", compact=True)
         self._watch_loop, self._is_starting = watch, False
         self.kinds = list(load_config(workspace).known_agents().values())
         self.agents = OptionList(id="agents", markup=False)
@@ -74,20 +97,22 @@ class Launcher(Screen[None]):
             Text.assemble(("Sentinel  ", "bold"), line(str(self.workspace.root), palette.muted)), classes="bar"
         )
         with VerticalScroll(id="form", can_focus=False):
-            yield Static(ABOUT, id="about")
+            yield Static(BESIDE if self._is_new_tab else ABOUT, id="about")
             self.agents.border_title = "Start an agent"
             yield self.agents
             fields = {"Model": self.model, "Server URL": self.server, "Budget": self.budget, "Price": self.price}
-            for name, field in {**fields, "Team": self.team, "Loop": self.loop_task, "Until": self.until}.items():
+            loop = {} if self._is_new_tab else {"Loop": self.loop_task, "Until": self.until}
+            for name, field in {**fields, "Team": self.team, **loop}.items():
                 if isinstance(field, Input):
                     field.cursor_blink = False
                 yield Horizontal(Label(name), field, classes="field")
             yield self.problem
             if self.recent:
-                sessions = OptionList(*map(self._session_label, self.recent), id="recent", markup=False)
-                sessions.border_title = "Or resume a session"
-                yield sessions
-        hints = keys(palette, ("Enter", "start"), ("↑↓", "choose"), ("Tab", "next field"), ("Ctrl+C", "quit"))
+                self.wanted.cursor_blink = False
+                yield Horizontal(Label("Search"), self.wanted, classes="field")
+                yield self.sessions
+        leave = ("Esc", "back") if self._is_new_tab else ("Ctrl+C", "quit")
+        hints = keys(palette, ("Enter", "start"), ("↑↓", "choose"), ("Tab", "next field"), leave)
         yield Static(hints, classes="hints")
 
     def on_mount(self) -> None:
@@ -97,6 +122,36 @@ class Launcher(Screen[None]):
         self.budget.value, self.price.value = str(given.budget or ""), ",".join(map(str, given.price or ()))
         self.agents.add_options(map(self._agent_label, self.kinds))
         self._select_a_ready_agent()
+        self._list_sessions()
+        self.set_focus(self.agents)
+
+    def on_resize(self) -> None:
+        # The list takes the rows that the form leaves, and scrolls within them.
+        self.sessions.styles.max_height = max(self.size.height - len(self.kinds) - 16, 3)
+
+    def _list_sessions(self) -> None:
+        self.sessions.set_options(map(self._session_label, self.recent))
+        self.sessions.highlighted = 0 if self.recent else None
+        self.sessions.border_title = "Or resume a session" if self.recent else "No session matches"
+
+    def action_choose(self, step: int) -> None:
+        choices = self.sessions if self.focused in (self.wanted, self.sessions) else self.agents
+        choices.action_cursor_down() if step > 0 else choices.action_cursor_up()
+
+    def action_find(self) -> None:
+        if self.wanted.is_mounted:
+            self.set_focus(self.wanted)
+
+    def action_back(self) -> None:
+        if self._is_new_tab and not self._is_starting:
+            self.dismiss()
+
+    async def _search(self, text: str) -> None:
+        try:
+            self.recent = (await asyncio.to_thread(search, self.workspace, text))[:MOST_LISTED]
+        except SessionError as error:
+            self.problem.update(prose(str(error)))
+        self._list_sessions()
 
     def _select_a_ready_agent(self) -> None:
         ranks = [(bool(self._missing(kind)), bool(kind.doubt(self.workspace.environment))) for kind in self.kinds]
@@ -106,15 +161,20 @@ class Launcher(Screen[None]):
         for index, kind in enumerate(self.kinds):
             self.agents.replace_option_prompt_at_index(index, self._agent_label(kind))
 
-    def on_input_changed(self, event: Input.Changed) -> None:
+    async def on_input_changed(self, event: Input.Changed) -> None:
         self.problem.update("")
+        if event.input is self.wanted and event.value == self.wanted.value:
+            await self._search(event.value)
         if event.input is self.server:
             if self._missing(self.kinds[self.agents.highlighted or 0]):
                 self._select_a_ready_agent()
             self.on_option_list_option_highlighted()
 
-    def on_input_submitted(self) -> None:
-        self.action_start()
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.input is self.wanted:
+            self.sessions.action_select()
+        else:
+            self.action_start()
 
     def action_start(self) -> None:
         self._launch(None)
@@ -147,7 +207,8 @@ class Launcher(Screen[None]):
             if needs_price and prices.cost(options.model or "", Usage()) is None:
                 raise SessionError("This model's price is unknown. Fill in Price, or leave Budget empty.")
             if resume or not (task or until):
-                self.start(options, resume)
+                self._is_starting = True
+                self.app.call_later(self._start_session, options, record)
             elif not task:
                 raise SessionError("A check needs a task. Fill in Loop, or leave Until empty.")
             else:
@@ -155,6 +216,14 @@ class Launcher(Screen[None]):
                 self.run_worker(self._start_loop(replace(options, loop=True, until=until or None), task))
         except SessionError as error:
             self.problem.update(prose(str(error)))
+
+    async def _start_session(self, options: Options, record: SessionRecord | None) -> None:
+        """Runs in the app's own queue, so that keys typed meanwhile wait for the session."""
+        try:
+            await self.start(options, record)
+        except SessionError as error:
+            self.problem.update(prose(str(error)))
+            self._is_starting = False
 
     async def _start_loop(self, options: Options, task: str) -> None:
         self.problem.update(line("Starting the loop. It will outlive this terminal.", palette_of(self).accent))

@@ -22,13 +22,13 @@ class LedgerScreen(ModalScreen[None]):
     """Letters always go to the search, so no typed word can revoke a rule."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,ctrl+l", "back"),
-        Binding("up", "move(-1)", priority=True),
-        Binding("down", "move(1)", priority=True),
-        Binding("pageup", "page(-1)", priority=True),
-        Binding("pagedown", "page(1)", priority=True),
-        Binding("ctrl+x", "revoke", priority=True),
-        Binding("enter", "confirm", priority=True),
+        Binding("escape,ctrl+l", "back", id="ledger_close"),
+        Binding("up", "move(-1)", priority=True, id="ledger_up"),
+        Binding("down", "move(1)", priority=True, id="ledger_down"),
+        Binding("pageup", "page(-1)", priority=True, id="ledger_page_up"),
+        Binding("pagedown", "page(1)", priority=True, id="ledger_page_down"),
+        Binding("ctrl+x", "revoke", priority=True, id="ledger_revoke"),
+        Binding("enter", "confirm", priority=True, id="ledger_confirm"),
     ]
 
     def __init__(self, watch: LedgerWatch) -> None:

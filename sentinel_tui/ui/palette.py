@@ -1,31 +1,38 @@
 """The themes, read from their TOML files."""
 
+from dataclasses import dataclass, field
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
 
-from msgspec import Struct, toml
+from msgspec import Meta, Struct
 from textual.dom import DOMNode
 from textual.theme import Theme
+
+from sentinel_tui.session.config import read_settings
+
+Colour = Annotated[str, Meta(pattern=r"^#[0-9a-fA-F]{6}\Z")]
 
 
 class Palette(Struct, frozen=True, forbid_unknown_fields=True):
     dark: bool
-    background: str
-    surface: str
-    panel: str
-    border: str
-    foreground: str
-    muted: str
-    primary: str
-    accent: str
-    success: str
-    warning: str
-    error: str
-    mark: str
+    background: Colour
+    surface: Colour
+    panel: Colour
+    border: Colour
+    foreground: Colour
+    muted: Colour
+    primary: Colour
+    accent: Colour
+    success: Colour
+    warning: Colour
+    error: Colour
+    mark: Colour
     """Behind the part of a command that needs an answer."""
 
     def theme(self, name: str) -> Theme:
-        return Theme(
+        return PaletteTheme(
+            palette=self,
             name=name,
             dark=self.dark,
             background=self.background,
@@ -41,15 +48,24 @@ class Palette(Struct, frozen=True, forbid_unknown_fields=True):
         )
 
 
+@dataclass
+class PaletteTheme(Theme):
+    palette: Palette = field(kw_only=True)
+
+
 @cache
 def palettes() -> dict[str, Palette]:
-    found = sorted((files("sentinel_tui") / "themes").iterdir(), key=lambda file: file.name)
-    return {
-        file.name.removesuffix(".toml"): toml.decode(file.read_bytes(), type=Palette)
-        for file in found
-        if file.name.endswith(".toml")
-    }
+    """The built-in ones, with the default and its light twin first."""
+    found = read_palettes(Path(__file__).parent.with_name("themes"))
+    return {"dark": found["dark"], "light": found["light"]} | found
+
+
+def read_palettes(folder: Path) -> dict[str, Palette]:
+    """Raises SessionError, naming the file and the line. Hidden files are an editor's or the system's."""
+    files = sorted(folder.glob("[!.]*.[tT][oO][mM][lL]"))
+    return {file.stem: read_settings(file, Palette) for file in files}
 
 
 def palette_of(node: DOMNode) -> Palette:
-    return palettes()[node.app.theme]
+    theme = node.app.current_theme
+    return theme.palette if isinstance(theme, PaletteTheme) else palettes()["dark"]

@@ -27,11 +27,11 @@ class SpendScreen(ModalScreen[None]):
     SpendScreen Pager { height: 1fr; padding: 1 2 0 2; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,q", "dismiss"),
-        Binding("right,tab", "group(1)", priority=True),
-        Binding("left,shift+tab", "group(-1)", priority=True),
-        Binding("pageup,up", "page(-1)", priority=True),
-        Binding("pagedown,down", "page(1)", priority=True),
+        Binding("escape,q", "dismiss", id="spend_close"),
+        Binding("right,tab", "group(1)", priority=True, id="spend_next_group"),
+        Binding("left,shift+tab", "group(-1)", priority=True, id="spend_previous_group"),
+        Binding("pageup,up", "page(-1)", priority=True, id="spend_page_up"),
+        Binding("pagedown,down", "page(1)", priority=True, id="spend_page_down"),
     ]
 
     def __init__(self, journal_file: Path) -> None:

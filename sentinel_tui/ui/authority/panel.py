@@ -29,11 +29,11 @@ LONGEST_SUMMARY = 1_000
 
 class AuthorityScreen(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,ctrl+t,q", "dismiss"),
-        Binding("up", "move(-1)"),
-        Binding("down", "move(1)"),
-        Binding("pageup", "page(-1)"),
-        Binding("pagedown", "page(1)"),
+        Binding("escape,ctrl+t,q", "dismiss", id="authority_close"),
+        Binding("up", "move(-1)", id="authority_up"),
+        Binding("down", "move(1)", id="authority_down"),
+        Binding("pageup", "page(-1)", id="authority_page_up"),
+        Binding("pagedown", "page(1)", id="authority_page_down"),
     ]
 
     def __init__(self, lineage: Lineage) -> None:

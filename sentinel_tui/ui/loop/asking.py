@@ -21,10 +21,10 @@ ROWS_BESIDE_A_CARD = 5
 class Asking(ModalScreen[None]):
     AUTO_FOCUS = "Composer"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "close"),
-        Binding("tab", "skip", priority=True),
-        Binding("pageup", "page(-1)", priority=True),
-        Binding("pagedown", "page(1)", priority=True),
+        Binding("escape", "close", id="inbox_close"),
+        Binding("tab", "skip", priority=True, id="inbox_skip"),
+        Binding("pageup", "page(-1)", priority=True, id="inbox_page_up"),
+        Binding("pagedown", "page(1)", priority=True, id="inbox_page_down"),
     ]
 
     def __init__(

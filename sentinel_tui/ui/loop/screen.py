@@ -38,21 +38,21 @@ ROOMY_COLUMNS = 110
 class LoopScreen(Screen[None]):
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("p", "pause"),
-        Binding("r", "resume"),
-        Binding("s", "stop"),
-        Binding("b", "raise"),
-        Binding("t", "take_over"),
-        Binding("i", "inbox"),
-        Binding("down", "choose(-1)"),
-        Binding("up", "choose(1)"),
-        Binding("escape", "latest"),
-        Binding("tab", "switch"),
-        Binding("pageup", "page(-1)"),
-        Binding("pagedown", "page(1)"),
-        Binding("ctrl+o", "expand"),
-        Binding("f1,question_mark", "help"),
-        Binding("q", "app.quit"),
+        Binding("p", "pause", id="loop_pause"),
+        Binding("r", "resume", id="loop_resume"),
+        Binding("s", "stop", id="loop_stop"),
+        Binding("b", "raise", id="loop_raise"),
+        Binding("t", "take_over", id="loop_take_over"),
+        Binding("i", "inbox", id="loop_inbox"),
+        Binding("down", "choose(-1)", id="loop_down"),
+        Binding("up", "choose(1)", id="loop_up"),
+        Binding("escape", "latest", id="loop_latest"),
+        Binding("tab", "switch", id="loop_switch"),
+        Binding("pageup", "page(-1)", id="loop_page_up"),
+        Binding("pagedown", "page(1)", id="loop_page_down"),
+        Binding("ctrl+o", "expand", id="loop_expand"),
+        Binding("f1,question_mark", "help", id="loop_help"),
+        Binding("q", "app.quit", id="loop_quit"),
     ]
 
     def __init__(self, workspace: Workspace, remote: Remote, open_session: Callable[[], None]) -> None:

@@ -28,15 +28,15 @@ TIME_FROM_COLUMNS = 80
 class Listing(ScrollView, can_focus=True):
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "move(-1)"),
-        Binding("down", "move(1)"),
-        Binding("shift+up", "leap(-1)"),
-        Binding("shift+down", "leap(1)"),
-        Binding("home", "end(-1)"),
-        Binding("end", "end(1)"),
-        Binding("right", "files(True)"),
-        Binding("left", "files(False)"),
-        Binding("space", "mark"),
+        Binding("up", "move(-1)", id="timeline_up"),
+        Binding("down", "move(1)", id="timeline_down"),
+        Binding("shift+up", "leap(-1)", id="timeline_leap_up"),
+        Binding("shift+down", "leap(1)", id="timeline_leap_down"),
+        Binding("home", "end(-1)", id="timeline_top"),
+        Binding("end", "end(1)", id="timeline_bottom"),
+        Binding("right", "files(True)", id="timeline_show_files"),
+        Binding("left", "files(False)", id="timeline_hide_files"),
+        Binding("space", "mark", id="timeline_mark"),
     ]
 
     def __init__(self, session: str, chosen: Callable[[], None]) -> None:

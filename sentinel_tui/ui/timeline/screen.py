@@ -36,13 +36,13 @@ MODES: dict[Mode, tuple[str, str]] = {
 class TimelineScreen(ModalScreen[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "stacked"), (170, "abreast")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,n", "dismiss"),
-        Binding("y", "confirm"),
-        Binding("k", "prefer('keep')"),
-        Binding("t", "prefer('undo')"),
-        *(Binding(key, f"mode('{mode}')") for mode, (key, _) in MODES.items()),
-        Binding("pageup", "page(-1)", priority=True),
-        Binding("pagedown", "page(1)", priority=True),
+        Binding("escape,n", "dismiss", id="timeline_close"),
+        Binding("y", "confirm", id="timeline_confirm"),
+        Binding("k", "prefer('keep')", id="timeline_keep_later"),
+        Binding("t", "prefer('undo')", id="timeline_prefer_undo"),
+        *(Binding(key, f"mode('{mode}')", id=f"timeline_{mode}") for mode, (key, _) in MODES.items()),
+        Binding("pageup", "page(-1)", priority=True, id="timeline_page_up"),
+        Binding("pagedown", "page(1)", priority=True, id="timeline_page_down"),
     ]
 
     def __init__(self, session: Session, commands: Mapping[str, str]) -> None:

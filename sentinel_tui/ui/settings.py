@@ -1,0 +1,37 @@
+"""Puts the user's themes and keys into effect."""
+
+from textual.app import App
+from textual.filter import Monochrome
+
+from sentinel_tui.session.config import config_fault, load_config
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.ui.palette import PaletteTheme, palettes, read_palettes
+
+
+def apply_settings(app: App[None], workspace: Workspace) -> None:
+    """Raises SessionError, naming the file and the line."""
+    config = load_config(workspace)
+    known = palettes() | read_palettes(workspace.config / "themes")
+    for name, palette in known.items():
+        app.register_theme(palette.theme(name))
+    choices = f"Choose one of: {', '.join(known)}"
+    if config.theme not in known:
+        raise config_fault(workspace, ["theme"], f"there is no theme {config.theme!r}. {choices}")
+    theme = workspace.environment.get("SENTINEL_THEME") or config.theme
+    if theme not in known:
+        raise SessionError(f"SENTINEL_THEME is {theme!r}. {choices}.")
+    app.theme = theme
+    if config.keys:
+        from sentinel_tui.ui.keymap import checked_keymap
+
+        app.set_keymap(checked_keymap(workspace, config.keys))
+    if app.no_color:
+        from sentinel_tui.ui.no_colour import WithoutColour
+
+        app._filters[:] = [WithoutColour(app) if isinstance(each, Monochrome) else each for each in app._filters]
+
+
+def next_theme(app: App[None]) -> str:
+    names = [name for name, theme in app.available_themes.items() if isinstance(theme, PaletteTheme)]
+    return names[(names.index(app.theme) + 1) % len(names)]
