@@ -104,6 +104,15 @@ class Journal:
             raise SessionError(f"Several sessions start with {prefix!r}. Give more of the id.")
         return found[0]
 
+    def mentions(self, session: str, word: str) -> bool:
+        """Whether a prompt, a reply or a call holds `word`. ASCII letters match in either case."""
+        query = (
+            "SELECT 1 FROM events WHERE session = ? AND type IN ('Prompted', 'Said', 'Called') AND instr(lower("
+            "coalesce(json_extract(CAST(body AS TEXT), '$.text'), json_extract(CAST(body AS TEXT), '$.summary'))"
+            "), lower(?)) LIMIT 1"
+        )
+        return bool(self._run(query, (session, word.encode(errors="replace").decode())))
+
     def append(self, session: str, event: Stored) -> None:
         row = (session, type(event).__name__, self._encode(event))
         self._run("INSERT INTO events (session, type, body) VALUES (?, ?, ?)", row)

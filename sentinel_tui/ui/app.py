@@ -38,8 +38,8 @@ class SentinelApp(App[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+n", "new_tab", priority=True, id="new_tab"),
-        Binding("f7,ctrl+pageup", "step_tab(-1)", priority=True, id="previous_tab"),
-        Binding("f8,ctrl+pagedown", "step_tab(1)", priority=True, id="next_tab"),
+        Binding("f5,ctrl+pageup", "step_tab(-1)", priority=True, id="previous_tab"),
+        Binding("f6,ctrl+pagedown", "step_tab(1)", priority=True, id="next_tab"),
         Binding("ctrl+c", "clear_or_quit", priority=True, id="quit"),
     ]
 

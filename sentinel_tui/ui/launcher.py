@@ -53,7 +53,6 @@ class TeamSwitch(Checkbox):
 
 class Launcher(Screen[None]):
     AUTO_FOCUS = "#agents"
-    DEFAULT_CSS = "Launcher #form #about { margin: 0 2; }"
     # With priority, the focus has moved before the next key is routed, however fast that comes.
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("tab", "app.focus_next", priority=True, id="next_field"),
@@ -78,7 +77,7 @@ class Launcher(Screen[None]):
         self.workspace, self.options, self.start, self._is_new_tab = workspace, options, start, is_new_tab
         self.recent = search(workspace)[:MOST_LISTED]
         self.sessions = OptionList(id="recent", markup=False)
-        self.wanted = Input("", "words from a past session (Ctrl+F)", id="search", compact=True)
+        self.wanted = Input("", "search past sessions (Ctrl+F)", id="search", compact=True)
         self._watch_loop, self._is_starting = watch, False
         self.kinds = list(load_config(workspace).known_agents().values())
         self.agents = OptionList(id="agents", markup=False)
@@ -109,7 +108,7 @@ class Launcher(Screen[None]):
             yield self.problem
             if self.recent:
                 self.wanted.cursor_blink = False
-                yield Horizontal(Label("Search"), self.wanted, classes="field")
+                yield Horizontal(Label("Or resume"), self.wanted, classes="field")
                 yield self.sessions
         leave = ("Esc", "back") if self._is_new_tab else ("Ctrl+C", "quit")
         hints = keys(palette, ("Enter", "start"), ("↑↓", "choose"), ("Tab", "next field"), leave)
@@ -127,12 +126,11 @@ class Launcher(Screen[None]):
 
     def on_resize(self) -> None:
         # The list takes the rows that the form leaves, and scrolls within them.
-        self.sessions.styles.max_height = max(self.size.height - len(self.kinds) - 16, 3)
+        self.sessions.styles.max_height = max(self.size.height - len(self.kinds) - 17, 2)
 
     def _list_sessions(self) -> None:
         self.sessions.set_options(map(self._session_label, self.recent))
         self.sessions.highlighted = 0 if self.recent else None
-        self.sessions.border_title = "Or resume a session" if self.recent else "No session matches"
 
     def action_choose(self, step: int) -> None:
         choices = self.sessions if self.focused in (self.wanted, self.sessions) else self.agents
@@ -149,6 +147,7 @@ class Launcher(Screen[None]):
     async def _search(self, text: str) -> None:
         try:
             self.recent = (await asyncio.to_thread(search, self.workspace, text))[:MOST_LISTED]
+            self.problem.update("" if self.recent else "No session matches.")
         except SessionError as error:
             self.problem.update(prose(str(error)))
         self._list_sessions()

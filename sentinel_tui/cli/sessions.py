@@ -1,0 +1,32 @@
+"""`sentinel sessions`: searches past sessions, and exports one."""
+
+from argparse import ArgumentParser, Namespace
+from datetime import datetime
+
+from sentinel_tui.cli.common import here
+from sentinel_tui.session import archive
+from sentinel_tui.session.errors import UsageError
+from sentinel_tui.session.printable import printable
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.usage = "sentinel sessions [TEXT ...]\n       sentinel sessions export ID"
+    parser.add_argument("words", metavar="TEXT", nargs="*", help="words to find in prompts, replies and commands")
+
+
+def run(arguments: Namespace) -> int:
+    workspace, words = here(), arguments.words
+    if words[:1] == ["export"]:
+        if len(words) != 2:
+            raise UsageError("Name one session: `sentinel sessions export ID`. `sentinel sessions` lists them.")
+        print(archive.markdown(workspace, words[1]), end="")
+        return 0
+    records = archive.search(workspace, " ".join(words))
+    for record in records:
+        when = datetime.fromtimestamp(record.updated)
+        tree = f"  (in {record.root})" if record.root != workspace.root else ""
+        row = f"{record.id}  {when:%Y-%m-%d %H:%M}  {record.options.agent}  {record.title}{tree}"
+        print(printable(row, lines=False))
+    if not records:
+        print("No session matches." if words else "No sessions in this repository yet.")
+    return int(bool(words) and not records)
