@@ -32,5 +32,8 @@ def run(arguments: Namespace) -> int:
                 action.choices = list(AGENTS)
             elif action.metavar in PATHS:
                 vars(action)["complete"] = shtab.FILE
+            elif not (action.option_strings or action.choices):
+                # With no list at all for free text, zsh shows a flag that matches but does not insert it.
+                vars(action)["complete"] = {"zsh": "( )"}
     print(shtab.complete(parser, arguments.shell))
     return 0

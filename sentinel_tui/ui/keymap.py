@@ -38,10 +38,12 @@ class Bound(Struct, frozen=True):
 def bindings() -> list[Bound]:
     """One for each key of each binding."""
     found = []
-    for module in walk_packages(ui.__path__, f"{ui.__name__}."):
-        for node in _nodes(import_module(module.name).__name__):
+    # All are imported first, since a widget's place depends on the modules beside it.
+    modules = [import_module(each.name) for each in walk_packages(ui.__path__, f"{ui.__name__}.")]
+    for module in modules:
+        for node in _nodes(module.__name__):
             place = _place(node)
-            typed_in = place in (EVERYWHERE, SESSION) or Input in vars(sys.modules[node.__module__]).values()
+            typed_in = place in (EVERYWHERE, SESSION) or Input in vars(module).values()
             found += [Bound(each, place, typed_in) for each in Binding.make_bindings(vars(node).get("BINDINGS", ()))]
     return found
 

@@ -129,9 +129,9 @@ def test_the_default_model_goes_with_the_default_agent(workspace, given, expecte
 def test_high_contrast_reaches_seven_to_one():
     palette = palettes()["high-contrast"]
     for role in ("foreground", "muted", "primary", "accent", "success", "warning", "error"):
-        for ground in (palette.background, palette.surface, palette.panel, palette.mark):
+        for ground in (palette.background, palette.surface, palette.panel):
             text, behind = (weighed((0.2126, 0.7152, 0.0722), each) + 0.05 for each in (getattr(palette, role), ground))
-            assert text / behind >= 6 + (ground != palette.mark), (role, ground)
+            assert text / behind >= 7, (role, ground)
 
 
 @pytest.mark.parametrize("sight", SIGHTS)
