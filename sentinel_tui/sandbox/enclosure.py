@@ -83,6 +83,13 @@ class Enclosure:
             self.close()
             self._start()
 
+    def is_empty(self) -> bool:
+        """Whether only the anchor runs inside. False when that cannot be told."""
+        try:
+            return [name for name in os.listdir(f"/proc/{self.pid}/root/proc") if name.isdecimal()] == ["1"]
+        except OSError:
+            return False
+
     def entrance(self, walls: Walls, cwd: str, *, network: bool) -> list[Option]:
         """More of bubblewrap's options may follow, then `--` and a program.
 

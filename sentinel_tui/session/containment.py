@@ -32,6 +32,8 @@ from sentinel_tui.shell.draft import SECRET_NAME
 from sentinel_tui.shell.places import Places, within
 
 SWEEP_SECONDS = 0.05
+QUIET_SWEEPS = 20
+"""So many in a row must find the sandbox empty, since one look can miss a process that forks and exits."""
 _HARMLESS_NAME = re.compile(r"GIT_CONFIG_KEY_\d+|PWD")
 _SECRET_VALUE = re.compile(r"://[^/@\s]*:[^/@\s]+@|PRIVATE KEY-----|^authorization:", re.IGNORECASE)
 # A proxy's or a package index's address is of no use without its password.
@@ -74,7 +76,6 @@ class Containment:
         except (NoSandbox, OSError, subprocess.TimeoutExpired) as error:
             await self.close()
             return str(error) if isinstance(error, NoSandbox) else f"The sandbox could not be set up: {error}."
-        self._sweeper = asyncio.create_task(self._keep_sweeping())
         return ""
 
     async def enter(self, command: str, cwd: Path, room: Room) -> Cell:
@@ -95,6 +96,8 @@ class Containment:
         dropped = self._environment.keys() - kept.keys()
         held = Confinement(walls, str(cwd), self._places.home, room.network, room.host_ports, dropped)
         self._running[mark] = command, room, held
+        if self._sweeper is None or self._sweeper.done():
+            self._sweeper = asyncio.create_task(self._keep_sweeping(enclosure))
         await self._bridges.open(mark, room.host_ports, from_host=room.network)
         return Cell(argv, {**kept, **added}, text, mark)
 
@@ -131,6 +134,7 @@ class Containment:
     async def close(self) -> None:
         if self._sweeper:
             self._sweeper.cancel()
+            self._sweeper = None
         enclosure, self._enclosure = self._enclosure, None
         if enclosure:
             await asyncio.to_thread(enclosure.close)
@@ -171,10 +175,12 @@ class Containment:
         if ran.returncode:
             raise explain(ran.stderr.decode(errors="replace"))
 
-    async def _keep_sweeping(self) -> None:
-        """A command's background children outlive it."""
-        while True:
+    async def _keep_sweeping(self, enclosure: Enclosure) -> None:
+        """A command's background children outlive it, so this ends only once they have ended too."""
+        quiet = 0
+        while quiet < QUIET_SWEEPS:
             await asyncio.sleep(SWEEP_SECONDS)
+            quiet = quiet + 1 if not self._running and enclosure.is_empty() else 0
             self._warnings += self._mason.guard.sweep(is_idle=not self._running)
 
     def _release(self, mark: str) -> None:

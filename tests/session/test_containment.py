@@ -152,6 +152,20 @@ async def test_git_cannot_be_steered(sandbox, repo):
         await asyncio.to_thread(wait_until, lambda: len(list(repo.glob(".git/commondir.*"))) == 2)
 
 
+async def test_the_sweeper_rests_only_once_background_processes_have_ended(sandbox, repo, monkeypatch):
+    monkeypatch.setattr("sentinel_tui.session.containment.QUIET_SWEEPS", 2)
+
+    def sweeps():
+        return any("_keep_sweeping" in repr(task) for task in asyncio.all_tasks(loop))
+
+    loop = asyncio.get_running_loop()
+    async with sandbox() as box:
+        await asyncio.to_thread(wait_until, lambda: not sweeps())
+        await box.works("(sleep .5; echo /tmp > .git/commondir) >/dev/null 2>&1 &", GIT)
+        await asyncio.to_thread(wait_until, lambda: not sweeps())
+        assert list(repo.glob(".git/commondir.*")) and not (repo / ".git/commondir").exists()
+
+
 async def test_worktrees_and_submodules(sandbox, repo, tmp_path):
     git(repo, "-c", "protocol.file.allow=always", "submodule", "add", str(make_repo(tmp_path / "lib")), "lib")
     git(repo, "worktree", "add", str(tree := tmp_path / "tree"))
