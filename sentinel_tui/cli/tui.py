@@ -1,5 +1,6 @@
 """`sentinel [PROMPT]`: the terminal app."""
 
+import gc
 from argparse import ArgumentParser, Namespace
 from difflib import get_close_matches
 
@@ -18,6 +19,9 @@ def run(arguments: Namespace) -> int:
     if near := get_close_matches(arguments.prompt or "", SUBCOMMANDS, 1, 0.8):
         raise UsageError(f"There is no subcommand {arguments.prompt!r}. Did you mean `sentinel {near[0]}`?")
     require_terminal()
+    gc.disable()  # Imports make many objects and no garbage.
     from sentinel_tui.ui.app import run_app
 
+    gc.freeze()
+    gc.enable()
     return run_app(here(), options_from(arguments), prompt=arguments.prompt, resume=arguments.resume)
