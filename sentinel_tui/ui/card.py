@@ -36,7 +36,7 @@ LABEL_COLUMNS = 9
 MOST_ROWS_ABOVE_THE_GRADE = 5
 MOST_QUEUED = 2
 FREE_OPERANDS = re.compile(r" <(path|text|rev)>(?=$| \(in )")
-OPERAND_WORDS = {"path": "paths", "text": "text", "rev": "revisions"}
+OPERAND_WORDS = {"path": "paths", "text": "arguments", "rev": "revisions"}
 DIFF_HEADER = re.compile(r"(?m)^(diff --git .*)(?:\nindex .*)?\n--- .*\n\+\+\+ .*")
 """Its first line says it all, and a card has few rows."""
 
@@ -144,9 +144,14 @@ def _remembered(card: Card, rule: str, label: str) -> tuple[str, str, str]:
     if card.kind == "blocked":
         key, _, rule = rule.partition(": ")
         label = f"key {key}"
-    if not rule.startswith("exactly this text"):
-        rule = FREE_OPERANDS.sub(lambda found: f", with any {OPERAND_WORDS[found[1]]} or none", rule)
-    return label, f"remembers {rule}", ""
+    return label, f"remembers {in_words(rule)}", ""
+
+
+def in_words(rule: str) -> str:
+    """A shape's `<path>` reads as if the command had one, or needed one."""
+    if rule.startswith("exactly this text"):
+        return rule
+    return FREE_OPERANDS.sub(lambda found: f", with or without {OPERAND_WORDS[found[1]]}", rule)
 
 
 def _labelled(facts: list[tuple[str, str, str]], palette: Palette, console: Console, width: int) -> list[Text]:

@@ -5,6 +5,7 @@ from textual.widgets import Static
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.session import events
 from sentinel_tui.session.ledger_watch import LedgerWatch
+from sentinel_tui.ui.card import in_words
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import keys, line
 
@@ -18,6 +19,10 @@ class Revoker(Static):
         self._rules: tuple[str, ...] = ()
         self.display = False
 
+    @property
+    def _named(self) -> str:
+        return "; ".join(map(in_words, self._rules))
+
     def hear(self, event: events.Event) -> None:
         """The offer stands until the next prompt or the next rule."""
         if isinstance(event, events.Prompted):
@@ -25,7 +30,7 @@ class Revoker(Static):
         elif isinstance(event, events.Decided) and event.remembered:
             self._rules, self.display = event.remembered, True
             palette = palette_of(self)
-            self.update(keys(palette, ("F8", "revokes")) + line(f" {'; '.join(self._rules)}", palette.muted))
+            self.update(keys(palette, ("F8", "revokes")) + line(f" {self._named}", palette.muted))
 
     def revoke(self) -> None:
         if not self._rules:
@@ -41,6 +46,6 @@ class Revoker(Static):
         except LedgerError as error:
             self.update(line(f"Not revoked. {error}", palette.error))
             return
-        self.update(line(f"Revoked: {'; '.join(self._rules)}", palette.muted))
+        self.update(line(f"Revoked: {self._named}", palette.muted))
         self._rules = ()
         self._ledger_watch.check()

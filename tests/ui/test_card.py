@@ -71,7 +71,7 @@ async def test_escape_drops_an_edit_and_a_word_starts_none(workspace, monkeypatc
 async def test_one_key_revokes_the_rule_just_added(workspace):
     commit = bash("git commit --allow-empty -m x")
     async with running(workspace, Replies(commit, Reply("First."), commit), prompt="go") as screen:
-        await screen.see("remembers git commit, with any paths or none")
+        await screen.see("remembers git commit, with or without paths")
         await screen.answer("a")
         await screen.see("First.")
         await screen.press("f8")

@@ -1,0 +1,79 @@
+"""Visits every screen of the real app, on a scripted model. The snapshots and the screenshots both come from here."""
+
+import os
+import shutil
+
+from msgspec import structs
+
+from sentinel_tui.demo.stage import staged
+from sentinel_tui.session.options import Options
+from tests.ui.loop.scene import looping
+from tests.ui.screen import running
+
+
+def without_agents(workspace):
+    """The launcher lists what is installed and signed in, which differs from machine to machine."""
+    home = workspace.state / "bare"
+    home.mkdir()
+    (home / "git").symlink_to(shutil.which("git"))
+    own = {name: value for name, value in workspace.environment.items() if name.startswith(("SENTINEL_", "XDG_"))}
+    return structs.replace(workspace, environment={**own, "PATH": str(home), "HOME": str(home)})
+
+
+async def tour_demo(theme, size, capture):
+    """Calls `capture(name, screen)` at each stop."""
+
+    async def stop(name, words, *, armed=False):
+        await screen.see(words)
+        if armed:
+            await screen.armed()
+        await screen.pilot.pause()
+        capture(name, screen)
+
+    with staged({**os.environ, "SENTINEL_THEME": theme}, paced=False) as demo:
+        async with running(demo.workspace, demo.script, demo.options, size, prompt=demo.prompt) as screen:
+            await stop("approval", "Run this command?", armed=True)
+            await screen.press("a")
+            await stop("gate", "Open this gate?", armed=True)
+            await screen.press("y")
+            await stop("widen", "Widen what it may write?", armed=True)
+            await screen.press("n")
+            await screen.see("Injection.")
+            await screen.settled()
+            await stop("injection", "Injection.")
+            await screen.press("ctrl+t")
+            await stop("authority", "CEILING")
+            await screen.press("escape", "ctrl+l")
+            await stop("ledger", "Type to search")
+            await screen.press("escape", "f1")
+            await stop("help", "")
+            await screen.press("escape")
+            await screen.send("Tidy up the docs")
+            await screen.see("That deleted")
+            await screen.settled()
+            await screen.press("ctrl+z")
+            await stop("undo", "undo this")
+            await screen.press("d", "shift+down")
+            await stop("timeline", "def ")
+            await screen.press("home", "u")
+            await screen.see("undo this")
+            await screen.press("y")
+            await screen.see("↶ undone")
+            await screen.send("Carry on")
+            await stop("budget", "The budget is spent", armed=True)
+            await screen.view.run_action("spend")
+            await screen.pilot.pause()
+            await stop("spend", "$")
+        async with running(without_agents(demo.workspace), None, Options(), size) as screen:
+            await stop("launcher", "resume")
+
+
+async def tour_loop(theme, size, capture):
+    with (
+        staged({**os.environ, "SENTINEL_THEME": theme}) as demo,
+        looping(demo.workspace, "--budget", "0.50", "--rounds", "20", "--time", "2h", cases=8, held_at=8),
+    ):
+        async with running(demo.workspace, None, Options(), size, watch="") as screen:
+            await screen.see("importer/long_lines.py +1")
+            await screen.pilot.pause()
+            capture("loop", screen)
