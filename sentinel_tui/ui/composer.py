@@ -141,12 +141,19 @@ class Composer(TextArea):
             self.type("\n")
         elif event.is_printable and event.character:
             self.type(event.character)
+        elif action := self._editing_action(event.key):
+            await self.run_action(action)
         elif event.key != "enter":
             return
         elif self.text.strip():
             self.post_message(self.Submitted(self.take()))
         event.stop()
         event.prevent_default()
+
+    def _editing_action(self, key: str) -> str | None:
+        """Left to its binding, such a key would take effect after letters typed just behind it."""
+        actions = (binding.action for binding in self._bindings.key_to_bindings.get(key, ()))
+        return next((action for action in actions if action.startswith(("delete_", "cursor_"))), None)
 
     async def _on_paste(self, event: events.Paste) -> None:
         event.stop()

@@ -23,7 +23,11 @@ TYPING_KEYS = {
     "?": "this page, when your message is empty",
 }
 KEY_NAMES = {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
-UNDESCRIBED = {"clear_or_quit": "clear your message; when it is empty, quit"}
+UNDESCRIBED = {
+    "clear_or_quit": "clear your message; when it is empty, quit",
+    "step_tab(-1)": "the previous tab",
+    "step_tab(1)": "the next tab",
+}
 
 LOOP_KEYS = {
     "p  r": "pause, resume; r also runs an ended loop on",

@@ -1,6 +1,7 @@
 """What a session's composer does beyond typing: history, completion, slash commands and the editor."""
 
-from typing import TYPE_CHECKING
+import os
+from typing import TYPE_CHECKING, cast
 
 from rich.text import Text
 from textual import events
@@ -18,6 +19,7 @@ from sentinel_tui.ui.suggestions import Suggestions
 from sentinel_tui.ui.text import line
 
 if TYPE_CHECKING:
+    from sentinel_tui.ui.app import SentinelApp
     from sentinel_tui.ui.session_view import SessionView
 
 STEPS = {"up": -1, "down": 1}
@@ -127,14 +129,15 @@ class Prompting:
     def edit(self) -> None:
         from sentinel_tui.ui.editor import edited
 
-        if self._view.status.activity not in ("idle", "stopped"):
-            self._say("The editor opens once the agent is ready, since Sentinel cannot watch it from there.")
+        tabs = cast("SentinelApp", self._view.app).tabs
+        if any(tab.session.activity in ("working", "waiting") for tab in tabs):
+            self._say("The editor opens only while no agent works, since Sentinel stands still until it closes.")
             return
         draft, problem = self._composer.draft, ""
         try:
             with self._view.app.suspend():
                 try:  # An error that left this block would leave the app suspended.
-                    draft = edited(draft, self._workspace.environment, self._workspace.state)
+                    draft = edited(draft, os.environ, self._workspace.state)
                 except SessionError as error:
                     problem = str(error)
         except SuspendNotSupported:

@@ -6,6 +6,7 @@ from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.session import events
 from sentinel_tui.session.ledger_watch import LedgerWatch
 from sentinel_tui.ui.card import in_words
+from sentinel_tui.ui.help import key_for
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import keys, line
 
@@ -30,7 +31,7 @@ class Revoker(Static):
         elif isinstance(event, events.Decided) and event.remembered:
             self._rules, self.display = event.remembered, True
             palette = palette_of(self)
-            self.update(keys(palette, ("F8", "revokes")) + line(f" {self._named}", palette.muted))
+            self.update(keys(palette, (key_for(self, "revoke"), "revokes")) + line(f" {self._named}", palette.muted))
 
     def revoke(self) -> None:
         if not self._rules:

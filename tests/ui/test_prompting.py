@@ -1,4 +1,5 @@
 import pytest
+from textual import events
 
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.ui.composer import Draft
@@ -45,14 +46,14 @@ async def test_completion_and_an_unknown_command(workspace):
 
 async def test_the_footer_help_and_palette_show_a_rebound_key(workspace):
     async with running(workspace, Replies()) as screen:
-        screen.app.set_keymap({"authority": "f6"})
+        screen.app.set_keymap({"authority": "f9"})
         await screen.press("a", "backspace")
-        await screen.see("F6 authority")
+        await screen.see("F9 authority")
         await screen.press("ctrl+p")
-        await screen.see("F6")
+        await screen.see("F9")
         await screen.press(*"help", "enter")
         await screen.see("Keys and commands")
-        assert "F6" in screen.text
+        assert "F9" in screen.text
         await screen.press("escape", "?")
         await screen.see("Keys and commands")
 
@@ -62,3 +63,10 @@ def test_only_lines_that_the_editor_left_alone_stay_typed(tmp_path):
     assert (draft.text, draft.typed) == ("mine\nnew", "mine")
     with pytest.raises(SessionError, match="Cannot edit with /no/editor"):
         edited(draft, {"EDITOR": "/no/editor"}, tmp_path)
+
+
+async def test_a_burst_of_keys_edits_in_the_order_typed(workspace):
+    async with running(workspace, Replies()) as screen:
+        for key in ("x", "backspace", "h", "i"):
+            screen.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await screen.until(lambda: screen.view.composer.text == "hi")

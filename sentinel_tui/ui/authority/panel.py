@@ -29,7 +29,8 @@ LONGEST_SUMMARY = 1_000
 
 class AuthorityScreen(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,ctrl+t,q", "dismiss", id="authority_close"),
+        Binding("escape,q", "dismiss", id="authority_close"),
+        Binding("ctrl+t", "dismiss", id="authority"),
         Binding("up", "move(-1)", id="authority_up"),
         Binding("down", "move(1)", id="authority_down"),
         Binding("pageup", "page(-1)", id="authority_page_up"),
