@@ -11,13 +11,12 @@ async def test_search_opens_folded_output_and_steps_both_ways(workspace):
             add(Said("main", text))
         await screen.press("ctrl+f", *"[b]needle")
         await screen.see("2 of 2")
-        shown = screen.view.transcript.visible_text
-        assert "needle said" in shown()
+        await screen.see("needle said")
         await screen.press("up")
         rows = screen.view.transcript._visible()
         assert [each.text for row in rows for each in row if each.style and each.style.reverse] == ["[b]Needle"]
         await screen.press("down")
-        assert "needle said" in shown()
+        await screen.see("needle said")
         await screen.press("x")
         await screen.see("no match")
         await screen.press("escape")

@@ -84,7 +84,7 @@ class Pen:
             return self._hang("  ", "", prose(reply.text, style) if self.expanded else folded)
         from sentinel_tui.ui.transcript.markdown import markdown_rows
 
-        return _beside(markdown_rows(reply.text, self.width - 2, self.palette), "  ", "")
+        return markdown_rows(reply.text, self.width - 2, self.palette, "  ")
 
     def _tool_use(self, use: ToolUse) -> list[Strip]:
         sign, colour, outcome = self._outcome(use)

@@ -1,12 +1,15 @@
 """Replies as Markdown. Imported on first use, since it is slow to load."""
 
+from collections import deque
 from functools import lru_cache
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement
 from rich.padding import Padding
+from rich.segment import Segment
+from rich.style import Style
 from rich.theme import Theme
 from textual.strip import Strip
 
@@ -56,24 +59,43 @@ class _Markdown(Markdown):
         self.palette = palette
 
 
-def markdown_rows(source: str, width: int, palette: Palette) -> list[Strip]:
-    """Each top-level block is cached, so a streaming reply lays out only its last one again."""
-    source = printable(source)
-    lines = source.split("\n")
-    rows: list[Strip] = []
-    for token in SPLITTER.parse(source):
-        if token.level == 0 and token.map:
-            start, end = token.map
-            rows += [Strip([])] * bool(rows) + _block_rows("\n".join(lines[start:end]), width, palette)
+class _Settled(NamedTuple):
+    """The start of a reply, which no more text can change."""
+
+    source: str
+    length: int
+    """How much of it `rows` shows. The rest is the next block, which proves that the split falls there."""
+    look: tuple[int, Palette, str]
+    rows: list[Strip]
+
+
+_recent: deque[_Settled] = deque(maxlen=8)
+
+
+def markdown_rows(source: str, width: int, palette: Palette, margin: str = "") -> list[Strip]:
+    """A streaming reply is parsed again only from its last two blocks, since the last may yet join the other."""
+    look = width, palette, margin
+    known = (each for each in _recent if each.look == look and source.startswith(each.source))
+    start = max(known, key=lambda each: each.length, default=_Settled("", 0, look, []))
+    rest = source[start.length :]
+    shown = printable(rest)
+    lines, rows = shown.split("\n"), list(start.rows)
+    blocks = [token.map for token in SPLITTER.parse(shown) if token.level == 0 and token.map]
+    for number, (first, end) in enumerate(blocks):
+        if number and number == len(blocks) - 2:
+            raw = rest.split("\n")
+            before, proof = ("".join(f"{each}\n" for each in raw[:upto]) for upto in (first, blocks[-1][0]))
+            _recent.append(_Settled(source[: start.length] + proof, start.length + len(before), look, list(rows)))
+        rows += [Strip([Segment(margin, Style())])] * bool(rows) + _block_rows("\n".join(lines[first:end]), *look)
     return rows
 
 
 @lru_cache(maxsize=4096)
-def _block_rows(source: str, width: int, palette: Palette) -> list[Strip]:
+def _block_rows(source: str, width: int, palette: Palette, margin: str) -> list[Strip]:
     rows = strips(_console(palette), _Markdown(source, palette), width)
     while rows and not rows[0].text:
         del rows[0]
-    return rows
+    return [Strip([Segment(margin, Style()), *row]) for row in rows]
 
 
 @lru_cache(maxsize=4)

@@ -39,7 +39,6 @@ class Query(Input):
 
 class SearchScreen(ModalScreen[None]):
     DEFAULT_CSS = """
-    SearchScreen { background: transparent; }
     SearchScreen Horizontal { dock: bottom; height: 1; padding: 0 2; background: $panel; }
     SearchScreen Static { width: auto; }
     SearchScreen Query, SearchScreen Query:focus { width: 1fr; height: 1; border: none; padding: 0 1; }
@@ -52,6 +51,7 @@ class SearchScreen(ModalScreen[None]):
 
     def __init__(self, transcript: Transcript) -> None:
         super().__init__()
+        self.styles.background = "transparent"  # Set here, since the app's rule for screens outranks DEFAULT_CSS.
         self._transcript = transcript
         self._query = Query(max_length=LONGEST_QUERY)
         self._query.cursor_blink = False
