@@ -177,6 +177,9 @@ class SessionView(Vertical):
     def on_text_area_selection_changed(self) -> None:
         self._show_hints()
 
+    def on_suggestions_loaded(self) -> None:
+        self._show_hints()
+
     def on_text_area_changed(self) -> None:
         self._show_hints()
 

@@ -6,6 +6,7 @@ import subprocess
 from itertools import islice
 
 from rich.text import Text
+from textual.message import Message
 from textual.widgets import Static
 
 from sentinel_tui.session.printable import printable
@@ -46,6 +47,9 @@ def matching(files: list[str], query: str) -> list[str]:
 class Suggestions(Static):
     DEFAULT_CSS = "Suggestions { display: none; height: auto; padding: 0 1; text-wrap: nowrap; }"
 
+    class Loaded(Message):
+        """The files are listed, so `follow` has more to show."""
+
     def __init__(self, composer: Composer, workspace: Workspace) -> None:
         super().__init__()
         self._composer, self._workspace = composer, workspace
@@ -81,7 +85,7 @@ class Suggestions(Static):
     def _loaded(self, files: list[str]) -> None:
         if self._word.startswith("@"):
             self._files = files
-            self.follow()
+            self.post_message(self.Loaded())
 
     def close(self) -> None:
         self._word, self._rows, self.display = "", [], False

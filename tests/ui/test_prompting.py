@@ -34,6 +34,7 @@ async def test_completion_and_an_unknown_command(workspace):
         for start in ("@zeb", "@yak"):
             await screen.press(*start)
             await screen.see(f"▸ {start}")
+            await screen.see("Tab complete")
             await screen.press("tab")
         draft = screen.view.composer.take()
         assert (draft.text, draft.typed) == ("@zebra.py @yak and all.py ", "@zebra.py")
