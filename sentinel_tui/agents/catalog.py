@@ -60,6 +60,7 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
     tested_version: str = ""
     needs_key: bool = False
     takes_base_url: bool = False
+    server_setting: str = "its server in its own settings"
     login: tuple[str, ...] = ()
     """Variables, and files under the home folder, of which one shows that the agent can reach a model."""
     how_to_log_in: str = ""
@@ -76,7 +77,7 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
         if self.package and find_spec(self.package) is None:
             return f"install it: in Sentinel's checkout, run pip install '.[{self.extra or self.name}]'"
         if base_url and not self.takes_base_url:
-            return "it cannot use --base-url. Set its server in its own settings, or choose the built-in agent"
+            return f"it cannot use --base-url. Set {self.server_setting} instead, or choose the built-in agent"
         keys = [names[0] for names in PROVIDER_KEYS.values()]
         if self.needs_key and not base_url and not provider_with_key(environment):
             return f"set {', '.join(keys[:-1])} or {keys[-1]}, or give a server with --base-url"

@@ -9,8 +9,9 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from sentinel_tui.agents.catalog import AGENTS, AgentKind, acp_agent
-from sentinel_tui.session.errors import SessionError
+from sentinel_tui.agents.catalog import AGENTS, AgentKind, acp_agent, agent_kind
+from sentinel_tui.agents.protocol import AgentError
+from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.options import Options, read_budget, read_count, read_duration
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.prices import Price
@@ -104,6 +105,13 @@ def config_fault(workspace: Workspace, keys: list[str], why: str) -> SessionErro
     path = workspace.config / USER_FILE
     ending = "" if why.endswith("?") else "."
     return SessionError(f"{path}, line {line_of(_text(path), keys)}, {'.'.join(keys)}: {why}{ending}")
+
+
+def chosen_agent(name: str, config: Config) -> AgentKind:
+    try:
+        return agent_kind(name, config.known_agents())
+    except AgentError as error:
+        raise UsageError(str(error)) from error
 
 
 def read_settings(path: Path, kind: type[Settings]) -> Settings:

@@ -8,14 +8,13 @@ from typing import IO, Protocol
 
 from msgspec import structs
 
-from sentinel_tui.agents.catalog import AGENTS, AgentKind, agent_kind
-from sentinel_tui.agents.protocol import AgentError
+from sentinel_tui.agents.catalog import AGENTS, AgentKind
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.sandbox.reaper import Reaper
 from sentinel_tui.session.aftercheck import AfterCheck
 from sentinel_tui.session.blocks import Blocks
 from sentinel_tui.session.clearance import Clearance
-from sentinel_tui.session.config import Config, load_config
+from sentinel_tui.session.config import Config, chosen_agent, load_config
 from sentinel_tui.session.containment import Containment
 from sentinel_tui.session.desk import Desk
 from sentinel_tui.session.errors import SessionError, UsageError
@@ -61,10 +60,7 @@ class Parts:
         self.journal = Journal(workspace.journal_file, Redactor(workspace.environment))
         self.id, options = (secrets.token_hex(4), options) if resume is None else self._resumed(resume, options)
         config = load_config(workspace)
-        try:
-            self.kind = agent_kind(options.agent or "builtin", config.known_agents())
-        except AgentError as error:
-            raise UsageError(str(error)) from error
+        self.kind = chosen_agent(options.agent or "builtin", config)
         _require_enforceable(self.kind, options, config)
         self.options = options = structs.replace(options, agent=self.kind.name)
         self.monitor = monitor = build_monitor(workspace, options)

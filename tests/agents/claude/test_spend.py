@@ -1,5 +1,7 @@
 """The meter against what the server sent, and the limit."""
 
+import time
+
 import pytest
 
 from sentinel_tui.agents.script import Reply
@@ -81,7 +83,8 @@ async def test_the_limit_stops_a_background_subagent(claude, server):
 
 
 async def test_the_limit_stops_a_reply_that_keeps_being_continued(claude, server):
-    server.script = replies(then=LengthCut(DONE))
+    # No hook comes between these requests. A real reply that fills the output limit takes far longer than this.
+    server.script = lambda _: time.sleep(1) or LengthCut(DONE)
     async with claude("stop", token_limit=USAGE.total) as driver:
         await driver.turn("Go")
     assert endings(driver) == ["budget"]
