@@ -44,6 +44,9 @@ class Asking(ModalScreen[None]):
         self.composer.placeholder = "Your words go to the agent"
         self._show()
 
+    def on_card_view_clicked(self, event: CardView.Clicked) -> None:
+        self.answering.click(event.card, event.key)
+
     def on_resize(self) -> None:
         self._show()
 
