@@ -1,6 +1,7 @@
 """A repository's earlier messages. Each keeps its shadow, so what was pasted is still pasted when it is recalled."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +14,9 @@ KEPT = 500
 
 
 class PromptHistory:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, redacted: Callable[[str], str]) -> None:
         self._file = file
+        self._redacted = redacted
         self._back = 0
         self._unsent = Draft()
 
@@ -37,10 +39,12 @@ class PromptHistory:
         return drafts
 
     def add(self, draft: Draft) -> None:
-        """Raises OSError if it cannot be kept for later sessions."""
+        """One that holds a key or a token is not kept for later sessions. Raises OSError if another cannot be."""
         self._back = 0
         if self.drafts[-1:] != [draft]:
             self.drafts.append(draft)
+            if self._redacted(draft.text) != draft.text:
+                return
             self._file.parent.mkdir(mode=0o700, exist_ok=True)
             with open(self._file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 file.write(msgspec.json.encode(draft) + b"\n")

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sentinel_tui.agents.claude import faults
 from sentinel_tui.agents.claude.handover import Handover
 from sentinel_tui.agents.claude.tools import SPAWNING, Arguments, Translator, Unsupervisable, result_text
+from sentinel_tui.agents.open_calls import OpenCalls
 from sentinel_tui.agents.protocol import AgentError, Decision, Host, Question, Setup
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
@@ -39,7 +40,7 @@ class Calls:
         self._open: dict[str, tuple[ToolCall, Arguments]] = {}
         """Each allowed call, with the arguments that it must run with."""
         self._contained: set[str] = set()
-        self._finishing: set[asyncio.Task[str]] = set()
+        self._allowed = OpenCalls(host)
         self._parents: dict[str, str] = {}
         self.subagents: dict[str, str] = {}
         """Those now running, and what each holds."""
@@ -99,12 +100,8 @@ class Calls:
     def finish(self, call_id: str, output: str, *, ok: bool) -> asyncio.Task[str] | None:
         """Tells the host once, in a task that no interrupt cancels."""
         self._contained.discard(call_id)
-        if self._open.pop(call_id, None) is None:
-            return None
-        task = asyncio.create_task(self._host.finished(call_id, output, ok=ok))
-        self._finishing.add(task)
-        task.add_done_callback(self._finishing.discard)
-        return task
+        self._open.pop(call_id, None)
+        return self._allowed.finish(call_id, output, ok=ok)
 
     def abandon(self, principal: str | None = None) -> None:
         """Finishes the calls that will never report: a principal's, or everyone's."""
@@ -113,8 +110,7 @@ class Calls:
                 self.finish(call.id, "Stopped before it finished.", ok=False)
 
     async def checkpointed(self) -> None:
-        if self._finishing:
-            await asyncio.wait(self._finishing)
+        await self._allowed.checkpointed()
 
     def principal(self, details: Details) -> str:
         """Who a hook or a message speaks for. A sub-agent is announced to the host at its first sign."""
@@ -140,7 +136,7 @@ class Calls:
         call = await asyncio.to_thread(self._translator.call, call_id, principal, tool, arguments, cwd)
         if tool == "SendMessage" and self._parents.get(arguments["to"]) == principal:
             call = replace(call, effects=())
-        decision = await self._host.authorize(call)
+        decision = await self._allowed.authorize(call)
         if decision.allowed:
             if decision.command is not None:
                 # With no description, Claude Code names a background task to its model by the text that ran.
