@@ -19,7 +19,7 @@ from sentinel_tui.shell.places import Places
 OPEN_GATE = Choice("y", "once", "open for this session")
 THIS_FILE = Choice("y", "once", "this file")
 FILE_FOR_GOOD = Choice("a", "always", "this file for good")
-ALWAYS_CONTAINED = Choice("a", "always", "always, contained")
+ALWAYS_CONTAINED = Choice("c", "always", "anything contained")
 ANY_CONTAINED = Choice("c", "contained", "anything contained")
 MOST_REASONS_ALIKE = 3
 MOST_HEADLINES = 5
@@ -45,7 +45,7 @@ async def approval_card(
     may_widen = verdict.grade != "destroy" and not gated
     wider = wider_choices(needs, places, can_remember=bool(remembers)) if may_widen else []
     is_containable = remembers and verdict.grade == "run" and all(need.is_containable for need in needs)
-    contained = [ANY_CONTAINED] if is_containable and call.principal == MAIN else []
+    contained = [ANY_CONTAINED] * bool(is_containable and call.principal == MAIN and always != ALWAYS_CONTAINED)
     why = _reasons(needs)
     unsaid = [each for each in at_risk if not any(each in reason for reason in why)]
     details = [Detail("No checkpoint can bring back", "\n".join(unsaid))] if unsaid else []

@@ -4,6 +4,7 @@ import asyncio
 import shlex
 import signal
 from contextlib import suppress
+from time import monotonic
 from typing import TYPE_CHECKING, ClassVar
 
 from msgspec.structs import replace
@@ -21,13 +22,14 @@ from sentinel_tui.session.supervisor import Session
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.ui.composer import Composer
 from sentinel_tui.ui.session_view import SessionView
-from sentinel_tui.ui.settings import apply_settings, next_theme
+from sentinel_tui.ui.settings import apply_settings, next_theme, theme_names
 from sentinel_tui.ui.tabs import MOST_TABS, SessionScreen, window_title
 
 if TYPE_CHECKING:
     from sentinel_tui.ui.loop.screen import LoopScreen
 
 
+SECOND_QUIT_SECONDS = 5
 SAVE_TITLE, RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
@@ -60,6 +62,7 @@ class SentinelApp(App[None]):
         """That of the tab in front."""
         self.tabs: list[SessionScreen] = []
         self._options, self._window_title = options, ""
+        self._second_quit_by = 0.0
         self.watched: LoopScreen | None = None
         self.animation_level = "none"
         apply_settings(self, workspace)
@@ -147,6 +150,8 @@ class SentinelApp(App[None]):
             tree.remove_if_unused()
             raise
         tab.side_tree = tree
+        words = f"This tab has its own worktree, on the branch {tree.branch}. It starts from the latest commit."
+        tab.call_after_refresh(tab.view.transcript.add, Noticed("info", words))
         return tab
 
     def _show(self, tab: SessionScreen) -> None:
@@ -208,6 +213,9 @@ class SentinelApp(App[None]):
         self.action_show_tabs()
 
     async def _close(self, tab: SessionScreen) -> None:
+        if (draft := tab.view.composer.draft).text.strip():
+            with suppress(OSError):
+                tab.view.prompting.history.add(draft)
         await tab.session.close()
         if tree := tab.side_tree:
             tab.side_tree = None
@@ -254,11 +262,20 @@ class SentinelApp(App[None]):
     async def action_clear_or_quit(self) -> None:
         if isinstance(self.focused, Composer) and self.focused.text:
             self.focused.clear()
+        elif monotonic() > self._second_quit_by and any(
+            tab.is_in_use for tab in self.tabs if tab.view is not self.view
+        ):
+            self._second_quit_by = monotonic() + SECOND_QUIT_SECONDS
+            self._tell(Noticed("warning", "Another tab is at work or holds a draft. Ctrl+C again closes them all."))
         else:
             await self.action_quit()
 
-    def action_next_theme(self) -> None:
-        self.theme = next_theme(self)
+    def action_next_theme(self, name: str = "") -> None:
+        if name and name not in (names := theme_names(self)):
+            self._tell(Noticed("error", f"There is no theme {name!r}. Choose one of: {', '.join(names)}."))
+        else:
+            self.theme = name or next_theme(self)
+            self.notify(f"Theme: {printable(self.theme)}", markup=False, timeout=1.5)
 
 
 def run_app(

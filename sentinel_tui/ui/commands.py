@@ -30,7 +30,7 @@ COMMANDS = (
     Command("/editor", "editor", "write the message in $EDITOR"),
     Command("/expand", "expand", "expand or fold commands, output and thinking"),
     Command("/sidebar", "side_bar", "show or hide the side bar"),
-    Command("/theme", "app.next_theme", "switch the theme"),
+    Command("/theme", "app.next_theme", "switch the theme", argument="[NAME]"),
     Command("/help", "help", "list the keys and commands"),
     Command("/quit", "app.quit", "quit; the session can be resumed"),
 )

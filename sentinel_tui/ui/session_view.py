@@ -241,7 +241,7 @@ class SessionView(Vertical):
 
         answering = self.answering
         if answering.writing_for:
-            return [("Enter", "answer"), ("Ctrl+J", "new line"), ("Esc", "back to the card")]
+            return [("Enter", "send"), ("Ctrl+J", "new line"), ("Esc", "back to the card")]
         if self.prompting.menu.display:
             return [("↑ ↓", "choose"), ("Tab", "complete"), ("Esc", "close")]
         hints = bound(interrupt="interrupt") if self.status.activity in ("working", "waiting") else []

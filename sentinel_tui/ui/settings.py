@@ -32,6 +32,10 @@ def apply_settings(app: App[None], workspace: Workspace) -> None:
         app._filters[:] = [WithoutColour(app) if isinstance(each, Monochrome) else each for each in app._filters]
 
 
+def theme_names(app: App[None]) -> list[str]:
+    return [name for name, theme in app.available_themes.items() if isinstance(theme, PaletteTheme)]
+
+
 def next_theme(app: App[None]) -> str:
-    names = [name for name, theme in app.available_themes.items() if isinstance(theme, PaletteTheme)]
+    names = theme_names(app)
     return names[(names.index(app.theme) + 1) % len(names)]

@@ -33,6 +33,10 @@ class SessionScreen(Screen[None]):
         """A turn ended while another tab was in front."""
         self.session.subscribe(self._hear)
 
+    @property
+    def is_in_use(self) -> bool:
+        return self.session.activity in ("working", "waiting") or bool(self.view.composer.text)
+
     def compose(self) -> ComposeResult:
         yield self.bar
         yield self.view

@@ -43,7 +43,7 @@ async def test_a_blocked_command_says_that_its_grants_last(workspace):
         await screen.armed()
         if not screen.view.session.monitor.has_sandbox:
             pytest.skip("needs a sandbox")
-        assert "contained" in screen.text.splitlines()[0] and "a  always, contained" in screen.text
+        assert "contained" in screen.text.splitlines()[0] and "c  anything contained" in screen.text
         await screen.press("y")
         await screen.see("The sandbox blocked this command")
         await screen.armed()

@@ -101,3 +101,16 @@ async def test_an_export_blanks_secrets_and_the_launcher_still_fits(workspace, e
     async with running(workspace, options=Options()) as screen:
         await screen.see("log in with")
         assert screen.app.screen.query_one("#form").max_scroll_y == 0
+
+
+async def test_ctrl_c_does_not_close_a_tab_behind_at_once_and_its_draft_is_kept(workspace):
+    async with running(workspace, Replies()) as screen:
+        await screen.press(*"unsent")
+        await second_tab(screen)
+        await screen.see("has its own worktree")
+        await screen.press("ctrl+c")
+        await screen.see("Ctrl+C again")
+        await screen.send("/theme light")
+        await screen.until(lambda: screen.app.theme == "light")
+        await screen.press("ctrl+c")
+    assert any("unsent" in file.read_text() for file in (workspace.state / "prompts").iterdir())
