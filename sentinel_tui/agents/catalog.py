@@ -76,7 +76,7 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
         if self.command and self.program(environment) is None:
             return f"install it: {self.how_to_install}" if self.how_to_install else f"{self.command[0]} is not on PATH"
         if self.package and find_spec(self.package) is None:
-            return f"install it: {how_to_add(self.extra or self.name)}"
+            return f"install it: `{how_to_add(self.extra or self.name)}`"
         if base_url and not self.takes_base_url:
             return f"it cannot use --base-url. Set {self.server_setting} instead, or choose the built-in agent"
         keys = [names[0] for names in PROVIDER_KEYS.values()]

@@ -20,5 +20,5 @@ PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text
 def test_a_missing_extra_names_a_command_for_this_environment(monkeypatch, name, has_pip, installer):
     monkeypatch.setattr(extras, "find_spec", lambda _: has_pip)
     kind = replace(AGENTS[name], package="not_installed", command=())
-    command = kind.missing({}).removeprefix("install it: ")
+    _, command, _ = kind.missing({}).split("`")
     assert shlex.split(command) == [*installer, *PROJECT["optional-dependencies"][kind.extra or name]]
