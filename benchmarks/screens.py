@@ -68,7 +68,7 @@ def seed(workspace, name, entries):
 
 
 @contextmanager
-def started(workspace, *words):
+def started(workspace, *words, sign=FIRST_FRAME):
     """Gives the app at its first frame, and the milliseconds that this took."""
     start = time.perf_counter()
     app = pexpect.spawn(
@@ -77,7 +77,7 @@ def started(workspace, *words):
     app.timeout = 15
     app.delaybeforesend = app.delayafterread = None
     try:
-        app.expect_exact(FIRST_FRAME)
+        app.expect_exact(sign)
         yield app, (time.perf_counter() - start) * 1000
     finally:
         app.terminate(force=True)

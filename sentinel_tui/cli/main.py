@@ -1,5 +1,6 @@
 """The entry point. Keeps its imports light, so that a quick subcommand starts quickly."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -61,8 +62,11 @@ def _dispatch(words: list[str]) -> int:
             allow_abbrev=False,
         )
         parser.add_argument("--version", action="version", version=f"sentinel {__version__}")
+    gc.disable()  # Imports make many objects and no garbage.
     module = import_module(f"sentinel_tui.cli.{name}")
     if hasattr(module, "configure"):
         module.configure(parser)
+    gc.freeze()  # Nor need they be searched later, or at exit.
+    gc.enable()
     status: int = module.run(parser.parse_args(words))
     return status

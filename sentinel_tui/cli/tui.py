@@ -23,9 +23,8 @@ def run(arguments: Namespace) -> int:
     if arguments.agent:
         chosen_agent(arguments.agent, load_config(workspace))
     require_terminal()
-    gc.disable()  # Imports make many objects and no garbage.
+    gc.disable()  # Starting makes many objects and little garbage. The app turns it on again.
     from sentinel_tui.ui.app import run_app
 
     gc.freeze()
-    gc.enable()
     return run_app(workspace, options_from(arguments), prompt=arguments.prompt, resume=arguments.resume)

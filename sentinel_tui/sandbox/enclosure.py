@@ -8,8 +8,6 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import psutil
-
 from sentinel_tui.sandbox.sockets import has_abstract_sockets
 from sentinel_tui.sandbox.walls import Option, Walls
 
@@ -139,4 +137,6 @@ class Enclosure:
         if not self._line.recv(1):
             self._line.close()
             raise explain(self._process.communicate()[1].decode(errors="replace"))
+        import psutil  # It would hold up the first frame.
+
         self.pid: int = psutil.Process(self._process.pid).children()[0].pid

@@ -11,8 +11,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sentinel_tui.sandbox.family import end_family
-
 READ_BYTES = 1 << 20
 REPORT_SECONDS = 0.03
 LATE_OUTPUT_SECONDS = 0.2
@@ -67,6 +65,8 @@ async def run(
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
+    from sentinel_tui.sandbox.family import end_family  # psutil would hold up the first frame.
+
     # The session, not the group: `timeout` and job control move their children to groups of their own.
     end_family(lambda other: os.getsid(other.pid) == process.pid, os.getsid(0))
     process.poll()

@@ -7,9 +7,8 @@ import os
 import signal
 import subprocess
 import sys
+from importlib import import_module
 from uuid import uuid4
-
-from sentinel_tui.sandbox.family import end_family, has_member
 
 COMMAND_MARK = "SENTINEL_COMMAND"
 """A variable that tells the commands of an agent from the agent itself."""
@@ -36,6 +35,8 @@ class Reaper:
 
     def has_commands(self) -> bool:
         """Whether anything that a command started is still running."""
+        from sentinel_tui.sandbox.family import has_member
+
         return has_member(lambda process: {self._marker, COMMAND_MARK} <= process.environ().keys())
 
     def close(self) -> None:
@@ -48,6 +49,8 @@ class Reaper:
 
 
 def _end_marked(marker: str, spared_session: int) -> None:
+    from sentinel_tui.sandbox.family import end_family  # psutil would hold up the first frame.
+
     end_family(lambda process: marker in process.environ(), spared_session)
 
 
@@ -55,6 +58,7 @@ def _watch(marker: str, spared_session: int) -> None:
     # A signal sent to Sentinel's whole tree must leave the watcher to do its work.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
+    import_module("sentinel_tui.sandbox.family")  # Now, so that the clean-up needs no file.
     sys.stdin.buffer.read()
     _end_marked(marker, spared_session)
 

@@ -1,6 +1,7 @@
 """The terminal app: opens the launcher, a session or a loop, and closes that session however it ends."""
 
 import asyncio
+import gc
 import shlex
 import signal
 from contextlib import suppress
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 
 SECOND_QUIT_SECONDS = 5
+START_SECONDS = 1
 SAVE_TITLE, RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
@@ -309,6 +311,7 @@ async def _run(app: SentinelApp) -> int:
 
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, leave, number)
+    asyncio.get_running_loop().call_later(START_SECONDS, gc.enable)
     try:
         await app.run_async()
     finally:

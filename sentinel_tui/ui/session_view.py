@@ -99,7 +99,8 @@ class SessionView(Vertical):
         self.side_bar.styles.width = SIDE_BAR_COLUMNS
         self._fit(self.app.size.width)
         self.screen.set_focus(self.composer)
-        self.call_after_refresh(self._start)
+        # Through the app, which paints nothing until it has started: the agent's imports would hold up the first frame.
+        self.app.call_later(self.call_after_refresh, self._start)
 
     def _start(self) -> None:
         self.app.run_worker(self.session.start())
