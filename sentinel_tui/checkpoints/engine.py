@@ -128,7 +128,7 @@ class Engine:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         if not self._root.is_dir():
-            raise HistoryError(f"The folder {self._root} does not exist.")
+            raise HistoryError(f"The folder {self._root} does not exist. If it moved, run Sentinel from there.")
         with self._store.locked():
             if not self._known_whole and self._store.torn():
                 self._store.fall_back()

@@ -1,5 +1,6 @@
 """The shadow history of one working tree. Making one touches no disk and loads nothing: the first call does."""
 
+import errno
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,6 +12,10 @@ from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Pla
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.engine import Engine
 
+_NEXT_STEPS = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), ". Free some space there, and try again"),
+    **dict.fromkeys((errno.EROFS, errno.EACCES), ". Make that writable, and try again"),
+}
 UNDO = Note("undo")
 Paths = Sequence[str] | None
 """Files or folders, relative to the root. None is everything."""
@@ -117,11 +122,12 @@ class History:
 
     def _cause(self, error: Exception) -> str:
         if isinstance(error, OSError):
-            return f"{error.strerror or error} ({str(error.filename or self._store)!r})"
+            step = _NEXT_STEPS.get(error.errno or 0, "")
+            return f"{error.strerror or error} ({str(error.filename or self._store)!r}){step}"
         return f"the history in {self._store} seems damaged ({error}). Move that folder away to start a new one"
 
     def _drop(self, *, save: bool) -> None:
         engine, self._engine = self._engine, None
         if engine:
-            with suppress(OSError, ValueError):
+            with suppress(Exception):  # gitdb reads a damaged pack even to close it, and has no one error for that
                 engine.close(save=save)

@@ -54,7 +54,7 @@ class Store:
         except FileNotFoundError:
             return False
         if not text.isdigit():
-            raise HistoryError(f"The history in {self.folder} is damaged: its format file holds no number.")
+            raise self._damaged("its format file holds no number")
         if int(text) > FORMAT:
             raise HistoryError(
                 f"The history in {self.folder} has format {int(text)}, from a newer Sentinel; "
@@ -159,6 +159,9 @@ class Store:
             )
         return result.stdout
 
+    def _damaged(self, how: str) -> HistoryError:
+        return HistoryError(f"The history in {self.folder} is damaged: {how}. Move that folder away to start anew.")
+
     def _read_floor(self) -> None:
         floor = self._read_ref(self.folder / "shallow")
         if floor != self.floor:
@@ -179,7 +182,7 @@ class Store:
         except FileNotFoundError:
             return None
         if not re.fullmatch(r"[0-9a-f]{40}\n", text):
-            raise HistoryError(f"The history in {self.folder} is damaged: its ref {path.name} names no checkpoint.")
+            raise self._damaged(f"its ref {path.name} names no checkpoint")
         return bytes.fromhex(text)
 
     def _load(self, sha: bytes) -> Commit:

@@ -1,17 +1,23 @@
 """What the subcommands share."""
 
 import os
+import sys
 from pathlib import Path
 
 from sentinel_tui.session.errors import SessionError, UsageError
+from sentinel_tui.session.moves import follow_move
+from sentinel_tui.session.printable import printable
 from sentinel_tui.session.workspace import Workspace
 
 
 def here() -> Workspace:
     try:
-        return Workspace.find(Path.cwd(), dict(os.environ))
+        workspace = Workspace.find(Path.cwd(), dict(os.environ))
     except FileNotFoundError:
         raise SessionError("The current folder no longer exists. Change to your repository.") from None
+    if news := follow_move(workspace):
+        print(f"sentinel: {printable(news)}", file=sys.stderr)
+    return workspace
 
 
 def require_terminal() -> None:

@@ -71,7 +71,7 @@ class Journal:
         """Adds a session, or stores the changed options of one that is there."""
         self._run(
             "INSERT INTO sessions VALUES (?, ?, '', ?, ?, ?) ON CONFLICT DO UPDATE SET options = excluded.options",
-            (session, os.fsencode(root), msgspec.json.encode(options), time(), time()),
+            (session, os.fsencode(root), self._encode(options), time(), time()),
         )
 
     def touch(self, session: str, prompt: str) -> None:
@@ -81,6 +81,9 @@ class Journal:
             "UPDATE sessions SET updated = ?, title = CASE title WHEN '' THEN ? ELSE title END WHERE id = ?",
             (time(), title, session),
         )
+
+    def move_sessions(self, old: Path, new: Path) -> None:
+        self._run("UPDATE sessions SET root = ? WHERE root = ?", (os.fsencode(new), os.fsencode(old)))
 
     def sessions(self, root: Path | None, limit: int = 20, prefix: str = "") -> list[SessionRecord]:
         """Those that got a prompt, newest first."""

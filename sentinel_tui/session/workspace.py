@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -62,12 +63,27 @@ class Workspace(Struct, frozen=True):
     def history_folder(self) -> Path:
         return self.state / "histories" / _folder_key(self.root)
 
+    @property
+    def place_file(self) -> Path | None:
+        """A link to where this repository was last seen. Its name outlasts a rename, and no copy can have the same."""
+        try:
+            made_once = (self.repository / ".git" / "description").lstat()
+        except OSError:
+            return None
+        if (self.repository / ".git").is_symlink():
+            return None
+        return self.state / "places" / f"{made_once.st_ino}-{made_once.st_ctime_ns}"
+
     def prepare(self) -> None:
         """Makes the state folder, for this user alone."""
         try:
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
             if self.state.stat().st_mode & 0o077 and self.state.stat().st_uid == os.getuid():
                 self.state.chmod(self.state.stat().st_mode & 0o700)
+            if (place := self.place_file) and not place.is_symlink():
+                place.parent.mkdir(mode=0o700, exist_ok=True)
+                with suppress(FileExistsError):
+                    place.symlink_to(self.repository)
         except OSError as error:
             raise SessionError(
                 f"Cannot use the state folder {self.state}: {error.strerror}. Fix that, or set SENTINEL_HOME."
