@@ -125,6 +125,7 @@ def read_settings(path: Path, kind: type[Settings]) -> Settings:
     version = document.pop("version", VERSION)
     if version != VERSION or version is True:
         why = f"this Sentinel reads format {VERSION}, not {version!r}. A higher one needs a newer Sentinel"
+        why = "version must be a whole number, without quotes" if isinstance(version, str) else why
         raise SessionError(f"{path}, line {line_of(text, ['version'])}: {why}.")
     try:
         return msgspec.convert(document, kind)

@@ -49,7 +49,7 @@ class SessionHost:
         self._life = life
         self._edits: dict[str, str] = {}
         """What the model must hear with the result of each edited call."""
-        self.refusals = Refusals()
+        self.refusals = Refusals(feed.journal.redacted)
         self.environment: Mapping[str, str] = {}
         self.fault = ""
         """Why Sentinel itself could not clear a call in this turn."""

@@ -127,6 +127,10 @@ class Parts:
         if given.agent and given.agent != record.options.agent:
             raise SessionError(f"Session {record.id} ran with {record.options.agent}. Leave out --agent to resume it.")
         changes = {name: value for name, value in structs.asdict(given).items() if value is not None}
+        for name in ("until", "exec", "base_url"):
+            if name not in changes and "[secret]" in str(getattr(record.options, name)):
+                flag = f"--{name.replace('_', '-')}"
+                raise SessionError(f"Session {record.id} had a secret in {flag}, which is not stored. Give it again.")
         return record.id, structs.replace(record.options, **changes)
 
     def _claimed(self) -> IO[str]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
@@ -19,7 +20,8 @@ WITHHELD = "[refused content withheld]"
 
 
 class Refusals:
-    def __init__(self) -> None:
+    def __init__(self, redacted: Callable[[str], str]) -> None:
+        self._redacted = redacted
         self._last_read: dict[str, LastRead] = {}
         self._repeats: dict[str, Counter[object]] = defaultdict(Counter)
         self._passages: dict[str, None] = {}
@@ -27,13 +29,15 @@ class Refusals:
 
     def saw(self, call: ToolCall, output: str) -> None:
         if not all(isinstance(effect, Write) for effect in call.effects[-1:]) or not call.effects:
-            self._last_read[call.principal] = LastRead(f"{call.tool} {call.summary}"[:200], output)
+            self._last_read[call.principal] = LastRead(f"{call.tool} {call.summary}"[:LONGEST_EXCERPT], output)
 
     def last_read(self, call: ToolCall) -> LastRead | None:
         """The part that names the call's target, if any does."""
         read = self._last_read.get(call.principal)
         if read is None:
             return None
+        # Secrets are blanked first, since a cut through one would hide it from the redactor.
+        read = LastRead(self._redacted(read.source)[:200], self._redacted(read.text))
         words = sorted(re.findall(r"[\w./-]{4,}", call.summary[:LONGEST_EXCERPT]), key=len, reverse=True)
         at = next((read.text.find(word) for word in words if word in read.text), 0)
         start = read.text.rfind("\n", 0, max(at - LONGEST_EXCERPT // 4, 0)) + 1 if at else 0

@@ -18,13 +18,28 @@ _KNOWN_FORMS = (
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/= ]|\\[nrt])+"
 )
 
+# A value holds nothing that ends a JSON string or that a shell would run, so blanking it hides no command.
+_VALUE = r"""[^\s"'`\\$&;|<>(){}\[\],]"""
+_QUOTE = r"""(?:\\(?:\\\\)*"|')?"""
+_SECRET_WORD = "(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD)"
+_AFTER_A_LABEL = tuple(
+    re.compile(pattern)
+    for pattern in (
+        r"""(://[^\s"'\\/:@]{0,200}:)[^\s"'`\\$;|<>()/]{1,500}(?=@)""",
+        rf"((?i:authorization){_QUOTE}: ?{_QUOTE}(?i:bearer|basic|token) +){_VALUE}+",
+        rf"((?i:x-api-key|private-token|authorization): ?){_VALUE}{{16,}}",
+        rf"({_SECRET_WORD}={_QUOTE})(?![/~.=]){_VALUE}{{{_SHORTEST_SECRET},}}",
+        rf"((?:--|[?&])(?:api[_-]?key|(?:access[_-])?token|password)={_QUOTE}){_VALUE}{{{_SHORTEST_SECRET},}}",
+    )
+)
+
 
 def without_provider_keys(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if not _PROVIDER_VARIABLE.fullmatch(name)}
 
 
 class Redactor:
-    """Blanks the environment's secrets, and anything in the form of a well-known key, in JSON text."""
+    """Blanks the environment's secrets, well-known forms of key, and what a label marks as secret, in JSON text."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         values = {
@@ -35,7 +50,10 @@ class Redactor:
         self._pattern = re.compile("|".join([*map(re.escape, sorted(values, key=len, reverse=True)), _KNOWN_FORMS]))
 
     def __call__(self, encoded: str) -> str:
-        return self._pattern.sub("[secret]", encoded)
+        encoded = self._pattern.sub("[secret]", encoded)
+        for labelled in _AFTER_A_LABEL:
+            encoded = labelled.sub(r"\1[secret]", encoded)
+        return encoded
 
 
 def _is_ordinary(value: str) -> bool:

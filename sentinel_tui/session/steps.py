@@ -98,7 +98,9 @@ class Steps:
         """Returns notes for the model."""
         step = self.running.pop(call_id)
         call, verdict, notes = step.call, step.verdict, []
-        self._feed.emit(Finished(call_id, ok, _shortened(output)))
+        # What will be cut is blanked first, or half a secret would stay.
+        kept = self._feed.journal.redacted(output) if len(output) > LONGEST_STORED_OUTPUT else output
+        self._feed.emit(Finished(call_id, ok, _shortened(kept)))
         if not step.may_change_files:
             return []
         label = self._feed.journal.redacted(f"{call.tool} {call.summary}"[:2000])[:200]

@@ -1,0 +1,70 @@
+"""No dummy secret is stored or printed in clear. The model is scripted."""
+
+import json
+import zlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sentinel_tui.agents.script import Call, Reply
+from sentinel_tui.session.secrecy import Redactor
+from tests.support.command import run_sentinel
+from tests.support.model_server import ModelServer, replies
+
+MARK = "Dummy7Leak"
+SECRETS = [
+    f"sk-ant-{MARK}0123456789abcdef",
+    f"postgres://app:{MARK}@localhost/shop",
+    f"Authorization: Bearer {MARK}.x",
+    f"DEPLOY_TOKEN={MARK}",
+    f'PGPASSWORD="{MARK}"',
+    f"--token={MARK}",
+]
+
+
+@pytest.mark.parametrize("secret", SECRETS)
+def test_a_secret_is_blanked_in_json_and_in_json_within_json(secret):
+    for value in (f"first\n{secret}\nlast", json.dumps({"command": f"{secret} last"})):
+        blanked = json.loads(Redactor({})(json.dumps(value)))
+        assert MARK not in blanked
+        assert "last" in blanked
+
+
+@pytest.mark.parametrize("text", ["A_TOKEN=$(./fetch-token)", "SSH_KEY=/keys/deploy", "http://localhost:80/a@b"])
+def test_what_is_no_secret_stays(text):
+    assert json.loads(Redactor({})(json.dumps(text))) == text
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(st.sampled_from(["A_KEY=", "://a:", "Authorization", ": ", "Basic ", MARK, *'"\\@\n'])).map("".join))
+def test_blanking_keeps_json_whole(text):
+    assert len(json.loads(Redactor({})(json.dumps([text, {text: 123456789}, text])))) == 3
+
+
+def test_a_run_leaves_no_secret_in_the_state_folder_or_in_what_is_printed(repo, environment, tmp_path):
+    text = " ".join([*SECRETS, f"{MARK}-of-the-environment"])
+    environment |= {"SHOP_SECRET": f"{MARK}-of-the-environment"}
+    commands = [f"echo '{text}'", f"echo '{text}' | wc -l > count", f"unknown-program '{text}'"]
+    calls = [Reply(text, calls=(Call("bash", {"command": command}),)) for command in commands]
+
+    def sentinel(*words):
+        ran = run_sentinel(repo, environment, *words)
+        assert "Traceback" not in ran.stderr
+        return ran.stdout + ran.stderr
+
+    with ModelServer() as server:
+        server.script = replies(*calls, text)
+        model = ["--base-url", server.openai_url, "--price", "1,1"]
+        printed = sentinel("run", text, "--json", "--until", f"echo '{text}'; test -f count", *model)
+    assert (repo / "count").exists()
+    session = json.loads(printed.splitlines()[0])["session"]
+    places = {"run": printed, "log": sentinel("log"), "export": sentinel("sessions", "export", session)}
+    added = sentinel("ledger", "add", f"curl -H '{SECRETS[2]}' https://app:{MARK}@example.com")
+    places["ledger"] = added + sentinel("ledger")
+    assert [name for name, output in places.items() if "[secret]" not in output] == []
+    assert "secret in --until" in sentinel("run", "--resume", session)
+    for file in filter(lambda path: path.is_file(), (tmp_path / "state").rglob("*")):
+        is_loose_object = file.parent.parent.name == "objects" and len(file.parent.name) == 2
+        places[file] = (zlib.decompress(file.read_bytes()) if is_loose_object else file.read_bytes()).decode("latin-1")
+    assert [name for name, content in places.items() if MARK in content] == []
