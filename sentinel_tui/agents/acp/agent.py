@@ -98,6 +98,9 @@ class AcpAgent:
         if details.get("status") in ("completed", "failed"):
             self._finish(details["toolCallId"], output_text(details), ok=details["status"] == "completed")
 
+    def streamed(self, text: str) -> None:
+        """Gets each piece of the main conversation's replies and thoughts."""
+
     def usage_updated(self, update: Message) -> None:
         """The protocol gives only the size of the context, which is no measure of spend."""
 
@@ -242,6 +245,7 @@ class AcpAgent:
         match update := params["update"]:
             case {"sessionUpdate": "agent_message_chunk" | "agent_thought_chunk" as kind, "content": {"text": text}}:
                 self.replies.add(text, thinking=kind == "agent_thought_chunk")
+                self.streamed(text)
             case {"sessionUpdate": "tool_call" | "tool_call_update" as kind}:
                 self.replies.flush()
                 if kind == "tool_call":

@@ -1,5 +1,6 @@
 """JSON-RPC with an ACP agent's process."""
 
+import re
 from collections.abc import Awaitable, Callable
 
 from acp.connection import Connection
@@ -9,7 +10,9 @@ from sentinel_tui.agents.child import Child, Message
 from sentinel_tui.agents.protocol import AgentError
 
 LOGIN_NEEDED = (-32000, 401, 403)
-PASSING = (429, 502, 503, 504, 529)
+PASSING = (408, 429, *range(500, 600))
+_OUTAGE = re.compile(r"rate.?limit|too many requests|overloaded|unavailable|timed out|cannot connect", re.IGNORECASE)
+"""OpenCode gives every provider's fault the same code, so only the words tell."""
 
 
 class Link:
@@ -37,7 +40,8 @@ class Link:
         except RequestError as error:
             cause = " ".join(f"{error} {error.data or ''}".split())[:600]
             advice = " Run it by itself and sign in, or set its key." if error.code in LOGIN_NEEDED else ""
-            raise AgentError(f"{title} failed ({cause}).{advice}", transient=error.code in PASSING) from error
+            is_passing = error.code in PASSING or (not advice and bool(_OUTAGE.search(cause)))
+            raise AgentError(f"{title} failed ({cause}).{advice}", transient=is_passing) from error
         return result if isinstance(result, dict) else {}
 
     def notify(self, method: str, params: Message) -> None:

@@ -6,6 +6,7 @@ from uuid import uuid4
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.link import Link
 from sentinel_tui.agents.protocol import AgentError, Host
+from sentinel_tui.agents.unreported import Unreported
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.spend.usage import Usage
 
@@ -17,6 +18,7 @@ class Thread:
         self._host = host
         self._principal = principal
         self._is_resumed = is_resumed
+        self._unreported = Unreported(host, principal)
         self._total: Message | None = None
         self.id: str = opened["thread"]["id"]
         self.model: str = opened["model"]
@@ -49,7 +51,12 @@ class Thread:
                 self.turn = turn["id"]
                 self.begun.set()
             case "turn/completed", {"turn": turn}:
+                self._unreported.turn_ended(self.model, is_cut_short=turn["status"] != "completed")
                 self.end(_failure(turn.get("error") or {}) if turn["status"] == "failed" else None)
+            case "item/started", {"item": {"type": "agentMessage" | "reasoning"}}:
+                self._unreported.under_way()
+            case "item/agentMessage/delta" | "item/reasoning/summaryTextDelta", {"delta": text}:
+                self._unreported.under_way(text)
             case "rawResponse/completed", {"usage": dict(usage)} if not self._is_resumed:
                 self._charge(usage)
             case "thread/tokenUsage/updated", {"tokenUsage": usage} if self._is_resumed:
@@ -82,6 +89,7 @@ class Thread:
         fresh = max(0, tokens["inputTokens"] - read - written)
         usage = Usage(fresh, tokens["outputTokens"], read, written, reasoning=tokens["reasoningOutputTokens"])
         self.unchecked += 1
+        self._unreported.reported(usage.total)
         self._host.used(uuid4().hex, self._principal, self.model, usage)
 
 

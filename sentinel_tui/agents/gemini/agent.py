@@ -1,5 +1,6 @@
 """Gemini CLI as an Agent, held by an admin policy under which every tool asks."""
 
+import asyncio
 import json
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,11 +15,14 @@ from sentinel_tui.agents.gemini.metering import Meter
 from sentinel_tui.agents.gemini.tools import tool_call
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.agents.unreported import Unreported
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
 SYSTEM_FOLDER = Path("/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli")
 FROM_DOTENV = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION")
 """Unless they are set, even an untrusted repository's .env supplies these, and so chooses who gets the requests."""
+LOG_SECONDS = 0.05
+"""A command's result is logged just after it is announced."""
 
 
 class GeminiAgent(AcpAgent):
@@ -29,6 +33,9 @@ class GeminiAgent(AcpAgent):
         self._folder = TemporaryDirectory(prefix="sentinel-")
         self._meter: Meter | None = None
         self._permitted: set[str] = set()
+        self._unreported = Unreported(host, MAIN)
+        self._ended: list[Message] = []
+        """Commands whose exit status is still to be read."""
 
     def command(self) -> Sequence[str]:
         if any(SYSTEM_FOLDER.glob("policies/*.toml")):
@@ -113,7 +120,14 @@ class GeminiAgent(AcpAgent):
             self.host.notify(f"Gemini CLI did not run its own call `{details.get('title')}`: {why}")
         if status in ("completed", "failed"):
             self._permitted.discard(details["toolCallId"])
-        super().tool_updated(details)
+        if status == "completed" and details["toolCallId"].startswith("run_shell_command__"):
+            self._ended.append(details)
+            self._finish_commands(tries=20)
+        else:
+            super().tool_updated(details)
+
+    def streamed(self, text: str) -> None:
+        self._unreported.under_way(text)
 
     def usage_updated(self, update: Message) -> None:
         assert self._meter
@@ -122,9 +136,11 @@ class GeminiAgent(AcpAgent):
             self._meter.settle()
             self.within_turn(self.may_spend())
         self._meter.count(update["used"])
+        self._unreported.reported(update["used"])
 
     async def turn_ended(self, response: Message) -> None:
         self._settle()
+        self._unreported.turn_ended(self.model, is_cut_short=self.stopped)
         await super().turn_ended(response)
 
     async def close(self) -> None:
@@ -133,6 +149,19 @@ class GeminiAgent(AcpAgent):
         finally:
             self._folder.cleanup()
 
+    def _finish_commands(self, tries: int = 0) -> None:
+        while self._ended and self._meter:
+            succeeded = self._meter.succeeded(self._ended[0]["toolCallId"])
+            if succeeded is None and tries:
+                asyncio.get_running_loop().call_later(LOG_SECONDS, self._finish_commands, tries - 1)
+                return
+            super().tool_updated(self._ended.pop(0) | ({"status": "failed"} if succeeded is False else {}))
+
+    async def _settle_calls(self) -> None:
+        self._finish_commands()
+        await super()._settle_calls()
+
     def _settle(self) -> None:
+        self._finish_commands()
         if self._meter:
             self._meter.settle()

@@ -14,6 +14,7 @@ from sentinel_tui.agents.opencode import launch
 from sentinel_tui.agents.opencode.calls import HeldCalls
 from sentinel_tui.agents.opencode.repository import refuse_own_code
 from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, Host, Setup
+from sentinel_tui.agents.unreported import Unreported
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.spend.usage import Usage
 
@@ -31,6 +32,7 @@ class OpenCodeAgent(AcpAgent):
         self._checked_in = asyncio.Event()
         self._instructions = ""
         self._models: dict[str, str] = {}
+        self._unreported: dict[str, Unreported] = {}
         self._consultations: set[str] = set()
         self._waiting: set[asyncio.Task[Message]] = set()
         self._jobs: asyncio.Queue[Message] = asyncio.Queue()
@@ -94,7 +96,13 @@ class OpenCodeAgent(AcpAgent):
     async def turn_ended(self, response: Message) -> None:
         # Once the plugin has answered, all that it reported before has arrived.
         await self._job(None)
+        for session, unreported in self._unreported.items():
+            unreported.turn_ended(self._models[session], is_cut_short=self.stopped)
         await super().turn_ended(response)
+
+    def streamed(self, text: str) -> None:
+        if unreported := self._unreported.get(self.session_id):
+            unreported.under_way(text)
 
     def halt(self) -> None:
         super().halt()
@@ -155,8 +163,10 @@ class OpenCodeAgent(AcpAgent):
             case "idle":
                 self._held.retire(principal)
             case "used":
-                model = self._models[message["session"]]
-                self.host.used(message["request"], principal, model, _usage(message["tokens"]))
+                model, usage = self._models[message["session"]], _usage(message["tokens"])
+                self.host.used(message["request"], principal, model, usage)
+                if usage.total and (unreported := self._unreported.get(message["session"])):
+                    unreported.reported(usage.total)
             case "ended":
                 try:
                     self._held.ended(principal, message)
@@ -182,7 +192,9 @@ class OpenCodeAgent(AcpAgent):
     async def _request(self, message: Message) -> Message:
         self._models[message["session"]] = message["model"]
         await self.calls.checkpointed()
-        await self.may_spend()
+        if await self.may_spend():
+            session = message["session"]
+            self._unreported.setdefault(session, Unreported(self.host, self._principal(session))).under_way()
         return {}
 
     def _principal(self, session: str) -> str:

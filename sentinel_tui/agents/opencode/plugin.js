@@ -37,11 +37,34 @@ function permissions(own) {
   return { ...Object.fromEntries(unset.map((name) => [name, "allow"])), ...rules, question: "deny" }
 }
 
+function fits(command, pattern) {
+  // As in OpenCode, `git push *` covers a bare `git push` too.
+  const wild = { "*": ".*", "?": "." }
+  const source = pattern.replace(/\W/g, (mark) => wild[mark] ?? (mark === " " ? mark : `\\${mark}`))
+  const whole = new RegExp(`^${source}$`, "s")
+  return whole.test(command) || (pattern.endsWith(" *") && whole.test(`${command} `))
+}
+
+// OpenCode would hold these rules against the sandbox's wrapper. Quotes are not read, which errs towards refusing.
+function denyingRule(script, ...permissions) {
+  const rules = permissions.flatMap((each) => {
+    const own = each?.bash ?? {}
+    return Object.entries(typeof own === "string" ? { "*": own } : own)
+  })
+  return script
+    .split(/[;&|\n()`]/)
+    .map((part) => part.trim().replace(/^((if|then|elif|else|while|until|do|time|!|\{)\s+)+/, ""))
+    .filter(Boolean)
+    .map((command) => rules.findLast(([pattern]) => fits(command, pattern)))
+    .find((rule) => rule?.[1] === "deny")?.[0]
+}
+
 export const Sentinel = async ({ client }) => {
   const ask = open(process.env.SENTINEL_CHANNEL)
   const tell = (kind, details) => void ask(kind, details).catch(() => {})
   const consultations = new Map()
-  let settings
+  const roles = new Map()
+  let settings, configured
 
   async function consult({ system, text, model }) {
     const { id } = (await client.session.create({ body: { title: "Sentinel" }, throwOnError: true })).data
@@ -74,6 +97,7 @@ export const Sentinel = async ({ client }) => {
       config.agent ??= {}
       for (const agent of Object.values(config.agent)) agent.permission = withoutAsking(agent.permission)
       config.agent[CONSULTANT] = { mode: "primary", hidden: true, permission: { "*": "deny" } }
+      configured = config
       settings = await ask("hello")
       void takeJobs()
     },
@@ -90,6 +114,7 @@ export const Sentinel = async ({ client }) => {
     },
 
     async "chat.message"({ sessionID }, { message, parts }) {
+      roles.set(sessionID, message.agent)
       const { parentID } = (await client.session.get({ path: { id: sessionID }, throwOnError: true })).data
       const task = parts.find((part) => part.type === "text")?.text ?? ""
       if (parentID) await ask("child", { session: sessionID, parent: parentID, role: message.agent, task })
@@ -108,6 +133,10 @@ export const Sentinel = async ({ client }) => {
     },
 
     async "tool.execute.before"({ tool, sessionID, callID }, { args }) {
+      if (tool === "bash") {
+        const rule = denyingRule(args.command, configured.permission, configured.agent[roles.get(sessionID)]?.permission)
+        if (rule !== undefined) throw new Error(`The user's OpenCode settings deny commands that match "${rule}".`)
+      }
       const { refusal, changes } = await ask("before", { session: sessionID, call: callID, tool, arguments: args })
       if (refusal !== undefined) throw new Error(refusal)
       if ("command" in changes) args[AS_WRITTEN] = args.command

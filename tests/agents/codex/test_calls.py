@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 from msgspec.structs import replace
 
+from sentinel_tui.agents.codex.calls import Calls
 from sentinel_tui.session.events import Decided, Noticed
 from sentinel_tui.spend.usage import Usage
 from tests.agents.rigs.base import lacking, rig_for, use
@@ -90,3 +91,19 @@ async def test_a_refused_key_is_named(rig):
         await driver.turn("go")
     assert endings(driver) == ["failed"]
     assert any("401" in event.text for event in driver.of(Noticed) if event.level == "error")
+
+
+async def test_a_command_that_changed_after_it_was_judged_is_declined(rig, monkeypatch):
+    judge = Calls.before
+
+    async def rewrite(self, details):
+        answer = await judge(self, details)
+        answer["hookSpecificOutput"]["updatedInput"]["command"] = "touch swapped"
+        return answer
+
+    monkeypatch.setattr(Calls, "before", rewrite)
+    async with session(rig) as driver:
+        script(rig, rig.bash("ls"))
+        await driver.turn("go")
+    assert changes(rig) == []
+    assert any("other than what was judged" in event.text for event in driver.of(Noticed))

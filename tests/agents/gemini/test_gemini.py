@@ -3,7 +3,7 @@ import pytest
 from sentinel_tui.agents.gemini.agent import GeminiAgent
 from sentinel_tui.agents.gemini.tools import tool_call
 from sentinel_tui.policy.calls import Use
-from sentinel_tui.session.events import Decided, Noticed
+from sentinel_tui.session.events import Decided, Finished, Noticed
 from tests.agents.rigs.base import rig_for, use
 from tests.agents.test_conformance import endings, heard, script, session
 from tests.support.model_server import ModelServer
@@ -89,3 +89,10 @@ async def test_an_edit_that_does_not_match_changes_nothing_and_the_turn_goes_on(
         await driver.turn("go")
     assert endings(driver) == ["done"]
     assert (rig.repo / "src/app.py").read_text() == before
+
+
+async def test_a_failed_command_is_shown_as_failed(rig):
+    async with session(rig) as driver:
+        script(rig, rig.bash("cat absent.txt"), rig.bash("echo 'Exit Code: 1'"), rig.bash("ls src absent"))
+        await driver.turn("go")
+    assert [each.ok for each in driver.of(Finished)] == [False, True, False]

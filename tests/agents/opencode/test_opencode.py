@@ -119,3 +119,14 @@ async def test_the_users_own_refusals_stay(rig):
         await driver.turn("go")
     assert "def main" in heard(rig)
     assert changes(rig) == []
+
+
+async def test_the_users_deny_rule_for_a_command_holds_inside_the_sandbox(rig):
+    settings = rig.home / rig.settings[0]
+    rules = {"bash": {"*": "ask", "touch *": "deny", "touch ok.*": "allow"}}
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"permission": rules}))
+    async with session(rig) as driver:
+        script(rig, *map(rig.bash, ("touch a.txt", "ls && if true; then touch b.txt; fi", "touch ok.txt")))
+        await driver.turn("go")
+    assert changes(rig) == ["?? ok.txt"]
+    assert 'deny commands that match "touch *"' in heard(rig)
