@@ -1,6 +1,7 @@
 """What the model is told about its job."""
 
 import platform
+import re
 from pathlib import Path
 
 from sentinel_tui.agents.briefing import SUPERVISION, orchestrator_text
@@ -66,4 +67,7 @@ def clipped(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     half = limit // 2
-    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[len(text) - half :]}"
+    # Between words, since half a key would not be known for one and blanked.
+    head = re.sub(r"(?<=\s)\S{1,200}\Z", "", text[:half])
+    tail = re.sub(r"\A\S{1,200}(?=\s)", "", text[len(text) - half :])
+    return f"{head}\n[{len(text) - len(head) - len(tail):,} characters left out]\n{tail}"
