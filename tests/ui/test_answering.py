@@ -19,7 +19,7 @@ def answers(screen):
     return [event.value for event in screen.view.session.past() if isinstance(event, Answered)]
 
 
-@pytest.mark.parametrize(("key", "value", "ran"), [("y", "once", True), ("a", "always", True), ("n", "reject", False)])
+@pytest.mark.parametrize(("key", "value", "ran"), [("y", "once", True), ("c", "always", True), ("n", "reject", False)])
 async def test_one_key_answers_an_armed_card(workspace, key, value, ran):
     async with running(workspace, Replies(bash(MAKE)), prompt="go") as screen:
         await screen.armed()
