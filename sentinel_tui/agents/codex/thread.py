@@ -1,6 +1,7 @@
 """One of Codex's conversations: its turn, its words and its usage."""
 
 import asyncio
+import re
 from uuid import uuid4
 
 from sentinel_tui.agents.child import Message
@@ -11,6 +12,7 @@ from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.spend.usage import Usage
 
 _PASSING = ("serverOverloaded", "internalServerError", "rateLimitExceeded", "ConnectionFailed", "responseStream")
+_PASSING_STATUS = re.compile(r"status:? (408|429|5\d\d)\b")
 
 
 class Thread:
@@ -95,6 +97,7 @@ class Thread:
 
 def _failure(error: Message) -> AgentError:
     is_passing = any(kind in str(error.get("codexErrorInfo")) for kind in _PASSING) and "401" not in str(error)
+    is_passing |= bool(_PASSING_STATUS.search(str(error.get("message"))))
     return AgentError(
         f"Codex could not finish the turn: {error.get('message', 'no cause given')}", transient=is_passing
     )

@@ -38,6 +38,7 @@ class OpenCodeAgent(AcpAgent):
         self._jobs: asyncio.Queue[Message] = asyncio.Queue()
         self._results: dict[int, asyncio.Future[Message]] = {}
         self._numbers = count()
+        self._is_outage = False
 
     def environment(self) -> Mapping[str, str]:
         return launch.environment(self.setup, self._channel.path)
@@ -72,11 +73,15 @@ class OpenCodeAgent(AcpAgent):
         await asyncio.to_thread(refuse_own_code, self.setup.root, self.setup.cwd)
         # A leading slash would name a command, whose template runs shell text with no tool call.
         lead = ["The user's message:"] if text.lstrip().startswith("/") else []
+        self._is_outage = False
         try:
             await super().prompt(text, [*notes, *lead])
-        except AgentError:
+        except AgentError as error:
             if self.over_budget:
                 raise BudgetReached from None
+            # ACP leaves out whether the fault may pass. The plugin's word of it arrives before this answer.
+            await self._job(None)
+            error.transient |= self._is_outage
             raise
         finally:
             self._held.retire_all()
@@ -160,6 +165,8 @@ class OpenCodeAgent(AcpAgent):
                 self._consultations.add(message["session"])
             case "child":
                 self._held.spawn(principal, self._principal(message["parent"]), message["role"], message["task"])
+            case "fault" if principal == MAIN:
+                self._is_outage = message["passing"]
             case "idle":
                 self._held.retire(principal)
             case "used":

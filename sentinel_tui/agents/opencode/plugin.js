@@ -105,6 +105,7 @@ export const Sentinel = async ({ client }) => {
     async event({ event: { type, properties } }) {
       const { part, sessionID } = properties ?? {}
       if (type === "session.idle") tell("idle", { session: sessionID })
+      if (type === "session.error") tell("fault", { session: sessionID, passing: !!properties.error?.data?.isRetryable })
       if (type !== "message.part.updated") return
       const session = part.sessionID
       if (part.type === "step-finish") tell("used", { session, request: part.id, tokens: part.tokens })
