@@ -82,7 +82,7 @@ class Purse:
     @property
     def higher_options(self) -> str:
         """The command-line options that would let the stopped work go on."""
-        return as_options(self._higher(self._short))
+        return " --price IN,OUT" if self._no_price else as_options(self._higher(self._short))
 
     @property
     def seconds_left(self) -> float | None:

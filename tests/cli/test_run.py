@@ -269,3 +269,9 @@ def test_a_round_that_cannot_pay_for_a_request_is_not_counted(runs):
     assert "Round 1:" not in first.stdout
     advice = next(line for line in first.stdout.splitlines() if "higher limit" in line)
     assert "Round 1:" in runs.sentinel(*shlex.split(advice.partition("sentinel ")[2])).stdout
+
+
+def test_a_run_that_lacks_a_price_says_to_resume_with_one(runs):
+    ran = runs.sentinel("run", "go", "--base-url", runs.server.openai_url, "--model", "unpriced", "--budget", "5")
+    assert ran.returncode == 1
+    assert ran.stdout.splitlines()[-1].endswith("--price IN,OUT")

@@ -227,7 +227,7 @@ class Loop:
 
     async def _summary(self, outcome: Outcome, headline: str) -> str:
         name, waiting = self._session.id, len(self._inbox.waiting)
-        higher = self._session.purse.higher_options if outcome == "budget" else ""
+        higher = self._session.purse.higher_options if outcome in ("budget", "failed") else ""
         steps = [
             (f"Answer {words.counted(waiting, 'question')}", f"sentinel inbox --loop {name}" if waiting else ""),
             ("Go on" + " with a higher limit" * (outcome == "budget"), f"sentinel run --resume {name}{higher}"),
