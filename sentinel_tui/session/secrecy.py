@@ -29,6 +29,8 @@ _AFTER_A_LABEL = tuple(
         rf"((?i:authorization){_QUOTE}: ?{_QUOTE}(?i:bearer|basic|token) +){_VALUE}+",
         rf"((?i:x-api-key|private-token|authorization): ?){_VALUE}{{16,}}",
         rf"({_SECRET_WORD}={_QUOTE})(?![/~.=]){_VALUE}{{{_SHORTEST_SECRET},}}",
+        # As in YAML or JSON. The digit tells a secret from a type or a name in code.
+        rf"((?i:password|passwd|secret|token|api_?key){_QUOTE}: {_QUOTE})(?={_VALUE}{{0,200}}\d)[\w+/=!@#%*-]{{8,}}",
         rf"((?:--|[?&])(?:api[_-]?key|(?:access[_-])?token|password)={_QUOTE}){_VALUE}{{{_SHORTEST_SECRET},}}",
     )
 )

@@ -68,3 +68,15 @@ def test_a_run_leaves_no_secret_in_the_state_folder_or_in_what_is_printed(repo, 
         is_loose_object = file.parent.parent.name == "objects" and len(file.parent.name) == 2
         places[file] = (zlib.decompress(file.read_bytes()) if is_loose_object else file.read_bytes()).decode("latin-1")
     assert [name for name, content in places.items() if MARK in content] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "stored"),
+    [
+        ("db:\n  password: hunter2222\n", "db:\n  password: [secret]\n"),
+        ('{"client_secret": "a1b2c3d4e5"}', '{"client_secret": "[secret]"}'),
+        ("def login(password: SecretString, token: str)", "def login(password: SecretString, token: str)"),
+    ],
+)
+def test_a_labelled_value_in_yaml_or_json_is_blanked_and_code_is_not(text, stored):
+    assert json.loads(Redactor({})(json.dumps(text))) == stored

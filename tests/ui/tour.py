@@ -75,5 +75,6 @@ async def tour_loop(theme, size, capture):
     ):
         async with running(demo.workspace, None, Options(), size, watch="") as screen:
             await screen.see("importer/long_lines.py +1")
+            await screen.see("an hour")
             await screen.pilot.pause()
             capture("loop", screen)

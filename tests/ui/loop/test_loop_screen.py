@@ -44,7 +44,7 @@ async def test_a_run_is_shown_answered_paused_and_followed_to_its_end(workspace,
         async with watching(workspace) as screen:
             await screen.see("● running  round 3")
             for words in (TASK, "sh check.sh", "of $2.00", " of 9", "an hour", "2 ✗ failed", "cost by round, 1 to 2"):
-                assert words in screen.text
+                await screen.see(words)
             await screen.press("down")
             await screen.see("FAILED test_empty_rows")
             await screen.press("escape", "i")
