@@ -43,7 +43,7 @@ class Timeline:
         self._stillness = Stillness(workspace.history_folder)
         self._follower: asyncio.Task[None] | None = None
         self._latest: str | None = None
-        self._closing = False
+        self._closing = self._is_closed = False
 
     async def checkpoints(self) -> list[Checkpoint]:
         return await self._work(lambda: self._history.log())
@@ -156,6 +156,7 @@ class Timeline:
         if "_history" in self.__dict__:
             await self._work(lambda: self._history.close())
         self._stillness.release()
+        self._is_closed = True
         self._worker.shutdown(wait=False)
 
     @cached_property
@@ -258,6 +259,8 @@ class Timeline:
         return [each for each in foreign if not each.note.session or each.note.kind in ("undo", "restore", "redo")]
 
     async def _work(self, job: Callable[[], Result]) -> Result:
+        if self._is_closed:  # A screen may still be working out a preview as the app quits.
+            raise HistoryError("The session has closed.")
         return await asyncio.get_running_loop().run_in_executor(self._worker, job)
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from sentinel_tui.checkpoints import live
 from sentinel_tui.checkpoints.history import History
+from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.scanner import Scanner
 from sentinel_tui.session.feed import Feed
 from sentinel_tui.session.journal import Journal
@@ -87,3 +88,10 @@ async def test_the_shell_waits_for_a_running_step_and_the_session_hears_of_its_u
     assert await shell.wait() == 0
     assert bench.file.read_text() == "0"
     assert (await bench.next("undo")).note.undoes == (step.id,)
+
+
+async def test_a_preview_asked_for_after_closing_is_a_plain_error(drive):
+    async with drive() as driver:
+        await driver.turn("go")
+    with pytest.raises(HistoryError, match="has closed"):
+        await driver.session.timeline.plan_redo()
