@@ -13,6 +13,7 @@ from typing import Any, get_args
 from msgspec import Struct, field, structs
 
 from sentinel_tui.policy.rules import Action, Rule, RuleKind
+from sentinel_tui.toml_faults import syntax_fault
 
 VERSION = 1
 LARGEST_FILE = 10_000_000
@@ -216,9 +217,7 @@ def _parse(text: str, path: Path) -> list[Rule]:
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        found = re.search(r"line (\d+)", str(error))
-        line = found[1] if found else text.rstrip().count("\n") + 1
-        raise LedgerError(f"The ledger {path}, line {line}: {str(error).partition(' (at ')[0]}.") from error
+        raise LedgerError(f"The ledger {path}, {syntax_fault(error, text)}") from error
     version = document.pop("version", VERSION)
     if type(version) is not int:
         raise fault(r"^\s*version", 0, "version must be a whole number, without quotes")

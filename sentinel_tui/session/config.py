@@ -15,6 +15,7 @@ from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.options import Options, read_budget, read_count, read_duration
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.prices import Price
+from sentinel_tui.toml_faults import syntax_fault
 
 VERSION = 1
 LARGEST_FILE = 1_000_000
@@ -119,9 +120,7 @@ def read_settings(path: Path, kind: type[Settings]) -> Settings:
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        found = re.search(r"line (\d+)", str(error))
-        line = found[1] if found else text.rstrip().count("\n") + 1
-        raise SessionError(f"{path}, line {line}: {str(error).partition(' (at ')[0]}.") from error
+        raise SessionError(f"{path}, {syntax_fault(error, text)}") from error
     version = document.pop("version", VERSION)
     if version != VERSION or version is True:
         why = f"this Sentinel reads format {VERSION}, not {version!r}. A higher one needs a newer Sentinel"

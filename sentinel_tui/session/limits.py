@@ -46,8 +46,7 @@ def needing_usage(options: Options, config: Config) -> Amounts:
     return {limit: amount for limit, amount in asked.items() if limit.unit in ("dollars", "tokens")}
 
 
-def in_words(limits: Options | Amounts) -> str:
-    amounts = given_in(limits) if isinstance(limits, Options) else limits
+def in_words(amounts: Amounts) -> str:
     return ", ".join(limit.words(amount) + " a day" * limit.is_daily for limit, amount in amounts.items())
 
 
