@@ -13,10 +13,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from sentinel_tui.session.feed import Feed
-from sentinel_tui.session.journal import Journal
+from sentinel_tui.session.history.timeline import Timeline
 from sentinel_tui.session.options import Options
-from sentinel_tui.session.timeline import Timeline
+from sentinel_tui.session.records.feed import Feed
+from sentinel_tui.session.records.journal import Journal
 from sentinel_tui.session.workspace import Workspace
 
 STEPS = 21

@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from sentinel_tui.policy.rooms import Room
-from sentinel_tui.session.containment import Containment
-from sentinel_tui.session.wiring import places_of
+from sentinel_tui.session.rules.wiring import places_of
+from sentinel_tui.session.running.containment import Containment
 from sentinel_tui.session.workspace import Workspace
 
 ROUNDS = 60

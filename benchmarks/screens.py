@@ -16,8 +16,8 @@ import psutil
 
 from sentinel_tui.checkpoints.records import Change, Checkpoint, Note
 from sentinel_tui.session import events
-from sentinel_tui.session.journal import Journal
 from sentinel_tui.session.options import Options
+from sentinel_tui.session.records.journal import Journal
 from sentinel_tui.session.workspace import Workspace
 
 STARTS = 9

@@ -11,9 +11,9 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from timeit import repeat
 
-from sentinel_tui.session.journal import Journal
+from sentinel_tui.session.money.spending import GROUPS
 from sentinel_tui.session.options import Options
-from sentinel_tui.session.spending import GROUPS
+from sentinel_tui.session.records.journal import Journal
 
 SESSIONS, REQUESTS_EACH = 5_000, 200
 

@@ -10,7 +10,7 @@ import pytest
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.cli import eval as eval_command
 from sentinel_tui.session.options import Options
-from sentinel_tui.session.wiring import session_monitor
+from sentinel_tui.session.rules.wiring import session_monitor
 from sentinel_tui.ui.palette import read_palettes
 from tests.support.command import run_sentinel
 from tests.support.model_server import ModelServer, replies

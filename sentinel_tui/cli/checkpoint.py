@@ -183,7 +183,7 @@ class _Command:
     def _name_unfinished(self, session: str) -> None:
         """What a killed step wrote cannot be told from the person's later edits, so it stays."""
         from sentinel_tui.session.events import Finished
-        from sentinel_tui.session.journal import Journal
+        from sentinel_tui.session.records.journal import Journal
 
         if not self._workspace.journal_file.exists():
             return

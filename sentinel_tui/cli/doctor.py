@@ -12,11 +12,11 @@ from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.cli.common import here
 from sentinel_tui.sandbox.enclosure import how_to_install
 from sentinel_tui.session.config import load_config
-from sentinel_tui.session.containment import Containment
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.printable import printable
-from sentinel_tui.session.wiring import ledgers_of, places_of, session_monitor
+from sentinel_tui.session.rules.wiring import ledgers_of, places_of, session_monitor
+from sentinel_tui.session.running.containment import Containment
 from sentinel_tui.session.workspace import Workspace
 
 Finding = tuple[Literal["ok", "note", "fault"], str, str]

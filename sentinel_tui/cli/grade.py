@@ -13,8 +13,8 @@ from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.session.errors import UsageError
 from sentinel_tui.session.printable import printable
-from sentinel_tui.session.replay import command_call, replay
-from sentinel_tui.session.wiring import monitor_for
+from sentinel_tui.session.rules.replay import command_call, replay
+from sentinel_tui.session.rules.wiring import monitor_for
 from sentinel_tui.shell.reader import LONGEST_COMMAND
 from sentinel_tui.shell.reading import Segment, stricter
 

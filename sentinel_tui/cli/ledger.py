@@ -15,8 +15,8 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need
 from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.printable import printable
-from sentinel_tui.session.replay import command_call
-from sentinel_tui.session.rulebook import Entry, NoRule, NotNeeded, Rulebook, entries, prefix_rule
+from sentinel_tui.session.rules.replay import command_call
+from sentinel_tui.session.rules.rulebook import Entry, NoRule, NotNeeded, Rulebook, entries, prefix_rule
 
 _ACCESSES: tuple[Literal["read", "write"], ...] = ("read", "write")
 

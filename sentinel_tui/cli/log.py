@@ -11,8 +11,8 @@ import msgspec
 
 from sentinel_tui.cli.common import here
 from sentinel_tui.session.events import Decided, Minted
-from sentinel_tui.session.journal import Journal, SessionRecord
 from sentinel_tui.session.printable import printable
+from sentinel_tui.session.records.journal import Journal, SessionRecord
 
 
 def configure(parser: ArgumentParser) -> None:

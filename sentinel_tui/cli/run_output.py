@@ -12,7 +12,7 @@ from sentinel_tui.session import events
 from sentinel_tui.session.loop.check import TOOL
 from sentinel_tui.session.loop.words import counted
 from sentinel_tui.session.printable import printable
-from sentinel_tui.session.secrecy import Redactor
+from sentinel_tui.session.records.secrecy import Redactor
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.spend.words import dollars, duration
 

@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
 from sentinel_tui.cli.common import here
-from sentinel_tui.session import archive
 from sentinel_tui.session.errors import UsageError
 from sentinel_tui.session.printable import printable
+from sentinel_tui.session.records import archive
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import CONTAINED, Rule
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.options import Options
-from sentinel_tui.session.wiring import catalogue_of, places_of, session_monitor
+from sentinel_tui.session.rules.wiring import catalogue_of, places_of, session_monitor
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.shell.shapes import shape_key
 

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.verdicts import Need
-from sentinel_tui.session.cards import Card
+from sentinel_tui.session.asking.cards import Card
 from sentinel_tui.spend.usage import Usage
 
 Activity = Literal["starting", "idle", "working", "waiting", "stopped"]

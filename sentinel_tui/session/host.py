@@ -12,16 +12,16 @@ from sentinel_tui.agents.protocol import AgentError, CommandResult, Decision, Qu
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.policy.calls import MAIN, Exec, Grant, ToolCall
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.session.cards import Card, Choice
-from sentinel_tui.session.clearance import Clearance, Ruling
-from sentinel_tui.session.desk import Desk
-from sentinel_tui.session.editing import edited_call, was_edited
+from sentinel_tui.session.asking.cards import Card, Choice
+from sentinel_tui.session.asking.clearance import Clearance, Ruling
+from sentinel_tui.session.asking.desk import Desk
+from sentinel_tui.session.asking.editing import edited_call, was_edited
+from sentinel_tui.session.authority.refusals import Refusals
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Called, Decided, Retired, Said, Spawned, Streamed
-from sentinel_tui.session.feed import Feed
-from sentinel_tui.session.purse import Purse
-from sentinel_tui.session.refusals import Refusals
-from sentinel_tui.session.steps import Step, Steps
+from sentinel_tui.session.money.purse import Purse
+from sentinel_tui.session.records.feed import Feed
+from sentinel_tui.session.running.steps import Step, Steps
 from sentinel_tui.spend.usage import Usage
 
 ENOUGH = "This attempt has ended after repeated refusals."

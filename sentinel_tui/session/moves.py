@@ -38,7 +38,7 @@ def follow_move(now: Workspace) -> str | None:
 def _carry(old: Workspace, new: Workspace) -> list[Path]:
     """Returns what could not come. Nothing is overwritten, nor taken from a repository that is now at the old path."""
     from sentinel_tui.checkpoints.durable import write_atomically
-    from sentinel_tui.session.journal import Journal
+    from sentinel_tui.session.records.journal import Journal
 
     left = []
     is_vacant = not os.path.exists(old.root / ".git")

@@ -11,25 +11,25 @@ from msgspec import structs
 from sentinel_tui.agents.catalog import AGENTS, AgentKind
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.sandbox.reaper import Reaper
-from sentinel_tui.session.aftercheck import AfterCheck
-from sentinel_tui.session.blocks import Blocks
-from sentinel_tui.session.clearance import Clearance
+from sentinel_tui.session.asking.clearance import Clearance
+from sentinel_tui.session.asking.desk import Desk
+from sentinel_tui.session.asking.keeper import Keeper
+from sentinel_tui.session.authority.minting import Minter
 from sentinel_tui.session.config import Config, chosen_agent, load_config
-from sentinel_tui.session.containment import Containment
-from sentinel_tui.session.desk import Desk
 from sentinel_tui.session.errors import SessionError, UsageError
-from sentinel_tui.session.feed import Feed
+from sentinel_tui.session.history.aftercheck import AfterCheck
+from sentinel_tui.session.history.timeline import Timeline
 from sentinel_tui.session.host import Life, SessionHost
-from sentinel_tui.session.journal import Journal
-from sentinel_tui.session.keeper import Keeper
-from sentinel_tui.session.ledger_watch import LedgerWatch
-from sentinel_tui.session.limits import in_words, needing_usage, with_limits
-from sentinel_tui.session.minting import Minter
+from sentinel_tui.session.money.limits import in_words, needing_usage, with_limits
+from sentinel_tui.session.money.purse import Purse
 from sentinel_tui.session.options import Options
-from sentinel_tui.session.purse import Purse
-from sentinel_tui.session.secrecy import Redactor
-from sentinel_tui.session.steps import Steps
-from sentinel_tui.session.timeline import Timeline
+from sentinel_tui.session.records.feed import Feed
+from sentinel_tui.session.records.journal import Journal
+from sentinel_tui.session.records.secrecy import Redactor
+from sentinel_tui.session.rules.ledger_watch import LedgerWatch
+from sentinel_tui.session.running.blocks import Blocks
+from sentinel_tui.session.running.containment import Containment
+from sentinel_tui.session.running.steps import Steps
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.budget import Amounts
 

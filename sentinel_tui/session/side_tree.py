@@ -9,7 +9,7 @@ from msgspec import Struct
 from sentinel_tui.checkpoints.git import run_git
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.journal import Journal
+from sentinel_tui.session.records.journal import Journal
 from sentinel_tui.session.workspace import Workspace
 
 

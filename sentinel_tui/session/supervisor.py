@@ -10,7 +10,7 @@ from sentinel_tui.agents.script import Script
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.session.cards import Answer
+from sentinel_tui.session.asking.cards import Answer
 from sentinel_tui.session.events import (
     Activity,
     Became,
@@ -23,12 +23,12 @@ from sentinel_tui.session.events import (
     Stored,
     TurnEnded,
 )
+from sentinel_tui.session.history.timeline import UNASKED
+from sentinel_tui.session.history.undo_note import undo_note
 from sentinel_tui.session.life import AgentLife
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.parts import Parts
-from sentinel_tui.session.timeline import UNASKED
-from sentinel_tui.session.undo_note import undo_note
-from sentinel_tui.session.wiring import session_monitor
+from sentinel_tui.session.rules.wiring import session_monitor
 from sentinel_tui.session.workspace import Workspace
 
 LONGEST_PROMPT = 1_000_000

@@ -7,7 +7,7 @@ from time import monotonic
 
 from textual import events
 
-from sentinel_tui.session.cards import EDIT, Card, Choice
+from sentinel_tui.session.asking.cards import EDIT, Card, Choice
 from sentinel_tui.ui.card import Stance
 from sentinel_tui.ui.composer import NEWLINE_KEYS, UNTYPED, Composer, Draft
 from sentinel_tui.ui.scroller import Scroller

@@ -16,9 +16,9 @@ from textual.screen import Screen
 from sentinel_tui.agents.script import Script
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Noticed
-from sentinel_tui.session.journal import SessionRecord
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.printable import printable
+from sentinel_tui.session.records.journal import SessionRecord
 from sentinel_tui.session.supervisor import Session
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.ui.composer import Composer
@@ -224,7 +224,7 @@ class SentinelApp(App[None]):
             await asyncio.to_thread(tree.remove_if_unused)
 
     def action_export(self) -> None:
-        from sentinel_tui.session.archive import export
+        from sentinel_tui.session.records.archive import export
 
         session = self._front.session
         try:

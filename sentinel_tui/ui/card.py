@@ -15,8 +15,8 @@ from textual.widgets import Static
 
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.rules import CONTAINED
-from sentinel_tui.session.approvals import ANY_CONTAINED
-from sentinel_tui.session.cards import Card
+from sentinel_tui.session.asking.approvals import ANY_CONTAINED
+from sentinel_tui.session.asking.cards import Card
 from sentinel_tui.ui.choices import Choices
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.scroller import Pager

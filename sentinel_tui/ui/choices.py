@@ -3,8 +3,8 @@
 from rich.style import Style
 from rich.text import Text
 
-from sentinel_tui.session.cards import ONCE, Card, Choice
-from sentinel_tui.session.widening import FOR_GOOD
+from sentinel_tui.session.asking.cards import ONCE, Card, Choice
+from sentinel_tui.session.authority.widening import FOR_GOOD
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import line
 

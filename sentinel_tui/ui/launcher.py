@@ -15,12 +15,12 @@ from textual.screen import Screen
 from textual.widgets import Checkbox, Input, Label, OptionList, Static
 
 from sentinel_tui.agents.catalog import AgentKind
-from sentinel_tui.session.archive import search
 from sentinel_tui.session.config import load_config
 from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.journal import SessionRecord
 from sentinel_tui.session.loop.remote import start_detached
 from sentinel_tui.session.options import Options, read_budget, read_price, read_url
+from sentinel_tui.session.records.archive import search
+from sentinel_tui.session.records.journal import SessionRecord
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.budget import DEFAULT_DOLLARS
 from sentinel_tui.spend.prices import Prices

@@ -7,7 +7,7 @@ from typing import Literal
 from rich.text import Text
 
 from sentinel_tui.session.events import Metered
-from sentinel_tui.session.purse import WARNING_SHARE
+from sentinel_tui.session.money.purse import WARNING_SHARE
 from sentinel_tui.spend.words import dollars, duration
 from sentinel_tui.ui.palette import Palette
 

@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.spending import GROUPS, Report, read_report
+from sentinel_tui.session.money.spending import GROUPS, Report, read_report
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.scroller import Pager
 from sentinel_tui.ui.spend_table import NOTHING, footnotes, table

@@ -4,9 +4,9 @@ from decimal import Decimal
 
 from rich.cells import cell_len
 
+from sentinel_tui.session.money.spending import Report, Row
+from sentinel_tui.session.money.till import Totals
 from sentinel_tui.session.printable import printable
-from sentinel_tui.session.spending import Report, Row
-from sentinel_tui.session.till import Totals
 from sentinel_tui.spend.words import dollars
 
 NOTHING = "No spend is recorded."

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from sentinel_tui.session.replay import command_call
-from sentinel_tui.session.wiring import monitor_for
+from sentinel_tui.session.rules.replay import command_call
+from sentinel_tui.session.rules.wiring import monitor_for
 from tests.support.repo import git, write_files
 
 

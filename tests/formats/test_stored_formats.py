@@ -19,7 +19,7 @@ from sentinel_tui.checkpoints.store import Store
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.session.config import load_config
 from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.journal import Journal
+from sentinel_tui.session.records.journal import Journal
 from sentinel_tui.session.workspace import Workspace
 from tests.support.command import run_sentinel
 from tests.support.model_server import ModelServer, replies

@@ -6,8 +6,8 @@ import pytest
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Answered, Asked, Decided, Finished, Noticed, TurnEnded
-from sentinel_tui.session.journal import Journal
 from sentinel_tui.session.options import Options
+from sentinel_tui.session.records.journal import Journal
 from sentinel_tui.session.supervisor import Session
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.usage import Usage

@@ -3,7 +3,7 @@ import pytest
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.session.events import Decided
-from sentinel_tui.session.rulebook import Rulebook, prefix_rule
+from sentinel_tui.session.rules.rulebook import Rulebook, prefix_rule
 from sentinel_tui.ui import answering
 from tests.ui.screen import Replies, bash, running
 from tests.ui.test_answering import MAKE, answers

@@ -1,4 +1,4 @@
-from sentinel_tui.session.secrecy import Redactor
+from sentinel_tui.session.records.secrecy import Redactor
 from sentinel_tui.ui.composer import Draft
 from sentinel_tui.ui.prompt_history import PromptHistory
 

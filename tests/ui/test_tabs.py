@@ -3,8 +3,8 @@ import subprocess
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.session import archive
 from sentinel_tui.session.options import Options
+from sentinel_tui.session.records import archive
 from sentinel_tui.session.side_tree import SideTree
 from sentinel_tui.ui import tabs
 from tests.support.command import run_sentinel

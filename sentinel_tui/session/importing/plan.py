@@ -13,8 +13,8 @@ from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.importing.foreign import Foreign, Source
-from sentinel_tui.session.replay import command_call
-from sentinel_tui.session.rulebook import NoRule, NotNeeded, Rulebook, prefix_rule
+from sentinel_tui.session.rules.replay import command_call
+from sentinel_tui.session.rules.rulebook import NoRule, NotNeeded, Rulebook, prefix_rule
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.shell.places import within
 

@@ -8,10 +8,10 @@ from msgspec import structs
 
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.policy.verdicts import Need, Verdict
-from sentinel_tui.session.cards import Card
-from sentinel_tui.session.clearance import LASTING, REJECTIONS, Ruling, rejection
+from sentinel_tui.session.asking.cards import Card
+from sentinel_tui.session.asking.clearance import LASTING, REJECTIONS, Ruling, rejection
+from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.events import Claim, Decided, Event, Parked, Unparked
-from sentinel_tui.session.keeper import Keeper
 from sentinel_tui.session.parts import Parts
 
 MOST_WAITING = 200

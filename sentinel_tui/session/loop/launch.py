@@ -11,10 +11,10 @@ from sentinel_tui.session.alerts import alert
 from sentinel_tui.session.config import load_config
 from sentinel_tui.session.errors import UsageError
 from sentinel_tui.session.events import Event, LoopEnded, Parked
-from sentinel_tui.session.limits import with_config
 from sentinel_tui.session.loop.remote import Remote
 from sentinel_tui.session.loop.runner import Loop
 from sentinel_tui.session.loop.trail import Signs, is_watched
+from sentinel_tui.session.money.limits import with_config
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.supervisor import Session
 from sentinel_tui.session.workspace import Workspace

@@ -10,13 +10,13 @@ from threading import Thread
 import msgspec
 
 from sentinel_tui.sandbox.reaper import COMMAND_MARK
-from sentinel_tui.session.budget import stored_meter
+from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.events import Event, Metered, Order, Parked, Steered, Stored, Unparked
-from sentinel_tui.session.keeper import Keeper
 from sentinel_tui.session.loop.trail import POLL_SECONDS, Signs, Trail, hold, is_held
+from sentinel_tui.session.money.budget import stored_meter
 from sentinel_tui.session.options import Options
-from sentinel_tui.session.wiring import monitor_for
+from sentinel_tui.session.rules.wiring import monitor_for
 from sentinel_tui.session.workspace import Workspace
 
 
@@ -92,7 +92,7 @@ class Remote:
         if value not in [choice.value for choice in parked.card.choices]:
             answers = ", ".join(f"{choice.key} ({choice.value})" for choice in parked.card.choices)
             raise UsageError(f"{value!r} is no answer to that question. Choose one of: {answers}.")
-        from sentinel_tui.session.clearance import store_rules
+        from sentinel_tui.session.asking.clearance import store_rules
 
         workspace = Workspace.find(self.root, self._workspace.environment)
         keeper = Keeper(workspace, monitor_for(workspace))

@@ -12,13 +12,13 @@ from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.sandbox.enclosure import NoSandbox
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Event, LoopEnded, LoopStarted, Outcome, RoundEnded, Unparked
-from sentinel_tui.session.limits import in_words
 from sentinel_tui.session.loop import words
 from sentinel_tui.session.loop.check import Check
 from sentinel_tui.session.loop.controls import Controls
 from sentinel_tui.session.loop.inbox import Inbox
 from sentinel_tui.session.loop.progress import Progress
 from sentinel_tui.session.loop.trail import hold
+from sentinel_tui.session.money.limits import in_words
 from sentinel_tui.session.supervisor import Session
 
 FIRST_WAIT = 2.0

@@ -6,8 +6,8 @@ from typing import IO
 
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Stored
-from sentinel_tui.session.journal import Journal
-from sentinel_tui.session.secrecy import Redactor
+from sentinel_tui.session.records.journal import Journal
+from sentinel_tui.session.records.secrecy import Redactor
 from sentinel_tui.session.workspace import Workspace
 
 POLL_SECONDS = 0.1

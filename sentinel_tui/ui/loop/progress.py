@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from sentinel_tui.session import events
-from sentinel_tui.session.cards import Card
+from sentinel_tui.session.asking.cards import Card
 from sentinel_tui.ui.limits import Kind, Limit, limits
 
 State = Literal["starting", "running", "paused", "killed", "done", "failed", "budget", "stuck", "stopped"]

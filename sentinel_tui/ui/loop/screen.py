@@ -13,7 +13,7 @@ from textual.screen import Screen
 
 from sentinel_tui.session import events
 from sentinel_tui.session.alerts import alert
-from sentinel_tui.session.cards import Card, Choice
+from sentinel_tui.session.asking.cards import Card, Choice
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.loop.remote import Remote, start_detached
 from sentinel_tui.session.options import Options

@@ -14,8 +14,8 @@ from textual.strip import Strip
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.session.accounts import Account
-from sentinel_tui.session.purse import dollars
+from sentinel_tui.session.history.accounts import Account
+from sentinel_tui.session.money.purse import dollars
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.scroller import strips
 from sentinel_tui.ui.text import changed, line

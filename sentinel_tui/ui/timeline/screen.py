@@ -14,8 +14,8 @@ from textual.widgets import Static
 
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Plan, Prefer
 from sentinel_tui.session import events
-from sentinel_tui.session.accounts import read_accounts
 from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.history.accounts import read_accounts
 from sentinel_tui.session.supervisor import Session
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import count, keys, line, prose

@@ -1,0 +1,1 @@
+"""Cards: from the monitor's verdict to the person's answer, and the rules that it leaves."""

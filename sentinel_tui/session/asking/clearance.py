@@ -1,0 +1,179 @@
+"""From a call to a ruling: the monitor's verdict, and the person's answer where it asks for one."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Literal, Protocol
+
+from msgspec import Struct, structs
+
+from sentinel_tui.policy.calls import MAIN, ToolCall
+from sentinel_tui.policy.capabilities import Capability
+from sentinel_tui.policy.ledger import LedgerError
+from sentinel_tui.policy.rules import CONTAINED
+from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.session.asking.approvals import approval_card
+from sentinel_tui.session.asking.cards import EDIT, Card
+from sentinel_tui.session.asking.desk import WITHDRAWN, Desk
+from sentinel_tui.session.asking.editing import run_instead, with_edit
+from sentinel_tui.session.asking.keeper import Keeper
+from sentinel_tui.session.authority.minting import Minter
+from sentinel_tui.session.authority.widening import FOR_GOOD, beyond_scope, lasting_rules, widened
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.history.timeline import Timeline
+from sentinel_tui.session.records.feed import Feed
+from sentinel_tui.shell.places import within
+from sentinel_tui.shell.shapes import shape_key
+
+REJECTIONS = ("reject", "explain")
+LASTING = (*FOR_GOOD, "contained")
+
+
+class Ruling(Struct, frozen=True):
+    allowed: bool
+    reason: str
+    by: Literal["monitor", "person"] = "monitor"
+    verdict: Verdict | None = None
+    remembered: tuple[str, ...] = ()
+    stop: bool = False
+    told: str = ""
+    """For the model, where that differs from the reason that the person sees."""
+    parked: str = ""
+    edited: str = ""
+    """The command that the person wants instead. It has not been judged."""
+
+
+class Parking(Protocol):
+    """Where the questions of an unattended session wait."""
+
+    async def consult(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
+        """The ruling that a person's answer gives. Without one it has no reason, and the question is parked."""
+
+
+class Clearance:
+    def __init__(self, feed: Feed, desk: Desk, keeper: Keeper, minter: Minter, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._feed = feed
+        self._desk = desk
+        self._keeper = keeper
+        self._minter = minter
+        self._monitor = keeper.monitor
+        self.parking: Parking | None = None
+
+    async def rule(self, call: ToolCall) -> Ruling:
+        """Judges again after each answer, since a link or a script may have changed while the card was open."""
+        monitor = self._monitor
+        verdict = monitor.judge(call)
+        # Only a read can do without the ceiling. A call with no effects may be a delegation.
+        if verdict.outcome == "ask" or not call.effects or verdict.grade != "look":
+            await self._minter.settled()
+            verdict = monitor.judge(call)
+        at_risk = await self._at_risk(verdict)
+
+        def judge() -> Verdict:
+            return monitor.with_losses(monitor.judge(call), at_risk)
+
+        def card() -> Awaitable[Card]:
+            return approval_card(call, verdict, Path(call.cwd or monitor.places.cwd), self._keeper, at_risk)
+
+        verdict = monitor.with_losses(verdict, at_risk)
+        accepted: set[Need] = set()
+        ruling = Ruling(True, verdict.reason)
+        while verdict.outcome != "refuse" and not accepted.issuperset(verdict.needs):
+            if not monitor.is_attended:
+                return await self._unattended(call, verdict, card)
+            answer = await self._desk.ask(
+                with_edit(await card(), call),
+                lambda asked=verdict: judge().needs != asked.needs,  # type: ignore[misc]
+            )
+            if answer.value == EDIT.value:
+                if (text := answer.text.strip()) in ("", call.summary.strip()):
+                    continue
+                return Ruling(
+                    False, f"You changed it to: {text}", "person", verdict, told=run_instead(text), edited=text
+                )
+            if answer.value in REJECTIONS:
+                return rejection(verdict, answer.text)
+            if answer is not WITHDRAWN:
+                accepted.update(verdict.needs)
+                ruling = self._accept(call, verdict, answer.value)
+            verdict = judge()
+        if verdict.outcome == "refuse":
+            return Ruling(False, verdict.reason, verdict=verdict)
+        return structs.replace(ruling, verdict=verdict, reason=ruling.reason if accepted else verdict.reason)
+
+    def grant(self, principal: str, needs: Sequence[Need], answer: str, source: str) -> tuple[str, ...]:
+        """Mints what a person's answer gives, and returns the rules that it stored."""
+        stored: tuple[str, ...] = ()
+        try:
+            stored = store_rules(self._keeper, principal, needs, answer, source)
+        except SessionError as error:
+            self._feed.notice("error", f"Allowed for now, but not remembered. {error}")
+        self.mint(principal, needs, answer, is_stored=bool(stored))
+        return stored
+
+    def mint(self, principal: str, needs: Sequence[Need], answer: str, *, is_stored: bool) -> None:
+        """The part of an answer that holds for this session."""
+        self._minter.mint([Capability("gate", need.gate, "person") for need in needs if need.gate])
+        self._minter.mint(widened(needs, answer, self._monitor.places), principal)
+        if is_stored and (principal != MAIN or self._monitor.authority.team):
+            rules = [need.rule for need in _kept(needs, answer) if need.rule]
+            shapes = [shape_key(rule.by or rule.target) for rule in rules if rule.kind == "shape" or rule.by]
+            self._minter.mint([Capability("ledger", shape, "person") for shape in shapes], principal)
+        self._desk.review()
+
+    async def _at_risk(self, verdict: Verdict) -> list[str]:
+        root = self._monitor.places.root
+        paths = [path for path in verdict.writes if within(path, root)]
+        sweeps = any(shape.startswith(("git clean", "git stash push|pop -a")) for shape in verdict.shapes)
+        if verdict.outcome == "refuse" or verdict.grade == "look":
+            return []
+        return await self._timeline.at_risk(paths, whole_tree=sweeps)
+
+    def _accept(self, call: ToolCall, verdict: Verdict, answer: str) -> Ruling:
+        remembered = self.grant(call.principal, verdict.needs, answer, call.summary)
+        if all(need.kind == "gate" for need in verdict.needs):
+            said = "Gate opened for this session"
+        elif beyond_scope(verdict.needs) and not remembered:
+            said = "Write scope widened for this session"
+        else:
+            said = f"Approved {'always' if remembered else 'once'}"
+        return Ruling(True, f"{said}. {verdict.reason}", "person", remembered=remembered)
+
+    async def _unattended(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
+        ruling = await self.parking.consult(call, verdict, card) if self.parking else Ruling(False, "")
+        if ruling.reason:
+            return ruling
+        why = " ".join(list(dict.fromkeys(need.why for need in verdict.needs))[:3])
+        if call.principal != MAIN:
+            instead = "Leave it, say in your report that it was refused, and finish your own task."
+        elif self._monitor.authority.team:
+            instead = "If the user's task needs it, delegate it to a sub-agent whose role fits. Otherwise leave it."
+        else:
+            instead = "Do not try it another way. Carry on with the rest of the task, and mention it at the end."
+        holds = self._monitor.authority.store(call.principal).describe()
+        told = f"Refused, and nobody is here to approve it. {why} {holds} {instead}"
+        return Ruling(False, f"{why} Nobody is here to approve it.", verdict=verdict, told=told, parked=ruling.parked)
+
+
+def rejection(verdict: Verdict, message: str) -> Ruling:
+    words = f"They said: {message}" if message else "Do not try it another way."
+    reason = f"You said: {message}" if message else verdict.reason
+    return Ruling(False, reason, "person", verdict, told=f"The user rejected this, and it did not run. {words}")
+
+
+def store_rules(keeper: Keeper, principal: str, needs: Sequence[Need], answer: str, source: str) -> tuple[str, ...]:
+    """The part of an answer that goes into the ledger, in words."""
+    if answer not in LASTING:
+        return ()
+    needs = _kept(needs, answer)
+    kept = [need for need in needs if need.kind != "scope"]
+    kept += [Need("edit", "", rule=rule) for rule in lasting_rules(needs, answer, keeper.monitor.places)]
+    try:
+        stored = keeper.always(principal, Verdict("ask", "run", "", needs=tuple(kept)), source)
+    except LedgerError as error:
+        raise SessionError(str(error)) from error
+    return tuple(rule.describe() for rule in stored)
+
+
+def _kept(needs: Sequence[Need], answer: str) -> Sequence[Need]:
+    return [Need("opaque", "", rule=CONTAINED)] if answer == "contained" else needs

@@ -1,0 +1,1 @@
+"""How a principal's authority rises, and what follows from a refusal."""

@@ -1,0 +1,1 @@
+"""A session's checkpoints, the after-check and undo."""

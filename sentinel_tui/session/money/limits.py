@@ -1,0 +1,106 @@
+"""Which limits are in force: the options, then the user's config, then the defaults, all under the repository's."""
+
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from sentinel_tui.session.config import BudgetTable, Config
+from sentinel_tui.session.money.till import Till, today
+from sentinel_tui.session.options import Options
+from sentinel_tui.spend import budget
+from sentinel_tui.spend.budget import DOLLARS, TOKENS, Amounts, Limit
+
+OPTION_NAMES = {
+    DOLLARS: "budget",
+    TOKENS: "token_limit",
+    budget.TURNS: "turn_limit",
+    budget.TIME: "time_limit",
+    budget.DAILY_DOLLARS: "daily_budget",
+}
+EVERY_LIMIT = (*OPTION_NAMES, budget.DAILY_TOKENS, budget.DAILY_TURNS, budget.DAILY_TIME)
+
+
+def given_in(options: Options) -> dict[Limit, Decimal]:
+    return {
+        limit: Decimal(value) for limit, name in OPTION_NAMES.items() if (value := getattr(options, name)) is not None
+    }
+
+
+def with_limits(options: Options, amounts: Amounts) -> Options:
+    """Daily ones are left out: they belong to the day, and must not stay with a session."""
+    changes = {
+        OPTION_NAMES[limit]: amount if limit == DOLLARS else int(amount)
+        for limit, amount in amounts.items()
+        if not limit.is_daily
+    }
+    return replace(options, **changes)
+
+
+def with_config(options: Options, config: Config) -> Options:
+    return with_limits(options, _set_in(config.budget) | given_in(options))
+
+
+def needing_usage(options: Options, config: Config) -> Amounts:
+    """The limits in dollars or tokens that anyone asked for."""
+    asked = _set_in(config.repository_budget) | _set_in(config.budget) | given_in(options)
+    return {limit: amount for limit, amount in asked.items() if limit.unit in ("dollars", "tokens")}
+
+
+def in_words(amounts: Amounts) -> str:
+    return ", ".join(limit.words(amount) + " a day" * limit.is_daily for limit, amount in amounts.items())
+
+
+def as_options(amounts: Amounts) -> str:
+    flags = {budget.TURNS: "rounds", budget.TIME: "time"}
+    words = {"dollars": "{:.2f}", "time": "{:.0f}s"}
+    return "".join(
+        f" --{flags.get(limit, OPTION_NAMES[limit]).replace('_', '-')} {words.get(limit.unit, '{:.0f}').format(amount)}"
+        for limit, amount in amounts.items()
+        if limit in OPTION_NAMES
+    )
+
+
+def _set_in(table: BudgetTable) -> dict[Limit, Decimal]:
+    return {limit: amount for limit in EVERY_LIMIT if (amount := table.amount(limit.key)) is not None}
+
+
+class Limits:
+    def __init__(self, till: Till, session: str, options: Options, config: Config) -> None:
+        self._till = till
+        self._session = session
+        self.own = _set_in(config.budget) | given_in(options)
+        self._caps = _set_in(config.repository_budget)
+        self.defaults = {} if self.own.keys() & {DOLLARS, TOKENS} else {DOLLARS: budget.DEFAULT_DOLLARS}
+
+    def in_force(self) -> dict[Limit, Decimal]:
+        amounts = {}
+        for limit in EVERY_LIMIT:
+            if (base := self._base(limit)) is not None:
+                raised = self._till.raised(self._scope(limit), limit.key, base) or base
+                amounts[limit] = raised if limit.is_daily else min(raised, self.own.get(limit, raised))
+        return amounts
+
+    def uncountable(self) -> Limit | None:
+        """A dollar limit that was asked for, and has no token limit to stand in when a price is unknown."""
+        for limit in (DOLLARS, budget.DAILY_DOLLARS):
+            if limit in self.own | self._caps and Limit("tokens", limit.is_daily) not in self.own:
+                return limit
+        return None
+
+    def in_dollars(self) -> Amounts:
+        """The dollar limits that were asked for."""
+        return {limit: amount for limit, amount in (self._caps | self.own).items() if limit.unit == "dollars"}
+
+    def lift(self, limit: Limit, amount: Decimal) -> None:
+        """A daily limit rises for today alone, in every session that has the same one."""
+        if not limit.is_daily:
+            self.own[limit] = amount
+        if (base := self._base(limit)) is not None and base < amount:
+            self._till.note_raised(self._scope(limit), limit.key, base, amount)
+
+    def _base(self, limit: Limit) -> Decimal | None:
+        amounts = ((self.defaults | self.own).get(limit), self._caps.get(limit))
+        return min((each for each in amounts if each is not None), default=None)
+
+    def _scope(self, limit: Limit) -> str:
+        return today() if limit.is_daily else self._session

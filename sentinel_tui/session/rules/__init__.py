@@ -1,0 +1,1 @@
+"""The ledgers and the monitor of one working tree."""

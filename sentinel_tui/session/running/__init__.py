@@ -1,0 +1,1 @@
+"""Runs an allowed call, inside the sandbox."""

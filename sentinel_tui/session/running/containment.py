@@ -1,0 +1,231 @@
+"""Puts a command in the sandbox, with the room that the monitor gave it."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+from msgspec import Struct
+
+from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.policy.rooms import Room
+from sentinel_tui.sandbox.blocked import Blocked
+from sentinel_tui.sandbox.bridges import Bridges
+from sentinel_tui.sandbox.diagnosis import Confinement, diagnose
+from sentinel_tui.sandbox.enclosure import PATIENCE_SECONDS, Enclosure, NoSandbox, explain, find_program
+from sentinel_tui.sandbox.gitdirs import disarm, own_and_common
+from sentinel_tui.sandbox.launcher import write_launcher
+from sentinel_tui.sandbox.reaper import COMMAND_MARK
+from sentinel_tui.sandbox.sockets import HostSockets, listening_ports
+from sentinel_tui.sandbox.walls import Option, Walls
+from sentinel_tui.session.records.secrecy import without_provider_keys
+from sentinel_tui.session.running.gitwork import GitWork, exclusions
+from sentinel_tui.session.running.masonry import Mason
+from sentinel_tui.session.running.survey import SELF_IGNORING
+from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.shell.draft import SECRET_NAME
+from sentinel_tui.shell.places import Places, within
+
+SWEEP_SECONDS = 0.05
+QUIET_SWEEPS = 20
+"""So many in a row must find the sandbox empty, since one look can miss a process that forks and exits."""
+_HARMLESS_NAME = re.compile(r"GIT_CONFIG_KEY_\d+|PWD")
+_SECRET_VALUE = re.compile(r"://[^/@\s]*:[^/@\s]+@|PRIVATE KEY-----|^authorization:", re.IGNORECASE)
+# A proxy's or a package index's address is of no use without its password.
+_ROUTE = re.compile(r".*(_PROXY|INDEX(_URL)?|_REGISTRY|GOPROXY)", re.IGNORECASE)
+_NAMES_GIT = re.compile(r"\bgit\b")
+
+
+class Cell(Struct):
+    argv: list[str]
+    environment: Mapping[str, str]
+    shell_text: str
+    """The same, for an agent that runs commands in a shell of its own. A `cd` inside carries over to that shell."""
+    mark: str = ""
+
+
+class Aftermath(Struct):
+    blocked: list[Blocked] = []
+    warnings: list[str] = []
+    """For the person: what the command left behind that had to be taken away."""
+
+
+class Containment:
+    def __init__(self, workspace: Workspace, places: Places) -> None:
+        self._workspace = workspace
+        self._places = places
+        self._scratch = workspace.state / "sandbox" / uuid4().hex
+        self._enclosure: Enclosure | None = None
+        self._sweeper: asyncio.Task[None] | None = None
+        self._running: dict[str, tuple[str, Room, Confinement]] = {}
+        self._changed: set[str] = set()
+        self._warnings: list[str] = []
+
+    async def open(self, environment: Mapping[str, str]) -> str:
+        """Returns '' once the sandbox holds, or else why there is none and how to get one."""
+        await self.close()
+        self._environment = environment
+        try:
+            await asyncio.to_thread(self._build)
+            await self._probe()
+        except (NoSandbox, OSError, subprocess.TimeoutExpired) as error:
+            await self.close()
+            return str(error) if isinstance(error, NoSandbox) else f"The sandbox could not be set up: {error}."
+        return ""
+
+    async def enter(self, command: str, cwd: Path, room: Room) -> Cell:
+        if (enclosure := self._enclosure) is None:
+            raise NoSandbox("The sandbox is not open.")
+        enclosure.revive()
+        mark = uuid4().hex
+        changed, self._changed = self._changed, set()
+        self._mason.survey.refresh(changed)
+        walls = self._mason.walls(command, room, mark, self._sockets.paths(enclosure.pid))
+        entrance = enclosure.entrance(walls, str(cwd), network=room.network)
+        if room.writes_git or _NAMES_GIT.search(command):
+            entrance += self._keep_secrets_from_git(walls, mark)
+        kept = self._variables(room)
+        added = {COMMAND_MARK: mark, **(_without_tracking(kept) if room.writes_git else {})}
+        shell = enclosure.shell(network=room.network)
+        argv, text = write_launcher(self._scratch / mark, entrance, shell, command, kept, added)
+        dropped = self._environment.keys() - kept.keys()
+        held = Confinement(walls, str(cwd), self._places.home, room.network, room.host_ports, dropped)
+        self._running[mark] = command, room, held
+        if self._sweeper is None or self._sweeper.done():
+            self._sweeper = asyncio.create_task(self._keep_sweeping(enclosure))
+        await self._bridges.open(mark, room.host_ports, from_host=room.network)
+        return Cell(argv, {**kept, **added}, text, mark)
+
+    async def leave(self, cell: Cell, output: str, *, ok: bool) -> Aftermath:
+        if self._enclosure is None or cell.mark not in self._running:
+            return Aftermath()
+        command, room, held = self._running.pop(cell.mark)
+        warnings, self._warnings = [*self._warnings, *self._mason.guard.sweep()], []
+        blocked = [] if ok else diagnose(output, held, self._enclosure.pid)
+        self._release(cell.mark)
+        if room.writes_git:
+            self._git.keep_upstream(command, output, self._scratch)
+        return Aftermath(blocked, warnings)
+
+    def host_ports(self) -> set[int]:
+        """Those that the host serves and the session does not."""
+        return listening_ports("self") - listening_ports(self._enclosure.pid) if self._enclosure else set()
+
+    def inspect_new_repositories(self) -> list[str]:
+        """Call it after a contained command's checkpoint. Returns warnings."""
+        if self._enclosure is None:
+            return []
+        survey = self._mason.survey
+        before = set(survey.all("repositories"))
+        changed, self._changed = self._changed, set()
+        survey.refresh(changed)
+        new = set(survey.all("repositories")) - before
+        return [warning for entry in sorted(new) for warning in disarm(entry, self._places.root)]
+
+    def noticed(self, checkpoint: Checkpoint) -> None:
+        """Keeps the survey of the tree's secrets and protected files current."""
+        self._changed.update(f"{self._places.root}/{change.path}" for change in checkpoint.changes)
+
+    async def close(self) -> None:
+        if self._sweeper:
+            self._sweeper.cancel()
+            self._sweeper = None
+        enclosure, self._enclosure = self._enclosure, None
+        if enclosure:
+            await asyncio.to_thread(enclosure.close)
+            self._mason.guard.sweep(is_idle=not self._running)
+            for mark in (*self._running, ""):
+                self._release(mark)
+            self._running.clear()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _build(self) -> None:
+        places, environment = self._places, self._environment
+
+        def find(name: str) -> str | None:
+            writable = (places.root, *places.temp, f"{places.home}/.cache")
+            return find_program(
+                name, environment.get("PATH", ""), lambda path: not any(within(path, top) for top in writable)
+            )
+
+        enclosure = Enclosure(find)
+        try:
+            self._scratch.mkdir(mode=0o700, parents=True)
+            record = self._scratch.with_name(f"{self._workspace.history_folder.name}.marked")
+            self._git = GitWork(find("git"), places.root, environment, record)
+            self._mason = Mason(places, environment, self._git)
+            self._sockets = HostSockets()
+            self._bridges = Bridges(enclosure)
+        except BaseException:
+            enclosure.close()
+            raise
+        self._enclosure = enclosure
+
+    async def _probe(self) -> None:
+        cell = await self.enter("true", self._workspace.root, Room())
+        ran = await asyncio.to_thread(
+            subprocess.run, cell.argv, env=cell.environment, input=b"", capture_output=True, timeout=PATIENCE_SECONDS
+        )
+        await self.leave(cell, "", ok=True)
+        if ran.returncode:
+            raise explain(ran.stderr.decode(errors="replace"))
+
+    async def _keep_sweeping(self, enclosure: Enclosure) -> None:
+        """A command's background children outlive it, so this ends only once they have ended too."""
+        quiet = 0
+        while quiet < QUIET_SWEEPS:
+            await asyncio.sleep(SWEEP_SECONDS)
+            quiet = quiet + 1 if not self._running and enclosure.is_empty() else 0
+            self._warnings += self._mason.guard.sweep(is_idle=not self._running)
+
+    def _release(self, mark: str) -> None:
+        self._bridges.close(mark)
+        self._git.unmark(mark)
+        for folder in self._mason.placeholders.release(mark):
+            # These tools write the file only into a folder that they made themselves.
+            if os.path.basename(folder) in SELF_IGNORING:
+                with suppress(OSError), open(f"{folder}/.gitignore", "x") as file:
+                    file.write("*\n")
+
+    def _variables(self, room: Room) -> dict[str, str]:
+        def is_secret(name: str, value: str) -> bool:
+            is_named = SECRET_NAME.search(name.replace("-", "_")) and not _HARMLESS_NAME.fullmatch(name)
+            return bool(is_named or (_SECRET_VALUE.search(value) and not (room.network and _ROUTE.fullmatch(name))))
+
+        return {
+            name: value
+            for name, value in without_provider_keys(self._environment).items()
+            if f"${name}" in room.revealed or not is_secret(name, value)
+        }
+
+    def _keep_secrets_from_git(self, walls: Walls, mark: str) -> list[Option]:
+        survey, options = self._mason.survey, []
+        masked = [path for path in survey.all("secrets") if walls.access(path) == "hidden"]
+        self._git.mark(masked, mark)
+        for number, entry in enumerate(survey.all("repositories")):
+            top = os.path.dirname(entry)
+            inside = [path for path in masked if within(path, top)]
+            for folder in own_and_common(entry)[-1:] if inside else ():
+                if os.path.realpath(file := f"{folder}/info/exclude") == file and walls.access(file) != "hidden":
+                    self._mason.placeholders.make(file, mark, is_file=True)
+                    with suppress(OSError):
+                        if os.path.isfile(file):
+                            (copy := self._scratch / f"{mark}.{number}").write_bytes(exclusions(file, top, inside))
+                            options.append(Option(["--ro-bind", str(copy), file]))
+        return options
+
+
+def _without_tracking(environment: Mapping[str, str]) -> dict[str, str]:
+    """A checkout fails when it cannot record an upstream, so Sentinel records that afterwards."""
+    count = environment.get("GIT_CONFIG_COUNT", "")
+    at = int(count) if count.isdecimal() else 0
+    return {
+        "GIT_CONFIG_COUNT": str(at + 1),
+        f"GIT_CONFIG_KEY_{at}": "branch.autoSetupMerge",
+        f"GIT_CONFIG_VALUE_{at}": "false",
+    }

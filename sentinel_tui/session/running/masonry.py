@@ -1,0 +1,215 @@
+"""Turns the room that the monitor gave a command into walls."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
+
+from sentinel_tui.policy.rooms import Room
+from sentinel_tui.sandbox.gitdirs import GitGuard, own_and_common, with_submodules
+from sentinel_tui.sandbox.placeholders import Placeholders
+from sentinel_tui.sandbox.sockets import is_socket
+from sentinel_tui.sandbox.walls import Walls, upwards
+from sentinel_tui.session.running.gitwork import GitWork
+from sentinel_tui.session.running.survey import BUILDS, DEPENDENCIES, SELF_IGNORING, HomeSurvey, Survey
+from sentinel_tui.shell.places import Places, within
+
+_CACHES = {
+    ".cache": "sh",
+    ".npm": "npm",
+    ".cargo/registry": "cargo",
+    ".cargo/git": "cargo",
+    "go/pkg": "go",
+    ".m2/repository": "mvn",
+    ".bun/install/cache": "bun",
+    ".local/share/pnpm/store": "pnpm",
+    ".yarn/berry": "yarn",
+    ".nuget/packages": "dotnet",
+    **{f".gradle/{name}": "gradle" for name in ("caches", "daemon", "native", "wrapper", ".tmp")},
+}
+"""Under the home folder. Each is made when a command needs it, if this program is installed."""
+_CACHE_VARIABLES = ("XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")
+_NODE_CACHES = (".cache", ".vite", ".vite-temp")
+_IN_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
+real = os.path.realpath
+
+
+class Mason:
+    def __init__(self, places: Places, environment: Mapping[str, str], git: GitWork) -> None:
+        self._places = places
+        self._environment = environment
+        self._git = git
+        self._steering = git.steering_paths()
+        excludes = git.settings(r"^core\.excludesfile$") or [f"{places.home}/.config/git/ignore"]
+        self.survey = Survey(places, [*excludes, *(f"{folder}/info/exclude" for folder in git.folders[-1:])])
+        self._home = HomeSurvey(places)
+        self.guard = GitGuard()
+        self.placeholders = Placeholders()
+        self._caches = self._find_caches()
+
+    def walls(self, command: str, room: Room, mark: str, sockets: Collection[str]) -> Walls:
+        """Each stage overrides those before it."""
+        walls, places = Walls(), self._places
+
+        def provide(path: str, is_file: bool = False) -> str:
+            self.placeholders.make(path, mark, is_file=is_file)
+            return path
+
+        self._open_surroundings(walls)
+        walls.allow(places.root)
+        if room.scope is not None:
+            self._narrow(walls, room, command, provide)
+        if room.is_strict or room.scope is not None:
+            self._guard_ignored(walls, room, provide)
+        for path in sorted(room.writable):
+            walls.allow(provide(path, bool(Path(path).suffix)))
+        for path in room.withheld:
+            for spelling in map(real, _spellings(path, places.root)):
+                # A folder stands in for a missing file too: git does not see an empty one.
+                walls.protect(provide(spelling) if walls.access(spelling) == "write" else spelling)
+        self._guard_git(walls, room, command)
+        self._guard_protected(walls, room)
+        self._hide(walls, room, sockets)
+        return walls
+
+    def _find_caches(self) -> list[str]:
+        places, on_path = self._places, self._environment.get("PATH", "")
+        caches = {real(f"{places.home}/{name}"): program for name, program in _CACHES.items()}
+        named = [real(value) for name in _CACHE_VARIABLES if os.path.isabs(value := self._environment.get(name, ""))]
+        usual = [path for path, program in caches.items() if os.path.isdir(path) or shutil.which(program, path=on_path)]
+        return (
+            [path for path in (*usual, *named) if not within(places.home, path)] if os.path.isdir(places.home) else []
+        )
+
+    def _open_surroundings(self, walls: Walls) -> None:
+        places = self._places
+        walls.hide("/run")
+        if os.getuid():
+            # Root's files seem to be nobody's in here, and ssh refuses to start if it includes one.
+            walls.hide(real("/etc/ssh/ssh_config.d"))
+        for path in (*map(real, _IN_RUN), *places.programs, places.home):
+            walls.show(path)
+        for link in (*_IN_RUN, *self._environment.get("PATH", "").split(os.pathsep)):
+            if link.startswith("/run/"):
+                walls.show(link)
+        for folder in places.temp:
+            walls.allow(folder)
+        walls.protect(places.home)
+        for folder in places.temp:
+            if folder.startswith(f"{places.home}/"):
+                walls.allow(folder)
+        for folder in self._caches:
+            if not os.path.lexists(folder) and os.access(places.home, os.W_OK):
+                self.placeholders.make(folder, "")
+            walls.allow(folder)
+        for folder in self._git.folders[-1:]:
+            # The main tree of a worktree is not scratch space, even where it lies in the temp folder.
+            if folder.endswith("/.git") and not within(folder, places.root):
+                walls.protect(os.path.dirname(folder))
+        for folder in places.programs:
+            if folder not in places.temp and not within(folder, places.root):
+                walls.protect(folder)
+
+    def _narrow(self, walls: Walls, room: Room, command: str, provide: Callable[[str, bool], str]) -> None:
+        root = self._places.root
+
+        def allow(path: str) -> None:
+            name = os.path.basename(path)
+            is_file = bool(Path(path).suffix) or path in room.opened or not name.islower()
+            # An empty file can change what a build does, so one is made only for a command that names it.
+            walls.allow(provide(path, is_file) if name in command or not is_file else path)
+
+        # A link in the tree must not carry a grant elsewhere.
+        scope = [path for path in room.scope or () if within(path, root) and real(path) == path]
+        walls.protect(root)
+        for path in sorted(scope):
+            allow(path)
+        if walls.access(workflows := f"{root}/.github/workflows") == "write":
+            provide(workflows, False)
+        for folder in (*self.survey.all("gated"), workflows):
+            walls.protect(real(folder))
+        for path in room.opened:
+            if real(path) == path and any(within(path, top) for top in scope):
+                allow(path)
+
+    def _guard_ignored(self, walls: Walls, room: Room, provide: Callable[[str], str]) -> None:
+        root, survey = self._places.root, self.survey
+        ignored = [path for path in survey.all("ignored") if os.path.basename(path) not in BUILDS]
+        dependencies = [path for path in ignored if os.path.basename(path) in DEPENDENCIES]
+        builds = [*survey.all("builds"), *(f"{root}/{name}" for name in SELF_IGNORING)]
+        builds += [f"{path}/{name}" for path in dependencies if path.endswith("/node_modules") for name in _NODE_CACHES]
+        if room.network and not room.is_strict:
+            builds += dependencies
+            builds += [f"{root}/node_modules"] if os.path.exists(f"{root}/package.json") else []
+        for path in ignored if room.is_strict else ():
+            walls.protect(path)
+        closed = {path for path in builds if walls.access(path) != "write" and real(path) == path}
+        closed -= {folder for path in self._git.tracked(closed) for folder in upwards(path)}
+        gated = survey.all("gated")
+        for path in sorted(closed):
+            if not os.path.isfile(path) and not any(within(path, folder) for folder in gated):
+                walls.allow(provide(path))
+
+    def _guard_git(self, walls: Walls, room: Room, command: str) -> None:
+        own = self._git.folders
+        pushed_to = self._git.local_remotes() if room.writes_git and re.search(r"\bpush\b", command) else []
+        is_open = not room.is_strict and (room.writes_git or room.scope is None)
+        for folder in (*own[::-1], *pushed_to) if is_open else ():
+            walls.allow(folder)
+        entries = self.survey.all("repositories")
+        tops = {*own, *pushed_to, *(folder for entry in entries for folder in own_and_common(entry))}
+        for path in entries:
+            if os.path.isfile(path) or not is_open:
+                walls.protect(real(path))
+        for folder in () if is_open else own:
+            walls.protect(folder)
+        self.guard.guard(walls, (folder for top in tops for folder in with_submodules(top)))
+
+    def _guard_protected(self, walls: Walls, room: Room) -> None:
+        paths = {*map(real, self.survey.all("protected")), *self._steering}
+        if room.writes_git:
+            paths |= {str(each) for folder in self._steering for each in Path(folder).glob("*")}
+            paths -= {folder for path in self._git.tracked_files(paths) for folder in upwards(path)}
+        for path in sorted(paths):
+            walls.protect(path)
+
+    def _hide(self, walls: Walls, room: Room, sockets: Collection[str]) -> None:
+        places, revealed = self._places, set(self._revealed(room))
+        secrets = {*map(real, (*self.survey.all("secrets"), *self._home.secrets(), *room.hidden)), *sockets}
+        for path in sorted(secrets):
+            if any(within(path, top) for top in revealed):
+                walls.protect(path)
+            elif not within(places.root, path) and walls.access(path) != "hidden":
+                walls.hide(path, is_socket=path in sockets)
+        for path in sorted(revealed):
+            walls.show(path)
+        for folder in places.own:
+            if within(places.root, folder):
+                for entry in Path(folder).glob("*"):
+                    if not within(places.root, str(entry)):
+                        walls.hide(str(entry))
+            else:
+                if walls.access(folder) == "write":
+                    self.placeholders.make(folder, "")
+                walls.hide(folder)
+
+    def _revealed(self, room: Room) -> Iterator[str]:
+        for each in room.revealed:
+            if not each.startswith("$"):
+                yield real(each)
+                if each.endswith("/S.gpg-agent"):
+                    yield f"/run/user/{os.getuid()}/gnupg/S.gpg-agent"
+            elif named := re.match(r"(?:unix:path=|unix://)?(/[^,]*)", self._environment.get(each[1:], "")):
+                path = real(named[1])
+                if is_socket(path) or os.path.isfile(path):
+                    yield path
+
+
+def _spellings(path: str, root: str) -> set[str]:
+    """The path as given, and as the tree spells it in any letter case."""
+    found = {root}
+    for part in Path(path[len(root) + 1 :]).parts:
+        there = {str(each) for folder in found for each in Path(folder).glob("*") if each.name.lower() == part.lower()}
+        found = there or {f"{folder}/{part}" for folder in found}
+    return found

@@ -1,0 +1,140 @@
+"""An allowed call from start to end: its checkpoints, its sandbox, and what is found afterwards."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from sentinel_tui.agents.protocol import CommandResult
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
+from sentinel_tui.policy.calls import Exec, Read, ToolCall
+from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.sandbox import process
+from sentinel_tui.sandbox.reaper import COMMAND_MARK
+from sentinel_tui.session.events import Finished, Printed
+from sentinel_tui.session.history.aftercheck import AfterCheck
+from sentinel_tui.session.history.timeline import Timeline
+from sentinel_tui.session.records.feed import Feed
+from sentinel_tui.session.records.secrecy import without_provider_keys
+from sentinel_tui.session.running.blocks import Blocks
+from sentinel_tui.session.running.containment import Aftermath, Cell, Containment
+
+LONGEST_STORED_OUTPUT = 30_000
+
+
+class Step(Struct):
+    call: ToolCall
+    verdict: Verdict
+    cwd: Path
+    cell: Cell | None = None
+    beside: set[str] = set()
+    """What the steps that overlapped it were allowed to write."""
+    is_trusted: bool = False
+    """No agent has had a hand in what it runs, so it gets no after-check."""
+
+    @property
+    def command(self) -> str:
+        return next(effect.command for effect in self.call.effects if isinstance(effect, Exec))
+
+    @property
+    def may_change_files(self) -> bool:
+        return not all(isinstance(effect, Read) for effect in self.call.effects)
+
+    @property
+    def only_looks(self) -> bool:
+        return self.verdict.grade == "look" and not (self.verdict.lasting or self.verdict.writes or self.is_trusted)
+
+
+class Steps:
+    def __init__(
+        self,
+        feed: Feed,
+        timeline: Timeline,
+        containment: Containment,
+        aftercheck: AfterCheck,
+        blocks: Blocks,
+        halt: Callable[[], None],
+    ) -> None:
+        self._feed = feed
+        self._timeline = timeline
+        self._containment = containment
+        self._aftercheck = aftercheck
+        self._blocks = blocks
+        self._halt = halt
+        self.running: dict[str, Step] = {}
+
+    async def begin(self, step: Step) -> None:
+        """Whatever this raises, `abandon` follows."""
+        if step.may_change_files:
+            await self._timeline.before_step(step.call.id)
+        if step.verdict.room:
+            step.cell = await self._containment.enter(step.command, step.cwd, step.verdict.room)
+        for other in self.running.values():
+            other.beside.update(step.verdict.writes)
+            step.beside.update(other.verdict.writes)
+        self.running[step.call.id] = step
+
+    async def abandon(self, call_id: str) -> None:
+        self._timeline.abandon(call_id)
+        if (step := self.running.pop(call_id, None)) and step.cell:
+            await self._containment.leave(step.cell, "", ok=True)
+
+    async def run(self, call_id: str, environment: Mapping[str, str], timeout: float) -> CommandResult:
+        step = self.running[call_id]
+        plain = [shutil.which("bash", path=environment.get("PATH")) or "/bin/bash", "-c", step.command]
+        ran = await process.run(
+            step.cell.argv if step.cell else plain,
+            cwd=step.cwd,
+            environment=without_provider_keys(
+                step.cell.environment if step.cell else {**environment, COMMAND_MARK: "1"}
+            ),
+            timeout=timeout,
+            on_output=lambda text: self._feed.emit(Printed(call_id, text)),
+        )
+        return CommandResult(ran.output, ran.exit_code)
+
+    async def end(self, call_id: str, output: str, *, ok: bool) -> list[str]:
+        """Returns notes for the model."""
+        step = self.running.pop(call_id)
+        call, verdict, notes = step.call, step.verdict, []
+        # What will be cut is blanked first, or half a secret would stay.
+        kept = self._feed.journal.redacted(output) if len(output) > LONGEST_STORED_OUTPUT else output
+        self._feed.emit(Finished(call_id, ok, _shortened(kept)))
+        if not step.may_change_files:
+            return []
+        label = self._feed.journal.redacted(f"{call.tool} {call.summary}"[:2000])[:200]
+        try:
+            aftermath = await self._containment.leave(step.cell, output, ok=ok) if step.cell else Aftermath()
+            checkpoint = None
+            if step.only_looks:
+                await self._timeline.after_look(call_id)
+            else:
+                checkpoint = await self._timeline.after_step(call_id, call.principal, label, verdict.lasting)
+            if checkpoint and (lost := _lost_for_good(checkpoint)):
+                self._feed.notice("warning", f"This step removed what no checkpoint holds: {', '.join(lost[:5])}.")
+            for warning in aftermath.warnings + (self._containment.inspect_new_repositories() if step.cell else []):
+                self._feed.notice("warning", warning)
+            # A step whose text names all that it writes has nothing to hide.
+            if checkpoint and not step.is_trusted and verdict.grade not in ("look", "edit"):
+                finding = await self._aftercheck.check(call, verdict, checkpoint, step.beside)
+                notes.append(finding.note)
+                if finding.stops:
+                    self._halt()
+        except HistoryError as error:
+            self._feed.notice("error", f"This step has no checkpoint yet. {error}")
+        finally:
+            self._timeline.abandon(call_id)
+        notes.append(await self._blocks.review(call, verdict, aftermath.blocked))
+        return [note for note in notes if note]
+
+
+def _lost_for_good(checkpoint: Checkpoint) -> list[str]:
+    return [change.path for change in checkpoint.changes if change.status == "deleted" and not change.covered]
+
+
+def _shortened(output: str) -> str:
+    half = LONGEST_STORED_OUTPUT // 2
+    if len(output) <= LONGEST_STORED_OUTPUT + 200:
+        return output
+    return f"{output[:half]}\n[{len(output) - 2 * half:,} characters left out]\n{output[-half:]}"
