@@ -11,6 +11,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from sentinel_tui.clipping import Clipped
+
 READ_BYTES = 1 << 20
 REPORT_SECONDS = 0.03
 LATE_OUTPUT_SECONDS = 0.2
@@ -72,28 +74,6 @@ def _end(process: subprocess.Popen[bytes]) -> None:
     process.poll()
 
 
-class _Clipped:
-    """The start and the end of a text of any length."""
-
-    def __init__(self, keep: int) -> None:
-        self._keep = keep
-        self._text = ""
-        self._cut = 0
-
-    def add(self, text: str) -> None:
-        self._text += text
-        if (excess := len(self._text) - self._keep) > 0:
-            middle = self._keep // 2
-            self._text = self._text[:middle] + self._text[middle + excess :]
-            self._cut += excess
-
-    def __str__(self) -> str:
-        if not self._cut:
-            return self._text
-        middle = self._keep // 2
-        return f"{self._text[:middle]}\n[... {self._cut:,} characters cut ...]\n{self._text[middle:]}"
-
-
 class _Output:
     """Owns the reading end of a command's pipe."""
 
@@ -103,8 +83,8 @@ class _Output:
         self._keep = keep
         self._on_output = on_output
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._whole = _Clipped(keep)
-        self._unreported = _Clipped(keep)
+        self._whole = Clipped(keep)
+        self._unreported = Clipped(keep)
         self._loop = asyncio.get_running_loop()
         os.set_blocking(pipe, False)
         self._loop.add_reader(pipe, self._read)
@@ -146,7 +126,7 @@ class _Output:
 
     def _report(self) -> None:
         if text := str(self._unreported):
-            self._unreported = _Clipped(self._keep)
+            self._unreported = Clipped(self._keep)
             self._on_output(text)
 
     def _discard(self) -> None:

@@ -43,7 +43,7 @@ async def test_death_by_a_signal_reads_as_in_a_shell(bash):
     assert (await bash("kill -9 $$")).exit_code == 137
 
 
-@pytest.mark.parametrize(("keep", "output"), [(10, "0123456789"), (5, "01\n[... 5 characters cut ...]\n789")])
+@pytest.mark.parametrize(("keep", "output"), [(10, "0123456789"), (5, "01\n[5 characters left out]\n789")])
 async def test_only_long_output_is_cut(bash, keep, output):
     assert (await bash("printf 0123456789", keep=keep)).output == output
 
@@ -59,7 +59,7 @@ async def test_a_flood_takes_little_memory_and_leaves_the_loop_free(bash):
     tracemalloc.stop()
     output = running.result().output
     assert output.startswith("first\ny\n") and output.endswith("y\nlast\n")
-    assert "99,970,011 characters cut" in output
+    assert "characters left out" in output
     assert peak < 10_000_000
     assert turns > 100
 

@@ -8,7 +8,8 @@ from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.faults import ContextFull
 from sentinel_tui.agents.protocol import AgentError
-from sentinel_tui.agents.toolbox.prompts import AFTER_SUMMARY, SUMMARIZER, clipped, from_sentinel
+from sentinel_tui.agents.toolbox.prompts import AFTER_SUMMARY, SUMMARIZER, from_sentinel
+from sentinel_tui.clipping import clipped
 
 FULL_AT = 0.8
 _SHORTEST_TRANSCRIPT = 2000

@@ -16,6 +16,7 @@ from sentinel_tui.agents.builtin.faults import ContextFull
 from sentinel_tui.agents.protocol import AgentError, Host, Muddled, Setup
 from sentinel_tui.agents.toolbox import prompts, tools
 from sentinel_tui.agents.toolbox.actions import Action, Outcome, plan
+from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
 DEEPEST = 3
@@ -199,5 +200,5 @@ class Loop:
                 report, ok = f"The sub-agent failed. {error}", False
             finally:
                 self._host.retire(principal)
-        report = prompts.clipped(self._host.forwardable(report), self._room)
+        report = clipped(self._host.forwardable(report), self._room)
         return Outcome(report or "[The sub-agent gave no report.]", ok=ok)

@@ -16,6 +16,7 @@ from sentinel_tui.agents.pi.replies import Replies, raise_if_failed, text_of
 from sentinel_tui.agents.protocol import LONGEST_ANSWER, PREFLIGHT, AgentError, BudgetReached, Host, Setup
 from sentinel_tui.agents.toolbox import prompts, tools
 from sentinel_tui.agents.toolbox.actions import Outcome, plan
+from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
 ROOM = 50_000
@@ -177,4 +178,4 @@ class Worker:
             finally:
                 self._host.retire(principal)
         self._halted |= child._told_to_stop
-        return Outcome(prompts.clipped(self._host.forwardable(report), ROOM) or "[The sub-agent gave no report.]", ok)
+        return Outcome(clipped(self._host.forwardable(report), ROOM) or "[The sub-agent gave no report.]", ok)

@@ -8,7 +8,6 @@ from msgspec import Struct
 from sentinel_tui.agents.edits import replaced, styled_like
 from sentinel_tui.agents.protocol import Host, Setup
 from sentinel_tui.agents.toolbox.files import Target
-from sentinel_tui.agents.toolbox.prompts import clipped
 from sentinel_tui.agents.toolbox.tools import (
     DEFAULT_TIMEOUT,
     LONGEST_TIMEOUT,
@@ -19,6 +18,7 @@ from sentinel_tui.agents.toolbox.tools import (
     SubagentArguments,
     WriteArguments,
 )
+from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import Effect, Exec, Read, Write
 
 

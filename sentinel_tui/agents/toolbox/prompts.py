@@ -1,7 +1,6 @@
 """What the model is told about its job."""
 
 import platform
-import re
 from pathlib import Path
 
 from sentinel_tui.agents.briefing import SUPERVISION, orchestrator_text
@@ -60,14 +59,3 @@ def from_sentinel(note: str) -> str:
 def encodable(text: str) -> str:
     """Drops the lone surrogates that stand for undecodable bytes in file names and arguments."""
     return text.encode(errors="replace").decode()
-
-
-def clipped(text: str, limit: int) -> str:
-    """The start and the end of a long text."""
-    if len(text) <= limit:
-        return text
-    half = limit // 2
-    # Between words, since half a key would not be known for one and blanked.
-    head = re.sub(r"(?<=\s)\S{1,200}\Z", "", text[:half])
-    tail = re.sub(r"\A\S{1,200}(?=\s)", "", text[len(text) - half :])
-    return f"{head}\n[{len(text) - len(head) - len(tail):,} characters left out]\n{tail}"

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sentinel_tui.agents.protocol import CommandResult
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
+from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import Exec, Read, ToolCall
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.sandbox import process
@@ -20,7 +21,8 @@ from sentinel_tui.session.records.secrecy import without_provider_keys
 from sentinel_tui.session.running.blocks import Blocks
 from sentinel_tui.session.running.containment import Aftermath, Cell, Containment
 
-LONGEST_STORED_OUTPUT = 30_000
+LONGEST_STORED_OUTPUT = 30_200
+"""Room for the 30,000 characters of a command's output and the line that marks their cut."""
 
 
 class Step(Struct):
@@ -98,9 +100,7 @@ class Steps:
         """Returns notes for the model."""
         step = self.running.pop(call_id)
         call, verdict, notes = step.call, step.verdict, []
-        # What will be cut is blanked first, or half a secret would stay.
-        kept = self._feed.journal.redacted(output) if len(output) > LONGEST_STORED_OUTPUT else output
-        self._feed.emit(Finished(call_id, ok, _shortened(kept)))
+        self._feed.emit(Finished(call_id, ok, clipped(output, LONGEST_STORED_OUTPUT)))
         if not step.may_change_files:
             return []
         label = self._feed.journal.redacted(f"{call.tool} {call.summary}"[:2000])[:200]
@@ -131,10 +131,3 @@ class Steps:
 
 def _lost_for_good(checkpoint: Checkpoint) -> list[str]:
     return [change.path for change in checkpoint.changes if change.status == "deleted" and not change.covered]
-
-
-def _shortened(output: str) -> str:
-    half = LONGEST_STORED_OUTPUT // 2
-    if len(output) <= LONGEST_STORED_OUTPUT + 200:
-        return output
-    return f"{output[:half]}\n[{len(output) - 2 * half:,} characters left out]\n{output[-half:]}"

@@ -1,0 +1,43 @@
+"""Shortens a long text to its start and its end."""
+
+import re
+
+# A little more goes, so that the cut falls between lines or words: half a key would not be redacted.
+_PART_OF_A_LINE = re.compile(r"[^\n]{0,400}\n")
+_PART_OF_A_WORD = re.compile(r"[\w+/=.-]{0,400}(?![\w+/=.-])")
+
+
+class Clipped:
+    """Takes text in pieces, and holds no more than `keep` characters of it."""
+
+    def __init__(self, keep: int) -> None:
+        self._keep = keep
+        self._text = ""
+        self._length = 0
+
+    def add(self, text: str) -> None:
+        self._length += len(text)
+        self._text += text
+        if (excess := len(self._text) - self._keep) > 0:
+            middle = self._keep // 2
+            self._text = self._text[:middle] + self._text[middle + excess :]
+
+    def __str__(self) -> str:
+        if self._length <= self._keep:
+            return self._text
+        middle = self._keep // 2
+        head, tail = _after_the_cut(self._text[:middle][::-1])[::-1], _after_the_cut(self._text[middle:])
+        return f"{head}\n[{self._length - len(head) - len(tail):,} characters left out]\n{tail}"
+
+
+def clipped(text: str, keep: int) -> str:
+    whole = Clipped(keep)
+    whole.add(text)
+    return str(whole)
+
+
+def _after_the_cut(text: str) -> str:
+    for part in (_PART_OF_A_LINE, _PART_OF_A_WORD):
+        if (found := part.match(text)) and found.end() < len(text):
+            return text[found.end() :]
+    return text
