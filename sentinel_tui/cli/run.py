@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> int:
 
     async def work() -> int:
         session = open_session(here(), options, task, arguments.resume)
-        output = (JsonLines if arguments.json else PlainLines)(session.id, session.workspace.environment)
+        output = (JsonLines if arguments.json else PlainLines)(session.id, session.parts.journal.blank)
         return EXIT_CODES[(await drive(session, task, output.show)).outcome]
 
     return asyncio.run(work())

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 
@@ -12,7 +12,6 @@ from sentinel_tui.session import events
 from sentinel_tui.session.loop.check import TOOL
 from sentinel_tui.session.loop.words import counted
 from sentinel_tui.session.printable import printable
-from sentinel_tui.session.records.secrecy import Redactor
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.spend.words import dollars, duration
 
@@ -20,9 +19,9 @@ LONGEST_LINE = 400
 
 
 class _Output:
-    def __init__(self, session: str, environment: Mapping[str, str]) -> None:
+    def __init__(self, session: str, redact: Callable[[str], str]) -> None:
         self._session = session
-        self._redact = Redactor(environment)
+        self._redact = redact
 
     def _blanked(self, event: events.Event) -> dict[str, object]:
         return dict(json.loads(self._redact(json.dumps(msgspec.to_builtins(event), ensure_ascii=False))))

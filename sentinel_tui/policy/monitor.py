@@ -85,9 +85,9 @@ class Monitor:
         judgement = self._judgement(principal)
         return [need for touch in changes for need in judgement.overreach(touch)]
 
-    def segments(self, command: str) -> Sequence[Segment]:
+    def segments(self, command: str, cwd: str = "") -> Sequence[Segment]:
         """How the command reads, for explaining a verdict. Raises TooLarge past a limit."""
-        return self._reader.read(command, self.places.cwd)
+        return self._reader.read(command, cwd or self.places.cwd)
 
     def derive(self, principal: str, parent: str, role_name: str, task: str, grant: Grant | None) -> Store:
         """`grant` is None from an agent whose delegations cannot carry one."""

@@ -1,7 +1,8 @@
 """The supervisor as an agent sees it: the one path from a tool call to a decision, a run and a checkpoint."""
 
 import asyncio
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Protocol
 from uuid import uuid4
@@ -10,7 +11,7 @@ from msgspec import structs
 
 from sentinel_tui.agents.protocol import AgentError, CommandResult, Decision, Question
 from sentinel_tui.checkpoints.records import HistoryError
-from sentinel_tui.policy.calls import MAIN, Exec, Grant, ToolCall
+from sentinel_tui.policy.calls import MAIN, Exec, Grant, Read, ToolCall
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.session.asking.cards import Card, Choice
 from sentinel_tui.session.asking.clearance import Clearance, Ruling
@@ -175,13 +176,25 @@ class SessionHost:
             return Ruling(False, "The session's budget is spent.", stop=True)
         ruling = await self._clearance.rule(call)
         if ruling.allowed and ruling.verdict:
-            await self._steps.begin(Step(call, ruling.verdict, Path(call.cwd or self._monitor.places.cwd)))
+            step = Step(call, ruling.verdict, Path(call.cwd or self._monitor.places.cwd))
+            self._feed.journal.learn_secrets(self._may_read(step))
+            await self._steps.begin(step)
         elif ruling.verdict and not ruling.edited and self._monitor.remembers_refusals:
             self._monitor.note_refused(ruling.verdict)
             self.refusals.withhold(call, ruling.verdict)
             if ruling.by == "monitor" and self.refusals.count(call):
                 return structs.replace(ruling, reason=f"{ruling.reason} {ENOUGH}", told="")
         return ruling
+
+    def _may_read(self, step: Step) -> Iterator[str]:
+        """The files that a step names, and those that the sandbox reveals to it."""
+        yield from step.verdict.room.revealed if step.verdict.room else ()
+        for effect in step.call.effects:
+            if isinstance(effect, Read):
+                yield os.path.realpath(step.cwd / effect.path)
+            elif isinstance(effect, Exec):
+                segments = self._monitor.segments(effect.command, str(step.cwd))
+                yield from (touch.path for segment in segments for touch in segment.touches)
 
     def _decided(self, call: ToolCall, ruling: Ruling) -> Decided:
         verdict = ruling.verdict

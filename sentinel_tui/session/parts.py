@@ -57,7 +57,7 @@ class Parts:
     ) -> None:
         workspace.prepare()
         self.workspace = workspace
-        self.journal = Journal(workspace.journal_file, Redactor(workspace.environment))
+        self.journal = Journal(workspace.journal_file, Redactor(workspace.environment, workspace.root))
         self.id, options = (secrets.token_hex(4), options) if resume is None else self._resumed(resume, options)
         config = load_config(workspace)
         self.kind = chosen_agent(options.agent or "builtin", config)

@@ -1,7 +1,9 @@
 """No dummy secret is stored or printed in clear. The model is scripted."""
 
 import json
+import random
 import zlib
+from base64 import b64encode
 
 import pytest
 from hypothesis import given, settings
@@ -20,6 +22,10 @@ SECRETS = [
     f"DEPLOY_TOKEN={MARK}",
     f'PGPASSWORD="{MARK}"',
     f"--token={MARK}",
+    f"--password {MARK}",
+    f"aws_secret_access_key = {MARK}",
+    f"curl -s -u me:{MARK}",
+    f"eyJhbGciOiJIUzI1.eyJzdWIi{MARK}.c2lnbmF0dXJl",
 ]
 
 
@@ -80,3 +86,40 @@ def test_a_run_leaves_no_secret_in_the_state_folder_or_in_what_is_printed(repo, 
 )
 def test_a_labelled_value_in_yaml_or_json_is_blanked_and_code_is_not(text, stored):
     assert json.loads(Redactor({})(json.dumps(text))) == stored
+
+
+def test_a_piece_of_a_known_key_is_blanked_wherever_it_was_cut():
+    chance = random.Random(2)
+    for _ in range(100):
+        key, cut = chance.randbytes(30).hex(), chance.randint(24, 36)
+        text = f"first\n{key[:cut]}…\n{key[cut:]} last"
+        assert json.loads(Redactor({"SHOP_KEY": key})(json.dumps(text))) == "first\n[secret]…\n[secret] last"
+
+
+def test_the_end_of_a_private_key_is_blanked_without_its_start():
+    lines = [b64encode(random.Random(seed).randbytes(48)).decode() for seed in range(9)]
+    text = "\n".join(["[900 characters left out]", *lines, "-----END RSA PRIVATE KEY-----"])
+    assert json.loads(Redactor({})(json.dumps(text))) == "[900 characters left out]\n[secret]" + text[-29:]
+
+
+def test_a_secret_file_cannot_blank_ordinary_words(tmp_path):
+    words = ["TurnEnded", "localhost", "http://localhost:3000/api", "my-app-2024", "/srv/keys/deploy1234567890"]
+    names = ["A_TOKEN", "DB_PASS", "AUTH_URL", "BUCKET", "SSH_KEY"]
+    (tmp_path / ".env").write_text("".join(f"{name}={word}\n" for name, word in zip(names, words, strict=True)))
+    assert json.loads(Redactor({"AUTH_USER": "my-app-2024"}, tmp_path)(json.dumps(words))) == words
+
+
+def test_what_a_secret_file_holds_is_not_stored_even_without_its_label(repo, environment, tmp_path):
+    top, nested = f"{MARK}top", f"{MARK}0nested0123456789"
+    (repo / ".env").write_text(f"DB_PASS='{top}'\r\n")
+    (repo / "api").mkdir()
+    (repo / "api/.env").write_text(f"STRIPE={nested}\n")
+    command = "cut -d= -f2 .env api/.env"
+    assert run_sentinel(repo, environment, "ledger", "add", command).returncode == 0
+    with ModelServer() as server:
+        server.script = replies(Reply(calls=(Call("bash", {"command": command}),)), f"They are {top} and {nested}.")
+        ran = run_sentinel(repo, environment, "run", "Look", "--json", "--base-url", server.openai_url)
+    events = [json.loads(line) for line in ran.stdout.splitlines()]
+    assert [each["output"].split() for each in events if each["type"] == "Finished"] == [["'[secret]'", "[secret]"]]
+    assert MARK not in ran.stdout
+    assert not any(MARK.encode() in file.read_bytes() for file in (tmp_path / "state").glob("journal*"))

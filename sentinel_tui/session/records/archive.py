@@ -39,8 +39,8 @@ def _belongs(root: Path, workspace: Workspace) -> bool:
 
 
 def markdown(workspace: Workspace, prefix: str) -> str:
-    # Redacted again, since the environment may hold a secret that it did not when the session ran.
-    with closing(Journal(workspace.journal_file, Redactor(workspace.environment))) as journal:
+    # Redacted again, since a secret may be known now that was not when the session ran.
+    with closing(Journal(workspace.journal_file, Redactor(workspace.environment, workspace.root))) as journal:
         record = journal.find(workspace.root, prefix)
         started = datetime.fromtimestamp(record.started)
         parts = [f"# Session {record.id}", f"{record.options.agent}, {started:%Y-%m-%d %H:%M}"]

@@ -4,10 +4,10 @@ import fcntl
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from time import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -15,6 +15,9 @@ from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Decided, Stored
 from sentinel_tui.session.money import till
 from sentinel_tui.session.options import Options
+
+if TYPE_CHECKING:
+    from sentinel_tui.session.records.secrecy import Redactor
 
 VERSION = 1
 
@@ -46,9 +49,12 @@ class SessionRecord(msgspec.Struct, frozen=True):
 
 
 class Journal:
-    def __init__(self, path: Path, redact: Callable[[str], str] = str) -> None:
+    def __init__(self, path: Path, redactor: "Redactor | None" = None) -> None:
+        """One that is only read needs no redactor."""
         self.path = path
-        self._redact = redact
+        self._redactor = redactor
+        self.blank: Callable[[str], str] = redactor or str
+        """Redacts JSON text."""
         self.spend = till.Till(self._run, path.parent)
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -138,11 +144,15 @@ class Journal:
         return (self._decode(body, Decided) for (body,) in self._run(query, (session,)))
 
     def remember(self, session: str, conversation: bytes) -> None:
-        self._run("REPLACE INTO conversations VALUES (?, ?)", (session, self._redact(conversation.decode()).encode()))
+        self._run("REPLACE INTO conversations VALUES (?, ?)", (session, self.blank(conversation.decode()).encode()))
 
     def conversation(self, session: str) -> bytes | None:
         rows = self._run("SELECT body FROM conversations WHERE session = ?", (session,))
         return rows[0][0] if rows else None
+
+    def learn_secrets(self, paths: Iterable[str]) -> None:
+        if self._redactor:
+            self._redactor.learn(paths)
 
     def redacted(self, text: str) -> str:
         """`text` as the journal would store it, for what is kept elsewhere."""
@@ -157,7 +167,7 @@ class Journal:
 
     def _encode(self, value: object) -> bytes:
         # File names may hold bytes that are not UTF-8, which JSON cannot carry.
-        return self._redact(json.dumps(msgspec.to_builtins(value), ensure_ascii=False)).encode(errors="replace")
+        return self.blank(json.dumps(msgspec.to_builtins(value), ensure_ascii=False)).encode(errors="replace")
 
     def _decode(self, body: bytes, kind: Any) -> Any:
         try:

@@ -1,39 +1,67 @@
 """Keeps keys and tokens out of the journal and out of the environment of commands."""
 
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from sentinel_tui.policy.sensitive import is_secret
+from sentinel_tui.shell.draft import SECRET_NAME
+
+BLANK = "[secret]"
+SHORTEST_SECRET = 8
+PIECE = 12
+"""A known key is also looked for in pieces of this length, since an agent may have cut or wrapped it."""
+LEARNED_CHARACTERS = 65_536
+MOST_LEARNED_FROM_A_FILE = 200
 
 _PROVIDER_VARIABLE = re.compile(
     r"(ANTHROPIC|CLAUDE|OPENAI|AZURE_OPENAI|CODEX|GOOGLE|GEMINI|SENTINEL|OPENROUTER|MISTRAL|GROQ|DEEPSEEK|XAI|TOGETHER"
     r"|FIREWORKS|CEREBRAS|COHERE|PERPLEXITY)_\w*(KEY|TOKEN|SECRET|HEADERS)|AWS_BEARER_TOKEN_BEDROCK"
 )
-_SECRET_VARIABLE = re.compile(r"(?:^|_)(?:KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
-_SHORTEST_SECRET = 8
-# These run over JSON, where a line starts after the two characters `\n`.
-_KNOWN_FORMS = (
-    r"(?:(?<![A-Za-z0-9+/])|(?<=\\[nrt]))"
-    r"(?:sk-[\w-]{20,}|[sr]k_live_\w{16,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|xox[abprs]-[\w-]{10,}"
-    r"|AIza[\w-]{35}|A[KS]IA[A-Z0-9]{16}|npm_[A-Za-z0-9]{36}|hf_[A-Za-z0-9]{30,}|pypi-[\w-]{50,})"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/= ]|\\[nrt])+"
-)
+_SETTING = re.compile(r"""(?<![\w.-])([\w.-]{1,100})["']?[ \t]*[=: ][ \t]*["']?([^\s"',]{1,4000})""")
+_RANDOM_WORD = re.compile(r"(?<![\w+/-])(?=[A-Za-z_+/-]*\d)(?=[\w+/-]*?[A-Za-z0-9]{12})[\w+/-]{16,}")
 
+# What follows runs over JSON, where a line starts after the two characters `\n`.
+_START = r"(?:(?<![A-Za-z0-9+/])|(?<=\\[nrt]))"
 # A value holds nothing that ends a JSON string or that a shell would run, so blanking it hides no command.
 _VALUE = r"""[^\s"'`\\$&;|<>(){}\[\],]"""
 _QUOTE = r"""(?:\\(?:\\\\)*"|')?"""
-_SECRET_WORD = "(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD)"
-_AFTER_A_LABEL = tuple(
-    re.compile(pattern)
-    for pattern in (
-        r"""(://[^\s"'\\/:@]{0,200}:)[^\s"'`\\$;|<>()/]{1,500}(?=@)""",
-        rf"((?i:authorization){_QUOTE}: ?{_QUOTE}(?i:bearer|basic|token) +){_VALUE}+",
-        rf"((?i:x-api-key|private-token|authorization): ?){_VALUE}{{16,}}",
-        rf"({_SECRET_WORD}={_QUOTE})(?![/~.=]){_VALUE}{{{_SHORTEST_SECRET},}}",
-        # As in YAML or JSON. The digit tells a secret from a type or a name in code.
-        rf"((?i:password|passwd|secret|token|api_?key){_QUOTE}: {_QUOTE})(?={_VALUE}{{0,200}}\d)[\w+/=!@#%*-]{{8,}}",
-        rf"((?:--|[?&])(?:api[_-]?key|(?:access[_-])?token|password)={_QUOTE}){_VALUE}{{{_SHORTEST_SECRET},}}",
-    )
-)
+_LONG = f"{{{SHORTEST_SECRET},}}"
+_WORD = re.compile(r"(?:(?<!\\)|(?=[^nrtbfu]))[\w+/=-]{12,}")
+_FORMS = {
+    "sk- sk_live_ rk_live_": r"sk-[\w-]{20,}|[sr]k_live_\w{16,}",
+    "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat-": r"gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}",
+    "aiza akia asia ya29.": r"AIza[\w-]{35}|A[KS]IA[A-Z0-9]{16}|ya29\.[\w.-]{30,}",
+    "xox npm_ hf_ pypi-": r"xox[abprs]-[\w-]{10,}|npm_[A-Za-z0-9]{36}|hf_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}",
+    "gsk_ xai-": r"(?:gsk_|xai-)[A-Za-z0-9]{40,}",
+    ".eyj": r"eyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]{8,}",
+}
+_RULES = {
+    **{hints: f"(){_START}(?:{form})" for hints, form in _FORMS.items()},
+    "-----begin": r"()-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/= ]|\\+[nrt])+",
+    # The end of a key whose start was cut away.
+    "-----end": r"(\\n)(?:[A-Za-z0-9+/=]{1,100}(?:\\+[rn]){1,2}){1,120}(?=-----END [A-Z ]*PRIVATE KEY)",
+    "://": r"""(://[^\s"'\\/:@]{0,200}:)[^\s"'`\\$;|<>()/]{1,500}(?=@)""",
+    "authorization": rf"((?i:authorization){_QUOTE}: ?{_QUOTE}(?i:bearer|basic|token) +){_VALUE}+",
+    "x-api-key private-token authorization cookie:": (
+        rf"((?i:x-api-key|private-token|authorization|cookie): ?){_VALUE}{{16,}}"
+    ),
+    "key= token= secret= password= passwd= pass=": (
+        rf"((?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS)={_QUOTE})(?![/~.=]){_VALUE}{_LONG}"
+    ),
+    # As in YAML, JSON or INI. The digit tells a secret from a type or a name in code.
+    "passw secret token key": (
+        rf"((?i:password|passwd|secret|token|api_?key|access_key){_QUOTE}(?:: | = ){_QUOTE})"
+        rf"(?={_VALUE}{{0,200}}\d)[\w+/=!@#%*-]{_LONG}(?![\w.(\[])"
+    ),
+    "key= token= password=": (rf"((?:--|[?&])(?:api[_-]?key|(?:access[_-])?token|password)={_QUOTE}){_VALUE}{_LONG}"),
+    "--api --token --password": rf"(--(?:api-key|token|password) {_QUOTE})(?={_VALUE}{{0,200}}\d){_VALUE}{_LONG}",
+    "curl": rf"""(curl [^"\\|;&]{{0,200}}?(?<= )(?:-u|--user) {_QUOTE}[\w.@-]{{0,100}}:){_VALUE}+""",
+}
+"""Each pattern keeps its first group. It runs only on text that holds one of its lower-case hints, which is quicker."""
 
 
 def without_provider_keys(environment: Mapping[str, str]) -> dict[str, str]:
@@ -41,23 +69,58 @@ def without_provider_keys(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 class Redactor:
-    """Blanks the environment's secrets, well-known forms of key, and what a label marks as secret, in JSON text."""
+    """Blanks known secrets, well-known forms of key, and what a label marks as secret, in JSON text."""
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        values = {
-            json.dumps(value, ensure_ascii=False)[1:-1]
-            for name, value in environment.items()
-            if _SECRET_VARIABLE.search(name) and len(value) >= _SHORTEST_SECRET and not _is_ordinary(value)
-        }
-        self._pattern = re.compile("|".join([*map(re.escape, sorted(values, key=len, reverse=True)), _KNOWN_FORMS]))
+    def __init__(self, environment: Mapping[str, str], tree: Path | None = None) -> None:
+        """Knows the secrets of the environment, and of files such as `.env` at the top of `tree`."""
+        self._values: list[str] = []
+        self._pieces: set[str] = set()
+        self._know(value for name, value in environment.items() if _is_secret_setting(name, value))
+        if tree:
+            with suppress(OSError):
+                self.learn(f"{tree}/{name}" for name in os.listdir(tree))
+
+    def learn(self, paths: Iterable[str]) -> None:
+        """Comes to know what the secret files among these hold, so that it is blanked even without its label."""
+        for path in paths:
+            if is_secret(path) and os.path.isfile(path):
+                with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
+                    self._know(_secrets_in(file.read(LEARNED_CHARACTERS))[:MOST_LEARNED_FROM_A_FILE])
 
     def __call__(self, encoded: str) -> str:
-        encoded = self._pattern.sub("[secret]", encoded)
-        for labelled in _AFTER_A_LABEL:
-            encoded = labelled.sub(r"\1[secret]", encoded)
+        for value in self._values:
+            encoded = encoded.replace(value, BLANK)
+        if pieces := [piece for piece in self._pieces if piece in encoded]:
+            encoded = _WORD.sub(lambda word: BLANK if any(each in word[0] for each in pieces) else word[0], encoded)
+        lowered = encoded.lower()
+        for hints, pattern in _RULES.items():
+            if any(hint in lowered for hint in hints.split()):
+                encoded = re.sub(pattern, rf"\1{BLANK}", encoded)
         return encoded
 
+    def _know(self, secrets: Iterable[str]) -> None:
+        for secret in secrets:
+            self._values.append(json.dumps(secret, ensure_ascii=False)[1:-1])
+            if _RANDOM_WORD.fullmatch(word := secret.rstrip("=")):
+                pieces = (word[at : at + PIECE] for at in (*range(0, len(word) - PIECE, PIECE), len(word) - PIECE))
+                self._pieces.update(piece for piece in pieces if _is_mixed(piece))
+        self._values = sorted(set(self._values), key=len, reverse=True)
 
-def _is_ordinary(value: str) -> bool:
+
+def _secrets_in(text: str) -> list[str]:
+    # Whoever wrote the file could otherwise name a word of the journal's own, and so break it.
+    named = [value for name, value in _SETTING.findall(text) if _is_secret_setting(name, value) and _is_mixed(value)]
+    return named + [word for word in _RANDOM_WORD.findall(text) if _is_mixed(word) and not word.startswith("/")]
+
+
+def _is_mixed(word: str) -> bool:
+    return bool(re.search("[A-Za-z]", word) and re.search(r"[\d!@#$%^&*]", word)) or len(word) >= 20
+
+
+def _is_secret_setting(name: str, value: str) -> bool:
     """A plain word, a number or a path also stands in the JSON for other reasons, and blanking it would break that."""
-    return bool(re.fullmatch(r"[A-Za-z][a-z_]{,19}|[\d.]+|/.*", value))
+    is_ordinary = re.fullmatch(r"[A-Za-z][a-z_]{,19}|[\d.]+|[/~$].*|\w+://[^@?]{,60}|[a-z]+(\.[\w-]+)+", value)
+    if len(value) < SHORTEST_SECRET or is_ordinary or not SECRET_NAME.search(name := name.replace("-", "_")):
+        return False
+    # A name such as AUTH_USER only tells what a secret is for.
+    return bool(SECRET_NAME.search(name.rpartition("_")[2]) or _RANDOM_WORD.search(value) or name == "MYSQL_PWD")
