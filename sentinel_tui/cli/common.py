@@ -10,11 +10,16 @@ from sentinel_tui.session.printable import printable
 from sentinel_tui.session.workspace import Workspace
 
 
-def here() -> Workspace:
+def found_here() -> Workspace:
     try:
-        workspace = Workspace.find(Path.cwd(), dict(os.environ))
+        return Workspace.find(Path.cwd(), dict(os.environ))
     except FileNotFoundError:
         raise SessionError("The current folder no longer exists. Change to your repository.") from None
+
+
+def here() -> Workspace:
+    """The current folder's workspace, with its rules brought along if it has moved."""
+    workspace = found_here()
     if news := follow_move(workspace):
         print(f"sentinel: {printable(news)}", file=sys.stderr)
     return workspace

@@ -103,6 +103,8 @@ def _path(book: Rulebook, arguments: Namespace) -> int:
 
 
 def _add(book: Rulebook, arguments: Namespace) -> int:
+    if arguments.words[1:] and arguments.words[0] in ("allow", "deny"):
+        raise UsageError("To allow a command, write `sentinel ledger add COMMAND`. To deny it, add --deny.")
     arguments.command = " ".join(arguments.words) if arguments.words else None
     command, rules = arguments.command, []
     needs: tuple[Need, ...] = ()

@@ -18,6 +18,7 @@ SUBCOMMANDS = {
     "inbox": "list and answer the questions that a loop has parked",
     "ledger": "list, add, remove and import the rules that answer for you",
     "log": "print every decision of a session, with its reason",
+    "moved": "bring this repository's rules, checkpoints and sessions over from its old path",
     "run": "work on a task unattended, in rounds, until a check passes or a limit is reached",
     "sessions": "search past sessions, and export one as Markdown",
     "spend": "show what your sessions cost, by day, repository, session or model",

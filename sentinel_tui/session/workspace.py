@@ -64,6 +64,21 @@ class Workspace(Struct, frozen=True):
         return self.state / "histories" / _folder_key(self.root)
 
     @property
+    def prompts_file(self) -> Path:
+        return self.state / "prompts" / f"{_folder_key(self.repository)}.jsonl"
+
+    @property
+    def trace_file(self) -> Path:
+        """A link to this repository, named by what outlasts a move to another disk, or outside git a rename."""
+        git, birth, inode = self.repository / ".git", "", ""
+        with suppress(OSError):
+            if os.path.exists(git):
+                birth = _birth(git)
+            else:
+                inode = f"{(status := self.repository.stat()).st_dev}-{status.st_ino}"
+        return self.state / "traces" / f"{_folder_key(self.repository)}+{birth}+{inode}"
+
+    @property
     def place_file(self) -> Path | None:
         """A link to where this repository was last seen. Its name outlasts a rename, and no copy can have the same."""
         try:
@@ -80,10 +95,11 @@ class Workspace(Struct, frozen=True):
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
             if self.state.stat().st_mode & 0o077 and self.state.stat().st_uid == os.getuid():
                 self.state.chmod(self.state.stat().st_mode & 0o700)
-            if (place := self.place_file) and not place.is_symlink():
-                place.parent.mkdir(mode=0o700, exist_ok=True)
-                with suppress(FileExistsError):
-                    place.symlink_to(self.repository)
+            for mark in (self.place_file, self.trace_file):
+                if mark and not mark.is_symlink():
+                    mark.parent.mkdir(mode=0o700, exist_ok=True)
+                    with suppress(FileExistsError):
+                        mark.symlink_to(self.repository)
         except OSError as error:
             raise SessionError(
                 f"Cannot use the state folder {self.state}: {error.strerror}. Fix that, or set SENTINEL_HOME."
@@ -93,6 +109,13 @@ class Workspace(Struct, frozen=True):
 def _folder_key(folder: Path) -> str:
     readable = re.sub(r"[^A-Za-z0-9._-]+", "_", folder.name)[:40]
     return f"{readable}-{sha256(os.fsencode(folder)).hexdigest()[:12]}"
+
+
+def _birth(git: Path) -> str:
+    """Tells one clone from all others: when git made it, and from where. A whole second is too coarse for that."""
+    made = (git / "description").lstat().st_mtime_ns
+    origin = re.search(rb"url *=.*|\Z", (git / "config").read_bytes())
+    return sha256(b"%d %b" % (made, origin[0])).hexdigest()[:24] if origin and made % 10**9 else ""
 
 
 def _main_tree(root: Path) -> Path:

@@ -1,0 +1,59 @@
+"""Takes what Sentinel keeps for one folder over to another."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+from sentinel_tui.checkpoints.durable import write_atomically
+from sentinel_tui.policy.ledger import Ledger, LedgerError
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.records.journal import Journal
+from sentinel_tui.session.workspace import Workspace
+
+
+def carry_all(old: Workspace, new: Workspace) -> str:
+    """Says what came. Nothing is overwritten, nor taken from a repository that is now at the old path."""
+    is_vacant = not os.path.exists(old.root / ".git")
+    left = _carry_ledger(old, new, is_vacant)
+    for before, after in ((old.history_folder, new.history_folder), (old.prompts_file, new.prompts_file)):
+        if before.exists():
+            if is_vacant and not after.exists():
+                before.rename(after)
+            else:
+                left.append(before)
+    if is_vacant and old.history_folder not in left and new.journal_file.exists():
+        with closing(Journal(new.journal_file)) as journal:
+            journal.move_sessions(old.root, new.root)
+    if left:
+        return f"Its rules hold here. This stays behind: {', '.join(map(str, left))}."
+    return "Its rules and checkpoints came along."
+
+
+def carry_denials(old: Workspace, new: Workspace) -> int:
+    """They can only tighten, so a folder that may be another can have them too. Returns how many there are."""
+    return _merge(old, new, only_denials=True)
+
+
+def _carry_ledger(old: Workspace, new: Workspace, is_vacant: bool) -> list[Path]:
+    if not old.ledger_file.exists():
+        return []
+    if new.ledger_file.exists():
+        _merge(old, new, only_denials=False)
+        return [old.ledger_file] if Ledger(old.ledger_file).contents().problem else []
+    if is_vacant:
+        old.ledger_file.rename(new.ledger_file)
+    else:
+        write_atomically(new.ledger_file, old.ledger_file.read_bytes())
+    return []
+
+
+def _merge(old: Workspace, new: Workspace, *, only_denials: bool) -> int:
+    contents = Ledger(old.ledger_file).contents()
+    if contents.denials_lost:
+        raise SessionError(f"This folder may be the one that was at {old.root}. {contents.problem}")
+    rules = contents.denied if only_denials else contents.rules
+    try:
+        Ledger(new.ledger_file).add(rules)
+    except LedgerError as error:
+        raise SessionError(f"The rules of {old.root} cannot follow it here. {error}") from error
+    return len(rules)
