@@ -13,7 +13,7 @@ from sentinel_tui.cli.common import here
 from sentinel_tui.session.money.spending import GROUPS, Report, Row, read_report
 from sentinel_tui.session.options import read_count
 from sentinel_tui.session.printable import printable
-from sentinel_tui.ui.spend_table import NOTHING, footnotes, table
+from sentinel_tui.ui.spend.table import NOTHING, footnotes, table
 
 MOST_ROWS = 40
 

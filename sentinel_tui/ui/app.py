@@ -21,10 +21,10 @@ from sentinel_tui.session.printable import printable
 from sentinel_tui.session.records.journal import SessionRecord
 from sentinel_tui.session.supervisor import Session
 from sentinel_tui.session.workspace import Workspace
-from sentinel_tui.ui.composer import Composer
-from sentinel_tui.ui.session_view import SessionView
-from sentinel_tui.ui.settings import apply_settings, next_theme, theme_names
-from sentinel_tui.ui.tabs import MOST_TABS, SessionScreen, window_title
+from sentinel_tui.ui.composer.field import Composer
+from sentinel_tui.ui.session.tab import MOST_TABS, SessionScreen, window_title
+from sentinel_tui.ui.session.view import SessionView
+from sentinel_tui.ui.settings.apply import apply_settings, next_theme, theme_names
 
 if TYPE_CHECKING:
     from sentinel_tui.ui.loop.screen import LoopScreen
@@ -85,7 +85,7 @@ class SentinelApp(App[None]):
             self._driver.write(RESTORE_TITLE)
 
     def _launcher(self, options: Options) -> Screen[None]:
-        from sentinel_tui.ui.launcher import Launcher
+        from sentinel_tui.ui.launcher.screen import Launcher
 
         async def start(options: Options, record: SessionRecord | None) -> None:
             if record is None and any(tab.session.workspace.root == self.workspace.root for tab in self.tabs):

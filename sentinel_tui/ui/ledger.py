@@ -12,8 +12,8 @@ from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.session.rules.ledger_watch import LedgerWatch
 from sentinel_tui.session.rules.rulebook import Entry, entries
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.scroller import Pager
 from sentinel_tui.ui.text import count, keys, line, prose
+from sentinel_tui.ui.widgets.scroller import Pager
 
 MOST_ROWS = 500
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from sentinel_tui.demo import shop
 from sentinel_tui.demo.stage import staged
 from sentinel_tui.session.events import Decided, Said
-from sentinel_tui.ui import answering
+from sentinel_tui.ui.cards import answering
 from tests.ui.screen import running
 
 

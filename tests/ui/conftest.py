@@ -1,6 +1,6 @@
 import pytest
 
-from sentinel_tui.ui import answering
+from sentinel_tui.ui.cards import answering
 
 
 @pytest.fixture(autouse=True)

@@ -16,8 +16,8 @@ from sentinel_tui.session.events import Decided
 from sentinel_tui.ui.authority.lineage import Lineage, Principal
 from sentinel_tui.ui.authority.words import by_origin, write_scope
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.scroller import Pager
 from sentinel_tui.ui.text import count, keys, line, prose
+from sentinel_tui.ui.widgets.scroller import Pager
 
 MOST_REFUSALS = 100
 MOST_IN_THE_SIDE_BAR = 5

@@ -5,8 +5,8 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from sentinel_tui.session import events
-from sentinel_tui.ui.scroller import Pager, Scroller
 from sentinel_tui.ui.transcript.view import Transcript
+from sentinel_tui.ui.widgets.scroller import Pager, Scroller
 
 
 class Activity(Vertical):

@@ -9,9 +9,9 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from sentinel_tui.session.asking.cards import Card
-from sentinel_tui.ui.answering import Answering
-from sentinel_tui.ui.card import CardView
-from sentinel_tui.ui.composer import Composer
+from sentinel_tui.ui.cards.answering import Answering
+from sentinel_tui.ui.cards.view import CardView
+from sentinel_tui.ui.composer.field import Composer
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import keys
 

@@ -6,9 +6,9 @@ from decimal import Decimal
 from rich.text import Text
 
 from sentinel_tui.spend.words import dollars
-from sentinel_tui.ui.limits import EQUIVALENT, Kind, bar, roughly, share_colour
 from sentinel_tui.ui.loop.progress import Progress, State
 from sentinel_tui.ui.palette import Palette
+from sentinel_tui.ui.spend.limits import EQUIVALENT, Kind, bar, roughly, share_colour
 from sentinel_tui.ui.text import count, line
 
 STATES: dict[State, tuple[str, str]] = {

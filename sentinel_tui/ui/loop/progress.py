@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.session import events
 from sentinel_tui.session.asking.cards import Card
-from sentinel_tui.ui.limits import Kind, Limit, limits
+from sentinel_tui.ui.spend.limits import Kind, Limit, limits
 
 State = Literal["starting", "running", "paused", "killed", "done", "failed", "budget", "stuck", "stopped"]
 RECENT_ROUNDS = 10

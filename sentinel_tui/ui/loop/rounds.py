@@ -6,8 +6,8 @@ from rich.text import Text
 
 from sentinel_tui.session.events import RoundEnded
 from sentinel_tui.spend.words import dollars
-from sentinel_tui.ui.limits import roughly
 from sentinel_tui.ui.palette import Palette
+from sentinel_tui.ui.spend.limits import roughly
 from sentinel_tui.ui.text import count, line, prose
 
 

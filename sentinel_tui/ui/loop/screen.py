@@ -19,16 +19,16 @@ from sentinel_tui.session.loop.remote import Remote, start_detached
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.ui.authority.lineage import Lineage
-from sentinel_tui.ui.help import LOOP_KEYS, HelpScreen
 from sentinel_tui.ui.loop import dashboard
 from sentinel_tui.ui.loop.activity import Activity
 from sentinel_tui.ui.loop.asking import Asking
-from sentinel_tui.ui.loop.drawn import Drawn
 from sentinel_tui.ui.loop.plot import plot
 from sentinel_tui.ui.loop.progress import Progress
 from sentinel_tui.ui.loop.rounds import round_page, round_rows
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.text import keys, line, prose
+from sentinel_tui.ui.widgets.drawn import Drawn
+from sentinel_tui.ui.widgets.help import LOOP_KEYS, HelpScreen
 
 TICK_SECONDS = 1.0
 FRAME_SECONDS = 0.05

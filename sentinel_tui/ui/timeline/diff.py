@@ -15,8 +15,8 @@ from textual.color import Color
 from textual.strip import Strip
 
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.scroller import Scroller, strips
 from sentinel_tui.ui.text import code, prose
+from sentinel_tui.ui.widgets.scroller import Scroller, strips
 
 STRETCH = 200
 """Lines highlighted together. A string or comment that began before a stretch or a hunk is not seen as one."""

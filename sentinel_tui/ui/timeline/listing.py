@@ -17,9 +17,9 @@ from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.history.accounts import Account
 from sentinel_tui.session.money.purse import dollars
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.scroller import strips
 from sentinel_tui.ui.text import changed, line
 from sentinel_tui.ui.timeline.rows import Row, history_rows, struck, turn_title
+from sentinel_tui.ui.widgets.scroller import strips
 
 WHO_COLUMNS, COST_COLUMNS, TIME_COLUMNS = 9, 8, 6
 TIME_FROM_COLUMNS = 80

@@ -13,9 +13,9 @@ from sentinel_tui.policy.capabilities import Store
 from sentinel_tui.session import events
 from sentinel_tui.ui.authority.words import by_origin, write_scope
 from sentinel_tui.ui.palette import Palette
-from sentinel_tui.ui.scroller import strips
 from sentinel_tui.ui.text import changed, count, line, prose
 from sentinel_tui.ui.transcript.entries import Content, Entry, Reply, ToolUse
+from sentinel_tui.ui.widgets.scroller import strips
 
 FOLDED_LINES = 3
 LONGEST_LINE = 1_000

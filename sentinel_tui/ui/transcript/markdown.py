@@ -15,8 +15,8 @@ from textual.strip import Strip
 
 from sentinel_tui.session.printable import printable
 from sentinel_tui.ui.palette import Palette
-from sentinel_tui.ui.scroller import strips
 from sentinel_tui.ui.text import code
+from sentinel_tui.ui.widgets.scroller import strips
 
 # The rules left out could hide text, make a link, or decode an entity into a control character.
 UNSAFE = ["html_block", "html_inline", "reference", "link", "image", "autolink", "entity"]

@@ -10,11 +10,11 @@ from textual.strip import Strip
 from sentinel_tui.session.events import Event, Printed, Streamed
 from sentinel_tui.session.printable import printable
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.scroller import Place, Scroller
 from sentinel_tui.ui.text import count
 from sentinel_tui.ui.transcript.draw import Pen
 from sentinel_tui.ui.transcript.entries import Entries, Reply
 from sentinel_tui.ui.transcript.marks import Span, locate, marked, text_of
+from sentinel_tui.ui.widgets.scroller import Place, Scroller
 
 ENTRIES_CACHED = 256
 STREAM_FRAME_SECONDS = 0.05

@@ -5,13 +5,13 @@ import pytest
 
 from sentinel_tui.session.events import LoopStarted, Metered, RoundEnded
 from sentinel_tui.spend.usage import Usage
-from sentinel_tui.ui.limits import roughly
 from sentinel_tui.ui.loop import dashboard
 from sentinel_tui.ui.loop.plot import plot
 from sentinel_tui.ui.loop.progress import Progress
 from sentinel_tui.ui.loop.rounds import round_page, round_rows
 from sentinel_tui.ui.palette import palettes
-from sentinel_tui.ui.status import cost_words, other_limits
+from sentinel_tui.ui.session.status import cost_words, other_limits
+from sentinel_tui.ui.spend.limits import roughly
 
 DARK = palettes()["dark"]
 

@@ -5,7 +5,7 @@ import pytest
 from sentinel_tui.session import events
 from sentinel_tui.session.loop.remote import Remote
 from sentinel_tui.session.options import Options
-from sentinel_tui.ui import answering
+from sentinel_tui.ui.cards import answering
 from sentinel_tui.ui.loop import screen as loop_screen
 from tests.support.terminal import Terminal
 from tests.ui.loop.scene import TASK, looping, served

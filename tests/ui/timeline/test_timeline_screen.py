@@ -5,7 +5,7 @@ from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.checkpoints.records import Change, Checkpoint, Note
 from sentinel_tui.session.events import Checkpointed
 from sentinel_tui.spend.usage import Usage
-from sentinel_tui.ui import session_view
+from sentinel_tui.ui.session import view as session_view
 from tests.ui.screen import Replies, bash, running, write
 
 

@@ -12,7 +12,7 @@ from textual.widget import Widget
 from sentinel_tui.session import events
 from sentinel_tui.session.alerts import alert
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.session_view import SessionView
+from sentinel_tui.ui.session.view import SessionView
 from sentinel_tui.ui.text import line
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.session.events import Metered
 from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.authority.panel import summary_rows
-from sentinel_tui.ui.limits import bar
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.status import cost_words, other_limits, spend_colour, spent_share, token_words
+from sentinel_tui.ui.session.status import cost_words, other_limits, spend_colour, spent_share, token_words
+from sentinel_tui.ui.spend.limits import bar
 from sentinel_tui.ui.text import changed, line
 from sentinel_tui.ui.timeline.rows import Row, history_rows, struck, turn_title
 

@@ -1,6 +1,6 @@
 from sentinel_tui.session.records.secrecy import Redactor
-from sentinel_tui.ui.composer import Draft
-from sentinel_tui.ui.prompt_history import PromptHistory
+from sentinel_tui.ui.composer.field import Draft
+from sentinel_tui.ui.composer.history import PromptHistory
 
 
 def test_a_message_with_a_key_is_recalled_but_never_stored(tmp_path):

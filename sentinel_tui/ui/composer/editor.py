@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sentinel_tui.session.errors import SessionError
-from sentinel_tui.ui.composer import UNTYPED, Draft
+from sentinel_tui.ui.composer.field import UNTYPED, Draft
 
 
 def edited(draft: Draft, environment: Mapping[str, str], folder: Path) -> Draft:

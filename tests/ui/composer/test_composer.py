@@ -3,7 +3,7 @@ import random
 from textual import events
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.ui.composer import UNTYPED
+from sentinel_tui.ui.composer.field import UNTYPED
 from tests.ui.screen import Replies, running
 
 

@@ -6,7 +6,7 @@ from sentinel_tui.agents.script import Reply
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.records import archive
 from sentinel_tui.session.side_tree import SideTree
-from sentinel_tui.ui import tabs
+from sentinel_tui.ui.session import tab as tabs
 from tests.support.command import run_sentinel
 from tests.ui.screen import Replies, bash, running
 
@@ -46,7 +46,7 @@ async def test_a_tab_behind_calls_for_you_and_a_key_across_the_switch_answers_no
         await screen.see("1 ◆ needs you")
         assert alerts == ["Sentinel: Waiting for you"]
         assert "1 waiting for you" in screen.app._window_title
-        monkeypatch.setattr("sentinel_tui.ui.answering.QUIET_SECONDS", 20)
+        monkeypatch.setattr("sentinel_tui.ui.cards.answering.QUIET_SECONDS", 20)
         first.view.answering._become("armed")
         await screen.press("f6", "y")
         await screen.pilot.pause(0.4)

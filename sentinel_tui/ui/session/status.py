@@ -4,8 +4,8 @@ from rich.text import Text
 from textual.widget import Widget
 
 from sentinel_tui.session.events import Activity, Metered
-from sentinel_tui.ui.limits import EQUIVALENT, Limit, limits, share_colour
 from sentinel_tui.ui.palette import Palette, palette_of
+from sentinel_tui.ui.spend.limits import EQUIVALENT, Limit, limits, share_colour
 from sentinel_tui.ui.text import count, line
 
 COLUMNS_FOR_THE_STATE = 32

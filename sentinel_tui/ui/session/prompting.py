@@ -10,17 +10,17 @@ from textual.app import SuspendNotSupported
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Noticed
 from sentinel_tui.session.supervisor import LONGEST_PROMPT
-from sentinel_tui.ui import commands
-from sentinel_tui.ui.composer import Draft
-from sentinel_tui.ui.help import key_for
+from sentinel_tui.ui.composer import commands
+from sentinel_tui.ui.composer.field import Draft
+from sentinel_tui.ui.composer.history import PromptHistory
+from sentinel_tui.ui.composer.suggestions import Suggestions
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.prompt_history import PromptHistory
-from sentinel_tui.ui.suggestions import Suggestions
 from sentinel_tui.ui.text import line
+from sentinel_tui.ui.widgets.help import key_for
 
 if TYPE_CHECKING:
     from sentinel_tui.ui.app import SentinelApp
-    from sentinel_tui.ui.session_view import SessionView
+    from sentinel_tui.ui.session.view import SessionView
 
 STEPS = {"up": -1, "down": 1}
 
@@ -99,7 +99,7 @@ class Prompting:
         return False
 
     def open_palette(self) -> None:
-        from sentinel_tui.ui.picker import Picker
+        from sentinel_tui.ui.widgets.picker import Picker
 
         def run(index: int | None) -> None:
             self._view.answering.disarm()
@@ -116,7 +116,7 @@ class Prompting:
         self._view.app.push_screen(Picker("Commands", rows), run)
 
     def search_history(self) -> None:
-        from sentinel_tui.ui.picker import Picker
+        from sentinel_tui.ui.widgets.picker import Picker
 
         def recall(index: int | None) -> None:
             self._view.answering.disarm()
@@ -128,7 +128,7 @@ class Prompting:
         self._view.app.push_screen(Picker("Earlier messages", rows), recall)
 
     def edit(self) -> None:
-        from sentinel_tui.ui.editor import edited
+        from sentinel_tui.ui.composer.editor import edited
 
         tabs = cast("SentinelApp", self._view.app).tabs
         if any(tab.session.activity in ("working", "waiting") for tab in tabs):

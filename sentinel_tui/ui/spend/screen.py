@@ -13,9 +13,9 @@ from textual.widgets import Static
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.money.spending import GROUPS, Report, read_report
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.scroller import Pager
-from sentinel_tui.ui.spend_table import NOTHING, footnotes, table
+from sentinel_tui.ui.spend.table import NOTHING, footnotes, table
 from sentinel_tui.ui.text import keys, prose
+from sentinel_tui.ui.widgets.scroller import Pager
 
 MOST_ROWS = 500
 MARGINS = 6

@@ -23,11 +23,11 @@ def apply_settings(app: App[None], workspace: Workspace) -> None:
         raise SessionError(f"SENTINEL_THEME is {theme!r}. {choices}.")
     app.theme = theme
     if config.keys:
-        from sentinel_tui.ui.keymap import checked_keymap
+        from sentinel_tui.ui.settings.keymap import checked_keymap
 
         app.set_keymap(checked_keymap(workspace, config.keys))
     if app.no_color:
-        from sentinel_tui.ui.no_colour import WithoutColour
+        from sentinel_tui.ui.settings.no_colour import WithoutColour
 
         app._filters[:] = [WithoutColour(app) if isinstance(each, Monochrome) else each for each in app._filters]
 

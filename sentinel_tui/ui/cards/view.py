@@ -17,10 +17,10 @@ from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.session.asking.approvals import ANY_CONTAINED
 from sentinel_tui.session.asking.cards import Card
-from sentinel_tui.ui.choices import Choices
+from sentinel_tui.ui.cards.choices import Choices
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.scroller import Pager
 from sentinel_tui.ui.text import code, count, line, prose
+from sentinel_tui.ui.widgets.scroller import Pager
 
 Stance = Literal["aside", "arming", "armed", "writing"]
 STANCE_WORDS: dict[Stance, str] = {

@@ -8,9 +8,9 @@ from time import monotonic
 from textual import events
 
 from sentinel_tui.session.asking.cards import EDIT, Card, Choice
-from sentinel_tui.ui.card import Stance
-from sentinel_tui.ui.composer import NEWLINE_KEYS, UNTYPED, Composer, Draft
-from sentinel_tui.ui.scroller import Scroller
+from sentinel_tui.ui.cards.view import Stance
+from sentinel_tui.ui.composer.field import NEWLINE_KEYS, UNTYPED, Composer, Draft
+from sentinel_tui.ui.widgets.scroller import Scroller
 
 QUIET_SECONDS = 0.5
 GRACE_SECONDS = 0.25

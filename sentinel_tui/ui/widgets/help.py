@@ -11,7 +11,7 @@ from textual.keys import format_key
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
-from sentinel_tui.ui.commands import COMMANDS
+from sentinel_tui.ui.composer.commands import COMMANDS
 from sentinel_tui.ui.palette import palette_of
 
 TYPING_KEYS = {

@@ -4,9 +4,9 @@ from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.session.events import Decided
 from sentinel_tui.session.rules.rulebook import Rulebook, prefix_rule
-from sentinel_tui.ui import answering
+from sentinel_tui.ui.cards import answering
+from tests.ui.cards.test_answering import MAKE, answers
 from tests.ui.screen import Replies, bash, running
-from tests.ui.test_answering import MAKE, answers
 
 
 async def edit(screen, text):

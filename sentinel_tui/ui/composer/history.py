@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel_tui.ui.composer import UNTYPED, Draft
+from sentinel_tui.ui.composer.field import UNTYPED, Draft
 
 KEPT = 500
 

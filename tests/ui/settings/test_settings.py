@@ -11,11 +11,11 @@ from sentinel_tui.session.config import RepositoryConfig, UserConfig, load_confi
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.options import Options
 from sentinel_tui.ui.app import SentinelApp
-from sentinel_tui.ui.keymap import bindings, checked_keymap
 from sentinel_tui.ui.palette import palette_of, palettes
+from sentinel_tui.ui.settings.keymap import bindings, checked_keymap
 from tests.ui.screen import Replies, bash, running
 
-MANUAL = (Path(__file__).parents[2] / "docs/config.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/config.md").read_text()
 EXAMPLES = dict(re.findall(r"(?s)```toml\n# (\S+)\n(.*?)```", MANUAL))
 THEME = EXAMPLES["themes/harbour.toml"]
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.

@@ -5,10 +5,10 @@ from textual.widgets import Static
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.session import events
 from sentinel_tui.session.rules.ledger_watch import LedgerWatch
-from sentinel_tui.ui.card import in_words
-from sentinel_tui.ui.help import key_for
+from sentinel_tui.ui.cards.view import in_words
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import keys, line
+from sentinel_tui.ui.widgets.help import key_for
 
 
 class Revoker(Static):

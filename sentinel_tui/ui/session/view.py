@@ -11,19 +11,19 @@ from textual.widgets import Static
 
 from sentinel_tui.session import events
 from sentinel_tui.session.supervisor import LONGEST_PROMPT, Session
-from sentinel_tui.ui.answering import Answering
 from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.authority.panel import AuthorityScreen
-from sentinel_tui.ui.card import CardView
-from sentinel_tui.ui.composer import Composer, Draft
-from sentinel_tui.ui.help import HelpScreen, key_for, session_keys
+from sentinel_tui.ui.cards.answering import Answering
+from sentinel_tui.ui.cards.revoking import Revoker
+from sentinel_tui.ui.cards.view import CardView
+from sentinel_tui.ui.composer.field import Composer, Draft
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.prompting import Prompting
-from sentinel_tui.ui.revoking import Revoker
-from sentinel_tui.ui.sidebar import SideBar
-from sentinel_tui.ui.status import StatusLine
+from sentinel_tui.ui.session.prompting import Prompting
+from sentinel_tui.ui.session.side_bar import SideBar
+from sentinel_tui.ui.session.status import StatusLine
 from sentinel_tui.ui.text import count, keys, line
 from sentinel_tui.ui.transcript.view import Transcript
+from sentinel_tui.ui.widgets.help import HelpScreen, key_for, session_keys
 
 DOUBLE_ESCAPE_SECONDS = 0.7
 SIDE_BAR_FROM_COLUMNS = 110
@@ -288,7 +288,7 @@ class SessionView(Vertical):
         self.app.push_screen(LedgerScreen(self.session.ledger_watch), lambda _: self.answering.disarm())
 
     def action_spend(self) -> None:
-        from sentinel_tui.ui.spend import SpendScreen
+        from sentinel_tui.ui.spend.screen import SpendScreen
 
         self.app.push_screen(SpendScreen(self.session.workspace.journal_file), lambda _: self.answering.disarm())
 

@@ -2,10 +2,10 @@ import pytest
 from textual import events
 
 from sentinel_tui.session.errors import SessionError
-from sentinel_tui.ui.composer import Draft
-from sentinel_tui.ui.editor import edited
+from sentinel_tui.ui.composer.editor import edited
+from sentinel_tui.ui.composer.field import Draft
+from tests.ui.composer.test_composer import paste
 from tests.ui.screen import Replies, running
-from tests.ui.test_composer import paste
 
 LOG = "\n".join(f"line {number}" for number in range(30))
 

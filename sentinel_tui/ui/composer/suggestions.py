@@ -11,8 +11,8 @@ from textual.widgets import Static
 
 from sentinel_tui.session.printable import printable
 from sentinel_tui.session.workspace import Workspace
-from sentinel_tui.ui.commands import COMMANDS
-from sentinel_tui.ui.composer import Composer, Draft
+from sentinel_tui.ui.composer.commands import COMMANDS
+from sentinel_tui.ui.composer.field import Composer, Draft
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import line
 

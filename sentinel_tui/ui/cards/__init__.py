@@ -1,0 +1,1 @@
+"""A question for the person: how it is drawn, and which key may answer it."""

@@ -1,0 +1,1 @@
+"""The screen that starts a session or a loop, or resumes one."""

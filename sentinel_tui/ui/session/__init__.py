@@ -1,0 +1,1 @@
+"""A session on screen, and the tabs that hold several."""

@@ -1,0 +1,1 @@
+"""The user's themes and keys."""

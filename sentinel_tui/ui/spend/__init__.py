@@ -1,0 +1,1 @@
+"""Costs and limits, in words, bars and tables."""
