@@ -67,6 +67,13 @@ class Project:
     def edit(self):
         (self.workspace.root / "p0/m0/f0.py").write_text(f"edit = {next(self.edits)}\n")
 
+    def move(self):
+        """From a folder with one rule of its own."""
+        (old := self.workspace.root.with_name(f"old{next(self.edits)}")).mkdir()
+        where = {"cwd": old, "env": self.workspace.environment}
+        subprocess.run([SENTINEL, "ledger", "add", "make"], capture_output=True, check=True, **where)
+        return milliseconds(partial(self.sentinel, "moved", old))
+
     def frame(self, sign, *words):
         with started(self.workspace, SENTINEL, *words, sign=sign) as (_, took):
             return took
@@ -100,6 +107,7 @@ class Project:
             "run, one round": ours("run", "Greet", "--until", "true", *self.agent),
             "spend": ours("spend"),
             "inbox": ours("inbox"),
+            "moved": self.move,
             "watch, first frame": partial(self.frame, "Greet", "watch"),
             "demo, first frame": partial(self.frame, "scripted", "demo"),
             "app, first frame": partial(self.frame, FIRST_FRAME, "--agent", "builtin", *self.agent),

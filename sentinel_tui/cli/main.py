@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 
 from sentinel_tui import __version__
 from sentinel_tui.session.errors import SessionError
@@ -32,19 +33,30 @@ def main() -> int:
     if words == ["--version"]:
         print(f"sentinel {__version__}")
         return 0
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        return _dispatch(words)
+        status = _dispatch(words)
+        print(end="", flush=True)
+        return status
     except SessionError as error:
-        from sentinel_tui.session.printable import printable
-
-        print(f"sentinel: {printable(str(error))}", file=sys.stderr)
+        _complain(str(error))
         return error.exit_code
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        # The reader has gone, as `| head` does. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    except OSError as error:
+        # What is left of the output goes, or Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if isinstance(error, BrokenPipeError):  # The reader has gone, as `| head` does.
+            return 0
+        _complain(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
+        return 1
+
+
+def _complain(message: str) -> None:
+    from sentinel_tui.session.printable import printable
+
+    print(f"sentinel: {printable(message)}", file=sys.stderr)
 
 
 def _dispatch(words: list[str]) -> int:

@@ -1,12 +1,21 @@
-"""The installed command after its repository has moved, or its history was damaged."""
+"""The installed command after its repository has moved, or its state was damaged. The model is scripted."""
 
+import gc
 import json
+import os
+import random
+import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 
+from sentinel_tui.agents.script import Call, Reply
+from sentinel_tui.cli.main import main
 from sentinel_tui.session.workspace import Workspace
-from tests.support.command import run_sentinel
+from tests.support.command import SENTINEL, run_sentinel
+from tests.support.model_server import ModelServer, replies
 from tests.support.repo import make_repo
 
 
@@ -116,3 +125,56 @@ def test_a_damaged_history_says_what_to_do(sentinel, workspace):
     assert listed.returncode == 1
     assert "Move that folder away" in listed.stderr
     assert "Traceback" not in listed.stderr
+
+
+@pytest.fixture
+def finished_run(sentinel):
+    with ModelServer(replies(Reply(calls=(Call("bash", {"command": "echo café"}),)), "Done.")) as server:
+        assert sentinel("run", "Greet the café", "--base-url", server.openai_url, "--price", "1,1").returncode == 0
+
+
+SEEDS = int(os.environ.get("SENTINEL_TEST_SEEDS", 60))
+READERS = [["log"], ["log", "--json"], ["sessions", "greet"], ["spend"], ["inbox"]]
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="permissions do not stop root, so this needs a mount")
+def test_a_read_only_state_folder_can_be_read_and_starts_no_session(finished_run, sentinel, workspace, environment):
+    def read_only(*words):
+        mounts = ["--dev-bind", "/", "/", "--ro-bind", workspace.state, workspace.state]
+        command = ["bwrap", *mounts, SENTINEL, *words]
+        return subprocess.run(command, cwd=workspace.root, env=environment, capture_output=True, text=True)
+
+    for words in READERS:
+        assert ((ran := read_only(*words)).stdout, ran.stderr) == (sentinel(*words).stdout, ""), words
+    refused = read_only("run", "Greet", "--base-url", "http://127.0.0.1:9/v1")
+    assert refused.returncode == 1
+    assert str(workspace.state) in refused.stderr
+
+
+def test_output_survives_an_ascii_locale_and_a_full_disk(finished_run, sentinel, repo, environment):
+    environment |= {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert json.loads(run_sentinel(repo, environment, "log", "--json").stdout)["summary"] == "echo café"
+    if os.path.exists("/dev/full"):
+        with open("/dev/full", "w") as full:
+            ran = subprocess.run([SENTINEL, "log"], cwd=repo, env=environment, stdout=full, stderr=subprocess.PIPE)
+        assert (ran.returncode, ran.stderr) == (1, b"sentinel: No space left on device.\n")
+
+
+def test_a_journal_damaged_anywhere_is_read_or_named(finished_run, workspace, environment, monkeypatch, capsys):
+    whole, chance, refusals = workspace.journal_file.read_bytes(), random.Random(3), 0
+    used = [at for at, byte in enumerate(whole) if byte]
+    monkeypatch.chdir(workspace.root)
+    monkeypatch.setattr(os, "environ", environment)
+    monkeypatch.setattr(gc, "freeze", lambda: None)
+    for _ in range(SEEDS):
+        damaged = bytearray(whole)
+        for at in chance.sample(used, chance.choice([1, 5, 40])):
+            damaged[at] = chance.randrange(256)
+        for words in READERS:
+            workspace.journal_file.write_bytes(damaged)
+            monkeypatch.setattr(sys, "argv", ["sentinel", *words])
+            main()
+            if message := capsys.readouterr().err:
+                refusals += 1
+                assert re.search("Move it aside|Upgrade Sentinel|There is no loop", message), message
+    assert refusals

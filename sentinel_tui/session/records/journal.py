@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from sentinel_tui.session.records.secrecy import Redactor
 
 VERSION = 1
+_NOT_DAMAGE = tuple(f"SQLITE_{each}" for each in "BUSY LOCKED READONLY IOERR FULL CANTOPEN PERM NOMEM TOOBIG".split())
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -48,6 +49,16 @@ class SessionRecord(msgspec.Struct, frozen=True):
     updated: float
 
 
+def _connect(path: Path) -> sqlite3.Connection:
+    if path.exists() and not os.access(path.parent, os.W_OK):
+        # SQLite cannot make the files of a write-ahead log there, but it can read those that a kill left.
+        how = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
+        return sqlite3.connect(f"{path.as_uri()}?{how}", uri=True, isolation_level=None)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.touch(0o600)
+    return sqlite3.connect(path, timeout=30, isolation_level=None)
+
+
 class Journal:
     def __init__(self, path: Path, redactor: "Redactor | None" = None) -> None:
         """One that is only read needs no redactor."""
@@ -57,16 +68,14 @@ class Journal:
         """Redacts JSON text."""
         self.spend = till.Till(self._run, path.parent)
         try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.touch(0o600)
-            self._database = sqlite3.connect(path, timeout=30, isolation_level=None)
+            self._database = _connect(path)
             version = self._database.execute("PRAGMA user_version").fetchone()[0]
             if version > VERSION:
                 raise SessionError(f"The journal {path} is from a newer Sentinel (format {version}). Upgrade Sentinel.")
             if version == 0:
                 self._create()
             self._database.execute("PRAGMA synchronous = NORMAL")
-        except (OSError, sqlite3.Error) as error:
+        except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
             raise self._fault(error) from error
 
     def close(self) -> None:
@@ -172,16 +181,17 @@ class Journal:
     def _decode(self, body: bytes, kind: Any) -> Any:
         try:
             return msgspec.json.decode(body, type=kind)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, TypeError) as error:
             raise self._fault(error) from error
 
     def _run(self, statement: str, values: Sequence[object] | dict[str, object]) -> list[Any]:
         try:
             return self._database.execute(statement, values).fetchall()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             raise self._fault(error) from error
 
     def _fault(self, error: Exception) -> SessionError:
-        damaged = type(error) is sqlite3.DatabaseError or isinstance(error, msgspec.DecodeError)
+        code = getattr(error, "sqlite_errorname", "")
+        damaged = not (isinstance(error, OSError | sqlite3.ProgrammingError) or code.startswith(_NOT_DAMAGE))
         step = "Move it aside to start a new one" if damaged else "Check its folder's free space and permissions"
         return SessionError(f"Cannot use the journal {self.path}: {error}. {step}.")
