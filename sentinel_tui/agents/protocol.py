@@ -31,6 +31,10 @@ class Muddled(AgentError):
     """The conversation has gone wrong, and a fresh one may do better."""
 
 
+class Unanswered(AgentError):
+    """No reply came from the model's address. If none ever has, the address is more likely wrong than down."""
+
+
 class BudgetReached(Exception):
     """The limit is spent and nobody raised it. The agent lets this end its turn."""
 

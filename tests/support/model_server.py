@@ -6,8 +6,8 @@
     server.requests[-1].request.messages  # what the model was sent; also `.body`, `.raw`, `.headers` and `.path`
     server.usage  # the total that the server reported
 
-A script is any function from a `Request` to a `Reply` or a fault: `Status`, `Dropped`, `ClosedEarly`, `LengthCut`
-or `Hang`. It runs on the request's own thread, so it may block. What it raises is raised again on closing.
+A script is any function from a `Request` to a `Reply` or a fault: `Status`, `Dropped`, `ClosedEarly`, `LengthCut`,
+`Reworded` or `Hang`. It runs on the request's own thread, so it may block. What it raises is raised again on closing.
 
 The preflight never reaches the script. It gets `server.preflight`, a reply, a fault or a script of its own, and is
 recorded in `server.preflights`.
@@ -17,6 +17,7 @@ import json
 import re
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from email.message import Message as Headers
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -45,6 +46,7 @@ class Status(Struct, frozen=True):
     code: int
     message: str = "scripted failure"
     retry_after: float | None = None
+    headers: dict = {}
 
 
 class Dropped(Struct, frozen=True):
@@ -69,6 +71,13 @@ class Hang(Struct, frozen=True):
     """Silence until the server closes: from that same point, or before the headers when there is no reply."""
 
     reply: Reply | None = None
+
+
+class Reworded(Struct, frozen=True):
+    """A whole reply whose stream passes through `change`, from text to text, for what only one format can say."""
+
+    change: Callable[[str], str]
+    reply: Reply = DONE
 
 
 class Received(Struct):
@@ -179,12 +188,15 @@ class _Handler(BaseHTTPRequestHandler):
             outcome = Status(400, f"the script failed: {failure!r}")
         if isinstance(outcome, Status):
             wait = {} if outcome.retry_after is None else {"Retry-After": f"{outcome.retry_after:g}"}
-            return self._send_json(outcome.code, wire.error(outcome.code, outcome.message), wait)
+            return self._send_json(outcome.code, wire.error(outcome.code, outcome.message), wait | outcome.headers)
         if outcome == Hang():
             return server.closing.wait()
         return self._answer(wire, received, outcome)
 
     def _answer(self, wire, received, outcome):
+        change = str
+        if isinstance(outcome, Reworded):
+            change, outcome = outcome.change, outcome.reply
         reply = outcome if isinstance(outcome, Reply) else outcome.reply
         answer = answer_to(received.request, reply, received.model)
         if reply is not outcome:
@@ -198,14 +210,14 @@ class _Handler(BaseHTTPRequestHandler):
         self._send_head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
         received.usage = wire.reported(answer, finished=False)
         for text in events[:split]:
-            self._send_chunk(text)
+            self._send_chunk(change(text))
             self.server.model.closing.wait(reply.seconds / split)
         if isinstance(outcome, Hang):
             return self.server.model.closing.wait()
         if isinstance(outcome, Reply | LengthCut):
             received.usage = wire.reported(answer, finished=True)
             for text in events[split + 1 :]:
-                self._send_chunk(text)
+                self._send_chunk(change(text))
         return None if isinstance(outcome, Dropped) else self._send_chunk("")
 
     def _send_whole(self, wire, received, answer, outcome):

@@ -58,6 +58,8 @@ class ModelClient:
         response = await self.reply(conversation, principal, output_tokens=output_tokens, shown=False)
         if response.finish_reason == "length":
             raise AgentError(f"{self.name} ran out of output tokens mid-answer. Raise the budget, or change --model.")
+        if response.finish_reason in ("content_filter", "error"):
+            raise AgentError(f"{self.name} did not finish its answer. Try again, or change --model.")
         return response.text or ""
 
     async def reply(
@@ -115,7 +117,7 @@ class _Request:
         try:
             response = await self._receive(cap)
             whole = response.state == "complete"
-            if not whole or response.finish_reason == "error":
+            if not whole:
                 raise faults.CutOff
             return response
         except Exception as error:
@@ -131,8 +133,7 @@ class _Request:
     async def _receive(self, cap: int) -> ModelResponse:
         connection, conversation = self._connection, self._conversation
         stall = connection.endpoint.stall_seconds
-        # The library's own time-out only has to come after ours, and Google refuses a short one.
-        settings = connection.settings | ModelSettings(max_tokens=cap, timeout=stall + 600)
+        settings = connection.settings | ModelSettings(max_tokens=cap)
         parameters = ModelRequestParameters(
             function_tools=conversation.tools, instruction_parts=[InstructionPart(conversation.system)]
         )
@@ -142,7 +143,7 @@ class _Request:
                 connection.model, conversation.messages, model_settings=settings, model_request_parameters=parameters
             ) as stream,
         ):
-            self._stream, self._began = stream, monotonic()
+            self._stream = stream
             async for event in stream:
                 if not deadline.expired():
                     deadline.reschedule(asyncio.get_running_loop().time() + stall)

@@ -101,7 +101,7 @@ class Conversation:
         self.say(self.task)
 
     def withdraw_task(self) -> None:
-        """Takes back the latest prompt, which no model has answered."""
+        """Takes back the latest prompt, unless a model has answered it."""
         self._set_request([part for part in self._request_parts() if part.content != encodable(self.task)])
         self._measure = _Measure()
 

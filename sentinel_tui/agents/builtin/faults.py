@@ -3,11 +3,12 @@
 import random
 import re
 
+from httpx2 import Response
 from msgspec import Struct
 from pydantic_ai import exceptions as errors
 
 from sentinel_tui.agents.builtin.endpoint import SERVER, STALL_VARIABLE, Endpoint
-from sentinel_tui.agents.protocol import AgentError, Muddled
+from sentinel_tui.agents.protocol import AgentError, Muddled, Unanswered
 
 FIRST_DELAY = 0.5
 LONGEST_WAIT = 120.0
@@ -45,6 +46,8 @@ class Fault(Struct, frozen=True):
 
 def unbilled(error: BaseException) -> bool:
     """Whether the request surely never reached a model."""
+    if _redirect(error):
+        return True
     if isinstance(error, errors.ModelHTTPError):
         return not error.in_stream
     if isinstance(error, errors.ModelConnectionError):
@@ -59,14 +62,23 @@ def output_too_large(error: Exception) -> bool:
 def diagnose(error: Exception, endpoint: Endpoint) -> Fault:
     place, detail = endpoint.place, _detail(error, endpoint)
     match error:
+        case _ if target := _redirect(error):
+            return Fault(f"{place} redirects to {target!r}.", "If you trust that server, give its address instead.")
+        case errors.ModelHTTPError(status_code=408 | 409, retry_after=wait):
+            # The providers' own libraries retry these two as well.
+            return Fault(f"{place} failed ({detail}).", _LATER, 5, wait)
         case errors.ModelConnectionError() if unbilled(error):
-            return Fault(f"Cannot connect to {place}.", "Check the address, the network and that it is running.", 2)
+            advice = "Check the address, the network and that it is running."
+            return Fault(f"Cannot connect to {place}.", advice, 2, kind=Unanswered)
         case TimeoutError() | errors.ModelTimeoutError():
             advice = f"Send the prompt again, or give a slow model more seconds with {STALL_VARIABLE}."
-            return Fault(f"{place} timed out: no answer for {endpoint.stall_seconds:g} seconds.", advice, 1)
+            cause = f"{place} timed out: no answer for {endpoint.stall_seconds:g} seconds."
+            return Fault(cause, advice, 1, kind=Unanswered)
         case errors.ModelConnectionError() | errors.ModelEmptyResponseError() | CutOff():
             advice = "No part of that reply was run. Check the connection, then send the prompt again."
-            return Fault(f"The connection to {place} dropped before the reply was complete.", advice, 3)
+            return Fault(
+                f"The connection to {place} dropped before the reply was complete.", advice, 3, kind=Unanswered
+            )
         case errors.ModelQuotaExceededError():
             return Fault(f"The account at {place} is out of credit or quota ({detail}).", "Top it up, then try again.")
         case errors.ModelRateLimitError(retry_after=wait):
@@ -84,7 +96,7 @@ def diagnose(error: Exception, endpoint: Endpoint) -> Fault:
 def _rejection(error: Exception, endpoint: Endpoint, detail: str) -> Fault:
     place, model = endpoint.place, endpoint.model
     if isinstance(error, errors.ModelAuthenticationError) or _BAD_KEY.search(detail):
-        advice = f"Set {endpoint.key_variable} to a valid key, then resume the session."
+        advice = f"Set {endpoint.key_variable} to a valid key, then try again."
         return Fault(f"{place} did not accept the key ({detail}).", advice)
     if isinstance(error, errors.ModelNotFoundError):
         hint = "that --base-url ends in /v1" if endpoint.provider == SERVER else "that your account has it"
@@ -93,6 +105,13 @@ def _rejection(error: Exception, endpoint: Endpoint, detail: str) -> Fault:
         advice = "Start a new session with a shorter prompt, or choose a model with a larger context."
         return Fault(f"The prompt does not fit the context of {model} ({detail}).", advice, kind=ContextFull)
     return Fault(f"{place} rejected the request ({detail}).", "Check that the model can call tools, or try another.")
+
+
+def _redirect(error: BaseException) -> str:
+    response = getattr(error.__cause__, "response", None)
+    if isinstance(response, Response) and response.has_redirect_location:
+        return response.headers["location"].partition("?")[0][:200]
+    return ""
 
 
 def _detail(error: Exception, endpoint: Endpoint) -> str:

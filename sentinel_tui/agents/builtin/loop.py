@@ -36,6 +36,17 @@ class _GaveUp(Exception):
     """A refusal that ends one sub-agent."""
 
 
+def _flaw(response: ModelResponse) -> tuple[str, str] | None:
+    """Why a whole reply is of no use, for the person and for the model."""
+    if response.finish_reason == "length":
+        return "The reply reached its output limit. No tool call in it was run.", prompts.CUT_OFF
+    if response.finish_reason == "error":
+        return "The server could not read the model's reply. No tool call in it was run.", prompts.MALFORMED
+    if not (response.tool_calls or (response.text or "").strip()):
+        return "The model's reply was empty.", prompts.EMPTY
+    return None
+
+
 class Loop:
     def __init__(
         self,
@@ -78,12 +89,12 @@ class Loop:
                 self._save()
                 response = await self._next_reply()
                 if response.finish_reason == "content_filter":
-                    raise AgentError(f"{self.client.name} declined to go on. Reword the prompt, or try another model.")
+                    raise self._declined(response)
                 calls = self.conversation.add_reply(response)
-                if response.finish_reason == "length":
-                    self._host.notify("The reply reached its output limit. No tool call in it was run.")
+                if flaw := _flaw(response):
+                    self._host.notify(flaw[0])
                     self.conversation.close_calls("Not run.")
-                    self.conversation.say(prompts.from_sentinel(prompts.CUT_OFF))
+                    self.conversation.say(prompts.from_sentinel(flaw[1]))
                     wasted += 1
                 elif calls:
                     self._save()
@@ -98,16 +109,21 @@ class Loop:
                         )
                     wasted = 0 if is_valid else wasted + 1
                 else:
-                    if not response.text:
-                        self._host.notify("The model ended without a reply.")
                     return response.text or ""
         finally:
             self.conversation.close_calls()
             self._save()
         raise Muddled(
-            f"{wasted} replies in a row from {self.client.name} were cut off or held no valid tool call. "
+            f"{wasted} replies in a row from {self.client.name} were cut off, were empty or held no valid tool call. "
             "Ask for a smaller step, or choose another model with --model."
         )
+
+    def _declined(self, response: ModelResponse) -> AgentError:
+        # Kept, a prompt that was declined would get every later one declined too.
+        self.conversation.withdraw_task()
+        said = " ".join(str((response.provider_details or {}).get("refusal") or "").split())[:300].rstrip(".")
+        why = f" ({said})" if said else ""
+        return AgentError(f"{self.client.name} declined to go on{why}. Reword the prompt, or try another model.")
 
     def _save(self) -> None:
         if self._principal == MAIN:

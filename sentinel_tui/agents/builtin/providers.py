@@ -7,9 +7,8 @@ import warnings
 from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
 
-from httpx2 import create_ssl_context
+from httpx2 import Timeout, create_ssl_context
 from msgspec import Struct
 from msgspec.structs import replace
 from pydantic_ai.exceptions import DeprecatedModelWarning, UnsupportedSettingWarning
@@ -17,8 +16,9 @@ from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
 from sentinel_tui.agents.builtin.endpoint import SERVER, SERVER_KEY, Endpoint
-from sentinel_tui.agents.protocol import AgentError
+from sentinel_tui.agents.protocol import AgentError, Unanswered
 
+CONNECT_SECONDS = 10.0
 _LISTING_SECONDS = 15
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window")
 
@@ -58,12 +58,17 @@ def _tls() -> ssl.SSLContext:
     return create_ssl_context()
 
 
+def _http_options() -> dict[str, Any]:
+    """A redirect would take the prompt, and some keys, to a host that nobody chose. Silence is timed by the caller."""
+    return {"verify": _tls(), "follow_redirects": False, "timeout": Timeout(None, connect=CONNECT_SECONDS)}
+
+
 def _anthropic(endpoint: Endpoint) -> Connection:
     from anthropic import AsyncAnthropic, DefaultAsyncHttpxClient
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
-    http = DefaultAsyncHttpxClient(verify=_tls())
+    http = DefaultAsyncHttpxClient(**_http_options())
     client = AsyncAnthropic(api_key=endpoint.key, base_url=endpoint.url, max_retries=0, http_client=http)
     _ = client.beta.messages  # Imported on first use, which would be on the event loop.
     model = AnthropicModel(endpoint.model, provider=AnthropicProvider(anthropic_client=client))
@@ -72,12 +77,14 @@ def _anthropic(endpoint: Endpoint) -> Connection:
 
 def _google(endpoint: Endpoint) -> Connection:
     from pydantic_ai.models import create_async_httpx2_client
-    from pydantic_ai.models.google import GoogleModel
     from pydantic_ai.providers.google import GoogleProvider
 
-    http = create_async_httpx2_client()
+    from sentinel_tui.agents.builtin.gemini import SingleRequestModel
+
+    # Google's library needs a time-out, which only has to come after the caller's.
+    http = create_async_httpx2_client(timeout=Timeout(endpoint.stall_seconds + 600, connect=CONNECT_SECONDS))
     provider = GoogleProvider(api_key=endpoint.key, base_url=endpoint.url, http_client=http)
-    model = GoogleModel(endpoint.model, provider=provider)
+    model = SingleRequestModel(endpoint.model, provider=provider)
     return Connection(endpoint, model, ModelSettings(thinking_summary=True), close=http.aclose)
 
 
@@ -87,37 +94,31 @@ def _openai(endpoint: Endpoint) -> Connection:
     from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    http = DefaultAsyncHttpxClient(verify=_tls())
+    http = DefaultAsyncHttpxClient(**_http_options())
     client = AsyncOpenAI(api_key=endpoint.key, base_url=endpoint.url, max_retries=0, http_client=http)
     _ = client.responses
     model = OpenAIResponsesModel(endpoint.model, provider=OpenAIProvider(openai_client=client))
-    return Connection(endpoint, model, OpenAIResponsesModelSettings(openai_store=False), close=client.close)
+    # Left out, the tier is the account's own choice, which can cost twice the listed price.
+    settings = OpenAIResponsesModelSettings(openai_store=False, openai_service_tier="default")
+    return Connection(endpoint, model, settings, close=client.close)
 
 
 def _server(endpoint: Endpoint) -> Connection:
     from openai import AsyncOpenAI, DefaultAsyncHttpxClient
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
-    from pydantic_ai.providers.openai import OpenAIProvider
+
+    from sentinel_tui.agents.builtin.chat import ServerModel
 
     window = None
     if not endpoint.model:
         name, window = _served_model(endpoint)
         endpoint = replace(endpoint, model=name)
-    http = DefaultAsyncHttpxClient(verify=_tls())
+    http = DefaultAsyncHttpxClient(**_http_options())
     client = AsyncOpenAI(**_server_options(endpoint), http_client=http)
     _ = client.chat.completions
-    profile = OpenAIModelProfile(
-        # Without this, a stream that closes in the middle of a tool call counts as complete.
-        openai_chat_streaming_requires_finish_reason=True,
-        # Several servers ignore the newer field, and the budget depends on the cap.
-        openai_chat_supports_max_completion_tokens=str(urlsplit(endpoint.url).hostname).endswith(
-            (".openai.com", ".azure.com")
-        ),
-    )
-    model = OpenAIChatModel(endpoint.model, provider=OpenAIProvider(openai_client=client), profile=profile)
     output_limit = min(16_000, window // 5) if window else 16_000
-    return Connection(endpoint, model, ModelSettings(), output_limit, window, client.close)
+    return Connection(
+        endpoint, ServerModel(endpoint.model, client), ModelSettings(), output_limit, window, client.close
+    )
 
 
 def _server_options(endpoint: Endpoint) -> dict[str, Any]:
@@ -139,12 +140,13 @@ def _served_model(endpoint: Endpoint) -> tuple[str, int | None]:
     """The one model that a server offers, and its context window if it says."""
     import openai
 
+    http = openai.DefaultHttpxClient(**_http_options())
     try:
-        with openai.OpenAI(**_server_options(endpoint), timeout=_LISTING_SECONDS) as client:
+        with openai.OpenAI(**_server_options(endpoint), timeout=_LISTING_SECONDS, http_client=http) as client:
             models = {str(model.id): model.model_extra or {} for model in client.models.list().data}
     except openai.APIConnectionError as error:
         message = f"Cannot reach {endpoint.place}. Start the server, or check --base-url."
-        raise AgentError(message, transient=True) from error
+        raise Unanswered(message, transient=True) from error
     except (openai.RateLimitError, openai.InternalServerError) as error:
         message = f"{endpoint.place} failed (HTTP {error.status_code}). Try again later."
         raise AgentError(message, transient=True) from error

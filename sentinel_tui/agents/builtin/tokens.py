@@ -32,9 +32,9 @@ def weight(messages: Iterable[ModelMessage]) -> int:
 def metered(
     response: ModelResponse | None, size: PromptSize, cap: int, *, whole: bool, seconds: float
 ) -> tuple[Usage, bool]:
-    """A request's usage, and whether any of it had to be estimated. `seconds` is how long it streamed."""
-    if response is None:
-        return Usage(input=size.estimate), True
+    """A request's usage, and whether any of it had to be estimated. `seconds` is how long it ran."""
+    # Some servers send nothing until the model has finished reasoning.
+    response = response or ModelResponse([])
     sent = response.usage
     written = min(cap, max(-(-_bytes(response) // BYTES_PER_TOKEN), 0 if whole else int(seconds * TOKENS_A_SECOND)))
     output_known = whole and (sent.output_tokens > 0 or not written)

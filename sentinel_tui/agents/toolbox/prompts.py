@@ -31,6 +31,8 @@ The conversation outgrew the context. These notes on it were written by a model,
 Carry on with the user's latest message, which follows. Do not repeat work that the notes show as done."""
 
 CUT_OFF = "Your reply reached the output limit, and no tool call in it was run. Carry on, in smaller pieces."
+MALFORMED = "Your reply could not be read, and no tool call in it was run. Try again, with valid tool calls."
+EMPTY = "Your reply was empty. Carry on with the task, or say that it is done."
 UNANSWERED = "Interrupted: this call may not have run, or only in part. Check before you rely on it."
 
 
