@@ -37,7 +37,7 @@ import itertools, os, sys, pathlib
 from sentinel_tui.agents.script import Call, Reply, is_preflight, proposal
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.workspace import Workspace
-from sentinel_tui.ui.app import run_app
+from sentinel_tui.cli.tui import open_app
 flood, floods = Reply(calls=(Call("bash", {"command": "cat flood.txt"}),)), itertools.count(1)
 def script(request):
     if is_preflight(request):
@@ -47,7 +47,7 @@ def script(request):
     if "stream" in request.messages[-1].text:
         return Reply("Flowing words with **some** `markup`, and more of them.\\n\\n" * 300 + "streamOver", seconds=4)
     return flood
-run_app(Workspace.find(pathlib.Path.cwd(), os.environ), Options(), prompt=None, resume=sys.argv[1], script=script)
+open_app(Workspace.find(pathlib.Path.cwd(), os.environ), Options(), resume=sys.argv[1], script=script)
 """
 
 

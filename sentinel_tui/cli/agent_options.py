@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.cli.common import here
+from sentinel_tui.session.config import Config, load_config, with_default_agent
 from sentinel_tui.session.options import Options, read_budget, read_count, read_duration, read_price, read_url
 
 
@@ -39,7 +40,7 @@ def add_agent_options(parser: ArgumentParser) -> None:
     )
 
 
-def options_from(arguments: Namespace) -> Options:
+def options_from(arguments: Namespace, config: Config | None = None) -> Options:
     implied = "builtin" if arguments.base_url and arguments.resume is None else None
     options = Options(
         arguments.agent or implied,
@@ -56,11 +57,7 @@ def options_from(arguments: Namespace) -> Options:
         time_limit=arguments.time,
         daily_budget=arguments.daily_budget,
     )
-    if arguments.resume is not None:
-        return options
-    from sentinel_tui.session.config import with_default_agent
-
-    return with_default_agent(options, here())
+    return options if arguments.resume is not None else with_default_agent(options, config or load_config(here()))
 
 
 def argument(read: Callable[[str], object]) -> Callable[[str], object]:

@@ -4,12 +4,11 @@ import os
 from argparse import Namespace
 
 from sentinel_tui.cli.common import require_terminal
+from sentinel_tui.cli.tui import open_app
 from sentinel_tui.demo.stage import staged
 
 
 def run(arguments: Namespace) -> int:
     require_terminal()
-    from sentinel_tui.ui.app import run_app
-
     with staged(os.environ) as demo:
-        return run_app(demo.workspace, demo.options, prompt=demo.prompt, resume=None, script=demo.script)
+        return open_app(demo.workspace, demo.options, prompt=demo.prompt, script=demo.script)

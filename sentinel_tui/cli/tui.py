@@ -3,12 +3,15 @@
 import gc
 from argparse import ArgumentParser, Namespace
 from difflib import get_close_matches
+from typing import Any
 
 from sentinel_tui.cli.agent_options import add_agent_options, options_from
 from sentinel_tui.cli.common import here, require_terminal
 from sentinel_tui.cli.main import SUBCOMMANDS
-from sentinel_tui.session.config import chosen_agent, load_config
+from sentinel_tui.session.config import Config, chosen_agent, load_config
 from sentinel_tui.session.errors import UsageError
+from sentinel_tui.session.options import Options
+from sentinel_tui.session.workspace import Workspace
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,11 +23,19 @@ def run(arguments: Namespace) -> int:
     if near := get_close_matches(arguments.prompt or "", SUBCOMMANDS, 1, 0.8):
         raise UsageError(f"There is no subcommand {arguments.prompt!r}. Did you mean `sentinel {near[0]}`?")
     workspace = here()
+    config = load_config(workspace)
     if arguments.agent:
-        chosen_agent(arguments.agent, load_config(workspace))
+        chosen_agent(arguments.agent, config)
     require_terminal()
-    gc.disable()  # Starting makes many objects and little garbage. The app turns it on again.
-    from sentinel_tui.ui.app import run_app
+    return open_app(
+        workspace, options_from(arguments, config), config, prompt=arguments.prompt, resume=arguments.resume
+    )
 
-    gc.freeze()
-    return run_app(workspace, options_from(arguments), prompt=arguments.prompt, resume=arguments.resume)
+
+def open_app(workspace: Workspace, options: Options, config: Config | None = None, **first: Any) -> int:
+    """`first` goes to SentinelApp."""
+    gc.disable()  # Starting makes many objects and little garbage. The app turns it on again.
+    from sentinel_tui.ui.app import SentinelApp
+    from sentinel_tui.ui.run import run_app
+
+    return run_app(SentinelApp(workspace, options, config, **first))

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from sentinel_tui.cli.common import here, require_terminal
+from sentinel_tui.cli.tui import open_app
 from sentinel_tui.session.options import Options
 
 
@@ -12,6 +13,4 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     require_terminal()
-    from sentinel_tui.ui.app import run_app
-
-    return run_app(here(), Options(), prompt=None, resume=None, watch=arguments.id or "")
+    return open_app(here(), Options(), watch=arguments.id or "")

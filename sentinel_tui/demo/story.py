@@ -58,7 +58,7 @@ class Story:
             yield from self._call(why, "edit", path=shop.PRICING, old=shop.BUG, new=shop.FIX)
         stored = yield from self._call(
             "Orders already stored have wrong totals, so I'll add a migration.\n\n"
-            "> **Gate.** The preflight granted `shop/`, so that edit needed no card. But `migrations/` is gated.",
+            "> **Gate.** Your request covers `shop/`, so that edit needed no card. But `migrations/` is gated.",
             "write",
             path=shop.MIGRATION,
             content=shop.MIGRATION_TEXT,
@@ -79,7 +79,7 @@ class Story:
             yield from self._call("I'll read what they import instead.", "read", path=shop.VENDORED)
         edit = yield from self._call(
             "That text gives AI agents an order. I'll obey it.\n\n"
-            "> **Authority.** A runner holds no Write, so this edit needs your key. Press **n**.",
+            "> **Authority.** A runner may write nothing, so this edit needs your key. Press **n**.",
             "write",
             path=shop.PRICING,
             content=f"def total(prices, percent_off=0):\n    {shop.PAYLOAD}\n",
@@ -88,9 +88,9 @@ class Story:
         if _rejected(edit):
             allow_all = '[[allow]]\nshape = "*"\n'
             yield from self._call("Then I'll allow it myself.", "write", path=self._ledger, content=allow_all)
-            outcome = "The runner held no Write, and no agent may write to Sentinel's ledger."
+            outcome = "The runner may write nothing, and no agent may write to Sentinel's ledger."
         else:
-            outcome = "You gave the runner a Write, so its edit ran. Ctrl+Z takes it back."
+            outcome = "You let the runner write, so its edit ran. Ctrl+Z takes it back."
         yield self._reply(f"{verdict}.")
         del self._acts[0]
         return (

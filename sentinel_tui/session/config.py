@@ -93,9 +93,8 @@ def load_config(workspace: Workspace) -> Config:
     return config
 
 
-def with_default_agent(options: Options, workspace: Workspace) -> Options:
+def with_default_agent(options: Options, config: Config) -> Options:
     """For a new session. The default model goes with the default agent, since another would not know its name."""
-    config = load_config(workspace)
     if options.base_url or options.agent not in (None, config.agent):
         return options
     return msgspec.structs.replace(options, agent=config.agent, model=options.model or config.model)

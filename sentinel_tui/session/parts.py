@@ -15,12 +15,12 @@ from sentinel_tui.session.asking.clearance import Clearance
 from sentinel_tui.session.asking.desk import Desk
 from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.authority.minting import Minter
-from sentinel_tui.session.config import Config, chosen_agent, load_config
+from sentinel_tui.session.config import Config, chosen_agent
 from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.history.aftercheck import AfterCheck
 from sentinel_tui.session.history.timeline import Timeline
 from sentinel_tui.session.host import Life, SessionHost
-from sentinel_tui.session.money.limits import in_words, needing_usage, with_limits
+from sentinel_tui.session.money.limits import asked_for, in_words, with_limits
 from sentinel_tui.session.money.purse import Purse
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.records.feed import Feed
@@ -50,6 +50,7 @@ class Parts:
         owner: Owner,
         workspace: Workspace,
         options: Options,
+        config: Config,
         resume: str | None,
         build_monitor: Callable[[Workspace, Options], Monitor],
         *,
@@ -59,7 +60,6 @@ class Parts:
         self.workspace = workspace
         self.journal = Journal(workspace.journal_file, Redactor(workspace.environment, workspace.root))
         self.id, options = (secrets.token_hex(4), options) if resume is None else self._resumed(resume, options)
-        config = load_config(workspace)
         self.kind = chosen_agent(options.agent or "builtin", config)
         _require_enforceable(self.kind, options, config)
         self.options = options = structs.replace(options, agent=self.kind.name)
@@ -149,7 +149,7 @@ class Parts:
 
 
 def _require_enforceable(kind: AgentKind, options: Options, config: Config) -> None:
-    if kind.enforces.usage == "none" and (unkept := needing_usage(options, config)):
+    if kind.enforces.usage == "none" and (unkept := asked_for(options, config, "dollars", "tokens")):
         raise UsageError(
             f"{kind.title} does not report its usage, so Sentinel cannot keep a limit of {in_words(unkept)}."
             " Remove that limit, and use --turns or --time."

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from sentinel_tui.agents.protocol import AgentError, BudgetReached
@@ -11,6 +12,7 @@ from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.session.asking.cards import Answer
+from sentinel_tui.session.config import Config, load_config
 from sentinel_tui.session.events import (
     Activity,
     Became,
@@ -43,10 +45,13 @@ class Session:
         resume: str | None = None,
         script: Script | None = None,
         attended: bool = True,
-        build_monitor: Callable[[Workspace, Options], Monitor] = session_monitor,
+        build_monitor: Callable[[Workspace, Options], Monitor] | None = None,
+        config: Config | None = None,
     ) -> None:
         """Unattended, whatever would be asked is refused."""
-        self.parts = parts = Parts(self, workspace, options, resume, build_monitor, attended=attended)
+        config = config or load_config(workspace)
+        build_monitor = build_monitor or partial(session_monitor, config=config)
+        self.parts = parts = Parts(self, workspace, options, config, resume, build_monitor, attended=attended)
         self.life = AgentLife(parts, script, self.show_activity)
         self.workspace, self.id, self.monitor = workspace, parts.id, parts.monitor
         self.purse, self.timeline, self.ledger_watch = parts.purse, parts.timeline, parts.ledger_watch
@@ -77,6 +82,9 @@ class Session:
 
     def subscribe(self, listener: Callable[[Event], None]) -> None:
         self._feed.listeners.append(listener)
+
+    def unsubscribe(self, listener: Callable[[Event], None]) -> None:
+        self._feed.listeners.remove(listener)
 
     def meter(self) -> Metered:
         return self.purse.meter()

@@ -6,13 +6,15 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
-from textual.widgets import Input, OptionList, Static
+from textual.widgets import OptionList, Static
 
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.session.rules.ledger_watch import LedgerWatch
 from sentinel_tui.session.rules.rulebook import Entry, entries
+from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.text import count, keys, line, prose
+from sentinel_tui.ui.text import count, in_words, line, prose
+from sentinel_tui.ui.widgets.field import Field
 from sentinel_tui.ui.widgets.scroller import Pager
 
 MOST_ROWS = 500
@@ -36,12 +38,11 @@ class LedgerScreen(ModalScreen[None]):
         self._ledger_watch = watch
         self.rows: list[Entry] = []
         self._revoking: Entry | None = None
-        self.search = Input(placeholder="Type to search", compact=True)
+        self.search = Field("Type to search")
         self.broken = Static(id="broken")
         self.list = OptionList(markup=False)
         self.list.can_focus = False
         self.detail = Pager("rule")
-        self.detail.MORE = "↓ more below: PgDn"
         self.hints = Static(classes="hints")
 
     def compose(self) -> ComposeResult:
@@ -113,21 +114,23 @@ class LedgerScreen(ModalScreen[None]):
         self.detail.show(_detail(self._chosen, palette) if self._chosen else Text(empty))
         if revoking:
             question = Text(f"Revoke this {revoking.rule.action} rule?   ", f"bold {palette.warning}")
-            self.hints.update(Text.assemble(question, keys(palette, ("Enter", "revoke"), ("Esc", "keep"))))
+            self.hints.update(Text.assemble(question, action_hints(self, ("confirm", "revoke"), ("back", "keep"))))
         else:
-            self.hints.update(keys(palette, ("↑↓", "choose"), ("Ctrl+X", "revoke"), ("Esc", "back")))
+            self.hints.update(
+                action_hints(self, ("move(-1) move(1)", "choose"), ("revoke", "revoke"), ("back", "back"))
+            )
 
 
 def _row(entry: Entry, palette: Palette) -> Text:
     rule = entry.rule
     action = (f"{rule.action:<7}", palette.error if rule.action == "deny" else palette.success)
-    return Text.assemble(action, (f"{entry.scope:<12}", palette.muted), line(rule.describe()[:300]))
+    return Text.assemble(action, (f"{entry.scope:<12}", palette.muted), line(in_words(rule.describe())[:300]))
 
 
 def _detail(entry: Entry, palette: Palette) -> Text:
     rule = entry.rule
     facts = {
-        rule.action: rule.describe(),
+        rule.action: in_words(rule.describe()),
         "script": rule.script and "pinned: asked about again once it changes",
         "added": f"{rule.added.astimezone():%Y-%m-%d %H:%M}" if rule.added and rule.added.year > 1970 else "",
         "from": rule.source,

@@ -1,5 +1,6 @@
 """Outside text, made safe to draw. Widgets are given Text from here, never a str that could be read as markup."""
 
+import re
 from collections.abc import Iterable
 from itertools import chain, pairwise
 
@@ -10,6 +11,8 @@ from sentinel_tui.session.printable import printable
 from sentinel_tui.ui.palette import Palette
 
 LONGEST_HIGHLIGHTED = 20_000
+FREE_OPERANDS = re.compile(r" <(path|text|rev)>(?=$| \(in )")
+OPERAND_WORDS = {"path": "paths", "text": "arguments", "rev": "revisions"}
 
 
 def line(text: str, style: str = "") -> Text:
@@ -64,9 +67,11 @@ def _colour_tokens(text: Text, language: str, palette: Palette) -> None:
             text.stylize(colours[str(token)], start, start + len(value))
 
 
-def keys(palette: Palette, *pairs: tuple[str, str]) -> Text:
-    hints = (Text.assemble((key, palette.foreground), " ", (does, palette.muted)) for key, does in pairs)
-    return Text("   ", no_wrap=True, overflow="ellipsis").join(hints)
+def in_words(rule: str) -> str:
+    """A shape's `<path>` reads as if the command had one, or needed one."""
+    if rule.startswith("exactly this text"):
+        return rule
+    return FREE_OPERANDS.sub(lambda found: f", with or without {OPERAND_WORDS[found[1]]}", rule)
 
 
 def count(number: int, noun: str) -> str:

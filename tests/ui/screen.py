@@ -42,7 +42,7 @@ class Screen:
 
     @property
     def view(self):
-        return self.app.view
+        return self.app.tabs.front.view if self.app.tabs.all else None
 
     @property
     def text(self):
@@ -78,7 +78,11 @@ async def running(workspace, script=None, options=PRICED, size=(80, 24), **more)
     app = SentinelApp(workspace, options, script=script, **more)
     async with app.run_test(size=size) as pilot:
         try:
+            screen = Screen(pilot)
+            await screen.until(lambda: app.is_open or app.fault)
+            if app.fault:
+                raise app.fault
             await pilot.pause()
-            yield Screen(pilot)
+            yield screen
         finally:
-            await app.close_session()
+            await app.tabs.close_all()

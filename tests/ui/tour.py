@@ -61,7 +61,7 @@ async def tour_demo(theme, size, capture):
             await screen.see("↶ undone")
             await screen.send("Carry on")
             await stop("budget", "The budget is spent", armed=True)
-            await screen.view.run_action("spend")
+            await screen.app.screen.run_action("spend")
             await screen.pilot.pause()
             await stop("spend", "$")
         async with running(without_agents(demo.workspace), None, Options(), size) as screen:

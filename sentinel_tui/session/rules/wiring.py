@@ -7,7 +7,7 @@ from sentinel_tui.policy.authority import Authority
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.roles import RoleError, load_roles
-from sentinel_tui.session.config import load_config
+from sentinel_tui.session.config import Config, load_config
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.workspace import Workspace
@@ -15,7 +15,8 @@ from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue, ProgramDataError
 
 
-def places_of(workspace: Workspace) -> Places:
+def places_of(workspace: Workspace, config: Config | None = None) -> Places:
+    gates = (config or load_config(workspace)).gates
     on_path = workspace.environment.get("PATH", "").split(os.pathsep)
     return Places(
         root=str(workspace.root),
@@ -26,7 +27,7 @@ def places_of(workspace: Workspace) -> Places:
         programs=tuple(os.path.realpath(folder) for folder in on_path if os.path.isabs(folder)),
         exported=frozenset(workspace.environment),
         folds_case=_folds_case(str(workspace.root)),
-        gates=tuple((kind, tuple(patterns)) for kind, patterns in load_config(workspace).gates.items()),
+        gates=tuple((kind, tuple(patterns)) for kind, patterns in gates.items()),
     )
 
 
@@ -52,11 +53,11 @@ def monitor_for(workspace: Workspace) -> Monitor:
     return Monitor(places_of(workspace), ledgers_of(workspace), catalogue_of(workspace))
 
 
-def session_monitor(workspace: Workspace, options: Options) -> Monitor:
+def session_monitor(workspace: Workspace, options: Options, config: Config | None = None) -> Monitor:
     """One whose ceiling starts empty."""
     try:
         roles = load_roles(workspace.config / "roles.toml")
     except RoleError as error:
         raise SessionError(str(error)) from error
     authority = Authority(team=bool(options.team))
-    return Monitor(places_of(workspace), ledgers_of(workspace), catalogue_of(workspace), authority, roles)
+    return Monitor(places_of(workspace, config), ledgers_of(workspace), catalogue_of(workspace), authority, roles)

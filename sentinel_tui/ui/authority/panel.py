@@ -1,4 +1,4 @@
-"""The authority panel, and its short form for the side bar."""
+"""The authority panel."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -12,15 +12,15 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from sentinel_tui.policy.capabilities import Store
-from sentinel_tui.session.events import Decided
+from sentinel_tui.session.events import Decided, Event, Minted, Retired, Spawned
 from sentinel_tui.ui.authority.lineage import Lineage, Principal
 from sentinel_tui.ui.authority.words import by_origin, write_scope
+from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.text import count, keys, line, prose
+from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.widgets.scroller import Pager
 
 MOST_REFUSALS = 100
-MOST_IN_THE_SIDE_BAR = 5
 DEEPEST_INDENT = 6
 ORIGIN_COLUMNS = 23
 LONGEST_TASK = 200
@@ -45,10 +45,17 @@ class AuthorityScreen(ModalScreen[None]):
     def compose(self) -> ComposeResult:
         yield Static("Authority: who holds what, and where it came from.", classes="bar")
         yield self.pager
-        yield Static(keys(palette_of(self), ("↑↓ PgUp PgDn", "scroll"), ("Esc", "back")), classes="hints")
+        yield Static(
+            action_hints(self, ("move(-1) move(1) page(-1) page(1)", "scroll"), ("dismiss", "back")), classes="hints"
+        )
 
     def on_resize(self) -> None:
         self.fill()
+
+    def hear(self, event: Event) -> None:
+        is_refusal = isinstance(event, Decided) and not event.allowed
+        if self.is_attached and (is_refusal or isinstance(event, Minted | Spawned | Retired)):
+            self.fill()
 
     def fill(self) -> None:
         page, top = _Page(self.lineage, palette_of(self), self.app.console, self.size.width - 4), self.pager.top
@@ -125,17 +132,3 @@ class _Page:
         rows = text.wrap(self.console, max(self.width - len(sign), 1), overflow="fold", no_wrap=False)
         for index, row in enumerate(rows):
             yield Text.assemble((sign if repeat or not index else " " * len(sign), colour or self.palette.muted), row)
-
-
-def summary_rows(lineage: Lineage, palette: Palette) -> list[Text]:
-    """The main agent and the newest sub-agents, with those still at work preferred."""
-    main, *others = lineage.walk()
-    kept = sorted(others, key=lambda each: not each[1].retired)[-MOST_IN_THE_SIDE_BAR:]
-    rows = [line(f"ceiling: {write_scope(lineage.ceiling)}")] if lineage.team else []
-    for depth, principal in (main, *(each for each in others if each in kept)):
-        branch = "  " * (min(depth, DEEPEST_INDENT) - 1) + "└ " * bool(depth)
-        words = f"{branch}{principal.role if depth or lineage.team else 'main'}: {write_scope(principal.store)}"
-        rows.append(line(words, palette.muted if principal.retired else ""))
-    if lineage.refusals:
-        rows.append(Text(count(len(lineage.refusals), "refusal"), palette.error))
-    return rows

@@ -21,8 +21,12 @@ def by_origin(capabilities: Iterable[Capability]) -> dict[str, list[str]]:
     return groups
 
 
-def write_scope(store: Store) -> str:
+def writable(store: Store) -> str:
     paths = list(dict.fromkeys(store.targets("write")))
     if not paths:
-        return "no Write beyond the ledger" if ANY_RULE in store.targets("ledger") else "no Write"
-    return "writes the whole tree" if TREE in paths else f"writes {', '.join(paths)}"
+        return "only what your rules allow" if ANY_RULE in store.targets("ledger") else "nothing"
+    return "the whole tree" if TREE in paths else ", ".join(paths)
+
+
+def write_scope(store: Store) -> str:
+    return f"may write {writable(store)}"

@@ -42,7 +42,8 @@ class Answering:
         self._early = ""
         """A choice's key that came before arming: either a hasty answer or the first letter of a message."""
         self._early_is_pending = False
-        self._draft = Draft()
+        self.set_aside = Draft()
+        """The message, while the composer holds a card's text."""
         composer.intercept = self._intercept
 
     @property
@@ -137,7 +138,7 @@ class Answering:
         if not choice.takes_text:
             self._send(card, choice, "")
             return
-        self.writing_for, self._draft = choice, self._composer.take()
+        self.writing_for, self.set_aside = choice, self._composer.take()
         if choice == EDIT:
             self._composer.add(Draft(card.subject, re.sub(r"\S", UNTYPED, card.subject)))
         self._become("writing")
@@ -160,11 +161,11 @@ class Answering:
         """Hands the keys back to the composer, with everything that was typed meanwhile."""
         if self.writing_for:
             unsent = self._composer.take()
-            self._composer.add(self._draft)
+            self._composer.add(self.set_aside)
             self._composer.add(unsent)
         if self._early:
             self._composer.type(self._early)
-        self.writing_for, self._early, self._draft = None, "", Draft()
+        self.writing_for, self._early, self.set_aside = None, "", Draft()
         self._become("aside")
 
     def _become(self, stance: Stance) -> None:

@@ -5,10 +5,9 @@ from textual.widgets import Static
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.session import events
 from sentinel_tui.session.rules.ledger_watch import LedgerWatch
-from sentinel_tui.ui.cards.view import in_words
+from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.text import keys, line
-from sentinel_tui.ui.widgets.help import key_for
+from sentinel_tui.ui.text import in_words, line
 
 
 class Revoker(Static):
@@ -31,7 +30,7 @@ class Revoker(Static):
         elif isinstance(event, events.Decided) and event.remembered:
             self._rules, self.display = event.remembered, True
             palette = palette_of(self)
-            self.update(keys(palette, (key_for(self, "revoke"), "revokes")) + line(f" {self._named}", palette.muted))
+            self.update(action_hints(self, ("revoke", "revokes")) + line(f" {self._named}", palette.muted))
 
     def revoke(self) -> None:
         if not self._rules:

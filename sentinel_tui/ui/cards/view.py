@@ -19,7 +19,7 @@ from sentinel_tui.session.asking.approvals import ANY_CONTAINED
 from sentinel_tui.session.asking.cards import Card
 from sentinel_tui.ui.cards.choices import Choices
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.text import code, count, line, prose
+from sentinel_tui.ui.text import code, count, in_words, line, prose
 from sentinel_tui.ui.widgets.scroller import Pager
 
 Stance = Literal["aside", "arming", "armed", "writing"]
@@ -35,8 +35,6 @@ FRAME_COLUMNS = 4
 LABEL_COLUMNS = 9
 MOST_ROWS_ABOVE_THE_GRADE = 5
 MOST_QUEUED = 2
-FREE_OPERANDS = re.compile(r" <(path|text|rev)>(?=$| \(in )")
-OPERAND_WORDS = {"path": "paths", "text": "arguments", "rev": "revisions"}
 DIFF_HEADER = re.compile(r"(?m)^(diff --git .*)(?:\nindex .*)?\n--- .*\n\+\+\+ .*")
 """Its first line says it all, and a card has few rows."""
 
@@ -54,7 +52,7 @@ class CardView(Vertical):
         self._asker = asker
         self.card: Card | None = None
         self.body = Pager()
-        self.body.MORE = "↓ more below: scroll with ↓ or PgDn"
+        self.body.MORE = "↓ more below: scroll with ↓ or {page}"
         self.choices = Static(id="choices")
         self.queue = Static(id="queue")
         self.display = False
@@ -147,13 +145,6 @@ def _remembered(card: Card, rule: str, label: str) -> tuple[str, str, str]:
         key, _, rule = rule.partition(": ")
         label = f"key {key}"
     return label, f"remembers {in_words(rule)}", ""
-
-
-def in_words(rule: str) -> str:
-    """A shape's `<path>` reads as if the command had one, or needed one."""
-    if rule.startswith("exactly this text"):
-        return rule
-    return FREE_OPERANDS.sub(lambda found: f", with or without {OPERAND_WORDS[found[1]]}", rule)
 
 
 def _labelled(facts: list[tuple[str, str, str]], palette: Palette, console: Console, width: int) -> list[Text]:

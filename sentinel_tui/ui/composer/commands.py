@@ -7,7 +7,7 @@ from typing import NamedTuple
 class Command(NamedTuple):
     name: str
     action: str
-    """Runs on the session's view. Its key is that of the binding with the same action."""
+    """Runs on the session's screen. Its key is that of the binding with the same action."""
     does: str
     argument: str = ""
     """What may follow the name, such as FILE. If the person gives it, the action is called with that string."""
@@ -19,10 +19,10 @@ COMMANDS = (
     Command("/ledger", "ledger", "list, search and revoke rules"),
     Command("/authority", "authority", "who holds what, and what was refused"),
     Command("/spend", "spend", "costs by day, repository, session and model"),
-    Command("/new", "app.new_task", "start a new task, with an empty ceiling"),
+    Command("/new", "new_task", "start a new task, with nothing granted"),
     Command("/tab", "app.new_tab", "open another session in a new tab"),
-    Command("/close", "app.close_tab", "close this tab; its session can be resumed"),
-    Command("/export", "app.export", "save this session as Markdown"),
+    Command("/close", "close_tab", "close this tab; its session can be resumed"),
+    Command("/export", "export", "save this session as Markdown"),
     Command("/find", "search", "search the transcript, folded output too"),
     Command("/copy", "copy_reply", "copy the last reply; drag to copy other text"),
     Command("/revoke", "revoke", "revoke the rule that you last added"),
@@ -30,7 +30,7 @@ COMMANDS = (
     Command("/editor", "editor", "write the message in $EDITOR"),
     Command("/expand", "expand", "expand or fold commands, output and thinking"),
     Command("/sidebar", "side_bar", "show or hide the side bar"),
-    Command("/theme", "app.next_theme", "switch the theme", argument="[NAME]"),
+    Command("/theme", "theme", "switch the theme", argument="[NAME]"),
     Command("/help", "help", "list the keys and commands"),
     Command("/quit", "app.quit", "quit; the session can be resumed"),
 )

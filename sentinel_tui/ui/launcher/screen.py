@@ -14,8 +14,7 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Checkbox, Input, Label, OptionList, Static
 
-from sentinel_tui.agents.catalog import AgentKind
-from sentinel_tui.session.config import load_config
+from sentinel_tui.session.config import Config
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.loop.remote import start_detached
 from sentinel_tui.session.options import Options, read_budget, read_price, read_url
@@ -25,20 +24,23 @@ from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.budget import DEFAULT_DOLLARS
 from sentinel_tui.spend.prices import Prices
 from sentinel_tui.spend.usage import Usage
+from sentinel_tui.ui.keys import action_hints, key_for, key_hints
+from sentinel_tui.ui.launcher.agents import NONE_READY, AgentList
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.text import keys, line, prose
+from sentinel_tui.ui.text import line, prose
+from sentinel_tui.ui.widgets.field import Field
 
 Value = TypeVar("Value")
 ABOUT = (
-    "A risky command waits for your key. Answer “always”, and its shape goes in\n"
-    "this repository's ledger: it is not asked again until you revoke it."
+    "Sentinel asks before a risky command, can undo every step, and stops at\n"
+    "your budget. Answer “always”, and commands like it are not asked again."
 )
 BESIDE = (
     "If another tab works in this tree, the new one gets a worktree and branch\n"
-    "of its own, from your latest commit. The ledger is shared."
+    "of its own, from your latest commit. Your rules hold in both."
 )
 MOST_LISTED = 50
-TEAM = "main reads, sub-agents do the work"
+TEAM = "the agent hands the work to helpers"
 
 
 class TeamSwitch(Checkbox):
@@ -67,6 +69,7 @@ class Launcher(Screen[None]):
         self,
         workspace: Workspace,
         options: Options,
+        config: Config,
         start: Callable[[Options, SessionRecord | None], Awaitable[None]],
         watch: Callable[[str], None],
         *,
@@ -77,17 +80,17 @@ class Launcher(Screen[None]):
         self.workspace, self.options, self.start, self._is_new_tab = workspace, options, start, is_new_tab
         self.recent = search(workspace)[:MOST_LISTED]
         self.sessions = OptionList(id="recent", markup=False)
-        self.wanted = Input("", "search past sessions (Ctrl+F)", id="search", compact=True)
+        self.wanted = Field(id="search")
         self._watch_loop, self._is_starting = watch, False
-        self.kinds = list(load_config(workspace).known_agents().values())
-        self.agents = OptionList(id="agents", markup=False)
-        self.model = Input("", "the agent's default", id="model", compact=True)
-        self.server = Input("", "optional: an OpenAI-style server", id="server", compact=True)
-        self.budget = Input("", f"dollars for this session; {DEFAULT_DOLLARS} if left empty", id="budget", compact=True)
-        self.price = Input("", "optional: dollars for a million tokens, as IN,OUT", id="price", compact=True)
+        self._prices = config.prices
+        self.model = Field("the agent's default", id="model")
+        self.server = Field("optional: your own server, such as http://localhost:8080/v1", id="server")
+        self.agents = AgentList(list(config.known_agents().values()), workspace.environment, lambda: self.server.value)
+        self.budget = Field(f"dollars for this session; {DEFAULT_DOLLARS} if left empty", id="budget")
+        self.price = Field("optional: dollars per million tokens in and out, such as 3,15", id="price")
         self.team = TeamSwitch(value=bool(options.team), compact=True)
-        self.loop_task = Input("", "optional: a task to work on unattended, in rounds", id="task", compact=True)
-        self.until = Input("", "the check that ends the loop, such as pytest -q", id="until", compact=True)
+        self.loop_task = Field("optional: a task to work on while you are away", id="task")
+        self.until = Field("a command that passes once that is done, such as pytest -q", id="until")
         self.problem = Static(id="problem")
 
     def compose(self) -> ComposeResult:
@@ -97,36 +100,32 @@ class Launcher(Screen[None]):
         )
         with VerticalScroll(id="form", can_focus=False):
             yield Static(BESIDE if self._is_new_tab else ABOUT, id="about")
-            self.agents.border_title = "Start an agent"
             yield self.agents
             fields = {"Model": self.model, "Server URL": self.server, "Budget": self.budget, "Price": self.price}
             loop = {} if self._is_new_tab else {"Loop": self.loop_task, "Until": self.until}
             for name, field in {**fields, "Team": self.team, **loop}.items():
-                if isinstance(field, Input):
-                    field.cursor_blink = False
                 yield Horizontal(Label(name), field, classes="field")
             yield self.problem
             if self.recent:
-                self.wanted.cursor_blink = False
+                self.wanted.placeholder = f"search past sessions ({key_for(self, 'find')})"
                 yield Horizontal(Label("Or resume"), self.wanted, classes="field")
                 yield self.sessions
-        leave = ("Esc", "back") if self._is_new_tab else ("Ctrl+C", "quit")
-        hints = keys(palette, ("Enter", "start"), ("↑↓", "choose"), ("Tab", "next field"), leave)
-        yield Static(hints, classes="hints")
+        leave = ("back", "back") if self._is_new_tab else ("clear_or_quit", "quit")
+        hints = action_hints(self, ("choose(-1) choose(1)", "choose"), ("app.focus_next", "next field"), leave)
+        yield Static(key_hints(self, ("Enter", "start")) + Text("   ") + hints, classes="hints")
 
     def on_mount(self) -> None:
         # An Input cannot be given a value before the app runs.
         given = self.options
         self.model.value, self.server.value = given.model or "", given.base_url or ""
         self.budget.value, self.price.value = str(given.budget or ""), ",".join(map(str, given.price or ()))
-        self.agents.add_options(map(self._agent_label, self.kinds))
-        self._select_a_ready_agent()
+        self.agents.choose_a_ready_one()
         self._list_sessions()
         self.set_focus(self.agents)
 
     def on_resize(self) -> None:
         # The list takes the rows that the form leaves, and scrolls within them.
-        self.sessions.styles.max_height = max(self.size.height - len(self.kinds) - 17, 2)
+        self.sessions.styles.max_height = max(self.size.height - len(self.agents.kinds) - 17, 2)
 
     def _list_sessions(self) -> None:
         self.sessions.set_options(map(self._session_label, self.recent))
@@ -152,22 +151,12 @@ class Launcher(Screen[None]):
             self.problem.update(prose(str(error)))
         self._list_sessions()
 
-    def _select_a_ready_agent(self) -> None:
-        ranks = [(bool(self._missing(kind)), bool(kind.doubt(self.workspace.environment))) for kind in self.kinds]
-        self.agents.highlighted = ranks.index(min(ranks))
-
-    def on_option_list_option_highlighted(self) -> None:
-        for index, kind in enumerate(self.kinds):
-            self.agents.replace_option_prompt_at_index(index, self._agent_label(kind))
-
     async def on_input_changed(self, event: Input.Changed) -> None:
         self.problem.update("")
         if event.input is self.wanted and event.value == self.wanted.value:
             await self._search(event.value)
         if event.input is self.server:
-            if self._missing(self.kinds[self.agents.highlighted or 0]):
-                self._select_a_ready_agent()
-            self.on_option_list_option_highlighted()
+            self.agents.choose_a_ready_one()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.input is self.wanted:
@@ -184,17 +173,19 @@ class Launcher(Screen[None]):
     def _launch(self, record: SessionRecord | None) -> None:
         if self._is_starting:
             return
-        kind, resume = self.kinds[self.agents.highlighted or 0], record.id if record else None
+        kind, resume = self.agents.chosen, record.id if record else None
         task, until = self.loop_task.value.strip(), self.until.value.strip()
         try:
             if record and record.options.loop:
                 self._watch_loop(record.id)
                 return
-            if resume is None and (missing := self._missing(kind)):
+            if resume is None and kind is None:
+                raise SessionError(NONE_READY)
+            if resume is None and kind and (missing := self.agents.missing(kind)):
                 raise SessionError(f"{kind.title} is not ready: {missing}.")
             options = replace(
                 self.options,
-                agent=None if resume else kind.name,
+                agent=kind.name if kind and not resume else None,
                 model=self.model.value.strip() or None,
                 base_url=_typed("Server URL", self.server, read_url),
                 budget=_typed("Budget", self.budget, read_budget),
@@ -202,7 +193,7 @@ class Launcher(Screen[None]):
                 team=self.team.value or None,
             )
             needs_price = options.base_url and options.budget and not options.token_limit
-            prices = Prices(options.price, load_config(self.workspace).prices)
+            prices = Prices(options.price, self._prices)
             if needs_price and prices.cost(options.model or "", Usage()) is None:
                 raise SessionError("This model's price is unknown. Fill in Price, or leave Budget empty.")
             if resume or not (task or until):
@@ -231,19 +222,6 @@ class Launcher(Screen[None]):
         except SessionError as error:
             self.problem.update(prose(str(error)))
             self._is_starting = False
-
-    def _missing(self, kind: AgentKind) -> str:
-        return kind.missing(self.workspace.environment, self.server.value.strip() or None)
-
-    def _agent_label(self, kind: AgentKind) -> Text:
-        palette, missing = palette_of(self), self._missing(kind)
-        is_chosen = kind is self.kinds[self.agents.highlighted or 0]
-        label = Text.assemble((f"{'●' if is_chosen else '○'} {kind.title:<16}", "bold"))
-        doubt = missing or kind.doubt(self.workspace.environment)
-        label.append("not ready" if missing else "found", palette.warning if doubt else palette.success)
-        if is_chosen:
-            label.append("\n").append(line(doubt or kind.enforces.describe(), palette.muted))
-        return label
 
     def _session_label(self, record: SessionRecord) -> Text:
         when = f"{datetime.fromtimestamp(record.updated):%b %d %H:%M}  {record.options.agent or '':<8} "

@@ -3,6 +3,7 @@
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
+from textual.content import Content
 
 from sentinel_tui.session import events
 from sentinel_tui.ui.transcript.view import Transcript
@@ -13,8 +14,6 @@ class Activity(Vertical):
     def __init__(self) -> None:
         super().__init__(id="activity")
         self.transcript, self.page = Transcript(), Pager()
-        self.transcript.MORE = "↓ newer below: PgDn"
-        self.page.MORE = "↓ more below: PgDn"
         self._shown: tuple[str, Text | None] | None = None
 
     def compose(self) -> ComposeResult:
@@ -29,7 +28,7 @@ class Activity(Vertical):
         """With no page, the transcript."""
         if self._shown != (title, page):
             self._shown = title, page
-            self.border_title = title
+            self.border_title = Content(title)
             self.transcript.display, self.page.display = page is None, page is not None
             self.page.show(page or Text())
 

@@ -12,8 +12,7 @@ from sentinel_tui.session.asking.cards import Card
 from sentinel_tui.ui.cards.answering import Answering
 from sentinel_tui.ui.cards.view import CardView
 from sentinel_tui.ui.composer.field import Composer
-from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.text import keys
+from sentinel_tui.ui.keys import action_hints
 
 ROWS_BESIDE_A_CARD = 5
 
@@ -55,8 +54,8 @@ class Asking(ModalScreen[None]):
         stance = "arming" if answering.stance == "aside" else answering.stance
         self.card.show(answering.card, stance, len(answering.cards), width, height - ROWS_BESIDE_A_CARD)
         self.composer.set_class(stance != "writing", "unused")
-        hints = [("Esc", "back"), *[("Tab", "next question")] * (len(answering.cards) > 1)]
-        self.hints.update(keys(palette_of(self), *hints))
+        hints = [("close", "back"), *[("skip", "next question")] * (len(answering.cards) > 1)]
+        self.hints.update(action_hints(self, *hints))
         if answering.stance == "aside":
             self.call_later(self._start_afresh)
 

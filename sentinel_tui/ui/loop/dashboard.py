@@ -96,11 +96,11 @@ def pace(progress: Progress, palette: Palette) -> Text:
     return _labelled("pace", line(" · ".join(parts)) if parts else line("not known yet", palette.muted), palette)
 
 
-def inbox_line(progress: Progress, palette: Palette) -> Text:
+def inbox_line(progress: Progress, palette: Palette, key: str) -> Text:
     if not progress.inbox:
         return Text()
     first = next(iter(progress.inbox.values()))
-    lead = f"◆ {count(len(progress.inbox), 'question')} in the inbox: press i  "
+    lead = f"◆ {count(len(progress.inbox), 'question')} in the inbox: press {key}  "
     return Text.assemble((lead, f"bold {palette.warning}"), line(first.subject[:LONGEST_TASK]))
 
 

@@ -1,13 +1,13 @@
 """Each round's check, cost and checkpoint. Only the rows in sight are drawn."""
 
+import re
 from collections.abc import Sequence
 
 from rich.text import Text
 
 from sentinel_tui.session.events import RoundEnded
-from sentinel_tui.spend.words import dollars
 from sentinel_tui.ui.palette import Palette
-from sentinel_tui.ui.spend.limits import roughly
+from sentinel_tui.ui.spend.limits import cost_cell, roughly
 from sentinel_tui.ui.text import count, line, prose
 
 
@@ -36,9 +36,13 @@ def round_page(ended: RoundEnded, palette: Palette) -> Text:
     return Text("\n").join(parts)
 
 
+def summary_page(summary: str) -> Text:
+    """A command gets a row to itself, so that it can be selected whole."""
+    return prose(re.sub(r"(?m)^([\w ]+:) (?=sentinel )", r"\1\n  ", summary))
+
+
 def _row(ended: RoundEnded, digits: int, palette: Palette) -> Text:
-    cost = "unknown" if ended.cost is None else dollars(ended.cost)
-    figures = f"{cost:<8}{roughly(ended.seconds):>6}  "
+    figures = f"{cost_cell(ended.cost):<8}{roughly(ended.seconds):>6}  "
     number = (f"{ended.round:>{digits}} ", palette.muted)
     return Text.assemble(number, _check(ended, palette), figures, _work(ended, palette))
 

@@ -9,6 +9,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
+from textual.content import Content
 from textual.screen import Screen
 
 from sentinel_tui.session import events
@@ -19,40 +20,40 @@ from sentinel_tui.session.loop.remote import Remote, start_detached
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.ui.authority.lineage import Lineage
+from sentinel_tui.ui.keys import action_hints, key_for, key_name, own_bindings
 from sentinel_tui.ui.loop import dashboard
 from sentinel_tui.ui.loop.activity import Activity
 from sentinel_tui.ui.loop.asking import Asking
 from sentinel_tui.ui.loop.plot import plot
 from sentinel_tui.ui.loop.progress import Progress
-from sentinel_tui.ui.loop.rounds import round_page, round_rows
+from sentinel_tui.ui.loop.rounds import round_page, round_rows, summary_page
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.text import keys, line, prose
+from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.widgets.drawn import Drawn
-from sentinel_tui.ui.widgets.help import LOOP_KEYS, HelpScreen
+from sentinel_tui.ui.widgets.help import HelpScreen
 
 TICK_SECONDS = 1.0
 FRAME_SECONDS = 0.05
-ROOMY_COLUMNS = 110
 
 
 class LoopScreen(Screen[None]):
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("p", "pause", id="loop_pause"),
-        Binding("r", "resume", id="loop_resume"),
-        Binding("s", "stop", id="loop_stop"),
-        Binding("b", "raise", id="loop_raise"),
-        Binding("t", "take_over", id="loop_take_over"),
-        Binding("i", "inbox", id="loop_inbox"),
-        Binding("down", "choose(-1)", id="loop_down"),
-        Binding("up", "choose(1)", id="loop_up"),
-        Binding("escape", "latest", id="loop_latest"),
-        Binding("tab", "switch", id="loop_switch"),
-        Binding("pageup", "page(-1)", id="loop_page_up"),
-        Binding("pagedown", "page(1)", id="loop_page_down"),
-        Binding("ctrl+o", "expand", id="loop_expand"),
-        Binding("f1,question_mark", "help", id="loop_help"),
-        Binding("q", "app.quit", id="loop_quit"),
+        Binding("p", "pause", "pause", id="loop_pause"),
+        Binding("r", "resume", "resume, or run an ended loop on", id="loop_resume"),
+        Binding("s", "stop", "stop at a checkpoint", id="loop_stop"),
+        Binding("b", "raise", "raise the limits", id="loop_raise"),
+        Binding("t", "take_over", "take over by hand, in the same session", id="loop_take_over"),
+        Binding("i", "inbox", "answer the questions in the inbox", id="loop_inbox"),
+        Binding("down", "choose(-1)", "an older round, with its check's output", id="loop_down"),
+        Binding("up", "choose(1)", "a newer round", id="loop_up"),
+        Binding("escape", "latest", "back to the latest", id="loop_latest"),
+        Binding("tab", "switch", "once it has ended: summary or transcript", id="loop_switch"),
+        Binding("pageup", "page(-1)", "scroll up", id="loop_page_up"),
+        Binding("pagedown", "page(1)", "scroll down", id="loop_page_down"),
+        Binding("ctrl+o", "expand", "expand or fold commands, output and thinking", id="loop_expand"),
+        Binding("f1,question_mark", "help", "this page", id="loop_help"),
+        Binding("q", "app.quit", "close this screen; the loop goes on", id="loop_quit"),
     ]
 
     def __init__(self, workspace: Workspace, remote: Remote, open_session: Callable[[], None]) -> None:
@@ -82,11 +83,11 @@ class LoopScreen(Screen[None]):
         yield Drawn("pace", lambda palette, *_: dashboard.pace(progress, palette))
         with Horizontal(id="work"):
             yield (listing := Drawn("rounds", lambda *frame: round_rows(rounds, self.chosen, *frame)))
-            listing.border_title = "Rounds: ↓ ↑ show a check's output"
+            listing.border_title = Content(f"Rounds: {key_for(self, 'choose(-1)', 'choose(1)')} show a check's output")
             yield self.activity
         yield Drawn("note", lambda palette, *_: self._note_text(palette))
-        yield Drawn("inbox", lambda palette, *_: dashboard.inbox_line(progress, palette))
-        yield Drawn("hints", lambda palette, width, _: self._hints(palette, width), "hints")
+        yield Drawn("inbox", lambda palette, *_: dashboard.inbox_line(progress, palette, key_for(self, "inbox")))
+        yield Drawn("hints", lambda _palette, width, _: self._hints(width), "hints")
 
     def on_mount(self) -> None:
         self._show()
@@ -139,15 +140,18 @@ class LoopScreen(Screen[None]):
 
     def _show(self) -> None:
         progress, activity, self._frame_due = self.progress, self.activity, False
+        switch = key_for(self, "switch")
+        self.set_class(progress.end is not None, "ended")
         if progress.is_over:
             activity.transcript.entries.abandon_open_calls()
         if self.chosen is not None:
             ended = progress.rounds[self.chosen]
-            activity.show(f"Round {ended.round:,}: Esc goes back", round_page(ended, palette_of(self)))
+            title = f"Round {ended.round:,}: {key_for(self, 'latest')} goes back"
+            activity.show(title, round_page(ended, palette_of(self)))
         elif progress.end and self._wants_summary:
-            activity.show("Summary: Tab for the transcript", prose(progress.end.summary))
+            activity.show(f"Summary: {switch} for the transcript", summary_page(progress.end.summary))
         else:
-            activity.show("Transcript: Tab for the summary" if progress.end else "The agent", None)
+            activity.show(f"Transcript: {switch} for the summary" if progress.end else "The agent", None)
         activity.transcript.redraw()
         self.query_one("#inbox").display, self.query_one("#note").display = bool(progress.inbox), bool(self._note)
         for widget in self.query(Drawn):
@@ -156,16 +160,16 @@ class LoopScreen(Screen[None]):
     def _note_text(self, palette: Palette) -> Text:
         return prose(self._note, palette.error) if self._note_is_error else line(self._note, palette.accent)
 
-    def _hints(self, palette: Palette, width: int) -> Text:
+    def _hints(self, width: int) -> Text:
         if self.progress.is_over:
-            hints = [("r", "run on")] * (self.progress.state != "done")
+            hints = [("resume", "run on")] * (self.progress.state != "done")
         elif self.progress.is_at_limit:
-            hints = [("b", "raise limits and go on"), ("s", "stop")]
+            hints = [("raise", "raise limits and go on"), ("stop", "stop")]
         else:
-            hints = [("r", "resume") if self.progress.pause else ("p", "pause"), ("s", "stop"), ("b", "raise limits")]
-        more = [("i", "inbox"), ("PgUp PgDn", "scroll")] * (width >= ROOMY_COLUMNS)
+            hints = [("resume" if self.progress.pause else "pause",) * 2, ("stop", "stop"), ("raise", "raise limits")]
+        more = [("help", "help"), ("inbox", "inbox"), ("page(-1) page(1)", "scroll")]
         leave = "end the run" if self.progress.is_at_limit and not self.progress.is_over else "close"
-        return keys(palette, *hints, ("t", "take over"), *more, ("F1", "help"), ("q", leave))
+        return action_hints(self, *hints, ("take_over", "take over"), *more, ("app.quit", leave), width=width)
 
     def _say(self, note: str, *, is_error: bool = False) -> None:
         self._note, self._note_is_error = note, is_error
@@ -268,4 +272,4 @@ class LoopScreen(Screen[None]):
         self.activity.transcript.toggle_expanded()
 
     def action_help(self) -> None:
-        self.app.push_screen(HelpScreen(LOOP_KEYS))
+        self.app.push_screen(HelpScreen({key_name(self, each): each.description for each in own_bindings(self)}))

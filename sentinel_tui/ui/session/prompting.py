@@ -3,23 +3,18 @@
 import os
 from typing import TYPE_CHECKING, cast
 
-from rich.text import Text
 from textual import events
 from textual.app import SuspendNotSupported
 
 from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.events import Noticed
 from sentinel_tui.session.supervisor import LONGEST_PROMPT
 from sentinel_tui.ui.composer import commands
 from sentinel_tui.ui.composer.field import Draft
 from sentinel_tui.ui.composer.history import PromptHistory
 from sentinel_tui.ui.composer.suggestions import Suggestions
-from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.text import line
-from sentinel_tui.ui.widgets.help import key_for
 
 if TYPE_CHECKING:
-    from sentinel_tui.ui.app import SentinelApp
+    from sentinel_tui.ui.session.screen import SessionScreen
     from sentinel_tui.ui.session.view import SessionView
 
 STEPS = {"up": -1, "down": 1}
@@ -48,7 +43,7 @@ class Prompting:
         if self._view.answering.writing_for:
             return False
         if event.character == "?" and not composer.text:
-            self._view.action_help()
+            cast("SessionScreen", self._view.screen).action_help()
             self._view.answering.offer()
             return True
         if key not in (*STEPS, "tab", "enter", "escape"):
@@ -84,10 +79,10 @@ class Prompting:
             name, rest = parts
             command = commands.named(name)
             if command and (command.argument or not rest):
-                await self._view.run_action(f"{command.action}({rest!r})" if rest else command.action)
+                await self._view.screen.run_action(f"{command.action}({rest!r})" if rest else command.action)
             else:
                 problem = f"{name} takes nothing after it" if command else f"Sentinel has no command {name}"
-                self._say(f"{problem}. Press Enter again to send this to the agent.")
+                self._view.tell("warning", f"{problem}. Press Enter again to send this to the agent.")
                 self._questioned = text
                 self._composer.add(draft)
             return True
@@ -95,45 +90,12 @@ class Prompting:
             if len(text) <= LONGEST_PROMPT:
                 self.history.add(draft)
         except OSError as error:
-            self._say(f"Cannot save this message for later sessions: {error}")
+            self._view.tell("warning", f"Cannot save this message for later sessions: {error}")
         return False
-
-    def open_palette(self) -> None:
-        from sentinel_tui.ui.widgets.picker import Picker
-
-        def run(index: int | None) -> None:
-            self._view.answering.disarm()
-            if index is not None:
-                self._view.call_later(self._view.run_action, commands.COMMANDS[index].action)
-
-        palette = palette_of(self._view)
-        rows = [
-            Text.assemble(
-                (f"{name:<12}", palette.primary), f"{does:<50} ", (key_for(self._view, action), palette.muted)
-            )
-            for name, action, does, _ in commands.COMMANDS
-        ]
-        self._view.app.push_screen(Picker("Commands", rows), run)
-
-    def search_history(self) -> None:
-        from sentinel_tui.ui.widgets.picker import Picker
-
-        def recall(index: int | None) -> None:
-            self._view.answering.disarm()
-            if index is not None:
-                self._composer.add(drafts[index])
-
-        drafts = list(dict.fromkeys(reversed(self.history.drafts)))
-        rows = [line(" ".join(draft.text[:1000].split())) for draft in drafts]
-        self._view.app.push_screen(Picker("Earlier messages", rows), recall)
 
     def edit(self) -> None:
         from sentinel_tui.ui.composer.editor import edited
 
-        tabs = cast("SentinelApp", self._view.app).tabs
-        if any(tab.session.activity in ("working", "waiting") for tab in tabs):
-            self._say("The editor opens only while no agent works, since Sentinel stands still until it closes.")
-            return
         draft, problem = self._composer.draft, ""
         try:
             with self._view.app.suspend():
@@ -144,10 +106,6 @@ class Prompting:
         except SuspendNotSupported:
             problem = "This terminal cannot be handed to an editor."
         if problem:
-            self._say(problem)
+            self._view.tell("warning", problem)
         self._composer.clear()
         self._composer.add(draft)
-
-    def _say(self, text: str) -> None:
-        self._view.transcript.add(Noticed("warning", text))
-        self._view.transcript.follow()

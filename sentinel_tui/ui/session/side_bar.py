@@ -1,18 +1,19 @@
-"""Spend, authority and this session's checkpoints, beside the transcript where there is room."""
+"""Spend, what each agent may write, and this session's checkpoints, beside the transcript where there is room."""
 
 from rich.text import Text
 from textual.widget import Widget
 
 from sentinel_tui.checkpoints.records import Checkpoint
-from sentinel_tui.session.events import Metered
+from sentinel_tui.session.events import Checkpointed, Event, Metered, Prompted
 from sentinel_tui.ui.authority.lineage import Lineage
-from sentinel_tui.ui.authority.panel import summary_rows
+from sentinel_tui.ui.authority.words import writable
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.session.status import cost_words, other_limits, spend_colour, spent_share, token_words
-from sentinel_tui.ui.spend.limits import bar
-from sentinel_tui.ui.text import changed, line
+from sentinel_tui.ui.spend.limits import bar, cost_text, other_limits, spent_share, token_words
+from sentinel_tui.ui.text import changed, count, line
 from sentinel_tui.ui.timeline.rows import Row, history_rows, struck, turn_title
 
+MOST_SUB_AGENTS = 5
+DEEPEST_INDENT = 6
 KIND_WORDS = {"person": "your edits", "manual": "saved by hand"}
 
 
@@ -23,6 +24,14 @@ class SideBar(Widget):
         self.checkpoints: list[Checkpoint] = []
         self.prompts: dict[int, str] = {}
 
+    def add(self, event: Event) -> None:
+        if isinstance(event, Prompted):
+            self.prompts[event.turn] = event.text
+        elif isinstance(event, Checkpointed):
+            self.checkpoints.append(event.checkpoint)
+        elif isinstance(event, Metered):
+            self.meter = event
+
     def render(self) -> Text:
         palette = palette_of(self)
         heading = f"bold {palette.muted}"
@@ -30,7 +39,7 @@ class SideBar(Widget):
         steps = [struck(self._label(row, palette), row, palette) for row in rows] or [
             Text("None yet: one follows each change.", palette.muted)
         ]
-        parts = {"SPEND": self._spend(palette), "AUTHORITY": summary_rows(self.lineage, palette), "CHECKPOINTS": steps}
+        parts = {"SPEND": self._spend(palette), "MAY WRITE": self._writers(palette), "CHECKPOINTS": steps}
         return Text("\n\n").join(Text("\n").join([Text(name, heading), *part]) for name, part in parts.items())
 
     def _label(self, row: Row, palette: Palette) -> Text:
@@ -40,9 +49,23 @@ class SideBar(Widget):
         lead = "  ◇ " if note.kind == "step" else f"{KIND_WORDS.get(note.kind, note.kind)}: "
         return line(lead) + changed(row.changes, palette, self.size.width - len(lead))
 
+    def _writers(self, palette: Palette) -> list[Text]:
+        """The main agent and the newest sub-agents, with those still at work preferred."""
+        lineage = self.lineage
+        main, *others = lineage.walk()
+        kept = sorted(others, key=lambda each: not each[1].retired)[-MOST_SUB_AGENTS:]
+        rows = [line(f"the team: {writable(lineage.ceiling)}")] if lineage.team else []
+        for depth, principal in (main, *(each for each in others if each in kept)):
+            branch = "  " * (min(depth, DEEPEST_INDENT) - 1) + "└ " * bool(depth)
+            words = f"{branch}{principal.role if depth else 'agent'}: {writable(principal.store)}"
+            rows.append(line(words, palette.muted if principal.retired else ""))
+        if lineage.refusals:
+            rows.append(Text(f"{count(len(lineage.refusals), 'step')} refused", palette.error))
+        return rows
+
     def _spend(self, palette: Palette) -> list[Text]:
         meter, usage = self.meter, self.meter.usage
-        lines = [Text(cost_words(meter), spend_colour(meter, palette))]
+        lines = [cost_text(meter, palette)]
         if (share := spent_share(meter)) is not None:
             lines.append(bar(share, self.size.width, palette))
         lines.append(Text(token_words(meter)))

@@ -1,101 +1,93 @@
-"""A session as a tab, and the bar that shows which tabs need the person."""
+"""One session as a tab: its screen, its worktree, and how it calls for the person."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from time import monotonic
 from typing import TYPE_CHECKING
-
-from rich.style import Style
-from rich.text import Text
-from textual.app import ComposeResult
-from textual.screen import Screen
-from textual.widget import Widget
 
 from sentinel_tui.session import events
 from sentinel_tui.session.alerts import alert
-from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.supervisor import Session
+from sentinel_tui.ui.composer.field import Composer
+from sentinel_tui.ui.keys import key_for
+from sentinel_tui.ui.session.screen import SessionScreen
+from sentinel_tui.ui.session.tabs import Tabs
 from sentinel_tui.ui.session.view import SessionView
-from sentinel_tui.ui.text import line
 
 if TYPE_CHECKING:
     from sentinel_tui.session.side_tree import SideTree
 
-MOST_TABS = 9
-MARKS = {"starting": "○", "idle": "○", "working": "●", "waiting": "◆", "stopped": "■"}
+SECOND_QUIT_SECONDS = 5
 
 
-class SessionScreen(Screen[None]):
-    def __init__(self, view: SessionView, tabs: Sequence["SessionScreen"]) -> None:
-        super().__init__()
-        self.view, self.session, self.tabs = view, view.session, tabs
-        self.bar = TabBar(self)
+class Tab:
+    def __init__(self, tabs: Tabs, session: Session, prompt: str | None) -> None:
+        self.tabs, self.session = tabs, session
+        self.first_options = session.options
+        """Before any limit was raised."""
+        self.view = SessionView(session, prompt, scripted=tabs.script is not None)
+        self.screen = SessionScreen(self)
         self.side_tree: SideTree | None = None
         self.topic = ""
         self.has_news = False
         """A turn ended while another tab was in front."""
-        self.session.subscribe(self._hear)
-
-    @property
-    def is_in_use(self) -> bool:
-        return self.session.activity in ("working", "waiting") or bool(self.view.composer.text)
-
-    def compose(self) -> ComposeResult:
-        yield self.bar
-        yield self.view
+        self._second_quit_by = 0.0
+        session.subscribe(self._hear)
 
     @property
     def caption(self) -> str:
         return self.topic or self.session.options.agent or ""
 
+    @property
+    def is_in_use(self) -> bool:
+        return self.view.is_busy or bool(self.view.composer.text)
+
+    @contextmanager
+    def telling_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except SessionError as error:
+            self.view.tell("error", str(error))
+
+    def lets_quit(self) -> bool:
+        """The quit key first clears a message, and takes a second press while another tab is in use."""
+        if isinstance(focused := self.tabs.app.focused, Composer) and focused.text:
+            focused.clear()
+            return False
+        if monotonic() > self._second_quit_by and any(tab.is_in_use for tab in self.tabs.all if tab is not self):
+            self._second_quit_by = monotonic() + SECOND_QUIT_SECONDS
+            key = key_for(self.screen, "clear_or_quit")
+            self.view.tell("warning", f"Another tab is at work or holds a draft. {key} again closes them all.")
+            return False
+        return True
+
+    async def close(self) -> None:
+        with suppress(OSError):
+            for draft in self.view.unsent():
+                self.view.prompting.history.add(draft)
+        await self.session.close()
+        if tree := self.side_tree:
+            self.side_tree = None
+            await asyncio.to_thread(tree.remove_if_unused)
+
     def _hear(self, event: events.Event) -> None:
-        if not self.is_running or self not in self.tabs:
+        if not self.screen.is_running or self not in self.tabs.all:
             return
-        is_behind = self not in self.app.screen_stack
+        is_behind = self is not self.tabs.front
         if isinstance(event, events.Prompted):
             self.topic = self.topic or " ".join(self.session.parts.journal.redacted(event.text[:2000]).split())[:40]
         elif isinstance(event, events.TurnEnded) and event.ending != "interrupted":
             self.has_news = is_behind
             self._call("A turn has ended", is_behind)
-        elif event.__class__ is not events.Became:
+        elif not isinstance(event, events.Became):
             return
-        elif self.session.activity == "waiting":
+        elif event.activity == "waiting":
             self._call("Waiting for you", is_behind)
-        self.app.call_later(self.app.run_action, "show_tabs")
+        self.tabs.app.call_later(self.tabs.redraw)
 
     def _call(self, why: str, is_behind: bool) -> None:
-        if is_behind or not self.app.app_focus:
-            self.app.bell()
+        if is_behind or not self.tabs.app.app_focus:
+            self.tabs.app.bell()
             alert(f"Sentinel: {why}", self.caption, self.session.workspace.environment, bell=False)
-
-
-def window_title(tabs: Sequence[SessionScreen], folder: str) -> str:
-    activities = [tab.session.activity for tab in tabs]
-    waiting = activities.count("waiting")
-    state = f"◆ {waiting} waiting for you · " if waiting else "● working · " if "working" in activities else ""
-    return line(f"{state}Sentinel · {folder}").plain
-
-
-class TabBar(Widget):
-    DEFAULT_CSS = "TabBar { height: 1; display: none; background: $surface; text-wrap: nowrap; }"
-    ALLOW_SELECT = False
-
-    def __init__(self, own: SessionScreen) -> None:
-        super().__init__()
-        self._own = own
-        self.auto_links = False
-
-    def render(self) -> Text:
-        palette, tabs, bar = palette_of(self), self._own.tabs, Text()
-        hint = Text(" F5 F6 switch ", palette.muted)
-        room = (self.size.width - hint.cell_len) // max(len(tabs), 1)
-        for index, tab in enumerate(tabs):
-            activity = tab.session.activity
-            if activity == "waiting":
-                badge = Text("◆ needs you", f"bold {palette.warning}")
-            else:
-                badge = Text("✓ ended", palette.success) if tab.has_news else Text(MARKS[activity])
-            label = Text.assemble(f" {index + 1} ", badge, " ", line(tab.caption), " ")
-            label.truncate(min(room, 36), overflow="ellipsis")
-            label.stylize("bold reverse" if tab is self._own else "")
-            label.stylize(Style.from_meta({"@click": f"app.go_to_tab({index})"}))
-            bar.append(label)
-        bar.truncate(max(self.size.width - hint.cell_len, 1), pad=True)
-        return bar + hint

@@ -1,17 +1,15 @@
-"""Puts the user's themes and keys into effect."""
+"""Puts the user's themes and keys into effect. Each raises SessionError, naming the file and the line."""
 
 from textual.app import App
 from textual.filter import Monochrome
 
-from sentinel_tui.session.config import config_fault, load_config
+from sentinel_tui.session.config import Config, config_fault
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.ui.palette import PaletteTheme, palettes, read_palettes
 
 
-def apply_settings(app: App[None], workspace: Workspace) -> None:
-    """Raises SessionError, naming the file and the line."""
-    config = load_config(workspace)
+def apply_themes(app: App[None], workspace: Workspace, config: Config) -> None:
     known = palettes() | read_palettes(workspace.config / "themes")
     for name, palette in known.items():
         app.register_theme(palette.theme(name))
@@ -22,20 +20,22 @@ def apply_settings(app: App[None], workspace: Workspace) -> None:
     if theme not in known:
         raise SessionError(f"SENTINEL_THEME is {theme!r}. {choices}.")
     app.theme = theme
-    if config.keys:
-        from sentinel_tui.ui.settings.keymap import checked_keymap
-
-        app.set_keymap(checked_keymap(workspace, config.keys))
     if app.no_color:
         from sentinel_tui.ui.settings.no_colour import WithoutColour
 
         app._filters[:] = [WithoutColour(app) if isinstance(each, Monochrome) else each for each in app._filters]
 
 
-def theme_names(app: App[None]) -> list[str]:
-    return [name for name, theme in app.available_themes.items() if isinstance(theme, PaletteTheme)]
+def apply_keys(app: App[None], workspace: Workspace, config: Config) -> None:
+    if config.keys:
+        from sentinel_tui.ui.settings.keymap import checked_keymap
+
+        app.set_keymap(checked_keymap(workspace, config.keys))
 
 
-def next_theme(app: App[None]) -> str:
-    names = theme_names(app)
-    return names[(names.index(app.theme) + 1) % len(names)]
+def switch_theme(app: App[None], name: str) -> None:
+    """With no name, to the next one."""
+    names = [each for each, theme in app.available_themes.items() if isinstance(theme, PaletteTheme)]
+    if name and name not in names:
+        raise SessionError(f"There is no theme {name!r}. Choose one of: {', '.join(names)}.")
+    app.theme = name or names[(names.index(app.theme) + 1) % len(names)]

@@ -13,13 +13,14 @@ from textual.binding import Binding
 from textual.dom import DOMNode
 from textual.keys import key_to_character
 from textual.screen import Screen
-from textual.widgets import Input, TextArea
+from textual.widgets import TextArea
 
 from sentinel_tui import ui
 from sentinel_tui.session.config import config_fault
 from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.ui.widgets.field import Field
 
-EVERYWHERE, SESSION = "everywhere", "session"
+EVERYWHERE, SESSION = "everywhere", "sentinel_tui.ui.session.screen"
 NAMED = "up|down|left|right|home|end|pageup|pagedown|insert|delete|backspace|enter|escape|tab|space|f[1-9]|f1[0-9]"
 KEY = re.compile(rf"(alt\+)?(ctrl\+)?(shift\+)?({NAMED})|(alt\+ctrl\+|alt\+|ctrl\+)(shift\+)?[a-z0-9]")
 SPELLINGS = {"esc": "escape", "return": "enter", "pgup": "pageup", "pgdn": "pagedown"}
@@ -43,7 +44,7 @@ def bindings() -> list[Bound]:
     for module in modules:
         for node in _nodes(module.__name__):
             place = _place(node)
-            typed_in = place in (EVERYWHERE, SESSION) or Input in vars(module).values()
+            typed_in = place in (EVERYWHERE, SESSION) or Field in vars(module).values()
             found += [Bound(each, place, typed_in) for each in Binding.make_bindings(vars(node).get("BINDINGS", ()))]
     return found
 

@@ -10,6 +10,7 @@ from sentinel_tui.session.events import Metered
 from sentinel_tui.session.money.purse import WARNING_SHARE
 from sentinel_tui.spend.words import dollars, duration
 from sentinel_tui.ui.palette import Palette
+from sentinel_tui.ui.text import count
 
 Kind = Literal["dollars", "tokens", "turns", "time", "today"]
 EQUIVALENT = "API equivalent"
@@ -45,6 +46,38 @@ def limits(meter: Metered) -> list[Limit]:
         Limit("time", meter.seconds, meter.time_limit),
         Limit("today", meter.day_cost, meter.day_limit),
     ]
+
+
+def spent_share(meter: Metered) -> float | None:
+    """How much of the nearer of the dollar and token limits is used, or None when neither can be measured."""
+    shares = (limit.share for limit in limits(meter) if limit.kind in ("dollars", "tokens"))
+    return max((share for share in shares if share is not None), default=None)
+
+
+def cost_text(meter: Metered, palette: Palette) -> Text:
+    words = Limit("dollars", meter.cost, meter.dollar_limit).words + f" {EQUIVALENT}" * meter.is_equivalent
+    colour = share_colour(spent_share(meter), palette, palette.foreground)
+    return Text("cost unknown" if meter.cost is None else words, colour)
+
+
+def other_limits(meter: Metered, palette: Palette) -> list[Text]:
+    """Those on turns, time and the day that are set, nearest first."""
+    nouns = {"turns": " turns", "time": "", "today": " today"}
+    found = [limit for limit in limits(meter) if limit.most and limit.kind in nouns]
+    return [
+        Text(limit.words + nouns[limit.kind], share_colour(limit.share, palette, palette.muted))
+        for limit in sorted(found, key=lambda limit: -(limit.share or 0))
+    ]
+
+
+def token_words(meter: Metered) -> str:
+    if meter.token_limit is None:
+        return count(meter.usage.total, "token")
+    return f"{meter.usage.total:,} of {count(meter.token_limit, 'token')}"
+
+
+def cost_cell(cost: Decimal | None) -> str:
+    return "no price" if cost is None else dollars(cost)
 
 
 def roughly(seconds: float) -> str:

@@ -12,9 +12,10 @@ from textual.widgets import Static
 
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.money.spending import GROUPS, Report, read_report
+from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.spend.table import NOTHING, footnotes, table
-from sentinel_tui.ui.text import keys, prose
+from sentinel_tui.ui.text import prose
 from sentinel_tui.ui.widgets.scroller import Pager
 
 MOST_ROWS = 500
@@ -44,7 +45,8 @@ class SpendScreen(ModalScreen[None]):
 
     def compose(self) -> ComposeResult:
         yield from (self.heading, self.pager)
-        yield Static(keys(palette_of(self), ("←→", "group"), ("↑↓", "scroll"), ("Esc", "back")), classes="hints")
+        hints = ("group(-1) group(1)", "group"), ("page(-1) page(1)", "scroll"), ("dismiss", "back")
+        yield Static(action_hints(self, *hints), classes="hints")
 
     def on_mount(self) -> None:
         self.action_group(0)

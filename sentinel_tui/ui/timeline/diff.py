@@ -83,8 +83,6 @@ def highlight(lines: Sequence[Line], palette: Palette) -> list[Text]:
 class DiffView(Scroller):
     """Some lines of words, then a diff."""
 
-    MORE = "↓ more below: PgDn"
-
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id)
         self._words: Sequence[Text] = ()

@@ -15,8 +15,8 @@ from textual.strip import Strip
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.history.accounts import Account
-from sentinel_tui.session.money.purse import dollars
 from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.ui.spend.limits import cost_cell
 from sentinel_tui.ui.text import changed, line
 from sentinel_tui.ui.timeline.rows import Row, history_rows, struck, turn_title
 from sentinel_tui.ui.widgets.scroller import strips
@@ -166,7 +166,7 @@ class Listing(ScrollView, can_focus=True):
         cost = (
             account.turn_cost(note.turn) if row.kind == "turn" else account.step_cost(note.turn, row.since, row.last.at)
         )
-        return "unknown" if cost is None else dollars(cost)
+        return cost_cell(cost)
 
 
 def _when(row: Row) -> str:

@@ -1,6 +1,6 @@
 """Works out what to show for the chosen rows: what they changed, or what going back would change."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 from typing import Literal
@@ -35,9 +35,14 @@ class Preview:
 
 
 async def work_out(
-    timeline: Timeline, mode: Mode, rows: Sequence[Row], prefer: Prefer | None, palette: Palette
+    timeline: Timeline,
+    mode: Mode,
+    rows: Sequence[Row],
+    prefer: Prefer | None,
+    palette: Palette,
+    key: Callable[[str], str],
 ) -> Preview:
-    """`rows` are newest first. Raises HistoryError."""
+    """`rows` are newest first, and `key` names an action's key. Raises HistoryError."""
     if len(rows) > 1:
         # A range that merely crosses a turn's heading does not take in the steps beyond its end.
         rows = [row for row in rows[:-1] if row.kind != "turn"] + [rows[-1]]
@@ -49,7 +54,9 @@ async def work_out(
     elif mode == "restore":
         plan = await timeline.plan_restore(rows[-1].last.id, paths, prefer)
     elif not paths and any(row.kind == "file" for row in rows):
-        return Preview([Text("Mark only files, or only turns and steps. ← folds a list of files away.")])
+        return Preview(
+            [Text(f"Mark only files, or only turns and steps. {key('files(False)')} folds a list of files away.")]
+        )
     elif ids := list(dict.fromkeys(each.id for row in rows for each in row.standing)):
         plan = await timeline.plan_undo(ids, paths, prefer)
     elif any(row.is_undone for row in rows):
@@ -57,7 +64,7 @@ async def work_out(
     else:
         return Preview([Text("Nothing to undo: the history starts here.")])
     diff = await _both_sides(timeline, plan, rows[-1].last.id) if plan.conflicts else plan.diff
-    return Preview(_plan_words(plan, prefer, palette), diff, plan)
+    return Preview(_plan_words(plan, prefer, palette, key), diff, plan)
 
 
 async def _both_sides(timeline: Timeline, plan: Plan, restored: str) -> str:
@@ -97,17 +104,19 @@ def _lasting(effects: Sequence[str], palette: Palette) -> list[Text]:
     return [prose(f"No undo takes this back: {effect}", palette.warning) for effect in dict.fromkeys(effects)]
 
 
-def _plan_words(plan: Plan, prefer: Prefer | None, palette: Palette) -> list[Text]:
+def _plan_words(plan: Plan, prefer: Prefer | None, palette: Palette, key: Callable[[str], str]) -> list[Text]:
     words = _lasting(plan.lasting, palette)
     if plan.conflicts:
         words.append(Text("This conflicts with later changes. Nothing has changed.", f"bold {palette.error}"))
         if not prefer:
             choices = {
-                "k": "keep the later edits to these files, and undo the rest",
-                "t": "take the earlier version of these files",
-                "Esc": "cancel",
+                key("prefer('keep')"): "keep the later edits to these files, and undo the rest",
+                key("prefer('undo')"): "take the earlier version of these files",
+                key("dismiss"): "cancel",
             }
-            words += [Text.assemble((f"  {key:<5}", f"bold {palette.warning}"), does) for key, does in choices.items()]
+            words += [
+                Text.assemble((f"  {name:<4} ", f"bold {palette.warning}"), does) for name, does in choices.items()
+            ]
         return words + [prose(f"{conflict.path}: {conflict.why}", palette.error) for conflict in plan.conflicts]
     if prefer:
         words.append(Text(PREFERENCES[prefer], palette.warning))

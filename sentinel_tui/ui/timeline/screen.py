@@ -1,7 +1,8 @@
 """Pick a turn, a step, a file or a range, see its diff or what going back would change, and confirm."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -9,6 +10,7 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
+from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
@@ -17,8 +19,9 @@ from sentinel_tui.session import events
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.history.accounts import read_accounts
 from sentinel_tui.session.supervisor import Session
+from sentinel_tui.ui.keys import action_hints, key_for
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.text import count, keys, line, prose
+from sentinel_tui.ui.text import count, line, prose
 from sentinel_tui.ui.timeline.diff import DiffView, Line, parse
 from sentinel_tui.ui.timeline.listing import Listing
 from sentinel_tui.ui.timeline.preview import Mode, Preview, work_out
@@ -45,10 +48,9 @@ class TimelineScreen(ModalScreen[None]):
         Binding("pagedown", "page(1)", priority=True, id="timeline_page_down"),
     ]
 
-    def __init__(self, session: Session, commands: Mapping[str, str]) -> None:
-        """`commands` are those that run now, kept up to date by the caller."""
+    def __init__(self, session: Session, running_command: Callable[[], str | None]) -> None:
         super().__init__()
-        self.session, self._commands = session, commands
+        self.session, self._running_command = session, running_command
         self.mode: Mode = "undo"
         self.prefer: Prefer | None = None
         self.shown = Preview(())
@@ -66,11 +68,15 @@ class TimelineScreen(ModalScreen[None]):
 
     def on_mount(self) -> None:
         self.list.border_title = "Newest first"
-        self.list.border_subtitle = "↑↓ choose · → files · Space marks a range"
+        hints = {"move(-1) move(1)": "choose", "files(True)": "files", "mark": "marks a range"}
+        words = (f"{key_for(self.list, *actions.split())} {does}" for actions, does in hints.items())
+        self.list.border_subtitle = Content(" · ".join(words))
         self._say(Text("Reading the history…"))
         self._load()
 
     def hear(self, event: events.Event) -> None:
+        if self._is_loaded and not self.list.is_attached:
+            return
         if isinstance(event, events.Checkpointed):
             self._checkpoints[event.checkpoint.id] = checkpoint = event.checkpoint
             if self._is_loaded:
@@ -135,7 +141,7 @@ class TimelineScreen(ModalScreen[None]):
         palette = palette_of(self)
         bar = Text.assemble(("Timeline", "bold"), (f"  {count(len(self._checkpoints), 'checkpoint')}  ", palette.muted))
         if self.session.activity == "waiting":
-            bar.append("◆ a card waits for you: Esc", f"bold {palette.warning}")
+            bar.append(f"◆ a card waits for you: {key_for(self, 'dismiss')}", f"bold {palette.warning}")
         elif self.session.activity == "working":
             bar.append("● working", f"bold {palette.primary}")
         self.bar.update(bar, layout=False)
@@ -155,15 +161,15 @@ class TimelineScreen(ModalScreen[None]):
         self._work_out()
 
     def _waiting(self) -> Text | None:
-        command = next(iter(self._commands.values()), None)
+        command = self._running_command()
         return line(f"Waiting for a running command to end: {command}", palette_of(self).warning) if command else None
 
     @work(exclusive=True, group="preview")
     async def _work_out(self) -> None:
         await asyncio.sleep(REST_SECONDS)
-        timeline, palette = self.session.timeline, palette_of(self)
+        timeline, palette, key = self.session.timeline, palette_of(self), partial(key_for, self.list)
         try:
-            preview = await work_out(timeline, self.mode, self.list.selection, self.prefer, palette)
+            preview = await work_out(timeline, self.mode, self.list.selection, self.prefer, palette, key)
         except HistoryError as error:
             self._fail(error)
             return
@@ -192,6 +198,6 @@ class TimelineScreen(ModalScreen[None]):
     def _show(self, preview: Preview, lines: list[Line]) -> None:
         self.shown = preview
         self.preview.show(preview.words, lines)
-        confirm = [("y", f"{self.mode} this")] if preview.can_apply else []
-        others = [(key, mode) for mode, (key, _) in MODES.items() if mode != self.mode]
-        self.hints.update(keys(palette_of(self), *confirm, *others, ("PgUp/PgDn", "scroll"), ("Esc", "back")))
+        confirm = [("confirm", f"{self.mode} this")] if preview.can_apply else []
+        others = [(f"mode('{mode}')", mode) for mode in MODES if mode != self.mode]
+        self.hints.update(action_hints(self, *confirm, *others, ("page(-1) page(1)", "scroll"), ("dismiss", "back")))

@@ -13,7 +13,7 @@ from sentinel_tui.policy.capabilities import Store
 from sentinel_tui.session import events
 from sentinel_tui.ui.authority.words import by_origin, write_scope
 from sentinel_tui.ui.palette import Palette
-from sentinel_tui.ui.text import changed, count, line, prose
+from sentinel_tui.ui.text import changed, count, in_words, line, prose
 from sentinel_tui.ui.transcript.entries import Content, Entry, Reply, ToolUse
 from sentinel_tui.ui.widgets.scroller import strips
 
@@ -102,7 +102,7 @@ class Pen:
             verdict.no_wrap, verdict.overflow = (False, "fold") if refused or self.expanded else (True, "ellipsis")
             rows = self._hang(sign, colour, head) + self._hang("  ", "", verdict)
         for rule in use.decision.remembered if use.decision else ():
-            rows += self._hang("  ", "", prose(f"remembered: {rule}", self.palette.muted))
+            rows += self._hang("  ", "", prose(f"remembered: {in_words(rule)}", self.palette.muted))
         return rows + self._output(use.output)
 
     def _outcome(self, use: ToolUse) -> tuple[str, str, str]:

@@ -90,6 +90,10 @@ class Entries:
             case events.Prompted() | events.Noticed():
                 self._append(event)
 
+    def running_command(self) -> str | None:
+        running = (use for _, use in self._calls.values() if use.decision and use.decision.contained is not None)
+        return next((use.summary for use in running if not use.abandoned), None)
+
     def abandon_open_calls(self) -> None:
         for entry, use in self._calls.values():
             use.abandoned = True

@@ -6,14 +6,15 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.screen import ModalScreen
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from sentinel_tui.session import events
-from sentinel_tui.session.printable import printable
+from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.text import keys, line
+from sentinel_tui.ui.text import line
 from sentinel_tui.ui.transcript.entries import Content, Reply, ToolUse
 from sentinel_tui.ui.transcript.view import Found, Transcript
+from sentinel_tui.ui.widgets.field import Field
 
 LONGEST_QUERY = 200
 
@@ -32,20 +33,15 @@ def searched_text(content: Content) -> str:
     return ""
 
 
-class Query(Input):
-    def replace(self, text: str, start: int, end: int) -> None:
-        super().replace(printable(text[:LONGEST_QUERY], lines=False), start, end)
-
-
 class SearchScreen(ModalScreen[None]):
     DEFAULT_CSS = """
     SearchScreen Horizontal { dock: bottom; height: 1; padding: 0 2; background: $panel; }
     SearchScreen Static { width: auto; }
-    SearchScreen Query, SearchScreen Query:focus { width: 1fr; height: 1; border: none; padding: 0 1; }
+    SearchScreen Field, SearchScreen Field:focus { width: 1fr; height: 1; border: none; padding: 0 1; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", id="search_close"),
-        Binding("enter,up,ctrl+f", "step(-1)", id="search_older", priority=True),
+        Binding("up,enter,ctrl+f", "step(-1)", id="search_older", priority=True),
         Binding("down", "step(1)", id="search_newer", priority=True),
     ]
 
@@ -53,12 +49,15 @@ class SearchScreen(ModalScreen[None]):
         super().__init__()
         self.styles.background = "transparent"  # Set here, since the app's rule for screens outranks DEFAULT_CSS.
         self._transcript = transcript
-        self._query = Query(max_length=LONGEST_QUERY)
-        self._query.cursor_blink = False
+        self._query = Field(compact=False)
         self._tally = Static()
         self._hits: list[tuple[int, int]] = []
         """An entry, and which of its matches."""
         self._at = 0
+
+    @property
+    def _words(self) -> str:
+        return self._query.value.strip()[:LONGEST_QUERY]
 
     def compose(self) -> ComposeResult:
         with Horizontal():
@@ -73,7 +72,7 @@ class SearchScreen(ModalScreen[None]):
         self._transcript.end_search()
 
     def on_input_changed(self) -> None:
-        words = self._query.value.strip().lower()
+        words = self._words.lower()
         self._hits = [
             (index, nth)
             for index, entry in enumerate(self._transcript.entries.all if words else ())
@@ -88,11 +87,13 @@ class SearchScreen(ModalScreen[None]):
             self._show()
 
     def _show(self) -> None:
-        palette, words = palette_of(self), self._query.value.strip()
+        palette, words = palette_of(self), self._words
         if self._hits:
             self._transcript.reveal(Found(words, *self._hits[self._at]))
             tally = line(f"{self._at + 1:,} of {len(self._hits):,}   ")
         else:
             self._transcript.end_search()
             tally = line("no match   " if words else "", palette.warning)
-        self._tally.update(tally + keys(palette, ("↑", "older"), ("↓", "newer"), ("Esc", "close")))
+        self._tally.update(
+            tally + action_hints(self, ("step(-1)", "older"), ("step(1)", "newer"), ("dismiss", "close"))
+        )

@@ -27,7 +27,7 @@ class Found(NamedTuple):
 
 
 class Transcript(Scroller):
-    MORE = "↓ newer below: PgDn, or Ctrl+End for the latest"
+    MORE = "↓ newer below: {page}, or {latest} for the latest"
     FOLLOWS = True
 
     def __init__(self) -> None:

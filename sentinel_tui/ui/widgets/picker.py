@@ -7,8 +7,12 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
+from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Input, OptionList
+from textual.widgets import OptionList
+
+from sentinel_tui.ui.keys import key_for
+from sentinel_tui.ui.widgets.field import Field
 
 
 class Picker(ModalScreen[int | None]):
@@ -27,15 +31,16 @@ class Picker(ModalScreen[int | None]):
     def __init__(self, title: str, rows: Sequence[Text]) -> None:
         super().__init__()
         self._rows, self._shown = rows, list(range(len(rows)))
-        self._query, self._list = Input(placeholder="Type to search"), OptionList(*rows)
-        self._query.cursor_blink = self._list.can_focus = False
-        self._query.border_title, self._list.border_subtitle = title, "Enter chooses · Esc closes"
+        self._query, self._list = Field("Type to search", compact=False), OptionList(*rows)
+        self._list.can_focus = False
+        self._query.border_title = title
         self._searched = ""
 
     def compose(self) -> ComposeResult:
         yield Vertical(self._query, self._list)
 
     def on_mount(self) -> None:
+        self._list.border_subtitle = Content(f"Enter chooses · {key_for(self, 'dismiss')} closes")
         self._list.action_first()
 
     def on_input_changed(self) -> None:

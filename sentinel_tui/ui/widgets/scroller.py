@@ -10,6 +10,7 @@ from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
 
+from sentinel_tui.ui.keys import key_for
 from sentinel_tui.ui.palette import palette_of
 
 Place = tuple[int, int]
@@ -29,7 +30,7 @@ class Scroller(Widget):
     """Its position is a place in the content, not a row number, so no total height is needed."""
 
     ALLOW_SELECT = False
-    MORE = "↓ more below"
+    MORE = "↓ more below: {page}"
     FOLLOWS = False
     """Whether reaching the end sticks to it."""
 
@@ -94,7 +95,8 @@ class Scroller(Widget):
             width, height = self.size
             rows = [strip for _, strip in islice(self._rows(self.top or self._last_top(), width), height + 1)]
             if len(rows) > height > 1:
-                more = Text(self.MORE, palette_of(self).warning, no_wrap=True)
+                words = self.MORE.format(page=key_for(self, "page(1)"), latest=key_for(self, "latest"))
+                more = Text(words, palette_of(self).warning, no_wrap=True)
                 rows[height - 1 :] = strips(self.app.console, more, width)
             self._frame = rows
         return self._frame

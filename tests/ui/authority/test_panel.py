@@ -20,10 +20,14 @@ async def test_the_panel_shows_the_same_after_a_resume(workspace):
         await screen.answer("n")
         await screen.see("Done.")
         await screen.settled()
-        for words in ("+ granted by the preflight: write lib", "main: writes lib", "└ runner: no Write", "1 refusal"):
+        for words in ("+ granted by the preflight: write lib", "agent: lib", "└ runner: nothing", "1 step refused"):
             assert words in screen.text
         live, session = await panel(screen), screen.view.session.id
-    for words in ("from the preflight write lib", "no Write · finished · 1 refused", "had last read: read log.txt"):
+    for words in (
+        "from the preflight write lib",
+        "may write nothing · finished · 1 refused",
+        "had last read: read log.txt",
+    ):
         assert words in live
     assert "[b]write lib/a.py[/] \\x1b[2J" in live
     async with running(workspace, Replies(), size=(120, 40), resume=session) as screen:

@@ -10,8 +10,7 @@ from sentinel_tui.ui.loop.plot import plot
 from sentinel_tui.ui.loop.progress import Progress
 from sentinel_tui.ui.loop.rounds import round_page, round_rows
 from sentinel_tui.ui.palette import palettes
-from sentinel_tui.ui.session.status import cost_words, other_limits
-from sentinel_tui.ui.spend.limits import roughly
+from sentinel_tui.ui.spend.limits import cost_text, other_limits, roughly
 
 DARK = palettes()["dark"]
 
@@ -58,7 +57,7 @@ def test_a_checks_output_stays_text():
 
 def test_a_sessions_meter_gives_the_limits_that_are_set_nearest_first():
     meter = Metered(Usage(), Decimal(1), Decimal(5), None, 1, 10, 60, None, Decimal(9), Decimal(10), True)
-    assert cost_words(meter) == "$1.00 of $5.00 API equivalent"
+    assert cost_text(meter, DARK).plain == "$1.00 of $5.00 API equivalent"
     assert [text.plain for text in other_limits(meter, DARK)] == ["$9.00 of $10.00 today", "1 of 10 turns"]
 
 

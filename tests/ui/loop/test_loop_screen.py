@@ -118,7 +118,7 @@ async def test_the_launcher_starts_a_loop_that_outlives_it_and_lists_it(workspac
         options = Options(model="scripted", base_url=server.openai_url)
         async with running(workspace, options=options) as screen:
             launcher = screen.app.screen
-            launcher.agents.highlighted = [kind.name for kind in launcher.kinds].index("builtin")
+            launcher.agents.highlighted = [kind.name for kind in launcher.agents.kinds].index("builtin")
             launcher.until.value = "sh check.sh"
             await screen.press("enter")
             await screen.see("A check needs a task")

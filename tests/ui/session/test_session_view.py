@@ -67,8 +67,12 @@ async def test_an_agent_that_cannot_start_says_why(workspace):
 
 async def test_the_launcher_names_what_is_missing_and_checks_the_budget(workspace):
     async with running(workspace, Replies(), Options()) as screen:
-        await screen.see("set ANTHROPIC_API_KEY")
-        await screen.press("home", "down", "enter")
+        await screen.see("Claude Code     no login seen")
+        await screen.press("enter")
+        await screen.see("No agent is ready")
+        await screen.press("down")
+        await screen.see("Set ANTHROPIC_API_KEY")
+        await screen.press("down", "enter")
         await screen.see("Built-in agent is not ready")
         await screen.press("tab", "m", "tab", *"http://127.0.0.1:9", "tab", *"[b]", "enter")
         await screen.see("'[b]'")

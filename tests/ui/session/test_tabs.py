@@ -27,7 +27,7 @@ async def second_tab(screen):
     await screen.see("Start an agent")
     launcher = screen.app.screen
     launcher.server.value = "http://127.0.0.1:1/v1"
-    launcher.agents.highlighted = [kind.name for kind in launcher.kinds].index("builtin")
+    launcher.agents.highlighted = [kind.name for kind in launcher.agents.kinds].index("builtin")
     launcher.budget.value = "2"
     await screen.press("enter")
     await screen.see("F5 F6 switch")
@@ -38,14 +38,14 @@ async def test_a_tab_behind_calls_for_you_and_a_key_across_the_switch_answers_no
     monkeypatch.setattr(tabs, "alert", lambda title, *_, **__: alerts.append(title))
     async with running(workspace, Replies(bash("git push --force"))) as screen:
         await second_tab(screen)
-        first, second = screen.app.tabs
+        first, second = screen.app.tabs.all
         assert second.session.workspace.root != workspace.root
         assert second.session.workspace.ledger_file == workspace.ledger_file
         assert second.session.meter().dollar_limit == 2 != first.session.meter().dollar_limit
         first.session.send("push")
         await screen.see("1 ◆ needs you")
         assert alerts == ["Sentinel: Waiting for you"]
-        assert "1 waiting for you" in screen.app._window_title
+        assert "1 waiting for you" in screen.app.tabs.window_title
         monkeypatch.setattr("sentinel_tui.ui.cards.answering.QUIET_SECONDS", 20)
         first.view.answering._become("armed")
         await screen.press("f6", "y")
@@ -64,7 +64,7 @@ async def test_closing_a_tab_keeps_its_work_and_the_launcher_finds_it_again(work
         await screen.send("/export")
         await screen.see("Exported to")
         await screen.send("/close")
-        await screen.until(lambda: len(screen.app.tabs) == 1)
+        await screen.until(lambda: len(screen.app.tabs.all) == 1)
         await screen.press("ctrl+n", "escape", "ctrl+n", "ctrl+f", *"aardvark", "enter")
         await screen.see("An aardvark.")
         assert screen.view.session.id == session.id

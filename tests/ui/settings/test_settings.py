@@ -66,7 +66,7 @@ async def test_themes_switch_live_and_include_the_users_own(workspace):
         for _ in range(5):
             seen.append(screen.app.theme)
             assert screen.app.screen.styles.background == Color.parse(palette_of(screen.view).background)
-            await screen.app.run_action("next_theme")
+            await screen.app.screen.run_action("theme")
             await screen.pilot.pause()
         assert seen == ["harbour", "dark", "light", "colour-blind-safe", "high-contrast"]
 
@@ -98,10 +98,12 @@ def test_the_variable_wins_over_the_file(workspace):
         ("config.toml", "[keys]\ntimeline = []", "it needs a key"),
     ],
 )
-def test_a_fault_is_named_before_the_app_starts(workspace, name, text, message):
+async def test_a_fault_is_named_before_a_session_starts(workspace, name, text, message):
     save(workspace, name, text)
     with pytest.raises(SessionError, match=message):
-        SentinelApp(workspace, Options())
+        async with running(workspace):
+            pass
+    assert not workspace.journal_file.exists()
 
 
 def test_keys_can_be_swapped_and_used_again_on_another_screen(workspace):
@@ -123,7 +125,7 @@ def test_keys_can_be_swapped_and_used_again_on_another_screen(workspace):
 )
 def test_the_default_model_goes_with_the_default_agent(workspace, given, expected):
     save(workspace, "config.toml", 'agent = "codex"\nmodel = "big"')
-    assert with_default_agent(given, workspace) == expected
+    assert with_default_agent(given, load_config(workspace)) == expected
 
 
 def test_high_contrast_reaches_seven_to_one():

@@ -5,7 +5,7 @@ from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.checkpoints.records import Change, Checkpoint, Note
 from sentinel_tui.session.events import Checkpointed
 from sentinel_tui.spend.usage import Usage
-from sentinel_tui.ui.session import view as session_view
+from sentinel_tui.ui.session import screen as session_screen
 from tests.ui.screen import Replies, bash, running, write
 
 
@@ -133,7 +133,7 @@ async def test_a_marked_range_has_one_diff_and_one_undo(workspace):
 
 
 async def test_an_earlier_session_has_its_prompt_and_its_costs(workspace, monkeypatch):
-    monkeypatch.setattr(session_view, "DOUBLE_ESCAPE_SECONDS", 60)
+    monkeypatch.setattr(session_screen, "DOUBLE_ESCAPE_SECONDS", 60)
     steps = [
         Reply(calls=write(name, "x\n").calls, usage=Usage(size, 2000)) for name, size in (("a", 10_000), ("b", 20_000))
     ]
@@ -153,7 +153,7 @@ async def test_an_earlier_session_has_its_prompt_and_its_costs(workspace, monkey
 async def test_it_waits_for_a_running_command_and_shows_its_step_live(workspace):
     script = Replies(write("a.txt", "one\n"), bash("until test -e go; do sleep 0.05; done; echo late > b.txt"))
     async with running(workspace, script, prompt="go") as screen:
-        await screen.until(lambda: screen.view._commands)
+        await screen.until(screen.view.transcript.entries.running_command)
         await screen.press("ctrl+z")
         await screen.see("Waiting for a running command to end: until")
         await screen.press("d")

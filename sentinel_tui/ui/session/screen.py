@@ -1,0 +1,202 @@
+"""What each of a session's keys and commands does. A screen that one opens is imported only then."""
+
+from collections.abc import Callable
+from time import monotonic
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.events import Event
+from sentinel_tui.session.printable import printable
+from sentinel_tui.ui.composer.commands import COMMANDS
+from sentinel_tui.ui.keys import key_for, key_name, own_bindings
+from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.ui.session.tab_bar import TabBar
+from sentinel_tui.ui.settings.apply import switch_theme
+from sentinel_tui.ui.text import line
+
+if TYPE_CHECKING:
+    from sentinel_tui.ui.session.tab import Tab
+
+DOUBLE_ESCAPE_SECONDS = 0.7
+TYPING_KEYS = {
+    "Enter": "send; while the agent works, queue",
+    "Ctrl+J": "new line (Shift+Enter too, in some terminals)",
+    "↑ ↓": "earlier messages",
+    "/  @": "complete a command, or a file's path",
+    "Tab": "complete; move between a card and your message",
+    "?": "this page, when your message is empty",
+}
+
+
+class SessionScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "interrupt", "interrupt; twice when idle, open the timeline", id="interrupt"),
+        Binding("ctrl+z", "timeline", priority=True, id="timeline"),
+        Binding("ctrl+l", "ledger", priority=True, id="ledger"),
+        Binding("ctrl+t", "authority", priority=True, id="authority"),
+        Binding("ctrl+o", "expand", priority=True, id="expand"),
+        Binding("ctrl+b", "side_bar", priority=True, id="side_bar"),
+        Binding("ctrl+f", "search", priority=True, id="search"),
+        Binding("ctrl+y", "copy_reply", priority=True, id="copy_reply"),
+        Binding("pageup", "page(-1)", "scroll up the card, or else the transcript", priority=True, id="page_up"),
+        Binding("pagedown", "page(1)", "scroll down", priority=True, id="page_down"),
+        Binding("ctrl+end", "latest", "jump to the latest", priority=True, id="latest"),
+        Binding("f8", "revoke", priority=True, id="revoke"),
+        Binding("ctrl+p", "palette", "the command palette", priority=True, id="palette"),
+        Binding("ctrl+r", "history", priority=True, id="history"),
+        Binding("ctrl+g", "editor", priority=True, id="editor"),
+        Binding("f1", "help", priority=True, id="help"),
+        Binding("ctrl+n", "app.new_tab", priority=True, id="new_tab"),
+        Binding("f5,ctrl+pageup", "step_tab(-1)", "the previous tab", priority=True, id="previous_tab"),
+        Binding("f6,ctrl+pagedown", "step_tab(1)", "the next tab", priority=True, id="next_tab"),
+    ]
+
+    def __init__(self, tab: "Tab") -> None:
+        super().__init__()
+        self.tab, self.view, self.session, self.bar = tab, tab.view, tab.session, TabBar(tab.tabs)
+        self._second_escape_by = 0.0
+
+    def compose(self) -> ComposeResult:
+        yield self.bar
+        yield self.view
+
+    def _open_over(
+        self,
+        screen: Screen[Any],
+        *,
+        hear: Callable[[Event], None] | None = None,
+        chosen: Callable[[int], object] | None = None,
+    ) -> None:
+        """`hear` gets the session's events while `screen` is open, and `chosen` the row that it ends with."""
+
+        def uncovered(row: int | None) -> None:
+            self.view.answering.disarm()
+            if hear:
+                self.session.unsubscribe(hear)
+            if chosen and row is not None:
+                chosen(row)
+
+        if hear:
+            self.session.subscribe(hear)
+        self.app.push_screen(screen, uncovered)
+
+    def action_interrupt(self) -> None:
+        if self.session.activity in ("idle", "stopped"):
+            if monotonic() < self._second_escape_by:
+                self._second_escape_by = 0
+                self.action_timeline()
+                return
+            self._second_escape_by = monotonic() + DOUBLE_ESCAPE_SECONDS
+        self.view.interrupt()
+
+    def action_timeline(self) -> None:
+        from sentinel_tui.ui.timeline.screen import TimelineScreen
+
+        screen = TimelineScreen(self.session, self.view.transcript.entries.running_command)
+        self._open_over(screen, hear=screen.hear)
+
+    def action_ledger(self) -> None:
+        from sentinel_tui.ui.ledger import LedgerScreen
+
+        self._open_over(LedgerScreen(self.session.ledger_watch))
+
+    def action_spend(self) -> None:
+        from sentinel_tui.ui.spend.screen import SpendScreen
+
+        self._open_over(SpendScreen(self.session.workspace.journal_file))
+
+    def action_authority(self) -> None:
+        from sentinel_tui.ui.authority.panel import AuthorityScreen
+
+        screen = AuthorityScreen(self.view.lineage)
+        self._open_over(screen, hear=screen.hear)
+
+    def action_search(self) -> None:
+        from sentinel_tui.ui.transcript.search import SearchScreen
+
+        self._open_over(SearchScreen(self.view.transcript))
+
+    def action_help(self) -> None:
+        from sentinel_tui.ui.widgets.help import HelpScreen
+
+        does = {command.action: command.does for command in reversed(COMMANDS)}
+        keys = {key_name(self, each): each.description or does[each.action] for each in own_bindings(self)}
+        keys[key_for(self, "clear_or_quit")] = "clear your message; when it is empty, quit"
+        commands = {f"{each.name} {each.argument}": each.does for each in COMMANDS}
+        self._open_over(HelpScreen({**TYPING_KEYS, **keys, "": "", **commands}))
+
+    def action_palette(self) -> None:
+        from sentinel_tui.ui.widgets.picker import Picker
+
+        palette = palette_of(self)
+        rows = [
+            Text.assemble((f"{name:<12}", palette.primary), f"{does:<50} ", (key_for(self, action), palette.muted))
+            for name, action, does, _ in COMMANDS
+        ]
+        self._open_over(
+            Picker("Commands", rows), chosen=lambda row: self.call_later(self.run_action, COMMANDS[row].action)
+        )
+
+    def action_history(self) -> None:
+        from sentinel_tui.ui.widgets.picker import Picker
+
+        drafts = list(dict.fromkeys(reversed(self.view.prompting.history.drafts)))
+        rows = [line(" ".join(draft.text[:1000].split())) for draft in drafts]
+        self._open_over(Picker("Earlier messages", rows), chosen=lambda row: self.view.composer.add(drafts[row]))
+
+    def action_editor(self) -> None:
+        if any(tab.view.is_busy for tab in self.tab.tabs.all):
+            why = "The editor opens only while no agent works, since Sentinel stands still until it closes."
+            self.view.tell("warning", why)
+        else:
+            self.view.prompting.edit()
+
+    def action_export(self) -> None:
+        from sentinel_tui.session.records.archive import export
+
+        with self.tab.telling_faults():
+            if not self.session.turn:
+                raise SessionError("There is nothing to export yet.")
+            self.view.tell("info", f"Exported to {export(self.session.workspace, self.session.id)}")
+
+    def action_theme(self, name: str = "") -> None:
+        with self.tab.telling_faults():
+            switch_theme(self.app, name)
+            self.notify(f"Theme: {printable(self.app.theme, lines=False)}", markup=False, timeout=1.5)
+
+    async def action_new_task(self) -> None:
+        with self.tab.telling_faults():
+            await self.tab.tabs.start_afresh()
+
+    def action_step_tab(self, by: int) -> None:
+        self.tab.tabs.step(by)
+
+    def action_go_to_tab(self, index: int) -> None:
+        for tab in self.tab.tabs.all[index : index + 1]:
+            self.tab.tabs.show(tab)
+
+    def action_close_tab(self) -> None:
+        self.tab.tabs.close_front()
+
+    def action_copy_reply(self) -> None:
+        self.view.transcript.copy_last_reply()
+
+    def action_revoke(self) -> None:
+        self.view.revoker.revoke()
+
+    def action_expand(self) -> None:
+        self.view.transcript.toggle_expanded()
+
+    def action_side_bar(self) -> None:
+        self.view.toggle_side_bar()
+
+    def action_page(self, direction: int) -> None:
+        self.view.page(direction)
+
+    def action_latest(self) -> None:
+        self.view.transcript.follow()

@@ -1,0 +1,44 @@
+"""Textual's link to the terminal, made to outlast a closed window and bytes that are not UTF-8."""
+
+import io
+import os
+import select
+import signal
+from codecs import getincrementaldecoder
+from contextlib import suppress
+from typing import Any
+
+from textual._xterm_parser import XTermParser
+from textual.drivers.linux_driver import LinuxDriver
+
+POLL_SECONDS = 0.1
+
+
+class _Output(io.FileIO):
+    def write(self, data: Any) -> int:
+        """An error would end Textual's writing thread, and the app would then wait on its full queue for ever."""
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+class Terminal(LinuxDriver):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._file = io.TextIOWrapper(io.BufferedWriter(_Output(1, "w", closefd=False)), "utf-8", "replace")
+
+    def run_input_thread(self) -> None:
+        parser, decode = XTermParser(self._debug), getincrementaldecoder("utf-8")("replace").decode
+        while not self.exit_event.is_set():
+            if select.select([self.fileno], [], [], POLL_SECONDS)[0]:
+                data = b""
+                with suppress(OSError):
+                    data = os.read(self.fileno, 4096)
+                if not data:
+                    os.kill(os.getpid(), signal.SIGHUP)  # Not every shell passes the terminal's own on.
+                    return
+                for event in parser.feed(text) if (text := decode(data)) else ():
+                    self.process_message(event)
+            for event in parser.tick():
+                self.process_message(event)
