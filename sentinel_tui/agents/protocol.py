@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec import Struct
 
 from sentinel_tui.policy.calls import Grant, ToolCall
-from sentinel_tui.spend.usage import Usage
+from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
 
 if TYPE_CHECKING:
     from sentinel_tui.agents.script import Script
@@ -114,7 +114,16 @@ class Host(Protocol):
         `used` with the same id releases the hold, so it must follow, with `Usage()` if nothing was billed.
         """
 
-    def used(self, request_id: str, principal: str, model: str, usage: Usage, *, estimated: bool = False) -> None:
+    def used(
+        self,
+        request_id: str,
+        principal: str,
+        model: str,
+        usage: Usage,
+        *,
+        estimated: bool = False,
+        extras: Extras = NO_EXTRAS,
+    ) -> None:
         """Records a request's usage. A later call with the same id replaces the earlier one."""
 
     def note_subscription(self) -> None:

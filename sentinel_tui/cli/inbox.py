@@ -47,7 +47,7 @@ def _answer(remote: Remote, parked: Parked, word: str, message: str) -> None:
         raise UsageError("Only a rejection takes a message.")
     for rule in remote.answer(parked.id, value, message):
         print(f"Remembered: {printable(rule, lines=False)}")
-    later = "" if remote.is_running() else f" Go on with: sentinel run --resume {remote.id}"
+    later = "" if remote.is_running() or remote.is_done() else f" Go on with: sentinel run --resume {remote.id}"
     print(f"Answered {parked.id}: {value}.{later}")
 
 

@@ -23,7 +23,7 @@ from sentinel_tui.session.events import Called, Decided, Retired, Said, Spawned,
 from sentinel_tui.session.money.purse import Purse
 from sentinel_tui.session.records.feed import Feed
 from sentinel_tui.session.running.steps import Step, Steps
-from sentinel_tui.spend.usage import Usage
+from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
 
 ENOUGH = "This attempt has ended after repeated refusals."
 NOBODY = "Nobody is here to answer. Choose the safest course that serves the task, and say what you chose."
@@ -128,8 +128,17 @@ class SessionHost:
     async def reserve(self, request_id: str, model: str, prompt_tokens: int, output_tokens: int) -> int:
         return await self._purse.reserve(request_id, model, prompt_tokens, output_tokens)
 
-    def used(self, request_id: str, principal: str, model: str, usage: Usage, *, estimated: bool = False) -> None:
-        self._purse.used(request_id, principal, model, usage, estimated=estimated)
+    def used(
+        self,
+        request_id: str,
+        principal: str,
+        model: str,
+        usage: Usage,
+        *,
+        estimated: bool = False,
+        extras: Extras = NO_EXTRAS,
+    ) -> None:
+        self._purse.used(request_id, principal, model, usage, extras, estimated=estimated)
 
     def note_subscription(self) -> None:
         self._purse.note_subscription()

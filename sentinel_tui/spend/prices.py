@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING
@@ -9,10 +10,10 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from sentinel_tui.spend.usage import Usage
+from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelPrice
+    from genai_prices.types import ModelInfo
 
 MILLION = 1_000_000
 _PROVIDER = re.compile(r"^(anthropic|openai|google):")
@@ -49,29 +50,19 @@ class Prices:
         self._table = {_plain(name): price for name, price in (table or {}).items()}
         self.main_model = ""
 
-    def cost(self, model: str, usage: Usage) -> Decimal | None:
+    def cost(self, model: str, usage: Usage, extras: Extras = NO_EXTRAS) -> Decimal | None:
         """None when the price is unknown."""
         if self._given and self._is_main(model):
             return self._given.cost(usage)
         if own := self._own(model):
             return own.cost(usage)
-        price = _listed_price(_plain(model))
-        if price is None:
-            return self._given.cost(usage) if self._given else None
-        from genai_prices import Usage as Counts
-
-        counts = Counts(
-            input_tokens=usage.prompt,
-            output_tokens=usage.output,
-            cache_read_tokens=usage.cache_read,
-            cache_write_tokens=usage.cache_write + usage.cache_write_1h,
-            cache_write_1h_tokens=usage.cache_write_1h,
-        )
-        return price.calc_price(counts)["total_price"]
+        if listed := _listed(_plain(model)):
+            return _listed_cost(listed, usage, extras)
+        return self._given.cost(usage) if self._given else None
 
     def is_borrowed(self, model: str) -> bool:
         """Whether it is charged at the main model's price for want of its own."""
-        return bool(self._given) and not (self._is_main(model) or self._own(model) or _listed_price(_plain(model)))
+        return bool(self._given) and not (self._is_main(model) or self._own(model) or _listed(_plain(model)))
 
     def worst_case(self, model: str, prompt_tokens: int, output_tokens: int) -> Decimal | None:
         """The most that a request of this size can cost, whatever a five-minute cache does with its prompt."""
@@ -95,8 +86,25 @@ def _stem(model: str) -> str:
     return _RELEASE.sub("", _plain(model))
 
 
+def _listed_cost(listed: "ModelInfo", usage: Usage, extras: Extras) -> Decimal:
+    from genai_prices import Usage as Counts
+
+    # Some prices change on a date, or with the hour.
+    price = listed.get_prices(datetime.now(UTC))
+    counts = Counts(
+        input_tokens=usage.prompt + extras.context,
+        output_tokens=usage.output,
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write + usage.cache_write_1h,
+        cache_write_1h_tokens=usage.cache_write_1h,
+        web_searches=extras.searches,
+    )
+    paid = price.calc_price(Counts(input_tokens=extras.context))["total_price"] if extras.context else 0
+    return price.calc_price(counts)["total_price"] - paid
+
+
 @cache
-def _listed_price(name: str) -> "ModelPrice | None":
+def _listed(name: str) -> "ModelInfo | None":
     from genai_prices import Usage as Counts
     from genai_prices import calc_price
 
@@ -107,7 +115,7 @@ def _listed_price(name: str) -> "ModelPrice | None":
     # The list matches by prefix, which would price `claude-opus-4-1-max` or `claude-opus-4-10` as `claude-opus-4-1`.
     is_named = any(_stem(name).endswith(_stem(each)) for each in (listed.model.id, *_names(listed.model.match, name)))
     # An entry without prices is an unknown price, not a free model.
-    return listed.model_price if is_named and listed.total_price else None
+    return listed.model if is_named and listed.total_price else None
 
 
 def _names(clause: object, name: str) -> Iterator[str]:

@@ -27,3 +27,14 @@ class Usage(Struct, frozen=True, omit_defaults=True):
 
     def __sub__(self, other: "Usage") -> "Usage":
         return Usage(*(getattr(self, name) - getattr(other, name) for name in self.__struct_fields__))
+
+
+class Extras(Struct, frozen=True):
+    """What else a listed price depends on."""
+
+    context: int = 0
+    """For usage that is reported apart from its prompt: that prompt's tokens, which choose the tier."""
+    searches: int = 0
+
+
+NO_EXTRAS = Extras()

@@ -13,7 +13,7 @@ from msgspec.structs import astuple, replace
 
 from sentinel_tui.agents.protocol import Host
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.spend.usage import Usage
+from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
 
 Totals = Mapping[str, Mapping[str, Any]]
 
@@ -25,6 +25,7 @@ class _Entry:
     model: str
     usage: Usage
     estimated: bool = False
+    extras: Extras = NO_EXTRAS
 
 
 class Meter:
@@ -33,6 +34,8 @@ class Meter:
         self._host = host
         self._main = main
         self._baseline: dict[str, Usage] = {}
+        self._searches: dict[str, int] = {}
+        """By model: those already charged."""
         self._requests: dict[str, _Entry] = {}
         self._remainders: dict[tuple[str, str], _Entry] = {}
         self._streaming: _Entry | None = None
@@ -42,6 +45,7 @@ class Meter:
     def start_from(self, totals: Totals) -> None:
         """All in `totals` is already accounted for. No request may be in flight."""
         self._baseline = {model: _from_totals(counts) for model, counts in totals.items()}
+        self._searches = {model: counts.get("webSearchRequests", 0) for model, counts in totals.items()}
         self._requests.clear()
         self._remainders.clear()
         self._cut_short = False
@@ -74,9 +78,12 @@ class Meter:
         """Charges `principal` with whatever the totals hold beyond all that is recorded."""
         for model, counts in totals.items():
             missing = _from_totals(counts) - self._baseline.get(model, Usage())
+            context = 0
             for entry in self._requests.values():
                 if entry is not self._streaming and self._listed_as(entry.model, totals) == model:
                     missing -= entry.usage
+                    # Whose output is missing is not known, so it is priced as that of the longest sub-agent prompt.
+                    context = max(context, entry.usage.prompt * (entry.principal != self._main))
             missing = Usage(*(max(count, 0) for count in astuple(missing)))
             name = counts.get("canonicalModel") or plain_name(model)
             own = self._remainders.setdefault((model, principal), _Entry(uuid4().hex, principal, name, Usage()))
@@ -86,7 +93,10 @@ class Meter:
                     self._record(other, Usage(*map(min, astuple(other.usage), astuple(missing))))
                     missing -= other.usage
             own.estimated = self._cut_short
-            self._record(own, replace(missing, reasoning=min(missing.reasoning, missing.output)))
+            searches = max(counts.get("webSearchRequests", 0) - self._searches.get(model, 0), 0)
+            self._searches[model] = self._searches.get(model, 0) + searches
+            extras = Extras(max(context - missing.prompt, 0), own.extras.searches + searches)
+            self._record(own, replace(missing, reasoning=min(missing.reasoning, missing.output)), extras)
 
     def _listed_as(self, served: str, totals: Totals) -> str:
         """Totals go by the name that was asked for, and a response by the name that the server chose."""
@@ -98,10 +108,11 @@ class Meter:
             alike, key=len, default=fallback
         )
 
-    def _record(self, entry: _Entry, usage: Usage) -> None:
-        if usage != entry.usage:
-            entry.usage = usage
-            self._host.used(entry.id, entry.principal, entry.model, usage, estimated=entry.estimated)
+    def _record(self, entry: _Entry, usage: Usage, extras: Extras | None = None) -> None:
+        extras = extras or entry.extras
+        if (usage, extras) != (entry.usage, entry.extras) and (usage.total or entry.usage.total):
+            entry.usage, entry.extras = usage, extras
+            self._host.used(entry.id, entry.principal, entry.model, usage, estimated=entry.estimated, extras=extras)
 
 
 def is_subscription(account: Mapping[str, Any]) -> bool:

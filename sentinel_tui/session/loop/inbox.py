@@ -8,10 +8,11 @@ from msgspec import structs
 
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.policy.verdicts import Need, Verdict
-from sentinel_tui.session.asking.cards import Card
+from sentinel_tui.session.asking.cards import EXPLAIN, REJECT, Card
 from sentinel_tui.session.asking.clearance import LASTING, REJECTIONS, Ruling, rejection
 from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.events import Claim, Decided, Event, Parked, Unparked
+from sentinel_tui.session.loop.check import TOOL
 from sentinel_tui.session.parts import Parts
 
 MOST_WAITING = 200
@@ -61,12 +62,22 @@ class Inbox:
         return Ruling(False, "", parked=self._parked_as(claim))
 
     def park_block(self, card: Card, needs: Sequence[Need]) -> None:
-        claim = Claim(self._sealed(needs), _digest(("blocked", sorted({repr(need.rule) for need in needs}))))
+        wants = sorted({repr(need.rule) for need in needs}) or card.why
+        claim = Claim(self._sealed(needs), _digest(("blocked", wants)))
         if answer := self._rejected.get(claim.question):
             self.blocked.add(answer.id)
         else:
             self._park(card, claim)
             self.blocked.update(filter(None, [self._parked_as(claim)]))
+
+    def park_dead_end(self, call: ToolCall, denied: str) -> None:
+        """No answer gets such a command past the sandbox, but the work is not done without it."""
+        if call.tool != TOOL:
+            why = (f"Going by its output, it was denied {denied}.", "No grant covers this. Run it yourself if need be.")
+            title, choices = "The sandbox blocked this command", (REJECT, EXPLAIN)
+            self.park_block(
+                Card("", "blocked", call.principal, title, call.summary, choices, why=why, language="bash"), ()
+            )
 
     def _park(self, card: Card, claim: Claim) -> None:
         if not self._parked_as(claim) and len(self.waiting) < MOST_WAITING:

@@ -1,4 +1,4 @@
-"""A loop as a process of its own: its limits, its signals and its alerts."""
+"""A loop as a process of its own: its task, its signals and its alerts."""
 
 import asyncio
 import signal
@@ -8,21 +8,16 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from sentinel_tui.session.alerts import alert
-from sentinel_tui.session.config import load_config
 from sentinel_tui.session.errors import UsageError
 from sentinel_tui.session.events import Event, LoopEnded, Parked
 from sentinel_tui.session.loop.remote import Remote
 from sentinel_tui.session.loop.runner import Loop
 from sentinel_tui.session.loop.trail import Signs, is_watched
-from sentinel_tui.session.money.limits import with_config
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.supervisor import Session
 from sentinel_tui.session.workspace import Workspace
 
 LONGEST_TASK = 500_000
-DEFAULT_ROUNDS = 20
-DEFAULT_SECONDS = 2 * 3600
-NIGHT_SECONDS = 12 * 3600
 
 
 def open_session(workspace: Workspace, options: Options, task: str | None, resume: str | None) -> Session:
@@ -35,16 +30,7 @@ def open_session(workspace: Workspace, options: Options, task: str | None, resum
         raise UsageError("The task is empty. Give it as PROMPT, with --file, or on standard input with `-`.")
     if len(task) > LONGEST_TASK:
         raise UsageError(f"The task is longer than {LONGEST_TASK:,} characters. Name a file for the agent to read.")
-    return Session(workspace, _limited(options, with_config(options, load_config(workspace))), attended=False)
-
-
-def _limited(typed: Options, set_anywhere: Options) -> Options:
-    """The purse has a default in money of its own. Time is always limited, or an outage could last for ever."""
-    if set_anywhere.time_limit:
-        return replace(typed, loop=True)
-    if set_anywhere.budget or set_anywhere.token_limit or set_anywhere.turn_limit:
-        return replace(typed, loop=True, time_limit=NIGHT_SECONDS)
-    return replace(typed, loop=True, time_limit=DEFAULT_SECONDS, turn_limit=DEFAULT_ROUNDS if typed.until else None)
+    return Session(workspace, replace(options, loop=True), attended=False)
 
 
 async def drive(session: Session, task: str | None, show: Callable[[Event], None]) -> LoopEnded:

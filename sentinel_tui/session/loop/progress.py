@@ -44,7 +44,7 @@ class Progress:
         self.rounds = 0
         self.round = Round()
         self.check: events.Checked | None = None
-        self.has_prompted = self.has_ceiling = False
+        self.has_prompted = self.has_ceiling = self.has_worked = False
         self.steps: dict[str, None] = {}
         """The checkpoints that an undo of the run takes back."""
         self.files: set[str] = set()
@@ -65,6 +65,7 @@ class Progress:
             case events.Minted():
                 self.has_ceiling |= any(each.source == "preflight" for each in event.capabilities)
             case events.Decided() if event.tool != TOOL:
+                self.has_worked = True
                 self._decided(event)
             case events.Checkpointed():
                 self._checkpointed(event.checkpoint)

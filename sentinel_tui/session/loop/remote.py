@@ -12,7 +12,7 @@ import msgspec
 from sentinel_tui.sandbox.reaper import COMMAND_MARK
 from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.errors import SessionError, UsageError
-from sentinel_tui.session.events import Event, Metered, Order, Parked, Steered, Stored, Unparked
+from sentinel_tui.session.events import Event, LoopEnded, LoopStarted, Metered, Order, Parked, Steered, Stored, Unparked
 from sentinel_tui.session.loop.trail import POLL_SECONDS, Signs, Trail, hold, is_held
 from sentinel_tui.session.money.budget import stored_meter
 from sentinel_tui.session.options import Options
@@ -56,6 +56,10 @@ class Remote:
 
     def is_running(self) -> bool:
         return is_held(self._signs.running)
+
+    def is_done(self) -> bool:
+        events, _ = self._trail.after(self.id, 0, LoopStarted, LoopEnded)
+        return any(isinstance(last, LoopEnded) and last.outcome == "done" for last in events[-1:])
 
     async def follow(self, listener: Callable[[Event], None]) -> None:
         """New stored events and meters, until cancelled. While anyone follows, a run pauses at a limit."""

@@ -7,13 +7,23 @@ from contextlib import closing, suppress
 from time import time
 
 from sentinel_tui.agents.child import CARRY_ON
-from sentinel_tui.agents.protocol import AgentError, Muddled
+from sentinel_tui.agents.protocol import AgentError, Muddled, Unanswered
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.sandbox.enclosure import NoSandbox
 from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.events import Event, LoopEnded, LoopStarted, Outcome, RoundEnded, Unparked
+from sentinel_tui.session.events import (
+    Called,
+    Event,
+    LoopEnded,
+    LoopStarted,
+    Outcome,
+    RoundEnded,
+    Said,
+    Streamed,
+    Unparked,
+)
 from sentinel_tui.session.loop import words
-from sentinel_tui.session.loop.check import Check
+from sentinel_tui.session.loop.check import TOOL, Check
 from sentinel_tui.session.loop.controls import Controls
 from sentinel_tui.session.loop.inbox import Inbox
 from sentinel_tui.session.loop.progress import Progress
@@ -40,14 +50,14 @@ class Loop:
         self._check_files: set[str] = set()
         self._progress = Progress()
         self._inbox = parts.clearance.parking = Inbox(parts)
-        parts.blocks.park = self._inbox.park_block
+        parts.blocks.park, parts.blocks.report = self._inbox.park_block, self._inbox.park_dead_end
         self._controls = Controls(session)
         past, self._controls.place = self._controls.trail.after(session.id, 0)
         for event in past:
             self._progress.hear(event)
             self._inbox.hear(event)
         self._task = task or self._progress.task
-        self._has_news = False
+        self._has_news = self._has_answered = False
         session.subscribe(self._hear)
 
     def stop(self) -> None:
@@ -74,6 +84,7 @@ class Loop:
 
     def _hear(self, event: Event) -> None:
         self._progress.hear(event)
+        self._has_answered |= isinstance(event, Streamed | Said) or (isinstance(event, Called) and event.tool != TOOL)
         is_answer = isinstance(event, Unparked) and event.id in self._inbox.waiting
         self._inbox.hear(event)
         if is_answer:
@@ -154,7 +165,8 @@ class Loop:
             calls = self._progress.round.calls
             await self._attempt(again=again)
             again, fault = True, session.life.fault
-            if isinstance(fault, AgentError) and fault.transient:
+            is_wrong_address = isinstance(fault, Unanswered) and not self._has_answered
+            if isinstance(fault, AgentError) and fault.transient and not is_wrong_address:
                 wait = FIRST_WAIT if self._progress.round.calls > calls else wait
                 await self._wait_out(fault, max(wait, fault.retry_after or 0))
                 wait = min(2 * wait, LONGEST_WAIT)
@@ -233,5 +245,6 @@ class Loop:
             ("Go on" + " with a higher limit" * (outcome == "budget"), f"sentinel run --resume {name}{higher}"),
         ]
         undo = f"sentinel checkpoint undo --session {name}" if self._progress.steps else ""
-        steps = [*steps[: 1 if outcome == "done" else 2], ("Undo", undo)]
+        never_began = outcome == "failed" and not (higher or self._has_answered or self._progress.has_worked)
+        steps = [*steps[: 1 if outcome == "done" or never_began else 2], ("Undo", undo)]
         return words.summary(headline, self._progress, self._session.meter(), self._check_files, steps)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.events import Metered
+from sentinel_tui.session.money.carryover import carry_over, copy_out
 from sentinel_tui.session.money.limits import Limits
 from sentinel_tui.session.money.till import Certainty, Till, Totals, today
 from sentinel_tui.session.options import Options
@@ -35,6 +36,8 @@ class Budget:
         self.expects_unpriced = False
         self._unsaved: dict[str, tuple[tuple[str, str], Charge, Certainty]] = {}
         self.unsaved_seconds = 0.0
+        self._copied = Totals()
+        carry_over(till)
         till.settle_orphans(resumed=session)
         self.refresh()
 
@@ -53,6 +56,9 @@ class Budget:
     def save(self) -> None:
         self.refresh()
         self._till.note_meter(self._session, json.encode(self.meter()))
+        if self._own != self._copied:
+            self._copied = self._own
+            copy_out(self._till, self._session)
 
     def settle(self, request: str, who: tuple[str, str], charge: Charge, certainty: Certainty) -> None:
         self._unsaved[request] = (who, charge, certainty)

@@ -8,7 +8,7 @@ from sentinel_tui.session.config import BudgetTable, Config
 from sentinel_tui.session.money.till import Till, today
 from sentinel_tui.session.options import Options
 from sentinel_tui.spend import budget
-from sentinel_tui.spend.budget import DOLLARS, TOKENS, Amounts, Limit
+from sentinel_tui.spend.budget import DOLLARS, TOKENS, Amounts, Limit, Unit
 
 OPTION_NAMES = {
     DOLLARS: "budget",
@@ -18,6 +18,9 @@ OPTION_NAMES = {
     budget.DAILY_DOLLARS: "daily_budget",
 }
 EVERY_LIMIT = (*OPTION_NAMES, budget.DAILY_TOKENS, budget.DAILY_TURNS, budget.DAILY_TIME)
+LOOP_ROUNDS = Decimal(20)
+LOOP_SECONDS = Decimal(2 * 3600)
+NIGHT_SECONDS = Decimal(12 * 3600)
 
 
 def given_in(options: Options) -> dict[Limit, Decimal]:
@@ -36,14 +39,10 @@ def with_limits(options: Options, amounts: Amounts) -> Options:
     return replace(options, **changes)
 
 
-def with_config(options: Options, config: Config) -> Options:
-    return with_limits(options, _set_in(config.budget) | given_in(options))
-
-
-def needing_usage(options: Options, config: Config) -> Amounts:
-    """The limits in dollars or tokens that anyone asked for."""
+def asked_for(options: Options, config: Config, *units: Unit) -> Amounts:
+    """The limits in these units that anyone set, which no default is."""
     asked = _set_in(config.repository_budget) | _set_in(config.budget) | given_in(options)
-    return {limit: amount for limit, amount in asked.items() if limit.unit in ("dollars", "tokens")}
+    return {limit: amount for limit, amount in asked.items() if limit.unit in units}
 
 
 def in_words(amounts: Amounts) -> str:
@@ -64,13 +63,24 @@ def _set_in(table: BudgetTable) -> dict[Limit, Decimal]:
     return {limit: amount for limit in EVERY_LIMIT if (amount := table.amount(limit.key)) is not None}
 
 
+def _defaults(own: Amounts, options: Options, *, is_attended: bool) -> dict[Limit, Decimal]:
+    """A loop's time is always limited, or an outage could last for ever."""
+    defaults = {} if own.keys() & {DOLLARS, TOKENS} else {DOLLARS: budget.DEFAULT_DOLLARS}
+    if is_attended or not options.loop:
+        return defaults
+    if any(not limit.is_daily for limit in own):
+        return defaults | {budget.TIME: NIGHT_SECONDS}
+    return defaults | {budget.TIME: LOOP_SECONDS} | ({budget.TURNS: LOOP_ROUNDS} if options.until else {})
+
+
 class Limits:
-    def __init__(self, till: Till, session: str, options: Options, config: Config) -> None:
+    def __init__(self, till: Till, session: str, options: Options, config: Config, *, is_attended: bool) -> None:
         self._till = till
         self._session = session
         self.own = _set_in(config.budget) | given_in(options)
         self._caps = _set_in(config.repository_budget)
-        self.defaults = {} if self.own.keys() & {DOLLARS, TOKENS} else {DOLLARS: budget.DEFAULT_DOLLARS}
+        self.defaults = _defaults(self.own, options, is_attended=is_attended)
+        self.in_dollars = asked_for(options, config, "dollars")
 
     def in_force(self) -> dict[Limit, Decimal]:
         amounts = {}
@@ -83,17 +93,13 @@ class Limits:
     def uncountable(self) -> Limit | None:
         """A dollar limit that was asked for, and has no token limit to stand in when a price is unknown."""
         for limit in (DOLLARS, budget.DAILY_DOLLARS):
-            if limit in self.own | self._caps and Limit("tokens", limit.is_daily) not in self.own:
+            if limit in self.in_dollars and Limit("tokens", limit.is_daily) not in self.own:
                 return limit
         return None
 
-    def in_dollars(self) -> Amounts:
-        """The dollar limits that were asked for."""
-        return {limit: amount for limit, amount in (self._caps | self.own).items() if limit.unit == "dollars"}
-
     def lift(self, limit: Limit, amount: Decimal) -> None:
-        """A daily limit rises for today alone, in every session that has the same one."""
-        if not limit.is_daily:
+        """A daily limit rises for today alone, in every session that has the same one. A default stays unstored."""
+        if limit in self.own and not limit.is_daily:
             self.own[limit] = amount
         if (base := self._base(limit)) is not None and base < amount:
             self._till.note_raised(self._scope(limit), limit.key, base, amount)

@@ -14,15 +14,23 @@ from sentinel_tui.session.asking.desk import Desk
 from sentinel_tui.session.config import Config
 from sentinel_tui.session.events import Metered
 from sentinel_tui.session.money.budget import Budget
-from sentinel_tui.session.money.budget import stored_meter as stored_meter
 from sentinel_tui.session.money.clock import Clock
 from sentinel_tui.session.money.limits import Limits, as_options, in_words
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.records.feed import Feed
-from sentinel_tui.spend.budget import DEFAULT_TOKENS, SMALLEST_REPLY, TOKENS, Amounts, Bid, Charge, Limit, doubled
+from sentinel_tui.spend.budget import (
+    DEFAULT_TOKENS,
+    DOLLARS,
+    SMALLEST_REPLY,
+    TOKENS,
+    Amounts,
+    Bid,
+    Charge,
+    Limit,
+    doubled,
+)
 from sentinel_tui.spend.prices import Prices
-from sentinel_tui.spend.usage import Usage
-from sentinel_tui.spend.words import dollars as dollars
+from sentinel_tui.spend.usage import Extras, Usage
 
 WARNING_SHARE = Decimal("0.8")
 POLL_SECONDS = 0.1
@@ -50,7 +58,7 @@ class Purse:
         self._on_time_up = on_time_up
         self._prices = Prices(options.price, config.prices)
         till = feed.journal.spend
-        self._budget = Budget(till, feed.session, Limits(till, feed.session, options, config))
+        self._budget = Budget(till, feed.session, Limits(till, feed.session, options, config, is_attended=is_attended))
         self.clock = Clock(self._beat)
         self._turn = ExitStack()
         self._turn_to_ask = asyncio.Lock()
@@ -94,7 +102,7 @@ class Purse:
     def go_unmetered(self) -> None:
         """For an agent that reports no usage: no default limit may be shown that could not be kept."""
         self._is_metered, self._budget.expects_unpriced = False, True
-        self._budget.limits.defaults.clear()
+        self._budget.limits.defaults.pop(DOLLARS, None)
         self._budget.refresh()
 
     def note_subscription(self) -> None:
@@ -160,8 +168,8 @@ class Purse:
                         await self._settled.wait()
         raise BudgetReached
 
-    def used(self, request: str, principal: str, model: str, usage: Usage, *, estimated: bool) -> None:
-        charge = Charge(usage, self._prices.cost(model, usage) if usage.total else Decimal(0))
+    def used(self, request: str, principal: str, model: str, usage: Usage, extras: Extras, *, estimated: bool) -> None:
+        charge = Charge(usage, self._prices.cost(model, usage, extras) if usage.total else Decimal(0))
         self._budget.settle(request, (principal, model), charge, "estimated" if estimated else "exact")
         if usage.total:
             self._is_turn_unused &= principal == PREFLIGHT
@@ -175,7 +183,7 @@ class Purse:
         for limit, amount in higher.items():
             self._budget.limits.lift(limit, amount)
         self._short, self.declined = {}, False
-        self._on_raise(self._budget.limits.defaults | self._budget.limits.own)
+        self._on_raise({limit: amount for limit, amount in higher.items() if limit in self._budget.limits.own})
         self._feed.notice("info", f"You raised the limit to {in_words(higher)}.")
         self._publish()
 
@@ -209,7 +217,7 @@ class Purse:
                 f"The price of {model} is unknown, so a dollar budget cannot be kept."
                 f" Give --price IN,OUT (dollars for a million tokens) or {other}."
             )
-        elif cost is None and (unkept := limits.in_dollars()):
+        elif cost is None and (unkept := limits.in_dollars):
             self._feed.notice("warning", f"The price of {model} is unknown, so {in_words(unkept)} cannot be kept.")
         elif not cost and TOKENS not in limits.own | limits.defaults:
             limits.defaults[TOKENS] = Decimal(DEFAULT_TOKENS)

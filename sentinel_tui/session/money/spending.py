@@ -7,11 +7,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from sentinel_tui.session.money.carryover import carry_over
 from sentinel_tui.session.money.till import SUMS, Totals
 from sentinel_tui.session.records.journal import Journal
 from sentinel_tui.session.workspace import Workspace
 
-GROUPS = {"day": "day", "repository": "root", "session": "session", "model": "model"}
+GROUPS = {"day": "day", "repository": "coalesce(root, x'')", "session": "session", "model": "model"}
 """Each with its column in the journal."""
 
 
@@ -32,9 +33,10 @@ def read_report(journal_file: Path, by: str, days: int | None = None) -> Report:
     """Days come newest first, and all else dearest first. Opens its own connection, so any thread may call it."""
     since = date.today() - timedelta(min(days - 1, 100_000)) if days else date.min
     with closing(Journal(journal_file)) as journal:
+        carry_over(journal.spend)
         journal.spend.settle_orphans()
         found = journal.spend.run(
-            f"SELECT {GROUPS[by]}, title, {SUMS} FROM days JOIN sessions ON id = session"
+            f"SELECT {GROUPS[by]}, coalesce(title, ''), {SUMS} FROM days LEFT JOIN sessions ON id = session"
             " WHERE day >= ? AND requests > 0 GROUP BY 1",
             (since.isoformat(),),
         )
@@ -55,6 +57,8 @@ def _added(parts: list[list[int]]) -> Totals:
 
 def _repository(root: bytes) -> str:
     """Worktrees count with their main tree."""
+    if not root:
+        return "(from a replaced journal)"
     tree = Path(os.fsdecode(root))
     found = Workspace.find(tree, {})
     return os.fsencode(found.repository if found.root == tree else tree).decode(errors="replace")

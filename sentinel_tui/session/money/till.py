@@ -114,6 +114,7 @@ class Totals(Struct, frozen=True):
 class Till:
     def __init__(self, run: Callable[[str, Sequence[object]], list[Any]], folder: Path) -> None:
         self.run = run
+        self.folder = folder
         self._holders = folder / "holders"
         self._signs_of_life: dict[str, IO[str]] = {}
 

@@ -33,6 +33,8 @@ class Blocks:
         """What the person left blocked in this turn, which is not offered again."""
         self.park: Callable[[Card, Sequence[Need]], None] | None = None
         """Takes the card when nobody is there, with what a yes would grant."""
+        self.report: Callable[[ToolCall, str], None] | None = None
+        """Likewise for a command with no shape to grant to, with what was denied."""
 
     async def review(self, call: ToolCall, verdict: Verdict, blocked: Sequence[Blocked]) -> str:
         """Returns a note for the model. Nothing runs again by itself."""
@@ -43,6 +45,8 @@ class Blocks:
         narrow = [rule for code in codes for each in blocked if (rule := self._opening(each, code))]
         wide = [Rule("opening", OUTSIDE, by=shape_key(code.target)) for code in codes]
         stays = f"The sandbox blocked {what}. Do not try to get around it."
+        if not wide and self.report:
+            self.report(call, what)
         if not wide or tuple(narrow or wide) in self.left:
             return stays
         offers = {choice: rules for choice, rules in ((NARROW, narrow), (WIDE, wide)) if rules}

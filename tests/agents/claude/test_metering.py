@@ -9,7 +9,7 @@ SERVED_AS = {"claude-big[1m]": "claude-big", "claude-small": "claude-small-20250
 
 
 class Charges(dict):
-    def used(self, request_id, principal, model, usage, *, estimated=False):
+    def used(self, request_id, principal, model, usage, *, estimated, extras):
         assert min(usage.input, usage.output) >= 0
         self[request_id] = usage
 
