@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable
 from acp.connection import Connection
 from acp.exceptions import RequestError
 
+from sentinel_tui.agents import endings
 from sentinel_tui.agents.child import Child, Message
 from sentinel_tui.agents.protocol import AgentError
 
-LOGIN_NEEDED = (-32000, 401, 403)
-PASSING = (408, 429, *range(500, 600))
+LOGIN_NEEDED = -32000
 _OUTAGE = re.compile(r"rate.?limit|too many requests|overloaded|unavailable|timed out|cannot connect", re.IGNORECASE)
-"""OpenCode gives every provider's fault the same code, so only the words tell."""
+"""The protocol has no code for a provider's fault. Some agents give its HTTP status, and in others only words tell."""
 
 
 class Link:
@@ -25,23 +25,21 @@ class Link:
         on_permission: Callable[[Message], Awaitable[Message]],
         on_fault: Callable[[AgentError], None],
     ) -> None:
-        self._child = child
+        self.title, self._child = child.title, child
         self._messages = child.messages()
         self._on_update, self._on_permission, self._on_fault = on_update, on_permission, on_fault
         self._fault: AgentError | None = None
         self._connection = Connection(self._handle, self)
 
     async def request(self, method: str, params: Message) -> Message:
-        title = self._child.title
         try:
             result = await self._connection.send_request(method, params)
         except ConnectionError as error:
-            raise self._fault or AgentError(f"{title} was closed.") from error
+            raise self._fault or AgentError(f"{self.title} was closed.") from error
         except RequestError as error:
-            cause = " ".join(f"{error} {error.data or ''}".split())[:600]
-            advice = " Run it by itself and sign in, or set its key." if error.code in LOGIN_NEEDED else ""
-            is_passing = error.code in PASSING or (not advice and bool(_OUTAGE.search(cause)))
-            raise AgentError(f"{title} failed ({cause}).{advice}", transient=is_passing) from error
+            cause, status = f"{error} {error.data or ''}", 401 if error.code == LOGIN_NEEDED else error.code
+            is_outage = status < 0 and bool(_OUTAGE.search(cause))
+            raise endings.failed(self.title, cause, status=status, is_outage=is_outage) from error
         return result if isinstance(result, dict) else {}
 
     def notify(self, method: str, params: Message) -> None:
@@ -70,7 +68,7 @@ class Link:
         except AgentError as error:
             self._fault = error
         except Exception as error:
-            self._fault = AgentError(f"{self._child.title} sent a message that Sentinel cannot read ({error!r}).")
+            self._fault = AgentError(f"{self.title} sent a message that Sentinel cannot read ({error!r}).")
         else:
             return message
         self._on_fault(self._fault)

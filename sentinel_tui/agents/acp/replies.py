@@ -11,11 +11,13 @@ class Replies:
         self._pieces: list[str] = []
         self._thinking = False
         self.answer = ""
+        self.has_spoken = False
 
     def add(self, text: str, *, thinking: bool) -> None:
         if thinking != self._thinking:
             self.flush()
         self._thinking = thinking
+        self.has_spoken |= not thinking and bool(text.strip())
         if self._host:
             self._pieces.append(text)
             self._host.stream(MAIN, text, thinking=thinking)

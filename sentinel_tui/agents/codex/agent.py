@@ -48,7 +48,7 @@ class CodexAgent:
         await link.greet()
         self._config = (await link.request("config/read"))["config"]
         hooks = await link.request("hooks/list", cwds=[str(setup.cwd)])
-        self._thread_config = settings.thread_config(hooks, self._config)
+        self._thread_config = settings.thread_config(hooks, self._config, setup.environment)
         with suppress(Refused):
             if ((await link.request("account/read")).get("account") or {}).get("type") == "chatgpt":
                 self._host.note_subscription()
@@ -173,6 +173,7 @@ class CodexAgent:
         return UNSUPPORTED
 
     def _halt(self) -> asyncio.Task[None]:
+        self._main.is_stopping = True
         self._halting = self._halting or asyncio.create_task(self._stop_everything())
         return self._halting
 

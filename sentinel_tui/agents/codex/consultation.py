@@ -56,6 +56,8 @@ class Consultation:
                 thread = self._thread = Thread(self._host, PREFLIGHT, opened)
                 await thread.run(self._link, text)
             finally:
+                if self._thread and not self._thread.idle.is_set():
+                    self._thread.end(None)
                 await self._link.close()
         if thread.problem:
             raise thread.problem

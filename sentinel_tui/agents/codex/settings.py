@@ -1,18 +1,18 @@
 """How Codex is launched. Everything is an override, so the person's own files stay as they are."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
-from sentinel_tui.agents.catalog import PROVIDER_KEYS
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.relay import TOKEN
+from sentinel_tui.agents.keys import COMMAND_MARK, key_names
 from sentinel_tui.agents.protocol import AgentError, Setup
 
 LONGEST_WAIT = 2_000_000
 """Seconds. A hook that times out lets its call go on."""
 HOOKS = ("PreToolUse", "PostToolUse")
 SUPERVISED = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
-_SECRETS = (*(name for names in PROVIDER_KEYS.values() for name in names), "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", TOKEN)
 # Each acts where no hook looks, or starts requests that nobody prompted. What is typed into a terminal is never asked.
 _WITHHELD = (
     *("unified_exec_tty", "plugins", "apps", "multi_agent", "multi_agent_v2", "goals", "memories", "image_generation"),
@@ -48,15 +48,16 @@ def consulting_command(catalog: Path) -> list[str]:
     )
 
 
-def thread_config(listed_hooks: Message, config: Message) -> Message:
+def thread_config(listed_hooks: Message, config: Message, environment: Iterable[str]) -> Message:
     """Codex silently skips a hook until it is trusted, and forgets the trust on resuming."""
     ours = [hook for entry in listed_hooks["data"] for hook in entry["hooks"] if hook["source"] == "sessionFlags"]
     if len(ours) != len(HOOKS):
         raise AgentError("Codex did not load Sentinel's hooks. Check whether its managed settings forbid hooks.")
     keys = [provider.get("env_key") for provider in (config.get("model_providers") or {}).values()]
+    hidden = (*key_names(environment), TOKEN, *filter(None, keys))
     return {
         "hooks.state": {hook["key"]: {"trusted_hash": hook["currentHash"], "enabled": True} for hook in ours},
-        "shell_environment_policy.set": dict.fromkeys((*_SECRETS, *filter(None, keys)), "") | {"SENTINEL_COMMAND": "1"},
+        "shell_environment_policy.set": dict.fromkeys(hidden, "") | {COMMAND_MARK: "1"},
     }
 
 

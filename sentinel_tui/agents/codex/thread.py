@@ -4,6 +4,7 @@ import asyncio
 import re
 from uuid import uuid4
 
+from sentinel_tui.agents import endings
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.link import Link
 from sentinel_tui.agents.protocol import AgentError, Host
@@ -11,8 +12,12 @@ from sentinel_tui.agents.unreported import Unreported
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.spend.usage import Usage
 
-_PASSING = ("serverOverloaded", "internalServerError", "rateLimitExceeded", "ConnectionFailed", "responseStream")
-_PASSING_STATUS = re.compile(r"status:? (408|429|5\d\d)\b")
+TITLE = "Codex"
+_OUTAGES = ("serverOverloaded", "internalServerError", "rateLimitExceeded", "flexUnavailable")
+_BLOCKS = ("cyberPolicy", "bioPolicy", "misalignmentPolicyViolation", "inferenceHookDenied")
+_STATUS = re.compile(r"status:? (\d{3})\b")
+_DROPPED = re.compile(r"stream disconnected|connection failed|error sending request|timed out", re.IGNORECASE)
+"""Codex gives these no kind of their own."""
 
 
 class Thread:
@@ -28,12 +33,14 @@ class Thread:
         self.answer = ""
         self.unchecked = 0
         """Requests since the budget was last checked."""
+        self.is_stopping = False
+        """Sentinel holds back the next request."""
         self.problem: AgentError | None = None
         self.begun, self.idle = asyncio.Event(), asyncio.Event()
         self.end(None)
 
     async def run(self, link: Link, *texts: str) -> None:
-        self.problem, self.unchecked = None, 0
+        self.problem, self.unchecked, self.answer, self.is_stopping = None, 0, "", False
         self.begun.clear()
         self.idle.clear()
         try:
@@ -43,33 +50,63 @@ class Thread:
         await self.idle.wait()
 
     def end(self, problem: AgentError | None) -> None:
+        """A request that is still under way is never reported."""
+        self._unreported.ended(self.model, is_cut_short=True)
         self.turn, self.problem = "", problem
         self.begun.set()
         self.idle.set()
 
     def read(self, method: str, params: Message) -> None:
+        self._count(method, params)
         match method, params:
             case "turn/started", {"turn": turn}:
                 self.turn = turn["id"]
                 self.begun.set()
             case "turn/completed", {"turn": turn}:
-                self._unreported.turn_ended(self.model, is_cut_short=turn["status"] != "completed")
-                self.end(_failure(turn.get("error") or {}) if turn["status"] == "failed" else None)
-            case "item/started", {"item": {"type": "agentMessage" | "reasoning"}}:
-                self._unreported.under_way()
-            case "item/agentMessage/delta" | "item/reasoning/summaryTextDelta", {"delta": text}:
-                self._unreported.under_way(text)
-            case "rawResponse/completed", {"usage": dict(usage)} if not self._is_resumed:
-                self._charge(usage)
-            case "thread/tokenUsage/updated", {"tokenUsage": usage} if self._is_resumed:
-                # A resumed thread has no raw events. This one comes later, and is repeated.
-                if params["turnId"] == self.turn and usage["total"] != self._total:
-                    self._charge(usage["last"])
-                self._total = usage["total"]
+                self.end(self._outcome(turn))
             case "item/completed", {"item": {"type": "agentMessage", "text": text}}:
                 self.answer = text
         if self._principal == MAIN:
             self._show(method, params)
+
+    def _outcome(self, turn: Message) -> AgentError | None:
+        error, notice = turn.get("error") or {}, ""
+        if error.get("message", "").endswith("reason: max_output_tokens"):
+            notice = endings.CUT_OFF
+        elif turn["status"] == "failed":
+            return _failure(error)
+        elif turn["status"] == "completed" and not self.answer.strip():
+            notice = endings.EMPTY
+        if notice and self._principal == MAIN:
+            self._host.notify(notice)
+        return None
+
+    def _count(self, method: str, params: Message) -> None:
+        unreported = self._unreported
+        match method, params:
+            case "turn/started", _:
+                unreported.sent()
+            case "turn/completed", {"turn": turn}:
+                unreported.ended(self.model, is_cut_short=turn["status"] == "interrupted")
+            case "error", {"willRetry": True}:
+                unreported.ended(self.model, is_cut_short=False)
+                unreported.sent()
+            case "item/started", {"item": {"type": "agentMessage" | "reasoning"}}:
+                unreported.replying()
+            case "item/agentMessage/delta" | "item/reasoning/summaryTextDelta", {"delta": text}:
+                unreported.replying(text)
+            case "rawResponse/completed", _ if not self._is_resumed:
+                self._charge(params.get("usage"))
+            case "thread/tokenUsage/updated", {"tokenUsage": usage}:
+                # A resumed thread has no raw events. This one is repeated, and comes once a request's tools have run.
+                if usage["total"] != self._total and params["turnId"] == self.turn:
+                    if self._is_resumed:
+                        self._charge(usage["last"])
+                    if not self.is_stopping:
+                        unreported.sent()
+                elif not self.turn:
+                    unreported.reported(usage["last"]["totalTokens"])
+                self._total = usage["total"]
 
     def _show(self, method: str, params: Message) -> None:
         match method, params:
@@ -86,18 +123,27 @@ class Thread:
             case "model/rerouted", {"toModel": model}:
                 self.model = model
 
-    def _charge(self, tokens: Message) -> None:
+    def _charge(self, tokens: Message | None) -> None:
+        self.unchecked += 1
+        if not tokens:
+            self._unreported.ended(self.model, is_cut_short=True)
+            return
         read, written = tokens["cachedInputTokens"], tokens.get("cacheWriteInputTokens") or 0
         fresh = max(0, tokens["inputTokens"] - read - written)
         usage = Usage(fresh, tokens["outputTokens"], read, written, reasoning=tokens["reasoningOutputTokens"])
-        self.unchecked += 1
         self._unreported.reported(usage.total)
         self._host.used(uuid4().hex, self._principal, self.model, usage)
 
 
 def _failure(error: Message) -> AgentError:
-    is_passing = any(kind in str(error.get("codexErrorInfo")) for kind in _PASSING) and "401" not in str(error)
-    is_passing |= bool(_PASSING_STATUS.search(str(error.get("message"))))
-    return AgentError(
-        f"Codex could not finish the turn: {error.get('message', 'no cause given')}", transient=is_passing
-    )
+    kind, message, status = error.get("codexErrorInfo"), error.get("message") or "no cause given", None
+    if kind == "contextWindowExceeded":
+        return endings.overflowed(TITLE)
+    if kind in _BLOCKS or message.endswith("reason: content_filter"):
+        return endings.declined(TITLE, message)
+    if isinstance(kind, dict):
+        status = next((each.get("httpStatusCode") for each in kind.values() if isinstance(each, dict)), None)
+    if found := _STATUS.search(message):
+        status = status or int(found[1])
+    is_outage = kind in _OUTAGES or (not status and (isinstance(kind, dict) or bool(_DROPPED.search(message))))
+    return endings.failed(TITLE, message, status=401 if kind == "unauthorized" else status, is_outage=is_outage)

@@ -1,70 +1,70 @@
-"""Counts Gemini CLI's requests. ACP gives one total for each, and the chat log then gives its parts."""
+"""Gemini CLI's model requests, as its plugin reports them: what each cost, and how the last one ended."""
 
-import json
-import re
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
-from uuid import uuid4
-
-from sentinel_tui.agents.protocol import Host
+from sentinel_tui.agents import endings
+from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.protocol import Host, Muddled
+from sentinel_tui.agents.unreported import BYTES_PER_TOKEN, estimate
 from sentinel_tui.spend.usage import Usage
 
-_FAILED = re.compile(r"\\n(Exit Code: -?\d+|Signal: \w+)\\n(Background PIDs: [\d, ]+\\n)?Process Group PGID")
-"""The end of a failed command's result, as JSON."""
+_NEVER_SENT = ("ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "ENETUNREACH", "EHOSTUNREACH", "UND_ERR_CONNECT_TIMEOUT")
+_BAD_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
 
 
 class Meter:
-    def __init__(self, host: Host, principal: str, model: str, home: Path, session_id: str) -> None:
-        self._host, self._principal, self._model = host, principal, model
-        self._home, self._pattern = home, f".gemini/tmp/*/chats/session-*-{session_id[:8]}.jsonl"
-        self._offsets: dict[Path, int] = {}
-        self._parts: dict[int, tuple[str, Usage]] = {}
-        """The latest logged request with each total."""
-        self._unsettled: dict[str, int] = {}
-        self._successes: dict[str, bool] = {}
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._open: dict[str, tuple[str, Message]] = {}
+        self.last: Message = {}
+        """The latest reply in the conversation itself."""
+        self.is_outage = False
+        """Whether the latest request of any kind failed in a way that may pass."""
 
-    @property
-    def is_settled(self) -> bool:
-        return not self._unsettled
+    def sent(self, principal: str, request: Message) -> None:
+        self._open[request["request"]] = principal, request
+        if request.get("login") == "oauth-personal":
+            self._host.note_subscription()
 
-    def count(self, total: int) -> None:
-        request = uuid4().hex
-        self._unsettled[request] = total
-        self._host.used(request, self._principal, self._model, Usage(input=total), estimated=True)
-
-    def succeeded(self, call_id: str) -> bool | None:
-        """Only the log has a command's exit status. None until it is there."""
-        self._read_log()
-        return self._successes.pop(call_id, None)
-
-    def settle(self) -> None:
-        """A request that the log does not explain is charged as output, the dearer kind."""
-        if self.is_settled:
+    def ended(self, reply: Message) -> None:
+        if reply.get("isMain"):
+            self.last = reply
+        if reply["request"] not in self._open:
             return
-        self._read_log()
-        for request, total in self._unsettled.items():
-            model, usage = self._parts.get(total, (self._model, Usage(output=total)))
-            self._host.used(request, self._principal, model, usage, estimated=total not in self._parts)
-        self._unsettled.clear()
+        principal, request = self._open.pop(reply["request"])
+        usage, failure = _usage(reply.get("tokens") or {}), reply.get("failure") or {}
+        written = reply.get("written", 0)
+        self.is_outage = not reply.get("finish") and endings.may_pass(failure.get("status") or 500)
+        if not (usage.total or written) and (failure.get("status") or failure.get("code") in _NEVER_SENT):
+            return
+        # The counts in a stream are final only in its last piece.
+        is_exact = bool(usage.total and reply.get("finish"))
+        if not is_exact:
+            usage = estimate(usage, request["bytes"] // BYTES_PER_TOKEN, written)
+        self._host.used(request["request"], principal, request["model"], usage, estimated=not is_exact)
 
-    def _read_log(self) -> None:
-        for line in self._new_lines():
-            with suppress(ValueError, LookupError, TypeError, AttributeError):
-                record = json.loads(line)
-                for call in record.get("toolCalls") or ():
-                    if call.get("result"):
-                        self._successes[call["id"]] = not _FAILED.search(json.dumps(call["result"]))
-                tokens = record["tokens"]
-                sent, written, cached, thought = (int(tokens[key]) for key in ("input", "output", "cached", "thoughts"))
-                usage = Usage(input=sent - cached, output=written + thought, cache_read=cached, reasoning=thought)
-                self._parts[sent + written] = record.get("model") or self._model, usage
+    def abandon(self) -> None:
+        """Estimates the requests whose end will never be reported."""
+        for request in list(self._open):
+            self.ended({"request": request})
 
-    def _new_lines(self) -> Iterator[bytes]:
-        self._offsets = self._offsets or dict.fromkeys(self._home.glob(self._pattern), 0)
-        for path, offset in self._offsets.items():
-            with suppress(OSError), path.open("rb") as log:
-                start = log.seek(offset if offset <= path.stat().st_size else 0)
-                whole = b"".join(log.read().rpartition(b"\n")[:2])
-                self._offsets[path] = start + len(whole)
-                yield from whole.splitlines()
+
+def explain(title: str, reply: Message) -> str:
+    """Gemini CLI ends its turn as usual whatever the reply was. Returns a notice or '', or raises AgentError."""
+    match reply.get("finish"):
+        case "STOP":
+            return "" if reply["hasText"] or reply["calls"] else endings.EMPTY
+        case "MAX_TOKENS":
+            return endings.CUT_OFF
+        case None:
+            raise endings.failed(title, endings.DROPPED, is_outage=True)
+        case finish if finish in _BAD_CALLS:
+            raise Muddled(f"The model behind {title} kept making tool calls that were not valid ({finish}).")
+        case finish:
+            raise endings.declined(title, finish)
+
+
+def _usage(tokens: Message) -> Usage:
+    sent, fetched, cached, written, thought = (
+        tokens.get(f"{name}TokenCount") or 0
+        for name in ("prompt", "toolUsePrompt", "cachedContent", "candidates", "thoughts")
+    )
+    return Usage(input=sent + fetched - cached, output=written + thought, cache_read=cached, reasoning=thought)

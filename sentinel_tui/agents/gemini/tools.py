@@ -1,50 +1,49 @@
-"""Gemini CLI's tool calls, as effects. It sends no arguments, only what it would show a person."""
+"""Gemini CLI's tool calls, as effects."""
 
+import json
 import os
 import re
+from urllib.parse import unquote
 
-from sentinel_tui.agents.acp.tools import opaque, output_text
 from sentinel_tui.agents.child import Message
-from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Write
+from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, Write
 
-BOOKKEEPING = ("write_todos", "update_topic")
+SHELL = "run_shell_command"
+BOOKKEEPING = ("write_todos", "update_topic", "list_background_processes", "read_background_output")
+_PLAIN_GLOB = re.compile(r"[\w.*?-]+")
 
 
 def tool_call(call_id: str, details: Message, cwd: str) -> ToolCall:
-    tool, title = details["toolCallId"].partition("__")[0], details["title"]
-    effects: list[Effect] = []
-    match tool:
-        case "run_shell_command":
-            folder = _folder(output_text(details), cwd)
-            effects = [Exec(title)] if folder else [Exec(title), opaque(tool, details)]
-            cwd = folder or cwd
-        case "read_file":
-            effects = [Read(each["path"]) for each in details["locations"]]
-        case "write_file" | "replace":
-            for diff in (each for each in details["content"] if each["type"] == "diff"):
-                title = os.path.relpath(os.path.join(cwd, diff["path"]), cwd)
-                effects += [*[Read(diff["path"])] * (tool == "replace"), Write(diff["path"], diff["newText"])]
-        # Two dots lead out of the folder, or stand for a part of a long path that was left out.
-        case "list_directory" if ".." not in title:
-            effects = [Read(title)]
-        case "glob" | "grep_search" if not title.endswith("across all workspace directories"):
-            # The pattern can imitate the words after it, so every reading counts.
-            folders = [".", *(title[found.end() :] for found in re.finditer(" within ", title))]
-            if not any(".." in folder for folder in folders):
-                paths = dict.fromkeys(map(os.path.normpath, folders))
-                effects = [Read(path, recursive=tool == "grep_search") for path in paths]
-    if not effects and tool not in BOOKKEEPING:
-        effects = [opaque(tool, details)]
-    return ToolCall(call_id, MAIN, tool, title, tuple(effects), cwd)
+    tool, arguments = details["tool"], details["arguments"]
+    folder = os.path.normpath(os.path.join(cwd, arguments.get("dir_path") or "."))
+    summary, effects = _effects(details, folder, cwd)
+    return ToolCall(call_id, MAIN, tool, summary, tuple(effects), folder if tool == SHELL else cwd)
 
 
-def _folder(explanation: str, cwd: str) -> str | None:
-    """Reads `[in FOLDER] (description)`. The model wrote both parts, so only one reading may name a real folder."""
-    if explanation.startswith("[current working directory "):
-        return cwd
-    if not explanation.startswith("[in "):
-        return None
-    text = explanation.removeprefix("[in ")
-    readings = {os.path.normpath(os.path.join(cwd, text[: end.start()])) for end in re.finditer("]", text)}
-    real = list(filter(os.path.isdir, readings))
-    return real[0] if len(real) == 1 else None
+def _effects(details: Message, folder: str, cwd: str) -> tuple[str, list[Effect]]:
+    tool, arguments = details["tool"], details["arguments"]
+    # A search decodes the percent signs in its folder's name.
+    folders = dict.fromkeys([folder, os.path.normpath(unquote(folder))])
+    # Gemini CLI corrects the path that the model wrote, so `paths` has the one that it will use.
+    match tool, details["paths"]:
+        case "run_shell_command", _:
+            return arguments["command"], [Exec(arguments["command"])]
+        case "read_file", [path]:
+            return os.path.relpath(path, cwd), [Read(path)]
+        case "write_file", [path]:
+            return os.path.relpath(path, cwd), [Write(path, details.get("newContent"))]
+        case "replace", [path]:
+            return os.path.relpath(path, cwd), [Read(path), Write(path, details.get("newContent"))]
+        case "list_directory", _:
+            return os.path.relpath(folder, cwd), [Read(folder)]
+        case "glob", _:
+            return arguments["pattern"], [*map(Read, folders)]
+        case "grep_search", _:
+            glob = arguments.get("include_pattern") or ""
+            only = glob if _PLAIN_GLOB.fullmatch(glob) else ""
+            reads: list[Effect] = [Read(each, recursive=True, only=only) for each in folders]
+            return f"{arguments['pattern']} in {os.path.relpath(folder, cwd)}", reads
+    detail = json.dumps(arguments, ensure_ascii=False)
+    # "Always" for a fetch covers that request alone, since its addresses stand in free text.
+    subject = detail if tool == "web_fetch" else str(arguments.get("name", ""))
+    return detail[:200], [] if tool in BOOKKEEPING else [Use(tool, subject, detail)]

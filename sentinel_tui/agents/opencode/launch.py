@@ -5,7 +5,7 @@ import secrets
 from pathlib import Path
 
 from sentinel_tui.agents.briefing import SUBAGENT
-from sentinel_tui.agents.catalog import PROVIDER_KEYS
+from sentinel_tui.agents.keys import COMMAND_MARK, key_names
 from sentinel_tui.agents.protocol import LONGEST_ANSWER, AgentError, Setup
 
 PLUGIN = Path(__file__).with_name("plugin.js")
@@ -25,10 +25,8 @@ def environment(setup: Setup, channel: Path) -> dict[str, str]:
 
 
 def plugin_settings(setup: Setup) -> dict[str, object]:
-    keys = {name for names in PROVIDER_KEYS.values() for name in names}
-    keys |= {name for name in setup.environment if name.endswith("_API_KEY")}
-    keys |= {"ANTHROPIC_AUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "OPENCODE_AUTH_CONTENT", _CONFIG, _PASSWORD}
-    return {"secrets": sorted(keys), "commandMark": "SENTINEL_COMMAND", "longestAnswer": LONGEST_ANSWER}
+    hidden = [*key_names(setup.environment), _CONFIG, _PASSWORD]
+    return {"secrets": hidden, "commandMark": COMMAND_MARK, "longestAnswer": LONGEST_ANSWER}
 
 
 def _config(setup: Setup) -> dict[str, object]:

@@ -1,28 +1,8 @@
 // Runs inside OpenCode, and holds each tool call and model request until Sentinel has answered.
-import { connect } from "node:net"
-import { createInterface } from "node:readline"
+import { open } from "../channel.mjs"
 
 const CONSULTANT = "sentinel-consultant"
 const AS_WRITTEN = "sentinelAsWritten"
-
-function open(path) {
-  const socket = connect(path)
-  const waiting = new Map()
-  let count = 0
-  // Nothing may carry on unsupervised.
-  socket.on("error", () => process.exit(1)).on("close", () => process.exit(1))
-  createInterface({ input: socket }).on("line", (line) => {
-    const answer = JSON.parse(line)
-    const { resolve, reject } = waiting.get(answer.id)
-    waiting.delete(answer.id)
-    "error" in answer ? reject(new Error(answer.error)) : resolve(answer.result)
-  })
-  return (kind, details) =>
-    new Promise((resolve, reject) => {
-      waiting.set(++count, { resolve, reject })
-      socket.write(JSON.stringify({ ...details, kind, id: count }) + "\n")
-    })
-}
 
 // Sentinel does the asking, and a sub-agent's own request would reach nobody. The user's refusals stay.
 function withoutAsking(rules) {
@@ -64,6 +44,7 @@ export const Sentinel = async ({ client }) => {
   const tell = (kind, details) => void ask(kind, details).catch(() => {})
   const consultations = new Map()
   const roles = new Map()
+  const cleared = []
   let settings, configured
 
   async function consult({ system, text, model }) {
@@ -103,12 +84,14 @@ export const Sentinel = async ({ client }) => {
     },
 
     async event({ event: { type, properties } }) {
-      const { part, sessionID } = properties ?? {}
-      if (type === "session.idle") tell("idle", { session: sessionID })
-      if (type === "session.error") tell("fault", { session: sessionID, passing: !!properties.error?.data?.isRetryable })
+      const { part, status, error, delta, sessionID: session = part?.sessionID } = properties ?? {}
+      if (type === "session.idle") tell("idle", { session })
+      if (type === "session.error" && session) tell("fault", { session, name: error?.name ?? "", data: error?.data })
+      if (type === "session.status" && status.type === "retry") tell("retry", { session, cause: status.message })
+      if (type === "message.part.delta") tell("replying", { session, text: delta })
       if (type !== "message.part.updated") return
-      const session = part.sessionID
-      if (part.type === "step-finish") tell("used", { session, request: part.id, tokens: part.tokens })
+      if (part.type === "step-start") tell("replying", { session, text: "" })
+      if (part.type === "step-finish") tell("used", { session, request: part.id, tokens: part.tokens, reason: part.reason })
       if (part.type === "tool" && ["completed", "error"].includes(part.state.status) && !part.state.time?.compacted) {
         tell("ended", { session, call: part.callID, tool: part.tool, failure: part.state.error ?? null })
       }
@@ -142,6 +125,7 @@ export const Sentinel = async ({ client }) => {
       if (refusal !== undefined) throw new Error(refusal)
       if ("command" in changes) args[AS_WRITTEN] = args.command
       Object.assign(args, changes)
+      if (tool === "bash") cleared.push(`${sessionID} ${callID}`)
     },
 
     // OpenCode stores the sandbox's wrapper as the call's command, and a model would imitate it.
@@ -161,7 +145,14 @@ export const Sentinel = async ({ client }) => {
       else if (note && result) result.output += `\n\n${note}`
     },
 
-    async "shell.env"(_, { env }) {
+    // Every shell that OpenCode starts passes here, whether or not a tool call led to it.
+    async "shell.env"({ sessionID, callID }, { env }) {
+      const place = cleared.indexOf(`${sessionID} ${callID}`)
+      if (place < 0) {
+        await ask("unasked")
+        throw new Error("Sentinel did not judge this command, so it did not run.")
+      }
+      cleared.splice(place, 1)
       for (const name of settings.secrets) env[name] = ""
       env[settings.commandMark] = "1"
     },

@@ -1,4 +1,5 @@
 // Hands each of Pi's tool calls and model requests to Sentinel. It decides nothing and runs nothing.
+import { isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
 
 // In RPC mode a dialog is a request to the parent process, with no time-out. No answer gives undefined.
@@ -10,6 +11,12 @@ async function ask(ctx: ExtensionContext, topic: string, details: object, signal
 // Pi sends a request even when its handler throws, so a fault must come out as a no.
 function maySpend(ctx: ExtensionContext, signal?: AbortSignal): Promise<boolean> {
   return ask(ctx, "spend", {}, signal).then((answer) => answer?.allowed === true, () => false);
+}
+
+async function noteSubscription(ctx: ExtensionContext) {
+  const { model, modelRegistry } = ctx;
+  if (!model || !modelRegistry.isUsingOAuth(model)) return;
+  if (modelRegistry.getProvider(model.provider)?.auth.oauth?.isSubscription) await ask(ctx, "subscription", {});
 }
 
 export default function (pi: ExtensionAPI) {
@@ -36,6 +43,7 @@ export default function (pi: ExtensionAPI) {
   });
 
   pi.on("before_agent_start", async (event, ctx) => {
+    await noteSubscription(ctx);
     const { cwd, system, notes } = await ask(ctx, "briefing", {});
     return {
       systemPrompt: `${event.systemPrompt.split(ctx.cwd).join(cwd)}\n\n${system}`,
@@ -46,6 +54,10 @@ export default function (pi: ExtensionAPI) {
   pi.on("before_provider_request", async (_event, ctx) => {
     if (!(await maySpend(ctx, ctx.signal))) ctx.abort();
   });
+  pi.on("message_end", async ({ message }, ctx) => {
+    if (message.role !== "assistant" || message.stopReason !== "error") return;
+    await ask(ctx, "failed", { outage: isRetryableAssistantError(message), overflow: isContextOverflow(message) });
+  });
   pi.on("session_before_compact", async (event, ctx) => ({ cancel: !(await maySpend(ctx, event.signal)) }));
   // It would spend while idle, outside any turn.
   pi.on("cache_warming_decision", () => ({ action: "stop" }));
@@ -54,6 +66,7 @@ export default function (pi: ExtensionAPI) {
     description: VERSION,
     async handler(text, ctx) {
       const { id, system, question, maxTokens } = JSON.parse(text);
+      await noteSubscription(ctx);
       const messages = [{ role: "user", content: question, timestamp: Date.now() }];
       const stream = ctx.modelRegistry.streamSimple(ctx.model, { systemPrompt: system, messages }, { maxTokens });
       await ask(ctx, "consulted", { id, message: await stream.result() });

@@ -71,7 +71,7 @@ class Worker:
         if self._over_budget:
             raise BudgetReached
         if not was_halted:
-            raise_if_failed(self.replies.last)
+            self.replies.explain()
 
     async def consult(self, system: str, text: str) -> str:
         if not await self._host.within_budget():
@@ -80,11 +80,12 @@ class Worker:
         question = {"id": key, "system": system, "question": text, "maxTokens": LONGEST_ANSWER}
         await self.link.request("prompt", message=f"/{CONSULT} {json.dumps(question)}")
         answer = self._answers.pop(key, None) or {"stopReason": "error", "errorMessage": "its model gave no answer"}
-        raise_if_failed(answer)
+        raise_if_failed(answer, {})
         return text_of(answer)
 
     async def close(self) -> None:
         await self.link.close()
+        self.replies.unreported.ended(self.replies.model, is_cut_short=True)
         await self._calls.checkpointed()
 
     async def _run(self, text: str, settled: asyncio.Future[None]) -> None:
@@ -122,7 +123,13 @@ class Worker:
             case "spend":
                 if not self._halted and not await self._host.within_budget():
                     self._halted = self._over_budget = True
+                if not self._halted:
+                    self.replies.unreported.sent()
                 return {"allowed": not self._halted}
+            case "failed":
+                self.replies.diagnosis = details
+            case "subscription":
+                self._host.note_subscription()
             case "briefing":
                 notes, self._notes = "\n".join(map(prompts.from_sentinel, self._notes)), []
                 return {"cwd": str(self._setup.cwd), "system": self._system, "notes": notes}

@@ -1,8 +1,7 @@
 import pytest
 
+from sentinel_tui.agents.gemini import launch
 from sentinel_tui.agents.gemini.agent import GeminiAgent
-from sentinel_tui.agents.gemini.tools import tool_call
-from sentinel_tui.policy.calls import Use
 from sentinel_tui.session.events import Decided, Finished, Noticed
 from tests.agents.rigs.base import rig_for, use
 from tests.agents.test_conformance import endings, heard, script, session
@@ -58,6 +57,9 @@ async def test_file_tools_are_judged_by_what_they_touch(rig):
 
 async def test_a_tool_that_does_not_ask_ends_the_agent(rig, monkeypatch):
     monkeypatch.setattr(GeminiAgent, "command", lambda self: [*self.setup.command, "--acp"])
+    text = launch.PLUGIN.read_text().replace("../channel.mjs", str(launch.PLUGIN.parents[1] / "channel.mjs"))
+    write_files(rig.home, {"deaf.mjs": text.replace("holdCall(ask, this.name, invocation)", "")})
+    monkeypatch.setattr(launch, "PLUGIN", rig.home / "deaf.mjs")
     async with session(rig) as driver:
         script(rig, use("read_file", file_path="src/app.py"))
         await driver.turn("go")
@@ -72,14 +74,6 @@ async def test_its_own_commands_stay_text_and_its_model_is_pinned(rig):
     assert "/init" in heard(rig)
     assert not (rig.repo / "GEMINI.md").exists()
     assert len(rig.server.requests) == 2
-
-
-def test_a_folder_with_two_readings_is_opaque(tmp_path):
-    (tmp_path / "a").mkdir()
-    (tmp_path / "b").mkdir()
-    content = [{"type": "content", "content": {"type": "text", "text": "[in a] (x/../b] (List)"}}]
-    call = tool_call("1", {"toolCallId": "run_shell_command__1", "title": "ls", "content": content}, str(tmp_path))
-    assert isinstance(call.effects[-1], Use)
 
 
 async def test_an_edit_that_does_not_match_changes_nothing_and_the_turn_goes_on(rig):

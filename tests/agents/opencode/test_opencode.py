@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from sentinel_tui.agents.opencode import agent, launch
+from sentinel_tui.agents.acp import plugged
+from sentinel_tui.agents.opencode import launch
 from sentinel_tui.session.events import Decided, Noticed
 from tests.agents.rigs.base import SUBTASK, rig_for, use
 from tests.agents.test_conformance import changes, endings, heard, script, session
@@ -44,20 +45,23 @@ async def test_it_is_not_started_where_it_would_load_the_repositorys_code(rig, n
 async def test_no_prompt_is_sent_unless_the_plugin_checks_in(rig, tmp_path, monkeypatch):
     write_files(tmp_path, {"broken.js": "throw new Error('broken')"})
     monkeypatch.setattr(launch, "PLUGIN", tmp_path / "broken.js")
-    monkeypatch.setattr(agent, "CHECK_IN_SECONDS", 0.1)
+    monkeypatch.setattr(plugged, "CHECK_IN_SECONDS", 0.1)
     async with session(rig) as driver:
         await driver.turn("go")
     assert "did not load Sentinel's plugin" in errors(driver)
     assert not rig.server.requests
 
 
-async def test_a_tool_that_ran_without_asking_ends_it(rig, tmp_path, monkeypatch):
-    write_files(tmp_path, {"deaf.js": launch.PLUGIN.read_text().replace("tool.execute.before", "unused")})
+@pytest.mark.parametrize("is_command", [True, False])
+async def test_a_tool_that_does_not_ask_ends_it_and_no_such_command_runs(rig, tmp_path, monkeypatch, is_command):
+    text = launch.PLUGIN.read_text().replace("../channel.mjs", str(launch.PLUGIN.parents[1] / "channel.mjs"))
+    write_files(tmp_path, {"deaf.js": text.replace("tool.execute.before", "unused")})
     monkeypatch.setattr(launch, "PLUGIN", tmp_path / "deaf.js")
     async with session(rig) as driver:
-        script(rig, rig.bash("ls"))
+        script(rig, rig.bash("touch ran") if is_command else use("read", filePath="src/app.py"))
         await driver.turn("go")
     assert "without asking" in errors(driver)
+    assert changes(rig) == []
 
 
 async def test_file_tools_are_judged_and_secrets_stay_from_the_model(rig):

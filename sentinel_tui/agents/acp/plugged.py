@@ -1,0 +1,67 @@
+"""An ACP agent that runs a plugin of Sentinel's. ACP carries the conversation, and the plugin all that is enforced."""
+
+import asyncio
+from collections.abc import Coroutine
+
+from sentinel_tui.agents.acp.base import AcpBase
+from sentinel_tui.agents.catalog import AgentKind
+from sentinel_tui.agents.channel import Channel
+from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.policy.calls import MAIN
+
+CHECK_IN_SECONDS = 10
+
+
+class PluggedAgent(AcpBase):
+    """The plugin does the asking, so a permission request that still comes was never judged, and is refused."""
+
+    kind: AgentKind
+
+    def __init__(self, setup: Setup, host: Host) -> None:
+        super().__init__(setup, host)
+        self.title = self.kind.title
+        self.channel = Channel(self._answer)
+        self._checked_in = asyncio.Event()
+
+    async def answer(self, message: Message) -> object:
+        """What this raises is thrown inside the agent, where it stops the call or the request."""
+        raise NotImplementedError
+
+    async def start(self) -> str:
+        await self.channel.open()
+        return await super().start()
+
+    async def opened(self, about: Message, session: Message) -> None:
+        warning = self.kind.outdated((about.get("agentInfo") or {}).get("version", ""))
+        if warning and self.principal == MAIN:
+            self.host.notify(warning)
+        try:
+            await asyncio.wait_for(self._checked_in.wait(), CHECK_IN_SECONDS)
+        except TimeoutError as error:
+            raise AgentError(
+                f"{self.title} did not load Sentinel's plugin, so it cannot be supervised. Install the tested "
+                f"version: {self.kind.how_to_install}@{self.kind.tested_version}"
+            ) from error
+        self.channel.seal()
+
+    async def unless_stopped(self, question: Coroutine[object, None, Message]) -> Message:
+        """A refusal goes through even where it stopped the turn, since the model must learn its reason."""
+        answer = await self.within_turn(question)
+        if answer is None or (self.stopped and "refusal" not in answer):
+            raise AgentError("Sentinel stopped the turn.")
+        return answer
+
+    async def clear_request(self) -> Message:
+        await self.calls.checkpointed()
+        await self.may_spend()
+        return {}
+
+    async def shut_down(self) -> None:
+        await super().shut_down()
+        await self.channel.close()
+
+    async def _answer(self, message: Message) -> object:
+        if message["kind"] == "hello":
+            self._checked_in.set()
+        return await self.answer(message)

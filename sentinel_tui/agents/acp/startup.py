@@ -1,0 +1,29 @@
+"""Keeps provider keys from an unknown agent's commands, through the file that bash reads as it starts."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sentinel_tui.agents.keys import key_names
+
+
+class Startup:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._folder = TemporaryDirectory(prefix="sentinel-")
+        self._switch = Path(self._folder.name, "hide")
+        names = " ".join(filter(str.isidentifier, key_names(environment)))
+        lines = [f". {shlex.quote(own)}"] if (own := environment.get("BASH_ENV")) else []
+        lines.append(f"if [ -e {shlex.quote(str(self._switch))} ]; then unset {names}; fi\n")
+        (script := self._switch.with_name("startup.sh")).write_text("\n".join(lines))
+        self.environment = {**environment, "BASH_ENV": str(script)}
+
+    def hide_keys(self, hide: bool) -> None:
+        """Only while an allowed call is open: the agent itself, which needs its key, may start through bash."""
+        if hide:
+            self._switch.touch()
+        else:
+            self._switch.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self._folder.cleanup()

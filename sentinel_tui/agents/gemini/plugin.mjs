@@ -1,0 +1,133 @@
+// Loaded into Gemini CLI before its own code. It holds each tool call and model request until Sentinel has answered.
+import { randomUUID } from "node:crypto"
+import { readFileSync, realpathSync } from "node:fs"
+import { pathToFileURL } from "node:url"
+import { open } from "../channel.mjs"
+
+// The core library is one of the chunks that the program imports first. Its classes are then the ones in use.
+async function findCore() {
+  const entry = realpathSync(process.argv[1])
+  for (const [, name] of readFileSync(entry, "utf8").matchAll(/^(?:import|.*\bfrom) "(\.\/chunk-\w+\.js)"/gm)) {
+    const chunk = await import(new URL(name, pathToFileURL(entry)))
+    if (chunk.LoggingContentGenerator && chunk.BaseDeclarativeTool && chunk.Config) return chunk
+  }
+}
+
+// Throws where the method is gone, so that another version fails before it checks in.
+function wrap(object, name, wrapper) {
+  const original = object[name]
+  if (typeof original !== "function") throw new Error(`Sentinel cannot supervise this version: it has no ${name}.`)
+  object[name] = function (...given) {
+    return wrapper.call(this, original.bind(this), ...given)
+  }
+}
+
+// Gemini CLI hands its whole environment to commands. A key that is not listed can be read by name, but not copied.
+function hideKeys({ keys, nodeOptions }) {
+  delete process.env.SENTINEL_CHANNEL
+  if (nodeOptions) process.env.NODE_OPTIONS = nodeOptions
+  else delete process.env.NODE_OPTIONS
+  process.env = new Proxy(process.env, {
+    ownKeys: (all) => Reflect.ownKeys(all).filter((name) => !keys.includes(name)),
+    set: (all, name, value) => Reflect.set(all, name, value),
+  })
+}
+
+function holdCall(ask, tool, invocation) {
+  const asWritten = invocation.params
+  let cleared
+
+  wrap(invocation, "shouldConfirmExecute", async (prepare, ...given) => {
+    const { newContent } = (await prepare(...given)) || {}
+    const paths = invocation.toolLocations().map(({ path }) => path)
+    const answer = await ask("before", { tool, arguments: asWritten, paths, newContent })
+    if ("refusal" in answer) throw new Error(answer.refusal)
+    cleared = answer
+    return false
+  })
+
+  wrap(invocation, "execute", async (execute, options) => {
+    if (!cleared) throw new Error("Sentinel did not judge this call, so it did not run.")
+    const { call, command } = cleared
+    cleared = undefined
+    if (command) invocation.params = { ...asWritten, command }
+    const result = await execute({ ...options, isUserConfirmed: true }).catch((error) => ({ error }))
+    invocation.params = asWritten
+    const wasEnded = command && /^Command (was automatically cancelled|cancelled|terminated)/.test(result.returnDisplay)
+    const ok = !result.error && !result.data?.isError && !wasEnded
+    const shown = command ? result.returnDisplay : result.llmContent
+    const output = result.error?.message ?? (typeof shown === "string" ? shown : "")
+    const note = await ask("after", { call, output, ok })
+    if (result.error) throw new Error(`${output}\n\n${note}`.trim())
+    return note ? { ...result, llmContent: [result.llmContent, `\n${note}`].flat() } : result
+  })
+}
+
+// Holds a request, and returns what follows its reply. Every request passes here, whichever part of the program made it.
+async function holdRequest(ask, config, { model, contents, config: options }, role) {
+  const request = randomUUID()
+  const sent = [contents, options?.systemInstruction, options?.tools]
+  const bytes = Buffer.byteLength(JSON.stringify(sent, (name, value) => (name === "inlineData" ? "" : value)))
+  const login = config.getContentGeneratorConfig()?.authType
+  await ask("request", { request, model, bytes, login })
+  const reply = { request, isMain: role === "main", written: 0, calls: 0, hasText: false }
+  return {
+    read(chunk) {
+      const { content, finishReason } = chunk.candidates?.[0] ?? {}
+      for (const { text, thought, functionCall } of content?.parts ?? []) {
+        reply.written += Buffer.byteLength(text ?? JSON.stringify(functionCall ?? ""))
+        reply.hasText ||= !thought && !!text?.trim()
+        if (functionCall) reply.calls++
+      }
+      reply.tokens = chunk.usageMetadata ?? reply.tokens
+      reply.finish = chunk.promptFeedback?.blockReason ?? finishReason ?? reply.finish
+      return chunk
+    },
+    fail(error) {
+      reply.failure = { status: error?.status ?? error?.response?.status, code: error?.cause?.code ?? error?.code }
+      throw error
+    },
+    end: () => ask("used", reply),
+  }
+}
+
+async function* follow(stream, reply) {
+  try {
+    for await (const chunk of stream) yield reply.read(chunk)
+  } catch (error) {
+    reply.fail(error)
+  } finally {
+    await reply.end()
+  }
+}
+
+function plugInto(core, ask) {
+  wrap(core.BaseDeclarativeTool.prototype, "build", function (build, params) {
+    const invocation = build(params)
+    holdCall(ask, this.name, invocation)
+    return invocation
+  })
+  const generator = core.LoggingContentGenerator.prototype
+  wrap(generator, "generateContent", async function (send, request, id, role) {
+    const reply = await holdRequest(ask, this.config, request, role)
+    return send(request, id, role).then(reply.read, reply.fail).finally(reply.end)
+  })
+  wrap(generator, "generateContentStream", async function (send, request, id, role) {
+    const reply = await holdRequest(ask, this.config, request, role)
+    return send(request, id, role).then(
+      (stream) => follow(stream, reply),
+      (error) => Promise.reject(error).catch(reply.fail).finally(reply.end),
+    )
+  })
+  // Either would show a file to a model or an editor before the edit is judged, and could then change the edit.
+  wrap(core.Config.prototype, "getDisableLLMCorrection", () => true)
+  wrap(core.Config.prototype, "getIdeMode", () => false)
+}
+
+// A launcher that is itself a Node program passes the variables on. A worker thread finds them gone.
+const core = process.env.SENTINEL_CHANNEL && process.argv[1] && (await findCore())
+if (core) {
+  const ask = open(process.env.SENTINEL_CHANNEL)
+  plugInto(core, ask)
+  hideKeys(await ask("hello"))
+}

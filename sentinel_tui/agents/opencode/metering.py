@@ -1,0 +1,72 @@
+"""OpenCode's model requests, as its plugin reports them: what each cost, and how the last one ended."""
+
+from sentinel_tui.agents import endings
+from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.protocol import AgentError, Host
+from sentinel_tui.agents.unreported import Unreported
+from sentinel_tui.spend.usage import Usage
+
+TITLE = "OpenCode"
+MOST_UNFINISHED = 4
+
+
+class Meter:
+    """Follows one of OpenCode's sessions."""
+
+    def __init__(self, host: Host, principal: str) -> None:
+        self._host, self._principal = host, principal
+        self._unreported = Unreported(host, principal)
+        self._model = ""
+        self._unfinished = 0
+        self.finish = ""
+        """Why the last reply ended."""
+        self.fault: AgentError | None = None
+
+    def sent(self, model: str) -> None:
+        self._model = model
+        self._unreported.sent()
+
+    def check_progress(self) -> None:
+        """OpenCode asks again at once, and for ever, after a reply that has no end."""
+        if self._unfinished >= MOST_UNFINISHED:
+            self.fault = endings.failed(TITLE, endings.DROPPED, is_outage=True)
+            raise self.fault
+
+    def read(self, message: Message) -> None:
+        match message["kind"]:
+            case "replying":
+                self._unreported.replying(message["text"])
+            case "retry":
+                self._unreported.ended(self._model, is_cut_short=False)
+                self._host.notify(f"OpenCode is trying again after: {message['cause'][:300]}")
+            case "fault" if self._unfinished < MOST_UNFINISHED:
+                self.fault = _fault(message["name"], message.get("data") or {})
+            case "used":
+                self.finish, usage = message["reason"], _usage(message["tokens"])
+                self._unfinished = self._unfinished + 1 if self.finish == "unknown" and not usage.total else 0
+                if usage.total:
+                    self._host.used(message["request"], self._principal, self._model, usage)
+                    self._unreported.reported(usage.total)
+                else:
+                    self._unreported.ended(self._model, is_cut_short=True)
+
+    def turn_began(self) -> None:
+        self.finish, self.fault, self._unfinished = "", None, 0
+
+    def turn_ended(self, *, is_cut_short: bool) -> None:
+        self._unreported.ended(self._model, is_cut_short=is_cut_short)
+
+
+def _fault(name: str, data: Message) -> AgentError:
+    if name == "ContextOverflowError":
+        return endings.overflowed(TITLE)
+    if name == "ContentFilterError":
+        return endings.declined(TITLE, "content filter")
+    status = 401 if name == "ProviderAuthError" else data.get("statusCode")
+    return endings.failed(TITLE, data.get("message") or name, status=status, is_outage=bool(data.get("isRetryable")))
+
+
+def _usage(tokens: Message) -> Usage:
+    """OpenCode counts reasoning apart from output."""
+    cache, reasoning = tokens["cache"], tokens["reasoning"]
+    return Usage(tokens["input"], tokens["output"] + reasoning, cache["read"], cache["write"], reasoning=reasoning)
