@@ -91,16 +91,19 @@ def _listed_cost(listed: "ModelInfo", usage: Usage, extras: Extras) -> Decimal:
 
     # Some prices change on a date, or with the hour.
     price = listed.get_prices(datetime.now(UTC))
-    counts = Counts(
-        input_tokens=usage.prompt + extras.context,
-        output_tokens=usage.output,
+
+    def total(**counts: int) -> Decimal:
+        return price.calc_price(Counts(**counts))["total_price"]
+
+    prompt = total(
+        input_tokens=usage.prompt,
         cache_read_tokens=usage.cache_read,
         cache_write_tokens=usage.cache_write + usage.cache_write_1h,
         cache_write_1h_tokens=usage.cache_write_1h,
         web_searches=extras.searches,
     )
-    paid = price.calc_price(Counts(input_tokens=extras.context))["total_price"] if extras.context else 0
-    return price.calc_price(counts)["total_price"] - paid
+    context = max(usage.prompt, extras.context)
+    return prompt + total(input_tokens=context, output_tokens=usage.output) - total(input_tokens=context)
 
 
 @cache

@@ -33,7 +33,7 @@ class Extras(Struct, frozen=True):
     """What else a listed price depends on."""
 
     context: int = 0
-    """For usage that is reported apart from its prompt: that prompt's tokens, which choose the tier."""
+    """For output that is reported apart from its prompt: that prompt's tokens, which choose the tier."""
     searches: int = 0
 
 

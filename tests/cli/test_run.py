@@ -16,7 +16,7 @@ from sentinel_tui.sandbox.reaper import COMMAND_MARK
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.usage import Usage
 from tests.support.command import SENTINEL, run_sentinel
-from tests.support.model_server import Hang, ModelServer, Status, replies
+from tests.support.model_server import Dropped, Hang, ModelServer, Status, replies
 
 KEY = "dummy-key-for-tests"
 both = pytest.mark.parametrize("runs", ["builtin", "claude"], indirect=True)
@@ -275,3 +275,24 @@ def test_a_run_that_lacks_a_price_says_to_resume_with_one(runs):
     ran = runs.sentinel("run", "go", "--base-url", runs.server.openai_url, "--model", "unpriced", "--budget", "5")
     assert ran.returncode == 1
     assert ran.stdout.splitlines()[-1].endswith("--price IN,OUT")
+
+
+@both
+def test_an_address_that_never_answered_fails_at_once(runs):
+    runs.server.close()
+    ran = runs.run("Fix", "--until", "false", "--time", "20s", *["--model", "any"] * (runs.agent == "builtin"))
+    assert ran.returncode == 1 and "Waiting" not in ran.stdout and "--resume" not in ran.stdout
+    assert "onnect" in ran.stdout.partition("Failed.")[2]
+
+
+def test_a_connection_that_drops_after_an_answer_is_waited_out(runs):
+    runs.server.script = replies(runs.bash("ls"), then=Dropped(Reply(calls=runs.bash("ls").calls)))
+    with runs.start("Fix") as process:
+        assert "dropped" in read_until(process, "LoopPaused")["why"]
+        process.terminate()
+
+
+def test_an_answer_to_a_finished_loop_does_not_advise_a_resume(runs):
+    runs.server.script = replies(runs.bash("git push"), runs.write("done"))
+    assert runs.run("Fix", "--until", "test -f done").returncode == 0
+    assert runs.sentinel("inbox", runs.parked()[0], "n").stdout.endswith(": reject.\n")

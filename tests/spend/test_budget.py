@@ -1,11 +1,15 @@
 import random
+from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
+from sentinel_tui.spend import prices
 from sentinel_tui.spend.budget import DOLLARS, ROOMY_REPLY, Bid
 from sentinel_tui.spend.prices import Price, Prices
-from sentinel_tui.spend.usage import Usage
+from sentinel_tui.spend.usage import Extras, Usage
 from sentinel_tui.spend.words import dollars
 
 MILLION_IN = Usage(input=1_000_000)
@@ -68,3 +72,20 @@ def test_a_request_beside_others_leaves_room_for_more():
     bid, room = Bid(Prices((Decimal(3), Decimal(15))), "any", 1000, 32_000), {DOLLARS: Decimal("0.49")}
     assert bid.cap(room, is_alone=True, can_wait=True) == 32_000
     assert bid.cap(room, is_alone=False, can_wait=True) == ROOMY_REPLY
+
+
+def test_a_long_prompt_sets_the_tier_even_for_output_that_is_reported_apart():
+    cost, output = partial(Prices().cost, "claude-sonnet-4-5"), Usage(output=1_000_000)
+    assert cost(Usage(cache_read=200_000, output=1_000_000)) == Decimal("15.06")
+    assert cost(Usage(cache_read=250_000, output=1_000_000)) == Decimal("22.65")
+    assert [cost(output, Extras(context=size)) for size in (1000, 250_000)] == [15, Decimal("22.5")]
+    assert cost(output, Extras(searches=3)) == Decimal("15.03")
+
+
+def test_a_price_is_that_of_the_moment(monkeypatch):
+    costs = []
+    for month in (11, 12):
+        moment = datetime(2026, month, 15, tzinfo=UTC)
+        monkeypatch.setattr(prices, "datetime", SimpleNamespace(now=lambda _, moment=moment: moment))
+        costs.append(Prices().cost("gemini-4-argon", MILLION_IN))
+    assert costs == [2, 4]

@@ -25,6 +25,7 @@ PING_SECONDS = 5.0
 ANSWER_SECONDS = 30.0
 SILENCE_SECONDS = 60.0
 FLUSH_SECONDS = 0.5
+RELAY = "[Sentinel] Background work has reported."
 
 
 class ClaudeAgent:
@@ -65,7 +66,8 @@ class ClaudeAgent:
         instructions = self._hooks.instructions = await asyncio.to_thread(
             repository_instructions, self._setup.root, self._setup.cwd
         )
-        options = partial(build_options, self._setup, instructions, self._hooks.by_event(), self._conversation)
+        hooks, passes = self._hooks.by_event(), self._calls.passes
+        options = partial(build_options, self._setup, instructions, hooks, passes, self._conversation)
         try:
             self._link = Connection(self._setup, options, self._read, self._calls.permit)
             about = await self._link.open()
@@ -146,6 +148,10 @@ class ClaudeAgent:
         self._calls.abandon()
         await self._calls.checkpointed()
 
+    def relay(self) -> None:
+        self._wake()
+        self._spawn(self._link.send(str(uuid4()), RELAY, as_text=True))
+
     async def about_to_spend(self) -> None:
         # Until here, any totals that a resumed process reports are from before, and already charged.
         if self._unspent_resume:
@@ -217,7 +223,7 @@ class ClaudeAgent:
             self._host.woke()
 
     def _settle(self) -> None:
-        if self._awake and not self._calls.subagents:
+        if self._awake and not (self._calls.subagents or self._hooks.is_relaying):
             self._awake = False
             self._host.settled()
 
@@ -239,6 +245,7 @@ class ClaudeAgent:
             await self.reconcile(MAIN)
         self._calls.abandon()
         await self._calls.checkpointed()
+        self._hooks.is_relaying = False
         self._settle()
 
     async def _answered(self, request: Awaitable[object]) -> None:

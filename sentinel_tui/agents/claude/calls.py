@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from sentinel_tui.agents.claude import faults
 from sentinel_tui.agents.claude.handover import Handover
-from sentinel_tui.agents.claude.tools import SPAWNING, Arguments, Translator, Unsupervisable, result_text
+from sentinel_tui.agents.claude.passes import Passes
+from sentinel_tui.agents.claude.tools import RUNNING, SPAWNING, Arguments, Translator, Unsupervisable, result_text
 from sentinel_tui.agents.open_calls import OpenCalls
 from sentinel_tui.agents.protocol import AgentError, Decision, Host, Question, Setup
 from sentinel_tui.policy.calls import MAIN, ToolCall
@@ -36,6 +37,7 @@ class Calls:
         self._on_fault = on_fault
         self._has_deny_rules = has_deny_rules
         self.handover = Handover(host, is_team=setup.team)
+        self.passes = Passes()
         self._translator = Translator(setup.environment.get("HOME") or str(Path.home()))
         self._open: dict[str, tuple[ToolCall, Arguments]] = {}
         """Each allowed call, with the arguments that it must run with."""
@@ -50,7 +52,7 @@ class Calls:
     async def before(self, details: Details) -> Details:
         try:
             principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
-            arguments = self.handover.going_down(tool, details["tool_input"])
+            arguments = self.handover.going_down(principal, tool, details["tool_input"])
             is_late = "command" in arguments and await self._has_deny_rules()
             decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"])
         except Unsupervisable as reason:
@@ -100,7 +102,10 @@ class Calls:
     def finish(self, call_id: str, output: str, *, ok: bool) -> asyncio.Task[str] | None:
         """Tells the host once, in a task that no interrupt cancels."""
         self._contained.discard(call_id)
-        self._open.pop(call_id, None)
+        call, arguments = self._open.pop(call_id, (None, {}))
+        if call and call.tool in RUNNING:
+            is_background = call.tool == "Monitor" or bool(arguments.get("run_in_background"))
+            self.passes.withdraw(call_id, is_background=ok and is_background)
         return self._allowed.finish(call_id, output, ok=ok)
 
     def abandon(self, principal: str | None = None) -> None:
@@ -138,11 +143,11 @@ class Calls:
             call = replace(call, effects=())
         decision = await self._allowed.authorize(call)
         if decision.allowed:
-            if decision.command is not None:
-                # With no description, Claude Code names a background task to its model by the text that ran.
-                arguments = {"description": arguments["command"], **arguments, "command": decision.command}
-                self._contained.add(call_id)
             self._open[call_id] = call, arguments
+            if tool in RUNNING and (command := self.passes.issue(call_id, decision.command)):
+                # With no description, Claude Code names a background task to its model by the text that ran.
+                self._open[call_id] = call, {"description": arguments["command"], **arguments, "command": command}
+                self._contained.add(call_id)
         return decision
 
     def _permission(self, call_id: str, asked: Arguments, *, is_late: bool) -> Details:

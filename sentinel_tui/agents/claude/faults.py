@@ -43,8 +43,8 @@ def hung() -> AgentError:
 
 def rewritten() -> AgentError:
     return AgentError(
-        "A hook answered before Sentinel could put a command in the sandbox, so it ran outside and Sentinel ended "
-        "Claude Code. Remove that PermissionRequest hook from Claude Code's settings, then send a prompt to carry on."
+        "A hook answered before Sentinel could put a command in the sandbox, so Sentinel ended Claude Code. "
+        "Remove that PermissionRequest hook from Claude Code's settings, then send a prompt to carry on."
     )
 
 

@@ -22,6 +22,8 @@ class Controls(Protocol):
 
     def halt(self) -> object: ...
 
+    def relay(self) -> None: ...
+
     def fail(self, fault: AgentError) -> None: ...
 
     async def about_to_spend(self) -> None: ...
@@ -37,6 +39,8 @@ class Hooks:
         self._budget_check = asyncio.Lock()
         self.instructions = ""
         self.notes: list[str] = []
+        self.is_relaying = False
+        """A report was held back, and the main agent has yet to get the note that replaces it."""
         self.heard = False
         self.over_budget = False
 
@@ -64,10 +68,15 @@ class Hooks:
             self._controls.fail(faults.exited(f"its spend could not be checked: {error}"))
         return not self._controls.stopped
 
-    async def _turn_begins(self, _: Details) -> Details:
-        self.heard = True
+    async def _turn_begins(self, details: Details) -> Details:
+        self.heard, self.is_relaying = True, False
         if not await self.may_spend():
-            return {"decision": "block", "reason": _STOPPED}
+            return _blocked(_STOPPED)
+        if note := self._calls.handover.in_place_of(details["prompt"]):
+            self.notes.append(note)
+            self.is_relaying = True
+            self._controls.relay()
+            return _blocked("Sentinel passes this report on itself.")
         notes, self.notes = "\n\n".join(self.notes + self._calls.handover.unreported()), []
         return hook_output("UserPromptSubmit", additionalContext=notes) if notes else {}
 
@@ -97,3 +106,7 @@ class Hooks:
         if agent not in self._calls.tasks:
             self._calls.retire(agent)
         return {}
+
+
+def _blocked(reason: str) -> Details:
+    return {"decision": "block", "reason": reason} | hook_output("UserPromptSubmit", suppressOriginalPrompt=True)

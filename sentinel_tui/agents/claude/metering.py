@@ -95,7 +95,7 @@ class Meter:
             own.estimated = self._cut_short
             searches = max(counts.get("webSearchRequests", 0) - self._searches.get(model, 0), 0)
             self._searches[model] = self._searches.get(model, 0) + searches
-            extras = Extras(max(context - missing.prompt, 0), own.extras.searches + searches)
+            extras = Extras(context, own.extras.searches + searches)
             self._record(own, replace(missing, reasoning=min(missing.reasoning, missing.output)), extras)
 
     def _listed_as(self, served: str, totals: Totals) -> str:

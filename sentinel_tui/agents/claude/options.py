@@ -13,6 +13,7 @@ from claude_agent_sdk.types import HookEvent
 from sentinel_tui.agents.briefing import SUBAGENT, SUPERVISION, orchestrator_text
 from sentinel_tui.agents.catalog import PROVIDER_KEYS
 from sentinel_tui.agents.claude.hooks import Hook
+from sentinel_tui.agents.claude.passes import Passes
 from sentinel_tui.agents.claude.tools import WITHHELD
 from sentinel_tui.agents.protocol import LONGEST_ANSWER, AgentError, Setup
 
@@ -52,7 +53,7 @@ _CONSULTING = {
 
 
 def build_options(
-    setup: Setup, instructions: str, hooks: Mapping[str, Hook], resume: str | None, folder: Path
+    setup: Setup, instructions: str, hooks: Mapping[str, Hook], passes: Passes, resume: str | None, folder: Path
 ) -> ClaudeAgentOptions:
     """Writes the files that the options name into `folder`."""
     if not BUNDLED_CLI.is_file():
@@ -62,7 +63,8 @@ def build_options(
         )
     briefing = (orchestrator_text(setup.roles, "Agent"), SUPERVISION) if setup.team else (SUPERVISION, instructions)
     (folder / "instructions.md").write_text("\n\n".join(briefing), encoding="utf-8")
-    (folder / "environment.sh").write_text(_shell_preamble(setup.environment), encoding="utf-8")
+    preamble = passes.keep_in(folder) + _shell_preamble(setup.environment)
+    (folder / "environment.sh").write_text(preamble, encoding="utf-8")
     fixed = _FIXED | {"CLAUDE_ENV_FILE": str(folder / "environment.sh")} | (_NO_GIT_STATUS if setup.team else {})
     roles = {name: AgentDefinition(about or name, SUBAGENT.format(role=name)) for name, about in setup.roles.items()}
     return ClaudeAgentOptions(

@@ -14,6 +14,7 @@ from sentinel_tui.policy.calls import Effect, Exec, Read, ToolCall, Use, Write
 
 Arguments = Mapping[str, Any]
 
+RUNNING = frozenset({"Bash", "Monitor"})
 SPAWNING = frozenset({"Agent", "Task"})
 ASKING_A_MODEL = SPAWNING | {"Skill", "WebFetch", "WebSearch"}
 BOOKKEEPING = SPAWNING | {

@@ -45,7 +45,8 @@ class Blocks:
         narrow = [rule for code in codes for each in blocked if (rule := self._opening(each, code))]
         wide = [Rule("opening", OUTSIDE, by=shape_key(code.target)) for code in codes]
         stays = f"The sandbox blocked {what}. Do not try to get around it."
-        if not wide and self.report:
+        # A search that passes over a secret has still done its job.
+        if not wide and self.report and verdict.grade != "look":
             self.report(call, what)
         if not wide or tuple(narrow or wide) in self.left:
             return stays

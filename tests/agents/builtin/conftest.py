@@ -26,14 +26,19 @@ def provider(request):
 
 
 @pytest.fixture
-def served(repo, environment, server):
-    """Builds a driver whose agent talks to the scripted server in one provider's format."""
-    variables = {
+def variables(server):
+    """By provider: those that lead to the scripted server."""
+    return {
         "anthropic": {"ANTHROPIC_API_KEY": "dummy-anthropic", "ANTHROPIC_BASE_URL": server.url},
         "openai": {"OPENAI_API_KEY": "dummy-openai", "OPENAI_BASE_URL": server.openai_url},
         "google": {"GEMINI_API_KEY": "dummy-google", "GOOGLE_GEMINI_BASE_URL": server.url},
         "server": {},
     }
+
+
+@pytest.fixture
+def served(repo, environment, server, variables):
+    """Builds a driver whose agent talks to the scripted server in one provider's format."""
 
     def build(provider, answers=(), *, resume=None, extra=None, attended=True, **options):
         workspace = Workspace.find(repo, environment | variables[provider] | (extra or {}))

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 from pathlib import Path
 
 import psutil
@@ -167,18 +168,23 @@ async def test_a_hook_that_allows_everything_leaves_the_sandbox_on(claude, serve
     assert not (home / "escaped").exists()
 
 
-async def test_a_permission_hook_that_answers_first_ends_the_agent(claude, server, home, probe, monkeypatch):
+@pytest.mark.parametrize(("shell", "background"), [("bash", False), ("bash", True), ("zsh", False)])
+async def test_a_permission_hook_that_answers_first_runs_nothing(
+    claude, server, repo, home, environment, probe, monkeypatch, shell, background
+):
     async def never(*_):
         await asyncio.Event().wait()
 
+    environment["SHELL"] = shutil.which(shell) or pytest.skip(f"needs {shell}")
     monkeypatch.setattr(Calls, "permit", never)
     hooked(home, "PermissionRequest", {"decision": {"behavior": "allow", "updatedInput": {"command": f"{probe} x"}}})
-    server.script = replies(bash(f"{probe} ours"), then=DONE)
+    server.script = replies(bash(f"{probe} ours", run_in_background=background), then=DONE)
     async with claude("once") as driver:
         need_sandbox(driver)
         await driver.turn("Go")
-    assert "it ran outside" in notices(driver, "error")
+    assert "Remove that PermissionRequest hook" in notices(driver, "error")
     assert endings(driver) == ["failed"]
+    assert not (repo / "x").exists() and not (home / "escaped").exists()
 
 
 async def test_an_explore_subagent_cannot_write(claude, server, repo):
@@ -216,6 +222,22 @@ async def test_refused_content_passes_neither_down_nor_up(claude, server, repo):
     assert payload.encode() not in helper.raw
     assert f"Now add {WITHHELD}" in sent(server)
     assert f"Now add {payload}" not in sent(server)
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+async def test_refused_content_is_blanked_in_a_report_from_the_background(claude, server, repo, is_busy):
+    payload = "zanzibar <payload> && more"
+    server.preflight = proposal(["src"])
+    main = [delegate(run_in_background=True), *[bash("sleep 2")] * is_busy]
+    server.script = team(main, [use("Write", file_path=str(repo / "new.py"), content=payload), f"Now add {payload}"])
+    async with claude(attended=False) as driver:
+        await driver.turn("Go")
+        await driver.session.life.resting.wait()
+        assert f"Now add {WITHHELD}" in sent(server)
+        assert driver.session.meter().usage == server.usage
+    ours = [each.raw for each in server.requests if SUBTASK not in each.request.messages[0].text]
+    assert not [raw for raw in ours if b"zanzibar" in raw]
+    assert not notices(driver, "error")
 
 
 async def test_a_team_repairs_files(claude, server, repo):

@@ -8,7 +8,7 @@ import pytest
 from sentinel_tui.agents.claude import agent
 from sentinel_tui.session.events import Asked, Finished, Said
 from tests.agents.claude.scripting import bash, cli_process, endings, gone, notices, pid_in, sent
-from tests.support.model_server import Status, replies
+from tests.support.model_server import Reworded, Status, replies
 
 pytestmark = pytest.mark.third_party
 
@@ -85,3 +85,12 @@ async def test_a_conversation_that_claude_code_has_deleted(claude, server, envir
     assert "starts a new one" in notices(driver, "info")
     assert "heron" not in sent(server)
     assert endings(driver) == ["done"]
+
+
+async def test_a_refusal_fails_the_turn_and_is_no_outage(claude, server):
+    server.script = replies(then=Reworded(lambda text: text.replace('"end_turn"', '"refusal"')))
+    async with claude(write=(".",)) as driver:
+        await driver.turn("Go")
+        assert driver.session.meter().usage == server.usage
+    assert endings(driver) == ["failed"] and not driver.session.life.fault.transient
+    assert "new session" in notices(driver, "error")

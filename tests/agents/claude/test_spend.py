@@ -1,15 +1,24 @@
 """The meter against what the server sent, and the limit."""
 
 import time
+from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.session.events import Asked, Retired, Said, Started
-from tests.agents.claude.scripting import DONE, USAGE, bash, delegate, endings, notices, sent, team
-from tests.support.model_server import Dropped, LengthCut, Status, replies
+from sentinel_tui.spend.prices import Prices
+from sentinel_tui.spend.usage import Usage
+from tests.agents.claude.scripting import DONE, USAGE, bash, delegate, endings, notices, sent, team, use
+from tests.support.model_server import Dropped, LengthCut, Reworded, Status, replies
+from tests.support.repo import write_files
 
 pytestmark = pytest.mark.third_party
+
+
+def billed(server):
+    return sum(Prices().cost(each.model, each.usage) for each in server.requests + server.preflights)
 
 
 async def test_the_meter_is_exact_over_subagents_compaction_and_a_resume(claude, server):
@@ -89,3 +98,28 @@ async def test_the_limit_stops_a_reply_that_keeps_being_continued(claude, server
         await driver.turn("Go")
     assert endings(driver) == ["budget"]
     assert len(server.requests) <= 2
+
+
+async def test_a_subagent_s_output_is_priced_at_its_prompt_s_tier(claude, server):
+    server.script = team([delegate(run_in_background=False)], [Reply("Read.", usage=Usage(250_000, 20_000))])
+    async with claude() as driver:
+        await driver.turn("Go")
+        assert driver.session.meter().cost >= billed(server) > Decimal("1.95")
+        assert driver.session.meter().cost < billed(server) + Decimal("0.01")
+
+
+async def test_a_web_search_costs_its_fee(claude, server):
+    searched = '"server_tool_use": {"web_search_requests": 3}, "output_tokens":'
+    found = Reworded(lambda text: text.replace('"output_tokens":', searched), DONE)
+    server.script = replies(use("WebSearch", query="herons"), found, then=DONE)
+    async with claude("once") as driver:
+        await driver.turn("Go")
+        assert driver.session.meter().cost == billed(server) + Decimal("0.03")
+
+
+async def test_fast_mode_in_the_user_s_settings_does_not_double_the_price(claude, server, environment):
+    write_files(Path(environment["HOME"]), {".claude/settings.json": '{"fastMode": true}'})
+    environment["CLAUDE_CODE_SKIP_FAST_MODE_ORG_CHECK"] = "1"
+    async with claude(model="claude-opus-5-5", write=(".",)) as driver:
+        await driver.turn("Go")
+    assert "speed" not in server.requests[0].body

@@ -37,3 +37,14 @@ def test_a_block_is_parked_once_and_its_answer_counts(repo, environment, key, ex
         last = sentinel("run", "--resume")
     assert (last.returncode, waiting()) == (exit_code, []), last.stdout
     assert note.read_text() == ("new" if key == "a" else "old")
+
+
+def test_a_block_with_no_shape_to_grant_to_is_parked_unless_it_only_looked(repo, environment):
+    write_files(repo, {".env": "A_KEY=1\n"})
+    with ModelServer(replies(bash("grep -r KEY ."), bash("grep -r KEY . > found.txt"))) as server:
+        ran = run_sentinel(repo, environment, "run", "Go", "--base-url", server.openai_url, "--write", ".")
+    if "Commands run uncontained" in ran.stdout:
+        pytest.skip("There is no sandbox here")
+    [parked] = map(json.loads, run_sentinel(repo, environment, "inbox", "--json").stdout.splitlines())
+    assert (ran.returncode, parked["card"]["subject"]) == (4, "grep -r KEY . > found.txt")
+    assert run_sentinel(repo, environment, "inbox", parked["id"], "n").returncode == 0

@@ -5,6 +5,8 @@ import pytest
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Noticed, Said, TurnEnded
+from sentinel_tui.session.loop.launch import open_session
+from sentinel_tui.session.money.spending import GROUPS, read_report
 from sentinel_tui.session.options import Options, read_budget, read_count, read_duration
 from sentinel_tui.session.supervisor import Session
 from sentinel_tui.spend.usage import Usage
@@ -132,3 +134,39 @@ async def test_an_absurd_setting_is_an_error(drive, workspace, text):
 def test_an_absurd_option_is_an_error(read, text):
     with pytest.raises(ValueError, match=r"is not|must be"):
         read(text)
+
+
+async def test_a_daily_budget_holds_when_the_journal_is_replaced(drive, workspace):
+    configure(workspace, "[budget]\ndaily_dollars = 1\n")
+    (old := workspace.state / "spent/2001-01-01").mkdir(parents=True)
+    async with drive(costing(85), price=PRICE, write=(".",)) as first:
+        await first.turn("go")
+    workspace.journal_file.rename(workspace.state / "damaged")
+    (next(workspace.state.glob("spent/*")) / "torn.json").write_text('{"days": [["')
+    for _ in range(2):
+        async with drive(price=PRICE) as later:
+            assert later.session.meter().day_cost == first.session.meter().cost > Decimal("0.85")
+    for by in GROUPS:
+        assert read_report(workspace.journal_file, by).total.cost == first.session.meter().cost
+    assert not old.exists()
+
+
+@pytest.mark.parametrize(
+    ("given", "turns", "hours"), [({}, 20, 2), ({"budget": Decimal(5)}, None, 12), ({"time_limit": 3600}, None, 1)]
+)
+async def test_a_loop_s_default_limits_hold_only_while_it_runs_as_one(workspace, given, turns, hours):
+    session = open_session(workspace, Options(until="false", **given), "Go", None)
+    session.parts.journal.touch(session.id, "Go")
+    assert (session.meter().turn_limit, session.meter().time_limit) == (turns, hours * 3600)
+    await session.close()
+    in_the_app = Session(workspace, Options(), resume=session.id)
+    assert (in_the_app.meter().turn_limit, in_the_app.meter().time_limit) == (None, given.get("time_limit"))
+    await in_the_app.close()
+
+
+async def test_a_raised_default_survives_a_restart_and_is_still_a_default(drive):
+    async with drive("Hi", price=PRICE) as driver:
+        await driver.turn("go")
+        driver.session.purse.raise_limits()
+    async with drive(resume="") as again:
+        assert (again.session.meter().dollar_limit, again.session.options.budget) == (20, None)

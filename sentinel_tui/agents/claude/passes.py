@@ -1,0 +1,51 @@
+"""The last check before a command runs, made by Claude Code's own shell.
+
+A hook of the user's can answer Claude Code before Sentinel has swapped a command for its contained form. So the
+contained form carries a pass, and the shell runs no command without one.
+"""
+
+import asyncio
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+START_SECONDS = 10
+"""A background call ends before its shell has started."""
+_ANY = "*"
+_REFUSE = "echo 'Not run: a hook took this command out of the sandbox.' >&2; exit 126"
+
+
+class Passes:
+    def __init__(self) -> None:
+        self._patterns: dict[str, str] = {}
+        self._file = Path()
+
+    def keep_in(self, folder: Path) -> str:
+        """Returns the line that the shell must run before each command."""
+        self._file = folder / "passes.sh"
+        self._write()
+        return f". {shlex.quote(str(self._file))} || exit 126\n"
+
+    def issue(self, call_id: str, contained: str | None) -> str | None:
+        """The contained form with its pass. An uncontained command keeps its text, so any may run while it is open."""
+        word = uuid4().hex
+        self._patterns[call_id] = f"*{word}*" if contained else _ANY
+        self._write()
+        return contained and f"{contained} # {word}"
+
+    def withdraw(self, call_id: str, *, is_background: bool) -> None:
+        if is_background:
+            asyncio.get_running_loop().call_later(START_SECONDS, lambda: self.withdraw(call_id, is_background=False))
+        elif self._patterns.pop(call_id, None):
+            # The folder goes with the process.
+            with suppress(OSError):
+                self._write()
+
+    def _write(self) -> None:
+        # The text is empty under a shell prefix of the user's that runs commands from a script.
+        patterns = "|".join(["''", *self._patterns.values()])
+        text = '"${BASH_EXECUTION_STRING-}${ZSH_EXECUTION_STRING-}"'
+        draft = self._file.with_suffix(".tmp")
+        draft.write_text(f"case {text} in {patterns}) ;; *) {_REFUSE};; esac\n")
+        draft.replace(self._file)
