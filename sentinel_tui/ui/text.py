@@ -11,11 +11,15 @@ from sentinel_tui.session.printable import printable
 from sentinel_tui.ui.palette import Palette
 
 LONGEST_HIGHLIGHTED = 20_000
+LONGEST_LINE = 2_000
 FREE_OPERANDS = re.compile(r" <(path|text|rev)>(?=$| \(in )")
 OPERAND_WORDS = {"path": "paths", "text": "arguments", "rev": "revisions"}
 
 
 def line(text: str, style: str = "") -> Text:
+    """For a name or a reason. What must be seen whole, such as a command on its card, is `prose` or `code`."""
+    if len(text) > LONGEST_LINE:
+        text = f"{text[:LONGEST_LINE]}… and {count(len(text) - LONGEST_LINE, 'more character')}"
     return Text(printable(text, lines=False), style, no_wrap=True, overflow="ellipsis")
 
 

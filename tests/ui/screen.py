@@ -74,9 +74,9 @@ class Screen:
 
 
 @asynccontextmanager
-async def running(workspace, script=None, options=PRICED, size=(80, 24), **more):
+async def running(workspace, script=None, options=PRICED, size=(80, 24), notify=False, **more):
     app = SentinelApp(workspace, options, script=script, **more)
-    async with app.run_test(size=size) as pilot:
+    async with app.run_test(size=size, notifications=notify) as pilot:
         try:
             screen = Screen(pilot)
             await screen.until(lambda: app.is_open or app.fault)

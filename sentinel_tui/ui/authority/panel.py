@@ -24,7 +24,6 @@ MOST_REFUSALS = 100
 DEEPEST_INDENT = 6
 ORIGIN_COLUMNS = 23
 LONGEST_TASK = 200
-LONGEST_SUMMARY = 1_000
 
 
 class AuthorityScreen(ModalScreen[None]):
@@ -106,7 +105,7 @@ class _Page:
         head.append(f" · {principal.refused} refused" * bool(principal.refused), palette.error)
         yield from self._hang(branch, head)
         if principal.task:
-            task = line(" ".join(principal.task.split()))
+            task = line(" ".join(principal.task[: 2 * LONGEST_TASK].split()))
             task.truncate(LONGEST_TASK, overflow="ellipsis")
             yield from self._hang(indent + "task".ljust(ORIGIN_COLUMNS), task)
         if principal is self.lineage.main and not self.lineage.team:
@@ -118,7 +117,6 @@ class _Page:
         palette = self.palette
         outcome = "rejected by you" if refusal.by == "person" else "refused"
         call = line(f"{refusal.tool} {refusal.summary}", "bold")
-        call.truncate(LONGEST_SUMMARY, overflow="ellipsis")
         yield from self._hang("  ✗ ", call, palette.error)
         who = f"{datetime.fromtimestamp(refusal.at):%H:%M:%S} · {self.lineage.name(refusal.principal)}"
         yield from self._hang("    ", line(f"{who} · {outcome} · {refusal.reason}", palette.error))

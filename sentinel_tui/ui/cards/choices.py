@@ -1,4 +1,6 @@
-"""Lays out a card's choices: in a row, in a table by how long they last, or one under another."""
+"""Lays out a card's choices: in a table by how long they last, or else in as few rows as they need."""
+
+from collections.abc import Iterable
 
 from rich.style import Style
 from rich.text import Text
@@ -33,8 +35,7 @@ class Choices:
         items = {each: self._item(each, armed=armed) for each in self._card.choices}
         if self.is_table:
             return self._table(items)
-        in_a_row = Text(GAP).join(items.values())
-        return in_a_row if in_a_row.cell_len <= self._width else Text("\n").join(items.values())
+        return Text("\n").join(_flowed(items.values(), self._width))
 
     def _label(self, choice: Choice) -> str:
         return choice.label.removesuffix(f" {LASTING}").removesuffix(f" for {NOW}") if self.is_table else choice.label
@@ -69,5 +70,17 @@ class Choices:
                     cell.pad_right(widths[column] - cell.cell_len)
                 heading = "this time" if only_once and group == NOW else group
                 rows.append(Text.assemble((heading.ljust(HEADING_COLUMNS), self._palette.muted), Text(GAP).join(row)))
-        others = Text(GAP).join(item for each, item in items.items() if each.value not in GROUPS)
-        return Text("\n").join([*rows, Text.assemble(("or".ljust(HEADING_COLUMNS), self._palette.muted), others)])
+        others = (item for each, item in items.items() if each.value not in GROUPS)
+        for number, flowed in enumerate(_flowed(others, self._width - HEADING_COLUMNS)):
+            rows.append(Text.assemble((("" if number else "or").ljust(HEADING_COLUMNS), self._palette.muted), flowed))
+        return Text("\n").join(rows)
+
+
+def _flowed(items: Iterable[Text], width: int) -> list[Text]:
+    rows: list[Text] = []
+    for item in items:
+        if rows and rows[-1].cell_len + len(GAP) + item.cell_len <= width:
+            rows[-1] = Text(GAP).join([rows[-1], item])
+        else:
+            rows.append(item)
+    return rows

@@ -94,6 +94,8 @@ class Composer(TextArea):
 
     def add(self, draft: Draft) -> None:
         """Puts `draft` after whatever is there, on a line of its own."""
+        if printable(draft.text) != draft.text:
+            draft = Draft.pasted(draft.text)
         if draft.text:
             self.move_cursor(self.document.end)
             gap = "\n" if self.text else ""

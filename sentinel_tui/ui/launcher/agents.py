@@ -9,7 +9,7 @@ from sentinel_tui.agents.catalog import AgentKind
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import line
 
-TITLE_COLUMNS = 16
+TITLE_COLUMNS = 15
 NONE_READY = "No agent is ready. Choose one to see what it needs, or try `sentinel demo`."
 
 
@@ -50,10 +50,10 @@ class AgentList(OptionList):
     def _label(self, kind: AgentKind) -> Text:
         palette, missing, doubt = palette_of(self), self.missing(kind), kind.doubt(self._environment)
         title = line(kind.title, "bold")
-        title.truncate(max(TITLE_COLUMNS, min(title.cell_len + 1, 3 * TITLE_COLUMNS)), overflow="ellipsis", pad=True)
+        title.truncate(max(TITLE_COLUMNS, min(title.cell_len, 3 * TITLE_COLUMNS)), overflow="ellipsis", pad=True)
         state = "not ready" if missing else "no login seen" if doubt else "ready"
         colour = palette.warning if missing or doubt else palette.success
-        label = Text.assemble("● " if kind is self.chosen else "○ ", title, (state, colour))
+        label = Text.assemble("● " if kind is self.chosen else "○ ", title, " ", (state, colour))
         if kind is self.chosen:
             advice = missing or doubt.partition(": ")[2] or doubt
             label.append("\n").append(line(f"  {advice[:1].upper()}{advice[1:] or _promise(kind)}", palette.muted))

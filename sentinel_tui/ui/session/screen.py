@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from sentinel_tui.ui.session.tab import Tab
 
 DOUBLE_ESCAPE_SECONDS = 0.7
+THEME_NOTE_SECONDS = 1.5
 TYPING_KEYS = {
     "Enter": "send; while the agent works, queue",
     "Ctrl+J": "new line (Shift+Enter too, in some terminals)",
@@ -167,7 +168,7 @@ class SessionScreen(Screen[None]):
     def action_theme(self, name: str = "") -> None:
         with self.tab.telling_faults():
             switch_theme(self.app, name)
-            self.notify(f"Theme: {printable(self.app.theme, lines=False)}", markup=False, timeout=1.5)
+            self.notify(f"Theme: {printable(self.app.theme, lines=False)}", markup=False, timeout=THEME_NOTE_SECONDS)
 
     async def action_new_task(self) -> None:
         with self.tab.telling_faults():

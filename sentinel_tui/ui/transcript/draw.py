@@ -9,16 +9,16 @@ from rich.text import Text
 from textual.strip import Strip
 
 from sentinel_tui.checkpoints.records import Checkpoint
-from sentinel_tui.policy.capabilities import Store
+from sentinel_tui.policy.capabilities import Capability, Store
 from sentinel_tui.session import events
 from sentinel_tui.ui.authority.words import by_origin, write_scope
 from sentinel_tui.ui.palette import Palette
-from sentinel_tui.ui.text import changed, count, in_words, line, prose
-from sentinel_tui.ui.transcript.entries import Content, Entry, Reply, ToolUse
+from sentinel_tui.ui.text import LONGEST_LINE, changed, count, in_words, line, prose
+from sentinel_tui.ui.transcript.entries import Content, Entry, Prompt, Reply, ToolUse
 from sentinel_tui.ui.widgets.scroller import strips
 
 FOLDED_LINES = 3
-LONGEST_LINE = 1_000
+PASSAGE_LINES, PASSAGE_CHARACTERS = 40, 4_000
 DEEPEST_INDENT = 4
 ENDINGS = {
     "interrupted": "Interrupted.",
@@ -51,20 +51,19 @@ class Pen:
                 return self._reply(content)
             case ToolUse():
                 return self._tool_use(content)
-            case events.Prompted():
-                return self._hang("▌ ", palette.primary, prose(content.text, "bold"), repeat=True)
+            case Prompt():
+                rows = self._hang("▌ ", palette.primary, self._passage(content.text, "bold"), repeat=True)
+                return rows + self._grants(content.granted) if content.granted else rows
             case events.TurnEnded():
                 return self._hang("■ ", palette.warning, line(ENDINGS[content.ending], palette.warning))
             case events.Spawned():
-                text = Text.assemble("sub-agent ", prose(content.role, "bold"), style=palette.accent)
+                text = Text.assemble("sub-agent ", line(content.role, "bold"), style=palette.accent)
                 held = ", ".join(each.describe() for each in content.capabilities if each.kind != "write")
                 text.append(line(f" · {write_scope(Store(content.capabilities))}"))
                 text.append(prose(f"\nmay {held or 'do nothing else'}", palette.muted))
                 return self._hang("↳ ", palette.accent, text)
             case events.Minted():
-                groups = by_origin(content.capabilities).items()
-                words = "; ".join(f"granted by {who}: {', '.join(what)}" for who, what in groups)
-                return self._hang("+ ", palette.muted, (prose if self.expanded else line)(words, palette.muted))
+                return self._grants(content.capabilities)
             case events.Checkpointed():
                 return self._checkpoint(content.checkpoint)
             case events.Noticed():
@@ -73,7 +72,17 @@ class Pen:
                     "warning": ("! ", palette.warning),
                     "error": ("✗ ", palette.error),
                 }[content.level]
-                return self._hang(sign, colour, prose(content.text, colour))
+                return self._hang(sign, colour, self._passage(content.text, colour))
+
+    def _passage(self, text: str, style: str) -> Text:
+        """A long one is folded to its start."""
+        start = text if self.expanded else "\n".join(text[:PASSAGE_CHARACTERS].split("\n")[:PASSAGE_LINES])
+        more = f"\n… {count(len(text) - len(start), 'more character')}" * (start != text)
+        return Text.assemble(prose(start, style), (more, f"italic {self.palette.muted}"))
+
+    def _grants(self, capabilities: tuple[Capability, ...]) -> list[Strip]:
+        words = "; ".join(f"granted by {who}: {', '.join(what)}" for who, what in by_origin(capabilities).items())
+        return self._hang("+ ", self.palette.muted, (prose if self.expanded else line)(words, self.palette.muted))
 
     def _reply(self, reply: Reply) -> list[Strip]:
         if not reply.text.strip():
@@ -88,7 +97,7 @@ class Pen:
 
     def _tool_use(self, use: ToolUse) -> list[Strip]:
         sign, colour, outcome = self._outcome(use)
-        summary = prose(use.summary) if self.expanded else line(use.summary[:LONGEST_LINE])
+        summary = prose(use.summary) if self.expanded else line(use.summary)
         head = Text.assemble(line(use.tool, "bold"), " ", summary, no_wrap=not self.expanded, overflow=summary.overflow)
         verdict = Text.assemble((outcome, colour))
         refused = use.decision is not None and not use.decision.allowed
@@ -102,7 +111,7 @@ class Pen:
             verdict.no_wrap, verdict.overflow = (False, "fold") if refused or self.expanded else (True, "ellipsis")
             rows = self._hang(sign, colour, head) + self._hang("  ", "", verdict)
         for rule in use.decision.remembered if use.decision else ():
-            rows += self._hang("  ", "", prose(f"remembered: {in_words(rule)}", self.palette.muted))
+            rows += self._hang("  ", "", prose(line(f"remembered: {in_words(rule)}").plain, self.palette.muted))
         return rows + self._output(use.output)
 
     def _outcome(self, use: ToolUse) -> tuple[str, str, str]:

@@ -2,9 +2,17 @@
 
 from dataclasses import dataclass
 
+from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.session import events
 
 LIVE_OUTPUT_KEPT = 8_000
+
+
+@dataclass(slots=True)
+class Prompt:
+    text: str
+    granted: tuple[Capability, ...] = ()
+    """By its words. The preflight runs beside the agent, so these come at no fixed point of the turn."""
 
 
 @dataclass(slots=True)
@@ -27,14 +35,7 @@ class ToolUse:
 
 
 Content = (
-    Reply
-    | ToolUse
-    | events.Minted
-    | events.Prompted
-    | events.TurnEnded
-    | events.Spawned
-    | events.Checkpointed
-    | events.Noticed
+    Reply | ToolUse | events.Minted | Prompt | events.TurnEnded | events.Spawned | events.Checkpointed | events.Noticed
 )
 
 
@@ -51,6 +52,7 @@ class Entries:
     def __init__(self) -> None:
         self.all: list[Entry] = []
         self._no_sandbox = ""
+        self._prompt: tuple[Entry, Prompt] | None = None
         self._depths: dict[str, int] = {}
         self._streams: dict[tuple[str, bool], tuple[Entry, Reply]] = {}
         self._calls: dict[str, tuple[Entry, ToolUse]] = {}
@@ -82,12 +84,15 @@ class Entries:
             case events.Checkpointed() if event.checkpoint.changes:
                 self._append(event, event.checkpoint.note.who)
             case events.Minted():
-                self._append(event, event.principal)
+                self._mint(event)
             case events.Started() if event.no_sandbox != self._no_sandbox:
                 self._no_sandbox = why = event.no_sandbox
                 words = f"Commands run without a sandbox, so more is asked. {why}" if why else "Commands are contained."
                 self._append(events.Noticed("info", words))
-            case events.Prompted() | events.Noticed():
+            case events.Prompted():
+                prompt = Prompt(event.text)
+                self._prompt = self._append(prompt), prompt
+            case events.Noticed():
                 self._append(event)
 
     def running_command(self) -> str | None:
@@ -102,6 +107,14 @@ class Entries:
     def _append(self, content: Content, principal: str = "") -> Entry:
         self.all.append(Entry(content, self._depths.get(principal, 0)))
         return self.all[-1]
+
+    def _mint(self, event: events.Minted) -> None:
+        if self._prompt and all(each.source in ("preflight", "rules") for each in event.capabilities):
+            entry, prompt = self._prompt
+            prompt.granted += event.capabilities
+            entry.version += 1
+        else:
+            self._append(event, event.principal)
 
     def _reply(self, event: events.Streamed | events.Said) -> Reply:
         key = event.principal, event.thinking

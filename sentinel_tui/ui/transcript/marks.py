@@ -2,8 +2,9 @@
 
 import re
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, chain, groupby, islice
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -17,29 +18,32 @@ GUTTER = re.compile(r"(?:  ┆ )*(?:  │ |▌ |  )?")
 _WRAP = r"\n[ │┆▌]*"
 
 
-def locate(rows: list[Strip], words: str) -> list[list[Span]]:
-    """Each match, in any letter case. One that wraps has a span on each of its rows."""
+def locate(rows: list[Strip], words: str, nth: int | None = None) -> list[Span]:
+    """Every match in any letter case, or only the `nth` or else the last. One that wraps has a span on each row."""
     pattern = rf"(?: *{_WRAP}| +)".join(f"(?:{_WRAP})?".join(map(re.escape, word)) for word in words.split())
     lines = [row.text.rstrip() for row in rows]
     starts = [0, *accumulate(len(line) + 1 for line in lines)]
-
-    def spans(start: int, end: int) -> list[Span]:
-        covered = range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1))
-        return [
-            (row, cell_len(lines[row][: max(start - starts[row], 0)]), cell_len(lines[row][: end - starts[row]]))
-            for row in covered
-        ]
-
-    return [spans(*found.span()) for found in re.finditer(pattern, "\n".join(lines), re.IGNORECASE) if found[0]]
+    matches: Iterable[re.Match[str]] = re.finditer(pattern, "\n".join(lines), re.IGNORECASE) if pattern else ()
+    if nth is not None:
+        matches = deque(islice(matches, nth + 1), maxlen=1)
+    return [
+        (row, cell_len(lines[row][: max(start - starts[row], 0)]), cell_len(lines[row][: end - starts[row]]))
+        for start, end in map(re.Match.span, matches)
+        for row in range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1))
+    ]
 
 
 def marked(rows: list[Strip], spans: Iterable[Span], style: Style) -> list[Strip]:
+    """`spans` are in order, and do not overlap."""
     rows = list(rows)
-    for number, start, end in spans:
+    for number, on_row in groupby(spans, lambda span: span[0]):
         row = rows[number]
-        if start < (end := min(end, row.cell_length)):
-            inside = Segment.apply_style(row.crop(start, end), post_style=style)
-            rows[number] = Strip([*row.crop(0, start), *inside, *row.crop(end, row.cell_length)])
+        cuts = [min(edge, row.cell_length) for _, *edges in on_row for edge in edges]
+        pieces = Segment.divide(row, [*cuts, row.cell_length])
+        styled = (
+            Segment.apply_style(piece, post_style=style if index % 2 else None) for index, piece in enumerate(pieces)
+        )
+        rows[number] = Strip(chain.from_iterable(styled))
     return rows
 
 

@@ -1,5 +1,7 @@
 """Finds words in the transcript, in folded text too. It is a screen of its own, so no key can reach a card."""
 
+from bisect import bisect_right
+from itertools import accumulate
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -12,7 +14,7 @@ from sentinel_tui.session import events
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import line
-from sentinel_tui.ui.transcript.entries import Content, Reply, ToolUse
+from sentinel_tui.ui.transcript.entries import Content, Prompt, Reply, ToolUse
 from sentinel_tui.ui.transcript.view import Found, Transcript
 from sentinel_tui.ui.widgets.field import Field
 
@@ -21,7 +23,7 @@ LONGEST_QUERY = 200
 
 def searched_text(content: Content) -> str:
     match content:
-        case Reply() | events.Prompted() | events.Noticed():
+        case Reply() | Prompt() | events.Noticed():
             return content.text
         case ToolUse():
             reason = content.decision.reason if content.decision else ""
@@ -51,8 +53,8 @@ class SearchScreen(ModalScreen[None]):
         self._transcript = transcript
         self._query = Field(compact=False)
         self._tally = Static()
-        self._hits: list[tuple[int, int]] = []
-        """An entry, and which of its matches."""
+        self._before = [0]
+        """How many matches come before each entry, and then how many there are."""
         self._at = 0
 
     @property
@@ -73,24 +75,22 @@ class SearchScreen(ModalScreen[None]):
 
     def on_input_changed(self) -> None:
         words = self._words.lower()
-        self._hits = [
-            (index, nth)
-            for index, entry in enumerate(self._transcript.entries.all if words else ())
-            for nth in range(searched_text(entry.content).lower().count(words))
-        ]
-        self._at = len(self._hits) - 1
+        entries = self._transcript.entries.all if words else ()
+        self._before = [0, *accumulate(searched_text(entry.content).lower().count(words) for entry in entries)]
+        self._at = self._before[-1] - 1
         self._show()
 
     def action_step(self, direction: int) -> None:
-        if self._hits:
-            self._at = (self._at + direction) % len(self._hits)
+        if total := self._before[-1]:
+            self._at = (self._at + direction) % total
             self._show()
 
     def _show(self) -> None:
         palette, words = palette_of(self), self._words
-        if self._hits:
-            self._transcript.reveal(Found(words, *self._hits[self._at]))
-            tally = line(f"{self._at + 1:,} of {len(self._hits):,}   ")
+        if total := self._before[-1]:
+            entry = bisect_right(self._before, self._at) - 1
+            self._transcript.reveal(Found(words, entry, self._at - self._before[entry]))
+            tally = line(f"{self._at + 1:,} of {total:,}   ")
         else:
             self._transcript.end_search()
             tally = line("no match   " if words else "", palette.warning)

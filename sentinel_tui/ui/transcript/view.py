@@ -36,6 +36,7 @@ class Transcript(Scroller):
         self.expanded = False
         self._frame_due = False
         self._found: Found | None = None
+        self._located: tuple[Found, list[Strip], list[Span]] | None = None
         self._opened: int | None = None
         """The entry that a search unfolded."""
         self._drag: list[tuple[Place, int]] = []
@@ -65,8 +66,8 @@ class Transcript(Scroller):
 
     def reveal(self, found: Found) -> None:
         self._found, self._opened = found, found.entry
-        matches = locate(self._plain(found.entry, self.size.width), found.words)
-        row = matches[min(found.nth, len(matches) - 1)][0][0] if matches else 0
+        spans = self._spans(found, self._plain(found.entry, self.size.width))
+        row = spans[0][0] if spans else 0
         self.top = min(self._above((found.entry, row), self.size.height // 2), self._last_top())
         self.redraw()
 
@@ -132,12 +133,17 @@ class Transcript(Scroller):
 
     def block(self, index: int, width: int) -> list[Strip]:
         rows = self._plain(index, width)
-        if found := self._found:
-            matches = locate(rows, found.words)
-            rows = marked(rows, (span for each in matches for span in each), Style(bold=True, underline=True))
-            if matches and index == found.entry:
-                rows = marked(rows, matches[min(found.nth, len(matches) - 1)], Style(reverse=True))
+        if self._found and index == self._found.entry:
+            rows = marked(rows, self._spans(self._found, rows), Style(reverse=True))
         return marked(rows, self._selected(index, rows), Style(reverse=True)) if self._drag else rows
+
+    def decorated(self, rows: list[Strip]) -> list[Strip]:
+        return marked(rows, locate(rows, self._found.words), Style(bold=True, underline=True)) if self._found else rows
+
+    def _spans(self, found: Found, rows: list[Strip]) -> list[Span]:
+        if self._located is None or self._located[0] != found or self._located[1] is not rows:
+            self._located = found, rows, locate(rows, found.words, found.nth)
+        return self._located[2]
 
     def _plain(self, index: int, width: int) -> list[Strip]:
         entry = self.entries.all[index]

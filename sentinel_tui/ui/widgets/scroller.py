@@ -1,6 +1,6 @@
 """Scrolling whose cost does not grow with the content: only the blocks in sight are ever laid out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from rich.console import Console, RenderableType
@@ -17,6 +17,7 @@ Place = tuple[int, int]
 """A block, and a row within it."""
 
 WHEEL_ROWS = 3
+LONGEST_PIECE = 4_000
 
 
 def strips(console: Console, renderable: RenderableType, width: int) -> list[Strip]:
@@ -24,6 +25,10 @@ def strips(console: Console, renderable: RenderableType, width: int) -> list[Str
     if isinstance(renderable, Text):
         options = options.update(no_wrap=bool(renderable.no_wrap), overflow=renderable.overflow or "fold")
     return Strip.from_lines(console.render_lines(renderable, options, pad=False))
+
+
+def _pieces(text: Text) -> Iterable[Text]:
+    return text.divide(range(LONGEST_PIECE, len(text), LONGEST_PIECE)) if len(text) > LONGEST_PIECE else [text]
 
 
 class Scroller(Widget):
@@ -44,6 +49,10 @@ class Scroller(Widget):
 
     def block(self, index: int, width: int) -> list[Strip]:
         raise NotImplementedError
+
+    def decorated(self, rows: list[Strip]) -> list[Strip]:
+        """The rows in sight, with whatever is drawn over them."""
+        return rows
 
     def redraw(self) -> None:
         self._frame = None
@@ -94,6 +103,7 @@ class Scroller(Widget):
         if self._frame is None:
             width, height = self.size
             rows = [strip for _, strip in islice(self._rows(self.top or self._last_top(), width), height + 1)]
+            rows = self.decorated(rows)
             if len(rows) > height > 1:
                 words = self.MORE.format(page=key_for(self, "page(1)"), latest=key_for(self, "latest"))
                 more = Text(words, palette_of(self).warning, no_wrap=True)
@@ -129,7 +139,9 @@ class Pager(Scroller):
         self._drawn: dict[tuple[int, int], list[Strip]] = {}
 
     def show(self, text: Text) -> None:
-        self._lines, self._drawn, self.top = list(text.split()), {}, (0, 0)
+        # A very long line is wrapped a piece at a time, as it comes into sight.
+        self._lines = [piece for each in text.split() for piece in _pieces(each)]
+        self._drawn, self.top = {}, (0, 0)
         self.redraw()
         self.refresh(layout=True)
 
