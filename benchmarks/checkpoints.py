@@ -71,7 +71,7 @@ async def measure(root, scratch):
             await timeline.before_step("call")
         edit()
         with timed("after"):
-            checkpoint = await timeline.after_step("call", "main", "edit", ())
+            [checkpoint] = await timeline.after_step("call")
         assert len(checkpoint.changes) == FILES_A_STEP
         with timed("git, step"):
             git_snapshot()

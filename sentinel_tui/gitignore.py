@@ -1,11 +1,27 @@
 """One ignore file's patterns. They are matched as git matches them: against one path, its folders judged apart."""
 
-import fnmatch
 import os
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+_TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?:\[:\w*:\]|\\.|[^\]])*+\]|.", re.DOTALL)
+_MEMBER = re.compile(r"\[:(\w+):\]|(\\?.)(?:-(\\?.))?", re.DOTALL)
+_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": r" \t",
+    "cntrl": r"\x00-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r" \t\n\r",
+    "upper": "A-Z",
+    "xdigit": "0-9A-Fa-f",
+}
 
 
 class _Pattern(NamedTuple):
@@ -64,5 +80,25 @@ def _parse(line: str) -> _Pattern | None:
 
 
 def _compile(level: str) -> re.Pattern[str]:
-    unescaped = re.sub(r"\\(.)", lambda found: f"[{found[1]}]" if found[1] in "*?[" else found[1], level)
-    return re.compile(fnmatch.translate(unescaped.replace("[^", "[!")))
+    runs = [""]
+    for token in _TOKEN.findall(level):
+        if token == "*":
+            runs.append("")
+        else:
+            runs[-1] += "." if token == "?" else _set(token) if token[0] == "[" else re.escape(token[-1])
+    # Between two stars the first fit is as good as any, so no pattern can make the search go back.
+    middle = "".join(f"(?>.*?{run})" for run in runs[1:-1])
+    return re.compile(rf"(?s:{runs[0]}{middle}{f'.*{runs[-1]}' if runs[1:] else ''})\Z")
+
+
+def _set(token: str) -> str:
+    """As in git, one that is not closed, or names an unknown class, matches nothing."""
+    is_negated, members = token[1:2] in ("!", "^"), ""
+    for name, low, high in _MEMBER.findall(token[1 + is_negated : -1]):
+        if name and name not in _CLASSES:
+            return "(?!)"
+        if name:
+            members += _CLASSES[name]
+        else:
+            members += re.escape(low[-1]) + (f"-{re.escape(high[-1])}" if high[-1:] > low[-1] else "")
+    return f"[{'^' * is_negated}{members}]" if members else "(?!)"

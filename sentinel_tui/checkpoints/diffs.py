@@ -3,13 +3,15 @@
 import difflib
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.coverage import CACHES
 from sentinel_tui.checkpoints.git import run_git
 from sentinel_tui.checkpoints.records import Change, HistoryError
 from sentinel_tui.checkpoints.store import Store
-from sentinel_tui.checkpoints.trees import IGNORED_FOLDER, Edit, Entry, is_kind
+from sentinel_tui.checkpoints.trees import IGNORED_FOLDER, Edit, Entry, Trees, is_kind, join
 
 MOST_LINES_IN_PROCESS = 600
 """difflib is quadratic at worst, so longer comparisons go to git."""
@@ -41,8 +43,32 @@ def changes(store: Store, edits: Iterable[Edit]) -> tuple[Change, ...]:
     )
 
 
+def step_changes(store: Store, old: bytes, new: bytes) -> tuple[Change, ...]:
+    """A step also answers for what it brought out of the ignored paths, and for a folder that it hid among them."""
+    found = {change.path: change for change in changes(store, store.trees.compare(old, new))}
+    edits_rules = any(path.rpartition("/")[2] == ".gitignore" for path in found)
+    for edit in store.trees.differences(old, new):
+        if edit.exposes:
+            for path in _files(store.trees, edit.path, edit.new):
+                found[path] = replace(found.get(path) or Change(path, "added", covered=False), exposed=True)
+        elif edits_rules and edit.old is None and edit.new == IGNORED_FOLDER and not _is_cache(edit.path):
+            found[edit.path] = Change(edit.path, "added", private=True, covered=False)
+    return tuple(found.values())
+
+
 def render(store: Store, edits: Iterable[Edit]) -> str:
     return "".join(_header(edit) + _body(store, edit) for edit in shown(edits))
+
+
+def _files(trees: Trees, path: str, entry: Entry | None) -> Iterator[str]:
+    if entry and entry.kind in ("file", "link"):
+        yield path
+    for name, child in trees.children(entry).items():
+        yield from _files(trees, join(path, name), child)
+
+
+def _is_cache(path: str) -> bool:
+    return path.rpartition("/")[2] in CACHES
 
 
 def _is_shown(edit: Edit) -> bool:
@@ -54,7 +80,7 @@ def _is_shown(edit: Edit) -> bool:
         return _is_folder(old) != _is_folder(new)
     if old and new and (old.kind == "uncovered") != (new.kind == "uncovered"):
         return True
-    is_lost = new is None and edit.path.rpartition("/")[2] not in CACHES
+    is_lost = new is None and not _is_cache(edit.path)
     return is_lost or not edit.private
 
 

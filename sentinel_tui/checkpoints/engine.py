@@ -1,5 +1,7 @@
 """Takes checkpoints, and plans and applies undos, on one open store."""
 
+import errno
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -7,13 +9,19 @@ from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sentinel_tui.checkpoints import coverage, diffs, pruning, risk
+from sentinel_tui.checkpoints.attribution import Attribution
+from sentinel_tui.checkpoints.claims import ANYWHERE, Claim, Claims, Reach
+from sentinel_tui.checkpoints.lookout import Guarded
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.planner import Planner
-from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan, Prefer
+from sentinel_tui.checkpoints.records import PERSONS_EDITS, Change, Checkpoint, HistoryError, Note, Plan, Prefer
+from sentinel_tui.checkpoints.repository import Repository
 from sentinel_tui.checkpoints.scanner import Scanner
 from sentinel_tui.checkpoints.store import ID_LENGTH, Commit, Store
-from sentinel_tui.checkpoints.trees import Entry, within
+from sentinel_tui.checkpoints.trees import Edit, Entry, within
 from sentinel_tui.checkpoints.worktree import Worktree
 
 SAVE_CACHE_AFTER = 500
@@ -22,21 +30,56 @@ SHORTEST_ID = 4
 
 
 class Engine:
-    def __init__(self, root: Path, store: Path, exclude: Sequence[Path], progress: Callable[[int], object]) -> None:
+    def __init__(
+        self,
+        root: Path,
+        store: Path,
+        claims: Claims,
+        exclude: Sequence[Path],
+        progress: Callable[[int], object],
+        guarded: Guarded | None,
+    ) -> None:
         self._root = root
         self._store = Store(store)
         self._worktree = Worktree(root, self._store)
+        self._claims = claims
+        self._repository = Repository(root, "")
+        self._guarded = guarded
         self._exclude = exclude
         self._progress = progress
         self._known_whole = False
         self._settle_at = 0.0
 
-    def take(self, note: Note, scan: bool) -> Checkpoint | None:
+    def take(self, note: Note, scan: bool, whole: bool) -> Checkpoint | None:
         with self._writing():
-            commit, is_new = self._take(note, scan)
-            if scan or note.kind not in ("step", "person") or time.monotonic() > self._settle_at or not commit.parent:
+            made = self._take(note, scan, ANYWHERE if whole or note.stands_alone else Reach())
+            self._settle(at_once=scan or note.kind not in ("step", "person") or any(not each.parent for each in made))
+        return next((each.checkpoint for each in made if each.listed and each.checkpoint.note == note), None)
+
+    def begin_step(self, claim: Claim, note: Note) -> Claim:
+        with self._writing():
+            self._take(note, False, claim.reach)
+            claim = replace(claim, reflog=self._repository.reflog_length())
+            self._claims.put(claim)
+        return claim
+
+    def amend_step(self, claim: Claim) -> None:
+        with self._writing():
+            self._claims.put(claim)
+
+    def end_step(self, step: str, note: Note, scan: bool) -> None:
+        with self._writing():
+            self._take(note, scan, Reach(), step)
+            self._claims.give_up(step, is_stored=True)
+            self._settle(at_once=scan)
+
+    def running_steps(self) -> list[Note]:
+        with self._reading():
+            claims = self._claims.read().values()
+            if any(claim.until for claim in claims) and self._store.is_writable:
+                self._take(PERSONS_EDITS, True, Reach())
                 self._settle()
-        return commit.checkpoint if is_new and commit.listed else None
+            return [claim.note for claim in claims if not (claim.until or claim.is_standing)]
 
     def log(self, limit: int | None, after: str | None) -> list[Checkpoint]:
         with self._reading():
@@ -45,23 +88,18 @@ class Engine:
 
     def diff(self, first: str, last: str, paths: Sequence[str] | None) -> str:
         with self._reading():
-            commits = self._find([first, last])
-            before = self._store.commit(commits[-1].parent or commits[-1].sha)
-            edits = self._store.trees.compare(before.tree, commits[0].tree)
-            return diffs.render(self._store, [edit for edit in edits if paths is None or within(edit.path, paths)])
+            return diffs.render(self._store, self._edits(first, last, paths))
 
-    def texts(self, name: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
+    def texts(self, first: str, last: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
         def text(entry: Entry | None) -> str | None:
             return self._store.objects.read(entry.sha).decode(errors="replace") if entry else None
 
         with self._reading():
-            [commit] = self._find([name])
-            edits = self._store.trees.compare(self._store.commit(commit.parent or commit.sha).tree, commit.tree)
-            files = (edit for edit in edits if edit.covered and not edit.of_folder)
+            files = (edit for edit in self._edits(first, last, paths) if edit.covered and not edit.of_folder)
             shown = (
                 edit for edit in files if not (edit.private and coverage.named_like_a_secret(edit.path.split("/")[-1]))
             )
-            return [(edit.path, text(edit.old), text(edit.new)) for edit in shown if within(edit.path, paths)]
+            return [(edit.path, text(edit.old), text(edit.new)) for edit in shown]
 
     def at_risk(self, paths: Sequence[str], whole_tree: bool) -> list[str]:
         with self._reading():
@@ -123,13 +161,15 @@ class Engine:
 
     @cached_property
     def _scanner(self) -> Scanner:
-        return Scanner(self._root, self._store, self._exclude, self._progress)
+        return Scanner(self._root, self._store, self._exclude, self._progress, self._guarded)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         if not self._root.is_dir():
             raise HistoryError(f"The folder {self._root} does not exist. If it moved, run Sentinel from there.")
         with self._store.locked():
+            if not self._store.is_writable:
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(self._store.folder))
             if not self._known_whole and self._store.torn():
                 self._store.fall_back()
             self._known_whole = True
@@ -138,32 +178,59 @@ class Engine:
 
     def _reading(self) -> AbstractContextManager[None]:
         """Locked as well, since another process may be pruning. It makes no store."""
-        return self._writing() if self._store.exists() else nullcontext()
+        if not self._store.exists():
+            return nullcontext()
+        return self._writing() if self._store.is_writable else self._store.locked()
 
-    def _settle(self) -> None:
-        with suppress(OSError):  # the checkpoint stands, and an undo settles for itself or stops
-            self._store.settle()
-            self._settle_at = time.monotonic() + SETTLE_SECONDS
+    def _settle(self, *, at_once: bool = True) -> None:
+        if at_once or time.monotonic() > self._settle_at:
+            with suppress(OSError):  # the checkpoint stands, and an undo settles for itself or stops
+                self._store.settle()
+                self._settle_at = time.monotonic() + SETTLE_SECONDS
 
-    def _take(self, note: Note, scan: bool) -> tuple[Commit, bool]:
-        head = self._store.head()
+    def _take(self, note: Note, scan: bool, disturbed: Reach, ending: str = "") -> list[Commit]:
+        """`note` is for what no step can have changed. See `Attribution.shares`."""
+        head, claims = self._store.head(), self._claims.read()
+        kind = "step" if any(claim.reach != Reach() for claim in claims.values()) else note.kind
         if head is None:
             coverage.refuse_if_unbounded(self._root)
             self._store.objects.start_pack()
         # With nothing stored, no step has anything to hide: the ignore rules hold as they are.
-        tree = self._scanner.snapshot(head.tree if head else None, note.kind if head else "start", scan)
+        tree = self._scanner.snapshot(head and head.tree, kind if head else "start", scan)
         self._store.objects.flush()
         if self._scanner.cache.unsaved >= SAVE_CACHE_AFTER:
             self._scanner.cache.save()
-        if head and head.tree == tree and not note.stands_alone:
-            return head, False
-        changes = diffs.changes(self._store, self._store.trees.compare(head.tree, tree)) if head else ()
-        commit = self._store.prepare(tree, head, note, changes)
-        self._store.advance(commit)
-        return commit, True
+        shares = [] if head and head.tree == tree and not note.stands_alone else [(note, tree)]
+        if head and claims:
+            attribution = Attribution(self._root, self._store.trees, self._repository, [*claims.values()], ending)
+            shares = attribution.shares(head.tree, tree, note, disturbed)
+        made = []
+        for its_note, its_tree in shares:
+            head = self._store.prepare(its_tree, head, its_note, self._changes(head, its_tree, its_note))
+            made.append(head)
+        if made:
+            self._store.advance(made[-1])
+        for path in (path for path, claim in claims.items() if claim.until):
+            path.unlink(missing_ok=True)
+        self._store.trees.trim(tree)
+        return made
+
+    def _changes(self, parent: Commit | None, tree: bytes, note: Note) -> tuple[Change, ...]:
+        if parent is None:
+            return ()
+        if note.step:
+            return diffs.step_changes(self._store, parent.tree, tree)
+        return diffs.changes(self._store, self._store.trees.compare(parent.tree, tree))
 
     def _take_persons_edits(self, note: Note) -> Commit:
-        return self._take(Note("person", "Your edits", session=note.session, turn=note.turn), scan=True)[0]
+        self._take(replace(PERSONS_EDITS, session=note.session, turn=note.turn), True, ANYWHERE)
+        return next(self._store.newest_first())
+
+    def _edits(self, first: str, last: str, paths: Sequence[str] | None) -> list[Edit]:
+        commits = self._find([first, last])
+        before = self._store.commit(commits[-1].parent or commits[-1].sha)
+        edits = self._store.trees.compare(before.tree, commits[0].tree)
+        return [edit for edit in edits if paths is None or within(edit.path, paths)]
 
     def _find(self, ids: Sequence[str]) -> list[Commit]:
         """Newest first. An id may be cut short."""
@@ -184,7 +251,7 @@ class Engine:
         return list({commit.sha: commit for commit in found.values()}.values())
 
     def _target(self, plan: Plan, now: Commit) -> bytes:
-        """The plan's tree, unless stale. An ignored file that it leaves alone, such as a log, may have moved on."""
+        """The plan's tree, unless stale. What it leaves alone may have moved on, if ignored or by a session's steps."""
         [base] = self._find([plan.base])
         planned, compare = bytes.fromhex(plan.target), self._store.trees.compare
         if self._store.floor and not self._store.objects.holds(planned):
@@ -193,7 +260,9 @@ class Engine:
             return planned
         target = Merge(self._store).trees(base.tree, now.tree, planned)
         only_ignored = all(edit.private for edit in diffs.shown(compare(base.tree, now.tree)))
-        if not only_ignored or compare(now.tree, target) != compare(base.tree, planned):
+        later = [each for each in takewhile(base.__ne__, self._store.newest_first()) if each.listed]
+        only_steps = plan.note.kind != "restore" and all(each.checkpoint.note.step for each in later)
+        if not (only_ignored or only_steps) or compare(now.tree, target) != compare(base.tree, planned):
             raise HistoryError(
                 "Files have changed since this undo was worked out, so nothing was undone. Try it again."
             )

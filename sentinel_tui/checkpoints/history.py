@@ -7,10 +7,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan, Prefer
+from msgspec.structs import replace
+
+from sentinel_tui.checkpoints.claims import Claim, Claims
+from sentinel_tui.checkpoints.records import PERSONS_EDITS, Checkpoint, HistoryError, Note, Plan, Prefer
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.engine import Engine
+    from sentinel_tui.checkpoints.lookout import Guarded
 
 _NEXT_STEPS = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), ". Free some space there, and try again"),
@@ -31,8 +35,14 @@ class History:
         *,
         exclude: Sequence[Path] = (),
         progress: Callable[[int], object] = lambda files_read: None,
+        guarded: "Guarded | None" = None,
     ) -> None:
-        """`exclude` names more that is never stored or undone; `progress` is called after each 1,000 files read."""
+        """`exclude` names more that is never stored or undone, and `guarded` what is even in an ignored folder.
+
+        `progress` is called after each 1,000 files read.
+        """
+        self.claims = Claims(store)
+        self._guarded = guarded
         self._root = root
         self._store = store
         self._exclude = exclude
@@ -40,10 +50,32 @@ class History:
         self._engine: Engine | None = None
         self._lock = threading.Lock()
 
-    def take(self, note: Note, *, scan: bool = False) -> Checkpoint | None:
-        """None when no file changed, except for the first and a note that stands alone. `scan` trusts no watcher."""
+    def take(self, note: Note, *, scan: bool = False, whole: bool = False) -> Checkpoint | None:
+        """None when no file changed, except for the first and a note that stands alone.
+
+        `scan` trusts no watcher. `whole` also stores what running steps have done so far, in their names.
+        """
         with self._open("take a checkpoint") as engine:
-            return engine.take(note, scan)
+            return engine.take(note, scan, whole)
+
+    def begin_step(self, claim: Claim, note: Note = PERSONS_EDITS) -> Claim:
+        """Stores what has changed so far, under `note` unless a step made it. Returns the claim as it is held."""
+        with self._open("take a checkpoint") as engine:
+            return engine.begin_step(claim, note)
+
+    def amend_step(self, claim: Claim) -> None:
+        with self._open("take a checkpoint") as engine:
+            engine.amend_step(claim)
+
+    def end_step(self, step: str, note: Note = PERSONS_EDITS, *, scan: bool = False) -> None:
+        """After this, all that the step could have changed is in checkpoints whose notes hold its id."""
+        with self._open("take a checkpoint") as engine:
+            engine.end_step(step, note, scan)
+
+    def running_steps(self) -> list[Note]:
+        """Of every process. Those that were cut off get their checkpoints first."""
+        with self._open("read the history") as engine:
+            return engine.running_steps()
 
     def log(self, limit: int | None = None, *, after: str | None = None) -> list[Checkpoint]:
         """The latest `limit` checkpoints, oldest first."""
@@ -55,10 +87,10 @@ class History:
         with self._open("read the history") as engine:
             return engine.diff(id, until or id, paths)
 
-    def texts(self, id: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
-        """Each of these files that `id` changed, with its text before and after. Secrets are left out."""
+    def texts(self, id: str, until: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
+        """The text of each of these files before `id` and after `until`, if it changed. Secrets are left out."""
         with self._open("read the history") as engine:
-            return engine.texts(id, paths)
+            return engine.texts(id, until, paths)
 
     def at_risk(self, paths: Sequence[str], whole_tree: bool = False) -> list[str]:
         """What exists at or beneath these absolute paths and the latest checkpoint does not hold, and why."""
@@ -87,7 +119,7 @@ class History:
             checkpoint = engine.apply(plan)
         if any(Path(change.path).name == ".gitignore" for change in checkpoint.changes):
             with suppress(HistoryError):  # stores what the restored rules no longer skip; the undo stands either way
-                self.take(Note("person", "Your edits", session=plan.note.session, turn=plan.note.turn), scan=True)
+                self.take(replace(PERSONS_EDITS, session=plan.note.session, turn=plan.note.turn), scan=True)
         return checkpoint
 
     def prune(self) -> None:
@@ -102,6 +134,7 @@ class History:
 
     def close(self) -> None:
         with self._lock:
+            self.claims.close()
             self._drop(save=True)
 
     @contextmanager
@@ -111,7 +144,8 @@ class History:
         with self._lock:
             try:
                 if self._engine is None:
-                    self._engine = Engine(self._root.resolve(), self._store.resolve(), self._exclude, self._progress)
+                    root, store = self._root.resolve(), self._store.resolve()
+                    self._engine = Engine(root, store, self.claims, self._exclude, self._progress, self._guarded)
                 yield self._engine
             except BaseException as error:
                 # The watcher's events may be spent and objects half written, so the next call starts from the disk.

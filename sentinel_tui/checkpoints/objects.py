@@ -16,15 +16,11 @@ from gitdb.util import mman  # type: ignore[import-untyped]
 
 from sentinel_tui.checkpoints.durable import sync, write_atomically
 from sentinel_tui.checkpoints.git import run_git
-from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.checkpoints.records import HistoryError, object_id
 
 MOST_LOOSE_OBJECTS = 100
 MOST_LOOSE_BYTES = 8 << 20
 MOST_PACKS = 24
-
-
-def object_id(kind: bytes, data: bytes) -> bytes:
-    return hashlib.sha1(b"%s %d\0%s" % (kind, len(data), data), usedforsecurity=False).digest()
 
 
 class Objects:

@@ -1,6 +1,6 @@
 """Works out undos, restores and redos from stored trees alone."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from msgspec.structs import replace
@@ -9,6 +9,9 @@ from sentinel_tui.checkpoints import diffs
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Kind, Note, Plan, Prefer
 from sentinel_tui.checkpoints.store import Commit, Store
+from sentinel_tui.checkpoints.trees import same
+
+MOST_NAMED = 5
 
 
 class Planner:
@@ -52,13 +55,16 @@ class Planner:
 
     def _plan(self, note: Note, moves: Sequence[tuple[bytes, bytes]], undone: Sequence[Checkpoint]) -> Plan:
         kept: set[str] = set()
+        done: set[str] = set()
         while True:
             merge, target = Merge(self._store, self._paths, kept, overwrite=self._prefer == "undo"), self._now.tree
             for base, wanted in moves:
                 target = merge.trees(base, target, wanted)
-            if self._prefer != "keep" or not merge.conflicts:
+            done |= {path for path in merge.conflicts if self._is_back(path, moves)}
+            more = merge.conflicts.keys() if self._prefer == "keep" else done
+            if more <= kept:
                 break
-            kept = kept | merge.conflicts.keys()  # from the top, so that no newer step's part in them is undone
+            kept = kept | more  # from the top, so that no newer step's part in them is undone
         edits = self._store.trees.compare(self._now.tree, target)
         lasting = [text for checkpoint in undone for text in checkpoint.note.lasting]
         if note.only:
@@ -69,9 +75,28 @@ class Planner:
             changes=diffs.changes(self._store, edits),
             diff=diffs.render(self._store, edits),
             conflicts=tuple(merge.conflicts.values()),
-            lasting=tuple(dict.fromkeys([*lasting, *merge.left.values()])),
+            lasting=tuple(dict.fromkeys([*lasting, *(why for path, why in merge.left.items() if path not in done)])),
             target=target.hex(),
+            doubts=tuple(_doubts(undone, {edit.path for edit in edits})) if note.kind == "undo" else (),
         )
+
+    def _is_back(self, path: str, moves: Sequence[tuple[bytes, bytes]]) -> bool:
+        """Whether it already is as it was before the oldest of them changed it."""
+        entry = self._store.trees.entry
+        earlier = [entry(wanted, path) for base, wanted in moves if not same(entry(base, path), entry(wanted, path))]
+        return bool(earlier) and same(entry(self._now.tree, path), earlier[-1])
+
+
+def _doubts(undone: Sequence[Checkpoint], paths: Container[str]) -> Iterator[str]:
+    def named(chosen: Iterable[Checkpoint]) -> str:
+        found = sorted({change.path for each in chosen for change in each.changes if change.path in paths})
+        return ", ".join(map(diffs.readable, found[:MOST_NAMED])) + " and more" * (len(found) > MOST_NAMED)
+
+    ours = {each.note.session for each in undone}
+    if shared := named(each for each in undone if any(s.partition("/")[0] not in ours for s in each.note.beside)):
+        yield f"Another session's step could also have changed {shared}."
+    if wide := named(each for each in undone if each.note.is_wide):
+        yield f"If you saved {wide} while the command ran, that goes too. A redo brings it back."
 
 
 def _name_undo(undone: Sequence[Checkpoint]) -> tuple[Kind, str]:

@@ -1,5 +1,6 @@
 """What the shadow history holds, and what an undo would do."""
 
+import hashlib
 from typing import Literal
 
 from msgspec import Struct
@@ -7,6 +8,10 @@ from msgspec import Struct
 Kind = Literal["start", "step", "person", "manual", "undo", "restore", "redo"]
 Prefer = Literal["keep", "undo"]
 """What settles a conflict: the file as it is now, or its earlier version."""
+
+
+def object_id(kind: bytes, data: bytes) -> bytes:
+    return hashlib.sha1(b"%s %d\0%s" % (kind, len(data), data), usedforsecurity=False).digest()
 
 
 class HistoryError(Exception):
@@ -28,10 +33,22 @@ class Note(Struct, frozen=True, omit_defaults=True):
     only: tuple[str, ...] = ()
     """The paths that an undo was limited to."""
 
+    step: str = ""
+    """A step's id: its session's, a slash, and its call's."""
+    beside: tuple[str, ...] = ()
+    """The other steps that could have made these changes. Each is checked against them."""
+    is_wide: bool = False
+    """The step could write more than it named, so the person may have saved some of these changes."""
+
     @property
     def stands_alone(self) -> bool:
         """Whether it makes a checkpoint even when no file changed."""
         return self.kind == "manual" or bool(self.lasting)
+
+
+PERSONS_EDITS = Note("person", "Your edits")
+CUT_OFF = "Cut off: "
+"""Begins the label of a step whose session ended before its checkpoint."""
 
 
 class Change(Struct, frozen=True):
@@ -44,6 +61,8 @@ class Change(Struct, frozen=True):
     """Ignored by git or named like a secret: stored, but never shown or counted."""
     covered: bool = True
     """False when one side is not stored, such as a file past the size limit."""
+    exposed: bool = False
+    """It was ignored, and the step made git track it, or made it where it is gated."""
 
 
 class Checkpoint(Struct, frozen=True):
@@ -71,3 +90,5 @@ class Plan(Struct, frozen=True):
     lasting: tuple[str, ...] = ()
     target: str = ""
     """The git tree that applying it leads to."""
+    doubts: tuple[str, ...] = ()
+    """A sentence for each way in which it may take back more than those steps' own work."""

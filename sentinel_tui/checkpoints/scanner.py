@@ -4,23 +4,20 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Optional
 
 from sentinel_tui.checkpoints import coverage
-from sentinel_tui.checkpoints.coverage import Repository, Scope
-from sentinel_tui.checkpoints.objects import object_id
-from sentinel_tui.checkpoints.records import Kind
+from sentinel_tui.checkpoints.coverage import Scope
+from sentinel_tui.checkpoints.lookout import Guarded, Lookout
+from sentinel_tui.checkpoints.records import Kind, object_id
+from sentinel_tui.checkpoints.repository import Repository
 from sentinel_tui.checkpoints.stat_cache import StatCache
 from sentinel_tui.checkpoints.store import Store
 from sentinel_tui.checkpoints.trees import IGNORED_FILE, IGNORED_FOLDER, Entry, Tree, is_kind, join, same
-from sentinel_tui.checkpoints.watcher import Watcher
+from sentinel_tui.checkpoints.watcher import Dirty, Watcher, nest
 from sentinel_tui.gitignore import Rules
-
-Dirty = Optional[dict[str, "Dirty"]]  # noqa: UP045
-"""The names to look at in a folder, and under each; None is everything."""
 
 DEEPEST = 150
 MOST_GENERATED_PATHS = 500
@@ -33,12 +30,20 @@ _DENIED = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG)
 
 
 class Scanner:
-    def __init__(self, root: Path, store: Store, exclude: Sequence[Path], progress: Callable[[int], object]) -> None:
+    def __init__(
+        self,
+        root: Path,
+        store: Store,
+        exclude: Sequence[Path],
+        progress: Callable[[int], object],
+        guarded: Guarded | None,
+    ) -> None:
         self._root = root
         self._trees = store.trees
         self._excluded = {os.path.relpath(path.resolve(), root) for path in (store.folder, *exclude)}
         self._progress = progress
         self.watcher = Watcher(root)
+        self._lookout = Lookout(root, self.watcher, guarded)
         self.cache = StatCache(store.folder / "stat-cache")
         self._repositories: dict[str, Repository] = {}
         self._rules: dict[bytes, Rules] = {}
@@ -56,11 +61,11 @@ class Scanner:
         if self._last and self._last != previous and not self._trees.objects.holds(self._last):
             self._last = None  # another process pruned it
         if touched is not None and previous and self._last and not scan and kind != "start":
-            if previous != self._last:  # another process may cover folders that this one does not watch yet
-                suspects += [edit.path for edit in self._trees.compare(self._last, previous) if not edit.covered]
+            # Changes may have been left for a running step, and another process may cover more than is watched here.
+            suspects += [edit.path for edit in self._trees.differences(self._last, previous)]
             # A write through one name of a hard link raises no event for the others.
             linked = set(self._linked)
-            self._last = self._folder("", previous, Scope(), _nest([*touched, *suspects, *linked]))
+            self._last = self._folder("", previous, Scope(), nest([*touched, *suspects, *linked]))
             if self._linked <= linked:
                 return self._last
         self._linked.clear()
@@ -129,9 +134,13 @@ class Scanner:
             return Entry("uncovered", private=True, why="git")
         # Whatever is covered stays so until the next start, so that new ignore rules can hide no change.
         held = old is not None and old.kind != "uncovered" and self._kind != "start"
-        if path in self._excluded or (scope.tracked_only and not held and not scope.tracks(path)):
-            return IGNORED_FOLDER if stat.S_ISDIR(status.st_mode) else IGNORED_FILE
-        if stat.S_ISDIR(status.st_mode):
+        is_folder = stat.S_ISDIR(status.st_mode)
+        if path in self._excluded or (
+            scope.tracked_only
+            and not (held or scope.tracks(path) or self._finds_guarded(path, is_folder, scope, dirty))
+        ):
+            return IGNORED_FOLDER if is_folder else IGNORED_FILE
+        if is_folder:
             return self._subfolder(path, name, status, old, scope, dirty, held)
         if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
             return Entry("uncovered", private=True, why="special")
@@ -152,14 +161,24 @@ class Scanner:
         if path.count("/") >= DEEPEST:
             return _UNREADABLE
         if not scope.tracked_only and self._skips(path, name, old, scope, held):
-            if not scope.tracks(path):
+            stays = held and old is not None and old.private and old.kind == "folder"
+            is_new = old is None and scope.rules_changed and self._kind == "step"
+            if not (stays or scope.tracks(path) or self._lookout.finds(path, True, dirty, in_builds=is_new)):
                 return IGNORED_FOLDER
             scope = scope._replace(tracked_only=True)
+        if scope.tracked_only and name in coverage.GENERATED:
+            scope = scope._replace(is_generated=True)
         previous = old.sha if old and old.kind == "folder" else None
         if old and old.private != scope.tracked_only:
             dirty = None
         sha = self._folder(path, previous, scope, dirty)
         return Entry("folder", sha, stat.S_IMODE(status.st_mode), private=scope.tracked_only)
+
+    def _finds_guarded(self, path: str, is_folder: bool, scope: Scope, dirty: Dirty) -> bool:
+        in_builds = scope.rules_changed and self._kind == "step"
+        return (in_builds or not scope.is_generated) and self._lookout.finds(
+            path, is_folder, dirty, in_builds=in_builds
+        )
 
     def _skips(self, path: str, name: str, old: Entry | None, scope: Scope, held: bool) -> bool:
         if scope.skips_by_name(name):
@@ -179,7 +198,7 @@ class Scanner:
         self, path: str, name: str, status: os.stat_result, old: Entry | None, scope: Scope, unchanged: bool
     ) -> Entry:
         tracked = scope.tracks(path)
-        ignored = not tracked and scope.ignores(path)
+        ignored = not tracked and (scope.tracked_only or scope.ignores(path))
         was_private = old is not None and old.private and self._kind != "start"
         private = ignored or (not tracked and (was_private or coverage.named_like_a_secret(name)))
         was_shown = is_kind(old, "file") and not was_private and self._kind != "start"
@@ -228,15 +247,3 @@ def _is_small(folder: str) -> bool:
                 if paths > MOST_GENERATED_PATHS or size > MOST_GENERATED_BYTES:
                     return False
     return True
-
-
-def _nest(paths: Iterable[str]) -> Dirty:
-    top: dict[str, Dirty] = {}
-    for path in paths:
-        *folders, name = path.split("/")
-        level: Dirty = top
-        for folder in folders:
-            level = level.setdefault(folder, {}) if level is not None else None
-        if level is not None:
-            level[name] = None
-    return top

@@ -21,6 +21,8 @@ from sentinel_tui.checkpoints.trees import Trees
 FORMAT = 1
 ID_LENGTH = 12
 LOCK_WAIT_SECONDS = 300.0
+MOST_CACHED_CHANGES = 5_000
+"""Of the commits kept in memory, each of which counts as one more."""
 _CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n[gc]\n\tauto = 0\n\tpackRefs = false\n"
 
 
@@ -44,9 +46,14 @@ class Store:
         self._ref = folder / "refs/heads/main"
         self._settled = folder / "refs/heads/settled"
         self._commits: dict[bytes, Commit] = {}
+        self._cached_changes = 0
         self._held: tuple[int, ...] = ()
         self.floor: bytes | None = None
         """The oldest commit that pruning has left."""
+
+    @property
+    def is_writable(self) -> bool:
+        return os.access(self.folder, os.W_OK)
 
     def exists(self) -> bool:
         try:
@@ -66,13 +73,12 @@ class Store:
     def locked(self, wait_seconds: float = LOCK_WAIT_SECONDS) -> Iterator[None]:
         """Makes the store if need be, and keeps other writers out. The lock ends with its process."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        descriptor = os.open(self.folder / "lock", (os.O_RDWR | os.O_CREAT) if self.is_writable else os.O_RDONLY, 0o600)
         try:
             self._wait_for(descriptor, wait_seconds)
             if not self.exists():
                 self._create()
             self.objects.refresh()
-            self.trees.trim()
             self._read_floor()
             self._held = (descriptor,)
             yield
@@ -165,7 +171,7 @@ class Store:
     def _read_floor(self) -> None:
         floor = self._read_ref(self.folder / "shallow")
         if floor != self.floor:
-            self.floor, self._commits = floor, {}
+            self.floor, self._commits, self._cached_changes = floor, {}, 0
 
     def _unsettled_objects(self, commit: Commit | None, settled: bytes | None) -> Iterator[bytes]:
         while commit and commit.sha != settled:
@@ -192,6 +198,9 @@ class Store:
         parent = bytes.fromhex(fields["parent"]) if "parent" in fields else None
         if sha == self.floor:
             parent, checkpoint = None, Checkpoint(checkpoint.id, checkpoint.at, Note("start", "Oldest kept"), ())
+        if self._cached_changes > MOST_CACHED_CHANGES:
+            self._commits, self._cached_changes = {}, 0
+        self._cached_changes += 0 if sha in self._commits else 1 + len(checkpoint.changes)
         self._commits[sha] = Commit(sha, bytes.fromhex(fields["tree"]), parent, checkpoint)
         return self._commits[sha]
 

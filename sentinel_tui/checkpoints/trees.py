@@ -2,14 +2,15 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from sentinel_tui.checkpoints.objects import Objects
 
 EXTRAS = b".sentinel-extras"
 """The blob's name. A real name that starts the same way is stored with one more `_`."""
-MOST_CACHED_ENTRIES = 500_000
+MOST_STALE_ENTRIES = 20_000
+"""What the cache may hold beyond twice the present tree."""
 EntryKind = Literal["file", "link", "folder", "uncovered"]
 
 
@@ -52,6 +53,16 @@ class Edit(NamedTuple):
     def of_folder(self) -> bool:
         return any(entry.kind == "folder" for entry in self.sides)
 
+    @property
+    def exposes(self) -> bool:
+        """Whether what was ignored has come into cover or into view, as `git add -f` makes it."""
+        _, old, new = self
+        if old is None or new is None or not old.private or new.kind == "uncovered":
+            return False
+        if old.why == "ignored":
+            return new.private if new.kind == "folder" else old == IGNORED_FILE
+        return old.kind != "folder" and not new.private
+
 
 _PLAIN: dict[bytes, tuple[EntryKind, int]] = {
     b"100644": ("file", 0o644),
@@ -84,6 +95,7 @@ class Trees:
         self.objects = objects
         self._cache: dict[bytes, Tree] = {}
         self._cached_entries = 0
+        self._most_entries = MOST_STALE_ENTRIES
 
     def read(self, sha: bytes) -> Tree:
         tree = self._cache.get(sha)
@@ -113,6 +125,20 @@ class Trees:
         """In path order, a folder before what it holds."""
         return list(self._compare("", self.read(old), self.read(new)))
 
+    def differences(self, old: bytes, new: bytes) -> Iterator[Edit]:
+        """Unlike `compare`, these include changes to coverage alone, and none lies beneath another."""
+        return self._differences("", self.read(old), self.read(new))
+
+    def blend(self, old: bytes, new: bytes, taken: Container[str]) -> bytes:
+        """`old`, with those of its `differences` from `new` whose paths are `taken`."""
+        return self.write(self._blend("", self.read(old), self.read(new), taken))
+
+    def entry(self, tree: bytes, path: str) -> Entry | None:
+        entry: Entry | None = Entry("folder", tree)
+        for name in path.split("/"):
+            entry = self.children(entry).get(name)
+        return entry
+
     def new_objects(self, old: bytes | None, new: bytes) -> Iterator[bytes]:
         """The objects that `new` needs and `old` does not have in the same place."""
         yield new
@@ -124,13 +150,36 @@ class Trees:
             else:
                 yield sha
 
-    def trim(self) -> None:
-        if self._cached_entries > MOST_CACHED_ENTRIES:
-            self._cache, self._cached_entries = {}, 0
+    def trim(self, present: bytes) -> None:
+        """Forgets the folders that are no part of the `present` tree, once they take much room."""
+        if self._cached_entries > self._most_entries:
+            cache, self._cache, self._cached_entries, waiting = self._cache, {}, 0, [present]
+            while waiting:
+                if tree := cache.pop(sha := waiting.pop(), None):
+                    waiting += [entry.sha for entry in self._remember(sha, tree).values() if entry.kind == "folder"]
+            self._most_entries = 2 * self._cached_entries + MOST_STALE_ENTRIES
+
+    def _differences(self, folder: str, olds: Tree, news: Tree) -> Iterator[Edit]:
+        for edit in _unequal(folder, olds, news):
+            if _are_folders(edit) and (before := self.children(edit.old)) != (after := self.children(edit.new)):
+                yield from self._differences(edit.path, before, after)
+            else:
+                yield edit
+
+    def _blend(self, folder: str, olds: Tree, news: Tree, taken: Container[str]) -> Tree:
+        blend: dict[str, Entry | None] = dict(olds)
+        for edit in _unequal(folder, olds, news):
+            name = edit.path.rpartition("/")[2]
+            if edit.path in taken:
+                blend[name] = edit.new
+            elif _are_folders(edit):
+                before, after = self.children(edit.old), self.children(edit.new)
+                if (mixed := self._blend(edit.path, before, after, taken)) != before:
+                    blend[name] = edit.new if mixed == after else edit.sides[0]._replace(sha=self.write(mixed))
+        return {name: entry for name, entry in blend.items() if entry}
 
     def _compare(self, folder: str, olds: Tree, news: Tree) -> Iterator[Edit]:
-        for name in sorted({name for name, _ in olds.items() ^ news.items()}):
-            path, old, new = join(folder, name), olds.get(name), news.get(name)
+        for path, old, new in _unequal(folder, olds, news):
             if same(old, new):
                 continue
             if is_kind(old, "uncovered") or is_kind(new, "uncovered"):
@@ -164,6 +213,16 @@ class Trees:
             entry = tree.get(name) or Entry("uncovered", bytes.fromhex(extra.get("stamp", "")), why=extra["uncovered"])
             tree[name] = entry._replace(mode=extra.get("mode", entry.mode), private=extra.get("private", False))
         return tree
+
+
+def _unequal(folder: str, olds: Tree, news: Tree) -> Iterator[Edit]:
+    if olds is not news:
+        for name in sorted({name for name, _ in olds.items() ^ news.items()}):
+            yield Edit(join(folder, name), olds.get(name), news.get(name))
+
+
+def _are_folders(edit: Edit) -> bool:
+    return all(entry.kind == "folder" for entry in edit.sides)
 
 
 def _rows(data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:

@@ -3,7 +3,9 @@
 import errno
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Optional
 
 from sentinel_tui.checkpoints.trees import join
 
@@ -12,6 +14,9 @@ if sys.platform == "linux":
 
     _CHANGES = flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE | flags.CREATE | flags.DELETE
     _MASK = _CHANGES | flags.MOVED_FROM | flags.MOVED_TO | flags.ONLYDIR | flags.DONT_FOLLOW | flags.EXCL_UNLINK
+
+Dirty = Optional[dict[str, "Dirty"]]  # noqa: UP045
+"""The names to look at in a folder, and under each; None is everything."""
 
 
 class Watcher:
@@ -61,3 +66,15 @@ class Watcher:
         if self._inotify is not None:
             self._inotify.close()
             self._inotify = None
+
+
+def nest(paths: Iterable[str]) -> Dirty:
+    top: dict[str, Dirty] = {}
+    for path in paths:
+        *folders, name = path.split("/")
+        level: Dirty = top
+        for folder in folders:
+            level = level.setdefault(folder, {}) if level is not None else None
+        if level is not None:
+            level[name] = None
+    return top

@@ -5,16 +5,16 @@ import os
 import sys
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from sentinel_tui.checkpoints.claims import RETRY_SECONDS
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan, Prefer
-from sentinel_tui.checkpoints.stillness import RETRY_SECONDS, Stillness
+from sentinel_tui.checkpoints.standing import standing
 from sentinel_tui.cli.common import here
 from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.printable import printable
@@ -75,20 +75,22 @@ class _Command:
     def __init__(self, arguments: Namespace) -> None:
         self._arguments = arguments
         self._workspace = workspace = here()
-        workspace.prepare()
+        if arguments.action not in ("list", "show"):
+            workspace.prepare()
         self.history = History(workspace.root, workspace.history_folder, exclude=(workspace.state, workspace.config))
         self._paths = [self._relative(name) for name in arguments.files] if arguments.files else None
         self.hint = _parent_hint(workspace)
 
     def take(self) -> None:
-        with self._stillness():
-            checkpoint = self.history.take(Note("manual", self._arguments.label), scan=True)
+        self._wait_for_steps()
+        checkpoint = self.history.take(Note("manual", self._arguments.label), scan=True)
         assert checkpoint
         print(_json(checkpoint) if self._arguments.json else checkpoint.id, flush=True)
         with suppress(HistoryError):  # the checkpoint stands
             self.history.prune()
 
     def print_list(self) -> None:
+        self.history.running_steps()  # a step that was cut off gets its checkpoint
         checkpoints = self._chosen()
         if self._arguments.json:
             print(_json(checkpoints))
@@ -98,6 +100,7 @@ class _Command:
             print("\n".join(map(_row, checkpoints)))
 
     def show(self) -> None:
+        self.history.running_steps()
         ids = self._ids()
         if len(self._arguments.ids) > 2:
             raise UsageError("Give one id, or the two ends of a range.")
@@ -131,26 +134,28 @@ class _Command:
                 print(printable(plan.diff), end="", flush=True)
                 for text in plan.lasting:
                     _say(f"Not taken back: {text}")
+                for text in plan.doubts:
+                    _say(text)
             if not plan.changes:
                 _say("Nothing to change: the files are already as they would be.")
             elif not arguments.dry_run:
                 if asks:
                     _ask(f"{printable(plan.note.label, lines=False)}? [y/N]", "y")
-                with self._stillness():
-                    checkpoint = self.history.apply(plan)
+                self._wait_for_steps()
+                checkpoint = self.history.apply(plan)
                 _say(f"{plan.note.label}: done, as checkpoint {checkpoint.id}.")
         finally:
             if arguments.json:
-                fields = {name: getattr(plan, name) for name in ("changes", "diff", "conflicts", "lasting")}
+                fields = {name: getattr(plan, name) for name in ("changes", "diff", "conflicts", "lasting", "doubts")}
                 print(_json({"id": checkpoint and checkpoint.id, **fields}))
 
     def _plan(self, prefer: Prefer | None) -> Plan:
-        with self._stillness():
-            if self._arguments.action == "undo":
-                return self.history.plan_undo(self._ids(), paths=self._paths, prefer=prefer)
-            if self._arguments.action == "restore":
-                return self.history.plan_restore(self._arguments.id, paths=self._paths, prefer=prefer)
-            return self.history.plan_redo(prefer=prefer)
+        self._wait_for_steps()
+        if self._arguments.action == "undo":
+            return self.history.plan_undo(self._ids(), paths=self._paths, prefer=prefer)
+        if self._arguments.action == "restore":
+            return self.history.plan_restore(self._arguments.id, paths=self._paths, prefer=prefer)
+        return self.history.plan_redo(prefer=prefer)
 
     def _ids(self) -> list[str]:
         arguments = self._arguments
@@ -164,7 +169,7 @@ class _Command:
         return list(self._arguments.ids) or [checkpoint.id for checkpoint in self._chosen()]
 
     def _session_steps(self) -> list[str]:
-        """Those that no undo has taken back."""
+        """Those that no undo or restore has taken back."""
         name, log = self._arguments.session, self.history.log()
         sessions = {each.note.session for each in log if each.note.session.startswith(name)}
         if len(sessions) > 1:
@@ -172,26 +177,11 @@ class _Command:
         if not sessions:
             raise HistoryError(f"No session {name!r} has a checkpoint in this folder's history.")
         [session] = sessions
-        self._name_unfinished(session)
-        undone: set[str] = set()
-        for each in reversed(log):
-            if each.id not in undone and not each.note.only:
-                undone.update(each.note.undoes)
-        steps = (each for each in log if (each.note.kind, each.note.session) == ("step", session))
-        return [each.id for each in steps if each.id not in undone]
-
-    def _name_unfinished(self, session: str) -> None:
-        """What a killed step wrote cannot be told from the person's later edits, so it stays."""
-        from sentinel_tui.session.events import Finished
-        from sentinel_tui.session.records.journal import Journal
-
-        if not self._workspace.journal_file.exists():
-            return
-        with closing(Journal(self._workspace.journal_file)) as journal:
-            ended = {each.call for each in journal.events(session, only=Finished) if isinstance(each, Finished)}
-            for each in journal.decisions(session):
-                if each.allowed and each.call not in ended:
-                    _say(f"This step never finished, so what it wrote may count as your edits and stay: {each.summary}")
+        steps = [each for each in standing(log) if each.note.kind == "step"]
+        for each in steps:
+            if each.note.session != session and any(step.startswith(f"{session}/") for step in each.note.beside):
+                _say(f"Checkpoint {each.id} stays. It is another session's, but may hold work of this one.")
+        return [each.id for each in steps if each.note.session == session]
 
     def _chosen(self) -> list[Checkpoint]:
         turn = self._arguments.turn
@@ -210,20 +200,14 @@ class _Command:
             raise UsageError(f"{name} is outside {self._workspace.root}.")
         return "/".join(path.relative_to(self._workspace.root).parts)
 
-    @contextmanager
-    def _stillness(self) -> Iterator[None]:
-        stillness = Stillness(self._workspace.history_folder)
+    def _wait_for_steps(self) -> None:
         deadline = time.monotonic() + self._arguments.wait
-        if not stillness.hold():
+        if self.history.running_steps():
             _say("Waiting for a step that a session is running here.")
-            while not stillness.hold():
+            while self.history.running_steps():
                 if time.monotonic() > deadline:
                     raise SessionError("That step is still running, so nothing was changed. Try again when it ends.")
                 time.sleep(RETRY_SECONDS)
-        try:
-            yield
-        finally:
-            stillness.release()
 
 
 def _parent_hint(workspace: Workspace) -> str:

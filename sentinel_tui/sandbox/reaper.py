@@ -4,11 +4,15 @@ A watcher process reads a pipe that only Sentinel holds open, so the kernel tell
 """
 
 import os
+import select
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from uuid import uuid4
+
+from sentinel_tui.pulse import BEAT_SECONDS, beat
 
 COMMAND_MARK = "SENTINEL_COMMAND"
 """A variable that tells the commands of an agent from the agent itself."""
@@ -20,11 +24,11 @@ class Reaper:
         self._marker = f"SENTINEL_SESSION_{uuid4().hex.upper()}"
         self._watcher: subprocess.Popen[bytes] | None = None
 
-    def start(self) -> dict[str, str]:
-        """Returns the variable to put in each child's environment."""
+    def start(self, pulse: str = "") -> dict[str, str]:
+        """Returns the variable to put in each child's environment. `pulse` is the stem of the files to beat on."""
         if self._watcher is None:
             self._watcher = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, self._marker, str(os.getsid(0))],
+                [sys.executable, "-P", "-m", __name__, self._marker, str(os.getsid(0)), pulse],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -33,11 +37,16 @@ class Reaper:
             )
         return {self._marker: "1"}
 
-    def has_commands(self) -> bool:
-        """Whether anything that a command started is still running."""
+    def has_commands(self, is_foreground: Callable[[str], bool] = lambda mark: False) -> bool:
+        """Whether anything that a command started is still running, apart from commands with these marks."""
         from sentinel_tui.sandbox.family import has_member
 
-        return has_member(lambda process: {self._marker, COMMAND_MARK} <= process.environ().keys())
+        def is_command(variables: dict[str, str]) -> bool:
+            return (
+                self._marker in variables and COMMAND_MARK in variables and not is_foreground(variables[COMMAND_MARK])
+            )
+
+        return has_member(lambda process: is_command(process.environ()))
 
     def close(self) -> None:
         """Returns once the marked processes have ended. Safe to call twice."""
@@ -54,14 +63,17 @@ def _end_marked(marker: str, spared_session: int) -> None:
     end_family(lambda process: marker in process.environ(), spared_session)
 
 
-def _watch(marker: str, spared_session: int) -> None:
+def _watch(marker: str, spared_session: int, pulse: str) -> None:
     # A signal sent to Sentinel's whole tree must leave the watcher to do its work.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     import_module("sentinel_tui.sandbox.family")  # Now, so that the clean-up needs no file.
-    sys.stdin.buffer.read()
+    while not select.select([0], [], [], BEAT_SECONDS)[0]:
+        beat(pulse)
+    beat(pulse)
     _end_marked(marker, spared_session)
+    beat(pulse, is_last=True)
 
 
 if __name__ == "__main__":
-    _watch(sys.argv[1], int(sys.argv[2]))
+    _watch(sys.argv[1], int(sys.argv[2]), sys.argv[3])

@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import secrets
 from collections.abc import Callable
+from functools import partial
 from typing import IO, Protocol
 
 from msgspec import structs
@@ -17,7 +18,7 @@ from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.authority.minting import Minter
 from sentinel_tui.session.config import Config, chosen_agent
 from sentinel_tui.session.errors import SessionError, UsageError
-from sentinel_tui.session.history.aftercheck import AfterCheck
+from sentinel_tui.session.history.aftercheck import AfterCheck, is_guarded
 from sentinel_tui.session.history.timeline import Timeline
 from sentinel_tui.session.host import Life, SessionHost
 from sentinel_tui.session.money.limits import asked_for, in_words, with_limits
@@ -74,7 +75,7 @@ class Parts:
         self.purse = Purse(feed, desk, options, config, self._store_limits, owner.interrupt, is_attended=attended)
         if self.kind.enforces.usage == "none":
             self.purse.go_unmetered()
-        self.timeline = timeline = Timeline(workspace, feed)
+        self.timeline = timeline = Timeline(workspace, feed, partial(is_guarded, monitor.places))
         self.ledger_watch = LedgerWatch(monitor.ledgers, feed)
         self.ledger_watch.listeners.append(desk.review)
         self.containment = Containment(workspace, monitor.places)
@@ -92,7 +93,7 @@ class Parts:
     def mark_children(self) -> None:
         """From here on, whatever the session starts ends with it."""
         if not self.host.environment:
-            self.host.environment = {**self.workspace.environment, **self.reaper.start()}
+            self.host.environment = {**self.workspace.environment, **self.reaper.start(self.timeline.pulse)}
 
     async def open(self) -> None:
         """Sets up the sandbox and takes the first checkpoint, once."""

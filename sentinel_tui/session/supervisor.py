@@ -25,7 +25,7 @@ from sentinel_tui.session.events import (
     Stored,
     TurnEnded,
 )
-from sentinel_tui.session.history.timeline import UNASKED
+from sentinel_tui.session.history.news import Suspect
 from sentinel_tui.session.history.undo_note import undo_note
 from sentinel_tui.session.life import AgentLife
 from sentinel_tui.session.options import Options
@@ -65,7 +65,7 @@ class Session:
         """An after-check stopped the latest turn."""
         self.activity: Activity = "starting"
         self.subscribe(self._note_undo)
-        self.subscribe(self._on_checkpoint)
+        self.timeline.news.listeners.append(self._on_checkpoint)
         if resume is not None:
             self._recall()
 
@@ -142,18 +142,14 @@ class Session:
                 self.timeline.turn = event.turn
             self._note_undo(event)
 
-    def _on_checkpoint(self, event: Event) -> None:
-        if not isinstance(event, Checkpointed):
-            return
-        self.parts.containment.noticed(event.checkpoint)
-        note = event.checkpoint.note
-        is_between_steps = note.kind == "person" or note.label == UNASKED
-        if is_between_steps and not self._closed and self.parts.aftercheck.suspects(event.checkpoint):
-            self._chore(self._check_between_steps(event.checkpoint))
+    def _on_checkpoint(self, checkpoint: Checkpoint, suspect: Suspect) -> None:
+        self.parts.containment.noticed(checkpoint)
+        if not self._closed and self.parts.aftercheck.suspects(checkpoint, suspect):
+            self._chore(self._check_between_steps(checkpoint, suspect))
 
-    async def _check_between_steps(self, checkpoint: Checkpoint) -> None:
-        if checkpoint.note.label == UNASKED or await asyncio.to_thread(self.parts.reaper.has_commands):
-            finding = await self.parts.aftercheck.check_between_steps(checkpoint)
+    async def _check_between_steps(self, checkpoint: Checkpoint, suspect: Suspect) -> None:
+        if suspect == "agent" or await asyncio.to_thread(self.parts.reaper.has_commands, self.parts.steps.is_running):
+            finding = await self.parts.aftercheck.check_between_steps(checkpoint, suspect)
             self._host.notes += filter(None, [finding.note])
             if finding.stops:
                 self.halt()
@@ -208,8 +204,7 @@ class Session:
         self._is_counted = True
         self._minter.begin(typed, self.life.agent.consult)
         if not self.parts.kind.enforces.every_call:
-            await self.timeline.catch_up()
-            self.timeline.agent_may_act_unasked = True
+            await self.timeline.expect_unasked()
         await self.life.agent.prompt(text, self._host.take_notes())
         # What this prompt mints must be there for the next one, even if this turn needed none of it.
         await self._minter.settled()
@@ -225,7 +220,6 @@ class Session:
                 await self.timeline.catch_up()
         except HistoryError as error:
             self._feed.notice("error", str(error))
-        self.timeline.agent_may_act_unasked = False
         self._feed.emit(TurnEnded(self.turn, ending))
 
     def halt(self) -> None:

@@ -27,7 +27,7 @@ def test_a_step_lists_no_folder_and_reads_only_what_changed(project, monkeypatch
     project.start({f"d{number}/f{number}": "0" for number in range(20)})
     listed, read = spy(monkeypatch, os, "listdir"), spy(monkeypatch, scanner, "read_entry")
     assert paths(project.step({"d3/f3": "1"})) == ["d3/f3"]
-    assert (listed, read) == ([], ["f3"])
+    assert (listed, read) == (["steps"], ["f3"])  # the store's own list of running steps
 
 
 @linux_only

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,8 @@ import pytest
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import Note
 from sentinel_tui.session.workspace import Workspace
+from tests.support.command import SENTINEL
+from tests.support.repo import write_files
 
 
 class Shell:
@@ -97,3 +100,43 @@ def test_messages_name_what_would_help(shell, capfd):
     shell.root.mkdir()
     shell.run("list")
     assert "tree has a history" in capfd.readouterr().err
+
+
+def steps(shell, *texts):
+    history = History(shell.root, Workspace.find(shell.root, shell.environment).history_folder)
+    made = []
+    for files in texts:
+        write_files(shell.root, files)
+        made.append(history.take(Note("step", session="s1"), scan=True).id)
+    history.close()
+    return made
+
+
+@pytest.mark.parametrize("only", [[], ["--file", "a"]])
+def test_a_session_is_undone_past_steps_that_were_restored(shell, only):
+    start = shell.take(a="0", b="0")
+    first, *_ = steps(shell, {"a": "1", "b": "1"}, {"a": "2"}, {"a": "3"})
+    shell.run("restore", start if only else first, *only)
+    shell.run("undo", "--session", "s1")
+    assert shell.files() == {"a": "0", "b": "0"}
+
+
+def test_a_read_only_state_folder_can_be_read(shell):
+    shell.take(a="0")
+    step = shell.take(a="1")
+    state = shell.environment["SENTINEL_HOME"]
+    subprocess.run(["chmod", "-R", "a-w", state], check=True)
+    walls = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", state, state] if os.getuid() == 0 else []
+    if walls and (not shutil.which("bwrap") or subprocess.run([*walls, "true"]).returncode):
+        pytest.skip("root can write anywhere, and there is no bubblewrap")
+
+    def run(*words):
+        command = [*walls, SENTINEL, "checkpoint", *words]
+        return subprocess.run(command, cwd=shell.root, env=shell.environment, capture_output=True, text=True)
+
+    assert step in run("list").stdout
+    assert "+1" in run("show", step).stdout
+    undone = run("undo", step)
+    assert undone.returncode == 1 and "Make that writable" in undone.stderr
+    assert shell.files() == {"a": "1"}
+    subprocess.run(["chmod", "-R", "u+w", state], check=True)

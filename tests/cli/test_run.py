@@ -96,7 +96,7 @@ def test_rounds_are_fresh_and_success_on_the_last_is_success(runs):
     undo = shlex.split(ran.stdout.rpartition("Undo: sentinel ")[2])
     assert undo[:3] == ["checkpoint", "undo", "--session"] and len(undo) == 4
     undone = runs.sentinel(*undo)
-    assert undone.returncode == 0 and "never finished" not in f"{undone.stdout}{undone.stderr}"
+    assert undone.returncode == 0
     assert not (runs.repo / "done").exists() and not (runs.repo / "tests/test_new.py").exists()
 
 
@@ -238,7 +238,7 @@ def test_bad_usage(runs, words):
     assert ran.returncode == 2 and ran.stderr.startswith("sentinel: ")
 
 
-def test_undoing_a_killed_run_names_the_step_that_was_cut_off(runs):
+def test_undoing_a_killed_run_takes_back_the_step_that_was_cut_off(runs):
     runs.server.script = replies(runs.write("first"), runs.bash("touch half; sleep 5"), "Done.")
     with runs.start("Go") as process:
         session = read_until(process, "Checkpointed")["checkpoint"]["note"]["session"]
@@ -246,9 +246,9 @@ def test_undoing_a_killed_run_names_the_step_that_was_cut_off(runs):
         while not (runs.repo / "half").exists() and time.monotonic() < deadline:
             time.sleep(0.02)
         process.kill()
-    undone = runs.sentinel("checkpoint", "undo", "--session", session)
-    assert "never finished" in undone.stderr and "touch half" in undone.stderr
-    assert not (runs.repo / "first").exists() and (runs.repo / "half").exists()
+    assert "Cut off: bash touch half" in runs.sentinel("checkpoint", "list").stdout
+    assert runs.sentinel("checkpoint", "undo", "--session", session).returncode == 0
+    assert not (runs.repo / "first").exists() and not (runs.repo / "half").exists()
 
 
 def test_a_resumed_run_keeps_to_the_config_as_it_now_is(runs):

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from sentinel_tui.checkpoints.records import Change, Checkpoint, HistoryError
 from sentinel_tui.policy.calls import MAIN, ToolCall
-from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name
+from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name, gates_of
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.policy.sensitive import is_secret
+from sentinel_tui.policy.sensitive import is_secret, why_protected
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.asking.approvals import FILE_FOR_GOOD
 from sentinel_tui.session.asking.cards import Card, Choice, Detail
@@ -17,22 +17,56 @@ from sentinel_tui.session.asking.clearance import Clearance
 from sentinel_tui.session.asking.desk import WITHDRAWN, Desk
 from sentinel_tui.session.asking.gate_cards import MOST_FILES, gate_details, text_diff
 from sentinel_tui.session.authority.widening import beyond_scope, wider_choices
+from sentinel_tui.session.history.news import Suspect
 from sentinel_tui.session.history.timeline import Timeline
 from sentinel_tui.session.records.feed import Feed
+from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.reading import Access, Touch
 
 MOST_REASONS = 8
+GUARDS = ("gate", "protected")
 KEEP = Choice("y", "once", "keep")
 UNDO = Choice("n", "undo", "undo them")
 UNDO_THE_REST = Choice("n", "undo", "undo the rest and stop")
 STOP = Choice("n", "undo", "stop the agent")
-BETWEEN_STEPS = "These changed while a command of the agent's ran in the background. They may be your own edits."
+MAY_BE_YOURS = "They may be your own edits."
+BETWEEN_STEPS = f"These changed while a command of the agent's ran in the background. {MAY_BE_YOURS}"
+SHARED = "Another step ran at the same time, and may have made these changes."
 
 
 class Finding(Struct, frozen=True):
     note: str = ""
     """For the model."""
     stops: bool = False
+
+
+class _Made(Struct, frozen=True):
+    """What several checkpoints changed, taken together."""
+
+    checkpoints: list[Checkpoint]
+    changes: list[Change]
+    hides: bool
+    """A step that edits the ignore rules does not thereby make its other changes harmless."""
+    is_shared: bool
+
+    @classmethod
+    def of(cls, checkpoints: list[Checkpoint]) -> "_Made":
+        first: dict[str, Change] = {}
+        last: dict[str, Change] = {}
+        for change in (change for checkpoint in checkpoints for change in checkpoint.changes):
+            first.setdefault(change.path, change)
+            last[change.path] = change
+        changes = [each for each in last.values() if (first[each.path].status, each.status) != ("added", "deleted")]
+        hides = any(os.path.basename(each.path) == ".gitignore" and not each.private for each in changes)
+        return cls(checkpoints, changes, hides, any(each.note.step and each.note.beside for each in checkpoints))
+
+    def unstored(self, paths: list[str]) -> list[str]:
+        uncovered = {change.path for change in self.changes if not change.covered}
+        return [path for path in paths if path in uncovered]
+
+    def holder(self, path: str) -> str:
+        holders = (each for each in self.checkpoints if any(change.path == path for change in each.changes))
+        return next(holders, self.checkpoints[-1]).id
 
 
 class AfterCheck:
@@ -43,36 +77,42 @@ class AfterCheck:
         self._timeline = timeline
         self._clearance = clearance
 
-    async def check(self, call: ToolCall, verdict: Verdict, checkpoint: Checkpoint, others: set[str]) -> Finding:
-        """`others` are the paths that steps running beside this one were allowed to write."""
-        needs = self._overreach(call, verdict, checkpoint, others)
-        return await self._settle(call.principal, call.summary, needs, checkpoint) if needs else Finding()
+    async def check(self, call: ToolCall, verdict: Verdict, checkpoints: list[Checkpoint], others: set[str]) -> Finding:
+        """`others` are the paths that this session's steps running beside this one were allowed to write."""
+        made = _Made.of(checkpoints)
+        needs = self._overreach(call, verdict, made, others)
+        return await self._settle(call.principal, call.summary, needs, made) if needs else Finding()
 
-    def suspects(self, checkpoint: Checkpoint) -> list[Need]:
-        """Of the changes between steps, those beyond the agent. Its scope counts only where they are surely its own."""
-        root = self._monitor.places.root
-        touches = [Touch(os.path.join(root, change.path), _access(change)) for change in checkpoint.changes]
-        needs = self._monitor.overreach(MAIN, touches)
-        is_the_agents = checkpoint.note.kind == "step"
-        return [need for need in needs if is_the_agents or need.kind in ("gate", "protected")]
+    def suspects(self, checkpoint: Checkpoint, suspect: Suspect) -> list[Need]:
+        """Of the changes that no running step answers for, those beyond the agent. Scope counts only for its own."""
+        if suspect is None:
+            return []
+        made = _Made.of([checkpoint])
+        return [
+            need
+            for change in made.changes
+            for need in self._needs(MAIN, change, made)
+            if suspect == "agent" or need.kind in GUARDS
+        ]
 
-    async def check_between_steps(self, checkpoint: Checkpoint) -> Finding:
-        """For when a command of the agent's still runs in the background, so that a change may be its work."""
-        needs = self.suspects(checkpoint)
-        return await self._settle(MAIN, BETWEEN_STEPS, needs, checkpoint) if needs else Finding()
+    async def check_between_steps(self, checkpoint: Checkpoint, suspect: Suspect) -> Finding:
+        needs, label = self.suspects(checkpoint, suspect), checkpoint.note.label
+        subject = f"{label}. {MAY_BE_YOURS}" if suspect == "agent" else BETWEEN_STEPS
+        return await self._settle(MAIN, subject, needs, _Made.of([checkpoint])) if needs else Finding()
 
-    async def _settle(self, principal: str, subject: str, needs: list[Need], checkpoint: Checkpoint) -> Finding:
+    async def _settle(self, principal: str, subject: str, needs: list[Need], made: _Made) -> Finding:
         root = self._monitor.places.root
         paths = list(dict.fromkeys(os.path.relpath(need.path, root) for need in needs))
-        named = ", ".join(paths[:MOST_REASONS]) + " and more" * (len(paths) > MOST_REASONS)
+        named = _named(paths)
         if not self._monitor.is_attended:
             self._feed.notice(
                 "error",
-                f"{named} changed while a command ran, beyond what its agent holds. That may be your own edit, so"
-                f" nothing was undone, and the run has stopped. Checkpoint {checkpoint.id[:7]} holds the change.",
+                f"{named} changed while a command ran, beyond what its agent holds. That may be your own edit"
+                f"{' or the work of another step' * made.is_shared}, so nothing was undone, and the run has stopped."
+                f" Checkpoint {made.holder(paths[0])[:7]} holds the change.",
             )
             return Finding(stops=True)
-        answer = await self._desk.ask(await self._card(principal, subject, needs, checkpoint, paths))
+        answer = await self._desk.ask(await self._card(principal, subject, needs, made, paths))
         if answer is WITHDRAWN:
             self._feed.notice("warning", f"{named} changed beyond what the agent holds. Undo can take that back.")
             return Finding()
@@ -80,10 +120,10 @@ class AfterCheck:
             self._clearance.grant(principal, needs, answer.value, subject)
             return Finding()
         self._monitor.authority.note_refused(paths)
-        unstored = _unstored(checkpoint, paths)
+        unstored = made.unstored(paths)
         try:
             if stored := [path for path in paths if path not in unstored]:
-                await self._timeline.apply(await self._timeline.plan_undo([checkpoint.id], stored))
+                await self._timeline.take_back([each.id for each in made.checkpoints], stored)
         except HistoryError as error:
             self._feed.notice("error", f"The change was not undone. {error}")
             return Finding(stops=True)
@@ -92,60 +132,65 @@ class AfterCheck:
             return Finding(f"The user refused the change to {named}. Do not make it another way.", stops=True)
         return Finding(f"The user undid the change to {named}. Do not make it another way.")
 
-    def _overreach(self, call: ToolCall, verdict: Verdict, checkpoint: Checkpoint, others: set[str]) -> list[Need]:
+    def _overreach(self, call: ToolCall, verdict: Verdict, made: _Made, others: set[str]) -> list[Need]:
         root, room = self._monitor.places.root, verdict.room
         cleared = {*verdict.writes, *others}
-        # A step that edits the ignore rules does not thereby make its other changes harmless.
-        hides = any(os.path.basename(each.path) == ".gitignore" and not each.private for each in checkpoint.changes)
+        # What the sandbox let the command write outside its scope is a cache, or was opened by a person.
+        scope = {*room.scope} if room and room.scope is not None else {root}
         needs = []
-        for change in checkpoint.changes:
+        for change in made.changes:
             path = os.path.join(root, change.path)
-            # Leave to write a gated file is no leave to delete it, and the gate itself knows which was given.
-            is_plain_deletion = change.status == "deleted" and path in verdict.writes
-            if (_is_under_any(path, cleared) and not is_plain_deletion) or (
-                room and room.scope is not None and not _is_under_any(path, {*room.scope})
-            ):
-                # Where the sandbox held the command out, the change is the person's own or a cache's.
-                continue
-            found = self._monitor.overreach(call.principal, [Touch(path, _access(change))])
-            found = [need for need in found if need.kind == "gate" or not is_plain_deletion]
-            needs += [need for need in found if hides or not change.private or need.kind in ("gate", "protected")]
+            if change.exposed or (_is_under_any(path, scope) and not _is_under_any(path, cleared)):
+                needs += self._needs(call.principal, change, made)
+            elif change.status == "deleted" and path in verdict.writes:
+                # Leave to write a gated file is no leave to delete it, and the gate itself knows which was given.
+                needs += [need for need in self._needs(call.principal, change, made) if need.kind == "gate"]
         return needs
 
-    async def _card(
-        self, principal: str, subject: str, needs: list[Need], checkpoint: Checkpoint, paths: list[str]
-    ) -> Card:
+    def _needs(self, principal: str, change: Change, made: _Made) -> list[Need]:
+        """An ignored file, such as a log, is nobody's to hold."""
+        touch = Touch(os.path.join(self._monitor.places.root, change.path), _access(change))
+        counts = made.hides or change.exposed or not change.private
+        return [need for need in self._monitor.overreach(principal, [touch]) if counts or need.kind in GUARDS]
+
+    async def _card(self, principal: str, subject: str, needs: list[Need], made: _Made, paths: list[str]) -> Card:
         reasons = list(dict.fromkeys(need.why for need in needs))
         more = [f"And {len(reasons) - MOST_REASONS} more, all in the diff."] if len(reasons) > MOST_REASONS else []
         can_remember = not self._monitor.problems()
         is_scope_alone = len(beyond_scope(needs)) == len(needs)
         wider = wider_choices(needs, self._monitor.places, can_remember=can_remember) if is_scope_alone else []
-        unstored = _unstored(checkpoint, paths)
+        unstored = made.unstored(paths)
         refusal = UNDO if not unstored else STOP if len(unstored) == len(paths) else UNDO_THE_REST
         return Card(
             id=uuid4().hex,
             kind="aftercheck",
             principal=principal,
-            title="Keep these changes?" if subject == BETWEEN_STEPS else "Keep what this step changed?",
+            title="Keep these changes?" if subject.endswith(MAY_BE_YOURS) else "Keep what this step changed?",
             subject=subject,
-            language="text" if subject == BETWEEN_STEPS else "bash",
-            why=(*([_cannot_undo(unstored)] if unstored else []), *reasons[:MOST_REASONS], *more),
-            details=await self._details(needs, checkpoint, paths),
+            language="text" if subject.endswith(MAY_BE_YOURS) else "bash",
+            why=(
+                *([_cannot_undo(unstored)] if unstored else []),
+                *[SHARED] * made.is_shared,
+                *reasons[:MOST_REASONS],
+                *more,
+            ),
+            details=await self._details(needs, made, paths),
             choices=(KEEP, *([FILE_FOR_GOOD] if is_scope_alone and can_remember else []), *wider, refusal),
         )
 
-    async def _details(self, needs: list[Need], checkpoint: Checkpoint, paths: list[str]) -> tuple[Detail, ...]:
+    async def _details(self, needs: list[Need], made: _Made, paths: list[str]) -> tuple[Detail, ...]:
         places = self._monitor.places
         gated = [os.path.relpath(need.path, places.root) for need in needs if need.kind == "gate"]
-        ignored = {change.path for change in checkpoint.changes if change.private}
-        texts = await self._timeline.texts(checkpoint.id, gated)
+        ignored = {change.path for change in made.changes if change.private}
+        first, last = made.checkpoints[0].id, made.checkpoints[-1].id
+        texts = await self._timeline.texts(first, last, gated)
         texts = [each for each in texts if each[0] not in ignored or self._may_show_ignored(each[0])]
         details = await gate_details(texts, places, diffs=False)
         # The history's own diff leaves out the text of every ignored file.
         own = {path: text_diff(old or "", new or "") for path, old, new in texts[:MOST_FILES] if path in ignored}
         details += [Detail(path, diff or "(no change to its lines)", "diff") for path, diff in own.items()]
         if rest := [path for path in paths if path not in own]:
-            details.append(Detail("What changed", await self._timeline.diff(checkpoint.id, paths=rest), "diff"))
+            details.append(Detail("What changed", await self._timeline.diff(first, last, rest), "diff"))
         return tuple(details)
 
     def _may_show_ignored(self, path: str) -> bool:
@@ -155,14 +200,17 @@ class AfterCheck:
         return found is not None and found[1] in (MIGRATION, CI_FILE) and not is_secret(places.absolute(path))
 
 
-def _unstored(checkpoint: Checkpoint, paths: list[str]) -> list[str]:
-    uncovered = {change.path for change in checkpoint.changes if not change.covered}
-    return [path for path in paths if path in uncovered]
+def is_guarded(places: Places, path: str, is_folder: bool) -> bool:
+    """Whether a change to this path of the tree matters even inside an ignored folder."""
+    return bool(gates_of(places).on(path, is_folder) or why_protected(f"/./{path}"))
+
+
+def _named(paths: list[str]) -> str:
+    return ", ".join(paths[:MOST_REASONS]) + " and more" * (len(paths) > MOST_REASONS)
 
 
 def _cannot_undo(paths: list[str]) -> str:
-    named = ", ".join(paths[:MOST_REASONS]) + " and more" * (len(paths) > MOST_REASONS)
-    return f"Sentinel cannot undo the change to {named}: too large for a checkpoint, or not readable."
+    return f"Sentinel cannot undo the change to {_named(paths)}: ignored until now, too large, or not readable."
 
 
 def _access(change: Change) -> Access:

@@ -1,46 +1,58 @@
 """A session's use of the shadow history: a checkpoint around each step, and undo between steps."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import live
-from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Kind, Note, Plan, Prefer
-from sentinel_tui.checkpoints.stillness import RETRY_SECONDS, Stillness
+from sentinel_tui.checkpoints.claims import ANYWHERE, RETRY_SECONDS, Claim, Reach
+from sentinel_tui.checkpoints.history import History
+from sentinel_tui.checkpoints.records import PERSONS_EDITS, Checkpoint, HistoryError, Kind, Note, Plan, Prefer
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.session.events import Checkpointed
+from sentinel_tui.session.history.news import News
 from sentinel_tui.session.records.feed import Feed
 from sentinel_tui.session.workspace import Workspace
-
-if TYPE_CHECKING:
-    from sentinel_tui.checkpoints.history import History
 
 Result = TypeVar("Result")
 LONGEST_OPENING_SECONDS = 2.0
 LONGEST_REST_SECONDS = 120.0
+LONGEST_WAIT_FOR_OTHERS_SECONDS = 5.0
+MOST_RECALLED = 500
+"""How many of the latest checkpoints a resumed session searches for steps of its own that were cut off."""
 UNASKED = "Changed without asking"
 
 
 class Timeline:
-    def __init__(self, workspace: Workspace, feed: Feed) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, feed: Feed, guarded: Callable[[str, bool], bool] | None = None) -> None:
+        """`guarded` picks the paths that are covered even in an ignored folder."""
+        self._root = workspace.root
         self._feed = feed
+        self._history = History(
+            workspace.root,
+            workspace.history_folder,
+            exclude=(workspace.state, workspace.config),
+            progress=lambda count: self._on_files_read(count),
+            guarded=guarded,
+        )
+        self.pulse = str(self._history.claims.stem)
+        """For the reaper, which records until when a step that is cut off could write."""
+        self.news = News(feed)
         self._worker = ThreadPoolExecutor(1, "history")
-        self._running: set[str] = set()
+        self._running: dict[str, Claim] = {}
         self._quiet = asyncio.Event()
         self._quiet.set()
         self._door = asyncio.Lock()
         """Held while the tree must stay still: no step starts."""
         self.turn = 0
-        self.agent_may_act_unasked = False
-        """While set, what changes between steps counts as the agent's work."""
+        self._unasked = ""
         self.progress: list[Callable[[int | None], None]] = []
         """Each hears how many files the first checkpoint has read, and None when it is done."""
         self._on_files_read: Callable[[int], object] = lambda count: None
-        self._stillness = Stillness(workspace.history_folder)
         self._follower: asyncio.Task[None] | None = None
         self._latest: str | None = None
         self._closing = self._is_closed = False
@@ -52,16 +64,22 @@ class Timeline:
         """What one checkpoint changed, or all from it to `until`, both included. `paths` are relative to the root."""
         return await self._work(lambda: self._history.diff(checkpoint, until, paths))
 
-    async def texts(self, checkpoint: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
-        return await self._work(lambda: self._history.texts(checkpoint, paths))
+    async def texts(self, first: str, last: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
+        return await self._work(lambda: self._history.texts(first, last, paths))
 
     async def at_risk(self, paths: Sequence[str], whole_tree: bool = False) -> list[str]:
         """What no checkpoint holds at or beneath these absolute paths, each like `data (ignored folder)`."""
         if not (paths or whole_tree):
             return []
-        if not self._door.locked():
-            await self._take_if_still("Your edits")
-        return await self._work(lambda: self._history.at_risk(paths, whole_tree))
+
+        def look() -> list[str]:
+            self._history.take(self._persons())
+            if not self._history.at_risk(paths, whole_tree):
+                return []
+            self._history.take(self._persons(), whole=True)  # it may be only a running step's new file
+            return self._history.at_risk(paths, whole_tree)
+
+        return await self._change(look)
 
     async def plan_undo(
         self, ids: Sequence[str], paths: Sequence[str] | None = None, prefer: Prefer | None = None
@@ -77,14 +95,17 @@ class Timeline:
         return await self._plan(lambda note: self._history.plan_redo(note, prefer))
 
     async def apply(self, plan: Plan) -> Checkpoint:
-        async def apply_and_tell() -> Checkpoint:
+        async def apply_when_still() -> Checkpoint:
             async with self._still():
-                checkpoint = await self._work(lambda: self._history.apply(plan))
-                self._feed.emit(Checkpointed(checkpoint))
-                return checkpoint
+                return await self._change(lambda: self._history.apply(plan))
 
-        # Once the files change, the agent must hear of it, whatever became of the screen that asked.
-        return await asyncio.shield(apply_and_tell())
+        # The person has said yes, whatever becomes of the screen that asked.
+        return await asyncio.shield(apply_when_still())
+
+    async def take_back(self, ids: Sequence[str], paths: Sequence[str]) -> None:
+        """An undo of these files with no preview, and no wait for steps that are running."""
+        history = self._history
+        await self._change(lambda: history.apply(history.plan_undo(ids, self._note("undo", ""), paths)))
 
     async def open(self) -> None:
         """In a large tree this returns early. Steps queue behind the first checkpoint, so none writes before it."""
@@ -98,7 +119,11 @@ class Timeline:
 
         async def take_first() -> None:
             try:
-                await self._take(self._note("start", "Session start"), scan=True)
+                if self._latest is None:
+                    past = await self._work(lambda: self._history.log(MOST_RECALLED if self.turn else 1))
+                    self._latest = past[-1].id if past else None
+                    self.news.hear(self.news.missed(past))
+                await self._change(lambda: self._history.take(self._note("start", "Session start"), scan=True))
             finally:
                 self._on_files_read = lambda count: None
                 self._tell_progress(None)
@@ -114,104 +139,100 @@ class Timeline:
             self._follower.cancel()
         self._follower = asyncio.create_task(self._follow(first))
 
+    async def expect_unasked(self) -> None:
+        """Until `catch_up`, what changes between steps counts as the agent's work."""
+        await self.catch_up()
+        self._unasked = self.news.step_id(f"turn {self.turn}")
+        note = replace(self._note("step", UNASKED, MAIN), step=self._unasked, is_wide=True)
+        await self._change(lambda: self._history.begin_step(Claim(note, ANYWHERE, is_standing=True), self._persons()))
+
     async def catch_up(self) -> None:
         """Stores whatever a watcher may have missed."""
-        await self._take_if_still("Changes outside any step", scan=True)
+        step, self._unasked = self._unasked, ""
+        await self._end(step, self._note("person", "Changes outside any step"), scan=True)
 
-    async def before_step(self, call: str) -> None:
-        """Stores the person's edits first, so that undoing the step keeps them."""
+    async def before_step(
+        self, call: str, who: str = MAIN, label: str = "", lasting: tuple[str, ...] = (), reach: Reach = ANYWHERE
+    ) -> None:
+        """Stores the person's edits first, so that undoing the step keeps them. If this raises, `abandon` follows."""
+        note = replace(self._note("step", label, who), lasting=lasting, step=self.news.step_id(call))
+        claim = Claim(replace(note, is_wide=bool(reach.walls)), reach)
         async with self._door:
-            if not self._running:
-                try:
-                    await _until(self._stillness.disturb)
-                    await self._take(self._note_between_steps("Your edits"))
-                except BaseException:
-                    self._stillness.release()
-                    raise
-            self._running.add(call)
+            self._running[call] = claim
             self._quiet.clear()
+            self.news.collect(call)
+            self._running[call] = await self._change(lambda: self._history.begin_step(claim, self._persons()))
 
-    async def after_step(self, call: str, who: str, label: str, lasting: tuple[str, ...]) -> Checkpoint | None:
+    async def amend(self, call: str, reach: Reach) -> None:
+        """Before the step starts, once it is known better where it can write."""
+        claim = replace(self._running[call], reach=reach)
+        await self._work(lambda: self._history.amend_step(replace(claim, note=replace(claim.note, is_wide=True))))
+
+    async def after_step(self, call: str) -> list[Checkpoint]:
+        """All that the step may have changed. That is several checkpoints where other steps ran beside it."""
         try:
-            return await self._take(self._note("step", label, who, lasting))
+            await self._end(self.news.step_id(call), self._persons())
+            return self.news.collected(call)
         finally:
-            self.abandon(call)
+            self.abandon(call, has_run=True)
 
-    async def after_look(self, call: str) -> None:
-        """What changed beside a command that only reads is another step's, or else the person's."""
-        self.abandon(call)
-        await self._take_if_still("Your edits")
-
-    def abandon(self, call: str) -> None:
-        if self._running == {call}:
-            self._stillness.release()
+    def abandon(self, call: str, *, has_run: bool = False) -> None:
+        """What a step that `has_run` wrote goes into the next checkpoint, as a step that was cut off."""
+        if claim := self._running.pop(call, None):
+            self.news.collected(call)
+            if not self._is_closed:  # behind the job that makes the claim, which a cancellation does not stop
+                self._worker.submit(self._history.claims.give_up, claim.note.step, is_stored=not has_run)
+        if not self._running:
             self._quiet.set()
-        self._running.discard(call)
 
     async def close(self) -> None:
         self._closing = True
         if self._follower:
             self._follower.cancel()
             await asyncio.wait([self._follower])
-        if "_history" in self.__dict__:
-            await self._work(lambda: self._history.close())
-        self._stillness.release()
+        if not self._is_closed:
+            await self._work(self._history.close)
         self._is_closed = True
         self._worker.shutdown(wait=False)
-
-    @cached_property
-    def _history(self) -> "History":
-        from sentinel_tui.checkpoints.history import History
-
-        workspace = self._workspace
-        return History(
-            workspace.root,
-            workspace.history_folder,
-            exclude=(workspace.state, workspace.config),
-            progress=lambda count: self._on_files_read(count),
-        )
 
     def _tell_progress(self, count: int | None) -> None:
         for listener in self.progress:
             listener(count)
 
+    async def _end(self, step: str, note: Note, *, scan: bool = False) -> None:
+        def end() -> None:
+            try:
+                self._history.end_step(step, note, scan=scan)
+            finally:
+                self._history.claims.give_up(step, is_stored=False)
+
+        await self._change(end)
+
     async def _plan(self, work_out: Callable[[Note], Plan]) -> Plan:
         async with self._still():
-            await self._take(self._note_between_steps("Your edits"), scan=True)
-            return await self._work(lambda: work_out(self._note("undo", "")))
+            return await self._change(lambda: work_out(self._note("undo", "")))
 
-    def _note(self, kind: Kind, label: str, who: str = "", lasting: tuple[str, ...] = ()) -> Note:
-        return Note(kind, label, who, self._feed.session, self.turn, lasting)
+    def _note(self, kind: Kind, label: str, who: str = "") -> Note:
+        return Note(kind, label, who, self._feed.session, self.turn)
 
-    def _note_between_steps(self, label: str) -> Note:
-        return self._note("step", UNASKED, MAIN) if self.agent_may_act_unasked else self._note("person", label)
+    def _persons(self) -> Note:
+        return self._note("person", PERSONS_EDITS.label)
 
     @asynccontextmanager
     async def _still(self) -> AsyncIterator[None]:
-        """Waits for the running steps of every session here, and lets none start."""
+        """Waits for this session's steps, and lets none start. Other sessions' get a moment, since they may go on."""
         async with self._door:
             await self._quiet.wait()
-            await _until(self._stillness.hold)
-            try:
-                yield
-            finally:
-                self._stillness.release()
-
-    async def _take_if_still(self, label: str, *, scan: bool = False) -> Checkpoint | None:
-        """What changes while a step runs, in any session, belongs to that step."""
-        async with self._door:
-            if self._running or not self._stillness.hold():
-                return None
-            try:
-                return await self._take(self._note_between_steps(label), scan=scan)
-            finally:
-                self._stillness.release()
+            deadline = time.monotonic() + LONGEST_WAIT_FOR_OTHERS_SECONDS
+            while await self._change(self._history.running_steps) and time.monotonic() < deadline:
+                await asyncio.sleep(RETRY_SECONDS)
+            yield
 
     async def _follow(self, first: asyncio.Task[None]) -> None:
         """Makes checkpoints of the person's edits as they happen."""
         try:
             await first
-            await self._work(lambda: self._history.prune())
+            await self._work(self._history.prune)
         except HistoryError as error:
             self._feed.notice("error", str(error))
         rest = 0.0
@@ -219,7 +240,7 @@ class Timeline:
             try:
                 await self._changes()
                 await self._quiet.wait()
-                checkpoint = await self._take_if_still("Your edits")
+                checkpoint = await self._change(lambda: self._history.take(self._persons()))
                 is_noise = bool(checkpoint and all(change.private for change in checkpoint.changes))
             except (HistoryError, OSError, RuntimeError):  # the next step meets the same fault, and reports it
                 is_noise = True
@@ -229,41 +250,30 @@ class Timeline:
 
     async def _changes(self) -> None:
         try:
-            descriptor = await self._work(lambda: self._history.watch())
+            descriptor = await self._work(self._history.watch)
         except HistoryError:  # a fault closed the watcher, and the next checkpoint opens one
             await asyncio.sleep(live.PAUSE_SECONDS)
         else:
-            await (
-                live.changes_reported(self._workspace.root) if descriptor is None else live.changes_queued(descriptor)
-            )
+            await (live.changes_reported(self._root) if descriptor is None else live.changes_queued(descriptor))
 
-    async def _take(self, note: Note, *, scan: bool = False) -> Checkpoint | None:
-        def take() -> tuple[list[Checkpoint], Checkpoint | None]:
-            checkpoint = self._history.take(note, scan=scan)
-            return [] if note.kind == "step" else self._news_from_elsewhere(), checkpoint
+    async def _change(self, job: Callable[[], Result]) -> Result:
+        """Does a job that may add checkpoints, then passes on all that are new, whoever made them."""
+        loop = asyncio.get_running_loop()
 
-        async def take_and_tell() -> Checkpoint | None:
-            news, checkpoint = await self._work(take)
-            for each in filter(None, (*news, checkpoint)):
-                self._feed.emit(Checkpointed(each))
-            return checkpoint
+        def do_and_tell() -> Result:
+            result = job()
+            if new := self._history.log(after=self._latest):
+                self._latest = new[-1].id
+                loop.call_soon_threadsafe(self._hear, new)
+            return result
 
-        return await asyncio.shield(take_and_tell())
+        return await asyncio.shield(self._work(do_and_tell))
 
-    def _news_from_elsewhere(self) -> list[Checkpoint]:
-        """What the shell did, and what other sessions took back: the agent must hear of those too."""
-        known = self._latest
-        new = self._history.log(after=known) if known else self._history.log(1)
-        self._latest = new[-1].id if new else known
-        foreign = [each for each in new if known and each.note.session != self._feed.session]
-        return [each for each in foreign if not each.note.session or each.note.kind in ("undo", "restore", "redo")]
+    def _hear(self, checkpoints: list[Checkpoint]) -> None:
+        if not self._is_closed:
+            self.news.hear(checkpoints)
 
     async def _work(self, job: Callable[[], Result]) -> Result:
         if self._is_closed:  # A screen may still be working out a preview as the app quits.
             raise HistoryError("The session has closed.")
         return await asyncio.get_running_loop().run_in_executor(self._worker, job)
-
-
-async def _until(attempt: Callable[[], bool]) -> None:
-    while not attempt():
-        await asyncio.sleep(RETRY_SECONDS)

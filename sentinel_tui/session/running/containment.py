@@ -26,6 +26,7 @@ from sentinel_tui.sandbox.walls import Option, Walls
 from sentinel_tui.session.records.secrecy import without_provider_keys
 from sentinel_tui.session.running.gitwork import GitWork, exclusions
 from sentinel_tui.session.running.masonry import Mason
+from sentinel_tui.session.running.reach import NAMES_GIT
 from sentinel_tui.session.running.survey import SELF_IGNORING
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.shell.draft import SECRET_NAME
@@ -38,7 +39,6 @@ _HARMLESS_NAME = re.compile(r"GIT_CONFIG_KEY_\d+|PWD")
 _SECRET_VALUE = re.compile(r"://[^/@\s]*:[^/@\s]+@|PRIVATE KEY-----|^authorization:", re.IGNORECASE)
 # A proxy's or a package index's address is of no use without its password.
 _ROUTE = re.compile(r".*(_PROXY|INDEX(_URL)?|_REGISTRY|GOPROXY)", re.IGNORECASE)
-_NAMES_GIT = re.compile(r"\bgit\b")
 
 
 class Cell(Struct):
@@ -46,7 +46,8 @@ class Cell(Struct):
     environment: Mapping[str, str]
     shell_text: str
     """The same, for an agent that runs commands in a shell of its own. A `cd` inside carries over to that shell."""
-    mark: str = ""
+    mark: str
+    walls: Walls
 
 
 class Aftermath(Struct):
@@ -59,6 +60,7 @@ class Containment:
     def __init__(self, workspace: Workspace, places: Places) -> None:
         self._workspace = workspace
         self._places = places
+        self.root = places.root
         self._scratch = workspace.state / "sandbox" / uuid4().hex
         self._enclosure: Enclosure | None = None
         self._sweeper: asyncio.Task[None] | None = None
@@ -87,7 +89,7 @@ class Containment:
         self._mason.survey.refresh(changed)
         walls = self._mason.walls(command, room, mark, self._sockets.paths(enclosure.pid))
         entrance = enclosure.entrance(walls, str(cwd), network=room.network)
-        if room.writes_git or _NAMES_GIT.search(command):
+        if room.writes_git or NAMES_GIT.search(command):
             entrance += self._keep_secrets_from_git(walls, mark)
         kept = self._variables(room)
         added = {COMMAND_MARK: mark, **(_without_tracking(kept) if room.writes_git else {})}
@@ -99,7 +101,7 @@ class Containment:
         if self._sweeper is None or self._sweeper.done():
             self._sweeper = asyncio.create_task(self._keep_sweeping(enclosure))
         await self._bridges.open(mark, room.host_ports, from_host=room.network)
-        return Cell(argv, {**kept, **added}, text, mark)
+        return Cell(argv, {**kept, **added}, text, mark, walls)
 
     async def leave(self, cell: Cell, output: str, *, ok: bool) -> Aftermath:
         if self._enclosure is None or cell.mark not in self._running:

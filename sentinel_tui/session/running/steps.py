@@ -20,6 +20,7 @@ from sentinel_tui.session.records.feed import Feed
 from sentinel_tui.session.records.secrecy import without_provider_keys
 from sentinel_tui.session.running.blocks import Blocks
 from sentinel_tui.session.running.containment import Aftermath, Cell, Containment
+from sentinel_tui.session.running.reach import names_all, reach_of
 
 LONGEST_STORED_OUTPUT = 30_200
 """Room for the 30,000 characters of a command's output and the line that marks their cut."""
@@ -44,8 +45,9 @@ class Step(Struct):
         return not all(isinstance(effect, Read) for effect in self.call.effects)
 
     @property
-    def only_looks(self) -> bool:
-        return self.verdict.grade == "look" and not (self.verdict.lasting or self.verdict.writes or self.is_trusted)
+    def mark(self) -> str:
+        """What its command's processes carry."""
+        return self.cell.mark if self.cell else self.call.id
 
 
 class Steps:
@@ -68,14 +70,22 @@ class Steps:
 
     async def begin(self, step: Step) -> None:
         """Whatever this raises, `abandon` follows."""
+        call, verdict, root = step.call, step.verdict, self._containment.root
         if step.may_change_files:
-            await self._timeline.before_step(step.call.id)
-        if step.verdict.room:
-            step.cell = await self._containment.enter(step.command, step.cwd, step.verdict.room)
+            label = self._feed.journal.redacted(f"{call.tool} {call.summary}"[:2000])[:200]
+            reach = reach_of(call, verdict, step.cwd, root)
+            await self._timeline.before_step(call.id, call.principal, label, verdict.lasting, reach)
+        if verdict.room:
+            step.cell = await self._containment.enter(step.command, step.cwd, verdict.room)
         for other in self.running.values():
             other.beside.update(step.verdict.writes)
             step.beside.update(other.verdict.writes)
-        self.running[step.call.id] = step
+        self.running[call.id] = step
+        if step.cell and not names_all(verdict):
+            await self._timeline.amend(call.id, reach_of(call, verdict, step.cwd, root, step.cell.walls))
+
+    def is_running(self, mark: str) -> bool:
+        return any(step.mark == mark for step in list(self.running.values()))
 
     async def abandon(self, call_id: str) -> None:
         self._timeline.abandon(call_id)
@@ -89,7 +99,7 @@ class Steps:
             step.cell.argv if step.cell else plain,
             cwd=step.cwd,
             environment=without_provider_keys(
-                step.cell.environment if step.cell else {**environment, COMMAND_MARK: "1"}
+                step.cell.environment if step.cell else {**environment, COMMAND_MARK: step.mark}
             ),
             timeout=timeout,
             on_output=lambda text: self._feed.emit(Printed(call_id, text)),
@@ -103,31 +113,28 @@ class Steps:
         self._feed.emit(Finished(call_id, ok, clipped(output, LONGEST_STORED_OUTPUT)))
         if not step.may_change_files:
             return []
-        label = self._feed.journal.redacted(f"{call.tool} {call.summary}"[:2000])[:200]
+        aftermath = Aftermath()
         try:
-            aftermath = await self._containment.leave(step.cell, output, ok=ok) if step.cell else Aftermath()
-            checkpoint = None
-            if step.only_looks:
-                await self._timeline.after_look(call_id)
-            else:
-                checkpoint = await self._timeline.after_step(call_id, call.principal, label, verdict.lasting)
-            if checkpoint and (lost := _lost_for_good(checkpoint)):
+            aftermath = await self._containment.leave(step.cell, output, ok=ok) if step.cell else aftermath
+            checkpoints = await self._timeline.after_step(call_id)
+            if lost := _lost_for_good(checkpoints):
                 self._feed.notice("warning", f"This step removed what no checkpoint holds: {', '.join(lost[:5])}.")
             for warning in aftermath.warnings + (self._containment.inspect_new_repositories() if step.cell else []):
                 self._feed.notice("warning", warning)
             # A step whose text names all that it writes has nothing to hide.
-            if checkpoint and not step.is_trusted and verdict.grade not in ("look", "edit"):
-                finding = await self._aftercheck.check(call, verdict, checkpoint, step.beside)
+            if checkpoints and not step.is_trusted and not names_all(verdict):
+                finding = await self._aftercheck.check(call, verdict, checkpoints, step.beside)
                 notes.append(finding.note)
                 if finding.stops:
                     self._halt()
         except HistoryError as error:
             self._feed.notice("error", f"This step has no checkpoint yet. {error}")
         finally:
-            self._timeline.abandon(call_id)
+            self._timeline.abandon(call_id, has_run=True)
         notes.append(await self._blocks.review(call, verdict, aftermath.blocked))
         return [note for note in notes if note]
 
 
-def _lost_for_good(checkpoint: Checkpoint) -> list[str]:
-    return [change.path for change in checkpoint.changes if change.status == "deleted" and not change.covered]
+def _lost_for_good(checkpoints: list[Checkpoint]) -> list[str]:
+    changes = (change for checkpoint in checkpoints for change in checkpoint.changes)
+    return [change.path for change in changes if change.status == "deleted" and not change.covered]

@@ -105,7 +105,7 @@ def _lasting(effects: Sequence[str], palette: Palette) -> list[Text]:
 
 
 def _plan_words(plan: Plan, prefer: Prefer | None, palette: Palette, key: Callable[[str], str]) -> list[Text]:
-    words = _lasting(plan.lasting, palette)
+    words = _lasting(plan.lasting, palette) + [prose(doubt, palette.muted) for doubt in plan.doubts]
     if plan.conflicts:
         words.append(Text("This conflicts with later changes. Nothing has changed.", f"bold {palette.error}"))
         if not prefer:

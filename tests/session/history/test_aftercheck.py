@@ -127,3 +127,38 @@ async def test_an_ignored_migration_is_shown_and_a_secret_is_not(drive, repo):
     assert "Drops data" in text
     assert "+DROP TABLE users;" in text
     assert "hunter2" not in text
+
+
+@pytest.mark.parametrize("path", ["local/migrations/2.sql", "local/deep/.github/workflows/a.yml", "local/.mcp.json"])
+async def test_a_gated_file_is_found_in_an_ignored_folder(drive, repo, path):
+    write_files(repo, {".gitignore": "local/\n", "local/migrations/1.sql": "x", "local/deep/notes": "x"})
+    async with drive(bash(generate({path: "y", "local/log": "y"})), answers=["once", "undo"], sandbox=False) as driver:
+        await driver.turn("go")
+    assert path in " ".join(driver.cards[1].why) and "local/log" not in " ".join(driver.cards[1].why)
+    assert (repo / path).exists() == ("deep" in path)  # nothing was stored of that folder, so the agent is stopped
+
+
+async def test_a_builds_copy_of_a_migration_raises_no_card(drive, repo):
+    write_files(repo, {".gitignore": "target/\n", "target/a": "x"})
+    async with drive(bash(generate({"target/db/migration/V1__a.sql": "x"})), answers=["once"]) as driver:
+        await driver.turn("go")
+    assert len(driver.cards) == 1
+
+
+async def test_a_large_folder_that_a_step_ignores_hides_nothing(drive, repo):
+    write_files(repo, {"many.py": "import make\nfor n in range(600): open(f'build/{n}', 'w')"})
+    command = "python many.py .gitignore=build/ build/migrations/1.sql=x"
+    async with drive(bash(command), answers=["once", "undo"]) as driver:
+        await driver.turn("go")
+    assert "build/migrations/1.sql" in " ".join(driver.cards[1].why)
+    assert not (repo / "build/migrations/1.sql").exists()
+
+
+@pytest.mark.parametrize("path", ["dist/migrations/2.sql", "dist/a.js", "a.log"])
+async def test_forcing_an_ignored_path_into_git_is_checked(drive, repo, path):
+    add = f"import subprocess; subprocess.run(['git', 'add', '-f', '{path}'])"
+    write_files(repo, {".gitignore": "dist/\n*.log\n", path: "x", "add.py": add})
+    async with drive(bash("python add.py"), answers=["once", "undo"], write=("src",), sandbox=False) as driver:
+        await driver.turn("go")
+    assert driver.cards[1].kind == "aftercheck" and path in driver.cards[1].why[0]
+    assert (repo / path).read_text() == "x"

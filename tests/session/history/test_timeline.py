@@ -84,7 +84,7 @@ async def test_the_shell_waits_for_a_running_step_and_the_session_hears_of_its_u
         *command, cwd=bench.root, env=bench.environment, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE
     )
     assert b"Waiting" in await shell.stderr.readline()
-    step = await bench.timeline.after_step("call", "main", "edit", ())
+    [step] = await bench.timeline.after_step("call")
     assert await shell.wait() == 0
     assert bench.file.read_text() == "0"
     assert (await bench.next("undo")).note.undoes == (step.id,)

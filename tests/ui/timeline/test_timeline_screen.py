@@ -200,9 +200,9 @@ async def test_the_preview_says_what_no_undo_takes_back(workspace):
     async with running(workspace, Replies()) as screen:
         await screen.settled()
         timeline = screen.view.session.timeline
-        await timeline.before_step("call")
+        await timeline.before_step("call", "main", "bash ship", ("a push to origin",))
         (workspace.root / "a.txt").write_text("one\n")
-        await timeline.after_step("call", "main", "bash ship", ("a push to origin",))
+        await timeline.after_step("call")
         await screen.send("/timeline")
         await screen.see("No undo takes this back: a push to origin")
         assert "y undo this" in screen.text

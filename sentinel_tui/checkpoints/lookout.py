@@ -1,0 +1,52 @@
+"""Finds, inside ignored folders, the few paths that are covered all the same."""
+
+import os
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+from sentinel_tui.checkpoints.coverage import CACHES, DEPENDENCIES, GENERATED
+from sentinel_tui.checkpoints.watcher import Dirty, Watcher
+
+Guarded = Callable[[str, bool], bool]
+"""Takes a path relative to the root, and whether it is a folder."""
+MOST_SEARCHED = 10_000
+"""Entries of one ignored folder, the highest first."""
+
+
+class Lookout:
+    def __init__(self, root: Path, watcher: Watcher, is_guarded: Guarded | None) -> None:
+        self._root = root
+        self._watcher = watcher
+        self._is_guarded = lru_cache(5 * MOST_SEARCHED)(is_guarded) if is_guarded else None
+
+    def finds(self, top: str, is_folder: bool, dirty: Dirty, *, in_builds: bool = False) -> bool:
+        """Whether a guarded path is at or beneath `top`. A build's copy of one, or another repository's, is none."""
+        if self._is_guarded is None:
+            return False
+        skipped = CACHES | DEPENDENCIES if in_builds else GENERATED
+        waiting, room = deque([(top, is_folder, dirty)]), MOST_SEARCHED
+        while waiting:
+            path, is_folder, dirty = waiting.popleft()
+            location = f"{self._root}/{path}"
+            if is_folder and (path.rpartition("/")[2] in skipped or os.path.lexists(f"{location}/.git")):
+                continue
+            if self._is_guarded(path, is_folder):
+                return True
+            if is_folder and dirty is not None:
+                there = (name for name in dirty if os.path.lexists(f"{location}/{name}"))
+                waiting += ((f"{path}/{name}", _is_folder(f"{location}/{name}"), dirty[name]) for name in there)
+            elif is_folder and room > 0:
+                self._watcher.watch(path)
+                with suppress(OSError), os.scandir(location) as entries:
+                    for entry in islice(entries, room):
+                        room -= 1
+                        waiting.append((f"{path}/{entry.name}", entry.is_dir(follow_symlinks=False), None))
+        return False
+
+
+def _is_folder(location: str) -> bool:
+    return os.path.isdir(location) and not os.path.islink(location)
