@@ -1,13 +1,14 @@
 """Matches deny rules, which are wider than allow rules: a pattern, or the start of a command."""
 
 import os
-import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.policy.searches import TooManyFiles, opened_files
+from sentinel_tui.policy.searches import TooManyFiles, Walks
+from sentinel_tui.shell.files import GLOB
 from sentinel_tui.shell.places import Places, within
+from sentinel_tui.shell.programs import plain_name
 from sentinel_tui.shell.reading import Search, Segment, Touch
 from sentinel_tui.shell.shapes import shape_key
 
@@ -26,19 +27,24 @@ _ACCESSES = {
 _key = lru_cache(4096)(shape_key)
 
 
-def denies(rule: Rule, segment: Segment, places: Places) -> bool:
+def denies(rule: Rule, segment: Segment, places: Places, walks: Walks) -> bool:
     if rule.kind == "exact":
-        return segment.shape == rule.target
+        return rule.target in (segment.shape, segment.spelled)
     if rule.kind in ("shape", "command"):
         wanted = _key(rule.target)
-        return _key(segment.shape) == wanted or _starts_with(segment.words, wanted.split())
-    return any(_covers(rule, touch, places) for touch in segment.touches if touch.access in _ACCESSES[rule.kind])
+        return wanted in map(_key, (segment.shape, *segment.wider)) or _starts_with(segment.words, wanted.split())
+    return any(_covers(rule, touch, places, walks) for touch in segment.touches if touch.access in _ACCESSES[rule.kind])
 
 
 def _starts_with(words: tuple[str, ...], wanted: list[str]) -> bool:
     """The rule's plain words lead the command's, and its flags stand anywhere."""
     plain = [word for word in wanted if not word.startswith("-") and word != "*"]
-    if not plain or not words or not fnmatchcase(words[0].lower(), os.path.basename(plain[0]).lower()):
+    if not plain or not words:
+        return False
+    program = os.path.basename(plain[0]).lower()
+    # `python3` and `python` are one program, and `python3.12` is one of its kind.
+    program = program.removesuffix("3") if program in ("python3", "pip3") else program
+    if not (fnmatchcase(words[0].lower(), program) or plain_name(words[0]) == program):
         return False
     # A flag that Sentinel does not know may have a value, so other words may come between.
     remaining = iter(word for word in words[1:] if word not in ("run", "run-script"))
@@ -53,23 +59,24 @@ def _starts_with(words: tuple[str, ...], wanted: list[str]) -> bool:
     )
 
 
-def _covers(rule: Rule, touch: Touch, places: Places) -> bool:
+def _covers(rule: Rule, touch: Touch, places: Places, walks: Walks) -> bool:
     if touch.access == "variable":
-        return fnmatchcase(f"${touch.path}", rule.target)
-    pattern = places.absolute(rule.target).rstrip("/").lower()
+        return fnmatchcase(f"${touch.path}", rule.target.strip())
+    pattern = places.absolute(rule.target.strip()).rstrip("/").lower()
     patterns = {pattern, pattern.replace("/**/", "/"), pattern.removesuffix("/**")}
+    wild = [form for each in patterns for form in (each, f"{each}/*")] if GLOB.search(pattern) else []
 
     def matches(path: str) -> bool:
         path = path.lower()
-        return any(within(path, each) or fnmatchcase(path, each) or fnmatchcase(path, f"{each}/*") for each in patterns)
+        return any(within(path, each) for each in patterns) or any(fnmatchcase(path, each) for each in wild)
 
     if matches(touch.path) or (touch.spelled and matches(touch.spelled)):
         return True
-    fixed = re.split(r"/[^/]*[*?\[]", pattern)[0] or "/"
+    fixed = (GLOB.split(pattern)[0].rpartition("/")[0] if wild else pattern) or "/"
     overlaps = within(fixed, touch.path.lower()) or within(touch.path.lower(), fixed)
     if not (overlaps and (touch.search or touch.access == "delete") and os.path.isdir(touch.path)):
         return False
     try:
-        return any(matches(each.path) for each in opened_files(touch.path, touch.search or Search(), places))
+        return any(map(matches, walks.files(touch.path, touch.search or Search())))
     except TooManyFiles:
         return True

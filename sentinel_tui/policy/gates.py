@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -25,7 +25,7 @@ class Gates:
     """Within one kind, the pattern that matches the deepest part of a path decides. Paths are relative."""
 
     def __init__(self, added: Iterable[tuple[str, Iterable[str]]]) -> None:
-        defaults = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+        defaults = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
         patterns = {
             kind: [each for group in tools.values() for each in group] for kind, tools in defaults["gates"].items()
         }
@@ -44,7 +44,7 @@ class Gates:
         kinds = self._folder(path)[0] if is_folder else self._kinds(path, self._folder(path.rpartition("/")[0]))
         return kinds[0] if kinds else ""
 
-    def beneath(self, folder: str, root: str) -> Iterator[str]:
+    def beneath(self, folder: str, root: str, spend: Callable[[int], None]) -> Iterator[str]:
         """The gated files under a folder of the tree, all absolute. Raises TooManyFiles."""
         pending, count = deque([folder]), 0
         while pending:
@@ -53,7 +53,9 @@ class Gates:
             if current.endswith("/.git") or (is_dependency and len(self._rules) == len(self._defaults)):
                 continue
             with suppress(OSError):
-                for entry in sorted(os.scandir(current), key=lambda each: each.name):
+                entries = sorted(os.scandir(current), key=lambda each: each.name)
+                spend(len(entries))
+                for entry in entries:
                     if (count := count + 1) > MOST_WALKED:
                         raise TooManyFiles
                     if entry.is_dir(follow_symlinks=False):

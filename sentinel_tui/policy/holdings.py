@@ -9,6 +9,7 @@ from sentinel_tui.policy.requests import activates, as_check, is_check
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
 from sentinel_tui.policy.verdicts import Need
 from sentinel_tui.shell.places import Places, within
+from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment
 from sentinel_tui.shell.shapes import shape_key
 
@@ -16,10 +17,11 @@ _GIVERS = {"preflight": "The preflight", "rules": "Your request", "person": "You
 
 
 class Holdings:
-    def __init__(self, store: Store, ledgers: Sequence[Contents], places: Places) -> None:
+    def __init__(self, store: Store, ledgers: Sequence[Contents], places: Places, catalogue: Catalogue) -> None:
         self.store = store
         self._ledgers = ledgers
         self._places = places
+        self._catalogue = catalogue
         self._leave = store.targets("ledger")
 
     def rules(self, wanted: Rule) -> list[Rule]:
@@ -67,7 +69,11 @@ class Holdings:
 
     def _may_use_ledger(self, shape: str) -> bool:
         leave = self._leave
-        return ANY_RULE in leave or shape_key(shape) in leave or (CHECK_RULES in leave and is_check(shape))
+        return (
+            ANY_RULE in leave
+            or shape_key(shape) in leave
+            or (CHECK_RULES in leave and is_check(shape, self._catalogue))
+        )
 
     def _to_run(self, need: Need) -> Capability | None:
         if need.rule is None or need.kind != "code":

@@ -15,11 +15,12 @@ from sentinel_tui.policy.rooms import BESIDE, PORT, Room, open_for, opening_rule
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
 from sentinel_tui.policy.searches import is_ignored
 from sentinel_tui.policy.verdicts import Need, Refusal, Verdict
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY, Grade, Segment, Touch, stricter
 
-_INSTRUCTIONS = re.compile(r"(^|/)((AGENTS?|CLAUDE|GEMINI|SKILL)(\.\w+)?\.md|\.cursorrules)$|/skills/", re.IGNORECASE)
+_INSTRUCTIONS = lazy(r"(^|/)((AGENTS?|CLAUDE|GEMINI|SKILL)(\.\w+)?\.md|\.cursorrules)$|/skills/", re.IGNORECASE)
 
 
 class Setting(Struct, frozen=True):
@@ -27,7 +28,6 @@ class Setting(Struct, frozen=True):
 
     places: Places
     catalogue: Catalogue
-    paths: PathRules
     names_own_state: re.Pattern[str]
     host_ports: Callable[[], Collection[int]]
 
@@ -44,6 +44,7 @@ class Judgement:
     ) -> None:
         self._setting = setting
         self._places = setting.places
+        self._paths = PathRules(setting.places)
         self._ledgers = ledgers
         self._holdings = holdings
         self._opened = opened
@@ -62,7 +63,7 @@ class Judgement:
             return Verdict("refuse", grade, str(refusal), shapes, writes=writes)
         room, is_sealed = self._open_room(segments, wanted) if can_contain else (None, False)
         needs, held = [], []
-        for need in wanted:
+        for need, segment in wanted.items():
             if need.kind == "found" and room and need.path not in room.revealed:
                 room.hidden.add(need.path)
                 held.append("The sandbox hides the secrets in its way.")
@@ -71,9 +72,9 @@ class Judgement:
                 held.append("The sandbox keeps that file read-only.")
                 continue
             grade = stricter(grade, need.grade)
-            if reason := self._why_held(need):
+            if reason := _first(self._why_held, need, segment):
                 held.append(reason)
-            elif room and is_sealed and (reason := self._holdings.why_held_inside(need)):
+            elif room and is_sealed and (reason := _first(self._holdings.why_held_inside, need, segment)):
                 held.append(reason)
                 room.is_strict = True
             else:
@@ -102,7 +103,7 @@ class Judgement:
             return [need for need in self._needs(segment) if not self._why_held(need)]
         except Refusal as refusal:
             # An orchestrator's scope is no reason to overlook a gate.
-            needs = [] if not self._is_orchestrator else self._setting.paths.needs(touch, segment)
+            needs = [] if not self._is_orchestrator else self._paths.needs(touch, segment)
             return [
                 *(need for need in needs if not self._why_held(need)),
                 Need("edit", f"It changed {self._places.shown(touch.path)}. {refusal}", path=touch.path),
@@ -113,12 +114,12 @@ class Judgement:
             raise Refusal(OFF_LIMITS)
         for ledger in self._ledgers:
             for denial in ledger.denials_for(segment.words[0] if segment.words else "") if ledger.denied else ():
-                if denies(denial, segment, self._places):
+                if denies(denial, segment, self._places, self._paths.walks):
                     raise Refusal(f"A deny rule forbids {denial.describe()}. Do not try it another way.")
-            if ledger.denials_lost:
+            if ledger.problem:
                 yield Need(segment.grade, "The ledger is broken, and a deny rule in it may cover this.", segment.span)
-        for touch in segment.touches:
-            yield from self._setting.paths.needs(touch, segment)
+        for touch in dict.fromkeys(segment.touches):
+            yield from self._paths.needs(touch, segment)
             if touch.access not in ("list", "variable") and within(touch.path, self._places.root):
                 yield from self._scope_needs(touch, segment)
         if segment.grade == "destroy":
@@ -208,6 +209,15 @@ class Judgement:
         room.scope = (places.root,) if TREE in scopes else (*sorted(map(places.absolute, scopes)), *plain)
         room.withheld = tuple(places.absolute(path) for path in store.withheld if not store.for_path("write", path))
         room.opened = (*(places.absolute(gate.partition(" ")[2]) for gate in self._opened), *plain)
+
+
+def _first(why_held: Callable[[Need], str], need: Need, segment: Segment) -> str:
+    """Why the need is held, by its own rule or by a wider one."""
+    if (reason := why_held(need)) or need.kind != "code" or need.rule is None:
+        return reason
+    rules = [structs.replace(need.rule, target=shape) for shape in segment.wider]
+    rules += [structs.replace(need.rule, kind="exact", target=segment.spelled)] if segment.spelled else []
+    return next(filter(None, (why_held(structs.replace(need, rule=rule)) for rule in rules)), "")
 
 
 def _is_scratch_log(path: str, places: Places) -> bool:

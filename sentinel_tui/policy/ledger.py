@@ -3,32 +3,29 @@
 import fcntl
 import os
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Set
 from contextlib import suppress
-from datetime import date, datetime
 from pathlib import Path
-from typing import Any, get_args
 
 from msgspec import Struct, field, structs
 
-from sentinel_tui.policy.rules import Action, Rule, RuleKind
-from sentinel_tui.toml_faults import syntax_fault
+from sentinel_tui.policy.ledger_format import VERSION, format_rule, parse, parse_alone
+from sentinel_tui.policy.ledger_format import LedgerError as LedgerError
+from sentinel_tui.policy.rules import Rule
+from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.shell.programs import plain_name
 
-VERSION = 1
 LARGEST_FILE = 10_000_000
-_KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
+MOST_FAULTS = 100
+"""Past this many tables that do not parse alone, the rest are not tried."""
 _HEADER = f"# Sentinel's ledger. Edits take effect at once; `sentinel ledger` lists the rules.\nversion = {VERSION}\n"
-_TABLE_START = re.compile(r"^(?=[ \t]*\[\[)", re.MULTILINE)
-_COMMENT = re.compile(r"^[ \t]*#.*\n", re.MULTILINE)
-_INLINE_ARRAY = re.compile(r"""^[ \t"']*(allow|deny)[ \t"']*=""", re.MULTILINE)
+_TABLE_START = lazy(r"^(?=[ \t]*\[\[)", re.MULTILINE)
+_COMMENT = lazy(r"^[ \t]*#.*\n", re.MULTILINE)
+_PROGRAM = lazy(r"\s*(?:[\w./-]*/)?(\w[\w.+-]*)(?: |$)")
+_INLINE_ARRAY = lazy(r"""^[ \t"']*(allow|deny)[ \t"']*=""", re.MULTILINE)
 
 _Block = tuple[str, list[Rule] | None]
 """One table's text with its rules, or with None where it does not parse alone."""
-
-
-class LedgerError(Exception):
-    """Names the file and the line."""
 
 
 class Contents(Struct, frozen=True):
@@ -36,8 +33,7 @@ class Contents(Struct, frozen=True):
     allowed: dict[tuple[str, ...], list[Rule]] = field(default_factory=dict)
     denied: tuple[Rule, ...] = ()
     problem: str = ""
-    denials_lost: bool = False
-    """The broken part may be a deny rule, so nothing can be known to be permitted."""
+    """Where there is one, a deny rule may be lost in it, so nothing can be known to be permitted."""
     has_sealed: bool = False
     denied_by_program: dict[str, list[Rule]] = field(default_factory=dict)
     """Under '' are those that name no one program."""
@@ -55,7 +51,7 @@ class Contents(Struct, frozen=True):
         return found + [rule for rule in tried if (rule.fingerprint,) in self.allowed]
 
     def denials_for(self, program: str) -> list[Rule]:
-        named = self.denied_by_program.get(program.lower(), []) if program else []
+        named = self.denied_by_program.get(plain_name(program), []) if program else []
         return self.denied_by_program.get("", []) + named
 
     def matching(self, rule: Rule) -> list[Rule]:
@@ -63,25 +59,22 @@ class Contents(Struct, frozen=True):
         return found + self.allowed.get((rule.fingerprint,), []) if self.has_sealed else found
 
     @classmethod
-    def of(cls, rules: Iterable[Rule], problem: str = "", denials_lost: bool = False) -> "Contents":
+    def of(cls, rules: Iterable[Rule], problem: str = "") -> "Contents":
         rules = tuple(rules)
         allowed: dict[tuple[str, ...], list[Rule]] = {}
-        for rule in rules:
-            if rule.action == "allow":
-                allowed.setdefault(rule.key, []).append(rule)
-        denied = tuple(rule for rule in rules if rule.action == "deny")
-        by_program: dict[str, list[Rule]] = {}
-        for rule in denied:
-            program = re.match(r"\s*(?:[\w./-]*/)?([\w.+-]+)(?: |$)", rule.target)
-            is_named = program and rule.kind in ("shape", "command") and not program[1].startswith("-")
-            by_program.setdefault(program[1].lower() if program and is_named else "", []).append(rule)
         granted: dict[str, list[Rule]] = {}
+        by_program: dict[str, list[Rule]] = {}
         for rule in rules:
-            if rule.action == "allow" and rule.by and not rule.sealed:
+            if rule.action == "deny":
+                named = _PROGRAM.match(rule.target) if rule.kind in ("shape", "command") else None
+                by_program.setdefault(plain_name(named[1]) if named else "", []).append(rule)
+                continue
+            allowed.setdefault(rule.key, []).append(rule)
+            if rule.by and not rule.sealed:
                 granted.setdefault(rule.by, []).append(rule)
-        writes = tuple(rule for rule in rules if (rule.action, rule.kind) == ("allow", "write"))
-        has_sealed = any(rule.sealed for rule in rules)
-        return cls(rules, allowed, denied, problem, denials_lost, has_sealed, by_program, granted, writes)
+        denied = tuple(rule for rule in rules if rule.action == "deny")
+        writes = tuple(rule for rule in rules if rule.kind == "write" and rule.action == "allow")
+        return cls(rules, allowed, denied, problem, any(rule.sealed for rule in rules), by_program, granted, writes)
 
 
 class Ledger:
@@ -89,7 +82,7 @@ class Ledger:
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
-        self._stamp: tuple[int, ...] | None = ()
+        self._stamp: tuple[int, ...] = ()
         self._contents = Contents()
         self._tables: dict[str, list[Rule] | None] = {}
 
@@ -97,12 +90,12 @@ class Ledger:
         """The rules as the file holds them at this moment: one `stat` tells whether to read it again."""
         if self.path is None:
             return self._contents
-        stamp: tuple[int, ...] | None
+        stamp: tuple[int, ...]
         try:
             status = os.stat(self.path)
             stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         except OSError as error:
-            stamp = None if isinstance(error, FileNotFoundError) else (error.errno or 0,)
+            stamp = (error.errno or 0,)
         if stamp != self._stamp:
             self._stamp, self._contents = stamp, self._load(self.path)
         return self._contents
@@ -128,44 +121,43 @@ class Ledger:
             self._rewrite(self.path, lambda rule: rule.key in dropped, added)
 
     def _load(self, path: Path) -> Contents:
-        text = None
+        blocks: list[_Block] = []
         try:
             text = _read(path)
-            return Contents.of(self._rules(text, path))
+            blocks = self._blocks(text, path)
+            return Contents.of(_rules(text, blocks, path))
         except LedgerError as error:
-            denials, lost = _salvage_denials(self._blocks(text, path)) if text is not None else ([], True)
-            return Contents.of(denials, f"{error} It grants nothing until that is fixed.", lost)
+            denials = (rule for _, rules in blocks for rule in rules or () if rule.action == "deny")
+            return Contents.of(denials, f"{error} It grants nothing until that is fixed, and everything is asked.")
 
     def _blocks(self, text: str, path: Path) -> list[_Block]:
         """Only the tables that changed are parsed again, which keeps a long ledger quick to add to."""
-        blocks = [
-            (block, self._tables[block] if block in self._tables else _parse_alone(block, path))
-            for block in _TABLE_START.split(text)
-        ]
+        blocks, faults = [], 0
+        for block in _TABLE_START.split(text):
+            rules = self._tables.get(block)
+            if rules is None and faults < MOST_FAULTS:
+                rules = parse_alone(block, path)
+            faults += rules is None
+            blocks.append((block, rules))
         self._tables = dict(blocks)
         return blocks
-
-    def _rules(self, text: str, path: Path) -> list[Rule]:
-        blocks = self._blocks(text, path)
-        if _INLINE_ARRAY.search(blocks[0][0]) or any(rules is None for _, rules in blocks):
-            return _parse(text, path)
-        return [rule for _, rules in blocks for rule in rules or ()]
 
     def _edited(self, text: str, path: Path, is_dropped: Callable[[Rule], bool], added: list[Rule]) -> str:
         """Edits the text in place, which keeps the person's comments and order."""
         text = text.rstrip("\n") + "\n"
-        wanted = [*(rule for rule in self._rules(text, path) if not is_dropped(rule)), *added]
+        blocks = self._blocks(text, path)
+        wanted = [*(rule for rule in _rules(text, blocks, path) if not is_dropped(rule)), *added]
         kept = "".join(
             "".join(_COMMENT.findall(block)) if rules and all(map(is_dropped, rules)) else block
-            for block, rules in self._blocks(text, path)
+            for block, rules in blocks
         )
-        edited = kept.rstrip("\n") + "\n" + "".join(map(_format, added))
+        edited = kept.rstrip("\n") + "\n" + "".join(map(format_rule, added))
         with suppress(LedgerError):
-            if set(self._rules(edited, path)) == set(wanted):
+            if set(_rules(edited, self._blocks(edited, path), path)) == set(wanted):
                 return edited
         # Inline arrays cannot be edited by the table, so they are written out as tables.
-        edited = "".join(_COMMENT.findall(text)) + f"version = {VERSION}\n" + "".join(map(_format, wanted))
-        self._rules(edited, path)
+        edited = "".join(_COMMENT.findall(text)) + f"version = {VERSION}\n" + "".join(map(format_rule, wanted))
+        parse(edited, path)
         return edited
 
     def _rewrite(self, path: Path, is_dropped: Callable[[Rule], bool], added: list[Rule]) -> None:
@@ -189,6 +181,12 @@ class Ledger:
             raise LedgerError(f"Cannot write the ledger {path}: {error}.") from error
 
 
+def _rules(text: str, blocks: list[_Block], path: Path) -> list[Rule]:
+    if _INLINE_ARRAY.search(blocks[0][0]) or any(rules is None for _, rules in blocks):
+        return parse(text, path)
+    return [rule for _, rules in blocks for rule in rules or ()]
+
+
 def _is_plain(rule: Rule) -> bool:
     """Indexed by its key alone."""
     return rule.action == "allow" and not rule.sealed and not rule.by and rule.kind != "write"
@@ -200,87 +198,11 @@ def _read(path: Path) -> str:
             raise LedgerError(f"The ledger {path} is larger than {LARGEST_FILE // 1_000_000} MB.")
         return path.read_text(encoding="utf-8-sig")
     except FileNotFoundError:
+        if os.path.islink(path):
+            raise LedgerError(f"The ledger {path} is a link to a file that is missing.") from None
         return ""
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise LedgerError(f"The ledger {path}, line {line}: it is not UTF-8 text.") from error
     except OSError as error:
         raise LedgerError(f"Cannot read the ledger {path}: {error.strerror}.") from error
-
-
-def _parse(text: str, path: Path) -> list[Rule]:
-    def fault(pattern: str, index: int, why: str) -> LedgerError:
-        starts = [found.end() for found in re.finditer(pattern, text, re.MULTILINE)] or [0]
-        line = text.count("\n", 0, starts[min(index, len(starts) - 1)]) + 1
-        return LedgerError(f"The ledger {path}, line {line}: {why}.")
-
-    try:
-        document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise LedgerError(f"The ledger {path}, {syntax_fault(error, text)}") from error
-    version = document.pop("version", VERSION)
-    if type(version) is not int:
-        raise fault(r"^\s*version", 0, "version must be a whole number, without quotes")
-    if version != VERSION:
-        raise fault(r"^\s*version", 0, f"this Sentinel reads format {VERSION}, not {version!r}; upgrade Sentinel")
-    rules = []
-    for action, tables in document.items():
-        start = rf"^[ \t\[]*{re.escape(action)}"
-        if action not in ("allow", "deny") or not isinstance(tables, list):
-            raise fault(start, 0, f"expected [[allow]] or [[deny]], found {action!r}")
-        for index, table in enumerate(tables):
-            try:
-                rules.append(_rule("allow" if action == "allow" else "deny", table))
-            except ValueError as error:
-                raise fault(start, index, str(error)) from error
-    return rules
-
-
-def _rule(action: Action, table: Any) -> Rule:
-    kinds = [kind for kind in _KINDS if isinstance(table, dict) and kind in table]
-    if isinstance(table, dict) and (unknown := table.keys() - {*kinds, "by", "script", "sealed", "added", "from"}):
-        raise ValueError(f"unknown key {min(unknown)!r}")
-    if len(kinds) != 1:
-        raise ValueError(f"a rule needs exactly one of {', '.join(_KINDS)}")
-    for key in (kinds[0], "by", "script", "sealed", "from"):
-        if not isinstance(table.get(key, ""), str):
-            raise ValueError(f"{key} must be text in quotes")
-    if not table[kinds[0]].strip():
-        raise ValueError(f"{kinds[0]} is empty")
-    if action == "deny" and kinds[0] in ("opening", "contained"):
-        raise ValueError(f"only an allow rule can have {kinds[0]}")
-    if kinds[0] == "contained" and table["contained"] != "anything":
-        raise ValueError('contained can only be "anything"')
-    if action == "allow" and kinds[0] == "command":
-        raise ValueError("only a deny rule can name the start of a command; `sentinel ledger add` writes a shape")
-    if action == "deny" and "sealed" in table:
-        raise ValueError("a deny rule cannot be sealed: write its text out")
-    added = table.get("added")
-    if added is not None and not isinstance(added, date):
-        raise ValueError("added must be a date, without quotes")
-    if added is not None and not isinstance(added, datetime):
-        added = datetime(added.year, added.month, added.day)
-    by, script, source, sealed = (table.get(key, "") for key in ("by", "script", "from", "sealed"))
-    return Rule(kinds[0], table[kinds[0]], action, by, script, added, source, sealed)
-
-
-def _format(rule: Rule) -> str:
-    import tomli_w
-
-    table: dict[str, object] = {rule.kind: rule.target, "by": rule.by, "script": rule.script, "sealed": rule.sealed}
-    table |= {"added": rule.added, "from": rule.source}
-    return f"\n[[{rule.action}]]\n" + tomli_w.dumps({key: value for key, value in table.items() if value})
-
-
-def _parse_alone(block: str, path: Path) -> list[Rule] | None:
-    try:
-        return _parse(block, path)
-    except LedgerError:
-        return None
-
-
-def _salvage_denials(blocks: list[_Block]) -> tuple[list[Rule], bool]:
-    denials = [rule for _, rules in blocks for rule in rules or () if rule.action == "deny"]
-    broken = (_COMMENT.sub("", block).lower() for block, rules in blocks if rules is None)
-    # A table whose name is misspelt may have been meant to deny.
-    return denials, any(re.search(r"deny|^[ \t]*\[(?!\[?\s*allow)", block, re.MULTILINE) for block in broken)

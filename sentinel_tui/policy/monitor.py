@@ -13,13 +13,13 @@ from sentinel_tui.policy.effects import segments_of
 from sentinel_tui.policy.holdings import Holdings
 from sentinel_tui.policy.judgement import Judgement, Setting
 from sentinel_tui.policy.ledger import Ledger
-from sentinel_tui.policy.paths import PathRules
 from sentinel_tui.policy.requests import Requests
 from sentinel_tui.policy.roles import UNLISTED, Role, load_roles, role_named
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sensitive import is_secret
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.shell.files import resolve
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reader import Reader
@@ -43,7 +43,7 @@ class Monitor:
         self.places = places
         self.ledgers = ledgers
         self.authority = authority or Authority([WHOLE_TREE])
-        self.requests = Requests(places, self.segments)
+        self.requests = Requests(places, catalogue, self.segments)
         self.has_sandbox = False
         self.is_attended = True
         self.host_ports: Callable[[], Collection[int]] = tuple
@@ -52,9 +52,7 @@ class Monitor:
         self._reader = Reader(places, catalogue, is_secret)
         spellings = {each for folder in places.own for each in (folder, places.shown(folder).removeprefix("~"))}
         names = [*(re.escape(each) + r"(?![\w.-])" for each in spellings if "/" in each), "SENTINEL_HOME"]
-        self._setting = Setting(
-            places, catalogue, PathRules(places), re.compile("|".join(names)), lambda: self.host_ports()
-        )
+        self._setting = Setting(places, catalogue, lazy("|".join(names)), lambda: self.host_ports())
 
     @property
     def roles(self) -> dict[str, Role]:
@@ -132,14 +130,14 @@ class Monitor:
         return rules
 
     def _holdings(self, store: Store) -> Holdings:
-        return Holdings(store, [ledger.contents() for ledger in self.ledgers], self.places)
+        return Holdings(store, [ledger.contents() for ledger in self.ledgers], self.places, self._setting.catalogue)
 
     def _judgement(self, principal: str) -> Judgement:
         ledgers = [ledger.contents() for ledger in self.ledgers]
         return Judgement(
             self._setting,
             ledgers,
-            Holdings(self.authority.store(principal), ledgers, self.places),
+            Holdings(self.authority.store(principal), ledgers, self.places, self._setting.catalogue),
             self.authority.ceiling.targets("gate"),
             is_orchestrator=principal == MAIN and self.authority.team,
         )

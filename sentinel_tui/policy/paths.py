@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from sentinel_tui.policy.gates import MOST_WALKED, gated_name, gates_of
 from sentinel_tui.policy.rules import Rule, RuleKind
-from sentinel_tui.policy.searches import MOST_ENTRIES, TooManyFiles, exposed, opened_files
+from sentinel_tui.policy.searches import MOST_ENTRIES, TooManyFiles, Walks
 from sentinel_tui.policy.sensitive import is_secret, why_protected
 from sentinel_tui.policy.verdicts import Need, NeedKind, Refusal
 from sentinel_tui.shell.draft import SECRET_NAME
@@ -17,15 +17,17 @@ from sentinel_tui.shell.shapes import shape_key
 
 OFF_LIMITS = "Sentinel's own state is off limits to agents. Carry on without it."
 MOST_NAMED = 20
+COST_OF_A_CHANGE = 5
+"""In entries of a walk: checking a file for gates takes that much longer than listing it."""
 CHANGES = ("write", "delete", "mkdir")
 
 
 class PathRules:
-    """Knows nothing of who asks: the monitor drops the needs that a principal already holds."""
+    """For one verdict. Knows nothing of who asks: the monitor drops the needs that a principal already holds."""
 
     def __init__(self, places: Places) -> None:
         self._places = places
-        self._own = tuple(folder.lower() for folder in places.own)
+        self.walks = Walks(places)
 
     def needs(self, touch: Touch, segment: Segment) -> Iterator[Need]:
         if touch.access == "variable":
@@ -40,7 +42,7 @@ class PathRules:
 
     def _keep_off_own_state(self, touch: Touch) -> None:
         path, search = touch.path.lower(), touch.search
-        for folder in self._own:
+        for folder in map(str.lower, self._places.own):
             is_reached = touch.access == "delete" or (
                 search is not None and search.untracked and (search.hidden or "/." not in folder[len(path) :])
             )
@@ -70,9 +72,7 @@ class PathRules:
     def _beneath(self, folder: str, search: Search, segment: Segment) -> Iterator[Need]:
         try:
             found = (
-                need
-                for kind, path in exposed(folder, search, self._places)
-                for need in self._found(kind, path, segment)
+                need for kind, path in self.walks.exposed(folder, search) for need in self._found(kind, path, segment)
             )
             needs = list(islice(found, MOST_NAMED + 1))
         except TooManyFiles:
@@ -118,7 +118,9 @@ class PathRules:
         is_whole_folder = touch.access == "delete" and not touch.search and within(path, places.root)
         if is_whole_folder and os.path.isdir(path) and not os.path.islink(path):
             try:
-                for file in gates_of(places).beneath(path, places.root):
+                for file in gates_of(places).beneath(
+                    path, places.root, lambda count: self.walks.spend(COST_OF_A_CHANGE * count)
+                ):
                     files.append(file)
             except TooManyFiles:
                 why = f"Only the first {MOST_WALKED:,} files in {places.shown(path)} were checked for gates."
@@ -133,10 +135,12 @@ class PathRules:
 
     def _changes_beneath(self, touch: Touch, search: Search, segment: Segment) -> Iterator[Need]:
         try:
-            for entry in opened_files(touch.path, search, self._places):
-                yield from self._to_change(Touch(entry.path, touch.access), segment)
+            files = self.walks.files(touch.path, search)
+            self.walks.spend(COST_OF_A_CHANGE * len(files))
+            for file in files:
+                yield from self._to_change(Touch(file, touch.access), segment)
         except TooManyFiles:
-            yield Need("reach", f"It may change more than {MOST_ENTRIES:,} files, too many to check.", segment.span)
+            yield Need("reach", "It may change too many files to check.", segment.span)
 
     def _why_protected(self, touch: Touch) -> str:
         if touch.access == "write" and os.path.dirname(touch.path) in self._places.programs:

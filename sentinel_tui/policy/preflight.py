@@ -19,7 +19,7 @@ Name single files where the request makes them plain, and otherwise the smallest
 if the work spans the project. Leave "write" empty for a question. Copy paths exactly from the list, where words such \
 as n12 stand for names that are withheld."""
 
-_VOCABULARY = frozenset(Path(__file__).with_name("vocabulary.md").read_text().partition("\n\n")[2].split())
+_VOCABULARY = frozenset(Path(__file__).with_name("vocabulary.md").read_text("utf-8").partition("\n\n")[2].split())
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9._-]{1,60}")
 

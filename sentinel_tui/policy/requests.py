@@ -10,7 +10,9 @@ from sentinel_tui.policy.gates import gated_name
 from sentinel_tui.policy.roles import Role
 from sentinel_tui.policy.sensitive import is_secret, why_protected
 from sentinel_tui.shell.files import resolve
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import Places, within
+from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment
 from sentinel_tui.shell.shapes import shape_key
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
@@ -18,22 +20,14 @@ from sentinel_tui.shell.syntax import TooLarge, Unreadable
 MOST_ITEMS = 200
 LONGEST_ITEM = 1_000
 
-_TASK = r"(test|tests|lint|build|check|typecheck|type-check|check-types|compile|format|fmt|vet|spec)"
-_CHECK = re.compile(
-    r"(python -m |npx )?(pytest|unittest( discover)?|mypy|pyright|ruff (check|format)|flake8|pylint|black|isort|tox"
-    r"|jest|vitest|mocha|tsc|eslint|prettier|biome (check|lint)|go (test|build)|gofmt -w|golangci-lint run"
-    r"|cargo (test|build|fmt|nextest run)|dotnet (test|build)|rspec|rubocop|phpunit|ctest|(bun|deno|swift|mix) test"
-    r"|node --test"
-    rf"|(npm run|pnpm|yarn|bun run|make|just|mise|task|mvn|gradle|\./mvnw|\./gradlew) {_TASK}"
-    r"([:_-](?!.*(deploy|publish|release|push|prod))[\w:-]+)?)( --check)?( \(in [^~/][^()]*\))?"
-)
-_OWN_COPY = re.compile(r"^(\.?venv/bin|node_modules/\.bin)/")
-_PATH_WORD = re.compile(r"[\w@.~/+-]*\w/?")
+_CHECK_ENDING = lazy(r"( --check)?( \(in [^~/][^()]*\))?$")
+_OWN_COPY = lazy(r"^(\.?venv/bin|node_modules/\.bin)/")
+_PATH_WORD = lazy(r"[\w@.~/+-]*\w/?")
 
 
-def is_check(shape: str) -> bool:
+def is_check(shape: str, catalogue: Catalogue) -> bool:
     """One of the usual test, lint and build runners, with nothing added."""
-    return _CHECK.fullmatch(as_check(shape)) is not None or activates(shape)
+    return bool(catalogue.sandbox.checks.fullmatch(_CHECK_ENDING.sub("", as_check(shape)))) or activates(shape)
 
 
 def as_check(shape: str) -> str:
@@ -46,8 +40,9 @@ def activates(shape: str) -> bool:
 
 
 class Requests:
-    def __init__(self, places: Places, read: Callable[[str], Sequence[Segment]]) -> None:
+    def __init__(self, places: Places, catalogue: Catalogue, read: Callable[[str], Sequence[Segment]]) -> None:
         self._places = places
+        self._catalogue = catalogue
         self._read = read
 
     def path(self, text: str) -> str | None:
@@ -92,7 +87,7 @@ class Requests:
     def mintable(self, writes: Iterable[str], commands: Iterable[str], source: Source) -> list[Capability]:
         """What a model or a rule may mint: ordinary writes in the tree, and checks."""
         paths = [path for path in self.paths(writes) if self._is_ordinary(path)]
-        checks = [as_check(shape) for shape in self.shapes(commands) if is_check(shape)]
+        checks = [as_check(shape) for shape in self.shapes(commands) if is_check(shape, self._catalogue)]
         return [
             *(Capability("write", path, source) for path in paths),
             *(Capability("exec", shape, source) for shape in checks),
@@ -110,7 +105,8 @@ class Requests:
         for shape in self.shapes(grant.exec):
             yield from (Capability("exec", shape, "start"), Capability("ledger", shape, "start"))
         if takes_all or role.runs == "checks":
-            yield from (each for each in ceiling if each.kind == "exec" and (takes_all or is_check(each.target)))
+            runs = (each for each in ceiling if each.kind == "exec")
+            yield from (each for each in runs if takes_all or is_check(each.target, self._catalogue))
             yield Capability("ledger", ANY_RULE if takes_all else CHECK_RULES, "start")
 
     def _writes(self, role: Role, task: str, grant: Grant) -> list[str]:

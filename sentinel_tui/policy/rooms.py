@@ -1,12 +1,12 @@
 """How far the sandbox must open for a command, and so whether it still counts as containing it."""
 
 import os
-import re
 from collections.abc import Callable, Collection, Sequence
 
 from msgspec import Struct
 
 from sentinel_tui.policy.rules import Rule
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY, Segment
 from sentinel_tui.shell.shapes import shape_key
@@ -102,7 +102,7 @@ def open_for(
     return Opening(None if is_outside else room, openers, [] if is_outside else ungranted)
 
 
-_PORT = re.compile(rf"{PORT}(\d{{1,5}})")
+_PORT = lazy(rf"{PORT}(\d{{1,5}})")
 
 
 def _spelled(target: str, absolute: Callable[[str], str]) -> str:

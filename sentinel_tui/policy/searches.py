@@ -3,22 +3,24 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from functools import lru_cache
 from pathlib import Path
 
 from sentinel_tui.gitignore import Rules
 from sentinel_tui.policy.sensitive import is_secret
-from sentinel_tui.shell.files import is_odd
+from sentinel_tui.shell.files import LONGEST_PATTERN, is_odd
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.reading import Search
 
 MOST_ENTRIES = 300_000
+MOST_ENTRIES_IN_ALL = 600_000
 # Other people's code: the keys in it are public test data.
 _DEPENDENCIES = frozenset(("node_modules", "site-packages", "__pycache__", ".git"))
-_INDEXED_PATH = re.compile(rb"(?<=[\x00-\x0f][\x00-\xff])[\x20-\xff]{2,}(?=\x00)")
+_INDEXED_PATH = lazy(rb"(?<=[\x00-\x0f][\x00-\xff])[\x20-\xff]{2,}(?=\x00)")
 # An index entry with a link's mode: then its owner and size, a SHA-1 or SHA-256, its flags and its path.
-_INDEXED_LINK = re.compile(rb"\0\0\xa0\0(?=.{34}([^\0]+)\0)(?=.{46}([^\0]*))", re.DOTALL)
+_INDEXED_LINK = lazy(rb"\0\0\xa0\0(?=.{34}([^\0]+)\0)(?=.{46}([^\0]*))", re.DOTALL)
 _Ignores = tuple[tuple[str, Rules], ...]
 
 
@@ -26,21 +28,55 @@ class TooManyFiles(Exception):
     pass
 
 
+class Walks:
+    """The walks of one verdict. None is made twice, and together they are bounded."""
+
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._left = MOST_ENTRIES_IN_ALL
+        self._files: dict[tuple[str, Search], list[str]] = {}
+        self._exposed: dict[tuple[str, Search], list[tuple[str, str]]] = {}
+
+    def spend(self, entries: int) -> None:
+        self._left -= entries
+        if self._left < 0:
+            raise TooManyFiles
+
+    def files(self, folder: str, search: Search) -> list[str]:
+        if (folder, search) not in self._files:
+            found = opened_files(folder, search, self._places, spend=self.spend)
+            self._files[folder, search] = [entry.path for entry in found]
+        return self._files[folder, search]
+
+    def exposed(self, folder: str, search: Search) -> list[tuple[str, str]]:
+        """What the search reaches that needs a closer look: ('secret' | 'tracked' | 'link' | 'odd', its path)."""
+        if (folder, search) not in self._exposed:
+            self._exposed[folder, search] = list(_exposed(folder, search, self._places, self.spend))
+        return self._exposed[folder, search]
+
+
 def opened_files(
-    folder: str, search: Search, places: Places, is_wanted: Callable[[str], object] = bool
+    folder: str,
+    search: Search,
+    places: Places,
+    is_wanted: Callable[[str], object] = bool,
+    spend: Callable[[int], object] = bool,
 ) -> Iterator[os.DirEntry[str]]:
     """Errs towards too many: it may give a file that the reader skips, never the reverse."""
-    includes = [pattern for each in search.include for pattern in _name_patterns(each)]
+    patterns = [pattern for each in search.include for pattern in _name_patterns(each)]
+    includes = re.compile("|".join(map(translate, patterns))).match if patterns else None
     ignores = () if search.ignored else _ignores_above(folder, places.root)
     pending, seen, count = [(folder, ignores, search, not includes)], {folder}, 0
     while pending:
         current, ignores, rules, takes_all = pending.pop()
+        spend(1)
         try:
             entries = list(os.scandir(current))
         except OSError:
             continue
         if (count := count + len(entries)) > MOST_ENTRIES:
             raise TooManyFiles
+        spend(len(entries))
         names = {entry.name for entry in entries}
         if ".ignore" in names or ".rgignore" in names:
             # These can bring back any file that is hidden or ignored.
@@ -53,7 +89,7 @@ def opened_files(
             is_link = entry.is_symlink()
             # What finds names does not go through a link, though what is handed the link may.
             is_folder = os.path.isdir(entry.path) and not search.as_words if is_link else entry.is_dir()
-            is_included = any(fnmatchcase(entry.name.lower(), pattern) for pattern in includes)
+            is_included = bool(includes and includes(entry.name.lower()))
             if (is_link and not rules.follows_links) or not (is_included or takes_all or is_folder):
                 continue
             if not (is_folder or is_link or is_wanted(entry.path)):
@@ -73,12 +109,11 @@ def opened_files(
                 pending.append((real, ignores, rules, takes_all or (is_included and search.as_words)))
 
 
-def exposed(folder: str, search: Search, places: Places) -> Iterator[tuple[str, str]]:
-    """What the search reaches that needs a closer look: ('secret' | 'tracked' | 'link' | 'odd', its path)."""
+def _exposed(folder: str, search: Search, places: Places, spend: Callable[[int], None]) -> Iterator[tuple[str, str]]:
     if not search.untracked and not search.as_words:
         yield from (("tracked", path) for path in _tracked_secrets(places.root) if within(path, folder))
         return
-    for entry in opened_files(folder, search, places, bool if search.as_words else is_secret):
+    for entry in opened_files(folder, search, places, bool if search.as_words else is_secret, spend):
         if search.as_words and is_odd(entry.path[len(folder) + 1 :]):
             yield "odd", entry.path
         elif entry.is_symlink():
@@ -110,6 +145,8 @@ def _is_skipped(entry: os.DirEntry[str], is_folder: bool, search: Search, ignore
 
 
 def _name_patterns(glob: str) -> list[str]:
+    if len(glob) > LONGEST_PATTERN:
+        return ["*"]
     if braces := re.fullmatch(r"([^{}]*)\{([^{}]*)\}([^{}]*)", glob):
         return [pattern for each in braces[2].split(",") for pattern in _name_patterns(braces[1] + each + braces[3])]
     last = glob.rpartition("/")[2].lower()
@@ -145,7 +182,7 @@ def _parsed_spec(path: str, stamp: tuple[int, int]) -> Rules:
 def _index_file(root: str) -> str:
     if not os.path.isfile(f"{root}/.git"):
         return f"{root}/.git/index"
-    return os.path.join(root, Path(root, ".git").read_text(errors="replace").removeprefix("gitdir:").strip(), "index")
+    return os.path.join(root, Path(root, ".git").read_text("utf-8", "replace").removeprefix("gitdir:").strip(), "index")
 
 
 def _index(root: str) -> bytes:

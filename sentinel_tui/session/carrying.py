@@ -49,7 +49,7 @@ def _carry_ledger(old: Workspace, new: Workspace, is_vacant: bool) -> list[Path]
 
 def _merge(old: Workspace, new: Workspace, *, only_denials: bool) -> int:
     contents = Ledger(old.ledger_file).contents()
-    if contents.denials_lost:
+    if contents.problem:
         raise SessionError(f"This folder may be the one that was at {old.root}. {contents.problem}")
     rules = contents.denied if only_denials else contents.rules
     try:

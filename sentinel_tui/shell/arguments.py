@@ -5,14 +5,16 @@ import sys
 
 from msgspec import Struct, structs
 
-from sentinel_tui.shell.programs import SWITCHES, Catalogue, Program, Variant
+from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY
+from sentinel_tui.shell.tables import SWITCHES, Program, Variant
 from sentinel_tui.shell.values import Unknown, Value, is_number
 
 HANDS_OVER = ("command", "script", "module", "inline")
 """From an operand or a flag with one of these roles onwards, the words belong to another program."""
 
-_BACKUP_SUFFIX = re.compile(r"|\.(bak|backup|old|orig|tmp)\d*|~")
+_BACKUP_SUFFIX = lazy(r"|\.(bak|backup|old|orig|tmp)\d*|~")
 
 
 class Flag(Struct):
@@ -34,11 +36,17 @@ class Arguments(Struct):
     rest_role: str = ""
     has_unknown_flag: bool = False
     has_computed_flag: bool = False
+    dashes_at: int | None = None
+    """How many operands come before the first `--`."""
+    count: tuple[int, str] | None = None
+    """The number after a flag such as `-j`, and how many operands come before it."""
 
 
 def split(program: Program, words: list[Value], catalogue: Catalogue) -> Arguments:
     found = Arguments(program, [], [], {}, [])
     pending = words[::-1]
+    if pending and program.dashless and re.fullmatch(program.dashless, str(pending[-1])):
+        pending[-1] = f"-{pending[-1]}"
     flags_ended = after_unknown = False
     while pending and not found.rest_role:
         word = pending.pop()
@@ -49,7 +57,8 @@ def split(program: Program, words: list[Value], catalogue: Catalogue) -> Argumen
                 found.has_computed_flag = True
         elif word == "--" and not flags_ended:
             flags_ended = not found.program.passes_flags
-            found.flags.append(Flag("--", "safe", str(len(found.operands))))
+            found.flags.append(Flag("--", "safe"))
+            found.dashes_at = len(found.operands) if found.dashes_at is None else found.dashes_at
             continue
         elif word.startswith("-") and word != "-" and not flags_ended:
             after_unknown = _take_flag(found, word, pending)
@@ -88,7 +97,7 @@ def _take_operand(found: Arguments, word: Value, pending: list[Value], after_unk
     role = role_at(program, len(found.operands))
     if role == "task" and not found.operands and word in program.runs.split():
         found.program, role = structs.replace(program, defined_in=""), "command"
-    if role == "tools" and any(flag.name == "--" for flag in found.flags):
+    if role == "tools" and found.dashes_at is not None:
         role = "command"
     if role in HANDS_OVER:
         found.rest, found.rest_role = [word], role
@@ -96,9 +105,8 @@ def _take_operand(found: Arguments, word: Value, pending: list[Value], after_unk
         found.has_computed_flag |= after_unknown and bool(pending)
         return
     if after_unknown:
-        found.doubtful[len(found.operands)] = next(
-            (each.name for each in found.flags[::-1] if each.role == "unknown"), ""
-        )
+        unknown = (each.name for each in reversed(found.flags) if each.role == "unknown")
+        found.doubtful[len(found.operands)] = next(unknown, "")
     found.operands.append(word)
 
 
@@ -132,7 +140,7 @@ def _take_flag(found: Arguments, word: str, pending: list[Value]) -> bool:
             _add(found, f"-{word[position - 1 :]}", None, pending)
             found.flags += [Flag(f"-{each}", "safe") for each in word[position - 1 :]]
             return True
-        if role in ("safe", "keep", None):
+        if role in ("safe", "keep", "mild", None):
             may_take_next = _add(found, f"-{letter}", None, pending)
         else:
             return _add(found, f"-{letter}", word[position:] or None, pending)
@@ -141,7 +149,10 @@ def _take_flag(found: Arguments, word: str, pending: list[Value]) -> bool:
 
 def _add(found: Arguments, name: str, value: Value | None, pending: list[Value]) -> bool:
     role = found.program.flags.get(name) or ("safe" if found.program.any_flag else "unknown")
-    if role == "suffix":
+    if role == "count" and value is None and pending and is_number(pending[-1]):
+        value = pending.pop()
+        found.count = len(found.operands), str(value)
+    elif role == "suffix":
         # BSD sed takes the suffix as a word of its own.
         if value is None and pending and (pending[-1] == "" or sys.platform == "darwin"):
             value = pending.pop()

@@ -4,13 +4,14 @@ import re
 from itertools import pairwise
 
 from sentinel_tui.shell.lexer import check_depth
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.syntax import Part, Text, Unreadable, Variable
 
 MOST_WORDS = 1_000
 LONGEST_WORD = 1_000
 
-_RANGE = re.compile(r"(-?[0-9]{1,9})\.\.(-?[0-9]{1,9})")
-_SLOT = re.compile("\0([0-9]+)\0")
+_RANGE = lazy(r"(-?[0-9]{1,9})\.\.(-?[0-9]{1,9})")
+_SLOT = lazy("\0([0-9]+)\0")
 _UNUSUAL = "it has an unusual brace expansion"
 
 

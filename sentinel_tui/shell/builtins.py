@@ -8,6 +8,7 @@ from msgspec import structs
 
 from sentinel_tui.shell.draft import Site
 from sentinel_tui.shell.grader import Grader
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment, Touch
@@ -15,14 +16,14 @@ from sentinel_tui.shell.scope import MOST_FOLDERS, Outcome, Scope
 from sentinel_tui.shell.syntax import Unreadable
 from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Matched, Unknown, Value, is_number
 
-_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_NAME = lazy(r"[A-Za-z_]\w*", re.ASCII)
 # Some of these hold integers, so that bash evaluates what they are given, subscripts and all.
-_STEERS_THE_SHELL = re.compile(
+_STEERS_THE_SHELL = lazy(
     r"IFS|CDPATH|GLOB\w+|BASH\w*|ENV|PS4|PROMPT_COMMAND|SHELLOPTS|POSIXLY_CORRECT|EXECIGNORE|FUNCNEST|S?RANDOM|SECONDS"
     r"|OPTIND|HISTCMD|LINENO|MAILCHECK|PIPESTATUS|(OLD)?PWD|E?UID|PPID|_|(cd|f)path|(READ)?NULLCMD"
     r"|FUNCNAME|GROUPS|DIRSTACK|EPOCH\w+|argv"
 )
-_SAFE_OPTIONS = re.compile(r"( [-+](?:[aeuxvE]*o (?:pipefail|errexit|nounset|xtrace)|[aeuxvE]+))+")
+_SAFE_OPTIONS = lazy(r"( [-+](?:[aeuxvE]*o (?:pipefail|errexit|nounset|xtrace)|[aeuxvE]+))+")
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _Builtin = Callable[[list[Value], Scope, Site], Outcome]
 

@@ -5,15 +5,18 @@ import shlex
 
 from msgspec import Struct
 
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.reading import SEVERITY, Grade, Span, Touch
 from sentinel_tui.shell.values import DIGITS, Value
 
-SECRET_NAME = re.compile(
-    r"(?:^|_)(?:API)?(?:KEYS?|TOKEN|SECRET|PASS|PASSWORD|PASSWD|CREDENTIALS?|AUTH|PAT|DSN|COOKIE|WEBHOOK)(?:_|$)"
-    r"|^PGPASSWORD$|^MYSQL_PWD$|(?:DATABASE|DB|REDIS|MONGO\w*|POSTGRES\w*|AMQP)_UR[LI]$",
+SECRET_NAME = lazy(
+    r"(?:^|_)(?:API|AUTH|ACCESS|SECRET|PRIVATE|CLIENT)?"
+    r"(?:KEYS?|TOKEN|SECRETS?|PASS(?:WORD|WD|PHRASE)?|CREDENTIALS?|AUTH|PAT|DSN|COOKIE|WEBHOOK)(?:_|$)"
+    r"|^PGPASSWORD$|(?:SQL|DB|ADMIN|ROOT)_PWD$|CONNECTION_?STRING$"
+    r"|(?:DATABASE|DB|REDIS|MONGO\w{0,30}|POSTGRES\w{0,30}|AMQP)_UR[LI]$",
     re.IGNORECASE,
 )
-_NEEDS_NO_QUOTES = re.compile(r"[\w@%+=:,./~^*\0-]+")
+_NEEDS_NO_QUOTES = lazy(r"[\w@%+=:,./~^*\0-]+")
 
 
 class Site(Struct):
@@ -70,4 +73,4 @@ def without_password(text: str) -> str:
     name, equals, _ = text.partition("=")
     if equals and name.isidentifier() and SECRET_NAME.search(name) and "://" not in text:
         return f"{name}=secret"
-    return re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", text)
+    return re.sub(r"(://[^/:@]*+):[^/@]*+@", r"\1@", text) if "://" in text else text

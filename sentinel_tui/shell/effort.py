@@ -4,6 +4,8 @@ from sentinel_tui.shell.syntax import TooLarge
 
 MOST_STEPS = 20_000
 """Simple commands, counting each round of a loop."""
+MOST_WORDS = 20_000
+"""In one simple command, as it is written."""
 MOST_CHARACTERS = 4_000_000
 """Of expanded words, in all."""
 

@@ -10,6 +10,7 @@ from msgspec import structs
 from sentinel_tui.shell.braces import brace_expanded
 from sentinel_tui.shell.effort import Effort
 from sentinel_tui.shell.files import GLOB, Files, is_approximate
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.reading import Touch
 from sentinel_tui.shell.scope import Scope
@@ -17,11 +18,13 @@ from sentinel_tui.shell.syntax import Arithmetic, Node, Part, Substitution, Text
 from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Array, Matched, Unknown, Value, is_number
 
 LONGEST_TRIMMED = 1_000
+COST_OF_AN_ALTERNATIVE = 100
+"""In characters: a word that braces make takes far longer than its length suggests."""
 
-_COUNTERS = frozenset(("?", "$", "#", "RANDOM", "SECONDS", "LINENO", "PPID", "BASHPID", "UID", "EUID"))
-_ASSIGNS = re.compile(r"[A-Za-z_]\w*\+?=", re.ASCII)
-_TILDE = re.compile(r"^(~[^/]*)")
-_TILDE_IN_VALUE = re.compile(r"(?:^|(?<=:))(~[^/:]*)")
+_COUNTERS = frozenset(("?", "$", "#", "RANDOM", "SECONDS", "LINENO", "BASHPID", "UID", "EUID"))
+_ASSIGNS = lazy(r"[A-Za-z_]\w*\+?=", re.ASCII)
+_TILDE = lazy(r"^(~[^/]*)")
+_TILDE_IN_VALUE = lazy(r"(?:^|(?<=:))(~[^/:]*)")
 _Piece = tuple[Value, bool, bool]
 """A value, whether it is quoted, and whether an expansion gave it."""
 
@@ -60,7 +63,9 @@ class Expander:
                 self._effort.spend(sum(len(str(item)) + 1 for item in array.items))
                 values += array.items
             else:
-                for alternative in brace_expanded(word):
+                alternatives = brace_expanded(word)
+                self._effort.spend(COST_OF_AN_ALTERNATIVE * (len(alternatives) - 1))
+                for alternative in alternatives:
                     is_value = alternative is word and not in_array and _split_assignment(word)
                     values += self._fields(self._assignment(*is_value) if is_value else self._pieces(alternative))
         self._effort.spend(plain)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import within
 from sentinel_tui.shell.reading import Access, Search, Touch
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
@@ -18,8 +19,9 @@ MOST_MOVES = 1_000
 DEEPEST_PATH = 256
 LONGEST_PATTERN = 255
 
-GLOB = re.compile(r"[*?\[]")
-_DEVICE = re.compile(r"/dev/(null|zero|u?random|std(out|err)|fd/[12]|fd/63)")
+GLOB = lazy(r"[*?\[]")
+_DEVICE = lazy(r"/dev/(null|zero|u?random|std(out|err)|fd/[12]|fd/63)")
+_IGNORE_FILES = ("/.gitignore", "/.ignore", "/.rgignore")
 _INPUT = ("/dev/stdin", "/dev/fd/0")
 
 
@@ -64,6 +66,8 @@ class Files:
         self.switched_to: list[str] = []
         self.rewritten: set[str] = set()
         """Files whose new content the command's own text decides."""
+        self.has_changed_ignores = False
+        """Then what the ignore files say now tells nothing of what a search will skip."""
         self.has_removed = self._has_odd_names = False
         self._changes: set[tuple[str, ...]] = set()
         self._moves: list[tuple[str, str]] = []
@@ -78,7 +82,7 @@ class Files:
             return [touch for name in sorted(names) for touch in self.touches(name, cwd, access, search)]
         if path in _INPUT and access == "write":
             raise Unreadable("it writes to its own input, which may be any file")
-        if path in _INPUT or (path.startswith("/dev/") and _DEVICE.fullmatch(path)):
+        if path.startswith("/dev/") and access != "delete" and (path in _INPUT or _DEVICE.fullmatch(path)):
             return []
         spelled = path if path.startswith("/") else f"{cwd.rstrip('/')}/{path}"
         folder, _, name = spelled.rpartition("/")
@@ -98,10 +102,11 @@ class Files:
             places = list(dict.fromkeys(resolve(name, place) for place in places))
             for new, old in reversed(self._moves):
                 places += [old + place[len(new) :] for place in places if within(place, new)]
-                self._spend(len(places))
+                self.spend(len(places))
         return list(dict.fromkeys(resolve(place, "/") for place in places))
 
     def note(self, touch: Touch, *, rewrites: bool = True) -> None:
+        self.has_changed_ignores |= touch.path.lower().endswith(_IGNORE_FILES)
         if touch.access == "delete":
             self.has_removed = True
             return
@@ -125,7 +130,7 @@ class Files:
     @property
     def changes(self) -> int:
         """Grows whenever a path may come to mean something new."""
-        return len(self._changes) + self.has_removed
+        return len(self._changes) + self.has_removed + self.has_changed_ignores
 
     def is_folder(self, path: str) -> bool:
         return path in self.made_folders or path in self.made or os.path.isdir(path)
@@ -137,8 +142,8 @@ class Files:
             return self.switched_to
         try:
             own = top / ".git"
-            own = top / own.read_text(errors="replace").removeprefix("gitdir:").strip() if own.is_file() else own
-            head = (own / "HEAD").read_text(errors="replace")
+            own = top / own.read_text("utf-8", "replace").removeprefix("gitdir:").strip() if own.is_file() else own
+            head = (own / "HEAD").read_text("utf-8", "replace")
         except (OSError, ValueError):
             return self.switched_to
         return list(dict.fromkeys([head.strip().removeprefix("ref: refs/heads/"), *self.switched_to]))
@@ -156,7 +161,7 @@ class Files:
 
     def glob(self, pattern: str, cwd: str) -> list[str]:
         """Every name that bash or zsh could give. Literal characters in `pattern` are escaped as `[c]`."""
-        self._spend(len(pattern))
+        self.spend(len(pattern))
         found = ["/" if pattern.startswith("/") else ""]
         *folders, last = pattern.lstrip("/").split("/")
         for part in folders:
@@ -203,10 +208,10 @@ class Files:
             names = set(os.listdir(folder or "/"))
         except OSError:
             names = set()
-        self._spend(len(names) + 1)
+        self.spend(len(names) + 1)
         return names | self.made.get(folder, set())
 
-    def _spend(self, names: int) -> None:
+    def spend(self, names: int) -> None:
         self._names_left -= names
         if self._names_left < 0:
             raise Unreadable(f"it reaches more than {MOST_NAMES:,} files")

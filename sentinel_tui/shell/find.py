@@ -1,20 +1,23 @@
 """`find`, whose arguments are a language of their own."""
 
 import re
+from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
 from sentinel_tui.shell.lexer import check_depth
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.syntax import Unreadable
 from sentinel_tui.shell.values import Unknown, Value
 
-_PLAIN = re.compile(
+_PLAIN = lazy(
     r"-(true|false|empty|prune|quit|depth|xdev|mount|daystart|noleaf|nouser|nogroup|readable|writable|executable)"
 )
-_WITH_VALUE = re.compile(
+_WITH_VALUE = lazy(
     r"-(i?(path|regex|wholename|lname)|x?type|(max|min)depth|size|perm|user|group|[ug]id|links|inum|regextype|fstype"
     r"|[acmB](time|min)|[ac]?newer|newer[acmB][acmBt]|samefile)"
 )
+MOST_COMPARISONS = 200
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
 Names = tuple[str, ...] | None
@@ -43,6 +46,14 @@ class Find:
         if self._pending:
             raise Unreadable("Sentinel cannot follow this `find` expression")
         self.actions = self.actions or [Action("-print", names, [])]
+
+    def names_beneath(self, action: Action) -> tuple[str, ...]:
+        """The patterns that bound the action's files. Empty where one matches a root, which it then gets whole."""
+        patterns = action.names or ()
+        if len(patterns) * len(self.roots) > MOST_COMPARISONS:
+            return ()
+        roots = [root.rstrip("/").rpartition("/")[2].lower() for root in self.roots] if patterns else []
+        return () if any(fnmatchcase(root, pattern.lower()) for root in roots for pattern in patterns) else patterns
 
     def _next(self) -> str:
         word = self._pending[-1] if self._pending else ""

@@ -6,35 +6,39 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from sentinel_tui.shell.arguments import Arguments, split
+from sentinel_tui.shell.arguments import Arguments, Flag, split
 from sentinel_tui.shell.draft import Draft, Site, quoted
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.find import Find
 from sentinel_tui.shell.lexer import DEEPEST_NESTING
 from sentinel_tui.shell.outputs import names_in, output_of
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import Places
-from sentinel_tui.shell.programs import Catalogue, Program, Wraps
+from sentinel_tui.shell.programs import Catalogue, plain_name
 from sentinel_tui.shell.reading import SEVERITY, Search, Segment, Span, stricter
-from sentinel_tui.shell.roles import BULK_DELETE, COMPUTED, Roles
+from sentinel_tui.shell.roles.apply import apply, apply_all
+from sentinel_tui.shell.roles.call import BULK_DELETE, COMPUTED, Call
+from sentinel_tui.shell.scope import MOST_VARIABLES
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.shapes import behind, finished_segment
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
+from sentinel_tui.shell.tables import Program, Wraps
 from sentinel_tui.shell.values import DIGITS, UNKNOWN, Matched, Unknown, Value, is_number
 
+MOST_WORDS_BEFORE_A_COMMAND = 8
 CHANGES_THE_SHELL = frozenset(
     "alias bind builtin cd complete compgen declare emulate enable eval export fc getopts hash let local"
     " mapfile popd pushd read readarray readonly set setopt shopt trap typeset unalias unset zmodload".split()
 )
 _SYSTEM_FOLDERS = frozenset(("/bin", "/usr/bin", "/usr/local/bin", "/sbin", "/usr/sbin", "/opt/homebrew/bin"))
-_ODD_NAME = re.compile(r"^[-+=@]|[\s=\0]|^$")
-_VERSIONED = re.compile(r"(\.exe|\.cmd|(?<=[a-z])-?\d+(\.\d+)*)$")
-_SCRIPT_NAME = re.compile(r"\.(py|sh|[cm]?[jt]s|rb|pl|php)$")
-_ASSIGNED = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
+_ODD_NAME = lazy(r"^[-+=@]|[\s=\0]|^$")
+_SCRIPT_NAME = lazy(r"\.(py|sh|[cm]?[jt]s|rb|pl|php)$")
+_ASSIGNED = lazy(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
 _DROPS = {
     "sql": re.compile(r"\b(drop|truncate|delete|flushall|flushdb)\b", re.IGNORECASE),
     "shell": re.compile(r"\brm\s|--force\b|--hard\b|-delete\b|\bgit\s+(clean|push)\b"),
 }
-_BASH_ONLY = re.compile(r"&>|\$'|\[\[|(?<!\$)\(\(|\bfunction\b")
+_BASH_ONLY = lazy(r"&>|\$'|\[\[|(?<!\$)\(\(|\bfunction\b")
 
 
 class Grader:
@@ -53,6 +57,7 @@ class Grader:
         self._catalogue = catalogue
         self._scripts = scripts
         self._read_shell = read_shell
+        self._drops: dict[str, bool] = {}
 
     def give_up(self, span: Span, why: str) -> None:
         """Only the whole command's exact text can then be approved for good."""
@@ -71,17 +76,15 @@ class Grader:
         if not is_local and base in CHANGES_THE_SHELL:
             self.give_up(site.span, f"`{base}` changes how the rest of the command is read.")
             return UNKNOWN
-        if base == "find" and not is_local:
+        if base in ("find", "gfind") and not is_local:
             return self._find(words, site)
         program = self._catalogue.get(base)
         is_other_spelling = program is None
-        program = program or self._catalogue.get(_VERSIONED.sub("", base.lower()))
+        program = program or self._catalogue.get(plain_name(base))
         # A script of the project's own only shares a name with the reader or the wrapper.
         if program is None or (is_local and SEVERITY[program.grade] < SEVERITY["run"] and not program.has_subcommands):
             program = self._catalogue["@unknown"]
-        if len(words) == 2 and words[1] in program.probe.split():
-            program = Program(program.name, {str(words[1]): "keep"}, [], "look")
-        arguments = split(program, words[1:], self._catalogue)
+        arguments = self._probed(program, words) or split(program, words[1:], self._catalogue)
         draft = Draft(arguments.program.grade, arguments.program.why, site.cwd)
         if is_local:
             base = self._note_local_program(name, draft)
@@ -90,6 +93,29 @@ class Grader:
         elif base in ("python3", "pip3"):
             base = base[:-1]
         return self._read_arguments(base, words, arguments, draft, site)
+
+    def _probed(self, program: Program, words: list[Value]) -> Arguments | None:
+        """A call that only asks for a version, or for the help of a subcommand that has a table."""
+        *subcommands, asked = words[1:] or [""]
+        probes = program.probe or ("--help --version" if program.grade in ("look", "edit") else "")
+        if not isinstance(asked, str) or asked not in probes.split() or (subcommands and asked != "--help"):
+            return None
+        name = " ".join(map(str, [program.name, *subcommands]))
+        if subcommands and not self._catalogue.get(name):
+            return None
+        return Arguments(Program(name, {}, [], "look"), [Flag(asked, "keep")], [], {}, [])
+
+    def _look_for_destruction(self, words: list[Value], draft: Draft) -> None:
+        """A program that is not looked through may run its last words, as `watch rm -rf cache` does."""
+        for start, word in enumerate(words[1:-1][:MOST_WORDS_BEFORE_A_COMMAND], 1):
+            if program := self._catalogue.get(str(word)):
+                inner = split(program, words[start + 1 :], self._catalogue).program
+                if inner.grade == "destroy":
+                    draft.raise_to("destroy", f"It may run `{inner.name}`. {inner.why}".rstrip())
+                    return
+
+    def _call_of(self, arguments: Arguments, draft: Draft) -> Call:
+        return Call(arguments.program, arguments, draft, self._places, self.files, self._catalogue)
 
     def _note_local_program(self, name: str, draft: Draft) -> str:
         touches = self.files.touches(name, draft.cwd, "list")
@@ -103,20 +129,21 @@ class Grader:
         return quoted(shown if "/" in shown or shown == "." else f"./{shown}")
 
     def _read_arguments(self, name: str, words: list[Value], arguments: Arguments, draft: Draft, site: Site) -> Value:
-        program = arguments.program
-        roles = Roles(draft, arguments, self._places, self.files, self._catalogue)
-        roles.apply_all()
+        program, call = arguments.program, self._call_of(arguments, draft)
+        apply_all(call)
+        if program.name == "@unknown" or (program.grade == "opaque" and program.operands == ("filter",)):
+            self._look_for_destruction(words, draft)
         if arguments.has_computed_flag and not (program.any_flag and program.operands == ("text",)):
             draft.confusion = COMPUTED
         if program.name.startswith("git") and self.files.is_in_bare_repository(draft.cwd):
             draft.confusion = "It runs git in a folder that is laid out as a repository, whose config can run programs."
         if arguments.rest_role == "inline":
-            roles.apply("code", arguments.rest.pop(0))
-            self._pass_as_parameters(arguments, roles, draft)
+            apply(call, "code", arguments.rest.pop(0))
+            self._pass_as_parameters(call)
         elif arguments.rest_role == "script" and (draft.inline or draft.shell_texts or arguments.rest[0] == "-"):
-            self._pass_as_parameters(arguments, roles, draft)
-        self._read_stdin(arguments, roles, draft, site)
-        segment = finished_segment(name, words, arguments, draft, site, self._places, self._catalogue, self._scripts)
+            self._pass_as_parameters(call)
+        self._read_stdin(call, site)
+        segment = finished_segment(name, words, call, site, self._scripts)
         if draft.confusion:
             self.give_up(site.span, draft.confusion)
             segment.shape = self.command if segment.grade == "opaque" else segment.shape
@@ -130,19 +157,20 @@ class Grader:
             else UNKNOWN
         )
 
-    def _pass_as_parameters(self, arguments: Arguments, roles: Roles, draft: Draft) -> None:
+    def _pass_as_parameters(self, call: Call) -> None:
         """Beside inline code, the operands name no script."""
+        arguments, draft = call.arguments, call.draft
         arguments.rest_role = ""
         if not draft.shell_texts:
             for word in arguments.rest:
-                roles.apply("filter", word)
+                apply(call, "filter", word)
         elif arguments.rest[0] not in ("_", "sh", "bash", "zsh"):
             draft.confusion = "It is not plain which of its words the shell runs."
 
-    def _read_stdin(self, arguments: Arguments, roles: Roles, draft: Draft, site: Site) -> None:
-        program, stdin = arguments.program, site.stdin
+    def _read_stdin(self, call: Call, site: Site) -> None:
+        program, arguments, draft, stdin = call.program, call.arguments, call.draft, site.stdin
         # What a pipe carries is not known, but the command's own text may well be its source.
-        if isinstance(stdin, Unknown) and program.stdin in _DROPS and _DROPS[program.stdin].search(self.command):
+        if isinstance(stdin, Unknown) and program.stdin in _DROPS and self._may_drop(program.stdin):
             draft.raise_to("destroy", "What it is fed may delete or drop data.")
         has_code = draft.inline or draft.shell_texts or arguments.rest_role or draft.files
         if program.name == "@unknown" and stdin is not None:
@@ -150,12 +178,17 @@ class Grader:
                 draft.inline = "It is fed text that may be code."
             draft.flags.add("<stdin>")
         elif program.stdin in ("sql", "patch", "fed") and stdin is not None:
-            roles.apply("code" if program.stdin == "fed" else program.stdin, stdin)
+            apply(call, "code" if program.stdin == "fed" else program.stdin, stdin)
         elif program.stdin in ("code", "shell") and not has_code:
-            roles.apply(program.stdin, "" if stdin is None else stdin)
+            apply(call, program.stdin, "" if stdin is None else stdin)
             draft.inline = "It runs the code that it is fed."
             if draft.confusion:
                 draft.confusion = "It runs whatever another command or a file feeds it."
+
+    def _may_drop(self, language: str) -> bool:
+        if language not in self._drops:
+            self._drops[language] = bool(_DROPS[language].search(self.command))
+        return self._drops[language]
 
     def _unwrap(self, own: Segment, arguments: Arguments, draft: Draft, site: Site) -> Value:
         program, start = arguments.program, len(self.segments)
@@ -200,6 +233,8 @@ class Grader:
             rest, site.stdin = _with_input(arguments, site.stdin), None
         while arguments.rest_role == "command" and rest and (assigned := _assignment(rest[0])):
             site.variables, rest = site.variables | assigned, rest[1:]
+            if len(site.variables) > MOST_VARIABLES:
+                raise TooLarge(f"it sets more than {MOST_VARIABLES:,} variables")
         if not rest:
             self.give_up(site.span, "It prints the environment, which may hold secrets.")
             return UNKNOWN
@@ -210,11 +245,11 @@ class Grader:
         """The wrapper's shape leads the inner one."""
         if inner.shape == self.command or (not inner.shape and wraps == "named"):
             return inner
-        shape, touches = behind(wrapper.shape, inner.shape), inner.touches
+        suffix, touches = "", inner.touches
         if wraps != "named":
             # No rule about paths holds over there or for that user, so they become a part of the shape.
             paths = [each for each in touches if SEVERITY[inner.grade] < SEVERITY["run"] or each.access != "name"]
-            shape += "".join(f" {each.access}:{quoted(self._places.shown(each.path))}" for each in paths)
+            suffix = "".join(f" {each.access}:{quoted(self._places.shown(each.path))}" for each in paths)
         if wraps == "elsewhere":
             touches = tuple(each for each in touches if each.access == "read" and self._places.is_inside(each.path))
         grade = stricter(stricter(wrapper.grade, inner.grade), "run")
@@ -223,7 +258,9 @@ class Grader:
             inner,
             grade=grade,
             reaches=inner.reaches or wrapper.reaches,
-            shape=shape,
+            shape=behind(wrapper.shape, inner.shape) + suffix,
+            wider=tuple(behind(wrapper.shape, each) + suffix for each in inner.wider),
+            spelled=inner.spelled and behind(wrapper.shape, inner.spelled) + suffix,
             why=inner.why if SEVERITY[inner.grade] > SEVERITY["reach"] else why,
             touches=touches,
             definition=inner.definition or wrapper.definition,
@@ -240,30 +277,28 @@ class Grader:
             return UNKNOWN
         arguments = Arguments(self._catalogue["find"], [], list(find.roots), {}, [])
         draft = Draft("look", "", site.cwd)
-        roles = Roles(draft, arguments, self._places, self.files, self._catalogue)
-        roles.apply_all()
+        call = self._call_of(arguments, draft)
+        apply_all(call)
         roots, output = list(draft.touches), UNKNOWN
         if find.follows_links:
             draft.raise_to("run", "It follows links, which may lead out of the tree.")
             draft.flags.add("-L")
         for action in find.actions:
-            search = Search(include=() if find.follows_links else action.names or ())
+            search = Search(include=() if find.follows_links else find.names_beneath(action))
             found = names_in([structs.replace(root, search=search) for root in roots], site.cwd)
             if action.name == "-delete":
-                roles.apply("delete", found)
+                apply(call, "delete", found)
             elif action.name.startswith("-f"):
                 draft.raise_to("run", "It writes a file through a flag.")
                 draft.flags.add(action.name)
-                roles.apply("write", action.words[0])
+                apply(call, "write", action.words[0])
             elif action.name in ("-print", "-print0") and len(find.actions) == 1:
                 output = found
             elif action.name.startswith(("-exec", "-ok")) and action.words:
                 if action.name.endswith("dir"):
                     draft.confusion = "It runs a command in every folder that it finds."
                 self.call(_filled(action.words, "{}", found), structs.replace(site, depth=site.depth + 1))
-        self.segments.append(
-            finished_segment("find", words, arguments, draft, site, self._places, self._catalogue, self._scripts)
-        )
+        self.segments.append(finished_segment("find", words, call, site, self._scripts))
         if draft.confusion:
             self.give_up(site.span, draft.confusion)
         return output

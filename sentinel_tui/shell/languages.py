@@ -2,6 +2,7 @@
 
 import re
 
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.reading import Grade
 
 LONGEST_SCRIPT = 20_000
@@ -9,29 +10,28 @@ LONGEST_SCRIPT = 20_000
 _BRACKET = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]\n\[]|\[(?![:.=]))*+\]"
 _BRACKET_WITHOUT_SLASH = _BRACKET.replace("[^", "[^/")
 _ADDRESS = rf"(?:[\d\0]+(?:~\d+)?|\$|[+~]\d+|/(?:[^/\\\n\[]|\\[^\n]|{_BRACKET_WITHOUT_SLASH})*+/[IM]*)"
-_SED_START = re.compile(rf"[\s;]*(?:{_ADDRESS}(?:\s*,\s*{_ADDRESS})?)?[ \t!]*")
-_SED_PLAIN = re.compile(
+_SED_START = lazy(rf"[\s;]*(?:{_ADDRESS}(?:\s*,\s*{_ADDRESS})?)?[ \t!]*")
+_SED_PLAIN = lazy(
     r"[{}]|[pPdDnNgGhHxz=]|[qQl] *\d*|[:btT] *+\w*+(?=[;\n}]|$)|#[^\n]*|[aic](?!\s*\\\\)(?:[^\\\n]|\\.)*", re.DOTALL
 )
-_SED_FLAGS = re.compile(r"[gpiImM\d]*[ \t]*(?=[;\n}]|$)")
+_SED_FLAGS = lazy(r"[gpiImM\d]*[ \t]*(?=[;\n}]|$)")
 
-_AWK_ACTS = re.compile(r"system\s*\(|getline|ENVIRON|ARGV|ARGC|SYMTAB|@|\\\n")
-_AWK_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"?')
-_JQ_ACTS = re.compile(r"(?<![.\w])(env|import|include|modulemeta|get_search_list)\b|\$\s*(ENV|#)")
+_AWK_ACTS = lazy(r"system\s*+\(|getline|ENVIRON|ARGV|ARGC|SYMTAB|@\s*+(?:include|load|namespace|[\w:]++\s*+\()|\\\n")
+_AWK_STRING = lazy(r'"(?:[^"\\\n]|\\.)*+"?')
+_JQ_ACTS = lazy(r"(?<![.\w])(env|import|include|modulemeta|get_search_list)\b|\$\s*+(ENV|#)")
+_GRAPHQL_STRING = lazy(r'"(?:[^"\\\n]|\\.)*+"')
 
-_SQL_DESTROYS = re.compile(
-    r"\b(drop|truncate|delete|flushall|flushdb)\b|^[ \t]*\.restore", re.IGNORECASE | re.MULTILINE
-)
-_SQL_CLAUSES = re.compile(r"\b(?:update|where)\b", re.IGNORECASE)
-_SQL_STRING = re.compile(r"'[^'\\]*'")
-_SQL_QUERY = re.compile(r"\s*(select|with|show|describe|desc|explain|values|table)\b", re.IGNORECASE)
-_SQL_LISTING = re.compile(
+_SQL_DESTROYS = lazy(r"\b(drop|truncate|delete|flushall|flushdb)\b|^[ \t]*\.restore", re.IGNORECASE | re.MULTILINE)
+_SQL_CLAUSES = lazy(r"\b(?:update|where)\b", re.IGNORECASE)
+_SQL_STRING = lazy(r"'[^'\\]*'")
+_SQL_QUERY = lazy(r"\s*(select|with|show|describe|desc|explain|values|table)\b", re.IGNORECASE)
+_SQL_LISTING = lazy(
     r"\s*(\.(tables|schema|indexes|indices|databases|headers|mode)|\\(d\w*|l|x|conninfo)\+?)( +[\w.*%]+)?\s*"
     r"|\s*pragma +(table_x?info|table_list|index_list|index_info|foreign_key_list|integrity_check)(\([\w']+\))?\s*",
     re.IGNORECASE,
 )
-_SQL_ACTS = re.compile(
-    r"""\b(insert|update|merge|into|create|alter|copy|call|lock|set)\b|[\\$`#']|/\*|--|"\s*\(|\n[^\S\n]*\.""",
+_SQL_ACTS = lazy(
+    r"""\b(insert|update|merge|into|create|alter|copy|call|lock|set|fsdir|zipfile)\b|[\\$`#']|/\*|--|"\s*\(|\n[^\S\n]*\.""",
     re.IGNORECASE,
 )
 _SQL_PURE = frozenset(
@@ -88,6 +88,22 @@ def awk_only_prints(program: str) -> bool:
 
 def jq_only_filters(program: str) -> bool:
     return _JQ_ACTS.search(program) is None
+
+
+def graphql_mutations(document: str) -> list[str]:
+    """The fields that a lone mutation calls. Empty for other text, or where a fragment or comment could hide one."""
+    code = _GRAPHQL_STRING.sub("0", document) if len(document) <= LONGEST_SCRIPT and '"""' not in document else ""
+    start = re.match(r"\s*mutation\b[\w\s]*+(\([^(){}]*\))?\s*\{", code)
+    if start is None or re.search(r'["#@]|\.\.\.', code):
+        return []
+    names, depth = [], 1
+    for name, alias, mark in re.findall(r"(\w++)(\s*+:)?|([{}()])", code[start.end() :]):
+        if not depth:
+            return []
+        depth += (mark in ("{", "(")) - (mark in ("}", ")"))
+        if name and not alias and depth == 1:
+            names.append(name)
+    return names
 
 
 def sql_grade(text: str) -> Grade:

@@ -3,6 +3,8 @@
 import re
 from abc import ABC, abstractmethod
 
+from sentinel_tui.shell.effort import Effort
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.syntax import (
     Arithmetic,
@@ -19,21 +21,21 @@ from sentinel_tui.shell.syntax import (
 
 DEEPEST_NESTING = 100
 
-_BARE = re.compile(r"""[^ \t\n\\'"`$|&;()<>]++(?:\\\n|[^ \t\n\\'"`$|&;()<>]++)*+""")
-_IN_QUOTES = re.compile(r'[^\\"`$]+')
-_IN_HEREDOC = re.compile(r"[^\\`$]+")
-_IN_BRACES = re.compile(r"""[^\\'"`${}<>]+|[<>](?!\()""")
-_IN_ARITHMETIC = re.compile(r"[\w \t+*/%<>=!&|^~?:,-]+", re.ASCII)
-_NAME = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!-]", re.ASCII)
-_BRACED = re.compile(
+_BARE = lazy(r"""[^ \t\n\\'"`$|&;()<>]++(?:\\\n|[^ \t\n\\'"`$|&;()<>]++)*+""")
+_IN_QUOTES = lazy(r'[^\\"`$]+')
+_IN_HEREDOC = lazy(r"[^\\`$]+")
+_IN_BRACES = lazy(r"""[^\\'"`${}<>]+|[<>](?!\()""")
+_IN_ARITHMETIC = lazy(r"[\w \t+*/%<>=!&|^~?:,-]+", re.ASCII)
+_NAME = lazy(r"[A-Za-z_]\w*|[\d@*#?$!-]", re.ASCII)
+_BRACED = lazy(
     r"(#(?!\}))?([A-Za-z_]\w*|\d+|[@*#?$]|!(?=\}))(\[(?:[@*]|\d+)\])?"
     r"(:\d+(?::\d+)?(?=\})|:?[-+?]|##?|%%?|//?|\^\^?|,,?|(?=\}))",
     re.ASCII,
 )
-_BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*)`", re.DOTALL)
-_ANSI_C = re.compile(r"'((?:[^'\\]|\\.)*)'", re.DOTALL)
-_ANSI_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|[0-3][0-7]{2}|.)", re.DOTALL)
-_ESCAPE = re.compile(r"\\.", re.DOTALL)
+_BACKTICKS = lazy(r"`((?:[^`\\]|\\.)*)`", re.DOTALL)
+_ANSI_C = lazy(r"'((?:[^'\\]|\\.)*)'", re.DOTALL)
+_ANSI_ESCAPE = lazy(r"\\(x[0-9a-fA-F]{2}|[0-3][0-7]{2}|.)", re.DOTALL)
+_ESCAPE = lazy(r"\\.", re.DOTALL)
 _ANSI_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
 
 
@@ -52,6 +54,7 @@ class Lexer(ABC):
         self.heredocs: list[tuple[Redirect, str, bool]] = []
         """Those whose bodies start on the next line, each with its delimiter and whether that was quoted."""
         self.in_substitution = False
+        self.effort = Effort()
 
     @abstractmethod
     def commands(self, *, one_line: bool = False) -> Node:

@@ -1,13 +1,14 @@
 """The folders that decide what a path means."""
 
 import os
-import re
 from pathlib import PurePath
 
 from msgspec import Struct
 
+from sentinel_tui.shell.patterns import lazy
+
 # Installed packages, agents' skills and other systems' scratch space: nobody wants a question for each part of these.
-_STORES = re.compile(
+_STORES = lazy(
     r"(~/(go/pkg/mod|\.cargo/(registry|git)|\.rustup|\.nuget/packages|\.m2/repository|\.gradle/caches|\.nvm|\.pyenv"
     r"|\.local/share/(mise|uv|pnpm)|\.(claude|codex|agents|cursor)/(plugins|skills)|\.claude/projects/[^/]+"
     r"|AppData/Local/Temp)|/private/tmp|(/private)?/var/folders/[^/]+/[^/]+/T|/usr/(local/)?(lib|share|include)"

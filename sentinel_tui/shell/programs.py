@@ -1,105 +1,28 @@
-"""What Sentinel knows of programs: the schema of its TOML data, and the catalogue that loads it."""
+"""The catalogue of what Sentinel knows of programs, from its own TOML data and the user's."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any
 
 import msgspec
-from msgspec import Struct
 
-from sentinel_tui.shell.reading import Grade
+from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.shell.tables import ROLES, Program, SandboxTable, Table, Traits, Variables, Variant, When
+from sentinel_tui.toml_faults import syntax_fault
 
 DATA = Path(__file__).parent / "data"
 LARGEST_FILE = 1_000_000
 
-Switch = Literal["safe", "keep", "attached", "suffix"]
-Role = Literal[
-    "text", "pair", "word", "setting", "auto", "filter", "rev", "variable",
-    "url", "endpoint", "data", "field", "credential", "upload", "remote", "branch", "staged", "there", "mount",
-    "list", "read", "search", "include", "exclude", "path", "folder",
-    "write", "change", "build", "mode", "mkdir", "delete", "tree", "checkout", "patch", "copy", "move", "link", "into",
-    "file", "task", "code", "inline", "shell", "sed", "awk", "jq", "sql",
-    "command", "script", "module", "tools", "placeholder",
-]  # fmt: skip
-Wraps = Literal["plainly", "project", "named", "elevated", "elsewhere"]
-Prints = Literal["", "number", "token", "names", "input", "cwd", "root", "temp", "basename", "dirname"]
-Runner = Literal[
-    "", "package", "packages", "dependencies", "make", "just", "mise", "deno", "composer", "taskfile", "compose", "rake"
-]
-Searches = Literal["all", "links", "visible", "unignored", "tracked"]
-
-SWITCHES = frozenset(get_args(Switch))
-_ROLES = frozenset(get_args(Role))
-_TABLE = re.compile(r'^\["([^"]+)"\]', re.MULTILINE)
+_VERSIONED = lazy(r"(\.exe|\.cmd|(?<=[a-z])-?\d++(\.\d++)*+)$")
 
 
 class ProgramDataError(Exception):
     """Names the file and the table."""
-
-
-class Traits(Struct, kw_only=True, forbid_unknown_fields=True):
-    """What a table and each of its `when` entries may set. docs/programs.md describes every key."""
-
-    grade: Grade | None = None
-    why: str | None = None
-    shape: str | None = None
-    operands: str | None = None
-    implied: str | None = None
-    stdin: Literal["", "code", "shell", "sql", "patch", "fed"] | None = None
-    prints: Prints | None = None
-    prints_path: str | None = None
-    searches: Searches | None = None
-    defined_in: Runner | None = None
-    lasting: str | None = None
-    off_limits: bool | None = None
-
-
-class When(Traits):
-    flags: str = ""
-    also: str = ""
-    unless: str = ""
-    operand: str = ""
-    value: str = ""
-    least: int = 0
-    most: int | None = None
-
-
-class Table(Traits):
-    like: str = ""
-    flags: dict[Switch | Role, str] = {}
-    when: list[When] = []
-    keep: str | None = None
-    probe: str | None = None
-    usual: str | None = None
-    runs: str | None = None
-    bundles: bool | None = None
-    inherited: bool | None = None
-    passes_flags: bool | None = None
-    any_flag: bool | None = None
-    flags_first: bool | None = None
-    wraps: Wraps | None = None
-
-
-class Variables(Struct, forbid_unknown_fields=True):
-    harmless: list[str] = []
-    steering: list[str] = []
-
-
-class Credential(Struct, forbid_unknown_fields=True):
-    programs: str
-    paths: list[str] = []
-    variables: list[str] = []
-
-
-class SandboxTable(Struct, forbid_unknown_fields=True):
-    outside: list[str] = []
-    network: list[str] = []
-    git: list[str] = []
-    credentials: list[Credential] = []
 
 
 class SandboxNeeds:
@@ -107,85 +30,71 @@ class SandboxNeeds:
         self.outside = _any_of([pattern for table in tables for pattern in table.outside])
         self.network = _any_of([pattern for table in tables for pattern in table.network])
         self.git = _any_of([pattern for table in tables for pattern in table.git])
+        self.checks = _any_of([pattern for table in tables for pattern in table.checks])
         self.credentials = [(_any_of([each.programs]), each) for table in tables for each in table.credentials]
-
-
-class Variant(Struct):
-    flags: frozenset[str]
-    also: frozenset[str]
-    unless: frozenset[str]
-    operand: re.Pattern[str] | None
-    value: re.Pattern[str] | None
-    least: int
-    most: int | None
-    sets: dict[str, Any]
-
-
-class Program(Struct):
-    """A table with all that it inherits."""
-
-    name: str
-    flags: dict[str, str]
-    variants: list[Variant]
-    grade: Grade = "run"
-    why: str = ""
-    shape: str = ""
-    operands: tuple[str, ...] = ("auto",)
-    implied: str = ""
-    stdin: str = ""
-    prints: Prints = ""
-    prints_path: str = ""
-    searches: Searches = "all"
-    defined_in: Runner = ""
-    lasting: str = ""
-    off_limits: bool = False
-    keep: str = ""
-    probe: str = ""
-    usual: str = ""
-    runs: str = ""
-    bundles: bool = True
-    inherited: bool = True
-    passes_flags: bool = False
-    any_flag: bool = False
-    flags_first: bool = False
-    wraps: Wraps = "plainly"
-    has_subcommands: bool = False
 
 
 class Catalogue:
     """Built-in tables are parsed when first needed, which keeps start-up short. The user's replace them by name."""
 
     def __init__(self, own_folder: Path | None = None) -> None:
-        self._sources: dict[str, str | Table] = dict(_built_in())
-        variables = [_convert(tomllib.loads((DATA / "variables.toml").read_text()), Variables, "variables.toml")]
-        self._own_sandbox_tables: list[SandboxTable] = []
-        for path in sorted(own_folder.glob("*.[tT][oO][mM][lL]")) if own_folder else ():
-            document = _load(path)
-            variables.append(_convert(document.pop("variables", {}), Variables, f"{path}, [variables]"))
-            own_needs = _convert(document.pop("sandbox", {}), SandboxTable, f"{path}, [sandbox]")
-            SandboxNeeds([own_needs])
-            self._own_sandbox_tables.append(own_needs)
-            for key, table in document.items():
-                self._sources.update(dict.fromkeys(_names(key), _convert(table, Table, f"{path}, [{key!r}]")))
-        self._parents = {name[: space.start()] for name in self._sources for space in re.finditer(" ", name)}
+        self._own: dict[str, dict[str, Table]] = {}
+        """The user's tables for each program, by their whole names."""
+        self._own_variables: list[Variables] = []
+        self._own_needs: list[SandboxTable] = []
+        self._families: dict[str, dict[str, str | Table | None]] = {}
         self._programs: dict[str, Program] = {}
-        self.harmless_variable = _any_of([pattern for each in variables for pattern in each.harmless])
-        self.steering_variable = _any_of([pattern for each in variables for pattern in each.steering])
-        for name, source in self._sources.items():
-            if isinstance(source, Table):
-                self._check(name, own_folder)
+        paths = sorted(path for path in own_folder.glob("*") if _is_data(path.name)) if own_folder else []
+        origins = {name: path for path in paths for name in self._take(path)}
+        for name, path in origins.items():
+            try:
+                self.get(name)
+            except (ValueError, re.error, RecursionError) as error:
+                why = "its `like` leads back to itself" if isinstance(error, RecursionError) else error
+                raise ProgramDataError(f"{path}, [{name!r}]: {why}.") from error
+
+    def _take(self, path: Path) -> list[str]:
+        document = _load(path)
+        variables = _convert(document.pop("variables", {}), Variables, f"{path}, [variables]")
+        needs = _convert(document.pop("sandbox", {}), SandboxTable, f"{path}, [sandbox]")
+        try:
+            _any_of(variables.harmless + variables.steering)
+            SandboxNeeds([needs])
+        except re.error as error:
+            raise ProgramDataError(f"{path}: a pattern under [variables] or [sandbox] is wrong: {error}.") from error
+        self._own_variables.append(variables)
+        self._own_needs.append(needs)
+        tables = {
+            name: _convert(table, Table, f"{path}, [{key!r}]")
+            for key, table in document.items()
+            for name in _names(key)
+        }
+        for name, table in tables.items():
+            self._own.setdefault(name.partition(" ")[0], {})[name] = table
+        return list(tables)
 
     @cached_property
     def sandbox(self) -> SandboxNeeds:
-        built_in = _convert(tomllib.loads((DATA / "sandbox.toml").read_text()), SandboxTable, "sandbox.toml")
-        return SandboxNeeds([built_in, *self._own_sandbox_tables])
+        return SandboxNeeds(_sections("sandbox", SandboxTable) + self._own_needs)
+
+    @cached_property
+    def harmless_variable(self) -> re.Pattern[str]:
+        return _any_of([each for table in self._variables for each in table.harmless])
+
+    @cached_property
+    def steering_variable(self) -> re.Pattern[str]:
+        return _any_of([each for table in self._variables for each in table.steering])
+
+    @cached_property
+    def _variables(self) -> list[Variables]:
+        return _sections("variables", Variables) + self._own_variables
 
     def names(self) -> list[str]:
-        return list(self._sources)
+        return [name for first in {*_built_in(), *self._own} for name, table in self._family(first).items() if table]
 
     def get(self, name: str) -> Program | None:
         """`name` is a program and its subcommands, with spaces between."""
-        if (program := self._programs.get(name)) is None and (name in self._sources or name in self._parents):
+        if (program := self._programs.get(name)) is None and name in self._family(name.partition(" ")[0]):
             program = self._programs[name] = self._build(name)
         return program
 
@@ -194,14 +103,21 @@ class Catalogue:
             raise ValueError(f"there is no table named {name!r}")
         return program
 
-    def _check(self, name: str, folder: Path | None) -> None:
-        try:
-            self.get(name)
-        except (ValueError, re.error, RecursionError) as error:
-            raise ProgramDataError(f"The table [{name!r}] in {folder} is wrong: {error}.") from error
+    def _family(self, first: str) -> dict[str, str | Table | None]:
+        """One program's tables by name. None stands for one that only has subcommands."""
+        if first not in self._families and (first in _built_in() or first in self._own):
+            built_in = _built_in().get(first, ())
+            tables: dict[str, str | Table | None] = {
+                name: text for key, text in built_in for name in _names(first + key)
+            }
+            tables |= self._own.get(first, {})
+            parents = (name[: space.start()] for name in tables for space in re.finditer(" ", name))
+            self._families[first] = dict.fromkeys(parents) | tables
+        return self._families.get(first, {})
 
     def _build(self, name: str) -> Program:
-        source = self._sources.get(name) or Table(like="" if " " in name else "@unknown", operands="word")
+        family = self._family(name.partition(" ")[0])
+        source = family[name] or Table(like="" if " " in name else "@unknown", operands="word")
         if isinstance(source, str):
             source = _convert(next(iter(tomllib.loads(source).values())), Table, name)
         program = Program(name, {}, [])
@@ -217,7 +133,7 @@ class Catalogue:
             changed |= {"flags": program.flags | model.flags, "variants": program.variants + model.variants}
             program = msgspec.structs.replace(program, **changed)
         program = msgspec.structs.replace(
-            program, **_settings(source), name=name, has_subcommands=name in self._parents
+            program, **_settings(source), name=name, has_subcommands=any(each.startswith(f"{name} ") for each in family)
         )
         for role, flags in source.flags.items():
             program.flags.update(dict.fromkeys(_flags(flags, program.bundles), role))
@@ -235,14 +151,39 @@ _CONDITIONS = {"like", "when", *When.__struct_fields__} - {*Traits.__struct_fiel
 
 
 @cache
-def _built_in() -> dict[str, str]:
-    sources: dict[str, str] = {}
-    for path in sorted(DATA.glob("*.toml")):
-        text = path.read_text()
-        starts = list(_TABLE.finditer(text))
-        for start, end in zip(starts, [*(each.start() for each in starts[1:]), len(text)], strict=False):
-            sources.update(dict.fromkeys(_names(start[1]), text[start.start() : end]))
+def _built_in() -> dict[str, list[tuple[str, str]]]:
+    """For each program, the text of its tables, each with the rest of its name."""
+    sources: dict[str, list[tuple[str, str]]] = {}
+    for text in _texts():
+        for table in text.split("\n[")[1:]:
+            if table[0] == '"':
+                firsts, space, rest = table[1 : table.index('"', 1)].partition(" ")
+                entry = space + rest, "[" + table
+                for first in firsts.split("|"):
+                    sources.setdefault(first, []).append(entry)
     return sources
+
+
+def _sections(name: str, kind: type[Any]) -> list[Any]:
+    """Any file may have a `[sandbox]` or a `[variables]` beside its programs."""
+    tables = ([f"[{each}" for each in text.split("\n[")[1:] if each.lstrip("[").startswith(name)] for text in _texts())
+    return [_convert(tomllib.loads("\n".join(own))[name], kind, name) for own in tables if own]
+
+
+@cache
+def _texts() -> list[str]:
+    return ["\n" + (DATA / name).read_text("utf-8") for name in sorted(os.listdir(DATA)) if _is_data(name)]
+
+
+def _is_data(name: str) -> bool:
+    """An editor's lock file and macOS's `._` companion end in .toml too."""
+    return name.lower().endswith(".toml") and not name.startswith(".")
+
+
+@lru_cache(256)
+def plain_name(program: str) -> str:
+    """Without its version, its Windows ending and its capitals: `Python3.12` is `python`."""
+    return _VERSIONED.sub("", program.lower())
 
 
 def _names(key: str) -> Iterator[str]:
@@ -251,7 +192,7 @@ def _names(key: str) -> Iterator[str]:
 
 def _flags(text: str, bundles: bool) -> Iterator[str]:
     for flag in text.split():
-        if bundles and flag[0] == "-" and not flag.startswith("--"):
+        if bundles and flag[0] == "-" and not flag.startswith("--") and "=" not in flag:
             yield from (f"-{letter}" for letter in flag[1:])
         else:
             yield flag
@@ -262,7 +203,7 @@ def _settings(traits: Traits) -> dict[str, Any]:
     settings = {key: value for key, value in fields.items() if value is not None and key not in _CONDITIONS}
     if traits.operands is not None:
         settings["operands"] = tuple(traits.operands.split())
-        if not settings["operands"] or set(settings["operands"]) - _ROLES:
+        if not settings["operands"] or set(settings["operands"]) - ROLES:
             raise ValueError(f"operands = {traits.operands!r} names no role, or an unknown one")
     return settings
 
@@ -274,19 +215,20 @@ def _variant(when: When, bundles: bool) -> Variant:
 
 
 def _any_of(patterns: list[str]) -> re.Pattern[str]:
-    try:
-        return re.compile("|".join(f"(?:{pattern})" for pattern in patterns), re.DOTALL)
-    except re.error as error:
-        raise ProgramDataError(f"A pattern under [variables] or [sandbox] is wrong: {error}.") from error
+    return re.compile("|".join(f"(?:{pattern})" for pattern in patterns), re.DOTALL)
 
 
 def _load(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise ProgramDataError(f"{path} is larger than {LARGEST_FILE // 1_000_000} MB.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise ProgramDataError(f"Cannot read {path}: {error}.") from error
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ProgramDataError(f"{path}, {syntax_fault(error, text)}") from error
+    except (OSError, UnicodeDecodeError) as error:
+        why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise ProgramDataError(f"Cannot read {path}: {why}.") from error
 
 
 def _convert(value: object, kind: type[Any], where: str) -> Any:

@@ -1,12 +1,12 @@
 """Reads a command's text into segments."""
 
-import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 
 from sentinel_tui.shell.lexer import DEEPEST_NESTING
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment, Span
@@ -19,13 +19,13 @@ LONGEST_COMMAND = 1_000_000
 MOST_DOUBTS = 50
 """Each holds the whole command, so more of them would only cost time."""
 _FRAMES_FOR_A_LEVEL = 30
-_NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
+_NOT_TEXT = lazy(r"[\0\ud800-\udfff]")
 _KEYWORDS = r"^(\s*+(then|do|else|elif|if|while|until|!|\{)\s)+|<<.*"
-_BARE = re.compile(rf"""\\\n|["'\\]|{_KEYWORDS}""")
+_BARE = lazy(rf"""\\\n|["'\\]|{_KEYWORDS}""")
 _FRAGMENTS = (
-    (re.compile(r"""(?:\\\n|'[^']*'|"[^"]*"|[^;&|\n()`])++"""), re.compile(_KEYWORDS)),
-    (re.compile(r"(?:\\\n|[^;&|\n()`{}])++"), _BARE),
-    (re.compile(r"""[^;&|\n()`{}'"]+"""), _BARE),
+    (lazy(r"""(?:\\\n|'[^']*'|"[^"]*"|[^;&|\n()`])++"""), lazy(_KEYWORDS)),
+    (lazy(r"(?:\\\n|[^;&|\n()`{}])++"), _BARE),
+    (lazy(r"""[^;&|\n()`{}'"]+"""), _BARE),
 )
 """Ways to cut a text into pieces, each with what to drop from a piece."""
 
@@ -34,14 +34,14 @@ class Reader:
     def __init__(self, places: Places, catalogue: Catalogue, is_secret: Callable[[str], bool]) -> None:
         self._places = places
         self._catalogue = catalogue
-        self._scripts = Scripts(places, is_secret)
+        self._is_secret = is_secret
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + DEEPEST_NESTING * _FRAMES_FOR_A_LEVEL))
 
     def read(self, command: str, cwd: str) -> list[Segment]:
         """`cwd` has its links resolved. Raises TooLarge past a limit."""
         if len(command) > LONGEST_COMMAND // 4 and len(command.encode(errors="replace")) > LONGEST_COMMAND:
             raise TooLarge("it is longer than 1 MB")
-        walker = Walker(command, self._places, self._catalogue, self._scripts)
+        walker = self._walker(command)
         grader, whole = walker.grader, (0, len(command))
         try:
             if _NOT_TEXT.search(command):
@@ -62,9 +62,12 @@ class Reader:
         ]
         return segments + self._fragments(command, walker.unread, cwd) if walker.is_lost else segments
 
+    def _walker(self, command: str) -> Walker:
+        return Walker(command, self._places, self._catalogue, Scripts(self._places, self._is_secret))
+
     def _fragments(self, command: str, nested: dict[str, Span], cwd: str) -> list[Segment]:
         """Text that is not understood must not hide what would be refused, or asked about every time, alone."""
-        walker = Walker(command, self._places, self._catalogue, self._scripts)
+        walker = self._walker(command)
         pieces = {
             noise.sub("", piece[0]).strip(): span or piece.span()
             for text, span in [(command, None), *nested.items()]

@@ -1,5 +1,6 @@
 """What a command would do, as far as its text tells."""
 
+from functools import lru_cache
 from hashlib import sha256
 from typing import Literal
 
@@ -50,7 +51,12 @@ class Definition(Struct, frozen=True):
 
     @property
     def digest(self) -> str:
-        return sha256(self.text.encode(errors="backslashreplace")).hexdigest()[:32]
+        return _digest(self.text)
+
+
+@lru_cache(8)
+def _digest(text: str) -> str:
+    return sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
 
 
 class Segment(Struct):
@@ -72,3 +78,7 @@ class Segment(Struct):
     """It needs the network, whatever its grade."""
     ports: tuple[int, ...] = ()
     """Where all that it reaches is this machine's loopback, the ports."""
+    wider: tuple[str, ...] = ()
+    """Other shapes whose rules hold for it too, such as its own without `--dry-run`."""
+    spelled: str = ""
+    """The exact text whose rule holds for it too."""

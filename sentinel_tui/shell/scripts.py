@@ -11,12 +11,15 @@ from hashlib import file_digest
 from typing import Any
 
 from sentinel_tui.shell.files import resolve
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import Places, within
-from sentinel_tui.shell.programs import Runner
 from sentinel_tui.shell.reading import Definition
+from sentinel_tui.shell.syntax import TooLarge
+from sentinel_tui.shell.tables import Runner
 
 LARGEST_SHOWN = 200_000
 MOST_FILES = 50
+MOST_BYTES = 20_000_000
 
 _FILE_NAMES: dict[Runner, tuple[str, ...]] = {
     "package": ("package.json",),
@@ -38,15 +41,16 @@ _FILE_NAMES: dict[Runner, tuple[str, ...]] = {
 }
 _MISE_TASK_FOLDERS = ("mise-tasks", ".mise-tasks", "mise/tasks", ".mise/tasks", ".config/mise/tasks")
 _INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepublish", "preprepare", "prepare", "postprepare")
-_CALLED_FILE = re.compile(r"(?<![\w./$-])(?:\.{1,2}/[\w./-]*\w|\w[\w./-]*\.(?:sh|bash|zsh|mk|just)\b)")
-_INCLUDE = re.compile(r"""^[ \t]*(?:-?s?include|import\??|mod\??)[ \t]+(.+)""", re.MULTILINE)
-_RECIPE = re.compile(r"^@?([A-Za-z_][\w-]*)(?: [^:=\n$`]*)?:(?!=)[^\n$`=\\]*\n(?:(?:\t| {2,})[^\n]*(?<!\\)\n)*", re.M)
+_CALLED_FILE = lazy(r"(?<![\w./$-])(?:\.{1,2}/[\w./-]*\w|\w[\w./-]*\.(?:sh|bash|zsh|mk|just)\b)")
+_INCLUDE = lazy(r"""^[ \t]*(?:-?s?include|import\??|mod\??)[ \t]+(.+)""", re.MULTILINE)
+_RECIPE = lazy(r"^@?([A-Za-z_][\w-]*)(?: [^:=\n$`]*)?:(?!=)[^\n$`=\\]*\n(?:(?:\t| {2,})[^\n]*(?<!\\)\n)*", re.M)
 
 
 class _Gathered:
-    def __init__(self, places: Places, is_secret: Callable[[str], bool]) -> None:
+    def __init__(self, places: Places, is_secret: Callable[[str], bool], spend: Callable[[int], None]) -> None:
         self.places = places
         self.is_secret = is_secret
+        self.spend = spend
         self.files: list[str] = []
         self.sections: list[str] = []
 
@@ -58,6 +62,7 @@ class _Gathered:
             return None
         with open(path, "rb") as file:
             start = file.read(LARGEST_SHOWN + 1)
+            self.spend(len(start))
             if start.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ\x90\x00")):
                 return None
             if len(start) > LARGEST_SHOWN or self.is_secret(path):
@@ -70,7 +75,7 @@ class _Gathered:
         if not text:
             return
         self.sections.append(f"# {self.places.shown(path)}\n{text.rstrip()}\n")
-        for name in _CALLED_FILE.findall(text) if follow else ():
+        for name in dict.fromkeys(_CALLED_FILE.findall(text)) if follow else ():
             for folder in dict.fromkeys((os.path.dirname(path), self.places.root)):
                 called = resolve(name, folder)
                 if called not in self.files and len(self.files) < MOST_FILES and within(called, self.places.root):
@@ -85,20 +90,36 @@ class _Gathered:
 
 
 class Scripts:
+    """For one command."""
+
     def __init__(self, places: Places, is_secret: Callable[[str], bool]) -> None:
         self._places = places
         self._is_secret = is_secret
+        self._known: dict[tuple[object, ...], Definition] = {}
+        self._bytes_left = MOST_BYTES
 
-    def of_files(self, paths: list[str]) -> Definition:
-        gathered = _Gathered(self._places, self._is_secret)
+    def definition(self, runner: Runner, tasks: list[str], cwd: str, files: list[str]) -> Definition:
+        """With no runner, the files are the script."""
+        key = (runner, cwd, tuple(tasks), tuple(files))
+        if key not in self._known:
+            self._known[key] = self._of_tasks(runner, tasks, cwd, files) if runner else self._of_files(files)
+        return self._known[key]
+
+    def _spend(self, size: int) -> None:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
+            raise TooLarge(f"the scripts that it runs hold more than {MOST_BYTES // 1_000_000} MB")
+
+    def _of_files(self, paths: list[str]) -> Definition:
+        gathered = _Gathered(self._places, self._is_secret, self._spend)
         for path in paths:
             text = gathered.read(path)
             gathered.add(path, text, follow=bool(text and re.match(r"#!.*sh\b", text)) or path.endswith("sh"))
         return gathered.definition("")
 
-    def of_tasks(self, runner: Runner, tasks: list[str], cwd: str, given_files: list[str]) -> Definition:
+    def _of_tasks(self, runner: Runner, tasks: list[str], cwd: str, given_files: list[str]) -> Definition:
         """The definition is named after its folder, where that is not the top of the tree."""
-        gathered = _Gathered(self._places, self._is_secret)
+        gathered = _Gathered(self._places, self._is_secret, self._spend)
         found = [(path, gathered.read(path) or "") for path in given_files] or self._nearest(runner, cwd, gathered)
         for path, text in found:
             if runner in ("package", "packages", "dependencies"):

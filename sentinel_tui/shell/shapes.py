@@ -1,25 +1,29 @@
 """Puts a segment's shape together: the words that choose what runs, and classes for the rest."""
 
 import re
+from itertools import combinations
 
 from sentinel_tui.shell.arguments import Arguments
 from sentinel_tui.shell.draft import SECRET_NAME, Draft, Site, quoted, without_password
 from sentinel_tui.shell.files import resolve
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY, Definition, Grade, Segment, Touch
+from sentinel_tui.shell.roles.call import Call
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.values import Unknown, Value, is_number
 
+MOST_MILD_FLAGS = 3
 _CLASSES = {
     **dict.fromkeys(("list", "read", "search", "path", "write", "change", "mode", "tree", "mkdir", "delete"), "<path>"),
     **dict.fromkeys(("copy", "move", "link", "staged"), "<path>"),
     **dict.fromkeys(("text", "filter"), "<text>"),
-    **dict.fromkeys(("rev", "branch", "checkout"), "<rev>"),
+    **dict.fromkeys(("rev", "branch", "checkout", "reset"), "<rev>"),
 }
-_CLASS = re.compile(r"""('[^']*'|"'")| <(?:path|text|rev)>""")
-_NAMES_OUTPUT = re.compile(r"(CACHE|LOG|DEBUG|OUT|OUTPUT|DATA|DB|DATABASE|TMP|TEMP|TRACE)(_(DIR|PATH|FILE))?$")
-_LEADING_VARIABLES = re.compile(r"(\w+=[^\s']* )*")
+_CLASS = lazy(r"""('[^']*'|"'")| <(?:path|text|rev)>""")
+_NAMES_OUTPUT = lazy(r"(CACHE|LOG|DEBUG|OUT|OUTPUT|DATA|DB|DATABASE|TMP|TEMP|TRACE)(_(DIR|PATH|FILE))?$")
+_LEADING_VARIABLES = lazy(r"(\w+=[^\s']* )*")
 _WHY: dict[Grade, str] = {
     "look": "It only reads.",
     "edit": "It writes files that its text names.",
@@ -32,7 +36,7 @@ _WHY: dict[Grade, str] = {
 
 def shape_key(shape: str) -> str:
     """A shape without its operand classes, which are there for people and tell no two shapes apart."""
-    return _CLASS.sub(lambda found: found[1] or "", shape)
+    return _CLASS.sub(r"\1", shape) if "<" in shape else shape
 
 
 def behind(wrapper: str, inner: str) -> str:
@@ -43,57 +47,70 @@ def behind(wrapper: str, inner: str) -> str:
     return f"{inner[:start]}{bare if inner.endswith(place) else wrapper} {inner[start:]}".rstrip()
 
 
-def finished_segment(
-    name: str,
-    words: list[Value],
-    arguments: Arguments,
-    draft: Draft,
-    site: Site,
-    places: Places,
-    catalogue: Catalogue,
-    scripts: Scripts,
-) -> Segment:
-    program = arguments.program
+def finished_segment(name: str, words: list[Value], call: Call, site: Site, scripts: Scripts) -> Segment:
+    program, arguments, draft, places = call.program, call.arguments, call.draft, call.places
     is_wrapper = bool(arguments.rest_role or draft.shell_texts)
     # What a wrapper runs gets the same variables, and shows them in its own shape.
-    variables = [] if is_wrapper and program.wraps != "elsewhere" else _variables(site, draft, places, catalogue)
-    subcommands = program.name.split()[1:]
-    head = [*variables, name, *(own.split()[1:] if (own := draft.shape or program.shape) else subcommands)]
+    has_variables = site.variables and (not is_wrapper or program.wraps == "elsewhere")
+    variables = _variables(site, draft, places, call.catalogue) if has_variables else []
     definition = _definition(arguments, draft, scripts) if draft.files or program.defined_in else None
-    if draft.grade == "opaque" or (draft.inline and draft.grade != "destroy"):
-        grade: Grade = "opaque"
-        shape = " ".join([*variables, *(quoted(_spelling(word)) for word in words)])
-        shape += f" <<< {quoted(site.stdin)}" if isinstance(site.stdin, str) else ""
-        place = "" if draft.cwd == places.root else places.shown(draft.cwd)
-    else:
-        grade = draft.grade
-        free = "" if is_wrapper else "<path>" if draft.shape else _CLASSES.get(program.operands[-1], "")
-        shape = " ".join([*head, *sorted(draft.flags), *draft.literals, *filter(None, [free])])
-        place = definition.name if definition else ""
-        if SEVERITY[grade] >= SEVERITY["run"] and not places.is_inside(draft.cwd):
-            place = places.shown(places.folder_of(draft.cwd, is_folder=True))
+    grade: Grade = "opaque" if draft.inline and draft.grade != "destroy" else draft.grade
+    spelled = _spelled(variables, words, call, site) if grade in ("run", "reach", "opaque") else ""
+    shape, *wider = [spelled] if grade == "opaque" else _shapes([*variables, name], call, definition, is_wrapper)
     if draft.cwd != places.root and program.name.startswith("git "):
         draft.touches.append(Touch(draft.cwd, "read"))
     unknown = "Sentinel does not know this program." if program.name == "@unknown" else _WHY[grade]
+    table = call.catalogue.get(program.name) or program
     return Segment(
         site.span,
         grade,
-        f"{shape} (in {place})" if place else shape,
+        shape,
         (draft.inline if grade == "opaque" else "") or draft.why or unknown,
         tuple(draft.touches),
         (
             name.rpartition("/")[2],
-            *subcommands,
+            *program.name.split()[1:],
             *map(_spelling, arguments.operands + arguments.rest[:1]),
-            *(flag.name for flag in arguments.flags),
+            *[flag.name for flag in arguments.flags],
         ),
         definition,
         program.lasting,
         program.off_limits,
-        reaches=draft.grade == "reach"
-        or (grade != "look" and (catalogue.get(program.name) or program).grade == "reach"),
-        ports=tuple(draft.ports) if draft.ports and all(draft.ports) and "-x" not in " ".join(draft.flags) else (),
+        draft.grade == "reach" or (grade != "look" and table.grade == "reach"),
+        tuple(draft.ports) if draft.ports and all(draft.ports) and "-x" not in " ".join(draft.flags) else (),
+        tuple(wider),
+        "" if grade == "opaque" else spelled,
     )
+
+
+def _spelled(variables: list[str], words: list[Value], call: Call, site: Site) -> str:
+    text = " ".join([*variables, *[quoted(_spelling(word)) for word in words]])
+    text += f" <<< {quoted(site.stdin)}" if isinstance(site.stdin, str) else ""
+    return text if call.draft.cwd == call.places.root else f"{text} (in {call.places.shown(call.draft.cwd)})"
+
+
+def _shapes(lead: list[str], call: Call, definition: Definition | None, is_wrapper: bool) -> list[str]:
+    """Its own, and then those that cover it: without the flags that make it milder, and under its own name."""
+    program, draft, places = call.program, call.draft, call.places
+    is_asked = SEVERITY[draft.grade] >= SEVERITY["run"]
+    place = definition.name if definition else ""
+    if is_asked and not places.is_inside(draft.cwd):
+        place = places.shown(places.folder_of(draft.cwd, is_folder=True))
+    free = "" if is_wrapper else "<path>" if draft.shape else _CLASSES.get(program.operands[-1], "")
+    tail = [*draft.literals, *filter(None, [free, place and f"(in {place})"])]
+    forms = [(draft.shape or program.shape or program.name, draft.flags)]
+    if is_asked:
+        mild = [flag for flag in sorted(draft.flags) if program.flags.get(flag) == "mild"][:MOST_MILD_FLAGS]
+        dropped = (each for count in range(len(mild)) for each in combinations(mild, count + 1))
+        forms += [(forms[0][0], draft.flags.difference(each)) for each in dropped]
+        forms += [(program.name, draft.flags)] if program.shape and not draft.shape else []
+    starts = [[*lead, *head.split()[1:], *sorted(flags)] for head, flags in forms]
+    shapes = [" ".join(start + tail) for start in starts]
+    if call.arguments.count:
+        # Older ledgers hold `make -j 4 test` as `make 4 test`.
+        at, number = call.arguments.count
+        shapes.append(" ".join([*starts[0], *tail[:at], number, *tail[at:]]))
+    return shapes
 
 
 def _spelling(word: Value) -> str:
@@ -102,7 +119,7 @@ def _spelling(word: Value) -> str:
 
 def _variables(site: Site, draft: Draft, places: Places, catalogue: Catalogue) -> list[str]:
     kept = []
-    for name, value in sorted(site.variables.items()) if site.variables else ():
+    for name, value in sorted(site.variables.items()):
         if catalogue.harmless_variable.fullmatch(f"{name}={_spelling(value)}"):
             continue
         if draft.grade == "look" and _is_data_path(name, _spelling(value), places, catalogue):
@@ -110,7 +127,7 @@ def _variables(site: Site, draft: Draft, places: Places, catalogue: Catalogue) -
         draft.raise_to("run", f"The variable {name} may change what it does.")
         if (
             SECRET_NAME.search(name)
-            and not name.endswith(("URL", "URI"))
+            and not name.endswith(("URL", "URI", "STRING"))
             and not catalogue.steering_variable.match(name)
         ):
             kept.append(f"{name}=<secret>")
@@ -136,8 +153,6 @@ def _definition(arguments: Arguments, draft: Draft, scripts: Scripts) -> Definit
     runner = arguments.program.defined_in
     if SEVERITY[draft.grade] < SEVERITY["run"]:
         return None
-    if not runner:
-        return scripts.of_files(draft.files)
     named_by_subcommand = arguments.program.shape.split()[2:] or arguments.program.name.split()[1:]
     tasks = draft.tasks if "task" in arguments.program.operands else named_by_subcommand
-    return scripts.of_tasks(runner, tasks, draft.cwd, draft.files)
+    return scripts.definition(runner, tasks if runner else [], draft.cwd, draft.files)

@@ -4,6 +4,7 @@ import re
 
 from msgspec import Struct
 
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.reading import Touch
 
 DIGITS = "\0"
@@ -11,7 +12,7 @@ DIGITS = "\0"
 PRINTED_DIGITS = DIGITS * 2
 """A number that a program printed, which is nothing at all if the program failed."""
 
-_NUMBER = re.compile(r"[-+]?[\d\0]+", re.ASCII)
+_NUMBER = lazy(r"[-+]?[\d\0]+", re.ASCII)
 
 
 class Unknown(Struct, frozen=True):

@@ -1,11 +1,10 @@
 """Follows a command's control flow, so that each simple command is read with what is known by then."""
 
-import re
-
 from msgspec import structs
 
 from sentinel_tui.shell.commands import Commands
 from sentinel_tui.shell.parser import Parser
+from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.scope import Outcome, Scope, merged
 from sentinel_tui.shell.syntax import (
@@ -30,7 +29,7 @@ from sentinel_tui.shell.values import UNKNOWN, Unknown, Value, is_number
 LONGEST_UNROLLED_LOOP = 500
 MOST_ROUNDS_TO_SETTLE = 6
 
-_RUNS_SIDE_BY_SIDE = re.compile(r"(?<![&>])&(?![&>])|(?<!\|)\|(?!\|)|[<>]\(")
+_RUNS_SIDE_BY_SIDE = lazy(r"(?<![&>])&(?![&>])|(?<!\|)\|(?!\|)|[<>]\(")
 
 
 class Walker(Commands):
@@ -38,7 +37,7 @@ class Walker(Commands):
         program = Parser(text, 0, span).program()
         after = self._run(program, scope, None).either
         # What a later part moves or links may be in place before an earlier part gets there.
-        if self._files.has_made_odd_names() and _RUNS_SIDE_BY_SIDE.search(text):
+        if (self._files.has_made_odd_names() or self._files.has_changed_ignores) and _RUNS_SIDE_BY_SIDE.search(text):
             self._run(program, scope, None)
         # A script that the command sources may call a function.
         while self._uncalled:

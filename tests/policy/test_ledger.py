@@ -2,12 +2,15 @@ import random
 import subprocess
 import sys
 import tomllib
+from datetime import UTC, datetime
 
 import pytest
 
 from sentinel_tui.policy import ledger as ledger_module
 from sentinel_tui.policy.ledger import Ledger, LedgerError
+from sentinel_tui.policy.ledger_format import format_rule, parse, parse_alone
 from sentinel_tui.policy.rules import Rule
+from tests.support.grading import STRICTNESS, Grading, make_places
 
 MAKE, PUSH = Rule("shape", "make test"), Rule("command", "git push", "deny")
 BY_HAND = '# mine\n[[allow]]\nshape = "make test"  # quick\n\n# never\n[[deny]]\ncommand = "git push"\n'
@@ -69,18 +72,18 @@ def test_a_table_inside_a_string_is_not_a_rule(path):
 
 
 @pytest.mark.parametrize(
-    ("tail", "line", "may_deny"),
+    ("tail", "line"),
     [
-        (b'[[allow]]\nshape = "open\n', 9, False),
-        (b'[[allow]]\nshap = "x"\n', 8, False),
-        (b'[[allow]]\ncommand = "git"\n', 8, False),
-        (b"[[allow]]\nshape = 3\n", 8, False),
-        (b"[[deny]]\ncommand = rm\n", 9, True),
-        (b'[[denny]]\ncommand = "rm"\n', 8, True),
-        (b"# caf\xe9\n", 8, True),
+        (b'[[allow]]\nshape = "open\n', 9),
+        (b'[[allow]]\nshap = "x"\n', 8),
+        (b'[[allow]]\ncommand = "git"\n', 8),
+        (b"[[allow]]\nshape = 3\n", 8),
+        (b"[[deny]]\ncommand = rm\n", 9),
+        (b'[[denny]]\ncommand = "rm"\n', 8),
+        (b"# caf\xe9\n", 8),
     ],
 )
-def test_a_broken_file_is_named_grants_nothing_and_is_kept(path, tail, line, may_deny):
+def test_a_broken_file_is_named_grants_nothing_and_is_kept(path, tail, line):
     ledger = Ledger(path)
     path.write_text(BY_HAND)
     assert ledger.contents().matching(MAKE)
@@ -88,8 +91,7 @@ def test_a_broken_file_is_named_grants_nothing_and_is_kept(path, tail, line, may
     contents = ledger.contents()
     assert f"{path}, line {line}:" in contents.problem
     assert not contents.matching(MAKE)
-    assert contents.denials_lost == may_deny
-    assert may_deny or contents.denied == (PUSH,)
+    assert b"\xe9" in tail or contents.denied == (PUSH,)
     for change in (ledger.add, ledger.remove):
         with pytest.raises(LedgerError, match=f"line {line}"):
             change([MAKE])
@@ -120,8 +122,8 @@ def test_a_write_never_takes_the_file_past_what_can_be_read(path, monkeypatch):
 def test_a_change_to_a_long_ledger_parses_only_what_changed(path, monkeypatch):
     ledger = Ledger(path)
     ledger.add(Rule("shape", f"tool {number}") for number in range(10_000))
-    parsed, loads = [], tomllib.loads
-    monkeypatch.setattr(tomllib, "loads", lambda text: parsed.append(text) or loads(text))
+    parsed = []
+    monkeypatch.setattr(ledger_module, "parse_alone", lambda text, path: parsed.append(text) or parse_alone(text, path))
     ledger.add([MAKE])
     ledger.remove([Rule("shape", "tool 5000")])
     assert len(ledger.contents().rules) == 10_000
@@ -139,3 +141,57 @@ def test_a_file_and_memory_agree_on_any_text(path):
         for ledger in (on_disk, in_memory):
             getattr(ledger, change)([rule])
         assert Ledger(path).contents() == on_disk.contents() == in_memory.contents()
+
+
+def damaged(data, chance):
+    at, size = chance.randrange(len(data)), chance.choice([1, 1, 1, 5, 40])
+    filling = chance.choice([b"", b"\0" * size, chance.randbytes(size), bytes([chance.choice(b'#"[]\n =x\\9')])])
+    return data[:at] + filling + data[at + size :] if chance.random() < 0.9 else data[:at]
+
+
+def test_the_quick_reader_agrees_with_tomllib_on_any_table(path):
+    chance, added = random.Random(1), datetime(2027, 1, 2, 23, 4, 5, tzinfo=UTC)
+    whole = format_rule(Rule("shape", 'say "é"\t\\n', script="ab12", added=added, source="a\nb")).lstrip().encode()
+    for text in [whole.decode(), *(damaged(whole, chance).decode(errors="replace") for _ in range(3000))]:
+        try:
+            expected = parse(text, path)
+        except LedgerError:
+            expected = None
+        assert parse_alone(text, path) == expected, text
+
+
+def test_damage_that_breaks_the_file_allows_nothing_more(tmp_path, path):
+    """Damage that leaves a well-formed ledger cannot be told from an edit by hand."""
+    places, chance = make_places(tmp_path), random.Random(2)
+    user_wide = Ledger(None)
+    user_wide.add([Rule("shape", "git push origin <rev>")])
+    Grading(places, Ledger(path)).always("npm test", "pytest")
+    Ledger(path).add([PUSH, Rule("read", "README.md", "deny"), MAKE, Rule("write", "src", "deny")])
+    commands = ["git push origin a", "cat README.md", "touch src/a", "pytest", "make deploy", "ls"]
+
+    def outcomes():
+        grading = Grading(places, Ledger(path))
+        grading.monitor.ledgers.append(user_wide)
+        return [STRICTNESS[grading.outcome(command)] for command in commands]
+
+    whole, broken = path.read_bytes(), 0
+    assert outcomes() == [2, 2, 2, 0, 1, 0]
+    for _ in range(300):
+        path.write_bytes(damaged(whole, chance))
+        if Ledger(path).contents().problem:
+            broken += 1
+            assert 0 not in outcomes(), path.read_bytes()
+    assert broken > 150
+
+
+def test_a_link_to_a_missing_file_is_not_an_empty_ledger(path):
+    path.symlink_to(path.with_name("unmounted"))
+    assert "link" in Ledger(path).contents().problem
+
+
+def test_a_file_of_countless_faults_is_given_up_on(path, monkeypatch):
+    path.write_text("".join(f"[[{number}\n" for number in range(5_000)))
+    parsed, loads = [], tomllib.loads
+    monkeypatch.setattr(tomllib, "loads", lambda text: parsed.append(text) or loads(text))
+    assert "line 1" in Ledger(path).contents().problem
+    assert len(parsed) < 200

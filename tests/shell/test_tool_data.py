@@ -8,8 +8,11 @@ import pytest
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.requests import is_check
+from sentinel_tui.shell import programs
 from sentinel_tui.shell.places import Places
-from sentinel_tui.shell.programs import Catalogue, Table, When
+from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.tables import Table, When
 from tests.support.repo import make_repo
 
 MANUAL = Path(__file__).parents[2] / "docs" / "programs.md"
@@ -134,3 +137,21 @@ def test_the_manuals_example(places, tmp_path, approved, command, expected):
 def test_the_manual_names_every_key():
     text = MANUAL.read_text()
     assert [key for key in Table.__struct_fields__ + When.__struct_fields__ if f"`{key}`" not in text] == []
+
+
+def test_one_file_teaches_a_program_its_checks_and_its_credentials(places, tmp_path):
+    (tmp_path / "shipit.toml").write_text("\n".join(re.findall(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)))
+    (tmp_path / "._shipit.toml").write_bytes(b"\0\5\26\7\xff")
+    monitor = Monitor(places, [Ledger(None)], Catalogue(tmp_path))
+    monitor.has_sandbox = True
+    verdict = monitor.judge(ToolCall("1", MAIN, "bash", "", (Exec("shipit logs web"),), ""))
+    assert "$SHIPIT_TOKEN" in verdict.room.revealed
+    assert [is_check(shape, Catalogue(tmp_path)) for shape in ("shipit lint", "shipit release")] == [True, False]
+
+
+def test_any_built_in_file_may_add_to_the_sandbox_and_the_variables(monkeypatch):
+    added = '\n["newtool"]\n\n[sandbox]\nchecks = ["newtool"]\n\n[variables]\nharmless = ["NEW=1"]\n'
+    monkeypatch.setattr(programs, "_texts", lambda texts=programs._texts(): [*texts, added])  # noqa: B008
+    catalogue = Catalogue()
+    assert is_check("newtool", catalogue) and is_check("pytest", catalogue)
+    assert catalogue.harmless_variable.fullmatch("NEW=1")

@@ -13,11 +13,12 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.records.secrecy import Redactor
 from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.shell.patterns import lazy
 
 LONGEST_SHOWN = 2_000
 _NAME = r"(?:key|token|secret|pass(?:word|wd|phrase)?|pwd|credentials?|auth|cookie)"
 _VALUE = r"""(?!<\w+>|\[secret\])(?:'[^']+'|"[^"]+"|[^\s'"&;|]+)"""
-_AFTER_A_LABEL = re.compile(
+_AFTER_A_LABEL = lazy(
     "("
     + "|".join(
         (
@@ -33,8 +34,8 @@ _AFTER_A_LABEL = re.compile(
     + f"){_VALUE}",
     re.IGNORECASE,
 )
-_IN_A_URL = re.compile(r"(://[^/:@\s]*:)[^/@\s]+(?=@)")
-_LONG_AND_RANDOM = re.compile(r"(?<![\w+])(?=[A-Za-z+]*\d)(?=[\d+]*[A-Za-z])[A-Za-z0-9+]{24,}")
+_IN_A_URL = lazy(r"(://[^/:@\s]*:)[^/@\s]+(?=@)")
+_LONG_AND_RANDOM = lazy(r"(?<![\w+])(?=[A-Za-z+]*\d)(?=[\d+]*[A-Za-z])[A-Za-z0-9+]{24,}")
 
 
 class Keeper:

@@ -86,4 +86,4 @@ class Refusals:
 
 def _content(path: str) -> str:
     is_readable = os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path) <= LARGEST_COMPARED_FILE
-    return Path(path).read_text(errors="replace") if is_readable else ""
+    return Path(path).read_text("utf-8", "replace") if is_readable else ""

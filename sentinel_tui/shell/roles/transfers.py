@@ -2,16 +2,17 @@
 
 import os
 
-from sentinel_tui.shell.arguments import Arguments
 from sentinel_tui.shell.draft import Draft
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.reading import Access, Search, Touch
+from sentinel_tui.shell.roles.call import Call
 from sentinel_tui.shell.values import Value
 
 TRANSFERS = ("copy", "move", "link")
 
 
-def read_transfer(kind: str, arguments: Arguments, draft: Draft, files: Files) -> None:
+def read_transfer(call: Call) -> None:
+    kind, arguments, draft, files = call.program.operands[0], call.arguments, call.draft, call.files
     into: list[Value] = [flag.value or "" for flag in arguments.flags if flag.role == "into"]
     words = [*arguments.operands, *into[-1:]]
     names = [word for word in words if isinstance(word, str)]
@@ -22,6 +23,8 @@ def read_transfer(kind: str, arguments: Arguments, draft: Draft, files: Files) -
     is_symbolic = any(flag.name in ("-s", "--symbolic") for flag in arguments.flags)
     for source in names[:-1]:
         for target in _targets(source, names[-1], draft, files, many=bool(into) or len(names) > 2):
+            if kind != "copy" and target.startswith("/dev/"):
+                _add(target, "delete", draft, files)
             if kind == "link":
                 _link(source, target, draft, files, is_symbolic=is_symbolic)
             else:

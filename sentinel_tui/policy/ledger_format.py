@@ -1,0 +1,107 @@
+"""The text of a ledger: TOML to rules, and back."""
+
+import json
+import re
+import tomllib
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any, get_args
+
+from sentinel_tui.policy.rules import Action, Rule, RuleKind
+from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.toml_faults import syntax_fault
+
+VERSION = 1
+_KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
+_KEYS = frozenset((*_KINDS, "by", "script", "sealed", "added", "from"))
+_WRITTEN_LINE = lazy(
+    r'^(\w+) = (?:"((?:[^"\\\0-\x1f\x7f]++|\\["\\nt])*+)"|(\d{4}-\d\d-\d\d [0-2]\d:\d\d:\d\d\+00:00))$', re.M | re.A
+)
+
+
+class LedgerError(Exception):
+    """Names the file and the line."""
+
+
+def parse_alone(block: str, path: Path) -> list[Rule] | None:
+    """The rules in one table's text, or None where that does not parse alone."""
+    try:
+        return _as_written(block) or parse(block, path)
+    except (LedgerError, ValueError):
+        return None
+
+
+def _as_written(block: str) -> list[Rule]:
+    """Reads a table that is just as Sentinel wrote it. tomllib takes several times as long, on every start."""
+    header, _, body = block.rstrip("\n").partition("\n")
+    if header not in ("[[allow]]", "[[deny]]"):
+        return []
+    table = {
+        key: datetime.fromisoformat(added) if added else json.loads(f'"{text}"') if "\\" in text else text
+        for key, text, added in _WRITTEN_LINE.findall(body)
+    }
+    return [_rule("allow" if header == "[[allow]]" else "deny", table)] if len(table) > body.count("\n") else []
+
+
+def parse(text: str, path: Path) -> list[Rule]:
+    def fault(pattern: str, index: int, why: str) -> LedgerError:
+        starts = [found.end() for found in re.finditer(pattern, text, re.MULTILINE)] or [0]
+        line = text.count("\n", 0, starts[min(index, len(starts) - 1)]) + 1
+        return LedgerError(f"The ledger {path}, line {line}: {why}.")
+
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise LedgerError(f"The ledger {path}, {syntax_fault(error, text)}") from error
+    version = document.pop("version", VERSION)
+    if type(version) is not int:
+        raise fault(r"^[ \t]*version", 0, "version must be a whole number, without quotes")
+    if version != VERSION:
+        raise fault(r"^[ \t]*version", 0, f"this Sentinel reads format {VERSION}, not {version!r}; upgrade Sentinel")
+    rules = []
+    for action, tables in document.items():
+        start = rf"^[ \t\[]*{re.escape(action)}"
+        if action not in ("allow", "deny") or not isinstance(tables, list):
+            raise fault(start, 0, f"expected [[allow]] or [[deny]], found {action!r}")
+        for index, table in enumerate(tables):
+            try:
+                rules.append(_rule("allow" if action == "allow" else "deny", table))
+            except ValueError as error:
+                raise fault(start, index, str(error)) from error
+    return rules
+
+
+def _rule(action: Action, table: Any) -> Rule:
+    if isinstance(table, dict) and not _KEYS.issuperset(table):
+        raise ValueError(f"unknown key {min(table.keys() - _KEYS)!r}")
+    kinds = [key for key in table if key in _KINDS] if isinstance(table, dict) else []
+    if len(kinds) != 1:
+        raise ValueError(f"a rule needs exactly one of {', '.join(_KINDS)}")
+    for key, value in table.items():
+        if key != "added" and not isinstance(value, str):
+            raise ValueError(f"{key} must be text in quotes")
+    if not table[kinds[0]].strip():
+        raise ValueError(f"{kinds[0]} is empty")
+    if action == "deny" and kinds[0] in ("opening", "contained"):
+        raise ValueError(f"only an allow rule can have {kinds[0]}")
+    if kinds[0] == "contained" and table["contained"] != "anything":
+        raise ValueError('contained can only be "anything"')
+    if action == "allow" and kinds[0] == "command":
+        raise ValueError("only a deny rule can name the start of a command; `sentinel ledger add` writes a shape")
+    if action == "deny" and "sealed" in table:
+        raise ValueError("a deny rule cannot be sealed: write its text out")
+    added = table.get("added")
+    if added is not None and not isinstance(added, date):
+        raise ValueError("added must be a date, without quotes")
+    if added is not None and not isinstance(added, datetime):
+        added = datetime(added.year, added.month, added.day)
+    by, script, source = table.get("by", ""), table.get("script", ""), table.get("from", "")
+    return Rule(kinds[0], table[kinds[0]], action, by, script, added, source, table.get("sealed", ""))
+
+
+def format_rule(rule: Rule) -> str:
+    import tomli_w
+
+    table: dict[str, object] = {rule.kind: rule.target, "by": rule.by, "script": rule.script, "sealed": rule.sealed}
+    table |= {"added": rule.added, "from": rule.source}
+    return f"\n[[{rule.action}]]\n" + tomli_w.dumps({key: value for key, value in table.items() if value})

@@ -1,0 +1,39 @@
+"""One program's call, as every role sees it."""
+
+from msgspec import Struct
+
+from sentinel_tui.shell.arguments import Arguments
+from sentinel_tui.shell.draft import Draft
+from sentinel_tui.shell.files import Files
+from sentinel_tui.shell.places import Places
+from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.reading import Access, Search, Touch
+from sentinel_tui.shell.tables import Program
+
+COMPUTED = "One of its arguments is only known at run time."
+BULK_DELETE = "It deletes every file that a pattern or a search finds."
+
+
+class Call(Struct):
+    program: Program
+    arguments: Arguments
+    draft: Draft
+    places: Places
+    files: Files
+    catalogue: Catalogue
+    search: Search | None = None
+    """What its flags make of a recursive search, once that is worked out."""
+
+    def touch(self, path: str, access: Access, search: Search | None = None, *, rewrites: bool = True) -> list[Touch]:
+        if path == "" or (path == "-" and (access == "read" or self.program.grade == "reach")):
+            return []
+        touches = self.files.touches(path, self.draft.cwd, access, search)
+        if path.startswith("~/"):
+            # Quoted or after `=`, the shell leaves it alone, but many programs do not.
+            touches += self.files.touches(self.places.home + path[1:], "/", access, search)
+        for touch in touches if access in ("write", "mkdir", "delete") else ():
+            self.files.note(touch, rewrites=rewrites)
+            if access == "mkdir":
+                self.files.made_folders.add(touch.path)
+        self.draft.touches += touches
+        return touches

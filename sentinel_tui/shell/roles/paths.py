@@ -1,0 +1,81 @@
+"""The roles that name files: to read, search, change or delete, or to choose what runs."""
+
+import os
+
+from sentinel_tui.shell.files import GLOB
+from sentinel_tui.shell.reading import Search
+from sentinel_tui.shell.roles.call import BULK_DELETE, Call
+from sentinel_tui.shell.values import Matched
+
+MOST_PATTERNS = 100
+"""Past this, a search counts as opening every file."""
+SEARCHES = {
+    "all": Search(),
+    "links": Search(follows_links=True),
+    "visible": Search(hidden=False, ignored=False),
+    "unignored": Search(ignored=False),
+    "tracked": Search(untracked=False),
+}
+
+
+def as_search(call: Call, value: str, flag: str) -> None:
+    call.search = call.search or _search_of(call)
+    if value != "-":
+        call.touch(value, "search", call.search)
+
+
+def _search_of(call: Call) -> Search:
+    include: list[str] = []
+    exclude: list[str] = []
+    excludes_files = False
+    for each in call.arguments.flags:
+        pattern = each.value if isinstance(each.value, str) else ""
+        if each.role == "exclude":
+            exclude.append(pattern + "/" * ("dir" in each.name))
+            excludes_files |= "dir" not in each.name
+        elif each.role == "include" and pattern.startswith("!"):
+            bare = pattern[1:].removeprefix("**/").removesuffix("/**")
+            exclude += [bare, bare.rstrip("/") + "/"] if bare == pattern[1:] else [bare + "/"]
+        elif each.role == "include":
+            # After a first --exclude, grep reads every file that no pattern names.
+            include.append(pattern if pattern and (include or not excludes_files) else "*")
+    kind, unignores = SEARCHES[call.program.searches], call.files.has_changed_ignores
+    hidden, ignored = kind.hidden or unignores, kind.ignored or unignores
+    if len(include) + len(exclude) > MOST_PATTERNS:
+        return Search(follows_links=kind.follows_links)
+    return Search(hidden, ignored, kind.untracked, kind.follows_links, tuple(include), tuple(exclude))
+
+
+def as_change(call: Call, value: str, flag: str) -> None:
+    """Rewritten in place, so read as well."""
+    call.touch(value, "read")
+    call.touch(value, "write", rewrites=call.program.grade != "run")
+
+
+def as_delete(call: Call, value: str, flag: str) -> None:
+    if isinstance(value, Matched):
+        call.draft.raise_to("destroy", BULK_DELETE)
+    call.touch(value, "delete")
+
+
+def as_tree(call: Call, value: str, flag: str) -> None:
+    touches = call.touch(value, "write", rewrites=False)
+    is_pattern = isinstance(value, Matched) or GLOB.search(value) or value.startswith(":")
+    if is_pattern or value.endswith(("/", ".")) or any(call.files.is_folder(each.path) for each in touches):
+        call.draft.raise_to("destroy", "It discards the changes to many files at once.")
+
+
+def as_file(call: Call, value: str, flag: str) -> None:
+    touches = call.touch(value, "read")
+    if not touches:
+        call.draft.confusion = "It takes its instructions from another command."
+    for touch in touches:
+        call.draft.files.append(touch.path)
+        call.draft.keep(call.places.shown(touch.path), flag)
+
+
+def read_if_file(call: Call, value: str) -> None:
+    """For a word that is usually no path, but that some build of the program would open."""
+    for path in call.files.leads_to(value, call.draft.cwd) if "\n" not in value and value.count("/") < 100 else ():
+        if os.path.isfile(path):
+            call.touch(value, "read")

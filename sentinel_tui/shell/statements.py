@@ -1,0 +1,236 @@
+"""Parses lists, pipelines and simple commands, with their assignments and redirections."""
+
+import re
+from abc import abstractmethod
+
+from sentinel_tui.shell.effort import MOST_WORDS
+from sentinel_tui.shell.lexer import Lexer
+from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.shell.reading import Span
+from sentinel_tui.shell.syntax import (
+    Assignment,
+    Block,
+    Chain,
+    Node,
+    Pipeline,
+    Redirect,
+    Redirected,
+    Script,
+    Simple,
+    Subshell,
+    Text,
+    TooLarge,
+    Unreadable,
+    Word,
+)
+
+DECLARES = ("export", "local")
+
+_ENDS_WORD = r"(?=[ \t\n|&;)]|\Z)"
+_BLANK = lazy(r"(?:[ \t]+|\\\n)*(?:#[^\n]*)?")
+_TOKEN = lazy(
+    r"(?:[ \t]|\\\n)*(?:"
+    rf"""(?P<plain>[^ \t\n\\'"`$|&;()<>*?\[{{~#=][^ \t\n\\'"`$|&;()<>*?\[{{~]*){_ENDS_WORD}"""
+    r"|(?P<redirect>\d*(?:<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())|&>>?)"
+    r"|(?P<end>(?=[\n|&;)#]|\Z))"
+    rf"|'(?P<single>[^']*)'{_ENDS_WORD}"
+    rf'|"(?P<double>[^\\"`$]*)"{_ENDS_WORD}'
+    r"|(?P<other>))",
+    re.ASCII,
+)
+_USUAL_TARGET = lazy(rf"([12]|/dev/null){_ENDS_WORD}")
+_KEYWORD = lazy(
+    r"(?:if|then|elif|else|fi|for|while|until|do|done|case|esac|in|function|select|coproc|\{|\}|!|\[\[|\]\])"
+    r"(?=[ \t\n|&;()<>]|\Z)|\(\(?|\)|;[;&]"
+)
+_CLOSERS = frozenset(("then", "elif", "else", "fi", "do", "done", "esac", "}", ")", ";;"))
+_ASSIGNMENT = lazy(r"([A-Za-z_]\w*)(\+?)=", re.ASCII)
+FUNCTION = lazy(r"([\w:.-]+)[ \t]*\([ \t]*\)", re.ASCII)
+_SPLIT_OPERATOR = lazy(r"[&|<>;()](?:\\\n)++[-&|<>;()]")
+_PREFIX = lazy(r"!|time(?:[ \t]+-p)?(?=[ \t]*\(|[ \t]+(?:[{!]|\[\[|if|for|while|until|case)[ \t\n])")
+
+
+class Statements(Lexer):
+    @abstractmethod
+    def _compound(self, keyword: str, start: int) -> Node:
+        """Call it just past the keyword."""
+
+    @abstractmethod
+    def _function(self, name: str) -> Node:
+        """Call it just past the name and its brackets."""
+
+    def program(self) -> Node:
+        if "\\\n" in self.text and _SPLIT_OPERATOR.search(self.text, self.at):
+            raise Unreadable("a line is continued in the middle of an operator")
+        lines = [self.commands(one_line=True)]
+        while self.text.startswith("\n", self.at) and self._skip_lines():
+            lines.append(self.commands(one_line=True))
+        if self.at < len(self.text):
+            raise Unreadable(f"`{self.text[self.at : self.at + 20].split(' ')[0]}` is out of place")
+        if self.heredocs:
+            raise Unreadable("a heredoc is not closed")
+        return Script(lines) if len(lines) > 1 else lines[0]
+
+    def commands(self, *, one_line: bool = False) -> Node:
+        items: list[Node] = []
+        text = self.text
+        while self._skip_lines() and (keyword := self._keyword()) not in _CLOSERS:
+            item = self._chain(keyword)
+            separator = text[self.at : self.at + 1]
+            items.append(Subshell(item) if separator == "&" else item)
+            if separator == "&" or (separator == ";" and not text.startswith((";;", ";&"), self.at)):
+                self.at += 1
+            elif separator != "\n":
+                break
+            if one_line and self._skip_blanks() == "\n":
+                break
+        return items[0] if len(items) == 1 else Block(items)
+
+    def _skip_blanks(self) -> str:
+        """Returns the next character."""
+        character = self.text[self.at : self.at + 1]
+        if character and character in " \t\\#" and (blank := _BLANK.match(self.text, self.at)):
+            self.at = blank.end()
+            return self.text[self.at : self.at + 1]
+        return character
+
+    def _skip_lines(self) -> str:
+        while (character := self._skip_blanks()) == "\n":
+            self.at += 1
+            if self.heredocs:
+                self.read_heredocs()
+        return character
+
+    def _keyword(self) -> str:
+        found = _KEYWORD.match(self.text, self.at)
+        return found[0] if found else ""
+
+    def _take(self, keyword: str) -> bool:
+        self._skip_lines()
+        if self._keyword() != keyword:
+            return False
+        self.at += len(keyword)
+        return True
+
+    def _expect(self, keyword: str) -> None:
+        if not self._take(keyword):
+            raise Unreadable(f"`{keyword}` is missing")
+
+    def _ends_word(self, at: int) -> bool:
+        return self.text[at : at + 1] in " \t\n|&;)"
+
+    def _span(self, start: int, end: int) -> Span:
+        return self.fixed_span or (start, end)
+
+    def _chain(self, keyword: str) -> Node:
+        first = self._pipeline(keyword)
+        rest = []
+        while (operator := self.text[self.at : self.at + 2]) in ("&&", "||"):
+            self.at += 2
+            self._skip_lines()
+            rest.append((operator, self._pipeline(self._keyword())))
+        return Chain(first, rest) if rest else first
+
+    def _pipeline(self, keyword: str) -> Node:
+        start = self.at
+        while keyword in ("", "!") and (prefix := _PREFIX.match(self.text, self.at)) and (keyword or prefix[0] != "!"):
+            self.at = prefix.end()
+            self._skip_blanks()
+            keyword = self._keyword()
+        has_prefix = self.at > start
+        stages = [self._command(keyword)]
+        while self._skip_blanks() == "|" and not self.text.startswith("||", self.at):
+            self.at += 2 if self.text.startswith("|&", self.at) else 1
+            self._skip_lines()
+            stages.append(self._command(self._keyword()))
+        return Pipeline(stages) if has_prefix or len(stages) > 1 else stages[0]
+
+    def _command(self, keyword: str) -> Node:
+        start = self.at
+        if not keyword:
+            if function := FUNCTION.match(self.text, start):
+                self.at = function.end()
+                return self._function(function[1])
+            return self._simple()
+        self.descend()
+        self.at += len(keyword)
+        body = self._compound(keyword, start)
+        self.depth -= 1
+        redirects = []
+        start = self.at
+        while (token := _TOKEN.match(self.text, self.at)) and token.lastgroup == "redirect":
+            self.at = token.end()
+            redirects.append(self._redirect(token["redirect"]))
+        return Redirected(self._span(start, self.at), body, redirects) if redirects else body
+
+    def _simple(self) -> Simple:
+        text, start = self.text, self.at
+        command = Simple((0, 0), [], [], [])
+        words = command.words
+        self.effort.step(0)
+        while (token := _TOKEN.match(text, self.at)) and (kind := token.lastgroup) and kind != "end":
+            self.at = token.end()
+            if len(words) > MOST_WORDS:
+                raise TooLarge(f"one of its commands has more than {MOST_WORDS:,} arguments")
+            if kind == "redirect":
+                command.redirects.append(self._redirect(token[kind]))
+            elif not words and kind in ("plain", "other") and (named := _ASSIGNMENT.match(text, token.start(kind))):
+                self.at = named.end()
+                command.assignments.append(self._assignment(named[1], appends=bool(named[2])))
+            elif kind == "other":
+                words.append(self._word_of_command(is_first=not words))
+            else:
+                # In quotes, `export` gets no special reading of its arguments.
+                words.append(token[kind] if words or kind == "plain" else [Text(token[kind], True)])
+        if self.at == start:
+            raise Unreadable("a command is missing")
+        command.span = self._span(start, self.at)
+        return command
+
+    def _word_of_command(self, *, is_first: bool) -> Word:
+        start = self.at
+        word = self.word()
+        is_redirected = self.text.startswith(("<", ">"), self.at)
+        if is_first or is_redirected:
+            spelled = self.text[start : self.at].replace("\\\n", "")
+            if is_redirected and (spelled.isdigit() or (spelled[:1], spelled[-1:]) == ("{", "}")):
+                raise Unreadable("a redirection sets a variable, or its number is split")
+            is_continued = is_first and len(spelled) < self.at - start
+            if is_continued and (_KEYWORD.match(spelled) or _ASSIGNMENT.match(spelled) or spelled in DECLARES):
+                raise Unreadable("a line is continued in a keyword or an assignment")
+        return word
+
+    def _assignment(self, name: str, *, appends: bool) -> Assignment:
+        if not self.text.startswith("(", self.at):
+            return Assignment(name, ["" if self._ends_word(self.at) else self.word()], appends)
+        self.at += 1
+        values: list[Word] = []
+        while (following := self._skip_lines()) != ")":
+            if following == "[":
+                raise Unreadable("an array has a computed index")
+            values.append(self.word())
+        self.at += 1
+        if not self._ends_word(self.at):
+            raise Unreadable("text follows an array")
+        return Assignment(name, values, appends, is_array=True)
+
+    def _redirect(self, token: str) -> Redirect:
+        operator = token.lstrip("0123456789")
+        if len(token) - len(operator) > 1:
+            raise Unreadable("a redirection's number is one that shells read differently")
+        self._skip_blanks()
+        # Bash ends the word after the dash of `>&-`, whatever follows.
+        if operator[-1] == "&" and self.text.startswith("-", self.at) and not self._ends_word(self.at + 1):
+            raise Unreadable("text follows a redirection that closes a file")
+        if operator[:2] != "<<" and (usual := _USUAL_TARGET.match(self.text, self.at)):
+            self.at = usual.end()
+            return Redirect(token[: -len(operator)], operator, usual[1])
+        target = self.word()
+        redirect = Redirect(token[: -len(operator)], operator, target)
+        if operator in ("<<", "<<-"):
+            texts = [part for part in target if isinstance(part, Text)]
+            delimiter = "".join(part.text for part in texts)
+            if len(texts) < len(target) or not re.fullmatch(r"[\w .!@%+=:,/-]+", delimiter):
+                raise Unreadable("a heredoc has an unusual delimiter")
+            self.heredocs.append((redirect, delimiter, any(part.quoted for part in texts)))
+        return redirect
