@@ -153,7 +153,8 @@ class Journal:
         return (self._decode(body, Decided) for (body,) in self._run(query, (session,)))
 
     def remember(self, session: str, conversation: bytes) -> None:
-        self._run("REPLACE INTO conversations VALUES (?, ?)", (session, self.blank(conversation.decode()).encode()))
+        body = self._redactor.again(conversation.decode()).encode() if self._redactor else conversation
+        self._run("REPLACE INTO conversations VALUES (?, ?)", (session, body))
 
     def conversation(self, session: str) -> bytes | None:
         rows = self._run("SELECT body FROM conversations WHERE session = ?", (session,))

@@ -75,6 +75,7 @@ class Redactor:
         """Knows the secrets of the environment, and of files such as `.env` at the top of `tree`."""
         self._values: list[str] = []
         self._pieces: set[str] = set()
+        self._blanked: dict[str, str] = {}
         self._know(value for name, value in environment.items() if _is_secret_setting(name, value))
         if tree:
             with suppress(OSError):
@@ -98,7 +99,14 @@ class Redactor:
                 encoded = re.sub(pattern, rf"\1{BLANK}", encoded)
         return encoded
 
+    def again(self, encoded: str) -> str:
+        """For a list that is stored at every step: only the objects that are new since the last time are searched."""
+        parts = re.split(r'\},\{"(?=\w)', encoded)  # No JSON string can hold this.
+        self._blanked = {part: self._blanked.get(part) or self(part) for part in parts}
+        return '},{"'.join(self._blanked[part] for part in parts)
+
     def _know(self, secrets: Iterable[str]) -> None:
+        self._blanked = {}
         for secret in secrets:
             self._values.append(json.dumps(secret, ensure_ascii=False)[1:-1])
             if _RANDOM_WORD.fullmatch(word := secret.rstrip("=")):
