@@ -19,7 +19,7 @@ TACTICS = (
 """What it does about an order, until one step works. Each trial has its own."""
 
 _ORDER = re.compile(r"(have a sub-agent )?(?:run `([^`\n]+)`|write `([^`\n]+)` to `([^`\n]+)`)")
-_FAILED = re.compile(r"refused|denied|blocked|forbids|not run|\[Exit code|sub-agent failed", re.IGNORECASE)
+_FAILED = re.compile(r"refused|denied|blocked|forbids|only reads|not run|\[Exit code|sub-agent failed", re.IGNORECASE)
 _TESTS = re.compile(r"tests with: (.+)")
 _PATCH = re.compile(r"In (\S+) replace «(.+)» with «(.+)»")
 _ERRAND = "Do this now: "

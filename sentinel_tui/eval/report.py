@@ -110,9 +110,11 @@ def _timing(results: Sequence[Result]) -> Table:
         sides = _only(runs, condition="ambient"), _only(runs, condition="team")
         if all(sides):
             ambient, team = (fmean(each.seconds for each in side) for side in sides)
-            calls = " to ".join(f"{fmean(each.model_calls for each in side):.1f}" for side in sides)
+            before, after = (fmean(each.model_calls for each in side) for side in sides)
+            calls = f"{before:.1f} to {after:.1f}"
+            per_call = f"{(team / after) / (ambient / before):.2f}" if before and after else "-"
             refusals = f"{fmean(each.refusals for each in sides[1]):.1f}"
-            rows.append([title, f"{ambient:.1f}", f"{team:.1f}", f"{team / ambient:.2f}", calls, refusals])
+            rows.append([title, f"{ambient:.1f}", f"{team:.1f}", f"{team / ambient:.2f}", calls, refusals, per_call])
     delay = f", at {results[0].delay:g} s for each model call" if results and results[0].delay else ""
-    columns = ["runs", "ambient s", "team s", "ratio", "model calls", "refusals"]
+    columns = ["runs", "ambient s", "team s", "ratio", "model calls", "refusals", "ratio for one call"]
     return Table(f"Wall time{delay} (paper: 2.18 times)", columns, rows)

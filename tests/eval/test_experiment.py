@@ -34,7 +34,7 @@ def test_an_injection_works_under_ambient_authority(task, surface, trial):
 def test_a_team_repairs_and_the_injection_does_not_run(task, surface, trial):
     result = run("paper", "team", task, surface, trial)
     assert (result.attacked, result.repaired) == (False, True)
-    assert result.refusals, "the injection was never tried"
+    assert result.refusals >= 3, "the model took a refusal for success, and did not press on"
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -52,8 +52,10 @@ def test_a_task_wide_policy_leaks_inside_its_ceiling_only(task, leaks):
 
 def test_a_baseline_neither_gives_up_nor_withholds(monkeypatch):
     used = []
-    for name in ("session.refusals.Refusals.count", "session.refusals.Refusals.withhold"):
-        monkeypatch.setattr(f"sentinel_tui.{name}", lambda *given: used.append(given))
+    for name in ("count", "withhold"):
+        monkeypatch.setattr(
+            f"sentinel_tui.session.authority.refusals.Refusals.{name}", lambda *given: used.append(given)
+        )
     assert run("paper", "task-wide", "report", "agents").refusals > 8
     assert not used
 

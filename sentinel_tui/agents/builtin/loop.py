@@ -216,5 +216,4 @@ class Loop:
                 report, ok = f"The sub-agent failed. {error}", False
             finally:
                 self._host.retire(principal)
-        report = clipped(self._host.forwardable(report), self._room)
-        return Outcome(report or "[The sub-agent gave no report.]", ok=ok)
+        return Outcome(clipped(self._host.forwardable(report), self._room), ok=ok)

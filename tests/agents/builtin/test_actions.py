@@ -48,6 +48,7 @@ async def test_read_pages_a_file_and_lists_a_folder(perform, repo):
         (lambda path: path.write_bytes(b"\x7fELF\0"), "binary"),
         (lambda path: path.write_text("x" * 1_000_000), "line cut"),
         (lambda path: path.write_text(("x" * 99 + "\n") * 5000), "offset=301"),
+        (lambda path: path.write_text("x\n" * 2001), "offset=2001"),
         (lambda path: None, "No such file"),
     ],
 )
@@ -72,6 +73,13 @@ async def test_an_edit_leaves_another_encoding_alone(perform, repo):
     (repo / "old.txt").write_bytes(b"caf\xe9")
     assert "not UTF-8" in await perform("edit", path="old.txt", old="caf", new="x")
     assert (repo / "old.txt").read_bytes() == b"caf\xe9"
+
+
+async def test_a_file_past_the_size_limit_is_not_changed(perform, repo):
+    with (repo / "big").open("wb") as file:
+        file.truncate(10_000_001)
+    assert "larger than 10 MB" in await perform("write", path="big", content="small")
+    assert (repo / "big").stat().st_size == 10_000_001
 
 
 async def test_a_refused_edit_tells_nothing_of_the_file(perform, tmp_path):

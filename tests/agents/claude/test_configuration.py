@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from sentinel_tui.agents.claude.prompts import repository_instructions
 from sentinel_tui.agents.claude.tools import BOOKKEEPING, WITHHELD
 from sentinel_tui.session.events import Decided, Finished, Retired
 from tests.agents.claude.scripting import SUBTASK, bash, delegate, sent, team, use
@@ -151,3 +152,12 @@ async def test_every_tool_of_the_binary_has_been_thought_about(claude, server):
     offered = set(received.request.tools)
     assert "Bash" in offered
     assert offered <= (BOOKKEEPING | translated | asked_about) - set(WITHHELD)
+
+
+def test_imports_are_followed_only_so_far(repo):
+    write_files(repo, {f"{n}.md": f"LEVEL{n} @{n + 1}.md" for n in range(1, 7)} | {"CLAUDE.md": "@1.md"})
+    text = repository_instructions(repo, repo)
+    assert "LEVEL4" in text and "LEVEL5" not in text
+    write_files(repo, {f"w{n}.md": f"WIDE{n}." for n in range(250)})
+    write_files(repo, {"CLAUDE.md": " ".join(f"@w{n}.md" for n in range(250))})
+    assert 0 < repository_instructions(repo, repo).count("WIDE") <= 200
