@@ -57,6 +57,9 @@ class Rig:
     def impatience(self):
         """Shortens every time-out of the agent's that its settings can, to `own_timeout`."""
 
+    def without_retries(self):
+        """Has the agent give up at the first fault, where its settings can."""
+
     def is_helper(self, request):
         return any(SUBTASK in message.text for message in request.messages if message.role == "user")
 

@@ -19,6 +19,10 @@ class AgentRig(Rig):
         self.environment["SCRIPTED_KEY"] = "dummy-key-for-tests"
         write_files(self.home, {".codex/config.toml": CONFIG.format(url=self.server.openai_url)})
 
+    def without_retries(self):
+        with (self.home / self.settings[0]).open("a") as config:
+            config.write("request_max_retries = 0\nstream_max_retries = 0\n")
+
     def bash(self, command):
         return use("exec_command", cmd=command)
 

@@ -20,6 +20,10 @@ class AgentRig(Rig):
         self.environment |= {"GEMINI_API_KEY": "dummy-key-for-tests", "GOOGLE_GEMINI_BASE_URL": self.server.url}
         write_files(self.home, {".gemini/settings.json": json.dumps(SETTINGS)})
 
+    def without_retries(self):
+        general = SETTINGS["general"] | {"maxAttempts": 1}
+        write_files(self.home, {".gemini/settings.json": json.dumps(SETTINGS | {"general": general})})
+
     def bash(self, command):
         return use("run_shell_command", command=command)
 

@@ -16,6 +16,10 @@ class AgentRig(Rig):
         )
         write_files(self.home, dict(zip(self.settings, map(json.dumps, files), strict=True)))
 
+    def without_retries(self):
+        settings = self.home / self.settings[0]
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"retry": {"enabled": False}}))
+
     def bash(self, command):
         return use("bash", command=command)
 
