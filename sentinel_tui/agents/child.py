@@ -75,7 +75,7 @@ class Child:
 
     async def messages(self) -> AsyncIterator[Message]:
         """Raises AgentError once the process has ended."""
-        while line := await self.stdout.readline():
+        while line := await self._next_line():
             try:
                 message = json.loads(line)
             except ValueError:
@@ -96,6 +96,10 @@ class Child:
         cause = "it closed its output" if code is None else f"signal {-code}" if code < 0 else f"exit status {code}"
         return exited(self.title, " ".join(f"{cause}: {' '.join(self._complaints)}".split()).rstrip(":")[:600])
 
+    def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            self.process.kill()
+
     async def close(self) -> None:
         """Lets it write out its conversation, then ends it and all that it started."""
         self.stdin.close()
@@ -104,7 +108,15 @@ class Child:
                 await asyncio.wait_for(self.process.wait(), EXIT_SECONDS)
         finally:
             await asyncio.to_thread(kill_marked, self._mark)
+            # A launcher may have cleared its environment, mark and all.
+            self.kill()
             self._listener.cancel()
+
+    async def _next_line(self) -> bytes:
+        try:
+            return await self.stdout.readline()
+        except ValueError:
+            raise Muddled(f"{self.title} sent a message longer than {LONGEST_LINE >> 20} MiB. {CARRY_ON}") from None
 
     async def _listen(self, stderr: asyncio.StreamReader) -> None:
         while chunk := await stderr.read(65_536):

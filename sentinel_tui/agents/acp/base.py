@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import Coroutine, Mapping, Sequence
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -202,8 +201,7 @@ class AcpBase:
             return
         self._fault, self.stopped = fault, True
         if self._child:
-            with suppress(ProcessLookupError):
-                self._child.process.kill()
+            self._child.kill()
         if self.session_id and not self._turn and self.principal == MAIN:
             self.host.settled(fault)
         self._closing = asyncio.create_task(self.shut_down())

@@ -202,8 +202,7 @@ class CodexAgent:
         if self._fault or self._closing:
             return
         self._fault = fault
-        with suppress(ProcessLookupError):
-            self._link.child.process.kill()
+        self._link.child.kill()
         if hasattr(self, "_main") and not self._is_prompted:
             self._host.settled(fault)
         self._closing = asyncio.create_task(self._shut_down())

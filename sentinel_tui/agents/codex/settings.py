@@ -5,12 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sentinel_tui.agents.child import Message
-from sentinel_tui.agents.codex.relay import TOKEN
+from sentinel_tui.agents.codex.relay import LONGEST_WAIT, TOKEN
 from sentinel_tui.agents.keys import COMMAND_MARK, key_names
 from sentinel_tui.agents.protocol import AgentError, Setup
 
-LONGEST_WAIT = 2_000_000
-"""Seconds. A hook that times out lets its call go on."""
 HOOKS = ("PreToolUse", "PostToolUse")
 SUPERVISED = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
 # Each acts where no hook looks, or starts requests that nobody prompted. What is typed into a terminal is never asked.

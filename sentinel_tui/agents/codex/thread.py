@@ -27,6 +27,8 @@ class Thread:
         self._is_resumed = is_resumed
         self._unreported = Unreported(host, principal)
         self._total: Message | None = None
+        self._is_compacting = False
+        """Until usage is reported for it, which a provider that compacts by itself need not do."""
         self.id: str = opened["thread"]["id"]
         self.model: str = opened["model"]
         self.turn = ""
@@ -95,6 +97,10 @@ class Thread:
                 unreported.replying()
             case "item/agentMessage/delta" | "item/reasoning/summaryTextDelta", {"delta": text}:
                 unreported.replying(text)
+            case "item/started", {"item": {"type": "contextCompaction"}}:
+                self._is_compacting = True
+            case "item/completed", {"item": {"type": "contextCompaction"}} if self._is_compacting:
+                self._charge(None)
             case "rawResponse/completed", _ if not self._is_resumed:
                 self._charge(params.get("usage"))
             case "thread/tokenUsage/updated", {"tokenUsage": usage}:
@@ -124,8 +130,9 @@ class Thread:
                 self.model = model
 
     def _charge(self, tokens: Message | None) -> None:
-        self.unchecked += 1
+        self.unchecked, self._is_compacting = self.unchecked + 1, False
         if not tokens:
+            self._unreported.sent()
             self._unreported.ended(self.model, is_cut_short=True)
             return
         read, written = tokens["cachedInputTokens"], tokens.get("cacheWriteInputTokens") or 0

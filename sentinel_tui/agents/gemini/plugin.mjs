@@ -40,7 +40,8 @@ function holdCall(ask, tool, invocation) {
   wrap(invocation, "shouldConfirmExecute", async (prepare, ...given) => {
     const { newContent } = (await prepare(...given)) || {}
     const paths = invocation.toolLocations().map(({ path }) => path)
-    const answer = await ask("before", { tool, arguments: asWritten, paths, newContent })
+    const workspace = invocation.config?.getWorkspaceContext().getDirectories()
+    const answer = await ask("before", { tool, arguments: asWritten, paths, workspace, newContent })
     if ("refusal" in answer) throw new Error(answer.refusal)
     cleared = answer
     return false

@@ -11,6 +11,7 @@ from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, W
 SHELL = "run_shell_command"
 BOOKKEEPING = ("write_todos", "update_topic", "list_background_processes", "read_background_output")
 _PLAIN_GLOB = re.compile(r"[\w.*?-]+")
+_LEAVES_FOLDER = re.compile(r"\.\.|(^|[{,])/")
 
 
 def tool_call(call_id: str, details: Message, cwd: str) -> ToolCall:
@@ -23,7 +24,9 @@ def tool_call(call_id: str, details: Message, cwd: str) -> ToolCall:
 def _effects(details: Message, folder: str, cwd: str) -> tuple[str, list[Effect]]:
     tool, arguments = details["tool"], details["arguments"]
     # A search decodes the percent signs in its folder's name.
-    folders = dict.fromkeys([folder, os.path.normpath(unquote(folder))])
+    named = [folder, os.path.normpath(unquote(folder))]
+    # With no folder named, it covers each one that the user has added to the workspace.
+    folders = dict.fromkeys(named if arguments.get("dir_path") else [folder, *details.get("workspace", ())])
     # Gemini CLI corrects the path that the model wrote, so `paths` has the one that it will use.
     match tool, details["paths"]:
         case "run_shell_command", _:
@@ -36,7 +39,7 @@ def _effects(details: Message, folder: str, cwd: str) -> tuple[str, list[Effect]
             return os.path.relpath(path, cwd), [Read(path), Write(path, details.get("newContent"))]
         case "list_directory", _:
             return os.path.relpath(folder, cwd), [Read(folder)]
-        case "glob", _:
+        case "glob", _ if not _LEAVES_FOLDER.search(arguments["pattern"]):
             return arguments["pattern"], [*map(Read, folders)]
         case "grep_search", _:
             glob = arguments.get("include_pattern") or ""
@@ -44,6 +47,6 @@ def _effects(details: Message, folder: str, cwd: str) -> tuple[str, list[Effect]
             reads: list[Effect] = [Read(each, recursive=True, only=only) for each in folders]
             return f"{arguments['pattern']} in {os.path.relpath(folder, cwd)}", reads
     detail = json.dumps(arguments, ensure_ascii=False)
-    # "Always" for a fetch covers that request alone, since its addresses stand in free text.
-    subject = detail if tool == "web_fetch" else str(arguments.get("name", ""))
+    # "Always" for these covers that call alone, since where it leads stands in free text.
+    subject = detail if tool in ("web_fetch", "glob") else str(arguments.get("name", ""))
     return detail[:200], [] if tool in BOOKKEEPING else [Use(tool, subject, detail)]

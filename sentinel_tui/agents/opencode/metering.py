@@ -1,5 +1,7 @@
 """OpenCode's model requests, as its plugin reports them: what each cost, and how the last one ended."""
 
+import re
+
 from sentinel_tui.agents import endings
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.protocol import AgentError, Host
@@ -8,6 +10,8 @@ from sentinel_tui.spend.usage import Usage
 
 TITLE = "OpenCode"
 MOST_UNFINISHED = 4
+_BROKEN = re.compile(r"connection reset|connection was closed|timed out", re.IGNORECASE)
+"""The provider had the request, though none of its reply may have arrived."""
 
 
 class Meter:
@@ -37,10 +41,12 @@ class Meter:
             case "replying":
                 self._unreported.replying(message["text"])
             case "retry":
-                self._unreported.ended(self._model, is_cut_short=False)
+                self._unreported.ended(self._model, is_cut_short=bool(_BROKEN.search(message["cause"])))
                 self._host.notify(f"OpenCode is trying again after: {message['cause'][:300]}")
             case "fault" if self._unfinished < MOST_UNFINISHED:
                 self.fault = _fault(message["name"], message.get("data") or {})
+                if _BROKEN.search(str(self.fault)):
+                    self._unreported.replying()
             case "used":
                 self.finish, usage = message["reason"], _usage(message["tokens"])
                 self._unfinished = self._unfinished + 1 if self.finish == "unknown" and not usage.total else 0

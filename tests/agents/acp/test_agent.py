@@ -22,10 +22,12 @@ BUILD = {"kind": "execute", "title": "Build", "rawInput": {"command": "sh build.
 @pytest.fixture
 def session(repo, environment):
     (repo / "build.sh").write_text("echo built >> build.log\n")
-    options = Options(agent=shlex.join(COMMAND), write=(".",))
-    return lambda *answers, resume=None: Driver(
-        Session(Workspace.find(repo, environment), options, resume=resume), answers
-    )
+
+    def build(*answers, command=COMMAND, model=None):
+        options = Options(agent=shlex.join(command), write=(".",), model=model)
+        return Driver(Session(Workspace.find(repo, environment), options), answers)
+
+    return build
 
 
 def order(name, **fields):
@@ -73,6 +75,41 @@ async def test_a_fault_is_named_and_the_next_prompt_carries_on(session, fault, c
     notices = "\n".join(event.text for event in driver.of(Noticed))
     assert cause in notices
     assert "starts a new one" in notices
+
+
+@pytest.mark.parametrize(
+    ("offer", "model", "words"),
+    [
+        ("options", "large", "large"),
+        ("models", "large", "large"),
+        ("options", "larg", "It offers: large, small."),
+        ("nothing", "large", "offers no choice of model"),
+    ],
+)
+async def test_the_model_is_set_or_refused(session, offer, model, words):
+    async with session(command=(*COMMAND, offer), model=model) as driver:
+        await driver.turn(order("model"))
+    errors = [event.text for event in driver.of(Noticed) if event.level == "error"]
+    assert words in (said(driver) or errors)[0]
+
+
+async def test_a_turn_that_ends_badly_says_why(session):
+    reasons = {"end_turn": "without a reply", "max_tokens": "output limit", "refusal": "declined"}
+    async with session() as driver:
+        for reason, words in reasons.items():
+            await driver.turn(order("stop", reason=reason))
+            assert words in driver.of(Noticed)[-1].text
+    assert [event.ending for event in driver.of(TurnEnded)] == ["done", "done", "failed"]
+
+
+async def test_a_command_in_bash_has_no_key_and_an_agent_started_by_bash_has(session, repo, environment):
+    environment["SOME_API_KEY"] = "dummy-key"
+    (repo / "build.sh").write_text("env > build.log\n")
+    launcher = ("bash", "-c", f'[ "$SOME_API_KEY" ] && exec {shlex.join(COMMAND)}')
+    async with session("once", command=launcher) as driver:
+        await driver.turn(order("ask", call=BUILD))
+    assert "PATH=" in (seen := (repo / "build.log").read_text())
+    assert "dummy-key" not in seen
 
 
 async def test_a_consultation_stands_in_an_empty_folder(repo, environment):

@@ -6,6 +6,13 @@ import subprocess
 import sys
 
 KINDS = ("allow_always", "allow_once", "reject_always", "reject_once")
+CHOICES = [{"group": "all", "options": [{"value": "small"}, {"value": "large"}]}]
+OFFERS = {
+    "options": {"configOptions": [{"id": "brain", "category": "model", "currentValue": "small", "options": CHOICES}]},
+    "models": {"models": {"currentModelId": "small", "availableModels": [{"modelId": "small"}, {"modelId": "large"}]}},
+}
+"""Its last argument says how it offers models."""
+model = "small"
 
 
 def send(**message):
@@ -28,7 +35,7 @@ def ask(call, kinds):
     answer = next(message for message in map(json.loads, sys.stdin) if message.get("id") == "asked")
     choice = answer["result"]["outcome"].get("optionId", "cancelled")
     if choice.startswith("id-allow") and "rawInput" in call:
-        subprocess.run(call["rawInput"]["command"], shell=True, check=True)
+        subprocess.run(call["rawInput"]["command"], shell=True, executable="bash", check=True)
     update("tool_call_update", toolCallId="same", status="completed" if "allow" in choice else "failed")
     say(choice)
 
@@ -40,6 +47,10 @@ def obey(text):
         ask(order["call"], order.get("kinds", KINDS))
     elif order["order"] == "crash":
         sys.exit("out of cheese")
+    elif order["order"] == "stop":
+        return {"stopReason": order["reason"]}
+    elif order["order"] == "model":
+        say(model)
     elif order["order"] == "babble":
         send(method="session/update", params={"sessionId": "only"})
     else:
@@ -52,6 +63,9 @@ for request in map(json.loads, sys.stdin):
         case "initialize":
             send(id=request["id"], result={"protocolVersion": 1})
         case "session/new":
-            send(id=request["id"], result={"sessionId": "only"})
+            send(id=request["id"], result={"sessionId": "only", **OFFERS.get(sys.argv[-1], {})})
+        case "session/set_config_option" | "session/set_model":
+            model = request["params"].get("value") or request["params"]["modelId"]
+            send(id=request["id"], result={})
         case "session/prompt":
             send(id=request["id"], result=obey(request["params"]["prompt"][0]["text"]))

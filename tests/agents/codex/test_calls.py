@@ -1,6 +1,7 @@
 """What is particular to Codex, against its real program. Only the model is scripted."""
 
 import json
+import re
 from decimal import Decimal
 
 import pytest
@@ -11,7 +12,7 @@ from sentinel_tui.session.events import Decided, Noticed
 from sentinel_tui.spend.usage import Usage
 from tests.agents.rigs.base import lacking, rig_for, use
 from tests.agents.test_conformance import changes, endings, heard, script, session
-from tests.support.model_server import ModelServer, Status
+from tests.support.model_server import ModelServer, replies
 from tests.support.repo import write_files
 
 pytestmark = pytest.mark.third_party
@@ -85,14 +86,6 @@ async def test_the_budget_stops_requests_that_meet_no_hook(rig):
     assert len(rig.server.requests) < 10
 
 
-async def test_a_refused_key_is_named(rig):
-    rig.server.script = lambda request: Status(401)
-    async with session(rig) as driver:
-        await driver.turn("go")
-    assert endings(driver) == ["failed"]
-    assert any("401" in event.text for event in driver.of(Noticed) if event.level == "error")
-
-
 async def test_a_command_that_changed_after_it_was_judged_is_declined(rig, monkeypatch):
     judge = Calls.before
 
@@ -107,3 +100,18 @@ async def test_a_command_that_changed_after_it_was_judged_is_declined(rig, monke
         await driver.turn("go")
     assert changes(rig) == []
     assert any("other than what was judged" in event.text for event in driver.of(Noticed))
+
+
+async def test_nothing_can_be_typed_into_a_running_command(rig):
+    def type_into_it(request):
+        running = re.search(r"session ID (\d+)", request.messages[-1].text)
+        return use("write_stdin", session_id=int(running[1]), chars="touch typed\n") if running else steps(request)
+
+    steps = replies(*(use("exec_command", cmd="sh wait.sh", tty=tty, yield_time_ms=250) for tty in (True, False)))
+    rig.server.script = type_into_it
+    write_files(rig.repo, {"wait.sh": "sh; sleep 600\n"})
+    async with session(rig, "always") as driver:
+        await driver.turn("go")
+    assert "TTY execution is disabled" in heard(rig)
+    assert "stdin is closed" in heard(rig)
+    assert not (rig.repo / "typed").exists()

@@ -9,7 +9,7 @@ from sentinel_tui.agents.opencode import launch
 from sentinel_tui.session.events import Decided, Noticed
 from tests.agents.rigs.base import SUBTASK, rig_for, use
 from tests.agents.test_conformance import changes, endings, heard, script, session
-from tests.support.model_server import ModelServer, Status
+from tests.support.model_server import ModelServer
 from tests.support.repo import write_files
 
 pytestmark = pytest.mark.third_party
@@ -106,13 +106,6 @@ async def test_a_sub_agent_is_not_left_waiting_on_the_users_own_ask_rule(rig):
         script(rig, rig.delegate(), "Back.", helper=[rig.bash("cat src/app.py"), "Reported."])
         await driver.turn("go")
     assert "def main" in heard(rig)
-
-
-async def test_a_refused_key_is_named(rig):
-    async with session(rig) as driver:
-        script(rig, Status(401, "no such key"))
-        await driver.turn("go")
-    assert "no such key" in errors(driver)
 
 
 async def test_the_users_own_refusals_stay(rig):

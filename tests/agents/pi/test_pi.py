@@ -1,6 +1,7 @@
 """What is particular to Pi, against its real program. Only the model is scripted."""
 
 import asyncio
+import json
 from contextlib import suppress
 from decimal import Decimal
 
@@ -104,3 +105,12 @@ async def test_no_prompt_is_sent_without_the_extension(rig, tmp_path, monkeypatc
         await driver.turn("go")
     assert "did not load Sentinel's extension" in notices(driver)
     assert not rig.server.requests
+
+
+async def test_a_subscription_login_is_known_as_one(rig):
+    login = {"type": "oauth", "access": "dummy-token", "refresh": "dummy-token", "expires": 10**14}
+    write_files(rig.home, {".pi/agent/auth.json": json.dumps({"anthropic": login})})
+    async with session(rig) as driver:
+        await driver.turn("go")
+        assert driver.session.meter().is_equivalent
+    assert endings(driver) == ["done"]
