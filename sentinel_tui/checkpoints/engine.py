@@ -8,21 +8,24 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import coverage, diffs, pruning, risk
 from sentinel_tui.checkpoints.attribution import Attribution
 from sentinel_tui.checkpoints.claims import ANYWHERE, Claim, Claims, Reach
-from sentinel_tui.checkpoints.lookout import Guarded
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.planner import Planner
 from sentinel_tui.checkpoints.records import PERSONS_EDITS, Change, Checkpoint, HistoryError, Note, Plan, Prefer
 from sentinel_tui.checkpoints.repository import Repository
-from sentinel_tui.checkpoints.scanner import Scanner
 from sentinel_tui.checkpoints.store import ID_LENGTH, Commit, Store
 from sentinel_tui.checkpoints.trees import Edit, Entry, within
 from sentinel_tui.checkpoints.worktree import Worktree
+
+if TYPE_CHECKING:
+    from sentinel_tui.checkpoints.lookout import Guarded
+    from sentinel_tui.checkpoints.scanner import Scanner
 
 SAVE_CACHE_AFTER = 500
 SETTLE_SECONDS = 30.0
@@ -37,7 +40,7 @@ class Engine:
         claims: Claims,
         exclude: Sequence[Path],
         progress: Callable[[int], object],
-        guarded: Guarded | None,
+        guarded: "Guarded | None",
     ) -> None:
         self._root = root
         self._store = Store(store)
@@ -155,12 +158,14 @@ class Engine:
             if save and self._store.folder.exists():
                 with suppress(OSError, HistoryError), self._store.locked(wait_seconds=1):
                     self._settle()
-                    if self._scanner.cache.unsaved:
+                    if self._scanner.cache.is_worth_saving:
                         self._scanner.cache.save()
         self._store.objects.close()
 
     @cached_property
-    def _scanner(self) -> Scanner:
+    def _scanner(self) -> "Scanner":
+        from sentinel_tui.checkpoints.scanner import Scanner  # Reading the history starts sooner without it.
+
         return Scanner(self._root, self._store, self._exclude, self._progress, self._guarded)
 
     @contextmanager

@@ -1,17 +1,22 @@
 """Runs git for the few things that it alone does well, deaf to inherited variables and starting no other program."""
 
 import os
-import subprocess
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sentinel_tui.checkpoints.records import HistoryError
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
 
 TIMEOUT_SECONDS = 120
 
 
 def run_git(
     git_dir: Path | str, *arguments: str, user_config: bool = False, holding: tuple[int, ...] = ()
-) -> subprocess.CompletedProcess[bytes]:
+) -> "CompletedProcess[bytes]":
+    import subprocess  # Reading a history seldom needs it, and starts sooner without.
+
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "LC_ALL": "C"}
     if not user_config:

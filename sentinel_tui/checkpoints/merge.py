@@ -1,6 +1,5 @@
 """Three-way merge of stored trees. It never removes or replaces what is not stored."""
 
-import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
@@ -124,6 +123,8 @@ class Merge:
         versions = {name: self._store.objects.read(sha) for name, sha in (("now", now), ("base", base), ("to", wanted))}
         if any(map(is_binary, versions.values())):
             return None
+        import tempfile  # Few commands need it, and all would load it.
+
         with tempfile.TemporaryDirectory(prefix="merge-", dir=self._store.folder) as scratch:
             for name, data in versions.items():
                 Path(scratch, name).write_bytes(data)

@@ -44,7 +44,8 @@ class Repository:
         if stamp == self._index_stamp:
             return set()
         listing = run_git(self._git, f"--work-tree={self._top}", "-C", str(self._top), "ls-files", "-z").stdout
-        tracked = {self.prefix + name for name in os.fsdecode(listing).split("\0") if name}
+        names = os.fsdecode(listing).split("\0")[:-1]
+        tracked = {self.prefix + name for name in names} if self.prefix else set(names)
         folders = tracked
         while folders := {path.rpartition("/")[0] for path in folders} - {""}:
             tracked |= folders

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from sentinel_tui.checkpoints import coverage
 from sentinel_tui.checkpoints.coverage import Scope
+from sentinel_tui.checkpoints.files import read_entry
 from sentinel_tui.checkpoints.lookout import Guarded, Lookout
-from sentinel_tui.checkpoints.records import Kind, object_id
+from sentinel_tui.checkpoints.records import Kind
 from sentinel_tui.checkpoints.repository import Repository
-from sentinel_tui.checkpoints.stat_cache import StatCache
+from sentinel_tui.checkpoints.stat_cache import Listing, StatCache
 from sentinel_tui.checkpoints.store import Store
 from sentinel_tui.checkpoints.trees import IGNORED_FILE, IGNORED_FOLDER, Entry, Tree, is_kind, join, same
 from sentinel_tui.checkpoints.watcher import Dirty, Watcher, nest
@@ -38,7 +39,7 @@ class Scanner:
         progress: Callable[[int], object],
         guarded: Guarded | None,
     ) -> None:
-        self._root = root
+        self._root = str(root)
         self._trees = store.trees
         self._excluded = {os.path.relpath(path.resolve(), root) for path in (store.folder, *exclude)}
         self._progress = progress
@@ -49,6 +50,7 @@ class Scanner:
         self._rules: dict[bytes, Rules] = {}
         self._linked: set[str] = set()
         self._touched: set[str] = set()
+        self._touched_folders: set[str] = set()
         self._kind: Kind = "start"
         self._files_read = 0
         self._last: bytes | None = None
@@ -58,6 +60,7 @@ class Scanner:
         touched = self.watcher.drain()
         suspects = [path for repository in self._repositories.values() for path in repository.refresh()]
         self._kind, self._touched, self._files_read = kind, touched or set(), 0
+        self._touched_folders = {path.rpartition("/")[0] for path in self._touched}
         if self._last and self._last != previous and not self._trees.objects.holds(self._last):
             self._last = None  # another process pruned it
         if touched is not None and previous and self._last and not scan and kind != "start":
@@ -77,12 +80,31 @@ class Scanner:
         self.watcher.close()
 
     def _folder(self, folder: str, previous: bytes | None, scope: Scope, dirty: Dirty) -> bytes:
+        if dirty is not None and previous and RULES not in dirty and ".git" not in dirty:
+            return self._updated(folder, previous, scope, dirty, is_listed=False)
+        self.watcher.watch(folder)
+        listing = Listing(f"{self._root}/{folder}")
+        is_calm = not (scope.rules_changed or scope.tracked_only or folder in self._touched_folders)
+        if previous and is_calm and (others := self.cache.others(listing, previous)) is not None:
+            self._count(len(listing.names) - len(others))
+            return (
+                self._updated(folder, previous, scope, dict.fromkeys(others), is_listed=False) if others else previous
+            )
+        sha = self._updated(folder, previous, scope, dict.fromkeys(listing.names), is_listed=True)
+        plain = {
+            name: entry.sha
+            for name, entry in self._trees.read(sha).items()
+            if entry.kind == "file" and not entry.private and join(folder, name) not in self._linked
+        }
+        self.cache.remember_folder(listing, sha, plain)
+        return sha
+
+    def _updated(
+        self, folder: str, previous: bytes | None, scope: Scope, dirty: dict[str, Dirty], *, is_listed: bool
+    ) -> bytes:
+        """With `is_listed`, `dirty` has every name in the folder."""
         old = self._trees.read(previous) if previous else {}
-        if dirty is None or previous is None or RULES in dirty or ".git" in dirty:
-            self.watcher.watch(folder)
-            dirty, tree = dict.fromkeys(os.listdir(f"{self._root}/{folder}")), {}
-        else:
-            tree = dict(old)
+        tree = {} if is_listed else dict(old)
         if ".git" in dirty or ".git" in tree:
             scope = self._enter_repository(folder, scope)
         if RULES in dirty:
@@ -93,9 +115,14 @@ class Scanner:
                 self._update(tree, folder, name, old, scope, below)
         return previous if previous and tree == old else self._trees.write(tree)
 
+    def _count(self, files: int) -> None:
+        before, self._files_read = self._files_read, self._files_read + files
+        if before // 1000 < self._files_read // 1000:
+            self._progress(self._files_read)
+
     def _enter_repository(self, folder: str, scope: Scope) -> Scope:
         if folder not in self._repositories:
-            self._repositories[folder] = Repository(self._root, folder)
+            self._repositories[folder] = Repository(Path(self._root), folder)
             self._repositories[folder].refresh()
         repository = self._repositories[folder]
         rules = tuple((repository.prefix, rules) for rules in repository.excludes)
@@ -107,7 +134,7 @@ class Scanner:
         if new is None or new.kind != "file":
             return scope
         if new.sha not in self._rules:
-            self._rules[new.sha] = Rules.read(self._root / folder / RULES)
+            self._rules[new.sha] = Rules.read(Path(self._root, folder, RULES))
         return scope._replace(rules=(*scope.rules, (join(folder, ""), self._rules[new.sha])))
 
     def _update(self, tree: dict[str, Entry], folder: str, name: str, old: Tree, scope: Scope, dirty: Dirty) -> None:
@@ -144,9 +171,7 @@ class Scanner:
             return self._subfolder(path, name, status, old, scope, dirty, held)
         if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
             return Entry("uncovered", private=True, why="special")
-        self._files_read += 1
-        if self._files_read % 1000 == 0:
-            self._progress(self._files_read)
+        self._count(1)
         if status.st_nlink > 1:
             self._linked.add(path)
         mode = 0 if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode)
@@ -214,22 +239,6 @@ class Scanner:
             self._trees.objects.add(b"blob", data)
         self.cache.remember(status, entry.sha, read_at)
         return entry._replace(private=True) if private else entry
-
-
-def read_entry(path: str, status: os.stat_result, folder: int | None = None) -> tuple[Entry, bytes]:
-    """A file's or a link's bytes, following no link and waiting on no pipe."""
-    if stat.S_ISLNK(status.st_mode):
-        data = os.fsencode(os.readlink(path, dir_fd=folder))
-        return Entry("link", object_id(b"blob", data)), data
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-    try:
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            raise OSError(errno.ENOENT, "no longer a file", path)
-        with open(descriptor, "rb", buffering=0, closefd=False) as file:
-            data = file.readall()
-    finally:
-        os.close(descriptor)
-    return Entry("file", object_id(b"blob", data), stat.S_IMODE(status.st_mode)), data
 
 
 def _is_small(folder: str) -> bool:

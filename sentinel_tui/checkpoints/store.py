@@ -56,10 +56,13 @@ class Store:
         return os.access(self.folder, os.W_OK)
 
     def exists(self) -> bool:
+        has_commits = self._ref.exists()  # first, since another process may be making the store
         try:
             text = (self.folder / "format").read_bytes().strip()
         except FileNotFoundError:
-            return False
+            if not has_commits:
+                return False
+            text = b""
         if not text.isdigit():
             raise self._damaged("its format file holds no number")
         if int(text) > FORMAT:

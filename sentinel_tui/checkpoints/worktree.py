@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 
 from sentinel_tui.checkpoints import coverage
 from sentinel_tui.checkpoints.durable import sync, write_atomically
+from sentinel_tui.checkpoints.files import read_entry
 from sentinel_tui.checkpoints.records import HistoryError
-from sentinel_tui.checkpoints.scanner import read_entry
 from sentinel_tui.checkpoints.store import Commit, Store
 from sentinel_tui.checkpoints.trees import Edit, Entry, same
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from sentinel_tui.checkpoints import scanner, stat_cache
+from sentinel_tui.checkpoints import scanner, stat_cache, store, trees
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import Note
+from sentinel_tui.checkpoints.trees import Trees
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="inotify")
 
@@ -107,3 +108,27 @@ def test_a_young_file_is_read_again_and_a_damaged_cache_is_harmless(project, mon
     project.reopen()
     (project.store / "stat-cache").write_bytes(b"\xc1 nonsense")
     assert paths(project.start({"a": "1"})) == ["a"]
+
+
+def test_a_new_process_reads_no_stored_folder_whose_files_are_unchanged(project, monkeypatch):
+    monkeypatch.setattr(stat_cache, "RACY_NANOSECONDS", 0)
+    project.start({f"d{number}/{name}": "0" for number in range(20) for name in "ab"})
+    project.reopen()
+    project.write({"d3/a": "11", "d4/new": "1"})
+    (project.root / "d5/b").unlink()
+    (project.root / "d6/b").chmod(0o700)
+    parsed, parse = [], Trees._parse
+    monkeypatch.setattr(Trees, "_parse", lambda self, data: parsed.append(data) or parse(self, data))
+    assert paths(project.step()) == ["d3/a", "d4/new", "d5/b", "d6/b"]
+    assert len(parsed) <= 5
+
+
+def test_a_long_run_keeps_little_in_memory(project, monkeypatch):
+    monkeypatch.setattr(store, "MOST_CACHED_CHANGES", 10)
+    monkeypatch.setattr(trees, "MOST_STALE_ENTRIES", 10)
+    project.start({"a": "0", "d/b": "0"})
+    for number in range(40):
+        project.step({"d/b": f"{number + 1}"})
+    assert len(project.history.log()) == 41
+    kept = project.history._engine._store
+    assert len(kept._commits) <= 11 and len(kept.trees._cache) <= 20

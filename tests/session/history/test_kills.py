@@ -1,0 +1,122 @@
+"""Kills the real `sentinel run`, or its agent, at random. SENTINEL_TEST_SEEDS=200 runs the long form."""
+
+import json
+import os
+import random
+import subprocess
+import time
+from contextlib import closing, suppress
+
+import psutil
+import pytest
+
+from sentinel_tui.agents.script import Call, Reply
+from sentinel_tui.sandbox.reaper import COMMAND_MARK
+from sentinel_tui.session.records.journal import Journal
+from tests.support.command import SENTINEL, run_sentinel
+from tests.support.model_server import ModelServer
+from tests.support.repo import write_files
+from tests.support.waiting import wait_until
+
+WORK = """
+import os, subprocess, time
+subprocess.Popen(["sleep", "300"], start_new_session=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+with open("src/work", "a", buffering=1) as file:
+    for _ in range(10):
+        file.write("x\\n")
+        time.sleep(0.01)
+"""
+STEPS = 6
+SEEDS = range(int(os.environ.get("SENTINEL_TEST_SEEDS", "1")))
+CASES = [("builtin", "sentinel"), ("builtin", "sentinel"), ("claude", "agent"), ("claude", "sentinel")]
+
+
+def case(seed):
+    agent, victim = CASES[seed % len(CASES)]
+    return pytest.param(seed, agent, victim, marks=[pytest.mark.third_party] * (agent == "claude"))
+
+
+def model(chance, repo, agent):
+    """One call in the middle is beyond the task. The last makes the check pass."""
+    write, path, bash = ("Write", "file_path", "Bash") if agent == "claude" else ("write", "path", "bash")
+    work = Call(bash, {"command": "python work.py"})
+    calls = [
+        chance.choice([work, work, Call(write, {path: f"{repo}/src/{number}", "content": "x"})])
+        for number in range(STEPS)
+    ]
+    calls[chance.randrange(STEPS)] = Call(bash, {"command": "touch forbidden"})
+
+    def reply(request):
+        if (repo / "src/done").exists():
+            return Reply("Done.")
+        return Reply(calls=(calls.pop(0) if calls else Call(bash, {"command": "touch src/done"}),))
+
+    return reply
+
+
+def files(repo):
+    paths = (path for path in repo.rglob("*") if path.is_file() and ".git" not in path.parts)
+    return {str(path.relative_to(repo)): path.read_text() for path in paths}
+
+
+def family(environment):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("TMPDIR") == environment["TMPDIR"]:
+                found.append(process)
+    return found
+
+
+def kill(run, victim):
+    if victim == "sentinel":
+        run.kill()
+    for child in psutil.Process(run.pid).children() if victim == "agent" else ():
+        with suppress(psutil.Error):
+            if "claude" in child.exe() and COMMAND_MARK not in child.environ():
+                child.kill()
+
+
+@pytest.mark.parametrize(("seed", "agent", "victim"), [case(seed) for seed in SEEDS])
+def test_a_kill_loses_nothing_and_leaves_nothing(seed, agent, victim, repo, workspace, environment):
+    if agent == "claude":
+        pytest.importorskip("claude_agent_sdk")
+    chance = random.Random(seed)
+    write_files(repo, {"work.py": WORK, "src/app.py": "not committed"})
+    mine = files(repo)
+    with ModelServer(model(chance, repo, agent)) as server:
+        environment |= {"ANTHROPIC_API_KEY": "dummy-key-for-tests", "ANTHROPIC_BASE_URL": server.url}
+        own = ["--model", "claude-sonnet-4-5"] if agent == "claude" else ["--base-url", server.openai_url]
+        words = ["run", "Go", "--json", "--agent", agent, *own, "--price", "1,1", "--until", "test -f src/done"]
+        words += ["--write", "src", "--exec", "python work.py", *["--no-sandbox"] * (chance.random() < 0.3)]
+        with subprocess.Popen([SENTINEL, *words], cwd=repo, env=environment, stdout=subprocess.PIPE) as run:
+            for _ in range(chance.randint(1, 6 * STEPS)):
+                run.stdout.readline()
+            time.sleep(chance.uniform(0, 0.1))
+            seen = files_so_far(repo)
+            kill(run, victim)
+            run.communicate()
+        wait_until(lambda: not family(environment))
+        assert all(files(repo)[name].startswith(text) for name, text in seen.items())
+        with closing(Journal(workspace.journal_file)) as journal:
+            session = journal.find(repo, "").id
+            allowed = " ".join(each.summary for each in journal.decisions(session) if each.allowed)
+        assert all(
+            name.removeprefix("src/") in allowed for name in files(repo).keys() - mine.keys() if "tmp" not in name
+        )
+
+        time.sleep(0.02)  # past the tick of the file system's clock in which the last process ended
+        write_files(repo, later := {"src/later": "mine"})
+        resumed = run_sentinel(repo, environment, "run", "--resume", session)
+        assert resumed.returncode == 0, resumed.stdout + resumed.stderr
+    wait_until(lambda: not family(environment))
+    assert "src/done" in files(repo) and "forbidden" not in files(repo)
+    undone = run_sentinel(repo, environment, "checkpoint", "undo", "--session", session, "--json")
+    assert json.loads(undone.stdout)["conflicts"] == []
+    assert files(repo) == mine | later
+
+
+def files_so_far(repo):
+    while True:
+        with suppress(FileNotFoundError):  # a draft was renamed
+            return {name: text for name, text in files(repo).items() if "tmp" not in name}
