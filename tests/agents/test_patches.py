@@ -1,6 +1,6 @@
 import pytest
 
-from sentinel_tui.agents.patches import patch_effects
+from sentinel_tui.agents.patches import PREVIEW_LIMIT, patch_effects
 from sentinel_tui.policy.calls import Read, Write
 
 
@@ -45,3 +45,10 @@ def test_a_hunk_that_does_not_match_has_no_preview(tmp_path):
 def test_an_ambiguous_patch_is_refused(body):
     with pytest.raises(ValueError, match=r"patch|path|indented|Move"):
         patch_effects(patch(body), "/repo")
+
+
+@pytest.mark.parametrize("extra", [0, 1])
+def test_a_file_past_the_limit_has_no_preview(tmp_path, extra):
+    (tmp_path / "a").write_text("old\n".ljust(PREVIEW_LIMIT + extra, "x"))
+    _, write = patch_effects("*** Begin Patch\n*** Update File: a\n@@\n-old\n+new\n*** End Patch", str(tmp_path))
+    assert (write == Write(write.path)) == bool(extra)

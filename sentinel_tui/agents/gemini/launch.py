@@ -33,6 +33,8 @@ def environment(setup: Setup, channel: Path) -> dict[str, str]:
         "SENTINEL_CHANNEL": str(channel),
         # A trusted repository's settings start programs unasked.
         "GEMINI_CLI_TRUST_WORKSPACE": "false",
+        # Pipes, as other agents' commands have. A terminal's output comes as styled cells.
+        "GEMINI_PTY_INFO": "child_process",
         # Its own container, or a second process, would have no plugin.
         "GEMINI_SANDBOX": "false",
         "GEMINI_CLI_NO_RELAUNCH": "true",

@@ -39,7 +39,9 @@ class Meter:
         is_exact = bool(usage.total and reply.get("finish"))
         if not is_exact:
             usage = estimate(usage, request["bytes"] // BYTES_PER_TOKEN, written)
-        self._host.used(request["request"], principal, request["model"], usage, estimated=not is_exact)
+        # Gemini CLI picks this variant by itself, and it has no price of its own.
+        model = request["model"].removesuffix("-customtools")
+        self._host.used(request["request"], principal, model, usage, estimated=not is_exact)
 
     def abandon(self) -> None:
         """Estimates the requests whose end will never be reported."""

@@ -109,6 +109,8 @@ async def test_nothing_can_be_typed_into_a_running_command(rig):
 
     steps = replies(*(use("exec_command", cmd="sh wait.sh", tty=tty, yield_time_ms=250) for tty in (True, False)))
     rig.server.script = type_into_it
+    with (rig.home / rig.settings[0]).open("a") as config:
+        config.write("[features]\nunified_exec_tty = true\n")
     write_files(rig.repo, {"wait.sh": "sh; sleep 600\n"})
     async with session(rig, "always") as driver:
         await driver.turn("go")

@@ -96,10 +96,11 @@ async def test_an_edit_tells_the_model_nothing_of_a_file_that_it_may_not_read(ri
 
 async def test_side_requests_are_counted_and_a_failed_turn_keeps_the_conversation(rig):
     rig.server.script = replies(use("google_web_search", query="herons"), "They wade.", "Noted.", Status(400))
-    async with session(rig, "once") as driver:
+    async with session(rig, "once", model="gemini-3.1-pro-preview") as driver:
         for text in ("Look it up", "fail", "again"):
             await driver.turn(text)
         assert driver.session.meter().usage == rig.server.usage
+    assert not any("price" in event.text for event in driver.of(Noticed))
     assert endings(driver) == ["done", "failed", "done"]
     assert b"They wade." in rig.server.requests[-1].raw
 
@@ -127,6 +128,7 @@ async def test_a_failed_command_is_shown_as_failed(rig):
         script(rig, rig.bash("cat absent.txt"), rig.bash("echo 'Exit Code: 1'"), rig.bash("ls src absent"))
         await driver.turn("go")
     assert [each.ok for each in driver.of(Finished)] == [False, True, False]
+    assert "absent.txt" in driver.of(Finished)[0].output
 
 
 @pytest.mark.parametrize(

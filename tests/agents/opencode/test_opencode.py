@@ -30,6 +30,7 @@ def errors(driver):
     [
         (".opencode/plugins/x.js", ""),
         (".opencode/plugin/.x.ts", ""),
+        pytest.param("opencode.json", "{}".ljust(1_000_001), id="too-long-to-check"),
         ("opencode.jsonc", '// ours\n{"plugin": ["./x.js"]}'),
         (".opencode/opencode.json", '{"\\u0070lugins": ["./x.js"]}'),
     ],
