@@ -41,6 +41,8 @@ class Walls:
     def __init__(self) -> None:
         self._mounts: dict[str, Access] = {"/": "read"}
         self._sockets: set[str] = set()
+        self.overlays: dict[str, list[str]] = {}
+        """Options that take the place of the plain mount for some writable paths."""
 
     def access(self, path: str) -> Access:
         return next(self._mounts[each] for each in upwards(path) if each in self._mounts)
@@ -88,7 +90,9 @@ class Walls:
             options.append(Option(["--tmpfs", folder], "" if folder in lasting else folder))
         sealed = []
         for path, access in mounts.items():
-            if access != "hidden":
+            if access == "write" and path in self.overlays:
+                options.append(Option(self.overlays[path]))
+            elif access != "hidden":
                 options.append(Option(["--bind-try" if access == "write" else "--ro-bind-try", path, path]))
             elif os.path.isdir(path):
                 options.append(Option(["--tmpfs", path]))

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,6 +20,7 @@ from sentinel_tui.sandbox.enclosure import PATIENCE_SECONDS, Enclosure, NoSandbo
 from sentinel_tui.sandbox.gitdirs import disarm, own_and_common
 from sentinel_tui.sandbox.launcher import write_launcher
 from sentinel_tui.sandbox.reaper import COMMAND_MARK
+from sentinel_tui.sandbox.scratch import Scratch
 from sentinel_tui.sandbox.sockets import HostSockets, listening_ports
 from sentinel_tui.sandbox.walls import Option, Walls
 from sentinel_tui.session.records.secrecy import without_provider_keys
@@ -61,7 +61,9 @@ class Containment:
         self._workspace = workspace
         self._places = places
         self.root = places.root
-        self._scratch = workspace.state / "sandbox" / uuid4().hex
+        self._scratch: Scratch | None = None
+        self.has_overlays = False
+        """Whether unapproved code gets tool caches of its own. That takes bubblewrap 0.11 and Linux 5.11."""
         self._enclosure: Enclosure | None = None
         self._sweeper: asyncio.Task[None] | None = None
         self._running: dict[str, tuple[str, Room, Confinement]] = {}
@@ -74,27 +76,34 @@ class Containment:
         self._environment = environment
         try:
             await asyncio.to_thread(self._build)
-            await self._probe()
+            self.has_overlays = True
+            if await self._probe(Room(is_strict=True)):
+                self.has_overlays = False
+                if failure := await self._probe(Room()):
+                    raise explain(failure)
         except (NoSandbox, OSError, subprocess.TimeoutExpired) as error:
             await self.close()
             return str(error) if isinstance(error, NoSandbox) else f"The sandbox could not be set up: {error}."
         return ""
 
     async def enter(self, command: str, cwd: Path, room: Room) -> Cell:
-        if (enclosure := self._enclosure) is None:
+        if (enclosure := self._enclosure) is None or (scratch := self._scratch) is None:
             raise NoSandbox("The sandbox is not open.")
         enclosure.revive()
         mark = uuid4().hex
         changed, self._changed = self._changed, set()
         self._mason.survey.refresh(changed)
         walls = self._mason.walls(command, room, mark, self._sockets.paths(enclosure.pid))
+        scratch.is_stale |= room.network
+        if room.is_strict and self.has_overlays:
+            walls.overlays = scratch.overlays(self._mason.caches(), is_idle=not self._running and enclosure.is_empty())
         entrance = enclosure.entrance(walls, str(cwd), network=room.network)
         if room.writes_git or NAMES_GIT.search(command):
-            entrance += self._keep_secrets_from_git(walls, mark)
+            entrance += self._keep_secrets_from_git(walls, mark, scratch.folder)
         kept = self._variables(room)
         added = {COMMAND_MARK: mark, **(_without_tracking(kept) if room.writes_git else {})}
         shell = enclosure.shell(network=room.network)
-        argv, text = write_launcher(self._scratch / mark, entrance, shell, command, kept, added)
+        argv, text = write_launcher(scratch.folder / mark, entrance, shell, command, kept, added)
         dropped = self._environment.keys() - kept.keys()
         held = Confinement(walls, str(cwd), self._places.home, room.network, room.host_ports, dropped)
         self._running[mark] = command, room, held
@@ -104,14 +113,14 @@ class Containment:
         return Cell(argv, {**kept, **added}, text, mark, walls)
 
     async def leave(self, cell: Cell, output: str, *, ok: bool) -> Aftermath:
-        if self._enclosure is None or cell.mark not in self._running:
+        if self._enclosure is None or self._scratch is None or cell.mark not in self._running:
             return Aftermath()
         command, room, held = self._running.pop(cell.mark)
         warnings, self._warnings = [*self._warnings, *self._mason.guard.sweep()], []
         blocked = [] if ok else diagnose(output, held, self._enclosure.pid)
         self._release(cell.mark)
         if room.writes_git:
-            self._git.keep_upstream(command, output, self._scratch)
+            self._git.keep_upstream(command, output, self._scratch.folder)
         return Aftermath(blocked, warnings)
 
     def host_ports(self) -> set[int]:
@@ -144,7 +153,9 @@ class Containment:
             for mark in (*self._running, ""):
                 self._release(mark)
             self._running.clear()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        scratch, self._scratch = self._scratch, None
+        if scratch:
+            await asyncio.to_thread(scratch.close)
 
     def _build(self) -> None:
         places, environment = self._places, self._environment
@@ -157,8 +168,8 @@ class Containment:
 
         enclosure = Enclosure(find)
         try:
-            self._scratch.mkdir(mode=0o700, parents=True)
-            record = self._scratch.with_name(f"{self._workspace.history_folder.name}.marked")
+            self._scratch = Scratch(self._workspace.state / "sandbox")
+            record = self._scratch.folder.with_name(f"{self._workspace.history_folder.name}.marked")
             self._git = GitWork(find("git"), places.root, environment, record)
             self._mason = Mason(places, environment, self._git)
             self._sockets = HostSockets()
@@ -168,14 +179,14 @@ class Containment:
             raise
         self._enclosure = enclosure
 
-    async def _probe(self) -> None:
-        cell = await self.enter("true", self._workspace.root, Room())
+    async def _probe(self, room: Room) -> str:
+        """Returns what went wrong."""
+        cell = await self.enter("true", self._workspace.root, room)
         ran = await asyncio.to_thread(
             subprocess.run, cell.argv, env=cell.environment, input=b"", capture_output=True, timeout=PATIENCE_SECONDS
         )
         await self.leave(cell, "", ok=True)
-        if ran.returncode:
-            raise explain(ran.stderr.decode(errors="replace"))
+        return ran.stderr.decode(errors="replace") + "\n" if ran.returncode else ""
 
     async def _keep_sweeping(self, enclosure: Enclosure) -> None:
         """A command's background children outlive it, so this ends only once they have ended too."""
@@ -205,7 +216,7 @@ class Containment:
             if f"${name}" in room.revealed or not is_secret(name, value)
         }
 
-    def _keep_secrets_from_git(self, walls: Walls, mark: str) -> list[Option]:
+    def _keep_secrets_from_git(self, walls: Walls, mark: str, scratch: Path) -> list[Option]:
         survey, options = self._mason.survey, []
         masked = [path for path in survey.all("secrets") if walls.access(path) == "hidden"]
         self._git.mark(masked, mark)
@@ -217,7 +228,7 @@ class Containment:
                     self._mason.placeholders.make(file, mark, is_file=True)
                     with suppress(OSError):
                         if os.path.isfile(file):
-                            (copy := self._scratch / f"{mark}.{number}").write_bytes(exclusions(file, top, inside))
+                            (copy := scratch / f"{mark}.{number}").write_bytes(exclusions(file, top, inside))
                             options.append(Option(["--ro-bind", str(copy), file]))
         return options
 

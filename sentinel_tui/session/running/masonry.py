@@ -73,6 +73,14 @@ class Mason:
         self._hide(walls, room, sockets)
         return walls
 
+    def caches(self) -> list[str]:
+        """Those that hold nothing but a cache."""
+        kept = (self._places.root, *self._places.temp, *self._git.folders)
+        folders = {
+            each for each in self._caches if os.path.isdir(each) and not any(within(path, each) for path in kept)
+        }
+        return sorted(each for each in folders if folders.isdisjoint(upwards(os.path.dirname(each))))
+
     def _find_caches(self) -> list[str]:
         places, on_path = self._places, self._environment.get("PATH", "")
         caches = {real(f"{places.home}/{name}"): program for name, program in _CACHES.items()}

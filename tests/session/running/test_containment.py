@@ -418,3 +418,44 @@ async def test_a_repository_that_a_command_makes_cannot_steer_git(sandbox, repo)
     git(repo / "armed", "status")
     assert not (repo / "armed/ran").exists()
     assert (repo / "plain/.git/config").exists()
+
+
+async def test_unapproved_code_cannot_poison_a_tool_cache(sandbox, home, workspace):
+    write_files(home, {".cache/tool/a": "real"})
+    strict = Room(is_strict=True)
+    async with sandbox() as box:
+        if not box.containment.has_overlays:
+            pytest.skip("overlays need bubblewrap 0.11")
+        await box.works("echo bad > ~/.cache/tool/a; mkdir -m 500 ~/.cache/new", strict)
+        assert await box.works("cat ~/.cache/tool/a", strict) == "bad\n"
+        assert await box.works("cat ~/.cache/tool/a") == "real"
+        await box.works("printf newer > ~/.cache/tool/a; sleep 60 >/dev/null 2>&1 &", Room(network=True))
+        assert await box.works("cat ~/.cache/tool/a; echo bad > ~/.cache/tool/a", strict) == "newer"
+    assert (home / ".cache/tool/a").read_text() == "newer" and not (home / ".cache/new").exists()
+    assert not list(workspace.state.glob("sandbox/*"))
+
+
+async def test_a_tree_inside_a_cache_keeps_its_changes(sandbox, home):
+    async with sandbox(root := make_repo(home / ".cache/project")) as box:
+        await box.works("touch new", Room(is_strict=True))
+    assert (root / "new").exists()
+
+
+async def test_a_killed_sessions_scratch_folder_goes_and_a_live_ones_stays(sandbox, workspace):
+    async with sandbox() as box:
+        write_files(workspace.state, {"sandbox/dead/a.sh": ""})
+        for folder in workspace.state.glob("sandbox/*"):
+            os.utime(folder, (0, 0))
+        async with sandbox():
+            assert not (workspace.state / "sandbox/dead").exists()
+        await box.works("true")
+
+
+async def test_one_session_leaves_anothers_placeholders_standing(sandbox, repo):
+    room = Room(scope=(f"{repo}/new/deep",))
+    async with sandbox() as one, sandbox() as two:
+        cells = [await box.containment.enter("true", repo, room) for box in (one, two)]
+        await one.containment.leave(cells[0], "", ok=True)
+        assert (repo / "new/deep").is_dir()
+        await two.containment.leave(cells[1], "", ok=True)
+        assert not (repo / "new").exists()
