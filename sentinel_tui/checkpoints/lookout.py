@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
@@ -18,9 +18,10 @@ MOST_SEARCHED = 10_000
 
 
 class Lookout:
-    def __init__(self, root: Path, watcher: Watcher, is_guarded: Guarded | None) -> None:
+    def __init__(self, root: Path, watcher: Watcher, excluded: Container[str], is_guarded: Guarded | None) -> None:
         self._root = root
         self._watcher = watcher
+        self._excluded = excluded
         self._is_guarded = lru_cache(5 * MOST_SEARCHED)(is_guarded) if is_guarded else None
 
     def finds(self, top: str, is_folder: bool, dirty: Dirty, *, in_builds: bool = False) -> bool:
@@ -32,6 +33,8 @@ class Lookout:
         while waiting:
             path, is_folder, dirty = waiting.popleft()
             location = f"{self._root}/{path}"
+            if path in self._excluded:
+                continue
             if is_folder and (path.rpartition("/")[2] in skipped or os.path.lexists(f"{location}/.git")):
                 continue
             if self._is_guarded(path, is_folder):

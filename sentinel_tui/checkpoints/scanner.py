@@ -44,7 +44,7 @@ class Scanner:
         self._excluded = {os.path.relpath(path.resolve(), root) for path in (store.folder, *exclude)}
         self._progress = progress
         self.watcher = Watcher(root)
-        self._lookout = Lookout(root, self.watcher, guarded)
+        self._lookout = Lookout(root, self.watcher, self._excluded, guarded)
         self.cache = StatCache(store.folder / "stat-cache")
         self._repositories: dict[str, Repository] = {}
         self._rules: dict[bytes, Rules] = {}

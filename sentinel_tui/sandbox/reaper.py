@@ -37,7 +37,7 @@ class Reaper:
             )
         return {self._marker: "1"}
 
-    def has_commands(self, is_foreground: Callable[[str], bool] = lambda mark: False) -> bool:
+    def has_commands(self, is_foreground: Callable[[str], bool]) -> bool:
         """Whether anything that a command started is still running, apart from commands with these marks."""
         from sentinel_tui.sandbox.family import has_member
 

@@ -83,9 +83,9 @@ class Parts:
         self.clearance = clearance = Clearance(feed, desk, Keeper(workspace, monitor), self.minter, timeline)
         self.aftercheck = AfterCheck(monitor, feed, desk, timeline, clearance)
         self.blocks = Blocks(monitor.places, desk, clearance, is_attended=attended)
-        self.steps = Steps(feed, timeline, self.containment, self.aftercheck, self.blocks, owner.halt)
-        self.host = SessionHost(monitor, feed, desk, self.purse, clearance, self.steps, owner)
         self.reaper = Reaper()
+        self.steps = Steps(feed, timeline, self.containment, self.aftercheck, self.blocks, self.reaper, owner.halt)
+        self.host = SessionHost(monitor, feed, desk, self.purse, clearance, self.steps, owner)
         self.is_open = False
         self.no_sandbox = ""
         """Why commands run uncontained."""
@@ -104,6 +104,7 @@ class Parts:
             self.is_open = True
 
     async def close(self) -> None:
+        self.steps.background.close()
         await self.containment.close()
         await asyncio.to_thread(self.reaper.close)
         await self.timeline.close()

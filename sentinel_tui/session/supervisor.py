@@ -144,15 +144,15 @@ class Session:
 
     def _on_checkpoint(self, checkpoint: Checkpoint, suspect: Suspect) -> None:
         self.parts.containment.noticed(checkpoint)
-        if not self._closed and self.parts.aftercheck.suspects(checkpoint, suspect):
+        may_be_ours = suspect == "agent" or (suspect == "background" and self.parts.steps.background.lingers)
+        if may_be_ours and not self._closed:
             self._chore(self._check_between_steps(checkpoint, suspect))
 
     async def _check_between_steps(self, checkpoint: Checkpoint, suspect: Suspect) -> None:
-        if suspect == "agent" or await asyncio.to_thread(self.parts.reaper.has_commands, self.parts.steps.is_running):
-            finding = await self.parts.aftercheck.check_between_steps(checkpoint, suspect)
-            self._host.notes += filter(None, [finding.note])
-            if finding.stops:
-                self.halt()
+        finding = await self.parts.aftercheck.check_between_steps(checkpoint, suspect)
+        self._host.notes += filter(None, [finding.note])
+        if finding.stops:
+            self.halt()
 
     def _note_undo(self, event: Event) -> None:
         if isinstance(event, Checkpointed) and event.checkpoint.note.kind in ("undo", "restore", "redo"):

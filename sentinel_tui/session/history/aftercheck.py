@@ -83,22 +83,13 @@ class AfterCheck:
         needs = self._overreach(call, verdict, made, others)
         return await self._settle(call.principal, call.summary, needs, made) if needs else Finding()
 
-    def suspects(self, checkpoint: Checkpoint, suspect: Suspect) -> list[Need]:
-        """Of the changes that no running step answers for, those beyond the agent. Scope counts only for its own."""
-        if suspect is None:
-            return []
-        made = _Made.of([checkpoint])
-        return [
-            need
-            for change in made.changes
-            for need in self._needs(MAIN, change, made)
-            if suspect == "agent" or need.kind in GUARDS
-        ]
-
     async def check_between_steps(self, checkpoint: Checkpoint, suspect: Suspect) -> Finding:
-        needs, label = self.suspects(checkpoint, suspect), checkpoint.note.label
-        subject = f"{label}. {MAY_BE_YOURS}" if suspect == "agent" else BETWEEN_STEPS
-        return await self._settle(MAIN, subject, needs, _Made.of([checkpoint])) if needs else Finding()
+        """For changes that no running step answers for. The agent's scope counts only where they are its own."""
+        made = _Made.of([checkpoint])
+        needs = [need for change in made.changes for need in self._needs(MAIN, change, made)]
+        needs = [need for need in needs if suspect == "agent" or need.kind in GUARDS]
+        subject = f"{checkpoint.note.label}. {MAY_BE_YOURS}" if suspect == "agent" else BETWEEN_STEPS
+        return await self._settle(MAIN, subject, needs, made) if needs else Finding()
 
     async def _settle(self, principal: str, subject: str, needs: list[Need], made: _Made) -> Finding:
         root = self._monitor.places.root

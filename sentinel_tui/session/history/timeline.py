@@ -139,6 +139,10 @@ class Timeline:
             self._follower.cancel()
         self._follower = asyncio.create_task(self._follow(first))
 
+    async def take(self) -> Checkpoint | None:
+        """Stores what has changed outside any step, as the person's."""
+        return await self._change(lambda: self._history.take(self._persons()))
+
     async def expect_unasked(self) -> None:
         """Until `catch_up`, what changes between steps counts as the agent's work."""
         await self.catch_up()
@@ -240,7 +244,7 @@ class Timeline:
             try:
                 await self._changes()
                 await self._quiet.wait()
-                checkpoint = await self._change(lambda: self._history.take(self._persons()))
+                checkpoint = await self.take()
                 is_noise = bool(checkpoint and all(change.private for change in checkpoint.changes))
             except (HistoryError, OSError, RuntimeError):  # the next step meets the same fault, and reports it
                 is_noise = True

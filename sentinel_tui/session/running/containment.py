@@ -123,6 +123,9 @@ class Containment:
             self._git.keep_upstream(command, output, self._scratch.folder)
         return Aftermath(blocked, warnings)
 
+    def is_empty(self) -> bool:
+        return self._enclosure is None or self._enclosure.is_empty()
+
     def host_ports(self) -> set[int]:
         """Those that the host serves and the session does not."""
         return listening_ports("self") - listening_ports(self._enclosure.pid) if self._enclosure else set()

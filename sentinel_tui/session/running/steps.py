@@ -12,12 +12,13 @@ from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import Exec, Read, ToolCall
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.sandbox import process
-from sentinel_tui.sandbox.reaper import COMMAND_MARK
+from sentinel_tui.sandbox.reaper import COMMAND_MARK, Reaper
 from sentinel_tui.session.events import Finished, Printed
 from sentinel_tui.session.history.aftercheck import AfterCheck
 from sentinel_tui.session.history.timeline import Timeline
 from sentinel_tui.session.records.feed import Feed
 from sentinel_tui.session.records.secrecy import without_provider_keys
+from sentinel_tui.session.running.background import Background
 from sentinel_tui.session.running.blocks import Blocks
 from sentinel_tui.session.running.containment import Aftermath, Cell, Containment
 from sentinel_tui.session.running.reach import names_all, reach_of
@@ -58,6 +59,7 @@ class Steps:
         containment: Containment,
         aftercheck: AfterCheck,
         blocks: Blocks,
+        reaper: Reaper,
         halt: Callable[[], None],
     ) -> None:
         self._feed = feed
@@ -67,6 +69,7 @@ class Steps:
         self._blocks = blocks
         self._halt = halt
         self.running: dict[str, Step] = {}
+        self.background = Background(reaper, timeline, self._is_running)
 
     async def begin(self, step: Step) -> None:
         """Whatever this raises, `abandon` follows."""
@@ -83,9 +86,6 @@ class Steps:
         self.running[call.id] = step
         if step.cell and not names_all(verdict):
             await self._timeline.amend(call.id, reach_of(call, verdict, step.cwd, root, step.cell.walls))
-
-    def is_running(self, mark: str) -> bool:
-        return any(step.mark == mark for step in list(self.running.values()))
 
     async def abandon(self, call_id: str) -> None:
         self._timeline.abandon(call_id)
@@ -116,6 +116,8 @@ class Steps:
         aftermath = Aftermath()
         try:
             aftermath = await self._containment.leave(step.cell, output, ok=ok) if step.cell else aftermath
+            if not names_all(verdict) and not (step.cell and self._containment.is_empty()):
+                await self.background.look()
             checkpoints = await self._timeline.after_step(call_id)
             if lost := _lost_for_good(checkpoints):
                 self._feed.notice("warning", f"This step removed what no checkpoint holds: {', '.join(lost[:5])}.")
@@ -133,6 +135,9 @@ class Steps:
             self._timeline.abandon(call_id, has_run=True)
         notes.append(await self._blocks.review(call, verdict, aftermath.blocked))
         return [note for note in notes if note]
+
+    def _is_running(self, mark: str) -> bool:
+        return any(step.mark == mark for step in list(self.running.values()))
 
 
 def _lost_for_good(checkpoints: list[Checkpoint]) -> list[str]:

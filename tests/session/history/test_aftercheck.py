@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from sentinel_tui.session.events import Asked, Checkpointed, Decided
+from sentinel_tui.session.running import background
 from tests.support.driver import bash, write
 from tests.support.repo import write_files
 from tests.support.waiting import wait_until
@@ -162,3 +163,14 @@ async def test_forcing_an_ignored_path_into_git_is_checked(drive, repo, path):
         await driver.turn("go")
     assert driver.cards[1].kind == "aftercheck" and path in driver.cards[1].why[0]
     assert (repo / path).read_text() == "x"
+
+
+async def test_a_background_command_that_writes_and_exits_is_checked_too(drive, repo, monkeypatch):
+    monkeypatch.setattr(background, "LOOK_SECONDS", 0.05)
+    waiting = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.02)\n"
+    write_files(repo, {"later.py": f"{waiting}open('migrations/0002.sql', 'w').close()"})
+    async with drive(bash("python later.py >/dev/null 2>&1 &"), answers=["once", "undo"]) as driver:
+        await driver.turn("go")
+        (repo / "go").touch()
+        await driver.until(Checkpointed, lambda event: event.checkpoint.note.kind == "undo")
+    assert not (repo / "migrations/0002.sql").exists()

@@ -14,7 +14,8 @@ from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.sandbox.reaper import COMMAND_MARK
 from sentinel_tui.session.records.journal import Journal
 from tests.support.command import SENTINEL, run_sentinel
-from tests.support.model_server import ModelServer
+from tests.support.driver import bash
+from tests.support.model_server import ModelServer, replies
 from tests.support.repo import write_files
 from tests.support.waiting import wait_until
 
@@ -38,18 +39,18 @@ def case(seed):
 
 def model(chance, repo, agent):
     """One call in the middle is beyond the task. The last makes the check pass."""
-    write, path, bash = ("Write", "file_path", "Bash") if agent == "claude" else ("write", "path", "bash")
-    work = Call(bash, {"command": "python work.py"})
+    write, path, shell = ("Write", "file_path", "Bash") if agent == "claude" else ("write", "path", "bash")
+    work = Call(shell, {"command": "python work.py"})
     calls = [
         chance.choice([work, work, Call(write, {path: f"{repo}/src/{number}", "content": "x"})])
         for number in range(STEPS)
     ]
-    calls[chance.randrange(STEPS)] = Call(bash, {"command": "touch forbidden"})
+    calls[chance.randrange(STEPS)] = Call(shell, {"command": "touch forbidden"})
 
     def reply(request):
         if (repo / "src/done").exists():
             return Reply("Done.")
-        return Reply(calls=(calls.pop(0) if calls else Call(bash, {"command": "touch src/done"}),))
+        return Reply(calls=(calls.pop(0) if calls else Call(shell, {"command": "touch src/done"}),))
 
     return reply
 
@@ -120,3 +121,17 @@ def files_so_far(repo):
     while True:
         with suppress(FileNotFoundError):  # a draft was renamed
             return {name: text for name, text in files(repo).items() if "tmp" not in name}
+
+
+def test_a_step_that_was_cut_off_is_checked_on_resuming(repo, environment):
+    write_files(repo, {"work.py": "import time; open('migrations/2.sql', 'w').close(); time.sleep(300)"})
+    with ModelServer(replies(bash("python work.py"))) as server:
+        words = ["run", "Go", "--base-url", server.openai_url, "--price", "1,1", "--no-sandbox", "--write", "."]
+        command = [SENTINEL, *words, "--exec", "python work.py"]
+        with subprocess.Popen(command, cwd=repo, env=environment, stdout=subprocess.DEVNULL) as run:
+            wait_until((repo / "migrations/2.sql").exists)
+            run.kill()
+        assert "Cut off: bash python work.py" in run_sentinel(repo, environment, "checkpoint", "list").stdout
+        resumed = run_sentinel(repo, environment, "run", "--resume")
+    assert resumed.returncode == 4 and "migrations/2.sql changed" in resumed.stdout + resumed.stderr
+    assert (repo / "migrations/2.sql").exists()
