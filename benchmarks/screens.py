@@ -1,12 +1,17 @@
-"""Times the app in a real pty: first frame, resume, key to paint, memory and idle CPU. The model is scripted."""
+"""Times the app in a real pty: its start, a session under load, and every screen. The model is scripted."""
 
+import asyncio
 import os
 import re
 import socket
 import subprocess
 import sys
 import time
+from argparse import ArgumentParser
+from collections import defaultdict
 from contextlib import closing, contextmanager
+from decimal import Decimal
+from itertools import count
 from pathlib import Path
 from statistics import median, quantiles
 from tempfile import TemporaryDirectory
@@ -14,13 +19,33 @@ from tempfile import TemporaryDirectory
 import pexpect
 import psutil
 
+from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.checkpoints.records import Change, Checkpoint, Note
+from sentinel_tui.policy.ledger import Ledger
+from sentinel_tui.policy.rules import Rule
 from sentinel_tui.session import events
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.records.journal import Journal
+from sentinel_tui.session.supervisor import Session
 from sentinel_tui.session.workspace import Workspace
 
-STARTS = 9
+SENTINEL = str(Path(sys.executable).with_name("sentinel"))
+STARTS, VISITS = 9, 5
+RULES, SESSIONS, TURNS, ROUNDS = 100, 20, 10, 20
+"""The usual size."""
+QUIET_SECONDS = 0.25
+DOWN, RIGHT, PAGE_DOWN = "\x1b[B", "\x1b[C", "\x1b[6~"
+SCREENS = {
+    "ledger": ("", "\x0c", " build", "1", " of "),
+    "timeline": ("", "\x1a", "undo this", DOWN, "undo this"),
+    "spend": ("/spend", "\r", "cache read", RIGHT, "/repo"),
+    "authority": ("", "\x14", "CEILING", PAGE_DOWN, "refused"),
+    "help": ("", "\x1bOP", "Keys and commands", DOWN, "/undo"),
+    "palette": ("", "\x10", "/timeline", "q", "/quit"),
+    "search": ("", "\x06", "older", "e", " of "),
+    "launcher": ("", "\x0e", "Or resume", "\x06ǂ", "No session matches"),
+}
+"""What to type first, the key that opens it, words that show it open, a key on it, and words that show the answer."""
 KEYS = 40
 IDLE_SECONDS = 3
 FIRST_FRAME = "should the agent do"
@@ -68,13 +93,13 @@ def seed(workspace, name, entries):
 
 
 @contextmanager
-def started(workspace, *words, sign=FIRST_FRAME):
-    """Gives the app at its first frame, and the milliseconds that this took."""
+def started(workspace, *words, sign=FIRST_FRAME, program=sys.executable):
+    """Gives the app once it has painted `sign`, and the milliseconds that this took."""
     start = time.perf_counter()
     app = pexpect.spawn(
-        sys.executable, list(words), cwd=workspace.root, env=workspace.environment, dimensions=(40, 120), maxread=65536
+        program, list(words), cwd=workspace.root, env=workspace.environment, dimensions=(40, 120), maxread=65536
     )
-    app.timeout = 15
+    app.timeout = 60
     app.delaybeforesend = app.delayafterread = None
     try:
         app.expect_exact(sign)
@@ -118,7 +143,7 @@ def idle_cpu(app):
 
 def measure(workspace, name):
     figures = {}
-    with started(workspace, "-c", SCRIPTED, name) as (app, figures["resume, ms"]):
+    with started(workspace, "-c", SCRIPTED, name, sign="SPEND") as (app, figures["resume, ms"]):
         figures["idle CPU, %"] = idle_cpu(app)
         figures["memory, MB"] = psutil.Process(app.pid).memory_info().rss / 1e6
         for load, sign in (("idle", ""), ("stream", "Flowing"), ("flood", "running")):
@@ -139,33 +164,135 @@ def measure(workspace, name):
     return figures
 
 
-def first_frames(workspace, port):
-    sentinel = (str(Path(sys.executable).with_name("sentinel")), "--agent", "builtin", "--model", "none")
-    apps = {("-c", BARE): [], (*sentinel, "--base-url", f"http://127.0.0.1:{port}/v1"): []}
+def starts(workspace, port, toad):
+    """To the first frame, and to the whole screen, which takes the keys typed meanwhile."""
+    server = ("--agent", "builtin", "--model", "none", "--base-url", f"http://127.0.0.1:{port}/v1")
+    apps = {
+        "bare Textual": (sys.executable, ("-c", BARE), FIRST_FRAME, None),
+        "a session": (sys.executable, (SENTINEL, *server), FIRST_FRAME, "SPEND"),
+        "the launcher": (sys.executable, (SENTINEL,), "starting", "Start an agent"),
+        "watch": (sys.executable, (SENTINEL, "watch"), "starting", "Rounds"),
+        "demo": (sys.executable, (SENTINEL, "demo"), FIRST_FRAME, "SPEND"),
+    }
+    if toad:  # With no network, since it reports its use by default.
+        apps["Toad"] = ("unshare", ("-rn", toad), "Toad", None)
+    times = {name: [] for name in apps}
     for _ in range(STARTS):
-        for words, times in apps.items():
-            with started(workspace, *words) as (_, took):
-                times.append(took)
-    return [median(times) for times in apps.values()]
+        for name, (program, words, first, whole) in apps.items():
+            with started(workspace, *words, sign=first, program=program) as (app, took):
+                times[name].append((took, took + (until_painted(app, "", whole) if whole else 0)))
+    medians = {name: [median(each) for each in zip(*pairs, strict=True)] for name, pairs in times.items()}
+    print(f"{'start, ms':<30}{'first':>9}{'whole':>9}{'x bare':>9}{'x bare':>9}")
+    for name, pair in medians.items():
+        ratios = (took / medians["bare Textual"][0] for took in pair)
+        print(f"{name:<30}" + "".join(f"{took:9.0f}" for took in pair) + "".join(f"{each:9.2f}" for each in ratios))
 
 
-def main():
+def until_painted(app, keys, sign):
+    start = time.perf_counter()
+    app.send(keys)
+    app.expect_exact(sign)
+    return (time.perf_counter() - start) * 1000
+
+
+def settle(app):
+    """Reads all that is still to be painted, so that none of it passes for the next key's."""
+    while app.expect([r"(?s).+", pexpect.TIMEOUT], timeout=QUIET_SECONDS) == 0:
+        pass
+
+
+async def work(workspace, turns):
+    """A real session. Each turn writes five files and is refused a sixth."""
+    files = count()
+
+    def script(request):
+        if request.messages[-1].role == "tool":
+            return Reply("Done.")
+        paths = [*(f"src/part{next(files)}.py" for _ in range(5)), f"{workspace.state}/{next(files)}"]
+        return Reply(calls=tuple(Call("write", {"path": path, "content": "value = 1\n" * 40}) for path in paths))
+
+    options = Options("builtin", budget=Decimal(10_000), price=(Decimal(1), Decimal(1)), sandbox=False, write=(".",))
+    session = Session(workspace, options, script=script, attended=False)
+    for turn in range(turns):
+        session.send(f"Task {turn}")
+        await session.idle()
+    await session.close()
+    return session.id
+
+
+def seed_loop(workspace, rounds):
+    seed(workspace, "loop", rounds * 10)
+    with closing(Journal(workspace.journal_file)) as journal:
+        journal.begin("loop", workspace.root, Options(agent="builtin", loop=True))
+        journal.append("loop", events.LoopStarted("Mend it", "make test", "", 1))
+        for number in range(1, rounds + 1):
+            journal.append("loop", events.RoundEnded(number, Decimal(number % 7), 60, "", 0, False, "FAILED\n" * 50, 0))
+        journal.append("loop", events.LoopEnded("stuck", "Stuck."))
+
+
+def screen_times(workspace, scale):
+    Ledger(workspace.ledger_file).add([Rule("shape", f"tool{number} build") for number in range(RULES * scale)])
+    for number in range(SESSIONS * scale):
+        seed(workspace, f"{number:08x}", 100)
+    seed_loop(workspace, ROUNDS * scale)
+    session, times = asyncio.run(work(workspace, TURNS * scale)), defaultdict(list)
+    with started(workspace, "-c", SCRIPTED, session, sign=" ready") as (app, _):
+        for _ in range(VISITS):
+            for name, (before, opener, sign, key, answer) in SCREENS.items():
+                app.send(before)
+                settle(app)
+                times[f"{name}, open"].append(until_painted(app, opener, sign))
+                settle(app)
+                times[f"{name}, a key"].append(until_painted(app, key.encode(), answer))
+                settle(app)
+                app.send("\x1b")
+                time.sleep(QUIET_SECONDS)
+    for _ in range(VISITS):
+        with started(workspace, SENTINEL, "watch", sign="Rounds") as (app, took):
+            settle(app)
+            times["loop, start"].append(took)
+            times["loop, a key"].append(until_painted(app, DOWN, "FAILED"))
+    return {name: median(each) for name, each in times.items()}
+
+
+def compare(title, heads, small, large):
+    print(f"{title:<30}{heads[0]:>9}{heads[1]:>9}")
+    for name, few in small.items():
+        print(f"{name:<30}{few:9.2f}{large[name]:9.2f}" + (f"{large[name] / few:8.2f}x" if few else ""), flush=True)
+
+
+@contextmanager
+def fresh_workspace():
     with TemporaryDirectory() as folder:
         root, home = Path(folder, "repo"), Path(folder, "home")
         home.mkdir()
         subprocess.run(["git", "init", "-q", str(root)], check=True)
         environment = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "TERM": "xterm-256color", "HOME": str(home)}
         workspace = Workspace.find(root, {**environment, "SENTINEL_HOME": f"{folder}/state"})
-        with socket.create_server(("127.0.0.1", 0)) as silent:
-            bare, ours = first_frames(workspace, silent.getsockname()[1])
-        print(f"first frame: bare Textual {bare:.0f} ms, Sentinel {ours:.0f} ms, {ours / bare:.2f}x", flush=True)
-        (root / "flood.txt").write_text(("x" * 99 + "\n") * 1_000_000 + "the last line\n")
-        seed(workspace, "small", 100)
-        seed(workspace, "large", 10_000)
-        small, large = measure(workspace, "small"), measure(workspace, "large")
-        print(f"{'entries':<30}{'100':>9}{'10,000':>9}")
-        for name, few in small.items():
-            print(f"{name:<30}{few:9.2f}{large[name]:9.2f}" + (f"{large[name] / few:8.2f}x" if few else ""))
+        workspace.prepare()
+        yield workspace
+
+
+def main():
+    parts = ("start", "session", "screens")
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--toad", metavar="PATH", help="also time this `toad` command to its first frame")
+    parser.add_argument("--only", choices=parts)
+    arguments = parser.parse_args()
+    wanted = [arguments.only] if arguments.only else parts
+    if "start" in wanted:
+        with fresh_workspace() as workspace, socket.create_server(("127.0.0.1", 0)) as silent:
+            seed_loop(workspace, ROUNDS)
+            starts(workspace, silent.getsockname()[1], arguments.toad)
+    if "session" in wanted:
+        with fresh_workspace() as workspace:
+            (workspace.root / "flood.txt").write_text(("x" * 99 + "\n") * 1_000_000 + "the last line\n")
+            seed(workspace, "small", 100)
+            seed(workspace, "large", 10_000)
+            compare("entries", ("100", "10,000"), measure(workspace, "small"), measure(workspace, "large"))
+    if "screens" in wanted:
+        with fresh_workspace() as usual, fresh_workspace() as large:
+            compare("key to paint, ms", ("usual", "x10"), screen_times(usual, 1), screen_times(large, 10))
 
 
 if __name__ == "__main__":

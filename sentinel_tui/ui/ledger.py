@@ -6,18 +6,17 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
-from textual.widgets import OptionList, Static
+from textual.widgets import Static
 
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.session.rules.ledger_watch import LedgerWatch
-from sentinel_tui.session.rules.rulebook import Entry, entries
+from sentinel_tui.session.rules.listing import Entry, entries
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.text import count, in_words, line, prose
+from sentinel_tui.ui.widgets.cursor_list import CursorList
 from sentinel_tui.ui.widgets.field import Field
 from sentinel_tui.ui.widgets.scroller import Pager
-
-MOST_ROWS = 500
 
 
 class LedgerScreen(ModalScreen[None]):
@@ -36,11 +35,12 @@ class LedgerScreen(ModalScreen[None]):
     def __init__(self, watch: LedgerWatch) -> None:
         super().__init__()
         self._ledger_watch = watch
+        self._all: list[Entry] = []
         self.rows: list[Entry] = []
         self._revoking: Entry | None = None
         self.search = Field("Type to search")
         self.broken = Static(id="broken")
-        self.list = OptionList(markup=False)
+        self.list = CursorList(lambda index, _: _row(self.rows[index], palette_of(self)), self._show)
         self.list.can_focus = False
         self.detail = Pager("rule")
         self.hints = Static(classes="hints")
@@ -50,20 +50,17 @@ class LedgerScreen(ModalScreen[None]):
         yield from (self.search, self.broken, self.list, self.detail, self.hints)
 
     def on_mount(self) -> None:
-        self._ledger_watch.listeners.append(self._fill)
-        self._fill()
+        self._ledger_watch.listeners.append(self._load)
+        self._load()
 
     def on_unmount(self) -> None:
-        self._ledger_watch.listeners.remove(self._fill)
+        self._ledger_watch.listeners.remove(self._load)
 
     def on_input_changed(self) -> None:
-        self._fill()
-
-    def on_option_list_option_highlighted(self) -> None:
-        self._show(self._revoking if self._revoking is self._chosen else None)
+        self._filter()
 
     def action_move(self, rows: int) -> None:
-        self.list.action_cursor_down() if rows > 0 else self.list.action_cursor_up()
+        self.list.action_move(rows)
 
     def action_page(self, direction: int) -> None:
         self.detail.page(direction)
@@ -89,23 +86,23 @@ class LedgerScreen(ModalScreen[None]):
 
     @property
     def _chosen(self) -> Entry | None:
-        return None if self.list.highlighted is None else self.rows[self.list.highlighted]
+        return self.rows[self.list.cursor] if self.rows else None
 
-    def _fill(self) -> None:
-        ledgers, palette, before = self._ledger_watch.ledgers, palette_of(self), self._chosen
+    def _load(self) -> None:
+        ledgers = self._ledger_watch.ledgers
         problems = [problem for ledger in ledgers if (problem := ledger.contents().problem)]
         self.broken.update(prose("\n".join(problems)))
         self.broken.display = bool(problems)
-        everything = entries(ledgers)
-        found = [entry for entry in everything if entry.matches(self.search.value)]
-        found.sort(key=lambda entry: (entry.scope, -entry.number))
-        self.rows = found[:MOST_ROWS]
-        self.list.clear_options().add_options(_row(entry, palette) for entry in self.rows)
-        total = count(len(everything), "rule")
-        self.list.border_title = total if len(self.rows) == len(everything) else f"{len(self.rows):,} of {total}"
-        if self.rows:
-            same = (row for row, entry in enumerate(self.rows) if before and entry.rule == before.rule)
-            self.list.highlighted = next(same, 0)
+        self._all = sorted(entries(ledgers), key=lambda entry: (entry.scope, -entry.number))
+        self._filter()
+
+    def _filter(self) -> None:
+        before, total = self._chosen, count(len(self._all), "rule")
+        self.rows = [entry for entry in self._all if entry.matches(self.search.value)]
+        same = (row for row, entry in enumerate(self.rows) if before and entry.rule == before.rule)
+        self.list.cursor = next(same, 0)
+        self.list.set_length(len(self.rows))
+        self.list.border_title = total if len(self.rows) == len(self._all) else f"{len(self.rows):,} of {total}"
         self._show()
 
     def _show(self, revoking: Entry | None = None) -> None:
@@ -124,7 +121,7 @@ class LedgerScreen(ModalScreen[None]):
 def _row(entry: Entry, palette: Palette) -> Text:
     rule = entry.rule
     action = (f"{rule.action:<7}", palette.error if rule.action == "deny" else palette.success)
-    return Text.assemble(action, (f"{entry.scope:<12}", palette.muted), line(in_words(rule.describe())[:300]))
+    return Text.assemble(action, (f"{entry.scope:<12}", palette.muted), line(in_words(rule.describe())))
 
 
 def _detail(entry: Entry, palette: Palette) -> Text:

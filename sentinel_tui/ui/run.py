@@ -5,6 +5,7 @@ import gc
 import os
 import shlex
 import signal
+import sys
 from collections.abc import Iterator
 
 from sentinel_tui.session.printable import printable
@@ -36,7 +37,7 @@ async def _run(app: SentinelApp) -> int:
 
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, leave, number)
-    asyncio.get_running_loop().call_later(START_SECONDS, _collect_from_now_on)
+    asyncio.get_running_loop().call_later(START_SECONDS, collect_around_imports)
     try:
         await app.run_async()
     finally:
@@ -47,8 +48,17 @@ async def _run(app: SentinelApp) -> int:
     return 128 + received[0] if received else app.return_code or 0
 
 
-def _collect_from_now_on() -> None:
-    gc.freeze()  # What the imports made stays, so no collection need search it.
+def collect_around_imports() -> None:
+    """Turns the collector on, and hides from it what imports make: searching that holds up a key for 60 ms."""
+    modules = 0
+
+    def before_and_after(_phase: str, _about: object) -> None:
+        nonlocal modules
+        if len(sys.modules) > modules:
+            modules = len(sys.modules)
+            gc.freeze()
+
+    gc.callbacks.append(before_and_after)
     gc.enable()
 
 

@@ -1,6 +1,13 @@
+import os
 import re
 
-from tests.support.terminal import Terminal
+import pexpect
+import pytest
+
+from sentinel_tui.agents.script import Reply
+from tests.support.model_server import ModelServer
+from tests.support.terminal import SENTINEL, Terminal
+from tests.support.waiting import PATIENCE, wait_until
 
 
 def test_the_way_to_resume_is_printed_only_when_it_works(repo, environment):
@@ -14,3 +21,24 @@ def test_the_way_to_resume_is_printed_only_when_it_works(repo, environment):
     assert quit_after("stopped", "--agent", "builtin") == []
     (hint,) = quit_after("The turn failed.", "--agent", "builtin", "my task")
     assert quit_after("my task", *hint.split()) == [hint]
+
+
+@pytest.mark.parametrize("shell", [[], ["sh", "-c", 'trap "" HUP; "$@"', "sh"]], ids=["told", "not told"])
+def test_closing_the_terminal_in_mid_reply_ends_the_session(repo, environment, shell):
+    with ModelServer(lambda _: Reply("word " * 60_000, seconds=600)) as server:
+        words = [*shell, str(SENTINEL), "go", "--base-url", server.openai_url, "--model", "m", "--write", "."]
+        child = pexpect.spawn(words[0], words[1:], cwd=repo, env=environment, timeout=PATIENCE)
+        try:
+            child.expect_exact("word word")
+            os.dup2(os.open(os.devnull, os.O_RDONLY), child.child_fd)
+            wait_until(lambda: not child.isalive())
+            assert child.exitstatus == 129
+        finally:
+            child.close(force=True)
+
+
+def test_a_byte_that_is_not_utf_8_is_no_reason_to_end(repo, environment):
+    with Terminal(["--agent", "builtin"], cwd=repo, environment=environment) as terminal:
+        terminal.wait_for("stopped")
+        os.write(terminal._child.child_fd, b"caf\xe9 au lait")
+        terminal.wait_for("caf\ufffd au lait")

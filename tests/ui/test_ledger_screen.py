@@ -30,3 +30,13 @@ async def test_a_padded_command_cannot_push_its_grade_out_of_sight(workspace):
         assert "destroy" in screen.text and "more below" in screen.text
         await screen.press(*["pagedown"] * 8)
         assert "rm -rf src" in screen.view.card.body.visible_text()
+
+
+async def test_every_rule_of_a_long_ledger_is_listed_in_plain_words(workspace):
+    Ledger(workspace.ledger_file).add([Rule("shape", f"tool{number} <path>") for number in range(600)])
+    async with running(workspace, Replies()) as screen:
+        await screen.press("ctrl+l")
+        await screen.see("─ 600 rules")
+        screen.app.screen.action_move(600)
+        await screen.see("▸ allow  repository  tool0, with or without paths")
+        assert "<path>" not in screen.text

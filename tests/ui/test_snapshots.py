@@ -11,6 +11,7 @@ from tests.ui.tour import tour_demo, tour_loop
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 MASKS = {
     r"\d{4}-\d\d-\d\d|\b[A-Z][a-z]{2} \d\d(?= \d\d:)": "<date>",
+    r"(?<=sentinel/)[0-9a-f]{6}": "<id>",
     r"(?<=process )\d+": "<id>",
     r"(?<=pace ) +\$.*": "<pace>",
     r"\b\d\d:\d\d(:\d\d)?\b": "<time>",

@@ -1,10 +1,65 @@
 import subprocess
 import sys
 
+from sentinel_tui.agents.script import Reply
+from sentinel_tui.session import config
+from sentinel_tui.session.options import Options
+from tests.support.model_server import ModelServer
+from tests.support.terminal import Terminal
+from tests.ui.screen import PRICED, Replies, running
 
-def test_the_first_frame_waits_for_no_library_that_only_a_running_agent_needs():
-    code = "import sys, sentinel_tui.cli.tui, sentinel_tui.ui.app; print(*sys.modules)"
+HELD = """
+import sys, time, pathlib
+from sentinel_tui.cli.main import main
+from sentinel_tui.ui.app import SentinelApp
+first_screen = SentinelApp._first_screen
+def held(app):
+    while not pathlib.Path("go").exists():
+        time.sleep(0.02)
+    return first_screen(app)
+SentinelApp._first_screen = held
+sys.exit(main())
+"""
+
+
+def test_the_first_frame_waits_for_no_session_and_no_screen():
+    code = "import sys, sentinel_tui.cli.watch, sentinel_tui.ui.run; print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 
     assert "textual" in imported
-    assert not imported & {"psutil", "pydantic_ai", "claude_agent_sdk", "watchfiles", "gitdb", "yaml"}
+    assert not imported & {"psutil", "pydantic_ai", "watchfiles", "gitdb", "yaml", "sqlite3"}
+    assert not imported & {"sentinel_tui.session.events", "sentinel_tui.policy.monitor", "textual.widgets._text_area"}
+
+
+def test_what_is_typed_and_pasted_at_the_first_frame_is_kept_in_order(repo, environment):
+    with ModelServer(lambda request: Reply(f"Heard <{request.messages[-1].text}>")) as server:
+        words = ["-c", HELD, "first", "--base-url", server.openai_url, "--model", "m", "--no-sandbox", "--write", "."]
+        with Terminal(words, cwd=repo, environment=environment, program=sys.executable) as terminal:
+            terminal.wait_for("What should the agent do?")
+            terminal.type("secondx\x7f\rthird \x1b[200~pasted\x1b[201~")
+            (repo / "go").touch()
+            terminal.type(" words")
+            terminal.wait_for("Heard <second>")
+            assert terminal.text.index("Heard <first>") < terminal.text.index("Heard <second>")
+            terminal.wait_for("third pasted words")
+            terminal.wait_for("pasted text grants nothing")
+
+
+def test_a_fault_after_the_first_frame_ends_in_a_plain_message(repo, environment):
+    for words, status, message in (
+        (["--resume", "nothing"], 1, "nothing"),
+        (["--agent", "codex", "--team"], 2, "has no supervised sub-agents"),
+    ):
+        with Terminal(words, cwd=repo, environment=environment) as terminal:
+            assert terminal.wait_for_exit() == status
+            after = terminal.output.rpartition("\x1b[?1049l")[2]
+            assert "sentinel: " in after and message in after and "Traceback" not in terminal.output
+
+
+async def test_the_config_is_read_once(workspace, monkeypatch):
+    read, text = [], config._text
+    monkeypatch.setattr(config, "_text", lambda path: read.append(path.name) or text(path))
+    for options in (PRICED, Options()):
+        async with running(workspace, Replies(), options):
+            assert read.count("config.toml") == 1
+        read.clear()

@@ -46,8 +46,16 @@ async def tour_demo(theme, size, capture):
             await screen.press("escape", "ctrl+l")
             await stop("ledger", "Type to search")
             await screen.press("escape", "f1")
-            await stop("help", "")
-            await screen.press("escape")
+            await stop("help", "Keys and commands")
+            await screen.press("escape", "ctrl+p", *"se")
+            await screen.until(lambda: "/undo" not in screen.text)
+            await stop("palette", "/find")
+            await screen.press("escape", "ctrl+f", *"runner")
+            await screen.until(
+                lambda: screen.view.transcript._found and screen.view.transcript._found.words == "runner"
+            )
+            await stop("search", "older")
+            await screen.press("escape", "ctrl+end")
             await screen.send("Tidy up the docs")
             await screen.see("That deleted")
             await screen.settled()
@@ -63,7 +71,11 @@ async def tour_demo(theme, size, capture):
             await stop("budget", "The budget is spent", armed=True)
             await screen.app.screen.run_action("spend")
             await screen.pilot.pause()
-            await stop("spend", "$")
+            await stop("spend", "cache read")
+            await screen.press("escape")
+            screen.app.tabs.show(await screen.app.tabs.open_another(demo.options))
+            await screen.see("○ ready")
+            await stop("tabs", "has its own worktree")
         async with running(without_agents(demo.workspace), None, Options(), size) as screen:
             await stop("launcher", "resume")
 

@@ -21,6 +21,11 @@ class Principal:
     children: list["Principal"] = field(default_factory=list)
 
 
+def changes_lineage(event: events.Event) -> bool:
+    is_refusal = isinstance(event, events.Decided) and not event.allowed
+    return is_refusal or isinstance(event, events.Minted | events.Spawned | events.Retired)
+
+
 class Lineage:
     def __init__(self, *, team: bool) -> None:
         self.team = team

@@ -12,8 +12,8 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from sentinel_tui.policy.capabilities import Store
-from sentinel_tui.session.events import Decided, Event, Minted, Retired, Spawned
-from sentinel_tui.ui.authority.lineage import Lineage, Principal
+from sentinel_tui.session.events import Decided, Event
+from sentinel_tui.ui.authority.lineage import Lineage, Principal, changes_lineage
 from sentinel_tui.ui.authority.words import by_origin, write_scope
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import Palette, palette_of
@@ -52,8 +52,7 @@ class AuthorityScreen(ModalScreen[None]):
         self.fill()
 
     def hear(self, event: Event) -> None:
-        is_refusal = isinstance(event, Decided) and not event.allowed
-        if self.is_attached and (is_refusal or isinstance(event, Minted | Spawned | Retired)):
+        if self.is_attached and changes_lineage(event):
             self.fill()
 
     def fill(self) -> None:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rich.text import Text
+from textual.widgets import Static
 
 from sentinel_tui.ui.keys import key_for, key_hints
 
@@ -10,8 +10,19 @@ if TYPE_CHECKING:
     from sentinel_tui.ui.session.view import SessionView
 
 
-def session_hints(view: "SessionView") -> Text:
-    return key_hints(view, *_hints(view), width=view.size.width - 4)
+class Hints(Static):
+    def __init__(self, view: "SessionView") -> None:
+        super().__init__(classes="hints")
+        self._view = view
+        self._shown: object = None
+
+    def follow(self) -> None:
+        """Called at every key, few of which change anything."""
+        view, answering = self._view, self._view.answering
+        keys = answering.card is None, answering.stance, view.prompting.menu.display, bool(view.composer.text)
+        if (state := (keys, view.is_busy, view.size.width, self.app.theme)) != self._shown:
+            self._shown = state
+            self.update(key_hints(view, *_hints(view), width=view.size.width - 4), layout=False)
 
 
 def _hints(view: "SessionView") -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ from textual.widget import Widget
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.session.events import Checkpointed, Event, Metered, Prompted
-from sentinel_tui.ui.authority.lineage import Lineage
+from sentinel_tui.ui.authority.lineage import Lineage, changes_lineage
 from sentinel_tui.ui.authority.words import writable
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.spend.limits import bar, cost_text, other_limits, spent_share, token_words
@@ -31,6 +31,9 @@ class SideBar(Widget):
             self.checkpoints.append(event.checkpoint)
         elif isinstance(event, Metered):
             self.meter = event
+        elif not changes_lineage(event):
+            return
+        self.refresh()
 
     def render(self) -> Text:
         palette = palette_of(self)

@@ -2,11 +2,9 @@
 
 from typing import Literal
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
-from textual.widgets import Static
 
 from sentinel_tui.session import events
 from sentinel_tui.session.supervisor import LONGEST_PROMPT, Session
@@ -15,7 +13,7 @@ from sentinel_tui.ui.cards.answering import Answering
 from sentinel_tui.ui.cards.revoking import Revoker
 from sentinel_tui.ui.cards.view import CardView
 from sentinel_tui.ui.composer.field import Composer, Draft
-from sentinel_tui.ui.session.hints import session_hints
+from sentinel_tui.ui.session.hints import Hints
 from sentinel_tui.ui.session.layout import INVITATION, SIDE_BAR_COLUMNS, conversation_columns, has_room_for_side_bar
 from sentinel_tui.ui.session.prompting import Prompting
 from sentinel_tui.ui.session.side_bar import SideBar
@@ -37,13 +35,12 @@ class SessionView(Vertical):
         self.transcript, self.card, self.composer = Transcript(), CardView(self.lineage.asker), Composer()
         self.side_bar = SideBar(meter, self.lineage)
         self.revoker = Revoker(session.ledger_watch)
-        self.hints = Static(classes="hints")
+        self.hints = Hints(self)
         self.answering = Answering(self.composer, self.card.body, session.answer, self._show_keys)
         self.prompting = Prompting(self)
         self._first_prompt = prompt
         self._queued: list[Draft] = []
         self._side_bar_wanted: bool | None = None
-        self._hinted = Text()
 
     @property
     def is_busy(self) -> bool:
@@ -115,9 +112,6 @@ class SessionView(Vertical):
                 if not self.is_busy:
                     self._queued.clear()
                 self._show_keys()
-            case events.Streamed() | events.Printed():
-                return
-        self.side_bar.refresh()
 
     async def on_composer_submitted(self, event: Composer.Submitted) -> None:
         self._send_first_prompt()
@@ -209,6 +203,4 @@ class SessionView(Vertical):
         note = "pasted text grants nothing" if self.composer.has_pasted else None
         if note != self.composer.border_subtitle:
             self.composer.border_subtitle = note
-        if (hints := session_hints(self)) != self._hinted:
-            self._hinted = hints
-            self.hints.update(hints, layout=False)
+        self.hints.follow()

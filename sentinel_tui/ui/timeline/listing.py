@@ -1,16 +1,11 @@
-"""The timeline's rows, with a cursor and a marked range. Only the rows in sight are drawn."""
+"""The timeline's rows, with a cursor and a marked range."""
 
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from typing import ClassVar
 
 from rich.text import Text
-from textual import events
 from textual.binding import Binding, BindingType
-from textual.color import Color
-from textual.geometry import Region, Size
-from textual.scroll_view import ScrollView
-from textual.strip import Strip
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.policy.calls import MAIN
@@ -19,14 +14,13 @@ from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.spend.limits import cost_cell
 from sentinel_tui.ui.text import changed, line
 from sentinel_tui.ui.timeline.rows import Row, history_rows, struck, turn_title
-from sentinel_tui.ui.widgets.scroller import strips
+from sentinel_tui.ui.widgets.cursor_list import CursorList
 
 WHO_COLUMNS, COST_COLUMNS, TIME_COLUMNS = 9, 8, 6
 TIME_FROM_COLUMNS = 80
 
 
-class Listing(ScrollView, can_focus=True):
-    ALLOW_SELECT = False
+class Listing(CursorList, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "move(-1)", id="timeline_up"),
         Binding("down", "move(1)", id="timeline_down"),
@@ -39,12 +33,11 @@ class Listing(ScrollView, can_focus=True):
         Binding("space", "mark", id="timeline_mark"),
     ]
 
-    def __init__(self, session: str, chosen: Callable[[], None]) -> None:
-        super().__init__()
-        self.session, self._chosen = session, chosen
+    def __init__(self, session: str, moved: Callable[[], None]) -> None:
+        super().__init__(self._columns, moved)
+        self.session = session
         self.accounts: dict[str, Account] = {}
         self.rows: list[Row] = []
-        self.cursor = 0
         self.mark: int | None = None
         self._checkpoints: Sequence[Checkpoint] = ()
         self._opened: set[object] = set()
@@ -70,15 +63,7 @@ class Listing(ScrollView, can_focus=True):
                 self.scroll_to(y=self.scroll_y + self.cursor - was, animate=False)
         else:
             self.cursor = next((index for index, row in enumerate(self.rows) if not row.is_persons), 0)
-        self.virtual_size = Size(0, len(self.rows))
-        self.refresh(layout=True)
-        self.call_after_refresh(self._reveal)
-
-    def action_move(self, rows: int) -> None:
-        if (cursor := max(min(self.cursor + rows, len(self.rows) - 1), 0)) != self.cursor:
-            self.cursor = cursor
-            self._reveal()
-            self._chosen()
+        self.set_length(len(self.rows))
 
     def action_end(self, direction: int) -> None:
         self.action_move(direction * len(self.rows))
@@ -94,36 +79,16 @@ class Listing(ScrollView, can_focus=True):
             self.cursor -= 1
         (self._opened.add if wanted else self._opened.discard)(self.rows[self.cursor].key)
         self.fill(self._checkpoints)
-        self._chosen()
+        self.moved()
 
     def action_mark(self) -> None:
         if self.rows:
             self.mark = self.cursor if self.mark is None else None
             self.refresh()
-            self._chosen()
+            self.moved()
 
-    def on_click(self, event: events.Click) -> None:
-        if offset := event.get_content_offset(self):
-            self.action_move(self.scroll_offset.y + offset.y - self.cursor)
-
-    def _reveal(self) -> None:
-        self.scroll_to_region(Region(0, self.cursor, 1, 1), animate=False, immediate=True)
-        self.refresh()
-
-    def render_line(self, y: int) -> Strip:
-        index, width, style = self.scroll_offset.y + y, self.scrollable_content_region.width, self.rich_style
-        if index >= len(self.rows):
-            return Strip.blank(width, style)
-        palette, pointer = palette_of(self), "  "
-        if index in self.span:
-            pointer = "▸ " if index == self.cursor else "┃ "
-            shade = Color.parse(palette.background).blend(Color.parse(palette.primary), 0.22)
-            style += style.from_color(bgcolor=shade.rich_color)
-        text = line(pointer, "") + self._columns(self.rows[index], width - len(pointer))
-        return strips(self.app.console, text, width)[0].apply_style(style).adjust_cell_length(width, style)
-
-    def _columns(self, row: Row, width: int) -> Text:
-        palette = palette_of(self)
+    def _columns(self, index: int, width: int) -> Text:
+        palette, row = palette_of(self), self.rows[index]
         cells = [
             (line(self._who(row), palette.muted), WHO_COLUMNS + 3 * (width >= TIME_FROM_COLUMNS)),
             (changed(row.changes, palette, width // 4) if row.changes else Text(), width // 4),

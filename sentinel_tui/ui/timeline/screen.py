@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from time import monotonic
 from typing import ClassVar
 
 from rich.text import Text
@@ -26,8 +27,8 @@ from sentinel_tui.ui.timeline.diff import DiffView, Line, parse
 from sentinel_tui.ui.timeline.listing import Listing
 from sentinel_tui.ui.timeline.preview import Mode, Preview, work_out
 
-REST_SECONDS = 0.08
-"""A plan scans the tree, so none is made for a row that the cursor only passes."""
+REST_SECONDS, PASSING_SECONDS = 0.08, 0.2
+"""A plan scans the tree, so for a row reached this soon after the last, it waits to see if the cursor rests."""
 MODES: dict[Mode, tuple[str, str]] = {
     "diff": ("d", "What changed"),
     "undo": ("u", "What the undo would change. Later work is kept"),
@@ -55,6 +56,7 @@ class TimelineScreen(ModalScreen[None]):
         self.prefer: Prefer | None = None
         self.shown = Preview(())
         self._checkpoints: dict[str, Checkpoint] = {}
+        self._chosen_at = 0.0
         self._is_loaded = self._is_applying = False
         self.list, self.preview = Listing(session.id, self._choose), DiffView("preview")
         self.bar, self.hints = Static("Timeline", classes="bar"), Static(classes="hints")
@@ -152,21 +154,22 @@ class TimelineScreen(ModalScreen[None]):
             return
         if self.mode == "redo" and not stays:
             self.mode = "undo"  # A redo belongs to no row.
+        is_passing, self._chosen_at = monotonic() - self._chosen_at < PASSING_SECONDS, monotonic()
         self.prefer = prefer
         self.preview.border_title = MODES[self.mode][1]
         if not self.list.rows:
             self._say(Text("Nothing to undo: there is no checkpoint yet."))
             return
         self._say((self.mode != "diff" and self._waiting()) or Text("Working it out…"))
-        self._work_out()
+        self._work_out(REST_SECONDS if is_passing else 0)
 
     def _waiting(self) -> Text | None:
         command = self._running_command()
         return line(f"Waiting for a running command to end: {command}", palette_of(self).warning) if command else None
 
     @work(exclusive=True, group="preview")
-    async def _work_out(self) -> None:
-        await asyncio.sleep(REST_SECONDS)
+    async def _work_out(self, rest: float) -> None:
+        await asyncio.sleep(rest)
         timeline, palette, key = self.session.timeline, palette_of(self), partial(key_for, self.list)
         try:
             preview = await work_out(timeline, self.mode, self.list.selection, self.prefer, palette, key)

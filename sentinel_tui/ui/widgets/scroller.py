@@ -6,7 +6,7 @@ from itertools import islice
 from rich.console import Console, RenderableType
 from rich.text import Text
 from textual import events
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -43,6 +43,8 @@ class Scroller(Widget):
         super().__init__(id=id)
         self.top: Place | None = None if self.FOLLOWS else (0, 0)
         self._frame: list[Strip] | None = None
+        self._painted: dict[int, Strip | None] = {}
+        self._is_due = False
 
     def block_count(self) -> int:
         raise NotImplementedError
@@ -55,8 +57,18 @@ class Scroller(Widget):
         return rows
 
     def redraw(self) -> None:
+        """Once the waiting messages are handled, paints the rows that differ."""
         self._frame = None
-        self.refresh()
+        if not self._is_due:
+            self._is_due = self.call_later(self._paint_changes)
+
+    def _paint_changes(self) -> None:
+        self._is_due, (width, height) = False, self.size
+        if width:
+            frame = dict(enumerate(self._visible()))
+            rows = [y for y in range(height) if self._painted.get(y) != frame.get(y)]
+            if rows:
+                self.refresh(Region(0, rows[0], width, rows[-1] - rows[0] + 1))
 
     def move(self, rows: int) -> None:
         end = self._last_top()
@@ -81,8 +93,8 @@ class Scroller(Widget):
 
     def render_line(self, y: int) -> Strip:
         frame, style = self._visible(), self.rich_style
-        strip = frame[y] if y < len(frame) else Strip([])
-        return strip.apply_style(style).adjust_cell_length(self.size.width, style)
+        strip = self._painted[y] = frame[y] if y < len(frame) else None
+        return (strip or Strip([])).apply_style(style).adjust_cell_length(self.size.width, style)
 
     def on_resize(self) -> None:
         self.redraw()

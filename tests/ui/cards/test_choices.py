@@ -1,5 +1,8 @@
 import pytest
 
+from sentinel_tui.session.asking.cards import Card, Choice
+from sentinel_tui.ui.cards.choices import Choices
+from sentinel_tui.ui.palette import palettes
 from tests.ui.screen import Replies, bash, running, write
 
 
@@ -49,3 +52,9 @@ async def test_a_blocked_command_says_that_its_grants_last(workspace):
         await screen.armed()
         for words in ("for good a grant that u run it uncontained", "or n leave it blocked", "key a remembers"):
             assert words in " ".join(screen.text.split())
+
+
+def test_choices_take_as_few_rows_as_they_need():
+    choices = tuple(Choice(str(number), "", "one of the six options") for number in range(6))
+    drawn = Choices(Card("", "question", "", "", "", choices), palettes()["dark"], 76).draw(armed=True)
+    assert [row.count("options") for row in drawn.plain.splitlines()] == [2, 2, 2]

@@ -150,6 +150,11 @@ def test_closing_watch_leaves_the_run_alone_and_its_end_rings(workspace, environ
             model.go.set()
             terminal.wait_for("ended: done")
             assert rang(terminal)
+            undo = f"sentinel checkpoint undo --session {Remote(workspace).id}"
+            terminal.wait_for(re.compile(f"(?m)^ *{undo}$"))
+            terminal.press("q")
+            assert terminal.wait_for_exit() == 0
+            assert undo in terminal.output.rpartition("\x1b[?1049l")[2]
         assert process.wait() == 0
 
 

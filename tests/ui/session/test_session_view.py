@@ -3,9 +3,10 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from sentinel_tui.agents.script import Reply
+from sentinel_tui.session.events import Became, Metered, Started
 from sentinel_tui.session.options import Options
 from sentinel_tui.spend.usage import Usage
-from tests.ui.screen import PRICED, Replies, running, write
+from tests.ui.screen import PRICED, Replies, bash, running, write
 
 
 async def test_a_message_of_two_lines_and_the_meter(workspace):
@@ -94,3 +95,30 @@ async def test_the_launcher_resumes_a_session_with_its_transcript(workspace):
         await screen.see("[b]first task")
         await screen.press("shift+tab", "enter")
         await screen.see("Remember me.")
+
+
+async def test_a_narrow_status_line_drops_whole_parts_and_never_the_warning(workspace):
+    async with running(workspace, Replies()) as screen:
+        await screen.see("○ ready")
+        status = screen.view.status
+        status.hear(Started("claude", "claude-sonnet-4-6-20260217", no_sandbox="none here"))
+        status.hear(Became("waiting"))
+        status.hear(Metered(Usage(1_234_567), Decimal("1.25"), Decimal(10), None, 3, 40, is_equivalent=True))
+        await screen.see("3 of 40 turns")
+        words = " ".join(screen.text.splitlines()[0].split())
+        assert words == "◆ waiting for you no sandbox $1.25 of $10.00 API equivalent · 3 of 40 turns"
+
+
+async def test_the_preflights_grants_stand_under_their_prompt_however_late_they_come(workspace):
+    async with running(workspace, Replies(bash("ls"), write("lib/a", ""), scope=["lib"]), prompt="go") as screen:
+        await screen.see("Done.")
+        assert "▌ go\n + granted by the preflight: write lib" in screen.text
+
+
+async def test_a_draft_that_a_cards_text_set_aside_is_kept_at_the_end(workspace):
+    async with running(workspace, Replies(bash("make")), prompt="go") as screen:
+        await screen.see("Run this command?")
+        await screen.press(*"hello", "tab")
+        await screen.answer("r")
+        await screen.see("Esc goes back")
+    assert any("hello" in file.read_text() for file in (workspace.state / "prompts").iterdir())

@@ -13,7 +13,7 @@ from sentinel_tui.session.options import Options
 from sentinel_tui.ui.app import SentinelApp
 from sentinel_tui.ui.palette import palette_of, palettes
 from sentinel_tui.ui.settings.keymap import bindings, checked_keymap
-from tests.ui.screen import Replies, bash, running
+from tests.ui.screen import Replies, bash, running, write
 
 MANUAL = (Path(__file__).parents[3] / "docs/config.md").read_text()
 EXAMPLES = dict(re.findall(r"(?s)```toml\n# (\S+)\n(.*?)```", MANUAL))
@@ -155,3 +155,37 @@ async def test_no_color_leaves_no_colour_and_the_card_still_speaks(workspace, mo
         styles = [segment.style for row in rows for segment in row if segment.style]
         assert styles
         assert [style for style in styles if style.color or style.bgcolor] == []
+
+
+async def test_every_screens_hints_show_the_keys_as_they_are_bound(workspace):
+    rebound = {
+        "page_down": "f9",
+        "ledger_revoke": "f2",
+        "timeline_confirm": "!",
+        "timeline_mark": "m",
+        "authority_close": "x",
+        "spend_next_group": "f4",
+        "search_older": "f7",
+        "picker_close": "f3",
+        "help_close": "f3",
+        "find_session": "alt+s",
+    }
+    save(workspace, "config.toml", "[keys]\n" + "".join(f'{name} = "{key}"\n' for name, key in rebound.items()))
+    async with running(workspace, Replies(write("a.txt", "a\n"), bash("make" + " word" * 400)), prompt="go") as screen:
+        await screen.see("scroll with ↓ or F9")
+        await screen.answer("n")
+        await screen.see("Done.")
+        for action, *hints in (
+            ("ledger", "F2 revoke"),
+            ("timeline", "! undo this", "m marks a range"),
+            ("authority", "x back"),
+            ("spend", "← F4 group"),
+            ("search", "F7 older"),
+            ("palette", "F3 closes"),
+            ("help", "F3 closes"),
+            ("app.new_tab", "(Alt+S)"),
+        ):
+            await screen.view.screen.run_action(action)
+            for hint in hints:
+                await screen.see(hint)
+            await screen.app.pop_screen()
