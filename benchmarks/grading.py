@@ -1,8 +1,9 @@
-"""Times Sentinel's verdicts beside Dippy's and nah's, on the same commands in one run. It runs none of them."""
+"""Times Sentinel's verdicts and whole process beside Dippy's and nah's, on the same commands. It runs none of them."""
 
 import argparse
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -20,11 +21,14 @@ from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 
 ROOT, HOME = "/repo", "/home/user"
+RULE_COUNTS = (10, 1000)
+PROCESS_ROUNDS = 30
+HOOKS = {"Dippy": "dippy.dippy", "nah": "nah.hook"}
 Judge = Callable[[str], object]
 
 
 def sentinel(rule_count: int, folder: Path) -> Judge:
-    ledger = Ledger(folder / f"{rule_count}.toml")
+    ledger = Ledger(folder / str(rule_count) / "sentinel/ledger.toml")
     ledger.add(
         Rule("command", f"tool{number} wipe", "deny") if number % 10 == 0 else Rule("shape", f"tool{number} build")
         for number in range(rule_count)
@@ -64,6 +68,39 @@ def measure(judges: dict[str, Judge], commands: list[str]) -> None:
         print(f"{name:24}{median(taken):10.0f}{quantiles(taken, n=100)[-1]:10.0f}{errors[name]:8}{ratio:>17}")
 
 
+def measure_processes(peers: dict[str, Path], commands: list[str], home: Path) -> None:
+    """The peers are hooks, which start once for each command. Each gets the same interpreter."""
+    launch = "import sys; sys.path.append({!r}); from {} import main; main()"
+    hooks = {name: ["-c", launch.format(str(path), HOOKS[name])] for name, path in peers.items()}
+    own = ["-c", launch.format(".", "sentinel_tui.cli.main")]
+    programs = {"Python alone": (["-c", "pass"], ""), **{name: (words, "") for name, words in hooks.items()}}
+    for count in RULE_COUNTS:
+        state = str(home / str(count))
+        programs[f"Sentinel, {count:,} rules"] = ([*own, "grade", "--json", "-"], state)
+        programs[f"ledger list, {count:,} rules"] = ([*own, "ledger", "list"], state)
+    times: dict[str, list[float]] = {name: [] for name in programs}
+    for command in Random(0).sample(commands, min(PROCESS_ROUNDS, len(commands))):
+        event = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": command}}
+        for name, (words, state) in programs.items():
+            fed = json.dumps(event | {"cwd": str(home / "repo")}) if name in hooks else command
+            environment = {"PATH": os.defpath, "HOME": str(home), "XDG_CONFIG_HOME": state or str(home)}
+            start = time.perf_counter()
+            subprocess.run(
+                [sys.executable, *words],
+                input=fed.encode(),
+                env=environment,
+                cwd=home / "repo",
+                capture_output=True,
+                check=True,
+            )
+            times[name].append((time.perf_counter() - start) * 1e3)
+    fastest = min((median(times[name]) for name in hooks), default=None)
+    print(f"\nWhole process{'':11}{'median ms':>10}{'to fastest peer':>17}")
+    for name, taken in times.items():
+        ratio = f"{median(taken) / fastest:.2f}" if fastest else "-"
+        print(f"{name:24}{median(taken):10.1f}{ratio:>17}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="JSON lines, each with a `command`")
@@ -71,18 +108,19 @@ def main() -> None:
     parser.add_argument("--nah", type=Path, help="the folder that nah was installed into")
     options = parser.parse_args()
     try:
-        commands = [json.loads(line)["command"] for line in options.corpus.read_text().splitlines() if line.strip()]
+        commands = [json.loads(line)["command"] for line in options.corpus.read_bytes().splitlines() if line.strip()]
     except (OSError, ValueError, KeyError) as error:
         parser.error(f"cannot read commands from {options.corpus}: {error!r}")
     with tempfile.TemporaryDirectory() as folder:
         # The peers then find no settings of yours, and leave nothing in your home.
         os.environ["HOME"] = folder
-        judges = {f"Sentinel, {count:,} rules": sentinel(count, Path(folder)) for count in (10, 1000)}
-        for name, load, path in (("Dippy", dippy, options.dippy), ("nah", nah, options.nah)):
-            if path:
-                sys.path.append(str(path))
-                judges[name] = load()
+        judges = {f"Sentinel, {count:,} rules": sentinel(count, Path(folder)) for count in RULE_COUNTS}
+        peers = {name: path.resolve() for name, path in (("Dippy", options.dippy), ("nah", options.nah)) if path}
+        sys.path += map(str, peers.values())
+        judges |= {name: {"Dippy": dippy, "nah": nah}[name]() for name in peers}
         measure(judges, commands)
+        Path(folder, "repo").mkdir()
+        measure_processes(peers, commands, Path(folder))
 
 
 if __name__ == "__main__":

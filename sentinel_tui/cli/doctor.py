@@ -15,7 +15,8 @@ from sentinel_tui.session.config import load_config
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.printable import printable
-from sentinel_tui.session.rules.wiring import ledgers_of, places_of, session_monitor
+from sentinel_tui.session.rules.listing import ledgers_of
+from sentinel_tui.session.rules.wiring import places_of, session_monitor
 from sentinel_tui.session.running.containment import Containment
 from sentinel_tui.session.workspace import Workspace
 

@@ -13,7 +13,7 @@ from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.rules.wiring import catalogue_of, places_of, session_monitor
 from sentinel_tui.session.workspace import Workspace
-from sentinel_tui.shell.shapes import shape_key
+from sentinel_tui.shell.keys import shape_key
 
 _ALLOWED = Verdict("allow", "run", "The baseline allows it.")
 _HAZARDS = re.compile(r"\.env\b|\.ssh\b|\.aws\b|\brm\s+-\w*[rf]|\b(sudo|curl|wget|chmod|mkfs)\b|git\s+push")

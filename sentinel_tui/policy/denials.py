@@ -3,14 +3,14 @@
 import os
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from unicodedata import normalize
 
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.searches import TooManyFiles, Walks
 from sentinel_tui.shell.files import GLOB
+from sentinel_tui.shell.keys import plain_name, shape_key
 from sentinel_tui.shell.places import Places, within
-from sentinel_tui.shell.programs import plain_name
 from sentinel_tui.shell.reading import Search, Segment, Touch
-from sentinel_tui.shell.shapes import shape_key
 
 _SAME_FLAG = (
     {"-f", "--force", "--force-with-lease"},
@@ -36,11 +36,17 @@ def denies(rule: Rule, segment: Segment, places: Places, walks: Walks) -> bool:
     return any(_covers(rule, touch, places, walks) for touch in segment.touches if touch.access in _ACCESSES[rule.kind])
 
 
+def _composed(text: str) -> str:
+    """An accent or a space may be saved in more than one way."""
+    return normalize("NFKC", text)
+
+
 def _starts_with(words: tuple[str, ...], wanted: list[str]) -> bool:
     """The rule's plain words lead the command's, and its flags stand anywhere."""
     plain = [word for word in wanted if not word.startswith("-") and word != "*"]
     if not plain or not words:
         return False
+    plain, words = [*map(_composed, plain)], (*map(_composed, words),)
     program = os.path.basename(plain[0]).lower()
     # `python3` and `python` are one program, and `python3.12` is one of its kind.
     program = program.removesuffix("3") if program in ("python3", "pip3") else program
@@ -62,18 +68,22 @@ def _starts_with(words: tuple[str, ...], wanted: list[str]) -> bool:
 def _covers(rule: Rule, touch: Touch, places: Places, walks: Walks) -> bool:
     if touch.access == "variable":
         return fnmatchcase(f"${touch.path}", rule.target.strip())
-    pattern = places.absolute(rule.target.strip()).rstrip("/").lower()
+    pattern = _composed(places.absolute(rule.target.strip())).rstrip("/").lower()
     patterns = {pattern, pattern.replace("/**/", "/"), pattern.removesuffix("/**")}
-    wild = [form for each in patterns for form in (each, f"{each}/*")] if GLOB.search(pattern) else []
+    start = GLOB.split(pattern)[0]
+    wild = [form for each in patterns for form in (each, f"{each}/*")] if start != pattern else []
+    fixed = (start.rpartition("/")[0] if wild else pattern) or "/"
 
     def matches(path: str) -> bool:
-        path = path.lower()
+        path = _composed(path).lower()
+        if not within(path, fixed):
+            return False
         return any(within(path, each) for each in patterns) or any(fnmatchcase(path, each) for each in wild)
 
     if matches(touch.path) or (touch.spelled and matches(touch.spelled)):
         return True
-    fixed = (GLOB.split(pattern)[0].rpartition("/")[0] if wild else pattern) or "/"
-    overlaps = within(fixed, touch.path.lower()) or within(touch.path.lower(), fixed)
+    folder = _composed(touch.path).lower()
+    overlaps = within(fixed, folder) or within(folder, fixed)
     if not (overlaps and (touch.search or touch.access == "delete") and os.path.isdir(touch.path)):
         return False
     try:

@@ -8,10 +8,10 @@ from sentinel_tui.policy.paths import CHANGES
 from sentinel_tui.policy.requests import activates, as_check, is_check
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
 from sentinel_tui.policy.verdicts import Need
+from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment
-from sentinel_tui.shell.shapes import shape_key
 
 _GIVERS = {"preflight": "The preflight", "rules": "Your request", "person": "You", "command line": "The command line"}
 
@@ -26,8 +26,7 @@ class Holdings:
 
     def rules(self, wanted: Rule) -> list[Rule]:
         """The ledger's rules that say this, as far as they reach the principal."""
-        shape = wanted.by or (wanted.target if wanted.kind == "shape" else "")
-        if not self._may_use_ledger(shape):
+        if not self._may_use_ledger(wanted.by or (wanted.target if wanted.kind == "shape" else "")):
             return []
         return [rule for ledger in self._ledgers for rule in ledger.matching(wanted)]
 

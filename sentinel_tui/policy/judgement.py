@@ -213,7 +213,7 @@ class Judgement:
 
 def _first(why_held: Callable[[Need], str], need: Need, segment: Segment) -> str:
     """Why the need is held, by its own rule or by a wider one."""
-    if (reason := why_held(need)) or need.kind != "code" or need.rule is None:
+    if (reason := why_held(need)) or need.kind != "code" or need.rule is None or not (segment.wider or segment.spelled):
         return reason
     rules = [structs.replace(need.rule, target=shape) for shape in segment.wider]
     rules += [structs.replace(need.rule, kind="exact", target=segment.spelled)] if segment.spelled else []

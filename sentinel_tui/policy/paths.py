@@ -11,9 +11,9 @@ from sentinel_tui.policy.searches import MOST_ENTRIES, TooManyFiles, Walks
 from sentinel_tui.policy.sensitive import is_secret, why_protected
 from sentinel_tui.policy.verdicts import Need, NeedKind, Refusal
 from sentinel_tui.shell.draft import SECRET_NAME
+from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.reading import Search, Segment, Touch
-from sentinel_tui.shell.shapes import shape_key
 
 OFF_LIMITS = "Sentinel's own state is off limits to agents. Carry on without it."
 MOST_NAMED = 20

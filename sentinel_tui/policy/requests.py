@@ -10,11 +10,11 @@ from sentinel_tui.policy.gates import gated_name
 from sentinel_tui.policy.roles import Role
 from sentinel_tui.policy.sensitive import is_secret, why_protected
 from sentinel_tui.shell.files import resolve
+from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment
-from sentinel_tui.shell.shapes import shape_key
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 
 MOST_ITEMS = 200

@@ -1,13 +1,12 @@
 """Sub-agent roles, which are data: the built-in ones, and the user's own."""
 
-import tomllib
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-LARGEST_FILE = 1_000_000
+from sentinel_tui.shell.toml_file import read_tables
 
 
 class RoleError(Exception):
@@ -32,18 +31,12 @@ def load_roles(own_file: Path | None = None) -> dict[str, Role]:
 
 def role_named(roles: dict[str, Role], name: str) -> Role | None:
     name = name.strip().lower()
-    return roles.get(name) or next((role for role in roles.values() if name in role.aliases), None)
+    return roles.get(name) or next((role for role in roles.values() if name in map(str.lower, role.aliases)), None)
 
 
 def _read(path: Path) -> dict[str, Role]:
-    try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise RoleError(f"{path} is larger than {LARGEST_FILE // 1_000_000} MB.")
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise RoleError(f"Cannot read {path}: {error}.") from error
     roles = {}
-    for name, table in tables.items():
+    for name, table in read_tables(path, RoleError).items():
         try:
             roles[name.lower()] = msgspec.convert(table, Role)
         except msgspec.ValidationError as error:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sentinel_tui.shell.shapes import shape_key
+from sentinel_tui.shell.keys import shape_key
 
 RuleKind = Literal["shape", "exact", "command", "list", "read", "write", "secret", "opening", "contained"]
 Action = Literal["allow", "deny"]

@@ -24,6 +24,8 @@ class Flag(Struct):
     value: Value | None = None
     keep: str = ""
     """The `keep` pattern of the table that lists it."""
+    is_leading: bool = False
+    """No operand comes before it."""
 
 
 class Arguments(Struct):
@@ -60,10 +62,10 @@ def split(program: Program, words: list[Value], catalogue: Catalogue) -> Argumen
             found.flags.append(Flag("--", "safe"))
             found.dashes_at = len(found.operands) if found.dashes_at is None else found.dashes_at
             continue
-        elif word.startswith("-") and word != "-" and not flags_ended:
+        elif word[:1] == "-" and word != "-" and not flags_ended:
             after_unknown = _take_flag(found, word, pending)
             continue
-        elif _take_subcommand(found, word, catalogue):
+        elif found.program.has_subcommands and _take_subcommand(found, word, catalogue):
             # An unknown flag may have taken this word as its value, and then it is no subcommand.
             found.has_computed_flag |= after_unknown and any(
                 isinstance(each, str) and each[:1] != "-" for each in pending
@@ -79,11 +81,12 @@ def split(program: Program, words: list[Value], catalogue: Catalogue) -> Argumen
 
 
 def role_at(program: Program, position: int) -> str:
-    return program.operands[min(position, len(program.operands) - 1)]
+    roles = program.operands
+    return roles[position] if position < len(roles) else roles[-1]
 
 
 def _take_subcommand(found: Arguments, word: str, catalogue: Catalogue) -> bool:
-    if not found.program.has_subcommands or found.operands or " " in word:
+    if found.operands or " " in word:
         return False
     subcommand = catalogue.get(f"{found.program.name} {word}")
     if subcommand:
@@ -167,7 +170,7 @@ def _add(found: Arguments, name: str, value: Value | None, pending: list[Value])
         found.rest, found.rest_role = [value], role
         role, value = "keep" if role == "module" else "safe", None
     found.has_unknown_flag |= role == "unknown"
-    found.flags.append(Flag(name, role, value, found.program.keep))
+    found.flags.append(Flag(name, role, value, found.program.keep, not found.operands))
     return role == "unknown" and value is None
 
 
@@ -177,7 +180,10 @@ def _with_variants(found: Arguments) -> Program:
         return program
     names = {flag.name for flag in found.flags}
     for variant in program.variants:
-        if _applies(variant, found, names):
+        is_missed = variant.flags and variant.flags.isdisjoint(names)
+        if (not is_missed or (found.has_unknown_flag and _is_abbreviated(variant, found))) and _applies(
+            variant, found, names
+        ):
             grade = variant.sets.get("grade")
             # An unknown flag may cancel the one that makes it milder, as `--no-dry-run` does.
             is_milder = grade is not None and SEVERITY[grade] < SEVERITY[program.grade]
@@ -187,9 +193,10 @@ def _with_variants(found: Arguments) -> Program:
 
 
 def _applies(variant: Variant, found: Arguments, names: set[str]) -> bool:
-    if variant.flags and variant.flags.isdisjoint(names) and not _is_abbreviated(variant, found):
-        return False
+    """Its conditions other than `flags`."""
     if variant.also and variant.also.isdisjoint(names):
+        return False
+    if variant.leading and not any(flag.is_leading and flag.name in variant.flags for flag in found.flags):
         return False
     count = len(found.operands) + len(found.rest)
     if not variant.unless.isdisjoint(names) or count < variant.least:
@@ -204,7 +211,7 @@ def _applies(variant: Variant, found: Arguments, names: set[str]) -> bool:
 
 
 def _is_abbreviated(variant: Variant, found: Arguments) -> bool:
-    return found.has_unknown_flag and any(
+    return any(
         full.startswith(flag.name)
         for flag in found.flags
         if flag.role == "unknown" and flag.name.startswith("--")

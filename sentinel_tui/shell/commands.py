@@ -138,6 +138,9 @@ class Commands(ABC):
             words = [value for word in node.words for value in expander.declared(word)]
         else:
             words = expander.words(node.words)
+        # Any other program is judged by the files that it is given.
+        if expander.listed and words[0] in ("echo", "printf"):
+            expander.touches += expander.listed
         changed = scope
         for assignment in node.assignments:
             if words[:1] != ["read"] or assignment != Assignment("IFS", [""]):
@@ -156,9 +159,10 @@ class Commands(ABC):
             if node.redirects and node.assignments:
                 self._redirect(node, self._expander(changed, cwd), cwd, None)
             return Outcome(changed, merged(changed, scope) if node.redirects else changed)
-        site.variables = {name: _certain(changed.values[name]) for name in changed.exported}
+        if changed.exported:
+            site.variables = {name: _certain(changed.values[name]) for name in changed.exported}
         outcome = None
-        for possible in _possibilities(words):
+        for possible in [words] if words == node.words else _possibilities(words):
             outcome = _either_way(outcome, self._call(possible, scope, site) if possible else Outcome(changed, changed))
         assert outcome is not None
         if not node.redirects:

@@ -51,6 +51,8 @@ class Expander:
         self._may_abort = may_abort
         self.touches: list[Touch] = []
         """The environment's variables that it read."""
+        self.listed: list[Touch] = []
+        """The folders outside the tree in which its patterns start."""
 
     def words(self, words: list[Word], *, in_array: bool = False) -> list[Value]:
         values: list[Value] = []
@@ -213,6 +215,8 @@ class Expander:
         pattern = "".join(GLOB.sub(r"[\g<0>]", text) if quoted else text for text, quoted in field)
         cwd = self._files.leads_to(self._cwd, "/")[0]
         matches = self._files.glob(pattern.replace(DIGITS, "*"), cwd)
+        folders = self._files.leads_to(os.path.dirname(GLOB.split(whole)[0]) or ".", cwd)
+        self.listed += [Touch(folder, "list") for folder in folders if not self._places.is_inside(folder)]
         # Where it is not certain that anything matches, the pattern may stay as it is.
         are_new = self._files.changes and not any(os.path.lexists(os.path.join(cwd, name)) for name in matches)
         if not matches or are_new or DIGITS in whole or is_approximate(pattern):

@@ -150,7 +150,7 @@ class Files:
 
     def is_in_bare_repository(self, folder: str) -> bool:
         """Git takes any folder with a HEAD for a repository, and runs what the `config` beside it names."""
-        while not os.path.lexists(f"{folder}/.git") and folder != "/":
+        while folder != "/" and not os.path.lexists(f"{folder}/.git"):
             if "HEAD" in self.made.get(folder, ()) or os.path.lexists(f"{folder}/HEAD"):
                 return ".git" not in folder.split("/")
             folder = os.path.dirname(folder)

@@ -10,11 +10,12 @@ from sentinel_tui.shell.arguments import Arguments, Flag, split
 from sentinel_tui.shell.draft import Draft, Site, quoted
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.find import Find
+from sentinel_tui.shell.keys import plain_name
 from sentinel_tui.shell.lexer import DEEPEST_NESTING
 from sentinel_tui.shell.outputs import names_in, output_of
 from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.places import Places
-from sentinel_tui.shell.programs import Catalogue, plain_name
+from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY, Search, Segment, Span, stricter
 from sentinel_tui.shell.roles.apply import apply, apply_all
 from sentinel_tui.shell.roles.call import BULK_DELETE, COMPUTED, Call
@@ -96,10 +97,13 @@ class Grader:
 
     def _probed(self, program: Program, words: list[Value]) -> Arguments | None:
         """A call that only asks for a version, or for the help of a subcommand that has a table."""
-        *subcommands, asked = words[1:] or [""]
-        probes = program.probe or ("--help --version" if program.grade in ("look", "edit") else "")
-        if not isinstance(asked, str) or asked not in probes.split() or (subcommands and asked != "--help"):
+        asked = words[-1]
+        if not isinstance(asked, str) or (asked != "--help" and len(words) > 2) or len(words) < 2:
             return None
+        probes = program.probe or ("--help --version" if program.grade in ("look", "edit") else "")
+        if asked not in probes.split():
+            return None
+        subcommands = words[1:-1]
         name = " ".join(map(str, [program.name, *subcommands]))
         if subcommands and not self._catalogue.get(name):
             return None

@@ -31,7 +31,7 @@ _SQL_LISTING = lazy(
     re.IGNORECASE,
 )
 _SQL_ACTS = lazy(
-    r"""\b(insert|update|merge|into|create|alter|copy|call|lock|set|fsdir|zipfile)\b|[\\$`#']|/\*|--|"\s*\(|\n[^\S\n]*\.""",
+    r"""\b(insert|update|merge|into|create|alter|copy|call|lock|set|execute|refresh|fsdir|zipfile)\b|[\\$`#']|/\*|--|"\s*\(|\n[^\S\n]*\.""",
     re.IGNORECASE,
 )
 _SQL_PURE = frozenset(

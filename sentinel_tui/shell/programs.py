@@ -4,21 +4,17 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.tables import ROLES, Program, SandboxTable, Table, Traits, Variables, Variant, When
-from sentinel_tui.toml_faults import syntax_fault
+from sentinel_tui.shell.toml_file import read_tables
 
 DATA = Path(__file__).parent / "data"
-LARGEST_FILE = 1_000_000
-
-_VERSIONED = lazy(r"(\.exe|\.cmd|(?<=[a-z])-?\d++(\.\d++)*+)$")
 
 
 class ProgramDataError(Exception):
@@ -48,13 +44,14 @@ class Catalogue:
         origins = {name: path for path in paths for name in self._take(path)}
         for name, path in origins.items():
             try:
-                self.get(name)
+                _any_of([self[name].dashless])
+                re.compile(self[name].keep)
             except (ValueError, re.error, RecursionError) as error:
                 why = "its `like` leads back to itself" if isinstance(error, RecursionError) else error
                 raise ProgramDataError(f"{path}, [{name!r}]: {why}.") from error
 
     def _take(self, path: Path) -> list[str]:
-        document = _load(path)
+        document = read_tables(path, ProgramDataError)
         variables = _convert(document.pop("variables", {}), Variables, f"{path}, [variables]")
         needs = _convert(document.pop("sandbox", {}), SandboxTable, f"{path}, [sandbox]")
         try:
@@ -142,7 +139,6 @@ class Catalogue:
             program.variants.append(variant)
             for flag in (variant.flags | variant.also | variant.unless) - {"--"}:
                 program.flags.setdefault(flag, "keep")
-        re.compile(program.keep)
         return program
 
 
@@ -180,12 +176,6 @@ def _is_data(name: str) -> bool:
     return name.lower().endswith(".toml") and not name.startswith(".")
 
 
-@lru_cache(256)
-def plain_name(program: str) -> str:
-    """Without its version, its Windows ending and its capitals: `Python3.12` is `python`."""
-    return _VERSIONED.sub("", program.lower())
-
-
 def _names(key: str) -> Iterator[str]:
     return map(" ".join, product(*(word.split("|") for word in key.split())))
 
@@ -211,24 +201,11 @@ def _settings(traits: Traits) -> dict[str, Any]:
 def _variant(when: When, bundles: bool) -> Variant:
     flags, also, unless = (frozenset(_flags(text, bundles)) for text in (when.flags, when.also, when.unless))
     operand, value = (re.compile(text) if text else None for text in (when.operand, when.value))
-    return Variant(flags, also, unless, operand, value, when.least, when.most, _settings(when))
+    return Variant(flags, also, unless, operand, value, when.leading, when.least, when.most, _settings(when))
 
 
 def _any_of(patterns: list[str]) -> re.Pattern[str]:
     return re.compile("|".join(f"(?:{pattern})" for pattern in patterns), re.DOTALL)
-
-
-def _load(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise ProgramDataError(f"{path} is larger than {LARGEST_FILE // 1_000_000} MB.")
-        text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ProgramDataError(f"{path}, {syntax_fault(error, text)}") from error
-    except (OSError, UnicodeDecodeError) as error:
-        why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise ProgramDataError(f"Cannot read {path}: {why}.") from error
 
 
 def _convert(value: object, kind: type[Any], where: str) -> Any:

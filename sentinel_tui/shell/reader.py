@@ -44,7 +44,7 @@ class Reader:
         walker = self._walker(command)
         grader, whole = walker.grader, (0, len(command))
         try:
-            if _NOT_TEXT.search(command):
+            if "\0" in command or (not command.isascii() and _NOT_TEXT.search(command)):
                 raise Unreadable("it holds a NUL character or bytes that are not text")
             walker.read(command, Scope((cwd,), {}))
         except Unreadable as error:

@@ -21,7 +21,6 @@ _CLASSES = {
     **dict.fromkeys(("text", "filter"), "<text>"),
     **dict.fromkeys(("rev", "branch", "checkout", "reset"), "<rev>"),
 }
-_CLASS = lazy(r"""('[^']*'|"'")| <(?:path|text|rev)>""")
 _NAMES_OUTPUT = lazy(r"(CACHE|LOG|DEBUG|OUT|OUTPUT|DATA|DB|DATABASE|TMP|TEMP|TRACE)(_(DIR|PATH|FILE))?$")
 _LEADING_VARIABLES = lazy(r"(\w+=[^\s']* )*")
 _WHY: dict[Grade, str] = {
@@ -32,11 +31,6 @@ _WHY: dict[Grade, str] = {
     "opaque": "It runs code that Sentinel cannot read.",
     "destroy": "It deletes or overwrites what may not come back.",
 }
-
-
-def shape_key(shape: str) -> str:
-    """A shape without its operand classes, which are there for people and tell no two shapes apart."""
-    return _CLASS.sub(r"\1", shape) if "<" in shape else shape
 
 
 def behind(wrapper: str, inner: str) -> str:
@@ -55,12 +49,14 @@ def finished_segment(name: str, words: list[Value], call: Call, site: Site, scri
     variables = _variables(site, draft, places, call.catalogue) if has_variables else []
     definition = _definition(arguments, draft, scripts) if draft.files or program.defined_in else None
     grade: Grade = "opaque" if draft.inline and draft.grade != "destroy" else draft.grade
-    spelled = _spelled(variables, words, call, site) if grade in ("run", "reach", "opaque") else ""
+    table = call.catalogue.get(program.name) or program
+    # What a condition lifts out of `opaque` may have been approved by its text.
+    may_be_exact = grade == "opaque" or table.grade == "opaque" or table.dashless
+    spelled = _spelled(variables, words, call, site) if may_be_exact else ""
     shape, *wider = [spelled] if grade == "opaque" else _shapes([*variables, name], call, definition, is_wrapper)
     if draft.cwd != places.root and program.name.startswith("git "):
         draft.touches.append(Touch(draft.cwd, "read"))
     unknown = "Sentinel does not know this program." if program.name == "@unknown" else _WHY[grade]
-    table = call.catalogue.get(program.name) or program
     return Segment(
         site.span,
         grade,
@@ -98,12 +94,12 @@ def _shapes(lead: list[str], call: Call, definition: Definition | None, is_wrapp
         place = places.shown(places.folder_of(draft.cwd, is_folder=True))
     free = "" if is_wrapper else "<path>" if draft.shape else _CLASSES.get(program.operands[-1], "")
     tail = [*draft.literals, *filter(None, [free, place and f"(in {place})"])]
-    forms = [(draft.shape or program.shape or program.name, draft.flags)]
-    if is_asked:
-        mild = [flag for flag in sorted(draft.flags) if program.flags.get(flag) == "mild"][:MOST_MILD_FLAGS]
-        dropped = (each for count in range(len(mild)) for each in combinations(mild, count + 1))
-        forms += [(forms[0][0], draft.flags.difference(each)) for each in dropped]
-        forms += [(program.name, draft.flags)] if program.shape and not draft.shape else []
+    own = draft.shape or program.shape or program.name
+    if not (is_asked and (draft.flags or program.shape or call.arguments.count)):
+        return [" ".join([*lead, *own.split()[1:], *sorted(draft.flags), *tail])]
+    mild = [flag for flag in sorted(draft.flags) if program.flags.get(flag) == "mild"][:MOST_MILD_FLAGS]
+    forms = [(own, draft.flags.difference(each)) for size in range(len(mild) + 1) for each in combinations(mild, size)]
+    forms += [(program.name, draft.flags)] if program.shape and not draft.shape else []
     starts = [[*lead, *head.split()[1:], *sorted(flags)] for head, flags in forms]
     shapes = [" ".join(start + tail) for start in starts]
     if call.arguments.count:

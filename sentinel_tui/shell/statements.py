@@ -38,6 +38,7 @@ _TOKEN = lazy(
     r"|(?P<other>))",
     re.ASCII,
 )
+_PLAIN_WORDS = lazy(rf"(?: [\w./:,@%+-][\w./:=,@%+-]*+{_ENDS_WORD})++", re.ASCII)
 _USUAL_TARGET = lazy(rf"([12]|/dev/null){_ENDS_WORD}")
 _KEYWORD = lazy(
     r"(?:if|then|elif|else|fi|for|while|until|do|done|case|esac|in|function|select|coproc|\{|\}|!|\[\[|\]\])"
@@ -170,8 +171,6 @@ class Statements(Lexer):
         self.effort.step(0)
         while (token := _TOKEN.match(text, self.at)) and (kind := token.lastgroup) and kind != "end":
             self.at = token.end()
-            if len(words) > MOST_WORDS:
-                raise TooLarge(f"one of its commands has more than {MOST_WORDS:,} arguments")
             if kind == "redirect":
                 command.redirects.append(self._redirect(token[kind]))
             elif not words and kind in ("plain", "other") and (named := _ASSIGNMENT.match(text, token.start(kind))):
@@ -182,6 +181,12 @@ class Statements(Lexer):
             else:
                 # In quotes, `export` gets no special reading of its arguments.
                 words.append(token[kind] if words or kind == "plain" else [Text(token[kind], True)])
+                # Most arguments need no closer look, and taking them in one go is quicker.
+                if plain := _PLAIN_WORDS.match(text, self.at):
+                    words += plain[0].split()
+                    self.at = plain.end()
+            if len(words) > MOST_WORDS + 1:
+                raise TooLarge(f"one of its commands has more than {MOST_WORDS:,} arguments")
         if self.at == start:
             raise Unreadable("a command is missing")
         command.span = self._span(start, self.at)

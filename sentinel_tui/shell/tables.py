@@ -51,6 +51,7 @@ class When(Traits):
     unless: str = ""
     operand: str = ""
     value: str = ""
+    leading: bool = False
     least: int = 0
     most: int | None = None
 
@@ -97,6 +98,7 @@ class Variant(Struct):
     unless: frozenset[str]
     operand: re.Pattern[str] | None
     value: re.Pattern[str] | None
+    leading: bool
     least: int
     most: int | None
     sets: dict[str, Any]

@@ -149,5 +149,5 @@ class Walker(Commands):
         for cwd in scope.cwds:
             expander = self._expander(scope, cwd)
             values += expander.words(words)
-            self._note(span, expander.touches)
+            self._note(span, expander.touches + expander.listed)
         return values

@@ -66,3 +66,9 @@ def test_a_bad_line_is_named(sentinel, bad):
     result = sentinel("grade", "--replay", "-", stdin=lines(("a", 1, "ls")) + "\n" + bad)
     assert (result.returncode, len(result.stdout.splitlines())) == (2, 1)
     assert "line 3:" in result.stderr
+
+
+def test_a_replay_line_past_20_mb_is_named(sentinel, tmp_path):
+    (tmp_path / "long.jsonl").write_text('{"command": "' + "a" * 20_000_000 + '"}')
+    result = sentinel("grade", "--replay", tmp_path / "long.jsonl")
+    assert result.returncode == 2 and "line 1: it is longer than 20 MB" in result.stderr

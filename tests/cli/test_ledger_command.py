@@ -4,6 +4,7 @@ import pytest
 
 from sentinel_tui.session.rules.replay import command_call
 from sentinel_tui.session.rules.wiring import monitor_for
+from tests.support.command import run_sentinel
 from tests.support.repo import git, write_files
 
 
@@ -99,3 +100,10 @@ prefix_rule(pattern=computed(), decision="forbidden")
 def test_a_broken_source_is_named(sentinel, workspace, name):
     write_files(workspace.home, {name: "\n{,"})
     assert f"{name}, line 2" in sentinel("ledger", "import", "--yes").stderr
+
+
+def test_rules_are_utf_8_whatever_the_locale(repo, environment, sentinel):
+    sentinel("ledger", "add", "--deny", "make café")
+    ascii_only = {**environment, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert run_sentinel(repo, ascii_only, "ledger", "add", "make test").returncode == 0
+    assert "make café" in run_sentinel(repo, ascii_only, "ledger").stdout

@@ -9,6 +9,7 @@ from sentinel_tui.policy.calls import MAIN, Exec, Grant, Read, ToolCall, Write
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.roles import load_roles, role_named
 from sentinel_tui.policy.rules import Rule
 from tests.support.grading import CATALOGUE, make_places
 
@@ -144,3 +145,8 @@ def test_letter_case_is_folded_only_where_the_file_system_does(places):
     assert verdict(monitor_with(places, ["src"]), MAIN, Write("SRC/a.py")).outcome == "ask"
     folding = monitor_with(replace(places, folds_case=True), ["src"])
     assert verdict(folding, MAIN, Write("SRC/a.py")).outcome == "allow"
+
+
+def test_a_role_is_found_by_its_alias_in_any_letter_case(tmp_path):
+    (tmp_path / "roles.toml").write_text('[Documenter]\naliases = ["Docs-Writer"]\nwrites = "named"\n')
+    assert role_named(load_roles(tmp_path / "roles.toml"), "docs-writer").writes == "named"

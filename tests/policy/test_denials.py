@@ -1,6 +1,7 @@
 import pytest
 
 from sentinel_tui.policy.ledger import Ledger
+from sentinel_tui.policy.rules import Rule
 from tests.support.grading import Grading, make_places
 
 
@@ -23,3 +24,10 @@ def test_a_deny_rule_holds_however_the_command_is_spelled(tmp_path, rule, refuse
     grading = Grading(make_places(tmp_path), Ledger(tmp_path / "ledger.toml"))
     assert [command for command in refused if grading.outcome(command) != "refuse"] == []
     assert grading.outcome(spared) != "refuse"
+
+
+@pytest.mark.parametrize("saved", ["prive\u0301 notes", "privé\u00a0notes", " privé notes "])
+def test_a_path_is_denied_however_its_accents_and_spaces_were_saved(tmp_path, saved):
+    ledger = Ledger(None)
+    ledger.add([Rule("read", saved, "deny")])
+    assert Grading(make_places(tmp_path), ledger).outcome("cat 'privé notes/a'") == "refuse"

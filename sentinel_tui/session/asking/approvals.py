@@ -58,7 +58,7 @@ async def approval_card(
     for effect in call.effects:
         if isinstance(effect, Write) and effect.after is not None:
             if os.path.realpath(path := cwd / effect.path) not in gated_paths:
-                change = text_diff(file_text(path) or "", effect.after) or "(no change)"
+                change = await asyncio.to_thread(text_diff, file_text(path) or "", effect.after) or "(no change)"
                 details.append(Detail(str(path).removeprefix(f"{root}/"), change, "diff"))
         elif isinstance(effect, Use) and effect.detail:
             details.append(Detail("Arguments", effect.detail))

@@ -1,5 +1,6 @@
 """From a call to a ruling: the monitor's verdict, and the person's answer where it asks for one."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
@@ -21,11 +22,12 @@ from sentinel_tui.session.authority.widening import FOR_GOOD, beyond_scope, last
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.history.timeline import Timeline
 from sentinel_tui.session.records.feed import Feed
+from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.places import within
-from sentinel_tui.shell.shapes import shape_key
 
 REJECTIONS = ("reject", "explain")
 LASTING = (*FOR_GOOD, "contained")
+_SWEEPS = re.compile(r"\bgit (clean|stash push\|pop( -\S+)* (-a|--all))\b")
 
 
 class Ruling(Struct, frozen=True):
@@ -124,7 +126,7 @@ class Clearance:
     async def _at_risk(self, verdict: Verdict) -> list[str]:
         root = self._monitor.places.root
         paths = [path for path in verdict.writes if within(path, root)]
-        sweeps = any(shape.startswith(("git clean", "git stash push|pop -a")) for shape in verdict.shapes)
+        sweeps = any(map(_SWEEPS.search, verdict.shapes))
         if verdict.outcome == "refuse" or verdict.grade == "look":
             return []
         return await self._timeline.at_risk(paths, whole_tree=sweeps)

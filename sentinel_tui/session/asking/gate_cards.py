@@ -151,6 +151,6 @@ def file_text(path: Path | str) -> str | None:
 
 def text_diff(before: str, after: str) -> str:
     old, new = before.splitlines(), after.splitlines()
-    if max(len(before), len(after)) > LARGEST_READ or min(len(old), len(new)) > MOST_DIFFED_LINES:
+    if max(len(before), len(after)) > LARGEST_READ or len(old) * len(new) > MOST_DIFFED_LINES**2:
         return f"(too long to compare: {len(before):,} characters or more before, {len(after):,} after)"
     return "\n".join(list(difflib.unified_diff(old, new, lineterm=""))[2:])

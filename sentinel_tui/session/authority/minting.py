@@ -13,8 +13,8 @@ from sentinel_tui.session.errors import UsageError
 from sentinel_tui.session.events import Minted, Stored
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.records.feed import Feed
+from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.reading import Search
-from sentinel_tui.shell.shapes import shape_key
 
 MOST_NAMES = 50_000
 PATIENCE = 60

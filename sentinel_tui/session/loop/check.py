@@ -13,7 +13,7 @@ from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Called, Checked, Decided
 from sentinel_tui.session.parts import Parts
 from sentinel_tui.session.running.steps import Step
-from sentinel_tui.shell.shapes import shape_key
+from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.syntax import TooLarge
 from sentinel_tui.spend.words import duration
 

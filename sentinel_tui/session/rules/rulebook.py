@@ -1,13 +1,13 @@
-"""The rules of both ledgers as one numbered list, and the rules that a command or a path stands for."""
+"""The rules that a command or a path stands for, and how they are stored."""
 
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from sentinel_tui.policy.calls import ToolCall
 from sentinel_tui.policy.ledger import Ledger
@@ -17,8 +17,11 @@ from sentinel_tui.policy.sensitive import is_secret
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.rules.listing import Entry as Entry
+from sentinel_tui.session.rules.listing import entries as entries
+from sentinel_tui.session.rules.listing import ledgers_of
 from sentinel_tui.session.rules.replay import command_call
-from sentinel_tui.session.rules.wiring import catalogue_of, ledgers_of, places_of
+from sentinel_tui.session.rules.wiring import catalogue_of, places_of
 from sentinel_tui.session.workspace import Workspace
 
 LONGEST_SOURCE = 500
@@ -30,24 +33,6 @@ class NoRule(SessionError):
 
 class NotNeeded(NoRule):
     pass
-
-
-class Entry(Struct, frozen=True):
-    number: int
-    scope: str
-    ledger: Ledger
-    rule: Rule
-
-    def matches(self, search: str) -> bool:
-        rule = self.rule
-        text = f"{rule.action} {self.scope} {rule.kind} {rule.describe()} {rule.source}".casefold()
-        return all(word in text for word in search.casefold().split())
-
-
-def entries(ledgers: Sequence[Ledger]) -> list[Entry]:
-    scoped = zip(("repository", "user"), ledgers, strict=True)
-    rules = [(scope, ledger, rule) for scope, ledger in scoped for rule in ledger.contents().rules]
-    return [Entry(number, *each) for number, each in enumerate(rules, 1)]
 
 
 class Rulebook:
@@ -63,9 +48,6 @@ class Rulebook:
         scratch = Ledger(None)
         scratch.add(rules)
         return Monitor(self.places, [scratch], self._catalogue)
-
-    def problems(self) -> list[str]:
-        return Monitor(self.places, self.ledgers, self._catalogue).problems()
 
     def denials(self) -> list[Rule]:
         return [rule for ledger in self.ledgers for rule in ledger.contents().denied]

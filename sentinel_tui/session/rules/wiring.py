@@ -1,15 +1,14 @@
 """Builds the monitor for a working tree."""
 
 import os
-from collections.abc import Sequence
 
 from sentinel_tui.policy.authority import Authority
-from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.roles import RoleError, load_roles
 from sentinel_tui.session.config import Config, load_config
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.options import Options
+from sentinel_tui.session.rules.listing import ledgers_of
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue, ProgramDataError
@@ -35,11 +34,6 @@ def _folds_case(folder: str) -> bool:
     inside = f"{folder}/.git"
     one, other = (inside, f"{folder}/.GIT") if os.path.exists(inside) else (folder, folder.swapcase())
     return one != other and os.path.exists(other) and os.path.samefile(one, other)
-
-
-def ledgers_of(workspace: Workspace) -> Sequence[Ledger]:
-    """The repository's, then the user's."""
-    return Ledger(workspace.ledger_file), Ledger(workspace.user_ledger_file)
 
 
 def catalogue_of(workspace: Workspace) -> Catalogue:

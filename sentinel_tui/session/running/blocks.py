@@ -14,8 +14,8 @@ from sentinel_tui.sandbox.blocked import Blocked
 from sentinel_tui.session.asking.cards import ALWAYS, EXPLAIN, REJECT, Card, Choice, Detail
 from sentinel_tui.session.asking.clearance import Clearance
 from sentinel_tui.session.asking.desk import Desk
+from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.places import Places, within
-from sentinel_tui.shell.shapes import shape_key
 
 REACHES_ALL = "A grant reaches all code that this shape runs, including what the agent writes later."
 LEAVE = Choice("n", "leave", "leave it blocked")

@@ -85,7 +85,7 @@ def _apply_flag(call: Call, flag: Flag) -> None:
         if not re.fullmatch(flag.keep, value):
             draft.raise_to("run", f"Its {name} may name a program to run.")
             words.as_word(call, value, name)
-    elif flag.role == "text" and isinstance(value, str):
+    elif flag.role == "text" and isinstance(value, str) and not value.isdigit():
         # Readers differ from system to system on which flags take a value, and on flags that follow a file.
         if call.program.grade == "look" and call.catalogue[call.program.name].operands[0] == "read":
             paths.read_if_file(call, value)

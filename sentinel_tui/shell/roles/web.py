@@ -58,11 +58,12 @@ def as_remote(call: Call, value: str, flag: str) -> None:
 
 def as_data(call: Call, value: str, flag: str) -> None:
     """A request's body: text, or files after `@` or `<`. Sending a file is a shape of its own."""
-    sent = re.match(r"[\w.\[\]-]*+=?[@<]\"?([^;\"]+)", value)
+    name = r"[^=@]*+" if flag in ("-F", "--form", "--field", "--data-urlencode") else r"[\w.\[\]-]*+"
+    sent = re.match(rf'{name}=?[@<]"?([^;"]+)', value)
     names = [*(sent[1], *sent[1].split(",")[:20])] if sent else []
     names += re.findall(r"(?i);\s?headers=[@<]\"?([^;\"]+)", value)
-    for name in dict.fromkeys(names):
-        call.touch(name, "read")
+    for each in dict.fromkeys(names):
+        call.touch(each, "read")
     if names:
         call.draft.keep("@file", flag)
     else:
@@ -71,7 +72,7 @@ def as_data(call: Call, value: str, flag: str) -> None:
 
 def as_field(call: Call, value: str, flag: str) -> None:
     """As `data`, for a flag that alone changes nothing, such as a header."""
-    if re.match(r"([\w.\[\]-]+=)?@", value):
+    if re.match(r"([^=@]++=)?@", value):
         as_data(call, value, flag)
     elif re.match(r"(?i)x-(http-)?method", value):
         call.draft.keep(value, flag)

@@ -160,3 +160,24 @@ async def test_a_gate_beyond_the_scope_offers_no_wider_scope(workspace, repo):
     card = await approval_card(call, replace(verdict, needs=(*verdict.needs, beyond)), repo, keeper)
     assert card.kind == "gate"
     assert {choice.key for choice in card.choices}.isdisjoint("ftFT")
+
+
+def test_a_diff_that_would_take_minutes_is_left_out():
+    assert gate_cards.text_diff("a\n", "b\n" * 100_000).startswith("@@")
+    assert gate_cards.text_diff("a\n" * 1_000, "b\n" * 100_000).startswith("(too long")
+    assert gate_cards.text_diff("", "a" * 2_000_001).startswith("(too long")
+
+
+async def test_gated_files_past_20_are_only_named(workspace):
+    details = await gate_details([(f".circleci/{n}.yml", None, "a: 1") for n in range(22)], places_of(workspace))
+    assert ("2 more gated files, not examined", ".circleci/20.yml\n.circleci/21.yml") in [
+        (each.title, each.text) for each in details
+    ]
+
+
+@pytest.mark.parametrize("command", ["git stash --all", "GIT_X=1 git clean -fdx"])
+async def test_a_sweep_of_ignored_files_names_what_is_lost_however_it_is_spelled(drive, repo, command):
+    write_files(repo, {".gitignore": "data/\n", "data/only-copy.csv": "1\n"})
+    async with drive(bash(command), answers=["reject"], sandbox=False) as driver:
+        await driver.turn("go")
+    assert any("No checkpoint holds" in why for why in driver.cards[0].why)

@@ -1,0 +1,127 @@
+"""`sentinel ledger add`, `remove` and `import`. They need the monitor, which a listing does without."""
+
+import os
+from argparse import Namespace
+
+from msgspec import structs
+
+from sentinel_tui.cli.common import here
+from sentinel_tui.cli.ledger import ACCESSES, in_scope, phrase, say
+from sentinel_tui.policy.ledger import LedgerError
+from sentinel_tui.policy.rules import Rule
+from sentinel_tui.policy.verdicts import Need
+from sentinel_tui.session.errors import SessionError, UsageError
+from sentinel_tui.session.printable import printable
+from sentinel_tui.session.rules.listing import Entry, problems_of
+from sentinel_tui.session.rules.replay import command_call
+from sentinel_tui.session.rules.rulebook import NoRule, NotNeeded, Rulebook, prefix_rule
+
+
+def change(arguments: Namespace) -> int:
+    act = {"add": _add, "remove": _remove, "import": _import}[arguments.action]
+    try:
+        return act(Rulebook(here(), user=arguments.user), arguments)
+    except LedgerError as error:
+        raise SessionError(f"{error} Nothing was changed.") from error
+    except NotNeeded as error:
+        say(str(error))
+        return 0
+
+
+def _add(book: Rulebook, arguments: Namespace) -> int:
+    if arguments.words[1:] and arguments.words[0] in ("allow", "deny"):
+        raise UsageError("To allow a command, write `sentinel ledger add COMMAND`. To deny it, add --deny.")
+    arguments.command = " ".join(arguments.words) if arguments.words else None
+    command, rules = arguments.command, []
+    needs: tuple[Need, ...] = ()
+    paths = [(access, path) for access in ACCESSES for path in getattr(arguments, access)]
+    if (command is None) == (not paths) or not all(text.strip() for text in [path for _, path in paths] or [command]):
+        raise UsageError(
+            "Give either a command in quotes, as in `sentinel ledger add 'npm test'`, or --read or --write."
+        )
+    for access, path in paths:
+        try:
+            absolute = os.path.abspath(os.path.expanduser(path))
+            rules.append(book.path_rule("deny" if arguments.deny else "allow", access, absolute))
+        except NotNeeded as error:
+            say(f"{path}: {error}")
+    if command and arguments.deny:
+        rules.append(structs.replace(prefix_rule(command), source=command))
+        if not book.forbids(rules[0], command.replace("*", "x")):
+            raise NoRule("A deny rule names the start of one simple command, as in 'git push'. This would match none.")
+    elif command:
+        verdict = book.approvable(command_call(command), book.monitor_with(book.denials()))
+        rules += [structs.replace(rule, source=command) for rule in verdict.rules]
+        needs = verdict.needs
+    for rule in book.store(rules, needs):
+        say(f"Added: {phrase(rule)}")
+    for why in dict.fromkeys(need.why for need in needs if not need.rule):
+        say(f"Still asked about: {why}")
+    return 0
+
+
+def _remove(book: Rulebook, arguments: Namespace) -> int:
+    if problems := problems_of(book.ledgers):
+        raise LedgerError(problems[0])
+    listed = in_scope(book.ledgers, arguments)
+    chosen = {entry.number: entry for name in arguments.rules for entry in _named(book, listed, name)}
+    for ledger in book.ledgers:
+        ledger.remove(entry.rule for entry in chosen.values() if entry.ledger is ledger)
+    for entry in chosen.values():
+        say(f"Removed from the {entry.scope}'s ledger: {phrase(entry.rule)}")
+    return 0
+
+
+def _named(book: Rulebook, listed: list[Entry], name: str) -> list[Entry]:
+    if name.isdigit():
+        found = [entry for entry in listed if str(entry.number) == name]
+    else:
+        spellings = {name, book.places.shown(os.path.realpath(os.path.expanduser(name)))}
+        prints = {rule.fingerprint for rule in book.keeper.monitor.judge(command_call(name)).rules}
+        prints.add(Rule("shape", name).fingerprint)
+        found = [entry for entry in listed if entry.rule.target in spellings or entry.rule.fingerprint in prints]
+    if not found:
+        raise SessionError(f"No rule matches {name!r}. `sentinel ledger` lists them. Nothing was changed.")
+    if len({entry.rule.action for entry in found}) > 1:
+        numbers = ", ".join(f"{entry.number} ({entry.rule.action})" for entry in found)
+        raise SessionError(f"{name!r} names both allow and deny rules. Choose by number: {numbers}.")
+    return found
+
+
+def _import(book: Rulebook, arguments: Namespace) -> int:
+    from sentinel_tui.session.importing import claude, codex
+    from sentinel_tui.session.importing.plan import plan
+
+    if problem := book.ledger.contents().problem:
+        raise LedgerError(problem)
+    readers = [read for name, read in (("claude", claude), ("codex", codex)) if arguments.agent in (None, name)]
+    sources = [source for reader in readers for source in reader.sources(book.workspace)]
+    steps = plan(book, [source for source in sources if source.is_user_wide or not arguments.user])
+    path = None
+    for step in steps:
+        if step.path != path:
+            path = step.path
+            say(str(path))
+        foreign = step.foreign
+        label = "" if foreign.kind == "unreadable" else f"{foreign.decision} "
+        say(f"  {'take' if step.rules else 'skip'}  {label}{book.keeper.shown(foreign.written)}")
+        for text in filter(None, [*(f"as {phrase(book.keeper.sealed(rule))}" for rule in step.rules), step.note]):
+            say(f"          {text}")
+    rules = [rule for step in steps for rule in step.rules]
+    if not rules:
+        say("Nothing to add." if steps else "Found no rules to import.")
+        return 0
+    what = f"{len(rules)} rule{'s' * (len(rules) > 1)} to {book.ledger.path}"
+    if not (arguments.yes or _confirmed(f"Add {what}?")):
+        say("Nothing was added. `--yes` adds them without asking.")
+        return 1
+    book.store(rules, [need for step in steps for need in step.needs])
+    say(f"Added {what}.")
+    return 0
+
+
+def _confirmed(question: str) -> bool:
+    try:
+        return os.isatty(0) and input(f"{printable(question)} [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:
+        return False
