@@ -85,10 +85,8 @@ class Attribution:
         able = [claim for claim in self._claims.values() if self._could_make(claim, edit)]
         if edit.new and (sure := [each for each in able if each.reach.contents.get(edit.path) == edit.new.sha.hex()]):
             able = sure[:1]
-        elif by_git := [claim for claim in able if claim.reach.git != "does" and self._was_checked_out(claim, edit)]:
-            if all(claim in by_git for claim in able):
-                return Suspects(tuple(claim.note.step for claim in able if claim.reach.git == "could"), True)
-            able = [claim for claim in able if claim not in by_git] + [c for c in by_git if c.reach.git == "could"]
+        elif able and all(claim.reach.git != "does" and self._was_checked_out(claim, edit) for claim in able):
+            return Suspects(tuple(claim.note.step for claim in able if claim.reach.git == "could"), is_checkout=True)
         asked = {claim.note.session for claim in able if not claim.is_standing}
         return Suspects(tuple(each.note.step for each in able if not (each.is_standing and each.note.session in asked)))
 

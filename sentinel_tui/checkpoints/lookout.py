@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Container
 from contextlib import suppress
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -22,7 +21,8 @@ class Lookout:
         self._root = root
         self._watcher = watcher
         self._excluded = excluded
-        self._is_guarded = lru_cache(5 * MOST_SEARCHED)(is_guarded) if is_guarded else None
+        self._is_guarded = is_guarded
+        self.is_blind = is_guarded is None
 
     def finds(self, top: str, is_folder: bool, dirty: Dirty, *, in_builds: bool = False) -> bool:
         """Whether a guarded path is at or beneath `top`. A build's copy of one, or another repository's, is none."""

@@ -205,6 +205,12 @@ class Scanner:
             path, is_folder, dirty, in_builds=in_builds
         )
 
+    def _is_guarded(self, path: str, old: Entry | None, scope: Scope) -> bool:
+        """For a large file. The shell's `checkpoint` knows no gates, so it goes by what a session has stored."""
+        if self._lookout.is_blind and old and old.kind == "file" and old.private:
+            return len(self._trees.objects.read(old.sha)) > coverage.LARGEST_IGNORED_FILE
+        return self._finds_guarded(path, False, scope, None)
+
     def _skips(self, path: str, name: str, old: Entry | None, scope: Scope, held: bool) -> bool:
         if scope.skips_by_name(name):
             return True
@@ -227,10 +233,11 @@ class Scanner:
         was_private = old is not None and old.private and self._kind != "start"
         private = ignored or (not tracked and (was_private or coverage.named_like_a_secret(name)))
         was_shown = is_kind(old, "file") and not was_private and self._kind != "start"
-        limit = coverage.LARGEST_IGNORED_FILE if ignored and not was_shown else coverage.LARGEST_FILE
-        if status.st_size > limit:
-            stamp = b"" if ignored else b"%d %d" % (status.st_size, status.st_mtime_ns)
-            return Entry("uncovered", stamp, private=private, why="large")
+        if status.st_size > (coverage.LARGEST_IGNORED_FILE if ignored else coverage.LARGEST_FILE):
+            is_guarded = ignored and self._is_guarded(path, old, scope)
+            if status.st_size > coverage.LARGEST_FILE or (ignored and not was_shown and not is_guarded):
+                stamp = b"" if ignored and not is_guarded else b"%d %d" % (status.st_size, status.st_mtime_ns)
+                return Entry("uncovered", stamp, private=private and not is_guarded, why="large")
         if old and unchanged:
             return old._replace(private=private)
         read_at = time.time_ns()

@@ -178,3 +178,15 @@ def test_an_ignored_folder_is_searched_for_guarded_files_up_to_a_limit(project, 
     assert [(change.path, change.private) for change in step.changes] == [("small/a/gated", True)]
     project.undo(step)
     assert project.read("small/a/gated") == "0"
+
+
+def test_a_large_ignored_file_is_seen_if_it_is_guarded(project):
+    project.history = History(project.root, project.store, guarded=lambda path, is_folder: "gated" in path)
+    project.commit({".gitignore": "*.sql\n"})
+    project.start()
+    large, huge = "0" * (coverage.LARGEST_IGNORED_FILE + 1), "0" * (coverage.LARGEST_FILE + 1)
+    step = project.step({"gated.sql": large, "plain.sql": large, "huge-gated.sql": huge})
+    assert {change.path: change.covered for change in step.changes} == {"gated.sql": True, "huge-gated.sql": False}
+    project.reopen()
+    project.undo(step)
+    assert not (project.root / "gated.sql").exists()

@@ -9,18 +9,17 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints import live
 from sentinel_tui.checkpoints.claims import ANYWHERE, RETRY_SECONDS, Claim, Reach
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import PERSONS_EDITS, Checkpoint, HistoryError, Kind, Note, Plan, Prefer
 from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.session.history.following import follow
 from sentinel_tui.session.history.news import News
 from sentinel_tui.session.records.feed import Feed
 from sentinel_tui.session.workspace import Workspace
 
 Result = TypeVar("Result")
 LONGEST_OPENING_SECONDS = 2.0
-LONGEST_REST_SECONDS = 120.0
 LONGEST_WAIT_FOR_OTHERS_SECONDS = 5.0
 MOST_RECALLED = 500
 """How many of the latest checkpoints a resumed session searches for steps of its own that were cut off."""
@@ -169,8 +168,9 @@ class Timeline:
 
     async def amend(self, call: str, reach: Reach) -> None:
         """Before the step starts, once it is known better where it can write."""
-        claim = replace(self._running[call], reach=reach)
-        await self._work(lambda: self._history.amend_step(replace(claim, note=replace(claim.note, is_wide=True))))
+        claim = self._running[call]
+        claim = self._running[call] = replace(claim, reach=reach, note=replace(claim.note, is_wide=True))
+        await self._work(lambda: self._history.amend_step(claim))
 
     async def after_step(self, call: str) -> list[Checkpoint]:
         """All that the step may have changed. That is several checkpoints where other steps ran beside it."""
@@ -233,32 +233,16 @@ class Timeline:
             yield
 
     async def _follow(self, first: asyncio.Task[None]) -> None:
-        """Makes checkpoints of the person's edits as they happen."""
+        async def take_when_quiet() -> Checkpoint | None:
+            await self._quiet.wait()
+            return await self.take()
+
         try:
             await first
             await self._work(self._history.prune)
         except HistoryError as error:
             self._feed.notice("error", str(error))
-        rest = 0.0
-        while True:
-            try:
-                await self._changes()
-                await self._quiet.wait()
-                checkpoint = await self.take()
-                is_noise = bool(checkpoint and all(change.private for change in checkpoint.changes))
-            except (HistoryError, OSError, RuntimeError):  # the next step meets the same fault, and reports it
-                is_noise = True
-            # A log that grows all day must not bury the timeline.
-            rest = min(2 * rest + live.PAUSE_SECONDS, LONGEST_REST_SECONDS) if is_noise else 0.0
-            await asyncio.sleep(rest)
-
-    async def _changes(self) -> None:
-        try:
-            descriptor = await self._work(self._history.watch)
-        except HistoryError:  # a fault closed the watcher, and the next checkpoint opens one
-            await asyncio.sleep(live.PAUSE_SECONDS)
-        else:
-            await (live.changes_reported(self._root) if descriptor is None else live.changes_queued(descriptor))
+        await follow(self._root, lambda: self._work(self._history.watch), take_when_quiet)
 
     async def _change(self, job: Callable[[], Result]) -> Result:
         """Does a job that may add checkpoints, then passes on all that are new, whoever made them."""

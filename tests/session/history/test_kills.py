@@ -11,7 +11,6 @@ import psutil
 import pytest
 
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.sandbox.reaper import COMMAND_MARK
 from sentinel_tui.session.records.journal import Journal
 from tests.support.command import SENTINEL, run_sentinel
 from tests.support.driver import bash
@@ -72,10 +71,19 @@ def family(environment):
 def kill(run, victim):
     if victim == "sentinel":
         run.kill()
-    for child in psutil.Process(run.pid).children() if victim == "agent" else ():
-        with suppress(psutil.Error):
-            if "claude" in child.exe() and COMMAND_MARK not in child.environ():
+    else:
+        wait_until(lambda: kill_agent(run) or run.poll() is not None)
+
+
+def kill_agent(run):
+    """False if it has not started yet."""
+    with suppress(psutil.Error):
+        for child in psutil.Process(run.pid).children():
+            if "claude_agent_sdk" in child.exe():
                 child.kill()
+                print("The agent was killed.")
+                return True
+    return False
 
 
 @pytest.mark.parametrize(("seed", "agent", "victim"), [case(seed) for seed in SEEDS])
