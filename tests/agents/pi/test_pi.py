@@ -95,7 +95,7 @@ async def test_no_login_is_named(rig):
     async with session(rig, model=None) as driver:
         await driver.turn("go")
     assert endings(driver) == ["failed"]
-    assert "sign in" in notices(driver)
+    assert "/login" in notices(driver)
 
 
 async def test_no_prompt_is_sent_without_the_extension(rig, tmp_path, monkeypatch):
