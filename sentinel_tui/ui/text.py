@@ -12,7 +12,7 @@ from sentinel_tui.ui.palette import Palette
 
 LONGEST_HIGHLIGHTED = 20_000
 LONGEST_LINE = 2_000
-FREE_OPERANDS = re.compile(r" <(path|text|rev)>(?=$| \(in )")
+FREE_OPERANDS = re.compile(r" <(path|text|rev)>(?=$| \(in |\.$|\. )")
 OPERAND_WORDS = {"path": "paths", "text": "arguments", "rev": "revisions"}
 
 
@@ -73,7 +73,7 @@ def _colour_tokens(text: Text, language: str, palette: Palette) -> None:
 
 def in_words(rule: str) -> str:
     """A shape's `<path>` reads as if the command had one, or needed one."""
-    if rule.startswith("exactly this text"):
+    if "exactly this text" in rule:
         return rule
     return FREE_OPERANDS.sub(lambda found: f", with or without {OPERAND_WORDS[found[1]]}", rule)
 

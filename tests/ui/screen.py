@@ -65,8 +65,15 @@ class Screen:
         await self.see("ready: press a key")
 
     async def answer(self, key):
-        await self.until(lambda: self.view.answering.stance == "armed")
+        """A card whose answer is still in its grace period is not the next card."""
+        await self.until(lambda: self.view.answering.stance == "armed" and not self.view.answering._early_is_pending)
         await self.press(key)
+
+    async def still(self):
+        """Textual's own pause judges by CPU use, and so ends early on a loaded machine."""
+        before = None
+        while before != (before := self.text):
+            await self.pilot.pause(0.05)
 
     async def settled(self):
         await self.until(lambda: self.view.session.activity in ("idle", "stopped"))

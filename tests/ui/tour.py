@@ -27,7 +27,7 @@ async def tour_demo(theme, size, capture):
         await screen.see(words)
         if armed:
             await screen.armed()
-        await screen.pilot.pause()
+        await screen.still()
         capture(name, screen)
 
     with staged({**os.environ, "SENTINEL_THEME": theme}, paced=False) as demo:
@@ -48,7 +48,7 @@ async def tour_demo(theme, size, capture):
             await screen.press("escape", "f1")
             await stop("help", "Keys and commands")
             await screen.press("escape", "ctrl+p", *"se")
-            await screen.until(lambda: "/undo" not in screen.text)
+            await screen.until(lambda: getattr(screen.app.screen, "_searched", "") == "se")
             await stop("palette", "/find")
             await screen.press("escape", "ctrl+f", *"runner")
             await screen.until(
@@ -88,5 +88,5 @@ async def tour_loop(theme, size, capture):
         async with running(demo.workspace, None, Options(), size, watch="") as screen:
             await screen.see("importer/long_lines.py +1")
             await screen.see("an hour")
-            await screen.pilot.pause()
+            await screen.still()
             capture("loop", screen)

@@ -15,6 +15,7 @@ HEADING_COLUMNS = 14
 KEY_COLUMNS = 4
 GAP = "   "
 NARROWEST_TABLE = 66
+TABLE_FROM_ROWS = 20
 BESIDE_A_FOLDER = 52
 """The columns of a row that are not the folder's name."""
 GROUPS = {"once": NOW, "folder": NOW, "tree": NOW} | dict.fromkeys((*FOR_GOOD, "narrow", "wide", "contained"), LASTING)
@@ -22,10 +23,13 @@ COLUMNS = {"folder": 1, "folder for good": 1, "tree": 2, "tree for good": 2, "wi
 
 
 class Choices:
-    def __init__(self, card: Card, palette: Palette, width: int) -> None:
+    def __init__(self, card: Card, palette: Palette, width: int, rows: int) -> None:
         self._card, self._palette, self._width = card, palette, width
         is_graded = any(each.value in COLUMNS or each.label.endswith(LASTING) for each in card.choices)
-        self.is_table = is_graded and card.kind != "question" and width >= NARROWEST_TABLE
+        self.is_graded = is_graded and card.kind != "question" and width >= NARROWEST_TABLE
+        # Where rows are scarce, only choices that differ in width as well as in time are worth a table's.
+        has_widths = any(each.value in ("tree", "narrow", "wide") for each in card.choices)
+        self.is_table = self.is_graded and (has_widths or rows >= TABLE_FROM_ROWS)
 
     def cut_short(self) -> list[Choice]:
         """Those whose words the card must spell out elsewhere."""

@@ -57,7 +57,7 @@ class CardView(Vertical):
         self.queue = Static(id="queue")
         self.display = False
         self._pressed = ""
-        self._drawn: tuple[Card, Palette, int] | None = None
+        self._drawn: tuple[Card, Palette, int, bool] | None = None
 
     def compose(self) -> ComposeResult:
         yield self.body
@@ -83,9 +83,9 @@ class CardView(Vertical):
             return
         palette = palette_of(self)
         width -= FRAME_COLUMNS
-        layout = Choices(card, palette, width)
-        if self._drawn != (card, palette, width):
-            self._drawn = card, palette, width
+        layout = Choices(card, palette, width, rows)
+        if self._drawn != (card, palette, width, layout.is_table):
+            self._drawn = card, palette, width, layout.is_table
             self.body.show(_body(card, self._asker(card.principal), layout, palette, self.app.console, width))
         choices = layout.draw(armed=stance == "armed")
         self.choices.update(choices)
@@ -120,7 +120,7 @@ def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: C
         facts.append(("asked by", f"sub-agent {asker}", palette.accent))
     facts += [("why", reason, "") for reason in card.why]
     key = next((each.key for each in card.choices if each.value == "always"), "a")
-    label = f"key {key}" if choices.is_table or key != "a" else "always"
+    label = f"key {key}" if choices.is_graded or key != "a" else "always"
     later = [_remembered(card, rule, label) for rule in card.remembers]
     if ANY_CONTAINED in card.choices:
         later.append(_remembered(card, CONTAINED.describe(), f"key {ANY_CONTAINED.key}"))
@@ -132,7 +132,7 @@ def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: C
         parts = _labelled([*facts, ("length", size, "")], palette, console, width)
         parts += [Text(), subject, Text(), *_labelled(later, palette, console, width)]
     else:
-        parts = [subject, *[Text()] * (not choices.is_table), *_labelled(facts + later, palette, console, width)]
+        parts = [subject, *[Text()] * (not choices.is_graded), *_labelled(facts + later, palette, console, width)]
     for detail in card.details:
         title = [prose(detail.title, "bold")] * (detail.title != card.subject)
         text = DIFF_HEADER.sub(r"\1", detail.text) if detail.language == "diff" else detail.text

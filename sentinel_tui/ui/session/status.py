@@ -67,9 +67,9 @@ class StatusLine(Widget):
     def _names(self, palette: Palette) -> list[Part]:
         if self._files_read is not None:
             return [(0, Text(f"first checkpoint: {count(self._files_read, 'file')}", palette.accent))]
-        walls = {True: [(2, Text("contained", palette.success))], False: [(0, Text("no sandbox", palette.warning))]}
+        walls = (2, Text("contained", palette.success)) if self.contained else (0, Text("no sandbox", palette.warning))
         model = (0, Text("scripted model", palette.accent)) if self.scripted else (4, line(self.model, palette.muted))
-        parts = [*walls.get(self.contained, []), (5, line(self.agent, palette.muted)), model]  # type: ignore[arg-type]
+        parts = [*[walls] * (self.contained is not None), (5, line(self.agent, palette.muted)), model]
         return [part for part in parts if part[1]]
 
     def _figures(self, palette: Palette) -> list[Part]:

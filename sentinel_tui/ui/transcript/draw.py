@@ -104,7 +104,7 @@ class Pen:
         if use.decision and not refused and use.decision.contained is False:
             verdict.append(" · outside the sandbox", self.palette.warning)
         if use.decision and use.decision.reason:
-            verdict.append(line(f" · {use.decision.reason}", colour if refused else self.palette.muted))
+            verdict.append(line(f" · {in_words(use.decision.reason)}", colour if refused else self.palette.muted))
         if head.cell_len + verdict.cell_len + 4 <= self.width:
             rows = self._hang(sign, colour, head + "  " + verdict)
         else:

@@ -80,6 +80,15 @@ async def test_one_key_revokes_the_rule_just_added(workspace):
         await screen.see("Run this command?")
 
 
+async def test_the_transcript_words_a_rule_as_its_card_did(workspace):
+    commit = bash("git commit --allow-empty -m x")
+    async with running(workspace, Replies(commit, commit), size=(100, 40), prompt="go") as screen:
+        await screen.answer("a")
+        await screen.see("Done.")
+        assert "remembered: git commit, with or without paths" in screen.text
+        assert "The ledger allows git commit, with or without paths." in screen.text
+
+
 async def test_only_a_left_click_on_an_armed_choice_answers(workspace, monkeypatch):
     monkeypatch.setattr(answering, "QUIET_SECONDS", 600)
     async with running(workspace, Replies(bash(MAKE)), prompt="go") as screen:

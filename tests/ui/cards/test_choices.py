@@ -56,5 +56,5 @@ async def test_a_blocked_command_says_that_its_grants_last(workspace):
 
 def test_choices_take_as_few_rows_as_they_need():
     choices = tuple(Choice(str(number), "", "one of the six options") for number in range(6))
-    drawn = Choices(Card("", "question", "", "", "", choices), palettes()["dark"], 76).draw(armed=True)
+    drawn = Choices(Card("", "question", "", "", "", choices), palettes()["dark"], 76, 16).draw(armed=True)
     assert [row.count("options") for row in drawn.plain.splitlines()] == [2, 2, 2]

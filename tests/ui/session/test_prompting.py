@@ -2,6 +2,7 @@ import pytest
 from textual import events
 
 from sentinel_tui.session.errors import SessionError
+from sentinel_tui.ui.composer import suggestions
 from sentinel_tui.ui.composer.editor import edited
 from sentinel_tui.ui.composer.field import Draft
 from tests.ui.composer.test_composer import paste
@@ -71,3 +72,10 @@ async def test_a_burst_of_keys_edits_in_the_order_typed(workspace):
         for key in ("x", "backspace", "h", "i"):
             screen.app.post_message(events.Key(key, key if len(key) == 1 else None))
         await screen.until(lambda: screen.view.composer.text == "hi")
+
+
+def test_only_so_many_files_are_offered(workspace, monkeypatch):
+    monkeypatch.setattr(suggestions, "MOST_FILES", 2)
+    for name in "abc":
+        (workspace.root / name).touch()
+    assert len(suggestions.list_files(workspace)) == 2
