@@ -32,8 +32,19 @@ def denies(rule: Rule, segment: Segment, places: Places, walks: Walks) -> bool:
         return rule.target in (segment.shape, segment.spelled)
     if rule.kind in ("shape", "command"):
         wanted = _key(rule.target)
-        return wanted in map(_key, (segment.shape, *segment.wider)) or _starts_with(segment.words, wanted.split())
+        return wanted in map(_key, (segment.shape, *segment.wider)) or _starts_with(
+            _words(segment, wanted), wanted.split()
+        )
     return any(_covers(rule, touch, places, walks) for touch in segment.touches if touch.access in _ACCESSES[rule.kind])
+
+
+def _words(segment: Segment, wanted: str) -> tuple[str, ...]:
+    """A wrapper's words run on into the inner program's, for a rule that names that program."""
+    if not segment.handed_on or segment.handed_on[0] not in wanted.split():
+        return segment.words
+    inner = segment.handed_on[1:]
+    bundles = (word for word in inner if word[:1] == "-" and word[1:].isalpha())
+    return (*segment.words, *inner, *(f"-{letter}" for word in bundles for letter in word[1:]))
 
 
 def _composed(text: str) -> str:

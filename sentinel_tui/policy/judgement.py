@@ -113,7 +113,8 @@ class Judgement:
         if segment.off_limits or (segment.grade == "opaque" and self._setting.names_own_state.search(segment.shape)):
             raise Refusal(OFF_LIMITS)
         for ledger in self._ledgers:
-            for denial in ledger.denials_for(segment.words[0] if segment.words else "") if ledger.denied else ():
+            program = segment.words[0] if segment.words else ""
+            for denial in ledger.denials_for(program, segment.shape) if ledger.denied else ():
                 if denies(denial, segment, self._places, self._paths.walks):
                     raise Refusal(f"A deny rule forbids {denial.describe()}. Do not try it another way.")
             if ledger.problem:

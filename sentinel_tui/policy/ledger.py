@@ -50,9 +50,10 @@ class Contents(Struct, frozen=True):
         tried = (structs.replace(rule, by=shape, sealed="") for rule in self.rules if rule.sealed and rule.by)
         return found + [rule for rule in tried if (rule.fingerprint,) in self.allowed]
 
-    def denials_for(self, program: str) -> list[Rule]:
-        named = self.denied_by_program.get(plain_name(program), []) if program else []
-        return self.denied_by_program.get("", []) + named
+    def denials_for(self, program: str, shape: str) -> list[Rule]:
+        """Behind a wrapper, the shape starts with another program than the one that runs."""
+        names = {"", plain_name(program), plain_name(shape[:300].partition(" ")[0].rpartition("/")[2])}
+        return [rule for name in sorted(names) for rule in self.denied_by_program.get(name, ())]
 
     def matching(self, rule: Rule) -> list[Rule]:
         found = self.allowed.get(rule.key, [])

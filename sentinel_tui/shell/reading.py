@@ -82,3 +82,5 @@ class Segment(Struct):
     """Other shapes whose rules hold for it too, such as its own without `--dry-run`."""
     spelled: str = ""
     """The exact text whose rule holds for it too."""
+    handed_on: tuple[str, ...] = ()
+    """For a wrapper, the program that it runs and its arguments. A deny rule may name them too."""

@@ -76,6 +76,7 @@ def finished_segment(name: str, words: list[Value], call: Call, site: Site, scri
         tuple(draft.ports) if draft.ports and all(draft.ports) and "-x" not in " ".join(draft.flags) else (),
         tuple(wider),
         "" if grade == "opaque" else spelled,
+        tuple(map(_spelling, arguments.rest)) if is_wrapper else (),
     )
 
 

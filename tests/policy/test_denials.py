@@ -31,3 +31,21 @@ def test_a_path_is_denied_however_its_accents_and_spaces_were_saved(tmp_path, sa
     ledger = Ledger(None)
     ledger.add([Rule("read", saved, "deny")])
     assert Grading(make_places(tmp_path), ledger).outcome("cat 'privé notes/a'") == "refuse"
+
+
+@pytest.mark.parametrize(
+    ("kind", "target", "refused", "spared"),
+    [
+        ("shape", "python ./a.py", "python3 a.py -v", "python b.py"),
+        ("shape", "npx prisma generate", "npx -y prisma generate", "npx prisma format"),
+        ("command", "python manage.py flush", "python3 manage.py flush --noinput", "python manage.py test"),
+        ("command", "uv run alembic upgrade", "uv run alembic upgrade head", "uv run alembic history"),
+        ("command", "sudo rm -rf", "sudo rm -fr a", "sudo rm a"),
+        ("command", "python -c", "python -c 1", "python a.py -c settings"),
+    ],
+)
+def test_a_rule_may_name_a_wrapper_and_what_it_runs(tmp_path, kind, target, refused, spared):
+    ledger = Ledger(None)
+    ledger.add([Rule(kind, target, "deny")])
+    grading = Grading(make_places(tmp_path), ledger)
+    assert [grading.outcome(refused), grading.outcome(spared)] == ["refuse", "ask"]

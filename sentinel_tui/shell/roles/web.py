@@ -21,7 +21,7 @@ def as_url(call: Call, value: str, flag: str) -> None:
         return
     authority = re.split(r"[/?#]", value[scheme.end() if scheme else 0 :], maxsplit=1)[0]
     is_web = scheme is None or scheme[1].lower() in ("http", "https")
-    host = re.sub(r"^([^:]*+):[^@\\]*+@", r"\1@", authority)
+    host = re.sub(r":[^@\\]{0,1000}+@", "@", authority) if "@" in authority[:2000] else authority
     local = re.fullmatch(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::(\d{1,5}))?", host)
     call.draft.ports.append(int(local[1] or (443 if value.startswith("https") else 80)) if local else 0)
     if is_web and not _SERVICE_PORT.search(host):
