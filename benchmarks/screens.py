@@ -144,6 +144,7 @@ def idle_cpu(app):
 def measure(workspace, name):
     figures = {}
     with started(workspace, "-c", SCRIPTED, name, sign="SPEND") as (app, figures["resume, ms"]):
+        app.expect_exact(" ready")
         figures["idle CPU, %"] = idle_cpu(app)
         figures["memory, MB"] = psutil.Process(app.pid).memory_info().rss / 1e6
         for load, sign in (("idle", ""), ("stream", "Flowing"), ("flood", "running")):
