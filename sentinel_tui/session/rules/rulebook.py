@@ -17,8 +17,6 @@ from sentinel_tui.policy.sensitive import is_secret
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.rules.listing import Entry as Entry
-from sentinel_tui.session.rules.listing import entries as entries
 from sentinel_tui.session.rules.listing import ledgers_of
 from sentinel_tui.session.rules.replay import command_call
 from sentinel_tui.session.rules.wiring import catalogue_of, places_of
