@@ -22,10 +22,14 @@ async def test_a_message_of_two_lines_and_the_meter(workspace):
 
 
 async def test_an_unknown_price_is_never_shown_as_nothing(workspace):
-    async with running(workspace, Replies(), Options(agent="builtin"), size=(120, 30), prompt="go") as screen:
+    async with running(
+        workspace, Replies(write("a", "")), Options(agent="builtin"), size=(120, 30), prompt="go"
+    ) as screen:
         await screen.see("Done.")
         assert screen.text.count("cost unknown") == 2
         assert "$0" not in screen.text
+        await screen.press("ctrl+z")
+        await screen.see("no price")
 
 
 async def test_escape_interrupts_and_gives_queued_messages_back(workspace):
@@ -122,3 +126,15 @@ async def test_a_draft_that_a_cards_text_set_aside_is_kept_at_the_end(workspace)
         await screen.answer("r")
         await screen.see("Esc goes back")
     assert any("hello" in file.read_text() for file in (workspace.state / "prompts").iterdir())
+
+
+async def test_only_the_rows_that_changed_are_painted_again(workspace, monkeypatch):
+    async with running(workspace, Replies()) as screen:
+        await screen.see("○ ready")
+        await screen.still()
+        transcript, painted = screen.view.transcript, set()
+        render_line = transcript.render_line
+        monkeypatch.setattr(transcript, "render_line", lambda y: painted.add(y) or render_line(y))
+        screen.view.tell("info", "One more line")
+        await screen.see("One more line")
+        assert len(painted) == 2
