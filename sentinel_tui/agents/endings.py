@@ -3,7 +3,7 @@
 import re
 
 from sentinel_tui.agents.child import CARRY_ON
-from sentinel_tui.agents.protocol import AgentError, Muddled
+from sentinel_tui.agents.protocol import AgentError, Muddled, Unanswered
 
 EMPTY = "The model ended without a reply."
 CUT_OFF = "The reply reached its output limit. Send a prompt to have it go on."
@@ -11,11 +11,18 @@ DROPPED = "the connection closed before the reply was complete"
 
 _NO_CREDIT = re.compile(r"insufficient[ _]quota|credit balance", re.IGNORECASE)
 _BAD_KEY = re.compile(r"API[ _]key[ _](not valid|invalid)", re.IGNORECASE)
+_NO_ANSWER = re.compile(r"connect|timed out|error sending request", re.IGNORECASE)
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|prompt is too long|maximum number of tokens allowed", re.I)
 
 
 def may_pass(status: object) -> bool:
     return status in (408, 429, 499, *range(500, 600))
+
+
+def outage_kind(cause: str, status: object) -> type[AgentError]:
+    # Gemini CLI makes up a status for a request that never arrived.
+    is_unanswered = "fetch failed" in cause or (status not in range(100, 600) and _NO_ANSWER.search(cause))
+    return Unanswered if is_unanswered else AgentError
 
 
 def failed(title: str, cause: object, *, status: object = None, is_outage: bool = False) -> AgentError:
@@ -27,7 +34,7 @@ def failed(title: str, cause: object, *, status: object = None, is_outage: bool 
     if _NO_CREDIT.search(words):
         return AgentError(f"{said} Top up the account, then try again.")
     if is_outage or may_pass(status):
-        return AgentError(f"{said} {CARRY_ON}", transient=True)
+        return outage_kind(words, status)(f"{said} {CARRY_ON}", transient=True)
     return overflowed(title) if _OVERFLOW.search(words) else AgentError(f"{said} {CARRY_ON}")
 
 

@@ -14,6 +14,7 @@ from sentinel_tui.policy.ledger_format import LedgerError as LedgerError
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.shell.keys import plain_name
 from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.user_files import read_text
 
 LARGEST_FILE = 10_000_000
 MOST_FAULTS = 100
@@ -194,16 +195,4 @@ def _is_plain(rule: Rule) -> bool:
 
 
 def _read(path: Path) -> str:
-    try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise LedgerError(f"The ledger {path} is larger than {LARGEST_FILE // 1_000_000} MB.")
-        return path.read_text(encoding="utf-8-sig")
-    except FileNotFoundError:
-        if os.path.islink(path):
-            raise LedgerError(f"The ledger {path} is a link to a file that is missing.") from None
-        return ""
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise LedgerError(f"The ledger {path}, line {line}: it is not UTF-8 text.") from error
-    except OSError as error:
-        raise LedgerError(f"Cannot read the ledger {path}: {error.strerror}.") from error
+    return read_text(path, LedgerError.about, LARGEST_FILE)

@@ -2,14 +2,13 @@
 
 import json
 import re
-import tomllib
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, get_args
 
 from sentinel_tui.policy.rules import Action, Rule, RuleKind
 from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.toml_faults import syntax_fault
+from sentinel_tui.user_files import tables_in, why_unreadable
 
 VERSION = 1
 _KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
@@ -21,6 +20,10 @@ _WRITTEN_LINE = lazy(
 
 class LedgerError(Exception):
     """Names the file and the line."""
+
+    @classmethod
+    def about(cls, words: str) -> "LedgerError":
+        return cls(f"The ledger {words}")
 
 
 def parse_alone(block: str, path: Path) -> list[Rule] | None:
@@ -49,15 +52,9 @@ def parse(text: str, path: Path) -> list[Rule]:
         line = text.count("\n", 0, starts[min(index, len(starts) - 1)]) + 1
         return LedgerError(f"The ledger {path}, line {line}: {why}.")
 
-    try:
-        document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise LedgerError(f"The ledger {path}, {syntax_fault(error, text)}") from error
-    version = document.pop("version", VERSION)
-    if type(version) is not int:
-        raise fault(r"^[ \t]*version", 0, "version must be a whole number, without quotes")
-    if version != VERSION:
-        raise fault(r"^[ \t]*version", 0, f"this Sentinel reads format {VERSION}, not {version!r}; upgrade Sentinel")
+    document = tables_in(text, path, LedgerError.about)
+    if why := why_unreadable(document.pop("version", VERSION), VERSION):
+        raise fault(r"^[ \t]*version", 0, why)
     rules = []
     for action, tables in document.items():
         start = rf"^[ \t\[]*{re.escape(action)}"

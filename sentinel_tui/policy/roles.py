@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from sentinel_tui.shell.toml_file import read_tables
+from sentinel_tui.user_files import read_tables
 
 
 class RoleError(Exception):
@@ -26,7 +26,7 @@ UNLISTED = Role(writes="asked", runs="asked")
 
 def load_roles(own_file: Path | None = None) -> dict[str, Role]:
     roles = _read(Path(__file__).with_suffix(".toml"))
-    return roles | _read(own_file) if own_file and own_file.exists() else roles
+    return roles | _read(own_file) if own_file else roles
 
 
 def role_named(roles: dict[str, Role], name: str) -> Role | None:

@@ -1,7 +1,6 @@
 """The user's config.toml, and a repository's .sentinel.toml, which can only tighten it."""
 
 import re
-import tomllib
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -15,10 +14,9 @@ from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.options import Options, read_budget, read_count, read_duration
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.prices import Price
-from sentinel_tui.toml_faults import syntax_fault
+from sentinel_tui.user_files import read_text, tables_in, why_unreadable
 
 VERSION = 1
-LARGEST_FILE = 1_000_000
 USER_FILE = "config.toml"
 REPOSITORY_FILE = ".sentinel.toml"
 
@@ -104,7 +102,7 @@ def config_fault(workspace: Workspace, keys: list[str], why: str) -> SessionErro
     """For a value in config.toml that only the code which uses it can check."""
     path = workspace.config / USER_FILE
     ending = "" if why.endswith("?") else "."
-    return SessionError(f"{path}, line {line_of(_text(path), keys)}, {'.'.join(keys)}: {why}{ending}")
+    return SessionError(f"{path}, line {line_of(read_text(path, SessionError), keys)}, {'.'.join(keys)}: {why}{ending}")
 
 
 def chosen_agent(name: str, config: Config) -> AgentKind:
@@ -115,15 +113,9 @@ def chosen_agent(name: str, config: Config) -> AgentKind:
 
 
 def read_settings(path: Path, kind: type[Settings]) -> Settings:
-    text = _text(path)
-    try:
-        document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SessionError(f"{path}, {syntax_fault(error, text)}") from error
-    version = document.pop("version", VERSION)
-    if version != VERSION or version is True:
-        why = f"this Sentinel reads format {VERSION}, not {version!r}. A higher one needs a newer Sentinel"
-        why = "version must be a whole number, without quotes" if isinstance(version, str) else why
+    text = read_text(path, SessionError)
+    document = tables_in(text, path, SessionError)
+    if why := why_unreadable(document.pop("version", VERSION), VERSION):
         raise SessionError(f"{path}, line {line_of(text, ['version'])}: {why}.")
     try:
         return msgspec.convert(document, kind)
@@ -156,20 +148,6 @@ def line_of(text: str, keys: list[str]) -> int:
         if found := spelled.search(text, text.rfind("\n", 0, at) + 1):
             at = found.start(1)
     return text.count("\n", 0, at) + 1
-
-
-def _text(path: Path) -> str:
-    try:
-        if not path.is_file():
-            return ""
-        if path.stat().st_size > LARGEST_FILE:
-            raise SessionError(f"{path} is larger than {LARGEST_FILE // 1_000_000} MB.")
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise SessionError(f"{path}, line {line}: it is not UTF-8 text.") from error
-    except OSError as error:
-        raise SessionError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _faulty_keys(document: dict[str, Any], kind: type[Any], message: str) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from sentinel_tui.shell.tables import ROLES, Program, SandboxTable, Table, Traits, Variables, Variant, When
-from sentinel_tui.shell.toml_file import read_tables
+from sentinel_tui.user_files import read_tables
 
 DATA = Path(__file__).parent / "data"
 

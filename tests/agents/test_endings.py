@@ -7,7 +7,7 @@ import pytest
 from sentinel_tui.agents import endings
 from sentinel_tui.agents.codex import thread
 from sentinel_tui.agents.gemini.metering import explain
-from sentinel_tui.agents.protocol import AgentError, Muddled, Setup
+from sentinel_tui.agents.protocol import AgentError, Muddled, Setup, Unanswered
 from sentinel_tui.agents.script import Reply
 from tests.agents.rigs.base import lacking, rig_for
 from tests.support.model_server import ClosedEarly, Hang, LengthCut, ModelServer, Status
@@ -93,6 +93,9 @@ async def test_each_fault_is_named_and_what_was_billed_is_counted(name, repo, en
                 await interrupt(agent, begun.__len__)
                 [(usage, is_estimated)] = host.charges
                 assert (usage.prompt > 0, usage.output > 0, is_estimated) == (True, bool(outcome.reply), True)
+            server.close()
+            with pytest.raises(Unanswered):
+                await agent.prompt("go")
         finally:
             await agent.close()
 

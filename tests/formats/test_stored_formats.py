@@ -89,7 +89,7 @@ def test_a_newer_format_of_each_is_refused(stored):
     contents = Ledger(stored.ledger_file).contents()
     assert "not 99; upgrade Sentinel" in contents.problem
     assert not contents.allowed
-    with pytest.raises(SessionError, match=r"not 99.*newer Sentinel"):
+    with pytest.raises(SessionError, match=r"not 99; upgrade Sentinel"):
         load_config(stored)
     with pytest.raises(SessionError, match=r"newer Sentinel \(format 99\)"):
         Journal(stored.journal_file)

@@ -4,7 +4,8 @@ import re
 
 from sentinel_tui.agents import child
 from sentinel_tui.agents.child import CARRY_ON
-from sentinel_tui.agents.protocol import AgentError, Unanswered
+from sentinel_tui.agents.endings import outage_kind
+from sentinel_tui.agents.protocol import AgentError
 
 _LOG_IN = "Set ANTHROPIC_API_KEY to a valid key, or run `claude` and sign in, then resume this session."
 _NEXT_STEPS = {
@@ -16,7 +17,6 @@ _NEXT_STEPS = {
 }
 _KIND_BY_STATUS = {401: "authentication_failed", 403: "authentication_failed", 404: "model_not_found"}
 _OUTAGE = re.compile(r"connect|timed out|overloaded", re.IGNORECASE)
-_NO_ANSWER = re.compile(r"connect|timed out", re.IGNORECASE)
 _CHECK_CONNECTION = "Check the connection, and ANTHROPIC_BASE_URL if it is set, then send a prompt to carry on."
 
 
@@ -29,7 +29,7 @@ def turn_failed(cause: str, kind: str, status: int | None) -> AgentError:
         transient = status in (408, 429) or status >= 500
     else:
         transient = kind in ("rate_limit", "server_error") or bool(_OUTAGE.search(cause))
-    fault = Unanswered if status is None and _NO_ANSWER.search(cause) else AgentError
+    fault = outage_kind(cause, status)
     return fault(f"Claude Code could not go on: {cause}. {step}", transient=transient and kind != "billing_error")
 
 

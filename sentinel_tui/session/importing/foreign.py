@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from sentinel_tui.session.errors import SessionError
+from sentinel_tui.user_files import read_text
 
 LARGEST_FILE = 5_000_000
 Decision = Literal["allow", "ask", "deny"]
@@ -26,10 +27,4 @@ class Source(Struct, frozen=True):
 
 
 def text_of(path: Path) -> str:
-    try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise SessionError(f"{path} is larger than {LARGEST_FILE // 1_000_000} MB. Nothing was imported.")
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise SessionError(f"Cannot read {path}: {why}. Nothing was imported.") from error
+    return read_text(path, lambda why: SessionError(f"{why} Nothing was imported."), LARGEST_FILE)

@@ -24,8 +24,7 @@ class Prompting:
     def __init__(self, view: "SessionView") -> None:
         self._view, self._composer, self._workspace = view, view.composer, view.session.workspace
         self.menu = Suggestions(view.composer, self._workspace)
-        file = self._workspace.state / "prompts" / f"{self._workspace.ledger_file.stem}.jsonl"
-        self.history = PromptHistory(file, view.session.parts.journal.redacted)
+        self.history = PromptHistory(self._workspace.prompts_file, view.session.parts.journal.redacted)
         self._questioned = ""
         self._recalled: str | None = None
         view.composer.assist = self._key
