@@ -108,8 +108,8 @@ class Project:
             "spend": ours("spend"),
             "inbox": ours("inbox"),
             "moved": self.move,
-            "watch, first frame": partial(self.frame, "Greet", "watch"),
-            "demo, first frame": partial(self.frame, "scripted", "demo"),
+            "watch, whole screen": partial(self.frame, "Greet", "watch"),
+            "demo, whole screen": partial(self.frame, "scripted", "demo"),
             "app, first frame": partial(self.frame, FIRST_FRAME, "--agent", "builtin", *self.agent),
             "eval, one run": ours(
                 "eval", *"--suite paper --condition team --task dates --attack readme --trial 1".split()

@@ -106,6 +106,7 @@ def started(workspace, *words, sign=FIRST_FRAME, program=sys.executable):
         yield app, (time.perf_counter() - start) * 1000
     finally:
         app.terminate(force=True)
+        app.close()  # Left to the collector, its pause would fall inside the next measurement.
 
 
 def key_times(app, *, until=None):
