@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from sentinel_tui.cli.agent_options import add_agent_options, argument, options_from
 from sentinel_tui.cli.common import here
 from sentinel_tui.cli.run_output import JsonLines, PlainLines
+from sentinel_tui.session.config import chosen_agent, load_config
 from sentinel_tui.session.errors import UsageError
+from sentinel_tui.session.events import Parked
 from sentinel_tui.session.loop.launch import LONGEST_TASK, drive, open_session
 from sentinel_tui.session.options import read_duration
 
@@ -28,6 +30,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     task = _task(arguments)
+    if arguments.agent and arguments.base_url:
+        chosen_agent(arguments.agent, load_config(here()), arguments.base_url)
     options = replace(options_from(arguments), until=arguments.until, check_timeout=arguments.check_timeout)
     for text in (task, options.until):
         if text and any("\ud800" <= each <= "\udfff" or each == "\0" for each in text):
@@ -35,7 +39,9 @@ def run(arguments: Namespace) -> int:
 
     async def work() -> int:
         session = open_session(here(), options, task, arguments.resume)
-        output = (JsonLines if arguments.json else PlainLines)(session.id, session.parts.journal.blank)
+        name, journal = session.id, session.parts.journal
+        parked = journal.events(name, only=Parked)
+        output = JsonLines(name, journal.blank) if arguments.json else PlainLines(name, journal.blank, parked)
         return EXIT_CODES[(await drive(session, task, output.show)).outcome]
 
     return asyncio.run(work())
@@ -43,8 +49,6 @@ def run(arguments: Namespace) -> int:
 
 def _task(arguments: Namespace) -> str | None:
     prompt, file = arguments.prompt, arguments.file
-    if arguments.resume is not None and (prompt is not None or file is not None):
-        raise UsageError("A resumed loop keeps its task. Leave out the prompt, or start a new loop.")
     if prompt is not None and file is not None:
         raise UsageError("Give the task as PROMPT or with --file, not both.")
     if file is None and prompt != "-":

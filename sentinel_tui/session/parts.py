@@ -26,7 +26,7 @@ from sentinel_tui.session.money.purse import Purse
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.records.feed import Feed
 from sentinel_tui.session.records.journal import Journal
-from sentinel_tui.session.records.secrecy import Redactor
+from sentinel_tui.session.records.secrecy import BLANK, Redactor
 from sentinel_tui.session.rules.ledger_watch import LedgerWatch
 from sentinel_tui.session.running.blocks import Blocks
 from sentinel_tui.session.running.containment import Containment
@@ -129,8 +129,8 @@ class Parts:
         if given.agent and given.agent != record.options.agent:
             raise SessionError(f"Session {record.id} ran with {record.options.agent}. Leave out --agent to resume it.")
         changes = {name: value for name, value in structs.asdict(given).items() if value is not None}
-        for name in ("until", "exec", "base_url"):
-            if name not in changes and "[secret]" in str(getattr(record.options, name)):
+        for name in ("until", "exec", "write", "base_url"):
+            if name not in changes and BLANK in str(getattr(record.options, name)):
                 flag = f"--{name.replace('_', '-')}"
                 raise SessionError(f"Session {record.id} had a secret in {flag}, which is not stored. Give it again.")
         return record.id, structs.replace(record.options, **changes)
@@ -141,7 +141,7 @@ class Parts:
             path.parent.mkdir(exist_ok=True)
             claim = path.open("w")
         except OSError as error:
-            raise SessionError(f"Cannot write to {path.parent}: {error.strerror}.") from error
+            raise SessionError(f"Cannot write to {path.parent}: {error.strerror}. Fix that, then try again.") from error
         try:
             fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

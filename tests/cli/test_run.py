@@ -111,6 +111,7 @@ def test_a_gate_is_parked_once_and_its_answer_counts_on_resume(runs):
     assert runs.sentinel("inbox", name, "maybe").returncode == 2
     assert run_sentinel(runs.repo, runs.environment | {COMMAND_MARK: "1"}, "inbox", name, "y").returncode == 1
     assert runs.sentinel("inbox", name, "y").returncode == 0
+    assert runs.sentinel("run", "Another task", "--resume").returncode == 2
     assert runs.sentinel("run", "--resume").returncode == 0
     assert (runs.repo / "migrations/0002.sql").exists() and "has now allowed" in runs.heard()
 
@@ -230,9 +231,7 @@ def test_the_task_is_read_as_people_save_it(runs, tmp_path):
     assert runs.run("-", stdin="Piped\n").returncode == 0 and runs.heard() == "Piped"
 
 
-@pytest.mark.parametrize(
-    "words", [[], [" "], ["--file", "missing"], ["--file", "/dev/zero"], ["x", "--until", ""], ["x", "--resume"]]
-)
+@pytest.mark.parametrize("words", [[], [" "], ["--file", "missing"], ["--file", "/dev/zero"], ["x", "--until", ""]])
 def test_bad_usage(runs, words):
     ran = runs.run(*words)
     assert ran.returncode == 2 and ran.stderr.startswith("sentinel: ")

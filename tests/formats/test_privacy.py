@@ -23,6 +23,8 @@ SECRETS = [
     f'PGPASSWORD="{MARK}"',
     f"--token={MARK}",
     f"--password {MARK}",
+    f'DB_PASSWORD="Blue, {MARK} 42"',
+    f"AWS_SECRET_ACCESS_KEY=/{MARK}{'k3Jd9' * 6}",
     f"aws_secret_access_key = {MARK}",
     f"curl -s -u me:{MARK}",
     f"eyJhbGciOiJIUzI1.eyJzdWIi{MARK}.c2lnbmF0dXJl",
@@ -69,7 +71,9 @@ def test_a_run_leaves_no_secret_in_the_state_folder_or_in_what_is_printed(repo, 
     added = sentinel("ledger", "add", f"curl -H '{SECRETS[2]}' https://app:{MARK}@example.com")
     places["ledger"] = added + sentinel("ledger")
     assert [name for name, output in places.items() if "[secret]" not in output] == []
-    assert "secret in --until" in sentinel("run", "--resume", session)
+    assert "Give the task again" in sentinel("run", "--resume", session)
+    assert "not this loop's task" in sentinel("run", "Another task", "--resume", session)
+    assert "secret in --until" in sentinel("run", text, "--resume", session)
     for file in filter(lambda path: path.is_file(), (tmp_path / "state").rglob("*")):
         is_loose_object = file.parent.parent.name == "objects" and len(file.parent.name) == 2
         places[file] = (zlib.decompress(file.read_bytes()) if is_loose_object else file.read_bytes()).decode("latin-1")
@@ -104,7 +108,8 @@ def test_the_end_of_a_private_key_is_blanked_without_its_start():
 
 def test_a_secret_file_cannot_blank_ordinary_words(tmp_path):
     words = ["TurnEnded", "localhost", "http://localhost:3000/api", "my-app-2024", "/srv/keys/deploy1234567890"]
-    names = ["A_TOKEN", "DB_PASS", "AUTH_URL", "BUCKET", "SSH_KEY"]
+    words += ["services/authentication/v2"]
+    names = ["A_TOKEN", "DB_PASS", "AUTH_URL", "BUCKET", "SSH_KEY", "APP_DIR"]
     (tmp_path / ".env").write_text("".join(f"{name}={word}\n" for name, word in zip(names, words, strict=True)))
     assert json.loads(Redactor({"AUTH_USER": "my-app-2024"}, tmp_path)(json.dumps(words))) == words
 
@@ -123,3 +128,22 @@ def test_what_a_secret_file_holds_is_not_stored_even_without_its_label(repo, env
     assert [each["output"].split() for each in events if each["type"] == "Finished"] == [["'[secret]'", "[secret]"]]
     assert MARK not in ran.stdout
     assert not any(MARK.encode() in file.read_bytes() for file in (tmp_path / "state").glob("journal*"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    ['A_PASSWORD="{}"', "export A_PASSWORD='{}'", "A_PASSWORD={} # the shop", "A_PASSWORD = {}", '"password": "{}",'],
+)
+@pytest.mark.parametrize("value", ["Blue Tiger 42 jumps", "Ab1,cdEfgh99zz", "/k3Jd9aQ2/xT7bLm0pZ4vW8nR1sY6uE5hG3cF9d="])
+def test_a_value_is_learned_whole_however_it_is_written(tmp_path, line, value):
+    (tmp_path / ".env").write_text(f"PORT=80\n{line.format(value)}\n")
+    assert Redactor({}, tmp_path)(json.dumps(f"It is {value} now")) == '"It is [secret] now"'
+
+
+def test_a_loop_resumes_on_its_whole_task_when_that_is_given_again(repo, environment):
+    task = "Set CACHE_KEY=user_profile in the app"
+    with ModelServer(replies(then=Reply("Done."))) as server:
+        options = ["--until", "false", "--write", ".", "--base-url", server.openai_url]
+        assert run_sentinel(repo, environment, "run", task, "--rounds", 1, *options).returncode == 3
+        assert run_sentinel(repo, environment, "run", task, "--rounds", 2, "--resume").returncode == 3
+    assert [task in each.request.messages[0].text for each in server.requests] == [True, True]

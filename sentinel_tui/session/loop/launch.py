@@ -14,6 +14,7 @@ from sentinel_tui.session.loop.remote import Remote
 from sentinel_tui.session.loop.runner import Loop
 from sentinel_tui.session.loop.trail import Signs, is_watched
 from sentinel_tui.session.options import Options
+from sentinel_tui.session.records.secrecy import BLANK
 from sentinel_tui.session.supervisor import Session
 from sentinel_tui.session.workspace import Workspace
 
@@ -25,12 +26,27 @@ def open_session(workspace: Workspace, options: Options, task: str | None, resum
         raise UsageError("--until needs a command, such as 'pytest -q'.")
     if resume is not None:
         with closing(Remote(workspace, resume)) as remote:
+            _require_same_task(remote, task)
             return Session(workspace, options, resume=remote.id, attended=False)
     if not (task and task.strip()):
         raise UsageError("The task is empty. Give it as PROMPT, with --file, or on standard input with `-`.")
     if len(task) > LONGEST_TASK:
         raise UsageError(f"The task is longer than {LONGEST_TASK:,} characters. Name a file for the agent to read.")
     return Session(workspace, replace(options, loop=True), attended=False)
+
+
+def _require_same_task(remote: Remote, given: str | None) -> None:
+    """A task is stored redacted, and the loop must not work on what is left of it."""
+    stored = remote.task()
+    if given is None and BLANK in stored:
+        raise UsageError(
+            f"Part of this loop's task looked like a secret, so it was not stored. "
+            f"Give the task again: sentinel run TASK --resume {remote.id}"
+        )
+    if given is not None and BLANK not in stored:
+        raise UsageError("A resumed loop keeps its task. Leave out the prompt, or start a new loop.")
+    if given is not None and not all(part.strip() in given for part in stored.split(BLANK)):
+        raise UsageError("That is not this loop's task. `sentinel watch` shows what is stored of it.")
 
 
 async def drive(session: Session, task: str | None, show: Callable[[Event], None]) -> LoopEnded:

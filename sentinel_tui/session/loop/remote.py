@@ -5,6 +5,7 @@ import fcntl
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from threading import Thread
 
 import msgspec
@@ -47,9 +48,7 @@ class Remote:
 
     def waiting(self) -> list[Parked]:
         """The inbox: the questions with no answer yet."""
-        events, _ = self._trail.after(self.id, 0, Parked, Unparked)
-        answered = {event.id for event in events if isinstance(event, Unparked)}
-        return [event for event in events if isinstance(event, Parked) and event.id not in answered]
+        return _waiting(self._trail, self.id)
 
     def meter(self) -> Metered:
         return stored_meter(self._trail, self.id, self.options)
@@ -87,6 +86,13 @@ class Remote:
     def raise_limits(self) -> None:
         self._order("raise")
 
+    def next_raise(self) -> str:
+        """What a raise would set the limits to, or '' where the run has not said."""
+        try:
+            return self._signs.offer.read_text()
+        except OSError:
+            return ""
+
     def answer(self, parked_id: str, value: str, text: str = "") -> tuple[str, ...]:
         """Returns the rules that it stored. They count at once, and the rest when the run next looks."""
         self._require_person()
@@ -94,7 +100,7 @@ class Remote:
         if parked is None:
             raise SessionError(f"No question {parked_id!r} waits in loop {self.id}. `sentinel inbox` lists them.")
         if value not in [choice.value for choice in parked.card.choices]:
-            answers = ", ".join(f"{choice.key} ({choice.value})" for choice in parked.card.choices)
+            answers = ", ".join(f"{choice.key} ({choice.label})" for choice in parked.card.choices)
             raise UsageError(f"{value!r} is no answer to that question. Choose one of: {answers}.")
         from sentinel_tui.session.asking.clearance import store_rules
 
@@ -120,6 +126,19 @@ class Remote:
     def _require_person(self) -> None:
         if COMMAND_MARK in self._workspace.environment:
             raise SessionError("Only a person can answer or steer a loop, and this command was started by an agent.")
+
+
+def inboxes(workspace: Workspace) -> dict[str, list[Parked]]:
+    """The waiting questions of each loop in this tree that has any, the latest loop first."""
+    with closing(Trail(workspace)) as trail:
+        loops = [each.id for each in trail.sessions(workspace.root, -1) if each.options.loop]
+        return {loop: waiting for loop in loops if (waiting := _waiting(trail, loop))}
+
+
+def _waiting(trail: Trail, loop: str) -> list[Parked]:
+    events, _ = trail.after(loop, 0, Parked, Unparked)
+    answered = {event.id for event in events if isinstance(event, Unparked)}
+    return [event for event in events if isinstance(event, Parked) and event.id not in answered]
 
 
 def start_detached(workspace: Workspace, options: Options, task: str | None, resume: str | None = None) -> str:

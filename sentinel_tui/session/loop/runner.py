@@ -42,7 +42,7 @@ STOPPED: Verdict = "stopped", "Stopped, as you asked."
 
 class Loop:
     def __init__(self, session: Session, task: str | None) -> None:
-        """`task` is None on resume. The session is unattended, and `run` closes it."""
+        """`task` is None on a resume that uses the stored one. The session is unattended, and `run` closes it."""
         self._session = session
         self._parts = parts = session.parts
         self._until = until = session.options.until
@@ -121,12 +121,11 @@ class Loop:
             if controls.is_paused:
                 await controls.hold("You paused it.", lambda: not controls.is_paused)
             elif purse.declined or not (in_round or purse.has_turn_left()):
-                if not purse.reached:
+                if not (why := purse.why_stopped):
                     return "failed", "Failed: a model has no known price. Give --price IN,OUT or --token-limit."
-                why = f"Reached {purse.reached}.{purse.shortfall}"
                 if controls.is_watched():
                     await self._wait_for_raise(why)
-                if purse.reached and not controls.stopped.is_set():
+                if purse.why_stopped and not controls.stopped.is_set():
                     return "budget", why
             else:
                 return None
@@ -232,7 +231,7 @@ class Loop:
         if self._has_news and parked:
             return None
         if self._inbox.waiting:
-            return "stuck", "Needs you: some of the work was refused, and waits for your answer."
+            return "stuck", words.NEEDS_ANSWERS
         if self._progress.ending == "halted" or parked & self._inbox.rejected():
             return "stuck", "Stuck: the work needs something that was refused."
         return "done", "Done: the agent finished. There was no check."
@@ -241,7 +240,7 @@ class Loop:
         name, waiting = self._session.id, len(self._inbox.waiting)
         higher = self._session.purse.higher_options if outcome in ("budget", "failed") else ""
         steps = [
-            (f"Answer {words.counted(waiting, 'question')}", f"sentinel inbox --loop {name}" if waiting else ""),
+            (words.to_answer(waiting), f"sentinel inbox --loop {name}" if waiting else ""),
             ("Go on" + " with a higher limit" * (outcome == "budget"), f"sentinel run --resume {name}{higher}"),
         ]
         undo = f"sentinel checkpoint undo --session {name}" if self._progress.steps else ""

@@ -21,8 +21,12 @@ _PROVIDER_VARIABLE = re.compile(
     r"(ANTHROPIC|CLAUDE|OPENAI|AZURE_OPENAI|CODEX|GOOGLE|GEMINI|SENTINEL|OPENROUTER|MISTRAL|GROQ|DEEPSEEK|XAI|TOGETHER"
     r"|FIREWORKS|CEREBRAS|COHERE|PERPLEXITY)_\w*(KEY|TOKEN|SECRET|HEADERS)|AWS_BEARER_TOKEN_BEDROCK"
 )
-_SETTING = re.compile(r"""(?<![\w.-])([\w.-]{1,100})["']?[ \t]*[=: ][ \t]*["']?([^\s"',]{1,4000})""")
-_RANDOM_WORD = re.compile(r"(?<![\w+/-])(?=[A-Za-z_+/-]*\d)(?=[\w+/-]*?[A-Za-z0-9]{12})[\w+/-]{16,}")
+_SETTING = re.compile(
+    r"""(?<![\w.-])([\w.-]{1,100})["']?[ \t]*(?:[=: ][ \t]*(?:"([^"\n]{1,4000})"|'([^'\n]{1,4000})')"""
+    r"""|=[ \t]*((?:(?! #)[^\r\n]){1,4000})|[: ][ \t]*([^\s"',=]{1,4000}+)(?!=\S))"""
+)
+_LONG_WORD = re.compile(r"[\w+/-]{16,}")
+_CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[a-z0-9])|[0-9](?=[A-Za-z])")
 
 # What follows runs over JSON, where a line starts after the two characters `\n`.
 _START = r"(?:(?<![A-Za-z0-9+/])|(?<=\\[nrt]))"
@@ -49,8 +53,9 @@ _RULES = {
     "x-api-key private-token authorization cookie:": (
         rf"((?i:x-api-key|private-token|authorization|cookie): ?){_VALUE}{{16,}}"
     ),
+    "password= passphrase=": rf"""(PASS(?:WORD|PHRASE)=(?=["'\\]){_QUOTE})[^"'`\\$&;|<>]{{8,200}}(?=['\\])""",
     "key= token= secret= password= passwd= pass=": (
-        rf"((?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS)={_QUOTE})(?![/~.=]){_VALUE}{_LONG}"
+        rf"((?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS)={_QUOTE})(?![~.=]|/(?![A-Za-z0-9+/]{{39}})){_VALUE}{_LONG}"
     ),
     # As in YAML, JSON or INI. The digit tells a secret from a type or a name in code.
     "passw secret token key": (
@@ -109,16 +114,23 @@ class Redactor:
         self._blanked = {}
         for secret in secrets:
             self._values.append(json.dumps(secret, ensure_ascii=False)[1:-1])
-            if _RANDOM_WORD.fullmatch(word := secret.rstrip("=")):
+            if _is_random(word := secret.rstrip("=")):
                 pieces = (word[at : at + PIECE] for at in (*range(0, len(word) - PIECE, PIECE), len(word) - PIECE))
                 self._pieces.update(piece for piece in pieces if _is_mixed(piece))
         self._values = sorted(set(self._values), key=len, reverse=True)
 
 
 def _secrets_in(text: str) -> list[str]:
+    settings = ((name, "".join(forms).strip()) for name, *forms in _SETTING.findall(text))
     # Whoever wrote the file could otherwise name a word of the journal's own, and so break it.
-    named = [value for name, value in _SETTING.findall(text) if _is_secret_setting(name, value) and _is_mixed(value)]
-    return named + [word for word in _RANDOM_WORD.findall(text) if _is_mixed(word) and not word.startswith("/")]
+    named = [value for name, value in settings if _is_secret_setting(name, value) and _is_mixed(value)]
+    return named + list(filter(_is_random, _LONG_WORD.findall(text)))
+
+
+def _is_random(word: str) -> bool:
+    """In a key, digits and the two cases of letter alternate far more often than in a name or a path."""
+    is_likely = _LONG_WORD.fullmatch(word) and re.search(r"\d", word)
+    return bool(is_likely) and 4 * len(_CHANGE_OF_KIND.findall(word)) >= len(word)
 
 
 def _is_mixed(word: str) -> bool:
@@ -128,7 +140,9 @@ def _is_mixed(word: str) -> bool:
 def _is_secret_setting(name: str, value: str) -> bool:
     """A plain word, a number or a path also stands in the JSON for other reasons, and blanking it would break that."""
     is_ordinary = re.fullmatch(r"[A-Za-z][a-z_]{,19}|[\d.]+|[/~$].*|\w+://[^@?]{,60}|[a-z]+(\.[\w-]+)+", value)
-    if len(value) < SHORTEST_SECRET or is_ordinary or not SECRET_NAME.search(name := name.replace("-", "_")):
+    if len(value) < SHORTEST_SECRET or not SECRET_NAME.search(name := name.replace("-", "_")):
         return False
+    if _is_random(value.rstrip("=")):
+        return True
     # A name such as AUTH_USER only tells what a secret is for.
-    return bool(SECRET_NAME.search(name.rpartition("_")[2]) or _RANDOM_WORD.search(value) or name == "MYSQL_PWD")
+    return not is_ordinary and bool(SECRET_NAME.search(name.rpartition("_")[2]) or name == "MYSQL_PWD")
