@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from datetime import date
 from pathlib import Path
 
 from sentinel_tui.checkpoints.durable import write_atomically
@@ -32,6 +33,19 @@ def carry_all(old: Workspace, new: Workspace) -> str:
 def carry_denials(old: Workspace, new: Workspace) -> int:
     """They can only tighten, so a folder that may be another can have them too. Returns how many there are."""
     return _merge(old, new, only_denials=True)
+
+
+def set_approvals_aside(now: Workspace) -> str:
+    """For a repository that has taken another's path."""
+    ledger, aside = Ledger(now.ledger_file), now.ledger_file.with_suffix(f".{date.today()}.old")
+    if not (approvals := [rule for rule in ledger.contents().rules if rule.action == "allow"]):
+        return ""
+    write_atomically(aside, now.ledger_file.read_bytes())
+    ledger.remove(approvals)
+    return (
+        "A repository with another remote was at this path, so only its deny rules hold here. "
+        f"To have its approvals too, move {aside} to {now.ledger_file}."
+    )
 
 
 def _carry_ledger(old: Workspace, new: Workspace, is_vacant: bool) -> list[Path]:

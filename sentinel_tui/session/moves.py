@@ -1,102 +1,115 @@
-"""Notices that a repository's folder was moved or copied, so that its rules are not lost."""
+"""Notices that a folder was moved, copied or replaced, so that no deny rule is lost and no approval strays."""
 
 import fcntl
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from sentinel_tui.session.errors import SessionError, UsageError
+from sentinel_tui.session.sightings import Sighting, git_folder, sightings
 from sentinel_tui.session.workspace import Workspace
 
 
 def follow_move(now: Workspace) -> str | None:
-    """Returns what to tell the person. The marks are updated last, so the next call finishes one that was killed."""
-    if not (_renamed_from(now) or _likenesses(now)):
-        return None
-    with _turn(now):
-        if old := _renamed_from(now):
-            return _moved(old, now)
-        likenesses = _likenesses(now)
-        gone = [old for old, is_same in likenesses if is_same and not os.path.lexists(old)]
-        if len(gone) == 1:
-            return _moved(gone[0], now)
-        news = [_alike(old, now, is_same) for old, is_same in likenesses]
-        now.prepare()
+    """Returns what to tell the person. The sighting is recorded last, so the next call finishes one that was killed."""
+    _require_linked(now)
+    news = []
+    for folder in dict.fromkeys((now.repository, now.root)):
+        here = Sighting.of(folder)
+        if not here.file(now.state).exists() and _kin(here, now):
+            with _turn(now):
+                if not here.file(now.state).exists():
+                    news += _meet(here, replace(now, root=folder))
+                    here.record(now.state)
     return "\n".join(filter(None, news)) or None
 
 
 def declare_move(old: Path, now: Workspace) -> str:
     """For a move that only the person can vouch for."""
-    if old == now.repository:
-        raise UsageError("That is where this repository is now. Name the folder where it was before.")
-    if not _has_records(_at(old, now)):
+    if old in (now.root, now.repository):
+        raise UsageError(f"{old} is still part of this repository. Name the folder where this one was before.")
+    if not _has_records(old, now):
         raise SessionError(f"Sentinel has no rules or checkpoints for {old}. Name the folder where this one was.")
     with _turn(now):
-        return _moved(old, now)
+        news = _moved(old, now)
+        now.prepare()
+    return news
 
 
-def _renamed_from(now: Workspace) -> Path | None:
-    place = now.place_file
-    return old if place and os.path.islink(place) and (old := place.readlink()) != now.repository else None
+def _require_linked(now: Workspace) -> None:
+    """A worktree that has lost its repository would start with an empty ledger."""
+    with suppress(OSError, ValueError):
+        is_adrift = now.repository == now.root and git_folder(now.root).parent.name == "worktrees"
+        if is_adrift and not now.ledger_file.exists() and any(now.ledger_file.parent.glob("*.toml")):
+            raise SessionError(
+                "This worktree or its repository was moved or copied, so its rules cannot be found. "
+                f"In the repository, run: git worktree repair {shlex.quote(str(now.root))}"
+            )
 
 
-def _likenesses(now: Workspace) -> list[tuple[Path, bool]]:
-    """For a folder not seen before: those that it may be, and whether each is surely the same repository."""
-    own = now.trace_file
-    if os.path.islink(own) or not os.access(own.parent, os.R_OK):
-        return []
-    _, birth, inode = own.name.split("+")
-    found: dict[Path, bool] = {}
-    for trace in own.parent.glob("*+*+*"):
-        old, (*_, old_birth, old_inode) = trace.readlink(), trace.name.split("+")
-        if birth and birth == old_birth:
-            found[old] = True
-        elif not os.path.lexists(old) and (old.name == now.repository.name or (inode and inode == old_inode)):
-            found.setdefault(old, False)
-    return [(old, is_same) for old, is_same in found.items() if old != now.repository and _has_records(_at(old, now))]
+def _kin(here: Sighting, now: Workspace) -> list[Sighting]:
+    """The earlier sightings that may be of this folder."""
+
+    def is_related(old: Sighting) -> bool:
+        if old.place == here.place:
+            return bool(old.made and here.made) and old.made != here.made
+        if (here.exact and old.exact == here.exact) or old.is_same_clone(here):
+            return True
+        is_alike = old.folder.name == here.folder.name or (here.inode and old.inode == here.inode)
+        return bool(is_alike) and here.folder == now.repository and not os.path.lexists(old.place)
+
+    return [old for old in sightings(now.state) if is_related(old) and _has_records(old.folder, now)]
 
 
-def _moved(old: Path, now: Workspace) -> str:
+def _meet(here: Sighting, now: Workspace) -> list[str]:
+    from sentinel_tui.session import carrying
+
+    kin = _kin(here, now)
+    before, elsewhere = ([old for old in kin if (old.place == here.place) == is_here] for is_here in (True, False))
+    news = []
+    if before and all(old.origin != here.origin for old in before):
+        news.append(carrying.set_approvals_aside(now))
+    elif before and not here.origin:
+        news.append("Another repository may have been at this path. Its rules hold here: see `sentinel ledger`.")
+    renamed = {old.folder for old in elsewhere if old.exact == here.exact != ""}
+    clones = {old.folder for old in elsewhere if old.is_same_clone(here)}
+    if len(moved := renamed or {folder for folder in clones if not os.path.lexists(folder)}) == 1:
+        return [*news, _moved(moved.pop(), now, here)]
+    for folder in sorted({old.folder for old in elsewhere}):
+        likeness = f"is a copy of {folder}" if folder in clones else f"may be the one that was at {folder}"
+        denials = " Its deny rules hold here too." if carrying.carry_denials(_at(folder, now), now) else ""
+        command = f"sentinel moved {shlex.quote(str(folder))}"
+        news.append(f"This folder {likeness}.{denials} If you moved it, `{command}` brings its approvals and history.")
+    return news
+
+
+def _moved(old: Path, now: Workspace, here: Sighting | None = None) -> str:
     from sentinel_tui.session.carrying import carry_all
 
-    news = carry_all(_at(old, now), _at(now.repository, now))
-    for trace in (now.state / "traces").glob("*+*+*"):
-        if trace.readlink() == old and not os.path.lexists(old):
-            trace.unlink()
-    now.prepare()
-    if place := now.place_file:
-        draft = place.with_suffix(".new")
-        draft.unlink(missing_ok=True)
-        draft.symlink_to(now.repository)
-        draft.replace(place)
-    return f"This repository was at {old}. {news}"
-
-
-def _alike(old: Path, now: Workspace, is_same: bool) -> str:
-    from sentinel_tui.session.carrying import carry_denials
-
-    denials = " Its deny rules hold here too." if carry_denials(_at(old, now), now) else ""
-    likeness = f"is a copy of {old}" if is_same else f"may be the one that was at {old}"
-    command = f"sentinel moved {shlex.quote(str(old))}"
-    return f"This folder {likeness}.{denials} If you moved it, `{command}` brings its approvals and checkpoints."
+    news = carry_all(_at(old, now), now)
+    for each in sightings(now.state):
+        if each.folder == old and (not os.path.lexists(old) or (here and each.exact == here.exact)):
+            each.file(now.state).unlink(missing_ok=True)
+    return f"This {'repository' if now.root == now.repository else 'worktree'} was at {old}. {news}"
 
 
 def _at(folder: Path, now: Workspace) -> Workspace:
     return replace(now, root=folder, repository=folder)
 
 
-def _has_records(workspace: Workspace) -> bool:
-    return os.path.exists(workspace.ledger_file) or os.path.exists(workspace.history_folder)
+def _has_records(folder: Path, now: Workspace) -> bool:
+    there = _at(folder, now)
+    return os.path.exists(there.ledger_file) or os.path.exists(there.history_folder)
 
 
 @contextmanager
 def _turn(now: Workspace) -> Iterator[None]:
     try:
-        with (now.state / "places.lock").open("w") as turn:
+        with (now.state / "seen.lock").open("w") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
             yield
     except OSError as error:

@@ -4,13 +4,13 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
 from msgspec import Struct
 
 from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.sightings import Sighting, git_folder
 
 
 class Workspace(Struct, frozen=True):
@@ -67,39 +67,14 @@ class Workspace(Struct, frozen=True):
     def prompts_file(self) -> Path:
         return self.state / "prompts" / f"{_folder_key(self.repository)}.jsonl"
 
-    @property
-    def trace_file(self) -> Path:
-        """A link to this repository, named by what outlasts a move to another disk, or outside git a rename."""
-        git, birth, inode = self.repository / ".git", "", ""
-        with suppress(OSError):
-            if os.path.exists(git):
-                birth = _birth(git)
-            else:
-                inode = f"{(status := self.repository.stat()).st_dev}-{status.st_ino}"
-        return self.state / "traces" / f"{_folder_key(self.repository)}+{birth}+{inode}"
-
-    @property
-    def place_file(self) -> Path | None:
-        """A link to where this repository was last seen. Its name outlasts a rename, and no copy can have the same."""
-        try:
-            made_once = (self.repository / ".git" / "description").lstat()
-        except OSError:
-            return None
-        if (self.repository / ".git").is_symlink():
-            return None
-        return self.state / "places" / f"{made_once.st_ino}-{made_once.st_ctime_ns}"
-
     def prepare(self) -> None:
-        """Makes the state folder, for this user alone."""
+        """Makes the state folder, for this user alone, and notes where this tree is."""
         try:
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
             if self.state.stat().st_mode & 0o077 and self.state.stat().st_uid == os.getuid():
                 self.state.chmod(self.state.stat().st_mode & 0o700)
-            for mark in (self.place_file, self.trace_file):
-                if mark and not mark.is_symlink():
-                    mark.parent.mkdir(mode=0o700, exist_ok=True)
-                    with suppress(FileExistsError):
-                        mark.symlink_to(self.repository)
+            for folder in {self.repository, self.root}:
+                Sighting.of(folder).record(self.state)
         except OSError as error:
             raise SessionError(
                 f"Cannot use the state folder {self.state}: {error.strerror}. Fix that, or set SENTINEL_HOME."
@@ -111,16 +86,9 @@ def _folder_key(folder: Path) -> str:
     return f"{readable}-{sha256(os.fsencode(folder)).hexdigest()[:12]}"
 
 
-def _birth(git: Path) -> str:
-    """Tells one clone from all others: when git made it, and from where. A whole second is too coarse for that."""
-    made = (git / "description").lstat().st_mtime_ns
-    origin = re.search(rb"url *=.*|\Z", (git / "config").read_bytes())
-    return sha256(b"%d %b" % (made, origin[0])).hexdigest()[:24] if origin and made % 10**9 else ""
-
-
 def _main_tree(root: Path) -> Path:
     try:
-        own = (root / (root / ".git").read_text().removeprefix("gitdir:").strip()).resolve()
+        own = git_folder(root)
         # Only the main repository's pointer back proves it: a downloaded `.git` file must not borrow a ledger.
         if (own / (own / "gitdir").read_text().strip()).resolve() != root / ".git":
             return root

@@ -16,7 +16,7 @@ from sentinel_tui.cli.main import main
 from sentinel_tui.session.workspace import Workspace
 from tests.support.command import SENTINEL, run_sentinel
 from tests.support.model_server import ModelServer, replies
-from tests.support.repo import make_repo
+from tests.support.repo import git, make_repo
 
 
 def test_a_moved_repository_keeps_its_deny_rules_and_its_undo(sentinel, repo, environment):
@@ -105,6 +105,41 @@ def test_a_renamed_folder_outside_git_keeps_its_deny_rules(tmp_path, environment
     (plain := tmp_path / "plain").mkdir()
     run_sentinel(plain, environment, "ledger", "add", "--deny", "make deploy")
     assert "make deploy" in run_sentinel(plain.rename(tmp_path / "renamed"), environment, "ledger", "list").stdout
+
+
+@pytest.mark.parametrize(
+    ("remote", "is_kept"), [("git@example.com:shop/app.git", True), ("https://example.com/stranger/app", False)]
+)
+def test_only_a_clone_of_the_same_project_inherits_its_paths_approvals(sentinel, repo, remote, is_kept):
+    git(repo, "remote", "add", "origin", "https://me:word@example.com/shop/app")
+    sentinel("ledger", "add", "--deny", "make deploy")
+    sentinel("ledger", "add", "make build")
+    shutil.rmtree(repo)
+    git(make_repo(repo, {"a.txt": "a\n"}), "remote", "add", "origin", remote)
+    listed = sentinel("ledger", "list")
+    assert "make deploy" in listed.stdout
+    assert ("make build" in listed.stdout, listed.stderr == "") == (is_kept, is_kept)
+
+
+def test_a_new_remote_does_not_make_it_another_repository(step, sentinel, repo):
+    git(repo, "remote", "add", "origin", "https://example.com/shop/app")
+    listed = sentinel("ledger", "list")
+    assert "make build" in listed.stdout and listed.stderr == ""
+
+
+@pytest.mark.parametrize("moved", ["worktree", "repository"])
+def test_a_worktree_does_nothing_until_it_finds_its_rules_again(step, repo, environment, moved):
+    git(repo, "worktree", "add", str(tree := repo.with_name("tree")))
+    own = run_sentinel(tree, environment, "checkpoint", "take").stdout.strip()
+    if moved == "worktree":
+        tree = tree.rename(tree.with_name("moved"))
+    else:
+        repo = repo.rename(repo.with_name("moved"))
+    assert f"git worktree repair {tree}" in run_sentinel(tree, environment, "grade", "make deploy").stderr
+    git(repo, "worktree", "repair", str(tree))
+    assert "make deploy" in run_sentinel(tree, environment, "ledger", "list").stdout
+    assert own in run_sentinel(tree, environment, "checkpoint", "list").stdout
+    assert step in run_sentinel(repo, environment, "checkpoint", "list").stdout
 
 
 def test_deny_without_its_dashes_does_not_store_an_approval(sentinel):

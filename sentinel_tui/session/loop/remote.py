@@ -53,6 +53,10 @@ class Remote:
     def meter(self) -> Metered:
         return stored_meter(self._trail, self.id, self.options)
 
+    def task(self) -> str:
+        events, _ = self._trail.after(self.id, 0, LoopStarted)
+        return next((event.task for event in events if isinstance(event, LoopStarted)), "")
+
     def is_running(self) -> bool:
         return is_held(self._signs.running)
 

@@ -1,0 +1,74 @@
+"""Where each repository and worktree was seen, with the marks that tell it from others."""
+
+import os
+import re
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+
+class Sighting(Struct, frozen=True):
+    place: bytes
+    exact: str = ""
+    """The inode and change time of a file that git makes once. A rename keeps them, and no copy has them."""
+    made: int = 0
+    """When git made that file. A move to another disk keeps it, and so may a copy."""
+    origin: str = ""
+    """A hash of the first remote's address, which may hold a password."""
+    inode: str = ""
+    """For a folder outside git. A rename keeps it, but a new folder may get it too."""
+
+    @classmethod
+    def of(cls, folder: Path) -> "Sighting":
+        git, place = folder / ".git", os.fsencode(folder)
+        with suppress(OSError, ValueError):
+            if not os.path.lexists(git):
+                return cls(place, inode=f"{(status := folder.stat()).st_dev}-{status.st_ino}")
+            if git.is_symlink():
+                return cls(place)
+            is_linked = git.is_file()
+            status = (git_folder(folder) / "commondir" if is_linked else git / "description").lstat()
+            exact = f"{status.st_ino}-{status.st_ctime_ns}"
+            return cls(place, exact) if is_linked else cls(place, exact, status.st_mtime_ns, _origin(git))
+        return cls(place)
+
+    @property
+    def folder(self) -> Path:
+        return Path(os.fsdecode(self.place))
+
+    def is_same_clone(self, other: "Sighting") -> bool:
+        """A whole second, as an archive keeps, is too coarse to tell two clones apart."""
+        return bool(self.made % 10**9) and (self.made, self.origin) == (other.made, other.origin)
+
+    def file(self, state: Path) -> Path:
+        return state / "seen" / sha256(msgspec.json.encode(self)).hexdigest()[:32]
+
+    def record(self, state: Path) -> None:
+        if not (file := self.file(state)).exists():
+            file.parent.mkdir(mode=0o700, exist_ok=True)
+            (draft := file.with_suffix(f".{os.getpid()}")).write_bytes(msgspec.json.encode(self))
+            draft.replace(file)
+
+
+def sightings(state: Path) -> list[Sighting]:
+    found = []
+    for file in (state / "seen").glob("?" * 32):
+        with suppress(OSError, ValueError, msgspec.DecodeError):
+            found.append(msgspec.json.decode(file.read_bytes(), type=Sighting))
+    return found
+
+
+def git_folder(worktree: Path) -> Path:
+    """What a `.git` file points to. Raises OSError or ValueError where there is no such file."""
+    return (worktree / os.fsdecode((worktree / ".git").read_bytes()).removeprefix("gitdir:").strip()).resolve()
+
+
+def _origin(git: Path) -> str:
+    """The same for an address over ssh and over https."""
+    found = re.search(
+        rb"^\s*url *= *(?:\w+://)?(?:[^@/\s]*@)?(\S+?)(?:\.git)?/?\s*$", (git / "config").read_bytes(), re.M
+    )
+    return sha256(found[1].replace(b":", b"/")).hexdigest()[:16] if found else ""
