@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from sentinel_tui.agents.extras import how_to_add
-from sentinel_tui.agents.protocol import Agent, AgentError, Host, Setup
+from sentinel_tui.agents.protocol import Agent, AgentError, Host, Setup, WrongOptions
 
 PROVIDER_KEYS = {
     "anthropic": ("ANTHROPIC_API_KEY",),
@@ -77,12 +77,20 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
             return f"install it: {self.how_to_install}" if self.how_to_install else f"{self.command[0]} is not on PATH"
         if self.package and find_spec(self.package) is None:
             return f"install it: `{how_to_add(self.extra or self.name)}`"
-        if base_url and not self.takes_base_url:
-            return f"it cannot use --base-url. Set {self.server_setting} instead, or choose the built-in agent"
+        if why := self._why_no_server(base_url):
+            return why
         keys = [names[0] for names in PROVIDER_KEYS.values()]
         if self.needs_key and not base_url and not provider_with_key(environment):
             return f"set {', '.join(keys[:-1])} or {keys[-1]}, or give a server with --base-url"
         return ""
+
+    def check_server(self, base_url: str | None) -> None:
+        if why := self._why_no_server(base_url):
+            raise WrongOptions(f"{self.title} cannot start: {why}.")
+
+    def _why_no_server(self, base_url: str | None) -> str:
+        advice = f"it cannot use --base-url. Set {self.server_setting} instead, or choose the built-in agent"
+        return advice if base_url and not self.takes_base_url else ""
 
     def doubt(self, environment: Mapping[str, str]) -> str:
         """Advice where no login shows. It may still have one, in a keychain or its settings."""

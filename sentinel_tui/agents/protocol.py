@@ -27,6 +27,10 @@ class AgentError(Exception):
         self.retry_after = retry_after
 
 
+class WrongOptions(AgentError):
+    """The session's options cannot work, so starting the agent again will not help."""
+
+
 class Muddled(AgentError):
     """The conversation has gone wrong, and a fresh one may do better."""
 

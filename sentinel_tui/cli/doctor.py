@@ -11,7 +11,7 @@ from typing import Literal
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.cli.common import here
 from sentinel_tui.sandbox.enclosure import how_to_install
-from sentinel_tui.session.config import load_config
+from sentinel_tui.session.config import Config, chosen_agent, load_config
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.printable import printable
@@ -27,7 +27,7 @@ Finding = tuple[Literal["ok", "note", "fault"], str, str]
 def run(arguments: Namespace) -> int:
     workspace = here()
     findings = [_state(workspace), _git(workspace), asyncio.run(_sandbox(workspace))]
-    findings += [*_rules(workspace), *_agents(workspace)]
+    findings += [*_rules(workspace), *_settings(workspace), *_agents(workspace)]
     width = max(len(subject) for _, subject, _ in findings)
     for level, subject, text in findings:
         print(printable(f"{level:<5}  {subject:<{width}}  {text}", lines=False))
@@ -73,6 +73,40 @@ def _rules(workspace: Workspace) -> Iterator[Finding]:
         session_monitor(workspace, Options())
     except SessionError as error:
         yield "fault", "Config, programs and roles", str(error)
+
+
+def _settings(workspace: Workspace) -> Iterator[Finding]:
+    """Those that only the app reads."""
+    try:
+        config = load_config(workspace)
+    except SessionError:
+        config = Config()  # Reported with the agents.
+    for subject, check in (("Themes", _check_themes), ("Keys", _check_keys), ("Default agent", _check_agent)):
+        try:
+            check(workspace, config)
+        except SessionError as error:
+            yield "fault", subject, str(error)
+
+
+def _check_themes(workspace: Workspace, config: Config) -> None:
+    """Textual is slow to import, so only a user's own choices load it."""
+    is_chosen = config.theme != Config().theme or workspace.environment.get("SENTINEL_THEME")
+    if is_chosen or (workspace.config / "themes").exists():
+        from sentinel_tui.ui.settings.apply import checked_themes
+
+        checked_themes(workspace, config)
+
+
+def _check_keys(workspace: Workspace, config: Config) -> None:
+    if config.keys:
+        from sentinel_tui.ui.settings.keymap import checked_keymap
+
+        checked_keymap(workspace, config.keys)
+
+
+def _check_agent(_workspace: Workspace, config: Config) -> None:
+    if config.agent:
+        chosen_agent(config.agent, config)
 
 
 def _agents(workspace: Workspace) -> Iterator[Finding]:

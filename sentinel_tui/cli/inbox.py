@@ -10,7 +10,8 @@ import msgspec
 from sentinel_tui.cli.common import here
 from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.events import Parked
-from sentinel_tui.session.loop.remote import Remote
+from sentinel_tui.session.loop.remote import Remote, inboxes
+from sentinel_tui.session.loop.words import counted
 from sentinel_tui.session.printable import printable
 
 
@@ -19,15 +20,20 @@ def configure(parser: ArgumentParser) -> None:
     add("id", metavar="ID", nargs="?", help="one question, shown in full (default: list them all)")
     add("answer", metavar="ANSWER", nargs="?", help="one of the question's keys or words, such as y, always or reject")
     add("message", metavar="MESSAGE", nargs="?", default="", help="with a rejection, what to tell the agent")
-    add("--loop", metavar="ID", help="the loop (default: the latest here)")
+    add("--loop", metavar="ID", help="the loop (default: the question's, or the latest here)")
     add("--json", action="store_true", help="one JSON object for each question")
 
 
 def run(arguments: Namespace) -> int:
-    with closing(Remote(here(), arguments.loop)) as remote:
+    workspace, loop = here(), arguments.loop
+    everywhere = {} if loop else inboxes(workspace)
+    if not loop and arguments.id is not None:
+        loop = next((name for name, each in everywhere.items() if arguments.id in [one.id for one in each]), None)
+    with closing(Remote(workspace, loop)) as remote:
         waiting = [each for each in remote.waiting() if arguments.id in (None, each.id)]
         if arguments.id is not None and not waiting:
-            raise SessionError(f"No question {arguments.id!r} waits in loop {remote.id}. `sentinel inbox` lists them.")
+            where = f"loop {remote.id}" if loop else "any loop here"
+            raise SessionError(f"No question {arguments.id!r} waits in {where}. `sentinel inbox` lists them.")
         if arguments.answer is not None:
             _answer(remote, waiting[0], arguments.answer, arguments.message)
         elif arguments.json:
@@ -38,6 +44,9 @@ def run(arguments: Namespace) -> int:
             print(f"\nAnswer with: sentinel inbox {waiting[0].id} KEY{f' --loop {remote.id}' * bool(arguments.loop)}")
         else:
             print(f"No questions wait in loop {remote.id}.")
+    for name, others in everywhere.items():
+        if name != remote.id and arguments.id is None and not arguments.json:
+            print(f"Loop {name} has {counted(len(others), 'question')} waiting: sentinel inbox --loop {name}")
     return 0
 
 
@@ -48,7 +57,7 @@ def _answer(remote: Remote, parked: Parked, word: str, message: str) -> None:
     for rule in remote.answer(parked.id, value, message):
         print(f"Remembered: {printable(rule, lines=False)}")
     later = "" if remote.is_running() or remote.is_done() else f" Go on with: sentinel run --resume {remote.id}"
-    print(f"Answered {parked.id}: {value}.{later}")
+    print(f"Answered {parked.id}: {printable(parked.card.label_of(value), lines=False)}.{later}")
 
 
 def _shown(parked: Parked, *, in_full: bool) -> str:

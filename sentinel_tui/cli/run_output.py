@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 
@@ -11,6 +11,7 @@ import msgspec
 from sentinel_tui.session import events
 from sentinel_tui.session.loop.check import TOOL
 from sentinel_tui.session.loop.words import counted
+from sentinel_tui.session.money.limits import in_rounds
 from sentinel_tui.session.printable import printable
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.spend.words import dollars, duration
@@ -49,10 +50,16 @@ class JsonLines(_Output):
 class PlainLines(_Output):
     _has_named_agent = False
 
+    def __init__(self, session: str, redact: Callable[[str], str], past: Iterable[events.Event]) -> None:
+        super().__init__(session, redact)
+        self._cards = {each.id: each.card for each in past if isinstance(each, events.Parked)}
+
     def show(self, event: events.Event) -> None:
         if isinstance(event, events.Passing) or not self._line(event):
             return
         event = msgspec.convert(self._blanked(event), type(event))
+        if isinstance(event, events.Parked):
+            self._cards[event.id] = event.card
         if isinstance(event, events.LoopEnded):
             self._write(f"\n{printable(event.summary)}")
         else:
@@ -63,7 +70,7 @@ class PlainLines(_Output):
         match event:
             case events.LoopStarted():
                 until = f", until `{event.until}` passes" if event.until else ""
-                return f"Run {self._session}{until}. Limits: {event.limits}."
+                return f"Run {self._session}{until}. Limits: {in_rounds(event.limits)}."
             case events.Started() if not self._has_named_agent:
                 return f"Agent: {event.agent} {event.model}{' (scripted)' * event.scripted}"
             case events.Said(thinking=False):
@@ -82,7 +89,8 @@ class PlainLines(_Output):
             case events.Parked():
                 return f"Parked as {event.id}. `sentinel inbox {event.id}` shows it."
             case events.Unparked():
-                return f"You answered {event.id}: {event.value}."
+                card = self._cards.get(event.id)
+                return f"You answered {event.id}: {card.label_of(event.value) if card else event.value}."
             case events.LoopPaused():
                 until = f" until {datetime.fromtimestamp(event.until):%H:%M:%S}" if event.until else ""
                 return f"Waiting{until}. {event.why}"

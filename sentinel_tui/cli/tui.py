@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> int:
     workspace = here()
     config = load_config(workspace)
     if arguments.agent:
-        chosen_agent(arguments.agent, config)
+        chosen_agent(arguments.agent, config, arguments.base_url)
     require_terminal()
     return open_app(
         workspace, options_from(arguments, config), config, prompt=arguments.prompt, resume=arguments.resume

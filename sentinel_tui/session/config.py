@@ -105,11 +105,13 @@ def config_fault(workspace: Workspace, keys: list[str], why: str) -> SessionErro
     return SessionError(f"{path}, line {line_of(read_text(path, SessionError), keys)}, {'.'.join(keys)}: {why}{ending}")
 
 
-def chosen_agent(name: str, config: Config) -> AgentKind:
+def chosen_agent(name: str, config: Config, base_url: str | None = None) -> AgentKind:
     try:
-        return agent_kind(name, config.known_agents())
+        kind = agent_kind(name, config.known_agents())
+        kind.check_server(base_url)
     except AgentError as error:
         raise UsageError(str(error)) from error
+    return kind
 
 
 def read_settings(path: Path, kind: type[Settings]) -> Settings:

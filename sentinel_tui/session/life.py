@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from sentinel_tui.agents.protocol import Agent, AgentError, Setup
+from sentinel_tui.agents.protocol import Agent, AgentError, Setup, WrongOptions
 from sentinel_tui.agents.script import Script
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.session.errors import SessionError
@@ -16,11 +16,12 @@ class AgentLife:
         self._parts = parts
         self._script = script
         self._on_change = on_change
-        self._last_message = ""
+        self._last_told = (0, "")
         self._is_over = self._forgets = False
         self.launching = asyncio.Lock()
         self.agent: Agent | None = None
         self.fault: Exception | None = None
+        self.on_wrong_options: Callable[[str], None] | None = None
         self.resting = asyncio.Event()
         """Clear while the agent works on something that nobody prompted."""
         self.resting.set()
@@ -34,6 +35,8 @@ class AgentLife:
                     await self._launch()
             except Exception as error:
                 await self.fail(error)
+                if isinstance(error, WrongOptions) and self.on_wrong_options:
+                    self.on_wrong_options(str(error))
         self._on_change()
 
     async def forget(self) -> None:
@@ -51,10 +54,10 @@ class AgentLife:
         plain = isinstance(error, AgentError | HistoryError | SessionError)
         unexpected = f"The agent stopped on {type(error).__name__}: {error}. Send a prompt to start it again."
         message = str(error) if plain else unexpected
-        # A prompt given at the start meets the same fault as the start itself.
-        if self._parts.timeline.turn > 1 or message != self._last_message:
+        # A prompt given at the start meets the same fault as the start itself, within one turn.
+        if (told := (self._parts.timeline.turn, message)) != self._last_told:
+            self._last_told = told
             self._parts.feed.notice("error", message)
-        self._last_message = message
         await self.drop()
 
     async def drop(self) -> None:
@@ -70,6 +73,7 @@ class AgentLife:
     async def _launch(self) -> None:
         parts = self._parts
         options, workspace, kind = parts.options, parts.workspace, parts.kind
+        kind.check_server(options.base_url)
         if self._script is None and (missing := kind.missing(workspace.environment, options.base_url)):
             raise AgentError(f"{kind.title} is not ready: {missing}.")
         parts.mark_children()

@@ -190,6 +190,10 @@ class Session:
             self._is_counted &= not self.purse.end_turn()
         if self.life.agent is None and ending == "done":
             ending = "failed"
+            if self.life.fault is None:
+                self._feed.notice(
+                    "error", "The agent stopped before the turn was over. Send a prompt to start it again."
+                )
         await self._minter.abandon()
         if self.halted or MAIN in self._host.refusals.given_up:
             ending = "halted"

@@ -11,14 +11,13 @@ from typing import Any
 
 import msgspec
 
-from sentinel_tui.shell.tables import ROLES, Program, SandboxTable, Table, Traits, Variables, Variant, When
-from sentinel_tui.user_files import read_tables
+from sentinel_tui.shell.faults import ProgramDataError as ProgramDataError
+from sentinel_tui.shell.faults import check, fault_at
+from sentinel_tui.shell.keys import plain_name
+from sentinel_tui.shell.tables import Program, SandboxTable, Table, Traits, Variables, Variant, When
+from sentinel_tui.user_files import read_text, tables_in
 
 DATA = Path(__file__).parent / "data"
-
-
-class ProgramDataError(Exception):
-    """Names the file and the table."""
 
 
 class SandboxNeeds:
@@ -31,44 +30,49 @@ class SandboxNeeds:
 
 
 class Catalogue:
-    """Built-in tables are parsed when first needed, which keeps start-up short. The user's replace them by name."""
+    """Built-in tables are parsed when first needed, which keeps start-up short. The user's add to them by name."""
 
     def __init__(self, own_folder: Path | None = None) -> None:
-        self._own: dict[str, dict[str, Table]] = {}
-        """The user's tables for each program, by their whole names."""
+        self._own: dict[str, dict[str, list[Table]]] = {}
+        """The user's tables for each program, by their whole names, in the order read."""
         self._own_variables: list[Variables] = []
         self._own_needs: list[SandboxTable] = []
-        self._families: dict[str, dict[str, str | Table | None]] = {}
+        self._families: dict[str, dict[str, str]] = {}
         self._programs: dict[str, Program] = {}
         paths = sorted(path for path in own_folder.glob("*") if _is_data(path.name)) if own_folder else []
-        origins = {name: path for path in paths for name in self._take(path)}
-        for name, path in origins.items():
-            try:
-                _any_of([self[name].dashless])
-                re.compile(self[name].keep)
-            except (ValueError, re.error, RecursionError) as error:
-                why = "its `like` leads back to itself" if isinstance(error, RecursionError) else error
-                raise ProgramDataError(f"{path}, [{name!r}]: {why}.") from error
+        texts = {path: read_text(path, ProgramDataError) for path in paths}
+        taken = [(path, key, table) for path, text in texts.items() for key, table in self._take(path, text).items()]
+        for path, key, table in taken:
+            if why := self._why_unlike(table):
+                raise fault_at(path, texts[path], ([key, "like"], table.like, why))
 
-    def _take(self, path: Path) -> list[str]:
-        document = read_tables(path, ProgramDataError)
-        variables = _convert(document.pop("variables", {}), Variables, f"{path}, [variables]")
-        needs = _convert(document.pop("sandbox", {}), SandboxTable, f"{path}, [sandbox]")
+    def _take(self, path: Path, text: str) -> dict[str, Table]:
+        document = tables_in(text, path, ProgramDataError)
+        check(document, path, text)
+        self._own_variables.append(msgspec.convert(document.pop("variables", {}), Variables))
+        self._own_needs.append(msgspec.convert(document.pop("sandbox", {}), SandboxTable))
+        tables = msgspec.convert(document, dict[str, Table])
+        for key, table in tables.items():
+            for name in _names(key):
+                family = self._own.setdefault(name.partition(" ")[0], {})
+                family[name] = [table] if table.replace else [*family.get(name, ()), table]
+        return tables
+
+    def _why_unlike(self, table: Table) -> str:
         try:
-            _any_of(variables.harmless + variables.steering)
-            SandboxNeeds([needs])
-        except re.error as error:
-            raise ProgramDataError(f"{path}: a pattern under [variables] or [sandbox] is wrong: {error}.") from error
-        self._own_variables.append(variables)
-        self._own_needs.append(needs)
-        tables = {
-            name: _convert(table, Table, f"{path}, [{key!r}]")
-            for key, table in document.items()
-            for name in _names(key)
-        }
-        for name, table in tables.items():
-            self._own.setdefault(name.partition(" ")[0], {})[name] = table
-        return list(tables)
+            return next((f"there is no table named {each!r}" for each in _models(table) if not self.get(each)), "")
+        except RecursionError:
+            return "it leads back to itself"
+
+    @cached_property
+    def floor(self) -> "Catalogue | None":
+        """Without what the user added to built-in programs, or None where that is nothing."""
+        floor = Catalogue()
+        floor._own_variables = self._own_variables
+        for first, family in self._own.items():
+            kept = {name: tables[:1] for name, tables in family.items() if tables[0].replace}
+            floor._own[first] = kept if _built_in_family(first) else family
+        return None if floor._own == self._own else floor
 
     @cached_property
     def sandbox(self) -> SandboxNeeds:
@@ -87,7 +91,12 @@ class Catalogue:
         return _sections("variables", Variables) + self._own_variables
 
     def names(self) -> list[str]:
-        return [name for first in {*_built_in(), *self._own} for name, table in self._family(first).items() if table]
+        return [
+            name
+            for first in {*_built_in(), *self._own}
+            for name, text in self._family(first).items()
+            if text or name in self._own.get(first, ())
+        ]
 
     def get(self, name: str) -> Program | None:
         """`name` is a program and its subcommands, with spaces between."""
@@ -100,23 +109,29 @@ class Catalogue:
             raise ValueError(f"there is no table named {name!r}")
         return program
 
-    def _family(self, first: str) -> dict[str, str | Table | None]:
-        """One program's tables by name. None stands for one that only has subcommands."""
+    def _family(self, first: str) -> dict[str, str]:
+        """The names of one program's tables, each with its built-in text if it has one."""
         if first not in self._families and (first in _built_in() or first in self._own):
-            built_in = _built_in().get(first, ())
-            tables: dict[str, str | Table | None] = {
-                name: text for key, text in built_in for name in _names(first + key)
-            }
-            tables |= self._own.get(first, {})
+            tables = dict.fromkeys(self._own.get(first, ()), "")
+            tables |= {name: text for key, text in _built_in_family(first) for name in _names(first + key)}
             parents = (name[: space.start()] for name in tables for space in re.finditer(" ", name))
-            self._families[first] = dict.fromkeys(parents) | tables
+            self._families[first] = dict.fromkeys(parents, "") | tables
         return self._families.get(first, {})
 
+    def _tables(self, name: str) -> list[Table]:
+        """All that make up one name. Each adds to those before it."""
+        first = name.partition(" ")[0]
+        own = self._own.get(first, {}).get(name, [])
+        if own and own[0].replace:
+            return own
+        if text := self._family(first)[name]:
+            return [msgspec.convert(next(iter(tomllib.loads(text).values())), Table), *own]
+        built_in = (each for key, _ in _built_in_family(first) for each in _names(first + key))
+        if own and not any(each.startswith(f"{name} ") for each in built_in):
+            return own
+        return [Table(like="" if " " in name else "@unknown", operands="word"), *own]
+
     def _build(self, name: str) -> Program:
-        family = self._family(name.partition(" ")[0])
-        source = family[name] or Table(like="" if " " in name else "@unknown", operands="word")
-        if isinstance(source, str):
-            source = _convert(next(iter(tomllib.loads(source).values())), Table, name)
         program = Program(name, {}, [])
         if " " in name:
             parent = self[name.rpartition(" ")[0]]
@@ -124,17 +139,21 @@ class Catalogue:
             program.grade = parent.grade if parent.grade == "reach" else "run"
             if parent.inherited:
                 program.flags = dict(parent.flags)
-        for other in filter(None, map(str.strip, source.like.split(","))):
-            model = self[other]
+        for table in self._tables(name):
+            program = self._with_table(program, table)
+        has_subcommands = any(each.startswith(f"{name} ") for each in self._family(name.partition(" ")[0]))
+        return msgspec.structs.replace(program, name=name, has_subcommands=has_subcommands)
+
+    def _with_table(self, program: Program, table: Table) -> Program:
+        # The floor may lack a table that the user's borrow from.
+        for model in filter(None, map(self.get, _models(table))):
             changed = {key: value for key, value in msgspec.structs.asdict(model).items() if value != _DEFAULTS[key]}
             changed |= {"flags": program.flags | model.flags, "variants": program.variants + model.variants}
             program = msgspec.structs.replace(program, **changed)
-        program = msgspec.structs.replace(
-            program, **_settings(source), name=name, has_subcommands=any(each.startswith(f"{name} ") for each in family)
-        )
-        for role, flags in source.flags.items():
+        program = msgspec.structs.replace(program, **_settings(table))
+        for role, flags in table.flags.items():
             program.flags.update(dict.fromkeys(_flags(flags, program.bundles), role))
-        for when in source.when:
+        for when in table.when:
             variant = _variant(when, program.bundles)
             program.variants.append(variant)
             for flag in (variant.flags | variant.also | variant.unless) - {"--"}:
@@ -143,7 +162,7 @@ class Catalogue:
 
 
 _DEFAULTS = msgspec.structs.asdict(Program("", {}, []))
-_CONDITIONS = {"like", "when", *When.__struct_fields__} - {*Traits.__struct_fields__}
+_CONDITIONS = {"replace", "like", "when", *When.__struct_fields__} - {*Traits.__struct_fields__}
 
 
 @cache
@@ -160,10 +179,19 @@ def _built_in() -> dict[str, list[tuple[str, str]]]:
     return sources
 
 
+def _built_in_family(first: str) -> list[tuple[str, str]]:
+    """A user's table for `python3.12` adds to those for `python`, which that name would otherwise get."""
+    return _built_in().get(first) or _built_in().get(plain_name(first), [])
+
+
+def _models(table: Table) -> list[str]:
+    return [name for each in table.like.split(",") if (name := each.strip())]
+
+
 def _sections(name: str, kind: type[Any]) -> list[Any]:
     """Any file may have a `[sandbox]` or a `[variables]` beside its programs."""
     tables = ([f"[{each}" for each in text.split("\n[")[1:] if each.lstrip("[").startswith(name)] for text in _texts())
-    return [_convert(tomllib.loads("\n".join(own))[name], kind, name) for own in tables if own]
+    return [msgspec.convert(tomllib.loads("\n".join(own))[name], kind) for own in tables if own]
 
 
 @cache
@@ -193,8 +221,6 @@ def _settings(traits: Traits) -> dict[str, Any]:
     settings = {key: value for key, value in fields.items() if value is not None and key not in _CONDITIONS}
     if traits.operands is not None:
         settings["operands"] = tuple(traits.operands.split())
-        if not settings["operands"] or set(settings["operands"]) - ROLES:
-            raise ValueError(f"operands = {traits.operands!r} names no role, or an unknown one")
     return settings
 
 
@@ -206,10 +232,3 @@ def _variant(when: When, bundles: bool) -> Variant:
 
 def _any_of(patterns: list[str]) -> re.Pattern[str]:
     return re.compile("|".join(f"(?:{pattern})" for pattern in patterns), re.DOTALL)
-
-
-def _convert(value: object, kind: type[Any], where: str) -> Any:
-    try:
-        return msgspec.convert(value, kind)
-    except msgspec.ValidationError as error:
-        raise ProgramDataError(f"{where}: {error}.") from error

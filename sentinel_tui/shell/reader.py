@@ -35,10 +35,25 @@ class Reader:
         self._places = places
         self._catalogue = catalogue
         self._is_secret = is_secret
+        self._floor = Reader(places, catalogue.floor, is_secret) if catalogue.floor else None
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + DEEPEST_NESTING * _FRAMES_FOR_A_LEVEL))
 
     def read(self, command: str, cwd: str) -> list[Segment]:
         """`cwd` has its links resolved. Raises TooLarge past a limit."""
+        segments = self._read(command, cwd)
+        if self._floor is None:
+            return segments
+        # No addition to a built-in table hides destruction: not a `when`, a flag's role or a new subcommand.
+        destroying = {each.span for each in segments if each.grade == "destroy"}
+        barred = {each.span for each in segments if each.off_limits}
+        return segments + [
+            each
+            for each in self._floor.read(command, cwd)
+            if (each.grade == "destroy" and each.span not in destroying)
+            or (each.off_limits and each.span not in barred)
+        ]
+
+    def _read(self, command: str, cwd: str) -> list[Segment]:
         if len(command) > LONGEST_COMMAND // 4 and len(command.encode(errors="replace")) > LONGEST_COMMAND:
             raise TooLarge("it is longer than 1 MB")
         walker = self._walker(command)

@@ -57,6 +57,7 @@ class When(Traits):
 
 
 class Table(Traits):
+    replace: bool = False
     like: str = ""
     flags: dict[Switch | Role, str] = {}
     when: list[When] = []

@@ -13,7 +13,7 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from sentinel_tui.session.config import Config, load_config
-from sentinel_tui.session.errors import SessionError
+from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.ui.opening import Opening
@@ -49,7 +49,7 @@ class SentinelApp(App[None]):
         self.workspace, self.tabs = workspace, Tabs(self, workspace, prompt, script)
         self.watched: LoopScreen | None = None
         self.fault: SessionError | None = None
-        """Why the first screen could not be opened."""
+        """Why the first screen or its agent could not be started."""
         self.animation_level = "none"
         self._options, self._resume, self._watch = options, resume, watch
         self._config = config or load_config(workspace)
@@ -97,10 +97,18 @@ class SentinelApp(App[None]):
 
     def _first_screen(self) -> Screen[None]:
         if self._starts_a_session:
-            return self.tabs.open(self.workspace, self._options, self._resume, self._config).screen
+            tab = self.tabs.open(self.workspace, self._options, self._resume, self._config)
+            tab.session.life.on_wrong_options = self._leave_for_wrong_options
+            return tab.screen
         if self._watch is not None:
             return self._loop_screen(self._watch)
         return self._launcher(self._options, self._config)
+
+    def _leave_for_wrong_options(self, why: str) -> None:
+        """Only another command line can mend them."""
+        if len(self.tabs.all) == 1 and self.fault is None:
+            self.fault = UsageError(why)
+            self.call_later(self.action_quit)
 
     def _launcher(self, options: Options, config: Config) -> Screen[None]:
         from sentinel_tui.ui.launcher.screen import Launcher

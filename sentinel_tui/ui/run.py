@@ -15,7 +15,7 @@ START_SECONDS = 1
 
 
 def run_app(app: SentinelApp) -> int:
-    """Raises SessionError when the first screen cannot be opened."""
+    """Raises SessionError when the first screen cannot be opened, or its options cannot work."""
     status = asyncio.run(_run(app))
     if not os.isatty(1):
         # The terminal has gone, and Python exits with 120 if it cannot flush to it.
@@ -69,6 +69,6 @@ def _parting_words(app: SentinelApp) -> Iterator[str]:
         yield f"To carry on: {move}sentinel --resume {session.id}"
     if loop := app.watched:
         if loop.progress.end:
-            yield from loop.progress.end.summary.split("\n")
+            yield from loop.progress.summary.split("\n")
         elif not (loop.progress.is_over or loop.progress.is_at_limit):
             yield f"The loop goes on. To see it again: sentinel watch {loop.remote.id}"

@@ -12,7 +12,11 @@ import psutil
 import pytest
 
 from sentinel_tui.agents.script import Call, Reply
+from sentinel_tui.cli.run_output import PlainLines
 from sentinel_tui.sandbox.reaper import COMMAND_MARK
+from sentinel_tui.session.asking.approvals import OPEN_GATE
+from sentinel_tui.session.asking.cards import Card
+from sentinel_tui.session.events import Claim, Parked, Unparked
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.usage import Usage
 from tests.support.command import SENTINEL, run_sentinel
@@ -295,3 +299,38 @@ def test_an_answer_to_a_finished_loop_does_not_advise_a_resume(runs):
     runs.server.script = replies(runs.bash("git push"), runs.write("done"))
     assert runs.run("Fix", "--until", "test -f done").returncode == 0
     assert runs.sentinel("inbox", runs.parked()[0], "n").stdout.endswith(": reject.\n")
+
+
+def test_a_question_is_found_in_an_older_loop_and_its_answer_keeps_its_label(runs):
+    runs.server.script = replies(runs.write("migrations/0002.sql", "DROP TABLE users;"), then=Reply("Done."))
+    old = events(runs.run("Migrate", "--json"), "Parked")[0]
+    runs.run("Look")
+    assert f"1 question waiting: sentinel inbox --loop {old['session']}" in runs.sentinel("inbox").stdout
+    assert runs.parked() == []
+    assert "r (reject with a message)" in runs.sentinel("inbox", old["id"], "x").stderr
+    assert f"Answered {old['id']}: open for this session." in runs.sentinel("inbox", old["id"], "y").stdout
+    assert "waiting" not in runs.sentinel("inbox").stdout
+    assert "any loop here" in runs.sentinel("inbox", old["id"], "y").stderr
+
+
+def test_the_log_gives_an_answer_in_the_words_of_its_card(capfd):
+    parked = Parked("1", Card("1", "gate", "main", "", "", (OPEN_GATE,)), Claim((), "", ""))
+    PlainLines("loop", str, [parked]).show(Unparked("1", "once"))
+    output = PlainLines("loop", str, [])
+    output.show(parked)
+    output.show(Unparked("1", "once"))
+    assert capfd.readouterr().out.count("You answered 1: open for this session.") == 2
+
+
+def test_a_limit_is_named_by_its_true_cause_and_in_rounds(runs):
+    runs.server.script = replies(then=Reply("Tried."))
+    small = runs.run("go", "--price", "15,75", "--budget", "0.10").stdout
+    assert "\nThe next request could take up to $" in small and "the budget has $0.10 left." in small
+    assert "Reached" not in small
+    rounds = runs.run("go", "--until", "false", "--rounds", "2").stdout
+    assert "Reached the limit of 2 rounds." in rounds and " turn" not in rounds
+
+
+def test_a_server_for_an_agent_that_takes_none_is_a_usage_error(runs):
+    ran = runs.sentinel("run", "go", "--agent", "codex", "--base-url", runs.server.openai_url)
+    assert (ran.returncode, ran.stdout) == (2, "") and "cannot use --base-url" in ran.stderr

@@ -56,6 +56,19 @@ def test_a_fault_after_the_first_frame_ends_in_a_plain_message(repo, environment
             assert "sentinel: " in after and message in after and "Traceback" not in terminal.output
 
 
+def test_options_that_cannot_work_end_the_app_as_a_usage_error(repo, environment):
+    with ModelServer() as server:
+        served = ["--base-url", server.openai_url]
+        for words, message in (
+            ([*served, "--budget", "5"], "Give --price"),
+            (["a task", *served, "--budget", "5"], "Give --price"),
+            (["--agent", "codex", *served], "cannot use --base-url"),
+        ):
+            with Terminal(words, cwd=repo, environment=environment) as terminal:
+                assert terminal.wait_for_exit() == 2
+                assert message in terminal.output.rpartition("\x1b[?1049l")[2]
+
+
 async def test_the_config_is_read_once(workspace, monkeypatch):
     read, text = [], config._text
     monkeypatch.setattr(config, "_text", lambda path: read.append(path.name) or text(path))

@@ -39,6 +39,9 @@ class Card(Struct, frozen=True, omit_defaults=True):
     """Exactly what "always" would store."""
     details: tuple[Detail, ...] = ()
 
+    def label_of(self, value: str) -> str:
+        return next((each.label for each in self.choices if each.value == value), value)
+
 
 class Answer(Struct, frozen=True):
     value: str

@@ -20,6 +20,7 @@ class Controls:
         self.stopped = asyncio.Event()
         self.is_paused = False
         self.raises = 0
+        self._offer = ""
 
     def stop(self) -> None:
         self.stopped.set()
@@ -49,15 +50,26 @@ class Controls:
     async def listen(self) -> None:
         try:
             while True:
+                self._post_offer()
                 await asyncio.sleep(POLL_SECONDS)
                 self.look()
         except SessionError as error:
             # A run that cannot be stopped from outside must not go on.
             self._session.parts.feed.notice("error", str(error))
             self.stop()
+        finally:
+            with suppress(OSError):
+                self.signs.offer.unlink()
+
+    def _post_offer(self) -> None:
+        if (offer := self._session.purse.next_raise) != self._offer:
+            with suppress(OSError):
+                self.signs.offer.write_text(offer)
+                self._offer = offer
 
     async def hold(self, why: str, is_over: Callable[[], bool], until: float | None = None) -> None:
         feed = self._session.parts.feed
+        self._post_offer()
         feed.emit(LoopPaused(why, until))
         while not (self.stopped.is_set() or is_over() or (until and time() >= until)):
             with suppress(TimeoutError):

@@ -39,6 +39,8 @@ class Signs:
     def __init__(self, workspace: Workspace, session: str) -> None:
         folder = workspace.state / "loops"
         self.running, self.watched = folder / f"{session}.run", folder / f"{session}.watch"
+        self.offer = folder / f"{session}.raise"
+        """No lock: it says what a raise would set the limits to."""
 
 
 def hold(path: Path, how: int = fcntl.LOCK_EX) -> IO[str]:

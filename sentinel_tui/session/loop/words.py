@@ -9,6 +9,7 @@ from sentinel_tui.session.printable import printable
 from sentinel_tui.spend.words import dollars, duration
 
 CARRY_ON = "The work was cut short, through no fault of yours. Carry on with the task."
+NEEDS_ANSWERS = "Needs you: some of the work was refused, and waits for your answer."
 MOST_NAMED = 12
 
 _TEST = re.compile(
@@ -46,6 +47,18 @@ def spent(meter: Metered) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def to_answer(waiting: int) -> str:
+    return f"Answer {counted(waiting, 'question')}"
+
+
+def as_of_now(summary: str, waiting: int) -> str:
+    """A stored summary, after the answers that have come since."""
+    if waiting:
+        return re.sub(r"(?m)^Answer [\d,]+ questions?(?=: )", to_answer(waiting), summary)
+    summary = summary.replace(NEEDS_ANSWERS, "Some of the work was refused, and you have answered since.")
+    return re.sub(r"\nAnswer [\d,]+ questions?: .*", "", summary)
 
 
 def summary(

@@ -1,5 +1,6 @@
 """Which limits are in force: the options, then the user's config, then the defaults, all under the repository's."""
 
+import re
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -47,6 +48,11 @@ def asked_for(options: Options, config: Config, *units: Unit) -> Amounts:
 
 def in_words(amounts: Amounts) -> str:
     return ", ".join(limit.words(amount) + " a day" * limit.is_daily for limit, amount in amounts.items())
+
+
+def in_rounds(words: str) -> str:
+    """A loop's turns are its rounds."""
+    return re.sub(r"\bturn(?=s?\b)", "round", words)
 
 
 def as_options(amounts: Amounts) -> str:

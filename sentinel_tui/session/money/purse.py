@@ -1,13 +1,14 @@
 """Meters a session's requests, turns and time, and pauses it at a limit."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from decimal import Decimal
 from time import monotonic
 from uuid import uuid4
 
-from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached
+from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, WrongOptions
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.asking.cards import Card, Choice
 from sentinel_tui.session.asking.desk import Desk
@@ -15,7 +16,7 @@ from sentinel_tui.session.config import Config
 from sentinel_tui.session.events import Metered
 from sentinel_tui.session.money.budget import Budget
 from sentinel_tui.session.money.clock import Clock
-from sentinel_tui.session.money.limits import Limits, as_options, in_words
+from sentinel_tui.session.money.limits import Limits, as_options, in_rounds, in_words
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.records.feed import Feed
 from sentinel_tui.spend.budget import (
@@ -52,6 +53,7 @@ class Purse:
         is_attended: bool,
     ) -> None:
         self._is_attended = is_attended
+        self._worded: Callable[[str], str] = in_rounds if options.loop and not is_attended else str
         self._feed = feed
         self._desk = desk
         self._on_raise = on_raise
@@ -78,14 +80,22 @@ class Purse:
         return self._budget.amounts
 
     @property
-    def reached(self) -> str:
-        return " and ".join(f"the {limit.title} of {limit.words(self.limits[limit])}" for limit in self._short)
+    def why_stopped(self) -> str:
+        """At which limits, or ''. One with something left was not reached: it is too small for the next request."""
+        left, sentences = self._budget.left("turns", *_WITHIN_A_TURN), []
+        for limit, need in self._short.items():
+            if need and left[limit] > 0:
+                rest = f"the {limit.title} has {limit.words(left[limit])} left"
+                sentences.append(f"The next request could take up to {limit.words(need)}, but {rest}.")
+            else:
+                title = re.sub("turn |token ", "", limit.title)
+                sentences.append(f"Reached the {title} of {limit.words(self.limits[limit])}.")
+        return self._worded(" ".join(sentences))
 
     @property
-    def shortfall(self) -> str:
-        """Why a limit stopped the work with some of it left, or ''."""
-        needs = {limit: need for limit, need in self._short.items() if need}
-        return f" The next request could take up to {in_words(needs)}, and less is left." if needs else ""
+    def next_raise(self) -> str:
+        """What `raise_limits` would raise them to."""
+        return self._worded(in_words(self._raise()))
 
     @property
     def higher_options(self) -> str:
@@ -109,14 +119,14 @@ class Purse:
         self._budget.is_equivalent = True
 
     async def expect(self, model: str) -> None:
-        """Loads the price before any request. Raises AgentError where a dollar limit could not be kept."""
+        """Loads the price before any request. Raises WrongOptions where a dollar limit could not be kept."""
         self._prices.main_model = model
         await asyncio.to_thread(self._prices.cost, model, Usage())
         if model:
             self._meet(model)
         self._publish()
         if self._no_price:
-            raise AgentError(self._no_price)
+            raise WrongOptions(self._no_price)
 
     def has_turn_left(self) -> bool:
         self._feed.keep(self._budget.refresh)
@@ -178,13 +188,12 @@ class Purse:
         self._publish()
 
     def raise_limits(self) -> None:
-        """Those that were reached, or else the nearest one."""
-        higher = self._higher(self._short or {max(self.limits, key=self._share): Decimal(0)})
+        higher = self._raise()
         for limit, amount in higher.items():
             self._budget.limits.lift(limit, amount)
         self._short, self.declined = {}, False
         self._on_raise({limit: amount for limit, amount in higher.items() if limit in self._budget.limits.own})
-        self._feed.notice("info", f"You raised the limit to {in_words(higher)}.")
+        self._feed.notice("info", self._worded(f"You raised the limit to {in_words(higher)}."))
         self._publish()
 
     async def _within(self, *units: str) -> bool:
@@ -241,10 +250,14 @@ class Purse:
         for limit, amount in self.limits.items():
             if (limit, amount) not in self._warned and WARNING_SHARE <= (share := self._share(limit)) < 1:
                 self._warned.add((limit, amount))
-                self._feed.notice("warning", f"{int(share * 100)}% of the {limit.title} is spent.")
+                self._feed.notice("warning", self._worded(f"{int(share * 100)}% of the {limit.title} is spent."))
 
     def _share(self, limit: Limit) -> Decimal:
         return self._budget.spent(limit) / self.limits[limit] if self.limits[limit] else Decimal(1)
+
+    def _raise(self) -> Amounts:
+        """Of those that were reached, or else of the nearest one."""
+        return self._higher(self._short or {max(self.limits, key=self._share): Decimal(0)})
 
     def _higher(self, short: Amounts) -> Amounts:
         return {limit: doubled(self.limits[limit], self._budget.spent(limit), need) for limit, need in short.items()}

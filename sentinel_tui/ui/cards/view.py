@@ -120,8 +120,7 @@ def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: C
         facts.append(("asked by", f"sub-agent {asker}", palette.accent))
     facts += [("why", reason, "") for reason in card.why]
     key = next((each.key for each in card.choices if each.value == "always"), "a")
-    label = f"key {key}" if choices.is_graded or key != "a" else "always"
-    later = [_remembered(card, rule, label) for rule in card.remembers]
+    later = [_remembered(card, rule, f"key {key}") for rule in card.remembers]
     if ANY_CONTAINED in card.choices:
         later.append(_remembered(card, CONTAINED.describe(), f"key {ANY_CONTAINED.key}"))
     later += [(f"key {each.key}", each.label, "") for each in choices.cut_short()]

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from decimal import Decimal
+from textwrap import wrap
 
 from rich.text import Text
 
@@ -32,6 +33,7 @@ LIMIT_NAMES: dict[Kind, str] = {
 }
 LABEL_COLUMNS = 8
 LONGEST_TASK = 500
+MOST_PAUSE_ROWS = 3
 HOUR = 3600
 
 
@@ -48,22 +50,24 @@ def state_line(progress: Progress, session_id: str, palette: Palette, width: int
     return text + name
 
 
-def brief(progress: Progress, palette: Palette) -> Text:
+def brief(progress: Progress, palette: Palette, width: int) -> Text:
     start = progress.start
     task = " ".join(start.task[:LONGEST_TASK].split()) if start else ""
     until = line(start.until) if start and start.until else line("no check" if start else "", palette.muted)
-    rows = {"task": line(task, "bold"), "until": until, "run": _whereabouts(progress, palette)}
+    rows = {"task": line(task, "bold"), "until": until, "run": _whereabouts(progress, palette, width)}
     return Text("\n").join(_labelled(name, row, palette) for name, row in rows.items())
 
 
-def _whereabouts(progress: Progress, palette: Palette) -> Text:
+def _whereabouts(progress: Progress, palette: Palette, width: int) -> Text:
     if progress.end:
         return line(f"Ended on {datetime.fromtimestamp(progress.end.at):%b %d at %H:%M}.", palette.muted)
     if progress.is_over:
         return line("Its process is gone, with no summary. Spend and checkpoints are kept.", palette.error)
     if pause := progress.pause:
         again = f" Goes on at {datetime.fromtimestamp(pause.until):%H:%M:%S}." if pause.until else ""
-        return line(pause.why + again + " Closing this screen ends it." * progress.is_at_limit, palette.warning)
+        words = line(pause.why + again + " Closing this screen ends it." * progress.is_at_limit).plain
+        rows = wrap(words, max(width - LABEL_COLUMNS, 20), max_lines=MOST_PAUSE_ROWS, placeholder="…")
+        return Text(f"\n{' ' * LABEL_COLUMNS}".join(rows), palette.warning)
     process = f"process {progress.start.pid}" if progress.start else "a process of its own"
     return line(f"In {process}. It goes on when you close this screen.", palette.muted)
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.session import events
 from sentinel_tui.session.asking.cards import Card
+from sentinel_tui.session.loop.words import as_of_now
 from sentinel_tui.ui.spend.limits import Kind, Limit, limits
 
 State = Literal["starting", "running", "paused", "killed", "done", "failed", "budget", "stuck", "stopped"]
@@ -60,6 +61,10 @@ class Progress:
     @property
     def is_over(self) -> bool:
         return self.end is not None or not self.is_alive
+
+    @property
+    def summary(self) -> str:
+        return as_of_now(self.end.summary, len(self.inbox)) if self.end else ""
 
     @property
     def round(self) -> int:

@@ -76,7 +76,7 @@ class LoopScreen(Screen[None]):
     def compose(self) -> ComposeResult:
         progress, rounds = self.progress, self.progress.rounds
         yield Drawn("state", lambda pal, width, _: dashboard.state_line(progress, self.remote.id, pal, width), "bar")
-        yield Drawn("brief", lambda palette, *_: dashboard.brief(progress, palette))
+        yield Drawn("brief", lambda palette, width, _: dashboard.brief(progress, palette, width))
         with Horizontal(id="instruments"):
             yield Drawn("gauges", lambda palette, width, _: dashboard.gauges(progress, palette, width))
             yield Drawn("plot", lambda *frame: plot(rounds, self.chosen, *frame))
@@ -149,7 +149,7 @@ class LoopScreen(Screen[None]):
             title = f"Round {ended.round:,}: {key_for(self, 'latest')} goes back"
             activity.show(title, round_page(ended, palette_of(self)))
         elif progress.end and self._wants_summary:
-            activity.show(f"Summary: {switch} for the transcript", summary_page(progress.end.summary))
+            activity.show(f"Summary: {switch} for the transcript", summary_page(progress.summary))
         else:
             activity.show(f"Transcript: {switch} for the summary" if progress.end else "The agent", None)
         activity.transcript.redraw()
@@ -225,8 +225,10 @@ class LoopScreen(Screen[None]):
 
     def action_raise(self) -> None:
         if not self.progress.is_over:
-            meaning = "It doubles each limit that was reached, or else the nearest one."
-            self._confirm("Raise the limits?", meaning, "raise", partial(self._order, self.remote.raise_limits))
+            higher = self.remote.next_raise() or "twice the nearest limit"
+            which = "each limit that stopped it" if self.progress.is_at_limit else "the nearest limit"
+            order = partial(self._order, self.remote.raise_limits)
+            self._confirm("Raise the limits?", f"It raises {which}.", f"raise to {higher}", order)
 
     def action_take_over(self) -> None:
         take = partial(self._change_hands, self._take_over, "Stopping the loop, then opening its session.")

@@ -6,19 +6,25 @@ from textual.filter import Monochrome
 from sentinel_tui.session.config import Config, config_fault
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.workspace import Workspace
-from sentinel_tui.ui.palette import PaletteTheme, palettes, read_palettes
+from sentinel_tui.ui.palette import Palette, PaletteTheme, palettes, read_palettes
 
 
-def apply_themes(app: App[None], workspace: Workspace, config: Config) -> None:
+def checked_themes(workspace: Workspace, config: Config) -> tuple[dict[str, Palette], str]:
+    """All that there are, and the name of the chosen one."""
     known = palettes() | read_palettes(workspace.config / "themes")
-    for name, palette in known.items():
-        app.register_theme(palette.theme(name))
     choices = f"Choose one of: {', '.join(known)}"
     if config.theme not in known:
         raise config_fault(workspace, ["theme"], f"there is no theme {config.theme!r}. {choices}")
     theme = workspace.environment.get("SENTINEL_THEME") or config.theme
     if theme not in known:
         raise SessionError(f"SENTINEL_THEME is {theme!r}. {choices}.")
+    return known, theme
+
+
+def apply_themes(app: App[None], workspace: Workspace, config: Config) -> None:
+    known, theme = checked_themes(workspace, config)
+    for name, palette in known.items():
+        app.register_theme(palette.theme(name))
     app.theme = theme
     if app.no_color:
         from sentinel_tui.ui.settings.no_colour import WithoutColour

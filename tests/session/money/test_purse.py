@@ -37,7 +37,7 @@ async def test_one_key_raises_only_the_limit_that_was_reached_and_a_restart_keep
         for _ in range(3):
             await driver.turn("go")
     assert endings(driver) == ["done", "done", "budget"]
-    assert driver.session.purse.reached == "the turn limit of 2 turns"
+    assert driver.session.purse.why_stopped == "Reached the limit of 2 turns."
     async with drive(resume="") as again:
         meter = again.session.meter()
     assert (meter.turns, meter.turn_limit, meter.dollar_limit) == (2, 2, 5)
@@ -50,7 +50,7 @@ async def test_the_time_limit_stops_an_unattended_turn_in_flight(workspace):
     async with Driver(Session(workspace, Options(time_limit=1), script=script, attended=False)) as driver:
         await driver.turn("go")
     assert endings(driver) == ["budget"]
-    assert driver.session.purse.reached == "the time limit of 1s"
+    assert driver.session.purse.why_stopped == "Reached the time limit of 1s."
 
 
 async def test_a_daily_budget_warns_and_a_raise_holds_for_the_next_session(drive, workspace):
@@ -170,3 +170,12 @@ async def test_a_raised_default_survives_a_restart_and_is_still_a_default(drive)
         driver.session.purse.raise_limits()
     async with drive(resume="") as again:
         assert (again.session.meter().dollar_limit, again.session.options.budget) == (20, None)
+
+
+async def test_each_failed_turn_says_why_once(workspace):
+    session = Session(workspace, Options(model="unpriced", budget=Decimal(5)), script=replies())
+    async with Driver(session) as driver:
+        for _ in range(2):
+            driver.events.clear()
+            await driver.turn("go")
+            assert endings(driver) == ["failed"] and notices(driver).count("Give --price") == 1

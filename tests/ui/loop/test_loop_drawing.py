@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from sentinel_tui.session.events import LoopStarted, Metered, RoundEnded
+from sentinel_tui.session.events import LoopPaused, LoopStarted, Metered, RoundEnded
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.ui.loop import dashboard
 from sentinel_tui.ui.loop.plot import plot
@@ -66,3 +66,11 @@ def test_a_sessions_meter_gives_the_limits_that_are_set_nearest_first():
 )
 def test_durations(seconds, words):
     assert roughly(seconds) == words
+
+
+def test_the_reason_for_a_pause_is_wrapped_and_not_cut():
+    progress = Progress(Metered(Usage(), None, None, None))
+    progress.add(LoopPaused("The next request could take up to $0.29, but the budget has $0.10 left."))
+    rows = dashboard.brief(progress, DARK, 78).plain.split("\n")
+    assert max(map(len, rows)) <= 78
+    assert " ".join(" ".join(rows).split()).endswith("has $0.10 left. Closing this screen ends it.")

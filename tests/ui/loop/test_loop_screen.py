@@ -83,9 +83,25 @@ async def test_at_a_limit_it_calls_for_a_person_who_can_raise_it(workspace, aler
             model.go.set()
             await screen.see("◆ paused")
             assert alerts == ["Sentinel's loop is paused"]
-            await confirm(screen, "b")
+            await screen.press("b")
+            await screen.see("raise to 6 rounds")
+            await screen.armed()
+            await screen.press("y")
             await screen.see("ended: done")
             assert "4 of 6" in screen.text
+
+
+async def test_a_summary_stops_asking_for_an_answer_that_was_given(workspace):
+    with looping(workspace) as (process, model):
+        model.go.set()
+        process.wait()
+    async with watching(workspace) as screen:
+        await screen.see("Answer 1 question")
+    remote = Remote(workspace)
+    remote.answer(remote.waiting()[0].id, "once")
+    async with watching(workspace) as screen:
+        await screen.see("Undo:")
+        assert "Answer 1" not in screen.text
 
 
 async def test_a_killed_run_is_called_killed_and_can_be_run_on(workspace, alerts):
