@@ -1,19 +1,19 @@
 """Shares out what has changed among the running steps and the person."""
 
-import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.claims import Claim, Reach
+from sentinel_tui.checkpoints.cut_off import CutOff
 from sentinel_tui.checkpoints.records import CUT_OFF, PERSONS_EDITS, Note
 from sentinel_tui.checkpoints.repository import Repository
 from sentinel_tui.checkpoints.trees import Edit, Trees
 
 CHECKOUT = "Branch switch or rebase"
+UNDATED = "Your edits, or a cut-off step's"
 
 
 class Suspects(NamedTuple):
@@ -22,6 +22,8 @@ class Suspects(NamedTuple):
     steps: tuple[str, ...] = ()
     is_checkout: bool = False
     """Git made it, and none of these is known to run git."""
+    is_undated: bool = False
+    """These were cut off, and the person may as well have made it afterwards."""
 
 
 class Attribution:
@@ -35,6 +37,7 @@ class Attribution:
         ranked = sorted(claims, key=lambda each: (each.is_standing, not each.reach.named, each.note.step != ending))
         self._claims = {claim.note.step: claim for claim in ranked}
         self._checkouts: dict[int, set[tuple[str, bytes]]] = {}
+        self._cut_off: dict[str, CutOff] = {}
 
     def shares(self, old: bytes, new: bytes, note: Note, disturbed: Reach) -> list[tuple[Note, bytes]]:
         """The commits that lead from `old` towards `new`. `note` is for what no step could have made.
@@ -43,23 +46,32 @@ class Attribution:
         """
         groups: dict[Suspects, set[str]] = {}
         is_whole = True
-        for edit in self._trees.differences(old, new):
+        edits = list(self._trees.differences(old, new))
+        for step, claim in self._claims.items():
+            if claim.until is not None:
+                reached = (edit for edit in edits if _reaches(claim.reach, edit))
+                self._cut_off[step] = CutOff(self._root, self._trees, old, reached, claim.since, claim.until)
+        for edit in edits:
             suspects = self._suspects(edit)
             if self._is_due(suspects) or disturbed.covers(edit.path):
                 groups.setdefault(suspects, set()).add(edit.path)
             else:
                 is_whole = False
         for step, claim in self._claims.items():
-            if claim.note.lasting and self._has_ended(claim):
+            leaves_doubt = step in self._cut_off and self._cut_off[step].left and not claim.is_standing
+            if leaves_doubt or (claim.note.lasting and self._has_ended(claim)):
                 groups.setdefault(Suspects((step,)), set())
         if note.stands_alone:
             groups.setdefault(Suspects(), set())
         # The person's come first, unless they are to be a checkpoint of the whole tree.
-        order = sorted(groups, key=lambda each: (bool(each.steps) != note.stands_alone, self._ending in each.steps))
+        order = sorted(
+            groups,
+            key=lambda each: (bool(each.steps) != note.stands_alone, not each.is_undated, self._ending in each.steps),
+        )
         shares, tree = [], old
         for suspects in order:
             tree = new if is_whole and suspects is order[-1] else self._trees.blend(tree, new, groups[suspects])
-            shares.append((self._note(suspects, note), tree))
+            shares.append((self._note(suspects, note, groups[suspects]), tree))
         return shares
 
     def _has_ended(self, claim: Claim) -> bool:
@@ -69,9 +81,10 @@ class Attribution:
         claims = [self._claims[step] for step in suspects.steps]
         return all(claim.is_standing for claim in claims) or any(map(self._has_ended, claims))
 
-    def _note(self, suspects: Suspects, unclaimed: Note) -> Note:
-        if suspects.is_checkout:
-            return replace(PERSONS_EDITS, label=CHECKOUT, session=unclaimed.session, beside=suspects.steps)
+    def _note(self, suspects: Suspects, unclaimed: Note, paths: set[str]) -> Note:
+        if suspects.is_checkout or suspects.is_undated:
+            label = CHECKOUT if suspects.is_checkout else UNDATED
+            return replace(PERSONS_EDITS, label=label, session=unclaimed.session, beside=suspects.steps)
         if not suspects.steps:
             return unclaimed
         first, *others = (self._claims[step] for step in suspects.steps)
@@ -79,10 +92,14 @@ class Attribution:
         if others:
             label += f" (or {others[0].note.label[:60]}{' and more' * (len(others) > 1)})"
         lasting = first.note.lasting if self._has_ended(first) and not others else ()
-        return replace(first.note, label=label, lasting=lasting, beside=suspects.steps[1:])
+        cut_off = [self._cut_off[step] for step in suspects.steps if step in self._cut_off]
+        in_doubt = tuple(sorted({path for each in cut_off for path in (each.undated & paths) | (each.left - paths)}))
+        return replace(first.note, label=label, lasting=lasting, beside=suspects.steps[1:], in_doubt=in_doubt)
 
     def _suspects(self, edit: Edit) -> Suspects:
         able = [claim for claim in self._claims.values() if self._could_make(claim, edit)]
+        if not able and (unsure := tuple(step for step, each in self._cut_off.items() if edit.path in each.undated)):
+            return Suspects(unsure, is_undated=True)
         if edit.new and (sure := [each for each in able if each.reach.contents.get(edit.path) == edit.new.sha.hex()]):
             able = sure[:1]
         elif able and all(claim.reach.git != "does" and self._was_checked_out(claim, edit) for claim in able):
@@ -91,21 +108,16 @@ class Attribution:
         return Suspects(tuple(each.note.step for each in able if not (each.is_standing and each.note.session in asked)))
 
     def _could_make(self, claim: Claim, edit: Edit) -> bool:
-        if edit.exposes and claim.reach.git != "cannot":
-            return True
-        if not (claim.reach.covers(edit.path) or (not edit.covered and claim.reach.enters(edit.path))):
-            return False
-        return claim.until is None or self._changed_at(edit.path) <= claim.until
-
-    def _changed_at(self, path: str) -> float:
-        """For a path that has gone, the latest time at which it can have."""
-        while path:
-            with suppress(OSError):
-                return os.lstat(self._root / path).st_ctime
-            path = path.rpartition("/")[0]
-        return self._root.stat().st_ctime
+        cut_off = self._cut_off.get(claim.note.step)
+        return edit.path in cut_off.own if cut_off else _reaches(claim.reach, edit)
 
     def _was_checked_out(self, claim: Claim, edit: Edit) -> bool:
         if claim.reflog not in self._checkouts:
             self._checkouts[claim.reflog] = self._repository.checked_out_since(claim.reflog)
         return (edit.path, edit.new.sha if edit.new else bytes(20)) in self._checkouts[claim.reflog]
+
+
+def _reaches(reach: Reach, edit: Edit) -> bool:
+    if edit.exposes and reach.git != "cannot":
+        return True
+    return reach.covers(edit.path) or (not edit.covered and reach.enters(edit.path))

@@ -64,6 +64,8 @@ class Claim(Struct, frozen=True):
     """It is an agent's that may act at any time, so nobody waits for its end."""
     reflog: int = 0
     """The length of git's log of HEAD when it began."""
+    since: float = 0.0
+    """When it began, by the clock that dates files."""
     until: float | None = None
     """When its processes had gone, if it was cut off."""
 
@@ -76,25 +78,26 @@ class Claims:
         self.stem = self._folder / os.urandom(8).hex()
         """How the paths of this process's files begin."""
         self._numbers = count()
-        self._own: dict[str, tuple[int, Path]] = {}
+        self._own: dict[str, tuple[int, Path, float]] = {}
 
     def put(self, claim: Claim) -> None:
         if claim.note.step not in self._own:
             self._folder.mkdir(mode=0o700, exist_ok=True)
             path = Path(f"{self.stem}-{next(self._numbers)}")
-            self._own[claim.note.step] = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), path
-        descriptor, _ = self._own[claim.note.step]
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            self._own[claim.note.step] = descriptor, path, os.fstat(descriptor).st_mtime
+        descriptor, _, since = self._own[claim.note.step]
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         with open(descriptor, "wb", closefd=False) as file:
             file.seek(0)
             # The standard library's JSON, since it can escape a name that is not UTF-8.
-            file.write(json.dumps(msgspec.to_builtins(claim)).encode())
+            file.write(json.dumps(msgspec.to_builtins(replace(claim, since=since))).encode())
             file.truncate()
 
     def give_up(self, step: str, *, is_stored: bool) -> None:
         """Unless what it wrote `is_stored`, the next checkpoint of any process stores that as a step cut off."""
         if held := self._own.pop(step, None):
-            descriptor, path = held
+            descriptor, path, _ = held
             with suppress(OSError):
                 if is_stored:
                     path.unlink()

@@ -155,10 +155,14 @@ class History:
                 raise HistoryError(f"Could not {action}: {self._cause(error)}.") from error
 
     def _cause(self, error: Exception) -> str:
-        if isinstance(error, OSError):
+        if isinstance(error, OSError) and not self._is_missing_part(error):
             step = _NEXT_STEPS.get(error.errno or 0, "")
             return f"{error.strerror or error} ({str(error.filename or self._store)!r}){step}"
         return f"the history in {self._store} seems damaged ({error}). Move that folder away to start a new one"
+
+    def _is_missing_part(self, error: OSError) -> bool:
+        is_missing = error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR)
+        return is_missing and self._store.resolve() in Path(str(error.filename)).parents
 
     def _drop(self, *, save: bool) -> None:
         engine, self._engine = self._engine, None

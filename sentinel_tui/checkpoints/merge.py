@@ -27,17 +27,22 @@ class Merge:
         self.left: dict[str, str] = {}
         """A sentence for each path that has to stay as it is, and need not stop the rest."""
         self._lost: list[str] = []
-        self._removed: list[str] = []
+        self._outgrown: dict[bytes, str] = {}
+        """The earlier contents of each file that stays for its size."""
+        self._removed: dict[str, bytes] = {}
 
     def trees(self, base: bytes, now: bytes, wanted: bytes) -> bytes:
         read = self._trees.read
         sha = self._trees.write(self._children("", read(base), read(now), read(wanted)))
         self._store.objects.flush()
-        if self._lost and not self._overwrite:
-            # The step may have moved what is not stored, and then its new files are the only copy in the tree.
-            why = f"it may be all that is left of {readable(self._lost[0])}, which was never stored"
-            self.conflicts |= {path: Conflict(path, why) for path in self._removed}
-        self._lost, self._removed = [], []
+        # The step may have moved what cannot come back, and then its new files are the only copy in the tree.
+        for path, contents in () if self._overwrite else self._removed.items():
+            if self._lost:
+                why = f"it may be all that is left of {readable(self._lost[0])}, which was never stored"
+                self.conflicts[path] = Conflict(path, why)
+            elif source := self._outgrown.get(contents):
+                self.conflicts[path] = Conflict(path, f"it holds the earlier {readable(source)}, which cannot go back")
+        self._lost, self._outgrown, self._removed = [], {}, {}
         return sha
 
     def _children(self, folder: str, base: Tree, now: Tree, wanted: Tree) -> Tree:
@@ -95,14 +100,20 @@ class Merge:
             return now
         if now is None and is_kind(base, "uncovered"):
             return wanted
+        if now and now.why == "large" and now.private and not _is_secret(path):
+            self._leave(path, "is ignored and now too large to store, so it stays as it is")
+            self._outgrown[wanted.sha] = path
+            return now
+        if is_kind(now, "file") and wanted.kind == "file":
+            return self._clash(path, now, wanted, "it was changed later")
         return self._conflict(path, now, "what it holds is not stored (too large, unreadable or no ordinary file)")
 
     def _leaf(self, path: str, base: Entry | None, now: Entry | None, wanted: Entry | None) -> Entry | None:
         if same(base, wanted) or same(now, wanted):
             return now
         if same(base, now):
-            if wanted is None:
-                self._removed.append(path)
+            if now and wanted is None:
+                self._removed[path] = now.sha
             return wanted._replace(private=True) if wanted and now and now.private else wanted
         if not (base and now and wanted):
             why = "it was deleted later" if not now else "it was changed later" if base else "it was made again later"
@@ -154,4 +165,8 @@ class Merge:
 def _is_by_product(path: str, entry: Entry | None) -> bool:
     """Logs and coverage data change at every run of the tests, and would block nearly every undo."""
     is_private_file = entry is not None and entry.kind == "file" and entry.private
-    return is_private_file and not coverage.named_like_a_secret(path.rpartition("/")[2])
+    return is_private_file and not _is_secret(path)
+
+
+def _is_secret(path: str) -> bool:
+    return coverage.named_like_a_secret(path.rpartition("/")[2])

@@ -1,6 +1,6 @@
 """Works out undos, restores and redos from stored trees alone."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from sentinel_tui.checkpoints import diffs
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Kind, Note, Plan, Prefer
 from sentinel_tui.checkpoints.store import Commit, Store
-from sentinel_tui.checkpoints.trees import same
+from sentinel_tui.checkpoints.trees import Edit, same, within
 
 MOST_NAMED = 5
 
@@ -77,7 +77,7 @@ class Planner:
             conflicts=tuple(merge.conflicts.values()),
             lasting=tuple(dict.fromkeys([*lasting, *(why for path, why in merge.left.items() if path not in done)])),
             target=target.hex(),
-            doubts=tuple(_doubts(undone, {edit.path for edit in edits})) if note.kind == "undo" else (),
+            doubts=tuple(_doubts(undone, edits, self._paths)) if note.kind == "undo" else (),
         )
 
     def _is_back(self, path: str, moves: Sequence[tuple[bytes, bytes]]) -> bool:
@@ -87,16 +87,32 @@ class Planner:
         return bool(earlier) and same(entry(self._now.tree, path), earlier[-1])
 
 
-def _doubts(undone: Sequence[Checkpoint], paths: Container[str]) -> Iterator[str]:
-    def named(chosen: Iterable[Checkpoint]) -> str:
-        found = sorted({change.path for each in chosen for change in each.changes if change.path in paths})
-        return ", ".join(map(diffs.readable, found[:MOST_NAMED])) + " and more" * (len(found) > MOST_NAMED)
-
+def _doubts(undone: Sequence[Checkpoint], edits: Sequence[Edit], only: Sequence[str] | None) -> Iterator[str]:
+    touched = {edit.path for edit in edits}
+    overwritten = {edit.path for edit in edits if edit.old and not edit.of_folder}
     ours = {each.note.session for each in undone}
-    if shared := named(each for each in undone if any(s.partition("/")[0] not in ours for s in each.note.beside)):
-        yield f"Another session's step could also have changed {shared}."
-    if wide := named(each for each in undone if each.note.is_wide):
-        yield f"If you saved {wide} while the command ran, that goes too. A redo brings it back."
+    shared, written, deleted, left = set[str](), set[str](), set[str](), set[str]()
+    for each in undone:
+        changed = {change.path for change in each.changes}
+        if any(step.partition("/")[0] not in ours for step in each.note.beside):
+            shared |= changed
+        if each.note.is_wide:
+            written |= {change.path for change in each.changes if change.status != "deleted"}
+        deleted |= changed.intersection(each.note.in_doubt)
+        left |= {path for path in each.note.in_doubt if path not in changed and (only is None or within(path, only))}
+    if names := _named(shared & touched):
+        yield f"Another session's step could also have changed {names}."
+    if names := _named(written & overwritten):
+        yield f"If you edited {names} while the command ran, this undoes your edit too. A redo brings it back."
+    if names := _named(deleted & touched):
+        yield f"In doubt: this brings back {names}, which you may have deleted yourself after the step was cut off."
+    if names := _named(left):
+        yield f"In doubt: this keeps the latest change to {names}, which may be yours, the cut-off step's, or both."
+
+
+def _named(paths: Iterable[str]) -> str:
+    found = sorted(paths)
+    return ", ".join(map(diffs.readable, found[:MOST_NAMED])) + " and more" * (len(found) > MOST_NAMED)
 
 
 def _name_undo(undone: Sequence[Checkpoint]) -> tuple[Kind, str]:

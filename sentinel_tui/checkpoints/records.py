@@ -39,11 +39,13 @@ class Note(Struct, frozen=True, omit_defaults=True):
     """The other steps that could have made these changes. Each is checked against them."""
     is_wide: bool = False
     """The step could write more than it named, so the person may have saved some of these changes."""
+    in_doubt: tuple[str, ...] = ()
+    """Paths that may have changed before the step was cut off, or after. Of these it holds only the deletions."""
 
     @property
     def stands_alone(self) -> bool:
         """Whether it makes a checkpoint even when no file changed."""
-        return self.kind == "manual" or bool(self.lasting)
+        return self.kind == "manual" or bool(self.lasting or self.in_doubt)
 
 
 PERSONS_EDITS = Note("person", "Your edits")

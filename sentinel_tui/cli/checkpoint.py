@@ -21,11 +21,7 @@ from sentinel_tui.session.printable import printable
 from sentinel_tui.session.workspace import Workspace
 
 CHOICES: dict[str, Prefer] = {"k": "keep", "u": "undo"}
-ADVICE: dict[Prefer | None, str] = {
-    None: "Try --prefer keep or --prefer undo.",
-    "undo": "Move what is in the way, or try --prefer keep.",
-    "keep": "Move what is in the way.",
-}
+OFFERS: dict[Prefer, str] = {"keep": "[k]eep those files and undo the rest", "undo": "[u]ndo them anyway"}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -122,14 +118,16 @@ class _Command:
         asks = os.isatty(0) and os.isatty(2) and not (arguments.yes or arguments.json or arguments.dry_run)
         prefer: Prefer | None = arguments.prefer
         plan = self._plan(prefer)
-        if plan.conflicts and asks and not prefer:
-            question = "[k]eep those files and undo the rest, [u]ndo them anyway, or [C]ancel?"
-            prefer = CHOICES[_ask(f"{_conflicts(plan)}\n{question}", "ku")]
+        ways = [way for way in OFFERS if way != prefer and not self._plan(way).conflicts] if plan.conflicts else []
+        if ways and asks and not prefer:
+            question = f"{', '.join(OFFERS[way] for way in ways)}, or [C]ancel?"
+            prefer = CHOICES[_ask(f"{_conflicts(plan)}\n{question}", "".join(way[0] for way in ways))]
             plan = self._plan(prefer)
         checkpoint = None
         try:
             if plan.conflicts:
-                raise SessionError(f"{_conflicts(plan)}\nNothing was changed. {ADVICE[prefer]}")
+                advice = f"Try --prefer {' or --prefer '.join(ways)}." if ways else "Move what is in the way."
+                raise SessionError(f"{_conflicts(plan)}\nNothing was changed. {advice}")
             if not arguments.json:
                 print(printable(plan.diff), end="", flush=True)
                 for text in plan.lasting:

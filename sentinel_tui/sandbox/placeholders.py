@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +15,8 @@ _UNTOUCHED = 1_000_000_000
 class Placeholders:
     """Removing one takes away the mounts on it, so each session that uses one holds a lock on it."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_held: Callable[[str], None]) -> None:
+        self._on_held = on_held
         self._users: dict[str, set[str]] = {}
         self._locks: dict[str, int] = {}
 
@@ -26,10 +28,11 @@ class Placeholders:
                     with suppress(FileExistsError):  # another session was quicker
                         _create(each, is_file and each == path)
                     marked.append(each)
-                elif not os.path.islink(each) and os.lstat(each).st_mtime == _UNTOUCHED:
+                elif _is_untouched(each):
                     marked.append(each)
                 if each in marked and each not in self._locks:
-                    self._locks[each] = os.open(each, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+                    self._locks[each] = _open(each)
+                    self._on_held(each)
                     with suppress(OSError):
                         fcntl.flock(self._locks[each], fcntl.LOCK_SH | fcntl.LOCK_NB)
                 if each in self._locks:
@@ -53,6 +56,30 @@ class Placeholders:
                     _remove_unused(path, lock)
             os.close(lock)
         return used
+
+
+def remove_abandoned(paths: Iterable[str]) -> None:
+    """For a session that was killed. It spares what has been written to, and what another session holds."""
+    # All are judged first, since removing one touches its folder.
+    for path in sorted(filter(_is_untouched, paths), reverse=True):
+        with suppress(OSError):
+            lock = _open(path)
+            try:
+                if os.path.realpath(path) == path:
+                    _remove_unused(path, lock)
+            finally:
+                os.close(lock)
+
+
+def _is_untouched(path: str) -> bool:
+    try:
+        return not os.path.islink(path) and os.lstat(path).st_mtime == _UNTOUCHED
+    except OSError:
+        return False
+
+
+def _open(path: str) -> int:
+    return os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
 def _create(path: str, is_file: bool) -> None:

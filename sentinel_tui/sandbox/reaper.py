@@ -1,4 +1,4 @@
-"""Ends all that a session started when Sentinel exits, even by `kill -9`.
+"""Ends all that a session started when Sentinel exits, even by `kill -9`, and takes its placeholders away.
 
 A watcher process reads a pipe that only Sentinel holds open, so the kernel tells it of any exit.
 """
@@ -9,10 +9,12 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from uuid import uuid4
 
 from sentinel_tui.pulse import BEAT_SECONDS, beat
+from sentinel_tui.sandbox.placeholders import remove_abandoned
 
 COMMAND_MARK = "SENTINEL_COMMAND"
 """A variable that tells the commands of an agent from the agent itself."""
@@ -36,6 +38,11 @@ class Reaper:
                 start_new_session=True,
             )
         return {self._marker: "1"}
+
+    def note_placeholder(self, path: str) -> None:
+        if self._watcher and self._watcher.stdin:
+            with suppress(OSError):
+                os.write(self._watcher.stdin.fileno(), os.fsencode(path) + b"\0")
 
     def has_commands(self, is_foreground: Callable[[str], bool]) -> bool:
         """Whether anything that a command started is still running, apart from commands with these marks."""
@@ -68,10 +75,17 @@ def _watch(marker: str, spared_session: int, pulse: str) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     import_module("sentinel_tui.sandbox.family")  # Now, so that the clean-up needs no file.
-    while not select.select([0], [], [], BEAT_SECONDS)[0]:
+    placeholders, partial = set[str](), b""
+    while True:
         beat(pulse)
+        if select.select([0], [], [], BEAT_SECONDS)[0]:
+            if not (data := os.read(0, 65536)):
+                break
+            *paths, partial = (partial + data).split(b"\0")
+            placeholders.update(map(os.fsdecode, paths))
     beat(pulse)
     _end_marked(marker, spared_session)
+    remove_abandoned(placeholders)  # before the last beat, or it would pass for a later touch by the person
     beat(pulse, is_last=True)
 
 

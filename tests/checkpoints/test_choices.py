@@ -87,3 +87,40 @@ def test_undoing_anyway_leaves_an_ignored_file_that_was_changed_later(project):
     project.write({"a": "mine", "run.log": "mine"})
     project.history.apply(project.history.plan_undo([step.id], prefer="undo"))
     assert (project.read("a"), project.read("run.log")) == ("0", "mine")
+
+
+@pytest.mark.parametrize("prefer", [None, "keep", "undo"])
+def test_an_ignored_file_that_outgrew_the_limit_is_named_and_left(project, monkeypatch, prefer):
+    monkeypatch.setattr(coverage, "LARGEST_IGNORED_FILE", 10)
+    project.start({".gitignore": "*.db\n", "x.db": "0"})
+    steps = [project.step({"x.db": "x" * 11}), project.step({"new": "1"})]
+    plan = project.history.plan_undo([step.id for step in steps], prefer=prefer)
+    assert plan.lasting == ("x.db is ignored and now too large to store, so it stays as it is",)
+    project.history.apply(plan)
+    assert (project.read("x.db"), sorted(project.state())) == ("x" * 11, [".gitignore", "x.db"])
+
+
+def test_the_only_copy_of_what_an_outgrown_file_held_is_not_removed(project, monkeypatch):
+    monkeypatch.setattr(coverage, "LARGEST_IGNORED_FILE", 10)
+    project.start({".gitignore": "*.db\n", "x.db": "0"})
+    step = project.step({"x.db": "x" * 11, "backup": "0", "new": "1"})
+    assert [conflict.path for conflict in project.plan(step).conflicts] == ["backup"]
+
+
+def test_a_file_that_is_small_again_can_be_undone_anyway(project, monkeypatch):
+    monkeypatch.setattr(coverage, "LARGEST_FILE", 10)
+    project.start({"a": "0"})
+    step = project.step({"a": "x" * 11})
+    project.write({"a": "mine"})
+    assert project.plan(step).conflicts
+    project.history.apply(project.history.plan_undo([step.id], prefer="undo"))
+    assert project.read("a") == "0"
+
+
+def test_the_warning_about_your_edits_names_only_files_that_the_undo_overwrites(project):
+    project.start({"notes/a": "0", "b": "0", "c": "0"})
+    shutil.rmtree(project.root / "notes")
+    assert project.plan(project.step(is_wide=True)).doubts == ()
+    (project.root / "c").unlink()
+    [doubt] = project.plan(project.step({"b": "1", "new": "1"}, is_wide=True)).doubts
+    assert doubt.startswith("If you edited b, new while the command ran, this undoes your edit too.")

@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import shutil
 
 import pytest
 
@@ -60,3 +61,13 @@ def test_damage_harms_no_file_and_the_error_says_what_to_do(project, monkeypatch
     project.start()
     project.undo(project.step({"a": "2"}))
     assert project.state() == after
+
+
+@pytest.mark.parametrize("lost", ["objects/*", "objects/pack", "objects"])
+def test_a_missing_folder_of_objects_gives_the_next_step(project, lost):
+    project.start({"a": "0"})
+    project.reopen()
+    for folder in list(project.store.glob(lost)):
+        shutil.rmtree(folder)
+    with pytest.raises(HistoryError, match=r"damaged.*Move that folder away"):
+        project.history.diff(project.step({"a": "1"}).id)

@@ -93,9 +93,9 @@ def test_messages_name_what_would_help(shell, capfd):
     shell.run("show", step, "--file", "nope")
     assert "did not change a file or folder named nope" in capfd.readouterr().err
     os.truncate(shell.root / "a", 33 << 20)
-    shell.run("undo", step, "--prefer", "undo", status=1)
-    said = capfd.readouterr().err
-    assert "--prefer keep" in said and "--prefer undo" not in said
+    for tried in ([], ["--prefer", "undo"]):
+        shell.run("undo", step, *tried, status=1)
+        assert capfd.readouterr().err.endswith("Nothing was changed. Try --prefer keep.\n")
     shell.root /= "inner"
     shell.root.mkdir()
     shell.run("list")

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
@@ -19,6 +19,7 @@ from sentinel_tui.sandbox.diagnosis import Confinement, diagnose
 from sentinel_tui.sandbox.enclosure import PATIENCE_SECONDS, Enclosure, NoSandbox, explain, find_program
 from sentinel_tui.sandbox.gitdirs import disarm, own_and_common
 from sentinel_tui.sandbox.launcher import write_launcher
+from sentinel_tui.sandbox.placeholders import Placeholders
 from sentinel_tui.sandbox.reaper import COMMAND_MARK
 from sentinel_tui.sandbox.scratch import Scratch
 from sentinel_tui.sandbox.sockets import HostSockets, listening_ports
@@ -69,6 +70,8 @@ class Containment:
         self._running: dict[str, tuple[str, Room, Confinement]] = {}
         self._changed: set[str] = set()
         self._warnings: list[str] = []
+        self.on_placeholder: Callable[[str], None] = lambda path: None
+        """Hears of each, so that something can take it away if Sentinel is killed."""
 
     async def open(self, environment: Mapping[str, str]) -> str:
         """Returns '' once the sandbox holds, or else why there is none and how to get one."""
@@ -174,7 +177,7 @@ class Containment:
             self._scratch = Scratch(self._workspace.state / "sandbox")
             record = self._scratch.folder.with_name(f"{self._workspace.history_folder.name}.marked")
             self._git = GitWork(find("git"), places.root, environment, record)
-            self._mason = Mason(places, environment, self._git)
+            self._mason = Mason(places, environment, self._git, Placeholders(self.on_placeholder))
             self._sockets = HostSockets()
             self._bridges = Bridges(enclosure)
         except BaseException:

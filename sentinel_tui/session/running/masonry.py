@@ -36,7 +36,9 @@ real = os.path.realpath
 
 
 class Mason:
-    def __init__(self, places: Places, environment: Mapping[str, str], git: GitWork) -> None:
+    def __init__(
+        self, places: Places, environment: Mapping[str, str], git: GitWork, placeholders: Placeholders
+    ) -> None:
         self._places = places
         self._environment = environment
         self._git = git
@@ -45,7 +47,7 @@ class Mason:
         self.survey = Survey(places, [*excludes, *(f"{folder}/info/exclude" for folder in git.folders[-1:])])
         self._home = HomeSurvey(places)
         self.guard = GitGuard()
-        self.placeholders = Placeholders()
+        self.placeholders = placeholders
         self._caches = self._find_caches()
 
     def walls(self, command: str, room: Room, mark: str, sockets: Collection[str]) -> Walls:

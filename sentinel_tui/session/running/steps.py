@@ -1,7 +1,7 @@
 """An allowed call from start to end: its checkpoints, its sandbox, and what is found afterwards."""
 
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -68,6 +68,7 @@ class Steps:
         self._aftercheck = aftercheck
         self._blocks = blocks
         self._halt = halt
+        containment.on_placeholder = reaper.note_placeholder
         self.running: dict[str, Step] = {}
         self.background = Background(reaper, timeline, self._is_running)
 
@@ -119,8 +120,8 @@ class Steps:
             if not names_all(verdict) and not (step.cell and self._containment.is_empty()):
                 await self.background.look()
             checkpoints = await self._timeline.after_step(call_id)
-            if lost := _lost_for_good(checkpoints):
-                self._feed.notice("warning", f"This step removed what no checkpoint holds: {', '.join(lost[:5])}.")
+            for warning in _beyond_undo(checkpoints):
+                self._feed.notice("warning", warning)
             for warning in aftermath.warnings + (self._containment.inspect_new_repositories() if step.cell else []):
                 self._feed.notice("warning", warning)
             # A step whose text names all that it writes has nothing to hide.
@@ -140,6 +141,9 @@ class Steps:
         return any(step.mark == mark for step in list(self.running.values()))
 
 
-def _lost_for_good(checkpoints: list[Checkpoint]) -> list[str]:
-    changes = (change for checkpoint in checkpoints for change in checkpoint.changes)
-    return [change.path for change in changes if change.status == "deleted" and not change.covered]
+def _beyond_undo(checkpoints: list[Checkpoint]) -> Iterator[str]:
+    changes = [change for checkpoint in checkpoints for change in checkpoint.changes if not change.covered]
+    if lost := [change.path for change in changes if change.status == "deleted"]:
+        yield f"This step removed what no checkpoint holds: {', '.join(lost[:5])}."
+    if ignored := [change.path for change in changes if change.status == "changed" and change.private]:
+        yield f"No undo takes back this step's change to {', '.join(ignored[:5])}: ignored, and not stored in full."

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import time
 from contextlib import closing, suppress
@@ -143,3 +144,32 @@ def test_a_step_that_was_cut_off_is_checked_on_resuming(repo, environment):
         resumed = run_sentinel(repo, environment, "run", "--resume")
     assert resumed.returncode == 4 and "migrations/2.sql changed" in resumed.stdout + resumed.stderr
     assert (repo / "migrations/2.sql").exists()
+
+
+def test_a_kill_leaves_no_placeholder_and_a_later_file_costs_no_renamed_one(repo, workspace, environment):
+    work = "import os, time; os.rename('notes', 'renamed'); time.sleep(300)"
+    write_files(repo, {"work.py": work, "notes": "precious"})
+    shutil.rmtree(repo / ".github", ignore_errors=True)
+    before = sorted(os.listdir(repo))
+    with ModelServer(replies(bash("python work.py"))) as server:
+        words = ["run", "Go", "--base-url", server.openai_url, "--price", "1,1", "--write", "."]
+        command = [SENTINEL, *words, "--exec", "python work.py"]
+        with subprocess.Popen(command, cwd=repo, env=environment, stdout=subprocess.DEVNULL) as run:
+            wait_until((repo / "renamed").exists)
+            run.kill()
+    wait_until(lambda: list(workspace.history_folder.glob("steps/*.ended")))
+    time.sleep(0.02)  # past the tick of the file system's clock in which the last process ended
+    write_files(repo, {"mine": "mine"})
+    undone = run_sentinel(repo, environment, "checkpoint", "undo", "--turn", "1")
+    assert "In doubt: this brings back notes," in undone.stderr
+    assert sorted(os.listdir(repo)) == sorted([*before, "mine"])
+    assert (repo / "notes").read_text() == "precious"
+
+
+def test_a_loop_names_an_ignored_file_that_grew_too_large_and_can_still_be_undone(repo, environment):
+    write_files(repo, {".gitignore": "*.db\n", "x.db": "0" * (1 << 20)})
+    with ModelServer(replies(bash("echo 1 >> x.db; echo 1 > new"))) as server:
+        ran = run_sentinel(repo, environment, "run", "Go", "--base-url", server.openai_url, "--price", "1,1")
+    assert "No undo takes back this step's change to x.db" in ran.stdout + ran.stderr
+    undone = run_sentinel(repo, environment, "checkpoint", "undo", "--turn", "1")
+    assert "Not taken back: x.db" in undone.stderr and not (repo / "new").exists()

@@ -125,7 +125,7 @@ async def test_what_the_sandbox_held_a_command_out_of_stays_the_persons(workspac
         await turn
         assert not driver.session.halted
     undone = run_sentinel(repo, environment, "checkpoint", "undo", "--session", driver.session.id)
-    assert "If you saved src/app.py, src/made while" in undone.stderr
+    assert "If you edited src/app.py, src/made while" in undone.stderr
     assert [(repo / name).read_text() for name in ("README.md", "migrations/2.sql")] == ["mine"] * 2
     assert not (repo / "src/made").exists()
 
