@@ -70,8 +70,8 @@ def test_options_that_cannot_work_end_the_app_as_a_usage_error(repo, environment
 
 
 async def test_the_config_is_read_once(workspace, monkeypatch):
-    read, text = [], config._text
-    monkeypatch.setattr(config, "_text", lambda path: read.append(path.name) or text(path))
+    read, text = [], config.read_text
+    monkeypatch.setattr(config, "read_text", lambda path, fault: read.append(path.name) or text(path, fault))
     for options in (PRICED, Options()):
         async with running(workspace, Replies(), options):
             assert read.count("config.toml") == 1

@@ -96,10 +96,14 @@ async def test_a_summary_stops_asking_for_an_answer_that_was_given(workspace):
         model.go.set()
         process.wait()
     async with watching(workspace) as screen:
+        await screen.see("Done: the check")
+        await screen.press("pagedown")
         await screen.see("Answer 1 question")
     remote = Remote(workspace)
     remote.answer(remote.waiting()[0].id, "once")
     async with watching(workspace) as screen:
+        await screen.see("Done: the check")
+        await screen.press("pagedown")
         await screen.see("Undo:")
         assert "Answer 1" not in screen.text
 
