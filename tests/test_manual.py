@@ -17,7 +17,7 @@ from tests.support.model_server import ModelServer, replies
 from tests.support.repo import write_files
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]
 TOML_FILES = {
     "authority": "roles.toml",
     "ledger": "ledger.toml",

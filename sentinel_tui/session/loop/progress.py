@@ -113,7 +113,9 @@ class Progress:
             return
         self.lasting.update(dict.fromkeys(note.lasting))
         paths = {change.path for change in checkpoint.changes if not change.private}
-        self.files |= paths
+        # An ignored file that no undo restores is named too, though a growing log is no progress.
+        lost = (each.path for each in checkpoint.changes if each.status == "changed" and not each.covered)
+        self.files.update(paths, lost)
         if checkpoint.changes:
             self.steps[checkpoint.id] = None
         if paths and not note.label.startswith(f"{TOOL} "):

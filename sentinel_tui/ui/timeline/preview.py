@@ -63,12 +63,12 @@ async def work_out(
         return Preview([Text("This is already undone. To bring it back, undo the undo above it.")])
     else:
         return Preview([Text("Nothing to undo: the history starts here.")])
-    diff = await _both_sides(timeline, plan, rows[-1].last.id) if plan.conflicts else plan.diff
-    return Preview(_plan_words(plan, prefer, palette, key), diff, plan)
+    diff, can_force = await _both_sides(timeline, plan, rows[-1].last.id) if plan.conflicts else (plan.diff, False)
+    return Preview(_plan_words(plan, prefer, palette, key, can_force=can_force), diff, plan)
 
 
-async def _both_sides(timeline: Timeline, plan: Plan, restored: str) -> str:
-    """For the files in conflict: the latest of the later changes, then what going back would do to them."""
+async def _both_sides(timeline: Timeline, plan: Plan, restored: str) -> tuple[str, bool]:
+    """For the files in conflict: the latest of the later changes, then what going back would do, if it can."""
     paths, undone = [conflict.path for conflict in plan.conflicts], plan.note.undoes
     log = await timeline.checkpoints()
     since = dropwhile(lambda each: each.id not in undone, log)
@@ -80,7 +80,7 @@ async def _both_sides(timeline: Timeline, plan: Plan, restored: str) -> str:
     forced = await (timeline.plan_undo(undone, paths, "undo") if undone else timeline.plan_restore(restored, paths))
     if forced.diff:
         parts.append(f"What the undo wants:\n{forced.diff}")
-    return "\n".join(parts)
+    return "\n".join(parts), not forced.conflicts
 
 
 def _paths(rows: Sequence[Row]) -> list[str]:
@@ -104,14 +104,16 @@ def _lasting(effects: Sequence[str], palette: Palette) -> list[Text]:
     return [prose(f"No undo takes this back: {effect}", palette.warning) for effect in dict.fromkeys(effects)]
 
 
-def _plan_words(plan: Plan, prefer: Prefer | None, palette: Palette, key: Callable[[str], str]) -> list[Text]:
+def _plan_words(
+    plan: Plan, prefer: Prefer | None, palette: Palette, key: Callable[[str], str], *, can_force: bool
+) -> list[Text]:
     words = _lasting(plan.lasting, palette) + [prose(doubt, palette.muted) for doubt in plan.doubts]
     if plan.conflicts:
         words.append(Text("This conflicts with later changes. Nothing has changed.", f"bold {palette.error}"))
         if not prefer:
             choices = {
                 key("prefer('keep')"): "keep the later edits to these files, and undo the rest",
-                key("prefer('undo')"): "take the earlier version of these files",
+                **({key("prefer('undo')"): "take the earlier version of these files"} if can_force else {}),
                 key("dismiss"): "cancel",
             }
             words += [
