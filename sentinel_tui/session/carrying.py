@@ -43,7 +43,7 @@ def set_approvals_aside(now: Workspace) -> str:
     write_atomically(aside, now.ledger_file.read_bytes())
     ledger.remove(approvals)
     return (
-        "A repository with another remote was at this path, so only its deny rules hold here. "
+        "Another repository was at this path, so only its deny rules hold here. "
         f"To have its approvals too, move {aside} to {now.ledger_file}."
     )
 

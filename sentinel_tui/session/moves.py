@@ -52,7 +52,10 @@ def _require_linked(now: Workspace) -> None:
 
 
 def _kin(here: Sighting, now: Workspace) -> list[Sighting]:
-    """The earlier sightings that may be of this folder."""
+    """The earlier sightings that may be of this folder, or whose path it has taken."""
+    seen = sightings(now.state)
+    if any((old.place, old.made) == (here.place, here.made) for old in seen if old.made):
+        return []  # It was met here before it got a remote or a commit.
 
     def is_related(old: Sighting) -> bool:
         if old.place == here.place:
@@ -62,7 +65,7 @@ def _kin(here: Sighting, now: Workspace) -> list[Sighting]:
         is_alike = old.folder.name == here.folder.name or (here.inode and old.inode == here.inode)
         return bool(is_alike) and here.folder == now.repository and not os.path.lexists(old.place)
 
-    return [old for old in sightings(now.state) if is_related(old) and _has_records(old.folder, now)]
+    return [old for old in seen if is_related(old) and _has_records(old.folder, now)]
 
 
 def _meet(here: Sighting, now: Workspace) -> list[str]:
@@ -71,10 +74,8 @@ def _meet(here: Sighting, now: Workspace) -> list[str]:
     kin = _kin(here, now)
     before, elsewhere = ([old for old in kin if (old.place == here.place) == is_here] for is_here in (True, False))
     news = []
-    if before and all(old.origin != here.origin for old in before):
+    if before and not any(map(here.is_same_project, before)):
         news.append(carrying.set_approvals_aside(now))
-    elif before and not here.origin:
-        news.append("Another repository may have been at this path. Its rules hold here: see `sentinel ledger`.")
     renamed = {old.folder for old in elsewhere if old.exact == here.exact != ""}
     clones = {old.folder for old in elsewhere if old.is_same_clone(here)}
     if len(moved := renamed or {folder for folder in clones if not os.path.lexists(folder)}) == 1:

@@ -18,6 +18,8 @@ class Sighting(Struct, frozen=True):
     """When git made that file. A move to another disk keeps it, and so may a copy."""
     origin: str = ""
     """A hash of the first remote's address, which may hold a password."""
+    first: str = ""
+    """The first commit in its reflog, which tells apart two projects that have no remote."""
     inode: str = ""
     """For a folder outside git. A rename keeps it, but a new folder may get it too."""
 
@@ -32,7 +34,7 @@ class Sighting(Struct, frozen=True):
             is_linked = git.is_file()
             status = (git_folder(folder) / "commondir" if is_linked else git / "description").lstat()
             exact = f"{status.st_ino}-{status.st_ctime_ns}"
-            return cls(place, exact) if is_linked else cls(place, exact, status.st_mtime_ns, _origin(git))
+            return cls(place, exact) if is_linked else cls(place, exact, status.st_mtime_ns, _origin(git), _first(git))
         return cls(place)
 
     @property
@@ -42,6 +44,9 @@ class Sighting(Struct, frozen=True):
     def is_same_clone(self, other: "Sighting") -> bool:
         """A whole second, as an archive keeps, is too coarse to tell two clones apart."""
         return bool(self.made % 10**9) and (self.made, self.origin) == (other.made, other.origin)
+
+    def is_same_project(self, other: "Sighting") -> bool:
+        return self.origin == other.origin != "" or self.first == other.first != ""
 
     def file(self, state: Path) -> Path:
         return state / "seen" / sha256(msgspec.json.encode(self)).hexdigest()[:32]
@@ -72,3 +77,9 @@ def _origin(git: Path) -> str:
         rb"^\s*url *= *(?:\w+://)?(?:[^@/\s]*@)?(\S+?)(?:\.git)?/?\s*$", (git / "config").read_bytes(), re.M
     )
     return sha256(found[1].replace(b":", b"/")).hexdigest()[:16] if found else ""
+
+
+def _first(git: Path) -> str:
+    with suppress(OSError, IndexError), (git / "logs/HEAD").open("rb") as reflog:
+        return reflog.read(200).split()[1].decode(errors="replace")
+    return ""

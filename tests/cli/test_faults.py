@@ -121,6 +121,18 @@ def test_only_a_clone_of_the_same_project_inherits_its_paths_approvals(sentinel,
     assert ("make build" in listed.stdout, listed.stderr == "") == (is_kept, is_kept)
 
 
+@pytest.mark.parametrize("is_restored", [True, False])
+def test_without_a_remote_only_a_restored_copy_inherits_them(step, sentinel, repo, is_restored):
+    backup = _move_by_copying(repo, repo.with_name("backup"), copy=shutil.copy)
+    backup.rename(repo) if is_restored else make_repo(repo, {"a.txt": "a\n"})
+    listed = sentinel("ledger", "list")
+    assert "make deploy" in listed.stdout
+    assert ("make build" in listed.stdout, listed.stderr == "") == (is_restored, is_restored)
+    sentinel("ledger", "add", "make lint")
+    git(repo, "remote", "add", "origin", "https://example.com/new/app")
+    assert "make lint" in sentinel("ledger", "list").stdout
+
+
 def test_a_new_remote_does_not_make_it_another_repository(step, sentinel, repo):
     git(repo, "remote", "add", "origin", "https://example.com/shop/app")
     listed = sentinel("ledger", "list")
