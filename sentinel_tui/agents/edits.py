@@ -1,8 +1,10 @@
 """Search and replace, as a model's edit tool means it."""
 
 import re
+from pathlib import Path
 
 BOM = "\ufeff"
+PREVIEW_LIMIT = 2_000_000
 
 
 def replaced(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
@@ -28,6 +30,18 @@ def replaced(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
             "Quote more of the lines around it."
         )
     return mark + pattern.sub(lambda match: new.replace("\n", _line_ending(body, match.start())), body)
+
+
+def after_edit(path: Path, old: str, new: str, *, everywhere: bool) -> str | None:
+    """The file after another agent's edit. None where it would have to guess, as when the spacing differs."""
+    try:
+        if not old:
+            return str(new)
+        if not path.is_file() or path.stat().st_size > PREVIEW_LIMIT:
+            return None
+        return replaced(path.read_bytes().decode(), old, new, everywhere=everywhere)
+    except (OSError, ValueError):
+        return None
 
 
 def styled_like(text: str, new: str) -> str:

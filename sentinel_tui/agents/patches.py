@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from sentinel_tui.agents.edits import PREVIEW_LIMIT
 from sentinel_tui.policy.calls import Effect, Read, Write
 
-PREVIEW_LIMIT = 2_000_000
 _HEADER = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to):(.*)", re.DOTALL)
 _MARKERS = ("*** Begin Patch", "*** End Patch", "*** End of File")
 _PADDING = re.compile(r"\A[\s\ufeff]*")

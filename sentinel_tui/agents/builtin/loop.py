@@ -193,9 +193,7 @@ class Loop:
     async def _act(self, request: ToolCall, action: Action) -> str:
         outcome = Outcome("Interrupted.", ok=False)
         try:
-            outcome = await action.run(request.id)
-        except (OSError, ValueError) as error:
-            outcome = Outcome(f"{request.summary}: {getattr(error, 'strerror', None) or error}", ok=False)
+            outcome = await action.attempt(request.id)
         finally:
             # An interrupt must not cost the step its checkpoint.
             note = await asyncio.shield(self._host.finished(request.id, outcome.output, ok=outcome.ok))

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
-from sentinel_tui.agents.edits import replaced
+from sentinel_tui.agents.edits import after_edit
 from sentinel_tui.policy.calls import Effect, Exec, Read, ToolCall, Use, Write
 
 Arguments = Mapping[str, Any]
@@ -36,7 +36,6 @@ BOOKKEEPING = SPAWNING | {
 WITHHELD = ("EnterWorktree", "ExitWorktree", "Workflow", "CronCreate", "CronDelete", "CronList", "ScheduleWakeup")
 """Worktrees and workflows can work where no checkpoint looks. A timer submits a prompt that nobody typed."""
 
-PREVIEW_LIMIT = 2_000_000
 _WILDCARD = re.compile(r"[*?\[{]")
 _PLAIN_GLOB = re.compile(r"[\w.*?-]+")
 
@@ -132,11 +131,4 @@ def _host(url: str) -> str:
 
 def _edited(path: Path, arguments: Arguments) -> str | None:
     old, new = arguments["old_string"], arguments["new_string"]
-    try:
-        if not old:
-            return str(new)
-        if not path.is_file() or path.stat().st_size > PREVIEW_LIMIT:
-            return None
-        return replaced(path.read_bytes().decode(), old, new, everywhere=bool(arguments.get("replace_all")))
-    except (OSError, ValueError):
-        return None
+    return after_edit(path, old, new, everywhere=bool(arguments.get("replace_all")))

@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from sentinel_tui.agents.child import Message
-from sentinel_tui.agents.edits import replaced
-from sentinel_tui.agents.patches import PREVIEW_LIMIT, patch_effects, patch_summary
+from sentinel_tui.agents.edits import after_edit
+from sentinel_tui.agents.patches import patch_effects, patch_summary
 from sentinel_tui.agents.protocol import Setup
 from sentinel_tui.policy.calls import Effect, Exec, Read, ToolCall, Use, Write
 
@@ -81,13 +81,5 @@ def _mentioned(task: str, setup: Setup) -> list[Effect]:
 
 
 def _edited(path: Path, arguments: Message) -> str | None:
-    """None where OpenCode would have to guess the place, as it does when the spacing differs."""
     old, new = arguments["oldString"], arguments["newString"]
-    try:
-        if not old:
-            return str(new)
-        if not path.is_file() or path.stat().st_size > PREVIEW_LIMIT:
-            return None
-        return replaced(path.read_bytes().decode(), old, new, everywhere=bool(arguments.get("replaceAll")))
-    except (OSError, ValueError):
-        return None
+    return after_edit(path, old, new, everywhere=bool(arguments.get("replaceAll")))

@@ -156,9 +156,7 @@ class Worker:
             return Outcome(decision.reason, ok=False)
         outcome = Outcome("Interrupted.", ok=False)
         try:
-            outcome = await action.run(call.id)
-        except (OSError, ValueError) as error:
-            outcome = Outcome(f"{call.summary}: {getattr(error, 'strerror', None) or error}", ok=False)
+            outcome = await action.attempt(call.id)
         finally:
             finishing = self._calls.finish(call.id, outcome.output, ok=outcome.ok)
         note = await asyncio.shield(finishing) if finishing else ""

@@ -33,6 +33,13 @@ class Action(Struct, frozen=True):
     run: Callable[[str], Awaitable[Outcome]]
     """Takes the id of the allowed call. May raise OSError or ValueError."""
 
+    async def attempt(self, call_id: str) -> Outcome:
+        """Runs it, and words those errors for the model."""
+        try:
+            return await self.run(call_id)
+        except (OSError, ValueError) as error:
+            return Outcome(f"{self.summary}: {getattr(error, 'strerror', None) or error}", ok=False)
+
 
 async def plan(
     arguments: Arguments,
