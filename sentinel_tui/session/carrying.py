@@ -3,7 +3,6 @@
 import os
 from contextlib import closing
 from datetime import date
-from pathlib import Path
 
 from sentinel_tui.checkpoints.durable import write_atomically
 from sentinel_tui.policy.ledger import Ledger, LedgerError
@@ -15,7 +14,8 @@ from sentinel_tui.session.workspace import Workspace
 def carry_all(old: Workspace, new: Workspace) -> str:
     """Says what came. Nothing is overwritten, nor taken from a repository that is now at the old path."""
     is_vacant = not os.path.exists(old.root / ".git")
-    left = _carry_ledger(old, new, is_vacant)
+    _carry_ledger(old, new, is_vacant)
+    left = []
     for before, after in ((old.history_folder, new.history_folder), (old.prompts_file, new.prompts_file)):
         if before.exists():
             if is_vacant and not after.exists():
@@ -48,17 +48,15 @@ def set_approvals_aside(now: Workspace) -> str:
     )
 
 
-def _carry_ledger(old: Workspace, new: Workspace, is_vacant: bool) -> list[Path]:
+def _carry_ledger(old: Workspace, new: Workspace, is_vacant: bool) -> None:
     if not old.ledger_file.exists():
-        return []
+        return
     if new.ledger_file.exists():
         _merge(old, new, only_denials=False)
-        return [old.ledger_file] if Ledger(old.ledger_file).contents().problem else []
-    if is_vacant:
+    elif is_vacant:
         old.ledger_file.rename(new.ledger_file)
     else:
         write_atomically(new.ledger_file, old.ledger_file.read_bytes())
-    return []
 
 
 def _merge(old: Workspace, new: Workspace, *, only_denials: bool) -> int:

@@ -111,13 +111,15 @@ class Redactor:
         return '},{"'.join(self._blanked[part] for part in parts)
 
     def _know(self, secrets: Iterable[str]) -> None:
-        self._blanked = {}
         for secret in secrets:
-            self._values.append(json.dumps(secret, ensure_ascii=False)[1:-1])
+            if (value := json.dumps(secret, ensure_ascii=False)[1:-1]) in self._values:
+                continue
+            self._values.append(value)
+            self._blanked = {}
             if _is_random(word := secret.rstrip("=")):
                 pieces = (word[at : at + PIECE] for at in (*range(0, len(word) - PIECE, PIECE), len(word) - PIECE))
                 self._pieces.update(piece for piece in pieces if _is_mixed(piece))
-        self._values = sorted(set(self._values), key=len, reverse=True)
+        self._values.sort(key=len, reverse=True)
 
 
 def _secrets_in(text: str) -> list[str]:
