@@ -2,7 +2,7 @@ import itertools
 import random
 import subprocess
 
-from sentinel_tui.gitignore import Rules
+from sentinel_tui.repo.gitignore import Rules
 from tests.support.repo import write_files
 
 NAMES = ["a", "b.o", "*", "c "]

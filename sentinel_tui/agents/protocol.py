@@ -102,6 +102,12 @@ class Host(Protocol):
     async def finished(self, call_id: str, output: str, *, ok: bool) -> str:
         """Takes the step's checkpoint. Returns a note for the model to get with the result, or ''."""
 
+    def redact(self, output: str) -> str:
+        """A tool's output as the model may see it: without the values of secrets that nobody granted."""
+
+    async def has_sandbox(self) -> bool:
+        """Whether Sentinel contains this session's commands. Waits until that is known."""
+
     def stream(self, principal: str, text: str, *, thinking: bool = False) -> None:
         """Shows a piece of the reply now being written."""
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.repository import Repository
-from sentinel_tui.gitignore import Rules
+from sentinel_tui.repo.gitignore import Rules
 
 LARGEST_FILE = 32 << 20
 LARGEST_IGNORED_FILE = 1 << 20

@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from sentinel_tui.checkpoints.git import run_git
-from sentinel_tui.gitignore import Rules
+from sentinel_tui.repo.gitignore import Rules
 
 _MOVE = re.compile("[0-9a-f]{40} [0-9a-f]{40} ")
 

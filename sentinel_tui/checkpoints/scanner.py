@@ -18,7 +18,7 @@ from sentinel_tui.checkpoints.stat_cache import Listing, StatCache
 from sentinel_tui.checkpoints.store import Store
 from sentinel_tui.checkpoints.trees import IGNORED_FILE, IGNORED_FOLDER, Entry, Tree, is_kind, join, same
 from sentinel_tui.checkpoints.watcher import Dirty, Watcher, nest
-from sentinel_tui.gitignore import Rules
+from sentinel_tui.repo.gitignore import Rules
 
 DEEPEST = 150
 MOST_GENERATED_PATHS = 500

@@ -7,9 +7,9 @@ from unicodedata import normalize
 
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.searches import TooManyFiles, Walks
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.files import GLOB
 from sentinel_tui.shell.keys import plain_name, shape_key
-from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.reading import Search, Segment, Touch
 
 _SAME_FLAG = (

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from sentinel_tui.policy.calls import Effect, Exec, Read, Write
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.draft import quoted
 from sentinel_tui.shell.files import Files
-from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.reader import Reader
 from sentinel_tui.shell.reading import Search, Segment
 

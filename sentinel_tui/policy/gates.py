@@ -9,9 +9,9 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from sentinel_tui.gitignore import Rules
 from sentinel_tui.policy.searches import TooManyFiles, tracked_links
-from sentinel_tui.shell.places import Places, within
+from sentinel_tui.repo.gitignore import Rules
+from sentinel_tui.repo.paths import Places, within
 
 MIGRATION = "a migration"
 CI_FILE = "a CI file"

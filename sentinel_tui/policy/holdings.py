@@ -8,8 +8,8 @@ from sentinel_tui.policy.paths import CHANGES
 from sentinel_tui.policy.requests import activates, as_check, is_check
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
 from sentinel_tui.policy.verdicts import Need
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.keys import shape_key
-from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment
 

@@ -15,8 +15,8 @@ from sentinel_tui.policy.rooms import BESIDE, PORT, Room, open_for, opening_rule
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
 from sentinel_tui.policy.searches import is_ignored
 from sentinel_tui.policy.verdicts import Need, Refusal, Verdict
-from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.shell.places import Places, within
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY, Grade, Segment, Touch, stricter
 

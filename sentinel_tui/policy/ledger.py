@@ -12,8 +12,8 @@ from msgspec import Struct, field, structs
 from sentinel_tui.policy.ledger_format import VERSION, format_rule, parse, parse_alone
 from sentinel_tui.policy.ledger_format import LedgerError as LedgerError
 from sentinel_tui.policy.rules import Rule
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.keys import plain_name
-from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.user_files import read_text
 
 LARGEST_FILE = 10_000_000

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from sentinel_tui.policy.rules import Action, Rule, RuleKind
-from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.user_files import tables_in, why_unreadable
 
 VERSION = 1

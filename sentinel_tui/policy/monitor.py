@@ -16,11 +16,11 @@ from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.requests import Requests
 from sentinel_tui.policy.roles import UNLISTED, Role, load_roles, role_named
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.policy.sensitive import is_secret
 from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.repo.classify import is_secret
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.files import resolve
-from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reader import Reader
 from sentinel_tui.shell.reading import Segment, Touch

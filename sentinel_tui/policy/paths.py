@@ -8,11 +8,11 @@ from pathlib import PurePath
 from sentinel_tui.policy.gates import MOST_WALKED, gated_name, gates_of
 from sentinel_tui.policy.rules import Rule, RuleKind
 from sentinel_tui.policy.searches import MOST_ENTRIES, TooManyFiles, Walks
-from sentinel_tui.policy.sensitive import is_secret, why_protected
 from sentinel_tui.policy.verdicts import Need, NeedKind, Refusal
+from sentinel_tui.repo.classify import is_secret, why_protected
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.draft import SECRET_NAME
 from sentinel_tui.shell.keys import shape_key
-from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.reading import Search, Segment, Touch
 
 OFF_LIMITS = "Sentinel's own state is off limits to agents. Carry on without it."

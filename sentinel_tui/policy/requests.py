@@ -8,11 +8,11 @@ from sentinel_tui.policy.calls import Grant
 from sentinel_tui.policy.capabilities import ANY_RULE, CHECK_RULES, TREE, Capability, Source, covers
 from sentinel_tui.policy.gates import gated_name
 from sentinel_tui.policy.roles import Role
-from sentinel_tui.policy.sensitive import is_secret, why_protected
+from sentinel_tui.repo.classify import is_secret, why_protected
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.keys import shape_key
-from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment
 from sentinel_tui.shell.syntax import TooLarge, Unreadable

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from msgspec import Struct
 
 from sentinel_tui.policy.rules import Rule
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.keys import shape_key
-from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY, Segment
 

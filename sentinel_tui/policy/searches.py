@@ -7,11 +7,11 @@ from fnmatch import fnmatchcase, translate
 from functools import lru_cache
 from pathlib import Path
 
-from sentinel_tui.gitignore import Rules
-from sentinel_tui.policy.sensitive import is_secret
+from sentinel_tui.repo.classify import is_secret
+from sentinel_tui.repo.gitignore import Rules
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.files import LONGEST_PATTERN, is_odd
-from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.reading import Search
 
 MOST_ENTRIES = 300_000

@@ -52,6 +52,7 @@ class SessionHost:
         """What the model must hear with the result of each edited call."""
         self.refusals = Refusals(feed.journal.redacted)
         self.environment: Mapping[str, str] = {}
+        self.sandbox_known = asyncio.Event()
         self.fault = ""
         """Why Sentinel itself could not clear a call in this turn."""
         self.notes: list[str] = []
@@ -115,6 +116,13 @@ class SessionHost:
     def take_notes(self) -> list[str]:
         notes, self.notes = self.notes, []
         return notes
+
+    def redact(self, output: str) -> str:
+        return self._feed.journal.redacted(output)
+
+    async def has_sandbox(self) -> bool:
+        await self.sandbox_known.wait()
+        return self._monitor.has_sandbox
 
     def stream(self, principal: str, text: str, *, thinking: bool = False) -> None:
         self._feed.emit(Streamed(principal, text, thinking))

@@ -99,8 +99,7 @@ class Parts:
         """Sets up the sandbox and takes the first checkpoint, once."""
         if not self.is_open:
             self.mark_children()
-            self.no_sandbox, *_ = await asyncio.gather(self._open_sandbox(), self.timeline.open(), self.minter.open())
-            self.monitor.has_sandbox = not self.no_sandbox
+            await asyncio.gather(self._open_sandbox(), self.timeline.open(), self.minter.open())
             self.is_open = True
 
     async def close(self) -> None:
@@ -111,7 +110,14 @@ class Parts:
         self.journal.close()
         self._claim.close()
 
-    async def _open_sandbox(self) -> str:
+    async def _open_sandbox(self) -> None:
+        try:
+            self.no_sandbox = await self._try_sandbox()
+            self.monitor.has_sandbox = not self.no_sandbox
+        finally:
+            self.host.sandbox_known.set()
+
+    async def _try_sandbox(self) -> str:
         if self.options.sandbox is False:
             return "You turned it off with --no-sandbox."
         if not self.kind.enforces.sandbox:

@@ -5,7 +5,7 @@ import sys
 
 from msgspec import Struct, structs
 
-from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY
 from sentinel_tui.shell.tables import SWITCHES, Program, Variant

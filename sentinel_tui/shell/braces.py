@@ -3,8 +3,8 @@
 import re
 from itertools import pairwise
 
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.lexer import check_depth
-from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.syntax import Part, Text, Unreadable, Variable
 
 MOST_WORDS = 1_000

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from msgspec import structs
 
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.draft import Site
 from sentinel_tui.shell.grader import Grader
-from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment, Touch
 from sentinel_tui.shell.scope import MOST_FOLDERS, Outcome, Scope

@@ -5,6 +5,7 @@ from itertools import product
 
 from msgspec import structs
 
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.builtins import Builtins
 from sentinel_tui.shell.draft import Site
 from sentinel_tui.shell.effort import Effort
@@ -12,7 +13,6 @@ from sentinel_tui.shell.expansion import Expander
 from sentinel_tui.shell.grader import Grader
 from sentinel_tui.shell.lexer import check_depth
 from sentinel_tui.shell.parser import Parser
-from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment, Span, Touch
 from sentinel_tui.shell.redirections import keeps_output, read_redirections

@@ -5,7 +5,7 @@ import shlex
 
 from msgspec import Struct
 
-from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.reading import SEVERITY, Grade, Span, Touch
 from sentinel_tui.shell.values import DIGITS, Value
 

@@ -7,11 +7,11 @@ from fnmatch import fnmatchcase
 
 from msgspec import structs
 
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.braces import brace_expanded
 from sentinel_tui.shell.effort import Effort
 from sentinel_tui.shell.files import GLOB, Files, is_approximate
-from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.reading import Touch
 from sentinel_tui.shell.scope import Scope
 from sentinel_tui.shell.syntax import Arithmetic, Node, Part, Substitution, Text, Unreadable, Variable, Word

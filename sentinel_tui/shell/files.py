@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.shell.places import within
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import within
 from sentinel_tui.shell.reading import Access, Search, Touch
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS

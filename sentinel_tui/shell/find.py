@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.lexer import check_depth
-from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.syntax import Unreadable
 from sentinel_tui.shell.values import Unknown, Value
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 from msgspec import structs
 
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.arguments import Arguments, Flag, split
 from sentinel_tui.shell.draft import Draft, Site, quoted
 from sentinel_tui.shell.files import Files
@@ -13,8 +15,6 @@ from sentinel_tui.shell.find import Find
 from sentinel_tui.shell.keys import plain_name
 from sentinel_tui.shell.lexer import DEEPEST_NESTING
 from sentinel_tui.shell.outputs import names_in, output_of
-from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY, Search, Segment, Span, stricter
 from sentinel_tui.shell.roles.apply import apply, apply_all

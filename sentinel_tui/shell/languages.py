@@ -2,7 +2,7 @@
 
 import re
 
-from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.reading import Grade
 
 LONGEST_SCRIPT = 20_000

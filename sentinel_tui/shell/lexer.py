@@ -3,8 +3,8 @@
 import re
 from abc import ABC, abstractmethod
 
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.effort import Effort
-from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.syntax import (
     Arithmetic,

@@ -4,10 +4,10 @@ import os
 
 from msgspec import structs
 
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.arguments import Arguments
 from sentinel_tui.shell.draft import Draft, Site
 from sentinel_tui.shell.files import Files
-from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.reading import Search, Touch
 from sentinel_tui.shell.values import DIGITS, UNKNOWN, Unknown, Value, is_number
 

@@ -2,8 +2,8 @@
 
 import re
 
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.lexer import check_depth
-from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.statements import FUNCTION, Statements
 from sentinel_tui.shell.syntax import (
     Arithmetic,

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.lexer import DEEPEST_NESTING
-from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment, Span
 from sentinel_tui.shell.scope import Scope

@@ -10,9 +10,9 @@ from glob import glob
 from hashlib import file_digest
 from typing import Any
 
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.files import resolve
-from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.reading import Definition
 from sentinel_tui.shell.syntax import TooLarge
 from sentinel_tui.shell.tables import Runner

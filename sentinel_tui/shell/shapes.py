@@ -3,11 +3,11 @@
 import re
 from itertools import combinations
 
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.arguments import Arguments
 from sentinel_tui.shell.draft import SECRET_NAME, Draft, Site, quoted, without_password
 from sentinel_tui.shell.files import resolve
-from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY, Definition, Grade, Segment, Touch
 from sentinel_tui.shell.roles.call import Call

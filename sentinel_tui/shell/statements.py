@@ -3,9 +3,9 @@
 import re
 from abc import abstractmethod
 
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.effort import MOST_WORDS
 from sentinel_tui.shell.lexer import Lexer
-from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.syntax import (
     Assignment,

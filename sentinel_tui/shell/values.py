@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.reading import Touch
 
 DIGITS = "\0"

@@ -2,9 +2,9 @@
 
 from msgspec import structs
 
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.commands import Commands
 from sentinel_tui.shell.parser import Parser
-from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.scope import Outcome, Scope, merged
 from sentinel_tui.shell.syntax import (

@@ -11,7 +11,7 @@ from random import Random
 
 import pytest
 
-from sentinel_tui.shell.places import Places
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.values import DIGITS, Matched, Unknown
 from tests.shell.samples import Harmless, mutated
 from tests.shell.spy import read_calls

@@ -8,7 +8,7 @@ import pytest
 import tree_sitter
 import tree_sitter_bash
 
-from sentinel_tui.shell.places import Places
+from sentinel_tui.repo.paths import Places
 from tests.shell.samples import CASES, CORPUS
 from tests.shell.spy import read_calls
 

@@ -3,7 +3,7 @@
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.shell.places import Places
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.programs import Catalogue
 from tests.support.repo import make_repo
 

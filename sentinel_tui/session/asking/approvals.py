@@ -9,12 +9,12 @@ from sentinel_tui.policy.calls import MAIN, Exec, ToolCall, Use, Write
 from sentinel_tui.policy.rooms import Room
 from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.session.asking.cards import ALWAYS, EXPLAIN, ONCE, REJECT, Card, Choice, Detail
 from sentinel_tui.session.asking.forecast import Forecast
 from sentinel_tui.session.asking.gate_cards import RADIUS, file_text, gate_details, text_diff
 from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.authority.widening import beyond_scope, wider_choices
-from sentinel_tui.shell.places import Places
 
 OPEN_GATE = Choice("y", "once", "open for this session")
 THIS_FILE = Choice("y", "once", "this file")

@@ -12,6 +12,7 @@ from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.repo.paths import within
 from sentinel_tui.session.asking.approvals import approval_card
 from sentinel_tui.session.asking.cards import EDIT, Card
 from sentinel_tui.session.asking.desk import WITHDRAWN, Desk
@@ -23,7 +24,6 @@ from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.history.timeline import Timeline
 from sentinel_tui.session.records.feed import Feed
 from sentinel_tui.shell.keys import shape_key
-from sentinel_tui.shell.places import within
 
 REJECTIONS = ("reject", "explain")
 LASTING = (*FOR_GOOD, "contained")

@@ -6,12 +6,12 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from sentinel_tui.policy.sensitive import is_secret
+from sentinel_tui.repo.classify import is_secret
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.session.asking.gate_cards import LARGEST_READ, file_text
 from sentinel_tui.session.asking.rehearsal import Unsettled, after_patch, after_sed, read_sed
 from sentinel_tui.shell.files import Files, resolve
 from sentinel_tui.shell.parser import Parser
-from sentinel_tui.shell.places import Places, within
 from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.syntax import Block, Chain, Node, Pipeline, Script, Simple, Text, TooLarge, Unreadable, Word
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from sentinel_tui.checkpoints.git import run_git
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name
-from sentinel_tui.policy.sensitive import is_secret
+from sentinel_tui.repo.classify import is_secret
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.session.asking.cards import Detail
-from sentinel_tui.shell.places import Places
 
 LARGEST_READ = 2_000_000
 LARGEST_PARSED = 200_000

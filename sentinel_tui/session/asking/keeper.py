@@ -11,9 +11,9 @@ from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.session.records.secrecy import Redactor
 from sentinel_tui.session.workspace import Workspace
-from sentinel_tui.shell.patterns import lazy
 
 LONGEST_SHOWN = 2_000
 _NAME = r"(?:key|token|secret|pass(?:word|wd|phrase)?|pwd|credentials?|auth|cookie)"

@@ -7,8 +7,8 @@ from sentinel_tui.policy.capabilities import TREE, Capability
 from sentinel_tui.policy.paths import CHANGES
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.session.asking.cards import Choice
-from sentinel_tui.shell.places import Places
 
 FOR_GOOD = ("always", "folder for good", "tree for good")
 

@@ -9,8 +9,9 @@ from sentinel_tui.checkpoints.records import Change, Checkpoint, HistoryError
 from sentinel_tui.policy.calls import MAIN, ToolCall
 from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name, gates_of
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.policy.sensitive import is_secret, why_protected
 from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.repo.classify import is_secret, why_protected
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.session.asking.approvals import FILE_FOR_GOOD
 from sentinel_tui.session.asking.cards import Card, Choice, Detail
 from sentinel_tui.session.asking.clearance import Clearance
@@ -20,7 +21,6 @@ from sentinel_tui.session.authority.widening import beyond_scope, wider_choices
 from sentinel_tui.session.history.news import Suspect
 from sentinel_tui.session.history.timeline import Timeline
 from sentinel_tui.session.records.feed import Feed
-from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.reading import Access, Touch
 
 MOST_REASONS = 8

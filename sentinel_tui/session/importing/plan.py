@@ -12,11 +12,11 @@ from sentinel_tui.policy.calls import MAIN, ToolCall, Use
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.repo.paths import within
 from sentinel_tui.session.importing.foreign import Foreign, Source
 from sentinel_tui.session.rules.replay import command_call
 from sentinel_tui.session.rules.rulebook import NoRule, NotNeeded, Rulebook, prefix_rule
 from sentinel_tui.session.workspace import Workspace
-from sentinel_tui.shell.places import within
 
 _RUNS_WHAT_FOLLOWS = ("run", "run-script", "exec", "dlx", "x", "-m", "-c", "-lc", "-e")
 _JUDGED_TOOLS = ("WebFetch", "WebSearch", "Skill", "mcp__")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.policy.sensitive import is_secret
+from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.shell.draft import SECRET_NAME
 
 BLANK = "[secret]"

@@ -13,8 +13,8 @@ from sentinel_tui.policy.calls import ToolCall
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Action, Rule
-from sentinel_tui.policy.sensitive import is_secret
 from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.rules.listing import ledgers_of

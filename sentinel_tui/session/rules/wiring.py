@@ -5,12 +5,12 @@ import os
 from sentinel_tui.policy.authority import Authority
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.roles import RoleError, load_roles
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.session.config import Config, load_config
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.rules.listing import ledgers_of
 from sentinel_tui.session.workspace import Workspace
-from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue, ProgramDataError
 
 

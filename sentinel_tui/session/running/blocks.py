@@ -8,14 +8,14 @@ from msgspec import structs
 from sentinel_tui.policy.calls import ToolCall
 from sentinel_tui.policy.rooms import NETWORK, OUTSIDE, PORT, WRITE
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.policy.sensitive import is_secret, why_protected
 from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.repo.classify import is_secret, why_protected
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.sandbox.blocked import Blocked
 from sentinel_tui.session.asking.cards import ALWAYS, EXPLAIN, REJECT, Card, Choice, Detail
 from sentinel_tui.session.asking.clearance import Clearance
 from sentinel_tui.session.asking.desk import Desk
 from sentinel_tui.shell.keys import shape_key
-from sentinel_tui.shell.places import Places, within
 
 REACHES_ALL = "A grant reaches all code that this shape runs, including what the agent writes later."
 LEAVE = Choice("n", "leave", "leave it blocked")

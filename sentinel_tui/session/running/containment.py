@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.policy.rooms import Room
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.sandbox.blocked import Blocked
 from sentinel_tui.sandbox.bridges import Bridges
 from sentinel_tui.sandbox.diagnosis import Confinement, diagnose
@@ -31,7 +32,6 @@ from sentinel_tui.session.running.reach import NAMES_GIT
 from sentinel_tui.session.running.survey import SELF_IGNORING
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.shell.draft import SECRET_NAME
-from sentinel_tui.shell.places import Places, within
 
 SWEEP_SECONDS = 0.05
 QUIET_SWEEPS = 20

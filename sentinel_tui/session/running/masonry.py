@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from sentinel_tui.policy.rooms import Room
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.sandbox.gitdirs import GitGuard, own_and_common, with_submodules
 from sentinel_tui.sandbox.placeholders import Placeholders
 from sentinel_tui.sandbox.sockets import is_socket
 from sentinel_tui.sandbox.walls import Walls, upwards
 from sentinel_tui.session.running.gitwork import GitWork
 from sentinel_tui.session.running.survey import BUILDS, DEPENDENCIES, SELF_IGNORING, HomeSurvey, Survey
-from sentinel_tui.shell.places import Places, within
 
 _CACHES = {
     ".cache": "sh",

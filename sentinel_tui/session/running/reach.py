@@ -9,9 +9,9 @@ from sentinel_tui.checkpoints.claims import ANYWHERE, Reach
 from sentinel_tui.checkpoints.records import object_id
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.gitdirs import own_and_common
 from sentinel_tui.sandbox.walls import Walls
-from sentinel_tui.shell.places import within
 
 NAMES_GIT = re.compile(r"\bgit\b")
 

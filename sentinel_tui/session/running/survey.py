@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sentinel_tui.gitignore import Rules
 from sentinel_tui.policy.gates import gates_of
-from sentinel_tui.policy.sensitive import has_secret_name, is_secret, why_protected
+from sentinel_tui.repo.classify import has_secret_name, is_secret, why_protected
+from sentinel_tui.repo.gitignore import Rules
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.sandbox.sockets import is_socket
 from sentinel_tui.sandbox.walls import upwards
-from sentinel_tui.shell.places import Places, within
 
 SELF_IGNORING = frozenset({".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
 DEPENDENCIES = frozenset({"node_modules", "bower_components", ".venv", "venv", "site-packages", "vendor"})

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.arguments import Arguments
 from sentinel_tui.shell.draft import Draft
 from sentinel_tui.shell.files import Files
-from sentinel_tui.shell.places import Places
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Access, Search, Touch
 from sentinel_tui.shell.tables import Program

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.files import GLOB
-from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.reading import Search, Touch
 from sentinel_tui.shell.roles.call import Call
 from sentinel_tui.shell.roles.words import as_path

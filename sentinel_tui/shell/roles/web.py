@@ -2,9 +2,9 @@
 
 import re
 
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.draft import without_password
 from sentinel_tui.shell.languages import graphql_mutations
-from sentinel_tui.shell.patterns import lazy
 from sentinel_tui.shell.roles.call import Call
 from sentinel_tui.shell.roles.paths import SEARCHES
 

@@ -3,10 +3,10 @@
 import os
 import re
 
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import within
 from sentinel_tui.shell.draft import quoted, without_password
 from sentinel_tui.shell.languages import sql_grade
-from sentinel_tui.shell.patterns import lazy
-from sentinel_tui.shell.places import within
 from sentinel_tui.shell.roles.call import Call
 from sentinel_tui.shell.roles.web import SCHEME, as_url
 from sentinel_tui.shell.values import is_number

@@ -3,7 +3,7 @@
 import os
 import re
 
-from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.repo.lazy_re import lazy
 
 _SECRET_FILE = lazy(
     r"(?!.*[._-](example|sample|template|tmpl|tpl|dist|defaults?|schema|pub)$)"

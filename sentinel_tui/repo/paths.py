@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from msgspec import Struct
 
-from sentinel_tui.shell.patterns import lazy
+from sentinel_tui.repo.lazy_re import lazy
 
 # Installed packages, agents' skills and other systems' scratch space: nobody wants a question for each part of these.
 _STORES = lazy(

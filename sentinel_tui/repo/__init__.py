@@ -1,0 +1,1 @@
+"""Facts about the working tree that every part needs, each stated once."""
