@@ -16,12 +16,8 @@ from msgspec import Struct
 
 from sentinel_tui.agents.extras import how_to_add
 from sentinel_tui.agents.protocol import Agent, AgentError, Host, Setup, WrongOptions
+from sentinel_tui.repo.environment import PROVIDER_KEYS
 
-PROVIDER_KEYS = {
-    "anthropic": ("ANTHROPIC_API_KEY",),
-    "openai": ("OPENAI_API_KEY",),
-    "google": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
-}
 _USAGE = {
     "reserved": "each request is reserved first",
     "request": "spend is counted after each request",

@@ -10,8 +10,8 @@ from sentinel_tui.policy.rules import Rule, RuleKind
 from sentinel_tui.policy.searches import MOST_ENTRIES, TooManyFiles, Walks
 from sentinel_tui.policy.verdicts import Need, NeedKind, Refusal
 from sentinel_tui.repo.classify import is_secret, why_protected
+from sentinel_tui.repo.environment import is_secret_name
 from sentinel_tui.repo.paths import Places, within
-from sentinel_tui.shell.draft import SECRET_NAME
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.reading import Search, Segment, Touch
 
@@ -31,7 +31,7 @@ class PathRules:
 
     def needs(self, touch: Touch, segment: Segment) -> Iterator[Need]:
         if touch.access == "variable":
-            if SECRET_NAME.search(touch.path):
+            if is_secret_name(touch.path):
                 yield self._secret(f"${touch.path}", segment, "It reads {}, which may hold a secret.")
             return
         self._keep_off_own_state(touch)

@@ -14,10 +14,8 @@ from importlib import import_module
 from uuid import uuid4
 
 from sentinel_tui.pulse import BEAT_SECONDS, beat
+from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.sandbox.placeholders import remove_abandoned
-
-COMMAND_MARK = "SENTINEL_COMMAND"
-"""A variable that tells the commands of an agent from the agent itself."""
 
 
 class Reaper:

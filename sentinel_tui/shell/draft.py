@@ -5,17 +5,11 @@ import shlex
 
 from msgspec import Struct
 
+from sentinel_tui.repo.environment import is_secret_name
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.reading import SEVERITY, Grade, Span, Touch
 from sentinel_tui.shell.values import DIGITS, Value
 
-SECRET_NAME = lazy(
-    r"(?:^|_)(?:API|AUTH|ACCESS|SECRET|PRIVATE|CLIENT)?"
-    r"(?:KEYS?|TOKEN|SECRETS?|PASS(?:WORD|WD|PHRASE)?|CREDENTIALS?|AUTH|PAT|DSN|COOKIE|WEBHOOK)(?:_|$)"
-    r"|^PGPASSWORD$|(?:SQL|DB|ADMIN|ROOT)_PWD$|CONNECTION_?STRING$"
-    r"|(?:DATABASE|DB|REDIS|MONGO\w{0,30}|POSTGRES\w{0,30}|AMQP)_UR[LI]$",
-    re.IGNORECASE,
-)
 _NEEDS_NO_QUOTES = lazy(r"[\w@%+=:,./~^*\0-]+")
 
 
@@ -71,6 +65,6 @@ def quoted(text: str) -> str:
 def without_password(text: str) -> str:
     """Shapes are stored, so a URL's password and a secret variable's value stay out of them."""
     name, equals, _ = text.partition("=")
-    if equals and name.isidentifier() and SECRET_NAME.search(name) and "://" not in text:
+    if equals and name.isidentifier() and is_secret_name(name) and "://" not in text:
         return f"{name}=secret"
     return re.sub(r"(://[^/:@]*+):[^/@]*+@", r"\1@", text) if "://" in text else text

@@ -3,10 +3,11 @@
 import re
 from itertools import combinations
 
+from sentinel_tui.repo.environment import is_secret_name
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.arguments import Arguments
-from sentinel_tui.shell.draft import SECRET_NAME, Draft, Site, quoted, without_password
+from sentinel_tui.shell.draft import Draft, Site, quoted, without_password
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY, Definition, Grade, Segment, Touch
@@ -123,7 +124,7 @@ def _variables(site: Site, draft: Draft, places: Places, catalogue: Catalogue) -
             continue
         draft.raise_to("run", f"The variable {name} may change what it does.")
         if (
-            SECRET_NAME.search(name)
+            is_secret_name(name)
             and not name.endswith(("URL", "URI", "STRING"))
             and not catalogue.steering_variable.match(name)
         ):

@@ -13,7 +13,7 @@ import pytest
 
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.cli.run_output import PlainLines
-from sentinel_tui.sandbox.reaper import COMMAND_MARK
+from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.session.asking.approvals import OPEN_GATE
 from sentinel_tui.session.asking.cards import Card
 from sentinel_tui.session.events import Claim, Parked, Unparked

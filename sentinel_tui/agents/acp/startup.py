@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sentinel_tui.agents.keys import key_names
+from sentinel_tui.repo.environment import key_names
 
 
 class Startup:

@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from sentinel_tui.agents.catalog import AGENTS, PROVIDER_KEYS, provider_with_key
+from sentinel_tui.agents.catalog import AGENTS, provider_with_key
 from sentinel_tui.agents.protocol import AgentError, Setup, WrongOptions
+from sentinel_tui.repo.environment import PROVIDER_KEYS
 
 SERVER = "server"
 """The provider of any OpenAI-style Chat Completions server."""

@@ -11,24 +11,16 @@ from claude_agent_sdk import AgentDefinition, ClaudeAgentOptions, HookCallback, 
 from claude_agent_sdk.types import HookEvent
 
 from sentinel_tui.agents.briefing import SUBAGENT, SUPERVISION, orchestrator_text
-from sentinel_tui.agents.catalog import PROVIDER_KEYS
 from sentinel_tui.agents.claude.hooks import Hook
 from sentinel_tui.agents.claude.passes import Passes
 from sentinel_tui.agents.claude.tools import WITHHELD
 from sentinel_tui.agents.protocol import LONGEST_ANSWER, AgentError, Setup
+from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
 BUNDLED_CLI = Path(claude_agent_sdk.__file__).parent / "_bundled" / "claude"
 LONGEST_WAIT = 2_000_000
 """Seconds: 23 days, just under the most that a JavaScript timer holds."""
 LARGEST_MESSAGE = 256 * 1024 * 1024
-SECRETS = (
-    *(name for names in PROVIDER_KEYS.values() for name in names),
-    "ANTHROPIC_AUTH_TOKEN",
-    "ANTHROPIC_CUSTOM_HEADERS",
-    "ANTHROPIC_FOUNDRY_API_KEY",
-    "AWS_BEARER_TOKEN_BEDROCK",
-    "CLAUDE_CODE_OAUTH_TOKEN",
-)
 _DEFAULTS = {
     "CLAUDE_CODE_MAX_RETRIES": "5",
     "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": str(LONGEST_WAIT * 1000),
@@ -122,4 +114,5 @@ def _matcher(event: str, hook: Hook) -> HookMatcher:
 def _shell_preamble(environment: Mapping[str, str]) -> str:
     """Claude Code runs this before each command."""
     own = environment.get("CLAUDE_ENV_FILE")
-    return (f". {shlex.quote(own)}\n" if own else "") + f"unset {' '.join(SECRETS)}\nexport SENTINEL_COMMAND=1\n"
+    names = " ".join(filter(str.isidentifier, key_names(environment)))
+    return (f". {shlex.quote(own)}\n" if own else "") + f"unset {names}\nexport {COMMAND_MARK}=1\n"

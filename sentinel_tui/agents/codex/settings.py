@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.relay import LONGEST_WAIT, TOKEN
-from sentinel_tui.agents.keys import COMMAND_MARK, key_names
 from sentinel_tui.agents.protocol import AgentError, Setup
+from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
 HOOKS = ("PreToolUse", "PostToolUse")
 SUPERVISED = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from sentinel_tui.agents.keys import COMMAND_MARK, key_names
 from sentinel_tui.agents.protocol import AgentError, Setup
+from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
 PLUGIN = Path(__file__).with_name("plugin.mjs")
 SYSTEM_FOLDER = Path("/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli")

@@ -10,7 +10,7 @@ from threading import Thread
 
 import msgspec
 
-from sentinel_tui.sandbox.reaper import COMMAND_MARK
+from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.errors import SessionError, UsageError
 from sentinel_tui.session.events import Event, LoopEnded, LoopStarted, Metered, Order, Parked, Steered, Stored, Unparked

@@ -1,4 +1,4 @@
-"""Keeps keys and tokens out of the journal and out of the environment of commands."""
+"""Keeps keys and tokens out of the journal."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sentinel_tui.repo.classify import is_secret
-from sentinel_tui.shell.draft import SECRET_NAME
+from sentinel_tui.repo.environment import is_secret_name
 
 BLANK = "[secret]"
 SHORTEST_SECRET = 8
@@ -17,10 +17,6 @@ PIECE = 12
 LEARNED_CHARACTERS = 65_536
 MOST_LEARNED_FROM_A_FILE = 200
 
-_PROVIDER_VARIABLE = re.compile(
-    r"(ANTHROPIC|CLAUDE|OPENAI|AZURE_OPENAI|CODEX|GOOGLE|GEMINI|SENTINEL|OPENROUTER|MISTRAL|GROQ|DEEPSEEK|XAI|TOGETHER"
-    r"|FIREWORKS|CEREBRAS|COHERE|PERPLEXITY)_\w*(KEY|TOKEN|SECRET|HEADERS)|AWS_BEARER_TOKEN_BEDROCK"
-)
 _SETTING = re.compile(
     r"""(?<![\w.-])([\w.-]{1,100})["']?[ \t]*(?:[=: ][ \t]*(?:"([^"\n]{1,4000})"|'([^'\n]{1,4000})')"""
     r"""|=[ \t]*((?:(?! #)[^\r\n]){1,4000})|[: ][ \t]*([^\s"',=]{1,4000}+)(?!=\S))"""
@@ -67,10 +63,6 @@ _RULES = {
     "curl": rf"""(curl [^"\\|;&]{{0,200}}?(?<= )(?:-u|--user) {_QUOTE}[\w.@-]{{0,100}}:){_VALUE}+""",
 }
 """Each pattern keeps its first group. It runs only on text that holds one of its lower-case hints, which is quicker."""
-
-
-def without_provider_keys(environment: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environment.items() if not _PROVIDER_VARIABLE.fullmatch(name)}
 
 
 class Redactor:
@@ -142,9 +134,9 @@ def _is_mixed(word: str) -> bool:
 def _is_secret_setting(name: str, value: str) -> bool:
     """A plain word, a number or a path also stands in the JSON for other reasons, and blanking it would break that."""
     is_ordinary = re.fullmatch(r"[A-Za-z][a-z_]{,19}|[\d.]+|[/~$].*|\w+://[^@?]{,60}|[a-z]+(\.[\w-]+)+", value)
-    if len(value) < SHORTEST_SECRET or not SECRET_NAME.search(name := name.replace("-", "_")):
+    if len(value) < SHORTEST_SECRET or not is_secret_name(name := name.replace("-", "_")):
         return False
     if _is_random(value.rstrip("=")):
         return True
     # A name such as AUTH_USER only tells what a secret is for.
-    return not is_ordinary and bool(SECRET_NAME.search(name.rpartition("_")[2]) or name == "MYSQL_PWD")
+    return not is_ordinary and bool(is_secret_name(name.rpartition("_")[2]) or name == "MYSQL_PWD")

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import subprocess
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -13,6 +12,7 @@ from msgspec import Struct
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.policy.rooms import Room
+from sentinel_tui.repo.environment import COMMAND_MARK, without_secrets
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.sandbox.blocked import Blocked
 from sentinel_tui.sandbox.bridges import Bridges
@@ -21,25 +21,18 @@ from sentinel_tui.sandbox.enclosure import PATIENCE_SECONDS, Enclosure, NoSandbo
 from sentinel_tui.sandbox.gitdirs import disarm, own_and_common
 from sentinel_tui.sandbox.launcher import write_launcher
 from sentinel_tui.sandbox.placeholders import Placeholders
-from sentinel_tui.sandbox.reaper import COMMAND_MARK
 from sentinel_tui.sandbox.scratch import Scratch
 from sentinel_tui.sandbox.sockets import HostSockets, listening_ports
 from sentinel_tui.sandbox.walls import Option, Walls
-from sentinel_tui.session.records.secrecy import without_provider_keys
 from sentinel_tui.session.running.gitwork import GitWork, exclusions
 from sentinel_tui.session.running.masonry import Mason
 from sentinel_tui.session.running.reach import NAMES_GIT
 from sentinel_tui.session.running.survey import SELF_IGNORING
 from sentinel_tui.session.workspace import Workspace
-from sentinel_tui.shell.draft import SECRET_NAME
 
 SWEEP_SECONDS = 0.05
 QUIET_SWEEPS = 20
 """So many in a row must find the sandbox empty, since one look can miss a process that forks and exits."""
-_HARMLESS_NAME = re.compile(r"GIT_CONFIG_KEY_\d+|PWD")
-_SECRET_VALUE = re.compile(r"://[^/@\s]*:[^/@\s]+@|PRIVATE KEY-----|^authorization:", re.IGNORECASE)
-# A proxy's or a package index's address is of no use without its password.
-_ROUTE = re.compile(r".*(_PROXY|INDEX(_URL)?|_REGISTRY|GOPROXY)", re.IGNORECASE)
 
 
 class Cell(Struct):
@@ -103,7 +96,7 @@ class Containment:
         entrance = enclosure.entrance(walls, str(cwd), network=room.network)
         if room.writes_git or NAMES_GIT.search(command):
             entrance += self._keep_secrets_from_git(walls, mark, scratch.folder)
-        kept = self._variables(room)
+        kept = without_secrets(self._environment, room.revealed, network=room.network)
         added = {COMMAND_MARK: mark, **(_without_tracking(kept) if room.writes_git else {})}
         shell = enclosure.shell(network=room.network)
         argv, text = write_launcher(scratch.folder / mark, entrance, shell, command, kept, added)
@@ -210,17 +203,6 @@ class Containment:
             if os.path.basename(folder) in SELF_IGNORING:
                 with suppress(OSError), open(f"{folder}/.gitignore", "x") as file:
                     file.write("*\n")
-
-    def _variables(self, room: Room) -> dict[str, str]:
-        def is_secret(name: str, value: str) -> bool:
-            is_named = SECRET_NAME.search(name.replace("-", "_")) and not _HARMLESS_NAME.fullmatch(name)
-            return bool(is_named or (_SECRET_VALUE.search(value) and not (room.network and _ROUTE.fullmatch(name))))
-
-        return {
-            name: value
-            for name, value in without_provider_keys(self._environment).items()
-            if f"${name}" in room.revealed or not is_secret(name, value)
-        }
 
     def _keep_secrets_from_git(self, walls: Walls, mark: str, scratch: Path) -> list[Option]:
         survey, options = self._mason.survey, []

@@ -11,13 +11,13 @@ from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import Exec, Read, ToolCall
 from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.repo.environment import COMMAND_MARK, without_provider_keys
 from sentinel_tui.sandbox import process
-from sentinel_tui.sandbox.reaper import COMMAND_MARK, Reaper
+from sentinel_tui.sandbox.reaper import Reaper
 from sentinel_tui.session.events import Finished, Printed
 from sentinel_tui.session.history.aftercheck import AfterCheck
 from sentinel_tui.session.history.timeline import Timeline
 from sentinel_tui.session.records.feed import Feed
-from sentinel_tui.session.records.secrecy import without_provider_keys
 from sentinel_tui.session.running.background import Background
 from sentinel_tui.session.running.blocks import Blocks
 from sentinel_tui.session.running.containment import Aftermath, Cell, Containment
@@ -96,12 +96,11 @@ class Steps:
     async def run(self, call_id: str, environment: Mapping[str, str], timeout: float) -> CommandResult:
         step = self.running[call_id]
         plain = [shutil.which("bash", path=environment.get("PATH")) or "/bin/bash", "-c", step.command]
+        uncontained = {**without_provider_keys(environment), COMMAND_MARK: step.mark}
         ran = await process.run(
             step.cell.argv if step.cell else plain,
             cwd=step.cwd,
-            environment=without_provider_keys(
-                step.cell.environment if step.cell else {**environment, COMMAND_MARK: step.mark}
-            ),
+            environment=step.cell.environment if step.cell else uncontained,
             timeout=timeout,
             on_output=lambda text: self._feed.emit(Printed(call_id, text)),
         )
