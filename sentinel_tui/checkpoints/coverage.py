@@ -1,45 +1,26 @@
-"""Which paths a checkpoint covers, and which of those it keeps from view."""
+"""Which paths a checkpoint covers."""
 
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.repository import Repository
-from sentinel_tui.repo.gitignore import Rules
+from sentinel_tui.repo.classify import CACHES, TOOL_FOLDERS
+from sentinel_tui.repo.gitignore import IgnoreStack
 
 LARGEST_FILE = 32 << 20
 LARGEST_IGNORED_FILE = 1 << 20
 MOST_PATHS_OUTSIDE_GIT = 50_000
 MOST_BYTES_OUTSIDE_GIT = 2 << 30
 
-CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"})
-"""Skipped even where no rule ignores them."""
-DEPENDENCIES = frozenset(
-    {"node_modules", "bower_components", ".venv", "venv", ".gradle", ".terraform", ".next", ".nuxt", ".turbo", ".cache"}
-)
-"""Skipped outside git, where there may be no rules."""
-BUILDS = frozenset({"target", "build", "dist", "vendor"})
-"""Skipped as soon as a rule ignores them."""
-GENERATED = CACHES | DEPENDENCIES | BUILDS | {"out", "bin", "obj", "_build", ".svelte-kit", ".output", "site-packages"}
-"""Where ignored, these are not searched for gated files."""
-_SECRET = re.compile(
-    r"\.env(\..*)?|.*\.(env|pem|key|p12|pfx)|id_(rsa|ecdsa|ed25519)|\.(netrc|npmrc|pypirc)", re.I | re.S
-)
-
-
-def named_like_a_secret(name: str) -> bool:
-    return _SECRET.fullmatch(name) is not None
-
 
 class Scope(NamedTuple):
     """The rules in force inside one folder."""
 
     repository: Repository | None = None
-    rules: tuple[tuple[str, Rules], ...] = ()
-    """Each with the prefix of the paths that it governs, weakest first."""
+    ignore_files: IgnoreStack = IgnoreStack()
     tracked_only: bool = False
     """The folder is ignored, and entered only for its tracked and guarded files."""
     rules_changed: bool = False
@@ -49,16 +30,9 @@ class Scope(NamedTuple):
     def tracks(self, path: str) -> bool:
         return self.repository is not None and self.repository.tracks(path)
 
-    def ignores(self, path: str) -> bool:
-        """A folder's path ends in a slash."""
-        for prefix, rules in reversed(self.rules):
-            verdict = rules.verdict(path[len(prefix) :])
-            if verdict is not None:
-                return verdict
-        return False
-
     def skips_by_name(self, name: str) -> bool:
-        return name in CACHES or (self.repository is None and name in DEPENDENCIES)
+        """Caches are skipped even where no rule ignores them. Outside git there may be no rules at all."""
+        return name in (CACHES if self.repository else TOOL_FOLDERS)
 
 
 def refuse_if_unbounded(root: Path) -> None:

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints.coverage import CACHES
-from sentinel_tui.checkpoints.git import run_git
 from sentinel_tui.checkpoints.records import Change, HistoryError
 from sentinel_tui.checkpoints.store import Store
 from sentinel_tui.checkpoints.trees import IGNORED_FOLDER, Edit, Entry, Trees, is_kind, join
+from sentinel_tui.repo.classify import CACHES, holds_secret, is_secret_name
+from sentinel_tui.repo.git import run_git
 
 MOST_LINES_IN_PROCESS = 600
 """difflib is quadratic at worst, so longer comparisons go to git."""
@@ -58,6 +58,14 @@ def step_changes(store: Store, old: bytes, new: bytes) -> tuple[Change, ...]:
 
 def render(store: Store, edits: Iterable[Edit]) -> str:
     return "".join(_header(edit) + _body(store, edit) for edit in shown(edits))
+
+
+def holds_secrets(store: Store, edit: Edit) -> bool:
+    """Goes by the stored versions: git may track the file, or it may have been stored before its name was known."""
+    by_name = is_secret_name(f"/./{edit.path}")
+    if by_name is None:
+        return any(holds_secret(edit.path, store.objects.read(side.sha)) for side in edit.sides)
+    return by_name
 
 
 def _files(trees: Trees, path: str, entry: Entry | None) -> Iterator[str]:
@@ -148,7 +156,7 @@ def _header(edit: Edit) -> str:
 def _body(store: Store, edit: Edit) -> str:
     if not edit.covered:
         return f"Not stored: {', '.join(sorted({side.why for side in edit.sides if is_kind(side, 'uncovered')}))}\n"
-    if edit.private:
+    if edit.private or holds_secrets(store, edit):
         return "Ignored or secret file: contents not shown\n"
     before, after = _contents(store, edit)
     if before == after:

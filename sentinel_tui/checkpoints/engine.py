@@ -41,6 +41,7 @@ class Engine:
         exclude: Sequence[Path],
         progress: Callable[[int], object],
         guarded: "Guarded | None",
+        repositories: dict[str, Repository],
     ) -> None:
         self._root = root
         self._store = Store(store)
@@ -48,6 +49,7 @@ class Engine:
         self._claims = claims
         self._repository = Repository(root, "")
         self._guarded = guarded
+        self._repositories = repositories
         self._exclude = exclude
         self._progress = progress
         self._known_whole = False
@@ -99,9 +101,7 @@ class Engine:
 
         with self._reading():
             files = (edit for edit in self._edits(first, last, paths) if edit.covered and not edit.of_folder)
-            shown = (
-                edit for edit in files if not (edit.private and coverage.named_like_a_secret(edit.path.split("/")[-1]))
-            )
+            shown = (edit for edit in files if not diffs.holds_secrets(self._store, edit))
             return [(edit.path, text(edit.old), text(edit.new)) for edit in shown]
 
     def at_risk(self, paths: Sequence[str], whole_tree: bool) -> list[str]:
@@ -166,7 +166,7 @@ class Engine:
     def _scanner(self) -> "Scanner":
         from sentinel_tui.checkpoints.scanner import Scanner  # Reading the history starts sooner without it.
 
-        return Scanner(self._root, self._store, self._exclude, self._progress, self._guarded)
+        return Scanner(self._root, self._store, self._exclude, self._progress, self._guarded, self._repositories)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -11,10 +11,12 @@ from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.claims import Claim, Claims
 from sentinel_tui.checkpoints.records import PERSONS_EDITS, Checkpoint, HistoryError, Note, Plan, Prefer
+from sentinel_tui.repo.git import GitError
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.engine import Engine
     from sentinel_tui.checkpoints.lookout import Guarded
+    from sentinel_tui.checkpoints.repository import Repository
 
 _NEXT_STEPS = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), ". Free some space there, and try again"),
@@ -47,6 +49,8 @@ class History:
         self._store = store
         self._exclude = exclude
         self._progress = progress
+        self._repositories: dict[str, Repository] = {}
+        """Outlives the engine, which any error drops: each repository's excludes must be read only once."""
         self._engine: Engine | None = None
         self._lock = threading.Lock()
 
@@ -145,7 +149,9 @@ class History:
             try:
                 if self._engine is None:
                     root, store = self._root.resolve(), self._store.resolve()
-                    self._engine = Engine(root, store, self.claims, self._exclude, self._progress, self._guarded)
+                    self._engine = Engine(
+                        root, store, self.claims, self._exclude, self._progress, self._guarded, self._repositories
+                    )
                 yield self._engine
             except BaseException as error:
                 # The watcher's events may be spent and objects half written, so the next call starts from the disk.
@@ -155,6 +161,8 @@ class History:
                 raise HistoryError(f"Could not {action}: {self._cause(error)}.") from error
 
     def _cause(self, error: Exception) -> str:
+        if isinstance(error, GitError):
+            return str(error).removesuffix(".")
         if isinstance(error, OSError) and not self._is_missing_part(error):
             step = _NEXT_STEPS.get(error.errno or 0, "")
             return f"{error.strerror or error} ({str(error.filename or self._store)!r}){step}"

@@ -7,8 +7,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from sentinel_tui.checkpoints.coverage import CACHES, DEPENDENCIES, GENERATED
 from sentinel_tui.checkpoints.watcher import Dirty, Watcher
+from sentinel_tui.repo.classify import GENERATED, TOOL_FOLDERS
 
 Guarded = Callable[[str, bool], bool]
 """Takes a path relative to the root, and whether it is a folder."""
@@ -28,7 +28,7 @@ class Lookout:
         """Whether a guarded path is at or beneath `top`. A build's copy of one, or another repository's, is none."""
         if self._is_guarded is None:
             return False
-        skipped = CACHES | DEPENDENCIES if in_builds else GENERATED
+        skipped = TOOL_FOLDERS if in_builds else GENERATED
         waiting, room = deque([(top, is_folder, dirty)]), MOST_SEARCHED
         while waiting:
             path, is_folder, dirty = waiting.popleft()

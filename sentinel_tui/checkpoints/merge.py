@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from sentinel_tui.checkpoints import coverage
 from sentinel_tui.checkpoints.diffs import is_binary, readable
-from sentinel_tui.checkpoints.git import run_git
 from sentinel_tui.checkpoints.records import Conflict, HistoryError
 from sentinel_tui.checkpoints.store import Store
 from sentinel_tui.checkpoints.trees import Entry, Tree, is_kind, join, same, within
+from sentinel_tui.repo.classify import CACHES, is_secret_name
+from sentinel_tui.repo.git import run_git
 
 
 class Merge:
@@ -88,7 +88,7 @@ class Merge:
             only_coverage_changed = base is not None and wanted is not None and wanted.why == "ignored"
             if not only_coverage_changed:
                 self._leave(path, "was never stored, so it cannot be brought back")
-                if now is None and path.rpartition("/")[2] not in coverage.CACHES:
+                if now is None and path.rpartition("/")[2] not in CACHES:
                     self._lost.append(path)
             return now
         if wanted is None:
@@ -158,7 +158,7 @@ class Merge:
         return now
 
     def _leave(self, path: str, why: str) -> None:
-        if path.rpartition("/")[2] not in coverage.CACHES:
+        if path.rpartition("/")[2] not in CACHES:
             self.left.setdefault(path, f"{readable(path)} {why}")
 
 
@@ -169,4 +169,4 @@ def _is_by_product(path: str, entry: Entry | None) -> bool:
 
 
 def _is_secret(path: str) -> bool:
-    return coverage.named_like_a_secret(path.rpartition("/")[2])
+    return is_secret_name(f"/./{path}") is not False

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentinel_tui.checkpoints.durable import sync, write_atomically
-from sentinel_tui.checkpoints.git import run_git
 from sentinel_tui.checkpoints.records import HistoryError, object_id
+from sentinel_tui.repo.git import GitError, run_git
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.packs import Packs, PackWriter
@@ -96,7 +96,7 @@ class Objects:
     def _join_packs(self) -> None:
         """Each pack holds descriptors open. If git fails here, the packs stay as they were."""
         options = ("-adnq", "--keep-unreachable", "--window=0", "--no-write-bitmap-index")
-        with suppress(HistoryError):
+        with suppress(GitError):
             run_git(self._folder.parent, "repack", *options)
 
     def _take_waiting(self) -> dict[bytes, tuple[bytes, bytes]]:

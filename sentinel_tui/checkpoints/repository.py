@@ -7,8 +7,9 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
-from sentinel_tui.checkpoints.git import run_git
-from sentinel_tui.repo.gitignore import Rules
+from sentinel_tui.repo.git import own_git_folder, run_git
+from sentinel_tui.repo.git_index import GitIndex, index_of
+from sentinel_tui.repo.gitignore import IgnoreStack
 
 _MOVE = re.compile("[0-9a-f]{40} [0-9a-f]{40} ")
 
@@ -20,37 +21,24 @@ class Repository:
         self.prefix = f"{folder}/" if folder else ""
         self._top = root / folder
         self._git = self._top / ".git"
-        self._tracked: set[str] = set()
-        self._index_stamp: tuple[int, ...] | None = None
+        self._index = GitIndex(str(self._top), "")
 
     @cached_property
-    def excludes(self) -> list[Rules]:
-        """Weakest first. Read once, so that no step can hide its work by adding to them."""
-        usual = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git/ignore")
-        chosen = self._ask("config", "--path", "--get", "core.excludesFile")
-        return [Rules.read(self._top / (chosen or usual)), Rules.read(self._git_path("info/exclude"))]
+    def excludes(self) -> IgnoreStack:
+        """Read once, so that no step can hide its work by adding to them."""
+        return IgnoreStack.of_repository(str(self._top), os.path.expanduser("~"))
 
     def tracks(self, path: str) -> bool:
         """True for a tracked file and for each folder above one."""
-        return path in self._tracked
+        return self._index.tracks(path[len(self.prefix) :])
 
     def refresh(self) -> set[str]:
         """Reads the index again if it changed, and returns the paths that are new in it."""
-        try:
-            status = self._index.stat()
-        except OSError:
+        old, new = self._index, index_of(str(self._top))
+        if new is old:
             return set()
-        stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
-        if stamp == self._index_stamp:
-            return set()
-        listing = run_git(self._git, f"--work-tree={self._top}", "-C", str(self._top), "ls-files", "-z").stdout
-        names = os.fsdecode(listing).split("\0")[:-1]
-        tracked = {self.prefix + name for name in names} if self.prefix else set(names)
-        folders = tracked
-        while folders := {path.rpartition("/")[0] for path in folders} - {""}:
-            tracked |= folders
-        added, self._tracked, self._index_stamp = tracked - self._tracked, tracked, stamp
-        return added
+        self._index = new
+        return {self.prefix + path for path in (new.files - old.files) | (new.folders - old.folders)}
 
     def reflog_length(self) -> int:
         with suppress(OSError):
@@ -75,14 +63,4 @@ class Repository:
 
     @cached_property
     def _reflog(self) -> Path:
-        return self._git_path("logs/HEAD")
-
-    @cached_property
-    def _index(self) -> Path:
-        return self._git_path("index")
-
-    def _git_path(self, name: str) -> Path:
-        return self._git / (self._ask("rev-parse", "--git-path", name) or name if self._git.is_file() else name)
-
-    def _ask(self, *arguments: str) -> str:
-        return os.fsdecode(run_git(self._git, *arguments, user_config=True).stdout).removesuffix("\n")
+        return Path(own_git_folder(self._git), "logs/HEAD")

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sentinel_tui.checkpoints import coverage
 from sentinel_tui.checkpoints.diffs import readable
 from sentinel_tui.checkpoints.trees import IGNORED_FOLDER, Entry, Trees, join
+from sentinel_tui.repo.classify import CACHES
 
 _REASONS = {
     "ignored": "in an ignored folder",
@@ -46,5 +46,5 @@ def _beneath(trees: Trees, path: str, entry: Entry) -> Iterator[tuple[str, str]]
     if entry.kind == "uncovered":
         yield path, "ignored folder" if entry == IGNORED_FOLDER else _REASONS[entry.why]
     for name, child in trees.children(entry).items():
-        if child.kind in ("folder", "uncovered") and name not in coverage.CACHES:
+        if child.kind in ("folder", "uncovered") and name not in CACHES:
             yield from _beneath(trees, join(path, name), child)

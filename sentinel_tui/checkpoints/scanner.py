@@ -18,7 +18,9 @@ from sentinel_tui.checkpoints.stat_cache import Listing, StatCache
 from sentinel_tui.checkpoints.store import Store
 from sentinel_tui.checkpoints.trees import IGNORED_FILE, IGNORED_FOLDER, Entry, Tree, is_kind, join, same
 from sentinel_tui.checkpoints.watcher import Dirty, Watcher, nest
+from sentinel_tui.repo.classify import GENERATED
 from sentinel_tui.repo.gitignore import Rules
+from sentinel_tui.repo.links import is_secret_in_tree
 
 DEEPEST = 150
 MOST_GENERATED_PATHS = 500
@@ -38,6 +40,7 @@ class Scanner:
         exclude: Sequence[Path],
         progress: Callable[[int], object],
         guarded: Guarded | None,
+        repositories: dict[str, Repository],
     ) -> None:
         self._root = str(root)
         self._trees = store.trees
@@ -46,7 +49,7 @@ class Scanner:
         self.watcher = Watcher(root)
         self._lookout = Lookout(root, self.watcher, self._excluded, guarded)
         self.cache = StatCache(store.folder / "stat-cache")
-        self._repositories: dict[str, Repository] = {}
+        self._repositories = repositories
         self._rules: dict[bytes, Rules] = {}
         self._linked: set[str] = set()
         self._touched: set[str] = set()
@@ -125,8 +128,7 @@ class Scanner:
             self._repositories[folder] = Repository(Path(self._root), folder)
             self._repositories[folder].refresh()
         repository = self._repositories[folder]
-        rules = tuple((repository.prefix, rules) for rules in repository.excludes)
-        return Scope(repository, rules, rules_changed=scope.rules_changed)
+        return Scope(repository, repository.excludes, rules_changed=scope.rules_changed)
 
     def _add_rules(self, folder: str, scope: Scope, old: Entry | None, new: Entry | None) -> Scope:
         if not same(old, new):
@@ -135,7 +137,9 @@ class Scanner:
             return scope
         if new.sha not in self._rules:
             self._rules[new.sha] = Rules.read(Path(self._root, folder, RULES))
-        return scope._replace(rules=(*scope.rules, (join(folder, ""), self._rules[new.sha])))
+        return scope._replace(
+            ignore_files=scope.ignore_files.with_rules(str(Path(self._root, folder)), self._rules[new.sha])
+        )
 
     def _update(self, tree: dict[str, Entry], folder: str, name: str, old: Tree, scope: Scope, dirty: Dirty) -> None:
         path = join(folder, name)
@@ -178,7 +182,7 @@ class Scanner:
         unchanged = old and old.mode == mode and path not in self._touched and self.cache.holds(status, old.sha)
         if old and unchanged and not scope.rules_changed and not old.private:
             return old
-        return self._file(path, name, status, old, scope, bool(unchanged))
+        return self._file(path, status, old, scope, bool(unchanged))
 
     def _subfolder(
         self, path: str, name: str, status: os.stat_result, old: Entry | None, scope: Scope, dirty: Dirty, held: bool
@@ -191,7 +195,7 @@ class Scanner:
             if not (stays or scope.tracks(path) or self._lookout.finds(path, True, dirty, in_builds=is_new)):
                 return IGNORED_FOLDER
             scope = scope._replace(tracked_only=True)
-        if scope.tracked_only and name in coverage.GENERATED:
+        if scope.tracked_only and name in GENERATED:
             scope = scope._replace(is_generated=True)
         previous = old.sha if old and old.kind == "folder" else None
         if old and old.private != scope.tracked_only:
@@ -215,23 +219,21 @@ class Scanner:
         if scope.skips_by_name(name):
             return True
         hidden_by_this_step = old is None and scope.rules_changed and self._kind == "step"
-        generated = name in coverage.DEPENDENCIES or name in coverage.BUILDS
+        generated = name in GENERATED
         held_whole = held and old is not None and old.kind == "folder" and not old.private
         if generated:  # covered for the step that ignores it, and no longer
             # It outlasts the checkpoint that an undo takes first, or that step could not be taken back.
-            if (held_whole and scope.rules_changed) or not scope.ignores(path + "/"):
+            if (held_whole and scope.rules_changed) or not scope.ignore_files.ignores(f"{self._root}/{path}/"):
                 return False
             is_wanted = hidden_by_this_step or (held_whole and self._kind != "step")
             return not (is_wanted and _is_small(f"{self._root}/{path}"))
-        return not (held_whole or hidden_by_this_step) and scope.ignores(path + "/")
+        return not (held_whole or hidden_by_this_step) and scope.ignore_files.ignores(f"{self._root}/{path}/")
 
-    def _file(
-        self, path: str, name: str, status: os.stat_result, old: Entry | None, scope: Scope, unchanged: bool
-    ) -> Entry:
-        tracked = scope.tracks(path)
-        ignored = not tracked and (scope.tracked_only or scope.ignores(path))
+    def _file(self, path: str, status: os.stat_result, old: Entry | None, scope: Scope, unchanged: bool) -> Entry:
+        tracked, location = scope.tracks(path), f"{self._root}/{path}"
+        ignored = not tracked and (scope.tracked_only or scope.ignore_files.ignores(location))
         was_private = old is not None and old.private and self._kind != "start"
-        private = ignored or (not tracked and (was_private or coverage.named_like_a_secret(name)))
+        private = ignored or (not tracked and (was_private or is_secret_in_tree(location, self._root)))
         was_shown = is_kind(old, "file") and not was_private and self._kind != "start"
         if status.st_size > (coverage.LARGEST_IGNORED_FILE if ignored else coverage.LARGEST_FILE):
             is_guarded = ignored and self._is_guarded(path, old, scope)
@@ -241,7 +243,7 @@ class Scanner:
         if old and unchanged:
             return old._replace(private=private)
         read_at = time.time_ns()
-        entry, data = read_entry(f"{self._root}/{path}", status)
+        entry, data = read_entry(location, status)
         if old is None or old.sha != entry.sha:
             self._trees.objects.add(b"blob", data)
         self.cache.remember(status, entry.sha, read_at)

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel_tui.checkpoints.durable import sync, write_atomically
-from sentinel_tui.checkpoints.git import run_git
 from sentinel_tui.checkpoints.objects import Objects
 from sentinel_tui.checkpoints.records import Change, Checkpoint, HistoryError, Note
 from sentinel_tui.checkpoints.trees import Trees
+from sentinel_tui.repo.git import run_git
 
 FORMAT = 1
 ID_LENGTH = 12

@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.searches import TooManyFiles, Walks
-from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.repo.paths import Places, folded, within
 from sentinel_tui.shell.files import GLOB
 from sentinel_tui.shell.keys import plain_name, shape_key
 from sentinel_tui.shell.reading import Search, Segment, Touch
@@ -79,21 +79,21 @@ def _starts_with(words: tuple[str, ...], wanted: list[str]) -> bool:
 def _covers(rule: Rule, touch: Touch, places: Places, walks: Walks) -> bool:
     if touch.access == "variable":
         return fnmatchcase(f"${touch.path}", rule.target.strip())
-    pattern = _composed(places.absolute(rule.target.strip())).rstrip("/").lower()
+    pattern = folded(_composed(places.absolute(rule.target.strip()))).rstrip("/")
     patterns = {pattern, pattern.replace("/**/", "/"), pattern.removesuffix("/**")}
     start = GLOB.split(pattern)[0]
     wild = [form for each in patterns for form in (each, f"{each}/*")] if start != pattern else []
     fixed = (start.rpartition("/")[0] if wild else pattern) or "/"
 
     def matches(path: str) -> bool:
-        path = _composed(path).lower()
+        path = folded(_composed(path))
         if not within(path, fixed):
             return False
         return any(within(path, each) for each in patterns) or any(fnmatchcase(path, each) for each in wild)
 
     if matches(touch.path) or (touch.spelled and matches(touch.spelled)):
         return True
-    folder = _composed(touch.path).lower()
+    folder = folded(_composed(touch.path))
     overlaps = within(fixed, folder) or within(folder, fixed)
     if not (overlaps and (touch.search or touch.access == "delete") and os.path.isdir(touch.path)):
         return False

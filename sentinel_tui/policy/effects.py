@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from sentinel_tui.policy.calls import Effect, Exec, Read, Write
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Places, folded
 from sentinel_tui.shell.draft import quoted
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.reader import Reader
@@ -26,14 +26,14 @@ def segments_of(effect: Effect, cwd: str, reader: Reader, places: Places) -> Seq
 
 
 def true_case(path: str) -> str:
-    """The path as its folders spell it, for a file system on which any letter case finds it."""
+    """The path as its folders spell it, for a file system that finds a name in any case or Unicode form."""
     spelled = ""
     for name in path.split("/")[1:]:
         try:
             names = os.listdir(spelled or "/")
         except OSError:
             names = []
-        same = (each for each in names if each.casefold() == name.casefold())
+        same = (each for each in names if folded(each) == folded(name))
         spelled += "/" + (name if name in names else next(same, name))
     return spelled
 

@@ -9,13 +9,20 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from sentinel_tui.policy.searches import TooManyFiles, tracked_links
+from sentinel_tui.policy.searches import TooManyFiles
+from sentinel_tui.repo.classify import CACHES, DEPENDENCIES, VENDORED
 from sentinel_tui.repo.gitignore import Rules
-from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.repo.links import other_names, tracked_links
+from sentinel_tui.repo.paths import Places, folded, within
 
 MIGRATION = "a migration"
 CI_FILE = "a CI file"
 MOST_WALKED = 20_000
+# Other people's code: a default gate that begins beneath one of these does not count.
+_DEPENDENCY_PATTERNS = (
+    *(f"{name}/" for name in (CACHES | DEPENDENCIES) - {"venv"}),  # A project's own package may be called venv.
+    *(f"**/{name}/*/*/" for name in VENDORED),
+)
 
 _Inherited = tuple[tuple[str, ...], bool]
 """The kinds that gate a path, and whether it lies in a dependency."""
@@ -33,12 +40,12 @@ class Gates:
         for kind, more in added:
             patterns.setdefault(kind or "a gated file", []).extend(more)
         self._rules = {kind: _rules(each) for kind, each in patterns.items()}
-        self._dependencies = _rules(defaults["dependencies"])
+        self._dependencies = _rules(_DEPENDENCY_PATTERNS)
         self._folder = lru_cache(4096)(self._step_into)
 
     def on(self, path: str, is_folder: bool = False) -> str:
         """What kind of gated file this is, or ''."""
-        path = path.lower().removeprefix("./").strip("/")
+        path = folded(path).removeprefix("./").strip("/")
         if path in ("", "."):
             return ""
         kinds = self._folder(path)[0] if is_folder else self._kinds(path, self._folder(path.rpartition("/")[0]))
@@ -49,7 +56,7 @@ class Gates:
         pending, count = deque([folder]), 0
         while pending:
             current = pending.popleft()
-            is_dependency = self._folder(current[len(root) + 1 :].lower())[1]
+            is_dependency = self._folder(folded(current[len(root) + 1 :]))[1]
             if current.endswith("/.git") or (is_dependency and len(self._rules) == len(self._defaults)):
                 continue
             with suppress(OSError):
@@ -83,7 +90,7 @@ class Gates:
 
 def _rules(patterns: Iterable[str]) -> Rules:
     # Neither a line break nor a byte order mark may smuggle in a `!` pattern.
-    return Rules("".join("\n" + re.sub(r"[\r\n]", "?", each.lower()) for each in patterns))
+    return Rules("".join("\n" + re.sub(r"[\r\n]", "?", folded(each)) for each in patterns))
 
 
 def gates_of(places: Places) -> Gates:
@@ -106,6 +113,4 @@ def _names(path: str, spelled: str, root: str) -> Iterator[str]:
     yield path
     if spelled:
         yield spelled
-    for link, target in tracked_links(root):
-        if within(path, target):
-            yield link + path[len(target) :]
+    yield from other_names(path, tracked_links(root))

@@ -13,8 +13,8 @@ from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.paths import CHANGES, OFF_LIMITS, PathRules
 from sentinel_tui.policy.rooms import BESIDE, PORT, Room, open_for, opening_rule, runs_code
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
-from sentinel_tui.policy.searches import is_ignored
 from sentinel_tui.policy.verdicts import Need, Refusal, Verdict
+from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.programs import Catalogue
@@ -222,4 +222,4 @@ def _first(why_held: Callable[[Need], str], need: Need, segment: Segment) -> str
 
 
 def _is_scratch_log(path: str, places: Places) -> bool:
-    return path.endswith(".log") and is_ignored(path, places.root)
+    return path.endswith(".log") and is_ignored(path, places.root, places.home)

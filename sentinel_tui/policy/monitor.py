@@ -17,7 +17,7 @@ from sentinel_tui.policy.requests import Requests
 from sentinel_tui.policy.roles import UNLISTED, Role, load_roles, role_named
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need, Verdict
-from sentinel_tui.repo.classify import is_secret
+from sentinel_tui.repo.classify import is_editor_state, is_secret
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.files import resolve
@@ -81,7 +81,7 @@ class Monitor:
     def overreach(self, principal: str, changes: Iterable[Touch]) -> list[Need]:
         """The after-check: what these changes, which a step has made, would have needed."""
         judgement = self._judgement(principal)
-        return [need for touch in changes for need in judgement.overreach(touch)]
+        return [need for touch in changes if not is_editor_state(touch.path) for need in judgement.overreach(touch)]
 
     def segments(self, command: str, cwd: str = "") -> Sequence[Segment]:
         """How the command reads, for explaining a verdict. Raises TooLarge past a limit."""

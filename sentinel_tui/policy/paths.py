@@ -9,9 +9,11 @@ from sentinel_tui.policy.gates import MOST_WALKED, gated_name, gates_of
 from sentinel_tui.policy.rules import Rule, RuleKind
 from sentinel_tui.policy.searches import MOST_ENTRIES, TooManyFiles, Walks
 from sentinel_tui.policy.verdicts import Need, NeedKind, Refusal
-from sentinel_tui.repo.classify import is_secret, why_protected
+from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.environment import is_secret_name
-from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.repo.links import is_secret_in_tree
+from sentinel_tui.repo.paths import Places, folded, within
+from sentinel_tui.repo.protection import Protection
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.reading import Search, Segment, Touch
 
@@ -20,6 +22,7 @@ MOST_NAMED = 20
 COST_OF_A_CHANGE = 5
 """In entries of a walk: checking a file for gates takes that much longer than listing it."""
 CHANGES = ("write", "delete", "mkdir")
+_SYSTEM_FOLDERS = ("/etc", "/dev", "/proc", "/var", "/private", "/private/etc", "/private/var", "/Library")
 
 
 class PathRules:
@@ -27,6 +30,7 @@ class PathRules:
 
     def __init__(self, places: Places) -> None:
         self._places = places
+        self._protection = Protection(places)
         self.walks = Walks(places)
 
     def needs(self, touch: Touch, segment: Segment) -> Iterator[Need]:
@@ -41,8 +45,8 @@ class PathRules:
             yield from self._to_read(touch, segment)
 
     def _keep_off_own_state(self, touch: Touch) -> None:
-        path, search = touch.path.lower(), touch.search
-        for folder in map(str.lower, self._places.own):
+        path, search = folded(touch.path), touch.search
+        for folder in map(folded, self._places.own):
             is_reached = touch.access == "delete" or (
                 search is not None and search.untracked and (search.hidden or "/." not in folder[len(path) :])
             )
@@ -56,7 +60,7 @@ class PathRules:
 
     def _to_read(self, touch: Touch, segment: Segment) -> Iterator[Need]:
         places, path = self._places, touch.path
-        if touch.access != "list" and (is_secret(path) or (touch.spelled and is_secret(touch.spelled))):
+        if touch.access != "list" and self._is_secret(touch):
             yield self._secret(path, segment, "It reads {}, which holds secrets.")
             return
         if not places.is_inside(path):
@@ -101,7 +105,7 @@ class PathRules:
         if why := self._why_protected(touch):
             if touch.access != "mkdir" or ".git" in path.lower().split("/") or not places.is_inside(path):
                 yield Need("reach", f"It {verb} {shown}, which {why}.", span, kind="protected", path=path)
-        elif touch.access != "mkdir" and is_secret(path):
+        elif touch.access != "mkdir" and self._is_secret(touch):
             yield Need("reach", f"It {verb} {shown}, which holds secrets.", span, kind="protected", path=path)
         elif not places.is_inside(path):
             yield self._outside(touch, segment)
@@ -145,14 +149,16 @@ class PathRules:
     def _why_protected(self, touch: Touch) -> str:
         if touch.access == "write" and os.path.dirname(touch.path) in self._places.programs:
             return "would stand on PATH, where any command may run it"
-        path = touch.path
-        # A tree that itself lies in an agent's folder, as its worktrees do, is still an ordinary tree.
-        relative = [
-            f"/{self._places.shown(each)}" if within(each, self._places.root) else each
-            for each in (path, touch.spelled or path)
-        ]
-        inside = within(path, self._places.root)
-        return next(filter(None, (why_protected("/." + each if inside else each) for each in relative)), "")
+        # A write to what is no folder yet may move a folder there, or link one.
+        is_replaced = touch.access == "write" and not os.path.isdir(touch.path)
+        is_replaced |= touch.access == "delete" and not touch.search
+        why = self._protection.why(touch.path, is_replaced=is_replaced)
+        if not why and touch.spelled:
+            return self._protection.why(touch.spelled)
+        return why
+
+    def _is_secret(self, touch: Touch) -> bool:
+        return is_secret_in_tree(touch.path, self._places.root) or bool(touch.spelled and is_secret(touch.spelled))
 
     def _outside(self, touch: Touch, segment: Segment) -> Need:
         places, path = self._places, touch.path
@@ -168,7 +174,7 @@ class PathRules:
         kind: RuleKind = "write" if touch.access in CHANGES else "read"
         rule: Rule | None = Rule(kind, places.shown(folder))
         # A rule for a folder covers all beneath it, which is too much for the home folder or one above the tree.
-        if within(places.home, folder) or within(places.root, folder) or folder in ("/etc", "/dev", "/proc", "/var"):
+        if within(places.home, folder) or within(places.root, folder) or folder in _SYSTEM_FOLDERS:
             is_whole = path == folder and touch.access != "list"
             rule = None if is_whole else Rule("list" if touch.access == "list" else kind, places.shown(path))
         return Need(

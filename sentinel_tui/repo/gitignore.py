@@ -1,10 +1,20 @@
-"""One ignore file's patterns. They are matched as git matches them: against one path, its folders judged apart."""
+"""Ignore files: one file's patterns, and how several files stack.
+
+Patterns are matched as git matches them: against one path, with its folders judged apart. The pathspec library
+disagrees with `git check-ignore` on character classes and runs of stars, so it is not used.
+"""
 
 import os
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
+
+from sentinel_tui.repo.git import git_folders
+from sentinel_tui.repo.git_config import config_of, path_in_setting, user_config_folder
+from sentinel_tui.repo.git_index import index_of
+from sentinel_tui.repo.paths import Stamp, stamp_of, within
 
 _TOKEN = re.compile(r"\\.|\[[!^]?+\]?+(?:\[:\w*:\]|\\.|[^\]])*+\]|.", re.DOTALL)
 _MEMBER = re.compile(r"\[:(\w+):\]|(\\?.)(?:-(\\?.))?", re.DOTALL)
@@ -63,6 +73,68 @@ class Rules:
                 if (path.endswith("/") or not pattern.folders_only) and pattern.matches(names):
                     return pattern.ignores
         return None
+
+
+class IgnoreStack(NamedTuple):
+    """The ignore files in force inside one folder. Paths are absolute, and a folder's ends in a slash."""
+
+    layers: tuple[tuple[str, Rules], ...] = ()
+    """Each file's folder and its patterns, weakest first."""
+
+    @classmethod
+    def of_repository(cls, top: str, home: str | None) -> "IgnoreStack":
+        """What holds before any `.gitignore`: the user's own ignore file if `home` is given, then `info/exclude`."""
+        files = [f"{folder}/info/exclude" for folder in git_folders(f"{top}/.git")[-1:]]
+        if home:
+            chosen = config_of(top, home).values(r"core\.excludesfile") or [f"{user_config_folder(home)}/ignore"]
+            files.insert(0, path_in_setting(chosen[-1], top, home))
+        return cls(tuple((top, _rules_in(file, stamp_of(file))) for file in files))
+
+    @classmethod
+    def above(cls, path: str, root: str, home: str | None) -> "IgnoreStack":
+        """What governs `path` itself. A nested repository starts afresh, and outside git nothing is ignored."""
+        stack = None
+        for folder in map(str, reversed(Path(path).parents)):
+            if not within(folder, root):
+                continue
+            if os.path.lexists(f"{folder}/.git"):
+                stack = cls.of_repository(folder, home)
+            if stack is not None:
+                stack = stack.with_gitignore(folder)
+        return stack or cls()
+
+    def with_gitignore(self, folder: str) -> "IgnoreStack":
+        file = f"{folder}/.gitignore"
+        stamp = stamp_of(file)
+        return self.with_rules(folder, _rules_in(file, stamp)) if stamp else self
+
+    def with_rules(self, folder: str, rules: Rules) -> "IgnoreStack":
+        return IgnoreStack((*self.layers, (folder, rules)))
+
+    def verdict(self, path: str) -> bool | None:
+        """As `Rules.verdict`, from the strongest file that speaks of the path."""
+        for folder, rules in reversed(self.layers):
+            verdict = rules.verdict(path[len(folder) + 1 :])
+            if verdict is not None:
+                return verdict
+        return None
+
+    def ignores(self, path: str) -> bool:
+        return self.verdict(path) is True
+
+
+def is_ignored(path: str, root: str, home: str) -> bool:
+    """Whether git ignores this file, by its own name or a folder's, and does not track it."""
+    folders = [str(folder) for folder in Path(path).parents if within(str(folder), root) and str(folder) != root]
+    is_matched = IgnoreStack.above(path, root, home).ignores(path) or any(
+        IgnoreStack.above(folder, root, home).ignores(f"{folder}/") for folder in folders
+    )
+    return is_matched and not index_of(root).tracks(path[len(root) + 1 :])
+
+
+@lru_cache(512)
+def _rules_in(file: str, stamp: Stamp) -> Rules:
+    return Rules.read(Path(file))
 
 
 def _parse(line: str) -> _Pattern | None:

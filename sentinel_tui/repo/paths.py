@@ -1,7 +1,8 @@
-"""The folders that decide what a path means."""
+"""The folders that decide what a path means, and how paths are compared."""
 
 import os
 from pathlib import PurePath
+from unicodedata import normalize
 
 from msgspec import Struct
 
@@ -14,6 +15,9 @@ _STORES = lazy(
     r"|AppData/Local/Temp)|/private/tmp|(/private)?/var/folders/[^/]+/[^/]+/T|/usr/(local/)?(lib|share|include)"
     r"|/opt/homebrew/(Cellar|bin|lib|opt|share)|/nix/store)(?=/|$)"
 )
+
+Stamp = tuple[int, int, int] | None
+"""Changes whenever a file, or a folder's list of names, does. None where there is nothing."""
 
 
 class Places(Struct, frozen=True):
@@ -66,3 +70,18 @@ class Places(Struct, frozen=True):
 
 def within(path: str, folder: str) -> bool:
     return path == folder or (path.startswith(folder) and (folder == "/" or path[len(folder)] == "/"))
+
+
+def folded(path: str) -> str:
+    """One spelling for all that a file system such as APFS takes for the same name: any case, accent or ligature."""
+    if path.isascii():
+        return path.lower()
+    return normalize("NFC", normalize("NFD", path).casefold())
+
+
+def stamp_of(path: str) -> Stamp:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns

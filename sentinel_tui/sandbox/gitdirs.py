@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+from sentinel_tui.repo.git import git_folders
 from sentinel_tui.sandbox.walls import Walls
 
 _STEERING = ("hooks", "config", "config.worktree", "commondir", "gitdir")
@@ -20,21 +21,6 @@ _PLAIN_SETTING = re.compile(
 )
 
 
-def _pointed_at(file: str, prefix: str = "") -> str | None:
-    with suppress(OSError, ValueError):
-        if os.path.isfile(file):
-            target = os.fsdecode(Path(file).read_bytes()).removeprefix(prefix).strip()
-            return os.path.realpath(os.path.join(os.path.dirname(file), target))
-    return None
-
-
-def own_and_common(dot_git: str) -> list[str]:
-    """The git folder of a working tree, and last the one that it shares with other worktrees."""
-    own = _pointed_at(dot_git, "gitdir:") or os.path.realpath(dot_git)
-    folders = dict.fromkeys((own, _pointed_at(f"{own}/commondir") or own))
-    return [folder for folder in folders if os.path.isfile(f"{folder}/HEAD")]
-
-
 def with_submodules(folder: str) -> Iterator[str]:
     yield folder
     for current, below, files in os.walk(f"{folder}/modules"):
@@ -46,7 +32,7 @@ def with_submodules(folder: str) -> Iterator[str]:
 def disarm(dot_git: str, root: str) -> list[str]:
     """Sets aside whatever would make git run a program in a repository that a command made. Returns warnings."""
     suspects = []
-    for folder in (each for each in own_and_common(dot_git) if each.startswith(f"{root}/")):
+    for folder in (each for each in git_folders(dot_git) if each.startswith(f"{root}/")):
         suspects += [str(hook) for hook in Path(folder).glob("hooks/*") if hook.suffix != ".sample"]
         for config in (Path(folder, "config"), Path(folder, "config.worktree")):
             with suppress(OSError):

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from sentinel_tui.repo.git import own_git_folder
 from sentinel_tui.session.errors import SessionError, UsageError
-from sentinel_tui.session.sightings import Sighting, git_folder, sightings
+from sentinel_tui.session.sightings import Sighting, sightings
 from sentinel_tui.session.workspace import Workspace
 
 
@@ -43,7 +44,7 @@ def declare_move(old: Path, now: Workspace) -> str:
 def _require_linked(now: Workspace) -> None:
     """A worktree that has lost its repository would start with an empty ledger."""
     with suppress(OSError, ValueError):
-        is_adrift = now.repository == now.root and git_folder(now.root).parent.name == "worktrees"
+        is_adrift = now.repository == now.root and Path(own_git_folder(now.root / ".git")).parent.name == "worktrees"
         if is_adrift and not now.ledger_file.exists() and any(now.ledger_file.parent.glob("*.toml")):
             raise SessionError(
                 "This worktree or its repository was moved or copied, so its rules cannot be found. "

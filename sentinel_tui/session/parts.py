@@ -11,6 +11,7 @@ from msgspec import structs
 
 from sentinel_tui.agents.catalog import AGENTS, AgentKind
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.repo.protection import Protection
 from sentinel_tui.sandbox.reaper import Reaper
 from sentinel_tui.session.asking.clearance import Clearance
 from sentinel_tui.session.asking.desk import Desk
@@ -75,7 +76,9 @@ class Parts:
         self.purse = Purse(feed, desk, options, config, self._store_limits, owner.interrupt, is_attended=attended)
         if self.kind.enforces.usage == "none":
             self.purse.go_unmetered()
-        self.timeline = timeline = Timeline(workspace, feed, partial(is_guarded, monitor.places))
+        self.timeline = timeline = Timeline(
+            workspace, feed, partial(is_guarded, monitor.places, Protection(monitor.places))
+        )
         self.ledger_watch = LedgerWatch(monitor.ledgers, feed)
         self.ledger_watch.listeners.append(desk.review)
         self.containment = Containment(workspace, monitor.places)

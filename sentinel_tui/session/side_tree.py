@@ -6,8 +6,7 @@ from secrets import token_hex
 
 from msgspec import Struct
 
-from sentinel_tui.checkpoints.git import run_git
-from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.repo.git import GitError, run_git
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.records.journal import Journal
 from sentinel_tui.session.workspace import Workspace
@@ -53,7 +52,7 @@ class SideTree(Struct, frozen=True):
 def _git(root: Path, *arguments: str) -> str:
     try:
         done = run_git(root / ".git", *arguments, user_config=True)
-    except HistoryError as error:
+    except GitError as error:
         raise SessionError(str(error)) from error
     if done.returncode:
         raise SessionError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")

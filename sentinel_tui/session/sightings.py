@@ -9,6 +9,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from sentinel_tui.repo.git import own_git_folder
+
 
 class Sighting(Struct, frozen=True):
     place: bytes
@@ -32,7 +34,7 @@ class Sighting(Struct, frozen=True):
             if git.is_symlink():
                 return cls(place)
             is_linked = git.is_file()
-            status = (git_folder(folder) / "commondir" if is_linked else git / "description").lstat()
+            status = (Path(own_git_folder(git), "commondir") if is_linked else git / "description").lstat()
             exact = f"{status.st_ino}-{status.st_ctime_ns}"
             return cls(place, exact) if is_linked else cls(place, exact, status.st_mtime_ns, _origin(git), _first(git))
         return cls(place)
@@ -64,11 +66,6 @@ def sightings(state: Path) -> list[Sighting]:
         with suppress(OSError, ValueError, msgspec.DecodeError):
             found.append(msgspec.json.decode(file.read_bytes(), type=Sighting))
     return found
-
-
-def git_folder(worktree: Path) -> Path:
-    """What a `.git` file points to. Raises OSError or ValueError where there is no such file."""
-    return (worktree / os.fsdecode((worktree / ".git").read_bytes()).removeprefix("gitdir:").strip()).resolve()
 
 
 def _origin(git: Path) -> str:

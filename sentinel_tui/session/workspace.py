@@ -9,8 +9,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from sentinel_tui.repo.git import own_git_folder, top_of
 from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.sightings import Sighting, git_folder
+from sentinel_tui.session.sightings import Sighting
 
 
 class Workspace(Struct, frozen=True):
@@ -26,7 +27,7 @@ class Workspace(Struct, frozen=True):
     def find(cls, cwd: Path, environment: Mapping[str, str]) -> "Workspace":
         """Outside git, `cwd` itself is the tree."""
         cwd = cwd.resolve()
-        root = next((folder for folder in (cwd, *cwd.parents) if os.path.exists(folder / ".git")), cwd)
+        root = top_of(cwd) or cwd
         if own_home := environment.get("SENTINEL_HOME"):
             state = config = Path(own_home).expanduser().resolve()
         else:
@@ -88,7 +89,7 @@ def _folder_key(folder: Path) -> str:
 
 def _main_tree(root: Path) -> Path:
     try:
-        own = git_folder(root)
+        own = Path(own_git_folder(root / ".git"))
         # Only the main repository's pointer back proves it: a downloaded `.git` file must not borrow a ledger.
         if (own / (own / "gitdir").read_text().strip()).resolve() != root / ".git":
             return root

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from sentinel_tui.repo.git import own_git_folder, top_of
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import within
 from sentinel_tui.shell.reading import Access, Search, Touch
@@ -137,13 +138,11 @@ class Files:
 
     def branches(self, folder: str) -> list[str]:
         """The branches that may be checked out in `folder` by now."""
-        top = next((each for each in (Path(folder), *Path(folder).parents) if os.path.lexists(each / ".git")), None)
+        top = top_of(Path(folder))
         if top is None:
             return self.switched_to
         try:
-            own = top / ".git"
-            own = top / own.read_text("utf-8", "replace").removeprefix("gitdir:").strip() if own.is_file() else own
-            head = (own / "HEAD").read_text("utf-8", "replace")
+            head = Path(own_git_folder(top / ".git"), "HEAD").read_text("utf-8", "replace")
         except (OSError, ValueError):
             return self.switched_to
         return list(dict.fromkeys([head.strip().removeprefix("ref: refs/heads/"), *self.switched_to]))

@@ -10,10 +10,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.checkpoints.git import run_git
-from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name
 from sentinel_tui.repo.classify import is_secret
+from sentinel_tui.repo.git import GitError, run_git
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.session.asking.cards import Detail
 
@@ -119,7 +118,7 @@ def _standings(paths: list[str], root: str) -> dict[str, str]:
 
     standings: dict[str, str] = {}
     newest = ("--sort=-committerdate", f"--count={MOST_REMOTE_BRANCHES}", "--format=%(objectname)", "refs/remotes")
-    with suppress(HistoryError):
+    with suppress(GitError):
         if paths and (remotes := git("for-each-ref", *newest)) is not None:
             standings = dict.fromkeys(paths, "uncommitted")
             for commit in dict.fromkeys(["HEAD", "@{upstream}", *remotes]):

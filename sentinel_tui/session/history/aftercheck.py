@@ -10,8 +10,9 @@ from sentinel_tui.policy.calls import MAIN, ToolCall
 from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name, gates_of
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Need, Verdict
-from sentinel_tui.repo.classify import is_secret, why_protected
+from sentinel_tui.repo.classify import is_editor_state, is_secret
 from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.protection import Protection
 from sentinel_tui.session.asking.approvals import FILE_FOR_GOOD
 from sentinel_tui.session.asking.cards import Card, Choice, Detail
 from sentinel_tui.session.asking.clearance import Clearance
@@ -191,9 +192,12 @@ class AfterCheck:
         return found is not None and found[1] in (MIGRATION, CI_FILE) and not is_secret(places.absolute(path))
 
 
-def is_guarded(places: Places, path: str, is_folder: bool) -> bool:
+def is_guarded(places: Places, protection: Protection, path: str, is_folder: bool) -> bool:
     """Whether a change to this path of the tree matters even inside an ignored folder."""
-    return bool(gates_of(places).on(path, is_folder) or why_protected(f"/./{path}"))
+    if gates_of(places).on(path, is_folder):
+        return True
+    full = f"{places.root}/{path}"
+    return bool(protection.why(full)) and not is_editor_state(full)
 
 
 def _named(paths: list[str]) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +11,9 @@ from sentinel_tui.policy.calls import MAIN, ToolCall, Use
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need, Verdict
-from sentinel_tui.repo.paths import within
+from sentinel_tui.repo.git import run_git
+from sentinel_tui.repo.git_index import index_of
+from sentinel_tui.repo.paths import folded, within
 from sentinel_tui.session.importing.foreign import Foreign, Source
 from sentinel_tui.session.rules.replay import command_call
 from sentinel_tui.session.rules.rulebook import NoRule, NotNeeded, Rulebook, prefix_rule
@@ -124,13 +125,11 @@ def _is_the_users(source: Source, workspace: Workspace) -> bool:
         if not path.is_relative_to(root):
             continue
         relative = path.relative_to(root)
-        command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--", f":(icase,literal){relative.parts[0]}"]
-        try:
-            listed = subprocess.run(command, cwd=root, env=workspace.environment, capture_output=True, check=True)
-        except (OSError, subprocess.CalledProcessError):
+        # Where git cannot say what it tracks, the file may be anyone's.
+        if run_git(root / ".git", "ls-files", "--", ".git", work_tree=root).returncode:
             return False
         # A tracked entry above the file is a link or a submodule.
-        tracked = filter(None, os.fsdecode(listed.stdout).lower().split("\0"))
-        if any(within(str(relative).lower(), each) for each in tracked):
+        tracked = map(folded, index_of(str(root)).files)
+        if any(within(folded(str(relative)), each) for each in tracked):
             return False
     return True

@@ -9,8 +9,9 @@ from sentinel_tui.policy.calls import ToolCall
 from sentinel_tui.policy.rooms import NETWORK, OUTSIDE, PORT, WRITE
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need, Verdict
-from sentinel_tui.repo.classify import is_secret, why_protected
+from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.repo.protection import Protection
 from sentinel_tui.sandbox.blocked import Blocked
 from sentinel_tui.session.asking.cards import ALWAYS, EXPLAIN, REJECT, Card, Choice, Detail
 from sentinel_tui.session.asking.clearance import Clearance
@@ -103,7 +104,7 @@ class Blocks:
                 return Rule("opening", f"{PORT}{target}", by=by)
             case "secret":
                 return Rule("secret", target if target.startswith("$") else places.shown(target), by=by)
-            case "write" if not (within(places.home, target) or is_secret(target) or why_protected(target)):
+            case "write" if not (within(places.home, target) or is_secret(target) or Protection(places).why(target)):
                 return Rule("opening", f"{WRITE}{places.shown(target)}", by=by)
         return None
 

@@ -12,13 +12,15 @@ from msgspec import Struct
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.policy.rooms import Room
+from sentinel_tui.repo.classify import SELF_IGNORING
 from sentinel_tui.repo.environment import COMMAND_MARK, without_secrets
+from sentinel_tui.repo.git import GitError, git_folders
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.sandbox.blocked import Blocked
 from sentinel_tui.sandbox.bridges import Bridges
 from sentinel_tui.sandbox.diagnosis import Confinement, diagnose
 from sentinel_tui.sandbox.enclosure import PATIENCE_SECONDS, Enclosure, NoSandbox, explain, find_program
-from sentinel_tui.sandbox.gitdirs import disarm, own_and_common
+from sentinel_tui.sandbox.gitdirs import disarm
 from sentinel_tui.sandbox.launcher import write_launcher
 from sentinel_tui.sandbox.placeholders import Placeholders
 from sentinel_tui.sandbox.scratch import Scratch
@@ -27,7 +29,6 @@ from sentinel_tui.sandbox.walls import Option, Walls
 from sentinel_tui.session.running.gitwork import GitWork, exclusions
 from sentinel_tui.session.running.masonry import Mason
 from sentinel_tui.session.running.reach import NAMES_GIT
-from sentinel_tui.session.running.survey import SELF_IGNORING
 from sentinel_tui.session.workspace import Workspace
 
 SWEEP_SECONDS = 0.05
@@ -77,7 +78,7 @@ class Containment:
                 self.has_overlays = False
                 if failure := await self._probe(Room()):
                     raise explain(failure)
-        except (NoSandbox, OSError, subprocess.TimeoutExpired) as error:
+        except (NoSandbox, GitError, OSError, subprocess.TimeoutExpired) as error:
             await self.close()
             return str(error) if isinstance(error, NoSandbox) else f"The sandbox could not be set up: {error}."
         return ""
@@ -169,7 +170,7 @@ class Containment:
         try:
             self._scratch = Scratch(self._workspace.state / "sandbox")
             record = self._scratch.folder.with_name(f"{self._workspace.history_folder.name}.marked")
-            self._git = GitWork(find("git"), places.root, environment, record)
+            self._git = GitWork(places.root, places.home, environment, record)
             self._mason = Mason(places, environment, self._git, Placeholders(self.on_placeholder))
             self._sockets = HostSockets()
             self._bridges = Bridges(enclosure)
@@ -211,7 +212,7 @@ class Containment:
         for number, entry in enumerate(survey.all("repositories")):
             top = os.path.dirname(entry)
             inside = [path for path in masked if within(path, top)]
-            for folder in own_and_common(entry)[-1:] if inside else ():
+            for folder in git_folders(entry)[-1:] if inside else ():
                 if os.path.realpath(file := f"{folder}/info/exclude") == file and walls.access(file) != "hidden":
                     self._mason.placeholders.make(file, mark, is_file=True)
                     with suppress(OSError):

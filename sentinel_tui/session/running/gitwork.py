@@ -1,77 +1,50 @@
 """What Sentinel does outside the sandbox so that git works inside it."""
 
-import mmap
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.sandbox.gitdirs import own_and_common
+from sentinel_tui.repo.git import git_folders, run_git
+from sentinel_tui.repo.git_config import config_of
+from sentinel_tui.repo.git_index import index_of
 
-MOST_SEARCHES = 12
 _TRACKING = re.compile(r"[Bb]ranch '([^'\s]+)' set up to track '([^'\s]+)'")
 _MAY_TRACK = re.compile(r"\bpush\b.*\s(-[a-z]*u[a-z]*|--set-upstream)\b|\b(checkout|switch)\b")
 
 
 class GitWork:
-    def __init__(self, program: str | None, root: str, environment: Mapping[str, str], record: Path) -> None:
+    def __init__(self, root: str, home: str, environment: Mapping[str, str], record: Path) -> None:
         """`record` names the files that are marked in the index, so that a crash leaves none marked for good."""
         self._root = root
         self._environment = environment
         self._record = record
-        self.folders = own_and_common(f"{root}/.git")
-        self._program = program if self.folders else None
+        self.folders = git_folders(f"{root}/.git")
+        self._home = home
         self._users: set[str] = set()
-        self._answers: dict[tuple[str, ...], tuple[int, list[str]]] = {}
         self.unmark("")
 
-    def settings(self, pattern: str) -> list[str]:
-        return [each.partition("\n")[2] for each in self._list("config", "-z", "--path", "--get-regexp", pattern)]
-
-    def steering_paths(self) -> list[str]:
-        """Hooks and configuration that lie outside the git folder."""
-        hooks = [os.path.join(self._root, each) for each in self.settings(r"^core\.(hookspath|fsmonitor)$")]
-        included = [os.path.join(self.folders[-1], each) for each in self.settings(r"^include(if\..*)?\.path$")]
-        return [path for path in map(os.path.realpath, (*hooks, *included)) if path != self._root]
-
     def local_remotes(self) -> list[str]:
-        urls = (url.removeprefix("file://") for url in self.settings(r"^remote\..*\.(push)?url$"))
+        urls = (
+            url.removeprefix("file://") for url in config_of(self._root, self._home).values(r"remote\..*\.(push)?url")
+        )
         paths = [os.path.join(self._root, url) for url in urls]
-        return [folder for path in paths for folder in own_and_common(f"{path}/.git") or own_and_common(path)]
+        return [folder for path in paths for folder in git_folders(f"{path}/.git") or git_folders(path)]
 
-    def tracked(self, paths: Collection[str]) -> dict[str, str]:
-        """The tracked files at or under `paths`, each with git's letter for its state."""
-        asked = tuple(sorted(path for path in paths if path.startswith(f"{self._root}/")))
-        index = f"{self.folders[0]}/index" if self.folders else ""
-        if not asked or not os.path.exists(index):
-            return {}
-        stamp = os.stat(index).st_ctime_ns
-        if self._answers.get(asked, (0,))[0] != stamp:
-            self._answers[asked] = stamp, self._list("ls-files", "-z", "-t", "--", *asked)
-        return {f"{self._root}/{line[2:]}": line[0] for line in self._answers[asked][1]}
-
-    def tracked_files(self, paths: Collection[str]) -> dict[str, str]:
-        """Like `tracked`, for these very paths. A search of a large index is much quicker than git's reading of it."""
-        names = {path: os.fsencode(path[len(self._root) + 1 :]) for path in paths if path.startswith(f"{self._root}/")}
-        if self.folders and 0 < len(names) <= MOST_SEARCHES and not any(Path(self.folders[0]).glob("sharedindex.*")):
-            with (
-                suppress(OSError, ValueError),
-                open(f"{self.folders[0]}/index", "rb") as file,
-                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as index,
-            ):
-                # In this version an entry ends with its name's length, under a few flags, and the whole name.
-                if index[:8] == b"DIRC\0\0\0\2":
-                    endings = {path: bytes([len(name) % 256]) + name + b"\0" for path, name in names.items()}
-                    return {path: "H" for path, ending in endings.items() if index.find(ending) >= 0}
-        return self.tracked(paths)
+    def tracked(self, paths: Collection[str]) -> list[str]:
+        """Those of the absolute `paths` that git tracks, or that hold a tracked file."""
+        inside = [path for path in paths if path.startswith(f"{self._root}/")]
+        if not inside:
+            return []
+        index = index_of(self._root)
+        return [path for path in inside if index.tracks(path[len(self._root) + 1 :])]
 
     def mark(self, secrets: Collection[str], user: str) -> None:
         """Has git take the tracked ones as unchanged while `user` runs, since it cannot read them."""
         self._users.add(user)
-        if plain := [path for path, state in self.tracked_files(secrets).items() if state == "H"]:
+        if plain := [path for path in self.tracked(secrets) if self._is_compared(path)]:
             with self._record.open("ab") as record:
                 record.writelines(os.fsencode(path) + b"\0" for path in plain)
             self._run("update-index", "--skip-worktree", "--", *plain)
@@ -117,19 +90,17 @@ class GitWork:
             finally:
                 lock.unlink()
 
-    def _list(self, *words: str) -> list[str]:
-        return (self._run(*words) or "").split("\0")[:-1]
+    def _is_compared(self, path: str) -> bool:
+        """Whether it is a file that git compares with its index."""
+        index, name = index_of(self._root), path[len(self._root) + 1 :]
+        return name in index.files and name not in index.skipped
 
     def _run(self, *words: str) -> str | None:
-        if not self._program:
+        if not self.folders:
             return None
-        inert = () if words[0] == "config" else ("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null")
-        ran = subprocess.run(
-            [self._program, "--literal-pathspecs", *inert, *words],
-            cwd=self._root,
-            env={**self._environment, "GIT_DIR": self.folders[0], "GIT_COMMON_DIR": self.folders[-1]},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
+        literal = () if words[0] == "config" else ("--literal-pathspecs",)
+        ran = run_git(
+            self.folders[0], *literal, *words, work_tree=self._root, user_config=True, environment=self._environment
         )
         return None if ran.returncode else os.fsdecode(ran.stdout)
 

@@ -7,13 +7,16 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from sentinel_tui.policy.rooms import Room
+from sentinel_tui.repo.classify import BUILDS, CACHES, DEPENDENCIES, SELF_IGNORING, VENDORED
+from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import Places, within
-from sentinel_tui.sandbox.gitdirs import GitGuard, own_and_common, with_submodules
+from sentinel_tui.repo.protection import indirectly_protected
+from sentinel_tui.sandbox.gitdirs import GitGuard, with_submodules
 from sentinel_tui.sandbox.placeholders import Placeholders
 from sentinel_tui.sandbox.sockets import is_socket
 from sentinel_tui.sandbox.walls import Walls, upwards
 from sentinel_tui.session.running.gitwork import GitWork
-from sentinel_tui.session.running.survey import BUILDS, DEPENDENCIES, SELF_IGNORING, HomeSurvey, Survey
+from sentinel_tui.session.running.survey import HomeSurvey, Survey
 
 _CACHES = {
     ".cache": "sh",
@@ -42,9 +45,7 @@ class Mason:
         self._places = places
         self._environment = environment
         self._git = git
-        self._steering = git.steering_paths()
-        excludes = git.settings(r"^core\.excludesfile$") or [f"{places.home}/.config/git/ignore"]
-        self.survey = Survey(places, [*excludes, *(f"{folder}/info/exclude" for folder in git.folders[-1:])])
+        self.survey = Survey(places)
         self._home = HomeSurvey(places)
         self.guard = GitGuard()
         self.placeholders = placeholders
@@ -145,8 +146,8 @@ class Mason:
 
     def _guard_ignored(self, walls: Walls, room: Room, provide: Callable[[str], str]) -> None:
         root, survey = self._places.root, self.survey
-        ignored = [path for path in survey.all("ignored") if os.path.basename(path) not in BUILDS]
-        dependencies = [path for path in ignored if os.path.basename(path) in DEPENDENCIES]
+        ignored = [path for path in survey.all("ignored") if os.path.basename(path) not in BUILDS | CACHES]
+        dependencies = [path for path in ignored if os.path.basename(path) in DEPENDENCIES | VENDORED]
         builds = [*survey.all("builds"), *(f"{root}/{name}" for name in SELF_IGNORING)]
         builds += [f"{path}/{name}" for path in dependencies if path.endswith("/node_modules") for name in _NODE_CACHES]
         if room.network and not room.is_strict:
@@ -155,7 +156,7 @@ class Mason:
         for path in ignored if room.is_strict else ():
             walls.protect(path)
         closed = {path for path in builds if walls.access(path) != "write" and real(path) == path}
-        closed -= {folder for path in self._git.tracked(closed) for folder in upwards(path)}
+        closed -= set(self._git.tracked(closed))
         gated = survey.all("gated")
         for path in sorted(closed):
             if not os.path.isfile(path) and not any(within(path, folder) for folder in gated):
@@ -168,7 +169,7 @@ class Mason:
         for folder in (*own[::-1], *pushed_to) if is_open else ():
             walls.allow(folder)
         entries = self.survey.all("repositories")
-        tops = {*own, *pushed_to, *(folder for entry in entries for folder in own_and_common(entry))}
+        tops = {*own, *pushed_to, *(folder for entry in entries for folder in git_folders(entry))}
         for path in entries:
             if os.path.isfile(path) or not is_open:
                 walls.protect(real(path))
@@ -177,10 +178,13 @@ class Mason:
         self.guard.guard(walls, (folder for top in tops for folder in with_submodules(top)))
 
     def _guard_protected(self, walls: Walls, room: Room) -> None:
-        paths = {*map(real, self.survey.all("protected")), *self._steering}
+        tops = {self._places.root, *map(os.path.dirname, self.survey.all("repositories"))}
+        indirect = {real(path) for top in tops for path in indirectly_protected(top, self._places)}
+        paths = {*map(real, self.survey.all("protected")), *(indirect - set(self._git.folders))}
         if room.writes_git:
-            paths |= {str(each) for folder in self._steering for each in Path(folder).glob("*")}
-            paths -= {folder for path in self._git.tracked_files(paths) for folder in upwards(path)}
+            # A checkout must be able to change what git tracks.
+            paths |= {str(each) for folder in self._git.tracked(paths) for each in Path(folder).glob("*")}
+            paths -= set(self._git.tracked(paths))
         for path in sorted(paths):
             walls.protect(path)
 

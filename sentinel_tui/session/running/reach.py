@@ -9,8 +9,8 @@ from sentinel_tui.checkpoints.claims import ANYWHERE, Reach
 from sentinel_tui.checkpoints.records import object_id
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import within
-from sentinel_tui.sandbox.gitdirs import own_and_common
 from sentinel_tui.sandbox.walls import Walls
 
 NAMES_GIT = re.compile(r"\bgit\b")
@@ -32,7 +32,7 @@ def reach_of(call: ToolCall, verdict: Verdict, cwd: Path, root: str, walls: Wall
     if walls is None:
         tops = [root] if room.scope is None else room.scope
         return Reach({top[len(root) + 1 :]: True for top in tops if within(top, root)})
-    if all(walls.access(folder) != "write" for folder in own_and_common(f"{root}/.git") or [root]):
+    if all(walls.access(folder) != "write" for folder in git_folders(f"{root}/.git") or [root]):
         return Reach(walls.writable_beneath(root))
     return Reach(walls.writable_beneath(root), git="does" if runs_git else "could")
 

@@ -4,59 +4,46 @@ import os
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
+from glob import glob
 
 from msgspec import Struct
 
 from sentinel_tui.policy.gates import gates_of
-from sentinel_tui.repo.classify import has_secret_name, is_secret, why_protected
-from sentinel_tui.repo.gitignore import Rules
+from sentinel_tui.repo.classify import (
+    BUILDS,
+    BUILDS_BESIDE,
+    CACHES,
+    DEPENDENCIES,
+    HOME_SECRETS,
+    PACKAGE_FOLDERS,
+    SELF_IGNORING,
+    SYSTEM_SECRETS,
+    VENDORED,
+    is_secret,
+    is_secret_name,
+    why_protected_name,
+)
+from sentinel_tui.repo.gitignore import IgnoreStack
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.sandbox.sockets import is_socket
 from sentinel_tui.sandbox.walls import upwards
 
-SELF_IGNORING = frozenset({".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
-DEPENDENCIES = frozenset({"node_modules", "bower_components", ".venv", "venv", "site-packages", "vendor"})
-_NEVER_ENTERED = SELF_IGNORING | {"__pycache__", "node_modules", "site-packages", ".tox", ".nox"}
-BUILDS_BESIDE = {
-    "package.json": "dist build out coverage .next .nuxt .svelte-kit .turbo .cache .parcel-cache test-results",
-    "pyproject.toml": "build dist htmlcov .tox .nox",
-    "setup.py": "build dist htmlcov .tox .nox",
-    "Cargo.toml": "target",
-    "pom.xml": "target",
-    "build.gradle": "build .gradle",
-    "build.gradle.kts": "build .gradle",
-    "go.mod": "bin dist",
-    "mix.exs": "_build",
-    "Makefile": "build dist out obj bin",
-    "CMakeLists.txt": "build",
-}
-"""The folders that a build makes next to each kind of project file."""
-BUILDS = SELF_IGNORING | {"__pycache__", *" ".join(BUILDS_BESIDE.values()).split()}
+_NEVER_ENTERED = CACHES | PACKAGE_FOLDERS
 MOST_POLLED = 500
 MOST_GATED_APART = 50
 """With more gated files than this a folder is walled off whole, since each costs the sandbox a mount."""
 HOME_DEPTH = 4
 MOST_HOME_ENTRIES = 20_000
-_HOME_SECRETS = (
-    ".ssh .aws .azure .gnupg .kube .password-store .oci .config/gcloud .config/gh .config/op .config/doctl"
-    " .config/rclone .config/sops .config/hub .docker/config.json .codex/auth.json .pi/agent/auth.json"
-    " .gemini/oauth_creds.json .claude.json .claude/.credentials.json .local/share/opencode/auth.json .m2/settings.xml"
-    " .gradle/gradle.properties .terraform.d/credentials.tfrc.json .local/share/keyrings .cargo/credentials.toml"
-    " .cargo/credentials .config/git/credentials .gem/credentials .cache/huggingface/token .mozilla .pki"
-    " .config/google-chrome .config/chromium .config/BraveSoftware .config/github-copilot .Xauthority"
-).split()
 _NO_PROJECTS = (
-    _NEVER_ENTERED | DEPENDENCIES | {".git", ".cache", ".npm", ".rustup", ".pyenv", ".nvm", "registry", "pkg"}
+    CACHES | DEPENDENCIES | VENDORED | {".git", ".cache", ".npm", ".rustup", ".pyenv", ".nvm", "registry", "pkg"}
 )
-_Ignores = tuple[tuple[str, Rules], ...]
 
 
 class Findings(Struct):
     """What lies directly in one folder."""
 
     stamp: int
-    ignores: _Ignores
+    ignores: IgnoreStack
     is_ignored: bool
     folders: set[str] = set()
     secrets: set[str] = set()
@@ -73,11 +60,12 @@ class Findings(Struct):
 class Survey:
     """Checkpoints say which folders changed. They do not cover ignored ones, so the highest folders are polled too."""
 
-    def __init__(self, places: Places, excludes: Iterable[str]) -> None:
+    def __init__(self, places: Places) -> None:
         self._root = places.root
         self._own = places.own
         self._gates = gates_of(places)
-        self._base = tuple((places.root, Rules.read(Path(path))) for path in excludes)
+        self._base = IgnoreStack.of_repository(places.root, places.home)
+        self._home = places.home
         self._folders: dict[str, Findings] = {}
         self._notable: dict[str, Findings] = {}
         self._polled: list[str] = []
@@ -130,16 +118,18 @@ class Survey:
             # A command could unlock it, and nobody knows what it holds.
             found.secrets.add(folder)
             return found
+        if ".git" in names and folder != self._root:
+            found.ignores = IgnoreStack.of_repository(folder, self._home)
         if ".gitignore" in names and not is_ignored:
-            found.ignores += ((folder, Rules.read(Path(folder, ".gitignore"))),)
+            found.ignores = found.ignores.with_gitignore(folder)
         for entry in entries:
             self._sort(entry, found)
         if len(found.gated) > MOST_GATED_APART and folder != self._root:
             found.gated = {folder}
         if not is_ignored:
             made = " ".join(BUILDS_BESIDE[name] for name in names & BUILDS_BESIDE.keys()).split()
-            paths = {f"{folder}/{name}" for name in {*made, *(names & BUILDS)} - {"__pycache__"}}
-            found.builds = {path for path in paths if _is_ignored(path, found.ignores)}
+            paths = {f"{folder}/{name}" for name in {*made, *(names & BUILDS)}}
+            found.builds = {path for path in paths if found.ignores.ignores(f"{path}/")}
             found.builds |= {f"{folder}/{name}" for name in names & SELF_IGNORING}
         return found
 
@@ -150,18 +140,16 @@ class Survey:
         if name == ".git":
             found.repositories.add(path)
             return
-        # Most paths cannot match the slower patterns.
-        is_marked = "/." in relative or name.endswith((".yml", ".yaml", ".json", ".jsonc"))
-        if has_secret_name(path) or (is_marked and is_secret(path) and is_secret(f"/.{relative}")):
+        if is_secret_name(f"/.{relative}") is not False and is_secret(path):
             found.secrets.add(path)
             return
         is_tree = is_folder or (entry.is_symlink() and os.path.isdir(path))
-        if is_marked and why_protected(f"/.{relative}{'/' * is_tree}"):
+        if why_protected_name(f"/.{relative}{'/' * is_tree}"):
             found.protected.add(path)
         if self._gates.on(relative, is_tree) and not self._gates.on(os.path.dirname(relative), is_folder=True):
             found.gated.add(path)
         if is_folder and path not in self._own:
-            if not found.is_ignored and _is_ignored(path, found.ignores):
+            if not found.is_ignored and found.ignores.ignores(f"{path}/"):
                 found.ignored.add(path)
             if name not in _NEVER_ENTERED:
                 found.folders.add(path)
@@ -189,9 +177,8 @@ class HomeSurvey:
     def secrets(self) -> set[str]:
         if (stamp := _stamp(self._home)) != self._top[0]:
             self._top = stamp, [entry.path for entry in _entries(self._home) if is_secret(entry.path)]
-        paths = (*self._found, *self._top[1], *(f"{self._home}/{name}" for name in _HOME_SECRETS))
-        system = (entry.path for entry in _entries("/etc/ssh") if entry.name.endswith("_key"))
-        readable = (path for path in ("/etc/shadow", "/etc/gshadow", *system) if os.access(path, os.R_OK))
+        paths = (*self._found, *self._top[1], *(f"{self._home}/{name}" for name in HOME_SECRETS))
+        readable = (path for pattern in SYSTEM_SECRETS for path in glob(pattern) if os.access(path, os.R_OK))
         return {*filter(os.path.exists, paths), *readable}
 
 
@@ -206,8 +193,3 @@ def _stamp(folder: str) -> int:
         return os.lstat(folder).st_ctime_ns
     except OSError:
         return 0
-
-
-def _is_ignored(folder: str, ignores: _Ignores) -> bool:
-    verdicts = (rules.verdict(f"{folder[len(top) + 1 :]}/") for top, rules in reversed(ignores))
-    return next((verdict for verdict in verdicts if verdict is not None), False)

@@ -2,13 +2,13 @@
 
 import heapq
 import re
-import subprocess
 from itertools import islice
 
 from rich.text import Text
 from textual.message import Message
 from textual.widgets import Static
 
+from sentinel_tui.repo.git import run_git
 from sentinel_tui.session.printable import printable
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.ui.composer.commands import COMMANDS
@@ -23,11 +23,10 @@ MOST_MATCHES = 50
 
 def list_files(workspace: Workspace) -> list[str]:
     """Those that git does not ignore, from the working folder. Outside git, those that are not hidden."""
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "-co", "--exclude-standard"]
-    cwd = workspace.cwd
-    try:
-        done = subprocess.run(command, cwd=cwd, env=workspace.environment, capture_output=True, check=True, timeout=10)
-    except (OSError, subprocess.SubprocessError):
+    cwd, root = workspace.cwd, workspace.root
+    words = ("-C", str(cwd), "ls-files", "-z", "-co", "--exclude-standard")
+    done = run_git(root / ".git", *words, work_tree=root, user_config=True, environment=workspace.environment)
+    if done.returncode:
         found = (path.relative_to(cwd) for path in islice(cwd.rglob("*"), MOST_FILES))
         return [str(path) for path in found if not any(part.startswith(".") for part in path.parts)]
     return done.stdout.decode(errors="replace").split("\0")[:-1][:MOST_FILES]
