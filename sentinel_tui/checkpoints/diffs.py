@@ -4,6 +4,7 @@ import difflib
 import io
 import json
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from sentinel_tui.checkpoints.store import Store
 from sentinel_tui.checkpoints.trees import IGNORED_FOLDER, Edit, Entry, Trees, is_kind, join
 from sentinel_tui.repo.classify import CACHES, holds_secret, is_secret_name
 from sentinel_tui.repo.git import run_git
+from sentinel_tui.repo.links import has_secret_link
 
 MOST_LINES_IN_PROCESS = 600
 """difflib is quadratic at worst, so longer comparisons go to git."""
@@ -56,12 +58,14 @@ def step_changes(store: Store, old: bytes, new: bytes) -> tuple[Change, ...]:
     return tuple(found.values())
 
 
-def render(store: Store, edits: Iterable[Edit]) -> str:
-    return "".join(_header(edit) + _body(store, edit) for edit in shown(edits))
+def render(root: Path, store: Store, edits: Iterable[Edit]) -> str:
+    return "".join(_header(edit) + _body(root, store, edit) for edit in shown(edits))
 
 
-def holds_secrets(store: Store, edit: Edit) -> bool:
+def holds_secrets(root: Path, store: Store, edit: Edit) -> bool:
     """Goes by the stored versions: git may track the file, or it may have been stored before its name was known."""
+    if has_secret_link(f"{root}/{edit.path}", str(root)):
+        return True
     by_name = is_secret_name(f"/./{edit.path}")
     if by_name is None:
         return any(holds_secret(edit.path, store.objects.read(side.sha)) for side in edit.sides)
@@ -153,10 +157,10 @@ def _header(edit: Edit) -> str:
     return header + f"{'deleted' if old else 'new'} file mode {_mode(edit.sides[0])}\n"
 
 
-def _body(store: Store, edit: Edit) -> str:
+def _body(root: Path, store: Store, edit: Edit) -> str:
     if not edit.covered:
         return f"Not stored: {', '.join(sorted({side.why for side in edit.sides if is_kind(side, 'uncovered')}))}\n"
-    if edit.private or holds_secrets(store, edit):
+    if edit.private or holds_secrets(root, store, edit):
         return "Ignored or secret file: contents not shown\n"
     before, after = _contents(store, edit)
     if before == after:

@@ -93,7 +93,7 @@ class Engine:
 
     def diff(self, first: str, last: str, paths: Sequence[str] | None) -> str:
         with self._reading():
-            return diffs.render(self._store, self._edits(first, last, paths))
+            return diffs.render(self._root, self._store, self._edits(first, last, paths))
 
     def texts(self, first: str, last: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
         def text(entry: Entry | None) -> str | None:
@@ -101,7 +101,7 @@ class Engine:
 
         with self._reading():
             files = (edit for edit in self._edits(first, last, paths) if edit.covered and not edit.of_folder)
-            shown = (edit for edit in files if not diffs.holds_secrets(self._store, edit))
+            shown = (edit for edit in files if not diffs.holds_secrets(self._root, self._store, edit))
             return [(edit.path, text(edit.old), text(edit.new)) for edit in shown]
 
     def at_risk(self, paths: Sequence[str], whole_tree: bool) -> list[str]:
@@ -125,16 +125,16 @@ class Engine:
             raise HistoryError("There is nothing to undo.")
         with self._writing():
             commits = self._find(ids)
-            return Planner(self._store, self._take_persons_edits(note), note, paths, prefer).undo(commits)
+            return Planner(self._root, self._store, self._take_persons_edits(note), note, paths, prefer).undo(commits)
 
     def plan_restore(self, name: str, note: Note, paths: Sequence[str] | None, prefer: Prefer | None) -> Plan:
         with self._writing():
             [commit] = self._find([name])
-            return Planner(self._store, self._take_persons_edits(note), note, paths, prefer).restore(commit)
+            return Planner(self._root, self._store, self._take_persons_edits(note), note, paths, prefer).restore(commit)
 
     def plan_redo(self, note: Note, prefer: Prefer | None) -> Plan:
         with self._writing():
-            return Planner(self._store, self._take_persons_edits(note), note, None, prefer).redo()
+            return Planner(self._root, self._store, self._take_persons_edits(note), note, None, prefer).redo()
 
     def apply(self, plan: Plan) -> Checkpoint:
         if plan.conflicts:

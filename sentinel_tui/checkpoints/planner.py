@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -18,8 +19,9 @@ class Planner:
     """`now` is the tree as it stands. `paths`, relative to the root, limit a plan to those files and folders."""
 
     def __init__(
-        self, store: Store, now: Commit, note: Note, paths: Sequence[str] | None, prefer: Prefer | None
+        self, root: Path, store: Store, now: Commit, note: Note, paths: Sequence[str] | None, prefer: Prefer | None
     ) -> None:
+        self._root = root
         self._store = store
         self._now = now
         self._note = replace(note, only=tuple(paths or ()))
@@ -73,7 +75,7 @@ class Planner:
             note=note,
             base=self._now.checkpoint.id,
             changes=diffs.changes(self._store, edits),
-            diff=diffs.render(self._store, edits),
+            diff=diffs.render(self._root, self._store, edits),
             conflicts=tuple(merge.conflicts.values()),
             lasting=tuple(dict.fromkeys([*lasting, *(why for path, why in merge.left.items() if path not in done)])),
             target=target.hex(),

@@ -28,9 +28,13 @@ def other_names(path: str, links: Iterable[Link]) -> Iterator[str]:
             yield link + path[len(target) :]
 
 
+def has_secret_link(path: str, root: str) -> bool:
+    """Whether a secret's name at the top of the tree, such as `.env`, is a link that leads here."""
+    return any(map(is_secret, other_names(path, links_in(root))))
+
+
 def is_secret_in_tree(path: str, root: str) -> bool:
-    """Like `is_secret`, and also true where a secret's name at the top of the tree, such as `.env`, leads here."""
-    return is_secret(path) or any(map(is_secret, other_names(path, links_in(root))))
+    return is_secret(path) or has_secret_link(path, root)
 
 
 @lru_cache(256)
