@@ -29,10 +29,10 @@ _key = lru_cache(4096)(shape_key)
 
 def denies(rule: Rule, segment: Segment, places: Places, walks: Walks) -> bool:
     if rule.kind == "exact":
-        return rule.target in (segment.shape, segment.spelled)
+        return rule.target in (segment.shape, segment.spelled, *segment.denied_as)
     if rule.kind in ("shape", "command"):
         wanted = _key(rule.target)
-        return wanted in map(_key, (segment.shape, *segment.wider)) or _starts_with(
+        return wanted in map(_key, (segment.shape, *segment.wider, *segment.denied_as)) or _starts_with(
             _words(segment, wanted), wanted.split()
         )
     return any(_covers(rule, touch, places, walks) for touch in segment.touches if touch.access in _ACCESSES[rule.kind])

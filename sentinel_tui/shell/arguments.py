@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterator
 
 from msgspec import Struct, structs
 
@@ -14,6 +15,10 @@ from sentinel_tui.shell.values import Unknown, Value, is_number
 HANDS_OVER = ("command", "script", "module", "inline")
 """From an operand or a flag with one of these roles onwards, the words belong to another program."""
 
+MOST_READINGS = 16
+
+# Flags that take no value in any program that has them.
+_COMMON_SWITCH = lazy(r"--(force|all|recursive|yes|quiet|verbose|delete|prune|purge|hard|volumes|no-[\w-]+)")
 _BACKUP_SUFFIX = lazy(r"|\.(bak|backup|old|orig|tmp)\d*|~")
 
 
@@ -26,6 +31,8 @@ class Flag(Struct):
     """The `keep` pattern of the table that lists it."""
     is_leading: bool = False
     """No operand comes before it."""
+    may_be_value: bool = False
+    """It follows an unknown flag, which may take it as its value."""
 
 
 class Arguments(Struct):
@@ -42,6 +49,8 @@ class Arguments(Struct):
     """How many operands come before the first `--`."""
     count: tuple[int, str] | None = None
     """The number after a flag such as `-j`, and how many operands come before it."""
+    possible_values: tuple[int, ...] = ()
+    """Which words follow an unknown flag where a subcommand could stand."""
 
 
 def split(program: Program, words: list[Value], catalogue: Catalogue) -> Arguments:
@@ -63,9 +72,15 @@ def split(program: Program, words: list[Value], catalogue: Catalogue) -> Argumen
             found.dashes_at = len(found.operands) if found.dashes_at is None else found.dashes_at
             continue
         elif word[:1] == "-" and word != "-" and not flags_ended:
+            start = len(found.flags)
+            may_be_value = after_unknown and not _COMMON_SWITCH.fullmatch(found.flags[-1].name)
             after_unknown = _take_flag(found, word, pending)
+            for flag in found.flags[start:]:
+                flag.may_be_value |= may_be_value
             continue
-        elif found.program.has_subcommands and _take_subcommand(found, word, catalogue):
+        if after_unknown and found.program.has_subcommands and not found.operands:
+            found.possible_values += (len(words) - len(pending) - 1,)
+        if isinstance(word, str) and found.program.has_subcommands and _take_subcommand(found, word, catalogue):
             # An unknown flag may have taken this word as its value, and then it is no subcommand.
             found.has_computed_flag |= after_unknown and any(
                 isinstance(each, str) and each[:1] != "-" for each in pending
@@ -78,6 +93,33 @@ def split(program: Program, words: list[Value], catalogue: Catalogue) -> Argumen
     found.rest += pending[::-1]
     found.program = _with_variants(found)
     return found
+
+
+def other_readings(arguments: Arguments, words: list[Value], catalogue: Catalogue) -> Iterator[Arguments]:
+    """How the words read if unknown flags before a subcommand take values, as in `git --git-dir .git push`."""
+    program = catalogue[arguments.program.name.partition(" ")[0]]
+    pending = [(arguments, words)]
+    for _ in range(MOST_READINGS):
+        if not pending:
+            return
+        reading, read_words = pending.pop()
+        for at in reading.possible_values[:MOST_READINGS]:
+            shorter = read_words[: at - 1] + read_words[at + 1 :]
+            other = split(program, shorter, catalogue)
+            pending.append((other, shorter))
+            yield other
+
+
+def values_of(arguments: Arguments) -> list[tuple[str, str, str]]:
+    """The flag, the role and the text of each value that is known. An operand's flag is empty."""
+    values = [(flag.name, flag.role, flag.value) for flag in arguments.flags if isinstance(flag.value, str)]
+    for position, operand in enumerate(arguments.operands):
+        if not isinstance(operand, str):
+            continue
+        role = role_at(arguments.program, position)
+        flag = arguments.doubtful.get(position, "")
+        values.append((flag, "unknown" if flag and role != "url" else role, operand))
+    return values
 
 
 def role_at(program: Program, position: int) -> str:
@@ -141,7 +183,7 @@ def _take_flag(found: Arguments, word: str, pending: list[Value]) -> bool:
         if role is None and word[position:] and not program.any_flag:
             # The rest may be its value or more flags, so the shape holds it all and the flags count too.
             _add(found, f"-{word[position - 1 :]}", None, pending)
-            found.flags += [Flag(f"-{each}", "safe") for each in word[position - 1 :]]
+            found.flags += [Flag(f"-{each}", "safe", may_be_value=True) for each in word[position - 1 :]]
             return True
         if role in ("safe", "keep", "mild", None):
             may_take_next = _add(found, f"-{letter}", None, pending)
@@ -187,7 +229,8 @@ def _with_variants(found: Arguments) -> Program:
             grade = variant.sets.get("grade")
             # An unknown flag may cancel the one that makes it milder, as `--no-dry-run` does.
             is_milder = grade is not None and SEVERITY[grade] < SEVERITY[program.grade]
-            if not (is_milder and found.has_unknown_flag):
+            hides_destruction = grade == "opaque" and program.grade == "destroy"
+            if not (is_milder and found.has_unknown_flag) and not hides_destruction:
                 program = structs.replace(program, **variant.sets)
     return program
 

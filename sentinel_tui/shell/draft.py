@@ -31,6 +31,8 @@ class Draft:
         self.cwd = cwd
         self.flags: set[str] = set()
         self.literals: list[str] = []
+        self.details: list[str] = []
+        """Words that narrow the shape to one target or amount. A deny rule holds with or without them."""
         self.touches: list[Touch] = []
         self.files: list[str] = []
         """Those whose contents choose what runs."""

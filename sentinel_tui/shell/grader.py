@@ -264,6 +264,7 @@ class Grader:
             reaches=inner.reaches or wrapper.reaches,
             shape=behind(wrapper.shape, inner.shape) + suffix,
             wider=tuple(behind(wrapper.shape, each) + suffix for each in inner.wider),
+            denied_as=tuple(behind(wrapper.shape, each) + suffix for each in inner.denied_as),
             spelled=inner.spelled and behind(wrapper.shape, inner.spelled) + suffix,
             why=inner.why if SEVERITY[inner.grade] > SEVERITY["reach"] else why,
             touches=touches,

@@ -83,7 +83,24 @@ def awk_only_prints(program: str) -> bool:
     if "#" in program or any(re.search(r'["{};]', pattern) for pattern in re.findall(r"(?=/([^/\n]*)/)", program)):
         return False
     statements = re.findall(r"print[^;}]*", _AWK_STRING.sub('""', program))
-    return not any(re.search(r"[>|]", statement) for statement in statements)
+    # A bracket inside a pattern would mislead the count. A slash after a field or a number only divides.
+    undivided = re.sub(r"(?<![\w/\\])(\$\w++|\d++|N[RF]) *+/", "0", _AWK_STRING.sub('""', program))
+    if "/" not in undivided or not any(re.search(r"[()]", "".join(each.split("/")[1:-1])) for each in statements):
+        statements = [_outside_brackets(statement) for statement in statements]
+    return not any(re.search(r"[>|]", statement.replace("||", "")) for statement in statements)
+
+
+def _outside_brackets(statement: str) -> str:
+    """Inside round brackets, `>` compares."""
+    kept, depth = [], 0
+    for character in statement:
+        if character == "(":
+            depth += 1
+        elif character == ")":
+            depth = max(depth - 1, 0)
+        elif depth == 0:
+            kept.append(character)
+    return statement if depth else "".join(kept)
 
 
 def jq_only_filters(program: str) -> bool:

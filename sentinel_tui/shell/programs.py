@@ -136,6 +136,7 @@ class Catalogue:
         if " " in name:
             parent = self[name.rpartition(" ")[0]]
             program.bundles, program.passes_flags = parent.bundles, parent.passes_flags
+            program.previews = parent.previews
             program.grade = parent.grade if parent.grade == "reach" else "run"
             if parent.inherited:
                 program.flags = dict(parent.flags)

@@ -84,3 +84,5 @@ class Segment(Struct):
     """The exact text whose rule holds for it too."""
     handed_on: tuple[str, ...] = ()
     """For a wrapper, the program that it runs and its arguments. A deny rule may name them too."""
+    denied_as: tuple[str, ...] = ()
+    """Other shapes and texts whose deny rules hold for it, though their allow rules do not."""

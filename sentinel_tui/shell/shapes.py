@@ -12,6 +12,8 @@ from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import SEVERITY, Definition, Grade, Segment, Touch
 from sentinel_tui.shell.roles.call import Call
+from sentinel_tui.shell.roles.destruction import find_destruction
+from sentinel_tui.shell.roles.targets import note_targets
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.values import Unknown, Value, is_number
 
@@ -43,6 +45,8 @@ def behind(wrapper: str, inner: str) -> str:
 
 
 def finished_segment(name: str, words: list[Value], call: Call, site: Site, scripts: Scripts) -> Segment:
+    find_destruction(call, words[1:], site.stdin)
+    note_targets(call, site.stdin)
     program, arguments, draft, places = call.program, call.arguments, call.draft, call.places
     is_wrapper = bool(arguments.rest_role or draft.shell_texts)
     # What a wrapper runs gets the same variables, and shows them in its own shape.
@@ -54,7 +58,11 @@ def finished_segment(name: str, words: list[Value], call: Call, site: Site, scri
     # What a condition lifts out of `opaque` may have been approved by its text.
     may_be_exact = grade == "opaque" or table.grade == "opaque" or table.dashless
     spelled = _spelled(variables, words, call, site) if may_be_exact else ""
-    shape, *wider = [spelled] if grade == "opaque" else _shapes([*variables, name], call, definition, is_wrapper)
+    lead = [*variables, name]
+    shape, *wider = [spelled] if grade == "opaque" else _shapes(lead, call, definition, is_wrapper, draft.details)
+    denied_as = []
+    if draft.details or SEVERITY[grade] >= SEVERITY["opaque"]:
+        denied_as = [*_shapes(lead, call, definition, is_wrapper, []), _spelled(variables, words, call, site)]
     if draft.cwd != places.root and program.name.startswith("git "):
         draft.touches.append(Touch(draft.cwd, "read"))
     unknown = "Sentinel does not know this program." if program.name == "@unknown" else _WHY[grade]
@@ -78,6 +86,7 @@ def finished_segment(name: str, words: list[Value], call: Call, site: Site, scri
         tuple(wider),
         "" if grade == "opaque" else spelled,
         tuple(map(_spelling, arguments.rest)) if is_wrapper else (),
+        tuple(denied_as),
     )
 
 
@@ -87,7 +96,9 @@ def _spelled(variables: list[str], words: list[Value], call: Call, site: Site) -
     return text if call.draft.cwd == call.places.root else f"{text} (in {call.places.shown(call.draft.cwd)})"
 
 
-def _shapes(lead: list[str], call: Call, definition: Definition | None, is_wrapper: bool) -> list[str]:
+def _shapes(
+    lead: list[str], call: Call, definition: Definition | None, is_wrapper: bool, details: list[str]
+) -> list[str]:
     """Its own, and then those that cover it: without the flags that make it milder, and under its own name."""
     program, draft, places = call.program, call.draft, call.places
     is_asked = SEVERITY[draft.grade] >= SEVERITY["run"]
@@ -95,7 +106,7 @@ def _shapes(lead: list[str], call: Call, definition: Definition | None, is_wrapp
     if is_asked and not places.is_inside(draft.cwd):
         place = places.shown(places.folder_of(draft.cwd, is_folder=True))
     free = "" if is_wrapper else "<path>" if draft.shape else _CLASSES.get(program.operands[-1], "")
-    tail = [*draft.literals, *filter(None, [free, place and f"(in {place})"])]
+    tail = [*draft.literals, *details, *filter(None, [free, place and f"(in {place})"])]
     own = draft.shape or program.shape or program.name
     if not (is_asked and (draft.flags or program.shape or call.arguments.count)):
         return [" ".join([*lead, *own.split()[1:], *sorted(draft.flags), *tail])]

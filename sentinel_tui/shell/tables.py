@@ -65,6 +65,9 @@ class Table(Traits):
     probe: str | None = None
     usual: str | None = None
     runs: str | None = None
+    previews: str | None = None
+    takes_prose: bool | None = None
+    sends_items: bool | None = None
     dashless: str | None = None
     bundles: bool | None = None
     inherited: bool | None = None
@@ -127,6 +130,9 @@ class Program(Struct):
     probe: str = ""
     usual: str = ""
     runs: str = ""
+    previews: str = ""
+    takes_prose: bool = False
+    sends_items: bool = False
     dashless: str = ""
     bundles: bool = True
     inherited: bool = True

@@ -6,7 +6,6 @@ import re
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import within
 from sentinel_tui.shell.draft import quoted, without_password
-from sentinel_tui.shell.languages import sql_grade
 from sentinel_tui.shell.roles.call import Call
 from sentinel_tui.shell.roles.web import SCHEME, as_url
 from sentinel_tui.shell.values import is_number
@@ -121,8 +120,6 @@ def as_auto(call: Call, value: str, flag: str) -> None:
         if value and not is_number(value) and not is_id and not _IDENTIFIER.fullmatch(value):
             as_word(call, value, flag)
         call.touch(value, "name")
-    elif re.search(r"(?i)\b(table|database|schema|from)\b", value) and sql_grade(value) == "destroy":
-        draft.raise_to("destroy", "It is given SQL that drops data.")
     elif _CODE.search(value) or call.catalogue.get(os.path.basename("".join(value.split()[:1]))):
         draft.inline = "One of its arguments may be code."
 

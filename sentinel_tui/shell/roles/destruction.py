@@ -1,0 +1,115 @@
+"""Finds what a call would destroy where its table does not say: in a statement, a flag's name or another reading."""
+
+import os
+import re
+
+from msgspec import structs
+
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.shell.arguments import Arguments, other_readings, split, values_of
+from sentinel_tui.shell.draft import Draft
+from sentinel_tui.shell.files import Files
+from sentinel_tui.shell.previews import is_preview
+from sentinel_tui.shell.queries import statement_grade
+from sentinel_tui.shell.roles.apply import apply_all
+from sentinel_tui.shell.roles.call import Call
+from sentinel_tui.shell.values import Value
+
+MOST_WORDS_BEFORE_A_COMMAND = 12
+MOST_WRAPPERS = 2
+
+_DELETING_FLAG = lazy(
+    r"--?(force-|auto-|allow-)?((delete|purge|destroy|wipe|erase|nuke|prune|expunge|obliterate)([-_][\w-]+|(?-i:[A-Z])\w+)?"
+    r"|(remove|drop|truncate|flush|reset|clear)[-_]?(all|data|db|databases?|schemas?|tables?|collections?|index|indexes"
+    r"|files|source[\w-]*|volumes?|offsets|existing|first|target|destination|buckets?|queues?|topics?|users?)"
+    r"|remove|drop|truncate|flush|del|vacuum-(time|size|files))",
+    re.IGNORECASE,
+)
+_DELETING_VALUE = lazy(r"delete|purge|destroy|wipe|erase|drop|truncate|prune|remove", re.IGNORECASE)
+_NAMES_ACTION = lazy(r"-X|--?(\w+-)?(action|op|operation|mode|method|request|command|cmd|task|verb)")
+_NAMES_PROSE = lazy(r"(message|title|note|reason|comment|summary|prompt|label|description|pattern|grep|search)s?$")
+_MAY_BE_STATEMENT = ("unknown", "auto", "word", "there", "data", "code")
+
+
+def find_destruction(call: Call, words: list[Value], stdin: Value | None, depth: int = 0) -> None:
+    """Raises the grade for what it finds, and lowers it for a dry run. `words` follow the program's name."""
+    if call.draft.grade in ("look", "edit"):
+        return
+    _read_flags(call)
+    if call.draft.grade == "destroy" and is_preview(call.arguments):
+        _lower_for_preview(call)
+    _read_statements(call, stdin)
+    if depth >= MOST_WRAPPERS or call.draft.grade == "destroy":
+        return
+    if call.arguments.possible_values and depth == 0:
+        for arguments in other_readings(call.arguments, words, call.catalogue):
+            _try_reading(call, arguments, [], stdin, depth)
+    if call.program.name == "@unknown" or (call.program.grade == "opaque" and call.program.operands == ("filter",)):
+        _try_as_wrapper(call, words, stdin, depth)
+    elif depth and call.arguments.rest_role == "command":
+        _try_as_wrapper(call, call.arguments.rest, stdin, depth)
+
+
+def _lower_for_preview(call: Call) -> None:
+    names = call.program.name.split()
+    tables = [call.catalogue[" ".join(names[: count + 1])] for count in range(len(names))]
+    draft = call.draft
+    draft.grade = "reach" if any(table.grade == "reach" for table in tables) else "run"
+    draft.why = "It is a dry run, or prints its help."
+    # Such a call may still print a secret or run another program, which its grade no longer says.
+    draft.inline = draft.inline or draft.why
+    call.program = structs.replace(call.program, lasting="")
+
+
+def _read_flags(call: Call) -> None:
+    if call.program.operands == ("script",):
+        return
+    for flag in call.arguments.flags:
+        if flag.role == "unknown" and _DELETING_FLAG.fullmatch(flag.name) and flag.value not in ("false", "0", "no"):
+            call.draft.raise_to("destroy", f"Its flag {flag.name} says that it deletes.")
+    for name, role, value in values_of(call.arguments):
+        if role in ("unknown", "word") and _DELETING_VALUE.fullmatch(value) and _NAMES_ACTION.fullmatch(name):
+            call.draft.raise_to("destroy", f"Its flag {name} says that it deletes.")
+
+
+def _read_statements(call: Call, stdin: Value | None) -> None:
+    program, draft = call.program, call.draft
+    # An interpreter's code and an agent's prompt mention statements far more often than they run them.
+    if program.operands == ("script",) or program.takes_prose:
+        return
+    roles = (*_MAY_BE_STATEMENT, "filter") if program.grade == "opaque" else _MAY_BE_STATEMENT
+    texts = [
+        value for name, role, value in values_of(call.arguments) if role in roles and not _NAMES_PROSE.search(name)
+    ]
+    if isinstance(stdin, str) and (program.stdin == "fed" or program.name == "@unknown"):
+        texts.append(stdin)
+    for text in texts:
+        grade = statement_grade(text) if re.search(r"[\s(]|(?i:^flush(all|db)$)", text) else None
+        if grade == "destroy":
+            draft.raise_to("destroy", "It is given a statement that drops or deletes data.")
+        elif grade == "opaque":
+            draft.inline = draft.inline or "It is given a statement that is more than a plain query."
+        elif grade == "look":
+            draft.details.append("<query>")
+
+
+def _try_as_wrapper(call: Call, words: list[Value], stdin: Value | None, depth: int) -> None:
+    """A program that is not looked through may run its last words, as `busybox find . -delete` does."""
+    for start, word in enumerate(words[:-1][:MOST_WORDS_BEFORE_A_COMMAND]):
+        program = call.catalogue.get(os.path.basename(word)) if isinstance(word, str) else None
+        if program and call.draft.grade != "destroy":
+            rest = words[start + 1 :]
+            _try_reading(call, split(program, rest, call.catalogue), rest, stdin, depth)
+
+
+def _try_reading(call: Call, arguments: Arguments, words: list[Value], stdin: Value | None, depth: int) -> None:
+    program = arguments.program
+    draft = Draft(program.grade, program.why, call.draft.cwd)
+    # What this reading would write may never happen, so it stays out of the command's own record of files.
+    other = Call(program, arguments, draft, call.places, Files(), call.catalogue)
+    apply_all(other)
+    if arguments.rest_role == "command":
+        draft.raise_to("run", "")
+    find_destruction(other, words, stdin, depth + 1)
+    if draft.grade == "destroy":
+        call.draft.raise_to("destroy", f"It may run `{program.name}`. {draft.why}".rstrip())
