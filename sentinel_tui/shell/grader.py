@@ -16,9 +16,11 @@ from sentinel_tui.shell.keys import plain_name
 from sentinel_tui.shell.lexer import DEEPEST_NESTING
 from sentinel_tui.shell.outputs import names_in, output_of
 from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.queries import DROPS_DATA
 from sentinel_tui.shell.reading import SEVERITY, Search, Segment, Span, stricter
 from sentinel_tui.shell.roles.apply import apply, apply_all
 from sentinel_tui.shell.roles.call import BULK_DELETE, COMPUTED, Call
+from sentinel_tui.shell.roles.destruction import takes_statements
 from sentinel_tui.shell.scope import MOST_VARIABLES
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.shapes import behind, finished_segment
@@ -36,6 +38,7 @@ _ODD_NAME = lazy(r"^[-+=@]|[\s=\0]|^$")
 _SCRIPT_NAME = lazy(r"\.(py|sh|[cm]?[jt]s|rb|pl|php)$")
 _ASSIGNED = lazy(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
 _DROPS = {
+    "statement": DROPS_DATA,
     "sql": re.compile(r"\b(drop|truncate|delete|flushall|flushdb)\b", re.IGNORECASE),
     "shell": re.compile(r"\brm\s|--force\b|--hard\b|-delete\b|\bgit\s+(clean|push)\b"),
 }
@@ -175,6 +178,8 @@ class Grader:
         program, arguments, draft, stdin = call.program, call.arguments, call.draft, site.stdin
         # What a pipe carries is not known, but the command's own text may well be its source.
         if isinstance(stdin, Unknown) and program.stdin in _DROPS and self._may_drop(program.stdin):
+            draft.raise_to("destroy", "What it is fed may delete or drop data.")
+        if isinstance(stdin, Unknown) and takes_statements(program) and self._may_drop("statement"):
             draft.raise_to("destroy", "What it is fed may delete or drop data.")
         has_code = draft.inline or draft.shell_texts or arguments.rest_role or draft.files
         if program.name == "@unknown" and stdin is not None:

@@ -17,12 +17,13 @@ _OBJECT = (
 _KIND = r"(?:(?:or replace|materialized|external|temp|temporary|unique|foreign|virtual|retention|transient)\s++){0,3}"
 _NAME = r"""[\w.`"\[\]:$-]++"""
 _START = r"""(?:^|[;"'=(])[ \t]*+"""
-_COMMENT = lazy(r"/\*(?:[^*/]|\*(?!/))*+\*/")
-_DESTROYS = lazy(
+_COMMENT = lazy(r"/\*(?:[^*/]|\*(?!/)|/(?!\*))*+\*/")
+DROPS_DATA = lazy(
     # SQL and its relatives
     rf"\bdrop\s++{_KIND}{_OBJECT}|\btruncate\s++(?:table|database)\b|\b(?:create\s++or\s++replace)\s++(?:table|database|schema)\b"
     rf"|{_START}truncate\s++(?:only\s++)?{_NAME}\s*+(?:$|[;,\"']|cascade|restart)"
-    rf"|\bdelete\s++(?:{_NAME}\s++)?from\s++{_NAME}\s*+(?:$|[;)\"']|(?:as\s++)?(?:\w++\s++)?(?:where|using|returning|limit|join|on)\b)"
+    rf"|\bdelete\s++(?:{_NAME}\s++)?from\s++{_NAME}\s*+(?:$|[;)\"']"
+    r"|(?:as\s++)?(?:\w++\s++)?(?:where|using|returning|limit|join|on)\b)"
     rf"|\bdelete\s++(?:{_NAME}\s++)?where\b|\balter\s++table\b[^;]{{0,500}}\b(?:drop|delete|truncate)\b|\binsert\s++overwrite\b"
     rf"|\bthen\s++delete\b(?=\s*+(?:$|;|when))"
     # Cypher and SPARQL
@@ -47,6 +48,11 @@ _OTHER_STATEMENT = lazy(
     r"|^\s*+(?:[HM]?SET\w*|[LR](?:PUSH|POP)|[SZX]ADD|[SZL]REM|INCR\w*|DECR\w*|EXPIRE|RENAME|CONFIG|COPY|LOAD|CALL|EXEC\w*"
     r"|VACUUM|KILL|SYSTEM|BEGIN|RESTORE|INSERT|UPDATE|MERGE|ALTER|CREATE)\s"
 )
+_MONGO_QUERY = lazy(
+    r"\s*+db\.\w++(?:\.(?:find|findOne|count|countDocuments|distinct|limit|sort|skip|toArray)\([^()`=;]*+\))++;?\s*+"
+)
+_CYPHER_QUERY = lazy(r"\s*+match\s*+\([^;]*\breturn\s[^;]*+;?\s*+", re.IGNORECASE)
+_CYPHER_ACTS = lazy(r"\b(?:create|merge|set|remove|delete|call|load|foreach|insert|drop|apoc)\b|\\", re.IGNORECASE)
 _SHOUTED_DROP = lazy(r"\s*+(?:DROP|DELETE|TRUNCATE)\s")
 _STRING = lazy(r"'[^'\\]*+'")
 
@@ -56,13 +62,21 @@ def statement_grade(text: str) -> Grade | None:
     is_sql = _SQL.search(text[:LONGEST_SCRIPT]) is not None
     if is_sql and sql_grade(text) == "look":
         return "look"
+    if len(text) <= LONGEST_SCRIPT and _is_other_query(text):
+        return "look"
     code = _COMMENT.sub(" ", text)
     if _SHOUTED_DROP.match(code) or (_SQL.match(code.lstrip()) and sql_grade(code) == "destroy"):
         return "destroy"
     # In a statement that was read to its end above, a string is data.
     is_plain_sql = _SQL.match(code.lstrip()) and not re.search(r"(?i)\bexec", code)
-    if _DESTROYS.search(_STRING.sub("0", code) if is_plain_sql else code):
+    if DROPS_DATA.search(_STRING.sub("0", code) if is_plain_sql else code):
         return "destroy"
     if is_sql or _OTHER_STATEMENT.search(code[:LONGEST_SCRIPT]):
         return "opaque"
     return None
+
+
+def _is_other_query(text: str) -> bool:
+    if _MONGO_QUERY.fullmatch(text):
+        return True
+    return _CYPHER_QUERY.fullmatch(text) is not None and not _CYPHER_ACTS.search(text)

@@ -13,6 +13,7 @@ from sentinel_tui.shell.previews import is_preview
 from sentinel_tui.shell.queries import statement_grade
 from sentinel_tui.shell.roles.apply import apply_all
 from sentinel_tui.shell.roles.call import Call
+from sentinel_tui.shell.tables import Program
 from sentinel_tui.shell.values import Value
 
 MOST_WORDS_BEFORE_A_COMMAND = 12
@@ -41,13 +42,19 @@ def find_destruction(call: Call, words: list[Value], stdin: Value | None, depth:
     _read_statements(call, stdin)
     if depth >= MOST_WRAPPERS or call.draft.grade == "destroy":
         return
-    if call.arguments.possible_values and depth == 0:
+    if call.arguments.possible_values and words:
         for arguments in other_readings(call.arguments, words, call.catalogue):
             _try_reading(call, arguments, [], stdin, depth)
-    if call.program.name == "@unknown" or (call.program.grade == "opaque" and call.program.operands == ("filter",)):
+    takes_anything = call.program.grade == "opaque" and call.program.operands == ("filter",)
+    if depth == 0 and (takes_anything or call.program.operands == ("auto",)):
         _try_as_wrapper(call, words, stdin, depth)
     elif depth and call.arguments.rest_role == "command":
         _try_as_wrapper(call, call.arguments.rest, stdin, depth)
+
+
+def takes_statements(program: Program) -> bool:
+    """Whether what it is fed may be a database statement."""
+    return program.name == "@unknown" or (program.stdin == "fed" and not program.takes_prose)
 
 
 def _lower_for_preview(call: Call) -> None:
@@ -79,9 +86,11 @@ def _read_statements(call: Call, stdin: Value | None) -> None:
         return
     roles = (*_MAY_BE_STATEMENT, "filter") if program.grade == "opaque" else _MAY_BE_STATEMENT
     texts = [
-        value for name, role, value in values_of(call.arguments) if role in roles and not _NAMES_PROSE.search(name)
+        value
+        for name, role, value in values_of(call.arguments)
+        if name == "--query" or (role in roles and not _NAMES_PROSE.search(name))
     ]
-    if isinstance(stdin, str) and (program.stdin == "fed" or program.name == "@unknown"):
+    if isinstance(stdin, str) and takes_statements(program):
         texts.append(stdin)
     for text in texts:
         grade = statement_grade(text) if re.search(r"[\s(]|(?i:^flush(all|db)$)", text) else None

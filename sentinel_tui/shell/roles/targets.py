@@ -18,7 +18,8 @@ MOST_LEADING_WORDS = 4
 _CHANGING_VERB = lazy(
     r"(\w+[-:])?(sync|bisync|mirror|cp|copy|copyto|mv|move|moveto|put|push|upload|deploy|publish|release|promote|restore"
     r"|rollback|revert|scale|resize|set|version|bump|use|pin|migrate|upgrade|downgrade|apply|import|mb|backup|send"
-    r"|produce|restart|stop|kill|cancel|revoke|grant|transfer|refund|rotate|expire|retain|keep|alter|failover)([-:]\w+)?"
+    r"|produce|restart|stop|kill|cancel|revoke|grant|transfer|refund|rotate|expire|retain|keep|alter|failover"
+    r"|local|global|default|allow|deny|install|switch|enable|disable|undo|down|goto|force)([-:]\w+)?"
 )
 _NAMES_TARGET = lazy(
     r"(^-+|[-_])(host(name)?|server|addr(ess)?|url|uri|endpoint|bucket|remote|repo(sitory)?|registry|cluster|instance"
