@@ -20,14 +20,16 @@ _START = r"""(?:^|[;"'=(])[ \t]*+"""
 _COMMENT = lazy(r"/\*(?:[^*/]|\*(?!/)|/(?!\*))*+\*/")
 DROPS_DATA = lazy(
     # SQL and its relatives
-    rf"\bdrop\s++{_KIND}{_OBJECT}|\btruncate\s++(?:table|database)\b|\b(?:create\s++or\s++replace)\s++(?:table|database|schema)\b"
+    rf"\bdrop\s++{_KIND}{_OBJECT}|\btruncate\s++(?:table|database)\b"
+    r"|\bcreate\s++or\s++replace\s++(?:table|database|schema)\b"
     rf"|{_START}truncate\s++(?:only\s++)?{_NAME}\s*+(?:$|[;,\"']|cascade|restart)"
     rf"|\bdelete\s++(?:{_NAME}\s++)?from\s++{_NAME}\s*+(?:$|[;)\"']"
     r"|(?:as\s++)?(?:\w++\s++)?(?:where|using|returning|limit|join|on)\b)"
     rf"|\bdelete\s++(?:{_NAME}\s++)?where\b|\balter\s++table\b[^;]{{0,500}}\b(?:drop|delete|truncate)\b|\binsert\s++overwrite\b"
     rf"|\bthen\s++delete\b(?=\s*+(?:$|;|when))"
     # Cypher and SPARQL
-    r"|\bdetach\s++delete\b|\bmatch\s*+\([^;]{0,1000}\bdelete\s|\bdelete\s++data\s*+\{|^[ \t]*+(?:drop|clear)\s++all\s*+$"
+    r"|\bdetach\s++delete\b|\bmatch\s*+\([^;]{0,1000}\bdelete\s|\bdelete\s++data\s*+\{"
+    r"|^[ \t]*+(?:drop|clear)\s++all\s*+$"
     # MongoDB and Gremlin
     r"|\.(?:drop(?:Database|Collection|Index|Indexes|User|AllUsers)?|delete(?:One|Many)|findOneAndDelete)\s*+\("
     r"|\bdb\b\S{0,200}\.(?:remove|truncate)\s*+\(|\brunCommand\s*+\(\s*+\{\W{0,9}(?:drop|delete)"
