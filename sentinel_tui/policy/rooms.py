@@ -1,7 +1,7 @@
 """How far the sandbox must open for a command, and so whether it still counts as containing it."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -32,8 +32,18 @@ class Room(Struct):
     """Absolute paths that a person opened for it, in the tree or outside."""
     writes_git: bool = False
     """A git program runs, and may change `.git` and any tracked file."""
+    may_run_git: bool = False
+    """Text that cannot be read names git, so `.git` is writable if a person approved that text."""
+    only_git: bool = False
+    """No program but git runs code."""
+    installs: bool = False
+    """It may write the dependency folders."""
+    only_edits: bool = False
+    """Its text names all that it changes, so each loss has been asked about."""
+    losable: set[str] = set()
+    """Absolute paths that it plainly changes. Where no checkpoint holds one, a person has accepted the loss."""
     is_strict: bool = False
-    """Nobody approved this very code, so what no checkpoint holds is read-only."""
+    """Nobody approved this very code, so it changes no dependency folder and none of the user's tool caches."""
     scope: tuple[str, ...] | None = None
     """Absolute. Where given, only these and the build and cache folders are writable, and no unopened gate."""
     withheld: tuple[str, ...] = ()
@@ -87,22 +97,47 @@ def open_for(
             if programs.match(said):
                 revealed |= {*map(absolute, credential.paths), *(f"${name}" for name in credential.variables)}
         writable = {absolute(rule.target[len(WRITE) :]) for rule in rules if rule.target.startswith(WRITE)}
-        is_git = acts and bool(data.git.match(said))
+        is_git = (acts or bool(segment.handed_on)) and bool(data.git.match(said))
         is_outside |= leaves
         room.network |= reaches
         room.writes_git |= is_git
+        room.installs |= bool(data.installs.match(said))
         room.host_ports |= ports
         room.revealed |= revealed
         room.writable |= {os.path.realpath(path) for path in writable}
         # A signing key alone, with no network to send it over, is not worth a question.
         if leaves or reaches or ports or writable or (revealed and not is_git):
             openers.append(segment)
+    room.may_run_git = any(each.grade == "opaque" and _RUNS_GIT.search(each.shape) for each in segments)
+    room.only_edits = all(map(_only_edits, segments))
+    room.only_git = all(
+        _only_edits(each) or (each.words[:1] == ("git",) and each.grade != "opaque") for each in segments
+    )
+    room.losable = {path for each in segments for path in _losable(each, os.path.realpath(absolute(".")))}
     if room.network:
         room.host_ports.update(port for segment in segments for port in segment.ports)
     return Opening(None if is_outside else room, openers, [] if is_outside else ungranted)
 
 
 _PORT = lazy(rf"{PORT}(\d{{1,5}})")
+_RUNS_GIT = lazy(r"(^|[\s;&|(`'\"])git\s")
+_SWEEPS = lazy(r"git (clean|stash .*(-a|--all))( |$)")
+
+
+def _only_edits(segment: Segment) -> bool:
+    if segment.grade == "destroy" and segment.words[:1] in (("rm",), ("find",)):
+        return any(touch.access == "delete" for touch in segment.touches)
+    return segment.grade in ("look", "edit")
+
+
+def _losable(segment: Segment, root: str) -> Iterator[str]:
+    if _SWEEPS.match(" ".join(segment.words)):
+        yield root
+    for touch in segment.touches:
+        is_changed = touch.access in ("write", "mkdir") or (touch.access == "name" and segment.grade == "destroy")
+        # A program that is given a folder to write in, as a formatter is, was not given leave to empty it.
+        if touch.access == "delete" or (is_changed and not os.path.isdir(touch.path)):
+            yield touch.path
 
 
 def _spelled(target: str, absolute: Callable[[str], str]) -> str:

@@ -6,6 +6,9 @@ from msgspec import Struct
 
 
 class Blocked(Struct, frozen=True):
-    kind: Literal["network", "port", "secret", "write", "other"]
+    kind: Literal["network", "port", "secret", "write", "git", "unsaved", "other"]
     target: str = ""
-    """A port's number, a secret's absolute path or `$NAME`, the absolute path to open for a write, or plain words."""
+    """A port's number, a secret's absolute path or `$NAME`, the absolute path to open for a write, or plain words.
+
+    'git' and 'unsaved' are writes to a git folder, and to anything else that no checkpoint holds.
+    """

@@ -3,17 +3,25 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
 
 from msgspec import Struct
 
+from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.blocked import Blocked
 from sentinel_tui.sandbox.sockets import is_socket, listening_ports
 from sentinel_tui.sandbox.walls import Walls, upwards
 
 MOST_FINDINGS = 5
 MOST_LINES = 200
+MOST_SAMPLED = 500
+MOST_GUESSES = 5
 _READ_ONLY = re.compile(r"read-only file system|EROFS", re.IGNORECASE)
 _BUSY = re.compile(r"resource busy|EBUSY", re.IGNORECASE)
+_READ_ONLY_DATABASE = re.compile(r"readonly database|SQLITE_READONLY|unable to open database file", re.IGNORECASE)
+_STOPPED_WRITE = re.compile("|".join(each.pattern for each in (_READ_ONLY, _BUSY, _READ_ONLY_DATABASE)), re.IGNORECASE)
 _DENIED = re.compile(r"permission denied|EACCES|unsupported file type|only add regular files", re.IGNORECASE)
 _ABSENT = re.compile(r"no such file|ENOENT|not found|connect", re.IGNORECASE)
 _OFFLINE = re.compile(
@@ -42,8 +50,69 @@ class Confinement(Struct, frozen=True):
     """The names of the variables that were taken out."""
 
 
+def losses_prevented(output: str, held: Confinement) -> list[Blocked]:
+    """The writes to what undo could not bring back. These are worth a card even where the command succeeded."""
+    guarded = [path for path in held.walls.reasons if held.walls.access(path) == "read"]
+    lines = [line[:1000] for line in dict.fromkeys(output.splitlines()) if _STOPPED_WRITE.search(line)]
+    found: list[str] = []
+    unplaced = []
+    for line in lines[-MOST_LINES:]:
+        named = _guarded_in(line, guarded, held)
+        found += named
+        if not named:
+            unplaced.append(line)
+    for line in unplaced[-MOST_GUESSES:]:
+        found += _guessed(line, output, guarded, held)
+    return [Blocked(held.walls.reasons[path], path) for path in dict.fromkeys(found)][:MOST_FINDINGS]
+
+
+def _guarded_in(line: str, guarded: Collection[str], held: Confinement) -> list[str]:
+    for path in _paths(line, held):
+        if holders := [each for each in guarded if within(path, each)]:
+            return [max(holders, key=len)]
+        # A folder cannot be moved or removed while something in it is guarded.
+        if _BUSY.search(line) and not within(held.cwd, path) and (inside := [e for e in guarded if within(e, path)]):
+            return inside
+    return []
+
+
+def _guessed(line: str, output: str, guarded: Collection[str], held: Confinement) -> list[str]:
+    """Some errors name no file, or name it from a folder that we do not know."""
+    if _READ_ONLY_DATABASE.search(line):
+        return [path for path in guarded if held.walls.reasons[path] == "unsaved" and _holds_database(path)]
+    paths = list(_paths(line, held))
+    if any(held.walls.access(path) == "read" for path in paths):
+        return []
+    names = {os.path.basename(path) for path in paths}
+    found = [path for path in guarded if not names.isdisjoint(map(os.path.basename, _sample(path)))]
+    words = set(re.findall(r"[\w.-]+", output))
+    return found or [path for path in guarded if os.path.basename(path) in words]
+
+
+def _sample(path: str) -> list[str]:
+    """The path, and the first of what lies beneath it."""
+    return [path, *map(str, islice(Path(path).rglob("*"), MOST_SAMPLED))]
+
+
+def _holds_database(path: str) -> bool:
+    for file in _sample(path):
+        with suppress(OSError):
+            if os.path.isfile(file):
+                with open(file, "rb") as opened:
+                    if opened.read(15) == b"SQLite format 3":
+                        return True
+    return False
+
+
+def _paths(line: str, held: Confinement) -> Iterator[str]:
+    for match in reversed(list(_PATH.finditer(line.replace("\0", "")))):
+        for spelled in (match[0], *match[0].split()[-1:]):
+            yield os.path.realpath(os.path.join(held.cwd, spelled.strip("'\"`\u2018\u2019")))
+
+
 def diagnose(output: str, held: Confinement, session_pid: int) -> list[Blocked]:
-    found = []
+    """For a command that failed."""
+    found = losses_prevented(output, held)
     if not held.network and _OFFLINE.search(output):
         found.append(Blocked("network"))
     if not held.network and _REFUSED.search(output):
@@ -54,7 +123,8 @@ def diagnose(output: str, held: Confinement, session_pid: int) -> list[Blocked]:
         found += [Blocked("secret", f"${word}") for word in re.findall(r"\w+", line) if word in held.dropped]
     suspects = [line for line in lines if any(sign.search(line) for sign in (_READ_ONLY, _BUSY, _DENIED, _ABSENT))]
     for line in suspects[-MOST_LINES:]:
-        found += _in_line(line, held)
+        if not losses_prevented(line, held):
+            found += _in_line(line, held)
     return list(dict.fromkeys(found))[:MOST_FINDINGS]
 
 

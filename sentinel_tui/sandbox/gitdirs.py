@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
 from sentinel_tui.repo.git import git_folders
+from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.walls import Walls
 
 _STEERING = ("hooks", "config", "config.worktree", "commondir", "gitdir")
@@ -27,6 +28,10 @@ def with_submodules(folder: str) -> Iterator[str]:
         if "HEAD" in files:
             below.clear()
             yield from with_submodules(current)
+
+
+def has_hooks(folder: str) -> bool:
+    return any(hook.suffix != ".sample" for hook in Path(folder).glob("hooks/*"))
 
 
 def disarm(dot_git: str, root: str) -> list[str]:
@@ -79,6 +84,10 @@ class GitGuard:
             for hook in Path(folder).glob("hooks/*"):
                 if hook.is_symlink():
                     walls.protect(os.path.realpath(hook))
+
+    def forget(self, removed: Collection[str]) -> None:
+        """For folders that a person agreed to remove."""
+        self._known = {folder for folder in self._known if not any(within(folder, top) for top in removed)}
 
     def sweep(self, *, is_idle: bool = False) -> list[str]:
         """Returns a warning for each. Between commands the person may be at work, so only `commondir` is watched."""

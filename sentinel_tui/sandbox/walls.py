@@ -43,6 +43,8 @@ class Walls:
         self._sockets: set[str] = set()
         self.overlays: dict[str, list[str]] = {}
         """Options that take the place of the plain mount for some writable paths."""
+        self.reasons: dict[str, Literal["git", "unsaved"]] = {}
+        """The paths that are read-only because undo could not bring them back."""
 
     def access(self, path: str) -> Access:
         return next(self._mounts[each] for each in upwards(path) if each in self._mounts)

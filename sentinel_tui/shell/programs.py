@@ -25,6 +25,7 @@ class SandboxNeeds:
         self.outside = _any_of([pattern for table in tables for pattern in table.outside])
         self.network = _any_of([pattern for table in tables for pattern in table.network])
         self.git = _any_of([pattern for table in tables for pattern in table.git])
+        self.installs = _any_of([pattern for table in tables for pattern in table.installs])
         self.checks = _any_of([pattern for table in tables for pattern in table.checks])
         self.credentials = [(_any_of([each.programs]), each) for table in tables for each in table.credentials]
 

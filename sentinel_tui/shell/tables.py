@@ -92,6 +92,7 @@ class SandboxTable(Struct, forbid_unknown_fields=True):
     outside: list[str] = []
     network: list[str] = []
     git: list[str] = []
+    installs: list[str] = []
     checks: list[str] = []
     credentials: list[Credential] = []
 

@@ -62,8 +62,10 @@ class Blocks:
             title="The sandbox blocked this command",
             subject=call.summary,
             language="bash",
-            why=(f"Going by its output, it was denied {what}.", REACHES_ALL),
-            remembers=tuple(f"{choice.key}: {rule.describe()}" for choice, rules in offers.items() for rule in rules),
+            why=(f"Going by its output, it was denied {what}.", *self._stakes(blocked), REACHES_ALL),
+            remembers=tuple(
+                f"{choice.key}: {rule.describe()}" for choice, rules in offers.items() for rule in (*rules, *codes)
+            ),
             details=tuple(
                 Detail("What the script holds", need.definition.text)
                 for need in verdict.code
@@ -83,6 +85,10 @@ class Blocks:
         self._clearance.grant(call.principal, needs, "always", call.summary)
         return f"The sandbox blocked {what}. The user has now allowed it, so run the command again."
 
+    def _stakes(self, blocked: Sequence[Blocked]) -> list[str]:
+        paths = [self._places.shown(each.target) for each in blocked if each.kind in ("git", "unsaved")]
+        return [f"No checkpoint holds {path}, so undo could not bring it back." for path in paths]
+
     def _described(self, blocked: Blocked) -> str:
         target = self._places.shown(blocked.target) if blocked.target.startswith("/") else blocked.target
         return {
@@ -90,6 +96,8 @@ class Blocks:
             "port": f"port {target} of this machine",
             "secret": f"the secret {target}",
             "write": f"a write to {target}",
+            "git": f"a write to {target}",
+            "unsaved": f"a write to {target}",
             "other": target,
         }[blocked.kind]
 
@@ -104,7 +112,11 @@ class Blocks:
                 return Rule("opening", f"{PORT}{target}", by=by)
             case "secret":
                 return Rule("secret", target if target.startswith("$") else places.shown(target), by=by)
-            case "write" if not (within(places.home, target) or is_secret(target) or Protection(places).why(target)):
+            case "git":
+                return Rule("opening", f"{WRITE}{places.shown(target)}", by=by)
+            case "write" | "unsaved" if not (
+                within(places.home, target) or is_secret(target) or Protection(places).why(target)
+            ):
                 return Rule("opening", f"{WRITE}{places.shown(target)}", by=by)
         return None
 

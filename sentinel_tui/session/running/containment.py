@@ -18,7 +18,7 @@ from sentinel_tui.repo.git import GitError, git_folders
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.sandbox.blocked import Blocked
 from sentinel_tui.sandbox.bridges import Bridges
-from sentinel_tui.sandbox.diagnosis import Confinement, diagnose
+from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevented
 from sentinel_tui.sandbox.enclosure import PATIENCE_SECONDS, Enclosure, NoSandbox, explain, find_program
 from sentinel_tui.sandbox.gitdirs import disarm
 from sentinel_tui.sandbox.launcher import write_launcher
@@ -63,6 +63,7 @@ class Containment:
         self._sweeper: asyncio.Task[None] | None = None
         self._running: dict[str, tuple[str, Room, Confinement]] = {}
         self._changed: set[str] = set()
+        self._repositories: set[str] = set()
         self._warnings: list[str] = []
         self.on_placeholder: Callable[[str], None] = lambda path: None
         """Hears of each, so that something can take it away if Sentinel is killed."""
@@ -90,6 +91,7 @@ class Containment:
         mark = uuid4().hex
         changed, self._changed = self._changed, set()
         self._mason.survey.refresh(changed)
+        self._repositories = set(self._mason.survey.all("repositories"))
         walls = self._mason.walls(command, room, mark, self._sockets.paths(enclosure.pid))
         scratch.is_stale |= room.network
         if room.is_strict and self.has_overlays:
@@ -114,7 +116,8 @@ class Containment:
             return Aftermath()
         command, room, held = self._running.pop(cell.mark)
         warnings, self._warnings = [*self._warnings, *self._mason.guard.sweep()], []
-        blocked = [] if ok else diagnose(output, held, self._enclosure.pid)
+        blocked = losses_prevented(output, held) if ok else diagnose(output, held, self._enclosure.pid)
+        warnings += self._mason.finish(command, cell.mark)
         self._release(cell.mark)
         if room.writes_git:
             self._git.keep_upstream(command, output, self._scratch.folder)
@@ -132,10 +135,10 @@ class Containment:
         if self._enclosure is None:
             return []
         survey = self._mason.survey
-        before = set(survey.all("repositories"))
         changed, self._changed = self._changed, set()
         survey.refresh(changed)
-        new = set(survey.all("repositories")) - before
+        new = set(survey.all("repositories")) - self._repositories
+        self._repositories |= new
         return [warning for entry in sorted(new) for warning in disarm(entry, self._places.root)]
 
     def noticed(self, checkpoint: Checkpoint) -> None:
@@ -150,6 +153,8 @@ class Containment:
         if enclosure:
             await asyncio.to_thread(enclosure.close)
             self._mason.guard.sweep(is_idle=not self._running)
+            for mark, (command, _, _) in self._running.items():
+                self._mason.finish(command, mark)
             for mark in (*self._running, ""):
                 self._release(mark)
             self._running.clear()

@@ -7,16 +7,19 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from sentinel_tui.policy.rooms import Room
-from sentinel_tui.repo.classify import BUILDS, CACHES, DEPENDENCIES, SELF_IGNORING, VENDORED
+from sentinel_tui.repo.classify import SELF_IGNORING
 from sentinel_tui.repo.git import git_folders
+from sentinel_tui.repo.git_config import config_of
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.repo.protection import indirectly_protected
-from sentinel_tui.sandbox.gitdirs import GitGuard, with_submodules
+from sentinel_tui.sandbox.git_backup import GitBackup
+from sentinel_tui.sandbox.gitdirs import GitGuard, has_hooks, with_submodules
 from sentinel_tui.sandbox.placeholders import Placeholders
 from sentinel_tui.sandbox.sockets import is_socket
 from sentinel_tui.sandbox.walls import Walls, upwards
 from sentinel_tui.session.running.gitwork import GitWork
 from sentinel_tui.session.running.survey import HomeSurvey, Survey
+from sentinel_tui.session.running.unsaved import MOST_MOUNTS, Unsaved, protect
 
 _CACHES = {
     ".cache": "sh",
@@ -33,7 +36,8 @@ _CACHES = {
 }
 """Under the home folder. Each is made when a command needs it, if this program is installed."""
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")
-_NODE_CACHES = (".cache", ".vite", ".vite-temp")
+_NODE_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".astro")
+MOST_DEPENDENCY_FOLDERS = 12
 _IN_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
 real = os.path.realpath
 
@@ -48,6 +52,8 @@ class Mason:
         self.survey = Survey(places)
         self._home = HomeSurvey(places)
         self.guard = GitGuard()
+        self.unsaved = Unsaved(places.root, self.survey)
+        self._backups: dict[str, list[GitBackup]] = {}
         self.placeholders = placeholders
         self._caches = self._find_caches()
 
@@ -63,18 +69,27 @@ class Mason:
         walls.allow(places.root)
         if room.scope is not None:
             self._narrow(walls, room, command, provide)
-        if room.is_strict or room.scope is not None:
-            self._guard_ignored(walls, room, provide)
+            self._open_builds(walls, room, command, provide)
         for path in sorted(room.writable):
-            walls.allow(provide(path, bool(Path(path).suffix)))
+            if walls.access(path) != "write":
+                walls.allow(provide(path, bool(Path(path).suffix)))
+        self._guard_dependencies(walls, room, provide)
+        walls.reasons.update(dict.fromkeys(self.unsaved.guard(walls, room, mark), "unsaved"))
         for path in room.withheld:
             for spelling in map(real, _spellings(path, places.root)):
                 # A folder stands in for a missing file too: git does not see an empty one.
                 walls.protect(provide(spelling) if walls.access(spelling) == "write" else spelling)
-        self._guard_git(walls, room, command)
+        self._guard_git(walls, room, command, mark)
         self._guard_protected(walls, room)
         self._hide(walls, room, sockets)
         return walls
+
+    def finish(self, command: str, mark: str) -> list[str]:
+        """Call it when a command has ended. Returns warnings."""
+        may_prune = bool(re.search(r"\b(gc|prune|repack|maintenance)\b", command))
+        warnings = [each for backup in self._backups.pop(mark, ()) for each in backup.finish(may_prune=may_prune)]
+        self.unsaved.note_made(mark)
+        return warnings
 
     def caches(self) -> list[str]:
         """Those that hold nothing but a cache."""
@@ -144,17 +159,14 @@ class Mason:
             if real(path) == path and any(within(path, top) for top in scope):
                 allow(path)
 
-    def _guard_ignored(self, walls: Walls, room: Room, provide: Callable[[str], str]) -> None:
+    def _open_builds(self, walls: Walls, room: Room, command: str, provide: Callable[[str], str]) -> None:
+        """Outside a Write scope."""
         root, survey = self._places.root, self.survey
-        ignored = [path for path in survey.all("ignored") if os.path.basename(path) not in BUILDS | CACHES]
-        dependencies = [path for path in ignored if os.path.basename(path) in DEPENDENCIES | VENDORED]
         builds = [*survey.all("builds"), *(f"{root}/{name}" for name in SELF_IGNORING)]
-        builds += [f"{path}/{name}" for path in dependencies if path.endswith("/node_modules") for name in _NODE_CACHES]
-        if room.network and not room.is_strict:
-            builds += dependencies
+        if _installs(room):
+            builds += self.unsaved.folders("dependencies")
             builds += [f"{root}/node_modules"] if os.path.exists(f"{root}/package.json") else []
-        for path in ignored if room.is_strict else ():
-            walls.protect(path)
+            builds += [f"{root}/{name}" for name in (".venv", "venv") if name in command.split()[1:]]
         closed = {path for path in builds if walls.access(path) != "write" and real(path) == path}
         closed -= set(self._git.tracked(closed))
         gated = survey.all("gated")
@@ -162,20 +174,49 @@ class Mason:
             if not os.path.isfile(path) and not any(within(path, folder) for folder in gated):
                 walls.allow(provide(path))
 
-    def _guard_git(self, walls: Walls, room: Room, command: str) -> None:
-        own = self._git.folders
+    def _guard_dependencies(self, walls: Walls, room: Room, provide: Callable[[str], str]) -> None:
+        if room.only_edits or _installs(room):
+            return
+        # An install brings these back, so the many of a large workspace are not each worth a mount.
+        folders = self.unsaved.folders("dependencies")[: MOST_MOUNTS if room.is_strict else MOST_DEPENDENCY_FOLDERS]
+        guarded = protect(walls, folders, room, room.losable)
+        walls.reasons.update(dict.fromkeys(guarded, "unsaved"))
+        for folder in [each for each in guarded if each.endswith("/node_modules")][:MOST_DEPENDENCY_FOLDERS]:
+            for cache in (f"{folder}/{name}" for name in _NODE_CACHES):
+                if real(cache) == cache:
+                    walls.allow(provide(cache))
+
+    def _guard_git(self, walls: Walls, room: Room, command: str, mark: str) -> None:
+        own, root = self._git.folders, self._places.root
         pushed_to = self._git.local_remotes() if room.writes_git and re.search(r"\bpush\b", command) else []
-        is_open = not room.is_strict and (room.writes_git or room.scope is None)
-        for folder in (*own[::-1], *pushed_to) if is_open else ():
-            walls.allow(folder)
-        entries = self.survey.all("repositories")
+        is_open = not room.is_strict and (room.writes_git or room.may_run_git)
+        removed = room.losable - {root} if room.only_edits else set()
+        self.guard.forget(removed)
+        entries = [each for each in self.survey.all("repositories") if not any(within(each, top) for top in removed)]
         tops = {*own, *pushed_to, *(folder for entry in entries for folder in git_folders(entry))}
-        for path in entries:
-            if os.path.isfile(path) or not is_open:
-                walls.protect(real(path))
-        for folder in () if is_open else own:
-            walls.protect(folder)
+        # A build or an install makes and removes clones of its own.
+        generated = {*self.survey.all("ignored")} - {*self.unsaved.folders("data")}
+        kept = {top for top in tops if top in own or generated.isdisjoint(upwards(top))}
+        for folder in sorted(kept):
+            if not is_open and not any(top in room.writable for top in kept if within(folder, top)):
+                walls.protect(folder)
+                walls.reasons[folder] = "git"
+            elif folder in (*own, *pushed_to):
+                walls.allow(folder)
+        for path in filter(os.path.isfile, entries):
+            walls.protect(real(path))
         self.guard.guard(walls, (folder for top in tops for folder in with_submodules(top)))
+        runs_hooks = config_of(root, self._places.home).values(r"core\.hookspath") or any(map(has_hooks, kept))
+        if runs_hooks or not room.only_git:
+            self._back_up(walls, [folder for folder in kept if walls.access(folder) == "write"], mark)
+
+    def _back_up(self, walls: Walls, folders: Collection[str], mark: str) -> None:
+        for folder in folders:
+            is_inner = any(within(os.path.dirname(folder), other) for other in folders)
+            if not is_inner and os.access(folder, os.W_OK):
+                backup = GitBackup(folder, mark)
+                self._backups.setdefault(mark, []).append(backup)
+                walls.protect(str(backup.top))
 
     def _guard_protected(self, walls: Walls, room: Room) -> None:
         tops = {self._places.root, *map(os.path.dirname, self.survey.all("repositories"))}
@@ -218,6 +259,10 @@ class Mason:
                 path = real(named[1])
                 if is_socket(path) or os.path.isfile(path):
                     yield path
+
+
+def _installs(room: Room) -> bool:
+    return (room.network or room.installs) and not room.is_strict
 
 
 def _spellings(path: str, root: str) -> set[str]:

@@ -8,6 +8,7 @@ from glob import glob
 
 from msgspec import Struct
 
+from sentinel_tui.checkpoints.coverage import LARGEST_FILE, LARGEST_IGNORED_FILE
 from sentinel_tui.policy.gates import gates_of
 from sentinel_tui.repo.classify import (
     BUILDS,
@@ -51,6 +52,8 @@ class Findings(Struct):
     gated: set[str] = set()
     ignored: set[str] = set()
     """Folders that git ignores."""
+    large: set[str] = set()
+    """Files outside the ignored folders that are too large for a checkpoint."""
     builds: set[str] = set()
     """Ignored build and cache folders, whether or not they exist yet."""
     repositories: set[str] = set()
@@ -92,7 +95,7 @@ class Survey:
             # A change to the ignore rules does not put a folder's old content in a checkpoint.
             new.ignored |= old.ignored & new.folders if old else set()
             self._notable.pop(folder, None)
-            if new.secrets or new.protected or new.gated or new.ignored or new.builds or new.repositories:
+            if new.secrets or new.protected or new.gated or new.ignored or new.large or new.builds or new.repositories:
                 self._notable[folder] = new
             before = old.folders if old else set()
             pending += new.folders - before
@@ -148,6 +151,8 @@ class Survey:
             found.protected.add(path)
         if self._gates.on(relative, is_tree) and not self._gates.on(os.path.dirname(relative), is_folder=True):
             found.gated.add(path)
+        if not found.is_ignored and _is_too_large(entry, found.ignores):
+            found.large.add(path)
         if is_folder and path not in self._own:
             if not found.is_ignored and found.ignores.ignores(f"{path}/"):
                 found.ignored.add(path)
@@ -186,6 +191,13 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
     with suppress(OSError):
         return list(os.scandir(folder))
     return []
+
+
+def _is_too_large(entry: os.DirEntry[str], ignores: IgnoreStack) -> bool:
+    with suppress(OSError):
+        size = entry.stat(follow_symlinks=False).st_size if entry.is_file(follow_symlinks=False) else 0
+        return size > LARGEST_FILE or (size > LARGEST_IGNORED_FILE and ignores.ignores(entry.path))
+    return False
 
 
 def _stamp(folder: str) -> int:

@@ -145,9 +145,9 @@ async def test_git_cannot_be_steered(sandbox, repo):
     write_files(repo, {"tools/pre-push": ""})
     async with sandbox() as box:
         await box.fails("touch .git/hooks/x", "git config a.b c", "mv .git g", "touch tools/pre-commit", room=GIT)
-        await box.works("echo /tmp > .git/commondir")
+        await box.works("echo /tmp > .git/commondir", GIT)
         assert "commondir" in box.after.warnings[0] and not (repo / ".git/commondir").exists()
-        await box.works("(until [ -e go ]; do sleep .02; done; echo /tmp > .git/commondir) &")
+        await box.works("(until [ -e go ]; do sleep .02; done; echo /tmp > .git/commondir) &", GIT)
         (repo / "go").touch()
         await asyncio.to_thread(wait_until, lambda: len(list(repo.glob(".git/commondir.*"))) == 2)
 
@@ -306,8 +306,8 @@ async def test_a_disguise_does_not_lift_a_wall(sandbox, repo, home):
     make_repo(repo / "inner")
     (home / ".bash_history").symlink_to("/dev/null")
     async with sandbox() as box:
-        await box.works("chmod 0 api; mv inner/.git/HEAD head; rm .gitignore 2>/dev/null")
-        await box.fails("chmod 755 api; cat api/.env", "echo >> inner/.git/config")
+        await box.works("chmod 0 api; mv inner/.git/HEAD head; rm .gitignore", Room(writes_git=True, only_git=True))
+        await box.fails("chmod 755 api; cat api/.env", "echo >> inner/.git/config", room=GIT)
         await box.fails("rm data/db", room=Room(is_strict=True))
     (repo / "api").chmod(0o755)
 
@@ -325,7 +325,9 @@ async def test_the_network_does_not_bring_abstract_sockets(sandbox):
 
 
 async def test_strict_code_cannot_change_what_no_checkpoint_holds(sandbox, repo):
-    write_files(repo, {".gitignore": "data\ndist\nnode_modules\n", "data/db": "", "dist/a": "", "node_modules/a": ""})
+    write_files(
+        repo, {".gitignore": "data\ndist\nnode_modules\n", "data/db": "", "dist/a.js": "", "node_modules/a": ""}
+    )
     async with sandbox() as box:
         await box.fails("rm data/db", "touch .git/x", "touch node_modules/a", room=Room(is_strict=True))
         await box.works("rm -r dist && touch new node_modules/.cache/a", Room(is_strict=True))

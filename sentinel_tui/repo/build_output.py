@@ -1,0 +1,82 @@
+"""Tells what a tool can make again from what would be lost for good. A common name alone never decides."""
+
+import os
+from collections.abc import Sequence
+from typing import Literal
+
+from sentinel_tui.repo.classify import BUILDS, DEPENDENCIES, TOOL_FOLDERS, VENDORED
+from sentinel_tui.repo.lazy_re import lazy
+
+FolderKind = Literal["built", "dependencies", "ambiguous", "data"]
+"""An 'ambiguous' folder has a name that builds use and people do too, so its files decide."""
+
+_BUILT_FOLDER = lazy(
+    r"htmlcov|_build|_site|CMakeFiles|cmake-build-.*|dist-newstyle|zig-out|DerivedData|storybook-static"
+    r"|playwright-report|.*\.egg-info|\.\w+[-_]cache"
+    r"|\.(eggs|astro|angular|vite|docusaurus|expo|nyc_output|dart_tool|stack-work|build|kotlin|pytype|nx|swc)"
+)
+_BUILD_MARKERS = ("CACHEDIR.TAG", ".rustc_info.json", "CMakeCache.txt", "build.ninja", "maven-status", "config.status")
+_DEPENDENCY_NAMES = DEPENDENCIES | VENDORED | {"deps", "Pods", ".yarn"}
+_DEPENDENCY_MARKERS = ("pyvenv.cfg", "conda-meta")
+_AMBIGUOUS_FOLDER = lazy(
+    r"(?i)(build|dist|target)([-_.].*)?|lib|esm?|cjs|gen|generated|public|site|\.?te?mp|logs?|cache"
+)
+
+_COMPILED = lazy(
+    r".*\.(o|obj|a|lo|la|d|so(\.\d+)*|dylib|dll|exe|pdb|rlib|rmeta|gch|gcda|gcno|wasm|class|jar|war|beam|py[co]"
+    r"|whl|egg|tsbuildinfo|(js|css|ts)\.map)|\.(coverage(\..*)?|eslintcache|stylelintcache)"
+    r"|lcov\.info|(coverage|clover|junit)\.xml|coverage(-final\.json|\.out)|\.last-run\.json|.*-\d+(\.\w+)+\.tar\.gz"
+)
+_BUNDLED = lazy(r".*\.([cm]?js|d\.[cm]?ts|css)|index\.html|__init__\.py|.*\.(class|dll)")
+_ASSET = lazy(
+    r".*\.([cm]?js|[cm]?ts|css|html|pyi?|typed|map|json|xml|txt|md|svg|png|jpe?g|gif|webp|avif|ico|woff2?|[ot]tf|eot"
+    r"|webmanifest|properties|cache|props|targets|MF|bin)|LICENSE|_headers|_redirects|\.nojekyll|CNAME"
+)
+_EMPTY_MARKERS = (".gitignore", ".gitkeep", ".keep", ".DS_Store")
+
+
+def folder_kind(folder: str, root: str) -> FolderKind:
+    """For an ignored folder. Those above it count too, since rules such as `dist/*` ignore only a folder's content."""
+    kind: FolderKind = "data"
+    path = root
+    for name in folder[len(root) + 1 :].split("/"):
+        path = f"{path}/{name}"
+        if _holds_any(path, _DEPENDENCY_MARKERS) or (path == folder and name in _DEPENDENCY_NAMES):
+            return "dependencies"
+        if name in TOOL_FOLDERS - DEPENDENCIES or _BUILT_FOLDER.fullmatch(name) or _holds_any(path, _BUILD_MARKERS):
+            return "built"
+        if name in BUILDS or _AMBIGUOUS_FOLDER.fullmatch(name):
+            kind = "ambiguous"
+    return kind
+
+
+def is_compiled(path: str) -> bool:
+    """Whether this file is a compiler's or a tool's product, wherever it lies."""
+    if _COMPILED.fullmatch(os.path.basename(path)):
+        return not path.endswith(".obj") or _starts_with(path, (b"\x64\x86", b"\x4c\x01"))  # or else a 3D model
+    return os.access(path, os.X_OK) and _starts_with(path, (b"\x7fELF",))
+
+
+def not_built(files: Sequence[str]) -> list[str]:
+    """Of an ambiguous folder's files. Images, JSON and text pass for built only as part of a bundle or a package."""
+    names = [os.path.basename(path) for path in files]
+    is_bundle = any(map(_BUNDLED.fullmatch, names))
+    return [
+        path
+        for path, name in zip(files, names, strict=True)
+        if not (name in _EMPTY_MARKERS or (is_bundle and _ASSET.fullmatch(name)) or is_compiled(path))
+    ]
+
+
+def _holds_any(folder: str, names: Sequence[str]) -> bool:
+    return any(os.path.lexists(f"{folder}/{name}") for name in names)
+
+
+def _starts_with(path: str, starts: tuple[bytes, ...]) -> bool:
+    if not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            return file.read(4).startswith(starts)
+    except OSError:
+        return False
