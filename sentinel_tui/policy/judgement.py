@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from sentinel_tui.policy.capabilities import TREE
 from sentinel_tui.policy.denials import denies
+from sentinel_tui.policy.history_secrets import HistorySecrets
 from sentinel_tui.policy.holdings import Holdings
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.paths import CHANGES, OFF_LIMITS, PathRules
@@ -30,6 +31,7 @@ class Setting(Struct, frozen=True):
     catalogue: Catalogue
     names_own_state: re.Pattern[str]
     host_ports: Callable[[], Collection[int]]
+    history: HistorySecrets
 
 
 class Judgement:
@@ -61,6 +63,7 @@ class Judgement:
             wanted = {need: segment for segment in segments for need in self._needs(segment)}
         except Refusal as refusal:
             return Verdict("refuse", grade, str(refusal), shapes, writes=writes)
+        wanted.update(self._setting.history.needs(segments))
         room, is_sealed = self._open_room(segments, wanted) if can_contain else (None, False)
         needs, held = [], []
         for need, segment in wanted.items():
@@ -94,6 +97,7 @@ class Judgement:
             room,
             writes,
             tuple(need for need in wanted if need.kind == "code"),
+            secrets=self._granted_secrets(wanted, room),
         )
 
     def overreach(self, touch: Touch) -> list[Need]:
@@ -159,6 +163,14 @@ class Judgement:
                 else f"{shown} is outside what this agent may write."
             )
             yield Need("edit", why, segment.span, Rule("write", shown), "scope", path=touch.path, access=touch.access)
+
+    def _granted_secrets(self, wanted: dict[Need, Segment], room: Room | None) -> tuple[str, ...]:
+        granted = {need.path for need in wanted if need.rule and need.rule.kind == "secret"}
+        for segment in wanted.values():
+            for rule in self._holdings.openings(segment):
+                if rule.kind == "secret":
+                    granted.add(rule.target if rule.target.startswith("$") else self._places.absolute(rule.target))
+        return tuple(sorted(granted - room.hidden if room else granted))
 
     def _why_held(self, need: Need) -> str:
         if need.gate:

@@ -1,7 +1,7 @@
 """The only place that decides."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from msgspec import structs
@@ -10,6 +10,7 @@ from sentinel_tui.policy.authority import WHOLE_TREE, Authority
 from sentinel_tui.policy.calls import MAIN, Exec, Grant, ToolCall
 from sentinel_tui.policy.capabilities import Capability, Store
 from sentinel_tui.policy.effects import segments_of
+from sentinel_tui.policy.history_secrets import HistorySecrets
 from sentinel_tui.policy.holdings import Holdings
 from sentinel_tui.policy.judgement import Judgement, Setting
 from sentinel_tui.policy.ledger import Ledger
@@ -19,6 +20,7 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.repo.classify import is_editor_state, is_secret
 from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.live_secrets import LiveSecrets
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.programs import Catalogue
@@ -38,6 +40,7 @@ class Monitor:
         catalogue: Catalogue,
         authority: Authority | None = None,
         roles: dict[str, Role] | None = None,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
         """New rules go to the first ledger. With no `authority`, the main agent may write the whole tree."""
         self.places = places
@@ -52,7 +55,8 @@ class Monitor:
         self._reader = Reader(places, catalogue, is_secret)
         spellings = {each for folder in places.own for each in (folder, places.shown(folder).removeprefix("~"))}
         names = [*(re.escape(each) + r"(?![\w.-])" for each in spellings if "/" in each), "SENTINEL_HOME"]
-        self._setting = Setting(places, catalogue, lazy("|".join(names)), lambda: self.host_ports())
+        history = HistorySecrets(places, LiveSecrets(environment or {}, places.root, places.home))
+        self._setting = Setting(places, catalogue, lazy("|".join(names)), lambda: self.host_ports(), history=history)
 
     @property
     def roles(self) -> dict[str, Role]:

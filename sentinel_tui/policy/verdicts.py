@@ -55,6 +55,8 @@ class Verdict(Struct, frozen=True):
     """The absolute paths that it plainly writes or deletes."""
     code: tuple[Need, ...] = ()
     """The need of each segment that runs code, held or not."""
+    secrets: tuple[str, ...] = ()
+    """Those that a yes or a rule lets it read: absolute paths, or `$NAME`."""
 
     @property
     def rules(self) -> list[Rule]:

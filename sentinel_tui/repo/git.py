@@ -28,6 +28,7 @@ def run_git(
     environment: Mapping[str, str] = os.environ,
     stdin: bytes = b"",
     holding: tuple[int, ...] = (),
+    timeout: float = TIMEOUT_SECONDS,
 ) -> "CompletedProcess[bytes]":
     """Runs git with no hooks, network or inherited `GIT_` variables. The caller checks the exit code.
 
@@ -54,11 +55,11 @@ def run_git(
             env=variables,
             input=stdin,
             capture_output=True,
-            timeout=TIMEOUT_SECONDS,
+            timeout=timeout,
             pass_fds=holding,
         )
     except subprocess.TimeoutExpired as error:
-        raise GitError(f"git did not answer within {TIMEOUT_SECONDS} seconds for {git_dir}.") from error
+        raise GitError(f"git did not answer within {timeout:.0f} seconds for {git_dir}.") from error
 
 
 def top_of(folder: Path) -> Path | None:

@@ -33,14 +33,16 @@ async def run(
     timeout: float,
     on_output: Callable[[str], None],
     keep: int = 30_000,
+    redact: Callable[[str, bool], str] = lambda piece, is_last: piece,
 ) -> Ran:
     """A time-out or a cancellation ends all that the command started. Otherwise its background children live on.
 
     `on_output` gets the output as it comes, in batches that are cut like the result, to `keep` characters.
+    `redact` gets each piece before any cut, and whether it is the last.
     Raises OSError when the command cannot start, and ValueError when it holds a null byte.
     """
     reading, writing = os.pipe()
-    output = _Output(reading, keep, on_output)
+    output = _Output(reading, keep, on_output, redact)
     try:
         with open(writing, "wb") as sink:
             process = subprocess.Popen(
@@ -77,11 +79,14 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 class _Output:
     """Owns the reading end of a command's pipe."""
 
-    def __init__(self, pipe: int, keep: int, on_output: Callable[[str], None]) -> None:
+    def __init__(
+        self, pipe: int, keep: int, on_output: Callable[[str], None], redact: Callable[[str, bool], str]
+    ) -> None:
         self.ended = False
         self._pipe = pipe
         self._keep = keep
         self._on_output = on_output
+        self._redact = redact
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._whole = Clipped(keep)
         self._unreported = Clipped(keep)
@@ -103,6 +108,7 @@ class _Output:
 
     def finish(self) -> str:
         self._read()
+        self._add(self._redact("", True))
         self._report()
         return str(self._whole)
 
@@ -117,12 +123,14 @@ class _Output:
     def _read(self) -> None:
         with suppress(BlockingIOError):
             data = os.read(self._pipe, READ_BYTES)
-            text = self._decoder.decode(data, final=not data)
-            self._whole.add(text)
-            self._unreported.add(text)
+            self._add(self._redact(self._decoder.decode(data, final=not data), False))
             if not data:
                 self.ended = True
                 self._loop.remove_reader(self._pipe)
+
+    def _add(self, text: str) -> None:
+        self._whole.add(text)
+        self._unreported.add(text)
 
     def _report(self) -> None:
         if text := str(self._unreported):

@@ -118,7 +118,7 @@ class SessionHost:
         return notes
 
     def redact(self, output: str) -> str:
-        return self._feed.journal.redacted(output)
+        return self._steps.redaction.redact(output)
 
     async def has_sandbox(self) -> bool:
         await self.sandbox_known.wait()
@@ -194,7 +194,7 @@ class SessionHost:
         ruling = await self._clearance.rule(call)
         if ruling.allowed and ruling.verdict:
             step = Step(call, ruling.verdict, Path(call.cwd or self._monitor.places.cwd))
-            self._feed.journal.learn_secrets(self._may_read(step))
+            self._feed.journal.secrets.learn(self._may_read(step))
             await self._steps.begin(step)
         elif ruling.verdict and not ruling.edited and self._monitor.remembers_refusals:
             self._monitor.note_refused(ruling.verdict)

@@ -86,3 +86,7 @@ class Segment(Struct):
     """For a wrapper, the program that it runs and its arguments. A deny rule may name them too."""
     denied_as: tuple[str, ...] = ()
     """Other shapes and texts whose deny rules hold for it, though their allow rules do not."""
+    arguments: tuple[str | None, ...] = ()
+    """The words after the program's name, in order. None for one that is only known at run time."""
+    folder: str = ""
+    """Where it starts."""

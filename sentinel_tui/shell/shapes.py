@@ -87,6 +87,8 @@ def finished_segment(name: str, words: list[Value], call: Call, site: Site, scri
         "" if grade == "opaque" else spelled,
         tuple(map(_spelling, arguments.rest)) if is_wrapper else (),
         tuple(denied_as),
+        arguments=tuple(word if isinstance(word, str) and "\0" not in word else None for word in words[1:]),
+        folder=site.cwd,
     )
 
 

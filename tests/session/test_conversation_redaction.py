@@ -9,7 +9,7 @@ def test_a_growing_conversation_is_blanked_as_a_whole_one_is(tmp_path):
         messages.append({"text": text})
         if text == "end":
             (tmp_path / ".env").write_text("API_KEY=later-k3y-value")
-            redactor.learn([str(tmp_path / ".env")])
+            redactor.secrets.learn([str(tmp_path / ".env")])
         encoded = json.dumps(messages, separators=(",", ":"))
         assert redactor.again(encoded) == redactor(encoded)
     assert redactor.again(encoded).count("[secret]") == 3

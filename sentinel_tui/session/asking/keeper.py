@@ -1,8 +1,6 @@
 """Stores what a person approves: the rules, without their secrets, and the text of each script."""
 
-import json
 import os
-import re
 from collections.abc import Iterable
 
 from msgspec import structs
@@ -11,38 +9,17 @@ from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need, Verdict
-from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.session.records.secrecy import Redactor
 from sentinel_tui.session.workspace import Workspace
 
 LONGEST_SHOWN = 2_000
-_NAME = r"(?:key|token|secret|pass(?:word|wd|phrase)?|pwd|credentials?|auth|cookie)"
-_VALUE = r"""(?!<\w+>|\[secret\])(?:'[^']+'|"[^"]+"|[^\s'"&;|]+)"""
-_AFTER_A_LABEL = lazy(
-    "("
-    + "|".join(
-        (
-            r"\b(?:bearer|basic|identified by)\s+",
-            r"""authorization["']?\s*:\s*["']?(?:\w+\s+)?""",
-            rf"""{_NAME}(?:[_-]\w{{1,30}})?["'\]]{{0,4}}\s*[=:](?![=:])\s*["']{{0,4}}""",
-            rf"\s--?[\w-]{{0,30}}{_NAME}\s+(?!-)",
-            r"""\s(?:-u|--user)[\s=]*["']?[^\s:'"]+:""",
-            r"\b(?:mysql|mariadb|sshpass|mongo|login)\w*\s(?:[^\n;|&]{0,200}?\s)?-p\s*",
-            r"\bredis-cli\s(?:[^\n;|&]{0,200}?\s)?-a\s*",
-        )
-    )
-    + f"){_VALUE}",
-    re.IGNORECASE,
-)
-_IN_A_URL = lazy(r"(://[^/:@\s]*:)[^/@\s]+(?=@)")
-_LONG_AND_RANDOM = lazy(r"(?<![\w+])(?=[A-Za-z+]*\d)(?=[\d+]*[A-Za-z])[A-Za-z0-9+]{24,}")
 
 
 class Keeper:
     def __init__(self, workspace: Workspace, monitor: Monitor) -> None:
         self.monitor = monitor
         self._scripts = workspace.state / "scripts"
-        self._redact = Redactor(workspace.environment)
+        self._redactor = Redactor(workspace.environment)
 
     def offer(self, verdict: Verdict) -> list[Rule]:
         """What "always" would store. Nothing, where the call destroys or the ledger cannot be written."""
@@ -66,9 +43,7 @@ class Keeper:
         """Blanking too much costs nothing here, since a sealed rule still matches."""
         # Twice what is kept, so that a secret across the cut is still seen whole.
         start = text[: 2 * LONGEST_SHOWN].encode(errors="replace").decode()
-        start = json.loads(self._redact(json.dumps(start, ensure_ascii=False)))
-        start = _AFTER_A_LABEL.sub(r"\1[secret]", _IN_A_URL.sub(r"\1[secret]", start))
-        start = _LONG_AND_RANDOM.sub("[secret]", start)
+        start = self._redactor.widely(start)
         return start if len(text) <= LONGEST_SHOWN else f"{start[:LONGEST_SHOWN]}… ({len(text):,} characters)"
 
     def keep_scripts(self, needs: Iterable[Need]) -> None:

@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from sentinel_tui.session.money import till
 from sentinel_tui.session.options import Options
 
 if TYPE_CHECKING:
+    from sentinel_tui.repo.live_secrets import LiveSecrets
     from sentinel_tui.session.records.secrecy import Redactor
 
 VERSION = 1
@@ -160,9 +161,11 @@ class Journal:
         rows = self._run("SELECT body FROM conversations WHERE session = ?", (session,))
         return rows[0][0] if rows else None
 
-    def learn_secrets(self, paths: Iterable[str]) -> None:
-        if self._redactor:
-            self._redactor.learn(paths)
+    @property
+    def secrets(self) -> "LiveSecrets":
+        """Those that it blanks."""
+        assert self._redactor, "A journal that is only read knows no secrets."
+        return self._redactor.secrets
 
     def redacted(self, text: str) -> str:
         """`text` as the journal would store it, for what is kept elsewhere."""

@@ -7,29 +7,22 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.repo.classify import is_secret
-from sentinel_tui.repo.environment import is_secret_name
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.live_secrets import LiveSecrets
+from sentinel_tui.repo.secret_values import SHORTEST_KEY, is_random, spans_of
 
 BLANK = "[secret]"
-SHORTEST_SECRET = 8
 PIECE = 12
 """A known key is also looked for in pieces of this length, since an agent may have cut or wrapped it."""
-LEARNED_CHARACTERS = 65_536
-MOST_LEARNED_FROM_A_FILE = 200
 
-_SETTING = re.compile(
-    r"""(?<![\w.-])([\w.-]{1,100})["']?[ \t]*(?:[=: ][ \t]*(?:"([^"\n]{1,4000})"|'([^'\n]{1,4000})')"""
-    r"""|=[ \t]*((?:(?! #)[^\r\n]){1,4000})|[: ][ \t]*([^\s"',=]{1,4000}+)(?!=\S))"""
-)
-_LONG_WORD = re.compile(r"[\w+/-]{16,}")
-_CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[a-z0-9])|[0-9](?=[A-Za-z])")
+_JSON_STRING = lazy(r'"(?:[^"\\]++|\\.)*+"')
 
 # What follows runs over JSON, where a line starts after the two characters `\n`.
 _START = r"(?:(?<![A-Za-z0-9+/])|(?<=\\[nrt]))"
 # A value holds nothing that ends a JSON string or that a shell would run, so blanking it hides no command.
 _VALUE = r"""[^\s"'`\\$&;|<>(){}\[\],]"""
 _QUOTE = r"""(?:\\(?:\\\\)*"|')?"""
-_LONG = f"{{{SHORTEST_SECRET},}}"
+_LONG = f"{{{SHORTEST_KEY},}}"
 _WORD = re.compile(r"(?:(?<!\\)|(?=[^nrtbfu]))[\w+/=-]{12,}")
 _FORMS = {
     "sk- sk_live_ rk_live_": r"sk-[\w-]{20,}|[sr]k_live_\w{16,}",
@@ -64,30 +57,48 @@ _RULES = {
 }
 """Each pattern keeps its first group. It runs only on text that holds one of its lower-case hints, which is quicker."""
 
+# These run over plain text, and only where blanking too much costs nothing.
+_LABEL = r"(?:key|token|secret|pass(?:word|wd|phrase)?|pwd|credentials?|auth|cookie)"
+_ANY_VALUE = r"""(?!<\w+>|\[secret\])(?:'[^']+'|"[^"]+"|[^\s'"&;|]+)"""
+_AFTER_A_LABEL = lazy(
+    "("
+    + "|".join(
+        (
+            r"\b(?:bearer|basic|identified by)\s+",
+            r"""authorization["']?\s*:\s*["']?(?:\w+\s+)?""",
+            rf"""{_LABEL}(?:[_-]\w{{1,30}})?["'\]]{{0,4}}\s*[=:](?![=:])\s*["']{{0,4}}""",
+            rf"\s--?[\w-]{{0,30}}{_LABEL}\s+(?!-)",
+            r"""\s(?:-u|--user)[\s=]*["']?[^\s:'"]+:""",
+            r"\b(?:mysql|mariadb|sshpass|mongo|login)\w*\s(?:[^\n;|&]{0,200}?\s)?-p\s*",
+            r"\bredis-cli\s(?:[^\n;|&]{0,200}?\s)?-a\s*",
+        )
+    )
+    + f"){_ANY_VALUE}",
+    re.IGNORECASE,
+)
+_IN_A_URL = lazy(r"(://[^/:@\s]*:)[^/@\s]+(?=@)")
+_LONG_AND_RANDOM = lazy(r"(?<![\w+])(?=[A-Za-z+]*\d)(?=[\d+]*[A-Za-z])[A-Za-z0-9+]{24,}")
+
 
 class Redactor:
     """Blanks known secrets, well-known forms of key, and what a label marks as secret, in JSON text."""
 
     def __init__(self, environment: Mapping[str, str], tree: Path | None = None) -> None:
-        """Knows the secrets of the environment, and of files such as `.env` at the top of `tree`."""
-        self._values: list[str] = []
+        """Starts with the secrets of the environment, and of files such as `.env` at the top of `tree`."""
+        home = os.path.realpath(environment["HOME"]) if tree and environment.get("HOME") else ""
+        self.secrets = LiveSecrets(environment, str(tree or ""), home)
+        self._values: frozenset[str] = frozenset()
+        self._encoded: dict[str, str] = {}
         self._pieces: set[str] = set()
         self._blanked: dict[str, str] = {}
-        self._know(value for name, value in environment.items() if _is_secret_setting(name, value))
         if tree:
             with suppress(OSError):
-                self.learn(f"{tree}/{name}" for name in os.listdir(tree))
-
-    def learn(self, paths: Iterable[str]) -> None:
-        """Comes to know what the secret files among these hold, so that it is blanked even without its label."""
-        for path in paths:
-            if is_secret(path) and os.path.isfile(path):
-                with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
-                    self._know(_secrets_in(file.read(LEARNED_CHARACTERS))[:MOST_LEARNED_FROM_A_FILE])
+                self.secrets.learn(f"{tree}/{name}" for name in os.listdir(tree))
 
     def __call__(self, encoded: str) -> str:
-        for value in self._values:
-            encoded = encoded.replace(value, BLANK)
+        self._catch_up()
+        if present := [value for spelled, value in self._encoded.items() if spelled in encoded]:
+            encoded = _JSON_STRING.sub(lambda string: _without(present, string[0]), encoded)
         if pieces := [piece for piece in self._pieces if piece in encoded]:
             encoded = _WORD.sub(lambda word: BLANK if any(each in word[0] for each in pieces) else word[0], encoded)
         lowered = encoded.lower()
@@ -98,45 +109,46 @@ class Redactor:
 
     def again(self, encoded: str) -> str:
         """For a list that is stored at every step: only the objects that are new since the last time are searched."""
-        parts = re.split(r'\},\{"(?=\w)', encoded)  # No JSON string can hold this.
+        self._catch_up()
+        parts = re.split(r'\},\{(?="\w)', encoded)  # No JSON string can hold this.
         self._blanked = {part: self._blanked.get(part) or self(part) for part in parts}
-        return '},{"'.join(self._blanked[part] for part in parts)
+        return "},{".join(self._blanked[part] for part in parts)
 
-    def _know(self, secrets: Iterable[str]) -> None:
-        for secret in secrets:
-            if (value := json.dumps(secret, ensure_ascii=False)[1:-1]) in self._values:
-                continue
-            self._values.append(value)
-            self._blanked = {}
-            if _is_random(word := secret.rstrip("=")):
-                pieces = (word[at : at + PIECE] for at in (*range(0, len(word) - PIECE, PIECE), len(word) - PIECE))
-                self._pieces.update(piece for piece in pieces if _is_mixed(piece))
-        self._values.sort(key=len, reverse=True)
+    def widely(self, text: str) -> str:
+        """For plain text. Also blanks any value after a label, however short, and any long random word."""
+        text = json.loads(self(json.dumps(text, ensure_ascii=False)))
+        text = _IN_A_URL.sub(rf"\1{BLANK}", text)
+        text = _AFTER_A_LABEL.sub(rf"\1{BLANK}", text)
+        return _LONG_AND_RANDOM.sub(BLANK, text)
 
-
-def _secrets_in(text: str) -> list[str]:
-    settings = ((name, "".join(forms).strip()) for name, *forms in _SETTING.findall(text))
-    # Whoever wrote the file could otherwise name a word of the journal's own, and so break it.
-    named = [value for name, value in settings if _is_secret_setting(name, value) and _is_mixed(value)]
-    return named + list(filter(_is_random, _LONG_WORD.findall(text)))
+    def _catch_up(self) -> None:
+        values = self.secrets.ever_seen
+        if values is self._values:
+            return
+        self._values, self._blanked = values, {}
+        self._encoded = {json.dumps(value, ensure_ascii=False)[1:-1]: value for value in values}
+        self._pieces = {piece for value in values if is_random(value) for piece in _pieces_of(value.rstrip("="))}
 
 
-def _is_random(word: str) -> bool:
-    """In a key, digits and the two cases of letter alternate far more often than in a name or a path."""
-    is_likely = _LONG_WORD.fullmatch(word) and re.search(r"\d", word)
-    return bool(is_likely) and 4 * len(_CHANGE_OF_KIND.findall(word)) >= len(word)
+def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """The spans are in order, and do not overlap."""
+    kept, position = [], 0
+    for start, end in spans:
+        kept.append(text[position:start])
+        position = end
+    return BLANK.join([*kept, text[position:]])
 
 
-def _is_mixed(word: str) -> bool:
-    return bool(re.search("[A-Za-z]", word) and re.search(r"[\d!@#$%^&*]", word)) or len(word) >= 20
+def _without(values: list[str], json_string: str) -> str:
+    text = json.loads(json_string)
+    spans = spans_of(values, text)
+    # One word alone may be a name of the journal's own, such as an event's type.
+    if not spans or re.fullmatch(r"[A-Za-z_]{1,19}", text):
+        return json_string
+    return json.dumps(blanked(text, spans), ensure_ascii=False)
 
 
-def _is_secret_setting(name: str, value: str) -> bool:
-    """A plain word, a number or a path also stands in the JSON for other reasons, and blanking it would break that."""
-    is_ordinary = re.fullmatch(r"[A-Za-z][a-z_]{,19}|[\d.]+|[/~$].*|\w+://[^@?]{,60}|[a-z]+(\.[\w-]+)+", value)
-    if len(value) < SHORTEST_SECRET or not is_secret_name(name := name.replace("-", "_")):
-        return False
-    if _is_random(value.rstrip("=")):
-        return True
-    # A name such as AUTH_USER only tells what a secret is for.
-    return not is_ordinary and bool(is_secret_name(name.rpartition("_")[2]) or name == "MYSQL_PWD")
+def _pieces_of(key: str) -> list[str]:
+    starts = [*range(0, len(key) - PIECE, PIECE), len(key) - PIECE]
+    pieces = [key[start : start + PIECE] for start in starts]
+    return [piece for piece in pieces if re.search("[A-Za-z]", piece) and re.search(r"\d", piece)]

@@ -44,7 +44,9 @@ def catalogue_of(workspace: Workspace) -> Catalogue:
 
 
 def monitor_for(workspace: Workspace) -> Monitor:
-    return Monitor(places_of(workspace), ledgers_of(workspace), catalogue_of(workspace))
+    return Monitor(
+        places_of(workspace), ledgers_of(workspace), catalogue_of(workspace), environment=workspace.environment
+    )
 
 
 def session_monitor(workspace: Workspace, options: Options, config: Config | None = None) -> Monitor:
@@ -54,4 +56,11 @@ def session_monitor(workspace: Workspace, options: Options, config: Config | Non
     except RoleError as error:
         raise SessionError(str(error)) from error
     authority = Authority(team=bool(options.team))
-    return Monitor(places_of(workspace, config), ledgers_of(workspace), catalogue_of(workspace), authority, roles)
+    return Monitor(
+        places_of(workspace, config),
+        ledgers_of(workspace),
+        catalogue_of(workspace),
+        authority,
+        roles,
+        workspace.environment,
+    )

@@ -18,6 +18,7 @@ from sentinel_tui.session.events import Finished, Printed
 from sentinel_tui.session.history.aftercheck import AfterCheck
 from sentinel_tui.session.history.timeline import Timeline
 from sentinel_tui.session.records.feed import Feed
+from sentinel_tui.session.records.model_redaction import ModelRedaction
 from sentinel_tui.session.running.background import Background
 from sentinel_tui.session.running.blocks import Blocks
 from sentinel_tui.session.running.containment import Aftermath, Cell, Containment
@@ -69,12 +70,14 @@ class Steps:
         self._blocks = blocks
         self._halt = halt
         containment.on_placeholder = reaper.note_placeholder
+        self.redaction = ModelRedaction(feed.journal.secrets)
         self.running: dict[str, Step] = {}
         self.background = Background(reaper, timeline, self._is_running)
 
     async def begin(self, step: Step) -> None:
         """Whatever this raises, `abandon` follows."""
         call, verdict, root = step.call, step.verdict, self._containment.root
+        self.redaction.begin(call.id, verdict.secrets)
         if step.may_change_files:
             label = self._feed.journal.redacted(f"{call.tool} {call.summary}"[:2000])[:200]
             reach = reach_of(call, verdict, step.cwd, root)
@@ -90,26 +93,29 @@ class Steps:
 
     async def abandon(self, call_id: str) -> None:
         self._timeline.abandon(call_id)
+        self.redaction.end(call_id, "")
         if (step := self.running.pop(call_id, None)) and step.cell:
             await self._containment.leave(step.cell, "", ok=True)
 
     async def run(self, call_id: str, environment: Mapping[str, str], timeout: float) -> CommandResult:
         step = self.running[call_id]
         plain = [shutil.which("bash", path=environment.get("PATH")) or "/bin/bash", "-c", step.command]
-        uncontained = {**without_provider_keys(environment), COMMAND_MARK: step.mark}
+        uncontained = {**without_provider_keys(environment, step.verdict.secrets), COMMAND_MARK: step.mark}
         ran = await process.run(
             step.cell.argv if step.cell else plain,
             cwd=step.cwd,
             environment=step.cell.environment if step.cell else uncontained,
             timeout=timeout,
             on_output=lambda text: self._feed.emit(Printed(call_id, text)),
+            redact=self.redaction.stream(),
         )
-        return CommandResult(ran.output, ran.exit_code)
+        return CommandResult(self.redaction.redact(ran.output), ran.exit_code)
 
     async def end(self, call_id: str, output: str, *, ok: bool) -> list[str]:
         """Returns notes for the model."""
         step = self.running.pop(call_id)
         call, verdict, notes = step.call, step.verdict, []
+        self.redaction.end(call_id, output)
         self._feed.emit(Finished(call_id, ok, clipped(output, LONGEST_STORED_OUTPUT)))
         if not step.may_change_files:
             return []
