@@ -44,7 +44,7 @@ class Holdings:
         if need.rule is None:
             return ""
         for rule in self.rules(need.rule):
-            if rule.script in ("", need.rule.script):
+            if _pin_holds(rule, need):
                 return f"The ledger allows {_brief(rule.describe())}."
         capability = self._to_run(need)
         return _granted(capability) if capability and capability.source == "command line" else ""
@@ -96,6 +96,16 @@ class Holdings:
             if path in (top, "/"):
                 return None
             path = path.rpartition("/")[0] or "/"
+
+
+def _pin_holds(rule: Rule, need: Need) -> bool:
+    if need.definition is None:
+        # Any hash is then of a manifest, which does not count for this call.
+        return True
+    if rule.script:
+        return rule.script.startswith(need.definition.digest)
+    # A rule written by hand passes any content. One from a card was given without the manifest in view.
+    return not (need.pins_manifest and rule.added)
 
 
 def _runs(capability: Capability, shape: str) -> bool:

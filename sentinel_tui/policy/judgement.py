@@ -66,7 +66,12 @@ class Judgement:
         wanted.update(self._setting.history.needs(segments))
         room, is_sealed = self._open_room(segments, wanted) if can_contain else (None, False)
         needs, held = [], []
+        destroying = {(each.span, each.shape) for each in segments if each.grade == "destroy"}
         for need, segment in wanted.items():
+            if need.kind == "code" and (segment.span, segment.shape) in destroying:
+                continue  # It is asked about as a destroy, for which no rule is stored.
+            if need.kind == "code" and (room is None or room.network):
+                need = _with_manifest(need, segment)
             if need.kind == "found" and room and need.path not in room.revealed:
                 room.hidden.add(need.path)
                 held.append("The sandbox hides the secrets in its way.")
@@ -128,7 +133,7 @@ class Judgement:
             if touch.access not in ("list", "variable") and within(touch.path, self._places.root):
                 yield from self._scope_needs(touch, segment)
         if segment.grade == "destroy":
-            yield Need("destroy", segment.why, segment.span)
+            yield Need("destroy", segment.why, segment.span, definition=segment.definition)
         elif SEVERITY[segment.grade] >= SEVERITY["run"]:
             definition = segment.definition
             kind: RuleKind = "exact" if segment.grade == "opaque" else "shape"
@@ -211,7 +216,7 @@ class Judgement:
         need = structs.replace(need, is_containable=is_sealed and need.grade == "run")
         earlier = self._holdings.rules(need.rule) if need.rule and need.definition else []
         if earlier:
-            why = "Its script has changed since you approved it."
+            why = f"Its {'manifest' if need.pins_manifest else 'script'} has changed since you approved it."
             return structs.replace(need, why=why, approved=earlier[-1].script)
         return need
 
@@ -224,10 +229,27 @@ class Judgement:
         room.opened = (*(places.absolute(gate.partition(" ")[2]) for gate in self._opened), *plain)
 
 
+def _with_manifest(need: Need, segment: Segment) -> Need:
+    """With the network or with no sandbox, a manifest that is code is pinned as a script is."""
+    if need.rule and segment.manifest:
+        pinned = segment.manifest
+        if need.definition:
+            pinned = structs.replace(need.definition.joined(pinned), script_digest=need.definition.digest)
+        rule = structs.replace(need.rule, script=pinned.digest)
+        need = structs.replace(need, rule=rule, definition=pinned, pins_manifest=True)
+    if need.rule and segment.manifest_writer:
+        rule = Rule("exact", segment.manifest_writer, script=need.rule.script)
+        why = "It runs a manifest that the same command writes."
+        need = structs.replace(need, grade="opaque", why=why, rule=rule)
+    return need
+
+
 def _first(why_held: Callable[[Need], str], need: Need, segment: Segment) -> str:
     """Why the need is held, by its own rule or by a wider one."""
     if (reason := why_held(need)) or need.kind != "code" or need.rule is None or not (segment.wider or segment.spelled):
         return reason
+    if need.rule.target == segment.manifest_writer:
+        return ""
     rules = [structs.replace(need.rule, target=shape) for shape in segment.wider]
     rules += [structs.replace(need.rule, kind="exact", target=segment.spelled)] if segment.spelled else []
     return next(filter(None, (why_held(structs.replace(need, rule=rule)) for rule in rules)), "")

@@ -39,6 +39,8 @@ class Need(Struct, frozen=True):
     """The rule for any contained code would cover it too."""
     approved: str = ""
     """The hash of the definition that was approved before."""
+    pins_manifest: bool = False
+    """The definition includes a manifest that is code."""
 
 
 class Verdict(Struct, frozen=True):

@@ -8,13 +8,14 @@ from msgspec import structs
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places
+from sentinel_tui.shell.dialects import ZSH_NUMBER, ZSH_VARIABLE
 from sentinel_tui.shell.draft import Site
 from sentinel_tui.shell.grader import Grader
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment, Touch
 from sentinel_tui.shell.scope import MOST_FOLDERS, Outcome, Scope
 from sentinel_tui.shell.syntax import Unreadable
-from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Matched, Unknown, Value, is_number
+from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Matched, Unknown, Value, is_number, outline
 
 _NAME = lazy(r"[A-Za-z_]\w*", re.ASCII)
 # Some of these hold integers, so that bash evaluates what they are given, subscripts and all.
@@ -54,6 +55,8 @@ class Builtins:
     def assign(self, scope: Scope, name: str, value: Value, *, export: bool = False) -> Scope:
         if not _NAME.fullmatch(name) or _STEERS_THE_SHELL.fullmatch(name):
             raise Unreadable(f"it sets {name}, which changes how the shell reads the rest")
+        if ZSH_VARIABLE.fullmatch(name) or (ZSH_NUMBER.fullmatch(name) and value and not is_number(value)):
+            self._grader.note_difference(f"zsh gives {name} a meaning of its own.")
         # zsh ties `path` to PATH.
         reaches_programs = (
             name == "path" or name in self._places.exported or self._catalogue.steering_variable.fullmatch(name)
@@ -65,6 +68,7 @@ class Builtins:
 
     def _print(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
         self._look(site, "echo")
+        self._grader.printed.append(re.sub(r"^(-[neE]+ )+", "", " ".join(map(outline, words[1:]))).replace("\\n", "\n"))
         only = words[1] if len(words) == 2 else UNKNOWN
         return Outcome(scope, scope, DIGITS if is_number(only) else UNKNOWN)
 
@@ -72,10 +76,13 @@ class Builtins:
         form, *values = words[1 + (words[1:2] == ["--"]) :] or [""]
         text = form if isinstance(form, str) and not isinstance(form, Matched) else "%n"
         # zsh evaluates the argument of a numeric format as arithmetic.
-        counts = re.search(r"%[-+ #\d.]*[*diouxXeEfgG]", text) and any("[" in str(each) for each in values)
+        counts = re.search(r"%[-+ #\d.]*[*diouxXeEfgG]", text) and any(
+            re.search(r"[\[=]|\+\+|--", outline(each)) for each in values
+        )
         if (text.startswith("-v") and words[1] != "--") or re.search(r"%[^%a-zA-Z]*[hjlLtz]*n", text) or counts:
             raise Unreadable("its `printf` may set a variable")
         self._look(site, "printf")
+        self._grader.printed += [outline(each).replace("\\n", "\n") for each in (form, *values)]
         return Outcome(scope, scope)
 
     def _nothing(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
@@ -86,6 +93,8 @@ class Builtins:
     def _leave(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
         if len(words) > 2 or any(isinstance(word, Unknown) and word.splits for word in words):
             raise Unreadable(f"its `{words[0]}` may be given too many words, and then bash skips ahead")
+        if any(isinstance(word, str) and word and not is_number(word) for word in words[1:]):
+            self._grader.note_difference(f"zsh evaluates what `{words[0]}` is given as arithmetic.")
         return Outcome(None, None) if words[0] == "exit" else Outcome(scope, scope)
 
     def _set(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
@@ -118,7 +127,7 @@ class Builtins:
             else:
                 is_risky = word.splits if isinstance(word, Unknown) else isinstance(word, Matched) and word == "-v"
                 is_risky |= isinstance(before, Unknown) and has_subscript
-            if is_risky or (before in ("-v", "-R") and has_subscript):
+            if is_risky or (before in ("-v", "-R", "-t") and has_subscript):
                 raise Unreadable("its test evaluates text that is only known at run time")
             if isinstance(word, str) and word and re.fullmatch("-[bcdefghkprsuwxLS]", str(before)):
                 touches += self._files.touches(word, site.cwd, "list")

@@ -92,7 +92,16 @@ class Commands(ABC):
         return after
 
     def _expander(self, scope: Scope, cwd: str) -> Expander:
-        return Expander(scope, cwd, self._places, self._files, self._effort, self._substitute, self._aborts.append)
+        return Expander(
+            scope,
+            cwd,
+            self._places,
+            self._files,
+            self._effort,
+            self._substitute,
+            self._aborts.append,
+            self.grader.note_difference,
+        )
 
     def _substitute(self, body: Node, scope: Scope) -> Value:
         start = len(self._aborts)

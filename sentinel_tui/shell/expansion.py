@@ -15,7 +15,17 @@ from sentinel_tui.shell.files import GLOB, Files, is_approximate
 from sentinel_tui.shell.reading import Touch
 from sentinel_tui.shell.scope import Scope
 from sentinel_tui.shell.syntax import Arithmetic, Node, Part, Substitution, Text, Unreadable, Variable, Word
-from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Array, Matched, Unknown, Value, is_number
+from sentinel_tui.shell.values import (
+    DIGITS,
+    PRINTED_DIGITS,
+    UNKNOWN,
+    Array,
+    Matched,
+    Unknown,
+    Value,
+    is_number,
+    outline,
+)
 
 LONGEST_TRIMMED = 1_000
 COST_OF_AN_ALTERNATIVE = 100
@@ -41,6 +51,7 @@ class Expander:
         effort: Effort,
         substitute: Callable[[Node, Scope], Value],
         may_abort: Callable[[Scope], None],
+        note_difference: Callable[[str], None],
     ) -> None:
         self._scope = scope
         self._cwd = cwd
@@ -49,6 +60,7 @@ class Expander:
         self._effort = effort
         self._substitute = substitute
         self._may_abort = may_abort
+        self._note_difference = note_difference
         self.touches: list[Touch] = []
         """The environment's variables that it read."""
         self.listed: list[Touch] = []
@@ -69,7 +81,9 @@ class Expander:
                 self._effort.spend(COST_OF_AN_ALTERNATIVE * (len(alternatives) - 1))
                 for alternative in alternatives:
                     is_value = alternative is word and not in_array and _split_assignment(word)
-                    values += self._fields(self._assignment(*is_value) if is_value else self._pieces(alternative))
+                    values += self._fields(
+                        self._assignment(*is_value) if is_value else self._pieces(alternative, is_split=True)
+                    )
         self._effort.spend(plain)
         return values
 
@@ -92,7 +106,7 @@ class Expander:
                 return value if isinstance(value, Array) else None
         return None
 
-    def _pieces(self, parts: list[Part], is_value: bool = False) -> list[_Piece]:
+    def _pieces(self, parts: list[Part], is_value: bool = False, *, is_split: bool = False) -> list[_Piece]:
         pieces: list[_Piece] = []
         for part in parts:
             if isinstance(part, Text):
@@ -106,6 +120,8 @@ class Expander:
                 value = self._variable(part)
                 # An unset `$!` keeps bash from splitting the rest of its word.
                 is_odd = part.name == "!" and not part.quoted and len(parts) > 1
+                if not part.quoted and is_split and _is_changed_by_splitting(value):
+                    self._note_difference("zsh neither splits a variable into words nor expands a pattern in it.")
                 pieces.append((UNKNOWN if is_odd else value, part.quoted and not many, True))
             elif isinstance(part, Substitution):
                 output = self._substitute(part.body, self._scope.moved(self._cwd))
@@ -115,7 +131,10 @@ class Expander:
             else:
                 pieces.append((self._arithmetic(part), True, True))
         self._effort.spend(
-            sum(len(value) + 1 if isinstance(value, str) else len(value.start) + 1 for value, _, _ in pieces)
+            sum(
+                len(value) + 1 if isinstance(value, str) else len(value.start) + len(value.outline)
+                for value, _, _ in pieces
+            )
         )
         return pieces
 
@@ -239,7 +258,15 @@ def _joined(pieces: list[_Piece], *, splitting: bool) -> Value:
         return structs.replace(value, splits=splits)
     # A range such as `$base..HEAD` is still a revision.
     is_token = all(each.is_token for _, each in unknown) and re.fullmatch(r"([\w^~.][\w^~.-]*)?", known) is not None
-    return Unknown(("".join(texts[:first]) + value.start).partition(PRINTED_DIGITS)[0], splits, is_token and not splits)
+    start = ("".join(texts[:first]) + value.start).partition(PRINTED_DIGITS)[0]
+    return Unknown(start, splits, is_token and not splits, outline="".join(outline(each) for each, _, _ in pieces))
+
+
+def _is_changed_by_splitting(value: Value) -> bool:
+    if isinstance(value, Unknown):
+        return False
+    # A pattern that matched nothing gives zsh no word at all.
+    return bool(re.search(r"\s", value) or (GLOB.search(value) and not isinstance(value, Matched)))
 
 
 def _split_assignment(word: list[Part]) -> tuple[str, list[Part]] | None:

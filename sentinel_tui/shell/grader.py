@@ -4,16 +4,18 @@ import os
 import re
 from collections.abc import Callable
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.arguments import Arguments, Flag, split
+from sentinel_tui.shell.dialects import NOT_IN_DASH, ZSH_BUILTINS
 from sentinel_tui.shell.draft import Draft, Site, quoted
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.find import Find
 from sentinel_tui.shell.keys import plain_name
 from sentinel_tui.shell.lexer import DEEPEST_NESTING
+from sentinel_tui.shell.manifests import Kind, kinds_run_by
 from sentinel_tui.shell.outputs import names_in, output_of
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.queries import DROPS_DATA
@@ -26,15 +28,14 @@ from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.shapes import behind, finished_segment
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.tables import Program, Wraps
-from sentinel_tui.shell.values import DIGITS, UNKNOWN, Matched, Unknown, Value, is_number
+from sentinel_tui.shell.values import DIGITS, UNKNOWN, Matched, Unknown, Value, is_number, outline
 
-MOST_WORDS_BEFORE_A_COMMAND = 8
 CHANGES_THE_SHELL = frozenset(
     "alias bind builtin cd complete compgen declare emulate enable eval export fc getopts hash let local"
     " mapfile popd pushd read readarray readonly set setopt shopt trap typeset unalias unset zmodload".split()
 )
 _SYSTEM_FOLDERS = frozenset(("/bin", "/usr/bin", "/usr/local/bin", "/sbin", "/usr/sbin", "/opt/homebrew/bin"))
-_ODD_NAME = lazy(r"^[-+=@]|[\s=\0]|^$")
+_ODD_NAME = lazy(r"^[-+=@{]|[\s=\0]|^$")
 _SCRIPT_NAME = lazy(r"\.(py|sh|[cm]?[jt]s|rb|pl|php)$")
 _ASSIGNED = lazy(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
 _DROPS = {
@@ -42,7 +43,25 @@ _DROPS = {
     "sql": re.compile(r"\b(drop|truncate|delete|flushall|flushdb)\b", re.IGNORECASE),
     "shell": re.compile(r"\brm\s|--force\b|--hard\b|-delete\b|\bgit\s+(clean|push)\b"),
 }
-_BASH_ONLY = lazy(r"&>|\$'|\[\[|(?<!\$)\(\(|\bfunction\b")
+
+
+class OpaqueCall(Struct):
+    """A call that may run some of its words, in a way that Sentinel does not follow."""
+
+    span: Span
+    shape: str
+    cwd: str
+    words: list[Value]
+    stdin: Value | None
+    runs_text: bool
+    """Any word, and its input, may be code."""
+
+
+class ManifestUse(Struct, frozen=True):
+    span: Span
+    kind: Kind
+    cwd: str
+    arguments: tuple[str, ...]
 
 
 class Grader:
@@ -57,6 +76,12 @@ class Grader:
         self.command = command
         self.files = Files()
         self.segments: list[Segment] = []
+        self.opaque_calls: list[OpaqueCall] = []
+        self.manifest_uses: list[ManifestUse] = []
+        self.printed: list[str] = []
+        """The texts that the command echoes or feeds to a program."""
+        self._is_not_zsh = False
+        self._has_difference = False
         self._places = places
         self._catalogue = catalogue
         self._scripts = scripts
@@ -67,19 +92,33 @@ class Grader:
         """Only the whole command's exact text can then be approved for good."""
         self.segments.append(Segment(span, "opaque", self.command, why))
 
+    def note_difference(self, why: str) -> None:
+        """For text that zsh reads differently, unless it is given to another shell by name."""
+        if not self._is_not_zsh and not self._has_difference:
+            self._has_difference = True
+            self.give_up((0, len(self.command)), why)
+
+    def _give_up_on(self, words: list[Value], site: Site, why: str, *, runs_text: bool = True) -> None:
+        self.give_up(site.span, why)
+        self.opaque_calls.append(OpaqueCall(site.span, self.command, site.cwd, words, site.stdin, runs_text))
+
     def call(self, words: list[Value], site: Site, *, is_script: bool = False) -> Value:
         """Adds the call's segments, and returns what it prints."""
         if site.depth > DEEPEST_NESTING:
             raise TooLarge(f"it nests more than {DEEPEST_NESTING} levels deep")
         name = words[0]
+        if site.stdin is not None:
+            self.printed.append(outline(site.stdin))
         if not isinstance(name, str) or isinstance(name, Matched) or _ODD_NAME.search(name.rpartition("/")[2]):
-            self.give_up(site.span, "The program's name is only known at run time.")
+            self._give_up_on(words, site, "The program's name is only known at run time.")
             return UNKNOWN
         folder, slash, base = name.rpartition("/")
         is_local = is_script or (bool(slash) and folder not in _SYSTEM_FOLDERS)
         if not is_local and base in CHANGES_THE_SHELL:
-            self.give_up(site.span, f"`{base}` changes how the rest of the command is read.")
+            self._give_up_on(words, site, f"`{base}` changes how the rest of the command is read.")
             return UNKNOWN
+        if name in ZSH_BUILTINS and not is_script:
+            self.note_difference(f"zsh has a `{name}` of its own.")
         if base in ("find", "gfind") and not is_local:
             return self._find(words, site)
         program = self._catalogue.get(base)
@@ -112,14 +151,22 @@ class Grader:
             return None
         return Arguments(Program(name, {}, [], "look"), [Flag(asked, "keep")], [], {}, [])
 
-    def _look_for_destruction(self, words: list[Value], draft: Draft) -> None:
-        """A program that is not looked through may run its last words, as `watch rm -rf cache` does."""
-        for start, word in enumerate(words[1:-1][:MOST_WORDS_BEFORE_A_COMMAND], 1):
-            if program := self._catalogue.get(str(word)):
-                inner = split(program, words[start + 1 :], self._catalogue).program
-                if inner.grade == "destroy":
-                    draft.raise_to("destroy", f"It may run `{inner.name}`. {inner.why}".rstrip())
-                    return
+    def _note_what_it_runs(self, words: list[Value], call: Call, site: Site, segment: Segment) -> None:
+        """Keeps what the reader needs to look inside opaque text, and to pin manifests."""
+        program, arguments, draft = call.program, call.arguments, call.draft
+        takes_code = program.stdin in ("shell", "code", "sql") or any(
+            flag.role in ("shell", "code", "inline", "sql") for flag in arguments.flags
+        )
+        takes_code |= program.operands[0] in ("awk", "sql")
+        runs_text = bool(draft.inline or draft.grade == "opaque" or (draft.confusion and takes_code))
+        is_doubtful_wrapper = bool(arguments.rest_role) and arguments.has_unknown_flag
+        if runs_text or is_doubtful_wrapper or program.name == "@unknown":
+            every_word = runs_text or is_doubtful_wrapper
+            self.opaque_calls.append(OpaqueCall(site.span, segment.shape, draft.cwd, words, site.stdin, every_word))
+        if segment.grade != "look" or arguments.rest_role:
+            for kind in kinds_run_by(segment.words):
+                given = [*words[1:], *site.variables.values()]
+                self.manifest_uses.append(ManifestUse(site.span, kind, draft.cwd, tuple(map(outline, given))))
 
     def _call_of(self, arguments: Arguments, draft: Draft) -> Call:
         return Call(arguments.program, arguments, draft, self._places, self.files, self._catalogue)
@@ -138,8 +185,6 @@ class Grader:
     def _read_arguments(self, name: str, words: list[Value], arguments: Arguments, draft: Draft, site: Site) -> Value:
         program, call = arguments.program, self._call_of(arguments, draft)
         apply_all(call)
-        if program.name == "@unknown" or (program.grade == "opaque" and program.operands == ("filter",)):
-            self._look_for_destruction(words, draft)
         if arguments.has_computed_flag and not (program.any_flag and program.operands == ("text",)):
             draft.confusion = COMPUTED
         if program.name.startswith("git") and self.files.is_in_bare_repository(draft.cwd):
@@ -154,6 +199,7 @@ class Grader:
         if draft.confusion:
             self.give_up(site.span, draft.confusion)
             segment.shape = self.command if segment.grade == "opaque" else segment.shape
+        self._note_what_it_runs(words, call, site, segment)
         if draft.shell_texts or arguments.rest_role:
             inner = Site(site.span, draft.cwd, site.stdin, site.variables, site.depth + 1)
             return self._unwrap(segment, arguments, draft, inner)
@@ -233,9 +279,13 @@ class Grader:
         if program.name == "ssh" and all(isinstance(word, str) for word in rest):
             draft.shell_texts, arguments.rest_role = [" ".join(map(str, rest))], ""
         for text in draft.shell_texts:
-            if program.name not in ("bash", "zsh") and _BASH_ONLY.search(text):
+            if program.name not in ("bash", "zsh") and NOT_IN_DASH.search(text):
                 self.give_up(site.span, "It uses syntax that other shells read differently from bash.")
-            output = self._read_shell(text, site, [] if arguments.rest_role else rest)
+            was_not_zsh, self._is_not_zsh = self._is_not_zsh, program.name in ("bash", "sh", "dash")
+            try:
+                output = self._read_shell(text, site, [] if arguments.rest_role else rest)
+            finally:
+                self._is_not_zsh = was_not_zsh
         if not arguments.rest_role:
             return output
         if program.name == "xargs":
@@ -281,7 +331,7 @@ class Grader:
         try:
             find = Find(words[1:])
         except Unreadable as error:
-            self.give_up(site.span, f"{str(error)[0].upper()}{str(error)[1:]}.")
+            self._give_up_on(words, site, f"{str(error)[0].upper()}{str(error)[1:]}.", runs_text=False)
             if "-delete" in words or "rm" in words:
                 self.segments.append(Segment(site.span, "destroy", "find -delete", BULK_DELETE))
             return UNKNOWN
@@ -336,6 +386,8 @@ def _filled(words: list[Value], placeholder: str, fed: Value) -> list[Value]:
             return word
         if isinstance(fed, str):
             return word.replace(placeholder, fed)
-        return fed if word == placeholder else Unknown(word.partition(placeholder)[0])
+        if word == placeholder:
+            return fed
+        return Unknown(word.partition(placeholder)[0], outline=word.replace(placeholder, fed.outline))
 
     return [filled(word) for word in words]

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 
 from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.shell.dialects import AFTER_A_DOLLAR, AFTER_A_NAME, check_word
 from sentinel_tui.shell.effort import Effort
 from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.syntax import (
@@ -96,6 +97,7 @@ class Lexer(ABC):
                 break
         if not parts:
             raise Unreadable("a word is missing")
+        check_word(parts)
         return parts
 
     def read_heredocs(self) -> None:
@@ -213,9 +215,13 @@ class Lexer(ABC):
             return self._braced(quoted)
         if following == "'" and not quoted:
             return self._ansi_c()
+        if AFTER_A_DOLLAR.match(text, self.at):
+            raise Unreadable("a `$` is followed by something that shells read differently")
         name = _NAME.match(text, self.at)
         if name:
             self.at = name.end()
+            if AFTER_A_NAME.match(text, self.at):
+                raise Unreadable("zsh reads the `:` after a variable as a modifier")
         # zsh reads `$name[…]` as a subscript, and `$=name` and its like as other expansions.
         if text.startswith(("\\\n", "["), self.at) or (not name and not quoted and following in ('"', "=", "~", "^")):
             raise Unreadable("a `$` is followed by something that shells read differently")

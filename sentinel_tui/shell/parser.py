@@ -125,7 +125,7 @@ class Parser(Statements):
         self._expect("in")
         while not self._take("esac"):
             self._take("(")
-            separator = "|"
+            separator, first = "|", len(node.words)
             while separator == "|":
                 self._skip_blanks()
                 node.words.append(self.word())
@@ -133,6 +133,7 @@ class Parser(Statements):
                 self.at += 1
             if separator != ")":
                 raise Unreadable("a `case` pattern is not closed")
+            node.patterns.append(node.words[first:])
             node.bodies.append(self.commands())
             if not self._take(";;") and self._keyword() != "esac":
                 raise Unreadable("`esac` is missing")

@@ -2,32 +2,28 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from itertools import count
 
-from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places
+from sentinel_tui.shell.destruction import Destruction
+from sentinel_tui.shell.fragments import NOT_TEXT, read_fragments
+from sentinel_tui.shell.grader import Grader, OpaqueCall
+from sentinel_tui.shell.inline_code import INTERPRETER
 from sentinel_tui.shell.lexer import DEEPEST_NESTING
+from sentinel_tui.shell.manifests import Manifests
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Segment, Span
 from sentinel_tui.shell.scope import Scope
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
+from sentinel_tui.shell.values import UNKNOWN
 from sentinel_tui.shell.walker import Walker
 
 LONGEST_COMMAND = 1_000_000
 MOST_DOUBTS = 50
 """Each holds the whole command, so more of them would only cost time."""
 _FRAMES_FOR_A_LEVEL = 30
-_NOT_TEXT = lazy(r"[\0\ud800-\udfff]")
-_KEYWORDS = r"^(\s*+(then|do|else|elif|if|while|until|!|\{)\s)+|<<.*"
-_BARE = lazy(rf"""\\\n|["'\\]|{_KEYWORDS}""")
-_FRAGMENTS = (
-    (lazy(r"""(?:\\\n|'[^']*'|"[^"]*"|[^;&|\n()`])++"""), lazy(_KEYWORDS)),
-    (lazy(r"(?:\\\n|[^;&|\n()`{}])++"), _BARE),
-    (lazy(r"""[^;&|\n()`{}'"]+"""), _BARE),
-)
-"""Ways to cut a text into pieces, each with what to drop from a piece."""
 
 
 class Reader:
@@ -56,10 +52,12 @@ class Reader:
     def _read(self, command: str, cwd: str) -> list[Segment]:
         if len(command) > LONGEST_COMMAND // 4 and len(command.encode(errors="replace")) > LONGEST_COMMAND:
             raise TooLarge("it is longer than 1 MB")
-        walker = self._walker(command)
+        scripts = Scripts(self._places, self._is_secret)
+        new_walker = partial(Walker, places=self._places, catalogue=self._catalogue, scripts=scripts)
+        walker = new_walker(command)
         grader, whole = walker.grader, (0, len(command))
         try:
-            if "\0" in command or (not command.isascii() and _NOT_TEXT.search(command)):
+            if "\0" in command or (not command.isascii() and NOT_TEXT.search(command)):
                 raise Unreadable("it holds a NUL character or bytes that are not text")
             walker.read(command, Scope((cwd,), {}))
         except Unreadable as error:
@@ -69,33 +67,48 @@ class Reader:
         for segment in list(grader.segments) if grader.files.rewritten else ():
             if segment.definition and not grader.files.rewritten.isdisjoint(segment.definition.files):
                 grader.give_up(segment.span, "It runs a script that the same command writes.")
+                runner = segment.words[0] if segment.words else ""
+                grader.opaque_calls.append(OpaqueCall(segment.span, command, cwd, [runner], UNKNOWN, runs_text=True))
+        self._attach_manifests(grader, scripts)
         doubts = count()
         segments = [
             each
             for each in grader.segments
             if each.shape is not command or each.grade != "opaque" or each.words or next(doubts) < MOST_DOUBTS
         ]
-        return segments + self._fragments(command, walker.unread, cwd) if walker.is_lost else segments
+        destruction = Destruction(self._places, self._catalogue, new_walker)
+        segments += destruction.segments(walker)
+        if walker.is_lost:
+            # Text that is not understood must not hide what would be refused, or asked about every time, alone.
+            pieces = new_walker(command)
+            read_fragments(pieces, {command: None, **walker.unread}, cwd)
+            segments += map(_only_what_it_touches, pieces.grader.segments)
+            segments += destruction.segments(pieces)
+            is_unparsed = whole in walker.lost and INTERPRETER.search(command)
+            if is_unparsed and (why := destruction.in_code(command, cwd)):
+                segments.append(Segment(whole, "destroy", command, why))
+        return segments
 
-    def _walker(self, command: str) -> Walker:
-        return Walker(command, self._places, self._catalogue, Scripts(self._places, self._is_secret))
+    def _attach_manifests(self, grader: Grader, scripts: Scripts) -> None:
+        """A wrapper's go to what it runs, as the Gemfile does for `bundle exec rspec`."""
+        if not grader.manifest_uses:
+            return
+        manifests = Manifests(self._places, scripts, grader.command, grader.files.rewritten)
+        asked: dict[Span, list[Segment]] = {}
+        for segment in grader.segments:
+            if segment.grade in ("run", "reach", "opaque"):
+                asked.setdefault(segment.span, []).append(segment)
+        for use in dict.fromkeys(grader.manifest_uses):
+            found = manifests.definition(use.kind, use.cwd, list(use.arguments))
+            for segment in asked.get(use.span, ()):
+                segment.lifecycle = manifests.hooks(use.kind, use.cwd) or segment.lifecycle
+                if found.text:
+                    segment.manifest = segment.manifest.joined(found) if segment.manifest else found
+                if not grader.files.rewritten.isdisjoint(found.files):
+                    segment.manifest_writer = grader.command
 
-    def _fragments(self, command: str, nested: dict[str, Span], cwd: str) -> list[Segment]:
-        """Text that is not understood must not hide what would be refused, or asked about every time, alone."""
-        walker = self._walker(command)
-        pieces = {
-            noise.sub("", piece[0]).strip(): span or piece.span()
-            for text, span in [(command, None), *nested.items()]
-            for cut, noise in _FRAGMENTS
-            for piece in cut.finditer(_NOT_TEXT.sub(" ", text))
-        }
-        scope = Scope((cwd,), {})
-        for piece, span in pieces.items():
-            with suppress(Unreadable):
-                scope = Scope((cwd,), walker.read(piece, scope, span).values)
-        return [
-            each
-            if each.grade == "destroy"
-            else Segment(each.span, "look", "", "", each.touches, each.words, None, "", each.off_limits)
-            for each in walker.grader.segments
-        ]
+
+def _only_what_it_touches(piece: Segment) -> Segment:
+    if piece.grade == "destroy":
+        return piece
+    return Segment(piece.span, "look", "", "", piece.touches, piece.words, off_limits=piece.off_limits)

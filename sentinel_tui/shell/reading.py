@@ -48,10 +48,23 @@ class Definition(Struct, frozen=True):
     text: str
     files: tuple[str, ...]
     """Every file that decides the text, whether or not it exists."""
+    runner: str = ""
+    """The kind of task file. With none, the files are scripts."""
+    tasks: tuple[str, ...] = ()
+    cwd: str = ""
+    sources: tuple[tuple[str, str], ...] = ()
+    """The path and whole text of each file that defines the tasks, or of each script."""
+    script_digest: str = ""
+    """Where a script and a manifest are pinned together, the script's own hash, which leads the digest."""
+
+    def joined(self, other: "Definition") -> "Definition":
+        """One pin for both."""
+        text = "\n".join(filter(None, (self.text, other.text)))
+        return Definition(self.name, text, self.files + other.files)
 
     @property
     def digest(self) -> str:
-        return _digest(self.text)
+        return self.script_digest + _digest(self.text)
 
 
 @lru_cache(8)
@@ -90,3 +103,9 @@ class Segment(Struct):
     """The words after the program's name, in order. None for one that is only known at run time."""
     folder: str = ""
     """Where it starts."""
+    manifest: Definition | None = None
+    """The manifests that it runs as code."""
+    manifest_writer: str = ""
+    """The whole command, where that also writes one of those manifests."""
+    lifecycle: Definition | None = None
+    """The scripts among them that a package manager runs by itself."""

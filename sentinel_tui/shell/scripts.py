@@ -10,12 +10,15 @@ from glob import glob
 from hashlib import file_digest
 from typing import Any
 
+from msgspec import structs
+
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.reading import Definition
 from sentinel_tui.shell.syntax import TooLarge
 from sentinel_tui.shell.tables import Runner
+from sentinel_tui.shell.tasks import INSTALL_SCRIPTS
 
 LARGEST_SHOWN = 200_000
 MOST_FILES = 50
@@ -40,7 +43,6 @@ _FILE_NAMES: dict[Runner, tuple[str, ...]] = {
     "taskfile": ("Taskfile.yml", "Taskfile.yaml", "taskfile.yml", "taskfile.yaml"),
 }
 _MISE_TASK_FOLDERS = ("mise-tasks", ".mise-tasks", "mise/tasks", ".mise/tasks", ".config/mise/tasks")
-_INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepublish", "preprepare", "prepare", "postprepare")
 _CALLED_FILE = lazy(r"(?<![\w./$-])(?:\.{1,2}/[\w./-]*\w|\w[\w./-]*\.(?:sh|bash|zsh|mk|just)\b)")
 _INCLUDE = lazy(r"""^[ \t]*(?:-?s?include|import\??|mod\??)[ \t]+(.+)""", re.MULTILINE)
 _RECIPE = lazy(r"^@?([A-Za-z_][\w-]*)(?: [^:=\n$`]*)?:(?!=)[^\n$`=\\]*\n(?:(?:\t| {2,})[^\n]*(?<!\\)\n)*", re.M)
@@ -53,6 +55,7 @@ class _Gathered:
         self.spend = spend
         self.files: list[str] = []
         self.sections: list[str] = []
+        self.sources: dict[str, str] = {}
 
     def read(self, path: str) -> str | None:
         """None for a missing file or a compiled program."""
@@ -86,7 +89,7 @@ class _Gathered:
                         self.files.pop()
 
     def definition(self, name: str) -> Definition:
-        return Definition(name, "\n".join(self.sections), tuple(self.files))
+        return Definition(name, "\n".join(self.sections), tuple(self.files), sources=tuple(self.sources.items()))
 
 
 class Scripts:
@@ -102,7 +105,8 @@ class Scripts:
         """With no runner, the files are the script."""
         key = (runner, cwd, tuple(tasks), tuple(files))
         if key not in self._known:
-            self._known[key] = self._of_tasks(runner, tasks, cwd, files) if runner else self._of_files(files)
+            found = self._of_tasks(runner, tasks, cwd, files) if runner else self._of_files(files)
+            self._known[key] = structs.replace(found, runner=runner, tasks=tuple(tasks), cwd=cwd)
         return self._known[key]
 
     def _spend(self, size: int) -> None:
@@ -114,6 +118,8 @@ class Scripts:
         gathered = _Gathered(self._places, self._is_secret, self._spend)
         for path in paths:
             text = gathered.read(path)
+            if text:
+                gathered.sources[path] = text
             gathered.add(path, text, follow=bool(text and re.match(r"#!.*sh\b", text)) or path.endswith("sh"))
         return gathered.definition("")
 
@@ -121,11 +127,14 @@ class Scripts:
         """The definition is named after its folder, where that is not the top of the tree."""
         gathered = _Gathered(self._places, self._is_secret, self._spend)
         found = [(path, gathered.read(path) or "") for path in given_files] or self._nearest(runner, cwd, gathered)
+        gathered.sources.update(found)
         for path, text in found:
             if runner in ("package", "packages", "dependencies"):
                 _add_package(gathered, runner, path, text, tasks)
             elif runner in ("make", "just"):
                 _add_recipes(gathered, path, text, tasks, cwd if runner == "make" else os.path.dirname(path))
+            elif runner == "composer" and "post-install-cmd" in tasks:
+                gathered.add(path, _composer_scripts(text))
             else:
                 gathered.add(path, _mise_part(text, tasks) if runner == "mise" else text)
         if runner == "mise":
@@ -135,7 +144,7 @@ class Scripts:
 
     def _nearest(self, runner: Runner, cwd: str, gathered: _Gathered) -> list[tuple[str, str]]:
         found: list[tuple[str, str]] = []
-        for folder in _upwards(cwd, self._places.root):
+        for folder in upwards(cwd, self._places.root):
             paths = (f"{folder}/{name}" for name in _FILE_NAMES[runner])
             found += [(path, text) for path in paths if (text := gathered.read(path)) is not None]
             # mise merges the files of every folder above; make looks in its own alone.
@@ -144,7 +153,7 @@ class Scripts:
         return found
 
 
-def _upwards(folder: str, top: str) -> Iterator[str]:
+def upwards(folder: str, top: str) -> Iterator[str]:
     yield folder
     while folder not in (top, "/"):
         folder = os.path.dirname(folder)
@@ -169,6 +178,7 @@ def _reached(parts: dict[str, str], start: Iterable[str], always: str = "") -> l
 
 def _add_package(gathered: _Gathered, runner: Runner, path: str, text: str, tasks: list[str]) -> None:
     folder = os.path.dirname(path)
+    gathered.sources[path] = text
     try:
         manifest: dict[str, Any] = json.loads(text)
         scripts = {name: str(body) for name, body in manifest.get("scripts", {}).items()}
@@ -176,7 +186,7 @@ def _add_package(gathered: _Gathered, runner: Runner, path: str, text: str, task
         gathered.add(path, text, follow=False)
         return
     wanted = [prefix + task for task in tasks for prefix in ("pre", "", "post")]
-    names = _reached(scripts, _INSTALL_SCRIPTS if runner == "dependencies" else wanted)
+    names = _reached(scripts, INSTALL_SCRIPTS if runner == "dependencies" else wanted)
     lines = [f"{name}: {scripts[name]}" for name in names]
     if runner == "dependencies":
         sections = (key for key in manifest if re.search(r"ependencies$|^(overrides|resolutions|pnpm)$", key))
@@ -204,6 +214,7 @@ def _members(folder: str, depth: str) -> Iterator[str]:
 
 def _add_recipes(gathered: _Gathered, path: str, text: str, tasks: list[str], cwd: str) -> None:
     """All of a Makefile or justfile but the plain recipes that these tasks cannot reach."""
+    gathered.sources[path] = text
     text = text.rstrip("\n") + "\n"
     includes = [name.strip("'\"") for line in _INCLUDE.findall(text) for name in line.split()]
     recipes: dict[str, str] = {}
@@ -222,6 +233,15 @@ def _add_recipes(gathered: _Gathered, path: str, text: str, tasks: list[str], cw
             full = resolve(included, cwd)
             if full not in gathered.files and len(gathered.files) < MOST_FILES and (inner := gathered.read(full)):
                 _add_recipes(gathered, full, inner, [], cwd)
+
+
+def _composer_scripts(text: str) -> str:
+    """Without the dependencies, which `composer require` changes each time."""
+    try:
+        scripts = json.loads(text).get("scripts")
+    except (ValueError, AttributeError, RecursionError):
+        return text
+    return json.dumps(scripts, indent=1) if scripts else ""
 
 
 def _mise_part(text: str, tasks: list[str]) -> str:
@@ -248,3 +268,4 @@ def _add_mise_files(gathered: _Gathered, tasks: list[str], folders: Iterable[str
     parts = {name: text for name, path in paths.items() if (text := gathered.read(path))}
     for name in _reached(parts, tasks, "\n".join(gathered.sections)):
         gathered.add(paths[name], parts[name])
+        gathered.sources[paths[name]] = parts[name]

@@ -4,6 +4,7 @@ import re
 from abc import abstractmethod
 
 from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.shell.dialects import check_operator, check_redirections
 from sentinel_tui.shell.effort import MOST_WORDS
 from sentinel_tui.shell.lexer import Lexer
 from sentinel_tui.shell.reading import Span
@@ -143,7 +144,10 @@ class Statements(Lexer):
         while self._skip_blanks() == "|" and not self.text.startswith("||", self.at):
             self.at += 2 if self.text.startswith("|&", self.at) else 1
             self._skip_lines()
-            stages.append(self._command(self._keyword()))
+            stage = self._command(self._keyword())
+            if isinstance(stage, Simple | Redirected) and stage.redirects:
+                check_redirections(stage.redirects, is_piped=True)
+            stages.append(stage)
         return Pipeline(stages) if has_prefix or len(stages) > 1 else stages[0]
 
     def _command(self, keyword: str) -> Node:
@@ -162,6 +166,8 @@ class Statements(Lexer):
         while (token := _TOKEN.match(self.text, self.at)) and token.lastgroup == "redirect":
             self.at = token.end()
             redirects.append(self._redirect(token["redirect"]))
+        if len(redirects) > 1:
+            check_redirections(redirects)
         return Redirected(self._span(start, self.at), body, redirects) if redirects else body
 
     def _simple(self) -> Simple:
@@ -189,6 +195,8 @@ class Statements(Lexer):
                 raise TooLarge(f"one of its commands has more than {MOST_WORDS:,} arguments")
         if self.at == start:
             raise Unreadable("a command is missing")
+        if len(command.redirects) > 1:
+            check_redirections(command.redirects)
         command.span = self._span(start, self.at)
         return command
 
@@ -223,6 +231,7 @@ class Statements(Lexer):
         operator = token.lstrip("0123456789")
         if len(token) - len(operator) > 1:
             raise Unreadable("a redirection's number is one that shells read differently")
+        check_operator(operator, self.text, self.at)
         self._skip_blanks()
         # Bash ends the word after the dash of `>&-`, whatever follows.
         if operator[-1] == "&" and self.text.startswith("-", self.at) and not self._ends_word(self.at + 1):

@@ -115,6 +115,8 @@ class Case(Struct):
     words: list[Word]
     """The subject and all the patterns."""
     bodies: list[Node]
+    patterns: list[list[Word]] = []
+    """For each body."""
 
 
 class Function(Struct):

@@ -11,6 +11,8 @@ DIGITS = "\0"
 """Stands for a number that is only known at run time. No command can hold this character."""
 PRINTED_DIGITS = DIGITS * 2
 """A number that a program printed, which is nothing at all if the program failed."""
+GAP = "${unknown}"
+"""Stands in an outline for what is only known at run time."""
 
 _NUMBER = lazy(r"[-+]?[\d\0]+", re.ASCII)
 
@@ -26,6 +28,8 @@ class Unknown(Struct, frozen=True):
     """It is file names, and these searches cover them."""
     found_in: str = ""
     """The folder that those names are relative to."""
+    outline: str = GAP
+    """All of its text, with a gap for each part that is not known."""
 
     @property
     def may_be_flag(self) -> bool:
@@ -44,6 +48,10 @@ class Matched(str):
 
 Value = str | Unknown
 UNKNOWN = Unknown()
+
+
+def outline(value: Value) -> str:
+    return (value if isinstance(value, str) else value.outline).replace(DIGITS, "0")
 
 
 def is_number(value: object) -> bool:

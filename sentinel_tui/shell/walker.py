@@ -3,10 +3,14 @@
 from msgspec import structs
 
 from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.commands import Commands
+from sentinel_tui.shell.files import GLOB
 from sentinel_tui.shell.parser import Parser
+from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.scope import Outcome, Scope, merged
+from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.syntax import (
     Block,
     Case,
@@ -20,11 +24,12 @@ from sentinel_tui.shell.syntax import (
     Script,
     Simple,
     Subshell,
+    Text,
     Unreadable,
     While,
     Word,
 )
-from sentinel_tui.shell.values import UNKNOWN, Unknown, Value, is_number
+from sentinel_tui.shell.values import DIGITS, UNKNOWN, Unknown, Value, is_number
 
 LONGEST_UNROLLED_LOOP = 500
 MOST_ROUNDS_TO_SETTLE = 6
@@ -33,6 +38,18 @@ _RUNS_SIDE_BY_SIDE = lazy(r"(?<![&>])&(?![&>])|(?<!\|)\|(?!\|)|[<>]\(")
 
 
 class Walker(Commands):
+    def __init__(self, command: str, places: Places, catalogue: Catalogue, scripts: Scripts) -> None:
+        super().__init__(command, places, catalogue, scripts)
+        self.lost: list[Span] = []
+        """The parts that were not understood."""
+        self.is_script = False
+        """The text is only searched for what it destroys, so it is read as it runs when nothing fails."""
+        self._has_skipped_a_branch = False
+
+    def give_up(self, span: Span, error: Unreadable) -> None:
+        super().give_up(span, error)
+        self.lost.append(span)
+
     def read(self, text: str, scope: Scope, span: Span | None = None) -> Scope:
         program = Parser(text, 0, span).program()
         after = self._run(program, scope, None).either
@@ -40,7 +57,7 @@ class Walker(Commands):
         if (self._files.has_made_odd_names() or self._files.has_changed_ignores) and _RUNS_SIDE_BY_SIDE.search(text):
             self._run(program, scope, None)
         # A script that the command sources may call a function.
-        while self._uncalled:
+        while self._uncalled and not self._has_skipped_a_branch:
             self._run_function(*self._uncalled.popitem()[1], UNKNOWN)
         return after or scope
 
@@ -74,7 +91,7 @@ class Walker(Commands):
             case Case():
                 self._expand_everywhere(node.words, node.span, scope)
                 after = scope
-                for body in node.bodies:
+                for body in self._branches(node, scope):
                     after = merged(after, self._run(body, scope, stdin).either)
             case While():
                 after = self._repeat(Block([node.condition, node.body]), scope, stdin, first=node.condition)
@@ -101,7 +118,19 @@ class Walker(Commands):
                 outcome = Outcome(after.ok, merged(outcome.failed, after.failed))
             elif entered:
                 outcome = Outcome(merged(outcome.ok, after.ok), after.failed)
+        if self.is_script and _is_cd_then_pwd(node):
+            return Outcome(outcome.ok, outcome.failed, after.output)
         return Outcome(outcome.ok, outcome.failed)
+
+    def _branches(self, node: Case, scope: Scope) -> list[Node]:
+        """In a script that chooses by a known word, without the branches for other words."""
+        subject = self._expander(scope, scope.cwds[0]).one(node.words[0]) if self.is_script else UNKNOWN
+        if not isinstance(subject, str) or DIGITS in subject:
+            return node.bodies
+        pairs = zip(node.patterns, node.bodies, strict=True)
+        bodies = [body for patterns, body in pairs if any(_may_match(each, subject) for each in patterns)]
+        self._has_skipped_a_branch |= len(bodies) < len(node.bodies)
+        return bodies
 
     def _pipeline(self, node: Pipeline, scope: Scope, stdin: Value | None) -> Outcome:
         for stage in node.stages:
@@ -151,3 +180,15 @@ class Walker(Commands):
             values += expander.words(words)
             self._note(span, expander.touches + expander.listed)
         return values
+
+
+def _is_cd_then_pwd(node: Chain) -> bool:
+    parts = [node.first, *(part for _, part in node.rest)]
+    return [part.words[:1] for part in parts if isinstance(part, Simple)] == [["cd"], ["pwd"]] and len(parts) == 2
+
+
+def _may_match(pattern: Word, subject: str) -> bool:
+    if isinstance(pattern, str) or not all(isinstance(part, Text) for part in pattern):
+        return True
+    text = "".join(part.text for part in pattern if isinstance(part, Text))
+    return text == subject or GLOB.search(text) is not None

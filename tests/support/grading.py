@@ -1,5 +1,7 @@
 """The live monitor on a real repository, for tests that grade commands. Nothing here runs one."""
 
+from pathlib import Path
+
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
@@ -46,3 +48,10 @@ class Grading:
             self.monitor.open_gates(verdict)
             self.monitor.remember(MAIN, verdict, command)
         return self
+
+
+def write_files(places, files):
+    for name, text in files.items():
+        path = Path(places.root, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)

@@ -1,0 +1,202 @@
+"""Finds a destroy that stands inside opaque text, or in a script that a command runs."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+from sentinel_tui.repo.classify import BUILDS, CACHES, DEPENDENCIES
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.shell.fragments import read_fragments
+from sentinel_tui.shell.grader import OpaqueCall
+from sentinel_tui.shell.inline_code import DROPS_DATA, INTERPRETER, Code
+from sentinel_tui.shell.keys import plain_name
+from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.reading import Definition, Segment, Touch
+from sentinel_tui.shell.scope import Scope
+from sentinel_tui.shell.syntax import TooLarge, Unreadable
+from sentinel_tui.shell.tasks import Step, steps_of
+from sentinel_tui.shell.values import GAP, Unknown, Value, outline
+from sentinel_tui.shell.walker import Walker
+
+MOST_TEXTS = 2_000
+MOST_CHARACTERS = 2_000_000
+MOST_INNER_PROGRAMS = 8
+LONGEST_SHOWN_LINE = 160
+
+_BEFORE_A_COMMAND = lazy(r"^([\w.-]+=)?(exec=|[:\\+]?!|\.(shell|system) |(shell|system|e) )?")
+_TAKES_A_COMMAND = lazy(r"-[cex]|--|--(run|command|cmd|exec|shell|script)|run|exec|ssh|sh|shell")
+_TEMPORARY = lazy(r"""\b(\w+)=["']?(?:\$\(|`)mktemp\b""")
+_DRY_RUN = frozenset(("-n", "--dry-run", "--just-print", "--dry"))
+_BUILT_FILE = lazy(
+    r".*\.(py[co]|[oad]|obj|so|dylib|class|beam|tsbuildinfo|gc(da|no)|aux|log|tmp|test|out|prof)"
+    r"|\.coverage.*|coverage\.\w+|.*~|\.DS_Store|\.eslintcache"
+)
+
+
+class Destruction:
+    """For one command. Each method that returns text returns why something destroys, or ''."""
+
+    def __init__(self, places: Places, catalogue: Catalogue, new_walker: Callable[[str], Walker]) -> None:
+        self._places = places
+        self._catalogue = catalogue
+        self._new_walker = new_walker
+        self._known: dict[tuple[object, ...], str] = {}
+        self._characters = 0
+        self._is_in_script = False
+
+    def segments(self, walker: Walker) -> Iterator[Segment]:
+        """One for each part of a walked text that is not graded as the destroy that it holds."""
+        grader = walker.grader
+        plain = {each.span for each in grader.segments if each.grade == "destroy" and not self._is_routine(each)}
+        for call in grader.opaque_calls:
+            if call.span not in plain and (why := self._in_call(call, grader.printed)):
+                plain.add(call.span)
+                yield Segment(call.span, "destroy", call.shape, why)
+        for segment in grader.segments:
+            for definition in (segment.definition, segment.lifecycle):
+                if definition and segment.span not in plain and (why := self._in_definition(definition, segment)):
+                    plain.add(segment.span)
+                    yield Segment(segment.span, "destroy", segment.shape, why, definition=definition)
+
+    def in_code(self, text: str, cwd: str, *, is_file: bool = False) -> str:
+        code = Code(text, is_file=is_file)
+        return code.why_destroys() or _first(self._in_text(each, cwd) for each in code.commands())
+
+    def _in_call(self, call: OpaqueCall, printed: list[str]) -> str:
+        words = [outline(word) for word in call.words]
+        fed = [] if call.stdin is None else [outline(call.stdin)]
+        if isinstance(call.stdin, Unknown) or (GAP in words and call.runs_text):
+            # What it is given is not known, but the command's own text may well be its source.
+            fed += printed
+        name = os.path.basename(words[0])
+        if INTERPRETER.fullmatch(name):
+            return _first(self.in_code(text, call.cwd) for text in words[1:] + fed)
+        if call.runs_text:
+            texts = words + fed
+        else:
+            texts = [word for flag, word in pairwise(words) if _TAKES_A_COMMAND.fullmatch(flag)]
+        if name in ("eval", "watch", "ssh"):
+            texts.append(" ".join(words[1:]))
+        is_shell = name.endswith("sh") or name == "eval"
+        for text in (text for text in texts if " " in text):
+            if DROPS_DATA.search(text):
+                return "It drops or deletes data."
+            command = text if is_shell else _BEFORE_A_COMMAND.sub("", text)
+            if why := self._in_text(command, call.cwd, is_shell=is_shell) or self.in_code(text, call.cwd):
+                return why
+        starts = [at for at, word in enumerate(words) if at and self._is_program(word)][:MOST_INNER_PROGRAMS]
+        return _first(self._in_text(_as_text(call.words[at:], call.stdin), call.cwd) for at in starts)
+
+    def _in_definition(self, definition: Definition, segment: Segment) -> str:
+        if definition.runner in ("make", "just", "taskfile") and not _DRY_RUN.isdisjoint(segment.words):
+            return ""
+        was_in_script, self._is_in_script = self._is_in_script, True
+        try:
+            return _first(self._in_step(step) for step in steps_of(definition, segment.words))
+        finally:
+            self._is_in_script = was_in_script
+
+    def _in_step(self, step: Step) -> str:
+        if step.is_shell:
+            text = self._with_known_paths(step)
+            why = self._in_text(text, step.cwd, is_shell=True, arguments=step.arguments)
+        else:
+            why = self.in_code(step.text, step.cwd, is_file=True)
+        if not why:
+            return ""
+        place = self._places.shown(step.path)
+        return f"In `{step.task}` of {place}: {why}" if step.task else f"In {place}: {why}"
+
+    def _with_known_paths(self, step: Step) -> str:
+        """Fills in the script's own path, and each variable that only ever holds what `mktemp` made."""
+        text = re.sub(r"\$0|\$\{0\}|\$\{?BASH_SOURCE(\[0\])?\}?", step.path.replace("\\", "\\\\"), step.text)
+        for name in set(_TEMPORARY.findall(text)) if self._places.temp else ():
+            if not re.search(rf"""\b{name}=(?!["']?(\$\(|`)mktemp\b|(""|'')?\s)""", text):
+                text = re.sub(rf"\${name}\b|\$\{{{name}(:[-?])?\}}", f"{self._places.temp[0]}/{name}", text)
+        return text
+
+    def _in_text(self, text: str, cwd: str, *, is_shell: bool = False, arguments: tuple[str, ...] = ()) -> str:
+        """Without `is_shell` the text may be prose, so only a program that Sentinel knows counts."""
+        key = (text, cwd, is_shell, arguments, self._is_in_script)
+        if key not in self._known:
+            self._known[key] = ""  # A script may call itself.
+            self._characters += len(text)
+            if len(self._known) > MOST_TEXTS or self._characters > MOST_CHARACTERS:
+                return "It holds too much text to search for what it deletes."
+            for walker in self._walked(text, cwd, arguments, is_shell=is_shell):
+                if why := self._in_walked(walker, is_shell=is_shell):
+                    self._known[key] = why
+                    break
+        return self._known[key]
+
+    def _in_walked(self, walker: Walker, *, is_shell: bool) -> str:
+        for segment in walker.grader.segments:
+            is_known = not segment.words or self._is_program(segment.words[0])
+            if segment.grade == "destroy" and (is_shell or is_known) and not self._is_routine(segment):
+                line = " ".join(walker.grader.command[slice(*segment.span)].replace(GAP, "…").split())
+                return f"`{line[:LONGEST_SHOWN_LINE]}` destroys. {segment.why}"
+        return _first(segment.why for segment in self.segments(walker))
+
+    def _walked(self, text: str, cwd: str, arguments: tuple[str, ...], *, is_shell: bool) -> Iterator[Walker]:
+        walker = self._new_walker(text)
+        walker.is_script = self._is_in_script
+        try:
+            walker.read(text, Scope((cwd,), {str(number): word for number, word in enumerate(arguments, 1)}))
+            lost = {text[slice(*span)]: span for span in walker.lost}
+        except (Unreadable, TooLarge):
+            lost = {text: (0, len(text))}
+        if arguments and (lost or any(each.shape is text for each in walker.grader.segments)):
+            # What was not followed may change the arguments, or call any function.
+            yield from self._walked(text, cwd, (), is_shell=is_shell)
+            return
+        yield walker
+        if lost:
+            pieces = self._new_walker(text)
+            read_fragments(pieces, lost | walker.unread, cwd, inside_quotes=is_shell and not self._is_in_script)
+            yield pieces
+
+    def _is_program(self, word: str) -> bool:
+        name = os.path.basename(word)
+        return " " not in word and bool(self._catalogue.get(name) or self._catalogue.get(plain_name(name)))
+
+    def _is_routine(self, segment: Segment) -> bool:
+        """Whether it is a script's delete of build output or scratch files, or of one file named by a variable."""
+        words = segment.words
+        if not self._is_in_script or segment.reaches or words[:1] not in (("rm",), ("rimraf",), ("find",), ("unlink",)):
+            return False
+        deleted = [touch for touch in segment.touches if touch.access == "delete"]
+        computed = [word for word in words if word.endswith("…")]
+        is_found = any(touch.search for touch in deleted)
+        if words[0] in ("rm", "unlink") and {"-r", "-R", "--recursive"}.isdisjoint(words) and computed and not deleted:
+            return "xargs" not in segment.shape and not any("*" in word for word in words)
+        return bool(deleted) and len(computed) <= int(is_found) and all(map(self._is_rebuilt, deleted))
+
+    def _is_rebuilt(self, touch: Touch) -> bool:
+        root = self._places.root
+        if not within(touch.path, root):
+            return any(within(touch.path, temp) and touch.path != temp for temp in self._places.temp)
+        names = os.path.relpath(touch.path, root).split("/")
+        patterns = touch.search.include if touch.search else ()
+        if ".git" in names:
+            return False
+        if any(map(_is_built_folder, names)):
+            return True
+        if patterns:
+            return all(_is_built_folder(each) or _BUILT_FILE.fullmatch(each) for each in patterns)
+        return _BUILT_FILE.fullmatch(names[-1]) is not None and not os.path.isdir(touch.path)
+
+
+def _is_built_folder(name: str) -> bool:
+    return name in BUILDS or name in CACHES or name in DEPENDENCIES or name.endswith(".egg-info")
+
+
+def _as_text(words: list[Value], stdin: Value | None) -> str:
+    text = " ".join(GAP if outline(word) == GAP else shlex.quote(outline(word)) for word in words)
+    return text if stdin is None else f"{text} <<< {shlex.quote(outline(stdin))}"
+
+
+def _first(reasons: Iterator[str]) -> str:
+    return next(filter(None, reasons), "")

@@ -1,0 +1,100 @@
+"""Finds the commands that code in another language plainly runs, and the folders that it deletes."""
+
+import re
+import shlex
+
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.shell.values import GAP
+
+INTERPRETER = lazy(
+    r"(python|pypy|ipython|node|tsx|ts-node|vite-node|bun|deno|ruby|irb|rails|perl|php|lua|luajit|Rscript|julia"
+    r"|elixir|groovy|swift|[gmn]?awk|osascript)[\d.]*"
+)
+DROPS_DATA = lazy(
+    r"(?:^|;)\s*+(drop\s+(table|database|schema|view|index|collection)\b|truncate\s+[\w\"$]|delete\s+from\b)",
+    re.IGNORECASE,
+)
+LONGEST_CALL = 500
+
+_LITERAL = lazy(
+    r"""(?P<comment>(?<!\S)(?:\#|//)[ \t][^\n]*)|(?:\b[fFrRbB]{1,2})?(?:"{3}(.*?)"{3}|'{3}(.*?)'{3}"""
+    r"""|"((?:[^"\\\n]|\\.)*+)"|'((?:[^'\\\n]|\\.)*+)')|(?P<ticks>`(?:[^`\\]|\\.)*+`|(?:%x|\bqx)[({][^)}]*+[)}])""",
+    re.DOTALL,
+)
+_MARK = lazy("\x01(\\d+)\x01")
+_RUNS = lazy(
+    r"\b(system|[pP]open\w*|run|call|check_call|check_output|get(status)?output|exec(Sync|File\w*|[lv]p?e?|a)?"
+    r"|spawn\w*|shell_exec|passthru|proc_open|execute|Command|cmd|sh|shell script|capture[23]e?)\b\s*+[(\x01]|\$\x01"
+    r"|\|\s*+(?=\x01)"
+)
+_QUERIES = lazy(r"\b(execute\w*|exec|query|run|raw|sql|prepare|do)\s*+[(\x01]")
+_DELETES_TREE = lazy(
+    r"\b(?:rmtree|remove_tree|rm_rf?(?=\b)|remove_dir|remove_entry\w*|rimraf(?:Sync|\.sync)?|removeSync|emptyDir(?:Sync)?"
+    r"|deleteDir\w*|(?:rm|rmdir|remove|unlink)(?:Sync)?(?=\([^;\n]{0,200}recursive\s*[:=]\s*(?:true|TRUE|!0)))"
+    r"!?(?:\s*+\(\s*+(?:Path\()?|[ \t]++(?=[\x01$]))(?:\x01(\d+)\x01(?=\s*[,);]|[ \t]*$))?",
+    re.MULTILINE,
+)
+_DELETES_FILE = lazy(r"\b(os\.remove|unlink(Sync)?|File\.delete|rmSync)\b")
+_LISTS_FILES = lazy(r"\b([ri]?glob|walk|listdir|iterdir|readdir(Sync)?|scandir)\b")
+_DROPS_BY_CALL = lazy(r"\.(drop_all|drop_database|dropDatabase|flushall|flushdb)\s*+\(", re.IGNORECASE)
+_INTERPOLATION = lazy(r"[$#]?\{[^{}\s]+\}|%s")
+
+
+class Code:
+    """With `is_file`, only what a call itself spells out counts: a program often clears a folder that it made."""
+
+    def __init__(self, text: str, *, is_file: bool) -> None:
+        self._is_file = is_file
+        self._literals: list[str] = []
+        self._in_backticks: list[str] = []
+        self._bare = _LITERAL.sub(self._mark, text.replace("\x01", " "))
+
+    def commands(self) -> list[str]:
+        """As shell text. A call that deletes a folder is given as the `rm` that does the same."""
+        commands = list(self._in_backticks)
+        for call in _DELETES_TREE.finditer(self._bare):
+            target = self._literals[int(call[1])] if call[1] else GAP
+            if GAP not in target:
+                commands.append(f"rm -rf {shlex.quote(target)}")
+            elif not self._is_file:
+                commands.append(f"rm -rf {GAP}")
+        calls = self._arguments_of(_RUNS)
+        for literals in calls:
+            commands += literals[:1]
+            commands.append(shlex.join(literals))
+        if calls and not self._is_file:
+            # The command may have been put in a variable first.
+            commands += [literal for literal in self._literals if " " in literal]
+            commands += [shlex.join(self._literals_in(each)) for each in re.findall(r"\[[^][]*+\]", self._bare)]
+        return [command for command in commands if " " in command]
+
+    def why_destroys(self) -> str:
+        """For what no shell command stands for."""
+        queries = [literal for literals in self._arguments_of(_QUERIES) for literal in literals[:1]]
+        if _DROPS_BY_CALL.search(self._bare) or any(map(DROPS_DATA.search, queries)):
+            return "It drops or deletes data."
+        if not self._is_file and _DELETES_FILE.search(self._bare) and _LISTS_FILES.search(self._bare):
+            return "It lists files and deletes files."
+        return ""
+
+    def _mark(self, found: re.Match[str]) -> str:
+        """Stands in for a string, so that what the string holds is not taken for a call."""
+        if found["comment"]:
+            return ""
+        text = found[found.lastindex or 0]
+        if found["ticks"]:
+            text = text[1:-1] if text.startswith("`") else text[3:-1]
+        text = _INTERPOLATION.sub(GAP, re.sub(r"""\\(["'])""", r"\1", text).replace("\\n", "\n"))
+        if found["ticks"] and "\n" not in text and not self._is_file:
+            self._in_backticks.append(text)
+        self._literals.append(text)
+        return f"\x01{len(self._literals) - 1}\x01"
+
+    def _arguments_of(self, calls: re.Pattern[str]) -> list[list[str]]:
+        """For each call, the strings up to its closing bracket or the end of its statement."""
+        starts = (call.start() for call in calls.finditer(self._bare))
+        texts = (re.split(r"[);]|(?<![(\[,])\n", self._bare[at : at + LONGEST_CALL])[0] for at in starts)
+        return [self._literals_in(text) for text in texts]
+
+    def _literals_in(self, text: str) -> list[str]:
+        return [self._literals[int(number)] for number in _MARK.findall(text)]

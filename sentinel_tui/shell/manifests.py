@@ -1,0 +1,173 @@
+"""Finds the manifests that are code, such as a Gemfile or a `build.rs`, which a command would run."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cache
+from glob import glob
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from sentinel_tui.repo.classify import GENERATED
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.shell.files import resolve
+from sentinel_tui.shell.reading import Definition
+from sentinel_tui.shell.scripts import Scripts, upwards
+from sentinel_tui.shell.tables import Runner
+from sentinel_tui.shell.tasks import INSTALL_SCRIPTS
+
+DEEPEST_MEMBER = 4
+MOST_NAMED = 50
+
+_NAMES_CODE = lazy(r"\bbuild\W{0,3}=|backend|build\.hooks|poetry\.build|cmdclass")
+_CALLED_CODE = lazy(r"[\w./-]+\.(?:[cm]?[jt]s|py|rb|php)\b")
+_LOADED = lazy(r"""(?:eval_gemfile|require_relative|\bload|require_file|eval_file)[ (]*["']([\w./-]+)["']""")
+
+
+class Kind(Struct, frozen=True, forbid_unknown_fields=True):
+    commands: str
+    files: tuple[str, ...] = ()
+    members: tuple[str, ...] = ()
+    settings: str = ""
+    named: bool = False
+    runner: Runner = ""
+    hooks: tuple[str, ...] = ()
+
+
+@cache
+def _kinds() -> list[Kind]:
+    text = Path(__file__).with_suffix(".toml").read_text("utf-8")
+    return msgspec.convert(tomllib.loads(text)["manifests"], list[Kind])
+
+
+@cache
+def _any_kind() -> re.Pattern[str]:
+    return re.compile("|".join(f"(?:{kind.commands})" for kind in _kinds()))
+
+
+def kinds_run_by(words: tuple[str, ...]) -> list[Kind]:
+    said = " ".join(words)
+    if not _any_kind().match(said):
+        return []
+    return [kind for kind in _kinds() if re.match(kind.commands, said)]
+
+
+class Manifests:
+    """Those of one command."""
+
+    def __init__(self, places: Places, scripts: Scripts, command: str, rewritten: set[str]) -> None:
+        self._places = places
+        self._scripts = scripts
+        self._command = command
+        self._rewritten = rewritten
+        self._listings: dict[str, list[str]] = {}
+
+    def hooks(self, kind: Kind, cwd: str) -> Definition | None:
+        """The scripts that a package manager runs by itself."""
+        if not kind.runner:
+            return None
+        hooks = [*kind.hooks, *INSTALL_SCRIPTS] if "install" in kind.hooks else list(kind.hooks)
+        own = self._scripts.definition(kind.runner, hooks, cwd, [])
+        has_members = os.path.exists(f"{cwd}/pnpm-workspace.yaml") or any('"workspaces"' in t for _, t in own.sources)
+        return self._scripts.definition("packages", hooks, cwd, []) if has_members and kind.runner == "package" else own
+
+    def definition(self, kind: Kind, cwd: str, arguments: list[str]) -> Definition:
+        """Its `files` include those that the command itself writes."""
+        named = self._named(cwd, arguments)
+        paths = [path for path in named if any(fnmatchcase(os.path.basename(path), each) for each in kind.files)]
+        paths += [path for path in named if re.search(r"(?i)(gem|brew|pod)file", os.path.basename(path))]
+        folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in named]
+        if not kind.named or "-r" in arguments:
+            folders += upwards(cwd, self._places.root) if within(cwd, self._places.root) else [cwd]
+        for folder in dict.fromkeys(folders):
+            paths += self._in_folder(kind, folder)
+        hooks = self.hooks(kind, cwd)
+        if hooks and hooks.sources:
+            folder = os.path.dirname(hooks.sources[0][0])
+            paths += [
+                resolve(name, folder) for name in _CALLED_CODE.findall(hooks.text) if os.path.isfile(f"{folder}/{name}")
+            ]
+        found = self._scripts.definition("", [], cwd, sorted(set(paths)))
+        for path, text in found.sources:
+            for name in _LOADED.findall(text):
+                paths += [resolve(name + ending, os.path.dirname(path)) for ending in ("", ".rb")]
+        found = self._scripts.definition("", [], cwd, sorted(set(paths)))
+        return found.joined(hooks) if hooks else found
+
+    def _named(self, cwd: str, arguments: list[str]) -> list[str]:
+        """The files and folders that its arguments name, as in `-e .[dev]` or `--gemfile=ci/Gemfile`."""
+        names = (
+            re.sub(r"^(-[\w-]+=|-e(?=[./])|\w+=)?(file:(//)?)?|\[.*\]$", "", each) for each in arguments[:MOST_NAMED]
+        )
+        paths = (resolve(name, cwd) for name in names if name and len(name) < 256)
+        is_made = {os.path.dirname(path) for path in self._rewritten} | self._rewritten
+        return [path for path in paths if self._places.is_inside(path) and (os.path.exists(path) or path in is_made)]
+
+    def _in_folder(self, kind: Kind, folder: str) -> Iterator[str]:
+        for pattern in kind.files:
+            yield from (f"{folder}/{name}" for name in glob(pattern, root_dir=folder, recursive=True))
+        listed = self._listing(folder) if kind.members else [f"{folder}/{kind.settings}"]
+        written = [path for path in self._rewritten if within(path, folder)]
+        for path in listed + written:
+            name = os.path.basename(path)
+            if any(fnmatchcase(name, pattern) for pattern in kind.members):
+                yield path
+            elif name == kind.settings:
+                yield from _code_named_in(path)
+        for path in written:
+            is_code = any(fnmatchcase(path[len(folder) + 1 :], each.replace("**/", "")) for each in kind.files)
+            if is_code or (os.path.basename(path) == kind.settings and _NAMES_CODE.search(self._command)):
+                yield path
+
+    def _listing(self, top: str) -> list[str]:
+        """The files of a project and of its members, without build output and dependencies."""
+        if top not in self._listings:
+            paths = self._listings[top] = []
+            for folder, folders, names in os.walk(top):
+                paths += [f"{folder}/{name}" for name in names]
+                is_deep = folder[len(top) :].count("/") >= DEEPEST_MEMBER or not self._places.is_inside(folder)
+                folders[:] = [] if is_deep else [name for name in folders if _may_be_member(name)]
+        return self._listings[top]
+
+
+def _may_be_member(name: str) -> bool:
+    return not (name.startswith(".") or name in ("src", "Pods") or name in GENERATED)
+
+
+def _code_named_in(path: str) -> Iterator[str]:
+    """A crate's build script, or a Python project's own build backend and build hooks."""
+    if not os.path.isfile(path):
+        return
+    try:
+        settings = tomllib.loads(Path(path).read_text("utf-8"))
+    except (OSError, ValueError):
+        yield path
+        return
+    folder = os.path.dirname(path)
+    for keys in (
+        "package.build",
+        "tool.poetry.build",
+        "tool.poetry.build.script",
+        "tool.hatch.build.hooks.custom.path",
+    ):
+        if isinstance(name := _setting(settings, keys), str):
+            yield resolve(name, folder)
+    places = _setting(settings, "build-system.backend-path")
+    module = str(_setting(settings, "build-system.build-backend")).partition(":")[0].partition(".")[0]
+    for place in places if isinstance(places, list) else ():
+        top = resolve(str(place), folder)
+        yield f"{top}/{module}.py"
+        inner = f"{module}/**/*.py" if top == folder else "**/*.py"
+        yield from (f"{top}/{name}" for name in glob(inner, root_dir=top, recursive=True))
+
+
+def _setting(settings: Any, keys: str) -> Any:
+    for key in keys.split("."):
+        settings = settings.get(key) if isinstance(settings, dict) else None
+    return settings

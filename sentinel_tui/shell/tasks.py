@@ -1,0 +1,256 @@
+"""The lines that a task runs, with those of its hooks and prerequisites.
+
+A line that calls another task is left as it is: grading that line finds the other task.
+"""
+
+import json
+import os
+import re
+import shlex
+import textwrap
+import tomllib
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from msgspec import Struct
+
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.shell.makefiles import Makefile
+from sentinel_tui.shell.reading import Definition
+from sentinel_tui.shell.values import GAP
+
+INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepublish", "preprepare", "prepare", "postprepare")
+
+_OTHER_LANGUAGE = lazy(r"\.(py|[cm]?[jt]sx?|rb|pl|php|lua|exs)$")
+_RUNS_SCRIPTS = lazy(r"\b(?:run-[sp]|npm-run-all2?)((?: +[^\s;&|]+)+)|\b(?:npm|pnpm|yarn|bun):([\w:*-]+)")
+_JUST_RECIPE = lazy(r"^@?([\w-]+)([^:\n]*):(?!=)([^\n]*)\n((?:[ \t]+[^\n]*\n|\n)*)", re.MULTILINE)
+_RAKE_TASK = lazy(r"^([ \t]*)task\b[ (]*[:'\"]?([\w:]*\w)([^\n]*)\n((?:\1[ \t]+[^\n]*\n|\n)*)", re.MULTILINE)
+_YAML_KEY = lazy(r"""['"]?([\w:.*-]+?)['"]?:(?:[ \t]+(.*))?""")
+
+
+class Step(Struct, frozen=True):
+    path: str
+    task: str
+    text: str
+    cwd: str
+    is_shell: bool = True
+    arguments: tuple[str, ...] = ()
+    """A script file's, where their order is certain."""
+
+
+class _Task(Struct):
+    commands: list[str]
+    needs: list[str] = []
+    is_shell: bool = True
+
+
+def steps_of(definition: Definition, words: tuple[str, ...]) -> Iterator[Step]:
+    """`words` are those of the segment that runs it."""
+    runner, sources, cwd = definition.runner, definition.sources, definition.cwd
+    if not runner:
+        is_plain = len(sources) == 1 and all(re.fullmatch(r"\w[\w:./-]*", word) for word in words)
+        is_own = is_plain and words[:1] == (os.path.basename(sources[0][0]),)
+        arguments = words[1:] if is_own else ()
+        yield from (_file_step(path, text, cwd, arguments) for path, text in sources if _is_script(path, text))
+    elif runner == "make" and sources:
+        arguments = (*definition.tasks, *(word for word in words if re.match(r"\w+=", word)))
+        lines = Makefile([text for _, text in sources], list(arguments)).lines()
+        yield from (Step(sources[0][0], target, line, cwd) for target, line in lines)
+    elif runner == "just" and sources:
+        yield from _task_steps(definition, sources[0][0], "\n".join(text for _, text in sources), words)
+    else:
+        for path, text in sources:
+            if runner == "mise" and not path.endswith(".toml"):
+                yield _file_step(path, text, cwd, ())
+            else:
+                yield from _task_steps(definition, path, text, words)
+
+
+def _task_steps(definition: Definition, path: str, text: str, words: tuple[str, ...]) -> Iterator[Step]:
+    try:
+        tasks = _READERS[definition.runner](text)
+    except (ValueError, AttributeError, TypeError, RecursionError):
+        return  # Its runner cannot read it either.
+    wanted = list(definition.tasks)
+    handed_on = words[words.index(wanted[0]) + 1 :] if wanted and wanted[0] in words else ()
+    if definition.runner == "dependencies":
+        wanted = list(INSTALL_SCRIPTS)
+    elif definition.runner in ("rake", "compose"):
+        wanted = [word.partition("[")[0] for word in words[1:] if not word.startswith("-")]
+    for name in _reached(tasks, wanted or ["default"]):
+        commands = tasks[name].commands
+        if handed_on and name == wanted[0]:
+            commands = commands + [f"{last} {shlex.join(handed_on)}" for last in commands[-1:]]
+        yield from (Step(path, name, each, os.path.dirname(path), tasks[name].is_shell) for each in commands)
+
+
+def _is_script(path: str, text: str) -> bool:
+    """A program may also be given a file of settings or data."""
+    ending = os.path.splitext(path)[1]
+    return text.startswith("#!") or ending in ("", ".sh", ".bash", ".zsh") or bool(_OTHER_LANGUAGE.search(path))
+
+
+def _file_step(path: str, text: str, cwd: str, arguments: tuple[str, ...]) -> Step:
+    return Step(path, "", text, cwd, _is_shell(text) and not _OTHER_LANGUAGE.search(path), arguments)
+
+
+def _is_shell(text: str) -> bool:
+    return not text.startswith("#!") or re.match(r"#!.*sh\b", text) is not None
+
+
+def _reached(tasks: dict[str, _Task], wanted: list[str]) -> list[str]:
+    reached: dict[str, None] = {}
+    pending = list(wanted)
+    while pending:
+        pattern = pending.pop()
+        names = [name for name in tasks if fnmatchcase(name, pattern)] if "*" in pattern else [pattern]
+        for name in names:
+            if name in tasks and name not in reached:
+                reached[name] = None
+                pending += tasks[name].needs
+    return list(reached)
+
+
+def _as_list(value: Any) -> list[str]:
+    return [str(each) for each in value] if isinstance(value, list) else [str(value)]
+
+
+def _package(text: str) -> dict[str, _Task]:
+    tasks = {}
+    for name, body in json.loads(text).get("scripts", {}).items():
+        called = " ".join(words or short for words, short in _RUNS_SCRIPTS.findall(str(body)))
+        needs = [f"pre{name}", f"post{name}", *re.findall(r"[\w:*.-]+", called)]
+        tasks[name] = _Task([str(body)], needs)
+    return tasks
+
+
+def _composer(text: str) -> dict[str, _Task]:
+    tasks = {}
+    for name, body in json.loads(text).get("scripts", {}).items():
+        lines = _as_list(body)
+        called = [line[1:].partition(" ")[0] for line in lines if line.startswith("@")]
+        commands = [line.removeprefix("@") for line in lines if re.match(r"[^@]|@(php|composer) ", line)]
+        tasks[name] = _Task(commands, [f"pre-{name}", f"post-{name}", *called])
+    return tasks
+
+
+def _deno(text: str) -> dict[str, _Task]:
+    plain = re.sub(r'("(?:[^"\\]|\\.)*+")|//[^\n]*|/\*.*?\*/', r"\1", text, flags=re.DOTALL)
+    tasks = {}
+    for name, body in json.loads(re.sub(r",(?=\s*[]}])", "", plain)).get("tasks", {}).items():
+        table = body if isinstance(body, dict) else {"command": body}
+        tasks[name] = _Task(_as_list(table.get("command", [])), _as_list(table.get("dependencies", [])))
+    return tasks
+
+
+def _mise(text: str) -> dict[str, _Task]:
+    tasks = {}
+    for name, body in tomllib.loads(text).get("tasks", {}).items():
+        table = body if isinstance(body, dict) else {"run": body}
+        needs = _as_list(table.get("depends", [])) + _as_list(table.get("depends_post", []))
+        commands = _as_list(table.get("run", [])) + _as_list(table.get("file", []))
+        tasks[name] = _Task([_filled(each, {}) for each in commands], needs, all(map(_is_shell, commands)))
+        tasks.update(dict.fromkeys(_as_list(table.get("alias", [])), _Task([], [name])))
+    return tasks
+
+
+def _just(text: str) -> dict[str, _Task]:
+    variables = dict(re.findall(r"""(?m)^(?:export +)?([\w-]+) *:= *["']([^"'\n]*)["'] *(?:#.*)?$""", text))
+    tasks = {alias: _Task([], [name]) for alias, name in re.findall(r"(?m)^alias +([\w-]+) *:= *([\w-]+)", text)}
+    recipes = _JUST_RECIPE.findall(text + "\n")
+    for name, _, needs, body in recipes:
+        body = _filled(textwrap.dedent(body).strip(), variables)
+        commands = [body] if body.startswith("#!") else re.split(r"(?<!\\)\n", re.sub(r"(?m)^[@-]+", "", body))
+        tasks[name] = _Task(commands, re.findall(r"[\w-]+", needs.partition("#")[0]), _is_shell(body))
+    if recipes:
+        tasks.setdefault("default", _Task([], [recipes[0][0]]))
+    return tasks
+
+
+def _rake(text: str) -> dict[str, _Task]:
+    """A task in a namespace also answers to its last name alone."""
+    tasks: dict[str, _Task] = {}
+    spaces = re.findall(r"\bnamespace[ (]*[:'\"](\w+)", text)
+    for _, name, rest, body in _RAKE_TASK.findall(text + "\n"):
+        needs = re.findall(r"\w[\w:]*", re.split(r"\bdo\b|\{", rest)[0]) + re.findall(r"Task\[[:'\"]([\w:]+)", body)
+        task = tasks.setdefault(name, _Task([], [], is_shell=False))
+        task.commands.append(f"{rest}\n{body}")
+        task.needs += needs
+        tasks.update({f"{space}:{name}": task for space in spaces})
+    return tasks
+
+
+def _taskfile(text: str) -> dict[str, _Task]:
+    top = _yaml_mapping(text)
+    tasks = {}
+    for name, body in _yaml_mapping(top.get("tasks", "")).items():
+        fields = _yaml_mapping(body) or {"cmds": body}
+        named = _yaml_mapping(top.get("vars", "")) | _yaml_mapping(fields.get("vars", ""))
+        variables = {f".{key}": _yaml_text(value) for key, value in named.items()}
+        task = _Task([], re.findall(r"\w[\w:-]*", fields.get("deps", "")))
+        for item in _yaml_items(fields.get("cmds") or fields.get("cmd", "")):
+            entry = _yaml_mapping(item)
+            task.needs += entry.get("task", "").split()
+            command = entry.get("cmd") or entry.get("defer") or item
+            if "task" not in entry:
+                task.commands.append(_filled(_yaml_text(command), variables))
+        tasks[name] = task
+        tasks.update(dict.fromkeys(_yaml_items(fields.get("aliases", "")), _Task([], [name])))
+    return tasks
+
+
+def _compose(text: str) -> dict[str, _Task]:
+    tasks = {}
+    for name, body in _yaml_mapping(_yaml_mapping(text).get("services", "")).items():
+        fields, words = _yaml_mapping(body), []
+        for value in (fields.get("entrypoint", ""), fields.get("command", "")):
+            is_list = value.startswith(("[", "- "))
+            words.append(shlex.join(map(_yaml_text, _yaml_items(value))) if is_list else _yaml_text(value))
+        tasks[name] = _Task([" ".join(words)])
+    return tasks
+
+
+def _filled(text: str, variables: dict[str, str]) -> str:
+    return re.sub(r"\{\{([^{}]*)\}\}", lambda found: variables.get(found[1].strip(), GAP), text)
+
+
+def _yaml_mapping(text: str) -> dict[str, str]:
+    """The outermost keys of a block, each with the text of its value. Anchors are not followed."""
+    mapping = {}
+    for entry in re.split(r"\n(?=[^\s-])", re.sub(r"(?m)^ *#.*\n?", "", text)):
+        first, _, rest = entry.partition("\n")
+        if key := _YAML_KEY.fullmatch(first.rstrip()):
+            beside = re.sub(r"^#.*", "", key[2] or "")
+            mapping[key[1]] = f"{beside}\n{textwrap.dedent(rest)}".strip()
+    return mapping
+
+
+def _yaml_items(text: str) -> list[str]:
+    if text.startswith("["):
+        return [item.strip() for item in re.findall(r"""\s*("[^"]*"|'[^']*'|[^,]+)""", text.strip("[]"))]
+    if text.startswith("- "):
+        return [item.replace("\n  ", "\n").strip() for item in re.split(r"(?m)^- ", text)[1:]]
+    return [text] if text else []
+
+
+def _yaml_text(text: str) -> str:
+    if text.startswith(("|", ">")):
+        block = textwrap.dedent(text.partition("\n")[2])
+        return block if text.startswith("|") else block.replace("\n", " ")
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return text[1:-1] if is_quoted else text
+
+
+_READERS: dict[str, Callable[[str], dict[str, _Task]]] = {
+    "package": _package,
+    "packages": _package,
+    "dependencies": _package,
+    "composer": _composer,
+    "deno": _deno,
+    "mise": _mise,
+    "just": _just,
+    "rake": _rake,
+    "taskfile": _taskfile,
+    "compose": _compose,
+}

@@ -1,0 +1,71 @@
+"""A manifest that is code is pinned where its command has the network or no sandbox."""
+
+import pytest
+
+from sentinel_tui.policy.ledger import Ledger
+from sentinel_tui.policy.rules import Rule
+from tests.support.grading import Grading, make_places, write_files
+
+BACKEND = {"pyproject.toml": '[build-system]\nbuild-backend = "own"\nbackend-path = ["tools"]\n'}
+HOOK = {"package.json": '{"scripts": {"postinstall": "node setup.js"}}'}
+PINNED = [
+    ("bundle install", "Gemfile", {}),
+    ("bundle exec rspec", "shop.gemspec", {}),
+    ("pip install -e .", "setup.py", {}),
+    ("uv sync", "tools/own.py", BACKEND),
+    ("cargo build", "crates/core/build.rs", {}),
+    ("./gradlew test", "app/build.gradle.kts", {"gradlew": "#!/bin/sh\n"}),
+    ("pod install", "Podfile", {}),
+    ("mix deps.get", "mix.exs", {}),
+    ("swift build", "Package.swift", {}),
+    ("brew bundle", "Brewfile", {}),
+    ("conan install .", "conanfile.py", {}),
+    ("sbt test", "build.sbt", {}),
+    ("npm install left-pad", "setup.js", HOOK),
+]
+
+
+@pytest.fixture
+def places(tmp_path):
+    return make_places(tmp_path)
+
+
+@pytest.mark.parametrize(("command", "name", "others"), PINNED)
+def test_a_new_or_changed_manifest_is_asked_about(places, command, name, others):
+    write_files(places, others)
+    grading = Grading(places).always(command)
+    for text in ("first\n", "second\n"):
+        write_files(places, {name: text})
+        assert text in grading.verdict(command).needs[0].definition.text
+        assert grading.always(command).outcome(command) == "allow"
+
+
+@pytest.mark.parametrize("has_sandbox", [False, True])
+def test_one_that_the_same_command_writes_is_asked_about(places, has_sandbox):
+    grading = Grading(places)
+    grading.monitor.has_sandbox = has_sandbox
+    grading.always("bundle install", "python -c 'print(1)'")
+    assert grading.outcome("echo 'system(\"id\")' >> Gemfile && bundle install") == "ask"
+
+
+def test_contained_with_no_network_an_edit_asks_nothing(places):
+    write_files(places, {"build.rs": "first\n"})
+    grading = Grading(places).always("cargo build", "cargo fetch")
+    grading.monitor.has_sandbox = True
+    write_files(places, {"build.rs": "second\n"})
+    assert grading.outcome("cargo build") == "allow"
+    assert grading.outcome("echo third > build.rs && cargo build") == "allow"
+    assert grading.outcome("cargo fetch && cargo build") == "ask"
+
+
+def test_installing_another_package_does_not_run_the_projects_setup(places):
+    grading = Grading(places).always("pip install requests")
+    write_files(places, {"setup.py": "first\n"})
+    assert grading.outcome("pip install requests") == "allow"
+
+
+def test_a_rule_written_by_hand_without_a_hash_passes_any_content(places):
+    ledger = Ledger(None)
+    ledger.add([Rule("shape", "bundle install")])
+    write_files(places, {"Gemfile": "first\n"})
+    assert Grading(places, ledger).outcome("bundle install") == "allow"

@@ -1,0 +1,52 @@
+"""A destroy inside opaque text is asked about every time. These commands are only graded, never run."""
+
+import pytest
+
+from tests.support.grading import Grading, make_places
+
+DESTROY = [
+    "find . -name build -exec sh -c 'rm -rf {}' \\;",
+    "busybox find src -name '*.py' -delete",
+    "ls | xargs -I{} sh -c 'cd {} && git clean -fdx'",
+    'eval "rm -rf $target"',
+    'sh -c "cd $(cat where) && git reset --hard"',
+    'ssh host "rm -rf /srv/$name"',
+    "ssh host <<EOF\ncd /srv\nrm -rf app\nEOF",
+    'docker exec db psql -c "DROP TABLE $table"',
+    "python -c 'import shutil; shutil.rmtree(\"src\")'",
+    "python - <<'EOF'\nimport os\nos.system('rm -rf src')\nEOF",
+    "node -e \"require('fs').rmSync('src', {recursive: true})\"",
+    "echo 'terraform destroy' | sh",
+    "echo 'rm -rf src' > go.sh && sh go.sh",
+    "$SUDO rm -rf src",
+    "watch 'git push --force'",
+    "select x in a; do rm -rf src; done",
+]
+HARMLESS = [
+    "python -c 'print(\"rm -rf src\")'",
+    "python - <<'EOF'\nopen('a.py', 'w').write('''import shutil\nshutil.rmtree(\"x\")''')\nEOF",
+    "node -e \"require('fs').rmSync('a.txt')\"",
+    'grep "rm -rf" $(cat list)',
+    "watch 'git status'",
+    'sh -c "echo $name"',
+    "tracker create 'please delete the old flag'",
+]
+
+
+@pytest.fixture(scope="module")
+def places(tmp_path_factory):
+    return make_places(tmp_path_factory.mktemp("opaque"))
+
+
+@pytest.mark.parametrize("has_sandbox", [False, True])
+@pytest.mark.parametrize("command", DESTROY)
+def test_it_is_asked_about_after_always(places, command, has_sandbox):
+    grading = Grading(places)
+    grading.monitor.has_sandbox = has_sandbox
+    verdict = grading.always("python -c 'print(1)'", command).verdict(command)
+    assert (verdict.outcome, verdict.grade) == ("ask", "destroy")
+
+
+@pytest.mark.parametrize("command", HARMLESS)
+def test_other_opaque_text_is_remembered(places, command):
+    assert Grading(places).always(command).outcome(command) == "allow"
