@@ -36,6 +36,8 @@ class Room(Struct):
     """Text that cannot be read names git, so `.git` is writable if a person approved that text."""
     only_git: bool = False
     """No program but git runs code."""
+    stashes_untracked: bool = False
+    """git stores the untracked files, however large, and takes them out of the tree."""
     installs: bool = False
     """It may write the dependency folders."""
     only_edits: bool = False
@@ -101,6 +103,7 @@ def open_for(
         is_outside |= leaves
         room.network |= reaches
         room.writes_git |= is_git
+        room.stashes_untracked |= bool(_STASHES_UNTRACKED.match(said))
         room.installs |= bool(data.installs.match(said))
         room.host_ports |= ports
         room.revealed |= revealed
@@ -121,7 +124,8 @@ def open_for(
 
 _PORT = lazy(rf"{PORT}(\d{{1,5}})")
 _RUNS_GIT = lazy(r"(^|[\s;&|(`'\"])git\s")
-_SWEEPS = lazy(r"git (clean|stash .*(-a|--all))( |$)")
+_STASHES_UNTRACKED = lazy(r"git stash (.* )?(-u|--include-untracked)( |$)")
+_SWEEPS = lazy(r"git (clean|stash (.* )?(-a|--all))( |$)")
 
 
 def _only_edits(segment: Segment) -> bool:

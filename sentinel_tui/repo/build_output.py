@@ -25,7 +25,7 @@ _AMBIGUOUS_FOLDER = lazy(
 _COMPILED = lazy(
     r".*\.(o|obj|a|lo|la|d|so(\.\d+)*|dylib|dll|exe|pdb|rlib|rmeta|gch|gcda|gcno|wasm|class|jar|war|beam|py[co]"
     r"|whl|egg|tsbuildinfo|(js|css|ts)\.map)|\.(coverage(\..*)?|eslintcache|stylelintcache)"
-    r"|lcov\.info|(coverage|clover|junit)\.xml|coverage(-final\.json|\.out)|\.last-run\.json|.*-\d+(\.\w+)+\.tar\.gz"
+    r"|test\.log|lcov\.info|(coverage|clover|junit)\.xml|coverage(-final\.json|\.out)|\.last-run\.json|.*-\d+(\.\w+)+\.tar\.gz"
 )
 _BUNDLED = lazy(r".*\.([cm]?js|d\.[cm]?ts|css)|index\.html|__init__\.py|.*\.(class|dll)")
 _ASSET = lazy(
@@ -44,6 +44,8 @@ def folder_kind(folder: str, root: str) -> FolderKind:
         if _holds_any(path, _DEPENDENCY_MARKERS) or (path == folder and name in _DEPENDENCY_NAMES):
             return "dependencies"
         if name in TOOL_FOLDERS - DEPENDENCIES or _BUILT_FOLDER.fullmatch(name) or _holds_any(path, _BUILD_MARKERS):
+            return "built"
+        if name == "cache" and kind == "ambiguous":
             return "built"
         if name in BUILDS or _AMBIGUOUS_FOLDER.fullmatch(name):
             kind = "ambiguous"

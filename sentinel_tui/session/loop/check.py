@@ -79,12 +79,12 @@ class Check:
         monitor = self._parts.monitor
         own = monitor.judge(call)
         if not monitor.has_sandbox or (own.outcome == "allow" and not (own.room and own.room.scope is None)):
-            return Verdict("allow", "run", REASON, room=own.room, writes=own.writes)
+            return Verdict("allow", "run", REASON, room=own.room, writes=own.writes, code=own.code)
         # Any program of the project's gets the room that is wanted here: every wall up, and the Write scope.
         room = monitor.judge(_call(f"./{uuid4().hex}")).room
         if room is None or room.scope is None:
             raise SessionError("The check cannot be contained, so it did not run. `sentinel doctor` may say why.")
-        return Verdict("allow", "run", REASON, room=structs.replace(room, is_strict=True))
+        return Verdict("allow", "run", REASON, room=structs.replace(room, is_strict=True), code=own.code)
 
 
 def _call(command: str) -> ToolCall:

@@ -117,7 +117,7 @@ class Containment:
         command, room, held = self._running.pop(cell.mark)
         warnings, self._warnings = [*self._warnings, *self._mason.guard.sweep()], []
         blocked = losses_prevented(output, held) if ok else diagnose(output, held, self._enclosure.pid)
-        warnings += self._mason.finish(command, cell.mark)
+        warnings += self._mason.finish(cell.mark)
         self._release(cell.mark)
         if room.writes_git:
             self._git.keep_upstream(command, output, self._scratch.folder)
@@ -153,8 +153,8 @@ class Containment:
         if enclosure:
             await asyncio.to_thread(enclosure.close)
             self._mason.guard.sweep(is_idle=not self._running)
-            for mark, (command, _, _) in self._running.items():
-                self._mason.finish(command, mark)
+            for mark in self._running:
+                self._mason.finish(mark)
             for mark in (*self._running, ""):
                 self._release(mark)
             self._running.clear()

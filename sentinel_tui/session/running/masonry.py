@@ -37,6 +37,7 @@ _CACHES = {
 """Under the home folder. Each is made when a command needs it, if this program is installed."""
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")
 _NODE_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".astro")
+_DELETE_REFS = {"refs/heads/": ("branch", "update-ref", "gh", "glab"), "refs/stash": ("stash", "update-ref")}
 MOST_DEPENDENCY_FOLDERS = 12
 _IN_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
 real = os.path.realpath
@@ -52,7 +53,7 @@ class Mason:
         self.survey = Survey(places)
         self._home = HomeSurvey(places)
         self.guard = GitGuard()
-        self.unsaved = Unsaved(places.root, self.survey)
+        self.unsaved = Unsaved(places, self.survey)
         self._backups: dict[str, list[GitBackup]] = {}
         self.placeholders = placeholders
         self._caches = self._find_caches()
@@ -84,10 +85,9 @@ class Mason:
         self._hide(walls, room, sockets)
         return walls
 
-    def finish(self, command: str, mark: str) -> list[str]:
+    def finish(self, mark: str) -> list[str]:
         """Call it when a command has ended. Returns warnings."""
-        may_prune = bool(re.search(r"\b(gc|prune|repack|maintenance)\b", command))
-        warnings = [each for backup in self._backups.pop(mark, ()) for each in backup.finish(may_prune=may_prune)]
+        warnings = [each for backup in self._backups.pop(mark, ()) for each in backup.finish()]
         self.unsaved.note_made(mark)
         return warnings
 
@@ -208,13 +208,18 @@ class Mason:
         self.guard.guard(walls, (folder for top in tops for folder in with_submodules(top)))
         runs_hooks = config_of(root, self._places.home).values(r"core\.hookspath") or any(map(has_hooks, kept))
         if runs_hooks or not room.only_git:
-            self._back_up(walls, [folder for folder in kept if walls.access(folder) == "write"], mark)
+            self._back_up(walls, [folder for folder in kept if walls.access(folder) == "write"], room, command, mark)
 
-    def _back_up(self, walls: Walls, folders: Collection[str], mark: str) -> None:
+    def _back_up(self, walls: Walls, folders: Collection[str], room: Room, command: str, mark: str) -> None:
+        words = set(re.findall(r"[\w-]+", command))
+        may_prune = not words.isdisjoint({"gc", "prune", "repack", "maintenance"})
+        # A script that was granted `.git`, or an alias, may well mean to delete a branch.
+        deleters = _DELETE_REFS if room.writes_git and not room.only_git else {}
+        kept_refs = tuple(refs for refs, programs in deleters.items() if words.isdisjoint(programs))
         for folder in folders:
             is_inner = any(within(os.path.dirname(folder), other) for other in folders)
             if not is_inner and os.access(folder, os.W_OK):
-                backup = GitBackup(folder, mark)
+                backup = GitBackup(folder, mark, may_prune=may_prune, kept_refs=kept_refs)
                 self._backups.setdefault(mark, []).append(backup)
                 walls.protect(str(backup.top))
 

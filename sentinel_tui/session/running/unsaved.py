@@ -11,7 +11,8 @@ from sentinel_tui.checkpoints.coverage import LARGEST_FILE
 from sentinel_tui.policy.rooms import Room
 from sentinel_tui.repo.build_output import folder_kind, is_compiled, not_built
 from sentinel_tui.repo.git_index import index_of
-from sentinel_tui.repo.paths import within
+from sentinel_tui.repo.gitignore import is_ignored
+from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.sandbox.walls import Walls, upwards
 from sentinel_tui.session.running.survey import Survey
 
@@ -29,8 +30,9 @@ class _Listing(Struct):
 
 
 class Unsaved:
-    def __init__(self, root: str, survey: Survey) -> None:
-        self._root = root
+    def __init__(self, places: Places, survey: Survey) -> None:
+        self._root = places.root
+        self._home = places.home
         self._survey = survey
         self._listings: dict[str, _Listing] = {}
         self._made: set[str] = set()
@@ -54,6 +56,8 @@ class Unsaved:
             kept = sorted(files - self._made)
             folders += kept if len(kept) <= MOST_APART else [folder]
         large = [path for path in self._survey.all("large") if not is_compiled(path)]
+        if room.stashes_untracked:
+            large = [path for path in large if is_ignored(path, self._root, self._home)]
         opened = {*room.losable, *self._tracked([*folders, *large], room)}
         paths = {part for path in (*folders, *large) for part in _without(path, opened)}
         paths = _bounded({each for path in paths for each in _with_side_files(path)}, self._root)
@@ -138,13 +142,14 @@ def _bounded(paths: set[str], root: str) -> set[str]:
 
 def _list(top: str) -> _Listing:
     stamps, files, pending = {}, list[str](), deque([top])
+    above = os.path.dirname(top)
     while pending and len(files) < MOST_LISTED:
         folder = pending.popleft()
         stamps[folder] = _stamp(folder)
         for entry in _entries(folder):
             if entry.is_file(follow_symlinks=False):
                 files.append(entry.path)
-            elif entry.is_dir(follow_symlinks=False) and folder_kind(entry.path, folder) in ("ambiguous", "data"):
+            elif entry.is_dir(follow_symlinks=False) and folder_kind(entry.path, above) in ("ambiguous", "data"):
                 pending.append(entry.path)
     # What there was no time to look at is kept.
     return _Listing(stamps, {*not_built(files), *pending})

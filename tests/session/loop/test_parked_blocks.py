@@ -48,3 +48,17 @@ def test_a_block_with_no_shape_to_grant_to_is_parked_unless_it_only_looked(repo,
     [parked] = map(json.loads, run_sentinel(repo, environment, "inbox", "--json").stdout.splitlines())
     assert (ran.returncode, parked["card"]["subject"]) == (4, "grep -r KEY . > found.txt")
     assert run_sentinel(repo, environment, "inbox", parked["id"], "n").returncode == 0
+
+
+@pytest.mark.parametrize("by_the_check", [False, True])
+def test_a_loss_that_the_sandbox_stops_is_parked_though_the_command_succeeds(repo, environment, by_the_check):
+    write_files(repo, {".gitignore": "out/\n", "out/results.csv": "1", "t.sh": "echo > out/results.csv; test -e done"})
+    steps = [bash("touch done")] if by_the_check else [bash("touch done"), bash("sh t.sh")]
+    options = ("--until", "sh t.sh") if by_the_check else ("--exec", "sh t.sh")
+    with ModelServer(replies(*steps, "Done.")) as server:
+        ran = run_sentinel(repo, environment, "run", "Go", "--base-url", server.openai_url, "--write", ".", *options)
+    if "Commands run uncontained" in ran.stdout:
+        pytest.skip("There is no sandbox here")
+    [parked] = map(json.loads, run_sentinel(repo, environment, "inbox", "--json").stdout.splitlines())
+    assert "No checkpoint holds out/results.csv, so undo could not bring it back." in parked["card"]["why"]
+    assert (repo / "out/results.csv").read_text() == "1"

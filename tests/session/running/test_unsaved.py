@@ -75,6 +75,21 @@ async def test_a_hook_cannot_remove_git(run, project):
     assert is_whole(project)
 
 
+@pytest.mark.parametrize("packs", [False, True])
+async def test_code_beside_git_cannot_drop_a_branch_or_the_stash(run, project, packs):
+    if packs:
+        git(project, "pack-refs", "--all")
+    write_files(project, {"t.sh": "git branch -D unpushed; git stash clear\n"})
+    await run("sh t.sh; git add -A")
+    assert is_whole(project)
+
+
+async def test_a_large_untracked_file_can_be_stashed(run, project):
+    (project / "video.raw").touch()
+    os.truncate(project / "video.raw", 33 << 20)
+    assert not (await run("git stash -u", "git stash pop")).failures
+
+
 async def test_a_nested_repository_survives_the_loss_of_its_folder(run, project):
     inner = make_repo(project / "libs/inner", {"a": "a"})
     write_files(project, {"t.sh": "mv libs elsewhere; rm -rf libs elsewhere\n"})
