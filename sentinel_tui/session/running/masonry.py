@@ -166,7 +166,8 @@ class Mason:
         if _installs(room):
             builds += self.unsaved.folders("dependencies")
             builds += [f"{root}/node_modules"] if os.path.exists(f"{root}/package.json") else []
-            builds += [f"{root}/{name}" for name in (".venv", "venv") if name in command.split()[1:]]
+            builds += [f"{root}/{name}" for name in (".venv", "venv") if name in command.split()]
+            builds += [f"{root}/.venv"] if "uv" in command.split() else []
         closed = {path for path in builds if walls.access(path) != "write" and real(path) == path}
         closed -= set(self._git.tracked(closed))
         gated = survey.all("gated")
