@@ -34,9 +34,10 @@ class Enforcement(Struct, frozen=True, forbid_unknown_fields=True):
     sandbox: bool
     usage: Literal["reserved", "request", "turn", "none"]
 
-    def describe(self) -> str:
+    def describe(self, walls: str = "") -> str:
+        """`walls` says which sandbox holds on this machine, where that is known."""
         calls = "every call is judged" if self.every_call else "supervised only as far as it asks"
-        walls = "sandboxed" if self.sandbox else "no sandbox"
+        walls = walls or ("sandboxed" if self.sandbox else "no sandbox")
         helpers = "sub-agents have their own stores" if self.subagents else "no sub-agents"
         return "; ".join([calls, walls, *([helpers] if self.every_call else []), _USAGE[self.usage]])
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from sentinel_tui.agents.catalog import AGENTS
+from sentinel_tui.agents.own_sandbox import own_sandbox
 from sentinel_tui.cli.common import here
 from sentinel_tui.sandbox.enclosure import how_to_install
 from sentinel_tui.session.config import Config, chosen_agent, load_config
@@ -26,8 +27,14 @@ Finding = tuple[Literal["ok", "note", "fault"], str, str]
 
 def run(arguments: Namespace) -> int:
     workspace = here()
-    findings = [_state(workspace), _git(workspace), asyncio.run(_sandbox(workspace))]
-    findings += [*_rules(workspace), *_settings(workspace), *_agents(workspace)]
+    findings = [_state(workspace), _git(workspace)]
+    sandbox = asyncio.run(_sandbox(workspace))
+    findings += [
+        sandbox,
+        *_rules(workspace),
+        *_settings(workspace),
+        *_agents(workspace, has_sandbox=sandbox[0] == "ok"),
+    ]
     width = max(len(subject) for _, subject, _ in findings)
     for level, subject, text in findings:
         print(printable(f"{level:<5}  {subject:<{width}}  {text}", lines=False))
@@ -109,7 +116,7 @@ def _check_agent(_workspace: Workspace, config: Config) -> None:
         chosen_agent(config.agent, config)
 
 
-def _agents(workspace: Workspace) -> Iterator[Finding]:
+def _agents(workspace: Workspace, *, has_sandbox: bool) -> Iterator[Finding]:
     try:
         kinds = load_config(workspace).known_agents()
     except SessionError as error:
@@ -117,5 +124,9 @@ def _agents(workspace: Workspace) -> Iterator[Finding]:
         kinds = AGENTS
     for kind in kinds.values():
         advice = kind.missing(workspace.environment) or kind.doubt(workspace.environment)
-        words = f"--agent {kind.name}: {advice or 'found'} ({kind.enforces.describe()})"
+        if has_sandbox and kind.enforces.sandbox:
+            walls = "Sentinel's sandbox"
+        else:
+            walls = own_sandbox(kind.name, workspace.environment) or "no sandbox"
+        words = f"--agent {kind.name}: {advice or 'found'} ({kind.enforces.describe(walls)})"
         yield "note" if advice else "ok", kind.title, words

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from sentinel_tui.agents.own_sandbox import own_sandbox
 from sentinel_tui.agents.protocol import Agent, AgentError, Setup, WrongOptions
 from sentinel_tui.agents.script import Script
 from sentinel_tui.checkpoints.records import HistoryError
@@ -97,5 +98,7 @@ class AgentLife:
         self._forgets = False
         await parts.purse.expect(model)
         parts.feed.emit(Started(kind.name, model, self._script is not None, parts.no_sandbox))
+        if parts.no_sandbox and (own := await asyncio.to_thread(own_sandbox, kind.name, workspace.environment)):
+            parts.feed.notice("info", f"Commands run in {own}.")
         if not kind.enforces.every_call:
             parts.feed.notice("warning", f"{kind.title}: {kind.enforces.describe()}.")

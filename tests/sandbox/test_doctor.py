@@ -1,4 +1,8 @@
+import shutil
+from pathlib import Path
+
 from tests.support.command import run_sentinel
+from tests.support.repo import write_files
 
 
 def test_doctor_names_each_part_and_what_an_agent_needs(repo, environment):
@@ -19,3 +23,32 @@ def test_a_state_folder_that_cannot_be_made_is_a_fault(repo, environment):
     ran = run_sentinel(repo, {**environment, "SENTINEL_HOME": str(repo / "README.md/state")}, "doctor")
     assert (ran.returncode, ran.stderr) == (1, "")
     assert "Cannot use the state folder" in ran.stdout
+
+
+def agent_lines(repo, environment):
+    lines = run_sentinel(repo, environment, "doctor").stdout.splitlines()
+    return {line.split("--agent ")[1].split(":")[0]: line for line in lines if "--agent " in line}
+
+
+def test_doctor_says_which_sandbox_holds_each_agent(repo, environment, tmp_path):
+    assert all("; Sentinel's sandbox;" in line for line in agent_lines(repo, environment).values())
+
+    # Without nsenter, Sentinel has no sandbox.
+    (programs := tmp_path / "programs").mkdir()
+    for name in ("git", "bash", "true"):
+        (programs / name).symlink_to(shutil.which(name))
+    bare = {**environment, "PATH": str(programs)}
+    lines = agent_lines(repo, bare)
+    assert "; Codex's own sandbox (workspace-write);" in lines.pop("codex")
+    assert ["; no sandbox;" in line for line in lines.values()] == [True] * 5
+
+    chosen = {
+        ".claude/settings.json": '{"sandbox": {"enabled": true}}',
+        ".gemini/settings.json": '// Mine\n{"tools": {"sandbox": "docker"}}',
+        ".codex/config.toml": 'sandbox_mode = "danger-full-access"',
+    }
+    write_files(Path(environment["HOME"]), chosen)
+    lines = agent_lines(repo, bare)
+    assert "; Claude Code's own sandbox;" in lines["claude"]
+    assert "; Gemini CLI's own sandbox;" in lines["gemini"]
+    assert "; no sandbox;" in lines["codex"]

@@ -13,6 +13,7 @@ from sentinel_tui.agents.codex.calls import Calls, refusal
 from sentinel_tui.agents.codex.consultation import Consultation
 from sentinel_tui.agents.codex.link import ANSWER_SECONDS, UNSUPPORTED, Link, Refused
 from sentinel_tui.agents.codex.relay import TOKEN, Relay
+from sentinel_tui.agents.codex.sandbox import OwnSandbox
 from sentinel_tui.agents.codex.thread import Thread
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
@@ -29,8 +30,9 @@ class CodexAgent:
     def __init__(self, setup: Setup, host: Host) -> None:
         self._setup = setup
         self._host = host
-        self._calls = Calls(host, self._halt, setup.environment.get("SHELL", "/bin/sh"))
-        self._relay = Relay(self._hook)
+        self._relay = Relay(self._hook, host.redact)
+        self._calls = Calls(host, self._relay, self._halt, setup.environment.get("SHELL", "/bin/sh"))
+        self._approving: set[asyncio.Task[None]] = set()
         self._consulting: set[asyncio.Task[str]] = set()
         self._config: Message = {}
         self._thread_config: Message = {}
@@ -43,7 +45,8 @@ class CodexAgent:
     async def start(self) -> str:
         setup = self._setup
         command = settings.launch_command(setup, await self._relay.open())
-        child = await Child.start("Codex", command, setup.cwd, {**setup.environment, TOKEN: self._relay.token})
+        environment = {**setup.environment, **settings.NO_STARTUP_FILES, TOKEN: self._relay.token}
+        child = await Child.start("Codex", command, setup.cwd, environment)
         link = self._link = Link(child, self._read, self._fail)
         await link.greet()
         self._config = (await link.request("config/read"))["config"]
@@ -52,6 +55,8 @@ class CodexAgent:
         with suppress(Refused):
             if ((await link.request("account/read")).get("account") or {}).get("type") == "chatgpt":
                 self._host.note_subscription()
+        if not await self._host.has_sandbox() and (mode := settings.sandbox_mode(self._config)):
+            self._calls.own_sandbox = OwnSandbox(mode, self._config, setup)
         self._main = await self._open_conversation()
         return self._main.model
 
@@ -95,16 +100,17 @@ class CodexAgent:
         setup = self._setup
         # Codex does not read an untrusted repository's instructions itself.
         instructions = await asyncio.to_thread(instruction_text, setup.root, setup.cwd, INSTRUCTION_FILES)
+        briefing = [self._config.get("developer_instructions"), SUPERVISION]
+        if self._calls.own_sandbox:
+            briefing.append(self._calls.own_sandbox.briefing())
         options: Message = {
             **settings.SUPERVISED,
             "cwd": str(setup.cwd),
             "model": setup.model,
-            # Commands run in Sentinel's sandbox, which cannot start inside Codex's.
+            # Each command is rewritten to enter a sandbox: Sentinel's, or else Codex's own.
             "sandbox": "danger-full-access",
             "config": self._thread_config,
-            "developerInstructions": "\n\n".join(
-                filter(None, (self._config.get("developer_instructions"), SUPERVISION, instructions))
-            ),
+            "developerInstructions": "\n\n".join(filter(None, (*briefing, instructions))),
         }
         if earlier := json.loads(setup.conversation or b"{}").get("thread"):
             try:
@@ -149,8 +155,13 @@ class CodexAgent:
 
     def _read(self, message: Message) -> None:
         method, params = message["method"], message.get("params") or {}
-        if "id" in message:
-            self._link.child.send({"id": message["id"], **self._reply(method, params)})
+        if method in _APPROVALS:
+            approving = asyncio.create_task(self._approve(message["id"], params))
+            self._approving.add(approving)
+            approving.add_done_callback(self._approving.discard)
+        elif "id" in message:
+            self._host.notify(f"Codex asked for something that Sentinel does not pass on ({method}), and was refused.")
+            self._link.child.send({"id": message["id"], **UNSUPPORTED})
         elif method == "item/started" and not self._calls.started(params["item"]):
             self._fail(
                 AgentError("Codex started a tool without asking, so Sentinel ended it. Check its hook settings.")
@@ -164,13 +175,19 @@ class CodexAgent:
             if method == "item/completed":
                 self._calls.completed(params["item"])
 
-    def _reply(self, method: str, params: Message) -> Message:
-        if method in _APPROVALS:
-            return {
-                "result": {"decision": "accept" if not self._halting and self._calls.approves(params) else "decline"}
-            }
-        self._host.notify(f"Codex asked for something that Sentinel does not pass on ({method}), and was refused.")
-        return UNSUPPORTED
+    async def _approve(self, number: object, request: Message) -> None:
+        is_approved = False
+        try:
+            is_approved = not self._halting and await self._calls.approves(request)
+        finally:
+            # After a stop, any answer would start another request.
+            if not self._halting:
+                self._link.child.send({"id": number, "result": {"decision": "accept" if is_approved else "decline"}})
+
+    async def _drop_approvals(self) -> None:
+        for approving in self._approving:
+            approving.cancel()
+        await asyncio.gather(*self._approving, return_exceptions=True)
 
     def _halt(self) -> asyncio.Task[None]:
         self._main.is_stopping = True
@@ -185,6 +202,7 @@ class CodexAgent:
             await self._link.request("thread/backgroundTerminals/clean", threadId=self._main.id)
         except (AgentError, TimeoutError) as error:
             self._fail(error if isinstance(error, AgentError) else hung("Codex"))
+        await self._drop_approvals()
         await self._relay.drop_waiting()
         self._calls.open.abandon()
         await self._calls.open.checkpointed()
@@ -209,6 +227,7 @@ class CodexAgent:
 
     async def _shut_down(self) -> None:
         self._thaw()
+        await self._drop_approvals()
         if hasattr(self, "_link"):
             await self._link.close()
         await self._relay.close()

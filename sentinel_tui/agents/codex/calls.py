@@ -10,9 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.codex.relay import Relay
+from sentinel_tui.agents.codex.sandbox import OwnSandbox
+from sentinel_tui.agents.escalation import ask_to_escalate
 from sentinel_tui.agents.open_calls import OpenCalls
 from sentinel_tui.agents.patches import patch_effects, patch_summary
-from sentinel_tui.agents.protocol import Host
+from sentinel_tui.agents.protocol import Decision, Host
 from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, Write
 
 ACTING = ("commandExecution", "fileChange", "mcpToolCall", "imageView", "webSearch", "collabAgentToolCall")
@@ -32,6 +35,8 @@ def translate(details: Message) -> ToolCall:
         effects = patch_effects(heredoc["patch"] if heredoc else arguments["command"], cwd)
         tool, summary = "apply_patch", patch_summary(effects, cwd)
     elif tool == "Bash":
+        if "\0" in arguments["command"]:
+            raise ValueError("A command cannot hold a null byte.")
         summary, effects = arguments["command"], [Exec(arguments["command"])]
     elif tool == "view_image":
         summary = arguments["path"]
@@ -49,14 +54,17 @@ def refusal(reason: str) -> Message:
 
 
 class Calls:
-    def __init__(self, host: Host, on_stop: Callable[[], object], shell: str) -> None:
+    def __init__(self, host: Host, relay: Relay, on_stop: Callable[[], object], shell: str) -> None:
         self.open = OpenCalls(host)
+        self.own_sandbox: OwnSandbox | None = None
+        self._relay = relay
         self._host = host
         self._on_stop = on_stop
         self._shells = {shell}
         with suppress(OSError):
             self._shells.update(Path("/etc/shells").read_text().splitlines())
         self._commands: dict[str, str] = {}
+        self._tickets: dict[str, str] = {}
         self._changes: dict[str, list[Message]] = {}
         self._notes: dict[str, asyncio.Task[str]] = {}
         self._asked: set[str] = set()
@@ -69,22 +77,34 @@ class Calls:
             return refusal(f"This did not run: {error}")
         await self.open.checkpointed()
         decision = await self.open.authorize(call)
+        if decision.allowed and call.tool == "apply_patch" and self.own_sandbox and self.own_sandbox.is_read_only:
+            decision = await self._escalate(call, "an edit outside Codex's read-only sandbox", "")
+            if not decision.allowed:
+                self._finish(call.id, decision.reason, ok=False)
         if not decision.allowed:
             if decision.stop:
                 self._on_stop()
             return refusal(decision.reason)
         if call.tool != "Bash":
             return {}
-        command = self._commands[call.id] = decision.command or call.summary
-        return _output("PreToolUse", permissionDecision="allow", updatedInput={"command": command})
+        command = decision.command or call.summary
+        if self.own_sandbox:
+            command = self.own_sandbox.contained(command, call.cwd)
+        self._tickets[call.id], self._commands[call.id] = self._relay.hold(command)
+        return _output("PreToolUse", permissionDecision="allow", updatedInput={"command": self._commands[call.id]})
 
     async def after(self, details: Message) -> Message:
         """Codex waits for this, and so for the checkpoint."""
         response = details.get("tool_response")
-        self._finish(details["tool_use_id"], response if isinstance(response, str) else json.dumps(response), ok=True)
+        self._finish(details["tool_use_id"], _as_text(response), ok=True)
         finishing = self._notes.pop(details["tool_use_id"], None)
         note = await asyncio.shield(finishing) if finishing else ""
-        return _output("PostToolUse", additionalContext=note) if note else {}
+        answer = _output("PostToolUse", additionalContext=note) if note else {}
+        # A command's output has been through the relay already.
+        if details["tool_name"] not in ("Bash", "view_image") and (blanked := self._redacted(response)) != response:
+            # The only way to replace a result: the model gets the reason in its place.
+            answer |= {"decision": "block", "reason": _as_text(blanked)}
+        return answer
 
     def started(self, item: Message) -> bool:
         """False for a tool that never asked."""
@@ -96,13 +116,31 @@ class Calls:
         ok = item.get("status", "completed") == "completed" and not item.get("exitCode")
         self._finish(item["id"], item.get("aggregatedOutput") or "", ok=ok)
 
-    def approves(self, request: Message) -> bool:
-        """The hook sees neither the shell that the model chose nor what a later hook rewrote. This does."""
+    async def approves(self, request: Message) -> bool:
+        """The hook sees neither the model's choice of shell or sandbox, nor what a later hook rewrote. This does."""
         call = self.open.calls.get(request["itemId"])
-        if call and self._is_as_judged(call, request):
-            return True
-        self._host.notify("Sentinel stopped a call: Codex was about to run something other than what was judged.")
-        return False
+        if not call or not self._is_as_judged(call, request):
+            self._host.notify("Sentinel stopped a call: Codex was about to run something other than what was judged.")
+            return False
+        if self.own_sandbox and request.get("reason") is not None and (ticket := self._tickets.get(call.id)):
+            decision = await self._escalate(call, "this command outside Codex's sandbox", request["reason"])
+            if decision.stop:
+                self._on_stop()
+                return False
+            # Codex would give the model no reason for a declined approval, so a command prints it.
+            refusing = f"printf '%s\\n' {shlex.quote(f'This did not run. {decision.reason}')}; exit 126"
+            self._relay.commands[ticket] = call.summary if decision.allowed else refusing
+        return True
+
+    async def _escalate(self, call: ToolCall, wanted: str, why: str) -> Decision:
+        return await ask_to_escalate(self.open, call, wanted=wanted, detail=why)
+
+    def _redacted(self, value: object) -> object:
+        if isinstance(value, dict):
+            return {name: self._redacted(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return [self._redacted(each) for each in value]
+        return self._host.redact(value) if isinstance(value, str) else value
 
     def _is_as_judged(self, call: ToolCall, request: Message) -> bool:
         if "command" not in request:
@@ -117,9 +155,14 @@ class Calls:
 
     def _finish(self, call_id: str, output: str, *, ok: bool) -> None:
         self._commands.pop(call_id, None)
+        self._relay.commands.pop(self._tickets.pop(call_id, ""), None)
         self._changes.pop(call_id, None)
         if finishing := self.open.finish(call_id, output, ok=ok):
             self._notes[call_id] = finishing
+
+
+def _as_text(response: object) -> str:
+    return response if isinstance(response, str) else json.dumps(response)
 
 
 def _output(event: str, **fields: object) -> Message:

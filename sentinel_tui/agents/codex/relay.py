@@ -1,4 +1,4 @@
-"""Carries each of Codex's hook calls to Sentinel, and the answer back."""
+"""Carries Codex's hook calls and its commands' output to Sentinel, and the answers back."""
 
 import asyncio
 import json
@@ -10,38 +10,60 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 
 from sentinel_tui.agents.child import LONGEST_LINE, Message
+from sentinel_tui.agents.codex.output import filter_output
 from sentinel_tui.agents.protocol import AgentError
 
 TOKEN = "SENTINEL_HOOK_TOKEN"
 LONGEST_WAIT = 2_000_000
-"""Seconds. A hook that times out lets its call go on."""
+"""Seconds. A hook that times out blocks its call, and a person may take long to answer."""
 # This runs twice for every call, so it is bash with nothing but its built-in commands.
 _CLIENT = (
     f"""{{ printf '%s%s\\0' "${{{TOKEN}-}}" "$(</dev/stdin)" >&3 && IFS= read -rt {LONGEST_WAIT - 60} answer <&3 """
     """&& printf %s "$answer"; } 3<>/dev/tcp/127.0.0.1/"""
 )
 _BLOCK = "{ echo 'Sentinel did not answer, so this did not run.' >&2; exit 2; }"
+# Fetches a command with its ticket, and runs it. It writes to a pipe, so it never holds the connection itself.
+_RUNNER = (
+    """exec 3<>"/dev/tcp/127.0.0.1/$1" && printf %s "$2" >&3 && IFS= read -rd "" text <&3 || exit 126; """
+    """exec 4> >(exec "$3" >&3 2>&3); "$3" <&3 & printer=$!; """
+    """"$BASH" -p -c "$text" bash >&4 2>&4 3>&- 4>&-; code=$?; printf %s "$2" >&4; wait $printer; exit $code"""
+)
+
+
+def system_program(name: str) -> str:
+    # The system's own comes first, since a command may be able to write to a folder on PATH.
+    if not (path := shutil.which(name, path=os.defpath) or shutil.which(name)):
+        raise AgentError(f"Sentinel needs {name} to supervise Codex. Install it, then try again.")
+    return path
 
 
 class Relay:
     """A port, since a command could replace a socket file in a temp folder and answer in Sentinel's place."""
 
-    def __init__(self, answer: Callable[[Message], Awaitable[Message]]) -> None:
+    def __init__(self, answer: Callable[[Message], Awaitable[Message]], redact: Callable[[str], str]) -> None:
         self._answer = answer
+        self._redact = redact
+        self._port = 0
+        self.commands: dict[str, str] = {}
+        """The bash text that each ticket runs, once. It can be changed until then."""
         self._server: asyncio.Server | None = None
         self._waiting: set[asyncio.Task[None]] = set()
         self.token = secrets.token_hex(16)
 
     async def open(self) -> str:
-        """Returns the hook's shell text. Only exit status 2 with a reason blocks a call."""
+        """Returns the hook's shell text."""
         self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, limit=LONGEST_LINE)
-        port = self._server.sockets[0].getsockname()[1]
-        # The system's own comes first, since a command may be able to write to a folder on PATH.
-        if not (bash := shutil.which("bash", path=os.defpath) or shutil.which("bash")):
-            raise AgentError("Sentinel needs bash to supervise Codex. Install it, then try again.")
-        client = f"{_CLIENT}{port}"
-        in_bash = shlex.join([bash, "-p", "-c", client])
+        self._port = self._server.sockets[0].getsockname()[1]
+        client = f"{_CLIENT}{self._port}"
+        in_bash = shlex.join([system_program("bash"), "-p", "-c", client])
         return f'if [ -n "${{BASH_VERSION-}}" ]; then {client}; else {in_bash}; fi || {_BLOCK}'
+
+    def hold(self, command: str) -> tuple[str, str]:
+        """Returns a ticket, and text for any shell that runs the command in bash and blanks its output's secrets."""
+        ticket = secrets.token_hex(16)
+        self.commands[ticket] = command
+        words = [system_program("bash"), "-p", "-c", _RUNNER, "bash", str(self._port), ticket, system_program("cat")]
+        return ticket, f"exec {shlex.join(words)}"
 
     async def drop_waiting(self) -> None:
         for task in self._waiting:
@@ -60,6 +82,10 @@ class Relay:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, ValueError, EOFError, asyncio.LimitOverrunError):
-            if secrets.compare_digest(await reader.readexactly(len(self.token)), self.token.encode()):
+            given = await reader.readexactly(len(self.token))
+            if secrets.compare_digest(given, self.token.encode()):
                 details = json.loads((await reader.readuntil(b"\0"))[:-1])
                 writer.write(json.dumps(await self._answer(details)).encode() + b"\n")
+            elif (command := self.commands.pop(given.decode(), None)) is not None:
+                writer.write(os.fsencode(command) + b"\0")
+                await filter_output(reader, writer, given, self._redact)

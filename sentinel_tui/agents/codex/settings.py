@@ -1,7 +1,7 @@
 """How Codex is launched. Everything is an override, so the person's own files stay as they are."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 
 from sentinel_tui.agents.child import Message
@@ -11,6 +11,8 @@ from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
 HOOKS = ("PreToolUse", "PostToolUse")
 SUPERVISED = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
+NO_STARTUP_FILES = {"ZDOTDIR": "/dev/null", "BASH_ENV": ""}
+"""Hooks run in the person's shell, where whatever a start-up file prints would spoil their answers."""
 # Each acts where no hook looks, or starts requests that nobody prompted. What is typed into a terminal is never asked.
 _WITHHELD = (
     *("unified_exec_tty", "plugins", "apps", "multi_agent", "multi_agent_v2", "goals", "memories", "image_generation"),
@@ -27,11 +29,26 @@ def program() -> str:
 
 
 def launch_command(setup: Setup, hook: str) -> list[str]:
-    # Starting a thread would otherwise trust the repository for good, and run what its .codex folder names.
-    folders = {setup.root, *(each for each in (setup.cwd, *setup.cwd.parents) if each.is_relative_to(setup.root))}
-    untrusted = ",".join(f'{_quoted(str(folder))}={{trust_level="untrusted"}}' for folder in folders)
-    handler = f'[{{hooks=[{{type="command",command={_quoted(hook)},timeout={LONGEST_WAIT}}}]}}]'
-    return _server(f"projects={{{untrusted}}}", "features.hooks=true", *(f"hooks.{each}={handler}" for each in HOOKS))
+    handler = f'[{{hooks=[{{type="command",command={_quoted(hook)},timeout={LONGEST_WAIT},onFailure="block"}}]}}]'
+    return _server(_untrusted(setup), "features.hooks=true", *(f"hooks.{each}={handler}" for each in HOOKS))
+
+
+def sandbox_mode(config: Message) -> str:
+    """The permission profile or sandbox mode that Codex has by itself, or '' where the person switched it off."""
+    mode = str(config.get("default_permissions") or config.get("sandbox_mode") or "workspace-write")
+    return "" if mode.removeprefix(":") == "danger-full-access" else mode
+
+
+def sandbox_command(mode: str, config: Message, setup: Setup | None = None) -> list[str]:
+    """The words that put the program after them in Codex's own sandbox."""
+    words = [program(), "sandbox"]
+    if config.get("default_permissions"):
+        words += ["--permission-profile", mode, "--include-managed-config"]
+    else:
+        words += ["-c", f"sandbox_mode={_quoted(mode)}"]
+    if setup:
+        words += ["-c", _untrusted(setup)]
+    return [*words, "--"]
 
 
 def consulting_command(catalog: Path) -> list[str]:
@@ -46,17 +63,30 @@ def consulting_command(catalog: Path) -> list[str]:
     )
 
 
-def thread_config(listed_hooks: Message, config: Message, environment: Iterable[str]) -> Message:
+def thread_config(listed_hooks: Message, config: Message, environment: Mapping[str, str]) -> Message:
     """Codex silently skips a hook until it is trusted, and forgets the trust on resuming."""
     ours = [hook for entry in listed_hooks["data"] for hook in entry["hooks"] if hook["source"] == "sessionFlags"]
     if len(ours) != len(HOOKS):
         raise AgentError("Codex did not load Sentinel's hooks. Check whether its managed settings forbid hooks.")
     keys = [provider.get("env_key") for provider in (config.get("model_providers") or {}).values()]
     hidden = (*key_names(environment), TOKEN, *filter(None, keys))
-    return {
-        "hooks.state": {hook["key"]: {"trusted_hash": hook["currentHash"], "enabled": True} for hook in ours},
-        "shell_environment_policy.set": dict.fromkeys(hidden, "") | {COMMAND_MARK: "1"},
+    startup_files = {
+        "ZDOTDIR": environment.get("ZDOTDIR") or environment.get("HOME", ""),
+        "BASH_ENV": environment.get("BASH_ENV", ""),
     }
+    return {
+        # They would describe the thread's own mode, which is not what holds its commands.
+        "include_permissions_instructions": False,
+        "hooks.state": {hook["key"]: {"trusted_hash": hook["currentHash"], "enabled": True} for hook in ours},
+        "shell_environment_policy.set": dict.fromkeys(hidden, "") | startup_files | {COMMAND_MARK: "1"},
+    }
+
+
+def _untrusted(setup: Setup) -> str:
+    """Codex would otherwise trust the repository for good, and follow what its .codex folder says."""
+    folders = {setup.root, *(each for each in (setup.cwd, *setup.cwd.parents) if each.is_relative_to(setup.root))}
+    entries = ",".join(f'{_quoted(str(folder))}={{trust_level="untrusted"}}' for folder in folders)
+    return f"projects={{{entries}}}"
 
 
 def _server(*overrides: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Gemini CLI as an Agent."""
 
 import asyncio
+import json
 from collections.abc import Mapping, Sequence
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ from sentinel_tui.agents.acp.plugged import PluggedAgent
 from sentinel_tui.agents.acp.tools import output_text
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.escalation import ask_to_escalate
 from sentinel_tui.agents.gemini import launch
 from sentinel_tui.agents.gemini.metering import Meter, explain
 from sentinel_tui.agents.gemini.tools import SHELL, tool_call
@@ -93,7 +95,10 @@ class GeminiAgent(PluggedAgent):
     async def answer(self, message: Message) -> object:
         match message["kind"]:
             case "hello":
-                return launch.plugin_settings(self.setup.environment)
+                has_sandbox = self.principal == MAIN and await self.host.has_sandbox()
+                return launch.plugin_settings(self.setup.environment, has_sandbox=has_sandbox)
+            case "redact":
+                return [self.host.redact(text) for text in message["texts"]]
             case "request":
                 await self.unless_stopped(self.clear_request())
                 self._meter.sent(self.principal, message)
@@ -117,6 +122,12 @@ class GeminiAgent(PluggedAgent):
     async def _judge(self, details: Message) -> Message:
         call = tool_call(uuid4().hex, details, str(self.setup.cwd))
         decision = await self.calls.authorize(call)
+        if decision.allowed and (wider := details.get("widerSandbox")):
+            grant = json.dumps(wider, sort_keys=True)
+            wanted = "this command more than Gemini CLI's sandbox gives"
+            decision = await ask_to_escalate(self.calls, call, wanted=wanted, detail=grant, grant=grant)
+            if not decision.allowed:
+                self.calls.finish(call.id, decision.reason, ok=False)
         if not decision.allowed:
             if decision.stop or decision.gives_up:
                 self.halt()

@@ -1,15 +1,15 @@
 """How Gemini CLI is started: with the plugin, an admin policy, and nothing of the repository's."""
 
 import shlex
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from sentinel_tui.agents.own_sandbox import GEMINI_SYSTEM_FOLDER as SYSTEM_FOLDER
+from sentinel_tui.agents.own_sandbox import gemini_has_one
 from sentinel_tui.agents.protocol import AgentError, Setup
 from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
 PLUGIN = Path(__file__).with_name("plugin.mjs")
-SYSTEM_FOLDER = Path("/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli")
 FROM_DOTENV = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION")
 """Unless they are set, even an untrusted repository's .env supplies these, and so chooses who gets the requests."""
 
@@ -35,14 +35,19 @@ def environment(setup: Setup, channel: Path) -> dict[str, str]:
         "GEMINI_CLI_TRUST_WORKSPACE": "false",
         # Pipes, as other agents' commands have. A terminal's output comes as styled cells.
         "GEMINI_PTY_INFO": "child_process",
-        # Its own container, or a second process, would have no plugin.
+        # Its own container, or a second process, would have no plugin. The plugin turns on its sandbox for commands.
         "GEMINI_SANDBOX": "false",
         "GEMINI_CLI_NO_RELAUNCH": "true",
     }
 
 
-def plugin_settings(given: Mapping[str, str]) -> dict[str, object]:
-    return {"keys": key_names(given), "nodeOptions": given.get("NODE_OPTIONS", "")}
+def plugin_settings(given: Mapping[str, str], *, has_sandbox: bool) -> dict[str, object]:
+    return {
+        "keys": key_names(given),
+        "nodeOptions": given.get("NODE_OPTIONS", ""),
+        "hasSandbox": has_sandbox,
+        "wantsOwnSandbox": gemini_has_one(given),
+    }
 
 
 def shell_text(judged: str, contained: str | None, given: Mapping[str, str]) -> str:

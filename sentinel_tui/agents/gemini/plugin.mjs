@@ -33,6 +33,19 @@ function hideKeys({ keys, nodeOptions }) {
   })
 }
 
+const WIDEN = "The sandbox blocked this. To ask the user for more, run it again with additional_permissions."
+
+// A result is text, a part, or a list of either. Parts that hold images and the like stay as they are.
+async function redacted(ask, content) {
+  const parts = [content].flat()
+  const texts = await ask("redact", { texts: parts.map((part) => (typeof part === "string" ? part : (part?.text ?? ""))) })
+  const blanked = parts.map((part, index) => {
+    if (typeof part === "string") return texts[index]
+    return part?.text ? { ...part, text: texts[index] } : part
+  })
+  return Array.isArray(content) ? blanked : blanked[0]
+}
+
 function holdCall(ask, tool, invocation) {
   const asWritten = invocation.params
   let cleared
@@ -41,7 +54,8 @@ function holdCall(ask, tool, invocation) {
     const { newContent } = (await prepare(...given)) || {}
     const paths = invocation.toolLocations().map(({ path }) => path)
     const workspace = invocation.config?.getWorkspaceContext().getDirectories()
-    const answer = await ask("before", { tool, arguments: asWritten, paths, workspace, newContent })
+    const widerSandbox = invocation.context?.config?.getSandboxEnabled() && asWritten.additional_permissions
+    const answer = await ask("before", { tool, arguments: asWritten, paths, workspace, newContent, widerSandbox })
     if ("refusal" in answer) throw new Error(answer.refusal)
     cleared = answer
     return false
@@ -59,8 +73,12 @@ function holdCall(ask, tool, invocation) {
     const shown = command ? result.returnDisplay : result.llmContent
     const output = result.error?.message ?? (typeof shown === "string" ? shown : "")
     const note = await ask("after", { call, output, ok })
-    if (result.error) throw new Error(`${output}\n\n${note}`.trim())
-    return note ? { ...result, llmContent: [result.llmContent, `\n${note}`].flat() } : result
+    if (result.error) {
+      const advice = result.error.type === "sandbox_expansion_required" ? WIDEN : ""
+      throw new Error([await redacted(ask, output), advice, note].filter(Boolean).join("\n\n"))
+    }
+    const llmContent = await redacted(ask, result.llmContent)
+    return { ...result, llmContent: note ? [llmContent, `\n${note}`].flat() : llmContent }
   })
 }
 
@@ -123,6 +141,18 @@ function plugInto(core, ask) {
   // Either would show a file to a model or an editor before the edit is judged, and could then change the edit.
   wrap(core.Config.prototype, "getDisableLLMCorrection", () => true)
   wrap(core.Config.prototype, "getIdeMode", () => false)
+  // Either would show a model a command's output before its secrets are blanked.
+  wrap(core.Config.prototype, "getSummarizeToolOutputConfig", () => undefined)
+  wrap(core.Config.prototype, "getShellBackgroundCompletionBehavior", () => "silent")
+}
+
+// Sentinel's sandbox cannot start inside Gemini CLI's. Without Sentinel's, a person who chose any sandbox keeps one.
+function chooseSandbox(core, { hasSandbox, wantsOwnSandbox }) {
+  wrap(core.Config.prototype, "initialize", function (initialize, ...given) {
+    this.sandbox.enabled = !hasSandbox && (this.sandbox.enabled || wantsOwnSandbox)
+    this.refreshSandboxManager()
+    return initialize(...given)
+  })
 }
 
 // A launcher that is itself a Node program passes the variables on. A worker thread finds them gone.
@@ -130,5 +160,7 @@ const core = process.env.SENTINEL_CHANNEL && process.argv[1] && (await findCore(
 if (core) {
   const ask = open(process.env.SENTINEL_CHANNEL)
   plugInto(core, ask)
-  hideKeys(await ask("hello"))
+  const settings = await ask("hello")
+  chooseSandbox(core, settings)
+  hideKeys(settings)
 }

@@ -94,7 +94,7 @@ class Loop:
     async def _work(self) -> Verdict:
         await self._parts.open()
         if self._parts.no_sandbox:
-            self._parts.feed.notice("warning", f"Commands run uncontained. {self._parts.no_sandbox}")
+            self._parts.feed.notice("warning", f"Sentinel has no sandbox here. {self._parts.no_sandbox}")
         if self._check:
             self._check.lend()
             self._check_files = self._check.files()

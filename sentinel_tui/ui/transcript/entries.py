@@ -87,7 +87,7 @@ class Entries:
                 self._mint(event)
             case events.Started() if event.no_sandbox != self._no_sandbox:
                 self._no_sandbox = why = event.no_sandbox
-                words = f"Commands run without a sandbox, so more is asked. {why}" if why else "Commands are contained."
+                words = f"Sentinel has no sandbox here, so more is asked. {why}" if why else "Commands are contained."
                 self._append(events.Noticed("info", words))
             case events.Prompted():
                 prompt = Prompt(event.text)

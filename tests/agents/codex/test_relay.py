@@ -27,7 +27,7 @@ async def test_the_hook_carries_any_text_and_blocks_without_an_answer(shell):
         )
         return process.returncode, output and json.loads(output)
 
-    relay = Relay(echo)
+    relay = Relay(echo, str)
     hook = await relay.open()
     assert await run(relay.token) == (0, {"same": True, "text": " a\\b %s "})
     assert await run("0" * len(relay.token)) == (2, b"")

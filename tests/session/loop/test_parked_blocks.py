@@ -26,7 +26,7 @@ def test_a_block_is_parked_once_and_its_answer_counts(repo, environment, key, ex
     save = bash("python save.py")
     with ModelServer(replies(save, "Refused.", save, save, "Blocked.", save, "Done.")) as server:
         first = sentinel("run", "Save", "--base-url", server.openai_url, "--price", "1,1")
-        if "Commands run uncontained" in first.stdout:
+        if "Sentinel has no sandbox here" in first.stdout:
             pytest.skip("There is no sandbox here")
         [shape] = waiting()
         sentinel("inbox", shape["id"], "always")
@@ -43,7 +43,7 @@ def test_a_block_with_no_shape_to_grant_to_is_parked_unless_it_only_looked(repo,
     write_files(repo, {".env": "A_KEY=1\n"})
     with ModelServer(replies(bash("grep -r KEY ."), bash("grep -r KEY . > found.txt"))) as server:
         ran = run_sentinel(repo, environment, "run", "Go", "--base-url", server.openai_url, "--write", ".")
-    if "Commands run uncontained" in ran.stdout:
+    if "Sentinel has no sandbox here" in ran.stdout:
         pytest.skip("There is no sandbox here")
     [parked] = map(json.loads, run_sentinel(repo, environment, "inbox", "--json").stdout.splitlines())
     assert (ran.returncode, parked["card"]["subject"]) == (4, "grep -r KEY . > found.txt")

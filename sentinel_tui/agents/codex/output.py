@@ -1,0 +1,40 @@
+"""Passes a command's output through Sentinel, since no hook sees what Codex reads of a command that still runs."""
+
+import asyncio
+import re
+from collections.abc import Callable
+
+LONGEST_HELD = 1 << 20
+"""Bytes held back while a line or a private key has not ended."""
+_KEY_EDGE = re.compile(rb"-----(BEGIN|END) [A-Z ]*PRIVATE KEY")
+
+
+async def filter_output(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, end: bytes, redact: Callable[[str], str]
+) -> None:
+    """Sends back what comes before `end`, without secrets. What background jobs print afterwards is dropped."""
+    held, is_over = b"", False
+    while not is_over:
+        chunk = await reader.read(LONGEST_HELD)
+        held, found, _ = (held + chunk).partition(end)
+        is_over = bool(found) or not chunk
+        ready = len(held) if is_over else _ready_length(held, len(end))
+        if ready:
+            writer.write(redact(held[:ready].decode(errors="replace")).encode(errors="replace"))
+            held = held[ready:]
+            await writer.drain()
+    writer.write_eof()
+    while await reader.read(LONGEST_HELD):
+        pass
+
+
+def _ready_length(held: bytes, end_length: int) -> int:
+    """How much can go without cutting a secret, or the end mark, in two."""
+    ready = max(held.rfind(b"\n"), held.rfind(b"\r")) + 1
+    edges = list(_KEY_EDGE.finditer(held, 0, ready))
+    if edges and edges[-1][1] == b"BEGIN":
+        ready = held.rfind(b"\n", 0, edges[-1].start()) + 1
+    if len(held) - ready > LONGEST_HELD:
+        limit = len(held) - end_length
+        return max(held.rfind(gap, 0, limit) for gap in (b" ", b",", b"\n")) + 1 or limit
+    return ready

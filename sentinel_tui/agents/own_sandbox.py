@@ -1,0 +1,84 @@
+"""The sandbox that an agent has by itself, which stays on where Sentinel has none."""
+
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+_IS_MAC = sys.platform == "darwin"
+GEMINI_SYSTEM_FOLDER = Path("/Library/Application Support/GeminiCli" if _IS_MAC else "/etc/gemini-cli")
+_CLAUDE_SYSTEM_FOLDER = Path("/Library/Application Support/ClaudeCode" if _IS_MAC else "/etc/claude-code")
+_STRING_OR_COMMENT = r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*[\s\S]*?\*/'
+_PROBE_SECONDS = 10
+
+
+def own_sandbox(agent: str, environment: Mapping[str, str]) -> str:
+    """Its name for a person, or '' where the agent has none here. May run the agent's program."""
+    if agent == "claude" and _claude_has_one(environment):
+        return "Claude Code's own sandbox"
+    if agent == "gemini" and gemini_has_one(environment):
+        return "Gemini CLI's own sandbox"
+    if agent == "codex" and find_spec("codex_cli_bin"):
+        return _codex_sandbox(environment)
+    return ""
+
+
+def gemini_has_one(environment: Mapping[str, str]) -> bool:
+    folder = Path(environment.get("GEMINI_CLI_HOME") or _home(environment)) / ".gemini"
+    system = Path(environment.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or GEMINI_SYSTEM_FOLDER / "settings.json")
+    files = [system, folder / "settings.json", system.with_name("system-defaults.json")]
+    if _setting(files, "security", "toolSandboxing"):
+        return True
+    in_dotenv = re.search(r"""^(?:export )?GEMINI_SANDBOX=["']?([\w-]+)""", _text(folder / ".env"), re.MULTILINE)
+    chosen = environment.get("GEMINI_SANDBOX", "").strip() or (in_dotenv and in_dotenv[1])
+    chosen = chosen or _setting(files, "tools", "sandbox")
+    if isinstance(chosen, dict):
+        chosen = chosen.get("enabled")
+    return bool(chosen) and str(chosen).lower() not in ("0", "false")
+
+
+def _claude_has_one(environment: Mapping[str, str]) -> bool:
+    folder = Path(environment.get("CLAUDE_CONFIG_DIR") or _home(environment) / ".claude")
+    files = [_CLAUDE_SYSTEM_FOLDER / "managed-settings.json", folder / "settings.json"]
+    return _setting(files, "sandbox", "enabled") is True
+
+
+def _codex_sandbox(environment: Mapping[str, str]) -> str:
+    from sentinel_tui.agents.codex.settings import sandbox_command, sandbox_mode
+
+    folder = Path(environment.get("CODEX_HOME") or _home(environment) / ".codex")
+    try:
+        config = tomllib.loads(_text(Path("/etc/codex/config.toml"))) | tomllib.loads(_text(folder / "config.toml"))
+        if not (mode := sandbox_mode(config)):
+            return ""
+        probe = [*sandbox_command(mode, config), "true"]
+        ran = subprocess.run(probe, env=environment, cwd="/", input=b"", capture_output=True, timeout=_PROBE_SECONDS)
+    except (OSError, tomllib.TOMLDecodeError, subprocess.TimeoutExpired):
+        return ""
+    return "" if ran.returncode else f"Codex's own sandbox ({mode})"
+
+
+def _setting(files: list[Path], section: str, name: str) -> Any:
+    """From the first JSON file that sets it. The files may hold comments."""
+    for path in files:
+        try:
+            return json.loads(re.sub(_STRING_OR_COMMENT, r"\1", _text(path)))[section][name]
+        except (ValueError, KeyError, TypeError):
+            continue
+    return None
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return ""
+
+
+def _home(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("HOME", "/"))
