@@ -1,6 +1,7 @@
-import shutil
 from pathlib import Path
 
+from sentinel_tui.cli import doctor
+from sentinel_tui.session.running.containment import Containment
 from tests.support.command import run_sentinel
 from tests.support.repo import write_files
 
@@ -25,20 +26,20 @@ def test_a_state_folder_that_cannot_be_made_is_a_fault(repo, environment):
     assert "Cannot use the state folder" in ran.stdout
 
 
-def agent_lines(repo, environment):
-    lines = run_sentinel(repo, environment, "doctor").stdout.splitlines()
-    return {line.split("--agent ")[1].split(":")[0]: line for line in lines if "--agent " in line}
+def test_doctor_says_which_sandbox_holds_each_agent(workspace, environment, monkeypatch, capsys):
+    def agent_lines():
+        doctor.run(None)
+        lines = capsys.readouterr().out.splitlines()
+        return {line.split("--agent ")[1].split(":")[0]: line for line in lines if "--agent " in line}
 
+    async def no_sandbox(*_):
+        return "Not on this system."
 
-def test_doctor_says_which_sandbox_holds_each_agent(repo, environment, tmp_path):
-    assert all("; Sentinel's sandbox;" in line for line in agent_lines(repo, environment).values())
+    monkeypatch.setattr(doctor, "here", lambda: workspace)
+    assert ["; Sentinel's sandbox;" in line for line in agent_lines().values()] == [True] * 6
 
-    # Without nsenter, Sentinel has no sandbox.
-    (programs := tmp_path / "programs").mkdir()
-    for name in ("git", "bash", "true"):
-        (programs / name).symlink_to(shutil.which(name))
-    bare = {**environment, "PATH": str(programs)}
-    lines = agent_lines(repo, bare)
+    monkeypatch.setattr(Containment, "open", no_sandbox)
+    lines = agent_lines()
     assert "; Codex's own sandbox (workspace-write);" in lines.pop("codex")
     assert ["; no sandbox;" in line for line in lines.values()] == [True] * 5
 
@@ -48,7 +49,7 @@ def test_doctor_says_which_sandbox_holds_each_agent(repo, environment, tmp_path)
         ".codex/config.toml": 'sandbox_mode = "danger-full-access"',
     }
     write_files(Path(environment["HOME"]), chosen)
-    lines = agent_lines(repo, bare)
+    lines = agent_lines()
     assert "; Claude Code's own sandbox;" in lines["claude"]
     assert "; Gemini CLI's own sandbox;" in lines["gemini"]
     assert "; no sandbox;" in lines["codex"]
