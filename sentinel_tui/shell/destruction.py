@@ -6,11 +6,13 @@ import shlex
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
+from msgspec import structs
+
 from sentinel_tui.repo.classify import BUILDS, CACHES, DEPENDENCIES
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.fragments import read_fragments
-from sentinel_tui.shell.grader import OpaqueCall
+from sentinel_tui.shell.grader import ManifestUse, OpaqueCall
 from sentinel_tui.shell.inline_code import DROPS_DATA, INTERPRETER, Code
 from sentinel_tui.shell.keys import plain_name
 from sentinel_tui.shell.programs import Catalogue
@@ -45,7 +47,14 @@ class Destruction:
         self._new_walker = new_walker
         self._known: dict[tuple[object, ...], str] = {}
         self._characters = 0
-        self._is_in_script = False
+        self._callers: list[Segment] = []
+        """The calls of the scripts that are being read, outermost first."""
+        self.manifest_uses: list[ManifestUse] = []
+        """Those inside scripts, each with the place of the command's own call."""
+
+    @property
+    def _is_in_script(self) -> bool:
+        return bool(self._callers)
 
     def segments(self, walker: Walker) -> Iterator[Segment]:
         """One for each part of a walked text that is not graded as the destroy that it holds."""
@@ -93,11 +102,11 @@ class Destruction:
     def _in_definition(self, definition: Definition, segment: Segment) -> str:
         if definition.runner in ("make", "just", "taskfile") and not _DRY_RUN.isdisjoint(segment.words):
             return ""
-        was_in_script, self._is_in_script = self._is_in_script, True
+        self._callers.append(segment)
         try:
-            return _first(self._in_step(step) for step in steps_of(definition, segment.words))
+            return _first(self._in_step(step) for step in steps_of(definition, segment))
         finally:
-            self._is_in_script = was_in_script
+            self._callers.pop()
 
     def _in_step(self, step: Step) -> str:
         if step.is_shell:
@@ -111,16 +120,20 @@ class Destruction:
         return f"In `{step.task}` of {place}: {why}" if step.task else f"In {place}: {why}"
 
     def _with_known_paths(self, step: Step) -> str:
-        """Fills in the script's own path, and each variable that only ever holds what `mktemp` made."""
+        """Fills in the script's own path, and each variable that only holds its default or what `mktemp` made."""
         text = re.sub(r"\$0|\$\{0\}|\$\{?BASH_SOURCE(\[0\])?\}?", step.path.replace("\\", "\\\\"), step.text)
         for name in set(_TEMPORARY.findall(text)) if self._places.temp else ():
             if not re.search(rf"""\b{name}=(?!["']?(\$\(|`)mktemp\b|(""|'')?\s)""", text):
                 text = re.sub(rf"\${name}\b|\$\{{{name}(:[-?])?\}}", f"{self._places.temp[0]}/{name}", text)
+        given = " ".join(caller.shape for caller in self._callers)
+        for name in set(re.findall(r"\$\{([A-Za-z_]\w*):[-=]", text)) - set(self._places.exported):
+            if not re.search(rf"""\b{name}=(?!"?\$\{{{name}:)|\b(read|for)\b.*\b{name}\b""", f"{given}\n{text}"):
+                text = re.sub(rf"\$\{{{name}:[-=]([\w./$-]*)\}}", r"\1", text)
         return text
 
     def _in_text(self, text: str, cwd: str, *, is_shell: bool = False, arguments: tuple[str, ...] = ()) -> str:
         """Without `is_shell` the text may be prose, so only a program that Sentinel knows counts."""
-        key = (text, cwd, is_shell, arguments, self._is_in_script)
+        key = (text, cwd, is_shell, arguments, *(caller.shape for caller in self._callers[:1]))
         if key not in self._known:
             self._known[key] = ""  # A script may call itself.
             self._characters += len(text)
@@ -133,6 +146,8 @@ class Destruction:
         return self._known[key]
 
     def _in_walked(self, walker: Walker, *, is_shell: bool) -> str:
+        for caller in self._callers[:1]:
+            self.manifest_uses += [structs.replace(use, span=caller.span) for use in walker.grader.manifest_uses]
         for segment in walker.grader.segments:
             is_known = not segment.words or self._is_program(segment.words[0])
             if segment.grade == "destroy" and (is_shell or is_known) and not self._is_routine(segment):

@@ -18,7 +18,7 @@ ZSH_NUMBER = lazy(
 )
 """zsh evaluates what these are given as arithmetic, which can run a command."""
 NOT_IN_DASH = lazy(
-    r"""&>|\$['"]|\[\[|(?<!\$)\(\(|\bfunction\b|<<<|[<>]\(|\|&|\w\+=|\w=\(|\[\^|(?<!\$)\{[^\s{}]*(,|\.\.)[^\s{}]*\}"""
+    r"""&>|>&\s*[^\s\d-]|\$['"]|\[\[|(?<!\$)\(\(|\bfunction\b|<<<|[<>]\(|\|&|\w\+=|\w=\(|\[\^|(?<!\$)\{[^\s{}]*(,|\.\.)[^\s{}]*\}"""
 )
 AFTER_A_NAME = lazy(r":(?:[aAcehlPqQrtu&]|[gfw]*s[^\s\"]|[gfwFW]+[aAcehlPqQrtu&\d])")
 """zsh's modifiers, as in `$file:h`."""
@@ -50,7 +50,9 @@ def check_redirections(redirects: list[Redirect], *, is_piped: bool = False) -> 
     inputs = [each for each in redirects if each.operator[0] == "<" and each.descriptor in ("", "0")]
     if len(inputs) + int(is_piped) > 1:
         raise Unreadable("zsh would feed a command both of its inputs")
-    files = [each for each in redirects if each.operator in (">", ">>", ">|") and each.target != "/dev/null"]
+    files = [
+        each for each in redirects if each.operator in (">", ">>", ">|", "&>", "&>>") and each.target != "/dev/null"
+    ]
     descriptors = [each.descriptor or "1" for each in files]
     if len(set(descriptors)) < len(descriptors):
         raise Unreadable("zsh would write one output to several files")

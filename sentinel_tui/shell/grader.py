@@ -163,10 +163,21 @@ class Grader:
         if runs_text or is_doubtful_wrapper or program.name == "@unknown":
             every_word = runs_text or is_doubtful_wrapper
             self.opaque_calls.append(OpaqueCall(site.span, segment.shape, draft.cwd, words, site.stdin, every_word))
+        elif segment.grade != "look":
+            # A setting or a variable may name a command, as a git alias and EDITOR do.
+            settings = [flag.value for flag in arguments.flags if flag.role == "setting" and flag.value]
+            settings += [
+                value for name, value in site.variables.items() if self._catalogue.steering_variable.fullmatch(name)
+            ]
+            if settings:
+                self.opaque_calls.append(OpaqueCall(site.span, segment.shape, draft.cwd, ["", *settings], None, True))
         if segment.grade != "look" or arguments.rest_role:
             for kind in kinds_run_by(segment.words):
-                given = [*words[1:], *site.variables.values()]
-                self.manifest_uses.append(ManifestUse(site.span, kind, draft.cwd, tuple(map(outline, given))))
+                given = [
+                    *map(outline, words[1:]),
+                    *(f"{name}={outline(each)}" for name, each in site.variables.items()),
+                ]
+                self.manifest_uses.append(ManifestUse(site.span, kind, draft.cwd, tuple(given)))
 
     def _call_of(self, arguments: Arguments, draft: Draft) -> Call:
         return Call(arguments.program, arguments, draft, self._places, self.files, self._catalogue)

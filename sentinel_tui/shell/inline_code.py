@@ -62,7 +62,7 @@ class Code:
         for literals in calls:
             commands += literals[:1]
             commands.append(shlex.join(literals))
-        if calls and not self._is_file:
+        if not self._is_file and (calls or self._imports_a_runner()):
             # The command may have been put in a variable first.
             commands += [literal for literal in self._literals if " " in literal]
             commands += [shlex.join(self._literals_in(each)) for each in re.findall(r"\[[^][]*+\]", self._bare)]
@@ -76,6 +76,14 @@ class Code:
         if not self._is_file and _DELETES_FILE.search(self._bare) and _LISTS_FILES.search(self._bare):
             return "It lists files and deletes files."
         return ""
+
+    def _imports_a_runner(self) -> bool:
+        """The function may then go by any name."""
+        is_required = any(literal.endswith("child_process") for literal in self._literals)
+        return (
+            is_required
+            or re.search(r"\bimport\b[^\n;]*\b(system|popen|subprocess)\b|from subprocess", self._bare) is not None
+        )
 
     def _mark(self, found: re.Match[str]) -> str:
         """Stands in for a string, so that what the string holds is not taken for a call."""

@@ -28,15 +28,18 @@ class Makefile:
         self._prerequisites: dict[str, list[str]] = {}
         self._recipes: dict[str, list[str]] = {}
         self._on_reading: list[str] = []
+        self._firsts: list[str] = []
         self._expansions = 0
         for text in texts:
             self._variables.update(_DEFINE.findall(text))
+            known = len(self._recipes)
             self._read(_DEFINE.sub("", text))
+            # Which file's first target is the default depends on where it is included.
+            self._firsts += [each for each in list(self._recipes)[known:] if each[0] != "." and "%" not in each][:1]
 
     def lines(self) -> list[tuple[str, str]]:
         """Each with the target that it belongs to."""
-        first = [target for target in self._recipes if not target.startswith(".") and "%" not in target][:1]
-        pending = self._goals or self._expanded("$(.DEFAULT_GOAL)").replace(GAP, "").split() or first
+        pending = self._goals or self._expanded("$(.DEFAULT_GOAL)").replace(GAP, "").split() or self._firsts
         lines = [("", f": {self._expanded(line)}") for line in self._on_reading]
         patterns = [target for target in self._recipes if "%" in target]
         reached = dict.fromkeys(pending)

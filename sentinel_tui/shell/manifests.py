@@ -27,6 +27,8 @@ MOST_NAMED = 50
 
 _NAMES_CODE = lazy(r"\bbuild\W{0,3}=|backend|build\.hooks|poetry\.build|cmdclass")
 _CALLED_CODE = lazy(r"[\w./-]+\.(?:[cm]?[jt]s|py|rb|php)\b")
+_CHOSEN_FILE = lazy(r"(?:_GEMFILE=|_BUNDLE_FILE=|--gemfile[= ]|bundle .*--file[= ])(\S+)")
+_LOCAL_REQUIREMENT = lazy(r"(?m)^(?:-e +|--editable[= ]|\S+ @ )?((?:file:|\.|\w+/)\S*)")
 _LOADED = lazy(r"""(?:eval_gemfile|require_relative|\bload|require_file|eval_file)[ (]*["']([\w./-]+)["']""")
 
 
@@ -80,10 +82,16 @@ class Manifests:
     def definition(self, kind: Kind, cwd: str, arguments: list[str]) -> Definition:
         """Its `files` include those that the command itself writes."""
         named = self._named(cwd, arguments)
+        lists = self._scripts.definition("", [], cwd, [path for path in named if path.endswith((".txt", ".in"))])
+        for _, text in lists.sources:
+            named += self._named(cwd, _LOCAL_REQUIREMENT.findall(text))
         paths = [path for path in named if any(fnmatchcase(os.path.basename(path), each) for each in kind.files)]
-        paths += [path for path in named if re.search(r"(?i)(gem|brew|pod)file", os.path.basename(path))]
-        folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in named]
-        if not kind.named or "-r" in arguments:
+        chosen = _CHOSEN_FILE.findall(" ".join(arguments))
+        paths += [resolve(name, cwd) for name in chosen]
+        folders = [
+            os.path.dirname(path) if os.path.isfile(path) else path for path in named if not path.endswith(".txt")
+        ]
+        if not kind.named:
             folders += upwards(cwd, self._places.root) if within(cwd, self._places.root) else [cwd]
         for folder in dict.fromkeys(folders):
             paths += self._in_folder(kind, folder)
@@ -120,6 +128,9 @@ class Manifests:
                 yield path
             elif name == kind.settings:
                 yield from _code_named_in(path)
+                for member in _local_packages(path):
+                    yield from (f"{member}/{each}" for each in kind.files)
+                    yield from _code_named_in(f"{member}/{name}")
         for path in written:
             is_code = any(fnmatchcase(path[len(folder) + 1 :], each.replace("**/", "")) for each in kind.files)
             if is_code or (os.path.basename(path) == kind.settings and _NAMES_CODE.search(self._command)):
@@ -142,14 +153,7 @@ def _may_be_member(name: str) -> bool:
 
 def _code_named_in(path: str) -> Iterator[str]:
     """A crate's build script, or a Python project's own build backend and build hooks."""
-    if not os.path.isfile(path):
-        return
-    try:
-        settings = tomllib.loads(Path(path).read_text("utf-8"))
-    except (OSError, ValueError):
-        yield path
-        return
-    folder = os.path.dirname(path)
+    settings, folder = _settings_in(path), os.path.dirname(path)
     for keys in (
         "package.build",
         "tool.poetry.build",
@@ -165,6 +169,26 @@ def _code_named_in(path: str) -> Iterator[str]:
         yield f"{top}/{module}.py"
         inner = f"{module}/**/*.py" if top == folder else "**/*.py"
         yield from (f"{top}/{name}" for name in glob(inner, root_dir=top, recursive=True))
+
+
+def _local_packages(path: str) -> list[str]:
+    """The folders of a Python project's workspace members and path dependencies."""
+    settings, folder = _settings_in(path), os.path.dirname(path)
+    members = _setting(settings, "tool.uv.workspace.members")
+    patterns = [str(each) for each in members] if isinstance(members, list) else []
+    for keys in ("tool.uv.sources", "tool.poetry.dependencies"):
+        sources = _setting(settings, keys)
+        if isinstance(sources, dict):
+            patterns += [str(each["path"]) for each in sources.values() if _setting(each, "path")]
+    return [resolve(name, folder) for pattern in patterns for name in glob(pattern, root_dir=folder)]
+
+
+def _settings_in(path: str) -> dict[str, Any]:
+    """Empty for a file that its own tool could not read either."""
+    try:
+        return tomllib.loads(Path(path).read_text("utf-8-sig")) if os.path.isfile(path) else {}
+    except (OSError, ValueError):
+        return {}
 
 
 def _setting(settings: Any, keys: str) -> Any:

@@ -8,7 +8,7 @@ from itertools import count
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.destruction import Destruction
 from sentinel_tui.shell.fragments import NOT_TEXT, read_fragments
-from sentinel_tui.shell.grader import Grader, OpaqueCall
+from sentinel_tui.shell.grader import Grader, ManifestUse, OpaqueCall
 from sentinel_tui.shell.inline_code import INTERPRETER
 from sentinel_tui.shell.lexer import DEEPEST_NESTING
 from sentinel_tui.shell.manifests import Manifests
@@ -69,7 +69,7 @@ class Reader:
                 grader.give_up(segment.span, "It runs a script that the same command writes.")
                 runner = segment.words[0] if segment.words else ""
                 grader.opaque_calls.append(OpaqueCall(segment.span, command, cwd, [runner], UNKNOWN, runs_text=True))
-        self._attach_manifests(grader, scripts)
+        self._attach_manifests(grader.manifest_uses, grader, scripts)
         doubts = count()
         segments = [
             each
@@ -78,6 +78,7 @@ class Reader:
         ]
         destruction = Destruction(self._places, self._catalogue, new_walker)
         segments += destruction.segments(walker)
+        self._attach_manifests(destruction.manifest_uses, grader, scripts)
         if walker.is_lost:
             # Text that is not understood must not hide what would be refused, or asked about every time, alone.
             pieces = new_walker(command)
@@ -89,16 +90,16 @@ class Reader:
                 segments.append(Segment(whole, "destroy", command, why))
         return segments
 
-    def _attach_manifests(self, grader: Grader, scripts: Scripts) -> None:
+    def _attach_manifests(self, uses: list[ManifestUse], grader: Grader, scripts: Scripts) -> None:
         """A wrapper's go to what it runs, as the Gemfile does for `bundle exec rspec`."""
-        if not grader.manifest_uses:
+        if not uses:
             return
         manifests = Manifests(self._places, scripts, grader.command, grader.files.rewritten)
         asked: dict[Span, list[Segment]] = {}
         for segment in grader.segments:
             if segment.grade in ("run", "reach", "opaque"):
                 asked.setdefault(segment.span, []).append(segment)
-        for use in dict.fromkeys(grader.manifest_uses):
+        for use in dict.fromkeys(uses):
             found = manifests.definition(use.kind, use.cwd, list(use.arguments))
             for segment in asked.get(use.span, ()):
                 segment.lifecycle = manifests.hooks(use.kind, use.cwd) or segment.lifecycle

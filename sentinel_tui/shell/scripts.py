@@ -85,6 +85,8 @@ class _Gathered:
                     inner = self.read(called)
                     if inner and (inner.startswith("#!") or re.search(r"\.(sh|bash|zsh|mk|just)$", name)):
                         self.add(called, inner)
+                        if name.endswith((".mk", ".just")) and re.search(rf"(include|import).*{re.escape(name)}", text):
+                            self.sources[called] = inner
                     elif not name.endswith("sh"):
                         self.files.pop()
 

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.makefiles import Makefile
-from sentinel_tui.shell.reading import Definition
+from sentinel_tui.shell.reading import Definition, Segment
 from sentinel_tui.shell.values import GAP
 
 INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepublish", "preprepare", "prepare", "postprepare")
@@ -36,7 +36,7 @@ class Step(Struct, frozen=True):
     cwd: str
     is_shell: bool = True
     arguments: tuple[str, ...] = ()
-    """A script file's, where their order is certain."""
+    """A script file's, where all are known."""
 
 
 class _Task(Struct):
@@ -45,17 +45,20 @@ class _Task(Struct):
     is_shell: bool = True
 
 
-def steps_of(definition: Definition, words: tuple[str, ...]) -> Iterator[Step]:
-    """`words` are those of the segment that runs it."""
+def steps_of(definition: Definition, segment: Segment) -> Iterator[Step]:
+    """`segment` is the call that runs it."""
+    words = segment.words
     runner, sources, cwd = definition.runner, definition.sources, definition.cwd
     if not runner:
-        is_plain = len(sources) == 1 and all(re.fullmatch(r"\w[\w:./-]*", word) for word in words)
-        is_own = is_plain and words[:1] == (os.path.basename(sources[0][0]),)
-        arguments = words[1:] if is_own else ()
+        known = tuple(word for word in segment.arguments if word is not None)
+        is_own = len(sources) == 1 and words[:1] == (os.path.basename(sources[0][0]),)
+        arguments = known if is_own and known == segment.arguments else ()
         yield from (_file_step(path, text, cwd, arguments) for path, text in sources if _is_script(path, text))
     elif runner == "make" and sources:
-        arguments = (*definition.tasks, *(word for word in words if re.match(r"\w+=", word)))
-        lines = Makefile([text for _, text in sources], list(arguments)).lines()
+        # A variable that is set for make may override the file's, and the shape may not show its value.
+        given = [f"{name}=$(unknown)" for name in re.findall(r"(\w+)=", segment.shape.partition("make")[0])]
+        given += [word for word in words if re.match(r"\w+=", word)]
+        lines = Makefile([text for _, text in sources], [*definition.tasks, *given]).lines()
         yield from (Step(sources[0][0], target, line, cwd) for target, line in lines)
     elif runner == "just" and sources:
         yield from _task_steps(definition, sources[0][0], "\n".join(text for _, text in sources), words)

@@ -23,6 +23,7 @@ DIFFERENT_IN_ZSH = [
     "x='*.txt'; p $x",
     "echo a > one > two",
     "echo 'p piped' | sh <<< 'p given'",
+    "echo a &> one > two",
     "p <->",
     "repeat 2 p",
     "noglob p *",
@@ -30,7 +31,7 @@ DIFFERENT_IN_ZSH = [
     "hash -d here=sub; p ~here",
     "{p a}",
 ]
-DIFFERENT_IN_DASH = ["p {a,b}", "p a &>new b", "x=a; x+=b; p $x", "p $'a'", "p [^a].txt"]
+DIFFERENT_IN_DASH = ["p {a,b}", "p a &>new b", "p a >& new", "x=a; x+=b; p $x", "p $'a'", "p [^a].txt"]
 SAME = ["p a > new 2>&1", "x=a; p $x:/b ${x}:h", "p '=p' a=b", "p 2>&1 >/dev/null | cat", "p > ./!", "p *.txt"]
 
 

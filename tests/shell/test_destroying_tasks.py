@@ -12,7 +12,11 @@ def package(**scripts):
 
 
 DEV = {"dev.sh": '#!/bin/sh\nwipe() { rm -rf data; }\ncase "$1" in\ntest) pytest;;\nfresh) wipe;;\nesac\n'}
+DEFAULT = {"build.sh": '#!/bin/sh\nOUT="${OUT:-dist}"\nrm -rf "$OUT"\n'}
 DESTROY = [
+    ("OUT=src ./build.sh", DEFAULT, 'rm -rf "$OUT"'),
+    ("OUT=src make clean", {"Makefile": "OUT ?= build\nclean:\n\trm -rf $(OUT)\n"}, "rm -rf"),
+    ("make", {"Makefile": "include db.mk\nall:\n", "db.mk": "db:\n\tdropdb shop\n"}, "dropdb shop"),
     ("./dev.sh fresh", DEV, "rm -rf data"),
     ("npm run db", package(db="supabase db reset"), "supabase db reset"),
     ("pnpm test", package(pretest="npm run wipe", wipe="rm -rf data", test="jest"), "rm -rf data"),
@@ -30,6 +34,7 @@ DESTROY = [
     ("python ci.py", {"ci.py": "import shutil\nshutil.rmtree('data')\n"}, "rm -rf data"),
 ]
 ORDINARY = [
+    ("./build.sh", DEFAULT),
     ("./dev.sh test", DEV),
     ("npm run build", package(build="rm -rf dist && tsc", wipe="rm -rf data")),
     ("npm run build", package(prebuild="rimraf dist coverage", build="tsc")),

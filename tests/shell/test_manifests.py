@@ -9,6 +9,10 @@ from tests.support.grading import Grading, make_places, write_files
 BACKEND = {"pyproject.toml": '[build-system]\nbuild-backend = "own"\nbackend-path = ["tools"]\n'}
 HOOK = {"package.json": '{"scripts": {"postinstall": "node setup.js"}}'}
 PINNED = [
+    ("make setup", "Gemfile", {"Makefile": "setup:\n\tbundle install\n"}),
+    ("BUNDLE_GEMFILE=ci/Deps bundle install", "ci/Deps", {}),
+    ("pip install -r needs.txt", "libs/a/setup.py", {"needs.txt": "-e ./libs/a\n"}),
+    ("uv sync", "libs/a/setup.py", {"pyproject.toml": "[tool.uv.workspace]\nmembers = ['libs/*']\n"}),
     ("bundle install", "Gemfile", {}),
     ("bundle exec rspec", "shop.gemspec", {}),
     ("pip install -e .", "setup.py", {}),

@@ -18,6 +18,8 @@ DESTROY = [
     "node -e \"require('fs').rmSync('src', {recursive: true})\"",
     "echo 'terraform destroy' | sh",
     "echo 'rm -rf src' > go.sh && sh go.sh",
+    "python -c \"from os import system as go; go('rm -rf src')\"",
+    "git -c alias.z='!git clean -fdx' z",
     "$SUDO rm -rf src",
     "watch 'git push --force'",
     "select x in a; do rm -rf src; done",
