@@ -225,7 +225,9 @@ class Judgement:
         scopes = {*store.targets("write"), *self._holdings.ledger_writes()}
         plain = [path for path in writes if within(path, places.root)]
         room.scope = (places.root,) if TREE in scopes else (*sorted(map(places.absolute, scopes)), *plain)
-        room.withheld = tuple(places.absolute(path) for path in store.withheld if not store.for_path("write", path))
+        # A call that names a withheld path runs only once a person has allowed it.
+        withheld = store.withheld - {places.shown(path).lower() for path in plain}
+        room.withheld = tuple(places.absolute(path) for path in withheld if not store.for_path("write", path))
         room.opened = (*(places.absolute(gate.partition(" ")[2]) for gate in self._opened), *plain)
 
 

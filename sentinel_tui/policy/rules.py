@@ -54,7 +54,8 @@ class Rule(Struct, frozen=True):
         by = "that exact command" if "'\"'" in self.by or "\n" in self.by else self.by
         if self.kind == "opening":
             return f"running {by} {self.target}"
-        return _PHRASES[self.kind].format(self.target) + (f" by {by}" if by else "")
+        target = "the whole tree" if (self.kind, self.target) == ("write", ".") else self.target
+        return _PHRASES[self.kind].format(target) + (f" by {by}" if by else "")
 
 
 CONTAINED = Rule("contained", "anything")

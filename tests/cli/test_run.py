@@ -14,8 +14,8 @@ import pytest
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.cli.run_output import PlainLines
 from sentinel_tui.repo.environment import COMMAND_MARK
-from sentinel_tui.session.asking.approvals import OPEN_GATE
 from sentinel_tui.session.asking.cards import Card
+from sentinel_tui.session.asking.grants import OPEN_GATE
 from sentinel_tui.session.events import Claim, Parked, Unparked
 from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.usage import Usage

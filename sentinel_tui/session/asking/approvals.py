@@ -10,17 +10,23 @@ from sentinel_tui.policy.rooms import Room
 from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.repo.paths import Places
-from sentinel_tui.session.asking.cards import ALWAYS, EXPLAIN, ONCE, REJECT, Card, Choice, Detail
+from sentinel_tui.session.asking.cards import ALWAYS, EXPLAIN, REJECT, Card, Choice, Detail
 from sentinel_tui.session.asking.forecast import Forecast
-from sentinel_tui.session.asking.gate_cards import RADIUS, file_text, gate_details, text_diff
+from sentinel_tui.session.asking.gate_cards import (
+    RADIUS,
+    SECRET_NOT_SHOWN,
+    file_text,
+    gate_details,
+    leads_to_secret,
+    text_diff,
+)
+from sentinel_tui.session.asking.grants import named_paths, plain_yes
 from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.authority.widening import beyond_scope, wider_choices
 
-OPEN_GATE = Choice("y", "once", "open for this session")
-THIS_FILE = Choice("y", "once", "this file")
-FILE_FOR_GOOD = Choice("a", "always", "this file for good")
 ALWAYS_CONTAINED = Choice("c", "always", "anything contained")
 ANY_CONTAINED = Choice("c", "contained", "anything contained")
+GATES_DO_NOT_LAST = "Key {key} also opens these gates, for this session only."
 MOST_REASONS_ALIKE = 3
 MOST_HEADLINES = 5
 LONG_COMMAND_ROWS = 5
@@ -36,38 +42,23 @@ async def approval_card(
     command = next((effect.command for effect in call.effects if isinstance(effect, Exec)), None)
     gated = any(need.kind == "gate" for need in needs)
     remembers = tuple(rule.describe() for rule in keeper.offer(verdict))
-    only_gates = all(need.kind in ("gate", "scope") for need in needs) and gated
-    only_scope = len(beyond_scope(needs)) == len(needs)
-    first = OPEN_GATE if only_gates else THIS_FILE if only_scope else ONCE
-    always = FILE_FOR_GOOD if only_scope or only_gates else ALWAYS
-    always = ALWAYS_CONTAINED if CONTAINED in verdict.rules else always
-    # Beside a gate, a wider scope would read as opening every gate in it.
-    may_widen = verdict.grade != "destroy" and not gated
-    wider = wider_choices(needs, places, can_remember=bool(remembers)) if may_widen else []
-    is_containable = remembers and verdict.grade == "run" and all(need.is_containable for need in needs)
-    contained = [ANY_CONTAINED] * bool(is_containable and call.principal == MAIN and always != ALWAYS_CONTAINED)
+    choices = _choices(call, verdict, places, can_remember=bool(remembers))
     why = _reasons(needs)
     unsaid = [each for each in at_risk if not any(each in reason for reason in why)]
+    if gated and remembers:
+        why = (*why, GATES_DO_NOT_LAST.format(key=choices[1].key))
     details = [Detail("No checkpoint can bring back", "\n".join(unsaid))] if unsaid else []
     details += [Detail("Runs in", str(cwd))] if command is not None and cwd != root else []
     if command is not None and keeper.monitor.has_sandbox and (past := _past_the_sandbox(verdict.room, places)):
         details.append(Detail("Sandbox", past))
     details += dict.fromkeys(detail for need in needs for detail in _script_details(need, keeper))
     details += await _gate_details(call, verdict, str(cwd), places)
-    gated_paths = {need.path for need in needs if need.kind == "gate"}
-    for effect in call.effects:
-        if isinstance(effect, Write) and effect.after is not None:
-            if os.path.realpath(path := cwd / effect.path) not in gated_paths:
-                change = await asyncio.to_thread(text_diff, file_text(path) or "", effect.after) or "(no change)"
-                details.append(Detail(str(path).removeprefix(f"{root}/"), change, "diff"))
-        elif isinstance(effect, Use) and effect.detail:
-            details.append(Detail("Arguments", effect.detail))
-    asking = "Run this command?" if command else f"Allow {call.tool}?"
+    details += await asyncio.to_thread(_effect_details, call, needs, cwd, root)
     return Card(
         id=call.id,
         kind="gate" if gated else "approval",
         principal=call.principal,
-        title="Open this gate?" if only_gates else "Widen what it may write?" if only_scope else asking,
+        title=_title(call, needs),
         subject=call.summary.removeprefix(f"{root}/") if command is None else command,
         language="text" if command is None else "bash",
         marks=tuple(sorted({need.span for need in needs if need.span and need.span[1]})),
@@ -75,8 +66,59 @@ async def approval_card(
         why=(*why, *_headlines(command or "", details)),
         remembers=remembers,
         details=tuple(details),
-        choices=(first, *([always] if remembers else []), *wider, *contained, REJECT, EXPLAIN),
+        choices=choices,
     )
+
+
+def paths_for_good(needs: Sequence[Need]) -> Choice:
+    return Choice("a", "always", f"{named_paths(needs)} for good")
+
+
+def _title(call: ToolCall, needs: Sequence[Need]) -> str:
+    """Only Sentinel's own words: even a tool's name is the agent's text."""
+    kinds = {need.kind for need in needs}
+    if "gate" in kinds and kinds <= {"gate", "scope"}:
+        return "Open this gate?"
+    if len(beyond_scope(needs)) == len(needs):
+        return "Widen what it may write?"
+    for kind, title in ((Exec, "Run this command?"), (Use, "Allow this tool?"), (Write, "Allow this write?")):
+        if any(isinstance(effect, kind) for effect in call.effects):
+            return title
+    return "Allow this read?"
+
+
+def _choices(call: ToolCall, verdict: Verdict, places: Places, *, can_remember: bool) -> tuple[Choice, ...]:
+    needs = verdict.needs
+    choices = [plain_yes(needs)]
+    if can_remember and CONTAINED in verdict.rules:
+        choices.append(ALWAYS_CONTAINED)
+    elif can_remember:
+        is_about_paths = all(need.kind in ("gate", "scope") for need in needs)
+        choices.append(paths_for_good(needs) if is_about_paths else ALWAYS)
+    # Beside a gate, a wider scope would read as opening every gate in it.
+    if verdict.grade != "destroy" and not any(need.kind == "gate" for need in needs):
+        choices += wider_choices(needs, places, can_remember=can_remember)
+    is_containable = verdict.grade == "run" and all(need.is_containable for need in needs)
+    if can_remember and is_containable and call.principal == MAIN and ALWAYS_CONTAINED not in choices:
+        choices.append(ANY_CONTAINED)
+    return (*choices, REJECT, EXPLAIN)
+
+
+def _effect_details(call: ToolCall, needs: Sequence[Need], cwd: Path, root: Path) -> list[Detail]:
+    """The diff of each write that no gate's details show, and a tool's arguments."""
+    gated_paths = {need.path for need in needs if need.kind == "gate"}
+    details = []
+    for effect in call.effects:
+        if isinstance(effect, Write) and effect.after is not None:
+            path = cwd / effect.path
+            title = str(path).removeprefix(f"{root}/")
+            if leads_to_secret(path, str(root)):
+                details.append(Detail(title, SECRET_NOT_SHOWN))
+            elif os.path.realpath(path) not in gated_paths:
+                details.append(Detail(title, text_diff(file_text(path) or "", effect.after) or "(no change)", "diff"))
+        elif isinstance(effect, Use) and effect.detail:
+            details.append(Detail("Arguments", effect.detail))
+    return details
 
 
 def _reasons(needs: Sequence[Need]) -> tuple[str, ...]:
@@ -95,7 +137,9 @@ def _headlines(command: str, details: Sequence[Detail]) -> list[str]:
     """A long command pushes the details out of sight, so the start of the radius joins the reasons above it."""
     if sum(len(line) // ROW + 1 for line in command.split("\n")) <= LONG_COMMAND_ROWS:
         return []
-    findings = [line for detail in details if detail.title.startswith(RADIUS) for line in detail.text.split("\n")]
+    # A diff has the title of its file, which the agent named.
+    radii = [detail for detail in details if detail.language == "text" and detail.title.startswith(RADIUS)]
+    findings = [line for detail in radii for line in detail.text.split("\n")]
     return sorted(dict.fromkeys(findings), key=lambda line: not line.startswith(("Drops", "Rewrites")))[:MOST_HEADLINES]
 
 
@@ -116,12 +160,19 @@ async def _gate_details(call: ToolCall, verdict: Verdict, cwd: str, places: Plac
                 texts.pop(need.path, None)
         if forecast.is_partial and any(need.path in texts for need in written):
             notes = [Detail("Not certain", "Another part of the command may change these files further.")]
-    paths = list(dict.fromkeys(need.path for need in gates))
+    by_secret_name = {
+        os.path.realpath(path) for path in _spelled_writes(call, cwd) if leads_to_secret(path, places.root)
+    }
+    paths = list(dict.fromkeys(need.path for need in gates if need.path not in by_secret_name))
     changes = await asyncio.to_thread(
         lambda: [(places.shown(each), file_text(each), texts.get(each)) for each in paths]
     )
     unknown = {places.shown(path) for path in paths if path not in texts}
     return notes + await gate_details(changes, places, unknown=unknown, are_gated=True)
+
+
+def _spelled_writes(call: ToolCall, cwd: str) -> list[str]:
+    return [os.path.join(cwd, effect.path) for effect in call.effects if isinstance(effect, Write)]
 
 
 def _past_the_sandbox(room: Room | None, places: Places) -> str:

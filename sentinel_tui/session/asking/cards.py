@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 Language = Literal["bash", "diff", "text"]
+FOR_SESSION = "for this session"
+"""Ends the label of each choice whose grant lasts until the session ends."""
 
 
 class Choice(Struct, frozen=True, omit_defaults=True):

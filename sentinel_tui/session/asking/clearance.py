@@ -10,23 +10,21 @@ from msgspec import Struct, structs
 from sentinel_tui.policy.calls import MAIN, ToolCall
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.ledger import LedgerError
-from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.repo.paths import within
 from sentinel_tui.session.asking.approvals import approval_card
 from sentinel_tui.session.asking.cards import EDIT, Card
 from sentinel_tui.session.asking.desk import WITHDRAWN, Desk
 from sentinel_tui.session.asking.editing import run_instead, with_edit
+from sentinel_tui.session.asking.grants import covered, grant_of, opened_gates, remembered, widened_scope
 from sentinel_tui.session.asking.keeper import Keeper
 from sentinel_tui.session.authority.minting import Minter
-from sentinel_tui.session.authority.widening import FOR_GOOD, beyond_scope, lasting_rules, widened
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.history.timeline import Timeline
 from sentinel_tui.session.records.feed import Feed
 from sentinel_tui.shell.keys import shape_key
 
 REJECTIONS = ("reject", "explain")
-LASTING = (*FOR_GOOD, "contained")
 _SWEEPS = re.compile(r"\bgit (clean|stash push\|pop( -\S+)* (-a|--all))\b")
 
 
@@ -83,8 +81,9 @@ class Clearance:
         while verdict.outcome != "refuse" and not accepted.issuperset(verdict.needs):
             if not monitor.is_attended:
                 return await self._unattended(call, verdict, card)
+            shown = with_edit(await card(), call)
             answer = await self._desk.ask(
-                with_edit(await card(), call),
+                shown,
                 lambda asked=verdict: judge().needs != asked.needs,  # type: ignore[misc]
             )
             if answer.value == EDIT.value:
@@ -97,28 +96,29 @@ class Clearance:
                 return rejection(verdict, answer.text)
             if answer is not WITHDRAWN:
                 accepted.update(verdict.needs)
-                ruling = self._accept(call, verdict, answer.value)
+                ruling = self._accept(call, verdict, grant_of(shown, answer.value))
             verdict = judge()
         if verdict.outcome == "refuse":
             return Ruling(False, verdict.reason, verdict=verdict)
         return structs.replace(ruling, verdict=verdict, reason=ruling.reason if accepted else verdict.reason)
 
-    def grant(self, principal: str, needs: Sequence[Need], answer: str, source: str) -> tuple[str, ...]:
-        """Mints what a person's answer gives, and returns the rules that it stored."""
+    def grant(self, principal: str, needs: Sequence[Need], grant: str, source: str) -> tuple[str, ...]:
+        """Mints what a person's answer gives, and returns the rules that it stored. `grant` is from `grant_of`."""
         stored: tuple[str, ...] = ()
         try:
-            stored = store_rules(self._keeper, principal, needs, answer, source)
+            stored = store_rules(self._keeper, principal, needs, grant, source)
         except SessionError as error:
             self._feed.notice("error", f"Allowed for now, but not remembered. {error}")
-        self.mint(principal, needs, answer, is_stored=bool(stored))
+        self.mint(principal, needs, grant, is_stored=bool(stored))
         return stored
 
-    def mint(self, principal: str, needs: Sequence[Need], answer: str, *, is_stored: bool) -> None:
+    def mint(self, principal: str, needs: Sequence[Need], grant: str, *, is_stored: bool) -> None:
         """The part of an answer that holds for this session."""
-        self._minter.mint([Capability("gate", need.gate, "person") for need in needs if need.gate])
-        self._minter.mint(widened(needs, answer, self._monitor.places), principal)
+        places = self._monitor.places
+        self._minter.mint(opened_gates(needs, grant))
+        self._minter.mint(widened_scope(needs, grant, places), principal)
         if is_stored and (principal != MAIN or self._monitor.authority.team):
-            rules = [need.rule for need in _kept(needs, answer) if need.rule]
+            rules = [need.rule for need in remembered(needs, grant, places) if need.rule]
             shapes = [shape_key(rule.by or rule.target) for rule in rules if rule.kind == "shape" or rule.by]
             self._minter.mint([Capability("ledger", shape, "person") for shape in shapes], principal)
         self._desk.review()
@@ -131,15 +131,20 @@ class Clearance:
             return []
         return await self._timeline.at_risk(paths, whole_tree=sweeps)
 
-    def _accept(self, call: ToolCall, verdict: Verdict, answer: str) -> Ruling:
-        remembered = self.grant(call.principal, verdict.needs, answer, call.summary)
-        if all(need.kind == "gate" for need in verdict.needs):
+    def _accept(self, call: ToolCall, verdict: Verdict, grant: str) -> Ruling:
+        stored = self.grant(call.principal, verdict.needs, grant, call.summary)
+        kinds = {need.kind for need in covered(verdict.needs, grant)}
+        if stored:
+            said = "Approved always"
+        elif "gate" in kinds:
             said = "Gate opened for this session"
-        elif beyond_scope(verdict.needs) and not remembered:
+        elif "scope" in kinds:
             said = "Write scope widened for this session"
+        elif "loss" in kinds:
+            said = "Approved for this session"
         else:
-            said = f"Approved {'always' if remembered else 'once'}"
-        return Ruling(True, f"{said}. {verdict.reason}", "person", remembered=remembered)
+            said = "Approved once"
+        return Ruling(True, f"{said}. {verdict.reason}", "person", remembered=stored)
 
     async def _unattended(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
         ruling = await self.parking.consult(call, verdict, card) if self.parking else Ruling(False, "")
@@ -163,19 +168,13 @@ def rejection(verdict: Verdict, message: str) -> Ruling:
     return Ruling(False, reason, "person", verdict, told=f"The user rejected this, and it did not run. {words}")
 
 
-def store_rules(keeper: Keeper, principal: str, needs: Sequence[Need], answer: str, source: str) -> tuple[str, ...]:
+def store_rules(keeper: Keeper, principal: str, needs: Sequence[Need], grant: str, source: str) -> tuple[str, ...]:
     """The part of an answer that goes into the ledger, in words."""
-    if answer not in LASTING:
+    kept = remembered(needs, grant, keeper.monitor.places)
+    if not kept:
         return ()
-    needs = _kept(needs, answer)
-    kept = [need for need in needs if need.kind != "scope"]
-    kept += [Need("edit", "", rule=rule) for rule in lasting_rules(needs, answer, keeper.monitor.places)]
     try:
         stored = keeper.always(principal, Verdict("ask", "run", "", needs=tuple(kept)), source)
     except LedgerError as error:
         raise SessionError(str(error)) from error
     return tuple(rule.describe() for rule in stored)
-
-
-def _kept(needs: Sequence[Need], answer: str) -> Sequence[Need]:
-    return [Need("opaque", "", rule=CONTAINED)] if answer == "contained" else needs

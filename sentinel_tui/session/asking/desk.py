@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+from uuid import uuid4
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sentinel_tui.session.asking.cards import Answer, Card
 from sentinel_tui.session.events import Answered, Asked
@@ -34,6 +35,9 @@ class Desk:
         """Waits however long it takes. Gives WITHDRAWN if `review` finds the card stale."""
         if self.is_closed and card.kind in AFTERMATH:
             return WITHDRAWN
+        # An agent can give two calls one id, and the answer to one must not reach the other.
+        if card.id in self._waiting:
+            card = structs.replace(card, id=uuid4().hex)
         waiting = self._waiting[card.id] = _Waiting(card, asyncio.get_running_loop().create_future(), is_stale)
         answer = WITHDRAWN
         try:

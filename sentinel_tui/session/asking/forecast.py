@@ -6,9 +6,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.paths import Places, within
-from sentinel_tui.session.asking.gate_cards import LARGEST_READ, file_text
+from sentinel_tui.session.asking.gate_cards import LARGEST_READ, file_text, leads_to_secret
 from sentinel_tui.session.asking.rehearsal import Unsettled, after_patch, after_sed, read_sed
 from sentinel_tui.shell.files import Files, resolve
 from sentinel_tui.shell.parser import Parser
@@ -106,11 +105,13 @@ class Forecast:
         return "" if name == ":" else None
 
     def _path(self, name: str) -> str:
+        if leads_to_secret(os.path.join(self._cwd, name), self._places.root):
+            raise Unsettled
         return resolve(name, self._cwd)
 
     def _text(self, path: str) -> str | None:
         """A card is journalled, so it never reads a secret or a file that the agent would have to ask for."""
-        if self.is_partial or is_secret(path) or not self._places.is_inside(path):
+        if self.is_partial or leads_to_secret(path, self._places.root) or not self._places.is_inside(path):
             raise Unsettled
         text = self.texts[path] if path in self.texts else file_text(path)
         if len(text or "") > LARGEST_READ:

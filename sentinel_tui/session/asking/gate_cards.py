@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name
-from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.git import GitError, run_git
+from sentinel_tui.repo.links import is_secret_in_tree
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.session.asking.cards import Detail
 
@@ -24,6 +24,7 @@ PARSING_SECONDS = 10
 MOST_REMOTE_BRANCHES = 20
 MOST_NEIGHBOURS = 2_000
 RADIUS = "Blast radius of"
+SECRET_NOT_SHOWN = "It holds secrets, so its content is not shown."
 NOT_KNOWN = "The new text is not known beforehand."
 
 FileChange = tuple[str, str | None, str | None]
@@ -68,7 +69,12 @@ def _details(
             findings = [NOT_KNOWN + " As the file is now:" * bool(findings), *findings]
         if findings:
             radii.append(Detail(f"{RADIUS} {path}", "\n".join(findings)))
-        if diffs and is_known and (before, after) != (None, None) and not is_secret(places.absolute(path)):
+        if (
+            diffs
+            and is_known
+            and (before, after) != (None, None)
+            and not leads_to_secret(places.absolute(path), places.root)
+        ):
             texts.append(Detail(path, text_diff(before or "", after or "") or "(no change to its lines)", "diff"))
     if rest := [change[0] for change in list(kinds)[MOST_FILES:]]:
         radii.append(Detail(f"{len(rest):,} more gated files, not examined", "\n".join(rest)))
@@ -85,13 +91,17 @@ def _question(
     path, before, after = change
     if not is_known:
         after = before
-    if kind not in (MIGRATION, CI_FILE) or (before is None and after is None) or is_secret(places.absolute(path)):
+    if (
+        kind not in (MIGRATION, CI_FILE)
+        or (before is None and after is None)
+        or leads_to_secret(places.absolute(path), places.root)
+    ):
         return []
     if _is_long(change):
         before, after = before and "", after and ""
     if kind == CI_FILE:
         return ["pipeline", path, before, after] if is_known else ["summary", path, before]
-    later = _later(Path(places.absolute(path)), before or after or "")
+    later = _later(Path(places.absolute(path)), before or after or "", places.root)
     return ["migration", path, before, after, standings.get(path, "unknown"), later]
 
 
@@ -127,7 +137,7 @@ def _standings(paths: list[str], root: str) -> dict[str, str]:
     return standings
 
 
-def _later(file: Path, text: str) -> list[str]:
+def _later(file: Path, text: str, root: str) -> list[str]:
     from sentinel_tui.policy.radius.migrations import has_revision, later_by_name, later_by_revision
 
     # Prisma gives each migration a folder.
@@ -136,7 +146,13 @@ def _later(file: Path, text: str) -> list[str]:
     if not has_revision(text):
         return later_by_name(file.name, names)
     scripts = [name for name in names if name.endswith(".py") and name != file.name][:MOST_NEIGHBOURS]
+    scripts = [name for name in scripts if not leads_to_secret(file.parent / name, root)]
     return later_by_revision(text, {name: (file_text(file.parent / name) or "")[:5_000] for name in scripts})
+
+
+def leads_to_secret(path: Path | str, root: str) -> bool:
+    """Whether the absolute path is a secret, or a link to one."""
+    return is_secret_in_tree(os.path.normpath(path), root) or is_secret_in_tree(os.path.realpath(path), root)
 
 
 def file_text(path: Path | str) -> str | None:

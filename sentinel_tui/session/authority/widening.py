@@ -1,16 +1,17 @@
 """The answers that widen a principal's Write scope: to the file, its folder or the tree, for now or for good."""
 
 import os
+import re
 from collections.abc import Sequence
 
-from sentinel_tui.policy.capabilities import TREE, Capability
+from sentinel_tui.policy.capabilities import TREE
 from sentinel_tui.policy.paths import CHANGES
-from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need
 from sentinel_tui.repo.paths import Places
-from sentinel_tui.session.asking.cards import Choice
+from sentinel_tui.session.asking.cards import FOR_SESSION, Choice
 
 FOR_GOOD = ("always", "folder for good", "tree for good")
+WIDER = ("folder", "tree", "folder for good", "tree for good")
 
 
 def beyond_scope(needs: Sequence[Need]) -> list[Need]:
@@ -18,32 +19,30 @@ def beyond_scope(needs: Sequence[Need]) -> list[Need]:
 
 
 def wider_choices(needs: Sequence[Need], places: Places, *, can_remember: bool) -> list[Choice]:
-    """Those beside `y` and `a`, which widen to the files alone."""
+    """Those beside `y` and `a`. They widen the scope, and give nothing else that the card asks for."""
     if not beyond_scope(needs):
         return []
-    folders = _targets(needs, "folder", places)
-    name = f"folder {folders[0]}/" if len(folders) == 1 else "their folders"
-    choices = [] if TREE in folders else [Choice("f", "folder", name)]
-    choices.append(Choice("t", "tree", "whole tree"))
-    lasting = [Choice(each.key.upper(), f"{each.value} for good", f"{each.label} for good") for each in choices]
-    return choices + lasting if can_remember else choices
+    folders = scope_targets(needs, "folder", places)
+    widths = [] if TREE in folders else [Choice("f", "folder", _folder_label(folders))]
+    widths.append(Choice("t", "tree", "whole tree"))
+    choices = [Choice(each.key, each.value, f"{each.label} {FOR_SESSION}") for each in widths]
+    if can_remember:
+        choices += [Choice(each.key.upper(), f"{each.value} for good", f"{each.label} for good") for each in widths]
+    return choices
 
 
-def widened(needs: Sequence[Need], answer: str, places: Places) -> list[Capability]:
-    """The files are always named too, since a folder's grant leaves out what was refused before."""
-    paths = [*_targets(needs, "file", places), *_targets(needs, answer, places)]
-    reads = [places.shown(need.path) for need in needs if need.kind == "scope" and need.access not in CHANGES]
-    return [*(Capability("write", path, "person") for path in paths), *(Capability("read", p, "person") for p in reads)]
-
-
-def lasting_rules(needs: Sequence[Need], answer: str, places: Places) -> list[Rule]:
-    return [Rule("write", path) for path in _targets(needs, answer, places)]
-
-
-def _targets(needs: Sequence[Need], answer: str, places: Places) -> list[str]:
+def scope_targets(needs: Sequence[Need], width: str, places: Places) -> list[str]:
+    """`width` is an answer's value. Any but a folder's or the tree's means the paths themselves."""
     paths = [need.path for need in beyond_scope(needs)]
-    if answer.startswith("folder"):
+    if width.startswith("folder"):
         paths = [os.path.dirname(path) if path != places.root else path for path in paths]
-    elif answer.startswith("tree"):
+    elif width.startswith("tree"):
         paths = [places.root for _ in paths]
     return list(dict.fromkeys(map(places.shown, paths)))
+
+
+def _folder_label(folders: list[str]) -> str:
+    if len(folders) > 1:
+        return "their folders"
+    # The agent chose the name, and one with spaces or brackets could pass for further choices.
+    return f"folder {folders[0]}/" if re.fullmatch(r"[\w./@+-]+", folders[0]) else "its folder"

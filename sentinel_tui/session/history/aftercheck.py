@@ -1,23 +1,31 @@
 """Compares what a step really changed with what its principal holds."""
 
 import os
+import re
 from uuid import uuid4
 
 from msgspec import Struct
 
 from sentinel_tui.checkpoints.records import Change, Checkpoint, HistoryError
-from sentinel_tui.policy.calls import MAIN, ToolCall
+from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name, gates_of
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Need, Verdict
-from sentinel_tui.repo.classify import is_editor_state, is_secret
+from sentinel_tui.repo.classify import GENERATED, is_editor_state
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.repo.protection import Protection
-from sentinel_tui.session.asking.approvals import FILE_FOR_GOOD
-from sentinel_tui.session.asking.cards import Card, Choice, Detail
+from sentinel_tui.session.asking.approvals import paths_for_good
+from sentinel_tui.session.asking.cards import FOR_SESSION, ONCE, Card, Choice, Detail, Language
 from sentinel_tui.session.asking.clearance import Clearance
 from sentinel_tui.session.asking.desk import WITHDRAWN, Desk
-from sentinel_tui.session.asking.gate_cards import MOST_FILES, gate_details, text_diff
+from sentinel_tui.session.asking.gate_cards import (
+    MOST_FILES,
+    SECRET_NOT_SHOWN,
+    gate_details,
+    leads_to_secret,
+    text_diff,
+)
+from sentinel_tui.session.asking.grants import grant_of, plain_yes
 from sentinel_tui.session.authority.widening import beyond_scope, wider_choices
 from sentinel_tui.session.history.news import Suspect
 from sentinel_tui.session.history.timeline import Timeline
@@ -27,12 +35,26 @@ from sentinel_tui.shell.reading import Access, Touch
 MOST_REASONS = 8
 GUARDS = ("gate", "protected")
 KEEP = Choice("y", "once", "keep")
+KEEP_AND_ALLOW = Choice("y", "once", f"keep and allow {FOR_SESSION}")
 UNDO = Choice("n", "undo", "undo them")
 UNDO_THE_REST = Choice("n", "undo", "undo the rest and stop")
 STOP = Choice("n", "undo", "stop the agent")
 MAY_BE_YOURS = "They may be your own edits."
 BETWEEN_STEPS = f"These changed while a command of the agent's ran in the background. {MAY_BE_YOURS}"
 SHARED = "Another step ran at the same time, and may have made these changes."
+_BY_PRODUCT = (
+    r"\.coverage(\..*)?|coverage\.(xml|json|out)|lcov\.info|junit\.xml|\.\w*cache|\.DS_Store"
+    r"|.*\.(py[co]|[oad]|so|dylib|class|gcda|gcno|tsbuildinfo|log|pid|tmp|sw[op])"
+)
+"""The files that compilers, test runners and editors leave beside the sources."""
+
+
+class _Heading(Struct, frozen=True):
+    """What a card says made the changes."""
+
+    title: str
+    subject: str
+    language: Language
 
 
 class Finding(Struct, frozen=True):
@@ -82,7 +104,11 @@ class AfterCheck:
         """`others` are the paths that this session's steps running beside this one were allowed to write."""
         made = _Made.of(checkpoints)
         needs = self._overreach(call, verdict, made, others)
-        return await self._settle(call.principal, call.summary, needs, made) if needs else Finding()
+        if not needs:
+            return Finding()
+        is_command = any(isinstance(effect, Exec) for effect in call.effects)
+        heading = _Heading("Keep what this step changed?", call.summary, "bash" if is_command else "text")
+        return await self._settle(call.principal, heading, needs, made)
 
     async def check_between_steps(self, checkpoint: Checkpoint, suspect: Suspect) -> Finding:
         """For changes that no running step answers for. The agent's scope counts only where they are its own."""
@@ -90,9 +116,10 @@ class AfterCheck:
         needs = [need for change in made.changes for need in self._needs(MAIN, change, made)]
         needs = [need for need in needs if suspect == "agent" or need.kind in GUARDS]
         subject = f"{checkpoint.note.label}. {MAY_BE_YOURS}" if suspect == "agent" else BETWEEN_STEPS
-        return await self._settle(MAIN, subject, needs, made) if needs else Finding()
+        heading = _Heading("Keep these changes?", subject, "text")
+        return await self._settle(MAIN, heading, needs, made) if needs else Finding()
 
-    async def _settle(self, principal: str, subject: str, needs: list[Need], made: _Made) -> Finding:
+    async def _settle(self, principal: str, heading: _Heading, needs: list[Need], made: _Made) -> Finding:
         root = self._monitor.places.root
         paths = list(dict.fromkeys(os.path.relpath(need.path, root) for need in needs))
         named = _named(paths)
@@ -104,12 +131,13 @@ class AfterCheck:
                 f" Checkpoint {made.holder(paths[0])[:7]} holds the change.",
             )
             return Finding(stops=True)
-        answer = await self._desk.ask(await self._card(principal, subject, needs, made, paths))
+        card = await self._card(principal, heading, needs, made, paths)
+        answer = await self._desk.ask(card)
         if answer is WITHDRAWN:
             self._feed.notice("warning", f"{named} changed beyond what the agent holds. Undo can take that back.")
             return Finding()
         if answer.value != UNDO.value:
-            self._clearance.grant(principal, needs, answer.value, subject)
+            self._clearance.grant(principal, needs, grant_of(card, answer.value), heading.subject)
             return Finding()
         self._monitor.authority.note_refused(paths)
         unstored = made.unstored(paths)
@@ -137,15 +165,19 @@ class AfterCheck:
             elif change.status == "deleted" and path in verdict.writes:
                 # Leave to write a gated file is no leave to delete it, and the gate itself knows which was given.
                 needs += [need for need in self._needs(call.principal, change, made) if need.kind == "gate"]
-        return needs
+        # What the person allowed for this call alone is held by nobody.
+        allowed = {(need.kind, need.path, need.gate) for need in verdict.needs}
+        return [need for need in needs if (need.kind, need.path, need.gate) not in allowed]
 
     def _needs(self, principal: str, change: Change, made: _Made) -> list[Need]:
-        """An ignored file, such as a log, is nobody's to hold."""
+        """Ignored build output, caches and logs are nobody's to hold."""
         touch = Touch(os.path.join(self._monitor.places.root, change.path), _access(change))
-        counts = made.hides or change.exposed or not change.private
+        counts = (
+            made.hides or change.exposed or not change.private or (change.covered and not _is_by_product(change.path))
+        )
         return [need for need in self._monitor.overreach(principal, [touch]) if counts or need.kind in GUARDS]
 
-    async def _card(self, principal: str, subject: str, needs: list[Need], made: _Made, paths: list[str]) -> Card:
+    async def _card(self, principal: str, heading: _Heading, needs: list[Need], made: _Made, paths: list[str]) -> Card:
         reasons = list(dict.fromkeys(need.why for need in needs))
         more = [f"And {len(reasons) - MOST_REASONS} more, all in the diff."] if len(reasons) > MOST_REASONS else []
         can_remember = not self._monitor.problems()
@@ -153,13 +185,18 @@ class AfterCheck:
         wider = wider_choices(needs, self._monitor.places, can_remember=can_remember) if is_scope_alone else []
         unstored = made.unstored(paths)
         refusal = UNDO if not unstored else STOP if len(unstored) == len(paths) else UNDO_THE_REST
+        choices = [KEEP if plain_yes(needs) == ONCE else KEEP_AND_ALLOW]
+        remembers: tuple[str, ...] = ()
+        if is_scope_alone and can_remember:
+            choices.append(paths_for_good(needs))
+            remembers = tuple(dict.fromkeys(need.rule.describe() for need in needs if need.rule))
         return Card(
             id=uuid4().hex,
             kind="aftercheck",
             principal=principal,
-            title="Keep these changes?" if subject.endswith(MAY_BE_YOURS) else "Keep what this step changed?",
-            subject=subject,
-            language="text" if subject.endswith(MAY_BE_YOURS) else "bash",
+            title=heading.title,
+            subject=heading.subject,
+            language=heading.language,
             why=(
                 *([_cannot_undo(unstored)] if unstored else []),
                 *[SHARED] * made.is_shared,
@@ -167,12 +204,15 @@ class AfterCheck:
                 *more,
             ),
             details=await self._details(needs, made, paths),
-            choices=(KEEP, *([FILE_FOR_GOOD] if is_scope_alone and can_remember else []), *wider, refusal),
+            remembers=remembers,
+            choices=(*choices, *wider, refusal),
         )
 
     async def _details(self, needs: list[Need], made: _Made, paths: list[str]) -> tuple[Detail, ...]:
         places = self._monitor.places
+        secrets = [path for path in paths if leads_to_secret(os.path.join(places.root, path), places.root)]
         gated = [os.path.relpath(need.path, places.root) for need in needs if need.kind == "gate"]
+        gated = [path for path in gated if path not in secrets]
         ignored = {change.path for change in made.changes if change.private}
         first, last = made.checkpoints[0].id, made.checkpoints[-1].id
         texts = await self._timeline.texts(first, last, gated)
@@ -181,15 +221,16 @@ class AfterCheck:
         # The history's own diff leaves out the text of every ignored file.
         own = {path: text_diff(old or "", new or "") for path, old, new in texts[:MOST_FILES] if path in ignored}
         details += [Detail(path, diff or "(no change to its lines)", "diff") for path, diff in own.items()]
-        if rest := [path for path in paths if path not in own]:
+        if rest := [path for path in paths if path not in own and path not in secrets]:
             details.append(Detail("What changed", await self._timeline.diff(first, last, rest), "diff"))
+        details += [Detail(path, SECRET_NOT_SHOWN) for path in secrets]
         return tuple(details)
 
     def _may_show_ignored(self, path: str) -> bool:
         """Any other kind, such as Terraform's variables, may be ignored because it holds secrets."""
         places = self._monitor.places
         found = gated_name(places.absolute(path), places)
-        return found is not None and found[1] in (MIGRATION, CI_FILE) and not is_secret(places.absolute(path))
+        return found is not None and found[1] in (MIGRATION, CI_FILE)
 
 
 def is_guarded(places: Places, protection: Protection, path: str, is_folder: bool) -> bool:
@@ -198,6 +239,11 @@ def is_guarded(places: Places, protection: Protection, path: str, is_folder: boo
         return True
     full = f"{places.root}/{path}"
     return bool(protection.why(full)) and not is_editor_state(full)
+
+
+def _is_by_product(path: str) -> bool:
+    *folders, name = path.split("/")
+    return not GENERATED.isdisjoint(folders) or re.fullmatch(_BY_PRODUCT, name) is not None
 
 
 def _named(paths: list[str]) -> str:

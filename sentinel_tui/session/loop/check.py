@@ -12,6 +12,7 @@ from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.events import Called, Checked, Decided
 from sentinel_tui.session.parts import Parts
+from sentinel_tui.session.rules.wiring import monitor_for
 from sentinel_tui.session.running.steps import Step
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.syntax import TooLarge
@@ -33,6 +34,9 @@ class Check:
             self._segments = parts.monitor.segments(command)
         except TooLarge as error:
             raise SessionError(f"Sentinel will not read the check: {error}. Put it in a script.") from error
+        # The session's own monitor also refuses what only a team's orchestrator may not do.
+        self._plain_monitor = monitor_for(parts.workspace)
+        self._require_not_refused()
 
     def lend(self) -> None:
         """Lets the agent run the check's code too. From this source, that holds only inside the sandbox."""
@@ -49,6 +53,7 @@ class Check:
 
     async def run(self, after_round: int, *, is_trusted: bool) -> Checked:
         """With `is_trusted`, no agent has touched the tree yet."""
+        self._require_not_refused()
         parts, call = self._parts, _call(self._command)
         verdict, seconds = self._verdict(call), self._seconds()
         is_contained = bool(verdict.room)
@@ -69,6 +74,16 @@ class Check:
         # Secrets are blanked first, since a cut through one would hide it from the redactor.
         tail = parts.journal.redacted(output)[-LONGEST_OUTPUT:].rstrip()
         return Checked(after_round, code == 0, "\n".join(filter(None, [tail, *notes, ending])))
+
+    def _require_not_refused(self) -> None:
+        verdict = self._plain_monitor.judge(_call(self._command))
+        if verdict.outcome == "refuse":
+            why = verdict.reason.removesuffix(" Do not try it another way.").removesuffix(" Carry on without it.")
+            raise SessionError(f"The check may not run. {why} Give another with --until, or see `sentinel ledger`.")
+        if problems := self._plain_monitor.problems():
+            raise SessionError(
+                f"The check may not run, since a deny rule in a broken ledger may cover it. {problems[0]}"
+            )
 
     def _seconds(self) -> float:
         wanted, left = self._parts.options.check_timeout or DEFAULT_SECONDS, self._parts.purse.seconds_left

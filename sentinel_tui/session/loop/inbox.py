@@ -9,9 +9,10 @@ from msgspec import structs
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.policy.verdicts import Need, Verdict
 from sentinel_tui.session.asking.cards import EXPLAIN, REJECT, Card
-from sentinel_tui.session.asking.clearance import LASTING, REJECTIONS, Ruling, rejection
+from sentinel_tui.session.asking.clearance import REJECTIONS, Ruling, rejection
+from sentinel_tui.session.asking.grants import covered, grant_of
 from sentinel_tui.session.asking.keeper import Keeper
-from sentinel_tui.session.events import Claim, Decided, Event, Parked, Unparked
+from sentinel_tui.session.events import Claim, Decided, Event, Parked, Spawned, Unparked
 from sentinel_tui.session.loop.check import TOOL
 from sentinel_tui.session.parts import Parts
 
@@ -26,8 +27,10 @@ class Inbox:
         self.waiting: dict[str, Parked] = {}
         self._rejected: dict[str, Unparked] = {}
         """By question."""
-        self._passes: dict[str, Claim] = {}
+        self._passes: dict[str, Parked] = {}
         """Each lets the very call that was parked run once."""
+        self._roles: dict[str, str] = {}
+        """Of each sub-agent. Every round has new ones, so a pass goes to any in the role of the one that asked."""
         self._told: dict[str, str] = {}
         self.blocked: set[str] = set()
         """The questions that the sandbox's blocks raised in this round."""
@@ -38,6 +41,8 @@ class Inbox:
             self.waiting[event.id] = event
         elif isinstance(event, Unparked) and (parked := self.waiting.pop(event.id, None)):
             self._take(parked, event)
+        elif isinstance(event, Spawned):
+            self._roles[event.principal] = f"role {event.role}"
         elif isinstance(event, Decided) and event.allowed:
             self._passes.pop(event.parked, None)
             self._told.pop(event.parked, None)
@@ -50,8 +55,8 @@ class Inbox:
         return {answer.id for answer in self._rejected.values()}
 
     async def consult(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
-        claim = self._claim(call, verdict)
-        if used := next((name for name, each in self._passes.items() if each.call == claim.call), ""):
+        claim = self._claim(call, verdict.needs)
+        if used := next((name for name, each in self._passes.items() if self._lets_through(each, call, claim)), ""):
             del self._passes[used]
             return Ruling(True, f"Approved from the inbox. {verdict.reason}", "person", verdict, parked=used)
         if answer := self._rejected.get(claim.question):
@@ -87,16 +92,28 @@ class Inbox:
     def _parked_as(self, claim: Claim) -> str:
         return next((name for name, each in self.waiting.items() if each.claim.question == claim.question), "")
 
-    def _claim(self, call: ToolCall, verdict: Verdict) -> Claim:
+    def _lets_through(self, parked: Parked, call: ToolCall, claim: Claim) -> bool:
+        asker = parked.card.principal
+        if self._roles.get(asker, asker) != self._roles.get(call.principal, call.principal):
+            return False
+        if parked.claim.call == claim.call:
+            return True
+        # The answer may have met some of the call's needs for longer, so that fewer are left.
+        needs = parked.claim.needs
+        return set(claim.needs) <= set(needs) and self._claim(call, needs).call == parked.claim.call
+
+    def _claim(self, call: ToolCall, needs: Sequence[Need]) -> Claim:
         wants = {
             repr((need.gate or need.rule, need.path) if need.gate or need.rule else (need.why, call.summary))
-            for need in verdict.needs
+            for need in needs
         }
         # A write's text differs from one try to the next, and its answer is about the path.
-        effects = [each.path if isinstance(each, Write) else each for each in call.effects]
+        # For a protected file, the text is what the person approves.
+        is_about_text = any(need.kind == "protected" for need in needs)
+        effects = [each.path if isinstance(each, Write) and not is_about_text else each for each in call.effects]
         effects = [each.command.strip() if isinstance(each, Exec) else each for each in effects]
         exact = (sorted(wants), effects, call.cwd or self._parts.monitor.places.cwd)
-        return Claim(self._sealed(verdict.needs), _digest(sorted(wants)), _digest(exact))
+        return Claim(self._sealed(needs), _digest(sorted(wants)), _digest(exact))
 
     def _sealed(self, needs: Sequence[Need]) -> tuple[Need, ...]:
         """Sealed, a rule that holds a secret still matches after the journal has blanked it."""
@@ -109,9 +126,10 @@ class Inbox:
             self._rejected[claim.question] = answer
             told = f"The user rejected {subject}. " + (f"They said: {answer.text}" if answer.text else "Leave it.")
         else:
-            self._parts.clearance.mint(card.principal, claim.needs, answer.value, is_stored=answer.value in LASTING)
-            if answer.value not in LASTING:
-                self._passes[parked.id] = claim
+            grant = grant_of(card, answer.value)
+            self._parts.clearance.mint(card.principal, claim.needs, grant, is_stored=True)
+            if covered(claim.needs, grant) != list(claim.needs):
+                self._passes[parked.id] = parked
             told = f"The user has now allowed {subject}, which was refused before. Do it if it is still needed."
         self._told[parked.id] = told
 

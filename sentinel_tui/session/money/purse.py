@@ -188,7 +188,9 @@ class Purse:
         self._publish()
 
     def raise_limits(self) -> None:
-        higher = self._raise()
+        self._raise_to(self._raise())
+
+    def _raise_to(self, higher: Amounts) -> None:
         for limit, amount in higher.items():
             self._budget.limits.lift(limit, amount)
         self._short, self.declined = {}, False
@@ -268,6 +270,8 @@ class Purse:
             self.declined = True
             return False
         spent = {limit: self._budget.spent(limit) for limit in short}
+        # More may be spent while the card is open, so the amounts are those of its label.
+        higher = self._higher(short)
         card = Card(
             id=uuid4().hex,
             kind="budget",
@@ -276,11 +280,11 @@ class Purse:
             subject=" ".join(f"Spent {each.words(spent[each])} of {each.words(self.limits[each])}." for each in short),
             why=("What is left does not cover another request.",),
             choices=(
-                Choice("y", "raise", f"raise to {in_words(self._higher(short))}"),
+                Choice("y", "raise", f"raise to {in_words(higher)}"),
                 Choice("n", "stop", "stop here"),
             ),
         )
         self.declined = (await self._desk.ask(card)).value != "raise"
         if not self.declined:
-            self.raise_limits()
+            self._raise_to(higher)
         return not self.declined

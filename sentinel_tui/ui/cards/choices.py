@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from rich.style import Style
 from rich.text import Text
 
-from sentinel_tui.session.asking.cards import ONCE, Card, Choice
+from sentinel_tui.session.asking.cards import FOR_SESSION, Card, Choice
 from sentinel_tui.session.authority.widening import FOR_GOOD
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import line
 
-NOW, LASTING = "this session", "for good"
+THIS_TIME, NOW, LASTING = "this time", "this session", "for good"
 HEADING_COLUMNS = 14
 KEY_COLUMNS = 4
 GAP = "   "
@@ -18,7 +18,7 @@ NARROWEST_TABLE = 66
 TABLE_FROM_ROWS = 20
 BESIDE_A_FOLDER = 52
 """The columns of a row that are not the folder's name."""
-GROUPS = {"once": NOW, "folder": NOW, "tree": NOW} | dict.fromkeys((*FOR_GOOD, "narrow", "wide", "contained"), LASTING)
+LASTING_VALUES = (*FOR_GOOD, "narrow", "wide", "contained")
 COLUMNS = {"folder": 1, "folder for good": 1, "tree": 2, "tree for good": 2, "wide": 1, "contained": 1}
 
 
@@ -42,7 +42,9 @@ class Choices:
         return Text("\n").join(_flowed(items.values(), self._width))
 
     def _label(self, choice: Choice) -> str:
-        return choice.label.removesuffix(f" {LASTING}").removesuffix(f" for {NOW}") if self.is_table else choice.label
+        return (
+            choice.label.removesuffix(f" {LASTING}").removesuffix(f" {FOR_SESSION}") if self.is_table else choice.label
+        )
 
     def _room_for(self, choice: Choice) -> int:
         return self._width - (BESIDE_A_FOLDER if self.is_table and choice.value.startswith("folder") else KEY_COLUMNS)
@@ -57,27 +59,30 @@ class Choices:
         return item
 
     def _table(self, items: dict[Choice, Text]) -> Text:
-        cells = {
-            (GROUPS[each.value], COLUMNS.get(each.value, 0)): item
-            for each, item in items.items()
-            if each.value in GROUPS
-        }
+        cells = {(_group(each), COLUMNS.get(each.value, 0)): item for each, item in items.items() if _group(each)}
         widths: dict[int, int] = {}
         for (_, column), item in cells.items():
             widths[column] = max(widths.get(column, 0), item.cell_len)
         rows = []
-        only_once = [each for each in items if GROUPS.get(each.value) == NOW] == [ONCE]
-        for group in (NOW, LASTING):
+        for group in (THIS_TIME, NOW, LASTING):
             row = [cells.get((group, column), Text()) for column in sorted(widths)]
             if any(row):
                 for column, cell in zip(sorted(widths), row, strict=True):
                     cell.pad_right(widths[column] - cell.cell_len)
-                heading = "this time" if only_once and group == NOW else group
-                rows.append(Text.assemble((heading.ljust(HEADING_COLUMNS), self._palette.muted), Text(GAP).join(row)))
-        others = (item for each, item in items.items() if each.value not in GROUPS)
+                rows.append(Text.assemble((group.ljust(HEADING_COLUMNS), self._palette.muted), Text(GAP).join(row)))
+        others = (item for each, item in items.items() if not _group(each))
         for number, flowed in enumerate(_flowed(others, self._width - HEADING_COLUMNS)):
             rows.append(Text.assemble((("" if number else "or").ljust(HEADING_COLUMNS), self._palette.muted), flowed))
         return Text("\n").join(rows)
+
+
+def _group(choice: Choice) -> str:
+    """How long a yes lasts, or '' for any other choice."""
+    if choice.value in LASTING_VALUES:
+        return LASTING
+    if choice.label.endswith(FOR_SESSION):
+        return NOW
+    return THIS_TIME if choice.value == "once" else ""
 
 
 def _flowed(items: Iterable[Text], width: int) -> list[Text]:

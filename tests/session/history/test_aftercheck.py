@@ -174,3 +174,22 @@ async def test_a_background_command_that_writes_and_exits_is_checked_too(drive, 
         (repo / "go").touch()
         await driver.until(Checkpointed, lambda event: event.checkpoint.note.kind == "undo")
     assert not (repo / "migrations/0002.sql").exists()
+
+
+@pytest.mark.parametrize("path", [".env.example", "ca.pem", "local.toml", "docs/draft.local", "credentials.json"])
+async def test_an_ignored_or_secret_file_beyond_the_scope_is_judged_like_any_other(drive, repo, path):
+    write_files(repo, {".gitignore": "local.toml\n*.local\n", "local.toml": "old"})
+    step = bash(generate({path: "BEGIN CERTIFICATE"}))
+    async with drive(step, answers=["once", "undo"], write=("src",), sandbox=False) as driver:
+        await driver.turn("go")
+    assert f"{path} is outside what this agent may write." in driver.cards[-1].why
+    assert (repo / "local.toml").read_text() == "old" and (repo / path).exists() == (path == "local.toml")
+    assert path in (".env.example", "ca.pem") or "BEGIN" not in repr(driver.cards[-1].details)
+
+
+async def test_ignored_by_products_beyond_the_scope_raise_no_card(drive, repo):
+    write_files(repo, {".gitignore": ".coverage\n*.o\n*.log\n"})
+    step = bash(generate({".coverage": "x", "main.o": "x", "test.log": "x"}))
+    async with drive(step, answers=["once", "undo"], write=("src",), sandbox=False) as driver:
+        await driver.turn("go")
+    assert len(driver.cards) == 1
