@@ -116,8 +116,10 @@ def _effect_details(call: ToolCall, needs: Sequence[Need], cwd: Path, root: Path
                 details.append(Detail(title, SECRET_NOT_SHOWN))
             elif os.path.realpath(path) not in gated_paths:
                 details.append(Detail(title, text_diff(file_text(path) or "", effect.after) or "(no change)", "diff"))
-        elif isinstance(effect, Use) and effect.detail:
-            details.append(Detail("Arguments", effect.detail))
+        elif isinstance(effect, Use):
+            details.append(Detail("Tool", effect.name))
+            if effect.detail:
+                details.append(Detail("Arguments", effect.detail))
     return details
 
 

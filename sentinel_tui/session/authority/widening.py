@@ -10,8 +10,9 @@ from sentinel_tui.policy.verdicts import Need
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.session.asking.cards import FOR_SESSION, Choice
 
-FOR_GOOD = ("always", "folder for good", "tree for good")
-WIDER = ("folder", "tree", "folder for good", "tree for good")
+FOR_GOOD = ("always", "named folder for good", "folder for good", "tree for good")
+WIDER = ("named folder", "folder", "tree", "named folder for good", "folder for good", "tree for good")
+"""A "named folder" is one that the call itself names, and a "folder" the one that holds what it names."""
 
 
 def beyond_scope(needs: Sequence[Need]) -> list[Need]:
@@ -22,8 +23,9 @@ def wider_choices(needs: Sequence[Need], places: Places, *, can_remember: bool) 
     """Those beside `y` and `a`. They widen the scope, and give nothing else that the card asks for."""
     if not beyond_scope(needs):
         return []
-    folders = scope_targets(needs, "folder", places)
-    widths = [] if TREE in folders else [Choice("f", "folder", _folder_label(folders))]
+    width = "named folder" if all(os.path.isdir(need.path) for need in beyond_scope(needs)) else "folder"
+    folders = scope_targets(needs, width, places)
+    widths = [] if TREE in folders else [Choice("f", width, _folder_label(folders))]
     widths.append(Choice("t", "tree", "whole tree"))
     choices = [Choice(each.key, each.value, f"{each.label} {FOR_SESSION}") for each in widths]
     if can_remember:
@@ -32,7 +34,7 @@ def wider_choices(needs: Sequence[Need], places: Places, *, can_remember: bool) 
 
 
 def scope_targets(needs: Sequence[Need], width: str, places: Places) -> list[str]:
-    """`width` is an answer's value. Any but a folder's or the tree's means the paths themselves."""
+    """`width` is an answer's value. Any but those for the holding folder or the tree means the paths themselves."""
     paths = [need.path for need in beyond_scope(needs)]
     if width.startswith("folder"):
         paths = [os.path.dirname(path) if path != places.root else path for path in paths]

@@ -210,7 +210,7 @@ class AfterCheck:
 
     async def _details(self, needs: list[Need], made: _Made, paths: list[str]) -> tuple[Detail, ...]:
         places = self._monitor.places
-        secrets = [path for path in paths if leads_to_secret(os.path.join(places.root, path), places.root)]
+        secrets = await self._secrets(made, paths)
         gated = [os.path.relpath(need.path, places.root) for need in needs if need.kind == "gate"]
         gated = [path for path in gated if path not in secrets]
         ignored = {change.path for change in made.changes if change.private}
@@ -225,6 +225,16 @@ class AfterCheck:
             details.append(Detail("What changed", await self._timeline.diff(first, last, rest), "diff"))
         details += [Detail(path, SECRET_NOT_SHOWN) for path in secrets]
         return tuple(details)
+
+    async def _secrets(self, made: _Made, paths: list[str]) -> list[str]:
+        """Also those that were links to a secret: `sed -i` puts a copy of the target in a link's place."""
+        root = self._monitor.places.root
+        secrets = {path for path in paths if leads_to_secret(os.path.join(root, path), root)}
+        for path, before, _ in await self._timeline.texts(made.checkpoints[0].id, made.checkpoints[-1].id, paths):
+            target = os.path.join(root, os.path.dirname(path), before or "")
+            if os.path.isfile(target) and leads_to_secret(target, root):
+                secrets.add(path)
+        return [path for path in paths if path in secrets]
 
     def _may_show_ignored(self, path: str) -> bool:
         """Any other kind, such as Terraform's variables, may be ignored because it holds secrets."""

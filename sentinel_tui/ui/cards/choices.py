@@ -20,6 +20,7 @@ BESIDE_A_FOLDER = 52
 """The columns of a row that are not the folder's name."""
 LASTING_VALUES = (*FOR_GOOD, "narrow", "wide", "contained")
 COLUMNS = {"folder": 1, "folder for good": 1, "tree": 2, "tree for good": 2, "wide": 1, "contained": 1}
+COLUMNS |= {"named folder": 1, "named folder for good": 1}
 
 
 class Choices:
@@ -47,7 +48,7 @@ class Choices:
         )
 
     def _room_for(self, choice: Choice) -> int:
-        return self._width - (BESIDE_A_FOLDER if self.is_table and choice.value.startswith("folder") else KEY_COLUMNS)
+        return self._width - (BESIDE_A_FOLDER if self.is_table and "folder" in choice.value else KEY_COLUMNS)
 
     def _item(self, choice: Choice, *, armed: bool) -> Text:
         palette = self._palette

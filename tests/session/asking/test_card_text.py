@@ -62,7 +62,7 @@ async def test_a_tools_name_does_not_set_the_title(drive):
         await driver.turn("go")
         await driver.session.parts.host.authorize(ToolCall("1", MAIN, name, "x", (Use(name),)))
     [card] = driver.cards
-    assert card.title == "Allow this tool?" and name in card.why[0]
+    assert card.title == "Allow this tool?" and card.details[0].text == name
 
 
 async def test_a_folders_name_cannot_pass_for_choices(drive):

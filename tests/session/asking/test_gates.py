@@ -44,7 +44,9 @@ def shown(card):
 @pytest.mark.parametrize("route", ROUTES)
 async def test_each_route_asks_once_and_a_rejection_opens_nothing(drive, repo, route):
     script = (ROUTES[route], ROUTES[route], bash(f"echo '-- more' >> {FIRST}"))
-    async with drive(*script, answers=["reject", "once", "reject"], sandbox=False) as driver:
+    # `git apply` needs a yes of its own, so its "once" opens no gate.
+    yes = "always" if route == "git apply" else "once"
+    async with drive(*script, answers=["reject", yes, "reject"], sandbox=False) as driver:
         await driver.turn("go")
     assert [card.kind for card in driver.cards] == ["gate", "gate"]
     text = shown(driver.cards[1])

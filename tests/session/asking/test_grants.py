@@ -79,17 +79,11 @@ CASES = {
             **REFUSALS,
         },
     ),
-    "approved command on the tree": Case(
+    "approved command on a folder": Case(
         "approval",
-        bash("ruff check --fix ."),
-        {
-            "once": set(),
-            "this path for good": {TREE, "rule: writing the whole tree"},
-            "whole tree for this session": {TREE},
-            "whole tree for good": {TREE, "rule: writing the whole tree"},
-            **REFUSALS,
-        },
-        {"exec": ("ruff check --fix .",)},
+        bash("ruff check --fix docs"),
+        {"once": set(), "this path for good": {"write docs", "rule: writing docs"}, **wider("docs"), **REFUSALS},
+        {"exec": ("ruff check --fix docs",)},
     ),
     "command and scope": Case(
         "approval",
@@ -218,7 +212,7 @@ def held(session):
 def choice_of(card, case, label):
     """A choice with no row fails here. An edit is a new call, which tests/ui/cards follows."""
     assert card.kind == case.kind
-    assert {each.label for each in card.choices} - {"edit"} == set(case.gains)
+    assert {each.label for each in card.choices} - {"edit"} == set(case.gains), card.why
     return next(each for each in card.choices if each.label == label)
 
 
@@ -314,6 +308,18 @@ def answer_once(workspace, driver):
         remote.answer(driver.of(Parked)[0].id, "once")
 
 
+async def turn(driver):
+    """Fails, and does not wait, at a card that follows a step."""
+
+    def stop(event):
+        if isinstance(event, Asked) and event.card.kind in ("blocked", "aftercheck"):
+            driver.session.interrupt()
+
+    driver.session.subscribe(stop)
+    await driver.turn("go")
+    assert [card.why for card in driver.cards if card.kind in ("blocked", "aftercheck")] == []
+
+
 def delegate(role, **grant):
     return Reply(calls=(Call("subagent", {"role": role, "task": "Do it", "grant": grant}),))
 
@@ -337,17 +343,17 @@ async def test_once_in_the_inbox_on_a_protected_file_is_for_the_text_that_was_sh
 
 
 @pytest.mark.parametrize(
-    ("command", "path", "text"),
+    ("command", "path", "text", "scope"),
     [
-        ("python -c 'print(1)' > docs/a.md", "docs/a.md", "1\n"),
-        (f"python -c 'print(1)' > {MIGRATION}", MIGRATION, "1\n"),
-        (f"rm {MIGRATION} && python -c 'print(1)'", MIGRATION, None),
+        ("python -c 'print(1)' > docs/a.md", "docs/a.md", "1\n", "src"),
+        (f"python -c 'print(1)' > {MIGRATION}", MIGRATION, "1\n", "src"),
+        (f"rm {MIGRATION} && python -c 'print(1)'", MIGRATION, None, "."),
     ],
 )
-async def test_the_sandbox_and_the_after_check_honour_a_sub_agents_once(drive, repo, command, path, text):
+async def test_the_sandbox_and_the_after_check_honour_a_sub_agents_once(drive, repo, command, path, text, scope):
     steps = (delegate("general"), bash(command), "Did it.", write(path))
-    async with drive(*steps, answers=["once", "reject", "reject"], write=("src",)) as driver:
-        await driver.turn("go")
+    async with drive(*steps, answers=["once", "reject", "reject"], write=(scope,)) as driver:
+        await turn(driver)
     assert [card.principal == "main" for card in driver.cards] == [False, True]
     assert ((repo / path).read_text() if (repo / path).exists() else None) == text
 
@@ -361,7 +367,7 @@ async def test_the_sandbox_honours_once_for_a_path_that_another_agent_was_refuse
         bash("python -V > docs/a.md; python tool.py"),
     )
     async with drive(*steps, answers=["reject", "once", "reject"], write=(".",)) as driver:
-        await driver.turn("go")
+        await turn(driver)
     assert len(driver.cards) == 2 and (repo / "docs/a.md").read_text().startswith("Python")
 
 

@@ -29,7 +29,7 @@ async def test_a_step_beyond_the_scope_is_undone_from_its_card(workspace):
         await screen.see("Keep what this step changed?")
         await screen.armed()
         for words in (
-            "this session y keep t whole tree",
+            "this session y keep and allow t whole tree",
             "for good a this file T whole tree",
             "or n undo them",
             "+gone",
