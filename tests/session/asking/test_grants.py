@@ -82,7 +82,12 @@ CASES = {
     "approved command on a folder": Case(
         "approval",
         bash("ruff check --fix docs"),
-        {"once": set(), "this path for good": {"write docs", "rule: writing docs"}, **wider("docs"), **REFUSALS},
+        {
+            "once": set(),
+            "this path for good": {"write docs", "rule: writing docs"},
+            **wider("docs", "write docs"),
+            **REFUSALS,
+        },
         {"exec": ("ruff check --fix docs",)},
     ),
     "command and scope": Case(
@@ -342,20 +347,19 @@ async def test_once_in_the_inbox_on_a_protected_file_is_for_the_text_that_was_sh
     assert [each.allowed for each in second.of(Decided)] == [False, True]
 
 
-@pytest.mark.parametrize(
-    ("command", "path", "text", "scope"),
-    [
-        ("python -c 'print(1)' > docs/a.md", "docs/a.md", "1\n", "src"),
-        (f"python -c 'print(1)' > {MIGRATION}", MIGRATION, "1\n", "src"),
-        (f"rm {MIGRATION} && python -c 'print(1)'", MIGRATION, None, "."),
-    ],
-)
-async def test_the_sandbox_and_the_after_check_honour_a_sub_agents_once(drive, repo, command, path, text, scope):
-    steps = (delegate("general"), bash(command), "Did it.", write(path))
-    async with drive(*steps, answers=["once", "reject", "reject"], write=(scope,)) as driver:
+@pytest.mark.parametrize("path", ["docs/a.md", MIGRATION])
+async def test_the_sandbox_and_the_after_check_honour_a_sub_agents_once(drive, repo, path):
+    steps = (delegate("general"), bash(f"python -c 'print(1)' > {path}"), "Did it.", write(path))
+    async with drive(*steps, answers=["once", "reject"], write=("src",)) as driver:
         await turn(driver)
     assert [card.principal == "main" for card in driver.cards] == [False, True]
-    assert ((repo / path).read_text() if (repo / path).exists() else None) == text
+    assert (repo / path).read_text() == "1\n"
+
+
+async def test_the_after_check_honours_once_for_deleting_a_gated_file(drive, repo):
+    async with drive(bash(f"rm {MIGRATION} && python tool.py"), answers=["once"], write=("src",)) as driver:
+        await turn(driver)
+    assert not (repo / MIGRATION).exists()
 
 
 async def test_the_sandbox_honours_once_for_a_path_that_another_agent_was_refused(drive, repo):
