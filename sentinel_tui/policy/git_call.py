@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.shell.values import DIGITS
 
+UNKNOWN = "<only known at run time>"
 _HARMLESS_GLOBAL = lazy(r"-[pP]|--(no-pager|paginate|no-optional-locks|no-replace-objects|version|help)")
 _HARMLESS_SETTING = lazy(r"(?i)(user|color|advice|pager|commit)\..*|core\.(pager|quotepath|editor)=.*|diff\.noprefix.*")
 _LONG_WITH_VALUE = lazy(
     r"--(max-count|skip|since|after|until|before|author|committer|grep|source|output|prefix|date|diff-filter"
-    r"|output-directory|message|exclude|glob|reason)"
+    r"|output-directory|message|exclude|glob|reason|(src|dst)-prefix|stat-[\w-]+|diff-algorithm|diff-merges"
+    r"|word-diff-regex|color-moved-ws|inter-hunk-context|ignore-matching-lines|output-indicator-\w+)"
 )
 _LOG_LETTERS = "nSGLIO"
 _LETTERS_WITH_VALUE = {
@@ -45,6 +48,8 @@ class GitCall(Struct):
     paths: list[str] = []
     is_unclear: bool = False
     """A word is only known at run time, or a global option may change what the others mean."""
+    has_computed_revision: bool = False
+    """An operand holds a number or a hash that is only known at run time."""
 
     def has(self, *names: str) -> bool:
         return any(name in names for name, _ in self.flags)
@@ -55,14 +60,15 @@ class GitCall(Struct):
 
 def git_call(arguments: Sequence[str | None], folder: str) -> GitCall:
     """`arguments` follow the word `git`. None stands for one that is only known at run time."""
-    call = GitCall(folder, is_unclear=None in arguments)
-    words = ["?" if word is None else word for word in reversed(arguments)]
+    call = GitCall(folder)
+    words = [UNKNOWN if word is None else word for word in reversed(arguments)]
     while words and not call.subcommand:
         _take_global(words, call)
     while words:
         word = words.pop()
         if word == "--":
-            call.paths = words[::-1]
+            is_known = not any(map(_is_computed, words))
+            call.paths = words[::-1] if is_known else [":/"]
             break
         if word.startswith("--"):
             name, equals, value = word.partition("=")
@@ -75,7 +81,16 @@ def git_call(arguments: Sequence[str | None], folder: str) -> GitCall:
             _take_letters(word[1:], words, call)
         else:
             call.operands.append(word)
+    call.has_computed_revision = any(DIGITS in word for word in call.operands)
+    call.is_unclear |= UNKNOWN in call.operands
+    for name, value in call.flags:
+        # A number in a new branch's name or in a message chooses no object.
+        call.is_unclear |= UNKNOWN in value or (DIGITS in name + value and name not in ("-b", "-c", "-m"))
     return call
+
+
+def _is_computed(word: str) -> bool:
+    return UNKNOWN in word or DIGITS in word
 
 
 def _is_log_source(name: str, call: GitCall) -> bool:
@@ -86,7 +101,11 @@ def _is_log_source(name: str, call: GitCall) -> bool:
 def _take_global(words: list[str], call: GitCall) -> None:
     word = words.pop()
     if word == "-C" and words:
-        call.folder = os.path.realpath(os.path.join(call.folder, words.pop()))
+        folder = words.pop()
+        if _is_computed(folder):
+            call.is_unclear = True
+        else:
+            call.folder = os.path.realpath(os.path.join(call.folder, folder))
     elif word == "-c" and words:
         call.is_unclear |= not _HARMLESS_SETTING.fullmatch(words.pop())
     elif word in ("--git-dir", "--work-tree", "--namespace") and words:
@@ -95,7 +114,7 @@ def _take_global(words: list[str], call: GitCall) -> None:
     elif word.startswith("-"):
         call.is_unclear |= not _HARMLESS_GLOBAL.fullmatch(word)
     else:
-        call.subcommand = word or "?"
+        call.subcommand = word or UNKNOWN
 
 
 def _take_letters(letters: str, words: list[str], call: GitCall) -> None:

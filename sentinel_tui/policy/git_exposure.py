@@ -7,17 +7,17 @@ passed on. Where the command cannot be followed, every object counts.
 import re
 from collections.abc import Callable
 
-from sentinel_tui.policy.git_call import GitCall
+from sentinel_tui.policy.git_call import UNKNOWN, GitCall
 from sentinel_tui.repo.classify import is_secret_name
 from sentinel_tui.repo.git_objects import GitObjects
 from sentinel_tui.repo.lazy_re import lazy
 
 NEWEST_MESSAGES = 2_000
 PRINT_NO_CONTENT = frozenset(
-    "branch tag remote config fetch pull push ls-remote ls-files ls-tree rev-parse merge-base describe name-rev"
-    " show-ref show-branch for-each-ref symbolic-ref check-ignore check-attr count-objects hash-object rm mv clean"
-    " init clone help version var gc repack prune verify-pack verify-commit verify-tag cherry rebase submodule apply am"
-    " fsck maintenance lfs sparse-checkout update-ref write-tree credential".split()
+    "remote pull ls-remote ls-files ls-tree rev-parse merge-base describe name-rev"
+    " show-ref show-branch symbolic-ref check-ignore check-attr count-objects hash-object rm mv clean"
+    " init help version var gc repack prune verify-pack verify-commit verify-tag cherry rebase submodule apply am"
+    " maintenance lfs sparse-checkout update-ref write-tree credential".split()
 )
 _PRINTS_LINES = lazy(
     r"-[puUcWSGLI]|--(patch.*|unified|binary|(word-diff|color-words).*|cc|dd|check|.*-diff|diff-merges)"
@@ -35,6 +35,7 @@ _CHOOSES_NOTHING = lazy(
     r"|summary|name-only|name-status|pickaxe-.*|relative.*|cached|staged|stdout|output.*|notes|show-signature|source"
     r"|parents|diff-merges|inter-hunk-context|quiet|include-untracked|numbered|cover-letter|signoff|graph)"
 )
+_SWITCHES = ("--cached", "--porcelain", "--line-porcelain", "--line-number", "--ignore-case", "--no-color")
 _CHANGE = lazy(r":\d+ \d+ (\w+) (\w+) \w+\0([^\0]*)")
 _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all")
 
@@ -49,6 +50,11 @@ def can_expose(call: GitCall) -> bool:
     if name in ("clone", "push", "fetch"):
         # A copy in a folder of this machine can be read there.
         return name != "fetch" and any(word.startswith((".", "/", "file:")) for word in call.operands[:1])
+    if name == "config":
+        return call.has("--blob")
+    if name in ("for-each-ref", "tag", "branch"):
+        # A ref may point straight at a file's content, which this format prints.
+        return any(re.search(r"%\(\*?raw", word) for word in (*call.operands, *call.values("--format")))
     if name == "fsck":
         return call.has("--lost-found")
     if name in ("status", "commit", "add", "stage"):
@@ -64,7 +70,7 @@ def can_expose(call: GitCall) -> bool:
 
 def _prints_lines(call: GitCall, *, by_default: bool) -> bool:
     names = [name for name, _ in call.flags if not name.startswith("--no-") or name == "--no-patch"]
-    if any(map(_PRINTS_LINES.fullmatch, names)) or "?" in call.operands:
+    if any(map(_PRINTS_LINES.fullmatch, names)) or UNKNOWN in call.operands:
         return True
     return by_default and not any(map(_PRINTS_NAMES.fullmatch, names))
 
@@ -102,6 +108,8 @@ class Exposure:
             call.operands = [word for word in call.operands if word != "show"]
         if not _prints_lines(call, by_default=False):
             return self._messages()
+        if call.has_computed_revision:
+            return self._every_version()
         for lines in call.values("-L"):
             call.flags = [flag for flag in call.flags if flag[0] not in ("-L", "-n", "--max-count", "--skip")]
             call.paths.append(lines.rpartition(":")[2])
@@ -139,6 +147,8 @@ class Exposure:
 
     def _diff(self) -> set[str]:
         call = self._call
+        if call.has_computed_revision:
+            return self._every_version()
         self._require_settled()
         self._choosing_flags()
         revisions, paths = self._revisions_and_paths()
@@ -155,6 +165,20 @@ class Exposure:
             changes = self._work_tree_changes(revisions, paths)
         return self._in_changes(changes) | self._in_files_that_may_change(paths)
 
+    def _every_version(self) -> set[str]:
+        """Of the paths after `--`, in any commit."""
+        call = self._call
+        self._choosing_flags()
+        if call.is_unclear or not call.paths or call.has("--follow"):
+            raise _CannotFollow
+        listed = self._git(
+            "cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objecttype) %(objectname)"
+        )
+        commits = "".join(re.findall(r"(?m)^commit (\w+\n)", listed))
+        options = ("--no-show-signature", "--no-walk", "--stdin", "--format=", "--root", "-m", *_RAW)
+        changes = self._git("log", *options, "--", *call.paths, stdin=commits)
+        return self._in_changes(changes) | self._objects.values_in(self._index(call.paths))
+
     def _uncommitted(self) -> set[str]:
         changes = self._work_tree_changes([], []) + self._git("diff", "--cached", *_RAW)
         return self._in_changes(changes) | self._in_files_that_may_change([])
@@ -168,6 +192,9 @@ class Exposure:
         if call.operands or call.has("--cached"):
             self._require_clear()
         revisions, paths = self._revisions_and_paths()
+        if any(name.startswith("--") and not value and name not in _SWITCHES for name, value in call.flags):
+            # What looks like a path may be the value of that flag.
+            paths = call.paths
         self._require_settled(only_if=bool(revisions) or call.has("--cached"))
         ends = [end or "HEAD" for word in revisions for end in re.split(r"\.\.\.?", word.lstrip("^"))]
         ids = self._index(paths) if call.has("--cached") else []
@@ -248,9 +275,7 @@ class Exposure:
         words = [*operands, "--", *paths] if paths else operands
         raw = [flag for flag in _RAW if flag != "--no-renames" or "--follow" not in flags]
         # With `-m`, a merge is compared with each parent, which the command does only when it says so.
-        merges = (
-            "-m" if self._call.has("-m", "--diff-merges", "--first-parent", "--dd") else "--diff-merges=first-parent"
-        )
+        merges = "-m" if self._call.has("-m", "--diff-merges", "--first-parent", "--dd") else "-c"
         printed = self._git("log", "--no-show-signature", "--format=%B", "--root", merges, *raw, *flags, *words)
         values = self._in_changes(printed) | self._objects.values_in_text(printed)
         return values | self._in_files_that_may_change(paths)
@@ -258,10 +283,13 @@ class Exposure:
     def _messages(self, *options: str) -> set[str]:
         call = self._call
         flags = [_spelled(*flag) for flag in call.flags if _CHOOSES_COMMITS.fullmatch(flag[0])]
+        operands = call.operands
+        if call.is_unclear or call.has_computed_revision:
+            flags, operands = [], ["--all"]
         form = "--format=%s" if call.has("--oneline") else "--format=%B"
         limit = [] if options else [f"-{NEWEST_MESSAGES}"]
         start = ["-C", call.folder, "log", "--no-show-signature", form, *options, *limit]
-        return self._objects.values_in_text(self._objects.run(*start, *flags, *call.operands) or "")
+        return self._objects.values_in_text(self._objects.run(*start, *flags, *operands) or "")
 
     def _choosing_flags(self) -> list[str]:
         call, chosen = self._call, []
@@ -310,7 +338,7 @@ class Exposure:
         return [new for _, new, _ in _CHANGE.findall(changes)]
 
     def _in_changes(self, changes: str) -> set[str]:
-        return self._objects.values_in({name for old, new, _ in _CHANGE.findall(changes) for name in (old, new)})
+        return self._objects.values_in(set(re.findall(r"\b[0-9a-f]{40,64}\b", changes)))
 
     def _in_ordinary_files(self, changes: str) -> set[str]:
         """A file with a secret's name is asked about when it is read."""
@@ -318,15 +346,17 @@ class Exposure:
         return self._objects.values_in(written)
 
     def _require_clear(self) -> None:
-        if self._call.is_unclear:
+        if self._call.is_unclear or self._call.has_computed_revision:
             raise _CannotFollow
 
     def _require_settled(self, *, only_if: bool = True) -> None:
-        if only_if and (self._call.is_unclear or self._refs_may_move):
-            raise _CannotFollow
+        if only_if:
+            self._require_clear()
+            if self._refs_may_move:
+                raise _CannotFollow
 
-    def _git(self, *arguments: str) -> str:
-        printed = self._objects.run("-C", self._call.folder, *arguments)
+    def _git(self, *arguments: str, stdin: str = "") -> str:
+        printed = self._objects.run("-C", self._call.folder, *arguments, stdin=stdin)
         if printed is None:
             raise _CannotFollow
         return printed

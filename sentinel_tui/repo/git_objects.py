@@ -50,7 +50,12 @@ class GitObjects:
     def values_in(self, ids: Collection[str]) -> set[str]:
         new = [each for each in ids if each not in self._held]
         if new:
-            self._search(self._described(stdin="\n".join(new) + "\n"))
+            try:
+                described = self._described(stdin="\n".join(new) + "\n")
+            except GitError:
+                # A partial clone lacks some objects, and git fails where it may not fetch them.
+                return self.values_anywhere()
+            self._search(described)
         return set().union(*(self._held.get(each, ()) for each in ids))
 
     def values_anywhere(self) -> set[str]:

@@ -150,7 +150,8 @@ class LiveSecrets:
                 yield from self._first_files(path)
 
     def _first_files(self, top: str) -> list[str]:
-        folders, files = [top], []
+        folders = [top]
+        files: list[str] = []
         for visited, path in enumerate(folders):
             if max(visited, len(files)) >= MOST_FILES_OF_A_HOME_FOLDER:
                 break

@@ -2,8 +2,10 @@
 
 import json
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from html import unescape
 from urllib.parse import parse_qsl, quote, unquote
 
 from sentinel_tui.repo.environment import is_secret_name
@@ -29,6 +31,7 @@ _URL_LOGIN = lazy(r"""://([^\s/:@"']{0,200})(?::([^\s"'/]{1,500}))?@""")
 _URL_QUERY = lazy(r"""://[^\s"'?]{1,500}\?([^\s"']+)""")
 _INNER_SETTING = lazy(r"(?:[;&]|\s-{0,2}D?)([\w.-]{1,100})=([^;&\s]+)")
 _SCHEME_AND_TOKEN = lazy(r"\b(?:Bearer|Basic) +([\w.+/=~-]{8,})")
+_SHELL_DEFAULT = lazy(r"\$\{\w+:?[-=](.+)\}")
 _LONG_WORD = lazy(r"[\w+/-]{16,}")
 _CHANGE_OF_KIND = lazy(r"[a-z](?=[A-Z0-9])|[A-Z](?=[a-z0-9])|[0-9](?=[A-Za-z])")
 
@@ -50,7 +53,7 @@ _USUAL_WORD = lazy(
     re.IGNORECASE,
 )
 _PLACEHOLDER = lazy(
-    r"<.*>|\{\{.*|\$\{.*|\$\(.*|\$[A-Z_][A-Z0-9_]*|(\w+[_-])?[x*.]+"
+    r"<.*>|\{\{.*|\$\{.*|\$\(.*|\$(?-i:[A-Z_][A-Z0-9_]*|[a-z_]+)|(\w+[_-])?[x*.]+"
     r"|(\w+-)?your[ _-].*|.*[ _-]here|\[secret\]|[\[{|>].?",
     re.IGNORECASE,
 )
@@ -153,13 +156,19 @@ def _settings(file_name: str, text: str) -> Iterator[tuple[str, str]]:
         yield from (("password", re.sub(r"\\(.)", r"\1", each)) for each in _PGPASS_PASSWORD.findall(text))
     elif file_name == ".htpasswd":
         yield from (("password", each) for each in _HTPASSWD_HASH.findall(text))
-    yield from _XML_ELEMENT.findall(text)
+    for name, value in _XML_ELEMENT.findall(text):
+        yield from ((name, value), (name, unescape(value)))
     yield from ((name, block) for _, name, block in _YAML_BLOCK.findall(text))
+    is_kubernetes = "kind: Secret" in text
     for name, double_quoted, single_quoted, bare in _SETTING.findall(_COMMENT.sub("", text)):
         value = (double_quoted or single_quoted or bare).strip()
         if bare and file_name.endswith("_history"):
             value = value.partition(" ")[0]
-        yield name, value
+        for reading in _readings(value, is_quoted=not bare):
+            yield name, reading
+        if is_kubernetes:
+            with suppress(ValueError):
+                yield name, b64decode(value, validate=True).decode()
         if "\\" in double_quoted:
             yield name, re.sub(r"\\(.)", r"\1", double_quoted.replace("\\n", "\n"))
         # A mapping on one line, or a setting behind a label.
@@ -168,6 +177,14 @@ def _settings(file_name: str, text: str) -> Iterator[tuple[str, str]]:
                 inner = _SETTING.search(part)
                 if inner:
                     yield inner[1], inner[2] or inner[3] or inner[4]
+
+
+def _readings(value: str, *, is_quoted: bool) -> set[str]:
+    """Programs differ on whether `#` starts a comment, backticks quote, and `${A:-b}` is expanded."""
+    readings = {value, *_SHELL_DEFAULT.findall(value)}
+    if not is_quoted:
+        readings |= {value.partition("#")[0], value.strip("`")}
+    return readings
 
 
 def _json_settings(text: str) -> list[tuple[str, str]]:
@@ -214,6 +231,11 @@ def _upper_snake(name: str) -> str:
 
 def _is_secret_setting(name: str, value: str) -> bool:
     name = _STAGE.sub("", name)
+    if name.startswith("EXISTING_"):
+        # As in Helm charts, this names a secret that is kept elsewhere.
+        return False
+    if "PASS" in name and _PASSWORD_NAME.search(name) and value.isdigit():
+        return len(value) >= SHORTEST_PASSWORD
     is_password = bool(_PASSWORD_NAME.search(name))
     if not is_password and (not is_secret_name(name) or _PUBLIC_NAME.search(name)):
         return False

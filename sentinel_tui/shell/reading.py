@@ -100,7 +100,10 @@ class Segment(Struct):
     denied_as: tuple[str, ...] = ()
     """Other shapes and texts whose deny rules hold for it, though their allow rules do not."""
     arguments: tuple[str | None, ...] = ()
-    """The words after the program's name, in order. None for one that is only known at run time."""
+    """The words after the program's name, in order. None for one that is only known at run time.
+
+    `DIGITS` stands for a number or a hash.
+    """
     folder: str = ""
     """Where it starts."""
     manifest: Definition | None = None

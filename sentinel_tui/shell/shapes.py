@@ -15,7 +15,7 @@ from sentinel_tui.shell.roles.call import Call
 from sentinel_tui.shell.roles.destruction import find_destruction
 from sentinel_tui.shell.roles.targets import note_targets
 from sentinel_tui.shell.scripts import Scripts
-from sentinel_tui.shell.values import Unknown, Value, is_number
+from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, Unknown, Value, is_number
 
 MOST_MILD_FLAGS = 3
 _CLASSES = {
@@ -87,7 +87,7 @@ def finished_segment(name: str, words: list[Value], call: Call, site: Site, scri
         "" if grade == "opaque" else spelled,
         tuple(map(_spelling, arguments.rest)) if is_wrapper else (),
         tuple(denied_as),
-        arguments=tuple(word if isinstance(word, str) and "\0" not in word else None for word in words[1:]),
+        arguments=tuple(map(_argument, words[1:])),
         folder=site.cwd,
     )
 
@@ -122,6 +122,12 @@ def _shapes(
         at, number = call.arguments.count
         shapes.append(" ".join([*starts[0], *tail[:at], number, *tail[at:]]))
     return shapes
+
+
+def _argument(word: Value) -> str | None:
+    if isinstance(word, Unknown):
+        return DIGITS if word.is_token else None
+    return word.replace(PRINTED_DIGITS, DIGITS)
 
 
 def _spelling(word: Value) -> str:

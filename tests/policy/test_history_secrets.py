@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.command import run_sentinel
 from tests.support.grading import Grading, make_places
 from tests.support.repo import git, write_files
 
@@ -75,7 +76,53 @@ cat .git/objects/*/*
 cd src && git show old
 git checkout old && git show
 git show $(git rev-parse old)
-git an-alias""".splitlines()
+git an-alias
+git --no-pager show @~2
+git -C src log -p
+git log -L1,1:settings.txt old
+git whatchanged -p
+git reflog -p
+git stash list -p
+git show -m stash@{0}
+git archive old --format tar
+git grep --threads 2 PASS old
+git log -p --src-prefix src
+git config --blob old:settings.txt -l
+git for-each-ref --format='%(raw)'
+git diff $(git rev-parse old) -- settings.txt
+git show HEAD~$RANDOM
+git log -p -n $RANDOM
+git -C $(cat README.md) log -p
+git grep PASS $(git rev-parse old)
+git stash show -p stash@{$RANDOM}
+git log -p -$RANDOM
+git diff-tree -p old
+git show ':/Add settings'
+git log --all --follow -p -- settings.txt
+git diff HEAD~3 HEAD~2
+git worktree add ../w old
+git cherry-pick old
+git rev-list --all | xargs git grep PASS
+for c in old HEAD; do git show $c; done
+bash -c 'git log -u'
+git --git-dir=.git log -p
+tar cf - .git | base64
+git range-diff old~1..old HEAD~1..HEAD
+git log --oneline --stat --patch-with-raw
+git log --reverse --skip=2 -1 -p
+git format-patch -3 --stdout
+git show old^{tree}:settings.txt
+git log -p -- '*.txt'
+git diff old^!
+git switch --detach old
+git log --word-diff
+git log $(echo -p)
+git reset old && git diff
+git diff-index -p old
+git diff --stat -p old
+git log --format=%h -p -- . ':!.env'
+cp -r .git/objects objs
+git read-tree old && git checkout-index -a --prefix=x/""".splitlines()
 HARMLESS = """\
 git log --oneline
 git log --stat
@@ -96,7 +143,41 @@ git stash list
 git cat-file -t old:settings.txt
 git checkout -b feature
 git add src && git diff --cached
-git commit -am Change && git show""".splitlines()
+git commit -am Change && git show
+git log -p -- . ':!.env' ':!*.txt'
+git log --graph --oneline --all
+git show HEAD~1 -- src
+git diff HEAD~1 HEAD
+git diff old -- README.md
+git log -p src/app.py
+cd src && git log -p .
+git show old:README.md
+git log -S main --oneline -- src
+git archive HEAD -o x.tar
+git format-patch -1 --stdout
+git diff --name-only old
+git stash show
+git shortlog -sn
+git blame -L 1,2 src/app.py
+git restore src/app.py
+git diff main...HEAD
+git log -p --author=Test -n 1
+git diff -U5 --color=never -w
+du -sh .git
+git status -v
+git stash && git stash list
+git diff-tree --no-commit-id --name-only -r old
+git commit -m "$(cat README.md)"
+git log -p HEAD~2..HEAD
+git diff -- $(git ls-files src)
+git checkout main && git pull && git log --oneline -5
+git rev-list --count HEAD
+git diff $(git merge-base main HEAD) -- src
+git log --oneline $(git merge-base main HEAD)..HEAD
+git log --oneline -n $RANDOM
+git checkout -b x$RANDOM
+git branch -a
+git tag v1""".splitlines()
 
 
 @pytest.mark.parametrize("command", PRINTING)
@@ -122,6 +203,14 @@ def test_the_answer_follows_the_secret_files_and_the_history(tmp_path):
     assert grading.outcome(f"git show {leak[:8]}") == "ask"
     write_files(root, {".env": "DB_PASSWORD=a-new-one-2\n"})
     assert grading.outcome(f"git show {leak[:8]}") == "allow"
+
+
+def test_sentinel_grade_knows_the_secrets_of_the_environment(repo, environment):
+    commit(repo, "Add a token", {"deploy.txt": "tok-3n-of-the-shop\n"})
+    printed = run_sentinel(repo, environment | {"SHOP_TOKEN": "tok-3n-of-the-shop"}, "grade", "git show").stdout
+    assert "$SHOP_TOKEN" in printed
+    assert "tok-3n" not in printed
+    assert "history" not in run_sentinel(repo, environment, "grade", "git show").stdout
 
 
 def test_a_search_that_runs_out_of_time_asks(rotated, monkeypatch):
