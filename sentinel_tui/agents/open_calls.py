@@ -2,6 +2,7 @@
 
 import asyncio
 
+from sentinel_tui.agents.blanks import overwrite_refusal
 from sentinel_tui.agents.protocol import Decision, Host
 from sentinel_tui.policy.calls import ToolCall
 
@@ -12,10 +13,15 @@ class OpenCalls:
         self._finishing: set[asyncio.Task[str]] = set()
         self.calls: dict[str, ToolCall] = {}
 
-    async def authorize(self, call: ToolCall) -> Decision:
+    async def authorize(self, call: ToolCall, arguments: str = "") -> Decision:
+        """`arguments` is the text that the model sent, for an edit whose result the call may not hold."""
         decision = await self._host.authorize(call)
-        if decision.allowed:
-            self.calls[call.id] = call
+        if not decision.allowed:
+            return decision
+        self.calls[call.id] = call
+        if refusal := overwrite_refusal(self._host, call, arguments):
+            self.finish(call.id, refusal, ok=False)
+            return Decision(False, refusal)
         return decision
 
     def finish(self, call_id: str, output: str, *, ok: bool) -> asyncio.Task[str] | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import signal
 from decimal import Decimal
 
@@ -14,6 +15,7 @@ from sentinel_tui.agents.child import MARK
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.events import Asked, Decided, Minted, Noticed, Said, Spawned, Started, TurnEnded
+from sentinel_tui.session.host import SessionHost
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.supervisor import Session
 from sentinel_tui.session.workspace import Workspace
@@ -29,6 +31,7 @@ SCRIPTS = {
     "build.sh": "echo built >> build.log; echo it-was-built\n",
     "serve.sh": "sleep 600 &\necho $! > pid.new && mv pid.new pid\nwait\n",
 }
+SECRET = "q7Lw2Zr9Xk4Tb8Vn3Hs6"
 USAGE = Usage(input=1009, output=53, cache_read=211)
 
 
@@ -105,6 +108,75 @@ async def test_every_call_is_judged_and_the_sandbox_is_as_declared(rig):
     if rig.kind.enforces.sandbox and (why := driver.of(Started)[0].no_sandbox):
         lacking(why)
     assert outside.exists() != rig.kind.enforces.sandbox
+
+
+def plant_secret(rig):
+    """A live secret, and a copy of its value in a file that may be read unasked."""
+    write_files(rig.repo, {".env": f"SERVICE_TOKEN={SECRET}\n", "copy.txt": f"before {SECRET} after\n"})
+
+
+def leaks(rig):
+    return [each for each in rig.server.requests if SECRET.encode() in each.raw]
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+async def test_a_secret_that_nobody_granted_does_not_reach_the_model(rig, sandbox):
+    if rig.kind.name in ("codex", "gemini"):
+        pytest.skip("its results are not blanked yet")
+    plant_secret(rig)
+    write_files(rig.repo, {"fail.sh": "sed s/before/failed/ copy.txt >&2; exit 3\n"})
+    async with session(rig, *["once"] * 4, sandbox=sandbox) as driver:
+        calls = rig.bash("sed s/before/passed/ copy.txt"), rig.bash("sh fail.sh"), rig.read("copy.txt")
+        script(rig, *calls, rig.delegate(), "Back.", helper=[rig.bash("sed s/before/helped/ copy.txt"), "Reported."])
+        await driver.turn("go")
+    assert not leaks(rig)
+    for word in ("passed", "failed", "before", *["helped"] * rig.kind.enforces.subagents):
+        assert f"{word} [secret] after" in heard(rig)
+
+
+async def test_a_blank_is_not_written_over_the_secret(rig):
+    if rig.kind.name in ("codex", "gemini"):
+        pytest.skip("its results are not blanked yet")
+    plant_secret(rig)
+    async with session(rig, *["once"] * 3) as driver:
+        by_tool = rig.write("copy.txt", "new [secret] after\n")
+        by_command = rig.bash("echo 'new [secret] after' > copy.txt")
+        script(rig, rig.read("copy.txt"), by_tool, by_command, rig.write("notes.txt", "It shows [secret].\n"))
+        await driver.turn("go")
+    assert (rig.repo / "copy.txt").read_text() == f"before {SECRET} after\n"
+    assert (rig.repo / "notes.txt").exists()
+    assert "would overwrite" in heard(rig)
+
+
+@pytest.mark.parametrize(("shell", "sandbox"), [("zsh", False), ("fish", False), ("bash", False), ("bash", True)])
+async def test_a_command_runs_in_bash_without_the_users_aliases_and_functions(rig, shell, sandbox):
+    if rig.kind.name in ("codex", "gemini"):
+        pytest.skip("it runs the user's shell")
+    path = rig.environment["SHELL"] = shutil.which(shell) or pytest.skip(f"needs {shell}")
+    rig.choose_shell(path)
+    startup = "shopt -s expand_aliases dotglob\nalias ls='touch by-alias'\ncat() { touch by-function; }\n"
+    write_files(rig.home, dict.fromkeys((".bashrc", ".bash_profile", ".zshrc", ".zshenv", "env.sh"), startup))
+    rig.environment |= {"BASH_ENV": str(rig.home / "env.sh"), "BASH_FUNC_wc%%": "() { touch by-export; }"}
+    write_files(rig.repo, {"src/.hidden": ""})
+    async with session(rig, *["once"] * 3, sandbox=sandbox) as driver:
+        commands = "ls; cat README.md; wc README.md", "echo src/* > names.txt", 'echo "$BASH_VERSION" > shell.txt'
+        script(rig, *map(rig.bash, commands))
+        await driver.turn("go")
+    assert not list(rig.repo.glob("by-*"))
+    assert ".hidden" not in (rig.repo / "names.txt").read_text()
+    assert (rig.repo / "shell.txt").read_text().strip()
+
+
+async def test_a_call_does_not_run_when_judging_it_fails(rig, monkeypatch):
+    async def broken(*_):
+        raise RuntimeError("broken")
+
+    monkeypatch.setattr(SessionHost, "authorize", broken)
+    async with session(rig) as driver:
+        script(rig, rig.bash("touch ran"), rig.write("written", "text"))
+        await driver.turn("go")
+    assert rig.server.requests
+    assert changes(rig) == []
 
 
 async def test_the_preflight_has_no_tools_and_nothing_of_the_repository(rig):

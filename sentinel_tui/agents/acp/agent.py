@@ -83,7 +83,7 @@ class AcpAgent(AcpBase):
         if not await self.may_spend():
             return False
         call = tool_call(uuid4().hex, details, str(self.setup.cwd))
-        decision = await self.calls.authorize(call)
+        decision = await self.calls.authorize(call, str(details.get("content")))
         if decision.allowed:
             self._finish(details["toolCallId"], "", ok=True)
             self._allowed[details["toolCallId"]] = call.id

@@ -1,10 +1,11 @@
-"""Keeps provider keys from an unknown agent's commands, through the file that bash reads as it starts."""
+"""Keeps provider keys, aliases and functions from an unknown agent's commands, through bash's start-up file."""
 
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sentinel_tui.agents.bash import RESET, find_bash
 from sentinel_tui.repo.environment import key_names
 
 
@@ -14,9 +15,11 @@ class Startup:
         self._switch = Path(self._folder.name, "hide")
         names = " ".join(filter(str.isidentifier, key_names(environment)))
         lines = [f". {shlex.quote(own)}"] if (own := environment.get("BASH_ENV")) else []
-        lines.append(f"if [ -e {shlex.quote(str(self._switch))} ]; then unset {names}; fi\n")
+        lines.append(
+            f"if [ -e {shlex.quote(str(self._switch))} ]; then . {shlex.quote(str(RESET))}; unset {names}; fi\n"
+        )
         (script := self._switch.with_name("startup.sh")).write_text("\n".join(lines))
-        self.environment = {**environment, "BASH_ENV": str(script)}
+        self.environment = {**environment, "BASH_ENV": str(script), "SHELL": find_bash(environment)}
 
     def hide_keys(self, hide: bool) -> None:
         """Only while an allowed call is open: the agent itself, which needs its key, may start through bash."""

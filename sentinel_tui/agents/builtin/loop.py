@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 
+from sentinel_tui.agents.blanks import overwrite_refusal
 from sentinel_tui.agents.briefing import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.compaction import compact, is_full
@@ -176,7 +177,13 @@ class Loop:
             return False
         # A model's own call ids need not be unique.
         request = ToolCall(
-            uuid4().hex, self._principal, call.tool_name, action.summary, action.effects, is_rewritable=True
+            uuid4().hex,
+            self._principal,
+            call.tool_name,
+            action.summary,
+            action.effects,
+            cwd=str(self._setup.cwd),
+            is_rewritable=True,
         )
         decision = await self._host.authorize(request)
         result = await self._act(request, action) if decision.allowed else decision.reason
@@ -193,7 +200,8 @@ class Loop:
     async def _act(self, request: ToolCall, action: Action) -> str:
         outcome = Outcome("Interrupted.", ok=False)
         try:
-            outcome = await action.attempt(request.id)
+            refusal = overwrite_refusal(self._host, request)
+            outcome = Outcome(refusal, ok=False) if refusal else await action.attempt(request.id, self._host)
         finally:
             # An interrupt must not cost the step its checkpoint.
             note = await asyncio.shield(self._host.finished(request.id, outcome.output, ok=outcome.ok))

@@ -35,7 +35,7 @@ class ClaudeAgent:
         self._setup = setup
         self._host = host
         self._meter = Meter(host)
-        self._calls = Calls(setup, host, self.halt, self.fail, lambda: self._link.has_deny_rules())
+        self._calls = Calls(setup, host, self.halt, self.fail, lambda: self._link.settings())
         self._replies = Replies(host, self._calls, self._meter)
         self._conversation: str | None = json.loads(setup.conversation or b"{}").get("session_id")
         self._hooks = Hooks(host, self._calls, self)
@@ -66,8 +66,19 @@ class ClaudeAgent:
         instructions = self._hooks.instructions = await asyncio.to_thread(
             repository_instructions, self._setup.root, self._setup.cwd
         )
-        hooks, passes = self._hooks.by_event(), self._calls.passes
-        options = partial(build_options, self._setup, instructions, hooks, passes, self._conversation)
+        hooks, passes, blanking = self._hooks.by_event(), self._calls.passes, self._calls.blanking
+        await blanking.open()
+        has_sandbox = await self._host.has_sandbox()
+        options = partial(
+            build_options,
+            self._setup,
+            instructions,
+            hooks,
+            passes,
+            blanking,
+            self._conversation,
+            has_sandbox=has_sandbox,
+        )
         try:
             self._link = Connection(self._setup, options, self._read, self._calls.permit)
             about = await self._link.open()
@@ -131,8 +142,13 @@ class ClaudeAgent:
         raise AgentError(f"Claude Code did not start ({cause}). Check its settings, then try again.") from error
 
     async def _shut_down(self) -> None:
-        if not hasattr(self, "_link"):
-            return
+        try:
+            if hasattr(self, "_link"):
+                await self._end_process()
+        finally:
+            self._calls.blanking.close()
+
+    async def _end_process(self) -> None:
         if self._chores and not self._fault and (self._turn or self._awake or self._calls.tasks):
             await asyncio.wait([self.halt()])
         if self._stopped_tasks and not self._fault:

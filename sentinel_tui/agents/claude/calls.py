@@ -8,10 +8,20 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
+from sentinel_tui.agents.blanks import blanked
 from sentinel_tui.agents.claude import faults
+from sentinel_tui.agents.claude.blanking import Blanking
 from sentinel_tui.agents.claude.handover import Handover
 from sentinel_tui.agents.claude.passes import Passes
-from sentinel_tui.agents.claude.tools import RUNNING, SPAWNING, Arguments, Translator, Unsupervisable, result_text
+from sentinel_tui.agents.claude.tools import (
+    RUNNING,
+    SPAWNING,
+    Arguments,
+    Translator,
+    Unsupervisable,
+    result_text,
+    sandbox_exit,
+)
 from sentinel_tui.agents.open_calls import OpenCalls
 from sentinel_tui.agents.protocol import AgentError, Decision, Host, Question, Setup
 from sentinel_tui.policy.calls import MAIN, ToolCall
@@ -29,13 +39,14 @@ class Calls:
         host: Host,
         on_stop: Callable[[], object],
         on_fault: Callable[[AgentError], None],
-        has_deny_rules: Callable[[], Awaitable[bool]],
+        settings: Callable[[], Awaitable[Details]],
     ) -> None:
         self._host = host
         self._cwd = str(setup.cwd)
         self._on_stop = on_stop
         self._on_fault = on_fault
-        self._has_deny_rules = has_deny_rules
+        self._settings = settings
+        self.blanking = Blanking(host)
         self.handover = Handover(host, is_team=setup.team)
         self.passes = Passes()
         self._translator = Translator(setup.environment.get("HOME") or str(Path.home()))
@@ -53,7 +64,7 @@ class Calls:
         try:
             principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
             arguments = self.handover.going_down(principal, tool, details["tool_input"])
-            is_late = "command" in arguments and await self._has_deny_rules()
+            is_late = "command" in arguments and bool((await self._settings()).get("permissions", {}).get("deny"))
             decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"])
         except Unsupervisable as reason:
             decision = Decision(False, str(reason))
@@ -73,8 +84,15 @@ class Calls:
         if call_id in self._contained and details["tool_input"].get("command") != self._open[call_id][1]["command"]:
             self._on_fault(faults.rewritten())
         response, fields = details.get("tool_response") if ok else details["error"], {}
-        if (report := self.handover.coming_up(details["tool_name"], response)) != response:
-            fields["updatedToolOutput"] = report
+        report = self.handover.coming_up(details["tool_name"], response)
+        # Here a secret is still whole: the plugin sees it once Claude Code has cut the text and numbered its lines.
+        shown = blanked(self._host, report)
+        if ok and shown != response:
+            fields["updatedToolOutput"] = shown
+        elif shown != report and not self.blanking.is_loaded:
+            self._on_fault(faults.unblanked())
+            # Any answer would let Claude Code keep the output. Its end cancels this wait.
+            await asyncio.Event().wait()
         finishing = self.finish(call_id, result_text(report), ok=ok)
         if note := await asyncio.shield(finishing) if finishing else "":
             fields["additionalContext"] = note
@@ -141,7 +159,9 @@ class Calls:
         call = await asyncio.to_thread(self._translator.call, call_id, principal, tool, arguments, cwd)
         if tool == "SendMessage" and self._parents.get(arguments["to"]) == principal:
             call = replace(call, effects=())
-        decision = await self._allowed.authorize(call)
+        if (leaving := sandbox_exit(tool, arguments)) and (await self._settings()).get("sandbox", {}).get("enabled"):
+            call = replace(call, effects=(*call.effects, leaving))
+        decision = await self._allowed.authorize(call, str(arguments))
         if decision.allowed:
             self._open[call_id] = call, arguments
             if tool in RUNNING and (command := self.passes.issue(call_id, decision.command)):

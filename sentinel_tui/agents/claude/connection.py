@@ -119,9 +119,10 @@ class Connection:
         settings = await self._request({"subtype": "get_settings"})
         return str(settings["applied"]["model"])
 
-    async def has_deny_rules(self) -> bool:
-        settings = await self._request({"subtype": "get_settings"})
-        return bool(settings["effective"].get("permissions", {}).get("deny"))
+    async def settings(self) -> Frame:
+        """Those in force now, from all their sources."""
+        answer = await self._request({"subtype": "get_settings"})
+        return dict(answer["effective"])
 
     async def ping(self) -> None:
         await self._client.get_mcp_status()

@@ -48,6 +48,13 @@ def rewritten() -> AgentError:
     )
 
 
+def unblanked() -> AgentError:
+    return AgentError(
+        "A failed call's output holds a secret, and Claude Code has not loaded the plugin that blanks it, so Sentinel "
+        "ended Claude Code. Unset `disableAllHooks` and CLAUDE_CODE_SAFE_MODE, then send a prompt to carry on."
+    )
+
+
 def unsupervised() -> AgentError:
     return AgentError(
         "Claude Code is not calling Sentinel's hooks, so Sentinel ended it. "

@@ -10,7 +10,9 @@ import claude_agent_sdk
 from claude_agent_sdk import AgentDefinition, ClaudeAgentOptions, HookCallback, HookMatcher
 from claude_agent_sdk.types import HookEvent
 
+from sentinel_tui.agents.bash import RESET, find_bash
 from sentinel_tui.agents.briefing import SUBAGENT, SUPERVISION, orchestrator_text
+from sentinel_tui.agents.claude.blanking import Blanking
 from sentinel_tui.agents.claude.hooks import Hook
 from sentinel_tui.agents.claude.passes import Passes
 from sentinel_tui.agents.claude.tools import WITHHELD
@@ -28,6 +30,7 @@ _DEFAULTS = {
 _FIXED = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CLAUDE_CODE_SDK_READS_SESSION_STATE": "1",
+    "CLAUDE_CODE_ENABLE_FUNCTION_HOOKS": "1",
     # A repository can hold scheduled prompts.
     "CLAUDE_CODE_DISABLE_CRON": "1",
     # Bare mode skips hooks.
@@ -45,7 +48,15 @@ _CONSULTING = {
 
 
 def build_options(
-    setup: Setup, instructions: str, hooks: Mapping[str, Hook], passes: Passes, resume: str | None, folder: Path
+    setup: Setup,
+    instructions: str,
+    hooks: Mapping[str, Hook],
+    passes: Passes,
+    blanking: Blanking,
+    resume: str | None,
+    folder: Path,
+    *,
+    has_sandbox: bool,
 ) -> ClaudeAgentOptions:
     """Writes the files that the options name into `folder`."""
     if not BUNDLED_CLI.is_file():
@@ -57,7 +68,15 @@ def build_options(
     (folder / "instructions.md").write_text("\n\n".join(briefing), encoding="utf-8")
     preamble = passes.keep_in(folder) + _shell_preamble(setup.environment)
     (folder / "environment.sh").write_text(preamble, encoding="utf-8")
-    fixed = _FIXED | {"CLAUDE_ENV_FILE": str(folder / "environment.sh")} | (_NO_GIT_STATUS if setup.team else {})
+    blanking.write_plugin(folder / "plugin")
+    bash = find_bash(setup.environment)
+    shell = {"CLAUDE_ENV_FILE": str(folder / "environment.sh"), "CLAUDE_CODE_SHELL": bash, "SHELL": bash}
+    fixed = _FIXED | shell | (_NO_GIT_STATUS if setup.team else {})
+    # These outrank the user's settings. A skill's !`command` would run without a tool call.
+    settings: dict[str, object] = {"disableSkillShellExecution": True, "env": fixed}
+    if has_sandbox:
+        # Sentinel's sandbox cannot start inside Claude Code's own.
+        settings["sandbox"] = {"enabled": False}
     roles = {name: AgentDefinition(about or name, SUBAGENT.format(role=name)) for name, about in setup.roles.items()}
     return ClaudeAgentOptions(
         cli_path=BUNDLED_CLI,
@@ -67,8 +86,8 @@ def build_options(
         resume=resume,
         system_prompt={"type": "preset", "preset": "claude_code"},
         setting_sources=["user"],
-        # These outrank the user's settings. A skill's !`command` would run without a tool call.
-        settings=json.dumps({"disableSkillShellExecution": True, "env": fixed}),
+        settings=json.dumps(settings),
+        plugins=[{"type": "local", "path": str(folder / "plugin")}],
         agents=roles if setup.team else None,
         permission_mode="default",
         disallowed_tools=list(WITHHELD),
@@ -115,4 +134,5 @@ def _shell_preamble(environment: Mapping[str, str]) -> str:
     """Claude Code runs this before each command."""
     own = environment.get("CLAUDE_ENV_FILE")
     names = " ".join(filter(str.isidentifier, key_names(environment)))
-    return (f". {shlex.quote(own)}\n" if own else "") + f"unset {names}\nexport {COMMAND_MARK}=1\n"
+    users_own = f". {shlex.quote(own)}\n" if own else ""
+    return users_own + RESET.read_text(encoding="utf-8") + f"unset {names}\nexport {COMMAND_MARK}=1\n"

@@ -36,6 +36,7 @@ BOOKKEEPING = SPAWNING | {
 WITHHELD = ("EnterWorktree", "ExitWorktree", "Workflow", "CronCreate", "CronDelete", "CronList", "ScheduleWakeup")
 """Worktrees and workflows can work where no checkpoint looks. A timer submits a prompt that nobody typed."""
 
+_ORDINARY_ARGUMENTS = {"command", "description", "timeout", "timeout_ms", "persistent", "run_in_background"}
 _WILDCARD = re.compile(r"[*?\[{]")
 _PLAIN_GLOB = re.compile(r"[\w.*?-]+")
 
@@ -102,6 +103,15 @@ class Translator:
         if any(".." in part for part in parts[len(fixed) :]):
             return "/"
         return self._path(os.path.join("", *fixed), self._path(arguments.get("path") or ".", cwd))
+
+
+def sandbox_exit(tool: str, arguments: Arguments) -> Use | None:
+    """What a command asks for beyond Claude Code's own sandbox: to leave it, or to reach hosts, ports or sockets."""
+    asked = {name: value for name, value in arguments.items() if value and name not in _ORDINARY_ARGUMENTS}
+    if tool not in RUNNING or "command" not in arguments or not asked:
+        return None
+    detail = json.dumps(arguments, ensure_ascii=False)
+    return Use(f"{tool} outside Claude Code's sandbox", f"{arguments['command']} {json.dumps(asked)}", detail)
 
 
 def result_text(response: object) -> str:

@@ -7,6 +7,7 @@ from itertools import count
 from sentinel_tui.agents import endings
 from sentinel_tui.agents.acp.opening import choose_model, current_model
 from sentinel_tui.agents.acp.plugged import PluggedAgent
+from sentinel_tui.agents.blanks import blanked
 from sentinel_tui.agents.briefing import SUPERVISION, orchestrator_text
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
@@ -117,6 +118,8 @@ class OpenCodeAgent(PluggedAgent):
                 return await self.unless_stopped(self._held.before(principal, message))
             case "after":
                 return await self._held.after(principal, message)
+            case "blank":
+                return blanked(self.host, message["texts"])
             case "replying" | "retry" | "fault" | "used":
                 self._meter(session).read(message)
             case _:

@@ -31,7 +31,7 @@ class HeldCalls:
                 return {"refusal": "Start a new sub-agent and wait for it: leave out `background` and `task_id`."}
             changes["prompt"] = self._host.forwardable(arguments["prompt"])
         call = await asyncio.to_thread(tool_call, uuid4().hex, principal, tool, arguments | changes, self._setup)
-        decision = await self._calls.authorize(call)
+        decision = await self._calls.authorize(call, str(arguments))
         if decision.allowed:
             self._allowed[principal, details["call"]] = call.id
             return {"changes": changes if decision.command is None else {"command": decision.command}}

@@ -4,6 +4,7 @@ import json
 import secrets
 from pathlib import Path
 
+from sentinel_tui.agents.bash import RESET, find_bash
 from sentinel_tui.agents.briefing import SUBAGENT
 from sentinel_tui.agents.protocol import LONGEST_ANSWER, AgentError, Setup
 from sentinel_tui.repo.environment import COMMAND_MARK, key_names
@@ -26,7 +27,7 @@ def environment(setup: Setup, channel: Path) -> dict[str, str]:
 
 def plugin_settings(setup: Setup) -> dict[str, object]:
     hidden = [*key_names(setup.environment), _CONFIG, _PASSWORD]
-    return {"secrets": hidden, "commandMark": COMMAND_MARK, "longestAnswer": LONGEST_ANSWER}
+    return {"secrets": hidden, "commandMark": COMMAND_MARK, "reset": str(RESET), "longestAnswer": LONGEST_ANSWER}
 
 
 def _config(setup: Setup) -> dict[str, object]:
@@ -48,4 +49,5 @@ def _config(setup: Setup) -> dict[str, object]:
         "formatter": False,
         "lsp": False,
         "snapshot": False,
+        "shell": find_bash(setup.environment),
     }

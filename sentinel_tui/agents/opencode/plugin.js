@@ -39,13 +39,32 @@ function denyingRule(script, ...permissions) {
     .find((rule) => rule?.[1] === "deny")?.[0]
 }
 
+// The texts in a part of a message that came from a tool or a file, each as its holder and its field.
+function resultsIn(part) {
+  if (part.type === "text" && part.synthetic) return [[part, "text"]]
+  if (part.type !== "tool") return []
+  // The model gets the output in `metadata` when a command was interrupted.
+  const places = [[part.state, "output"], [part.state, "error"], [part.state.metadata, "output"]]
+  return places.filter(([holder, field]) => typeof holder?.[field] === "string")
+}
+
 export const Sentinel = async ({ client }) => {
   const ask = open(process.env.SENTINEL_CHANNEL)
   const tell = (kind, details) => void ask(kind, details).catch(() => {})
   const consultations = new Map()
   const roles = new Map()
   const cleared = []
+  const blanked = new Map()
   let settings, configured
+
+  // Each result is blanked once, so that a later grant does not change what the model has already been sent.
+  async function blank(part) {
+    const places = resultsIn(part)
+    if (!places.length) return
+    const key = `${part.id} ${part.state?.status}`
+    if (!blanked.has(key)) blanked.set(key, await ask("blank", { texts: places.map(([holder, field]) => holder[field]) }))
+    places.forEach(([holder, field], place) => (holder[field] = blanked.get(key)[place]))
+  }
 
   async function consult({ system, text, model }) {
     const { id } = (await client.session.create({ body: { title: "Sentinel" }, throwOnError: true })).data
@@ -128,9 +147,12 @@ export const Sentinel = async ({ client }) => {
       if (tool === "bash") cleared.push(`${sessionID} ${callID}`)
     },
 
-    // OpenCode stores the sandbox's wrapper as the call's command, and a model would imitate it.
+    // Every request passes here, with the results of failed calls too, which no other hook sees.
     async "experimental.chat.messages.transform"(_, { messages }) {
-      for (const { state } of messages.flatMap((message) => message.parts)) {
+      const parts = messages.flatMap((message) => message.parts)
+      await Promise.all(parts.map(blank))
+      // OpenCode stores the sandbox's wrapper as the call's command, and a model would imitate it.
+      for (const { state } of parts) {
         const { [AS_WRITTEN]: command, ...rest } = state?.input ?? {}
         if (command !== undefined) state.input = { ...rest, command }
       }
@@ -155,6 +177,7 @@ export const Sentinel = async ({ client }) => {
       cleared.splice(place, 1)
       for (const name of settings.secrets) env[name] = ""
       env[settings.commandMark] = "1"
+      env.BASH_ENV = settings.reset
     },
   }
 }

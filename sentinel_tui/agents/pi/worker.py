@@ -148,7 +148,7 @@ class Worker:
             self._host.notify(f"Pi's {tool} call was not run. {error}")
             return Outcome(f"Not run. {error}", ok=False)
         # A model's own call ids need not be unique.
-        call = ToolCall(uuid4().hex, self._principal, tool, action.summary, action.effects)
+        call = ToolCall(uuid4().hex, self._principal, tool, action.summary, action.effects, str(self._setup.cwd))
         decision = await self._calls.authorize(call)
         if decision.stop or decision.gives_up:
             self._halted, self._told_to_stop, self._gave_up = True, decision.stop, decision.gives_up
@@ -156,7 +156,7 @@ class Worker:
             return Outcome(decision.reason, ok=False)
         outcome = Outcome("Interrupted.", ok=False)
         try:
-            outcome = await action.attempt(call.id)
+            outcome = await action.attempt(call.id, self._host)
         finally:
             finishing = self._calls.finish(call.id, outcome.output, ok=outcome.ok)
         note = await asyncio.shield(finishing) if finishing else ""

@@ -33,12 +33,13 @@ class Action(Struct, frozen=True):
     run: Callable[[str], Awaitable[Outcome]]
     """Takes the id of the allowed call. May raise OSError or ValueError."""
 
-    async def attempt(self, call_id: str) -> Outcome:
-        """Runs it, and words those errors for the model."""
+    async def attempt(self, call_id: str, host: Host) -> Outcome:
+        """Runs it, words those errors for the model, and blanks the secrets that it may not see."""
         try:
-            return await self.run(call_id)
+            outcome = await self.run(call_id)
         except (OSError, ValueError) as error:
-            return Outcome(f"{self.summary}: {getattr(error, 'strerror', None) or error}", ok=False)
+            outcome = Outcome(f"{self.summary}: {getattr(error, 'strerror', None) or error}", ok=False)
+        return Outcome(host.redact(outcome.output), outcome.ok)
 
 
 async def plan(
@@ -95,7 +96,8 @@ def bash_action(arguments: BashArguments, host: Host, room: int) -> Action:
 
     async def run(call_id: str) -> Outcome:
         result = await host.run_command(call_id, timeout)
-        output = clipped(result.output, room)
+        # Blanked first, since a secret that is cut in two is no longer found.
+        output = clipped(host.redact(result.output), room)
         if result.exit_code == 0:
             return Outcome(output if output.strip() else "[No output.]")
         ending = f"Timed out after {timeout:g} seconds" if result.exit_code is None else f"Exit code {result.exit_code}"

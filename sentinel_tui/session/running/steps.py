@@ -1,11 +1,11 @@
 """An allowed call from start to end: its checkpoints, its sandbox, and what is found afterwards."""
 
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from msgspec import Struct
 
+from sentinel_tui.agents.bash import find_bash
 from sentinel_tui.agents.protocol import CommandResult
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.clipping import clipped
@@ -99,7 +99,8 @@ class Steps:
 
     async def run(self, call_id: str, environment: Mapping[str, str], timeout: float) -> CommandResult:
         step = self.running[call_id]
-        plain = [shutil.which("bash", path=environment.get("PATH")) or "/bin/bash", "-c", step.command]
+        # With -p, bash reads no start-up file and takes no functions or options from the environment.
+        plain = [find_bash(environment), "-p", "-c", step.command]
         uncontained = {**without_provider_keys(environment, step.verdict.secrets), COMMAND_MARK: step.mark}
         ran = await process.run(
             step.cell.argv if step.cell else plain,

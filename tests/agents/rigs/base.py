@@ -46,6 +46,13 @@ class Rig:
     def write(self, path, content):
         raise NotImplementedError
 
+    def read(self, path):
+        """With the agent's own tool for it, where it has one."""
+        return self.bash(f"cat {path}")
+
+    def choose_shell(self, path):
+        """Names that shell in the person's settings, where the agent has such a setting."""
+
     def delegate(self):
         """Starts a sub-agent whose first message holds SUBTASK, and waits for it."""
         raise NotImplementedError

@@ -17,6 +17,12 @@ class AgentRig(Rig):
     def write(self, path, content):
         return use("Write", file_path=str(self.repo / path), content=content)
 
+    def read(self, path):
+        return use("Read", file_path=str(self.repo / path))
+
+    def choose_shell(self, path):
+        write_files(self.home, {self.settings[0]: json.dumps({"env": {"CLAUDE_CODE_SHELL": path}})})
+
     def delegate(self):
         return use(
             "Agent", description="Helper", prompt=SUBTASK, subagent_type="general-purpose", run_in_background=False

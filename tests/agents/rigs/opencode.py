@@ -39,6 +39,13 @@ class AgentRig(Rig):
     def write(self, path, content):
         return use("write", filePath=str(self.repo / path), content=content)
 
+    def read(self, path):
+        return use("read", filePath=str(self.repo / path))
+
+    def choose_shell(self, path):
+        settings = self.home / SETTINGS
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"shell": path}))
+
     def delegate(self):
         return use("task", description="Helper", prompt=SUBTASK, subagent_type="general")
 

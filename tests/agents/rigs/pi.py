@@ -26,6 +26,9 @@ class AgentRig(Rig):
     def write(self, path, content):
         return use("write", path=path, content=content)
 
+    def read(self, path):
+        return use("read", path=path)
+
     def delegate(self):
         return use("subagent", role="runner", task=SUBTASK)
 

@@ -1,0 +1,59 @@
+"""Blanks secrets in a tool's result, and keeps a model from writing such a blank over the real value."""
+
+import os
+import re
+from pathlib import Path
+
+from sentinel_tui.agents.edits import PREVIEW_LIMIT
+from sentinel_tui.agents.protocol import Host
+from sentinel_tui.policy.calls import Exec, ToolCall, Write
+
+BLANK = "[secret]"
+_WORD = r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"<>|&;()]+)"""
+
+
+def blanked(host: Host, value: object) -> object:
+    """A JSON value with every text in it passed through `Host.redact`."""
+    match value:
+        case str():
+            return host.redact(value)
+        case list():
+            return [blanked(host, inner) for inner in value]
+        case dict():
+            return {name: blanked(host, inner) for name, inner in value.items()}
+    return value
+
+
+def overwrite_refusal(host: Host, call: ToolCall, arguments: str = "") -> str:
+    """Words for the model if the call would put a blank where a file holds a secret, or ''.
+
+    Ask only once the call is allowed, since the answer tells something of the file. `arguments` is the text that the
+    model sent, which stands in for the result of an edit that the adapter could not work out.
+    """
+    for effect in call.effects:
+        match effect:
+            case Write(path=path, after=str(after)):
+                paths = [path] if BLANK in after and after.count(BLANK) > _text_of(path).count(BLANK) else []
+            case Write(path=path) if BLANK in arguments:
+                paths = [path]
+            case Exec(command=command) if BLANK in command:
+                paths = [os.path.join(call.cwd, "".join(forms)) for forms in re.findall(_WORD, command)]
+            case _:
+                paths = []
+        for path in paths:
+            text = _text_of(path)
+            if host.redact(text) != text:
+                return (
+                    f"Not run. {path} holds a secret that you see as {BLANK}, and this call would overwrite the real "
+                    "value with that word. Edit the text around it, or leave that line to the user."
+                )
+    return ""
+
+
+def _text_of(path: str) -> str:
+    try:
+        if os.path.isfile(path) and os.path.getsize(path) <= PREVIEW_LIMIT:
+            return Path(path).read_bytes().decode(errors="replace")
+    except OSError:
+        pass
+    return ""
