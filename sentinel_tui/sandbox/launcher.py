@@ -51,8 +51,8 @@ def write_launcher(
     report.touch()
     conditions = (f"[[ -e {quote(each.while_exists)} ]] && " if each.while_exists else "" for each in options)
     text = _SCRIPT.format(
-        plain=join([*shell, "-c", command]),
-        reporting=join(["--bind", str(report), _REPORT, "--", *shell, "-c", _REPORTING, "bash", command]),
+        plain=join([*shell, "-p", "-c", command]),
+        reporting=join(["--bind", str(report), _REPORT, "--", *shell, "-p", "-c", _REPORTING, "bash", command]),
         kept="|".join(map(quote, ["PATH", *kept])),
         added=join(f"{name}={value}" for name, value in added.items()),
         options="\n".join(

@@ -19,7 +19,8 @@ function rewritten(row, change) {
 export const register = (on) => {
   on("session.append", async ($, row, next) => {
     // What the model wrote, or the person typed, is no tool's result.
-    if (row.door === "response" || row.door === "queue" || row.origin.kind === "sdk") return next(row)
+    const isTyped = row.door === "prompt" && !row.agentId && ["sdk", "unclassified"].includes(row.origin.kind)
+    if (isTyped || row.door === "response" || row.door === "queue") return next(row)
     const texts = []
     rewritten(row, (text) => texts.push(text))
     const answer = await $.http.fetch(`http://sentinel/${token}`, { method: "POST", socketPath, body: JSON.stringify(texts) })

@@ -110,8 +110,8 @@ def sandbox_exit(tool: str, arguments: Arguments) -> Use | None:
     asked = {name: value for name, value in arguments.items() if value and name not in _ORDINARY_ARGUMENTS}
     if tool not in RUNNING or "command" not in arguments or not asked:
         return None
-    detail = json.dumps(arguments, ensure_ascii=False)
-    return Use(f"{tool} outside Claude Code's sandbox", f"{arguments['command']} {json.dumps(asked)}", detail)
+    # The target names the command and the request, so that "always" covers no other.
+    return Use(tool, f"outside Claude Code's sandbox: `{arguments['command']}` with {json.dumps(asked)}")
 
 
 def result_text(response: object) -> str:

@@ -104,11 +104,11 @@ async def test_with_plugins_off_a_failure_that_holds_a_secret_ends_it(claude, se
 
 async def test_its_own_sandbox_gives_way_to_sentinels(claude, server, repo, home, own_sandbox):
     server.script = replies(bash("sh escape.sh", dangerouslyDisableSandbox=True), bash("cat src/app.py"), then=DONE)
-    async with claude("once", write=(".",)) as driver:
+    async with claude("once", "leave", write=(".",)) as driver:
         need_sandbox(driver)
         await driver.turn("Go")
     assert "def main" in sent(server)
-    assert "Read-only file system" not in sent(server).split("def main")[1]
+    assert ".status" not in sent(server)
     assert (repo / "ran").exists()
     assert not (home / "escaped").exists()
 
@@ -124,7 +124,7 @@ async def test_without_sentinels_its_own_sandbox_holds_and_leaving_it_is_asked_a
         assert not (home / "escaped").exists()
         await driver.turn("Again")
     assert len(driver.cards) == 2
-    assert "outside Claude Code's sandbox" in repr(driver.cards[0])
+    assert "outside Claude Code's sandbox" in " ".join(driver.cards[0].why)
     assert (home / "escaped").exists()
 
 
