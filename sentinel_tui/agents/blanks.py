@@ -7,8 +7,8 @@ from pathlib import Path
 from sentinel_tui.agents.edits import PREVIEW_LIMIT
 from sentinel_tui.agents.protocol import Host
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
+from sentinel_tui.repo.blank import BLANK
 
-BLANK = "[secret]"
 _WORD = r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"<>|&;()]+)"""
 
 
@@ -37,7 +37,7 @@ def overwrite_refusal(host: Host, call: ToolCall, arguments: str = "") -> str:
             case Write(path=path) if BLANK in arguments:
                 paths = [path]
             case Exec(command=command) if BLANK in command:
-                paths = [os.path.join(call.cwd, "".join(forms)) for forms in re.findall(_WORD, command)]
+                paths = _named_in(command, call.cwd)
             case _:
                 paths = []
         for path in paths:
@@ -48,6 +48,13 @@ def overwrite_refusal(host: Host, call: ToolCall, arguments: str = "") -> str:
                     "value with that word. Edit the text around it, or leave that line to the user."
                 )
     return ""
+
+
+def _named_in(command: str, cwd: str) -> list[str]:
+    """Each word as a path, from where the command starts and from each folder that it names, as after a `cd`."""
+    words = dict.fromkeys("".join(forms) for forms in re.findall(_WORD, command))
+    folders = [cwd, *filter(os.path.isdir, (os.path.normpath(os.path.join(cwd, word)) for word in words))]
+    return [os.path.join(folder, word) for folder in dict.fromkeys(folders) for word in words]
 
 
 def _text_of(path: str) -> str:

@@ -134,14 +134,33 @@ async def test_a_secret_that_nobody_granted_does_not_reach_the_model(rig, sandbo
         assert f"{word} [secret] after" in heard(rig)
 
 
+async def test_a_secret_that_is_cut_in_two_does_not_reach_the_model(rig):
+    if rig.kind.name in ("codex", "gemini", "opencode"):
+        pytest.skip("it shortens a result before Sentinel sees it")
+    plant_secret(rig)
+    write_files(rig.repo, {"many.txt": f"x {SECRET}\n" * 3000, "long.txt": f"{'x' * 3985} {SECRET} end\n"})
+    async with session(rig) as driver:
+        script(rig, rig.bash("cat many.txt absent"), rig.read("long.txt"))
+        await driver.turn("go")
+    assert "x [secret]" in heard(rig)
+    assert SECRET[:8] not in heard(rig)
+    assert SECRET[-8:] not in heard(rig)
+
+
 async def test_a_blank_is_not_written_over_the_secret(rig):
     if rig.kind.name in ("codex", "gemini"):
         pytest.skip("its results are not blanked yet")
     plant_secret(rig)
     async with session(rig, *["once"] * 3) as driver:
         by_tool = rig.write("copy.txt", "new [secret] after\n")
-        by_command = rig.bash("echo 'new [secret] after' > copy.txt")
-        script(rig, rig.read("copy.txt"), by_tool, by_command, rig.write("notes.txt", "It shows [secret].\n"))
+        by_command = rig.bash("cd src && echo 'new [secret] after' > ../copy.txt")
+        script(
+            rig,
+            rig.read("copy.txt"),
+            by_tool,
+            by_command,
+            rig.write(str(rig.repo / "notes.txt"), "It shows [secret].\n"),
+        )
         await driver.turn("go")
     assert (rig.repo / "copy.txt").read_text() == f"before {SECRET} after\n"
     assert (rig.repo / "notes.txt").exists()

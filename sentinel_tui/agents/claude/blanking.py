@@ -6,6 +6,7 @@ background, and the files that Claude Code attaches by itself. It can speak only
 
 import asyncio
 import json
+import re
 import secrets
 from contextlib import closing, suppress
 from http.client import parse_headers
@@ -13,10 +14,11 @@ from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sentinel_tui.agents.blanks import blanked
 from sentinel_tui.agents.protocol import AgentError, Host
 
 PLUGIN = Path(__file__).with_name("plugin.js")
+_CUT = r"\S{0,200}(\s+\.\.\. \[\d+ characters truncated\] \.\.\.\s+)\S{0,200}"
+"""Where Claude Code shortened a failure's output. A word on either side may be part of a secret."""
 
 
 class Blanking:
@@ -52,6 +54,10 @@ class Blanking:
             self._server.close()
         self._folder.cleanup()
 
+    def _shown(self, text: str) -> str:
+        text = self._host.redact(text)
+        return re.sub(_CUT, r"\1", text) if "characters truncated]" in text else text
+
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # After any error the plugin gets no answer, and withholds the text.
         with closing(writer), suppress(Exception):
@@ -60,6 +66,6 @@ class Blanking:
             headers = parse_headers(BytesIO(await reader.readuntil(b"\r\n\r\n")))
             texts = json.loads(await reader.readexactly(int(headers["Content-Length"])))
             self.is_loaded = True
-            body = json.dumps(blanked(self._host, texts)).encode()
+            body = json.dumps([self._shown(text) for text in texts]).encode()
             writer.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
             await writer.drain()

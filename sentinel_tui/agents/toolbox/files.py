@@ -1,6 +1,7 @@
 """Reads and writes the very file that the monitor was asked about. Faults are OSError or ValueError."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -13,6 +14,7 @@ from msgspec import Struct
 LARGEST_CHANGE = 10_000_000
 PAGE_LINES = 2000
 LONGEST_LINE = 4000
+_LAST_WORD = r"(?<![\w+/=-])[\w+/=-]{1,200}\Z"
 
 
 class Target(Struct, frozen=True):
@@ -91,6 +93,9 @@ def _lines(file: BinaryIO) -> Iterator[str]:
         left_out = 0
         while not line.endswith(b"\n") and (line := file.readline(1 << 20)):
             left_out += len(line)
+        if left_out and (word := re.search(_LAST_WORD, text)):
+            # It may be the start of a secret, which is blanked only when whole.
+            text, left_out = text[: word.start()], left_out + len(word[0].encode())
         yield f"{text} [line cut: {left_out:,} more bytes]\n" if left_out else text
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from sentinel_tui.repo.blank import BLANK
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.live_secrets import LiveSecrets
 from sentinel_tui.repo.secret_values import SHORTEST_KEY, is_random, spans_of
 
-BLANK = "[secret]"
 PIECE = 12
 """A known key is also looked for in pieces of this length, since an agent may have cut or wrapped it."""
 
