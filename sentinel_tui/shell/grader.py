@@ -162,7 +162,8 @@ class Grader:
         is_doubtful_wrapper = bool(arguments.rest_role) and arguments.has_unknown_flag
         if runs_text or is_doubtful_wrapper or program.name == "@unknown":
             every_word = runs_text or is_doubtful_wrapper
-            self.opaque_calls.append(OpaqueCall(site.span, segment.shape, draft.cwd, words, site.stdin, every_word))
+            fed = None if program.stdin == "patch" else site.stdin
+            self.opaque_calls.append(OpaqueCall(site.span, segment.shape, draft.cwd, words, fed, every_word))
         elif segment.grade != "look":
             # A setting or a variable may name a command, as a git alias and EDITOR do.
             settings = [flag.value for flag in arguments.flags if flag.role == "setting" and flag.value]

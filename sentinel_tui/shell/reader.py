@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 
 from sentinel_tui.repo.paths import Places
-from sentinel_tui.shell.destruction import Destruction
+from sentinel_tui.shell.destroy_search import DestroySearch
 from sentinel_tui.shell.fragments import NOT_TEXT, read_fragments
 from sentinel_tui.shell.grader import Grader, ManifestUse, OpaqueCall
 from sentinel_tui.shell.inline_code import INTERPRETER
@@ -76,17 +76,17 @@ class Reader:
             for each in grader.segments
             if each.shape is not command or each.grade != "opaque" or each.words or next(doubts) < MOST_DOUBTS
         ]
-        destruction = Destruction(self._places, self._catalogue, new_walker)
-        segments += destruction.segments(walker)
-        self._attach_manifests(destruction.manifest_uses, grader, scripts)
+        search = DestroySearch(self._places, self._catalogue, new_walker)
+        segments += search.segments(walker)
+        self._attach_manifests(search.manifest_uses, grader, scripts)
         if walker.is_lost:
             # Text that is not understood must not hide what would be refused, or asked about every time, alone.
             pieces = new_walker(command)
             read_fragments(pieces, {command: None, **walker.unread}, cwd)
             segments += map(_only_what_it_touches, pieces.grader.segments)
-            segments += destruction.segments(pieces)
+            segments += search.segments(pieces)
             is_unparsed = whole in walker.lost and INTERPRETER.search(command)
-            if is_unparsed and (why := destruction.in_code(command, cwd)):
+            if is_unparsed and (why := search.in_code(command, cwd)):
                 segments.append(Segment(whole, "destroy", command, why))
         return segments
 

@@ -30,6 +30,8 @@ LONGEST_SHOWN_LINE = 160
 
 _BEFORE_A_COMMAND = lazy(r"^([\w.-]+=)?(exec=|[:\\+]?!|\.(shell|system) |(shell|system|e) )?")
 _TAKES_A_COMMAND = lazy(r"-[cex]|--|--(run|command|cmd|exec|shell|script)|run|exec|ssh|sh|shell")
+_BLOCK_COMMENT = lazy(r"(?m)^[-+ \t]*+/\*\*?(?!\S)")
+"""As a shell pattern, the start of a comment in C would list the whole disk."""
 _TEMPORARY = lazy(r"""\b(\w+)=["']?(?:\$\(|`)mktemp\b""")
 _DRY_RUN = frozenset(("-n", "--dry-run", "--just-print", "--dry"))
 _BUILT_FILE = lazy(
@@ -38,7 +40,7 @@ _BUILT_FILE = lazy(
 )
 
 
-class Destruction:
+class DestroySearch:
     """For one command. Each method that returns text returns why something destroys, or ''."""
 
     def __init__(self, places: Places, catalogue: Catalogue, new_walker: Callable[[str], Walker]) -> None:
@@ -133,6 +135,7 @@ class Destruction:
 
     def _in_text(self, text: str, cwd: str, *, is_shell: bool = False, arguments: tuple[str, ...] = ()) -> str:
         """Without `is_shell` the text may be prose, so only a program that Sentinel knows counts."""
+        text = _BLOCK_COMMENT.sub("", text)
         key = (text, cwd, is_shell, arguments, *(caller.shape for caller in self._callers[:1]))
         if key not in self._known:
             self._known[key] = ""  # A script may call itself.
