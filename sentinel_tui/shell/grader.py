@@ -160,6 +160,8 @@ class Grader:
         takes_code |= program.operands[0] in ("awk", "sql")
         runs_text = bool(draft.inline or draft.grade == "opaque" or (draft.confusion and takes_code))
         is_doubtful_wrapper = bool(arguments.rest_role) and arguments.has_unknown_flag
+        if program.grade == "destroy":
+            return  # Its table has judged its words already, as a destroy or as a dry run.
         if runs_text or is_doubtful_wrapper or program.name == "@unknown":
             every_word = runs_text or is_doubtful_wrapper
             fed = None if program.stdin == "patch" else site.stdin
