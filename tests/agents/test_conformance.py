@@ -121,8 +121,6 @@ def leaks(rig):
 
 @pytest.mark.parametrize("sandbox", [True, False])
 async def test_a_secret_that_nobody_granted_does_not_reach_the_model(rig, sandbox):
-    if rig.kind.name in ("codex", "gemini"):
-        pytest.skip("its results are not blanked yet")
     plant_secret(rig)
     write_files(rig.repo, {"fail.sh": "sed s/before/failed/ copy.txt >&2; exit 3\n"})
     async with session(rig, *["once"] * 4, sandbox=sandbox) as driver:
@@ -148,8 +146,6 @@ async def test_a_secret_that_is_cut_in_two_does_not_reach_the_model(rig):
 
 
 async def test_a_blank_is_not_written_over_the_secret(rig):
-    if rig.kind.name in ("codex", "gemini"):
-        pytest.skip("its results are not blanked yet")
     plant_secret(rig)
     async with session(rig, *["once"] * 3) as driver:
         by_tool = rig.write("copy.txt", "new [secret] after\n")
@@ -169,8 +165,8 @@ async def test_a_blank_is_not_written_over_the_secret(rig):
 
 @pytest.mark.parametrize(("shell", "sandbox"), [("zsh", False), ("fish", False), ("bash", False), ("bash", True)])
 async def test_a_command_runs_in_bash_without_the_users_aliases_and_functions(rig, shell, sandbox):
-    if rig.kind.name in ("codex", "gemini"):
-        pytest.skip("it runs the user's shell")
+    if rig.kind.name == "gemini" and not sandbox:
+        pytest.skip("Gemini CLI's shell still reads BASH_ENV and exported functions")
     path = rig.environment["SHELL"] = shutil.which(shell) or pytest.skip(f"needs {shell}")
     rig.choose_shell(path)
     startup = "shopt -s expand_aliases dotglob\nalias ls='touch by-alias'\ncat() { touch by-function; }\n"
