@@ -87,7 +87,10 @@ class Remote:
     def stop(self) -> None:
         self._order("stop")
 
-    def raise_limits(self) -> None:
+    def raise_limits(self, shown: str = "") -> None:
+        """`shown` is the `next_raise` that the person said yes to."""
+        if shown and shown != self.next_raise():
+            raise SessionError("What a raise would set has changed since you were asked, so nothing was raised.")
         self._order("raise")
 
     def next_raise(self) -> str:

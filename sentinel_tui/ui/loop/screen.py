@@ -225,9 +225,10 @@ class LoopScreen(Screen[None]):
 
     def action_raise(self) -> None:
         if not self.progress.is_over:
-            higher = self.remote.next_raise() or "twice the nearest limit"
+            offer = self.remote.next_raise()
+            higher = offer or "twice the nearest limit"
             which = "each limit that stopped it" if self.progress.is_at_limit else "the nearest limit"
-            order = partial(self._order, self.remote.raise_limits)
+            order = partial(self._order, partial(self.remote.raise_limits, offer))
             self._confirm("Raise the limits?", f"It raises {which}.", f"raise to {higher}", order)
 
     def action_take_over(self) -> None:

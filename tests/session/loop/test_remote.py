@@ -2,7 +2,10 @@ import asyncio
 from contextlib import closing
 from decimal import Decimal
 
+import pytest
+
 from sentinel_tui.session import events
+from sentinel_tui.session.errors import SessionError
 from sentinel_tui.session.loop.remote import Remote, start_detached
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.supervisor import Session
@@ -36,6 +39,8 @@ async def test_a_detached_run_is_steered_and_taken_over(workspace):
                 remote.resume()
                 assert (await until(events.RoundEnded)).files == 1
                 assert "Reached" in (await until(events.LoopPaused)).why
+                with pytest.raises(SessionError, match="has changed"):
+                    remote.raise_limits("1 round")
                 remote.raise_limits()
                 await requests(5)
             finally:
