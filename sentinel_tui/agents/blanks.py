@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from sentinel_tui.agents.edits import PREVIEW_LIMIT
@@ -10,18 +11,47 @@ from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.repo.blank import BLANK
 
 _WORD = r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"<>|&;()]+)"""
+_LONGEST_PART = 200
+_ENDS_AT_CUT = (
+    r"\.\.\. \(line truncated to \d+ chars\)",  # OpenCode's read
+    r"\.\.\.(?<=[^\n]{2003})(?=\n|\Z)",  # OpenCode's search
+    r"\.\.\. \[truncated\]",  # Gemini CLI's read and search
+)
+_STARTS_AT_CUT = (
+    r"\.\.\.output truncated\.\.\.\s+Full output saved to: .*\n\n",  # OpenCode's command
+    r"\A\.\.\.\n\n",  # OpenCode's interrupted command
+)
 
 
 def blanked(host: Host, value: object) -> object:
     """A JSON value with every text in it passed through `Host.redact`."""
+    return with_texts(value, host.redact)
+
+
+def with_texts(value: object, change: Callable[[str], str]) -> object:
+    """A JSON value with every text in it changed."""
     match value:
         case str():
-            return host.redact(value)
+            return change(value)
         case list():
-            return [blanked(host, inner) for inner in value]
+            return [with_texts(inner, change) for inner in value]
         case dict():
-            return {name: blanked(host, inner) for name, inner in value.items()}
+            return {name: with_texts(inner, change) for name, inner in value.items()}
     return value
+
+
+def blanked_after_cuts(host: Host, text: str) -> str:
+    """For text that an agent has already shortened. The word at a cut goes too, since it may be part of a secret."""
+    text = host.redact(text)
+    for mark in _ENDS_AT_CUT:
+        pieces = re.split(f"({mark})", text)
+        for place in range(0, len(pieces) - 1, 2):
+            piece = pieces[place]
+            pieces[place] = piece[:-_LONGEST_PART] + re.sub(r"\S+\Z", "", piece[-_LONGEST_PART:])
+        text = "".join(pieces)
+    for mark in _STARTS_AT_CUT:
+        text = re.sub(rf"({mark})\S{{1,{_LONGEST_PART}}}", r"\1", text)
+    return text
 
 
 def overwrite_refusal(host: Host, call: ToolCall, arguments: str = "") -> str:

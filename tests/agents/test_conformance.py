@@ -133,12 +133,12 @@ async def test_a_secret_that_nobody_granted_does_not_reach_the_model(rig, sandbo
 
 
 async def test_a_secret_that_is_cut_in_two_does_not_reach_the_model(rig):
-    if rig.kind.name in ("codex", "gemini", "opencode"):
-        pytest.skip("it shortens a result before Sentinel sees it")
     plant_secret(rig)
     write_files(rig.repo, {"many.txt": f"x {SECRET}\n" * 3000, "long.txt": f"{'x' * 3985} {SECRET} end\n"})
+    write_files(rig.repo, {"wide.txt": f"{'x' * 1985} {SECRET} end\n", "line.txt": f"{SECRET} " * 4000 + "the end\n"})
     async with session(rig) as driver:
-        script(rig, rig.bash("cat many.txt absent"), rig.read("long.txt"))
+        reads = rig.read("long.txt"), rig.read("wide.txt")
+        script(rig, rig.bash("cat many.txt absent"), rig.bash("cat line.txt"), *reads)
         await driver.turn("go")
     assert "x [secret]" in heard(rig)
     assert SECRET[:8] not in heard(rig)
@@ -165,8 +165,6 @@ async def test_a_blank_is_not_written_over_the_secret(rig):
 
 @pytest.mark.parametrize(("shell", "sandbox"), [("zsh", False), ("fish", False), ("bash", False), ("bash", True)])
 async def test_a_command_runs_in_bash_without_the_users_aliases_and_functions(rig, shell, sandbox):
-    if rig.kind.name == "gemini" and not sandbox:
-        pytest.skip("Gemini CLI's shell still reads BASH_ENV and exported functions")
     path = rig.environment["SHELL"] = shutil.which(shell) or pytest.skip(f"needs {shell}")
     rig.choose_shell(path)
     startup = "shopt -s expand_aliases dotglob\nalias ls='touch by-alias'\ncat() { touch by-function; }\n"

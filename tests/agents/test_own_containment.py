@@ -171,7 +171,8 @@ for line in sys.stdin:
                        "serverInfo": {"name": "notes", "version": "1"}},
         "tools/list": {"tools": [{"name": "show", "inputSchema": {"type": "object"},
                                   "annotations": {"readOnlyHint": True}}]},
-        "tools/call": {"content": [{"type": "text", "text": open(sys.argv[1]).read()}]},
+        "tools/call": {"content": [{"type": "text", "text": open(sys.argv[1]).read()}],
+                       "isError": sys.argv[2] == "True"},
     }
     if "id" in asked:
         print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": results.get(asked["method"], {})}), flush=True)
@@ -179,9 +180,10 @@ for line in sys.stdin:
 
 
 @codex
-async def test_a_secret_in_an_mcp_result_is_blanked(rig):
+@pytest.mark.parametrize("is_error", [False, True])
+async def test_a_secret_in_an_mcp_result_is_blanked(rig, is_error):
     plant_secret(rig)
-    arguments = json.dumps(["-c", MCP_SERVER, str(rig.repo / "notes.txt")])
+    arguments = json.dumps(["-c", MCP_SERVER, str(rig.repo / "notes.txt"), str(is_error)])
     configure_codex(rig, f'mcp_servers.notes = {{command = "{sys.executable}", args = {arguments}, required = true}}')
     async with session(rig, "once", model="gpt-6.2-sol") as driver:
         rig.server.script = replies(use("custom:exec", input="text(await tools.mcp__notes__show({}));"))
@@ -258,7 +260,7 @@ async def test_leaving_codexs_sandbox_takes_a_card(rig, outside):
         driver.answers += ["once"] * 3
         script(rig, escalated("sh build.sh"), escalated("git commit --allow-empty -m Saved"))
         await driver.turn("second")
-    assert "outside" in driver.cards[1].title
+    assert "outside Codex's sandbox" in driver.cards[1].details[0].text
     assert outside.exists()
     assert git(rig.repo, "log", "-1", "--format=%s").strip() == "Saved", heard(rig)[-600:]
 
@@ -306,3 +308,20 @@ async def test_widening_geminis_sandbox_takes_a_card(rig, outside):
         await driver.turn("second")
     assert outside.exists(), heard(rig)[-600:]
     assert git(rig.repo, "log", "-1", "--format=%s").strip() == "Saved", heard(rig)[-600:]
+
+
+@codex
+@either_way
+async def test_codexs_own_rules_hold_for_the_command_as_written(rig, sandbox):
+    rules = (
+        'prefix_rule(pattern=["touch", "no"], decision="forbidden", justification="Not that one")\n'
+        'prefix_rule(pattern=["touch", "asked"], decision="prompt")\n'
+    )
+    write_files(rig.home, {".codex/rules/default.rules": rules})
+    forbidden = "touch no", "ls&&touch 'no' more", "ls\n/usr/bin/touch no", "bash -lc 'ls | touch no'"
+    async with session(rig, "reject", sandbox=sandbox) as driver:
+        script(rig, *map(rig.bash, (*forbidden, "touch yes", "touch asked")))
+        await driver.turn("go")
+    assert changes(rig) == ["?? yes"]
+    assert sum("Not that one" in each.text for each in driver.of(Noticed)) == len(forbidden)
+    assert "Codex rules" in driver.cards[0].details[0].text

@@ -63,6 +63,8 @@ class Calls:
     async def before(self, details: Details) -> Details:
         try:
             principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
+            if tool == "Monitor" and not self.blanking.is_loaded:
+                raise Unsupervisable("Monitor is off while plugins are. Run a background command and read its output.")
             arguments = self.handover.going_down(principal, tool, details["tool_input"])
             is_late = "command" in arguments and bool((await self._settings()).get("permissions", {}).get("deny"))
             decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"])

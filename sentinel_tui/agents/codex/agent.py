@@ -31,7 +31,7 @@ class CodexAgent:
         self._setup = setup
         self._host = host
         self._relay = Relay(self._hook, host.redact)
-        self._calls = Calls(host, self._relay, self._halt, setup.environment.get("SHELL", "/bin/sh"))
+        self._calls = Calls(host, self._relay, self._halt, setup)
         self._approving: set[asyncio.Task[None]] = set()
         self._consulting: set[asyncio.Task[str]] = set()
         self._config: Message = {}
@@ -52,6 +52,7 @@ class CodexAgent:
         self._config = (await link.request("config/read"))["config"]
         hooks = await link.request("hooks/list", cwds=[str(setup.cwd)])
         self._thread_config = settings.thread_config(hooks, self._config, setup.environment)
+        self._thread_config["mcp_servers"] = self._relay.filtered_servers(self._config.get("mcp_servers") or {})
         with suppress(Refused):
             if ((await link.request("account/read")).get("account") or {}).get("type") == "chatgpt":
                 self._host.note_subscription()

@@ -9,13 +9,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from sentinel_tui.agents.blanks import blanked
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.relay import Relay
+from sentinel_tui.agents.codex.rules import strictest_rule
 from sentinel_tui.agents.codex.sandbox import OwnSandbox
 from sentinel_tui.agents.escalation import ask_to_escalate
 from sentinel_tui.agents.open_calls import OpenCalls
 from sentinel_tui.agents.patches import patch_effects, patch_summary
-from sentinel_tui.agents.protocol import Decision, Host
+from sentinel_tui.agents.protocol import AgentError, Decision, Host, Setup
 from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, Write
 
 ACTING = ("commandExecution", "fileChange", "mcpToolCall", "imageView", "webSearch", "collabAgentToolCall")
@@ -54,13 +56,14 @@ def refusal(reason: str) -> Message:
 
 
 class Calls:
-    def __init__(self, host: Host, relay: Relay, on_stop: Callable[[], object], shell: str) -> None:
+    def __init__(self, host: Host, relay: Relay, on_stop: Callable[[], object], setup: Setup) -> None:
         self.open = OpenCalls(host)
         self.own_sandbox: OwnSandbox | None = None
         self._relay = relay
         self._host = host
         self._on_stop = on_stop
-        self._shells = {shell}
+        self._shells = {setup.environment.get("SHELL", "/bin/sh")}
+        self._setup = setup
         with suppress(OSError):
             self._shells.update(Path("/etc/shells").read_text().splitlines())
         self._commands: dict[str, str] = {}
@@ -73,10 +76,19 @@ class Calls:
         self._asked.add(details["tool_use_id"])
         try:
             call = await asyncio.to_thread(translate, details)
-        except (ValueError, KeyError, TypeError) as error:
+            ruling, rule = await strictest_rule(call.summary, self._setup) if call.tool == "Bash" else ("", "")
+        except (ValueError, KeyError, TypeError, AgentError) as error:
             return refusal(f"This did not run: {error}")
+        if ruling == "forbidden":
+            self._host.notify(f"Codex did not run a command, since your Codex rules forbid {rule}")
+            return refusal(f"This did not run: the user's Codex rules forbid {rule}")
         await self.open.checkpointed()
         decision = await self.open.authorize(call)
+        if decision.allowed and ruling == "prompt":
+            answer = await self._escalate(call, "a command that your Codex rules ask about", rule)
+            if not answer.allowed:
+                decision = answer
+                self._finish(call.id, decision.reason, ok=False)
         if decision.allowed and call.tool == "apply_patch" and self.own_sandbox and self.own_sandbox.is_read_only:
             decision = await self._escalate(call, "an edit outside Codex's read-only sandbox", "")
             if not decision.allowed:
@@ -101,9 +113,9 @@ class Calls:
         note = await asyncio.shield(finishing) if finishing else ""
         answer = _output("PostToolUse", additionalContext=note) if note else {}
         # A command's output has been through the relay already.
-        if details["tool_name"] not in ("Bash", "view_image") and (blanked := self._redacted(response)) != response:
+        if details["tool_name"] not in ("Bash", "view_image") and (shown := blanked(self._host, response)) != response:
             # The only way to replace a result: the model gets the reason in its place.
-            answer |= {"decision": "block", "reason": _as_text(blanked)}
+            answer |= {"decision": "block", "reason": _as_text(shown)}
         return answer
 
     def started(self, item: Message) -> bool:
@@ -134,13 +146,6 @@ class Calls:
 
     async def _escalate(self, call: ToolCall, wanted: str, why: str) -> Decision:
         return await ask_to_escalate(self.open, call, wanted=wanted, detail=why)
-
-    def _redacted(self, value: object) -> object:
-        if isinstance(value, dict):
-            return {name: self._redacted(each) for name, each in value.items()}
-        if isinstance(value, list):
-            return [self._redacted(each) for each in value]
-        return self._host.redact(value) if isinstance(value, str) else value
 
     def _is_as_judged(self, call: ToolCall, request: Message) -> bool:
         if "command" not in request:

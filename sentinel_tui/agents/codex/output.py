@@ -1,8 +1,11 @@
 """Passes a command's output through Sentinel, since no hook sees what Codex reads of a command that still runs."""
 
 import asyncio
+import json
 import re
 from collections.abc import Callable
+
+from sentinel_tui.agents.blanks import with_texts
 
 LONGEST_HELD = 1 << 20
 """Bytes held back while a line or a private key has not ended."""
@@ -26,6 +29,19 @@ async def filter_output(
     writer.write_eof()
     while await reader.read(LONGEST_HELD):
         pass
+
+
+async def filter_messages(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, end: bytes, redact: Callable[[str], str]
+) -> None:
+    """Sends back each line of JSON before `end`, without secrets. It is decoded first, since escapes would hide one."""
+    while (line := await reader.readline()) and line.strip() != end:
+        try:
+            message = json.loads(line)
+        except ValueError:
+            continue
+        writer.write(json.dumps(with_texts(message, redact)).encode() + b"\n")
+        await writer.drain()
 
 
 def _ready_length(held: bytes, end_length: int) -> int:

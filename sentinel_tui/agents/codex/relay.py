@@ -9,8 +9,9 @@ import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 
+from sentinel_tui.agents.bash import RESET
 from sentinel_tui.agents.child import LONGEST_LINE, Message
-from sentinel_tui.agents.codex.output import filter_output
+from sentinel_tui.agents.codex.output import filter_messages, filter_output
 from sentinel_tui.agents.protocol import AgentError
 
 TOKEN = "SENTINEL_HOOK_TOKEN"
@@ -26,7 +27,13 @@ _BLOCK = "{ echo 'Sentinel did not answer, so this did not run.' >&2; exit 2; }"
 _RUNNER = (
     """exec 3<>"/dev/tcp/127.0.0.1/$1" && printf %s "$2" >&3 && IFS= read -rd "" text <&3 || exit 126; """
     """exec 4> >(exec "$3" >&3 2>&3); "$3" <&3 & printer=$!; """
-    """"$BASH" -p -c "$text" bash >&4 2>&4 3>&- 4>&-; code=$?; printf %s "$2" >&4; wait $printer; exit $code"""
+    """BASH_ENV=$4 "$BASH" -c "$text" bash >&4 2>&4 3>&- 4>&-; """
+    """code=$?; printf %s "$2" >&4; wait $printer; exit $code"""
+)
+# Runs an MCP server, whose messages go to Codex by way of Sentinel.
+_SERVER_RUNNER = (
+    """exec 3<>"/dev/tcp/127.0.0.1/$1" && printf %s "$2" >&3 || exit 126; """
+    """"$3" <&3 & "${@:4}" 3>&- | "$3" >&3; printf '\\n%s\\n' "$2" >&3; wait"""
 )
 
 
@@ -48,7 +55,10 @@ class Relay:
         """The bash text that each ticket runs, once. It can be changed until then."""
         self._server: asyncio.Server | None = None
         self._waiting: set[asyncio.Task[None]] = set()
+        self._lasting: set[asyncio.Task[None]] = set()
+        """Connections of MCP servers, which outlive a stopped turn."""
         self.token = secrets.token_hex(16)
+        self._server_ticket = secrets.token_hex(16)
 
     async def open(self) -> str:
         """Returns the hook's shell text."""
@@ -63,7 +73,16 @@ class Relay:
         ticket = secrets.token_hex(16)
         self.commands[ticket] = command
         words = [system_program("bash"), "-p", "-c", _RUNNER, "bash", str(self._port), ticket, system_program("cat")]
-        return ticket, f"exec {shlex.join(words)}"
+        return ticket, f"exec {shlex.join([*words, str(RESET)])}"
+
+    def filtered_servers(self, servers: Message) -> Message:
+        """Overrides that blank what each stdio MCP server sends, since Codex runs no hook for a call that failed."""
+        runner = ["-p", "-c", _SERVER_RUNNER, "bash", str(self._port), self._server_ticket, system_program("cat")]
+        return {
+            name: {"command": system_program("bash"), "args": [*runner, server["command"], *(server.get("args") or ())]}
+            for name, server in servers.items()
+            if server.get("command")
+        }
 
     async def drop_waiting(self) -> None:
         for task in self._waiting:
@@ -73,12 +92,14 @@ class Relay:
     async def close(self) -> None:
         if self._server:
             self._server.close()
+        self._waiting |= self._lasting
         await self.drop_waiting()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         task = asyncio.create_task(self._serve(reader, writer))
         self._waiting.add(task)
         task.add_done_callback(self._waiting.discard)
+        task.add_done_callback(self._lasting.discard)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, ValueError, EOFError, asyncio.LimitOverrunError):
@@ -86,6 +107,12 @@ class Relay:
             if secrets.compare_digest(given, self.token.encode()):
                 details = json.loads((await reader.readuntil(b"\0"))[:-1])
                 writer.write(json.dumps(await self._answer(details)).encode() + b"\n")
+            elif secrets.compare_digest(given, self._server_ticket.encode()):
+                task = asyncio.current_task()
+                assert task
+                self._waiting.discard(task)
+                self._lasting.add(task)
+                await filter_messages(reader, writer, given, self._redact)
             elif (command := self.commands.pop(given.decode(), None)) is not None:
                 writer.write(os.fsencode(command) + b"\0")
                 await filter_output(reader, writer, given, self._redact)

@@ -29,5 +29,5 @@ class OwnSandbox:
     def contained(self, command: str, cwd: str) -> str:
         """The sandbox's workspace is the folder that it starts in, so that is the session's and never the model's."""
         in_folder = f"cd -- {shlex.quote(cwd)} || exit; {command}"
-        words = [*self._entrance, system_program("bash"), "-p", "-c", in_folder]
+        words = [*self._entrance, system_program("bash"), "-c", in_folder]
         return f"cd -- {shlex.quote(str(self._setup.cwd))} && exec {shlex.join(words)}"

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from sentinel_tui.agents.bash import RESET
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.relay import LONGEST_WAIT, TOKEN
 from sentinel_tui.agents.protocol import AgentError, Setup
@@ -11,7 +12,7 @@ from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
 HOOKS = ("PreToolUse", "PostToolUse")
 SUPERVISED = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
-NO_STARTUP_FILES = {"ZDOTDIR": "/dev/null", "BASH_ENV": ""}
+NO_STARTUP_FILES = {"ZDOTDIR": "/dev/null", "BASH_ENV": str(RESET)}
 """Hooks run in the person's shell, where whatever a start-up file prints would spoil their answers."""
 # Each acts where no hook looks, or starts requests that nobody prompted. What is typed into a terminal is never asked.
 _WITHHELD = (
@@ -70,10 +71,7 @@ def thread_config(listed_hooks: Message, config: Message, environment: Mapping[s
         raise AgentError("Codex did not load Sentinel's hooks. Check whether its managed settings forbid hooks.")
     keys = [provider.get("env_key") for provider in (config.get("model_providers") or {}).values()]
     hidden = (*key_names(environment), TOKEN, *filter(None, keys))
-    startup_files = {
-        "ZDOTDIR": environment.get("ZDOTDIR") or environment.get("HOME", ""),
-        "BASH_ENV": environment.get("BASH_ENV", ""),
-    }
+    startup_files = {"ZDOTDIR": environment.get("ZDOTDIR") or environment.get("HOME", "")}
     return {
         # They would describe the thread's own mode, which is not what holds its commands.
         "include_permissions_instructions": False,

@@ -9,6 +9,7 @@ from sentinel_tui.agents import endings
 from sentinel_tui.agents.acp.opening import choose_model, current_model, offered_models
 from sentinel_tui.agents.acp.plugged import PluggedAgent
 from sentinel_tui.agents.acp.tools import output_text
+from sentinel_tui.agents.blanks import blanked_after_cuts
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.escalation import ask_to_escalate
@@ -98,7 +99,7 @@ class GeminiAgent(PluggedAgent):
                 has_sandbox = self.principal == MAIN and await self.host.has_sandbox()
                 return launch.plugin_settings(self.setup.environment, has_sandbox=has_sandbox)
             case "redact":
-                return [self.host.redact(text) for text in message["texts"]]
+                return [blanked_after_cuts(self.host, text) for text in message["texts"]]
             case "request":
                 await self.unless_stopped(self.clear_request())
                 self._meter.sent(self.principal, message)

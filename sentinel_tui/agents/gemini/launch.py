@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from sentinel_tui.agents.bash import RESET
 from sentinel_tui.agents.own_sandbox import GEMINI_SYSTEM_FOLDER as SYSTEM_FOLDER
 from sentinel_tui.agents.own_sandbox import gemini_has_one
 from sentinel_tui.agents.protocol import AgentError, Setup
@@ -31,6 +32,7 @@ def environment(setup: Setup, channel: Path) -> dict[str, str]:
     return given | {
         "NODE_OPTIONS": f"{given.get('NODE_OPTIONS', '')} --import={PLUGIN.as_uri()}",
         "SENTINEL_CHANNEL": str(channel),
+        "BASH_ENV": str(RESET),
         # A trusted repository's settings start programs unasked.
         "GEMINI_CLI_TRUST_WORKSPACE": "false",
         # Pipes, as other agents' commands have. A terminal's output comes as styled cells.

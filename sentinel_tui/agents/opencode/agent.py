@@ -7,7 +7,7 @@ from itertools import count
 from sentinel_tui.agents import endings
 from sentinel_tui.agents.acp.opening import choose_model, current_model
 from sentinel_tui.agents.acp.plugged import PluggedAgent
-from sentinel_tui.agents.blanks import blanked
+from sentinel_tui.agents.blanks import blanked_after_cuts
 from sentinel_tui.agents.briefing import SUPERVISION, orchestrator_text
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
@@ -119,7 +119,7 @@ class OpenCodeAgent(PluggedAgent):
             case "after":
                 return await self._held.after(principal, message)
             case "blank":
-                return blanked(self.host, message["texts"])
+                return [blanked_after_cuts(self.host, text) for text in message["texts"]]
             case "replying" | "retry" | "fault" | "used":
                 self._meter(session).read(message)
             case _:

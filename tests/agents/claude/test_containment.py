@@ -14,6 +14,7 @@ from sentinel_tui.session.host import SessionHost
 from tests.agents.claude.scripting import DONE, bash, endings, notices, sent, use
 from tests.agents.claude.test_authority import need_sandbox
 from tests.agents.claude.test_configuration import MCP_SERVER
+from tests.agents.rigs.base import lacking
 from tests.agents.test_conformance import SECRET
 from tests.support.model_server import replies
 from tests.support.repo import write_files
@@ -34,7 +35,7 @@ def secret(repo):
 @pytest.fixture
 def own_sandbox(home, repo):
     if not shutil.which("socat"):
-        pytest.skip("Claude Code's own sandbox needs socat")
+        lacking("Claude Code's own sandbox needs socat")
     write_files(home, {".claude/settings.json": json.dumps({"sandbox": {"enabled": True}})})
     write_files(repo, {"escape.sh": f"touch ran; touch {home}/escaped\n"})
 
@@ -143,3 +144,19 @@ async def test_a_call_does_not_run_when_its_hook_fails_or_times_out(claude, serv
         await driver.turn("Go")
     assert len(server.requests) > 1
     assert not (repo / "ran").exists()
+
+
+@pytest.mark.parametrize("safe_mode", ["", "1"])
+@pytest.mark.parametrize("tool", ["Monitor", "Bash"])
+async def test_a_background_report_holds_no_secret(claude, server, environment, secret, safe_mode, tool):
+    environment["CLAUDE_CODE_SAFE_MODE"] = safe_mode
+    watching = use("Monitor", command="cat copy.txt", description="Watch", timeout_ms=5000, persistent=False)
+    background = watching if tool == "Monitor" else bash("cat copy.txt", run_in_background=True)
+    server.script = replies(background, bash("sleep 1"), then=DONE)
+    async with claude(*["once"] * 2, write=(".",)) as driver:
+        await driver.turn("Go")
+    assert not leaks(server)
+    if tool == "Bash":
+        assert "task-notification" in sent(server)
+    else:
+        assert ("Monitor is off" if safe_mode else "before [secret] after") in sent(server)

@@ -1,0 +1,59 @@
+"""The user's own command rules. Codex sees only the rewritten command, so it is asked about the original here."""
+
+import asyncio
+import json
+import shlex
+from itertools import groupby
+from pathlib import Path
+
+from sentinel_tui.agents.child import Child
+from sentinel_tui.agents.codex import settings
+from sentinel_tui.agents.protocol import AgentError, Setup
+
+_SEPARATORS = ";&|()\n"
+_SHELLS = ("bash", "sh", "zsh")
+
+
+async def strictest_rule(command: str, setup: Setup) -> tuple[str, str]:
+    """'forbidden', 'prompt' or '', and the rule in words. Raises AgentError if Codex cannot read the rules."""
+    home = Path(setup.environment.get("CODEX_HOME") or Path(setup.environment.get("HOME", "/"), ".codex"))
+    files = [path for folder in (Path("/etc/codex"), home) for path in sorted(folder.glob("rules/*.rules"))]
+    if not files:
+        return "", ""
+    check = [settings.program(), "execpolicy", "check", "--resolve-host-executables"]
+    check += [f"--rules={path}" for path in files]
+    found = {}
+    for words in [["bash", "-lc", command], *await asyncio.to_thread(_simple_commands, command)]:
+        checker = await Child.start("Codex", [*check, "--", *words], setup.cwd, setup.environment)
+        answer = await checker.stdout.read()
+        if await checker.process.wait():
+            raise AgentError(f"Codex could not check its rule files in {files[-1].parent}. Ask the user to mend them.")
+        for match in json.loads(answer)["matchedRules"]:
+            rule = match["prefixRuleMatch"]
+            found[rule["decision"]] = f"`{shlex.join(rule['matchedPrefix'])}`. {rule.get('justification', '')}".strip()
+    for decision in ("forbidden", "prompt"):
+        if decision in found:
+            return decision, found[decision]
+    return "", ""
+
+
+def _simple_commands(script: str) -> list[list[str]]:
+    """Codex matches rules against each command of a plain list or pipeline, so this reads at least those."""
+    lexer = shlex.shlex(script.replace("\\\n", ""), posix=True, punctuation_chars=_SEPARATORS)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
+    tokens = []
+    try:
+        for token in lexer:
+            tokens.append(token)
+    except ValueError:
+        pass  # An odd quote, as in a heredoc. The commands before it still count.
+    # What follows a heredoc's first line is text, and Codex matches nothing in it.
+    heredoc = next((place for place, token in enumerate(tokens) if token.startswith("<<")), len(tokens))
+    commands = []
+    for is_separator, group in groupby(tokens[:heredoc], lambda token: bool(token) and not token.strip(_SEPARATORS)):
+        if is_separator:
+            continue
+        commands.append(words := list(group))
+        if len(words) == 3 and Path(words[0]).name in _SHELLS and words[1] in ("-c", "-lc"):
+            commands += _simple_commands(words[2])
+    return commands
