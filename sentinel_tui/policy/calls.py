@@ -37,6 +37,8 @@ class Use(Struct, frozen=True):
     """What "always" is tied to beside the name, such as a host."""
     detail: str = ""
     """The full arguments, for the card."""
+    leaves_sandbox: bool = False
+    """The agent asks to run a command past its own sandbox."""
 
 
 Effect = Read | Write | Exec | Use

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Literal
 
-from sentinel_tui.repo.classify import BUILDS, DEPENDENCIES, TOOL_FOLDERS, VENDORED
+from sentinel_tui.repo.classify import BUILDS, DEPENDENCIES, GENERATED, TOOL_FOLDERS, VENDORED
 from sentinel_tui.repo.lazy_re import lazy
 
 FolderKind = Literal["built", "dependencies", "ambiguous", "data"]
@@ -32,6 +32,7 @@ _ASSET = lazy(
     r".*\.([cm]?js|[cm]?ts|css|html|pyi?|typed|map|json|xml|txt|md|svg|png|jpe?g|gif|webp|avif|ico|woff2?|[ot]tf|eot"
     r"|webmanifest|properties|cache|props|targets|MF|bin)|LICENSE|_headers|_redirects|\.nojekyll|CNAME"
 )
+_LEFT_BY_TOOLS = lazy(r"\.\w*cache|\.DS_Store|coverage\.json|.*\.(log|pid|tmp|sw[op])")
 _EMPTY_MARKERS = (".gitignore", ".gitkeep", ".keep", ".DS_Store")
 
 
@@ -57,6 +58,12 @@ def is_compiled(path: str) -> bool:
     if _COMPILED.fullmatch(os.path.basename(path)):
         return not path.endswith(".obj") or _starts_with(path, (b"\x64\x86", b"\x4c\x01"))  # or else a 3D model
     return os.access(path, os.X_OK) and _starts_with(path, (b"\x7fELF",))
+
+
+def is_by_product(path: str) -> bool:
+    """For an ignored file: whether compilers, test runners or editors leave such a file beside the sources."""
+    *folders, name = path.split("/")
+    return not GENERATED.isdisjoint(folders) or bool(_COMPILED.fullmatch(name) or _LEFT_BY_TOOLS.fullmatch(name))
 
 
 def not_built(files: Sequence[str]) -> list[str]:

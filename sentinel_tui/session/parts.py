@@ -11,6 +11,7 @@ from msgspec import structs
 
 from sentinel_tui.agents.catalog import AGENTS, AgentKind
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.repo.blank import BLANK
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.sandbox.reaper import Reaper
 from sentinel_tui.session.asking.clearance import Clearance
@@ -27,7 +28,7 @@ from sentinel_tui.session.money.purse import Purse
 from sentinel_tui.session.options import Options
 from sentinel_tui.session.records.feed import Feed
 from sentinel_tui.session.records.journal import Journal
-from sentinel_tui.session.records.secrecy import BLANK, Redactor
+from sentinel_tui.session.records.secrecy import Redactor
 from sentinel_tui.session.rules.ledger_watch import LedgerWatch
 from sentinel_tui.session.running.blocks import Blocks
 from sentinel_tui.session.running.containment import Containment

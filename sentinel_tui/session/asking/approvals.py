@@ -81,6 +81,8 @@ def _title(call: ToolCall, needs: Sequence[Need]) -> str:
         return "Open this gate?"
     if len(beyond_scope(needs)) == len(needs):
         return "Widen what it may write?"
+    if any(isinstance(effect, Use) and effect.leaves_sandbox for effect in call.effects):
+        return "Let this command past the agent's sandbox?"
     for kind, title in ((Exec, "Run this command?"), (Use, "Allow this tool?"), (Write, "Allow this write?")):
         if any(isinstance(effect, kind) for effect in call.effects):
             return title

@@ -1,7 +1,6 @@
 """Compares what a step really changed with what its principal holds."""
 
 import os
-import re
 from uuid import uuid4
 
 from msgspec import Struct
@@ -11,7 +10,8 @@ from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name, gates_of
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Need, Verdict
-from sentinel_tui.repo.classify import GENERATED, is_editor_state
+from sentinel_tui.repo.build_output import is_by_product
+from sentinel_tui.repo.classify import is_editor_state
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.session.asking.approvals import paths_for_good
@@ -42,11 +42,6 @@ STOP = Choice("n", "undo", "stop the agent")
 MAY_BE_YOURS = "They may be your own edits."
 BETWEEN_STEPS = f"These changed while a command of the agent's ran in the background. {MAY_BE_YOURS}"
 SHARED = "Another step ran at the same time, and may have made these changes."
-_BY_PRODUCT = (
-    r"\.coverage(\..*)?|coverage\.(xml|json|out)|lcov\.info|junit\.xml|\.\w*cache|\.DS_Store"
-    r"|.*\.(py[co]|[oad]|so|dylib|class|gcda|gcno|tsbuildinfo|log|pid|tmp|sw[op])"
-)
-"""The files that compilers, test runners and editors leave beside the sources."""
 
 
 class _Heading(Struct, frozen=True):
@@ -173,7 +168,7 @@ class AfterCheck:
         """Ignored build output, caches and logs are nobody's to hold."""
         touch = Touch(os.path.join(self._monitor.places.root, change.path), _access(change))
         counts = (
-            made.hides or change.exposed or not change.private or (change.covered and not _is_by_product(change.path))
+            made.hides or change.exposed or not change.private or (change.covered and not is_by_product(change.path))
         )
         return [need for need in self._monitor.overreach(principal, [touch]) if counts or need.kind in GUARDS]
 
@@ -249,11 +244,6 @@ def is_guarded(places: Places, protection: Protection, path: str, is_folder: boo
         return True
     full = f"{places.root}/{path}"
     return bool(protection.why(full)) and not is_editor_state(full)
-
-
-def _is_by_product(path: str) -> bool:
-    *folders, name = path.split("/")
-    return not GENERATED.isdisjoint(folders) or re.fullmatch(_BY_PRODUCT, name) is not None
 
 
 def _named(paths: list[str]) -> str:

@@ -7,6 +7,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
+from sentinel_tui.repo.blank import BLANK
 from sentinel_tui.session.alerts import alert
 from sentinel_tui.session.errors import UsageError
 from sentinel_tui.session.events import Event, LoopEnded, Parked
@@ -14,7 +15,6 @@ from sentinel_tui.session.loop.remote import Remote
 from sentinel_tui.session.loop.runner import Loop
 from sentinel_tui.session.loop.trail import Signs, is_watched
 from sentinel_tui.session.options import Options
-from sentinel_tui.session.records.secrecy import BLANK
 from sentinel_tui.session.supervisor import Session
 from sentinel_tui.session.workspace import Workspace
 
