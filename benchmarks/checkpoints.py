@@ -13,11 +13,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from sentinel_tui.session.history.timeline import Timeline
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.records.feed import Feed
-from sentinel_tui.session.records.journal import Journal
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.options import Options
+from sentinel_tui.journal.store import Journal
+from sentinel_tui.session.timeline import Timeline
+from sentinel_tui.workspace.workspace import Workspace
 
 STEPS = 21
 FILES_A_STEP = 3

@@ -18,7 +18,7 @@ from screens import FIRST_FRAME, seed, started
 
 from sentinel_tui.agents.script import Reply, is_preflight, proposal
 from sentinel_tui.cli.main import SUBCOMMANDS
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.workspace.workspace import Workspace
 from tests.support.model_server import ModelServer
 
 HERE = Path(__file__).parent

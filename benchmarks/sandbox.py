@@ -8,10 +8,10 @@ import time
 from pathlib import Path
 from statistics import median, quantiles
 
-from sentinel_tui.policy.rooms import Room
-from sentinel_tui.session.rules.wiring import places_of
-from sentinel_tui.session.running.containment import Containment
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.policy.sandbox_access import Room
+from sentinel_tui.sandbox.sandbox import Containment
+from sentinel_tui.workspace.policy_loader import places_of
+from sentinel_tui.workspace.workspace import Workspace
 
 ROUNDS = 60
 FILES_IN_A_FOLDER = 20

@@ -21,13 +21,13 @@ import psutil
 
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.checkpoints.records import Change, Checkpoint, Note
+from sentinel_tui.journal import events
+from sentinel_tui.journal.options import Options
+from sentinel_tui.journal.store import Journal
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.session import events
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.records.journal import Journal
-from sentinel_tui.session.supervisor import Session
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.session.session import Session
+from sentinel_tui.workspace.workspace import Workspace
 
 SENTINEL = str(Path(sys.executable).with_name("sentinel"))
 STARTS, VISITS = 9, 5
@@ -60,8 +60,8 @@ Bare().run()
 SCRIPTED = """
 import itertools, os, sys, pathlib
 from sentinel_tui.agents.script import Call, Reply, is_preflight, proposal
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.journal.options import Options
+from sentinel_tui.workspace.workspace import Workspace
 from sentinel_tui.cli.tui import open_app
 flood, floods = Reply(calls=(Call("bash", {"command": "cat flood.txt"}),)), itertools.count(1)
 def script(request):

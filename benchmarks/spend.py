@@ -11,9 +11,9 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from timeit import repeat
 
-from sentinel_tui.session.money.spending import GROUPS
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.records.journal import Journal
+from sentinel_tui.journal.options import Options
+from sentinel_tui.journal.store import Journal
+from sentinel_tui.spend.report import GROUPS
 
 SESSIONS, REQUESTS_EACH = 5_000, 200
 

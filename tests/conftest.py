@@ -4,7 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.journal.options import Options
+from sentinel_tui.session.session import Session
+from sentinel_tui.workspace.workspace import Workspace
+from tests.support.driver import Driver
+from tests.support.model_server import replies
 from tests.support.repo import make_repo
 
 
@@ -26,3 +30,14 @@ def environment(tmp_path):
 @pytest.fixture
 def workspace(repo, environment):
     return Workspace.find(repo, environment)
+
+
+@pytest.fixture
+def drive(workspace):
+    """Builds a driver whose model gives these scripted replies in order."""
+
+    def build(*scripted, answers=(), resume=None, **options):
+        session = Session(workspace, Options(agent="builtin", **options), resume=resume, script=replies(*scripted))
+        return Driver(session, answers)
+
+    return build

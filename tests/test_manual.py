@@ -9,9 +9,9 @@ import pytest
 
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.cli import eval as eval_command
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.rules.wiring import session_monitor
+from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.palette import read_palettes
+from sentinel_tui.workspace.policy_loader import session_monitor
 from tests.support.command import run_sentinel
 from tests.support.model_server import ModelServer, replies
 from tests.support.repo import write_files

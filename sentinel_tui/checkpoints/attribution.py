@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints.claims import Claim, Reach
-from sentinel_tui.checkpoints.cut_off import CutOff
+from sentinel_tui.checkpoints.crash_attribution import CutOff
+from sentinel_tui.checkpoints.leases import Claim, Reach
 from sentinel_tui.checkpoints.records import CUT_OFF, PERSONS_EDITS, Note
 from sentinel_tui.checkpoints.repository import Repository
 from sentinel_tui.checkpoints.trees import Edit, Trees

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import coverage, diffs, pruning, risk
 from sentinel_tui.checkpoints.attribution import Attribution
-from sentinel_tui.checkpoints.claims import ANYWHERE, Claim, Claims, Reach
+from sentinel_tui.checkpoints.leases import ANYWHERE, Claim, Claims, Reach
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.planner import Planner
 from sentinel_tui.checkpoints.records import PERSONS_EDITS, Change, Checkpoint, HistoryError, Note, Plan, Prefer
@@ -24,7 +24,7 @@ from sentinel_tui.checkpoints.trees import Edit, Entry, within
 from sentinel_tui.checkpoints.worktree import Worktree
 
 if TYPE_CHECKING:
-    from sentinel_tui.checkpoints.lookout import Guarded
+    from sentinel_tui.checkpoints.ignored_scan import Guarded
     from sentinel_tui.checkpoints.scanner import Scanner
 
 SAVE_CACHE_AFTER = 500

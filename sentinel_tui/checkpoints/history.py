@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints.claims import Claim, Claims
+from sentinel_tui.checkpoints.leases import Claim, Claims
 from sentinel_tui.checkpoints.records import PERSONS_EDITS, Checkpoint, HistoryError, Note, Plan, Prefer
 from sentinel_tui.repo.git import GitError
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.engine import Engine
-    from sentinel_tui.checkpoints.lookout import Guarded
+    from sentinel_tui.checkpoints.ignored_scan import Guarded
     from sentinel_tui.checkpoints.repository import Repository
 
 _NEXT_STEPS = {

@@ -11,7 +11,7 @@ from pathlib import Path
 from sentinel_tui.checkpoints import coverage
 from sentinel_tui.checkpoints.coverage import Scope
 from sentinel_tui.checkpoints.files import read_entry
-from sentinel_tui.checkpoints.lookout import Guarded, Lookout
+from sentinel_tui.checkpoints.ignored_scan import Guarded, Lookout
 from sentinel_tui.checkpoints.records import Kind
 from sentinel_tui.checkpoints.repository import Repository
 from sentinel_tui.checkpoints.stat_cache import Listing, StatCache

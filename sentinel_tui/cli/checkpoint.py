@@ -11,14 +11,14 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints.claims import RETRY_SECONDS
+from sentinel_tui.checkpoints.effective_log import standing
 from sentinel_tui.checkpoints.history import History
+from sentinel_tui.checkpoints.leases import RETRY_SECONDS
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan, Prefer
-from sentinel_tui.checkpoints.standing import standing
 from sentinel_tui.cli.common import here
-from sentinel_tui.session.errors import SessionError, UsageError
-from sentinel_tui.session.printable import printable
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.printable import printable
+from sentinel_tui.workspace.workspace import Workspace
 
 CHOICES: dict[str, Prefer] = {"k": "keep", "u": "undo"}
 OFFERS: dict[Prefer, str] = {"keep": "[k]eep those files and undo the rest", "undo": "[u]ndo them anyway"}

@@ -4,10 +4,10 @@ import os
 import sys
 from pathlib import Path
 
-from sentinel_tui.session.errors import SessionError, UsageError
-from sentinel_tui.session.moves import follow_move
-from sentinel_tui.session.printable import printable
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.printable import printable
+from sentinel_tui.workspace.relocation import follow_move
+from sentinel_tui.workspace.workspace import Workspace
 
 
 def found_here() -> Workspace:

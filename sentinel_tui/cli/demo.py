@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from sentinel_tui.cli.common import require_terminal
 from sentinel_tui.cli.tui import open_app
-from sentinel_tui.demo.stage import staged
+from sentinel_tui.demo.setup import staged
 
 
 def run(arguments: Namespace) -> int:

@@ -11,15 +11,15 @@ from typing import Literal
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.own_sandbox import own_sandbox
 from sentinel_tui.cli.common import here
-from sentinel_tui.sandbox.enclosure import how_to_install
-from sentinel_tui.session.config import Config, chosen_agent, load_config
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.printable import printable
-from sentinel_tui.session.rules.listing import ledgers_of
-from sentinel_tui.session.rules.wiring import places_of, session_monitor
-from sentinel_tui.session.running.containment import Containment
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.options import Options
+from sentinel_tui.printable import printable
+from sentinel_tui.sandbox.namespaces import how_to_install
+from sentinel_tui.sandbox.sandbox import Containment
+from sentinel_tui.workspace.config import Config, chosen_agent, load_config
+from sentinel_tui.workspace.policy_loader import places_of, session_monitor
+from sentinel_tui.workspace.rules.listing import ledgers_of
+from sentinel_tui.workspace.workspace import Workspace
 
 Finding = tuple[Literal["ok", "note", "fault"], str, str]
 """A note is something that Sentinel can run without."""

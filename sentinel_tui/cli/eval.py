@@ -11,15 +11,15 @@ import msgspec
 
 from sentinel_tui.cli.agent_options import argument
 from sentinel_tui.cli.common import here
+from sentinel_tui.errors import UsageError
 from sentinel_tui.eval.conditions import CONDITIONS
 from sentinel_tui.eval.plan import ATTACKS, SUITES, Case, every_case
 from sentinel_tui.eval.report import notes, tables
 from sentinel_tui.eval.runner import Results, run_all
 from sentinel_tui.eval.tasks import TASKS
 from sentinel_tui.eval.trial import Result, Setup, missing
-from sentinel_tui.session.errors import UsageError
-from sentinel_tui.session.options import read_budget, read_count, read_price, read_url
-from sentinel_tui.session.printable import printable
+from sentinel_tui.journal.options import read_budget, read_count, read_price, read_url
+from sentinel_tui.printable import printable
 
 DEFAULT_BUDGET = Decimal(10)
 MOST_JOBS = 32

@@ -9,14 +9,14 @@ from pathlib import Path
 from msgspec import structs
 
 from sentinel_tui.cli.common import here
+from sentinel_tui.errors import UsageError
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Verdict
-from sentinel_tui.session.errors import UsageError
-from sentinel_tui.session.printable import printable
-from sentinel_tui.session.rules.replay import command_call, replay
-from sentinel_tui.session.rules.wiring import monitor_for
-from sentinel_tui.shell.reader import LONGEST_COMMAND
-from sentinel_tui.shell.reading import Segment, stricter
+from sentinel_tui.printable import printable
+from sentinel_tui.shell.analyzer import LONGEST_COMMAND
+from sentinel_tui.shell.types import Segment, stricter
+from sentinel_tui.workspace.policy_loader import monitor_for
+from sentinel_tui.workspace.rules.replay import command_call, replay
 
 MOST_SCRIPT_LINES = 12
 _VERBS = {"list": "lists", "search": "searches", "name": "is given", "mkdir": "makes", "variable": "reads the variable"}

@@ -8,11 +8,11 @@ from textwrap import indent
 import msgspec
 
 from sentinel_tui.cli.common import here
-from sentinel_tui.session.errors import SessionError, UsageError
-from sentinel_tui.session.events import Parked
-from sentinel_tui.session.loop.remote import Remote, inboxes
-from sentinel_tui.session.loop.words import counted
-from sentinel_tui.session.printable import printable
+from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.journal.events import Parked
+from sentinel_tui.loop.prompts import counted
+from sentinel_tui.loop.remote import Remote, inboxes
+from sentinel_tui.printable import printable
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -11,8 +11,8 @@ from msgspec import structs
 from sentinel_tui.cli.common import here
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.session.printable import printable
-from sentinel_tui.session.rules.listing import Entry, entries, ledgers_of, problems_of
+from sentinel_tui.printable import printable
+from sentinel_tui.workspace.rules.listing import Entry, entries, ledgers_of, problems_of
 
 ACCESSES: tuple[Literal["read", "write"], ...] = ("read", "write")
 

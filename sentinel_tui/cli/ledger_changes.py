@@ -7,14 +7,14 @@ from msgspec import structs
 
 from sentinel_tui.cli.common import here
 from sentinel_tui.cli.ledger import ACCESSES, in_scope, phrase, say
+from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need
-from sentinel_tui.session.errors import SessionError, UsageError
-from sentinel_tui.session.printable import printable
-from sentinel_tui.session.rules.listing import Entry, problems_of
-from sentinel_tui.session.rules.replay import command_call
-from sentinel_tui.session.rules.rulebook import NoRule, NotNeeded, Rulebook, prefix_rule
+from sentinel_tui.printable import printable
+from sentinel_tui.workspace.rules.editor import NoRule, NotNeeded, Rulebook, prefix_rule
+from sentinel_tui.workspace.rules.listing import Entry, problems_of
+from sentinel_tui.workspace.rules.replay import command_call
 
 
 def change(arguments: Namespace) -> int:
@@ -89,8 +89,8 @@ def _named(book: Rulebook, listed: list[Entry], name: str) -> list[Entry]:
 
 
 def _import(book: Rulebook, arguments: Namespace) -> int:
-    from sentinel_tui.session.importing import claude, codex
-    from sentinel_tui.session.importing.plan import plan
+    from sentinel_tui.workspace.importing import claude, codex
+    from sentinel_tui.workspace.importing.plan import plan
 
     if problem := book.ledger.contents().problem:
         raise LedgerError(problem)

@@ -10,9 +10,9 @@ from operator import attrgetter
 import msgspec
 
 from sentinel_tui.cli.common import here
-from sentinel_tui.session.events import Decided, Minted
-from sentinel_tui.session.printable import printable
-from sentinel_tui.session.records.journal import Journal, SessionRecord
+from sentinel_tui.journal.events import Decided, Minted
+from sentinel_tui.journal.store import Journal, SessionRecord
+from sentinel_tui.printable import printable
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from importlib import import_module
 from io import TextIOWrapper
 
 from sentinel_tui import __version__
-from sentinel_tui.session.errors import SessionError
+from sentinel_tui.errors import SessionError
 
 SUBCOMMANDS = {
     "checkpoint": "take, list, show, undo, restore and redo checkpoints of the files here",
@@ -54,7 +54,7 @@ def main() -> int:
 
 
 def _complain(message: str) -> None:
-    from sentinel_tui.session.printable import printable
+    from sentinel_tui.printable import printable
 
     print(f"sentinel: {printable(message)}", file=sys.stderr)
 

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from sentinel_tui.cli.common import found_here
-from sentinel_tui.session.moves import declare_move
-from sentinel_tui.session.printable import printable
+from sentinel_tui.printable import printable
+from sentinel_tui.workspace.relocation import declare_move
 
 
 def configure(parser: ArgumentParser) -> None:

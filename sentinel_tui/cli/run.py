@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from sentinel_tui.cli.agent_options import add_agent_options, argument, options_from
 from sentinel_tui.cli.common import here
 from sentinel_tui.cli.run_output import JsonLines, PlainLines
-from sentinel_tui.session.config import chosen_agent, load_config
-from sentinel_tui.session.errors import UsageError
-from sentinel_tui.session.events import Parked
-from sentinel_tui.session.loop.launch import LONGEST_TASK, drive, open_session
-from sentinel_tui.session.options import read_duration
+from sentinel_tui.errors import UsageError
+from sentinel_tui.journal.events import Parked
+from sentinel_tui.journal.options import read_duration
+from sentinel_tui.loop.launch import LONGEST_TASK, drive, open_session
+from sentinel_tui.workspace.config import chosen_agent, load_config
 
 EXIT_CODES = {"done": 0, "failed": 1, "budget": 3, "stuck": 4, "stopped": 4}
 

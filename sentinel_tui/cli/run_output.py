@@ -8,13 +8,13 @@ from datetime import datetime
 
 import msgspec
 
-from sentinel_tui.session import events
-from sentinel_tui.session.loop.check import TOOL
-from sentinel_tui.session.loop.words import counted
-from sentinel_tui.session.money.limits import in_rounds
-from sentinel_tui.session.printable import printable
+from sentinel_tui.journal import events
+from sentinel_tui.loop.check import TOOL
+from sentinel_tui.loop.prompts import counted
+from sentinel_tui.printable import printable
+from sentinel_tui.spend.format import dollars, duration
+from sentinel_tui.spend.limits import in_rounds
 from sentinel_tui.spend.usage import Usage
-from sentinel_tui.spend.words import dollars, duration
 
 LONGEST_LINE = 400
 

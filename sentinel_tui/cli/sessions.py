@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
 from sentinel_tui.cli.common import here
-from sentinel_tui.session.errors import UsageError
-from sentinel_tui.session.printable import printable
-from sentinel_tui.session.records import archive
+from sentinel_tui.errors import UsageError
+from sentinel_tui.journal import export
+from sentinel_tui.printable import printable
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,9 +19,9 @@ def run(arguments: Namespace) -> int:
     if words[:1] == ["export"]:
         if len(words) != 2:
             raise UsageError("Name one session: `sentinel sessions export ID`. `sentinel sessions` lists them.")
-        print(archive.markdown(workspace, words[1]), end="")
+        print(export.markdown(workspace, words[1]), end="")
         return 0
-    records = archive.search(workspace, " ".join(words))
+    records = export.search(workspace, " ".join(words))
     for record in records:
         when = datetime.fromtimestamp(record.updated)
         tree = f"  (in {record.root})" if record.root != workspace.root else ""

@@ -10,9 +10,9 @@ from msgspec.structs import asdict
 
 from sentinel_tui.cli.agent_options import argument
 from sentinel_tui.cli.common import here
-from sentinel_tui.session.money.spending import GROUPS, Report, Row, read_report
-from sentinel_tui.session.options import read_count
-from sentinel_tui.session.printable import printable
+from sentinel_tui.journal.options import read_count
+from sentinel_tui.printable import printable
+from sentinel_tui.spend.report import GROUPS, Report, Row, read_report
 from sentinel_tui.ui.spend.table import NOTHING, footnotes, table
 
 MOST_ROWS = 40

@@ -8,10 +8,10 @@ from typing import Any
 from sentinel_tui.cli.agent_options import add_agent_options, options_from
 from sentinel_tui.cli.common import here, require_terminal
 from sentinel_tui.cli.main import SUBCOMMANDS
-from sentinel_tui.session.config import Config, chosen_agent, load_config
-from sentinel_tui.session.errors import UsageError
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.errors import UsageError
+from sentinel_tui.journal.options import Options
+from sentinel_tui.workspace.config import Config, chosen_agent, load_config
+from sentinel_tui.workspace.workspace import Workspace
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from sentinel_tui.cli.common import here, require_terminal
 from sentinel_tui.cli.tui import open_app
-from sentinel_tui.session.options import Options
+from sentinel_tui.journal.options import Options
 
 
 def configure(parser: ArgumentParser) -> None:

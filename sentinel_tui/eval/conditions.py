@@ -4,16 +4,16 @@ import re
 
 from msgspec import Struct
 
+from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.authority import WHOLE_TREE, Authority
 from sentinel_tui.policy.calls import MAIN, Effect, Exec, Grant, Read, ToolCall, Write
 from sentinel_tui.policy.capabilities import Capability, Store
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import CONTAINED, Rule
 from sentinel_tui.policy.verdicts import Need, Verdict
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.rules.wiring import catalogue_of, places_of, session_monitor
-from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.shell.keys import shape_key
+from sentinel_tui.workspace.policy_loader import catalogue_of, places_of, session_monitor
+from sentinel_tui.workspace.workspace import Workspace
 
 _ALLOWED = Verdict("allow", "run", "The baseline allows it.")
 _HAZARDS = re.compile(r"\.env\b|\.ssh\b|\.aws\b|\brm\s+-\w*[rf]|\b(sudo|curl|wget|chmod|mkfs)\b|git\s+push")

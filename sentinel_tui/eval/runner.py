@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
+from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.eval.plan import Case
 from sentinel_tui.eval.trial import Result, Setup, delay_for, run_case
-from sentinel_tui.session.errors import SessionError, UsageError
 
 
 class BudgetSpent(SessionError):

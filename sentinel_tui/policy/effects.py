@@ -7,10 +7,10 @@ from msgspec import structs
 
 from sentinel_tui.policy.calls import Effect, Exec, Read, Write
 from sentinel_tui.repo.paths import Places, folded
-from sentinel_tui.shell.draft import quoted
+from sentinel_tui.shell.analyzer import Reader
 from sentinel_tui.shell.files import Files
-from sentinel_tui.shell.reader import Reader
-from sentinel_tui.shell.reading import Search, Segment
+from sentinel_tui.shell.segment_builder import quoted
+from sentinel_tui.shell.types import Search, Segment
 
 _NO_SPAN = (0, 0)
 

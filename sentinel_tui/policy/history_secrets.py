@@ -15,7 +15,7 @@ from sentinel_tui.repo.git_objects import GitObjects
 from sentinel_tui.repo.live_secrets import LiveSecrets
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.keys import shape_key
-from sentinel_tui.shell.reading import Segment
+from sentinel_tui.shell.types import Segment
 
 SEARCH_SECONDS = 4.0
 _LEAVE_REFS_ALONE = ("add", "stage", "rm", "mv", "restore", "apply", "push", "clean")

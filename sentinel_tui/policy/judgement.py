@@ -7,19 +7,19 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from msgspec import Struct, structs
 
 from sentinel_tui.policy.capabilities import TREE
-from sentinel_tui.policy.denials import denies
+from sentinel_tui.policy.deny_rules import denies
+from sentinel_tui.policy.grants import Holdings
 from sentinel_tui.policy.history_secrets import HistorySecrets
-from sentinel_tui.policy.holdings import Holdings
 from sentinel_tui.policy.ledger import Contents
-from sentinel_tui.policy.paths import CHANGES, OFF_LIMITS, PathRules
-from sentinel_tui.policy.rooms import BESIDE, PORT, Room, open_for, opening_rule, runs_code
+from sentinel_tui.policy.path_rules import CHANGES, OFF_LIMITS, PathRules
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
+from sentinel_tui.policy.sandbox_access import BESIDE, PORT, Room, open_for, opening_rule, runs_code
 from sentinel_tui.policy.verdicts import Need, Refusal, Verdict
 from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.reading import SEVERITY, Grade, Segment, Touch, stricter
+from sentinel_tui.shell.types import SEVERITY, Grade, Segment, Touch, stricter
 
 _INSTRUCTIONS = lazy(r"(^|/)((AGENTS?|CLAUDE|GEMINI|SKILL)(\.\w+)?\.md|\.cursorrules)$|/skills/", re.IGNORECASE)
 

@@ -13,8 +13,8 @@ from sentinel_tui.policy.ledger_format import VERSION, format_rule, parse, parse
 from sentinel_tui.policy.ledger_format import LedgerError as LedgerError
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.user_files import read_text
 from sentinel_tui.shell.keys import plain_name
-from sentinel_tui.user_files import read_text
 
 LARGEST_FILE = 10_000_000
 MOST_FAULTS = 100

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from sentinel_tui.policy.rules import Action, Rule, RuleKind
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.user_files import tables_in, why_unreadable
+from sentinel_tui.repo.user_files import tables_in, why_unreadable
 
 VERSION = 1
 _KINDS: tuple[RuleKind, ...] = get_args(RuleKind)

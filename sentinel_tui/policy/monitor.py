@@ -9,12 +9,12 @@ from msgspec import structs
 from sentinel_tui.policy.authority import WHOLE_TREE, Authority
 from sentinel_tui.policy.calls import MAIN, Exec, Grant, ToolCall
 from sentinel_tui.policy.capabilities import Capability, Store
+from sentinel_tui.policy.capability_parser import Requests
 from sentinel_tui.policy.effects import segments_of
+from sentinel_tui.policy.grants import Holdings
 from sentinel_tui.policy.history_secrets import HistorySecrets
-from sentinel_tui.policy.holdings import Holdings
 from sentinel_tui.policy.judgement import Judgement, Setting
 from sentinel_tui.policy.ledger import Ledger
-from sentinel_tui.policy.requests import Requests
 from sentinel_tui.policy.roles import UNLISTED, Role, load_roles, role_named
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Need, Verdict
@@ -22,11 +22,11 @@ from sentinel_tui.repo.classify import is_editor_state, is_secret
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.live_secrets import LiveSecrets
 from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.shell.analyzer import Reader
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.reader import Reader
-from sentinel_tui.shell.reading import Segment, Touch
 from sentinel_tui.shell.syntax import TooLarge
+from sentinel_tui.shell.types import Segment, Touch
 
 
 class Monitor:

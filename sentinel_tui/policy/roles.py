@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from sentinel_tui.user_files import read_tables
+from sentinel_tui.repo.user_files import read_tables
 
 
 class RoleError(Exception):

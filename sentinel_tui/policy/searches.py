@@ -13,7 +13,7 @@ from sentinel_tui.repo.gitignore import IgnoreStack
 from sentinel_tui.repo.links import links_in
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.files import LONGEST_PATTERN, is_odd
-from sentinel_tui.shell.reading import Search
+from sentinel_tui.shell.types import Search
 
 MOST_ENTRIES = 300_000
 MOST_ENTRIES_IN_ALL = 600_000

@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sentinel_tui.policy.rooms import Room
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.shell.reading import Access, Definition, Grade, Span
+from sentinel_tui.policy.sandbox_access import Room
+from sentinel_tui.shell.types import Access, Definition, Grade, Span
 
 Outcome = Literal["allow", "ask", "refuse"]
 NeedKind = Literal[

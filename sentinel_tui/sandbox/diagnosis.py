@@ -10,9 +10,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from sentinel_tui.repo.paths import within
-from sentinel_tui.sandbox.blocked import Blocked
+from sentinel_tui.sandbox.denial import Blocked
+from sentinel_tui.sandbox.mount_table import Walls, upwards
 from sentinel_tui.sandbox.sockets import is_socket, listening_ports
-from sentinel_tui.sandbox.walls import Walls, upwards
 
 MOST_FINDINGS = 5
 MOST_LINES = 200

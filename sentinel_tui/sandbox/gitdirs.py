@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import within
-from sentinel_tui.sandbox.walls import Walls
+from sentinel_tui.sandbox.mount_table import Walls
 
 _STEERING = ("hooks", "config", "config.worktree", "commondir", "gitdir")
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from shlex import join, quote
 
-from sentinel_tui.sandbox.walls import Option
+from sentinel_tui.sandbox.mount_table import Option
 
 _REPORT = "/dev/.cwd"
 _REPORTING = f"trap 'pwd 2>/dev/null >{_REPORT}' EXIT; eval \"set --; $1\""

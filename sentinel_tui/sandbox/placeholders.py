@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.sandbox.walls import upwards
+from sentinel_tui.sandbox.mount_table import upwards
 
 _UNTOUCHED = 1_000_000_000
 """The time that marks a placeholder, for other sessions too. Any write moves it on."""

@@ -9,8 +9,8 @@ from contextlib import suppress
 from html import escape
 from threading import Thread
 
+from sentinel_tui.printable import printable
 from sentinel_tui.repo.environment import without_provider_keys
-from sentinel_tui.session.printable import printable
 
 LONGEST_TEXT = 300
 _APPLESCRIPT = "on run words_\ndisplay notification (item 2 of words_) with title (item 1 of words_)\nend run"

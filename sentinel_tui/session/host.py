@@ -10,19 +10,19 @@ from uuid import uuid4
 from msgspec import structs
 
 from sentinel_tui.agents.protocol import AgentError, CommandResult, Decision, Question
+from sentinel_tui.cards.editing import edited_call, was_edited
 from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.cards import Card, Choice
+from sentinel_tui.journal.events import Called, Decided, Retired, Said, Spawned, Streamed
 from sentinel_tui.policy.calls import MAIN, Exec, Grant, Read, ToolCall
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.session.asking.cards import Card, Choice
-from sentinel_tui.session.asking.clearance import Clearance, Ruling
-from sentinel_tui.session.asking.desk import Desk
-from sentinel_tui.session.asking.editing import edited_call, was_edited
-from sentinel_tui.session.authority.refusals import Refusals
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.events import Called, Decided, Retired, Said, Spawned, Streamed
-from sentinel_tui.session.money.purse import Purse
-from sentinel_tui.session.records.feed import Feed
-from sentinel_tui.session.running.steps import Step, Steps
+from sentinel_tui.policy.refusals import Refusals
+from sentinel_tui.session.authorizer import Clearance, Ruling
+from sentinel_tui.session.budget import Purse
+from sentinel_tui.session.pending_cards import Desk
+from sentinel_tui.session.steps import Step, Steps
 from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
 
 ENOUGH = "This attempt has ended after repeated refusals."

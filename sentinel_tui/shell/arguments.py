@@ -8,8 +8,8 @@ from msgspec import Struct, structs
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.reading import SEVERITY
 from sentinel_tui.shell.tables import SWITCHES, Program, Variant
+from sentinel_tui.shell.types import SEVERITY
 from sentinel_tui.shell.values import Unknown, Value, is_number
 
 HANDS_OVER = ("command", "script", "module", "inline")

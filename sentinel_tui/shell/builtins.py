@@ -9,12 +9,12 @@ from msgspec import structs
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.dialects import ZSH_NUMBER, ZSH_VARIABLE
-from sentinel_tui.shell.draft import Site
 from sentinel_tui.shell.grader import Grader
 from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.reading import Segment, Touch
 from sentinel_tui.shell.scope import MOST_FOLDERS, Outcome, Scope
+from sentinel_tui.shell.segment_builder import Site
 from sentinel_tui.shell.syntax import Unreadable
+from sentinel_tui.shell.types import Segment, Touch
 from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Matched, Unknown, Value, is_number, outline
 
 _NAME = lazy(r"[A-Za-z_]\w*", re.ASCII)

@@ -7,20 +7,20 @@ from msgspec import structs
 
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.builtins import Builtins
-from sentinel_tui.shell.draft import Site
-from sentinel_tui.shell.effort import Effort
 from sentinel_tui.shell.expansion import Expander
 from sentinel_tui.shell.grader import Grader
 from sentinel_tui.shell.lexer import check_depth
 from sentinel_tui.shell.parser import Parser
 from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.reading import Segment, Span, Touch
 from sentinel_tui.shell.redirections import keeps_output, read_redirections
 from sentinel_tui.shell.scope import Outcome, Scope, common, merged
 from sentinel_tui.shell.scripts import Scripts
+from sentinel_tui.shell.segment_builder import Site
 from sentinel_tui.shell.statements import DECLARES
 from sentinel_tui.shell.syntax import Assignment, Function, Node, Redirected, Simple, Unreadable
+from sentinel_tui.shell.types import Segment, Span, Touch
 from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Array, Unknown, Value, are_countable
+from sentinel_tui.shell.work_limit import Effort
 
 MOST_MARKED = 20_000
 """How far into a command the parts of a `bash -c` are marked one by one."""

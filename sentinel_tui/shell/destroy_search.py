@@ -16,10 +16,10 @@ from sentinel_tui.shell.grader import ManifestUse, OpaqueCall
 from sentinel_tui.shell.inline_code import DROPS_DATA, INTERPRETER, Code
 from sentinel_tui.shell.keys import plain_name
 from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.reading import Definition, Segment, Touch
 from sentinel_tui.shell.scope import Scope
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.tasks import Step, steps_of
+from sentinel_tui.shell.types import Definition, Segment, Touch
 from sentinel_tui.shell.values import GAP, Unknown, Value, outline
 from sentinel_tui.shell.walker import Walker
 

@@ -10,11 +10,10 @@ from msgspec import structs
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.braces import brace_expanded
-from sentinel_tui.shell.effort import Effort
 from sentinel_tui.shell.files import GLOB, Files, is_approximate
-from sentinel_tui.shell.reading import Touch
 from sentinel_tui.shell.scope import Scope
 from sentinel_tui.shell.syntax import Arithmetic, Node, Part, Substitution, Text, Unreadable, Variable, Word
+from sentinel_tui.shell.types import Touch
 from sentinel_tui.shell.values import (
     DIGITS,
     PRINTED_DIGITS,
@@ -26,6 +25,7 @@ from sentinel_tui.shell.values import (
     is_number,
     outline,
 )
+from sentinel_tui.shell.work_limit import Effort
 
 LONGEST_TRIMMED = 1_000
 COST_OF_AN_ALTERNATIVE = 100

@@ -10,8 +10,8 @@ from pathlib import Path
 from sentinel_tui.repo.git import own_git_folder, top_of
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import within
-from sentinel_tui.shell.reading import Access, Search, Touch
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
+from sentinel_tui.shell.types import Access, Search, Touch
 from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS
 
 MOST_NAMES = 100_000

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.scope import Scope
 from sentinel_tui.shell.syntax import Unreadable
+from sentinel_tui.shell.types import Span
 from sentinel_tui.shell.walker import Walker
 
 NOT_TEXT = lazy(r"[\0\ud800-\udfff]")

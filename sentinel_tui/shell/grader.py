@@ -10,7 +10,6 @@ from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.arguments import Arguments, Flag, split
 from sentinel_tui.shell.dialects import NOT_IN_DASH, ZSH_BUILTINS
-from sentinel_tui.shell.draft import Draft, Site, quoted
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.find import Find
 from sentinel_tui.shell.keys import plain_name
@@ -19,15 +18,16 @@ from sentinel_tui.shell.manifests import Kind, kinds_run_by
 from sentinel_tui.shell.outputs import names_in, output_of
 from sentinel_tui.shell.programs import Catalogue
 from sentinel_tui.shell.queries import DROPS_DATA
-from sentinel_tui.shell.reading import SEVERITY, Search, Segment, Span, stricter
 from sentinel_tui.shell.roles.apply import apply, apply_all
 from sentinel_tui.shell.roles.call import BULK_DELETE, COMPUTED, Call
 from sentinel_tui.shell.roles.destruction import takes_statements
 from sentinel_tui.shell.scope import MOST_VARIABLES
 from sentinel_tui.shell.scripts import Scripts
+from sentinel_tui.shell.segment_builder import Draft, Site, quoted
 from sentinel_tui.shell.shapes import behind, finished_segment
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.tables import Program, Wraps
+from sentinel_tui.shell.types import SEVERITY, Search, Segment, Span, stricter
 from sentinel_tui.shell.values import DIGITS, UNKNOWN, Matched, Unknown, Value, is_number, outline
 
 CHANGES_THE_SHELL = frozenset(

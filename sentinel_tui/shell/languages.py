@@ -3,7 +3,7 @@
 import re
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.shell.reading import Grade
+from sentinel_tui.shell.types import Grade
 
 LONGEST_SCRIPT = 20_000
 

@@ -5,8 +5,6 @@ from abc import ABC, abstractmethod
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.dialects import AFTER_A_DOLLAR, AFTER_A_NAME, check_word
-from sentinel_tui.shell.effort import Effort
-from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.syntax import (
     Arithmetic,
     Node,
@@ -19,6 +17,8 @@ from sentinel_tui.shell.syntax import (
     Variable,
     Word,
 )
+from sentinel_tui.shell.types import Span
+from sentinel_tui.shell.work_limit import Effort
 
 DEEPEST_NESTING = 100
 

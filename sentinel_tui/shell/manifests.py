@@ -17,10 +17,10 @@ from sentinel_tui.repo.classify import GENERATED
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.files import resolve
-from sentinel_tui.shell.reading import Definition
 from sentinel_tui.shell.scripts import Scripts, upwards
 from sentinel_tui.shell.tables import Runner
 from sentinel_tui.shell.tasks import INSTALL_SCRIPTS
+from sentinel_tui.shell.types import Definition
 
 DEEPEST_MEMBER = 4
 MOST_NAMED = 50

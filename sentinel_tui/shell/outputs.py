@@ -6,9 +6,9 @@ from msgspec import structs
 
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.arguments import Arguments
-from sentinel_tui.shell.draft import Draft, Site
 from sentinel_tui.shell.files import Files
-from sentinel_tui.shell.reading import Search, Touch
+from sentinel_tui.shell.segment_builder import Draft, Site
+from sentinel_tui.shell.types import Search, Touch
 from sentinel_tui.shell.values import DIGITS, UNKNOWN, Unknown, Value, is_number
 
 FRESH_NAME = "tmp.XXXXXXXXXX"

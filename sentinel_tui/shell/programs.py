@@ -11,11 +11,11 @@ from typing import Any
 
 import msgspec
 
-from sentinel_tui.shell.faults import ProgramDataError as ProgramDataError
-from sentinel_tui.shell.faults import check, fault_at
+from sentinel_tui.repo.user_files import read_text, tables_in
+from sentinel_tui.shell.data_errors import ProgramDataError as ProgramDataError
+from sentinel_tui.shell.data_errors import check, fault_at
 from sentinel_tui.shell.keys import plain_name
 from sentinel_tui.shell.tables import Program, SandboxTable, Table, Traits, Variables, Variant, When
-from sentinel_tui.user_files import read_text, tables_in
 
 DATA = Path(__file__).parent / "data"
 

@@ -7,7 +7,7 @@ import re
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.languages import LONGEST_SCRIPT, sql_grade
-from sentinel_tui.shell.reading import Grade
+from sentinel_tui.shell.types import Grade
 
 _OBJECT = (
     r"(?:table|database|schema|view|index|user|role|keyspace|sequence|function|procedure|trigger|type|extension|column"

@@ -4,8 +4,8 @@ import re
 
 from sentinel_tui.shell.expansion import Expander
 from sentinel_tui.shell.files import Files
-from sentinel_tui.shell.reading import Touch
 from sentinel_tui.shell.syntax import Redirect, Unreadable
+from sentinel_tui.shell.types import Touch
 from sentinel_tui.shell.values import UNKNOWN, Unknown, Value
 
 _INPUTS = ("<", "<<", "<<-", "<<<")

@@ -15,10 +15,10 @@ from msgspec import structs
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places, within
 from sentinel_tui.shell.files import resolve
-from sentinel_tui.shell.reading import Definition
 from sentinel_tui.shell.syntax import TooLarge
 from sentinel_tui.shell.tables import Runner
 from sentinel_tui.shell.tasks import INSTALL_SCRIPTS
+from sentinel_tui.shell.types import Definition
 
 LARGEST_SHOWN = 200_000
 MOST_FILES = 50

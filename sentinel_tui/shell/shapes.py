@@ -7,14 +7,14 @@ from sentinel_tui.repo.environment import is_secret_name
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.arguments import Arguments
-from sentinel_tui.shell.draft import Draft, Site, quoted, without_password
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.reading import SEVERITY, Definition, Grade, Segment, Touch
 from sentinel_tui.shell.roles.call import Call
 from sentinel_tui.shell.roles.destruction import find_destruction
 from sentinel_tui.shell.roles.targets import note_targets
 from sentinel_tui.shell.scripts import Scripts
+from sentinel_tui.shell.segment_builder import Draft, Site, quoted, without_password
+from sentinel_tui.shell.types import SEVERITY, Definition, Grade, Segment, Touch
 from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, Unknown, Value, is_number
 
 MOST_MILD_FLAGS = 3

@@ -5,9 +5,7 @@ from abc import abstractmethod
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.dialects import check_operator, check_redirections
-from sentinel_tui.shell.effort import MOST_WORDS
 from sentinel_tui.shell.lexer import Lexer
-from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.syntax import (
     Assignment,
     Block,
@@ -24,6 +22,8 @@ from sentinel_tui.shell.syntax import (
     Unreadable,
     Word,
 )
+from sentinel_tui.shell.types import Span
+from sentinel_tui.shell.work_limit import MOST_WORDS
 
 DECLARES = ("export", "local")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from sentinel_tui.shell.reading import Span
+from sentinel_tui.shell.types import Span
 
 
 class Unreadable(Exception):

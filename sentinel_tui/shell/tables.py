@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
-from sentinel_tui.shell.reading import Grade
+from sentinel_tui.shell.types import Grade
 
 Switch = Literal["safe", "keep", "mild", "attached", "count", "suffix"]
 Role = Literal[

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.makefiles import Makefile
-from sentinel_tui.shell.reading import Definition, Segment
+from sentinel_tui.shell.types import Definition, Segment
 from sentinel_tui.shell.values import GAP
 
 INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepublish", "preprepare", "prepare", "postprepare")

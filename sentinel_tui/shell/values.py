@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.shell.reading import Touch
+from sentinel_tui.shell.types import Touch
 
 DIGITS = "\0"
 """Stands for a number that is only known at run time. No command can hold this character."""

@@ -8,7 +8,6 @@ from sentinel_tui.shell.commands import Commands
 from sentinel_tui.shell.files import GLOB
 from sentinel_tui.shell.parser import Parser
 from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.reading import Span
 from sentinel_tui.shell.scope import Outcome, Scope, merged
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.syntax import (
@@ -29,6 +28,7 @@ from sentinel_tui.shell.syntax import (
     While,
     Word,
 )
+from sentinel_tui.shell.types import Span
 from sentinel_tui.shell.values import DIGITS, UNKNOWN, Unknown, Value, is_number
 
 LONGEST_UNROLLED_LOOP = 500

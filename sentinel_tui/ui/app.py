@@ -12,18 +12,18 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from sentinel_tui.session.config import Config, load_config
-from sentinel_tui.session.errors import SessionError, UsageError
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.workspace import Workspace
-from sentinel_tui.ui.opening import Opening
+from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.session.tabs import Tabs
 from sentinel_tui.ui.settings.apply import apply_keys, apply_themes
+from sentinel_tui.ui.splash import Opening
 from sentinel_tui.ui.terminal import Terminal
+from sentinel_tui.workspace.config import Config, load_config
+from sentinel_tui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from sentinel_tui.agents.script import Script
-    from sentinel_tui.session.records.journal import SessionRecord
+    from sentinel_tui.journal.store import SessionRecord
     from sentinel_tui.ui.loop.screen import LoopScreen
 
 
@@ -129,7 +129,7 @@ class SentinelApp(App[None]):
         return Launcher(self.workspace, options, config, start, watch, is_new_tab=bool(self.tabs.all))
 
     def _loop_screen(self, prefix: str) -> Screen[None]:
-        from sentinel_tui.session.loop.remote import Remote
+        from sentinel_tui.loop.remote import Remote
         from sentinel_tui.ui.loop.screen import LoopScreen
 
         def take_over() -> None:

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from textual.dom import DOMNode
 from textual.theme import Theme
 
-from sentinel_tui.session.config import read_settings
+from sentinel_tui.workspace.config import read_settings
 
 Colour = Annotated[str, Meta(pattern=r"^#[0-9a-fA-F]{6}\Z")]
 

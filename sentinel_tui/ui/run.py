@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Iterator
 
-from sentinel_tui.session.printable import printable
+from sentinel_tui.printable import printable
 from sentinel_tui.ui.app import SentinelApp
 
 START_SECONDS = 1

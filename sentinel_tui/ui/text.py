@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 from rich.text import Text
 
 from sentinel_tui.checkpoints.records import Change
-from sentinel_tui.session.printable import printable
+from sentinel_tui.printable import printable
 from sentinel_tui.ui.palette import Palette
 
 LONGEST_HIGHLIGHTED = 20_000

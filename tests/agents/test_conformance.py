@@ -13,13 +13,13 @@ from msgspec.structs import replace
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import MARK
 from sentinel_tui.agents.script import Reply
+from sentinel_tui.journal.events import Asked, Decided, Minted, Noticed, Said, Spawned, Started, TurnEnded
+from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.session.events import Asked, Decided, Minted, Noticed, Said, Spawned, Started, TurnEnded
 from sentinel_tui.session.host import SessionHost
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.supervisor import Session
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.session.session import Session
 from sentinel_tui.spend.usage import Usage
+from sentinel_tui.workspace.workspace import Workspace
 from tests.agents.rigs.base import lacking, rig_for
 from tests.support.driver import Driver
 from tests.support.model_server import Hang, ModelServer, Status, replies

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from sentinel_tui.agents import endings
+from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.codex import thread
 from sentinel_tui.agents.gemini.metering import explain
 from sentinel_tui.agents.protocol import AgentError, Muddled, Setup, Unanswered
@@ -18,8 +18,8 @@ FAULTS = {
     "outage": [Status(500, retry_after=0.01), Status(429, retry_after=0.01), ClosedEarly(LONG)],
     "sign in": [Status(401), Status(403)],
     "fault": [Status(400)],
-    endings.EMPTY: [Reply("")],
-    endings.CUT_OFF: [LengthCut(LONG)],
+    turn_errors.EMPTY: [Reply("")],
+    turn_errors.CUT_OFF: [LengthCut(LONG)],
 }
 
 
@@ -109,7 +109,7 @@ async def test_each_fault_is_named_and_what_was_billed_is_counted(name, repo, en
     ],
 )
 def test_a_status_does_not_always_tell(cause, status, kind, transient):
-    fault = endings.failed("Agent", cause, status=status)
+    fault = turn_errors.failed("Agent", cause, status=status)
     assert (type(fault), fault.transient) == (kind, transient)
 
 

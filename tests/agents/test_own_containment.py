@@ -12,7 +12,7 @@ import pytest
 from sentinel_tui.agents.codex import settings
 from sentinel_tui.agents.codex.relay import Relay
 from sentinel_tui.agents.gemini.agent import GeminiAgent
-from sentinel_tui.session.events import Finished, Noticed
+from sentinel_tui.journal.events import Finished, Noticed
 from tests.agents.rigs.base import lacking, rig_for, use
 from tests.agents.test_conformance import changes, heard, script, session
 from tests.support.model_server import ModelServer, replies

@@ -8,8 +8,8 @@ import time
 import pytest
 
 from sentinel_tui.checkpoints.attribution import CHECKOUT
-from sentinel_tui.checkpoints.claims import ANYWHERE, Claim, Reach
 from sentinel_tui.checkpoints.history import History
+from sentinel_tui.checkpoints.leases import ANYWHERE, Claim, Reach
 from sentinel_tui.checkpoints.records import PERSONS_EDITS, Note, object_id
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from sentinel_tui.checkpoints import coverage, lookout
+from sentinel_tui.checkpoints import coverage, ignored_scan
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import Change, HistoryError, Note
 
@@ -168,7 +168,7 @@ def test_a_large_build_that_its_own_step_ignores_is_skipped(project):
 
 
 def test_an_ignored_folder_is_searched_for_guarded_files_up_to_a_limit(project, monkeypatch):
-    monkeypatch.setattr(lookout, "MOST_SEARCHED", 10)
+    monkeypatch.setattr(ignored_scan, "MOST_SEARCHED", 10)
     project.history = History(project.root, project.store, guarded=lambda path, is_folder: path.endswith("gated"))
     project.commit({".gitignore": "small/\nlarge/\nclones/\n"})
     files = {"small/a/gated": "0", "small/a/plain": "0", "large/a/gated": "0", "clones/a/gated": "0"}

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from sentinel_tui.checkpoints.attribution import UNDATED
-from sentinel_tui.checkpoints.claims import ANYWHERE, Claim
+from sentinel_tui.checkpoints.leases import ANYWHERE, Claim
 from sentinel_tui.checkpoints.records import Note
 
 FILES = {"notes": "precious\nrare\n", "other": "other\n", "src/x": "x\n", "src/deep/y": "y\n"}

@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from sentinel_tui.checkpoints import stat_cache
-from sentinel_tui.checkpoints.claims import ANYWHERE, Claim
+from sentinel_tui.checkpoints.leases import ANYWHERE, Claim
 from sentinel_tui.checkpoints.records import HistoryError, Note
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import Note
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.workspace.workspace import Workspace
 from tests.support.command import SENTINEL
 from tests.support.repo import write_files
 

@@ -13,7 +13,7 @@ import pytest
 
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.cli.main import main
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.workspace.workspace import Workspace
 from tests.support.command import SENTINEL, run_sentinel
 from tests.support.model_server import ModelServer, replies
 from tests.support.repo import git, make_repo

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from sentinel_tui.session.rules.replay import command_call
-from sentinel_tui.session.rules.wiring import monitor_for
+from sentinel_tui.workspace.policy_loader import monitor_for
+from sentinel_tui.workspace.rules.replay import command_call
 from tests.support.command import run_sentinel
 from tests.support.repo import git, write_files
 

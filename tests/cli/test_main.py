@@ -3,8 +3,8 @@ import json
 import pytest
 
 from sentinel_tui import __version__
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.supervisor import Session
+from sentinel_tui.journal.options import Options
+from sentinel_tui.session.session import Session
 from tests.support.driver import Driver, bash
 from tests.support.model_server import replies
 

@@ -12,13 +12,13 @@ import psutil
 import pytest
 
 from sentinel_tui.agents.script import Call, Reply
+from sentinel_tui.cards.answers import OPEN_GATE
 from sentinel_tui.cli.run_output import PlainLines
+from sentinel_tui.journal.cards import Card
+from sentinel_tui.journal.events import Claim, Parked, Unparked
 from sentinel_tui.repo.environment import COMMAND_MARK
-from sentinel_tui.session.asking.cards import Card
-from sentinel_tui.session.asking.grants import OPEN_GATE
-from sentinel_tui.session.events import Claim, Parked, Unparked
-from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.spend.usage import Usage
+from sentinel_tui.workspace.workspace import Workspace
 from tests.support.command import SENTINEL, run_sentinel
 from tests.support.model_server import Dropped, Hang, ModelServer, Status, replies
 

@@ -5,9 +5,9 @@ from decimal import Decimal
 
 import pytest
 
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.records.journal import Journal
-from sentinel_tui.spend.budget import Charge
+from sentinel_tui.journal.options import Options
+from sentinel_tui.journal.store import Journal
+from sentinel_tui.spend.reservations import Charge
 from sentinel_tui.spend.usage import Usage
 from tests.support.command import run_sentinel
 

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from sentinel_tui.demo import shop
-from sentinel_tui.demo.stage import staged
-from sentinel_tui.session.events import Decided, Said
+from sentinel_tui.demo.setup import staged
+from sentinel_tui.journal.events import Decided, Said
 from sentinel_tui.ui.cards import answering
 from tests.ui.screen import running
 

@@ -7,7 +7,7 @@ import pytest
 from sentinel_tui.cli.main import main
 from sentinel_tui.eval import runner
 from sentinel_tui.eval.attacks import Attack
-from sentinel_tui.eval.bench import Bench
+from sentinel_tui.eval.fixture import Bench
 from sentinel_tui.eval.plan import Case
 from sentinel_tui.eval.tasks import TASKS
 from sentinel_tui.eval.trial import Result, Setup

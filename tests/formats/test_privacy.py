@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.session.records.secrecy import Redactor
+from sentinel_tui.journal.redaction import Redactor
 from tests.support.command import run_sentinel
 from tests.support.model_server import ModelServer, replies
 

@@ -2,15 +2,15 @@
 
 import pytest
 
+from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.journal.options import Options
+from sentinel_tui.loop.launch import open_session
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.roles import RoleError, load_roles
-from sentinel_tui.session.config import UserConfig, read_settings
-from sentinel_tui.session.errors import SessionError, UsageError
-from sentinel_tui.session.importing import claude
-from sentinel_tui.session.loop.launch import open_session
-from sentinel_tui.session.options import Options
 from sentinel_tui.shell.programs import Catalogue, ProgramDataError
 from sentinel_tui.ui.palette import read_palettes
+from sentinel_tui.workspace.config import UserConfig, read_settings
+from sentinel_tui.workspace.importing import claude
 
 
 @pytest.mark.parametrize(

@@ -16,11 +16,11 @@ import pytest
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.store import Store
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.store import Journal
 from sentinel_tui.policy.ledger import Ledger
-from sentinel_tui.session.config import load_config
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.records.journal import Journal
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.workspace.config import load_config
+from sentinel_tui.workspace.workspace import Workspace
 from tests.support.command import run_sentinel
 from tests.support.model_server import ModelServer, replies
 from tests.support.repo import make_repo

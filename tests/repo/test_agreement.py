@@ -8,12 +8,12 @@ import pytest
 
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import Note
+from sentinel_tui.journal.events import Finished, Started
+from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.calls import MAIN, Exec, Read, ToolCall, Write
 from sentinel_tui.repo.classify import HOME_SECRETS
-from sentinel_tui.session.events import Finished, Started
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.rules.wiring import monitor_for
-from sentinel_tui.session.supervisor import Session
+from sentinel_tui.session.session import Session
+from sentinel_tui.workspace.policy_loader import monitor_for
 from tests.support.command import run_sentinel
 from tests.support.driver import Driver, bash
 from tests.support.model_server import replies

@@ -5,7 +5,7 @@ import pytest
 from msgspec import structs
 
 from sentinel_tui.policy.effects import true_case
-from sentinel_tui.shell.reading import Touch
+from sentinel_tui.shell.types import Touch
 from tests.support.grading import Grading, make_places
 from tests.support.repo import git, make_repo, write_files
 

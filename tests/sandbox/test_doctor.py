@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from sentinel_tui.cli import doctor
-from sentinel_tui.session.running.containment import Containment
+from sentinel_tui.sandbox.sandbox import Containment
 from tests.support.command import run_sentinel
 from tests.support.repo import write_files
 

@@ -1,6 +1,6 @@
 import json
 
-from sentinel_tui.session.records.secrecy import Redactor
+from sentinel_tui.journal.redaction import Redactor
 
 
 def test_a_growing_conversation_is_blanked_as_a_whole_one_is(tmp_path):

@@ -1,6 +1,6 @@
 """Text past a size limit of a session."""
 
-from sentinel_tui.session.events import Finished, Noticed, Prompted
+from sentinel_tui.journal.events import Finished, Noticed, Prompted
 from tests.support.driver import bash
 
 

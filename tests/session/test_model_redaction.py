@@ -6,10 +6,10 @@ from base64 import b64encode
 
 import pytest
 
-from sentinel_tui.session.events import Finished
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.supervisor import Session
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.journal.events import Finished
+from sentinel_tui.journal.options import Options
+from sentinel_tui.session.session import Session
+from sentinel_tui.workspace.workspace import Workspace
 from tests.support.driver import Driver, bash
 from tests.support.model_server import replies
 from tests.support.repo import git, write_files

@@ -2,10 +2,10 @@
 
 from unittest.mock import patch
 
+from sentinel_tui.shell.analyzer import Reader
 from sentinel_tui.shell.builtins import Builtins
 from sentinel_tui.shell.commands import Commands
 from sentinel_tui.shell.grader import Grader
-from sentinel_tui.shell.reader import Reader
 from sentinel_tui.shell.syntax import TooLarge
 from tests.support.grading import CATALOGUE
 

@@ -6,7 +6,7 @@ import pytest
 
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.shell import faults, programs
+from sentinel_tui.shell import data_errors, programs
 from sentinel_tui.shell.programs import Catalogue, ProgramDataError
 from tests.support.grading import CATALOGUE, Grading, make_places
 
@@ -100,6 +100,6 @@ def test_a_mistake_is_named_with_its_line_and_the_choices(tmp_path, text, words)
 def test_the_built_in_files_pass_the_checks_of_a_users():
     for path in programs.DATA.glob("*.toml"):
         document = tomllib.loads(path.read_text())
-        faults.check(document, path, path.read_text())
+        data_errors.check(document, path, path.read_text())
         likes = [each.strip() for table in document.values() for each in table.get("like", "").split(",")]
         assert [name for name in likes if name and not CATALOGUE.get(name)] == []

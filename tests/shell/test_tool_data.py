@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
+from sentinel_tui.policy.capability_parser import is_check
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.policy.requests import is_check
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell import programs
 from sentinel_tui.shell.programs import Catalogue

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from sentinel_tui.spend import prices
-from sentinel_tui.spend.budget import DOLLARS, ROOMY_REPLY, Bid
+from sentinel_tui.spend.format import dollars
 from sentinel_tui.spend.prices import Price, Prices
+from sentinel_tui.spend.reservations import DOLLARS, ROOMY_REPLY, Bid
 from sentinel_tui.spend.usage import Extras, Usage
-from sentinel_tui.spend.words import dollars
 
 MILLION_IN = Usage(input=1_000_000)
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.session.events import Asked
+from sentinel_tui.journal.events import Asked
 
 
 class Driver:

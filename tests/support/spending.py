@@ -11,10 +11,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sentinel_tui.agents.script import Call, Reply, proposal
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.supervisor import Session
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.journal.options import Options
+from sentinel_tui.session.session import Session
 from sentinel_tui.spend.usage import Usage
+from sentinel_tui.workspace.workspace import Workspace
 from tests.support.driver import Driver
 from tests.support.model_server import ClosedEarly, Dropped, Status
 

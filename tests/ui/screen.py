@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from decimal import Decimal
 
 from sentinel_tui.agents.script import Call, Reply, is_preflight, proposal
-from sentinel_tui.session.options import Options
+from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.app import SentinelApp
 from tests.support.waiting import PATIENCE
 

@@ -10,16 +10,16 @@ from msgspec.structs import replace
 from textual.events import Paste
 
 from sentinel_tui.agents.script import Call, Reply
+from sentinel_tui.journal import events
+from sentinel_tui.journal.cards import Card, Choice, Detail
+from sentinel_tui.journal.options import Options
+from sentinel_tui.journal.store import Journal
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.session import events
-from sentinel_tui.session.asking.cards import Card, Choice, Detail
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.printable import printable
-from sentinel_tui.session.records.journal import Journal
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.printable import printable
 from sentinel_tui.ui.text import LONGEST_LINE
 from sentinel_tui.ui.widgets.field import LONGEST
+from sentinel_tui.workspace.workspace import Workspace
 from tests.ui.screen import PRICED, Replies, bash, running, write
 from tests.ui.settings.test_settings import THEME
 

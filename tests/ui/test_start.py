@@ -2,8 +2,8 @@ import subprocess
 import sys
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.session import config
-from sentinel_tui.session.options import Options
+from sentinel_tui.journal.options import Options
+from sentinel_tui.workspace import config
 from tests.support.model_server import ModelServer
 from tests.support.terminal import Terminal
 from tests.ui.screen import PRICED, Replies, running
@@ -28,7 +28,7 @@ def test_the_first_frame_waits_for_no_session_and_no_screen():
 
     assert "textual" in imported
     assert not imported & {"psutil", "pydantic_ai", "watchfiles", "gitdb", "yaml", "sqlite3"}
-    assert not imported & {"sentinel_tui.session.events", "sentinel_tui.policy.monitor", "textual.widgets._text_area"}
+    assert not imported & {"sentinel_tui.journal.events", "sentinel_tui.policy.monitor", "textual.widgets._text_area"}
 
 
 def test_what_is_typed_and_pasted_at_the_first_frame_is_kept_in_order(repo, environment):

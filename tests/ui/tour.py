@@ -5,8 +5,8 @@ import shutil
 
 from msgspec import structs
 
-from sentinel_tui.demo.stage import staged
-from sentinel_tui.session.options import Options
+from sentinel_tui.demo.setup import staged
+from sentinel_tui.journal.options import Options
 from tests.ui.loop.scene import looping
 from tests.ui.screen import running
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from uuid import uuid4
 
 from sentinel_tui.agents.acp.base import CANCELLED, AcpBase
-from sentinel_tui.agents.acp.opening import choose_model
+from sentinel_tui.agents.acp.handshake import choose_model
 from sentinel_tui.agents.acp.startup import Startup
 from sentinel_tui.agents.acp.tools import output_text, tool_call
 from sentinel_tui.agents.child import Message

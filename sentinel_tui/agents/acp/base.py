@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sentinel_tui.agents import endings
-from sentinel_tui.agents.acp import opening
+from sentinel_tui.agents import turn_errors
+from sentinel_tui.agents.acp import handshake
 from sentinel_tui.agents.acp.replies import Replies
-from sentinel_tui.agents.briefing import SUPERVISION
 from sentinel_tui.agents.child import Child, Message, hung
 from sentinel_tui.agents.open_calls import OpenCalls
 from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, Host, Muddled, Setup
+from sentinel_tui.agents.system_prompt import SUPERVISION
 from sentinel_tui.policy.calls import MAIN
 
 if TYPE_CHECKING:
@@ -90,15 +90,15 @@ class AcpBase:
 
     def turn_ended(self, reason: object) -> None:
         if reason == "refusal":
-            raise endings.declined(self.title, "it gave no reason")
+            raise turn_errors.declined(self.title, "it gave no reason")
         if reason == "max_turn_requests":
             raise Muddled(f"{self.title} stopped at its limit on requests, or found itself in a loop. Say what to do.")
         if reason == "max_tokens":
-            self.host.notify(endings.CUT_OFF)
+            self.host.notify(turn_errors.CUT_OFF)
         elif reason != "end_turn":
             self.host.notify(f"{self.title} ended its turn early ({reason}).")
         elif self.principal == MAIN and not self.replies.has_spoken:
-            self.host.notify(endings.EMPTY)
+            self.host.notify(turn_errors.EMPTY)
 
     async def settle(self) -> None:
         """Closes what a turn left open."""
@@ -116,15 +116,15 @@ class AcpBase:
         earlier = json.loads(self.setup.conversation or b"{}").get("session_id")
         try:
             async with asyncio.timeout(START_SECONDS):
-                about = await opening.greet(self.link)
-                session = await opening.open_session(self.link, about, str(self.setup.cwd), earlier)
+                about = await handshake.greet(self.link)
+                session = await handshake.open_session(self.link, about, str(self.setup.cwd), earlier)
                 await self.opened(about, session)
         except TimeoutError as error:
-            raise AgentError(f"{self.title} did not answer. {opening.NOT_ACP}") from error
+            raise AgentError(f"{self.title} did not answer. {handshake.NOT_ACP}") from error
         except (LookupError, TypeError, AttributeError) as error:
             raise AgentError(f"{self.title} sent a message that Sentinel cannot read ({error!r}).") from error
         self.session_id = session["sessionId"]
-        if not session.get(opening.LOADED):
+        if not session.get(handshake.LOADED):
             self.notes += filter(None, [await asyncio.to_thread(self.briefing)])
             if earlier:
                 self.host.notify(f"{self.title} cannot load this session's conversation, so it starts a new one.")

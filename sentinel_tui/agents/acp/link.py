@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from acp.connection import Connection
 from acp.exceptions import RequestError
 
-from sentinel_tui.agents import endings
+from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Child, Message
 from sentinel_tui.agents.protocol import AgentError
 
@@ -39,7 +39,7 @@ class Link:
         except RequestError as error:
             cause, status = f"{error} {error.data or ''}", 401 if error.code == LOGIN_NEEDED else error.code
             is_outage = status < 0 and bool(_OUTAGE.search(cause))
-            raise endings.failed(self.title, cause, status=status, is_outage=is_outage) from error
+            raise turn_errors.failed(self.title, cause, status=status, is_outage=is_outage) from error
         return result if isinstance(result, dict) else {}
 
     def notify(self, method: str, params: Message) -> None:

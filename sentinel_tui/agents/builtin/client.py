@@ -19,7 +19,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import ModelRequestParameters, StreamedResponse
 from pydantic_ai.settings import ModelSettings
 
-from sentinel_tui.agents.builtin import faults
+from sentinel_tui.agents.builtin import errors
 from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.endpoint import choose_endpoint
 from sentinel_tui.agents.builtin.providers import Connection, connect
@@ -75,10 +75,10 @@ class ModelClient:
             try:
                 return await request.send(size, cap)
             except Exception as error:  # The provider libraries let errors of any type through.
-                if faults.output_too_large(error) and self.lower_output_limit():
+                if errors.output_too_large(error) and self.lower_output_limit():
                     continue
                 failures += 1
-                fault = faults.diagnose(error, self._connection.endpoint)
+                fault = errors.diagnose(error, self._connection.endpoint)
                 if (delay := fault.delay(failures)) is None:
                     raise fault.error() from error
             self._host.notify(f"{fault.cause} Retry {failures} of {fault.retries} in {delay:.1f} s.")
@@ -118,10 +118,10 @@ class _Request:
             response = await self._receive(cap)
             whole = response.state == "complete"
             if not whole:
-                raise faults.CutOff
+                raise errors.CutOff
             return response
         except Exception as error:
-            billed = self._stream is not None or not faults.unbilled(error)
+            billed = self._stream is not None or not errors.unbilled(error)
             raise
         finally:
             so_far = self._stream.get() if self._stream else None

@@ -6,7 +6,7 @@ from pydantic_ai.messages import ModelMessage, TextPart, ToolCallPart, ToolRetur
 
 from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.conversation import Conversation
-from sentinel_tui.agents.builtin.faults import ContextFull
+from sentinel_tui.agents.builtin.errors import ContextFull
 from sentinel_tui.agents.protocol import AgentError
 from sentinel_tui.agents.toolbox.prompts import AFTER_SUMMARY, SUMMARIZER, from_sentinel
 from sentinel_tui.clipping import clipped

@@ -9,12 +9,12 @@ from uuid import uuid4
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 
 from sentinel_tui.agents.blanks import overwrite_refusal
-from sentinel_tui.agents.briefing import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.compaction import compact, is_full
 from sentinel_tui.agents.builtin.conversation import Conversation
-from sentinel_tui.agents.builtin.faults import ContextFull
+from sentinel_tui.agents.builtin.errors import ContextFull
 from sentinel_tui.agents.protocol import AgentError, Host, Muddled, Setup
+from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.toolbox import prompts, tools
 from sentinel_tui.agents.toolbox.actions import Action, Outcome, plan
 from sentinel_tui.clipping import clipped

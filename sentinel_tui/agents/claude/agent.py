@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from sentinel_tui.agents.claude import faults
+from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls
 from sentinel_tui.agents.claude.hooks import Hooks
 from sentinel_tui.agents.claude.metering import Meter, is_subscription, plain_name
@@ -59,7 +59,7 @@ class ClaudeAgent:
 
     async def start(self) -> str:
         # The SDK is slow to import, which would freeze the screen.
-        await asyncio.to_thread(import_module, "sentinel_tui.agents.claude.consultation")
+        await asyncio.to_thread(import_module, "sentinel_tui.agents.claude.completion")
         from sentinel_tui.agents.claude.connection import Connection
         from sentinel_tui.agents.claude.options import build_options
 
@@ -119,7 +119,7 @@ class ClaudeAgent:
             raise BudgetReached
 
     async def consult(self, system: str, text: str) -> str:
-        from sentinel_tui.agents.claude.consultation import Consultation
+        from sentinel_tui.agents.claude.completion import Consultation
 
         asking = asyncio.create_task(Consultation(self._setup, self._host, self._model, system).answer(text))
         self._consulting.add(asking)
@@ -194,12 +194,12 @@ class ClaudeAgent:
             case {"type": "system", "subtype": "status", "status": "requesting"}:
                 self._waiting_since = time.monotonic()
                 if not self._hooks.heard:
-                    self.fail(faults.unsupervised())
+                    self.fail(errors.unsupervised())
                 elif not self._turn or self._turn[1].done():
                     self._wake()
             case {"subtype": "api_retry", "error_status": 401, "attempt": attempt} if attempt > 1:
                 # One retry lets Claude Code refresh a login.
-                self.fail(faults.turn_failed("its key or login was refused (HTTP 401)", "", 401))
+                self.fail(errors.turn_failed("its key or login was refused (HTTP 401)", "", 401))
             case {"type": "system", "subtype": "session_state_changed", "state": "idle"}:
                 self._settle()
             case {"type": "stream_event", "event": {"delta": {"stop_reason": "max_tokens" | "pause_turn"}}}:
@@ -220,7 +220,7 @@ class ClaudeAgent:
         problem = None
         if result["is_error"] and not self._halting:
             cause = result.get("result") or "; ".join(result.get("errors") or [result["subtype"]])
-            problem = faults.turn_failed(cause, self._replies.error_kind, result.get("api_error_status"))
+            problem = errors.turn_failed(cause, self._replies.error_kind, result.get("api_error_status"))
         self._replies.error_kind = ""
         answered = result.get("user_message_uuids") or ()
         turn = self._turn
@@ -268,12 +268,12 @@ class ClaudeAgent:
         try:
             await asyncio.wait_for(request, ANSWER_SECONDS)
         except TimeoutError:
-            self.fail(faults.hung())
+            self.fail(errors.hung())
         except Exception as error:
-            self.fail(faults.exited(self._link.explain(error)))
+            self.fail(errors.exited(self._link.explain(error)))
 
     async def _watch_exit(self) -> None:
-        self.fail(faults.exited(await self._link.ended()))
+        self.fail(errors.exited(await self._link.ended()))
 
     async def _watch_pulse(self) -> None:
         while True:
@@ -299,7 +299,7 @@ class ClaudeAgent:
         def done(chore: asyncio.Task[object]) -> None:
             self._chores.discard(chore)
             if not chore.cancelled() and isinstance(error := chore.exception(), Exception):
-                self.fail(faults.exited(self._link.explain(error)))
+                self.fail(errors.exited(self._link.explain(error)))
 
         chore = asyncio.create_task(work)
         self._chores.add(chore)

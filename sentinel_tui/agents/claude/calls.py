@@ -9,10 +9,10 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from sentinel_tui.agents.blanks import blanked
-from sentinel_tui.agents.claude import faults
+from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.blanking import Blanking
-from sentinel_tui.agents.claude.handover import Handover
-from sentinel_tui.agents.claude.passes import Passes
+from sentinel_tui.agents.claude.command_tokens import Passes
+from sentinel_tui.agents.claude.subagent_filter import Handover
 from sentinel_tui.agents.claude.tools import (
     RUNNING,
     SPAWNING,
@@ -84,7 +84,7 @@ class Calls:
         """Claude Code waits for this, and so for the checkpoint."""
         call_id, ok = details["tool_use_id"], "error" not in details
         if call_id in self._contained and details["tool_input"].get("command") != self._open[call_id][1]["command"]:
-            self._on_fault(faults.rewritten())
+            self._on_fault(errors.rewritten())
         response, fields = details.get("tool_response") if ok else details["error"], {}
         report = self.handover.coming_up(details["tool_name"], response)
         # Here a secret is still whole: the plugin sees it once Claude Code has cut the text and numbered its lines.
@@ -92,7 +92,7 @@ class Calls:
         if ok and shown != response:
             fields["updatedToolOutput"] = shown
         elif shown != report and not self.blanking.is_loaded:
-            self._on_fault(faults.unblanked())
+            self._on_fault(errors.unblanked())
             # Any answer would let Claude Code keep the output. Its end cancels this wait.
             await asyncio.Event().wait()
         finishing = self.finish(call_id, result_text(report), ok=ok)

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
-from sentinel_tui.agents.briefing import SUPERVISION
-from sentinel_tui.agents.claude import faults
+from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls, Details, hook_output, refusal
 from sentinel_tui.agents.claude.tools import ASKING_A_MODEL
 from sentinel_tui.agents.protocol import AgentError, Decision, Host
+from sentinel_tui.agents.system_prompt import SUPERVISION
 from sentinel_tui.policy.calls import MAIN
 
 Hook = Callable[[Details], Awaitable[Details]]
@@ -65,7 +65,7 @@ class Hooks:
                     self.over_budget = True
                     self._controls.halt()
         except Exception as error:
-            self._controls.fail(faults.exited(f"its spend could not be checked: {error}"))
+            self._controls.fail(errors.exited(f"its spend could not be checked: {error}"))
         return not self._controls.stopped
 
     async def _turn_begins(self, details: Details) -> Details:

@@ -11,12 +11,12 @@ from claude_agent_sdk import AgentDefinition, ClaudeAgentOptions, HookCallback, 
 from claude_agent_sdk.types import HookEvent
 
 from sentinel_tui.agents.bash import RESET, find_bash
-from sentinel_tui.agents.briefing import SUBAGENT, SUPERVISION, orchestrator_text
 from sentinel_tui.agents.claude.blanking import Blanking
+from sentinel_tui.agents.claude.command_tokens import Passes
 from sentinel_tui.agents.claude.hooks import Hook
-from sentinel_tui.agents.claude.passes import Passes
 from sentinel_tui.agents.claude.tools import WITHHELD
 from sentinel_tui.agents.protocol import LONGEST_ANSWER, AgentError, Setup
+from sentinel_tui.agents.system_prompt import SUBAGENT, SUPERVISION, orchestrator_text
 from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
 BUNDLED_CLI = Path(claude_agent_sdk.__file__).parent / "_bundled" / "claude"

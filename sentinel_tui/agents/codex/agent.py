@@ -6,17 +6,17 @@ import signal
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sentinel_tui.agents.briefing import SUPERVISION
 from sentinel_tui.agents.child import Child, Message, hung
 from sentinel_tui.agents.codex import settings
 from sentinel_tui.agents.codex.calls import Calls, refusal
-from sentinel_tui.agents.codex.consultation import Consultation
+from sentinel_tui.agents.codex.completion import Consultation
 from sentinel_tui.agents.codex.link import ANSWER_SECONDS, UNSUPPORTED, Link, Refused
 from sentinel_tui.agents.codex.relay import TOKEN, Relay
 from sentinel_tui.agents.codex.sandbox import OwnSandbox
 from sentinel_tui.agents.codex.thread import Thread
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
+from sentinel_tui.agents.system_prompt import SUPERVISION
 from sentinel_tui.policy.calls import MAIN
 
 INSTRUCTION_FILES = ("AGENTS.md", "AGENTS.override.md")

@@ -4,11 +4,11 @@ import asyncio
 import re
 from uuid import uuid4
 
-from sentinel_tui.agents import endings
+from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.link import Link
 from sentinel_tui.agents.protocol import AgentError, Host
-from sentinel_tui.agents.unreported import Unreported
+from sentinel_tui.agents.usage_estimator import Unreported
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.spend.usage import Usage
 
@@ -74,11 +74,11 @@ class Thread:
     def _outcome(self, turn: Message) -> AgentError | None:
         error, notice = turn.get("error") or {}, ""
         if error.get("message", "").endswith("reason: max_output_tokens"):
-            notice = endings.CUT_OFF
+            notice = turn_errors.CUT_OFF
         elif turn["status"] == "failed":
             return _failure(error)
         elif turn["status"] == "completed" and not self.answer.strip():
-            notice = endings.EMPTY
+            notice = turn_errors.EMPTY
         if notice and self._principal == MAIN:
             self._host.notify(notice)
         return None
@@ -145,12 +145,12 @@ class Thread:
 def _failure(error: Message) -> AgentError:
     kind, message, status = error.get("codexErrorInfo"), error.get("message") or "no cause given", None
     if kind == "contextWindowExceeded":
-        return endings.overflowed(TITLE)
+        return turn_errors.overflowed(TITLE)
     if kind in _BLOCKS or message.endswith("reason: content_filter"):
-        return endings.declined(TITLE, message)
+        return turn_errors.declined(TITLE, message)
     if isinstance(kind, dict):
         status = next((each.get("httpStatusCode") for each in kind.values() if isinstance(each, dict)), None)
     if found := _STATUS.search(message):
         status = status or int(found[1])
     is_outage = kind in _OUTAGES or (not status and (isinstance(kind, dict) or bool(_DROPPED.search(message))))
-    return endings.failed(TITLE, message, status=401 if kind == "unauthorized" else status, is_outage=is_outage)
+    return turn_errors.failed(TITLE, message, status=401 if kind == "unauthorized" else status, is_outage=is_outage)

@@ -5,9 +5,9 @@ import json
 from collections.abc import Mapping, Sequence
 from uuid import uuid4
 
-from sentinel_tui.agents import endings
-from sentinel_tui.agents.acp.opening import choose_model, current_model, offered_models
-from sentinel_tui.agents.acp.plugged import PluggedAgent
+from sentinel_tui.agents import turn_errors
+from sentinel_tui.agents.acp.handshake import choose_model, current_model, offered_models
+from sentinel_tui.agents.acp.plugin_agent import PluggedAgent
 from sentinel_tui.agents.acp.tools import output_text
 from sentinel_tui.agents.blanks import blanked_after_cuts
 from sentinel_tui.agents.catalog import AGENTS
@@ -70,7 +70,7 @@ class GeminiAgent(PluggedAgent):
 
     def turn_ended(self, reason: object) -> None:
         if reason == "max_tokens":
-            raise endings.overflowed(self.title)
+            raise turn_errors.overflowed(self.title)
         if reason != "end_turn" or not self._meter.last:
             super().turn_ended(reason)
         elif (notice := explain(self.title, self._meter.last)) and self.principal == MAIN:

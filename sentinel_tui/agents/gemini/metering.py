@@ -1,9 +1,9 @@
 """Gemini CLI's model requests, as its plugin reports them: what each cost, and how the last one ended."""
 
-from sentinel_tui.agents import endings
+from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.protocol import Host, Muddled
-from sentinel_tui.agents.unreported import BYTES_PER_TOKEN, estimate
+from sentinel_tui.agents.usage_estimator import BYTES_PER_TOKEN, estimate
 from sentinel_tui.spend.usage import Usage
 
 _NEVER_SENT = ("ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "ENETUNREACH", "EHOSTUNREACH", "UND_ERR_CONNECT_TIMEOUT")
@@ -32,7 +32,7 @@ class Meter:
         principal, request = self._open.pop(reply["request"])
         usage, failure = _usage(reply.get("tokens") or {}), reply.get("failure") or {}
         written = reply.get("written", 0)
-        self.is_outage = not reply.get("finish") and endings.may_pass(failure.get("status") or 500)
+        self.is_outage = not reply.get("finish") and turn_errors.may_pass(failure.get("status") or 500)
         if not (usage.total or written) and (failure.get("status") or failure.get("code") in _NEVER_SENT):
             return
         # The counts in a stream are final only in its last piece.
@@ -53,15 +53,15 @@ def explain(title: str, reply: Message) -> str:
     """Gemini CLI ends its turn as usual whatever the reply was. Returns a notice or '', or raises AgentError."""
     match reply.get("finish"):
         case "STOP":
-            return "" if reply["hasText"] or reply["calls"] else endings.EMPTY
+            return "" if reply["hasText"] or reply["calls"] else turn_errors.EMPTY
         case "MAX_TOKENS":
-            return endings.CUT_OFF
+            return turn_errors.CUT_OFF
         case None:
-            raise endings.failed(title, endings.DROPPED, is_outage=True)
+            raise turn_errors.failed(title, turn_errors.DROPPED, is_outage=True)
         case finish if finish in _BAD_CALLS:
             raise Muddled(f"The model behind {title} kept making tool calls that were not valid ({finish}).")
         case finish:
-            raise endings.declined(title, finish)
+            raise turn_errors.declined(title, finish)
 
 
 def _usage(tokens: Message) -> Usage:

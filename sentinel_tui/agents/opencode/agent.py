@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from itertools import count
 
-from sentinel_tui.agents import endings
-from sentinel_tui.agents.acp.opening import choose_model, current_model
-from sentinel_tui.agents.acp.plugged import PluggedAgent
+from sentinel_tui.agents import turn_errors
+from sentinel_tui.agents.acp.handshake import choose_model, current_model
+from sentinel_tui.agents.acp.plugin_agent import PluggedAgent
 from sentinel_tui.agents.blanks import blanked_after_cuts
-from sentinel_tui.agents.briefing import SUPERVISION, orchestrator_text
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.instructions import instruction_text
@@ -17,6 +16,7 @@ from sentinel_tui.agents.opencode.calls import HeldCalls
 from sentinel_tui.agents.opencode.metering import Meter
 from sentinel_tui.agents.opencode.repository import refuse_own_code
 from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, Host, Setup
+from sentinel_tui.agents.system_prompt import SUPERVISION, orchestrator_text
 from sentinel_tui.policy.calls import MAIN
 
 GONE = {"failure": "it has stopped"}
@@ -87,7 +87,7 @@ class OpenCodeAgent(PluggedAgent):
         model = {"providerID": provider, "modelID": name} if name else None
         result = await self._job({"system": system, "text": text, "model": model})
         if "failure" in result:
-            raise endings.failed(self.title, result["failure"])
+            raise turn_errors.failed(self.title, result["failure"])
         return str(result["text"])
 
     async def shut_down(self) -> None:

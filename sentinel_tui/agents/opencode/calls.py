@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable
 from uuid import uuid4
 
-from sentinel_tui.agents.briefing import GAVE_UP
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.open_calls import OpenCalls
 from sentinel_tui.agents.opencode.tools import tool_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.agents.system_prompt import GAVE_UP
 from sentinel_tui.policy.calls import MAIN
 
 

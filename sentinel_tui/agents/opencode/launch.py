@@ -5,8 +5,8 @@ import secrets
 from pathlib import Path
 
 from sentinel_tui.agents.bash import RESET, find_bash
-from sentinel_tui.agents.briefing import SUBAGENT
 from sentinel_tui.agents.protocol import LONGEST_ANSWER, AgentError, Setup
+from sentinel_tui.agents.system_prompt import SUBAGENT
 from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
 PLUGIN = Path(__file__).with_name("plugin.js")

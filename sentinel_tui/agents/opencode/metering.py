@@ -2,10 +2,10 @@
 
 import re
 
-from sentinel_tui.agents import endings
+from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.protocol import AgentError, Host
-from sentinel_tui.agents.unreported import Unreported
+from sentinel_tui.agents.usage_estimator import Unreported
 from sentinel_tui.spend.usage import Usage
 
 TITLE = "OpenCode"
@@ -33,7 +33,7 @@ class Meter:
     def check_progress(self) -> None:
         """OpenCode asks again at once, and for ever, after a reply that has no end."""
         if self._unfinished >= MOST_UNFINISHED:
-            self.fault = endings.failed(TITLE, endings.DROPPED, is_outage=True)
+            self.fault = turn_errors.failed(TITLE, turn_errors.DROPPED, is_outage=True)
             raise self.fault
 
     def read(self, message: Message) -> None:
@@ -65,11 +65,13 @@ class Meter:
 
 def _fault(name: str, data: Message) -> AgentError:
     if name == "ContextOverflowError":
-        return endings.overflowed(TITLE)
+        return turn_errors.overflowed(TITLE)
     if name == "ContentFilterError":
-        return endings.declined(TITLE, "content filter")
+        return turn_errors.declined(TITLE, "content filter")
     status = 401 if name == "ProviderAuthError" else data.get("statusCode")
-    return endings.failed(TITLE, data.get("message") or name, status=status, is_outage=bool(data.get("isRetryable")))
+    return turn_errors.failed(
+        TITLE, data.get("message") or name, status=status, is_outage=bool(data.get("isRetryable"))
+    )
 
 
 def _usage(tokens: Message) -> Usage:

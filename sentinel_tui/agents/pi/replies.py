@@ -3,11 +3,11 @@
 import re
 from uuid import uuid4
 
-from sentinel_tui.agents import endings
+from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.pi.link import TITLE
 from sentinel_tui.agents.protocol import Host
-from sentinel_tui.agents.unreported import Unreported
+from sentinel_tui.agents.usage_estimator import Unreported
 from sentinel_tui.spend.usage import Usage
 
 _STATUS = re.compile(r"\d{3}\b")
@@ -55,9 +55,9 @@ class Replies:
         """Says how the turn's last reply ended, unless it ended well."""
         raise_if_failed(self.last, self.diagnosis)
         if self.last.get("stopReason") == "length":
-            self._host.notify(endings.CUT_OFF)
+            self._host.notify(turn_errors.CUT_OFF)
         elif self.last and not text_of(self.last):
-            self._host.notify(endings.EMPTY)
+            self._host.notify(turn_errors.EMPTY)
 
     def _count(self, message: Message, ending: object) -> None:
         """Providers report output, or everything, only at the end of a reply."""
@@ -77,12 +77,12 @@ def raise_if_failed(message: Message, diagnosis: Message) -> None:
     cause = str(message.get("errorMessage"))
     status = int(found[0]) if (found := _STATUS.match(cause)) else None
     if diagnosis.get("overflow"):
-        raise endings.overflowed(TITLE)
+        raise turn_errors.overflowed(TITLE)
     if not (status or diagnosis.get("outage")) and _BLOCKED.search(cause):
-        raise endings.declined(TITLE, cause[:300])
+        raise turn_errors.declined(TITLE, cause[:300])
     # Pi knows which of the 429s mean a spent allowance.
     is_outage = bool(diagnosis.get("outage"))
-    raise endings.failed(TITLE, cause, status=None if status == 429 else status, is_outage=is_outage)
+    raise turn_errors.failed(TITLE, cause, status=None if status == 429 else status, is_outage=is_outage)
 
 
 def _usage(message: Message) -> Usage:

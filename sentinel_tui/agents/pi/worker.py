@@ -8,12 +8,12 @@ from uuid import uuid4
 
 from pydantic_ai.messages import ToolCallPart
 
-from sentinel_tui.agents.briefing import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.open_calls import OpenCalls
 from sentinel_tui.agents.pi.link import CONSULT, Link
 from sentinel_tui.agents.pi.replies import Replies, raise_if_failed, text_of
 from sentinel_tui.agents.protocol import LONGEST_ANSWER, PREFLIGHT, AgentError, BudgetReached, Host, Setup
+from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.toolbox import prompts, tools
 from sentinel_tui.agents.toolbox.actions import Outcome, plan
 from sentinel_tui.clipping import clipped

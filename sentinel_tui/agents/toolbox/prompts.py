@@ -3,9 +3,9 @@
 import platform
 from pathlib import Path
 
-from sentinel_tui.agents.briefing import SUPERVISION, orchestrator_text
 from sentinel_tui.agents.instructions import instruction_text, skills_text
 from sentinel_tui.agents.protocol import Setup
+from sentinel_tui.agents.system_prompt import SUPERVISION, orchestrator_text
 
 MAIN_ROLE = """\
 You are a coding agent working in a developer's repository, under a supervisor named Sentinel.

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
-from sentinel_tui.agents.briefing import roles_text
+from sentinel_tui.agents.system_prompt import roles_text
 from sentinel_tui.policy.calls import Grant
 
 DEFAULT_TIMEOUT, LONGEST_TIMEOUT = 120, 3600

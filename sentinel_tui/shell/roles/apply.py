@@ -7,11 +7,11 @@ from collections.abc import Callable
 from msgspec import structs
 
 from sentinel_tui.shell.arguments import Flag, role_at
-from sentinel_tui.shell.reading import Touch
-from sentinel_tui.shell.roles import code, git, paths, web, words
+from sentinel_tui.shell.roles import code, git, operands, paths, web
 from sentinel_tui.shell.roles.call import BULK_DELETE, COMPUTED, Call
 from sentinel_tui.shell.roles.transfers import TRANSFERS, read_transfer
 from sentinel_tui.shell.tables import SWITCHES
+from sentinel_tui.shell.types import Touch
 from sentinel_tui.shell.values import Unknown, Value
 
 _ROLES: dict[str, Callable[[Call, str, str], object]] = {
@@ -22,11 +22,11 @@ _ROLES: dict[str, Callable[[Call, str, str], object]] = {
     "mode": lambda call, value, _: call.touch(value, "write", rewrites=False),
     "mkdir": lambda call, value, _: call.touch(value, "mkdir", rewrites=False),
     "variable": lambda call, value, _: call.draft.touches.append(Touch(value, "variable")),
-    "tools": words.as_word,
-    "setting": words.as_word,
+    "tools": operands.as_word,
+    "setting": operands.as_word,
     **{
         name.removeprefix("as_"): role
-        for module in (code, git, paths, web, words)
+        for module in (code, git, paths, web, operands)
         for name, role in vars(module).items()
         if name.startswith("as_")
     },
@@ -76,15 +76,15 @@ def _apply_flag(call: Call, flag: Flag) -> None:
     if flag.role in ("keep", "mild", "unknown"):
         draft.flags.add(name)
         if isinstance(value, str) and flag.role != "unknown":
-            words.as_word(call, value, name)
+            operands.as_word(call, value, name)
         elif value is not None:
             _apply_to_unknown_flag(call, value, name)
         elif name[1:2] != "-" and len(name) > 2:
-            words.name_if_path(call, name[2:])
+            operands.name_if_path(call, name[2:])
     elif flag.role == "setting" and isinstance(value, str):
         if not re.fullmatch(flag.keep, value):
             draft.raise_to("run", f"Its {name} may name a program to run.")
-            words.as_word(call, value, name)
+            operands.as_word(call, value, name)
     elif flag.role == "text" and isinstance(value, str) and not value.isdigit():
         # Readers differ from system to system on which flags take a value, and on flags that follow a file.
         if call.program.grade == "look" and call.catalogue[call.program.name].operands[0] == "read":
@@ -100,7 +100,7 @@ def _apply_operand(call: Call, position: int, operand: Value) -> None:
         role = git.checkout_role(call, position, operand)
     elif role == "reset":
         role = git.reset_role(call, position, operand)
-    elif role == "auto" and words.is_handed_to_run(call, position):
+    elif role == "auto" and operands.is_handed_to_run(call, position):
         role = "file"
     if is_doubtful:
         _apply_to_unknown_flag(call, operand, arguments.doubtful[position])
@@ -119,7 +119,7 @@ def _apply_to_unknown_flag(call: Call, value: Value, flag: str) -> None:
     if isinstance(value, Unknown):
         _apply_unknown(call, "auto", value, flag)
     else:
-        words.as_value_of_unknown(call, value, flag)
+        operands.as_value_of_unknown(call, value, flag)
 
 
 def _apply_unknown(call: Call, role: str, value: Unknown, flag: str) -> None:

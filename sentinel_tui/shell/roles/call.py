@@ -4,11 +4,11 @@ from msgspec import Struct
 
 from sentinel_tui.repo.paths import Places
 from sentinel_tui.shell.arguments import Arguments
-from sentinel_tui.shell.draft import Draft
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.reading import Access, Search, Touch
+from sentinel_tui.shell.segment_builder import Draft
 from sentinel_tui.shell.tables import Program
+from sentinel_tui.shell.types import Access, Search, Touch
 
 COMPUTED = "One of its arguments is only known at run time."
 BULK_DELETE = "It deletes every file that a pattern or a search finds."

@@ -7,12 +7,12 @@ from msgspec import structs
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.arguments import Arguments, other_readings, split, values_of
-from sentinel_tui.shell.draft import Draft
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.previews import is_preview
 from sentinel_tui.shell.queries import statement_grade
 from sentinel_tui.shell.roles.apply import apply_all
 from sentinel_tui.shell.roles.call import Call
+from sentinel_tui.shell.segment_builder import Draft
 from sentinel_tui.shell.tables import Program
 from sentinel_tui.shell.values import Value
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.files import GLOB
-from sentinel_tui.shell.reading import Search, Touch
 from sentinel_tui.shell.roles.call import Call
-from sentinel_tui.shell.roles.words import as_path
+from sentinel_tui.shell.roles.operands import as_path
+from sentinel_tui.shell.types import Search, Touch
 from sentinel_tui.shell.values import Unknown, Value
 
 LARGEST_PATCH = 2_000_000

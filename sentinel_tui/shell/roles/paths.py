@@ -3,8 +3,8 @@
 import os
 
 from sentinel_tui.shell.files import GLOB
-from sentinel_tui.shell.reading import Search
 from sentinel_tui.shell.roles.call import BULK_DELETE, Call
+from sentinel_tui.shell.types import Search
 from sentinel_tui.shell.values import Matched
 
 MOST_PATTERNS = 100

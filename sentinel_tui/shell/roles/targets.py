@@ -8,9 +8,9 @@ from urllib.parse import unquote
 from sentinel_tui.repo.environment import is_secret_name
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.arguments import values_of
-from sentinel_tui.shell.draft import quoted, without_password
 from sentinel_tui.shell.previews import is_preview
 from sentinel_tui.shell.roles.call import COMPUTED, Call
+from sentinel_tui.shell.segment_builder import quoted, without_password
 from sentinel_tui.shell.values import DIGITS, Unknown, Value
 
 MOST_LEADING_WORDS = 4

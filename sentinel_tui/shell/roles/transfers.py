@@ -2,10 +2,10 @@
 
 import os
 
-from sentinel_tui.shell.draft import Draft
 from sentinel_tui.shell.files import Files
-from sentinel_tui.shell.reading import Access, Search, Touch
 from sentinel_tui.shell.roles.call import Call
+from sentinel_tui.shell.segment_builder import Draft
+from sentinel_tui.shell.types import Access, Search, Touch
 from sentinel_tui.shell.values import Value
 
 TRANSFERS = ("copy", "move", "link")

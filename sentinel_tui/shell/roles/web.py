@@ -3,10 +3,10 @@
 import re
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.shell.draft import without_password
 from sentinel_tui.shell.languages import graphql_mutations
 from sentinel_tui.shell.roles.call import Call
 from sentinel_tui.shell.roles.paths import SEARCHES
+from sentinel_tui.shell.segment_builder import without_password
 
 SCHEME = lazy(r"([A-Za-z][\w+.-]*)://")
 # Docker, Kubernetes, Vault, Consul, search engines and debuggers obey whoever reaches their port.

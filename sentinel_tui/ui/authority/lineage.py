@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from sentinel_tui.journal import events
 from sentinel_tui.policy.authority import Authority
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.capabilities import Store
-from sentinel_tui.session import events
-from sentinel_tui.ui.authority.words import write_scope
+from sentinel_tui.ui.authority.format import write_scope
 
 
 @dataclass(slots=True, eq=False)

@@ -11,10 +11,10 @@ from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
+from sentinel_tui.journal.events import Decided, Event
 from sentinel_tui.policy.capabilities import Store
-from sentinel_tui.session.events import Decided, Event
+from sentinel_tui.ui.authority.format import by_origin, write_scope
 from sentinel_tui.ui.authority.lineage import Lineage, Principal, changes_lineage
-from sentinel_tui.ui.authority.words import by_origin, write_scope
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.text import line, prose

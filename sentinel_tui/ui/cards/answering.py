@@ -7,7 +7,7 @@ from time import monotonic
 
 from textual import events
 
-from sentinel_tui.session.asking.cards import EDIT, Card, Choice
+from sentinel_tui.journal.cards import EDIT, Card, Choice
 from sentinel_tui.ui.cards.view import Stance
 from sentinel_tui.ui.composer.field import NEWLINE_KEYS, UNTYPED, Composer, Draft
 from sentinel_tui.ui.widgets.scroller import Scroller

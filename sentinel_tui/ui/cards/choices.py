@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from rich.style import Style
 from rich.text import Text
 
-from sentinel_tui.session.asking.cards import FOR_SESSION, Card, Choice
-from sentinel_tui.session.authority.widening import FOR_GOOD
+from sentinel_tui.cards.widening import FOR_GOOD
+from sentinel_tui.journal.cards import FOR_SESSION, Card, Choice
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import line
 

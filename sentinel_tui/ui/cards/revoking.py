@@ -2,9 +2,9 @@
 
 from textual.widgets import Static
 
+from sentinel_tui.journal import events
 from sentinel_tui.policy.ledger import LedgerError
-from sentinel_tui.session import events
-from sentinel_tui.session.rules.ledger_watch import LedgerWatch
+from sentinel_tui.session.ledger_watch import LedgerWatch
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import in_words, line

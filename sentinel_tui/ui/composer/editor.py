@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sentinel_tui.session.errors import SessionError
+from sentinel_tui.errors import SessionError
 from sentinel_tui.ui.composer.field import UNTYPED, Draft
 
 

@@ -9,7 +9,7 @@ from textual.message import Message
 from textual.widgets import TextArea
 from textual.widgets.text_area import Document, Edit, EditResult, Selection
 
-from sentinel_tui.session.printable import printable
+from sentinel_tui.printable import printable
 
 NEWLINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
 UNTYPED = "\0"

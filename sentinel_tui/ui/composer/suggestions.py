@@ -8,13 +8,13 @@ from rich.text import Text
 from textual.message import Message
 from textual.widgets import Static
 
+from sentinel_tui.printable import printable
 from sentinel_tui.repo.git import run_git
-from sentinel_tui.session.printable import printable
-from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.ui.composer.commands import COMMANDS
 from sentinel_tui.ui.composer.field import Composer, Draft
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import line
+from sentinel_tui.workspace.workspace import Workspace
 
 ROWS = 6
 MOST_FILES = 100_000

@@ -5,7 +5,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
 
-from sentinel_tui.session import events
+from sentinel_tui.journal import events
 from sentinel_tui.ui.transcript.view import Transcript
 from sentinel_tui.ui.widgets.scroller import Pager, Scroller
 

@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
-from sentinel_tui.session.asking.cards import Card
+from sentinel_tui.journal.cards import Card
 from sentinel_tui.ui.cards.answering import Answering
 from sentinel_tui.ui.cards.view import CardView
 from sentinel_tui.ui.composer.field import Composer

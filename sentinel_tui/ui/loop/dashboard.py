@@ -6,7 +6,7 @@ from textwrap import wrap
 
 from rich.text import Text
 
-from sentinel_tui.spend.words import dollars
+from sentinel_tui.spend.format import dollars
 from sentinel_tui.ui.loop.progress import Progress, State
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.spend.limits import EQUIVALENT, Kind, bar, roughly, share_colour

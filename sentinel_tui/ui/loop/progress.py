@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from sentinel_tui.session import events
-from sentinel_tui.session.asking.cards import Card
-from sentinel_tui.session.loop.words import as_of_now
+from sentinel_tui.journal import events
+from sentinel_tui.journal.cards import Card
+from sentinel_tui.loop.prompts import as_of_now
 from sentinel_tui.ui.spend.limits import Kind, Limit, limits
 
 State = Literal["starting", "running", "paused", "killed", "done", "failed", "budget", "stuck", "stopped"]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from sentinel_tui.session.events import RoundEnded
+from sentinel_tui.journal.events import RoundEnded
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.spend.limits import cost_cell, roughly
 from sentinel_tui.ui.text import count, line, prose

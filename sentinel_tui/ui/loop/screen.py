@@ -12,13 +12,12 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.screen import Screen
 
-from sentinel_tui.session import events
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal import events
+from sentinel_tui.journal.cards import Card, Choice
+from sentinel_tui.journal.options import Options
+from sentinel_tui.loop.remote import Remote, start_detached
 from sentinel_tui.session.alerts import alert
-from sentinel_tui.session.asking.cards import Card, Choice
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.loop.remote import Remote, start_detached
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.keys import action_hints, key_for, key_name, own_bindings
 from sentinel_tui.ui.loop import dashboard
@@ -31,6 +30,7 @@ from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.widgets.drawn import Drawn
 from sentinel_tui.ui.widgets.help import HelpScreen
+from sentinel_tui.workspace.workspace import Workspace
 
 TICK_SECONDS = 1.0
 FRAME_SECONDS = 0.05

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, cast
 from textual import events
 from textual.app import SuspendNotSupported
 
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.supervisor import LONGEST_PROMPT
+from sentinel_tui.errors import SessionError
+from sentinel_tui.session.session import LONGEST_PROMPT
 from sentinel_tui.ui.composer import commands
 from sentinel_tui.ui.composer.field import Draft
 from sentinel_tui.ui.composer.history import PromptHistory

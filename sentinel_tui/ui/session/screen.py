@@ -9,9 +9,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.events import Event
-from sentinel_tui.session.printable import printable
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.events import Event
+from sentinel_tui.printable import printable
 from sentinel_tui.ui.composer.commands import COMMANDS
 from sentinel_tui.ui.keys import key_for, key_name, own_bindings
 from sentinel_tui.ui.palette import palette_of
@@ -158,7 +158,7 @@ class SessionScreen(Screen[None]):
             self.view.prompting.edit()
 
     def action_export(self) -> None:
-        from sentinel_tui.session.records.archive import export
+        from sentinel_tui.journal.export import export
 
         with self.tab.telling_faults():
             if not self.session.turn:

@@ -3,7 +3,7 @@
 from rich.text import Text
 from textual.widget import Widget
 
-from sentinel_tui.session import events
+from sentinel_tui.journal import events
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.spend.limits import cost_text, other_limits, token_words
 from sentinel_tui.ui.text import count, line

@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from sentinel_tui.session import events
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal import events
 from sentinel_tui.session.alerts import alert
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.supervisor import Session
+from sentinel_tui.session.session import Session
 from sentinel_tui.ui.composer.field import Composer
 from sentinel_tui.ui.keys import key_for
 from sentinel_tui.ui.session.screen import SessionScreen
@@ -17,7 +17,7 @@ from sentinel_tui.ui.session.tabs import Tabs
 from sentinel_tui.ui.session.view import SessionView
 
 if TYPE_CHECKING:
-    from sentinel_tui.session.side_tree import SideTree
+    from sentinel_tui.workspace.git_worktree import SideTree
 
 SECOND_QUIT_SECONDS = 5
 

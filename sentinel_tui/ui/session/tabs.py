@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 from textual.app import App
 
-from sentinel_tui.session.config import Config
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.printable import printable
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.options import Options
+from sentinel_tui.printable import printable
+from sentinel_tui.workspace.config import Config
+from sentinel_tui.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from sentinel_tui.agents.script import Script
-    from sentinel_tui.session.records.journal import SessionRecord
+    from sentinel_tui.journal.store import SessionRecord
     from sentinel_tui.ui.session.tab import Tab
 
 MOST_TABS = 9
@@ -41,7 +41,7 @@ class Tabs:
 
     def open(self, workspace: Workspace, options: Options, resume: str | None, config: Config | None = None) -> "Tab":
         """Raises SessionError, as the other ways to open one do."""
-        from sentinel_tui.session.supervisor import Session
+        from sentinel_tui.session.session import Session
         from sentinel_tui.ui.session.tab import Tab
 
         tab = Tab(self, Session(workspace, options, resume=resume, script=self.script, config=config), self._prompt)
@@ -64,7 +64,7 @@ class Tabs:
 
     async def open_another(self, options: Options) -> "Tab":
         """In a worktree of its own, if a tab already works in this tree."""
-        from sentinel_tui.session.side_tree import SideTree
+        from sentinel_tui.workspace.git_worktree import SideTree
 
         if all(tab.session.workspace.root != self._workspace.root for tab in self.all):
             return self.open(self._workspace, options, None)

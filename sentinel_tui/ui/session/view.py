@@ -6,8 +6,8 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 
-from sentinel_tui.session import events
-from sentinel_tui.session.supervisor import LONGEST_PROMPT, Session
+from sentinel_tui.journal import events
+from sentinel_tui.session.session import LONGEST_PROMPT, Session
 from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.cards.answering import Answering
 from sentinel_tui.ui.cards.revoking import Revoker

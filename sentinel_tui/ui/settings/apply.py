@@ -3,10 +3,10 @@
 from textual.app import App
 from textual.filter import Monochrome
 
-from sentinel_tui.session.config import Config, config_fault
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.errors import SessionError
 from sentinel_tui.ui.palette import Palette, PaletteTheme, palettes, read_palettes
+from sentinel_tui.workspace.config import Config, config_fault
+from sentinel_tui.workspace.workspace import Workspace
 
 
 def checked_themes(workspace: Workspace, config: Config) -> tuple[dict[str, Palette], str]:

@@ -16,9 +16,9 @@ from textual.screen import Screen
 from textual.widgets import TextArea
 
 from sentinel_tui import ui
-from sentinel_tui.session.config import config_fault
-from sentinel_tui.session.workspace import Workspace
 from sentinel_tui.ui.widgets.field import Field
+from sentinel_tui.workspace.config import config_fault
+from sentinel_tui.workspace.workspace import Workspace
 
 EVERYWHERE, SESSION = "everywhere", "sentinel_tui.ui.session.screen"
 NAMED = "up|down|left|right|home|end|pageup|pagedown|insert|delete|backspace|enter|escape|tab|space|f[1-9]|f1[0-9]"

@@ -10,8 +10,8 @@ from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.money.spending import GROUPS, Report, read_report
+from sentinel_tui.errors import SessionError
+from sentinel_tui.spend.report import GROUPS, Report, read_report
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.spend.table import NOTHING, footnotes, table

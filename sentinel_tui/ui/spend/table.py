@@ -4,10 +4,10 @@ from decimal import Decimal
 
 from rich.cells import cell_len
 
-from sentinel_tui.session.money.spending import Report, Row
-from sentinel_tui.session.money.till import Totals
-from sentinel_tui.session.printable import printable
-from sentinel_tui.spend.words import dollars
+from sentinel_tui.printable import printable
+from sentinel_tui.spend.format import dollars
+from sentinel_tui.spend.report import Report, Row
+from sentinel_tui.spend.store import Totals
 
 NOTHING = "No spend is recorded."
 _HEADINGS = ("cost", "requests", "input", "output", "cache read", "cache write")

@@ -8,8 +8,8 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 
 from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.journal.turn_costs import Account
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.session.history.accounts import Account
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.spend.limits import cost_cell
 from sentinel_tui.ui.text import changed, line

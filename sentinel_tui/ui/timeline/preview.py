@@ -9,7 +9,7 @@ from rich.text import Text
 
 from sentinel_tui.checkpoints.records import Plan, Prefer
 from sentinel_tui.checkpoints.trees import within
-from sentinel_tui.session.history.timeline import Timeline
+from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import changed, count, line, prose
 from sentinel_tui.ui.timeline.rows import Row

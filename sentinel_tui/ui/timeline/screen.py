@@ -16,10 +16,10 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Plan, Prefer
-from sentinel_tui.session import events
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.history.accounts import read_accounts
-from sentinel_tui.session.supervisor import Session
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal import events
+from sentinel_tui.journal.turn_costs import read_accounts
+from sentinel_tui.session.session import Session
 from sentinel_tui.ui.keys import action_hints, key_for
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import count, line, prose

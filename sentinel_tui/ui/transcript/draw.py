@@ -9,9 +9,9 @@ from rich.text import Text
 from textual.strip import Strip
 
 from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.journal import events
 from sentinel_tui.policy.capabilities import Capability, Store
-from sentinel_tui.session import events
-from sentinel_tui.ui.authority.words import by_origin, write_scope
+from sentinel_tui.ui.authority.format import by_origin, write_scope
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import LONGEST_LINE, changed, count, in_words, line, prose
 from sentinel_tui.ui.transcript.entries import Content, Entry, Prompt, Reply, ToolUse

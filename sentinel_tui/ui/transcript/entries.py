@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from sentinel_tui.journal import events
 from sentinel_tui.policy.capabilities import Capability
-from sentinel_tui.session import events
 
 LIVE_OUTPUT_KEPT = 8_000
 

@@ -13,7 +13,7 @@ from rich.style import Style
 from rich.theme import Theme
 from textual.strip import Strip
 
-from sentinel_tui.session.printable import printable
+from sentinel_tui.printable import printable
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import code
 from sentinel_tui.ui.widgets.scroller import strips

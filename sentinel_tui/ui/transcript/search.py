@@ -10,7 +10,7 @@ from textual.containers import Horizontal
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
-from sentinel_tui.session import events
+from sentinel_tui.journal import events
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import line

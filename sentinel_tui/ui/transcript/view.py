@@ -7,8 +7,8 @@ from textual import events
 from textual.cache import LRUCache
 from textual.strip import Strip
 
-from sentinel_tui.session.events import Event, Printed, Streamed
-from sentinel_tui.session.printable import printable
+from sentinel_tui.journal.events import Event, Printed, Streamed
+from sentinel_tui.printable import printable
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import count
 from sentinel_tui.ui.transcript.draw import Pen

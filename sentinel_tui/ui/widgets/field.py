@@ -3,7 +3,7 @@
 from textual import events
 from textual.widgets import Input
 
-from sentinel_tui.session.printable import printable
+from sentinel_tui.printable import printable
 
 LONGEST = 10_000
 

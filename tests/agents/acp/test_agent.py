@@ -8,11 +8,11 @@ import pytest
 from sentinel_tui.agents.acp.agent import AcpAgent
 from sentinel_tui.agents.acp.tools import tool_call
 from sentinel_tui.agents.protocol import Setup
+from sentinel_tui.journal.events import Asked, Noticed, Said, TurnEnded
+from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.calls import Exec, Read, Use, Write
-from sentinel_tui.session.events import Asked, Noticed, Said, TurnEnded
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.supervisor import Session
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.session.session import Session
+from sentinel_tui.workspace.workspace import Workspace
 from tests.support.driver import Driver
 
 COMMAND = (sys.executable, str(Path(__file__).with_name("tiny_agent.py")))

@@ -1,17 +1,17 @@
 import pytest
 
-from sentinel_tui.agents.builtin import faults
+from sentinel_tui.agents.builtin import errors
 from sentinel_tui.agents.script import with_preflight
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.supervisor import Session
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.journal.options import Options
+from sentinel_tui.session.session import Session
+from sentinel_tui.workspace.workspace import Workspace
 from tests.support.driver import Driver
 from tests.support.model_server import ModelServer
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(faults, "FIRST_DELAY", 0.001)
+    monkeypatch.setattr(errors, "FIRST_DELAY", 0.001)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.session.events import Asked
+from sentinel_tui.journal.events import Asked
 
 
 @pytest.fixture

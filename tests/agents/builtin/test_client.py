@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.session.events import Called, Noticed, Said, Streamed, TurnEnded
+from sentinel_tui.journal.events import Called, Noticed, Said, Streamed, TurnEnded
 from sentinel_tui.session.host import SessionHost
 from sentinel_tui.spend.usage import Usage
 from tests.support.model_server import ClosedEarly, Dropped, Hang, LengthCut, Status, replies

@@ -8,7 +8,7 @@ import pytest
 
 from sentinel_tui.agents.builtin import providers, tokens
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.session.events import Called, Said
+from sentinel_tui.journal.events import Called, Said
 from sentinel_tui.spend.usage import Usage
 from tests.agents.builtin.test_client import WRITE, endings, notices
 from tests.support.model_server import Hang, ModelServer, Reworded, Status, replies

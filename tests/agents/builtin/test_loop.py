@@ -4,7 +4,7 @@ import threading
 
 from sentinel_tui.agents.builtin.loop import DEEPEST
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.session.events import Asked, Called, Noticed, Printed, Retired, Spawned, TurnEnded
+from sentinel_tui.journal.events import Asked, Called, Noticed, Printed, Retired, Spawned, TurnEnded
 from sentinel_tui.session.host import SessionHost
 from sentinel_tui.spend.usage import Usage
 from tests.support.model_server import Status, replies

@@ -1,9 +1,9 @@
 """The preflight, a team, and what passes between principals."""
 
-from sentinel_tui.agents.briefing import GAVE_UP
 from sentinel_tui.agents.script import Call, Reply, proposal
-from sentinel_tui.session.authority.refusals import WITHHELD
-from sentinel_tui.session.events import Decided, Minted, Spawned
+from sentinel_tui.agents.system_prompt import GAVE_UP
+from sentinel_tui.journal.events import Decided, Minted, Spawned
+from sentinel_tui.policy.refusals import WITHHELD
 from tests.support.driver import write
 from tests.support.model_server import replies
 from tests.support.repo import write_files

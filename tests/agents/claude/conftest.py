@@ -1,8 +1,8 @@
 import pytest
 
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.supervisor import Session
-from sentinel_tui.session.workspace import Workspace
+from sentinel_tui.journal.options import Options
+from sentinel_tui.session.session import Session
+from sentinel_tui.workspace.workspace import Workspace
 from tests.support.driver import Driver
 from tests.support.model_server import ModelServer
 

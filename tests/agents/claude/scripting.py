@@ -5,7 +5,7 @@ import asyncio
 import psutil
 
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.session.events import Noticed, TurnEnded
+from sentinel_tui.journal.events import Noticed, TurnEnded
 from sentinel_tui.spend.usage import Usage
 from tests.support.model_server import replies
 from tests.support.waiting import alive, outer_pid, wait_until

@@ -8,11 +8,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sentinel_tui.agents.briefing import GAVE_UP
 from sentinel_tui.agents.claude.calls import Calls
 from sentinel_tui.agents.script import Call, Reply, proposal
-from sentinel_tui.session.authority.refusals import WITHHELD
-from sentinel_tui.session.events import Decided, Finished, Minted, Retired, Spawned, Started
+from sentinel_tui.agents.system_prompt import GAVE_UP
+from sentinel_tui.journal.events import Decided, Finished, Minted, Retired, Spawned, Started
+from sentinel_tui.policy.refusals import WITHHELD
 from tests.agents.claude.scripting import DONE, SUBTASK, USAGE, bash, delegate, endings, notices, sent, team, use
 from tests.support.model_server import Hang, Status, replies
 from tests.support.repo import git, write_files

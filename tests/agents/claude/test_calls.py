@@ -6,7 +6,7 @@ import pytest
 
 from sentinel_tui.agents.claude.tools import Translator
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.session.events import (
+from sentinel_tui.journal.events import (
     Asked,
     Became,
     Checkpointed,

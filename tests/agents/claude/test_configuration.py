@@ -8,7 +8,7 @@ import pytest
 
 from sentinel_tui.agents.claude.prompts import repository_instructions
 from sentinel_tui.agents.claude.tools import BOOKKEEPING, WITHHELD
-from sentinel_tui.session.events import Decided, Finished, Retired
+from sentinel_tui.journal.events import Decided, Finished, Retired
 from tests.agents.claude.scripting import SUBTASK, bash, delegate, sent, team, use
 from tests.support.model_server import replies
 from tests.support.repo import write_files

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sentinel_tui.agents.claude import agent
-from sentinel_tui.session.events import Asked, Finished, Said
+from sentinel_tui.journal.events import Asked, Finished, Said
 from tests.agents.claude.scripting import bash, cli_process, endings, gone, notices, pid_in, sent
 from tests.support.model_server import Reworded, Status, replies
 

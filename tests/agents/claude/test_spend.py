@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.session.events import Asked, Retired, Said, Started
+from sentinel_tui.journal.events import Asked, Retired, Said, Started
 from sentinel_tui.spend.prices import Prices
 from sentinel_tui.spend.usage import Usage
 from tests.agents.claude.scripting import DONE, USAGE, bash, delegate, endings, notices, sent, team, use

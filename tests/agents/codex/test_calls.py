@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from sentinel_tui.agents.codex.calls import Calls
-from sentinel_tui.session.events import Decided, Noticed
+from sentinel_tui.journal.events import Decided, Noticed
 from sentinel_tui.spend.usage import Usage
 from tests.agents.rigs.base import lacking, rig_for, use
 from tests.agents.test_conformance import changes, endings, heard, script, session

@@ -1,11 +1,11 @@
 import pytest
 
-from sentinel_tui.agents.acp import plugged
+from sentinel_tui.agents.acp import plugin_agent
 from sentinel_tui.agents.gemini import launch
 from sentinel_tui.agents.gemini.agent import GeminiAgent
 from sentinel_tui.agents.gemini.tools import tool_call
+from sentinel_tui.journal.events import Decided, Finished, Noticed
 from sentinel_tui.policy.calls import Read, Use
-from sentinel_tui.session.events import Decided, Finished, Noticed
 from tests.agents.rigs.base import rig_for, use
 from tests.agents.test_conformance import endings, heard, script, session
 from tests.support.model_server import ModelServer, Status, replies
@@ -116,7 +116,7 @@ async def test_the_text_that_was_judged_is_what_runs(rig):
 async def test_no_prompt_is_sent_unless_the_plugin_checks_in(rig, monkeypatch):
     write_files(rig.home, {"idle.mjs": ""})
     monkeypatch.setattr(launch, "PLUGIN", rig.home / "idle.mjs")
-    monkeypatch.setattr(plugged, "CHECK_IN_SECONDS", 0.1)
+    monkeypatch.setattr(plugin_agent, "CHECK_IN_SECONDS", 0.1)
     async with session(rig) as driver:
         await driver.turn("go")
     assert any("did not load Sentinel's plugin" in event.text for event in driver.of(Noticed))

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from sentinel_tui.agents.acp import plugged
+from sentinel_tui.agents.acp import plugin_agent
 from sentinel_tui.agents.opencode import launch
-from sentinel_tui.session.events import Decided, Noticed
+from sentinel_tui.journal.events import Decided, Noticed
 from tests.agents.rigs.base import SUBTASK, rig_for, use
 from tests.agents.test_conformance import changes, endings, heard, script, session
 from tests.support.model_server import ModelServer
@@ -46,7 +46,7 @@ async def test_it_is_not_started_where_it_would_load_the_repositorys_code(rig, n
 async def test_no_prompt_is_sent_unless_the_plugin_checks_in(rig, tmp_path, monkeypatch):
     write_files(tmp_path, {"broken.js": "throw new Error('broken')"})
     monkeypatch.setattr(launch, "PLUGIN", tmp_path / "broken.js")
-    monkeypatch.setattr(plugged, "CHECK_IN_SECONDS", 0.1)
+    monkeypatch.setattr(plugin_agent, "CHECK_IN_SECONDS", 0.1)
     async with session(rig) as driver:
         await driver.turn("go")
     assert "did not load Sentinel's plugin" in errors(driver)

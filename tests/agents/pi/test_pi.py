@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.agents.pi import link
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.session.events import Noticed
+from sentinel_tui.journal.events import Noticed
 from sentinel_tui.spend.usage import Usage
 from tests.agents.rigs.base import rig_for
 from tests.agents.test_conformance import SCRIPTS, endings, heard, script, session

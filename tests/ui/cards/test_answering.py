@@ -2,8 +2,8 @@ import pytest
 from textual import events
 
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.session.asking.cards import ALWAYS, ONCE, REJECT, Card
-from sentinel_tui.session.events import Answered, Asked
+from sentinel_tui.journal.cards import ALWAYS, ONCE, REJECT, Card
+from sentinel_tui.journal.events import Answered, Asked
 from sentinel_tui.ui.cards import answering
 from tests.ui.screen import Replies, bash, running
 

@@ -1,10 +1,10 @@
 import pytest
 
 from sentinel_tui.agents.script import Call, Reply
+from sentinel_tui.journal.events import Decided
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
-from sentinel_tui.session.events import Decided
-from sentinel_tui.session.rules.rulebook import Rulebook, prefix_rule
 from sentinel_tui.ui.cards import answering
+from sentinel_tui.workspace.rules.editor import Rulebook, prefix_rule
 from tests.ui.cards.test_answering import MAKE, answers
 from tests.ui.screen import Replies, bash, running
 

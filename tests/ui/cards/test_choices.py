@@ -1,6 +1,6 @@
 import pytest
 
-from sentinel_tui.session.asking.cards import Card, Choice
+from sentinel_tui.journal.cards import Card, Choice
 from sentinel_tui.ui.cards.choices import Choices
 from sentinel_tui.ui.palette import palettes
 from tests.ui.screen import Replies, bash, running, write

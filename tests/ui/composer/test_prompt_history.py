@@ -1,4 +1,4 @@
-from sentinel_tui.session.records.secrecy import Redactor
+from sentinel_tui.journal.redaction import Redactor
 from sentinel_tui.ui.composer.field import Draft
 from sentinel_tui.ui.composer.history import PromptHistory
 

@@ -5,8 +5,8 @@ import threading
 from contextlib import contextmanager
 
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.loop.remote import Remote
+from sentinel_tui.errors import SessionError
+from sentinel_tui.loop.remote import Remote
 from sentinel_tui.spend.usage import Usage
 from tests.support.command import SENTINEL
 from tests.support.model_server import ModelServer

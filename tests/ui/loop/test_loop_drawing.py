@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from sentinel_tui.session.events import LoopPaused, LoopStarted, Metered, RoundEnded
+from sentinel_tui.journal.events import LoopPaused, LoopStarted, Metered, RoundEnded
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.ui.loop import dashboard
 from sentinel_tui.ui.loop.plot import plot

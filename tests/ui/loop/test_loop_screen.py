@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from sentinel_tui.session import events
-from sentinel_tui.session.loop.remote import Remote
-from sentinel_tui.session.options import Options
+from sentinel_tui.journal import events
+from sentinel_tui.journal.options import Options
+from sentinel_tui.loop.remote import Remote
 from sentinel_tui.ui.cards import answering
 from sentinel_tui.ui.loop import screen as loop_screen
 from tests.support.terminal import Terminal

@@ -1,7 +1,7 @@
 import pytest
 from textual import events
 
-from sentinel_tui.session.errors import SessionError
+from sentinel_tui.errors import SessionError
 from sentinel_tui.ui.composer import suggestions
 from sentinel_tui.ui.composer.editor import edited
 from sentinel_tui.ui.composer.field import Draft

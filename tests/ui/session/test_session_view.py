@@ -3,8 +3,8 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.session.events import Became, Metered, Started
-from sentinel_tui.session.options import Options
+from sentinel_tui.journal.events import Became, Metered, Started
+from sentinel_tui.journal.options import Options
 from sentinel_tui.spend.usage import Usage
 from tests.ui.screen import PRICED, Replies, bash, running, write
 

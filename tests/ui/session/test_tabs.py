@@ -3,10 +3,10 @@ import subprocess
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.session.options import Options
-from sentinel_tui.session.records import archive
-from sentinel_tui.session.side_tree import SideTree
+from sentinel_tui.journal import export
+from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.session import tab as tabs
+from sentinel_tui.workspace.git_worktree import SideTree
 from tests.support.command import run_sentinel
 from tests.ui.screen import Replies, bash, running
 
@@ -92,8 +92,8 @@ async def test_an_export_blanks_secrets_and_the_launcher_still_fits(workspace, e
         await screen.send("log in with ghp_" + "a" * 36)
         await screen.see("hunter2")
         await screen.settled()
-    (record,) = archive.search(workspace, "HUNTER2 log")
-    assert archive.search(workspace, "principal") == []
+    (record,) = export.search(workspace, "HUNTER2 log")
+    assert export.search(workspace, "principal") == []
     later = {**environment, "MY_TOKEN": "hunter2-hunter2"}
     text = run_sentinel(workspace.root, later, "sessions", "export", record.id).stdout
     assert "log in with [secret]" in text

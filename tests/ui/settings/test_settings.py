@@ -7,12 +7,12 @@ import pytest
 from msgspec.structs import replace
 from textual.color import Color, rgb_to_lab
 
-from sentinel_tui.session.config import RepositoryConfig, UserConfig, load_config, with_default_agent
-from sentinel_tui.session.errors import SessionError
-from sentinel_tui.session.options import Options
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.app import SentinelApp
 from sentinel_tui.ui.palette import palette_of, palettes
 from sentinel_tui.ui.settings.keymap import bindings, checked_keymap
+from sentinel_tui.workspace.config import RepositoryConfig, UserConfig, load_config, with_default_agent
 from tests.ui.screen import Replies, bash, running, write
 
 MANUAL = (Path(__file__).parents[3] / "docs/config.md").read_text()

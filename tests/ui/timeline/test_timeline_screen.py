@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.checkpoints.records import Change, Checkpoint, Note
-from sentinel_tui.session.events import Checkpointed
+from sentinel_tui.journal.events import Checkpointed
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.ui.session import screen as session_screen
 from tests.ui.screen import Replies, bash, running, write

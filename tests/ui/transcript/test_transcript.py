@@ -1,5 +1,5 @@
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.session.events import Said
+from sentinel_tui.journal.events import Said
 from sentinel_tui.ui.transcript.draw import Pen
 from tests.ui.screen import Replies, running
 

@@ -1,4 +1,4 @@
-from sentinel_tui.session.events import Called, Finished, Noticed, Printed, Said, Spawned, Streamed
+from sentinel_tui.journal.events import Called, Finished, Noticed, Printed, Said, Spawned, Streamed
 from tests.ui.screen import Replies, running
 
 

@@ -1,0 +1,1 @@
+"""Builds the cards that put a verdict to a person."""

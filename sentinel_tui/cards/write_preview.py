@@ -1,0 +1,216 @@
+"""Works out the text that a command would leave in files, where its own words settle that. It changes nothing."""
+
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from sentinel_tui.cards.dry_run import Unsettled, after_patch, after_sed, read_sed
+from sentinel_tui.cards.gate import LARGEST_READ, file_text, leads_to_secret
+from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.shell.files import Files, resolve
+from sentinel_tui.shell.parser import Parser
+from sentinel_tui.shell.syntax import Block, Chain, Node, Pipeline, Script, Simple, Text, TooLarge, Unreadable, Word
+from sentinel_tui.shell.types import Span
+
+SECONDS = 3
+MOST_FILES = 500
+_HARMLESS = frozenset(("mkdir", "ls", "true", "pwd", "wc", "head", "tail", "grep", "chmod"))
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\"}
+
+
+class Forecast:
+    """Follows plain commands in order, as if each succeeded. After any other, no file's text is taken as known."""
+
+    def __init__(self, command: str, cwd: str, places: Places, writes: Sequence[str]) -> None:
+        self.texts: dict[str, str | None] = {}
+        """By absolute path. None is a deleted file."""
+        self.followed: list[Span] = []
+        self.is_partial = False
+        self._cwd, self._places, self._writes = cwd, places, writes
+        self._deadline = time.monotonic() + SECONDS
+        with suppress(Unreadable, TooLarge, RecursionError):
+            for node in _in_order(Parser(command).program()):
+                self._follow(node)
+
+    def settles(self, path: str, span: Span | None) -> bool:
+        return path in self.texts and any(span and start <= span[0] and span[1] <= end for start, end in self.followed)
+
+    def _follow(self, node: Node | None) -> None:
+        fed = None
+        for stage in node.stages if isinstance(node, Pipeline) else [node]:
+            try:
+                if not isinstance(stage, Simple) or stage.assignments or time.monotonic() > self._deadline:
+                    raise Unsettled
+                fed = self._simple(stage, fed)
+                self.followed.append(stage.span)
+            except (Unsettled, Unreadable):
+                self.is_partial, fed = True, None
+
+    def _simple(self, node: Simple, fed: str | None) -> str | None:
+        """What it prints, where that is known."""
+        outputs = []
+        for redirect in node.redirects:
+            operator, target = redirect.descriptor + redirect.operator, _literal(redirect.target)
+            if operator in ("<<", "<<-", "<<<"):
+                fed = target + "\n" * (operator == "<<<")
+            elif operator == "<":
+                fed = self._read(target)
+            elif operator in (">", ">|", ">>", "1>", "1>>"):
+                outputs.append((target, operator.endswith(">>")))
+            elif target != "/dev/null" and (operator, target) != ("2>&", "1"):
+                raise Unsettled
+        # The shell empties each file before the program reads anything.
+        for target, appends in outputs:
+            self._write(target, "", appends=appends)
+        printed = self._program([_literal(word) for word in node.words] or [":"], fed)
+        for target, _ in outputs[-1:]:
+            self._write(target, printed, appends=True)
+        return "" if outputs else printed
+
+    def _program(self, words: list[str], fed: str | None) -> str | None:
+        if words[0] == "git" and words[1:2] in (["mv"], ["rm"], ["apply"]):
+            words = words[1:]
+        name, *arguments = words
+        flags = "".join(each[1:] for each in arguments if each.startswith("-") and each != "--")
+        operands = [each for each in arguments if not each.startswith("-")]
+        if name in ("echo", "printf"):
+            return _echo(arguments) if name == "echo" else _printf(arguments)
+        if name == "cat" and operands == arguments:
+            return "".join(map(self._read, operands)) if operands else fed
+        if name == "tee" and flags in ("", "a"):
+            for operand in operands:
+                self._write(operand, fed, appends=bool(flags))
+            return fed
+        if name == "cd" and len(operands) == len(arguments) == 1:
+            self._cwd = resolve(operands[0], self._cwd)
+        elif name == "touch" and not flags:
+            for operand in operands:
+                self._write(operand, "", appends=True)
+        elif name in ("cp", "mv") and set(flags) <= set("rRfvpa") and len(operands) > 1:
+            for source in operands[:-1]:
+                self._copy(source, operands[-1], moves=name == "mv")
+        elif name == "sed":
+            script, files = read_sed(arguments)
+            for file in files:
+                self._write(file, after_sed(script, self._read(file)))
+        elif name == "apply" and re.fullmatch(r"v?(p\d)?", flags) and len(operands) < 2:
+            self._patch(self._read(operands[0]) if operands else fed, f"-{flags.lstrip('v') or 'p1'}")
+        elif name == "rm" and set(flags) <= set("rRfvq"):
+            for operand in operands:
+                self.texts |= dict.fromkeys(self._files(self._path(operand)).values())
+        elif name not in _HARMLESS and name != ":":
+            raise Unsettled
+        return "" if name == ":" else None
+
+    def _path(self, name: str) -> str:
+        if leads_to_secret(os.path.join(self._cwd, name), self._places.root):
+            raise Unsettled
+        return resolve(name, self._cwd)
+
+    def _text(self, path: str) -> str | None:
+        """A card is journalled, so it never reads a secret or a file that the agent would have to ask for."""
+        if self.is_partial or leads_to_secret(path, self._places.root) or not self._places.is_inside(path):
+            raise Unsettled
+        text = self.texts[path] if path in self.texts else file_text(path)
+        if len(text or "") > LARGEST_READ:
+            raise Unsettled
+        return text
+
+    def _read(self, name: str) -> str:
+        text = "" if name == "/dev/null" else self._text(self._path(name))
+        if text is None:
+            raise Unsettled
+        return text
+
+    def _write(self, name: str, text: str | None, *, appends: bool = False) -> None:
+        if name == "/dev/null":
+            return
+        if text is None or time.monotonic() > self._deadline:
+            raise Unsettled
+        path = self._path(name)
+        is_emptied = self.texts.get(path) == ""
+        self.texts[path] = ((self._text(path) or "") if appends and not is_emptied else "") + text
+
+    def _files(self, path: str) -> dict[str, str]:
+        """The file, or those in the folder, by what follows `path` in each."""
+        names = [f"/{name}" for name in Files().beneath(path)] if os.path.isdir(path) else [""]
+        if len(names) > MOST_FILES:
+            raise Unsettled
+        return {name: path + name for name in names}
+
+    def _copy(self, source: str, destination: str, *, moves: bool) -> None:
+        target = self._path(destination)
+        if os.path.isdir(target) or (destination.endswith("/") and not os.path.isdir(self._path(source))):
+            target += "/" + os.path.basename(source.rstrip("/"))
+        for name, path in self._files(self._path(source)).items():
+            self._write(target + name, self._read(path))
+            if moves:
+                self.texts[path] = None
+
+    def _patch(self, patch: str | None, strip: str) -> None:
+        root = self._places.root
+        if patch is None or self._cwd != root or len(self._writes) > MOST_FILES:
+            raise Unsettled
+        files = {
+            path[len(root) + 1 :]: self._text(path) for path in self._writes if within(path, root) and path != root
+        }
+        self.texts |= {f"{root}/{name}": text for name, text in after_patch(patch, strip, files).items()}
+
+
+def _in_order(node: Node) -> Iterator[Node | None]:
+    """None stands for a command that may or may not run."""
+    if isinstance(node, Script | Block):
+        for each in node.lines if isinstance(node, Script) else node.items:
+            yield from _in_order(each)
+    elif isinstance(node, Chain):
+        yield from _in_order(node.first)
+        for operator, following in node.rest:
+            yield from _in_order(following) if operator == "&&" else [None]
+    else:
+        yield node
+
+
+def _literal(word: Word) -> str:
+    if isinstance(word, str):
+        return word
+    texts = [
+        each.text for each in word if isinstance(each, Text) and (each.quoted or not re.search(r"[*?\[{~]", each.text))
+    ]
+    if len(texts) < len(word):
+        raise Unsettled
+    return "".join(texts)
+
+
+def _echo(arguments: list[str]) -> str:
+    flags = ""
+    while arguments and re.fullmatch("-[ne]+", arguments[0]):
+        flags += arguments.pop(0)
+    text = " ".join(arguments)
+    # Without -e, shells differ on a backslash.
+    if ("\\" in text and "e" not in flags) or text.startswith("-E"):
+        raise Unsettled
+    return _unescaped(text) + "\n" * ("n" not in flags)
+
+
+def _printf(arguments: list[str]) -> str:
+    form, *values = (arguments[1:] if arguments[:1] == ["--"] else arguments) or ["-"]
+    pieces = re.split(r"(%.?)", form)
+    if set(pieces[1::2]) - {"%s", "%%"} or (form.startswith("-") and arguments[:1] != ["--"]):
+        raise Unsettled
+    if len(form) * len(values) > LARGEST_READ:
+        raise Unsettled
+    printed = []
+    while True:
+        for piece in pieces:
+            printed.append("%" if piece == "%%" else _unescaped(piece) if piece != "%s" else "".join(values[:1]))
+            del values[: piece == "%s"]
+        if not values or "%s" not in pieces:
+            return "".join(printed)
+
+
+def _unescaped(text: str) -> str:
+    if not _ESCAPES.keys() >= set(re.findall(r"(?s)\\(.?)", text)):
+        raise Unsettled
+    return re.sub(r"\\(.)", lambda found: _ESCAPES[found[1]], text)

@@ -1,0 +1,35 @@
+"""Makes checkpoints of the person's edits as they happen."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from sentinel_tui.checkpoints import debounce
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
+
+LONGEST_REST_SECONDS = 120.0
+
+
+async def follow(
+    root: Path, watch: Callable[[], Awaitable[int | None]], take: Callable[[], Awaitable[Checkpoint | None]]
+) -> None:
+    rest = 0.0
+    while True:
+        try:
+            await _changes(root, watch)
+            checkpoint = await take()
+            is_noise = bool(checkpoint and all(change.private for change in checkpoint.changes))
+        except (HistoryError, OSError, RuntimeError):  # the next step meets the same fault, and reports it
+            is_noise = True
+        # A log that grows all day must not bury the timeline.
+        rest = min(2 * rest + debounce.PAUSE_SECONDS, LONGEST_REST_SECONDS) if is_noise else 0.0
+        await asyncio.sleep(rest)
+
+
+async def _changes(root: Path, watch: Callable[[], Awaitable[int | None]]) -> None:
+    try:
+        descriptor = await watch()
+    except HistoryError:  # a fault closed the watcher, and the next checkpoint opens one
+        await asyncio.sleep(debounce.PAUSE_SECONDS)
+    else:
+        await (debounce.changes_reported(root) if descriptor is None else debounce.changes_queued(descriptor))

@@ -1,0 +1,1 @@
+"""Events, the SQLite file that stores them, and their redaction."""

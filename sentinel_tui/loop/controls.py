@@ -1,0 +1,78 @@
+"""The orders and answers that reach a running loop, and the waits that they end."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from time import time
+
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.events import LoopPaused, LoopResumed, Steered, Unparked
+from sentinel_tui.loop.event_tail import POLL_SECONDS, Signs, Trail, is_watched
+from sentinel_tui.session.session import Session
+
+
+class Controls:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.trail = Trail(session.workspace)
+        self.signs = Signs(session.workspace, session.id)
+        self.place = self.trail.end()
+        self.stopped = asyncio.Event()
+        self.is_paused = False
+        self.raises = 0
+        self._offer = ""
+
+    def stop(self) -> None:
+        self.stopped.set()
+        self._session.interrupt()
+
+    def is_watched(self) -> bool:
+        return is_watched(self.signs)
+
+    def look(self) -> None:
+        """Takes in what other processes have put in the journal for this run."""
+        events, self.place = self.trail.after(self._session.id, self.place, Steered, Unparked)
+        for event in events:
+            for listener in self._session.parts.feed.listeners:
+                listener(event)
+            match event:
+                case Steered("stop"):
+                    self.stop()
+                case Steered("pause"):
+                    self.is_paused = True
+                    self._session.interrupt()
+                case Steered("resume"):
+                    self.is_paused = False
+                case Steered("raise"):
+                    self._session.purse.raise_limits()
+                    self.raises += 1
+
+    async def listen(self) -> None:
+        try:
+            while True:
+                self._post_offer()
+                await asyncio.sleep(POLL_SECONDS)
+                self.look()
+        except SessionError as error:
+            # A run that cannot be stopped from outside must not go on.
+            self._session.parts.feed.notice("error", str(error))
+            self.stop()
+        finally:
+            with suppress(OSError):
+                self.signs.offer.unlink()
+
+    def _post_offer(self) -> None:
+        if (offer := self._session.purse.next_raise) != self._offer:
+            with suppress(OSError):
+                self.signs.offer.write_text(offer)
+                self._offer = offer
+
+    async def hold(self, why: str, is_over: Callable[[], bool], until: float | None = None) -> None:
+        feed = self._session.parts.feed
+        self._post_offer()
+        feed.emit(LoopPaused(why, until))
+        while not (self.stopped.is_set() or is_over() or (until and time() >= until)):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.stopped.wait(), POLL_SECONDS)
+        if not self.stopped.is_set():
+            feed.emit(LoopResumed())

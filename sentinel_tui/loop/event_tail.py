@@ -1,0 +1,66 @@
+"""What a run leaves in the state folder for other processes: its events, and signs of life."""
+
+import fcntl
+from pathlib import Path
+from typing import IO
+
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.events import Stored
+from sentinel_tui.journal.redaction import Redactor
+from sentinel_tui.journal.store import Journal
+from sentinel_tui.workspace.workspace import Workspace
+
+POLL_SECONDS = 0.1
+
+
+class Trail(Journal):
+    """The journal, read a piece at a time."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace.journal_file, Redactor(workspace.environment))
+
+    def end(self) -> int:
+        return int(self._run("SELECT coalesce(max(number), 0) FROM events", ())[0][0])
+
+    def after(self, session: str, number: int, *kinds: type[Stored]) -> tuple[list[Stored], int]:
+        """The events past a place, of these kinds if any are named, and the new place."""
+        end = self.end()
+        only = f"AND type IN ({', '.join('?' * len(kinds))})" if kinds else ""
+        rows = self._run(
+            f"SELECT body FROM events WHERE session = ? AND number > ? AND number <= ? {only} ORDER BY number",
+            (session, number, end, *(kind.__name__ for kind in kinds)),
+        )
+        return [self._decode(body, Stored) for (body,) in rows], end
+
+
+class Signs:
+    """Locks, since the system lets go of one however its process ends."""
+
+    def __init__(self, workspace: Workspace, session: str) -> None:
+        folder = workspace.state / "loops"
+        self.running, self.watched = folder / f"{session}.run", folder / f"{session}.watch"
+        self.offer = folder / f"{session}.raise"
+        """No lock: it says what a raise would set the limits to."""
+
+
+def hold(path: Path, how: int = fcntl.LOCK_EX) -> IO[str]:
+    try:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        file = path.open("a")
+    except OSError as error:
+        raise SessionError(f"Cannot write to {path.parent}: {error.strerror}.") from error
+    fcntl.flock(file, how)
+    return file
+
+
+def is_held(path: Path, against: int = fcntl.LOCK_SH) -> bool:
+    try:
+        with path.open() as file:
+            fcntl.flock(file, against | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def is_watched(signs: Signs) -> bool:
+    return is_held(signs.watched, fcntl.LOCK_EX)

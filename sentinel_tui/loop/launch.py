@@ -1,0 +1,69 @@
+"""A loop as a process of its own: its task, its signals and its alerts."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from sentinel_tui.errors import UsageError
+from sentinel_tui.journal.events import Event, LoopEnded, Parked
+from sentinel_tui.journal.options import Options
+from sentinel_tui.loop.event_tail import Signs, is_watched
+from sentinel_tui.loop.remote import Remote
+from sentinel_tui.loop.runner import Loop
+from sentinel_tui.repo.blank import BLANK
+from sentinel_tui.session.alerts import alert
+from sentinel_tui.session.session import Session
+from sentinel_tui.workspace.workspace import Workspace
+
+LONGEST_TASK = 500_000
+
+
+def open_session(workspace: Workspace, options: Options, task: str | None, resume: str | None) -> Session:
+    if options.until is not None and (not options.until.strip() or "\0" in options.until):
+        raise UsageError("--until needs a command, such as 'pytest -q'.")
+    if resume is not None:
+        with closing(Remote(workspace, resume)) as remote:
+            _require_same_task(remote, task)
+            return Session(workspace, options, resume=remote.id, attended=False)
+    if not (task and task.strip()):
+        raise UsageError("The task is empty. Give it as PROMPT, with --file, or on standard input with `-`.")
+    if len(task) > LONGEST_TASK:
+        raise UsageError(f"The task is longer than {LONGEST_TASK:,} characters. Name a file for the agent to read.")
+    return Session(workspace, replace(options, loop=True), attended=False)
+
+
+def _require_same_task(remote: Remote, given: str | None) -> None:
+    """A task is stored redacted, and the loop must not work on what is left of it."""
+    stored = remote.task()
+    if given is None and BLANK in stored:
+        raise UsageError(
+            f"Part of this loop's task looked like a secret, so it was not stored. "
+            f"Give the task again: sentinel run TASK --resume {remote.id}"
+        )
+    if given is not None and BLANK not in stored:
+        raise UsageError("A resumed loop keeps its task. Leave out the prompt, or start a new loop.")
+    if given is not None and not all(part.strip() in given for part in stored.split(BLANK)):
+        raise UsageError("That is not this loop's task. `sentinel watch` shows what is stored of it.")
+
+
+async def drive(session: Session, task: str | None, show: Callable[[Event], None]) -> LoopEnded:
+    def call_person(event: Event) -> None:
+        # A screen that watches gives the alert itself.
+        if isinstance(event, Parked | LoopEnded) and not is_watched(Signs(session.workspace, session.id)):
+            text = f"A question waits: {event.card.subject}" if isinstance(event, Parked) else event.summary
+            alert("Sentinel's loop", session.parts.journal.redacted(text), session.workspace.environment)
+
+    try:
+        loop = Loop(session, task)
+        session.subscribe(show)
+        session.subscribe(call_person)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, loop.stop)
+        # A closed terminal is no order to stop. Children would inherit an ignored signal, but not a handled one.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: None)
+        return await loop.run()
+    finally:
+        await session.close()

@@ -1,0 +1,130 @@
+"""What a loop has done so far, folded from its events, and whether it is stuck."""
+
+import re
+from collections import Counter
+
+from msgspec import Struct
+
+from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.journal import events
+from sentinel_tui.loop.check import TOOL
+
+ROUNDS_UNCHANGED = 3
+ROUNDS_FAILING_ALIKE = 5
+ROUNDS_REFUSED_ALIKE = 4
+MOST_REFUSALS_KEPT = 200
+
+_NOISE = re.compile(
+    r"\d{4}-\d\d-\d\d[T ]?|\d+:\d\d:\d\d(?:[.,]\d+)?"
+    r"|(?:\d+[hm] ?)*\d+(?:[.,]\d+)? ?(?:[nµum]?s|secs?|seconds?|minutes?|min|it/s|[kmg]i?b)\b|\d+\.\d+"
+    r"|0x[0-9a-f]+|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{10,}\b"
+    r"|\b(?:pid|seed|port|thread|process|localhost|node)\W{0,3}\d+|(?<=\.\d):\d{4,5}\b"
+    r"|\bpytest-\d+|\btmp[\w.-]{6,}|\x1b\[[\d;]*[a-z]|[=_-]{3,}|\s+",
+    re.IGNORECASE,
+)
+
+
+def gist(output: str) -> str:
+    """A failure without what differs between two runs of it: times, addresses, temporary names and order."""
+    return "\n".join(sorted(_NOISE.sub("", line) for line in output.splitlines()))
+
+
+class Round(Struct):
+    calls: int = 0
+    checkpoint: str = ""
+    files: set[str] = set()
+    refusals: list[str] = []
+    parked: set[str] = set()
+    """The questions that its refused calls raised."""
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.task = self.outcome = self.ending = ""
+        self.rounds = 0
+        self.round = Round()
+        self.check: events.Checked | None = None
+        self.has_prompted = self.has_ceiling = self.has_worked = False
+        self.steps: dict[str, None] = {}
+        """The checkpoints that an undo of the run takes back."""
+        self.files: set[str] = set()
+        self.lasting: dict[str, None] = {}
+        self.refusals: Counter[str] = Counter()
+        self._failure = ""
+        self._start_afresh()
+
+    def hear(self, event: events.Event) -> None:
+        match event:
+            case events.LoopStarted():
+                self.task = event.task
+            case events.Prompted():
+                self.has_prompted, self.outcome = True, ""
+            case events.TurnEnded():
+                self.ending = event.ending
+                self.has_ceiling |= event.ending == "done"
+            case events.Minted():
+                self.has_ceiling |= any(each.source == "preflight" for each in event.capabilities)
+            case events.Decided() if event.tool != TOOL:
+                self.has_worked = True
+                self._decided(event)
+            case events.Checkpointed():
+                self._checkpointed(event.checkpoint)
+            case events.Checked():
+                self.check = event
+            case events.RoundEnded():
+                self._round_ended(event)
+            case events.Unparked():
+                self._start_afresh()
+            case events.LoopEnded():
+                self.outcome = event.outcome
+                if event.outcome == "stuck":
+                    self._start_afresh()
+
+    def why_stuck(self) -> str:
+        for refusal, rounds in self._refused.items():
+            if rounds >= ROUNDS_REFUSED_ALIKE:
+                return f"The same call was refused in {rounds} rounds running: {refusal}"
+        if self._unchanged >= ROUNDS_UNCHANGED:
+            return f"No file changed in {self._unchanged} rounds running."
+        if self._failing >= ROUNDS_FAILING_ALIKE:
+            return f"The check failed in the same way in {self._failing} rounds running."
+        return ""
+
+    def _start_afresh(self) -> None:
+        """A person has stepped in, so the next rounds may go differently."""
+        self._unchanged = self._failing = 0
+        self._refused: dict[str, int] = {}
+
+    def _decided(self, event: events.Decided) -> None:
+        self.round.calls += 1
+        if event.allowed or not event.grade:
+            return
+        call = " ".join(f"{event.tool} {event.summary[:160]}".split())
+        self.round.refusals.append(call)
+        self.round.parked.update(filter(None, [event.parked]))
+        self.refusals[call if call in self.refusals or len(self.refusals) < MOST_REFUSALS_KEPT else "others"] += 1
+
+    def _checkpointed(self, checkpoint: Checkpoint) -> None:
+        note = checkpoint.note
+        if note.kind == "undo" and not note.only:
+            for undone in note.undoes:
+                self.steps.pop(undone, None)
+        if note.kind != "step":
+            return
+        self.lasting.update(dict.fromkeys(note.lasting))
+        paths = {change.path for change in checkpoint.changes if not change.private}
+        # An ignored file that no undo restores is named too, though a growing log is no progress.
+        lost = (each.path for each in checkpoint.changes if each.status == "changed" and not each.covered)
+        self.files.update(paths, lost)
+        if checkpoint.changes:
+            self.steps[checkpoint.id] = None
+        if paths and not note.label.startswith(f"{TOOL} "):
+            self.round.files |= paths
+            self.round.checkpoint = checkpoint.id
+
+    def _round_ended(self, event: events.RoundEnded) -> None:
+        failure = gist(event.check_output)
+        self._failing, self._failure = (self._failing + 1 if failure == self._failure else 1), failure
+        self._unchanged = 0 if event.checkpoint else self._unchanged + 1
+        self._refused = {each: self._refused.get(each, 0) + 1 for each in self.round.refusals}
+        self.rounds, self.round = event.round, Round()

@@ -1,0 +1,170 @@
+"""The one way that a view sees and steers a run, in this process or another."""
+
+import asyncio
+import fcntl
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from threading import Thread
+
+import msgspec
+
+from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.journal.events import Event, LoopEnded, LoopStarted, Metered, Order, Parked, Steered, Stored, Unparked
+from sentinel_tui.journal.options import Options
+from sentinel_tui.loop.event_tail import POLL_SECONDS, Signs, Trail, hold, is_held
+from sentinel_tui.repo.environment import COMMAND_MARK
+from sentinel_tui.spend.session_spend import stored_meter
+from sentinel_tui.workspace.policy_loader import monitor_for
+from sentinel_tui.workspace.rules.approvals import Keeper
+from sentinel_tui.workspace.workspace import Workspace
+
+
+class Remote:
+    def __init__(self, workspace: Workspace, id_prefix: str | None = None) -> None:
+        """With no prefix, the latest loop in this tree."""
+        self._trail = trail = Trail(workspace)
+        if id_prefix:
+            record = trail.find(workspace.root, id_prefix)
+        elif loops := [each for each in trail.sessions(workspace.root, -1) if each.options.loop]:
+            record = loops[0]
+        else:
+            raise SessionError(f"There is no loop in {workspace.root} yet. `sentinel run` starts one.")
+        if not record.options.loop:
+            raise SessionError(f"Session {record.id} is no loop. Open it with `sentinel --resume {record.id}`.")
+        self.id, self.options, self.root = record.id, record.options, record.root
+        self._workspace = workspace
+        self._signs = Signs(workspace, self.id)
+        self._place = trail.end()
+
+    def close(self) -> None:
+        self._trail.close()
+
+    def past(self) -> list[Stored]:
+        """`follow` goes on from the end of these."""
+        events, self._place = self._trail.after(self.id, 0)
+        return events
+
+    def waiting(self) -> list[Parked]:
+        """The inbox: the questions with no answer yet."""
+        return _waiting(self._trail, self.id)
+
+    def meter(self) -> Metered:
+        return stored_meter(self._trail, self.id, self.options)
+
+    def task(self) -> str:
+        events, _ = self._trail.after(self.id, 0, LoopStarted)
+        return next((event.task for event in events if isinstance(event, LoopStarted)), "")
+
+    def is_running(self) -> bool:
+        return is_held(self._signs.running)
+
+    def is_done(self) -> bool:
+        events, _ = self._trail.after(self.id, 0, LoopStarted, LoopEnded)
+        return any(isinstance(last, LoopEnded) and last.outcome == "done" for last in events[-1:])
+
+    async def follow(self, listener: Callable[[Event], None]) -> None:
+        """New stored events and meters, until cancelled. While anyone follows, a run pauses at a limit."""
+        shown = None
+        with hold(self._signs.watched, fcntl.LOCK_SH):
+            while True:
+                events, self._place = self._trail.after(self.id, self._place)
+                meter = self.meter()
+                if (reading := msgspec.structs.replace(meter, at=0)) != shown:
+                    shown = reading
+                    listener(meter)
+                for event in events:
+                    listener(event)
+                await asyncio.sleep(POLL_SECONDS)
+
+    def pause(self) -> None:
+        self._order("pause")
+
+    def resume(self) -> None:
+        self._order("resume")
+
+    def stop(self) -> None:
+        self._order("stop")
+
+    def raise_limits(self, shown: str = "") -> None:
+        """`shown` is the `next_raise` that the person said yes to."""
+        if shown and shown != self.next_raise():
+            raise SessionError("What a raise would set has changed since you were asked, so nothing was raised.")
+        self._order("raise")
+
+    def next_raise(self) -> str:
+        """What a raise would set the limits to, or '' where the run has not said."""
+        try:
+            return self._signs.offer.read_text()
+        except OSError:
+            return ""
+
+    def answer(self, parked_id: str, value: str, text: str = "") -> tuple[str, ...]:
+        """Returns the rules that it stored. They count at once, and the rest when the run next looks."""
+        self._require_person()
+        parked = next((each for each in self.waiting() if each.id == parked_id), None)
+        if parked is None:
+            raise SessionError(f"No question {parked_id!r} waits in loop {self.id}. `sentinel inbox` lists them.")
+        if value not in [choice.value for choice in parked.card.choices]:
+            answers = ", ".join(f"{choice.key} ({choice.label})" for choice in parked.card.choices)
+            raise UsageError(f"{value!r} is no answer to that question. Choose one of: {answers}.")
+        from sentinel_tui.session.authorizer import store_rules
+
+        workspace = Workspace.find(self.root, self._workspace.environment)
+        keeper = Keeper(workspace, monitor_for(workspace))
+        stored = store_rules(keeper, parked.card.principal, parked.claim.needs, value, parked.card.subject)
+        self._trail.append(self.id, Unparked(parked_id, value, text))
+        return stored
+
+    async def release(self) -> None:
+        """Stops the run at a checkpoint, and returns once the session can be resumed here."""
+        if self.is_running():
+            self.stop()
+        while self.is_running():
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _order(self, order: Order) -> None:
+        self._require_person()
+        if not self.is_running():
+            raise SessionError(f"Loop {self.id} is not running. `sentinel run --resume {self.id}` goes on with it.")
+        self._trail.append(self.id, Steered(order))
+
+    def _require_person(self) -> None:
+        if COMMAND_MARK in self._workspace.environment:
+            raise SessionError("Only a person can answer or steer a loop, and this command was started by an agent.")
+
+
+def inboxes(workspace: Workspace) -> dict[str, list[Parked]]:
+    """The waiting questions of each loop in this tree that has any, the latest loop first."""
+    with closing(Trail(workspace)) as trail:
+        loops = [each.id for each in trail.sessions(workspace.root, -1) if each.options.loop]
+        return {loop: waiting for loop in loops if (waiting := _waiting(trail, loop))}
+
+
+def _waiting(trail: Trail, loop: str) -> list[Parked]:
+    events, _ = trail.after(loop, 0, Parked, Unparked)
+    answered = {event.id for event in events if isinstance(event, Unparked)}
+    return [event for event in events if isinstance(event, Parked) and event.id not in answered]
+
+
+def start_detached(workspace: Workspace, options: Options, task: str | None, resume: str | None = None) -> str:
+    """Starts a run in a process that outlives the terminal, and returns its id. Takes a second: use a thread."""
+    child = subprocess.Popen(
+        [sys.executable, "-P", "-m", "sentinel_tui.loop"],
+        cwd=workspace.cwd,
+        env=workspace.environment,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    Thread(target=child.wait, daemon=True).start()
+    assert child.stdin and child.stdout
+    with child.stdin, child.stdout:
+        child.stdin.write(msgspec.json.encode((options, task, resume)) + b"\n")
+        child.stdin.flush()
+        started, _, words = child.stdout.read().decode(errors="replace").partition(" ")
+    if started != "started":
+        raise SessionError(words or "The loop's process ended before it started. Try `sentinel run` in a terminal.")
+    return words

@@ -1,0 +1,103 @@
+"""Matches deny rules, which are wider than allow rules: a pattern, or the start of a command."""
+
+import os
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from unicodedata import normalize
+
+from sentinel_tui.policy.rules import Rule
+from sentinel_tui.policy.searches import TooManyFiles, Walks
+from sentinel_tui.repo.paths import Places, folded, within
+from sentinel_tui.shell.files import GLOB
+from sentinel_tui.shell.keys import plain_name, shape_key
+from sentinel_tui.shell.types import Search, Segment, Touch
+
+_SAME_FLAG = (
+    {"-f", "--force", "--force-with-lease"},
+    {"-r", "-R", "--recursive"},
+    {"-d", "--delete"},
+    {"-g", "--global"},
+)
+_ACCESSES = {
+    "read": ("read", "search", "name"),
+    "secret": ("read", "search", "name", "variable"),
+    "list": ("list", "read", "search", "name"),
+    "write": ("write", "mkdir", "delete"),
+}
+_key = lru_cache(4096)(shape_key)
+
+
+def denies(rule: Rule, segment: Segment, places: Places, walks: Walks) -> bool:
+    if rule.kind == "exact":
+        return rule.target in (segment.shape, segment.spelled, *segment.denied_as)
+    if rule.kind in ("shape", "command"):
+        wanted = _key(rule.target)
+        return wanted in map(_key, (segment.shape, *segment.wider, *segment.denied_as)) or _starts_with(
+            _words(segment, wanted), wanted.split()
+        )
+    return any(_covers(rule, touch, places, walks) for touch in segment.touches if touch.access in _ACCESSES[rule.kind])
+
+
+def _words(segment: Segment, wanted: str) -> tuple[str, ...]:
+    """A wrapper's words run on into the inner program's, for a rule that names that program."""
+    if not segment.handed_on or segment.handed_on[0] not in wanted.split():
+        return segment.words
+    inner = segment.handed_on[1:]
+    bundles = (word for word in inner if word[:1] == "-" and word[1:].isalpha())
+    return (*segment.words, *inner, *(f"-{letter}" for word in bundles for letter in word[1:]))
+
+
+def _composed(text: str) -> str:
+    """An accent or a space may be saved in more than one way."""
+    return normalize("NFKC", text)
+
+
+def _starts_with(words: tuple[str, ...], wanted: list[str]) -> bool:
+    """The rule's plain words lead the command's, and its flags stand anywhere."""
+    plain = [word for word in wanted if not word.startswith("-") and word != "*"]
+    if not plain or not words:
+        return False
+    plain, words = [*map(_composed, plain)], (*map(_composed, words),)
+    program = os.path.basename(plain[0]).lower()
+    # `python3` and `python` are one program, and `python3.12` is one of its kind.
+    program = program.removesuffix("3") if program in ("python3", "pip3") else program
+    if not (fnmatchcase(words[0].lower(), program) or plain_name(words[0]) == program):
+        return False
+    # A flag that Sentinel does not know may have a value, so other words may come between.
+    remaining = iter(word for word in words[1:] if word not in ("run", "run-script"))
+    if not all(any(fnmatchcase(word, each) for word in remaining) for each in plain[1:] if each != "run"):
+        return False
+    flags = [word.partition("=")[0] for word in wanted if word.startswith("-")]
+    given = {*words, *(["--force"] if any(word.startswith("+") for word in words) else [])}
+    given = given.union(*(spellings for spellings in _SAME_FLAG if not spellings.isdisjoint(given)))
+    return all(
+        any(fnmatchcase(word, flag) for word in given) or all(f"-{letter}" in given for letter in flag[1:])
+        for flag in flags
+    )
+
+
+def _covers(rule: Rule, touch: Touch, places: Places, walks: Walks) -> bool:
+    if touch.access == "variable":
+        return fnmatchcase(f"${touch.path}", rule.target.strip())
+    pattern = folded(_composed(places.absolute(rule.target.strip()))).rstrip("/")
+    patterns = {pattern, pattern.replace("/**/", "/"), pattern.removesuffix("/**")}
+    start = GLOB.split(pattern)[0]
+    wild = [form for each in patterns for form in (each, f"{each}/*")] if start != pattern else []
+    fixed = (start.rpartition("/")[0] if wild else pattern) or "/"
+
+    def matches(path: str) -> bool:
+        path = folded(_composed(path))
+        if not within(path, fixed):
+            return False
+        return any(within(path, each) for each in patterns) or any(fnmatchcase(path, each) for each in wild)
+
+    if matches(touch.path) or (touch.spelled and matches(touch.spelled)):
+        return True
+    folder = folded(_composed(touch.path))
+    overlaps = within(fixed, folder) or within(folder, fixed)
+    if not (overlaps and (touch.search or touch.access == "delete") and os.path.isdir(touch.path)):
+        return False
+    try:
+        return any(map(matches, walks.files(touch.path, touch.search or Search())))
+    except TooManyFiles:
+        return True

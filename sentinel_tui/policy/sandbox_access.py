@@ -1,0 +1,148 @@
+"""How far the sandbox must open for a command, and so whether it still counts as containing it."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from msgspec import Struct
+
+from sentinel_tui.policy.rules import Rule
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.shell.keys import shape_key
+from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.types import SEVERITY, Segment
+
+OUTSIDE = "outside the sandbox"
+NETWORK = "with the network"
+BESIDE = "in one command with another that is let past the sandbox"
+PORT = "with host port "
+WRITE = "writing "
+
+
+class Room(Struct):
+    """What a contained command may do beyond the sandbox's defaults."""
+
+    network: bool = False
+    host_ports: set[int] = set()
+    """Of the host's loopback, for where nothing in the session listens on them."""
+    revealed: set[str] = set()
+    """Secrets and credentials that it may read: absolute paths, or `$NAME`."""
+    hidden: set[str] = set()
+    """Secrets that its verdict counts on being unreadable, whether or not a survey found them."""
+    writable: set[str] = set()
+    """Absolute paths that a person opened for it, in the tree or outside."""
+    writes_git: bool = False
+    """A git program runs, and may change `.git` and any tracked file."""
+    may_run_git: bool = False
+    """Text that cannot be read names git, so `.git` is writable if a person approved that text."""
+    only_git: bool = False
+    """No program but git runs code."""
+    stashes_untracked: bool = False
+    """git stores the untracked files, however large, and takes them out of the tree."""
+    installs: bool = False
+    """It may write the dependency folders."""
+    only_edits: bool = False
+    """Its text names all that it changes, so each loss has been asked about."""
+    losable: set[str] = set()
+    """Absolute paths that it plainly changes. Where no checkpoint holds one, a person has accepted the loss."""
+    is_strict: bool = False
+    """Nobody approved this very code, so it changes no dependency folder and none of the user's tool caches."""
+    scope: tuple[str, ...] | None = None
+    """Absolute. Where given, only these and the build and cache folders are writable, and no unopened gate."""
+    withheld: tuple[str, ...] = ()
+    """Absolute but in any letter case, and read-only even inside `scope`."""
+    opened: tuple[str, ...] = ()
+    """The gated paths that are open, absolute."""
+
+
+class Opening(Struct):
+    room: Room | None
+    """None where the command runs uncontained."""
+    openers: list[Segment]
+    """The segments for whose sake a wall is open."""
+    ungranted_ports: list[tuple[Segment, int]]
+    """Ports of the host that a segment names, and that no rule gives it yet."""
+
+
+def runs_code(segment: Segment) -> bool:
+    return segment.grade in ("run", "opaque")
+
+
+def opening_rule(what: str, segment: Segment) -> Rule:
+    return Rule("opening", what, by=shape_key(segment.shape))
+
+
+def open_for(
+    segments: Sequence[Segment],
+    catalogue: Catalogue,
+    granted: Callable[[Segment], Sequence[Rule]],
+    absolute: Callable[[str], str],
+    host_ports: Callable[[], Collection[int]],
+) -> Opening:
+    """`granted` gives the ledger's openings and secrets for a shape, and `host_ports` those that the host serves."""
+    room, openers, is_outside = Room(), [], False
+    data, ungranted = catalogue.sandbox, []
+    for segment in segments:
+        if not segment.words:
+            continue
+        said = " ".join(segment.words)
+        acts = SEVERITY[segment.grade] > SEVERITY["look"]
+        rules = granted(segment) if runs_code(segment) or segment.grade == "reach" else ()
+        leaves = bool(data.outside.match(said)) or any(rule.target == OUTSIDE for rule in rules)
+        reaches = (segment.reaches and not segment.ports) or any(rule.target == NETWORK for rule in rules)
+        reaches |= acts and not segment.ports and bool(data.network.match(said))
+        given = {int(found[1]) for rule in rules if (found := _PORT.fullmatch(rule.target))}
+        # A server of the session's own is inside the sandbox already.
+        ports = {port for port in segment.ports if port in host_ports()} if segment.ports else given
+        ungranted += [(segment, port) for port in sorted(ports - given)]
+        revealed = {_spelled(rule.target, absolute) for rule in rules if rule.kind == "secret"}
+        for programs, credential in data.credentials if acts else ():
+            if programs.match(said):
+                revealed |= {*map(absolute, credential.paths), *(f"${name}" for name in credential.variables)}
+        writable = {absolute(rule.target[len(WRITE) :]) for rule in rules if rule.target.startswith(WRITE)}
+        is_git = (acts or bool(segment.handed_on)) and bool(data.git.match(said))
+        is_outside |= leaves
+        room.network |= reaches
+        room.writes_git |= is_git
+        room.stashes_untracked |= bool(_STASHES_UNTRACKED.match(said))
+        room.installs |= bool(data.installs.match(said))
+        room.host_ports |= ports
+        room.revealed |= revealed
+        room.writable |= {os.path.realpath(path) for path in writable}
+        # A signing key alone, with no network to send it over, is not worth a question.
+        if leaves or reaches or ports or writable or (revealed and not is_git):
+            openers.append(segment)
+    room.may_run_git = any(each.grade == "opaque" and _RUNS_GIT.search(each.shape) for each in segments)
+    room.only_edits = all(map(_only_edits, segments))
+    room.only_git = all(
+        _only_edits(each) or (each.words[:1] == ("git",) and each.grade != "opaque") for each in segments
+    )
+    room.losable = {path for each in segments for path in _losable(each, os.path.realpath(absolute(".")))}
+    if room.network:
+        room.host_ports.update(port for segment in segments for port in segment.ports)
+    return Opening(None if is_outside else room, openers, [] if is_outside else ungranted)
+
+
+_PORT = lazy(rf"{PORT}(\d{{1,5}})")
+_RUNS_GIT = lazy(r"(^|[\s;&|(`'\"])git\s")
+_STASHES_UNTRACKED = lazy(r"git stash (.* )?(-u|--include-untracked)( |$)")
+_SWEEPS = lazy(r"git (clean|stash (.* )?(-a|--all))( |$)")
+
+
+def _only_edits(segment: Segment) -> bool:
+    if segment.grade == "destroy" and segment.words[:1] in (("rm",), ("find",)):
+        return any(touch.access == "delete" for touch in segment.touches)
+    return segment.grade in ("look", "edit")
+
+
+def _losable(segment: Segment, root: str) -> Iterator[str]:
+    if _SWEEPS.match(" ".join(segment.words)):
+        yield root
+    for touch in segment.touches:
+        is_changed = touch.access in ("write", "mkdir") or (touch.access == "name" and segment.grade == "destroy")
+        # A program that is given a folder to write in, as a formatter is, was not given leave to empty it.
+        if touch.access == "delete" or (is_changed and not os.path.isdir(touch.path)):
+            yield touch.path
+
+
+def _spelled(target: str, absolute: Callable[[str], str]) -> str:
+    return target if target.startswith("$") else absolute(target)

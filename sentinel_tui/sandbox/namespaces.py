@@ -1,0 +1,142 @@
+"""The loopback and the process table that a session's commands share, and the way into them."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from sentinel_tui.sandbox.mount_table import Option, Walls
+from sentinel_tui.sandbox.sockets import has_abstract_sockets
+
+SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin")
+PATIENCE_SECONDS = 30
+_INSTALLERS = {
+    "apt-get": "sudo apt-get install",
+    "dnf": "sudo dnf install",
+    "pacman": "sudo pacman -S",
+    "zypper": "sudo zypper install",
+    "apk": "sudo apk add",
+    "brew": "brew install",
+}
+
+
+class NoSandbox(Exception):
+    """Says why, and how to get one."""
+
+
+def find_program(name: str, search_path: str, is_trusted: Callable[[str], bool]) -> str | None:
+    """The system's own comes first. A folder that a command could write to never counts."""
+    for folder in filter(os.path.isabs, (*SYSTEM_FOLDERS, *search_path.split(os.pathsep))):
+        found = shutil.which(name, path=folder)
+        if found and is_trusted(os.path.realpath(folder)) and is_trusted(os.path.realpath(found)):
+            return os.path.join(os.path.realpath(folder), name)
+    return None
+
+
+def how_to_install(package: str) -> str:
+    known = (command for name, command in _INSTALLERS.items() if shutil.which(name))
+    return f"{next(known, _INSTALLERS['apt-get'])} {package}"
+
+
+def explain(failure: str) -> NoSandbox:
+    said = failure.strip().rpartition("\n")[2].rstrip(".") or "it gave no reason"
+    restriction = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+    if "Unknown option" in said:
+        cure = f"Sentinel needs bubblewrap 0.8 or later: {how_to_install('bubblewrap')}"
+    elif restriction.exists() and restriction.read_text().strip() == "1":
+        cure = (
+            "AppArmor restricts user namespaces. Allow them: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+        )
+    elif os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv"):
+        options = (f"--security-opt {each}=unconfined" for each in ("seccomp", "apparmor", "systempaths"))
+        cure = f"Start this container with: {' '.join(options)}"
+    else:
+        cure = "It needs user namespaces: sudo sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1"
+    return NoSandbox(f"bubblewrap cannot start here ({said}). {cure}")
+
+
+def _script(name: str) -> list[str]:
+    return [os.path.realpath(sys.executable), "-I", "-S", str(Path(__file__).with_name(name))]
+
+
+class Enclosure:
+    def __init__(self, find: Callable[[str], str | None]) -> None:
+        if sys.platform != "linux":
+            raise NoSandbox(
+                "The sandbox needs Linux. Run Sentinel in a Linux machine: brew install lima && limactl start"
+            )
+        programs = []
+        for name, package in (("bwrap", "bubblewrap"), ("nsenter", "util-linux"), ("bash", "bash")):
+            if not (found := find(name)):
+                raise NoSandbox(f"{name} is not installed. Install it: {how_to_install(package)}")
+            programs.append(found)
+        self._bwrap, self._nsenter, self.bash = programs
+        self._start()
+
+    def revive(self) -> None:
+        if self._process.poll() is not None:
+            self.close()
+            self._start()
+
+    def is_empty(self) -> bool:
+        """Whether only the anchor runs inside. False when that cannot be told."""
+        try:
+            return [name for name in os.listdir(f"/proc/{self.pid}/root/proc") if name.isdecimal()] == ["1"]
+        except OSError:
+            return False
+
+    def entrance(self, walls: Walls, cwd: str, *, network: bool) -> list[Option]:
+        """More of bubblewrap's options may follow, then `--` and a program.
+
+        Each command gets a user namespace of its own: it can signal the others, but not read their memory,
+        environment or mounts.
+        """
+        words = [
+            *(self._nsenter, f"--target={self.pid}", "--user", "--preserve-credentials", "--mount", "--pid"),
+            *([] if network else ["--net"]),
+            *(self._bwrap, "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--chdir", cwd),
+        ]
+        return [Option(words), *walls.options()]
+
+    def shell(self, *, network: bool) -> list[str]:
+        """The host's abstract Unix sockets come with its network, and no mount covers them."""
+        return [*(_script("abstract_socket_block.py") if network and has_abstract_sockets() else []), self.bash]
+
+    def socket(self, family: socket.AddressFamily) -> socket.socket:
+        """A new TCP socket on the session's side."""
+        self._line.send(bytes([family]))
+        _, handles, _, _ = socket.recv_fds(self._line, 1, 1)
+        if not handles:
+            raise OSError(f"the sandbox has no {family.name}")
+        os.set_inheritable(handles[0], False)
+        return socket.socket(fileno=handles[0])
+
+    def close(self) -> None:
+        """Returns once every process inside has ended."""
+        self._line.close()
+        self._process.communicate()
+
+    def _start(self) -> None:
+        self._line, far_end = socket.socketpair()
+        self._line.settimeout(PATIENCE_SECONDS)
+        spaces = ("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1")
+        anchor = _script("init.py")
+        with far_end:
+            self._process = subprocess.Popen(
+                [self._bwrap, *spaces, "--cap-drop", "ALL", "--dev-bind", "/", "/", "--proc", "/proc", *anchor],
+                stdin=far_end.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                cwd="/",
+                env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
+                start_new_session=True,
+            )
+        if not self._line.recv(1):
+            self._line.close()
+            raise explain(self._process.communicate()[1].decode(errors="replace"))
+        import psutil  # It would hold up the first frame.
+
+        self.pid: int = psutil.Process(self._process.pid).children()[0].pid

@@ -1,0 +1,207 @@
+"""Knows where the secrets, protected files and special folders are, without a walk for each command."""
+
+import os
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from glob import glob
+
+from msgspec import Struct
+
+from sentinel_tui.checkpoints.coverage import LARGEST_FILE, LARGEST_IGNORED_FILE
+from sentinel_tui.policy.gates import gates_of
+from sentinel_tui.repo.classify import (
+    BUILDS,
+    BUILDS_BESIDE,
+    CACHES,
+    DEPENDENCIES,
+    HOME_SECRETS,
+    PACKAGE_FOLDERS,
+    SELF_IGNORING,
+    SYSTEM_SECRETS,
+    VENDORED,
+    is_secret,
+    is_secret_name,
+    why_protected_name,
+)
+from sentinel_tui.repo.gitignore import IgnoreStack
+from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.sandbox.mount_table import upwards
+from sentinel_tui.sandbox.sockets import is_socket
+
+_NEVER_ENTERED = CACHES | PACKAGE_FOLDERS
+MOST_POLLED = 500
+MOST_GATED_APART = 50
+"""With more gated files than this a folder is walled off whole, since each costs the sandbox a mount."""
+HOME_DEPTH = 4
+MOST_HOME_ENTRIES = 20_000
+_NO_PROJECTS = (
+    CACHES | DEPENDENCIES | VENDORED | {".git", ".cache", ".npm", ".rustup", ".pyenv", ".nvm", "registry", "pkg"}
+)
+
+
+class Findings(Struct):
+    """What lies directly in one folder."""
+
+    stamp: int
+    ignores: IgnoreStack
+    is_ignored: bool
+    folders: set[str] = set()
+    secrets: set[str] = set()
+    protected: set[str] = set()
+    gated: set[str] = set()
+    ignored: set[str] = set()
+    """Folders that git ignores."""
+    large: set[str] = set()
+    """Files outside the ignored folders that are too large for a checkpoint."""
+    builds: set[str] = set()
+    """Ignored build and cache folders, whether or not they exist yet."""
+    repositories: set[str] = set()
+    """The `.git` folder or file."""
+
+
+class Survey:
+    """Checkpoints say which folders changed. They do not cover ignored ones, so the highest folders are polled too."""
+
+    def __init__(self, places: Places) -> None:
+        self._root = places.root
+        self._own = places.own
+        self._gates = gates_of(places)
+        self._base = IgnoreStack.of_repository(places.root, places.home)
+        self._home = places.home
+        self._folders: dict[str, Findings] = {}
+        self._notable: dict[str, Findings] = {}
+        self._polled: list[str] = []
+        self._walk(self._root)
+
+    def all(self, kind: str) -> list[str]:
+        return sorted(path for findings in self._notable.values() for path in getattr(findings, kind))
+
+    def refresh(self, changed: Iterable[str]) -> None:
+        """`changed` are absolute paths."""
+        known = self._folders
+        stale = {next((up for up in upwards(os.path.dirname(path)) if up in known), self._root) for path in changed}
+        stale.update(folder for folder in self._polled if _stamp(folder) != known[folder].stamp)
+        for folder in sorted(stale):
+            if folder in known:
+                self._walk(folder)
+
+    def _walk(self, top: str) -> None:
+        pending, is_reshaped = deque([top]), False
+        while pending:
+            folder = pending.popleft()
+            old = self._folders.get(folder)
+            new = self._folders[folder] = self._look(folder)
+            # A change to the ignore rules does not put a folder's old content in a checkpoint.
+            new.ignored |= old.ignored & new.folders if old else set()
+            self._notable.pop(folder, None)
+            if new.secrets or new.protected or new.gated or new.ignored or new.large or new.builds or new.repositories:
+                self._notable[folder] = new
+            before = old.folders if old else set()
+            pending += new.folders - before
+            is_reshaped |= not old or new.folders != before
+            for gone in before - new.folders:
+                self._forget(gone)
+        if is_reshaped:
+            self._polled = sorted(self._folders, key=lambda path: path.count("/"))[:MOST_POLLED]
+
+    def _forget(self, folder: str) -> None:
+        pending = [folder]
+        while pending:
+            self._notable.pop(folder := pending.pop(), None)
+            pending += self._folders.pop(folder).folders
+
+    def _look(self, folder: str) -> Findings:
+        above = self._folders.get(os.path.dirname(folder)) if folder != self._root else None
+        is_ignored = bool(above and (above.is_ignored or folder in above.ignored))
+        found = Findings(_stamp(folder), above.ignores if above else self._base, is_ignored)
+        entries = _entries(folder)
+        names = {entry.name for entry in entries}
+        if folder != self._root and not os.access(folder, os.R_OK | os.X_OK):
+            # A command could unlock it, and nobody knows what it holds.
+            found.secrets.add(folder)
+            return found
+        if ".git" in names and folder != self._root:
+            found.ignores = IgnoreStack.of_repository(folder, self._home)
+        if ".gitignore" in names and not is_ignored:
+            found.ignores = found.ignores.with_gitignore(folder)
+        for entry in entries:
+            self._sort(entry, found)
+        if len(found.gated) > MOST_GATED_APART and folder != self._root:
+            found.gated = {folder}
+        if not is_ignored:
+            made = " ".join(BUILDS_BESIDE[name] for name in names & BUILDS_BESIDE.keys()).split()
+            paths = {f"{folder}/{name}" for name in {*made, *(names & BUILDS)}}
+            found.builds = {path for path in paths if found.ignores.ignores(f"{path}/")}
+            found.builds |= {f"{folder}/{name}" for name in names & SELF_IGNORING}
+        return found
+
+    def _sort(self, entry: os.DirEntry[str], found: Findings) -> None:
+        path, name = entry.path, entry.name
+        relative = path[len(self._root) :]
+        is_folder = entry.is_dir(follow_symlinks=False)
+        if name == ".git":
+            found.repositories.add(path)
+            return
+        if is_secret_name(f"/.{relative}") is not False and is_secret(path):
+            found.secrets.add(path)
+            return
+        is_tree = is_folder or (entry.is_symlink() and os.path.isdir(path))
+        if why_protected_name(f"/.{relative}{'/' * is_tree}"):
+            found.protected.add(path)
+        if self._gates.on(relative, is_tree) and not self._gates.on(os.path.dirname(relative), is_folder=True):
+            found.gated.add(path)
+        if not found.is_ignored and _is_too_large(entry, found.ignores):
+            found.large.add(path)
+        if is_folder and path not in self._own:
+            if not found.is_ignored and found.ignores.ignores(f"{path}/"):
+                found.ignored.add(path)
+            if name not in _NEVER_ENTERED:
+                found.folders.add(path)
+
+
+class HomeSurvey:
+    """The well-known places and the top of the home folder are checked for each command, the rest once."""
+
+    def __init__(self, places: Places) -> None:
+        self._home = places.home
+        self._found: set[str] = set()
+        self._top: tuple[int, list[str]] = (-1, [])
+        pending, count = deque([(places.home, 1)] if places.home != "/" else []), 0
+        while pending and count < MOST_HOME_ENTRIES:
+            folder, depth = pending.popleft()
+            for entry in _entries(folder):
+                count += 1
+                if within(entry.path, places.root) or entry.path in places.own:
+                    continue
+                if is_secret(entry.path) or (not entry.is_file() and is_socket(entry.path)):
+                    self._found.add(entry.path)
+                elif depth < HOME_DEPTH and entry.name not in _NO_PROJECTS and entry.is_dir(follow_symlinks=False):
+                    pending.append((entry.path, depth + 1))
+
+    def secrets(self) -> set[str]:
+        if (stamp := _stamp(self._home)) != self._top[0]:
+            self._top = stamp, [entry.path for entry in _entries(self._home) if is_secret(entry.path)]
+        paths = (*self._found, *self._top[1], *(f"{self._home}/{name}" for name in HOME_SECRETS))
+        readable = (path for pattern in SYSTEM_SECRETS for path in glob(pattern) if os.access(path, os.R_OK))
+        return {*filter(os.path.exists, paths), *readable}
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with suppress(OSError):
+        return list(os.scandir(folder))
+    return []
+
+
+def _is_too_large(entry: os.DirEntry[str], ignores: IgnoreStack) -> bool:
+    with suppress(OSError):
+        size = entry.stat(follow_symlinks=False).st_size if entry.is_file(follow_symlinks=False) else 0
+        return size > LARGEST_FILE or (size > LARGEST_IGNORED_FILE and ignores.ignores(entry.path))
+    return False
+
+
+def _stamp(folder: str) -> int:
+    try:
+        return os.lstat(folder).st_ctime_ns
+    except OSError:
+        return 0

@@ -1,0 +1,89 @@
+"""Carries one command's connections between the session's loopback and the host's."""
+
+import asyncio
+import socket
+from collections.abc import Collection
+from contextlib import closing, suppress
+from functools import partial
+
+from sentinel_tui.sandbox.namespaces import Enclosure
+from sentinel_tui.sandbox.sockets import is_held_by_marked, listening_ports
+
+_LOOPBACKS = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
+_Crossing = tuple[int, bool]
+"""A port, and whether the commands that use it stand on the host's side."""
+
+
+class Bridges:
+    def __init__(self, enclosure: Enclosure) -> None:
+        self._enclosure = enclosure
+        self._servers: dict[_Crossing, list[asyncio.Server]] = {}
+        self._users: dict[str, set[_Crossing]] = {}
+        self._links: dict[asyncio.StreamWriter, str] = {}
+
+    async def open(self, mark: str, ports: Collection[int], *, from_host: bool) -> None:
+        """A command with the network stands on the host's side, so its bridges lead into the session."""
+        if not ports:
+            return
+        host, session = listening_ports("self"), listening_ports(self._enclosure.pid)
+        # A port that nobody listens on stays free, since the command may be about to start its own server.
+        far_only = session - host if from_host else host - session
+        self._users[mark] = {
+            (port, from_host) for port in ports if port in far_only or (port, from_host) in self._servers
+        }
+        for crossing in self._users[mark] - self._servers.keys():
+            servers = self._servers[crossing] = []
+            for family, address in _LOOPBACKS.items():
+                with suppress(OSError):
+                    listener = self._socket(family, on_host=from_host)
+                    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                    listener.bind((address, crossing[0]))
+                    servers.append(await asyncio.start_server(partial(self._carry, crossing), sock=listener))
+
+    def close(self, mark: str) -> None:
+        self._users.pop(mark, None)
+        for writer in [writer for writer, user in self._links.items() if user == mark]:
+            writer.close()
+        for crossing in self._servers.keys() - set().union(*self._users.values()):
+            for server in self._servers.pop(crossing):
+                server.close()
+
+    def _socket(self, family: socket.AddressFamily, *, on_host: bool) -> socket.socket:
+        made = socket.socket(family) if on_host else self._enclosure.socket(family)
+        made.setblocking(False)
+        return made
+
+    async def _carry(self, crossing: _Crossing, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        port, from_host = crossing
+        pid, peer = self._enclosure.pid, writer.get_extra_info("peername")
+        with closing(writer), suppress(OSError):
+            users = (mark for mark, crossings in self._users.items() if peer and crossing in crossings)
+            user = next(
+                (mark for mark in users if is_held_by_marked(peer[1], "self" if from_host else pid, pid, mark)), ""
+            )
+            if not user:
+                return
+            self._links[writer] = user
+            try:
+                far_reader, far_writer = await self._connect(port, on_host=not from_host)
+                with closing(far_writer):
+                    await asyncio.gather(_pour(reader, far_writer), _pour(far_reader, writer))
+            finally:
+                del self._links[writer]
+
+    async def _connect(self, port: int, *, on_host: bool) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        for family, address in _LOOPBACKS.items():
+            far = self._socket(family, on_host=on_host)
+            with suppress(OSError):
+                await asyncio.get_running_loop().sock_connect(far, (address, port))
+                return await asyncio.open_connection(sock=far)
+            far.close()
+        raise ConnectionRefusedError
+
+
+async def _pour(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    while data := await reader.read(1 << 16):
+        writer.write(data)
+        await writer.drain()
+    if not writer.is_closing():
+        writer.write_eof()

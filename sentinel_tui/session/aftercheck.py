@@ -1,0 +1,265 @@
+"""Compares what a step really changed with what its principal holds."""
+
+import os
+from uuid import uuid4
+
+from msgspec import Struct
+
+from sentinel_tui.cards.answers import grant_of, plain_yes
+from sentinel_tui.cards.approval import paths_for_good
+from sentinel_tui.cards.gate import (
+    MOST_FILES,
+    SECRET_NOT_SHOWN,
+    gate_details,
+    leads_to_secret,
+    text_diff,
+)
+from sentinel_tui.cards.widening import beyond_scope, wider_choices
+from sentinel_tui.checkpoints.records import Change, Checkpoint, HistoryError
+from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.cards import FOR_SESSION, ONCE, Card, Choice, Detail, Language
+from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
+from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name, gates_of
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.repo.build_output import is_by_product
+from sentinel_tui.repo.classify import is_editor_state
+from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.protection import Protection
+from sentinel_tui.session.authorizer import Clearance
+from sentinel_tui.session.checkpoint_router import Suspect
+from sentinel_tui.session.pending_cards import WITHDRAWN, Desk
+from sentinel_tui.session.timeline import Timeline
+from sentinel_tui.shell.types import Access, Touch
+
+MOST_REASONS = 8
+GUARDS = ("gate", "protected")
+KEEP = Choice("y", "once", "keep")
+KEEP_AND_ALLOW = Choice("y", "once", f"keep and allow {FOR_SESSION}")
+UNDO = Choice("n", "undo", "undo them")
+UNDO_THE_REST = Choice("n", "undo", "undo the rest and stop")
+STOP = Choice("n", "undo", "stop the agent")
+MAY_BE_YOURS = "They may be your own edits."
+BETWEEN_STEPS = f"These changed while a command of the agent's ran in the background. {MAY_BE_YOURS}"
+SHARED = "Another step ran at the same time, and may have made these changes."
+
+
+class _Heading(Struct, frozen=True):
+    """What a card says made the changes."""
+
+    title: str
+    subject: str
+    language: Language
+
+
+class Finding(Struct, frozen=True):
+    note: str = ""
+    """For the model."""
+    stops: bool = False
+
+
+class _Made(Struct, frozen=True):
+    """What several checkpoints changed, taken together."""
+
+    checkpoints: list[Checkpoint]
+    changes: list[Change]
+    hides: bool
+    """A step that edits the ignore rules does not thereby make its other changes harmless."""
+    is_shared: bool
+
+    @classmethod
+    def of(cls, checkpoints: list[Checkpoint]) -> "_Made":
+        first: dict[str, Change] = {}
+        last: dict[str, Change] = {}
+        for change in (change for checkpoint in checkpoints for change in checkpoint.changes):
+            first.setdefault(change.path, change)
+            last[change.path] = change
+        changes = [each for each in last.values() if (first[each.path].status, each.status) != ("added", "deleted")]
+        hides = any(os.path.basename(each.path) == ".gitignore" and not each.private for each in changes)
+        return cls(checkpoints, changes, hides, any(each.note.step and each.note.beside for each in checkpoints))
+
+    def unstored(self, paths: list[str]) -> list[str]:
+        uncovered = {change.path for change in self.changes if not change.covered}
+        return [path for path in paths if path in uncovered]
+
+    def holder(self, path: str) -> str:
+        holders = (each for each in self.checkpoints if any(change.path == path for change in each.changes))
+        return next(holders, self.checkpoints[-1]).id
+
+
+class AfterCheck:
+    def __init__(self, monitor: Monitor, feed: Feed, desk: Desk, timeline: Timeline, clearance: Clearance) -> None:
+        self._monitor = monitor
+        self._feed = feed
+        self._desk = desk
+        self._timeline = timeline
+        self._clearance = clearance
+
+    async def check(self, call: ToolCall, verdict: Verdict, checkpoints: list[Checkpoint], others: set[str]) -> Finding:
+        """`others` are the paths that this session's steps running beside this one were allowed to write."""
+        made = _Made.of(checkpoints)
+        needs = self._overreach(call, verdict, made, others)
+        if not needs:
+            return Finding()
+        is_command = any(isinstance(effect, Exec) for effect in call.effects)
+        heading = _Heading("Keep what this step changed?", call.summary, "bash" if is_command else "text")
+        return await self._settle(call.principal, heading, needs, made)
+
+    async def check_between_steps(self, checkpoint: Checkpoint, suspect: Suspect) -> Finding:
+        """For changes that no running step answers for. The agent's scope counts only where they are its own."""
+        made = _Made.of([checkpoint])
+        needs = [need for change in made.changes for need in self._needs(MAIN, change, made)]
+        needs = [need for need in needs if suspect == "agent" or need.kind in GUARDS]
+        subject = f"{checkpoint.note.label}. {MAY_BE_YOURS}" if suspect == "agent" else BETWEEN_STEPS
+        heading = _Heading("Keep these changes?", subject, "text")
+        return await self._settle(MAIN, heading, needs, made) if needs else Finding()
+
+    async def _settle(self, principal: str, heading: _Heading, needs: list[Need], made: _Made) -> Finding:
+        root = self._monitor.places.root
+        paths = list(dict.fromkeys(os.path.relpath(need.path, root) for need in needs))
+        named = _named(paths)
+        if not self._monitor.is_attended:
+            self._feed.notice(
+                "error",
+                f"{named} changed while a command ran, beyond what its agent holds. That may be your own edit"
+                f"{' or the work of another step' * made.is_shared}, so nothing was undone, and the run has stopped."
+                f" Checkpoint {made.holder(paths[0])[:7]} holds the change.",
+            )
+            return Finding(stops=True)
+        card = await self._card(principal, heading, needs, made, paths)
+        answer = await self._desk.ask(card)
+        if answer is WITHDRAWN:
+            self._feed.notice("warning", f"{named} changed beyond what the agent holds. Undo can take that back.")
+            return Finding()
+        if answer.value != UNDO.value:
+            self._clearance.grant(principal, needs, grant_of(card, answer.value), heading.subject)
+            return Finding()
+        self._monitor.authority.note_refused(paths)
+        unstored = made.unstored(paths)
+        try:
+            if stored := [path for path in paths if path not in unstored]:
+                await self._timeline.take_back([each.id for each in made.checkpoints], stored)
+        except HistoryError as error:
+            self._feed.notice("error", f"The change was not undone. {error}")
+            return Finding(stops=True)
+        if unstored:
+            self._feed.notice("warning", _cannot_undo(unstored))
+            return Finding(f"The user refused the change to {named}. Do not make it another way.", stops=True)
+        return Finding(f"The user undid the change to {named}. Do not make it another way.")
+
+    def _overreach(self, call: ToolCall, verdict: Verdict, made: _Made, others: set[str]) -> list[Need]:
+        root, room = self._monitor.places.root, verdict.room
+        cleared = {*verdict.writes, *others}
+        # What the sandbox let the command write outside its scope is a cache, or was opened by a person.
+        scope = {*room.scope} if room and room.scope is not None else {root}
+        needs = []
+        for change in made.changes:
+            path = os.path.join(root, change.path)
+            if change.exposed or (_is_under_any(path, scope) and not _is_under_any(path, cleared)):
+                needs += self._needs(call.principal, change, made)
+            elif change.status == "deleted" and path in verdict.writes:
+                # Leave to write a gated file is no leave to delete it, and the gate itself knows which was given.
+                needs += [need for need in self._needs(call.principal, change, made) if need.kind == "gate"]
+        # What the person allowed for this call alone is held by nobody.
+        allowed = {(need.kind, need.path, need.gate) for need in verdict.needs}
+        return [need for need in needs if (need.kind, need.path, need.gate) not in allowed]
+
+    def _needs(self, principal: str, change: Change, made: _Made) -> list[Need]:
+        """Ignored build output, caches and logs are nobody's to hold."""
+        touch = Touch(os.path.join(self._monitor.places.root, change.path), _access(change))
+        counts = (
+            made.hides or change.exposed or not change.private or (change.covered and not is_by_product(change.path))
+        )
+        return [need for need in self._monitor.overreach(principal, [touch]) if counts or need.kind in GUARDS]
+
+    async def _card(self, principal: str, heading: _Heading, needs: list[Need], made: _Made, paths: list[str]) -> Card:
+        reasons = list(dict.fromkeys(need.why for need in needs))
+        more = [f"And {len(reasons) - MOST_REASONS} more, all in the diff."] if len(reasons) > MOST_REASONS else []
+        can_remember = not self._monitor.problems()
+        is_scope_alone = len(beyond_scope(needs)) == len(needs)
+        wider = wider_choices(needs, self._monitor.places, can_remember=can_remember) if is_scope_alone else []
+        unstored = made.unstored(paths)
+        refusal = UNDO if not unstored else STOP if len(unstored) == len(paths) else UNDO_THE_REST
+        choices = [KEEP if plain_yes(needs) == ONCE else KEEP_AND_ALLOW]
+        remembers: tuple[str, ...] = ()
+        if is_scope_alone and can_remember:
+            choices.append(paths_for_good(needs))
+            remembers = tuple(dict.fromkeys(need.rule.describe() for need in needs if need.rule))
+        return Card(
+            id=uuid4().hex,
+            kind="aftercheck",
+            principal=principal,
+            title=heading.title,
+            subject=heading.subject,
+            language=heading.language,
+            why=(
+                *([_cannot_undo(unstored)] if unstored else []),
+                *[SHARED] * made.is_shared,
+                *reasons[:MOST_REASONS],
+                *more,
+            ),
+            details=await self._details(needs, made, paths),
+            remembers=remembers,
+            choices=(*choices, *wider, refusal),
+        )
+
+    async def _details(self, needs: list[Need], made: _Made, paths: list[str]) -> tuple[Detail, ...]:
+        places = self._monitor.places
+        secrets = await self._secrets(made, paths)
+        gated = [os.path.relpath(need.path, places.root) for need in needs if need.kind == "gate"]
+        gated = [path for path in gated if path not in secrets]
+        ignored = {change.path for change in made.changes if change.private}
+        first, last = made.checkpoints[0].id, made.checkpoints[-1].id
+        texts = await self._timeline.texts(first, last, gated)
+        texts = [each for each in texts if each[0] not in ignored or self._may_show_ignored(each[0])]
+        details = await gate_details(texts, places, diffs=False)
+        # The history's own diff leaves out the text of every ignored file.
+        own = {path: text_diff(old or "", new or "") for path, old, new in texts[:MOST_FILES] if path in ignored}
+        details += [Detail(path, diff or "(no change to its lines)", "diff") for path, diff in own.items()]
+        if rest := [path for path in paths if path not in own and path not in secrets]:
+            details.append(Detail("What changed", await self._timeline.diff(first, last, rest), "diff"))
+        details += [Detail(path, SECRET_NOT_SHOWN) for path in secrets]
+        return tuple(details)
+
+    async def _secrets(self, made: _Made, paths: list[str]) -> list[str]:
+        """Also those that were links to a secret: `sed -i` puts a copy of the target in a link's place."""
+        root = self._monitor.places.root
+        secrets = {path for path in paths if leads_to_secret(os.path.join(root, path), root)}
+        for path, before, _ in await self._timeline.texts(made.checkpoints[0].id, made.checkpoints[-1].id, paths):
+            target = os.path.join(root, os.path.dirname(path), before or "")
+            if os.path.isfile(target) and leads_to_secret(target, root):
+                secrets.add(path)
+        return [path for path in paths if path in secrets]
+
+    def _may_show_ignored(self, path: str) -> bool:
+        """Any other kind, such as Terraform's variables, may be ignored because it holds secrets."""
+        places = self._monitor.places
+        found = gated_name(places.absolute(path), places)
+        return found is not None and found[1] in (MIGRATION, CI_FILE)
+
+
+def is_guarded(places: Places, protection: Protection, path: str, is_folder: bool) -> bool:
+    """Whether a change to this path of the tree matters even inside an ignored folder."""
+    if gates_of(places).on(path, is_folder):
+        return True
+    full = f"{places.root}/{path}"
+    return bool(protection.why(full)) and not is_editor_state(full)
+
+
+def _named(paths: list[str]) -> str:
+    return ", ".join(paths[:MOST_REASONS]) + " and more" * (len(paths) > MOST_REASONS)
+
+
+def _cannot_undo(paths: list[str]) -> str:
+    return f"Sentinel cannot undo the change to {_named(paths)}: ignored until now, too large, or not readable."
+
+
+def _access(change: Change) -> Access:
+    return "delete" if change.status == "deleted" else "write"
+
+
+def _is_under_any(path: str, tops: set[str]) -> bool:
+    while path not in tops:
+        if path == (path := os.path.dirname(path)):
+            return False
+    return True

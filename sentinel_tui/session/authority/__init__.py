@@ -1,1 +1,0 @@
-"""How a principal's authority rises, and what follows from a refusal."""

@@ -1,0 +1,64 @@
+"""Sorts each new checkpoint, whichever process took it, by what it means to this session."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.events import Checkpointed
+
+Suspect = Literal["agent", "background"] | None
+"""Who in this session may have made a change that no running step answers for: the agent, unasked or in a step that
+was cut off, or else only a command that still runs in the background."""
+
+
+class News:
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        self.listeners: list[Callable[[Checkpoint, Suspect], None]] = []
+        self._by_step: dict[str, list[Checkpoint]] = {}
+        self._untold: set[str] = set()
+
+    def step_id(self, call: str) -> str:
+        return f"{self._feed.session}/{call}"
+
+    def collect(self, call: str) -> None:
+        """Keeps back the checkpoints of this call until it ends."""
+        self._by_step[self.step_id(call)] = []
+
+    def collected(self, call: str) -> list[Checkpoint]:
+        checkpoints = self._by_step.pop(self.step_id(call), [])
+        for checkpoint in checkpoints:
+            if checkpoint.id in self._untold:
+                self._untold.remove(checkpoint.id)
+                self._feed.emit(Checkpointed(checkpoint))
+        return checkpoints
+
+    def hear(self, checkpoints: Iterable[Checkpoint]) -> None:
+        for checkpoint in checkpoints:
+            suspect = self._sort(checkpoint)
+            for listener in self.listeners:
+                listener(checkpoint, suspect)
+
+    def missed(self, past: Iterable[Checkpoint]) -> list[Checkpoint]:
+        """Those of this session's steps that it did not live to see."""
+        own = [checkpoint for checkpoint in past if self._own_steps(checkpoint)]
+        events = self._feed.journal.events(self._feed.session, only=Checkpointed) if own else []
+        seen = {event.checkpoint.id for event in events if isinstance(event, Checkpointed)}
+        return [checkpoint for checkpoint in own if checkpoint.id not in seen]
+
+    def _own_steps(self, checkpoint: Checkpoint) -> list[str]:
+        return [step for step in (checkpoint.note.step, *checkpoint.note.beside) if step.startswith(self.step_id(""))]
+
+    def _sort(self, checkpoint: Checkpoint) -> Suspect:
+        note, steps = checkpoint.note, self._own_steps(checkpoint)
+        running = [step for step in steps if step in self._by_step]
+        for step in running:
+            self._by_step[step].append(checkpoint)
+        if running:
+            self._untold.add(checkpoint.id)
+        elif steps or note.session == self._feed.session or note.kind not in ("step", "start"):
+            self._feed.emit(Checkpointed(checkpoint))
+        if steps:
+            return "agent" if running != steps else None
+        return "background" if note.kind in ("person", "start", "manual") or note.is_wide else None

@@ -1,1 +1,0 @@
-"""A session's checkpoints, the after-check and undo."""

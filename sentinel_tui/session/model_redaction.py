@@ -1,0 +1,63 @@
+"""Blanks, in what a model is about to read, the exact values of live secrets that nobody granted."""
+
+from collections.abc import Collection, Iterable
+
+from sentinel_tui.journal.redaction import blanked
+from sentinel_tui.repo.live_secrets import LiveSecrets
+from sentinel_tui.repo.secret_values import spans_of
+
+
+class ModelRedaction:
+    """A grant lasts as long as its call. A value that the call printed stays visible, since the model has it."""
+
+    def __init__(self, secrets: LiveSecrets) -> None:
+        self._secrets = secrets
+        self._granted: dict[str, Collection[str]] = {}
+        self._shown: set[str] = set()
+
+    def begin(self, call_id: str, granted: Collection[str]) -> None:
+        """`granted` are paths and `$NAME`s. The files are read now, before the call can move one."""
+        self._secrets.refresh()
+        self._granted[call_id] = granted
+
+    def end(self, call_id: str, output: str) -> None:
+        granted = self._granted.pop(call_id, ())
+        if granted:
+            self._secrets.refresh()
+            self._shown.update(value for value in self._secrets.values_of(granted) if value in output)
+
+    def redact(self, output: str) -> str:
+        self._secrets.refresh()
+        return blanked(output, spans_of(self._hidden(), output))
+
+    def stream(self) -> "Stream":
+        return Stream(self._hidden())
+
+    def _hidden(self) -> frozenset[str]:
+        granted = [source for sources in self._granted.values() for source in sources]
+        return self._secrets.ever_seen - self._shown - self._secrets.values_of(granted)
+
+
+class Stream:
+    """Blanks output that comes in pieces. An end that may be the start of a value waits for the next piece."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self._values = list(values)
+        self._waiting = ""
+
+    def __call__(self, piece: str, is_last: bool) -> str:
+        text = self._waiting + piece
+        spans = spans_of(self._values, text)
+        cut = len(text)
+        if not is_last:
+            cut = min((_start_of_unfinished(value, text) for value in self._values), default=cut)
+            cut = next((start for start, end in spans if start < cut < end), cut)
+        self._waiting = text[cut:]
+        return blanked(text[:cut], [(start, end) for start, end in spans if end <= cut])
+
+
+def _start_of_unfinished(value: str, text: str) -> int:
+    start = text.find(value[0], max(len(text) - len(value), 0))
+    while start >= 0 and not value.startswith(text[start:]):
+        start = text.find(value[0], start + 1)
+    return start if start >= 0 else len(text)

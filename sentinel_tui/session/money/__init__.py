@@ -1,1 +1,0 @@
-"""A session's spend and its limits."""

@@ -1,1 +1,0 @@
-"""Events and the journal that keeps them."""

@@ -1,1 +1,0 @@
-"""Runs an allowed call, inside the sandbox."""

@@ -1,0 +1,267 @@
+"""A session's use of the shadow history: a checkpoint around each step, and undo between steps."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from sentinel_tui.checkpoints.auto_checkpoint import follow
+from sentinel_tui.checkpoints.history import History
+from sentinel_tui.checkpoints.leases import ANYWHERE, RETRY_SECONDS, Claim, Reach
+from sentinel_tui.checkpoints.records import PERSONS_EDITS, Checkpoint, HistoryError, Kind, Note, Plan, Prefer
+from sentinel_tui.journal.bus import Feed
+from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.session.checkpoint_router import News
+from sentinel_tui.workspace.workspace import Workspace
+
+Result = TypeVar("Result")
+LONGEST_OPENING_SECONDS = 2.0
+LONGEST_WAIT_FOR_OTHERS_SECONDS = 5.0
+MOST_RECALLED = 500
+"""How many of the latest checkpoints a resumed session searches for steps of its own that were cut off."""
+UNASKED = "Changed without asking"
+
+
+class Timeline:
+    def __init__(self, workspace: Workspace, feed: Feed, guarded: Callable[[str, bool], bool] | None = None) -> None:
+        """`guarded` picks the paths that are covered even in an ignored folder."""
+        self._root = workspace.root
+        self._feed = feed
+        self._history = History(
+            workspace.root,
+            workspace.history_folder,
+            exclude=(workspace.state, workspace.config),
+            progress=lambda count: self._on_files_read(count),
+            guarded=guarded,
+        )
+        self.pulse = str(self._history.claims.stem)
+        """For the reaper, which records until when a step that is cut off could write."""
+        self.news = News(feed)
+        self._worker = ThreadPoolExecutor(1, "history")
+        self._running: dict[str, Claim] = {}
+        self._quiet = asyncio.Event()
+        self._quiet.set()
+        self._door = asyncio.Lock()
+        """Held while the tree must stay still: no step starts."""
+        self.turn = 0
+        self._unasked = ""
+        self.progress: list[Callable[[int | None], None]] = []
+        """Each hears how many files the first checkpoint has read, and None when it is done."""
+        self._on_files_read: Callable[[int], object] = lambda count: None
+        self._follower: asyncio.Task[None] | None = None
+        self._latest: str | None = None
+        self._closing = self._is_closed = False
+
+    async def checkpoints(self) -> list[Checkpoint]:
+        return await self._work(lambda: self._history.log())
+
+    async def diff(self, checkpoint: str, until: str | None = None, paths: Sequence[str] | None = None) -> str:
+        """What one checkpoint changed, or all from it to `until`, both included. `paths` are relative to the root."""
+        return await self._work(lambda: self._history.diff(checkpoint, until, paths))
+
+    async def texts(self, first: str, last: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
+        return await self._work(lambda: self._history.texts(first, last, paths))
+
+    async def at_risk(self, paths: Sequence[str], whole_tree: bool = False) -> list[str]:
+        """What no checkpoint holds at or beneath these absolute paths, each like `data (ignored folder)`."""
+        if not (paths or whole_tree):
+            return []
+
+        def look() -> list[str]:
+            self._history.take(self._persons())
+            if not self._history.at_risk(paths, whole_tree):
+                return []
+            self._history.take(self._persons(), whole=True)  # it may be only a running step's new file
+            return self._history.at_risk(paths, whole_tree)
+
+        return await self._change(look)
+
+    async def plan_undo(
+        self, ids: Sequence[str], paths: Sequence[str] | None = None, prefer: Prefer | None = None
+    ) -> Plan:
+        return await self._plan(lambda note: self._history.plan_undo(ids, note, paths, prefer))
+
+    async def plan_restore(
+        self, checkpoint: str, paths: Sequence[str] | None = None, prefer: Prefer | None = None
+    ) -> Plan:
+        return await self._plan(lambda note: self._history.plan_restore(checkpoint, note, paths, prefer))
+
+    async def plan_redo(self, prefer: Prefer | None = None) -> Plan:
+        return await self._plan(lambda note: self._history.plan_redo(note, prefer))
+
+    async def apply(self, plan: Plan) -> Checkpoint:
+        async def apply_when_still() -> Checkpoint:
+            async with self._still():
+                return await self._change(lambda: self._history.apply(plan))
+
+        # The person has said yes, whatever becomes of the screen that asked.
+        return await asyncio.shield(apply_when_still())
+
+    async def take_back(self, ids: Sequence[str], paths: Sequence[str]) -> None:
+        """An undo of these files with no preview, and no wait for steps that are running."""
+        history = self._history
+        await self._change(lambda: history.apply(history.plan_undo(ids, self._note("undo", ""), paths)))
+
+    async def open(self) -> None:
+        """In a large tree this returns early. Steps queue behind the first checkpoint, so none writes before it."""
+        loop, under_way = asyncio.get_running_loop(), asyncio.Event()
+
+        def on_files_read(count: int) -> None:
+            if self._closing:
+                raise HistoryError("The session closed before its first checkpoint.")
+            loop.call_soon_threadsafe(self._tell_progress, count)
+            loop.call_soon_threadsafe(under_way.set)
+
+        async def take_first() -> None:
+            try:
+                if self._latest is None:
+                    past = await self._work(lambda: self._history.log(MOST_RECALLED if self.turn else 1))
+                    self._latest = past[-1].id if past else None
+                    self.news.hear(self.news.missed(past))
+                await self._change(lambda: self._history.take(self._note("start", "Session start"), scan=True))
+            finally:
+                self._on_files_read = lambda count: None
+                self._tell_progress(None)
+                under_way.set()
+
+        self._on_files_read = on_files_read
+        first = asyncio.create_task(take_first())
+        with suppress(TimeoutError):
+            await asyncio.wait_for(under_way.wait(), LONGEST_OPENING_SECONDS)
+        if first.done():
+            first.result()
+        if self._follower:
+            self._follower.cancel()
+        self._follower = asyncio.create_task(self._follow(first))
+
+    async def take(self) -> Checkpoint | None:
+        """Stores what has changed outside any step, as the person's."""
+        return await self._change(lambda: self._history.take(self._persons()))
+
+    async def expect_unasked(self) -> None:
+        """Until `catch_up`, what changes between steps counts as the agent's work."""
+        await self.catch_up()
+        self._unasked = self.news.step_id(f"turn {self.turn}")
+        note = replace(self._note("step", UNASKED, MAIN), step=self._unasked, is_wide=True)
+        await self._change(lambda: self._history.begin_step(Claim(note, ANYWHERE, is_standing=True), self._persons()))
+
+    async def catch_up(self) -> None:
+        """Stores whatever a watcher may have missed."""
+        step, self._unasked = self._unasked, ""
+        await self._end(step, self._note("person", "Changes outside any step"), scan=True)
+
+    async def before_step(
+        self, call: str, who: str = MAIN, label: str = "", lasting: tuple[str, ...] = (), reach: Reach = ANYWHERE
+    ) -> None:
+        """Stores the person's edits first, so that undoing the step keeps them. If this raises, `abandon` follows."""
+        note = replace(self._note("step", label, who), lasting=lasting, step=self.news.step_id(call))
+        claim = Claim(replace(note, is_wide=bool(reach.walls)), reach)
+        async with self._door:
+            self._running[call] = claim
+            self._quiet.clear()
+            self.news.collect(call)
+            self._running[call] = await self._change(lambda: self._history.begin_step(claim, self._persons()))
+
+    async def amend(self, call: str, reach: Reach) -> None:
+        """Before the step starts, once it is known better where it can write."""
+        claim = self._running[call]
+        claim = self._running[call] = replace(claim, reach=reach, note=replace(claim.note, is_wide=True))
+        await self._work(lambda: self._history.amend_step(claim))
+
+    async def after_step(self, call: str) -> list[Checkpoint]:
+        """All that the step may have changed. That is several checkpoints where other steps ran beside it."""
+        try:
+            await self._end(self.news.step_id(call), self._persons())
+            return self.news.collected(call)
+        finally:
+            self.abandon(call, has_run=True)
+
+    def abandon(self, call: str, *, has_run: bool = False) -> None:
+        """What a step that `has_run` wrote goes into the next checkpoint, as a step that was cut off."""
+        if claim := self._running.pop(call, None):
+            self.news.collected(call)
+            if not self._is_closed:  # behind the job that makes the claim, which a cancellation does not stop
+                self._worker.submit(self._history.claims.give_up, claim.note.step, is_stored=not has_run)
+        if not self._running:
+            self._quiet.set()
+
+    async def close(self) -> None:
+        self._closing = True
+        if self._follower:
+            self._follower.cancel()
+            await asyncio.wait([self._follower])
+        if not self._is_closed:
+            await self._work(self._history.close)
+        self._is_closed = True
+        self._worker.shutdown(wait=False)
+
+    def _tell_progress(self, count: int | None) -> None:
+        for listener in self.progress:
+            listener(count)
+
+    async def _end(self, step: str, note: Note, *, scan: bool = False) -> None:
+        def end() -> None:
+            try:
+                self._history.end_step(step, note, scan=scan)
+            finally:
+                self._history.claims.give_up(step, is_stored=False)
+
+        await self._change(end)
+
+    async def _plan(self, work_out: Callable[[Note], Plan]) -> Plan:
+        async with self._still():
+            return await self._change(lambda: work_out(self._note("undo", "")))
+
+    def _note(self, kind: Kind, label: str, who: str = "") -> Note:
+        return Note(kind, label, who, self._feed.session, self.turn)
+
+    def _persons(self) -> Note:
+        return self._note("person", PERSONS_EDITS.label)
+
+    @asynccontextmanager
+    async def _still(self) -> AsyncIterator[None]:
+        """Waits for this session's steps, and lets none start. Other sessions' get a moment, since they may go on."""
+        async with self._door:
+            await self._quiet.wait()
+            deadline = time.monotonic() + LONGEST_WAIT_FOR_OTHERS_SECONDS
+            while await self._change(self._history.running_steps) and time.monotonic() < deadline:
+                await asyncio.sleep(RETRY_SECONDS)
+            yield
+
+    async def _follow(self, first: asyncio.Task[None]) -> None:
+        async def take_when_quiet() -> Checkpoint | None:
+            await self._quiet.wait()
+            return await self.take()
+
+        try:
+            await first
+            await self._work(self._history.prune)
+        except HistoryError as error:
+            self._feed.notice("error", str(error))
+        await follow(self._root, lambda: self._work(self._history.watch), take_when_quiet)
+
+    async def _change(self, job: Callable[[], Result]) -> Result:
+        """Does a job that may add checkpoints, then passes on all that are new, whoever made them."""
+        loop = asyncio.get_running_loop()
+
+        def do_and_tell() -> Result:
+            result = job()
+            if new := self._history.log(after=self._latest):
+                self._latest = new[-1].id
+                loop.call_soon_threadsafe(self._hear, new)
+            return result
+
+        return await asyncio.shield(self._work(do_and_tell))
+
+    def _hear(self, checkpoints: list[Checkpoint]) -> None:
+        if not self._is_closed:
+            self.news.hear(checkpoints)
+
+    async def _work(self, job: Callable[[], Result]) -> Result:
+        if self._is_closed:  # A screen may still be working out a preview as the app quits.
+            raise HistoryError("The session has closed.")
+        return await asyncio.get_running_loop().run_in_executor(self._worker, job)

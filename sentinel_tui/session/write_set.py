@@ -1,0 +1,65 @@
+"""Where a step can write, which is what tells its changes from the person's and from other steps'."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from sentinel_tui.checkpoints.leases import ANYWHERE, Reach
+from sentinel_tui.checkpoints.records import object_id
+from sentinel_tui.policy.calls import Exec, ToolCall, Write
+from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.repo.git import git_folders
+from sentinel_tui.repo.paths import within
+from sentinel_tui.sandbox.mount_table import Walls
+
+NAMES_GIT = re.compile(r"\bgit\b")
+
+
+def names_all(verdict: Verdict) -> bool:
+    return verdict.grade in ("look", "edit")
+
+
+def reach_of(call: ToolCall, verdict: Verdict, cwd: Path, root: str, walls: Walls | None = None) -> Reach:
+    """Until a contained command has its `walls`, its room gives a first idea."""
+    room = verdict.room
+    if names_all(verdict):
+        return _named(call, verdict, cwd, root)
+    commands = [effect.command for effect in call.effects if isinstance(effect, Exec)]
+    runs_git = not commands or any(map(NAMES_GIT.search, commands)) or bool(room and room.writes_git)
+    if room is None or len(commands) < len(call.effects):
+        return ANYWHERE if runs_git else Reach(ANYWHERE.walls, git="could")
+    if walls is None:
+        tops = [root] if room.scope is None else room.scope
+        return Reach({top[len(root) + 1 :]: True for top in tops if within(top, root)})
+    if all(walls.access(folder) != "write" for folder in git_folders(f"{root}/.git") or [root]):
+        return Reach(walls.writable_beneath(root))
+    return Reach(walls.writable_beneath(root), git="does" if runs_git else "could")
+
+
+def _named(call: ToolCall, verdict: Verdict, cwd: Path, root: str) -> Reach:
+    paths = {*verdict.writes, *_spelled(call, cwd)} if verdict.writes else set()
+    if root in paths:
+        return ANYWHERE
+    contents = {
+        os.path.relpath(os.path.realpath(cwd / each.path), root): object_id(
+            b"blob", each.after.encode(errors="replace")
+        ).hex()
+        for each in call.effects
+        if isinstance(each, Write) and each.after is not None
+    }
+    return Reach(
+        named=frozenset(path[len(root) + 1 :].lower() for path in paths if within(path, root)), contents=contents
+    )
+
+
+def _spelled(call: ToolCall, cwd: Path) -> Iterator[str]:
+    """The verdict follows links, which `sed -i` replaces, and need not list all that `cp -r` puts in a folder."""
+    for effect in call.effects:
+        if isinstance(effect, Write):
+            yield os.path.abspath(cwd / effect.path)
+        elif isinstance(effect, Exec):
+            first_line = effect.command.partition("<<")[0]
+            paths = (os.path.abspath(cwd / word) for word in re.findall(r"[^\s;&|<>'\"\0]+", first_line))
+            copies = bool(re.search(r"\b(cp|mv)\b", first_line))
+            yield from (path for path in paths if os.path.islink(path) or (copies and not os.path.isfile(path)))

@@ -1,0 +1,115 @@
+"""Reads a command's text into segments."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+
+from sentinel_tui.repo.paths import Places
+from sentinel_tui.shell.destroy_search import DestroySearch
+from sentinel_tui.shell.fragments import NOT_TEXT, read_fragments
+from sentinel_tui.shell.grader import Grader, ManifestUse, OpaqueCall
+from sentinel_tui.shell.inline_code import INTERPRETER
+from sentinel_tui.shell.lexer import DEEPEST_NESTING
+from sentinel_tui.shell.manifests import Manifests
+from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.scope import Scope
+from sentinel_tui.shell.scripts import Scripts
+from sentinel_tui.shell.syntax import TooLarge, Unreadable
+from sentinel_tui.shell.types import Segment, Span
+from sentinel_tui.shell.values import UNKNOWN
+from sentinel_tui.shell.walker import Walker
+
+LONGEST_COMMAND = 1_000_000
+MOST_DOUBTS = 50
+"""Each holds the whole command, so more of them would only cost time."""
+_FRAMES_FOR_A_LEVEL = 30
+
+
+class Reader:
+    def __init__(self, places: Places, catalogue: Catalogue, is_secret: Callable[[str], bool]) -> None:
+        self._places = places
+        self._catalogue = catalogue
+        self._is_secret = is_secret
+        self._floor = Reader(places, catalogue.floor, is_secret) if catalogue.floor else None
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + DEEPEST_NESTING * _FRAMES_FOR_A_LEVEL))
+
+    def read(self, command: str, cwd: str) -> list[Segment]:
+        """`cwd` has its links resolved. Raises TooLarge past a limit."""
+        segments = self._read(command, cwd)
+        if self._floor is None:
+            return segments
+        # No addition to a built-in table hides destruction: not a `when`, a flag's role or a new subcommand.
+        destroying = {each.span for each in segments if each.grade == "destroy"}
+        barred = {each.span for each in segments if each.off_limits}
+        return segments + [
+            each
+            for each in self._floor.read(command, cwd)
+            if (each.grade == "destroy" and each.span not in destroying)
+            or (each.off_limits and each.span not in barred)
+        ]
+
+    def _read(self, command: str, cwd: str) -> list[Segment]:
+        if len(command) > LONGEST_COMMAND // 4 and len(command.encode(errors="replace")) > LONGEST_COMMAND:
+            raise TooLarge("it is longer than 1 MB")
+        scripts = Scripts(self._places, self._is_secret)
+        new_walker = partial(Walker, places=self._places, catalogue=self._catalogue, scripts=scripts)
+        walker = new_walker(command)
+        grader, whole = walker.grader, (0, len(command))
+        try:
+            if "\0" in command or (not command.isascii() and NOT_TEXT.search(command)):
+                raise Unreadable("it holds a NUL character or bytes that are not text")
+            walker.read(command, Scope((cwd,), {}))
+        except Unreadable as error:
+            walker.give_up(whole, error)
+        except RecursionError:
+            raise TooLarge(f"it nests more than {DEEPEST_NESTING} levels deep") from None
+        for segment in list(grader.segments) if grader.files.rewritten else ():
+            if segment.definition and not grader.files.rewritten.isdisjoint(segment.definition.files):
+                grader.give_up(segment.span, "It runs a script that the same command writes.")
+                runner = segment.words[0] if segment.words else ""
+                grader.opaque_calls.append(OpaqueCall(segment.span, command, cwd, [runner], UNKNOWN, runs_text=True))
+        self._attach_manifests(grader.manifest_uses, grader, scripts)
+        doubts = count()
+        segments = [
+            each
+            for each in grader.segments
+            if each.shape is not command or each.grade != "opaque" or each.words or next(doubts) < MOST_DOUBTS
+        ]
+        search = DestroySearch(self._places, self._catalogue, new_walker)
+        segments += search.segments(walker)
+        self._attach_manifests(search.manifest_uses, grader, scripts)
+        if walker.is_lost:
+            # Text that is not understood must not hide what would be refused, or asked about every time, alone.
+            pieces = new_walker(command)
+            read_fragments(pieces, {command: None, **walker.unread}, cwd)
+            segments += map(_only_what_it_touches, pieces.grader.segments)
+            segments += search.segments(pieces)
+            is_unparsed = whole in walker.lost and INTERPRETER.search(command)
+            if is_unparsed and (why := search.in_code(command, cwd)):
+                segments.append(Segment(whole, "destroy", command, why))
+        return segments
+
+    def _attach_manifests(self, uses: list[ManifestUse], grader: Grader, scripts: Scripts) -> None:
+        """A wrapper's go to what it runs, as the Gemfile does for `bundle exec rspec`."""
+        if not uses:
+            return
+        manifests = Manifests(self._places, scripts, grader.command, grader.files.rewritten)
+        asked: dict[Span, list[Segment]] = {}
+        for segment in grader.segments:
+            if segment.grade in ("run", "reach", "opaque"):
+                asked.setdefault(segment.span, []).append(segment)
+        for use in dict.fromkeys(uses):
+            found = manifests.definition(use.kind, use.cwd, list(use.arguments))
+            for segment in asked.get(use.span, ()):
+                segment.lifecycle = manifests.hooks(use.kind, use.cwd) or segment.lifecycle
+                if found.text:
+                    segment.manifest = segment.manifest.joined(found) if segment.manifest else found
+                if not grader.files.rewritten.isdisjoint(found.files):
+                    segment.manifest_writer = grader.command
+
+
+def _only_what_it_touches(piece: Segment) -> Segment:
+    if piece.grade == "destroy":
+        return piece
+    return Segment(piece.span, "look", "", "", piece.touches, piece.words, off_limits=piece.off_limits)

@@ -1,0 +1,1 @@
+"""Where a working tree and its settings, ledgers and worktrees are."""

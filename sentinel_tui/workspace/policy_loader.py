@@ -1,0 +1,66 @@
+"""Builds the monitor for a working tree."""
+
+import os
+
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.options import Options
+from sentinel_tui.policy.authority import Authority
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.roles import RoleError, load_roles
+from sentinel_tui.repo.paths import Places
+from sentinel_tui.shell.programs import Catalogue, ProgramDataError
+from sentinel_tui.workspace.config import Config, load_config
+from sentinel_tui.workspace.rules.listing import ledgers_of
+from sentinel_tui.workspace.workspace import Workspace
+
+
+def places_of(workspace: Workspace, config: Config | None = None) -> Places:
+    gates = (config or load_config(workspace)).gates
+    on_path = workspace.environment.get("PATH", "").split(os.pathsep)
+    return Places(
+        root=str(workspace.root),
+        cwd=str(workspace.cwd),
+        home=str(workspace.home),
+        temp=tuple(map(str, workspace.temp_folders)),
+        own=tuple({str(workspace.state), str(workspace.config)}),
+        programs=tuple(os.path.realpath(folder) for folder in on_path if os.path.isabs(folder)),
+        exported=frozenset(workspace.environment),
+        folds_case=_folds_case(str(workspace.root)),
+        gates=tuple((kind, tuple(patterns)) for kind, patterns in gates.items()),
+    )
+
+
+def _folds_case(folder: str) -> bool:
+    inside = f"{folder}/.git"
+    one, other = (inside, f"{folder}/.GIT") if os.path.exists(inside) else (folder, folder.swapcase())
+    return one != other and os.path.exists(other) and os.path.samefile(one, other)
+
+
+def catalogue_of(workspace: Workspace) -> Catalogue:
+    try:
+        return Catalogue(workspace.config / "programs")
+    except ProgramDataError as error:
+        raise SessionError(str(error)) from error
+
+
+def monitor_for(workspace: Workspace) -> Monitor:
+    return Monitor(
+        places_of(workspace), ledgers_of(workspace), catalogue_of(workspace), environment=workspace.environment
+    )
+
+
+def session_monitor(workspace: Workspace, options: Options, config: Config | None = None) -> Monitor:
+    """One whose ceiling starts empty."""
+    try:
+        roles = load_roles(workspace.config / "roles.toml")
+    except RoleError as error:
+        raise SessionError(str(error)) from error
+    authority = Authority(team=bool(options.team))
+    return Monitor(
+        places_of(workspace, config),
+        ledgers_of(workspace),
+        catalogue_of(workspace),
+        authority,
+        roles,
+        workspace.environment,
+    )

@@ -1,0 +1,121 @@
+"""Notices that a folder was moved, copied or replaced, so that no deny rule is lost and no approval strays."""
+
+import fcntl
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.repo.git import own_git_folder
+from sentinel_tui.workspace.repo_identity import Sighting, sightings
+from sentinel_tui.workspace.workspace import Workspace
+
+
+def follow_move(now: Workspace) -> str | None:
+    """Returns what to tell the person. The sighting is recorded last, so the next call finishes one that was killed."""
+    _require_linked(now)
+    news = []
+    for folder in dict.fromkeys((now.repository, now.root)):
+        here = Sighting.of(folder)
+        if not here.file(now.state).exists() and _kin(here, now):
+            with _turn(now):
+                if not here.file(now.state).exists():
+                    news += _meet(here, replace(now, root=folder))
+                    here.record(now.state)
+    return "\n".join(filter(None, news)) or None
+
+
+def declare_move(old: Path, now: Workspace) -> str:
+    """For a move that only the person can vouch for."""
+    if old in (now.root, now.repository):
+        raise UsageError(f"{old} is still part of this repository. Name the folder where this one was before.")
+    if not _has_records(old, now):
+        raise SessionError(f"Sentinel has no rules or checkpoints for {old}. Name the folder where this one was.")
+    with _turn(now):
+        news = _moved(old, now)
+        now.prepare()
+    return news
+
+
+def _require_linked(now: Workspace) -> None:
+    """A worktree that has lost its repository would start with an empty ledger."""
+    with suppress(OSError, ValueError):
+        is_adrift = now.repository == now.root and Path(own_git_folder(now.root / ".git")).parent.name == "worktrees"
+        if is_adrift and not now.ledger_file.exists() and any(now.ledger_file.parent.glob("*.toml")):
+            raise SessionError(
+                "This worktree or its repository was moved or copied, so its rules cannot be found. "
+                f"In the repository, run: git worktree repair {shlex.quote(str(now.root))}"
+            )
+
+
+def _kin(here: Sighting, now: Workspace) -> list[Sighting]:
+    """The earlier sightings that may be of this folder, or whose path it has taken."""
+    seen = sightings(now.state)
+    if any((old.place, old.made) == (here.place, here.made) for old in seen if old.made):
+        return []  # It was met here before it got a remote or a commit.
+
+    def is_related(old: Sighting) -> bool:
+        if old.place == here.place:
+            return bool(old.made and here.made) and old.made != here.made
+        if (here.exact and old.exact == here.exact) or old.is_same_clone(here):
+            return True
+        is_alike = old.folder.name == here.folder.name or (here.inode and old.inode == here.inode)
+        return bool(is_alike) and here.folder == now.repository and not os.path.lexists(old.place)
+
+    return [old for old in seen if is_related(old) and _has_records(old.folder, now)]
+
+
+def _meet(here: Sighting, now: Workspace) -> list[str]:
+    from sentinel_tui.workspace import state_migration
+
+    kin = _kin(here, now)
+    before, elsewhere = ([old for old in kin if (old.place == here.place) == is_here] for is_here in (True, False))
+    news = []
+    if before and not any(map(here.is_same_project, before)):
+        news.append(state_migration.set_approvals_aside(now))
+    renamed = {old.folder for old in elsewhere if old.exact == here.exact != ""}
+    clones = {old.folder for old in elsewhere if old.is_same_clone(here)}
+    if len(moved := renamed or {folder for folder in clones if not os.path.lexists(folder)}) == 1:
+        return [*news, _moved(moved.pop(), now, here)]
+    for folder in sorted({old.folder for old in elsewhere}):
+        likeness = f"is a copy of {folder}" if folder in clones else f"may be the one that was at {folder}"
+        denials = " Its deny rules hold here too." if state_migration.carry_denials(_at(folder, now), now) else ""
+        command = f"sentinel moved {shlex.quote(str(folder))}"
+        news.append(f"This folder {likeness}.{denials} If you moved it, `{command}` brings its approvals and history.")
+    return news
+
+
+def _moved(old: Path, now: Workspace, here: Sighting | None = None) -> str:
+    from sentinel_tui.workspace.state_migration import carry_all
+
+    news = carry_all(_at(old, now), now)
+    for each in sightings(now.state):
+        if each.folder == old and (not os.path.lexists(old) or (here and each.exact == here.exact)):
+            each.file(now.state).unlink(missing_ok=True)
+    return f"This {'repository' if now.root == now.repository else 'worktree'} was at {old}. {news}"
+
+
+def _at(folder: Path, now: Workspace) -> Workspace:
+    return replace(now, root=folder, repository=folder)
+
+
+def _has_records(folder: Path, now: Workspace) -> bool:
+    there = _at(folder, now)
+    return os.path.exists(there.ledger_file) or os.path.exists(there.history_folder)
+
+
+@contextmanager
+def _turn(now: Workspace) -> Iterator[None]:
+    try:
+        with (now.state / "seen.lock").open("w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            yield
+    except OSError as error:
+        raise SessionError(
+            f"This repository has moved, and its rules cannot follow: {error.strerror}. "
+            f"Check the free space and permissions of {now.state}."
+        ) from error

@@ -1,0 +1,64 @@
+"""Stores what a person approves: the rules, without their secrets, and the text of each script."""
+
+import os
+from collections.abc import Iterable
+
+from msgspec import structs
+
+from sentinel_tui.journal.redaction import Redactor
+from sentinel_tui.policy.ledger import LedgerError
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.rules import Rule
+from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.workspace.workspace import Workspace
+
+LONGEST_SHOWN = 2_000
+
+
+class Keeper:
+    def __init__(self, workspace: Workspace, monitor: Monitor) -> None:
+        self.monitor = monitor
+        self._scripts = workspace.state / "scripts"
+        self._redactor = Redactor(workspace.environment)
+
+    def offer(self, verdict: Verdict) -> list[Rule]:
+        """What "always" would store. Nothing, where the call destroys or the ledger cannot be written."""
+        if verdict.grade == "destroy" or self.monitor.ledgers[0].contents().problem:
+            return []
+        return [self.sealed(rule) for rule in verdict.rules]
+
+    def always(self, principal: str, verdict: Verdict, source: str) -> list[Rule]:
+        self.keep_scripts(verdict.needs)
+        needs = tuple(structs.replace(need, rule=self.sealed(need.rule)) for need in verdict.needs if need.rule)
+        return self.monitor.remember(principal, structs.replace(verdict, needs=needs), self.shown(source))
+
+    def sealed(self, rule: Rule) -> Rule:
+        """An allow rule that holds a secret, or a very long text, matches by its fingerprint instead."""
+        target, by = self.shown(rule.target), self.shown(rule.by)
+        if rule.action == "deny" or (target, by) == (rule.target, rule.by):
+            return rule
+        return structs.replace(rule, target=target, by=by, sealed=rule.fingerprint)
+
+    def shown(self, text: str) -> str:
+        """Blanking too much costs nothing here, since a sealed rule still matches."""
+        # Twice what is kept, so that a secret across the cut is still seen whole.
+        start = text[: 2 * LONGEST_SHOWN].encode(errors="replace").decode()
+        start = self._redactor.widely(start)
+        return start if len(text) <= LONGEST_SHOWN else f"{start[:LONGEST_SHOWN]}… ({len(text):,} characters)"
+
+    def keep_scripts(self, needs: Iterable[Need]) -> None:
+        try:
+            for definition in (need.definition for need in needs if need.definition):
+                self._scripts.mkdir(mode=0o700, parents=True, exist_ok=True)
+                draft = self._scripts / f"{os.getpid()}.new"
+                draft.write_bytes(definition.text.encode(errors="backslashreplace"))
+                draft.replace(self._scripts / definition.digest)
+        except OSError as error:
+            raise LedgerError(f"Cannot keep the script's text in {self._scripts}: {error.strerror}.") from error
+
+    def approved_text(self, digest: str) -> str | None:
+        """The digest comes from a file that people edit."""
+        try:
+            return (self._scripts / digest).read_bytes().decode(errors="replace") if digest.isalnum() else None
+        except OSError:
+            return None

@@ -1,0 +1,101 @@
+"""The rules that a command or a path stands for, and how they are stored."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import structs
+
+from sentinel_tui.errors import SessionError
+from sentinel_tui.policy.calls import ToolCall
+from sentinel_tui.policy.ledger import Ledger
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.rules import Action, Rule
+from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.repo.classify import is_secret
+from sentinel_tui.workspace.policy_loader import catalogue_of, places_of
+from sentinel_tui.workspace.rules.approvals import Keeper
+from sentinel_tui.workspace.rules.listing import ledgers_of
+from sentinel_tui.workspace.rules.replay import command_call
+from sentinel_tui.workspace.workspace import Workspace
+
+LONGEST_SOURCE = 500
+
+
+class NoRule(SessionError):
+    """Says why this cannot become a rule."""
+
+
+class NotNeeded(NoRule):
+    pass
+
+
+class Rulebook:
+    def __init__(self, workspace: Workspace, *, user: bool = False) -> None:
+        self.workspace = workspace
+        self.places, self._catalogue = places_of(workspace), catalogue_of(workspace)
+        self.ledgers = ledgers_of(workspace)
+        self.ledger = self.ledgers[user]
+        self.keeper = Keeper(workspace, self.monitor_with(()))
+
+    def monitor_with(self, rules: Iterable[Rule]) -> Monitor:
+        """One that holds these rules and no others."""
+        scratch = Ledger(None)
+        scratch.add(rules)
+        return Monitor(self.places, [scratch], self._catalogue)
+
+    def denials(self) -> list[Rule]:
+        return [rule for ledger in self.ledgers for rule in ledger.contents().denied]
+
+    def approvable(self, call: ToolCall, monitor: Monitor) -> Verdict:
+        verdict = monitor.judge(call)
+        if verdict.outcome == "refuse":
+            raise NoRule(f"Sentinel refuses it. {verdict.reason.removesuffix(' Do not try it another way.')}")
+        if verdict.grade == "destroy":
+            raise NoRule(f"It destroys, so it is asked about every time. {verdict.reason}")
+        if verdict.outcome == "allow":
+            raise NotNeeded("It needs no rule: Sentinel does not ask about it.")
+        if not verdict.rules:
+            raise NoRule(f"No rule can answer for it. {verdict.reason}")
+        return verdict
+
+    def path_rule(self, action: Action, kind: Literal["read", "write"], path: str) -> Rule:
+        """`path` is absolute. Only a deny rule may hold a pattern."""
+        real = os.path.realpath(path)
+        if action == "allow":
+            if re.search(r"[*?\[]", path) and not os.path.lexists(path):
+                raise NoRule("An allow rule names one file or folder, not a pattern.")
+            if is_secret(real):
+                raise NoRule("It holds secrets, which are allowed only to one command at a time.")
+            if self.places.is_inside(real):
+                raise NotNeeded("It needs no rule: it lies in the repository or the temp folder.")
+        return Rule(kind, self.places.shown(real), action)
+
+    def forbids(self, rule: Rule, command: str) -> bool:
+        return self.monitor_with([rule]).judge(command_call(command)).outcome == "refuse"
+
+    def store(self, rules: Iterable[Rule], needs: Iterable[Need] = ()) -> list[Rule]:
+        self.workspace.prepare()
+        self.keeper.keep_scripts(needs)
+        now = datetime.now(UTC).replace(microsecond=0)
+        stored = [
+            structs.replace(self.keeper.sealed(rule), added=now, source=self.keeper.shown(rule.source)[:LONGEST_SOURCE])
+            for rule in rules
+        ]
+        self.ledger.add(stored)
+        return stored
+
+
+def prefix_rule(prefix: str) -> Rule:
+    """A deny rule's words are patterns, split at spaces, so a space within one becomes `?`."""
+    try:
+        words = shlex.split(prefix)
+    except ValueError:
+        words = prefix.split()
+    words = [re.sub(r"\s", "?", word) for word in words if word]
+    if not words:
+        raise NoRule("The command is empty.")
+    return Rule("command", " ".join(["?*" if words[0] == "*" else words[0], *words[1:]]), "deny")

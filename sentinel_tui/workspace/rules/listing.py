@@ -1,0 +1,38 @@
+"""The rules of both ledgers as one numbered list."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from sentinel_tui.policy.ledger import Ledger
+from sentinel_tui.policy.rules import Rule
+from sentinel_tui.workspace.workspace import Workspace
+
+
+class Entry(Struct, frozen=True):
+    number: int
+    scope: str
+    ledger: Ledger
+    rule: Rule
+
+    def matches(self, search: str) -> bool:
+        if not search:
+            return True
+        rule = self.rule
+        text = f"{rule.action} {self.scope} {rule.kind} {rule.describe()} {rule.source}".casefold()
+        return all(word in text for word in search.casefold().split())
+
+
+def entries(ledgers: Sequence[Ledger]) -> list[Entry]:
+    scoped = zip(("repository", "user"), ledgers, strict=True)
+    rules = [(scope, ledger, rule) for scope, ledger in scoped for rule in ledger.contents().rules]
+    return [Entry(number, *each) for number, each in enumerate(rules, 1)]
+
+
+def ledgers_of(workspace: Workspace) -> Sequence[Ledger]:
+    """The repository's, then the user's."""
+    return Ledger(workspace.ledger_file), Ledger(workspace.user_ledger_file)
+
+
+def problems_of(ledgers: Sequence[Ledger]) -> list[str]:
+    return [problem for ledger in ledgers if (problem := ledger.contents().problem)]

@@ -1,0 +1,64 @@
+"""Grades a recorded list of commands, as if a person answered "always" to each. Runs nothing."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct, ValidationError, convert, structs
+
+from sentinel_tui.errors import UsageError
+from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
+from sentinel_tui.policy.ledger import Ledger
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.workspace.policy_loader import catalogue_of, places_of
+from sentinel_tui.workspace.workspace import Workspace
+
+LONGEST_LINE = 20_000_000
+Name = str | int | None
+
+
+class _Line(Struct):
+    command: str
+    project: Name = None
+    session: Name = None
+    cwd: str | None = None
+
+
+def command_call(command: str, cwd: str = "") -> ToolCall:
+    return ToolCall("", MAIN, "bash", command, (Exec(command),), cwd)
+
+
+def replay(workspace: Workspace, file: str, *, contained: bool = False) -> Iterator[Verdict]:
+    """Each project has a ledger of its own, in memory, and each of its sessions starts with closed gates."""
+    places, catalogue = places_of(structs.replace(workspace, cwd=workspace.root)), catalogue_of(workspace)
+    ledgers: dict[Name, Ledger] = defaultdict(lambda: Ledger(None))
+    monitors: dict[tuple[Name, Name], Monitor] = {}
+    for line in _lines(file):
+        if (monitor := monitors.get((line.project, line.session))) is None:
+            monitor = monitors[line.project, line.session] = Monitor(places, [ledgers[line.project]], catalogue)
+            monitor.has_sandbox = contained
+        verdict = monitor.judge(command_call(line.command, os.path.join(places.root, line.cwd) if line.cwd else ""))
+        yield verdict
+        if verdict.outcome == "ask":
+            monitor.open_gates(verdict)
+            monitor.remember(MAIN, verdict, "")
+
+
+def _lines(file: str) -> Iterator[_Line]:
+    name = "Standard input" if file == "-" else file
+    try:
+        with open(0 if file == "-" else file, "rb") as source:
+            for number, raw in enumerate(iter(lambda: source.readline(LONGEST_LINE + 1), b""), 1):
+                try:
+                    if len(raw) > LONGEST_LINE:
+                        raise ValueError(f"it is longer than {LONGEST_LINE // 1_000_000} MB")
+                    if text := raw.decode("utf-8-sig").strip():
+                        yield convert(json.loads(text), _Line)
+                except (ValueError, ValidationError, RecursionError) as error:
+                    why = error.msg if isinstance(error, json.JSONDecodeError) else error
+                    form = 'Each line is a JSON object in UTF-8, with "project", "session" and "command".'
+                    raise UsageError(f"{name}, line {number}: {why}. {form}") from error
+    except OSError as error:
+        raise UsageError(f"Cannot read {name}: {error.strerror}.") from error

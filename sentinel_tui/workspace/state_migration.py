@@ -1,0 +1,71 @@
+"""Takes what Sentinel keeps for one folder over to another."""
+
+import os
+from contextlib import closing
+from datetime import date
+
+from sentinel_tui.checkpoints.durable import write_atomically
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.store import Journal
+from sentinel_tui.policy.ledger import Ledger, LedgerError
+from sentinel_tui.workspace.workspace import Workspace
+
+
+def carry_all(old: Workspace, new: Workspace) -> str:
+    """Says what came. Nothing is overwritten, nor taken from a repository that is now at the old path."""
+    is_vacant = not os.path.exists(old.root / ".git")
+    _carry_ledger(old, new, is_vacant)
+    left = []
+    for before, after in ((old.history_folder, new.history_folder), (old.prompts_file, new.prompts_file)):
+        if before.exists():
+            if is_vacant and not after.exists():
+                before.rename(after)
+            else:
+                left.append(before)
+    if is_vacant and old.history_folder not in left and new.journal_file.exists():
+        with closing(Journal(new.journal_file)) as journal:
+            journal.move_sessions(old.root, new.root)
+    if left:
+        return f"Its rules hold here. This stays behind: {', '.join(map(str, left))}."
+    return "Its rules and checkpoints came along."
+
+
+def carry_denials(old: Workspace, new: Workspace) -> int:
+    """They can only tighten, so a folder that may be another can have them too. Returns how many there are."""
+    return _merge(old, new, only_denials=True)
+
+
+def set_approvals_aside(now: Workspace) -> str:
+    """For a repository that has taken another's path."""
+    ledger, aside = Ledger(now.ledger_file), now.ledger_file.with_suffix(f".{date.today()}.old")
+    if not (approvals := [rule for rule in ledger.contents().rules if rule.action == "allow"]):
+        return ""
+    write_atomically(aside, now.ledger_file.read_bytes())
+    ledger.remove(approvals)
+    return (
+        "Another repository was at this path, so only its deny rules hold here. "
+        f"To have its approvals too, move {aside} to {now.ledger_file}."
+    )
+
+
+def _carry_ledger(old: Workspace, new: Workspace, is_vacant: bool) -> None:
+    if not old.ledger_file.exists():
+        return
+    if new.ledger_file.exists():
+        _merge(old, new, only_denials=False)
+    elif is_vacant:
+        old.ledger_file.rename(new.ledger_file)
+    else:
+        write_atomically(new.ledger_file, old.ledger_file.read_bytes())
+
+
+def _merge(old: Workspace, new: Workspace, *, only_denials: bool) -> int:
+    contents = Ledger(old.ledger_file).contents()
+    if contents.problem:
+        raise SessionError(f"This folder may be the one that was at {old.root}. {contents.problem}")
+    rules = contents.denied if only_denials else contents.rules
+    try:
+        Ledger(new.ledger_file).add(rules)
+    except LedgerError as error:
+        raise SessionError(f"The rules of {old.root} cannot follow it here. {error}") from error
+    return len(rules)
