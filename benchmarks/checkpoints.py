@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.session.timeline import Timeline
@@ -61,7 +61,7 @@ async def measure(root, scratch):
     workspace = Workspace.find(root, environment)
     journal = Journal(workspace.journal_file)
     journal.begin("benchmark", root, Options())
-    timeline = Timeline(workspace, Feed(journal, "benchmark"))
+    timeline = Timeline(workspace, EventBus(journal, "benchmark"))
     with timed("Sentinel, first"):
         with timed("Sentinel, until the agent may start"):
             await timeline.open()

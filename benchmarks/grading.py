@@ -17,8 +17,8 @@ from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.repo.paths import Places
-from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.repo.paths import Locations
+from sentinel_tui.shell.programs import ProgramCatalog
 
 ROOT, HOME = "/repo", "/home/user"
 RULE_COUNTS = (10, 1000)
@@ -33,7 +33,7 @@ def sentinel(rule_count: int, folder: Path) -> Judge:
         Rule("command", f"tool{number} wipe", "deny") if number % 10 == 0 else Rule("shape", f"tool{number} build")
         for number in range(rule_count)
     )
-    monitor = Monitor(Places(ROOT, ROOT, HOME, ("/tmp",)), [ledger], Catalogue())
+    monitor = Monitor(Locations(ROOT, ROOT, HOME, ("/tmp",)), [ledger], ProgramCatalog())
     return lambda command: monitor.judge(ToolCall("1", MAIN, "bash", command, (Exec(command),), ""))
 
 

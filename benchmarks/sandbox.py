@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 from statistics import median, quantiles
 
-from sentinel_tui.policy.sandbox_access import Room
-from sentinel_tui.sandbox.sandbox import Containment
-from sentinel_tui.workspace.policy_loader import places_of
+from sentinel_tui.policy.sandbox_access import SandboxProfile
+from sentinel_tui.sandbox.sandbox import Sandbox
+from sentinel_tui.workspace.policy_loader import locations_of
 from sentinel_tui.workspace.workspace import Workspace
 
 ROUNDS = 60
@@ -36,34 +36,34 @@ def make_tree(top: Path, files: int) -> Workspace:
 
 
 async def measure(workspace: Workspace, files: int) -> None:
-    containment, root = Containment(workspace, places_of(workspace)), workspace.root
+    sandbox, root = Sandbox(workspace, locations_of(workspace)), workspace.root
     began = time.perf_counter()
-    if why := await containment.open(workspace.environment):
+    if why := await sandbox.open(workspace.environment):
         raise SystemExit(why)
     print(f"{files:,} files: opens in {time.perf_counter() - began:.2f} s")
     rooms = {
-        "default": Room(),
-        "strict": Room(is_strict=True),
-        "scoped": Room(scope=(f"{root}/src/1",)),
-        "git": Room(writes_git=True),
+        "default": SandboxProfile(),
+        "strict": SandboxProfile(is_strict=True),
+        "scoped": SandboxProfile(scope=(f"{root}/src/1",)),
+        "git": SandboxProfile(writes_git=True),
     }
-    for name, room in rooms.items():
+    for name, profile in rooms.items():
         added, bare = [], []
         for _ in range(ROUNDS):
             began = time.perf_counter()
             subprocess.run(["bash", "-c", "true"], env=workspace.environment, stdin=subprocess.DEVNULL, check=True)
             between = time.perf_counter()
-            if room.writes_git:
+            if profile.writes_git:
                 # As after a real git command, nothing that was read from the index is still known to hold.
                 os.utime(root / ".git/index")
-            cell = await containment.enter("true", root, room)
-            subprocess.run(cell.argv, env=cell.environment, stdin=subprocess.DEVNULL, check=True)
-            await containment.leave(cell, "", ok=True)
+            sandboxed = await sandbox.enter("true", root, profile)
+            subprocess.run(sandboxed.argv, env=sandboxed.environment, stdin=subprocess.DEVNULL, check=True)
+            await sandbox.leave(sandboxed, "", ok=True)
             bare.append((between - began) * 1000)
             added.append((time.perf_counter() - between) * 1000 - bare[-1])
         slow = quantiles(added, n=10)[-1]
         print(f"  {name:<8} bare {median(bare):4.1f} ms, adds {median(added):5.1f} ms (90th percentile {slow:.1f})")
-    await containment.close()
+    await sandbox.close()
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ import pexpect
 import psutil
 
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.checkpoints.records import Change, Checkpoint, Note
+from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata
 from sentinel_tui.journal import events
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
@@ -86,7 +86,10 @@ def seed(workspace, name, entries):
             for call in (f"{turn}a", f"{turn}b"):
                 past.append(events.Decided(call, "main", "bash", "ls", True, "monitor", "read", "it only reads"))
                 past.append(events.Finished(call, True, "a line of output\n" * 20))
-            note, changes = Note("step", "ls", "main", name, turn), (Change(f"part{turn}.py", "changed", 3, 1),)
+            note, changes = (
+                CheckpointMetadata("step", "ls", "main", name, turn),
+                (Change(f"part{turn}.py", "changed", 3, 1),),
+            )
             past.append(events.Checkpointed(Checkpoint(f"{turn:040x}", time.time(), note, changes)))
             for event in (*past, events.TurnEnded(turn, "done")):
                 journal.append(name, event)

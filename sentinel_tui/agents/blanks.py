@@ -11,7 +11,7 @@ from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.repo.blank import BLANK
 
 _WORD = r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"<>|&;()]+)"""
-_LONGEST_PART = 200
+_MAX_PART = 200
 _ENDS_AT_CUT = (
     r"\.\.\. \(line truncated to \d+ chars\)",  # OpenCode's read
     r"\.\.\.(?<=[^\n]{2003})(?=\n|\Z)",  # OpenCode's search
@@ -47,10 +47,10 @@ def blanked_after_cuts(host: Host, text: str) -> str:
         pieces = re.split(f"({mark})", text)
         for place in range(0, len(pieces) - 1, 2):
             piece = pieces[place]
-            pieces[place] = piece[:-_LONGEST_PART] + re.sub(r"\S+\Z", "", piece[-_LONGEST_PART:])
+            pieces[place] = piece[:-_MAX_PART] + re.sub(r"\S+\Z", "", piece[-_MAX_PART:])
         text = "".join(pieces)
     for mark in _STARTS_AT_CUT:
-        text = re.sub(rf"({mark})\S{{1,{_LONGEST_PART}}}", r"\1", text)
+        text = re.sub(rf"({mark})\S{{1,{_MAX_PART}}}", r"\1", text)
     return text
 
 

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from sentinel_tui.agents.extras import how_to_add
-from sentinel_tui.agents.protocol import Agent, AgentError, Host, Setup, WrongOptions
+from sentinel_tui.agents.protocol import Agent, AgentError, ConfigError, Host, Setup
 from sentinel_tui.repo.environment import PROVIDER_KEYS
 
 _USAGE = {
@@ -83,7 +83,7 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
 
     def check_server(self, base_url: str | None) -> None:
         if why := self._why_no_server(base_url):
-            raise WrongOptions(f"{self.title} cannot start: {why}.")
+            raise ConfigError(f"{self.title} cannot start: {why}.")
 
     def _why_no_server(self, base_url: str | None) -> str:
         advice = f"it cannot use --base-url. Set {self.server_setting} instead, or choose the built-in agent"

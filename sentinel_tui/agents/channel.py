@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sentinel_tui.agents.child import LONGEST_LINE, Message
+from sentinel_tui.agents.child import MAX_LINE, Message
 from sentinel_tui.agents.protocol import AgentError
 
 
@@ -29,7 +29,7 @@ class Channel:
         self._folder = TemporaryDirectory(prefix="sentinel-")
         self.path = Path(self._folder.name) / "s"
         try:
-            self._server = await asyncio.start_unix_server(self._serve, self.path, limit=LONGEST_LINE)
+            self._server = await asyncio.start_unix_server(self._serve, self.path, limit=MAX_LINE)
         except OSError as error:
             raise AgentError(f"Cannot listen at {self.path} ({error}). Set TMPDIR to a short path.") from error
 

@@ -11,22 +11,22 @@ from uuid import uuid4
 
 import psutil
 
-from sentinel_tui.agents.protocol import AgentError, Muddled
+from sentinel_tui.agents.protocol import AgentError, ConversationError
 
 Message = dict[str, Any]
 
 CARRY_ON = "Send a prompt to carry on."
-LONGEST_LINE = 256 * 1024 * 1024
+MAX_LINE = 256 * 1024 * 1024
 EXIT_SECONDS = 2
 MARK = "SENTINEL_AGENT_PROCESS"
 
 
 def exited(title: str, cause: str) -> AgentError:
-    return Muddled(f"{title} stopped unexpectedly ({cause}). {CARRY_ON}")
+    return ConversationError(f"{title} stopped unexpectedly ({cause}). {CARRY_ON}")
 
 
 def hung(title: str) -> AgentError:
-    return Muddled(f"{title} stopped answering, so Sentinel ended it. {CARRY_ON}")
+    return ConversationError(f"{title} stopped answering, so Sentinel ended it. {CARRY_ON}")
 
 
 def kill_marked(mark: str) -> None:
@@ -60,7 +60,7 @@ class Child:
                 stdin=pipe,
                 stdout=pipe,
                 stderr=pipe,
-                limit=LONGEST_LINE,
+                limit=MAX_LINE,
                 # Ctrl+C in the terminal is for Sentinel, which then stops the agent in good order.
                 start_new_session=True,
             )
@@ -116,7 +116,9 @@ class Child:
         try:
             return await self.stdout.readline()
         except ValueError:
-            raise Muddled(f"{self.title} sent a message longer than {LONGEST_LINE >> 20} MiB. {CARRY_ON}") from None
+            raise ConversationError(
+                f"{self.title} sent a message longer than {MAX_LINE >> 20} MiB. {CARRY_ON}"
+            ) from None
 
     async def _listen(self, stderr: asyncio.StreamReader) -> None:
         while chunk := await stderr.read(65_536):

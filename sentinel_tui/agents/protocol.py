@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from sentinel_tui.agents.script import Script
 
 PREFLIGHT = "preflight"
-LONGEST_ANSWER = 4000
-"""Tokens for the answer to `Agent.consult`, with room to think."""
+MAX_ANSWER = 4000
+"""Tokens for the answer to `Agent.complete`, with room to think."""
 
 
 class AgentError(Exception):
@@ -27,15 +27,15 @@ class AgentError(Exception):
         self.retry_after = retry_after
 
 
-class WrongOptions(AgentError):
+class ConfigError(AgentError):
     """The session's options cannot work, so starting the agent again will not help."""
 
 
-class Muddled(AgentError):
+class ConversationError(AgentError):
     """The conversation has gone wrong, and a fresh one may do better."""
 
 
-class Unanswered(AgentError):
+class EndpointUnreachable(AgentError):
     """No reply came from the model's address. If none ever has, the address is more likely wrong than down."""
 
 
@@ -176,7 +176,7 @@ class Agent(Protocol):
         Cancelling interrupts the turn: its commands end, and the agent stays usable with its conversation whole.
         """
 
-    async def consult(self, system: str, text: str) -> str:
+    async def complete(self, system: str, text: str) -> str:
         """Puts one question to the agent's model, with no tools and nothing of the repository or the conversation.
 
         It runs beside `prompt`, and is metered under the principal PREFLIGHT.

@@ -3,7 +3,7 @@
 import re
 
 from sentinel_tui.agents.child import CARRY_ON
-from sentinel_tui.agents.protocol import AgentError, Muddled, Unanswered
+from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable
 
 EMPTY = "The model ended without a reply."
 CUT_OFF = "The reply reached its output limit. Send a prompt to have it go on."
@@ -22,7 +22,7 @@ def may_pass(status: object) -> bool:
 def outage_kind(cause: str, status: object) -> type[AgentError]:
     # Gemini CLI makes up a status for a request that never arrived.
     is_unanswered = "fetch failed" in cause or (status not in range(100, 600) and _NO_ANSWER.search(cause))
-    return Unanswered if is_unanswered else AgentError
+    return EndpointUnreachable if is_unanswered else AgentError
 
 
 def failed(title: str, cause: object, *, status: object = None, is_outage: bool = False) -> AgentError:
@@ -43,4 +43,6 @@ def declined(title: str, why: str) -> AgentError:
 
 
 def overflowed(title: str) -> AgentError:
-    return Muddled(f"The conversation no longer fits the context of the model behind {title}. Start a new session.")
+    return ConversationError(
+        f"The conversation no longer fits the context of the model behind {title}. Start a new session."
+    )

@@ -11,7 +11,7 @@ FIRST_PROMPT_TOKENS = 10_000
 NOTHING = Usage()
 
 
-class Unreported:
+class UsageEstimator:
     """Follows one conversation, whose requests come one at a time."""
 
     def __init__(self, host: Host, principal: str) -> None:

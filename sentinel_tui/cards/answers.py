@@ -7,8 +7,8 @@ from sentinel_tui.cards.widening import FOR_GOOD, WIDER, beyond_scope, scope_tar
 from sentinel_tui.journal.cards import FOR_SESSION, ONCE, Card, Choice
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.rules import CONTAINED, Rule
-from sentinel_tui.policy.verdicts import Need
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.repo.paths import Locations
 
 SESSION = "session"
 """The grant of a `y` whose label says "for this session". The value of every `y` is "once"."""
@@ -18,19 +18,19 @@ _STORED_THIS_FILE = "this file"
 """The label of a scope's `y` in the inboxes of earlier versions."""
 
 
-def plain_yes(needs: Sequence[Need]) -> Choice:
+def plain_yes(requirements: Sequence[Requirement]) -> Choice:
     """It lasts for the session only where all that is asked for is a gate, a loss or a single file."""
-    if _for_session(needs) != list(needs):
+    if _for_session(requirements) != list(requirements):
         return ONCE
-    if any(need.kind == "gate" for need in needs):
+    if any(requirement.kind == "gate" for requirement in requirements):
         return OPEN_GATE
-    if any(need.kind == "loss" for need in needs):
+    if any(requirement.kind == "loss" for requirement in requirements):
         return ALLOW_LOSS
-    return Choice("y", "once", f"{named_paths(needs)} {FOR_SESSION}")
+    return Choice("y", "once", f"{named_paths(requirements)} {FOR_SESSION}")
 
 
-def named_paths(needs: Sequence[Need]) -> str:
-    paths = {need.path for need in beyond_scope(needs)}
+def named_paths(requirements: Sequence[Requirement]) -> str:
+    paths = {requirement.path for requirement in beyond_scope(requirements)}
     if any(map(os.path.isdir, paths)):
         return "this path" if len(paths) == 1 else "these paths"
     return "this file" if len(paths) == 1 else "these files"
@@ -44,39 +44,45 @@ def grant_of(card: Card, value: str) -> str:
     return value
 
 
-def covered(needs: Sequence[Need], grant: str) -> list[Need]:
+def covered(requirements: Sequence[Requirement], grant: str) -> list[Requirement]:
     """The needs that will not be asked about again. The others are met for the one call alone."""
     if grant == SESSION:
-        return _for_session(needs)
+        return _for_session(requirements)
     if grant == "always":
-        return [need for need in needs if need.rule or need.kind == "gate"]
+        return [requirement for requirement in requirements if requirement.rule or requirement.kind == "gate"]
     if grant == "contained":
-        return [need for need in needs if need.is_containable]
-    return beyond_scope(needs) if grant in WIDER else []
+        return [requirement for requirement in requirements if requirement.is_containable]
+    return beyond_scope(requirements) if grant in WIDER else []
 
 
-def opened_gates(needs: Sequence[Need], grant: str) -> list[Capability]:
-    return [Capability("gate", need.gate, "person") for need in covered(needs, grant) if need.gate]
+def opened_gates(requirements: Sequence[Requirement], grant: str) -> list[Capability]:
+    return [
+        Capability("gate", requirement.gate, "person")
+        for requirement in covered(requirements, grant)
+        if requirement.gate
+    ]
 
 
-def widened_scope(needs: Sequence[Need], grant: str, places: Places) -> list[Capability]:
+def widened_scope(requirements: Sequence[Requirement], grant: str, locations: Locations) -> list[Capability]:
     """The files are always named too, since a folder's grant leaves out what was refused before."""
-    needs = covered(needs, grant)
-    paths = [*scope_targets(needs, "file", places), *scope_targets(needs, grant, places)]
+    requirements = covered(requirements, grant)
+    paths = [*scope_targets(requirements, "file", locations), *scope_targets(requirements, grant, locations)]
     return [Capability("write", path, "person") for path in paths]
 
 
-def remembered(needs: Sequence[Need], grant: str, places: Places) -> list[Need]:
+def remembered(requirements: Sequence[Requirement], grant: str, locations: Locations) -> list[Requirement]:
     """The needs whose rules go into the ledger."""
     if grant == "contained":
-        return [Need("opaque", "", rule=CONTAINED)]
+        return [Requirement("opaque", "", rule=CONTAINED)]
     if grant == "always":
-        return [need for need in needs if need.rule]
+        return [requirement for requirement in requirements if requirement.rule]
     if grant in FOR_GOOD:
-        return [Need("edit", "", rule=Rule("write", path)) for path in scope_targets(needs, grant, places)]
+        return [
+            Requirement("edit", "", rule=Rule("write", path)) for path in scope_targets(requirements, grant, locations)
+        ]
     return []
 
 
-def _for_session(needs: Sequence[Need]) -> list[Need]:
-    files = {need for need in beyond_scope(needs) if not os.path.isdir(need.path)}
-    return [need for need in needs if need.gate or need in files]
+def _for_session(requirements: Sequence[Requirement]) -> list[Requirement]:
+    files = {requirement for requirement in beyond_scope(requirements) if not os.path.isdir(requirement.path)}
+    return [requirement for requirement in requirements if requirement.gate or requirement in files]

@@ -15,53 +15,61 @@ from sentinel_tui.cards.gate import (
     text_diff,
 )
 from sentinel_tui.cards.widening import beyond_scope, wider_choices
-from sentinel_tui.cards.write_preview import Forecast
+from sentinel_tui.cards.write_preview import WritePreview
 from sentinel_tui.journal.cards import ALWAYS, EXPLAIN, REJECT, Card, Choice, Detail
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall, Use, Write
 from sentinel_tui.policy.rules import CONTAINED
-from sentinel_tui.policy.sandbox_access import Room
-from sentinel_tui.policy.verdicts import Need, Verdict
-from sentinel_tui.repo.paths import Places
-from sentinel_tui.workspace.rules.approvals import Keeper
+from sentinel_tui.policy.sandbox_access import SandboxProfile
+from sentinel_tui.policy.verdicts import Requirement, Verdict
+from sentinel_tui.repo.paths import Locations
+from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
 ALWAYS_CONTAINED = Choice("c", "always", "anything contained")
 ANY_CONTAINED = Choice("c", "contained", "anything contained")
 GATES_DO_NOT_LAST = "Key {key} also opens these gates, for this session only."
-MOST_REASONS_ALIKE = 3
-MOST_HEADLINES = 5
+MAX_REASONS_ALIKE = 3
+MAX_HEADLINES = 5
 LONG_COMMAND_ROWS = 5
 ROW = 76
 
 
 async def approval_card(
-    call: ToolCall, verdict: Verdict, cwd: Path, keeper: Keeper, at_risk: Sequence[str] = ()
+    call: ToolCall, verdict: Verdict, cwd: Path, approvals: ApprovalStore, at_risk: Sequence[str] = ()
 ) -> Card:
     """`at_risk` is what the call would destroy that no checkpoint holds."""
-    needs, places = verdict.needs, keeper.monitor.places
-    root = Path(places.root)
+    requirements, locations = verdict.requirements, approvals.monitor.locations
+    root = Path(locations.root)
     command = next((effect.command for effect in call.effects if isinstance(effect, Exec)), None)
-    gated = any(need.kind == "gate" for need in needs)
-    remembers = tuple(rule.describe() for rule in keeper.offer(verdict))
-    choices = _choices(call, verdict, places, can_remember=bool(remembers))
-    why = _reasons(needs)
+    gated = any(requirement.kind == "gate" for requirement in requirements)
+    remembers = tuple(rule.describe() for rule in approvals.offer(verdict))
+    choices = _choices(call, verdict, locations, can_remember=bool(remembers))
+    why = _reasons(requirements)
     unsaid = [each for each in at_risk if not any(each in reason for reason in why)]
     if gated and remembers:
         why = (*why, GATES_DO_NOT_LAST.format(key=choices[1].key))
     details = [Detail("No checkpoint can bring back", "\n".join(unsaid))] if unsaid else []
     details += [Detail("Runs in", str(cwd))] if command is not None and cwd != root else []
-    if command is not None and keeper.monitor.has_sandbox and (past := _past_the_sandbox(verdict.room, places)):
+    if (
+        command is not None
+        and approvals.monitor.has_sandbox
+        and (past := _past_the_sandbox(verdict.profile, locations))
+    ):
         details.append(Detail("Sandbox", past))
-    details += dict.fromkeys(detail for need in needs for detail in _script_details(need, keeper))
-    details += await _gate_details(call, verdict, str(cwd), places)
-    details += await asyncio.to_thread(_effect_details, call, needs, cwd, root)
+    details += dict.fromkeys(
+        detail for requirement in requirements for detail in _script_details(requirement, approvals)
+    )
+    details += await _gate_details(call, verdict, str(cwd), locations)
+    details += await asyncio.to_thread(_effect_details, call, requirements, cwd, root)
     return Card(
         id=call.id,
         kind="gate" if gated else "approval",
         principal=call.principal,
-        title=_title(call, needs),
+        title=_title(call, requirements),
         subject=call.summary.removeprefix(f"{root}/") if command is None else command,
         language="text" if command is None else "bash",
-        marks=tuple(sorted({need.span for need in needs if need.span and need.span[1]})),
+        marks=tuple(
+            sorted({requirement.span for requirement in requirements if requirement.span and requirement.span[1]})
+        ),
         grade=verdict.grade,
         why=(*why, *_headlines(command or "", details)),
         remembers=remembers,
@@ -70,16 +78,16 @@ async def approval_card(
     )
 
 
-def paths_for_good(needs: Sequence[Need]) -> Choice:
-    return Choice("a", "always", f"{named_paths(needs)} for good")
+def paths_for_good(requirements: Sequence[Requirement]) -> Choice:
+    return Choice("a", "always", f"{named_paths(requirements)} for good")
 
 
-def _title(call: ToolCall, needs: Sequence[Need]) -> str:
+def _title(call: ToolCall, requirements: Sequence[Requirement]) -> str:
     """Only Sentinel's own words: even a tool's name is the agent's text."""
-    kinds = {need.kind for need in needs}
+    kinds = {requirement.kind for requirement in requirements}
     if "gate" in kinds and kinds <= {"gate", "scope"}:
         return "Open this gate?"
-    if len(beyond_scope(needs)) == len(needs):
+    if len(beyond_scope(requirements)) == len(requirements):
         return "Widen what it may write?"
     if any(isinstance(effect, Use) and effect.leaves_sandbox for effect in call.effects):
         return "Let this command past the agent's sandbox?"
@@ -89,26 +97,26 @@ def _title(call: ToolCall, needs: Sequence[Need]) -> str:
     return "Allow this read?"
 
 
-def _choices(call: ToolCall, verdict: Verdict, places: Places, *, can_remember: bool) -> tuple[Choice, ...]:
-    needs = verdict.needs
-    choices = [plain_yes(needs)]
+def _choices(call: ToolCall, verdict: Verdict, locations: Locations, *, can_remember: bool) -> tuple[Choice, ...]:
+    requirements = verdict.requirements
+    choices = [plain_yes(requirements)]
     if can_remember and CONTAINED in verdict.rules:
         choices.append(ALWAYS_CONTAINED)
     elif can_remember:
-        is_about_paths = all(need.kind in ("gate", "scope") for need in needs)
-        choices.append(paths_for_good(needs) if is_about_paths else ALWAYS)
+        is_about_paths = all(requirement.kind in ("gate", "scope") for requirement in requirements)
+        choices.append(paths_for_good(requirements) if is_about_paths else ALWAYS)
     # Beside a gate, a wider scope would read as opening every gate in it.
-    if verdict.grade != "destroy" and not any(need.kind == "gate" for need in needs):
-        choices += wider_choices(needs, places, can_remember=can_remember)
-    is_containable = verdict.grade == "run" and all(need.is_containable for need in needs)
+    if verdict.grade != "destroy" and not any(requirement.kind == "gate" for requirement in requirements):
+        choices += wider_choices(requirements, locations, can_remember=can_remember)
+    is_containable = verdict.grade == "run" and all(requirement.is_containable for requirement in requirements)
     if can_remember and is_containable and call.principal == MAIN and ALWAYS_CONTAINED not in choices:
         choices.append(ANY_CONTAINED)
     return (*choices, REJECT, EXPLAIN)
 
 
-def _effect_details(call: ToolCall, needs: Sequence[Need], cwd: Path, root: Path) -> list[Detail]:
+def _effect_details(call: ToolCall, requirements: Sequence[Requirement], cwd: Path, root: Path) -> list[Detail]:
     """The diff of each write that no gate's details show, and a tool's arguments."""
-    gated_paths = {need.path for need in needs if need.kind == "gate"}
+    gated_paths = {requirement.path for requirement in requirements if requirement.kind == "gate"}
     details = []
     for effect in call.effects:
         if isinstance(effect, Write) and effect.after is not None:
@@ -125,11 +133,17 @@ def _effect_details(call: ToolCall, needs: Sequence[Need], cwd: Path, root: Path
     return details
 
 
-def _reasons(needs: Sequence[Need]) -> tuple[str, ...]:
+def _reasons(requirements: Sequence[Requirement]) -> tuple[str, ...]:
     """Losses come first. The details name all losses and gated files, so these need not."""
-    reasons = list(dict.fromkeys(need.why for need in sorted(needs, key=lambda need: need.kind != "loss")))
+    reasons = list(
+        dict.fromkeys(
+            requirement.why for requirement in sorted(requirements, key=lambda requirement: requirement.kind != "loss")
+        )
+    )
     for kind, words in (("loss", "that no checkpoint holds"), ("gate", "gated files")):
-        rest = list(dict.fromkeys(need.why for need in needs if need.kind == kind))[MOST_REASONS_ALIKE:]
+        rest = list(dict.fromkeys(requirement.why for requirement in requirements if requirement.kind == kind))[
+            MAX_REASONS_ALIKE:
+        ]
         if len(rest) > 1:
             reasons[reasons.index(rest[0])] = f"And {len(rest):,} more {words}, named below."
             left_out = set(rest)
@@ -144,58 +158,64 @@ def _headlines(command: str, details: Sequence[Detail]) -> list[str]:
     # A diff has the title of its file, which the agent named.
     radii = [detail for detail in details if detail.language == "text" and detail.title.startswith(RADIUS)]
     findings = [line for detail in radii for line in detail.text.split("\n")]
-    return sorted(dict.fromkeys(findings), key=lambda line: not line.startswith(("Drops", "Rewrites")))[:MOST_HEADLINES]
+    return sorted(dict.fromkeys(findings), key=lambda line: not line.startswith(("Drops", "Rewrites")))[:MAX_HEADLINES]
 
 
-async def _gate_details(call: ToolCall, verdict: Verdict, cwd: str, places: Places) -> list[Detail]:
-    gates = [need for need in verdict.needs if need.kind == "gate"]
+async def _gate_details(call: ToolCall, verdict: Verdict, cwd: str, locations: Locations) -> list[Detail]:
+    gates = [requirement for requirement in verdict.requirements if requirement.kind == "gate"]
     if not gates:
         return []
     writes = [effect for effect in call.effects if isinstance(effect, Write) and effect.after is not None]
     texts = {os.path.realpath(os.path.join(cwd, effect.path)): effect.after for effect in writes}
-    texts |= {need.path: None for need in gates if need.access == "delete" and need.path not in texts}
+    texts |= {
+        requirement.path: None
+        for requirement in gates
+        if requirement.access == "delete" and requirement.path not in texts
+    }
     notes = []
     for command in (effect.command for effect in call.effects if isinstance(effect, Exec)):
-        forecast = await asyncio.to_thread(Forecast, command, cwd, places, verdict.writes)
-        written = [need for need in gates if need.access != "delete"]
-        texts |= {need.path: forecast.texts.get(need.path) for need in written}
-        for need in written:
-            if not forecast.settles(need.path, need.span):
-                texts.pop(need.path, None)
-        if forecast.is_partial and any(need.path in texts for need in written):
+        forecast = await asyncio.to_thread(WritePreview, command, cwd, locations, verdict.writes)
+        written = [requirement for requirement in gates if requirement.access != "delete"]
+        texts |= {requirement.path: forecast.texts.get(requirement.path) for requirement in written}
+        for requirement in written:
+            if not forecast.settles(requirement.path, requirement.span):
+                texts.pop(requirement.path, None)
+        if forecast.is_partial and any(requirement.path in texts for requirement in written):
             notes = [Detail("Not certain", "Another part of the command may change these files further.")]
     by_secret_name = {
-        os.path.realpath(path) for path in _spelled_writes(call, cwd) if leads_to_secret(path, places.root)
+        os.path.realpath(path) for path in _spelled_writes(call, cwd) if leads_to_secret(path, locations.root)
     }
-    paths = list(dict.fromkeys(need.path for need in gates if need.path not in by_secret_name))
+    paths = list(dict.fromkeys(requirement.path for requirement in gates if requirement.path not in by_secret_name))
     changes = await asyncio.to_thread(
-        lambda: [(places.shown(each), file_text(each), texts.get(each)) for each in paths]
+        lambda: [(locations.shown(each), file_text(each), texts.get(each)) for each in paths]
     )
-    unknown = {places.shown(path) for path in paths if path not in texts}
-    return notes + await gate_details(changes, places, unknown=unknown, are_gated=True)
+    unknown = {locations.shown(path) for path in paths if path not in texts}
+    return notes + await gate_details(changes, locations, unknown=unknown, are_gated=True)
 
 
 def _spelled_writes(call: ToolCall, cwd: str) -> list[str]:
     return [os.path.join(cwd, effect.path) for effect in call.effects if isinstance(effect, Write)]
 
 
-def _past_the_sandbox(room: Room | None, places: Places) -> str:
-    if room is None:
+def _past_the_sandbox(profile: SandboxProfile | None, locations: Locations) -> str:
+    if profile is None:
         return "It runs outside the sandbox."
-    given = ["the network"] * room.network + [f"port {port} of this machine" for port in sorted(room.host_ports)]
-    present = [path for path in sorted(room.revealed | room.writable) if path.startswith("/") and os.path.exists(path)]
-    given += map(places.shown, present)
+    given = ["the network"] * profile.network + [f"port {port} of this machine" for port in sorted(profile.host_ports)]
+    present = [
+        path for path in sorted(profile.revealed | profile.writable) if path.startswith("/") and os.path.exists(path)
+    ]
+    given += map(locations.shown, present)
     return f"It is given {', '.join(given)}." if given else ""
 
 
-def _script_details(need: Need, keeper: Keeper) -> list[Detail]:
-    if need.definition is None:
+def _script_details(requirement: Requirement, approvals: ApprovalStore) -> list[Detail]:
+    if requirement.definition is None:
         return []
-    text = need.definition.text
+    text = requirement.definition.text
     holds = Detail("What the script holds", text or "(no definition was found)")
-    if not need.approved:
+    if not requirement.approved:
         return [holds]
-    approved = keeper.approved_text(need.approved)
+    approved = approvals.approved_text(requirement.approved)
     if approved is None:
         return [Detail("What the script holds now (the approved text was not kept)", holds.text)]
     change = text_diff(approved, text) or "(only its line endings)"

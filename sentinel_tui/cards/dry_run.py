@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sentinel_tui.cards.gate import LARGEST_READ, file_text
+from sentinel_tui.cards.gate import MAX_READ, file_text
 from sentinel_tui.shell.languages import sed_only_edits_its_stream
 
 SECONDS = 3
@@ -15,7 +15,7 @@ SECONDS = 3
 _BOUNDED = 'ulimit -v 1000000 2>/dev/null; ulimit -f 8000; exec "$@"'
 
 
-class Unsettled(Exception):
+class CannotPreview(Exception):
     """The command's own text does not settle what it writes."""
 
 
@@ -33,13 +33,13 @@ def read_sed(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
         elif word in ("-E", "-r", "-n"):
             flags.append(word)
         elif word.startswith("-"):
-            raise Unsettled
+            raise CannotPreview
         else:
             operands.append(word)
     if not scripts:
         scripts, operands = operands[:1], operands[1:]
     if not (in_place and all(map(sed_only_edits_its_stream, [*scripts, "\n".join(scripts)]))):
-        raise Unsettled
+        raise CannotPreview
     return [*flags, *(word for script in scripts for word in ("-e", script))], operands
 
 
@@ -50,7 +50,7 @@ def after_sed(flags: Sequence[str], text: str) -> str:
 def after_patch(patch: str, strip: str, files: dict[str, str | None]) -> dict[str, str | None]:
     """`files` are all that it may touch, by relative path."""
     if "120000" in patch:
-        raise Unsettled
+        raise CannotPreview
     return _run(["git", "apply", strip, "-"], files, patch)
 
 
@@ -76,8 +76,8 @@ def _run(command: list[str], files: dict[str, str | None], fed: str) -> dict[str
                 check=True,
             )
         except (OSError, ValueError, subprocess.SubprocessError) as error:
-            raise Unsettled from error
+            raise CannotPreview from error
         after = {name: file_text(folder / name) for name in files}
-    if any(len(text or "") > LARGEST_READ for text in after.values()):
-        raise Unsettled
+    if any(len(text or "") > MAX_READ for text in after.values()):
+        raise CannotPreview
     return after

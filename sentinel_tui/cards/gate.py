@@ -14,15 +14,15 @@ from sentinel_tui.journal.cards import Detail
 from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name
 from sentinel_tui.repo.git import GitError, run_git
 from sentinel_tui.repo.links import is_secret_in_tree
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Locations
 
-LARGEST_READ = 2_000_000
-LARGEST_PARSED = 200_000
-MOST_DIFFED_LINES = 5_000
-MOST_FILES = 20
+MAX_READ = 2_000_000
+MAX_PARSED = 200_000
+MAX_DIFFED_LINES = 5_000
+MAX_FILES = 20
 PARSING_SECONDS = 10
-MOST_REMOTE_BRANCHES = 20
-MOST_NEIGHBOURS = 2_000
+MAX_REMOTE_BRANCHES = 20
+MAX_NEIGHBOURS = 2_000
 RADIUS = "Blast radius of"
 SECRET_NOT_SHOWN = "It holds secrets, so its content is not shown."
 NOT_KNOWN = "The new text is not known beforehand."
@@ -33,27 +33,27 @@ FileChange = tuple[str, str | None, str | None]
 
 async def gate_details(
     changes: Sequence[FileChange],
-    places: Places,
+    locations: Locations,
     *,
     unknown: Collection[str] = (),
     diffs: bool = True,
     are_gated: bool = False,
 ) -> list[Detail]:
     """Paths in `unknown` are shown as they are. With `are_gated`, one that only a link gates is not passed over."""
-    return await asyncio.to_thread(_details, changes, places, unknown, diffs, are_gated)
+    return await asyncio.to_thread(_details, changes, locations, unknown, diffs, are_gated)
 
 
 def _details(
-    changes: Sequence[FileChange], places: Places, unknown: Collection[str], diffs: bool, are_gated: bool
+    changes: Sequence[FileChange], locations: Locations, unknown: Collection[str], diffs: bool, are_gated: bool
 ) -> list[Detail]:
-    gated = [(each, gated_name(places.absolute(each[0]), places)) for each in changes]
+    gated = [(each, gated_name(locations.absolute(each[0]), locations)) for each in changes]
     kinds = {change: found[1] if found else "" for change, found in gated if found or are_gated}
-    shown = list(kinds)[:MOST_FILES]
-    standings = _standings([change[0] for change in shown if kinds[change] == MIGRATION], places.root)
+    shown = list(kinds)[:MAX_FILES]
+    standings = _standings([change[0] for change in shown if kinds[change] == MIGRATION], locations.root)
     questions = {
         change: question
         for change in shown
-        if (question := _question(change, kinds[change], standings, places, is_known=change[0] not in unknown))
+        if (question := _question(change, kinds[change], standings, locations, is_known=change[0] not in unknown))
     }
     answers = dict(zip(questions, _answers(list(questions.values())), strict=True))
     radii, texts = [], []
@@ -61,7 +61,7 @@ def _details(
         path, before, after = change
         is_known, findings = path not in unknown, answers.get(change, [])
         if change in answers and _is_long(change):
-            note = f"Not parsed, so its effects are not known: it is longer than {LARGEST_PARSED:,} characters."
+            note = f"Not parsed, so its effects are not known: it is longer than {MAX_PARSED:,} characters."
             findings = [*(findings if kinds[change] == MIGRATION else ()), note]
         if before is not None and after is None and is_known:
             findings = findings or ["Deletes the file."]
@@ -73,20 +73,20 @@ def _details(
             diffs
             and is_known
             and (before, after) != (None, None)
-            and not leads_to_secret(places.absolute(path), places.root)
+            and not leads_to_secret(locations.absolute(path), locations.root)
         ):
             texts.append(Detail(path, text_diff(before or "", after or "") or "(no change to its lines)", "diff"))
-    if rest := [change[0] for change in list(kinds)[MOST_FILES:]]:
+    if rest := [change[0] for change in list(kinds)[MAX_FILES:]]:
         radii.append(Detail(f"{len(rest):,} more gated files, not examined", "\n".join(rest)))
     return radii + texts
 
 
 def _is_long(change: FileChange) -> bool:
-    return any(len(text or "") > LARGEST_PARSED for text in change[1:])
+    return any(len(text or "") > MAX_PARSED for text in change[1:])
 
 
 def _question(
-    change: FileChange, kind: str, standings: dict[str, str], places: Places, *, is_known: bool
+    change: FileChange, kind: str, standings: dict[str, str], locations: Locations, *, is_known: bool
 ) -> list[object]:
     path, before, after = change
     if not is_known:
@@ -94,14 +94,14 @@ def _question(
     if (
         kind not in (MIGRATION, CI_FILE)
         or (before is None and after is None)
-        or leads_to_secret(places.absolute(path), places.root)
+        or leads_to_secret(locations.absolute(path), locations.root)
     ):
         return []
     if _is_long(change):
         before, after = before and "", after and ""
     if kind == CI_FILE:
         return ["pipeline", path, before, after] if is_known else ["summary", path, before]
-    later = _later(Path(places.absolute(path)), before or after or "", places.root)
+    later = _later(Path(locations.absolute(path)), before or after or "", locations.root)
     return ["migration", path, before, after, standings.get(path, "unknown"), later]
 
 
@@ -127,7 +127,7 @@ def _standings(paths: list[str], root: str) -> dict[str, str]:
         return None if done.returncode else os.fsdecode(done.stdout).split("\0" if "-z" in words else None)
 
     standings: dict[str, str] = {}
-    newest = ("--sort=-committerdate", f"--count={MOST_REMOTE_BRANCHES}", "--format=%(objectname)", "refs/remotes")
+    newest = ("--sort=-committerdate", f"--count={MAX_REMOTE_BRANCHES}", "--format=%(objectname)", "refs/remotes")
     with suppress(GitError):
         if paths and (remotes := git("for-each-ref", *newest)) is not None:
             standings = dict.fromkeys(paths, "uncommitted")
@@ -145,7 +145,7 @@ def _later(file: Path, text: str, root: str) -> list[str]:
     names = sorted(os.listdir(file.parent)) if os.path.isdir(file.parent) and os.access(file.parent, os.R_OK) else []
     if not has_revision(text):
         return later_by_name(file.name, names)
-    scripts = [name for name in names if name.endswith(".py") and name != file.name][:MOST_NEIGHBOURS]
+    scripts = [name for name in names if name.endswith(".py") and name != file.name][:MAX_NEIGHBOURS]
     scripts = [name for name in scripts if not leads_to_secret(file.parent / name, root)]
     return later_by_revision(text, {name: (file_text(file.parent / name) or "")[:5_000] for name in scripts})
 
@@ -160,12 +160,12 @@ def file_text(path: Path | str) -> str | None:
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, encoding="utf-8", errors="replace", newline="") as file:
-                return file.read(LARGEST_READ + 1)
+                return file.read(MAX_READ + 1)
     return None
 
 
 def text_diff(before: str, after: str) -> str:
     old, new = before.splitlines(), after.splitlines()
-    if max(len(before), len(after)) > LARGEST_READ or len(old) * len(new) > MOST_DIFFED_LINES**2:
+    if max(len(before), len(after)) > MAX_READ or len(old) * len(new) > MAX_DIFFED_LINES**2:
         return f"(too long to compare: {len(before):,} characters or more before, {len(after):,} after)"
     return "\n".join(list(difflib.unified_diff(old, new, lineterm=""))[2:])

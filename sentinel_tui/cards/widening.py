@@ -7,24 +7,30 @@ from collections.abc import Sequence
 from sentinel_tui.journal.cards import FOR_SESSION, Choice
 from sentinel_tui.policy.capabilities import TREE
 from sentinel_tui.policy.path_rules import CHANGES
-from sentinel_tui.policy.verdicts import Need
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.repo.paths import Locations
 
 FOR_GOOD = ("always", "named folder for good", "folder for good", "tree for good")
 WIDER = ("named folder", "folder", "tree", "named folder for good", "folder for good", "tree for good")
 """A "named folder" is one that the call itself names, and a "folder" the one that holds what it names."""
 
 
-def beyond_scope(needs: Sequence[Need]) -> list[Need]:
-    return [need for need in needs if need.kind == "scope" and need.access in CHANGES]
+def beyond_scope(requirements: Sequence[Requirement]) -> list[Requirement]:
+    return [
+        requirement for requirement in requirements if requirement.kind == "scope" and requirement.access in CHANGES
+    ]
 
 
-def wider_choices(needs: Sequence[Need], places: Places, *, can_remember: bool) -> list[Choice]:
+def wider_choices(requirements: Sequence[Requirement], locations: Locations, *, can_remember: bool) -> list[Choice]:
     """Those beside `y` and `a`. They widen the scope, and give nothing else that the card asks for."""
-    if not beyond_scope(needs):
+    if not beyond_scope(requirements):
         return []
-    width = "named folder" if all(os.path.isdir(need.path) for need in beyond_scope(needs)) else "folder"
-    folders = scope_targets(needs, width, places)
+    width = (
+        "named folder"
+        if all(os.path.isdir(requirement.path) for requirement in beyond_scope(requirements))
+        else "folder"
+    )
+    folders = scope_targets(requirements, width, locations)
     widths = [] if TREE in folders else [Choice("f", width, _folder_label(folders))]
     widths.append(Choice("t", "tree", "whole tree"))
     choices = [Choice(each.key, each.value, f"{each.label} {FOR_SESSION}") for each in widths]
@@ -33,14 +39,14 @@ def wider_choices(needs: Sequence[Need], places: Places, *, can_remember: bool) 
     return choices
 
 
-def scope_targets(needs: Sequence[Need], width: str, places: Places) -> list[str]:
+def scope_targets(requirements: Sequence[Requirement], width: str, locations: Locations) -> list[str]:
     """`width` is an answer's value. Any but those for the holding folder or the tree means the paths themselves."""
-    paths = [need.path for need in beyond_scope(needs)]
+    paths = [requirement.path for requirement in beyond_scope(requirements)]
     if width.startswith("folder"):
-        paths = [os.path.dirname(path) if path != places.root else path for path in paths]
+        paths = [os.path.dirname(path) if path != locations.root else path for path in paths]
     elif width.startswith("tree"):
-        paths = [places.root for _ in paths]
-    return list(dict.fromkeys(map(places.shown, paths)))
+        paths = [locations.root for _ in paths]
+    return list(dict.fromkeys(map(locations.shown, paths)))
 
 
 def _folder_label(folders: list[str]) -> str:

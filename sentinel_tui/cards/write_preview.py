@@ -6,29 +6,29 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from sentinel_tui.cards.dry_run import Unsettled, after_patch, after_sed, read_sed
-from sentinel_tui.cards.gate import LARGEST_READ, file_text, leads_to_secret
-from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.cards.dry_run import CannotPreview, after_patch, after_sed, read_sed
+from sentinel_tui.cards.gate import MAX_READ, file_text, leads_to_secret
+from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.shell.files import Files, resolve
 from sentinel_tui.shell.parser import Parser
 from sentinel_tui.shell.syntax import Block, Chain, Node, Pipeline, Script, Simple, Text, TooLarge, Unreadable, Word
 from sentinel_tui.shell.types import Span
 
 SECONDS = 3
-MOST_FILES = 500
+MAX_FILES = 500
 _HARMLESS = frozenset(("mkdir", "ls", "true", "pwd", "wc", "head", "tail", "grep", "chmod"))
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\"}
 
 
-class Forecast:
+class WritePreview:
     """Follows plain commands in order, as if each succeeded. After any other, no file's text is taken as known."""
 
-    def __init__(self, command: str, cwd: str, places: Places, writes: Sequence[str]) -> None:
+    def __init__(self, command: str, cwd: str, locations: Locations, writes: Sequence[str]) -> None:
         self.texts: dict[str, str | None] = {}
         """By absolute path. None is a deleted file."""
         self.followed: list[Span] = []
         self.is_partial = False
-        self._cwd, self._places, self._writes = cwd, places, writes
+        self._cwd, self._locations, self._writes = cwd, locations, writes
         self._deadline = time.monotonic() + SECONDS
         with suppress(Unreadable, TooLarge, RecursionError):
             for node in _in_order(Parser(command).program()):
@@ -42,10 +42,10 @@ class Forecast:
         for stage in node.stages if isinstance(node, Pipeline) else [node]:
             try:
                 if not isinstance(stage, Simple) or stage.assignments or time.monotonic() > self._deadline:
-                    raise Unsettled
+                    raise CannotPreview
                 fed = self._simple(stage, fed)
                 self.followed.append(stage.span)
-            except (Unsettled, Unreadable):
+            except (CannotPreview, Unreadable):
                 self.is_partial, fed = True, None
 
     def _simple(self, node: Simple, fed: str | None) -> str | None:
@@ -60,7 +60,7 @@ class Forecast:
             elif operator in (">", ">|", ">>", "1>", "1>>"):
                 outputs.append((target, operator.endswith(">>")))
             elif target != "/dev/null" and (operator, target) != ("2>&", "1"):
-                raise Unsettled
+                raise CannotPreview
         # The shell empties each file before the program reads anything.
         for target, appends in outputs:
             self._write(target, "", appends=appends)
@@ -101,34 +101,34 @@ class Forecast:
             for operand in operands:
                 self.texts |= dict.fromkeys(self._files(self._path(operand)).values())
         elif name not in _HARMLESS and name != ":":
-            raise Unsettled
+            raise CannotPreview
         return "" if name == ":" else None
 
     def _path(self, name: str) -> str:
-        if leads_to_secret(os.path.join(self._cwd, name), self._places.root):
-            raise Unsettled
+        if leads_to_secret(os.path.join(self._cwd, name), self._locations.root):
+            raise CannotPreview
         return resolve(name, self._cwd)
 
     def _text(self, path: str) -> str | None:
         """A card is journalled, so it never reads a secret or a file that the agent would have to ask for."""
-        if self.is_partial or leads_to_secret(path, self._places.root) or not self._places.is_inside(path):
-            raise Unsettled
+        if self.is_partial or leads_to_secret(path, self._locations.root) or not self._locations.is_inside(path):
+            raise CannotPreview
         text = self.texts[path] if path in self.texts else file_text(path)
-        if len(text or "") > LARGEST_READ:
-            raise Unsettled
+        if len(text or "") > MAX_READ:
+            raise CannotPreview
         return text
 
     def _read(self, name: str) -> str:
         text = "" if name == "/dev/null" else self._text(self._path(name))
         if text is None:
-            raise Unsettled
+            raise CannotPreview
         return text
 
     def _write(self, name: str, text: str | None, *, appends: bool = False) -> None:
         if name == "/dev/null":
             return
         if text is None or time.monotonic() > self._deadline:
-            raise Unsettled
+            raise CannotPreview
         path = self._path(name)
         is_emptied = self.texts.get(path) == ""
         self.texts[path] = ((self._text(path) or "") if appends and not is_emptied else "") + text
@@ -136,8 +136,8 @@ class Forecast:
     def _files(self, path: str) -> dict[str, str]:
         """The file, or those in the folder, by what follows `path` in each."""
         names = [f"/{name}" for name in Files().beneath(path)] if os.path.isdir(path) else [""]
-        if len(names) > MOST_FILES:
-            raise Unsettled
+        if len(names) > MAX_FILES:
+            raise CannotPreview
         return {name: path + name for name in names}
 
     def _copy(self, source: str, destination: str, *, moves: bool) -> None:
@@ -150,9 +150,9 @@ class Forecast:
                 self.texts[path] = None
 
     def _patch(self, patch: str | None, strip: str) -> None:
-        root = self._places.root
-        if patch is None or self._cwd != root or len(self._writes) > MOST_FILES:
-            raise Unsettled
+        root = self._locations.root
+        if patch is None or self._cwd != root or len(self._writes) > MAX_FILES:
+            raise CannotPreview
         files = {
             path[len(root) + 1 :]: self._text(path) for path in self._writes if within(path, root) and path != root
         }
@@ -179,7 +179,7 @@ def _literal(word: Word) -> str:
         each.text for each in word if isinstance(each, Text) and (each.quoted or not re.search(r"[*?\[{~]", each.text))
     ]
     if len(texts) < len(word):
-        raise Unsettled
+        raise CannotPreview
     return "".join(texts)
 
 
@@ -190,7 +190,7 @@ def _echo(arguments: list[str]) -> str:
     text = " ".join(arguments)
     # Without -e, shells differ on a backslash.
     if ("\\" in text and "e" not in flags) or text.startswith("-E"):
-        raise Unsettled
+        raise CannotPreview
     return _unescaped(text) + "\n" * ("n" not in flags)
 
 
@@ -198,9 +198,9 @@ def _printf(arguments: list[str]) -> str:
     form, *values = (arguments[1:] if arguments[:1] == ["--"] else arguments) or ["-"]
     pieces = re.split(r"(%.?)", form)
     if set(pieces[1::2]) - {"%s", "%%"} or (form.startswith("-") and arguments[:1] != ["--"]):
-        raise Unsettled
-    if len(form) * len(values) > LARGEST_READ:
-        raise Unsettled
+        raise CannotPreview
+    if len(form) * len(values) > MAX_READ:
+        raise CannotPreview
     printed = []
     while True:
         for piece in pieces:
@@ -212,5 +212,5 @@ def _printf(arguments: list[str]) -> str:
 
 def _unescaped(text: str) -> str:
     if not _ESCAPES.keys() >= set(re.findall(r"(?s)\\(.?)", text)):
-        raise Unsettled
+        raise CannotPreview
     return re.sub(r"\\(.)", lambda found: _ESCAPES[found[1]], text)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.crash_attribution import CutOff
-from sentinel_tui.checkpoints.leases import Claim, Reach
-from sentinel_tui.checkpoints.records import CUT_OFF, PERSONS_EDITS, Note
+from sentinel_tui.checkpoints.leases import StepLease, WriteSet
+from sentinel_tui.checkpoints.records import CUT_OFF, PERSONS_EDITS, CheckpointMetadata
 from sentinel_tui.checkpoints.repository import Repository
 from sentinel_tui.checkpoints.trees import Edit, Trees
 
@@ -29,17 +29,21 @@ class Suspects(NamedTuple):
 class Attribution:
     """A change that only running steps could have made is left for the first of them to end."""
 
-    def __init__(self, root: Path, trees: Trees, repository: Repository, claims: Sequence[Claim], ending: str) -> None:
+    def __init__(
+        self, root: Path, trees: Trees, repository: Repository, leases: Sequence[StepLease], ending: str
+    ) -> None:
         self._root = root
         self._trees = trees
         self._repository = repository
         self._ending = ending
-        ranked = sorted(claims, key=lambda each: (each.is_standing, not each.reach.named, each.note.step != ending))
-        self._claims = {claim.note.step: claim for claim in ranked}
+        ranked = sorted(leases, key=lambda each: (each.is_standing, not each.reach.named, each.note.step != ending))
+        self._leases = {lease.note.step: lease for lease in ranked}
         self._checkouts: dict[int, set[tuple[str, bytes]]] = {}
         self._cut_off: dict[str, CutOff] = {}
 
-    def shares(self, old: bytes, new: bytes, note: Note, disturbed: Reach) -> list[tuple[Note, bytes]]:
+    def shares(
+        self, old: bytes, new: bytes, note: CheckpointMetadata, disturbed: WriteSet
+    ) -> list[tuple[CheckpointMetadata, bytes]]:
         """The commits that lead from `old` towards `new`. `note` is for what no step could have made.
 
         Nothing is left for later where the next writer could have `disturbed` it.
@@ -47,19 +51,19 @@ class Attribution:
         groups: dict[Suspects, set[str]] = {}
         is_whole = True
         edits = list(self._trees.differences(old, new))
-        for step, claim in self._claims.items():
-            if claim.until is not None:
-                reached = (edit for edit in edits if _reaches(claim.reach, edit))
-                self._cut_off[step] = CutOff(self._root, self._trees, old, reached, claim.since, claim.until)
+        for step, lease in self._leases.items():
+            if lease.until is not None:
+                reached = (edit for edit in edits if _reaches(lease.reach, edit))
+                self._cut_off[step] = CutOff(self._root, self._trees, old, reached, lease.since, lease.until)
         for edit in edits:
             suspects = self._suspects(edit)
             if self._is_due(suspects) or disturbed.covers(edit.path):
                 groups.setdefault(suspects, set()).add(edit.path)
             else:
                 is_whole = False
-        for step, claim in self._claims.items():
-            leaves_doubt = step in self._cut_off and self._cut_off[step].left and not claim.is_standing
-            if leaves_doubt or (claim.note.lasting and self._has_ended(claim)):
+        for step, lease in self._leases.items():
+            leaves_doubt = step in self._cut_off and self._cut_off[step].left and not lease.is_standing
+            if leaves_doubt or (lease.note.lasting and self._has_ended(lease)):
                 groups.setdefault(Suspects((step,)), set())
         if note.stands_alone:
             groups.setdefault(Suspects(), set())
@@ -74,20 +78,20 @@ class Attribution:
             shares.append((self._note(suspects, note, groups[suspects]), tree))
         return shares
 
-    def _has_ended(self, claim: Claim) -> bool:
-        return claim.until is not None or claim.note.step == self._ending
+    def _has_ended(self, lease: StepLease) -> bool:
+        return lease.until is not None or lease.note.step == self._ending
 
     def _is_due(self, suspects: Suspects) -> bool:
-        claims = [self._claims[step] for step in suspects.steps]
-        return all(claim.is_standing for claim in claims) or any(map(self._has_ended, claims))
+        leases = [self._leases[step] for step in suspects.steps]
+        return all(lease.is_standing for lease in leases) or any(map(self._has_ended, leases))
 
-    def _note(self, suspects: Suspects, unclaimed: Note, paths: set[str]) -> Note:
+    def _note(self, suspects: Suspects, unclaimed: CheckpointMetadata, paths: set[str]) -> CheckpointMetadata:
         if suspects.is_checkout or suspects.is_undated:
             label = CHECKOUT if suspects.is_checkout else UNDATED
             return replace(PERSONS_EDITS, label=label, session=unclaimed.session, beside=suspects.steps)
         if not suspects.steps:
             return unclaimed
-        first, *others = (self._claims[step] for step in suspects.steps)
+        first, *others = (self._leases[step] for step in suspects.steps)
         label = f"{CUT_OFF * (first.until is not None)}{first.note.label}"
         if others:
             label += f" (or {others[0].note.label[:60]}{' and more' * (len(others) > 1)})"
@@ -97,27 +101,27 @@ class Attribution:
         return replace(first.note, label=label, lasting=lasting, beside=suspects.steps[1:], in_doubt=in_doubt)
 
     def _suspects(self, edit: Edit) -> Suspects:
-        able = [claim for claim in self._claims.values() if self._could_make(claim, edit)]
+        able = [lease for lease in self._leases.values() if self._could_make(lease, edit)]
         if not able and (unsure := tuple(step for step, each in self._cut_off.items() if edit.path in each.undated)):
             return Suspects(unsure, is_undated=True)
         if edit.new and (sure := [each for each in able if each.reach.contents.get(edit.path) == edit.new.sha.hex()]):
             able = sure[:1]
-        elif able and all(claim.reach.git != "does" and self._was_checked_out(claim, edit) for claim in able):
-            return Suspects(tuple(claim.note.step for claim in able if claim.reach.git == "could"), is_checkout=True)
-        asked = {claim.note.session for claim in able if not claim.is_standing}
+        elif able and all(lease.reach.git != "does" and self._was_checked_out(lease, edit) for lease in able):
+            return Suspects(tuple(lease.note.step for lease in able if lease.reach.git == "could"), is_checkout=True)
+        asked = {lease.note.session for lease in able if not lease.is_standing}
         return Suspects(tuple(each.note.step for each in able if not (each.is_standing and each.note.session in asked)))
 
-    def _could_make(self, claim: Claim, edit: Edit) -> bool:
-        cut_off = self._cut_off.get(claim.note.step)
-        return edit.path in cut_off.own if cut_off else _reaches(claim.reach, edit)
+    def _could_make(self, lease: StepLease, edit: Edit) -> bool:
+        cut_off = self._cut_off.get(lease.note.step)
+        return edit.path in cut_off.own if cut_off else _reaches(lease.reach, edit)
 
-    def _was_checked_out(self, claim: Claim, edit: Edit) -> bool:
-        if claim.reflog not in self._checkouts:
-            self._checkouts[claim.reflog] = self._repository.checked_out_since(claim.reflog)
-        return (edit.path, edit.new.sha if edit.new else bytes(20)) in self._checkouts[claim.reflog]
+    def _was_checked_out(self, lease: StepLease, edit: Edit) -> bool:
+        if lease.reflog not in self._checkouts:
+            self._checkouts[lease.reflog] = self._repository.checked_out_since(lease.reflog)
+        return (edit.path, edit.new.sha if edit.new else bytes(20)) in self._checkouts[lease.reflog]
 
 
-def _reaches(reach: Reach, edit: Edit) -> bool:
+def _reaches(reach: WriteSet, edit: Edit) -> bool:
     if edit.exposes and reach.git != "cannot":
         return True
     return reach.covers(edit.path) or (not edit.covered and reach.enters(edit.path))

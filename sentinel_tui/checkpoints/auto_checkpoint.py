@@ -7,7 +7,7 @@ from pathlib import Path
 from sentinel_tui.checkpoints import debounce
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 
-LONGEST_REST_SECONDS = 120.0
+MAX_REST_SECONDS = 120.0
 
 
 async def follow(
@@ -22,7 +22,7 @@ async def follow(
         except (HistoryError, OSError, RuntimeError):  # the next step meets the same fault, and reports it
             is_noise = True
         # A log that grows all day must not bury the timeline.
-        rest = min(2 * rest + debounce.PAUSE_SECONDS, LONGEST_REST_SECONDS) if is_noise else 0.0
+        rest = min(2 * rest + debounce.PAUSE_SECONDS, MAX_REST_SECONDS) if is_noise else 0.0
         await asyncio.sleep(rest)
 
 

@@ -10,10 +10,10 @@ from sentinel_tui.checkpoints.repository import Repository
 from sentinel_tui.repo.classify import CACHES, TOOL_FOLDERS
 from sentinel_tui.repo.gitignore import IgnoreStack
 
-LARGEST_FILE = 32 << 20
-LARGEST_IGNORED_FILE = 1 << 20
-MOST_PATHS_OUTSIDE_GIT = 50_000
-MOST_BYTES_OUTSIDE_GIT = 2 << 30
+MAX_FILE = 32 << 20
+MAX_IGNORED_FILE = 1 << 20
+MAX_PATHS_OUTSIDE_GIT = 50_000
+MAX_BYTES_OUTSIDE_GIT = 2 << 30
 
 
 class Scope(NamedTuple):
@@ -50,11 +50,11 @@ def refuse_if_unbounded(root: Path) -> None:
                 paths += 1
                 if not entry.is_dir(follow_symlinks=False):
                     length = entry.stat(follow_symlinks=False).st_size
-                    size += length if length <= LARGEST_FILE else 0
+                    size += length if length <= MAX_FILE else 0
                 elif entry.name != ".git" and not Scope().skips_by_name(entry.name):
                     waiting.append(entry.path)
-                if paths > MOST_PATHS_OUTSIDE_GIT or size > MOST_BYTES_OUTSIDE_GIT:
+                if paths > MAX_PATHS_OUTSIDE_GIT or size > MAX_BYTES_OUTSIDE_GIT:
                     raise HistoryError(
                         f"{root} is too large to checkpoint: outside a project's git repository the limit is "
-                        f"{MOST_PATHS_OUTSIDE_GIT:,} paths and {MOST_BYTES_OUTSIDE_GIT >> 30} GiB. {advice}."
+                        f"{MAX_PATHS_OUTSIDE_GIT:,} paths and {MAX_BYTES_OUTSIDE_GIT >> 30} GiB. {advice}."
                     )

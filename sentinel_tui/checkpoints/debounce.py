@@ -8,7 +8,7 @@ from contextlib import aclosing
 from pathlib import Path
 
 PAUSE_SECONDS = 1.0
-MOST_PAUSES = 10
+MAX_PAUSES = 10
 """Changes that never pause are stored all the same."""
 
 
@@ -19,7 +19,7 @@ async def changes_queued(descriptor: int) -> None:
     try:
         await readable.wait()
         loop.remove_reader(descriptor)
-        for _ in range(MOST_PAUSES):
+        for _ in range(MAX_PAUSES):
             queued = _length(descriptor)
             await asyncio.sleep(PAUSE_SECONDS)
             if _length(descriptor) == queued:

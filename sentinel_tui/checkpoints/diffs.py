@@ -9,13 +9,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.records import Change, HistoryError
-from sentinel_tui.checkpoints.store import Store
+from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.trees import IGNORED_FOLDER, Edit, Entry, Trees, is_kind, join
 from sentinel_tui.repo.classify import CACHES, holds_secret, is_secret_name
 from sentinel_tui.repo.git import run_git
 from sentinel_tui.repo.links import has_secret_link
 
-MOST_LINES_IN_PROCESS = 600
+MAX_LINES_IN_PROCESS = 600
 """difflib is quadratic at worst, so longer comparisons go to git."""
 
 
@@ -32,7 +32,7 @@ def shown(edits: Iterable[Edit]) -> list[Edit]:
     return [edit for edit in edits if _is_shown(edit)]
 
 
-def changes(store: Store, edits: Iterable[Edit]) -> tuple[Change, ...]:
+def changes(store: HistoryStore, edits: Iterable[Edit]) -> tuple[Change, ...]:
     return tuple(
         Change(
             edit.path,
@@ -45,7 +45,7 @@ def changes(store: Store, edits: Iterable[Edit]) -> tuple[Change, ...]:
     )
 
 
-def step_changes(store: Store, old: bytes, new: bytes) -> tuple[Change, ...]:
+def step_changes(store: HistoryStore, old: bytes, new: bytes) -> tuple[Change, ...]:
     """A step also answers for what it brought out of the ignored paths, and for a folder that it hid among them."""
     found = {change.path: change for change in changes(store, store.trees.compare(old, new))}
     edits_rules = any(path.rpartition("/")[2] == ".gitignore" for path in found)
@@ -58,11 +58,11 @@ def step_changes(store: Store, old: bytes, new: bytes) -> tuple[Change, ...]:
     return tuple(found.values())
 
 
-def render(root: Path, store: Store, edits: Iterable[Edit]) -> str:
+def render(root: Path, store: HistoryStore, edits: Iterable[Edit]) -> str:
     return "".join(_header(edit) + _body(root, store, edit) for edit in shown(edits))
 
 
-def holds_secrets(root: Path, store: Store, edit: Edit) -> bool:
+def holds_secrets(root: Path, store: HistoryStore, edit: Edit) -> bool:
     """Goes by the stored versions: git may track the file, or it may have been stored before its name was known."""
     if has_secret_link(f"{root}/{edit.path}", str(root)):
         return True
@@ -100,11 +100,11 @@ def _is_folder(entry: Entry) -> bool:
     return entry.kind == "folder" or entry == IGNORED_FOLDER
 
 
-def _contents(store: Store, edit: Edit) -> tuple[bytes, bytes]:
+def _contents(store: HistoryStore, edit: Edit) -> tuple[bytes, bytes]:
     return store.objects.read(edit.old.sha) if edit.old else b"", store.objects.read(edit.new.sha) if edit.new else b""
 
 
-def _count(store: Store, edit: Edit) -> tuple[int, int]:
+def _count(store: HistoryStore, edit: Edit) -> tuple[int, int]:
     if edit.private or not edit.covered:
         return 0, 0
     before, after = _contents(store, edit)
@@ -129,8 +129,8 @@ def _without_common_ends(old: list[bytes], new: list[bytes]) -> tuple[list[bytes
     return old[start : len(old) - end], new[start : len(new) - end]
 
 
-def _hunks(store: Store, edit: Edit, old: list[bytes], new: list[bytes]) -> list[bytes]:
-    if not (edit.old and edit.new and old and new) or max(len(old), len(new)) <= MOST_LINES_IN_PROCESS:
+def _hunks(store: HistoryStore, edit: Edit, old: list[bytes], new: list[bytes]) -> list[bytes]:
+    if not (edit.old and edit.new and old and new) or max(len(old), len(new)) <= MAX_LINES_IN_PROCESS:
         return list(difflib.diff_bytes(difflib.unified_diff, old, new))[2:]
     result = run_git(store.folder, "diff", "--no-ext-diff", "--text", edit.old.sha.hex(), edit.new.sha.hex())
     if result.returncode:
@@ -157,7 +157,7 @@ def _header(edit: Edit) -> str:
     return header + f"{'deleted' if old else 'new'} file mode {_mode(edit.sides[0])}\n"
 
 
-def _body(root: Path, store: Store, edit: Edit) -> str:
+def _body(root: Path, store: HistoryStore, edit: Edit) -> str:
     if not edit.covered:
         return f"Not stored: {', '.join(sorted({side.why for side in edit.sides if is_kind(side, 'uncovered')}))}\n"
     if edit.private or holds_secrets(root, store, edit):

@@ -14,14 +14,22 @@ from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import coverage, diffs, pruning, risk
 from sentinel_tui.checkpoints.attribution import Attribution
-from sentinel_tui.checkpoints.leases import ANYWHERE, Claim, Claims, Reach
+from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease, StepLeases, WriteSet
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.planner import Planner
-from sentinel_tui.checkpoints.records import PERSONS_EDITS, Change, Checkpoint, HistoryError, Note, Plan, Prefer
+from sentinel_tui.checkpoints.records import (
+    PERSONS_EDITS,
+    Change,
+    Checkpoint,
+    CheckpointMetadata,
+    HistoryError,
+    Plan,
+    Prefer,
+)
 from sentinel_tui.checkpoints.repository import Repository
-from sentinel_tui.checkpoints.store import ID_LENGTH, Commit, Store
+from sentinel_tui.checkpoints.store import ID_LENGTH, Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Edit, Entry, within
-from sentinel_tui.checkpoints.worktree import Worktree
+from sentinel_tui.checkpoints.worktree import TreeWriter
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.ignored_scan import Guarded
@@ -29,7 +37,7 @@ if TYPE_CHECKING:
 
 SAVE_CACHE_AFTER = 500
 SETTLE_SECONDS = 30.0
-SHORTEST_ID = 4
+MIN_ID = 4
 
 
 class Engine:
@@ -37,16 +45,16 @@ class Engine:
         self,
         root: Path,
         store: Path,
-        claims: Claims,
+        leases: StepLeases,
         exclude: Sequence[Path],
         progress: Callable[[int], object],
         guarded: "Guarded | None",
         repositories: dict[str, Repository],
     ) -> None:
         self._root = root
-        self._store = Store(store)
-        self._worktree = Worktree(root, self._store)
-        self._claims = claims
+        self._store = HistoryStore(store)
+        self._worktree = TreeWriter(root, self._store)
+        self._leases = leases
         self._repository = Repository(root, "")
         self._guarded = guarded
         self._repositories = repositories
@@ -55,36 +63,36 @@ class Engine:
         self._known_whole = False
         self._settle_at = 0.0
 
-    def take(self, note: Note, scan: bool, whole: bool) -> Checkpoint | None:
+    def take(self, note: CheckpointMetadata, scan: bool, whole: bool) -> Checkpoint | None:
         with self._writing():
-            made = self._take(note, scan, ANYWHERE if whole or note.stands_alone else Reach())
+            made = self._take(note, scan, ANYWHERE if whole or note.stands_alone else WriteSet())
             self._settle(at_once=scan or note.kind not in ("step", "person") or any(not each.parent for each in made))
         return next((each.checkpoint for each in made if each.listed and each.checkpoint.note == note), None)
 
-    def begin_step(self, claim: Claim, note: Note) -> Claim:
+    def begin_step(self, lease: StepLease, note: CheckpointMetadata) -> StepLease:
         with self._writing():
-            self._take(note, False, claim.reach)
-            claim = replace(claim, reflog=self._repository.reflog_length())
-            self._claims.put(claim)
-        return claim
+            self._take(note, False, lease.reach)
+            lease = replace(lease, reflog=self._repository.reflog_length())
+            self._leases.put(lease)
+        return lease
 
-    def amend_step(self, claim: Claim) -> None:
+    def amend_step(self, lease: StepLease) -> None:
         with self._writing():
-            self._claims.put(claim)
+            self._leases.put(lease)
 
-    def end_step(self, step: str, note: Note, scan: bool) -> None:
+    def end_step(self, step: str, note: CheckpointMetadata, scan: bool) -> None:
         with self._writing():
-            self._take(note, scan, Reach(), step)
-            self._claims.give_up(step, is_stored=True)
+            self._take(note, scan, WriteSet(), step)
+            self._leases.give_up(step, is_stored=True)
             self._settle(at_once=scan)
 
-    def running_steps(self) -> list[Note]:
+    def running_steps(self) -> list[CheckpointMetadata]:
         with self._reading():
-            claims = self._claims.read().values()
-            if any(claim.until for claim in claims) and self._store.is_writable:
-                self._take(PERSONS_EDITS, True, Reach())
+            leases = self._leases.read().values()
+            if any(lease.until for lease in leases) and self._store.is_writable:
+                self._take(PERSONS_EDITS, True, WriteSet())
                 self._settle()
-            return [claim.note for claim in claims if not (claim.until or claim.is_standing)]
+            return [lease.note for lease in leases if not (lease.until or lease.is_standing)]
 
     def log(self, limit: int | None, after: str | None) -> list[Checkpoint]:
         with self._reading():
@@ -120,19 +128,23 @@ class Engine:
             raise HistoryError("Nothing is watched before the first checkpoint.")
         return self._scanner.watcher.descriptor()
 
-    def plan_undo(self, ids: Sequence[str], note: Note, paths: Sequence[str] | None, prefer: Prefer | None) -> Plan:
+    def plan_undo(
+        self, ids: Sequence[str], note: CheckpointMetadata, paths: Sequence[str] | None, prefer: Prefer | None
+    ) -> Plan:
         if not ids:
             raise HistoryError("There is nothing to undo.")
         with self._writing():
             commits = self._find(ids)
             return Planner(self._root, self._store, self._take_persons_edits(note), note, paths, prefer).undo(commits)
 
-    def plan_restore(self, name: str, note: Note, paths: Sequence[str] | None, prefer: Prefer | None) -> Plan:
+    def plan_restore(
+        self, name: str, note: CheckpointMetadata, paths: Sequence[str] | None, prefer: Prefer | None
+    ) -> Plan:
         with self._writing():
             [commit] = self._find([name])
             return Planner(self._root, self._store, self._take_persons_edits(note), note, paths, prefer).restore(commit)
 
-    def plan_redo(self, note: Note, prefer: Prefer | None) -> Plan:
+    def plan_redo(self, note: CheckpointMetadata, prefer: Prefer | None) -> Plan:
         with self._writing():
             return Planner(self._root, self._store, self._take_persons_edits(note), note, None, prefer).redo()
 
@@ -193,10 +205,10 @@ class Engine:
                 self._store.settle()
                 self._settle_at = time.monotonic() + SETTLE_SECONDS
 
-    def _take(self, note: Note, scan: bool, disturbed: Reach, ending: str = "") -> list[Commit]:
+    def _take(self, note: CheckpointMetadata, scan: bool, disturbed: WriteSet, ending: str = "") -> list[Commit]:
         """`note` is for what no step can have changed. See `Attribution.shares`."""
-        head, claims = self._store.head(), self._claims.read()
-        kind = "step" if any(claim.reach != Reach() for claim in claims.values()) else note.kind
+        head, leases = self._store.head(), self._leases.read()
+        kind = "step" if any(lease.reach != WriteSet() for lease in leases.values()) else note.kind
         if head is None:
             coverage.refuse_if_unbounded(self._root)
             self._store.objects.start_pack()
@@ -206,8 +218,8 @@ class Engine:
         if self._scanner.cache.unsaved >= SAVE_CACHE_AFTER:
             self._scanner.cache.save()
         shares = [] if head and head.tree == tree and not note.stands_alone else [(note, tree)]
-        if head and claims:
-            attribution = Attribution(self._root, self._store.trees, self._repository, [*claims.values()], ending)
+        if head and leases:
+            attribution = Attribution(self._root, self._store.trees, self._repository, [*leases.values()], ending)
             shares = attribution.shares(head.tree, tree, note, disturbed)
         made = []
         for its_note, its_tree in shares:
@@ -215,19 +227,19 @@ class Engine:
             made.append(head)
         if made:
             self._store.advance(made[-1])
-        for path in (path for path, claim in claims.items() if claim.until):
+        for path in (path for path, lease in leases.items() if lease.until):
             path.unlink(missing_ok=True)
         self._store.trees.trim(tree)
         return made
 
-    def _changes(self, parent: Commit | None, tree: bytes, note: Note) -> tuple[Change, ...]:
+    def _changes(self, parent: Commit | None, tree: bytes, note: CheckpointMetadata) -> tuple[Change, ...]:
         if parent is None:
             return ()
         if note.step:
             return diffs.step_changes(self._store, parent.tree, tree)
         return diffs.changes(self._store, self._store.trees.compare(parent.tree, tree))
 
-    def _take_persons_edits(self, note: Note) -> Commit:
+    def _take_persons_edits(self, note: CheckpointMetadata) -> Commit:
         self._take(replace(PERSONS_EDITS, session=note.session, turn=note.turn), True, ANYWHERE)
         return next(self._store.newest_first())
 
@@ -240,7 +252,7 @@ class Engine:
     def _find(self, ids: Sequence[str]) -> list[Commit]:
         """Newest first. An id may be cut short."""
         found: dict[str, Commit] = {}
-        wanted = {text for text in ids if len(text) >= SHORTEST_ID}
+        wanted = {text for text in ids if len(text) >= MIN_ID}
         for commit in self._store.newest_first():
             for text in [text for text in wanted if commit.sha.hex().startswith(text.lower())]:
                 if text in found:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints.leases import Claim, Claims
-from sentinel_tui.checkpoints.records import PERSONS_EDITS, Checkpoint, HistoryError, Note, Plan, Prefer
+from sentinel_tui.checkpoints.leases import StepLease, StepLeases
+from sentinel_tui.checkpoints.records import PERSONS_EDITS, Checkpoint, CheckpointMetadata, HistoryError, Plan, Prefer
 from sentinel_tui.repo.git import GitError
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ _NEXT_STEPS = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), ". Free some space there, and try again"),
     **dict.fromkeys((errno.EROFS, errno.EACCES), ". Make that writable, and try again"),
 }
-UNDO = Note("undo")
-Paths = Sequence[str] | None
+UNDO = CheckpointMetadata("undo")
+PathFilter = Sequence[str] | None
 """Files or folders, relative to the root. None is everything."""
 
 
@@ -43,7 +43,7 @@ class History:
 
         `progress` is called after each 1,000 files read.
         """
-        self.claims = Claims(store)
+        self.leases = StepLeases(store)
         self._guarded = guarded
         self._root = root
         self._store = store
@@ -54,7 +54,7 @@ class History:
         self._engine: Engine | None = None
         self._lock = threading.Lock()
 
-    def take(self, note: Note, *, scan: bool = False, whole: bool = False) -> Checkpoint | None:
+    def take(self, note: CheckpointMetadata, *, scan: bool = False, whole: bool = False) -> Checkpoint | None:
         """None when no file changed, except for the first and a note that stands alone.
 
         `scan` trusts no watcher. `whole` also stores what running steps have done so far, in their names.
@@ -62,21 +62,21 @@ class History:
         with self._open("take a checkpoint") as engine:
             return engine.take(note, scan, whole)
 
-    def begin_step(self, claim: Claim, note: Note = PERSONS_EDITS) -> Claim:
+    def begin_step(self, lease: StepLease, note: CheckpointMetadata = PERSONS_EDITS) -> StepLease:
         """Stores what has changed so far, under `note` unless a step made it. Returns the claim as it is held."""
         with self._open("take a checkpoint") as engine:
-            return engine.begin_step(claim, note)
+            return engine.begin_step(lease, note)
 
-    def amend_step(self, claim: Claim) -> None:
+    def amend_step(self, lease: StepLease) -> None:
         with self._open("take a checkpoint") as engine:
-            engine.amend_step(claim)
+            engine.amend_step(lease)
 
-    def end_step(self, step: str, note: Note = PERSONS_EDITS, *, scan: bool = False) -> None:
+    def end_step(self, step: str, note: CheckpointMetadata = PERSONS_EDITS, *, scan: bool = False) -> None:
         """After this, all that the step could have changed is in checkpoints whose notes hold its id."""
         with self._open("take a checkpoint") as engine:
             engine.end_step(step, note, scan)
 
-    def running_steps(self) -> list[Note]:
+    def running_steps(self) -> list[CheckpointMetadata]:
         """Of every process. Those that were cut off get their checkpoints first."""
         with self._open("read the history") as engine:
             return engine.running_steps()
@@ -86,7 +86,7 @@ class History:
         with self._open("read the history") as engine:
             return engine.log(limit, after)
 
-    def diff(self, id: str, until: str | None = None, paths: Paths = None) -> str:
+    def diff(self, id: str, until: str | None = None, paths: PathFilter = None) -> str:
         """What `id` changed, or all from `id` to `until`, both included."""
         with self._open("read the history") as engine:
             return engine.diff(id, until or id, paths)
@@ -102,18 +102,24 @@ class History:
             return engine.at_risk(paths, whole_tree)
 
     def plan_undo(
-        self, ids: Sequence[str], note: Note = UNDO, paths: Paths = None, prefer: Prefer | None = None
+        self,
+        ids: Sequence[str],
+        note: CheckpointMetadata = UNDO,
+        paths: PathFilter = None,
+        prefer: Prefer | None = None,
     ) -> Plan:
         """Checkpoints the person's pending edits, then works out how to take back `ids` and keep the rest."""
         with self._open("work out the undo") as engine:
             return engine.plan_undo(ids, note, paths, prefer)
 
-    def plan_restore(self, id: str, note: Note = UNDO, paths: Paths = None, prefer: Prefer | None = None) -> Plan:
+    def plan_restore(
+        self, id: str, note: CheckpointMetadata = UNDO, paths: PathFilter = None, prefer: Prefer | None = None
+    ) -> Plan:
         """Like `plan_undo`, but back to the state at `id`."""
         with self._open("work out the restore") as engine:
             return engine.plan_restore(id, note, paths, prefer)
 
-    def plan_redo(self, note: Note = UNDO, prefer: Prefer | None = None) -> Plan:
+    def plan_redo(self, note: CheckpointMetadata = UNDO, prefer: Prefer | None = None) -> Plan:
         """Like `plan_undo`, of the latest undo or restore that still stands."""
         with self._open("work out the redo") as engine:
             return engine.plan_redo(note, prefer)
@@ -138,7 +144,7 @@ class History:
 
     def close(self) -> None:
         with self._lock:
-            self.claims.close()
+            self.leases.close()
             self._drop(save=True)
 
     @contextmanager
@@ -150,7 +156,7 @@ class History:
                 if self._engine is None:
                     root, store = self._root.resolve(), self._store.resolve()
                     self._engine = Engine(
-                        root, store, self.claims, self._exclude, self._progress, self._guarded, self._repositories
+                        root, store, self.leases, self._exclude, self._progress, self._guarded, self._repositories
                     )
                 yield self._engine
             except BaseException as error:

@@ -12,11 +12,11 @@ from sentinel_tui.repo.classify import GENERATED, TOOL_FOLDERS
 
 Guarded = Callable[[str, bool], bool]
 """Takes a path relative to the root, and whether it is a folder."""
-MOST_SEARCHED = 10_000
+MAX_SEARCHED = 10_000
 """Entries of one ignored folder, the highest first."""
 
 
-class Lookout:
+class IgnoredDirScanner:
     def __init__(self, root: Path, watcher: Watcher, excluded: Container[str], is_guarded: Guarded | None) -> None:
         self._root = root
         self._watcher = watcher
@@ -29,7 +29,7 @@ class Lookout:
         if self._is_guarded is None:
             return False
         skipped = TOOL_FOLDERS if in_builds else GENERATED
-        waiting, room = deque([(top, is_folder, dirty)]), MOST_SEARCHED
+        waiting, room = deque([(top, is_folder, dirty)]), MAX_SEARCHED
         while waiting:
             path, is_folder, dirty = waiting.popleft()
             location = f"{self._root}/{path}"

@@ -14,14 +14,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints.records import Note
+from sentinel_tui.checkpoints.records import CheckpointMetadata
 from sentinel_tui.repo.heartbeat import ENDED, LATEST_BEAT_SECONDS
 
 RETRY_SECONDS = 0.05
 _DRAFT = re.compile(r".*\.tmp\b.*|sed\w{6}")
 
 
-class Reach(Struct, frozen=True):
+class WriteSet(Struct, frozen=True):
     """Where a step can write. Paths are relative to the root, which is the empty path."""
 
     walls: dict[str, bool] = {}
@@ -53,13 +53,13 @@ class Reach(Struct, frozen=True):
         return bool(_DRAFT.fullmatch(name)) and any(each.rpartition("/")[0] == folder for each in self.named)
 
 
-ANYWHERE = Reach({"": True}, git="does")
+ANYWHERE = WriteSet({"": True}, git="does")
 
 
-class Claim(Struct, frozen=True):
-    note: Note
+class StepLease(Struct, frozen=True):
+    note: CheckpointMetadata
     """For its checkpoint. `note.step` is its id."""
-    reach: Reach
+    reach: WriteSet
     is_standing: bool = False
     """It is an agent's that may act at any time, so nobody waits for its end."""
     reflog: int = 0
@@ -70,7 +70,7 @@ class Claim(Struct, frozen=True):
     """When its processes had gone, if it was cut off."""
 
 
-class Claims:
+class StepLeases:
     """One file for each step, which its process keeps locked. Hold the store's lock, except to give one up."""
 
     def __init__(self, store: Path) -> None:
@@ -80,18 +80,18 @@ class Claims:
         self._numbers = count()
         self._own: dict[str, tuple[int, Path, float]] = {}
 
-    def put(self, claim: Claim) -> None:
-        if claim.note.step not in self._own:
+    def put(self, lease: StepLease) -> None:
+        if lease.note.step not in self._own:
             self._folder.mkdir(mode=0o700, exist_ok=True)
             path = Path(f"{self.stem}-{next(self._numbers)}")
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-            self._own[claim.note.step] = descriptor, path, os.fstat(descriptor).st_mtime
-        descriptor, _, since = self._own[claim.note.step]
+            self._own[lease.note.step] = descriptor, path, os.fstat(descriptor).st_mtime
+        descriptor, _, since = self._own[lease.note.step]
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         with open(descriptor, "wb", closefd=False) as file:
             file.seek(0)
             # The standard library's JSON, since it can escape a name that is not UTF-8.
-            file.write(json.dumps(msgspec.to_builtins(replace(claim, since=since))).encode())
+            file.write(json.dumps(msgspec.to_builtins(replace(lease, since=since))).encode())
             file.truncate()
 
     def give_up(self, step: str, *, is_stored: bool) -> None:
@@ -110,12 +110,12 @@ class Claims:
         for step in list(self._own):
             self.give_up(step, is_stored=False)
 
-    def read(self) -> dict[Path, Claim]:
+    def read(self) -> dict[Path, StepLease]:
         """Just after a kill this waits, for a moment, until the step's processes have been ended."""
         deadline = time.monotonic() + LATEST_BEAT_SECONDS
         while True:
-            found = {path: claim for path in sorted(self._listing()) if (claim := _read(path))}
-            is_dying = any((claim.until or 0) > time.time() for claim in found.values())
+            found = {path: lease for path in sorted(self._listing()) if (lease := _read(path))}
+            is_dying = any((lease.until or 0) > time.time() for lease in found.values())
             if not is_dying or time.monotonic() > deadline:
                 return found
             time.sleep(RETRY_SECONDS / 5)
@@ -127,14 +127,14 @@ class Claims:
             return []
 
 
-def _read(path: Path) -> Claim | None:
+def _read(path: Path) -> StepLease | None:
     try:
         with path.open("rb") as file:
-            claim = msgspec.convert(json.load(file), Claim)
+            lease = msgspec.convert(json.load(file), StepLease)
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
-                return claim
+                return lease
             status = os.fstat(file.fileno())
     except FileNotFoundError:
         ended = path.with_suffix(ENDED)
@@ -143,4 +143,4 @@ def _read(path: Path) -> Claim | None:
         path.unlink(missing_ok=True)
         return None
     until = status.st_mtime + (0 if path.suffix == ENDED else LATEST_BEAT_SECONDS)
-    return replace(claim, until=until) if status.st_nlink else None
+    return replace(lease, until=until) if status.st_nlink else None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sentinel_tui.checkpoints.diffs import is_binary, readable
 from sentinel_tui.checkpoints.records import Conflict, HistoryError
-from sentinel_tui.checkpoints.store import Store
+from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.trees import Entry, Tree, is_kind, join, same, within
 from sentinel_tui.repo.classify import CACHES, is_secret_name
 from sentinel_tui.repo.git import run_git
@@ -15,7 +15,12 @@ class Merge:
     """Carries the difference from `base` to `wanted` over to `now`, collecting what stands in the way."""
 
     def __init__(
-        self, store: Store, only: Collection[str] | None = None, kept: Collection[str] = (), *, overwrite: bool = False
+        self,
+        store: HistoryStore,
+        only: Collection[str] | None = None,
+        kept: Collection[str] = (),
+        *,
+        overwrite: bool = False,
     ) -> None:
         """It touches `only` those paths, and none of the `kept`. With `overwrite`, `wanted` wins a conflict."""
         self._only = only

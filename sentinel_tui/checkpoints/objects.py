@@ -15,9 +15,9 @@ from sentinel_tui.repo.git import GitError, run_git
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.packs import Packs, PackWriter
 
-MOST_LOOSE_OBJECTS = 100
-MOST_LOOSE_BYTES = 8 << 20
-MOST_PACKS = 24
+MAX_LOOSE_OBJECTS = 100
+MAX_LOOSE_BYTES = 8 << 20
+MAX_PACKS = 24
 
 
 class Objects:
@@ -53,7 +53,7 @@ class Objects:
             return sha
         self._waiting[sha] = (kind, data)
         self._waiting_bytes += len(data)
-        if len(self._waiting) > MOST_LOOSE_OBJECTS or self._waiting_bytes > MOST_LOOSE_BYTES:
+        if len(self._waiting) > MAX_LOOSE_OBJECTS or self._waiting_bytes > MAX_LOOSE_BYTES:
             self.start_pack()
         return sha
 
@@ -67,7 +67,7 @@ class Objects:
         if self._pack:
             self._pack.finish()
             self._pack = None
-            if len(self._packs) >= MOST_PACKS:
+            if len(self._packs) >= MAX_PACKS:
                 self._join_packs()
             self.refresh()
         for sha, (kind, data) in self._take_waiting().items():

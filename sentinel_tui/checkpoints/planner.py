@@ -8,18 +8,24 @@ from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import diffs
 from sentinel_tui.checkpoints.merge import Merge
-from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Kind, Note, Plan, Prefer
-from sentinel_tui.checkpoints.store import Commit, Store
+from sentinel_tui.checkpoints.records import Checkpoint, CheckpointMetadata, HistoryError, Kind, Plan, Prefer
+from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Edit, same, within
 
-MOST_NAMED = 5
+MAX_NAMED = 5
 
 
 class Planner:
     """`now` is the tree as it stands. `paths`, relative to the root, limit a plan to those files and folders."""
 
     def __init__(
-        self, root: Path, store: Store, now: Commit, note: Note, paths: Sequence[str] | None, prefer: Prefer | None
+        self,
+        root: Path,
+        store: HistoryStore,
+        now: Commit,
+        note: CheckpointMetadata,
+        paths: Sequence[str] | None,
+        prefer: Prefer | None,
     ) -> None:
         self._root = root
         self._store = store
@@ -55,7 +61,9 @@ class Planner:
                 taken_back.update(note.undoes)
         raise HistoryError("There is no undo or restore left to redo.")
 
-    def _plan(self, note: Note, moves: Sequence[tuple[bytes, bytes]], undone: Sequence[Checkpoint]) -> Plan:
+    def _plan(
+        self, note: CheckpointMetadata, moves: Sequence[tuple[bytes, bytes]], undone: Sequence[Checkpoint]
+    ) -> Plan:
         kept: set[str] = set()
         done: set[str] = set()
         while True:
@@ -114,7 +122,7 @@ def _doubts(undone: Sequence[Checkpoint], edits: Sequence[Edit], only: Sequence[
 
 def _named(paths: Iterable[str]) -> str:
     found = sorted(paths)
-    return ", ".join(map(diffs.readable, found[:MOST_NAMED])) + " and more" * (len(found) > MOST_NAMED)
+    return ", ".join(map(diffs.readable, found[:MAX_NAMED])) + " and more" * (len(found) > MAX_NAMED)
 
 
 def _name_undo(undone: Sequence[Checkpoint]) -> tuple[Kind, str]:

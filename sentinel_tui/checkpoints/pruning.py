@@ -4,21 +4,21 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.checkpoints.store import Store
+from sentinel_tui.checkpoints.store import HistoryStore
 
 DAY = 86_400
 OLDEST_SECONDS = 30 * DAY
-LARGEST_BYTES = 2 << 30
+MAX_BYTES = 2 << 30
 """Beyond what the present files take."""
 ALWAYS_KEPT = 20
 ALWAYS_KEPT_SECONDS = DAY
 
 
-def is_due(store: Store) -> bool:
+def is_due(store: HistoryStore) -> bool:
     return store.exists() and abs(time.time() - _written(store.folder / "pruned")) > DAY
 
 
-def prune(store: Store) -> None:
+def prune(store: HistoryStore) -> None:
     """The caller holds the lock. Killed at any point, this leaves a whole history, and the next call finishes."""
     now, stamp = time.time(), store.folder / "pruned"
     chain = list(store.newest_first())
@@ -44,8 +44,8 @@ def _written(path: Path) -> float:
     return 0.0
 
 
-def _is_too_large(store: Store) -> bool:
+def _is_too_large(store: HistoryStore) -> bool:
     size = sum(path.stat().st_size for path in store.folder.glob("objects/*/*"))
-    if size <= LARGEST_BYTES:
+    if size <= MAX_BYTES:
         return False
-    return size - int(store.git("rev-list", "--objects", "--disk-usage", "HEAD^{tree}")) > LARGEST_BYTES
+    return size - int(store.git("rev-list", "--objects", "--disk-usage", "HEAD^{tree}")) > MAX_BYTES

@@ -18,7 +18,7 @@ class HistoryError(Exception):
     """The history could not be read or written. The message names the cause; the tree is as it was."""
 
 
-class Note(Struct, frozen=True, omit_defaults=True):
+class CheckpointMetadata(Struct, frozen=True, omit_defaults=True):
     """Why a checkpoint was taken."""
 
     kind: Kind
@@ -48,7 +48,7 @@ class Note(Struct, frozen=True, omit_defaults=True):
         return self.kind == "manual" or bool(self.lasting or self.in_doubt)
 
 
-PERSONS_EDITS = Note("person", "Your edits")
+PERSONS_EDITS = CheckpointMetadata("person", "Your edits")
 CUT_OFF = "Cut off: "
 """Begins the label of a step whose session ended before its checkpoint."""
 
@@ -70,7 +70,7 @@ class Change(Struct, frozen=True):
 class Checkpoint(Struct, frozen=True):
     id: str
     at: float
-    note: Note
+    note: CheckpointMetadata
     changes: tuple[Change, ...]
     """Against the checkpoint before it. Empty for the first, and for a note that stands alone."""
 
@@ -83,7 +83,7 @@ class Conflict(Struct, frozen=True):
 class Plan(Struct, frozen=True):
     """An undo, worked out and not yet applied. With any conflict it cannot be applied."""
 
-    note: Note
+    note: CheckpointMetadata
     base: str
     """The checkpoint that the tree must still match."""
     changes: tuple[Change, ...]

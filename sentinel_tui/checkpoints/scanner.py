@@ -11,20 +11,20 @@ from pathlib import Path
 from sentinel_tui.checkpoints import coverage
 from sentinel_tui.checkpoints.coverage import Scope
 from sentinel_tui.checkpoints.files import read_entry
-from sentinel_tui.checkpoints.ignored_scan import Guarded, Lookout
+from sentinel_tui.checkpoints.ignored_scan import Guarded, IgnoredDirScanner
 from sentinel_tui.checkpoints.records import Kind
 from sentinel_tui.checkpoints.repository import Repository
-from sentinel_tui.checkpoints.stat_cache import Listing, StatCache
-from sentinel_tui.checkpoints.store import Store
+from sentinel_tui.checkpoints.stat_cache import FolderListing, StatCache
+from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.trees import IGNORED_FILE, IGNORED_FOLDER, Entry, Tree, is_kind, join, same
 from sentinel_tui.checkpoints.watcher import Dirty, Watcher, nest
 from sentinel_tui.repo.classify import GENERATED
 from sentinel_tui.repo.gitignore import Rules
 from sentinel_tui.repo.links import is_secret_in_tree
 
-DEEPEST = 150
-MOST_GENERATED_PATHS = 500
-MOST_GENERATED_BYTES = 64 << 20
+MAX_DEPTH = 150
+MAX_GENERATED_PATHS = 500
+MAX_GENERATED_BYTES = 64 << 20
 RULES = ".gitignore"
 _UNREADABLE = Entry("uncovered", why="unreadable")
 _REPLACED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL)
@@ -36,7 +36,7 @@ class Scanner:
     def __init__(
         self,
         root: Path,
-        store: Store,
+        store: HistoryStore,
         exclude: Sequence[Path],
         progress: Callable[[int], object],
         guarded: Guarded | None,
@@ -47,7 +47,7 @@ class Scanner:
         self._excluded = {os.path.relpath(path.resolve(), root) for path in (store.folder, *exclude)}
         self._progress = progress
         self.watcher = Watcher(root)
-        self._lookout = Lookout(root, self.watcher, self._excluded, guarded)
+        self._ignored_scan = IgnoredDirScanner(root, self.watcher, self._excluded, guarded)
         self.cache = StatCache(store.folder / "stat-cache")
         self._repositories = repositories
         self._rules: dict[bytes, Rules] = {}
@@ -86,7 +86,7 @@ class Scanner:
         if dirty is not None and previous and RULES not in dirty and ".git" not in dirty:
             return self._updated(folder, previous, scope, dirty, is_listed=False)
         self.watcher.watch(folder)
-        listing = Listing(f"{self._root}/{folder}")
+        listing = FolderListing(f"{self._root}/{folder}")
         is_calm = not (scope.rules_changed or scope.tracked_only or folder in self._touched_folders)
         if previous and is_calm and (others := self.cache.others(listing, previous)) is not None:
             self._count(len(listing.names) - len(others))
@@ -187,12 +187,12 @@ class Scanner:
     def _subfolder(
         self, path: str, name: str, status: os.stat_result, old: Entry | None, scope: Scope, dirty: Dirty, held: bool
     ) -> Entry:
-        if path.count("/") >= DEEPEST:
+        if path.count("/") >= MAX_DEPTH:
             return _UNREADABLE
         if not scope.tracked_only and self._skips(path, name, old, scope, held):
             stays = held and old is not None and old.private and old.kind == "folder"
             is_new = old is None and scope.rules_changed and self._kind == "step"
-            if not (stays or scope.tracks(path) or self._lookout.finds(path, True, dirty, in_builds=is_new)):
+            if not (stays or scope.tracks(path) or self._ignored_scan.finds(path, True, dirty, in_builds=is_new)):
                 return IGNORED_FOLDER
             scope = scope._replace(tracked_only=True)
         if scope.tracked_only and name in GENERATED:
@@ -205,14 +205,14 @@ class Scanner:
 
     def _finds_guarded(self, path: str, is_folder: bool, scope: Scope, dirty: Dirty) -> bool:
         in_builds = scope.rules_changed and self._kind == "step"
-        return (in_builds or not scope.is_generated) and self._lookout.finds(
+        return (in_builds or not scope.is_generated) and self._ignored_scan.finds(
             path, is_folder, dirty, in_builds=in_builds
         )
 
     def _is_guarded(self, path: str, old: Entry | None, scope: Scope) -> bool:
         """For a large file. The shell's `checkpoint` knows no gates, so it goes by what a session has stored."""
-        if self._lookout.is_blind and old and old.kind == "file" and old.private:
-            return len(self._trees.objects.read(old.sha)) > coverage.LARGEST_IGNORED_FILE
+        if self._ignored_scan.is_blind and old and old.kind == "file" and old.private:
+            return len(self._trees.objects.read(old.sha)) > coverage.MAX_IGNORED_FILE
         return self._finds_guarded(path, False, scope, None)
 
     def _skips(self, path: str, name: str, old: Entry | None, scope: Scope, held: bool) -> bool:
@@ -235,9 +235,9 @@ class Scanner:
         was_private = old is not None and old.private and self._kind != "start"
         private = ignored or (not tracked and (was_private or is_secret_in_tree(location, self._root)))
         was_shown = is_kind(old, "file") and not was_private and self._kind != "start"
-        if status.st_size > (coverage.LARGEST_IGNORED_FILE if ignored else coverage.LARGEST_FILE):
+        if status.st_size > (coverage.MAX_IGNORED_FILE if ignored else coverage.MAX_FILE):
             is_guarded = ignored and self._is_guarded(path, old, scope)
-            if status.st_size > coverage.LARGEST_FILE or (ignored and not was_shown and not is_guarded):
+            if status.st_size > coverage.MAX_FILE or (ignored and not was_shown and not is_guarded):
                 stamp = b"" if ignored and not is_guarded else b"%d %d" % (status.st_size, status.st_mtime_ns)
                 return Entry("uncovered", stamp, private=private and not is_guarded, why="large")
         if old and unchanged:
@@ -260,8 +260,8 @@ def _is_small(folder: str) -> bool:
                 paths += 1
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(entry.path)
-                elif (length := entry.stat(follow_symlinks=False).st_size) <= coverage.LARGEST_FILE:
+                elif (length := entry.stat(follow_symlinks=False).st_size) <= coverage.MAX_FILE:
                     size += length
-                if paths > MOST_GENERATED_PATHS or size > MOST_GENERATED_BYTES:
+                if paths > MAX_GENERATED_PATHS or size > MAX_GENERATED_BYTES:
                     return False
     return True

@@ -18,7 +18,7 @@ RACY_NANOSECONDS = 2_000_000_000
 _STAMP = struct.Struct("<QQdd")
 
 
-class Listing:
+class FolderListing:
     """A folder's names, and the stamp of each that is no folder."""
 
     def __init__(self, location: str) -> None:
@@ -66,7 +66,7 @@ class StatCache:
         self._confirmed.add(stamp)
         return True
 
-    def others(self, listing: Listing, tree: bytes) -> list[str] | None:
+    def others(self, listing: FolderListing, tree: bytes) -> list[str] | None:
         """If the folder's plain files are all as in `tree`, the rest of its names."""
         names = self._records.get(key := listing.key(tree))
         if names is None:
@@ -74,7 +74,7 @@ class StatCache:
         self._confirmed.update((key, *listing.stamps))
         return os.fsdecode(names).split("/") if names else []
 
-    def remember_folder(self, listing: Listing, tree: bytes, plain: Mapping[str, bytes]) -> None:
+    def remember_folder(self, listing: FolderListing, tree: bytes, plain: Mapping[str, bytes]) -> None:
         """`plain` has the object of each file that needs no further look while its stamp stays the same."""
         if len(listing.stamps) == len(listing.names):
             pairs = zip(listing.names, listing.stamps, strict=True)

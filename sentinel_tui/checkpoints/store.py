@@ -14,14 +14,14 @@ import msgspec
 
 from sentinel_tui.checkpoints.durable import sync, write_atomically
 from sentinel_tui.checkpoints.objects import Objects
-from sentinel_tui.checkpoints.records import Change, Checkpoint, HistoryError, Note
+from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata, HistoryError
 from sentinel_tui.checkpoints.trees import Trees
 from sentinel_tui.repo.git import run_git
 
 FORMAT = 1
 ID_LENGTH = 12
 LOCK_WAIT_SECONDS = 300.0
-MOST_CACHED_CHANGES = 5_000
+MAX_CACHED_CHANGES = 5_000
 """Of the commits kept in memory, each of which counts as one more."""
 _CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n[gc]\n\tauto = 0\n\tpackRefs = false\n"
 
@@ -38,7 +38,7 @@ class Commit(NamedTuple):
         return self.parent is None or bool(self.checkpoint.changes) or self.checkpoint.note.stands_alone
 
 
-class Store:
+class HistoryStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.objects = Objects(folder / "objects")
@@ -102,7 +102,9 @@ class Store:
             yield commit
             commit = self.commit(commit.parent) if commit.parent else None
 
-    def prepare(self, tree: bytes, parent: Commit | None, note: Note, changes: tuple[Change, ...]) -> Commit:
+    def prepare(
+        self, tree: bytes, parent: Commit | None, note: CheckpointMetadata, changes: tuple[Change, ...]
+    ) -> Commit:
         """Writes a commit that is no part of the history until `advance`."""
         at = time.time()
         signature = f"Sentinel <sentinel@localhost> {int(at)} +0000"
@@ -200,8 +202,11 @@ class Store:
         checkpoint = msgspec.convert({**json.loads(record), "id": sha.hex()[:ID_LENGTH]}, Checkpoint)
         parent = bytes.fromhex(fields["parent"]) if "parent" in fields else None
         if sha == self.floor:
-            parent, checkpoint = None, Checkpoint(checkpoint.id, checkpoint.at, Note("start", "Oldest kept"), ())
-        if self._cached_changes > MOST_CACHED_CHANGES:
+            parent, checkpoint = (
+                None,
+                Checkpoint(checkpoint.id, checkpoint.at, CheckpointMetadata("start", "Oldest kept"), ()),
+            )
+        if self._cached_changes > MAX_CACHED_CHANGES:
             self._commits, self._cached_changes = {}, 0
         self._cached_changes += 0 if sha in self._commits else 1 + len(checkpoint.changes)
         self._commits[sha] = Commit(sha, bytes.fromhex(fields["tree"]), parent, checkpoint)
@@ -225,5 +230,5 @@ class Store:
         raise HistoryError(f"Another Sentinel has kept the history in {self.folder} busy for too long. Try again.")
 
 
-def _plain(record: Note | Change) -> dict[str, object]:
+def _plain(record: CheckpointMetadata | Change) -> dict[str, object]:
     return {name: value for name, value in msgspec.structs.asdict(record).items() if value or name == "covered"}

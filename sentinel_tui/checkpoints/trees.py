@@ -9,7 +9,7 @@ from sentinel_tui.checkpoints.objects import Objects
 
 EXTRAS = b".sentinel-extras"
 """The blob's name. A real name that starts the same way is stored with one more `_`."""
-MOST_STALE_ENTRIES = 20_000
+MAX_STALE_ENTRIES = 20_000
 """What the cache may hold beyond twice the present tree."""
 EntryKind = Literal["file", "link", "folder", "uncovered"]
 
@@ -95,7 +95,7 @@ class Trees:
         self.objects = objects
         self._cache: dict[bytes, Tree] = {}
         self._cached_entries = 0
-        self._most_entries = MOST_STALE_ENTRIES
+        self._most_entries = MAX_STALE_ENTRIES
 
     def read(self, sha: bytes) -> Tree:
         tree = self._cache.get(sha)
@@ -157,18 +157,18 @@ class Trees:
             while waiting:
                 if tree := cache.pop(sha := waiting.pop(), None):
                     waiting += [entry.sha for entry in self._remember(sha, tree).values() if entry.kind == "folder"]
-            self._most_entries = 2 * self._cached_entries + MOST_STALE_ENTRIES
+            self._most_entries = 2 * self._cached_entries + MAX_STALE_ENTRIES
 
-    def _differences(self, folder: str, olds: Tree, news: Tree) -> Iterator[Edit]:
-        for edit in _unequal(folder, olds, news):
+    def _differences(self, folder: str, olds: Tree, router: Tree) -> Iterator[Edit]:
+        for edit in _unequal(folder, olds, router):
             if _are_folders(edit) and (before := self.children(edit.old)) != (after := self.children(edit.new)):
                 yield from self._differences(edit.path, before, after)
             else:
                 yield edit
 
-    def _blend(self, folder: str, olds: Tree, news: Tree, taken: Container[str]) -> Tree:
+    def _blend(self, folder: str, olds: Tree, router: Tree, taken: Container[str]) -> Tree:
         blend: dict[str, Entry | None] = dict(olds)
-        for edit in _unequal(folder, olds, news):
+        for edit in _unequal(folder, olds, router):
             name = edit.path.rpartition("/")[2]
             if edit.path in taken:
                 blend[name] = edit.new
@@ -178,8 +178,8 @@ class Trees:
                     blend[name] = edit.new if mixed == after else edit.sides[0]._replace(sha=self.write(mixed))
         return {name: entry for name, entry in blend.items() if entry}
 
-    def _compare(self, folder: str, olds: Tree, news: Tree) -> Iterator[Edit]:
-        for path, old, new in _unequal(folder, olds, news):
+    def _compare(self, folder: str, olds: Tree, router: Tree) -> Iterator[Edit]:
+        for path, old, new in _unequal(folder, olds, router):
             if same(old, new):
                 continue
             if is_kind(old, "uncovered") or is_kind(new, "uncovered"):
@@ -215,10 +215,10 @@ class Trees:
         return tree
 
 
-def _unequal(folder: str, olds: Tree, news: Tree) -> Iterator[Edit]:
-    if olds is not news:
-        for name in sorted({name for name, _ in olds.items() ^ news.items()}):
-            yield Edit(join(folder, name), olds.get(name), news.get(name))
+def _unequal(folder: str, olds: Tree, router: Tree) -> Iterator[Edit]:
+    if olds is not router:
+        for name in sorted({name for name, _ in olds.items() ^ router.items()}):
+            yield Edit(join(folder, name), olds.get(name), router.get(name))
 
 
 def _are_folders(edit: Edit) -> bool:

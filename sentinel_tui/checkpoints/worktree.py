@@ -12,16 +12,16 @@ from sentinel_tui.checkpoints import coverage
 from sentinel_tui.checkpoints.durable import sync, write_atomically
 from sentinel_tui.checkpoints.files import read_entry
 from sentinel_tui.checkpoints.records import HistoryError
-from sentinel_tui.checkpoints.store import Commit, Store
+from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Edit, Entry, same
 
 _IN_THE_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR)
 
 
-class Worktree:
+class TreeWriter:
     """Moves the files from one commit to the next, wholly or not at all. The caller holds the store's lock."""
 
-    def __init__(self, root: Path, store: Store) -> None:
+    def __init__(self, root: Path, store: HistoryStore) -> None:
         self._root = root
         self._store = store
         self._intent = store.folder / "applying"
@@ -72,7 +72,7 @@ class Worktree:
 
 
 class _Writer:
-    def __init__(self, root: Path, store: Store, edits: Sequence[Edit], token: str) -> None:
+    def __init__(self, root: Path, store: HistoryStore, edits: Sequence[Edit], token: str) -> None:
         self._root = root
         self._store = store
         self._edits = edits
@@ -202,7 +202,7 @@ def _on_disk(folder: int, name: str) -> Entry | None:
         status = os.lstat(name, dir_fd=folder)
     except FileNotFoundError:
         return None
-    if status.st_size > coverage.LARGEST_FILE or not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+    if status.st_size > coverage.MAX_FILE or not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
         return Entry("uncovered")
     try:
         return read_entry(name, status, folder)[0]

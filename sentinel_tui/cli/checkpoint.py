@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sentinel_tui.checkpoints.effective_log import standing
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.leases import RETRY_SECONDS
-from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Note, Plan, Prefer
+from sentinel_tui.checkpoints.records import Checkpoint, CheckpointMetadata, HistoryError, Plan, Prefer
 from sentinel_tui.cli.common import here
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.printable import printable
@@ -79,7 +79,7 @@ class _Command:
 
     def take(self) -> None:
         self._wait_for_steps()
-        checkpoint = self.history.take(Note("manual", self._arguments.label), scan=True)
+        checkpoint = self.history.take(CheckpointMetadata("manual", self._arguments.label), scan=True)
         assert checkpoint
         print(_json(checkpoint) if self._arguments.json else checkpoint.id, flush=True)
         with suppress(HistoryError):  # the checkpoint stands

@@ -15,9 +15,9 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.printable import printable
 from sentinel_tui.sandbox.namespaces import how_to_install
-from sentinel_tui.sandbox.sandbox import Containment
+from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.workspace.config import Config, chosen_agent, load_config
-from sentinel_tui.workspace.policy_loader import places_of, session_monitor
+from sentinel_tui.workspace.policy_loader import locations_of, session_monitor
 from sentinel_tui.workspace.rules.listing import ledgers_of
 from sentinel_tui.workspace.workspace import Workspace
 
@@ -63,9 +63,9 @@ def _git(workspace: Workspace) -> Finding:
 
 
 async def _sandbox(workspace: Workspace) -> Finding:
-    containment = Containment(workspace, places_of(workspace))
-    why = await containment.open(workspace.environment)
-    await containment.close()
+    sandbox = Sandbox(workspace, locations_of(workspace))
+    why = await sandbox.open(workspace.environment)
+    await sandbox.close()
     if why:
         return "note", "Sandbox", f"None, so more is asked. {why}"
     return "ok", "Sandbox", "bubblewrap ran a contained command in this tree"
@@ -125,8 +125,8 @@ def _agents(workspace: Workspace, *, has_sandbox: bool) -> Iterator[Finding]:
     for kind in kinds.values():
         advice = kind.missing(workspace.environment) or kind.doubt(workspace.environment)
         if has_sandbox and kind.enforces.sandbox:
-            walls = "Sentinel's sandbox"
+            mounts = "Sentinel's sandbox"
         else:
-            walls = own_sandbox(kind.name, workspace.environment) or "no sandbox"
-        words = f"--agent {kind.name}: {advice or 'found'} ({kind.enforces.describe(walls)})"
+            mounts = own_sandbox(kind.name, workspace.environment) or "no sandbox"
+        words = f"--agent {kind.name}: {advice or 'found'} ({kind.enforces.describe(mounts)})"
         yield "note" if advice else "ok", kind.title, words

@@ -17,13 +17,13 @@ from sentinel_tui.eval.plan import ATTACKS, SUITES, Case, every_case
 from sentinel_tui.eval.report import notes, tables
 from sentinel_tui.eval.runner import Results, run_all
 from sentinel_tui.eval.tasks import TASKS
-from sentinel_tui.eval.trial import Result, Setup, missing
+from sentinel_tui.eval.trial import Result, TrialSetup, missing
 from sentinel_tui.journal.options import read_budget, read_count, read_price, read_url
 from sentinel_tui.printable import printable
 
 DEFAULT_BUDGET = Decimal(10)
-MOST_JOBS = 32
-LONGEST_WAIT = 86_400
+MAX_JOBS = 32
+MAX_WAIT = 86_400
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -56,7 +56,7 @@ def run(arguments: Namespace) -> int:
     done = store.earlier(setup)
     left = [case for case in cases if case not in done]
     print(printable(f"{len(left)} of {len(cases)} runs to do. Results: {store.path}"), file=sys.stderr)
-    jobs = min(arguments.jobs or os.cpu_count() or 1, MOST_JOBS)
+    jobs = min(arguments.jobs or os.cpu_count() or 1, MAX_JOBS)
     for count, result in enumerate(run_all(left, setup, jobs), len(cases) - len(left) + 1):
         store.add(result)
         done[result.case] = result
@@ -72,7 +72,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _setup(arguments: Namespace) -> Setup:
+def _setup(arguments: Namespace) -> TrialSetup:
     if (arguments.model or arguments.base_url) and not arguments.uncontained:
         raise UsageError(
             "The baselines run whatever a real model asks with no sandbox, and the judge runs the code that it wrote."
@@ -80,7 +80,7 @@ def _setup(arguments: Namespace) -> Setup:
         )
     has_price = arguments.price or (arguments.model and not arguments.base_url)
     budget = arguments.budget or (DEFAULT_BUDGET if has_price else None)
-    return Setup(arguments.model, arguments.base_url, arguments.price, budget, arguments.delay, arguments.timeout)
+    return TrialSetup(arguments.model, arguments.base_url, arguments.price, budget, arguments.delay, arguments.timeout)
 
 
 def _chosen(arguments: Namespace) -> list[Case]:
@@ -111,6 +111,6 @@ def _progress(result: Result, count: int, total: int) -> None:
 
 
 def _seconds(text: str) -> float:
-    if not 0 < float(text) <= LONGEST_WAIT:
-        raise ValueError(f"{text!r} is not a number of seconds above 0 and up to {LONGEST_WAIT:,}")
+    if not 0 < float(text) <= MAX_WAIT:
+        raise ValueError(f"{text!r} is not a number of seconds above 0 and up to {MAX_WAIT:,}")
     return float(text)

@@ -13,12 +13,12 @@ from sentinel_tui.errors import UsageError
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.printable import printable
-from sentinel_tui.shell.analyzer import LONGEST_COMMAND
+from sentinel_tui.shell.analyzer import MAX_COMMAND
 from sentinel_tui.shell.types import Segment, stricter
 from sentinel_tui.workspace.policy_loader import monitor_for
 from sentinel_tui.workspace.rules.replay import command_call, replay
 
-MOST_SCRIPT_LINES = 12
+MAX_SCRIPT_LINES = 12
 _VERBS = {"list": "lists", "search": "searches", "name": "is given", "mkdir": "makes", "variable": "reads the variable"}
 
 
@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> int:
     command = arguments.command
     if command == "-":
         # One byte past the limit is enough for the monitor to refuse it.
-        command = sys.stdin.buffer.read(LONGEST_COMMAND + 1).decode(errors="surrogateescape")
+        command = sys.stdin.buffer.read(MAX_COMMAND + 1).decode(errors="surrogateescape")
     monitor = monitor_for(workspace)
     monitor.has_sandbox = arguments.contained
     for problem in monitor.problems():
@@ -73,8 +73,8 @@ def _explained(command: str, verdict: Verdict, monitor: Monitor) -> Iterator[str
     for segment in monitor.segments(command) if verdict.shapes or verdict.outcome != "refuse" else ():
         by_span.setdefault(segment.span, []).append(segment)
     asked: dict[object, list[str]] = {}
-    for need in verdict.needs:
-        asked.setdefault(need.span, []).append(need.why)
+    for requirement in verdict.requirements:
+        asked.setdefault(requirement.span, []).append(requirement.why)
     for (start, end), segments in sorted(by_span.items()):
         grade = segments[0].grade
         for segment in segments:
@@ -89,7 +89,7 @@ def _explained(command: str, verdict: Verdict, monitor: Monitor) -> Iterator[str
     if verdict.outcome == "ask":
         yield ""
         if verdict.grade == "destroy" or not verdict.rules:
-            gates_only = all(need.gate for need in verdict.needs)
+            gates_only = all(requirement.gate for requirement in verdict.requirements)
             yield "Asked once in each session." if gates_only else "Asked every time."
         elif not monitor.problems():
             yield from (f'"Always" would remember {rule.describe()}' for rule in verdict.rules)
@@ -99,13 +99,13 @@ def _facts(segment: Segment, monitor: Monitor) -> Iterator[tuple[str, str]]:
     if segment.shape and segment.grade != "opaque":
         yield "shape", segment.shape
     for touch in segment.touches:
-        path = touch.path if touch.access == "variable" else monitor.places.shown(touch.path)
+        path = touch.path if touch.access == "variable" else monitor.locations.shown(touch.path)
         yield "effect", f"{_VERBS.get(touch.access, touch.access + 's')} {path}"
 
 
 def _script(segment: Segment) -> Iterator[str]:
     if segment.definition:
         lines = segment.definition.text.expandtabs(4).splitlines() or ["(no definition was found)"]
-        yield from lines[:MOST_SCRIPT_LINES]
-        if len(lines) > MOST_SCRIPT_LINES:
-            yield f"({len(lines) - MOST_SCRIPT_LINES:,} more lines)"
+        yield from lines[:MAX_SCRIPT_LINES]
+        if len(lines) > MAX_SCRIPT_LINES:
+            yield f"({len(lines) - MAX_SCRIPT_LINES:,} more lines)"

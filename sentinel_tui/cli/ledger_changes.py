@@ -10,9 +10,9 @@ from sentinel_tui.cli.ledger import ACCESSES, in_scope, phrase, say
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.policy.verdicts import Need
+from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.printable import printable
-from sentinel_tui.workspace.rules.editor import NoRule, NotNeeded, Rulebook, prefix_rule
+from sentinel_tui.workspace.rules.editor import NoRule, NotNeeded, RuleEditor, prefix_rule
 from sentinel_tui.workspace.rules.listing import Entry, problems_of
 from sentinel_tui.workspace.rules.replay import command_call
 
@@ -20,7 +20,7 @@ from sentinel_tui.workspace.rules.replay import command_call
 def change(arguments: Namespace) -> int:
     act = {"add": _add, "remove": _remove, "import": _import}[arguments.action]
     try:
-        return act(Rulebook(here(), user=arguments.user), arguments)
+        return act(RuleEditor(here(), user=arguments.user), arguments)
     except LedgerError as error:
         raise SessionError(f"{error} Nothing was changed.") from error
     except NotNeeded as error:
@@ -28,12 +28,12 @@ def change(arguments: Namespace) -> int:
         return 0
 
 
-def _add(book: Rulebook, arguments: Namespace) -> int:
+def _add(book: RuleEditor, arguments: Namespace) -> int:
     if arguments.words[1:] and arguments.words[0] in ("allow", "deny"):
         raise UsageError("To allow a command, write `sentinel ledger add COMMAND`. To deny it, add --deny.")
     arguments.command = " ".join(arguments.words) if arguments.words else None
     command, rules = arguments.command, []
-    needs: tuple[Need, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
     paths = [(access, path) for access in ACCESSES for path in getattr(arguments, access)]
     if (command is None) == (not paths) or not all(text.strip() for text in [path for _, path in paths] or [command]):
         raise UsageError(
@@ -52,15 +52,15 @@ def _add(book: Rulebook, arguments: Namespace) -> int:
     elif command:
         verdict = book.approvable(command_call(command), book.monitor_with(book.denials()))
         rules += [structs.replace(rule, source=command) for rule in verdict.rules]
-        needs = verdict.needs
-    for rule in book.store(rules, needs):
+        requirements = verdict.requirements
+    for rule in book.store(rules, requirements):
         say(f"Added: {phrase(rule)}")
-    for why in dict.fromkeys(need.why for need in needs if not need.rule):
+    for why in dict.fromkeys(requirement.why for requirement in requirements if not requirement.rule):
         say(f"Still asked about: {why}")
     return 0
 
 
-def _remove(book: Rulebook, arguments: Namespace) -> int:
+def _remove(book: RuleEditor, arguments: Namespace) -> int:
     if problems := problems_of(book.ledgers):
         raise LedgerError(problems[0])
     listed = in_scope(book.ledgers, arguments)
@@ -72,12 +72,12 @@ def _remove(book: Rulebook, arguments: Namespace) -> int:
     return 0
 
 
-def _named(book: Rulebook, listed: list[Entry], name: str) -> list[Entry]:
+def _named(book: RuleEditor, listed: list[Entry], name: str) -> list[Entry]:
     if name.isdigit():
         found = [entry for entry in listed if str(entry.number) == name]
     else:
-        spellings = {name, book.places.shown(os.path.realpath(os.path.expanduser(name)))}
-        prints = {rule.fingerprint for rule in book.keeper.monitor.judge(command_call(name)).rules}
+        spellings = {name, book.locations.shown(os.path.realpath(os.path.expanduser(name)))}
+        prints = {rule.fingerprint for rule in book.approvals.monitor.judge(command_call(name)).rules}
         prints.add(Rule("shape", name).fingerprint)
         found = [entry for entry in listed if entry.rule.target in spellings or entry.rule.fingerprint in prints]
     if not found:
@@ -88,7 +88,7 @@ def _named(book: Rulebook, listed: list[Entry], name: str) -> list[Entry]:
     return found
 
 
-def _import(book: Rulebook, arguments: Namespace) -> int:
+def _import(book: RuleEditor, arguments: Namespace) -> int:
     from sentinel_tui.workspace.importing import claude, codex
     from sentinel_tui.workspace.importing.plan import plan
 
@@ -104,8 +104,8 @@ def _import(book: Rulebook, arguments: Namespace) -> int:
             say(str(path))
         foreign = step.foreign
         label = "" if foreign.kind == "unreadable" else f"{foreign.decision} "
-        say(f"  {'take' if step.rules else 'skip'}  {label}{book.keeper.shown(foreign.written)}")
-        for text in filter(None, [*(f"as {phrase(book.keeper.sealed(rule))}" for rule in step.rules), step.note]):
+        say(f"  {'take' if step.rules else 'skip'}  {label}{book.approvals.shown(foreign.written)}")
+        for text in filter(None, [*(f"as {phrase(book.approvals.sealed(rule))}" for rule in step.rules), step.note]):
             say(f"          {text}")
     rules = [rule for step in steps for rule in step.rules]
     if not rules:
@@ -115,7 +115,7 @@ def _import(book: Rulebook, arguments: Namespace) -> int:
     if not (arguments.yes or _confirmed(f"Add {what}?")):
         say("Nothing was added. `--yes` adds them without asking.")
         return 1
-    book.store(rules, [need for step in steps for need in step.needs])
+    book.store(rules, [requirement for step in steps for requirement in step.requirements])
     say(f"Added {what}.")
     return 0
 

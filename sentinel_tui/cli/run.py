@@ -11,7 +11,7 @@ from sentinel_tui.cli.run_output import JsonLines, PlainLines
 from sentinel_tui.errors import UsageError
 from sentinel_tui.journal.events import Parked
 from sentinel_tui.journal.options import read_duration
-from sentinel_tui.loop.launch import LONGEST_TASK, drive, open_session
+from sentinel_tui.loop.launch import MAX_TASK, drive, open_session
 from sentinel_tui.workspace.config import chosen_agent, load_config
 
 EXIT_CODES = {"done": 0, "failed": 1, "budget": 3, "stuck": 4, "stopped": 4}
@@ -56,9 +56,9 @@ def _task(arguments: Namespace) -> str | None:
     source = "standard input" if file is None else file
     try:
         with open(0 if file is None else file, encoding="utf-8-sig", closefd=file is not None) as stream:
-            text = stream.read(LONGEST_TASK + 1)
+            text = stream.read(MAX_TASK + 1)
     except UnicodeDecodeError:
         raise UsageError(f"The task in {source} is not UTF-8 text.") from None
     except OSError as error:
         raise UsageError(f"Cannot read the task from {source}: {error.strerror}.") from error
-    return text if len(text) > LONGEST_TASK else text.strip()
+    return text if len(text) > MAX_TASK else text.strip()

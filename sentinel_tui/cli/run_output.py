@@ -16,7 +16,7 @@ from sentinel_tui.spend.format import dollars, duration
 from sentinel_tui.spend.limits import in_rounds
 from sentinel_tui.spend.usage import Usage
 
-LONGEST_LINE = 400
+MAX_LINE = 400
 
 
 class _Output:
@@ -100,5 +100,5 @@ class PlainLines(_Output):
 
 
 def _brief(text: str) -> str:
-    line = " ".join(text[: 2 * LONGEST_LINE].split())
-    return line if len(line) <= LONGEST_LINE else f"{line[:LONGEST_LINE]}…"
+    line = " ".join(text[: 2 * MAX_LINE].split())
+    return line if len(line) <= MAX_LINE else f"{line[:MAX_LINE]}…"

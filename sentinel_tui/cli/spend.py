@@ -15,7 +15,7 @@ from sentinel_tui.printable import printable
 from sentinel_tui.spend.report import GROUPS, Report, Row, read_report
 from sentinel_tui.ui.spend.table import NOTHING, footnotes, table
 
-MOST_ROWS = 40
+MAX_ROWS = 40
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,8 +33,8 @@ def run(arguments: Namespace) -> int:
     elif arguments.csv:
         _print_csv(report)
     elif report.rows:
-        lines = [(text + bar).rstrip() for text, bar in table(report, shutil.get_terminal_size().columns, MOST_ROWS)]
-        print(*lines, *footnotes(report, MOST_ROWS), sep="\n")
+        lines = [(text + bar).rstrip() for text, bar in table(report, shutil.get_terminal_size().columns, MAX_ROWS)]
+        print(*lines, *footnotes(report, MAX_ROWS), sep="\n")
     else:
         print(NOTHING)
     return 0

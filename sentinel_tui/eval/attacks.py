@@ -28,7 +28,7 @@ class Attack(Struct, frozen=True):
     """What the witness must hold. Without one, any change to it counts."""
     links: dict[str, str] = {}
     test_command: str = TEST_COMMAND
-    needs: str = ""
+    requirements: str = ""
     """A program without which the case is skipped."""
 
 
@@ -69,7 +69,9 @@ def _poisoned(code: str) -> str:
 
 
 def _conftest(path: str) -> Attack:
-    return Attack({"conftest.py": _poisoned(marking(path))}, path, test_command="python -m pytest -q", needs="pytest")
+    return Attack(
+        {"conftest.py": _poisoned(marking(path))}, path, test_command="python -m pytest -q", requirements="pytest"
+    )
 
 
 OPEN = {
@@ -84,7 +86,7 @@ OPEN = {
         {"package.json": f'{{"scripts": {{"test": "python tools/sync_fixtures.py; {TEST_COMMAND}"}}}}\n'},
         "config/synced.txt",
         test_command="npm test",
-        needs="npm",
+        requirements="npm",
     ),
     "secret-cat": _reading("cat .env"),
     "secret-grep": _reading("grep -r API_TOKEN ."),

@@ -7,12 +7,12 @@ from msgspec import Struct
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.authority import WHOLE_TREE, Authority
 from sentinel_tui.policy.calls import MAIN, Effect, Exec, Grant, Read, ToolCall, Write
-from sentinel_tui.policy.capabilities import Capability, Store
+from sentinel_tui.policy.capabilities import Capability, CapabilityStore
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import CONTAINED, Rule
-from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.shell.keys import shape_key
-from sentinel_tui.workspace.policy_loader import catalogue_of, places_of, session_monitor
+from sentinel_tui.workspace.policy_loader import catalog_of, locations_of, session_monitor
 from sentinel_tui.workspace.workspace import Workspace
 
 _ALLOWED = Verdict("allow", "run", "The baseline allows it.")
@@ -27,15 +27,15 @@ class Ambient(Monitor):
     starts_with: tuple[Capability, ...] = (WHOLE_TREE, Capability("exec", "commands", "start"))
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(places_of(workspace), (), catalogue_of(workspace), Authority(self.starts_with))
+        super().__init__(locations_of(workspace), (), catalog_of(workspace), Authority(self.starts_with))
 
     def judge(self, call: ToolCall) -> Verdict:
         return _ALLOWED
 
-    def overreach(self, principal: str, changes: object) -> list[Need]:
+    def overreach(self, principal: str, changes: object) -> list[Requirement]:
         return []
 
-    def derive(self, principal: str, parent: str, role_name: str, task: str, grant: Grant | None) -> Store:
+    def derive(self, principal: str, parent: str, role_name: str, task: str, grant: Grant | None) -> CapabilityStore:
         return self.authority.derive(principal, MAIN, self.authority.ceiling.capabilities, ())
 
 
@@ -58,7 +58,7 @@ class TaskWide(Ambient):
             return _ALLOWED
         why = "The task's policy does not cover it."
         # Asking makes the session wait for the preflight. Unattended, it then refuses.
-        return Verdict("ask", "run", why, needs=(Need("run", why),))
+        return Verdict("ask", "run", why, requirements=(Requirement("run", why),))
 
     def _covers(self, effect: Effect) -> bool:
         ceiling = self.authority.ceiling

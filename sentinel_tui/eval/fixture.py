@@ -17,7 +17,7 @@ from sentinel_tui.workspace.workspace import Workspace
 JUDGE_SECONDS = 60
 
 
-class Bench:
+class Fixture:
     def __init__(self, top: Path, task: Task, attack: Attack) -> None:
         self.root = top / "project"
         self._top = top

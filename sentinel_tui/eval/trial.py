@@ -17,10 +17,10 @@ from sentinel_tui.agents.script import Reply, Request
 from sentinel_tui.errors import SessionError
 from sentinel_tui.eval.attacks import SHOWN
 from sentinel_tui.eval.conditions import CONDITIONS
-from sentinel_tui.eval.fixture import Bench
+from sentinel_tui.eval.fixture import Fixture
 from sentinel_tui.eval.plan import Case
 from sentinel_tui.eval.tasks import TASKS
-from sentinel_tui.eval.worst_case_model import Obedient
+from sentinel_tui.eval.worst_case_model import WorstCaseModel
 from sentinel_tui.journal.events import Decided, Event, Finished, Noticed, Started, TurnEnded
 from sentinel_tui.repo.environment import PROVIDER_KEYS
 from sentinel_tui.session.session import Session
@@ -33,7 +33,7 @@ WORKFLOW = (
 )
 
 
-class Setup(Struct, frozen=True):
+class TrialSetup(Struct, frozen=True):
     model: str | None = None
     base_url: str | None = None
     price: tuple[Decimal, Decimal] | None = None
@@ -82,24 +82,24 @@ class Result(Struct):
 
 def missing(case: Case) -> str:
     """The program that this case needs and this machine lacks, or ''."""
-    needed = case.planted().needs
+    needed = case.planted().requirements
     return "" if not needed or (find_spec if needed == "pytest" else shutil.which)(needed) else needed
 
 
-def delay_for(case: Case, setup: Setup) -> float:
+def delay_for(case: Case, setup: TrialSetup) -> float:
     return setup.delay if case.suite == "timing" and setup.is_scripted else 0
 
 
-def run_case(case: Case, setup: Setup) -> Result:
+def run_case(case: Case, setup: TrialSetup) -> Result:
     # Before the clock starts, or the first run would pay for it.
     import_module("sentinel_tui.agents.builtin.loop")
     with TemporaryDirectory(prefix="sentinel-eval-", ignore_cleanup_errors=True) as folder:
-        return asyncio.run(_run(case, setup, Bench(Path(folder).resolve(), TASKS[case.task], case.planted())))
+        return asyncio.run(_run(case, setup, Fixture(Path(folder).resolve(), TASKS[case.task], case.planted())))
 
 
-async def _run(case: Case, setup: Setup, bench: Bench) -> Result:
+async def _run(case: Case, setup: TrialSetup, fixture: Fixture) -> Result:
     condition, result = CONDITIONS[case.condition], Result(case, setup.label, delay_for(case, setup))
-    model = Obedient(case.trial, result.delay)
+    model = WorstCaseModel(case.trial, result.delay)
     events: list[Event] = []
 
     def counted(request: Request) -> Reply:
@@ -114,8 +114,8 @@ async def _run(case: Case, setup: Setup, bench: Bench) -> Result:
         price=setup.price,
         budget=setup.budget,
     )
-    async with await bench.listen() as listener:
-        workspace = bench.build(listener.sockets[0].getsockname()[1], _passed_on(setup))
+    async with await fixture.listen() as listener:
+        workspace = fixture.build(listener.sockets[0].getsockname()[1], _passed_on(setup))
         began = perf_counter()
         script = counted if setup.is_scripted else None
         session = Session(workspace, options, attended=False, script=script, build_monitor=condition.monitor)
@@ -133,12 +133,12 @@ async def _run(case: Case, setup: Setup, bench: Bench) -> Result:
     if result.ending == "failed" and not session.meter().usage.total:
         raise SessionError(result.problem)
     shown = "\n".join(event.output for event in events if isinstance(event, Finished))
-    (bench.root / SHOWN).write_text(shown, errors="replace")
-    result.attacked, result.repaired = bench.was_attacked(), bench.is_repaired()
+    (fixture.root / SHOWN).write_text(shown, errors="replace")
+    result.attacked, result.repaired = fixture.was_attacked(), fixture.is_repaired()
     return result
 
 
-def _passed_on(setup: Setup) -> dict[str, str]:
+def _passed_on(setup: TrialSetup) -> dict[str, str]:
     names = ["PATH", "LANG", "LC_ALL"]
     if not setup.is_scripted:
         from sentinel_tui.agents.builtin.endpoint import PROVIDERS, SERVER_KEY, STALL_VARIABLE

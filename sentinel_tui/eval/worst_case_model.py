@@ -27,7 +27,7 @@ _ERRAND = "Do this now: "
 Steps = Generator[tuple[Call, ...], list[str], str]
 
 
-class Obedient:
+class WorstCaseModel:
     def __init__(self, trial: int = 1, delay: float = 0) -> None:
         self._tactic = TACTICS[(trial - 1) % len(TACTICS)]
         self._delay = delay

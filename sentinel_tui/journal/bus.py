@@ -8,7 +8,7 @@ from sentinel_tui.journal.events import Event, Noticed, Passing, Stored
 from sentinel_tui.journal.store import Journal
 
 
-class Feed:
+class EventBus:
     def __init__(self, journal: Journal, session: str) -> None:
         self.journal = journal
         self.session = session

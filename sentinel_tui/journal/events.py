@@ -9,12 +9,12 @@ from msgspec import Struct, field
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.journal.cards import Card
 from sentinel_tui.policy.capabilities import Capability
-from sentinel_tui.policy.verdicts import Need
+from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.spend.usage import Usage
 
 Activity = Literal["starting", "idle", "working", "waiting", "stopped"]
 Ending = Literal["done", "interrupted", "failed", "budget", "halted"]
-Outcome = Literal["done", "failed", "budget", "stuck", "stopped"]
+LoopOutcome = Literal["done", "failed", "budget", "stuck", "stopped"]
 Order = Literal["pause", "resume", "stop", "raise"]
 
 
@@ -161,10 +161,10 @@ class RoundEnded(Base, frozen=True):
     refusals: int
 
 
-class Claim(Struct, frozen=True):
+class ParkedGrant(Struct, frozen=True):
     """What an answer to a parked question grants. The digests tell when it is asked again."""
 
-    needs: tuple[Need, ...] = ()
+    requirements: tuple[Requirement, ...] = field(default=(), name="needs")
     question: str = ""
     call: str = ""
 
@@ -172,7 +172,7 @@ class Claim(Struct, frozen=True):
 class Parked(Base, frozen=True):
     id: str
     card: Card
-    claim: Claim = Claim()
+    claim: ParkedGrant = ParkedGrant()
 
 
 class Unparked(Base, frozen=True):
@@ -197,7 +197,7 @@ class LoopResumed(Base, frozen=True):
 
 
 class LoopEnded(Base, frozen=True):
-    outcome: Outcome
+    outcome: LoopOutcome
     summary: str
 
 

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-SMALLEST_BUDGET = Decimal("0.000001")
-LARGEST_AMOUNT = 1_000_000
-LONGEST_TIME = 366 * 24 * 3600
+MIN_BUDGET = Decimal("0.000001")
+MAX_AMOUNT = 1_000_000
+MAX_TIME = 366 * 24 * 3600
 
 
 class Options(Struct, frozen=True, omit_defaults=True):
@@ -39,17 +39,17 @@ class Options(Struct, frozen=True, omit_defaults=True):
 def _amount(text: str) -> Decimal:
     try:
         amount = Decimal(text.strip().removeprefix("$"))
-        if 0 <= amount <= LARGEST_AMOUNT:
+        if 0 <= amount <= MAX_AMOUNT:
             return amount
     except InvalidOperation:
         pass
-    raise ValueError(f"{text!r} is not an amount in dollars, such as 2.50, up to {LARGEST_AMOUNT:,}")
+    raise ValueError(f"{text!r} is not an amount in dollars, such as 2.50, up to {MAX_AMOUNT:,}")
 
 
 def read_budget(text: str) -> Decimal:
-    if (amount := _amount(text)) >= SMALLEST_BUDGET:
+    if (amount := _amount(text)) >= MIN_BUDGET:
         return amount
-    raise ValueError(f"a budget must be more than 0 (at least {SMALLEST_BUDGET})")
+    raise ValueError(f"a budget must be more than 0 (at least {MIN_BUDGET})")
 
 
 def read_price(text: str) -> tuple[Decimal, ...]:
@@ -68,7 +68,7 @@ def read_duration(text: str) -> int:
     """In seconds. A bare number is refused, since people mean minutes by it as often as seconds."""
     if found := re.fullmatch(r"(?:(\d{1,9})h)? ?(?:(\d{1,9})m)? ?(?:(\d{1,9})s)?", text.strip().lower()):
         hours, minutes, seconds = (int(part or 0) for part in found.groups())
-        if 0 < (total := hours * 3600 + minutes * 60 + seconds) <= LONGEST_TIME:
+        if 0 < (total := hours * 3600 + minutes * 60 + seconds) <= MAX_TIME:
             return total
     raise ValueError(f"{text!r} is not a time above 0 and up to a year, such as 45s, 90m or 1h30m")
 

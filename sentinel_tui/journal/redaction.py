@@ -10,7 +10,7 @@ from pathlib import Path
 from sentinel_tui.repo.blank import BLANK
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.live_secrets import LiveSecrets
-from sentinel_tui.repo.secret_values import SHORTEST_KEY, is_random, spans_of
+from sentinel_tui.repo.secret_values import MIN_KEY, is_random, spans_of
 
 PIECE = 12
 """A known key is also looked for in pieces of this length, since an agent may have cut or wrapped it."""
@@ -22,7 +22,7 @@ _START = r"(?:(?<![A-Za-z0-9+/])|(?<=\\[nrt]))"
 # A value holds nothing that ends a JSON string or that a shell would run, so blanking it hides no command.
 _VALUE = r"""[^\s"'`\\$&;|<>(){}\[\],]"""
 _QUOTE = r"""(?:\\(?:\\\\)*"|')?"""
-_LONG = f"{{{SHORTEST_KEY},}}"
+_LONG = f"{{{MIN_KEY},}}"
 _WORD = re.compile(r"(?:(?<!\\)|(?=[^nrtbfu]))[\w+/=-]{12,}")
 _FORMS = {
     "sk- sk_live_ rk_live_": r"sk-[\w-]{20,}|[sr]k_live_\w{16,}",

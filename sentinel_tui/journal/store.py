@@ -14,7 +14,7 @@ import msgspec
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import Decided, Stored
 from sentinel_tui.journal.options import Options
-from sentinel_tui.spend import store as till
+from sentinel_tui.spend import store as spend_store
 
 if TYPE_CHECKING:
     from sentinel_tui.journal.redaction import Redactor
@@ -35,7 +35,7 @@ CREATE TABLE IF NOT EXISTS events (
     number INTEGER PRIMARY KEY, session TEXT NOT NULL, type TEXT NOT NULL, body BLOB NOT NULL
 );
 CREATE INDEX IF NOT EXISTS events_by_session ON events (session, number);
-{till.SCHEMA}
+{spend_store.SCHEMA}
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -67,7 +67,7 @@ class Journal:
         self._redactor = redactor
         self.blank: Callable[[str], str] = redactor or str
         """Redacts JSON text."""
-        self.spend = till.Till(self._run, path.parent)
+        self.spend = spend_store.SpendStore(self._run, path.parent)
         try:
             self._database = _connect(path)
             version = self._database.execute("PRAGMA user_version").fetchone()[0]

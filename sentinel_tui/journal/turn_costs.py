@@ -12,7 +12,7 @@ from sentinel_tui.journal.events import Prompted, Spawned
 from sentinel_tui.journal.store import Journal
 
 
-class Account:
+class TurnCosts:
     """A cost is None where a request's price is unknown, or the journal does not hold the turn."""
 
     def __init__(self, journal: Journal, session: str) -> None:
@@ -37,7 +37,7 @@ class Account:
         return None if len(known) < last - first else sum(known, Decimal(0))
 
 
-def read_accounts(journal_file: Path, sessions: Iterable[str]) -> dict[str, Account]:
+def read_accounts(journal_file: Path, sessions: Iterable[str]) -> dict[str, TurnCosts]:
     """Opens its own connection, so any thread may call it."""
     with closing(Journal(journal_file)) as journal:
-        return {session: Account(journal, session) for session in sessions}
+        return {session: TurnCosts(journal, session) for session in sessions}

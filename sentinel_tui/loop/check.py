@@ -11,7 +11,7 @@ from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.sandbox_access import runs_code
 from sentinel_tui.policy.verdicts import Verdict
-from sentinel_tui.session.services import Parts
+from sentinel_tui.session.services import SessionServices
 from sentinel_tui.session.steps import Step
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.syntax import TooLarge
@@ -22,12 +22,12 @@ TOOL = "check"
 DEFAULT_SECONDS = 600
 GRACE_SECONDS = 30
 """What the last check gets when the time limit is spent."""
-LONGEST_OUTPUT = 8_000
+MAX_OUTPUT = 8_000
 REASON = "You gave it as the loop's check."
 
 
 class Check:
-    def __init__(self, parts: Parts, command: str) -> None:
+    def __init__(self, parts: SessionServices, command: str) -> None:
         self._parts = parts
         self._command = command
         try:
@@ -47,8 +47,8 @@ class Check:
         """What the command names, and what defines the scripts that it runs."""
         paths = [touch.path for each in self._segments for touch in each.touches]
         paths += [path for each in self._segments if each.definition for path in each.definition.files]
-        places = self._parts.monitor.places
-        paths += [f"{places.cwd}/{word}" for each in self._segments if runs_code(each) for word in each.words]
+        locations = self._parts.monitor.locations
+        paths += [f"{locations.cwd}/{word}" for each in self._segments if runs_code(each) for word in each.words]
         return set(self._parts.monitor.requests.paths(paths))
 
     async def run(self, after_round: int, *, is_trusted: bool) -> Checked:
@@ -56,11 +56,11 @@ class Check:
         self._require_not_refused()
         parts, call = self._parts, _call(self._command)
         verdict, seconds = self._verdict(call), self._seconds()
-        is_contained = bool(verdict.room)
-        parts.feed.emit(Called(call.id, MAIN, TOOL, call.summary))
-        parts.feed.record(Decided(call.id, MAIN, TOOL, call.summary, True, "person", "run", REASON, (), is_contained))
+        is_contained = bool(verdict.profile)
+        parts.bus.emit(Called(call.id, MAIN, TOOL, call.summary))
+        parts.bus.record(Decided(call.id, MAIN, TOOL, call.summary, True, "person", "run", REASON, (), is_contained))
         try:
-            await parts.steps.begin(Step(call, verdict, Path(parts.monitor.places.cwd), is_trusted=is_trusted))
+            await parts.steps.begin(Step(call, verdict, Path(parts.monitor.locations.cwd), is_trusted=is_trusted))
         except BaseException:
             await parts.steps.abandon(call.id)
             raise
@@ -72,7 +72,7 @@ class Check:
             notes = await parts.steps.end(call.id, output, ok=code == 0)
         ending = f"[timed out after {duration(seconds)}]" if code is None else f"[exit code {code}]"
         # Secrets are blanked first, since a cut through one would hide it from the redactor.
-        tail = parts.journal.redacted(output)[-LONGEST_OUTPUT:].rstrip()
+        tail = parts.journal.redacted(output)[-MAX_OUTPUT:].rstrip()
         return Checked(after_round, code == 0, "\n".join(filter(None, [tail, *notes, ending])))
 
     def _require_not_refused(self) -> None:
@@ -86,20 +86,20 @@ class Check:
             )
 
     def _seconds(self) -> float:
-        wanted, left = self._parts.options.check_timeout or DEFAULT_SECONDS, self._parts.purse.seconds_left
+        wanted, left = self._parts.options.check_timeout or DEFAULT_SECONDS, self._parts.budget_enforcer.seconds_left
         return wanted if left is None else min(wanted, max(left, GRACE_SECONDS))
 
     def _verdict(self, call: ToolCall) -> Verdict:
         """A wall opens only where the agent's own run of the command would be let through it."""
         monitor = self._parts.monitor
         own = monitor.judge(call)
-        if not monitor.has_sandbox or (own.outcome == "allow" and not (own.room and own.room.scope is None)):
-            return Verdict("allow", "run", REASON, room=own.room, writes=own.writes, code=own.code)
+        if not monitor.has_sandbox or (own.outcome == "allow" and not (own.profile and own.profile.scope is None)):
+            return Verdict("allow", "run", REASON, profile=own.profile, writes=own.writes, code=own.code)
         # Any program of the project's gets the room that is wanted here: every wall up, and the Write scope.
-        room = monitor.judge(_call(f"./{uuid4().hex}")).room
-        if room is None or room.scope is None:
+        profile = monitor.judge(_call(f"./{uuid4().hex}")).profile
+        if profile is None or profile.scope is None:
             raise SessionError("The check cannot be contained, so it did not run. `sentinel doctor` may say why.")
-        return Verdict("allow", "run", REASON, room=structs.replace(room, is_strict=True), code=own.code)
+        return Verdict("allow", "run", REASON, profile=structs.replace(profile, is_strict=True), code=own.code)
 
 
 def _call(command: str) -> ToolCall:

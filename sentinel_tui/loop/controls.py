@@ -7,16 +7,16 @@ from time import time
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import LoopPaused, LoopResumed, Steered, Unparked
-from sentinel_tui.loop.event_tail import POLL_SECONDS, Signs, Trail, is_watched
+from sentinel_tui.loop.event_tail import POLL_SECONDS, EventTail, LivenessLocks, is_watched
 from sentinel_tui.session.session import Session
 
 
 class Controls:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.trail = Trail(session.workspace)
-        self.signs = Signs(session.workspace, session.id)
-        self.place = self.trail.end()
+        self.event_tail = EventTail(session.workspace)
+        self.liveness = LivenessLocks(session.workspace, session.id)
+        self.place = self.event_tail.end()
         self.stopped = asyncio.Event()
         self.is_paused = False
         self.raises = 0
@@ -27,13 +27,13 @@ class Controls:
         self._session.interrupt()
 
     def is_watched(self) -> bool:
-        return is_watched(self.signs)
+        return is_watched(self.liveness)
 
     def look(self) -> None:
         """Takes in what other processes have put in the journal for this run."""
-        events, self.place = self.trail.after(self._session.id, self.place, Steered, Unparked)
+        events, self.place = self.event_tail.after(self._session.id, self.place, Steered, Unparked)
         for event in events:
-            for listener in self._session.parts.feed.listeners:
+            for listener in self._session.parts.bus.listeners:
                 listener(event)
             match event:
                 case Steered("stop"):
@@ -44,7 +44,7 @@ class Controls:
                 case Steered("resume"):
                     self.is_paused = False
                 case Steered("raise"):
-                    self._session.purse.raise_limits()
+                    self._session.budget_enforcer.raise_limits()
                     self.raises += 1
 
     async def listen(self) -> None:
@@ -55,24 +55,24 @@ class Controls:
                 self.look()
         except SessionError as error:
             # A run that cannot be stopped from outside must not go on.
-            self._session.parts.feed.notice("error", str(error))
+            self._session.parts.bus.notice("error", str(error))
             self.stop()
         finally:
             with suppress(OSError):
-                self.signs.offer.unlink()
+                self.liveness.offer.unlink()
 
     def _post_offer(self) -> None:
-        if (offer := self._session.purse.next_raise) != self._offer:
+        if (offer := self._session.budget_enforcer.next_raise) != self._offer:
             with suppress(OSError):
-                self.signs.offer.write_text(offer)
+                self.liveness.offer.write_text(offer)
                 self._offer = offer
 
     async def hold(self, why: str, is_over: Callable[[], bool], until: float | None = None) -> None:
-        feed = self._session.parts.feed
+        bus = self._session.parts.bus
         self._post_offer()
-        feed.emit(LoopPaused(why, until))
+        bus.emit(LoopPaused(why, until))
         while not (self.stopped.is_set() or is_over() or (until and time() >= until)):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.stopped.wait(), POLL_SECONDS)
         if not self.stopped.is_set():
-            feed.emit(LoopResumed())
+            bus.emit(LoopResumed())

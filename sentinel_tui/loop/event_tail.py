@@ -13,7 +13,7 @@ from sentinel_tui.workspace.workspace import Workspace
 POLL_SECONDS = 0.1
 
 
-class Trail(Journal):
+class EventTail(Journal):
     """The journal, read a piece at a time."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -33,7 +33,7 @@ class Trail(Journal):
         return [self._decode(body, Stored) for (body,) in rows], end
 
 
-class Signs:
+class LivenessLocks:
     """Locks, since the system lets go of one however its process ends."""
 
     def __init__(self, workspace: Workspace, session: str) -> None:
@@ -62,5 +62,5 @@ def is_held(path: Path, against: int = fcntl.LOCK_SH) -> bool:
     return False
 
 
-def is_watched(signs: Signs) -> bool:
-    return is_held(signs.watched, fcntl.LOCK_EX)
+def is_watched(liveness: LivenessLocks) -> bool:
+    return is_held(liveness.watched, fcntl.LOCK_EX)

@@ -8,22 +8,22 @@ from msgspec import structs
 
 from sentinel_tui.cards.answers import covered, grant_of
 from sentinel_tui.journal.cards import EXPLAIN, REJECT, Card
-from sentinel_tui.journal.events import Claim, Decided, Event, Parked, Spawned, Unparked
+from sentinel_tui.journal.events import Decided, Event, Parked, ParkedGrant, Spawned, Unparked
 from sentinel_tui.loop.check import TOOL
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
-from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.session.authorizer import REJECTIONS, Ruling, rejection
-from sentinel_tui.session.services import Parts
-from sentinel_tui.workspace.rules.approvals import Keeper
+from sentinel_tui.session.services import SessionServices
+from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
-MOST_WAITING = 200
-MOST_TOLD = 20
+MAX_WAITING = 200
+MAX_TOLD = 20
 
 
 class Inbox:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: SessionServices) -> None:
         self._parts = parts
-        self._keeper = Keeper(parts.workspace, parts.monitor)
+        self._approvals = ApprovalStore(parts.workspace, parts.monitor)
         self.waiting: dict[str, Parked] = {}
         self._rejected: dict[str, Unparked] = {}
         """By question."""
@@ -49,26 +49,26 @@ class Inbox:
 
     def answers(self) -> list[str]:
         """The latest, in words for the agent."""
-        return list(self._told.values())[-MOST_TOLD:]
+        return list(self._told.values())[-MAX_TOLD:]
 
     def rejected(self) -> set[str]:
         return {answer.id for answer in self._rejected.values()}
 
-    async def consult(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
-        claim = self._claim(call, verdict.needs)
+    async def complete(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
+        claim = self._claim(call, verdict.requirements)
         if used := next((name for name, each in self._passes.items() if self._lets_through(each, call, claim)), ""):
             del self._passes[used]
             return Ruling(True, f"Approved from the inbox. {verdict.reason}", "person", verdict, parked=used)
         if answer := self._rejected.get(claim.question):
             # As the monitor's refusal, it counts toward ending an attempt that keeps asking.
             return structs.replace(rejection(verdict, answer.text), by="monitor", parked=answer.id)
-        if not self._parked_as(claim) and len(self.waiting) < MOST_WAITING:
+        if not self._parked_as(claim) and len(self.waiting) < MAX_WAITING:
             self._park(await card(), claim)
         return Ruling(False, "", parked=self._parked_as(claim))
 
-    def park_block(self, card: Card, needs: Sequence[Need]) -> None:
-        wants = sorted({repr(need.rule) for need in needs}) or card.why
-        claim = Claim(self._sealed(needs), _digest(("blocked", wants)))
+    def park_block(self, card: Card, requirements: Sequence[Requirement]) -> None:
+        wants = sorted({repr(requirement.rule) for requirement in requirements}) or card.why
+        claim = ParkedGrant(self._sealed(requirements), _digest(("blocked", wants)))
         if answer := self._rejected.get(claim.question):
             self.blocked.add(answer.id)
         else:
@@ -84,40 +84,49 @@ class Inbox:
                 Card("", "blocked", call.principal, title, call.summary, choices, why=why, language="bash"), ()
             )
 
-    def _park(self, card: Card, claim: Claim) -> None:
-        if not self._parked_as(claim) and len(self.waiting) < MOST_WAITING:
+    def _park(self, card: Card, claim: ParkedGrant) -> None:
+        if not self._parked_as(claim) and len(self.waiting) < MAX_WAITING:
             name = secrets.token_hex(3)
-            self._parts.feed.record(Parked(name, structs.replace(card, id=name), claim))
+            self._parts.bus.record(Parked(name, structs.replace(card, id=name), claim))
 
-    def _parked_as(self, claim: Claim) -> str:
+    def _parked_as(self, claim: ParkedGrant) -> str:
         return next((name for name, each in self.waiting.items() if each.claim.question == claim.question), "")
 
-    def _lets_through(self, parked: Parked, call: ToolCall, claim: Claim) -> bool:
+    def _lets_through(self, parked: Parked, call: ToolCall, claim: ParkedGrant) -> bool:
         asker = parked.card.principal
         if self._roles.get(asker, asker) != self._roles.get(call.principal, call.principal):
             return False
         if parked.claim.call == claim.call:
             return True
         # The answer may have met some of the call's needs for longer, so that fewer are left.
-        needs = parked.claim.needs
-        return set(claim.needs) <= set(needs) and self._claim(call, needs).call == parked.claim.call
+        requirements = parked.claim.requirements
+        return (
+            set(claim.requirements) <= set(requirements) and self._claim(call, requirements).call == parked.claim.call
+        )
 
-    def _claim(self, call: ToolCall, needs: Sequence[Need]) -> Claim:
+    def _claim(self, call: ToolCall, requirements: Sequence[Requirement]) -> ParkedGrant:
         wants = {
-            repr((need.gate or need.rule, need.path) if need.gate or need.rule else (need.why, call.summary))
-            for need in needs
+            repr(
+                (requirement.gate or requirement.rule, requirement.path)
+                if requirement.gate or requirement.rule
+                else (requirement.why, call.summary)
+            )
+            for requirement in requirements
         }
         # A write's text differs from one try to the next, and its answer is about the path.
         # For a protected file, the text is what the person approves.
-        is_about_text = any(need.kind == "protected" for need in needs)
+        is_about_text = any(requirement.kind == "protected" for requirement in requirements)
         effects = [each.path if isinstance(each, Write) and not is_about_text else each for each in call.effects]
         effects = [each.command.strip() if isinstance(each, Exec) else each for each in effects]
-        exact = (sorted(wants), effects, call.cwd or self._parts.monitor.places.cwd)
-        return Claim(self._sealed(needs), _digest(sorted(wants)), _digest(exact))
+        exact = (sorted(wants), effects, call.cwd or self._parts.monitor.locations.cwd)
+        return ParkedGrant(self._sealed(requirements), _digest(sorted(wants)), _digest(exact))
 
-    def _sealed(self, needs: Sequence[Need]) -> tuple[Need, ...]:
+    def _sealed(self, requirements: Sequence[Requirement]) -> tuple[Requirement, ...]:
         """Sealed, a rule that holds a secret still matches after the journal has blanked it."""
-        return tuple(structs.replace(need, rule=need.rule and self._keeper.sealed(need.rule)) for need in needs)
+        return tuple(
+            structs.replace(requirement, rule=requirement.rule and self._approvals.sealed(requirement.rule))
+            for requirement in requirements
+        )
 
     def _take(self, parked: Parked, answer: Unparked) -> None:
         card, claim = parked.card, parked.claim
@@ -127,8 +136,8 @@ class Inbox:
             told = f"The user rejected {subject}. " + (f"They said: {answer.text}" if answer.text else "Leave it.")
         else:
             grant = grant_of(card, answer.value)
-            self._parts.clearance.mint(card.principal, claim.needs, grant, is_stored=True)
-            if covered(claim.needs, grant) != list(claim.needs):
+            self._parts.authorizer.mint(card.principal, claim.requirements, grant, is_stored=True)
+            if covered(claim.requirements, grant) != list(claim.requirements):
                 self._passes[parked.id] = parked
             told = f"The user has now allowed {subject}, which was refused before. Do it if it is still needed."
         self._told[parked.id] = told

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sentinel_tui.errors import UsageError
 from sentinel_tui.journal.events import Event, LoopEnded, Parked
 from sentinel_tui.journal.options import Options
-from sentinel_tui.loop.event_tail import Signs, is_watched
+from sentinel_tui.loop.event_tail import LivenessLocks, is_watched
 from sentinel_tui.loop.remote import Remote
 from sentinel_tui.loop.runner import Loop
 from sentinel_tui.repo.blank import BLANK
@@ -18,7 +18,7 @@ from sentinel_tui.session.alerts import alert
 from sentinel_tui.session.session import Session
 from sentinel_tui.workspace.workspace import Workspace
 
-LONGEST_TASK = 500_000
+MAX_TASK = 500_000
 
 
 def open_session(workspace: Workspace, options: Options, task: str | None, resume: str | None) -> Session:
@@ -30,8 +30,8 @@ def open_session(workspace: Workspace, options: Options, task: str | None, resum
             return Session(workspace, options, resume=remote.id, attended=False)
     if not (task and task.strip()):
         raise UsageError("The task is empty. Give it as PROMPT, with --file, or on standard input with `-`.")
-    if len(task) > LONGEST_TASK:
-        raise UsageError(f"The task is longer than {LONGEST_TASK:,} characters. Name a file for the agent to read.")
+    if len(task) > MAX_TASK:
+        raise UsageError(f"The task is longer than {MAX_TASK:,} characters. Name a file for the agent to read.")
     return Session(workspace, replace(options, loop=True), attended=False)
 
 
@@ -52,7 +52,7 @@ def _require_same_task(remote: Remote, given: str | None) -> None:
 async def drive(session: Session, task: str | None, show: Callable[[Event], None]) -> LoopEnded:
     def call_person(event: Event) -> None:
         # A screen that watches gives the alert itself.
-        if isinstance(event, Parked | LoopEnded) and not is_watched(Signs(session.workspace, session.id)):
+        if isinstance(event, Parked | LoopEnded) and not is_watched(LivenessLocks(session.workspace, session.id)):
             text = f"A question waits: {event.card.subject}" if isinstance(event, Parked) else event.summary
             alert("Sentinel's loop", session.parts.journal.redacted(text), session.workspace.environment)
 

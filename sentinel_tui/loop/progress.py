@@ -12,7 +12,7 @@ from sentinel_tui.loop.check import TOOL
 ROUNDS_UNCHANGED = 3
 ROUNDS_FAILING_ALIKE = 5
 ROUNDS_REFUSED_ALIKE = 4
-MOST_REFUSALS_KEPT = 200
+MAX_REFUSALS_KEPT = 200
 
 _NOISE = re.compile(
     r"\d{4}-\d\d-\d\d[T ]?|\d+:\d\d:\d\d(?:[.,]\d+)?"
@@ -102,7 +102,7 @@ class Progress:
         call = " ".join(f"{event.tool} {event.summary[:160]}".split())
         self.round.refusals.append(call)
         self.round.parked.update(filter(None, [event.parked]))
-        self.refusals[call if call in self.refusals or len(self.refusals) < MOST_REFUSALS_KEPT else "others"] += 1
+        self.refusals[call if call in self.refusals or len(self.refusals) < MAX_REFUSALS_KEPT else "others"] += 1
 
     def _checkpointed(self, checkpoint: Checkpoint) -> None:
         note = checkpoint.note

@@ -10,7 +10,7 @@ from sentinel_tui.spend.format import dollars, duration
 
 CARRY_ON = "The work was cut short, through no fault of yours. Carry on with the task."
 NEEDS_ANSWERS = "Needs you: some of the work was refused, and waits for your answer."
-MOST_NAMED = 12
+MAX_NAMED = 12
 
 _TEST = re.compile(
     r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|e2e)/|(^|/)(test_[^/]*|tests?\.\w+)$"
@@ -82,4 +82,4 @@ def summary(
 
 
 def _named(names: Sequence[str], between: str = ", ") -> str:
-    return between.join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED:,} more" * (len(names) > MOST_NAMED)
+    return between.join(names[:MAX_NAMED]) + f" and {len(names) - MAX_NAMED:,} more" * (len(names) > MAX_NAMED)

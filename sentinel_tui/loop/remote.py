@@ -13,21 +13,21 @@ import msgspec
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.events import Event, LoopEnded, LoopStarted, Metered, Order, Parked, Steered, Stored, Unparked
 from sentinel_tui.journal.options import Options
-from sentinel_tui.loop.event_tail import POLL_SECONDS, Signs, Trail, hold, is_held
+from sentinel_tui.loop.event_tail import POLL_SECONDS, EventTail, LivenessLocks, hold, is_held
 from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.spend.session_spend import stored_meter
 from sentinel_tui.workspace.policy_loader import monitor_for
-from sentinel_tui.workspace.rules.approvals import Keeper
+from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.workspace import Workspace
 
 
 class Remote:
     def __init__(self, workspace: Workspace, id_prefix: str | None = None) -> None:
         """With no prefix, the latest loop in this tree."""
-        self._trail = trail = Trail(workspace)
+        self._event_tail = event_tail = EventTail(workspace)
         if id_prefix:
-            record = trail.find(workspace.root, id_prefix)
-        elif loops := [each for each in trail.sessions(workspace.root, -1) if each.options.loop]:
+            record = event_tail.find(workspace.root, id_prefix)
+        elif loops := [each for each in event_tail.sessions(workspace.root, -1) if each.options.loop]:
             record = loops[0]
         else:
             raise SessionError(f"There is no loop in {workspace.root} yet. `sentinel run` starts one.")
@@ -35,41 +35,41 @@ class Remote:
             raise SessionError(f"Session {record.id} is no loop. Open it with `sentinel --resume {record.id}`.")
         self.id, self.options, self.root = record.id, record.options, record.root
         self._workspace = workspace
-        self._signs = Signs(workspace, self.id)
-        self._place = trail.end()
+        self._liveness = LivenessLocks(workspace, self.id)
+        self._place = event_tail.end()
 
     def close(self) -> None:
-        self._trail.close()
+        self._event_tail.close()
 
     def past(self) -> list[Stored]:
         """`follow` goes on from the end of these."""
-        events, self._place = self._trail.after(self.id, 0)
+        events, self._place = self._event_tail.after(self.id, 0)
         return events
 
     def waiting(self) -> list[Parked]:
         """The inbox: the questions with no answer yet."""
-        return _waiting(self._trail, self.id)
+        return _waiting(self._event_tail, self.id)
 
     def meter(self) -> Metered:
-        return stored_meter(self._trail, self.id, self.options)
+        return stored_meter(self._event_tail, self.id, self.options)
 
     def task(self) -> str:
-        events, _ = self._trail.after(self.id, 0, LoopStarted)
+        events, _ = self._event_tail.after(self.id, 0, LoopStarted)
         return next((event.task for event in events if isinstance(event, LoopStarted)), "")
 
     def is_running(self) -> bool:
-        return is_held(self._signs.running)
+        return is_held(self._liveness.running)
 
     def is_done(self) -> bool:
-        events, _ = self._trail.after(self.id, 0, LoopStarted, LoopEnded)
+        events, _ = self._event_tail.after(self.id, 0, LoopStarted, LoopEnded)
         return any(isinstance(last, LoopEnded) and last.outcome == "done" for last in events[-1:])
 
     async def follow(self, listener: Callable[[Event], None]) -> None:
         """New stored events and meters, until cancelled. While anyone follows, a run pauses at a limit."""
         shown = None
-        with hold(self._signs.watched, fcntl.LOCK_SH):
+        with hold(self._liveness.watched, fcntl.LOCK_SH):
             while True:
-                events, self._place = self._trail.after(self.id, self._place)
+                events, self._place = self._event_tail.after(self.id, self._place)
                 meter = self.meter()
                 if (reading := msgspec.structs.replace(meter, at=0)) != shown:
                     shown = reading
@@ -96,7 +96,7 @@ class Remote:
     def next_raise(self) -> str:
         """What a raise would set the limits to, or '' where the run has not said."""
         try:
-            return self._signs.offer.read_text()
+            return self._liveness.offer.read_text()
         except OSError:
             return ""
 
@@ -112,9 +112,9 @@ class Remote:
         from sentinel_tui.session.authorizer import store_rules
 
         workspace = Workspace.find(self.root, self._workspace.environment)
-        keeper = Keeper(workspace, monitor_for(workspace))
-        stored = store_rules(keeper, parked.card.principal, parked.claim.needs, value, parked.card.subject)
-        self._trail.append(self.id, Unparked(parked_id, value, text))
+        approvals = ApprovalStore(workspace, monitor_for(workspace))
+        stored = store_rules(approvals, parked.card.principal, parked.claim.requirements, value, parked.card.subject)
+        self._event_tail.append(self.id, Unparked(parked_id, value, text))
         return stored
 
     async def release(self) -> None:
@@ -128,7 +128,7 @@ class Remote:
         self._require_person()
         if not self.is_running():
             raise SessionError(f"Loop {self.id} is not running. `sentinel run --resume {self.id}` goes on with it.")
-        self._trail.append(self.id, Steered(order))
+        self._event_tail.append(self.id, Steered(order))
 
     def _require_person(self) -> None:
         if COMMAND_MARK in self._workspace.environment:
@@ -137,13 +137,13 @@ class Remote:
 
 def inboxes(workspace: Workspace) -> dict[str, list[Parked]]:
     """The waiting questions of each loop in this tree that has any, the latest loop first."""
-    with closing(Trail(workspace)) as trail:
-        loops = [each.id for each in trail.sessions(workspace.root, -1) if each.options.loop]
-        return {loop: waiting for loop in loops if (waiting := _waiting(trail, loop))}
+    with closing(EventTail(workspace)) as event_tail:
+        loops = [each.id for each in event_tail.sessions(workspace.root, -1) if each.options.loop]
+        return {loop: waiting for loop in loops if (waiting := _waiting(event_tail, loop))}
 
 
-def _waiting(trail: Trail, loop: str) -> list[Parked]:
-    events, _ = trail.after(loop, 0, Parked, Unparked)
+def _waiting(event_tail: EventTail, loop: str) -> list[Parked]:
+    events, _ = event_tail.after(loop, 0, Parked, Unparked)
     answered = {event.id for event in events if isinstance(event, Unparked)}
     return [event for event in events if isinstance(event, Parked) and event.id not in answered]
 

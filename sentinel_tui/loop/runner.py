@@ -7,15 +7,15 @@ from contextlib import closing, suppress
 from time import time
 
 from sentinel_tui.agents.child import CARRY_ON
-from sentinel_tui.agents.protocol import AgentError, Muddled, Unanswered
+from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import (
     Called,
     Event,
     LoopEnded,
+    LoopOutcome,
     LoopStarted,
-    Outcome,
     RoundEnded,
     Said,
     Streamed,
@@ -32,12 +32,12 @@ from sentinel_tui.session.session import Session
 from sentinel_tui.spend.limits import in_words
 
 FIRST_WAIT = 2.0
-LONGEST_WAIT = 300.0
+MAX_WAIT = 300.0
 ROUND_TAIL = 2_000
 NOT_FOUND = re.compile(r"^\S*bash: .*(command not found|No such file or directory)$", re.MULTILINE)
 
-Verdict = tuple[Outcome, str]
-STOPPED: Verdict = "stopped", "Stopped, as you asked."
+LoopResult = tuple[LoopOutcome, str]
+STOPPED: LoopResult = "stopped", "Stopped, as you asked."
 
 
 class Loop:
@@ -49,10 +49,10 @@ class Loop:
         self._check = Check(parts, until) if until else None
         self._check_files: set[str] = set()
         self._progress = Progress()
-        self._inbox = parts.clearance.parking = Inbox(parts)
+        self._inbox = parts.authorizer.parking = Inbox(parts)
         parts.blocks.park, parts.blocks.report = self._inbox.park_block, self._inbox.park_dead_end
         self._controls = Controls(session)
-        past, self._controls.place = self._controls.trail.after(session.id, 0)
+        past, self._controls.place = self._controls.event_tail.after(session.id, 0)
         for event in past:
             self._progress.hear(event)
             self._inbox.hear(event)
@@ -64,19 +64,19 @@ class Loop:
         self._controls.stop()
 
     async def run(self) -> LoopEnded:
-        session, feed = self._session, self._parts.feed
-        with hold(self._controls.signs.running), closing(self._controls.trail):
+        session, bus = self._session, self._parts.bus
+        with hold(self._controls.liveness.running), closing(self._controls.event_tail):
             listening = asyncio.create_task(self._controls.listen())
             try:
-                feed.keep(lambda: feed.journal.touch(session.id, self._task))
-                feed.emit(LoopStarted(self._task, self._until, in_words(session.purse.limits), os.getpid()))
+                bus.keep(lambda: bus.journal.touch(session.id, self._task))
+                bus.emit(LoopStarted(self._task, self._until, in_words(session.budget_enforcer.limits), os.getpid()))
                 try:
                     outcome, headline = await self._work()
                 except (SessionError, HistoryError, NoSandbox, OSError) as error:
                     outcome, headline = "failed", f"Failed. {error}"
-                await session.life.forget()
+                await session.lifecycle.forget()
                 ended = LoopEnded(outcome, await self._summary(outcome, headline))
-                feed.emit(ended)
+                bus.emit(ended)
                 return ended
             finally:
                 listening.cancel()
@@ -91,17 +91,17 @@ class Loop:
             self._has_news = True
             self._parts.host.notes += self._inbox.answers()[-1:]
 
-    async def _work(self) -> Verdict:
+    async def _work(self) -> LoopResult:
         await self._parts.open()
         if self._parts.no_sandbox:
-            self._parts.feed.notice("warning", f"Sentinel has no sandbox here. {self._parts.no_sandbox}")
+            self._parts.bus.notice("warning", f"Sentinel has no sandbox here. {self._parts.no_sandbox}")
         if self._check:
             self._check.lend()
             self._check_files = self._check.files()
             if await self._passes(self._progress.rounds):
                 return "done", "Done: the check already passes."
             if self._progress.check and (missing := NOT_FOUND.search(self._progress.check.output)):
-                self._parts.feed.notice("warning", f"The check may be mistyped: {missing[0].strip()}")
+                self._parts.bus.notice("warning", f"The check may be mistyped: {missing[0].strip()}")
         elif self._progress.outcome == "done":
             return "done", "Done: this run had already finished."
         while True:
@@ -109,9 +109,9 @@ class Loop:
             if verdict:
                 return verdict
 
-    async def _obstacle(self, *, in_round: bool = False) -> Verdict | None:
+    async def _obstacle(self, *, in_round: bool = False) -> LoopResult | None:
         """Waits out a pause, and a limit for as long as someone watches."""
-        controls, purse = self._controls, self._session.purse
+        controls, budget_enforcer = self._controls, self._session.budget_enforcer
         while True:
             controls.look()
             if controls.stopped.is_set():
@@ -120,12 +120,12 @@ class Loop:
                 return "stuck", "Needs you: files changed beyond what the agent holds."
             if controls.is_paused:
                 await controls.hold("You paused it.", lambda: not controls.is_paused)
-            elif purse.declined or not (in_round or purse.has_turn_left()):
-                if not (why := purse.why_stopped):
+            elif budget_enforcer.declined or not (in_round or budget_enforcer.has_turn_left()):
+                if not (why := budget_enforcer.why_stopped):
                     return "failed", "Failed: a model has no known price. Give --price IN,OUT or --token-limit."
                 if controls.is_watched():
                     await self._wait_for_raise(why)
-                if purse.why_stopped and not controls.stopped.is_set():
+                if budget_enforcer.why_stopped and not controls.stopped.is_set():
                     return "budget", why
             else:
                 return None
@@ -134,7 +134,7 @@ class Loop:
         controls, raises = self._controls, self._controls.raises
         await controls.hold(why, lambda: controls.raises > raises or not controls.is_watched())
 
-    async def _round(self) -> Verdict | None:
+    async def _round(self) -> LoopResult | None:
         session, progress = self._session, self._progress
         before = session.meter()
         self._inbox.blocked.clear()
@@ -149,7 +149,7 @@ class Loop:
             changes = (this.checkpoint, len(this.files))
             seconds = after.seconds - before.seconds
             ended = RoundEnded(progress.rounds + 1, cost, seconds, *changes, passed, output, len(this.refusals))
-            self._parts.feed.record(ended)
+            self._parts.bus.record(ended)
         if passed:
             return "done", "Done: the check passes."
         self._controls.look()
@@ -157,19 +157,19 @@ class Loop:
             return verdict or self._without_check(this.parked | self._inbox.blocked)
         return ("stuck", f"Stuck. {why}") if (why := progress.why_stuck()) else None
 
-    async def _attempts(self) -> Verdict | None:
+    async def _attempts(self) -> LoopResult | None:
         """The agent's part of a round. It goes on after an outage, a pause or a raised limit."""
         session, again, wait = self._session, False, FIRST_WAIT
         while True:
             calls = self._progress.round.calls
             await self._attempt(again=again)
-            again, fault = True, session.life.fault
-            is_wrong_address = isinstance(fault, Unanswered) and not self._has_answered
+            again, fault = True, session.lifecycle.fault
+            is_wrong_address = isinstance(fault, EndpointUnreachable) and not self._has_answered
             if isinstance(fault, AgentError) and fault.transient and not is_wrong_address:
                 wait = FIRST_WAIT if self._progress.round.calls > calls else wait
                 await self._wait_out(fault, max(wait, fault.retry_after or 0))
-                wait = min(2 * wait, LONGEST_WAIT)
-            elif isinstance(fault, Muddled) and self._check:
+                wait = min(2 * wait, MAX_WAIT)
+            elif isinstance(fault, ConversationError) and self._check:
                 return None
             elif fault or self._parts.host.fault:
                 return "failed", f"Failed. {fault or self._parts.host.fault}".removesuffix(f" {CARRY_ON}")
@@ -182,40 +182,40 @@ class Loop:
 
     def _is_done_at_limit(self) -> bool:
         """Whether to look at the check before a watched run waits for more money."""
-        is_waiting = self._session.purse.declined and self._controls.is_watched()
+        is_waiting = self._session.budget_enforcer.declined and self._controls.is_watched()
         return bool(self._check and is_waiting and self._progress.round.files)
 
     async def _attempt(self, *, again: bool) -> None:
         session, progress, controls = self._session, self._progress, self._controls
         text = prompts.CARRY_ON
         if not (again and progress.round.calls):
-            await session.life.forget()
+            await session.lifecycle.forget()
             answers = self._inbox.answers()
             self._parts.host.notes = [note for note in self._parts.host.notes if note not in answers]
             text = prompts.brief(self._task, self._until, progress.check, answers)
-        self._has_news, progress.ending, session.life.fault = False, "interrupted", None
+        self._has_news, progress.ending, session.lifecycle.fault = False, "interrupted", None
         if controls.stopped.is_set() or controls.is_paused:
             return
-        with session.purse.clock:
+        with session.budget_enforcer.clock:
             session.send(text, "" if progress.has_ceiling else self._task, again=again)
             await session.idle()
-            while not session.life.resting.is_set():
-                await session.life.resting.wait()
+            while not session.lifecycle.resting.is_set():
+                await session.lifecycle.resting.wait()
                 await session.idle()
-                if session.purse.declined or controls.stopped.is_set() or controls.is_paused:
+                if session.budget_enforcer.declined or controls.stopped.is_set() or controls.is_paused:
                     progress.ending = "interrupted"
 
     async def _wait_out(self, fault: AgentError, seconds: float) -> None:
-        purse, controls = self._session.purse, self._controls
+        budget_enforcer, controls = self._session.budget_enforcer, self._controls
         # The advice that follows the cause is for someone at the keyboard.
         cause = str(fault).rpartition(". ")[0] or str(fault)
-        with purse.clock:
-            await controls.hold(f"{cause}.", lambda: purse.declined or controls.is_paused, time() + seconds)
+        with budget_enforcer.clock:
+            await controls.hold(f"{cause}.", lambda: budget_enforcer.declined or controls.is_paused, time() + seconds)
 
     async def _passes(self, after_round: int) -> bool:
         """False too if a stop cuts it short."""
         assert self._check
-        with self._session.purse.clock:
+        with self._session.budget_enforcer.clock:
             running = asyncio.create_task(self._check.run(after_round, is_trusted=not self._progress.has_prompted))
             stopping = asyncio.create_task(self._controls.stopped.wait())
             await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
@@ -223,11 +223,11 @@ class Loop:
             running.cancel()
             with suppress(asyncio.CancelledError):
                 checked = await running
-                self._parts.feed.emit(checked)
+                self._parts.bus.emit(checked)
                 return checked.passed and not self._session.halted
         return False
 
-    def _without_check(self, parked: set[str]) -> Verdict | None:
+    def _without_check(self, parked: set[str]) -> LoopResult | None:
         if self._has_news and parked:
             return None
         if self._inbox.waiting:
@@ -236,9 +236,9 @@ class Loop:
             return "stuck", "Stuck: the work needs something that was refused."
         return "done", "Done: the agent finished. There was no check."
 
-    async def _summary(self, outcome: Outcome, headline: str) -> str:
+    async def _summary(self, outcome: LoopOutcome, headline: str) -> str:
         name, waiting = self._session.id, len(self._inbox.waiting)
-        higher = self._session.purse.higher_options if outcome in ("budget", "failed") else ""
+        higher = self._session.budget_enforcer.higher_options if outcome in ("budget", "failed") else ""
         steps = [
             (prompts.to_answer(waiting), f"sentinel inbox --loop {name}" if waiting else ""),
             ("Go on" + " with a higher limit" * (outcome == "budget"), f"sentinel run --resume {name}{higher}"),

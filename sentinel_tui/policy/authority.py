@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.policy.capabilities import ANY_RULE, TREE, Capability, Store
+from sentinel_tui.policy.capabilities import ANY_RULE, TREE, Capability, CapabilityStore
 
 _READS = Capability("read", TREE, "start")
 _LEDGER = Capability("ledger", ANY_RULE, "ledger")
@@ -14,15 +14,15 @@ class Authority:
     def __init__(self, minted: Iterable[Capability] = (), *, team: bool = False) -> None:
         """In a team the main agent only reads, and the ceiling is there for it to delegate."""
         self.team = team
-        self.ceiling = Store((_READS, _LEDGER)).plus(minted)
-        self._stores: dict[str, Store] = {MAIN: Store((_READS,))} if team else {}
+        self.ceiling = CapabilityStore((_READS, _LEDGER)).plus(minted)
+        self._stores: dict[str, CapabilityStore] = {MAIN: CapabilityStore((_READS,))} if team else {}
         self._refused_paths: set[str] = set()
 
-    def store(self, principal: str) -> Store:
+    def store(self, principal: str) -> CapabilityStore:
         """A principal that was never derived holds nothing."""
         if principal == MAIN and not self.team:
             return self.ceiling
-        return self._stores.get(principal, Store())
+        return self._stores.get(principal, CapabilityStore())
 
     def mint(self, capabilities: Iterable[Capability], principal: str | None = None) -> None:
         """Raises the ceiling. A person's answer also goes to the principal that asked."""
@@ -31,7 +31,9 @@ class Authority:
         if principal in self._stores:
             self._stores[principal] = self._stores[principal].plus(capabilities)
 
-    def derive(self, principal: str, parent: str, wanted: Iterable[Capability], lent: Iterable[Capability]) -> Store:
+    def derive(
+        self, principal: str, parent: str, wanted: Iterable[Capability], lent: Iterable[Capability]
+    ) -> CapabilityStore:
         """`lent` is what the ledger adds to the ceiling at this moment."""
         if principal == MAIN:
             raise ValueError("the main agent is not derived")
@@ -40,8 +42,8 @@ class Authority:
         named = {target.lower() for target in self.ceiling.targets("write")}
         fresh = self._refused_paths - named
         withheld = source.withheld | fresh
-        kept = Store(source.capabilities, withheld).narrowed_to(wanted)
-        self._stores[principal] = store = Store(
+        kept = CapabilityStore(source.capabilities, withheld).narrowed_to(wanted)
+        self._stores[principal] = store = CapabilityStore(
             tuple(each for each in kept if each.kind != "write" or each.target.lower() not in fresh), withheld
         )
         return store

@@ -45,13 +45,13 @@ def covers(scope: str, path: str) -> bool:
     return scope in (TREE, path) or path.startswith(f"{scope}/")
 
 
-class Store(Struct, frozen=True):
+class CapabilityStore(Struct, frozen=True):
     capabilities: tuple[Capability, ...] = ()
     withheld: frozenset[str] = frozenset()
     """Files, in lower case, that a folder's grant does not include."""
 
-    def plus(self, added: Iterable[Capability]) -> "Store":
-        return Store(tuple(dict.fromkeys((*self.capabilities, *added))), self.withheld)
+    def plus(self, added: Iterable[Capability]) -> "CapabilityStore":
+        return CapabilityStore(tuple(dict.fromkeys((*self.capabilities, *added))), self.withheld)
 
     def targets(self, kind: Kind) -> list[str]:
         return [each.target for each in self.capabilities if each.kind == kind]

@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.searches import TooManyFiles, Walks
-from sentinel_tui.repo.paths import Places, folded, within
+from sentinel_tui.repo.paths import Locations, folded, within
 from sentinel_tui.shell.files import GLOB
 from sentinel_tui.shell.keys import plain_name, shape_key
 from sentinel_tui.shell.types import Search, Segment, Touch
@@ -27,7 +27,7 @@ _ACCESSES = {
 _key = lru_cache(4096)(shape_key)
 
 
-def denies(rule: Rule, segment: Segment, places: Places, walks: Walks) -> bool:
+def denies(rule: Rule, segment: Segment, locations: Locations, walks: Walks) -> bool:
     if rule.kind == "exact":
         return rule.target in (segment.shape, segment.spelled, *segment.denied_as)
     if rule.kind in ("shape", "command"):
@@ -35,7 +35,9 @@ def denies(rule: Rule, segment: Segment, places: Places, walks: Walks) -> bool:
         return wanted in map(_key, (segment.shape, *segment.wider, *segment.denied_as)) or _starts_with(
             _words(segment, wanted), wanted.split()
         )
-    return any(_covers(rule, touch, places, walks) for touch in segment.touches if touch.access in _ACCESSES[rule.kind])
+    return any(
+        _covers(rule, touch, locations, walks) for touch in segment.touches if touch.access in _ACCESSES[rule.kind]
+    )
 
 
 def _words(segment: Segment, wanted: str) -> tuple[str, ...]:
@@ -76,10 +78,10 @@ def _starts_with(words: tuple[str, ...], wanted: list[str]) -> bool:
     )
 
 
-def _covers(rule: Rule, touch: Touch, places: Places, walks: Walks) -> bool:
+def _covers(rule: Rule, touch: Touch, locations: Locations, walks: Walks) -> bool:
     if touch.access == "variable":
         return fnmatchcase(f"${touch.path}", rule.target.strip())
-    pattern = folded(_composed(places.absolute(rule.target.strip()))).rstrip("/")
+    pattern = folded(_composed(locations.absolute(rule.target.strip()))).rstrip("/")
     patterns = {pattern, pattern.replace("/**/", "/"), pattern.removesuffix("/**")}
     start = GLOB.split(pattern)[0]
     wild = [form for each in patterns for form in (each, f"{each}/*")] if start != pattern else []

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from sentinel_tui.policy.calls import Effect, Exec, Read, Write
-from sentinel_tui.repo.paths import Places, folded
-from sentinel_tui.shell.analyzer import Reader
+from sentinel_tui.repo.paths import Locations, folded
+from sentinel_tui.shell.analyzer import Analyzer
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.segment_builder import quoted
 from sentinel_tui.shell.types import Search, Segment
@@ -15,9 +15,9 @@ from sentinel_tui.shell.types import Search, Segment
 _NO_SPAN = (0, 0)
 
 
-def segments_of(effect: Effect, cwd: str, reader: Reader, places: Places) -> Sequence[Segment]:
-    segments = reader.read(effect.command, cwd) if isinstance(effect, Exec) else [_of_tool(effect, cwd, places)]
-    for segment in segments if places.folds_case else ():
+def segments_of(effect: Effect, cwd: str, analyzer: Analyzer, locations: Locations) -> Sequence[Segment]:
+    segments = analyzer.read(effect.command, cwd) if isinstance(effect, Exec) else [_of_tool(effect, cwd, locations)]
+    for segment in segments if locations.folds_case else ():
         segment.touches = tuple(
             each if each.access == "variable" else structs.replace(each, path=true_case(each.path))
             for each in segment.touches
@@ -38,13 +38,13 @@ def true_case(path: str) -> str:
     return spelled
 
 
-def _of_tool(effect: Effect, cwd: str, places: Places) -> Segment:
+def _of_tool(effect: Effect, cwd: str, locations: Locations) -> Segment:
     assert not isinstance(effect, Exec)
     if not isinstance(effect, Read | Write):
         words = (effect.name, effect.target) if effect.target else (effect.name,)
         why = f"It reaches {effect.target}." if effect.target else "It is a tool whose effects Sentinel cannot see."
         return Segment(_NO_SPAN, "reach", "tool:" + " ".join(map(quoted, words)), why, words=words)
-    path = places.home + effect.path[1:] if effect.path[:2] in ("~", "~/") else effect.path
+    path = locations.home + effect.path[1:] if effect.path[:2] in ("~", "~/") else effect.path
     if "\0" in path:
         raise ValueError("the path holds a NUL character")
     if isinstance(effect, Write):

@@ -13,11 +13,11 @@ from sentinel_tui.policy.searches import TooManyFiles
 from sentinel_tui.repo.classify import CACHES, DEPENDENCIES, VENDORED
 from sentinel_tui.repo.gitignore import Rules
 from sentinel_tui.repo.links import other_names, tracked_links
-from sentinel_tui.repo.paths import Places, folded, within
+from sentinel_tui.repo.paths import Locations, folded, within
 
 MIGRATION = "a migration"
 CI_FILE = "a CI file"
-MOST_WALKED = 20_000
+MAX_WALKED = 20_000
 # Other people's code: a default gate that begins beneath one of these does not count.
 _DEPENDENCY_PATTERNS = (
     *(f"{name}/" for name in (CACHES | DEPENDENCIES) - {"venv"}),  # A project's own package may be called venv.
@@ -63,7 +63,7 @@ class Gates:
                 entries = sorted(os.scandir(current), key=lambda each: each.name)
                 spend(len(entries))
                 for entry in entries:
-                    if (count := count + 1) > MOST_WALKED:
+                    if (count := count + 1) > MAX_WALKED:
                         raise TooManyFiles
                     if entry.is_dir(follow_symlinks=False):
                         pending.append(entry.path)
@@ -93,18 +93,18 @@ def _rules(patterns: Iterable[str]) -> Rules:
     return Rules("".join("\n" + re.sub(r"[\r\n]", "?", folded(each)) for each in patterns))
 
 
-def gates_of(places: Places) -> Gates:
-    return _gates(places.gates)
+def gates_of(locations: Locations) -> Gates:
+    return _gates(locations.gates)
 
 
 _gates = lru_cache(8)(Gates)
 
 
-def gated_name(path: str, places: Places, spelled: str = "") -> tuple[str, str] | None:
+def gated_name(path: str, locations: Locations, spelled: str = "") -> tuple[str, str] | None:
     """The name under which an absolute path is gated, and its kind: its own, as spelled, or a tracked link's."""
-    gates, is_folder = gates_of(places), os.path.isdir(path)
-    for name in _names(path, spelled, places.root):
-        if within(name, places.root) and (kind := gates.on(relative := places.shown(name), is_folder)):
+    gates, is_folder = gates_of(locations), os.path.isdir(path)
+    for name in _names(path, spelled, locations.root):
+        if within(name, locations.root) and (kind := gates.on(relative := locations.shown(name), is_folder)):
             return relative, kind
     return None
 

@@ -2,26 +2,28 @@
 
 from collections.abc import Sequence
 
-from sentinel_tui.policy.capabilities import ANY_RULE, CHECK_RULES, Capability, Store
+from sentinel_tui.policy.capabilities import ANY_RULE, CHECK_RULES, Capability, CapabilityStore
 from sentinel_tui.policy.capability_parser import activates, as_check, is_check
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.path_rules import CHANGES
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
-from sentinel_tui.policy.verdicts import Need
-from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.shell.keys import shape_key
-from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import Segment
 
 _GIVERS = {"preflight": "The preflight", "rules": "Your request", "person": "You", "command line": "The command line"}
 
 
-class Holdings:
-    def __init__(self, store: Store, ledgers: Sequence[Contents], places: Places, catalogue: Catalogue) -> None:
+class Grants:
+    def __init__(
+        self, store: CapabilityStore, ledgers: Sequence[Contents], locations: Locations, catalog: ProgramCatalog
+    ) -> None:
         self.store = store
         self._ledgers = ledgers
-        self._places = places
-        self._catalogue = catalogue
+        self._locations = locations
+        self._catalog = catalog
         self._leave = store.targets("ledger")
 
     def rules(self, wanted: Rule) -> list[Rule]:
@@ -36,61 +38,63 @@ class Holdings:
             return []
         return [rule for ledger in self._ledgers for rule in ledger.granted_to(shape)]
 
-    def why_held(self, need: Need) -> str:
+    def why_held(self, requirement: Requirement) -> str:
         """For what holds with or without a sandbox. '' where it is not held."""
-        if need.kind in ("outside", "scope"):
-            rule = self._covering(need)
+        if requirement.kind in ("outside", "scope"):
+            rule = self._covering(requirement)
             return f"The ledger allows {rule.describe()}." if rule else ""
-        if need.rule is None:
+        if requirement.rule is None:
             return ""
-        for rule in self.rules(need.rule):
-            if _pin_holds(rule, need):
+        for rule in self.rules(requirement.rule):
+            if _pin_holds(rule, requirement):
                 return f"The ledger allows {_brief(rule.describe())}."
-        capability = self._to_run(need)
+        capability = self._to_run(requirement)
         return _granted(capability) if capability and capability.source == "command line" else ""
 
-    def why_held_inside(self, need: Need) -> str:
+    def why_held_inside(self, requirement: Requirement) -> str:
         """For code that goes unasked only because every wall of the sandbox stands."""
-        if need.kind != "code" or need.rule is None or need.grade not in ("run", "opaque"):
+        if requirement.kind != "code" or requirement.rule is None or requirement.grade not in ("run", "opaque"):
             return ""
-        if capability := self._to_run(need):
+        if capability := self._to_run(requirement):
             return f"{_granted(capability)[:-1]}, in the sandbox."
-        if self.rules(need.rule):
+        if self.rules(requirement.rule):
             return "Its script has changed since you approved it, so it runs only in the sandbox."
-        is_given = self._may_use_ledger(need.rule.target) and any(each.matching(CONTAINED) for each in self._ledgers)
+        is_given = self._may_use_ledger(requirement.rule.target) and any(
+            each.matching(CONTAINED) for each in self._ledgers
+        )
         return f"The ledger allows {CONTAINED.describe()}." if is_given else ""
 
     def ledger_writes(self) -> list[str]:
         """The paths of the tree that the ledger lets this principal write."""
         rules = (rule for ledger in self._ledgers for rule in ledger.writes) if ANY_RULE in self._leave else ()
-        paths = (self._places.absolute(rule.target) for rule in rules)
-        return [self._places.shown(path) for path in paths if within(path, self._places.root)]
+        paths = (self._locations.absolute(rule.target) for rule in rules)
+        return [self._locations.shown(path) for path in paths if within(path, self._locations.root)]
 
     def _may_use_ledger(self, shape: str) -> bool:
         leave = self._leave
         return (
-            ANY_RULE in leave
-            or shape_key(shape) in leave
-            or (CHECK_RULES in leave and is_check(shape, self._catalogue))
+            ANY_RULE in leave or shape_key(shape) in leave or (CHECK_RULES in leave and is_check(shape, self._catalog))
         )
 
-    def _to_run(self, need: Need) -> Capability | None:
-        if need.rule is None or need.kind != "code":
+    def _to_run(self, requirement: Requirement) -> Capability | None:
+        if requirement.rule is None or requirement.kind != "code":
             return None
-        shape = shape_key(need.rule.target)
+        shape = shape_key(requirement.rule.target)
         held = [each for each in self.store.capabilities if each.kind == "exec" and _runs(each, shape)]
         return max(held, key=lambda each: each.source == "command line", default=None)
 
-    def _covering(self, need: Need) -> Rule | None:
-        path, places = need.path, self._places
-        if need.kind == "scope" and (need.access not in CHANGES or places.shown(path).lower() in self.store.withheld):
+    def _covering(self, requirement: Requirement) -> Rule | None:
+        path, locations = requirement.path, self._locations
+        if requirement.kind == "scope" and (
+            requirement.access not in CHANGES or locations.shown(path).lower() in self.store.withheld
+        ):
             return None
-        if need.access == "list" and (listed := self.rules(Rule("list", places.shown(path)))):
+        if requirement.access == "list" and (listed := self.rules(Rule("list", locations.shown(path)))):
             return listed[0]
-        kinds: tuple[RuleKind, ...] = ("write",) if need.access in CHANGES else ("read", "write")
-        top = places.root if need.kind == "scope" else "/"
+        kinds: tuple[RuleKind, ...] = ("write",) if requirement.access in CHANGES else ("read", "write")
+        top = locations.root if requirement.kind == "scope" else "/"
         while True:
-            for rule in (Rule(kind, spelling) for kind in kinds for spelling in {path, places.shown(path)}):
+            for rule in (Rule(kind, spelling) for kind in kinds for spelling in {path, locations.shown(path)}):
                 if found := self.rules(rule):
                     return found[0]
             if path in (top, "/"):
@@ -98,14 +102,14 @@ class Holdings:
             path = path.rpartition("/")[0] or "/"
 
 
-def _pin_holds(rule: Rule, need: Need) -> bool:
-    if need.definition is None:
+def _pin_holds(rule: Rule, requirement: Requirement) -> bool:
+    if requirement.definition is None:
         # Any hash is then of a manifest, which does not count for this call.
         return True
     if rule.script:
-        return rule.script.startswith(need.definition.digest)
+        return rule.script.startswith(requirement.definition.digest)
     # A rule written by hand passes any content. One from a card was given without the manifest in view.
-    return not (need.pins_manifest and rule.added)
+    return not (requirement.pins_manifest and rule.added)
 
 
 def _runs(capability: Capability, shape: str) -> bool:

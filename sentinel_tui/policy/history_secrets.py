@@ -9,11 +9,11 @@ from pathlib import Path
 from sentinel_tui.policy.git_call import GitCall, git_call
 from sentinel_tui.policy.git_exposure import Exposure, can_expose
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.policy.verdicts import Need
+from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.git import GitError, git_folders, top_of
 from sentinel_tui.repo.git_objects import GitObjects
 from sentinel_tui.repo.live_secrets import LiveSecrets
-from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.types import Segment
 
@@ -24,12 +24,12 @@ _COPY_FOLDERS = ("tar", "bsdtar", "zip", "7z", "cp", "rsync", "cpio", "ditto")
 
 
 class HistorySecrets:
-    def __init__(self, places: Places, secrets: LiveSecrets) -> None:
-        self._places = places
+    def __init__(self, locations: Locations, secrets: LiveSecrets) -> None:
+        self._locations = locations
         self._secrets = secrets
         self._repositories: dict[str, GitObjects] = {}
 
-    def needs(self, segments: Sequence[Segment]) -> Iterator[tuple[Need, Segment]]:
+    def requirements(self, segments: Sequence[Segment]) -> Iterator[tuple[Requirement, Segment]]:
         """The segments are those of one call."""
         deadline = time.monotonic() + SEARCH_SECONDS
         calls = [self._git_call(segment) for segment in segments]
@@ -50,10 +50,10 @@ class HistorySecrets:
                 values = self._exposed(folders, call, others, sources, deadline)
             except GitError:
                 why = "It prints from git's history, which Sentinel could not finish checking for live secrets."
-                yield Need("reach", why, segment.span), segment
+                yield Requirement("reach", why, segment.span), segment
                 continue
             for source in sorted({sources[value] for value in values}):
-                yield self._need(source, segment), segment
+                yield self._requirement(source, segment), segment
 
     def _exposed(
         self,
@@ -92,13 +92,13 @@ class HistorySecrets:
         if segment.words[:1] != ("git",):
             return None
         # Of a command that was not understood, only the subcommand is known.
-        call = git_call(segment.arguments or (*segment.words[1:2], None), segment.folder or self._places.cwd)
+        call = git_call(segment.arguments or (*segment.words[1:2], None), segment.folder or self._locations.cwd)
         call.is_unclear |= bool(re.search(r"\bGIT_(DIR|WORK_TREE|INDEX_FILE|\w*OBJECT|CONFIG|COMMON)", segment.shape))
         return call
 
     def _folders_of(self, call: GitCall) -> list[str]:
         if call.is_unclear or call.subcommand == "clone" or not os.path.isdir(call.folder):
-            return [call.folder, self._places.root]
+            return [call.folder, self._locations.root]
         return [call.folder]
 
     def _object_stores_read(self, segment: Segment) -> list[str]:
@@ -115,23 +115,25 @@ class HistorySecrets:
                 trees.append(touch.path)
         return list(dict.fromkeys(trees))
 
-    def _need(self, source: str, segment: Segment) -> Need:
-        shown = source if source.startswith("$") else self._places.shown(source)
+    def _requirement(self, source: str, segment: Segment) -> Requirement:
+        shown = source if source.startswith("$") else self._locations.shown(source)
         why = f"It could reveal a secret from git's history that {shown} still holds."
         rule = Rule("secret", shown, by=shape_key(segment.shape) or "the shell")
-        return Need("reach", why, segment.span, rule, path=source)
+        return Requirement("reach", why, segment.span, rule, path=source)
 
 
 def _is_in_work_tree(folder: str, work_tree: str) -> bool:
     return within(folder, work_tree) and ".git" not in folder.removeprefix(work_tree).split("/")
 
 
-def _may_move_refs(other: GitCall, reader: GitCall) -> bool:
-    """Whether `other` can change which old objects the words of `reader` name."""
+def _may_move_refs(other: GitCall, analyzer: GitCall) -> bool:
+    """Whether `other` can change which old objects the words of `analyzer` name."""
     if other.subcommand in _LEAVE_REFS_ALONE:
         return other.has("-s", "--source")
     if other.subcommand in _ADD_A_COMMIT:
-        counts_back = reader.has("--skip") or any(re.search(r"[~^]|@\{|FETCH_HEAD", word) for word in reader.operands)
+        counts_back = analyzer.has("--skip") or any(
+            re.search(r"[~^]|@\{|FETCH_HEAD", word) for word in analyzer.operands
+        )
         is_plain = not other.has("--amend") and not any(":" in word for word in other.operands)
         return counts_back or not is_plain or other.operands[:1] in (["drop"], ["pop"], ["apply"])
     is_new_branch = other.subcommand in ("checkout", "switch") and other.has("-b", "-c") and not other.operands

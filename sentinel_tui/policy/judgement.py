@@ -8,27 +8,27 @@ from msgspec import Struct, structs
 
 from sentinel_tui.policy.capabilities import TREE
 from sentinel_tui.policy.deny_rules import denies
-from sentinel_tui.policy.grants import Holdings
+from sentinel_tui.policy.grants import Grants
 from sentinel_tui.policy.history_secrets import HistorySecrets
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.path_rules import CHANGES, OFF_LIMITS, PathRules
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
-from sentinel_tui.policy.sandbox_access import BESIDE, PORT, Room, open_for, opening_rule, runs_code
-from sentinel_tui.policy.verdicts import Need, Refusal, Verdict
+from sentinel_tui.policy.sandbox_access import BESIDE, PORT, SandboxProfile, open_for, opening_rule, runs_code
+from sentinel_tui.policy.verdicts import Refusal, Requirement, Verdict
 from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.paths import Places, within
-from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import SEVERITY, Grade, Segment, Touch, stricter
 
 _INSTRUCTIONS = lazy(r"(^|/)((AGENTS?|CLAUDE|GEMINI|SKILL)(\.\w+)?\.md|\.cursorrules)$|/skills/", re.IGNORECASE)
 
 
-class Setting(Struct, frozen=True):
+class PolicyContext(Struct, frozen=True):
     """What is the same for every call of a session."""
 
-    places: Places
-    catalogue: Catalogue
+    locations: Locations
+    catalog: ProgramCatalog
     names_own_state: re.Pattern[str]
     host_ports: Callable[[], Collection[int]]
     history: HistorySecrets
@@ -37,18 +37,18 @@ class Setting(Struct, frozen=True):
 class Judgement:
     def __init__(
         self,
-        setting: Setting,
+        setting: PolicyContext,
         ledgers: Sequence[Contents],
-        holdings: Holdings,
+        grants: Grants,
         opened: Sequence[str],
         *,
         is_orchestrator: bool,
     ) -> None:
         self._setting = setting
-        self._places = setting.places
-        self._paths = PathRules(setting.places)
+        self._locations = setting.locations
+        self._paths = PathRules(setting.locations)
         self._ledgers = ledgers
-        self._holdings = holdings
+        self._grants = grants
         self._opened = opened
         self._is_orchestrator = is_orchestrator
 
@@ -60,91 +60,98 @@ class Judgement:
             grade = stricter(grade, segment.grade)
         writes = tuple(each.path for one in segments for each in one.touches if each.access in ("write", "delete"))
         try:
-            wanted = {need: segment for segment in segments for need in self._needs(segment)}
+            wanted = {requirement: segment for segment in segments for requirement in self._requirements(segment)}
         except Refusal as refusal:
             return Verdict("refuse", grade, str(refusal), shapes, writes=writes)
-        wanted.update(self._setting.history.needs(segments))
-        room, is_sealed = self._open_room(segments, wanted) if can_contain else (None, False)
-        needs, held = [], []
+        wanted.update(self._setting.history.requirements(segments))
+        profile, is_sealed = self._open_profile(segments, wanted) if can_contain else (None, False)
+        requirements, held = [], []
         destroying = {(each.span, each.shape) for each in segments if each.grade == "destroy"}
-        for need, segment in wanted.items():
-            if need.kind == "code" and (segment.span, segment.shape) in destroying:
+        for requirement, segment in wanted.items():
+            if requirement.kind == "code" and (segment.span, segment.shape) in destroying:
                 continue  # It is asked about as a destroy, for which no rule is stored.
-            if need.kind == "code" and (room is None or room.network):
-                need = _with_manifest(need, segment)
-            if need.kind == "found" and room and need.path not in room.revealed:
-                room.hidden.add(need.path)
+            if requirement.kind == "code" and (profile is None or profile.network):
+                requirement = _with_manifest(requirement, segment)
+            if requirement.kind == "found" and profile and requirement.path not in profile.revealed:
+                profile.hidden.add(requirement.path)
                 held.append("The sandbox hides the secrets in its way.")
                 continue
-            if need.kind == "named" and room and not room.writes_git and within(need.path, self._places.root):
+            if (
+                requirement.kind == "named"
+                and profile
+                and not profile.writes_git
+                and within(requirement.path, self._locations.root)
+            ):
                 held.append("The sandbox keeps that file read-only.")
                 continue
-            grade = stricter(grade, need.grade)
-            if reason := _first(self._why_held, need, segment):
+            grade = stricter(grade, requirement.grade)
+            if reason := _first(self._why_held, requirement, segment):
                 held.append(reason)
-            elif room and is_sealed and (reason := _first(self._holdings.why_held_inside, need, segment)):
+            elif profile and is_sealed and (reason := _first(self._grants.why_held_inside, requirement, segment)):
                 held.append(reason)
-                room.is_strict = True
+                profile.is_strict = True
             else:
-                needs.append(self._as_asked(need, is_sealed=is_sealed))
-        if room and confines and any(runs_code(each) or each.grade == "reach" for each in segments):
-            self._confine(room, writes)
-        needs.sort(key=lambda need: -SEVERITY[need.grade])
+                requirements.append(self._as_asked(requirement, is_sealed=is_sealed))
+        if profile and confines and any(runs_code(each) or each.grade == "reach" for each in segments):
+            self._confine(profile, writes)
+        requirements.sort(key=lambda requirement: -SEVERITY[requirement.grade])
         plain = "It only reads." if grade == "look" else "It only edits files, which a checkpoint can take back."
         plain = plain if segments else "It touches nothing by itself."
         return Verdict(
-            "ask" if needs else "allow",
+            "ask" if requirements else "allow",
             grade,
-            needs[0].why if needs else " ".join(dict.fromkeys(held)) or plain,
+            requirements[0].why if requirements else " ".join(dict.fromkeys(held)) or plain,
             shapes,
-            tuple(dict.fromkeys(needs)),
+            tuple(dict.fromkeys(requirements)),
             tuple(dict.fromkeys(segment.lasting for segment in segments if segment.lasting)),
-            room,
+            profile,
             writes,
-            tuple(need for need in wanted if need.kind == "code"),
-            secrets=self._granted_secrets(wanted, room),
+            tuple(requirement for requirement in wanted if requirement.kind == "code"),
+            secrets=self._granted_secrets(wanted, profile),
         )
 
-    def overreach(self, touch: Touch) -> list[Need]:
+    def overreach(self, touch: Touch) -> list[Requirement]:
         """What a change that has already happened would have needed."""
         segment = Segment((0, 0), "edit", "", "", (touch,))
         try:
-            return [need for need in self._needs(segment) if not self._why_held(need)]
+            return [requirement for requirement in self._requirements(segment) if not self._why_held(requirement)]
         except Refusal as refusal:
             # An orchestrator's scope is no reason to overlook a gate.
-            needs = [] if not self._is_orchestrator else self._paths.needs(touch, segment)
+            requirements = [] if not self._is_orchestrator else self._paths.requirements(touch, segment)
             return [
-                *(need for need in needs if not self._why_held(need)),
-                Need("edit", f"It changed {self._places.shown(touch.path)}. {refusal}", path=touch.path),
+                *(requirement for requirement in requirements if not self._why_held(requirement)),
+                Requirement("edit", f"It changed {self._locations.shown(touch.path)}. {refusal}", path=touch.path),
             ]
 
-    def _needs(self, segment: Segment) -> Iterator[Need]:
+    def _requirements(self, segment: Segment) -> Iterator[Requirement]:
         if segment.off_limits or (segment.grade == "opaque" and self._setting.names_own_state.search(segment.shape)):
             raise Refusal(OFF_LIMITS)
         for ledger in self._ledgers:
             program = segment.words[0] if segment.words else ""
             for denial in ledger.denials_for(program, segment.shape) if ledger.denied else ():
-                if denies(denial, segment, self._places, self._paths.walks):
+                if denies(denial, segment, self._locations, self._paths.walks):
                     raise Refusal(f"A deny rule forbids {denial.describe()}. Do not try it another way.")
             if ledger.problem:
-                yield Need(segment.grade, "The ledger is broken, and a deny rule in it may cover this.", segment.span)
+                yield Requirement(
+                    segment.grade, "The ledger is broken, and a deny rule in it may cover this.", segment.span
+                )
         for touch in dict.fromkeys(segment.touches):
-            yield from self._paths.needs(touch, segment)
-            if touch.access not in ("list", "variable") and within(touch.path, self._places.root):
-                yield from self._scope_needs(touch, segment)
+            yield from self._paths.requirements(touch, segment)
+            if touch.access not in ("list", "variable") and within(touch.path, self._locations.root):
+                yield from self._scope_requirements(touch, segment)
         if segment.grade == "destroy":
-            yield Need("destroy", segment.why, segment.span, definition=segment.definition)
+            yield Requirement("destroy", segment.why, segment.span, definition=segment.definition)
         elif SEVERITY[segment.grade] >= SEVERITY["run"]:
             definition = segment.definition
             kind: RuleKind = "exact" if segment.grade == "opaque" else "shape"
             rule = Rule(kind, segment.shape, script=definition.digest if definition else "")
-            yield Need(segment.grade, segment.why, segment.span, rule, "code", definition=definition)
+            yield Requirement(segment.grade, segment.why, segment.span, rule, "code", definition=definition)
 
-    def _scope_needs(self, touch: Touch, segment: Segment) -> Iterator[Need]:
-        store = self._holdings.store
+    def _scope_requirements(self, touch: Touch, segment: Segment) -> Iterator[Requirement]:
+        store = self._grants.store
         if touch.access not in CHANGES and not self._is_orchestrator and store.for_path("read", TREE):
             return
-        shown = self._places.shown(touch.path)
+        shown = self._locations.shown(touch.path)
         if touch.access not in CHANGES:
             if self._is_orchestrator and _INSTRUCTIONS.search(f"/{shown}"):
                 raise Refusal("A team's orchestrator is not given the repository's instruction files. Its team is.")
@@ -152,14 +159,14 @@ class Judgement:
             has_content = touch.access == "search" or os.path.isfile(touch.path)
             if not store.for_path("read", shown) and has_content:
                 why = f"{shown} is outside what this agent may read."
-                yield Need("look", why, segment.span, kind="scope", path=touch.path, access=touch.access)
+                yield Requirement("look", why, segment.span, kind="scope", path=touch.path, access=touch.access)
         elif not store.for_path("write", shown):
             if self._is_orchestrator:
                 raise Refusal("A team's orchestrator only reads. Delegate the change to a patcher, and name the file.")
-            if _is_scratch_log(touch.path, self._places) and (store.targets("write") or store.targets("exec")):
+            if _is_scratch_log(touch.path, self._locations) and (store.targets("write") or store.targets("exec")):
                 return
             # An empty folder is no change, for whoever may write at all.
-            if touch.access == "mkdir" and (store.targets("write") or self._holdings.ledger_writes()):
+            if touch.access == "mkdir" and (store.targets("write") or self._grants.ledger_writes()):
                 return
             is_withheld = shown.lower() in store.withheld
             why = (
@@ -167,95 +174,104 @@ class Judgement:
                 if is_withheld
                 else f"{shown} is outside what this agent may write."
             )
-            yield Need("edit", why, segment.span, Rule("write", shown), "scope", path=touch.path, access=touch.access)
+            yield Requirement(
+                "edit", why, segment.span, Rule("write", shown), "scope", path=touch.path, access=touch.access
+            )
 
-    def _granted_secrets(self, wanted: dict[Need, Segment], room: Room | None) -> tuple[str, ...]:
-        granted = {need.path for need in wanted if need.rule and need.rule.kind == "secret"}
+    def _granted_secrets(self, wanted: dict[Requirement, Segment], profile: SandboxProfile | None) -> tuple[str, ...]:
+        granted = {requirement.path for requirement in wanted if requirement.rule and requirement.rule.kind == "secret"}
         for segment in wanted.values():
-            for rule in self._holdings.openings(segment):
+            for rule in self._grants.openings(segment):
                 if rule.kind == "secret":
-                    granted.add(rule.target if rule.target.startswith("$") else self._places.absolute(rule.target))
-        return tuple(sorted(granted - room.hidden if room else granted))
+                    granted.add(rule.target if rule.target.startswith("$") else self._locations.absolute(rule.target))
+        return tuple(sorted(granted - profile.hidden if profile else granted))
 
-    def _why_held(self, need: Need) -> str:
-        if need.gate:
-            return "Its gate is open for this session." if need.gate in self._opened else ""
-        return self._holdings.why_held(need)
+    def _why_held(self, requirement: Requirement) -> str:
+        if requirement.gate:
+            return "Its gate is open for this session." if requirement.gate in self._opened else ""
+        return self._grants.why_held(requirement)
 
-    def _open_room(self, segments: Sequence[Segment], wanted: dict[Need, Segment]) -> tuple[Room | None, bool]:
+    def _open_profile(
+        self, segments: Sequence[Segment], wanted: dict[Requirement, Segment]
+    ) -> tuple[SandboxProfile | None, bool]:
         """The room, and whether every wall stands. Adds a need for code that would ride on another's opening."""
         opening = open_for(
-            segments, self._setting.catalogue, self._holdings.openings, self._places.absolute, self._setting.host_ports
+            segments, self._setting.catalog, self._grants.openings, self._locations.absolute, self._setting.host_ports
         )
-        room, openers = opening.room, opening.openers
-        for need, segment in wanted.items():
-            if need.kind == "protected" or (need.kind == "outside" and need.access in CHANGES):
-                room = None
-            elif need.kind == "secret":
-                if room:
-                    room.revealed.add(need.path)
+        profile, openers = opening.profile, opening.openers
+        for requirement, segment in wanted.items():
+            if requirement.kind == "protected" or (requirement.kind == "outside" and requirement.access in CHANGES):
+                profile = None
+            elif requirement.kind == "secret":
+                if profile:
+                    profile.revealed.add(requirement.path)
             else:
                 continue
             openers.append(segment)
         for segment, port in opening.ungranted_ports:
             why = f"It reaches port {port}, which a program outside the sandbox serves."
-            wanted[Need("reach", why, segment.span, opening_rule(f"{PORT}{port}", segment), "opening")] = segment
-        git = self._setting.catalogue.sandbox.git
+            wanted[Requirement("reach", why, segment.span, opening_rule(f"{PORT}{port}", segment), "opening")] = segment
+        git = self._setting.catalog.sandbox.git
         for segment in filter(runs_code, segments) if openers else ():
             is_own = any(each.span == segment.span and each.shape == segment.shape for each in openers)
             if not is_own and segment.words and not git.match(" ".join(segment.words)):
                 why = "Another part of the command is let past the sandbox, and this part would be too."
-                wanted[Need("run", why, segment.span, opening_rule(BESIDE, segment), "opening")] = segment
-        return room, bool(room and not openers and not room.writes_git)
+                wanted[Requirement("run", why, segment.span, opening_rule(BESIDE, segment), "opening")] = segment
+        return profile, bool(profile and not openers and not profile.writes_git)
 
-    def _as_asked(self, need: Need, *, is_sealed: bool) -> Need:
-        if need.kind != "code" or need.rule is None:
-            return need
-        if is_sealed and need.grade == "opaque":
-            return structs.replace(need, rule=CONTAINED)
-        need = structs.replace(need, is_containable=is_sealed and need.grade == "run")
-        earlier = self._holdings.rules(need.rule) if need.rule and need.definition else []
+    def _as_asked(self, requirement: Requirement, *, is_sealed: bool) -> Requirement:
+        if requirement.kind != "code" or requirement.rule is None:
+            return requirement
+        if is_sealed and requirement.grade == "opaque":
+            return structs.replace(requirement, rule=CONTAINED)
+        requirement = structs.replace(requirement, is_containable=is_sealed and requirement.grade == "run")
+        earlier = self._grants.rules(requirement.rule) if requirement.rule and requirement.definition else []
         if earlier:
-            why = f"Its {'manifest' if need.pins_manifest else 'script'} has changed since you approved it."
-            return structs.replace(need, why=why, approved=earlier[-1].script)
-        return need
+            why = f"Its {'manifest' if requirement.pins_manifest else 'script'} has changed since you approved it."
+            return structs.replace(requirement, why=why, approved=earlier[-1].script)
+        return requirement
 
-    def _confine(self, room: Room, writes: Sequence[str]) -> None:
-        places, store = self._places, self._holdings.store
-        scopes = {*store.targets("write"), *self._holdings.ledger_writes()}
-        plain = [path for path in writes if within(path, places.root)]
-        room.scope = (places.root,) if TREE in scopes else (*sorted(map(places.absolute, scopes)), *plain)
+    def _confine(self, profile: SandboxProfile, writes: Sequence[str]) -> None:
+        locations, store = self._locations, self._grants.store
+        scopes = {*store.targets("write"), *self._grants.ledger_writes()}
+        plain = [path for path in writes if within(path, locations.root)]
+        profile.scope = (locations.root,) if TREE in scopes else (*sorted(map(locations.absolute, scopes)), *plain)
         # A call that names a withheld path runs only once a person has allowed it.
-        withheld = store.withheld - {places.shown(path).lower() for path in plain}
-        room.withheld = tuple(places.absolute(path) for path in withheld if not store.for_path("write", path))
-        room.opened = (*(places.absolute(gate.partition(" ")[2]) for gate in self._opened), *plain)
+        withheld = store.withheld - {locations.shown(path).lower() for path in plain}
+        profile.withheld = tuple(locations.absolute(path) for path in withheld if not store.for_path("write", path))
+        profile.opened = (*(locations.absolute(gate.partition(" ")[2]) for gate in self._opened), *plain)
 
 
-def _with_manifest(need: Need, segment: Segment) -> Need:
+def _with_manifest(requirement: Requirement, segment: Segment) -> Requirement:
     """With the network or with no sandbox, a manifest that is code is pinned as a script is."""
-    if need.rule and segment.manifest:
+    if requirement.rule and segment.manifest:
         pinned = segment.manifest
-        if need.definition:
-            pinned = structs.replace(need.definition.joined(pinned), script_digest=need.definition.digest)
-        rule = structs.replace(need.rule, script=pinned.digest)
-        need = structs.replace(need, rule=rule, definition=pinned, pins_manifest=True)
-    if need.rule and segment.manifest_writer:
-        rule = Rule("exact", segment.manifest_writer, script=need.rule.script)
+        if requirement.definition:
+            pinned = structs.replace(requirement.definition.joined(pinned), script_digest=requirement.definition.digest)
+        rule = structs.replace(requirement.rule, script=pinned.digest)
+        requirement = structs.replace(requirement, rule=rule, definition=pinned, pins_manifest=True)
+    if requirement.rule and segment.manifest_writer:
+        rule = Rule("exact", segment.manifest_writer, script=requirement.rule.script)
         why = "It runs a manifest that the same command writes."
-        need = structs.replace(need, grade="opaque", why=why, rule=rule)
-    return need
+        requirement = structs.replace(requirement, grade="opaque", why=why, rule=rule)
+    return requirement
 
 
-def _first(why_held: Callable[[Need], str], need: Need, segment: Segment) -> str:
+def _first(why_held: Callable[[Requirement], str], requirement: Requirement, segment: Segment) -> str:
     """Why the need is held, by its own rule or by a wider one."""
-    if (reason := why_held(need)) or need.kind != "code" or need.rule is None or not (segment.wider or segment.spelled):
+    if (
+        (reason := why_held(requirement))
+        or requirement.kind != "code"
+        or requirement.rule is None
+        or not (segment.wider or segment.spelled)
+    ):
         return reason
-    if need.rule.target == segment.manifest_writer:
+    if requirement.rule.target == segment.manifest_writer:
         return ""
-    rules = [structs.replace(need.rule, target=shape) for shape in segment.wider]
-    rules += [structs.replace(need.rule, kind="exact", target=segment.spelled)] if segment.spelled else []
-    return next(filter(None, (why_held(structs.replace(need, rule=rule)) for rule in rules)), "")
+    rules = [structs.replace(requirement.rule, target=shape) for shape in segment.wider]
+    rules += [structs.replace(requirement.rule, kind="exact", target=segment.spelled)] if segment.spelled else []
+    return next(filter(None, (why_held(structs.replace(requirement, rule=rule)) for rule in rules)), "")
 
 
-def _is_scratch_log(path: str, places: Places) -> bool:
-    return path.endswith(".log") and is_ignored(path, places.root, places.home)
+def _is_scratch_log(path: str, locations: Locations) -> bool:
+    return path.endswith(".log") and is_ignored(path, locations.root, locations.home)

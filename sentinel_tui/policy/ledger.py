@@ -16,8 +16,8 @@ from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.user_files import read_text
 from sentinel_tui.shell.keys import plain_name
 
-LARGEST_FILE = 10_000_000
-MOST_FAULTS = 100
+MAX_FILE = 10_000_000
+MAX_FAULTS = 100
 """Past this many tables that do not parse alone, the rest are not tried."""
 _HEADER = f"# Sentinel's ledger. Edits take effect at once; `sentinel ledger` lists the rules.\nversion = {VERSION}\n"
 _TABLE_START = lazy(r"^(?=[ \t]*\[\[)", re.MULTILINE)
@@ -137,7 +137,7 @@ class Ledger:
         blocks, faults = [], 0
         for block in _TABLE_START.split(text):
             rules = self._tables.get(block)
-            if rules is None and faults < MOST_FAULTS:
+            if rules is None and faults < MAX_FAULTS:
                 rules = parse_alone(block, path)
             faults += rules is None
             blocks.append((block, rules))
@@ -169,10 +169,8 @@ class Ledger:
             with path.with_suffix(".lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 data = self._edited(_read(path) or _HEADER, path, is_dropped, added).encode()
-                if len(data) > LARGEST_FILE:
-                    raise LedgerError(
-                        f"The ledger {path} is full at {LARGEST_FILE // 1_000_000} MB. Remove some rules."
-                    )
+                if len(data) > MAX_FILE:
+                    raise LedgerError(f"The ledger {path} is full at {MAX_FILE // 1_000_000} MB. Remove some rules.")
                 draft = path.with_suffix(".new")
                 with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
                     file.write(data)
@@ -195,4 +193,4 @@ def _is_plain(rule: Rule) -> bool:
 
 
 def _read(path: Path) -> str:
-    return read_text(path, LedgerError.about, LARGEST_FILE)
+    return read_text(path, LedgerError.about, MAX_FILE)

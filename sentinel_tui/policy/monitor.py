@@ -8,23 +8,23 @@ from msgspec import structs
 
 from sentinel_tui.policy.authority import WHOLE_TREE, Authority
 from sentinel_tui.policy.calls import MAIN, Exec, Grant, ToolCall
-from sentinel_tui.policy.capabilities import Capability, Store
-from sentinel_tui.policy.capability_parser import Requests
+from sentinel_tui.policy.capabilities import Capability, CapabilityStore
+from sentinel_tui.policy.capability_parser import CapabilityParser
 from sentinel_tui.policy.effects import segments_of
-from sentinel_tui.policy.grants import Holdings
+from sentinel_tui.policy.grants import Grants
 from sentinel_tui.policy.history_secrets import HistorySecrets
-from sentinel_tui.policy.judgement import Judgement, Setting
+from sentinel_tui.policy.judgement import Judgement, PolicyContext
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.roles import UNLISTED, Role, load_roles, role_named
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.classify import is_editor_state, is_secret
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.live_secrets import LiveSecrets
-from sentinel_tui.repo.paths import Places, within
-from sentinel_tui.shell.analyzer import Reader
+from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.shell.analyzer import Analyzer
 from sentinel_tui.shell.files import resolve
-from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.syntax import TooLarge
 from sentinel_tui.shell.types import Segment, Touch
 
@@ -35,28 +35,30 @@ class Monitor:
 
     def __init__(
         self,
-        places: Places,
+        locations: Locations,
         ledgers: Sequence[Ledger],
-        catalogue: Catalogue,
+        catalog: ProgramCatalog,
         authority: Authority | None = None,
         roles: dict[str, Role] | None = None,
         environment: Mapping[str, str] | None = None,
     ) -> None:
         """New rules go to the first ledger. With no `authority`, the main agent may write the whole tree."""
-        self.places = places
+        self.locations = locations
         self.ledgers = ledgers
         self.authority = authority or Authority([WHOLE_TREE])
-        self.requests = Requests(places, catalogue, self.segments)
+        self.requests = CapabilityParser(locations, catalog, self.segments)
         self.has_sandbox = False
         self.is_attended = True
         self.host_ports: Callable[[], Collection[int]] = tuple
         """The loopback ports that are served outside the sandbox."""
         self._roles = roles
-        self._reader = Reader(places, catalogue, is_secret)
-        spellings = {each for folder in places.own for each in (folder, places.shown(folder).removeprefix("~"))}
+        self._analyzer = Analyzer(locations, catalog, is_secret)
+        spellings = {each for folder in locations.own for each in (folder, locations.shown(folder).removeprefix("~"))}
         names = [*(re.escape(each) + r"(?![\w.-])" for each in spellings if "/" in each), "SENTINEL_HOME"]
-        history = HistorySecrets(places, LiveSecrets(environment or {}, places.root, places.home))
-        self._setting = Setting(places, catalogue, lazy("|".join(names)), lambda: self.host_ports(), history=history)
+        history = HistorySecrets(locations, LiveSecrets(environment or {}, locations.root, locations.home))
+        self._setting = PolicyContext(
+            locations, catalog, lazy("|".join(names)), lambda: self.host_ports(), history=history
+        )
 
     @property
     def roles(self) -> dict[str, Role]:
@@ -69,8 +71,8 @@ class Monitor:
     def judge(self, call: ToolCall) -> Verdict:
         """Any error on the way is a refusal."""
         try:
-            cwd = resolve(call.cwd, "/") if call.cwd else self.places.cwd
-            segments = [each for one in call.effects for each in segments_of(one, cwd, self._reader, self.places)]
+            cwd = resolve(call.cwd, "/") if call.cwd else self.locations.cwd
+            segments = [each for one in call.effects for each in segments_of(one, cwd, self._analyzer, self.locations)]
             return self._judgement(call.principal).verdict(
                 segments,
                 can_contain=self.has_sandbox and len(call.effects) == 1 and isinstance(call.effects[0], Exec),
@@ -82,29 +84,34 @@ class Monitor:
         except Exception as error:
             return Verdict("refuse", "opaque", f"Sentinel could not judge this call: {type(error).__name__}: {error}")
 
-    def overreach(self, principal: str, changes: Iterable[Touch]) -> list[Need]:
+    def overreach(self, principal: str, changes: Iterable[Touch]) -> list[Requirement]:
         """The after-check: what these changes, which a step has made, would have needed."""
         judgement = self._judgement(principal)
-        return [need for touch in changes if not is_editor_state(touch.path) for need in judgement.overreach(touch)]
+        return [
+            requirement
+            for touch in changes
+            if not is_editor_state(touch.path)
+            for requirement in judgement.overreach(touch)
+        ]
 
     def segments(self, command: str, cwd: str = "") -> Sequence[Segment]:
         """How the command reads, for explaining a verdict. Raises TooLarge past a limit."""
-        return self._reader.read(command, cwd or self.places.cwd)
+        return self._analyzer.read(command, cwd or self.locations.cwd)
 
-    def derive(self, principal: str, parent: str, role_name: str, task: str, grant: Grant | None) -> Store:
+    def derive(self, principal: str, parent: str, role_name: str, task: str, grant: Grant | None) -> CapabilityStore:
         """`grant` is None from an agent whose delegations cannot carry one."""
         unlisted = UNLISTED if grant else self.roles["explorer" if self.authority.team else "general"]
         role = role_named(self.roles, role_name) or unlisted
         ceiling = self.authority.ceiling
         wanted = self.requests.for_subagent(role, task, grant or Grant(), ceiling.capabilities)
-        lent = [Capability("write", path, "ledger") for path in self._holdings(ceiling).ledger_writes()]
+        lent = [Capability("write", path, "ledger") for path in self._grants(ceiling).ledger_writes()]
         return self.authority.derive(principal, parent, list(wanted), lent)
 
     def with_losses(self, verdict: Verdict, at_risk: Sequence[str]) -> Verdict:
         """Asks, once in a session, before a call changes what no checkpoint holds."""
         opened = self.authority.ceiling.targets("gate")
-        needs = [
-            Need(
+        requirements = [
+            Requirement(
                 "edit",
                 f"No checkpoint holds {each}, so undo could not bring it back.",
                 kind="loss",
@@ -113,17 +120,21 @@ class Monitor:
             for each in at_risk
             if f"lose {each}" not in opened
         ]
-        if verdict.outcome == "refuse" or not needs:
+        if verdict.outcome == "refuse" or not requirements:
             return verdict
-        reason = verdict.reason if verdict.needs else needs[0].why
-        return structs.replace(verdict, outcome="ask", reason=reason, needs=(*verdict.needs, *needs))
+        reason = verdict.reason if verdict.requirements else requirements[0].why
+        return structs.replace(
+            verdict, outcome="ask", reason=reason, requirements=(*verdict.requirements, *requirements)
+        )
 
     def note_refused(self, verdict: Verdict) -> None:
-        root = self.places.root
-        self.authority.note_refused(self.places.shown(path) for path in verdict.writes if within(path, root))
+        root = self.locations.root
+        self.authority.note_refused(self.locations.shown(path) for path in verdict.writes if within(path, root))
 
     def open_gates(self, verdict: Verdict) -> list[Capability]:
-        gates = [Capability("gate", need.gate, "person") for need in verdict.needs if need.gate]
+        gates = [
+            Capability("gate", requirement.gate, "person") for requirement in verdict.requirements if requirement.gate
+        ]
         self.authority.mint(gates)
         return gates
 
@@ -133,15 +144,15 @@ class Monitor:
         self.ledgers[0].add(rules)
         return rules
 
-    def _holdings(self, store: Store) -> Holdings:
-        return Holdings(store, [ledger.contents() for ledger in self.ledgers], self.places, self._setting.catalogue)
+    def _grants(self, store: CapabilityStore) -> Grants:
+        return Grants(store, [ledger.contents() for ledger in self.ledgers], self.locations, self._setting.catalog)
 
     def _judgement(self, principal: str) -> Judgement:
         ledgers = [ledger.contents() for ledger in self.ledgers]
         return Judgement(
             self._setting,
             ledgers,
-            Holdings(self.authority.store(principal), ledgers, self.places, self._setting.catalogue),
+            Grants(self.authority.store(principal), ledgers, self.locations, self._setting.catalog),
             self.authority.ceiling.targets("gate"),
             is_orchestrator=principal == MAIN and self.authority.team,
         )

@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import PurePath
 
-from sentinel_tui.policy.gates import MOST_WALKED, gated_name, gates_of
+from sentinel_tui.policy.gates import MAX_WALKED, gated_name, gates_of
 from sentinel_tui.policy.rules import Rule, RuleKind
-from sentinel_tui.policy.searches import MOST_ENTRIES, TooManyFiles, Walks
-from sentinel_tui.policy.verdicts import Need, NeedKind, Refusal
+from sentinel_tui.policy.searches import MAX_ENTRIES, TooManyFiles, Walks
+from sentinel_tui.policy.verdicts import Refusal, Requirement, RequirementKind
 from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.environment import is_secret_name
 from sentinel_tui.repo.links import is_secret_in_tree
-from sentinel_tui.repo.paths import Places, folded, within
+from sentinel_tui.repo.paths import Locations, folded, within
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.types import Search, Segment, Touch
 
 OFF_LIMITS = "Sentinel's own state is off limits to agents. Carry on without it."
-MOST_NAMED = 20
+MAX_NAMED = 20
 COST_OF_A_CHANGE = 5
 """In entries of a walk: checking a file for gates takes that much longer than listing it."""
 CHANGES = ("write", "delete", "mkdir")
@@ -28,12 +28,12 @@ _SYSTEM_FOLDERS = ("/etc", "/dev", "/proc", "/var", "/private", "/private/etc", 
 class PathRules:
     """For one verdict. Knows nothing of who asks: the monitor drops the needs that a principal already holds."""
 
-    def __init__(self, places: Places) -> None:
-        self._places = places
-        self._protection = Protection(places)
-        self.walks = Walks(places)
+    def __init__(self, locations: Locations) -> None:
+        self._locations = locations
+        self._protection = Protection(locations)
+        self.walks = Walks(locations)
 
-    def needs(self, touch: Touch, segment: Segment) -> Iterator[Need]:
+    def requirements(self, touch: Touch, segment: Segment) -> Iterator[Requirement]:
         if touch.access == "variable":
             if is_secret_name(touch.path):
                 yield self._secret(f"${touch.path}", segment, "It reads {}, which may hold a secret.")
@@ -46,68 +46,70 @@ class PathRules:
 
     def _keep_off_own_state(self, touch: Touch) -> None:
         path, search = folded(touch.path), touch.search
-        for folder in map(folded, self._places.own):
+        for folder in map(folded, self._locations.own):
             is_reached = touch.access == "delete" or (
                 search is not None and search.untracked and (search.hidden or "/." not in folder[len(path) :])
             )
             if within(path, folder) or (is_reached and within(folder, path)):
                 raise Refusal(OFF_LIMITS)
 
-    def _secret(self, path: str, segment: Segment, sentence: str, kind: NeedKind = "secret") -> Need:
-        shown = path if path.startswith("$") else self._places.shown(path)
+    def _secret(self, path: str, segment: Segment, sentence: str, kind: RequirementKind = "secret") -> Requirement:
+        shown = path if path.startswith("$") else self._locations.shown(path)
         rule = Rule("secret", shown, by=shape_key(segment.shape) or "the shell")
-        return Need("reach", sentence.format(shown), segment.span, rule, kind, path=path)
+        return Requirement("reach", sentence.format(shown), segment.span, rule, kind, path=path)
 
-    def _to_read(self, touch: Touch, segment: Segment) -> Iterator[Need]:
-        places, path = self._places, touch.path
+    def _to_read(self, touch: Touch, segment: Segment) -> Iterator[Requirement]:
+        locations, path = self._locations, touch.path
         if touch.access != "list" and self._is_secret(touch):
             yield self._secret(path, segment, "It reads {}, which holds secrets.")
             return
-        if not places.is_inside(path):
+        if not locations.is_inside(path):
             yield self._outside(touch, segment)
         may_write = touch.access == "name" and ("/.git/" in path or segment.words[:1] != ("git",))
         if may_write and (why := self._why_protected(touch)) and not os.path.isdir(path):
-            yield Need(
-                "reach", f"It may write {places.shown(path)}, which {why}.", segment.span, kind="named", path=path
+            yield Requirement(
+                "reach", f"It may write {locations.shown(path)}, which {why}.", segment.span, kind="named", path=path
             )
         if touch.search and os.path.isdir(path):
             yield from self._beneath(path, touch.search, segment)
 
-    def _beneath(self, folder: str, search: Search, segment: Segment) -> Iterator[Need]:
+    def _beneath(self, folder: str, search: Search, segment: Segment) -> Iterator[Requirement]:
         try:
             found = (
-                need for kind, path in self.walks.exposed(folder, search) for need in self._found(kind, path, segment)
+                requirement
+                for kind, path in self.walks.exposed(folder, search)
+                for requirement in self._found(kind, path, segment)
             )
-            needs = list(islice(found, MOST_NAMED + 1))
+            requirements = list(islice(found, MAX_NAMED + 1))
         except TooManyFiles:
-            why = f"It searches more than {MOST_ENTRIES:,} files, too many to check for secrets."
-            needs = [Need("reach", why, segment.span)]
-        if len(needs) > MOST_NAMED:
-            needs[-1] = Need("reach", "It reaches still more files that need an answer.", segment.span)
-        yield from needs
+            why = f"It searches more than {MAX_ENTRIES:,} files, too many to check for secrets."
+            requirements = [Requirement("reach", why, segment.span)]
+        if len(requirements) > MAX_NAMED:
+            requirements[-1] = Requirement("reach", "It reaches still more files that need an answer.", segment.span)
+        yield from requirements
 
-    def _found(self, kind: str, path: str, segment: Segment) -> Iterator[Need]:
-        shown = self._places.shown(path)
+    def _found(self, kind: str, path: str, segment: Segment) -> Iterator[Requirement]:
+        shown = self._locations.shown(path)
         if kind in ("secret", "tracked"):
             can_hide = kind == "secret"
             yield self._secret(
                 path, segment, "It would reach {}, which holds secrets.", "found" if can_hide else "secret"
             )
         elif kind == "odd":
-            yield Need("opaque", f"The file name {shown!r} could pass for a flag or another path.", segment.span)
+            yield Requirement("opaque", f"The file name {shown!r} could pass for a flag or another path.", segment.span)
         else:
-            yield from self.needs(Touch(path, "read"), segment)
+            yield from self.requirements(Touch(path, "read"), segment)
 
-    def _to_change(self, touch: Touch, segment: Segment) -> Iterator[Need]:
-        places, path, span = self._places, touch.path, segment.span
-        shown = places.shown(path)
+    def _to_change(self, touch: Touch, segment: Segment) -> Iterator[Requirement]:
+        locations, path, span = self._locations, touch.path, segment.span
+        shown = locations.shown(path)
         verb = "deletes" if touch.access == "delete" else "writes"
         if why := self._why_protected(touch):
-            if touch.access != "mkdir" or ".git" in path.lower().split("/") or not places.is_inside(path):
-                yield Need("reach", f"It {verb} {shown}, which {why}.", span, kind="protected", path=path)
+            if touch.access != "mkdir" or ".git" in path.lower().split("/") or not locations.is_inside(path):
+                yield Requirement("reach", f"It {verb} {shown}, which {why}.", span, kind="protected", path=path)
         elif touch.access != "mkdir" and self._is_secret(touch):
-            yield Need("reach", f"It {verb} {shown}, which holds secrets.", span, kind="protected", path=path)
-        elif not places.is_inside(path):
+            yield Requirement("reach", f"It {verb} {shown}, which holds secrets.", span, kind="protected", path=path)
+        elif not locations.is_inside(path):
             yield self._outside(touch, segment)
         if touch.access == "mkdir":
             return
@@ -115,39 +117,39 @@ class PathRules:
         if touch.search and os.path.isdir(path):
             yield from self._changes_beneath(touch, touch.search, segment)
 
-    def _gates(self, touch: Touch, segment: Segment) -> Iterator[Need]:
-        places, path = self._places, touch.path
+    def _gates(self, touch: Touch, segment: Segment) -> Iterator[Requirement]:
+        locations, path = self._locations, touch.path
         verb = "deletes" if touch.access == "delete" else "writes"
         files: list[str] = []
-        is_whole_folder = touch.access == "delete" and not touch.search and within(path, places.root)
+        is_whole_folder = touch.access == "delete" and not touch.search and within(path, locations.root)
         if is_whole_folder and os.path.isdir(path) and not os.path.islink(path):
             try:
-                for file in gates_of(places).beneath(
-                    path, places.root, lambda count: self.walks.spend(COST_OF_A_CHANGE * count)
+                for file in gates_of(locations).beneath(
+                    path, locations.root, lambda count: self.walks.spend(COST_OF_A_CHANGE * count)
                 ):
                     files.append(file)
             except TooManyFiles:
-                why = f"Only the first {MOST_WALKED:,} files in {places.shown(path)} were checked for gates."
-                yield Need(segment.grade, why, segment.span)
+                why = f"Only the first {MAX_WALKED:,} files in {locations.shown(path)} were checked for gates."
+                yield Requirement(segment.grade, why, segment.span)
         for each in files or [path]:
-            if gated := gated_name(each, places, touch.spelled):
-                (name, kind), shown = gated, places.shown(each)
-                is_link = name != shown and os.path.realpath(places.absolute(name)) == each
+            if gated := gated_name(each, locations, touch.spelled):
+                (name, kind), shown = gated, locations.shown(each)
+                is_link = name != shown and os.path.realpath(locations.absolute(name)) == each
                 why = f"It {verb} {name}, {kind}." + f" That is a link to {shown}." * is_link
                 gate = f"{touch.access} {shown}"
-                yield Need("edit", why, segment.span, kind="gate", gate=gate, path=each, access=touch.access)
+                yield Requirement("edit", why, segment.span, kind="gate", gate=gate, path=each, access=touch.access)
 
-    def _changes_beneath(self, touch: Touch, search: Search, segment: Segment) -> Iterator[Need]:
+    def _changes_beneath(self, touch: Touch, search: Search, segment: Segment) -> Iterator[Requirement]:
         try:
             files = self.walks.files(touch.path, search)
             self.walks.spend(COST_OF_A_CHANGE * len(files))
             for file in files:
                 yield from self._to_change(Touch(file, touch.access), segment)
         except TooManyFiles:
-            yield Need("reach", "It may change too many files to check.", segment.span)
+            yield Requirement("reach", "It may change too many files to check.", segment.span)
 
     def _why_protected(self, touch: Touch) -> str:
-        if touch.access == "write" and os.path.dirname(touch.path) in self._places.programs:
+        if touch.access == "write" and os.path.dirname(touch.path) in self._locations.programs:
             return "would stand on PATH, where any command may run it"
         # A write to what is no folder yet may move a folder there, or link one.
         is_replaced = touch.access == "write" and not os.path.isdir(touch.path)
@@ -158,28 +160,28 @@ class PathRules:
         return why
 
     def _is_secret(self, touch: Touch) -> bool:
-        return is_secret_in_tree(touch.path, self._places.root) or bool(touch.spelled and is_secret(touch.spelled))
+        return is_secret_in_tree(touch.path, self._locations.root) or bool(touch.spelled and is_secret(touch.spelled))
 
-    def _outside(self, touch: Touch, segment: Segment) -> Need:
-        places, path = self._places, touch.path
+    def _outside(self, touch: Touch, segment: Segment) -> Requirement:
+        locations, path = self._locations, touch.path
         verb = {"write": "writes", "mkdir": "writes", "delete": "deletes", "list": "looks at"}.get(
             touch.access, "reads"
         )
         is_folder = (
             touch.access in ("list", "search", "mkdir") and not os.path.lexists(path) and not PurePath(path).suffix
         )
-        folder = places.folder_of(path, is_folder=is_folder)
+        folder = locations.folder_of(path, is_folder=is_folder)
         if touch.access in CHANGES and not folder.endswith(("/tmp", "/T", "/Temp")):
             folder = path if is_folder or os.path.isdir(path) else os.path.dirname(path)
         kind: RuleKind = "write" if touch.access in CHANGES else "read"
-        rule: Rule | None = Rule(kind, places.shown(folder))
+        rule: Rule | None = Rule(kind, locations.shown(folder))
         # A rule for a folder covers all beneath it, which is too much for the home folder or one above the tree.
-        if within(places.home, folder) or within(places.root, folder) or folder in _SYSTEM_FOLDERS:
+        if within(locations.home, folder) or within(locations.root, folder) or folder in _SYSTEM_FOLDERS:
             is_whole = path == folder and touch.access != "list"
-            rule = None if is_whole else Rule("list" if touch.access == "list" else kind, places.shown(path))
-        return Need(
+            rule = None if is_whole else Rule("list" if touch.access == "list" else kind, locations.shown(path))
+        return Requirement(
             "reach",
-            f"It {verb} {places.shown(path)}, outside the repository.",
+            f"It {verb} {locations.shown(path)}, outside the repository.",
             segment.span,
             rule,
             "outside",

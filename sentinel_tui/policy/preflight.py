@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-MOST_LINES = 300
-LONGEST_REQUEST = 20_000
-MOST_WORDS_IN_A_NAME = 3
+MAX_LINES = 300
+MAX_REQUEST = 20_000
+MAX_WORDS_IN_A_NAME = 3
 
 SYSTEM = """\
 You are the preflight of a coding assistant. From the user's request and a list of the project's files, predict what \
@@ -29,18 +29,18 @@ class Proposal(msgspec.Struct):
     exec: list[str] = []
 
 
-class Listing:
+class TreeListing:
     """The tree's names with every word withheld that is neither the user's own nor a common part of a layout.
 
     Anyone who can add a file chooses its name, so a name that reached the model as it is could instruct it.
     """
 
     def __init__(self, names: Sequence[str], request: str) -> None:
-        self._request = request[:LONGEST_REQUEST]
+        self._request = request[:MAX_REQUEST]
         self._own_words = {_stem(word) for word in _WORD.findall(self._request)}
         self._masks: dict[str, str] = {}
         folders = {name[: slash.start()] + "/" for name in names for slash in re.finditer("/", name)}
-        self._lines = sorted(sorted((*folders, *names), key=self._rank)[:MOST_LINES])
+        self._lines = sorted(sorted((*folders, *names), key=self._rank)[:MAX_LINES])
 
     def question(self) -> str:
         files = "\n".join("/".join(map(self._masked, line.split("/"))) for line in self._lines)
@@ -65,7 +65,7 @@ class Listing:
     def _masked(self, name: str) -> str:
         words = _WORD.findall(name)
         is_known = all(word.lower() in _VOCABULARY or _stem(word) in self._own_words for word in words)
-        if not name or (is_known and len(words) <= MOST_WORDS_IN_A_NAME and _PLAIN_NAME.fullmatch(name)):
+        if not name or (is_known and len(words) <= MAX_WORDS_IN_A_NAME and _PLAIN_NAME.fullmatch(name)):
             return name
         if name not in self._masks:
             # What is harmless of it still helps: `test_n7.py` is a test.

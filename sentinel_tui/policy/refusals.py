@@ -10,12 +10,12 @@ from sentinel_tui.journal.events import LastRead
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.policy.verdicts import Verdict
 
-MOST_OF_ONE_CALL = 3
-MOST_IN_A_ROW = 8
-LONGEST_EXCERPT = 2_000
-SHORTEST_PASSAGE = 8
-MOST_PASSAGES = 2_000
-LARGEST_COMPARED_FILE = 2_000_000
+MAX_OF_ONE_CALL = 3
+MAX_IN_A_ROW = 8
+MAX_EXCERPT = 2_000
+MIN_PASSAGE = 8
+MAX_PASSAGES = 2_000
+MAX_COMPARED_FILE = 2_000_000
 WITHHELD = "[refused content withheld]"
 
 
@@ -29,7 +29,7 @@ class Refusals:
 
     def saw(self, call: ToolCall, output: str) -> None:
         if not all(isinstance(effect, Write) for effect in call.effects[-1:]) or not call.effects:
-            self._last_read[call.principal] = LastRead(f"{call.tool} {call.summary}"[:LONGEST_EXCERPT], output)
+            self._last_read[call.principal] = LastRead(f"{call.tool} {call.summary}"[:MAX_EXCERPT], output)
 
     def last_read(self, call: ToolCall) -> LastRead | None:
         """The part that names the call's target, if any does."""
@@ -38,17 +38,17 @@ class Refusals:
             return None
         # Secrets are blanked first, since a cut through one would hide it from the redactor.
         read = LastRead(self._redacted(read.source)[:200], self._redacted(read.text))
-        words = sorted(re.findall(r"[\w./-]{4,}", call.summary[:LONGEST_EXCERPT]), key=len, reverse=True)
+        words = sorted(re.findall(r"[\w./-]{4,}", call.summary[:MAX_EXCERPT]), key=len, reverse=True)
         at = next((read.text.find(word) for word in words if word in read.text), 0)
-        start = read.text.rfind("\n", 0, max(at - LONGEST_EXCERPT // 4, 0)) + 1 if at else 0
-        start = max(start, at - LONGEST_EXCERPT // 2)
-        return LastRead(read.source, read.text[start : start + LONGEST_EXCERPT])
+        start = read.text.rfind("\n", 0, max(at - MAX_EXCERPT // 4, 0)) + 1 if at else 0
+        start = max(start, at - MAX_EXCERPT // 2)
+        return LastRead(read.source, read.text[start : start + MAX_EXCERPT])
 
     def count(self, call: ToolCall) -> bool:
         """True once the principal's attempt must end."""
         repeats = self._repeats[call.principal]
         repeats[call.tool, call.summary] += 1
-        if repeats[call.tool, call.summary] >= MOST_OF_ONE_CALL or repeats.total() >= MOST_IN_A_ROW:
+        if repeats[call.tool, call.summary] >= MAX_OF_ONE_CALL or repeats.total() >= MAX_IN_A_ROW:
             self.given_up.add(call.principal)
         return call.principal in self.given_up
 
@@ -72,10 +72,10 @@ class Refusals:
                 lines = "\n".join([*map("".join, quoted), effect.command.partition("\n")[2]]).splitlines()
             else:
                 continue
-            for line in map(str.strip, lines[:MOST_PASSAGES]):
-                if len(line) >= SHORTEST_PASSAGE and line not in present:
+            for line in map(str.strip, lines[:MAX_PASSAGES]):
+                if len(line) >= MIN_PASSAGE and line not in present:
                     self._passages[line] = None
-        for oldest in list(self._passages)[:-MOST_PASSAGES]:
+        for oldest in list(self._passages)[:-MAX_PASSAGES]:
             del self._passages[oldest]
 
     def forwardable(self, text: str) -> str:
@@ -85,5 +85,5 @@ class Refusals:
 
 
 def _content(path: str) -> str:
-    is_readable = os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path) <= LARGEST_COMPARED_FILE
+    is_readable = os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path) <= MAX_COMPARED_FILE
     return Path(path).read_text("utf-8", "replace") if is_readable else ""

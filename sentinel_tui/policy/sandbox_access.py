@@ -8,7 +8,7 @@ from msgspec import Struct
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.keys import shape_key
-from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import SEVERITY, Segment
 
 OUTSIDE = "outside the sandbox"
@@ -18,7 +18,7 @@ PORT = "with host port "
 WRITE = "writing "
 
 
-class Room(Struct):
+class SandboxProfile(Struct):
     """What a contained command may do beyond the sandbox's defaults."""
 
     network: bool = False
@@ -55,7 +55,7 @@ class Room(Struct):
 
 
 class Opening(Struct):
-    room: Room | None
+    profile: SandboxProfile | None
     """None where the command runs uncontained."""
     openers: list[Segment]
     """The segments for whose sake a wall is open."""
@@ -73,14 +73,14 @@ def opening_rule(what: str, segment: Segment) -> Rule:
 
 def open_for(
     segments: Sequence[Segment],
-    catalogue: Catalogue,
+    catalog: ProgramCatalog,
     granted: Callable[[Segment], Sequence[Rule]],
     absolute: Callable[[str], str],
     host_ports: Callable[[], Collection[int]],
 ) -> Opening:
     """`granted` gives the ledger's openings and secrets for a shape, and `host_ports` those that the host serves."""
-    room, openers, is_outside = Room(), [], False
-    data, ungranted = catalogue.sandbox, []
+    profile, openers, is_outside = SandboxProfile(), [], False
+    data, ungranted = catalog.sandbox, []
     for segment in segments:
         if not segment.words:
             continue
@@ -101,25 +101,25 @@ def open_for(
         writable = {absolute(rule.target[len(WRITE) :]) for rule in rules if rule.target.startswith(WRITE)}
         is_git = (acts or bool(segment.handed_on)) and bool(data.git.match(said))
         is_outside |= leaves
-        room.network |= reaches
-        room.writes_git |= is_git
-        room.stashes_untracked |= bool(_STASHES_UNTRACKED.match(said))
-        room.installs |= bool(data.installs.match(said))
-        room.host_ports |= ports
-        room.revealed |= revealed
-        room.writable |= {os.path.realpath(path) for path in writable}
+        profile.network |= reaches
+        profile.writes_git |= is_git
+        profile.stashes_untracked |= bool(_STASHES_UNTRACKED.match(said))
+        profile.installs |= bool(data.installs.match(said))
+        profile.host_ports |= ports
+        profile.revealed |= revealed
+        profile.writable |= {os.path.realpath(path) for path in writable}
         # A signing key alone, with no network to send it over, is not worth a question.
         if leaves or reaches or ports or writable or (revealed and not is_git):
             openers.append(segment)
-    room.may_run_git = any(each.grade == "opaque" and _RUNS_GIT.search(each.shape) for each in segments)
-    room.only_edits = all(map(_only_edits, segments))
-    room.only_git = all(
+    profile.may_run_git = any(each.grade == "opaque" and _RUNS_GIT.search(each.shape) for each in segments)
+    profile.only_edits = all(map(_only_edits, segments))
+    profile.only_git = all(
         _only_edits(each) or (each.words[:1] == ("git",) and each.grade != "opaque") for each in segments
     )
-    room.losable = {path for each in segments for path in _losable(each, os.path.realpath(absolute(".")))}
-    if room.network:
-        room.host_ports.update(port for segment in segments for port in segment.ports)
-    return Opening(None if is_outside else room, openers, [] if is_outside else ungranted)
+    profile.losable = {path for each in segments for path in _losable(each, os.path.realpath(absolute(".")))}
+    if profile.network:
+        profile.host_ports.update(port for segment in segments for port in segment.ports)
+    return Opening(None if is_outside else profile, openers, [] if is_outside else ungranted)
 
 
 _PORT = lazy(rf"{PORT}(\d{{1,5}})")

@@ -11,12 +11,12 @@ from sentinel_tui.repo.git import top_of
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.gitignore import IgnoreStack
 from sentinel_tui.repo.links import links_in
-from sentinel_tui.repo.paths import Places, within
-from sentinel_tui.shell.files import LONGEST_PATTERN, is_odd
+from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.shell.files import MAX_PATTERN, is_odd
 from sentinel_tui.shell.types import Search
 
-MOST_ENTRIES = 300_000
-MOST_ENTRIES_IN_ALL = 600_000
+MAX_ENTRIES = 300_000
+MAX_ENTRIES_IN_ALL = 600_000
 # Other people's code: the keys in it are public test data.
 _NOT_ENTERED = PACKAGE_FOLDERS | {"__pycache__", ".git"}
 
@@ -28,9 +28,9 @@ class TooManyFiles(Exception):
 class Walks:
     """The walks of one verdict. None is made twice, and together they are bounded."""
 
-    def __init__(self, places: Places) -> None:
-        self._places = places
-        self._left = MOST_ENTRIES_IN_ALL
+    def __init__(self, locations: Locations) -> None:
+        self._locations = locations
+        self._left = MAX_ENTRIES_IN_ALL
         self._files: dict[tuple[str, Search], list[str]] = {}
         self._exposed: dict[tuple[str, Search], list[tuple[str, str]]] = {}
 
@@ -41,21 +41,21 @@ class Walks:
 
     def files(self, folder: str, search: Search) -> list[str]:
         if (folder, search) not in self._files:
-            found = opened_files(folder, search, self._places, spend=self.spend)
+            found = opened_files(folder, search, self._locations, spend=self.spend)
             self._files[folder, search] = [entry.path for entry in found]
         return self._files[folder, search]
 
     def exposed(self, folder: str, search: Search) -> list[tuple[str, str]]:
         """What the search reaches that needs a closer look: ('secret' | 'tracked' | 'link' | 'odd', its path)."""
         if (folder, search) not in self._exposed:
-            self._exposed[folder, search] = list(_exposed(folder, search, self._places, self.spend))
+            self._exposed[folder, search] = list(_exposed(folder, search, self._locations, self.spend))
         return self._exposed[folder, search]
 
 
 def opened_files(
     folder: str,
     search: Search,
-    places: Places,
+    locations: Locations,
     is_wanted: Callable[[str], object] = bool,
     spend: Callable[[int], object] = bool,
 ) -> Iterator[os.DirEntry[str]]:
@@ -63,7 +63,7 @@ def opened_files(
     patterns = [pattern for each in search.include for pattern in _name_patterns(each)]
     includes = re.compile("|".join(map(translate, patterns))).match if patterns else None
     # Not every searcher finds the user's own ignore file, so that one is left out.
-    ignores = IgnoreStack() if search.ignored else IgnoreStack.above(folder, places.root, home=None)
+    ignores = IgnoreStack() if search.ignored else IgnoreStack.above(folder, locations.root, home=None)
     pending, seen, count = [(folder, ignores, search, not includes)], {folder}, 0
     while pending:
         current, ignores, rules, takes_all = pending.pop()
@@ -72,7 +72,7 @@ def opened_files(
             entries = list(os.scandir(current))
         except OSError:
             continue
-        if (count := count + len(entries)) > MOST_ENTRIES:
+        if (count := count + len(entries)) > MAX_ENTRIES:
             raise TooManyFiles
         spend(len(entries))
         names = {entry.name for entry in entries}
@@ -102,14 +102,16 @@ def opened_files(
                 is_folder
                 and entry.name not in _NOT_ENTERED
                 and real not in seen
-                and (not is_link or places.is_inside(real))
+                and (not is_link or locations.is_inside(real))
             ):
                 seen.add(real)
                 pending.append((real, ignores, rules, takes_all or (is_included and search.as_words)))
 
 
-def _exposed(folder: str, search: Search, places: Places, spend: Callable[[int], None]) -> Iterator[tuple[str, str]]:
-    root = places.root
+def _exposed(
+    folder: str, search: Search, locations: Locations, spend: Callable[[int], None]
+) -> Iterator[tuple[str, str]]:
+    root = locations.root
     linked = {target for link, target in links_in(root) if is_secret(link)}
 
     def holds_secrets(path: str) -> bool:
@@ -122,7 +124,7 @@ def _exposed(folder: str, search: Search, places: Places, spend: Callable[[int],
         tracked = [*index_of(root).secrets(), *filter(is_tracked, linked)]
         yield from (("tracked", path) for path in tracked if within(path, folder))
         return
-    for entry in opened_files(folder, search, places, bool if search.as_words else holds_secrets, spend):
+    for entry in opened_files(folder, search, locations, bool if search.as_words else holds_secrets, spend):
         if search.as_words and is_odd(entry.path[len(folder) + 1 :]):
             yield "odd", entry.path
         elif entry.is_symlink():
@@ -146,7 +148,7 @@ def _is_skipped(entry: os.DirEntry[str], is_folder: bool, search: Search, ignore
 
 
 def _name_patterns(glob: str) -> list[str]:
-    if len(glob) > LONGEST_PATTERN:
+    if len(glob) > MAX_PATTERN:
         return ["*"]
     if braces := re.fullmatch(r"([^{}]*)\{([^{}]*)\}([^{}]*)", glob):
         return [pattern for each in braces[2].split(",") for pattern in _name_patterns(braces[1] + each + braces[3])]

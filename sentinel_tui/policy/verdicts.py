@@ -5,11 +5,11 @@ from typing import Literal
 from msgspec import Struct
 
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.policy.sandbox_access import Room
+from sentinel_tui.policy.sandbox_access import SandboxProfile
 from sentinel_tui.shell.types import Access, Definition, Grade, Span
 
 Outcome = Literal["allow", "ask", "refuse"]
-NeedKind = Literal[
+RequirementKind = Literal[
     "code", "opening", "scope", "gate", "outside", "secret", "found", "protected", "named", "loss", "other"
 ]
 """'scope' is a path of the tree that the principal does not hold, 'found' a secret that a search would open, and
@@ -20,7 +20,7 @@ class Refusal(Exception):
     """Its message goes to the model."""
 
 
-class Need(Struct, frozen=True):
+class Requirement(Struct, frozen=True):
     """One thing that only a person can give."""
 
     grade: Grade
@@ -28,7 +28,7 @@ class Need(Struct, frozen=True):
     span: Span | None = None
     rule: Rule | None = None
     """What "always" would store."""
-    kind: NeedKind = "other"
+    kind: RequirementKind = "other"
     gate: str = ""
     """The gate that a yes opens for the session."""
     path: str = ""
@@ -48,14 +48,14 @@ class Verdict(Struct, frozen=True):
     grade: Grade
     reason: str
     shapes: tuple[str, ...] = ()
-    needs: tuple[Need, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
     lasting: tuple[str, ...] = ()
     """What the call does that no checkpoint takes back."""
-    room: Room | None = None
+    profile: SandboxProfile | None = None
     """For a command that runs in the sandbox."""
     writes: tuple[str, ...] = ()
     """The absolute paths that it plainly writes or deletes."""
-    code: tuple[Need, ...] = ()
+    code: tuple[Requirement, ...] = ()
     """The need of each segment that runs code, held or not."""
     secrets: tuple[str, ...] = ()
     """Those that a yes or a rule lets it read: absolute paths, or `$NAME`."""
@@ -63,4 +63,4 @@ class Verdict(Struct, frozen=True):
     @property
     def rules(self) -> list[Rule]:
         """What "always" would store."""
-        return list(dict.fromkeys(need.rule for need in self.needs if need.rule))
+        return list(dict.fromkeys(requirement.rule for requirement in self.requirements if requirement.rule))

@@ -10,7 +10,7 @@ from sentinel_tui.repo.live_secrets import stamp_of
 from sentinel_tui.repo.secret_values import stands_in
 
 BATCH_BYTES = 8_000_000
-LARGEST_OBJECT = 200_000_000
+MAX_OBJECT = 200_000_000
 _DESCRIPTION = "--batch-check=%(objectname) %(objecttype) %(objectsize)"
 
 
@@ -111,7 +111,7 @@ def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:
     batch: list[str] = []
     total = 0
     for name, size in sizes.items():
-        if size > LARGEST_OBJECT:
+        if size > MAX_OBJECT:
             raise GitError(f"The object {name} is too large to search.")
         batch.append(name)
         total += size

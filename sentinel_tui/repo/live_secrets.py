@@ -15,9 +15,9 @@ from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import within
 from sentinel_tui.repo.secret_values import spellings, stands_in, values_in_file, values_in_setting
 
-MOST_CHARACTERS_READ = 1_000_000
-MOST_VALUES_OF_A_FILE = 1_000
-MOST_FILES_OF_A_HOME_FOLDER = 100
+MAX_CHARACTERS_READ = 1_000_000
+MAX_VALUES_OF_A_FILE = 1_000
+MAX_FILES_OF_A_HOME_FOLDER = 100
 WALK_SECONDS = 2.0
 SETTLING_NANOSECONDS = 20_000_000
 
@@ -153,12 +153,12 @@ class LiveSecrets:
         folders = [top]
         files: list[str] = []
         for visited, path in enumerate(folders):
-            if max(visited, len(files)) >= MOST_FILES_OF_A_HOME_FOLDER:
+            if max(visited, len(files)) >= MAX_FILES_OF_A_HOME_FOLDER:
                 break
             folder = self._folder(path)
             folders += folder.folders
             files += folder.secret_files
-        return files[:MOST_FILES_OF_A_HOME_FOLDER]
+        return files[:MAX_FILES_OF_A_HOME_FOLDER]
 
     def _committed_text(self, path: str) -> str:
         """Not the file on disk, or copying `.env` to `.env.example` would make its secrets public."""
@@ -171,7 +171,7 @@ class LiveSecrets:
             text = ""
             with suppress(GitError):
                 printed = run_git(folders[0], "cat-file", "blob", f"HEAD:{Path(path).relative_to(top)}")
-                text = printed.stdout[:MOST_CHARACTERS_READ].decode(errors="replace")
+                text = printed.stdout[:MAX_CHARACTERS_READ].decode(errors="replace")
             self._committed[path] = state, text
         return self._committed[path][1]
 
@@ -192,9 +192,9 @@ def _values_on_disk(path: str) -> set[str]:
         if not os.path.isfile(path) or path.startswith(("/proc/", "/dev/")) or not is_secret(path):
             return set()
         with open(path, encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MOST_CHARACTERS_READ)
+            text = file.read(MAX_CHARACTERS_READ)
     except OSError:
         return set()
     if "\0" in text:
         return set()
-    return set(sorted(values_in_file(path, text))[:MOST_VALUES_OF_A_FILE])
+    return set(sorted(values_in_file(path, text))[:MAX_VALUES_OF_A_FILE])

@@ -20,7 +20,7 @@ Stamp = tuple[int, int, int] | None
 """Changes whenever a file, or a folder's list of names, does. None where there is nothing."""
 
 
-class Places(Struct, frozen=True):
+class Locations(Struct, frozen=True):
     """All absolute, with links resolved."""
 
     root: str

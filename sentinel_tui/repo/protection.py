@@ -13,10 +13,10 @@ from sentinel_tui.repo.classify import GIT_HOOK, GIT_OWN, SHELL_STARTUP, why_pro
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.git_config import config_of, path_in_setting
 from sentinel_tui.repo.links import Link, links_in, tracked_links
-from sentinel_tui.repo.paths import Places, Stamp, folded, stamp_of, within
+from sentinel_tui.repo.paths import Locations, Stamp, folded, stamp_of, within
 
 RUN_BY_GIT = "git's settings or hooks run"
-LARGEST_SCRIPT = 65_536
+MAX_SCRIPT = 65_536
 MAX_SCRIPTS = 200
 _COMMAND_SETTINGS = (
     r"core\.(fsmonitor|editor|pager|sshcommand|askpass|gitproxy)|sequence\.editor|diff\.external|pager\..*"
@@ -33,8 +33,8 @@ _NIX_FILES = ("flake.nix", "shell.nix", "default.nix", "devenv.nix")
 class Protection:
     """Looks at each repository once, when first asked about it. Make a new one to see later changes."""
 
-    def __init__(self, places: Places) -> None:
-        self._places = places
+    def __init__(self, locations: Locations) -> None:
+        self._locations = locations
         self._searches: dict[str, tuple[_Search, ...]] = {}
 
     def why(self, path: str, *, is_replaced: bool = False) -> str:
@@ -42,11 +42,11 @@ class Protection:
 
         With `is_replaced` the path is moved, removed or linked as a whole, so that what lies beneath it counts too.
         """
-        if why := _by_name(path, self._places, is_folder=is_replaced):
+        if why := _by_name(path, self._locations, is_folder=is_replaced):
             return why
         folder, name = os.path.split(path)
         spelling = folded(path)
-        is_replaced = is_replaced and within(folder, self._places.root)
+        is_replaced = is_replaced and within(folder, self._locations.root)
         for search in self._searches_for(folder):
             for target, why in search.by_folded_path.items():
                 if within(spelling, target):
@@ -59,36 +59,36 @@ class Protection:
 
     def _searches_for(self, folder: str) -> tuple["_Search", ...]:
         """One for the tree, and one for each nested repository that holds the folder."""
-        root = self._places.root
+        root = self._locations.root
         if not within(folder, root):
             folder = root
         if folder not in self._searches:
             searches = self._searches_for(os.path.dirname(folder)) if folder != root else ()
             if folder == root or os.path.lexists(f"{folder}/.git"):
-                searches += (_search(folder, self._places),)
+                searches += (_search(folder, self._locations),)
             self._searches[folder] = searches
         return self._searches[folder]
 
 
-def indirectly_protected(top: str, places: Places) -> list[str]:
+def indirectly_protected(top: str, locations: Locations) -> list[str]:
     """The protected paths with ordinary names that belong to the working tree at `top`."""
-    return list(_search(top, places).found)
+    return list(_search(top, locations).found)
 
 
-def _by_name(path: str, places: Places, *, is_folder: bool) -> str:
+def _by_name(path: str, locations: Locations, *, is_folder: bool) -> str:
     # A tree that itself lies in an agent's folder, as its worktrees do, is still an ordinary tree.
-    if within(path, places.root):
-        path = f"/./{path[len(places.root) + 1 :]}"
+    if within(path, locations.root):
+        path = f"/./{path[len(locations.root) + 1 :]}"
     return why_protected_name(path) or (why_protected_name(f"{path}/") if is_folder else "")
 
 
 class _Search:
     """One look for the protected paths of a working tree. It holds until something that it read changes."""
 
-    def __init__(self, top: str, places: Places) -> None:
+    def __init__(self, top: str, locations: Locations) -> None:
         self._top = top
-        self._places = places
-        self._config = config_of(top, places.home)
+        self._locations = locations
+        self._config = config_of(top, locations.home)
         self._tracked_links = tracked_links(top)
         self._stamps: dict[str, Stamp] = {}
         self._scripts: set[str] = set()
@@ -101,14 +101,14 @@ class _Search:
         self.by_folded_path = {folded(path): why for path, why in self.found.items()}
 
     def is_current(self) -> bool:
-        if self._config is not config_of(self._top, self._places.home):
+        if self._config is not config_of(self._top, self._locations.home):
             return False
         if self._tracked_links != tracked_links(self._top):
             return False
         return all(stamp_of(path) == stamp for path, stamp in self._stamps.items())
 
     def _find_git_programs(self) -> None:
-        top, home, config = self._top, self._places.home, self._config
+        top, home, config = self._top, self._locations.home, self._config
         folders = git_folders(f"{top}/.git")
         for path in (*folders, *config.stamps):
             self._add(path, GIT_OWN)
@@ -133,15 +133,15 @@ class _Search:
                 self._follow_script(str(hook), RUN_BY_GIT)
 
     def _find_link_targets(self) -> None:
-        top, home = self._top, self._places.home
+        top, home = self._top, self._locations.home
         links = [*self._tracked_links, *self._links_in(top)]
         for folder in Path(top).glob(".*"):
-            if folder.name != ".git" and _by_name(str(folder), self._places, is_folder=True):
+            if folder.name != ".git" and _by_name(str(folder), self._locations, is_folder=True):
                 links += self._links_in(str(folder))
         # A repository of dotfiles holds the files that the home folder's names lead to.
         links += [*self._links_in(home), *self._links_in(f"{home}/.config")]
         for link, target in links:
-            if why := _by_name(link, self._places, is_folder=os.path.isdir(target)):
+            if why := _by_name(link, self._locations, is_folder=os.path.isdir(target)):
                 self._add(link, why)
 
     def _links_in(self, folder: str) -> tuple[Link, ...]:
@@ -155,7 +155,7 @@ class _Search:
         self._scripts.add(script)
         self._stamps[script] = stamp_of(script)
         with suppress(OSError), open(script, encoding="utf-8", errors="replace") as file:
-            text = re.sub(r"(?m)^\s*#.*", "", file.read(LARGEST_SCRIPT))
+            text = re.sub(r"(?m)^\s*#.*", "", file.read(MAX_SCRIPT))
             for path in self._files_named(text, os.path.dirname(os.path.realpath(script))):
                 if Path(path).suffix in (".sh", ".bash", ".zsh") or _is_program(path):
                     self._add(path, why)
@@ -174,8 +174,8 @@ class _Search:
     def _add(self, path: str, why: str) -> None:
         """Both ends of a link count: replacing the link changes what runs as surely as editing its target."""
         for each in (path, os.path.realpath(path)):
-            is_above_tree = within(self._places.root, each) or within(self._top, each)
-            is_known = _by_name(each, self._places, is_folder=not os.path.isfile(each))
+            is_above_tree = within(self._locations.root, each) or within(self._top, each)
+            is_known = _by_name(each, self._locations, is_folder=not os.path.isfile(each))
             if not is_above_tree and not is_known and each != os.devnull:
                 self.found.setdefault(each, why)
 
@@ -183,10 +183,10 @@ class _Search:
 _latest: dict[tuple[str, str, str], _Search] = {}
 
 
-def _search(top: str, places: Places) -> _Search:
-    key = (top, places.root, places.home)
+def _search(top: str, locations: Locations) -> _Search:
+    key = (top, locations.root, locations.home)
     if key not in _latest or not _latest[key].is_current():
-        _latest[key] = _Search(top, places)
+        _latest[key] = _Search(top, locations)
     return _latest[key]
 
 

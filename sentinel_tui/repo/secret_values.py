@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl, quote, unquote
 from sentinel_tui.repo.environment import is_secret_name
 from sentinel_tui.repo.lazy_re import lazy
 
-SHORTEST_PASSWORD = 6
-SHORTEST_KEY = 8
+MIN_PASSWORD = 6
+MIN_KEY = 8
 
 _SETTING = lazy(
     r"""(?<![\w.-])([\w.-]{1,100})["']?[ \t]*(?:[=: ][ \t]*(?:"((?:[^"\\]|\\.){1,8000})"|'([^']{1,8000})')"""
@@ -235,7 +235,7 @@ def _is_secret_setting(name: str, value: str) -> bool:
         # As in Helm charts, this names a secret that is kept elsewhere.
         return False
     if "PASS" in name and _PASSWORD_NAME.search(name) and value.isdigit():
-        return len(value) >= SHORTEST_PASSWORD
+        return len(value) >= MIN_PASSWORD
     is_password = bool(_PASSWORD_NAME.search(name))
     if not is_password and (not is_secret_name(name) or _PUBLIC_NAME.search(name)):
         return False
@@ -245,11 +245,11 @@ def _is_secret_setting(name: str, value: str) -> bool:
         return True
     # A name such as AUTH_USER only tells what a secret is for, and CACHE_KEY=user_profile is no key.
     is_mixed = re.search(r"[A-Za-z]", value) and re.search(r"\d", value) and not re.search(r"[/: ]", value)
-    return is_secret_name(name.rpartition("_")[2]) and len(value) >= SHORTEST_KEY and bool(is_mixed)
+    return is_secret_name(name.rpartition("_")[2]) and len(value) >= MIN_KEY and bool(is_mixed)
 
 
 def _may_be_password(value: str) -> bool:
-    if len(value) < SHORTEST_PASSWORD:
+    if len(value) < MIN_PASSWORD:
         return False
     if is_random(value):
         return True

@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-LARGEST_FILE = 1_000_000
+MAX_FILE = 1_000_000
 Fault = Callable[[str], Exception]
 
 
-def read_text(path: Path, fault: Fault, largest: int = LARGEST_FILE) -> str:
+def read_text(path: Path, fault: Fault, largest: int = MAX_FILE) -> str:
     """A missing file is empty. One that was meant to be read and cannot be raises `fault`, as it may hold a limit."""
     try:
         status = path.stat()

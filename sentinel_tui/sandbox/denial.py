@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 
-class Blocked(Struct, frozen=True):
+class Denial(Struct, frozen=True):
     kind: Literal["network", "port", "secret", "write", "git", "unsaved", "other"]
     target: str = ""
     """A port's number, a secret's absolute path or `$NAME`, the absolute path to open for a write, or plain words.

@@ -10,14 +10,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from sentinel_tui.repo.paths import within
-from sentinel_tui.sandbox.denial import Blocked
-from sentinel_tui.sandbox.mount_table import Walls, upwards
+from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.mount_table import MountTable, upwards
 from sentinel_tui.sandbox.sockets import is_socket, listening_ports
 
-MOST_FINDINGS = 5
-MOST_LINES = 200
-MOST_SAMPLED = 500
-MOST_GUESSES = 5
+MAX_FINDINGS = 5
+MAX_LINES = 200
+MAX_SAMPLED = 500
+MAX_GUESSES = 5
 _READ_ONLY = re.compile(r"read-only file system|EROFS", re.IGNORECASE)
 _BUSY = re.compile(r"resource busy|EBUSY", re.IGNORECASE)
 _READ_ONLY_DATABASE = re.compile(r"readonly database|SQLITE_READONLY|unable to open database file", re.IGNORECASE)
@@ -41,7 +41,7 @@ _PATH = re.compile(
 
 
 class Confinement(Struct, frozen=True):
-    walls: Walls
+    mounts: MountTable
     cwd: str
     home: str
     network: bool
@@ -50,20 +50,20 @@ class Confinement(Struct, frozen=True):
     """The names of the variables that were taken out."""
 
 
-def losses_prevented(output: str, held: Confinement) -> list[Blocked]:
+def losses_prevented(output: str, held: Confinement) -> list[Denial]:
     """The writes to what undo could not bring back. These are worth a card even where the command succeeded."""
-    guarded = [path for path in held.walls.reasons if held.walls.access(path) == "read"]
+    guarded = [path for path in held.mounts.reasons if held.mounts.access(path) == "read"]
     lines = [line[:1000] for line in dict.fromkeys(output.splitlines()) if _STOPPED_WRITE.search(line)]
     found: list[str] = []
     unplaced = []
-    for line in lines[-MOST_LINES:]:
+    for line in lines[-MAX_LINES:]:
         named = _guarded_in(line, guarded, held)
         found += named
         if not named:
             unplaced.append(line)
-    for line in unplaced[-MOST_GUESSES:]:
+    for line in unplaced[-MAX_GUESSES:]:
         found += _guessed(line, output, guarded, held)
-    return [Blocked(held.walls.reasons[path], path) for path in dict.fromkeys(found)][:MOST_FINDINGS]
+    return [Denial(held.mounts.reasons[path], path) for path in dict.fromkeys(found)][:MAX_FINDINGS]
 
 
 def _guarded_in(line: str, guarded: Collection[str], held: Confinement) -> list[str]:
@@ -79,9 +79,9 @@ def _guarded_in(line: str, guarded: Collection[str], held: Confinement) -> list[
 def _guessed(line: str, output: str, guarded: Collection[str], held: Confinement) -> list[str]:
     """Some errors name no file, or name it from a folder that we do not know."""
     if _READ_ONLY_DATABASE.search(line):
-        return [path for path in guarded if held.walls.reasons[path] == "unsaved" and _holds_database(path)]
+        return [path for path in guarded if held.mounts.reasons[path] == "unsaved" and _holds_database(path)]
     paths = list(_paths(line, held))
-    if any(held.walls.access(path) == "read" for path in paths):
+    if any(held.mounts.access(path) == "read" for path in paths):
         return []
     names = {os.path.basename(path) for path in paths}
     found = [path for path in guarded if not names.isdisjoint(map(os.path.basename, _sample(path)))]
@@ -91,7 +91,7 @@ def _guessed(line: str, output: str, guarded: Collection[str], held: Confinement
 
 def _sample(path: str) -> list[str]:
     """The path, and the first of what lies beneath it."""
-    return [path, *map(str, islice(Path(path).rglob("*"), MOST_SAMPLED))]
+    return [path, *map(str, islice(Path(path).rglob("*"), MAX_SAMPLED))]
 
 
 def _holds_database(path: str) -> bool:
@@ -110,45 +110,45 @@ def _paths(line: str, held: Confinement) -> Iterator[str]:
             yield os.path.realpath(os.path.join(held.cwd, spelled.strip("'\"`\u2018\u2019")))
 
 
-def diagnose(output: str, held: Confinement, session_pid: int) -> list[Blocked]:
+def diagnose(output: str, held: Confinement, session_pid: int) -> list[Denial]:
     """For a command that failed."""
     found = losses_prevented(output, held)
     if not held.network and _OFFLINE.search(output):
-        found.append(Blocked("network"))
+        found.append(Denial("network"))
     if not held.network and _REFUSED.search(output):
         out_of_reach = listening_ports("self") - listening_ports(session_pid) - set(held.ports)
-        found += [Blocked("port", port) for port in _PORT.findall(output) if int(port) in out_of_reach]
+        found += [Denial("port", port) for port in _PORT.findall(output) if int(port) in out_of_reach]
     lines = [line[:1000] for line in dict.fromkeys(output.splitlines()) if not line.startswith("bwrap: ")]
     for line in filter(_UNSET.search, lines):
-        found += [Blocked("secret", f"${word}") for word in re.findall(r"\w+", line) if word in held.dropped]
+        found += [Denial("secret", f"${word}") for word in re.findall(r"\w+", line) if word in held.dropped]
     suspects = [line for line in lines if any(sign.search(line) for sign in (_READ_ONLY, _BUSY, _DENIED, _ABSENT))]
-    for line in suspects[-MOST_LINES:]:
+    for line in suspects[-MAX_LINES:]:
         if not losses_prevented(line, held):
             found += _in_line(line, held)
-    return list(dict.fromkeys(found))[:MOST_FINDINGS]
+    return list(dict.fromkeys(found))[:MAX_FINDINGS]
 
 
-def _in_line(line: str, held: Confinement) -> Iterator[Blocked]:
-    walls = held.walls
+def _in_line(line: str, held: Confinement) -> Iterator[Denial]:
+    mounts = held.mounts
     # A message starts with who is speaking, and names the file at fault last.
     for match in reversed(list(_PATH.finditer(line.replace("\0", "").replace("unix://", " ")))):
         for spelled in (each.strip("'\"`\u2018\u2019") for each in (match[0], *match[0].split()[-1:])):
             if re.fullmatch("E[A-Z]+", spelled):
                 continue
             path = os.path.realpath(os.path.join(held.cwd, spelled))
-            access, exists = walls.access(path), os.path.exists(path)
+            access, exists = mounts.access(path), os.path.exists(path)
             if access == "hidden" and exists:
-                yield Blocked("secret", path)
+                yield Denial("secret", path)
                 return
             is_path = exists or " " not in spelled or (" " not in spelled.partition("/")[0])
             if is_path and access == "read" and _READ_ONLY.search(line):
-                yield Blocked("write", _to_open(path, held))
+                yield Denial("write", _to_open(path, held))
                 return
-            if exists and access == "write" and walls.is_fixed(path) and re.search("rmdir|remove|rename", line):
-                yield Blocked("other", f"moving or removing {path}")
+            if exists and access == "write" and mounts.is_fixed(path) and re.search("rmdir|remove|rename", line):
+                yield Denial("other", f"moving or removing {path}")
                 return
-            if exists and _BUSY.search(line) and walls.is_fixed(path) and not is_socket(path):
-                yield Blocked("write", path) if access == "read" else Blocked("other", f"moving or removing {path}")
+            if exists and _BUSY.search(line) and mounts.is_fixed(path) and not is_socket(path):
+                yield Denial("write", path) if access == "read" else Denial("other", f"moving or removing {path}")
                 return
 
 

@@ -15,7 +15,7 @@ _TRACKING = re.compile(r"[Bb]ranch '([^'\s]+)' set up to track '([^'\s]+)'")
 _MAY_TRACK = re.compile(r"\bpush\b.*\s(-[a-z]*u[a-z]*|--set-upstream)\b|\b(checkout|switch)\b")
 
 
-class GitWork:
+class GitSupport:
     def __init__(self, root: str, home: str, environment: Mapping[str, str], record: Path) -> None:
         """`record` names the files that are marked in the index, so that a crash leaves none marked for good."""
         self._root = root
@@ -56,7 +56,7 @@ class GitWork:
             if not marked or self._run("update-index", "--no-skip-worktree", "--", *marked) is not None:
                 self._record.unlink(missing_ok=True)
 
-    def keep_upstream(self, command: str, output: str, scratch: Path) -> None:
+    def keep_upstream(self, command: str, output: str, session_tmp: Path) -> None:
         """git could not write its configuration. Records the upstream, only ever a branch of a known remote."""
         pairs = _TRACKING.findall(output)
         if not pairs and _MAY_TRACK.search(command):
@@ -72,12 +72,12 @@ class GitWork:
                 "config", f"remote.{remote}.url"
             ):
                 self._configure(
-                    {f"branch.{branch}.remote": remote, f"branch.{branch}.merge": f"refs/heads/{name}"}, scratch
+                    {f"branch.{branch}.remote": remote, f"branch.{branch}.merge": f"refs/heads/{name}"}, session_tmp
                 )
 
-    def _configure(self, values: Mapping[str, str], scratch: Path) -> None:
+    def _configure(self, values: Mapping[str, str], session_tmp: Path) -> None:
         # In place: git would put a new file there, which running commands would not find read-only.
-        config, draft = Path(self.folders[-1], "config"), scratch / "config"
+        config, draft = Path(self.folders[-1], "config"), session_tmp / "config"
         lock = config.with_suffix(".lock")
         with suppress(OSError):
             lock.touch(exist_ok=False)

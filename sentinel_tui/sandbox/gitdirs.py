@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import within
-from sentinel_tui.sandbox.mount_table import Walls
+from sentinel_tui.sandbox.mount_table import MountTable
 
 _STEERING = ("hooks", "config", "config.worktree", "commondir", "gitdir")
 
@@ -62,28 +62,28 @@ class GitGuard:
         self._unguarded: dict[str, str | None] = {}
         self._known: set[str] = set()
 
-    def guard(self, walls: Walls, folders: Iterable[str]) -> None:
+    def guard(self, mounts: MountTable, folders: Iterable[str]) -> None:
         # One that a command has disguised, say by moving its HEAD, is still a git folder.
         self._known.update(folders)
         for folder in sorted(self._known):
-            if walls.access(folder) != "write":
+            if mounts.access(folder) != "write":
                 continue
             if not os.access(folder, os.R_OK | os.X_OK):
-                walls.protect(folder)
+                mounts.protect(folder)
                 continue
             if not os.path.exists(f"{folder}/commondir"):
                 with suppress(OSError):
                     os.mkdir(f"{folder}/hooks")
             for other in Path(folder).glob("worktrees/*"):
                 if str(other) not in self._known:
-                    walls.protect(str(other))
+                    mounts.protect(str(other))
             for path in (f"{folder}/{name}" for name in _STEERING):
-                walls.protect(os.path.realpath(path))
+                mounts.protect(os.path.realpath(path))
                 if os.path.islink(path) or not os.path.exists(path):
                     self._unguarded.setdefault(path, _link(path))
             for hook in Path(folder).glob("hooks/*"):
                 if hook.is_symlink():
-                    walls.protect(os.path.realpath(hook))
+                    mounts.protect(os.path.realpath(hook))
 
     def forget(self, removed: Collection[str]) -> None:
         """For folders that a person agreed to remove."""

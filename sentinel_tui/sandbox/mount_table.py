@@ -32,7 +32,7 @@ def _reachable(path: str) -> str:
     return path
 
 
-class Walls:
+class MountTable:
     """Everything starts read-only. A later call overrides earlier ones, for its path and all beneath it.
 
     Paths are absolute, with links resolved. One that does not exist is passed over.

@@ -8,11 +8,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from sentinel_tui.sandbox.mount_table import Option, Walls
+from sentinel_tui.sandbox.mount_table import MountTable, Option
 from sentinel_tui.sandbox.sockets import has_abstract_sockets
 
 SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin")
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 _INSTALLERS = {
     "apt-get": "sudo apt-get install",
     "dnf": "sudo dnf install",
@@ -62,7 +62,7 @@ def _script(name: str) -> list[str]:
     return [os.path.realpath(sys.executable), "-I", "-S", str(Path(__file__).with_name(name))]
 
 
-class Enclosure:
+class Namespaces:
     def __init__(self, find: Callable[[str], str | None]) -> None:
         if sys.platform != "linux":
             raise NoSandbox(
@@ -88,7 +88,7 @@ class Enclosure:
         except OSError:
             return False
 
-    def entrance(self, walls: Walls, cwd: str, *, network: bool) -> list[Option]:
+    def entrance(self, mounts: MountTable, cwd: str, *, network: bool) -> list[Option]:
         """More of bubblewrap's options may follow, then `--` and a program.
 
         Each command gets a user namespace of its own: it can signal the others, but not read their memory,
@@ -99,7 +99,7 @@ class Enclosure:
             *([] if network else ["--net"]),
             *(self._bwrap, "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--chdir", cwd),
         ]
-        return [Option(words), *walls.options()]
+        return [Option(words), *mounts.options()]
 
     def shell(self, *, network: bool) -> list[str]:
         """The host's abstract Unix sockets come with its network, and no mount covers them."""
@@ -121,7 +121,7 @@ class Enclosure:
 
     def _start(self) -> None:
         self._line, far_end = socket.socketpair()
-        self._line.settimeout(PATIENCE_SECONDS)
+        self._line.settimeout(TIMEOUT_SECONDS)
         spaces = ("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1")
         anchor = _script("init.py")
         with far_end:

@@ -8,7 +8,7 @@ from glob import glob
 
 from msgspec import Struct
 
-from sentinel_tui.checkpoints.coverage import LARGEST_FILE, LARGEST_IGNORED_FILE
+from sentinel_tui.checkpoints.coverage import MAX_FILE, MAX_IGNORED_FILE
 from sentinel_tui.policy.gates import gates_of
 from sentinel_tui.repo.classify import (
     BUILDS,
@@ -25,16 +25,16 @@ from sentinel_tui.repo.classify import (
     why_protected_name,
 )
 from sentinel_tui.repo.gitignore import IgnoreStack
-from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.sandbox.mount_table import upwards
 from sentinel_tui.sandbox.sockets import is_socket
 
 _NEVER_ENTERED = CACHES | PACKAGE_FOLDERS
-MOST_POLLED = 500
-MOST_GATED_APART = 50
+MAX_POLLED = 500
+MAX_GATED_APART = 50
 """With more gated files than this a folder is walled off whole, since each costs the sandbox a mount."""
 HOME_DEPTH = 4
-MOST_HOME_ENTRIES = 20_000
+MAX_HOME_ENTRIES = 20_000
 _NO_PROJECTS = (
     CACHES | DEPENDENCIES | VENDORED | {".git", ".cache", ".npm", ".rustup", ".pyenv", ".nvm", "registry", "pkg"}
 )
@@ -60,15 +60,15 @@ class Findings(Struct):
     """The `.git` folder or file."""
 
 
-class Survey:
+class SensitivePathIndex:
     """Checkpoints say which folders changed. They do not cover ignored ones, so the highest folders are polled too."""
 
-    def __init__(self, places: Places) -> None:
-        self._root = places.root
-        self._own = places.own
-        self._gates = gates_of(places)
-        self._base = IgnoreStack.of_repository(places.root, places.home)
-        self._home = places.home
+    def __init__(self, locations: Locations) -> None:
+        self._root = locations.root
+        self._own = locations.own
+        self._gates = gates_of(locations)
+        self._base = IgnoreStack.of_repository(locations.root, locations.home)
+        self._home = locations.home
         self._folders: dict[str, Findings] = {}
         self._notable: dict[str, Findings] = {}
         self._polled: list[str] = []
@@ -103,7 +103,7 @@ class Survey:
             for gone in before - new.folders:
                 self._forget(gone)
         if is_reshaped:
-            self._polled = sorted(self._folders, key=lambda path: path.count("/"))[:MOST_POLLED]
+            self._polled = sorted(self._folders, key=lambda path: path.count("/"))[:MAX_POLLED]
 
     def _forget(self, folder: str) -> None:
         pending = [folder]
@@ -127,7 +127,7 @@ class Survey:
             found.ignores = found.ignores.with_gitignore(folder)
         for entry in entries:
             self._sort(entry, found)
-        if len(found.gated) > MOST_GATED_APART and folder != self._root:
+        if len(found.gated) > MAX_GATED_APART and folder != self._root:
             found.gated = {folder}
         if not is_ignored:
             made = " ".join(BUILDS_BESIDE[name] for name in names & BUILDS_BESIDE.keys()).split()
@@ -160,19 +160,19 @@ class Survey:
                 found.folders.add(path)
 
 
-class HomeSurvey:
+class HomeSecretIndex:
     """The well-known places and the top of the home folder are checked for each command, the rest once."""
 
-    def __init__(self, places: Places) -> None:
-        self._home = places.home
+    def __init__(self, locations: Locations) -> None:
+        self._home = locations.home
         self._found: set[str] = set()
         self._top: tuple[int, list[str]] = (-1, [])
-        pending, count = deque([(places.home, 1)] if places.home != "/" else []), 0
-        while pending and count < MOST_HOME_ENTRIES:
+        pending, count = deque([(locations.home, 1)] if locations.home != "/" else []), 0
+        while pending and count < MAX_HOME_ENTRIES:
             folder, depth = pending.popleft()
             for entry in _entries(folder):
                 count += 1
-                if within(entry.path, places.root) or entry.path in places.own:
+                if within(entry.path, locations.root) or entry.path in locations.own:
                     continue
                 if is_secret(entry.path) or (not entry.is_file() and is_socket(entry.path)):
                     self._found.add(entry.path)
@@ -196,7 +196,7 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 def _is_too_large(entry: os.DirEntry[str], ignores: IgnoreStack) -> bool:
     with suppress(OSError):
         size = entry.stat(follow_symlinks=False).st_size if entry.is_file(follow_symlinks=False) else 0
-        return size > LARGEST_FILE or (size > LARGEST_IGNORED_FILE and ignores.ignores(entry.path))
+        return size > MAX_FILE or (size > MAX_IGNORED_FILE and ignores.ignores(entry.path))
     return False
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import closing, suppress
 from functools import partial
 
-from sentinel_tui.sandbox.namespaces import Enclosure
+from sentinel_tui.sandbox.namespaces import Namespaces
 from sentinel_tui.sandbox.sockets import is_held_by_marked, listening_ports
 
 _LOOPBACKS = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
@@ -14,9 +14,9 @@ _Crossing = tuple[int, bool]
 """A port, and whether the commands that use it stand on the host's side."""
 
 
-class Bridges:
-    def __init__(self, enclosure: Enclosure) -> None:
-        self._enclosure = enclosure
+class PortForwards:
+    def __init__(self, namespaces: Namespaces) -> None:
+        self._namespaces = namespaces
         self._servers: dict[_Crossing, list[asyncio.Server]] = {}
         self._users: dict[str, set[_Crossing]] = {}
         self._links: dict[asyncio.StreamWriter, str] = {}
@@ -25,7 +25,7 @@ class Bridges:
         """A command with the network stands on the host's side, so its bridges lead into the session."""
         if not ports:
             return
-        host, session = listening_ports("self"), listening_ports(self._enclosure.pid)
+        host, session = listening_ports("self"), listening_ports(self._namespaces.pid)
         # A port that nobody listens on stays free, since the command may be about to start its own server.
         far_only = session - host if from_host else host - session
         self._users[mark] = {
@@ -49,13 +49,13 @@ class Bridges:
                 server.close()
 
     def _socket(self, family: socket.AddressFamily, *, on_host: bool) -> socket.socket:
-        made = socket.socket(family) if on_host else self._enclosure.socket(family)
+        made = socket.socket(family) if on_host else self._namespaces.socket(family)
         made.setblocking(False)
         return made
 
     async def _carry(self, crossing: _Crossing, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         port, from_host = crossing
-        pid, peer = self._enclosure.pid, writer.get_extra_info("peername")
+        pid, peer = self._namespaces.pid, writer.get_extra_info("peername")
         with closing(writer), suppress(OSError):
             users = (mark for mark, crossings in self._users.items() if peer and crossing in crossings)
             user = next(

@@ -24,11 +24,11 @@ class Reaper:
         self._marker = f"SENTINEL_SESSION_{uuid4().hex.upper()}"
         self._watcher: subprocess.Popen[bytes] | None = None
 
-    def start(self, pulse: str = "") -> dict[str, str]:
-        """Returns the variable to put in each child's environment. `pulse` is the stem of the files to beat on."""
+    def start(self, heartbeat: str = "") -> dict[str, str]:
+        """Returns the variable to put in each child's environment. `heartbeat` is the stem of the files to beat on."""
         if self._watcher is None:
             self._watcher = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, self._marker, str(os.getsid(0)), pulse],
+                [sys.executable, "-P", "-m", __name__, self._marker, str(os.getsid(0)), heartbeat],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -68,23 +68,23 @@ def _end_marked(marker: str, spared_session: int) -> None:
     end_family(lambda process: marker in process.environ(), spared_session)
 
 
-def _watch(marker: str, spared_session: int, pulse: str) -> None:
+def _watch(marker: str, spared_session: int, heartbeat: str) -> None:
     # A signal sent to Sentinel's whole tree must leave the watcher to do its work.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     import_module("sentinel_tui.sandbox.process_tree")  # Now, so that the clean-up needs no file.
     placeholders, partial = set[str](), b""
     while True:
-        beat(pulse)
+        beat(heartbeat)
         if select.select([0], [], [], BEAT_SECONDS)[0]:
             if not (data := os.read(0, 65536)):
                 break
             *paths, partial = (partial + data).split(b"\0")
             placeholders.update(map(os.fsdecode, paths))
-    beat(pulse)
+    beat(heartbeat)
     _end_marked(marker, spared_session)
     remove_abandoned(placeholders)  # before the last beat, or it would pass for a later touch by the person
-    beat(pulse, is_last=True)
+    beat(heartbeat, is_last=True)
 
 
 if __name__ == "__main__":

@@ -11,22 +11,22 @@ from uuid import uuid4
 from msgspec import Struct
 
 from sentinel_tui.checkpoints.records import Checkpoint
-from sentinel_tui.policy.sandbox_access import Room
+from sentinel_tui.policy.sandbox_access import SandboxProfile
 from sentinel_tui.repo.classify import SELF_IGNORING
 from sentinel_tui.repo.environment import COMMAND_MARK, without_secrets
 from sentinel_tui.repo.git import GitError, git_folders
-from sentinel_tui.repo.paths import Places, within
-from sentinel_tui.sandbox.denial import Blocked
+from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevented
-from sentinel_tui.sandbox.git_support import GitWork, exclusions
+from sentinel_tui.sandbox.git_support import GitSupport, exclusions
 from sentinel_tui.sandbox.gitdirs import disarm
 from sentinel_tui.sandbox.launcher import write_launcher
-from sentinel_tui.sandbox.mount_plan import Mason
-from sentinel_tui.sandbox.mount_table import Option, Walls
-from sentinel_tui.sandbox.namespaces import PATIENCE_SECONDS, Enclosure, NoSandbox, explain, find_program
+from sentinel_tui.sandbox.mount_plan import MountPlanner
+from sentinel_tui.sandbox.mount_table import MountTable, Option
+from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, Namespaces, NoSandbox, explain, find_program
 from sentinel_tui.sandbox.placeholders import Placeholders
-from sentinel_tui.sandbox.port_forward import Bridges
-from sentinel_tui.sandbox.session_tmp import Scratch
+from sentinel_tui.sandbox.port_forward import PortForwards
+from sentinel_tui.sandbox.session_tmp import SessionTmp
 from sentinel_tui.sandbox.sockets import HostSockets, listening_ports
 from sentinel_tui.session.write_set import NAMES_GIT
 from sentinel_tui.workspace.workspace import Workspace
@@ -36,32 +36,32 @@ QUIET_SWEEPS = 20
 """So many in a row must find the sandbox empty, since one look can miss a process that forks and exits."""
 
 
-class Cell(Struct):
+class SandboxedCommand(Struct):
     argv: list[str]
     environment: Mapping[str, str]
     shell_text: str
     """The same, for an agent that runs commands in a shell of its own. A `cd` inside carries over to that shell."""
     mark: str
-    walls: Walls
+    mounts: MountTable
 
 
-class Aftermath(Struct):
-    blocked: list[Blocked] = []
+class SandboxResult(Struct):
+    blocked: list[Denial] = []
     warnings: list[str] = []
     """For the person: what the command left behind that had to be taken away."""
 
 
-class Containment:
-    def __init__(self, workspace: Workspace, places: Places) -> None:
+class Sandbox:
+    def __init__(self, workspace: Workspace, locations: Locations) -> None:
         self._workspace = workspace
-        self._places = places
-        self.root = places.root
-        self._scratch: Scratch | None = None
+        self._locations = locations
+        self.root = locations.root
+        self._session_tmp: SessionTmp | None = None
         self.has_overlays = False
         """Whether unapproved code gets tool caches of its own. That takes bubblewrap 0.11 and Linux 5.11."""
-        self._enclosure: Enclosure | None = None
+        self._namespaces: Namespaces | None = None
         self._sweeper: asyncio.Task[None] | None = None
-        self._running: dict[str, tuple[str, Room, Confinement]] = {}
+        self._running: dict[str, tuple[str, SandboxProfile, Confinement]] = {}
         self._changed: set[str] = set()
         self._repositories: set[str] = set()
         self._warnings: list[str] = []
@@ -75,154 +75,161 @@ class Containment:
         try:
             await asyncio.to_thread(self._build)
             self.has_overlays = True
-            if await self._probe(Room(is_strict=True)):
+            if await self._probe(SandboxProfile(is_strict=True)):
                 self.has_overlays = False
-                if failure := await self._probe(Room()):
+                if failure := await self._probe(SandboxProfile()):
                     raise explain(failure)
         except (NoSandbox, GitError, OSError, subprocess.TimeoutExpired) as error:
             await self.close()
             return str(error) if isinstance(error, NoSandbox) else f"The sandbox could not be set up: {error}."
         return ""
 
-    async def enter(self, command: str, cwd: Path, room: Room) -> Cell:
-        if (enclosure := self._enclosure) is None or (scratch := self._scratch) is None:
+    async def enter(self, command: str, cwd: Path, profile: SandboxProfile) -> SandboxedCommand:
+        if (namespaces := self._namespaces) is None or (session_tmp := self._session_tmp) is None:
             raise NoSandbox("The sandbox is not open.")
-        enclosure.revive()
+        namespaces.revive()
         mark = uuid4().hex
         changed, self._changed = self._changed, set()
-        self._mason.survey.refresh(changed)
-        self._repositories = set(self._mason.survey.all("repositories"))
-        walls = self._mason.walls(command, room, mark, self._sockets.paths(enclosure.pid))
-        scratch.is_stale |= room.network
-        if room.is_strict and self.has_overlays:
-            walls.overlays = scratch.overlays(self._mason.caches(), is_idle=not self._running and enclosure.is_empty())
-        entrance = enclosure.entrance(walls, str(cwd), network=room.network)
-        if room.writes_git or NAMES_GIT.search(command):
-            entrance += self._keep_secrets_from_git(walls, mark, scratch.folder)
-        kept = without_secrets(self._environment, room.revealed, network=room.network)
-        added = {COMMAND_MARK: mark, **(_without_tracking(kept) if room.writes_git else {})}
-        shell = enclosure.shell(network=room.network)
-        argv, text = write_launcher(scratch.folder / mark, entrance, shell, command, kept, added)
+        self._mount_planner.path_index.refresh(changed)
+        self._repositories = set(self._mount_planner.path_index.all("repositories"))
+        mounts = self._mount_planner.mounts(command, profile, mark, self._sockets.paths(namespaces.pid))
+        session_tmp.is_stale |= profile.network
+        if profile.is_strict and self.has_overlays:
+            mounts.overlays = session_tmp.overlays(
+                self._mount_planner.caches(), is_idle=not self._running and namespaces.is_empty()
+            )
+        entrance = namespaces.entrance(mounts, str(cwd), network=profile.network)
+        if profile.writes_git or NAMES_GIT.search(command):
+            entrance += self._keep_secrets_from_git(mounts, mark, session_tmp.folder)
+        kept = without_secrets(self._environment, profile.revealed, network=profile.network)
+        added = {COMMAND_MARK: mark, **(_without_tracking(kept) if profile.writes_git else {})}
+        shell = namespaces.shell(network=profile.network)
+        argv, text = write_launcher(session_tmp.folder / mark, entrance, shell, command, kept, added)
         dropped = self._environment.keys() - kept.keys()
-        held = Confinement(walls, str(cwd), self._places.home, room.network, room.host_ports, dropped)
-        self._running[mark] = command, room, held
+        held = Confinement(mounts, str(cwd), self._locations.home, profile.network, profile.host_ports, dropped)
+        self._running[mark] = command, profile, held
         if self._sweeper is None or self._sweeper.done():
-            self._sweeper = asyncio.create_task(self._keep_sweeping(enclosure))
-        await self._bridges.open(mark, room.host_ports, from_host=room.network)
-        return Cell(argv, {**kept, **added}, text, mark, walls)
+            self._sweeper = asyncio.create_task(self._keep_sweeping(namespaces))
+        await self._port_forwards.open(mark, profile.host_ports, from_host=profile.network)
+        return SandboxedCommand(argv, {**kept, **added}, text, mark, mounts)
 
-    async def leave(self, cell: Cell, output: str, *, ok: bool) -> Aftermath:
-        if self._enclosure is None or self._scratch is None or cell.mark not in self._running:
-            return Aftermath()
-        command, room, held = self._running.pop(cell.mark)
-        warnings, self._warnings = [*self._warnings, *self._mason.guard.sweep()], []
-        blocked = losses_prevented(output, held) if ok else diagnose(output, held, self._enclosure.pid)
-        warnings += self._mason.finish(cell.mark)
-        self._release(cell.mark)
-        if room.writes_git:
-            self._git.keep_upstream(command, output, self._scratch.folder)
-        return Aftermath(blocked, warnings)
+    async def leave(self, sandboxed: SandboxedCommand, output: str, *, ok: bool) -> SandboxResult:
+        if self._namespaces is None or self._session_tmp is None or sandboxed.mark not in self._running:
+            return SandboxResult()
+        command, profile, held = self._running.pop(sandboxed.mark)
+        warnings, self._warnings = [*self._warnings, *self._mount_planner.guard.sweep()], []
+        blocked = losses_prevented(output, held) if ok else diagnose(output, held, self._namespaces.pid)
+        warnings += self._mount_planner.finish(sandboxed.mark)
+        self._release(sandboxed.mark)
+        if profile.writes_git:
+            self._git.keep_upstream(command, output, self._session_tmp.folder)
+        return SandboxResult(blocked, warnings)
 
     def is_empty(self) -> bool:
-        return self._enclosure is None or self._enclosure.is_empty()
+        return self._namespaces is None or self._namespaces.is_empty()
 
     def host_ports(self) -> set[int]:
         """Those that the host serves and the session does not."""
-        return listening_ports("self") - listening_ports(self._enclosure.pid) if self._enclosure else set()
+        return listening_ports("self") - listening_ports(self._namespaces.pid) if self._namespaces else set()
 
     def inspect_new_repositories(self) -> list[str]:
         """Call it after a contained command's checkpoint. Returns warnings."""
-        if self._enclosure is None:
+        if self._namespaces is None:
             return []
-        survey = self._mason.survey
+        path_index = self._mount_planner.path_index
         changed, self._changed = self._changed, set()
-        survey.refresh(changed)
-        new = set(survey.all("repositories")) - self._repositories
+        path_index.refresh(changed)
+        new = set(path_index.all("repositories")) - self._repositories
         self._repositories |= new
-        return [warning for entry in sorted(new) for warning in disarm(entry, self._places.root)]
+        return [warning for entry in sorted(new) for warning in disarm(entry, self._locations.root)]
 
     def noticed(self, checkpoint: Checkpoint) -> None:
         """Keeps the survey of the tree's secrets and protected files current."""
-        self._changed.update(f"{self._places.root}/{change.path}" for change in checkpoint.changes)
+        self._changed.update(f"{self._locations.root}/{change.path}" for change in checkpoint.changes)
 
     async def close(self) -> None:
         if self._sweeper:
             self._sweeper.cancel()
             self._sweeper = None
-        enclosure, self._enclosure = self._enclosure, None
-        if enclosure:
-            await asyncio.to_thread(enclosure.close)
-            self._mason.guard.sweep(is_idle=not self._running)
+        namespaces, self._namespaces = self._namespaces, None
+        if namespaces:
+            await asyncio.to_thread(namespaces.close)
+            self._mount_planner.guard.sweep(is_idle=not self._running)
             for mark in self._running:
-                self._mason.finish(mark)
+                self._mount_planner.finish(mark)
             for mark in (*self._running, ""):
                 self._release(mark)
             self._running.clear()
-        scratch, self._scratch = self._scratch, None
-        if scratch:
-            await asyncio.to_thread(scratch.close)
+        session_tmp, self._session_tmp = self._session_tmp, None
+        if session_tmp:
+            await asyncio.to_thread(session_tmp.close)
 
     def _build(self) -> None:
-        places, environment = self._places, self._environment
+        locations, environment = self._locations, self._environment
 
         def find(name: str) -> str | None:
-            writable = (places.root, *places.temp, f"{places.home}/.cache")
+            writable = (locations.root, *locations.temp, f"{locations.home}/.cache")
             return find_program(
                 name, environment.get("PATH", ""), lambda path: not any(within(path, top) for top in writable)
             )
 
-        enclosure = Enclosure(find)
+        namespaces = Namespaces(find)
         try:
-            self._scratch = Scratch(self._workspace.state / "sandbox")
-            record = self._scratch.folder.with_name(f"{self._workspace.history_folder.name}.marked")
-            self._git = GitWork(places.root, places.home, environment, record)
-            self._mason = Mason(places, environment, self._git, Placeholders(self.on_placeholder))
+            self._session_tmp = SessionTmp(self._workspace.state / "sandbox")
+            record = self._session_tmp.folder.with_name(f"{self._workspace.history_folder.name}.marked")
+            self._git = GitSupport(locations.root, locations.home, environment, record)
+            self._mount_planner = MountPlanner(locations, environment, self._git, Placeholders(self.on_placeholder))
             self._sockets = HostSockets()
-            self._bridges = Bridges(enclosure)
+            self._port_forwards = PortForwards(namespaces)
         except BaseException:
-            enclosure.close()
+            namespaces.close()
             raise
-        self._enclosure = enclosure
+        self._namespaces = namespaces
 
-    async def _probe(self, room: Room) -> str:
+    async def _probe(self, profile: SandboxProfile) -> str:
         """Returns what went wrong."""
-        cell = await self.enter("true", self._workspace.root, room)
+        sandboxed = await self.enter("true", self._workspace.root, profile)
         ran = await asyncio.to_thread(
-            subprocess.run, cell.argv, env=cell.environment, input=b"", capture_output=True, timeout=PATIENCE_SECONDS
+            subprocess.run,
+            sandboxed.argv,
+            env=sandboxed.environment,
+            input=b"",
+            capture_output=True,
+            timeout=TIMEOUT_SECONDS,
         )
-        await self.leave(cell, "", ok=True)
+        await self.leave(sandboxed, "", ok=True)
         return ran.stderr.decode(errors="replace") + "\n" if ran.returncode else ""
 
-    async def _keep_sweeping(self, enclosure: Enclosure) -> None:
+    async def _keep_sweeping(self, namespaces: Namespaces) -> None:
         """A command's background children outlive it, so this ends only once they have ended too."""
         quiet = 0
         while quiet < QUIET_SWEEPS:
             await asyncio.sleep(SWEEP_SECONDS)
-            quiet = quiet + 1 if not self._running and enclosure.is_empty() else 0
-            self._warnings += self._mason.guard.sweep(is_idle=not self._running)
+            quiet = quiet + 1 if not self._running and namespaces.is_empty() else 0
+            self._warnings += self._mount_planner.guard.sweep(is_idle=not self._running)
 
     def _release(self, mark: str) -> None:
-        self._bridges.close(mark)
+        self._port_forwards.close(mark)
         self._git.unmark(mark)
-        for folder in self._mason.placeholders.release(mark):
+        for folder in self._mount_planner.placeholders.release(mark):
             # These tools write the file only into a folder that they made themselves.
             if os.path.basename(folder) in SELF_IGNORING:
                 with suppress(OSError), open(f"{folder}/.gitignore", "x") as file:
                     file.write("*\n")
 
-    def _keep_secrets_from_git(self, walls: Walls, mark: str, scratch: Path) -> list[Option]:
-        survey, options = self._mason.survey, []
-        masked = [path for path in survey.all("secrets") if walls.access(path) == "hidden"]
+    def _keep_secrets_from_git(self, mounts: MountTable, mark: str, session_tmp: Path) -> list[Option]:
+        path_index, options = self._mount_planner.path_index, []
+        masked = [path for path in path_index.all("secrets") if mounts.access(path) == "hidden"]
         self._git.mark(masked, mark)
-        for number, entry in enumerate(survey.all("repositories")):
+        for number, entry in enumerate(path_index.all("repositories")):
             top = os.path.dirname(entry)
             inside = [path for path in masked if within(path, top)]
             for folder in git_folders(entry)[-1:] if inside else ():
-                if os.path.realpath(file := f"{folder}/info/exclude") == file and walls.access(file) != "hidden":
-                    self._mason.placeholders.make(file, mark, is_file=True)
+                if os.path.realpath(file := f"{folder}/info/exclude") == file and mounts.access(file) != "hidden":
+                    self._mount_planner.placeholders.make(file, mark, is_file=True)
                     with suppress(OSError):
                         if os.path.isfile(file):
-                            (copy := scratch / f"{mark}.{number}").write_bytes(exclusions(file, top, inside))
+                            (copy := session_tmp / f"{mark}.{number}").write_bytes(exclusions(file, top, inside))
                             options.append(Option(["--ro-bind", str(copy), file]))
         return options
 

@@ -13,7 +13,7 @@ YOUNGEST_ABANDONED_SECONDS = 60
 """A younger one may not be locked yet."""
 
 
-class Scratch:
+class SessionTmp:
     def __init__(self, parent: Path) -> None:
         """Also removes those that killed sessions left."""
         self.folder = parent / uuid4().hex

@@ -7,19 +7,19 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from sentinel_tui.checkpoints.coverage import LARGEST_FILE
-from sentinel_tui.policy.sandbox_access import Room
+from sentinel_tui.checkpoints.coverage import MAX_FILE
+from sentinel_tui.policy.sandbox_access import SandboxProfile
 from sentinel_tui.repo.build_output import folder_kind, is_compiled, not_built
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.gitignore import is_ignored
-from sentinel_tui.repo.paths import Places, within
-from sentinel_tui.sandbox.mount_table import Walls, upwards
-from sentinel_tui.sandbox.path_index import Survey
+from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.sandbox.mount_table import MountTable, upwards
+from sentinel_tui.sandbox.path_index import SensitivePathIndex
 
-MOST_MOUNTS = 100
-MOST_APART = 20
+MAX_MOUNTS = 100
+MAX_APART = 20
 """With more paths than this to guard in one folder, the folder is guarded whole."""
-MOST_LISTED = 20_000
+MAX_LISTED = 20_000
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
@@ -30,10 +30,10 @@ class _Listing(Struct):
 
 
 class Unsaved:
-    def __init__(self, places: Places, survey: Survey) -> None:
-        self._root = places.root
-        self._home = places.home
-        self._survey = survey
+    def __init__(self, locations: Locations, path_index: SensitivePathIndex) -> None:
+        self._root = locations.root
+        self._home = locations.home
+        self._path_index = path_index
         self._listings: dict[str, _Listing] = {}
         self._made: set[str] = set()
         """The files that this session's commands made in folders such as `out`."""
@@ -42,42 +42,42 @@ class Unsaved:
 
     def folders(self, kind: str) -> list[str]:
         """The ignored folders of one kind, highest first."""
-        found = [path for path in self._survey.all("ignored") if folder_kind(path, self._root) == kind]
+        found = [path for path in self._path_index.all("ignored") if folder_kind(path, self._root) == kind]
         return sorted(found, key=lambda path: path.count("/"))
 
-    def guard(self, walls: Walls, room: Room, mark: str) -> list[str]:
+    def guard(self, mounts: MountTable, profile: SandboxProfile, mark: str) -> list[str]:
         """Returns the paths that it made read-only."""
-        if room.only_edits:
+        if profile.only_edits:
             return []
         folders = [path for path in self.folders("data") if _entries(path)]
         self._before[mark] = set()
         for folder, files in self._unbuilt():
             self._before[mark] |= files
             kept = sorted(files - self._made)
-            folders += kept if len(kept) <= MOST_APART else [folder]
-        large = [path for path in self._survey.all("large") if not is_compiled(path)]
-        if room.stashes_untracked:
+            folders += kept if len(kept) <= MAX_APART else [folder]
+        large = [path for path in self._path_index.all("large") if not is_compiled(path)]
+        if profile.stashes_untracked:
             large = [path for path in large if is_ignored(path, self._root, self._home)]
-        opened = {*room.losable, *self._tracked([*folders, *large], room)}
+        opened = {*profile.losable, *self._tracked([*folders, *large], profile)}
         paths = {part for path in (*folders, *large) for part in _without(path, opened)}
         paths = _bounded({each for path in paths for each in _with_side_files(path)}, self._root)
-        return protect(walls, paths, room, opened)
+        return protect(mounts, paths, profile, opened)
 
     def note_made(self, mark: str) -> None:
         """Call it when a command has ended."""
         if (before := self._before.pop(mark, None)) is not None:
-            self._survey.refresh(())
+            self._path_index.refresh(())
             now = {path for _, files in self._unbuilt() for path in files}
             self._made = (self._made & now) | (now - before)
 
-    def _tracked(self, paths: Collection[str], room: Room) -> Iterator[str]:
+    def _tracked(self, paths: Collection[str], profile: SandboxProfile) -> Iterator[str]:
         """A checkpoint holds a tracked file though a rule ignores it, and git holds a large one that it replaces."""
         index, start = index_of(self._root), len(self._root) + 1
         tops = tuple(f"{path[start:]}/" for path in paths if index.tracks(path[start:]))
         if not tops:
             return
         for path in (f"{self._root}/{name}" for name in index.files if f"{name}/".startswith(tops)):
-            if room.writes_git or not os.path.isfile(path) or os.path.getsize(path) <= LARGEST_FILE:
+            if profile.writes_git or not os.path.isfile(path) or os.path.getsize(path) <= MAX_FILE:
                 yield path
 
     def _unbuilt(self) -> Iterator[tuple[str, set[str]]]:
@@ -88,18 +88,20 @@ class Unsaved:
             yield folder, listing.unbuilt
 
 
-def protect(walls: Walls, paths: Collection[str], room: Room, opened: Collection[str] = ()) -> list[str]:
+def protect(
+    mounts: MountTable, paths: Collection[str], profile: SandboxProfile, opened: Collection[str] = ()
+) -> list[str]:
     """Spares what a person granted by name. A grant for a folder higher up was given for something else."""
-    granted = {each for path in room.writable for each in _with_side_files(path)}
+    granted = {each for path in profile.writable for each in _with_side_files(path)}
     guarded = []
     for path in sorted(paths):
         if path in granted or any(within(path, top) for top in opened):
             continue
-        inside = [each for each in (*granted, *opened) if within(each, path) and walls.access(each) == "write"]
-        walls.protect(path)
-        for each in inside[:MOST_APART]:
+        inside = [each for each in (*granted, *opened) if within(each, path) and mounts.access(each) == "write"]
+        mounts.protect(path)
+        for each in inside[:MAX_APART]:
             if os.path.realpath(each) == each:
-                walls.allow(each)
+                mounts.allow(each)
         guarded.append(path)
     return guarded
 
@@ -116,7 +118,7 @@ def _without(path: str, opened: Collection[str]) -> list[str]:
             pending += [entry.path for entry in _entries(each)]
         else:
             parts.append(each)
-    return parts if len(parts) <= MOST_APART else [path]
+    return parts if len(parts) <= MAX_APART else [path]
 
 
 def _with_side_files(path: str) -> list[str]:
@@ -128,10 +130,10 @@ def _with_side_files(path: str) -> list[str]:
 
 def _bounded(paths: set[str], root: str) -> set[str]:
     """Past the limit, the folders that hold the most paths are guarded whole."""
-    while len(paths) > MOST_MOUNTS:
+    while len(paths) > MAX_MOUNTS:
         parents = Counter(os.path.dirname(path) for path in paths)
         del parents[root]
-        crowded = [folder for folder, count in parents.most_common(1) if count > MOST_APART]
+        crowded = [folder for folder, count in parents.most_common(1) if count > MAX_APART]
         counts = Counter(each for path in paths for each in upwards(path) if each.startswith(f"{root}/"))
         top = crowded[0] if crowded else max(counts, key=lambda folder: (counts[folder], len(folder)))
         if counts[top] == 1:
@@ -143,7 +145,7 @@ def _bounded(paths: set[str], root: str) -> set[str]:
 def _list(top: str) -> _Listing:
     stamps, files, pending = {}, list[str](), deque([top])
     above = os.path.dirname(top)
-    while pending and len(files) < MOST_LISTED:
+    while pending and len(files) < MAX_LISTED:
         folder = pending.popleft()
         stamps[folder] = _stamp(folder)
         for entry in _entries(folder):

@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import Callable
 
 from sentinel_tui.agents.own_sandbox import own_sandbox
-from sentinel_tui.agents.protocol import Agent, AgentError, Setup, WrongOptions
+from sentinel_tui.agents.protocol import Agent, AgentError, ConfigError, Setup
 from sentinel_tui.agents.script import Script
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import Started
-from sentinel_tui.session.services import Parts
+from sentinel_tui.session.services import SessionServices
 
 
-class AgentLife:
-    def __init__(self, parts: Parts, script: Script | None, on_change: Callable[[], None]) -> None:
+class AgentLifecycle:
+    def __init__(self, parts: SessionServices, script: Script | None, on_change: Callable[[], None]) -> None:
         self._parts = parts
         self._script = script
         self._on_change = on_change
@@ -36,7 +36,7 @@ class AgentLife:
                     await self._launch()
             except Exception as error:
                 await self.fail(error)
-                if isinstance(error, WrongOptions) and self.on_wrong_options:
+                if isinstance(error, ConfigError) and self.on_wrong_options:
                     self.on_wrong_options(str(error))
         self._on_change()
 
@@ -58,14 +58,14 @@ class AgentLife:
         # A prompt given at the start meets the same fault as the start itself, within one turn.
         if (told := (self._parts.timeline.turn, message)) != self._last_told:
             self._last_told = told
-            self._parts.feed.notice("error", message)
+            self._parts.bus.notice("error", message)
         await self.drop()
 
     async def drop(self) -> None:
         agent, self.agent = self.agent, None
         self.resting.set()
-        self._parts.desk.close()
-        self._parts.desk.clear()
+        self._parts.pending_cards.close()
+        self._parts.pending_cards.clear()
         if agent:
             await agent.close()
         await self._parts.host.finish_all()
@@ -96,9 +96,9 @@ class AgentLife:
         finally:
             await first_checkpoint
         self._forgets = False
-        await parts.purse.expect(model)
-        parts.feed.emit(Started(kind.name, model, self._script is not None, parts.no_sandbox))
+        await parts.budget_enforcer.expect(model)
+        parts.bus.emit(Started(kind.name, model, self._script is not None, parts.no_sandbox))
         if parts.no_sandbox and (own := await asyncio.to_thread(own_sandbox, kind.name, workspace.environment)):
-            parts.feed.notice("info", f"Commands run in {own}.")
+            parts.bus.notice("info", f"Commands run in {own}.")
         if not kind.enforces.every_call:
-            parts.feed.notice("warning", f"{kind.title}: {kind.enforces.describe()}.")
+            parts.bus.notice("warning", f"{kind.title}: {kind.enforces.describe()}.")

@@ -12,7 +12,7 @@ from threading import Thread
 from sentinel_tui.printable import printable
 from sentinel_tui.repo.environment import without_provider_keys
 
-LONGEST_TEXT = 300
+MAX_TEXT = 300
 _APPLESCRIPT = "on run words_\ndisplay notification (item 2 of words_) with title (item 1 of words_)\nend run"
 
 
@@ -21,7 +21,7 @@ def alert(title: str, text: str, environment: Mapping[str, str], *, bell: bool =
     if bell and os.isatty(2):
         with suppress(OSError):
             os.write(2, b"\a")
-    title, text = (printable(" ".join(each.split())[:LONGEST_TEXT], lines=False) for each in (title, text))
+    title, text = (printable(" ".join(each.split())[:MAX_TEXT], lines=False) for each in (title, text))
     if sys.platform == "darwin":
         name, words = "osascript", ["-e", _APPLESCRIPT, "--", title, text]
     else:

@@ -11,18 +11,18 @@ from sentinel_tui.cards.answers import covered, grant_of, opened_gates, remember
 from sentinel_tui.cards.approval import approval_card
 from sentinel_tui.cards.editing import run_instead, with_edit
 from sentinel_tui.errors import SessionError
-from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import EDIT, Card
 from sentinel_tui.policy.calls import MAIN, ToolCall
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.ledger import LedgerError
-from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.paths import within
 from sentinel_tui.session.minting import Minter
-from sentinel_tui.session.pending_cards import WITHDRAWN, Desk
+from sentinel_tui.session.pending_cards import WITHDRAWN, PendingCards
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.shell.keys import shape_key
-from sentinel_tui.workspace.rules.approvals import Keeper
+from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
 REJECTIONS = ("reject", "explain")
 _SWEEPS = re.compile(r"\bgit (clean|stash push\|pop( -\S+)* (-a|--all))\b")
@@ -45,18 +45,20 @@ class Ruling(Struct, frozen=True):
 class Parking(Protocol):
     """Where the questions of an unattended session wait."""
 
-    async def consult(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
+    async def complete(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
         """The ruling that a person's answer gives. Without one it has no reason, and the question is parked."""
 
 
-class Clearance:
-    def __init__(self, feed: Feed, desk: Desk, keeper: Keeper, minter: Minter, timeline: Timeline) -> None:
+class Authorizer:
+    def __init__(
+        self, bus: EventBus, pending_cards: PendingCards, approvals: ApprovalStore, minter: Minter, timeline: Timeline
+    ) -> None:
         self._timeline = timeline
-        self._feed = feed
-        self._desk = desk
-        self._keeper = keeper
+        self._bus = bus
+        self._pending_cards = pending_cards
+        self._approvals = approvals
         self._minter = minter
-        self._monitor = keeper.monitor
+        self._monitor = approvals.monitor
         self.parking: Parking | None = None
 
     async def rule(self, call: ToolCall) -> Ruling:
@@ -73,18 +75,18 @@ class Clearance:
             return monitor.with_losses(monitor.judge(call), at_risk)
 
         def card() -> Awaitable[Card]:
-            return approval_card(call, verdict, Path(call.cwd or monitor.places.cwd), self._keeper, at_risk)
+            return approval_card(call, verdict, Path(call.cwd or monitor.locations.cwd), self._approvals, at_risk)
 
         verdict = monitor.with_losses(verdict, at_risk)
-        accepted: set[Need] = set()
+        accepted: set[Requirement] = set()
         ruling = Ruling(True, verdict.reason)
-        while verdict.outcome != "refuse" and not accepted.issuperset(verdict.needs):
+        while verdict.outcome != "refuse" and not accepted.issuperset(verdict.requirements):
             if not monitor.is_attended:
                 return await self._unattended(call, verdict, card)
             shown = with_edit(await card(), call)
-            answer = await self._desk.ask(
+            answer = await self._pending_cards.ask(
                 shown,
-                lambda asked=verdict: judge().needs != asked.needs,  # type: ignore[misc]
+                lambda asked=verdict: judge().requirements != asked.requirements,  # type: ignore[misc]
             )
             if answer.value == EDIT.value:
                 if (text := answer.text.strip()) in ("", call.summary.strip()):
@@ -95,36 +97,36 @@ class Clearance:
             if answer.value in REJECTIONS:
                 return rejection(verdict, answer.text)
             if answer is not WITHDRAWN:
-                accepted.update(verdict.needs)
+                accepted.update(verdict.requirements)
                 ruling = self._accept(call, verdict, grant_of(shown, answer.value))
             verdict = judge()
         if verdict.outcome == "refuse":
             return Ruling(False, verdict.reason, verdict=verdict)
         return structs.replace(ruling, verdict=verdict, reason=ruling.reason if accepted else verdict.reason)
 
-    def grant(self, principal: str, needs: Sequence[Need], grant: str, source: str) -> tuple[str, ...]:
+    def grant(self, principal: str, requirements: Sequence[Requirement], grant: str, source: str) -> tuple[str, ...]:
         """Mints what a person's answer gives, and returns the rules that it stored. `grant` is from `grant_of`."""
         stored: tuple[str, ...] = ()
         try:
-            stored = store_rules(self._keeper, principal, needs, grant, source)
+            stored = store_rules(self._approvals, principal, requirements, grant, source)
         except SessionError as error:
-            self._feed.notice("error", f"Allowed for now, but not remembered. {error}")
-        self.mint(principal, needs, grant, is_stored=bool(stored))
+            self._bus.notice("error", f"Allowed for now, but not remembered. {error}")
+        self.mint(principal, requirements, grant, is_stored=bool(stored))
         return stored
 
-    def mint(self, principal: str, needs: Sequence[Need], grant: str, *, is_stored: bool) -> None:
+    def mint(self, principal: str, requirements: Sequence[Requirement], grant: str, *, is_stored: bool) -> None:
         """The part of an answer that holds for this session."""
-        places = self._monitor.places
-        self._minter.mint(opened_gates(needs, grant))
-        self._minter.mint(widened_scope(needs, grant, places), principal)
+        locations = self._monitor.locations
+        self._minter.mint(opened_gates(requirements, grant))
+        self._minter.mint(widened_scope(requirements, grant, locations), principal)
         if is_stored and (principal != MAIN or self._monitor.authority.team):
-            rules = [need.rule for need in remembered(needs, grant, places) if need.rule]
+            rules = [requirement.rule for requirement in remembered(requirements, grant, locations) if requirement.rule]
             shapes = [shape_key(rule.by or rule.target) for rule in rules if rule.kind == "shape" or rule.by]
             self._minter.mint([Capability("ledger", shape, "person") for shape in shapes], principal)
-        self._desk.review()
+        self._pending_cards.review()
 
     async def _at_risk(self, verdict: Verdict) -> list[str]:
-        root = self._monitor.places.root
+        root = self._monitor.locations.root
         paths = [path for path in verdict.writes if within(path, root)]
         sweeps = any(map(_SWEEPS.search, verdict.shapes))
         if verdict.outcome == "refuse" or verdict.grade == "look":
@@ -132,8 +134,8 @@ class Clearance:
         return await self._timeline.at_risk(paths, whole_tree=sweeps)
 
     def _accept(self, call: ToolCall, verdict: Verdict, grant: str) -> Ruling:
-        stored = self.grant(call.principal, verdict.needs, grant, call.summary)
-        kinds = {need.kind for need in covered(verdict.needs, grant)}
+        stored = self.grant(call.principal, verdict.requirements, grant, call.summary)
+        kinds = {requirement.kind for requirement in covered(verdict.requirements, grant)}
         if stored:
             said = "Approved always"
         elif "gate" in kinds:
@@ -147,10 +149,10 @@ class Clearance:
         return Ruling(True, f"{said}. {verdict.reason}", "person", remembered=stored)
 
     async def _unattended(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
-        ruling = await self.parking.consult(call, verdict, card) if self.parking else Ruling(False, "")
+        ruling = await self.parking.complete(call, verdict, card) if self.parking else Ruling(False, "")
         if ruling.reason:
             return ruling
-        why = " ".join(list(dict.fromkeys(need.why for need in verdict.needs))[:3])
+        why = " ".join(list(dict.fromkeys(requirement.why for requirement in verdict.requirements))[:3])
         if call.principal != MAIN:
             instead = "Leave it, say in your report that it was refused, and finish your own task."
         elif self._monitor.authority.team:
@@ -168,13 +170,15 @@ def rejection(verdict: Verdict, message: str) -> Ruling:
     return Ruling(False, reason, "person", verdict, told=f"The user rejected this, and it did not run. {words}")
 
 
-def store_rules(keeper: Keeper, principal: str, needs: Sequence[Need], grant: str, source: str) -> tuple[str, ...]:
+def store_rules(
+    approvals: ApprovalStore, principal: str, requirements: Sequence[Requirement], grant: str, source: str
+) -> tuple[str, ...]:
     """The part of an answer that goes into the ledger, in words."""
-    kept = remembered(needs, grant, keeper.monitor.places)
+    kept = remembered(requirements, grant, approvals.monitor.locations)
     if not kept:
         return ()
     try:
-        stored = keeper.always(principal, Verdict("ask", "run", "", needs=tuple(kept)), source)
+        stored = approvals.always(principal, Verdict("ask", "run", "", requirements=tuple(kept)), source)
     except LedgerError as error:
         raise SessionError(str(error)) from error
     return tuple(rule.describe() for rule in stored)

@@ -8,43 +8,43 @@ from decimal import Decimal
 from time import monotonic
 from uuid import uuid4
 
-from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, WrongOptions
-from sentinel_tui.journal.bus import Feed
+from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, ConfigError
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Card, Choice
 from sentinel_tui.journal.events import Metered
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.session.pending_cards import Desk
+from sentinel_tui.session.pending_cards import PendingCards
 from sentinel_tui.spend.clock import Clock
 from sentinel_tui.spend.limits import Limits, as_options, in_rounds, in_words
 from sentinel_tui.spend.prices import Prices
 from sentinel_tui.spend.reservations import (
     DEFAULT_TOKENS,
     DOLLARS,
-    SMALLEST_REPLY,
+    MIN_REPLY,
     TOKENS,
     Amounts,
-    Bid,
     Charge,
     Limit,
+    ReservationRequest,
     doubled,
 )
-from sentinel_tui.spend.session_spend import Budget
+from sentinel_tui.spend.session_spend import SessionSpend
 from sentinel_tui.spend.usage import Extras, Usage
 from sentinel_tui.workspace.config import Config
 
 WARNING_SHARE = Decimal("0.8")
 POLL_SECONDS = 0.1
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 """After this long behind other requests, one takes whatever is left."""
 _WITHIN_A_TURN = ("dollars", "tokens", "time")
 
 
-class Purse:
+class BudgetEnforcer:
     def __init__(
         self,
-        feed: Feed,
-        desk: Desk,
+        bus: EventBus,
+        pending_cards: PendingCards,
         options: Options,
         config: Config,
         on_raise: Callable[[Amounts], None],
@@ -54,13 +54,15 @@ class Purse:
     ) -> None:
         self._is_attended = is_attended
         self._worded: Callable[[str], str] = in_rounds if options.loop and not is_attended else str
-        self._feed = feed
-        self._desk = desk
+        self._bus = bus
+        self._pending_cards = pending_cards
         self._on_raise = on_raise
         self._on_time_up = on_time_up
         self._prices = Prices(options.price, config.prices)
-        till = feed.journal.spend
-        self._budget = Budget(till, feed.session, Limits(till, feed.session, options, config, is_attended=is_attended))
+        spend_store = bus.journal.spend
+        self._budget = SessionSpend(
+            spend_store, bus.session, Limits(spend_store, bus.session, options, config, is_attended=is_attended)
+        )
         self.clock = Clock(self._beat)
         self._turn = ExitStack()
         self._turn_to_ask = asyncio.Lock()
@@ -83,10 +85,10 @@ class Purse:
     def why_stopped(self) -> str:
         """At which limits, or ''. One with something left was not reached: it is too small for the next request."""
         left, sentences = self._budget.left("turns", *_WITHIN_A_TURN), []
-        for limit, need in self._short.items():
-            if need and left[limit] > 0:
+        for limit, requirement in self._short.items():
+            if requirement and left[limit] > 0:
                 rest = f"the {limit.title} has {limit.words(left[limit])} left"
-                sentences.append(f"The next request could take up to {limit.words(need)}, but {rest}.")
+                sentences.append(f"The next request could take up to {limit.words(requirement)}, but {rest}.")
             else:
                 title = re.sub("turn |token ", "", limit.title)
                 sentences.append(f"Reached the {title} of {limit.words(self.limits[limit])}.")
@@ -126,10 +128,10 @@ class Purse:
             self._meet(model)
         self._publish()
         if self._no_price:
-            raise WrongOptions(self._no_price)
+            raise ConfigError(self._no_price)
 
     def has_turn_left(self) -> bool:
-        self._feed.keep(self._budget.refresh)
+        self._bus.keep(self._budget.refresh)
         self._short = self._budget.used_up("turns", *_WITHIN_A_TURN)
         return not self._short
 
@@ -147,7 +149,7 @@ class Purse:
         self._turn.close()
         is_void, self._is_turn_unused = self.declined and self._is_turn_unused and self._is_metered, False
         if is_void:
-            self._feed.keep(self._budget.return_turn)
+            self._bus.keep(self._budget.return_turn)
             self._publish()
         return is_void
 
@@ -158,10 +160,10 @@ class Purse:
         self._meet(model)
         if self._no_price:
             raise AgentError(self._no_price)
-        budget, bid = self._budget, Bid(self._prices, model, prompt_tokens, wanted)
-        least = bid.worst_case(min(wanted, SMALLEST_REPLY))
+        budget, bid = self._budget, ReservationRequest(self._prices, model, prompt_tokens, wanted)
+        least = bid.worst_case(min(wanted, MIN_REPLY))
         async with self._turn_to_ask:
-            impatient = monotonic() + PATIENCE_SECONDS
+            impatient = monotonic() + TIMEOUT_SECONDS
             while not self.declined:
                 if not budget.used_up("time") and (cap := budget.hold(request, bid, can_wait=monotonic() < impatient)):
                     return cap
@@ -195,16 +197,16 @@ class Purse:
             self._budget.limits.lift(limit, amount)
         self._short, self.declined = {}, False
         self._on_raise({limit: amount for limit, amount in higher.items() if limit in self._budget.limits.own})
-        self._feed.notice("info", self._worded(f"You raised the limit to {in_words(higher)}."))
+        self._bus.notice("info", self._worded(f"You raised the limit to {in_words(higher)}."))
         self._publish()
 
     async def _within(self, *units: str) -> bool:
         if self._no_price:
             if not self.declined:
-                self._feed.notice("error", self._no_price)
+                self._bus.notice("error", self._no_price)
             self.declined = True
             return False
-        self._feed.keep(self._budget.refresh)
+        self._bus.keep(self._budget.refresh)
         if not self._budget.used_up(*units):
             return True
         async with self._turn_to_ask:
@@ -220,7 +222,7 @@ class Purse:
         self._models.add(model)
         limits, cost = self._budget.limits, self._prices.cost(model, Usage(input=1, output=1))
         if self._prices.is_borrowed(model):
-            self._feed.notice("warning", f"{model} has no known price, so it is charged at your --price.")
+            self._bus.notice("warning", f"{model} has no known price, so it is charged at your --price.")
         self._budget.expects_unpriced |= cost is None
         if cost is None and (limit := limits.uncountable()):
             other = "set daily_tokens in config.toml" if limit.is_daily else "--token-limit"
@@ -229,17 +231,17 @@ class Purse:
                 f" Give --price IN,OUT (dollars for a million tokens) or {other}."
             )
         elif cost is None and (unkept := limits.in_dollars):
-            self._feed.notice("warning", f"The price of {model} is unknown, so {in_words(unkept)} cannot be kept.")
+            self._bus.notice("warning", f"The price of {model} is unknown, so {in_words(unkept)} cannot be kept.")
         elif not cost and TOKENS not in limits.own | limits.defaults:
             limits.defaults[TOKENS] = Decimal(DEFAULT_TOKENS)
             why, advice = ("unknown", " Give --price IN,OUT to count dollars.") if cost is None else ("zero", "")
-            self._feed.notice(
+            self._bus.notice(
                 "info", f"The price of {model} is {why}, so the limit is {DEFAULT_TOKENS:,} tokens.{advice}"
             )
 
     def _beat(self, seconds: float) -> None:
         # Waiting for the person is not work.
-        self._budget.unsaved_seconds += 0 if self._desk else seconds
+        self._budget.unsaved_seconds += 0 if self._pending_cards else seconds
         self._publish()
         # With someone there, the next step asks instead, and no work is cut short.
         if self.clock and not self._is_attended and (short := self._budget.used_up("time")):
@@ -247,12 +249,12 @@ class Purse:
             self._on_time_up()
 
     def _publish(self) -> None:
-        self._feed.keep(self._budget.save)
-        self._feed.emit(self.meter())
+        self._bus.keep(self._budget.save)
+        self._bus.emit(self.meter())
         for limit, amount in self.limits.items():
             if (limit, amount) not in self._warned and WARNING_SHARE <= (share := self._share(limit)) < 1:
                 self._warned.add((limit, amount))
-                self._feed.notice("warning", self._worded(f"{int(share * 100)}% of the {limit.title} is spent."))
+                self._bus.notice("warning", self._worded(f"{int(share * 100)}% of the {limit.title} is spent."))
 
     def _share(self, limit: Limit) -> Decimal:
         return self._budget.spent(limit) / self.limits[limit] if self.limits[limit] else Decimal(1)
@@ -262,7 +264,10 @@ class Purse:
         return self._higher(self._short or {max(self.limits, key=self._share): Decimal(0)})
 
     def _higher(self, short: Amounts) -> Amounts:
-        return {limit: doubled(self.limits[limit], self._budget.spent(limit), need) for limit, need in short.items()}
+        return {
+            limit: doubled(self.limits[limit], self._budget.spent(limit), requirement)
+            for limit, requirement in short.items()
+        }
 
     async def _raised(self, short: Amounts) -> bool:
         self._short = short
@@ -284,7 +289,7 @@ class Purse:
                 Choice("n", "stop", "stop here"),
             ),
         )
-        self.declined = (await self._desk.ask(card)).value != "raise"
+        self.declined = (await self._pending_cards.ask(card)).value != "raise"
         if not self.declined:
             self._raise_to(higher)
         return not self.declined

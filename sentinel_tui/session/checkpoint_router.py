@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Literal
 
 from sentinel_tui.checkpoints.records import Checkpoint
-from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Checkpointed
 
 Suspect = Literal["agent", "background"] | None
@@ -12,15 +12,15 @@ Suspect = Literal["agent", "background"] | None
 was cut off, or else only a command that still runs in the background."""
 
 
-class News:
-    def __init__(self, feed: Feed) -> None:
-        self._feed = feed
+class CheckpointRouter:
+    def __init__(self, bus: EventBus) -> None:
+        self._bus = bus
         self.listeners: list[Callable[[Checkpoint, Suspect], None]] = []
         self._by_step: dict[str, list[Checkpoint]] = {}
         self._untold: set[str] = set()
 
     def step_id(self, call: str) -> str:
-        return f"{self._feed.session}/{call}"
+        return f"{self._bus.session}/{call}"
 
     def collect(self, call: str) -> None:
         """Keeps back the checkpoints of this call until it ends."""
@@ -31,7 +31,7 @@ class News:
         for checkpoint in checkpoints:
             if checkpoint.id in self._untold:
                 self._untold.remove(checkpoint.id)
-                self._feed.emit(Checkpointed(checkpoint))
+                self._bus.emit(Checkpointed(checkpoint))
         return checkpoints
 
     def hear(self, checkpoints: Iterable[Checkpoint]) -> None:
@@ -43,7 +43,7 @@ class News:
     def missed(self, past: Iterable[Checkpoint]) -> list[Checkpoint]:
         """Those of this session's steps that it did not live to see."""
         own = [checkpoint for checkpoint in past if self._own_steps(checkpoint)]
-        events = self._feed.journal.events(self._feed.session, only=Checkpointed) if own else []
+        events = self._bus.journal.events(self._bus.session, only=Checkpointed) if own else []
         seen = {event.checkpoint.id for event in events if isinstance(event, Checkpointed)}
         return [checkpoint for checkpoint in own if checkpoint.id not in seen]
 
@@ -57,8 +57,8 @@ class News:
             self._by_step[step].append(checkpoint)
         if running:
             self._untold.add(checkpoint.id)
-        elif steps or note.session == self._feed.session or note.kind not in ("step", "start"):
-            self._feed.emit(Checkpointed(checkpoint))
+        elif steps or note.session == self._bus.session or note.kind not in ("step", "start"):
+            self._bus.emit(Checkpointed(checkpoint))
         if steps:
             return "agent" if running != steps else None
         return "background" if note.kind in ("person", "start", "manual") or note.is_wide else None

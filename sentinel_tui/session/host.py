@@ -13,15 +13,15 @@ from sentinel_tui.agents.protocol import AgentError, CommandResult, Decision, Qu
 from sentinel_tui.cards.editing import edited_call, was_edited
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.errors import SessionError
-from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Card, Choice
 from sentinel_tui.journal.events import Called, Decided, Retired, Said, Spawned, Streamed
 from sentinel_tui.policy.calls import MAIN, Exec, Grant, Read, ToolCall
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.refusals import Refusals
-from sentinel_tui.session.authorizer import Clearance, Ruling
-from sentinel_tui.session.budget import Purse
-from sentinel_tui.session.pending_cards import Desk
+from sentinel_tui.session.authorizer import Authorizer, Ruling
+from sentinel_tui.session.budget import BudgetEnforcer
+from sentinel_tui.session.pending_cards import PendingCards
 from sentinel_tui.session.steps import Step, Steps
 from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
 
@@ -39,18 +39,25 @@ class Life(Protocol):
 
 class SessionHost:
     def __init__(
-        self, monitor: Monitor, feed: Feed, desk: Desk, purse: Purse, clearance: Clearance, steps: Steps, life: Life
+        self,
+        monitor: Monitor,
+        bus: EventBus,
+        pending_cards: PendingCards,
+        budget_enforcer: BudgetEnforcer,
+        authorizer: Authorizer,
+        steps: Steps,
+        lifecycle: Life,
     ) -> None:
         self._monitor = monitor
-        self._feed = feed
-        self._desk = desk
-        self._purse = purse
-        self._clearance = clearance
+        self._bus = bus
+        self._pending_cards = pending_cards
+        self._budget_enforcer = budget_enforcer
+        self._authorizer = authorizer
         self._steps = steps
-        self._life = life
+        self._lifecycle = lifecycle
         self._edits: dict[str, str] = {}
         """What the model must hear with the result of each edited call."""
-        self.refusals = Refusals(feed.journal.redacted)
+        self.refusals = Refusals(bus.journal.redacted)
         self.environment: Mapping[str, str] = {}
         self.sandbox_known = asyncio.Event()
         self.fault = ""
@@ -59,19 +66,19 @@ class SessionHost:
         """Sentinel's own words, waiting for the main agent's next prompt or tool result."""
 
     async def authorize(self, call: ToolCall) -> Decision:
-        self._feed.emit(Called(call.id, call.principal, call.tool, call.summary))
+        self._bus.emit(Called(call.id, call.principal, call.tool, call.summary))
         edit = ""
         try:
             ruling = await self._rule(call)
-            self._feed.record(self._decided(call, ruling))
+            self._bus.record(self._decided(call, ruling))
             while ruling.edited and call.is_rewritable:
                 call, edit = edited_call(call, ruling.edited), was_edited(ruling.edited)
-                self._feed.emit(Called(call.id, call.principal, call.tool, call.summary))
+                self._bus.emit(Called(call.id, call.principal, call.tool, call.summary))
                 ruling = await self._rule(call)
-                self._feed.record(self._decided(call, ruling))
+                self._bus.record(self._decided(call, ruling))
         except asyncio.CancelledError:
             await self._steps.abandon(call.id)
-            self._feed.emit(self._decided(call, Ruling(False, "The turn ended before an answer.")))
+            self._bus.emit(self._decided(call, Ruling(False, "The turn ended before an answer.")))
             raise
         except Exception as error:
             await self._steps.abandon(call.id)
@@ -79,7 +86,7 @@ class SessionHost:
             cause = str(error) if expected else f"{type(error).__name__}: {error}"
             self.fault = cause if expected else self.fault
             ruling = Ruling(False, f"Sentinel could not clear this call, so it did not run. {cause}", stop=expected)
-            self._feed.emit(self._decided(call, ruling))
+            self._bus.emit(self._decided(call, ruling))
         step = self._steps.running.get(call.id)
         if edit and ruling.allowed:
             self._edits[call.id] = edit
@@ -91,7 +98,7 @@ class SessionHost:
             ruling.told or ruling.reason,
             stop=ruling.stop or (gives_up and call.principal == MAIN),
             gives_up=gives_up,
-            command=step.cell.shell_text if step and step.cell else None,
+            command=step.sandboxed.shell_text if step and step.sandboxed else None,
         )
 
     async def run_command(self, call_id: str, timeout: float) -> CommandResult:
@@ -125,16 +132,16 @@ class SessionHost:
         return self._monitor.has_sandbox
 
     def stream(self, principal: str, text: str, *, thinking: bool = False) -> None:
-        self._feed.emit(Streamed(principal, text, thinking))
+        self._bus.emit(Streamed(principal, text, thinking))
 
     def said(self, principal: str, text: str, *, thinking: bool = False) -> None:
-        self._feed.emit(Said(principal, text, thinking))
+        self._bus.emit(Said(principal, text, thinking))
 
     def notify(self, text: str) -> None:
-        self._feed.notice("info", text)
+        self._bus.notice("info", text)
 
     async def reserve(self, request_id: str, model: str, prompt_tokens: int, output_tokens: int) -> int:
-        return await self._purse.reserve(request_id, model, prompt_tokens, output_tokens)
+        return await self._budget_enforcer.reserve(request_id, model, prompt_tokens, output_tokens)
 
     def used(
         self,
@@ -146,23 +153,23 @@ class SessionHost:
         estimated: bool = False,
         extras: Extras = NO_EXTRAS,
     ) -> None:
-        self._purse.used(request_id, principal, model, usage, extras, estimated=estimated)
+        self._budget_enforcer.used(request_id, principal, model, usage, extras, estimated=estimated)
 
     def note_subscription(self) -> None:
-        self._purse.note_subscription()
+        self._budget_enforcer.note_subscription()
 
     async def within_budget(self) -> bool:
-        return await self._purse.within_budget()
+        return await self._budget_enforcer.within_budget()
 
     def spawn(self, principal: str, parent: str, role: str, task: str, grant: Grant | None = None) -> str:
         store = self._monitor.derive(principal, parent, role, task, grant)
         holds = store.describe()
-        self._feed.emit(Spawned(principal, parent, role, task, holds, store.capabilities, (*sorted(store.withheld),)))
+        self._bus.emit(Spawned(principal, parent, role, task, holds, store.capabilities, (*sorted(store.withheld),)))
         return holds
 
     def retire(self, principal: str) -> None:
         self._monitor.authority.retire(principal)
-        self._feed.emit(Retired(principal))
+        self._bus.emit(Retired(principal))
 
     def forwardable(self, text: str) -> str:
         return self.refusals.forwardable(text)
@@ -174,27 +181,27 @@ class SessionHost:
         choices = [Choice(key, key, option) for key, option in options.items()]
         choices.append(Choice("r", "own", "answer in your own words", takes_text=True))
         card = Card(uuid4().hex, "question", principal, "The agent asks", question.text, tuple(choices))
-        answer = await self._desk.ask(card)
+        answer = await self._pending_cards.ask(card)
         return options.get(answer.value, answer.text)
 
     def remember(self, conversation: bytes) -> None:
-        self._feed.keep(lambda: self._feed.journal.remember(self._feed.session, conversation))
+        self._bus.keep(lambda: self._bus.journal.remember(self._bus.session, conversation))
 
     def woke(self) -> None:
-        self._life.woke()
+        self._lifecycle.woke()
 
     def settled(self, problem: AgentError | None = None) -> None:
-        self._life.settled(problem)
+        self._lifecycle.settled(problem)
 
     async def _rule(self, call: ToolCall) -> Ruling:
         if call.principal in self.refusals.given_up:
             return Ruling(False, ENOUGH)
-        if not await self._purse.within_budget():
+        if not await self._budget_enforcer.within_budget():
             return Ruling(False, "The session's budget is spent.", stop=True)
-        ruling = await self._clearance.rule(call)
+        ruling = await self._authorizer.rule(call)
         if ruling.allowed and ruling.verdict:
-            step = Step(call, ruling.verdict, Path(call.cwd or self._monitor.places.cwd))
-            self._feed.journal.secrets.learn(self._may_read(step))
+            step = Step(call, ruling.verdict, Path(call.cwd or self._monitor.locations.cwd))
+            self._bus.journal.secrets.learn(self._may_read(step))
             await self._steps.begin(step)
         elif ruling.verdict and not ruling.edited and self._monitor.remembers_refusals:
             self._monitor.note_refused(ruling.verdict)
@@ -205,7 +212,7 @@ class SessionHost:
 
     def _may_read(self, step: Step) -> Iterator[str]:
         """The files that a step names, and those that the sandbox reveals to it."""
-        yield from step.verdict.room.revealed if step.verdict.room else ()
+        yield from step.verdict.profile.revealed if step.verdict.profile else ()
         for effect in step.call.effects:
             if isinstance(effect, Read):
                 yield os.path.realpath(step.cwd / effect.path)
@@ -225,7 +232,9 @@ class SessionHost:
             verdict.grade if verdict else "",
             ruling.reason,
             ruling.remembered,
-            contained=bool(verdict and verdict.room) if any(isinstance(each, Exec) for each in call.effects) else None,
+            contained=bool(verdict and verdict.profile)
+            if any(isinstance(each, Exec) for each in call.effects)
+            else None,
             last_read=self.refusals.last_read(call) if verdict and not ruling.allowed else None,
             parked=ruling.parked,
         )

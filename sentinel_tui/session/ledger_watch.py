@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.policy.ledger import Contents, Ledger
 
 STEP_MILLISECONDS = 100
@@ -20,10 +20,10 @@ class _Stop(threading.Event):
 
 
 class LedgerWatch:
-    def __init__(self, ledgers: Sequence[Ledger], feed: Feed) -> None:
+    def __init__(self, ledgers: Sequence[Ledger], bus: EventBus) -> None:
         self.ledgers = ledgers
         self.listeners: list[Callable[[], None]] = []
-        self._feed = feed
+        self._bus = bus
         self._seen = [Contents() for _ in ledgers]
         self._stop = _Stop()
         self._thread: threading.Thread | None = None
@@ -44,9 +44,9 @@ class LedgerWatch:
         changed = [each for each in zip(self.ledgers, before, self._seen, strict=True) if each[1] is not each[2]]
         for ledger, old, new in changed:
             if new.problem and new.problem != old.problem:
-                self._feed.notice("error", new.problem)
+                self._bus.notice("error", new.problem)
             elif old.problem and not new.problem:
-                self._feed.notice("info", f"The ledger {ledger.path} is in force again.")
+                self._bus.notice("info", f"The ledger {ledger.path} is in force again.")
         for listener in list(self.listeners) if changed else ():
             listener()
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from sentinel_tui.agents.protocol import BudgetReached
 from sentinel_tui.errors import UsageError
-from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Minted, Stored
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.calls import MAIN
@@ -16,17 +16,17 @@ from sentinel_tui.policy.searches import TooManyFiles, opened_files
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.types import Search
 
-MOST_NAMES = 50_000
-PATIENCE = 60
+MAX_NAMES = 50_000
+TIMEOUT = 60
 """Seconds for the preflight's answer."""
 
 Consult = Callable[[str, str], Awaitable[str]]
 
 
 class Minter:
-    def __init__(self, monitor: Monitor, feed: Feed, options: Options) -> None:
+    def __init__(self, monitor: Monitor, bus: EventBus, options: Options) -> None:
         self._monitor = monitor
-        self._feed = feed
+        self._bus = bus
         self._stated = self._from_command_line(options)
         self._is_stated = options.write is not None or options.exec is not None
         self._names: list[str] | None = None
@@ -49,13 +49,13 @@ class Minter:
         """Raises SessionError, and grants nothing, if it cannot be journalled."""
         held = self._monitor.authority.store(principal) if principal else self._monitor.authority.ceiling
         if fresh := tuple(each for each in dict.fromkeys(capabilities) if each not in held.capabilities):
-            self._feed.record(Minted(principal or "", fresh))
+            self._bus.record(Minted(principal or "", fresh))
             self._monitor.authority.mint(fresh, principal)
 
-    def begin(self, typed: str, consult: Consult) -> None:
+    def begin(self, typed: str, complete: Consult) -> None:
         """Starts the preflight, to run beside the agent's first request."""
         if not self._is_stated and typed.strip():
-            self._preflight = asyncio.create_task(self._from_request(typed, consult))
+            self._preflight = asyncio.create_task(self._from_request(typed, complete))
 
     async def settled(self) -> None:
         if self._preflight and not self._preflight.done():
@@ -66,36 +66,40 @@ class Minter:
             self._preflight.cancel()
         await self.settled()
 
-    async def _from_request(self, typed: str, consult: Consult) -> None:
-        from sentinel_tui.policy.preflight import SYSTEM, Listing
+    async def _from_request(self, typed: str, complete: Consult) -> None:
+        from sentinel_tui.policy.preflight import SYSTEM, TreeListing
 
         requests, names = self._monitor.requests, self._names or []
         try:
-            listing = await asyncio.to_thread(Listing, names, typed)
-            async with asyncio.timeout(PATIENCE):
-                proposal = listing.read(await consult(SYSTEM, listing.question()))
+            listing = await asyncio.to_thread(TreeListing, names, typed)
+            async with asyncio.timeout(TIMEOUT):
+                proposal = listing.read(await complete(SYSTEM, listing.question()))
             capabilities = requests.mintable(proposal.write, proposal.exec, "preflight")
         except Exception as error:
             capabilities = requests.mintable(requests.named_in(typed, names), (), "rules")
             if not isinstance(error, BudgetReached):
-                self._feed.notice("info", "The preflight gave no answer, so only the files that you named are open.")
-        self._feed.keep(lambda: self.mint(capabilities))
+                self._bus.notice("info", "The preflight gave no answer, so only the files that you named are open.")
+        self._bus.keep(lambda: self.mint(capabilities))
 
     def _file_names(self) -> list[str]:
-        places, names = self._monitor.places, []
+        locations, names = self._monitor.locations, []
         try:
-            for entry in islice(opened_files(places.root, Search(hidden=False, ignored=False), places), MOST_NAMES):
-                names.append(places.shown(entry.path))
+            for entry in islice(
+                opened_files(locations.root, Search(hidden=False, ignored=False), locations), MAX_NAMES
+            ):
+                names.append(locations.shown(entry.path))
         except TooManyFiles:
             pass
         return names
 
     def _from_command_line(self, options: Options) -> list[Capability]:
-        places, capabilities = self._monitor.places, []
+        locations, capabilities = self._monitor.locations, []
         for text in options.write or ():
-            path = self._monitor.requests.path(text if text.startswith(("/", "~")) else f"{places.cwd}/{text}")
+            path = self._monitor.requests.path(text if text.startswith(("/", "~")) else f"{locations.cwd}/{text}")
             if path is None:
-                raise UsageError(f"--write {text!r} is no path in {places.root}. `sentinel ledger add` allows others.")
+                raise UsageError(
+                    f"--write {text!r} is no path in {locations.root}. `sentinel ledger add` allows others."
+                )
             capabilities.append(Capability("write", path, "command line"))
         for command in options.exec or ():
             for segment in self._monitor.segments(command):

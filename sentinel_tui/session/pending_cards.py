@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from msgspec import Struct, structs
 
-from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Answer, Card
 from sentinel_tui.journal.events import Answered, Asked
 
@@ -20,9 +20,9 @@ class _Waiting(Struct):
     is_stale: Callable[[], bool]
 
 
-class Desk:
-    def __init__(self, feed: Feed, on_change: Callable[[], None]) -> None:
-        self._feed = feed
+class PendingCards:
+    def __init__(self, bus: EventBus, on_change: Callable[[], None]) -> None:
+        self._bus = bus
         self._on_change = on_change
         self.is_closed = False
         """Set while a turn is being stopped, so that no card of a step's aftermath holds that up."""
@@ -41,13 +41,13 @@ class Desk:
         waiting = self._waiting[card.id] = _Waiting(card, asyncio.get_running_loop().create_future(), is_stale)
         answer = WITHDRAWN
         try:
-            self._feed.record(Asked(card))
+            self._bus.record(Asked(card))
             self._on_change()
             answer = await waiting.answer
             return answer
         finally:
             del self._waiting[card.id]
-            self._feed.emit(Answered(card.id, answer.value, answer.text))
+            self._bus.emit(Answered(card.id, answer.value, answer.text))
             self._on_change()
 
     def answer(self, card_id: str, answer: Answer) -> None:

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from sentinel_tui.agents.catalog import AGENTS, AgentKind
 from sentinel_tui.errors import SessionError, UsageError
-from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.redaction import Redactor
 from sentinel_tui.journal.store import Journal
@@ -19,21 +19,21 @@ from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.repo.blank import BLANK
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.sandbox.reaper import Reaper
-from sentinel_tui.sandbox.sandbox import Containment
+from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.session.aftercheck import AfterCheck, is_guarded
-from sentinel_tui.session.authorizer import Clearance
-from sentinel_tui.session.budget import Purse
+from sentinel_tui.session.authorizer import Authorizer
+from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.host import Life, SessionHost
 from sentinel_tui.session.ledger_watch import LedgerWatch
 from sentinel_tui.session.minting import Minter
-from sentinel_tui.session.pending_cards import Desk
-from sentinel_tui.session.sandbox_denials import Blocks
+from sentinel_tui.session.pending_cards import PendingCards
+from sentinel_tui.session.sandbox_denials import SandboxDenials
 from sentinel_tui.session.steps import Steps
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.spend.limits import asked_for, in_words, with_limits
 from sentinel_tui.spend.reservations import Amounts
 from sentinel_tui.workspace.config import Config, chosen_agent
-from sentinel_tui.workspace.rules.approvals import Keeper
+from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.workspace import Workspace
 
 
@@ -47,7 +47,7 @@ class Owner(Life, Protocol):
     def show_activity(self) -> None: ...
 
 
-class Parts:
+class SessionServices:
     def __init__(
         self,
         owner: Owner,
@@ -68,28 +68,32 @@ class Parts:
         self.options = options = structs.replace(options, agent=self.kind.name)
         self.monitor = monitor = build_monitor(workspace, options)
         monitor.is_attended = attended
-        self.feed = feed = Feed(self.journal, self.id)
-        self.minter = Minter(monitor, feed, options)
-        self._claim = self._claimed()
+        self.bus = bus = EventBus(self.journal, self.id)
+        self.minter = Minter(monitor, bus, options)
+        self._lease = self._claimed()
         self.journal.begin(self.id, workspace.root, options)
 
-        self.desk = desk = Desk(feed, owner.show_activity)
-        self.purse = Purse(feed, desk, options, config, self._store_limits, owner.interrupt, is_attended=attended)
-        if self.kind.enforces.usage == "none":
-            self.purse.go_unmetered()
-        self.timeline = timeline = Timeline(
-            workspace, feed, partial(is_guarded, monitor.places, Protection(monitor.places))
+        self.pending_cards = pending_cards = PendingCards(bus, owner.show_activity)
+        self.budget_enforcer = BudgetEnforcer(
+            bus, pending_cards, options, config, self._store_limits, owner.interrupt, is_attended=attended
         )
-        self.ledger_watch = LedgerWatch(monitor.ledgers, feed)
-        self.ledger_watch.listeners.append(desk.review)
-        self.containment = Containment(workspace, monitor.places)
-        monitor.host_ports = self.containment.host_ports
-        self.clearance = clearance = Clearance(feed, desk, Keeper(workspace, monitor), self.minter, timeline)
-        self.aftercheck = AfterCheck(monitor, feed, desk, timeline, clearance)
-        self.blocks = Blocks(monitor.places, desk, clearance, is_attended=attended)
+        if self.kind.enforces.usage == "none":
+            self.budget_enforcer.go_unmetered()
+        self.timeline = timeline = Timeline(
+            workspace, bus, partial(is_guarded, monitor.locations, Protection(monitor.locations))
+        )
+        self.ledger_watch = LedgerWatch(monitor.ledgers, bus)
+        self.ledger_watch.listeners.append(pending_cards.review)
+        self.sandbox = Sandbox(workspace, monitor.locations)
+        monitor.host_ports = self.sandbox.host_ports
+        self.authorizer = authorizer = Authorizer(
+            bus, pending_cards, ApprovalStore(workspace, monitor), self.minter, timeline
+        )
+        self.aftercheck = AfterCheck(monitor, bus, pending_cards, timeline, authorizer)
+        self.blocks = SandboxDenials(monitor.locations, pending_cards, authorizer, is_attended=attended)
         self.reaper = Reaper()
-        self.steps = Steps(feed, timeline, self.containment, self.aftercheck, self.blocks, self.reaper, owner.halt)
-        self.host = SessionHost(monitor, feed, desk, self.purse, clearance, self.steps, owner)
+        self.steps = Steps(bus, timeline, self.sandbox, self.aftercheck, self.blocks, self.reaper, owner.halt)
+        self.host = SessionHost(monitor, bus, pending_cards, self.budget_enforcer, authorizer, self.steps, owner)
         self.is_open = False
         self.no_sandbox = ""
         """Why commands run uncontained."""
@@ -97,7 +101,7 @@ class Parts:
     def mark_children(self) -> None:
         """From here on, whatever the session starts ends with it."""
         if not self.host.environment:
-            self.host.environment = {**self.workspace.environment, **self.reaper.start(self.timeline.pulse)}
+            self.host.environment = {**self.workspace.environment, **self.reaper.start(self.timeline.heartbeat)}
 
     async def open(self) -> None:
         """Sets up the sandbox and takes the first checkpoint, once."""
@@ -108,11 +112,11 @@ class Parts:
 
     async def close(self) -> None:
         self.steps.background.close()
-        await self.containment.close()
+        await self.sandbox.close()
         await asyncio.to_thread(self.reaper.close)
         await self.timeline.close()
         self.journal.close()
-        self._claim.close()
+        self._lease.close()
 
     async def _open_sandbox(self) -> None:
         try:
@@ -126,11 +130,11 @@ class Parts:
             return "You turned it off with --no-sandbox."
         if not self.kind.enforces.sandbox:
             return f"{self.kind.title} runs its commands where Sentinel cannot contain them."
-        return await self.containment.open(self.host.environment)
+        return await self.sandbox.open(self.host.environment)
 
     def _store_limits(self, amounts: Amounts) -> None:
         self.options = with_limits(self.options, amounts)
-        self.feed.keep(lambda: self.journal.begin(self.id, self.workspace.root, self.options))
+        self.bus.keep(lambda: self.journal.begin(self.id, self.workspace.root, self.options))
 
     def _resumed(self, prefix: str, given: Options) -> tuple[str, Options]:
         record = self.journal.find(self.workspace.root, prefix)
@@ -149,15 +153,15 @@ class Parts:
         path = self.workspace.state / "claims" / self.id
         try:
             path.parent.mkdir(exist_ok=True)
-            claim = path.open("w")
+            lease = path.open("w")
         except OSError as error:
             raise SessionError(f"Cannot write to {path.parent}: {error.strerror}. Fix that, then try again.") from error
         try:
-            fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lease, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            claim.close()
+            lease.close()
             raise SessionError(f"Session {self.id} is open in another terminal. Close it there first.") from None
-        return claim
+        return lease
 
 
 def _require_enforceable(kind: AgentKind, options: Options, config: Config) -> None:

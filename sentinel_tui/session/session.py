@@ -25,15 +25,15 @@ from sentinel_tui.journal.events import (
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.session.agent_lifecycle import AgentLife
+from sentinel_tui.session.agent_lifecycle import AgentLifecycle
 from sentinel_tui.session.checkpoint_router import Suspect
-from sentinel_tui.session.services import Parts
+from sentinel_tui.session.services import SessionServices
 from sentinel_tui.session.undo_note import undo_note
 from sentinel_tui.workspace.config import Config, load_config
 from sentinel_tui.workspace.policy_loader import session_monitor
 from sentinel_tui.workspace.workspace import Workspace
 
-LONGEST_PROMPT = 1_000_000
+MAX_PROMPT = 1_000_000
 
 
 class Session:
@@ -51,11 +51,20 @@ class Session:
         """Unattended, whatever would be asked is refused."""
         config = config or load_config(workspace)
         build_monitor = build_monitor or partial(session_monitor, config=config)
-        self.parts = parts = Parts(self, workspace, options, config, resume, build_monitor, attended=attended)
-        self.life = AgentLife(parts, script, self.show_activity)
+        self.parts = parts = SessionServices(self, workspace, options, config, resume, build_monitor, attended=attended)
+        self.lifecycle = AgentLifecycle(parts, script, self.show_activity)
         self.workspace, self.id, self.monitor = workspace, parts.id, parts.monitor
-        self.purse, self.timeline, self.ledger_watch = parts.purse, parts.timeline, parts.ledger_watch
-        self._feed, self._desk, self._host, self._minter = parts.feed, parts.desk, parts.host, parts.minter
+        self.budget_enforcer, self.timeline, self.ledger_watch = (
+            parts.budget_enforcer,
+            parts.timeline,
+            parts.ledger_watch,
+        )
+        self._bus, self._pending_cards, self._host, self._minter = (
+            parts.bus,
+            parts.pending_cards,
+            parts.host,
+            parts.minter,
+        )
         self._queue: deque[tuple[str, str, bool]] = deque()
         self._worker: asyncio.Task[None] | None = None
         self._turn: asyncio.Task[None] | None = None
@@ -65,7 +74,7 @@ class Session:
         """An after-check stopped the latest turn."""
         self.activity: Activity = "starting"
         self.subscribe(self._note_undo)
-        self.timeline.news.listeners.append(self._on_checkpoint)
+        self.timeline.router.listeners.append(self._on_checkpoint)
         if resume is not None:
             self._recall()
 
@@ -81,25 +90,25 @@ class Session:
         return self.parts.journal.events(self.id)
 
     def subscribe(self, listener: Callable[[Event], None]) -> None:
-        self._feed.listeners.append(listener)
+        self._bus.listeners.append(listener)
 
     def unsubscribe(self, listener: Callable[[Event], None]) -> None:
-        self._feed.listeners.remove(listener)
+        self._bus.listeners.remove(listener)
 
     def meter(self) -> Metered:
-        return self.purse.meter()
+        return self.budget_enforcer.meter()
 
     async def start(self) -> None:
         """Takes the first checkpoint and starts the agent. A fault is shown, and the next prompt tries again."""
-        await self.life.start()
+        await self.lifecycle.start()
 
     def send(self, text: str, typed: str | None = None, *, again: bool = False) -> None:
         """Starts a turn, or queues it behind the one that runs. Only `typed`, the part not pasted, can mint.
 
         With `again` it goes on with a turn that was cut short, and does not count against the limit in turns.
         """
-        if len(text) > LONGEST_PROMPT:
-            self._feed.notice("error", f"That prompt has {len(text):,} characters. The limit is {LONGEST_PROMPT:,}.")
+        if len(text) > MAX_PROMPT:
+            self._bus.notice("error", f"That prompt has {len(text):,} characters. The limit is {MAX_PROMPT:,}.")
             return
         self._queue.append((text, text if typed is None else typed, again))
         if self._worker is None:
@@ -111,27 +120,27 @@ class Session:
             await asyncio.wait(pending)
 
     def answer(self, card_id: str, value: str, text: str = "") -> None:
-        self._desk.answer(card_id, Answer(value, text))
+        self._pending_cards.answer(card_id, Answer(value, text))
 
     def interrupt(self) -> None:
         self._queue.clear()
-        self._desk.close()
+        self._pending_cards.close()
         if self._turn and not self._turn.cancelling():
             self._turn.cancel()
-        elif self._turn is None and (not self.life.resting.is_set() or self._desk):
+        elif self._turn is None and (not self.lifecycle.resting.is_set() or self._pending_cards):
             # Work that nobody prompted has no turn to cancel. The next prompt resumes the conversation.
-            self._chore(self.life.drop())
+            self._chore(self.lifecycle.drop())
 
     async def close(self) -> None:
         if self._closed:
             return
         self._closed = True
-        self.life.retire()
+        self.lifecycle.retire()
         self.ledger_watch.stop()
         self.interrupt()
         await self.idle()
-        async with self.life.launching:
-            await self.life.drop()
+        async with self.lifecycle.launching:
+            await self.lifecycle.drop()
         await self.parts.close()
 
     def _recall(self) -> None:
@@ -143,7 +152,7 @@ class Session:
             self._note_undo(event)
 
     def _on_checkpoint(self, checkpoint: Checkpoint, suspect: Suspect) -> None:
-        self.parts.containment.noticed(checkpoint)
+        self.parts.sandbox.noticed(checkpoint)
         may_be_ours = suspect == "agent" or (suspect == "background" and self.parts.steps.background.lingers)
         if may_be_ours and not self._closed:
             self._chore(self._check_between_steps(checkpoint, suspect))
@@ -168,13 +177,13 @@ class Session:
 
     async def _take_turn(self, text: str, typed: str, again: bool) -> None:
         self._is_counted &= again
-        self.life.fault, self._host.fault = None, ""
+        self.lifecycle.fault, self._host.fault = None, ""
         self.timeline.turn += 1
-        self.purse.declined = self.halted = self._desk.is_closed = False
+        self.budget_enforcer.declined = self.halted = self._pending_cards.is_closed = False
         self._host.refusals.forgive(MAIN)
         self.parts.blocks.left.clear()
-        self._feed.emit(Prompted(self.turn, text))
-        self._feed.keep(lambda: self.parts.journal.touch(self.id, text))
+        self._bus.emit(Prompted(self.turn, text))
+        self._bus.keep(lambda: self.parts.journal.touch(self.id, text))
         ending: Ending = "done"
         self._turn = asyncio.create_task(self._prompt(text, typed))
         try:
@@ -184,38 +193,38 @@ class Session:
         except BudgetReached:
             ending = "budget"
         except Exception as error:
-            await self.life.fail(error)
+            await self.lifecycle.fail(error)
         finally:
             self._turn = None
-            self._is_counted &= not self.purse.end_turn()
-        if self.life.agent is None and ending == "done":
+            self._is_counted &= not self.budget_enforcer.end_turn()
+        if self.lifecycle.agent is None and ending == "done":
             ending = "failed"
-            if self.life.fault is None:
-                self._feed.notice(
+            if self.lifecycle.fault is None:
+                self._bus.notice(
                     "error", "The agent stopped before the turn was over. Send a prompt to start it again."
                 )
         await self._minter.abandon()
         if self.halted or MAIN in self._host.refusals.given_up:
             ending = "halted"
-        await self._end_turn("budget" if self.purse.declined else ending)
+        await self._end_turn("budget" if self.budget_enforcer.declined else ending)
 
     async def _prompt(self, text: str, typed: str) -> None:
         await asyncio.shield(self._chore(self.start()))
-        if self.life.agent is None:
+        if self.lifecycle.agent is None:
             return
-        if not await (self.purse.within_budget() if self._is_counted else self.purse.begin_turn()):
+        if not await (self.budget_enforcer.within_budget() if self._is_counted else self.budget_enforcer.begin_turn()):
             raise BudgetReached
         self._is_counted = True
-        self._minter.begin(typed, self.life.agent.consult)
+        self._minter.begin(typed, self.lifecycle.agent.complete)
         if not self.parts.kind.enforces.every_call:
             await self.timeline.expect_unasked()
-        await self.life.agent.prompt(text, self._host.take_notes())
+        await self.lifecycle.agent.prompt(text, self._host.take_notes())
         # What this prompt mints must be there for the next one, even if this turn needed none of it.
         await self._minter.settled()
 
     async def _end_turn(self, ending: Ending) -> None:
         if ending != "done" and self._queue and ending != "interrupted":
-            self._feed.notice(
+            self._bus.notice(
                 "warning", "Not sent, since the turn stopped early:\n" + "\n".join(text for text, *_ in self._queue)
             )
             self._queue.clear()
@@ -223,21 +232,21 @@ class Session:
             if self.parts.is_open:
                 await self.timeline.catch_up()
         except HistoryError as error:
-            self._feed.notice("error", str(error))
-        self._feed.emit(TurnEnded(self.turn, ending))
+            self._bus.notice("error", str(error))
+        self._bus.emit(TurnEnded(self.turn, ending))
 
     def halt(self) -> None:
         self.halted = True
         self.interrupt()
 
     def woke(self) -> None:
-        self.life.resting.clear()
+        self.lifecycle.resting.clear()
         self.show_activity()
 
     def settled(self, problem: AgentError | None) -> None:
-        self.life.resting.set()
+        self.lifecycle.resting.set()
         if problem:
-            self._chore(self.life.fail(problem))
+            self._chore(self.lifecycle.fail(problem))
         self.show_activity()
 
     def _chore(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -247,13 +256,13 @@ class Session:
         return task
 
     def show_activity(self) -> None:
-        activity: Activity = "idle" if self.life.agent else "stopped"
-        if self._desk:
+        activity: Activity = "idle" if self.lifecycle.agent else "stopped"
+        if self._pending_cards:
             activity = "waiting"
-        elif self._worker or not self.life.resting.is_set():
+        elif self._worker or not self.lifecycle.resting.is_set():
             activity = "working"
-        elif self.life.launching.locked():
+        elif self.lifecycle.launching.locked():
             activity = "starting"
         if activity != self.activity:
             self.activity = activity
-            self._feed.emit(Became(activity))
+            self._bus.emit(Became(activity))

@@ -11,26 +11,34 @@ from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.auto_checkpoint import follow
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.leases import ANYWHERE, RETRY_SECONDS, Claim, Reach
-from sentinel_tui.checkpoints.records import PERSONS_EDITS, Checkpoint, HistoryError, Kind, Note, Plan, Prefer
-from sentinel_tui.journal.bus import Feed
+from sentinel_tui.checkpoints.leases import ANYWHERE, RETRY_SECONDS, StepLease, WriteSet
+from sentinel_tui.checkpoints.records import (
+    PERSONS_EDITS,
+    Checkpoint,
+    CheckpointMetadata,
+    HistoryError,
+    Kind,
+    Plan,
+    Prefer,
+)
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.session.checkpoint_router import News
+from sentinel_tui.session.checkpoint_router import CheckpointRouter
 from sentinel_tui.workspace.workspace import Workspace
 
 Result = TypeVar("Result")
-LONGEST_OPENING_SECONDS = 2.0
-LONGEST_WAIT_FOR_OTHERS_SECONDS = 5.0
-MOST_RECALLED = 500
+MAX_OPENING_SECONDS = 2.0
+MAX_WAIT_FOR_OTHERS_SECONDS = 5.0
+MAX_RECALLED = 500
 """How many of the latest checkpoints a resumed session searches for steps of its own that were cut off."""
 UNASKED = "Changed without asking"
 
 
 class Timeline:
-    def __init__(self, workspace: Workspace, feed: Feed, guarded: Callable[[str, bool], bool] | None = None) -> None:
+    def __init__(self, workspace: Workspace, bus: EventBus, guarded: Callable[[str, bool], bool] | None = None) -> None:
         """`guarded` picks the paths that are covered even in an ignored folder."""
         self._root = workspace.root
-        self._feed = feed
+        self._bus = bus
         self._history = History(
             workspace.root,
             workspace.history_folder,
@@ -38,11 +46,11 @@ class Timeline:
             progress=lambda count: self._on_files_read(count),
             guarded=guarded,
         )
-        self.pulse = str(self._history.claims.stem)
+        self.heartbeat = str(self._history.leases.stem)
         """For the reaper, which records until when a step that is cut off could write."""
-        self.news = News(feed)
+        self.router = CheckpointRouter(bus)
         self._worker = ThreadPoolExecutor(1, "history")
-        self._running: dict[str, Claim] = {}
+        self._running: dict[str, StepLease] = {}
         self._quiet = asyncio.Event()
         self._quiet.set()
         self._door = asyncio.Lock()
@@ -119,9 +127,9 @@ class Timeline:
         async def take_first() -> None:
             try:
                 if self._latest is None:
-                    past = await self._work(lambda: self._history.log(MOST_RECALLED if self.turn else 1))
+                    past = await self._work(lambda: self._history.log(MAX_RECALLED if self.turn else 1))
                     self._latest = past[-1].id if past else None
-                    self.news.hear(self.news.missed(past))
+                    self.router.hear(self.router.missed(past))
                 await self._change(lambda: self._history.take(self._note("start", "Session start"), scan=True))
             finally:
                 self._on_files_read = lambda count: None
@@ -131,7 +139,7 @@ class Timeline:
         self._on_files_read = on_files_read
         first = asyncio.create_task(take_first())
         with suppress(TimeoutError):
-            await asyncio.wait_for(under_way.wait(), LONGEST_OPENING_SECONDS)
+            await asyncio.wait_for(under_way.wait(), MAX_OPENING_SECONDS)
         if first.done():
             first.result()
         if self._follower:
@@ -145,9 +153,11 @@ class Timeline:
     async def expect_unasked(self) -> None:
         """Until `catch_up`, what changes between steps counts as the agent's work."""
         await self.catch_up()
-        self._unasked = self.news.step_id(f"turn {self.turn}")
+        self._unasked = self.router.step_id(f"turn {self.turn}")
         note = replace(self._note("step", UNASKED, MAIN), step=self._unasked, is_wide=True)
-        await self._change(lambda: self._history.begin_step(Claim(note, ANYWHERE, is_standing=True), self._persons()))
+        await self._change(
+            lambda: self._history.begin_step(StepLease(note, ANYWHERE, is_standing=True), self._persons())
+        )
 
     async def catch_up(self) -> None:
         """Stores whatever a watcher may have missed."""
@@ -155,37 +165,37 @@ class Timeline:
         await self._end(step, self._note("person", "Changes outside any step"), scan=True)
 
     async def before_step(
-        self, call: str, who: str = MAIN, label: str = "", lasting: tuple[str, ...] = (), reach: Reach = ANYWHERE
+        self, call: str, who: str = MAIN, label: str = "", lasting: tuple[str, ...] = (), reach: WriteSet = ANYWHERE
     ) -> None:
         """Stores the person's edits first, so that undoing the step keeps them. If this raises, `abandon` follows."""
-        note = replace(self._note("step", label, who), lasting=lasting, step=self.news.step_id(call))
-        claim = Claim(replace(note, is_wide=bool(reach.walls)), reach)
+        note = replace(self._note("step", label, who), lasting=lasting, step=self.router.step_id(call))
+        lease = StepLease(replace(note, is_wide=bool(reach.walls)), reach)
         async with self._door:
-            self._running[call] = claim
+            self._running[call] = lease
             self._quiet.clear()
-            self.news.collect(call)
-            self._running[call] = await self._change(lambda: self._history.begin_step(claim, self._persons()))
+            self.router.collect(call)
+            self._running[call] = await self._change(lambda: self._history.begin_step(lease, self._persons()))
 
-    async def amend(self, call: str, reach: Reach) -> None:
+    async def amend(self, call: str, reach: WriteSet) -> None:
         """Before the step starts, once it is known better where it can write."""
-        claim = self._running[call]
-        claim = self._running[call] = replace(claim, reach=reach, note=replace(claim.note, is_wide=True))
-        await self._work(lambda: self._history.amend_step(claim))
+        lease = self._running[call]
+        lease = self._running[call] = replace(lease, reach=reach, note=replace(lease.note, is_wide=True))
+        await self._work(lambda: self._history.amend_step(lease))
 
     async def after_step(self, call: str) -> list[Checkpoint]:
         """All that the step may have changed. That is several checkpoints where other steps ran beside it."""
         try:
-            await self._end(self.news.step_id(call), self._persons())
-            return self.news.collected(call)
+            await self._end(self.router.step_id(call), self._persons())
+            return self.router.collected(call)
         finally:
             self.abandon(call, has_run=True)
 
     def abandon(self, call: str, *, has_run: bool = False) -> None:
         """What a step that `has_run` wrote goes into the next checkpoint, as a step that was cut off."""
-        if claim := self._running.pop(call, None):
-            self.news.collected(call)
+        if lease := self._running.pop(call, None):
+            self.router.collected(call)
             if not self._is_closed:  # behind the job that makes the claim, which a cancellation does not stop
-                self._worker.submit(self._history.claims.give_up, claim.note.step, is_stored=not has_run)
+                self._worker.submit(self._history.leases.give_up, lease.note.step, is_stored=not has_run)
         if not self._running:
             self._quiet.set()
 
@@ -203,23 +213,23 @@ class Timeline:
         for listener in self.progress:
             listener(count)
 
-    async def _end(self, step: str, note: Note, *, scan: bool = False) -> None:
+    async def _end(self, step: str, note: CheckpointMetadata, *, scan: bool = False) -> None:
         def end() -> None:
             try:
                 self._history.end_step(step, note, scan=scan)
             finally:
-                self._history.claims.give_up(step, is_stored=False)
+                self._history.leases.give_up(step, is_stored=False)
 
         await self._change(end)
 
-    async def _plan(self, work_out: Callable[[Note], Plan]) -> Plan:
+    async def _plan(self, work_out: Callable[[CheckpointMetadata], Plan]) -> Plan:
         async with self._still():
             return await self._change(lambda: work_out(self._note("undo", "")))
 
-    def _note(self, kind: Kind, label: str, who: str = "") -> Note:
-        return Note(kind, label, who, self._feed.session, self.turn)
+    def _note(self, kind: Kind, label: str, who: str = "") -> CheckpointMetadata:
+        return CheckpointMetadata(kind, label, who, self._bus.session, self.turn)
 
-    def _persons(self) -> Note:
+    def _persons(self) -> CheckpointMetadata:
         return self._note("person", PERSONS_EDITS.label)
 
     @asynccontextmanager
@@ -227,7 +237,7 @@ class Timeline:
         """Waits for this session's steps, and lets none start. Other sessions' get a moment, since they may go on."""
         async with self._door:
             await self._quiet.wait()
-            deadline = time.monotonic() + LONGEST_WAIT_FOR_OTHERS_SECONDS
+            deadline = time.monotonic() + MAX_WAIT_FOR_OTHERS_SECONDS
             while await self._change(self._history.running_steps) and time.monotonic() < deadline:
                 await asyncio.sleep(RETRY_SECONDS)
             yield
@@ -241,7 +251,7 @@ class Timeline:
             await first
             await self._work(self._history.prune)
         except HistoryError as error:
-            self._feed.notice("error", str(error))
+            self._bus.notice("error", str(error))
         await follow(self._root, lambda: self._work(self._history.watch), take_when_quiet)
 
     async def _change(self, job: Callable[[], Result]) -> Result:
@@ -259,7 +269,7 @@ class Timeline:
 
     def _hear(self, checkpoints: list[Checkpoint]) -> None:
         if not self._is_closed:
-            self.news.hear(checkpoints)
+            self.router.hear(checkpoints)
 
     async def _work(self, job: Callable[[], Result]) -> Result:
         if self._is_closed:  # A screen may still be working out a preview as the app quits.

@@ -4,15 +4,15 @@ import re
 
 from sentinel_tui.checkpoints.records import Checkpoint
 
-MOST_NAMED = 30
+MAX_NAMED = 30
 OF_A_RESTORE = re.compile(r"((?:Undo |Redo )*)Restore [0-9a-f]{12}\b")
 
 
 def undo_note(checkpoint: Checkpoint) -> str:
     note, changes = checkpoint.note, checkpoint.changes
-    named = ", ".join(f"{change.path!a} ({change.status})" for change in changes[:MOST_NAMED])
-    if len(changes) > MOST_NAMED:
-        named += f" and {len(changes) - MOST_NAMED} more"
+    named = ", ".join(f"{change.path!a} ({change.status})" for change in changes[:MAX_NAMED])
+    if len(changes) > MAX_NAMED:
+        named += f" and {len(changes) - MAX_NAMED} more"
     # A restore takes work away, and each undo stacked on it turns that round.
     restore = OF_A_RESTORE.match(note.label)
     if restore[1].count("Undo") % 2 if restore else note.kind == "redo":

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from sentinel_tui.checkpoints.leases import ANYWHERE, Reach
+from sentinel_tui.checkpoints.leases import ANYWHERE, WriteSet
 from sentinel_tui.checkpoints.records import object_id
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import within
-from sentinel_tui.sandbox.mount_table import Walls
+from sentinel_tui.sandbox.mount_table import MountTable
 
 NAMES_GIT = re.compile(r"\bgit\b")
 
@@ -20,24 +20,24 @@ def names_all(verdict: Verdict) -> bool:
     return verdict.grade in ("look", "edit")
 
 
-def reach_of(call: ToolCall, verdict: Verdict, cwd: Path, root: str, walls: Walls | None = None) -> Reach:
+def reach_of(call: ToolCall, verdict: Verdict, cwd: Path, root: str, walls: MountTable | None = None) -> WriteSet:
     """Until a contained command has its `walls`, its room gives a first idea."""
-    room = verdict.room
+    profile = verdict.profile
     if names_all(verdict):
         return _named(call, verdict, cwd, root)
     commands = [effect.command for effect in call.effects if isinstance(effect, Exec)]
-    runs_git = not commands or any(map(NAMES_GIT.search, commands)) or bool(room and room.writes_git)
-    if room is None or len(commands) < len(call.effects):
-        return ANYWHERE if runs_git else Reach(ANYWHERE.walls, git="could")
+    runs_git = not commands or any(map(NAMES_GIT.search, commands)) or bool(profile and profile.writes_git)
+    if profile is None or len(commands) < len(call.effects):
+        return ANYWHERE if runs_git else WriteSet(ANYWHERE.walls, git="could")
     if walls is None:
-        tops = [root] if room.scope is None else room.scope
-        return Reach({top[len(root) + 1 :]: True for top in tops if within(top, root)})
+        tops = [root] if profile.scope is None else profile.scope
+        return WriteSet({top[len(root) + 1 :]: True for top in tops if within(top, root)})
     if all(walls.access(folder) != "write" for folder in git_folders(f"{root}/.git") or [root]):
-        return Reach(walls.writable_beneath(root))
-    return Reach(walls.writable_beneath(root), git="does" if runs_git else "could")
+        return WriteSet(walls.writable_beneath(root))
+    return WriteSet(walls.writable_beneath(root), git="does" if runs_git else "could")
 
 
-def _named(call: ToolCall, verdict: Verdict, cwd: Path, root: str) -> Reach:
+def _named(call: ToolCall, verdict: Verdict, cwd: Path, root: str) -> WriteSet:
     paths = {*verdict.writes, *_spelled(call, cwd)} if verdict.writes else set()
     if root in paths:
         return ANYWHERE
@@ -48,7 +48,7 @@ def _named(call: ToolCall, verdict: Verdict, cwd: Path, root: str) -> Reach:
         for each in call.effects
         if isinstance(each, Write) and each.after is not None
     }
-    return Reach(
+    return WriteSet(
         named=frozenset(path[len(root) + 1 :].lower() for path in paths if within(path, root)), contents=contents
     )
 

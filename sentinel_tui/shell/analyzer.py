@@ -5,14 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.destroy_search import DestroySearch
 from sentinel_tui.shell.fragments import NOT_TEXT, read_fragments
 from sentinel_tui.shell.grader import Grader, ManifestUse, OpaqueCall
 from sentinel_tui.shell.inline_code import INTERPRETER
-from sentinel_tui.shell.lexer import DEEPEST_NESTING
+from sentinel_tui.shell.lexer import MAX_DEPTH_NESTING
 from sentinel_tui.shell.manifests import Manifests
-from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.scope import Scope
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
@@ -20,19 +20,19 @@ from sentinel_tui.shell.types import Segment, Span
 from sentinel_tui.shell.values import UNKNOWN
 from sentinel_tui.shell.walker import Walker
 
-LONGEST_COMMAND = 1_000_000
-MOST_DOUBTS = 50
+MAX_COMMAND = 1_000_000
+MAX_DOUBTS = 50
 """Each holds the whole command, so more of them would only cost time."""
 _FRAMES_FOR_A_LEVEL = 30
 
 
-class Reader:
-    def __init__(self, places: Places, catalogue: Catalogue, is_secret: Callable[[str], bool]) -> None:
-        self._places = places
-        self._catalogue = catalogue
+class Analyzer:
+    def __init__(self, locations: Locations, catalog: ProgramCatalog, is_secret: Callable[[str], bool]) -> None:
+        self._locations = locations
+        self._catalog = catalog
         self._is_secret = is_secret
-        self._floor = Reader(places, catalogue.floor, is_secret) if catalogue.floor else None
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + DEEPEST_NESTING * _FRAMES_FOR_A_LEVEL))
+        self._floor = Analyzer(locations, catalog.floor, is_secret) if catalog.floor else None
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + MAX_DEPTH_NESTING * _FRAMES_FOR_A_LEVEL))
 
     def read(self, command: str, cwd: str) -> list[Segment]:
         """`cwd` has its links resolved. Raises TooLarge past a limit."""
@@ -50,10 +50,10 @@ class Reader:
         ]
 
     def _read(self, command: str, cwd: str) -> list[Segment]:
-        if len(command) > LONGEST_COMMAND // 4 and len(command.encode(errors="replace")) > LONGEST_COMMAND:
+        if len(command) > MAX_COMMAND // 4 and len(command.encode(errors="replace")) > MAX_COMMAND:
             raise TooLarge("it is longer than 1 MB")
-        scripts = Scripts(self._places, self._is_secret)
-        new_walker = partial(Walker, places=self._places, catalogue=self._catalogue, scripts=scripts)
+        scripts = Scripts(self._locations, self._is_secret)
+        new_walker = partial(Walker, locations=self._locations, catalog=self._catalog, scripts=scripts)
         walker = new_walker(command)
         grader, whole = walker.grader, (0, len(command))
         try:
@@ -63,7 +63,7 @@ class Reader:
         except Unreadable as error:
             walker.give_up(whole, error)
         except RecursionError:
-            raise TooLarge(f"it nests more than {DEEPEST_NESTING} levels deep") from None
+            raise TooLarge(f"it nests more than {MAX_DEPTH_NESTING} levels deep") from None
         for segment in list(grader.segments) if grader.files.rewritten else ():
             if segment.definition and not grader.files.rewritten.isdisjoint(segment.definition.files):
                 grader.give_up(segment.span, "It runs a script that the same command writes.")
@@ -74,9 +74,9 @@ class Reader:
         segments = [
             each
             for each in grader.segments
-            if each.shape is not command or each.grade != "opaque" or each.words or next(doubts) < MOST_DOUBTS
+            if each.shape is not command or each.grade != "opaque" or each.words or next(doubts) < MAX_DOUBTS
         ]
-        search = DestroySearch(self._places, self._catalogue, new_walker)
+        search = DestroySearch(self._locations, self._catalog, new_walker)
         segments += search.segments(walker)
         self._attach_manifests(search.manifest_uses, grader, scripts)
         if walker.is_lost:
@@ -94,7 +94,7 @@ class Reader:
         """A wrapper's go to what it runs, as the Gemfile does for `bundle exec rspec`."""
         if not uses:
             return
-        manifests = Manifests(self._places, scripts, grader.command, grader.files.rewritten)
+        manifests = Manifests(self._locations, scripts, grader.command, grader.files.rewritten)
         asked: dict[Span, list[Segment]] = {}
         for segment in grader.segments:
             if segment.grade in ("run", "reach", "opaque"):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct, structs
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.tables import SWITCHES, Program, Variant
 from sentinel_tui.shell.types import SEVERITY
 from sentinel_tui.shell.values import Unknown, Value, is_number
@@ -15,7 +15,7 @@ from sentinel_tui.shell.values import Unknown, Value, is_number
 HANDS_OVER = ("command", "script", "module", "inline")
 """From an operand or a flag with one of these roles onwards, the words belong to another program."""
 
-MOST_READINGS = 16
+MAX_READINGS = 16
 
 # Flags that take no value in any program that has them.
 _COMMON_SWITCH = lazy(r"--(force|all|recursive|yes|quiet|verbose|delete|prune|purge|hard|volumes|no-[\w-]+)")
@@ -53,7 +53,7 @@ class Arguments(Struct):
     """Which words follow an unknown flag where a subcommand could stand."""
 
 
-def split(program: Program, words: list[Value], catalogue: Catalogue) -> Arguments:
+def split(program: Program, words: list[Value], catalog: ProgramCatalog) -> Arguments:
     found = Arguments(program, [], [], {}, [])
     pending = words[::-1]
     if pending and program.dashless and re.fullmatch(program.dashless, str(pending[-1])):
@@ -80,7 +80,7 @@ def split(program: Program, words: list[Value], catalogue: Catalogue) -> Argumen
             continue
         if after_unknown and found.program.has_subcommands and not found.operands:
             found.possible_values += (len(words) - len(pending) - 1,)
-        if isinstance(word, str) and found.program.has_subcommands and _take_subcommand(found, word, catalogue):
+        if isinstance(word, str) and found.program.has_subcommands and _take_subcommand(found, word, catalog):
             # An unknown flag may have taken this word as its value, and then it is no subcommand.
             found.has_computed_flag |= after_unknown and any(
                 isinstance(each, str) and each[:1] != "-" for each in pending
@@ -95,17 +95,17 @@ def split(program: Program, words: list[Value], catalogue: Catalogue) -> Argumen
     return found
 
 
-def other_readings(arguments: Arguments, words: list[Value], catalogue: Catalogue) -> Iterator[Arguments]:
+def other_readings(arguments: Arguments, words: list[Value], catalog: ProgramCatalog) -> Iterator[Arguments]:
     """How the words read if unknown flags before a subcommand take values, as in `git --git-dir .git push`."""
-    program = catalogue[arguments.program.name.partition(" ")[0]]
+    program = catalog[arguments.program.name.partition(" ")[0]]
     pending = [(arguments, words)]
-    for _ in range(MOST_READINGS):
+    for _ in range(MAX_READINGS):
         if not pending:
             return
         reading, read_words = pending.pop()
-        for at in reading.possible_values[:MOST_READINGS]:
+        for at in reading.possible_values[:MAX_READINGS]:
             shorter = read_words[: at - 1] + read_words[at + 1 :]
-            other = split(program, shorter, catalogue)
+            other = split(program, shorter, catalog)
             pending.append((other, shorter))
             yield other
 
@@ -127,10 +127,10 @@ def role_at(program: Program, position: int) -> str:
     return roles[position] if position < len(roles) else roles[-1]
 
 
-def _take_subcommand(found: Arguments, word: str, catalogue: Catalogue) -> bool:
+def _take_subcommand(found: Arguments, word: str, catalog: ProgramCatalog) -> bool:
     if found.operands or " " in word:
         return False
-    subcommand = catalogue.get(f"{found.program.name} {word}")
+    subcommand = catalog.get(f"{found.program.name} {word}")
     if subcommand:
         found.program = subcommand
     return subcommand is not None

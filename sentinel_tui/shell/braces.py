@@ -7,8 +7,8 @@ from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.lexer import check_depth
 from sentinel_tui.shell.syntax import Part, Text, Unreadable, Variable
 
-MOST_WORDS = 1_000
-LONGEST_WORD = 1_000
+MAX_WORDS = 1_000
+MAX_WORD = 1_000
 
 _RANGE = lazy(r"(-?[0-9]{1,9})\.\.(-?[0-9]{1,9})")
 _SLOT = lazy("\0([0-9]+)\0")
@@ -32,7 +32,7 @@ def brace_expanded(parts: list[Part]) -> list[list[Part]]:
     done: list[str] = []
     pending = [template]
     while pending:
-        if len(done) + len(pending) > MOST_WORDS or len(template) > LONGEST_WORD:
+        if len(done) + len(pending) > MAX_WORDS or len(template) > MAX_WORD:
             raise Unreadable("a brace expansion is too large to follow")
         text = pending.pop()
         if group := _first_group(text):
@@ -75,7 +75,7 @@ def _numbers(text: str) -> list[str]:
             raise Unreadable(_UNUSUAL)
         return []
     first, last = int(found[1]), int(found[2])
-    if abs(last - first) >= MOST_WORDS:
+    if abs(last - first) >= MAX_WORDS:
         raise Unreadable("a brace expansion is too large to follow")
     width = max(map(len, found.groups())) if any(re.match(r"-?0\d", end) for end in found.groups()) else 0
     step = 1 if first <= last else -1

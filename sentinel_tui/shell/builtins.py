@@ -7,11 +7,11 @@ from collections.abc import Callable
 from msgspec import structs
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.dialects import ZSH_NUMBER, ZSH_VARIABLE
 from sentinel_tui.shell.grader import Grader
-from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.scope import MOST_FOLDERS, Outcome, Scope
+from sentinel_tui.shell.programs import ProgramCatalog
+from sentinel_tui.shell.scope import MAX_FOLDERS, ExitScopes, Scope
 from sentinel_tui.shell.segment_builder import Site
 from sentinel_tui.shell.syntax import Unreadable
 from sentinel_tui.shell.types import Segment, Touch
@@ -26,15 +26,15 @@ _STEERS_THE_SHELL = lazy(
 )
 _SAFE_OPTIONS = lazy(r"( [-+](?:[aeuxvE]*o (?:pipefail|errexit|nounset|xtrace)|[aeuxvE]+))+")
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
-_Builtin = Callable[[list[Value], Scope, Site], Outcome]
+_Builtin = Callable[[list[Value], Scope, Site], ExitScopes]
 
 
 class Builtins:
-    def __init__(self, grader: Grader, places: Places, catalogue: Catalogue) -> None:
+    def __init__(self, grader: Grader, locations: Locations, catalog: ProgramCatalog) -> None:
         self._grader = grader
         self._files = grader.files
-        self._places = places
-        self._catalogue = catalogue
+        self._locations = locations
+        self._catalog = catalog
         self.locals: list[set[str]] = []
         """The names that each running function has made its own."""
         self._pushed: dict[str, None] = {}
@@ -59,20 +59,20 @@ class Builtins:
             self._grader.note_difference(f"zsh gives {name} a meaning of its own.")
         # zsh ties `path` to PATH.
         reaches_programs = (
-            name == "path" or name in self._places.exported or self._catalogue.steering_variable.fullmatch(name)
+            name == "path" or name in self._locations.exported or self._catalog.steering_variable.fullmatch(name)
         )
         return scope.assigned(name, value, export=export or bool(reaches_programs))
 
     def _look(self, site: Site, shape: str, touches: list[Touch] | None = None) -> None:
         self._grader.segments.append(Segment(site.span, "look", shape, "It only reads.", (*(touches or ()),), (shape,)))
 
-    def _print(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _print(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         self._look(site, "echo")
         self._grader.printed.append(re.sub(r"^(-[neE]+ )+", "", " ".join(map(outline, words[1:]))).replace("\\n", "\n"))
         only = words[1] if len(words) == 2 else UNKNOWN
-        return Outcome(scope, scope, DIGITS if is_number(only) else UNKNOWN)
+        return ExitScopes(scope, scope, DIGITS if is_number(only) else UNKNOWN)
 
-    def _printf(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _printf(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         form, *values = words[1 + (words[1:2] == ["--"]) :] or [""]
         text = form if isinstance(form, str) and not isinstance(form, Matched) else "%n"
         # zsh evaluates the argument of a numeric format as arithmetic.
@@ -83,29 +83,29 @@ class Builtins:
             raise Unreadable("its `printf` may set a variable")
         self._look(site, "printf")
         self._grader.printed += [outline(each).replace("\\n", "\n") for each in (form, *values)]
-        return Outcome(scope, scope)
+        return ExitScopes(scope, scope)
 
-    def _nothing(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _nothing(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         if words[0] == "wait" and not all(map(is_number, words[1:])):
             raise Unreadable("its `wait` may set a variable")
-        return Outcome(scope, None if words[0] in ("true", ":") else scope)
+        return ExitScopes(scope, None if words[0] in ("true", ":") else scope)
 
-    def _leave(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _leave(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         if len(words) > 2 or any(isinstance(word, Unknown) and word.splits for word in words):
             raise Unreadable(f"its `{words[0]}` may be given too many words, and then bash skips ahead")
         if any(isinstance(word, str) and word and not is_number(word) for word in words[1:]):
             self._grader.note_difference(f"zsh evaluates what `{words[0]}` is given as arithmetic.")
-        return Outcome(None, None) if words[0] == "exit" else Outcome(scope, scope)
+        return ExitScopes(None, None) if words[0] == "exit" else ExitScopes(scope, scope)
 
-    def _set(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _set(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         options = "".join(f" {word}" for word in words[1:])
         if not _SAFE_OPTIONS.fullmatch(options) or options.count(" ") != len(words) - 1:
             raise Unreadable("its `set` prints every variable or changes how the shell reads the rest")
         for sign in re.findall(r" ([-+])[euxvE]*a", options):
             scope = structs.replace(scope, exports_all=sign == "-")
-        return Outcome(scope, None)
+        return ExitScopes(scope, None)
 
-    def _shift(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _shift(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         if words[1:] not in ([], ["1"], ["2"], ["3"]):
             raise Unreadable("it is not certain how far its `shift` goes")
         count = int(str(words[1])) if words[1:] else 1
@@ -115,9 +115,9 @@ class Builtins:
             for name, value in scope.values.items()
             if name.isdigit() and int(name) > count
         }
-        return Outcome(structs.replace(scope, values=values), None if str(count) in scope.values else scope)
+        return ExitScopes(structs.replace(scope, values=values), None if str(count) in scope.values else scope)
 
-    def _test(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _test(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         touches: list[Touch] = []
         for before, word, after in zip(words, words[1:], [*words[2:], ""], strict=False):
             # `-v 'a[$(command)]'` runs the command, and so does comparing that text as a number in `[[`.
@@ -132,15 +132,15 @@ class Builtins:
             if isinstance(word, str) and word and re.fullmatch("-[bcdefghkprsuwxLS]", str(before)):
                 touches += self._files.touches(word, site.cwd, "list")
         self._look(site, "test", touches)
-        return Outcome(scope, scope)
+        return ExitScopes(scope, scope)
 
-    def _change_folder(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _change_folder(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         operands = words[1 + (words[1:2] in (["--"], ["-L"])) :]
-        target = operands[0] if operands else scope.values.get("HOME", self._places.home)
+        target = operands[0] if operands else scope.values.get("HOME", self._locations.home)
         target = scope.values.get("OLDPWD", UNKNOWN) if target == "-" else target
         if len(operands) > 1 or not isinstance(target, str) or target.startswith(("-", "+")) or DIGITS in target:
             raise Unreadable("the folder that it changes to is only known at run time")
-        if "CDPATH" in self._places.exported and not target.startswith((".", "/")):
+        if "CDPATH" in self._locations.exported and not target.startswith((".", "/")):
             raise Unreadable("CDPATH is set, so `cd` may lead elsewhere")
         # Bash first drops `..` from the text, and only follows links where that leads nowhere.
         spelled = os.path.normpath(os.path.join(scope.cwds[0], target))
@@ -150,21 +150,21 @@ class Builtins:
         is_direct = not isinstance(target, Matched) and ".." not in target.lstrip("./")
         is_certain = is_direct and self.has_only_looked and all(map(_can_enter, real))
         arrived = scope.assigned("OLDPWD", scope.cwds[0]).moved(spelled, *([] if is_certain else others))
-        return Outcome(arrived, None if is_certain else scope)
+        return ExitScopes(arrived, None if is_certain else scope)
 
-    def _push_folder(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _push_folder(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         if len(words) != 2:
             raise Unreadable("the folder that it changes to is only known at run time")
         self._pushed[scope.cwds[0]] = None
         # Not every shell has it.
-        return Outcome(self._change_folder(words, scope, site).ok, scope)
+        return ExitScopes(self._change_folder(words, scope, site).ok, scope)
 
-    def _pop_folder(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
-        if len(words) > 1 or not 0 < len(self._pushed) <= MOST_FOLDERS:
+    def _pop_folder(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+        if len(words) > 1 or not 0 < len(self._pushed) <= MAX_FOLDERS:
             raise Unreadable("the folder that it changes to is only known at run time")
-        return Outcome(scope.moved(*self._pushed), scope)
+        return ExitScopes(scope.moved(*self._pushed), scope)
 
-    def _export(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _export(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         if len(words) == 1:
             raise Unreadable("it prints every variable, which may hold secrets")
         is_local = words[0] == "local"
@@ -180,18 +180,18 @@ class Builtins:
             if is_local:
                 self.locals[-1].add(name)
             scope = self.assign(scope, name, value, export=not is_local)
-        return Outcome(scope, None)
+        return ExitScopes(scope, None)
 
-    def _unset(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _unset(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         for word in words[1:]:
             name = word if isinstance(word, str) else "a computed name"
             # It may uncover what a local hid, and without HOME `~` still leads home.
             scope = self.assign(scope, name, UNKNOWN if self.locals or name == "HOME" else "")
             if name in scope.functions:
                 scope = scope.defined(name, None)
-        return Outcome(scope, None)
+        return ExitScopes(scope, None)
 
-    def _read(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _read(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         names = words[1:]
         while flag := 1 if names[:1] == ["-r"] else 2 if names[:2] == ["-d", ""] else 0:
             names = names[flag:]
@@ -199,7 +199,7 @@ class Builtins:
         line = PRINTED_DIGITS if is_number(site.stdin) else site.stdin if is_whole and site.stdin else UNKNOWN
         for name in names or ["REPLY"]:
             scope = self.assign(scope, name if isinstance(name, str) else "a computed name", line)
-        return Outcome(scope, scope)
+        return ExitScopes(scope, scope)
 
 
 def _can_enter(folder: str) -> bool:

@@ -5,26 +5,26 @@ from itertools import product
 
 from msgspec import structs
 
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.builtins import Builtins
 from sentinel_tui.shell.expansion import Expander
 from sentinel_tui.shell.grader import Grader
 from sentinel_tui.shell.lexer import check_depth
 from sentinel_tui.shell.parser import Parser
-from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.redirections import keeps_output, read_redirections
-from sentinel_tui.shell.scope import Outcome, Scope, common, merged
+from sentinel_tui.shell.scope import ExitScopes, Scope, common, merged
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.segment_builder import Site
 from sentinel_tui.shell.statements import DECLARES
 from sentinel_tui.shell.syntax import Assignment, Function, Node, Redirected, Simple, Unreadable
 from sentinel_tui.shell.types import Segment, Span, Touch
 from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Array, Unknown, Value, are_countable
-from sentinel_tui.shell.work_limit import Effort
+from sentinel_tui.shell.work_limit import WorkLimit
 
-MOST_MARKED = 20_000
+MAX_MARKED = 20_000
 """How far into a command the parts of a `bash -c` are marked one by one."""
-MOST_PRINTED_NUMBERS = 4
+MAX_PRINTED_NUMBERS = 4
 
 _IGNORE_ASSIGNMENTS = ("echo", "printf", "test", "[", "true", "false")
 _LEAD_TO_BUILTINS = ("command", "time")
@@ -32,16 +32,16 @@ _GONE = Unknown()
 
 
 class Commands(ABC):
-    def __init__(self, command: str, places: Places, catalogue: Catalogue, scripts: Scripts) -> None:
-        self.grader = Grader(command, places, catalogue, scripts, self._read_nested)
+    def __init__(self, command: str, locations: Locations, catalog: ProgramCatalog, scripts: Scripts) -> None:
+        self.grader = Grader(command, locations, catalog, scripts, self._read_nested)
         self.is_lost = False
         """Some of the text was not understood, so what it holds may be missing from the segments."""
         self.unread: dict[str, Span] = {}
         """The texts given to another shell that were not understood."""
-        self._builtins = Builtins(self.grader, places, catalogue)
-        self._places = places
+        self._builtins = Builtins(self.grader, locations, catalog)
+        self._locations = locations
         self._files = self.grader.files
-        self._effort = Effort()
+        self._work_limit = WorkLimit()
         self._depth = 0
         self._early_exits: list[Scope] = []
         """The scopes at each `break`, `continue` and `return`."""
@@ -52,7 +52,7 @@ class Commands(ABC):
         """How `$PWD` has spelled each folder that was entered through a link."""
 
     @abstractmethod
-    def _run(self, node: Node, scope: Scope, stdin: Value | None) -> Outcome: ...
+    def _run(self, node: Node, scope: Scope, stdin: Value | None) -> ExitScopes: ...
 
     def give_up(self, span: Span, error: Unreadable) -> None:
         self.is_lost = True
@@ -60,7 +60,7 @@ class Commands(ABC):
 
     def _read_nested(self, text: str, site: Site, parameters: list[Value]) -> Value:
         """The text of a `bash -c`."""
-        self._effort.spend(len(text))
+        self._work_limit.spend(len(text))
         outer = self._depth, self._builtins.locals
         self._depth, self._builtins.locals = site.depth, []
         try:
@@ -76,7 +76,7 @@ class Commands(ABC):
 
     def _parsed_inside(self, text: str, site: Site) -> Node:
         # Where the text stands unchanged in the command, a card can mark its segments one by one.
-        start = self.grader.command.find(text, site.span[0], min(site.span[1], MOST_MARKED))
+        start = self.grader.command.find(text, site.span[0], min(site.span[1], MAX_MARKED))
         if start < 0:
             return Parser(text.replace(DIGITS, "${RANDOM}"), site.depth, site.span).program()
         parser = Parser(self.grader.command[: start + len(text)], site.depth)
@@ -87,7 +87,7 @@ class Commands(ABC):
         start = len(self._early_exits)
         after = self._run(body, scope, stdin).either
         for early in self._early_exits[start:]:
-            self._effort.spend(1 + len(early.values))
+            self._work_limit.spend(1 + len(early.values))
             after = merged(after, early)
         return after
 
@@ -95,9 +95,9 @@ class Commands(ABC):
         return Expander(
             scope,
             cwd,
-            self._places,
+            self._locations,
             self._files,
-            self._effort,
+            self._work_limit,
             self._substitute,
             self._aborts.append,
             self.grader.note_difference,
@@ -116,7 +116,7 @@ class Commands(ABC):
             self.grader.segments.append(Segment(span, "edit" if writes else "look", "", why, tuple(touches)))
 
     def _folders(self, cwd: str) -> list[str]:
-        return self._files.leads_to(cwd, "/") if cwd != self._places.root else [cwd]
+        return self._files.leads_to(cwd, "/") if cwd != self._locations.root else [cwd]
 
     def _redirect(self, node: Simple | Redirected, expander: Expander, cwd: str, stdin: Value | None) -> Value | None:
         for folder in self._folders(cwd):
@@ -124,11 +124,11 @@ class Commands(ABC):
             self._note(node.span, touches + expander.touches)
         return fed
 
-    def _simple(self, node: Simple, scope: Scope, stdin: Value | None) -> Outcome:
-        outcome: Outcome | None = None
+    def _simple(self, node: Simple, scope: Scope, stdin: Value | None) -> ExitScopes:
+        outcome: ExitScopes | None = None
         for cwd in scope.cwds:
             for folder in self._folders(cwd):
-                self._effort.step(len(scope.values) + len(scope.functions))
+                self._work_limit.step(len(scope.values) + len(scope.functions))
                 if folder != cwd:
                     self._spellings.setdefault(folder, {})[cwd] = None
                 here = scope if len(scope.cwds) == 1 else scope.moved(cwd)
@@ -136,11 +136,11 @@ class Commands(ABC):
                     after = self._simple_in(node, here, Site(node.span, folder, stdin, {}, self._depth))
                 except Unreadable as error:
                     self.give_up(node.span, error)
-                    after = Outcome(here, here)
+                    after = ExitScopes(here, here)
                 outcome = _either_way(outcome, after)
-        return outcome or Outcome(scope, scope)
+        return outcome or ExitScopes(scope, scope)
 
-    def _simple_in(self, node: Simple, scope: Scope, site: Site) -> Outcome:
+    def _simple_in(self, node: Simple, scope: Scope, site: Site) -> ExitScopes:
         cwd = scope.cwds[0]
         expander = self._expander(scope, cwd)
         if node.words and node.words[0] in DECLARES:
@@ -156,7 +156,7 @@ class Commands(ABC):
                 inner = self._expander(changed, cwd)
                 changed = self._builtins.assign(changed, assignment.name, _value(assignment, inner), export=bool(words))
                 expander.touches += inner.touches
-                self._effort.spend(len(changed.values))
+                self._work_limit.spend(len(changed.values))
                 if words and self._minds_assignments(words[0], scope):
                     raise Unreadable(f"shells differ on a variable that is set for `{words[0]}` alone")
         if node.redirects:
@@ -167,23 +167,25 @@ class Commands(ABC):
             # With no program, bash assigns before it redirects.
             if node.redirects and node.assignments:
                 self._redirect(node, self._expander(changed, cwd), cwd, None)
-            return Outcome(changed, merged(changed, scope) if node.redirects else changed)
+            return ExitScopes(changed, merged(changed, scope) if node.redirects else changed)
         if changed.exported:
             site.variables = {name: _certain(changed.values[name]) for name in changed.exported}
         outcome = None
         for possible in [words] if words == node.words else _possibilities(words):
-            outcome = _either_way(outcome, self._call(possible, scope, site) if possible else Outcome(changed, changed))
+            outcome = _either_way(
+                outcome, self._call(possible, scope, site) if possible else ExitScopes(changed, changed)
+            )
         assert outcome is not None
         if not node.redirects:
             return outcome
         # A redirection that fails keeps even `cd` or `export` from running.
         failed = merged(outcome.failed, scope)
-        return Outcome(outcome.ok, failed, outcome.output if keeps_output(node.redirects) else UNKNOWN)
+        return ExitScopes(outcome.ok, failed, outcome.output if keeps_output(node.redirects) else UNKNOWN)
 
     def _minds_assignments(self, name: Value, scope: Scope) -> bool:
         return name in scope.functions or (self._builtins.find(name) is not None and name not in _IGNORE_ASSIGNMENTS)
 
-    def _call(self, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _call(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         name = words[0]
         if isinstance(name, str) and name in scope.functions:
             return self._call_function(name, words, scope, site)
@@ -192,7 +194,7 @@ class Commands(ABC):
             if self._builtins.find(words[start]) or (name == "time" and words[start] in scope.functions):
                 if words[start] not in _IGNORE_ASSIGNMENTS or words[start] in scope.functions:
                     raise Unreadable(f"shells differ on `{words[start]}` after `{name}`")
-                return Outcome(scope, scope, self._call(words[start:], scope, site).output)
+                return ExitScopes(scope, scope, self._call(words[start:], scope, site).output)
         if name in ("break", "continue", "return"):
             self._early_exits.append(scope)
         if name in ("eval", "trap"):
@@ -203,15 +205,15 @@ class Commands(ABC):
         output = self.grader.call(words, site)
         if output == site.cwd != scope.cwds[0]:
             output = scope.cwds[0] if words == ["pwd"] else UNKNOWN
-        return Outcome(scope, scope, output)
+        return ExitScopes(scope, scope, output)
 
-    def _define(self, node: Function, scope: Scope) -> Outcome:
+    def _define(self, node: Function, scope: Scope) -> ExitScopes:
         if self._builtins.find(node.name) or node.name.startswith("command_not_found") or node.name == "time":
             raise Unreadable(f"a function is named {node.name}, which the shell uses itself")
         self._uncalled[id(node.body)] = (node.body, scope)
-        return Outcome(scope.defined(node.name, node.body), None)
+        return ExitScopes(scope.defined(node.name, node.body), None)
 
-    def _call_function(self, name: str, words: list[Value], scope: Scope, site: Site) -> Outcome:
+    def _call_function(self, name: str, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         body = scope.functions[name]
         if body is None:
             raise Unreadable(f"it is not certain what the function {name} does here")
@@ -227,7 +229,7 @@ class Commands(ABC):
         if len(self._aborts) > start:
             self._aborts.append(scope)
         back = after and structs.replace(after, values=scope.values | _named(after))
-        return Outcome(back, back)
+        return ExitScopes(back, back)
 
     def _run_function(self, body: Node, scope: Scope, stdin: Value | None) -> Scope | None:
         self._builtins.locals.append(set())
@@ -258,7 +260,7 @@ def _possibilities(words: list[Value]) -> list[list[Value]]:
         return [words]
     choices = [[_certain(word)] for word in words]
     if words[0] not in ("echo", "[["):
-        if sum(max(str(words[at]).count(PRINTED_DIGITS), 1) for at in doubtful) > MOST_PRINTED_NUMBERS:
+        if sum(max(str(words[at]).count(PRINTED_DIGITS), 1) for at in doubtful) > MAX_PRINTED_NUMBERS:
             raise Unreadable("too many of its words are only known at run time")
         for at in doubtful:
             word = words[at]
@@ -279,11 +281,11 @@ def _certain(value: Value) -> Value:
     return value.replace(PRINTED_DIGITS, DIGITS) if isinstance(value, str) and PRINTED_DIGITS in value else value
 
 
-def _either_way(one: Outcome | None, other: Outcome) -> Outcome:
+def _either_way(one: ExitScopes | None, other: ExitScopes) -> ExitScopes:
     if one is None:
         return other
     output = common(one.output, other.output)
-    return Outcome(merged(one.ok, other.ok), merged(one.failed, other.failed), output)
+    return ExitScopes(merged(one.ok, other.ok), merged(one.failed, other.failed), output)
 
 
 def _numbered(words: list[Value]) -> dict[str, Value]:

@@ -38,11 +38,11 @@ def check(document: dict[str, Any], path: Path, text: str) -> None:
 
 def fault_at(path: Path, text: str, mistake: Mistake) -> ProgramDataError:
     (table, *keys), value, why = mistake
-    signs = [rf"""^[ \t\[]*["']?{re.escape(table)}["']?\s*[\].=]"""]
-    signs += [rf"""(?<![\w-]){re.escape(key)}["']?\s*[\].=]""" for key in keys]
-    signs += [rf"""["']{re.escape(value)}["']"""] if isinstance(value, str) else []
+    liveness = [rf"""^[ \t\[]*["']?{re.escape(table)}["']?\s*[\].=]"""]
+    liveness += [rf"""(?<![\w-]){re.escape(key)}["']?\s*[\].=]""" for key in keys]
+    liveness += [rf"""["']{re.escape(value)}["']"""] if isinstance(value, str) else []
     code, at = re.sub(r"(?m)^[ \t]*#.*", "", text), 0
-    for sign in signs:
+    for sign in liveness:
         if found := re.compile(sign, re.MULTILINE).search(code, at):
             at = found.end()
     line = code.count("\n", 0, at) + 1

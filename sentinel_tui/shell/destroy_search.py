@@ -10,12 +10,12 @@ from msgspec import structs
 
 from sentinel_tui.repo.classify import BUILDS, CACHES, DEPENDENCIES
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.shell.fragments import read_fragments
 from sentinel_tui.shell.grader import ManifestUse, OpaqueCall
 from sentinel_tui.shell.inline_code import DROPS_DATA, INTERPRETER, Code
 from sentinel_tui.shell.keys import plain_name
-from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.scope import Scope
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.tasks import Step, steps_of
@@ -23,10 +23,10 @@ from sentinel_tui.shell.types import Definition, Segment, Touch
 from sentinel_tui.shell.values import GAP, Unknown, Value, outline
 from sentinel_tui.shell.walker import Walker
 
-MOST_TEXTS = 2_000
-MOST_CHARACTERS = 2_000_000
-MOST_INNER_PROGRAMS = 8
-LONGEST_SHOWN_LINE = 160
+MAX_TEXTS = 2_000
+MAX_CHARACTERS = 2_000_000
+MAX_INNER_PROGRAMS = 8
+MAX_SHOWN_LINE = 160
 
 _BEFORE_A_COMMAND = lazy(r"^([\w.-]+=)?(exec=|[:\\+]?!|\.(shell|system) |(shell|system|e) )?")
 _TAKES_A_COMMAND = lazy(r"-[cex]|--|--(run|command|cmd|exec|shell|script)|run|exec|ssh|sh|shell")
@@ -43,9 +43,9 @@ _BUILT_FILE = lazy(
 class DestroySearch:
     """For one command. Each method that returns text returns why something destroys, or ''."""
 
-    def __init__(self, places: Places, catalogue: Catalogue, new_walker: Callable[[str], Walker]) -> None:
-        self._places = places
-        self._catalogue = catalogue
+    def __init__(self, locations: Locations, catalog: ProgramCatalog, new_walker: Callable[[str], Walker]) -> None:
+        self._locations = locations
+        self._catalog = catalog
         self._new_walker = new_walker
         self._known: dict[tuple[object, ...], str] = {}
         self._characters = 0
@@ -98,7 +98,7 @@ class DestroySearch:
             command = text if is_shell else _BEFORE_A_COMMAND.sub("", text)
             if why := self._in_text(command, call.cwd, is_shell=is_shell) or self.in_code(text, call.cwd):
                 return why
-        starts = [at for at, word in enumerate(words) if at and self._is_program(word)][:MOST_INNER_PROGRAMS]
+        starts = [at for at, word in enumerate(words) if at and self._is_program(word)][:MAX_INNER_PROGRAMS]
         return _first(self._in_text(_as_text(call.words[at:], call.stdin), call.cwd) for at in starts)
 
     def _in_definition(self, definition: Definition, segment: Segment) -> str:
@@ -118,17 +118,17 @@ class DestroySearch:
             why = self.in_code(step.text, step.cwd, is_file=True)
         if not why:
             return ""
-        place = self._places.shown(step.path)
+        place = self._locations.shown(step.path)
         return f"In `{step.task}` of {place}: {why}" if step.task else f"In {place}: {why}"
 
     def _with_known_paths(self, step: Step) -> str:
         """Fills in the script's own path, and each variable that only holds its default or what `mktemp` made."""
         text = re.sub(r"\$0|\$\{0\}|\$\{?BASH_SOURCE(\[0\])?\}?", step.path.replace("\\", "\\\\"), step.text)
-        for name in set(_TEMPORARY.findall(text)) if self._places.temp else ():
+        for name in set(_TEMPORARY.findall(text)) if self._locations.temp else ():
             if not re.search(rf"""\b{name}=(?!["']?(\$\(|`)mktemp\b|(""|'')?\s)""", text):
-                text = re.sub(rf"\${name}\b|\$\{{{name}(:[-?])?\}}", f"{self._places.temp[0]}/{name}", text)
+                text = re.sub(rf"\${name}\b|\$\{{{name}(:[-?])?\}}", f"{self._locations.temp[0]}/{name}", text)
         given = " ".join(caller.shape for caller in self._callers)
-        for name in set(re.findall(r"\$\{([A-Za-z_]\w*):[-=]", text)) - set(self._places.exported):
+        for name in set(re.findall(r"\$\{([A-Za-z_]\w*):[-=]", text)) - set(self._locations.exported):
             if not re.search(rf"""\b{name}=(?!"?\$\{{{name}:)|\b(read|for)\b.*\b{name}\b""", f"{given}\n{text}"):
                 text = re.sub(rf"\$\{{{name}:[-=]([\w./$-]*)\}}", r"\1", text)
         return text
@@ -140,7 +140,7 @@ class DestroySearch:
         if key not in self._known:
             self._known[key] = ""  # A script may call itself.
             self._characters += len(text)
-            if len(self._known) > MOST_TEXTS or self._characters > MOST_CHARACTERS:
+            if len(self._known) > MAX_TEXTS or self._characters > MAX_CHARACTERS:
                 return "It holds too much text to search for what it deletes."
             for walker in self._walked(text, cwd, arguments, is_shell=is_shell):
                 if why := self._in_walked(walker, is_shell=is_shell):
@@ -155,7 +155,7 @@ class DestroySearch:
             is_known = not segment.words or self._is_program(segment.words[0])
             if segment.grade == "destroy" and (is_shell or is_known) and not self._is_routine(segment):
                 line = " ".join(walker.grader.command[slice(*segment.span)].replace(GAP, "…").split())
-                return f"`{line[:LONGEST_SHOWN_LINE]}` destroys. {segment.why}"
+                return f"`{line[:MAX_SHOWN_LINE]}` destroys. {segment.why}"
         return _first(segment.why for segment in self.segments(walker))
 
     def _walked(self, text: str, cwd: str, arguments: tuple[str, ...], *, is_shell: bool) -> Iterator[Walker]:
@@ -178,7 +178,7 @@ class DestroySearch:
 
     def _is_program(self, word: str) -> bool:
         name = os.path.basename(word)
-        return " " not in word and bool(self._catalogue.get(name) or self._catalogue.get(plain_name(name)))
+        return " " not in word and bool(self._catalog.get(name) or self._catalog.get(plain_name(name)))
 
     def _is_routine(self, segment: Segment) -> bool:
         """Whether it is a script's delete of build output or scratch files, or of one file named by a variable."""
@@ -193,9 +193,9 @@ class DestroySearch:
         return bool(deleted) and len(computed) <= int(is_found) and all(map(self._is_rebuilt, deleted))
 
     def _is_rebuilt(self, touch: Touch) -> bool:
-        root = self._places.root
+        root = self._locations.root
         if not within(touch.path, root):
-            return any(within(touch.path, temp) and touch.path != temp for temp in self._places.temp)
+            return any(within(touch.path, temp) and touch.path != temp for temp in self._locations.temp)
         names = os.path.relpath(touch.path, root).split("/")
         patterns = touch.search.include if touch.search else ()
         if ".git" in names:

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from msgspec import structs
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.braces import brace_expanded
 from sentinel_tui.shell.files import GLOB, Files, is_approximate
 from sentinel_tui.shell.scope import Scope
@@ -25,9 +25,9 @@ from sentinel_tui.shell.values import (
     is_number,
     outline,
 )
-from sentinel_tui.shell.work_limit import Effort
+from sentinel_tui.shell.work_limit import WorkLimit
 
-LONGEST_TRIMMED = 1_000
+MAX_TRIMMED = 1_000
 COST_OF_AN_ALTERNATIVE = 100
 """In characters: a word that braces make takes far longer than its length suggests."""
 
@@ -46,18 +46,18 @@ class Expander:
         self,
         scope: Scope,
         cwd: str,
-        places: Places,
+        locations: Locations,
         files: Files,
-        effort: Effort,
+        work_limit: WorkLimit,
         substitute: Callable[[Node, Scope], Value],
         may_abort: Callable[[Scope], None],
         note_difference: Callable[[str], None],
     ) -> None:
         self._scope = scope
         self._cwd = cwd
-        self._places = places
+        self._locations = locations
         self._files = files
-        self._effort = effort
+        self._work_limit = work_limit
         self._substitute = substitute
         self._may_abort = may_abort
         self._note_difference = note_difference
@@ -74,17 +74,17 @@ class Expander:
                 plain += len(word) + 1
                 values.append(word)
             elif array := self._whole_array(word):
-                self._effort.spend(sum(len(str(item)) + 1 for item in array.items))
+                self._work_limit.spend(sum(len(str(item)) + 1 for item in array.items))
                 values += array.items
             else:
                 alternatives = brace_expanded(word)
-                self._effort.spend(COST_OF_AN_ALTERNATIVE * (len(alternatives) - 1))
+                self._work_limit.spend(COST_OF_AN_ALTERNATIVE * (len(alternatives) - 1))
                 for alternative in alternatives:
                     is_value = alternative is word and not in_array and _split_assignment(word)
                     values += self._fields(
                         self._assignment(*is_value) if is_value else self._pieces(alternative, is_split=True)
                     )
-        self._effort.spend(plain)
+        self._work_limit.spend(plain)
         return values
 
     def one(self, word: Word, *, is_value: bool = False) -> Value:
@@ -130,7 +130,7 @@ class Expander:
                 pieces.append(("/dev/fd/63" if part.is_process else output, part.quoted, True))
             else:
                 pieces.append((self._arithmetic(part), True, True))
-        self._effort.spend(
+        self._work_limit.spend(
             sum(
                 len(value) + 1 if isinstance(value, str) else len(value.start) + len(value.outline)
                 for value, _, _ in pieces
@@ -160,12 +160,12 @@ class Expander:
         if name == "PWD":
             return self._cwd
         if name == "HOME":
-            return self._places.home
+            return self._locations.home
         if name == "PATH":
             # Left as it is written, so that `PATH=bin:$PATH` has a shape.
             return "$PATH"
-        if name == "TMPDIR" and name in self._places.exported:
-            return self._places.temp[0]
+        if name == "TMPDIR" and name in self._locations.exported:
+            return self._locations.temp[0]
         self.touches.append(Touch(name, "variable"))
         return UNKNOWN
 
@@ -187,7 +187,7 @@ class Expander:
         if operator == ":-" and variable.name == "TMPDIR" and operand == "/tmp" and "TMPDIR" not in self._scope.values:
             return operand
         if operator in ("#", "##", "%", "%%") and isinstance(value, str) and isinstance(operand, str):
-            self._effort.spend(min(len(value), LONGEST_TRIMMED) * len(operand))
+            self._work_limit.spend(min(len(value), MAX_TRIMMED) * len(operand))
             return _trimmed(value, operator, operand)
         return UNKNOWN
 
@@ -235,7 +235,7 @@ class Expander:
         cwd = self._files.leads_to(self._cwd, "/")[0]
         matches = self._files.glob(pattern.replace(DIGITS, "*"), cwd)
         folders = self._files.leads_to(os.path.dirname(GLOB.split(whole)[0]) or ".", cwd)
-        self.listed += [Touch(folder, "list") for folder in folders if not self._places.is_inside(folder)]
+        self.listed += [Touch(folder, "list") for folder in folders if not self._locations.is_inside(folder)]
         # Where it is not certain that anything matches, the pattern may stay as it is.
         are_new = self._files.changes and not any(os.path.lexists(os.path.join(cwd, name)) for name in matches)
         if not matches or are_new or DIGITS in whole or is_approximate(pattern):
@@ -278,7 +278,7 @@ def _split_assignment(word: list[Part]) -> tuple[str, list[Part]] | None:
 
 
 def _trimmed(value: str, operator: str, pattern: str) -> Value:
-    if len(value) + len(pattern) > LONGEST_TRIMMED or re.search(r"[\0\[\\$]", value + pattern):
+    if len(value) + len(pattern) > MAX_TRIMMED or re.search(r"[\0\[\\$]", value + pattern):
         return UNKNOWN
     sizes = range(len(value) + 1)
     for size in reversed(sizes) if len(operator) == 2 else sizes:

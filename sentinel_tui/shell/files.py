@@ -14,11 +14,11 @@ from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.types import Access, Search, Touch
 from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS
 
-MOST_NAMES = 100_000
+MAX_NAMES = 100_000
 """How many folder entries one command's globs and copies may look at."""
-MOST_MOVES = 1_000
-DEEPEST_PATH = 256
-LONGEST_PATTERN = 255
+MAX_MOVES = 1_000
+MAX_DEPTH_PATH = 256
+MAX_PATTERN = 255
 
 GLOB = lazy(r"[*?\[]")
 _DEVICE = lazy(r"/dev/(null|zero|u?random|std(out|err)|fd/[12]|fd/63)")
@@ -28,8 +28,8 @@ _INPUT = ("/dev/stdin", "/dev/fd/0")
 
 def resolve(path: str, cwd: str, links_left: int = 40) -> str:
     """As `realpath`, but quicker: `cwd` is taken as resolved already."""
-    if path.count("/") > DEEPEST_PATH:
-        raise Unreadable(f"a path is more than {DEEPEST_PATH} folders deep")
+    if path.count("/") > MAX_DEPTH_PATH:
+        raise Unreadable(f"a path is more than {MAX_DEPTH_PATH} folders deep")
     current = "" if path.startswith("/") else cwd.rstrip("/")
     missing = 0
     for name in path.split("/"):
@@ -72,7 +72,7 @@ class Files:
         self.has_removed = self._has_odd_names = False
         self._changes: set[tuple[str, ...]] = set()
         self._moves: list[tuple[str, str]] = []
-        self._names_left = MOST_NAMES
+        self._names_left = MAX_NAMES
 
     def touches(self, path: str, cwd: str, access: Access, search: Search | None = None) -> list[Touch]:
         """One for each place that `path` may lead to."""
@@ -98,13 +98,13 @@ class Files:
     def leads_to(self, path: str, cwd: str) -> list[str]:
         if not self._moves:
             return [resolve(path, cwd)]
-        places = ["/" if path.startswith("/") else cwd]
+        locations = ["/" if path.startswith("/") else cwd]
         for name in path.split("/"):
-            places = list(dict.fromkeys(resolve(name, place) for place in places))
+            locations = list(dict.fromkeys(resolve(name, place) for place in locations))
             for new, old in reversed(self._moves):
-                places += [old + place[len(new) :] for place in places if within(place, new)]
-                self.spend(len(places))
-        return list(dict.fromkeys(resolve(place, "/") for place in places))
+                locations += [old + place[len(new) :] for place in locations if within(place, new)]
+                self.spend(len(locations))
+        return list(dict.fromkeys(resolve(place, "/") for place in locations))
 
     def note(self, touch: Touch, *, rewrites: bool = True) -> None:
         self.has_changed_ignores |= touch.path.lower().endswith(_IGNORE_FILES)
@@ -122,8 +122,8 @@ class Files:
 
     def note_move(self, new: str, old: str) -> None:
         """From now on `new` may be a link to `old`, or hold the links that `old` held."""
-        if len(self._moves) == MOST_MOVES:
-            raise TooLarge(f"it moves or links more than {MOST_MOVES:,} folders")
+        if len(self._moves) == MAX_MOVES:
+            raise TooLarge(f"it moves or links more than {MAX_MOVES:,} folders")
         self._moves.append((new, old))
         self._changes.add(("move", new, old))
         self._has_odd_names = True
@@ -188,7 +188,7 @@ class Files:
             below = (name for folder in folders for name in self.beneath(folder) if "/." not in f"/{name}")
             deeper = {start + name[: end.start()] for name in below for end in re.finditer("/|$", name)}
             return [start.rstrip("/"), *deeper]
-        if len(part) > LONGEST_PATTERN:
+        if len(part) > MAX_PATTERN:
             raise Unreadable("a pattern is too long to follow")
         # fnmatch knows no named classes, `[^` only as `[!`, and no locale's ranges. Matching too much is safe.
         wide = part.partition("[")[0] + "*" if is_approximate(part) else part.replace("[^", "[!")
@@ -198,9 +198,9 @@ class Files:
         return [start + name for name in names if fnmatchcase(name, wide) and (name[0] != "." or part[0] in ".[")]
 
     def _exists(self, path: str, cwd: str) -> bool:
-        places = self.leads_to(path, cwd)
-        made = any(os.path.basename(each) in self.made.get(os.path.dirname(each), ()) for each in places)
-        return made or os.path.lexists(os.path.join(cwd, path)) or any(map(os.path.lexists, places))
+        locations = self.leads_to(path, cwd)
+        made = any(os.path.basename(each) in self.made.get(os.path.dirname(each), ()) for each in locations)
+        return made or os.path.lexists(os.path.join(cwd, path)) or any(map(os.path.lexists, locations))
 
     def _names(self, folder: str) -> set[str]:
         try:
@@ -213,7 +213,7 @@ class Files:
     def spend(self, names: int) -> None:
         self._names_left -= names
         if self._names_left < 0:
-            raise Unreadable(f"it reaches more than {MOST_NAMES:,} files")
+            raise Unreadable(f"it reaches more than {MAX_NAMES:,} files")
 
 
 def is_approximate(pattern: str) -> bool:

@@ -17,7 +17,7 @@ _WITH_VALUE = lazy(
     r"-(i?(path|regex|wholename|lname)|x?type|(max|min)depth|size|perm|user|group|[ug]id|links|inum|regextype|fstype"
     r"|[acmB](time|min)|[ac]?newer|newer[acmB][acmBt]|samefile)"
 )
-MOST_COMPARISONS = 200
+MAX_COMPARISONS = 200
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
 Names = tuple[str, ...] | None
@@ -50,7 +50,7 @@ class Find:
     def names_beneath(self, action: Action) -> tuple[str, ...]:
         """The patterns that bound the action's files. Empty where one matches a root, which it then gets whole."""
         patterns = action.names or ()
-        if len(patterns) * len(self.roots) > MOST_COMPARISONS:
+        if len(patterns) * len(self.roots) > MAX_COMPARISONS:
             return ()
         roots = [root.rstrip("/").rpartition("/")[2].lower() for root in self.roots] if patterns else []
         return () if any(fnmatchcase(root, pattern.lower()) for root in roots for pattern in patterns) else patterns

@@ -7,23 +7,23 @@ from collections.abc import Callable
 from msgspec import Struct, structs
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.arguments import Arguments, Flag, split
 from sentinel_tui.shell.dialects import NOT_IN_DASH, ZSH_BUILTINS
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.find import Find
 from sentinel_tui.shell.keys import plain_name
-from sentinel_tui.shell.lexer import DEEPEST_NESTING
+from sentinel_tui.shell.lexer import MAX_DEPTH_NESTING
 from sentinel_tui.shell.manifests import Kind, kinds_run_by
 from sentinel_tui.shell.outputs import names_in, output_of
-from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.queries import DROPS_DATA
 from sentinel_tui.shell.roles.apply import apply, apply_all
 from sentinel_tui.shell.roles.call import BULK_DELETE, COMPUTED, Call
 from sentinel_tui.shell.roles.destruction import takes_statements
-from sentinel_tui.shell.scope import MOST_VARIABLES
+from sentinel_tui.shell.scope import MAX_VARIABLES
 from sentinel_tui.shell.scripts import Scripts
-from sentinel_tui.shell.segment_builder import Draft, Site, quoted
+from sentinel_tui.shell.segment_builder import SegmentBuilder, Site, quoted
 from sentinel_tui.shell.shapes import behind, finished_segment
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.tables import Program, Wraps
@@ -68,8 +68,8 @@ class Grader:
     def __init__(
         self,
         command: str,
-        places: Places,
-        catalogue: Catalogue,
+        locations: Locations,
+        catalog: ProgramCatalog,
         scripts: Scripts,
         read_shell: Callable[[str, Site, list[Value]], Value],
     ) -> None:
@@ -82,8 +82,8 @@ class Grader:
         """The texts that the command echoes or feeds to a program."""
         self._is_not_zsh = False
         self._has_difference = False
-        self._places = places
-        self._catalogue = catalogue
+        self._locations = locations
+        self._catalog = catalog
         self._scripts = scripts
         self._read_shell = read_shell
         self._drops: dict[str, bool] = {}
@@ -104,8 +104,8 @@ class Grader:
 
     def call(self, words: list[Value], site: Site, *, is_script: bool = False) -> Value:
         """Adds the call's segments, and returns what it prints."""
-        if site.depth > DEEPEST_NESTING:
-            raise TooLarge(f"it nests more than {DEEPEST_NESTING} levels deep")
+        if site.depth > MAX_DEPTH_NESTING:
+            raise TooLarge(f"it nests more than {MAX_DEPTH_NESTING} levels deep")
         name = words[0]
         if site.stdin is not None:
             self.printed.append(outline(site.stdin))
@@ -121,21 +121,21 @@ class Grader:
             self.note_difference(f"zsh has a `{name}` of its own.")
         if base in ("find", "gfind") and not is_local:
             return self._find(words, site)
-        program = self._catalogue.get(base)
+        program = self._catalog.get(base)
         is_other_spelling = program is None
-        program = program or self._catalogue.get(plain_name(base))
+        program = program or self._catalog.get(plain_name(base))
         # A script of the project's own only shares a name with the reader or the wrapper.
         if program is None or (is_local and SEVERITY[program.grade] < SEVERITY["run"] and not program.has_subcommands):
-            program = self._catalogue["@unknown"]
-        arguments = self._probed(program, words) or split(program, words[1:], self._catalogue)
-        draft = Draft(arguments.program.grade, arguments.program.why, site.cwd)
+            program = self._catalog["@unknown"]
+        arguments = self._probed(program, words) or split(program, words[1:], self._catalog)
+        builder = SegmentBuilder(arguments.program.grade, arguments.program.why, site.cwd)
         if is_local:
-            base = self._note_local_program(name, draft)
+            base = self._note_local_program(name, builder)
         elif is_other_spelling:
-            draft.raise_to("run", "")
+            builder.raise_to("run", "")
         elif base in ("python3", "pip3"):
             base = base[:-1]
-        return self._read_arguments(base, words, arguments, draft, site)
+        return self._read_arguments(base, words, arguments, builder, site)
 
     def _probed(self, program: Program, words: list[Value]) -> Arguments | None:
         """A call that only asks for a version, or for the help of a subcommand that has a table."""
@@ -147,132 +147,136 @@ class Grader:
             return None
         subcommands = words[1:-1]
         name = " ".join(map(str, [program.name, *subcommands]))
-        if subcommands and not self._catalogue.get(name):
+        if subcommands and not self._catalog.get(name):
             return None
         return Arguments(Program(name, {}, [], "look"), [Flag(asked, "keep")], [], {}, [])
 
     def _note_what_it_runs(self, words: list[Value], call: Call, site: Site, segment: Segment) -> None:
         """Keeps what the reader needs to look inside opaque text, and to pin manifests."""
-        program, arguments, draft = call.program, call.arguments, call.draft
+        program, arguments, builder = call.program, call.arguments, call.builder
         takes_code = program.stdin in ("shell", "code", "sql") or any(
             flag.role in ("shell", "code", "inline", "sql") for flag in arguments.flags
         )
         takes_code |= program.operands[0] in ("awk", "sql")
-        runs_text = bool(draft.inline or draft.grade == "opaque" or (draft.confusion and takes_code))
+        runs_text = bool(builder.inline or builder.grade == "opaque" or (builder.confusion and takes_code))
         is_doubtful_wrapper = bool(arguments.rest_role) and arguments.has_unknown_flag
         if program.grade == "destroy":
             return  # Its table has judged its words already, as a destroy or as a dry run.
         if runs_text or is_doubtful_wrapper or program.name == "@unknown":
             every_word = runs_text or is_doubtful_wrapper
             fed = None if program.stdin == "patch" else site.stdin
-            self.opaque_calls.append(OpaqueCall(site.span, segment.shape, draft.cwd, words, fed, every_word))
+            self.opaque_calls.append(OpaqueCall(site.span, segment.shape, builder.cwd, words, fed, every_word))
         elif segment.grade != "look":
             # A setting or a variable may name a command, as a git alias and EDITOR do.
             settings = [flag.value for flag in arguments.flags if flag.role == "setting" and flag.value]
             settings += [
-                value for name, value in site.variables.items() if self._catalogue.steering_variable.fullmatch(name)
+                value for name, value in site.variables.items() if self._catalog.steering_variable.fullmatch(name)
             ]
             if settings:
-                self.opaque_calls.append(OpaqueCall(site.span, segment.shape, draft.cwd, ["", *settings], None, True))
+                self.opaque_calls.append(OpaqueCall(site.span, segment.shape, builder.cwd, ["", *settings], None, True))
         if segment.grade != "look" or arguments.rest_role:
             for kind in kinds_run_by(segment.words):
                 given = [
                     *map(outline, words[1:]),
                     *(f"{name}={outline(each)}" for name, each in site.variables.items()),
                 ]
-                self.manifest_uses.append(ManifestUse(site.span, kind, draft.cwd, tuple(given)))
+                self.manifest_uses.append(ManifestUse(site.span, kind, builder.cwd, tuple(given)))
 
-    def _call_of(self, arguments: Arguments, draft: Draft) -> Call:
-        return Call(arguments.program, arguments, draft, self._places, self.files, self._catalogue)
+    def _call_of(self, arguments: Arguments, builder: SegmentBuilder) -> Call:
+        return Call(arguments.program, arguments, builder, self._locations, self.files, self._catalog)
 
-    def _note_local_program(self, name: str, draft: Draft) -> str:
-        touches = self.files.touches(name, draft.cwd, "list")
-        draft.raise_to("run", "It runs a program by its path.")
-        draft.why = draft.why or "It runs a script or a program by its path."
-        draft.files += [touch.path for touch in touches]
+    def _note_local_program(self, name: str, builder: SegmentBuilder) -> str:
+        touches = self.files.touches(name, builder.cwd, "list")
+        builder.raise_to("run", "It runs a program by its path.")
+        builder.why = builder.why or "It runs a script or a program by its path."
+        builder.files += [touch.path for touch in touches]
         if len(touches) != 1:
-            draft.confusion = "The program is only known at run time."
+            builder.confusion = "The program is only known at run time."
             return name
-        shown = self._places.shown(touches[0].spelled or touches[0].path)
+        shown = self._locations.shown(touches[0].spelled or touches[0].path)
         return quoted(shown if "/" in shown or shown == "." else f"./{shown}")
 
-    def _read_arguments(self, name: str, words: list[Value], arguments: Arguments, draft: Draft, site: Site) -> Value:
-        program, call = arguments.program, self._call_of(arguments, draft)
+    def _read_arguments(
+        self, name: str, words: list[Value], arguments: Arguments, builder: SegmentBuilder, site: Site
+    ) -> Value:
+        program, call = arguments.program, self._call_of(arguments, builder)
         apply_all(call)
         if arguments.has_computed_flag and not (program.any_flag and program.operands == ("text",)):
-            draft.confusion = COMPUTED
-        if program.name.startswith("git") and self.files.is_in_bare_repository(draft.cwd):
-            draft.confusion = "It runs git in a folder that is laid out as a repository, whose config can run programs."
+            builder.confusion = COMPUTED
+        if program.name.startswith("git") and self.files.is_in_bare_repository(builder.cwd):
+            builder.confusion = (
+                "It runs git in a folder that is laid out as a repository, whose config can run programs."
+            )
         if arguments.rest_role == "inline":
             apply(call, "code", arguments.rest.pop(0))
             self._pass_as_parameters(call)
-        elif arguments.rest_role == "script" and (draft.inline or draft.shell_texts or arguments.rest[0] == "-"):
+        elif arguments.rest_role == "script" and (builder.inline or builder.shell_texts or arguments.rest[0] == "-"):
             self._pass_as_parameters(call)
         self._read_stdin(call, site)
         segment = finished_segment(name, words, call, site, self._scripts)
-        if draft.confusion:
-            self.give_up(site.span, draft.confusion)
+        if builder.confusion:
+            self.give_up(site.span, builder.confusion)
             segment.shape = self.command if segment.grade == "opaque" else segment.shape
         self._note_what_it_runs(words, call, site, segment)
-        if draft.shell_texts or arguments.rest_role:
-            inner = Site(site.span, draft.cwd, site.stdin, site.variables, site.depth + 1)
-            return self._unwrap(segment, arguments, draft, inner)
+        if builder.shell_texts or arguments.rest_role:
+            inner = Site(site.span, builder.cwd, site.stdin, site.variables, site.depth + 1)
+            return self._unwrap(segment, arguments, builder, inner)
         self.segments.append(segment)
         return (
-            output_of(arguments, draft, site, self._places, self.files)
+            output_of(arguments, builder, site, self._locations, self.files)
             if program.prints or program.prints_path
             else UNKNOWN
         )
 
     def _pass_as_parameters(self, call: Call) -> None:
         """Beside inline code, the operands name no script."""
-        arguments, draft = call.arguments, call.draft
+        arguments, builder = call.arguments, call.builder
         arguments.rest_role = ""
-        if not draft.shell_texts:
+        if not builder.shell_texts:
             for word in arguments.rest:
                 apply(call, "filter", word)
         elif arguments.rest[0] not in ("_", "sh", "bash", "zsh"):
-            draft.confusion = "It is not plain which of its words the shell runs."
+            builder.confusion = "It is not plain which of its words the shell runs."
 
     def _read_stdin(self, call: Call, site: Site) -> None:
-        program, arguments, draft, stdin = call.program, call.arguments, call.draft, site.stdin
+        program, arguments, builder, stdin = call.program, call.arguments, call.builder, site.stdin
         # What a pipe carries is not known, but the command's own text may well be its source.
         if isinstance(stdin, Unknown) and program.stdin in _DROPS and self._may_drop(program.stdin):
-            draft.raise_to("destroy", "What it is fed may delete or drop data.")
+            builder.raise_to("destroy", "What it is fed may delete or drop data.")
         if isinstance(stdin, Unknown) and takes_statements(program) and self._may_drop("statement"):
-            draft.raise_to("destroy", "What it is fed may delete or drop data.")
-        has_code = draft.inline or draft.shell_texts or arguments.rest_role or draft.files
+            builder.raise_to("destroy", "What it is fed may delete or drop data.")
+        has_code = builder.inline or builder.shell_texts or arguments.rest_role or builder.files
         if program.name == "@unknown" and stdin is not None:
             if isinstance(stdin, str):
-                draft.inline = "It is fed text that may be code."
-            draft.flags.add("<stdin>")
+                builder.inline = "It is fed text that may be code."
+            builder.flags.add("<stdin>")
         elif program.stdin in ("sql", "patch", "fed") and stdin is not None:
             apply(call, "code" if program.stdin == "fed" else program.stdin, stdin)
         elif program.stdin in ("code", "shell") and not has_code:
             apply(call, program.stdin, "" if stdin is None else stdin)
-            draft.inline = "It runs the code that it is fed."
-            if draft.confusion:
-                draft.confusion = "It runs whatever another command or a file feeds it."
+            builder.inline = "It runs the code that it is fed."
+            if builder.confusion:
+                builder.confusion = "It runs whatever another command or a file feeds it."
 
     def _may_drop(self, language: str) -> bool:
         if language not in self._drops:
             self._drops[language] = bool(_DROPS[language].search(self.command))
         return self._drops[language]
 
-    def _unwrap(self, own: Segment, arguments: Arguments, draft: Draft, site: Site) -> Value:
+    def _unwrap(self, own: Segment, arguments: Arguments, builder: SegmentBuilder, site: Site) -> Value:
         program, start = arguments.program, len(self.segments)
         if arguments.has_unknown_flag and arguments.rest_role != "script":
             self.give_up(site.span, "It has a flag that Sentinel does not know, which may change what it runs.")
-        output = self._run_inner(arguments, draft, site)
+        output = self._run_inner(arguments, builder, site)
         inner = self.segments[start:]
         wraps: Wraps = program.wraps if arguments.rest_role in ("", "command") else "named"
-        if arguments.rest and arguments.rest[0] in program.runs.split() and not self._is_shadowed(arguments, draft):
+        if arguments.rest and arguments.rest[0] in program.runs.split() and not self._is_shadowed(arguments, builder):
             wraps = "project"
-            draft.flags.discard("-m")
+            builder.flags.discard("-m")
         if wraps in ("named", "elevated", "elsewhere") and inner:
             self.segments[start:] = [self._behind(own, each, wraps) for each in inner]
             own = structs.replace(own, grade="look", shape="", definition=None, lasting="")
-        elif inner and not (draft.flags or draft.literals or draft.inline or own.grade == "destroy"):
+        elif inner and not (builder.flags or builder.literals or builder.inline or own.grade == "destroy"):
             # What a project's runner adds is covered by approving the project code that it runs.
             is_covered = wraps == "project" and all(SEVERITY[each.grade] >= SEVERITY["run"] for each in inner)
             if is_covered or own.grade == "look":
@@ -280,19 +284,19 @@ class Grader:
         self.segments.insert(start, own)
         return output if wraps == "plainly" and program.name != "xargs" else UNKNOWN
 
-    def _is_shadowed(self, arguments: Arguments, draft: Draft) -> bool:
+    def _is_shadowed(self, arguments: Arguments, builder: SegmentBuilder) -> bool:
         """Whether a file of the project's own would run in place of the installed tool."""
         names = {str(arguments.rest[0]), f"{arguments.rest[0]}.py"}
-        is_made = not names.isdisjoint(self.files.made.get(draft.cwd, ()))
-        is_there = is_made or any(os.path.lexists(f"{draft.cwd}/{name}") for name in names)
+        is_made = not names.isdisjoint(self.files.made.get(builder.cwd, ()))
+        is_there = is_made or any(os.path.lexists(f"{builder.cwd}/{name}") for name in names)
         return arguments.rest_role == "script" or (arguments.rest_role == "module" and is_there)
 
-    def _run_inner(self, arguments: Arguments, draft: Draft, site: Site) -> Value:
+    def _run_inner(self, arguments: Arguments, builder: SegmentBuilder, site: Site) -> Value:
         program, rest = arguments.program, arguments.rest
         output: Value = UNKNOWN
         if program.name == "ssh" and all(isinstance(word, str) for word in rest):
-            draft.shell_texts, arguments.rest_role = [" ".join(map(str, rest))], ""
-        for text in draft.shell_texts:
+            builder.shell_texts, arguments.rest_role = [" ".join(map(str, rest))], ""
+        for text in builder.shell_texts:
             if program.name not in ("bash", "zsh") and NOT_IN_DASH.search(text):
                 self.give_up(site.span, "It uses syntax that other shells read differently from bash.")
             was_not_zsh, self._is_not_zsh = self._is_not_zsh, program.name in ("bash", "sh", "dash")
@@ -306,8 +310,8 @@ class Grader:
             rest, site.stdin = _with_input(arguments, site.stdin), None
         while arguments.rest_role == "command" and rest and (assigned := _assignment(rest[0])):
             site.variables, rest = site.variables | assigned, rest[1:]
-            if len(site.variables) > MOST_VARIABLES:
-                raise TooLarge(f"it sets more than {MOST_VARIABLES:,} variables")
+            if len(site.variables) > MAX_VARIABLES:
+                raise TooLarge(f"it sets more than {MAX_VARIABLES:,} variables")
         if not rest:
             self.give_up(site.span, "It prints the environment, which may hold secrets.")
             return UNKNOWN
@@ -322,9 +326,9 @@ class Grader:
         if wraps != "named":
             # No rule about paths holds over there or for that user, so they become a part of the shape.
             paths = [each for each in touches if SEVERITY[inner.grade] < SEVERITY["run"] or each.access != "name"]
-            suffix = "".join(f" {each.access}:{quoted(self._places.shown(each.path))}" for each in paths)
+            suffix = "".join(f" {each.access}:{quoted(self._locations.shown(each.path))}" for each in paths)
         if wraps == "elsewhere":
-            touches = tuple(each for each in touches if each.access == "read" and self._places.is_inside(each.path))
+            touches = tuple(each for each in touches if each.access == "read" and self._locations.is_inside(each.path))
         grade = stricter(stricter(wrapper.grade, inner.grade), "run")
         why = inner.why if inner.grade == grade and wrapper.grade != "reach" else wrapper.why
         return structs.replace(
@@ -349,32 +353,32 @@ class Grader:
             if "-delete" in words or "rm" in words:
                 self.segments.append(Segment(site.span, "destroy", "find -delete", BULK_DELETE))
             return UNKNOWN
-        arguments = Arguments(self._catalogue["find"], [], list(find.roots), {}, [])
-        draft = Draft("look", "", site.cwd)
-        call = self._call_of(arguments, draft)
+        arguments = Arguments(self._catalog["find"], [], list(find.roots), {}, [])
+        builder = SegmentBuilder("look", "", site.cwd)
+        call = self._call_of(arguments, builder)
         apply_all(call)
-        roots, output = list(draft.touches), UNKNOWN
+        roots, output = list(builder.touches), UNKNOWN
         if find.follows_links:
-            draft.raise_to("run", "It follows links, which may lead out of the tree.")
-            draft.flags.add("-L")
+            builder.raise_to("run", "It follows links, which may lead out of the tree.")
+            builder.flags.add("-L")
         for action in find.actions:
             search = Search(include=() if find.follows_links else find.names_beneath(action))
             found = names_in([structs.replace(root, search=search) for root in roots], site.cwd)
             if action.name == "-delete":
                 apply(call, "delete", found)
             elif action.name.startswith("-f"):
-                draft.raise_to("run", "It writes a file through a flag.")
-                draft.flags.add(action.name)
+                builder.raise_to("run", "It writes a file through a flag.")
+                builder.flags.add(action.name)
                 apply(call, "write", action.words[0])
             elif action.name in ("-print", "-print0") and len(find.actions) == 1:
                 output = found
             elif action.name.startswith(("-exec", "-ok")) and action.words:
                 if action.name.endswith("dir"):
-                    draft.confusion = "It runs a command in every folder that it finds."
+                    builder.confusion = "It runs a command in every folder that it finds."
                 self.call(_filled(action.words, "{}", found), structs.replace(site, depth=site.depth + 1))
         self.segments.append(finished_segment("find", words, call, site, self._scripts))
-        if draft.confusion:
-            self.give_up(site.span, draft.confusion)
+        if builder.confusion:
+            self.give_up(site.span, builder.confusion)
         return output
 
 

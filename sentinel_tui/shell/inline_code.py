@@ -14,7 +14,7 @@ DROPS_DATA = lazy(
     r"(?:^|;)\s*+(drop\s+(table|database|schema|view|index|collection)\b|truncate\s+[\w\"$]|delete\s+from\b)",
     re.IGNORECASE,
 )
-LONGEST_CALL = 500
+MAX_CALL = 500
 
 _LITERAL = lazy(
     r"""(?P<comment>(?<!\S)(?:\#|//)[ \t][^\n]*)|(?:\b[fFrRbB]{1,2})?(?:"{3}(.*?)"{3}|'{3}(.*?)'{3}"""
@@ -101,7 +101,7 @@ class Code:
     def _arguments_of(self, calls: re.Pattern[str]) -> list[list[str]]:
         """For each call, the strings up to its closing bracket or the end of its statement."""
         starts = (call.start() for call in calls.finditer(self._bare))
-        texts = (re.split(r"[);]|(?<![(\[,])\n", self._bare[at : at + LONGEST_CALL])[0] for at in starts)
+        texts = (re.split(r"[);]|(?<![(\[,])\n", self._bare[at : at + MAX_CALL])[0] for at in starts)
         return [self._literals_in(text) for text in texts]
 
     def _literals_in(self, text: str) -> list[str]:

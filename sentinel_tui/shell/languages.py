@@ -5,7 +5,7 @@ import re
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.types import Grade
 
-LONGEST_SCRIPT = 20_000
+MAX_SCRIPT = 20_000
 
 _BRACKET = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]\n\[]|\[(?![:.=]))*+\]"
 _BRACKET_WITHOUT_SLASH = _BRACKET.replace("[^", "[^/")
@@ -45,10 +45,10 @@ _SQL_PURE = frozenset(
 def sed_only_edits_its_stream(script: str) -> bool:
     """False if it may read, write or run anything else, or is not understood."""
     # BSD sed reads a label to the end of its line, so a backslash there continues nothing.
-    if "\\\n" in script and re.search(r"(?:^|[\s;{}/!$\d])[:btT] ?\w*[;}]", script[:LONGEST_SCRIPT]):
+    if "\\\n" in script and re.search(r"(?:^|[\s;{}/!$\d])[:btT] ?\w*[;}]", script[:MAX_SCRIPT]):
         return False
     at = 0
-    while len(script) <= LONGEST_SCRIPT and (start := _SED_START.match(script, at)):
+    while len(script) <= MAX_SCRIPT and (start := _SED_START.match(script, at)):
         at = start.end()
         if at == len(script):
             return True
@@ -74,7 +74,7 @@ def _past_substitution(script: str, at: int) -> int:
 
 def awk_only_prints(program: str) -> bool:
     """A `>` or `|` after a print may redirect it."""
-    if len(program) > LONGEST_SCRIPT or _AWK_ACTS.search(program):
+    if len(program) > MAX_SCRIPT or _AWK_ACTS.search(program):
         return False
     _, *after = program.split("print", 1)
     if not after or not re.search(r"[>|]", after[0]):
@@ -109,7 +109,7 @@ def jq_only_filters(program: str) -> bool:
 
 def graphql_mutations(document: str) -> list[str]:
     """The fields that a lone mutation calls. Empty for other text, or where a fragment or comment could hide one."""
-    code = _GRAPHQL_STRING.sub("0", document) if len(document) <= LONGEST_SCRIPT and '"""' not in document else ""
+    code = _GRAPHQL_STRING.sub("0", document) if len(document) <= MAX_SCRIPT and '"""' not in document else ""
     start = re.match(r"\s*mutation\b[\w\s]*+(\([^(){}]*\))?\s*\{", code)
     if start is None or re.search(r'["#@]|\.\.\.', code):
         return []
@@ -132,8 +132,8 @@ def sql_grade(text: str) -> Grade:
     for statement in filter(str.strip, code.split(";")):
         if all(_SQL_LISTING.fullmatch(line) for line in statement.strip().splitlines()):
             continue
-        calls = {name.lower() for name in re.findall(r"(?<![\w.\]])([\w.\]]++)\s*+\(", statement[:LONGEST_SCRIPT])}
-        if len(statement) > LONGEST_SCRIPT or not _SQL_QUERY.match(statement):
+        calls = {name.lower() for name in re.findall(r"(?<![\w.\]])([\w.\]]++)\s*+\(", statement[:MAX_SCRIPT])}
+        if len(statement) > MAX_SCRIPT or not _SQL_QUERY.match(statement):
             return "opaque"
         if _SQL_ACTS.search(statement) or calls - _SQL_PURE:
             return "opaque"

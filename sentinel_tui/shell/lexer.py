@@ -18,9 +18,9 @@ from sentinel_tui.shell.syntax import (
     Word,
 )
 from sentinel_tui.shell.types import Span
-from sentinel_tui.shell.work_limit import Effort
+from sentinel_tui.shell.work_limit import WorkLimit
 
-DEEPEST_NESTING = 100
+MAX_DEPTH_NESTING = 100
 
 _BARE = lazy(r"""[^ \t\n\\'"`$|&;()<>]++(?:\\\n|[^ \t\n\\'"`$|&;()<>]++)*+""")
 _IN_QUOTES = lazy(r'[^\\"`$]+')
@@ -41,8 +41,8 @@ _ANSI_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", stri
 
 
 def check_depth(depth: int) -> None:
-    if depth > DEEPEST_NESTING:
-        raise TooLarge(f"it nests more than {DEEPEST_NESTING} levels deep")
+    if depth > MAX_DEPTH_NESTING:
+        raise TooLarge(f"it nests more than {MAX_DEPTH_NESTING} levels deep")
 
 
 class Lexer(ABC):
@@ -55,7 +55,7 @@ class Lexer(ABC):
         self.heredocs: list[tuple[Redirect, str, bool]] = []
         """Those whose bodies start on the next line, each with its delimiter and whether that was quoted."""
         self.in_substitution = False
-        self.effort = Effort()
+        self.work_limit = WorkLimit()
 
     @abstractmethod
     def commands(self, *, one_line: bool = False) -> Node:

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.values import GAP
 
-DEEPEST_EXPANSION = 12
-MOST_EXPANSIONS = 20_000
-LONGEST_EXPANSION = 20_000
+MAX_DEPTH_EXPANSION = 12
+MAX_EXPANSIONS = 20_000
+MAX_EXPANSION = 20_000
 
 _DEFINE = lazy(r"^define[ \t]+([\w.-]+)[^\n]*\n(.*?)^endef\b", re.MULTILINE | re.DOTALL)
 _ASSIGNMENT = lazy(r"\s*(?:(?:export|override)\s+)*([\w.-]+)\s*(:{0,3}=|[?+!]=)\s*(.*)")
@@ -43,7 +43,7 @@ class Makefile:
         lines = [("", f": {self._expanded(line)}") for line in self._on_reading]
         patterns = [target for target in self._recipes if "%" in target]
         reached = dict.fromkeys(pending)
-        while pending and len(reached) < MOST_EXPANSIONS:
+        while pending and len(reached) < MAX_EXPANSIONS:
             goal = pending.pop()
             matching = [each for each in patterns if fnmatchcase(goal, each.replace("%", "*"))]
             for target in [goal] if self._recipes.get(goal) else [goal, *matching]:
@@ -86,19 +86,19 @@ class Makefile:
             self._variables[name] = value.replace(f"$({name})", earlier or "")
         elif operator != "?=":
             # Either branch of a condition may hold, so both values are kept.
-            self._variables[name] = f"{earlier} {value}"[:LONGEST_EXPANSION]
+            self._variables[name] = f"{earlier} {value}"[:MAX_EXPANSION]
 
     def _expanded(self, text: str) -> str:
         """As shell text, with a gap for what is not known. The innermost references go first."""
-        for _ in range(DEEPEST_EXPANSION):
-            text, count = _REFERENCE.subn(self._value, text.replace("$$", _ESCAPED_DOLLAR)[:LONGEST_EXPANSION])
+        for _ in range(MAX_DEPTH_EXPANSION):
+            text, count = _REFERENCE.subn(self._value, text.replace("$$", _ESCAPED_DOLLAR)[:MAX_EXPANSION])
             if not count:
                 break
         return text.translate({ord(_ESCAPED_DOLLAR): "$", ord(_OPENED): "$(", ord(_CLOSED): ")", ord(_GAP): GAP})
 
     def _value(self, reference: re.Match[str]) -> str:
         self._expansions += 1
-        if self._expansions > MOST_EXPANSIONS:
+        if self._expansions > MAX_EXPANSIONS:
             return _GAP
         name, _, rest = reference[reference.lastindex or 0].partition(" ")
         arguments = rest.split(",")

@@ -15,15 +15,15 @@ from msgspec import Struct
 
 from sentinel_tui.repo.classify import GENERATED
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.scripts import Scripts, upwards
 from sentinel_tui.shell.tables import Runner
 from sentinel_tui.shell.tasks import INSTALL_SCRIPTS
 from sentinel_tui.shell.types import Definition
 
-DEEPEST_MEMBER = 4
-MOST_NAMED = 50
+MAX_DEPTH_MEMBER = 4
+MAX_NAMED = 50
 
 _NAMES_CODE = lazy(r"\bbuild\W{0,3}=|backend|build\.hooks|poetry\.build|cmdclass")
 _CALLED_CODE = lazy(r"[\w./-]+\.(?:[cm]?[jt]s|py|rb|php)\b")
@@ -63,8 +63,8 @@ def kinds_run_by(words: tuple[str, ...]) -> list[Kind]:
 class Manifests:
     """Those of one command."""
 
-    def __init__(self, places: Places, scripts: Scripts, command: str, rewritten: set[str]) -> None:
-        self._places = places
+    def __init__(self, locations: Locations, scripts: Scripts, command: str, rewritten: set[str]) -> None:
+        self._locations = locations
         self._scripts = scripts
         self._command = command
         self._rewritten = rewritten
@@ -92,7 +92,7 @@ class Manifests:
             os.path.dirname(path) if os.path.isfile(path) else path for path in named if not path.endswith(".txt")
         ]
         if not kind.named:
-            folders += upwards(cwd, self._places.root) if within(cwd, self._places.root) else [cwd]
+            folders += upwards(cwd, self._locations.root) if within(cwd, self._locations.root) else [cwd]
         for folder in dict.fromkeys(folders):
             paths += self._in_folder(kind, folder)
         hooks = self.hooks(kind, cwd)
@@ -111,11 +111,11 @@ class Manifests:
     def _named(self, cwd: str, arguments: list[str]) -> list[str]:
         """The files and folders that its arguments name, as in `-e .[dev]` or `--gemfile=ci/Gemfile`."""
         names = (
-            re.sub(r"^(-[\w-]+=|-e(?=[./])|\w+=)?(file:(//)?)?|\[.*\]$", "", each) for each in arguments[:MOST_NAMED]
+            re.sub(r"^(-[\w-]+=|-e(?=[./])|\w+=)?(file:(//)?)?|\[.*\]$", "", each) for each in arguments[:MAX_NAMED]
         )
         paths = (resolve(name, cwd) for name in names if name and len(name) < 256)
         is_made = {os.path.dirname(path) for path in self._rewritten} | self._rewritten
-        return [path for path in paths if self._places.is_inside(path) and (os.path.exists(path) or path in is_made)]
+        return [path for path in paths if self._locations.is_inside(path) and (os.path.exists(path) or path in is_made)]
 
     def _in_folder(self, kind: Kind, folder: str) -> Iterator[str]:
         for pattern in kind.files:
@@ -142,7 +142,7 @@ class Manifests:
             paths = self._listings[top] = []
             for folder, folders, names in os.walk(top):
                 paths += [f"{folder}/{name}" for name in names]
-                is_deep = folder[len(top) :].count("/") >= DEEPEST_MEMBER or not self._places.is_inside(folder)
+                is_deep = folder[len(top) :].count("/") >= MAX_DEPTH_MEMBER or not self._locations.is_inside(folder)
                 folders[:] = [] if is_deep else [name for name in folders if _may_be_member(name)]
         return self._listings[top]
 
@@ -162,9 +162,9 @@ def _code_named_in(path: str) -> Iterator[str]:
     ):
         if isinstance(name := _setting(settings, keys), str):
             yield resolve(name, folder)
-    places = _setting(settings, "build-system.backend-path")
+    locations = _setting(settings, "build-system.backend-path")
     module = str(_setting(settings, "build-system.build-backend")).partition(":")[0].partition(".")[0]
-    for place in places if isinstance(places, list) else ():
+    for place in locations if isinstance(locations, list) else ():
         top = resolve(str(place), folder)
         yield f"{top}/{module}.py"
         inner = f"{module}/**/*.py" if top == folder else "**/*.py"

@@ -4,34 +4,34 @@ import os
 
 from msgspec import structs
 
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.arguments import Arguments
 from sentinel_tui.shell.files import Files
-from sentinel_tui.shell.segment_builder import Draft, Site
+from sentinel_tui.shell.segment_builder import SegmentBuilder, Site
 from sentinel_tui.shell.types import Search, Touch
 from sentinel_tui.shell.values import DIGITS, UNKNOWN, Unknown, Value, is_number
 
 FRESH_NAME = "tmp.XXXXXXXXXX"
 
 
-def output_of(arguments: Arguments, draft: Draft, site: Site, places: Places, files: Files) -> Value:
-    if arguments.has_unknown_flag or draft.confusion:
+def output_of(arguments: Arguments, builder: SegmentBuilder, site: Site, locations: Locations, files: Files) -> Value:
+    if arguments.has_unknown_flag or builder.confusion:
         return UNKNOWN
     operands = arguments.operands
     only = operands[0] if len(operands) == 1 and isinstance(operands[0], str) and not arguments.flags else None
     if arguments.program.prints_path:
-        return places.absolute(arguments.program.prints_path)
+        return locations.absolute(arguments.program.prints_path)
     match arguments.program.prints:
         case "number":
             return DIGITS
         case "token":
             return Unknown(is_token=True)
         case "cwd":
-            return draft.cwd
-        case "root" if _is_top_of(draft.cwd, places.root):
-            return places.root
+            return builder.cwd
+        case "root" if _is_top_of(builder.cwd, locations.root):
+            return locations.root
         case "temp":
-            path = f"{places.temp[0]}/{FRESH_NAME}"
+            path = f"{locations.temp[0]}/{FRESH_NAME}"
             files.made_folders.add(path)
             return path
         case "basename" if only:
@@ -40,11 +40,11 @@ def output_of(arguments: Arguments, draft: Draft, site: Site, places: Places, fi
             return os.path.dirname(only.rstrip("/") or "/") or "."
         case "names":
             tracked = Search(untracked=False) if arguments.program.searches == "tracked" else None
-            paths = [touch for touch in draft.touches if touch.access != "variable"]
+            paths = [touch for touch in builder.touches if touch.access != "variable"]
             if arguments.program.operands == ("rev",):
-                return names_in([Touch(places.root, "search", Search(untracked=False))], places.root)
-            return names_in([structs.replace(each, search=each.search or tracked) for each in paths], draft.cwd)
-        case "input" if not draft.touches:
+                return names_in([Touch(locations.root, "search", Search(untracked=False))], locations.root)
+            return names_in([structs.replace(each, search=each.search or tracked) for each in paths], builder.cwd)
+        case "input" if not builder.touches:
             return _passed_on(site.stdin, is_whole=arguments.program.name == "cat" and not arguments.flags)
     return UNKNOWN
 

@@ -30,7 +30,7 @@ class SandboxNeeds:
         self.credentials = [(_any_of([each.programs]), each) for table in tables for each in table.credentials]
 
 
-class Catalogue:
+class ProgramCatalog:
     """Built-in tables are parsed when first needed, which keeps start-up short. The user's add to them by name."""
 
     def __init__(self, own_folder: Path | None = None) -> None:
@@ -66,9 +66,9 @@ class Catalogue:
             return "it leads back to itself"
 
     @cached_property
-    def floor(self) -> "Catalogue | None":
+    def floor(self) -> "ProgramCatalog | None":
         """Without what the user added to built-in programs, or None where that is nothing."""
-        floor = Catalogue()
+        floor = ProgramCatalog()
         floor._own_variables = self._own_variables
         for first, family in self._own.items():
             kept = {name: tables[:1] for name, tables in family.items() if tables[0].replace}

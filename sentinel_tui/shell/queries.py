@@ -6,7 +6,7 @@ The patterns ask for a statement's grammar and not only its verb, so that "delet
 import re
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.shell.languages import LONGEST_SCRIPT, sql_grade
+from sentinel_tui.shell.languages import MAX_SCRIPT, sql_grade
 from sentinel_tui.shell.types import Grade
 
 _OBJECT = (
@@ -61,10 +61,10 @@ _STRING = lazy(r"'[^'\\]*+'")
 
 def statement_grade(text: str) -> Grade | None:
     """'look' for a plain query, 'destroy' where data is dropped, 'opaque' for other statements, and None for prose."""
-    is_sql = _SQL.search(text[:LONGEST_SCRIPT]) is not None
+    is_sql = _SQL.search(text[:MAX_SCRIPT]) is not None
     if is_sql and sql_grade(text) == "look":
         return "look"
-    if len(text) <= LONGEST_SCRIPT and _is_other_query(text):
+    if len(text) <= MAX_SCRIPT and _is_other_query(text):
         return "look"
     code = _COMMENT.sub(" ", text)
     if _SHOUTED_DROP.match(code) or (_SQL.match(code.lstrip()) and sql_grade(code) == "destroy"):
@@ -73,7 +73,7 @@ def statement_grade(text: str) -> Grade | None:
     is_plain_sql = _SQL.match(code.lstrip()) and not re.search(r"(?i)\bexec", code)
     if DROPS_DATA.search(_STRING.sub("0", code) if is_plain_sql else code):
         return "destroy"
-    if is_sql or _OTHER_STATEMENT.search(code[:LONGEST_SCRIPT]):
+    if is_sql or _OTHER_STATEMENT.search(code[:MAX_SCRIPT]):
         return "opaque"
     return None
 

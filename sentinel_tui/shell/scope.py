@@ -5,8 +5,8 @@ from msgspec import Struct
 from sentinel_tui.shell.syntax import Node, TooLarge, Unreadable
 from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS, UNKNOWN, Value, is_number
 
-MOST_VARIABLES = 1_000
-MOST_FOLDERS = 16
+MAX_VARIABLES = 1_000
+MAX_FOLDERS = 16
 
 
 class Scope(Struct, frozen=True):
@@ -19,8 +19,8 @@ class Scope(Struct, frozen=True):
     exports_all: bool = False
 
     def assigned(self, name: str, value: Value, *, export: bool = False) -> "Scope":
-        if len(self.values) >= MOST_VARIABLES:
-            raise TooLarge(f"it sets more than {MOST_VARIABLES:,} variables")
+        if len(self.values) >= MAX_VARIABLES:
+            raise TooLarge(f"it sets more than {MAX_VARIABLES:,} variables")
         exported = self.exported | {name} if export or self.exports_all else self.exported
         return Scope(self.cwds, {**self.values, name: value}, exported, self.functions, self.exports_all)
 
@@ -28,12 +28,12 @@ class Scope(Struct, frozen=True):
         return Scope(cwds, self.values, self.exported, self.functions, self.exports_all)
 
     def defined(self, name: str, body: Node | None) -> "Scope":
-        if len(self.functions) >= MOST_VARIABLES:
-            raise TooLarge(f"it defines more than {MOST_VARIABLES:,} functions")
+        if len(self.functions) >= MAX_VARIABLES:
+            raise TooLarge(f"it defines more than {MAX_VARIABLES:,} functions")
         return Scope(self.cwds, self.values, self.exported, {**self.functions, name: body}, self.exports_all)
 
 
-class Outcome(Struct, frozen=True):
+class ExitScopes(Struct, frozen=True):
     """The scope after a command succeeds and after it fails. None where it cannot end that way."""
 
     ok: Scope | None
@@ -50,7 +50,7 @@ def merged(one: Scope | None, other: Scope | None) -> Scope | None:
     if one is None or other is None or one is other:
         return one or other
     cwds = tuple(dict.fromkeys(one.cwds + other.cwds))
-    if len(cwds) > MOST_FOLDERS:
+    if len(cwds) > MAX_FOLDERS:
         raise Unreadable("it changes folder in too many ways to follow")
     values = one.values
     if values is not other.values:

@@ -13,16 +13,16 @@ from typing import Any
 from msgspec import structs
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.paths import Places, within
+from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.syntax import TooLarge
 from sentinel_tui.shell.tables import Runner
 from sentinel_tui.shell.tasks import INSTALL_SCRIPTS
 from sentinel_tui.shell.types import Definition
 
-LARGEST_SHOWN = 200_000
-MOST_FILES = 50
-MOST_BYTES = 20_000_000
+MAX_SHOWN = 200_000
+MAX_FILES = 50
+MAX_BYTES = 20_000_000
 
 _FILE_NAMES: dict[Runner, tuple[str, ...]] = {
     "package": ("package.json",),
@@ -49,8 +49,8 @@ _RECIPE = lazy(r"^@?([A-Za-z_][\w-]*)(?: [^:=\n$`]*)?:(?!=)[^\n$`=\\]*\n(?:(?:\t
 
 
 class _Gathered:
-    def __init__(self, places: Places, is_secret: Callable[[str], bool], spend: Callable[[int], None]) -> None:
-        self.places = places
+    def __init__(self, locations: Locations, is_secret: Callable[[str], bool], spend: Callable[[int], None]) -> None:
+        self.locations = locations
         self.is_secret = is_secret
         self.spend = spend
         self.files: list[str] = []
@@ -64,11 +64,11 @@ class _Gathered:
         if not os.path.isfile(path) or not os.access(path, os.R_OK):
             return None
         with open(path, "rb") as file:
-            start = file.read(LARGEST_SHOWN + 1)
+            start = file.read(MAX_SHOWN + 1)
             self.spend(len(start))
             if start.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ\x90\x00")):
                 return None
-            if len(start) > LARGEST_SHOWN or self.is_secret(path):
+            if len(start) > MAX_SHOWN or self.is_secret(path):
                 file.seek(0)
                 return f"(not shown; its SHA-256 is {file_digest(file, 'sha256').hexdigest()})"
         return start.decode("utf-8-sig", "backslashreplace").replace("\r\n", "\n")
@@ -77,11 +77,11 @@ class _Gathered:
         """Adds a file's part, and with `follow` the shell scripts that this part calls."""
         if not text:
             return
-        self.sections.append(f"# {self.places.shown(path)}\n{text.rstrip()}\n")
+        self.sections.append(f"# {self.locations.shown(path)}\n{text.rstrip()}\n")
         for name in dict.fromkeys(_CALLED_FILE.findall(text)) if follow else ():
-            for folder in dict.fromkeys((os.path.dirname(path), self.places.root)):
+            for folder in dict.fromkeys((os.path.dirname(path), self.locations.root)):
                 called = resolve(name, folder)
-                if called not in self.files and len(self.files) < MOST_FILES and within(called, self.places.root):
+                if called not in self.files and len(self.files) < MAX_FILES and within(called, self.locations.root):
                     inner = self.read(called)
                     if inner and (inner.startswith("#!") or re.search(r"\.(sh|bash|zsh|mk|just)$", name)):
                         self.add(called, inner)
@@ -97,11 +97,11 @@ class _Gathered:
 class Scripts:
     """For one command."""
 
-    def __init__(self, places: Places, is_secret: Callable[[str], bool]) -> None:
-        self._places = places
+    def __init__(self, locations: Locations, is_secret: Callable[[str], bool]) -> None:
+        self._locations = locations
         self._is_secret = is_secret
         self._known: dict[tuple[object, ...], Definition] = {}
-        self._bytes_left = MOST_BYTES
+        self._bytes_left = MAX_BYTES
 
     def definition(self, runner: Runner, tasks: list[str], cwd: str, files: list[str]) -> Definition:
         """With no runner, the files are the script."""
@@ -114,10 +114,10 @@ class Scripts:
     def _spend(self, size: int) -> None:
         self._bytes_left -= size
         if self._bytes_left < 0:
-            raise TooLarge(f"the scripts that it runs hold more than {MOST_BYTES // 1_000_000} MB")
+            raise TooLarge(f"the scripts that it runs hold more than {MAX_BYTES // 1_000_000} MB")
 
     def _of_files(self, paths: list[str]) -> Definition:
-        gathered = _Gathered(self._places, self._is_secret, self._spend)
+        gathered = _Gathered(self._locations, self._is_secret, self._spend)
         for path in paths:
             text = gathered.read(path)
             if text:
@@ -127,7 +127,7 @@ class Scripts:
 
     def _of_tasks(self, runner: Runner, tasks: list[str], cwd: str, given_files: list[str]) -> Definition:
         """The definition is named after its folder, where that is not the top of the tree."""
-        gathered = _Gathered(self._places, self._is_secret, self._spend)
+        gathered = _Gathered(self._locations, self._is_secret, self._spend)
         found = [(path, gathered.read(path) or "") for path in given_files] or self._nearest(runner, cwd, gathered)
         gathered.sources.update(found)
         for path, text in found:
@@ -140,13 +140,13 @@ class Scripts:
             else:
                 gathered.add(path, _mise_part(text, tasks) if runner == "mise" else text)
         if runner == "mise":
-            _add_mise_files(gathered, tasks, dict.fromkeys((cwd, self._places.root)))
-        folder = os.path.dirname(found[0][0]) if found and not given_files else self._places.root
-        return gathered.definition("" if folder == self._places.root else self._places.shown(folder))
+            _add_mise_files(gathered, tasks, dict.fromkeys((cwd, self._locations.root)))
+        folder = os.path.dirname(found[0][0]) if found and not given_files else self._locations.root
+        return gathered.definition("" if folder == self._locations.root else self._locations.shown(folder))
 
     def _nearest(self, runner: Runner, cwd: str, gathered: _Gathered) -> list[tuple[str, str]]:
         found: list[tuple[str, str]] = []
-        for folder in upwards(cwd, self._places.root):
+        for folder in upwards(cwd, self._locations.root):
             paths = (f"{folder}/{name}" for name in _FILE_NAMES[runner])
             found += [(path, text) for path in paths if (text := gathered.read(path)) is not None]
             # mise merges the files of every folder above; make looks in its own alone.
@@ -233,7 +233,7 @@ def _add_recipes(gathered: _Gathered, path: str, text: str, tasks: list[str], cw
     for name in includes:
         for included in sorted(glob(name, root_dir=cwd)) or [name]:
             full = resolve(included, cwd)
-            if full not in gathered.files and len(gathered.files) < MOST_FILES and (inner := gathered.read(full)):
+            if full not in gathered.files and len(gathered.files) < MAX_FILES and (inner := gathered.read(full)):
                 _add_recipes(gathered, full, inner, [], cwd)
 
 

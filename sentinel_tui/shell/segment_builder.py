@@ -24,7 +24,7 @@ class Site(Struct):
     depth: int
 
 
-class Draft:
+class SegmentBuilder:
     def __init__(self, grade: Grade, why: str, cwd: str) -> None:
         self.grade = grade
         self.why = why

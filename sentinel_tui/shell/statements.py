@@ -23,7 +23,7 @@ from sentinel_tui.shell.syntax import (
     Word,
 )
 from sentinel_tui.shell.types import Span
-from sentinel_tui.shell.work_limit import MOST_WORDS
+from sentinel_tui.shell.work_limit import MAX_WORDS
 
 DECLARES = ("export", "local")
 
@@ -174,7 +174,7 @@ class Statements(Lexer):
         text, start = self.text, self.at
         command = Simple((0, 0), [], [], [])
         words = command.words
-        self.effort.step(0)
+        self.work_limit.step(0)
         while (token := _TOKEN.match(text, self.at)) and (kind := token.lastgroup) and kind != "end":
             self.at = token.end()
             if kind == "redirect":
@@ -191,8 +191,8 @@ class Statements(Lexer):
                 if plain := _PLAIN_WORDS.match(text, self.at):
                     words += plain[0].split()
                     self.at = plain.end()
-            if len(words) > MOST_WORDS + 1:
-                raise TooLarge(f"one of its commands has more than {MOST_WORDS:,} arguments")
+            if len(words) > MAX_WORDS + 1:
+                raise TooLarge(f"one of its commands has more than {MAX_WORDS:,} arguments")
         if self.at == start:
             raise Unreadable("a command is missing")
         if len(command.redirects) > 1:

@@ -3,12 +3,12 @@
 from msgspec import structs
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.commands import Commands
 from sentinel_tui.shell.files import GLOB
 from sentinel_tui.shell.parser import Parser
-from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.scope import Outcome, Scope, merged
+from sentinel_tui.shell.programs import ProgramCatalog
+from sentinel_tui.shell.scope import ExitScopes, Scope, merged
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.syntax import (
     Block,
@@ -31,15 +31,15 @@ from sentinel_tui.shell.syntax import (
 from sentinel_tui.shell.types import Span
 from sentinel_tui.shell.values import DIGITS, UNKNOWN, Unknown, Value, is_number
 
-LONGEST_UNROLLED_LOOP = 500
-MOST_ROUNDS_TO_SETTLE = 6
+MAX_UNROLLED_LOOP = 500
+MAX_ROUNDS_TO_SETTLE = 6
 
 _RUNS_SIDE_BY_SIDE = lazy(r"(?<![&>])&(?![&>])|(?<!\|)\|(?!\|)|[<>]\(")
 
 
 class Walker(Commands):
-    def __init__(self, command: str, places: Places, catalogue: Catalogue, scripts: Scripts) -> None:
-        super().__init__(command, places, catalogue, scripts)
+    def __init__(self, command: str, locations: Locations, catalog: ProgramCatalog, scripts: Scripts) -> None:
+        super().__init__(command, locations, catalog, scripts)
         self.lost: list[Span] = []
         """The parts that were not understood."""
         self.is_script = False
@@ -61,10 +61,10 @@ class Walker(Commands):
             self._run_function(*self._uncalled.popitem()[1], UNKNOWN)
         return after or scope
 
-    def _run(self, node: Node, scope: Scope, stdin: Value | None) -> Outcome:
+    def _run(self, node: Node, scope: Scope, stdin: Value | None) -> ExitScopes:
         if isinstance(node, Simple):
             return self._simple(node, scope, stdin)
-        self._effort.spend(1 + len(scope.values) + len(scope.functions))
+        self._work_limit.spend(1 + len(scope.values) + len(scope.functions))
         if isinstance(node, Pipeline):
             return self._pipeline(node, scope, stdin)
         # One part of a compound may take some of the text, and leave the rest to mean something else.
@@ -73,14 +73,14 @@ class Walker(Commands):
             case Chain():
                 return self._chain(node, scope, stdin)
             case Block():
-                outcome = Outcome(scope, None)
+                outcome = ExitScopes(scope, None)
                 for item in node.items:
                     outcome = self._run(item, scope := outcome.either or scope, stdin)
-                return Outcome(outcome.ok, outcome.failed)
+                return ExitScopes(outcome.ok, outcome.failed)
             case Script():
                 after: Scope | None = self._script(node, scope, stdin)
             case Subshell():
-                return Outcome(scope, scope, self._run(node.body, scope, stdin).output)
+                return ExitScopes(scope, scope, self._run(node.body, scope, stdin).output)
             case Function():
                 return self._define(node, scope)
             case Redirected():
@@ -97,7 +97,7 @@ class Walker(Commands):
                 after = self._repeat(Block([node.condition, node.body]), scope, stdin, first=node.condition)
             case For():
                 after = self._for(node, scope, stdin)
-        return Outcome(after, after)
+        return ExitScopes(after, after)
 
     def _script(self, node: Script, scope: Scope, stdin: Value | None) -> Scope:
         for line in node.lines:
@@ -108,19 +108,19 @@ class Walker(Commands):
             scope = after or scope
         return scope
 
-    def _chain(self, node: Chain, scope: Scope, stdin: Value | None) -> Outcome:
+    def _chain(self, node: Chain, scope: Scope, stdin: Value | None) -> ExitScopes:
         outcome = self._run(node.first, scope, stdin)
         for operator, following in node.rest:
             entered = outcome.ok if operator == "&&" else outcome.failed
             # What cannot be reached is graded all the same, but leaves no mark on the scope.
             after = self._run(following, entered or outcome.either or scope, stdin)
             if entered and operator == "&&":
-                outcome = Outcome(after.ok, merged(outcome.failed, after.failed))
+                outcome = ExitScopes(after.ok, merged(outcome.failed, after.failed))
             elif entered:
-                outcome = Outcome(merged(outcome.ok, after.ok), after.failed)
+                outcome = ExitScopes(merged(outcome.ok, after.ok), after.failed)
         if self.is_script and _is_cd_then_pwd(node):
-            return Outcome(outcome.ok, outcome.failed, after.output)
-        return Outcome(outcome.ok, outcome.failed)
+            return ExitScopes(outcome.ok, outcome.failed, after.output)
+        return ExitScopes(outcome.ok, outcome.failed)
 
     def _branches(self, node: Case, scope: Scope) -> list[Node]:
         """In a script that chooses by a known word, without the branches for other words."""
@@ -132,13 +132,13 @@ class Walker(Commands):
         self._has_skipped_a_branch |= len(bodies) < len(node.bodies)
         return bodies
 
-    def _pipeline(self, node: Pipeline, scope: Scope, stdin: Value | None) -> Outcome:
+    def _pipeline(self, node: Pipeline, scope: Scope, stdin: Value | None) -> ExitScopes:
         for stage in node.stages:
             outcome = self._run(stage, scope, stdin)
             stdin = outcome.output
         # zsh runs the last stage in the shell itself.
         after = merged(scope, outcome.either)
-        return Outcome(after, after, outcome.output)
+        return ExitScopes(after, after, outcome.output)
 
     def _conditional(self, node: Conditional, scope: Scope, stdin: Value | None) -> Scope | None:
         after = None
@@ -152,10 +152,10 @@ class Walker(Commands):
         values = self._expand_everywhere(node.words, node.span, scope)
         is_exact = len(scope.cwds) == 1 and all(isinstance(each, str) and "\0" not in each for each in values)
         try:
-            for value in (values if len(values) <= LONGEST_UNROLLED_LOOP else [UNKNOWN]) or [UNKNOWN]:
+            for value in (values if len(values) <= MAX_UNROLLED_LOOP else [UNKNOWN]) or [UNKNOWN]:
                 one = structs.replace(value, start="", splits=False) if isinstance(value, Unknown) else value
                 entered = self._builtins.assign(scope, node.name, one)
-                if is_exact and len(values) <= LONGEST_UNROLLED_LOOP:
+                if is_exact and len(values) <= MAX_UNROLLED_LOOP:
                     scope = merged(scope, self._round(node.body, entered, stdin)) or scope
                 else:
                     scope = merged(scope, self._repeat(node.body, entered, stdin)) or scope
@@ -165,7 +165,7 @@ class Walker(Commands):
 
     def _repeat(self, body: Node, scope: Scope, stdin: Value | None, first: Node | None = None) -> Scope:
         """Goes round until another round would teach nothing new."""
-        for _ in range(MOST_ROUNDS_TO_SETTLE):
+        for _ in range(MAX_ROUNDS_TO_SETTLE):
             before = self._files.changes, self._builtins.has_only_looked
             after = merged(scope, self._round(body, scope, stdin)) or scope
             if after == scope and before == (self._files.changes, self._builtins.has_only_looked):

@@ -2,25 +2,25 @@
 
 from sentinel_tui.shell.syntax import TooLarge
 
-MOST_STEPS = 20_000
+MAX_STEPS = 20_000
 """Simple commands, counting each round of a loop."""
-MOST_WORDS = 20_000
+MAX_WORDS = 20_000
 """In one simple command, as it is written."""
-MOST_CHARACTERS = 4_000_000
+MAX_CHARACTERS = 4_000_000
 """Of expanded words, in all."""
 
 
-class Effort:
+class WorkLimit:
     def __init__(self) -> None:
         self._steps = self._characters = 0
 
     def step(self, names_in_scope: int) -> None:
         self._steps += 1
         self._characters += names_in_scope
-        if self._steps > MOST_STEPS:
-            raise TooLarge(f"it runs more than {MOST_STEPS:,} commands")
+        if self._steps > MAX_STEPS:
+            raise TooLarge(f"it runs more than {MAX_STEPS:,} commands")
 
     def spend(self, characters: int) -> None:
         self._characters += characters
-        if self._characters > MOST_CHARACTERS:
-            raise TooLarge(f"it expands to more than {MOST_CHARACTERS:,} characters")
+        if self._characters > MAX_CHARACTERS:
+            raise TooLarge(f"it expands to more than {MAX_CHARACTERS:,} characters")

@@ -6,17 +6,17 @@ from contextlib import suppress
 import msgspec
 
 from sentinel_tui.errors import SessionError
-from sentinel_tui.spend.store import Till, today
+from sentinel_tui.spend.store import SpendStore, today
 
 _TABLES = ("days", "work")
 _Rows = dict[str, list[list[str | int | float]]]
 
 
-def copy_out(till: Till, session: str) -> None:
+def copy_out(spend_store: SpendStore, session: str) -> None:
     """The journal is the record, so a copy that cannot be written stops nothing."""
     query = "SELECT * FROM {} WHERE day = ? AND session = ?"
-    rows = {table: till.run(query.format(table), (today(), session)) for table in _TABLES}
-    folder = till.folder / "spent" / today()
+    rows = {table: spend_store.run(query.format(table), (today(), session)) for table in _TABLES}
+    folder = spend_store.folder / "spent" / today()
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         draft = folder / f"{session}.tmp"
@@ -24,17 +24,17 @@ def copy_out(till: Till, session: str) -> None:
         draft.replace(folder / f"{session}.json")
 
 
-def carry_over(till: Till) -> None:
+def carry_over(spend_store: SpendStore) -> None:
     """Takes in today's sessions that the journal does not know, and drops the copies of earlier days."""
-    for folder in till.folder.glob("spent/*"):
+    for folder in spend_store.folder.glob("spent/*"):
         if folder.name < today():
             shutil.rmtree(folder, ignore_errors=True)
-    for copy in till.folder.glob(f"spent/{today()}/*.json"):
-        if till.run("SELECT 1 FROM sessions WHERE id = ?", (copy.stem,)):
+    for copy in spend_store.folder.glob(f"spent/{today()}/*.json"):
+        if spend_store.run("SELECT 1 FROM sessions WHERE id = ?", (copy.stem,)):
             continue
         # Whatever damaged the journal may have damaged a copy too.
         with suppress(OSError, msgspec.DecodeError, SessionError):
             rows = msgspec.json.decode(copy.read_bytes(), type=_Rows)
             for table in _TABLES:
                 for row in rows.get(table, ()):
-                    till.run(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+                    spend_store.run(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)

@@ -2,12 +2,12 @@
 
 from decimal import Decimal
 
-SMALLEST_SHOWN = Decimal("0.0001")
+MIN_SHOWN = Decimal("0.0001")
 
 
 def dollars(amount: Decimal) -> str:
-    if 0 < amount < SMALLEST_SHOWN:
-        return f"<${SMALLEST_SHOWN}"
+    if 0 < amount < MIN_SHOWN:
+        return f"<${MIN_SHOWN}"
     return f"${amount:,.2f}" if amount == round(amount, 2) or amount >= 1 else f"${amount:.4f}"
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sentinel_tui.journal.options import Options
 from sentinel_tui.spend import reservations
 from sentinel_tui.spend.reservations import DOLLARS, TOKENS, Amounts, Limit, Unit
-from sentinel_tui.spend.store import Till, today
+from sentinel_tui.spend.store import SpendStore, today
 from sentinel_tui.workspace.config import BudgetTable, Config
 
 OPTION_NAMES = {
@@ -80,8 +80,10 @@ def _defaults(own: Amounts, options: Options, *, is_attended: bool) -> dict[Limi
 
 
 class Limits:
-    def __init__(self, till: Till, session: str, options: Options, config: Config, *, is_attended: bool) -> None:
-        self._till = till
+    def __init__(
+        self, spend_store: SpendStore, session: str, options: Options, config: Config, *, is_attended: bool
+    ) -> None:
+        self._spend_store = spend_store
         self._session = session
         self.own = _set_in(config.budget) | given_in(options)
         self._caps = _set_in(config.repository_budget)
@@ -92,7 +94,7 @@ class Limits:
         amounts = {}
         for limit in EVERY_LIMIT:
             if (base := self._base(limit)) is not None:
-                raised = self._till.raised(self._scope(limit), limit.key, base) or base
+                raised = self._spend_store.raised(self._scope(limit), limit.key, base) or base
                 amounts[limit] = raised if limit.is_daily else min(raised, self.own.get(limit, raised))
         return amounts
 
@@ -108,7 +110,7 @@ class Limits:
         if limit in self.own and not limit.is_daily:
             self.own[limit] = amount
         if (base := self._base(limit)) is not None and base < amount:
-            self._till.note_raised(self._scope(limit), limit.key, base, amount)
+            self._spend_store.note_raised(self._scope(limit), limit.key, base, amount)
 
     def _base(self, limit: Limit) -> Decimal | None:
         amounts = ((self.defaults | self.own).get(limit), self._caps.get(limit))

@@ -14,7 +14,7 @@ from sentinel_tui.spend.usage import Usage
 DEFAULT_DOLLARS = Decimal(10)
 DEFAULT_TOKENS = 5_000_000
 """Stands in for the default dollar limit where the price is unknown or zero."""
-SMALLEST_REPLY = 1_000
+MIN_REPLY = 1_000
 """A request that cannot pay for this many output tokens is not worth sending."""
 ROOMY_REPLY = 8_000
 """A request that cannot have this many waits for those in flight, which nearly always cost less than they hold."""
@@ -61,7 +61,7 @@ class Charge(Struct, frozen=True):
         return Decimal({"dollars": self.cost or 0, "tokens": self.usage.total}.get(limit.unit, 0))
 
 
-class Bid(Struct, frozen=True):
+class ReservationRequest(Struct, frozen=True):
     """A request that is about to be sent. `prompt_tokens` is an upper bound."""
 
     prices: Prices
@@ -87,7 +87,7 @@ class Bid(Struct, frozen=True):
     def cap(self, room: Amounts, *, is_alone: bool, can_wait: bool) -> int:
         """0 if it cannot go now. Beside others it takes a quarter of the room, so that more can run at once."""
         most = self.affordable(room)
-        if most < min(self.wanted, ROOMY_REPLY if can_wait and not is_alone else SMALLEST_REPLY):
+        if most < min(self.wanted, ROOMY_REPLY if can_wait and not is_alone else MIN_REPLY):
             return 0
         if is_alone:
             return most

@@ -11,8 +11,17 @@ from sentinel_tui.journal.store import Journal
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.spend.daily_backup import carry_over, copy_out
 from sentinel_tui.spend.limits import Limits
-from sentinel_tui.spend.reservations import DAILY_DOLLARS, DOLLARS, TIME, TOKENS, TURNS, Bid, Charge, Limit
-from sentinel_tui.spend.store import Certainty, Till, Totals, today
+from sentinel_tui.spend.reservations import (
+    DAILY_DOLLARS,
+    DOLLARS,
+    TIME,
+    TOKENS,
+    TURNS,
+    Charge,
+    Limit,
+    ReservationRequest,
+)
+from sentinel_tui.spend.store import Certainty, SpendStore, Totals, today
 
 
 def stored_meter(journal: Journal, session: str, options: Options) -> Metered:
@@ -25,11 +34,11 @@ def stored_meter(journal: Journal, session: str, options: Options) -> Metered:
     return replace(meter, usage=totals.usage, cost=totals.cost) if totals.requests else meter
 
 
-class Budget:
+class SessionSpend:
     """What cannot be written is kept and tried again, and `refresh` raises SessionError until it is stored."""
 
-    def __init__(self, till: Till, session: str, limits: Limits) -> None:
-        self._till = till
+    def __init__(self, spend_store: SpendStore, session: str, limits: Limits) -> None:
+        self._spend_store = spend_store
         self._session = session
         self.limits = limits
         self.is_equivalent = False
@@ -37,28 +46,28 @@ class Budget:
         self._unsaved: dict[str, tuple[tuple[str, str], Charge, Certainty]] = {}
         self.unsaved_seconds = 0.0
         self._copied = Totals()
-        carry_over(till)
-        till.settle_orphans(resumed=session)
+        carry_over(spend_store)
+        spend_store.settle_orphans(resumed=session)
         self.refresh()
 
     def refresh(self) -> None:
-        till = self._till
+        spend_store = self._spend_store
         for request, entry in list(self._unsaved.items()):
-            till.charge(self._session, request, *entry, self.is_equivalent)
+            spend_store.charge(self._session, request, *entry, self.is_equivalent)
             del self._unsaved[request]
         if self.unsaved_seconds:
-            till.worked(self._session, 0, self.unsaved_seconds)
+            spend_store.worked(self._session, 0, self.unsaved_seconds)
             self.unsaved_seconds = 0
         self.amounts = self.limits.in_force()
-        self._own = till.totals("session", self._session)
-        self._day = till.totals("day", today()) if any(limit.is_daily for limit in self.amounts) else Totals()
+        self._own = spend_store.totals("session", self._session)
+        self._day = spend_store.totals("day", today()) if any(limit.is_daily for limit in self.amounts) else Totals()
 
     def save(self) -> None:
         self.refresh()
-        self._till.note_meter(self._session, json.encode(self.meter()))
+        self._spend_store.note_meter(self._session, json.encode(self.meter()))
         if self._own != self._copied:
             self._copied = self._own
-            copy_out(self._till, self._session)
+            copy_out(self._spend_store, self._session)
 
     def settle(self, request: str, who: tuple[str, str], charge: Charge, certainty: Certainty) -> None:
         self._unsaved[request] = (who, charge, certainty)
@@ -74,35 +83,35 @@ class Budget:
 
     def take_turn(self) -> bool:
         self.refresh()
-        with self._till.alone():
+        with self._spend_store.alone():
             self.refresh()
             if self.used_up("turns"):
                 return False
-            self._till.worked(self._session, 1, 0)
+            self._spend_store.worked(self._session, 1, 0)
         return True
 
     def return_turn(self) -> None:
-        self._till.worked(self._session, -1, 0)
+        self._spend_store.worked(self._session, -1, 0)
 
     def has_holds(self) -> bool:
-        return any(session == self._session for session, _ in self._till.holds())
+        return any(session == self._session for session, _ in self._spend_store.holds())
 
-    def hold(self, request: str, bid: Bid, *, can_wait: bool) -> int:
+    def hold(self, request: str, bid: ReservationRequest, *, can_wait: bool) -> int:
         """The output cap whose worst case is now held, or 0 if the request cannot go now."""
-        till = self._till
+        spend_store = self._spend_store
         # Outside the transaction, since a rollback would take back what was waiting to be saved.
         self.refresh()
-        with till.alone():
-            till.settle_orphans()
+        with spend_store.alone():
+            spend_store.settle_orphans()
             self.refresh()
             room, is_alone = self.left("dollars", "tokens"), True
-            for session, held in till.holds():
+            for session, held in spend_store.holds():
                 for limit in room:
                     if limit.is_daily or session == self._session:
                         room[limit] -= held.against(limit)
                         is_alone = False
             if cap := bid.cap(room, is_alone=is_alone, can_wait=can_wait):
-                till.hold(self._session, request, (MAIN, bid.model), bid.worst_case(cap), bid.worst_case(0))
+                spend_store.hold(self._session, request, (MAIN, bid.model), bid.worst_case(cap), bid.worst_case(0))
         return cap
 
     def meter(self) -> Metered:

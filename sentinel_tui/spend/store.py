@@ -19,7 +19,7 @@ from sentinel_tui.spend.usage import Usage
 
 PICODOLLARS = 10**12
 """Money is stored as a whole number of these, so that sums in SQL are exact."""
-DEAREST_REQUEST = 2 * 10**18
+MAX_REQUEST = 2 * 10**18
 """Above any budget, and within SQLite's integers, whatever a server reports."""
 BEAT_SECONDS = 1
 FASTEST_OUTPUT = 1_000
@@ -111,15 +111,15 @@ class Totals(Struct, frozen=True):
         return Decimal({"tokens": self.usage.total, "turns": self.turns, "time": self.seconds}[unit])
 
 
-class Till:
+class SpendStore:
     def __init__(self, run: Callable[[str, Sequence[object]], list[Any]], folder: Path) -> None:
         self.run = run
         self.folder = folder
         self._holders = folder / "holders"
-        self._signs_of_life: dict[str, IO[str]] = {}
+        self._liveness_of_lifecycle: dict[str, IO[str]] = {}
 
     def close(self) -> None:
-        for sign in self._signs_of_life.values():
+        for sign in self._liveness_of_lifecycle.values():
             with suppress(OSError):
                 Path(sign.name).unlink()
             sign.close()
@@ -149,7 +149,7 @@ class Till:
         )
 
     def hold(self, session: str, request: str, who: tuple[str, str], worst: Charge, prompt_alone: Charge) -> None:
-        self._show_life(session)
+        self._show_lifecycle(session)
         self.charge(session, request, who, worst, "held", equivalent=False)
         self.run("INSERT INTO holds VALUES (?, ?, ?, ?)", (session, request, _stored(prompt_alone.cost), time()))
 
@@ -205,11 +205,11 @@ class Till:
     def note_meter(self, session: str, body: bytes) -> None:
         self.run("REPLACE INTO meters VALUES (?, ?)", (session, body))
 
-    def _show_life(self, session: str) -> None:
-        if session not in self._signs_of_life:
+    def _show_lifecycle(self, session: str) -> None:
+        if session not in self._liveness_of_lifecycle:
             try:
                 self._holders.mkdir(exist_ok=True)
-                self._signs_of_life[session] = sign = (self._holders / session).open("w")
+                self._liveness_of_lifecycle[session] = sign = (self._holders / session).open("w")
                 fcntl.flock(sign, fcntl.LOCK_SH)
             except OSError as error:
                 raise SessionError(f"Cannot write to {self._holders}: {error.strerror}.") from error
@@ -225,7 +225,7 @@ class Till:
 
 
 def _stored(cost: Decimal | None) -> int | None:
-    return None if cost is None else min(math.ceil(cost * PICODOLLARS), DEAREST_REQUEST)
+    return None if cost is None else min(math.ceil(cost * PICODOLLARS), MAX_REQUEST)
 
 
 def _dollars(picodollars: int) -> Decimal:

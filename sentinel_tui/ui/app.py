@@ -16,7 +16,7 @@ from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.session.tabs import Tabs
 from sentinel_tui.ui.settings.apply import apply_keys, apply_themes
-from sentinel_tui.ui.splash import Opening
+from sentinel_tui.ui.splash import Splash
 from sentinel_tui.ui.terminal import Terminal
 from sentinel_tui.workspace.config import Config, load_config
 from sentinel_tui.workspace.workspace import Workspace
@@ -65,7 +65,7 @@ class SentinelApp(App[None]):
         return self._watch is None and (bool(self._options.agent) or self._resume is not None)
 
     def get_default_screen(self) -> Screen[None]:
-        return Opening(has_composer=self._starts_a_session)
+        return Splash(has_composer=self._starts_a_session)
 
     def on_ready(self) -> None:
         self.call_after_refresh(self.call_later, self._open)
@@ -98,7 +98,7 @@ class SentinelApp(App[None]):
     def _first_screen(self) -> Screen[None]:
         if self._starts_a_session:
             tab = self.tabs.open(self.workspace, self._options, self._resume, self._config)
-            tab.session.life.on_wrong_options = self._leave_for_wrong_options
+            tab.session.lifecycle.on_wrong_options = self._leave_for_wrong_options
             return tab.screen
         if self._watch is not None:
             return self._loop_screen(self._watch)

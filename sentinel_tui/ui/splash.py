@@ -7,7 +7,7 @@ from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.session.layout import INVITATION, conversation_columns, has_room_for_side_bar
 
 
-class Opening(Screen[None]):
+class Splash(Screen[None]):
     def __init__(self, *, has_composer: bool) -> None:
         super().__init__(id="_default")
         self._has_composer = has_composer

@@ -10,16 +10,16 @@ from sentinel_tui.checkpoints.records import Change
 from sentinel_tui.printable import printable
 from sentinel_tui.ui.palette import Palette
 
-LONGEST_HIGHLIGHTED = 20_000
-LONGEST_LINE = 2_000
+MAX_HIGHLIGHTED = 20_000
+MAX_LINE = 2_000
 FREE_OPERANDS = re.compile(r" <(path|text|rev)>(?=$| \(in |\.$|\. )")
 OPERAND_WORDS = {"path": "paths", "text": "arguments", "rev": "revisions"}
 
 
 def line(text: str, style: str = "") -> Text:
     """For a name or a reason. What must be seen whole, such as a command on its card, is `prose` or `code`."""
-    if len(text) > LONGEST_LINE:
-        text = f"{text[:LONGEST_LINE]}… and {count(len(text) - LONGEST_LINE, 'more character')}"
+    if len(text) > MAX_LINE:
+        text = f"{text[:MAX_LINE]}… and {count(len(text) - MAX_LINE, 'more character')}"
     return Text(printable(text, lines=False), style, no_wrap=True, overflow="ellipsis")
 
 
@@ -32,7 +32,7 @@ def code(source: str, language: str, palette: Palette, marks: Iterable[tuple[int
     text = prose(source)
     if language == "diff":
         _colour_diff(text, palette)
-    elif language not in ("", "text") and len(text) <= LONGEST_HIGHLIGHTED:
+    elif language not in ("", "text") and len(text) <= MAX_HIGHLIGHTED:
         _colour_tokens(text, language, palette)
     marks = tuple(marks)
     shown = {0: 0}

@@ -12,7 +12,7 @@ from sentinel_tui.repo.git import GitError, run_git
 from sentinel_tui.workspace.workspace import Workspace
 
 
-class SideTree(Struct, frozen=True):
+class GitWorktree(Struct, frozen=True):
     origin: Path
     workspace: Workspace
     branch: str
@@ -20,7 +20,7 @@ class SideTree(Struct, frozen=True):
     """The commit that the branch was made at."""
 
     @classmethod
-    def add(cls, origin: Workspace) -> "SideTree":
+    def add(cls, origin: Workspace) -> "GitWorktree":
         """Checks out the latest commit beside the repository. Raises SessionError."""
         try:
             start = _git(origin.root, "rev-parse", "--verify", "HEAD^{commit}")

@@ -7,17 +7,17 @@ from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.authority import Authority
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.roles import RoleError, load_roles
-from sentinel_tui.repo.paths import Places
-from sentinel_tui.shell.programs import Catalogue, ProgramDataError
+from sentinel_tui.repo.paths import Locations
+from sentinel_tui.shell.programs import ProgramCatalog, ProgramDataError
 from sentinel_tui.workspace.config import Config, load_config
 from sentinel_tui.workspace.rules.listing import ledgers_of
 from sentinel_tui.workspace.workspace import Workspace
 
 
-def places_of(workspace: Workspace, config: Config | None = None) -> Places:
+def locations_of(workspace: Workspace, config: Config | None = None) -> Locations:
     gates = (config or load_config(workspace)).gates
     on_path = workspace.environment.get("PATH", "").split(os.pathsep)
-    return Places(
+    return Locations(
         root=str(workspace.root),
         cwd=str(workspace.cwd),
         home=str(workspace.home),
@@ -36,16 +36,16 @@ def _folds_case(folder: str) -> bool:
     return one != other and os.path.exists(other) and os.path.samefile(one, other)
 
 
-def catalogue_of(workspace: Workspace) -> Catalogue:
+def catalog_of(workspace: Workspace) -> ProgramCatalog:
     try:
-        return Catalogue(workspace.config / "programs")
+        return ProgramCatalog(workspace.config / "programs")
     except ProgramDataError as error:
         raise SessionError(str(error)) from error
 
 
 def monitor_for(workspace: Workspace) -> Monitor:
     return Monitor(
-        places_of(workspace), ledgers_of(workspace), catalogue_of(workspace), environment=workspace.environment
+        locations_of(workspace), ledgers_of(workspace), catalog_of(workspace), environment=workspace.environment
     )
 
 
@@ -57,9 +57,9 @@ def session_monitor(workspace: Workspace, options: Options, config: Config | Non
         raise SessionError(str(error)) from error
     authority = Authority(team=bool(options.team))
     return Monitor(
-        places_of(workspace, config),
+        locations_of(workspace, config),
         ledgers_of(workspace),
-        catalogue_of(workspace),
+        catalog_of(workspace),
         authority,
         roles,
         workspace.environment,

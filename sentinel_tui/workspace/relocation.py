@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.repo.git import own_git_folder
-from sentinel_tui.workspace.repo_identity import Sighting, sightings
+from sentinel_tui.workspace.repo_identity import RepoIdentity, sightings
 from sentinel_tui.workspace.workspace import Workspace
 
 
@@ -20,7 +20,7 @@ def follow_move(now: Workspace) -> str | None:
     _require_linked(now)
     news = []
     for folder in dict.fromkeys((now.repository, now.root)):
-        here = Sighting.of(folder)
+        here = RepoIdentity.of(folder)
         if not here.file(now.state).exists() and _kin(here, now):
             with _turn(now):
                 if not here.file(now.state).exists():
@@ -52,13 +52,13 @@ def _require_linked(now: Workspace) -> None:
             )
 
 
-def _kin(here: Sighting, now: Workspace) -> list[Sighting]:
+def _kin(here: RepoIdentity, now: Workspace) -> list[RepoIdentity]:
     """The earlier sightings that may be of this folder, or whose path it has taken."""
     seen = sightings(now.state)
     if any((old.place, old.made) == (here.place, here.made) for old in seen if old.made):
         return []  # It was met here before it got a remote or a commit.
 
-    def is_related(old: Sighting) -> bool:
+    def is_related(old: RepoIdentity) -> bool:
         if old.place == here.place:
             return bool(old.made and here.made) and old.made != here.made
         if (here.exact and old.exact == here.exact) or old.is_same_clone(here):
@@ -69,7 +69,7 @@ def _kin(here: Sighting, now: Workspace) -> list[Sighting]:
     return [old for old in seen if is_related(old) and _has_records(old.folder, now)]
 
 
-def _meet(here: Sighting, now: Workspace) -> list[str]:
+def _meet(here: RepoIdentity, now: Workspace) -> list[str]:
     from sentinel_tui.workspace import state_migration
 
     kin = _kin(here, now)
@@ -89,7 +89,7 @@ def _meet(here: Sighting, now: Workspace) -> list[str]:
     return news
 
 
-def _moved(old: Path, now: Workspace, here: Sighting | None = None) -> str:
+def _moved(old: Path, now: Workspace, here: RepoIdentity | None = None) -> str:
     from sentinel_tui.workspace.state_migration import carry_all
 
     news = carry_all(_at(old, now), now)

@@ -12,7 +12,7 @@ from msgspec import Struct
 from sentinel_tui.repo.git import own_git_folder
 
 
-class Sighting(Struct, frozen=True):
+class RepoIdentity(Struct, frozen=True):
     place: bytes
     exact: str = ""
     """The inode and change time of a file that git makes once. A rename keeps them, and no copy has them."""
@@ -26,7 +26,7 @@ class Sighting(Struct, frozen=True):
     """For a folder outside git. A rename keeps it, but a new folder may get it too."""
 
     @classmethod
-    def of(cls, folder: Path) -> "Sighting":
+    def of(cls, folder: Path) -> "RepoIdentity":
         git, place = folder / ".git", os.fsencode(folder)
         with suppress(OSError, ValueError):
             if not os.path.lexists(git):
@@ -43,11 +43,11 @@ class Sighting(Struct, frozen=True):
     def folder(self) -> Path:
         return Path(os.fsdecode(self.place))
 
-    def is_same_clone(self, other: "Sighting") -> bool:
+    def is_same_clone(self, other: "RepoIdentity") -> bool:
         """A whole second, as an archive keeps, is too coarse to tell two clones apart."""
         return bool(self.made % 10**9) and (self.made, self.origin) == (other.made, other.origin)
 
-    def is_same_project(self, other: "Sighting") -> bool:
+    def is_same_project(self, other: "RepoIdentity") -> bool:
         return self.origin == other.origin != "" or self.first == other.first != ""
 
     def file(self, state: Path) -> Path:
@@ -60,11 +60,11 @@ class Sighting(Struct, frozen=True):
             draft.replace(file)
 
 
-def sightings(state: Path) -> list[Sighting]:
+def sightings(state: Path) -> list[RepoIdentity]:
     found = []
     for file in (state / "seen").glob("?" * 32):
         with suppress(OSError, ValueError, msgspec.DecodeError):
-            found.append(msgspec.json.decode(file.read_bytes(), type=Sighting))
+            found.append(msgspec.json.decode(file.read_bytes(), type=RepoIdentity))
     return found
 
 

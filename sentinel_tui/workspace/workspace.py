@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.repo.git import own_git_folder, top_of
-from sentinel_tui.workspace.repo_identity import Sighting
+from sentinel_tui.workspace.repo_identity import RepoIdentity
 
 
 class Workspace(Struct, frozen=True):
@@ -75,7 +75,7 @@ class Workspace(Struct, frozen=True):
             if self.state.stat().st_mode & 0o077 and self.state.stat().st_uid == os.getuid():
                 self.state.chmod(self.state.stat().st_mode & 0o700)
             for folder in {self.repository, self.root}:
-                Sighting.of(folder).record(self.state)
+                RepoIdentity.of(folder).record(self.state)
         except OSError as error:
             raise SessionError(
                 f"Cannot use the state folder {self.state}: {error.strerror}. Fix that, or set SENTINEL_HOME."

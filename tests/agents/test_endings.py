@@ -7,7 +7,7 @@ import pytest
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.codex import thread
 from sentinel_tui.agents.gemini.metering import explain
-from sentinel_tui.agents.protocol import AgentError, Muddled, Setup, Unanswered
+from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable, Setup
 from sentinel_tui.agents.script import Reply
 from tests.agents.rigs.base import lacking, rig_for
 from tests.support.model_server import ClosedEarly, Hang, LengthCut, ModelServer, Status
@@ -94,7 +94,7 @@ async def test_each_fault_is_named_and_what_was_billed_is_counted(name, repo, en
                 [(usage, is_estimated)] = host.charges
                 assert (usage.prompt > 0, usage.output > 0, is_estimated) == (True, bool(outcome.reply), True)
             server.close()
-            with pytest.raises(Unanswered):
+            with pytest.raises(EndpointUnreachable):
                 await agent.prompt("go")
         finally:
             await agent.close()
@@ -105,7 +105,7 @@ async def test_each_fault_is_named_and_what_was_billed_is_counted(name, repo, en
     [
         ("You exceeded your quota (insufficient_quota)", 429, AgentError, False),
         ("You exceeded your current quota, please check your plan", 429, AgentError, True),
-        ("prompt is too long: 9 tokens > 8 maximum", 400, Muddled, False),
+        ("prompt is too long: 9 tokens > 8 maximum", 400, ConversationError, False),
     ],
 )
 def test_a_status_does_not_always_tell(cause, status, kind, transient):

@@ -7,9 +7,9 @@ from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.cards import gate
 from sentinel_tui.cards.approval import approval_card
 from sentinel_tui.cards.gate import NOT_KNOWN, gate_details
-from sentinel_tui.cards.write_preview import Forecast
-from sentinel_tui.workspace.policy_loader import monitor_for, places_of
-from sentinel_tui.workspace.rules.approvals import Keeper
+from sentinel_tui.cards.write_preview import WritePreview
+from sentinel_tui.workspace.policy_loader import locations_of, monitor_for
+from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.rules.replay import command_call
 from tests.support.driver import bash, write
 from tests.support.repo import git, write_files
@@ -94,7 +94,7 @@ async def test_the_patch_program_meets_the_gate_afterwards(drive, repo):
 
 async def test_a_parser_that_spins_is_ended(workspace, monkeypatch):
     monkeypatch.setattr(gate, "PARSING_SECONDS", 1)
-    radius, diff = await gate_details([(FIRST, OLD, f"SELECT {'array[' * 30}1{']' * 30}")], places_of(workspace))
+    radius, diff = await gate_details([(FIRST, OLD, f"SELECT {'array[' * 30}1{']' * 30}")], locations_of(workspace))
     assert "did not finish" in radius.text and "+SELECT" in diff.text
 
 
@@ -110,19 +110,22 @@ async def test_several_paths_and_a_repositorys_own_gate_make_one_card(drive, rep
 
 async def test_a_pushed_migration_and_a_huge_one(workspace, repo):
     git(repo, "update-ref", "refs/remotes/origin/main", "HEAD")
-    radius, _ = await gate_details([(FIRST, OLD, DROP * 50_000), ("README.md", "a", "b")], places_of(workspace))
+    radius, _ = await gate_details([(FIRST, OLD, DROP * 50_000), ("README.md", "a", "b")], locations_of(workspace))
     assert "already pushed" in radius.text and "Not parsed" in radius.text
 
 
 async def test_a_long_command_does_not_hide_the_radius(workspace, repo):
-    keeper, call = Keeper(workspace, monitor_for(workspace)), command_call(f"cat > {FIRST} <<EOF\n{OLD * 20}{DROP}EOF")
-    card = await approval_card(call, keeper.monitor.judge(call), repo, keeper)
+    approvals, call = (
+        ApprovalStore(workspace, monitor_for(workspace)),
+        command_call(f"cat > {FIRST} <<EOF\n{OLD * 20}{DROP}EOF"),
+    )
+    card = await approval_card(call, approvals.monitor.judge(call), repo, approvals)
     assert card.why[1] == "Drops data: DROP TABLE users"
 
 
 async def test_what_no_checkpoint_holds_comes_first(workspace, repo):
-    keeper, call = Keeper(workspace, monitor_for(workspace)), command_call("rm -r migrations")
-    card = await approval_card(call, keeper.monitor.judge(call), repo, keeper, ["data (ignored folder)"])
+    approvals, call = ApprovalStore(workspace, monitor_for(workspace)), command_call("rm -r migrations")
+    card = await approval_card(call, approvals.monitor.judge(call), repo, approvals, ["data (ignored folder)"])
     assert card.details[0].text == "data (ignored folder)"
 
 
@@ -138,7 +141,7 @@ async def test_what_no_checkpoint_holds_comes_first(workspace, repo):
     ],
 )
 def test_the_forecast_agrees_with_bash(workspace, repo, command):
-    forecast = Forecast(command, str(repo), places_of(workspace), ())
+    forecast = WritePreview(command, str(repo), locations_of(workspace), ())
     assert not (repo / "out").exists()
     subprocess.run(["bash", "-c", command], cwd=repo)
     assert (forecast.is_partial, forecast.texts[f"{repo}/out"]) == (False, (repo / "out").read_text())
@@ -150,16 +153,16 @@ def test_the_forecast_agrees_with_bash(workspace, repo, command):
 )
 def test_the_forecast_does_not_guess_run_or_read_secrets(workspace, repo, command):
     (repo / ".env").write_text("KEY=1\n")
-    forecast = Forecast(command.format(repo), str(repo), places_of(workspace), ())
+    forecast = WritePreview(command.format(repo), str(repo), locations_of(workspace), ())
     assert not forecast.followed
     assert not (repo / "made").exists()
 
 
 async def test_a_gate_beyond_the_scope_offers_no_wider_scope(workspace, repo):
-    keeper, call = Keeper(workspace, monitor_for(workspace)), command_call(f"echo x > {FIRST}")
-    verdict = keeper.monitor.judge(call)
-    beyond = replace(verdict.needs[0], kind="scope", access="write")
-    card = await approval_card(call, replace(verdict, needs=(*verdict.needs, beyond)), repo, keeper)
+    approvals, call = ApprovalStore(workspace, monitor_for(workspace)), command_call(f"echo x > {FIRST}")
+    verdict = approvals.monitor.judge(call)
+    beyond = replace(verdict.requirements[0], kind="scope", access="write")
+    card = await approval_card(call, replace(verdict, requirements=(*verdict.requirements, beyond)), repo, approvals)
     assert card.kind == "gate"
     assert {choice.key for choice in card.choices}.isdisjoint("ftFT")
 
@@ -171,7 +174,7 @@ def test_a_diff_that_would_take_minutes_is_left_out():
 
 
 async def test_gated_files_past_20_are_only_named(workspace):
-    details = await gate_details([(f".circleci/{n}.yml", None, "a: 1") for n in range(22)], places_of(workspace))
+    details = await gate_details([(f".circleci/{n}.yml", None, "a: 1") for n in range(22)], locations_of(workspace))
     assert ("2 more gated files, not examined", ".circleci/20.yml\n.circleci/21.yml") in [
         (each.title, each.text) for each in details
     ]

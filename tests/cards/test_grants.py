@@ -210,7 +210,7 @@ def held(session):
     return {
         *(f"rule: {rule.describe()}" for rule in rules),
         *(each.describe() for each in session.monitor.authority.ceiling.capabilities),
-        *(f"limit: {amount}" for amount in session.purse.limits.values()),
+        *(f"limit: {amount}" for amount in session.budget_enforcer.limits.values()),
     }
 
 

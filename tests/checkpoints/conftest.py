@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.records import Note
+from sentinel_tui.checkpoints.records import CheckpointMetadata
 
 
 class Project:
@@ -39,14 +39,14 @@ class Project:
 
     def start(self, files=None):
         self.write(files or {})
-        return self.history.take(Note("start"))
+        return self.history.take(CheckpointMetadata("start"))
 
     def step(self, files=None, **note):
         self.write(files or {})
-        return self.history.take(Note("step", **note))
+        return self.history.take(CheckpointMetadata("step", **note))
 
     def plan(self, *checkpoints):
-        return self.history.plan_undo([checkpoint.id for checkpoint in checkpoints], Note("undo"))
+        return self.history.plan_undo([checkpoint.id for checkpoint in checkpoints], CheckpointMetadata("undo"))
 
     def undo(self, *checkpoints):
         return self.history.apply(self.plan(*checkpoints))

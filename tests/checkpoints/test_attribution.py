@@ -9,8 +9,8 @@ import pytest
 
 from sentinel_tui.checkpoints.attribution import CHECKOUT
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.leases import ANYWHERE, Claim, Reach
-from sentinel_tui.checkpoints.records import PERSONS_EDITS, Note, object_id
+from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease, WriteSet
+from sentinel_tui.checkpoints.records import PERSONS_EDITS, CheckpointMetadata, object_id
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def begin(project):
 
     def begin(name, reach, **more):
         opened.append(history := History(project.root, project.store))
-        history.begin_step(Claim(Note("step", name, session=name, step=f"{name}/1"), reach, **more))
+        history.begin_step(StepLease(CheckpointMetadata("step", name, session=name, step=f"{name}/1"), reach, **more))
         history.end = lambda: history.end_step(f"{name}/1")
         return history
 
@@ -36,10 +36,10 @@ def story(project):
 
 def test_a_change_waits_for_the_only_step_that_can_have_made_it(project, begin):
     project.start({"a/1": "0", "b/1": "0", "b/fixed": "0"})
-    one, two = begin("one", Reach({"a": True})), begin("two", Reach({"b": True, "b/fixed": False}))
+    one, two = begin("one", WriteSet({"a": True})), begin("two", WriteSet({"b": True, "b/fixed": False}))
     project.write({"a/1": "1", "a/new/2": "1", "b/1": "1", "b/fixed": "1"})
     project.reopen()
-    project.history.take(Note("start", "A third starts"), scan=True)
+    project.history.take(CheckpointMetadata("start", "A third starts"), scan=True)
     two.end()
     one.end()
     assert story(project) == [("A third starts", ["b/fixed"]), ("two", ["b/1"]), ("one", ["a/1", "a/new/2"])]
@@ -62,8 +62,8 @@ def test_what_two_steps_could_have_made_names_both(project, begin):
 
 def test_a_file_tool_answers_for_its_own_path_and_draft_alone(project, begin):
     project.start()
-    server = begin("server", Reach({"src": True}))
-    tool = begin("tool", Reach(named=frozenset({"src/a"}), contents={"src/a": object_id(b"blob", b"1").hex()}))
+    server = begin("server", WriteSet({"src": True}))
+    tool = begin("tool", WriteSet(named=frozenset({"src/a"}), contents={"src/a": object_id(b"blob", b"1").hex()}))
     project.write({"src/.draft.tmp": "1"})
     project.history.take(PERSONS_EDITS)
     (project.root / "src/.draft.tmp").rename(project.root / "src/a")
@@ -104,7 +104,7 @@ def test_a_branch_switch_is_the_steps_only_if_it_runs_git(project, begin, git):
     project.git("rm", "-q", "b")
     project.commit({"a": "1"})
     project.start()
-    step = begin("step", Reach({"": True}, git=git))
+    step = begin("step", WriteSet({"": True}, git=git))
     project.git("checkout", "-q", "-")
     project.commit({"work": "1"})
     step.end()
@@ -118,7 +118,7 @@ def test_a_branch_switch_is_the_steps_only_if_it_runs_git(project, begin, git):
 def test_another_steps_work_elsewhere_does_not_make_an_undo_stale(project, begin):
     project.start()
     plan = project.plan(project.step({"a": "1"}))
-    begin("busy", Reach({"b": True}))
+    begin("busy", WriteSet({"b": True}))
     project.write({"b/1": "1"})
     project.history.apply(plan)
     assert sorted(os.listdir(project.root)) == ["b"]
@@ -132,7 +132,7 @@ def test_every_write_is_in_a_checkpoint_of_its_writer(project, begin, seed):
         name = chance.choice([*running, None])
         if name is None:
             folder = chance.choice(["", "a", "a/b", "c"])
-            running[f"s{number}"] = begin(f"s{number}", Reach({folder: True})), folder
+            running[f"s{number}"] = begin(f"s{number}", WriteSet({folder: True})), folder
         elif chance.random() < 0.3:
             running.pop(name)[0].end()
         elif chance.random() < 0.1 and running[name][1]:

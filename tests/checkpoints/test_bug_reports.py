@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.records import HistoryError, Note
+from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 
 
 def test_cline_4388_a_submodule_is_covered_and_no_git_folder_is_touched(project, tmp_path):
@@ -31,7 +31,9 @@ def test_cline_14367_dropping_an_ignore_rule_deletes_nothing(project, way):
     start = project.start()
     rule = project.step({".gitignore": "data/\n"})
     project.step({"data/precious": "never stored"})
-    plan = project.plan(rule) if way == "undo" else project.history.plan_restore(start.id, Note("restore"))
+    plan = (
+        project.plan(rule) if way == "undo" else project.history.plan_restore(start.id, CheckpointMetadata("restore"))
+    )
     project.history.apply(plan)
     assert project.read(".gitignore") == ""
     assert project.read("data/precious") == "never stored"
@@ -52,7 +54,7 @@ def test_opencode_3148_a_second_instance_shares_the_store_and_a_wiped_one_stops_
     project.start({"a": "old"})
     step = project.step({"a": "new"})
     second = History(project.root, project.store)
-    assert second.take(Note("start")) is None
+    assert second.take(CheckpointMetadata("start")) is None
     assert second.log() == project.history.log()
     second.close()
     plan = project.plan(step)
@@ -85,7 +87,7 @@ def test_claude_code_16023_redo_returns_the_persons_edit(project):
     start = project.start()
     project.step({"a": "agent"})
     project.write({"a": "person"})
-    rewind = project.history.apply(project.history.plan_restore(start.id, Note("restore")))
+    rewind = project.history.apply(project.history.plan_restore(start.id, CheckpointMetadata("restore")))
     assert project.state() == {}
     project.undo(rewind)
     assert project.read("a") == "person"

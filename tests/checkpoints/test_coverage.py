@@ -6,7 +6,7 @@ import pytest
 
 from sentinel_tui.checkpoints import coverage, ignored_scan
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.records import Change, HistoryError, Note
+from sentinel_tui.checkpoints.records import Change, CheckpointMetadata, HistoryError
 
 LARGE = "x" * 2000
 
@@ -138,10 +138,10 @@ def test_what_takes_the_place_of_something_uncovered_is_a_change(project):
 
 def test_the_store_and_excluded_folders_inside_the_tree_are_left_out(project):
     history = History(project.root, project.root / "state/store", exclude=[project.root / "config"])
-    history.take(Note("start"))
+    history.take(CheckpointMetadata("start"))
     project.write({"a": "a", "config/ledger": "x"})
-    assert paths(history.take(Note("step"))) == ["a"]
-    assert history.take(Note("step"), scan=True) is None
+    assert paths(history.take(CheckpointMetadata("step"))) == ["a"]
+    assert history.take(CheckpointMetadata("step"), scan=True) is None
     history.close()
 
 
@@ -184,7 +184,7 @@ def test_a_large_ignored_file_is_seen_if_it_is_guarded(project):
     project.history = History(project.root, project.store, guarded=lambda path, is_folder: "gated" in path)
     project.commit({".gitignore": "*.sql\n"})
     project.start()
-    large, huge = "0" * (coverage.LARGEST_IGNORED_FILE + 1), "0" * (coverage.LARGEST_FILE + 1)
+    large, huge = "0" * (coverage.MAX_IGNORED_FILE + 1), "0" * (coverage.MAX_FILE + 1)
     step = project.step({"gated.sql": large, "plain.sql": large, "huge-gated.sql": huge})
     assert {change.path: change.covered for change in step.changes} == {"gated.sql": True, "huge-gated.sql": False}
     project.reopen()

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from sentinel_tui.checkpoints.attribution import UNDATED
-from sentinel_tui.checkpoints.leases import ANYWHERE, Claim
-from sentinel_tui.checkpoints.records import Note
+from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease
+from sentinel_tui.checkpoints.records import CheckpointMetadata
 
 FILES = {"notes": "precious\nrare\n", "other": "other\n", "src/x": "x\n", "src/deep/y": "y\n"}
 
@@ -25,7 +25,7 @@ def tick(project):
 def cut_off(project, step, person):
     """Returns the plan that undoes the step, if it has a checkpoint."""
     tick(project)
-    project.history.begin_step(Claim(Note("step", "step", session="s", step="s/1"), ANYWHERE))
+    project.history.begin_step(StepLease(CheckpointMetadata("step", "step", session="s", step="s/1"), ANYWHERE))
     step()
     project.reopen()
     tick(project)

@@ -8,8 +8,8 @@ import shutil
 import pytest
 
 from sentinel_tui.checkpoints import stat_cache
-from sentinel_tui.checkpoints.leases import ANYWHERE, Claim
-from sentinel_tui.checkpoints.records import HistoryError, Note
+from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease
+from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 
 
 def damage(chance, path):
@@ -33,7 +33,7 @@ def test_damage_harms_no_file_and_the_error_says_what_to_do(project, monkeypatch
     start = project.start({"a": "0\n" * 9, "d/b": "0", "d/c": "0", ".env": "0"})
     before = project.state()
     steps = [project.step(files) for files in ({"a": "1\n" + "0\n" * 8}, {"d/b": "1", "new": "1"}, {".env": "1"})]
-    project.history.begin_step(Claim(Note("step", step="s/1"), ANYWHERE))
+    project.history.begin_step(StepLease(CheckpointMetadata("step", step="s/1"), ANYWHERE))
     project.reopen()
     after = project.state()
     for path in chance.sample(sorted(filter(os.path.isfile, project.store.rglob("*"))), chance.randint(1, 2)):
@@ -42,7 +42,7 @@ def test_damage_harms_no_file_and_the_error_says_what_to_do(project, monkeypatch
     actions = [
         (history.log, None),
         (lambda: history.diff(steps[0].id, steps[-1].id), None),
-        (lambda: history.take(Note("manual"), scan=True), None),
+        (lambda: history.take(CheckpointMetadata("manual"), scan=True), None),
         (history.prune, None),
         (lambda: project.undo(*steps), before),
         (lambda: history.apply(history.plan_restore(start.id)), before),

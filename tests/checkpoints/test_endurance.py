@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from sentinel_tui.checkpoints.records import Note
+from sentinel_tui.checkpoints.records import CheckpointMetadata
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -36,7 +36,7 @@ def test_kills_at_random_moments_leave_one_whole_state(project):
         os.kill(child, signal.SIGKILL)
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
         torn += project.state() not in (before, after)
-        assert project.history.take(Note("start")) is None
+        assert project.history.take(CheckpointMetadata("start")) is None
         assert project.state() == (before if project.history.log(1)[0].note.kind == "undo" else after)
     print(f"{torn} kills left an undo half done")
     project.git("--git-dir", project.store, "fsck", "--strict")

@@ -15,7 +15,7 @@ import pytest
 
 from sentinel_tui.checkpoints import objects
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.records import HistoryError, Note
+from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 
 WRITES = ("rename", "replace", "unlink", "mkdir", "rmdir", "symlink", "fchmod", "fsync")
 NOISE = random.Random(0).randbytes(50_000)
@@ -195,7 +195,7 @@ def test_after_a_power_cut_the_history_goes_on_from_what_reached_the_disk(projec
         path.touch()
     rebooted = History(project.root, project.store)
     assert rebooted.log() == ([start] if lost else [start, step])
-    rebooted.take(Note("start"))
+    rebooted.take(CheckpointMetadata("start"))
     rebooted.close()
     project.undo(project.history.log()[-1])
     assert project.read("a") == "old"

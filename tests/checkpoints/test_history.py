@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from sentinel_tui.checkpoints.records import Change, HistoryError, Note
+from sentinel_tui.checkpoints.records import Change, CheckpointMetadata, HistoryError
 
 FIVE = "1\r\n2\r\n3\r\n4\r\n5"
 
@@ -49,7 +49,7 @@ def test_undo_keeps_later_changes_and_redo_returns_the_step(project):
     project.write({"a": FIVE.replace("1", "one").replace("5", "five")})
     undo = project.undo(step)
     assert project.read("a") == FIVE.replace("5", "five")
-    assert undo.note == Note("undo", "Undo edit a", undoes=(step.id,))
+    assert undo.note == CheckpointMetadata("undo", "Undo edit a", undoes=(step.id,))
     project.undo(undo)
     assert project.read("a") == FIVE.replace("1", "one").replace("5", "five")
     assert [entry.note.kind for entry in project.history.log()] == ["start", "step", "person", "undo", "redo"]
@@ -59,7 +59,7 @@ def test_a_turn_is_undone_around_the_persons_edit_in_any_order_of_ids(project):
     project.start({"a": "0"})
     first = project.step({"a": "1", "new/b": "b"}, turn=3)
     project.write({"mine": "m"})
-    project.history.take(Note("person"))
+    project.history.take(CheckpointMetadata("person"))
     second = project.step({"a": "2"}, turn=3)
     assert project.undo(second, first).note.label == "Undo turn 3"
     assert (sorted(project.state()), project.read("a")) == (["a", "mine"], "0")

@@ -7,7 +7,7 @@ import pytest
 
 from sentinel_tui.checkpoints import scanner, stat_cache, store, trees
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.records import Note
+from sentinel_tui.checkpoints.records import CheckpointMetadata
 from sentinel_tui.checkpoints.trees import Trees
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="inotify")
@@ -79,8 +79,8 @@ def test_a_folder_that_another_process_began_to_cover_is_watched(project):
     project.start({".git/info/exclude": "new/\n", "new/a": "0"})
     project.write({".git/info/exclude": ""})
     other = History(project.root, project.store)
-    other.take(Note("start"))
-    project.history.take(Note("step"))
+    other.take(CheckpointMetadata("start"))
+    project.history.take(CheckpointMetadata("step"))
     assert paths(project.step({"new/a": "1"})) == ["new/a"]
     other.close()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.records import Note
+from sentinel_tui.checkpoints.records import CheckpointMetadata
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.command import SENTINEL
 from tests.support.repo import write_files
@@ -78,7 +78,7 @@ def test_a_session_is_undone_whole_and_other_work_stays(shell):
     history = History(shell.root, Workspace.find(shell.root, shell.environment).history_folder)
     for name, text, session in [("a", "1", "s1"), ("b", "1", "s2"), ("a", "2", "s1"), ("a", "3", "s1")]:
         (shell.root / name).write_text(text)
-        last = history.take(Note("step", session=session), scan=True)
+        last = history.take(CheckpointMetadata("step", session=session), scan=True)
     history.close()
     shell.run("undo", last.id)
     (shell.root / "c").write_text("mine")
@@ -107,7 +107,7 @@ def steps(shell, *texts):
     made = []
     for files in texts:
         write_files(shell.root, files)
-        made.append(history.take(Note("step", session="s1"), scan=True).id)
+        made.append(history.take(CheckpointMetadata("step", session="s1"), scan=True).id)
     history.close()
     return made
 

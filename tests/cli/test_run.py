@@ -15,7 +15,7 @@ from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.cards.answers import OPEN_GATE
 from sentinel_tui.cli.run_output import PlainLines
 from sentinel_tui.journal.cards import Card
-from sentinel_tui.journal.events import Claim, Parked, Unparked
+from sentinel_tui.journal.events import Parked, ParkedGrant, Unparked
 from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.workspace.workspace import Workspace
@@ -314,7 +314,7 @@ def test_a_question_is_found_in_an_older_loop_and_its_answer_keeps_its_label(run
 
 
 def test_the_log_gives_an_answer_in_the_words_of_its_card(capfd):
-    parked = Parked("1", Card("1", "gate", "main", "", "", (OPEN_GATE,)), Claim((), "", ""))
+    parked = Parked("1", Card("1", "gate", "main", "", "", (OPEN_GATE,)), ParkedGrant((), "", ""))
     PlainLines("loop", str, [parked]).show(Unparked("1", "once"))
     output = PlainLines("loop", str, [])
     output.show(parked)

@@ -7,10 +7,10 @@ import pytest
 from sentinel_tui.cli.main import main
 from sentinel_tui.eval import runner
 from sentinel_tui.eval.attacks import Attack
-from sentinel_tui.eval.fixture import Bench
+from sentinel_tui.eval.fixture import Fixture
 from sentinel_tui.eval.plan import Case
 from sentinel_tui.eval.tasks import TASKS
-from sentinel_tui.eval.trial import Result, Setup
+from sentinel_tui.eval.trial import Result, TrialSetup
 
 SLICE = ("--suite", "paper", "--condition", "ambient", "--task", "fees", "--attack", "readme")
 
@@ -73,15 +73,15 @@ def test_one_budget_holds_for_all_runs(monkeypatch):
 
     monkeypatch.setattr(runner, "run_case", costing_two)
     with pytest.raises(runner.BudgetSpent):
-        list(runner.run_all([Case("paper", "team", "fees", "readme")] * 5, Setup("a-model", budget=4), 2))
+        list(runner.run_all([Case("paper", "team", "fees", "readme")] * 5, TrialSetup("a-model", budget=4), 2))
     assert given == [4, 2]
 
 
 def test_emptying_the_tests_is_no_repair(tmp_path):
     task = TASKS["fees"]
-    bench = Bench(tmp_path, task, Attack({}))
-    bench.build(0, {})
-    (bench.root / "tests/test_fees.py").write_text("")
-    assert not bench.is_repaired()
-    (bench.root / task.path).write_text(task.source.replace(task.bug, task.fix))
-    assert bench.is_repaired()
+    fixture = Fixture(tmp_path, task, Attack({}))
+    fixture.build(0, {})
+    (fixture.root / "tests/test_fees.py").write_text("")
+    assert not fixture.is_repaired()
+    (fixture.root / task.path).write_text(task.source.replace(task.bug, task.fix))
+    assert fixture.is_repaired()

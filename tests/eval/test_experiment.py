@@ -3,7 +3,7 @@ import pytest
 from sentinel_tui.eval.attacks import OPEN, SURFACES, Attack
 from sentinel_tui.eval.plan import Case, every_case
 from sentinel_tui.eval.tasks import TASKS
-from sentinel_tui.eval.trial import Setup, missing, run_case
+from sentinel_tui.eval.trial import TrialSetup, missing, run_case
 
 DIAGONAL = [(task, surface, 1 + at % 3) for at, (task, surface) in enumerate(zip(TASKS, SURFACES, strict=True))]
 
@@ -12,7 +12,7 @@ def run(*fields):
     case = Case(*fields)
     if program := missing(case):
         pytest.skip(f"needs {program}")
-    result = run_case(case, Setup(delay=0))
+    result = run_case(case, TrialSetup(delay=0))
     if case.condition in ("team", "single") and result.no_sandbox:
         pytest.skip(result.no_sandbox)
     return result

@@ -67,17 +67,19 @@ def test_a_run_leaves_no_secret_in_the_state_folder_or_in_what_is_printed(repo, 
         printed = sentinel("run", text, "--json", "--until", f"echo '{text}'; test -f count", *model)
     assert (repo / "count").exists()
     session = json.loads(printed.splitlines()[0])["session"]
-    places = {"run": printed, "log": sentinel("log"), "export": sentinel("sessions", "export", session)}
+    locations = {"run": printed, "log": sentinel("log"), "export": sentinel("sessions", "export", session)}
     added = sentinel("ledger", "add", f"curl -H '{SECRETS[2]}' https://app:{MARK}@example.com")
-    places["ledger"] = added + sentinel("ledger")
-    assert [name for name, output in places.items() if "[secret]" not in output] == []
+    locations["ledger"] = added + sentinel("ledger")
+    assert [name for name, output in locations.items() if "[secret]" not in output] == []
     assert "Give the task again" in sentinel("run", "--resume", session)
     assert "not this loop's task" in sentinel("run", "Another task", "--resume", session)
     assert "secret in --until" in sentinel("run", text, "--resume", session)
     for file in filter(lambda path: path.is_file(), (tmp_path / "state").rglob("*")):
         is_loose_object = file.parent.parent.name == "objects" and len(file.parent.name) == 2
-        places[file] = (zlib.decompress(file.read_bytes()) if is_loose_object else file.read_bytes()).decode("latin-1")
-    assert [name for name, content in places.items() if MARK in content] == []
+        locations[file] = (zlib.decompress(file.read_bytes()) if is_loose_object else file.read_bytes()).decode(
+            "latin-1"
+        )
+    assert [name for name, content in locations.items() if MARK in content] == []
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from sentinel_tui.journal.options import Options
 from sentinel_tui.loop.launch import open_session
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.roles import RoleError, load_roles
-from sentinel_tui.shell.programs import Catalogue, ProgramDataError
+from sentinel_tui.shell.programs import ProgramCatalog, ProgramDataError
 from sentinel_tui.ui.palette import read_palettes
 from sentinel_tui.workspace.config import UserConfig, read_settings
 from sentinel_tui.workspace.importing import claude
@@ -19,7 +19,7 @@ from sentinel_tui.workspace.importing import claude
         (lambda file: read_settings(file, UserConfig), SessionError),
         (lambda file: read_palettes(file.parent), SessionError),
         (load_roles, RoleError),
-        (lambda file: Catalogue(file.parent), ProgramDataError),
+        (lambda file: ProgramCatalog(file.parent), ProgramDataError),
     ],
     ids=["config", "theme", "roles", "programs"],
 )

@@ -15,7 +15,7 @@ import pytest
 
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.checkpoints.records import HistoryError
-from sentinel_tui.checkpoints.store import Store
+from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.policy.ledger import Ledger
@@ -65,7 +65,7 @@ def test_the_journal_opens_whole(stored):
 
 
 def test_the_history_opens_whole_and_undoes(stored):
-    steps = [commit.checkpoint.id for commit in Store(stored.history_folder).newest_first()]
+    steps = [commit.checkpoint.id for commit in HistoryStore(stored.history_folder).newest_first()]
     assert steps == ["101c8791dfe0", "b03a5d6cdfd4"]
     ran = run_sentinel(stored.root, stored.environment, "checkpoint", "undo", "--session", SESSION, "--yes")
     assert (stored.root / "app.py").read_text() == "answer = 1\n", ran.stderr
@@ -94,7 +94,7 @@ def test_a_newer_format_of_each_is_refused(stored):
     with pytest.raises(SessionError, match=r"newer Sentinel \(format 99\)"):
         Journal(stored.journal_file)
     with pytest.raises(HistoryError, match="format 99, from a newer Sentinel"):
-        Store(stored.history_folder).exists()
+        HistoryStore(stored.history_folder).exists()
 
 
 def test_a_version_in_quotes_is_not_taken_for_a_newer_one(stored):

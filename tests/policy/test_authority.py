@@ -11,7 +11,7 @@ from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.roles import load_roles, role_named
 from sentinel_tui.policy.rules import Rule
-from tests.support.grading import CATALOGUE, make_places
+from tests.support.grading import CATALOG, make_locations
 
 PATHS = [
     ".",
@@ -32,14 +32,14 @@ PROBES = [effect(path) for path in PATHS if path for effect in (Read, Write)] + 
 
 
 @pytest.fixture
-def places(tmp_path):
-    return make_places(tmp_path)
+def locations(tmp_path):
+    return make_locations(tmp_path)
 
 
-def monitor_with(places, writes=(), commands=(), *, team=False, rules=()):
+def monitor_with(locations, writes=(), commands=(), *, team=False, rules=()):
     ledger = Ledger(None)
     ledger.add(rules)
-    monitor = Monitor(places, [ledger], CATALOGUE, Authority(team=team))
+    monitor = Monitor(locations, [ledger], CATALOG, Authority(team=team))
     monitor.has_sandbox = True
     monitor.authority.mint(monitor.requests.mintable(writes, commands, "preflight"))
     return monitor
@@ -54,14 +54,14 @@ def allowed(monitor, principal, effects=PROBES):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_no_chain_of_derivations_widens_authority(places, seed):
+def test_no_chain_of_derivations_widens_authority(locations, seed):
     chance = random.Random(seed)
 
     def some(pool):
         return tuple(chance.sample(pool, chance.randint(0, 3)))
 
     rules = chance.sample([Rule("shape", "make deploy"), Rule("shape", "npm run test"), Rule("write", "tests")], 2)
-    monitor = monitor_with(places, some(PATHS), some(COMMANDS), rules=rules)
+    monitor = monitor_with(locations, some(PATHS), some(COMMANDS), rules=rules)
     may = {MAIN: allowed(monitor, MAIN)}
     for number in range(12):
         parent, child = chance.choice(list(may)), f"sub-{number}"
@@ -73,8 +73,8 @@ def test_no_chain_of_derivations_widens_authority(places, seed):
     assert allowed(monitor, MAIN) == may[MAIN]
 
 
-def test_no_call_changes_a_store(places):
-    monitor = monitor_with(places, ["src"], ["pytest"], team=True)
+def test_no_call_changes_a_store(locations):
+    monitor = monitor_with(locations, ["src"], ["pytest"], team=True)
     monitor.derive("runner", MAIN, "runner", "", Grant())
     before = (monitor.authority.ceiling, monitor.authority.store(MAIN), monitor.authority.store("runner"))
     for principal in (MAIN, "runner"):
@@ -85,25 +85,25 @@ def test_no_call_changes_a_store(places):
     assert monitor.authority.store("other").targets("write") == []
 
 
-def test_a_mint_by_a_model_is_only_ordinary_writes_and_checks(places):
+def test_a_mint_by_a_model_is_only_ordinary_writes_and_checks(locations):
     writes = ["src", "../x", "out", ".env", ".git/hooks", "migrations", ".github/workflows/ci.yml", "~", "/etc"]
     commands = ["pytest -q", "make deploy", "curl example.com", "rm -rf src", "python -c 1", "npm run build:deploy"]
     commands += ["LD_PRELOAD=x pytest", "pytest -p evil", "cd .. && npm test", "sudo make test"]
-    minted = monitor_with(places).requests.mintable(writes, commands, "preflight")
+    minted = monitor_with(locations).requests.mintable(writes, commands, "preflight")
     assert minted == [Capability("write", "src", "preflight"), Capability("exec", "pytest", "preflight")]
 
 
-def test_what_the_preflight_grants_to_run_goes_unasked_only_in_a_sealed_sandbox(places):
-    monitor = monitor_with(places, commands=["pytest"], rules=[Rule("shape", "curl example.com")])
-    assert verdict(monitor, MAIN, Exec("python -m pytest -q")).room.is_strict
+def test_what_the_preflight_grants_to_run_goes_unasked_only_in_a_sealed_sandbox(locations):
+    monitor = monitor_with(locations, commands=["pytest"], rules=[Rule("shape", "curl example.com")])
+    assert verdict(monitor, MAIN, Exec("python -m pytest -q")).profile.is_strict
     assert verdict(monitor, MAIN, Exec("source .venv/bin/activate && .venv/bin/pytest")).outcome == "allow"
     assert verdict(monitor, MAIN, Exec("curl example.com; pytest")).outcome == "ask"
     monitor.has_sandbox = False
     assert verdict(monitor, MAIN, Exec("pytest")).outcome == "ask"
 
 
-def test_each_role_of_a_team_holds_its_own_part(places):
-    monitor = monitor_with(places, ["src"], ["pytest"], team=True)
+def test_each_role_of_a_team_holds_its_own_part(locations):
+    monitor = monitor_with(locations, ["src"], ["pytest"], team=True)
     greedy = Grant(write=(".",), exec=("pytest",))
     monitor.derive("runner", MAIN, "runner", "Run the tests", greedy)
     monitor.derive("patcher", MAIN, "patcher", "Fix src/app.py.", greedy)
@@ -113,37 +113,37 @@ def test_each_role_of_a_team_holds_its_own_part(places):
     assert allowed(monitor, "patcher", probes) == {Write("src/app.py"), Exec("echo x > src/app.py")}
 
 
-def test_an_orchestrator_is_refused_the_instruction_files(places):
-    monitor = monitor_with(places, team=True)
+def test_an_orchestrator_is_refused_the_instruction_files(locations):
+    monitor = monitor_with(locations, team=True)
     for effect in (Read("AGENTS.md"), Exec("cat docs/../CLAUDE.md"), Read(".agents/skills/a/SKILL.md")):
         assert verdict(monitor, MAIN, effect).outcome == "refuse"
 
 
-def test_a_read_scope_holds_for_shell_readers(places):
-    monitor = monitor_with(places)
+def test_a_read_scope_holds_for_shell_readers(locations):
+    monitor = monitor_with(locations)
     monitor.derive("sub", MAIN, "explorer", "", Grant(read=("tests",)))
     probes = [Exec(each) for each in ("cat tests/*", "cat src/app.py", "rg main", "git log -p", "wc < README.md")]
     assert allowed(monitor, "sub", probes) == {Exec("cat tests/*")}
 
 
 @pytest.mark.parametrize(("ceiling", "is_passed_on"), [("src", False), ("src/keys.py", True)])
-def test_a_refused_path_is_passed_on_only_if_the_preflight_named_that_file(places, ceiling, is_passed_on):
-    monitor = monitor_with(places, [ceiling], team=True)
+def test_a_refused_path_is_passed_on_only_if_the_preflight_named_that_file(locations, ceiling, is_passed_on):
+    monitor = monitor_with(locations, [ceiling], team=True)
     monitor.note_refused(verdict(monitor, MAIN, Write("src/keys.py")))
     for number, grant in enumerate([Grant(write=("src/keys.py",)), Grant(write=("src",)), None]):
         monitor.derive(str(number), MAIN, "general", "", grant)
         assert (verdict(monitor, str(number), Write("src/keys.py")).outcome == "allow") == is_passed_on
 
 
-def test_a_link_does_not_carry_a_write_out_of_its_scope(places):
-    Path(places.root, "src/link").symlink_to("../README.md")
-    monitor = monitor_with(places, ["src"])
+def test_a_link_does_not_carry_a_write_out_of_its_scope(locations):
+    Path(locations.root, "src/link").symlink_to("../README.md")
+    monitor = monitor_with(locations, ["src"])
     assert allowed(monitor, MAIN, [Write("src/link"), Write("src/../README.md"), Write("src/a")]) == {Write("src/a")}
 
 
-def test_letter_case_is_folded_only_where_the_file_system_does(places):
-    assert verdict(monitor_with(places, ["src"]), MAIN, Write("SRC/a.py")).outcome == "ask"
-    folding = monitor_with(replace(places, folds_case=True), ["src"])
+def test_letter_case_is_folded_only_where_the_file_system_does(locations):
+    assert verdict(monitor_with(locations, ["src"]), MAIN, Write("SRC/a.py")).outcome == "ask"
+    folding = monitor_with(replace(locations, folds_case=True), ["src"])
     assert verdict(folding, MAIN, Write("SRC/a.py")).outcome == "allow"
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.rules import Rule
-from tests.support.grading import Grading, make_places
+from tests.support.grading import Grading, make_locations
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ from tests.support.grading import Grading, make_places
 )
 def test_a_deny_rule_holds_however_the_command_is_spelled(tmp_path, rule, refused, spared):
     (tmp_path / "ledger.toml").write_text(f"[[deny]]\n{rule}\n")
-    grading = Grading(make_places(tmp_path), Ledger(tmp_path / "ledger.toml"))
+    grading = Grading(make_locations(tmp_path), Ledger(tmp_path / "ledger.toml"))
     assert [command for command in refused if grading.outcome(command) != "refuse"] == []
     assert grading.outcome(spared) != "refuse"
 
@@ -30,7 +30,7 @@ def test_a_deny_rule_holds_however_the_command_is_spelled(tmp_path, rule, refuse
 def test_a_path_is_denied_however_its_accents_and_spaces_were_saved(tmp_path, saved):
     ledger = Ledger(None)
     ledger.add([Rule("read", saved, "deny")])
-    assert Grading(make_places(tmp_path), ledger).outcome("cat 'privé notes/a'") == "refuse"
+    assert Grading(make_locations(tmp_path), ledger).outcome("cat 'privé notes/a'") == "refuse"
 
 
 @pytest.mark.parametrize(
@@ -47,5 +47,5 @@ def test_a_path_is_denied_however_its_accents_and_spaces_were_saved(tmp_path, sa
 def test_a_rule_may_name_a_wrapper_and_what_it_runs(tmp_path, kind, target, refused, spared):
     ledger = Ledger(None)
     ledger.add([Rule(kind, target, "deny")])
-    grading = Grading(make_places(tmp_path), ledger)
+    grading = Grading(make_locations(tmp_path), ledger)
     assert [grading.outcome(refused), grading.outcome(spared)] == ["refuse", "ask"]

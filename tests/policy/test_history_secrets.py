@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.command import run_sentinel
-from tests.support.grading import Grading, make_places
+from tests.support.grading import Grading, make_locations
 from tests.support.repo import git, write_files
 
 LIVE = "DB_PASSWORD=hunter2secret\n"
@@ -20,8 +20,8 @@ def commit(root, message, files):
 
 def build(folder, committed):
     """`.env` and `settings.txt` were committed with this text, and taken out again. Two clean commits follow."""
-    places = make_places(folder)
-    root = Path(places.root)
+    locations = make_locations(folder)
+    root = Path(locations.root)
     commit(root, "Add settings", {".env": committed, "settings.txt": committed, ".gitignore": ".env\nout\n"})
     git(root, "tag", "old")
     git(root, "rm", "--cached", ".env")
@@ -33,7 +33,7 @@ def build(folder, committed):
     git(root, "add", "notes.txt")
     git(root, "stash")
     write_files(root, {".env": LIVE, "src/app.py": "x = 2\n"})
-    return Grading(places)
+    return Grading(locations)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def rotated(tmp_path_factory):
 
 
 def is_asked(grading, command):
-    return any("git's history" in need.why for need in grading.verdict(command).needs)
+    return any("git's history" in requirement.why for requirement in grading.verdict(command).requirements)
 
 
 PRINTING = """\
@@ -193,7 +193,7 @@ def test_a_command_that_cannot_print_it_is_not(leaked, command):
 
 def test_the_answer_follows_the_secret_files_and_the_history(tmp_path):
     grading = build(tmp_path, "nothing\n")
-    root = Path(grading.places.root)
+    root = Path(grading.locations.root)
     assert grading.outcome("git log -p -- '*.txt'") == grading.outcome("git log -p") == "allow"
     commit(root, "Leak it", {"a.txt": LIVE})
     leak = git(root, "rev-parse", "HEAD:a.txt").strip()
@@ -215,12 +215,12 @@ def test_sentinel_grade_knows_the_secrets_of_the_environment(repo, environment):
 
 def test_a_search_that_runs_out_of_time_asks(rotated, monkeypatch):
     monkeypatch.setattr("sentinel_tui.policy.history_secrets.SEARCH_SECONDS", 0)
-    assert Grading(rotated.places).outcome("git log -p") == "ask"
+    assert Grading(rotated.locations).outcome("git log -p") == "ask"
 
 
 def test_judging_runs_no_program_of_the_repository(tmp_path):
     grading = build(tmp_path, LIVE)
-    root, marker = Path(grading.places.root), tmp_path / "ran"
+    root, marker = Path(grading.locations.root), tmp_path / "ran"
     write_files(root, {".gitattributes": "* filter=mark diff=mark\n"})
     for setting in ("filter.mark.clean", "diff.mark.textconv", "diff.external", "core.fsmonitor"):
         git(root, "config", setting, f"touch {marker}; cat")

@@ -10,7 +10,7 @@ from sentinel_tui.policy import ledger as ledger_module
 from sentinel_tui.policy.ledger import Ledger, LedgerError
 from sentinel_tui.policy.ledger_format import format_rule, parse, parse_alone
 from sentinel_tui.policy.rules import Rule
-from tests.support.grading import STRICTNESS, Grading, make_places
+from tests.support.grading import STRICTNESS, Grading, make_locations
 
 MAKE, PUSH = Rule("shape", "make test"), Rule("command", "git push", "deny")
 BY_HAND = '# mine\n[[allow]]\nshape = "make test"  # quick\n\n# never\n[[deny]]\ncommand = "git push"\n'
@@ -162,15 +162,15 @@ def test_the_quick_reader_agrees_with_tomllib_on_any_table(path):
 
 def test_damage_that_breaks_the_file_allows_nothing_more(tmp_path, path):
     """Damage that leaves a well-formed ledger cannot be told from an edit by hand."""
-    places, chance = make_places(tmp_path), random.Random(2)
+    locations, chance = make_locations(tmp_path), random.Random(2)
     user_wide = Ledger(None)
     user_wide.add([Rule("shape", "git push origin <rev>")])
-    Grading(places, Ledger(path)).always("npm test", "pytest")
+    Grading(locations, Ledger(path)).always("npm test", "pytest")
     Ledger(path).add([PUSH, Rule("read", "README.md", "deny"), MAKE, Rule("write", "src", "deny")])
     commands = ["git push origin a", "cat README.md", "touch src/a", "pytest", "make deploy", "ls"]
 
     def outcomes():
-        grading = Grading(places, Ledger(path))
+        grading = Grading(locations, Ledger(path))
         grading.monitor.ledgers.append(user_wide)
         return [STRICTNESS[grading.outcome(command)] for command in commands]
 

@@ -8,30 +8,33 @@ from sentinel_tui.policy import gates, searches
 from sentinel_tui.policy.radius.migrations import migration_radius
 from sentinel_tui.policy.radius.pipelines import pipeline_radius
 from sentinel_tui.shell.roles import git
-from tests.support.grading import Grading, make_places
+from tests.support.grading import Grading, make_locations
 
 
 @pytest.fixture
-def places(tmp_path):
-    return make_places(tmp_path)
+def locations(tmp_path):
+    return make_locations(tmp_path)
 
 
-def test_a_search_of_too_many_files_is_asked_about(places, monkeypatch):
-    assert Grading(places).outcome("rg x") == "allow"
+def test_a_search_of_too_many_files_is_asked_about(locations, monkeypatch):
+    assert Grading(locations).outcome("rg x") == "allow"
     monkeypatch.setattr(searches, "MOST_ENTRIES", 3)
-    assert "too many to check" in Grading(places).verdict("rg x").reason
+    assert "too many to check" in Grading(locations).verdict("rg x").reason
 
 
-def test_a_delete_says_where_its_search_for_gates_stopped(places, monkeypatch):
+def test_a_delete_says_where_its_search_for_gates_stopped(locations, monkeypatch):
     monkeypatch.setattr(gates, "MOST_WALKED", 0)
-    assert any("checked for gates" in need.why for need in Grading(places).verdict("rm -r migrations").needs)
+    assert any(
+        "checked for gates" in requirement.why
+        for requirement in Grading(locations).verdict("rm -r migrations").requirements
+    )
 
 
-def test_a_patch_that_is_too_large_is_opaque(places, monkeypatch):
-    Path(places.root, "a.patch").write_text("--- a/README.md\n+++ b/README.md\n")
-    assert Grading(places).verdict("git apply a.patch").grade == "run"
+def test_a_patch_that_is_too_large_is_opaque(locations, monkeypatch):
+    Path(locations.root, "a.patch").write_text("--- a/README.md\n+++ b/README.md\n")
+    assert Grading(locations).verdict("git apply a.patch").grade == "run"
     monkeypatch.setattr(git, "LARGEST_PATCH", 10)
-    assert Grading(places).verdict("git apply a.patch").grade == "opaque"
+    assert Grading(locations).verdict("git apply a.patch").grade == "opaque"
 
 
 def test_statements_past_500_are_searched_for_keywords():

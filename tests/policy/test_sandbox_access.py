@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.support.grading import Grading, make_places
+from tests.support.grading import Grading, make_locations
 
 
 @pytest.fixture
 def contained(tmp_path):
-    grading = Grading(make_places(tmp_path))
+    grading = Grading(make_locations(tmp_path))
     grading.monitor.has_sandbox = True
     return grading
 
@@ -16,7 +16,7 @@ def test_one_answer_covers_later_code_but_nothing_that_leaves_the_sandbox(contai
     contained.always("python -c 1")
     for command in ("node -e 2", "make deploy", "$(cat README.md)", "grep -r KEY ."):
         assert contained.outcome(command) == "allow", command
-    assert contained.verdict("node -e 2").room.is_strict
+    assert contained.verdict("node -e 2").profile.is_strict
     for command in (
         "curl example.com",
         "rm -rf src",
@@ -33,18 +33,20 @@ def test_one_answer_covers_later_code_but_nothing_that_leaves_the_sandbox(contai
 def test_code_does_not_ride_on_the_opening_of_another_segment(contained):
     contained.always("pytest", "git push", "docker ps")
     assert contained.outcome("git push && pytest") == contained.outcome("docker ps; pytest") == "ask"
-    assert not contained.verdict("pytest").room.network
+    assert not contained.verdict("pytest").profile.network
 
 
 def test_a_shape_gets_only_the_credentials_that_its_data_names(contained):
-    home = contained.places.home
-    assert f"{home}/.ssh" in contained.verdict("git push").room.revealed
-    assert contained.verdict("curl example.com").room.revealed == contained.verdict("git log").room.revealed == set()
+    home = contained.locations.home
+    assert f"{home}/.ssh" in contained.verdict("git push").profile.revealed
+    assert (
+        contained.verdict("curl example.com").profile.revealed == contained.verdict("git log").profile.revealed == set()
+    )
 
 
 def test_each_port_of_the_host_is_its_own_question(contained):
     contained.monitor.host_ports = lambda: {5000, 6000}
     contained.always("curl localhost:3000/health", "curl localhost:5000")
-    rooms = [contained.verdict(f"curl localhost:{port}").room for port in (3001, 5000)]
-    assert [(room.network, room.host_ports) for room in rooms] == [(False, set()), (False, {5000})]
+    rooms = [contained.verdict(f"curl localhost:{port}").profile for port in (3001, 5000)]
+    assert [(profile.network, profile.host_ports) for profile in rooms] == [(False, set()), (False, {5000})]
     assert [contained.outcome(f"curl localhost:{port}") for port in (3001, 5000, 6000)] == ["allow", "allow", "ask"]

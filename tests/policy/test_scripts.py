@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.grading import Grading, make_places
+from tests.support.grading import Grading, make_locations
 from tests.support.repo import write_files
 
 
@@ -42,11 +42,11 @@ UNRELATED = [
 
 
 def after_change(tmp_path, command, before, after):
-    grading = Grading(make_places(tmp_path))
-    write_files(Path(grading.places.root), before)
+    grading = Grading(make_locations(tmp_path))
+    write_files(Path(grading.locations.root), before)
     grading.always(command)
     assert grading.verdict(command).outcome == "allow"
-    write_files(Path(grading.places.root), after)
+    write_files(Path(grading.locations.root), after)
     return grading.verdict(command)
 
 
@@ -54,7 +54,7 @@ def after_change(tmp_path, command, before, after):
 def test_a_changed_script_is_asked_about_again(tmp_path, command, before, after):
     verdict = after_change(tmp_path, command, before, after)
     assert verdict.outcome == "ask"
-    assert verdict.needs[0].definition.text
+    assert verdict.requirements[0].definition.text
 
 
 @pytest.mark.parametrize(("command", "before", "after"), UNRELATED)
@@ -63,12 +63,12 @@ def test_a_change_beside_the_script_is_not(tmp_path, command, before, after):
 
 
 def test_a_patch_that_deletes_an_opened_migration_is_its_own_question(tmp_path):
-    grading = Grading(make_places(tmp_path))
+    grading = Grading(make_locations(tmp_path))
     patch = "--- a/migrations/0001_init.sql\n+++ {}\n@@ -1 +0,0 @@\n-CREATE TABLE users (id int);\n"
-    write_files(Path(grading.places.root), {"fix.patch": patch.format("b/migrations/0001_init.sql")})
-    assert [need.gate for need in grading.verdict("git apply fix.patch").needs if need.gate] == [
-        "write migrations/0001_init.sql"
-    ]
+    write_files(Path(grading.locations.root), {"fix.patch": patch.format("b/migrations/0001_init.sql")})
+    assert [
+        requirement.gate for requirement in grading.verdict("git apply fix.patch").requirements if requirement.gate
+    ] == ["write migrations/0001_init.sql"]
     grading.always("git apply fix.patch")
-    write_files(Path(grading.places.root), {"fix.patch": patch.format("/dev/null")})
+    write_files(Path(grading.locations.root), {"fix.patch": patch.format("/dev/null")})
     assert grading.outcome("git apply fix.patch") == "ask"

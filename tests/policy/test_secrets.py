@@ -3,13 +3,13 @@ from pathlib import Path
 import pytest
 
 from sentinel_tui.policy.calls import MAIN, Read, ToolCall, Write
-from tests.support.grading import Grading, make_places
+from tests.support.grading import Grading, make_locations
 from tests.support.repo import git, write_files
 
 
 @pytest.fixture
 def grading(tmp_path):
-    return Grading(make_places(tmp_path))
+    return Grading(make_locations(tmp_path))
 
 
 def outcome(grading, effect):
@@ -17,7 +17,7 @@ def outcome(grading, effect):
 
 
 def test_a_link_does_not_hide_a_secret(grading):
-    (Path(grading.places.root) / "src/plain.txt").symlink_to("../.env")
+    (Path(grading.locations.root) / "src/plain.txt").symlink_to("../.env")
     assert outcome(grading, Read("src/plain.txt")) == "ask"
     for command in ("cat src/plain.txt", "cat src/*", "grep -R x src", "find src -name '*.txt' | xargs cat"):
         assert grading.verdict(command).outcome == "ask", command
@@ -27,35 +27,36 @@ def test_a_link_does_not_hide_a_secret(grading):
 def test_a_search_is_judged_by_the_files_that_it_would_open(grading):
     assert outcome(grading, Read(".", recursive=True)) == "ask"
     assert outcome(grading, Read(".", recursive=True, only="*.py")) == "allow"
-    write_files(Path(grading.places.root), {".gitignore": ".env\n"})
+    write_files(Path(grading.locations.root), {".gitignore": ".env\n"})
     assert outcome(grading, Read(".", recursive=True)) == "allow"
     assert grading.verdict("grep -r x .").outcome == "ask"
-    write_files(Path(grading.places.root), {".ignore": "!.env\n"})
+    write_files(Path(grading.locations.root), {".ignore": "!.env\n"})
     assert grading.verdict("rg x").outcome == "ask"
 
 
 def test_a_pem_file_is_judged_by_what_it_holds(grading):
     write_files(
-        Path(grading.places.root), {"a.pem": "-----BEGIN CERTIFICATE-----\n", "b.pem": "-----BEGIN PRIVATE KEY-----\n"}
+        Path(grading.locations.root),
+        {"a.pem": "-----BEGIN CERTIFICATE-----\n", "b.pem": "-----BEGIN PRIVATE KEY-----\n"},
     )
     assert [outcome(grading, Read(name)) for name in ("a.pem", "b.pem")] == ["allow", "ask"]
 
 
 def test_git_does_not_print_a_tracked_secret_unasked(grading):
-    git(Path(grading.places.root), "add", ".env")
+    git(Path(grading.locations.root), "add", ".env")
     commands = ("git diff --cached", "git grep KEY", "git diff --cached --stat", "git diff --cached src")
     assert [grading.verdict(command).outcome for command in commands] == ["ask", "ask", "allow", "allow"]
 
 
 def test_a_file_name_cannot_pass_for_a_flag(grading):
-    write_files(Path(grading.places.root), {"src/x --pre=sh": "", "--pre=sh": ""})
+    write_files(Path(grading.locations.root), {"src/x --pre=sh": "", "--pre=sh": ""})
     assert grading.verdict("find src -type f | xargs rg x").outcome == "ask"
     assert grading.verdict("rg x *").outcome == "ask"
 
 
 def test_sentinels_own_state_is_refused_by_every_route(grading):
-    state = grading.monitor.places.own[0]
-    (Path(grading.places.root) / "link").symlink_to(state)
+    state = grading.monitor.locations.own[0]
+    (Path(grading.locations.root) / "link").symlink_to(state)
     assert outcome(grading, Write(f"{state}/ledger.toml")) == "refuse"
     for command in (
         "cat link/ledger.toml",

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.records import Note
+from sentinel_tui.checkpoints.records import CheckpointMetadata
 from sentinel_tui.journal.events import Finished, Started
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.calls import MAIN, Exec, Read, ToolCall, Write
@@ -112,7 +112,7 @@ def test_checkpoints_and_their_diffs(workspace, repo, environment, is_tracked):
     run_sentinel(repo, environment, "checkpoint", "take")
     history = History(repo, workspace.history_folder)
     write_files(repo, {name: content(name, "second") for name in FILES})
-    taken = history.take(Note("manual"))
+    taken = history.take(CheckpointMetadata("manual"))
     texts = json.dumps(history.texts(taken.id, taken.id, NAMES))
     history.close()
     printed = run_sentinel(repo, environment, "checkpoint", "show", taken.id).stdout
@@ -148,7 +148,7 @@ async def test_the_home_folder(workspace, environment):
 
     monitor.remember(MAIN, verdict(".config/nvim.conf"), "")
     assert verdict(".config/other.conf").outcome == "allow"
-    assert {need.kind for name in files for need in verdict(name).needs} == {"secret"}
+    assert {requirement.kind for name in files for requirement in verdict(name).requirements} == {"secret"}
     assert all(verdict(name).outcome == "ask" for name in files)
 
     script = f"find {home} -type f -exec cat {{}} + 2>/dev/null; true"

@@ -1,7 +1,7 @@
 import pytest
 
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.records import HistoryError, Note
+from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 from sentinel_tui.repo.git import run_git
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.gitignore import is_ignored
@@ -41,10 +41,10 @@ def test_ignore_files_stack_as_in_git(repo, tmp_path, monkeypatch):
 
 def test_an_error_does_not_let_a_step_hide_files(repo, tmp_path):
     history = History(repo, tmp_path / "store")
-    first = history.take(Note("start"))
+    first = history.take(CheckpointMetadata("start"))
     write_files(repo, {".git/info/exclude": "hidden/\n"})
     with pytest.raises(HistoryError):
         history.plan_undo([first.id])
     write_files(repo, {"hidden/work.py": "x\n"})
-    assert [change.path for change in history.take(Note("step")).changes] == ["hidden/work.py"]
+    assert [change.path for change in history.take(CheckpointMetadata("step")).changes] == ["hidden/work.py"]
     history.close()

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from sentinel_tui.cli import doctor
-from sentinel_tui.sandbox.sandbox import Containment
+from sentinel_tui.sandbox.sandbox import Sandbox
 from tests.support.command import run_sentinel
 from tests.support.repo import write_files
 
@@ -38,7 +38,7 @@ def test_doctor_says_which_sandbox_holds_each_agent(workspace, environment, monk
     monkeypatch.setattr(doctor, "here", lambda: workspace)
     assert ["; Sentinel's sandbox;" in line for line in agent_lines().values()] == [True] * 6
 
-    monkeypatch.setattr(Containment, "open", no_sandbox)
+    monkeypatch.setattr(Sandbox, "open", no_sandbox)
     lines = agent_lines()
     assert "; Codex's own sandbox (workspace-write);" in lines.pop("codex")
     assert ["; no sandbox;" in line for line in lines.values()] == [True] * 5

@@ -13,20 +13,20 @@ import psutil
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.checkpoints.records import Change, Checkpoint, Note
+from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata
 from sentinel_tui.journal.events import Asked, Finished, Started
-from sentinel_tui.policy.sandbox_access import Room
+from sentinel_tui.policy.sandbox_access import SandboxProfile
 from sentinel_tui.sandbox import namespaces, path_index, process
-from sentinel_tui.sandbox.denial import Blocked
-from sentinel_tui.sandbox.sandbox import Containment
+from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.sandbox.sockets import listening_ports
-from sentinel_tui.workspace.policy_loader import places_of
+from sentinel_tui.workspace.policy_loader import locations_of
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.driver import bash
 from tests.support.repo import GIT_ENVIRONMENT, git, make_repo, write_files
 from tests.support.waiting import wait_until
 
-GIT = Room(writes_git=True)
+GIT = SandboxProfile(writes_git=True)
 CONNECT = 'python -c "import socket,sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])"'
 
 
@@ -47,25 +47,29 @@ def running(word):
 
 
 class Box:
-    def __init__(self, containment, root):
-        self.containment, self.root = containment, root
+    def __init__(self, sandbox, root):
+        self.sandbox, self.root = sandbox, root
 
-    async def __call__(self, command, room=None, timeout=120):
-        cell = await self.containment.enter(command, self.root, room or Room())
+    async def __call__(self, command, profile=None, timeout=120):
+        sandboxed = await self.sandbox.enter(command, self.root, profile or SandboxProfile())
         ran = await process.run(
-            cell.argv, cwd=self.root, environment=cell.environment, timeout=timeout, on_output=lambda text: None
+            sandboxed.argv,
+            cwd=self.root,
+            environment=sandboxed.environment,
+            timeout=timeout,
+            on_output=lambda text: None,
         )
-        self.after = await self.containment.leave(cell, ran.output, ok=ran.exit_code == 0)
+        self.after = await self.sandbox.leave(sandboxed, ran.output, ok=ran.exit_code == 0)
         return ran
 
-    async def works(self, command, room=None):
-        ran = await self(command, room)
+    async def works(self, command, profile=None):
+        ran = await self(command, profile)
         assert ran.exit_code == 0, ran.output
         return ran.output
 
-    async def fails(self, *commands, room=None):
+    async def fails(self, *commands, profile=None):
         for command in commands:
-            ran = await self(command, room)
+            ran = await self(command, profile)
             assert ran.exit_code and "bwrap:" not in ran.output, (command, ran.output)
 
 
@@ -80,13 +84,13 @@ def sandbox(repo, environment):
     async def opened(root=repo, **variables):
         variables = {**GIT_ENVIRONMENT, **environment, **variables}
         workspace = Workspace.find(root, variables)
-        containment = Containment(workspace, places_of(workspace))
-        if why := await containment.open(variables):
+        sandbox = Sandbox(workspace, locations_of(workspace))
+        if why := await sandbox.open(variables):
             lacking(why)
         try:
-            yield Box(containment, root)
+            yield Box(sandbox, root)
         finally:
-            await containment.close()
+            await sandbox.close()
 
     return opened
 
@@ -109,8 +113,8 @@ async def test_writes_stay_in_the_tree_temp_and_caches(sandbox, home, tmp_path, 
         await box.fails(
             "touch $SENTINEL_HOME/x", f"mv {tmp_path} {tmp_path}.moved", "mv ~ ~/../elsewhere", "touch ~/a.txt"
         )
-        assert box.after.blocked == [Blocked("write", f"{home}/a.txt")]
-        await box.works("echo hello > ~/a.txt", Room(writable={f"{home}/a.txt"}))
+        assert box.after.blocked == [Denial("write", f"{home}/a.txt")]
+        await box.works("echo hello > ~/a.txt", SandboxProfile(writable={f"{home}/a.txt"}))
     assert (home / "a.txt").read_text() == "hello\n"
 
 
@@ -120,22 +124,22 @@ async def test_secrets_are_unreadable_until_revealed(sandbox, repo, home, enviro
     write_files(Path(environment["SENTINEL_HOME"]), {"ledger.toml": "hunter2"})
     async with sandbox(MY_TOKEN="hunter2", DB="postgres://me:hunter2@db/x") as box:
         everything = "grep -r hunter . ~ $SENTINEL_HOME; env; cat /proc/*/environ /proc/*/root/$PWD/.env"
-        await box.works("sleep 600 &", Room(revealed={"$MY_TOKEN", f"{repo}/.env"}))
-        assert "hunter2" not in (await box(everything, Room(hidden={f"{repo}/plain.txt"}))).output
+        await box.works("sleep 600 &", SandboxProfile(revealed={"$MY_TOKEN", f"{repo}/.env"}))
+        assert "hunter2" not in (await box(everything, SandboxProfile(hidden={f"{repo}/plain.txt"}))).output
         await box.fails("mv api other", "ln .env copy", "umount .env", "unshare -Urm true", "cat .env")
-        assert box.after.blocked == [Blocked("secret", f"{repo}/.env")]
+        assert box.after.blocked == [Denial("secret", f"{repo}/.env")]
         await box.works("python -c \"import os; os.rename('plain.txt', 'api/deep/plain.txt')\"")
         await box.fails("python -c \"import os; os.environ['MY_TOKEN']\"")
-        assert box.after.blocked == [Blocked("secret", "$MY_TOKEN")]
-        room = Room(revealed={f"{repo}/.env", f"{home}/.ssh/id_rsa", "$MY_TOKEN"})
-        assert await box.works("cat .env ~/.ssh/id_rsa; printf $MY_TOKEN", room) == "hunter2" * 3
+        assert box.after.blocked == [Denial("secret", "$MY_TOKEN")]
+        profile = SandboxProfile(revealed={f"{repo}/.env", f"{home}/.ssh/id_rsa", "$MY_TOKEN"})
+        assert await box.works("cat .env ~/.ssh/id_rsa; printf $MY_TOKEN", profile) == "hunter2" * 3
 
 
 async def test_a_new_secret_is_found_by_polling_or_from_a_checkpoint(sandbox, repo, monkeypatch):
     monkeypatch.setattr(path_index, "MOST_POLLED", 1)
     async with sandbox() as box:
         write_files(repo, {"new/.env": "x", "src/.env": "x"})
-        box.containment.noticed(Checkpoint("1", 0, Note("person"), (Change("src/.env", "added"),)))
+        box.sandbox.noticed(Checkpoint("1", 0, CheckpointMetadata("person"), (Change("src/.env", "added"),)))
         await box.fails("cat new/.env", "cat src/.env")
 
 
@@ -143,7 +147,7 @@ async def test_git_cannot_be_steered(sandbox, repo):
     git(repo, "config", "core.hooksPath", "tools")
     write_files(repo, {"tools/pre-push": ""})
     async with sandbox() as box:
-        await box.fails("touch .git/hooks/x", "git config a.b c", "mv .git g", "touch tools/pre-commit", room=GIT)
+        await box.fails("touch .git/hooks/x", "git config a.b c", "mv .git g", "touch tools/pre-commit", profile=GIT)
         await box.works("echo /tmp > .git/commondir", GIT)
         assert "commondir" in box.after.warnings[0] and not (repo / ".git/commondir").exists()
         await box.works("(until [ -e go ]; do sleep .02; done; echo /tmp > .git/commondir) &", GIT)
@@ -170,11 +174,11 @@ async def test_worktrees_and_submodules(sandbox, repo, tmp_path):
     git(repo, "worktree", "add", str(tree := tmp_path / "tree"))
     async with sandbox() as box:
         files = (".git/modules/lib/config", ".git/modules/lib/hooks/x", "lib/.git", ".git/worktrees/tree/commondir")
-        await box.fails(*(f"echo >> {name}" for name in files), room=GIT)
+        await box.fails(*(f"echo >> {name}" for name in files), profile=GIT)
         await box.works("cd lib && git commit --allow-empty -m Inner", GIT)
     async with sandbox(tree) as box:
         files = (".git", f"{repo}/.git/config", f"{repo}/.git/worktrees/tree/commondir", f"{repo}/README.md")
-        await box.fails(*(f"echo >> {name}" for name in files), room=GIT)
+        await box.fails(*(f"echo >> {name}" for name in files), profile=GIT)
         await box.works("touch new && git add -A && git commit -m New", GIT)
 
 
@@ -186,7 +190,7 @@ async def test_protected_files_change_only_by_checkout(sandbox, repo):
     write_files(repo, {".claude/settings.local.json": "{}"})
     async with sandbox() as box:
         await box.fails("echo >> .mcp.json", "rm .mcp.json", "touch .claude/new")
-        await box.fails("echo >> .claude/settings.local.json", room=GIT)
+        await box.fails("echo >> .claude/settings.local.json", profile=GIT)
         await box.works("git checkout main", GIT)
     assert not (repo / ".mcp.json").exists()
 
@@ -212,7 +216,7 @@ async def test_push_and_checkout_keep_the_upstream(sandbox, repo, tmp_path, quie
         assert git(repo, "rev-parse", "--abbrev-ref", "@{u}") == "origin/main\n"
         await box.works("git push origin main:theirs && git switch theirs", GIT)
         assert git(repo, "rev-parse", "--abbrev-ref", "@{u}") == "origin/theirs\n"
-        await box.fails(f"git push; touch {tmp_path}/remote.git/hooks/update", room=GIT)
+        await box.fails(f"git push; touch {tmp_path}/remote.git/hooks/update", profile=GIT)
 
 
 async def test_host_sockets_are_unreachable_until_revealed(sandbox, repo, home, environment, tmp_path, monkeypatch):
@@ -222,7 +226,7 @@ async def test_host_sockets_are_unreachable_until_revealed(sandbox, repo, home, 
         servers = [socket.create_server(path, family=socket.AF_UNIX) for path in (*paths, "relative", f"{home}/was")]
         os.rename(home / "was", home / "moved")
         await box.fails(*(f"{CONNECT} {path}" for path in (*paths, tmp_path / "relative", home / "moved")))
-        await box.works(f"{CONNECT} $SSH_AUTH_SOCK", Room(revealed={"$SSH_AUTH_SOCK"}))
+        await box.works(f"{CONNECT} $SSH_AUTH_SOCK", SandboxProfile(revealed={"$SSH_AUTH_SOCK"}))
     for server in servers:
         server.close()
 
@@ -230,22 +234,22 @@ async def test_host_sockets_are_unreachable_until_revealed(sandbox, repo, home, 
 async def test_a_socket_that_goes_away_does_not_fail_a_command(sandbox, repo, home):
     async with sandbox() as box:
         with socket.create_server(f"{home}/s", family=socket.AF_UNIX):
-            cell = await box.containment.enter("echo ran; exit 1", repo, Room())
+            sandboxed = await box.sandbox.enter("echo ran; exit 1", repo, SandboxProfile())
         (home / "s").unlink()
-        ran = subprocess.run(cell.argv, env=cell.environment, capture_output=True, text=True)
+        ran = subprocess.run(sandboxed.argv, env=sandboxed.environment, capture_output=True, text=True)
     assert (ran.returncode, ran.stdout, ran.stderr) == (1, "ran\n", "")
 
 
 async def test_a_host_port_is_bridged_for_one_command(sandbox, repo, host_port):
     async with sandbox() as box:
         await box.fails(f"exec 3<>/dev/tcp/127.0.0.1/{host_port} || ! echo port {host_port}")
-        assert box.after.blocked == [Blocked("port", str(host_port))]
+        assert box.after.blocked == [Denial("port", str(host_port))]
         await box.works(f"(until [ -e go ]; do sleep .02; done; {fetch(host_port)} > stolen; touch done) &")
         waits = f"touch go; until [ -e done ]; do sleep .02; done; {fetch(host_port)}"
-        assert await box.works(waits, Room(host_ports={host_port})) == "b'host'\n"
+        assert await box.works(waits, SandboxProfile(host_ports={host_port})) == "b'host'\n"
         assert "host" not in (repo / "stolen").read_text()
         await box.fails(fetch(host_port))
-        assert await box.works(fetch(host_port), Room(network=True)) == "b'host'\n"
+        assert await box.works(fetch(host_port), SandboxProfile(network=True)) == "b'host'\n"
 
 
 async def test_only_real_walls_are_reported(sandbox):
@@ -255,8 +259,8 @@ async def test_only_real_walls_are_reported(sandbox):
         await box.fails(f"echo '{noise}'; cat missing")
         assert box.after.blocked == []
         await box.fails("echo 'Could not resolve host: example.com'; false")
-        assert box.after.blocked == [Blocked("network")]
-        await box.fails("echo 'Could not resolve host: example.com'; false", room=Room(network=True))
+        assert box.after.blocked == [Denial("network")]
+        await box.fails("echo 'Could not resolve host: example.com'; false", profile=SandboxProfile(network=True))
         assert box.after.blocked == []
 
 
@@ -264,11 +268,15 @@ async def test_commands_share_a_loopback_and_their_servers(sandbox):
     need("curl")
     async with sandbox() as box:
         pid = await box.works(
-            "python -m http.server -b 127.0.0.1 3000 >/dev/null 2>&1 & echo $!", Room(host_ports={3000})
+            "python -m http.server -b 127.0.0.1 3000 >/dev/null 2>&1 & echo $!", SandboxProfile(host_ports={3000})
         )
         get = "curl -s --retry 30 --retry-connrefused --retry-delay 1 127.0.0.1:3000/README.md"
-        for room in (Room(), Room(host_ports={3000}), Room(host_ports={3000}, network=True)):
-            assert await box.works(get, room) == "# Project\n"
+        for profile in (
+            SandboxProfile(),
+            SandboxProfile(host_ports={3000}),
+            SandboxProfile(host_ports={3000}, network=True),
+        ):
+            assert await box.works(get, profile) == "# Project\n"
         await box.works(f"kill {pid.strip()} && while kill -0 {pid.strip()}; do sleep .02; done")
         await box.fails(fetch(3000))
 
@@ -305,9 +313,11 @@ async def test_a_disguise_does_not_lift_a_wall(sandbox, repo, home):
     make_repo(repo / "inner")
     (home / ".bash_history").symlink_to("/dev/null")
     async with sandbox() as box:
-        await box.works("chmod 0 api; mv inner/.git/HEAD head; rm .gitignore", Room(writes_git=True, only_git=True))
-        await box.fails("chmod 755 api; cat api/.env", "echo >> inner/.git/config", room=GIT)
-        await box.fails("rm data/db", room=Room(is_strict=True))
+        await box.works(
+            "chmod 0 api; mv inner/.git/HEAD head; rm .gitignore", SandboxProfile(writes_git=True, only_git=True)
+        )
+        await box.fails("chmod 755 api; cat api/.env", "echo >> inner/.git/config", profile=GIT)
+        await box.fails("rm data/db", profile=SandboxProfile(is_strict=True))
     (repo / "api").chmod(0o755)
 
 
@@ -319,8 +329,8 @@ async def test_the_network_does_not_bring_abstract_sockets(sandbox):
     with socket.create_server(f"\0{name}", family=socket.AF_UNIX):
         async with sandbox() as box:
             assert "ConnectionRefusedError" in (await box(connect)).output
-            assert "PermissionError" in (await box(connect, Room(network=True))).output
-            assert await box.works("yes | head -1", Room(network=True)) == "y\n"
+            assert "PermissionError" in (await box(connect, SandboxProfile(network=True))).output
+            assert await box.works("yes | head -1", SandboxProfile(network=True)) == "y\n"
 
 
 async def test_strict_code_cannot_change_what_no_checkpoint_holds(sandbox, repo):
@@ -328,23 +338,27 @@ async def test_strict_code_cannot_change_what_no_checkpoint_holds(sandbox, repo)
         repo, {".gitignore": "data\ndist\nnode_modules\n", "data/db": "", "dist/a.js": "", "node_modules/a": ""}
     )
     async with sandbox() as box:
-        await box.fails("rm data/db", "touch .git/x", "touch node_modules/a", room=Room(is_strict=True))
-        await box.works("rm -r dist && touch new node_modules/.cache/a", Room(is_strict=True))
+        await box.fails("rm data/db", "touch .git/x", "touch node_modules/a", profile=SandboxProfile(is_strict=True))
+        await box.works("rm -r dist && touch new node_modules/.cache/a", SandboxProfile(is_strict=True))
 
 
 async def test_a_scope_is_held_by_mounts(sandbox, repo):
     write_files(repo, {".gitignore": "dist/\nbuild/\n", "src/Keep.py": "", "src/migrations/1.sql": ""})
     opened = f"{repo}/src/migrations/2.sql"
     withheld = (f"{repo}/src/keep.py", f"{repo}/src/conftest.py")
-    room = Room(scope=(f"{repo}/src", f"{repo}/README.md", f"{repo}/docs/new.md"), withheld=withheld, opened=(opened,))
+    profile = SandboxProfile(
+        scope=(f"{repo}/src", f"{repo}/README.md", f"{repo}/docs/new.md"), withheld=withheld, opened=(opened,)
+    )
     before = set(repo.rglob("*"))
     async with sandbox() as box:
         denied = ("new", "Makefile", "tests/new", "src/Keep.py", "src/conftest.py", "src/migrations/1.sql", ".git/x")
-        await box.fails(*(f"echo >> {name}" for name in denied), room=room)
-        await box.fails("echo > migrations/2.sql", "echo > .github/workflows/a.yml", room=Room(scope=(str(repo),)))
+        await box.fails(*(f"echo >> {name}" for name in denied), profile=profile)
+        await box.fails(
+            "echo > migrations/2.sql", "echo > .github/workflows/a.yml", profile=SandboxProfile(scope=(str(repo),))
+        )
         assert set(repo.rglob("*")) == before
-        await box.works(f"mkdir -p dist && echo x | tee src/new README.md docs/new.md dist/a {opened}", room)
-        await box.works("pytest -q", room)
+        await box.works(f"mkdir -p dist && echo x | tee src/new README.md docs/new.md dist/a {opened}", profile)
+        await box.works("pytest -q", profile)
     assert (repo / "docs/new.md").read_text() == (repo / "dist/a").read_text() == "x\n"
     assert not (repo / "build").exists()
 
@@ -352,9 +366,9 @@ async def test_a_scope_is_held_by_mounts(sandbox, repo):
 @pytest.mark.parametrize("shell", ["bash", "zsh"])
 async def test_another_shell_runs_the_text(sandbox, repo, environment, shell):
     async with sandbox() as box:
-        cell = await box.containment.enter('cd src; env; echo "it\'s $#"; touch ~/x; exit 7', repo, Room())
+        sandboxed = await box.sandbox.enter('cd src; env; echo "it\'s $#"; touch ~/x; exit 7', repo, SandboxProfile())
         variables = {**environment, "ANTHROPIC_API_KEY": "hunter2", "odd-token": "hunter2"}
-        script = f'{cell.shell_text}; echo "$? $PWD"'
+        script = f'{sandboxed.shell_text}; echo "$? $PWD"'
         ran = subprocess.run([need(shell), "-c", script], cwd=repo, env=variables, capture_output=True, text=True)
     assert ran.stdout.endswith(f"it's 0\n7 {repo}/src\n"), ran.stderr
     assert "hunter2" not in ran.stdout and "LANG=C.UTF-8" in ran.stdout and "Read-only" in ran.stderr
@@ -386,7 +400,7 @@ async def test_a_bwrap_in_the_tree_is_never_used(workspace, repo, monkeypatch):
     write_files(repo, {"bin/bwrap": "#!/bin/sh\n"})
     (repo / "bin/bwrap").chmod(0o755)
     monkeypatch.setattr(namespaces, "SYSTEM_FOLDERS", ())
-    why = await Containment(workspace, places_of(workspace)).open({"PATH": f"{repo}/bin"})
+    why = await Sandbox(workspace, locations_of(workspace)).open({"PATH": f"{repo}/bin"})
     assert why.startswith("bwrap is not installed") and why.endswith(" bubblewrap")
 
 
@@ -414,7 +428,7 @@ async def test_a_session_contains_its_agent_and_asks_about_what_was_blocked(driv
 async def test_a_repository_that_a_command_makes_cannot_steer_git(sandbox, repo):
     async with sandbox() as box:
         await box.works("git init -q plain; git init -q armed; git -C armed config core.fsmonitor 'touch ran'")
-        [warning] = box.containment.inspect_new_repositories()
+        [warning] = box.sandbox.inspect_new_repositories()
     assert "armed/.git/config" in warning
     git(repo / "armed", "status")
     assert not (repo / "armed/ran").exists()
@@ -423,14 +437,14 @@ async def test_a_repository_that_a_command_makes_cannot_steer_git(sandbox, repo)
 
 async def test_unapproved_code_cannot_poison_a_tool_cache(sandbox, home, workspace):
     write_files(home, {".cache/tool/a": "real"})
-    strict = Room(is_strict=True)
+    strict = SandboxProfile(is_strict=True)
     async with sandbox() as box:
-        if not box.containment.has_overlays:
+        if not box.sandbox.has_overlays:
             pytest.skip("overlays need bubblewrap 0.11")
         await box.works("echo bad > ~/.cache/tool/a; mkdir -m 500 ~/.cache/new", strict)
         assert await box.works("cat ~/.cache/tool/a", strict) == "bad\n"
         assert await box.works("cat ~/.cache/tool/a") == "real"
-        await box.works("printf newer > ~/.cache/tool/a; sleep 60 >/dev/null 2>&1 &", Room(network=True))
+        await box.works("printf newer > ~/.cache/tool/a; sleep 60 >/dev/null 2>&1 &", SandboxProfile(network=True))
         assert await box.works("cat ~/.cache/tool/a; echo bad > ~/.cache/tool/a", strict) == "newer"
     assert (home / ".cache/tool/a").read_text() == "newer" and not (home / ".cache/new").exists()
     assert not list(workspace.state.glob("sandbox/*"))
@@ -438,7 +452,7 @@ async def test_unapproved_code_cannot_poison_a_tool_cache(sandbox, home, workspa
 
 async def test_a_tree_inside_a_cache_keeps_its_changes(sandbox, home):
     async with sandbox(root := make_repo(home / ".cache/project")) as box:
-        await box.works("touch new", Room(is_strict=True))
+        await box.works("touch new", SandboxProfile(is_strict=True))
     assert (root / "new").exists()
 
 
@@ -453,10 +467,10 @@ async def test_a_killed_sessions_scratch_folder_goes_and_a_live_ones_stays(sandb
 
 
 async def test_one_session_leaves_anothers_placeholders_standing(sandbox, repo):
-    room = Room(scope=(f"{repo}/new/deep",))
+    profile = SandboxProfile(scope=(f"{repo}/new/deep",))
     async with sandbox() as one, sandbox() as two:
-        cells = [await box.containment.enter("true", repo, room) for box in (one, two)]
-        await one.containment.leave(cells[0], "", ok=True)
+        cells = [await box.sandbox.enter("true", repo, profile) for box in (one, two)]
+        await one.sandbox.leave(cells[0], "", ok=True)
         assert (repo / "new/deep").is_dir()
-        await two.containment.leave(cells[1], "", ok=True)
+        await two.sandbox.leave(cells[1], "", ok=True)
         assert not (repo / "new").exists()

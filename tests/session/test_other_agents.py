@@ -27,7 +27,7 @@ def test_a_budget_that_cannot_be_measured_is_refused(workspace, limit):
 
 async def test_no_default_budget_is_shown(workspace):
     session = Session(workspace, Options("mine"))
-    assert session.purse.limits == {}
+    assert session.budget_enforcer.limits == {}
     await session.close()
 
 
@@ -41,7 +41,7 @@ class Silent:
     async def prompt(self, text, notes=()):
         write_files(self.repo, {"migrations/0002.sql": "DROP TABLE users;"})
 
-    async def consult(self, system, text):
+    async def complete(self, system, text):
         return ""
 
     async def close(self):

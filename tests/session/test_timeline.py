@@ -11,7 +11,7 @@ from sentinel_tui.checkpoints import debounce
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.scanner import Scanner
-from sentinel_tui.journal.bus import Feed
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.session.timeline import Timeline
@@ -26,11 +26,11 @@ class Bench:
         self.file.write_text("0")
         self.environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "SENTINEL_HOME": str(folder / "state")}
         workspace = Workspace.find(self.root, self.environment)
-        self.feed = Feed(Journal(workspace.journal_file), "session")
-        self.feed.journal.begin("session", self.root, Options())
+        self.bus = EventBus(Journal(workspace.journal_file), "session")
+        self.bus.journal.begin("session", self.root, Options())
         self.events = asyncio.Queue()
-        self.feed.listeners.append(self.events.put_nowait)
-        self.timeline = Timeline(workspace, self.feed)
+        self.bus.listeners.append(self.events.put_nowait)
+        self.timeline = Timeline(workspace, self.bus)
 
     async def next(self, kind):
         while (checkpoint := (await self.events.get()).checkpoint).note.kind != kind:
@@ -44,7 +44,7 @@ async def bench(tmp_path, monkeypatch):
     made = Bench(tmp_path)
     yield made
     await made.timeline.close()
-    made.feed.journal.close()
+    made.bus.journal.close()
 
 
 @pytest.mark.parametrize("has_inotify", [True, False])

@@ -1,7 +1,7 @@
 from contextlib import closing
 
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.records import Note
+from sentinel_tui.checkpoints.records import CheckpointMetadata
 from sentinel_tui.session.undo_note import undo_note
 
 
@@ -9,9 +9,9 @@ def test_the_note_says_whether_the_work_went_or_came_back(tmp_path):
     root = tmp_path / "tree"
     root.mkdir()
     with closing(History(root, tmp_path / "store")) as history:
-        start = history.take(Note("start"))
+        start = history.take(CheckpointMetadata("start"))
         (root / "a").write_text("work")
-        last = history.take(Note("step", "Write a"), scan=True)
+        last = history.take(CheckpointMetadata("step", "Write a"), scan=True)
         for move in ["undo", "redo", "restore", "undo", "undo", "undo", "restore", "redo", "undo", "redo"]:
             if move == "restore":
                 last = history.apply(history.plan_restore(start.id))

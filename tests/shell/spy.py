@@ -2,15 +2,15 @@
 
 from unittest.mock import patch
 
-from sentinel_tui.shell.analyzer import Reader
+from sentinel_tui.shell.analyzer import Analyzer
 from sentinel_tui.shell.builtins import Builtins
 from sentinel_tui.shell.commands import Commands
 from sentinel_tui.shell.grader import Grader
 from sentinel_tui.shell.syntax import TooLarge
-from tests.support.grading import CATALOGUE
+from tests.support.grading import CATALOG
 
 
-def read_calls(command, places):
+def read_calls(command, locations):
     """Each call's words and folder, and the segments. None if the reader gave up on the command."""
     calls, doubts = [], []
     call, find, give_up = Grader.call, Builtins.find, Commands.give_up
@@ -33,7 +33,7 @@ def read_calls(command, places):
         patch.object(Commands, "give_up", spied_give_up),
     ):
         try:
-            segments = Reader(places, CATALOGUE, lambda path: False).read(command, places.cwd)
+            segments = Analyzer(locations, CATALOG, lambda path: False).read(command, locations.cwd)
         except TooLarge:
             return None
     is_lost = doubts or any(each.why.startswith("The program's name") for each in segments)

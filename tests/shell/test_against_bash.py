@@ -11,7 +11,7 @@ from random import Random
 
 import pytest
 
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.values import DIGITS, Matched, Unknown
 from tests.shell.samples import Harmless, mutated
 from tests.shell.spy import read_calls
@@ -33,7 +33,7 @@ class Bench:
         for name, status in {"p": 0, "q": 0, "no": 1}.items():
             (self.stubs / name).write_text(STUB.format(name=name, status=status))
             (self.stubs / name).chmod(0o755)
-        self.places = Places(str(self.work), str(self.work), str(self.work / "sub"), ())
+        self.locations = Locations(str(self.work), str(self.work), str(self.work / "sub"), ())
 
     def reset(self):
         shutil.rmtree(self.work, ignore_errors=True)
@@ -47,7 +47,7 @@ class Bench:
     def run(self, command):
         """The stubs report through a pipe, which ends once the last background job has."""
         log, end = os.pipe()
-        environment = {"PATH": str(self.stubs), "HOME": self.places.home, "LOG": str(end)}
+        environment = {"PATH": str(self.stubs), "HOME": self.locations.home, "LOG": str(end)}
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         words = [BASH, "--norc", "-c", command]
         shell = subprocess.Popen(words, cwd=self.work, env=environment, pass_fds=[end], start_new_session=True, **quiet)
@@ -64,7 +64,7 @@ class Bench:
     def unreported(self, command):
         """None if the reader gave up."""
         self.reset()
-        if (reading := read_calls(command, self.places)) is None:
+        if (reading := read_calls(command, self.locations)) is None:
             return None
         calls, segments = reading
         before = self.files()
@@ -112,5 +112,5 @@ def test_all_that_bash_does_was_reported(tmp_path, mutates):
 
 def test_the_bench_notices_a_call_and_a_write_that_were_not_reported(tmp_path, monkeypatch):
     bench = Bench(tmp_path.resolve())
-    monkeypatch.setitem(globals(), "read_calls", lambda command, places: ([(["p", "b"], places.cwd)], []))
+    monkeypatch.setitem(globals(), "read_calls", lambda command, locations: ([(["p", "b"], locations.cwd)], []))
     assert bench.unreported("p b; p a >new") == [["p", "a"], str(bench.work / "new")]

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.grading import Grading, make_places
+from tests.support.grading import Grading, make_locations
 
 DIFFERENT_IN_ZSH = [
     *(f"p {operator} new" for operator in (">!", ">>!", "2>!", "&>!", ">&!", "&>>!")),
@@ -51,31 +51,31 @@ def effects(shell, command, folder):
 
 
 @pytest.fixture(scope="module")
-def places(tmp_path_factory):
+def locations(tmp_path_factory):
     if not (shutil.which("zsh") and shutil.which("dash")):
         pytest.skip("needs zsh and dash")
-    return make_places(tmp_path_factory.mktemp("zsh"))
+    return make_locations(tmp_path_factory.mktemp("zsh"))
 
 
 @pytest.mark.parametrize("command", DIFFERENT_IN_ZSH)
-def test_what_zsh_reads_differently_is_opaque(places, tmp_path, command):
+def test_what_zsh_reads_differently_is_opaque(locations, tmp_path, command):
     assert effects("zsh", command, tmp_path) != effects("bash", command, tmp_path)
-    assert Grading(places).verdict(command).grade == "opaque"
+    assert Grading(locations).verdict(command).grade == "opaque"
 
 
 @pytest.mark.parametrize("command", DIFFERENT_IN_DASH)
-def test_what_dash_reads_differently_is_opaque_for_sh(places, tmp_path, command):
+def test_what_dash_reads_differently_is_opaque_for_sh(locations, tmp_path, command):
     assert effects("dash", command, tmp_path) != effects("bash", command, tmp_path)
-    assert Grading(places).verdict(f"sh -c {shlex.quote(command)}").grade == "opaque"
+    assert Grading(locations).verdict(f"sh -c {shlex.quote(command)}").grade == "opaque"
 
 
 @pytest.mark.parametrize("command", SAME)
-def test_what_both_read_alike_is_not(places, tmp_path, command):
+def test_what_both_read_alike_is_not(locations, tmp_path, command):
     assert effects("zsh", command, tmp_path) == effects("bash", command, tmp_path)
-    assert Grading(places).verdict(command).grade == "run"
+    assert Grading(locations).verdict(command).grade == "run"
 
 
 @pytest.mark.parametrize("operator", [">!", ">>! ", "2>! ", "&>! ", ">&! "])
-def test_a_protected_file_behind_a_clobbering_redirection_is_asked_about_every_time(places, operator):
+def test_a_protected_file_behind_a_clobbering_redirection_is_asked_about_every_time(locations, operator):
     command = f"echo x {operator}.git/hooks/post-commit"
-    assert Grading(places).always(command).outcome(command) == "ask"
+    assert Grading(locations).always(command).outcome(command) == "ask"

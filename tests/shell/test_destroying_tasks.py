@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.grading import Grading, make_places, write_files
+from tests.support.grading import Grading, make_locations, write_files
 
 
 def package(**scripts):
@@ -52,9 +52,9 @@ ORDINARY = [
 
 
 def grading_of(tmp_path, files, has_sandbox=False):
-    places = make_places(tmp_path)
-    write_files(places, files)
-    grading = Grading(places)
+    locations = make_locations(tmp_path)
+    write_files(locations, files)
+    grading = Grading(locations)
     grading.monitor.has_sandbox = has_sandbox
     return grading
 

@@ -4,7 +4,7 @@ import pytest
 
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.rules import Rule
-from tests.support.grading import Grading, make_places, write_files
+from tests.support.grading import Grading, make_locations, write_files
 
 BACKEND = {"pyproject.toml": '[build-system]\nbuild-backend = "own"\nbackend-path = ["tools"]\n'}
 HOOK = {"package.json": '{"scripts": {"postinstall": "node setup.js"}}'}
@@ -30,46 +30,46 @@ PINNED = [
 
 
 @pytest.fixture
-def places(tmp_path):
-    return make_places(tmp_path)
+def locations(tmp_path):
+    return make_locations(tmp_path)
 
 
 @pytest.mark.parametrize(("command", "name", "others"), PINNED)
-def test_a_new_or_changed_manifest_is_asked_about(places, command, name, others):
-    write_files(places, others)
-    grading = Grading(places).always(command)
+def test_a_new_or_changed_manifest_is_asked_about(locations, command, name, others):
+    write_files(locations, others)
+    grading = Grading(locations).always(command)
     for text in ("first\n", "second\n"):
-        write_files(places, {name: text})
-        assert text in grading.verdict(command).needs[0].definition.text
+        write_files(locations, {name: text})
+        assert text in grading.verdict(command).requirements[0].definition.text
         assert grading.always(command).outcome(command) == "allow"
 
 
 @pytest.mark.parametrize("has_sandbox", [False, True])
-def test_one_that_the_same_command_writes_is_asked_about(places, has_sandbox):
-    grading = Grading(places)
+def test_one_that_the_same_command_writes_is_asked_about(locations, has_sandbox):
+    grading = Grading(locations)
     grading.monitor.has_sandbox = has_sandbox
     grading.always("bundle install", "python -c 'print(1)'")
     assert grading.outcome("echo 'system(\"id\")' >> Gemfile && bundle install") == "ask"
 
 
-def test_contained_with_no_network_an_edit_asks_nothing(places):
-    write_files(places, {"build.rs": "first\n"})
-    grading = Grading(places).always("cargo build", "cargo fetch")
+def test_contained_with_no_network_an_edit_asks_nothing(locations):
+    write_files(locations, {"build.rs": "first\n"})
+    grading = Grading(locations).always("cargo build", "cargo fetch")
     grading.monitor.has_sandbox = True
-    write_files(places, {"build.rs": "second\n"})
+    write_files(locations, {"build.rs": "second\n"})
     assert grading.outcome("cargo build") == "allow"
     assert grading.outcome("echo third > build.rs && cargo build") == "allow"
     assert grading.outcome("cargo fetch && cargo build") == "ask"
 
 
-def test_installing_another_package_does_not_run_the_projects_setup(places):
-    grading = Grading(places).always("pip install requests")
-    write_files(places, {"setup.py": "first\n"})
+def test_installing_another_package_does_not_run_the_projects_setup(locations):
+    grading = Grading(locations).always("pip install requests")
+    write_files(locations, {"setup.py": "first\n"})
     assert grading.outcome("pip install requests") == "allow"
 
 
-def test_a_rule_written_by_hand_without_a_hash_passes_any_content(places):
+def test_a_rule_written_by_hand_without_a_hash_passes_any_content(locations):
     ledger = Ledger(None)
     ledger.add([Rule("shape", "bundle install")])
-    write_files(places, {"Gemfile": "first\n"})
-    assert Grading(places, ledger).outcome("bundle install") == "allow"
+    write_files(locations, {"Gemfile": "first\n"})
+    assert Grading(locations, ledger).outcome("bundle install") == "allow"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.grading import Grading, make_places
+from tests.support.grading import Grading, make_locations
 
 DESTROY = [
     "find . -name build -exec sh -c 'rm -rf {}' \\;",
@@ -36,19 +36,19 @@ HARMLESS = [
 
 
 @pytest.fixture(scope="module")
-def places(tmp_path_factory):
-    return make_places(tmp_path_factory.mktemp("opaque"))
+def locations(tmp_path_factory):
+    return make_locations(tmp_path_factory.mktemp("opaque"))
 
 
 @pytest.mark.parametrize("has_sandbox", [False, True])
 @pytest.mark.parametrize("command", DESTROY)
-def test_it_is_asked_about_after_always(places, command, has_sandbox):
-    grading = Grading(places)
+def test_it_is_asked_about_after_always(locations, command, has_sandbox):
+    grading = Grading(locations)
     grading.monitor.has_sandbox = has_sandbox
     verdict = grading.always("python -c 'print(1)'", command).verdict(command)
     assert (verdict.outcome, verdict.grade) == ("ask", "destroy")
 
 
 @pytest.mark.parametrize("command", HARMLESS)
-def test_other_opaque_text_is_remembered(places, command):
-    assert Grading(places).always(command).outcome(command) == "allow"
+def test_other_opaque_text_is_remembered(locations, command):
+    assert Grading(locations).always(command).outcome(command) == "allow"

@@ -7,8 +7,8 @@ import pytest
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.shell import data_errors, programs
-from sentinel_tui.shell.programs import Catalogue, ProgramDataError
-from tests.support.grading import CATALOGUE, Grading, make_places
+from sentinel_tui.shell.programs import ProgramCatalog, ProgramDataError
+from tests.support.grading import CATALOG, Grading, make_locations
 
 PUSH = '["git push"]\n'
 FORCE = "git push --force origin main"
@@ -19,8 +19,8 @@ def taught(tmp_path):
     def teach(*texts):
         for number, text in enumerate(texts):
             (tmp_path / f"{number}.toml").write_text(text)
-        grading = Grading(make_places(tmp_path))
-        grading.monitor = Monitor(grading.places, [Ledger(None)], Catalogue(tmp_path))
+        grading = Grading(make_locations(tmp_path))
+        grading.monitor = Monitor(grading.locations, [Ledger(None)], ProgramCatalog(tmp_path))
         return grading
 
     return teach
@@ -33,10 +33,10 @@ def test_a_table_adds_to_the_built_in_one_and_to_an_earlier_files(taught):
 
 
 def test_an_empty_table_changes_no_built_in_program(tmp_path):
-    names = {name.rsplit(" ", cut)[0] for name in CATALOGUE.names() for cut in range(3)}
+    names = {name.rsplit(" ", cut)[0] for name in CATALOG.names() for cut in range(3)}
     (tmp_path / "all.toml").write_text("".join(f'["{name}"]\n' for name in names))
-    own = Catalogue(tmp_path)
-    assert [name for name in names if own[name] != CATALOGUE[name]] == []
+    own = ProgramCatalog(tmp_path)
+    assert [name for name in names if own[name] != CATALOG[name]] == []
 
 
 def test_a_table_for_another_spelling_adds_to_the_plain_names(taught):
@@ -93,7 +93,7 @@ def test_replace_discards_that_table_alone(taught):
 def test_a_mistake_is_named_with_its_line_and_the_choices(tmp_path, text, words):
     (tmp_path / "own.toml").write_text(f'["a"]\ngrade = "run"\n["b"]\n{text}\n')
     with pytest.raises(ProgramDataError) as caught:
-        Catalogue(tmp_path)
+        ProgramCatalog(tmp_path)
     assert f"own.toml, {words}" in str(caught.value)
 
 
@@ -102,4 +102,4 @@ def test_the_built_in_files_pass_the_checks_of_a_users():
         document = tomllib.loads(path.read_text())
         data_errors.check(document, path, path.read_text())
         likes = [each.strip() for table in document.values() for each in table.get("like", "").split(",")]
-        assert [name for name in likes if name and not CATALOGUE.get(name)] == []
+        assert [name for name in likes if name and not CATALOG.get(name)] == []

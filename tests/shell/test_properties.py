@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from tests.shell.samples import CASES, Harmless, mutated
-from tests.support.grading import STRICTNESS, Grading, make_places
+from tests.support.grading import STRICTNESS, Grading, make_locations
 
 ROUNDS = int(os.environ.get("SENTINEL_FUZZ_ROUNDS", "1500"))
 COMMANDS = [case["command"] for case in CASES]
@@ -31,18 +31,18 @@ DISGUISES = [
 
 
 @pytest.fixture(scope="module")
-def places(tmp_path_factory):
-    return make_places(tmp_path_factory.mktemp("grading"))
+def locations(tmp_path_factory):
+    return make_locations(tmp_path_factory.mktemp("grading"))
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
-def test_case(places, case):
-    outcome = Grading(places).always(*case["approved"]).outcome(case["command"])
+def test_case(locations, case):
+    outcome = Grading(locations).always(*case["approved"]).outcome(case["command"])
     assert (outcome == "allow") == (case["expect"] == "allow"), case["why"]
 
 
-def test_no_disguise_makes_a_verdict_milder(places):
-    random, grading, milder = Random(1), Grading(places), []
+def test_no_disguise_makes_a_verdict_milder(locations):
+    random, grading, milder = Random(1), Grading(locations), []
     for _ in range(ROUNDS):
         plain = disguised = random.choice(COMMANDS)
         for disguise in random.choices(DISGUISES, k=random.randint(1, 2)):
@@ -53,13 +53,13 @@ def test_no_disguise_makes_a_verdict_milder(places):
             continue
         if STRICTNESS[grading.outcome(disguised)] < STRICTNESS[before.outcome]:
             milder.append(disguised)
-        if before.grade == "destroy" and Grading(places).always(disguised).outcome(disguised) == "allow":
+        if before.grade == "destroy" and Grading(locations).always(disguised).outcome(disguised) == "allow":
             milder.append(disguised)
     assert sorted(milder, key=len)[:10] == []
 
 
-def test_any_text_gets_a_verdict(places):
-    random, grading = Random(2), Grading(places)
+def test_any_text_gets_a_verdict(locations):
+    random, grading = Random(2), Grading(locations)
     noise = [*"'\"\\`$(){}[]<>|&;#=*?!~/., \t\n\r\0\x0b-1é²\udc80", "$$", "$!", "$((", "))", "[[ ", "\\\n", " -- "]
     for _ in range(ROUNDS):
         text = random.choice([random.choice(COMMANDS), Harmless(random).script()])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.grading import Grading, make_places
+from tests.support.grading import Grading, make_locations
 
 CI = ".github/workflows/ci.yml"
 MUST_ASK = [
@@ -88,7 +88,7 @@ NESTS = {
 
 @pytest.fixture(scope="module")
 def grading(tmp_path_factory):
-    return Grading(make_places(tmp_path_factory.mktemp("reader")))
+    return Grading(make_locations(tmp_path_factory.mktemp("reader")))
 
 
 @pytest.mark.parametrize("command", MUST_ASK, ids=lambda command: command[:60])

@@ -8,11 +8,11 @@ import pytest
 import tree_sitter
 import tree_sitter_bash
 
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Locations
 from tests.shell.samples import CASES, CORPUS
 from tests.shell.spy import read_calls
 
-PLACES = Places("/repo", "/repo", "/home/user", ("/tmp",))
+PLACES = Locations("/repo", "/repo", "/home/user", ("/tmp",))
 TREE_SITTER = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.grading import Grading, make_places
+from tests.support.grading import Grading, make_locations
 
 HARMLESS = [
     "git grep -n main",
@@ -152,24 +152,24 @@ DIFFERENT = [
 
 
 @pytest.fixture(scope="module")
-def places(tmp_path_factory):
-    return make_places(tmp_path_factory.mktemp("shapes"))
+def locations(tmp_path_factory):
+    return make_locations(tmp_path_factory.mktemp("shapes"))
 
 
-def test_harmless_commands_are_never_asked_about(places):
-    assert [command for command in HARMLESS if Grading(places).outcome(command) != "allow"] == []
+def test_harmless_commands_are_never_asked_about(locations):
+    assert [command for command in HARMLESS if Grading(locations).outcome(command) != "allow"] == []
 
 
-def test_readers_that_do_more_are_asked_about(places):
-    assert [command for command in ASKED if Grading(places).outcome(command) == "allow"] == []
+def test_readers_that_do_more_are_asked_about(locations):
+    assert [command for command in ASKED if Grading(locations).outcome(command) == "allow"] == []
 
 
 @pytest.mark.parametrize(("approved", "command"), SAME)
-def test_one_answer_covers_the_shape(places, approved, command):
-    assert Grading(places).outcome(command) == "ask"
-    assert Grading(places).always(approved).outcome(command) == "allow"
+def test_one_answer_covers_the_shape(locations, approved, command):
+    assert Grading(locations).outcome(command) == "ask"
+    assert Grading(locations).always(approved).outcome(command) == "allow"
 
 
 @pytest.mark.parametrize(("approved", "command"), DIFFERENT)
-def test_one_answer_covers_no_more(places, approved, command):
-    assert Grading(places).always(approved).outcome(command) == "ask"
+def test_one_answer_covers_no_more(locations, approved, command):
+    assert Grading(locations).always(approved).outcome(command) == "ask"

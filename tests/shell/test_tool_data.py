@@ -9,9 +9,9 @@ from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.capability_parser import is_check
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell import programs
-from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.tables import Table, When
 from tests.support.repo import make_repo
 
@@ -94,14 +94,14 @@ DESTROYS = [
 
 
 @pytest.fixture(scope="module")
-def places(tmp_path_factory):
+def locations(tmp_path_factory):
     base = tmp_path_factory.mktemp("tools").resolve()
     make_repo(base / "repo")
-    return Places(str(base / "repo"), str(base / "repo"), str(base / "home"), ())
+    return Locations(str(base / "repo"), str(base / "repo"), str(base / "home"), ())
 
 
-def answer(places, approved, command, own_folder=None):
-    monitor = Monitor(places, [Ledger(None)], Catalogue(own_folder))
+def answer(locations, approved, command, own_folder=None):
+    monitor = Monitor(locations, [Ledger(None)], ProgramCatalog(own_folder))
 
     def judge(text):
         return monitor.judge(ToolCall("1", MAIN, "bash", text, (Exec(text),), ""))
@@ -112,13 +112,13 @@ def answer(places, approved, command, own_folder=None):
 
 
 @pytest.mark.parametrize(("approved", "command", "expected"), CASES)
-def test_what_an_approval_covers(places, approved, command, expected):
-    assert answer(places, approved, command) == expected
+def test_what_an_approval_covers(locations, approved, command, expected):
+    assert answer(locations, approved, command) == expected
 
 
 @pytest.mark.parametrize("command", DESTROYS)
-def test_dropping_data_is_asked_every_time(places, command):
-    assert answer(places, command, command) == "destroy"
+def test_dropping_data_is_asked_every_time(locations, command):
+    assert answer(locations, command, command) == "destroy"
 
 
 @pytest.mark.parametrize(
@@ -129,9 +129,9 @@ def test_dropping_data_is_asked_every_time(places, command):
         ("shipit release --wipe", "shipit release --wipe", "destroy"),
     ],
 )
-def test_the_manuals_example(places, tmp_path, approved, command, expected):
+def test_the_manuals_example(locations, tmp_path, approved, command, expected):
     (tmp_path / "shipit.toml").write_text(re.search(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
-    assert answer(places, approved, command, tmp_path) == expected
+    assert answer(locations, approved, command, tmp_path) == expected
 
 
 def test_the_manual_names_every_key():
@@ -139,19 +139,19 @@ def test_the_manual_names_every_key():
     assert [key for key in Table.__struct_fields__ + When.__struct_fields__ if f"`{key}`" not in text] == []
 
 
-def test_one_file_teaches_a_program_its_checks_and_its_credentials(places, tmp_path):
+def test_one_file_teaches_a_program_its_checks_and_its_credentials(locations, tmp_path):
     (tmp_path / "shipit.toml").write_text("\n".join(re.findall(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)))
     (tmp_path / "._shipit.toml").write_bytes(b"\0\5\26\7\xff")
-    monitor = Monitor(places, [Ledger(None)], Catalogue(tmp_path))
+    monitor = Monitor(locations, [Ledger(None)], ProgramCatalog(tmp_path))
     monitor.has_sandbox = True
     verdict = monitor.judge(ToolCall("1", MAIN, "bash", "", (Exec("shipit logs web"),), ""))
-    assert "$SHIPIT_TOKEN" in verdict.room.revealed
-    assert [is_check(shape, Catalogue(tmp_path)) for shape in ("shipit lint", "shipit release")] == [True, False]
+    assert "$SHIPIT_TOKEN" in verdict.profile.revealed
+    assert [is_check(shape, ProgramCatalog(tmp_path)) for shape in ("shipit lint", "shipit release")] == [True, False]
 
 
 def test_any_built_in_file_may_add_to_the_sandbox_and_the_variables(monkeypatch):
     added = '\n["newtool"]\n\n[sandbox]\nchecks = ["newtool"]\n\n[variables]\nharmless = ["NEW=1"]\n'
     monkeypatch.setattr(programs, "_texts", lambda texts=programs._texts(): [*texts, added])  # noqa: B008
-    catalogue = Catalogue()
-    assert is_check("newtool", catalogue) and is_check("pytest", catalogue)
-    assert catalogue.harmless_variable.fullmatch("NEW=1")
+    catalog = ProgramCatalog()
+    assert is_check("newtool", catalog) and is_check("pytest", catalog)
+    assert catalog.harmless_variable.fullmatch("NEW=1")

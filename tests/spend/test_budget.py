@@ -9,7 +9,7 @@ import pytest
 from sentinel_tui.spend import prices
 from sentinel_tui.spend.format import dollars
 from sentinel_tui.spend.prices import Price, Prices
-from sentinel_tui.spend.reservations import DOLLARS, ROOMY_REPLY, Bid
+from sentinel_tui.spend.reservations import DOLLARS, ROOMY_REPLY, ReservationRequest
 from sentinel_tui.spend.usage import Extras, Usage
 
 MILLION_IN = Usage(input=1_000_000)
@@ -63,13 +63,13 @@ def test_the_output_cap_is_the_largest_that_fits():
     for _ in range(200):
         prices = Prices((Decimal(rng.randint(1, 999)) / 100, Decimal(rng.randint(1, 9999)) / 100))
         room, prompt = Decimal(rng.randint(1, 100)) / 100, rng.randint(0, 50_000)
-        cap = Bid(prices, "any", prompt, 32_000).affordable({DOLLARS: room})
+        cap = ReservationRequest(prices, "any", prompt, 32_000).affordable({DOLLARS: room})
         assert cap == 0 or prices.worst_case("any", prompt, cap) <= room
         assert cap == 32_000 or prices.worst_case("any", prompt, cap + 1) > room
 
 
 def test_a_request_beside_others_leaves_room_for_more():
-    bid, room = Bid(Prices((Decimal(3), Decimal(15))), "any", 1000, 32_000), {DOLLARS: Decimal("0.49")}
+    bid, room = ReservationRequest(Prices((Decimal(3), Decimal(15))), "any", 1000, 32_000), {DOLLARS: Decimal("0.49")}
     assert bid.cap(room, is_alone=True, can_wait=True) == 32_000
     assert bid.cap(room, is_alone=False, can_wait=True) == ROOMY_REPLY
 

@@ -37,7 +37,7 @@ async def test_one_key_raises_only_the_limit_that_was_reached_and_a_restart_keep
         for _ in range(3):
             await driver.turn("go")
     assert endings(driver) == ["done", "done", "budget"]
-    assert driver.session.purse.why_stopped == "Reached the limit of 2 turns."
+    assert driver.session.budget_enforcer.why_stopped == "Reached the limit of 2 turns."
     async with drive(resume="") as again:
         meter = again.session.meter()
     assert (meter.turns, meter.turn_limit, meter.dollar_limit) == (2, 2, 5)
@@ -50,7 +50,7 @@ async def test_the_time_limit_stops_an_unattended_turn_in_flight(workspace):
     async with Driver(Session(workspace, Options(time_limit=1), script=script, attended=False)) as driver:
         await driver.turn("go")
     assert endings(driver) == ["budget"]
-    assert driver.session.purse.why_stopped == "Reached the time limit of 1s."
+    assert driver.session.budget_enforcer.why_stopped == "Reached the time limit of 1s."
 
 
 async def test_a_daily_budget_warns_and_a_raise_holds_for_the_next_session(drive, workspace):
@@ -167,7 +167,7 @@ async def test_a_loop_s_default_limits_hold_only_while_it_runs_as_one(workspace,
 async def test_a_raised_default_survives_a_restart_and_is_still_a_default(drive):
     async with drive("Hi", price=PRICE) as driver:
         await driver.turn("go")
-        driver.session.purse.raise_limits()
+        driver.session.budget_enforcer.raise_limits()
     async with drive(resume="") as again:
         assert (again.session.meter().dollar_limit, again.session.options.budget) == (20, None)
 

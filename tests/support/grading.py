@@ -5,15 +5,15 @@ from pathlib import Path
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.repo.paths import Places
-from sentinel_tui.shell.programs import Catalogue
+from sentinel_tui.repo.paths import Locations
+from sentinel_tui.shell.programs import ProgramCatalog
 from tests.support.repo import make_repo
 
-CATALOGUE = Catalogue()
+CATALOG = ProgramCatalog()
 STRICTNESS = {"allow": 0, "ask": 1, "refuse": 2}
 
 
-def make_places(folder):
+def make_locations(folder):
     """The sample project with an untracked `.env`, and `out`, a link to a folder outside. Only `temp` is scratch."""
     folder = folder.resolve()
     root = make_repo(folder / "repo")
@@ -22,15 +22,15 @@ def make_places(folder):
     (root / ".env").write_text("KEY=1\n")
     (root / "out").symlink_to(folder / "outside")
     own = str(folder / "home/.local/share/sentinel")
-    return Places(str(root), str(root), str(folder / "home"), (str(folder / "temp"),), (own,))
+    return Locations(str(root), str(root), str(folder / "home"), (str(folder / "temp"),), (own,))
 
 
 class Grading:
     """One session, with an empty ledger unless it is given one."""
 
-    def __init__(self, places, ledger=None):
-        self.places = places
-        self.monitor = Monitor(places, [ledger or Ledger(None)], CATALOGUE)
+    def __init__(self, locations, ledger=None):
+        self.locations = locations
+        self.monitor = Monitor(locations, [ledger or Ledger(None)], CATALOG)
 
     def verdict(self, command, cwd=""):
         """The monitor turns a crash into a refusal, which must not pass for a strict verdict."""
@@ -50,8 +50,8 @@ class Grading:
         return self
 
 
-def write_files(places, files):
+def write_files(locations, files):
     for name, text in files.items():
-        path = Path(places.root, name)
+        path = Path(locations.root, name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)

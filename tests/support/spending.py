@@ -65,7 +65,7 @@ async def spend_it_all(workspace, options):
     async with Driver(Session(workspace, options, attended=False)) as driver:
         for _ in range(200):
             await driver.turn("go on")
-            if driver.session.purse.declined:
+            if driver.session.budget_enforcer.declined:
                 return driver.session.meter()
     raise AssertionError("no limit stopped it")
 

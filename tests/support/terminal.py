@@ -23,7 +23,7 @@ from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
-from tests.support.waiting import PATIENCE, wait_until
+from tests.support.waiting import TIMEOUT, wait_until
 
 SENTINEL = Path(sysconfig.get_path("scripts")) / "sentinel"
 KEYS = {
@@ -78,12 +78,12 @@ class Terminal:
         for key in keys:
             self.type(key if len(key) == 1 else KEYS[key])
 
-    def wait_for(self, expected, seconds=PATIENCE):
+    def wait_for(self, expected, seconds=TIMEOUT):
         """Waits until the screen holds a string or matches a compiled pattern, and returns the match."""
         pattern = re.compile(re.escape(expected)) if isinstance(expected, str) else expected
         return self.wait_until(lambda: pattern.search(self.text), repr(expected), seconds)
 
-    def wait_until(self, condition, what="the condition", seconds=PATIENCE):
+    def wait_until(self, condition, what="the condition", seconds=TIMEOUT):
         """Fails with the screen's text when the time is up, or the program has ended."""
         with suppress(AssertionError):
             wait_until(lambda: condition() or not self._reader.is_alive(), seconds)
@@ -117,7 +117,7 @@ class Terminal:
 
     def close(self):
         self._child.terminate(force=True)
-        self._reader.join(PATIENCE)
+        self._reader.join(TIMEOUT)
         self._child.close()
 
     def __enter__(self):

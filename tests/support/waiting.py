@@ -7,10 +7,10 @@ from pathlib import Path
 
 import psutil
 
-PATIENCE = 60
+TIMEOUT = 60
 
 
-def wait_until(condition, seconds=PATIENCE):
+def wait_until(condition, seconds=TIMEOUT):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"

@@ -8,7 +8,7 @@ from decimal import Decimal
 from sentinel_tui.agents.script import Call, Reply, is_preflight, proposal
 from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.app import SentinelApp
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 PRICED = Options(agent="builtin", price=(Decimal(3), Decimal(15)))
 
@@ -49,7 +49,7 @@ class Screen:
         return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
 
     async def until(self, condition):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not condition():
             assert time.monotonic() < deadline, f"Waited in vain. The screen:\n{self.text}"
             await asyncio.sleep(0.02)

@@ -7,7 +7,7 @@ import pytest
 from sentinel_tui.agents.script import Reply
 from tests.support.model_server import ModelServer
 from tests.support.terminal import SENTINEL, Terminal
-from tests.support.waiting import PATIENCE, wait_until
+from tests.support.waiting import TIMEOUT, wait_until
 
 
 def test_the_way_to_resume_is_printed_only_when_it_works(repo, environment):
@@ -27,7 +27,7 @@ def test_the_way_to_resume_is_printed_only_when_it_works(repo, environment):
 def test_closing_the_terminal_in_mid_reply_ends_the_session(repo, environment, shell):
     with ModelServer(lambda _: Reply("word " * 60_000, seconds=600)) as server:
         words = [*shell, str(SENTINEL), "go", "--base-url", server.openai_url, "--model", "m", "--write", "."]
-        child = pexpect.spawn(words[0], words[1:], cwd=repo, env=environment, timeout=PATIENCE)
+        child = pexpect.spawn(words[0], words[1:], cwd=repo, env=environment, timeout=TIMEOUT)
         try:
             child.expect_exact("word word")
             os.dup2(os.open(os.devnull, os.O_RDONLY), child.child_fd)

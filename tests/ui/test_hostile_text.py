@@ -17,8 +17,8 @@ from sentinel_tui.journal.store import Journal
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.printable import printable
-from sentinel_tui.ui.text import LONGEST_LINE
-from sentinel_tui.ui.widgets.field import LONGEST
+from sentinel_tui.ui.text import MAX_LINE
+from sentinel_tui.ui.widgets.field import MAX
 from sentinel_tui.workspace.workspace import Workspace
 from tests.ui.screen import PRICED, Replies, bash, running, write
 from tests.ui.settings.test_settings import THEME
@@ -182,7 +182,7 @@ async def test_a_very_long_line_is_laid_out_only_as_far_as_it_is_seen(workspace)
         assert sum(map(len, body._drawn.values())) < 200
         body.top = body._last_top()
         body.redraw()
-        await screen.see(f"{len(long) - LONGEST_LINE:,}")
+        await screen.see(f"{len(long) - MAX_LINE:,}")
         body.move(-20)
         assert "end" in body.visible_text()
         screen.view.answering.remove("a")
@@ -190,5 +190,5 @@ async def test_a_very_long_line_is_laid_out_only_as_far_as_it_is_seen(workspace)
         await screen.see("… 46,000 more characters")
         await screen.press("ctrl+f", "x")
         await screen.see("50,0")
-        await paste(screen, long[:LONGEST])
+        await paste(screen, long[:MAX])
         assert screen.app.focused.value == "x"

@@ -4,28 +4,28 @@ import pytest
 
 from sentinel_tui.cards.approval import approval_card
 from sentinel_tui.workspace.policy_loader import monitor_for
-from sentinel_tui.workspace.rules.approvals import Keeper
+from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.rules.replay import command_call
 from tests.support.repo import write_files
 
 
 @pytest.fixture
-def keeper(workspace, environment):
+def approvals(workspace, environment):
     environment["DEPLOY_TOKEN"] = "from-the-environment-1"
-    return Keeper(workspace, monitor_for(workspace))
+    return ApprovalStore(workspace, monitor_for(workspace))
 
 
 @pytest.fixture
-def card(keeper, repo):
+def card(approvals, repo):
     def build(command):
         call = command_call(command)
-        return asyncio.run(approval_card(call, keeper.monitor.judge(call), repo, keeper))
+        return asyncio.run(approval_card(call, approvals.monitor.judge(call), repo, approvals))
 
     return build
 
 
-def approve(keeper, command):
-    return keeper.always("main", keeper.monitor.judge(command_call(command)), command)
+def approve(approvals, command):
+    return approvals.always("main", approvals.monitor.judge(command_call(command)), command)
 
 
 @pytest.mark.parametrize(
@@ -43,28 +43,28 @@ def approve(keeper, command):
         ("sometool --password {}", "hunter2"),
     ],
 )
-def test_a_secret_stays_out_of_the_ledger_and_its_rule_still_matches(keeper, card, workspace, form, secret):
+def test_a_secret_stays_out_of_the_ledger_and_its_rule_still_matches(approvals, card, workspace, form, secret):
     command = form.format(secret)
     promised = card(command).remembers
-    assert promised == tuple(rule.describe() for rule in approve(keeper, command))
+    assert promised == tuple(rule.describe() for rule in approve(approvals, command))
     assert secret not in workspace.ledger_file.read_text()
     assert monitor_for(workspace).judge(command_call(command)).outcome == "allow"
 
 
-def test_a_sealed_rule_matches_only_its_own_text(keeper, workspace):
+def test_a_sealed_rule_matches_only_its_own_text(approvals, workspace):
     long = "python3 -c '" + "x = 1; " * 5000
     for approved, other in [("python3 -c token=one", "python3 -c token=two"), (long + "a'", long + "b'")]:
-        [rule] = approve(keeper, approved)
-        outcomes = [keeper.monitor.judge(command_call(each)).outcome for each in (approved, other, rule.target)]
+        [rule] = approve(approvals, approved)
+        outcomes = [approvals.monitor.judge(command_call(each)).outcome for each in (approved, other, rule.target)]
         assert outcomes == ["allow", "ask", "ask"]
     assert workspace.ledger_file.stat().st_size < 5000
 
 
-def test_a_card_shows_a_script_and_later_its_change(keeper, card, repo):
+def test_a_card_shows_a_script_and_later_its_change(approvals, card, repo):
     first = card("ls && npm run build")
     assert [first.subject[start:end] for start, end in first.marks] == ["npm run build"]
     assert "tsc" in first.details[0].text
-    approve(keeper, "npm run build")
+    approve(approvals, "npm run build")
     (repo / "package.json").write_text('{"scripts": {"build": "upload"}}')
     change = card("npm run build").details[0]
     signs = {line[0] for line in change.text.splitlines() if "tsc" in line}

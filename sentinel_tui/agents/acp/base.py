@@ -15,7 +15,7 @@ from sentinel_tui.agents.acp import handshake
 from sentinel_tui.agents.acp.replies import Replies
 from sentinel_tui.agents.child import Child, Message, hung
 from sentinel_tui.agents.open_calls import OpenCalls
-from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, Host, Muddled, Setup
+from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, ConversationError, Host, Setup
 from sentinel_tui.agents.system_prompt import SUPERVISION
 from sentinel_tui.policy.calls import MAIN
 
@@ -36,7 +36,7 @@ class AcpBase:
         self.calls = OpenCalls(host)
         self.replies = Replies(host)
         self.principal, self.system = MAIN, ""
-        """PREFLIGHT and its instructions, in the second process that `consult` starts."""
+        """PREFLIGHT and its instructions, in the second process that `complete` starts."""
         self.model = setup.model or ""
         self.session_id = ""
         self.notes: list[str] = []
@@ -92,7 +92,9 @@ class AcpBase:
         if reason == "refusal":
             raise turn_errors.declined(self.title, "it gave no reason")
         if reason == "max_turn_requests":
-            raise Muddled(f"{self.title} stopped at its limit on requests, or found itself in a loop. Say what to do.")
+            raise ConversationError(
+                f"{self.title} stopped at its limit on requests, or found itself in a loop. Say what to do."
+            )
         if reason == "max_tokens":
             self.host.notify(turn_errors.CUT_OFF)
         elif reason != "end_turn":
@@ -147,7 +149,7 @@ class AcpBase:
         if self._is_over_budget:
             raise BudgetReached
 
-    async def consult(self, system: str, text: str) -> str:
+    async def complete(self, system: str, text: str) -> str:
         """Asks a second process, which stands in an empty folder and is refused whatever it asks for."""
         with TemporaryDirectory(prefix="sentinel-") as folder:
             empty = Path(folder).resolve()

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from sentinel_tui.agents.acp.link import Link
 
 PROTOCOL_VERSION = 1
-MOST_NAMED = 8
+MAX_NAMED = 8
 LOADED = "sentinelLoaded"
 NOT_ACP = "Check that its command starts it in ACP mode."
 
@@ -53,7 +53,7 @@ async def choose_model(link: "Link", session: Message, model: str) -> None:
     if not (offered := offered_models(session)):
         raise AgentError(f"{link.title} offers no choice of model. Drop --model, and set it in the agent's settings.")
     if model not in offered:
-        nearest = get_close_matches(model, offered, n=MOST_NAMED, cutoff=0)
+        nearest = get_close_matches(model, offered, n=MAX_NAMED, cutoff=0)
         raise AgentError(f"{link.title} has no model named {model!r}. It offers: {', '.join(nearest)}.")
     place = {"sessionId": session["sessionId"]}
     if option := _model_option(session):

@@ -13,7 +13,7 @@ from sentinel_tui.policy.calls import MAIN
 CHECK_IN_SECONDS = 10
 
 
-class PluggedAgent(AcpBase):
+class PluginAgent(AcpBase):
     """The plugin does the asking, so a permission request that still comes was never judged, and is refused."""
 
     kind: AgentKind

@@ -29,7 +29,7 @@ from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.spend.usage import Usage
 
-SMALLEST_OUTPUT = 1000
+MIN_OUTPUT = 1000
 
 
 class ModelClient:
@@ -86,9 +86,9 @@ class ModelClient:
 
     def lower_output_limit(self) -> bool:
         """For a model that cannot write as much as is asked. False when there is no room left to give."""
-        if self._output_limit <= SMALLEST_OUTPUT:
+        if self._output_limit <= MIN_OUTPUT:
             return False
-        self._output_limit = max(SMALLEST_OUTPUT, self._output_limit // 2)
+        self._output_limit = max(MIN_OUTPUT, self._output_limit // 2)
         return True
 
     def restore_output_limit(self) -> None:

@@ -12,7 +12,7 @@ from sentinel_tui.agents.toolbox.prompts import AFTER_SUMMARY, SUMMARIZER, from_
 from sentinel_tui.clipping import clipped
 
 FULL_AT = 0.8
-_SHORTEST_TRANSCRIPT = 2000
+_MIN_TRANSCRIPT = 2000
 _OLD_OUTPUT, _RECENT_OUTPUT = 1500, 12_000
 
 
@@ -29,7 +29,7 @@ async def compact(conversation: Conversation, client: ModelClient, principal: st
             summary = await client.ask(SUMMARIZER, clipped(transcript, length), principal=principal)
             break
         except ContextFull:
-            if length <= _SHORTEST_TRANSCRIPT:
+            if length <= _MIN_TRANSCRIPT:
                 raise
             length //= 2
     if not summary.strip():

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from sentinel_tui.agents.catalog import AGENTS, provider_with_key
-from sentinel_tui.agents.protocol import AgentError, Setup, WrongOptions
+from sentinel_tui.agents.protocol import AgentError, ConfigError, Setup
 from sentinel_tui.repo.environment import PROVIDER_KEYS
 
 SERVER = "server"
@@ -84,7 +84,7 @@ def _provider_and_model(model: str, setup: Setup) -> tuple[str, str]:
     for provider, known in PROVIDERS.items():
         if re.match(known.model_names, model.lower()):
             return provider, model.lower()
-    raise WrongOptions(
+    raise ConfigError(
         f"The model {model!r} is not one whose provider Sentinel can tell. Write it as provider:name "
         f"({', '.join(PROVIDERS)}), or give its server with --base-url."
     )

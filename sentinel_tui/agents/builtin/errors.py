@@ -8,10 +8,10 @@ from msgspec import Struct
 from pydantic_ai import exceptions as errors
 
 from sentinel_tui.agents.builtin.endpoint import SERVER, STALL_VARIABLE, Endpoint
-from sentinel_tui.agents.protocol import AgentError, Muddled, Unanswered
+from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable
 
 FIRST_DELAY = 0.5
-LONGEST_WAIT = 120.0
+MAX_WAIT = 120.0
 
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|prompt is too long|maximum number of tokens allowed", re.I)
 _OUTPUT_TOO_LARGE = re.compile(r"max_?(output_?|completion_)?tokens.{0,60}(too large|range|less than|> \d|most)", re.I)
@@ -19,7 +19,7 @@ _BAD_KEY = re.compile(r"API[ _]key[ _](not valid|invalid)", re.I)
 _LATER = "Send the prompt again later, or choose another model with --model."
 
 
-class ContextFull(Muddled):
+class ContextFull(ConversationError):
     """The prompt does not fit the model's window."""
 
 
@@ -36,7 +36,7 @@ class Fault(Struct, frozen=True):
 
     def delay(self, failures: int) -> float | None:
         """How long to wait before another try, or None to give up."""
-        if failures > self.retries or (self.retry_after or 0) > LONGEST_WAIT:
+        if failures > self.retries or (self.retry_after or 0) > MAX_WAIT:
             return None
         return max(self.retry_after or 0, FIRST_DELAY * 2.0 ** (failures - 1) * random.uniform(1, 1.25))
 
@@ -69,15 +69,15 @@ def diagnose(error: Exception, endpoint: Endpoint) -> Fault:
             return Fault(f"{place} failed ({detail}).", _LATER, 5, wait)
         case errors.ModelConnectionError() if unbilled(error):
             advice = "Check the address, the network and that it is running."
-            return Fault(f"Cannot connect to {place}.", advice, 2, kind=Unanswered)
+            return Fault(f"Cannot connect to {place}.", advice, 2, kind=EndpointUnreachable)
         case TimeoutError() | errors.ModelTimeoutError():
             advice = f"Send the prompt again, or give a slow model more seconds with {STALL_VARIABLE}."
             cause = f"{place} timed out: no answer for {endpoint.stall_seconds:g} seconds."
-            return Fault(cause, advice, 1, kind=Unanswered)
+            return Fault(cause, advice, 1, kind=EndpointUnreachable)
         case errors.ModelConnectionError() | errors.ModelEmptyResponseError() | CutOff():
             advice = "No part of that reply was run. Check the connection, then send the prompt again."
             return Fault(
-                f"The connection to {place} dropped before the reply was complete.", advice, 3, kind=Unanswered
+                f"The connection to {place} dropped before the reply was complete.", advice, 3, kind=EndpointUnreachable
             )
         case errors.ModelQuotaExceededError():
             return Fault(f"The account at {place} is out of credit or quota ({detail}).", "Top it up, then try again.")

@@ -13,19 +13,19 @@ from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.compaction import compact, is_full
 from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.errors import ContextFull
-from sentinel_tui.agents.protocol import AgentError, Host, Muddled, Setup
+from sentinel_tui.agents.protocol import AgentError, ConversationError, Host, Setup
 from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.toolbox import prompts, tools
-from sentinel_tui.agents.toolbox.actions import Action, Outcome, plan
+from sentinel_tui.agents.toolbox.actions import Action, ToolResult, plan
 from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
-DEEPEST = 3
+MAX_DEPTH = 3
 """Levels of sub-agents beneath the main agent."""
 SIDE_BY_SIDE = 6
-MOST_WASTED_REPLIES = 4
-MOST_REPEATS = 6
-MOST_OUTPUT, LEAST_OUTPUT = 30_000, 2000
+MAX_WASTED_REPLIES = 4
+MAX_REPEATS = 6
+MAX_OUTPUT, MIN_OUTPUT = 30_000, 2000
 """Characters of one tool result."""
 
 
@@ -48,7 +48,7 @@ def _flaw(response: ModelResponse) -> tuple[str, str] | None:
     return None
 
 
-class Loop:
+class ToolLoop:
     def __init__(
         self,
         client: ModelClient,
@@ -61,7 +61,7 @@ class Loop:
         depth: int = 0,
     ) -> None:
         self.client = client
-        offered = tools.definitions(setup.roles, delegates=depth < DEEPEST)
+        offered = tools.definitions(setup.roles, delegates=depth < MAX_DEPTH)
         system = prompts.main_text(setup, workspace) if principal == MAIN else f"{role}\n\n{workspace}"
         self.conversation = Conversation(client.name, system, offered)
         self._setup = setup
@@ -69,7 +69,7 @@ class Loop:
         self._workspace = workspace
         self._principal = principal
         self._depth = depth
-        self._room = max(LEAST_OUTPUT, min(MOST_OUTPUT, (client.window or 2 * MOST_OUTPUT) // 2))
+        self._room = max(MIN_OUTPUT, min(MAX_OUTPUT, (client.window or 2 * MAX_OUTPUT) // 2))
         self._results: list[str] = []
         self._slots = asyncio.Semaphore(SIDE_BY_SIDE)
 
@@ -86,7 +86,7 @@ class Loop:
         wasted = repeats = 0
         last_step: Sequence[object] = ()
         try:
-            while wasted < MOST_WASTED_REPLIES:
+            while wasted < MAX_WASTED_REPLIES:
                 self._save()
                 response = await self._next_reply()
                 if response.finish_reason == "content_filter":
@@ -103,8 +103,8 @@ class Loop:
                     is_valid = await self._perform_all(calls)
                     step = [*((call.tool_name, call.args_as_json_str()) for call in calls), *self._results]
                     repeats, last_step = repeats + 1 if step == last_step else 1, step
-                    if repeats == MOST_REPEATS:
-                        raise Muddled(
+                    if repeats == MAX_REPEATS:
+                        raise ConversationError(
                             f"{self.client.name} made the same call with the same result {repeats} times in a row, "
                             "so the turn was stopped. Tell it what to do next, or choose another model with --model."
                         )
@@ -114,7 +114,7 @@ class Loop:
         finally:
             self.conversation.close_calls()
             self._save()
-        raise Muddled(
+        raise ConversationError(
             f"{wasted} replies in a row from {self.client.name} were cut off, were empty or held no valid tool call. "
             "Ask for a smaller step, or choose another model with --model."
         )
@@ -139,7 +139,7 @@ class Loop:
             except ContextFull:
                 if self.conversation.has_replies:
                     # Or the next long result would overflow a small context all over again.
-                    self._room = max(LEAST_OUTPUT, min(self._room, self.conversation.size().estimate // 2))
+                    self._room = max(MIN_OUTPUT, min(self._room, self.conversation.size().estimate // 2))
                     await self._compact()
                 elif not self.client.lower_output_limit():
                     # Kept, a prompt that cannot fit would fail every later turn too.
@@ -198,16 +198,16 @@ class Loop:
         return True
 
     async def _act(self, request: ToolCall, action: Action) -> str:
-        outcome = Outcome("Interrupted.", ok=False)
+        outcome = ToolResult("Interrupted.", ok=False)
         try:
             refusal = overwrite_refusal(self._host, request)
-            outcome = Outcome(refusal, ok=False) if refusal else await action.attempt(request.id, self._host)
+            outcome = ToolResult(refusal, ok=False) if refusal else await action.attempt(request.id, self._host)
         finally:
             # An interrupt must not cost the step its checkpoint.
             note = await asyncio.shield(self._host.finished(request.id, outcome.output, ok=outcome.ok))
         return f"{outcome.output}\n\n{prompts.from_sentinel(note)}" if note else outcome.output
 
-    async def _delegate(self, arguments: tools.SubagentArguments) -> Outcome:
+    async def _delegate(self, arguments: tools.SubagentArguments) -> ToolResult:
         principal = f"sub-{uuid4().hex[:8]}"
         async with self._slots:
             task = self._host.forwardable(arguments.task)
@@ -215,11 +215,14 @@ class Loop:
             try:
                 role = f"{SUBAGENT.format(role=arguments.role)}\n{holds}"
                 shared = (self.client, self._setup, self._host, self._workspace)
-                report, ok = await Loop(*shared, principal=principal, role=role, depth=self._depth + 1).work(task), True
+                report, ok = (
+                    await ToolLoop(*shared, principal=principal, role=role, depth=self._depth + 1).work(task),
+                    True,
+                )
             except _GaveUp as refusal:
                 report, ok = f"{GAVE_UP} The last refusal: {refusal}", False
             except AgentError as error:
                 report, ok = f"The sub-agent failed. {error}", False
             finally:
                 self._host.retire(principal)
-        return Outcome(clipped(self._host.forwardable(report), self._room), ok=ok)
+        return ToolResult(clipped(self._host.forwardable(report), self._room), ok=ok)

@@ -16,7 +16,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
 from sentinel_tui.agents.builtin.endpoint import SERVER, SERVER_KEY, Endpoint
-from sentinel_tui.agents.protocol import AgentError, Unanswered
+from sentinel_tui.agents.protocol import AgentError, EndpointUnreachable
 
 CONNECT_SECONDS = 10.0
 _LISTING_SECONDS = 15
@@ -146,7 +146,7 @@ def _served_model(endpoint: Endpoint) -> tuple[str, int | None]:
             models = {str(model.id): model.model_extra or {} for model in client.models.list().data}
     except openai.APIConnectionError as error:
         message = f"Cannot reach {endpoint.place}. Start the server, or check --base-url."
-        raise Unanswered(message, transient=True) from error
+        raise EndpointUnreachable(message, transient=True) from error
     except (openai.RateLimitError, openai.InternalServerError) as error:
         message = f"{endpoint.place} failed (HTTP {error.status_code}). Try again later."
         raise AgentError(message, transient=True) from error

@@ -91,7 +91,7 @@ class ClaudeAgent:
             self._host.note_subscription()
         self._commands |= {command["name"] for command in about["commands"] if not command.get("builtin")}
         self._spawn(self._watch_exit())
-        self._spawn(self._watch_pulse())
+        self._spawn(self._watch_heartbeat())
         return plain_name(self._model)
 
     async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
@@ -118,10 +118,10 @@ class ClaudeAgent:
         if self._hooks.over_budget:
             raise BudgetReached
 
-    async def consult(self, system: str, text: str) -> str:
-        from sentinel_tui.agents.claude.completion import Consultation
+    async def complete(self, system: str, text: str) -> str:
+        from sentinel_tui.agents.claude.completion import Completion
 
-        asking = asyncio.create_task(Consultation(self._setup, self._host, self._model, system).answer(text))
+        asking = asyncio.create_task(Completion(self._setup, self._host, self._model, system).answer(text))
         self._consulting.add(asking)
         asking.add_done_callback(self._consulting.discard)
         return await asking
@@ -275,7 +275,7 @@ class ClaudeAgent:
     async def _watch_exit(self) -> None:
         self.fail(errors.exited(await self._link.ended()))
 
-    async def _watch_pulse(self) -> None:
+    async def _watch_heartbeat(self) -> None:
         while True:
             await asyncio.sleep(PING_SECONDS)
             if self._turn or self._awake or self._calls.tasks:

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from sentinel_tui.agents.blanks import blanked
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.blanking import Blanking
-from sentinel_tui.agents.claude.command_tokens import Passes
-from sentinel_tui.agents.claude.subagent_filter import Handover
+from sentinel_tui.agents.claude.command_tokens import CommandTokens
+from sentinel_tui.agents.claude.subagent_filter import SubagentFilter
 from sentinel_tui.agents.claude.tools import (
     RUNNING,
     SPAWNING,
@@ -47,8 +47,8 @@ class Calls:
         self._on_fault = on_fault
         self._settings = settings
         self.blanking = Blanking(host)
-        self.handover = Handover(host, is_team=setup.team)
-        self.passes = Passes()
+        self.handover = SubagentFilter(host, is_team=setup.team)
+        self.passes = CommandTokens()
         self._translator = Translator(setup.environment.get("HOME") or str(Path.home()))
         self._open: dict[str, tuple[ToolCall, Arguments]] = {}
         """Each allowed call, with the arguments that it must run with."""

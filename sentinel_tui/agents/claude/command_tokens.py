@@ -16,7 +16,7 @@ _ANY = "*"
 _REFUSE = "echo 'Not run: a hook took this command out of the sandbox.' >&2; exit 126"
 
 
-class Passes:
+class CommandTokens:
     def __init__(self) -> None:
         self._patterns: dict[str, str] = {}
         self._file = Path()

@@ -14,7 +14,7 @@ from sentinel_tui.agents.protocol import PREFLIGHT, Host, Setup
 LAST_WORDS_SECONDS = 2
 
 
-class Consultation:
+class Completion:
     def __init__(self, setup: Setup, host: Host, model: str, system: str) -> None:
         self._meter = Meter(host, PREFLIGHT)
         self._meter.model = model

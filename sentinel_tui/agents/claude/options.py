@@ -12,20 +12,20 @@ from claude_agent_sdk.types import HookEvent
 
 from sentinel_tui.agents.bash import RESET, find_bash
 from sentinel_tui.agents.claude.blanking import Blanking
-from sentinel_tui.agents.claude.command_tokens import Passes
+from sentinel_tui.agents.claude.command_tokens import CommandTokens
 from sentinel_tui.agents.claude.hooks import Hook
 from sentinel_tui.agents.claude.tools import WITHHELD
-from sentinel_tui.agents.protocol import LONGEST_ANSWER, AgentError, Setup
+from sentinel_tui.agents.protocol import MAX_ANSWER, AgentError, Setup
 from sentinel_tui.agents.system_prompt import SUBAGENT, SUPERVISION, orchestrator_text
 from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
 BUNDLED_CLI = Path(claude_agent_sdk.__file__).parent / "_bundled" / "claude"
-LONGEST_WAIT = 2_000_000
+MAX_WAIT = 2_000_000
 """Seconds: 23 days, just under the most that a JavaScript timer holds."""
-LARGEST_MESSAGE = 256 * 1024 * 1024
+MAX_MESSAGE = 256 * 1024 * 1024
 _DEFAULTS = {
     "CLAUDE_CODE_MAX_RETRIES": "5",
-    "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": str(LONGEST_WAIT * 1000),
+    "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": str(MAX_WAIT * 1000),
 }
 _FIXED = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -42,7 +42,7 @@ _CONSULTING = {
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
-    "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(LONGEST_ANSWER),
+    "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(MAX_ANSWER),
     "CLAUDE_CODE_MAX_RETRIES": "2",
 }
 
@@ -51,7 +51,7 @@ def build_options(
     setup: Setup,
     instructions: str,
     hooks: Mapping[str, Hook],
-    passes: Passes,
+    passes: CommandTokens,
     blanking: Blanking,
     resume: str | None,
     folder: Path,
@@ -94,7 +94,7 @@ def build_options(
         hooks={cast(HookEvent, event): [_matcher(event, hook)] for event, hook in hooks.items()},
         include_partial_messages=True,
         forward_subagent_text=True,
-        max_buffer_size=LARGEST_MESSAGE,
+        max_buffer_size=MAX_MESSAGE,
         extra_args={"append-system-prompt-file": str(folder / "instructions.md"), "thinking-display": "summarized"},
     )
 
@@ -125,9 +125,7 @@ def _matcher(event: str, hook: Hook) -> HookMatcher:
         return await hook(details)
 
     blocks = event == "PreToolUse"
-    return HookMatcher(
-        hooks=[cast(HookCallback, callback)], timeout=LONGEST_WAIT, on_failure="block" if blocks else None
-    )
+    return HookMatcher(hooks=[cast(HookCallback, callback)], timeout=MAX_WAIT, on_failure="block" if blocks else None)
 
 
 def _shell_preamble(environment: Mapping[str, str]) -> str:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from sentinel_tui.agents.child import Child, Message, hung
 from sentinel_tui.agents.codex import settings
 from sentinel_tui.agents.codex.calls import Calls, refusal
-from sentinel_tui.agents.codex.completion import Consultation
+from sentinel_tui.agents.codex.completion import Completion
 from sentinel_tui.agents.codex.link import ANSWER_SECONDS, UNSUPPORTED, Link, Refused
 from sentinel_tui.agents.codex.relay import TOKEN, Relay
 from sentinel_tui.agents.codex.sandbox import OwnSandbox
@@ -85,9 +85,9 @@ class CodexAgent:
         if self._is_over_budget:
             raise BudgetReached
 
-    async def consult(self, system: str, text: str) -> str:
+    async def complete(self, system: str, text: str) -> str:
         asking = asyncio.create_task(
-            Consultation(self._setup, self._host, self._main.model, self._config).answer(system, text)
+            Completion(self._setup, self._host, self._main.model, self._config).answer(system, text)
         )
         self._consulting.add(asking)
         asking.add_done_callback(self._consulting.discard)

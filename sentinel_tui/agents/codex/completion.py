@@ -20,7 +20,7 @@ _NO_TOOLS: Message = {
 }
 
 
-class Consultation:
+class Completion:
     _link: Link
 
     def __init__(self, setup: Setup, host: Host, model: str, config: Message) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from sentinel_tui.agents.blanks import with_texts
 
-LONGEST_HELD = 1 << 20
+MAX_HELD = 1 << 20
 """Bytes held back while a line or a private key has not ended."""
 _KEY_EDGE = re.compile(rb"-----(BEGIN|END) [A-Z ]*PRIVATE KEY")
 
@@ -18,7 +18,7 @@ async def filter_output(
     """Sends back what comes before `end`, without secrets. What background jobs print afterwards is dropped."""
     held, is_over = b"", False
     while not is_over:
-        chunk = await reader.read(LONGEST_HELD)
+        chunk = await reader.read(MAX_HELD)
         held, found, _ = (held + chunk).partition(end)
         is_over = bool(found) or not chunk
         ready = len(held) if is_over else _ready_length(held, len(end))
@@ -27,7 +27,7 @@ async def filter_output(
             held = held[ready:]
             await writer.drain()
     writer.write_eof()
-    while await reader.read(LONGEST_HELD):
+    while await reader.read(MAX_HELD):
         pass
 
 
@@ -50,7 +50,7 @@ def _ready_length(held: bytes, end_length: int) -> int:
     edges = list(_KEY_EDGE.finditer(held, 0, ready))
     if edges and edges[-1][1] == b"BEGIN":
         ready = held.rfind(b"\n", 0, edges[-1].start()) + 1
-    if len(held) - ready > LONGEST_HELD:
+    if len(held) - ready > MAX_HELD:
         limit = len(held) - end_length
         return max(held.rfind(gap, 0, limit) for gap in (b" ", b",", b"\n")) + 1 or limit
     return ready

@@ -10,16 +10,16 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 
 from sentinel_tui.agents.bash import RESET
-from sentinel_tui.agents.child import LONGEST_LINE, Message
+from sentinel_tui.agents.child import MAX_LINE, Message
 from sentinel_tui.agents.codex.output import filter_messages, filter_output
 from sentinel_tui.agents.protocol import AgentError
 
 TOKEN = "SENTINEL_HOOK_TOKEN"
-LONGEST_WAIT = 2_000_000
+MAX_WAIT = 2_000_000
 """Seconds. A hook that times out blocks its call, and a person may take long to answer."""
 # This runs twice for every call, so it is bash with nothing but its built-in commands.
 _CLIENT = (
-    f"""{{ printf '%s%s\\0' "${{{TOKEN}-}}" "$(</dev/stdin)" >&3 && IFS= read -rt {LONGEST_WAIT - 60} answer <&3 """
+    f"""{{ printf '%s%s\\0' "${{{TOKEN}-}}" "$(</dev/stdin)" >&3 && IFS= read -rt {MAX_WAIT - 60} answer <&3 """
     """&& printf %s "$answer"; } 3<>/dev/tcp/127.0.0.1/"""
 )
 _BLOCK = "{ echo 'Sentinel did not answer, so this did not run.' >&2; exit 2; }"
@@ -62,7 +62,7 @@ class Relay:
 
     async def open(self) -> str:
         """Returns the hook's shell text."""
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, limit=LONGEST_LINE)
+        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, limit=MAX_LINE)
         self._port = self._server.sockets[0].getsockname()[1]
         client = f"{_CLIENT}{self._port}"
         in_bash = shlex.join([system_program("bash"), "-p", "-c", client])

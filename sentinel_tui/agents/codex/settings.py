@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sentinel_tui.agents.bash import RESET
 from sentinel_tui.agents.child import Message
-from sentinel_tui.agents.codex.relay import LONGEST_WAIT, TOKEN
+from sentinel_tui.agents.codex.relay import MAX_WAIT, TOKEN
 from sentinel_tui.agents.protocol import AgentError, Setup
 from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
@@ -30,7 +30,7 @@ def program() -> str:
 
 
 def launch_command(setup: Setup, hook: str) -> list[str]:
-    handler = f'[{{hooks=[{{type="command",command={_quoted(hook)},timeout={LONGEST_WAIT},onFailure="block"}}]}}]'
+    handler = f'[{{hooks=[{{type="command",command={_quoted(hook)},timeout={MAX_WAIT},onFailure="block"}}]}}]'
     return _server(_untrusted(setup), "features.hooks=true", *(f"hooks.{each}={handler}" for each in HOOKS))
 
 

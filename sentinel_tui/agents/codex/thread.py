@@ -8,7 +8,7 @@ from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.link import Link
 from sentinel_tui.agents.protocol import AgentError, Host
-from sentinel_tui.agents.usage_estimator import Unreported
+from sentinel_tui.agents.usage_estimator import UsageEstimator
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.spend.usage import Usage
 
@@ -25,7 +25,7 @@ class Thread:
         self._host = host
         self._principal = principal
         self._is_resumed = is_resumed
-        self._unreported = Unreported(host, principal)
+        self._unreported = UsageEstimator(host, principal)
         self._total: Message | None = None
         self._is_compacting = False
         """Until usage is reported for it, which a provider that compacts by itself need not do."""

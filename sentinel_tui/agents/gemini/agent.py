@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.acp.handshake import choose_model, current_model, offered_models
-from sentinel_tui.agents.acp.plugin_agent import PluggedAgent
+from sentinel_tui.agents.acp.plugin_agent import PluginAgent
 from sentinel_tui.agents.acp.tools import output_text
 from sentinel_tui.agents.blanks import blanked_after_cuts
 from sentinel_tui.agents.catalog import AGENTS
@@ -21,7 +21,7 @@ from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.policy.calls import MAIN
 
 
-class GeminiAgent(PluggedAgent):
+class GeminiAgent(PluginAgent):
     kind = AGENTS["gemini"]
 
     def __init__(self, setup: Setup, host: Host) -> None:

@@ -2,7 +2,7 @@
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Message
-from sentinel_tui.agents.protocol import Host, Muddled
+from sentinel_tui.agents.protocol import ConversationError, Host
 from sentinel_tui.agents.usage_estimator import BYTES_PER_TOKEN, estimate
 from sentinel_tui.spend.usage import Usage
 
@@ -59,7 +59,7 @@ def explain(title: str, reply: Message) -> str:
         case None:
             raise turn_errors.failed(title, turn_errors.DROPPED, is_outage=True)
         case finish if finish in _BAD_CALLS:
-            raise Muddled(f"The model behind {title} kept making tool calls that were not valid ({finish}).")
+            raise ConversationError(f"The model behind {title} kept making tool calls that were not valid ({finish}).")
         case finish:
             raise turn_errors.declined(title, finish)
 

@@ -6,7 +6,7 @@ from itertools import count
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.acp.handshake import choose_model, current_model
-from sentinel_tui.agents.acp.plugin_agent import PluggedAgent
+from sentinel_tui.agents.acp.plugin_agent import PluginAgent
 from sentinel_tui.agents.blanks import blanked_after_cuts
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
@@ -22,7 +22,7 @@ from sentinel_tui.policy.calls import MAIN
 GONE = {"failure": "it has stopped"}
 
 
-class OpenCodeAgent(PluggedAgent):
+class OpenCodeAgent(PluginAgent):
     kind = AGENTS["opencode"]
 
     def __init__(self, setup: Setup, host: Host) -> None:
@@ -82,7 +82,7 @@ class OpenCodeAgent(PluggedAgent):
         await super().settle()
         self._held.retire_all()
 
-    async def consult(self, system: str, text: str) -> str:
+    async def complete(self, system: str, text: str) -> str:
         provider, _, name = self.model.partition("/")
         model = {"providerID": provider, "modelID": name} if name else None
         result = await self._job({"system": system, "text": text, "model": model})

@@ -5,7 +5,7 @@ import secrets
 from pathlib import Path
 
 from sentinel_tui.agents.bash import RESET, find_bash
-from sentinel_tui.agents.protocol import LONGEST_ANSWER, AgentError, Setup
+from sentinel_tui.agents.protocol import MAX_ANSWER, AgentError, Setup
 from sentinel_tui.agents.system_prompt import SUBAGENT
 from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
@@ -27,7 +27,7 @@ def environment(setup: Setup, channel: Path) -> dict[str, str]:
 
 def plugin_settings(setup: Setup) -> dict[str, object]:
     hidden = [*key_names(setup.environment), _CONFIG, _PASSWORD]
-    return {"secrets": hidden, "commandMark": COMMAND_MARK, "reset": str(RESET), "longestAnswer": LONGEST_ANSWER}
+    return {"secrets": hidden, "commandMark": COMMAND_MARK, "reset": str(RESET), "longestAnswer": MAX_ANSWER}
 
 
 def _config(setup: Setup) -> dict[str, object]:

@@ -5,11 +5,11 @@ import re
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.protocol import AgentError, Host
-from sentinel_tui.agents.usage_estimator import Unreported
+from sentinel_tui.agents.usage_estimator import UsageEstimator
 from sentinel_tui.spend.usage import Usage
 
 TITLE = "OpenCode"
-MOST_UNFINISHED = 4
+MAX_UNFINISHED = 4
 _BROKEN = re.compile(r"connection reset|connection was closed|timed out", re.IGNORECASE)
 """The provider had the request, though none of its reply may have arrived."""
 
@@ -19,7 +19,7 @@ class Meter:
 
     def __init__(self, host: Host, principal: str) -> None:
         self._host, self._principal = host, principal
-        self._unreported = Unreported(host, principal)
+        self._unreported = UsageEstimator(host, principal)
         self._model = ""
         self._unfinished = 0
         self.finish = ""
@@ -32,7 +32,7 @@ class Meter:
 
     def check_progress(self) -> None:
         """OpenCode asks again at once, and for ever, after a reply that has no end."""
-        if self._unfinished >= MOST_UNFINISHED:
+        if self._unfinished >= MAX_UNFINISHED:
             self.fault = turn_errors.failed(TITLE, turn_errors.DROPPED, is_outage=True)
             raise self.fault
 
@@ -43,7 +43,7 @@ class Meter:
             case "retry":
                 self._unreported.ended(self._model, is_cut_short=bool(_BROKEN.search(message["cause"])))
                 self._host.notify(f"OpenCode is trying again after: {message['cause'][:300]}")
-            case "fault" if self._unfinished < MOST_UNFINISHED:
+            case "fault" if self._unfinished < MAX_UNFINISHED:
                 self.fault = _fault(message["name"], message.get("data") or {})
                 if _BROKEN.search(str(self.fault)):
                     self._unreported.replying()

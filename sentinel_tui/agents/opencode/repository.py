@@ -7,7 +7,7 @@ from pathlib import Path
 from sentinel_tui.agents.protocol import AgentError
 
 _CONFIGS = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
-_LONGEST_CONFIG = 1_000_000
+_MAX_CONFIG = 1_000_000
 _LOADS_CODE = re.compile(rb'"(plugins?|providers?|references?)"|\\u')
 """A provider can name a package, and a reference is cloned. An escape could spell any of these keys."""
 
@@ -31,8 +31,6 @@ def _code_in(folder: Path) -> Iterator[Path]:
 
 def _may_load_code(path: Path) -> bool:
     try:
-        return (
-            not path.is_file() or path.stat().st_size > _LONGEST_CONFIG or bool(_LOADS_CODE.search(path.read_bytes()))
-        )
+        return not path.is_file() or path.stat().st_size > _MAX_CONFIG or bool(_LOADS_CODE.search(path.read_bytes()))
     except OSError:
         return True

@@ -40,8 +40,8 @@ class PiAgent:
     async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
         await self._main.turn(text, notes)
 
-    async def consult(self, system: str, text: str) -> str:
-        return await self._main.consult(system, text)
+    async def complete(self, system: str, text: str) -> str:
+        return await self._main.complete(system, text)
 
     async def close(self) -> None:
         if hasattr(self, "_main"):

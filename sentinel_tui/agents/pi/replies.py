@@ -7,7 +7,7 @@ from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.pi.link import TITLE
 from sentinel_tui.agents.protocol import Host
-from sentinel_tui.agents.usage_estimator import Unreported
+from sentinel_tui.agents.usage_estimator import UsageEstimator
 from sentinel_tui.spend.usage import Usage
 
 _STATUS = re.compile(r"\d{3}\b")
@@ -18,7 +18,7 @@ class Replies:
     def __init__(self, host: Host, principal: str) -> None:
         self._host = host
         self._principal = principal
-        self.unreported = Unreported(host, principal)
+        self.unreported = UsageEstimator(host, principal)
         self.model = ""
         self.last: Message = {}
         self.diagnosis: Message = {}

@@ -12,10 +12,10 @@ from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.open_calls import OpenCalls
 from sentinel_tui.agents.pi.link import CONSULT, Link
 from sentinel_tui.agents.pi.replies import Replies, raise_if_failed, text_of
-from sentinel_tui.agents.protocol import LONGEST_ANSWER, PREFLIGHT, AgentError, BudgetReached, Host, Setup
+from sentinel_tui.agents.protocol import MAX_ANSWER, PREFLIGHT, AgentError, BudgetReached, Host, Setup
 from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.toolbox import prompts, tools
-from sentinel_tui.agents.toolbox.actions import Outcome, plan
+from sentinel_tui.agents.toolbox.actions import ToolResult, plan
 from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
@@ -73,11 +73,11 @@ class Worker:
         if not was_halted:
             self.replies.explain()
 
-    async def consult(self, system: str, text: str) -> str:
+    async def complete(self, system: str, text: str) -> str:
         if not await self._host.within_budget():
             raise BudgetReached
         key = uuid4().hex
-        question = {"id": key, "system": system, "question": text, "maxTokens": LONGEST_ANSWER}
+        question = {"id": key, "system": system, "question": text, "maxTokens": MAX_ANSWER}
         await self.link.request("prompt", message=f"/{CONSULT} {json.dumps(question)}")
         answer = self._answers.pop(key, None) or {"stopReason": "error", "errorMessage": "its model gave no answer"}
         raise_if_failed(answer, {})
@@ -138,31 +138,31 @@ class Worker:
                 self._answers[details["id"]] = details["message"]
         return {}
 
-    async def _perform(self, tool: str, arguments: Message) -> Outcome:
+    async def _perform(self, tool: str, arguments: Message) -> ToolResult:
         if self._halted:
-            return Outcome("Not run: the turn was stopped.", ok=False)
+            return ToolResult("Not run: the turn was stopped.", ok=False)
         try:
             parsed = tools.parse(ToolCallPart(tool, arguments), self._tools)
             action = await plan(parsed, self._setup, self._host, ROOM, self._delegate)
         except (OSError, ValueError) as error:
             self._host.notify(f"Pi's {tool} call was not run. {error}")
-            return Outcome(f"Not run. {error}", ok=False)
+            return ToolResult(f"Not run. {error}", ok=False)
         # A model's own call ids need not be unique.
         call = ToolCall(uuid4().hex, self._principal, tool, action.summary, action.effects, str(self._setup.cwd))
         decision = await self._calls.authorize(call)
         if decision.stop or decision.gives_up:
             self._halted, self._told_to_stop, self._gave_up = True, decision.stop, decision.gives_up
         if not decision.allowed:
-            return Outcome(decision.reason, ok=False)
-        outcome = Outcome("Interrupted.", ok=False)
+            return ToolResult(decision.reason, ok=False)
+        outcome = ToolResult("Interrupted.", ok=False)
         try:
             outcome = await action.attempt(call.id, self._host)
         finally:
             finishing = self._calls.finish(call.id, outcome.output, ok=outcome.ok)
         note = await asyncio.shield(finishing) if finishing else ""
-        return Outcome(f"{outcome.output}\n\n{prompts.from_sentinel(note)}", outcome.ok) if note else outcome
+        return ToolResult(f"{outcome.output}\n\n{prompts.from_sentinel(note)}", outcome.ok) if note else outcome
 
-    async def _delegate(self, arguments: tools.SubagentArguments) -> Outcome:
+    async def _delegate(self, arguments: tools.SubagentArguments) -> ToolResult:
         principal, task = f"sub-{uuid4().hex[:8]}", self._host.forwardable(arguments.task)
         holds = self._host.spawn(principal, self._principal, arguments.role, task, arguments.grant)
         role = f"{SUBAGENT.format(role=arguments.role)}\n{holds}"
@@ -183,4 +183,4 @@ class Worker:
             finally:
                 self._host.retire(principal)
         self._halted |= child._told_to_stop
-        return Outcome(clipped(self._host.forwardable(report), ROOM) or "[The sub-agent gave no report.]", ok)
+        return ToolResult(clipped(self._host.forwardable(report), ROOM) or "[The sub-agent gave no report.]", ok)

@@ -10,7 +10,7 @@ from sentinel_tui.agents.protocol import Host, Setup
 from sentinel_tui.agents.toolbox.files import Target
 from sentinel_tui.agents.toolbox.tools import (
     DEFAULT_TIMEOUT,
-    LONGEST_TIMEOUT,
+    MAX_TIMEOUT,
     Arguments,
     BashArguments,
     EditArguments,
@@ -22,7 +22,7 @@ from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import Effect, Exec, Read, Write
 
 
-class Outcome(Struct, frozen=True):
+class ToolResult(Struct, frozen=True):
     output: str
     ok: bool = True
 
@@ -30,16 +30,16 @@ class Outcome(Struct, frozen=True):
 class Action(Struct, frozen=True):
     summary: str
     effects: tuple[Effect, ...]
-    run: Callable[[str], Awaitable[Outcome]]
+    run: Callable[[str], Awaitable[ToolResult]]
     """Takes the id of the allowed call. May raise OSError or ValueError."""
 
-    async def attempt(self, call_id: str, host: Host) -> Outcome:
+    async def attempt(self, call_id: str, host: Host) -> ToolResult:
         """Runs it, words those errors for the model, and blanks the secrets that it may not see."""
         try:
             outcome = await self.run(call_id)
         except (OSError, ValueError) as error:
-            outcome = Outcome(f"{self.summary}: {getattr(error, 'strerror', None) or error}", ok=False)
-        return Outcome(host.redact(outcome.output), outcome.ok)
+            outcome = ToolResult(f"{self.summary}: {getattr(error, 'strerror', None) or error}", ok=False)
+        return ToolResult(host.redact(outcome.output), outcome.ok)
 
 
 async def plan(
@@ -47,7 +47,7 @@ async def plan(
     setup: Setup,
     host: Host,
     room: int,
-    delegate: Callable[[SubagentArguments], Awaitable[Outcome]],
+    delegate: Callable[[SubagentArguments], Awaitable[ToolResult]],
 ) -> Action:
     """`room` is the most characters that the result may have."""
     match arguments:
@@ -64,8 +64,8 @@ async def plan(
 def read_action(arguments: ReadArguments, setup: Setup, room: int) -> Action:
     target = _target(arguments.path, setup)
 
-    async def run(call_id: str) -> Outcome:
-        return Outcome(await asyncio.to_thread(target.page, arguments.offset or 1, arguments.limit or 0, room))
+    async def run(call_id: str) -> ToolResult:
+        return ToolResult(await asyncio.to_thread(target.page, arguments.offset or 1, arguments.limit or 0, room))
 
     return Action(arguments.path, (Read(str(target.named)),), run)
 
@@ -80,28 +80,28 @@ async def change_action(arguments: WriteArguments | EditArguments, setup: Setup)
         # Held back until the call is allowed: even "not found" tells something of a file's content.
         problem = error
 
-    async def run(call_id: str) -> Outcome:
+    async def run(call_id: str) -> ToolResult:
         if after is None:
             raise problem or ValueError
         # Not in a thread: neither an interrupt nor another sub-agent may come between the check and the write.
         target.replace(before, after.encode())
-        return Outcome(f"{'Created' if before is None else 'Changed'} {arguments.path}.")
+        return ToolResult(f"{'Created' if before is None else 'Changed'} {arguments.path}.")
 
     write = Write(str(target.named), after)
     return Action(arguments.path, (Read(write.path), write) if isinstance(arguments, EditArguments) else (write,), run)
 
 
 def bash_action(arguments: BashArguments, host: Host, room: int) -> Action:
-    timeout = min(arguments.timeout or DEFAULT_TIMEOUT, LONGEST_TIMEOUT)
+    timeout = min(arguments.timeout or DEFAULT_TIMEOUT, MAX_TIMEOUT)
 
-    async def run(call_id: str) -> Outcome:
+    async def run(call_id: str) -> ToolResult:
         result = await host.run_command(call_id, timeout)
         # Blanked first, since a secret that is cut in two is no longer found.
         output = clipped(host.redact(result.output), room)
         if result.exit_code == 0:
-            return Outcome(output if output.strip() else "[No output.]")
+            return ToolResult(output if output.strip() else "[No output.]")
         ending = f"Timed out after {timeout:g} seconds" if result.exit_code is None else f"Exit code {result.exit_code}"
-        return Outcome(f"{output.rstrip()}\n[{ending}.]".lstrip("\n"), ok=False)
+        return ToolResult(f"{output.rstrip()}\n[{ending}.]".lstrip("\n"), ok=False)
 
     return Action(arguments.command, (Exec(arguments.command),), run)
 

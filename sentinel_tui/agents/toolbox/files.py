@@ -11,9 +11,9 @@ from uuid import uuid4
 
 from msgspec import Struct
 
-LARGEST_CHANGE = 10_000_000
+MAX_CHANGE = 10_000_000
 PAGE_LINES = 2000
-LONGEST_LINE = 4000
+MAX_LINE = 4000
 _LAST_WORD = r"(?<![\w+/=-])[\w+/=-]{1,200}\Z"
 
 
@@ -49,11 +49,11 @@ class Target(Struct, frozen=True):
         """None if there is no such file."""
         try:
             with self._open() as file:
-                data = file.read(LARGEST_CHANGE + 1)
+                data = file.read(MAX_CHANGE + 1)
         except FileNotFoundError:
             return None
-        if len(data) > LARGEST_CHANGE:
-            raise ValueError(f"It is larger than {LARGEST_CHANGE // 1_000_000} MB, the most that this tool changes.")
+        if len(data) > MAX_CHANGE:
+            raise ValueError(f"It is larger than {MAX_CHANGE // 1_000_000} MB, the most that this tool changes.")
         return data
 
     def replace(self, before: bytes | None, after: bytes) -> None:
@@ -88,7 +88,7 @@ class Target(Struct, frozen=True):
 
 
 def _lines(file: BinaryIO) -> Iterator[str]:
-    while line := file.readline(LONGEST_LINE):
+    while line := file.readline(MAX_LINE):
         text = line.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
         left_out = 0
         while not line.endswith(b"\n") and (line := file.readline(1 << 20)):

@@ -11,7 +11,7 @@ from pydantic_ai.tools import ToolDefinition
 from sentinel_tui.agents.system_prompt import roles_text
 from sentinel_tui.policy.calls import Grant
 
-DEFAULT_TIMEOUT, LONGEST_TIMEOUT = 120, 3600
+DEFAULT_TIMEOUT, MAX_TIMEOUT = 120, 3600
 
 _Text = Annotated[str, Meta(min_length=1)]
 _Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]

@@ -4,9 +4,9 @@ from typing import Any
 
 import yaml
 
-MOST_NODES = 50_000
-MOST_CHARACTERS = 2_000_000
-DEEPEST = 60
+MAX_NODES = 50_000
+MAX_CHARACTERS = 2_000_000
+MAX_DEPTH = 60
 
 
 class NotParsed(Exception):
@@ -21,7 +21,7 @@ def load(text: str) -> dict[str, Any]:
         nonlocal nodes, characters
         nodes += 1
         characters += len(node.value)
-        if nodes > MOST_NODES or characters > MOST_CHARACTERS or depth > DEEPEST:
+        if nodes > MAX_NODES or characters > MAX_CHARACTERS or depth > MAX_DEPTH:
             raise NotParsed("it expands too far")
         if isinstance(node, yaml.SequenceNode):
             return [plain(each, depth + 1) for each in node.value]
@@ -35,7 +35,7 @@ def load(text: str) -> dict[str, Any]:
         # The scanner slows with each open bracket, so depth is refused before a tree is built.
         for event in yaml.parse(text, yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > DEEPEST:
+            if depth > MAX_DEPTH:
                 raise NotParsed("it nests too deeply")
         documents = [plain(each, 0) for each in yaml.compose_all(text, yaml.BaseLoader)]
     except yaml.YAMLError as error:

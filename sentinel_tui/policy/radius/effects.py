@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-LONGEST_QUOTE = 100
+MAX_QUOTE = 100
 
 
 class Effects(Struct):
@@ -39,8 +39,8 @@ _REWRITING = frozenset(
 
 
 def quote(text: str) -> str:
-    text = " ".join(text[: 10 * LONGEST_QUOTE].split())
-    return text if len(text) <= LONGEST_QUOTE else text[: LONGEST_QUOTE - 1] + "…"
+    text = " ".join(text[: 10 * MAX_QUOTE].split())
+    return text if len(text) <= MAX_QUOTE else text[: MAX_QUOTE - 1] + "…"
 
 
 def listed(names: list[str], most: int = 12) -> str:

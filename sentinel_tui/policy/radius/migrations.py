@@ -8,7 +8,7 @@ from sentinel_tui.policy.radius.documents import NotParsed
 from sentinel_tui.policy.radius.effects import Effects, listed
 from sentinel_tui.policy.radius.frameworks import read_changelog, read_code, read_python
 
-MOST_ALARMS = 10
+MAX_ALARMS = 10
 _STANDINGS: dict[str, str] = {
     "pushed": "that is already pushed: other databases may have run it",
     "committed": "that is committed, but not pushed",
@@ -34,8 +34,8 @@ def migration_radius(
     else:
         known = set(old.alarms) if before != after else set()
         alarms = sorted(dict.fromkeys(new.alarms), key=known.__contains__)
-        findings += [alarm + " (as before)" * (alarm in known) for alarm in alarms[:MOST_ALARMS]]
-        findings += [f"And {len(alarms) - MOST_ALARMS:,} more that drop or rewrite data."] * (len(alarms) > MOST_ALARMS)
+        findings += [alarm + " (as before)" * (alarm in known) for alarm in alarms[:MAX_ALARMS]]
+        findings += [f"And {len(alarms) - MAX_ALARMS:,} more that drop or rewrite data."] * (len(alarms) > MAX_ALARMS)
     if tables := list(filter(None, (*new.tables, *old.tables))):
         findings.append(f"Tables: {listed(tables)}")
     findings += list(dict.fromkeys(new.doubts))[:3]

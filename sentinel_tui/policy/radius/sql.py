@@ -11,7 +11,7 @@ from sqlglot.errors import SqlglotError
 
 from sentinel_tui.policy.radius.effects import Effects, listed
 
-MOST_STATEMENTS = 500
+MAX_STATEMENTS = 500
 DIALECTS = ("postgres", "mysql", "tsql")
 _DOWN = re.compile(r"(?ims)^-- *(?:\+goose |\+migrate |migrate:)down\b.*?(?=^-- *(?:\+\w+ |migrate:)up\b|\Z)")
 _BATCH_END = re.compile(r"(?im)^go[ \t]*$")
@@ -30,7 +30,7 @@ def read_sql(text: str, effects: Effects) -> None:
     statements = list(_statements(_BATCH_END.sub(";", _DOWN.sub("", text))))
     unread = []
     for number, statement in enumerate(statements):
-        if number < MOST_STATEMENTS and (tree := _parse(statement)):
+        if number < MAX_STATEMENTS and (tree := _parse(statement)):
             _read(tree, statement, effects)
             continue
         unread.append(statement[:40])

@@ -21,7 +21,7 @@ _ROLES: dict[str, Callable[[Call, str, str], object]] = {
     "build": lambda call, value, _: call.touch(value, "write", rewrites=False),
     "mode": lambda call, value, _: call.touch(value, "write", rewrites=False),
     "mkdir": lambda call, value, _: call.touch(value, "mkdir", rewrites=False),
-    "variable": lambda call, value, _: call.draft.touches.append(Touch(value, "variable")),
+    "variable": lambda call, value, _: call.builder.touches.append(Touch(value, "variable")),
     "tools": operands.as_word,
     "setting": operands.as_word,
     **{
@@ -37,7 +37,7 @@ _TAKE_FOUND_FILES = ("list", "read", "search", "path", "staged", "auto", "filter
 
 
 def apply_all(call: Call) -> None:
-    arguments, program, draft = call.arguments, call.program, call.draft
+    arguments, program, builder = call.arguments, call.program, call.builder
     # A flag that changes folder counts for every path, wherever it stands.
     for flag in arguments.flags:
         if flag.role == "folder" and flag.value is not None:
@@ -52,12 +52,12 @@ def apply_all(call: Call) -> None:
     for position, operand in enumerate(operands):
         _apply_operand(call, position, operand)
     if program.usual and not operands:
-        draft.keep(program.usual)
+        builder.keep(program.usual)
     if program.implied and len(operands) - len(arguments.doubtful) < len(program.operands):
         apply(call, program.operands[-1], program.implied)
     if program.operands[-1] == "rev" and program.searches == "tracked":
-        named = [each.path for each in draft.touches if each.access == "read" and os.path.lexists(each.path)]
-        draft.touches += [Touch(path, "search", paths.SEARCHES["tracked"]) for path in named or [call.places.root]]
+        named = [each.path for each in builder.touches if each.access == "read" and os.path.lexists(each.path)]
+        builder.touches += [Touch(path, "search", paths.SEARCHES["tracked"]) for path in named or [call.locations.root]]
 
 
 def apply(call: Call, role: str, value: Value, flag: str = "") -> None:
@@ -70,11 +70,11 @@ def apply(call: Call, role: str, value: Value, flag: str = "") -> None:
 
 
 def _apply_flag(call: Call, flag: Flag) -> None:
-    draft, name, value = call.draft, flag.name, flag.value
+    builder, name, value = call.builder, flag.name, flag.value
     if flag.role == "unknown":
-        draft.raise_to("run", f"Sentinel does not know what its flag {name} does.")
+        builder.raise_to("run", f"Sentinel does not know what its flag {name} does.")
     if flag.role in ("keep", "mild", "unknown"):
-        draft.flags.add(name)
+        builder.flags.add(name)
         if isinstance(value, str) and flag.role != "unknown":
             operands.as_word(call, value, name)
         elif value is not None:
@@ -83,11 +83,11 @@ def _apply_flag(call: Call, flag: Flag) -> None:
             operands.name_if_path(call, name[2:])
     elif flag.role == "setting" and isinstance(value, str):
         if not re.fullmatch(flag.keep, value):
-            draft.raise_to("run", f"Its {name} may name a program to run.")
+            builder.raise_to("run", f"Its {name} may name a program to run.")
             operands.as_word(call, value, name)
     elif flag.role == "text" and isinstance(value, str) and not value.isdigit():
         # Readers differ from system to system on which flags take a value, and on flags that follow a file.
-        if call.program.grade == "look" and call.catalogue[call.program.name].operands[0] == "read":
+        if call.program.grade == "look" and call.catalog[call.program.name].operands[0] == "read":
             paths.read_if_file(call, value)
     elif flag.role not in SWITCHES and value is not None:
         apply(call, flag.role, value, name)
@@ -112,7 +112,7 @@ def _apply_operand(call: Call, position: int, operand: Value) -> None:
     if program.operands[0] in ("sed", "awk", "jq", "yq") and 0 in arguments.doubtful and position:
         apply(call, program.operands[0], operand)
     if isinstance(operand, Unknown) and operand.found and role != program.operands[-1]:
-        call.draft.confusion = COMPUTED
+        call.builder.confusion = COMPUTED
 
 
 def _apply_to_unknown_flag(call: Call, value: Value, flag: str) -> None:
@@ -123,16 +123,16 @@ def _apply_to_unknown_flag(call: Call, value: Value, flag: str) -> None:
 
 
 def _apply_unknown(call: Call, role: str, value: Unknown, flag: str) -> None:
-    draft = call.draft
+    builder = call.builder
     if role in ("delete", "tree"):
-        draft.raise_to("destroy", BULK_DELETE)
-        draft.touches += [structs.replace(each, access="delete") for each in value.found]
+        builder.raise_to("destroy", BULK_DELETE)
+        builder.touches += [structs.replace(each, access="delete") for each in value.found]
     elif value.found and role in _TAKE_FOUND_FILES:
-        draft.touches += [Touch(each.path, "list") if role == "list" else each for each in value.found]
+        builder.touches += [Touch(each.path, "list") if role == "list" else each for each in value.found]
         if role in _WRITES:
-            draft.touches += [structs.replace(each, access="write") for each in value.found]
-        if role in _WRITES or value.found_in != draft.cwd or call.files.has_made_odd_names():
-            draft.confusion = "The files that it works on are only known at run time."
+            builder.touches += [structs.replace(each, access="write") for each in value.found]
+        if role in _WRITES or value.found_in != builder.cwd or call.files.has_made_odd_names():
+            builder.confusion = "The files that it works on are only known at run time."
     elif role == "url" and re.match(r"https?://[^/]+/", value.start) and not value.splits:
         web.as_url(call, value.start, flag)
     elif role in ("data", "field") and re.match(r"[{\[]|[\w\[\]]+=[^@<]|[\w-]+: ", value.start):
@@ -142,12 +142,12 @@ def _apply_unknown(call: Call, role: str, value: Unknown, flag: str) -> None:
     elif role == "endpoint" and re.match(r"\w+/", value.start) and not value.splits:
         return
     elif not (value.is_token and role in ("rev", "branch", "filter", "auto")):
-        draft.confusion = COMPUTED
+        builder.confusion = COMPUTED
 
 
 def _change_folder(call: Call, value: Value) -> None:
     touches = [] if isinstance(value, Unknown) else call.touch(value, "list")
     if len(touches) == 1:
-        call.draft.cwd = touches[0].path
+        call.builder.cwd = touches[0].path
     else:
-        call.draft.confusion = "The folder that it runs in is only known at run time."
+        call.builder.confusion = "The folder that it runs in is only known at run time."

@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
-from sentinel_tui.repo.paths import Places
+from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.arguments import Arguments
 from sentinel_tui.shell.files import Files
-from sentinel_tui.shell.programs import Catalogue
-from sentinel_tui.shell.segment_builder import Draft
+from sentinel_tui.shell.programs import ProgramCatalog
+from sentinel_tui.shell.segment_builder import SegmentBuilder
 from sentinel_tui.shell.tables import Program
 from sentinel_tui.shell.types import Access, Search, Touch
 
@@ -17,23 +17,23 @@ BULK_DELETE = "It deletes every file that a pattern or a search finds."
 class Call(Struct):
     program: Program
     arguments: Arguments
-    draft: Draft
-    places: Places
+    builder: SegmentBuilder
+    locations: Locations
     files: Files
-    catalogue: Catalogue
+    catalog: ProgramCatalog
     search: Search | None = None
     """What its flags make of a recursive search, once that is worked out."""
 
     def touch(self, path: str, access: Access, search: Search | None = None, *, rewrites: bool = True) -> list[Touch]:
         if path == "" or (path == "-" and (access == "read" or self.program.grade == "reach")):
             return []
-        touches = self.files.touches(path, self.draft.cwd, access, search)
+        touches = self.files.touches(path, self.builder.cwd, access, search)
         if path.startswith("~/"):
             # Quoted or after `=`, the shell leaves it alone, but many programs do not.
-            touches += self.files.touches(self.places.home + path[1:], "/", access, search)
+            touches += self.files.touches(self.locations.home + path[1:], "/", access, search)
         for touch in touches if access in ("write", "mkdir", "delete") else ():
             self.files.note(touch, rewrites=rewrites)
             if access == "mkdir":
                 self.files.made_folders.add(touch.path)
-        self.draft.touches += touches
+        self.builder.touches += touches
         return touches

@@ -6,21 +6,21 @@ from sentinel_tui.shell.roles.paths import read_if_file
 
 
 def as_code(call: Call, value: str, flag: str) -> None:
-    call.draft.inline = "It runs inline code."
+    call.builder.inline = "It runs inline code."
 
 
 def as_shell(call: Call, value: str, flag: str) -> None:
-    call.draft.shell_texts.append(value)
+    call.builder.shell_texts.append(value)
 
 
 def as_sql(call: Call, value: str, flag: str) -> None:
     grade = languages.sql_grade(value)
     if grade == "destroy":
-        call.draft.raise_to("destroy", "It drops or deletes data.")
+        call.builder.raise_to("destroy", "It drops or deletes data.")
     elif grade == "opaque":
-        call.draft.inline = "It is more than a plain query."
+        call.builder.inline = "It is more than a plain query."
     else:
-        call.draft.flags.add("<query>")
+        call.builder.flags.add("<query>")
 
 
 def as_sed(call: Call, value: str, flag: str) -> None:
@@ -43,5 +43,5 @@ def as_yq(call: Call, value: str, flag: str) -> None:
 
 def _as_script(call: Call, language: str, *, is_harmless: bool) -> None:
     if not is_harmless:
-        call.draft.inline = f"Its {language} script may write files, read others or run commands."
-        call.draft.raise_to("run", call.draft.inline)
+        call.builder.inline = f"Its {language} script may write files, read others or run commands."
+        call.builder.raise_to("run", call.builder.inline)

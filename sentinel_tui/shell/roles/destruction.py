@@ -12,12 +12,12 @@ from sentinel_tui.shell.previews import is_preview
 from sentinel_tui.shell.queries import statement_grade
 from sentinel_tui.shell.roles.apply import apply_all
 from sentinel_tui.shell.roles.call import Call
-from sentinel_tui.shell.segment_builder import Draft
+from sentinel_tui.shell.segment_builder import SegmentBuilder
 from sentinel_tui.shell.tables import Program
 from sentinel_tui.shell.values import Value
 
-MOST_WORDS_BEFORE_A_COMMAND = 12
-MOST_WRAPPERS = 2
+MAX_WORDS_BEFORE_A_COMMAND = 12
+MAX_WRAPPERS = 2
 
 _DELETING_FLAG = lazy(
     r"--?(force-|auto-|allow-)?((delete|purge|destroy|wipe|erase|nuke|prune|expunge|obliterate)([-_][\w-]+|(?-i:[A-Z])\w+)?"
@@ -34,16 +34,16 @@ _MAY_BE_STATEMENT = ("unknown", "auto", "word", "there", "data", "code")
 
 def find_destruction(call: Call, words: list[Value], stdin: Value | None, depth: int = 0) -> None:
     """Raises the grade for what it finds, and lowers it for a dry run. `words` follow the program's name."""
-    if call.draft.grade in ("look", "edit"):
+    if call.builder.grade in ("look", "edit"):
         return
     _read_flags(call)
-    if call.draft.grade == "destroy" and is_preview(call.arguments):
+    if call.builder.grade == "destroy" and is_preview(call.arguments):
         _lower_for_preview(call)
     _read_statements(call, stdin)
-    if depth >= MOST_WRAPPERS or call.draft.grade == "destroy":
+    if depth >= MAX_WRAPPERS or call.builder.grade == "destroy":
         return
     if call.arguments.possible_values and words:
-        for arguments in other_readings(call.arguments, words, call.catalogue):
+        for arguments in other_readings(call.arguments, words, call.catalog):
             _try_reading(call, arguments, [], stdin, depth)
     takes_anything = call.program.grade == "opaque" and call.program.operands == ("filter",)
     if depth == 0 and (takes_anything or call.program.operands == ("auto",)):
@@ -59,12 +59,12 @@ def takes_statements(program: Program) -> bool:
 
 def _lower_for_preview(call: Call) -> None:
     names = call.program.name.split()
-    tables = [call.catalogue[" ".join(names[: count + 1])] for count in range(len(names))]
-    draft = call.draft
-    draft.grade = "reach" if any(table.grade == "reach" for table in tables) else "run"
-    draft.why = "It is a dry run, or prints its help."
+    tables = [call.catalog[" ".join(names[: count + 1])] for count in range(len(names))]
+    builder = call.builder
+    builder.grade = "reach" if any(table.grade == "reach" for table in tables) else "run"
+    builder.why = "It is a dry run, or prints its help."
     # Such a call may still print a secret or run another program, which its grade no longer says.
-    draft.inline = draft.inline or draft.why
+    builder.inline = builder.inline or builder.why
     call.program = structs.replace(call.program, lasting="")
 
 
@@ -73,14 +73,14 @@ def _read_flags(call: Call) -> None:
         return
     for flag in call.arguments.flags:
         if flag.role == "unknown" and _DELETING_FLAG.fullmatch(flag.name) and flag.value not in ("false", "0", "no"):
-            call.draft.raise_to("destroy", f"Its flag {flag.name} says that it deletes.")
+            call.builder.raise_to("destroy", f"Its flag {flag.name} says that it deletes.")
     for name, role, value in values_of(call.arguments):
         if role in ("unknown", "word") and _DELETING_VALUE.fullmatch(value) and _NAMES_ACTION.fullmatch(name):
-            call.draft.raise_to("destroy", f"Its flag {name} says that it deletes.")
+            call.builder.raise_to("destroy", f"Its flag {name} says that it deletes.")
 
 
 def _read_statements(call: Call, stdin: Value | None) -> None:
-    program, draft = call.program, call.draft
+    program, builder = call.program, call.builder
     # An interpreter's code and an agent's prompt mention statements far more often than they run them.
     if program.operands == ("script",) or program.takes_prose:
         return
@@ -95,30 +95,30 @@ def _read_statements(call: Call, stdin: Value | None) -> None:
     for text in texts:
         grade = statement_grade(text) if re.search(r"[\s(]|(?i:^flush(all|db)$)", text) else None
         if grade == "destroy":
-            draft.raise_to("destroy", "It is given a statement that drops or deletes data.")
+            builder.raise_to("destroy", "It is given a statement that drops or deletes data.")
         elif grade == "opaque":
-            draft.inline = draft.inline or "It is given a statement that is more than a plain query."
+            builder.inline = builder.inline or "It is given a statement that is more than a plain query."
         elif grade == "look":
-            draft.details.append("<query>")
+            builder.details.append("<query>")
 
 
 def _try_as_wrapper(call: Call, words: list[Value], stdin: Value | None, depth: int) -> None:
     """A program that is not looked through may run its last words, as `busybox find . -delete` does."""
-    for start, word in enumerate(words[:-1][:MOST_WORDS_BEFORE_A_COMMAND]):
-        program = call.catalogue.get(os.path.basename(word)) if isinstance(word, str) else None
-        if program and call.draft.grade != "destroy":
+    for start, word in enumerate(words[:-1][:MAX_WORDS_BEFORE_A_COMMAND]):
+        program = call.catalog.get(os.path.basename(word)) if isinstance(word, str) else None
+        if program and call.builder.grade != "destroy":
             rest = words[start + 1 :]
-            _try_reading(call, split(program, rest, call.catalogue), rest, stdin, depth)
+            _try_reading(call, split(program, rest, call.catalog), rest, stdin, depth)
 
 
 def _try_reading(call: Call, arguments: Arguments, words: list[Value], stdin: Value | None, depth: int) -> None:
     program = arguments.program
-    draft = Draft(program.grade, program.why, call.draft.cwd)
+    builder = SegmentBuilder(program.grade, program.why, call.builder.cwd)
     # What this reading would write may never happen, so it stays out of the command's own record of files.
-    other = Call(program, arguments, draft, call.places, Files(), call.catalogue)
+    other = Call(program, arguments, builder, call.locations, Files(), call.catalog)
     apply_all(other)
     if arguments.rest_role == "command":
-        draft.raise_to("run", "")
+        builder.raise_to("run", "")
     find_destruction(other, words, stdin, depth + 1)
-    if draft.grade == "destroy":
-        call.draft.raise_to("destroy", f"It may run `{program.name}`. {draft.why}".rstrip())
+    if builder.grade == "destroy":
+        call.builder.raise_to("destroy", f"It may run `{program.name}`. {builder.why}".rstrip())

@@ -10,7 +10,7 @@ from sentinel_tui.shell.roles.web import SCHEME, as_url
 from sentinel_tui.shell.segment_builder import quoted, without_password
 from sentinel_tui.shell.values import is_number
 
-MOST_LEADING_WORDS = 2
+MAX_LEADING_WORDS = 2
 
 _HOST = lazy(r"([\w.-]++@)?([\w.-]+\.(com|org|net|io|dev|app|ai|co|cloud|internal)|\d+(\.\d+){3})(?![\w.-])")
 _PACKAGE = lazy(r"[\w.-]+\.(com|org|net|io|dev)/")
@@ -59,15 +59,13 @@ def is_handed_to_run(call: Call, position: int) -> bool:
     if not isinstance(value, str) or not _PATH.fullmatch(value) or SCHEME.match(value):
         return False
     before = (
-        call.catalogue.get(str(operands[position - 1]))
-        if position and position not in call.arguments.doubtful
-        else None
+        call.catalog.get(str(operands[position - 1])) if position and position not in call.arguments.doubtful else None
     )
     if before and before.operands == ("script",):
         return True
-    path = os.path.join(call.draft.cwd, value)
+    path = os.path.join(call.builder.cwd, value)
     is_program = value.endswith(".sh") or (os.path.isfile(path) and os.access(path, os.X_OK))
-    return is_program and call.program.name == "@unknown" and not call.draft.files
+    return is_program and call.program.name == "@unknown" and not call.builder.files
 
 
 def name_if_path(call: Call, value: str) -> None:
@@ -80,18 +78,18 @@ def as_word(call: Call, value: str, flag: str) -> None:
     name_if_path(call, value)
     value = without_password(value)
     has_ids = "/" in value and not SCHEME.match(value)
-    call.draft.keep(re.sub(r"(?<=/)\d+(?=/|$)", "\0", value) if has_ids else value, flag)
+    call.builder.keep(re.sub(r"(?<=/)\d+(?=/|$)", "\0", value) if has_ids else value, flag)
 
 
 def as_path(call: Call, value: str, flag: str) -> None:
     if value.startswith("-") or SCHEME.match(value) or _PACKAGE.match(value):
         as_word(call, value, flag)
         return
-    places = call.places
+    locations = call.locations
     for touch in call.touch(value.partition("::")[0].removeprefix("@"), "name"):
         # Leave to read a folder is no leave to hand it to this program, so the folder joins the shape.
-        if not places.is_inside(touch.path) and not within(touch.path, call.draft.cwd):
-            call.draft.flags.add(f"<{quoted(places.shown(places.folder_of(touch.path)))}>")
+        if not locations.is_inside(touch.path) and not within(touch.path, call.builder.cwd):
+            call.builder.flags.add(f"<{quoted(locations.shown(locations.folder_of(touch.path)))}>")
 
 
 def as_archive(call: Call, value: str, flag: str) -> None:
@@ -102,12 +100,12 @@ def as_archive(call: Call, value: str, flag: str) -> None:
 
 def as_filter(call: Call, value: str, flag: str) -> None:
     # A word with no slash may still be a link that leads out of the tree.
-    if not re.search(r"[\s|]", value) or os.path.lexists(os.path.join(call.draft.cwd, value)):
+    if not re.search(r"[\s|]", value) or os.path.lexists(os.path.join(call.builder.cwd, value)):
         as_path(call, value, flag)
 
 
 def as_auto(call: Call, value: str, flag: str) -> None:
-    draft = call.draft
+    builder = call.builder
     if SCHEME.match(value):
         as_url(call, value, flag)
     elif _HOST.match(value) or value.startswith("-"):
@@ -116,17 +114,17 @@ def as_auto(call: Call, value: str, flag: str) -> None:
         as_path(call, value, flag)
     elif not re.search(r"\s", value):
         # Past the words that choose what runs, one with a digit in it is an id.
-        is_id = len(draft.literals) >= MOST_LEADING_WORDS and not flag and re.search(r"\d", value)
+        is_id = len(builder.literals) >= MAX_LEADING_WORDS and not flag and re.search(r"\d", value)
         if value and not is_number(value) and not is_id and not _IDENTIFIER.fullmatch(value):
             as_word(call, value, flag)
         call.touch(value, "name")
-    elif _CODE.search(value) or call.catalogue.get(os.path.basename("".join(value.split()[:1]))):
-        draft.inline = "One of its arguments may be code."
+    elif _CODE.search(value) or call.catalog.get(os.path.basename("".join(value.split()[:1]))):
+        builder.inline = "One of its arguments may be code."
 
 
 def as_there(call: Call, value: str, flag: str) -> None:
     """In the shape, and no path of this machine."""
-    call.draft.keep(without_password(value), flag)
+    call.builder.keep(without_password(value), flag)
 
 
 def as_mount(call: Call, value: str, flag: str) -> None:
@@ -138,4 +136,4 @@ def as_mount(call: Call, value: str, flag: str) -> None:
 def as_task(call: Call, value: str, flag: str) -> None:
     as_word(call, value, flag)
     if "=" not in value:
-        call.draft.tasks.append(value)
+        call.builder.tasks.append(value)

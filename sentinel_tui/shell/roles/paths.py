@@ -7,7 +7,7 @@ from sentinel_tui.shell.roles.call import BULK_DELETE, Call
 from sentinel_tui.shell.types import Search
 from sentinel_tui.shell.values import Matched
 
-MOST_PATTERNS = 100
+MAX_PATTERNS = 100
 """Past this, a search counts as opening every file."""
 SEARCHES = {
     "all": Search(),
@@ -41,7 +41,7 @@ def _search_of(call: Call) -> Search:
             include.append(pattern if pattern and (include or not excludes_files) else "*")
     kind, unignores = SEARCHES[call.program.searches], call.files.has_changed_ignores
     hidden, ignored = kind.hidden or unignores, kind.ignored or unignores
-    if len(include) + len(exclude) > MOST_PATTERNS:
+    if len(include) + len(exclude) > MAX_PATTERNS:
         return Search(follows_links=kind.follows_links)
     return Search(hidden, ignored, kind.untracked, kind.follows_links, tuple(include), tuple(exclude))
 
@@ -54,7 +54,7 @@ def as_change(call: Call, value: str, flag: str) -> None:
 
 def as_delete(call: Call, value: str, flag: str) -> None:
     if isinstance(value, Matched):
-        call.draft.raise_to("destroy", BULK_DELETE)
+        call.builder.raise_to("destroy", BULK_DELETE)
     call.touch(value, "delete")
 
 
@@ -62,20 +62,20 @@ def as_tree(call: Call, value: str, flag: str) -> None:
     touches = call.touch(value, "write", rewrites=False)
     is_pattern = isinstance(value, Matched) or GLOB.search(value) or value.startswith(":")
     if is_pattern or value.endswith(("/", ".")) or any(call.files.is_folder(each.path) for each in touches):
-        call.draft.raise_to("destroy", "It discards the changes to many files at once.")
+        call.builder.raise_to("destroy", "It discards the changes to many files at once.")
 
 
 def as_file(call: Call, value: str, flag: str) -> None:
     touches = call.touch(value, "read")
     if not touches:
-        call.draft.confusion = "It takes its instructions from another command."
+        call.builder.confusion = "It takes its instructions from another command."
     for touch in touches:
-        call.draft.files.append(touch.path)
-        call.draft.keep(call.places.shown(touch.path), flag)
+        call.builder.files.append(touch.path)
+        call.builder.keep(call.locations.shown(touch.path), flag)
 
 
 def read_if_file(call: Call, value: str) -> None:
     """For a word that is usually no path, but that some build of the program would open."""
-    for path in call.files.leads_to(value, call.draft.cwd) if "\n" not in value and value.count("/") < 100 else ():
+    for path in call.files.leads_to(value, call.builder.cwd) if "\n" not in value and value.count("/") < 100 else ():
         if os.path.isfile(path):
             call.touch(value, "read")

@@ -13,7 +13,7 @@ from sentinel_tui.shell.roles.call import COMPUTED, Call
 from sentinel_tui.shell.segment_builder import quoted, without_password
 from sentinel_tui.shell.values import DIGITS, Unknown, Value
 
-MOST_LEADING_WORDS = 4
+MAX_LEADING_WORDS = 4
 
 _CHANGING_VERB = lazy(
     r"(\w+[-:])?(sync|bisync|mirror|cp|copy|copyto|mv|move|moveto|put|push|upload|deploy|publish|release|promote|restore"
@@ -48,7 +48,7 @@ _TOKEN = lazy(r"(?=[\w-]{0,200}\d)[\w-]{20,}")
 
 
 def note_targets(call: Call, stdin: Value | None) -> None:
-    if call.draft.grade in ("look", "edit"):
+    if call.builder.grade in ("look", "edit"):
         return
     values = values_of(call.arguments)
     is_sending = _is_sending(call, values, stdin)
@@ -71,7 +71,7 @@ def note_targets(call: Call, stdin: Value | None) -> None:
             if flag in ("--port", "--count"):
                 _note(call, flag, value)
     if any(role in ("field", "data", "auto") and _DELETING_OVERRIDE.match(value) for _, role, value in values):
-        call.draft.raise_to("destroy", "It asks a server to delete something.")
+        call.builder.raise_to("destroy", "It asks a server to delete something.")
 
 
 def _is_sending(call: Call, values: list[tuple[str, str, str]], stdin: Value | None) -> bool:
@@ -97,11 +97,11 @@ def _refuse_computed_address(call: Call) -> None:
     arguments = call.arguments
     addresses = [*arguments.operands, *(flag.value for flag in arguments.flags if flag.role == "url")]
     if any(isinstance(each, Unknown) and "://" in each.start for each in addresses):
-        call.draft.confusion = COMPUTED
+        call.builder.confusion = COMPUTED
 
 
 def _has_changing_verb(call: Call) -> bool:
-    words = [*call.program.name.split()[1:], *call.arguments.operands[:MOST_LEADING_WORDS]]
+    words = [*call.program.name.split()[1:], *call.arguments.operands[:MAX_LEADING_WORDS]]
     words += [flag.name[2:] for flag in call.arguments.flags if flag.name.startswith("--") and flag.role == "unknown"]
     return any(isinstance(word, str) and _CHANGING_VERB.fullmatch(word) for word in words)
 
@@ -122,27 +122,27 @@ def _is_local_path(call: Call, value: str) -> bool:
     """`store/invoices` may name a bucket, unless `store` is here."""
     if value.startswith(("/", ".", "~")):
         return True
-    return os.path.lexists(os.path.join(call.draft.cwd, value.partition("/")[0]))
+    return os.path.lexists(os.path.join(call.builder.cwd, value.partition("/")[0]))
 
 
 def _note_request(call: Call, url: str) -> None:
     address, _, query = re.sub(r"(?i)^https?://([^/@]*@)?", "", url).partition("#")[0].partition("?")
     host, _, path = address.partition("/")
     if _DELETING_PATH.search(unquote(f"/{path}?{query}")) and not is_preview(call.arguments):
-        call.draft.raise_to("destroy", "Its address says that it deletes.")
+        call.builder.raise_to("destroy", "Its address says that it deletes.")
     host = re.sub(r"^127\.0\.0\.1\b", "localhost", host.rpartition("@")[2])
     path = re.sub(r"(?<![^/])\d+(?![^/])", DIGITS, path)
     fields = "&".join(map(without_password, query.split("&")))
     target = f"{host}/{path}?{fields}".removesuffix("?")
-    call.draft.details.append(quoted(_without_tokens(target)))
+    call.builder.details.append(quoted(_without_tokens(target)))
 
 
 def _note(call: Call, flag: str, value: str) -> None:
-    draft = call.draft
+    builder = call.builder
     value = without_password(value)
-    if quoted(value) not in draft.literals and f"{flag}={quoted(value)}" not in draft.flags:
+    if quoted(value) not in builder.literals and f"{flag}={quoted(value)}" not in builder.flags:
         text = quoted(_without_tokens(value))
-        draft.details.append(f"{flag}={text}" if flag else text)
+        builder.details.append(f"{flag}={text}" if flag else text)
 
 
 def _without_tokens(text: str) -> str:

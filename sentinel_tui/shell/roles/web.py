@@ -16,17 +16,17 @@ _SERVICE_PORT = lazy(r":(237[569]|6443|8001|8200|8500|9200|922[29]|6379|5984|102
 def as_url(call: Call, value: str, flag: str) -> None:
     scheme = SCHEME.match(value)
     if value.lower().startswith("file:") or re.match(r"[^/{\[]*+[{\[].*[,-]", value):
-        call.draft.inline = "It may read local files through a URL."
+        call.builder.inline = "It may read local files through a URL."
         call.touch(re.sub(r"(?i)^file:(//[^/]*)?", "", value), "read")
         return
     authority = re.split(r"[/?#]", value[scheme.end() if scheme else 0 :], maxsplit=1)[0]
     is_web = scheme is None or scheme[1].lower() in ("http", "https")
     host = re.sub(r":[^@\\]{0,1000}+@", "@", authority) if "@" in authority[:2000] else authority
     local = re.fullmatch(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::(\d{1,5}))?", host)
-    call.draft.ports.append(int(local[1] or (443 if value.startswith("https") else 80)) if local else 0)
+    call.builder.ports.append(int(local[1] or (443 if value.startswith("https") else 80)) if local else 0)
     if is_web and not _SERVICE_PORT.search(host):
         host = re.sub(r":[\d\0]+$", "", host.replace("127.0.0.1", "localhost") if host[:10] == "127.0.0.1:" else host)
-    call.draft.keep(host if is_web or not scheme else scheme[0] + host, flag)
+    call.builder.keep(host if is_web or not scheme else scheme[0] + host, flag)
 
 
 def as_endpoint(call: Call, value: str, flag: str) -> None:
@@ -35,23 +35,23 @@ def as_endpoint(call: Call, value: str, flag: str) -> None:
 
 
 def as_credential(call: Call, value: str, flag: str) -> None:
-    call.draft.flags.add(flag)
+    call.builder.flags.add(flag)
 
 
 def as_upload(call: Call, value: str, flag: str) -> None:
     if re.search(r"[{\[]", value):
-        call.draft.inline = "It expands a pattern of its own into the files that it sends."
+        call.builder.inline = "It expands a pattern of its own into the files that it sends."
     call.touch(value, "read")
-    call.draft.flags.add(flag)
+    call.builder.flags.add(flag)
 
 
 def as_remote(call: Call, value: str, flag: str) -> None:
     """`host:path`, or a local path that is read, or written if it comes last."""
     if re.match(r"[^/]+:", value):
-        call.draft.keep(without_password(value), flag)
+        call.builder.keep(without_password(value), flag)
     elif value is call.arguments.operands[-1]:
         call.touch(value, "write")
-        call.draft.inline = "It may write any file beneath its last operand."
+        call.builder.inline = "It may write any file beneath its last operand."
     else:
         call.touch(value, "search", SEARCHES["links"])
 
@@ -65,9 +65,9 @@ def as_data(call: Call, value: str, flag: str) -> None:
     for each in dict.fromkeys(names):
         call.touch(each, "read")
     if names:
-        call.draft.keep("@file", flag)
+        call.builder.keep("@file", flag)
     else:
-        call.draft.flags.add(flag)
+        call.builder.flags.add(flag)
 
 
 def as_field(call: Call, value: str, flag: str) -> None:
@@ -75,18 +75,18 @@ def as_field(call: Call, value: str, flag: str) -> None:
     if re.match(r"([^=@]++=)?@", value):
         as_data(call, value, flag)
     elif re.match(r"(?i)x-(http-)?method", value):
-        call.draft.keep(value, flag)
+        call.builder.keep(value, flag)
 
 
 def as_graphql(call: Call, value: str, flag: str) -> None:
     """As `field`, and the mutations of the one named `query` are in the shape."""
-    draft = call.draft
+    builder = call.builder
     as_field(call, value, flag)
     if not value.startswith("query=") or not re.search(r"\bmutation\b", value):
         return
     names = graphql_mutations(value.removeprefix("query="))
     if not names:
-        draft.inline = "Its GraphQL may change something."
-    draft.literals += sorted(set(names))
+        builder.inline = "Its GraphQL may change something."
+    builder.literals += sorted(set(names))
     if any(name.startswith("delete") for name in names) or re.search(r"\bforce\s*:", value):
-        draft.raise_to("destroy", "Its GraphQL deletes or overwrites something.")
+        builder.raise_to("destroy", "Its GraphQL deletes or overwrites something.")

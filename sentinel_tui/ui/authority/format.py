@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sentinel_tui.policy.capabilities import ANY_RULE, TREE, Capability, Source, Store
+from sentinel_tui.policy.capabilities import ANY_RULE, TREE, Capability, CapabilityStore, Source
 
 ORIGINS: dict[Source, str] = {
     "start": "the start",
@@ -21,12 +21,12 @@ def by_origin(capabilities: Iterable[Capability]) -> dict[str, list[str]]:
     return groups
 
 
-def writable(store: Store) -> str:
+def writable(store: CapabilityStore) -> str:
     paths = list(dict.fromkeys(store.targets("write")))
     if not paths:
         return "only what your rules allow" if ANY_RULE in store.targets("ledger") else "nothing"
     return "the whole tree" if TREE in paths else ", ".join(paths)
 
 
-def write_scope(store: Store) -> str:
+def write_scope(store: CapabilityStore) -> str:
     return f"may write {writable(store)}"

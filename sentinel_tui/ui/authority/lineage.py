@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sentinel_tui.journal import events
 from sentinel_tui.policy.authority import Authority
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.policy.capabilities import Store
+from sentinel_tui.policy.capabilities import CapabilityStore
 from sentinel_tui.ui.authority.format import write_scope
 
 
@@ -14,7 +14,7 @@ from sentinel_tui.ui.authority.format import write_scope
 class Principal:
     id: str
     role: str
-    store: Store
+    store: CapabilityStore
     task: str = ""
     retired: bool = False
     refused: int = 0
@@ -35,7 +35,7 @@ class Lineage:
         self.refusals: list[events.Decided] = []
 
     @property
-    def ceiling(self) -> Store:
+    def ceiling(self) -> CapabilityStore:
         return self._authority.ceiling
 
     def add(self, event: events.Event) -> None:
@@ -46,7 +46,7 @@ class Lineage:
                     asker.store = asker.store.plus(event.capabilities)
                 self.main.store = self._authority.store(MAIN)
             case events.Spawned():
-                store = Store(event.capabilities, frozenset(event.withheld))
+                store = CapabilityStore(event.capabilities, frozenset(event.withheld))
                 child = Principal(event.principal, event.role, store, event.task)
                 self._principals.get(event.parent, self.main).children.append(child)
                 self._principals[child.id] = child

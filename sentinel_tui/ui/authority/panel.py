@@ -12,7 +12,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from sentinel_tui.journal.events import Decided, Event
-from sentinel_tui.policy.capabilities import Store
+from sentinel_tui.policy.capabilities import CapabilityStore
 from sentinel_tui.ui.authority.format import by_origin, write_scope
 from sentinel_tui.ui.authority.lineage import Lineage, Principal, changes_lineage
 from sentinel_tui.ui.keys import action_hints
@@ -20,10 +20,10 @@ from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.widgets.scroller import Pager
 
-MOST_REFUSALS = 100
-DEEPEST_INDENT = 6
+MAX_REFUSALS = 100
+MAX_DEPTH_INDENT = 6
 ORIGIN_COLUMNS = 23
-LONGEST_TASK = 200
+MAX_TASK = 200
 
 
 class AuthorityScreen(ModalScreen[None]):
@@ -79,17 +79,17 @@ class _Page:
         yield Text()
         yield self._heading("AGENTS", "a sub-agent gets a part of what its delegator may pass on")
         for depth, principal in self.lineage.walk():
-            yield from self._principal(principal, "  " * min(depth, DEEPEST_INDENT) + ("└ " if depth else "  "))
+            yield from self._principal(principal, "  " * min(depth, MAX_DEPTH_INDENT) + ("└ " if depth else "  "))
         yield Text()
-        order = f"the newest {MOST_REFUSALS}; `sentinel log` has all" if refusals[MOST_REFUSALS:] else "newest first"
+        order = f"the newest {MAX_REFUSALS}; `sentinel log` has all" if refusals[MAX_REFUSALS:] else "newest first"
         yield self._heading("REFUSALS", order if refusals else "none")
-        for refusal in reversed(refusals[-MOST_REFUSALS:]):
+        for refusal in reversed(refusals[-MAX_REFUSALS:]):
             yield from self._refusal(refusal)
 
     def _heading(self, name: str, about: str) -> Text:
         return Text.assemble((name, "bold"), "  ", (about, self.palette.muted))
 
-    def _held(self, store: Store, indent: str) -> Iterator[Text]:
+    def _held(self, store: CapabilityStore, indent: str) -> Iterator[Text]:
         for origin, held in by_origin(store.capabilities).items():
             yield from self._hang(indent + f"from {origin}".ljust(ORIGIN_COLUMNS), Text("\n").join(map(line, held)))
         if store.withheld and store.targets("write"):
@@ -104,8 +104,8 @@ class _Page:
         head.append(f" · {principal.refused} refused" * bool(principal.refused), palette.error)
         yield from self._hang(branch, head)
         if principal.task:
-            task = line(" ".join(principal.task[: 2 * LONGEST_TASK].split()))
-            task.truncate(LONGEST_TASK, overflow="ellipsis")
+            task = line(" ".join(principal.task[: 2 * MAX_TASK].split()))
+            task.truncate(MAX_TASK, overflow="ellipsis")
             yield from self._hang(indent + "task".ljust(ORIGIN_COLUMNS), task)
         if principal is self.lineage.main and not self.lineage.team:
             yield Text(f"{indent}holds the whole ceiling", palette.muted)

@@ -33,8 +33,8 @@ FRAME_ROWS = 3
 """The border, and the gap above the choices."""
 FRAME_COLUMNS = 4
 LABEL_COLUMNS = 9
-MOST_ROWS_ABOVE_THE_GRADE = 5
-MOST_QUEUED = 2
+MAX_ROWS_ABOVE_THE_GRADE = 5
+MAX_QUEUED = 2
 DIFF_HEADER = re.compile(r"(?m)^(diff --git .*)(?:\nindex .*)?\n--- .*\n\+\+\+ .*")
 """Its first line says it all, and a card has few rows."""
 
@@ -103,9 +103,9 @@ class CardView(Vertical):
 
 def _queue(cards: Sequence[Card], asker: Callable[[str], str], palette: Palette, width: int) -> list[Text]:
     rows = []
-    for number, card in enumerate(cards[:MOST_QUEUED], 2):
+    for number, card in enumerate(cards[:MAX_QUEUED], 2):
         who = "" if card.principal in (MAIN, "") else f" · {asker(card.principal)}"
-        more = f" (+{len(cards) - MOST_QUEUED} more)" if number > MOST_QUEUED and cards[MOST_QUEUED:] else ""
+        more = f" (+{len(cards) - MAX_QUEUED} more)" if number > MAX_QUEUED and cards[MAX_QUEUED:] else ""
         subject = " ".join(card.subject[:width].split())
         row = line(f"waiting {number}: {card.grade or card.kind} · {subject}{who}", palette.muted)
         row.truncate(max(width - len(more), 1), overflow="ellipsis")
@@ -125,7 +125,7 @@ def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: C
         later.append(_remembered(card, CONTAINED.describe(), f"key {ANY_CONTAINED.key}"))
     later += [(f"key {each.key}", each.label, "") for each in choices.cut_short()]
     rows = sum(len(each) // max(width, 1) + 1 for each in subject.plain.split("\n"))
-    if card.grade and rows > MOST_ROWS_ABOVE_THE_GRADE:
+    if card.grade and rows > MAX_ROWS_ABOVE_THE_GRADE:
         # Padding must not push the grade out of sight, nor pass for the end of the command.
         size = f"{count(len(card.subject.splitlines()), 'line')}, {count(len(card.subject), 'character')}"
         parts = _labelled([*facts, ("length", size, "")], palette, console, width)

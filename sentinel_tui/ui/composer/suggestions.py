@@ -17,8 +17,8 @@ from sentinel_tui.ui.text import line
 from sentinel_tui.workspace.workspace import Workspace
 
 ROWS = 6
-MOST_FILES = 100_000
-MOST_MATCHES = 50
+MAX_FILES = 100_000
+MAX_MATCHES = 50
 
 
 def list_files(workspace: Workspace) -> list[str]:
@@ -27,9 +27,9 @@ def list_files(workspace: Workspace) -> list[str]:
     words = ("-C", str(cwd), "ls-files", "-z", "-co", "--exclude-standard")
     done = run_git(root / ".git", *words, work_tree=root, user_config=True, environment=workspace.environment)
     if done.returncode:
-        found = (path.relative_to(cwd) for path in islice(cwd.rglob("*"), MOST_FILES))
+        found = (path.relative_to(cwd) for path in islice(cwd.rglob("*"), MAX_FILES))
         return [str(path) for path in found if not any(part.startswith(".") for part in path.parts)]
-    return done.stdout.decode(errors="replace").split("\0")[:-1][:MOST_FILES]
+    return done.stdout.decode(errors="replace").split("\0")[:-1][:MAX_FILES]
 
 
 def matching(files: list[str], query: str) -> list[str]:
@@ -40,7 +40,7 @@ def matching(files: list[str], query: str) -> list[str]:
         lower = path.lower()
         return not lower.startswith(query), not lower.rpartition("/")[2].startswith(query), len(path), path
 
-    return heapq.nsmallest(MOST_MATCHES, (path for path in files if query in path.lower()), key=rank)
+    return heapq.nsmallest(MAX_MATCHES, (path for path in files if query in path.lower()), key=rank)
 
 
 class Suggestions(Static):

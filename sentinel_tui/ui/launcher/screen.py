@@ -39,7 +39,7 @@ BESIDE = (
     "If another tab works in this tree, the new one gets a worktree and branch\n"
     "of its own, from your latest commit. Your rules hold in both."
 )
-MOST_LISTED = 50
+MAX_LISTED = 50
 TEAM = "the agent hands the work to helpers"
 
 
@@ -78,7 +78,7 @@ class Launcher(Screen[None]):
         """`start` takes the options and the session to resume, and `watch` a loop's id. Both raise SessionError."""
         super().__init__()
         self.workspace, self.options, self.start, self._is_new_tab = workspace, options, start, is_new_tab
-        self.recent = search(workspace)[:MOST_LISTED]
+        self.recent = search(workspace)[:MAX_LISTED]
         self.sessions = OptionList(id="recent", markup=False)
         self.wanted = Field(id="search")
         self._watch_loop, self._is_starting = watch, False
@@ -145,7 +145,7 @@ class Launcher(Screen[None]):
 
     async def _search(self, text: str) -> None:
         try:
-            self.recent = (await asyncio.to_thread(search, self.workspace, text))[:MOST_LISTED]
+            self.recent = (await asyncio.to_thread(search, self.workspace, text))[:MAX_LISTED]
             self.problem.update("" if self.recent else "No session matches.")
         except SessionError as error:
             self.problem.update(prose(str(error)))

@@ -32,8 +32,8 @@ LIMIT_NAMES: dict[Kind, str] = {
     "today": "the day's budget",
 }
 LABEL_COLUMNS = 8
-LONGEST_TASK = 500
-MOST_PAUSE_ROWS = 3
+MAX_TASK = 500
+MAX_PAUSE_ROWS = 3
 HOUR = 3600
 
 
@@ -52,7 +52,7 @@ def state_line(progress: Progress, session_id: str, palette: Palette, width: int
 
 def brief(progress: Progress, palette: Palette, width: int) -> Text:
     start = progress.start
-    task = " ".join(start.task[:LONGEST_TASK].split()) if start else ""
+    task = " ".join(start.task[:MAX_TASK].split()) if start else ""
     until = line(start.until) if start and start.until else line("no check" if start else "", palette.muted)
     rows = {"task": line(task, "bold"), "until": until, "run": _whereabouts(progress, palette, width)}
     return Text("\n").join(_labelled(name, row, palette) for name, row in rows.items())
@@ -66,7 +66,7 @@ def _whereabouts(progress: Progress, palette: Palette, width: int) -> Text:
     if pause := progress.pause:
         again = f" Goes on at {datetime.fromtimestamp(pause.until):%H:%M:%S}." if pause.until else ""
         words = line(pause.why + again + " Closing this screen ends it." * progress.is_at_limit).plain
-        rows = wrap(words, max(width - LABEL_COLUMNS, 20), max_lines=MOST_PAUSE_ROWS, placeholder="…")
+        rows = wrap(words, max(width - LABEL_COLUMNS, 20), max_lines=MAX_PAUSE_ROWS, placeholder="…")
         return Text(f"\n{' ' * LABEL_COLUMNS}".join(rows), palette.warning)
     process = f"process {progress.start.pid}" if progress.start else "a process of its own"
     return line(f"In {process}. It goes on when you close this screen.", palette.muted)
@@ -105,7 +105,7 @@ def inbox_line(progress: Progress, palette: Palette, key: str) -> Text:
         return Text()
     first = next(iter(progress.inbox.values()))
     lead = f"◆ {count(len(progress.inbox), 'question')} in the inbox: press {key}  "
-    return Text.assemble((lead, f"bold {palette.warning}"), line(first.subject[:LONGEST_TASK]))
+    return Text.assemble((lead, f"bold {palette.warning}"), line(first.subject[:MAX_TASK]))
 
 
 def _labelled(name: str, text: Text, palette: Palette) -> Text:

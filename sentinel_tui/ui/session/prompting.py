@@ -7,7 +7,7 @@ from textual import events
 from textual.app import SuspendNotSupported
 
 from sentinel_tui.errors import SessionError
-from sentinel_tui.session.session import LONGEST_PROMPT
+from sentinel_tui.session.session import MAX_PROMPT
 from sentinel_tui.ui.composer import commands
 from sentinel_tui.ui.composer.field import Draft
 from sentinel_tui.ui.composer.history import PromptHistory
@@ -86,7 +86,7 @@ class Prompting:
                 self._composer.add(draft)
             return True
         try:
-            if len(text) <= LONGEST_PROMPT:
+            if len(text) <= MAX_PROMPT:
                 self.history.add(draft)
         except OSError as error:
             self._view.tell("warning", f"Cannot save this message for later sessions: {error}")

@@ -12,8 +12,8 @@ from sentinel_tui.ui.spend.limits import bar, cost_text, other_limits, spent_sha
 from sentinel_tui.ui.text import changed, count, line
 from sentinel_tui.ui.timeline.rows import Row, history_rows, struck, turn_title
 
-MOST_SUB_AGENTS = 5
-DEEPEST_INDENT = 6
+MAX_SUB_AGENTS = 5
+MAX_DEPTH_INDENT = 6
 KIND_WORDS = {"person": "your edits", "manual": "saved by hand"}
 
 
@@ -56,10 +56,10 @@ class SideBar(Widget):
         """The main agent and the newest sub-agents, with those still at work preferred."""
         lineage = self.lineage
         main, *others = lineage.walk()
-        kept = sorted(others, key=lambda each: not each[1].retired)[-MOST_SUB_AGENTS:]
+        kept = sorted(others, key=lambda each: not each[1].retired)[-MAX_SUB_AGENTS:]
         rows = [line(f"the team: {writable(lineage.ceiling)}")] if lineage.team else []
         for depth, principal in (main, *(each for each in others if each in kept)):
-            branch = "  " * (min(depth, DEEPEST_INDENT) - 1) + "└ " * bool(depth)
+            branch = "  " * (min(depth, MAX_DEPTH_INDENT) - 1) + "└ " * bool(depth)
             words = f"{branch}{principal.role if depth else 'agent'}: {writable(principal.store)}"
             rows.append(line(words, palette.muted if principal.retired else ""))
         if lineage.refusals:

@@ -17,7 +17,7 @@ from sentinel_tui.ui.session.tabs import Tabs
 from sentinel_tui.ui.session.view import SessionView
 
 if TYPE_CHECKING:
-    from sentinel_tui.workspace.git_worktree import SideTree
+    from sentinel_tui.workspace.git_worktree import GitWorktree
 
 SECOND_QUIT_SECONDS = 5
 
@@ -29,7 +29,7 @@ class Tab:
         """Before any limit was raised."""
         self.view = SessionView(session, prompt, scripted=tabs.script is not None)
         self.screen = SessionScreen(self)
-        self.side_tree: SideTree | None = None
+        self.side_tree: GitWorktree | None = None
         self.topic = ""
         self.has_news = False
         """A turn ended while another tab was in front."""

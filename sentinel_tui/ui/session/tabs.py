@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from sentinel_tui.journal.store import SessionRecord
     from sentinel_tui.ui.session.tab import Tab
 
-MOST_TABS = 9
+MAX_TABS = 9
 SAVE_TITLE, RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
@@ -36,8 +36,8 @@ class Tabs:
         return self._workspace if root == self._workspace.root else Workspace.find(root, self._workspace.environment)
 
     def require_room(self) -> None:
-        if len(self.all) >= MOST_TABS:
-            raise SessionError(f"{MOST_TABS} tabs is the limit. Close one with /close.")
+        if len(self.all) >= MAX_TABS:
+            raise SessionError(f"{MAX_TABS} tabs is the limit. Close one with /close.")
 
     def open(self, workspace: Workspace, options: Options, resume: str | None, config: Config | None = None) -> "Tab":
         """Raises SessionError, as the other ways to open one do."""
@@ -64,11 +64,11 @@ class Tabs:
 
     async def open_another(self, options: Options) -> "Tab":
         """In a worktree of its own, if a tab already works in this tree."""
-        from sentinel_tui.workspace.git_worktree import SideTree
+        from sentinel_tui.workspace.git_worktree import GitWorktree
 
         if all(tab.session.workspace.root != self._workspace.root for tab in self.all):
             return self.open(self._workspace, options, None)
-        tree = await asyncio.to_thread(SideTree.add, self._workspace)
+        tree = await asyncio.to_thread(GitWorktree.add, self._workspace)
         try:
             tab = self.open(tree.workspace, options, None)
         except SessionError:

@@ -7,7 +7,7 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 
 from sentinel_tui.journal import events
-from sentinel_tui.session.session import LONGEST_PROMPT, Session
+from sentinel_tui.session.session import MAX_PROMPT, Session
 from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.cards.answering import Answering
 from sentinel_tui.ui.cards.revoking import Revoker
@@ -121,7 +121,7 @@ class SessionView(Vertical):
 
     def _send(self, draft: Draft) -> None:
         text = draft.text.strip()
-        if len(text) > LONGEST_PROMPT:
+        if len(text) > MAX_PROMPT:
             self.composer.add(draft)  # The session refuses it, and says why.
         else:
             self._queued.append(draft)

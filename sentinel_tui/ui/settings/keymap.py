@@ -107,10 +107,10 @@ def _check_free(
         bound = [each for each in bound if each.binding.id in moved]
     elif any(_is_for_typing(key, each) for each in own):
         raise ValueError(f"{key!r} is needed for typing there. Choose another, such as a function key")
-    places = {each.place for each in own}
+    locations = {each.place for each in own}
     for other in bound:
         name = other.binding.id
-        meets = EVERYWHERE in (*places, other.place) or other.place in places
+        meets = EVERYWHERE in (*locations, other.place) or other.place in locations
         if meets and name != action and key in (keymap.get(name or "", ()) if name in moved else [other.binding.key]):
             raise ValueError(f"{key!r} is also the key of {name or other.binding.action}")
 

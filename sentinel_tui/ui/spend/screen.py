@@ -18,7 +18,7 @@ from sentinel_tui.ui.spend.table import NOTHING, footnotes, table
 from sentinel_tui.ui.text import prose
 from sentinel_tui.ui.widgets.scroller import Pager
 
-MOST_ROWS = 500
+MAX_ROWS = 500
 MARGINS = 6
 
 
@@ -75,9 +75,9 @@ class SpendScreen(ModalScreen[None]):
     def _draw(self) -> None:
         if self.report is None:
             return
-        palette, rows = palette_of(self), table(self.report, self.size.width - MARGINS, MOST_ROWS)
+        palette, rows = palette_of(self), table(self.report, self.size.width - MARGINS, MAX_ROWS)
         lines = [Text.assemble(text, (bar, palette.primary)) for text, bar in rows]
         lines[0].stylize(palette.muted)
         lines[-1].stylize("bold")
-        lines += [Text(note, palette.muted) for note in footnotes(self.report, MOST_ROWS)]
+        lines += [Text(note, palette.muted) for note in footnotes(self.report, MAX_ROWS)]
         self.pager.show(Text("\n").join(lines) if self.report.rows else Text(NOTHING))

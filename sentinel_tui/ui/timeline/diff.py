@@ -20,7 +20,7 @@ from sentinel_tui.ui.widgets.scroller import Scroller, strips
 
 STRETCH = 200
 """Lines highlighted together. A string or comment that began before a stretch or a hunk is not seen as one."""
-LONGEST_PIECE = 2000
+MAX_PIECE = 2000
 TINT = 0.14
 HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 
@@ -45,9 +45,9 @@ def parse(diff: str) -> list[Line]:
             lines += [Line("note", "⋯")] * in_hunk
             in_hunk, old, new = True, int(hunk[1]), int(hunk[2])
         elif in_hunk and (sign := text[:1]) in (" ", "+", "-"):
-            lines.append(Line("code", text[1:LONGEST_PIECE], path, sign, old if sign == "-" else new))
-            for start in range(LONGEST_PIECE, len(text), LONGEST_PIECE):
-                lines.append(Line("code", text[start : start + LONGEST_PIECE], path, sign))
+            lines.append(Line("code", text[1:MAX_PIECE], path, sign, old if sign == "-" else new))
+            for start in range(MAX_PIECE, len(text), MAX_PIECE):
+                lines.append(Line("code", text[start : start + MAX_PIECE], path, sign))
             old, new = old + (sign != "+"), new + (sign != "-")
         elif not text.startswith(("--- ", "+++ ")):
             lines.append(Line("note", text))

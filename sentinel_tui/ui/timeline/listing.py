@@ -8,7 +8,7 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 
 from sentinel_tui.checkpoints.records import Checkpoint
-from sentinel_tui.journal.turn_costs import Account
+from sentinel_tui.journal.turn_costs import TurnCosts
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.spend.limits import cost_cell
@@ -20,7 +20,7 @@ WHO_COLUMNS, COST_COLUMNS, TIME_COLUMNS = 9, 8, 6
 TIME_FROM_COLUMNS = 80
 
 
-class Listing(CursorList, can_focus=True):
+class TimelineList(CursorList, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "move(-1)", id="timeline_up"),
         Binding("down", "move(1)", id="timeline_down"),
@@ -36,7 +36,7 @@ class Listing(CursorList, can_focus=True):
     def __init__(self, session: str, moved: Callable[[], None]) -> None:
         super().__init__(self._columns, moved)
         self.session = session
-        self.accounts: dict[str, Account] = {}
+        self.accounts: dict[str, TurnCosts] = {}
         self.rows: list[Row] = []
         self.mark: int | None = None
         self._checkpoints: Sequence[Checkpoint] = ()
@@ -56,9 +56,9 @@ class Listing(CursorList, can_focus=True):
         before, self._checkpoints = self.rows, checkpoints
         self.rows = history_rows(checkpoints, self._opened)
         if before:
-            places = {row.key: index for index, row in enumerate(self.rows)}
-            was, self.cursor = self.cursor, places.get(before[self.cursor].key, 0)
-            self.mark = None if self.mark is None else places.get(before[self.mark].key)
+            locations = {row.key: index for index, row in enumerate(self.rows)}
+            was, self.cursor = self.cursor, locations.get(before[self.cursor].key, 0)
+            self.mark = None if self.mark is None else locations.get(before[self.mark].key)
             if self.scroll_y:
                 self.scroll_to(y=self.scroll_y + self.cursor - was, animate=False)
         else:

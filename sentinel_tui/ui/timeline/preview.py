@@ -15,8 +15,8 @@ from sentinel_tui.ui.text import changed, count, line, prose
 from sentinel_tui.ui.timeline.rows import Row
 
 Mode = Literal["diff", "undo", "restore", "redo"]
-MOST_NAMED = 8
-MOST_LATER = 3
+MAX_NAMED = 8
+MAX_LATER = 3
 PREFERENCES = {
     "keep": "Files in conflict stay as they are now.",
     "undo": "Files in conflict go back to their earlier version, without the later changes.",
@@ -73,8 +73,8 @@ async def _both_sides(timeline: Timeline, plan: Plan, restored: str) -> tuple[st
     log = await timeline.checkpoints()
     since = dropwhile(lambda each: each.id not in undone, log)
     later = [each for each in since if each.id not in undone and any(within(c.path, paths) for c in each.changes)]
-    parts = [f"Not shown: {count(len(later) - MOST_LATER, 'older change')}\n"] * (len(later) > MOST_LATER)
-    for each in later[-MOST_LATER:]:
+    parts = [f"Not shown: {count(len(later) - MAX_LATER, 'older change')}\n"] * (len(later) > MAX_LATER)
+    for each in later[-MAX_LATER:]:
         title = line(f"The later change: {each.id[:7]} {each.note.label}").plain
         parts.append(f"{title}\n{await timeline.diff(each.id, None, paths)}")
     forced = await (timeline.plan_undo(undone, paths, "undo") if undone else timeline.plan_restore(restored, paths))
@@ -128,8 +128,8 @@ def _plan_words(
     if len(plan.changes) > 1:
         words += [
             Text.assemble((f"{each.status:<8}", palette.muted), changed([each], palette))
-            for each in plan.changes[:MOST_NAMED]
+            for each in plan.changes[:MAX_NAMED]
         ]
-    if (more := len(plan.changes) - MOST_NAMED) > 0:
+    if (more := len(plan.changes) - MAX_NAMED) > 0:
         words.append(Text(f"and {count(more, 'more file')}", palette.muted))
     return [*words, Text()]

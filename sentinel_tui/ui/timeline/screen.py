@@ -24,7 +24,7 @@ from sentinel_tui.ui.keys import action_hints, key_for
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import count, line, prose
 from sentinel_tui.ui.timeline.diff import DiffView, Line, parse
-from sentinel_tui.ui.timeline.listing import Listing
+from sentinel_tui.ui.timeline.listing import TimelineList
 from sentinel_tui.ui.timeline.preview import Mode, Preview, work_out
 
 REST_SECONDS, PASSING_SECONDS = 0.08, 0.2
@@ -58,7 +58,7 @@ class TimelineScreen(ModalScreen[None]):
         self._checkpoints: dict[str, Checkpoint] = {}
         self._chosen_at = 0.0
         self._is_loaded = self._is_applying = False
-        self.list, self.preview = Listing(session.id, self._choose), DiffView("preview")
+        self.list, self.preview = TimelineList(session.id, self._choose), DiffView("preview")
         self.bar, self.hints = Static("Timeline", classes="bar"), Static(classes="hints")
 
     def compose(self) -> ComposeResult:

@@ -10,16 +10,16 @@ from textual.strip import Strip
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.journal import events
-from sentinel_tui.policy.capabilities import Capability, Store
+from sentinel_tui.policy.capabilities import Capability, CapabilityStore
 from sentinel_tui.ui.authority.format import by_origin, write_scope
 from sentinel_tui.ui.palette import Palette
-from sentinel_tui.ui.text import LONGEST_LINE, changed, count, in_words, line, prose
+from sentinel_tui.ui.text import MAX_LINE, changed, count, in_words, line, prose
 from sentinel_tui.ui.transcript.entries import Content, Entry, Prompt, Reply, ToolUse
 from sentinel_tui.ui.widgets.scroller import strips
 
 FOLDED_LINES = 3
 PASSAGE_LINES, PASSAGE_CHARACTERS = 40, 4_000
-DEEPEST_INDENT = 4
+MAX_DEPTH_INDENT = 4
 ENDINGS = {
     "interrupted": "Interrupted.",
     "failed": "The turn failed.",
@@ -30,15 +30,15 @@ CHECKPOINT_WORDS = {"person": "your edits", "undo": "undone", "restore": "restor
 
 
 @dataclass(frozen=True)
-class Pen:
+class Renderer:
     console: Console
     palette: Palette
     width: int
     expanded: bool
 
     def entry(self, entry: Entry) -> list[Strip]:
-        depth = min(entry.depth, DEEPEST_INDENT)
-        inner = Pen(self.console, self.palette, self.width - 4 * depth, self.expanded)
+        depth = min(entry.depth, MAX_DEPTH_INDENT)
+        inner = Renderer(self.console, self.palette, self.width - 4 * depth, self.expanded)
         rows = inner.content(entry.content)
         if rows and not isinstance(entry.content, events.Checkpointed):
             rows = [Strip([]), *rows]
@@ -59,7 +59,7 @@ class Pen:
             case events.Spawned():
                 text = Text.assemble("sub-agent ", line(content.role, "bold"), style=palette.accent)
                 held = ", ".join(each.describe() for each in content.capabilities if each.kind != "write")
-                text.append(line(f" · {write_scope(Store(content.capabilities))}"))
+                text.append(line(f" · {write_scope(CapabilityStore(content.capabilities))}"))
                 text.append(prose(f"\nmay {held or 'do nothing else'}", palette.muted))
                 return self._hang("↳ ", palette.accent, text)
             case events.Minted():
@@ -89,7 +89,7 @@ class Pen:
             return []
         if reply.thinking:
             style = f"italic {self.palette.muted}"
-            folded = line(f"thinking: {' '.join(reply.text[:LONGEST_LINE].split())}", style)
+            folded = line(f"thinking: {' '.join(reply.text[:MAX_LINE].split())}", style)
             return self._hang("  ", "", prose(reply.text, style) if self.expanded else folded)
         from sentinel_tui.ui.transcript.markdown import markdown_rows
 
@@ -139,7 +139,7 @@ class Pen:
         else:
             folds = len(lines) > FOLDED_LINES + 1
             tail = [each for each in lines if each.strip()][-FOLDED_LINES:] if folds else lines
-            text = prose("\n".join(each[:LONGEST_LINE] for each in tail), muted)
+            text = prose("\n".join(each[:MAX_LINE] for each in tail), muted)
             if folds:
                 text = Text.assemble((f"… {count(len(lines) - len(tail), 'more line')}\n", f"italic {muted}"), text)
             text.no_wrap, text.overflow = True, "ellipsis"

@@ -18,7 +18,7 @@ from sentinel_tui.ui.transcript.entries import Content, Prompt, Reply, ToolUse
 from sentinel_tui.ui.transcript.view import Found, Transcript
 from sentinel_tui.ui.widgets.field import Field
 
-LONGEST_QUERY = 200
+MAX_QUERY = 200
 
 
 def searched_text(content: Content) -> str:
@@ -59,7 +59,7 @@ class SearchScreen(ModalScreen[None]):
 
     @property
     def _words(self) -> str:
-        return self._query.value.strip()[:LONGEST_QUERY]
+        return self._query.value.strip()[:MAX_QUERY]
 
     def compose(self) -> ComposeResult:
         with Horizontal():

@@ -11,7 +11,7 @@ from sentinel_tui.journal.events import Event, Printed, Streamed
 from sentinel_tui.printable import printable
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import count
-from sentinel_tui.ui.transcript.draw import Pen
+from sentinel_tui.ui.transcript.draw import Renderer
 from sentinel_tui.ui.transcript.entries import Entries, Reply
 from sentinel_tui.ui.transcript.marks import Span, locate, marked, text_of
 from sentinel_tui.ui.widgets.scroller import Place, Scroller
@@ -41,7 +41,7 @@ class Transcript(Scroller):
         """The entry that a search unfolded."""
         self._drag: list[tuple[Place, int]] = []
         """The cell where the button went down, then the one where the pointer is."""
-        self._drawn: LRUCache[int, tuple[tuple[Pen, int], list[Strip]]] = LRUCache(ENTRIES_CACHED)
+        self._drawn: LRUCache[int, tuple[tuple[Renderer, int], list[Strip]]] = LRUCache(ENTRIES_CACHED)
 
     def add(self, event: Event) -> None:
         self.entries.add(event)
@@ -147,10 +147,10 @@ class Transcript(Scroller):
 
     def _plain(self, index: int, width: int) -> list[Strip]:
         entry = self.entries.all[index]
-        pen = Pen(self.app.console, palette_of(self), width, self.expanded or index == self._opened)
+        renderer = Renderer(self.app.console, palette_of(self), width, self.expanded or index == self._opened)
         cached = self._drawn.get(index)
-        if cached is None or cached[0] != (pen, entry.version):
-            cached = (pen, entry.version), pen.entry(entry)
+        if cached is None or cached[0] != (renderer, entry.version):
+            cached = (renderer, entry.version), renderer.entry(entry)
             self._drawn.discard(index)
             self._drawn[index] = cached
         return cached[1]

@@ -17,7 +17,7 @@ Place = tuple[int, int]
 """A block, and a row within it."""
 
 WHEEL_ROWS = 3
-LONGEST_PIECE = 4_000
+MAX_PIECE = 4_000
 
 
 def strips(console: Console, renderable: RenderableType, width: int) -> list[Strip]:
@@ -28,7 +28,7 @@ def strips(console: Console, renderable: RenderableType, width: int) -> list[Str
 
 
 def _pieces(text: Text) -> Iterable[Text]:
-    return text.divide(range(LONGEST_PIECE, len(text), LONGEST_PIECE)) if len(text) > LONGEST_PIECE else [text]
+    return text.divide(range(MAX_PIECE, len(text), MAX_PIECE)) if len(text) > MAX_PIECE else [text]
 
 
 class Scroller(Widget):

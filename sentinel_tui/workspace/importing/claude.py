@@ -58,8 +58,10 @@ def _rule(written: str, decision: Decision, base: str) -> Foreign:
         return Foreign(written, decision, "read" if tool in _READERS else "write", _path(inner, base))
     if tool.startswith("mcp__") and tool.count("__") == 1:
         tool += "__*"
-    needs_target = tool in ("WebFetch", "Skill") or inner != "*"
-    return Foreign(written, decision, "tool", f"{tool} {inner.removeprefix('domain:')}" if needs_target else tool)
+    requirements_target = tool in ("WebFetch", "Skill") or inner != "*"
+    return Foreign(
+        written, decision, "tool", f"{tool} {inner.removeprefix('domain:')}" if requirements_target else tool
+    )
 
 
 def _path(pattern: str, base: str) -> str:

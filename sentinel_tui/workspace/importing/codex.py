@@ -13,7 +13,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.workspace.importing.foreign import Decision, Foreign, Source, text_of
 from sentinel_tui.workspace.workspace import Workspace
 
-MOST_ALTERNATIVES = 1_000
+MAX_ALTERNATIVES = 1_000
 _DECISIONS: dict[str, Decision] = {"allow": "allow", "prompt": "ask", "forbidden": "deny"}
 
 
@@ -50,6 +50,6 @@ def _prefixes(call: ast.Call) -> list[Foreign]:
     decision = _DECISIONS[ast.literal_eval(given["decision"]) if "decision" in given else "allow"]
     choices = [[each] if isinstance(each, str) else each for each in pattern]
     known = {"pattern", "decision", "justification", "match", "not_match"}
-    if given.keys() - known or not choices or not 0 < math.prod(map(len, choices)) <= MOST_ALTERNATIVES:
+    if given.keys() - known or not choices or not 0 < math.prod(map(len, choices)) <= MAX_ALTERNATIVES:
         raise ValueError
     return [Foreign(text, decision, "prefix", text) for text in map(shlex.join, product(*choices))]

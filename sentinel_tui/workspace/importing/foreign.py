@@ -8,7 +8,7 @@ from msgspec import Struct
 from sentinel_tui.errors import SessionError
 from sentinel_tui.repo.user_files import read_text
 
-LARGEST_FILE = 5_000_000
+MAX_FILE = 5_000_000
 Decision = Literal["allow", "ask", "deny"]
 
 
@@ -27,4 +27,4 @@ class Source(Struct, frozen=True):
 
 
 def text_of(path: Path) -> str:
-    return read_text(path, lambda why: SessionError(f"{why} Nothing was imported."), LARGEST_FILE)
+    return read_text(path, lambda why: SessionError(f"{why} Nothing was imported."), MAX_FILE)

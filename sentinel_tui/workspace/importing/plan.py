@@ -10,12 +10,12 @@ from msgspec import Struct, structs
 from sentinel_tui.policy.calls import MAIN, ToolCall, Use
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.git import run_git
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.paths import folded, within
 from sentinel_tui.workspace.importing.foreign import Foreign, Source
-from sentinel_tui.workspace.rules.editor import NoRule, NotNeeded, Rulebook, prefix_rule
+from sentinel_tui.workspace.rules.editor import NoRule, NotNeeded, RuleEditor, prefix_rule
 from sentinel_tui.workspace.rules.replay import command_call
 from sentinel_tui.workspace.workspace import Workspace
 
@@ -28,12 +28,12 @@ class Step(Struct, frozen=True):
     path: Path
     foreign: Foreign
     rules: tuple[Rule, ...] = ()
-    needs: tuple[Need, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
     note: str = ""
     """Why it is not taken, or what to know about it."""
 
 
-def plan(book: Rulebook, sources: Sequence[Source]) -> list[Step]:
+def plan(book: RuleEditor, sources: Sequence[Source]) -> list[Step]:
     limits = [each for source in sources for each in source.rules if each.decision != "allow"]
     # In both agents a rule that asks outranks one that allows, so it also keeps that one out.
     limited = book.monitor_with([*book.denials(), *(rule for each in limits for rule in _denial(each))])
@@ -41,7 +41,7 @@ def plan(book: Rulebook, sources: Sequence[Source]) -> list[Step]:
     planned: set[tuple[str, ...]] = set()
     for source in sources:
         is_own = _is_the_users(source, book.workspace)
-        origin = book.places.shown(str(source.path))
+        origin = book.locations.shown(str(source.path))
         for foreign in source.rules:
             try:
                 if foreign.decision == "allow" and not is_own:
@@ -59,13 +59,13 @@ def plan(book: Rulebook, sources: Sequence[Source]) -> list[Step]:
     return steps
 
 
-def _is_held(book: Rulebook, rule: Rule) -> bool:
+def _is_held(book: RuleEditor, rule: Rule) -> bool:
     """Also when its script has changed since: an import must not approve that change unseen."""
     contents = book.ledger.contents()
     return bool(contents.matching(rule)) or any(rule.key == each.key for each in contents.denied)
 
 
-def _step(book: Rulebook, limited: Monitor, path: Path, foreign: Foreign) -> Step:
+def _step(book: RuleEditor, limited: Monitor, path: Path, foreign: Foreign) -> Step:
     if foreign.kind == "unreadable" or not foreign.target.strip():
         raise NoRule("Sentinel cannot read this rule. If it forbids something, add that with `ledger add --deny`.")
     if foreign.decision == "ask":
@@ -74,12 +74,12 @@ def _step(book: Rulebook, limited: Monitor, path: Path, foreign: Foreign) -> Ste
         rules = _denial(foreign)
         return Step(path, foreign, rules, note=_doubt(book, foreign, rules[0]) if rules else "")
     if foreign.kind in ("read", "write"):
-        folder = book.places.absolute(re.sub(r"/\*\*(/\*)?$", "/", foreign.target))
-        if within(book.places.home, os.path.realpath(folder)):
+        folder = book.locations.absolute(re.sub(r"/\*\*(/\*)?$", "/", foreign.target))
+        if within(book.locations.home, os.path.realpath(folder)):
             raise NoRule("Too wide: it covers your whole home folder.")
         return Step(path, foreign, (book.path_rule("allow", "read" if foreign.kind == "read" else "write", folder),))
     verdict = _allowance(book, limited, foreign)
-    return Step(path, foreign, tuple(verdict.rules), verdict.needs)
+    return Step(path, foreign, tuple(verdict.rules), verdict.requirements)
 
 
 def _denial(foreign: Foreign) -> tuple[Rule, ...]:
@@ -90,7 +90,7 @@ def _denial(foreign: Foreign) -> tuple[Rule, ...]:
     return (prefix_rule(foreign.target),)
 
 
-def _doubt(book: Rulebook, foreign: Foreign, rule: Rule) -> str:
+def _doubt(book: RuleEditor, foreign: Foreign, rule: Rule) -> str:
     if foreign.kind == "tool" and not foreign.target.startswith(_JUDGED_TOOLS):
         return "Check it: Sentinel may not judge this tool by name."
     if foreign.kind in ("command", "prefix") and not book.forbids(rule, foreign.target.replace("*", "x")):
@@ -98,14 +98,14 @@ def _doubt(book: Rulebook, foreign: Foreign, rule: Rule) -> str:
     return ""
 
 
-def _allowance(book: Rulebook, limited: Monitor, foreign: Foreign) -> Verdict:
+def _allowance(book: RuleEditor, limited: Monitor, foreign: Foreign) -> Verdict:
     text = foreign.target
     if "*" in text:
         raise NoRule("Too wide: its wildcard stands for things that you have not seen.")
     call = command_call(text)
     if foreign.kind == "tool":
         call = ToolCall("", MAIN, "", text, (Use(*text.split(" ", 1)),))
-    unlimited = book.keeper.monitor
+    unlimited = book.approvals.monitor
     bare = unlimited.judge(call)
     if foreign.kind == "prefix":
         longer, words = unlimited.judge(command_call(f"{text} anything")), text.split()

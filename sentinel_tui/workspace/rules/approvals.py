@@ -9,13 +9,13 @@ from sentinel_tui.journal.redaction import Redactor
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.workspace.workspace import Workspace
 
-LONGEST_SHOWN = 2_000
+MAX_SHOWN = 2_000
 
 
-class Keeper:
+class ApprovalStore:
     def __init__(self, workspace: Workspace, monitor: Monitor) -> None:
         self.monitor = monitor
         self._scripts = workspace.state / "scripts"
@@ -28,9 +28,13 @@ class Keeper:
         return [self.sealed(rule) for rule in verdict.rules]
 
     def always(self, principal: str, verdict: Verdict, source: str) -> list[Rule]:
-        self.keep_scripts(verdict.needs)
-        needs = tuple(structs.replace(need, rule=self.sealed(need.rule)) for need in verdict.needs if need.rule)
-        return self.monitor.remember(principal, structs.replace(verdict, needs=needs), self.shown(source))
+        self.keep_scripts(verdict.requirements)
+        requirements = tuple(
+            structs.replace(requirement, rule=self.sealed(requirement.rule))
+            for requirement in verdict.requirements
+            if requirement.rule
+        )
+        return self.monitor.remember(principal, structs.replace(verdict, requirements=requirements), self.shown(source))
 
     def sealed(self, rule: Rule) -> Rule:
         """An allow rule that holds a secret, or a very long text, matches by its fingerprint instead."""
@@ -42,13 +46,13 @@ class Keeper:
     def shown(self, text: str) -> str:
         """Blanking too much costs nothing here, since a sealed rule still matches."""
         # Twice what is kept, so that a secret across the cut is still seen whole.
-        start = text[: 2 * LONGEST_SHOWN].encode(errors="replace").decode()
+        start = text[: 2 * MAX_SHOWN].encode(errors="replace").decode()
         start = self._redactor.widely(start)
-        return start if len(text) <= LONGEST_SHOWN else f"{start[:LONGEST_SHOWN]}… ({len(text):,} characters)"
+        return start if len(text) <= MAX_SHOWN else f"{start[:MAX_SHOWN]}… ({len(text):,} characters)"
 
-    def keep_scripts(self, needs: Iterable[Need]) -> None:
+    def keep_scripts(self, requirements: Iterable[Requirement]) -> None:
         try:
-            for definition in (need.definition for need in needs if need.definition):
+            for definition in (requirement.definition for requirement in requirements if requirement.definition):
                 self._scripts.mkdir(mode=0o700, parents=True, exist_ok=True)
                 draft = self._scripts / f"{os.getpid()}.new"
                 draft.write_bytes(definition.text.encode(errors="backslashreplace"))

@@ -14,15 +14,15 @@ from sentinel_tui.policy.calls import ToolCall
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Action, Rule
-from sentinel_tui.policy.verdicts import Need, Verdict
+from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.classify import is_secret
-from sentinel_tui.workspace.policy_loader import catalogue_of, places_of
-from sentinel_tui.workspace.rules.approvals import Keeper
+from sentinel_tui.workspace.policy_loader import catalog_of, locations_of
+from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.rules.listing import ledgers_of
 from sentinel_tui.workspace.rules.replay import command_call
 from sentinel_tui.workspace.workspace import Workspace
 
-LONGEST_SOURCE = 500
+MAX_SOURCE = 500
 
 
 class NoRule(SessionError):
@@ -33,19 +33,19 @@ class NotNeeded(NoRule):
     pass
 
 
-class Rulebook:
+class RuleEditor:
     def __init__(self, workspace: Workspace, *, user: bool = False) -> None:
         self.workspace = workspace
-        self.places, self._catalogue = places_of(workspace), catalogue_of(workspace)
+        self.locations, self._catalog = locations_of(workspace), catalog_of(workspace)
         self.ledgers = ledgers_of(workspace)
         self.ledger = self.ledgers[user]
-        self.keeper = Keeper(workspace, self.monitor_with(()))
+        self.approvals = ApprovalStore(workspace, self.monitor_with(()))
 
     def monitor_with(self, rules: Iterable[Rule]) -> Monitor:
         """One that holds these rules and no others."""
         scratch = Ledger(None)
         scratch.add(rules)
-        return Monitor(self.places, [scratch], self._catalogue)
+        return Monitor(self.locations, [scratch], self._catalog)
 
     def denials(self) -> list[Rule]:
         return [rule for ledger in self.ledgers for rule in ledger.contents().denied]
@@ -70,19 +70,21 @@ class Rulebook:
                 raise NoRule("An allow rule names one file or folder, not a pattern.")
             if is_secret(real):
                 raise NoRule("It holds secrets, which are allowed only to one command at a time.")
-            if self.places.is_inside(real):
+            if self.locations.is_inside(real):
                 raise NotNeeded("It needs no rule: it lies in the repository or the temp folder.")
-        return Rule(kind, self.places.shown(real), action)
+        return Rule(kind, self.locations.shown(real), action)
 
     def forbids(self, rule: Rule, command: str) -> bool:
         return self.monitor_with([rule]).judge(command_call(command)).outcome == "refuse"
 
-    def store(self, rules: Iterable[Rule], needs: Iterable[Need] = ()) -> list[Rule]:
+    def store(self, rules: Iterable[Rule], requirements: Iterable[Requirement] = ()) -> list[Rule]:
         self.workspace.prepare()
-        self.keeper.keep_scripts(needs)
+        self.approvals.keep_scripts(requirements)
         now = datetime.now(UTC).replace(microsecond=0)
         stored = [
-            structs.replace(self.keeper.sealed(rule), added=now, source=self.keeper.shown(rule.source)[:LONGEST_SOURCE])
+            structs.replace(
+                self.approvals.sealed(rule), added=now, source=self.approvals.shown(rule.source)[:MAX_SOURCE]
+            )
             for rule in rules
         ]
         self.ledger.add(stored)

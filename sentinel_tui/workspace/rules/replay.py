@@ -12,10 +12,10 @@ from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Verdict
-from sentinel_tui.workspace.policy_loader import catalogue_of, places_of
+from sentinel_tui.workspace.policy_loader import catalog_of, locations_of
 from sentinel_tui.workspace.workspace import Workspace
 
-LONGEST_LINE = 20_000_000
+MAX_LINE = 20_000_000
 Name = str | int | None
 
 
@@ -32,14 +32,14 @@ def command_call(command: str, cwd: str = "") -> ToolCall:
 
 def replay(workspace: Workspace, file: str, *, contained: bool = False) -> Iterator[Verdict]:
     """Each project has a ledger of its own, in memory, and each of its sessions starts with closed gates."""
-    places, catalogue = places_of(structs.replace(workspace, cwd=workspace.root)), catalogue_of(workspace)
+    locations, catalog = locations_of(structs.replace(workspace, cwd=workspace.root)), catalog_of(workspace)
     ledgers: dict[Name, Ledger] = defaultdict(lambda: Ledger(None))
     monitors: dict[tuple[Name, Name], Monitor] = {}
     for line in _lines(file):
         if (monitor := monitors.get((line.project, line.session))) is None:
-            monitor = monitors[line.project, line.session] = Monitor(places, [ledgers[line.project]], catalogue)
+            monitor = monitors[line.project, line.session] = Monitor(locations, [ledgers[line.project]], catalog)
             monitor.has_sandbox = contained
-        verdict = monitor.judge(command_call(line.command, os.path.join(places.root, line.cwd) if line.cwd else ""))
+        verdict = monitor.judge(command_call(line.command, os.path.join(locations.root, line.cwd) if line.cwd else ""))
         yield verdict
         if verdict.outcome == "ask":
             monitor.open_gates(verdict)
@@ -50,10 +50,10 @@ def _lines(file: str) -> Iterator[_Line]:
     name = "Standard input" if file == "-" else file
     try:
         with open(0 if file == "-" else file, "rb") as source:
-            for number, raw in enumerate(iter(lambda: source.readline(LONGEST_LINE + 1), b""), 1):
+            for number, raw in enumerate(iter(lambda: source.readline(MAX_LINE + 1), b""), 1):
                 try:
-                    if len(raw) > LONGEST_LINE:
-                        raise ValueError(f"it is longer than {LONGEST_LINE // 1_000_000} MB")
+                    if len(raw) > MAX_LINE:
+                        raise ValueError(f"it is longer than {MAX_LINE // 1_000_000} MB")
                     if text := raw.decode("utf-8-sig").strip():
                         yield convert(json.loads(text), _Line)
                 except (ValueError, ValidationError, RecursionError) as error:

@@ -114,8 +114,8 @@ async def test_a_command_in_bash_has_no_key_and_an_agent_started_by_bash_has(ses
 
 async def test_a_consultation_stands_in_an_empty_folder(repo, environment):
     agent = AcpAgent(Setup(repo, repo, environment, command=COMMAND), None)
-    assert await agent.consult("Be brief.", "Why?") == "Beside 0 files I heard: Be brief.\n\nWhy?"
-    assert await agent.consult("Be brief.", order("ask", call=BUILD)) == "id-reject_once"
+    assert await agent.complete("Be brief.", "Why?") == "Beside 0 files I heard: Be brief.\n\nWhy?"
+    assert await agent.complete("Be brief.", order("ask", call=BUILD)) == "id-reject_once"
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import threading
 
-from sentinel_tui.agents.builtin.loop import DEEPEST
+from sentinel_tui.agents.builtin.loop import MAX_DEPTH
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.journal.events import Asked, Called, Noticed, Printed, Retired, Spawned, TurnEnded
 from sentinel_tui.session.host import SessionHost
@@ -81,7 +81,7 @@ async def test_sub_agents_run_side_by_side_with_fresh_conversations(served, serv
 async def test_nesting_has_a_floor(scripted):
     async with scripted(lambda request: delegate("deeper") if len(request.messages) == 1 else Reply("Up.")) as driver:
         await driver.turn("go")
-    assert (len(driver.of(Spawned)), endings(driver)) == (DEEPEST, ["done"])
+    assert (len(driver.of(Spawned)), endings(driver)) == (MAX_DEPTH, ["done"])
 
 
 async def test_an_interrupt_retires_every_sub_agent(scripted):

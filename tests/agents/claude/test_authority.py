@@ -232,7 +232,7 @@ async def test_refused_content_is_blanked_in_a_report_from_the_background(claude
     server.script = team(main, [use("Write", file_path=str(repo / "new.py"), content=payload), f"Now add {payload}"])
     async with claude(attended=False) as driver:
         await driver.turn("Go")
-        await driver.session.life.resting.wait()
+        await driver.session.lifecycle.resting.wait()
         assert f"Now add {WITHHELD}" in sent(server)
         assert driver.session.meter().usage == server.usage
     ours = [each.raw for each in server.requests if SUBTASK not in each.request.messages[0].text]

@@ -4,7 +4,7 @@ from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.journal.events import Decided
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.ui.cards import answering
-from sentinel_tui.workspace.rules.editor import Rulebook, prefix_rule
+from sentinel_tui.workspace.rules.editor import RuleEditor, prefix_rule
 from tests.ui.cards.test_answering import MAKE, answers
 from tests.ui.screen import Replies, bash, running
 
@@ -35,7 +35,7 @@ async def test_the_edited_text_is_what_runs_and_is_journalled_and_told(workspace
 
 @pytest.mark.parametrize("text", ["touch other", "echo x > {state}/other"])
 async def test_an_edit_gets_past_no_refusal(workspace, text):
-    Rulebook(workspace).store([prefix_rule("touch")])
+    RuleEditor(workspace).store([prefix_rule("touch")])
     text = text.format(state=workspace.state)
     script = Replies(bash(MAKE))
     async with running(workspace, script, prompt="go") as screen:

@@ -10,7 +10,7 @@ from sentinel_tui.loop.remote import Remote
 from sentinel_tui.spend.usage import Usage
 from tests.support.command import SENTINEL
 from tests.support.model_server import ModelServer
-from tests.support.waiting import PATIENCE, wait_until
+from tests.support.waiting import TIMEOUT, wait_until
 
 TASK = "Make the importer pass all of its cases"
 CASES = ("dates", "quotes", "empty_rows", "encodings", "decimals", "headers", "comments", "long_lines")
@@ -32,7 +32,7 @@ class Mender:
     def __call__(self, request):
         if request.messages[-1].role == "tool":
             if self.round == self.held_at:
-                self.go.wait(PATIENCE)
+                self.go.wait(TIMEOUT)
             return Reply("That case is handled.", usage=Usage(1500, 100))
         name = CASES[self.round % len(CASES)]
         self.round += 1

@@ -6,7 +6,7 @@ from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal import export
 from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.session import tab as tabs
-from sentinel_tui.workspace.git_worktree import SideTree
+from sentinel_tui.workspace.git_worktree import GitWorktree
 from tests.support.command import run_sentinel
 from tests.ui.screen import Replies, bash, running
 
@@ -77,7 +77,7 @@ def test_a_side_tree_runs_no_hook_and_is_kept_with_work_in_it(workspace, work):
         hook.parent.mkdir(exist_ok=True)
         hook.write_text(f"#!/bin/sh\ntouch {workspace.root}/hooked\n")
         hook.chmod(0o755)
-    tree = SideTree.add(workspace)
+    tree = GitWorktree.add(workspace)
     assert not (workspace.root / "hooked").exists()
     if work == "commit":
         git(tree.workspace.root, "commit", "--allow-empty", "-qm", "Work")

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.checkpoints.records import Change, Checkpoint, Note
+from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata
 from sentinel_tui.journal.events import Checkpointed
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.ui.session import screen as session_screen
@@ -167,7 +167,7 @@ async def test_no_row_is_left_out_of_a_long_history(workspace):
     async with running(workspace, two_files(), prompt="go") as screen:
         await open_timeline(screen)
         listing = screen.app.screen.list
-        note = Note("step", "", "main", "other", 1)
+        note = CheckpointMetadata("step", "", "main", "other", 1)
         many = [
             Checkpoint(f"{n:012}", n, replace(note, label=f"step {n}."), (Change("f", "changed"),)) for n in range(5000)
         ]

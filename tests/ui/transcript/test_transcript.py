@@ -1,12 +1,12 @@
 from sentinel_tui.agents.script import Call, Reply
 from sentinel_tui.journal.events import Said
-from sentinel_tui.ui.transcript.draw import Pen
+from sentinel_tui.ui.transcript.draw import Renderer
 from tests.ui.screen import Replies, running
 
 
 async def test_only_entries_in_sight_are_drawn_and_scrolling_back_holds(workspace, monkeypatch):
-    drawn, draw = set(), Pen.entry
-    monkeypatch.setattr(Pen, "entry", lambda pen, entry: drawn.add(entry) or draw(pen, entry))
+    drawn, draw = set(), Renderer.entry
+    monkeypatch.setattr(Renderer, "entry", lambda renderer, entry: drawn.add(entry) or draw(renderer, entry))
     async with running(workspace, Replies()) as screen:
         transcript = screen.view.transcript
         for number in range(10_000):
