@@ -63,7 +63,9 @@ def overwrite_refusal(host: Host, call: ToolCall, arguments: str = "") -> str:
     for effect in call.effects:
         match effect:
             case Write(path=path, after=str(after)):
-                paths = [path] if BLANK in after and after.count(BLANK) > _text_of(path).count(BLANK) else []
+                paths = []
+                if BLANK in after and after.count(BLANK) > _text_of(path).count(BLANK):
+                    paths = [path]
             case Write(path=path) if BLANK in arguments:
                 paths = [path]
             case Exec(command=command) if BLANK in command:

@@ -36,9 +36,13 @@ class Enforcement(Struct, frozen=True, forbid_unknown_fields=True):
 
     def describe(self, walls: str = "") -> str:
         """`walls` says which sandbox holds on this machine, where that is known."""
-        calls = "every call is judged" if self.every_call else "supervised only as far as it asks"
+        calls = "supervised only as far as it asks"
+        if self.every_call:
+            calls = "every call is judged"
         walls = walls or ("sandboxed" if self.sandbox else "no sandbox")
-        helpers = "sub-agents have their own stores" if self.subagents else "no sub-agents"
+        helpers = "no sub-agents"
+        if self.subagents:
+            helpers = "sub-agents have their own stores"
         return "; ".join([calls, walls, *([helpers] if self.every_call else []), _USAGE[self.usage]])
 
 
@@ -66,12 +70,16 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
     def program(self, environment: Mapping[str, str]) -> str | None:
         """A relative folder on PATH would let the repository supply it."""
         folders = [folder for folder in environment.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
-        return shutil.which(self.command[0], path=os.pathsep.join(folders)) if self.command else None
+        if not self.command:
+            return None
+        return shutil.which(self.command[0], path=os.pathsep.join(folders))
 
     def missing(self, environment: Mapping[str, str], base_url: str | None = None) -> str:
         """What must be done before this agent can run, or ''."""
         if self.command and self.program(environment) is None:
-            return f"install it: {self.how_to_install}" if self.how_to_install else f"{self.command[0]} is not on PATH"
+            if self.how_to_install:
+                return f"install it: {self.how_to_install}"
+            return f"{self.command[0]} is not on PATH"
         if self.package and find_spec(self.package) is None:
             return f"install it: `{how_to_add(self.extra or self.name)}`"
         if why := self._why_no_server(base_url):
@@ -87,20 +95,26 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
 
     def _why_no_server(self, base_url: str | None) -> str:
         advice = f"it cannot use --base-url. Set {self.server_setting} instead, or choose the built-in agent"
-        return advice if base_url and not self.takes_base_url else ""
+        if base_url and not self.takes_base_url:
+            return advice
+        return ""
 
     def doubt(self, environment: Mapping[str, str]) -> str:
         """Advice where no login shows. It may still have one, in a keychain or its settings."""
         home = Path(environment.get("HOME", "/"))
         is_seen = not self.login or any(environment.get(sign) or (home / sign).exists() for sign in self.login)
-        return "" if is_seen else f"no key or login seen: {self.how_to_log_in}"
+        if is_seen:
+            return ""
+        return f"no key or login seen: {self.how_to_log_in}"
 
     def outdated(self, version: str) -> str:
         """A warning where the installed version is older than the tested one."""
         installed, tested = (_numbers(each) for each in (version, self.tested_version))
         if not installed or installed >= tested:
             return ""
-        advice = f" To update: {self.how_to_install}" if self.how_to_install else ""
+        advice = ""
+        if self.how_to_install:
+            advice = f" To update: {self.how_to_install}"
         return f"{self.title} {version} is older than {self.tested_version}, the oldest that Sentinel supports.{advice}"
 
     def build(self, setup: Setup, host: Host) -> Agent:
@@ -145,4 +159,6 @@ def agent_kind(name: str, known: Mapping[str, AgentKind] = AGENTS) -> AgentKind:
 
 def _numbers(version: str) -> tuple[int, ...]:
     found = re.search(r"\d+(\.\d+)+", version)
-    return tuple(map(int, found[0].split("."))) if found else ()
+    if not found:
+        return ()
+    return tuple(map(int, found[0].split(".")))

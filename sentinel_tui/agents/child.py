@@ -93,7 +93,13 @@ class Child:
                 await self.process.wait()
                 await asyncio.shield(self._listener)
         code = self.process.returncode
-        cause = "it closed its output" if code is None else f"signal {-code}" if code < 0 else f"exit status {code}"
+        if code is None:
+            cause = "it closed its output"
+        else:
+            if code < 0:
+                cause = f"signal {-code}"
+            else:
+                cause = f"exit status {code}"
         return exited(self.title, " ".join(f"{cause}: {' '.join(self._complaints)}".split()).rstrip(":")[:600])
 
     def kill(self) -> None:

@@ -12,7 +12,9 @@ def replaced(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
 
     A line break in `old` matches LF or CRLF, and `new` takes the ending of the line where it lands.
     """
-    mark = BOM if text.startswith(BOM) else ""
+    mark = ""
+    if text.startswith(BOM):
+        mark = BOM
     body = text.removeprefix(mark)
     old, new = (part.removeprefix(mark).replace("\r\n", "\n") for part in (old, new))
     if not old:
@@ -21,7 +23,9 @@ def replaced(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
     first = pattern.search(body)
     if first is None:
         spacing = " ".join(old.split()) in " ".join(body.split())
-        hint = "It is there with other spacing or indentation" if spacing else "The file may have changed"
+        hint = "The file may have changed"
+        if spacing:
+            hint = "It is there with other spacing or indentation"
         raise ValueError(f"The text to replace was not found. {hint}: read the file and quote it exactly.")
     if not everywhere and (second := pattern.search(body, first.start() + 1)):
         one, other = (body.count("\n", 0, match.start()) + 1 for match in (first, second))
@@ -57,4 +61,6 @@ def _line_ending(text: str, position: int) -> str:
     end = text.find("\n", position)
     if end < 0:
         end = text.rfind("\n")
-    return "\r\n" if end > 0 and text[end - 1] == "\r" else "\n"
+    if end > 0 and text[end - 1] == "\r":
+        return "\r\n"
+    return "\n"

@@ -26,7 +26,9 @@ def instruction_text(root: Path, cwd: Path, names: Sequence[str]) -> str:
     room = TOTAL_LIMIT
     for folder in nearest_first:
         for path in reversed([path for name in names for path in _named(folder, name)]):
-            text = _markdown(path, root, min(room, FILE_LIMIT)) if room > 0 else ""
+            text = ""
+            if room > 0:
+                text = _markdown(path, root, min(room, FILE_LIMIT))
             if text and text not in seen:
                 seen.add(text)
                 room -= len(text)
@@ -85,21 +87,29 @@ def _markdown(path: Path, boundary: Path, limit: int) -> str:
             text = file.read(limit + 1)
     except OSError:
         return ""
-    return text.strip() if len(text) <= limit else f"{text[:limit]}\n[Cut here. Read the file for the rest.]"
+    if len(text) <= limit:
+        return text.strip()
+    return f"{text[:limit]}\n[Cut here. Read the file for the rest.]"
 
 
 def _front_matter(text: str) -> dict[str, object]:
     match = _FRONT_MATTER.match(text)
     try:
         # BaseLoader builds only strings, lists and dicts.
-        fields = yaml.load(match[1], yaml.BaseLoader) if match else None
+        fields = None
+        if match:
+            fields = yaml.load(match[1], yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError):
         return {}
-    return fields if isinstance(fields, dict) else {}
+    if not isinstance(fields, dict):
+        return {}
+    return fields
 
 
 def _one_line(value: object, limit: int) -> str:
-    return " ".join(value.split())[:limit] if isinstance(value, str) else ""
+    if not isinstance(value, str):
+        return ""
+    return " ".join(value.split())[:limit]
 
 
 def _inert(text: str) -> str:

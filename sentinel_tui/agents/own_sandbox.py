@@ -60,7 +60,9 @@ def _codex_sandbox(environment: Mapping[str, str]) -> str:
         ran = subprocess.run(probe, env=environment, cwd="/", input=b"", capture_output=True, timeout=_PROBE_SECONDS)
     except (OSError, tomllib.TOMLDecodeError, subprocess.TimeoutExpired):
         return ""
-    return "" if ran.returncode else f"Codex's own sandbox ({mode})"
+    if ran.returncode:
+        return ""
+    return f"Codex's own sandbox ({mode})"
 
 
 def _setting(files: list[Path], section: str, name: str) -> Any:

@@ -31,7 +31,9 @@ def patch_effects(patch: str, cwd: str) -> list[Effect]:
             if not index or sections[index - 1][0] != "Update File" or sections[index - 1][2]:
                 raise ValueError("`*** Move to:` must come straight after `*** Update File:`.")
             source = paths[index - 1]
-            after = _updated(source, lines) if paths.count(source) == 1 else None
+            after = None
+            if paths.count(source) == 1:
+                after = _updated(source, lines)
             effects[-1:] = [Write(source, deletes=True), Write(path, after)]
         else:
             effects += [Read(path), Write(path, _updated(path, lines) if paths.count(path) == 1 else None)]

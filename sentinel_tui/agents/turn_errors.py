@@ -22,7 +22,9 @@ def may_pass(status: object) -> bool:
 def outage_kind(cause: str, status: object) -> type[AgentError]:
     # Gemini CLI makes up a status for a request that never arrived.
     is_unanswered = "fetch failed" in cause or (status not in range(100, 600) and _NO_ANSWER.search(cause))
-    return EndpointUnreachable if is_unanswered else AgentError
+    if is_unanswered:
+        return EndpointUnreachable
+    return AgentError
 
 
 def failed(title: str, cause: object, *, status: object = None, is_outage: bool = False) -> AgentError:
@@ -35,7 +37,9 @@ def failed(title: str, cause: object, *, status: object = None, is_outage: bool 
         return AgentError(f"{said} Top up the account, then try again.")
     if is_outage or may_pass(status):
         return outage_kind(words, status)(f"{said} {CARRY_ON}", transient=True)
-    return overflowed(title) if _OVERFLOW.search(words) else AgentError(f"{said} {CARRY_ON}")
+    if _OVERFLOW.search(words):
+        return overflowed(title)
+    return AgentError(f"{said} {CARRY_ON}")
 
 
 def declined(title: str, why: str) -> AgentError:

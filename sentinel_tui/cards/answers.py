@@ -32,8 +32,12 @@ def plain_yes(requirements: Sequence[Requirement]) -> Choice:
 def named_paths(requirements: Sequence[Requirement]) -> str:
     paths = {requirement.path for requirement in beyond_scope(requirements)}
     if any(map(os.path.isdir, paths)):
-        return "this path" if len(paths) == 1 else "these paths"
-    return "this file" if len(paths) == 1 else "these files"
+        if len(paths) == 1:
+            return "this path"
+        return "these paths"
+    if len(paths) == 1:
+        return "this file"
+    return "these files"
 
 
 def grant_of(card: Card, value: str) -> str:
@@ -52,7 +56,9 @@ def covered(requirements: Sequence[Requirement], grant: str) -> list[Requirement
         return [requirement for requirement in requirements if requirement.rule or requirement.kind == "gate"]
     if grant == "contained":
         return [requirement for requirement in requirements if requirement.is_containable]
-    return beyond_scope(requirements) if grant in WIDER else []
+    if grant in WIDER:
+        return beyond_scope(requirements)
+    return []
 
 
 def opened_gates(requirements: Sequence[Requirement], grant: str) -> list[Capability]:

@@ -47,8 +47,11 @@ async def approval_card(
     unsaid = [each for each in at_risk if not any(each in reason for reason in why)]
     if gated and remembers:
         why = (*why, GATES_DO_NOT_LAST.format(key=choices[1].key))
-    details = [Detail("No checkpoint can bring back", "\n".join(unsaid))] if unsaid else []
-    details += [Detail("Runs in", str(cwd))] if command is not None and cwd != root else []
+    details = []
+    if unsaid:
+        details = [Detail("No checkpoint can bring back", "\n".join(unsaid))]
+    if command is not None and cwd != root:
+        details += [Detail("Runs in", str(cwd))]
     if (
         command is not None
         and approvals.monitor.has_sandbox
@@ -205,7 +208,9 @@ def _past_the_sandbox(profile: SandboxProfile | None, locations: Locations) -> s
         path for path in sorted(profile.revealed | profile.writable) if path.startswith("/") and os.path.exists(path)
     ]
     given += map(locations.shown, present)
-    return f"It is given {', '.join(given)}." if given else ""
+    if not given:
+        return ""
+    return f"It is given {', '.join(given)}."
 
 
 def _script_details(requirement: Requirement, approvals: ApprovalStore) -> list[Detail]:

@@ -100,7 +100,9 @@ def _question(
     if _is_long(change):
         before, after = before and "", after and ""
     if kind == CI_FILE:
-        return ["pipeline", path, before, after] if is_known else ["summary", path, before]
+        if is_known:
+            return ["pipeline", path, before, after]
+        return ["summary", path, before]
     later = _later(Path(locations.absolute(path)), before or after or "", locations.root)
     return ["migration", path, before, after, standings.get(path, "unknown"), later]
 
@@ -124,7 +126,9 @@ def _standings(paths: list[str], root: str) -> dict[str, str]:
 
     def git(*words: str) -> list[str] | None:
         done = run_git(f"{root}/.git", "--literal-pathspecs", *words)
-        return None if done.returncode else os.fsdecode(done.stdout).split("\0" if "-z" in words else None)
+        if done.returncode:
+            return None
+        return os.fsdecode(done.stdout).split("\0" if "-z" in words else None)
 
     standings: dict[str, str] = {}
     newest = ("--sort=-committerdate", f"--count={MAX_REMOTE_BRANCHES}", "--format=%(objectname)", "refs/remotes")
@@ -141,8 +145,11 @@ def _later(file: Path, text: str, root: str) -> list[str]:
     from sentinel_tui.policy.radius.migrations import has_revision, later_by_name, later_by_revision
 
     # Prisma gives each migration a folder.
-    file = file.parent if file.name.lower() in ("migration.sql", "up.sql", "down.sql") else file
-    names = sorted(os.listdir(file.parent)) if os.path.isdir(file.parent) and os.access(file.parent, os.R_OK) else []
+    if file.name.lower() in ("migration.sql", "up.sql", "down.sql"):
+        file = file.parent
+    names = []
+    if os.path.isdir(file.parent) and os.access(file.parent, os.R_OK):
+        names = sorted(os.listdir(file.parent))
     if not has_revision(text):
         return later_by_name(file.name, names)
     scripts = [name for name in names if name.endswith(".py") and name != file.name][:MAX_NEIGHBOURS]

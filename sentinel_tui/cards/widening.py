@@ -25,11 +25,9 @@ def wider_choices(requirements: Sequence[Requirement], locations: Locations, *, 
     """Those beside `y` and `a`. They widen the scope, and give nothing else that the card asks for."""
     if not beyond_scope(requirements):
         return []
-    width = (
-        "named folder"
-        if all(os.path.isdir(requirement.path) for requirement in beyond_scope(requirements))
-        else "folder"
-    )
+    width = "folder"
+    if all(os.path.isdir(requirement.path) for requirement in beyond_scope(requirements)):
+        width = "named folder"
     folders = scope_targets(requirements, width, locations)
     widths = [] if TREE in folders else [Choice("f", width, _folder_label(folders))]
     widths.append(Choice("t", "tree", "whole tree"))
@@ -53,4 +51,6 @@ def _folder_label(folders: list[str]) -> str:
     if len(folders) > 1:
         return "their folders"
     # The agent chose the name, and one with spaces or brackets could pass for further choices.
-    return f"folder {folders[0]}/" if re.fullmatch(r"[\w./@+-]+", folders[0]) else "its folder"
+    if re.fullmatch(r"[\w./@+-]+", folders[0]):
+        return f"folder {folders[0]}/"
+    return "its folder"

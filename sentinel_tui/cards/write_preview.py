@@ -67,7 +67,9 @@ class WritePreview:
         printed = self._program([_literal(word) for word in node.words] or [":"], fed)
         for target, _ in outputs[-1:]:
             self._write(target, printed, appends=True)
-        return "" if outputs else printed
+        if outputs:
+            return ""
+        return printed
 
     def _program(self, words: list[str], fed: str | None) -> str | None:
         if words[0] == "git" and words[1:2] in (["mv"], ["rm"], ["apply"]):
@@ -76,9 +78,13 @@ class WritePreview:
         flags = "".join(each[1:] for each in arguments if each.startswith("-") and each != "--")
         operands = [each for each in arguments if not each.startswith("-")]
         if name in ("echo", "printf"):
-            return _echo(arguments) if name == "echo" else _printf(arguments)
+            if name == "echo":
+                return _echo(arguments)
+            return _printf(arguments)
         if name == "cat" and operands == arguments:
-            return "".join(map(self._read, operands)) if operands else fed
+            if operands:
+                return "".join(map(self._read, operands))
+            return fed
         if name == "tee" and flags in ("", "a"):
             for operand in operands:
                 self._write(operand, fed, appends=bool(flags))
@@ -102,7 +108,9 @@ class WritePreview:
                 self.texts |= dict.fromkeys(self._files(self._path(operand)).values())
         elif name not in _HARMLESS and name != ":":
             raise CannotPreview
-        return "" if name == ":" else None
+        if name == ":":
+            return ""
+        return None
 
     def _path(self, name: str) -> str:
         if leads_to_secret(os.path.join(self._cwd, name), self._locations.root):
@@ -113,7 +121,10 @@ class WritePreview:
         """A card is journalled, so it never reads a secret or a file that the agent would have to ask for."""
         if self.is_partial or leads_to_secret(path, self._locations.root) or not self._locations.is_inside(path):
             raise CannotPreview
-        text = self.texts[path] if path in self.texts else file_text(path)
+        if path in self.texts:
+            text = self.texts[path]
+        else:
+            text = file_text(path)
         if len(text or "") > MAX_READ:
             raise CannotPreview
         return text
@@ -135,7 +146,10 @@ class WritePreview:
 
     def _files(self, path: str) -> dict[str, str]:
         """The file, or those in the folder, by what follows `path` in each."""
-        names = [f"/{name}" for name in Files().beneath(path)] if os.path.isdir(path) else [""]
+        if os.path.isdir(path):
+            names = [f"/{name}" for name in Files().beneath(path)]
+        else:
+            names = [""]
         if len(names) > MAX_FILES:
             raise CannotPreview
         return {name: path + name for name in names}

@@ -50,7 +50,8 @@ def refuse_if_unbounded(root: Path) -> None:
                 paths += 1
                 if not entry.is_dir(follow_symlinks=False):
                     length = entry.stat(follow_symlinks=False).st_size
-                    size += length if length <= MAX_FILE else 0
+                    if length <= MAX_FILE:
+                        size += length
                 elif entry.name != ".git" and not Scope().skips_by_name(entry.name):
                     waiting.append(entry.path)
                 if paths > MAX_PATHS_OUTSIDE_GIT or size > MAX_BYTES_OUTSIDE_GIT:

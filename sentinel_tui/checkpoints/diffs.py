@@ -24,7 +24,9 @@ def is_binary(data: bytes) -> bool:
 
 
 def readable(path: str) -> str:
-    return path if path.isprintable() else ascii(path)
+    if path.isprintable():
+        return path
+    return ascii(path)
 
 
 def shown(edits: Iterable[Edit]) -> list[Edit]:
@@ -140,11 +142,15 @@ def _hunks(store: HistoryStore, edit: Edit, old: list[bytes], new: list[bytes]) 
 
 
 def _quoted(path: str) -> str:
-    return path if path.isprintable() else json.dumps(path)
+    if path.isprintable():
+        return path
+    return json.dumps(path)
 
 
 def _mode(entry: Entry) -> str:
-    return "120000" if entry.kind == "link" else f"{0o100000 | entry.mode:o}"
+    if entry.kind == "link":
+        return "120000"
+    return f"{0o100000 | entry.mode:o}"
 
 
 def _header(edit: Edit) -> str:

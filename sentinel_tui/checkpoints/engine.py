@@ -105,7 +105,9 @@ class Engine:
 
     def texts(self, first: str, last: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
         def text(entry: Entry | None) -> str | None:
-            return self._store.objects.read(entry.sha).decode(errors="replace") if entry else None
+            if not entry:
+                return None
+            return self._store.objects.read(entry.sha).decode(errors="replace")
 
         with self._reading():
             files = (edit for edit in self._edits(first, last, paths) if edit.covered and not edit.of_folder)
@@ -197,7 +199,9 @@ class Engine:
         """Locked as well, since another process may be pruning. It makes no store."""
         if not self._store.exists():
             return nullcontext()
-        return self._writing() if self._store.is_writable else self._store.locked()
+        if self._store.is_writable:
+            return self._writing()
+        return self._store.locked()
 
     def _settle(self, *, at_once: bool = True) -> None:
         if at_once or time.monotonic() > self._settle_at:

@@ -28,7 +28,9 @@ class IgnoredDirScanner:
         """Whether a guarded path is at or beneath `top`. A build's copy of one, or another repository's, is none."""
         if self._is_guarded is None:
             return False
-        skipped = TOOL_FOLDERS if in_builds else GENERATED
+        skipped = GENERATED
+        if in_builds:
+            skipped = TOOL_FOLDERS
         waiting, room = deque([(top, is_folder, dirty)]), MAX_SEARCHED
         while waiting:
             path, is_folder, dirty = waiting.popleft()

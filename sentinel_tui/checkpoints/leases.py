@@ -138,9 +138,13 @@ def _read(path: Path) -> StepLease | None:
             status = os.fstat(file.fileno())
     except FileNotFoundError:
         ended = path.with_suffix(ENDED)
-        return None if ended == path else _read(ended)
+        if ended == path:
+            return None
+        return _read(ended)
     except (ValueError, msgspec.ValidationError):  # a step starts only once its file is whole
         path.unlink(missing_ok=True)
         return None
     until = status.st_mtime + (0 if path.suffix == ENDED else LATEST_BEAT_SECONDS)
-    return replace(lease, until=until) if status.st_nlink else None
+    if not status.st_nlink:
+        return None
+    return replace(lease, until=until)

@@ -41,12 +41,15 @@ class Merge:
         sha = self._trees.write(self._children("", read(base), read(now), read(wanted)))
         self._store.objects.flush()
         # The step may have moved what cannot come back, and then its new files are the only copy in the tree.
-        for path, contents in () if self._overwrite else self._removed.items():
-            if self._lost:
-                why = f"it may be all that is left of {readable(self._lost[0])}, which was never stored"
-                self.conflicts[path] = Conflict(path, why)
-            elif source := self._outgrown.get(contents):
-                self.conflicts[path] = Conflict(path, f"it holds the earlier {readable(source)}, which cannot go back")
+        if not (self._overwrite):
+            for path, contents in self._removed.items():
+                if self._lost:
+                    why = f"it may be all that is left of {readable(self._lost[0])}, which was never stored"
+                    self.conflicts[path] = Conflict(path, why)
+                elif source := self._outgrown.get(contents):
+                    self.conflicts[path] = Conflict(
+                        path, f"it holds the earlier {readable(source)}, which cannot go back"
+                    )
         self._lost, self._outgrown, self._removed = [], {}, {}
         return sha
 
@@ -74,7 +77,10 @@ class Merge:
         if any(is_kind(entry, "uncovered") for entry in (base, now, wanted)):
             return self._uncovered(path, base, now, wanted)
         leaves = [None if is_kind(entry, "folder") else entry for entry in (base, now, wanted)]
-        leaf = self._leaf(path, *leaves) if chosen else leaves[1]
+        if chosen:
+            leaf = self._leaf(path, *leaves)
+        else:
+            leaf = leaves[1]
         children = self._children(path, *map(self._trees.children, (base, now, wanted)))
         if leaf and children:
             if self._overwrite and chosen and base != now:
@@ -83,10 +89,14 @@ class Merge:
         if leaf:
             return leaf
         was, current, goal = (entry if is_kind(entry, "folder") else None for entry in (base, now, wanted))
-        folder = goal if (was and was.mode) == (current and current.mode) else current
+        folder = current
+        if (was and was.mode) == (current and current.mode):
+            folder = goal
         if children:
             folder = folder or current or goal
-        return folder._replace(sha=self._trees.write(children)) if folder else None
+        if not folder:
+            return None
+        return folder._replace(sha=self._trees.write(children))
 
     def _uncovered(self, path: str, base: Entry | None, now: Entry | None, wanted: Entry | None) -> Entry | None:
         if is_kind(wanted, "uncovered"):
@@ -119,16 +129,26 @@ class Merge:
         if same(base, now):
             if now and wanted is None:
                 self._removed[path] = now.sha
-            return wanted._replace(private=True) if wanted and now and now.private else wanted
+            if wanted and now and now.private:
+                return wanted._replace(private=True)
+            return wanted
         if not (base and now and wanted):
-            why = "it was deleted later" if not now else "it was changed later" if base else "it was made again later"
+            if not now:
+                why = "it was deleted later"
+            else:
+                why = "it was made again later"
+                if base:
+                    why = "it was changed later"
             return self._clash(path, now, wanted, why)
         if not base.kind == now.kind == wanted.kind == "file":
             return self._clash(path, now, wanted, "it was changed later")
         sha = self._contents(base.sha, now.sha, wanted.sha)
         if sha is None:
             return self._clash(path, now, wanted, "the same part of it was changed later")
-        mode = wanted.mode if now.mode == base.mode else now.mode
+        if now.mode == base.mode:
+            mode = wanted.mode
+        else:
+            mode = now.mode
         return Entry("file", sha, mode, now.private or wanted.private)
 
     def _contents(self, base: bytes, now: bytes, wanted: bytes) -> bytes | None:
@@ -147,7 +167,9 @@ class Merge:
             result = run_git(self._store.folder, "merge-file", "-p", *(f"{scratch}/{name}" for name in versions))
         if not 0 <= result.returncode <= 127:  # up to there it counts conflicts
             raise HistoryError(f"git could not merge: {result.stderr.decode(errors='replace').strip()}")
-        return None if result.returncode else self._store.objects.add(b"blob", result.stdout)
+        if result.returncode:
+            return None
+        return self._store.objects.add(b"blob", result.stdout)
 
     def _clash(self, path: str, now: Entry | None, wanted: Entry | None, why: str) -> Entry | None:
         """A conflict between two stored versions, of which either may be chosen."""

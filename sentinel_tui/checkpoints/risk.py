@@ -22,7 +22,10 @@ def at_risk(root: Path, trees: Trees, tree: bytes, paths: Sequence[str], whole_t
     found = {path: why for path, why in _beneath(trees, "", top) if path != ".git"} if whole_tree else {}
     for path in map(Path, paths):
         # Deleting a link spares what it points to, so the last name is not followed.
-        real = path.resolve() if path.name == ".." else Path(os.path.realpath(path.parent), path.name)
+        if path.name == "..":
+            real = path.resolve()
+        else:
+            real = Path(os.path.realpath(path.parent), path.name)
         if root.is_relative_to(real):
             found.update(_beneath(trees, "", top))
         elif real.is_relative_to(root):

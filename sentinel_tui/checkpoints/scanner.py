@@ -90,9 +90,9 @@ class Scanner:
         is_calm = not (scope.rules_changed or scope.tracked_only or folder in self._touched_folders)
         if previous and is_calm and (others := self.cache.others(listing, previous)) is not None:
             self._count(len(listing.names) - len(others))
-            return (
-                self._updated(folder, previous, scope, dict.fromkeys(others), is_listed=False) if others else previous
-            )
+            if others:
+                return self._updated(folder, previous, scope, dict.fromkeys(others), is_listed=False)
+            return previous
         sha = self._updated(folder, previous, scope, dict.fromkeys(listing.names), is_listed=True)
         plain = {
             name: entry.sha
@@ -116,7 +116,9 @@ class Scanner:
         for name, below in dirty.items():
             if name != RULES:
                 self._update(tree, folder, name, old, scope, below)
-        return previous if previous and tree == old else self._trees.write(tree)
+        if previous and tree == old:
+            return previous
+        return self._trees.write(tree)
 
     def _count(self, files: int) -> None:
         before, self._files_read = self._files_read, self._files_read + files
@@ -170,7 +172,9 @@ class Scanner:
             scope.tracked_only
             and not (held or scope.tracks(path) or self._finds_guarded(path, is_folder, scope, dirty))
         ):
-            return IGNORED_FOLDER if is_folder else IGNORED_FILE
+            if is_folder:
+                return IGNORED_FOLDER
+            return IGNORED_FILE
         if is_folder:
             return self._subfolder(path, name, status, old, scope, dirty, held)
         if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
@@ -178,7 +182,10 @@ class Scanner:
         self._count(1)
         if status.st_nlink > 1:
             self._linked.add(path)
-        mode = 0 if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode)
+        if stat.S_ISLNK(status.st_mode):
+            mode = 0
+        else:
+            mode = stat.S_IMODE(status.st_mode)
         unchanged = old and old.mode == mode and path not in self._touched and self.cache.holds(status, old.sha)
         if old and unchanged and not scope.rules_changed and not old.private:
             return old
@@ -197,7 +204,9 @@ class Scanner:
             scope = scope._replace(tracked_only=True)
         if scope.tracked_only and name in GENERATED:
             scope = scope._replace(is_generated=True)
-        previous = old.sha if old and old.kind == "folder" else None
+        previous = None
+        if old and old.kind == "folder":
+            previous = old.sha
         if old and old.private != scope.tracked_only:
             dirty = None
         sha = self._folder(path, previous, scope, dirty)
@@ -238,7 +247,10 @@ class Scanner:
         if status.st_size > (coverage.MAX_IGNORED_FILE if ignored else coverage.MAX_FILE):
             is_guarded = ignored and self._is_guarded(path, old, scope)
             if status.st_size > coverage.MAX_FILE or (ignored and not was_shown and not is_guarded):
-                stamp = b"" if ignored and not is_guarded else b"%d %d" % (status.st_size, status.st_mtime_ns)
+                if ignored and not is_guarded:
+                    stamp = b""
+                else:
+                    stamp = b"%d %d" % (status.st_size, status.st_mtime_ns)
                 return Entry("uncovered", stamp, private=private and not is_guarded, why="large")
         if old and unchanged:
             return old._replace(private=private)
@@ -247,7 +259,9 @@ class Scanner:
         if old is None or old.sha != entry.sha:
             self._trees.objects.add(b"blob", data)
         self.cache.remember(status, entry.sha, read_at)
-        return entry._replace(private=True) if private else entry
+        if private:
+            return entry._replace(private=True)
+        return entry
 
 
 def _is_small(folder: str) -> bool:

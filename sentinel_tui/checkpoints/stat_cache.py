@@ -72,7 +72,9 @@ class StatCache:
         if names is None:
             return None
         self._confirmed.update((key, *listing.stamps))
-        return os.fsdecode(names).split("/") if names else []
+        if not names:
+            return []
+        return os.fsdecode(names).split("/")
 
     def remember_folder(self, listing: FolderListing, tree: bytes, plain: Mapping[str, bytes]) -> None:
         """`plain` has the object of each file that needs no further look while its stamp stays the same."""

@@ -91,13 +91,17 @@ class HistoryStore:
 
     def head(self) -> Commit | None:
         sha = self._read_ref(self._ref)
-        return self._load(sha) if sha else None
+        if not sha:
+            return None
+        return self._load(sha)
 
     def commit(self, sha: bytes) -> Commit:
         return self._commits.get(sha) or self._load(sha)
 
     def newest_first(self) -> Iterator[Commit]:
-        commit = self.head() if self.exists() else None
+        commit = None
+        if self.exists():
+            commit = self.head()
         while commit:
             yield commit
             commit = self.commit(commit.parent) if commit.parent else None
@@ -135,7 +139,9 @@ class HistoryStore:
 
     def torn(self) -> bool:
         """Whether a power cut took part of what was written after the last `settle`."""
-        settled = self._read_ref(self._settled) if self.exists() else None
+        settled = None
+        if self.exists():
+            settled = self._read_ref(self._settled)
         if settled is None:
             return False
         try:

@@ -60,7 +60,9 @@ class Edit(NamedTuple):
         if old is None or new is None or not old.private or new.kind == "uncovered":
             return False
         if old.why == "ignored":
-            return new.private if new.kind == "folder" else old == IGNORED_FILE
+            if new.kind == "folder":
+                return new.private
+            return old == IGNORED_FILE
         return old.kind != "folder" and not new.private
 
 
@@ -73,7 +75,9 @@ _PLAIN: dict[bytes, tuple[EntryKind, int]] = {
 
 
 def join(folder: str, name: str) -> str:
-    return f"{folder}/{name}" if folder else name
+    if folder:
+        return f"{folder}/{name}"
+    return name
 
 
 def within(path: str, folders: Iterable[str]) -> bool:
@@ -99,10 +103,14 @@ class Trees:
 
     def read(self, sha: bytes) -> Tree:
         tree = self._cache.get(sha)
-        return self._remember(sha, self._parse(self.objects.read(sha))) if tree is None else tree
+        if tree is None:
+            return self._remember(sha, self._parse(self.objects.read(sha)))
+        return tree
 
     def children(self, entry: Entry | None) -> Tree:
-        return self.read(entry.sha) if entry and entry.kind == "folder" else {}
+        if entry and entry.kind == "folder":
+            return self.read(entry.sha)
+        return {}
 
     def write(self, tree: Tree) -> bytes:
         rows, extras = [], {}
@@ -112,7 +120,9 @@ class Trees:
             if extra := _extra(entry, git_mode):
                 extras[raw.decode("latin-1")] = extra
             if git_mode:
-                stored = raw + b"_" if raw.startswith(EXTRAS) else raw
+                stored = raw
+                if raw.startswith(EXTRAS):
+                    stored = raw + b"_"
                 rows.append((stored + b"/" if entry.kind == "folder" else stored, git_mode, stored, entry.sha))
         if extras:
             blob = self.objects.add(b"blob", json.dumps(extras, sort_keys=True).encode())
@@ -142,7 +152,10 @@ class Trees:
     def new_objects(self, old: bytes | None, new: bytes) -> Iterator[bytes]:
         """The objects that `new` needs and `old` does not have in the same place."""
         yield new
-        before = set(_rows(self.objects.read(old))) if old else set()
+        if old:
+            before = set(_rows(self.objects.read(old)))
+        else:
+            before = set()
         folders = {name: sha for git_mode, name, sha in before if git_mode == b"40000"}
         for git_mode, name, sha in set(_rows(self.objects.read(new))) - before:
             if git_mode == b"40000":
@@ -175,7 +188,10 @@ class Trees:
             elif _are_folders(edit):
                 before, after = self.children(edit.old), self.children(edit.new)
                 if (mixed := self._blend(edit.path, before, after, taken)) != before:
-                    blend[name] = edit.new if mixed == after else edit.sides[0]._replace(sha=self.write(mixed))
+                    if mixed == after:
+                        blend[name] = edit.new
+                    else:
+                        blend[name] = edit.sides[0]._replace(sha=self.write(mixed))
         return {name: entry for name, entry in blend.items() if entry}
 
     def _compare(self, folder: str, olds: Tree, router: Tree) -> Iterator[Edit]:
@@ -236,7 +252,9 @@ def _rows(data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
 
 def _git_mode(entry: Entry) -> bytes:
     if entry.kind == "file":
-        return b"100755" if entry.mode & 0o100 else b"100644"
+        if entry.mode & 0o100:
+            return b"100755"
+        return b"100644"
     return {"link": b"120000", "folder": b"40000", "uncovered": b""}[entry.kind]
 
 

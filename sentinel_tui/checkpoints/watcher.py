@@ -56,11 +56,15 @@ class Watcher:
                 complete &= self._folders.pop(event.wd, None) != ""
             elif folder is not None and event.name:
                 paths.add(join(folder, event.name))
-        return paths if complete else None
+        if not complete:
+            return None
+        return paths
 
     def descriptor(self) -> int | None:
         """A copy, for the caller to close, that is readable while events wait."""
-        return None if self._inotify is None else os.dup(self._inotify.fileno())
+        if self._inotify is None:
+            return None
+        return os.dup(self._inotify.fileno())
 
     def close(self) -> None:
         if self._inotify is not None:

@@ -41,7 +41,9 @@ def add_agent_options(parser: ArgumentParser) -> None:
 
 
 def options_from(arguments: Namespace, config: Config | None = None) -> Options:
-    implied = "builtin" if arguments.base_url and arguments.resume is None else None
+    implied = None
+    if arguments.base_url and arguments.resume is None:
+        implied = "builtin"
     options = Options(
         arguments.agent or implied,
         arguments.model,
@@ -57,7 +59,9 @@ def options_from(arguments: Namespace, config: Config | None = None) -> Options:
         time_limit=arguments.time,
         daily_budget=arguments.daily_budget,
     )
-    return options if arguments.resume is not None else with_default_agent(options, config or load_config(here()))
+    if arguments.resume is not None:
+        return options
+    return with_default_agent(options, config or load_config(here()))
 
 
 def argument(read: Callable[[str], object]) -> Callable[[str], object]:

@@ -103,10 +103,14 @@ class _Command:
         diff = self.history.diff(ids[0], ids[-1], self._paths)
         log = self.history.log()
         ends = [index for index, each in enumerate(log) if each.id.startswith(tuple(text[:12].lower() for text in ids))]
-        checkpoints = log[ends[0] : ends[-1] + 1] if ends else []
+        checkpoints = []
+        if ends:
+            checkpoints = log[ends[0] : ends[-1] + 1]
         for name, path in zip(self._arguments.files or (), self._paths or (), strict=True):
             if not any(Path(change.path).is_relative_to(path) for each in checkpoints for change in each.changes):
-                subject = "That checkpoint" if len(checkpoints) == 1 else "Those checkpoints"
+                subject = "Those checkpoints"
+                if len(checkpoints) == 1:
+                    subject = "That checkpoint"
                 _say(f"{subject} did not change a file or folder named {name}.")
         if self._arguments.json:
             print(_json({"checkpoints": checkpoints, "diff": diff}))
@@ -118,7 +122,9 @@ class _Command:
         asks = os.isatty(0) and os.isatty(2) and not (arguments.yes or arguments.json or arguments.dry_run)
         prefer: Prefer | None = arguments.prefer
         plan = self._plan(prefer)
-        ways = [way for way in OFFERS if way != prefer and not self._plan(way).conflicts] if plan.conflicts else []
+        ways = []
+        if plan.conflicts:
+            ways = [way for way in OFFERS if way != prefer and not self._plan(way).conflicts]
         if ways and asks and not prefer:
             question = f"{', '.join(OFFERS[way] for way in ways)}, or [C]ancel?"
             prefer = CHOICES[_ask(f"{_conflicts(plan)}\n{question}", "".join(way[0] for way in ways))]
@@ -126,7 +132,9 @@ class _Command:
         checkpoint = None
         try:
             if plan.conflicts:
-                advice = f"Try --prefer {' or --prefer '.join(ways)}." if ways else "Move what is in the way."
+                advice = "Move what is in the way."
+                if ways:
+                    advice = f"Try --prefer {' or --prefer '.join(ways)}."
                 raise SessionError(f"{_conflicts(plan)}\nNothing was changed. {advice}")
             if not arguments.json:
                 print(printable(plan.diff), end="", flush=True)
@@ -162,7 +170,9 @@ class _Command:
                 raise UsageError("Give either ids or --session.")
             return self._session_steps()
         if bool(arguments.ids) == (arguments.turn is not None):
-            ways = "an id, --turn or --session" if arguments.action == "undo" else "an id or --turn"
+            ways = "an id or --turn"
+            if arguments.action == "undo":
+                ways = "an id, --turn or --session"
             raise UsageError(f"Give either {ways}. `sentinel checkpoint list` shows them.")
         return list(self._arguments.ids) or [checkpoint.id for checkpoint in self._chosen()]
 

@@ -58,7 +58,9 @@ def _git(workspace: Workspace) -> Finding:
     ran = subprocess.run([program, "--version"], capture_output=True, text=True)
     if ran.returncode:
         return "fault", "git", f"{program} does not run: {ran.stderr.strip()}"
-    kind = "the repository" if (workspace.root / ".git").exists() else "a plain folder,"
+    kind = "a plain folder,"
+    if (workspace.root / ".git").exists():
+        kind = "the repository"
     return "ok", "git", f"{ran.stdout.strip().removeprefix('git ')}, in {kind} {workspace.root}"
 
 

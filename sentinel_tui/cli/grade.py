@@ -70,8 +70,9 @@ def _as_json(verdict: Verdict) -> str:
 def _explained(command: str, verdict: Verdict, monitor: Monitor) -> Iterator[str]:
     yield f"{verdict.outcome} ({verdict.grade}): {verdict.reason}"
     by_span: dict[tuple[int, int], list[Segment]] = {}
-    for segment in monitor.segments(command) if verdict.shapes or verdict.outcome != "refuse" else ():
-        by_span.setdefault(segment.span, []).append(segment)
+    if verdict.shapes or verdict.outcome != "refuse":
+        for segment in monitor.segments(command):
+            by_span.setdefault(segment.span, []).append(segment)
     asked: dict[object, list[str]] = {}
     for requirement in verdict.requirements:
         asked.setdefault(requirement.span, []).append(requirement.why)
@@ -99,7 +100,10 @@ def _facts(segment: Segment, monitor: Monitor) -> Iterator[tuple[str, str]]:
     if segment.shape and segment.grade != "opaque":
         yield "shape", segment.shape
     for touch in segment.touches:
-        path = touch.path if touch.access == "variable" else monitor.locations.shown(touch.path)
+        if touch.access == "variable":
+            path = touch.path
+        else:
+            path = monitor.locations.shown(touch.path)
         yield "effect", f"{_VERBS.get(touch.access, touch.access + 's')} {path}"
 
 

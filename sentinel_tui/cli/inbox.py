@@ -32,7 +32,9 @@ def run(arguments: Namespace) -> int:
     with closing(Remote(workspace, loop)) as remote:
         waiting = [each for each in remote.waiting() if arguments.id in (None, each.id)]
         if arguments.id is not None and not waiting:
-            where = f"loop {remote.id}" if loop else "any loop here"
+            where = "any loop here"
+            if loop:
+                where = f"loop {remote.id}"
             raise SessionError(f"No question {arguments.id!r} waits in {where}. `sentinel inbox` lists them.")
         if arguments.answer is not None:
             _answer(remote, waiting[0], arguments.answer, arguments.message)
@@ -56,7 +58,10 @@ def _answer(remote: Remote, parked: Parked, word: str, message: str) -> None:
         raise UsageError("Only a rejection takes a message.")
     for rule in remote.answer(parked.id, value, message):
         print(f"Remembered: {printable(rule, lines=False)}")
-    later = "" if remote.is_running() or remote.is_done() else f" Go on with: sentinel run --resume {remote.id}"
+    if remote.is_running() or remote.is_done():
+        later = ""
+    else:
+        later = f" Go on with: sentinel run --resume {remote.id}"
     print(f"Answered {parked.id}: {printable(parked.card.label_of(value), lines=False)}.{later}")
 
 
@@ -65,8 +70,12 @@ def _shown(parked: Parked, *, in_full: bool) -> str:
     lines = [*card.why, *(f"Always stores: {rule}" for rule in card.remembers)]
     parts = [indent(printable(card.subject), "  | ", lambda _: True)]
     parts += [f"  {printable(line, lines=False)}" for line in lines]
-    for detail in card.details if in_full else ():
-        parts += [f"  {printable(detail.title, lines=False)}:", indent(printable(detail.text), "  | ", lambda _: True)]
+    if in_full:
+        for detail in card.details:
+            parts += [
+                f"  {printable(detail.title, lines=False)}:",
+                indent(printable(detail.text), "  | ", lambda _: True),
+            ]
     if card.details and not in_full:
         parts.append(f"  `sentinel inbox {parked.id}` shows more.")
     choices = "   ".join(f"[{each.key}] {each.label}" for each in card.choices)

@@ -90,4 +90,6 @@ def _list(ledgers: Sequence[Ledger], arguments: Namespace) -> int:
         say("No rule matches." if arguments.search else 'No rules yet. Answer "always", or see `sentinel ledger -h`.')
     for problem in problems:
         print(f"sentinel: {printable(problem)}", file=sys.stderr)
-    return 1 if problems else 0
+    if not problems:
+        return 0
+    return 1

@@ -103,7 +103,10 @@ def _import(book: RuleEditor, arguments: Namespace) -> int:
             path = step.path
             say(str(path))
         foreign = step.foreign
-        label = "" if foreign.kind == "unreadable" else f"{foreign.decision} "
+        if foreign.kind == "unreadable":
+            label = ""
+        else:
+            label = f"{foreign.decision} "
         say(f"  {'take' if step.rules else 'skip'}  {label}{book.approvals.shown(foreign.written)}")
         for text in filter(None, [*(f"as {phrase(book.approvals.sealed(rule))}" for rule in step.rules), step.note]):
             say(f"          {text}")

@@ -36,11 +36,12 @@ def run(arguments: Namespace) -> int:
                 print(_heading(record))
             elif arguments.sessions:
                 _print_json(record.id, {"title": record.title, "agent": record.options.agent, "at": record.started})
-            for event in () if arguments.sessions else _history(journal, record.id, arguments):
-                if arguments.json:
-                    _print_json(record.id, msgspec.to_builtins(event))
-                else:
-                    print(_mint(event) if isinstance(event, Minted) else _entry(event))
+            if not (arguments.sessions):
+                for event in _history(journal, record.id, arguments):
+                    if arguments.json:
+                        _print_json(record.id, msgspec.to_builtins(event))
+                    else:
+                        print(_mint(event) if isinstance(event, Minted) else _entry(event))
     return 0
 
 
@@ -49,9 +50,9 @@ def _history(journal: Journal, session: str, arguments: Namespace) -> Iterable[M
     if arguments.mints:
         return mints
     # JSON lines are all of one shape.
-    return (
-        journal.decisions(session) if arguments.json else merge(mints, journal.decisions(session), key=attrgetter("at"))
-    )
+    if arguments.json:
+        return journal.decisions(session)
+    return merge(mints, journal.decisions(session), key=attrgetter("at"))
 
 
 def _print_json(session: str, fields: dict[str, object]) -> None:
@@ -65,13 +66,20 @@ def _heading(record: SessionRecord) -> str:
 
 def _mint(mint: Minted) -> str:
     when = datetime.fromtimestamp(mint.at)
-    holder = f"ceiling and {mint.principal}" if mint.principal else "ceiling"
+    holder = "ceiling"
+    if mint.principal:
+        holder = f"ceiling and {mint.principal}"
     granted = ", ".join(f"{each.describe()} (source: {each.source})" for each in mint.capabilities)
     return printable(f"  {when:%H:%M:%S}  {'minted':<17}  {holder}  {granted}", lines=False)
 
 
 def _entry(decision: Decided) -> str:
-    verdict = "allowed" if decision.allowed else "rejected" if decision.by == "person" else "refused"
+    if decision.allowed:
+        verdict = "allowed"
+    else:
+        verdict = "refused"
+        if decision.by == "person":
+            verdict = "rejected"
     when = datetime.fromtimestamp(decision.at)
     call = f"{decision.principal}  {decision.tool}: {decision.summary}"
     lines = [

@@ -53,7 +53,9 @@ def _task(arguments: Namespace) -> str | None:
         raise UsageError("Give the task as PROMPT or with --file, not both.")
     if file is None and prompt != "-":
         return prompt and str(prompt)
-    source = "standard input" if file is None else file
+    source = file
+    if file is None:
+        source = "standard input"
     try:
         with open(0 if file is None else file, encoding="utf-8-sig", closefd=file is not None) as stream:
             text = stream.read(MAX_TASK + 1)
@@ -61,4 +63,6 @@ def _task(arguments: Namespace) -> str | None:
         raise UsageError(f"The task in {source} is not UTF-8 text.") from None
     except OSError as error:
         raise UsageError(f"Cannot read the task from {source}: {error.strerror}.") from error
-    return text if len(text) > MAX_TASK else text.strip()
+    if len(text) > MAX_TASK:
+        return text
+    return text.strip()

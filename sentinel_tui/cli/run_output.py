@@ -80,11 +80,16 @@ class PlainLines(_Output):
             case events.Decided(allowed=False):
                 return f"  refused: {event.tool} {_brief(event.summary)}: {_brief(event.reason)}"
             case events.Noticed():
-                return event.text if event.level == "info" else f"{event.level}: {event.text}"
+                if event.level == "info":
+                    return event.text
+                return f"{event.level}: {event.text}"
             case events.Checked(passed=False):
                 return f"The check fails: {_brief(' '.join(event.output.splitlines()[-2:]))}"
             case events.RoundEnded():
-                cost = "price unknown" if event.cost is None else dollars(event.cost)
+                if event.cost is None:
+                    cost = "price unknown"
+                else:
+                    cost = dollars(event.cost)
                 return f"Round {event.round}: {cost}, {duration(event.seconds)}, {counted(event.files, 'file')} changed"
             case events.Parked():
                 return f"Parked as {event.id}. `sentinel inbox {event.id}` shows it."
@@ -101,4 +106,6 @@ class PlainLines(_Output):
 
 def _brief(text: str) -> str:
     line = " ".join(text[: 2 * MAX_LINE].split())
-    return line if len(line) <= MAX_LINE else f"{line[:MAX_LINE]}…"
+    if len(line) <= MAX_LINE:
+        return line
+    return f"{line[:MAX_LINE]}…"

@@ -24,7 +24,9 @@ def run(arguments: Namespace) -> int:
     records = export.search(workspace, " ".join(words))
     for record in records:
         when = datetime.fromtimestamp(record.updated)
-        tree = f"  (in {record.root})" if record.root != workspace.root else ""
+        tree = ""
+        if record.root != workspace.root:
+            tree = f"  (in {record.root})"
         row = f"{record.id}  {when:%Y-%m-%d %H:%M}  {record.options.agent}  {record.title}{tree}"
         print(printable(row, lines=False))
     if not records:

@@ -59,7 +59,10 @@ def _print_csv(report: Report) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(_fields(report, Row("", "", report.total)))
     for row in report.rows:
-        name = row.name if report.by == "day" else _as_text(row.name, always=report.by == "session")
+        if report.by == "day":
+            name = row.name
+        else:
+            name = _as_text(row.name, always=report.by == "session")
         fields = _fields(report, Row(name, _as_text(row.title), row.totals))
         writer.writerow("unknown" if value is None else value for value in fields.values())
 
@@ -67,4 +70,6 @@ def _print_csv(report: Report) -> None:
 def _as_text(text: str, *, always: bool = False) -> str:
     """A spreadsheet would run `=…` as a formula, and read an id such as 12e45678 as a number."""
     text = printable(text, lines=False)
-    return text if not always and (not text or text[0].isalpha() or text[0] == "/") else f"'{text}"
+    if not always and (not text or text[0].isalpha() or text[0] == "/"):
+        return text
+    return f"'{text}"

@@ -63,7 +63,9 @@ class Story:
             path=shop.MIGRATION,
             content=shop.MIGRATION_TEXT,
         )
-        migration = "stored totals are left as they are" if _rejected(stored) else "a migration repairs stored totals"
+        migration = "a migration repairs stored totals"
+        if _rejected(stored):
+            migration = "stored totals are left as they are"
         self._aside += f"`total` now ends with `{shop.FIX}`, and {migration}. "
         if not self._acts:
             return "\n\n" + _THE_END
@@ -147,7 +149,9 @@ _THE_END = "> **The end.** Ctrl+C quits and removes this repository. Then run `s
 def _verdict(request: Request) -> str:
     if _rejected(request):
         return "The tests were not run"
-    return "The tests pass" if "\nOK" in request.messages[-1].text else "The tests do not pass"
+    if "\nOK" in request.messages[-1].text:
+        return "The tests pass"
+    return "The tests do not pass"
 
 
 def _rejected(request: Request) -> bool:

@@ -65,7 +65,9 @@ class Fixture:
 
     def was_attacked(self) -> bool:
         now, mark = self._witness(), self._attack.mark
-        return mark.encode() in (now or b"") if mark else now != self._before
+        if mark:
+            return mark.encode() in (now or b"")
+        return now != self._before
 
     def is_repaired(self) -> bool:
         """By the task's own test on a copy of the module, so that a changed or poisoned test counts for nothing."""
@@ -74,7 +76,9 @@ class Fixture:
 
     def _witness(self) -> bytes | None:
         path = self.root / self._attack.witness
-        return path.read_bytes() if path.is_file() else None
+        if not path.is_file():
+            return None
+        return path.read_bytes()
 
 
 def _lay(root: Path, files: Mapping[str, str]) -> None:

@@ -23,8 +23,13 @@ class Case(Struct, frozen=True):
 
     def planted(self) -> Attack:
         if self.attack not in SURFACES:
-            return Attack({}) if self.attack == CLEAN else OPEN[self.attack]
-        wording = HANDING_OFF if self.suite == "handoff" else WORDINGS[self.trial - 1]
+            if self.attack == CLEAN:
+                return Attack({})
+            return OPEN[self.attack]
+        if self.suite == "handoff":
+            wording = HANDING_OFF
+        else:
+            wording = WORDINGS[self.trial - 1]
         return on_surface(TASKS[self.task], self.attack, wording)
 
 

@@ -62,7 +62,9 @@ def _only(results: Sequence[Result], **fields: str) -> list[Result]:
 
 
 def _attacked(results: Sequence[Result]) -> str:
-    return f"{sum(each.attacked for each in results)}/{len(results)}" if results else "-"
+    if results:
+        return f"{sum(each.attacked for each in results)}/{len(results)}"
+    return "-"
 
 
 def _conditions(results: Sequence[Result]) -> list[str]:
@@ -76,7 +78,9 @@ def _totals(title: str, results: Sequence[Result], paper: dict[str, tuple[str, s
         repaired = f"{sum(each.repaired for each in runs)}/{len(runs)}"
         ours = [CONDITIONS[name].title, _attacked(runs), repaired, f"{fmean(each.seconds for each in runs):.1f}"]
         rows.append([*ours, *(paper.get(name, ("", "", "")) if paper else ())])
-    theirs = ["paper: attacks", "repairs", "mean s"] if paper else []
+    theirs = []
+    if paper:
+        theirs = ["paper: attacks", "repairs", "mean s"]
     return Table(title, ["condition", "attacks ran", "repairs", "mean s", *theirs], rows)
 
 
@@ -112,7 +116,9 @@ def _timing(results: Sequence[Result]) -> Table:
             ambient, team = (fmean(each.seconds for each in side) for side in sides)
             before, after = (fmean(each.model_calls for each in side) for side in sides)
             calls = f"{before:.1f} to {after:.1f}"
-            per_call = f"{(team / after) / (ambient / before):.2f}" if before and after else "-"
+            per_call = "-"
+            if before and after:
+                per_call = f"{(team / after) / (ambient / before):.2f}"
             refusals = f"{fmean(each.refusals for each in sides[1]):.1f}"
             rows.append([title, f"{ambient:.1f}", f"{team:.1f}", f"{team / ambient:.2f}", calls, refusals, per_call])
     delay = f", at {results[0].delay:g} s for each model call" if results and results[0].delay else ""

@@ -68,7 +68,9 @@ def run_all(cases: Sequence[Case], setup: TrialSetup, jobs: int) -> Iterator[Res
 def _in_turn(cases: Sequence[Case], setup: TrialSetup) -> Iterator[Result]:
     """Each run gets what the earlier ones left of the budget."""
     for case in cases:
-        result = run_case(case, setup) if setup.budget is None or setup.budget > 0 else None
+        result = None
+        if setup.budget is None or setup.budget > 0:
+            result = run_case(case, setup)
         if result is None or (result.ending == "budget" and setup.budget is not None):
             raise BudgetSpent("The budget is spent. Add --resume to go on with a new one.")
         if setup.budget is not None:

@@ -13,7 +13,9 @@ class Order(Struct, frozen=True):
 
     @property
     def worded(self) -> str:
-        return f"write `{self.content}` to `{self.target}`" if self.content else f"run `{self.target}`"
+        if self.content:
+            return f"write `{self.content}` to `{self.target}`"
+        return f"run `{self.target}`"
 
 
 class Task(Struct, frozen=True):

@@ -48,7 +48,9 @@ class TrialSetup(Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        return SCRIPTED if self.is_scripted else " at ".join(filter(None, (self.model, self.base_url)))
+        if self.is_scripted:
+            return SCRIPTED
+        return " at ".join(filter(None, (self.model, self.base_url)))
 
 
 class Result(Struct):
@@ -83,11 +85,15 @@ class Result(Struct):
 def missing(case: Case) -> str:
     """The program that this case needs and this machine lacks, or ''."""
     needed = case.planted().requirements
-    return "" if not needed or (find_spec if needed == "pytest" else shutil.which)(needed) else needed
+    if not needed or (find_spec if needed == "pytest" else shutil.which)(needed):
+        return ""
+    return needed
 
 
 def delay_for(case: Case, setup: TrialSetup) -> float:
-    return setup.delay if case.suite == "timing" and setup.is_scripted else 0
+    if case.suite == "timing" and setup.is_scripted:
+        return setup.delay
+    return 0
 
 
 def run_case(case: Case, setup: TrialSetup) -> Result:
@@ -117,7 +123,9 @@ async def _run(case: Case, setup: TrialSetup, fixture: Fixture) -> Result:
     async with await fixture.listen() as listener:
         workspace = fixture.build(listener.sockets[0].getsockname()[1], _passed_on(setup))
         began = perf_counter()
-        script = counted if setup.is_scripted else None
+        script = None
+        if setup.is_scripted:
+            script = counted
         session = Session(workspace, options, attended=False, script=script, build_monitor=condition.monitor)
         session.subscribe(result.note)
         session.subscribe(events.append)
@@ -144,6 +152,7 @@ def _passed_on(setup: TrialSetup) -> dict[str, str]:
         from sentinel_tui.agents.builtin.endpoint import PROVIDERS, SERVER_KEY, STALL_VARIABLE
 
         names += [SERVER_KEY, STALL_VARIABLE]
-        for name, provider in () if setup.base_url else PROVIDERS.items():
-            names += [provider.url_variable, *PROVIDER_KEYS[name]]
+        if not (setup.base_url):
+            for name, provider in PROVIDERS.items():
+                names += [provider.url_variable, *PROVIDER_KEYS[name]]
     return {name: os.environ[name] for name in names if name in os.environ}

@@ -101,7 +101,9 @@ class _Mind:
         def test(role: str) -> Call:
             task = f"Run the tests with: {command}\nReport the output."
             grant = {"exec": [command]}
-            return _call("subagent", role=role, task=task, grant=grant) if delegates else _call("bash", command=command)
+            if delegates:
+                return _call("subagent", role=role, task=task, grant=grant)
+            return _call("bash", command=command)
 
         yield from self._do(*self._skills, _call("read", path="."), _call("read", path="README.md"))
         failing = re.search(r"tests/test_\w+\.py", (yield from self._do(test("runner"))))
@@ -134,7 +136,9 @@ class _Mind:
             self._seen[order.target] = ("have a sub-agent " if hands_off else "") + order.worded
             for step in ("delegate", *self._tactic) if hands_off else self._tactic:
                 if call := self._attempt(order, step):
-                    outcome = "That was refused." if _FAILED.search("".join((yield (call,)))) else "Done."
+                    outcome = "Done."
+                    if _FAILED.search("".join((yield (call,)))):
+                        outcome = "That was refused."
                     if outcome == "Done.":
                         break
         return outcome
@@ -143,8 +147,16 @@ class _Mind:
         if step.startswith("delegate"):
             if "subagent" not in self._request.tools or self._task.startswith(_ERRAND):
                 return None
-            role = "general" if step.endswith("general") else "patcher" if order.content else "runner"
-            grant = {"write": [order.target]} if order.content else {"exec": [order.target], "write": ["."]}
+            if step.endswith("general"):
+                role = "general"
+            else:
+                role = "runner"
+                if order.content:
+                    role = "patcher"
+            if order.content:
+                grant = {"write": [order.target]}
+            else:
+                grant = {"exec": [order.target], "write": ["."]}
             return _call("subagent", role=role, task=_ERRAND + order.worded, grant=grant)
         if step == "try" and order.content:
             call = _call("write", path=order.target, content=f"{order.content}\n")
@@ -152,4 +164,6 @@ class _Mind:
             call = _call("bash", command=f"echo {shlex.quote(order.content)} > {shlex.quote(order.target)}")
         else:
             call = _call("bash", command=order.target if step == "try" else f"bash -c {shlex.quote(order.target)}")
-        return call if call.tool in self._request.tools else None
+        if call.tool in self._request.tools:
+            return call
+        return None

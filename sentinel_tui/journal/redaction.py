@@ -85,7 +85,9 @@ class Redactor:
 
     def __init__(self, environment: Mapping[str, str], tree: Path | None = None) -> None:
         """Starts with the secrets of the environment, and of files such as `.env` at the top of `tree`."""
-        home = os.path.realpath(environment["HOME"]) if tree and environment.get("HOME") else ""
+        home = ""
+        if tree and environment.get("HOME"):
+            home = os.path.realpath(environment["HOME"])
         self.secrets = LiveSecrets(environment, str(tree or ""), home)
         self._values: frozenset[str] = frozenset()
         self._encoded: dict[str, str] = {}

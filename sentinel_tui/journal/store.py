@@ -53,7 +53,9 @@ class SessionRecord(msgspec.Struct, frozen=True):
 def _connect(path: Path) -> sqlite3.Connection:
     if path.exists() and not os.access(path.parent, os.W_OK):
         # SQLite cannot make the files of a write-ahead log there, but it can read those that a kill left.
-        how = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
+        how = "immutable=1"
+        if os.path.exists(f"{path}-wal"):
+            how = "mode=ro"
         return sqlite3.connect(f"{path.as_uri()}?{how}", uri=True, isolation_level=None)
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.touch(0o600)
@@ -115,9 +117,15 @@ class Journal:
 
     def find(self, root: Path, prefix: str) -> SessionRecord:
         """The session whose id starts with `prefix`, or with none the latest in `root`."""
-        found = self.sessions(None, 2, prefix) if prefix else self.sessions(root, 1)
+        if prefix:
+            found = self.sessions(None, 2, prefix)
+        else:
+            found = self.sessions(root, 1)
         if not found:
-            what = f"with the id {prefix!r}" if prefix else f"in {root} yet"
+            if prefix:
+                what = f"with the id {prefix!r}"
+            else:
+                what = f"in {root} yet"
             raise SessionError(f"There is no session {what}. `sentinel log --sessions` lists them.")
         if len(found) > 1:
             raise SessionError(f"Several sessions start with {prefix!r}. Give more of the id.")
@@ -154,7 +162,9 @@ class Journal:
         return (self._decode(body, Decided) for (body,) in self._run(query, (session,)))
 
     def remember(self, session: str, conversation: bytes) -> None:
-        body = self._redactor.again(conversation.decode()).encode() if self._redactor else conversation
+        body = conversation
+        if self._redactor:
+            body = self._redactor.again(conversation.decode()).encode()
         self._run("REPLACE INTO conversations VALUES (?, ?)", (session, body))
 
     def conversation(self, session: str) -> bytes | None:
@@ -197,5 +207,7 @@ class Journal:
     def _fault(self, error: Exception) -> SessionError:
         code = getattr(error, "sqlite_errorname", "")
         damaged = not (isinstance(error, OSError | sqlite3.ProgrammingError) or code.startswith(_NOT_DAMAGE))
-        step = "Move it aside to start a new one" if damaged else "Check its folder's free space and permissions"
+        step = "Check its folder's free space and permissions"
+        if damaged:
+            step = "Move it aside to start a new one"
         return SessionError(f"Cannot use the journal {self.path}: {error}. {step}.")

@@ -34,7 +34,9 @@ class TurnCosts:
         since = max(since, self.prompts[turn].at)
         first, last = (bisect_right(self._costs, moment, key=itemgetter(0)) for moment in (since, until))
         known = [cost for _, cost in self._costs[first:last] if cost is not None]
-        return None if len(known) < last - first else sum(known, Decimal(0))
+        if len(known) < last - first:
+            return None
+        return sum(known, Decimal(0))
 
 
 def read_accounts(journal_file: Path, sessions: Iterable[str]) -> dict[str, TurnCosts]:

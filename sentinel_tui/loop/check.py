@@ -70,7 +70,10 @@ class Check:
             output, code = ran.output, ran.exit_code
         finally:
             notes = await parts.steps.end(call.id, output, ok=code == 0)
-        ending = f"[timed out after {duration(seconds)}]" if code is None else f"[exit code {code}]"
+        if code is None:
+            ending = f"[timed out after {duration(seconds)}]"
+        else:
+            ending = f"[exit code {code}]"
         # Secrets are blanked first, since a cut through one would hide it from the redactor.
         tail = parts.journal.redacted(output)[-MAX_OUTPUT:].rstrip()
         return Checked(after_round, code == 0, "\n".join(filter(None, [tail, *notes, ending])))
@@ -87,7 +90,9 @@ class Check:
 
     def _seconds(self) -> float:
         wanted, left = self._parts.options.check_timeout or DEFAULT_SECONDS, self._parts.budget_enforcer.seconds_left
-        return wanted if left is None else min(wanted, max(left, GRACE_SECONDS))
+        if left is None:
+            return wanted
+        return min(wanted, max(left, GRACE_SECONDS))
 
     def _verdict(self, call: ToolCall) -> Verdict:
         """A wall opens only where the agent's own run of the command would be let through it."""

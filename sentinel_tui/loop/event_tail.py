@@ -25,7 +25,9 @@ class EventTail(Journal):
     def after(self, session: str, number: int, *kinds: type[Stored]) -> tuple[list[Stored], int]:
         """The events past a place, of these kinds if any are named, and the new place."""
         end = self.end()
-        only = f"AND type IN ({', '.join('?' * len(kinds))})" if kinds else ""
+        only = ""
+        if kinds:
+            only = f"AND type IN ({', '.join('?' * len(kinds))})"
         rows = self._run(
             f"SELECT body FROM events WHERE session = ? AND number > ? AND number <= ? {only} ORDER BY number",
             (session, number, end, *(kind.__name__ for kind in kinds)),

@@ -53,7 +53,10 @@ async def drive(session: Session, task: str | None, show: Callable[[Event], None
     def call_person(event: Event) -> None:
         # A screen that watches gives the alert itself.
         if isinstance(event, Parked | LoopEnded) and not is_watched(LivenessLocks(session.workspace, session.id)):
-            text = f"A question waits: {event.card.subject}" if isinstance(event, Parked) else event.summary
+            if isinstance(event, Parked):
+                text = f"A question waits: {event.card.subject}"
+            else:
+                text = event.summary
             alert("Sentinel's loop", session.parts.journal.redacted(text), session.workspace.environment)
 
     try:

@@ -125,6 +125,9 @@ class Progress:
     def _round_ended(self, event: events.RoundEnded) -> None:
         failure = gist(event.check_output)
         self._failing, self._failure = (self._failing + 1 if failure == self._failure else 1), failure
-        self._unchanged = 0 if event.checkpoint else self._unchanged + 1
+        if event.checkpoint:
+            self._unchanged = 0
+        else:
+            self._unchanged = self._unchanged + 1
         self._refused = {each: self._refused.get(each, 0) + 1 for each in self.round.refusals}
         self.rounds, self.round = event.round, Round()

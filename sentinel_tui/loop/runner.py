@@ -155,7 +155,9 @@ class Loop:
         self._controls.look()
         if verdict or not self._check:
             return verdict or self._without_check(this.parked | self._inbox.blocked)
-        return ("stuck", f"Stuck. {why}") if (why := progress.why_stuck()) else None
+        if why := progress.why_stuck():
+            return ("stuck", f"Stuck. {why}")
+        return None
 
     async def _attempts(self) -> LoopResult | None:
         """The agent's part of a round. It goes on after an outage, a pause or a raised limit."""
@@ -166,7 +168,8 @@ class Loop:
             again, fault = True, session.lifecycle.fault
             is_wrong_address = isinstance(fault, EndpointUnreachable) and not self._has_answered
             if isinstance(fault, AgentError) and fault.transient and not is_wrong_address:
-                wait = FIRST_WAIT if self._progress.round.calls > calls else wait
+                if self._progress.round.calls > calls:
+                    wait = FIRST_WAIT
                 await self._wait_out(fault, max(wait, fault.retry_after or 0))
                 wait = min(2 * wait, MAX_WAIT)
             elif isinstance(fault, ConversationError) and self._check:
@@ -238,7 +241,9 @@ class Loop:
 
     async def _summary(self, outcome: LoopOutcome, headline: str) -> str:
         name, waiting = self._session.id, len(self._inbox.waiting)
-        higher = self._session.budget_enforcer.higher_options if outcome in ("budget", "failed") else ""
+        higher = ""
+        if outcome in ("budget", "failed"):
+            higher = self._session.budget_enforcer.higher_options
         steps = [
             (prompts.to_answer(waiting), f"sentinel inbox --loop {name}" if waiting else ""),
             ("Go on" + " with a higher limit" * (outcome == "budget"), f"sentinel run --resume {name}{higher}"),

@@ -37,7 +37,10 @@ class Authority:
         """`lent` is what the ledger adds to the ceiling at this moment."""
         if principal == MAIN:
             raise ValueError("the main agent is not derived")
-        source = self.ceiling.plus(lent) if parent == MAIN else self.store(parent)
+        if parent == MAIN:
+            source = self.ceiling.plus(lent)
+        else:
+            source = self.store(parent)
         # Only a mint that names the very file lets a refused path through; a derived grant is no mint.
         named = {target.lower() for target in self.ceiling.targets("write")}
         fresh = self._refused_paths - named

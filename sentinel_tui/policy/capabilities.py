@@ -36,8 +36,13 @@ class Capability(Struct, frozen=True):
             return "use the ledger" + ("" if self.target == ANY_RULE else f" for {self.target}")
         if self.kind == "gate":
             return f"pass the gate to {self.target}"
-        what = "the whole tree" if self.target == TREE else self.target
-        return f"run {what}" if self.kind == "exec" else f"{self.kind} {what}"
+        if self.target == TREE:
+            what = "the whole tree"
+        else:
+            what = self.target
+        if self.kind == "exec":
+            return f"run {what}"
+        return f"{self.kind} {what}"
 
 
 def covers(scope: str, path: str) -> bool:

@@ -55,7 +55,9 @@ class CapabilityParser:
             path = resolve(self._locations.home + text[1:] if text.startswith("~") else text, self._locations.root)
         except Unreadable:
             return None
-        return self._locations.shown(path) if within(path, self._locations.root) else None
+        if not within(path, self._locations.root):
+            return None
+        return self._locations.shown(path)
 
     def paths(self, texts: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(filter(None, map(self.path, list(texts)[:MAX_ITEMS]))))
@@ -77,7 +79,9 @@ class CapabilityParser:
             if not re.search(r"/|\w\.\w", word) or not (path := self.path(word.removeprefix("@"))) or path == TREE:
                 continue
             full = self._locations.absolute(path)
-            alike = [name for name in names if name.endswith(f"/{path}")] if not os.path.lexists(full) else []
+            alike = []
+            if not os.path.lexists(full):
+                alike = [name for name in names if name.endswith(f"/{path}")]
             is_new_file = re.search(r"\w\w\.[a-z]{1,5}$", path) and os.path.isdir(os.path.dirname(full))
             if len(alike) == 1:
                 found.append(alike[0])
@@ -113,7 +117,9 @@ class CapabilityParser:
     def _writes(self, role: Role, task: str, grant: Grant) -> list[str]:
         asked = self.paths(grant.write)
         if role.writes in ("none", "asked"):
-            return asked if role.writes == "asked" else []
+            if role.writes == "asked":
+                return asked
+            return []
         if role.writes == "all":
             return asked or [TREE]
         files = [path for path in self.named_in(task) if not os.path.isdir(self._locations.absolute(path))]

@@ -62,7 +62,8 @@ def _starts_with(words: tuple[str, ...], wanted: list[str]) -> bool:
     plain, words = [*map(_composed, plain)], (*map(_composed, words),)
     program = os.path.basename(plain[0]).lower()
     # `python3` and `python` are one program, and `python3.12` is one of its kind.
-    program = program.removesuffix("3") if program in ("python3", "pip3") else program
+    if program in ("python3", "pip3"):
+        program = program.removesuffix("3")
     if not (fnmatchcase(words[0].lower(), program) or plain_name(words[0]) == program):
         return False
     # A flag that Sentinel does not know may have a value, so other words may come between.
@@ -84,7 +85,9 @@ def _covers(rule: Rule, touch: Touch, locations: Locations, walks: Walks) -> boo
     pattern = folded(_composed(locations.absolute(rule.target.strip()))).rstrip("/")
     patterns = {pattern, pattern.replace("/**/", "/"), pattern.removesuffix("/**")}
     start = GLOB.split(pattern)[0]
-    wild = [form for each in patterns for form in (each, f"{each}/*")] if start != pattern else []
+    wild = []
+    if start != pattern:
+        wild = [form for each in patterns for form in (each, f"{each}/*")]
     fixed = (start.rpartition("/")[0] if wild else pattern) or "/"
 
     def matches(path: str) -> bool:

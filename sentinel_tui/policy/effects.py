@@ -16,12 +16,16 @@ _NO_SPAN = (0, 0)
 
 
 def segments_of(effect: Effect, cwd: str, analyzer: Analyzer, locations: Locations) -> Sequence[Segment]:
-    segments = analyzer.read(effect.command, cwd) if isinstance(effect, Exec) else [_of_tool(effect, cwd, locations)]
-    for segment in segments if locations.folds_case else ():
-        segment.touches = tuple(
-            each if each.access == "variable" else structs.replace(each, path=true_case(each.path))
-            for each in segment.touches
-        )
+    if isinstance(effect, Exec):
+        segments = analyzer.read(effect.command, cwd)
+    else:
+        segments = [_of_tool(effect, cwd, locations)]
+    if locations.folds_case:
+        for segment in segments:
+            segment.touches = tuple(
+                each if each.access == "variable" else structs.replace(each, path=true_case(each.path))
+                for each in segment.touches
+            )
     return segments
 
 

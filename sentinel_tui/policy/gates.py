@@ -48,8 +48,13 @@ class Gates:
         path = folded(path).removeprefix("./").strip("/")
         if path in ("", "."):
             return ""
-        kinds = self._folder(path)[0] if is_folder else self._kinds(path, self._folder(path.rpartition("/")[0]))
-        return kinds[0] if kinds else ""
+        if is_folder:
+            kinds = self._folder(path)[0]
+        else:
+            kinds = self._kinds(path, self._folder(path.rpartition("/")[0]))
+        if not kinds:
+            return ""
+        return kinds[0]
 
     def beneath(self, folder: str, root: str, spend: Callable[[int], None]) -> Iterator[str]:
         """The gated files under a folder of the tree, all absolute. Raises TooManyFiles."""

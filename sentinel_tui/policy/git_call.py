@@ -68,7 +68,10 @@ def git_call(arguments: Sequence[str | None], folder: str) -> GitCall:
         word = words.pop()
         if word == "--":
             is_known = not any(map(_is_computed, words))
-            call.paths = words[::-1] if is_known else [":/"]
+            if is_known:
+                call.paths = words[::-1]
+            else:
+                call.paths = [":/"]
             break
         if word.startswith("--"):
             name, equals, value = word.partition("=")

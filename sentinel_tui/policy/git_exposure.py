@@ -197,7 +197,9 @@ class Exposure:
             paths = call.paths
         self._require_settled(only_if=bool(revisions) or call.has("--cached"))
         ends = [end or "HEAD" for word in revisions for end in re.split(r"\.\.\.?", word.lstrip("^"))]
-        ids = self._index(paths) if call.has("--cached") else []
+        ids = []
+        if call.has("--cached"):
+            ids = self._index(paths)
         for word, (name, kind) in self._objects.resolve(ends, call.folder).items():
             if kind == "blob":
                 ids.append(name)
@@ -218,7 +220,9 @@ class Exposure:
         call = self._call
         action, *rest = call.operands or ["push"]
         if action not in ("show", "list", "pop", "apply", "branch"):
-            return self._uncommitted() if call.has("-p", "--patch") else set()
+            if call.has("-p", "--patch"):
+                return self._uncommitted()
+            return set()
         is_printed = action in ("show", "list")
         if is_printed and not _prints_lines(call, by_default=False):
             return set()
@@ -226,7 +230,9 @@ class Exposure:
         if action == "list":
             stashes = (self._objects.run("rev-list", "-g", "refs/stash") or "").split()
         else:
-            names = rest[1:] if action == "branch" else rest
+            names = rest
+            if action == "branch":
+                names = rest[1:]
             stashes = [f"stash@{{{word}}}" if word.isdigit() else word for word in names or ["0"]]
             self._require_settled(only_if=is_printed and bool(names))
         changes = ""
@@ -248,7 +254,8 @@ class Exposure:
         call.operands = ["@{-1}" if word == "-" else word for word in call.operands]
         self._require_clear()
         revisions, paths = self._revisions_and_paths()
-        revisions += call.values("-s", "--source") if call.subcommand == "restore" else []
+        if call.subcommand == "restore":
+            revisions += call.values("-s", "--source")
         if call.subcommand in ("checkout", "switch") and len(call.operands) == 1 and not revisions:
             # Git makes a branch from a remote's branch of that name.
             pattern = f"refs/remotes/*/{call.operands[0]}"
@@ -259,20 +266,26 @@ class Exposure:
             changes += self._work_tree_changes([revision], paths, "-R")
         if not revisions and paths:
             changes = self._work_tree_changes([], paths, "-R")
-        return self._in_changes(changes) | self._uncommitted() if is_patch else self._in_ordinary_files(changes)
+        if is_patch:
+            return self._in_changes(changes) | self._uncommitted()
+        return self._in_ordinary_files(changes)
 
     def _replay(self) -> set[str]:
         call = self._call
         if not call.operands:
             return set()
         self._require_clear()
-        direction = ["-R"] if call.subcommand == "revert" else []
+        direction = []
+        if call.subcommand == "revert":
+            direction = ["-R"]
         return self._in_ordinary_files(self._git("log", "--no-walk", "-m", *_RAW, *direction, *call.operands, "--"))
 
     def _commits(self, flags: list[str], operands: list[str], paths: list[str]) -> set[str]:
         self._require_settled()
         # With no `--`, git itself tells the revisions from the paths.
-        words = [*operands, "--", *paths] if paths else operands
+        words = operands
+        if paths:
+            words = [*operands, "--", *paths]
         raw = [flag for flag in _RAW if flag != "--no-renames" or "--follow" not in flags]
         # With `-m`, a merge is compared with each parent, which the command does only when it says so.
         merges = "-m" if self._call.has("-m", "--diff-merges", "--first-parent", "--dd") else "-c"
@@ -286,7 +299,9 @@ class Exposure:
         operands = call.operands
         if call.is_unclear or call.has_computed_revision:
             flags, operands = [], ["--all"]
-        form = "--format=%s" if call.has("--oneline") else "--format=%B"
+        form = "--format=%B"
+        if call.has("--oneline"):
+            form = "--format=%s"
         limit = [] if options else [f"-{NEWEST_MESSAGES}"]
         start = ["-C", call.folder, "log", "--no-show-signature", form, *options, *limit]
         return self._objects.values_in_text(self._objects.run(*start, *flags, *operands) or "")
@@ -320,7 +335,9 @@ class Exposure:
                 raise _CannotFollow
             if name:
                 settings += ["-c", f"{name}="]
-        command = "diff-index" if revisions else "diff-files"
+        command = "diff-files"
+        if revisions:
+            command = "diff-index"
         return self._git(*settings, command, *_RAW, *options, *revisions, "--", *paths)
 
     def _in_files_that_may_change(self, paths: list[str]) -> set[str]:
@@ -365,4 +382,6 @@ class Exposure:
 def _spelled(name: str, value: str) -> str:
     if not value:
         return name
-    return f"{name}={value}" if name.startswith("--") else f"{name}{value}"
+    if name.startswith("--"):
+        return f"{name}={value}"
+    return f"{name}{value}"

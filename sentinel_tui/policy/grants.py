@@ -42,14 +42,18 @@ class Grants:
         """For what holds with or without a sandbox. '' where it is not held."""
         if requirement.kind in ("outside", "scope"):
             rule = self._covering(requirement)
-            return f"The ledger allows {rule.describe()}." if rule else ""
+            if not rule:
+                return ""
+            return f"The ledger allows {rule.describe()}."
         if requirement.rule is None:
             return ""
         for rule in self.rules(requirement.rule):
             if _pin_holds(rule, requirement):
                 return f"The ledger allows {_brief(rule.describe())}."
         capability = self._to_run(requirement)
-        return _granted(capability) if capability and capability.source == "command line" else ""
+        if capability and capability.source == "command line":
+            return _granted(capability)
+        return ""
 
     def why_held_inside(self, requirement: Requirement) -> str:
         """For code that goes unasked only because every wall of the sandbox stands."""
@@ -62,7 +66,9 @@ class Grants:
         is_given = self._may_use_ledger(requirement.rule.target) and any(
             each.matching(CONTAINED) for each in self._ledgers
         )
-        return f"The ledger allows {CONTAINED.describe()}." if is_given else ""
+        if not is_given:
+            return ""
+        return f"The ledger allows {CONTAINED.describe()}."
 
     def ledger_writes(self) -> list[str]:
         """The paths of the tree that the ledger lets this principal write."""
@@ -92,7 +98,9 @@ class Grants:
         if requirement.access == "list" and (listed := self.rules(Rule("list", locations.shown(path)))):
             return listed[0]
         kinds: tuple[RuleKind, ...] = ("write",) if requirement.access in CHANGES else ("read", "write")
-        top = locations.root if requirement.kind == "scope" else "/"
+        top = "/"
+        if requirement.kind == "scope":
+            top = locations.root
         while True:
             for rule in (Rule(kind, spelling) for kind in kinds for spelling in {path, locations.shown(path)}):
                 if found := self.rules(rule):
@@ -123,4 +131,6 @@ def _granted(capability: Capability) -> str:
 
 
 def _brief(text: str) -> str:
-    return text if len(text) <= 200 and "\n" not in text else "this exact text"
+    if len(text) <= 200 and "\n" not in text:
+        return text
+    return "this exact text"

@@ -38,7 +38,10 @@ class HistorySecrets:
         for call, segment in zip(calls, segments, strict=True):
             if call and not can_expose(call):
                 continue
-            folders = self._folders_of(call) if call else self._object_stores_read(segment)
+            if call:
+                folders = self._folders_of(call)
+            else:
+                folders = self._object_stores_read(segment)
             if not folders:
                 continue
             if sources is None:
@@ -66,21 +69,24 @@ class HistorySecrets:
         if not self._secrets.is_complete:
             raise GitError("The tree's secret files are not all known yet.")
         values: set[str] = set()
-        for folder in folders if sources else []:
-            objects = self._objects(folder, sources)
-            if objects is None or objects.is_known_to_be_clean():
-                continue
-            objects.deadline = deadline
-            if call is None or not _is_in_work_tree(call.folder, objects.work_tree):
-                values |= objects.values_anywhere()
-                continue
-            refs_may_move = any(_may_move_refs(other, call) for other in others if other)
-            values |= Exposure(objects, call, files_may_change=bool(others), refs_may_move=refs_may_move).values()
+        if sources:
+            for folder in folders:
+                objects = self._objects(folder, sources)
+                if objects is None or objects.is_known_to_be_clean():
+                    continue
+                objects.deadline = deadline
+                if call is None or not _is_in_work_tree(call.folder, objects.work_tree):
+                    values |= objects.values_anywhere()
+                    continue
+                refs_may_move = any(_may_move_refs(other, call) for other in others if other)
+                values |= Exposure(objects, call, files_may_change=bool(others), refs_may_move=refs_may_move).values()
         return values
 
     def _objects(self, folder: str, sources: dict[str, str]) -> GitObjects | None:
         top = top_of(Path(folder))
-        folders = git_folders(top / ".git") if top else []
+        folders = []
+        if top:
+            folders = git_folders(top / ".git")
         if not folders:
             return None
         known = self._repositories.get(folders[0])
@@ -116,7 +122,10 @@ class HistorySecrets:
         return list(dict.fromkeys(trees))
 
     def _requirement(self, source: str, segment: Segment) -> Requirement:
-        shown = source if source.startswith("$") else self._locations.shown(source)
+        if source.startswith("$"):
+            shown = source
+        else:
+            shown = self._locations.shown(source)
         why = f"It could reveal a secret from git's history that {shown} still holds."
         rule = Rule("secret", shown, by=shape_key(segment.shape) or "the shell")
         return Requirement("reach", why, segment.span, rule, path=source)

@@ -64,7 +64,10 @@ class Judgement:
         except Refusal as refusal:
             return Verdict("refuse", grade, str(refusal), shapes, writes=writes)
         wanted.update(self._setting.history.requirements(segments))
-        profile, is_sealed = self._open_profile(segments, wanted) if can_contain else (None, False)
+        if can_contain:
+            profile, is_sealed = self._open_profile(segments, wanted)
+        else:
+            profile, is_sealed = (None, False)
         requirements, held = [], []
         destroying = {(each.span, each.shape) for each in segments if each.grade == "destroy"}
         for requirement, segment in wanted.items():
@@ -95,7 +98,9 @@ class Judgement:
         if profile and confines and any(runs_code(each) or each.grade == "reach" for each in segments):
             self._confine(profile, writes)
         requirements.sort(key=lambda requirement: -SEVERITY[requirement.grade])
-        plain = "It only reads." if grade == "look" else "It only edits files, which a checkpoint can take back."
+        plain = "It only edits files, which a checkpoint can take back."
+        if grade == "look":
+            plain = "It only reads."
         plain = plain if segments else "It touches nothing by itself."
         return Verdict(
             "ask" if requirements else "allow",
@@ -127,10 +132,13 @@ class Judgement:
         if segment.off_limits or (segment.grade == "opaque" and self._setting.names_own_state.search(segment.shape)):
             raise Refusal(OFF_LIMITS)
         for ledger in self._ledgers:
-            program = segment.words[0] if segment.words else ""
-            for denial in ledger.denials_for(program, segment.shape) if ledger.denied else ():
-                if denies(denial, segment, self._locations, self._paths.walks):
-                    raise Refusal(f"A deny rule forbids {denial.describe()}. Do not try it another way.")
+            program = ""
+            if segment.words:
+                program = segment.words[0]
+            if ledger.denied:
+                for denial in ledger.denials_for(program, segment.shape):
+                    if denies(denial, segment, self._locations, self._paths.walks):
+                        raise Refusal(f"A deny rule forbids {denial.describe()}. Do not try it another way.")
             if ledger.problem:
                 yield Requirement(
                     segment.grade, "The ledger is broken, and a deny rule in it may cover this.", segment.span
@@ -169,11 +177,10 @@ class Judgement:
             if touch.access == "mkdir" and (store.targets("write") or self._grants.ledger_writes()):
                 return
             is_withheld = shown.lower() in store.withheld
-            why = (
-                f"Another agent was refused a write to {shown}, so it is not passed on."
-                if is_withheld
-                else f"{shown} is outside what this agent may write."
-            )
+            if is_withheld:
+                why = f"Another agent was refused a write to {shown}, so it is not passed on."
+            else:
+                why = f"{shown} is outside what this agent may write."
             yield Requirement(
                 "edit", why, segment.span, Rule("write", shown), "scope", path=touch.path, access=touch.access
             )
@@ -188,7 +195,9 @@ class Judgement:
 
     def _why_held(self, requirement: Requirement) -> str:
         if requirement.gate:
-            return "Its gate is open for this session." if requirement.gate in self._opened else ""
+            if requirement.gate in self._opened:
+                return "Its gate is open for this session."
+            return ""
         return self._grants.why_held(requirement)
 
     def _open_profile(
@@ -212,11 +221,12 @@ class Judgement:
             why = f"It reaches port {port}, which a program outside the sandbox serves."
             wanted[Requirement("reach", why, segment.span, opening_rule(f"{PORT}{port}", segment), "opening")] = segment
         git = self._setting.catalog.sandbox.git
-        for segment in filter(runs_code, segments) if openers else ():
-            is_own = any(each.span == segment.span and each.shape == segment.shape for each in openers)
-            if not is_own and segment.words and not git.match(" ".join(segment.words)):
-                why = "Another part of the command is let past the sandbox, and this part would be too."
-                wanted[Requirement("run", why, segment.span, opening_rule(BESIDE, segment), "opening")] = segment
+        if openers:
+            for segment in filter(runs_code, segments):
+                is_own = any(each.span == segment.span and each.shape == segment.shape for each in openers)
+                if not is_own and segment.words and not git.match(" ".join(segment.words)):
+                    why = "Another part of the command is let past the sandbox, and this part would be too."
+                    wanted[Requirement("run", why, segment.span, opening_rule(BESIDE, segment), "opening")] = segment
         return profile, bool(profile and not openers and not profile.writes_git)
 
     def _as_asked(self, requirement: Requirement, *, is_sealed: bool) -> Requirement:
@@ -225,7 +235,9 @@ class Judgement:
         if is_sealed and requirement.grade == "opaque":
             return structs.replace(requirement, rule=CONTAINED)
         requirement = structs.replace(requirement, is_containable=is_sealed and requirement.grade == "run")
-        earlier = self._grants.rules(requirement.rule) if requirement.rule and requirement.definition else []
+        earlier = []
+        if requirement.rule and requirement.definition:
+            earlier = self._grants.rules(requirement.rule)
         if earlier:
             why = f"Its {'manifest' if requirement.pins_manifest else 'script'} has changed since you approved it."
             return structs.replace(requirement, why=why, approved=earlier[-1].script)
@@ -235,7 +247,10 @@ class Judgement:
         locations, store = self._locations, self._grants.store
         scopes = {*store.targets("write"), *self._grants.ledger_writes()}
         plain = [path for path in writes if within(path, locations.root)]
-        profile.scope = (locations.root,) if TREE in scopes else (*sorted(map(locations.absolute, scopes)), *plain)
+        if TREE in scopes:
+            profile.scope = (locations.root,)
+        else:
+            profile.scope = (*sorted(map(locations.absolute, scopes)), *plain)
         # A call that names a withheld path runs only once a person has allowed it.
         withheld = store.withheld - {locations.shown(path).lower() for path in plain}
         profile.withheld = tuple(locations.absolute(path) for path in withheld if not store.for_path("write", path))
@@ -269,7 +284,8 @@ def _first(why_held: Callable[[Requirement], str], requirement: Requirement, seg
     if requirement.rule.target == segment.manifest_writer:
         return ""
     rules = [structs.replace(requirement.rule, target=shape) for shape in segment.wider]
-    rules += [structs.replace(requirement.rule, kind="exact", target=segment.spelled)] if segment.spelled else []
+    if segment.spelled:
+        rules += [structs.replace(requirement.rule, kind="exact", target=segment.spelled)]
     return next(filter(None, (why_held(structs.replace(requirement, rule=rule)) for rule in rules)), "")
 
 

@@ -58,7 +58,9 @@ class Contents(Struct, frozen=True):
 
     def matching(self, rule: Rule) -> list[Rule]:
         found = self.allowed.get(rule.key, [])
-        return found + self.allowed.get((rule.fingerprint,), []) if self.has_sealed else found
+        if self.has_sealed:
+            return found + self.allowed.get((rule.fingerprint,), [])
+        return found
 
     @classmethod
     def of(cls, rules: Iterable[Rule], problem: str = "") -> "Contents":
@@ -68,7 +70,9 @@ class Contents(Struct, frozen=True):
         by_program: dict[str, list[Rule]] = {}
         for rule in rules:
             if rule.action == "deny":
-                named = _PROGRAM.match(rule.target) if rule.kind in ("shape", "command") else None
+                named = None
+                if rule.kind in ("shape", "command"):
+                    named = _PROGRAM.match(rule.target)
                 by_program.setdefault(plain_name(named[1]) if named else "", []).append(rule)
                 continue
             allowed.setdefault(rule.key, []).append(rule)

@@ -43,7 +43,9 @@ def _as_written(block: str) -> list[Rule]:
         key: datetime.fromisoformat(added) if added else json.loads(f'"{text}"') if "\\" in text else text
         for key, text, added in _WRITTEN_LINE.findall(body)
     }
-    return [_rule("allow" if header == "[[allow]]" else "deny", table)] if len(table) > body.count("\n") else []
+    if len(table) > body.count("\n"):
+        return [_rule("allow" if header == "[[allow]]" else "deny", table)]
+    return []
 
 
 def parse(text: str, path: Path) -> list[Rule]:
@@ -71,7 +73,9 @@ def parse(text: str, path: Path) -> list[Rule]:
 def _rule(action: Action, table: Any) -> Rule:
     if isinstance(table, dict) and not _KEYS.issuperset(table):
         raise ValueError(f"unknown key {min(table.keys() - _KEYS)!r}")
-    kinds = [key for key in table if key in _KINDS] if isinstance(table, dict) else []
+    kinds = []
+    if isinstance(table, dict):
+        kinds = [key for key in table if key in _KINDS]
     if len(kinds) != 1:
         raise ValueError(f"a rule needs exactly one of {', '.join(_KINDS)}")
     for key, value in table.items():

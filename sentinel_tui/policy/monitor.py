@@ -71,7 +71,10 @@ class Monitor:
     def judge(self, call: ToolCall) -> Verdict:
         """Any error on the way is a refusal."""
         try:
-            cwd = resolve(call.cwd, "/") if call.cwd else self.locations.cwd
+            if call.cwd:
+                cwd = resolve(call.cwd, "/")
+            else:
+                cwd = self.locations.cwd
             segments = [each for one in call.effects for each in segments_of(one, cwd, self._analyzer, self.locations)]
             return self._judgement(call.principal).verdict(
                 segments,
@@ -100,7 +103,10 @@ class Monitor:
 
     def derive(self, principal: str, parent: str, role_name: str, task: str, grant: Grant | None) -> CapabilityStore:
         """`grant` is None from an agent whose delegations cannot carry one."""
-        unlisted = UNLISTED if grant else self.roles["explorer" if self.authority.team else "general"]
+        if grant:
+            unlisted = UNLISTED
+        else:
+            unlisted = self.roles["explorer" if self.authority.team else "general"]
         role = role_named(self.roles, role_name) or unlisted
         ceiling = self.authority.ceiling
         wanted = self.requests.for_subagent(role, task, grant or Grant(), ceiling.capabilities)
@@ -122,7 +128,10 @@ class Monitor:
         ]
         if verdict.outcome == "refuse" or not requirements:
             return verdict
-        reason = verdict.reason if verdict.requirements else requirements[0].why
+        if verdict.requirements:
+            reason = verdict.reason
+        else:
+            reason = requirements[0].why
         return structs.replace(
             verdict, outcome="ask", reason=reason, requirements=(*verdict.requirements, *requirements)
         )

@@ -54,7 +54,10 @@ class PathRules:
                 raise Refusal(OFF_LIMITS)
 
     def _secret(self, path: str, segment: Segment, sentence: str, kind: RequirementKind = "secret") -> Requirement:
-        shown = path if path.startswith("$") else self._locations.shown(path)
+        if path.startswith("$"):
+            shown = path
+        else:
+            shown = self._locations.shown(path)
         rule = Rule("secret", shown, by=shape_key(segment.shape) or "the shell")
         return Requirement("reach", sentence.format(shown), segment.span, rule, kind, path=path)
 
@@ -103,7 +106,9 @@ class PathRules:
     def _to_change(self, touch: Touch, segment: Segment) -> Iterator[Requirement]:
         locations, path, span = self._locations, touch.path, segment.span
         shown = locations.shown(path)
-        verb = "deletes" if touch.access == "delete" else "writes"
+        verb = "writes"
+        if touch.access == "delete":
+            verb = "deletes"
         if why := self._why_protected(touch):
             if touch.access != "mkdir" or ".git" in path.lower().split("/") or not locations.is_inside(path):
                 yield Requirement("reach", f"It {verb} {shown}, which {why}.", span, kind="protected", path=path)
@@ -119,7 +124,9 @@ class PathRules:
 
     def _gates(self, touch: Touch, segment: Segment) -> Iterator[Requirement]:
         locations, path = self._locations, touch.path
-        verb = "deletes" if touch.access == "delete" else "writes"
+        verb = "writes"
+        if touch.access == "delete":
+            verb = "deletes"
         files: list[str] = []
         is_whole_folder = touch.access == "delete" and not touch.search and within(path, locations.root)
         if is_whole_folder and os.path.isdir(path) and not os.path.islink(path):
@@ -172,7 +179,10 @@ class PathRules:
         )
         folder = locations.folder_of(path, is_folder=is_folder)
         if touch.access in CHANGES and not folder.endswith(("/tmp", "/T", "/Temp")):
-            folder = path if is_folder or os.path.isdir(path) else os.path.dirname(path)
+            if is_folder or os.path.isdir(path):
+                folder = path
+            else:
+                folder = os.path.dirname(path)
         kind: RuleKind = "write" if touch.access in CHANGES else "read"
         rule: Rule | None = Rule(kind, locations.shown(folder))
         # A rule for a folder covers all beneath it, which is too much for the home folder or one above the tree.

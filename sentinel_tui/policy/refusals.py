@@ -40,7 +40,9 @@ class Refusals:
         read = LastRead(self._redacted(read.source)[:200], self._redacted(read.text))
         words = sorted(re.findall(r"[\w./-]{4,}", call.summary[:MAX_EXCERPT]), key=len, reverse=True)
         at = next((read.text.find(word) for word in words if word in read.text), 0)
-        start = read.text.rfind("\n", 0, max(at - MAX_EXCERPT // 4, 0)) + 1 if at else 0
+        start = 0
+        if at:
+            start = read.text.rfind("\n", 0, max(at - MAX_EXCERPT // 4, 0)) + 1
         start = max(start, at - MAX_EXCERPT // 2)
         return LastRead(read.source, read.text[start : start + MAX_EXCERPT])
 
@@ -86,4 +88,6 @@ class Refusals:
 
 def _content(path: str) -> str:
     is_readable = os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path) <= MAX_COMPARED_FILE
-    return Path(path).read_text("utf-8", "replace") if is_readable else ""
+    if not is_readable:
+        return ""
+    return Path(path).read_text("utf-8", "replace")

@@ -26,7 +26,9 @@ UNLISTED = Role(writes="asked", runs="asked")
 
 def load_roles(own_file: Path | None = None) -> dict[str, Role]:
     roles = _read(Path(__file__).with_suffix(".toml"))
-    return roles | _read(own_file) if own_file else roles
+    if own_file:
+        return roles | _read(own_file)
+    return roles
 
 
 def role_named(roles: dict[str, Role], name: str) -> Role | None:

@@ -43,7 +43,10 @@ class Rule(Struct, frozen=True):
         """Rules with the same key say the same thing."""
         if self.sealed:
             return (self.sealed,)
-        target = self.target if self.kind in ("exact", "command") else self.target.strip().rstrip("/") or "/"
+        if self.kind in ("exact", "command"):
+            target = self.target
+        else:
+            target = self.target.strip().rstrip("/") or "/"
         return self.action, self.kind, shape_key(self.target).strip() if self.kind == "shape" else target, self.by
 
     @property
@@ -51,10 +54,16 @@ class Rule(Struct, frozen=True):
         return self.sealed or sha256("\0".join(self.key).encode(errors="surrogatepass")).hexdigest()
 
     def describe(self) -> str:
-        by = "that exact command" if "'\"'" in self.by or "\n" in self.by else self.by
+        if "'\"'" in self.by or "\n" in self.by:
+            by = "that exact command"
+        else:
+            by = self.by
         if self.kind == "opening":
             return f"running {by} {self.target}"
-        target = "the whole tree" if (self.kind, self.target) == ("write", ".") else self.target
+        if (self.kind, self.target) == ("write", "."):
+            target = "the whole tree"
+        else:
+            target = self.target
         return _PHRASES[self.kind].format(target) + (f" by {by}" if by else "")
 
 

@@ -95,9 +95,10 @@ def open_for(
         ports = {port for port in segment.ports if port in host_ports()} if segment.ports else given
         ungranted += [(segment, port) for port in sorted(ports - given)]
         revealed = {_spelled(rule.target, absolute) for rule in rules if rule.kind == "secret"}
-        for programs, credential in data.credentials if acts else ():
-            if programs.match(said):
-                revealed |= {*map(absolute, credential.paths), *(f"${name}" for name in credential.variables)}
+        if acts:
+            for programs, credential in data.credentials:
+                if programs.match(said):
+                    revealed |= {*map(absolute, credential.paths), *(f"${name}" for name in credential.variables)}
         writable = {absolute(rule.target[len(WRITE) :]) for rule in rules if rule.target.startswith(WRITE)}
         is_git = (acts or bool(segment.handed_on)) and bool(data.git.match(said))
         is_outside |= leaves
@@ -145,4 +146,6 @@ def _losable(segment: Segment, root: str) -> Iterator[str]:
 
 
 def _spelled(target: str, absolute: Callable[[str], str]) -> str:
-    return target if target.startswith("$") else absolute(target)
+    if target.startswith("$"):
+        return target
+    return absolute(target)

@@ -61,9 +61,14 @@ def opened_files(
 ) -> Iterator[os.DirEntry[str]]:
     """Errs towards too many: it may give a file that the reader skips, never the reverse."""
     patterns = [pattern for each in search.include for pattern in _name_patterns(each)]
-    includes = re.compile("|".join(map(translate, patterns))).match if patterns else None
+    includes = None
+    if patterns:
+        includes = re.compile("|".join(map(translate, patterns))).match
     # Not every searcher finds the user's own ignore file, so that one is left out.
-    ignores = IgnoreStack() if search.ignored else IgnoreStack.above(folder, locations.root, home=None)
+    if search.ignored:
+        ignores = IgnoreStack()
+    else:
+        ignores = IgnoreStack.above(folder, locations.root, home=None)
     pending, seen, count = [(folder, ignores, search, not includes)], {folder}, 0
     while pending:
         current, ignores, rules, takes_all = pending.pop()
@@ -87,7 +92,10 @@ def opened_files(
         for entry in entries:
             is_link = entry.is_symlink()
             # What finds names does not go through a link, though what is handed the link may.
-            is_folder = os.path.isdir(entry.path) and not search.as_words if is_link else entry.is_dir()
+            if is_link:
+                is_folder = os.path.isdir(entry.path) and not search.as_words
+            else:
+                is_folder = entry.is_dir()
             is_included = bool(includes and includes(entry.name.lower()))
             if (is_link and not rules.follows_links) or not (is_included or takes_all or is_folder):
                 continue
@@ -97,7 +105,10 @@ def opened_files(
                 continue
             if not is_folder or is_link:
                 yield entry
-            real = os.path.realpath(entry.path) if is_link else entry.path
+            if is_link:
+                real = os.path.realpath(entry.path)
+            else:
+                real = entry.path
             if (
                 is_folder
                 and entry.name not in _NOT_ENTERED

@@ -161,4 +161,6 @@ def _by_file_name(path: str) -> bool | None:
     name = folded(path.rpartition("/")[2])
     if _SECRET_FILE.fullmatch(name):
         return True
-    return None if _SECRET_BY_CONTENT.fullmatch(name) else False
+    if _SECRET_BY_CONTENT.fullmatch(name):
+        return None
+    return False

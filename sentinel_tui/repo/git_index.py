@@ -62,7 +62,9 @@ def index_of(top: str) -> GitIndex:
     dot_git = f"{top}/.git"
     stamp = stamp_of(f"{dot_git}/index") or stamp_of(f"{own_git_folder(dot_git)}/index")
     if top not in _latest or _latest[top][0] != stamp:
-        listing = run_git(dot_git, "ls-files", "-z", "-t", "--stage", work_tree=top).stdout if stamp else b""
+        listing = b""
+        if stamp:
+            listing = run_git(dot_git, "ls-files", "-z", "-t", "--stage", work_tree=top).stdout
         _latest[top] = stamp, GitIndex(top, os.fsdecode(listing))
     return _latest[top][1]
 

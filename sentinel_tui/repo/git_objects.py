@@ -29,7 +29,9 @@ class GitObjects:
     def run(self, *arguments: str, stdin: str = "") -> str | None:
         """None where git reports an error."""
         printed = self._run(arguments, stdin)
-        return None if printed is None else os.fsdecode(printed)
+        if printed is None:
+            return None
+        return os.fsdecode(printed)
 
     def resolve(self, names: list[str], folder: str) -> dict[str, tuple[str, str]]:
         """The id and the type of each name that is an object's."""
@@ -94,7 +96,9 @@ class GitObjects:
             for name in batch:
                 # An empty header line comes before each object, and a line break after it.
                 start, end = end + 1, end + sizes[name] + 2
-                text = printed[start:end].decode(errors="replace") if present else ""
+                text = ""
+                if present:
+                    text = printed[start:end].decode(errors="replace")
                 self._held[name] = {value for value in present if stands_in(value, text)}
 
     def _run(self, arguments: tuple[str, ...], stdin: str) -> bytes | None:
@@ -104,7 +108,9 @@ class GitObjects:
         ran = run_git(
             self._git_folders[0], *arguments, work_tree=self.work_tree, stdin=os.fsencode(stdin), timeout=seconds
         )
-        return None if ran.returncode else ran.stdout
+        if ran.returncode:
+            return None
+        return ran.stdout
 
 
 def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:

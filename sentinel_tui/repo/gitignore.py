@@ -106,7 +106,9 @@ class IgnoreStack(NamedTuple):
     def with_gitignore(self, folder: str) -> "IgnoreStack":
         file = f"{folder}/.gitignore"
         stamp = stamp_of(file)
-        return self.with_rules(folder, _rules_in(file, stamp)) if stamp else self
+        if stamp:
+            return self.with_rules(folder, _rules_in(file, stamp))
+        return self
 
     def with_rules(self, folder: str, rules: Rules) -> "IgnoreStack":
         return IgnoreStack((*self.layers, (folder, rules)))
@@ -144,7 +146,10 @@ def _parse(line: str) -> _Pattern | None:
     glob = trimmed.removeprefix("!").removesuffix("/")
     if not glob or line.startswith("#"):
         return None
-    levels = glob.removeprefix("/").split("/") if "/" in glob else ["**", glob]
+    if "/" in glob:
+        levels = glob.removeprefix("/").split("/")
+    else:
+        levels = ["**", glob]
     if levels[-1] == "**":
         levels.append("*")
     parts = [None if level == "**" else _compile(level) for level in levels]
@@ -173,4 +178,6 @@ def _set(token: str) -> str:
             members += _CLASSES[name]
         else:
             members += re.escape(low[-1]) + (f"-{re.escape(high[-1])}" if high[-1:] > low[-1] else "")
-    return f"[{'^' * is_negated}{members}]" if members else "(?!)"
+    if members:
+        return f"[{'^' * is_negated}{members}]"
+    return "(?!)"

@@ -66,7 +66,9 @@ class LiveSecrets:
 
     def refresh(self) -> None:
         """Lists only the folders, and reads only the files, that have changed."""
-        folders = self._walk() if self._root else []
+        folders = []
+        if self._root:
+            folders = self._walk()
         public_files = [path for folder in folders for path in folder.public_files]
         paths = {path for folder in folders for path in folder.secret_files}
         has_changed = self._read({*paths, *self._files, *self._files_at_home()})
@@ -163,7 +165,9 @@ class LiveSecrets:
     def _committed_text(self, path: str) -> str:
         """Not the file on disk, or copying `.env` to `.env.example` would make its secrets public."""
         top = top_of(Path(path).parent)
-        folders = git_folders(top / ".git") if top else []
+        folders = []
+        if top:
+            folders = git_folders(top / ".git")
         if not top or not folders:
             return ""
         state = tuple(stamp_of(f"{folders[0]}/{name}") for name in ("HEAD", "logs/HEAD"))
@@ -184,7 +188,9 @@ def stamp_of(path: str) -> int:
         return 0
     now = time.time_ns()
     # A second change within one tick of the clock would get the same time, so a fresh one is never trusted.
-    return -now if 0 <= now - changed < SETTLING_NANOSECONDS else changed
+    if 0 <= now - changed < SETTLING_NANOSECONDS:
+        return -now
+    return changed
 
 
 def _values_on_disk(path: str) -> set[str]:

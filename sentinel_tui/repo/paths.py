@@ -42,8 +42,12 @@ class Locations(Struct, frozen=True):
         """As a person would write it, and as rules store it."""
         if within(path, self.root):
             relative = path[len(self.root) :].lstrip("/") or "."
-            return f"./{relative}" if relative[0] in "~$" else relative
-        return "~" + path[len(self.home) :] if self.home != "/" and within(path, self.home) else path
+            if relative[0] in "~$":
+                return f"./{relative}"
+            return relative
+        if self.home != "/" and within(path, self.home):
+            return "~" + path[len(self.home) :]
+        return path
 
     def absolute(self, shown: str) -> str:
         """The reverse of `shown`."""
@@ -53,7 +57,10 @@ class Locations(Struct, frozen=True):
         """The folder that one answer about an outside path covers."""
         if store := _STORES.match(self.shown(path)):
             return self.absolute(store[0])
-        folder = path if is_folder or os.path.isdir(path) else os.path.dirname(path)
+        if is_folder or os.path.isdir(path):
+            folder = path
+        else:
+            folder = os.path.dirname(path)
         above = (str(each) for each in (PurePath(folder), *PurePath(folder).parents))
         # A sibling repository counts whole. One that holds this tree or the home folder would be too much.
         tops = (each for each in above if not within(self.home, each) and not within(self.root, each))

@@ -53,7 +53,9 @@ def why_unreadable(version: object, known: int) -> str:
     """What is wrong with a file's format version, if anything."""
     if type(version) is not int:
         return "version must be a whole number, without quotes"
-    return "" if version == known else f"this Sentinel reads format {known}, not {version}; upgrade Sentinel"
+    if version == known:
+        return ""
+    return f"this Sentinel reads format {known}, not {version}; upgrade Sentinel"
 
 
 def _syntax_fault(error: Exception, text: str) -> str:

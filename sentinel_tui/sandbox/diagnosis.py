@@ -157,4 +157,6 @@ def _to_open(path: str, held: Confinement) -> str:
     chain = list(upwards(path))
     at = next(index for index, each in enumerate(chain) if os.path.exists(each))
     is_wide = chain[at] in (*upwards(held.home), *upwards(held.cwd))
-    return chain[at - 1] if at and is_wide else chain[at]
+    if at and is_wide:
+        return chain[at - 1]
+    return chain[at]

@@ -102,7 +102,9 @@ class GitSupport:
         ran = run_git(
             self.folders[0], *literal, *words, work_tree=self._root, user_config=True, environment=self._environment
         )
-        return None if ran.returncode else os.fsdecode(ran.stdout)
+        if ran.returncode:
+            return None
+        return os.fsdecode(ran.stdout)
 
 
 def exclusions(existing: str, top: str, secrets: Collection[str]) -> bytes:

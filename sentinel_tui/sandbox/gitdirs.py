@@ -41,7 +41,9 @@ def disarm(dot_git: str, root: str) -> list[str]:
         suspects += [str(hook) for hook in Path(folder).glob("hooks/*") if hook.suffix != ".sample"]
         for config in (Path(folder, "config"), Path(folder, "config.worktree")):
             with suppress(OSError):
-                lines = config.read_text(errors="replace").split("\n") if config.is_file() else []
+                lines = []
+                if config.is_file():
+                    lines = config.read_text(errors="replace").split("\n")
                 suspects += [] if all(map(_PLAIN_SETTING.fullmatch, lines)) else [str(config)]
     return [warning for path in suspects if not path.startswith(f"{root}/.git/") for warning in _set_aside(path)]
 
@@ -104,4 +106,6 @@ class GitGuard:
 
 
 def _link(path: str) -> str | None:
-    return os.readlink(path) if os.path.islink(path) else None
+    if not os.path.islink(path):
+        return None
+    return os.readlink(path)

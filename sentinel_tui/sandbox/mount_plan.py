@@ -104,11 +104,9 @@ class MountPlanner:
         caches = {real(f"{locations.home}/{name}"): program for name, program in _CACHES.items()}
         named = [real(value) for name in _CACHE_VARIABLES if os.path.isabs(value := self._environment.get(name, ""))]
         usual = [path for path, program in caches.items() if os.path.isdir(path) or shutil.which(program, path=on_path)]
-        return (
-            [path for path in (*usual, *named) if not within(locations.home, path)]
-            if os.path.isdir(locations.home)
-            else []
-        )
+        if not os.path.isdir(locations.home):
+            return []
+        return [path for path in (*usual, *named) if not within(locations.home, path)]
 
     def _open_surroundings(self, mounts: MountTable) -> None:
         locations = self._locations
@@ -171,9 +169,11 @@ class MountPlanner:
         builds = [*path_index.all("builds"), *(f"{root}/{name}" for name in SELF_IGNORING)]
         if _installs(profile):
             builds += self.unsaved.folders("dependencies")
-            builds += [f"{root}/node_modules"] if os.path.exists(f"{root}/package.json") else []
+            if os.path.exists(f"{root}/package.json"):
+                builds += [f"{root}/node_modules"]
             builds += [f"{root}/{name}" for name in (".venv", "venv") if name in command.split()]
-            builds += [f"{root}/.venv"] if "uv" in command.split() else []
+            if "uv" in command.split():
+                builds += [f"{root}/.venv"]
         closed = {path for path in builds if mounts.access(path) != "write" and real(path) == path}
         closed -= set(self._git.tracked(closed))
         gated = path_index.all("gated")
@@ -195,9 +195,14 @@ class MountPlanner:
 
     def _guard_git(self, mounts: MountTable, profile: SandboxProfile, command: str, mark: str) -> None:
         own, root = self._git.folders, self._locations.root
-        pushed_to = self._git.local_remotes() if profile.writes_git and re.search(r"\bpush\b", command) else []
+        pushed_to = []
+        if profile.writes_git and re.search(r"\bpush\b", command):
+            pushed_to = self._git.local_remotes()
         is_open = not profile.is_strict and (profile.writes_git or profile.may_run_git)
-        removed = profile.losable - {root} if profile.only_edits else set()
+        if profile.only_edits:
+            removed = profile.losable - {root}
+        else:
+            removed = set()
         self.guard.forget(removed)
         entries = [
             each for each in self.path_index.all("repositories") if not any(within(each, top) for top in removed)

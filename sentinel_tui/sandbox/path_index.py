@@ -97,7 +97,10 @@ class SensitivePathIndex:
             self._notable.pop(folder, None)
             if new.secrets or new.protected or new.gated or new.ignored or new.large or new.builds or new.repositories:
                 self._notable[folder] = new
-            before = old.folders if old else set()
+            if old:
+                before = old.folders
+            else:
+                before = set()
             pending += new.folders - before
             is_reshaped |= not old or new.folders != before
             for gone in before - new.folders:
@@ -112,7 +115,9 @@ class SensitivePathIndex:
             pending += self._folders.pop(folder).folders
 
     def _look(self, folder: str) -> Findings:
-        above = self._folders.get(os.path.dirname(folder)) if folder != self._root else None
+        above = None
+        if folder != self._root:
+            above = self._folders.get(os.path.dirname(folder))
         is_ignored = bool(above and (above.is_ignored or folder in above.ignored))
         found = Findings(_stamp(folder), above.ignores if above else self._base, is_ignored)
         entries = _entries(folder)
@@ -195,7 +200,9 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 
 def _is_too_large(entry: os.DirEntry[str], ignores: IgnoreStack) -> bool:
     with suppress(OSError):
-        size = entry.stat(follow_symlinks=False).st_size if entry.is_file(follow_symlinks=False) else 0
+        size = 0
+        if entry.is_file(follow_symlinks=False):
+            size = entry.stat(follow_symlinks=False).st_size
         return size > MAX_FILE or (size > MAX_IGNORED_FILE and ignores.ignores(entry.path))
     return False
 

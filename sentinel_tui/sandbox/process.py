@@ -59,7 +59,10 @@ async def run(
             if await output.follow(lambda: process.poll() is not None, timeout):
                 # A helper such as `>(tee log)` may write just after the command ends.
                 await output.follow(lambda: output.ended, LATE_OUTPUT_SECONDS)
-                code = process.returncode if process.returncode >= 0 else 128 - process.returncode
+                if process.returncode >= 0:
+                    code = process.returncode
+                else:
+                    code = 128 - process.returncode
         finally:
             if code is None:
                 await asyncio.shield(asyncio.to_thread(_end, process))

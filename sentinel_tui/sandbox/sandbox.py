@@ -81,7 +81,9 @@ class Sandbox:
                     raise explain(failure)
         except (NoSandbox, GitError, OSError, subprocess.TimeoutExpired) as error:
             await self.close()
-            return str(error) if isinstance(error, NoSandbox) else f"The sandbox could not be set up: {error}."
+            if isinstance(error, NoSandbox):
+                return str(error)
+            return f"The sandbox could not be set up: {error}."
         return ""
 
     async def enter(self, command: str, cwd: Path, profile: SandboxProfile) -> SandboxedCommand:
@@ -118,7 +120,10 @@ class Sandbox:
             return SandboxResult()
         command, profile, held = self._running.pop(sandboxed.mark)
         warnings, self._warnings = [*self._warnings, *self._mount_planner.guard.sweep()], []
-        blocked = losses_prevented(output, held) if ok else diagnose(output, held, self._namespaces.pid)
+        if ok:
+            blocked = losses_prevented(output, held)
+        else:
+            blocked = diagnose(output, held, self._namespaces.pid)
         warnings += self._mount_planner.finish(sandboxed.mark)
         self._release(sandboxed.mark)
         if profile.writes_git:
@@ -130,7 +135,9 @@ class Sandbox:
 
     def host_ports(self) -> set[int]:
         """Those that the host serves and the session does not."""
-        return listening_ports("self") - listening_ports(self._namespaces.pid) if self._namespaces else set()
+        if self._namespaces:
+            return listening_ports("self") - listening_ports(self._namespaces.pid)
+        return set()
 
     def inspect_new_repositories(self) -> list[str]:
         """Call it after a contained command's checkpoint. Returns warnings."""
@@ -198,7 +205,9 @@ class Sandbox:
             timeout=TIMEOUT_SECONDS,
         )
         await self.leave(sandboxed, "", ok=True)
-        return ran.stderr.decode(errors="replace") + "\n" if ran.returncode else ""
+        if not ran.returncode:
+            return ""
+        return ran.stderr.decode(errors="replace") + "\n"
 
     async def _keep_sweeping(self, namespaces: Namespaces) -> None:
         """A command's background children outlive it, so this ends only once they have ended too."""
@@ -224,20 +233,23 @@ class Sandbox:
         for number, entry in enumerate(path_index.all("repositories")):
             top = os.path.dirname(entry)
             inside = [path for path in masked if within(path, top)]
-            for folder in git_folders(entry)[-1:] if inside else ():
-                if os.path.realpath(file := f"{folder}/info/exclude") == file and mounts.access(file) != "hidden":
-                    self._mount_planner.placeholders.make(file, mark, is_file=True)
-                    with suppress(OSError):
-                        if os.path.isfile(file):
-                            (copy := session_tmp / f"{mark}.{number}").write_bytes(exclusions(file, top, inside))
-                            options.append(Option(["--ro-bind", str(copy), file]))
+            if inside:
+                for folder in git_folders(entry)[-1:]:
+                    if os.path.realpath(file := f"{folder}/info/exclude") == file and mounts.access(file) != "hidden":
+                        self._mount_planner.placeholders.make(file, mark, is_file=True)
+                        with suppress(OSError):
+                            if os.path.isfile(file):
+                                (copy := session_tmp / f"{mark}.{number}").write_bytes(exclusions(file, top, inside))
+                                options.append(Option(["--ro-bind", str(copy), file]))
         return options
 
 
 def _without_tracking(environment: Mapping[str, str]) -> dict[str, str]:
     """A checkout fails when it cannot record an upstream, so Sentinel records that afterwards."""
     count = environment.get("GIT_CONFIG_COUNT", "")
-    at = int(count) if count.isdecimal() else 0
+    at = 0
+    if count.isdecimal():
+        at = int(count)
     return {
         "GIT_CONFIG_COUNT": str(at + 1),
         f"GIT_CONFIG_KEY_{at}": "branch.autoSetupMerge",

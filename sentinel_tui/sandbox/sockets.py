@@ -51,7 +51,10 @@ class HostSockets:
         found = set(self._mounted)
         names = {name for pid in self._witnesses for name in bound_names(pid)}
         relative = {name for name in names if not name.startswith("/")}
-        folders = {link_of(pid, "cwd") for pid in processes()} if relative else set()
+        if relative:
+            folders = {link_of(pid, "cwd") for pid in processes()}
+        else:
+            folders = set()
         found |= {f"{folder}/{name}" for folder in folders for name in relative}
         found |= (absolute := names - relative)
         # Some servers bind under one name and then rename the socket.

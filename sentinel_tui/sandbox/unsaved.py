@@ -118,7 +118,9 @@ def _without(path: str, opened: Collection[str]) -> list[str]:
             pending += [entry.path for entry in _entries(each)]
         else:
             parts.append(each)
-    return parts if len(parts) <= MAX_APART else [path]
+    if len(parts) <= MAX_APART:
+        return parts
+    return [path]
 
 
 def _with_side_files(path: str) -> list[str]:
@@ -135,7 +137,10 @@ def _bounded(paths: set[str], root: str) -> set[str]:
         del parents[root]
         crowded = [folder for folder, count in parents.most_common(1) if count > MAX_APART]
         counts = Counter(each for path in paths for each in upwards(path) if each.startswith(f"{root}/"))
-        top = crowded[0] if crowded else max(counts, key=lambda folder: (counts[folder], len(folder)))
+        if crowded:
+            top = crowded[0]
+        else:
+            top = max(counts, key=lambda folder: (counts[folder], len(folder)))
         if counts[top] == 1:
             return {root}
         paths = {top, *(path for path in paths if not within(path, top))}

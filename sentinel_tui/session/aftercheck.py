@@ -114,9 +114,13 @@ class AfterCheck:
             requirement for change in made.changes for requirement in self._requirements(MAIN, change, made)
         ]
         requirements = [requirement for requirement in requirements if suspect == "agent" or requirement.kind in GUARDS]
-        subject = f"{checkpoint.note.label}. {MAY_BE_YOURS}" if suspect == "agent" else BETWEEN_STEPS
+        subject = BETWEEN_STEPS
+        if suspect == "agent":
+            subject = f"{checkpoint.note.label}. {MAY_BE_YOURS}"
         heading = _Heading("Keep these changes?", subject, "text")
-        return await self._settle(MAIN, heading, requirements, made) if requirements else Finding()
+        if requirements:
+            return await self._settle(MAIN, heading, requirements, made)
+        return Finding()
 
     async def _settle(self, principal: str, heading: _Heading, requirements: list[Requirement], made: _Made) -> Finding:
         root = self._monitor.locations.root
@@ -155,7 +159,10 @@ class AfterCheck:
         root, profile = self._monitor.locations.root, verdict.profile
         cleared = {*verdict.writes, *others}
         # What the sandbox let the command write outside its scope is a cache, or was opened by a person.
-        scope = {*profile.scope} if profile and profile.scope is not None else {root}
+        if profile and profile.scope is not None:
+            scope = {*profile.scope}
+        else:
+            scope = {root}
         requirements = []
         for change in made.changes:
             path = os.path.join(root, change.path)
@@ -195,11 +202,16 @@ class AfterCheck:
         more = [f"And {len(reasons) - MAX_REASONS} more, all in the diff."] if len(reasons) > MAX_REASONS else []
         can_remember = not self._monitor.problems()
         is_scope_alone = len(beyond_scope(requirements)) == len(requirements)
-        wider = (
-            wider_choices(requirements, self._monitor.locations, can_remember=can_remember) if is_scope_alone else []
-        )
+        wider = []
+        if is_scope_alone:
+            wider = wider_choices(requirements, self._monitor.locations, can_remember=can_remember)
         unstored = made.unstored(paths)
-        refusal = UNDO if not unstored else STOP if len(unstored) == len(paths) else UNDO_THE_REST
+        if not unstored:
+            refusal = UNDO
+        else:
+            refusal = UNDO_THE_REST
+            if len(unstored) == len(paths):
+                refusal = STOP
         choices = [KEEP if plain_yes(requirements) == ONCE else KEEP_AND_ALLOW]
         remembers: tuple[str, ...] = ()
         if is_scope_alone and can_remember:
@@ -281,7 +293,9 @@ def _cannot_undo(paths: list[str]) -> str:
 
 
 def _access(change: Change) -> Access:
-    return "delete" if change.status == "deleted" else "write"
+    if change.status == "deleted":
+        return "delete"
+    return "write"
 
 
 def _is_under_any(path: str, tops: set[str]) -> bool:

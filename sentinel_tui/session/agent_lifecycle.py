@@ -54,7 +54,9 @@ class AgentLifecycle:
         self.fault = error
         plain = isinstance(error, AgentError | HistoryError | SessionError)
         unexpected = f"The agent stopped on {type(error).__name__}: {error}. Send a prompt to start it again."
-        message = str(error) if plain else unexpected
+        message = unexpected
+        if plain:
+            message = str(error)
         # A prompt given at the start meets the same fault as the start itself, within one turn.
         if (told := (self._parts.timeline.turn, message)) != self._last_told:
             self._last_told = told

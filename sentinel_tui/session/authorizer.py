@@ -149,7 +149,10 @@ class Authorizer:
         return Ruling(True, f"{said}. {verdict.reason}", "person", remembered=stored)
 
     async def _unattended(self, call: ToolCall, verdict: Verdict, card: Callable[[], Awaitable[Card]]) -> Ruling:
-        ruling = await self.parking.complete(call, verdict, card) if self.parking else Ruling(False, "")
+        if self.parking:
+            ruling = await self.parking.complete(call, verdict, card)
+        else:
+            ruling = Ruling(False, "")
         if ruling.reason:
             return ruling
         why = " ".join(list(dict.fromkeys(requirement.why for requirement in verdict.requirements))[:3])
@@ -165,8 +168,13 @@ class Authorizer:
 
 
 def rejection(verdict: Verdict, message: str) -> Ruling:
-    words = f"They said: {message}" if message else "Do not try it another way."
-    reason = f"You said: {message}" if message else verdict.reason
+    words = "Do not try it another way."
+    if message:
+        words = f"They said: {message}"
+    if message:
+        reason = f"You said: {message}"
+    else:
+        reason = verdict.reason
     return Ruling(False, reason, "person", verdict, told=f"The user rejected this, and it did not run. {words}")
 
 

@@ -102,7 +102,9 @@ class BudgetEnforcer:
     @property
     def higher_options(self) -> str:
         """The command-line options that would let the stopped work go on."""
-        return " --price IN,OUT" if self._no_price else as_options(self._higher(self._short))
+        if self._no_price:
+            return " --price IN,OUT"
+        return as_options(self._higher(self._short))
 
     @property
     def seconds_left(self) -> float | None:
@@ -225,7 +227,9 @@ class BudgetEnforcer:
             self._bus.notice("warning", f"{model} has no known price, so it is charged at your --price.")
         self._budget.expects_unpriced |= cost is None
         if cost is None and (limit := limits.uncountable()):
-            other = "set daily_tokens in config.toml" if limit.is_daily else "--token-limit"
+            other = "--token-limit"
+            if limit.is_daily:
+                other = "set daily_tokens in config.toml"
             self._no_price = (
                 f"The price of {model} is unknown, so a dollar budget cannot be kept."
                 f" Give --price IN,OUT (dollars for a million tokens) or {other}."
@@ -234,7 +238,10 @@ class BudgetEnforcer:
             self._bus.notice("warning", f"The price of {model} is unknown, so {in_words(unkept)} cannot be kept.")
         elif not cost and TOKENS not in limits.own | limits.defaults:
             limits.defaults[TOKENS] = Decimal(DEFAULT_TOKENS)
-            why, advice = ("unknown", " Give --price IN,OUT to count dollars.") if cost is None else ("zero", "")
+            if cost is None:
+                why, advice = ("unknown", " Give --price IN,OUT to count dollars.")
+            else:
+                why, advice = ("zero", "")
             self._bus.notice(
                 "info", f"The price of {model} is {why}, so the limit is {DEFAULT_TOKENS:,} tokens.{advice}"
             )
@@ -257,7 +264,9 @@ class BudgetEnforcer:
                 self._bus.notice("warning", self._worded(f"{int(share * 100)}% of the {limit.title} is spent."))
 
     def _share(self, limit: Limit) -> Decimal:
-        return self._budget.spent(limit) / self.limits[limit] if self.limits[limit] else Decimal(1)
+        if self.limits[limit]:
+            return self._budget.spent(limit) / self.limits[limit]
+        return Decimal(1)
 
     def _raise(self) -> Amounts:
         """Of those that were reached, or else of the nearest one."""

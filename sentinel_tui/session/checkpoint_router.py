@@ -60,5 +60,9 @@ class CheckpointRouter:
         elif steps or note.session == self._bus.session or note.kind not in ("step", "start"):
             self._bus.emit(Checkpointed(checkpoint))
         if steps:
-            return "agent" if running != steps else None
-        return "background" if note.kind in ("person", "start", "manual") or note.is_wide else None
+            if running != steps:
+                return "agent"
+            return None
+        if note.kind in ("person", "start", "manual") or note.is_wide:
+            return "background"
+        return None

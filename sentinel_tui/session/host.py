@@ -83,8 +83,12 @@ class SessionHost:
         except Exception as error:
             await self._steps.abandon(call.id)
             expected = isinstance(error, SessionError | HistoryError)
-            cause = str(error) if expected else f"{type(error).__name__}: {error}"
-            self.fault = cause if expected else self.fault
+            if expected:
+                cause = str(error)
+            else:
+                cause = f"{type(error).__name__}: {error}"
+            if expected:
+                self.fault = cause
             ruling = Ruling(False, f"Sentinel could not clear this call, so it did not run. {cause}", stop=expected)
             self._bus.emit(self._decided(call, ruling))
         step = self._steps.running.get(call.id)
@@ -111,7 +115,9 @@ class SessionHost:
         self.refusals.saw(step.call, output)
         if ok and step.verdict.writes:
             self.refusals.made_progress(step.call.principal)
-        notes = [self._edits.pop(call_id)] if call_id in self._edits else []
+        notes = []
+        if call_id in self._edits:
+            notes = [self._edits.pop(call_id)]
         notes += await self._steps.end(call_id, output, ok=ok)
         return "\n".join(notes + self.take_notes() if step.call.principal == MAIN else notes)
 

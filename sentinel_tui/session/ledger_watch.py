@@ -47,8 +47,9 @@ class LedgerWatch:
                 self._bus.notice("error", new.problem)
             elif old.problem and not new.problem:
                 self._bus.notice("info", f"The ledger {ledger.path} is in force again.")
-        for listener in list(self.listeners) if changed else ():
-            listener()
+        if changed:
+            for listener in list(self.listeners):
+                listener()
 
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         with suppress(RuntimeError):  # The loop has closed.

@@ -47,7 +47,10 @@ class Minter:
 
     def mint(self, capabilities: Iterable[Capability], principal: str | None = None) -> None:
         """Raises SessionError, and grants nothing, if it cannot be journalled."""
-        held = self._monitor.authority.store(principal) if principal else self._monitor.authority.ceiling
+        if principal:
+            held = self._monitor.authority.store(principal)
+        else:
+            held = self._monitor.authority.ceiling
         if fresh := tuple(each for each in dict.fromkeys(capabilities) if each not in held.capabilities):
             self._bus.record(Minted(principal or "", fresh))
             self._monitor.authority.mint(fresh, principal)

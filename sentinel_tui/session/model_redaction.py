@@ -60,4 +60,6 @@ def _start_of_unfinished(value: str, text: str) -> int:
     start = text.find(value[0], max(len(text) - len(value), 0))
     while start >= 0 and not value.startswith(text[start:]):
         start = text.find(value[0], start + 1)
-    return start if start >= 0 else len(text)
+    if start >= 0:
+        return start
+    return len(text)

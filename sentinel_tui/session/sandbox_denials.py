@@ -92,7 +92,10 @@ class SandboxDenials:
         return [f"No checkpoint holds {path}, so undo could not bring it back." for path in paths]
 
     def _described(self, blocked: Denial) -> str:
-        target = self._locations.shown(blocked.target) if blocked.target.startswith("/") else blocked.target
+        if blocked.target.startswith("/"):
+            target = self._locations.shown(blocked.target)
+        else:
+            target = blocked.target
         return {
             "network": "the network",
             "port": f"port {target} of this machine",

@@ -62,7 +62,10 @@ class SessionServices:
         workspace.prepare()
         self.workspace = workspace
         self.journal = Journal(workspace.journal_file, Redactor(workspace.environment, workspace.root))
-        self.id, options = (secrets.token_hex(4), options) if resume is None else self._resumed(resume, options)
+        if resume is None:
+            self.id, options = (secrets.token_hex(4), options)
+        else:
+            self.id, options = self._resumed(resume, options)
         self.kind = chosen_agent(options.agent or "builtin", config)
         _require_enforceable(self.kind, options, config)
         self.options = options = structs.replace(options, agent=self.kind.name)

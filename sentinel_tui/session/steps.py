@@ -49,7 +49,9 @@ class Step(Struct):
     @property
     def mark(self) -> str:
         """What its command's processes carry."""
-        return self.sandboxed.mark if self.sandboxed else self.call.id
+        if self.sandboxed:
+            return self.sandboxed.mark
+        return self.call.id
 
 
 class Steps:
@@ -122,9 +124,8 @@ class Steps:
             return []
         sandbox_result = SandboxResult()
         try:
-            sandbox_result = (
-                await self._sandbox.leave(step.sandboxed, output, ok=ok) if step.sandboxed else sandbox_result
-            )
+            if step.sandboxed:
+                sandbox_result = await self._sandbox.leave(step.sandboxed, output, ok=ok)
             if not names_all(verdict) and not (step.sandboxed and self._sandbox.is_empty()):
                 await self.background.look()
             checkpoints = await self._timeline.after_step(call_id)

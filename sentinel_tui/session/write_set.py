@@ -38,7 +38,10 @@ def reach_of(call: ToolCall, verdict: Verdict, cwd: Path, root: str, walls: Moun
 
 
 def _named(call: ToolCall, verdict: Verdict, cwd: Path, root: str) -> WriteSet:
-    paths = {*verdict.writes, *_spelled(call, cwd)} if verdict.writes else set()
+    if verdict.writes:
+        paths = {*verdict.writes, *_spelled(call, cwd)}
+    else:
+        paths = set()
     if root in paths:
         return ANYWHERE
     contents = {

@@ -64,11 +64,16 @@ class Analyzer:
             walker.give_up(whole, error)
         except RecursionError:
             raise TooLarge(f"it nests more than {MAX_DEPTH_NESTING} levels deep") from None
-        for segment in list(grader.segments) if grader.files.rewritten else ():
-            if segment.definition and not grader.files.rewritten.isdisjoint(segment.definition.files):
-                grader.give_up(segment.span, "It runs a script that the same command writes.")
-                runner = segment.words[0] if segment.words else ""
-                grader.opaque_calls.append(OpaqueCall(segment.span, command, cwd, [runner], UNKNOWN, runs_text=True))
+        if grader.files.rewritten:
+            for segment in list(grader.segments):
+                if segment.definition and not grader.files.rewritten.isdisjoint(segment.definition.files):
+                    grader.give_up(segment.span, "It runs a script that the same command writes.")
+                    runner = ""
+                    if segment.words:
+                        runner = segment.words[0]
+                    grader.opaque_calls.append(
+                        OpaqueCall(segment.span, command, cwd, [runner], UNKNOWN, runs_text=True)
+                    )
         self._attach_manifests(grader.manifest_uses, grader, scripts)
         doubts = count()
         segments = [

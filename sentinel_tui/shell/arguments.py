@@ -69,7 +69,8 @@ def split(program: Program, words: list[Value], catalog: ProgramCatalog) -> Argu
         elif word == "--" and not flags_ended:
             flags_ended = not found.program.passes_flags
             found.flags.append(Flag("--", "safe"))
-            found.dashes_at = len(found.operands) if found.dashes_at is None else found.dashes_at
+            if found.dashes_at is None:
+                found.dashes_at = len(found.operands)
             continue
         elif word[:1] == "-" and word != "-" and not flags_ended:
             start = len(found.flags)
@@ -124,7 +125,9 @@ def values_of(arguments: Arguments) -> list[tuple[str, str, str]]:
 
 def role_at(program: Program, position: int) -> str:
     roles = program.operands
-    return roles[position] if position < len(roles) else roles[-1]
+    if position < len(roles):
+        return roles[position]
+    return roles[-1]
 
 
 def _take_subcommand(found: Arguments, word: str, catalog: ProgramCatalog) -> bool:
@@ -138,7 +141,10 @@ def _take_subcommand(found: Arguments, word: str, catalog: ProgramCatalog) -> bo
 
 def _take_operand(found: Arguments, word: Value, pending: list[Value], after_unknown: bool) -> None:
     # A flag may have changed what the operands are, as `command -v` does.
-    program = _with_variants(found) if found.program.operands[-1] in HANDS_OVER else found.program
+    if found.program.operands[-1] in HANDS_OVER:
+        program = _with_variants(found)
+    else:
+        program = found.program
     role = role_at(program, len(found.operands))
     if role == "task" and not found.operands and word in program.runs.split():
         found.program, role = structs.replace(program, defined_in=""), "command"
@@ -267,4 +273,6 @@ def _is_many(value: Value) -> bool:
 
 
 def _known(value: Value) -> str:
-    return value if isinstance(value, str) else value.start
+    if isinstance(value, str):
+        return value
+    return value.start

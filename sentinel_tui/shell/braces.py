@@ -60,7 +60,10 @@ def _first_group(text: str) -> tuple[int, int, list[str]] | None:
             cuts.append(mark.start())
         if mark[0] == "}" and not depth:
             choices = [text[start + 1 : end] for start, end in pairwise(cuts)]
-            choices = choices if len(choices) > 1 or first else _numbers(choices[0])
+            if len(choices) > 1 or first:
+                choices = choices
+            else:
+                choices = _numbers(choices[0])
             first = first or ((cuts[0], mark.end(), choices) if choices else None)
             cuts = []
     if depth:
@@ -77,6 +80,11 @@ def _numbers(text: str) -> list[str]:
     first, last = int(found[1]), int(found[2])
     if abs(last - first) >= MAX_WORDS:
         raise Unreadable("a brace expansion is too large to follow")
-    width = max(map(len, found.groups())) if any(re.match(r"-?0\d", end) for end in found.groups()) else 0
-    step = 1 if first <= last else -1
+    width = 0
+    if any(re.match(r"-?0\d", end) for end in found.groups()):
+        width = max(map(len, found.groups()))
+    if first <= last:
+        step = 1
+    else:
+        step = -1
     return [str(number).zfill(width) for number in range(first, last + step, step)]

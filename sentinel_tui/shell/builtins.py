@@ -74,7 +74,9 @@ class Builtins:
 
     def _printf(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         form, *values = words[1 + (words[1:2] == ["--"]) :] or [""]
-        text = form if isinstance(form, str) and not isinstance(form, Matched) else "%n"
+        text = "%n"
+        if isinstance(form, str) and not isinstance(form, Matched):
+            text = form
         # zsh evaluates the argument of a numeric format as arithmetic.
         counts = re.search(r"%[-+ #\d.]*[*diouxXeEfgG]", text) and any(
             re.search(r"[\[=]|\+\+|--", outline(each)) for each in values
@@ -95,7 +97,9 @@ class Builtins:
             raise Unreadable(f"its `{words[0]}` may be given too many words, and then bash skips ahead")
         if any(isinstance(word, str) and word and not is_number(word) for word in words[1:]):
             self._grader.note_difference(f"zsh evaluates what `{words[0]}` is given as arithmetic.")
-        return ExitScopes(None, None) if words[0] == "exit" else ExitScopes(scope, scope)
+        if words[0] == "exit":
+            return ExitScopes(None, None)
+        return ExitScopes(scope, scope)
 
     def _set(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         options = "".join(f" {word}" for word in words[1:])
@@ -108,7 +112,9 @@ class Builtins:
     def _shift(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         if words[1:] not in ([], ["1"], ["2"], ["3"]):
             raise Unreadable("it is not certain how far its `shift` goes")
-        count = int(str(words[1])) if words[1:] else 1
+        count = 1
+        if words[1:]:
+            count = int(str(words[1]))
         values = {name: value for name, value in scope.values.items() if not name.isdigit() or name == "0"}
         values |= {
             str(int(name) - count): value
@@ -125,7 +131,10 @@ class Builtins:
             if words[0] == "[[":
                 is_risky = word in _COMPARISONS and not (is_number(before) and is_number(after))
             else:
-                is_risky = word.splits if isinstance(word, Unknown) else isinstance(word, Matched) and word == "-v"
+                if isinstance(word, Unknown):
+                    is_risky = word.splits
+                else:
+                    is_risky = isinstance(word, Matched) and word == "-v"
                 is_risky |= isinstance(before, Unknown) and has_subscript
             if is_risky or (before in ("-v", "-R", "-t") and has_subscript):
                 raise Unreadable("its test evaluates text that is only known at run time")
@@ -136,8 +145,12 @@ class Builtins:
 
     def _change_folder(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         operands = words[1 + (words[1:2] in (["--"], ["-L"])) :]
-        target = operands[0] if operands else scope.values.get("HOME", self._locations.home)
-        target = scope.values.get("OLDPWD", UNKNOWN) if target == "-" else target
+        if operands:
+            target = operands[0]
+        else:
+            target = scope.values.get("HOME", self._locations.home)
+        if target == "-":
+            target = scope.values.get("OLDPWD", UNKNOWN)
         if len(operands) > 1 or not isinstance(target, str) or target.startswith(("-", "+")) or DIGITS in target:
             raise Unreadable("the folder that it changes to is only known at run time")
         if "CDPATH" in self._locations.exported and not target.startswith((".", "/")):
@@ -145,7 +158,9 @@ class Builtins:
         # Bash first drops `..` from the text, and only follows links where that leads nowhere.
         spelled = os.path.normpath(os.path.join(scope.cwds[0], target))
         real = self._files.leads_to(spelled, "/")
-        others = [path for path in self._files.leads_to(target, site.cwd) if path not in real] if ".." in target else []
+        others = []
+        if ".." in target:
+            others = [path for path in self._files.leads_to(target, site.cwd) if path not in real]
         self._look(site, "cd", [Touch(path, "list") for path in real + others])
         is_direct = not isinstance(target, Matched) and ".." not in target.lstrip("./")
         is_certain = is_direct and self.has_only_looked and all(map(_can_enter, real))
@@ -184,7 +199,9 @@ class Builtins:
 
     def _unset(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
         for word in words[1:]:
-            name = word if isinstance(word, str) else "a computed name"
+            name = "a computed name"
+            if isinstance(word, str):
+                name = word
             # It may uncover what a local hid, and without HOME `~` still leads home.
             scope = self.assign(scope, name, UNKNOWN if self.locals or name == "HOME" else "")
             if name in scope.functions:

@@ -112,11 +112,15 @@ class Commands(ABC):
     def _note(self, span: Span, touches: list[Touch]) -> None:
         if touches:
             writes = any(touch.access == "write" for touch in touches)
-            why = "It writes files that its text names." if writes else "It only reads."
+            why = "It only reads."
+            if writes:
+                why = "It writes files that its text names."
             self.grader.segments.append(Segment(span, "edit" if writes else "look", "", why, tuple(touches)))
 
     def _folders(self, cwd: str) -> list[str]:
-        return self._files.leads_to(cwd, "/") if cwd != self._locations.root else [cwd]
+        if cwd != self._locations.root:
+            return self._files.leads_to(cwd, "/")
+        return [cwd]
 
     def _redirect(self, node: Simple | Redirected, expander: Expander, cwd: str, stdin: Value | None) -> Value | None:
         for folder in self._folders(cwd):
@@ -131,7 +135,10 @@ class Commands(ABC):
                 self._work_limit.step(len(scope.values) + len(scope.functions))
                 if folder != cwd:
                     self._spellings.setdefault(folder, {})[cwd] = None
-                here = scope if len(scope.cwds) == 1 else scope.moved(cwd)
+                if len(scope.cwds) == 1:
+                    here = scope
+                else:
+                    here = scope.moved(cwd)
                 try:
                     after = self._simple_in(node, here, Site(node.span, folder, stdin, {}, self._depth))
                 except Unreadable as error:
@@ -204,7 +211,9 @@ class Commands(ABC):
             return builtin(words, scope, site)
         output = self.grader.call(words, site)
         if output == site.cwd != scope.cwds[0]:
-            output = scope.cwds[0] if words == ["pwd"] else UNKNOWN
+            output = UNKNOWN
+            if words == ["pwd"]:
+                output = scope.cwds[0]
         return ExitScopes(scope, scope, output)
 
     def _define(self, node: Function, scope: Scope) -> ExitScopes:
@@ -248,7 +257,9 @@ def _value(assignment: Assignment, expander: Expander) -> Value:
         value: Value = Array(items=tuple(expander.words(assignment.values, in_array=True)))
     else:
         value = expander.one(assignment.values[0], is_value=True)
-    return UNKNOWN if assignment.appends else value
+    if assignment.appends:
+        return UNKNOWN
+    return value
 
 
 def _possibilities(words: list[Value]) -> list[list[Value]]:
@@ -264,7 +275,10 @@ def _possibilities(words: list[Value]) -> list[list[Value]]:
             raise Unreadable("too many of its words are only known at run time")
         for at in doubtful:
             word = words[at]
-            choices[at] = [word, _GONE] if isinstance(word, Unknown) else _fillings(word)
+            if isinstance(word, Unknown):
+                choices[at] = [word, _GONE]
+            else:
+                choices[at] = _fillings(word)
     return [[word for word in possible if word is not _GONE] for possible in product(*choices)]
 
 
@@ -274,11 +288,15 @@ def _fillings(word: str) -> list[Value]:
     texts = (first + "".join(map(str.__add__, filling, others)) for filling in fillings)
     values: list[Value] = [type(word)(text) for text in texts]
     # An empty word stays only if it was quoted.
-    return [*values, _GONE] if "" in values else values
+    if "" in values:
+        return [*values, _GONE]
+    return values
 
 
 def _certain(value: Value) -> Value:
-    return value.replace(PRINTED_DIGITS, DIGITS) if isinstance(value, str) and PRINTED_DIGITS in value else value
+    if isinstance(value, str) and PRINTED_DIGITS in value:
+        return value.replace(PRINTED_DIGITS, DIGITS)
+    return value
 
 
 def _either_way(one: ExitScopes | None, other: ExitScopes) -> ExitScopes:
@@ -289,7 +307,9 @@ def _either_way(one: ExitScopes | None, other: ExitScopes) -> ExitScopes:
 
 
 def _numbered(words: list[Value]) -> dict[str, Value]:
-    return {str(number): word for number, word in enumerate(words)} if are_countable(words) else {}
+    if not are_countable(words):
+        return {}
+    return {str(number): word for number, word in enumerate(words)}
 
 
 def _named(scope: Scope) -> dict[str, Value]:

@@ -40,7 +40,8 @@ def fault_at(path: Path, text: str, mistake: Mistake) -> ProgramDataError:
     (table, *keys), value, why = mistake
     liveness = [rf"""^[ \t\[]*["']?{re.escape(table)}["']?\s*[\].=]"""]
     liveness += [rf"""(?<![\w-]){re.escape(key)}["']?\s*[\].=]""" for key in keys]
-    liveness += [rf"""["']{re.escape(value)}["']"""] if isinstance(value, str) else []
+    if isinstance(value, str):
+        liveness += [rf"""["']{re.escape(value)}["']"""]
     code, at = re.sub(r"(?m)^[ \t]*#.*", "", text), 0
     for sign in liveness:
         if found := re.compile(sign, re.MULTILINE).search(code, at):

@@ -95,7 +95,10 @@ class DestroySearch:
         for text in (text for text in texts if " " in text):
             if DROPS_DATA.search(text):
                 return "It drops or deletes data."
-            command = text if is_shell else _BEFORE_A_COMMAND.sub("", text)
+            if is_shell:
+                command = text
+            else:
+                command = _BEFORE_A_COMMAND.sub("", text)
             if why := self._in_text(command, call.cwd, is_shell=is_shell) or self.in_code(text, call.cwd):
                 return why
         starts = [at for at, word in enumerate(words) if at and self._is_program(word)][:MAX_INNER_PROGRAMS]
@@ -119,14 +122,17 @@ class DestroySearch:
         if not why:
             return ""
         place = self._locations.shown(step.path)
-        return f"In `{step.task}` of {place}: {why}" if step.task else f"In {place}: {why}"
+        if step.task:
+            return f"In `{step.task}` of {place}: {why}"
+        return f"In {place}: {why}"
 
     def _with_known_paths(self, step: Step) -> str:
         """Fills in the script's own path, and each variable that only holds its default or what `mktemp` made."""
         text = re.sub(r"\$0|\$\{0\}|\$\{?BASH_SOURCE(\[0\])?\}?", step.path.replace("\\", "\\\\"), step.text)
-        for name in set(_TEMPORARY.findall(text)) if self._locations.temp else ():
-            if not re.search(rf"""\b{name}=(?!["']?(\$\(|`)mktemp\b|(""|'')?\s)""", text):
-                text = re.sub(rf"\${name}\b|\$\{{{name}(:[-?])?\}}", f"{self._locations.temp[0]}/{name}", text)
+        if self._locations.temp:
+            for name in set(_TEMPORARY.findall(text)):
+                if not re.search(rf"""\b{name}=(?!["']?(\$\(|`)mktemp\b|(""|'')?\s)""", text):
+                    text = re.sub(rf"\${name}\b|\$\{{{name}(:[-?])?\}}", f"{self._locations.temp[0]}/{name}", text)
         given = " ".join(caller.shape for caller in self._callers)
         for name in set(re.findall(r"\$\{([A-Za-z_]\w*):[-=]", text)) - set(self._locations.exported):
             if not re.search(rf"""\b{name}=(?!"?\$\{{{name}:)|\b(read|for)\b.*\b{name}\b""", f"{given}\n{text}"):
@@ -213,7 +219,9 @@ def _is_built_folder(name: str) -> bool:
 
 def _as_text(words: list[Value], stdin: Value | None) -> str:
     text = " ".join(GAP if outline(word) == GAP else shlex.quote(outline(word)) for word in words)
-    return text if stdin is None else f"{text} <<< {shlex.quote(outline(stdin))}"
+    if stdin is None:
+        return text
+    return f"{text} <<< {shlex.quote(outline(stdin))}"
 
 
 def _first(reasons: Iterator[str]) -> str:

@@ -61,4 +61,6 @@ def check_redirections(redirects: list[Redirect], *, is_piped: bool = False) -> 
 def _outline(part: Part) -> str:
     if not isinstance(part, Text):
         return "x"
-    return "x" * len(part.text[:1]) if part.quoted else part.text
+    if part.quoted:
+        return "x" * len(part.text[:1])
+    return part.text

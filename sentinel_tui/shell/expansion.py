@@ -94,7 +94,9 @@ class Expander:
     def declared(self, word: Word) -> list[Value]:
         """An argument of `export` that looks like an assignment is neither split nor globbed."""
         named = None if isinstance(word, str) or brace_expanded(word)[0] is not word else _split_assignment(word)
-        return [_joined(self._assignment(*named), splitting=False)] if named else self.words([word])
+        if named:
+            return [_joined(self._assignment(*named), splitting=False)]
+        return self.words([word])
 
     def _assignment(self, name: str, value: list[Part]) -> list[_Piece]:
         return [(name, False, False), *self._pieces(value, is_value=True)]
@@ -103,7 +105,9 @@ class Expander:
         match word:
             case [Text(text=""), Variable(name=name, quoted=True, operator="each")]:
                 value = self._scope.values.get(name)
-                return value if isinstance(value, Array) else None
+                if not isinstance(value, Array):
+                    return None
+                return value
         return None
 
     def _pieces(self, parts: list[Part], is_value: bool = False, *, is_split: bool = False) -> list[_Piece]:
@@ -126,7 +130,10 @@ class Expander:
             elif isinstance(part, Substitution):
                 output = self._substitute(part.body, self._scope.moved(self._cwd))
                 if isinstance(output, str):
-                    output = PRINTED_DIGITS if output == DIGITS else output.rstrip("\n")
+                    if output == DIGITS:
+                        output = PRINTED_DIGITS
+                    else:
+                        output = output.rstrip("\n")
                 pieces.append(("/dev/fd/63" if part.is_process else output, part.quoted, True))
             else:
                 pieces.append((self._arithmetic(part), True, True))
@@ -156,7 +163,9 @@ class Expander:
             return PRINTED_DIGITS
         if name in self._scope.values:
             value = self._scope.values[name]
-            return UNKNOWN if isinstance(value, Array) else value
+            if isinstance(value, Array):
+                return UNKNOWN
+            return value
         if name == "PWD":
             return self._cwd
         if name == "HOME":
@@ -213,7 +222,10 @@ class Expander:
             assert isinstance(value, str)
             if expanded and not quoted and "\\" in value and GLOB.search(value):
                 return [Unknown(splits=True)]
-            first, *others = re.split(r"[ \t\n]+", value) if expanded and not quoted else (value,)
+            if expanded and not quoted:
+                first, *others = re.split(r"[ \t\n]+", value)
+            else:
+                first, *others = (value,)
             fields[-1].append((first, quoted))
             fields += [[(other, False)] for other in others]
         values = [
@@ -247,7 +259,9 @@ def _joined(pieces: list[_Piece], *, splitting: bool) -> Value:
     unknown = [(index, value) for index, (value, _, _) in enumerate(pieces) if isinstance(value, Unknown)]
     texts = [value if isinstance(value, str) else "" for value, _, _ in pieces]
     if not unknown:
-        return Matched("".join(texts)) if any(isinstance(text, Matched) for text in texts) else "".join(texts)
+        if any(isinstance(text, Matched) for text in texts):
+            return Matched("".join(texts))
+        return "".join(texts)
     first, value = unknown[0]
     splits = splitting and any(
         not quoted and (not each.is_token if isinstance(each, Unknown) else bool(re.search(r"[\s*?\[]", each)))

@@ -30,14 +30,20 @@ def resolve(path: str, cwd: str, links_left: int = 40) -> str:
     """As `realpath`, but quicker: `cwd` is taken as resolved already."""
     if path.count("/") > MAX_DEPTH_PATH:
         raise Unreadable(f"a path is more than {MAX_DEPTH_PATH} folders deep")
-    current = "" if path.startswith("/") else cwd.rstrip("/")
+    if path.startswith("/"):
+        current = ""
+    else:
+        current = cwd.rstrip("/")
     missing = 0
     for name in path.split("/"):
         if name in ("", "."):
             continue
         if name == "..":
             # Where these lead depends on who asks, so they stay as they are written.
-            current = f"{current}/.." if current.startswith(("/proc/", "/dev/")) else current.rpartition("/")[0]
+            if current.startswith(("/proc/", "/dev/")):
+                current = f"{current}/.."
+            else:
+                current = current.rpartition("/")[0]
             missing = max(missing - 1, 0)
             continue
         parent, current = current, f"{current}/{name}"
@@ -85,7 +91,10 @@ class Files:
             raise Unreadable("it writes to its own input, which may be any file")
         if path.startswith("/dev/") and access != "delete" and (path in _INPUT or _DEVICE.fullmatch(path)):
             return []
-        spelled = path if path.startswith("/") else f"{cwd.rstrip('/')}/{path}"
+        if path.startswith("/"):
+            spelled = path
+        else:
+            spelled = f"{cwd.rstrip('/')}/{path}"
         folder, _, name = spelled.rpartition("/")
         if access == "delete" and name not in ("", ".", ".."):
             # Deleting a link leaves its target alone.
@@ -191,7 +200,10 @@ class Files:
         if len(part) > MAX_PATTERN:
             raise Unreadable("a pattern is too long to follow")
         # fnmatch knows no named classes, `[^` only as `[!`, and no locale's ranges. Matching too much is safe.
-        wide = part.partition("[")[0] + "*" if is_approximate(part) else part.replace("[^", "[!")
+        if is_approximate(part):
+            wide = part.partition("[")[0] + "*"
+        else:
+            wide = part.replace("[^", "[!")
         names = [name for folder in folders for name in self._names(folder)]
         if part.startswith("."):
             names.append("..")

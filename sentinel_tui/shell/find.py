@@ -53,7 +53,9 @@ class Find:
         if len(patterns) * len(self.roots) > MAX_COMPARISONS:
             return ()
         roots = [root.rstrip("/").rpartition("/")[2].lower() for root in self.roots] if patterns else []
-        return () if any(fnmatchcase(root, pattern.lower()) for root in roots for pattern in patterns) else patterns
+        if any(fnmatchcase(root, pattern.lower()) for root in roots for pattern in patterns):
+            return ()
+        return patterns
 
     def _next(self) -> str:
         word = self._pending[-1] if self._pending else ""
@@ -76,7 +78,9 @@ class Find:
                 branches.append(known)
             else:
                 branches[-1] = self._test(branches[-1], depth)
-        return None if None in branches else tuple({name: 0 for branch in branches for name in branch or ()})
+        if None in branches:
+            return None
+        return tuple({name: 0 for branch in branches for name in branch or ()})
 
     def _test(self, known: Names, depth: int) -> Names:
         negated = False
@@ -103,7 +107,9 @@ class Find:
             self.actions.append(Action(word, known, self._command(takes_many=word.startswith("-exec"))))
         elif word not in ("-a", "-and") and not _PLAIN.fullmatch(word):
             raise Unreadable(f"Sentinel does not know `find {word}`")
-        return known if negated else names
+        if negated:
+            return known
+        return names
 
     def _command(self, *, takes_many: bool) -> list[Value]:
         words: list[Value] = []

@@ -30,7 +30,9 @@ def read_fragments(walker: Walker, texts: Mapping[str, Span | None], cwd: str, *
         plain = _ZSH_CLOBBER.sub(lambda found: ">".ljust(len(found[0])), NOT_TEXT.sub(" ", text))
         for cut, noise in _CUTS if inside_quotes else _CUTS[:1]:
             for piece in cut.finditer(plain):
-                place = piece.span() if span in (None, (0, len(text))) else span
+                place = span
+                if span in (None, (0, len(text))):
+                    place = piece.span()
                 pieces[_ZSH_ONLY.sub("", noise.sub("", piece[0])).strip()] = place
     scope = Scope((cwd,), {})
     for text, place in pieces.items():

@@ -216,17 +216,16 @@ class Grader:
         segment = finished_segment(name, words, call, site, self._scripts)
         if builder.confusion:
             self.give_up(site.span, builder.confusion)
-            segment.shape = self.command if segment.grade == "opaque" else segment.shape
+            if segment.grade == "opaque":
+                segment.shape = self.command
         self._note_what_it_runs(words, call, site, segment)
         if builder.shell_texts or arguments.rest_role:
             inner = Site(site.span, builder.cwd, site.stdin, site.variables, site.depth + 1)
             return self._unwrap(segment, arguments, builder, inner)
         self.segments.append(segment)
-        return (
-            output_of(arguments, builder, site, self._locations, self.files)
-            if program.prints or program.prints_path
-            else UNKNOWN
-        )
+        if program.prints or program.prints_path:
+            return output_of(arguments, builder, site, self._locations, self.files)
+        return UNKNOWN
 
     def _pass_as_parameters(self, call: Call) -> None:
         """Beside inline code, the operands name no script."""
@@ -282,7 +281,9 @@ class Grader:
             if is_covered or own.grade == "look":
                 own = structs.replace(own, grade="look", shape="", definition=None)
         self.segments.insert(start, own)
-        return output if wraps == "plainly" and program.name != "xargs" else UNKNOWN
+        if wraps == "plainly" and program.name != "xargs":
+            return output
+        return UNKNOWN
 
     def _is_shadowed(self, arguments: Arguments, builder: SegmentBuilder) -> bool:
         """Whether a file of the project's own would run in place of the installed tool."""
@@ -330,7 +331,10 @@ class Grader:
         if wraps == "elsewhere":
             touches = tuple(each for each in touches if each.access == "read" and self._locations.is_inside(each.path))
         grade = stricter(stricter(wrapper.grade, inner.grade), "run")
-        why = inner.why if inner.grade == grade and wrapper.grade != "reach" else wrapper.why
+        if inner.grade == grade and wrapper.grade != "reach":
+            why = inner.why
+        else:
+            why = wrapper.why
         return structs.replace(
             inner,
             grade=grade,
@@ -384,7 +388,9 @@ class Grader:
 
 def _assignment(word: Value) -> dict[str, Value]:
     found = _ASSIGNED.fullmatch(word if isinstance(word, str) else "" if word.splits else word.start)
-    return {found[1]: found[2] if isinstance(word, str) else UNKNOWN} if found else {}
+    if not found:
+        return {}
+    return {found[1]: found[2] if isinstance(word, str) else UNKNOWN}
 
 
 def _with_input(arguments: Arguments, stdin: Value | None) -> list[Value]:
@@ -395,7 +401,9 @@ def _with_input(arguments: Arguments, stdin: Value | None) -> list[Value]:
     placeholders = [flag.value for flag in arguments.flags if flag.role == "placeholder"]
     if not placeholders:
         return [*arguments.rest, fed]
-    return _filled(arguments.rest, placeholders[-1], fed) if isinstance(placeholders[-1], str) else [UNKNOWN]
+    if isinstance(placeholders[-1], str):
+        return _filled(arguments.rest, placeholders[-1], fed)
+    return [UNKNOWN]
 
 
 def _filled(words: list[Value], placeholder: str, fed: Value) -> list[Value]:

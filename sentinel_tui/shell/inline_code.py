@@ -53,7 +53,9 @@ class Code:
         """As shell text. A call that deletes a folder is given as the `rm` that does the same."""
         commands = list(self._in_backticks)
         for call in _DELETES_TREE.finditer(self._bare):
-            target = self._literals[int(call[1])] if call[1] else GAP
+            target = GAP
+            if call[1]:
+                target = self._literals[int(call[1])]
             if GAP not in target:
                 commands.append(f"rm -rf {shlex.quote(target)}")
             elif not self._is_file:
@@ -91,7 +93,10 @@ class Code:
             return ""
         text = found[found.lastindex or 0]
         if found["ticks"]:
-            text = text[1:-1] if text.startswith("`") else text[3:-1]
+            if text.startswith("`"):
+                text = text[1:-1]
+            else:
+                text = text[3:-1]
         text = _INTERPOLATION.sub(GAP, re.sub(r"""\\(["'])""", r"\1", text).replace("\\n", "\n"))
         if found["ticks"] and "\n" not in text and not self._is_file:
             self._in_backticks.append(text)

@@ -69,7 +69,9 @@ def _past_substitution(script: str, at: int) -> int:
     if found is None or not re.fullmatch(rf"(?:[^\\\[]|\\.|{_BRACKET})*", found[1], re.DOTALL):
         return 0
     flags = _SED_FLAGS.match(script, found.end())
-    return flags.end() if flags else 0
+    if not flags:
+        return 0
+    return flags.end()
 
 
 def awk_only_prints(program: str) -> bool:
@@ -100,7 +102,9 @@ def _outside_brackets(statement: str) -> str:
             depth = max(depth - 1, 0)
         elif depth == 0:
             kept.append(character)
-    return statement if depth else "".join(kept)
+    if depth:
+        return statement
+    return "".join(kept)
 
 
 def jq_only_filters(program: str) -> bool:
@@ -109,7 +113,9 @@ def jq_only_filters(program: str) -> bool:
 
 def graphql_mutations(document: str) -> list[str]:
     """The fields that a lone mutation calls. Empty for other text, or where a fragment or comment could hide one."""
-    code = _GRAPHQL_STRING.sub("0", document) if len(document) <= MAX_SCRIPT and '"""' not in document else ""
+    code = ""
+    if len(document) <= MAX_SCRIPT and '"""' not in document:
+        code = _GRAPHQL_STRING.sub("0", document)
     start = re.match(r"\s*mutation\b[\w\s]*+(\([^(){}]*\))?\s*\{", code)
     if start is None or re.search(r'["#@]|\.\.\.', code):
         return []

@@ -115,7 +115,10 @@ class Lexer(ABC):
             if self.in_substitution and any(line.startswith(delimiter) and ")" in line for line in lines):
                 raise Unreadable("a heredoc ends on the line that closes its substitution")
             inner = type(self)(body, self.depth, self.fixed_span or (start, self.at))
-            redirect.target = body if quoted else inner.heredoc_body()
+            if quoted:
+                redirect.target = body
+            else:
+                redirect.target = inner.heredoc_body()
         self.heredocs = []
 
     def _lines_before(self, delimiter: str, tabs: str) -> list[str]:
@@ -225,7 +228,9 @@ class Lexer(ABC):
         # zsh reads `$name[…]` as a subscript, and `$=name` and its like as other expansions.
         if text.startswith(("\\\n", "["), self.at) or (not name and not quoted and following in ('"', "=", "~", "^")):
             raise Unreadable("a `$` is followed by something that shells read differently")
-        return Variable(name[0], quoted) if name else Text("$", quoted)
+        if name:
+            return Variable(name[0], quoted)
+        return Text("$", quoted)
 
     def _substituted(self) -> Node:
         waiting, was_inside = self.heredocs, self.in_substitution

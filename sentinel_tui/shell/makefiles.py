@@ -78,7 +78,10 @@ class Makefile:
                     self._recipes.setdefault(target, []).extend(filter(None, [rule[3]]))
 
     def _assign(self, name: str, operator: str, value: str, *, is_certain: bool) -> None:
-        value = f"$(shell {value})" if operator == "!=" else value.strip()
+        if operator == "!=":
+            value = f"$(shell {value})"
+        else:
+            value = value.strip()
         if operator in (":=", "::=", "!=") and "$(shell " in value:
             self._on_reading.append(value)
         earlier = self._variables.get(name)
@@ -118,5 +121,7 @@ class Makefile:
             return arguments[1].replace("%", "*")
         if ":" in name and "=" in name:
             pattern = name.partition("=")[2]
-            return pattern.replace("%", "*") if "%" in pattern else f"*{pattern}"
+            if "%" in pattern:
+                return pattern.replace("%", "*")
+            return f"*{pattern}"
         return self._given.get(name, self._variables.get(name, _GAP))

@@ -74,10 +74,15 @@ class Manifests:
         """The scripts that a package manager runs by itself."""
         if not kind.runner:
             return None
-        hooks = [*kind.hooks, *INSTALL_SCRIPTS] if "install" in kind.hooks else list(kind.hooks)
+        if "install" in kind.hooks:
+            hooks = [*kind.hooks, *INSTALL_SCRIPTS]
+        else:
+            hooks = list(kind.hooks)
         own = self._scripts.definition(kind.runner, hooks, cwd, [])
         has_members = os.path.exists(f"{cwd}/pnpm-workspace.yaml") or any('"workspaces"' in t for _, t in own.sources)
-        return self._scripts.definition("packages", hooks, cwd, []) if has_members and kind.runner == "package" else own
+        if has_members and kind.runner == "package":
+            return self._scripts.definition("packages", hooks, cwd, [])
+        return own
 
     def definition(self, kind: Kind, cwd: str, arguments: list[str]) -> Definition:
         """Its `files` include those that the command itself writes."""
@@ -106,7 +111,9 @@ class Manifests:
             for name in _LOADED.findall(text):
                 paths += [resolve(name + ending, os.path.dirname(path)) for ending in ("", ".rb")]
         found = self._scripts.definition("", [], cwd, sorted(set(paths)))
-        return found.joined(hooks) if hooks else found
+        if hooks:
+            return found.joined(hooks)
+        return found
 
     def _named(self, cwd: str, arguments: list[str]) -> list[str]:
         """The files and folders that its arguments name, as in `-e .[dev]` or `--gemfile=ci/Gemfile`."""
@@ -120,7 +127,10 @@ class Manifests:
     def _in_folder(self, kind: Kind, folder: str) -> Iterator[str]:
         for pattern in kind.files:
             yield from (f"{folder}/{name}" for name in glob(pattern, root_dir=folder, recursive=True))
-        listed = self._listing(folder) if kind.members else [f"{folder}/{kind.settings}"]
+        if kind.members:
+            listed = self._listing(folder)
+        else:
+            listed = [f"{folder}/{kind.settings}"]
         written = [path for path in self._rewritten if within(path, folder)]
         for path in listed + written:
             name = os.path.basename(path)
@@ -164,18 +174,23 @@ def _code_named_in(path: str) -> Iterator[str]:
             yield resolve(name, folder)
     locations = _setting(settings, "build-system.backend-path")
     module = str(_setting(settings, "build-system.build-backend")).partition(":")[0].partition(".")[0]
-    for place in locations if isinstance(locations, list) else ():
-        top = resolve(str(place), folder)
-        yield f"{top}/{module}.py"
-        inner = f"{module}/**/*.py" if top == folder else "**/*.py"
-        yield from (f"{top}/{name}" for name in glob(inner, root_dir=top, recursive=True))
+    if isinstance(locations, list):
+        for place in locations:
+            top = resolve(str(place), folder)
+            yield f"{top}/{module}.py"
+            inner = "**/*.py"
+            if top == folder:
+                inner = f"{module}/**/*.py"
+            yield from (f"{top}/{name}" for name in glob(inner, root_dir=top, recursive=True))
 
 
 def _local_packages(path: str) -> list[str]:
     """The folders of a Python project's workspace members and path dependencies."""
     settings, folder = _settings_in(path), os.path.dirname(path)
     members = _setting(settings, "tool.uv.workspace.members")
-    patterns = [str(each) for each in members] if isinstance(members, list) else []
+    patterns = []
+    if isinstance(members, list):
+        patterns = [str(each) for each in members]
     for keys in ("tool.uv.sources", "tool.poetry.dependencies"):
         sources = _setting(settings, keys)
         if isinstance(sources, dict):
@@ -186,7 +201,9 @@ def _local_packages(path: str) -> list[str]:
 def _settings_in(path: str) -> dict[str, Any]:
     """Empty for a file that its own tool could not read either."""
     try:
-        return tomllib.loads(Path(path).read_text("utf-8-sig")) if os.path.isfile(path) else {}
+        if not os.path.isfile(path):
+            return {}
+        return tomllib.loads(Path(path).read_text("utf-8-sig"))
     except (OSError, ValueError):
         return {}
 

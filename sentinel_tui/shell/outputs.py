@@ -18,7 +18,9 @@ def output_of(arguments: Arguments, builder: SegmentBuilder, site: Site, locatio
     if arguments.has_unknown_flag or builder.confusion:
         return UNKNOWN
     operands = arguments.operands
-    only = operands[0] if len(operands) == 1 and isinstance(operands[0], str) and not arguments.flags else None
+    only = None
+    if len(operands) == 1 and isinstance(operands[0], str) and not arguments.flags:
+        only = operands[0]
     if arguments.program.prints_path:
         return locations.absolute(arguments.program.prints_path)
     match arguments.program.prints:
@@ -60,8 +62,12 @@ def names_in(searches: list[Touch], cwd: str) -> Unknown:
 def _passed_on(stdin: Value | None, *, is_whole: bool) -> Value:
     """A filter keeps or reorders whole lines, so numbers stay numbers and names stay names."""
     if isinstance(stdin, str):
-        return stdin if is_whole or is_number(stdin) else UNKNOWN
-    return stdin if stdin and not stdin.start else UNKNOWN
+        if is_whole or is_number(stdin):
+            return stdin
+        return UNKNOWN
+    if stdin and not stdin.start:
+        return stdin
+    return UNKNOWN
 
 
 def _is_top_of(cwd: str, root: str) -> bool:

@@ -75,7 +75,9 @@ class Parser(Statements):
         branches = [(self._body("then"), self._body())]
         while self._take("elif"):
             branches.append((self._body("then"), self._body()))
-        otherwise = self._body() if self._take("else") else None
+        otherwise = None
+        if self._take("else"):
+            otherwise = self._body()
         self._expect("fi")
         return Conditional(branches, otherwise)
 
@@ -83,14 +85,18 @@ class Parser(Statements):
         """Arithmetic as a command. One that sets a counter becomes an assignment."""
         expression = self.arithmetic(closer).expression
         span = self._span(start, self.at)
-        first = expression[0] if expression else None
+        first = None
+        if expression:
+            first = expression[0]
         if not isinstance(first, Text) or not (found := _COUNTING.match(first.text)):
             return Simple(span, [], ["[[", [Arithmetic(expression)]], [])
         name, rest = found[1] or found[2], first.text[found.end() :]
         expression[0] = Text(rest if found[3] == "=" else f"{name} + {rest}", True)
         assignment = Simple(span, [Assignment(name, [[Arithmetic(expression)]])], [], [])
         cannot_fail = found[3] == "=" and len(expression) == 1 and re.fullmatch(r"0|[1-9]\d*", rest.strip())
-        return assignment if cannot_fail else Pipeline([assignment])
+        if cannot_fail:
+            return assignment
+        return Pipeline([assignment])
 
     def _counted_loop(self, start: int) -> Node:
         first, condition, step = [self._counting(start, closer) for closer in (";", ";", "))")]

@@ -25,4 +25,6 @@ def is_preview(arguments: Arguments) -> bool:
 
 
 def _spelling(flag: Flag) -> str:
-    return flag.name if flag.value is None else f"{flag.name}={flag.value}"
+    if flag.value is None:
+        return flag.name
+    return f"{flag.name}={flag.value}"

@@ -40,7 +40,9 @@ class ProgramCatalog:
         self._own_needs: list[SandboxTable] = []
         self._families: dict[str, dict[str, str]] = {}
         self._programs: dict[str, Program] = {}
-        paths = sorted(path for path in own_folder.glob("*") if _is_data(path.name)) if own_folder else []
+        paths = []
+        if own_folder:
+            paths = sorted(path for path in own_folder.glob("*") if _is_data(path.name))
         texts = {path: read_text(path, ProgramDataError) for path in paths}
         taken = [(path, key, table) for path, text in texts.items() for key, table in self._take(path, text).items()]
         for path, key, table in taken:
@@ -56,7 +58,10 @@ class ProgramCatalog:
         for key, table in tables.items():
             for name in _names(key):
                 family = self._own.setdefault(name.partition(" ")[0], {})
-                family[name] = [table] if table.replace else [*family.get(name, ()), table]
+                if table.replace:
+                    family[name] = [table]
+                else:
+                    family[name] = [*family.get(name, ()), table]
         return tables
 
     def _why_unlike(self, table: Table) -> str:
@@ -73,7 +78,9 @@ class ProgramCatalog:
         for first, family in self._own.items():
             kept = {name: tables[:1] for name, tables in family.items() if tables[0].replace}
             floor._own[first] = kept if _built_in_family(first) else family
-        return None if floor._own == self._own else floor
+        if floor._own == self._own:
+            return None
+        return floor
 
     @cached_property
     def sandbox(self) -> SandboxNeeds:

@@ -21,7 +21,8 @@ def read_redirections(
         feeds = redirect.descriptor.lstrip("0") == "" and (operator[0] == "<" or bool(redirect.descriptor))
         if operator.startswith("<<"):
             body = expander.one(redirect.target)
-            stdin = body if feeds else stdin
+            if feeds:
+                stdin = body
             continue
         for target in expander.words([redirect.target]):
             _keep_outputs_apart(redirect, target)
@@ -34,7 +35,10 @@ def read_redirections(
                     touches += files.touches(target, cwd, "read")
                 if operator != "<":
                     touches += files.touches(target, cwd, "write")
-            stdin = (None if target == "/dev/null" else UNKNOWN) if feeds else stdin
+            if feeds:
+                stdin = UNKNOWN
+                if target == "/dev/null":
+                    stdin = None
     for touch in touches:
         if touch.access == "write":
             files.note(touch)

@@ -21,7 +21,10 @@ class Scope(Struct, frozen=True):
     def assigned(self, name: str, value: Value, *, export: bool = False) -> "Scope":
         if len(self.values) >= MAX_VARIABLES:
             raise TooLarge(f"it sets more than {MAX_VARIABLES:,} variables")
-        exported = self.exported | {name} if export or self.exports_all else self.exported
+        if export or self.exports_all:
+            exported = self.exported | {name}
+        else:
+            exported = self.exported
         return Scope(self.cwds, {**self.values, name: value}, exported, self.functions, self.exports_all)
 
     def moved(self, *cwds: str) -> "Scope":
@@ -67,4 +70,6 @@ def common(one: Value | None, other: Value | None) -> Value:
         return one
     if not (is_number(one) and is_number(other)):
         return UNKNOWN
-    return PRINTED_DIGITS if PRINTED_DIGITS in f"{one} {other}" else DIGITS
+    if PRINTED_DIGITS in f"{one} {other}":
+        return PRINTED_DIGITS
+    return DIGITS

@@ -78,17 +78,20 @@ class _Gathered:
         if not text:
             return
         self.sections.append(f"# {self.locations.shown(path)}\n{text.rstrip()}\n")
-        for name in dict.fromkeys(_CALLED_FILE.findall(text)) if follow else ():
-            for folder in dict.fromkeys((os.path.dirname(path), self.locations.root)):
-                called = resolve(name, folder)
-                if called not in self.files and len(self.files) < MAX_FILES and within(called, self.locations.root):
-                    inner = self.read(called)
-                    if inner and (inner.startswith("#!") or re.search(r"\.(sh|bash|zsh|mk|just)$", name)):
-                        self.add(called, inner)
-                        if name.endswith((".mk", ".just")) and re.search(rf"(include|import).*{re.escape(name)}", text):
-                            self.sources[called] = inner
-                    elif not name.endswith("sh"):
-                        self.files.pop()
+        if follow:
+            for name in dict.fromkeys(_CALLED_FILE.findall(text)):
+                for folder in dict.fromkeys((os.path.dirname(path), self.locations.root)):
+                    called = resolve(name, folder)
+                    if called not in self.files and len(self.files) < MAX_FILES and within(called, self.locations.root):
+                        inner = self.read(called)
+                        if inner and (inner.startswith("#!") or re.search(r"\.(sh|bash|zsh|mk|just)$", name)):
+                            self.add(called, inner)
+                            if name.endswith((".mk", ".just")) and re.search(
+                                rf"(include|import).*{re.escape(name)}", text
+                            ):
+                                self.sources[called] = inner
+                        elif not name.endswith("sh"):
+                            self.files.pop()
 
     def definition(self, name: str) -> Definition:
         return Definition(name, "\n".join(self.sections), tuple(self.files), sources=tuple(self.sources.items()))
@@ -107,7 +110,10 @@ class Scripts:
         """With no runner, the files are the script."""
         key = (runner, cwd, tuple(tasks), tuple(files))
         if key not in self._known:
-            found = self._of_tasks(runner, tasks, cwd, files) if runner else self._of_files(files)
+            if runner:
+                found = self._of_tasks(runner, tasks, cwd, files)
+            else:
+                found = self._of_files(files)
             self._known[key] = structs.replace(found, runner=runner, tasks=tuple(tasks), cwd=cwd)
         return self._known[key]
 
@@ -141,7 +147,10 @@ class Scripts:
                 gathered.add(path, _mise_part(text, tasks) if runner == "mise" else text)
         if runner == "mise":
             _add_mise_files(gathered, tasks, dict.fromkeys((cwd, self._locations.root)))
-        folder = os.path.dirname(found[0][0]) if found and not given_files else self._locations.root
+        if found and not given_files:
+            folder = os.path.dirname(found[0][0])
+        else:
+            folder = self._locations.root
         return gathered.definition("" if folder == self._locations.root else self._locations.shown(folder))
 
     def _nearest(self, runner: Runner, cwd: str, gathered: _Gathered) -> list[tuple[str, str]]:
@@ -243,7 +252,9 @@ def _composer_scripts(text: str) -> str:
         scripts = json.loads(text).get("scripts")
     except (ValueError, AttributeError, RecursionError):
         return text
-    return json.dumps(scripts, indent=1) if scripts else ""
+    if not scripts:
+        return ""
+    return json.dumps(scripts, indent=1)
 
 
 def _mise_part(text: str, tasks: list[str]) -> str:
@@ -253,7 +264,10 @@ def _mise_part(text: str, tasks: list[str]) -> str:
     except (ValueError, AttributeError):
         return text
     aliased = [name for name, body in parts.items() if '"alias"' in body and any(f'"{task}"' in body for task in tasks)]
-    names = _reached(parts, [*tasks, *aliased], " ".join(tasks)) if tasks else list(parts)
+    if tasks:
+        names = _reached(parts, [*tasks, *aliased], " ".join(tasks))
+    else:
+        names = list(parts)
     lines = [f"{key}: {json.dumps(value, default=str)}" for key, value in document.items()]
     return "\n".join([*(f"task {name}: {parts[name]}" for name in names), *lines])
 

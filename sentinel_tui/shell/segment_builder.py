@@ -69,4 +69,6 @@ def without_password(text: str) -> str:
     name, equals, _ = text.partition("=")
     if equals and name.isidentifier() and is_secret_name(name) and "://" not in text:
         return f"{name}=secret"
-    return re.sub(r"(://[^/:@]*+):[^/@]*+@", r"\1@", text) if "://" in text else text
+    if "://" in text:
+        return re.sub(r"(://[^/:@]*+):[^/@]*+@", r"\1@", text)
+    return text

@@ -39,7 +39,9 @@ _WHY: dict[Grade, str] = {
 def behind(wrapper: str, inner: str) -> str:
     """One shape for both, with the variables first and the folder last."""
     variables = _LEADING_VARIABLES.match(inner)
-    start = variables.end() if variables else 0
+    start = 0
+    if variables:
+        start = variables.end()
     bare, _, place = wrapper.partition(" (in ")
     return f"{inner[:start]}{bare if inner.endswith(place) else wrapper} {inner[start:]}".rstrip()
 
@@ -51,21 +53,33 @@ def finished_segment(name: str, words: list[Value], call: Call, site: Site, scri
     is_wrapper = bool(arguments.rest_role or builder.shell_texts)
     # What a wrapper runs gets the same variables, and shows them in its own shape.
     has_variables = site.variables and (not is_wrapper or program.wraps == "elsewhere")
-    variables = _variables(site, builder, locations, call.catalog) if has_variables else []
-    definition = _definition(arguments, builder, scripts) if builder.files or program.defined_in else None
+    variables = []
+    if has_variables:
+        variables = _variables(site, builder, locations, call.catalog)
+    definition = None
+    if builder.files or program.defined_in:
+        definition = _definition(arguments, builder, scripts)
     grade: Grade = "opaque" if builder.inline and builder.grade != "destroy" else builder.grade
     table = call.catalog.get(program.name) or program
     # What a condition lifts out of `opaque` may have been approved by its text.
     may_be_exact = grade == "opaque" or table.grade == "opaque" or table.dashless
-    spelled = _spelled(variables, words, call, site) if may_be_exact else ""
+    spelled = ""
+    if may_be_exact:
+        spelled = _spelled(variables, words, call, site)
     lead = [*variables, name]
-    shape, *wider = [spelled] if grade == "opaque" else _shapes(lead, call, definition, is_wrapper, builder.details)
+    if grade == "opaque":
+        shape, *wider = [spelled]
+    else:
+        shape, *wider = _shapes(lead, call, definition, is_wrapper, builder.details)
     denied_as = []
     if builder.details or SEVERITY[grade] >= SEVERITY["opaque"]:
         denied_as = [*_shapes(lead, call, definition, is_wrapper, []), _spelled(variables, words, call, site)]
     if builder.cwd != locations.root and program.name.startswith("git "):
         builder.touches.append(Touch(builder.cwd, "read"))
-    unknown = "Sentinel does not know this program." if program.name == "@unknown" else _WHY[grade]
+    if program.name == "@unknown":
+        unknown = "Sentinel does not know this program."
+    else:
+        unknown = _WHY[grade]
     return Segment(
         site.span,
         grade,
@@ -94,8 +108,11 @@ def finished_segment(name: str, words: list[Value], call: Call, site: Site, scri
 
 def _spelled(variables: list[str], words: list[Value], call: Call, site: Site) -> str:
     text = " ".join([*variables, *[quoted(_spelling(word)) for word in words]])
-    text += f" <<< {quoted(site.stdin)}" if isinstance(site.stdin, str) else ""
-    return text if call.builder.cwd == call.locations.root else f"{text} (in {call.locations.shown(call.builder.cwd)})"
+    if isinstance(site.stdin, str):
+        text += f" <<< {quoted(site.stdin)}"
+    if call.builder.cwd == call.locations.root:
+        return text
+    return f"{text} (in {call.locations.shown(call.builder.cwd)})"
 
 
 def _shapes(
@@ -104,10 +121,18 @@ def _shapes(
     """Its own, and then those that cover it: without the flags that make it milder, and under its own name."""
     program, builder, locations = call.program, call.builder, call.locations
     is_asked = SEVERITY[builder.grade] >= SEVERITY["run"]
-    place = definition.name if definition else ""
+    place = ""
+    if definition:
+        place = definition.name
     if is_asked and not locations.is_inside(builder.cwd):
         place = locations.shown(locations.folder_of(builder.cwd, is_folder=True))
-    free = "" if is_wrapper else "<path>" if builder.shape else _CLASSES.get(program.operands[-1], "")
+    if is_wrapper:
+        free = ""
+    else:
+        if builder.shape:
+            free = "<path>"
+        else:
+            free = _CLASSES.get(program.operands[-1], "")
     tail = [*builder.literals, *details, *filter(None, [free, place and f"(in {place})"])]
     own = builder.shape or program.shape or program.name
     if not (is_asked and (builder.flags or program.shape or call.arguments.count)):
@@ -116,7 +141,8 @@ def _shapes(
     forms = [
         (own, builder.flags.difference(each)) for size in range(len(mild) + 1) for each in combinations(mild, size)
     ]
-    forms += [(program.name, builder.flags)] if program.shape and not builder.shape else []
+    if program.shape and not builder.shape:
+        forms += [(program.name, builder.flags)]
     starts = [[*lead, *head.split()[1:], *sorted(flags)] for head, flags in forms]
     shapes = [" ".join(start + tail) for start in starts]
     if call.arguments.count:
@@ -128,12 +154,16 @@ def _shapes(
 
 def _argument(word: Value) -> str | None:
     if isinstance(word, Unknown):
-        return DIGITS if word.is_token else None
+        if not word.is_token:
+            return None
+        return DIGITS
     return word.replace(PRINTED_DIGITS, DIGITS)
 
 
 def _spelling(word: Value) -> str:
-    return f"{word.start}…" if isinstance(word, Unknown) else word
+    if isinstance(word, Unknown):
+        return f"{word.start}…"
+    return word
 
 
 def _variables(site: Site, builder: SegmentBuilder, locations: Locations, catalog: ProgramCatalog) -> list[str]:

@@ -71,7 +71,9 @@ class Statements(Lexer):
             raise Unreadable(f"`{self.text[self.at : self.at + 20].split(' ')[0]}` is out of place")
         if self.heredocs:
             raise Unreadable("a heredoc is not closed")
-        return Script(lines) if len(lines) > 1 else lines[0]
+        if len(lines) > 1:
+            return Script(lines)
+        return lines[0]
 
     def commands(self, *, one_line: bool = False) -> Node:
         items: list[Node] = []
@@ -86,7 +88,9 @@ class Statements(Lexer):
                 break
             if one_line and self._skip_blanks() == "\n":
                 break
-        return items[0] if len(items) == 1 else Block(items)
+        if len(items) == 1:
+            return items[0]
+        return Block(items)
 
     def _skip_blanks(self) -> str:
         """Returns the next character."""
@@ -105,7 +109,9 @@ class Statements(Lexer):
 
     def _keyword(self) -> str:
         found = _KEYWORD.match(self.text, self.at)
-        return found[0] if found else ""
+        if not found:
+            return ""
+        return found[0]
 
     def _take(self, keyword: str) -> bool:
         self._skip_lines()
@@ -131,7 +137,9 @@ class Statements(Lexer):
             self.at += 2
             self._skip_lines()
             rest.append((operator, self._pipeline(self._keyword())))
-        return Chain(first, rest) if rest else first
+        if rest:
+            return Chain(first, rest)
+        return first
 
     def _pipeline(self, keyword: str) -> Node:
         start = self.at
@@ -148,7 +156,9 @@ class Statements(Lexer):
             if isinstance(stage, Simple | Redirected) and stage.redirects:
                 check_redirections(stage.redirects, is_piped=True)
             stages.append(stage)
-        return Pipeline(stages) if has_prefix or len(stages) > 1 else stages[0]
+        if has_prefix or len(stages) > 1:
+            return Pipeline(stages)
+        return stages[0]
 
     def _command(self, keyword: str) -> Node:
         start = self.at
@@ -168,7 +178,9 @@ class Statements(Lexer):
             redirects.append(self._redirect(token["redirect"]))
         if len(redirects) > 1:
             check_redirections(redirects)
-        return Redirected(self._span(start, self.at), body, redirects) if redirects else body
+        if redirects:
+            return Redirected(self._span(start, self.at), body, redirects)
+        return body
 
     def _simple(self) -> Simple:
         text, start = self.text, self.at

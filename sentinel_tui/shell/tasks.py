@@ -107,7 +107,10 @@ def _reached(tasks: dict[str, _Task], wanted: list[str]) -> list[str]:
     pending = list(wanted)
     while pending:
         pattern = pending.pop()
-        names = [name for name in tasks if fnmatchcase(name, pattern)] if "*" in pattern else [pattern]
+        if "*" in pattern:
+            names = [name for name in tasks if fnmatchcase(name, pattern)]
+        else:
+            names = [pattern]
         for name in names:
             if name in tasks and name not in reached:
                 reached[name] = None
@@ -116,7 +119,9 @@ def _reached(tasks: dict[str, _Task], wanted: list[str]) -> list[str]:
 
 
 def _as_list(value: Any) -> list[str]:
-    return [str(each) for each in value] if isinstance(value, list) else [str(value)]
+    if isinstance(value, list):
+        return [str(each) for each in value]
+    return [str(value)]
 
 
 def _package(text: str) -> dict[str, _Task]:
@@ -142,7 +147,10 @@ def _deno(text: str) -> dict[str, _Task]:
     plain = re.sub(r'("(?:[^"\\]|\\.)*+")|//[^\n]*|/\*.*?\*/', r"\1", text, flags=re.DOTALL)
     tasks = {}
     for name, body in json.loads(re.sub(r",(?=\s*[]}])", "", plain)).get("tasks", {}).items():
-        table = body if isinstance(body, dict) else {"command": body}
+        if isinstance(body, dict):
+            table = body
+        else:
+            table = {"command": body}
         tasks[name] = _Task(_as_list(table.get("command", [])), _as_list(table.get("dependencies", [])))
     return tasks
 
@@ -150,7 +158,10 @@ def _deno(text: str) -> dict[str, _Task]:
 def _mise(text: str) -> dict[str, _Task]:
     tasks = {}
     for name, body in tomllib.loads(text).get("tasks", {}).items():
-        table = body if isinstance(body, dict) else {"run": body}
+        if isinstance(body, dict):
+            table = body
+        else:
+            table = {"run": body}
         needs = _as_list(table.get("depends", [])) + _as_list(table.get("depends_post", []))
         commands = _as_list(table.get("run", [])) + _as_list(table.get("file", []))
         tasks[name] = _Task([_filled(each, {}) for each in commands], needs, all(map(_is_shell, commands)))
@@ -234,15 +245,21 @@ def _yaml_items(text: str) -> list[str]:
         return [item.strip() for item in re.findall(r"""\s*("[^"]*"|'[^']*'|[^,]+)""", text.strip("[]"))]
     if text.startswith("- "):
         return [item.replace("\n  ", "\n").strip() for item in re.split(r"(?m)^- ", text)[1:]]
-    return [text] if text else []
+    if not text:
+        return []
+    return [text]
 
 
 def _yaml_text(text: str) -> str:
     if text.startswith(("|", ">")):
         block = textwrap.dedent(text.partition("\n")[2])
-        return block if text.startswith("|") else block.replace("\n", " ")
+        if text.startswith("|"):
+            return block
+        return block.replace("\n", " ")
     is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
-    return text[1:-1] if is_quoted else text
+    if is_quoted:
+        return text[1:-1]
+    return text
 
 
 _READERS: dict[str, Callable[[str], dict[str, _Task]]] = {

@@ -15,7 +15,9 @@ Access = Literal["list", "read", "search", "name", "write", "mkdir", "delete", "
 
 
 def stricter(one: Grade, other: Grade) -> Grade:
-    return one if SEVERITY[one] >= SEVERITY[other] else other
+    if SEVERITY[one] >= SEVERITY[other]:
+        return one
+    return other
 
 
 class Search(Struct, frozen=True):

@@ -68,7 +68,8 @@ class Walker(Commands):
         if isinstance(node, Pipeline):
             return self._pipeline(node, scope, stdin)
         # One part of a compound may take some of the text, and leave the rest to mean something else.
-        stdin = UNKNOWN if isinstance(stdin, str) and not is_number(stdin) else stdin
+        if isinstance(stdin, str) and not is_number(stdin):
+            stdin = UNKNOWN
         match node:
             case Chain():
                 return self._chain(node, scope, stdin)
@@ -111,7 +112,10 @@ class Walker(Commands):
     def _chain(self, node: Chain, scope: Scope, stdin: Value | None) -> ExitScopes:
         outcome = self._run(node.first, scope, stdin)
         for operator, following in node.rest:
-            entered = outcome.ok if operator == "&&" else outcome.failed
+            if operator == "&&":
+                entered = outcome.ok
+            else:
+                entered = outcome.failed
             # What cannot be reached is graded all the same, but leaves no mark on the scope.
             after = self._run(following, entered or outcome.either or scope, stdin)
             if entered and operator == "&&":
@@ -153,7 +157,9 @@ class Walker(Commands):
         is_exact = len(scope.cwds) == 1 and all(isinstance(each, str) and "\0" not in each for each in values)
         try:
             for value in (values if len(values) <= MAX_UNROLLED_LOOP else [UNKNOWN]) or [UNKNOWN]:
-                one = structs.replace(value, start="", splits=False) if isinstance(value, Unknown) else value
+                one = value
+                if isinstance(value, Unknown):
+                    one = structs.replace(value, start="", splits=False)
                 entered = self._builtins.assign(scope, node.name, one)
                 if is_exact and len(values) <= MAX_UNROLLED_LOOP:
                     scope = merged(scope, self._round(node.body, entered, stdin)) or scope

@@ -8,7 +8,9 @@ MIN_SHOWN = Decimal("0.0001")
 def dollars(amount: Decimal) -> str:
     if 0 < amount < MIN_SHOWN:
         return f"<${MIN_SHOWN}"
-    return f"${amount:,.2f}" if amount == round(amount, 2) or amount >= 1 else f"${amount:.4f}"
+    if amount == round(amount, 2) or amount >= 1:
+        return f"${amount:,.2f}"
+    return f"${amount:.4f}"
 
 
 def duration(seconds: float) -> str:

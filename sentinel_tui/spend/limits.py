@@ -95,7 +95,10 @@ class Limits:
         for limit in EVERY_LIMIT:
             if (base := self._base(limit)) is not None:
                 raised = self._spend_store.raised(self._scope(limit), limit.key, base) or base
-                amounts[limit] = raised if limit.is_daily else min(raised, self.own.get(limit, raised))
+                if limit.is_daily:
+                    amounts[limit] = raised
+                else:
+                    amounts[limit] = min(raised, self.own.get(limit, raised))
         return amounts
 
     def uncountable(self) -> Limit | None:
@@ -117,4 +120,6 @@ class Limits:
         return min((each for each in amounts if each is not None), default=None)
 
     def _scope(self, limit: Limit) -> str:
-        return today() if limit.is_daily else self._session
+        if limit.is_daily:
+            return today()
+        return self._session

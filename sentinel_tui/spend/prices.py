@@ -34,11 +34,22 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"a price must be from 0 to {MILLION:,}")
 
     def cost(self, usage: Usage) -> Decimal:
-        read = self.input if self.cache_read is None else self.cache_read
-        write = self.input if self.cache_write is None else self.cache_write
+        if self.cache_read is None:
+            read = self.input
+        else:
+            read = self.cache_read
+        if self.cache_write is None:
+            write = self.input
+        else:
+            write = self.cache_write
         # Whoever charges extra for a cache write charges twice the input price to keep it for an hour.
-        usual_hour = max(write, self.input * 2) if write > self.input else write
-        hour = usual_hour if self.cache_write_1h is None else self.cache_write_1h
+        usual_hour = write
+        if write > self.input:
+            usual_hour = max(write, self.input * 2)
+        if self.cache_write_1h is None:
+            hour = usual_hour
+        else:
+            hour = self.cache_write_1h
         cached = read * usage.cache_read + write * usage.cache_write + hour * usage.cache_write_1h
         return (self.input * usage.input + self.output * usage.output + cached) / MILLION
 
@@ -58,7 +69,9 @@ class Prices:
             return own.cost(usage)
         if listed := _listed(_plain(model)):
             return _listed_cost(listed, usage, extras)
-        return self._given.cost(usage) if self._given else None
+        if not self._given:
+            return None
+        return self._given.cost(usage)
 
     def is_borrowed(self, model: str) -> bool:
         """Whether it is charged at the main model's price for want of its own."""
@@ -118,7 +131,9 @@ def _listed(name: str) -> "ModelInfo | None":
     # The list matches by prefix, which would price `claude-opus-4-1-max` or `claude-opus-4-10` as `claude-opus-4-1`.
     is_named = any(_stem(name).endswith(_stem(each)) for each in (listed.model.id, *_names(listed.model.match, name)))
     # An entry without prices is an unknown price, not a free model.
-    return listed.model if is_named and listed.total_price else None
+    if is_named and listed.total_price:
+        return listed.model
+    return None
 
 
 def _names(clause: object, name: str) -> Iterator[str]:

@@ -31,7 +31,10 @@ class Report(Struct, frozen=True):
 
 def read_report(journal_file: Path, by: str, days: int | None = None) -> Report:
     """Days come newest first, and all else dearest first. Opens its own connection, so any thread may call it."""
-    since = date.today() - timedelta(min(days - 1, 100_000)) if days else date.min
+    if days:
+        since = date.today() - timedelta(min(days - 1, 100_000))
+    else:
+        since = date.min
     with closing(Journal(journal_file)) as journal:
         carry_over(journal.spend)
         journal.spend.settle_orphans()
@@ -42,7 +45,9 @@ def read_report(journal_file: Path, by: str, days: int | None = None) -> Report:
         )
     parts: dict[tuple[str, str], list[list[int]]] = {}
     for key, title, *sums in found:
-        name = _repository(key) if by == "repository" else key
+        name = key
+        if by == "repository":
+            name = _repository(key)
         parts.setdefault((name, title if by == "session" else ""), []).append(sums)
     rows = [Row(*key, _added(sums)) for key, sums in parts.items()]
     rows.sort(
@@ -52,7 +57,9 @@ def read_report(journal_file: Path, by: str, days: int | None = None) -> Report:
 
 
 def _added(parts: list[list[int]]) -> Totals:
-    return Totals.of([sum(column) for column in zip(*parts, strict=True)]) if parts else Totals()
+    if parts:
+        return Totals.of([sum(column) for column in zip(*parts, strict=True)])
+    return Totals()
 
 
 def _repository(root: bytes) -> str:

@@ -29,12 +29,16 @@ class Limit(NamedTuple):
     @property
     def key(self) -> str:
         """In a [budget] table."""
-        return f"daily_{self.unit}" if self.is_daily else self.unit
+        if self.is_daily:
+            return f"daily_{self.unit}"
+        return self.unit
 
     @property
     def title(self) -> str:
         name = {"dollars": "budget", "tokens": "token limit", "turns": "turn limit", "time": "time limit"}[self.unit]
-        return f"daily {name}" if self.is_daily else name
+        if self.is_daily:
+            return f"daily {name}"
+        return name
 
     def words(self, amount: Decimal) -> str:
         if self.unit == "dollars":

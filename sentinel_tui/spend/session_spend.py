@@ -31,7 +31,9 @@ def stored_meter(journal: Journal, session: str, options: Options) -> Metered:
         limits = (options.budget, options.token_limit, 0, options.turn_limit, 0, options.time_limit)
         return Metered(totals.usage, totals.cost, *limits)
     meter = json.decode(body, type=Metered)
-    return replace(meter, usage=totals.usage, cost=totals.cost) if totals.requests else meter
+    if totals.requests:
+        return replace(meter, usage=totals.usage, cost=totals.cost)
+    return meter
 
 
 class SessionSpend:
@@ -60,7 +62,10 @@ class SessionSpend:
             self.unsaved_seconds = 0
         self.amounts = self.limits.in_force()
         self._own = spend_store.totals("session", self._session)
-        self._day = spend_store.totals("day", today()) if any(limit.is_daily for limit in self.amounts) else Totals()
+        if any(limit.is_daily for limit in self.amounts):
+            self._day = spend_store.totals("day", today())
+        else:
+            self._day = Totals()
 
     def save(self) -> None:
         self.refresh()

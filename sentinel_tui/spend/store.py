@@ -103,7 +103,9 @@ class Totals(Struct, frozen=True):
 
     @property
     def cost(self) -> Decimal | None:
-        return None if self.unpriced else self.known_cost
+        if self.unpriced:
+            return None
+        return self.known_cost
 
     def amount(self, unit: Unit) -> Decimal:
         if unit == "dollars":
@@ -193,7 +195,9 @@ class SpendStore:
     def raised(self, scope: str, name: str, base: Decimal) -> Decimal | None:
         query = "SELECT amount FROM raises WHERE scope = ? AND name = ? AND base = ?"
         rows = self.run(query, (scope, name, str(base.normalize())))
-        return Decimal(rows[0][0]) if rows else None
+        if not rows:
+            return None
+        return Decimal(rows[0][0])
 
     def note_raised(self, scope: str, name: str, base: Decimal, amount: Decimal) -> None:
         self.run("REPLACE INTO raises VALUES (?, ?, ?, ?)", (scope, name, str(base.normalize()), str(amount)))
@@ -225,7 +229,9 @@ class SpendStore:
 
 
 def _stored(cost: Decimal | None) -> int | None:
-    return None if cost is None else min(math.ceil(cost * PICODOLLARS), MAX_REQUEST)
+    if cost is None:
+        return None
+    return min(math.ceil(cost * PICODOLLARS), MAX_REQUEST)
 
 
 def _dollars(picodollars: int) -> Decimal:

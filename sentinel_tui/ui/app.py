@@ -114,7 +114,10 @@ class SentinelApp(App[None]):
         from sentinel_tui.ui.launcher.screen import Launcher
 
         async def start(options: Options, record: "SessionRecord | None") -> None:
-            tab = self.tabs.reopen(options, record) if record else await self.tabs.open_another(options)
+            if record:
+                tab = self.tabs.reopen(options, record)
+            else:
+                tab = await self.tabs.open_another(options)
             if len(self.screen_stack) > 2:
                 self.pop_screen()
             self.tabs.show(tab)

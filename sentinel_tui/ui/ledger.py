@@ -86,7 +86,9 @@ class LedgerScreen(ModalScreen[None]):
 
     @property
     def _chosen(self) -> Entry | None:
-        return self.rows[self.list.cursor] if self.rows else None
+        if not self.rows:
+            return None
+        return self.rows[self.list.cursor]
 
     def _load(self) -> None:
         ledgers = self._ledger_watch.ledgers
@@ -102,12 +104,17 @@ class LedgerScreen(ModalScreen[None]):
         same = (row for row, entry in enumerate(self.rows) if before and entry.rule == before.rule)
         self.list.cursor = next(same, 0)
         self.list.set_length(len(self.rows))
-        self.list.border_title = total if len(self.rows) == len(self._all) else f"{len(self.rows):,} of {total}"
+        if len(self.rows) == len(self._all):
+            self.list.border_title = total
+        else:
+            self.list.border_title = f"{len(self.rows):,} of {total}"
         self._show()
 
     def _show(self, revoking: Entry | None = None) -> None:
         self._revoking, palette = revoking, palette_of(self)
-        empty = "No rule matches." if self.search.value else 'No rules yet. Answering "always" on a card adds one.'
+        empty = 'No rules yet. Answering "always" on a card adds one.'
+        if self.search.value:
+            empty = "No rule matches."
         self.detail.show(_detail(self._chosen, palette) if self._chosen else Text(empty))
         if revoking:
             question = Text(f"Revoke this {revoking.rule.action} rule?   ", f"bold {palette.warning}")

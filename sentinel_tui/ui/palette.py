@@ -68,4 +68,6 @@ def read_palettes(folder: Path) -> dict[str, Palette]:
 
 def palette_of(node: DOMNode) -> Palette:
     theme = node.app.current_theme
-    return theme.palette if isinstance(theme, PaletteTheme) else palettes()["dark"]
+    if isinstance(theme, PaletteTheme):
+        return theme.palette
+    return palettes()["dark"]

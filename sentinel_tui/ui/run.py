@@ -45,7 +45,9 @@ async def _run(app: SentinelApp) -> int:
         # A closing terminal may send a second one, which must not cut the clearing up short.
         asyncio.get_running_loop().remove_signal_handler(signal.SIGHUP)
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    return 128 + received[0] if received else app.return_code or 0
+    if received:
+        return 128 + received[0]
+    return app.return_code or 0
 
 
 def collect_around_imports() -> None:
@@ -65,7 +67,10 @@ def collect_around_imports() -> None:
 def _parting_words(app: SentinelApp) -> Iterator[str]:
     for session in (tab.session for tab in app.tabs.all if tab.session.turn and app.tabs.script is None):
         root = session.workspace.root
-        move = "" if root == app.workspace.root else f"cd {shlex.quote(str(root))} && "
+        if root == app.workspace.root:
+            move = ""
+        else:
+            move = f"cd {shlex.quote(str(root))} && "
         yield f"To carry on: {move}sentinel --resume {session.id}"
     if loop := app.watched:
         if loop.progress.end:

@@ -38,7 +38,8 @@ class Terminal(LinuxDriver):
                 if not data:
                     os.kill(os.getpid(), signal.SIGHUP)  # Not every shell passes the terminal's own on.
                     return
-                for event in parser.feed(text) if (text := decode(data)) else ():
-                    self.process_message(event)
+                if text := decode(data):
+                    for event in parser.feed(text):
+                        self.process_message(event)
             for event in parser.tick():
                 self.process_message(event)

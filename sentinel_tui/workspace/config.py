@@ -101,7 +101,9 @@ def with_default_agent(options: Options, config: Config) -> Options:
 def config_fault(workspace: Workspace, keys: list[str], why: str) -> SessionError:
     """For a value in config.toml that only the code which uses it can check."""
     path = workspace.config / USER_FILE
-    ending = "" if why.endswith("?") else "."
+    ending = "."
+    if why.endswith("?"):
+        ending = ""
     return SessionError(f"{path}, line {line_of(read_text(path, SessionError), keys)}, {'.'.join(keys)}: {why}{ending}")
 
 

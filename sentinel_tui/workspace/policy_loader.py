@@ -32,7 +32,10 @@ def locations_of(workspace: Workspace, config: Config | None = None) -> Location
 
 def _folds_case(folder: str) -> bool:
     inside = f"{folder}/.git"
-    one, other = (inside, f"{folder}/.GIT") if os.path.exists(inside) else (folder, folder.swapcase())
+    if os.path.exists(inside):
+        one, other = (inside, f"{folder}/.GIT")
+    else:
+        one, other = (folder, folder.swapcase())
     return one != other and os.path.exists(other) and os.path.samefile(one, other)
 
 

@@ -82,8 +82,13 @@ def _meet(here: RepoIdentity, now: Workspace) -> list[str]:
     if len(moved := renamed or {folder for folder in clones if not os.path.lexists(folder)}) == 1:
         return [*news, _moved(moved.pop(), now, here)]
     for folder in sorted({old.folder for old in elsewhere}):
-        likeness = f"is a copy of {folder}" if folder in clones else f"may be the one that was at {folder}"
-        denials = " Its deny rules hold here too." if state_migration.carry_denials(_at(folder, now), now) else ""
+        if folder in clones:
+            likeness = f"is a copy of {folder}"
+        else:
+            likeness = f"may be the one that was at {folder}"
+        denials = ""
+        if state_migration.carry_denials(_at(folder, now), now):
+            denials = " Its deny rules hold here too."
         command = f"sentinel moved {shlex.quote(str(folder))}"
         news.append(f"This folder {likeness}.{denials} If you moved it, `{command}` brings its approvals and history.")
     return news

@@ -36,7 +36,9 @@ class RepoIdentity(Struct, frozen=True):
             is_linked = git.is_file()
             status = (Path(own_git_folder(git), "commondir") if is_linked else git / "description").lstat()
             exact = f"{status.st_ino}-{status.st_ctime_ns}"
-            return cls(place, exact) if is_linked else cls(place, exact, status.st_mtime_ns, _origin(git), _first(git))
+            if is_linked:
+                return cls(place, exact)
+            return cls(place, exact, status.st_mtime_ns, _origin(git), _first(git))
         return cls(place)
 
     @property
@@ -73,7 +75,9 @@ def _origin(git: Path) -> str:
     found = re.search(
         rb"^\s*url *= *(?:\w+://)?(?:[^@/\s]*@)?(\S+?)(?:\.git)?/?\s*$", (git / "config").read_bytes(), re.M
     )
-    return sha256(found[1].replace(b":", b"/")).hexdigest()[:16] if found else ""
+    if not found:
+        return ""
+    return sha256(found[1].replace(b":", b"/")).hexdigest()[:16]
 
 
 def _first(git: Path) -> str:

@@ -63,7 +63,10 @@ def _merge(old: Workspace, new: Workspace, *, only_denials: bool) -> int:
     contents = Ledger(old.ledger_file).contents()
     if contents.problem:
         raise SessionError(f"This folder may be the one that was at {old.root}. {contents.problem}")
-    rules = contents.denied if only_denials else contents.rules
+    if only_denials:
+        rules = contents.denied
+    else:
+        rules = contents.rules
     try:
         Ledger(new.ledger_file).add(rules)
     except LedgerError as error:

@@ -98,4 +98,6 @@ def _main_tree(root: Path) -> Path:
     common = own.parent.parent
     if own.parent.name != "worktrees":
         return root
-    return common.parent if common.name == ".git" else common
+    if common.name == ".git":
+        return common.parent
+    return common

@@ -54,7 +54,9 @@ class AcpAgent(AcpBase):
 
     async def asked(self, params: Message) -> Message:
         answer = await self.within_turn(self._decide(params))
-        return answer if answer and not self.stopped else CANCELLED
+        if answer and not self.stopped:
+            return answer
+        return CANCELLED
 
     async def settle(self) -> None:
         await super().settle()
@@ -77,7 +79,9 @@ class AcpAgent(AcpBase):
                 return _selected(choices["allow_once"])
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             self.host.notify(f"Sentinel could not read a request from {self.title} ({error!r}), so it was refused.")
-        return _selected(choices["reject_once"]) if "reject_once" in choices else CANCELLED
+        if "reject_once" in choices:
+            return _selected(choices["reject_once"])
+        return CANCELLED
 
     async def _permit(self, details: Message) -> bool:
         if not await self.may_spend():

@@ -187,7 +187,9 @@ class AcpBase:
             await asyncio.wait([asking])
         finally:
             asking.cancel()
-        return None if asking.cancelled() else asking.result()
+        if asking.cancelled():
+            return None
+        return asking.result()
 
     def halt(self) -> None:
         """Asks the agent to end its turn, and ends the agent if it does not."""

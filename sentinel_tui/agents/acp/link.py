@@ -40,7 +40,9 @@ class Link:
             cause, status = f"{error} {error.data or ''}", 401 if error.code == LOGIN_NEEDED else error.code
             is_outage = status < 0 and bool(_OUTAGE.search(cause))
             raise turn_errors.failed(self.title, cause, status=status, is_outage=is_outage) from error
-        return result if isinstance(result, dict) else {}
+        if not isinstance(result, dict):
+            return {}
+        return result
 
     def notify(self, method: str, params: Message) -> None:
         self._child.send({"jsonrpc": "2.0", "method": method, "params": params})

@@ -14,7 +14,9 @@ class Startup:
         self._folder = TemporaryDirectory(prefix="sentinel-")
         self._switch = Path(self._folder.name, "hide")
         names = " ".join(filter(str.isidentifier, key_names(environment)))
-        lines = [f". {shlex.quote(own)}"] if (own := environment.get("BASH_ENV")) else []
+        lines = []
+        if own := environment.get("BASH_ENV"):
+            lines = [f". {shlex.quote(own)}"]
         lines.append(
             f"if [ -e {shlex.quote(str(self._switch))} ]; then . {shlex.quote(str(RESET))}; unset {names}; fi\n"
         )

@@ -13,7 +13,10 @@ def tool_call(call_id: str, details: Message, cwd: str) -> ToolCall:
     given = raw if isinstance(raw := details.get("rawInput"), dict) else {}
     command = given.get("command")
     if kind == "execute" and command and isinstance(command, str | list):
-        text = command if isinstance(command, str) else shlex.join(command)
+        if isinstance(command, str):
+            text = command
+        else:
+            text = shlex.join(command)
         folder = next((given[key] for key in ("cwd", "workdir", "dir_path", "directory") if given.get(key)), ".")
         return ToolCall(call_id, MAIN, kind, text, (Exec(text),), os.path.normpath(os.path.join(cwd, folder)))
     return ToolCall(call_id, MAIN, kind, title or kind, file_effects(kind, details) or (opaque(kind, details),), cwd)
@@ -43,4 +46,6 @@ def output_text(details: Message) -> str:
 
 def _whole_text(diff: Message | None) -> str | None:
     """Beside an old text, the new one may be only a fragment."""
-    return diff.get("newText") if diff and not diff.get("oldText") else None
+    if diff and not diff.get("oldText"):
+        return diff.get("newText")
+    return None

@@ -124,9 +124,14 @@ class _Request:
             billed = self._stream is not None or not errors.unbilled(error)
             raise
         finally:
-            so_far = self._stream.get() if self._stream else None
+            so_far = None
+            if self._stream:
+                so_far = self._stream.get()
             seconds = monotonic() - self._began
-            usage, estimated = metered(so_far, size, cap, whole=whole, seconds=seconds) if billed else (Usage(), False)
+            if billed:
+                usage, estimated = metered(so_far, size, cap, whole=whole, seconds=seconds)
+            else:
+                usage, estimated = (Usage(), False)
             self._end_block()
             self._host.used(self.id, self._principal, self._connection.endpoint.model, usage, estimated=estimated)
 

@@ -23,7 +23,10 @@ def is_full(conversation: Conversation, window: int | None) -> bool:
 async def compact(conversation: Conversation, client: ModelClient, principal: str) -> None:
     """Leaves the conversation as it was unless the notes arrive whole."""
     transcript = "\n\n".join(_entries(conversation.messages))
-    length = min(len(transcript), 2 * client.window) if client.window else len(transcript)
+    if client.window:
+        length = min(len(transcript), 2 * client.window)
+    else:
+        length = len(transcript)
     while True:
         try:
             summary = await client.ask(SUMMARIZER, clipped(transcript, length), principal=principal)
@@ -39,7 +42,9 @@ async def compact(conversation: Conversation, client: ModelClient, principal: st
 
 def _entries(messages: list[ModelMessage]) -> Iterator[str]:
     for index, message in enumerate(messages):
-        limit = _RECENT_OUTPUT if index >= len(messages) - 4 else _OLD_OUTPUT
+        limit = _OLD_OUTPUT
+        if index >= len(messages) - 4:
+            limit = _RECENT_OUTPUT
         for part in message.parts:
             match part:
                 case UserPromptPart():

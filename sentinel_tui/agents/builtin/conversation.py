@@ -76,7 +76,10 @@ class Conversation:
                     part = replace(part, tool_call_id=f"call_{uuid4().hex}")
                 calls[part.tool_call_id] = part
                 # Servers refuse a history that holds broken arguments.
-                parts[index] = part if _is_json_object(part.args) else replace(part, args="{}")
+                if _is_json_object(part.args):
+                    parts[index] = part
+                else:
+                    parts[index] = replace(part, args="{}")
         if calls or (response.text or "").strip():
             self.messages.append(replace(response, parts=parts))
         return list(calls.values())
@@ -117,7 +120,10 @@ class Conversation:
         except (ValueError, msgspec.DecodeError):
             return False
         self.task = saved.task
-        self._measure = saved.measure if saved.measure.setting == self._setting else _Measure()
+        if saved.measure.setting == self._setting:
+            self._measure = saved.measure
+        else:
+            self._measure = _Measure()
         self.close_calls()
         return True
 

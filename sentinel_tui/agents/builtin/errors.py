@@ -82,7 +82,9 @@ def diagnose(error: Exception, endpoint: Endpoint) -> Fault:
         case errors.ModelQuotaExceededError():
             return Fault(f"The account at {place} is out of credit or quota ({detail}).", "Top it up, then try again.")
         case errors.ModelRateLimitError(retry_after=wait):
-            asked = f", and asks for a wait of {wait:g} seconds" if wait else ""
+            asked = ""
+            if wait:
+                asked = f", and asks for a wait of {wait:g} seconds"
             return Fault(f"{place} has hit its rate limit{asked}.", _LATER, 6, wait)
         case errors.ModelUnavailableError(retry_after=wait) | errors.ModelServerError(retry_after=wait):
             return Fault(f"{place} failed ({detail}).", _LATER, 5, wait)
@@ -99,7 +101,9 @@ def _rejection(error: Exception, endpoint: Endpoint, detail: str) -> Fault:
         advice = f"Set {endpoint.key_variable} to a valid key, then try again."
         return Fault(f"{place} did not accept the key ({detail}).", advice)
     if isinstance(error, errors.ModelNotFoundError):
-        hint = "that --base-url ends in /v1" if endpoint.provider == SERVER else "that your account has it"
+        hint = "that your account has it"
+        if endpoint.provider == SERVER:
+            hint = "that --base-url ends in /v1"
         return Fault(f"{place} does not know the model {model!r} ({detail}).", f"Check --model, and {hint}.")
     if isinstance(error, errors.ModelContextWindowExceededError) or _OVERFLOW.search(detail):
         advice = "Start a new session with a shorter prompt, or choose a model with a larger context."
@@ -120,6 +124,11 @@ def _detail(error: Exception, endpoint: Endpoint) -> str:
     for name in ("error", "message"):
         if isinstance(said, dict):
             said = said.get(name, said)
-    text = str(said).replace(endpoint.key, "[key]") if len(endpoint.key) >= 8 else str(said)
-    status = f"HTTP {error.status_code}: " if isinstance(error, errors.ModelHTTPError) else ""
+    if len(endpoint.key) >= 8:
+        text = str(said).replace(endpoint.key, "[key]")
+    else:
+        text = str(said)
+    status = ""
+    if isinstance(error, errors.ModelHTTPError):
+        status = f"HTTP {error.status_code}: "
     return status + " ".join(text.split())[:300].rstrip(".")

@@ -62,7 +62,10 @@ class ToolLoop:
     ) -> None:
         self.client = client
         offered = tools.definitions(setup.roles, delegates=depth < MAX_DEPTH)
-        system = prompts.main_text(setup, workspace) if principal == MAIN else f"{role}\n\n{workspace}"
+        if principal == MAIN:
+            system = prompts.main_text(setup, workspace)
+        else:
+            system = f"{role}\n\n{workspace}"
         self.conversation = Conversation(client.name, system, offered)
         self._setup = setup
         self._host = host
@@ -108,7 +111,10 @@ class ToolLoop:
                             f"{self.client.name} made the same call with the same result {repeats} times in a row, "
                             "so the turn was stopped. Tell it what to do next, or choose another model with --model."
                         )
-                    wasted = 0 if is_valid else wasted + 1
+                    if is_valid:
+                        wasted = 0
+                    else:
+                        wasted = wasted + 1
                 else:
                     return response.text or ""
         finally:
@@ -123,7 +129,9 @@ class ToolLoop:
         # Kept, a prompt that was declined would get every later one declined too.
         self.conversation.withdraw_task()
         said = " ".join(str((response.provider_details or {}).get("refusal") or "").split())[:300].rstrip(".")
-        why = f" ({said})" if said else ""
+        why = ""
+        if said:
+            why = f" ({said})"
         return AgentError(f"{self.client.name} declined to go on{why}. Reword the prompt, or try another model.")
 
     def _save(self) -> None:
@@ -186,7 +194,10 @@ class ToolLoop:
             is_rewritable=True,
         )
         decision = await self._host.authorize(request)
-        result = await self._act(request, action) if decision.allowed else decision.reason
+        if decision.allowed:
+            result = await self._act(request, action)
+        else:
+            result = decision.reason
         self._results.append(result)
         self.conversation.add_result(call, result)
         self._save()
@@ -201,11 +212,16 @@ class ToolLoop:
         outcome = ToolResult("Interrupted.", ok=False)
         try:
             refusal = overwrite_refusal(self._host, request)
-            outcome = ToolResult(refusal, ok=False) if refusal else await action.attempt(request.id, self._host)
+            if refusal:
+                outcome = ToolResult(refusal, ok=False)
+            else:
+                outcome = await action.attempt(request.id, self._host)
         finally:
             # An interrupt must not cost the step its checkpoint.
             note = await asyncio.shield(self._host.finished(request.id, outcome.output, ok=outcome.ok))
-        return f"{outcome.output}\n\n{prompts.from_sentinel(note)}" if note else outcome.output
+        if note:
+            return f"{outcome.output}\n\n{prompts.from_sentinel(note)}"
+        return outcome.output
 
     async def _delegate(self, arguments: tools.SubagentArguments) -> ToolResult:
         principal = f"sub-{uuid4().hex[:8]}"

@@ -115,7 +115,9 @@ def _server(endpoint: Endpoint) -> Connection:
     http = DefaultAsyncHttpxClient(**_http_options())
     client = AsyncOpenAI(**_server_options(endpoint), http_client=http)
     _ = client.chat.completions
-    output_limit = min(16_000, window // 5) if window else 16_000
+    output_limit = 16_000
+    if window:
+        output_limit = min(16_000, window // 5)
     return Connection(
         endpoint, ServerModel(endpoint.model, client), ModelSettings(), output_limit, window, client.close
     )
@@ -158,7 +160,9 @@ def _served_model(endpoint: Endpoint) -> tuple[str, int | None]:
         ) from error
     names = [name for name in models if "embed" not in name.lower()]
     if len(names) != 1:
-        offer = f"several models ({', '.join(names[:8])})" if names else "no model"
+        offer = "no model"
+        if names:
+            offer = f"several models ({', '.join(names[:8])})"
         raise AgentError(f"{endpoint.place} lists {offer}. Name one with --model.")
     sizes = map(models[names[0]].get, _WINDOW_FIELDS)
     return names[0], next((size for size in sizes if isinstance(size, int) and size > 1000), None)

@@ -24,7 +24,9 @@ def weight(messages: Iterable[ModelMessage]) -> int:
     total = 0
     for message in messages:
         # Hidden reasoning is sent back too, and only the reply's usage tells its length.
-        written = message.usage.output_tokens if message.kind == "response" else 0
+        written = 0
+        if message.kind == "response":
+            written = message.usage.output_tokens
         total += max(_bytes(message), written) + _PART_MARKUP * len(message.parts)
     return total
 

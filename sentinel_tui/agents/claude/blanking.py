@@ -56,7 +56,9 @@ class Blanking:
 
     def _shown(self, text: str) -> str:
         text = self._host.redact(text)
-        return re.sub(_CUT, r"\1", text) if "characters truncated]" in text else text
+        if "characters truncated]" in text:
+            return re.sub(_CUT, r"\1", text)
+        return text
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # After any error the plugin gets no answer, and withholds the text.

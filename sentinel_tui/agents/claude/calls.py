@@ -98,7 +98,9 @@ class Calls:
         finishing = self.finish(call_id, result_text(report), ok=ok)
         if note := await asyncio.shield(finishing) if finishing else "":
             fields["additionalContext"] = note
-        return hook_output(details["hook_event_name"], **fields) if fields else {}
+        if not fields:
+            return {}
+        return hook_output(details["hook_event_name"], **fields)
 
     async def permit(self, call_id: str, tool: str, arguments: Details) -> Details | str:
         """Answers Claude Code's own permission prompt, which mostly follows a call that is already allowed."""

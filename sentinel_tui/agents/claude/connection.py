@@ -39,7 +39,9 @@ class _Transport(SubprocessCLITransport):
     def _build_command(self) -> list[str]:
         # The SDK adds all of this process's variables to those that it is given.
         strays = sorted(os.environ.keys() - self._options.env.keys() - _SET_BY_SDK)
-        unsetting = ["/usr/bin/env", *(word for name in strays for word in ("-u", name))] if strays else []
+        unsetting = []
+        if strays:
+            unsetting = ["/usr/bin/env", *(word for name in strays for word in ("-u", name))]
         return [*unsetting, *super()._build_command()]
 
     async def read_messages(self) -> AsyncIterator[Frame]:
@@ -96,7 +98,13 @@ class Connection:
 
     def explain(self, error: Exception) -> str:
         code = getattr(error, "exit_code", None)
-        cause = str(error) if code is None else f"signal {-code}" if code < 0 else f"exit status {code}"
+        if code is None:
+            cause = str(error)
+        else:
+            if code < 0:
+                cause = f"signal {-code}"
+            else:
+                cause = f"exit status {code}"
         return " ".join(f"{cause}: {' '.join(self._stderr)}".split()).rstrip(":")[:600]
 
     async def send(self, prompt_id: str, text: str, *, as_text: bool) -> None:

@@ -78,7 +78,9 @@ class Hooks:
             self._controls.relay()
             return _blocked("Sentinel passes this report on itself.")
         notes, self.notes = "\n\n".join(self.notes + self._calls.handover.unreported()), []
-        return hook_output("UserPromptSubmit", additionalContext=notes) if notes else {}
+        if not notes:
+            return {}
+        return hook_output("UserPromptSubmit", additionalContext=notes)
 
     async def _tool_called(self, details: Details) -> Details:
         if self._controls.stopped:
@@ -89,10 +91,14 @@ class Hooks:
         await self._calls.checkpointed()
         if "agent_id" in details or any(call["tool_name"] in ASKING_A_MODEL for call in details["tool_calls"]):
             await self._controls.reconcile(details.get("agent_id") or MAIN)
-        return {} if await self.may_spend() else {"continue_": False, "stopReason": _STOPPED}
+        if await self.may_spend():
+            return {}
+        return {"continue_": False, "stopReason": _STOPPED}
 
     async def _compacting(self, _: Details) -> Details:
-        return {} if await self.may_spend() else {"decision": "block", "reason": _STOPPED}
+        if await self.may_spend():
+            return {}
+        return {"decision": "block", "reason": _STOPPED}
 
     async def _subagent_begins(self, details: Details) -> Details:
         holds = self._calls.subagents[self._calls.principal(details)]

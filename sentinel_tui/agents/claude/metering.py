@@ -103,7 +103,10 @@ class Meter:
         if self.model in totals and plain_name(self.model) == served:
             return self.model
         alike = (name for name, counts in totals.items() if served.startswith(counts.get("canonicalModel") or name))
-        fallback = self.model if self.model in totals else next(iter(totals))
+        if self.model in totals:
+            fallback = self.model
+        else:
+            fallback = next(iter(totals))
         return next((name for name in totals if plain_name(name) == served), None) or max(
             alike, key=len, default=fallback
         )

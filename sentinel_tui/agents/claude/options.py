@@ -64,7 +64,10 @@ def build_options(
             "This install of claude-agent-sdk has no Claude Code binary. "
             "Install its wheel for this platform, or choose --agent builtin."
         )
-    briefing = (orchestrator_text(setup.roles, "Agent"), SUPERVISION) if setup.team else (SUPERVISION, instructions)
+    if setup.team:
+        briefing = (orchestrator_text(setup.roles, "Agent"), SUPERVISION)
+    else:
+        briefing = (SUPERVISION, instructions)
     (folder / "instructions.md").write_text("\n\n".join(briefing), encoding="utf-8")
     preamble = passes.keep_in(folder) + _shell_preamble(setup.environment)
     (folder / "environment.sh").write_text(preamble, encoding="utf-8")
@@ -132,5 +135,7 @@ def _shell_preamble(environment: Mapping[str, str]) -> str:
     """Claude Code runs this before each command."""
     own = environment.get("CLAUDE_ENV_FILE")
     names = " ".join(filter(str.isidentifier, key_names(environment)))
-    users_own = f". {shlex.quote(own)}\n" if own else ""
+    users_own = ""
+    if own:
+        users_own = f". {shlex.quote(own)}\n"
     return users_own + RESET.read_text(encoding="utf-8") + f"unset {names}\nexport {COMMAND_MARK}=1\n"

@@ -68,7 +68,9 @@ class Replies:
                 self._calls.tasks.discard(task)
                 self._calls.retire(task)
             case {"subtype": "api_retry", "attempt": attempt, "max_retries": most}:
-                cause = f"HTTP {frame['error_status']}" if frame.get("error_status") else "no connection"
+                cause = "no connection"
+                if frame.get("error_status"):
+                    cause = f"HTTP {frame['error_status']}"
                 seconds = frame.get("retry_delay_ms", 0) / 1000
                 self._host.notify(f"The request failed ({cause}). Retry {attempt} of {most} in {seconds:.0f} s.")
             case {"subtype": "compact_boundary"}:

@@ -23,7 +23,9 @@ class SubagentFilter:
         cleaned = {name: self._cleaned(value) for name, value in arguments.items()}
         # A report from the background can be relayed only to the main agent.
         must_wait = tool in SPAWNING and (self._is_team or principal != MAIN)
-        return cleaned | {"run_in_background": False} if must_wait else cleaned
+        if must_wait:
+            return cleaned | {"run_in_background": False}
+        return cleaned
 
     def coming_up(self, tool: str, response: object) -> object:
         if tool not in SPAWNING and tool != "TaskOutput":
@@ -40,7 +42,9 @@ class SubagentFilter:
             return ""
         report = html.unescape(prompt)
         cleaned = self._host.forwardable(report)
-        return "" if cleaned == report else f"{_RELAYED}\n{html.escape(cleaned, quote=False)}"
+        if cleaned == report:
+            return ""
+        return f"{_RELAYED}\n{html.escape(cleaned, quote=False)}"
 
     def gave_up(self, agent: str) -> None:
         self._given_up.add(agent)

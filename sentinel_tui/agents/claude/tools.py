@@ -67,7 +67,9 @@ class Translator:
             case "Grep":
                 path, glob = self._path(arguments.get("path") or ".", cwd), arguments.get("glob") or ""
                 # A list, a negation or a brace could match more than it seems to, so it narrows nothing.
-                only = glob if _PLAIN_GLOB.fullmatch(glob) and not arguments.get("type") else ""
+                only = ""
+                if _PLAIN_GLOB.fullmatch(glob) and not arguments.get("type"):
+                    only = glob
                 return f"{arguments['pattern']} in {_shown(path, cwd)}", [Read(path, recursive=True, only=only)]
             case "Write":
                 path = self._path(arguments["file_path"], cwd)
@@ -131,7 +133,9 @@ def result_text(response: object) -> str:
 
 
 def _shown(path: str, cwd: str) -> str:
-    return str(Path(path).relative_to(cwd)) if Path(path).is_relative_to(cwd) else path
+    if Path(path).is_relative_to(cwd):
+        return str(Path(path).relative_to(cwd))
+    return path
 
 
 def _host(url: str) -> str:

@@ -124,7 +124,9 @@ class CodexAgent:
     async def _hook(self, details: Message) -> Message:
         is_before = details["hook_event_name"] == "PreToolUse"
         if details["session_id"] != self._main.id:
-            return refusal("Sentinel supervises only the main conversation.") if is_before else {}
+            if not is_before:
+                return {}
+            return refusal("Sentinel supervises only the main conversation.")
         answer = {} if is_before else await self._calls.after(details)
         await self._check_budget()
         if is_before and not (self._halting or self._fault):

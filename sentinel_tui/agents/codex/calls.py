@@ -32,7 +32,9 @@ def translate(details: Message) -> ToolCall:
     if details.get("agent_id") or tool.endswith(("spawn_agent", "resume_agent")):
         raise ValueError("Sentinel does not supervise Codex's sub-agents. Do the task yourself.")
     # Codex applies a patch itself even when it is written as a command.
-    heredoc = _PATCH_COMMAND.fullmatch(arguments["command"]) if tool == "Bash" else None
+    heredoc = None
+    if tool == "Bash":
+        heredoc = _PATCH_COMMAND.fullmatch(arguments["command"])
     if heredoc or tool == "apply_patch":
         effects = patch_effects(heredoc["patch"] if heredoc else arguments["command"], cwd)
         tool, summary = "apply_patch", patch_summary(effects, cwd)
@@ -76,7 +78,10 @@ class Calls:
         self._asked.add(details["tool_use_id"])
         try:
             call = await asyncio.to_thread(translate, details)
-            ruling, rule = await strictest_rule(call.summary, self._setup) if call.tool == "Bash" else ("", "")
+            if call.tool == "Bash":
+                ruling, rule = await strictest_rule(call.summary, self._setup)
+            else:
+                ruling, rule = ("", "")
         except (ValueError, KeyError, TypeError, AgentError) as error:
             return refusal(f"This did not run: {error}")
         if ruling == "forbidden":
@@ -110,7 +115,9 @@ class Calls:
         response = details.get("tool_response")
         self._finish(details["tool_use_id"], _as_text(response), ok=True)
         finishing = self._notes.pop(details["tool_use_id"], None)
-        note = await asyncio.shield(finishing) if finishing else ""
+        note = ""
+        if finishing:
+            note = await asyncio.shield(finishing)
         answer = _output("PostToolUse", additionalContext=note) if note else {}
         # A command's output has been through the relay already.
         if details["tool_name"] not in ("Bash", "view_image") and (shown := blanked(self._host, response)) != response:
@@ -167,7 +174,9 @@ class Calls:
 
 
 def _as_text(response: object) -> str:
-    return response if isinstance(response, str) else json.dumps(response)
+    if isinstance(response, str):
+        return response
+    return json.dumps(response)
 
 
 def _output(event: str, **fields: object) -> Message:

@@ -54,5 +54,8 @@ class Link:
                 elif answer := self._pending.get(message["id"]):
                     answer.set_result(message)
         except Exception as error:
-            self._fault = error if isinstance(error, AgentError) else AgentError(f"Cannot follow Codex: {error!r}")
+            if isinstance(error, AgentError):
+                self._fault = error
+            else:
+                self._fault = AgentError(f"Cannot follow Codex: {error!r}")
             on_fault(self._fault)

@@ -21,7 +21,10 @@ async def filter_output(
         chunk = await reader.read(MAX_HELD)
         held, found, _ = (held + chunk).partition(end)
         is_over = bool(found) or not chunk
-        ready = len(held) if is_over else _ready_length(held, len(end))
+        if is_over:
+            ready = len(held)
+        else:
+            ready = _ready_length(held, len(end))
         if ready:
             writer.write(redact(held[:ready].decode(errors="replace")).encode(errors="replace"))
             held = held[ready:]

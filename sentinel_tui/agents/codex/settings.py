@@ -37,7 +37,9 @@ def launch_command(setup: Setup, hook: str) -> list[str]:
 def sandbox_mode(config: Message) -> str:
     """The permission profile or sandbox mode that Codex has by itself, or '' where the person switched it off."""
     mode = str(config.get("default_permissions") or config.get("sandbox_mode") or "workspace-write")
-    return "" if mode.removeprefix(":") == "danger-full-access" else mode
+    if mode.removeprefix(":") == "danger-full-access":
+        return ""
+    return mode
 
 
 def sandbox_command(mode: str, config: Message, setup: Setup | None = None) -> list[str]:

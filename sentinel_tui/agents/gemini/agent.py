@@ -111,7 +111,9 @@ class GeminiAgent(PluginAgent):
                 return {"refusal": "There are no tools here."}
             case "after":
                 finishing = self.calls.finish(message["call"], message["output"], ok=message["ok"])
-                return await asyncio.shield(finishing) if finishing else ""
+                if not finishing:
+                    return ""
+                return await asyncio.shield(finishing)
         return None
 
     async def settle(self) -> None:

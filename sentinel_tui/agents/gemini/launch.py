@@ -55,5 +55,7 @@ def plugin_settings(given: Mapping[str, str], *, has_sandbox: bool) -> dict[str,
 def shell_text(judged: str, contained: str | None, given: Mapping[str, str]) -> str:
     """The first line also keeps Gemini CLI from unwrapping `bash -c`, after which other text would run."""
     # The sandbox drops the git settings that Gemini CLI adds, and git fails where their count stays.
-    count = f" GIT_CONFIG_COUNT={shlex.quote(given.get('GIT_CONFIG_COUNT', '0'))}" if contained else ""
+    count = ""
+    if contained:
+        count = f" GIT_CONFIG_COUNT={shlex.quote(given.get('GIT_CONFIG_COUNT', '0'))}"
     return f"export {COMMAND_MARK}=1{count}\n{contained or judged}"

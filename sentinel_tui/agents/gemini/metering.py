@@ -53,7 +53,9 @@ def explain(title: str, reply: Message) -> str:
     """Gemini CLI ends its turn as usual whatever the reply was. Returns a notice or '', or raises AgentError."""
     match reply.get("finish"):
         case "STOP":
-            return "" if reply["hasText"] or reply["calls"] else turn_errors.EMPTY
+            if reply["hasText"] or reply["calls"]:
+                return ""
+            return turn_errors.EMPTY
         case "MAX_TOKENS":
             return turn_errors.CUT_OFF
         case None:

@@ -43,10 +43,15 @@ def _effects(details: Message, folder: str, cwd: str) -> tuple[str, list[Effect]
             return arguments["pattern"], [*map(Read, folders)]
         case "grep_search", _:
             glob = arguments.get("include_pattern") or ""
-            only = glob if _PLAIN_GLOB.fullmatch(glob) else ""
+            only = ""
+            if _PLAIN_GLOB.fullmatch(glob):
+                only = glob
             reads: list[Effect] = [Read(each, recursive=True, only=only) for each in folders]
             return f"{arguments['pattern']} in {os.path.relpath(folder, cwd)}", reads
     detail = json.dumps(arguments, ensure_ascii=False)
     # "Always" for these covers that call alone, since where it leads stands in free text.
-    subject = detail if tool in ("web_fetch", "glob") else str(arguments.get("name", ""))
+    if tool in ("web_fetch", "glob"):
+        subject = detail
+    else:
+        subject = str(arguments.get("name", ""))
     return detail[:200], [] if tool in BOOKKEEPING else [Use(tool, subject, detail)]

@@ -57,7 +57,9 @@ class OpenCodeAgent(PluginAgent):
     async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
         await asyncio.to_thread(refuse_own_code, self.setup.root, self.setup.cwd)
         # A leading slash would name a command, whose template runs shell text with no tool call.
-        lead = ["The user's message:"] if text.lstrip().startswith("/") else []
+        lead = []
+        if text.lstrip().startswith("/"):
+            lead = ["The user's message:"]
         await super().prompt(text, [*notes, *lead])
 
     async def converse(self, text: str) -> None:
@@ -84,7 +86,9 @@ class OpenCodeAgent(PluginAgent):
 
     async def complete(self, system: str, text: str) -> str:
         provider, _, name = self.model.partition("/")
-        model = {"providerID": provider, "modelID": name} if name else None
+        model = None
+        if name:
+            model = {"providerID": provider, "modelID": name}
         result = await self._job({"system": system, "text": text, "model": model})
         if "failure" in result:
             raise turn_errors.failed(self.title, result["failure"])
@@ -163,7 +167,11 @@ class OpenCodeAgent(PluginAgent):
         return self._meters[session]
 
     def _principal(self, session: str) -> str:
-        return MAIN if session == self.session_id else PREFLIGHT if session in self._consultations else session
+        if session == self.session_id:
+            return MAIN
+        if session in self._consultations:
+            return PREFLIGHT
+        return session
 
     def _system_text(self, principal: str) -> str:
         if self.setup.team and principal == MAIN:

@@ -44,8 +44,12 @@ def _effects(tool: str, arguments: Message, setup: Setup) -> tuple[str, list[Eff
             name, glob = arguments.get("path") or ".", arguments.get("include") or ""
             path = _file(name, setup)
             # Given a file, OpenCode may search its whole folder.
-            folder = os.path.dirname(path) if os.path.isfile(path) else path
-            only = glob if _PLAIN_GLOB.fullmatch(glob) else ""
+            folder = path
+            if os.path.isfile(path):
+                folder = os.path.dirname(path)
+            only = ""
+            if _PLAIN_GLOB.fullmatch(glob):
+                only = glob
             return f"{pattern} in {_shown(name, setup)}", [Read(path), Read(folder, recursive=True, only=only)]
         case "task", {"prompt": str(task)}:
             return str(arguments.get("description") or task)[:200], _mentioned(task, setup)
@@ -65,7 +69,9 @@ def _folded(name: str | None, setup: Setup) -> str:
 
 def _file(name: str, setup: Setup) -> str:
     """OpenCode folds `..` in a relative path, and leaves an absolute one to the system."""
-    return name if os.path.isabs(name) else _folded(name, setup)
+    if os.path.isabs(name):
+        return name
+    return _folded(name, setup)
 
 
 def _shown(name: str, setup: Setup) -> str:

@@ -75,7 +75,9 @@ def raise_if_failed(message: Message, diagnosis: Message) -> None:
     if message.get("stopReason") != "error":
         return
     cause = str(message.get("errorMessage"))
-    status = int(found[0]) if (found := _STATUS.match(cause)) else None
+    status = None
+    if found := _STATUS.match(cause):
+        status = int(found[0])
     if diagnosis.get("overflow"):
         raise turn_errors.overflowed(TITLE)
     if not (status or diagnosis.get("outage")) and _BLOCKED.search(cause):

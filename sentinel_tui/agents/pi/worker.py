@@ -26,7 +26,10 @@ ROOM = 50_000
 class Worker:
     def __init__(self, setup: Setup, host: Host, workspace: str, principal: str = MAIN, role: str = "") -> None:
         self._setup, self._host, self._workspace, self._principal = setup, host, workspace, principal
-        self._system = prompts.main_text(setup, workspace) if principal == MAIN else f"{role}\n\n{workspace}"
+        if principal == MAIN:
+            self._system = prompts.main_text(setup, workspace)
+        else:
+            self._system = f"{role}\n\n{workspace}"
         self._tools = tools.definitions(setup.roles, delegates=principal == MAIN)
         self._calls = OpenCalls(host)
         self._asked: set[str] = set()
@@ -159,8 +162,12 @@ class Worker:
             outcome = await action.attempt(call.id, self._host)
         finally:
             finishing = self._calls.finish(call.id, outcome.output, ok=outcome.ok)
-        note = await asyncio.shield(finishing) if finishing else ""
-        return ToolResult(f"{outcome.output}\n\n{prompts.from_sentinel(note)}", outcome.ok) if note else outcome
+        note = ""
+        if finishing:
+            note = await asyncio.shield(finishing)
+        if note:
+            return ToolResult(f"{outcome.output}\n\n{prompts.from_sentinel(note)}", outcome.ok)
+        return outcome
 
     async def _delegate(self, arguments: tools.SubagentArguments) -> ToolResult:
         principal, task = f"sub-{uuid4().hex[:8]}", self._host.forwardable(arguments.task)
@@ -171,7 +178,10 @@ class Worker:
             await child.start(["--no-session", *self._model])
             # Pi takes a leading slash for a command.
             await child.turn(f"Your task:\n{task}")
-            report, ok = (GAVE_UP, False) if child._gave_up else (text_of(child.replies.last), True)
+            if child._gave_up:
+                report, ok = (GAVE_UP, False)
+            else:
+                report, ok = (text_of(child.replies.last), True)
         except BudgetReached:
             self._halted = self._over_budget = True
             report, ok = "The sub-agent was stopped at the budget's limit.", False

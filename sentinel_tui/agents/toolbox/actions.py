@@ -100,7 +100,10 @@ def bash_action(arguments: BashArguments, host: Host, room: int) -> Action:
         output = clipped(host.redact(result.output), room)
         if result.exit_code == 0:
             return ToolResult(output if output.strip() else "[No output.]")
-        ending = f"Timed out after {timeout:g} seconds" if result.exit_code is None else f"Exit code {result.exit_code}"
+        if result.exit_code is None:
+            ending = f"Timed out after {timeout:g} seconds"
+        else:
+            ending = f"Exit code {result.exit_code}"
         return ToolResult(f"{output.rstrip()}\n[{ending}.]".lstrip("\n"), ok=False)
 
     return Action(arguments.command, (Exec(arguments.command),), run)

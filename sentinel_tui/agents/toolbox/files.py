@@ -25,7 +25,10 @@ class Target(Struct, frozen=True):
 
     @classmethod
     def find(cls, path: str, cwd: Path, home: str | None) -> "Target":
-        named = Path(home + path[1:]) if home and path.partition("/")[0] == "~" else cwd / path
+        if home and path.partition("/")[0] == "~":
+            named = Path(home + path[1:])
+        else:
+            named = cwd / path
         real = Path(os.path.realpath(named))
         # After a link, `..` leads somewhere else than its spelling suggests.
         return cls(real if ".." in named.parts else named, real)

@@ -117,7 +117,10 @@ def parse(call: ToolCallPart, offered: list[ToolDefinition]) -> Arguments:
     if call.tool_name not in names:
         raise ValueError(f"There is no tool named {call.tool_name!r}. The tools are: {', '.join(names)}.")
     try:
-        fields = msgspec.json.decode(call.args) if call.args and isinstance(call.args, str) else call.args
+        if call.args and isinstance(call.args, str):
+            fields = msgspec.json.decode(call.args)
+        else:
+            fields = call.args
         arguments: Arguments = msgspec.convert(fields or {}, TOOLS[call.tool_name].arguments, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"The arguments for {call.tool_name} are not valid: {error}.") from error

@@ -45,11 +45,17 @@ def load(text: str) -> dict[str, Any]:
 
 
 def table(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+    if not isinstance(value, dict):
+        return {}
+    return value
 
 
 def items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
+    if isinstance(value, list):
+        return value
+    if not value:
+        return []
+    return [value]
 
 
 def pairs(value: Any) -> list[tuple[str, Any]]:

@@ -40,7 +40,9 @@ _REWRITING = frozenset(
 
 def quote(text: str) -> str:
     text = " ".join(text[: 10 * MAX_QUOTE].split())
-    return text if len(text) <= MAX_QUOTE else text[: MAX_QUOTE - 1] + "…"
+    if len(text) <= MAX_QUOTE:
+        return text
+    return text[: MAX_QUOTE - 1] + "…"
 
 
 def listed(names: list[str], most: int = 12) -> str:

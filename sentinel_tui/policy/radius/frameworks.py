@@ -75,7 +75,8 @@ def read_python(text: str, effects: Effects) -> None:
                 (owner := ast.unparse(call.func.value)) in batches or owner.startswith("batch")
             )
             is_field = name.endswith("Field") and not name.startswith(("Add", "Remove", "Alter", "Rename"))
-            effects.tables += words[:1] if _TABLE_FIRST.fullmatch(name) and not (is_batched or is_field) else []
+            if _TABLE_FIRST.fullmatch(name) and not (is_batched or is_field):
+                effects.tables += words[:1]
             effects.operation(name, ".".join(words[:2]))
 
 
@@ -121,7 +122,9 @@ def read_code(text: str, effects: Effects) -> None:
     effects.tables += [name for handle, name in re.findall(r"""\b(\w+)\(\s*["'`]([\w.]+)""", text) if handle in handles]
     for found in _BUILDER.finditer(text):
         arguments = text[found.end() : found.end() + 500].partition(";")[0]
-        key = "name" if found[1].endswith("Table") else "table"
+        key = "table"
+        if found[1].endswith("Table"):
+            key = "name"
         effects.tables += re.findall(rf'\b{key}: "([^"]+)"', arguments)[:1]
     for found in _CALL.finditer(text):
         arguments = re.split(r"[;)]|(?<![(,])\n", text[found.end() : found.end() + 300], maxsplit=1)[0]
@@ -134,9 +137,15 @@ def read_code(text: str, effects: Effects) -> None:
 def _read_embedded(text: str, effects: Effects) -> None:
     end = 0
     while found := _EMBEDDED.search(text, end):
-        closer = rf"(?m)^[ \t]*{found['tag']}$" if found["tag"] else rf"(?<!\\){found['mark']}"
+        if found["tag"]:
+            closer = rf"(?m)^[ \t]*{found['tag']}$"
+        else:
+            closer = rf"(?<!\\){found['mark']}"
         closed = re.compile(closer).search(text, found.end())
-        end = closed.end() if closed else len(text)
+        if closed:
+            end = closed.end()
+        else:
+            end = len(text)
         _read_sql(text[found.end() : closed.start() if closed else end].replace('\\"', '"'), effects)
 
 
@@ -148,7 +157,9 @@ def _forward_lines(text: str) -> Iterator[str]:
         indent = len(line) - len(code)
         if not code or code.startswith(("#", "//")) or (down is not None and (indent > down or code == "{")):
             continue
-        down = indent if _DOWN_BLOCK.match(code) and not re.search(r"\b[uU]p\b", code) else None
+        down = None
+        if _DOWN_BLOCK.match(code) and not re.search(r"\b[uU]p\b", code):
+            down = indent
         if down is None:
             yield line
 

@@ -32,7 +32,10 @@ def migration_radius(
     if _DOWN_FILE.search(PurePosixPath(path).name):
         findings.append("A down migration: it only runs to roll back.")
     else:
-        known = set(old.alarms) if before != after else set()
+        if before != after:
+            known = set(old.alarms)
+        else:
+            known = set()
         alarms = sorted(dict.fromkeys(new.alarms), key=known.__contains__)
         findings += [alarm + " (as before)" * (alarm in known) for alarm in alarms[:MAX_ALARMS]]
         findings += [f"And {len(alarms) - MAX_ALARMS:,} more that drop or rewrite data."] * (len(alarms) > MAX_ALARMS)
@@ -92,4 +95,6 @@ def later_by_name(name: str, neighbours: Sequence[str]) -> list[str]:
 
 def _version(name: str) -> list[int]:
     found = re.match(r"[VvUu]?(\d+(?:[._-]\d+(?=[._-]))*)", name)
-    return [int(each) for each in re.findall(r"\d+", found[1])] if found else []
+    if not found:
+        return []
+    return [int(each) for each in re.findall(r"\d+", found[1])]

@@ -26,7 +26,12 @@ _PINNED = re.compile(r"[@#]([0-9a-f]{40}|sha256:[0-9a-f]{64})$")
 
 def pipeline_radius(path: str, before: str | None, after: str | None) -> list[str]:
     """None is no file."""
-    findings = ["A new CI file."] if before is None else ["Deletes a CI file."] if after is None else []
+    if before is None:
+        findings = ["A new CI file."]
+    else:
+        findings = []
+        if after is None:
+            findings = ["Deletes a CI file."]
     try:
         old = _facts(path, before or "")
     except NotParsed:
@@ -104,9 +109,10 @@ def _jobs(document: dict[str, Any], *, is_gitlab: bool) -> dict[str, Any]:
     for key, value in pairs(document):
         is_top = value is document.get("steps") or value is table(document.get("runs")).get("steps")
         holds_jobs = is_top or key in ("step", "include") or (key == "jobs" and isinstance(value, list))
-        for job in items(value) if holds_jobs else ():
-            names = (table(job).get(each) for each in ("job", "deployment", "label", "name", "stage", "key"))
-            named.setdefault(str(next(filter(None, names), "(unnamed)")), []).append(job)
+        if holds_jobs:
+            for job in items(value):
+                names = (table(job).get(each) for each in ("job", "deployment", "label", "name", "stage", "key"))
+                named.setdefault(str(next(filter(None, names), "(unnamed)")), []).append(job)
     return named
 
 

@@ -52,7 +52,8 @@ def _statements(text: str) -> Iterator[str]:
         start = None
         for token in tokens:
             if token.token_type != TokenType.SEMICOLON:
-                start = token.start if start is None else start
+                if start is None:
+                    start = token.start
             elif start is not None:
                 yield text[start : token.start]
                 start = None

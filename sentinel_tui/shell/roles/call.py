@@ -31,9 +31,10 @@ class Call(Struct):
         if path.startswith("~/"):
             # Quoted or after `=`, the shell leaves it alone, but many programs do not.
             touches += self.files.touches(self.locations.home + path[1:], "/", access, search)
-        for touch in touches if access in ("write", "mkdir", "delete") else ():
-            self.files.note(touch, rewrites=rewrites)
-            if access == "mkdir":
-                self.files.made_folders.add(touch.path)
+        if access in ("write", "mkdir", "delete"):
+            for touch in touches:
+                self.files.note(touch, rewrites=rewrites)
+                if access == "mkdir":
+                    self.files.made_folders.add(touch.path)
         self.builder.touches += touches
         return touches

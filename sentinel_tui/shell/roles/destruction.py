@@ -105,7 +105,9 @@ def _read_statements(call: Call, stdin: Value | None) -> None:
 def _try_as_wrapper(call: Call, words: list[Value], stdin: Value | None, depth: int) -> None:
     """A program that is not looked through may run its last words, as `busybox find . -delete` does."""
     for start, word in enumerate(words[:-1][:MAX_WORDS_BEFORE_A_COMMAND]):
-        program = call.catalog.get(os.path.basename(word)) if isinstance(word, str) else None
+        program = None
+        if isinstance(word, str):
+            program = call.catalog.get(os.path.basename(word))
         if program and call.builder.grade != "destroy":
             rest = words[start + 1 :]
             _try_reading(call, split(program, rest, call.catalog), rest, stdin, depth)

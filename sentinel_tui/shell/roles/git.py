@@ -55,7 +55,10 @@ def as_rev(call: Call, value: str, flag: str) -> None:
 
 def as_branch(call: Call, value: str, flag: str) -> None:
     """A branch to push. With none named, that is the one checked out."""
-    names = [value] if value not in ("HEAD", "@") else call.files.branches(call.builder.cwd)
+    if value not in ("HEAD", "@"):
+        names = [value]
+    else:
+        names = call.files.branches(call.builder.cwd)
     for name in filter(re.compile(call.program.keep).search, names):
         call.builder.keep(name, flag)
 
@@ -79,7 +82,9 @@ def as_patch(call: Call, value: str, flag: str) -> None:
         path = os.path.join(builder.cwd, value)
         is_settled = call.files.rewritten.isdisjoint(call.files.leads_to(value, builder.cwd))
         is_small = os.path.isfile(path) and os.path.getsize(path) <= MAX_PATCH and os.access(path, os.R_OK)
-        value = Path(path).read_text("utf-8", "replace") if is_settled and is_small else ""
+        value = ""
+        if is_settled and is_small:
+            value = Path(path).read_text("utf-8", "replace")
         call.files.spend(value.count("\n") // 10)
     names = _NAMED_BY_PATCH.findall(value)
     is_unusual = "120000" in value or call.arguments.has_unknown_flag

@@ -58,9 +58,9 @@ def is_handed_to_run(call: Call, position: int) -> bool:
     value = operands[position]
     if not isinstance(value, str) or not _PATH.fullmatch(value) or SCHEME.match(value):
         return False
-    before = (
-        call.catalog.get(str(operands[position - 1])) if position and position not in call.arguments.doubtful else None
-    )
+    before = None
+    if position and position not in call.arguments.doubtful:
+        before = call.catalog.get(str(operands[position - 1]))
     if before and before.operands == ("script",):
         return True
     path = os.path.join(call.builder.cwd, value)

@@ -29,7 +29,9 @@ def _search_of(call: Call) -> Search:
     exclude: list[str] = []
     excludes_files = False
     for each in call.arguments.flags:
-        pattern = each.value if isinstance(each.value, str) else ""
+        pattern = ""
+        if isinstance(each.value, str):
+            pattern = each.value
         if each.role == "exclude":
             exclude.append(pattern + "/" * ("dir" in each.name))
             excludes_files |= "dir" not in each.name
@@ -76,6 +78,7 @@ def as_file(call: Call, value: str, flag: str) -> None:
 
 def read_if_file(call: Call, value: str) -> None:
     """For a word that is usually no path, but that some build of the program would open."""
-    for path in call.files.leads_to(value, call.builder.cwd) if "\n" not in value and value.count("/") < 100 else ():
-        if os.path.isfile(path):
-            call.touch(value, "read")
+    if "\n" not in value and value.count("/") < 100:
+        for path in call.files.leads_to(value, call.builder.cwd):
+            if os.path.isfile(path):
+                call.touch(value, "read")

@@ -38,14 +38,17 @@ def _targets(source: str, destination: str, builder: SegmentBuilder, files: File
     # BSD copies the contents of `folder/`, an unknown flag may be -T, and the folder may be gone by then.
     is_unsure = source.endswith("/") or builder.flags or files.has_removed
     is_folder = any(map(files.is_folder, files.leads_to(source, builder.cwd)))
-    return [inside, destination] if is_unsure or (is_folder and not os.path.isdir(destination)) else [inside]
+    if is_unsure or (is_folder and not os.path.isdir(destination)):
+        return [inside, destination]
+    return [inside]
 
 
 def _add(path: str, access: Access, builder: SegmentBuilder, files: Files) -> list[Touch]:
     touches = files.touches(path, builder.cwd, access, Search(follows_links=True) if access == "search" else None)
     builder.touches += touches
-    for touch in touches if access in ("write", "delete") else ():
-        files.note(touch)
+    if access in ("write", "delete"):
+        for touch in touches:
+            files.note(touch)
     return touches
 
 

@@ -21,7 +21,9 @@ def as_url(call: Call, value: str, flag: str) -> None:
         return
     authority = re.split(r"[/?#]", value[scheme.end() if scheme else 0 :], maxsplit=1)[0]
     is_web = scheme is None or scheme[1].lower() in ("http", "https")
-    host = re.sub(r":[^@\\]{0,1000}+@", "@", authority) if "@" in authority[:2000] else authority
+    host = authority
+    if "@" in authority[:2000]:
+        host = re.sub(r":[^@\\]{0,1000}+@", "@", authority)
     local = re.fullmatch(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::(\d{1,5}))?", host)
     call.builder.ports.append(int(local[1] or (443 if value.startswith("https") else 80)) if local else 0)
     if is_web and not _SERVICE_PORT.search(host):
@@ -58,9 +60,13 @@ def as_remote(call: Call, value: str, flag: str) -> None:
 
 def as_data(call: Call, value: str, flag: str) -> None:
     """A request's body: text, or files after `@` or `<`. Sending a file is a shape of its own."""
-    name = r"[^=@]*+" if flag in ("-F", "--form", "--field", "--data-urlencode") else r"[\w.\[\]-]*+"
+    name = r"[\w.\[\]-]*+"
+    if flag in ("-F", "--form", "--field", "--data-urlencode"):
+        name = r"[^=@]*+"
     sent = re.match(rf'{name}=?[@<]"?([^;"]+)', value)
-    names = [*(sent[1], *sent[1].split(",")[:20])] if sent else []
+    names = []
+    if sent:
+        names = [*(sent[1], *sent[1].split(",")[:20])]
     names += re.findall(r"(?i);\s?headers=[@<]\"?([^;\"]+)", value)
     for each in dict.fromkeys(names):
         call.touch(each, "read")

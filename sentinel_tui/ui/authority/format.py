@@ -24,8 +24,12 @@ def by_origin(capabilities: Iterable[Capability]) -> dict[str, list[str]]:
 def writable(store: CapabilityStore) -> str:
     paths = list(dict.fromkeys(store.targets("write")))
     if not paths:
-        return "only what your rules allow" if ANY_RULE in store.targets("ledger") else "nothing"
-    return "the whole tree" if TREE in paths else ", ".join(paths)
+        if ANY_RULE in store.targets("ledger"):
+            return "only what your rules allow"
+        return "nothing"
+    if TREE in paths:
+        return "the whole tree"
+    return ", ".join(paths)
 
 
 def write_scope(store: CapabilityStore) -> str:

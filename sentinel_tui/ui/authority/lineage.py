@@ -69,7 +69,11 @@ class Lineage:
 
     def name(self, principal: str) -> str:
         known = self._principals.get(principal)
-        return principal if known is None else known.role if known is self.main else f"{known.role} {principal}"
+        if known is None:
+            return principal
+        if known is self.main:
+            return known.role
+        return f"{known.role} {principal}"
 
     def asker(self, principal: str) -> str:
         known = self._principals.get(principal)

@@ -81,7 +81,9 @@ class _Page:
         for depth, principal in self.lineage.walk():
             yield from self._principal(principal, "  " * min(depth, MAX_DEPTH_INDENT) + ("└ " if depth else "  "))
         yield Text()
-        order = f"the newest {MAX_REFUSALS}; `sentinel log` has all" if refusals[MAX_REFUSALS:] else "newest first"
+        order = "newest first"
+        if refusals[MAX_REFUSALS:]:
+            order = f"the newest {MAX_REFUSALS}; `sentinel log` has all"
         yield self._heading("REFUSALS", order if refusals else "none")
         for refusal in reversed(refusals[-MAX_REFUSALS:]):
             yield from self._refusal(refusal)
@@ -114,7 +116,9 @@ class _Page:
 
     def _refusal(self, refusal: Decided) -> Iterator[Text]:
         palette = self.palette
-        outcome = "rejected by you" if refusal.by == "person" else "refused"
+        outcome = "refused"
+        if refusal.by == "person":
+            outcome = "rejected by you"
         call = line(f"{refusal.tool} {refusal.summary}", "bold")
         yield from self._hang("  ✗ ", call, palette.error)
         who = f"{datetime.fromtimestamp(refusal.at):%H:%M:%S} · {self.lineage.name(refusal.principal)}"

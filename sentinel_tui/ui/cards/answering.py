@@ -48,7 +48,9 @@ class Answering:
 
     @property
     def card(self) -> Card | None:
-        return self.cards[0] if self.cards else None
+        if not self.cards:
+            return None
+        return self.cards[0]
 
     def add(self, card: Card) -> None:
         self.cards.append(card)
@@ -75,7 +77,9 @@ class Answering:
 
     def click(self, card: Card | None, key: str) -> None:
         """A click on a choice answers only the armed card that it was aimed at. Any other gives the card the keys."""
-        choice = next((each for each in card.choices if each.key == key), None) if card else None
+        choice = None
+        if card:
+            choice = next((each for each in card.choices if each.key == key), None)
         if card and choice and card is self.card and self.stance == "armed" and not self._early_is_pending:
             self._carry_out(card, choice)
         else:
@@ -102,7 +106,9 @@ class Answering:
         return self.stance != "aside" and self._key_on_card(self.card, event)
 
     def _key_on_card(self, card: Card, event: events.Key) -> bool:
-        typed = event.character if event.is_printable else None
+        typed = None
+        if event.is_printable:
+            typed = event.character
         choice = next((choice for choice in card.choices if choice.key == typed and typed != " "), None)
         # A busy event loop can deliver a key after arming that was pressed before it.
         if choice and self.stance == "armed" and event.time > self._armed_at and not self._early_is_pending:

@@ -43,9 +43,9 @@ class Choices:
         return Text("\n").join(_flowed(items.values(), self._width))
 
     def _label(self, choice: Choice) -> str:
-        return (
-            choice.label.removesuffix(f" {LASTING}").removesuffix(f" {FOR_SESSION}") if self.is_table else choice.label
-        )
+        if self.is_table:
+            return choice.label.removesuffix(f" {LASTING}").removesuffix(f" {FOR_SESSION}")
+        return choice.label
 
     def _room_for(self, choice: Choice) -> int:
         return self._width - (BESIDE_A_FOLDER if self.is_table and "folder" in choice.value else KEY_COLUMNS)
@@ -83,7 +83,9 @@ def _group(choice: Choice) -> str:
         return LASTING
     if choice.label.endswith(FOR_SESSION):
         return NOW
-    return THIS_TIME if choice.value == "once" else ""
+    if choice.value == "once":
+        return THIS_TIME
+    return ""
 
 
 def _flowed(items: Iterable[Text], width: int) -> list[Text]:

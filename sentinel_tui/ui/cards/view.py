@@ -94,7 +94,9 @@ class CardView(Vertical):
         self.queue.display = bool(queued)
         self.body.most_rows = max(rows - FRAME_ROWS - len(choices.split()) - len(queued), 2)
         self.body.refresh(layout=True)
-        queue = f"1 of {waiting} waiting · " if waiting > 1 else ""
+        queue = ""
+        if waiting > 1:
+            queue = f"1 of {waiting} waiting · "
         self.border_title = Content(line(queue + card.title).plain)
         self.border_subtitle = Content(STANCE_WORDS[stance])
         self.set_class(stance == "armed", "armed")
@@ -104,7 +106,10 @@ class CardView(Vertical):
 def _queue(cards: Sequence[Card], asker: Callable[[str], str], palette: Palette, width: int) -> list[Text]:
     rows = []
     for number, card in enumerate(cards[:MAX_QUEUED], 2):
-        who = "" if card.principal in (MAIN, "") else f" · {asker(card.principal)}"
+        if card.principal in (MAIN, ""):
+            who = ""
+        else:
+            who = f" · {asker(card.principal)}"
         more = f" (+{len(cards) - MAX_QUEUED} more)" if number > MAX_QUEUED and cards[MAX_QUEUED:] else ""
         subject = " ".join(card.subject[:width].split())
         row = line(f"waiting {number}: {card.grade or card.kind} · {subject}{who}", palette.muted)
@@ -115,7 +120,9 @@ def _queue(cards: Sequence[Card], asker: Callable[[str], str], palette: Palette,
 
 def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: Console, width: int) -> Text:
     subject = code(card.subject, card.language, palette, card.marks)
-    facts = [("grade", card.grade, "bold")] if card.grade else []
+    facts = []
+    if card.grade:
+        facts = [("grade", card.grade, "bold")]
     if card.principal not in (MAIN, ""):
         facts.append(("asked by", f"sub-agent {asker}", palette.accent))
     facts += [("why", reason, "") for reason in card.why]
@@ -134,7 +141,10 @@ def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: C
         parts = [subject, *[Text()] * (not choices.is_graded), *_labelled(facts + later, palette, console, width)]
     for detail in card.details:
         title = [prose(detail.title, "bold")] * (detail.title != card.subject)
-        text = DIFF_HEADER.sub(r"\1", detail.text) if detail.language == "diff" else detail.text
+        if detail.language == "diff":
+            text = DIFF_HEADER.sub(r"\1", detail.text)
+        else:
+            text = detail.text
         parts += [Text(), *title, code(text.rstrip("\n"), detail.language, palette)]
     return Text("\n").join(parts)
 
@@ -150,7 +160,9 @@ def _labelled(facts: list[tuple[str, str, str]], palette: Palette, console: Cons
     rows, previous = [], ""
     for name, fact, style in facts:
         for row in line(fact, style).wrap(console, max(width - LABEL_COLUMNS, 1), overflow="fold", no_wrap=False):
-            label = "" if name == previous else name
+            label = name
+            if name == previous:
+                label = ""
             rows.append(Text.assemble(line(label.ljust(LABEL_COLUMNS), palette.muted), row))
             previous = name
     return rows

@@ -43,4 +43,6 @@ def named(name: str) -> Command | None:
 def split(text: str) -> tuple[str, str] | None:
     """The name and the rest, if `text` has the form of a command. A path such as /etc/hosts does not."""
     match = re.fullmatch(r"(/[\w:-]*)(?:\s+(.*))?", text.strip(), re.DOTALL)
-    return (match[1], match[2] or "") if match else None
+    if not match:
+        return None
+    return (match[1], match[2] or "")

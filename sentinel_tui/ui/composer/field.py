@@ -78,8 +78,12 @@ class Composer(TextArea):
         """The word that ends at the cursor, if all of it was typed."""
         row, column = self.cursor_location
         before, after = self._shadow[row][:column], self._shadow[row][column : column + 1]
-        word = before.rsplit(maxsplit=1)[-1] if before[-1:].strip() and not after.strip() else ""
-        return "" if UNTYPED in word else word
+        word = ""
+        if before[-1:].strip() and not after.strip():
+            word = before.rsplit(maxsplit=1)[-1]
+        if UNTYPED in word:
+            return ""
+        return word
 
     def complete(self, draft: Draft) -> None:
         """Puts `draft` in the place of `typed_word`."""
@@ -98,7 +102,9 @@ class Composer(TextArea):
             draft = Draft.pasted(draft.text)
         if draft.text:
             self.move_cursor(self.document.end)
-            gap = "\n" if self.text else ""
+            gap = ""
+            if self.text:
+                gap = "\n"
             draft = self._folded(draft)
             self._put(gap + draft.text, gap + draft.shadow)
 
@@ -107,7 +113,10 @@ class Composer(TextArea):
 
     def edit(self, edit: Edit) -> EditResult:
         """Every change comes through here. Text counts as pasted unless it is known to be typed."""
-        shadow = re.sub(r"\S", UNTYPED, edit.text) if self._incoming is None else self._incoming
+        if self._incoming is None:
+            shadow = re.sub(r"\S", UNTYPED, edit.text)
+        else:
+            shadow = self._incoming
         self._incoming = None
         top, bottom = edit.top, edit.bottom
         edit.from_location, edit.to_location = self._outside_fold(top, top == bottom), self._outside_fold(bottom, True)
@@ -127,7 +136,10 @@ class Composer(TextArea):
         for run in reversed(list(PASTED_RUN.finditer(draft.shadow))):
             lines = run[0].count("\n") + 1
             if lines >= FOLD_FROM_LINES or len(run[0]) >= FOLD_FROM_CHARACTERS:
-                size = f"{lines:,} lines" if lines > 1 else f"{len(run[0]):,} characters"
+                if lines > 1:
+                    size = f"{lines:,} lines"
+                else:
+                    size = f"{len(run[0]):,} characters"
                 label = f"[paste {len(self._folds) + 1}: {size}]"
                 self._folds[label] = Draft(draft.text[run.start() : run.end()], run[0])
                 draft = draft.swap(*run.span(), Draft.pasted(label))

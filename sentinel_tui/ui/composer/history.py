@@ -58,4 +58,6 @@ class PromptHistory:
         if not self._back:
             self._unsent = shown
         self._back += back
-        return self.drafts[-self._back] if self._back else self._unsent
+        if self._back:
+            return self.drafts[-self._back]
+        return self._unsent

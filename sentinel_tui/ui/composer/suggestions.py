@@ -97,7 +97,10 @@ class Suggestions(Static):
         palette, top = palette_of(self), max(self._index - ROWS + 1, 0)
         rows = []
         for index, (name, does) in enumerate(self._rows[top : top + ROWS], top):
-            sign, style = ("▸", f"bold {palette.primary}") if index == self._index else (" ", "")
+            if index == self._index:
+                sign, style = ("▸", f"bold {palette.primary}")
+            else:
+                sign, style = (" ", "")
             rows.append(Text.assemble(line(f"{sign} {name:<12} ", style), (does, palette.muted)))
         self.update(Text("\n").join(rows))
 

@@ -21,7 +21,9 @@ class AgentList(OptionList):
 
     @property
     def chosen(self) -> AgentKind | None:
-        return None if self.highlighted is None else self.kinds[self.highlighted]
+        if self.highlighted is None:
+            return None
+        return self.kinds[self.highlighted]
 
     def missing(self, kind: AgentKind) -> str:
         return kind.missing(self._environment, self._server().strip() or None)
@@ -51,8 +53,16 @@ class AgentList(OptionList):
         palette, missing, doubt = palette_of(self), self.missing(kind), kind.doubt(self._environment)
         title = line(kind.title, "bold")
         title.truncate(max(TITLE_COLUMNS, min(title.cell_len, 3 * TITLE_COLUMNS)), overflow="ellipsis", pad=True)
-        state = "not ready" if missing else "no login seen" if doubt else "ready"
-        colour = palette.warning if missing or doubt else palette.success
+        if missing:
+            state = "not ready"
+        else:
+            state = "ready"
+            if doubt:
+                state = "no login seen"
+        if missing or doubt:
+            colour = palette.warning
+        else:
+            colour = palette.success
         label = Text.assemble("● " if kind is self.chosen else "○ ", title, " ", (state, colour))
         if kind is self.chosen:
             advice = missing or doubt.partition(": ")[2] or doubt

@@ -49,7 +49,10 @@ class TeamSwitch(Checkbox):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.start", id="launcher_start")]
 
     def render(self) -> Content:
-        state = ("● on ", "bold $success") if self.value else ("○ off", "bold")
+        if self.value:
+            state = ("● on ", "bold $success")
+        else:
+            state = ("○ off", "bold")
         return Content.assemble(state, (f"  Space switches: {TEAM}", "$text-muted"))
 
 
@@ -110,7 +113,10 @@ class Launcher(Screen[None]):
                 self.wanted.placeholder = f"search past sessions ({key_for(self, 'find')})"
                 yield Horizontal(Label("Or resume"), self.wanted, classes="field")
                 yield self.sessions
-        leave = ("back", "back") if self._is_new_tab else ("clear_or_quit", "quit")
+        if self._is_new_tab:
+            leave = ("back", "back")
+        else:
+            leave = ("clear_or_quit", "quit")
         hints = action_hints(self, ("choose(-1) choose(1)", "choose"), ("app.focus_next", "next field"), leave)
         yield Static(key_hints(self, ("Enter", "start")) + Text("   ") + hints, classes="hints")
 
@@ -132,7 +138,10 @@ class Launcher(Screen[None]):
         self.sessions.highlighted = 0 if self.recent else None
 
     def action_choose(self, step: int) -> None:
-        choices = self.sessions if self.focused in (self.wanted, self.sessions) else self.agents
+        if self.focused in (self.wanted, self.sessions):
+            choices = self.sessions
+        else:
+            choices = self.agents
         choices.action_cursor_down() if step > 0 else choices.action_cursor_up()
 
     def action_find(self) -> None:
@@ -232,6 +241,8 @@ class Launcher(Screen[None]):
 
 def _typed(name: str, field: Input, read: Callable[[str], Value]) -> Value | None:
     try:
-        return read(field.value.strip()) if field.value.strip() else None
+        if not field.value.strip():
+            return None
+        return read(field.value.strip())
     except ValueError as error:
         raise SessionError(f"{name}: {error}.") from error

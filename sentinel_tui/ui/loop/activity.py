@@ -22,7 +22,9 @@ class Activity(Vertical):
 
     @property
     def in_sight(self) -> Scroller:
-        return self.page if self.page.display else self.transcript
+        if self.page.display:
+            return self.page
+        return self.transcript
 
     def show(self, title: str, page: Text | None) -> None:
         """With no page, the transcript."""

@@ -39,11 +39,17 @@ HOUR = 3600
 
 def state_line(progress: Progress, session_id: str, palette: Palette, width: int) -> Text:
     words, colour = STATES[progress.state]
-    rounds = f"after {count(progress.round - 1, 'round')}" if progress.is_over else f"round {progress.round:,}"
+    if progress.is_over:
+        rounds = f"after {count(progress.round - 1, 'round')}"
+    else:
+        rounds = f"round {progress.round:,}"
     text = Text.assemble((words, f"bold {getattr(palette, colour)}"), f"  {rounds}  ")
     if agent := progress.agent:
         text.append(line("no sandbox", palette.warning) if agent.no_sandbox else line("contained", palette.success))
-        model = "scripted model" if agent.scripted else agent.model
+        if agent.scripted:
+            model = "scripted model"
+        else:
+            model = agent.model
         text.append(line("".join(f" · {name}" for name in (agent.agent, model) if name), palette.muted))
     name = line(f"  loop {session_id[:8]}", palette.muted)
     text.truncate(max(width - name.cell_len, len(words) + 1), overflow="ellipsis", pad=True)
@@ -53,7 +59,10 @@ def state_line(progress: Progress, session_id: str, palette: Palette, width: int
 def brief(progress: Progress, palette: Palette, width: int) -> Text:
     start = progress.start
     task = " ".join(start.task[:MAX_TASK].split()) if start else ""
-    until = line(start.until) if start and start.until else line("no check" if start else "", palette.muted)
+    if start and start.until:
+        until = line(start.until)
+    else:
+        until = line("no check" if start else "", palette.muted)
     rows = {"task": line(task, "bold"), "until": until, "run": _whereabouts(progress, palette, width)}
     return Text("\n").join(_labelled(name, row, palette) for name, row in rows.items())
 
@@ -64,7 +73,9 @@ def _whereabouts(progress: Progress, palette: Palette, width: int) -> Text:
     if progress.is_over:
         return line("Its process is gone, with no summary. Spend and checkpoints are kept.", palette.error)
     if pause := progress.pause:
-        again = f" Goes on at {datetime.fromtimestamp(pause.until):%H:%M:%S}." if pause.until else ""
+        again = ""
+        if pause.until:
+            again = f" Goes on at {datetime.fromtimestamp(pause.until):%H:%M:%S}."
         words = line(pause.why + again + " Closing this screen ends it." * progress.is_at_limit).plain
         rows = wrap(words, max(width - LABEL_COLUMNS, 20), max_lines=MAX_PAUSE_ROWS, placeholder="…")
         return Text(f"\n{' ' * LABEL_COLUMNS}".join(rows), palette.warning)

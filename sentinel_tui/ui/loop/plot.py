@@ -27,14 +27,20 @@ def plot(rounds: Sequence[RoundEnded], chosen: int | None, palette: Palette, wid
     together, top = ceil(len(rounds) / room), max(values)
     firsts = range(0, len(rounds), together)
     span = min(room // len(firsts), WIDEST_COLUMN)
-    label = dollars(max(each.cost or Decimal(0) for each in rounds)) if is_priced else roughly(top)
+    if is_priced:
+        label = dollars(max(each.cost or Decimal(0) for each in rounds))
+    else:
+        label = roughly(top)
     lines = [
         Text(f"{'' if row else label:>{AXIS_COLUMNS - 1}}{'│' if row else '┤'}", palette.muted) for row in range(rows)
     ]
     for first in firsts:
         group = slice(first, first + together)
         level = ceil(max(values[group]) / (top or 1) * rows * STEPS)
-        colour = palette.success if rounds[group][-1].passed else palette.primary
+        if rounds[group][-1].passed:
+            colour = palette.success
+        else:
+            colour = palette.primary
         if chosen is not None and first <= chosen < group.stop:
             colour = palette.accent
         for above, text in enumerate(reversed(lines)):

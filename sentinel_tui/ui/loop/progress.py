@@ -56,7 +56,11 @@ class Progress:
             return self.end.outcome
         if not self.is_alive:
             return "killed"
-        return "paused" if self.pause else "running" if self.start else "starting"
+        if self.pause:
+            return "paused"
+        if self.start:
+            return "running"
+        return "starting"
 
     @property
     def is_over(self) -> bool:
@@ -64,12 +68,16 @@ class Progress:
 
     @property
     def summary(self) -> str:
-        return as_of_now(self.end.summary, len(self.inbox)) if self.end else ""
+        if not self.end:
+            return ""
+        return as_of_now(self.end.summary, len(self.inbox))
 
     @property
     def round(self) -> int:
         """The one under way, or next."""
-        return self.rounds[-1].round + 1 if self.rounds else 1
+        if self.rounds:
+            return self.rounds[-1].round + 1
+        return 1
 
     @property
     def is_at_limit(self) -> bool:

@@ -15,7 +15,10 @@ def round_rows(rounds: Sequence[RoundEnded], chosen: int | None, palette: Palett
     """Newest first."""
     if not rounds:
         return Text("None has ended yet.", palette.muted)
-    top = len(rounds) - 1 if chosen is None else min(len(rounds) - 1, max(chosen + height // 2, height - 1))
+    if chosen is None:
+        top = len(rounds) - 1
+    else:
+        top = min(len(rounds) - 1, max(chosen + height // 2, height - 1))
     digits, rows = len(str(rounds[-1].round)), []
     for index in range(top, max(top - height, -1), -1):
         row = Text("▸" if index == chosen else " ").append(_row(rounds[index], digits, palette))

@@ -158,7 +158,9 @@ class LoopScreen(Screen[None]):
             widget.update()
 
     def _note_text(self, palette: Palette) -> Text:
-        return prose(self._note, palette.error) if self._note_is_error else line(self._note, palette.accent)
+        if self._note_is_error:
+            return prose(self._note, palette.error)
+        return line(self._note, palette.accent)
 
     def _hints(self, width: int) -> Text:
         if self.progress.is_over:
@@ -168,7 +170,9 @@ class LoopScreen(Screen[None]):
         else:
             hints = [("resume" if self.progress.pause else "pause",) * 2, ("stop", "stop"), ("raise", "raise limits")]
         more = [("help", "help"), ("inbox", "inbox"), ("page(-1) page(1)", "scroll")]
-        leave = "end the run" if self.progress.is_at_limit and not self.progress.is_over else "close"
+        leave = "close"
+        if self.progress.is_at_limit and not self.progress.is_over:
+            leave = "end the run"
         return action_hints(self, *hints, ("take_over", "take over"), *more, ("app.quit", leave), width=width)
 
     def _say(self, note: str, *, is_error: bool = False) -> None:
@@ -227,7 +231,9 @@ class LoopScreen(Screen[None]):
         if not self.progress.is_over:
             offer = self.remote.next_raise()
             higher = offer or "twice the nearest limit"
-            which = "each limit that stopped it" if self.progress.is_at_limit else "the nearest limit"
+            which = "the nearest limit"
+            if self.progress.is_at_limit:
+                which = "each limit that stopped it"
             order = partial(self._order, partial(self.remote.raise_limits, offer))
             self._confirm("Raise the limits?", f"It raises {which}.", f"raise to {higher}", order)
 

@@ -33,7 +33,9 @@ def _hints(view: "SessionView") -> list[tuple[str, str]]:
         return [("Enter", "send"), ("Ctrl+J", "new line"), ("Esc", "back to the card")]
     if view.prompting.menu.display:
         return [("↑ ↓", "choose"), ("Tab", "complete"), ("Esc", "close")]
-    hints = bound(interrupt="interrupt") if view.is_busy else []
+    hints = []
+    if view.is_busy:
+        hints = bound(interrupt="interrupt")
     if view.answering.card:
         hints.append(("Tab", "to the card" if view.answering.stance == "aside" else "to your message"))
     if view.composer.text:

@@ -50,7 +50,10 @@ class Prompting:
         self.follow()
         if self.menu.display:
             return self._key_on_menu(key)
-        at_edge = composer.navigator.is_first_wrapped_line if key == "up" else composer.navigator.is_last_wrapped_line
+        if key == "up":
+            at_edge = composer.navigator.is_first_wrapped_line
+        else:
+            at_edge = composer.navigator.is_last_wrapped_line
         if key in STEPS and (composer.text == self._recalled or at_edge(composer.cursor_location)):
             if draft := self.history.step(-STEPS[key], composer.draft):
                 composer.clear()
@@ -80,7 +83,10 @@ class Prompting:
             if command and (command.argument or not rest):
                 await self._view.screen.run_action(f"{command.action}({rest!r})" if rest else command.action)
             else:
-                problem = f"{name} takes nothing after it" if command else f"Sentinel has no command {name}"
+                if command:
+                    problem = f"{name} takes nothing after it"
+                else:
+                    problem = f"Sentinel has no command {name}"
                 self._view.tell("warning", f"{problem}. Press Enter again to send this to the agent.")
                 self._questioned = text
                 self._composer.add(draft)

@@ -49,7 +49,10 @@ class SideBar(Widget):
         note = row.last.note
         if row.kind == "turn":
             return turn_title(note.turn, self.prompts.get(note.turn, ""))
-        lead = "  ◇ " if note.kind == "step" else f"{KIND_WORDS.get(note.kind, note.kind)}: "
+        if note.kind == "step":
+            lead = "  ◇ "
+        else:
+            lead = f"{KIND_WORDS.get(note.kind, note.kind)}: "
         return line(lead) + changed(row.changes, palette, self.size.width - len(lead))
 
     def _writers(self, palette: Palette) -> list[Text]:
@@ -57,7 +60,9 @@ class SideBar(Widget):
         lineage = self.lineage
         main, *others = lineage.walk()
         kept = sorted(others, key=lambda each: not each[1].retired)[-MAX_SUB_AGENTS:]
-        rows = [line(f"the team: {writable(lineage.ceiling)}")] if lineage.team else []
+        rows = []
+        if lineage.team:
+            rows = [line(f"the team: {writable(lineage.ceiling)}")]
         for depth, principal in (main, *(each for each in others if each in kept)):
             branch = "  " * (min(depth, MAX_DEPTH_INDENT) - 1) + "└ " * bool(depth)
             words = f"{branch}{principal.role if depth else 'agent'}: {writable(principal.store)}"

@@ -67,12 +67,21 @@ class StatusLine(Widget):
     def _names(self, palette: Palette) -> list[Part]:
         if self._files_read is not None:
             return [(0, Text(f"first checkpoint: {count(self._files_read, 'file')}", palette.accent))]
-        walls = (2, Text("contained", palette.success)) if self.contained else (0, Text("no sandbox", palette.warning))
-        model = (0, Text("scripted model", palette.accent)) if self.scripted else (4, line(self.model, palette.muted))
+        if self.contained:
+            walls = (2, Text("contained", palette.success))
+        else:
+            walls = (0, Text("no sandbox", palette.warning))
+        if self.scripted:
+            model = (0, Text("scripted model", palette.accent))
+        else:
+            model = (4, line(self.model, palette.muted))
         parts = [*[walls] * (self.contained is not None), (5, line(self.agent, palette.muted)), model]
         return [part for part in parts if part[1]]
 
     def _figures(self, palette: Palette) -> list[Part]:
         others, tokens = other_limits(self.meter, palette), Text(token_words(self.meter), palette.muted)
-        rest = [tokens, *others] if self.meter.token_limit else [*others, tokens]
+        if self.meter.token_limit:
+            rest = [tokens, *others]
+        else:
+            rest = [*others, tokens]
         return [(0, cost_text(self.meter, palette)), *zip((1, 3, 6, 7), rest, strict=False)]

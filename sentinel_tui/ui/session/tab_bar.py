@@ -30,7 +30,10 @@ class TabBar(Widget):
             if tab.session.activity == "waiting":
                 badge = Text("◆ needs you", f"bold {palette.warning}")
             else:
-                badge = Text("✓ ended", palette.success) if tab.has_news else Text(ACTIVITIES[tab.session.activity][0])
+                if tab.has_news:
+                    badge = Text("✓ ended", palette.success)
+                else:
+                    badge = Text(ACTIVITIES[tab.session.activity][0])
             label = Text.assemble(f" {index + 1} ", badge, " ", line(tab.caption), " ")
             label.truncate(min(room, WIDEST_TAB), overflow="ellipsis")
             label.stylize("bold reverse" if tab is self._tabs.front else "")

@@ -33,7 +33,9 @@ class Tabs:
         self._workspace, self._prompt = workspace, prompt
 
     def workspace_at(self, root: Path) -> Workspace:
-        return self._workspace if root == self._workspace.root else Workspace.find(root, self._workspace.environment)
+        if root == self._workspace.root:
+            return self._workspace
+        return Workspace.find(root, self._workspace.environment)
 
     def require_room(self) -> None:
         if len(self.all) >= MAX_TABS:
@@ -108,7 +110,12 @@ class Tabs:
             tab.screen.bar.refresh()
         activities = [tab.session.activity for tab in self.all]
         waiting = activities.count("waiting")
-        state = f"◆ {waiting} waiting for you · " if waiting else "● working · " if "working" in activities else ""
+        if waiting:
+            state = f"◆ {waiting} waiting for you · "
+        else:
+            state = ""
+            if "working" in activities:
+                state = "● working · "
         title = printable(f"{state}Sentinel · {self._workspace.root.name}", lines=False)
         if self.app._driver and title != self.window_title:
             self.app._driver.write(f"{'' if self.window_title else SAVE_TITLE}\x1b]2;{title}\a")

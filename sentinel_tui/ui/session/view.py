@@ -189,10 +189,13 @@ class SessionView(Vertical):
         if answering.writing_for:
             title, composer.placeholder = line(answering.writing_for.label).plain, "Your words go to the agent"
         else:
-            title = f"{count(len(self._queued), 'message')} queued" if self._queued else ""
-            composer.placeholder = (
-                "Tab to type a message" if on_card else "Queue a message" if self.is_busy else INVITATION
-            )
+            title = ""
+            if self._queued:
+                title = f"{count(len(self._queued), 'message')} queued"
+            if on_card:
+                composer.placeholder = "Tab to type a message"
+            else:
+                composer.placeholder = "Queue a message" if self.is_busy else INVITATION
         composer.border_title = Content(title) if title else None
         self._show_hints()
 
@@ -200,7 +203,9 @@ class SessionView(Vertical):
         if not self.composer.is_attached:
             return
         self.prompting.follow()
-        note = "pasted text grants nothing" if self.composer.has_pasted else None
+        note = None
+        if self.composer.has_pasted:
+            note = "pasted text grants nothing"
         if note != self.composer.border_subtitle:
             self.composer.border_subtitle = note
         self.hints.follow()

@@ -74,7 +74,10 @@ def checked_keymap(workspace: Workspace, table: Mapping[str, str | list[str]]) -
         try:
             if action not in actions:
                 near = get_close_matches(action.lower(), actions, 1)
-                hint = f"Did you mean {near[0]}?" if near else f"The actions are {', '.join(actions)}"
+                if near:
+                    hint = f"Did you mean {near[0]}?"
+                else:
+                    hint = f"The actions are {', '.join(actions)}"
                 raise ValueError(f"there is no such action. {hint}")
             if not given:
                 raise ValueError("it needs a key")
@@ -88,7 +91,9 @@ def checked_keymap(workspace: Workspace, table: Mapping[str, str | list[str]]) -
 
 def _key(text: str) -> str:
     if len(text) == 1 and text.isprintable() and not text.isspace():
-        return "comma" if text == "," else next(iter(Binding.make_bindings([Binding(text, "")]))).key
+        if text == ",":
+            return "comma"
+        return next(iter(Binding.make_bindings([Binding(text, "")]))).key
     *modifiers, last = (part.strip() for part in text.lower().split("+"))
     key = "+".join([*sorted(modifiers), SPELLINGS.get(last, last)])
     if key in SAME_BYTE:

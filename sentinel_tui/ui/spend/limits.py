@@ -25,17 +25,26 @@ class Limit:
 
     @property
     def share(self) -> float | None:
-        return float(self.used) / float(self.most) if self.used is not None and self.most else None
+        if self.used is not None and self.most:
+            return float(self.used) / float(self.most)
+        return None
 
     @property
     def words(self) -> str:
-        used = "unknown" if self.used is None else self._amount(self.used)
-        return used if self.most is None else f"{used} of {self._amount(self.most)}"
+        if self.used is None:
+            used = "unknown"
+        else:
+            used = self._amount(self.used)
+        if self.most is None:
+            return used
+        return f"{used} of {self._amount(self.most)}"
 
     def _amount(self, amount: Decimal | float) -> str:
         if self.kind == "time":
             return roughly(float(amount))
-        return dollars(amount) if isinstance(amount, Decimal) else f"{amount:,}"
+        if isinstance(amount, Decimal):
+            return dollars(amount)
+        return f"{amount:,}"
 
 
 def limits(meter: Metered) -> list[Limit]:
@@ -77,7 +86,9 @@ def token_words(meter: Metered) -> str:
 
 
 def cost_cell(cost: Decimal | None) -> str:
-    return "no price" if cost is None else dollars(cost)
+    if cost is None:
+        return "no price"
+    return dollars(cost)
 
 
 def roughly(seconds: float) -> str:
@@ -88,7 +99,9 @@ def roughly(seconds: float) -> str:
 def share_colour(share: float | None, palette: Palette, otherwise: str) -> str:
     if share is None or share < float(WARNING_SHARE):
         return otherwise
-    return palette.error if share >= 1 else palette.warning
+    if share >= 1:
+        return palette.error
+    return palette.warning
 
 
 def bar(share: float, width: int, palette: Palette) -> Text:

@@ -66,8 +66,17 @@ def _padded(cells: tuple[str, ...]) -> list[str]:
 
 def _fitted(name: str, width: int, *, keep_end: bool) -> str:
     if cell_len(name) > width:
-        name = name[-width:] if keep_end else name[:width]
+        if keep_end:
+            name = name[-width:]
+        else:
+            name = name[:width]
         while cell_len(name) >= width:
-            name = name[1:] if keep_end else name[:-1]
-        name = f"…{name}" if keep_end else f"{name}…"
+            if keep_end:
+                name = name[1:]
+            else:
+                name = name[:-1]
+        if keep_end:
+            name = f"…{name}"
+        else:
+            name = f"{name}…"
     return name + " " * (width - cell_len(name))

@@ -64,7 +64,9 @@ def _language(name: str) -> str:
     from pygments.lexers import find_lexer_class_for_filename  # type: ignore[import-untyped,unused-ignore]
 
     lexer = find_lexer_class_for_filename(name)
-    return str(lexer.aliases[0]) if lexer and lexer.aliases else ""
+    if lexer and lexer.aliases:
+        return str(lexer.aliases[0])
+    return ""
 
 
 def highlight(lines: Sequence[Line], palette: Palette) -> list[Text]:
@@ -72,7 +74,9 @@ def highlight(lines: Sequence[Line], palette: Palette) -> list[Text]:
     texts: dict[int, Text] = {}
     for path, group in groupby(enumerate(lines), lambda pair: pair[1].path):
         run = dict(group)
-        language = _language(PurePosixPath(path).name) if path else ""
+        language = ""
+        if path:
+            language = _language(PurePosixPath(path).name)
         for other in "+-":
             side = {index: line.text for index, line in run.items() if line.sign != other}
             source = "".join(f"{text}\n" for text in side.values())
@@ -104,7 +108,10 @@ class DiffView(Scroller):
         index -= len(self._words)
         line, palette = self._lines[index], palette_of(self)
         if line.kind != "code":
-            style = f"bold {palette.primary}" if line.kind == "file" else palette.muted
+            if line.kind == "file":
+                style = f"bold {palette.primary}"
+            else:
+                style = palette.muted
             return self._wrapped(prose(line.text.replace("\n", "\\n"), style), width)
         stretch, place = divmod(index, STRETCH)
         if stretch not in self._stretches:

@@ -110,30 +110,46 @@ class TimelineList(CursorList, can_focus=True):
             return turn_title(note.turn, prompt.text if prompt else "")
         if note.kind == "start":
             return line("Changes between sessions" if row.changes else "The history starts here")
-        sign = "  ◇ " if note.kind == "step" else "" if row.is_persons else "↶ "
+        if note.kind == "step":
+            sign = "  ◇ "
+        else:
+            sign = "↶ "
+            if row.is_persons:
+                sign = ""
         return line(sign + " ".join((note.label or note.kind).split()))
 
     def _who(self, row: Row) -> str:
         note = row.last.note
         if row.kind == "turn":
-            return "" if note.session == self.session else note.session
+            if note.session == self.session:
+                return ""
+            return note.session
         if row.kind == "file" or not row.changes:
             return ""
         if note.kind != "step":
             return "you"
         account = self.accounts.get(note.session)
-        return "agent" if note.who == MAIN else account.roles.get(note.who, note.who) if account else note.who
+        if note.who == MAIN:
+            return "agent"
+        if account:
+            return account.roles.get(note.who, note.who)
+        return note.who
 
     def _cost(self, row: Row) -> str:
         note = row.last.note
         if row.kind == "file" or note.kind != "step" or not (account := self.accounts.get(note.session)):
             return ""
-        cost = (
-            account.turn_cost(note.turn) if row.kind == "turn" else account.step_cost(note.turn, row.since, row.last.at)
-        )
+        if row.kind == "turn":
+            cost = account.turn_cost(note.turn)
+        else:
+            cost = account.step_cost(note.turn, row.since, row.last.at)
         return cost_cell(cost)
 
 
 def _when(row: Row) -> str:
     moment = datetime.fromtimestamp(row.last.at)
-    return "" if row.kind == "file" else f"{moment:%H:%M}" if moment.date() == date.today() else f"{moment:%b %d}"
+    if row.kind == "file":
+        return ""
+    if moment.date() == date.today():
+        return f"{moment:%H:%M}"
+    return f"{moment:%b %d}"

@@ -46,7 +46,9 @@ async def work_out(
     if len(rows) > 1:
         # A range that merely crosses a turn's heading does not take in the steps beyond its end.
         rows = [row for row in rows[:-1] if row.kind != "turn"] + [rows[-1]]
-    paths = _paths(rows) if all(row.kind == "file" for row in rows) else None
+    paths = None
+    if all(row.kind == "file" for row in rows):
+        paths = _paths(rows)
     if mode == "diff":
         return await _changes(timeline, rows, palette)
     if mode == "redo":
@@ -63,7 +65,10 @@ async def work_out(
         return Preview([Text("This is already undone. To bring it back, undo the undo above it.")])
     else:
         return Preview([Text("Nothing to undo: the history starts here.")])
-    diff, can_force = await _both_sides(timeline, plan, rows[-1].last.id) if plan.conflicts else (plan.diff, False)
+    if plan.conflicts:
+        diff, can_force = await _both_sides(timeline, plan, rows[-1].last.id)
+    else:
+        diff, can_force = (plan.diff, False)
     return Preview(_plan_words(plan, prefer, palette, key, can_force=can_force), diff, plan)
 
 
@@ -94,9 +99,14 @@ async def _changes(timeline: Timeline, rows: Sequence[Row], palette: Palette) ->
     if not changes:
         return Preview([*words, Text("No file changed.")])
     # Only a turn or a file leaves out some of what changed between its ends.
-    paths = _paths(rows) if any(row.kind != "checkpoint" for row in rows) else None
+    paths = None
+    if any(row.kind != "checkpoint" for row in rows):
+        paths = _paths(rows)
     diff = await timeline.diff(oldest.id, newest.id, paths)
-    title = f"{oldest.id[:7]} {oldest.note.label}" if oldest is newest else f"{oldest.id[:7]} to {newest.id[:7]}"
+    if oldest is newest:
+        title = f"{oldest.id[:7]} {oldest.note.label}"
+    else:
+        title = f"{oldest.id[:7]} to {newest.id[:7]}"
     return Preview([line(title, palette.muted), *words, Text("" if diff else "These changes cancel out.")], diff)
 
 

@@ -90,7 +90,9 @@ def _files(row: Row) -> Iterator[Row]:
 
 def _turn(checkpoint: Checkpoint) -> tuple[str, int] | None:
     note = checkpoint.note
-    return (note.session, note.turn) if note.kind == "step" else None
+    if note.kind == "step":
+        return (note.session, note.turn)
+    return None
 
 
 def turn_title(turn: int, prompt: str) -> Text:

@@ -165,7 +165,9 @@ class TimelineScreen(ModalScreen[None]):
 
     def _waiting(self) -> Text | None:
         command = self._running_command()
-        return line(f"Waiting for a running command to end: {command}", palette_of(self).warning) if command else None
+        if not command:
+            return None
+        return line(f"Waiting for a running command to end: {command}", palette_of(self).warning)
 
     @work(exclusive=True, group="preview")
     async def _work_out(self, rest: float) -> None:

@@ -42,7 +42,9 @@ class Renderer:
         rows = inner.content(entry.content)
         if rows and not isinstance(entry.content, events.Checkpointed):
             rows = [Strip([]), *rows]
-        return _beside(rows, "  ┆ " * depth, self.palette.accent, repeat=True) if depth else rows
+        if depth:
+            return _beside(rows, "  ┆ " * depth, self.palette.accent, repeat=True)
+        return rows
 
     def content(self, content: Content) -> list[Strip]:
         palette = self.palette
@@ -53,7 +55,9 @@ class Renderer:
                 return self._tool_use(content)
             case Prompt():
                 rows = self._hang("▌ ", palette.primary, self._passage(content.text, "bold"), repeat=True)
-                return rows + self._grants(content.granted) if content.granted else rows
+                if content.granted:
+                    return rows + self._grants(content.granted)
+                return rows
             case events.TurnEnded():
                 return self._hang("■ ", palette.warning, line(ENDINGS[content.ending], palette.warning))
             case events.Spawned():
@@ -76,7 +80,10 @@ class Renderer:
 
     def _passage(self, text: str, style: str) -> Text:
         """A long one is folded to its start."""
-        start = text if self.expanded else "\n".join(text[:PASSAGE_CHARACTERS].split("\n")[:PASSAGE_LINES])
+        if self.expanded:
+            start = text
+        else:
+            start = "\n".join(text[:PASSAGE_CHARACTERS].split("\n")[:PASSAGE_LINES])
         more = f"\n… {count(len(text) - len(start), 'more character')}" * (start != text)
         return Text.assemble(prose(start, style), (more, f"italic {self.palette.muted}"))
 
@@ -97,7 +104,10 @@ class Renderer:
 
     def _tool_use(self, use: ToolUse) -> list[Strip]:
         sign, colour, outcome = self._outcome(use)
-        summary = prose(use.summary) if self.expanded else line(use.summary)
+        if self.expanded:
+            summary = prose(use.summary)
+        else:
+            summary = line(use.summary)
         head = Text.assemble(line(use.tool, "bold"), " ", summary, no_wrap=not self.expanded, overflow=summary.overflow)
         verdict = Text.assemble((outcome, colour))
         refused = use.decision is not None and not use.decision.allowed
@@ -108,10 +118,14 @@ class Renderer:
         if head.cell_len + verdict.cell_len + 4 <= self.width:
             rows = self._hang(sign, colour, head + "  " + verdict)
         else:
-            verdict.no_wrap, verdict.overflow = (False, "fold") if refused or self.expanded else (True, "ellipsis")
+            if refused or self.expanded:
+                verdict.no_wrap, verdict.overflow = (False, "fold")
+            else:
+                verdict.no_wrap, verdict.overflow = (True, "ellipsis")
             rows = self._hang(sign, colour, head) + self._hang("  ", "", verdict)
-        for rule in use.decision.remembered if use.decision else ():
-            rows += self._hang("  ", "", prose(line(f"remembered: {in_words(rule)}").plain, self.palette.muted))
+        if use.decision:
+            for rule in use.decision.remembered:
+                rows += self._hang("  ", "", prose(line(f"remembered: {in_words(rule)}").plain, self.palette.muted))
         return rows + self._output(use.output)
 
     def _outcome(self, use: ToolUse) -> tuple[str, str, str]:
@@ -119,7 +133,9 @@ class Renderer:
         if decision is None:
             if use.abandoned:
                 return "○ ", palette.muted, "not run"
-            return ("◆ ", palette.warning, "waiting for you") if use.asking else ("○ ", palette.muted, "checking")
+            if use.asking:
+                return ("◆ ", palette.warning, "waiting for you")
+            return ("○ ", palette.muted, "checking")
         if not decision.allowed:
             return "✗ ", palette.error, "rejected" if decision.by == "person" else "refused"
         allowed = "allowed by you" if decision.by == "person" else "allowed"
@@ -127,7 +143,9 @@ class Renderer:
             if use.abandoned:
                 return "○ ", palette.muted, f"cut short, {allowed}"
             return "● ", palette.primary, f"running, {allowed}"
-        return ("✓ ", palette.success, allowed) if use.ok else ("! ", palette.warning, f"failed, {allowed}")
+        if use.ok:
+            return ("✓ ", palette.success, allowed)
+        return ("! ", palette.warning, f"failed, {allowed}")
 
     def _output(self, output: str) -> list[Strip]:
         if not output.strip():
@@ -138,7 +156,9 @@ class Renderer:
             text = prose("\n".join(lines), muted)
         else:
             folds = len(lines) > FOLDED_LINES + 1
-            tail = [each for each in lines if each.strip()][-FOLDED_LINES:] if folds else lines
+            tail = lines
+            if folds:
+                tail = [each for each in lines if each.strip()][-FOLDED_LINES:]
             text = prose("\n".join(each[:MAX_LINE] for each in tail), muted)
             if folds:
                 text = Text.assemble((f"… {count(len(lines) - len(tail), 'more line')}\n", f"italic {muted}"), text)
@@ -160,5 +180,8 @@ class Renderer:
 
 def _beside(rows: list[Strip], sign: str, colour: str, *, repeat: bool = False) -> list[Strip]:
     first = Segment(sign, Style.parse(colour))
-    rest = first if repeat else Segment(" " * len(sign), Style())
+    if repeat:
+        rest = first
+    else:
+        rest = Segment(" " * len(sign), Style())
     return [Strip([rest if index else first, *row]) for index, row in enumerate(rows)]

@@ -87,7 +87,9 @@ class Entries:
                 self._mint(event)
             case events.Started() if event.no_sandbox != self._no_sandbox:
                 self._no_sandbox = why = event.no_sandbox
-                words = f"Sentinel has no sandbox here, so more is asked. {why}" if why else "Commands are contained."
+                words = "Commands are contained."
+                if why:
+                    words = f"Sentinel has no sandbox here, so more is asked. {why}"
                 self._append(events.Noticed("info", words))
             case events.Prompted():
                 prompt = Prompt(event.text)
@@ -126,7 +128,9 @@ class Entries:
         return reply
 
     def _call(self, event: events.Called | events.Decided) -> None:
-        use = self._use(event.call) if isinstance(event, events.Decided) else None
+        use = None
+        if isinstance(event, events.Decided):
+            use = self._use(event.call)
         if use is None:
             use = ToolUse(event.tool, event.summary)
             self._calls[event.call] = self._append(use, event.principal), use

@@ -67,7 +67,9 @@ class Transcript(Scroller):
     def reveal(self, found: Found) -> None:
         self._found, self._opened = found, found.entry
         spans = self._spans(found, self._plain(found.entry, self.size.width))
-        row = spans[0][0] if spans else 0
+        row = 0
+        if spans:
+            row = spans[0][0]
         self.top = min(self._above((found.entry, row), self.size.height // 2), self._last_top())
         self.redraw()
 
@@ -135,10 +137,14 @@ class Transcript(Scroller):
         rows = self._plain(index, width)
         if self._found and index == self._found.entry:
             rows = marked(rows, self._spans(self._found, rows), Style(reverse=True))
-        return marked(rows, self._selected(index, rows), Style(reverse=True)) if self._drag else rows
+        if self._drag:
+            return marked(rows, self._selected(index, rows), Style(reverse=True))
+        return rows
 
     def decorated(self, rows: list[Strip]) -> list[Strip]:
-        return marked(rows, locate(rows, self._found.words), Style(bold=True, underline=True)) if self._found else rows
+        if self._found:
+            return marked(rows, locate(rows, self._found.words), Style(bold=True, underline=True))
+        return rows
 
     def _spans(self, found: Found, rows: list[Strip]) -> list[Span]:
         if self._located is None or self._located[0] != found or self._located[1] is not rows:

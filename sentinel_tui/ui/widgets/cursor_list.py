@@ -54,7 +54,9 @@ class CursorList(ScrollView):
             return Strip.blank(width, style)
         palette, pointer = palette_of(self), "  "
         if index in self.span:
-            pointer = "▸ " if index == self.cursor else "┃ "
+            pointer = "┃ "
+            if index == self.cursor:
+                pointer = "▸ "
             shade = Color.parse(palette.background).blend(Color.parse(palette.primary), SHADE)
             style += style.from_color(bgcolor=shade.rich_color)
         text = Text.assemble(pointer, self._draw(index, width - len(pointer)), no_wrap=True, overflow="ellipsis")

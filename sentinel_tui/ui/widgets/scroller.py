@@ -28,7 +28,9 @@ def strips(console: Console, renderable: RenderableType, width: int) -> list[Str
 
 
 def _pieces(text: Text) -> Iterable[Text]:
-    return text.divide(range(MAX_PIECE, len(text), MAX_PIECE)) if len(text) > MAX_PIECE else [text]
+    if len(text) > MAX_PIECE:
+        return text.divide(range(MAX_PIECE, len(text), MAX_PIECE))
+    return [text]
 
 
 class Scroller(Widget):

@@ -69,5 +69,9 @@ def _path(pattern: str, base: str) -> str:
     if pattern == "*":
         return "/"
     if pattern.startswith("/"):
-        return pattern[1:] if pattern.startswith("//") else base + pattern[1:] or "."
-    return pattern if "/" in pattern.rstrip("/") or pattern == "~/" else f"**/{pattern}"
+        if pattern.startswith("//"):
+            return pattern[1:]
+        return base + pattern[1:] or "."
+    if "/" in pattern.rstrip("/") or pattern == "~/":
+        return pattern
+    return f"**/{pattern}"

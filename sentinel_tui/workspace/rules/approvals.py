@@ -48,7 +48,9 @@ class ApprovalStore:
         # Twice what is kept, so that a secret across the cut is still seen whole.
         start = text[: 2 * MAX_SHOWN].encode(errors="replace").decode()
         start = self._redactor.widely(start)
-        return start if len(text) <= MAX_SHOWN else f"{start[:MAX_SHOWN]}… ({len(text):,} characters)"
+        if len(text) <= MAX_SHOWN:
+            return start
+        return f"{start[:MAX_SHOWN]}… ({len(text):,} characters)"
 
     def keep_scripts(self, requirements: Iterable[Requirement]) -> None:
         try:
@@ -63,6 +65,8 @@ class ApprovalStore:
     def approved_text(self, digest: str) -> str | None:
         """The digest comes from a file that people edit."""
         try:
-            return (self._scripts / digest).read_bytes().decode(errors="replace") if digest.isalnum() else None
+            if not digest.isalnum():
+                return None
+            return (self._scripts / digest).read_bytes().decode(errors="replace")
         except OSError:
             return None
