@@ -96,6 +96,9 @@ class Host(Protocol):
         Cancelling closes the card. An allowed call must be followed by `finished`, whatever happens to it.
         """
 
+    async def refuse(self, call: ToolCall, reason: str) -> Decision:
+        """Reports a call that the adapter cannot supervise. It is refused for `reason`, and that is journalled."""
+
     async def run_command(self, call_id: str, timeout: float) -> CommandResult:
         """Runs the command of an allowed call, without provider keys. Cancelling ends its process group."""
 

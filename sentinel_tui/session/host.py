@@ -105,6 +105,11 @@ class SessionHost:
             command=step.sandboxed.shell_text if step and step.sandboxed else None,
         )
 
+    async def refuse(self, call: ToolCall, reason: str) -> Decision:
+        self._bus.emit(Called(call.id, call.principal, call.tool, call.summary))
+        self._bus.emit(self._decided(call, Ruling(False, reason)))
+        return Decision(False, reason)
+
     async def run_command(self, call_id: str, timeout: float) -> CommandResult:
         return await self._steps.run(call_id, self.environment, timeout)
 
