@@ -52,7 +52,7 @@ class Setup(Struct, frozen=True):
     model: str | None = None
     base_url: str | None = None
     conversation: bytes | None = None
-    """What the agent last gave to `Host.remember`, when a session is resumed."""
+    """What the agent last gave to `Host.save_conversation`, when a session is resumed."""
     script: "Script | None" = None
     """Stands in for the built-in agent's model, in process."""
     team: bool = False
@@ -157,13 +157,13 @@ class Host(Protocol):
     async def ask(self, principal: str, question: Question) -> str:
         """Puts the agent's own question to the person, and returns the answer."""
 
-    def remember(self, conversation: bytes) -> None:
+    def save_conversation(self, conversation: bytes) -> None:
         """Stores whatever the agent needs to carry on after a restart, as UTF-8 JSON."""
 
-    def woke(self) -> None:
+    def unprompted_turn_started(self) -> None:
         """The agent began a turn that nobody prompted, as when background work reports back."""
 
-    def settled(self, problem: AgentError | None = None) -> None:
+    def unprompted_turn_ended(self, problem: AgentError | None = None) -> None:
         """Such a turn has ended, or the agent failed while it was idle."""
 
 

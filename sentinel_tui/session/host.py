@@ -32,9 +32,9 @@ NOBODY = "Nobody is here to answer. Choose the safest course that serves the tas
 class Life(Protocol):
     """What the host tells the session of its agent."""
 
-    def woke(self) -> None: ...
+    def unprompted_turn_started(self) -> None: ...
 
-    def settled(self, problem: AgentError | None) -> None: ...
+    def unprompted_turn_ended(self, problem: AgentError | None) -> None: ...
 
 
 class SessionHost:
@@ -195,14 +195,14 @@ class SessionHost:
         answer = await self._pending_cards.ask(card)
         return options.get(answer.value, answer.text)
 
-    def remember(self, conversation: bytes) -> None:
+    def save_conversation(self, conversation: bytes) -> None:
         self._bus.keep(lambda: self._bus.journal.remember(self._bus.session, conversation))
 
-    def woke(self) -> None:
-        self._lifecycle.woke()
+    def unprompted_turn_started(self) -> None:
+        self._lifecycle.unprompted_turn_started()
 
-    def settled(self, problem: AgentError | None = None) -> None:
-        self._lifecycle.settled(problem)
+    def unprompted_turn_ended(self, problem: AgentError | None = None) -> None:
+        self._lifecycle.unprompted_turn_ended(problem)
 
     async def _rule(self, call: ToolCall) -> Ruling:
         if call.principal in self.refusals.given_up:

@@ -239,11 +239,11 @@ class Session:
         self.halted = True
         self.interrupt()
 
-    def woke(self) -> None:
+    def unprompted_turn_started(self) -> None:
         self.lifecycle.resting.clear()
         self.show_activity()
 
-    def settled(self, problem: AgentError | None) -> None:
+    def unprompted_turn_ended(self, problem: AgentError | None) -> None:
         self.lifecycle.resting.set()
         if problem:
             self._chore(self.lifecycle.fail(problem))

@@ -207,7 +207,7 @@ class AcpBase:
         if self._child:
             self._child.kill()
         if self.session_id and not self._turn and self.principal == MAIN:
-            self.host.settled(fault)
+            self.host.unprompted_turn_ended(fault)
         self._closing = asyncio.create_task(self.shut_down())
 
     async def shut_down(self) -> None:
@@ -221,7 +221,7 @@ class AcpBase:
     async def _run_turn(self, text: str) -> None:
         try:
             if self.principal == MAIN:
-                self.host.remember(json.dumps({"session_id": self.session_id}).encode())
+                self.host.save_conversation(json.dumps({"session_id": self.session_id}).encode())
             await self.converse(text)
         except AgentError:
             # Some agents answer with an error for a turn that Sentinel stopped.

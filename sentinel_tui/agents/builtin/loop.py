@@ -136,7 +136,7 @@ class ToolLoop:
 
     def _save(self) -> None:
         if self._principal == MAIN:
-            self._host.remember(self.conversation.dump())
+            self._host.save_conversation(self.conversation.dump())
 
     async def _next_reply(self) -> ModelResponse:
         if is_full(self.conversation, self.client.window):

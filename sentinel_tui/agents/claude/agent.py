@@ -190,7 +190,7 @@ class ClaudeAgent:
                 self._meter.model = frame["model"]
                 if conversation != self._conversation:
                     self._conversation = conversation
-                    self._host.remember(json.dumps({"session_id": conversation}).encode())
+                    self._host.save_conversation(json.dumps({"session_id": conversation}).encode())
             case {"type": "system", "subtype": "status", "status": "requesting"}:
                 self._waiting_since = time.monotonic()
                 if not self._hooks.heard:
@@ -236,12 +236,12 @@ class ClaudeAgent:
     def _wake(self) -> None:
         if not (self._awake or self.stopped):
             self._awake = True
-            self._host.woke()
+            self._host.unprompted_turn_started()
 
     def _settle(self) -> None:
         if self._awake and not (self._calls.subagents or self._hooks.is_relaying):
             self._awake = False
-            self._host.settled()
+            self._host.unprompted_turn_ended()
 
     def halt(self) -> asyncio.Task[None]:
         """Stops all that runs, prompted or not: the turn, sub-agents and background commands."""
@@ -292,7 +292,7 @@ class ClaudeAgent:
         if self._turn and not self._turn[1].done():
             self._turn[1].set_result(fault)
         elif not self._closing:
-            self._host.settled(fault)
+            self._host.unprompted_turn_ended(fault)
         self._closing = self._closing or asyncio.create_task(self._shut_down())
 
     def _spawn(self, work: Coroutine[Any, Any, object]) -> None:

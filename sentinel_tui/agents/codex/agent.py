@@ -67,7 +67,7 @@ class CodexAgent:
         if self._fault:
             raise self._fault
         self._halting, self._is_over_budget, self._is_prompted = None, False, True
-        self._host.remember(json.dumps({"thread": self._main.id}).encode())
+        self._host.save_conversation(json.dumps({"thread": self._main.id}).encode())
         try:
             await self._main.run(self._link, *notes, text)
         except asyncio.CancelledError:
@@ -225,7 +225,7 @@ class CodexAgent:
         self._fault = fault
         self._link.child.kill()
         if hasattr(self, "_main") and not self._is_prompted:
-            self._host.settled(fault)
+            self._host.unprompted_turn_ended(fault)
         self._closing = asyncio.create_task(self._shut_down())
 
     async def _shut_down(self) -> None:

@@ -34,7 +34,7 @@ class PiAgent:
         version = await self._main.start(["--session-id", conversation, *model])
         if warning := AGENTS["pi"].outdated(version):
             self._host.notify(warning)
-        self._host.remember(json.dumps({"session_id": conversation}).encode())
+        self._host.save_conversation(json.dumps({"session_id": conversation}).encode())
         return self._main.replies.model
 
     async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:

@@ -103,7 +103,7 @@ class Worker:
 
     def _failed(self, fault: AgentError) -> None:
         if self._principal == MAIN and self._model and not self._settled:
-            self._host.settled(fault)
+            self._host.unprompted_turn_ended(fault)
 
     def _read(self, event: Message) -> None:
         self.replies.read(event)
