@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 from statistics import median, quantiles
 
-from sentinel_tui.policy.sandbox_access import SandboxProfile
-from sentinel_tui.sandbox.sandbox import Sandbox
+from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.workspace.policy_loader import locations_of
+from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
 
 ROUNDS = 60
@@ -36,18 +36,18 @@ def make_tree(top: Path, files: int) -> Workspace:
 
 
 async def measure(workspace: Workspace, files: int) -> None:
-    sandbox, root = Sandbox(workspace, locations_of(workspace)), workspace.root
+    sandbox, root = build_sandbox(workspace, locations_of(workspace)), workspace.root
     began = time.perf_counter()
     if why := await sandbox.open(workspace.environment):
         raise SystemExit(why)
     print(f"{files:,} files: opens in {time.perf_counter() - began:.2f} s")
-    rooms = {
+    profiles = {
         "default": SandboxProfile(),
         "strict": SandboxProfile(is_strict=True),
         "scoped": SandboxProfile(scope=(f"{root}/src/1",)),
         "git": SandboxProfile(writes_git=True),
     }
-    for name, profile in rooms.items():
+    for name, profile in profiles.items():
         added, bare = [], []
         for _ in range(ROUNDS):
             began = time.perf_counter()

@@ -19,9 +19,9 @@ from sentinel_tui.cards.write_preview import WritePreview
 from sentinel_tui.journal.cards import ALWAYS, EXPLAIN, REJECT, Card, Choice, Detail
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall, Use, Write
 from sentinel_tui.policy.rules import CONTAINED
-from sentinel_tui.policy.sandbox_access import SandboxProfile
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.paths import Locations
+from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
 ALWAYS_CONTAINED = Choice("c", "always", "anything contained")

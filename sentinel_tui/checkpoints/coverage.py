@@ -9,9 +9,8 @@ from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.repository import Repository
 from sentinel_tui.repo.classify import CACHES, TOOL_FOLDERS
 from sentinel_tui.repo.gitignore import IgnoreStack
+from sentinel_tui.repo.size_limits import MAX_STORED_FILE
 
-MAX_FILE = 32 << 20
-MAX_IGNORED_FILE = 1 << 20
 MAX_PATHS_OUTSIDE_GIT = 50_000
 MAX_BYTES_OUTSIDE_GIT = 2 << 30
 
@@ -50,7 +49,7 @@ def refuse_if_unbounded(root: Path) -> None:
                 paths += 1
                 if not entry.is_dir(follow_symlinks=False):
                     length = entry.stat(follow_symlinks=False).st_size
-                    if length <= MAX_FILE:
+                    if length <= MAX_STORED_FILE:
                         size += length
                 elif entry.name != ".git" and not Scope().skips_by_name(entry.name):
                     waiting.append(entry.path)

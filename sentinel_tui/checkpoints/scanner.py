@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.checkpoints import coverage
 from sentinel_tui.checkpoints.coverage import Scope
 from sentinel_tui.checkpoints.files import read_entry
 from sentinel_tui.checkpoints.ignored_scan import Guarded, IgnoredDirScanner
@@ -21,6 +20,7 @@ from sentinel_tui.checkpoints.watcher import Dirty, Watcher, nest
 from sentinel_tui.repo.classify import GENERATED
 from sentinel_tui.repo.gitignore import Rules
 from sentinel_tui.repo.links import is_secret_in_tree
+from sentinel_tui.repo.size_limits import MAX_STORED_FILE, MAX_STORED_IGNORED_FILE
 
 MAX_DEPTH = 150
 MAX_GENERATED_PATHS = 500
@@ -221,7 +221,7 @@ class Scanner:
     def _is_guarded(self, path: str, old: Entry | None, scope: Scope) -> bool:
         """For a large file. The shell's `checkpoint` knows no gates, so it goes by what a session has stored."""
         if self._ignored_scan.is_blind and old and old.kind == "file" and old.private:
-            return len(self._trees.objects.read(old.sha)) > coverage.MAX_IGNORED_FILE
+            return len(self._trees.objects.read(old.sha)) > MAX_STORED_IGNORED_FILE
         return self._finds_guarded(path, False, scope, None)
 
     def _skips(self, path: str, name: str, old: Entry | None, scope: Scope, held: bool) -> bool:
@@ -244,9 +244,9 @@ class Scanner:
         was_private = old is not None and old.private and self._kind != "start"
         private = ignored or (not tracked and (was_private or is_secret_in_tree(location, self._root)))
         was_shown = is_kind(old, "file") and not was_private and self._kind != "start"
-        if status.st_size > (coverage.MAX_IGNORED_FILE if ignored else coverage.MAX_FILE):
+        if status.st_size > (MAX_STORED_IGNORED_FILE if ignored else MAX_STORED_FILE):
             is_guarded = ignored and self._is_guarded(path, old, scope)
-            if status.st_size > coverage.MAX_FILE or (ignored and not was_shown and not is_guarded):
+            if status.st_size > MAX_STORED_FILE or (ignored and not was_shown and not is_guarded):
                 if ignored and not is_guarded:
                     stamp = b""
                 else:
@@ -274,7 +274,7 @@ def _is_small(folder: str) -> bool:
                 paths += 1
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(entry.path)
-                elif (length := entry.stat(follow_symlinks=False).st_size) <= coverage.MAX_FILE:
+                elif (length := entry.stat(follow_symlinks=False).st_size) <= MAX_STORED_FILE:
                     size += length
                 if paths > MAX_GENERATED_PATHS or size > MAX_GENERATED_BYTES:
                     return False

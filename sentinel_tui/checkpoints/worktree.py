@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
-from sentinel_tui.checkpoints import coverage
 from sentinel_tui.checkpoints.durable import sync, write_atomically
 from sentinel_tui.checkpoints.files import read_entry
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Edit, Entry, same
+from sentinel_tui.repo.size_limits import MAX_STORED_FILE
 
 _IN_THE_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR)
 
@@ -202,7 +202,7 @@ def _on_disk(folder: int, name: str) -> Entry | None:
         status = os.lstat(name, dir_fd=folder)
     except FileNotFoundError:
         return None
-    if status.st_size > coverage.MAX_FILE or not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+    if status.st_size > MAX_STORED_FILE or not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
         return Entry("uncovered")
     try:
         return read_entry(name, status, folder)[0]

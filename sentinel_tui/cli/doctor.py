@@ -15,10 +15,10 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.printable import printable
 from sentinel_tui.sandbox.namespaces import how_to_install
-from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.workspace.config import Config, chosen_agent, load_config
 from sentinel_tui.workspace.policy_loader import locations_of, session_monitor
 from sentinel_tui.workspace.rules.listing import ledgers_of
+from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
 
 Finding = tuple[Literal["ok", "note", "fault"], str, str]
@@ -65,7 +65,7 @@ def _git(workspace: Workspace) -> Finding:
 
 
 async def _sandbox(workspace: Workspace) -> Finding:
-    sandbox = Sandbox(workspace, locations_of(workspace))
+    sandbox = build_sandbox(workspace, locations_of(workspace))
     why = await sandbox.open(workspace.environment)
     await sandbox.close()
     if why:

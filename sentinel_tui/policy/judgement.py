@@ -13,11 +13,12 @@ from sentinel_tui.policy.history_secrets import HistorySecrets
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.path_rules import CHANGES, OFF_LIMITS, PathRules
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
-from sentinel_tui.policy.sandbox_access import BESIDE, PORT, SandboxProfile, open_for, opening_rule, runs_code
+from sentinel_tui.policy.sandbox_access import BESIDE, PORT, open_for, opening_rule, runs_code
 from sentinel_tui.policy.verdicts import Refusal, Requirement, Verdict
 from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import SEVERITY, Grade, Segment, Touch, stricter
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import SEVERITY, Segment
@@ -18,47 +19,11 @@ PORT = "with host port "
 WRITE = "writing "
 
 
-class SandboxProfile(Struct):
-    """What a contained command may do beyond the sandbox's defaults."""
-
-    network: bool = False
-    host_ports: set[int] = set()
-    """Of the host's loopback, for where nothing in the session listens on them."""
-    revealed: set[str] = set()
-    """Secrets and credentials that it may read: absolute paths, or `$NAME`."""
-    hidden: set[str] = set()
-    """Secrets that its verdict counts on being unreadable, whether or not a survey found them."""
-    writable: set[str] = set()
-    """Absolute paths that a person opened for it, in the tree or outside."""
-    writes_git: bool = False
-    """A git program runs, and may change `.git` and any tracked file."""
-    may_run_git: bool = False
-    """Text that cannot be read names git, so `.git` is writable if a person approved that text."""
-    only_git: bool = False
-    """No program but git runs code."""
-    stashes_untracked: bool = False
-    """git stores the untracked files, however large, and takes them out of the tree."""
-    installs: bool = False
-    """It may write the dependency folders."""
-    only_edits: bool = False
-    """Its text names all that it changes, so each loss has been asked about."""
-    losable: set[str] = set()
-    """Absolute paths that it plainly changes. Where no checkpoint holds one, a person has accepted the loss."""
-    is_strict: bool = False
-    """Nobody approved this very code, so it changes no dependency folder and none of the user's tool caches."""
-    scope: tuple[str, ...] | None = None
-    """Absolute. Where given, only these and the build and cache folders are writable, and no unopened gate."""
-    withheld: tuple[str, ...] = ()
-    """Absolute but in any letter case, and read-only even inside `scope`."""
-    opened: tuple[str, ...] = ()
-    """The gated paths that are open, absolute."""
-
-
 class Opening(Struct):
     profile: SandboxProfile | None
     """None where the command runs uncontained."""
     openers: list[Segment]
-    """The segments for whose sake a wall is open."""
+    """The segments for whose sake the sandbox allows more than by default."""
     ungranted_ports: list[tuple[Segment, int]]
     """Ports of the host that a segment names, and that no rule gives it yet."""
 

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.policy.sandbox_access import SandboxProfile
+from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.shell.types import Access, Definition, Grade, Span
 
 Outcome = Literal["allow", "ask", "refuse"]

@@ -11,6 +11,7 @@ from sentinel_tui.repo.git import git_folders, run_git
 from sentinel_tui.repo.git_config import config_of
 from sentinel_tui.repo.git_index import index_of
 
+NAMES_GIT = re.compile(r"\bgit\b")
 _TRACKING = re.compile(r"[Bb]ranch '([^'\s]+)' set up to track '([^'\s]+)'")
 _MAY_TRACK = re.compile(r"\bpush\b.*\s(-[a-z]*u[a-z]*|--set-upstream)\b|\b(checkout|switch)\b")
 
@@ -111,3 +112,16 @@ def exclusions(existing: str, top: str, secrets: Collection[str]) -> bytes:
     """A repository's own ignore file, with its secrets added so that `git add -A` passes over them."""
     names = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path[len(top) :]).replace("\n", "?") for path in secrets)
     return Path(existing).read_bytes() + os.fsencode("".join(f"\n{name}" for name in names) + "\n")
+
+
+def without_tracking(environment: Mapping[str, str]) -> dict[str, str]:
+    """A checkout fails when it cannot record an upstream, so Sentinel records that afterwards."""
+    count = environment.get("GIT_CONFIG_COUNT", "")
+    at = 0
+    if count.isdecimal():
+        at = int(count)
+    return {
+        "GIT_CONFIG_COUNT": str(at + 1),
+        f"GIT_CONFIG_KEY_{at}": "branch.autoSetupMerge",
+        f"GIT_CONFIG_VALUE_{at}": "false",
+    }

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
-from sentinel_tui.policy.sandbox_access import SandboxProfile
 from sentinel_tui.repo.classify import SELF_IGNORING
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.git_config import config_of
@@ -18,6 +17,7 @@ from sentinel_tui.sandbox.gitdirs import GitGuard, has_hooks, with_submodules
 from sentinel_tui.sandbox.mount_table import MountTable, upwards
 from sentinel_tui.sandbox.path_index import HomeSecretIndex, SensitivePathIndex
 from sentinel_tui.sandbox.placeholders import Placeholders
+from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.sockets import is_socket
 from sentinel_tui.sandbox.unsaved import MAX_MOUNTS, Unsaved, protect
 
@@ -45,12 +45,17 @@ real = os.path.realpath
 
 class MountPlanner:
     def __init__(
-        self, locations: Locations, environment: Mapping[str, str], git: GitSupport, placeholders: Placeholders
+        self,
+        locations: Locations,
+        environment: Mapping[str, str],
+        git: GitSupport,
+        placeholders: Placeholders,
+        path_index: SensitivePathIndex,
     ) -> None:
         self._locations = locations
         self._environment = environment
         self._git = git
-        self.path_index = SensitivePathIndex(locations)
+        self.path_index = path_index
         self._home = HomeSecretIndex(locations)
         self.guard = GitGuard()
         self.unsaved = Unsaved(locations, self.path_index)

@@ -2,14 +2,12 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from glob import glob
 
 from msgspec import Struct
 
-from sentinel_tui.checkpoints.coverage import MAX_FILE, MAX_IGNORED_FILE
-from sentinel_tui.policy.gates import gates_of
 from sentinel_tui.repo.classify import (
     BUILDS,
     BUILDS_BESIDE,
@@ -26,8 +24,12 @@ from sentinel_tui.repo.classify import (
 )
 from sentinel_tui.repo.gitignore import IgnoreStack
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.size_limits import MAX_STORED_FILE, MAX_STORED_IGNORED_FILE
 from sentinel_tui.sandbox.mount_table import upwards
 from sentinel_tui.sandbox.sockets import is_socket
+
+GatePredicate = Callable[[str, bool], bool]
+"""Whether a path is gated, given the path from the tree's root and whether it is a folder."""
 
 _NEVER_ENTERED = CACHES | PACKAGE_FOLDERS
 MAX_POLLED = 500
@@ -63,10 +65,10 @@ class Findings(Struct):
 class SensitivePathIndex:
     """Checkpoints say which folders changed. They do not cover ignored ones, so the highest folders are polled too."""
 
-    def __init__(self, locations: Locations) -> None:
+    def __init__(self, locations: Locations, is_gated: GatePredicate) -> None:
         self._root = locations.root
         self._own = locations.own
-        self._gates = gates_of(locations)
+        self._is_gated = is_gated
         self._base = IgnoreStack.of_repository(locations.root, locations.home)
         self._home = locations.home
         self._folders: dict[str, Findings] = {}
@@ -154,7 +156,7 @@ class SensitivePathIndex:
         is_tree = is_folder or (entry.is_symlink() and os.path.isdir(path))
         if why_protected_name(f"/.{relative}{'/' * is_tree}"):
             found.protected.add(path)
-        if self._gates.on(relative, is_tree) and not self._gates.on(os.path.dirname(relative), is_folder=True):
+        if self._is_gated(relative, is_tree) and not self._is_gated(os.path.dirname(relative), True):
             found.gated.add(path)
         if not found.is_ignored and _is_too_large(entry, found.ignores):
             found.large.add(path)
@@ -203,7 +205,7 @@ def _is_too_large(entry: os.DirEntry[str], ignores: IgnoreStack) -> bool:
         size = 0
         if entry.is_file(follow_symlinks=False):
             size = entry.stat(follow_symlinks=False).st_size
-        return size > MAX_FILE or (size > MAX_IGNORED_FILE and ignores.ignores(entry.path))
+        return size > MAX_STORED_FILE or (size > MAX_STORED_IGNORED_FILE and ignores.ignores(entry.path))
     return False
 
 

@@ -51,6 +51,10 @@ class PortForwards:
             for server in self._servers.pop(crossing):
                 server.close()
 
+    def close_all(self) -> None:
+        for mark in list(self._users):
+            self.close(mark)
+
     def _socket(self, family: socket.AddressFamily, *, on_host: bool) -> socket.socket:
         if on_host:
             made = socket.socket(family)

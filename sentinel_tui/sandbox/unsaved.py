@@ -7,14 +7,14 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from sentinel_tui.checkpoints.coverage import MAX_FILE
-from sentinel_tui.policy.sandbox_access import SandboxProfile
 from sentinel_tui.repo.build_output import folder_kind, is_compiled, not_built
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.size_limits import MAX_STORED_FILE
 from sentinel_tui.sandbox.mount_table import MountTable, upwards
 from sentinel_tui.sandbox.path_index import SensitivePathIndex
+from sentinel_tui.sandbox.profile import SandboxProfile
 
 MAX_MOUNTS = 100
 MAX_APART = 20
@@ -77,7 +77,7 @@ class Unsaved:
         if not tops:
             return
         for path in (f"{self._root}/{name}" for name in index.files if f"{name}/".startswith(tops)):
-            if profile.writes_git or not os.path.isfile(path) or os.path.getsize(path) <= MAX_FILE:
+            if profile.writes_git or not os.path.isfile(path) or os.path.getsize(path) <= MAX_STORED_FILE:
                 yield path
 
     def _unbuilt(self) -> Iterator[tuple[str, set[str]]]:

@@ -19,7 +19,6 @@ from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.repo.blank import BLANK
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.sandbox.reaper import Reaper
-from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.session.aftercheck import AfterCheck, is_guarded
 from sentinel_tui.session.authorizer import Authorizer
 from sentinel_tui.session.budget import BudgetEnforcer
@@ -34,6 +33,7 @@ from sentinel_tui.spend.limits import asked_for, in_words, with_limits
 from sentinel_tui.spend.reservations import Amounts
 from sentinel_tui.workspace.config import Config, chosen_agent
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
+from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
 
 
@@ -87,14 +87,14 @@ class SessionServices:
         )
         self.ledger_watch = LedgerWatch(monitor.ledgers, bus)
         self.ledger_watch.listeners.append(pending_cards.review)
-        self.sandbox = Sandbox(workspace, monitor.locations)
+        self.reaper = Reaper()
+        self.sandbox = build_sandbox(workspace, monitor.locations, self.reaper.note_placeholder)
         monitor.host_ports = self.sandbox.host_ports
         self.authorizer = authorizer = Authorizer(
             bus, pending_cards, ApprovalStore(workspace, monitor), self.minter, timeline
         )
         self.aftercheck = AfterCheck(monitor, bus, pending_cards, timeline, authorizer)
         self.blocks = SandboxDenials(monitor.locations, pending_cards, authorizer, is_attended=attended)
-        self.reaper = Reaper()
         self.steps = Steps(bus, timeline, self.sandbox, self.aftercheck, self.blocks, self.reaper, owner.halt)
         self.host = SessionHost(monitor, bus, pending_cards, self.budget_enforcer, authorizer, self.steps, owner)
         self.is_open = False

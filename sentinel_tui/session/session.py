@@ -152,7 +152,7 @@ class Session:
             self._note_undo(event)
 
     def _on_checkpoint(self, checkpoint: Checkpoint, suspect: Suspect) -> None:
-        self.parts.sandbox.noticed(checkpoint)
+        self.parts.sandbox.note_changed(change.path for change in checkpoint.changes)
         may_be_ours = suspect == "agent" or (suspect == "background" and self.parts.steps.background.lingers)
         if may_be_ours and not self._closed:
             self._chore(self._check_between_steps(checkpoint, suspect))

@@ -15,8 +15,9 @@ from sentinel_tui.policy.calls import Exec, Read, ToolCall
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.repo.environment import COMMAND_MARK, without_provider_keys
 from sentinel_tui.sandbox import process
+from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.reaper import Reaper
-from sentinel_tui.sandbox.sandbox import Sandbox, SandboxedCommand, SandboxResult
+from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.session.aftercheck import AfterCheck
 from sentinel_tui.session.background import Background
 from sentinel_tui.session.model_redaction import ModelRedaction
@@ -71,7 +72,6 @@ class Steps:
         self._aftercheck = aftercheck
         self._blocks = blocks
         self._halt = halt
-        sandbox.on_placeholder = reaper.note_placeholder
         self.redaction = ModelRedaction(bus.journal.secrets)
         self.running: dict[str, Step] = {}
         self.background = Background(reaper, timeline, self._is_running)
@@ -132,7 +132,7 @@ class Steps:
             for warning in _beyond_undo(checkpoints):
                 self._bus.notice("warning", warning)
             for warning in sandbox_result.warnings + (
-                self._sandbox.inspect_new_repositories() if step.sandboxed else []
+                await self._sandbox.inspect_new_repositories() if step.sandboxed else []
             ):
                 self._bus.notice("warning", warning)
             # A step whose text names all that it writes has nothing to hide.

@@ -11,9 +11,8 @@ from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import within
+from sentinel_tui.sandbox.git_support import NAMES_GIT
 from sentinel_tui.sandbox.mount_table import MountTable
-
-NAMES_GIT = re.compile(r"\bgit\b")
 
 
 def names_all(verdict: Verdict) -> bool:

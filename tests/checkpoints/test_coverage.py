@@ -7,6 +7,7 @@ import pytest
 from sentinel_tui.checkpoints import coverage, ignored_scan
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import Change, CheckpointMetadata, HistoryError
+from sentinel_tui.repo.size_limits import MAX_STORED_FILE, MAX_STORED_IGNORED_FILE
 
 LARGE = "x" * 2000
 
@@ -184,7 +185,7 @@ def test_a_large_ignored_file_is_seen_if_it_is_guarded(project):
     project.history = History(project.root, project.store, guarded=lambda path, is_folder: "gated" in path)
     project.commit({".gitignore": "*.sql\n"})
     project.start()
-    large, huge = "0" * (coverage.MAX_IGNORED_FILE + 1), "0" * (coverage.MAX_FILE + 1)
+    large, huge = "0" * (MAX_STORED_IGNORED_FILE + 1), "0" * (MAX_STORED_FILE + 1)
     step = project.step({"gated.sql": large, "plain.sql": large, "huge-gated.sql": huge})
     assert {change.path: change.covered for change in step.changes} == {"gated.sql": True, "huge-gated.sql": False}
     project.reopen()

@@ -13,14 +13,13 @@ import psutil
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata
 from sentinel_tui.journal.events import Asked, Finished, Started
-from sentinel_tui.policy.sandbox_access import SandboxProfile
 from sentinel_tui.sandbox import namespaces, path_index, process
 from sentinel_tui.sandbox.denial import Denial
-from sentinel_tui.sandbox.sandbox import Sandbox
+from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.sockets import listening_ports
 from sentinel_tui.workspace.policy_loader import locations_of
+from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.driver import bash
 from tests.support.repo import GIT_ENVIRONMENT, git, make_repo, write_files
@@ -84,7 +83,7 @@ def sandbox(repo, environment):
     async def opened(root=repo, **variables):
         variables = {**GIT_ENVIRONMENT, **environment, **variables}
         workspace = Workspace.find(root, variables)
-        sandbox = Sandbox(workspace, locations_of(workspace))
+        sandbox = build_sandbox(workspace, locations_of(workspace))
         if why := await sandbox.open(variables):
             lacking(why)
         try:
@@ -136,10 +135,10 @@ async def test_secrets_are_unreadable_until_revealed(sandbox, repo, home, enviro
 
 
 async def test_a_new_secret_is_found_by_polling_or_from_a_checkpoint(sandbox, repo, monkeypatch):
-    monkeypatch.setattr(path_index, "MOST_POLLED", 1)
+    monkeypatch.setattr(path_index, "MAX_POLLED", 1)
     async with sandbox() as box:
         write_files(repo, {"new/.env": "x", "src/.env": "x"})
-        box.sandbox.noticed(Checkpoint("1", 0, CheckpointMetadata("person"), (Change("src/.env", "added"),)))
+        box.sandbox.note_changed(["src/.env"])
         await box.fails("cat new/.env", "cat src/.env")
 
 
@@ -156,7 +155,7 @@ async def test_git_cannot_be_steered(sandbox, repo):
 
 
 async def test_the_sweeper_rests_only_once_background_processes_have_ended(sandbox, repo, monkeypatch):
-    monkeypatch.setattr("sentinel_tui.sandbox.sandbox.QUIET_SWEEPS", 2)
+    monkeypatch.setattr("sentinel_tui.sandbox.open_sandbox.QUIET_SWEEPS", 2)
 
     def sweeps():
         return any("_keep_sweeping" in repr(task) for task in asyncio.all_tasks(loop))
@@ -295,10 +294,10 @@ def test_everything_dies_with_a_killed_sentinel(repo, environment):
     seconds = f"602.{os.getpid()}"
     program = f"""
 import os, shutil, subprocess, sys
-from sentinel_tui.sandbox.namespaces import Enclosure
-from sentinel_tui.sandbox.mount_table import Walls
-inside = Enclosure(shutil.which)
-words = [word for option in inside.entrance(Walls(), "/", network=False) for word in option.words]
+from sentinel_tui.sandbox.namespaces import Namespaces
+from sentinel_tui.sandbox.mount_table import MountTable
+inside = Namespaces(shutil.which)
+words = [word for option in inside.entrance(MountTable(), "/", network=False) for word in option.words]
 subprocess.run([*words, "setsid", "-f", "env", "-i", "sleep", "{seconds}"])
 sys.stdin.read()
 """
@@ -400,7 +399,7 @@ async def test_a_bwrap_in_the_tree_is_never_used(workspace, repo, monkeypatch):
     write_files(repo, {"bin/bwrap": "#!/bin/sh\n"})
     (repo / "bin/bwrap").chmod(0o755)
     monkeypatch.setattr(namespaces, "SYSTEM_FOLDERS", ())
-    why = await Sandbox(workspace, locations_of(workspace)).open({"PATH": f"{repo}/bin"})
+    why = await build_sandbox(workspace, locations_of(workspace)).open({"PATH": f"{repo}/bin"})
     assert why.startswith("bwrap is not installed") and why.endswith(" bubblewrap")
 
 
@@ -428,7 +427,7 @@ async def test_a_session_contains_its_agent_and_asks_about_what_was_blocked(driv
 async def test_a_repository_that_a_command_makes_cannot_steer_git(sandbox, repo):
     async with sandbox() as box:
         await box.works("git init -q plain; git init -q armed; git -C armed config core.fsmonitor 'touch ran'")
-        [warning] = box.sandbox.inspect_new_repositories()
+        [warning] = await box.sandbox.inspect_new_repositories()
     assert "armed/.git/config" in warning
     git(repo / "armed", "status")
     assert not (repo / "armed/ran").exists()

@@ -1,0 +1,28 @@
+"""What the sandbox hands back before and after a command."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.mount_table import MountTable
+
+
+class SandboxedCommand(Struct):
+    """How to start one command inside the sandbox."""
+
+    argv: list[str]
+    environment: Mapping[str, str]
+    shell_text: str
+    """The same, for an agent that runs commands in a shell of its own. A `cd` inside carries over to that shell."""
+    mark: str
+    """The command's id, which its processes carry in their environment."""
+    mounts: MountTable
+
+
+class SandboxResult(Struct):
+    """What the sandbox found once a command had ended."""
+
+    blocked: list[Denial] = []
+    warnings: list[str] = []
+    """For the person: what the command left behind that had to be taken away."""

@@ -1,0 +1,243 @@
+"""A sandbox whose namespaces exist: prepares each command, and cleans up after it.
+
+Planning mounts, backing up git folders and cleaning up all block, and all share the same state. So they run on one
+worker thread, in the order asked. Only the port forwards live on the event loop.
+"""
+
+import asyncio
+import os
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+from uuid import uuid4
+
+from sentinel_tui.repo.classify import SELF_IGNORING
+from sentinel_tui.repo.environment import COMMAND_MARK, without_secrets
+from sentinel_tui.repo.git import git_folders
+from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
+from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevented
+from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport, exclusions, without_tracking
+from sentinel_tui.sandbox.gitdirs import disarm
+from sentinel_tui.sandbox.launcher import write_launcher
+from sentinel_tui.sandbox.mount_plan import MountPlanner
+from sentinel_tui.sandbox.mount_table import MountTable, Option
+from sentinel_tui.sandbox.namespaces import Namespaces
+from sentinel_tui.sandbox.port_forward import PortForwards
+from sentinel_tui.sandbox.profile import SandboxProfile
+from sentinel_tui.sandbox.session_tmp import SessionTmp
+from sentinel_tui.sandbox.sockets import HostSockets
+
+SWEEP_SECONDS = 0.05
+QUIET_SWEEPS = 20
+"""So many in a row must find the sandbox empty, since one look can miss a process that forks and exits."""
+T = TypeVar("T")
+
+
+class _Running(NamedTuple):
+    """A command between `enter` and `leave`."""
+
+    command: str
+    profile: SandboxProfile
+    confinement: Confinement
+
+
+class OpenSandbox:
+    """Owns the namespaces and the temporary folder that it is given, until `close`."""
+
+    def __init__(
+        self,
+        locations: Locations,
+        environment: Mapping[str, str],
+        namespaces: Namespaces,
+        session_tmp: SessionTmp,
+        git: GitSupport,
+        planner: MountPlanner,
+    ) -> None:
+        self.namespaces = namespaces
+        self.has_overlays = True
+        """Whether unapproved code gets tool caches of its own. That takes bubblewrap 0.11 and Linux 5.11."""
+        self._locations = locations
+        self._environment = environment
+        self._session_tmp = session_tmp
+        self._git = git
+        self._planner = planner
+        self._sockets = HostSockets()
+        self._port_forwards = PortForwards(namespaces)
+        self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="sandbox")
+        self._sweeper: asyncio.Task[None] | None = None
+        self._is_closed = False
+        self._running: dict[str, _Running] = {}
+        self._repositories: set[str] = set()
+        self._warnings: list[str] = []
+
+    async def enter(
+        self, command: str, cwd: Path, profile: SandboxProfile, changed: Collection[str]
+    ) -> SandboxedCommand:
+        """Prepares a command. `changed` are the absolute paths that have changed since the last call."""
+        mark = uuid4().hex
+        try:
+            sandboxed = await self._in_worker(partial(self._prepare, mark, command, cwd, profile, changed))
+            if not self._is_closed and (self._sweeper is None or self._sweeper.done()):
+                self._sweeper = asyncio.create_task(self._keep_sweeping())
+            await self._port_forwards.open(mark, profile.host_ports, from_host=profile.network)
+        except BaseException:
+            # The caller never learns the mark, so it cannot call `leave`.
+            self._port_forwards.close(mark)
+            if not self._is_closed:
+                self._worker.submit(self._release, mark)
+            raise
+        return sandboxed
+
+    async def leave(self, mark: str, output: str, *, ok: bool) -> SandboxResult:
+        """Cleans up after a command, and works out what it was denied."""
+        try:
+            return await self._in_worker(partial(self._finish, mark, output, ok=ok))
+        finally:
+            self._port_forwards.close(mark)
+
+    async def inspect_new_repositories(self, changed: Collection[str]) -> list[str]:
+        """Sets aside the hooks and unsafe settings of repositories that a command made. Returns warnings."""
+        return await self._in_worker(partial(self._disarm_new_repositories, changed))
+
+    async def close(self) -> None:
+        """Ends every process inside, and cleans up after the commands that were still running."""
+        self._is_closed = True
+        if self._sweeper:
+            self._sweeper.cancel()
+        self._port_forwards.close_all()
+        try:
+            await self._in_worker(self._shut_down)
+        finally:
+            self._worker.shutdown(wait=False)
+
+    async def _in_worker(self, work: Callable[[], T]) -> T:
+        """The work is done even if the caller is cancelled, so that no clean-up is skipped."""
+        return await asyncio.shield(asyncio.wrap_future(self._worker.submit(work)))
+
+    async def _keep_sweeping(self) -> None:
+        """A command's background children outlive it, so this ends only once they have ended too."""
+        quiet = 0
+        while quiet < QUIET_SWEEPS:
+            await asyncio.sleep(SWEEP_SECONDS)
+            if await self._in_worker(self._sweep):
+                quiet += 1
+            else:
+                quiet = 0
+
+    # All that follows runs on the worker thread.
+
+    def _is_idle(self) -> bool:
+        return not self._running and self.namespaces.is_empty()
+
+    def _sweep(self) -> bool:
+        """Returns whether nothing was running in the sandbox."""
+        was_idle = self._is_idle()
+        self._warnings += self._planner.guard.sweep(is_idle=not self._running)
+        return was_idle
+
+    def _prepare(
+        self, mark: str, command: str, cwd: Path, profile: SandboxProfile, changed: Collection[str]
+    ) -> SandboxedCommand:
+        namespaces, planner = self.namespaces, self._planner
+        planner.path_index.refresh(changed)
+        namespaces.revive()
+        self._repositories = set(planner.path_index.all("repositories"))
+        mounts = planner.mounts(command, profile, mark, self._sockets.paths(namespaces.pid))
+        self._session_tmp.is_stale |= profile.network
+        if profile.is_strict and self.has_overlays:
+            mounts.overlays = self._session_tmp.overlays(planner.caches(), is_idle=self._is_idle())
+        options = namespaces.entrance(mounts, str(cwd), network=profile.network)
+        if profile.writes_git or NAMES_GIT.search(command):
+            options += self._keep_secrets_from_git(mounts, mark)
+        kept = without_secrets(self._environment, profile.revealed, network=profile.network)
+        added = {COMMAND_MARK: mark}
+        if profile.writes_git:
+            added.update(without_tracking(kept))
+        argv, shell_text = write_launcher(
+            stem=self._session_tmp.folder / mark,
+            options=options,
+            shell=namespaces.shell(network=profile.network),
+            command=command,
+            kept=kept,
+            added=added,
+        )
+        confinement = Confinement(
+            mounts=mounts,
+            cwd=str(cwd),
+            home=self._locations.home,
+            network=profile.network,
+            ports=profile.host_ports,
+            dropped=self._environment.keys() - kept.keys(),
+        )
+        self._running[mark] = _Running(command, profile, confinement)
+        return SandboxedCommand(
+            argv=argv, environment={**kept, **added}, shell_text=shell_text, mark=mark, mounts=mounts
+        )
+
+    def _finish(self, mark: str, output: str, *, ok: bool) -> SandboxResult:
+        running = self._running.pop(mark, None)
+        if running is None:
+            return SandboxResult()
+        warnings = self._warnings + self._planner.guard.sweep()
+        self._warnings = []
+        if ok:
+            blocked = losses_prevented(output, running.confinement)
+        else:
+            blocked = diagnose(output, running.confinement, self.namespaces.pid)
+        warnings += self._release(mark)
+        if running.profile.writes_git:
+            self._git.keep_upstream(running.command, output, self._session_tmp.folder)
+        return SandboxResult(blocked, warnings)
+
+    def _release(self, mark: str) -> list[str]:
+        """Takes away all that was set up for one command. Returns warnings."""
+        self._running.pop(mark, None)
+        warnings = self._planner.finish(mark)
+        self._git.unmark(mark)
+        for folder in self._planner.placeholders.release(mark):
+            # These tools write the file only into a folder that they made themselves.
+            if os.path.basename(folder) in SELF_IGNORING:
+                with suppress(OSError), open(f"{folder}/.gitignore", "x") as file:
+                    file.write("*\n")
+        return warnings
+
+    def _shut_down(self) -> None:
+        self.namespaces.close()
+        self._planner.guard.sweep(is_idle=not self._running)
+        # The empty mark holds the placeholders that last for the whole session.
+        for mark in (*self._running, ""):
+            self._release(mark)
+        self._session_tmp.close()
+
+    def _disarm_new_repositories(self, changed: Collection[str]) -> list[str]:
+        path_index = self._planner.path_index
+        path_index.refresh(changed)
+        new = set(path_index.all("repositories")) - self._repositories
+        self._repositories |= new
+        return [warning for entry in sorted(new) for warning in disarm(entry, self._locations.root)]
+
+    def _keep_secrets_from_git(self, mounts: MountTable, mark: str) -> list[Option]:
+        """Has git pass over the secrets that it cannot read. Returns mounts that add them to each `info/exclude`."""
+        path_index = self._planner.path_index
+        hidden = [path for path in path_index.all("secrets") if mounts.access(path) == "hidden"]
+        self._git.mark(hidden, mark)
+        options = []
+        for number, entry in enumerate(path_index.all("repositories")):
+            top = os.path.dirname(entry)
+            inside = [path for path in hidden if within(path, top)]
+            if not inside or not (folders := git_folders(entry)):
+                continue
+            file = f"{folders[-1]}/info/exclude"
+            if os.path.realpath(file) != file or mounts.access(file) == "hidden":
+                continue
+            self._planner.placeholders.make(file, mark, is_file=True)
+            copy = self._session_tmp.folder / f"{mark}.{number}"
+            with suppress(OSError):
+                if os.path.isfile(file):
+                    copy.write_bytes(exclusions(file, top, inside))
+                    options.append(Option(["--ro-bind", str(copy), file]))
+        return options
