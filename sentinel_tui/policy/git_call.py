@@ -17,6 +17,16 @@ _LONG_WITH_VALUE = lazy(
     r"|output-directory|message|exclude|glob|reason|(src|dst)-prefix|stat-[\w-]+|diff-algorithm|diff-merges"
     r"|word-diff-regex|color-moved-ws|inter-hunk-context|ignore-matching-lines|output-indicator-\w+)"
 )
+PRINT_NO_CONTENT = frozenset(
+    "remote pull ls-remote ls-files ls-tree rev-parse merge-base describe name-rev"
+    " show-ref show-branch symbolic-ref check-ignore check-attr count-objects hash-object rm mv clean"
+    " init help version var gc repack prune verify-pack verify-commit verify-tag cherry rebase submodule apply am"
+    " maintenance lfs sparse-checkout update-ref write-tree credential".split()
+)
+_PRINTS_LINES = lazy(
+    r"-[puUcWSGLI]|--(patch.*|unified|binary|(word-diff|color-words).*|cc|dd|check|.*-diff|diff-merges)"
+)
+_PRINTS_NAMES = lazy(r"-s|--(no-patch|quiet|raw|summary|compact-summary|(num|short|dir)?stat|name-(only|status))")
 _LOG_LETTERS = "nSGLIO"
 _LETTERS_WITH_VALUE = {
     "grep": "efABCm",
@@ -90,6 +100,38 @@ def git_call(arguments: Sequence[str | None], folder: str) -> GitCall:
         # A number in a new branch's name or in a message chooses no object.
         call.is_unclear |= UNKNOWN in value or (DIGITS in name + value and name not in ("-b", "-c", "-m"))
     return call
+
+
+def can_expose(call: GitCall) -> bool:
+    """Decided from the words alone, so that most commands cost nothing."""
+    name = call.subcommand
+    if name in ("clone", "push", "fetch"):
+        # A copy in a folder of this machine can be read there.
+        return name != "fetch" and any(word.startswith((".", "/", "file:")) for word in call.operands[:1])
+    if name == "config":
+        return call.has("--blob")
+    if name in ("for-each-ref", "tag", "branch"):
+        # A ref may point straight at a file's content, which this format prints.
+        return any(re.search(r"%\(\*?raw", word) for word in (*call.operands, *call.values("--format")))
+    if name == "fsck":
+        return call.has("--lost-found")
+    if name in ("status", "commit", "add", "stage"):
+        return call.has("-p", "--patch", "-i", "--interactive") or (name != "add" and call.has("-v", "--verbose"))
+    if name == "cat-file":
+        return not call.flags or not all(flag in ("-t", "-s", "-e") for flag, _ in call.flags)
+    if name.startswith("diff") and (call.has("--no-index") or not prints_lines(call, by_default=True)):
+        return False
+    if name == "worktree":
+        return call.operands[:1] == ["add"]
+    return bool(name) and name not in PRINT_NO_CONTENT
+
+
+def prints_lines(call: GitCall, *, by_default: bool) -> bool:
+    """Whether it prints the lines of files. `by_default` is what its subcommand does with no flag."""
+    names = [name for name, _ in call.flags if not name.startswith("--no-") or name == "--no-patch"]
+    if any(map(_PRINTS_LINES.fullmatch, names)) or UNKNOWN in call.operands:
+        return True
+    return by_default and not any(map(_PRINTS_NAMES.fullmatch, names))
 
 
 def _is_computed(word: str) -> bool:

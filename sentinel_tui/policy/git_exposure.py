@@ -7,22 +7,12 @@ passed on. Where the command cannot be followed, every object counts.
 import re
 from collections.abc import Callable
 
-from sentinel_tui.policy.git_call import UNKNOWN, GitCall
+from sentinel_tui.policy.git_call import GitCall, prints_lines
 from sentinel_tui.repo.classify import is_secret_name
 from sentinel_tui.repo.git_objects import GitObjects
 from sentinel_tui.repo.lazy_re import lazy
 
 NEWEST_MESSAGES = 2_000
-PRINT_NO_CONTENT = frozenset(
-    "remote pull ls-remote ls-files ls-tree rev-parse merge-base describe name-rev"
-    " show-ref show-branch symbolic-ref check-ignore check-attr count-objects hash-object rm mv clean"
-    " init help version var gc repack prune verify-pack verify-commit verify-tag cherry rebase submodule apply am"
-    " maintenance lfs sparse-checkout update-ref write-tree credential".split()
-)
-_PRINTS_LINES = lazy(
-    r"-[puUcWSGLI]|--(patch.*|unified|binary|(word-diff|color-words).*|cc|dd|check|.*-diff|diff-merges)"
-)
-_PRINTS_NAMES = lazy(r"-s|--(no-patch|quiet|raw|summary|compact-summary|(num|short|dir)?stat|name-(only|status))")
 _CHOOSES_COMMITS = lazy(
     r"-[ngiEFP]|--(max-count|skip|since|after|until|before|author|committer|grep|all|branches|tags|remotes|reflog"
     r"|walk-reflogs|(no-)?merges|first-parent|follow|all-match|invert-grep|regexp-ignore-case|no-walk|full-history"
@@ -42,37 +32,6 @@ _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--no-tex
 
 class _CannotFollow(Exception):
     pass
-
-
-def can_expose(call: GitCall) -> bool:
-    """Decided from the words alone, so that most commands cost nothing."""
-    name = call.subcommand
-    if name in ("clone", "push", "fetch"):
-        # A copy in a folder of this machine can be read there.
-        return name != "fetch" and any(word.startswith((".", "/", "file:")) for word in call.operands[:1])
-    if name == "config":
-        return call.has("--blob")
-    if name in ("for-each-ref", "tag", "branch"):
-        # A ref may point straight at a file's content, which this format prints.
-        return any(re.search(r"%\(\*?raw", word) for word in (*call.operands, *call.values("--format")))
-    if name == "fsck":
-        return call.has("--lost-found")
-    if name in ("status", "commit", "add", "stage"):
-        return call.has("-p", "--patch", "-i", "--interactive") or (name != "add" and call.has("-v", "--verbose"))
-    if name == "cat-file":
-        return not call.flags or not all(flag in ("-t", "-s", "-e") for flag, _ in call.flags)
-    if name.startswith("diff") and (call.has("--no-index") or not _prints_lines(call, by_default=True)):
-        return False
-    if name == "worktree":
-        return call.operands[:1] == ["add"]
-    return bool(name) and name not in PRINT_NO_CONTENT
-
-
-def _prints_lines(call: GitCall, *, by_default: bool) -> bool:
-    names = [name for name, _ in call.flags if not name.startswith("--no-") or name == "--no-patch"]
-    if any(map(_PRINTS_LINES.fullmatch, names)) or UNKNOWN in call.operands:
-        return True
-    return by_default and not any(map(_PRINTS_NAMES.fullmatch, names))
 
 
 class Exposure:
@@ -106,7 +65,7 @@ class Exposure:
         if call.subcommand == "reflog":
             call.flags.append(("-g", ""))
             call.operands = [word for word in call.operands if word != "show"]
-        if not _prints_lines(call, by_default=False):
+        if not prints_lines(call, by_default=False):
             return self._messages()
         if call.has_computed_revision:
             return self._every_version()
@@ -131,7 +90,7 @@ class Exposure:
             others = [word for word in others if ":" not in word or word in named]
         if call.operands and not others:
             return values
-        if not _prints_lines(call, by_default=True):
+        if not prints_lines(call, by_default=True):
             # A word that names no commit yet may name a file's content by then.
             self._require_settled(only_if=any(word not in named for word in others))
             return values | self._messages("--no-walk")
@@ -224,7 +183,7 @@ class Exposure:
                 return self._uncommitted()
             return set()
         is_printed = action in ("show", "list")
-        if is_printed and not _prints_lines(call, by_default=False):
+        if is_printed and not prints_lines(call, by_default=False):
             return set()
         self._require_clear()
         if action == "list":

@@ -20,7 +20,6 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.classify import is_editor_state, is_secret
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.live_secrets import LiveSecrets
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.shell.analyzer import Analyzer
 from sentinel_tui.shell.files import resolve
@@ -55,7 +54,7 @@ class Monitor:
         self._analyzer = Analyzer(locations, catalog, is_secret)
         spellings = {each for folder in locations.own for each in (folder, locations.shown(folder).removeprefix("~"))}
         names = [*(re.escape(each) + r"(?![\w.-])" for each in spellings if "/" in each), "SENTINEL_HOME"]
-        history = HistorySecrets(locations, LiveSecrets(environment or {}, locations.root, locations.home))
+        history = HistorySecrets(locations, environment or {})
         self._setting = PolicyContext(
             locations, catalog, lazy("|".join(names)), lambda: self.host_ports(), history=history
         )

@@ -46,6 +46,7 @@ class LiveSecrets:
         self._files: dict[str, tuple[int, set[str]]] = {}
         self._committed: dict[str, tuple[tuple[int, ...], str]] = {}
         self._variables = {f"${name}": values_in_setting(name, value) for name, value in environment.items()}
+        self._home_secrets: tuple[int, list[str]] | None = None
         self._public_text = ""
         self._by_source: dict[str, set[str]] = {}
         self.ever_seen: frozenset[str] = frozenset()
@@ -144,12 +145,20 @@ class LiveSecrets:
         if not self._home:
             return
         yield from self._folder(self._home).secret_files
-        for name in HOME_SECRETS:
+        for name in self._possible_home_secrets():
             path = f"{self._home}/{name}"
             if os.path.isfile(path):
                 yield path
             elif os.path.isdir(path) and not _ENCRYPTED_STORE.search(name):
                 yield from self._first_files(path)
+
+    def _possible_home_secrets(self) -> list[str]:
+        """Those of HOME_SECRETS whose first part is in the home folder. Kept until that folder changes."""
+        stamp = stamp_of(self._home)
+        if self._home_secrets is None or self._home_secrets[0] != stamp:
+            names = [name for name in HOME_SECRETS if os.path.lexists(f"{self._home}/{name.partition('/')[0]}")]
+            self._home_secrets = stamp, names
+        return self._home_secrets[1]
 
     def _first_files(self, top: str) -> list[str]:
         folders = [top]

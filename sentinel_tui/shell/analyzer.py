@@ -3,13 +3,10 @@
 import sys
 from collections.abc import Callable
 from functools import partial
-from itertools import count
 
 from sentinel_tui.repo.paths import Locations
-from sentinel_tui.shell.destroy_search import DestroySearch
 from sentinel_tui.shell.fragments import NOT_TEXT, read_fragments
 from sentinel_tui.shell.grader import Grader, ManifestUse, OpaqueCall
-from sentinel_tui.shell.inline_code import INTERPRETER
 from sentinel_tui.shell.lexer import MAX_DEPTH_NESTING
 from sentinel_tui.shell.manifests import Manifests
 from sentinel_tui.shell.programs import ProgramCatalog
@@ -75,14 +72,28 @@ class Analyzer:
                         OpaqueCall(segment.span, command, cwd, [runner], UNKNOWN, runs_text=True)
                     )
         self._attach_manifests(grader.manifest_uses, grader, scripts)
-        doubts = count()
-        segments = [
-            each
-            for each in grader.segments
-            if each.shape is not command or each.grade != "opaque" or each.words or next(doubts) < MAX_DOUBTS
-        ]
+        segments = _without_excess_doubts(grader.segments, command)
+        if (
+            walker.is_lost
+            or grader.opaque_calls
+            or any(_has_script(each) for each in segments if each.definition or each.lifecycle)
+        ):
+            segments += self._hidden_segments(walker, new_walker, scripts, cwd)
+        return segments
+
+    def _hidden_segments(
+        self, walker: Walker, new_walker: Callable[[str], Walker], scripts: Scripts, cwd: str
+    ) -> list[Segment]:
+        """What stands inside opaque text and scripts, or in text that was not understood."""
+        # Most commands have none of these, and start sooner without the search.
+        from sentinel_tui.shell.destroy_search import DestroySearch
+        from sentinel_tui.shell.inline_code import INTERPRETER
+
+        grader = walker.grader
+        command = grader.command
+        whole = (0, len(command))
         search = DestroySearch(self._locations, self._catalog, new_walker)
-        segments += search.segments(walker)
+        segments = list(search.segments(walker))
         self._attach_manifests(search.manifest_uses, grader, scripts)
         if walker.is_lost:
             # Text that is not understood must not hide what would be refused, or asked about every time, alone.
@@ -112,6 +123,24 @@ class Analyzer:
                     segment.manifest = segment.manifest.joined(found) if segment.manifest else found
                 if not grader.files.rewritten.isdisjoint(found.files):
                     segment.manifest_writer = grader.command
+
+
+def _has_script(segment: Segment) -> bool:
+    return any(each is not None and each.sources for each in (segment.definition, segment.lifecycle))
+
+
+def _without_excess_doubts(segments: list[Segment], command: str) -> list[Segment]:
+    """Keeps the first MAX_DOUBTS of the segments that only say that the whole command is opaque."""
+    if len(segments) <= MAX_DOUBTS:
+        return list(segments)
+    kept, doubts = [], 0
+    for segment in segments:
+        if segment.shape is command and segment.grade == "opaque" and not segment.words:
+            doubts += 1
+            if doubts > MAX_DOUBTS:
+                continue
+        kept.append(segment)
+    return kept
 
 
 def _only_what_it_touches(piece: Segment) -> Segment:

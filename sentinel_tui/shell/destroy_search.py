@@ -74,7 +74,11 @@ class DestroySearch:
 
     def in_code(self, text: str, cwd: str, *, is_file: bool = False) -> str:
         code = Code(text, is_file=is_file)
-        return code.why_destroys() or _first(self._in_text(each, cwd) for each in code.commands())
+        return (
+            code.why_destroys()
+            or _first(self._in_text(command, cwd, source=source) for source, command in code.deletions())
+            or _first(self._in_text(command, cwd) for command in code.commands())
+        )
 
     def _in_call(self, call: OpaqueCall, printed: list[str]) -> str:
         words = [outline(word) for word in call.words]
@@ -139,28 +143,34 @@ class DestroySearch:
                 text = re.sub(rf"\$\{{{name}:[-=]([\w./$-]*)\}}", r"\1", text)
         return text
 
-    def _in_text(self, text: str, cwd: str, *, is_shell: bool = False, arguments: tuple[str, ...] = ()) -> str:
-        """Without `is_shell` the text may be prose, so only a program that Sentinel knows counts."""
+    def _in_text(
+        self, text: str, cwd: str, *, is_shell: bool = False, arguments: tuple[str, ...] = (), source: str = ""
+    ) -> str:
+        """Without `is_shell` the text may be prose, so only a program that Sentinel knows counts.
+
+        `source` is quoted in the reason, where `text` only stands for code in another language.
+        """
         text = _BLOCK_COMMENT.sub("", text)
-        key = (text, cwd, is_shell, arguments, *(caller.shape for caller in self._callers[:1]))
+        key = (text, source, cwd, is_shell, arguments, *(caller.shape for caller in self._callers[:1]))
         if key not in self._known:
             self._known[key] = ""  # A script may call itself.
             self._characters += len(text)
             if len(self._known) > MAX_TEXTS or self._characters > MAX_CHARACTERS:
                 return "It holds too much text to search for what it deletes."
             for walker in self._walked(text, cwd, arguments, is_shell=is_shell):
-                if why := self._in_walked(walker, is_shell=is_shell):
+                if why := self._in_walked(walker, source, is_shell=is_shell):
                     self._known[key] = why
                     break
         return self._known[key]
 
-    def _in_walked(self, walker: Walker, *, is_shell: bool) -> str:
+    def _in_walked(self, walker: Walker, source: str, *, is_shell: bool) -> str:
         for caller in self._callers[:1]:
             self.manifest_uses += [structs.replace(use, span=caller.span) for use in walker.grader.manifest_uses]
         for segment in walker.grader.segments:
             is_known = not segment.words or self._is_program(segment.words[0])
             if segment.grade == "destroy" and (is_shell or is_known) and not self._is_routine(segment):
-                line = " ".join(walker.grader.command[slice(*segment.span)].replace(GAP, "…").split())
+                written = source or walker.grader.command[slice(*segment.span)]
+                line = " ".join(written.replace(GAP, "…").split())
                 return f"`{line[:MAX_SHOWN_LINE]}` destroys. {segment.why}"
         return _first(segment.why for segment in self.segments(walker))
 

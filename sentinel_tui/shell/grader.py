@@ -40,8 +40,8 @@ _SCRIPT_NAME = lazy(r"\.(py|sh|[cm]?[jt]s|rb|pl|php)$")
 _ASSIGNED = lazy(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
 _DROPS = {
     "statement": DROPS_DATA,
-    "sql": re.compile(r"\b(drop|truncate|delete|flushall|flushdb)\b", re.IGNORECASE),
-    "shell": re.compile(r"\brm\s|--force\b|--hard\b|-delete\b|\bgit\s+(clean|push)\b"),
+    "sql": lazy(r"\b(drop|truncate|delete|flushall|flushdb)\b", re.IGNORECASE),
+    "shell": lazy(r"\brm\s|--force\b|--hard\b|-delete\b|\bgit\s+(clean|push)\b"),
 }
 
 
@@ -154,11 +154,7 @@ class Grader:
     def _note_what_it_runs(self, words: list[Value], call: Call, site: Site, segment: Segment) -> None:
         """Keeps what the reader needs to look inside opaque text, and to pin manifests."""
         program, arguments, builder = call.program, call.arguments, call.builder
-        takes_code = program.stdin in ("shell", "code", "sql") or any(
-            flag.role in ("shell", "code", "inline", "sql") for flag in arguments.flags
-        )
-        takes_code |= program.operands[0] in ("awk", "sql")
-        runs_text = bool(builder.inline or builder.grade == "opaque" or (builder.confusion and takes_code))
+        runs_text = bool(builder.inline or builder.grade == "opaque" or (builder.confusion and _takes_code(call)))
         is_doubtful_wrapper = bool(arguments.rest_role) and arguments.has_unknown_flag
         if program.grade == "destroy":
             return  # Its table has judged its words already, as a destroy or as a dry run.
@@ -384,6 +380,13 @@ class Grader:
         if builder.confusion:
             self.give_up(site.span, builder.confusion)
         return output
+
+
+def _takes_code(call: Call) -> bool:
+    program = call.program
+    if program.stdin in ("shell", "code", "sql") or program.operands[0] in ("awk", "sql"):
+        return True
+    return any(flag.role in ("shell", "code", "inline", "sql") for flag in call.arguments.flags)
 
 
 def _assignment(word: Value) -> dict[str, Value]:

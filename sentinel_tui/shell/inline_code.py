@@ -21,6 +21,7 @@ _LITERAL = lazy(
     r"""|"((?:[^"\\\n]|\\.)*+)"|'((?:[^'\\\n]|\\.)*+)')|(?P<ticks>`(?:[^`\\]|\\.)*+`|(?:%x|\bqx)[({][^)}]*+[)}])""",
     re.DOTALL,
 )
+_IN_A_DOTTED_NAME = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.:"
 _MARK = lazy("\x01(\\d+)\x01")
 _RUNS = lazy(
     r"\b(system|[pP]open\w*|run|call|check_call|check_output|get(status)?output|exec(Sync|File\w*|[lv]p?e?|a)?"
@@ -46,20 +47,46 @@ class Code:
     def __init__(self, text: str, *, is_file: bool) -> None:
         self._is_file = is_file
         self._literals: list[str] = []
+        self._spellings: list[str] = []
+        """Each literal as it is written, with its quotes."""
         self._in_backticks: list[str] = []
         self._bare = _LITERAL.sub(self._mark, text.replace("\x01", " "))
 
-    def commands(self) -> list[str]:
-        """As shell text. A call that deletes a folder is given as the `rm` that does the same."""
-        commands = list(self._in_backticks)
+    def deletions(self) -> list[tuple[str, str]]:
+        """Each call that deletes a folder: its own text, and the `rm` command that does the same."""
+        deletions = []
         for call in _DELETES_TREE.finditer(self._bare):
             target = GAP
             if call[1]:
                 target = self._literals[int(call[1])]
             if GAP not in target:
-                commands.append(f"rm -rf {shlex.quote(target)}")
+                deletions.append((self._source_of(call), f"rm -rf {shlex.quote(target)}"))
             elif not self._is_file:
-                commands.append(f"rm -rf {GAP}")
+                deletions.append((self._source_of(call), f"rm -rf {GAP}"))
+        return deletions
+
+    def _source_of(self, call: re.Match[str]) -> str:
+        """The call as it is written, from the start of its dotted name to its closing bracket."""
+        before = self._bare[max(call.start() - MAX_CALL, 0) : call.start()]
+        start = call.start() - (len(before) - len(before.rstrip(_IN_A_DOTTED_NAME)))
+        text = self._bare[start : start + MAX_CALL]
+        depth = 0
+        for mark in re.finditer(r"[();\n]", text):
+            if mark[0] == "(":
+                depth += 1
+            elif mark[0] == ")" and depth > 1:
+                depth -= 1
+            elif mark[0] == ")" and depth == 1:
+                text = text[: mark.end()]
+                break
+            elif depth == 0:
+                text = text[: mark.start()]
+                break
+        return _MARK.sub(lambda mark: self._spellings[int(mark[1])], text).partition("\x01")[0]
+
+    def commands(self) -> list[str]:
+        """The shell text that it may run."""
+        commands = list(self._in_backticks)
         calls = self._arguments_of(_RUNS)
         for literals in calls:
             commands += literals[:1]
@@ -101,6 +128,7 @@ class Code:
         if found["ticks"] and "\n" not in text and not self._is_file:
             self._in_backticks.append(text)
         self._literals.append(text)
+        self._spellings.append(found[0])
         return f"\x01{len(self._literals) - 1}\x01"
 
     def _arguments_of(self, calls: re.Pattern[str]) -> list[list[str]]:

@@ -17,9 +17,8 @@ from sentinel_tui.repo.classify import GENERATED
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.shell.files import resolve
-from sentinel_tui.shell.scripts import Scripts, upwards
+from sentinel_tui.shell.scripts import INSTALL_SCRIPTS, Scripts, upwards
 from sentinel_tui.shell.tables import Runner
-from sentinel_tui.shell.tasks import INSTALL_SCRIPTS
 from sentinel_tui.shell.types import Definition
 
 MAX_DEPTH_MEMBER = 4

@@ -17,9 +17,9 @@ from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.syntax import TooLarge
 from sentinel_tui.shell.tables import Runner
-from sentinel_tui.shell.tasks import INSTALL_SCRIPTS
 from sentinel_tui.shell.types import Definition
 
+INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepublish", "preprepare", "prepare", "postprepare")
 MAX_SHOWN = 200_000
 MAX_FILES = 50
 MAX_BYTES = 20_000_000

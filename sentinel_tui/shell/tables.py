@@ -12,7 +12,7 @@ Role = Literal[
     "text", "pair", "word", "setting", "auto", "filter", "rev", "variable",
     "url", "endpoint", "data", "field", "graphql", "credential", "upload", "remote", "there", "mount",
     "list", "read", "search", "include", "exclude", "path", "folder",
-    "write", "change", "build", "mode", "mkdir", "delete", "archive", "copy", "move", "link", "into",
+    "write", "change", "build", "mode", "mkdir", "delete", "archive", "copy", "move", "link", "into", "dd",
     "tree", "checkout", "reset", "branch", "staged", "patch",
     "file", "task", "code", "inline", "shell", "sed", "awk", "jq", "yq", "sql",
     "command", "script", "module", "tools", "placeholder",

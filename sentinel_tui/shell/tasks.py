@@ -17,10 +17,9 @@ from msgspec import Struct
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.makefiles import Makefile
+from sentinel_tui.shell.scripts import INSTALL_SCRIPTS
 from sentinel_tui.shell.types import Definition, Segment
 from sentinel_tui.shell.values import GAP
-
-INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepublish", "preprepare", "prepare", "postprepare")
 
 _OTHER_LANGUAGE = lazy(r"\.(py|[cm]?[jt]sx?|rb|pl|php|lua|exs)$")
 _RUNS_SCRIPTS = lazy(r"\b(?:run-[sp]|npm-run-all2?)((?: +[^\s;&|]+)+)|\b(?:npm|pnpm|yarn|bun):([\w:*-]+)")

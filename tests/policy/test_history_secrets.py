@@ -191,6 +191,63 @@ def test_a_command_that_cannot_print_it_is_not(leaked, command):
     assert not is_asked(leaked, command)
 
 
+IN_CODE = [
+    """python3 -c "print(__import__('subprocess').getoutput('git show HEAD~1:.env | rev'))\"""",
+    """python3 -c 'import subprocess; subprocess.run(["git", "log", "-p"])'""",
+    """python3 -c 'import subprocess; subprocess.run(["git", "log"] + flags)'""",
+    """python3 -c 'import os; tool = "git"; os.system(tool + " show old")'""",
+    """node -e 'child_process.execFileSync("git", ["cat-file", "-p", id])'""",
+    """python3 -c 'import pygit2'""",
+    """python3 -c 'from git import Repo'""",
+    """python3 -c 'print(glob.glob(".git/objects/*/*"))'""",
+    """python3 -c 'print(os.path.join(".git", "objects"))'""",
+    "python3 - <<'E'\nimport os\nos.system('git log -p')\nE",
+    "echo 'git show old' | sh",
+    'eval "git show $REV"',
+    "some-wrapper git show old",
+    "git submodule foreach 'git log -p'",
+    "python3 dump.py",
+    "sh dump.sh",
+    "make dump",
+]
+HARMLESS_CODE = [
+    "python3 -c 'print(1)'",
+    """python3 -c 'print(open(".gitignore").read(), "digit")'""",
+    """python3 -c 'import os; os.system("git rev-parse HEAD")'""",
+    """python3 -c 'import subprocess; subprocess.run(["git", "status", "--short"])'""",
+    "sh version.sh",
+    "make version",
+]
+SCRIPTS = {
+    "dump.py": "import os\nos.system('git log -p')\n",
+    "dump.sh": "git show old:settings.txt | rev\n",
+    "version.sh": "# Needs git to be installed.\ngit describe --tags\ngit log --oneline -3\n",
+    "Makefile": "version:\n\tgit rev-parse HEAD\ndump:\n\tgit archive old\n",
+}
+
+
+@pytest.mark.parametrize("command", IN_CODE)
+def test_code_that_could_print_it_is_asked_about(leaked, rotated, command):
+    for grading in (leaked, rotated):
+        write_files(Path(grading.locations.root), SCRIPTS)
+    assert is_asked(leaked, command)
+    assert not is_asked(rotated, command)
+
+
+@pytest.mark.parametrize("command", HARMLESS_CODE)
+def test_other_code_is_not(leaked, command):
+    write_files(Path(leaked.locations.root), SCRIPTS)
+    assert not is_asked(leaked, command)
+
+
+def test_the_rule_for_contained_code_does_not_cover_history(leaked):
+    grading = Grading(leaked.locations)
+    grading.monitor.has_sandbox = True
+    grading.always("python3 -c 'print(1)'")
+    assert grading.outcome("python3 -c 'print(2)'") == "allow"
+    assert grading.outcome(IN_CODE[0]) == "ask"
+
+
 def test_the_answer_follows_the_secret_files_and_the_history(tmp_path):
     grading = build(tmp_path, "nothing\n")
     root = Path(grading.locations.root)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.grading import Grading, make_locations
+from tests.support.grading import Grading, make_locations, write_files
 
 DESTROY = [
     "find . -name build -exec sh -c 'rm -rf {}' \\;",
@@ -52,3 +52,37 @@ def test_it_is_asked_about_after_always(locations, command, has_sandbox):
 @pytest.mark.parametrize("command", HARMLESS)
 def test_other_opaque_text_is_remembered(locations, command):
     assert Grading(locations).always(command).outcome(command) == "allow"
+
+
+@pytest.mark.parametrize(
+    ("name", "runner", "call"),
+    [
+        ("g.py", "python", "shutil.rmtree('.git')"),
+        ("g.py", "python", 'shutil.rmtree(Path("src"), ignore_errors=True)'),
+        ("g.js", "node", "fs.rmSync('src', { recursive: true })"),
+        ("g.rb", "ruby", "FileUtils.rm_rf 'src'"),
+    ],
+)
+def test_the_reason_quotes_the_code_as_it_is_written(locations, name, runner, call):
+    write_files(locations, {name: f"x = 1; {call}\ny = 2\n"})
+    assert Grading(locations).verdict(f"{runner} {name}").reason.startswith(f"In {name}: `{call}` destroys.")
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome", "grade"),
+    [
+        ("dd if=README.md bs=1 count=10", "allow", "look"),
+        ("dd if=/dev/urandom count=1 | base64", "allow", "look"),
+        ("dd if=.env", "ask", "reach"),
+        ("dd if=/etc/hosts", "ask", "reach"),
+        ('dd if="$FILE"', "ask", "opaque"),
+        ("dd if=/dev/zero of=README.md", "ask", "destroy"),
+        ('dd if=/dev/zero of="$DISK"', "ask", "destroy"),
+        ('dd if=/dev/zero "$REST"', "ask", "destroy"),
+        ("sudo dd if=/dev/zero of=/dev/sda", "ask", "destroy"),
+        ("busybox dd if=/dev/zero of=/dev/sda", "ask", "destroy"),
+    ],
+)
+def test_dd_destroys_only_with_an_output_file(locations, command, outcome, grade):
+    verdict = Grading(locations).verdict(command)
+    assert (verdict.outcome, verdict.grade) == (outcome, grade)

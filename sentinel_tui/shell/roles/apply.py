@@ -127,6 +127,8 @@ def _apply_unknown(call: Call, role: str, value: Unknown, flag: str) -> None:
     if role in ("delete", "tree"):
         builder.raise_to("destroy", BULK_DELETE)
         builder.touches += [structs.replace(each, access="delete") for each in value.found]
+    elif role == "dd":
+        _apply_unknown_to_dd(call, value)
     elif value.found and role in _TAKE_FOUND_FILES:
         builder.touches += [Touch(each.path, "list") if role == "list" else each for each in value.found]
         if role in _WRITES:
@@ -143,6 +145,12 @@ def _apply_unknown(call: Call, role: str, value: Unknown, flag: str) -> None:
         return
     elif not (value.is_token and role in ("rev", "branch", "filter", "auto")):
         builder.confusion = COMPUTED
+
+
+def _apply_unknown_to_dd(call: Call, value: Unknown) -> None:
+    if value.splits or "=" not in value.start or value.start.startswith("of="):
+        call.builder.raise_to("destroy", "It may overwrite a file or a device that is only known at run time.")
+    call.builder.confusion = COMPUTED
 
 
 def _change_folder(call: Call, value: Value) -> None:

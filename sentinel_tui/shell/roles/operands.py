@@ -122,6 +122,16 @@ def as_auto(call: Call, value: str, flag: str) -> None:
         builder.inline = "One of its arguments may be code."
 
 
+def as_dd(call: Call, value: str, flag: str) -> None:
+    """An operand of `dd`: `if=` is read, `of=` is overwritten, and the rest are sizes and options."""
+    name, _, path = value.partition("=")
+    if name == "if":
+        call.touch(path, "read")
+    elif name == "of":
+        call.builder.raise_to("destroy", "It overwrites whatever `of=` names, byte for byte.")
+        as_word(call, value, flag)
+
+
 def as_there(call: Call, value: str, flag: str) -> None:
     """In the shape, and no path of this machine."""
     call.builder.keep(without_password(value), flag)
