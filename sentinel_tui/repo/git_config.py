@@ -10,7 +10,7 @@ from sentinel_tui.repo.git import git_folders, run_git
 from sentinel_tui.repo.paths import Stamp, stamp_of
 
 
-class Setting(Struct, frozen=True):
+class GitSetting(Struct, frozen=True):
     name: str
     value: str
     file: str
@@ -18,12 +18,12 @@ class Setting(Struct, frozen=True):
 
 
 class GitConfig(Struct, frozen=True):
-    settings: tuple[Setting, ...]
+    settings: tuple[GitSetting, ...]
     """Weakest first."""
     stamps: dict[str, Stamp]
     """Each file that git read, or would read if it were there."""
 
-    def matching(self, pattern: str) -> list[Setting]:
+    def matching(self, pattern: str) -> list[GitSetting]:
         return [setting for setting in self.settings if re.fullmatch(pattern, setting.name)]
 
     def values(self, pattern: str) -> list[str]:
@@ -67,7 +67,7 @@ def _read(top: str, home: str) -> GitConfig:
     return GitConfig(settings, stamps)
 
 
-def _list(top: str, environment: Mapping[str, str]) -> tuple[Setting, ...]:
+def _list(top: str, environment: Mapping[str, str]) -> tuple[GitSetting, ...]:
     words = ("config", "-z", "--list", "--show-origin")
     listed = run_git(f"{top}/.git", *words, user_config=True, environment=environment)
     fields = os.fsdecode(listed.stdout).split("\0")
@@ -75,5 +75,5 @@ def _list(top: str, environment: Mapping[str, str]) -> tuple[Setting, ...]:
     for origin, row in zip(fields[::2], fields[1::2], strict=False):
         name, _, value = row.partition("\n")
         file = os.path.normpath(origin.removeprefix("file:")) if origin.startswith("file:") else ""
-        settings.append(Setting(name, value, file))
+        settings.append(GitSetting(name, value, file))
     return tuple(settings)

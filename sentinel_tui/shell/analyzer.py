@@ -7,10 +7,10 @@ from functools import partial
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.fragments import NOT_TEXT, read_fragments
 from sentinel_tui.shell.grader import Grader, ManifestUse, OpaqueCall
-from sentinel_tui.shell.lexer import MAX_DEPTH_NESTING
+from sentinel_tui.shell.lexer import MAX_NESTING
 from sentinel_tui.shell.manifests import Manifests
 from sentinel_tui.shell.programs import ProgramCatalog
-from sentinel_tui.shell.scope import Scope
+from sentinel_tui.shell.scope import ShellState
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.types import Segment, Span
@@ -29,7 +29,7 @@ class Analyzer:
         self._catalog = catalog
         self._is_secret = is_secret
         self._floor = Analyzer(locations, catalog.floor, is_secret) if catalog.floor else None
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + MAX_DEPTH_NESTING * _FRAMES_FOR_A_LEVEL))
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + MAX_NESTING * _FRAMES_FOR_A_LEVEL))
 
     def read(self, command: str, cwd: str) -> list[Segment]:
         """`cwd` has its links resolved. Raises TooLarge past a limit."""
@@ -56,11 +56,11 @@ class Analyzer:
         try:
             if "\0" in command or (not command.isascii() and NOT_TEXT.search(command)):
                 raise Unreadable("it holds a NUL character or bytes that are not text")
-            walker.read(command, Scope((cwd,), {}))
+            walker.read(command, ShellState((cwd,), {}))
         except Unreadable as error:
             walker.give_up(whole, error)
         except RecursionError:
-            raise TooLarge(f"it nests more than {MAX_DEPTH_NESTING} levels deep") from None
+            raise TooLarge(f"it nests more than {MAX_NESTING} levels deep") from None
         if grader.files.rewritten:
             for segment in list(grader.segments):
                 if segment.definition and not grader.files.rewritten.isdisjoint(segment.definition.files):

@@ -11,7 +11,7 @@ from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.dialects import ZSH_NUMBER, ZSH_VARIABLE
 from sentinel_tui.shell.grader import Grader
 from sentinel_tui.shell.programs import ProgramCatalog
-from sentinel_tui.shell.scope import MAX_FOLDERS, ExitScopes, Scope
+from sentinel_tui.shell.scope import MAX_FOLDERS, ExitStates, ShellState
 from sentinel_tui.shell.segment_builder import Site
 from sentinel_tui.shell.syntax import Unreadable
 from sentinel_tui.shell.types import Segment, Touch
@@ -26,7 +26,7 @@ _STEERS_THE_SHELL = lazy(
 )
 _SAFE_OPTIONS = lazy(r"( [-+](?:[aeuxvE]*o (?:pipefail|errexit|nounset|xtrace)|[aeuxvE]+))+")
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
-_Builtin = Callable[[list[Value], Scope, Site], ExitScopes]
+_Builtin = Callable[[list[Value], ShellState, Site], ExitStates]
 
 
 class Builtins:
@@ -52,7 +52,7 @@ class Builtins:
             self._looks += 1
         return self._looks >= len(segments)
 
-    def assign(self, scope: Scope, name: str, value: Value, *, export: bool = False) -> Scope:
+    def assign(self, scope: ShellState, name: str, value: Value, *, export: bool = False) -> ShellState:
         if not _NAME.fullmatch(name) or _STEERS_THE_SHELL.fullmatch(name):
             raise Unreadable(f"it sets {name}, which changes how the shell reads the rest")
         if ZSH_VARIABLE.fullmatch(name) or (ZSH_NUMBER.fullmatch(name) and value and not is_number(value)):
@@ -66,13 +66,13 @@ class Builtins:
     def _look(self, site: Site, shape: str, touches: list[Touch] | None = None) -> None:
         self._grader.segments.append(Segment(site.span, "look", shape, "It only reads.", (*(touches or ()),), (shape,)))
 
-    def _print(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _print(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         self._look(site, "echo")
         self._grader.printed.append(re.sub(r"^(-[neE]+ )+", "", " ".join(map(outline, words[1:]))).replace("\\n", "\n"))
         only = words[1] if len(words) == 2 else UNKNOWN
-        return ExitScopes(scope, scope, DIGITS if is_number(only) else UNKNOWN)
+        return ExitStates(scope, scope, DIGITS if is_number(only) else UNKNOWN)
 
-    def _printf(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _printf(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         form, *values = words[1 + (words[1:2] == ["--"]) :] or [""]
         text = "%n"
         if isinstance(form, str) and not isinstance(form, Matched):
@@ -85,31 +85,31 @@ class Builtins:
             raise Unreadable("its `printf` may set a variable")
         self._look(site, "printf")
         self._grader.printed += [outline(each).replace("\\n", "\n") for each in (form, *values)]
-        return ExitScopes(scope, scope)
+        return ExitStates(scope, scope)
 
-    def _nothing(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _nothing(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         if words[0] == "wait" and not all(map(is_number, words[1:])):
             raise Unreadable("its `wait` may set a variable")
-        return ExitScopes(scope, None if words[0] in ("true", ":") else scope)
+        return ExitStates(scope, None if words[0] in ("true", ":") else scope)
 
-    def _leave(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _leave(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         if len(words) > 2 or any(isinstance(word, Unknown) and word.splits for word in words):
             raise Unreadable(f"its `{words[0]}` may be given too many words, and then bash skips ahead")
         if any(isinstance(word, str) and word and not is_number(word) for word in words[1:]):
             self._grader.note_difference(f"zsh evaluates what `{words[0]}` is given as arithmetic.")
         if words[0] == "exit":
-            return ExitScopes(None, None)
-        return ExitScopes(scope, scope)
+            return ExitStates(None, None)
+        return ExitStates(scope, scope)
 
-    def _set(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _set(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         options = "".join(f" {word}" for word in words[1:])
         if not _SAFE_OPTIONS.fullmatch(options) or options.count(" ") != len(words) - 1:
             raise Unreadable("its `set` prints every variable or changes how the shell reads the rest")
         for sign in re.findall(r" ([-+])[euxvE]*a", options):
             scope = structs.replace(scope, exports_all=sign == "-")
-        return ExitScopes(scope, None)
+        return ExitStates(scope, None)
 
-    def _shift(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _shift(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         if words[1:] not in ([], ["1"], ["2"], ["3"]):
             raise Unreadable("it is not certain how far its `shift` goes")
         count = 1
@@ -121,9 +121,9 @@ class Builtins:
             for name, value in scope.values.items()
             if name.isdigit() and int(name) > count
         }
-        return ExitScopes(structs.replace(scope, values=values), None if str(count) in scope.values else scope)
+        return ExitStates(structs.replace(scope, values=values), None if str(count) in scope.values else scope)
 
-    def _test(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _test(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         touches: list[Touch] = []
         for before, word, after in zip(words, words[1:], [*words[2:], ""], strict=False):
             # `-v 'a[$(command)]'` runs the command, and so does comparing that text as a number in `[[`.
@@ -141,9 +141,9 @@ class Builtins:
             if isinstance(word, str) and word and re.fullmatch("-[bcdefghkprsuwxLS]", str(before)):
                 touches += self._files.touches(word, site.cwd, "list")
         self._look(site, "test", touches)
-        return ExitScopes(scope, scope)
+        return ExitStates(scope, scope)
 
-    def _change_folder(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _change_folder(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         operands = words[1 + (words[1:2] in (["--"], ["-L"])) :]
         if operands:
             target = operands[0]
@@ -165,21 +165,21 @@ class Builtins:
         is_direct = not isinstance(target, Matched) and ".." not in target.lstrip("./")
         is_certain = is_direct and self.has_only_looked and all(map(_can_enter, real))
         arrived = scope.assigned("OLDPWD", scope.cwds[0]).moved(spelled, *([] if is_certain else others))
-        return ExitScopes(arrived, None if is_certain else scope)
+        return ExitStates(arrived, None if is_certain else scope)
 
-    def _push_folder(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _push_folder(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         if len(words) != 2:
             raise Unreadable("the folder that it changes to is only known at run time")
         self._pushed[scope.cwds[0]] = None
         # Not every shell has it.
-        return ExitScopes(self._change_folder(words, scope, site).ok, scope)
+        return ExitStates(self._change_folder(words, scope, site).ok, scope)
 
-    def _pop_folder(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _pop_folder(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         if len(words) > 1 or not 0 < len(self._pushed) <= MAX_FOLDERS:
             raise Unreadable("the folder that it changes to is only known at run time")
-        return ExitScopes(scope.moved(*self._pushed), scope)
+        return ExitStates(scope.moved(*self._pushed), scope)
 
-    def _export(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _export(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         if len(words) == 1:
             raise Unreadable("it prints every variable, which may hold secrets")
         is_local = words[0] == "local"
@@ -195,9 +195,9 @@ class Builtins:
             if is_local:
                 self.locals[-1].add(name)
             scope = self.assign(scope, name, value, export=not is_local)
-        return ExitScopes(scope, None)
+        return ExitStates(scope, None)
 
-    def _unset(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _unset(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         for word in words[1:]:
             name = "a computed name"
             if isinstance(word, str):
@@ -206,9 +206,9 @@ class Builtins:
             scope = self.assign(scope, name, UNKNOWN if self.locals or name == "HOME" else "")
             if name in scope.functions:
                 scope = scope.defined(name, None)
-        return ExitScopes(scope, None)
+        return ExitStates(scope, None)
 
-    def _read(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _read(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         names = words[1:]
         while flag := 1 if names[:1] == ["-r"] else 2 if names[:2] == ["-d", ""] else 0:
             names = names[flag:]
@@ -216,7 +216,7 @@ class Builtins:
         line = PRINTED_DIGITS if is_number(site.stdin) else site.stdin if is_whole and site.stdin else UNKNOWN
         for name in names or ["REPLY"]:
             scope = self.assign(scope, name if isinstance(name, str) else "a computed name", line)
-        return ExitScopes(scope, scope)
+        return ExitStates(scope, scope)
 
 
 def _can_enter(folder: str) -> bool:

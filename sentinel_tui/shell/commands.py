@@ -13,7 +13,7 @@ from sentinel_tui.shell.lexer import check_depth
 from sentinel_tui.shell.parser import Parser
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.redirections import keeps_output, read_redirections
-from sentinel_tui.shell.scope import ExitScopes, Scope, common, merged
+from sentinel_tui.shell.scope import ExitStates, ShellState, common, merged
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.segment_builder import Site
 from sentinel_tui.shell.statements import DECLARES
@@ -43,16 +43,16 @@ class Commands(ABC):
         self._files = self.grader.files
         self._work_limit = WorkLimit()
         self._depth = 0
-        self._early_exits: list[Scope] = []
+        self._early_exits: list[ShellState] = []
         """The scopes at each `break`, `continue` and `return`."""
-        self._aborts: list[Scope] = []
+        self._aborts: list[ShellState] = []
         """The scopes at each place where an error would make bash drop the rest of the line."""
-        self._uncalled: dict[int, tuple[Node, Scope]] = {}
+        self._uncalled: dict[int, tuple[Node, ShellState]] = {}
         self._spellings: dict[str, dict[str, None]] = {}
         """How `$PWD` has spelled each folder that was entered through a link."""
 
     @abstractmethod
-    def _run(self, node: Node, scope: Scope, stdin: Value | None) -> ExitScopes: ...
+    def _run(self, node: Node, scope: ShellState, stdin: Value | None) -> ExitStates: ...
 
     def give_up(self, span: Span, error: Unreadable) -> None:
         self.is_lost = True
@@ -64,7 +64,7 @@ class Commands(ABC):
         outer = self._depth, self._builtins.locals
         self._depth, self._builtins.locals = site.depth, []
         try:
-            scope = Scope((site.cwd, *self._spellings.get(site.cwd, ())), _numbered(parameters))
+            scope = ShellState((site.cwd, *self._spellings.get(site.cwd, ())), _numbered(parameters))
             for name, value in site.variables.items():
                 scope = self._builtins.assign(scope, name, value, export=True)
             return self._run(self._parsed_inside(text, site), scope, site.stdin).output
@@ -83,7 +83,7 @@ class Commands(ABC):
         parser.at = start
         return parser.program()
 
-    def _round(self, body: Node, scope: Scope, stdin: Value | None) -> Scope | None:
+    def _round(self, body: Node, scope: ShellState, stdin: Value | None) -> ShellState | None:
         start = len(self._early_exits)
         after = self._run(body, scope, stdin).either
         for early in self._early_exits[start:]:
@@ -91,7 +91,7 @@ class Commands(ABC):
             after = merged(after, early)
         return after
 
-    def _expander(self, scope: Scope, cwd: str) -> Expander:
+    def _expander(self, scope: ShellState, cwd: str) -> Expander:
         return Expander(
             scope,
             cwd,
@@ -103,7 +103,7 @@ class Commands(ABC):
             self.grader.note_difference,
         )
 
-    def _substitute(self, body: Node, scope: Scope) -> Value:
+    def _substitute(self, body: Node, scope: ShellState) -> Value:
         start = len(self._aborts)
         output = self._run(body, scope, UNKNOWN).output
         del self._aborts[start:]
@@ -128,8 +128,8 @@ class Commands(ABC):
             self._note(node.span, touches + expander.touches)
         return fed
 
-    def _simple(self, node: Simple, scope: Scope, stdin: Value | None) -> ExitScopes:
-        outcome: ExitScopes | None = None
+    def _simple(self, node: Simple, scope: ShellState, stdin: Value | None) -> ExitStates:
+        outcome: ExitStates | None = None
         for cwd in scope.cwds:
             for folder in self._folders(cwd):
                 self._work_limit.step(len(scope.values) + len(scope.functions))
@@ -143,11 +143,11 @@ class Commands(ABC):
                     after = self._simple_in(node, here, Site(node.span, folder, stdin, {}, self._depth))
                 except Unreadable as error:
                     self.give_up(node.span, error)
-                    after = ExitScopes(here, here)
+                    after = ExitStates(here, here)
                 outcome = _either_way(outcome, after)
-        return outcome or ExitScopes(scope, scope)
+        return outcome or ExitStates(scope, scope)
 
-    def _simple_in(self, node: Simple, scope: Scope, site: Site) -> ExitScopes:
+    def _simple_in(self, node: Simple, scope: ShellState, site: Site) -> ExitStates:
         cwd = scope.cwds[0]
         expander = self._expander(scope, cwd)
         if node.words and node.words[0] in DECLARES:
@@ -174,25 +174,25 @@ class Commands(ABC):
             # With no program, bash assigns before it redirects.
             if node.redirects and node.assignments:
                 self._redirect(node, self._expander(changed, cwd), cwd, None)
-            return ExitScopes(changed, merged(changed, scope) if node.redirects else changed)
+            return ExitStates(changed, merged(changed, scope) if node.redirects else changed)
         if changed.exported:
             site.variables = {name: _certain(changed.values[name]) for name in changed.exported}
         outcome = None
         for possible in [words] if words == node.words else _possibilities(words):
             outcome = _either_way(
-                outcome, self._call(possible, scope, site) if possible else ExitScopes(changed, changed)
+                outcome, self._call(possible, scope, site) if possible else ExitStates(changed, changed)
             )
         assert outcome is not None
         if not node.redirects:
             return outcome
         # A redirection that fails keeps even `cd` or `export` from running.
         failed = merged(outcome.failed, scope)
-        return ExitScopes(outcome.ok, failed, outcome.output if keeps_output(node.redirects) else UNKNOWN)
+        return ExitStates(outcome.ok, failed, outcome.output if keeps_output(node.redirects) else UNKNOWN)
 
-    def _minds_assignments(self, name: Value, scope: Scope) -> bool:
+    def _minds_assignments(self, name: Value, scope: ShellState) -> bool:
         return name in scope.functions or (self._builtins.find(name) is not None and name not in _IGNORE_ASSIGNMENTS)
 
-    def _call(self, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _call(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         name = words[0]
         if isinstance(name, str) and name in scope.functions:
             return self._call_function(name, words, scope, site)
@@ -201,7 +201,7 @@ class Commands(ABC):
             if self._builtins.find(words[start]) or (name == "time" and words[start] in scope.functions):
                 if words[start] not in _IGNORE_ASSIGNMENTS or words[start] in scope.functions:
                     raise Unreadable(f"shells differ on `{words[start]}` after `{name}`")
-                return ExitScopes(scope, scope, self._call(words[start:], scope, site).output)
+                return ExitStates(scope, scope, self._call(words[start:], scope, site).output)
         if name in ("break", "continue", "return"):
             self._early_exits.append(scope)
         if name in ("eval", "trap"):
@@ -214,15 +214,15 @@ class Commands(ABC):
             output = UNKNOWN
             if words == ["pwd"]:
                 output = scope.cwds[0]
-        return ExitScopes(scope, scope, output)
+        return ExitStates(scope, scope, output)
 
-    def _define(self, node: Function, scope: Scope) -> ExitScopes:
+    def _define(self, node: Function, scope: ShellState) -> ExitStates:
         if self._builtins.find(node.name) or node.name.startswith("command_not_found") or node.name == "time":
             raise Unreadable(f"a function is named {node.name}, which the shell uses itself")
         self._uncalled[id(node.body)] = (node.body, scope)
-        return ExitScopes(scope.defined(node.name, node.body), None)
+        return ExitStates(scope.defined(node.name, node.body), None)
 
-    def _call_function(self, name: str, words: list[Value], scope: Scope, site: Site) -> ExitScopes:
+    def _call_function(self, name: str, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
         body = scope.functions[name]
         if body is None:
             raise Unreadable(f"it is not certain what the function {name} does here")
@@ -238,9 +238,9 @@ class Commands(ABC):
         if len(self._aborts) > start:
             self._aborts.append(scope)
         back = after and structs.replace(after, values=scope.values | _named(after))
-        return ExitScopes(back, back)
+        return ExitStates(back, back)
 
-    def _run_function(self, body: Node, scope: Scope, stdin: Value | None) -> Scope | None:
+    def _run_function(self, body: Node, scope: ShellState, stdin: Value | None) -> ShellState | None:
         self._builtins.locals.append(set())
         try:
             after = self._round(body, scope, stdin)
@@ -299,11 +299,11 @@ def _certain(value: Value) -> Value:
     return value
 
 
-def _either_way(one: ExitScopes | None, other: ExitScopes) -> ExitScopes:
+def _either_way(one: ExitStates | None, other: ExitStates) -> ExitStates:
     if one is None:
         return other
     output = common(one.output, other.output)
-    return ExitScopes(merged(one.ok, other.ok), merged(one.failed, other.failed), output)
+    return ExitStates(merged(one.ok, other.ok), merged(one.failed, other.failed), output)
 
 
 def _numbered(words: list[Value]) -> dict[str, Value]:
@@ -312,7 +312,7 @@ def _numbered(words: list[Value]) -> dict[str, Value]:
     return {str(number): word for number, word in enumerate(words)}
 
 
-def _named(scope: Scope) -> dict[str, Value]:
+def _named(scope: ShellState) -> dict[str, Value]:
     return {name: value for name, value in scope.values.items() if not name.isdigit()}
 
 

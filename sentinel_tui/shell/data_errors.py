@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from msgspec import inspect
 
-from sentinel_tui.shell.tables import ROLES, SWITCHES, Role, SandboxTable, Switch, Table, Variables
+from sentinel_tui.shell.tables import ROLES, SWITCHES, ProgramTable, Role, SandboxTable, Switch, Variables
 
 SECTIONS = {"variables": Variables, "sandbox": SandboxTable}
 _PATTERNS = {"keep", "dashless", "operand", "value", "harmless", "steering", "outside", "network", "git", "checks"}
@@ -32,7 +32,7 @@ def check(document: dict[str, Any], path: Path, text: str) -> None:
     for name, table in document.items():
         if not name.split():
             raise fault_at(path, text, ([name], None, "a table needs a program's name"))
-        for mistake in _mistakes(table, inspect.type_info(SECTIONS.get(name, Table)), [name]):
+        for mistake in _mistakes(table, inspect.type_info(SECTIONS.get(name, ProgramTable)), [name]):
             raise fault_at(path, text, mistake)
 
 

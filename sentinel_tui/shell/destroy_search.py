@@ -16,7 +16,7 @@ from sentinel_tui.shell.grader import ManifestUse, OpaqueCall
 from sentinel_tui.shell.inline_code import DROPS_DATA, INTERPRETER, Code
 from sentinel_tui.shell.keys import plain_name
 from sentinel_tui.shell.programs import ProgramCatalog
-from sentinel_tui.shell.scope import Scope
+from sentinel_tui.shell.scope import ShellState
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.tasks import Step, steps_of
 from sentinel_tui.shell.types import Definition, Segment, Touch
@@ -178,7 +178,7 @@ class DestroySearch:
         walker = self._new_walker(text)
         walker.is_script = self._is_in_script
         try:
-            walker.read(text, Scope((cwd,), {str(number): word for number, word in enumerate(arguments, 1)}))
+            walker.read(text, ShellState((cwd,), {str(number): word for number, word in enumerate(arguments, 1)}))
             lost = {text[slice(*span)]: span for span in walker.lost}
         except (Unreadable, TooLarge):
             lost = {text: (0, len(text))}

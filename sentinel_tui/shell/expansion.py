@@ -11,7 +11,7 @@ from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.braces import brace_expanded
 from sentinel_tui.shell.files import GLOB, Files, is_approximate
-from sentinel_tui.shell.scope import Scope
+from sentinel_tui.shell.scope import ShellState
 from sentinel_tui.shell.syntax import Arithmetic, Node, Part, Substitution, Text, Unreadable, Variable, Word
 from sentinel_tui.shell.types import Touch
 from sentinel_tui.shell.values import (
@@ -44,13 +44,13 @@ class Expander:
 
     def __init__(
         self,
-        scope: Scope,
+        scope: ShellState,
         cwd: str,
         locations: Locations,
         files: Files,
         work_limit: WorkLimit,
-        substitute: Callable[[Node, Scope], Value],
-        may_abort: Callable[[Scope], None],
+        substitute: Callable[[Node, ShellState], Value],
+        may_abort: Callable[[ShellState], None],
         note_difference: Callable[[str], None],
     ) -> None:
         self._scope = scope

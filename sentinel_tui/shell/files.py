@@ -17,7 +17,7 @@ from sentinel_tui.shell.values import DIGITS, PRINTED_DIGITS
 MAX_NAMES = 100_000
 """How many folder entries one command's globs and copies may look at."""
 MAX_MOVES = 1_000
-MAX_DEPTH_PATH = 256
+MAX_PATH_DEPTH = 256
 MAX_PATTERN = 255
 
 GLOB = lazy(r"[*?\[]")
@@ -28,8 +28,8 @@ _INPUT = ("/dev/stdin", "/dev/fd/0")
 
 def resolve(path: str, cwd: str, links_left: int = 40) -> str:
     """As `realpath`, but quicker: `cwd` is taken as resolved already."""
-    if path.count("/") > MAX_DEPTH_PATH:
-        raise Unreadable(f"a path is more than {MAX_DEPTH_PATH} folders deep")
+    if path.count("/") > MAX_PATH_DEPTH:
+        raise Unreadable(f"a path is more than {MAX_PATH_DEPTH} folders deep")
     if path.startswith("/"):
         current = ""
     else:

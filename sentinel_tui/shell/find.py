@@ -24,7 +24,7 @@ Names = tuple[str, ...] | None
 """The patterns of which a file's name must match one. None lets any name through."""
 
 
-class Action(Struct):
+class FindAction(Struct):
     name: str
     names: Names
     words: list[Value]
@@ -35,7 +35,7 @@ class Find:
         self._pending = words[::-1]
         self.follows_links = False
         self.roots: list[str] = []
-        self.actions: list[Action] = []
+        self.actions: list[FindAction] = []
         while self._next() in ("-H", "-L", "-P", "-E", "-x", "-s"):
             self.follows_links |= self._pending.pop() == "-L"
         while (word := self._next()) and word[0] != "-" and word not in ("(", "!"):
@@ -45,9 +45,9 @@ class Find:
         names = self._alternatives(None, 0)
         if self._pending:
             raise Unreadable("Sentinel cannot follow this `find` expression")
-        self.actions = self.actions or [Action("-print", names, [])]
+        self.actions = self.actions or [FindAction("-print", names, [])]
 
-    def names_beneath(self, action: Action) -> tuple[str, ...]:
+    def names_beneath(self, action: FindAction) -> tuple[str, ...]:
         """The patterns that bound the action's files. Empty where one matches a root, which it then gets whole."""
         patterns = action.names or ()
         if len(patterns) * len(self.roots) > MAX_COMPARISONS:
@@ -100,11 +100,11 @@ class Find:
         elif _WITH_VALUE.fullmatch(word):
             self._value()
         elif word in ("-print", "-print0", "-ls", "-delete"):
-            self.actions.append(Action(word, known, []))
+            self.actions.append(FindAction(word, known, []))
         elif word in ("-printf", "-fprint", "-fprint0", "-fls", "-fprintf"):
-            self.actions.append(Action(word, known, [self._value() for _ in range(1 + (word == "-fprintf"))]))
+            self.actions.append(FindAction(word, known, [self._value() for _ in range(1 + (word == "-fprintf"))]))
         elif word in _RUNS:
-            self.actions.append(Action(word, known, self._command(takes_many=word.startswith("-exec"))))
+            self.actions.append(FindAction(word, known, self._command(takes_many=word.startswith("-exec"))))
         elif word not in ("-a", "-and") and not _PLAIN.fullmatch(word):
             raise Unreadable(f"Sentinel does not know `find {word}`")
         if negated:

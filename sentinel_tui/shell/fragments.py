@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.shell.scope import Scope
+from sentinel_tui.shell.scope import ShellState
 from sentinel_tui.shell.syntax import Unreadable
 from sentinel_tui.shell.types import Span
 from sentinel_tui.shell.walker import Walker
@@ -34,7 +34,7 @@ def read_fragments(walker: Walker, texts: Mapping[str, Span | None], cwd: str, *
                 if span in (None, (0, len(text))):
                     place = piece.span()
                 pieces[_ZSH_ONLY.sub("", noise.sub("", piece[0])).strip()] = place
-    scope = Scope((cwd,), {})
+    scope = ShellState((cwd,), {})
     for text, place in pieces.items():
         with suppress(Unreadable):
-            scope = Scope((cwd,), walker.read(text, scope, place).values)
+            scope = ShellState((cwd,), walker.read(text, scope, place).values)

@@ -13,13 +13,13 @@ from sentinel_tui.shell.dialects import NOT_IN_DASH, ZSH_BUILTINS
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.find import Find
 from sentinel_tui.shell.keys import plain_name
-from sentinel_tui.shell.lexer import MAX_DEPTH_NESTING
-from sentinel_tui.shell.manifests import Kind, kinds_run_by
+from sentinel_tui.shell.lexer import MAX_NESTING
+from sentinel_tui.shell.manifests import ManifestKind, kinds_run_by
 from sentinel_tui.shell.outputs import names_in, output_of
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.queries import DROPS_DATA
 from sentinel_tui.shell.roles.apply import apply, apply_all
-from sentinel_tui.shell.roles.call import BULK_DELETE, COMPUTED, Call
+from sentinel_tui.shell.roles.call import BULK_DELETE, COMPUTED, ProgramCall
 from sentinel_tui.shell.roles.destruction import takes_statements
 from sentinel_tui.shell.scope import MAX_VARIABLES
 from sentinel_tui.shell.scripts import Scripts
@@ -59,7 +59,7 @@ class OpaqueCall(Struct):
 
 class ManifestUse(Struct, frozen=True):
     span: Span
-    kind: Kind
+    kind: ManifestKind
     cwd: str
     arguments: tuple[str, ...]
 
@@ -104,8 +104,8 @@ class Grader:
 
     def call(self, words: list[Value], site: Site, *, is_script: bool = False) -> Value:
         """Adds the call's segments, and returns what it prints."""
-        if site.depth > MAX_DEPTH_NESTING:
-            raise TooLarge(f"it nests more than {MAX_DEPTH_NESTING} levels deep")
+        if site.depth > MAX_NESTING:
+            raise TooLarge(f"it nests more than {MAX_NESTING} levels deep")
         name = words[0]
         if site.stdin is not None:
             self.printed.append(outline(site.stdin))
@@ -151,7 +151,7 @@ class Grader:
             return None
         return Arguments(Program(name, {}, [], "look"), [Flag(asked, "keep")], [], {}, [])
 
-    def _note_what_it_runs(self, words: list[Value], call: Call, site: Site, segment: Segment) -> None:
+    def _note_what_it_runs(self, words: list[Value], call: ProgramCall, site: Site, segment: Segment) -> None:
         """Keeps what the reader needs to look inside opaque text, and to pin manifests."""
         program, arguments, builder = call.program, call.arguments, call.builder
         runs_text = bool(builder.inline or builder.grade == "opaque" or (builder.confusion and _takes_code(call)))
@@ -178,8 +178,8 @@ class Grader:
                 ]
                 self.manifest_uses.append(ManifestUse(site.span, kind, builder.cwd, tuple(given)))
 
-    def _call_of(self, arguments: Arguments, builder: SegmentBuilder) -> Call:
-        return Call(arguments.program, arguments, builder, self._locations, self.files, self._catalog)
+    def _call_of(self, arguments: Arguments, builder: SegmentBuilder) -> ProgramCall:
+        return ProgramCall(arguments.program, arguments, builder, self._locations, self.files, self._catalog)
 
     def _note_local_program(self, name: str, builder: SegmentBuilder) -> str:
         touches = self.files.touches(name, builder.cwd, "list")
@@ -223,7 +223,7 @@ class Grader:
             return output_of(arguments, builder, site, self._locations, self.files)
         return UNKNOWN
 
-    def _pass_as_parameters(self, call: Call) -> None:
+    def _pass_as_parameters(self, call: ProgramCall) -> None:
         """Beside inline code, the operands name no script."""
         arguments, builder = call.arguments, call.builder
         arguments.rest_role = ""
@@ -233,7 +233,7 @@ class Grader:
         elif arguments.rest[0] not in ("_", "sh", "bash", "zsh"):
             builder.confusion = "It is not plain which of its words the shell runs."
 
-    def _read_stdin(self, call: Call, site: Site) -> None:
+    def _read_stdin(self, call: ProgramCall, site: Site) -> None:
         program, arguments, builder, stdin = call.program, call.arguments, call.builder, site.stdin
         # What a pipe carries is not known, but the command's own text may well be its source.
         if isinstance(stdin, Unknown) and program.stdin in _DROPS and self._may_drop(program.stdin):
@@ -382,7 +382,7 @@ class Grader:
         return output
 
 
-def _takes_code(call: Call) -> bool:
+def _takes_code(call: ProgramCall) -> bool:
     program = call.program
     if program.stdin in ("shell", "code", "sql") or program.operands[0] in ("awk", "sql"):
         return True

@@ -20,7 +20,7 @@ from sentinel_tui.shell.syntax import (
 from sentinel_tui.shell.types import Span
 from sentinel_tui.shell.work_limit import WorkLimit
 
-MAX_DEPTH_NESTING = 100
+MAX_NESTING = 100
 
 _BARE = lazy(r"""[^ \t\n\\'"`$|&;()<>]++(?:\\\n|[^ \t\n\\'"`$|&;()<>]++)*+""")
 _IN_QUOTES = lazy(r'[^\\"`$]+')
@@ -41,8 +41,8 @@ _ANSI_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", stri
 
 
 def check_depth(depth: int) -> None:
-    if depth > MAX_DEPTH_NESTING:
-        raise TooLarge(f"it nests more than {MAX_DEPTH_NESTING} levels deep")
+    if depth > MAX_NESTING:
+        raise TooLarge(f"it nests more than {MAX_NESTING} levels deep")
 
 
 class Lexer(ABC):

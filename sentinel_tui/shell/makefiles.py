@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.values import GAP
 
-MAX_DEPTH_EXPANSION = 12
+MAX_EXPANSION_DEPTH = 12
 MAX_EXPANSIONS = 20_000
 MAX_EXPANSION = 20_000
 
@@ -93,7 +93,7 @@ class Makefile:
 
     def _expanded(self, text: str) -> str:
         """As shell text, with a gap for what is not known. The innermost references go first."""
-        for _ in range(MAX_DEPTH_EXPANSION):
+        for _ in range(MAX_EXPANSION_DEPTH):
             text, count = _REFERENCE.subn(self._value, text.replace("$$", _ESCAPED_DOLLAR)[:MAX_EXPANSION])
             if not count:
                 break

@@ -21,7 +21,7 @@ from sentinel_tui.shell.scripts import INSTALL_SCRIPTS, Scripts, upwards
 from sentinel_tui.shell.tables import Runner
 from sentinel_tui.shell.types import Definition
 
-MAX_DEPTH_MEMBER = 4
+MAX_MEMBER_DEPTH = 4
 MAX_NAMED = 50
 
 _NAMES_CODE = lazy(r"\bbuild\W{0,3}=|backend|build\.hooks|poetry\.build|cmdclass")
@@ -31,7 +31,7 @@ _LOCAL_REQUIREMENT = lazy(r"(?m)^(?:-e +|--editable[= ]|\S+ @ )?((?:file:|\.|\w+
 _LOADED = lazy(r"""(?:eval_gemfile|require_relative|\bload|require_file|eval_file)[ (]*["']([\w./-]+)["']""")
 
 
-class Kind(Struct, frozen=True, forbid_unknown_fields=True):
+class ManifestKind(Struct, frozen=True, forbid_unknown_fields=True):
     commands: str
     files: tuple[str, ...] = ()
     members: tuple[str, ...] = ()
@@ -42,9 +42,9 @@ class Kind(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @cache
-def _kinds() -> list[Kind]:
+def _kinds() -> list[ManifestKind]:
     text = Path(__file__).with_suffix(".toml").read_text("utf-8")
-    return msgspec.convert(tomllib.loads(text)["manifests"], list[Kind])
+    return msgspec.convert(tomllib.loads(text)["manifests"], list[ManifestKind])
 
 
 @cache
@@ -52,7 +52,7 @@ def _any_kind() -> re.Pattern[str]:
     return re.compile("|".join(f"(?:{kind.commands})" for kind in _kinds()))
 
 
-def kinds_run_by(words: tuple[str, ...]) -> list[Kind]:
+def kinds_run_by(words: tuple[str, ...]) -> list[ManifestKind]:
     said = " ".join(words)
     if not _any_kind().match(said):
         return []
@@ -69,7 +69,7 @@ class Manifests:
         self._rewritten = rewritten
         self._listings: dict[str, list[str]] = {}
 
-    def hooks(self, kind: Kind, cwd: str) -> Definition | None:
+    def hooks(self, kind: ManifestKind, cwd: str) -> Definition | None:
         """The scripts that a package manager runs by itself."""
         if not kind.runner:
             return None
@@ -83,7 +83,7 @@ class Manifests:
             return self._scripts.definition("packages", hooks, cwd, [])
         return own
 
-    def definition(self, kind: Kind, cwd: str, arguments: list[str]) -> Definition:
+    def definition(self, kind: ManifestKind, cwd: str, arguments: list[str]) -> Definition:
         """Its `files` include those that the command itself writes."""
         named = self._named(cwd, arguments)
         lists = self._scripts.definition("", [], cwd, [path for path in named if path.endswith((".txt", ".in"))])
@@ -123,7 +123,7 @@ class Manifests:
         is_made = {os.path.dirname(path) for path in self._rewritten} | self._rewritten
         return [path for path in paths if self._locations.is_inside(path) and (os.path.exists(path) or path in is_made)]
 
-    def _in_folder(self, kind: Kind, folder: str) -> Iterator[str]:
+    def _in_folder(self, kind: ManifestKind, folder: str) -> Iterator[str]:
         for pattern in kind.files:
             yield from (f"{folder}/{name}" for name in glob(pattern, root_dir=folder, recursive=True))
         if kind.members:
@@ -151,7 +151,7 @@ class Manifests:
             paths = self._listings[top] = []
             for folder, folders, names in os.walk(top):
                 paths += [f"{folder}/{name}" for name in names]
-                is_deep = folder[len(top) :].count("/") >= MAX_DEPTH_MEMBER or not self._locations.is_inside(folder)
+                is_deep = folder[len(top) :].count("/") >= MAX_MEMBER_DEPTH or not self._locations.is_inside(folder)
                 folders[:] = [] if is_deep else [name for name in folders if _may_be_member(name)]
         return self._listings[top]
 

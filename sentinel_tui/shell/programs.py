@@ -15,7 +15,7 @@ from sentinel_tui.repo.user_files import read_text, tables_in
 from sentinel_tui.shell.data_errors import ProgramDataError as ProgramDataError
 from sentinel_tui.shell.data_errors import check, fault_at
 from sentinel_tui.shell.keys import plain_name
-from sentinel_tui.shell.tables import Program, SandboxTable, Table, Traits, Variables, Variant, When
+from sentinel_tui.shell.tables import Program, ProgramTable, SandboxTable, Traits, Variables, Variant, When
 
 DATA = Path(__file__).parent / "data"
 
@@ -34,7 +34,7 @@ class ProgramCatalog:
     """Built-in tables are parsed when first needed, which keeps start-up short. The user's add to them by name."""
 
     def __init__(self, own_folder: Path | None = None) -> None:
-        self._own: dict[str, dict[str, list[Table]]] = {}
+        self._own: dict[str, dict[str, list[ProgramTable]]] = {}
         """The user's tables for each program, by their whole names, in the order read."""
         self._own_variables: list[Variables] = []
         self._own_needs: list[SandboxTable] = []
@@ -49,12 +49,12 @@ class ProgramCatalog:
             if why := self._why_unlike(table):
                 raise fault_at(path, texts[path], ([key, "like"], table.like, why))
 
-    def _take(self, path: Path, text: str) -> dict[str, Table]:
+    def _take(self, path: Path, text: str) -> dict[str, ProgramTable]:
         document = tables_in(text, path, ProgramDataError)
         check(document, path, text)
         self._own_variables.append(msgspec.convert(document.pop("variables", {}), Variables))
         self._own_needs.append(msgspec.convert(document.pop("sandbox", {}), SandboxTable))
-        tables = msgspec.convert(document, dict[str, Table])
+        tables = msgspec.convert(document, dict[str, ProgramTable])
         for key, table in tables.items():
             for name in _names(key):
                 family = self._own.setdefault(name.partition(" ")[0], {})
@@ -64,7 +64,7 @@ class ProgramCatalog:
                     family[name] = [*family.get(name, ()), table]
         return tables
 
-    def _why_unlike(self, table: Table) -> str:
+    def _why_unlike(self, table: ProgramTable) -> str:
         try:
             return next((f"there is no table named {each!r}" for each in _models(table) if not self.get(each)), "")
         except RecursionError:
@@ -126,18 +126,18 @@ class ProgramCatalog:
             self._families[first] = dict.fromkeys(parents, "") | tables
         return self._families.get(first, {})
 
-    def _tables(self, name: str) -> list[Table]:
+    def _tables(self, name: str) -> list[ProgramTable]:
         """All that make up one name. Each adds to those before it."""
         first = name.partition(" ")[0]
         own = self._own.get(first, {}).get(name, [])
         if own and own[0].replace:
             return own
         if text := self._family(first)[name]:
-            return [msgspec.convert(next(iter(tomllib.loads(text).values())), Table), *own]
+            return [msgspec.convert(next(iter(tomllib.loads(text).values())), ProgramTable), *own]
         built_in = (each for key, _ in _built_in_family(first) for each in _names(first + key))
         if own and not any(each.startswith(f"{name} ") for each in built_in):
             return own
-        return [Table(like="" if " " in name else "@unknown", operands="word"), *own]
+        return [ProgramTable(like="" if " " in name else "@unknown", operands="word"), *own]
 
     def _build(self, name: str) -> Program:
         program = Program(name, {}, [])
@@ -153,7 +153,7 @@ class ProgramCatalog:
         has_subcommands = any(each.startswith(f"{name} ") for each in self._family(name.partition(" ")[0]))
         return msgspec.structs.replace(program, name=name, has_subcommands=has_subcommands)
 
-    def _with_table(self, program: Program, table: Table) -> Program:
+    def _with_table(self, program: Program, table: ProgramTable) -> Program:
         # The floor may lack a table that the user's borrow from.
         for model in filter(None, map(self.get, _models(table))):
             changed = {key: value for key, value in msgspec.structs.asdict(model).items() if value != _DEFAULTS[key]}
@@ -193,7 +193,7 @@ def _built_in_family(first: str) -> list[tuple[str, str]]:
     return _built_in().get(first) or _built_in().get(plain_name(first), [])
 
 
-def _models(table: Table) -> list[str]:
+def _models(table: ProgramTable) -> list[str]:
     return [name for each in table.like.split(",") if (name := each.strip())]
 
 

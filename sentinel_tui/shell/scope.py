@@ -9,7 +9,7 @@ MAX_VARIABLES = 1_000
 MAX_FOLDERS = 16
 
 
-class Scope(Struct, frozen=True):
+class ShellState(Struct, frozen=True):
     cwds: tuple[str, ...]
     """As `$PWD` spells them. More than one after a `cd` that may fail."""
     values: dict[str, Value]
@@ -18,37 +18,37 @@ class Scope(Struct, frozen=True):
     """None where it is not certain which definition holds, if any."""
     exports_all: bool = False
 
-    def assigned(self, name: str, value: Value, *, export: bool = False) -> "Scope":
+    def assigned(self, name: str, value: Value, *, export: bool = False) -> "ShellState":
         if len(self.values) >= MAX_VARIABLES:
             raise TooLarge(f"it sets more than {MAX_VARIABLES:,} variables")
         if export or self.exports_all:
             exported = self.exported | {name}
         else:
             exported = self.exported
-        return Scope(self.cwds, {**self.values, name: value}, exported, self.functions, self.exports_all)
+        return ShellState(self.cwds, {**self.values, name: value}, exported, self.functions, self.exports_all)
 
-    def moved(self, *cwds: str) -> "Scope":
-        return Scope(cwds, self.values, self.exported, self.functions, self.exports_all)
+    def moved(self, *cwds: str) -> "ShellState":
+        return ShellState(cwds, self.values, self.exported, self.functions, self.exports_all)
 
-    def defined(self, name: str, body: Node | None) -> "Scope":
+    def defined(self, name: str, body: Node | None) -> "ShellState":
         if len(self.functions) >= MAX_VARIABLES:
             raise TooLarge(f"it defines more than {MAX_VARIABLES:,} functions")
-        return Scope(self.cwds, self.values, self.exported, {**self.functions, name: body}, self.exports_all)
+        return ShellState(self.cwds, self.values, self.exported, {**self.functions, name: body}, self.exports_all)
 
 
-class ExitScopes(Struct, frozen=True):
+class ExitStates(Struct, frozen=True):
     """The scope after a command succeeds and after it fails. None where it cannot end that way."""
 
-    ok: Scope | None
-    failed: Scope | None
+    ok: ShellState | None
+    failed: ShellState | None
     output: Value = UNKNOWN
 
     @property
-    def either(self) -> Scope | None:
+    def either(self) -> ShellState | None:
         return merged(self.ok, self.failed)
 
 
-def merged(one: Scope | None, other: Scope | None) -> Scope | None:
+def merged(one: ShellState | None, other: ShellState | None) -> ShellState | None:
     """What holds whichever way the command went."""
     if one is None or other is None or one is other:
         return one or other
@@ -62,7 +62,7 @@ def merged(one: Scope | None, other: Scope | None) -> Scope | None:
         name: body if one.functions.get(name) is other.functions.get(name) else None
         for name, body in (one.functions | other.functions).items()
     }
-    return Scope(cwds, values, one.exported | other.exported, functions, one.exports_all or other.exports_all)
+    return ShellState(cwds, values, one.exported | other.exported, functions, one.exports_all or other.exports_all)
 
 
 def common(one: Value | None, other: Value | None) -> Value:

@@ -9,7 +9,7 @@ from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.arguments import Arguments
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.programs import ProgramCatalog
-from sentinel_tui.shell.roles.call import Call
+from sentinel_tui.shell.roles.call import ProgramCall
 from sentinel_tui.shell.roles.destruction import find_destruction
 from sentinel_tui.shell.roles.targets import note_targets
 from sentinel_tui.shell.scripts import Scripts
@@ -46,7 +46,7 @@ def behind(wrapper: str, inner: str) -> str:
     return f"{inner[:start]}{bare if inner.endswith(place) else wrapper} {inner[start:]}".rstrip()
 
 
-def finished_segment(name: str, words: list[Value], call: Call, site: Site, scripts: Scripts) -> Segment:
+def finished_segment(name: str, words: list[Value], call: ProgramCall, site: Site, scripts: Scripts) -> Segment:
     find_destruction(call, words[1:], site.stdin)
     note_targets(call, site.stdin)
     program, arguments, builder, locations = call.program, call.arguments, call.builder, call.locations
@@ -106,7 +106,7 @@ def finished_segment(name: str, words: list[Value], call: Call, site: Site, scri
     )
 
 
-def _spelled(variables: list[str], words: list[Value], call: Call, site: Site) -> str:
+def _spelled(variables: list[str], words: list[Value], call: ProgramCall, site: Site) -> str:
     text = " ".join([*variables, *[quoted(_spelling(word)) for word in words]])
     if isinstance(site.stdin, str):
         text += f" <<< {quoted(site.stdin)}"
@@ -116,7 +116,7 @@ def _spelled(variables: list[str], words: list[Value], call: Call, site: Site) -
 
 
 def _shapes(
-    lead: list[str], call: Call, definition: Definition | None, is_wrapper: bool, details: list[str]
+    lead: list[str], call: ProgramCall, definition: Definition | None, is_wrapper: bool, details: list[str]
 ) -> list[str]:
     """Its own, and then those that cover it: without the flags that make it milder, and under its own name."""
     program, builder, locations = call.program, call.builder, call.locations

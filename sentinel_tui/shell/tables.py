@@ -56,7 +56,7 @@ class When(Traits):
     most: int | None = None
 
 
-class Table(Traits):
+class ProgramTable(Traits):
     replace: bool = False
     like: str = ""
     flags: dict[Switch | Role, str] = {}

@@ -8,7 +8,7 @@ from sentinel_tui.shell.commands import Commands
 from sentinel_tui.shell.files import GLOB
 from sentinel_tui.shell.parser import Parser
 from sentinel_tui.shell.programs import ProgramCatalog
-from sentinel_tui.shell.scope import ExitScopes, Scope, merged
+from sentinel_tui.shell.scope import ExitStates, ShellState, merged
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.syntax import (
     Block,
@@ -32,7 +32,7 @@ from sentinel_tui.shell.types import Span
 from sentinel_tui.shell.values import DIGITS, UNKNOWN, Unknown, Value, is_number
 
 MAX_UNROLLED_LOOP = 500
-MAX_ROUNDS_TO_SETTLE = 6
+MAX_LOOP_ROUNDS = 6
 
 _RUNS_SIDE_BY_SIDE = lazy(r"(?<![&>])&(?![&>])|(?<!\|)\|(?!\|)|[<>]\(")
 
@@ -50,7 +50,7 @@ class Walker(Commands):
         super().give_up(span, error)
         self.lost.append(span)
 
-    def read(self, text: str, scope: Scope, span: Span | None = None) -> Scope:
+    def read(self, text: str, scope: ShellState, span: Span | None = None) -> ShellState:
         program = Parser(text, 0, span).program()
         after = self._run(program, scope, None).either
         # What a later part moves or links may be in place before an earlier part gets there.
@@ -61,7 +61,7 @@ class Walker(Commands):
             self._run_function(*self._uncalled.popitem()[1], UNKNOWN)
         return after or scope
 
-    def _run(self, node: Node, scope: Scope, stdin: Value | None) -> ExitScopes:
+    def _run(self, node: Node, scope: ShellState, stdin: Value | None) -> ExitStates:
         if isinstance(node, Simple):
             return self._simple(node, scope, stdin)
         self._work_limit.spend(1 + len(scope.values) + len(scope.functions))
@@ -74,14 +74,14 @@ class Walker(Commands):
             case Chain():
                 return self._chain(node, scope, stdin)
             case Block():
-                outcome = ExitScopes(scope, None)
+                outcome = ExitStates(scope, None)
                 for item in node.items:
                     outcome = self._run(item, scope := outcome.either or scope, stdin)
-                return ExitScopes(outcome.ok, outcome.failed)
+                return ExitStates(outcome.ok, outcome.failed)
             case Script():
-                after: Scope | None = self._script(node, scope, stdin)
+                after: ShellState | None = self._script(node, scope, stdin)
             case Subshell():
-                return ExitScopes(scope, scope, self._run(node.body, scope, stdin).output)
+                return ExitStates(scope, scope, self._run(node.body, scope, stdin).output)
             case Function():
                 return self._define(node, scope)
             case Redirected():
@@ -98,9 +98,9 @@ class Walker(Commands):
                 after = self._repeat(Block([node.condition, node.body]), scope, stdin, first=node.condition)
             case For():
                 after = self._for(node, scope, stdin)
-        return ExitScopes(after, after)
+        return ExitStates(after, after)
 
-    def _script(self, node: Script, scope: Scope, stdin: Value | None) -> Scope:
+    def _script(self, node: Script, scope: ShellState, stdin: Value | None) -> ShellState:
         for line in node.lines:
             start = len(self._aborts)
             after = self._run(line, scope, stdin).either
@@ -109,7 +109,7 @@ class Walker(Commands):
             scope = after or scope
         return scope
 
-    def _chain(self, node: Chain, scope: Scope, stdin: Value | None) -> ExitScopes:
+    def _chain(self, node: Chain, scope: ShellState, stdin: Value | None) -> ExitStates:
         outcome = self._run(node.first, scope, stdin)
         for operator, following in node.rest:
             if operator == "&&":
@@ -119,14 +119,14 @@ class Walker(Commands):
             # What cannot be reached is graded all the same, but leaves no mark on the scope.
             after = self._run(following, entered or outcome.either or scope, stdin)
             if entered and operator == "&&":
-                outcome = ExitScopes(after.ok, merged(outcome.failed, after.failed))
+                outcome = ExitStates(after.ok, merged(outcome.failed, after.failed))
             elif entered:
-                outcome = ExitScopes(merged(outcome.ok, after.ok), after.failed)
+                outcome = ExitStates(merged(outcome.ok, after.ok), after.failed)
         if self.is_script and _is_cd_then_pwd(node):
-            return ExitScopes(outcome.ok, outcome.failed, after.output)
-        return ExitScopes(outcome.ok, outcome.failed)
+            return ExitStates(outcome.ok, outcome.failed, after.output)
+        return ExitStates(outcome.ok, outcome.failed)
 
-    def _branches(self, node: Case, scope: Scope) -> list[Node]:
+    def _branches(self, node: Case, scope: ShellState) -> list[Node]:
         """In a script that chooses by a known word, without the branches for other words."""
         subject = self._expander(scope, scope.cwds[0]).one(node.words[0]) if self.is_script else UNKNOWN
         if not isinstance(subject, str) or DIGITS in subject:
@@ -136,15 +136,15 @@ class Walker(Commands):
         self._has_skipped_a_branch |= len(bodies) < len(node.bodies)
         return bodies
 
-    def _pipeline(self, node: Pipeline, scope: Scope, stdin: Value | None) -> ExitScopes:
+    def _pipeline(self, node: Pipeline, scope: ShellState, stdin: Value | None) -> ExitStates:
         for stage in node.stages:
             outcome = self._run(stage, scope, stdin)
             stdin = outcome.output
         # zsh runs the last stage in the shell itself.
         after = merged(scope, outcome.either)
-        return ExitScopes(after, after, outcome.output)
+        return ExitStates(after, after, outcome.output)
 
-    def _conditional(self, node: Conditional, scope: Scope, stdin: Value | None) -> Scope | None:
+    def _conditional(self, node: Conditional, scope: ShellState, stdin: Value | None) -> ShellState | None:
         after = None
         for condition, body in node.branches:
             tested = self._run(condition, scope, stdin)
@@ -152,7 +152,7 @@ class Walker(Commands):
             scope = tested.failed or tested.ok or scope
         return merged(after, self._run(node.otherwise, scope, stdin).either if node.otherwise else scope)
 
-    def _for(self, node: For, scope: Scope, stdin: Value | None) -> Scope:
+    def _for(self, node: For, scope: ShellState, stdin: Value | None) -> ShellState:
         values = self._expand_everywhere(node.words, node.span, scope)
         is_exact = len(scope.cwds) == 1 and all(isinstance(each, str) and "\0" not in each for each in values)
         try:
@@ -169,9 +169,9 @@ class Walker(Commands):
             self.give_up(node.span, error)
         return scope
 
-    def _repeat(self, body: Node, scope: Scope, stdin: Value | None, first: Node | None = None) -> Scope:
+    def _repeat(self, body: Node, scope: ShellState, stdin: Value | None, first: Node | None = None) -> ShellState:
         """Goes round until another round would teach nothing new."""
-        for _ in range(MAX_ROUNDS_TO_SETTLE):
+        for _ in range(MAX_LOOP_ROUNDS):
             before = self._files.changes, self._builtins.has_only_looked
             after = merged(scope, self._round(body, scope, stdin)) or scope
             if after == scope and before == (self._files.changes, self._builtins.has_only_looked):
@@ -179,7 +179,7 @@ class Walker(Commands):
             scope = after
         raise Unreadable("a loop changes more than Sentinel follows")
 
-    def _expand_everywhere(self, words: list[Word], span: Span, scope: Scope) -> list[Value]:
+    def _expand_everywhere(self, words: list[Word], span: Span, scope: ShellState) -> list[Value]:
         values: list[Value] = []
         for cwd in scope.cwds:
             expander = self._expander(scope, cwd)

@@ -12,7 +12,7 @@ from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell import programs
 from sentinel_tui.shell.programs import ProgramCatalog
-from sentinel_tui.shell.tables import Table, When
+from sentinel_tui.shell.tables import ProgramTable, When
 from tests.support.repo import make_repo
 
 MANUAL = Path(__file__).parents[2] / "docs" / "programs.md"
@@ -136,7 +136,7 @@ def test_the_manuals_example(locations, tmp_path, approved, command, expected):
 
 def test_the_manual_names_every_key():
     text = MANUAL.read_text()
-    assert [key for key in Table.__struct_fields__ + When.__struct_fields__ if f"`{key}`" not in text] == []
+    assert [key for key in ProgramTable.__struct_fields__ + When.__struct_fields__ if f"`{key}`" not in text] == []
 
 
 def test_one_file_teaches_a_program_its_checks_and_its_credentials(locations, tmp_path):

@@ -8,13 +8,13 @@ from msgspec import structs
 
 from sentinel_tui.shell.arguments import Flag, role_at
 from sentinel_tui.shell.roles import code, git, operands, paths, web
-from sentinel_tui.shell.roles.call import BULK_DELETE, COMPUTED, Call
+from sentinel_tui.shell.roles.call import BULK_DELETE, COMPUTED, ProgramCall
 from sentinel_tui.shell.roles.transfers import TRANSFERS, read_transfer
 from sentinel_tui.shell.tables import SWITCHES
 from sentinel_tui.shell.types import Touch
 from sentinel_tui.shell.values import Unknown, Value
 
-_ROLES: dict[str, Callable[[Call, str, str], object]] = {
+_ROLES: dict[str, Callable[[ProgramCall, str, str], object]] = {
     "list": lambda call, value, _: call.touch(value, "list"),
     "read": lambda call, value, _: call.touch(value, "read"),
     "write": lambda call, value, _: call.touch(value, "write"),
@@ -36,7 +36,7 @@ _WRITES = ("write", "change", "mode")
 _TAKE_FOUND_FILES = ("list", "read", "search", "path", "staged", "auto", "filter", "rev", *_WRITES)
 
 
-def apply_all(call: Call) -> None:
+def apply_all(call: ProgramCall) -> None:
     arguments, program, builder = call.arguments, call.program, call.builder
     # A flag that changes folder counts for every path, wherever it stands.
     for flag in arguments.flags:
@@ -60,7 +60,7 @@ def apply_all(call: Call) -> None:
         builder.touches += [Touch(path, "search", paths.SEARCHES["tracked"]) for path in named or [call.locations.root]]
 
 
-def apply(call: Call, role: str, value: Value, flag: str = "") -> None:
+def apply(call: ProgramCall, role: str, value: Value, flag: str = "") -> None:
     if role in _LEFT_OUT:
         return
     if isinstance(value, Unknown):
@@ -69,7 +69,7 @@ def apply(call: Call, role: str, value: Value, flag: str = "") -> None:
         _ROLES[role](call, value, flag)
 
 
-def _apply_flag(call: Call, flag: Flag) -> None:
+def _apply_flag(call: ProgramCall, flag: Flag) -> None:
     builder, name, value = call.builder, flag.name, flag.value
     if flag.role == "unknown":
         builder.raise_to("run", f"Sentinel does not know what its flag {name} does.")
@@ -93,7 +93,7 @@ def _apply_flag(call: Call, flag: Flag) -> None:
         apply(call, flag.role, value, name)
 
 
-def _apply_operand(call: Call, position: int, operand: Value) -> None:
+def _apply_operand(call: ProgramCall, position: int, operand: Value) -> None:
     arguments, program = call.arguments, call.program
     role, is_doubtful = role_at(program, position), position in arguments.doubtful
     if role == "checkout":
@@ -115,14 +115,14 @@ def _apply_operand(call: Call, position: int, operand: Value) -> None:
         call.builder.confusion = COMPUTED
 
 
-def _apply_to_unknown_flag(call: Call, value: Value, flag: str) -> None:
+def _apply_to_unknown_flag(call: ProgramCall, value: Value, flag: str) -> None:
     if isinstance(value, Unknown):
         _apply_unknown(call, "auto", value, flag)
     else:
         operands.as_value_of_unknown(call, value, flag)
 
 
-def _apply_unknown(call: Call, role: str, value: Unknown, flag: str) -> None:
+def _apply_unknown(call: ProgramCall, role: str, value: Unknown, flag: str) -> None:
     builder = call.builder
     if role in ("delete", "tree"):
         builder.raise_to("destroy", BULK_DELETE)
@@ -147,13 +147,13 @@ def _apply_unknown(call: Call, role: str, value: Unknown, flag: str) -> None:
         builder.confusion = COMPUTED
 
 
-def _apply_unknown_to_dd(call: Call, value: Unknown) -> None:
+def _apply_unknown_to_dd(call: ProgramCall, value: Unknown) -> None:
     if value.splits or "=" not in value.start or value.start.startswith("of="):
         call.builder.raise_to("destroy", "It may overwrite a file or a device that is only known at run time.")
     call.builder.confusion = COMPUTED
 
 
-def _change_folder(call: Call, value: Value) -> None:
+def _change_folder(call: ProgramCall, value: Value) -> None:
     touches = [] if isinstance(value, Unknown) else call.touch(value, "list")
     if len(touches) == 1:
         call.builder.cwd = touches[0].path

@@ -14,7 +14,7 @@ COMPUTED = "One of its arguments is only known at run time."
 BULK_DELETE = "It deletes every file that a pattern or a search finds."
 
 
-class Call(Struct):
+class ProgramCall(Struct):
     program: Program
     arguments: Arguments
     builder: SegmentBuilder

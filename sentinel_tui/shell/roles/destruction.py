@@ -11,7 +11,7 @@ from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.previews import is_preview
 from sentinel_tui.shell.queries import statement_grade
 from sentinel_tui.shell.roles.apply import apply_all
-from sentinel_tui.shell.roles.call import Call
+from sentinel_tui.shell.roles.call import ProgramCall
 from sentinel_tui.shell.segment_builder import SegmentBuilder
 from sentinel_tui.shell.tables import Program
 from sentinel_tui.shell.values import Value
@@ -32,7 +32,7 @@ _NAMES_PROSE = lazy(r"(message|title|note|reason|comment|summary|prompt|label|de
 _MAY_BE_STATEMENT = ("unknown", "auto", "word", "there", "data", "code")
 
 
-def find_destruction(call: Call, words: list[Value], stdin: Value | None, depth: int = 0) -> None:
+def find_destruction(call: ProgramCall, words: list[Value], stdin: Value | None, depth: int = 0) -> None:
     """Raises the grade for what it finds, and lowers it for a dry run. `words` follow the program's name."""
     if call.builder.grade in ("look", "edit"):
         return
@@ -57,7 +57,7 @@ def takes_statements(program: Program) -> bool:
     return program.name == "@unknown" or (program.stdin == "fed" and not program.takes_prose)
 
 
-def _lower_for_preview(call: Call) -> None:
+def _lower_for_preview(call: ProgramCall) -> None:
     names = call.program.name.split()
     tables = [call.catalog[" ".join(names[: count + 1])] for count in range(len(names))]
     builder = call.builder
@@ -68,7 +68,7 @@ def _lower_for_preview(call: Call) -> None:
     call.program = structs.replace(call.program, lasting="")
 
 
-def _read_flags(call: Call) -> None:
+def _read_flags(call: ProgramCall) -> None:
     if call.program.operands == ("script",):
         return
     for flag in call.arguments.flags:
@@ -79,7 +79,7 @@ def _read_flags(call: Call) -> None:
             call.builder.raise_to("destroy", f"Its flag {name} says that it deletes.")
 
 
-def _read_statements(call: Call, stdin: Value | None) -> None:
+def _read_statements(call: ProgramCall, stdin: Value | None) -> None:
     program, builder = call.program, call.builder
     # An interpreter's code and an agent's prompt mention statements far more often than they run them.
     if program.operands == ("script",) or program.takes_prose:
@@ -102,7 +102,7 @@ def _read_statements(call: Call, stdin: Value | None) -> None:
             builder.details.append("<query>")
 
 
-def _try_as_wrapper(call: Call, words: list[Value], stdin: Value | None, depth: int) -> None:
+def _try_as_wrapper(call: ProgramCall, words: list[Value], stdin: Value | None, depth: int) -> None:
     """A program that is not looked through may run its last words, as `busybox find . -delete` does."""
     for start, word in enumerate(words[:-1][:MAX_WORDS_BEFORE_A_COMMAND]):
         program = None
@@ -113,11 +113,11 @@ def _try_as_wrapper(call: Call, words: list[Value], stdin: Value | None, depth: 
             _try_reading(call, split(program, rest, call.catalog), rest, stdin, depth)
 
 
-def _try_reading(call: Call, arguments: Arguments, words: list[Value], stdin: Value | None, depth: int) -> None:
+def _try_reading(call: ProgramCall, arguments: Arguments, words: list[Value], stdin: Value | None, depth: int) -> None:
     program = arguments.program
     builder = SegmentBuilder(program.grade, program.why, call.builder.cwd)
     # What this reading would write may never happen, so it stays out of the command's own record of files.
-    other = Call(program, arguments, builder, call.locations, Files(), call.catalog)
+    other = ProgramCall(program, arguments, builder, call.locations, Files(), call.catalog)
     apply_all(other)
     if arguments.rest_role == "command":
         builder.raise_to("run", "")

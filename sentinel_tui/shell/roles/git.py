@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.files import GLOB
-from sentinel_tui.shell.roles.call import Call
+from sentinel_tui.shell.roles.call import ProgramCall
 from sentinel_tui.shell.roles.operands import as_path
 from sentinel_tui.shell.types import Search, Touch
 from sentinel_tui.shell.values import Unknown, Value
@@ -17,7 +17,7 @@ _DELETED_BY_PATCH = lazy(r"^--- (.*)\n\+\+\+ /dev/null|^rename from (.*)|^diff -
 _NAMED_BY_PATCH = lazy(r"^(?:(?:---|\+\+\+) (?!/dev/null)|(?:rename|copy) (?:from|to) |diff --git \S+ )(.*)", re.M)
 
 
-def checkout_role(call: Call, position: int, operand: Value) -> str:
+def checkout_role(call: ProgramCall, position: int, operand: Value) -> str:
     """`git checkout` takes a revision, or paths whose changes it discards, or one and then the other."""
     if _is_path(call, position, operand) or (isinstance(operand, Unknown) and not operand.is_token):
         call.builder.shape, call.builder.why = "git restore", "It discards the changes to the files that it names."
@@ -25,7 +25,7 @@ def checkout_role(call: Call, position: int, operand: Value) -> str:
     return "rev"
 
 
-def reset_role(call: Call, position: int, operand: Value) -> str:
+def reset_role(call: ProgramCall, position: int, operand: Value) -> str:
     """Given a revision and no path, `git reset` moves the branch."""
     is_alone = len(call.arguments.operands) == 1
     if is_alone and operand not in ("HEAD", "@") and not _is_path(call, position, operand):
@@ -33,7 +33,7 @@ def reset_role(call: Call, position: int, operand: Value) -> str:
     return "rev"
 
 
-def _is_path(call: Call, position: int, operand: Value) -> bool:
+def _is_path(call: ProgramCall, position: int, operand: Value) -> bool:
     dashes = call.arguments.dashes_at
     if dashes is not None:
         return position >= dashes
@@ -43,7 +43,7 @@ def _is_path(call: Call, position: int, operand: Value) -> bool:
     return is_named or re.search(r"[*?\[]|^[.:/]|/$|(?<!\d)\.x$|\.(?!x$)[a-z]{1,5}$", operand) is not None
 
 
-def as_rev(call: Call, value: str, flag: str) -> None:
+def as_rev(call: ProgramCall, value: str, flag: str) -> None:
     if call.program.name in ("git checkout", "git switch"):
         call.files.switched_to.append(value)
     if call.program.keep and re.search(call.program.keep, value):
@@ -53,7 +53,7 @@ def as_rev(call: Call, value: str, flag: str) -> None:
     call.touch(value, "read")
 
 
-def as_branch(call: Call, value: str, flag: str) -> None:
+def as_branch(call: ProgramCall, value: str, flag: str) -> None:
     """A branch to push. With none named, that is the one checked out."""
     if value not in ("HEAD", "@"):
         names = [value]
@@ -63,7 +63,7 @@ def as_branch(call: Call, value: str, flag: str) -> None:
         call.builder.keep(name, flag)
 
 
-def as_staged(call: Call, value: str, flag: str) -> None:
+def as_staged(call: ProgramCall, value: str, flag: str) -> None:
     """What git is given beneath a folder can later be printed or pushed."""
     as_path(call, value, flag)
     is_pattern = GLOB.search(value) or value.startswith(":")
@@ -75,7 +75,7 @@ def as_staged(call: Call, value: str, flag: str) -> None:
             call.builder.touches.append(Touch(folder, "search", Search(ignored=takes_ignored)))
 
 
-def as_patch(call: Call, value: str, flag: str) -> None:
+def as_patch(call: ProgramCall, value: str, flag: str) -> None:
     builder = call.builder
     if "\n" not in value:
         call.touch(value, "read")

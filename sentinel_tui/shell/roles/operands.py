@@ -5,7 +5,7 @@ import re
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import within
-from sentinel_tui.shell.roles.call import Call
+from sentinel_tui.shell.roles.call import ProgramCall
 from sentinel_tui.shell.roles.web import SCHEME, as_url
 from sentinel_tui.shell.segment_builder import quoted, without_password
 from sentinel_tui.shell.values import is_number
@@ -32,7 +32,7 @@ _CODE_FILE = lazy(r"\.(py|sh|[cm]?[jt]s|rb|pl|php|lua|so|dylib)$")
 _CODE = lazy(r"[;|&`<>\n]|\$\(|\w\(")
 
 
-def as_value_of_unknown(call: Call, value: str, flag: str) -> None:
+def as_value_of_unknown(call: ProgramCall, value: str, flag: str) -> None:
     """For a flag that the table does not list, so that its name is all there is to go by."""
     if is_number(value):
         return
@@ -46,13 +46,13 @@ def as_value_of_unknown(call: Call, value: str, flag: str) -> None:
         as_auto(call, value, flag)
 
 
-def _is_past_leading_words(call: Call, value: str, flag: str) -> bool:
+def _is_past_leading_words(call: ProgramCall, value: str, flag: str) -> bool:
     """Once a subcommand has chosen what runs, a plain value only matters where it says where it acts."""
     has_subcommand = bool(call.arguments.operands) and 0 not in call.arguments.doubtful
     return has_subcommand and bool(re.fullmatch(r"[\w-]+", value)) and not _NAMES_TARGET.search(f"{flag} {value}")
 
 
-def is_handed_to_run(call: Call, position: int) -> bool:
+def is_handed_to_run(call: ProgramCall, position: int) -> bool:
     """A program that no table describes may be a wrapper, as in `retry ./deploy.sh` or `with-env node seed.js`."""
     operands = call.arguments.operands
     value = operands[position]
@@ -68,20 +68,20 @@ def is_handed_to_run(call: Call, position: int) -> bool:
     return is_program and call.program.name == "@unknown" and not call.builder.files
 
 
-def name_if_path(call: Call, value: str) -> None:
+def name_if_path(call: ProgramCall, value: str) -> None:
     for part in re.split(r"[=,:]", value, maxsplit=8):
         if _PATH.fullmatch(part := part.removeprefix("@")) and not part.startswith("//"):
             call.touch(part, "name")
 
 
-def as_word(call: Call, value: str, flag: str) -> None:
+def as_word(call: ProgramCall, value: str, flag: str) -> None:
     name_if_path(call, value)
     value = without_password(value)
     has_ids = "/" in value and not SCHEME.match(value)
     call.builder.keep(re.sub(r"(?<=/)\d+(?=/|$)", "\0", value) if has_ids else value, flag)
 
 
-def as_path(call: Call, value: str, flag: str) -> None:
+def as_path(call: ProgramCall, value: str, flag: str) -> None:
     if value.startswith("-") or SCHEME.match(value) or _PACKAGE.match(value):
         as_word(call, value, flag)
         return
@@ -92,19 +92,19 @@ def as_path(call: Call, value: str, flag: str) -> None:
             call.builder.flags.add(f"<{quoted(locations.shown(locations.folder_of(touch.path)))}>")
 
 
-def as_archive(call: Call, value: str, flag: str) -> None:
+def as_archive(call: ProgramCall, value: str, flag: str) -> None:
     as_path(call, value, flag)
     if call.program.grade == "run" and value != "-":
         call.touch(value, "write", rewrites=False)
 
 
-def as_filter(call: Call, value: str, flag: str) -> None:
+def as_filter(call: ProgramCall, value: str, flag: str) -> None:
     # A word with no slash may still be a link that leads out of the tree.
     if not re.search(r"[\s|]", value) or os.path.lexists(os.path.join(call.builder.cwd, value)):
         as_path(call, value, flag)
 
 
-def as_auto(call: Call, value: str, flag: str) -> None:
+def as_auto(call: ProgramCall, value: str, flag: str) -> None:
     builder = call.builder
     if SCHEME.match(value):
         as_url(call, value, flag)
@@ -122,7 +122,7 @@ def as_auto(call: Call, value: str, flag: str) -> None:
         builder.inline = "One of its arguments may be code."
 
 
-def as_dd(call: Call, value: str, flag: str) -> None:
+def as_dd(call: ProgramCall, value: str, flag: str) -> None:
     """An operand of `dd`: `if=` is read, `of=` is overwritten, and the rest are sizes and options."""
     name, _, path = value.partition("=")
     if name == "if":
@@ -132,18 +132,18 @@ def as_dd(call: Call, value: str, flag: str) -> None:
         as_word(call, value, flag)
 
 
-def as_there(call: Call, value: str, flag: str) -> None:
+def as_there(call: ProgramCall, value: str, flag: str) -> None:
     """In the shape, and no path of this machine."""
     call.builder.keep(without_password(value), flag)
 
 
-def as_mount(call: Call, value: str, flag: str) -> None:
+def as_mount(call: ProgramCall, value: str, flag: str) -> None:
     as_there(call, value, flag)
     if source := re.search(r"(?:^|\b(?:src|source)=)([/.~][^:,]*)", value):
         call.touch(source[1], "name")
 
 
-def as_task(call: Call, value: str, flag: str) -> None:
+def as_task(call: ProgramCall, value: str, flag: str) -> None:
     as_word(call, value, flag)
     if "=" not in value:
         call.builder.tasks.append(value)

@@ -3,7 +3,7 @@
 import os
 
 from sentinel_tui.shell.files import GLOB
-from sentinel_tui.shell.roles.call import BULK_DELETE, Call
+from sentinel_tui.shell.roles.call import BULK_DELETE, ProgramCall
 from sentinel_tui.shell.types import Search
 from sentinel_tui.shell.values import Matched
 
@@ -18,13 +18,13 @@ SEARCHES = {
 }
 
 
-def as_search(call: Call, value: str, flag: str) -> None:
+def as_search(call: ProgramCall, value: str, flag: str) -> None:
     call.search = call.search or _search_of(call)
     if value != "-":
         call.touch(value, "search", call.search)
 
 
-def _search_of(call: Call) -> Search:
+def _search_of(call: ProgramCall) -> Search:
     include: list[str] = []
     exclude: list[str] = []
     excludes_files = False
@@ -48,26 +48,26 @@ def _search_of(call: Call) -> Search:
     return Search(hidden, ignored, kind.untracked, kind.follows_links, tuple(include), tuple(exclude))
 
 
-def as_change(call: Call, value: str, flag: str) -> None:
+def as_change(call: ProgramCall, value: str, flag: str) -> None:
     """Rewritten in place, so read as well."""
     call.touch(value, "read")
     call.touch(value, "write", rewrites=call.program.grade != "run")
 
 
-def as_delete(call: Call, value: str, flag: str) -> None:
+def as_delete(call: ProgramCall, value: str, flag: str) -> None:
     if isinstance(value, Matched):
         call.builder.raise_to("destroy", BULK_DELETE)
     call.touch(value, "delete")
 
 
-def as_tree(call: Call, value: str, flag: str) -> None:
+def as_tree(call: ProgramCall, value: str, flag: str) -> None:
     touches = call.touch(value, "write", rewrites=False)
     is_pattern = isinstance(value, Matched) or GLOB.search(value) or value.startswith(":")
     if is_pattern or value.endswith(("/", ".")) or any(call.files.is_folder(each.path) for each in touches):
         call.builder.raise_to("destroy", "It discards the changes to many files at once.")
 
 
-def as_file(call: Call, value: str, flag: str) -> None:
+def as_file(call: ProgramCall, value: str, flag: str) -> None:
     touches = call.touch(value, "read")
     if not touches:
         call.builder.confusion = "It takes its instructions from another command."
@@ -76,7 +76,7 @@ def as_file(call: Call, value: str, flag: str) -> None:
         call.builder.keep(call.locations.shown(touch.path), flag)
 
 
-def read_if_file(call: Call, value: str) -> None:
+def read_if_file(call: ProgramCall, value: str) -> None:
     """For a word that is usually no path, but that some build of the program would open."""
     if "\n" not in value and value.count("/") < 100:
         for path in call.files.leads_to(value, call.builder.cwd):

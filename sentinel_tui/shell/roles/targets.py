@@ -9,7 +9,7 @@ from sentinel_tui.repo.environment import is_secret_name
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.arguments import values_of
 from sentinel_tui.shell.previews import is_preview
-from sentinel_tui.shell.roles.call import COMPUTED, Call
+from sentinel_tui.shell.roles.call import COMPUTED, ProgramCall
 from sentinel_tui.shell.segment_builder import quoted, without_password
 from sentinel_tui.shell.values import DIGITS, Unknown, Value
 
@@ -47,7 +47,7 @@ _DELETING_OVERRIDE = lazy(r"(x-(http-)?method[\w-]*:\s*|_method=)delete", re.IGN
 _TOKEN = lazy(r"(?=[\w-]{0,200}\d)[\w-]{20,}")
 
 
-def note_targets(call: Call, stdin: Value | None) -> None:
+def note_targets(call: ProgramCall, stdin: Value | None) -> None:
     if call.builder.grade in ("look", "edit"):
         return
     values = values_of(call.arguments)
@@ -74,7 +74,7 @@ def note_targets(call: Call, stdin: Value | None) -> None:
         call.builder.raise_to("destroy", "It asks a server to delete something.")
 
 
-def _is_sending(call: Call, values: list[tuple[str, str, str]], stdin: Value | None) -> bool:
+def _is_sending(call: ProgramCall, values: list[tuple[str, str, str]], stdin: Value | None) -> bool:
     """Whether it makes a request that is not a GET."""
     flags = call.arguments.flags
     if "url" in call.program.operands:
@@ -93,20 +93,20 @@ def _is_sending(call: Call, values: list[tuple[str, str, str]], stdin: Value | N
     return has_item or stdin is not None or any(_BODY_FLAG.fullmatch(flag.name) for flag in flags)
 
 
-def _refuse_computed_address(call: Call) -> None:
+def _refuse_computed_address(call: ProgramCall) -> None:
     arguments = call.arguments
     addresses = [*arguments.operands, *(flag.value for flag in arguments.flags if flag.role == "url")]
     if any(isinstance(each, Unknown) and "://" in each.start for each in addresses):
         call.builder.confusion = COMPUTED
 
 
-def _has_changing_verb(call: Call) -> bool:
+def _has_changing_verb(call: ProgramCall) -> bool:
     words = [*call.program.name.split()[1:], *call.arguments.operands[:MAX_LEADING_WORDS]]
     words += [flag.name[2:] for flag in call.arguments.flags if flag.name.startswith("--") and flag.role == "unknown"]
     return any(isinstance(word, str) and _CHANGING_VERB.fullmatch(word) for word in words)
 
 
-def _matters(call: Call, flag: str, value: str, *, is_changing: bool) -> bool:
+def _matters(call: ProgramCall, flag: str, value: str, *, is_changing: bool) -> bool:
     if not value or re.search(r"\s", value) or is_secret_name(flag.replace("-", "_")):
         return False
     if _REMOTE.fullmatch(value):
@@ -118,14 +118,14 @@ def _matters(call: Call, flag: str, value: str, *, is_changing: bool) -> bool:
     return bool(flag) and call.program.grade == "reach" and value.isdigit()
 
 
-def _is_local_path(call: Call, value: str) -> bool:
+def _is_local_path(call: ProgramCall, value: str) -> bool:
     """`store/invoices` may name a bucket, unless `store` is here."""
     if value.startswith(("/", ".", "~")):
         return True
     return os.path.lexists(os.path.join(call.builder.cwd, value.partition("/")[0]))
 
 
-def _note_request(call: Call, url: str) -> None:
+def _note_request(call: ProgramCall, url: str) -> None:
     address, _, query = re.sub(r"(?i)^https?://([^/@]*@)?", "", url).partition("#")[0].partition("?")
     host, _, path = address.partition("/")
     if _DELETING_PATH.search(unquote(f"/{path}?{query}")) and not is_preview(call.arguments):
@@ -137,7 +137,7 @@ def _note_request(call: Call, url: str) -> None:
     call.builder.details.append(quoted(_without_tokens(target)))
 
 
-def _note(call: Call, flag: str, value: str) -> None:
+def _note(call: ProgramCall, flag: str, value: str) -> None:
     builder = call.builder
     value = without_password(value)
     if quoted(value) not in builder.literals and f"{flag}={quoted(value)}" not in builder.flags:

@@ -3,7 +3,7 @@
 import os
 
 from sentinel_tui.shell.files import Files
-from sentinel_tui.shell.roles.call import Call
+from sentinel_tui.shell.roles.call import ProgramCall
 from sentinel_tui.shell.segment_builder import SegmentBuilder
 from sentinel_tui.shell.types import Access, Search, Touch
 from sentinel_tui.shell.values import Value
@@ -11,7 +11,7 @@ from sentinel_tui.shell.values import Value
 TRANSFERS = ("copy", "move", "link")
 
 
-def read_transfer(call: Call) -> None:
+def read_transfer(call: ProgramCall) -> None:
     kind, arguments, builder, files = call.program.operands[0], call.arguments, call.builder, call.files
     into: list[Value] = [flag.value or "" for flag in arguments.flags if flag.role == "into"]
     words = [*arguments.operands, *into[-1:]]

@@ -4,7 +4,7 @@ import re
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.languages import graphql_mutations
-from sentinel_tui.shell.roles.call import Call
+from sentinel_tui.shell.roles.call import ProgramCall
 from sentinel_tui.shell.roles.paths import SEARCHES
 from sentinel_tui.shell.segment_builder import without_password
 
@@ -13,7 +13,7 @@ SCHEME = lazy(r"([A-Za-z][\w+.-]*)://")
 _SERVICE_PORT = lazy(r":(237[569]|6443|8001|8200|8500|9200|922[29]|6379|5984|10250)$")
 
 
-def as_url(call: Call, value: str, flag: str) -> None:
+def as_url(call: ProgramCall, value: str, flag: str) -> None:
     scheme = SCHEME.match(value)
     if value.lower().startswith("file:") or re.match(r"[^/{\[]*+[{\[].*[,-]", value):
         call.builder.inline = "It may read local files through a URL."
@@ -31,23 +31,23 @@ def as_url(call: Call, value: str, flag: str) -> None:
     call.builder.keep(host if is_web or not scheme else scheme[0] + host, flag)
 
 
-def as_endpoint(call: Call, value: str, flag: str) -> None:
+def as_endpoint(call: ProgramCall, value: str, flag: str) -> None:
     if SCHEME.match(value):
         as_url(call, value, flag)
 
 
-def as_credential(call: Call, value: str, flag: str) -> None:
+def as_credential(call: ProgramCall, value: str, flag: str) -> None:
     call.builder.flags.add(flag)
 
 
-def as_upload(call: Call, value: str, flag: str) -> None:
+def as_upload(call: ProgramCall, value: str, flag: str) -> None:
     if re.search(r"[{\[]", value):
         call.builder.inline = "It expands a pattern of its own into the files that it sends."
     call.touch(value, "read")
     call.builder.flags.add(flag)
 
 
-def as_remote(call: Call, value: str, flag: str) -> None:
+def as_remote(call: ProgramCall, value: str, flag: str) -> None:
     """`host:path`, or a local path that is read, or written if it comes last."""
     if re.match(r"[^/]+:", value):
         call.builder.keep(without_password(value), flag)
@@ -58,7 +58,7 @@ def as_remote(call: Call, value: str, flag: str) -> None:
         call.touch(value, "search", SEARCHES["links"])
 
 
-def as_data(call: Call, value: str, flag: str) -> None:
+def as_data(call: ProgramCall, value: str, flag: str) -> None:
     """A request's body: text, or files after `@` or `<`. Sending a file is a shape of its own."""
     name = r"[\w.\[\]-]*+"
     if flag in ("-F", "--form", "--field", "--data-urlencode"):
@@ -76,7 +76,7 @@ def as_data(call: Call, value: str, flag: str) -> None:
         call.builder.flags.add(flag)
 
 
-def as_field(call: Call, value: str, flag: str) -> None:
+def as_field(call: ProgramCall, value: str, flag: str) -> None:
     """As `data`, for a flag that alone changes nothing, such as a header."""
     if re.match(r"([^=@]++=)?@", value):
         as_data(call, value, flag)
@@ -84,7 +84,7 @@ def as_field(call: Call, value: str, flag: str) -> None:
         call.builder.keep(value, flag)
 
 
-def as_graphql(call: Call, value: str, flag: str) -> None:
+def as_graphql(call: ProgramCall, value: str, flag: str) -> None:
     """As `field`, and the mutations of the one named `query` are in the shape."""
     builder = call.builder
     as_field(call, value, flag)
