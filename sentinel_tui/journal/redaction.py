@@ -127,9 +127,11 @@ class Redactor:
         values = self.secrets.ever_seen
         if values is self._values:
             return
-        self._values, self._blanked = values, {}
         self._encoded = {json.dumps(value, ensure_ascii=False)[1:-1]: value for value in values}
         self._pieces = {piece for value in values if is_random(value) for piece in _pieces_of(value.rstrip("="))}
+        self._blanked = {}
+        # Last, since the journal's writer thread and the event loop may both be here.
+        self._values = values
 
 
 def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:

@@ -4,7 +4,9 @@ import fcntl
 import json
 import os
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING, Any
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from sentinel_tui.repo.live_secrets import LiveSecrets
 
 VERSION = 1
+LOCK_TIMEOUT = 30
+"""Seconds that a write waits for another process."""
 _NOT_DAMAGE = tuple(f"SQLITE_{each}" for each in "BUSY LOCKED READONLY IOERR FULL CANTOPEN PERM NOMEM TOOBIG".split())
 
 _SCHEMA = f"""
@@ -56,13 +60,15 @@ def _connect(path: Path) -> sqlite3.Connection:
         how = "immutable=1"
         if os.path.exists(f"{path}-wal"):
             how = "mode=ro"
-        return sqlite3.connect(f"{path.as_uri()}?{how}", uri=True, isolation_level=None)
+        return sqlite3.connect(f"{path.as_uri()}?{how}", uri=True, isolation_level=None, check_same_thread=False)
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.touch(0o600)
-    return sqlite3.connect(path, timeout=30, isolation_level=None)
+    return sqlite3.connect(path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False)
 
 
 class Journal:
+    """Each thread that uses it gets its own connection, so a read never waits behind a blocked write."""
+
     def __init__(self, path: Path, redactor: "Redactor | None" = None) -> None:
         """One that is only read needs no redactor."""
         self.path = path
@@ -70,20 +76,25 @@ class Journal:
         self.blank: Callable[[str], str] = redactor or str
         """Redacts JSON text."""
         self.spend = spend_store.SpendStore(self._run, path.parent)
+        self._connections: dict[int, sqlite3.Connection] = {}
+        self._is_closed = False
         try:
-            self._database = _connect(path)
             version = self._database.execute("PRAGMA user_version").fetchone()[0]
             if version > VERSION:
                 raise SessionError(f"The journal {path} is from a newer Sentinel (format {version}). Upgrade Sentinel.")
             if version == 0:
                 self._create()
-            self._database.execute("PRAGMA synchronous = NORMAL")
         except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
             raise self._fault(error) from error
 
     def close(self) -> None:
-        self._database.close()
+        self._is_closed = True
+        for connection in self._connections.values():
+            connection.close()
         self.spend.close()
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return self.spend.alone()
 
     def begin(self, session: str, root: Path, options: Options) -> None:
         """Adds a session, or stores the changed options of one that is there."""
@@ -181,6 +192,17 @@ class Journal:
         """`text` as the journal would store it, for what is kept elsewhere."""
         return str(json.loads(self._encode(text)))
 
+    @property
+    def _database(self) -> sqlite3.Connection:
+        """The calling thread's connection."""
+        if self._is_closed:
+            raise sqlite3.ProgrammingError("it is closed")
+        thread = threading.get_ident()
+        if thread not in self._connections:
+            self._connections[thread] = _connect(self.path)
+            self._connections[thread].execute("PRAGMA synchronous = NORMAL")
+        return self._connections[thread]
+
     def _create(self) -> None:
         # SQLite does not wait for a busy file when it changes the journal mode, so first starts take turns.
         with self.path.with_suffix(".lock").open("w") as turn:
@@ -201,7 +223,7 @@ class Journal:
     def _run(self, statement: str, values: Sequence[object] | dict[str, object]) -> list[Any]:
         try:
             return self._database.execute(statement, values).fetchall()
-        except (sqlite3.Error, UnicodeDecodeError) as error:
+        except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
             raise self._fault(error) from error
 
     def _fault(self, error: Exception) -> SessionError:

@@ -38,10 +38,10 @@ class Check:
         self._plain_monitor = monitor_for(parts.workspace)
         self._require_not_refused()
 
-    def lend(self) -> None:
+    async def lend(self) -> None:
         """Lets the agent run the check's code too. From this source, that holds only inside the sandbox."""
         codes = filter(runs_code, self._segments)
-        self._parts.minter.mint([Capability("exec", shape_key(each.shape), "rules") for each in codes])
+        await self._parts.minter.mint([Capability("exec", shape_key(each.shape), "rules") for each in codes])
 
     def files(self) -> set[str]:
         """What the command names, and what defines the scripts that it runs."""
@@ -58,7 +58,9 @@ class Check:
         verdict, seconds = self._verdict(call), self._seconds()
         is_contained = bool(verdict.profile)
         parts.bus.emit(Called(call.id, MAIN, TOOL, call.summary))
-        parts.bus.record(Decided(call.id, MAIN, TOOL, call.summary, True, "person", "run", REASON, (), is_contained))
+        await parts.bus.record(
+            Decided(call.id, MAIN, TOOL, call.summary, True, "person", "run", REASON, (), is_contained)
+        )
         try:
             await parts.steps.begin(Step(call, verdict, Path(parts.monitor.locations.cwd), is_trusted=is_trusted))
         except BaseException:

@@ -87,7 +87,7 @@ class Inbox:
     def _park(self, card: Card, claim: ParkedGrant) -> None:
         if not self._parked_as(claim) and len(self.waiting) < MAX_WAITING:
             name = secrets.token_hex(3)
-            self._parts.bus.record(Parked(name, structs.replace(card, id=name), claim))
+            self._parts.bus.emit(Parked(name, structs.replace(card, id=name), claim))
 
     def _parked_as(self, claim: ParkedGrant) -> str:
         return next((name for name, each in self.waiting.items() if each.claim.question == claim.question), "")

@@ -96,7 +96,7 @@ class Loop:
         if self._parts.no_sandbox:
             self._parts.bus.notice("warning", f"Sentinel has no sandbox here. {self._parts.no_sandbox}")
         if self._check:
-            self._check.lend()
+            await self._check.lend()
             self._check_files = self._check.files()
             if await self._passes(self._progress.rounds):
                 return "done", "Done: the check already passes."
@@ -149,7 +149,7 @@ class Loop:
             changes = (this.checkpoint, len(this.files))
             seconds = after.seconds - before.seconds
             ended = RoundEnded(progress.rounds + 1, cost, seconds, *changes, passed, output, len(this.refusals))
-            self._parts.bus.record(ended)
+            await self._parts.bus.record(ended)
         if passed:
             return "done", "Done: the check passes."
         self._controls.look()

@@ -140,7 +140,7 @@ class AfterCheck:
             self._bus.notice("warning", f"{named} changed beyond what the agent holds. Undo can take that back.")
             return Finding()
         if answer.value != UNDO.value:
-            self._authorizer.grant(principal, requirements, grant_of(card, answer.value), heading.subject)
+            await self._authorizer.grant(principal, requirements, grant_of(card, answer.value), heading.subject)
             return Finding()
         self._monitor.authority.note_refused(paths)
         unstored = made.unstored(paths)

@@ -80,6 +80,7 @@ class AgentLifecycle:
         if self._script is None and (missing := kind.missing(workspace.environment, options.base_url)):
             raise AgentError(f"{kind.title} is not ready: {missing}.")
         parts.mark_children()
+        await parts.bus.flush()
         setup = Setup(
             workspace.root,
             workspace.cwd,

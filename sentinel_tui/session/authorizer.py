@@ -1,7 +1,7 @@
 """From a call to a ruling: the monitor's verdict, and the person's answer where it asks for one."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -98,32 +98,43 @@ class Authorizer:
                 return rejection(verdict, answer.text)
             if answer is not WITHDRAWN:
                 accepted.update(verdict.requirements)
-                ruling = self._accept(call, verdict, grant_of(shown, answer.value))
+                ruling = await self._accept(call, verdict, grant_of(shown, answer.value))
             verdict = judge()
         if verdict.outcome == "refuse":
             return Ruling(False, verdict.reason, verdict=verdict)
         return structs.replace(ruling, verdict=verdict, reason=ruling.reason if accepted else verdict.reason)
 
-    def grant(self, principal: str, requirements: Sequence[Requirement], grant: str, source: str) -> tuple[str, ...]:
+    async def grant(
+        self, principal: str, requirements: Sequence[Requirement], grant: str, source: str
+    ) -> tuple[str, ...]:
         """Mints what a person's answer gives, and returns the rules that it stored. `grant` is from `grant_of`."""
         stored: tuple[str, ...] = ()
         try:
             stored = store_rules(self._approvals, principal, requirements, grant, source)
         except SessionError as error:
             self._bus.notice("error", f"Allowed for now, but not remembered. {error}")
-        self.mint(principal, requirements, grant, is_stored=bool(stored))
+        for capabilities, holder in self._granted(principal, requirements, grant, is_stored=bool(stored)):
+            await self._minter.mint(capabilities, holder)
+        self._pending_cards.review()
         return stored
 
     def mint(self, principal: str, requirements: Sequence[Requirement], grant: str, *, is_stored: bool) -> None:
-        """The part of an answer that holds for this session."""
+        """Mints the part of an inbox answer that holds for this session. The answer is already in the journal."""
+        for capabilities, holder in self._granted(principal, requirements, grant, is_stored=is_stored):
+            self._minter.mint_journalled(capabilities, holder)
+        self._pending_cards.review()
+
+    def _granted(
+        self, principal: str, requirements: Sequence[Requirement], grant: str, *, is_stored: bool
+    ) -> Iterator[tuple[Iterable[Capability], str | None]]:
+        """What an answer gives for this session, each with its holder. None stands for the ceiling."""
         locations = self._monitor.locations
-        self._minter.mint(opened_gates(requirements, grant))
-        self._minter.mint(widened_scope(requirements, grant, locations), principal)
+        yield opened_gates(requirements, grant), None
+        yield widened_scope(requirements, grant, locations), principal
         if is_stored and (principal != MAIN or self._monitor.authority.team):
             rules = [requirement.rule for requirement in remembered(requirements, grant, locations) if requirement.rule]
             shapes = [shape_key(rule.by or rule.target) for rule in rules if rule.kind == "shape" or rule.by]
-            self._minter.mint([Capability("ledger", shape, "person") for shape in shapes], principal)
-        self._pending_cards.review()
+            yield [Capability("ledger", shape, "person") for shape in shapes], principal
 
     async def _at_risk(self, verdict: Verdict) -> list[str]:
         root = self._monitor.locations.root
@@ -133,8 +144,8 @@ class Authorizer:
             return []
         return await self._timeline.at_risk(paths, whole_tree=sweeps)
 
-    def _accept(self, call: ToolCall, verdict: Verdict, grant: str) -> Ruling:
-        stored = self.grant(call.principal, verdict.requirements, grant, call.summary)
+    async def _accept(self, call: ToolCall, verdict: Verdict, grant: str) -> Ruling:
+        stored = await self.grant(call.principal, verdict.requirements, grant, call.summary)
         kinds = {requirement.kind for requirement in covered(verdict.requirements, grant)}
         if stored:
             said = "Approved always"

@@ -9,6 +9,7 @@ from time import monotonic
 from uuid import uuid4
 
 from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, ConfigError
+from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Card, Choice
 from sentinel_tui.journal.events import Metered
@@ -133,7 +134,7 @@ class BudgetEnforcer:
             raise ConfigError(self._no_price)
 
     def has_turn_left(self) -> bool:
-        self._bus.keep(self._budget.refresh)
+        self._keep(self._budget.refresh)
         self._short = self._budget.used_up("turns", *_WITHIN_A_TURN)
         return not self._short
 
@@ -151,7 +152,7 @@ class BudgetEnforcer:
         self._turn.close()
         is_void, self._is_turn_unused = self.declined and self._is_turn_unused and self._is_metered, False
         if is_void:
-            self._bus.keep(self._budget.return_turn)
+            self._keep(self._budget.return_turn)
             self._publish()
         return is_void
 
@@ -208,7 +209,7 @@ class BudgetEnforcer:
                 self._bus.notice("error", self._no_price)
             self.declined = True
             return False
-        self._bus.keep(self._budget.refresh)
+        self._keep(self._budget.refresh)
         if not self._budget.used_up(*units):
             return True
         async with self._turn_to_ask:
@@ -246,6 +247,12 @@ class BudgetEnforcer:
                 "info", f"The price of {model} is {why}, so the limit is {DEFAULT_TOKENS:,} tokens.{advice}"
             )
 
+    def _keep(self, write: Callable[[], None]) -> None:
+        try:
+            write()
+        except SessionError as error:
+            self._bus.show_error(error)
+
     def _beat(self, seconds: float) -> None:
         # Waiting for the person is not work.
         self._budget.unsaved_seconds += 0 if self._pending_cards else seconds
@@ -256,7 +263,7 @@ class BudgetEnforcer:
             self._on_time_up()
 
     def _publish(self) -> None:
-        self._bus.keep(self._budget.save)
+        self._keep(self._budget.save)
         self._bus.emit(self.meter())
         for limit, amount in self.limits.items():
             if (limit, amount) not in self._warned and WARNING_SHARE <= (share := self._share(limit)) < 1:

@@ -43,7 +43,7 @@ class CheckpointRouter:
     def missed(self, past: Iterable[Checkpoint]) -> list[Checkpoint]:
         """Those of this session's steps that it did not live to see."""
         own = [checkpoint for checkpoint in past if self._own_steps(checkpoint)]
-        events = self._bus.journal.events(self._bus.session, only=Checkpointed) if own else []
+        events = self._bus.events(only=Checkpointed) if own else []
         seen = {event.checkpoint.id for event in events if isinstance(event, Checkpointed)}
         return [checkpoint for checkpoint in own if checkpoint.id not in seen]
 

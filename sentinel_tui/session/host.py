@@ -70,12 +70,12 @@ class SessionHost:
         edit = ""
         try:
             ruling = await self._rule(call)
-            self._bus.record(self._decided(call, ruling))
+            await self._bus.record(self._decided(call, ruling))
             while ruling.edited and call.is_rewritable:
                 call, edit = edited_call(call, ruling.edited), was_edited(ruling.edited)
                 self._bus.emit(Called(call.id, call.principal, call.tool, call.summary))
                 ruling = await self._rule(call)
-                self._bus.record(self._decided(call, ruling))
+                await self._bus.record(self._decided(call, ruling))
         except asyncio.CancelledError:
             await self._steps.abandon(call.id)
             self._bus.emit(self._decided(call, Ruling(False, "The turn ended before an answer.")))

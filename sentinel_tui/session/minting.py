@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from itertools import islice
 
 from sentinel_tui.agents.protocol import BudgetReached
-from sentinel_tui.errors import UsageError
+from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Minted, Stored
 from sentinel_tui.journal.options import Options
@@ -36,7 +36,7 @@ class Minter:
         """Notes the tree's file names before any agent can add one."""
         if self._names is None:
             self._names = [] if self._is_stated else await asyncio.to_thread(self._file_names)
-            self.mint(self._stated)
+            await self.mint(self._stated)
 
     def recall(self, events: Iterable[Stored]) -> None:
         """A stated ceiling replaces the one that a resumed session had."""
@@ -45,15 +45,24 @@ class Minter:
                 kept = [each for each in event.capabilities if not self._is_stated or each.source == "person"]
                 self._monitor.authority.mint(kept, MAIN if event.principal == MAIN else None)
 
-    def mint(self, capabilities: Iterable[Capability], principal: str | None = None) -> None:
+    async def mint(self, capabilities: Iterable[Capability], principal: str | None = None) -> None:
         """Raises SessionError, and grants nothing, if it cannot be journalled."""
+        if fresh := self._not_held(capabilities, principal):
+            await self._bus.record(Minted(principal or "", fresh))
+            self._monitor.authority.mint(fresh, principal)
+
+    def mint_journalled(self, capabilities: Iterable[Capability], principal: str | None = None) -> None:
+        """Grants at once what follows from an answer that is already in the journal."""
+        if fresh := self._not_held(capabilities, principal):
+            self._bus.emit(Minted(principal or "", fresh))
+            self._monitor.authority.mint(fresh, principal)
+
+    def _not_held(self, capabilities: Iterable[Capability], principal: str | None) -> tuple[Capability, ...]:
         if principal:
             held = self._monitor.authority.store(principal)
         else:
             held = self._monitor.authority.ceiling
-        if fresh := tuple(each for each in dict.fromkeys(capabilities) if each not in held.capabilities):
-            self._bus.record(Minted(principal or "", fresh))
-            self._monitor.authority.mint(fresh, principal)
+        return tuple(each for each in dict.fromkeys(capabilities) if each not in held.capabilities)
 
     def begin(self, typed: str, complete: Consult) -> None:
         """Starts the preflight, to run beside the agent's first request."""
@@ -82,7 +91,10 @@ class Minter:
             capabilities = requests.mintable(requests.named_in(typed, names), (), "rules")
             if not isinstance(error, BudgetReached):
                 self._bus.notice("info", "The preflight gave no answer, so only the files that you named are open.")
-        self._bus.keep(lambda: self.mint(capabilities))
+        try:
+            await self.mint(capabilities)
+        except SessionError as error:
+            self._bus.show_error(error)
 
     def _file_names(self) -> list[str]:
         locations, names = self._monitor.locations, []

@@ -41,7 +41,7 @@ class PendingCards:
         waiting = self._waiting[card.id] = _Waiting(card, asyncio.get_running_loop().create_future(), is_stale)
         answer = WITHDRAWN
         try:
-            self._bus.record(Asked(card))
+            await self._bus.record(Asked(card))
             self._on_change()
             answer = await waiting.answer
             return answer

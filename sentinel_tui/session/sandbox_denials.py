@@ -84,7 +84,7 @@ class SandboxDenials:
             self.left.add(tuple(narrow or wide))
             return f"The sandbox blocked {what}, and the user left it so. Do not try to get around it."
         requirements = _requirements(narrow if answer.value == "narrow" else wide, verdict)
-        self._authorizer.grant(call.principal, requirements, "always", call.summary)
+        await self._authorizer.grant(call.principal, requirements, "always", call.summary)
         return f"The sandbox blocked {what}. The user has now allowed it, so run the command again."
 
     def _stakes(self, blocked: Sequence[Denial]) -> list[str]:

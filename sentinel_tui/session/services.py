@@ -118,6 +118,7 @@ class SessionServices:
         await self.sandbox.close()
         await asyncio.to_thread(self.reaper.close)
         await self.timeline.close()
+        await self.bus.flush()
         self.journal.close()
         self._lease.close()
 

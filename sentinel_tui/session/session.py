@@ -87,7 +87,7 @@ class Session:
         return self.timeline.turn
 
     def past(self) -> list[Stored]:
-        return self.parts.journal.events(self.id)
+        return self._bus.events()
 
     def subscribe(self, listener: Callable[[Event], None]) -> None:
         self._bus.listeners.append(listener)
@@ -118,6 +118,7 @@ class Session:
     async def idle(self) -> None:
         while pending := {task for task in (self._worker, *self._chores) if task}:
             await asyncio.wait(pending)
+        await self._bus.flush()
 
     def answer(self, card_id: str, value: str, text: str = "") -> None:
         self._pending_cards.answer(card_id, Answer(value, text))
@@ -234,6 +235,7 @@ class Session:
         except HistoryError as error:
             self._bus.notice("error", str(error))
         self._bus.emit(TurnEnded(self.turn, ending))
+        await self._bus.flush()
 
     def halt(self) -> None:
         self.halted = True
