@@ -1,10 +1,10 @@
-"""What a yes gives beyond the call that raised its card. A card's labels and its grants both come from here."""
+"""Works out what an answer to a card grants beyond the one call. The labels of `y` come from here too."""
 
 import os
 from collections.abc import Sequence
 
 from sentinel_tui.cards.widening import FOR_GOOD, WIDER, beyond_scope, scope_targets
-from sentinel_tui.journal.cards import FOR_SESSION, ONCE, Card, Choice
+from sentinel_tui.journal.cards import ONCE, Card, Choice
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.rules import CONTAINED, Rule
 from sentinel_tui.policy.verdicts import Requirement
@@ -12,21 +12,21 @@ from sentinel_tui.repo.paths import Locations
 
 SESSION = "session"
 """The grant of a `y` whose label says "for this session". The value of every `y` is "once"."""
-OPEN_GATE = Choice("y", "once", f"open {FOR_SESSION}")
-ALLOW_LOSS = Choice("y", "once", f"allow {FOR_SESSION}")
-_STORED_THIS_FILE = "this file"
-"""The label of a scope's `y` in the inboxes of earlier versions."""
+OPEN_GATE = Choice.lasting("y", "once", "open", "session")
+ALLOW_LOSS = Choice.lasting("y", "once", "allow", "session")
+_STORED_FOR_SESSION = (Choice("y", "once", "this file"), Choice("y", "once", "open for this session"))
+"""The `y` choices that last for the session, as earlier versions stored them in an inbox, without `lasts`."""
 
 
 def plain_yes(requirements: Sequence[Requirement]) -> Choice:
-    """It lasts for the session only where all that is asked for is a gate, a loss or a single file."""
+    """The card's `y`. It lasts for the session only if every requirement is a gate, a loss or a single file."""
     if _for_session(requirements) != list(requirements):
         return ONCE
     if any(requirement.kind == "gate" for requirement in requirements):
         return OPEN_GATE
     if any(requirement.kind == "loss" for requirement in requirements):
         return ALLOW_LOSS
-    return Choice("y", "once", f"{named_paths(requirements)} {FOR_SESSION}")
+    return Choice.lasting("y", "once", named_paths(requirements), "session")
 
 
 def named_paths(requirements: Sequence[Requirement]) -> str:
@@ -41,15 +41,15 @@ def named_paths(requirements: Sequence[Requirement]) -> str:
 
 
 def grant_of(card: Card, value: str) -> str:
-    """The answer's value, or SESSION where the label that the person saw says so."""
-    label = card.label_of(value)
-    if value == ONCE.value and (label.endswith(FOR_SESSION) or label == _STORED_THIS_FILE):
-        return SESSION
+    """The answer's value, or SESSION for a `y` that lasts for the session."""
+    for choice in card.choices:
+        if choice.value == value == ONCE.value and (choice.lasts == "session" or choice in _STORED_FOR_SESSION):
+            return SESSION
     return value
 
 
 def covered(requirements: Sequence[Requirement], grant: str) -> list[Requirement]:
-    """The needs that will not be asked about again. The others are met for the one call alone."""
+    """The requirements that will not be asked about again. The others are met for the one call alone."""
     if grant == SESSION:
         return _for_session(requirements)
     if grant == "always":
@@ -70,14 +70,14 @@ def opened_gates(requirements: Sequence[Requirement], grant: str) -> list[Capabi
 
 
 def widened_scope(requirements: Sequence[Requirement], grant: str, locations: Locations) -> list[Capability]:
-    """The files are always named too, since a folder's grant leaves out what was refused before."""
+    """The write capabilities to mint. Files are named too, since a folder's grant leaves out earlier refusals."""
     requirements = covered(requirements, grant)
     paths = [*scope_targets(requirements, "file", locations), *scope_targets(requirements, grant, locations)]
     return [Capability("write", path, "person") for path in paths]
 
 
 def remembered(requirements: Sequence[Requirement], grant: str, locations: Locations) -> list[Requirement]:
-    """The needs whose rules go into the ledger."""
+    """The requirements whose rules go into the ledger."""
     if grant == "contained":
         return [Requirement("opaque", "", rule=CONTAINED)]
     if grant == "always":

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from sentinel_tui.cards.answers import named_paths, plain_yes
 from sentinel_tui.cards.gate import (
-    RADIUS,
     SECRET_NOT_SHOWN,
+    GateReport,
+    examine_changes,
     file_text,
-    gate_details,
     leads_to_secret,
     text_diff,
 )
@@ -30,13 +30,13 @@ GATES_DO_NOT_LAST = "Key {key} also opens these gates, for this session only."
 MAX_REASONS_ALIKE = 3
 MAX_HEADLINES = 5
 LONG_COMMAND_ROWS = 5
-ROW = 76
+ROW_COLUMNS = 76
 
 
 async def approval_card(
     call: ToolCall, verdict: Verdict, cwd: Path, approvals: ApprovalStore, at_risk: Sequence[str] = ()
 ) -> Card:
-    """`at_risk` is what the call would destroy that no checkpoint holds."""
+    """Builds the card that asks about `call`. `at_risk` is what it would destroy that no checkpoint holds."""
     requirements, locations = verdict.requirements, approvals.monitor.locations
     root = Path(locations.root)
     command = next((effect.command for effect in call.effects if isinstance(effect, Exec)), None)
@@ -52,29 +52,28 @@ async def approval_card(
         details = [Detail("No checkpoint can bring back", "\n".join(unsaid))]
     if command is not None and cwd != root:
         details += [Detail("Runs in", str(cwd))]
-    if (
-        command is not None
-        and approvals.monitor.has_sandbox
-        and (past := _past_the_sandbox(verdict.profile, locations))
-    ):
-        details.append(Detail("Sandbox", past))
+    if command is not None and approvals.monitor.has_sandbox:
+        details += _sandbox_details(verdict.profile, locations)
     details += dict.fromkeys(
         detail for requirement in requirements for detail in _script_details(requirement, approvals)
     )
-    details += await _gate_details(call, verdict, str(cwd), locations)
+    gates = await _examine_gates(call, verdict, str(cwd), locations)
+    details += gates.details
     details += await asyncio.to_thread(_effect_details, call, requirements, cwd, root)
+    subject = command
+    if subject is None:
+        subject = call.summary.removeprefix(f"{root}/")
+    marks = {requirement.span for requirement in requirements if requirement.span and requirement.span[1]}
     return Card(
         id=call.id,
         kind="gate" if gated else "approval",
         principal=call.principal,
         title=_title(call, requirements),
-        subject=call.summary.removeprefix(f"{root}/") if command is None else command,
+        subject=subject,
         language="text" if command is None else "bash",
-        marks=tuple(
-            sorted({requirement.span for requirement in requirements if requirement.span and requirement.span[1]})
-        ),
+        marks=tuple(sorted(marks)),
         grade=verdict.grade,
-        why=(*why, *_headlines(command or "", details)),
+        why=(*why, *_headlines(command or "", gates.radii)),
         remembers=remembers,
         details=tuple(details),
         choices=choices,
@@ -82,11 +81,11 @@ async def approval_card(
 
 
 def paths_for_good(requirements: Sequence[Requirement]) -> Choice:
-    return Choice("a", "always", f"{named_paths(requirements)} for good")
+    return Choice.lasting("a", "always", named_paths(requirements), "ledger")
 
 
 def _title(call: ToolCall, requirements: Sequence[Requirement]) -> str:
-    """Only Sentinel's own words: even a tool's name is the agent's text."""
+    """The card's title. It holds only Sentinel's own words, since even a tool's name is the agent's text."""
     kinds = {requirement.kind for requirement in requirements}
     if "gate" in kinds and kinds <= {"gate", "scope"}:
         return "Open this gate?"
@@ -107,7 +106,10 @@ def _choices(call: ToolCall, verdict: Verdict, locations: Locations, *, can_reme
         choices.append(ALWAYS_CONTAINED)
     elif can_remember:
         is_about_paths = all(requirement.kind in ("gate", "scope") for requirement in requirements)
-        choices.append(paths_for_good(requirements) if is_about_paths else ALWAYS)
+        if is_about_paths:
+            choices.append(paths_for_good(requirements))
+        else:
+            choices.append(ALWAYS)
     # Beside a gate, a wider scope would read as opening every gate in it.
     if verdict.grade != "destroy" and not any(requirement.kind == "gate" for requirement in requirements):
         choices += wider_choices(requirements, locations, can_remember=can_remember)
@@ -137,16 +139,12 @@ def _effect_details(call: ToolCall, requirements: Sequence[Requirement], cwd: Pa
 
 
 def _reasons(requirements: Sequence[Requirement]) -> tuple[str, ...]:
-    """Losses come first. The details name all losses and gated files, so these need not."""
-    reasons = list(
-        dict.fromkeys(
-            requirement.why for requirement in sorted(requirements, key=lambda requirement: requirement.kind != "loss")
-        )
-    )
+    """Why the card asks, losses first. A long run of losses or gated files is cut, since the details name them all."""
+    losses_first = sorted(requirements, key=lambda requirement: requirement.kind != "loss")
+    reasons = list(dict.fromkeys(requirement.why for requirement in losses_first))
     for kind, words in (("loss", "that no checkpoint holds"), ("gate", "gated files")):
-        rest = list(dict.fromkeys(requirement.why for requirement in requirements if requirement.kind == kind))[
-            MAX_REASONS_ALIKE:
-        ]
+        alike = dict.fromkeys(requirement.why for requirement in requirements if requirement.kind == kind)
+        rest = list(alike)[MAX_REASONS_ALIKE:]
         if len(rest) > 1:
             reasons[reasons.index(rest[0])] = f"And {len(rest):,} more {words}, named below."
             left_out = set(rest)
@@ -154,20 +152,19 @@ def _reasons(requirements: Sequence[Requirement]) -> tuple[str, ...]:
     return tuple(reasons)
 
 
-def _headlines(command: str, details: Sequence[Detail]) -> list[str]:
-    """A long command pushes the details out of sight, so the start of the radius joins the reasons above it."""
-    if sum(len(line) // ROW + 1 for line in command.split("\n")) <= LONG_COMMAND_ROWS:
+def _headlines(command: str, radii: Sequence[Detail]) -> list[str]:
+    """The main findings of the blast radius, to repeat above a command so long that it hides the details."""
+    if sum(len(line) // ROW_COLUMNS + 1 for line in command.split("\n")) <= LONG_COMMAND_ROWS:
         return []
-    # A diff has the title of its file, which the agent named.
-    radii = [detail for detail in details if detail.language == "text" and detail.title.startswith(RADIUS)]
     findings = [line for detail in radii for line in detail.text.split("\n")]
     return sorted(dict.fromkeys(findings), key=lambda line: not line.startswith(("Drops", "Rewrites")))[:MAX_HEADLINES]
 
 
-async def _gate_details(call: ToolCall, verdict: Verdict, cwd: str, locations: Locations) -> list[Detail]:
+async def _examine_gates(call: ToolCall, verdict: Verdict, cwd: str, locations: Locations) -> GateReport:
+    """Works out the new text of each gated file that the call changes, and examines those changes."""
     gates = [requirement for requirement in verdict.requirements if requirement.kind == "gate"]
     if not gates:
-        return []
+        return GateReport([], [])
     writes = [effect for effect in call.effects if isinstance(effect, Write) and effect.after is not None]
     texts = {os.path.realpath(os.path.join(cwd, effect.path)): effect.after for effect in writes}
     texts |= {
@@ -177,13 +174,13 @@ async def _gate_details(call: ToolCall, verdict: Verdict, cwd: str, locations: L
     }
     notes = []
     for command in (effect.command for effect in call.effects if isinstance(effect, Exec)):
-        forecast = await asyncio.to_thread(WritePreview, command, cwd, locations, verdict.writes)
+        preview = await asyncio.to_thread(WritePreview, command, cwd, locations, verdict.writes)
         written = [requirement for requirement in gates if requirement.access != "delete"]
-        texts |= {requirement.path: forecast.texts.get(requirement.path) for requirement in written}
+        texts |= {requirement.path: preview.texts.get(requirement.path) for requirement in written}
         for requirement in written:
-            if not forecast.settles(requirement.path, requirement.span):
+            if not preview.knows_text(requirement.path, requirement.span):
                 texts.pop(requirement.path, None)
-        if forecast.is_partial and any(requirement.path in texts for requirement in written):
+        if preview.is_partial and any(requirement.path in texts for requirement in written):
             notes = [Detail("Not certain", "Another part of the command may change these files further.")]
     by_secret_name = {
         os.path.realpath(path) for path in _spelled_writes(call, cwd) if leads_to_secret(path, locations.root)
@@ -193,24 +190,29 @@ async def _gate_details(call: ToolCall, verdict: Verdict, cwd: str, locations: L
         lambda: [(locations.shown(each), file_text(each), texts.get(each)) for each in paths]
     )
     unknown = {locations.shown(path) for path in paths if path not in texts}
-    return notes + await gate_details(changes, locations, unknown=unknown, are_gated=True)
+    report = await asyncio.to_thread(examine_changes, changes, locations, unknown=unknown, are_gated=True)
+    return GateReport(notes + report.details, report.radii)
 
 
 def _spelled_writes(call: ToolCall, cwd: str) -> list[str]:
     return [os.path.join(cwd, effect.path) for effect in call.effects if isinstance(effect, Write)]
 
 
-def _past_the_sandbox(profile: SandboxProfile | None, locations: Locations) -> str:
+def _sandbox_details(profile: SandboxProfile | None, locations: Locations) -> list[Detail]:
+    """What the command gets beyond the default sandbox, if anything."""
     if profile is None:
-        return "It runs outside the sandbox."
-    given = ["the network"] * profile.network + [f"port {port} of this machine" for port in sorted(profile.host_ports)]
+        return [Detail("Sandbox", "It runs outside the sandbox.")]
+    given = []
+    if profile.network:
+        given.append("the network")
+    given += [f"port {port} of this machine" for port in sorted(profile.host_ports)]
     present = [
         path for path in sorted(profile.revealed | profile.writable) if path.startswith("/") and os.path.exists(path)
     ]
     given += map(locations.shown, present)
     if not given:
-        return ""
-    return f"It is given {', '.join(given)}."
+        return []
+    return [Detail("Sandbox", f"It is given {', '.join(given)}.")]
 
 
 def _script_details(requirement: Requirement, approvals: ApprovalStore) -> list[Detail]:

@@ -10,26 +10,30 @@ from tempfile import TemporaryDirectory
 from sentinel_tui.cards.gate import MAX_READ, file_text
 from sentinel_tui.shell.languages import sed_only_edits_its_stream
 
-SECONDS = 3
+TIMEOUT_SECONDS = 3
 # A sed script can loop while it doubles its text. macOS has no limit on memory, so there the time bounds it.
 _BOUNDED = 'ulimit -v 1000000 2>/dev/null; ulimit -f 8000; exec "$@"'
 
 
 class CannotPreview(Exception):
-    """The command's own text does not settle what it writes."""
+    """What the command writes cannot be told from its text alone."""
 
 
 def read_sed(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     """The flags and scripts of a `sed -i`, less the `-i`, and its files."""
-    words, flags, scripts, operands, in_place = list(arguments), [], [], [], False
+    words = list(arguments)
+    flags, scripts, operands = [], [], []
+    in_place = False
     while words:
         word = words.pop(0)
         if word in ("-e", "--expression") and words:
             scripts.append(words.pop(0))
         elif word.startswith(("-i", "--in-place", "-Ei", "-ri")):
             in_place = True
-            flags += ["-E"] * (word[1] in "Er")
-            del words[: sys.platform == "darwin" and word.endswith("i")]
+            if word[1] in "Er":
+                flags.append("-E")
+            if sys.platform == "darwin" and word.endswith("i"):
+                del words[:1]  # There the backup's suffix is a word of its own.
         elif word in ("-E", "-r", "-n"):
             flags.append(word)
         elif word.startswith("-"):
@@ -48,13 +52,13 @@ def after_sed(flags: Sequence[str], text: str) -> str:
 
 
 def after_patch(patch: str, strip: str, files: dict[str, str | None]) -> dict[str, str | None]:
-    """`files` are all that it may touch, by relative path."""
-    if "120000" in patch:
+    """The text of `files` after the patch. They are all that it may touch, by relative path."""
+    if "120000" in patch:  # git's mode for a symbolic link
         raise CannotPreview
     return _run(["git", "apply", strip, "-"], files, patch)
 
 
-def _run(command: list[str], files: dict[str, str | None], fed: str) -> dict[str, str | None]:
+def _run(command: list[str], files: dict[str, str | None], stdin: str) -> dict[str, str | None]:
     with TemporaryDirectory(prefix="sentinel-") as scratch:
         folder = Path(scratch, "copy")
         environment = {name: os.environ[name] for name in ("LANG", "LC_ALL", "LC_CTYPE") if name in os.environ}
@@ -69,10 +73,10 @@ def _run(command: list[str], files: dict[str, str | None], fed: str) -> dict[str
                 ["/bin/sh", "-c", _BOUNDED, "sh", *command],
                 cwd=folder,
                 env=environment,
-                input=fed.encode(),
+                input=stdin.encode(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                timeout=SECONDS,
+                timeout=TIMEOUT_SECONDS,
                 check=True,
             )
         except (OSError, ValueError, subprocess.SubprocessError) as error:

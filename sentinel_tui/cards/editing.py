@@ -1,4 +1,4 @@
-"""A person's edit of a command: which cards offer it, the call that it makes, and what the model hears."""
+"""Lets a person edit a command on its card, and words the message that tells the model so."""
 
 from msgspec import structs
 
@@ -8,7 +8,7 @@ from sentinel_tui.printable import printable
 
 
 def with_edit(card: Card, call: ToolCall) -> Card:
-    """Only a lone command can be edited, and only if an editor can show all of its characters."""
+    """Adds the edit choice, if the call is one command and an editor can show all of its characters."""
     if call.effects != (Exec(card.subject),) or printable(card.subject) != card.subject:
         return card
     return structs.replace(card, choices=(*card.choices, EDIT))

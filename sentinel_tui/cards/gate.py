@@ -9,6 +9,7 @@ import sys
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from sentinel_tui.journal.cards import Detail
 from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name
@@ -23,12 +24,20 @@ MAX_FILES = 20
 PARSING_SECONDS = 10
 MAX_REMOTE_BRANCHES = 20
 MAX_NEIGHBOURS = 2_000
-RADIUS = "Blast radius of"
 SECRET_NOT_SHOWN = "It holds secrets, so its content is not shown."
+TOO_LONG = f"Not parsed, so its effects are not known: it is longer than {MAX_PARSED:,} characters."
 NOT_KNOWN = "The new text is not known beforehand."
 
 FileChange = tuple[str, str | None, str | None]
 """A relative path, its text before and its text after. None is no file."""
+
+
+class GateReport(NamedTuple):
+    """What a card shows about changes to gated files."""
+
+    details: list[Detail]
+    radii: list[Detail]
+    """Those of `details` that give a file's blast radius."""
 
 
 async def gate_details(
@@ -39,55 +48,89 @@ async def gate_details(
     diffs: bool = True,
     are_gated: bool = False,
 ) -> list[Detail]:
-    """Paths in `unknown` are shown as they are. With `are_gated`, one that only a link gates is not passed over."""
-    return await asyncio.to_thread(_details, changes, locations, unknown, diffs, are_gated)
+    """The details from `examine_changes`, worked out in a thread."""
+    report = await asyncio.to_thread(
+        examine_changes, changes, locations, unknown=unknown, diffs=diffs, are_gated=are_gated
+    )
+    return report.details
 
 
-def _details(
-    changes: Sequence[FileChange], locations: Locations, unknown: Collection[str], diffs: bool, are_gated: bool
-) -> list[Detail]:
-    gated = [(each, gated_name(locations.absolute(each[0]), locations)) for each in changes]
-    kinds = {change: found[1] if found else "" for change, found in gated if found or are_gated}
+def examine_changes(
+    changes: Sequence[FileChange],
+    locations: Locations,
+    *,
+    unknown: Collection[str] = (),
+    diffs: bool = True,
+    are_gated: bool = False,
+) -> GateReport:
+    """The blast radius of each gated file among `changes`, and then its diff.
+
+    `unknown` has the paths whose new text is not known, which are described as they are now. `are_gated` says that
+    every change is gated, also where the file's own name is not because only a link to it is.
+    """
+    kinds: dict[FileChange, str] = {}
+    for change in changes:
+        found = gated_name(locations.absolute(change[0]), locations)
+        if found:
+            kinds[change] = found[1]
+        elif are_gated:
+            kinds[change] = ""
     shown = list(kinds)[:MAX_FILES]
-    standings = _standings([change[0] for change in shown if kinds[change] == MIGRATION], locations.root)
-    questions = {
-        change: question
-        for change in shown
-        if (question := _question(change, kinds[change], standings, locations, is_known=change[0] not in unknown))
-    }
-    answers = dict(zip(questions, _answers(list(questions.values())), strict=True))
-    radii, texts = [], []
+    parsed = _parse({change: kinds[change] for change in shown}, locations, unknown)
+    radii, diff_details = [], []
     for change in shown:
         path, before, after = change
-        is_known, findings = path not in unknown, answers.get(change, [])
-        if change in answers and _is_long(change):
-            note = f"Not parsed, so its effects are not known: it is longer than {MAX_PARSED:,} characters."
-            findings = [*(findings if kinds[change] == MIGRATION else ()), note]
-        if before is not None and after is None and is_known:
-            findings = findings or ["Deletes the file."]
-        if not is_known:
-            findings = [NOT_KNOWN + " As the file is now:" * bool(findings), *findings]
+        is_known = path not in unknown
+        findings = _findings(change, kinds[change], parsed.get(change), is_known=is_known)
         if findings:
-            radii.append(Detail(f"{RADIUS} {path}", "\n".join(findings)))
-        if (
-            diffs
-            and is_known
-            and (before, after) != (None, None)
-            and not leads_to_secret(locations.absolute(path), locations.root)
-        ):
-            texts.append(Detail(path, text_diff(before or "", after or "") or "(no change to its lines)", "diff"))
-    if rest := [change[0] for change in list(kinds)[MAX_FILES:]]:
-        radii.append(Detail(f"{len(rest):,} more gated files, not examined", "\n".join(rest)))
-    return radii + texts
+            radii.append(Detail(f"Blast radius of {path}", "\n".join(findings)))
+        has_diff = diffs and is_known and (before, after) != (None, None)
+        if has_diff and not leads_to_secret(locations.absolute(path), locations.root):
+            diff = text_diff(before or "", after or "") or "(no change to its lines)"
+            diff_details.append(Detail(path, diff, "diff"))
+    details = list(radii)
+    rest = [change[0] for change in list(kinds)[MAX_FILES:]]
+    if rest:
+        details.append(Detail(f"{len(rest):,} more gated files, not examined", "\n".join(rest)))
+    return GateReport(details + diff_details, radii)
+
+
+def _parse(kinds: dict[FileChange, str], locations: Locations, unknown: Collection[str]) -> dict[FileChange, list[str]]:
+    """The parser's findings for each migration and CI file."""
+    git_states = _git_states([change[0] for change, kind in kinds.items() if kind == MIGRATION], locations.root)
+    requests = {}
+    for change, kind in kinds.items():
+        request = _parser_request(change, kind, git_states, locations, is_known=change[0] not in unknown)
+        if request:
+            requests[change] = request
+    return dict(zip(requests, _ask_parser(list(requests.values())), strict=True))
+
+
+def _findings(change: FileChange, kind: str, parsed: list[str] | None, *, is_known: bool) -> list[str]:
+    """The lines of one file's blast radius. `parsed` is None for a file that did not go to the parser."""
+    _, before, after = change
+    findings = parsed or []
+    if parsed is not None and _is_long(change):
+        if kind != MIGRATION:
+            findings = []
+        findings = [*findings, TOO_LONG]
+    if not is_known:
+        if findings:
+            return [f"{NOT_KNOWN} As the file is now:", *findings]
+        return [NOT_KNOWN]
+    if before is not None and after is None and not findings:
+        return ["Deletes the file."]
+    return findings
 
 
 def _is_long(change: FileChange) -> bool:
     return any(len(text or "") > MAX_PARSED for text in change[1:])
 
 
-def _question(
-    change: FileChange, kind: str, standings: dict[str, str], locations: Locations, *, is_known: bool
+def _parser_request(
+    change: FileChange, kind: str, git_states: dict[str, str], locations: Locations, *, is_known: bool
 ) -> list[object]:
+    """What to send to policy/radius for this change, or an empty list if it is not to be parsed."""
     path, before, after = change
     if not is_known:
         after = before
@@ -103,26 +146,26 @@ def _question(
         if is_known:
             return ["pipeline", path, before, after]
         return ["summary", path, before]
-    later = _later(Path(locations.absolute(path)), before or after or "", locations.root)
-    return ["migration", path, before, after, standings.get(path, "unknown"), later]
+    later = _later_migrations(Path(locations.absolute(path)), before or after or "", locations.root)
+    return ["migration", path, before, after, git_states.get(path, "unknown"), later]
 
 
-def _answers(questions: list[list[object]]) -> list[list[str]]:
-    """A few lines of nested SQL can keep a parser busy for hours, and a thread cannot be stopped."""
+def _ask_parser(requests: list[list[object]]) -> list[list[str]]:
+    """Parses in a child process: nested SQL can keep a parser busy for hours, and a thread cannot be stopped."""
     command, printed = [sys.executable, "-P", "-m", "sentinel_tui.policy.radius"], b""
     try:
-        if questions:
-            fed = json.dumps(questions).encode()
-            printed = subprocess.run(command, cwd="/", input=fed, capture_output=True, timeout=PARSING_SECONDS).stdout
+        if requests:
+            stdin = json.dumps(requests).encode()
+            printed = subprocess.run(command, cwd="/", input=stdin, capture_output=True, timeout=PARSING_SECONDS).stdout
     except (subprocess.TimeoutExpired, OSError) as error:
         printed = getattr(error, "stdout", None) or b""
     answers = [json.loads(line) for line in printed.split(b"\n")[:-1]]
     unanswered = ["Not parsed, so its effects are not known: reading it did not finish."]
-    return answers + [unanswered] * (len(questions) - len(answers))
+    return answers + [unanswered for _ in requests[len(answers) :]]
 
 
-def _standings(paths: list[str], root: str) -> dict[str, str]:
-    """Only trees and refs are read, so no filter, hook or helper of the repository's runs."""
+def _git_states(paths: list[str], root: str) -> dict[str, str]:
+    """Whether each path is uncommitted, committed or pushed. It runs no filter or hook of the repository's."""
 
     def git(*words: str) -> list[str] | None:
         done = run_git(f"{root}/.git", "--literal-pathspecs", *words)
@@ -130,18 +173,19 @@ def _standings(paths: list[str], root: str) -> dict[str, str]:
             return None
         return os.fsdecode(done.stdout).split("\0" if "-z" in words else None)
 
-    standings: dict[str, str] = {}
+    git_states: dict[str, str] = {}
     newest = ("--sort=-committerdate", f"--count={MAX_REMOTE_BRANCHES}", "--format=%(objectname)", "refs/remotes")
     with suppress(GitError):
         if paths and (remotes := git("for-each-ref", *newest)) is not None:
-            standings = dict.fromkeys(paths, "uncommitted")
+            git_states = dict.fromkeys(paths, "uncommitted")
             for commit in dict.fromkeys(["HEAD", "@{upstream}", *remotes]):
                 held = git("ls-tree", "-r", "-z", "--name-only", "--full-tree", commit, "--", *paths) or []
-                standings |= dict.fromkeys(held, "committed" if commit == "HEAD" else "pushed")
-    return standings
+                git_states |= dict.fromkeys(held, "committed" if commit == "HEAD" else "pushed")
+    return git_states
 
 
-def _later(file: Path, text: str, root: str) -> list[str]:
+def _later_migrations(file: Path, text: str, root: str) -> list[str]:
+    """The names of the migrations that come after this one."""
     from sentinel_tui.policy.radius.migrations import has_revision, later_by_name, later_by_revision
 
     # Prisma gives each migration a folder.
@@ -163,7 +207,7 @@ def leads_to_secret(path: Path | str, root: str) -> bool:
 
 
 def file_text(path: Path | str) -> str | None:
-    """None where there is no file to read. A long one is cut just past LARGEST_READ."""
+    """The file's text, cut just past MAX_READ, or None if there is no file to read."""
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, encoding="utf-8", errors="replace", newline="") as file:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from sentinel_tui.journal.cards import FOR_SESSION, Choice
+from sentinel_tui.journal.cards import Choice
 from sentinel_tui.policy.capabilities import TREE
 from sentinel_tui.policy.path_rules import CHANGES
 from sentinel_tui.policy.verdicts import Requirement
@@ -16,33 +16,35 @@ WIDER = ("named folder", "folder", "tree", "named folder for good", "folder for 
 
 
 def beyond_scope(requirements: Sequence[Requirement]) -> list[Requirement]:
+    """The requirements to change a path outside the principal's Write scope."""
     return [
         requirement for requirement in requirements if requirement.kind == "scope" and requirement.access in CHANGES
     ]
 
 
 def wider_choices(requirements: Sequence[Requirement], locations: Locations, *, can_remember: bool) -> list[Choice]:
-    """Those beside `y` and `a`. They widen the scope, and give nothing else that the card asks for."""
+    """The folder and tree choices. They widen the scope, and grant nothing else that the card asks for."""
     if not beyond_scope(requirements):
         return []
     width = "folder"
     if all(os.path.isdir(requirement.path) for requirement in beyond_scope(requirements)):
         width = "named folder"
     folders = scope_targets(requirements, width, locations)
-    widths = [] if TREE in folders else [Choice("f", width, _folder_label(folders))]
-    widths.append(Choice("t", "tree", "whole tree"))
-    choices = [Choice(each.key, each.value, f"{each.label} {FOR_SESSION}") for each in widths]
+    offers = [("t", "tree", "whole tree")]
+    if TREE not in folders:
+        offers.insert(0, ("f", width, _folder_label(folders)))
+    choices = [Choice.lasting(key, value, words, "session") for key, value, words in offers]
     if can_remember:
-        choices += [Choice(each.key.upper(), f"{each.value} for good", f"{each.label} for good") for each in widths]
+        choices += [Choice.lasting(key.upper(), f"{value} for good", words, "ledger") for key, value, words in offers]
     return choices
 
 
 def scope_targets(requirements: Sequence[Requirement], width: str, locations: Locations) -> list[str]:
-    """`width` is an answer's value. Any but those for the holding folder or the tree means the paths themselves."""
+    """The paths that the answer `width` makes writable: the parent folders, the tree, or else the paths themselves."""
     paths = [requirement.path for requirement in beyond_scope(requirements)]
-    if width.startswith("folder"):
+    if width in ("folder", "folder for good"):
         paths = [os.path.dirname(path) if path != locations.root else path for path in paths]
-    elif width.startswith("tree"):
+    elif width in ("tree", "tree for good"):
         paths = [locations.root for _ in paths]
     return list(dict.fromkeys(map(locations.shown, paths)))
 

@@ -1,4 +1,9 @@
-"""Works out the text that a command would leave in files, where its own words settle that. It changes nothing."""
+"""Works out the text that a command would leave in files, without running it.
+
+The command is parsed, and its simple commands are imitated in order on texts held in memory, as if each succeeded.
+Only a few programs are imitated (echo, cat, cp and the like); `sed -i` and `git apply` run on copies. Anything else,
+or any word that the shell would expand, makes the preview partial: from then on, no file's text is taken as known.
+"""
 
 import os
 import re
@@ -14,14 +19,14 @@ from sentinel_tui.shell.parser import Parser
 from sentinel_tui.shell.syntax import Block, Chain, Node, Pipeline, Script, Simple, Text, TooLarge, Unreadable, Word
 from sentinel_tui.shell.types import Span
 
-SECONDS = 3
+TIMEOUT_SECONDS = 3
 MAX_FILES = 500
 _HARMLESS = frozenset(("mkdir", "ls", "true", "pwd", "wc", "head", "tail", "grep", "chmod"))
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\"}
 
 
 class WritePreview:
-    """Follows plain commands in order, as if each succeeded. After any other, no file's text is taken as known."""
+    """The files that one command would write, with their new text where that can be told."""
 
     def __init__(self, command: str, cwd: str, locations: Locations, writes: Sequence[str]) -> None:
         self.texts: dict[str, str | None] = {}
@@ -29,34 +34,40 @@ class WritePreview:
         self.followed: list[Span] = []
         self.is_partial = False
         self._cwd, self._locations, self._writes = cwd, locations, writes
-        self._deadline = time.monotonic() + SECONDS
+        self._deadline = time.monotonic() + TIMEOUT_SECONDS
         with suppress(Unreadable, TooLarge, RecursionError):
             for node in _in_order(Parser(command).program()):
                 self._follow(node)
 
-    def settles(self, path: str, span: Span | None) -> bool:
+    def knows_text(self, path: str, span: Span | None) -> bool:
+        """Whether the part of the command at `span` was imitated, and gave `path` a known text."""
         return path in self.texts and any(span and start <= span[0] and span[1] <= end for start, end in self.followed)
 
     def _follow(self, node: Node | None) -> None:
-        fed = None
-        for stage in node.stages if isinstance(node, Pipeline) else [node]:
+        stdin = None
+        stages: Sequence[Node | None] = [node]
+        if isinstance(node, Pipeline):
+            stages = node.stages
+        for stage in stages:
             try:
                 if not isinstance(stage, Simple) or stage.assignments or time.monotonic() > self._deadline:
                     raise CannotPreview
-                fed = self._simple(stage, fed)
+                stdin = self._simple(stage, stdin)
                 self.followed.append(stage.span)
             except (CannotPreview, Unreadable):
-                self.is_partial, fed = True, None
+                self.is_partial, stdin = True, None
 
-    def _simple(self, node: Simple, fed: str | None) -> str | None:
-        """What it prints, where that is known."""
+    def _simple(self, node: Simple, stdin: str | None) -> str | None:
+        """Imitates one command with its redirections. Returns what it prints, or None if that is not known."""
         outputs = []
         for redirect in node.redirects:
             operator, target = redirect.descriptor + redirect.operator, _literal(redirect.target)
-            if operator in ("<<", "<<-", "<<<"):
-                fed = target + "\n" * (operator == "<<<")
+            if operator in ("<<", "<<-"):
+                stdin = target
+            elif operator == "<<<":
+                stdin = target + "\n"
             elif operator == "<":
-                fed = self._read(target)
+                stdin = self._read(target)
             elif operator in (">", ">|", ">>", "1>", "1>>"):
                 outputs.append((target, operator.endswith(">>")))
             elif target != "/dev/null" and (operator, target) != ("2>&", "1"):
@@ -64,31 +75,31 @@ class WritePreview:
         # The shell empties each file before the program reads anything.
         for target, appends in outputs:
             self._write(target, "", appends=appends)
-        printed = self._program([_literal(word) for word in node.words] or [":"], fed)
+        printed = self._program([_literal(word) for word in node.words] or [":"], stdin)
         for target, _ in outputs[-1:]:
             self._write(target, printed, appends=True)
         if outputs:
             return ""
         return printed
 
-    def _program(self, words: list[str], fed: str | None) -> str | None:
+    def _program(self, words: list[str], stdin: str | None) -> str | None:
         if words[0] == "git" and words[1:2] in (["mv"], ["rm"], ["apply"]):
             words = words[1:]
         name, *arguments = words
         flags = "".join(each[1:] for each in arguments if each.startswith("-") and each != "--")
         operands = [each for each in arguments if not each.startswith("-")]
-        if name in ("echo", "printf"):
-            if name == "echo":
-                return _echo(arguments)
+        if name == "echo":
+            return _echo(arguments)
+        if name == "printf":
             return _printf(arguments)
         if name == "cat" and operands == arguments:
             if operands:
                 return "".join(map(self._read, operands))
-            return fed
+            return stdin
         if name == "tee" and flags in ("", "a"):
             for operand in operands:
-                self._write(operand, fed, appends=bool(flags))
-            return fed
+                self._write(operand, stdin, appends=bool(flags))
+            return stdin
         if name == "cd" and len(operands) == len(arguments) == 1:
             self._cwd = resolve(operands[0], self._cwd)
         elif name == "touch" and not flags:
@@ -102,7 +113,10 @@ class WritePreview:
             for file in files:
                 self._write(file, after_sed(script, self._read(file)))
         elif name == "apply" and re.fullmatch(r"v?(p\d)?", flags) and len(operands) < 2:
-            self._patch(self._read(operands[0]) if operands else fed, f"-{flags.lstrip('v') or 'p1'}")
+            patch = stdin
+            if operands:
+                patch = self._read(operands[0])
+            self._patch(patch, f"-{flags.lstrip('v') or 'p1'}")
         elif name == "rm" and set(flags) <= set("rRfvq"):
             for operand in operands:
                 self.texts |= dict.fromkeys(self._files(self._path(operand)).values())
@@ -118,7 +132,7 @@ class WritePreview:
         return resolve(name, self._cwd)
 
     def _text(self, path: str) -> str | None:
-        """A card is journalled, so it never reads a secret or a file that the agent would have to ask for."""
+        """The file's text so far. Cards are journalled, so it reads no secret and nothing outside the tree."""
         if self.is_partial or leads_to_secret(path, self._locations.root) or not self._locations.is_inside(path):
             raise CannotPreview
         if path in self.texts:
@@ -130,7 +144,9 @@ class WritePreview:
         return text
 
     def _read(self, name: str) -> str:
-        text = "" if name == "/dev/null" else self._text(self._path(name))
+        if name == "/dev/null":
+            return ""
+        text = self._text(self._path(name))
         if text is None:
             raise CannotPreview
         return text
@@ -142,7 +158,9 @@ class WritePreview:
             raise CannotPreview
         path = self._path(name)
         is_emptied = self.texts.get(path) == ""
-        self.texts[path] = ((self._text(path) or "") if appends and not is_emptied else "") + text
+        if appends and not is_emptied:
+            text = (self._text(path) or "") + text
+        self.texts[path] = text
 
     def _files(self, path: str) -> dict[str, str]:
         """The file, or those in the folder, by what follows `path` in each."""
@@ -174,14 +192,20 @@ class WritePreview:
 
 
 def _in_order(node: Node) -> Iterator[Node | None]:
-    """None stands for a command that may or may not run."""
-    if isinstance(node, Script | Block):
-        for each in node.lines if isinstance(node, Script) else node.items:
+    """The commands in the order in which they run. None stands for one that may or may not run."""
+    if isinstance(node, Script):
+        for line in node.lines:
+            yield from _in_order(line)
+    elif isinstance(node, Block):
+        for each in node.items:
             yield from _in_order(each)
     elif isinstance(node, Chain):
         yield from _in_order(node.first)
         for operator, following in node.rest:
-            yield from _in_order(following) if operator == "&&" else [None]
+            if operator == "&&":
+                yield from _in_order(following)
+            else:
+                yield None
     else:
         yield node
 
@@ -205,11 +229,16 @@ def _echo(arguments: list[str]) -> str:
     # Without -e, shells differ on a backslash.
     if ("\\" in text and "e" not in flags) or text.startswith("-E"):
         raise CannotPreview
-    return _unescaped(text) + "\n" * ("n" not in flags)
+    if "n" in flags:
+        return _unescaped(text)
+    return _unescaped(text) + "\n"
 
 
 def _printf(arguments: list[str]) -> str:
-    form, *values = (arguments[1:] if arguments[:1] == ["--"] else arguments) or ["-"]
+    operands = arguments
+    if arguments[:1] == ["--"]:
+        operands = arguments[1:]
+    form, *values = operands or ["-"]
     pieces = re.split(r"(%.?)", form)
     if set(pieces[1::2]) - {"%s", "%%"} or (form.startswith("-") and arguments[:1] != ["--"]):
         raise CannotPreview
@@ -218,8 +247,12 @@ def _printf(arguments: list[str]) -> str:
     printed = []
     while True:
         for piece in pieces:
-            printed.append("%" if piece == "%%" else _unescaped(piece) if piece != "%s" else "".join(values[:1]))
-            del values[: piece == "%s"]
+            if piece == "%%":
+                printed.append("%")
+            elif piece != "%s":
+                printed.append(_unescaped(piece))
+            elif values:
+                printed.append(values.pop(0))
         if not values or "%s" not in pieces:
             return "".join(printed)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from sentinel_tui.cards.rule_text import with_plain_quotes
 from sentinel_tui.cli.common import here
 from sentinel_tui.errors import UsageError
 from sentinel_tui.policy.monitor import Monitor
@@ -93,7 +94,7 @@ def _explained(command: str, verdict: Verdict, monitor: Monitor) -> Iterator[str
             gates_only = all(requirement.gate for requirement in verdict.requirements)
             yield "Asked once in each session." if gates_only else "Asked every time."
         elif not monitor.problems():
-            yield from (f'"Always" would remember {rule.describe()}' for rule in verdict.rules)
+            yield from (f'"Always" would remember {with_plain_quotes(rule.describe())}' for rule in verdict.rules)
 
 
 def _facts(segment: Segment, monitor: Monitor) -> Iterator[tuple[str, str]]:

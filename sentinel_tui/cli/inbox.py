@@ -7,6 +7,7 @@ from textwrap import indent
 
 import msgspec
 
+from sentinel_tui.cards.rule_text import with_plain_quotes
 from sentinel_tui.cli.common import here
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.events import Parked
@@ -67,7 +68,7 @@ def _answer(remote: Remote, parked: Parked, word: str, message: str) -> None:
 
 def _shown(parked: Parked, *, in_full: bool) -> str:
     card = parked.card
-    lines = [*card.why, *(f"Always stores: {rule}" for rule in card.remembers)]
+    lines = [*card.why, *(f"Always stores: {with_plain_quotes(rule)}" for rule in card.remembers)]
     parts = [indent(printable(card.subject), "  | ", lambda _: True)]
     parts += [f"  {printable(line, lines=False)}" for line in lines]
     if in_full:

@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 Language = Literal["bash", "diff", "text"]
-FOR_SESSION = "for this session"
-"""Ends the label of each choice whose grant lasts until the session ends."""
+Duration = Literal["session", "ledger"]
+_DURATION_WORDS: dict[Duration, str] = {"session": "for this session", "ledger": "for good"}
 
 
 class Choice(Struct, frozen=True, omit_defaults=True):
@@ -14,6 +14,15 @@ class Choice(Struct, frozen=True, omit_defaults=True):
     value: str
     label: str
     takes_text: bool = False
+    lasts: Duration | None = None
+    """How long the grant lasts, where the label says so."""
+    short_label: str = ""
+    """The label without the words for `lasts`."""
+
+    @classmethod
+    def lasting(cls, key: str, value: str, words: str, lasts: Duration) -> "Choice":
+        """A choice whose label ends by saying how long its grant lasts."""
+        return cls(key, value, f"{words} {_DURATION_WORDS[lasts]}", lasts=lasts, short_label=words)
 
 
 class Detail(Struct, frozen=True):

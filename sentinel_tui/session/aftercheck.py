@@ -17,7 +17,7 @@ from sentinel_tui.cards.gate import (
 from sentinel_tui.cards.widening import beyond_scope, wider_choices
 from sentinel_tui.checkpoints.records import Change, Checkpoint, HistoryError
 from sentinel_tui.journal.bus import EventBus
-from sentinel_tui.journal.cards import FOR_SESSION, ONCE, Card, Choice, Detail, Language
+from sentinel_tui.journal.cards import ONCE, Card, Choice, Detail, Language
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name, gates_of
 from sentinel_tui.policy.monitor import Monitor
@@ -35,7 +35,7 @@ from sentinel_tui.shell.types import Access, Touch
 MAX_REASONS = 8
 GUARDS = ("gate", "protected")
 KEEP = Choice("y", "once", "keep")
-KEEP_AND_ALLOW = Choice("y", "once", f"keep and allow {FOR_SESSION}")
+KEEP_AND_ALLOW = Choice.lasting("y", "once", "keep and allow", "session")
 UNDO = Choice("n", "undo", "undo them")
 UNDO_THE_REST = Choice("n", "undo", "undo the rest and stop")
 STOP = Choice("n", "undo", "stop the agent")

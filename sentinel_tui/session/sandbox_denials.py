@@ -20,8 +20,8 @@ from sentinel_tui.shell.keys import shape_key
 
 REACHES_ALL = "A grant reaches all code that this shape runs, including what the agent writes later."
 LEAVE = Choice("n", "leave", "leave it blocked")
-NARROW = Choice("a", "narrow", "grant that for good")
-WIDE = Choice("u", "wide", "run it uncontained for good")
+NARROW = Choice.lasting("a", "narrow", "grant that", "ledger")
+WIDE = Choice.lasting("u", "wide", "run it uncontained", "ledger")
 
 
 class SandboxDenials:

@@ -8,11 +8,12 @@ from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
+from sentinel_tui.cards.rule_text import in_words
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.session.ledger_watch import LedgerWatch
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.text import count, in_words, line, prose
+from sentinel_tui.ui.text import count, line, prose
 from sentinel_tui.ui.widgets.cursor_list import CursorList
 from sentinel_tui.ui.widgets.field import Field
 from sentinel_tui.ui.widgets.scroller import Pager

@@ -1,6 +1,5 @@
 """Outside text, made safe to draw. Widgets are given Text from here, never a str that could be read as markup."""
 
-import re
 from collections.abc import Iterable
 from itertools import chain, pairwise
 
@@ -12,8 +11,6 @@ from sentinel_tui.ui.palette import Palette
 
 MAX_HIGHLIGHTED = 20_000
 MAX_LINE = 2_000
-FREE_OPERANDS = re.compile(r" <(path|text|rev)>(?=$| \(in |\.$|\. )")
-OPERAND_WORDS = {"path": "paths", "text": "arguments", "rev": "revisions"}
 
 
 def line(text: str, style: str = "") -> Text:
@@ -69,13 +66,6 @@ def _colour_tokens(text: Text, language: str, palette: Palette) -> None:
             token = token.parent
         if token:
             text.stylize(colours[str(token)], start, start + len(value))
-
-
-def in_words(rule: str) -> str:
-    """A shape's `<path>` reads as if the command had one, or needed one."""
-    if "exactly this text" in rule:
-        return rule
-    return FREE_OPERANDS.sub(lambda found: f", with or without {OPERAND_WORDS[found[1]]}", rule)
 
 
 def count(number: int, noun: str) -> str:

@@ -6,7 +6,7 @@ from rich.style import Style
 from rich.text import Text
 
 from sentinel_tui.cards.widening import FOR_GOOD
-from sentinel_tui.journal.cards import FOR_SESSION, Card, Choice
+from sentinel_tui.journal.cards import Card, Choice
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import line
 
@@ -26,7 +26,7 @@ COLUMNS |= {"named folder": 1, "named folder for good": 1}
 class Choices:
     def __init__(self, card: Card, palette: Palette, width: int, rows: int) -> None:
         self._card, self._palette, self._width = card, palette, width
-        is_graded = any(each.value in COLUMNS or each.label.endswith(LASTING) for each in card.choices)
+        is_graded = any(each.value in COLUMNS or each.lasts == "ledger" for each in card.choices)
         self.is_graded = is_graded and card.kind != "question" and width >= NARROWEST_TABLE
         # Where rows are scarce, only choices that differ in width as well as in time are worth a table's.
         has_widths = any(each.value in ("tree", "narrow", "wide") for each in card.choices)
@@ -44,7 +44,7 @@ class Choices:
 
     def _label(self, choice: Choice) -> str:
         if self.is_table:
-            return choice.label.removesuffix(f" {LASTING}").removesuffix(f" {FOR_SESSION}")
+            return choice.short_label or choice.label
         return choice.label
 
     def _room_for(self, choice: Choice) -> int:
@@ -81,7 +81,7 @@ def _group(choice: Choice) -> str:
     """How long a yes lasts, or '' for any other choice."""
     if choice.value in LASTING_VALUES:
         return LASTING
-    if choice.label.endswith(FOR_SESSION):
+    if choice.lasts == "session":
         return NOW
     if choice.value == "once":
         return THIS_TIME

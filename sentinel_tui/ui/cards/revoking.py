@@ -7,7 +7,7 @@ from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.session.ledger_watch import LedgerWatch
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.text import in_words, line
+from sentinel_tui.ui.text import line
 
 
 class Revoker(Static):
@@ -21,7 +21,7 @@ class Revoker(Static):
 
     @property
     def _named(self) -> str:
-        return "; ".join(map(in_words, self._rules))
+        return "; ".join(map(self._rules))
 
     def hear(self, event: events.Event) -> None:
         """The offer stands until the next prompt or the next rule."""

@@ -14,12 +14,13 @@ from textual.message import Message
 from textual.widgets import Static
 
 from sentinel_tui.cards.approval import ANY_CONTAINED
+from sentinel_tui.cards.rule_text import in_words
 from sentinel_tui.journal.cards import Card
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.ui.cards.choices import Choices
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.text import code, count, in_words, line, prose
+from sentinel_tui.ui.text import code, count, line, prose
 from sentinel_tui.ui.widgets.scroller import Pager
 
 Stance = Literal["aside", "arming", "armed", "writing"]

@@ -8,12 +8,13 @@ from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
+from sentinel_tui.cards.rule_text import in_words
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.journal import events
 from sentinel_tui.policy.capabilities import Capability, CapabilityStore
 from sentinel_tui.ui.authority.format import by_origin, write_scope
 from sentinel_tui.ui.palette import Palette
-from sentinel_tui.ui.text import MAX_LINE, changed, count, in_words, line, prose
+from sentinel_tui.ui.text import MAX_LINE, changed, count, line, prose
 from sentinel_tui.ui.transcript.entries import Content, Entry, Prompt, Reply, ToolUse
 from sentinel_tui.ui.widgets.scroller import strips
 
