@@ -16,13 +16,13 @@ CHECK_RULES = "tests, linters and builds"
 class Capability(Struct, frozen=True):
     """`read` and `write` name a file or folder of the tree, and `exec` a shape.
 
-    `ledger` is leave to use the ledger's rules: any, those for checks, or the one for a shape.
+    `ledger` is permission to use the ledger's rules: any, those for checks, or the one for a shape.
     """
 
     kind: Kind
     target: str
     source: Source
-    """The mint that it goes back to, however often it was derived since."""
+    """Who first minted it. Deriving it keeps the source."""
 
     def is_within(self, other: "Capability") -> bool:
         if self.kind != other.kind:
@@ -33,7 +33,9 @@ class Capability(Struct, frozen=True):
 
     def describe(self) -> str:
         if self.kind == "ledger":
-            return "use the ledger" + ("" if self.target == ANY_RULE else f" for {self.target}")
+            if self.target == ANY_RULE:
+                return "use the ledger"
+            return f"use the ledger for {self.target}"
         if self.kind == "gate":
             return f"pass the gate to {self.target}"
         if self.target == TREE:
@@ -51,6 +53,8 @@ def covers(scope: str, path: str) -> bool:
 
 
 class CapabilityStore(Struct, frozen=True):
+    """The capabilities that one principal holds."""
+
     capabilities: tuple[Capability, ...] = ()
     withheld: frozenset[str] = frozenset()
     """Files, in lower case, that a folder's grant does not include."""
@@ -82,4 +86,6 @@ class CapabilityStore(Struct, frozen=True):
 
     def describe(self) -> str:
         held = ", ".join(dict.fromkeys(each.describe() for each in self.capabilities)) or "nothing"
-        return f"You may {held}." + ("" if self.targets("write") else " You may write nothing in the tree.")
+        if self.targets("write"):
+            return f"You may {held}."
+        return f"You may {held}. You may write nothing in the tree."

@@ -1,4 +1,4 @@
-"""Turns paths and commands that someone names into capabilities. Holding one of these grants nothing."""
+"""Turns paths and commands that someone names into capabilities. Only a mint or a derive then grants them."""
 
 import os
 import re
@@ -41,6 +41,8 @@ def activates(shape: str) -> bool:
 
 
 class CapabilityParser:
+    """Checks named paths and commands against the tree, and builds capabilities from them."""
+
     def __init__(self, locations: Locations, catalog: ProgramCatalog, read: Callable[[str], Sequence[Segment]]) -> None:
         self._locations = locations
         self._catalog = catalog
@@ -52,7 +54,11 @@ class CapabilityParser:
             return None
         text = re.sub(r"(^|/)\*\*?(/\*)?$", r"\1", text.strip())
         try:
-            path = resolve(self._locations.home + text[1:] if text.startswith("~") else text, self._locations.root)
+            if text.startswith("~"):
+                spelled = self._locations.home + text[1:]
+            else:
+                spelled = text
+            path = resolve(spelled, self._locations.root)
         except Unreadable:
             return None
         if not within(path, self._locations.root):
@@ -102,7 +108,11 @@ class CapabilityParser:
         """The request, completed so that the role can do its work, and bounded by the role."""
         writes = self._writes(role, task, grant)
         reads = self.paths(grant.read) or [TREE]
-        yield from (Capability("read", path, "start") for path in (*reads, *(() if TREE in reads else writes)))
+        if TREE in reads:
+            also_read = []
+        else:
+            also_read = writes
+        yield from (Capability("read", path, "start") for path in (*reads, *also_read))
         yield from (Capability("write", path, "start") for path in writes)
         if role.runs == "none":
             return
@@ -112,7 +122,10 @@ class CapabilityParser:
         if takes_all or role.runs == "checks":
             runs = (each for each in ceiling if each.kind == "exec")
             yield from (each for each in runs if takes_all or is_check(each.target, self._catalog))
-            yield Capability("ledger", ANY_RULE if takes_all else CHECK_RULES, "start")
+            if takes_all:
+                yield Capability("ledger", ANY_RULE, "start")
+            else:
+                yield Capability("ledger", CHECK_RULES, "start")
 
     def _writes(self, role: Role, task: str, grant: Grant) -> list[str]:
         asked = self.paths(grant.write)

@@ -71,7 +71,11 @@ def _starts_with(words: tuple[str, ...], wanted: list[str]) -> bool:
     if not all(any(fnmatchcase(word, each) for word in remaining) for each in plain[1:] if each != "run"):
         return False
     flags = [word.partition("=")[0] for word in wanted if word.startswith("-")]
-    given = {*words, *(["--force"] if any(word.startswith("+") for word in words) else [])}
+    if any(word.startswith("+") for word in words):
+        implied = ["--force"]
+    else:
+        implied = []
+    given = {*words, *implied}
     given = given.union(*(spellings for spellings in _SAME_FLAG if not spellings.isdisjoint(given)))
     return all(
         any(fnmatchcase(word, flag) for word in given) or all(f"-{letter}" in given for letter in flag[1:])
@@ -88,7 +92,10 @@ def _covers(rule: Rule, touch: Touch, locations: Locations, walks: Walks) -> boo
     wild = []
     if start != pattern:
         wild = [form for each in patterns for form in (each, f"{each}/*")]
-    fixed = (start.rpartition("/")[0] if wild else pattern) or "/"
+    if wild:
+        fixed = start.rpartition("/")[0] or "/"
+    else:
+        fixed = pattern or "/"
 
     def matches(path: str) -> bool:
         path = folded(_composed(path))

@@ -1,4 +1,4 @@
-"""Every kind of effect as segments, so that one set of rules judges them all."""
+"""Turns a tool call's effects into segments, so that commands and other tools are judged by the same rules."""
 
 import os
 from collections.abc import Sequence
@@ -38,22 +38,38 @@ def true_case(path: str) -> str:
         except OSError:
             names = []
         same = (each for each in names if folded(each) == folded(name))
-        spelled += "/" + (name if name in names else next(same, name))
+        if name in names:
+            spelled += "/" + name
+        else:
+            spelled += "/" + next(same, name)
     return spelled
 
 
 def _of_tool(effect: Effect, cwd: str, locations: Locations) -> Segment:
     assert not isinstance(effect, Exec)
     if not isinstance(effect, Read | Write):
-        words = (effect.name, effect.target) if effect.target else (effect.name,)
-        why = f"It reaches {effect.target}." if effect.target else "It is a tool whose effects Sentinel cannot see."
+        if effect.target:
+            words: tuple[str, ...] = (effect.name, effect.target)
+            why = f"It reaches {effect.target}."
+        else:
+            words = (effect.name,)
+            why = "It is a tool whose effects Sentinel cannot see."
         return Segment(_NO_SPAN, "reach", "tool:" + " ".join(map(quoted, words)), why, words=words)
-    path = locations.home + effect.path[1:] if effect.path[:2] in ("~", "~/") else effect.path
+    if effect.path[:2] in ("~", "~/"):
+        path = locations.home + effect.path[1:]
+    else:
+        path = effect.path
     if "\0" in path:
         raise ValueError("the path holds a NUL character")
     if isinstance(effect, Write):
-        touches = Files().touches(path or ".", cwd, "delete" if effect.deletes else "write")
+        if effect.deletes:
+            touches = Files().touches(path or ".", cwd, "delete")
+        else:
+            touches = Files().touches(path or ".", cwd, "write")
         return Segment(_NO_SPAN, "edit", "", "", tuple(touches))
-    search = Search(ignored=False, include=tuple(effect.only.split())) if effect.recursive else None
-    touches = Files().touches(path or ".", cwd, "search" if search else "read", search)
+    if effect.recursive:
+        search = Search(ignored=False, include=tuple(effect.only.split()))
+        touches = Files().touches(path or ".", cwd, "search", search)
+    else:
+        touches = Files().touches(path or ".", cwd, "read")
     return Segment(_NO_SPAN, "look", "the read tool", "", tuple(touches))

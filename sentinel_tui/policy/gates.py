@@ -68,7 +68,8 @@ class Gates:
                 entries = sorted(os.scandir(current), key=lambda each: each.name)
                 spend(len(entries))
                 for entry in entries:
-                    if (count := count + 1) > MAX_WALKED:
+                    count += 1
+                    if count > MAX_WALKED:
                         raise TooManyFiles
                     if entry.is_dir(follow_symlinks=False):
                         pending.append(entry.path)
@@ -109,8 +110,11 @@ def gated_name(path: str, locations: Locations, spelled: str = "") -> tuple[str,
     """The name under which an absolute path is gated, and its kind: its own, as spelled, or a tracked link's."""
     gates, is_folder = gates_of(locations), os.path.isdir(path)
     for name in _names(path, spelled, locations.root):
-        if within(name, locations.root) and (kind := gates.on(relative := locations.shown(name), is_folder)):
-            return relative, kind
+        if within(name, locations.root):
+            relative = locations.shown(name)
+            kind = gates.on(relative, is_folder)
+            if kind:
+                return relative, kind
     return None
 
 

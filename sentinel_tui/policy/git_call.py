@@ -49,6 +49,8 @@ _LETTERS_WITH_VALUE = {
 
 
 class GitCall(Struct):
+    """One git command: its folder, subcommand, flags, revisions and paths."""
+
     folder: str
     subcommand: str = ""
     flags: list[tuple[str, str]] = []
@@ -166,7 +168,10 @@ def _take_letters(letters: str, words: list[str], call: GitCall) -> None:
     for position, letter in enumerate(letters):
         rest = letters[position + 1 :]
         if letter in _LETTERS_WITH_VALUE.get(call.subcommand, ""):
-            call.flags.append((f"-{letter}", words.pop() if words and not rest else rest))
+            if words and not rest:
+                call.flags.append((f"-{letter}", words.pop()))
+            else:
+                call.flags.append((f"-{letter}", rest))
             return
         if re.fullmatch(r"\d+%?", rest):
             call.flags.append((f"-{letter}", rest))

@@ -31,10 +31,12 @@ _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--no-tex
 
 
 class _CannotFollow(Exception):
-    pass
+    """The command's words do not tell which objects it uses."""
 
 
 class Exposure:
+    """Works out which live secrets one git command could reveal."""
+
     def __init__(self, objects: GitObjects, call: GitCall, *, files_may_change: bool, refs_may_move: bool) -> None:
         """The two flags tell what other parts of the same command may do first."""
         self._objects = objects
@@ -163,7 +165,10 @@ class Exposure:
             if kind == "blob":
                 ids.append(name)
             else:
-                ids += self._tree(name, [] if ":" in word else paths)
+                if ":" in word:
+                    ids += self._tree(name, [])
+                else:
+                    ids += self._tree(name, paths)
         return self._objects.values_in(ids)
 
     def _format_patch(self) -> set[str]:
@@ -247,7 +252,10 @@ class Exposure:
             words = [*operands, "--", *paths]
         raw = [flag for flag in _RAW if flag != "--no-renames" or "--follow" not in flags]
         # With `-m`, a merge is compared with each parent, which the command does only when it says so.
-        merges = "-m" if self._call.has("-m", "--diff-merges", "--first-parent", "--dd") else "-c"
+        if self._call.has("-m", "--diff-merges", "--first-parent", "--dd"):
+            merges = "-m"
+        else:
+            merges = "-c"
         printed = self._git("log", "--no-show-signature", "--format=%B", "--root", merges, *raw, *flags, *words)
         values = self._in_changes(printed) | self._objects.values_in_text(printed)
         return values | self._in_files_that_may_change(paths)
@@ -261,7 +269,10 @@ class Exposure:
         form = "--format=%B"
         if call.has("--oneline"):
             form = "--format=%s"
-        limit = [] if options else [f"-{NEWEST_MESSAGES}"]
+        if options:
+            limit = []
+        else:
+            limit = [f"-{NEWEST_MESSAGES}"]
         start = ["-C", call.folder, "log", "--no-show-signature", form, *options, *limit]
         return self._objects.values_in_text(self._objects.run(*start, *flags, *operands) or "")
 

@@ -1,4 +1,4 @@
-"""What a person must give before a path is touched."""
+"""The requirements for touching a path: secrets, protected files, gates and paths outside the tree."""
 
 import os
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ _SYSTEM_FOLDERS = ("/etc", "/dev", "/proc", "/var", "/private", "/private/etc", 
 
 
 class PathRules:
-    """For one verdict. Knows nothing of who asks: the monitor drops the needs that a principal already holds."""
+    """For one verdict. Knows nothing of who asks: the monitor drops the requirements that a principal already holds."""
 
     def __init__(self, locations: Locations) -> None:
         self._locations = locations
@@ -109,7 +109,8 @@ class PathRules:
         verb = "writes"
         if touch.access == "delete":
             verb = "deletes"
-        if why := self._why_protected(touch):
+        why = self._why_protected(touch)
+        if why:
             if touch.access != "mkdir" or ".git" in path.lower().split("/") or not locations.is_inside(path):
                 yield Requirement("reach", f"It {verb} {shown}, which {why}.", span, kind="protected", path=path)
         elif touch.access != "mkdir" and self._is_secret(touch):
@@ -139,10 +140,13 @@ class PathRules:
                 why = f"Only the first {MAX_WALKED:,} files in {locations.shown(path)} were checked for gates."
                 yield Requirement(segment.grade, why, segment.span)
         for each in files or [path]:
-            if gated := gated_name(each, locations, touch.spelled):
+            gated = gated_name(each, locations, touch.spelled)
+            if gated:
                 (name, kind), shown = gated, locations.shown(each)
                 is_link = name != shown and os.path.realpath(locations.absolute(name)) == each
-                why = f"It {verb} {name}, {kind}." + f" That is a link to {shown}." * is_link
+                why = f"It {verb} {name}, {kind}."
+                if is_link:
+                    why += f" That is a link to {shown}."
                 gate = f"{touch.access} {shown}"
                 yield Requirement("edit", why, segment.span, kind="gate", gate=gate, path=each, access=touch.access)
 
@@ -183,12 +187,20 @@ class PathRules:
                 folder = path
             else:
                 folder = os.path.dirname(path)
-        kind: RuleKind = "write" if touch.access in CHANGES else "read"
+        kind: RuleKind
+        if touch.access in CHANGES:
+            kind = "write"
+        else:
+            kind = "read"
         rule: Rule | None = Rule(kind, locations.shown(folder))
         # A rule for a folder covers all beneath it, which is too much for the home folder or one above the tree.
         if within(locations.home, folder) or within(locations.root, folder) or folder in _SYSTEM_FOLDERS:
-            is_whole = path == folder and touch.access != "list"
-            rule = None if is_whole else Rule("list" if touch.access == "list" else kind, locations.shown(path))
+            if touch.access == "list":
+                rule = Rule("list", locations.shown(path))
+            elif path == folder:
+                rule = None
+            else:
+                rule = Rule(kind, locations.shown(path))
         return Requirement(
             "reach",
             f"It {verb} {locations.shown(path)}, outside the repository.",

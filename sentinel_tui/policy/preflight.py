@@ -25,6 +25,8 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9._-]{1,60}")
 
 
 class Proposal(msgspec.Struct):
+    """The writes and commands that the preflight's model expects the work to need."""
+
     write: list[str] = []
     exec: list[str] = []
 
@@ -71,7 +73,11 @@ class TreeListing:
             # What is harmless of it still helps: `test_n7.py` is a test.
             hint = next((f"{word.lower()}_" for word in words[:-1] if self._is_hint(word)), "")
             ending = name.rpartition(".")[2]
-            self._masks[name] = f"{hint}n{len(self._masks)}" + (f".{ending}" if ending in _VOCABULARY else "")
+            if ending in _VOCABULARY:
+                suffix = f".{ending}"
+            else:
+                suffix = ""
+            self._masks[name] = f"{hint}n{len(self._masks)}" + suffix
         return self._masks[name]
 
     def _is_hint(self, word: str) -> bool:

@@ -14,6 +14,8 @@ class RoleError(Exception):
 
 
 class Role(Struct, frozen=True, forbid_unknown_fields=True):
+    """How much a kind of sub-agent may write and run."""
+
     about: str = ""
     aliases: tuple[str, ...] = ()
     writes: Literal["none", "named", "asked", "all"] = "none"

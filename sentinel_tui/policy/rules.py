@@ -25,6 +25,8 @@ _PHRASES: dict[RuleKind, str] = {
 
 
 class Rule(Struct, frozen=True):
+    """Allows or denies a shape, an exact text, a path or a way past the sandbox."""
+
     kind: RuleKind
     target: str
     action: Action = "allow"
@@ -45,9 +47,11 @@ class Rule(Struct, frozen=True):
             return (self.sealed,)
         if self.kind in ("exact", "command"):
             target = self.target
+        elif self.kind == "shape":
+            target = shape_key(self.target).strip()
         else:
             target = self.target.strip().rstrip("/") or "/"
-        return self.action, self.kind, shape_key(self.target).strip() if self.kind == "shape" else target, self.by
+        return self.action, self.kind, target, self.by
 
     @property
     def fingerprint(self) -> str:
@@ -64,7 +68,9 @@ class Rule(Struct, frozen=True):
             target = "the whole tree"
         else:
             target = self.target
-        return _PHRASES[self.kind].format(target) + (f" by {by}" if by else "")
+        if by:
+            return _PHRASES[self.kind].format(target) + f" by {by}"
+        return _PHRASES[self.kind].format(target)
 
 
 CONTAINED = Rule("contained", "anything")

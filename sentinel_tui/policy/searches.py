@@ -22,7 +22,7 @@ _NOT_ENTERED = PACKAGE_FOLDERS | {"__pycache__", ".git"}
 
 
 class TooManyFiles(Exception):
-    pass
+    """A walk went past its limit."""
 
 
 class Walks:
@@ -77,7 +77,8 @@ def opened_files(
             entries = list(os.scandir(current))
         except OSError:
             continue
-        if (count := count + len(entries)) > MAX_ENTRIES:
+        count += len(entries)
+        if count > MAX_ENTRIES:
             raise TooManyFiles
         spend(len(entries))
         names = {entry.name for entry in entries}
@@ -135,7 +136,12 @@ def _exposed(
         tracked = [*index_of(root).secrets(), *filter(is_tracked, linked)]
         yield from (("tracked", path) for path in tracked if within(path, folder))
         return
-    for entry in opened_files(folder, search, locations, bool if search.as_words else holds_secrets, spend):
+    is_wanted: Callable[[str], object]
+    if search.as_words:
+        is_wanted = bool
+    else:
+        is_wanted = holds_secrets
+    for entry in opened_files(folder, search, locations, is_wanted, spend):
         if search.as_words and is_odd(entry.path[len(folder) + 1 :]):
             yield "odd", entry.path
         elif entry.is_symlink():
@@ -149,10 +155,13 @@ def _exposed(
 
 
 def _is_skipped(entry: os.DirEntry[str], is_folder: bool, search: Search, ignores: IgnoreStack) -> bool:
-    name = entry.name + "/" * is_folder
+    ending = ""
+    if is_folder:
+        ending = "/"
+    name = entry.name + ending
     if any(fnmatchcase(name, pattern) for pattern in search.exclude if pattern.endswith("/") == is_folder):
         return True
-    is_ignored = ignores.verdict(entry.path + "/" * is_folder)
+    is_ignored = ignores.verdict(entry.path + ending)
     if is_ignored is not None:
         return is_ignored
     return not search.hidden and entry.name.startswith(".")
@@ -161,7 +170,10 @@ def _is_skipped(entry: os.DirEntry[str], is_folder: bool, search: Search, ignore
 def _name_patterns(glob: str) -> list[str]:
     if len(glob) > MAX_PATTERN:
         return ["*"]
-    if braces := re.fullmatch(r"([^{}]*)\{([^{}]*)\}([^{}]*)", glob):
+    braces = re.fullmatch(r"([^{}]*)\{([^{}]*)\}([^{}]*)", glob)
+    if braces:
         return [pattern for each in braces[2].split(",") for pattern in _name_patterns(braces[1] + each + braces[3])]
     last = glob.rpartition("/")[2].lower()
-    return ["*" if not last or re.search(r"[{\\\[]", glob) else last]
+    if not last or re.search(r"[{\\\[]", glob):
+        return ["*"]
+    return [last]

@@ -11,6 +11,8 @@ from sentinel_tui.repo.paths import Stamp, stamp_of
 
 
 class GitSetting(Struct, frozen=True):
+    """One line of `git config --list`."""
+
     name: str
     value: str
     file: str
@@ -18,6 +20,8 @@ class GitSetting(Struct, frozen=True):
 
 
 class GitConfig(Struct, frozen=True):
+    """All the settings of a working tree, and the state of the files that they came from."""
+
     settings: tuple[GitSetting, ...]
     """Weakest first."""
     stamps: dict[str, Stamp]
@@ -47,7 +51,9 @@ def user_config_folder(home: str) -> str:
 
 def path_in_setting(value: str, folder: str, home: str) -> str:
     """The absolute path that a value names. A relative one starts at `folder`."""
-    return os.path.normpath(os.path.join(folder, home + value[1:] if value.startswith("~/") else value))
+    if value.startswith("~/"):
+        return os.path.normpath(os.path.join(folder, home + value[1:]))
+    return os.path.normpath(os.path.join(folder, value))
 
 
 def _read(top: str, home: str) -> GitConfig:
@@ -74,6 +80,9 @@ def _list(top: str, environment: Mapping[str, str]) -> tuple[GitSetting, ...]:
     settings = []
     for origin, row in zip(fields[::2], fields[1::2], strict=False):
         name, _, value = row.partition("\n")
-        file = os.path.normpath(origin.removeprefix("file:")) if origin.startswith("file:") else ""
+        if origin.startswith("file:"):
+            file = os.path.normpath(origin.removeprefix("file:"))
+        else:
+            file = ""
         settings.append(GitSetting(name, value, file))
     return tuple(settings)

@@ -35,6 +35,8 @@ _CLASSES = {
 
 
 class _Pattern(NamedTuple):
+    """One line of an ignore file, compiled."""
+
     parts: list[re.Pattern[str] | None]
     """One for each level of the path; None is `**`."""
     ignores: bool
@@ -45,16 +47,20 @@ class _Pattern(NamedTuple):
         for part in self.parts:
             if part is None:
                 reached = set(range(min(reached), len(names) + 1))
-            elif not (reached := {at + 1 for at in reached if at < len(names) and part.match(names[at])}):
+            else:
+                reached = {at + 1 for at in reached if at < len(names) and part.match(names[at])}
+            if not reached:
                 return False
         return len(names) in reached
 
 
 class Rules:
+    """The patterns of one ignore file. The last that matches decides."""
+
     def __init__(self, text: str) -> None:
         lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
         self._patterns = [pattern for line in reversed(lines) if (pattern := _parse(line))]
-        # Most names match nothing, which one search settles.
+        # Most names match nothing, and one search shows that.
         self._any_name = re.compile("|".join(last.pattern for each in self._patterns if (last := each.parts[-1])))
 
     @classmethod
@@ -161,11 +167,18 @@ def _compile(level: str) -> re.Pattern[str]:
     for token in _TOKEN.findall(level):
         if token == "*":
             runs.append("")
+        elif token == "?":
+            runs[-1] += "."
+        elif token[0] == "[":
+            runs[-1] += _set(token)
         else:
-            runs[-1] += "." if token == "?" else _set(token) if token[0] == "[" else re.escape(token[-1])
+            runs[-1] += re.escape(token[-1])
     # Between two stars the first fit is as good as any, so no pattern can make the search go back.
     middle = "".join(f"(?>.*?{run})" for run in runs[1:-1])
-    return re.compile(rf"(?s:{runs[0]}{middle}{f'.*{runs[-1]}' if runs[1:] else ''})\Z")
+    last = ""
+    if len(runs) > 1:
+        last = f".*{runs[-1]}"
+    return re.compile(rf"(?s:{runs[0]}{middle}{last})\Z")
 
 
 def _set(token: str) -> str:
@@ -176,8 +189,12 @@ def _set(token: str) -> str:
             return "(?!)"
         if name:
             members += _CLASSES[name]
+        elif high[-1:] > low[-1]:
+            members += f"{re.escape(low[-1])}-{re.escape(high[-1])}"
         else:
-            members += re.escape(low[-1]) + (f"-{re.escape(high[-1])}" if high[-1:] > low[-1] else "")
-    if members:
-        return f"[{'^' * is_negated}{members}]"
-    return "(?!)"
+            members += re.escape(low[-1])
+    if not members:
+        return "(?!)"
+    if is_negated:
+        return f"[^{members}]"
+    return f"[{members}]"

@@ -5,6 +5,8 @@ from typing import Any, AnyStr, cast
 
 
 class _Lazy:
+    """Stands in for a compiled pattern, and compiles it at the first use."""
+
     def __init__(self, pattern: Any, flags: int) -> None:
         self._source = pattern, flags
 

@@ -28,6 +28,8 @@ _ENCRYPTED_STORE = lazy(r"(?i)mozilla|thunderbird|firefox|chrom|brave|edge|vival
 
 
 class _Folder(Struct):
+    """What one listing of a folder found."""
+
     stamp: int
     folders: list[str] = []
     secret_files: list[str] = []

@@ -51,11 +51,14 @@ class Locations(Struct, frozen=True):
 
     def absolute(self, shown: str) -> str:
         """The reverse of `shown`."""
-        return os.path.normpath(os.path.join(self.root, self.home + shown[1:] if shown[:2] in ("~", "~/") else shown))
+        if shown[:2] in ("~", "~/"):
+            return os.path.normpath(os.path.join(self.root, self.home + shown[1:]))
+        return os.path.normpath(os.path.join(self.root, shown))
 
     def folder_of(self, path: str, *, is_folder: bool = False) -> str:
         """The folder that one answer about an outside path covers."""
-        if store := _STORES.match(self.shown(path)):
+        store = _STORES.match(self.shown(path))
+        if store:
             return self.absolute(store[0])
         if is_folder or os.path.isdir(path):
             folder = path

@@ -42,7 +42,8 @@ class Protection:
 
         With `is_replaced` the path is moved, removed or linked as a whole, so that what lies beneath it counts too.
         """
-        if why := _by_name(path, self._locations, is_folder=is_replaced):
+        why = _by_name(path, self._locations, is_folder=is_replaced)
+        if why:
             return why
         folder, name = os.path.split(path)
         spelling = folded(path)
@@ -63,7 +64,10 @@ class Protection:
         if not within(folder, root):
             folder = root
         if folder not in self._searches:
-            searches = self._searches_for(os.path.dirname(folder)) if folder != root else ()
+            if folder != root:
+                searches = self._searches_for(os.path.dirname(folder))
+            else:
+                searches = ()
             if folder == root or os.path.lexists(f"{folder}/.git"):
                 searches += (_search(folder, self._locations),)
             self._searches[folder] = searches
@@ -141,7 +145,8 @@ class _Search:
         # A repository of dotfiles holds the files that the home folder's names lead to.
         links += [*self._links_in(home), *self._links_in(f"{home}/.config")]
         for link, target in links:
-            if why := _by_name(link, self._locations, is_folder=os.path.isdir(target)):
+            why = _by_name(link, self._locations, is_folder=os.path.isdir(target))
+            if why:
                 self._add(link, why)
 
     def _links_in(self, folder: str) -> tuple[Link, ...]:

@@ -147,7 +147,8 @@ def _pattern(value: str) -> str:
 
 
 def _settings(file_name: str, text: str) -> Iterator[tuple[str, str]]:
-    if settings := _json_settings(text):
+    settings = _json_settings(text)
+    if settings:
         yield from settings
         return
     if file_name.endswith("netrc"):

@@ -1,4 +1,15 @@
-"""Reads a command's text into segments."""
+"""Turns a command's text into segments, which the monitor then judges. Nothing is run.
+
+Theory of operation:
+
+1. `parser.py` parses the text into a tree. It raises Unreadable for anything in doubt.
+2. `walker.py` follows the tree's control flow, and tracks the folder and the variables.
+3. For each simple command, `expansion.py` expands the words, and `grader.py` grades the call from its program's table.
+4. Opaque text and scripts are then searched for hidden deletes (`destroy_search.py`).
+
+Text that is not understood gives an opaque segment, which is asked about. It is also cut into fragments, and each is
+walked alone, so that bad syntax cannot hide a destroy, a secret or a denied command.
+"""
 
 import sys
 from collections.abc import Callable
@@ -10,8 +21,8 @@ from sentinel_tui.shell.grader import Grader, ManifestUse, OpaqueCall
 from sentinel_tui.shell.lexer import MAX_NESTING
 from sentinel_tui.shell.manifests import Manifests
 from sentinel_tui.shell.programs import ProgramCatalog
-from sentinel_tui.shell.scope import ShellState
 from sentinel_tui.shell.scripts import Scripts
+from sentinel_tui.shell.state import ShellState
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.types import Segment, Span
 from sentinel_tui.shell.values import UNKNOWN
@@ -19,29 +30,31 @@ from sentinel_tui.shell.walker import Walker
 
 MAX_COMMAND = 1_000_000
 MAX_DOUBTS = 50
-"""Each holds the whole command, so more of them would only cost time."""
+"""Segments that say that the whole command is opaque. Each holds its whole text, so more would only cost time."""
 _FRAMES_FOR_A_LEVEL = 30
 
 
 class Analyzer:
+    """Analyzes the commands of one working tree."""
+
     def __init__(self, locations: Locations, catalog: ProgramCatalog, is_secret: Callable[[str], bool]) -> None:
         self._locations = locations
         self._catalog = catalog
         self._is_secret = is_secret
-        self._floor = Analyzer(locations, catalog.floor, is_secret) if catalog.floor else None
+        self._built_in_only = Analyzer(locations, catalog.floor, is_secret) if catalog.floor else None
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000 + MAX_NESTING * _FRAMES_FOR_A_LEVEL))
 
     def read(self, command: str, cwd: str) -> list[Segment]:
-        """`cwd` has its links resolved. Raises TooLarge past a limit."""
+        """The command's segments. `cwd` has its links resolved. Raises TooLarge past a limit."""
         segments = self._read(command, cwd)
-        if self._floor is None:
+        if self._built_in_only is None:
             return segments
         # No addition to a built-in table hides destruction: not a `when`, a flag's role or a new subcommand.
         destroying = {each.span for each in segments if each.grade == "destroy"}
         barred = {each.span for each in segments if each.off_limits}
         return segments + [
             each
-            for each in self._floor.read(command, cwd)
+            for each in self._built_in_only.read(command, cwd)
             if (each.grade == "destroy" and each.span not in destroying)
             or (each.off_limits and each.span not in barred)
         ]
@@ -107,7 +120,7 @@ class Analyzer:
         return segments
 
     def _attach_manifests(self, uses: list[ManifestUse], grader: Grader, scripts: Scripts) -> None:
-        """A wrapper's go to what it runs, as the Gemfile does for `bundle exec rspec`."""
+        """Gives each segment the manifests that it runs. In `bundle exec rspec`, `rspec` gets the Gemfile."""
         if not uses:
             return
         manifests = Manifests(self._locations, scripts, grader.command, grader.files.rewritten)
@@ -120,7 +133,10 @@ class Analyzer:
             for segment in asked.get(use.span, ()):
                 segment.lifecycle = manifests.hooks(use.kind, use.cwd) or segment.lifecycle
                 if found.text:
-                    segment.manifest = segment.manifest.joined(found) if segment.manifest else found
+                    if segment.manifest:
+                        segment.manifest = segment.manifest.joined(found)
+                    else:
+                        segment.manifest = found
                 if not grader.files.rewritten.isdisjoint(found.files):
                     segment.manifest_writer = grader.command
 

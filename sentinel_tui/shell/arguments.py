@@ -23,6 +23,8 @@ _BACKUP_SUFFIX = lazy(r"|\.(bak|backup|old|orig|tmp)\d*|~")
 
 
 class Flag(Struct):
+    """One flag of a call, with its role and its value."""
+
     name: str
     role: str
     """'unknown' where the table does not list it."""
@@ -36,6 +38,8 @@ class Flag(Struct):
 
 
 class Arguments(Struct):
+    """A call's words, sorted. `rest` holds those that belong to another program."""
+
     program: Program
     flags: list[Flag]
     operands: list[Value]
@@ -119,7 +123,10 @@ def values_of(arguments: Arguments) -> list[tuple[str, str, str]]:
             continue
         role = role_at(arguments.program, position)
         flag = arguments.doubtful.get(position, "")
-        values.append((flag, "unknown" if flag and role != "url" else role, operand))
+        if flag and role != "url":
+            values.append((flag, "unknown", operand))
+        else:
+            values.append((flag, role, operand))
     return values
 
 
@@ -180,7 +187,9 @@ def _take_flag(found: Arguments, word: str, pending: list[Value]) -> bool:
         name, equals, value = word.partition("=")
         if name not in program.flags and name[1:2] != "-" and program.flags.get(word[:2], "safe") not in SWITCHES:
             name, equals, value = word[:2], "=", word[2:]
-        return _add(found, name, value if equals else None, pending)
+        if equals:
+            return _add(found, name, value, pending)
+        return _add(found, name, None, pending)
     may_take_next = False
     for position, letter in enumerate(word[1:], 2):
         role = program.flags.get(f"-{letter}")
@@ -211,12 +220,23 @@ def _add(found: Arguments, name: str, value: Value | None, pending: list[Value])
             role = "unknown"
     elif role != "unknown" and role not in SWITCHES:
         if value is None:
-            value = pending.pop() if pending else ""
-        second = pending.pop() if role == "pair" and pending else ""
+            if pending:
+                value = pending.pop()
+            else:
+                value = ""
+        second: Value
+        if role == "pair" and pending:
+            second = pending.pop()
+        else:
+            second = ""
         found.has_computed_flag |= any(isinstance(each, Unknown) and each.splits for each in (value, second))
     if role in HANDS_OVER and value is not None:
         found.rest, found.rest_role = [value], role
-        role, value = "keep" if role == "module" else "safe", None
+        value = None
+        if role == "module":
+            role = "keep"
+        else:
+            role = "safe"
     found.has_unknown_flag |= role == "unknown"
     found.flags.append(Flag(name, role, value, found.program.keep, not found.operands))
     return role == "unknown" and value is None

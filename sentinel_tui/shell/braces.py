@@ -35,7 +35,8 @@ def brace_expanded(parts: list[Part]) -> list[list[Part]]:
         if len(done) + len(pending) > MAX_WORDS or len(template) > MAX_WORD:
             raise Unreadable("a brace expansion is too large to follow")
         text = pending.pop()
-        if group := _first_group(text):
+        group = _first_group(text)
+        if group:
             start, end, choices = group
             pending += [text[:start] + choice + text[end:] for choice in reversed(choices)]
         else:
@@ -52,19 +53,22 @@ def _first_group(text: str) -> tuple[int, int, list[str]] | None:
     cuts: list[int] = []
     depth = 0
     for mark in re.finditer("[{},]", text):
-        depth += (mark[0] == "{") - (mark[0] == "}")
+        if mark[0] == "{":
+            depth += 1
+        elif mark[0] == "}":
+            depth -= 1
         check_depth(depth)
         if depth < 0:
             raise Unreadable(_UNUSUAL)
-        if depth == (mark[0] != "}"):
+        is_outermost = depth == 1 and mark[0] != "}"
+        if is_outermost or (depth == 0 and mark[0] == "}"):
             cuts.append(mark.start())
         if mark[0] == "}" and not depth:
             choices = [text[start + 1 : end] for start, end in pairwise(cuts)]
-            if len(choices) > 1 or first:
-                choices = choices
-            else:
+            if len(choices) == 1 and first is None:
                 choices = _numbers(choices[0])
-            first = first or ((cuts[0], mark.end(), choices) if choices else None)
+            if choices and first is None:
+                first = cuts[0], mark.end(), choices
             cuts = []
     if depth:
         raise Unreadable(_UNUSUAL)
@@ -73,7 +77,8 @@ def _first_group(text: str) -> tuple[int, int, list[str]] | None:
 
 def _numbers(text: str) -> list[str]:
     """Empty for plain text, such as the `u` of `@{u}`."""
-    if (found := _RANGE.fullmatch(text)) is None:
+    found = _RANGE.fullmatch(text)
+    if found is None:
         if ".." in text or "{" in text:
             raise Unreadable(_UNUSUAL)
         return []

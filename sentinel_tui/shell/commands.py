@@ -13,9 +13,9 @@ from sentinel_tui.shell.lexer import check_depth
 from sentinel_tui.shell.parser import Parser
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.redirections import keeps_output, read_redirections
-from sentinel_tui.shell.scope import ExitStates, ShellState, common, merged
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.segment_builder import Site
+from sentinel_tui.shell.state import ExitStates, ShellState, common, merged
 from sentinel_tui.shell.statements import DECLARES
 from sentinel_tui.shell.syntax import Assignment, Function, Node, Redirected, Simple, Unreadable
 from sentinel_tui.shell.types import Segment, Span, Touch
@@ -32,6 +32,8 @@ _GONE = Unknown()
 
 
 class Commands(ABC):
+    """The part of the walker that reads simple commands. Walker adds the control flow."""
+
     def __init__(self, command: str, locations: Locations, catalog: ProgramCatalog, scripts: Scripts) -> None:
         self.grader = Grader(command, locations, catalog, scripts, self._read_nested)
         self.is_lost = False
@@ -44,15 +46,15 @@ class Commands(ABC):
         self._work_limit = WorkLimit()
         self._depth = 0
         self._early_exits: list[ShellState] = []
-        """The scopes at each `break`, `continue` and `return`."""
+        """The states at each `break`, `continue` and `return`."""
         self._aborts: list[ShellState] = []
-        """The scopes at each place where an error would make bash drop the rest of the line."""
+        """The states at each place where an error would make bash drop the rest of the line."""
         self._uncalled: dict[int, tuple[Node, ShellState]] = {}
         self._spellings: dict[str, dict[str, None]] = {}
         """How `$PWD` has spelled each folder that was entered through a link."""
 
     @abstractmethod
-    def _run(self, node: Node, scope: ShellState, stdin: Value | None) -> ExitStates: ...
+    def _run(self, node: Node, state: ShellState, stdin: Value | None) -> ExitStates: ...
 
     def give_up(self, span: Span, error: Unreadable) -> None:
         self.is_lost = True
@@ -64,10 +66,10 @@ class Commands(ABC):
         outer = self._depth, self._builtins.locals
         self._depth, self._builtins.locals = site.depth, []
         try:
-            scope = ShellState((site.cwd, *self._spellings.get(site.cwd, ())), _numbered(parameters))
+            state = ShellState((site.cwd, *self._spellings.get(site.cwd, ())), _numbered(parameters))
             for name, value in site.variables.items():
-                scope = self._builtins.assign(scope, name, value, export=True)
-            return self._run(self._parsed_inside(text, site), scope, site.stdin).output
+                state = self._builtins.assign(state, name, value, export=True)
+            return self._run(self._parsed_inside(text, site), state, site.stdin).output
         except Unreadable:
             self.unread[text] = site.span
             raise
@@ -83,17 +85,17 @@ class Commands(ABC):
         parser.at = start
         return parser.program()
 
-    def _round(self, body: Node, scope: ShellState, stdin: Value | None) -> ShellState | None:
+    def _round(self, body: Node, state: ShellState, stdin: Value | None) -> ShellState | None:
         start = len(self._early_exits)
-        after = self._run(body, scope, stdin).either
+        after = self._run(body, state, stdin).either
         for early in self._early_exits[start:]:
             self._work_limit.spend(1 + len(early.values))
             after = merged(after, early)
         return after
 
-    def _expander(self, scope: ShellState, cwd: str) -> Expander:
+    def _expander(self, state: ShellState, cwd: str) -> Expander:
         return Expander(
-            scope,
+            state,
             cwd,
             self._locations,
             self._files,
@@ -103,9 +105,9 @@ class Commands(ABC):
             self.grader.note_difference,
         )
 
-    def _substitute(self, body: Node, scope: ShellState) -> Value:
+    def _substitute(self, body: Node, state: ShellState) -> Value:
         start = len(self._aborts)
-        output = self._run(body, scope, UNKNOWN).output
+        output = self._run(body, state, UNKNOWN).output
         del self._aborts[start:]
         return output
 
@@ -115,7 +117,10 @@ class Commands(ABC):
             why = "It only reads."
             if writes:
                 why = "It writes files that its text names."
-            self.grader.segments.append(Segment(span, "edit" if writes else "look", "", why, tuple(touches)))
+            if writes:
+                self.grader.segments.append(Segment(span, "edit", "", why, tuple(touches)))
+            else:
+                self.grader.segments.append(Segment(span, "look", "", why, tuple(touches)))
 
     def _folders(self, cwd: str) -> list[str]:
         if cwd != self._locations.root:
@@ -128,28 +133,28 @@ class Commands(ABC):
             self._note(node.span, touches + expander.touches)
         return fed
 
-    def _simple(self, node: Simple, scope: ShellState, stdin: Value | None) -> ExitStates:
+    def _simple(self, node: Simple, state: ShellState, stdin: Value | None) -> ExitStates:
         outcome: ExitStates | None = None
-        for cwd in scope.cwds:
+        for cwd in state.cwds:
             for folder in self._folders(cwd):
-                self._work_limit.step(len(scope.values) + len(scope.functions))
+                self._work_limit.step(len(state.values) + len(state.functions))
                 if folder != cwd:
                     self._spellings.setdefault(folder, {})[cwd] = None
-                if len(scope.cwds) == 1:
-                    here = scope
+                if len(state.cwds) == 1:
+                    here = state
                 else:
-                    here = scope.moved(cwd)
+                    here = state.moved(cwd)
                 try:
                     after = self._simple_in(node, here, Site(node.span, folder, stdin, {}, self._depth))
                 except Unreadable as error:
                     self.give_up(node.span, error)
                     after = ExitStates(here, here)
                 outcome = _either_way(outcome, after)
-        return outcome or ExitStates(scope, scope)
+        return outcome or ExitStates(state, state)
 
-    def _simple_in(self, node: Simple, scope: ShellState, site: Site) -> ExitStates:
-        cwd = scope.cwds[0]
-        expander = self._expander(scope, cwd)
+    def _simple_in(self, node: Simple, state: ShellState, site: Site) -> ExitStates:
+        cwd = state.cwds[0]
+        expander = self._expander(state, cwd)
         if node.words and node.words[0] in DECLARES:
             words = [value for word in node.words for value in expander.declared(word)]
         else:
@@ -157,14 +162,14 @@ class Commands(ABC):
         # Any other program is judged by the files that it is given.
         if expander.listed and words[0] in ("echo", "printf"):
             expander.touches += expander.listed
-        changed = scope
+        changed = state
         for assignment in node.assignments:
             if words[:1] != ["read"] or assignment != Assignment("IFS", [""]):
                 inner = self._expander(changed, cwd)
                 changed = self._builtins.assign(changed, assignment.name, _value(assignment, inner), export=bool(words))
                 expander.touches += inner.touches
                 self._work_limit.spend(len(changed.values))
-                if words and self._minds_assignments(words[0], scope):
+                if words and self._minds_assignments(words[0], state):
                     raise Unreadable(f"shells differ on a variable that is set for `{words[0]}` alone")
         if node.redirects:
             site.stdin = self._redirect(node, expander, cwd, site.stdin)
@@ -174,56 +179,71 @@ class Commands(ABC):
             # With no program, bash assigns before it redirects.
             if node.redirects and node.assignments:
                 self._redirect(node, self._expander(changed, cwd), cwd, None)
-            return ExitStates(changed, merged(changed, scope) if node.redirects else changed)
+            if node.redirects:
+                return ExitStates(changed, merged(changed, state))
+            return ExitStates(changed, changed)
         if changed.exported:
             site.variables = {name: _certain(changed.values[name]) for name in changed.exported}
         outcome = None
-        for possible in [words] if words == node.words else _possibilities(words):
-            outcome = _either_way(
-                outcome, self._call(possible, scope, site) if possible else ExitStates(changed, changed)
-            )
+        if words == node.words:
+            possibilities = [words]
+        else:
+            possibilities = _possibilities(words)
+        for possible in possibilities:
+            if possible:
+                after = self._call(possible, state, site)
+            else:
+                after = ExitStates(changed, changed)
+            outcome = _either_way(outcome, after)
         assert outcome is not None
         if not node.redirects:
             return outcome
         # A redirection that fails keeps even `cd` or `export` from running.
-        failed = merged(outcome.failed, scope)
-        return ExitStates(outcome.ok, failed, outcome.output if keeps_output(node.redirects) else UNKNOWN)
+        failed = merged(outcome.failed, state)
+        if keeps_output(node.redirects):
+            return ExitStates(outcome.ok, failed, outcome.output)
+        return ExitStates(outcome.ok, failed, UNKNOWN)
 
-    def _minds_assignments(self, name: Value, scope: ShellState) -> bool:
-        return name in scope.functions or (self._builtins.find(name) is not None and name not in _IGNORE_ASSIGNMENTS)
+    def _minds_assignments(self, name: Value, state: ShellState) -> bool:
+        return name in state.functions or (self._builtins.find(name) is not None and name not in _IGNORE_ASSIGNMENTS)
 
-    def _call(self, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
+    def _call(self, words: list[Value], state: ShellState, site: Site) -> ExitStates:
         name = words[0]
-        if isinstance(name, str) and name in scope.functions:
-            return self._call_function(name, words, scope, site)
+        if isinstance(name, str) and name in state.functions:
+            return self._call_function(name, words, state, site)
         if name in _LEAD_TO_BUILTINS:
             start = next((at for at, word in enumerate(words) if word not in (*_LEAD_TO_BUILTINS, "-p", "--")), 0)
-            if self._builtins.find(words[start]) or (name == "time" and words[start] in scope.functions):
-                if words[start] not in _IGNORE_ASSIGNMENTS or words[start] in scope.functions:
+            if self._builtins.find(words[start]) or (name == "time" and words[start] in state.functions):
+                if words[start] not in _IGNORE_ASSIGNMENTS or words[start] in state.functions:
                     raise Unreadable(f"shells differ on `{words[start]}` after `{name}`")
-                return ExitStates(scope, scope, self._call(words[start:], scope, site).output)
+                return ExitStates(state, state, self._call(words[start:], state, site).output)
         if name in ("break", "continue", "return"):
-            self._early_exits.append(scope)
+            self._early_exits.append(state)
         if name in ("eval", "trap"):
-            text = " ".join(word for word in words[1 : 2 if name == "trap" else None] if isinstance(word, str))
+            if name == "trap":
+                end = 2
+            else:
+                end = None
+            text = " ".join(word for word in words[1:end] if isinstance(word, str))
             self._read_nested(text, _deeper(site), [])
-        if builtin := self._builtins.find(name):
-            return builtin(words, scope, site)
+        builtin = self._builtins.find(name)
+        if builtin:
+            return builtin(words, state, site)
         output = self.grader.call(words, site)
-        if output == site.cwd != scope.cwds[0]:
+        if output == site.cwd != state.cwds[0]:
             output = UNKNOWN
             if words == ["pwd"]:
-                output = scope.cwds[0]
-        return ExitStates(scope, scope, output)
+                output = state.cwds[0]
+        return ExitStates(state, state, output)
 
-    def _define(self, node: Function, scope: ShellState) -> ExitStates:
+    def _define(self, node: Function, state: ShellState) -> ExitStates:
         if self._builtins.find(node.name) or node.name.startswith("command_not_found") or node.name == "time":
             raise Unreadable(f"a function is named {node.name}, which the shell uses itself")
-        self._uncalled[id(node.body)] = (node.body, scope)
-        return ExitStates(scope.defined(node.name, node.body), None)
+        self._uncalled[id(node.body)] = (node.body, state)
+        return ExitStates(state.defined(node.name, node.body), None)
 
-    def _call_function(self, name: str, words: list[Value], scope: ShellState, site: Site) -> ExitStates:
-        body = scope.functions[name]
+    def _call_function(self, name: str, words: list[Value], state: ShellState, site: Site) -> ExitStates:
+        body = state.functions[name]
         if body is None:
             raise Unreadable(f"it is not certain what the function {name} does here")
         self._uncalled.pop(id(body), None)
@@ -232,18 +252,18 @@ class Commands(ABC):
         outer_depth, self._depth = self._depth, _deeper(site).depth
         start = len(self._aborts)
         try:
-            after = self._run_function(body, structs.replace(scope, values=_named(scope) | given), site.stdin)
+            after = self._run_function(body, structs.replace(state, values=_named(state) | given), site.stdin)
         finally:
             self._depth = outer_depth
         if len(self._aborts) > start:
-            self._aborts.append(scope)
-        back = after and structs.replace(after, values=scope.values | _named(after))
+            self._aborts.append(state)
+        back = after and structs.replace(after, values=state.values | _named(after))
         return ExitStates(back, back)
 
-    def _run_function(self, body: Node, scope: ShellState, stdin: Value | None) -> ShellState | None:
+    def _run_function(self, body: Node, state: ShellState, stdin: Value | None) -> ShellState | None:
         self._builtins.locals.append(set())
         try:
-            after = self._round(body, scope, stdin)
+            after = self._round(body, state, stdin)
         finally:
             names = self._builtins.locals.pop()
         if after is None:
@@ -312,8 +332,8 @@ def _numbered(words: list[Value]) -> dict[str, Value]:
     return {str(number): word for number, word in enumerate(words)}
 
 
-def _named(scope: ShellState) -> dict[str, Value]:
-    return {name: value for name, value in scope.values.items() if not name.isdigit()}
+def _named(state: ShellState) -> dict[str, Value]:
+    return {name: value for name, value in state.values.items() if not name.isdigit()}
 
 
 def _deeper(site: Site) -> Site:

@@ -16,7 +16,7 @@ from sentinel_tui.shell.grader import ManifestUse, OpaqueCall
 from sentinel_tui.shell.inline_code import DROPS_DATA, INTERPRETER, Code
 from sentinel_tui.shell.keys import plain_name
 from sentinel_tui.shell.programs import ProgramCatalog
-from sentinel_tui.shell.scope import ShellState
+from sentinel_tui.shell.state import ShellState
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.tasks import Step, steps_of
 from sentinel_tui.shell.types import Definition, Segment, Touch
@@ -41,7 +41,10 @@ _BUILT_FILE = lazy(
 
 
 class DestroySearch:
-    """For one command. Each method that returns text returns why something destroys, or ''."""
+    """Searches the opaque text and scripts of one command.
+
+    Each method that returns text returns why something destroys, or ''.
+    """
 
     def __init__(self, locations: Locations, catalog: ProgramCatalog, new_walker: Callable[[str], Walker]) -> None:
         self._locations = locations
@@ -82,7 +85,10 @@ class DestroySearch:
 
     def _in_call(self, call: OpaqueCall, printed: list[str]) -> str:
         words = [outline(word) for word in call.words]
-        fed = [] if call.stdin is None else [outline(call.stdin)]
+        if call.stdin is None:
+            fed = []
+        else:
+            fed = [outline(call.stdin)]
         if isinstance(call.stdin, Unknown) or (GAP in words and call.runs_text):
             # What it is given is not known, but the command's own text may well be its source.
             fed += printed
@@ -103,7 +109,8 @@ class DestroySearch:
                 command = text
             else:
                 command = _BEFORE_A_COMMAND.sub("", text)
-            if why := self._in_text(command, call.cwd, is_shell=is_shell) or self.in_code(text, call.cwd):
+            why = self._in_text(command, call.cwd, is_shell=is_shell) or self.in_code(text, call.cwd)
+            if why:
                 return why
         starts = [at for at, word in enumerate(words) if at and self._is_program(word)][:MAX_INNER_PROGRAMS]
         return _first(self._in_text(_as_text(call.words[at:], call.stdin), call.cwd) for at in starts)
@@ -158,7 +165,8 @@ class DestroySearch:
             if len(self._known) > MAX_TEXTS or self._characters > MAX_CHARACTERS:
                 return "It holds too much text to search for what it deletes."
             for walker in self._walked(text, cwd, arguments, is_shell=is_shell):
-                if why := self._in_walked(walker, source, is_shell=is_shell):
+                why = self._in_walked(walker, source, is_shell=is_shell)
+                if why:
                     self._known[key] = why
                     break
         return self._known[key]
@@ -213,7 +221,10 @@ class DestroySearch:
         if not within(touch.path, root):
             return any(within(touch.path, temp) and touch.path != temp for temp in self._locations.temp)
         names = os.path.relpath(touch.path, root).split("/")
-        patterns = touch.search.include if touch.search else ()
+        if touch.search:
+            patterns = touch.search.include
+        else:
+            patterns = ()
         if ".git" in names:
             return False
         if any(map(_is_built_folder, names)):

@@ -1,4 +1,12 @@
-"""Expands words as bash will: braces, `~`, variables, substitutions, splitting and globs."""
+"""Expands words as bash will: braces, `~`, variables, substitutions, splitting and globs.
+
+Theory of operation: the steps go in bash's order. Braces turn one word into several. Each part of a word then becomes
+a piece: its value, whether it was quoted, and whether an expansion gave it. Unquoted pieces from expansions are split
+at blanks, and last the unquoted patterns are matched against the files (`files.py`).
+
+A value that only exists at run time is an Unknown, and makes its whole word one. That word keeps what is still
+certain, such as the text that it starts with. Where bash and zsh would differ, the command is marked as opaque.
+"""
 
 import os
 import re
@@ -11,7 +19,7 @@ from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.braces import brace_expanded
 from sentinel_tui.shell.files import GLOB, Files, is_approximate
-from sentinel_tui.shell.scope import ShellState
+from sentinel_tui.shell.state import ShellState
 from sentinel_tui.shell.syntax import Arithmetic, Node, Part, Substitution, Text, Unreadable, Variable, Word
 from sentinel_tui.shell.types import Touch
 from sentinel_tui.shell.values import (
@@ -40,11 +48,11 @@ _Piece = tuple[Value, bool, bool]
 
 
 class Expander:
-    """For one simple command, in one folder."""
+    """Expands the words of one simple command, in one folder."""
 
     def __init__(
         self,
-        scope: ShellState,
+        state: ShellState,
         cwd: str,
         locations: Locations,
         files: Files,
@@ -53,7 +61,7 @@ class Expander:
         may_abort: Callable[[ShellState], None],
         note_difference: Callable[[str], None],
     ) -> None:
-        self._scope = scope
+        self._state = state
         self._cwd = cwd
         self._locations = locations
         self._files = files
@@ -80,20 +88,27 @@ class Expander:
                 alternatives = brace_expanded(word)
                 self._work_limit.spend(COST_OF_AN_ALTERNATIVE * (len(alternatives) - 1))
                 for alternative in alternatives:
-                    is_value = alternative is word and not in_array and _split_assignment(word)
-                    values += self._fields(
-                        self._assignment(*is_value) if is_value else self._pieces(alternative, is_split=True)
-                    )
+                    named = alternative is word and not in_array and _split_assignment(word)
+                    if named:
+                        pieces = self._assignment(*named)
+                    else:
+                        pieces = self._pieces(alternative, is_split=True)
+                    values += self._fields(pieces)
         self._work_limit.spend(plain)
         return values
 
     def one(self, word: Word, *, is_value: bool = False) -> Value:
         """As for an assignment's value or a heredoc: neither split nor globbed."""
-        return _joined(self._pieces([Text(word, True)] if isinstance(word, str) else word, is_value), splitting=False)
+        if isinstance(word, str):
+            return _joined(self._pieces([Text(word, True)], is_value), splitting=False)
+        return _joined(self._pieces(word, is_value), splitting=False)
 
     def declared(self, word: Word) -> list[Value]:
         """An argument of `export` that looks like an assignment is neither split nor globbed."""
-        named = None if isinstance(word, str) or brace_expanded(word)[0] is not word else _split_assignment(word)
+        if isinstance(word, str) or brace_expanded(word)[0] is not word:
+            named = None
+        else:
+            named = _split_assignment(word)
         if named:
             return [_joined(self._assignment(*named), splitting=False)]
         return self.words([word])
@@ -104,7 +119,7 @@ class Expander:
     def _whole_array(self, word: list[Part]) -> Array | None:
         match word:
             case [Text(text=""), Variable(name=name, quoted=True, operator="each")]:
-                value = self._scope.values.get(name)
+                value = self._state.values.get(name)
                 if not isinstance(value, Array):
                     return None
                 return value
@@ -126,15 +141,21 @@ class Expander:
                 is_odd = part.name == "!" and not part.quoted and len(parts) > 1
                 if not part.quoted and is_split and _is_changed_by_splitting(value):
                     self._note_difference("zsh neither splits a variable into words nor expands a pattern in it.")
-                pieces.append((UNKNOWN if is_odd else value, part.quoted and not many, True))
+                if is_odd:
+                    pieces.append((UNKNOWN, part.quoted and not many, True))
+                else:
+                    pieces.append((value, part.quoted and not many, True))
             elif isinstance(part, Substitution):
-                output = self._substitute(part.body, self._scope.moved(self._cwd))
+                output = self._substitute(part.body, self._state.moved(self._cwd))
                 if isinstance(output, str):
                     if output == DIGITS:
                         output = PRINTED_DIGITS
                     else:
                         output = output.rstrip("\n")
-                pieces.append(("/dev/fd/63" if part.is_process else output, part.quoted, True))
+                if part.is_process:
+                    pieces.append(("/dev/fd/63", part.quoted, True))
+                else:
+                    pieces.append((output, part.quoted, True))
             else:
                 pieces.append((self._arithmetic(part), True, True))
         self._work_limit.spend(
@@ -146,14 +167,20 @@ class Expander:
         return pieces
 
     def _with_home(self, text: str, is_first: bool, is_last: bool, is_value: bool) -> list[_Piece]:
-        chunks = (_TILDE_IN_VALUE if is_value else _TILDE).split(text)
+        if is_value:
+            chunks = _TILDE_IN_VALUE.split(text)
+        else:
+            chunks = _TILDE.split(text)
         pieces: list[_Piece] = []
         for index, chunk in enumerate(chunks):
             if index % 2 == 0 or (index == 1 and not chunks[0] and not is_first):
                 pieces.append((chunk, False, False))
             else:
                 is_plain = chunk == "~" and (is_last or bool(chunks[index + 1]))
-                pieces.append((self._lookup("HOME") if is_plain else UNKNOWN, True, False))
+                if is_plain:
+                    pieces.append((self._lookup("HOME"), True, False))
+                else:
+                    pieces.append((UNKNOWN, True, False))
         return pieces
 
     def _lookup(self, name: str) -> Value:
@@ -161,8 +188,8 @@ class Expander:
             return DIGITS
         if name == "!":
             return PRINTED_DIGITS
-        if name in self._scope.values:
-            value = self._scope.values[name]
+        if name in self._state.values:
+            value = self._state.values[name]
             if isinstance(value, Array):
                 return UNKNOWN
             return value
@@ -186,14 +213,14 @@ class Expander:
             return value
         operand = self.one(variable.operand)
         if operator in ("length", "part"):
-            self._may_abort(self._scope)
+            self._may_abort(self._state)
         if operator == "length":
             return DIGITS
         if operator == ":-" and isinstance(value, str) and value.replace(PRINTED_DIGITS, ""):
             return value
         if operator == ":-" and is_number(value) and is_number(operand):
             return PRINTED_DIGITS
-        if operator == ":-" and variable.name == "TMPDIR" and operand == "/tmp" and "TMPDIR" not in self._scope.values:
+        if operator == ":-" and variable.name == "TMPDIR" and operand == "/tmp" and "TMPDIR" not in self._state.values:
             return operand
         if operator in ("#", "##", "%", "%%") and isinstance(value, str) and isinstance(operand, str):
             self._work_limit.spend(min(len(value), MAX_TRIMMED) * len(operand))
@@ -202,7 +229,7 @@ class Expander:
 
     def _arithmetic(self, arithmetic: Arithmetic) -> str:
         # Bash evaluates a variable's text as an expression, and a subscript in that text can run a command.
-        self._may_abort(self._scope)
+        self._may_abort(self._state)
         text = self.one(arithmetic.expression)
         plain = isinstance(text, str) and re.fullmatch(r"[\w\0\s()+*/%<>=!&|^~?:,-]*", text, re.ASCII)
         if not plain or re.search(r"\w\0|\0\w|\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=", plain[0]):
@@ -216,7 +243,9 @@ class Expander:
             return [_joined(pieces, splitting=True)]
         if any(expanded and "$PATH" in str(value) for value, _, expanded in pieces):
             is_setting = re.fullmatch(r"\w*PATH=", str(pieces[0][0])) is not None
-            return [_joined(pieces, splitting=False) if is_setting else Unknown(splits=True)]
+            if is_setting:
+                return [_joined(pieces, splitting=False)]
+            return [Unknown(splits=True)]
         fields: list[list[tuple[str, bool]]] = [[]]
         for value, quoted, expanded in pieces:
             assert isinstance(value, str)
@@ -287,17 +316,24 @@ def _split_assignment(word: list[Part]) -> tuple[str, list[Part]] | None:
     first = word[0]
     if isinstance(first, Text) and not first.quoted and (named := _ASSIGNS.match(first.text)):
         rest = first.text[named.end() :]
-        return named[0], [Text(rest, False), *word[1:]] if rest else word[1:]
+        if rest:
+            return named[0], [Text(rest, False), *word[1:]]
+        return named[0], word[1:]
     return None
 
 
 def _trimmed(value: str, operator: str, pattern: str) -> Value:
+    """The value of `${name#pattern}`, or of its forms with `##`, `%` and `%%`."""
     if len(value) + len(pattern) > MAX_TRIMMED or re.search(r"[\0\[\\$]", value + pattern):
         return UNKNOWN
-    sizes = range(len(value) + 1)
-    for size in reversed(sizes) if len(operator) == 2 else sizes:
-        cut = size if operator[0] == "#" else len(value) - size
-        removed, kept = (value[:cut], value[cut:]) if operator[0] == "#" else (value[cut:], value[:cut])
+    sizes = list(range(len(value) + 1))
+    if operator in ("##", "%%"):
+        sizes.reverse()
+    for size in sizes:
+        if operator[0] == "#":
+            removed, kept = value[:size], value[size:]
+        else:
+            kept, removed = value[: len(value) - size], value[len(value) - size :]
         if fnmatchcase(removed, pattern):
             return kept
     return value

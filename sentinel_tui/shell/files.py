@@ -66,6 +66,8 @@ def resolve(path: str, cwd: str, links_left: int = 40) -> str:
 
 
 class Files:
+    """Resolves paths and globs against the disk, plus the changes that the command has made so far."""
+
     def __init__(self) -> None:
         self.made: dict[str, set[str]] = {}
         """The names that the command adds to each folder."""
@@ -85,7 +87,8 @@ class Files:
         if DIGITS in path:
             pattern = GLOB.sub(r"[\g<0>]", path).replace(PRINTED_DIGITS, "*").replace(DIGITS, "[0-9]*")
             names = {path.replace(PRINTED_DIGITS, each).replace(DIGITS, "0") for each in ("", "0")} - {""}
-            names.update(self.glob(pattern, cwd) if path != PRINTED_DIGITS else ())
+            if path != PRINTED_DIGITS:
+                names.update(self.glob(pattern, cwd))
             return [touch for name in sorted(names) for touch in self.touches(name, cwd, access, search)]
         if path in _INPUT and access == "write":
             raise Unreadable("it writes to its own input, which may be any file")
@@ -107,13 +110,16 @@ class Files:
     def leads_to(self, path: str, cwd: str) -> list[str]:
         if not self._moves:
             return [resolve(path, cwd)]
-        locations = ["/" if path.startswith("/") else cwd]
+        if path.startswith("/"):
+            paths = ["/"]
+        else:
+            paths = [cwd]
         for name in path.split("/"):
-            locations = list(dict.fromkeys(resolve(name, place) for place in locations))
+            paths = list(dict.fromkeys(resolve(name, each) for each in paths))
             for new, old in reversed(self._moves):
-                locations += [old + place[len(new) :] for place in locations if within(place, new)]
-                self.spend(len(locations))
-        return list(dict.fromkeys(resolve(place, "/") for place in locations))
+                paths += [old + each[len(new) :] for each in paths if within(each, new)]
+                self.spend(len(paths))
+        return list(dict.fromkeys(resolve(each, "/") for each in paths))
 
     def note(self, touch: Touch, *, rewrites: bool = True) -> None:
         self.has_changed_ignores |= touch.path.lower().endswith(_IGNORE_FILES)
@@ -170,7 +176,10 @@ class Files:
     def glob(self, pattern: str, cwd: str) -> list[str]:
         """Every name that bash or zsh could give. Literal characters in `pattern` are escaped as `[c]`."""
         self.spend(len(pattern))
-        found = ["/" if pattern.startswith("/") else ""]
+        if pattern.startswith("/"):
+            found = ["/"]
+        else:
+            found = [""]
         *folders, last = pattern.lstrip("/").split("/")
         for part in folders:
             found = [name + "/" if name else "" for start in found for name in self._step(start, part, cwd)]
@@ -210,9 +219,9 @@ class Files:
         return [start + name for name in names if fnmatchcase(name, wide) and (name[0] != "." or part[0] in ".[")]
 
     def _exists(self, path: str, cwd: str) -> bool:
-        locations = self.leads_to(path, cwd)
-        made = any(os.path.basename(each) in self.made.get(os.path.dirname(each), ()) for each in locations)
-        return made or os.path.lexists(os.path.join(cwd, path)) or any(map(os.path.lexists, locations))
+        paths = self.leads_to(path, cwd)
+        made = any(os.path.basename(each) in self.made.get(os.path.dirname(each), ()) for each in paths)
+        return made or os.path.lexists(os.path.join(cwd, path)) or any(map(os.path.lexists, paths))
 
     def _names(self, folder: str) -> set[str]:
         try:

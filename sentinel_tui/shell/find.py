@@ -25,12 +25,16 @@ Names = tuple[str, ...] | None
 
 
 class FindAction(Struct):
+    """An action such as `-delete` or `-exec`, with the name patterns that lead to it."""
+
     name: str
     names: Names
     words: list[Value]
 
 
 class Find:
+    """A parsed `find` command: its starting folders and its actions."""
+
     def __init__(self, words: list[Value]) -> None:
         self._pending = words[::-1]
         self.follows_links = False
@@ -58,13 +62,19 @@ class Find:
         return patterns
 
     def _next(self) -> str:
-        word = self._pending[-1] if self._pending else ""
+        if self._pending:
+            word = self._pending[-1]
+        else:
+            word = ""
         if isinstance(word, Unknown):
             raise Unreadable("a part of its `find` is only known at run time")
         return word
 
     def _value(self) -> Value:
-        value = self._pending.pop() if self._pending else ""
+        if self._pending:
+            value = self._pending.pop()
+        else:
+            value = ""
         if isinstance(value, Unknown) and value.splits:
             raise Unreadable("a part of its `find` is only known at run time")
         return value

@@ -1,4 +1,16 @@
-"""Grades one program's call from its table, and looks through wrappers to what they run."""
+"""Grades one program's call from its table, and looks through wrappers to what they run.
+
+Theory of operation:
+
+1. The program's name finds its table (`programs.py`), which gives the starting grade.
+2. `arguments.py` splits the words into subcommands, flags and operands, and gives each its role from the table.
+3. Each role (`roles/`) adds to a SegmentBuilder: paths that are touched, words of the shape, or a stricter grade.
+4. `shapes.py` finishes the segment.
+5. For a wrapper such as `env`, `xargs` or `bash -c`, the inner command is graded in the same way.
+
+What the table does not list can only make the grade stricter. The grader also works out what a call prints, where a
+later part of the command uses that.
+"""
 
 import os
 import re
@@ -21,10 +33,10 @@ from sentinel_tui.shell.queries import DROPS_DATA
 from sentinel_tui.shell.roles.apply import apply, apply_all
 from sentinel_tui.shell.roles.call import BULK_DELETE, COMPUTED, ProgramCall
 from sentinel_tui.shell.roles.destruction import takes_statements
-from sentinel_tui.shell.scope import MAX_VARIABLES
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.segment_builder import SegmentBuilder, Site, quoted
 from sentinel_tui.shell.shapes import behind, finished_segment
+from sentinel_tui.shell.state import MAX_VARIABLES
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.tables import Program, Wraps
 from sentinel_tui.shell.types import SEVERITY, Search, Segment, Span, stricter
@@ -58,6 +70,8 @@ class OpaqueCall(Struct):
 
 
 class ManifestUse(Struct, frozen=True):
+    """A call that runs a kind of manifest, as `bundle install` runs a Gemfile."""
+
     span: Span
     kind: ManifestKind
     cwd: str
@@ -65,6 +79,8 @@ class ManifestUse(Struct, frozen=True):
 
 
 class Grader:
+    """Grades the calls of one command, and collects their segments."""
+
     def __init__(
         self,
         command: str,
@@ -89,7 +105,7 @@ class Grader:
         self._drops: dict[str, bool] = {}
 
     def give_up(self, span: Span, why: str) -> None:
-        """Only the whole command's exact text can then be approved for good."""
+        """Marks a part as not understood. A rule can then only be stored for the whole command's exact text."""
         self.segments.append(Segment(span, "opaque", self.command, why))
 
     def note_difference(self, why: str) -> None:
@@ -100,7 +116,9 @@ class Grader:
 
     def _give_up_on(self, words: list[Value], site: Site, why: str, *, runs_text: bool = True) -> None:
         self.give_up(site.span, why)
-        self.opaque_calls.append(OpaqueCall(site.span, self.command, site.cwd, words, site.stdin, runs_text))
+        self.opaque_calls.append(
+            OpaqueCall(site.span, self.command, site.cwd, words, stdin=site.stdin, runs_text=runs_text)
+        )
 
     def call(self, words: list[Value], site: Site, *, is_script: bool = False) -> Value:
         """Adds the call's segments, and returns what it prints."""
@@ -124,7 +142,7 @@ class Grader:
         program = self._catalog.get(base)
         is_other_spelling = program is None
         program = program or self._catalog.get(plain_name(base))
-        # A script of the project's own only shares a name with the reader or the wrapper.
+        # A script of the project's own only shares a name with the program in the table.
         if program is None or (is_local and SEVERITY[program.grade] < SEVERITY["run"] and not program.has_subcommands):
             program = self._catalog["@unknown"]
         arguments = self._probed(program, words) or split(program, words[1:], self._catalog)
@@ -152,7 +170,7 @@ class Grader:
         return Arguments(Program(name, {}, [], "look"), [Flag(asked, "keep")], [], {}, [])
 
     def _note_what_it_runs(self, words: list[Value], call: ProgramCall, site: Site, segment: Segment) -> None:
-        """Keeps what the reader needs to look inside opaque text, and to pin manifests."""
+        """Keeps what the analyzer needs to look inside opaque text, and to pin manifests."""
         program, arguments, builder = call.program, call.arguments, call.builder
         runs_text = bool(builder.inline or builder.grade == "opaque" or (builder.confusion and _takes_code(call)))
         is_doubtful_wrapper = bool(arguments.rest_role) and arguments.has_unknown_flag
@@ -160,8 +178,13 @@ class Grader:
             return  # Its table has judged its words already, as a destroy or as a dry run.
         if runs_text or is_doubtful_wrapper or program.name == "@unknown":
             every_word = runs_text or is_doubtful_wrapper
-            fed = None if program.stdin == "patch" else site.stdin
-            self.opaque_calls.append(OpaqueCall(site.span, segment.shape, builder.cwd, words, fed, every_word))
+            if program.stdin == "patch":
+                fed = None
+            else:
+                fed = site.stdin
+            self.opaque_calls.append(
+                OpaqueCall(site.span, segment.shape, builder.cwd, words, stdin=fed, runs_text=every_word)
+            )
         elif segment.grade != "look":
             # A setting or a variable may name a command, as a git alias and EDITOR do.
             settings = [flag.value for flag in arguments.flags if flag.role == "setting" and flag.value]
@@ -169,7 +192,9 @@ class Grader:
                 value for name, value in site.variables.items() if self._catalog.steering_variable.fullmatch(name)
             ]
             if settings:
-                self.opaque_calls.append(OpaqueCall(site.span, segment.shape, builder.cwd, ["", *settings], None, True))
+                self.opaque_calls.append(
+                    OpaqueCall(site.span, segment.shape, builder.cwd, ["", *settings], stdin=None, runs_text=True)
+                )
         if segment.grade != "look" or arguments.rest_role:
             for kind in kinds_run_by(segment.words):
                 given = [
@@ -179,7 +204,9 @@ class Grader:
                 self.manifest_uses.append(ManifestUse(site.span, kind, builder.cwd, tuple(given)))
 
     def _call_of(self, arguments: Arguments, builder: SegmentBuilder) -> ProgramCall:
-        return ProgramCall(arguments.program, arguments, builder, self._locations, self.files, self._catalog)
+        return ProgramCall(
+            arguments.program, arguments, builder, locations=self._locations, files=self.files, catalog=self._catalog
+        )
 
     def _note_local_program(self, name: str, builder: SegmentBuilder) -> str:
         touches = self.files.touches(name, builder.cwd, "list")
@@ -190,7 +217,9 @@ class Grader:
             builder.confusion = "The program is only known at run time."
             return name
         shown = self._locations.shown(touches[0].spelled or touches[0].path)
-        return quoted(shown if "/" in shown or shown == "." else f"./{shown}")
+        if "/" in shown or shown == ".":
+            return quoted(shown)
+        return quoted(f"./{shown}")
 
     def _read_arguments(
         self, name: str, words: list[Value], arguments: Arguments, builder: SegmentBuilder, site: Site
@@ -246,9 +275,15 @@ class Grader:
                 builder.inline = "It is fed text that may be code."
             builder.flags.add("<stdin>")
         elif program.stdin in ("sql", "patch", "fed") and stdin is not None:
-            apply(call, "code" if program.stdin == "fed" else program.stdin, stdin)
+            if program.stdin == "fed":
+                apply(call, "code", stdin)
+            else:
+                apply(call, program.stdin, stdin)
         elif program.stdin in ("code", "shell") and not has_code:
-            apply(call, program.stdin, "" if stdin is None else stdin)
+            if stdin is None:
+                apply(call, program.stdin, "")
+            else:
+                apply(call, program.stdin, stdin)
             builder.inline = "It runs the code that it is fed."
             if builder.confusion:
                 builder.confusion = "It runs whatever another command or a file feeds it."
@@ -264,7 +299,11 @@ class Grader:
             self.give_up(site.span, "It has a flag that Sentinel does not know, which may change what it runs.")
         output = self._run_inner(arguments, builder, site)
         inner = self.segments[start:]
-        wraps: Wraps = program.wraps if arguments.rest_role in ("", "command") else "named"
+        wraps: Wraps
+        if arguments.rest_role in ("", "command"):
+            wraps = program.wraps
+        else:
+            wraps = "named"
         if arguments.rest and arguments.rest[0] in program.runs.split() and not self._is_shadowed(arguments, builder):
             wraps = "project"
             builder.flags.discard("-m")
@@ -298,7 +337,11 @@ class Grader:
                 self.give_up(site.span, "It uses syntax that other shells read differently from bash.")
             was_not_zsh, self._is_not_zsh = self._is_not_zsh, program.name in ("bash", "sh", "dash")
             try:
-                output = self._read_shell(text, site, [] if arguments.rest_role else rest)
+                if arguments.rest_role:
+                    parameters = []
+                else:
+                    parameters = rest
+                output = self._read_shell(text, site, parameters)
             finally:
                 self._is_not_zsh = was_not_zsh
         if not arguments.rest_role:
@@ -316,7 +359,7 @@ class Grader:
         return self.call(rest, site, is_script=bool(is_file))
 
     def _behind(self, wrapper: Segment, inner: Segment, wraps: Wraps) -> Segment:
-        """The wrapper's shape leads the inner one."""
+        """The inner segment as the wrapper runs it: its shape starts with the wrapper's."""
         if inner.shape == self.command or (not inner.shape and wraps == "named"):
             return inner
         suffix, touches = "", inner.touches
@@ -327,7 +370,7 @@ class Grader:
         if wraps == "elsewhere":
             touches = tuple(each for each in touches if each.access == "read" and self._locations.is_inside(each.path))
         grade = stricter(stricter(wrapper.grade, inner.grade), "run")
-        if inner.grade == grade and wrapper.grade != "reach":
+        if SEVERITY[inner.grade] > SEVERITY["reach"] or (inner.grade == grade and wrapper.grade != "reach"):
             why = inner.why
         else:
             why = wrapper.why
@@ -339,7 +382,7 @@ class Grader:
             wider=tuple(behind(wrapper.shape, each) + suffix for each in inner.wider),
             denied_as=tuple(behind(wrapper.shape, each) + suffix for each in inner.denied_as),
             spelled=inner.spelled and behind(wrapper.shape, inner.spelled) + suffix,
-            why=inner.why if SEVERITY[inner.grade] > SEVERITY["reach"] else why,
+            why=why,
             touches=touches,
             definition=inner.definition or wrapper.definition,
             lasting=inner.lasting or wrapper.lasting,
@@ -362,7 +405,10 @@ class Grader:
             builder.raise_to("run", "It follows links, which may lead out of the tree.")
             builder.flags.add("-L")
         for action in find.actions:
-            search = Search(include=() if find.follows_links else find.names_beneath(action))
+            if find.follows_links:
+                search = Search()
+            else:
+                search = Search(include=find.names_beneath(action))
             found = names_in([structs.replace(root, search=search) for root in roots], site.cwd)
             if action.name == "-delete":
                 apply(call, "delete", found)
@@ -390,15 +436,27 @@ def _takes_code(call: ProgramCall) -> bool:
 
 
 def _assignment(word: Value) -> dict[str, Value]:
-    found = _ASSIGNED.fullmatch(word if isinstance(word, str) else "" if word.splits else word.start)
+    """The variable that a word such as `NAME=value` sets, if any."""
+    if isinstance(word, str):
+        found = _ASSIGNED.fullmatch(word)
+    elif word.splits:
+        return {}
+    else:
+        found = _ASSIGNED.fullmatch(word.start)
     if not found:
         return {}
-    return {found[1]: found[2] if isinstance(word, str) else UNKNOWN}
+    if isinstance(word, str):
+        return {found[1]: found[2]}
+    return {found[1]: UNKNOWN}
 
 
 def _with_input(arguments: Arguments, stdin: Value | None) -> list[Value]:
     """The command that `xargs` runs."""
-    fed: Value = DIGITS if is_number(stdin) else Unknown(splits=True)
+    fed: Value
+    if is_number(stdin):
+        fed = DIGITS
+    else:
+        fed = Unknown(splits=True)
     if isinstance(stdin, Unknown) and not any(flag.role == "read" for flag in arguments.flags):
         fed = structs.replace(stdin, splits=not stdin.is_token)
     placeholders = [flag.value for flag in arguments.flags if flag.role == "placeholder"]

@@ -42,7 +42,10 @@ _INTERPOLATION = lazy(r"[$#]?\{[^{}\s]+\}|%s")
 
 
 class Code:
-    """With `is_file`, only what a call itself spells out counts: a program often clears a folder that it made."""
+    """Source code in any language but the shell's, searched by patterns.
+
+    With `is_file`, only what a call itself spells out counts: a program often clears a folder that it made.
+    """
 
     def __init__(self, text: str, *, is_file: bool) -> None:
         self._is_file = is_file

@@ -1,4 +1,4 @@
-"""What is left of a shape or a program's name when two are compared."""
+"""Normalises shapes and program names, so that two can be compared."""
 
 from functools import lru_cache
 

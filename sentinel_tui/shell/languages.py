@@ -131,7 +131,10 @@ def graphql_mutations(document: str) -> list[str]:
 
 def sql_grade(text: str) -> Grade:
     """'look' for plain queries, 'destroy' where data is dropped, and 'opaque' for the rest."""
-    code = text if re.search(r"""[\\$`#\[]|--|/\*|"[^"]*'""", text) else _SQL_STRING.sub("0", text)
+    if re.search(r"""[\\$`#\[]|--|/\*|"[^"]*'""", text):
+        code = text
+    else:
+        code = _SQL_STRING.sub("0", text)
     last_clauses = (clause for each in code.split(";") for clause in _SQL_CLAUSES.findall(each)[-1:])
     if _SQL_DESTROYS.search(code) or "update" in map(str.lower, last_clauses):
         return "destroy"

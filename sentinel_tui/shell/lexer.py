@@ -46,6 +46,8 @@ def check_depth(depth: int) -> None:
 
 
 class Lexer(ABC):
+    """The lowest layer of the parser: it reads words. `at` is its position in the text."""
+
     def __init__(self, text: str, depth: int = 0, span: Span | None = None) -> None:
         self.text = text
         self.at = 0
@@ -103,7 +105,9 @@ class Lexer(ABC):
     def read_heredocs(self) -> None:
         """Call it just past a newline."""
         for redirect, delimiter, quoted in self.heredocs:
-            start, tabs = self.at, "\t" if redirect.operator == "<<-" else ""
+            start, tabs = self.at, ""
+            if redirect.operator == "<<-":
+                tabs = "\t"
             lines = self._lines_before(delimiter, tabs)
             body = "".join(line + "\n" for line in lines)
             # Bash ends a heredoc early or late in these cases, and its versions differ.
@@ -126,7 +130,10 @@ class Lexer(ABC):
         lines: list[str] = []
         while self.at < len(text):
             end = text.find("\n", self.at)
-            line = text[self.at : end if end >= 0 else None].lstrip(tabs)
+            if end >= 0:
+                line = text[self.at : end].lstrip(tabs)
+            else:
+                line = text[self.at :].lstrip(tabs)
             self.at = end + 1 or len(text)
             if line == delimiter:
                 return lines
@@ -150,7 +157,10 @@ class Lexer(ABC):
             elif character == "$":
                 self._expansion(parts, quoted=True)
             elif character == "(" or (character == ")" and opened):
-                opened += 1 if character == "(" else -1
+                if character == "(":
+                    opened += 1
+                else:
+                    opened -= 1
                 check_depth(self.depth + opened)
                 parts.append(Text(character, True))
                 self.at += 1
@@ -168,7 +178,10 @@ class Lexer(ABC):
             elif text[self.at] == "\\":
                 escaped = text[self.at + 1 : self.at + 2]
                 if escaped != "\n":
-                    parts.append(Text(escaped if escaped and escaped in escapable else "\\" + escaped, True))
+                    if escaped and escaped in escapable:
+                        parts.append(Text(escaped, True))
+                    else:
+                        parts.append(Text("\\" + escaped, True))
                 self.at += 2
             elif text[self.at] in "$`":
                 self._expansion(parts, quoted=True, escapable=escapable)
@@ -263,13 +276,23 @@ class Lexer(ABC):
         self.at += 1
         self.depth -= 1
         if subscript or operator[1:2].isdigit():
-            operator = "each" if subscript == "[@]" and not operator else "part"
-        return Variable(name, quoted, "length" if length else operator, operand)
+            if subscript == "[@]" and not operator:
+                operator = "each"
+            else:
+                operator = "part"
+        if length:
+            return Variable(name, quoted, "length", operand)
+        return Variable(name, quoted, operator, operand)
 
     def _ansi_c(self) -> Text:
         def unescaped(escape: re.Match[str]) -> str:
             code = escape[1]
-            if len(code) == 3 and (number := int(code[1:], 16) if code[0] == "x" else int(code, 8)):
+            number = 0
+            if len(code) == 3 and code[0] == "x":
+                number = int(code[1:], 16)
+            elif len(code) == 3:
+                number = int(code, 8)
+            if number:
                 return bytes([number]).decode(errors="surrogateescape")
             if code not in _ANSI_LETTERS:
                 raise Unreadable("a `$'…'` holds an unusual escape")

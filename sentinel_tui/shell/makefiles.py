@@ -20,6 +20,8 @@ _OPENED, _CLOSED, _GAP = "\x03", "\x04", "\x05"
 
 
 class Makefile:
+    """The rules and variables of a Makefile and of the files that it includes."""
+
     def __init__(self, texts: list[str], arguments: list[str]) -> None:
         """`arguments` are the command's own: targets, and variables that override the file's."""
         self._variables = {"MAKE": "make", "RM": "rm -f", "CURDIR": ".", "PWD": "."}
@@ -46,7 +48,11 @@ class Makefile:
         while pending and len(reached) < MAX_EXPANSIONS:
             goal = pending.pop()
             matching = [each for each in patterns if fnmatchcase(goal, each.replace("%", "*"))]
-            for target in [goal] if self._recipes.get(goal) else [goal, *matching]:
+            if self._recipes.get(goal):
+                targets = [goal]
+            else:
+                targets = [goal, *matching]
+            for target in targets:
                 needed = self._expanded(" ".join(self._prerequisites.get(target, ()))).split()
                 pending += [name for name in needed if name not in reached]
                 reached.update(dict.fromkeys(needed))

@@ -32,6 +32,8 @@ _LOADED = lazy(r"""(?:eval_gemfile|require_relative|\bload|require_file|eval_fil
 
 
 class ManifestKind(Struct, frozen=True, forbid_unknown_fields=True):
+    """One entry of manifests.toml, which describes the keys."""
+
     commands: str
     files: tuple[str, ...] = ()
     members: tuple[str, ...] = ()
@@ -60,7 +62,7 @@ def kinds_run_by(words: tuple[str, ...]) -> list[ManifestKind]:
 
 
 class Manifests:
-    """Those of one command."""
+    """Finds and reads the manifests for the parts of one command."""
 
     def __init__(self, locations: Locations, scripts: Scripts, command: str, rewritten: set[str]) -> None:
         self._locations = locations
@@ -96,7 +98,10 @@ class Manifests:
             os.path.dirname(path) if os.path.isfile(path) else path for path in named if not path.endswith(".txt")
         ]
         if not kind.named:
-            folders += upwards(cwd, self._locations.root) if within(cwd, self._locations.root) else [cwd]
+            if within(cwd, self._locations.root):
+                folders += upwards(cwd, self._locations.root)
+            else:
+                folders.append(cwd)
         for folder in dict.fromkeys(folders):
             paths += self._in_folder(kind, folder)
         hooks = self.hooks(kind, cwd)
@@ -152,7 +157,10 @@ class Manifests:
             for folder, folders, names in os.walk(top):
                 paths += [f"{folder}/{name}" for name in names]
                 is_deep = folder[len(top) :].count("/") >= MAX_MEMBER_DEPTH or not self._locations.is_inside(folder)
-                folders[:] = [] if is_deep else [name for name in folders if _may_be_member(name)]
+                if is_deep:
+                    folders[:] = []
+                else:
+                    folders[:] = [name for name in folders if _may_be_member(name)]
         return self._listings[top]
 
 
@@ -169,13 +177,14 @@ def _code_named_in(path: str) -> Iterator[str]:
         "tool.poetry.build.script",
         "tool.hatch.build.hooks.custom.path",
     ):
-        if isinstance(name := _setting(settings, keys), str):
+        name = _setting(settings, keys)
+        if isinstance(name, str):
             yield resolve(name, folder)
-    locations = _setting(settings, "build-system.backend-path")
+    backend_folders = _setting(settings, "build-system.backend-path")
     module = str(_setting(settings, "build-system.build-backend")).partition(":")[0].partition(".")[0]
-    if isinstance(locations, list):
-        for place in locations:
-            top = resolve(str(place), folder)
+    if isinstance(backend_folders, list):
+        for backend_folder in backend_folders:
+            top = resolve(str(backend_folder), folder)
             yield f"{top}/{module}.py"
             inner = "**/*.py"
             if top == folder:
@@ -209,5 +218,8 @@ def _settings_in(path: str) -> dict[str, Any]:
 
 def _setting(settings: Any, keys: str) -> Any:
     for key in keys.split("."):
-        settings = settings.get(key) if isinstance(settings, dict) else None
+        if isinstance(settings, dict):
+            settings = settings.get(key)
+        else:
+            settings = None
     return settings

@@ -41,7 +41,10 @@ def output_of(arguments: Arguments, builder: SegmentBuilder, site: Site, locatio
         case "dirname" if only:
             return os.path.dirname(only.rstrip("/") or "/") or "."
         case "names":
-            tracked = Search(untracked=False) if arguments.program.searches == "tracked" else None
+            if arguments.program.searches == "tracked":
+                tracked = Search(untracked=False)
+            else:
+                tracked = None
             paths = [touch for touch in builder.touches if touch.access != "variable"]
             if arguments.program.operands == ("rev",):
                 return names_in([Touch(locations.root, "search", Search(untracked=False))], locations.root)

@@ -67,7 +67,8 @@ class Parser(Statements):
 
     def _function(self, name: str) -> Function:
         self._skip_lines()
-        if (keyword := self._keyword()) not in ("{", "("):
+        keyword = self._keyword()
+        if keyword not in ("{", "("):
             raise Unreadable("a function has no body")
         return Function(name, self._command(keyword))
 
@@ -91,7 +92,10 @@ class Parser(Statements):
         if not isinstance(first, Text) or not (found := _COUNTING.match(first.text)):
             return Simple(span, [], ["[[", [Arithmetic(expression)]], [])
         name, rest = found[1] or found[2], first.text[found.end() :]
-        expression[0] = Text(rest if found[3] == "=" else f"{name} + {rest}", True)
+        if found[3] == "=":
+            expression[0] = Text(rest, True)
+        else:
+            expression[0] = Text(f"{name} + {rest}", True)
         assignment = Simple(span, [Assignment(name, [[Arithmetic(expression)]])], [], [])
         cannot_fail = found[3] == "=" and len(expression) == 1 and re.fullmatch(r"0|[1-9]\d*", rest.strip())
         if cannot_fail:

@@ -1,4 +1,4 @@
-"""The catalogue of what Sentinel knows of programs, from its own TOML data and the user's."""
+"""The catalog of what Sentinel knows of programs, from its own TOML data and the user's."""
 
 import os
 import re
@@ -21,6 +21,8 @@ DATA = Path(__file__).parent / "data"
 
 
 class SandboxNeeds:
+    """The patterns for commands that need the sandbox opened in some way, compiled."""
+
     def __init__(self, tables: list[SandboxTable]) -> None:
         self.outside = _any_of([pattern for table in tables for pattern in table.outside])
         self.network = _any_of([pattern for table in tables for pattern in table.network])
@@ -46,7 +48,8 @@ class ProgramCatalog:
         texts = {path: read_text(path, ProgramDataError) for path in paths}
         taken = [(path, key, table) for path, text in texts.items() for key, table in self._take(path, text).items()]
         for path, key, table in taken:
-            if why := self._why_unlike(table):
+            why = self._why_unlike(table)
+            if why:
                 raise fault_at(path, texts[path], ([key, "like"], table.like, why))
 
     def _take(self, path: Path, text: str) -> dict[str, ProgramTable]:
@@ -72,12 +75,15 @@ class ProgramCatalog:
 
     @cached_property
     def floor(self) -> "ProgramCatalog | None":
-        """Without what the user added to built-in programs, or None where that is nothing."""
+        """This catalog without the user's additions to built-in programs. None if the user added none."""
         floor = ProgramCatalog()
         floor._own_variables = self._own_variables
         for first, family in self._own.items():
             kept = {name: tables[:1] for name, tables in family.items() if tables[0].replace}
-            floor._own[first] = kept if _built_in_family(first) else family
+            if _built_in_family(first):
+                floor._own[first] = kept
+            else:
+                floor._own[first] = family
         if floor._own == self._own:
             return None
         return floor
@@ -108,12 +114,14 @@ class ProgramCatalog:
 
     def get(self, name: str) -> Program | None:
         """`name` is a program and its subcommands, with spaces between."""
-        if (program := self._programs.get(name)) is None and name in self._family(name.partition(" ")[0]):
+        program = self._programs.get(name)
+        if program is None and name in self._family(name.partition(" ")[0]):
             program = self._programs[name] = self._build(name)
         return program
 
     def __getitem__(self, name: str) -> Program:
-        if (program := self.get(name)) is None:
+        program = self.get(name)
+        if program is None:
             raise ValueError(f"there is no table named {name!r}")
         return program
 
@@ -132,12 +140,15 @@ class ProgramCatalog:
         own = self._own.get(first, {}).get(name, [])
         if own and own[0].replace:
             return own
-        if text := self._family(first)[name]:
+        text = self._family(first)[name]
+        if text:
             return [msgspec.convert(next(iter(tomllib.loads(text).values())), ProgramTable), *own]
         built_in = (each for key, _ in _built_in_family(first) for each in _names(first + key))
         if own and not any(each.startswith(f"{name} ") for each in built_in):
             return own
-        return [ProgramTable(like="" if " " in name else "@unknown", operands="word"), *own]
+        if " " in name:
+            return [ProgramTable(operands="word"), *own]
+        return [ProgramTable(like="@unknown", operands="word"), *own]
 
     def _build(self, name: str) -> Program:
         program = Program(name, {}, [])
@@ -145,7 +156,10 @@ class ProgramCatalog:
             parent = self[name.rpartition(" ")[0]]
             program.bundles, program.passes_flags = parent.bundles, parent.passes_flags
             program.previews = parent.previews
-            program.grade = parent.grade if parent.grade == "reach" else "run"
+            if parent.grade == "reach":
+                program.grade = parent.grade
+            else:
+                program.grade = "run"
             if parent.inherited:
                 program.flags = dict(parent.flags)
         for table in self._tables(name):
@@ -236,7 +250,17 @@ def _settings(traits: Traits) -> dict[str, Any]:
 def _variant(when: When, bundles: bool) -> Variant:
     flags, also, unless = (frozenset(_flags(text, bundles)) for text in (when.flags, when.also, when.unless))
     operand, value = (re.compile(text) if text else None for text in (when.operand, when.value))
-    return Variant(flags, also, unless, operand, value, when.leading, when.least, when.most, _settings(when))
+    return Variant(
+        flags=flags,
+        also=also,
+        unless=unless,
+        operand=operand,
+        value=value,
+        leading=when.leading,
+        least=when.least,
+        most=when.most,
+        sets=_settings(when),
+    )
 
 
 def _any_of(patterns: list[str]) -> re.Pattern[str]:

@@ -71,7 +71,11 @@ def statement_grade(text: str) -> Grade | None:
         return "destroy"
     # In a statement that was read to its end above, a string is data.
     is_plain_sql = _SQL.match(code.lstrip()) and not re.search(r"(?i)\bexec", code)
-    if DROPS_DATA.search(_STRING.sub("0", code) if is_plain_sql else code):
+    if is_plain_sql:
+        without_data = _STRING.sub("0", code)
+    else:
+        without_data = code
+    if DROPS_DATA.search(without_data):
         return "destroy"
     if is_sql or _OTHER_STATEMENT.search(code[:MAX_SCRIPT]):
         return "opaque"

@@ -49,6 +49,8 @@ _RECIPE = lazy(r"^@?([A-Za-z_][\w-]*)(?: [^:=\n$`]*)?:(?!=)[^\n$`=\\]*\n(?:(?:\t
 
 
 class _Gathered:
+    """Collects the files that make up one definition."""
+
     def __init__(self, locations: Locations, is_secret: Callable[[str], bool], spend: Callable[[int], None]) -> None:
         self.locations = locations
         self.is_secret = is_secret
@@ -98,7 +100,7 @@ class _Gathered:
 
 
 class Scripts:
-    """For one command."""
+    """Reads the scripts and task files that one command runs, each only once."""
 
     def __init__(self, locations: Locations, is_secret: Callable[[str], bool]) -> None:
         self._locations = locations
@@ -140,18 +142,26 @@ class Scripts:
             if runner in ("package", "packages", "dependencies"):
                 _add_package(gathered, runner, path, text, tasks)
             elif runner in ("make", "just"):
-                _add_recipes(gathered, path, text, tasks, cwd if runner == "make" else os.path.dirname(path))
+                if runner == "make":
+                    _add_recipes(gathered, path, text, tasks, cwd)
+                else:
+                    _add_recipes(gathered, path, text, tasks, os.path.dirname(path))
             elif runner == "composer" and "post-install-cmd" in tasks:
                 gathered.add(path, _composer_scripts(text))
             else:
-                gathered.add(path, _mise_part(text, tasks) if runner == "mise" else text)
+                if runner == "mise":
+                    gathered.add(path, _mise_part(text, tasks))
+                else:
+                    gathered.add(path, text)
         if runner == "mise":
             _add_mise_files(gathered, tasks, dict.fromkeys((cwd, self._locations.root)))
         if found and not given_files:
             folder = os.path.dirname(found[0][0])
         else:
             folder = self._locations.root
-        return gathered.definition("" if folder == self._locations.root else self._locations.shown(folder))
+        if folder == self._locations.root:
+            return gathered.definition("")
+        return gathered.definition(self._locations.shown(folder))
 
     def _nearest(self, runner: Runner, cwd: str, gathered: _Gathered) -> list[tuple[str, str]]:
         found: list[tuple[str, str]] = []
@@ -197,7 +207,10 @@ def _add_package(gathered: _Gathered, runner: Runner, path: str, text: str, task
         gathered.add(path, text, follow=False)
         return
     wanted = [prefix + task for task in tasks for prefix in ("pre", "", "post")]
-    names = _reached(scripts, INSTALL_SCRIPTS if runner == "dependencies" else wanted)
+    if runner == "dependencies":
+        names = _reached(scripts, INSTALL_SCRIPTS)
+    else:
+        names = _reached(scripts, wanted)
     lines = [f"{name}: {scripts[name]}" for name in names]
     if runner == "dependencies":
         sections = (key for key in manifest if re.search(r"ependencies$|^(overrides|resolutions|pnpm)$", key))

@@ -25,8 +25,10 @@ class Site(Struct):
 
 
 class SegmentBuilder:
+    """Collects a segment's grade, touched paths and shape words."""
+
     def __init__(self, grade: Grade, why: str, cwd: str) -> None:
-        self.grade = grade
+        self.grade: Grade = grade
         self.why = why
         self.cwd = cwd
         self.flags: set[str] = set()

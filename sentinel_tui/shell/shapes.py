@@ -43,7 +43,11 @@ def behind(wrapper: str, inner: str) -> str:
     if variables:
         start = variables.end()
     bare, _, place = wrapper.partition(" (in ")
-    return f"{inner[:start]}{bare if inner.endswith(place) else wrapper} {inner[start:]}".rstrip()
+    if inner.endswith(place):
+        lead = bare
+    else:
+        lead = wrapper
+    return f"{inner[:start]}{lead} {inner[start:]}".rstrip()
 
 
 def finished_segment(name: str, words: list[Value], call: ProgramCall, site: Site, scripts: Scripts) -> Segment:
@@ -59,7 +63,9 @@ def finished_segment(name: str, words: list[Value], call: ProgramCall, site: Sit
     definition = None
     if builder.files or program.defined_in:
         definition = _definition(arguments, builder, scripts)
-    grade: Grade = "opaque" if builder.inline and builder.grade != "destroy" else builder.grade
+    grade = builder.grade
+    if builder.inline and grade != "destroy":
+        grade = "opaque"
     table = call.catalog.get(program.name) or program
     # What a condition lifts out of `opaque` may have been approved by its text.
     may_be_exact = grade == "opaque" or table.grade == "opaque" or table.dashless
@@ -76,33 +82,49 @@ def finished_segment(name: str, words: list[Value], call: ProgramCall, site: Sit
         denied_as = [*_shapes(lead, call, definition, is_wrapper, []), _spelled(variables, words, call, site)]
     if builder.cwd != locations.root and program.name.startswith("git "):
         builder.touches.append(Touch(builder.cwd, "read"))
-    if program.name == "@unknown":
-        unknown = "Sentinel does not know this program."
-    else:
-        unknown = _WHY[grade]
-    return Segment(
-        site.span,
-        grade,
-        shape,
-        (builder.inline if grade == "opaque" else "") or builder.why or unknown,
-        tuple(builder.touches),
-        (
-            name.rpartition("/")[2],
-            *program.name.split()[1:],
-            *map(_spelling, arguments.operands + arguments.rest[:1]),
-            *[flag.name for flag in arguments.flags],
-        ),
-        definition,
-        program.lasting,
-        program.off_limits,
-        builder.grade == "reach" or (grade != "look" and table.grade == "reach"),
-        tuple(builder.ports) if builder.ports and all(builder.ports) and "-x" not in " ".join(builder.flags) else (),
-        tuple(wider),
-        "" if grade == "opaque" else spelled,
-        tuple(map(_spelling, arguments.rest)) if is_wrapper else (),
-        tuple(denied_as),
+    segment = Segment(
+        span=site.span,
+        grade=grade,
+        shape=shape,
+        why=_why(grade, call),
+        touches=tuple(builder.touches),
+        words=_words(name, call),
+        definition=definition,
+        lasting=program.lasting,
+        off_limits=program.off_limits,
+        reaches=builder.grade == "reach" or (grade != "look" and table.grade == "reach"),
+        wider=tuple(wider),
+        denied_as=tuple(denied_as),
         arguments=tuple(map(_argument, words[1:])),
         folder=site.cwd,
+    )
+    if builder.ports and all(builder.ports) and "-x" not in " ".join(builder.flags):
+        segment.ports = tuple(builder.ports)
+    if grade != "opaque":
+        segment.spelled = spelled
+    if is_wrapper:
+        segment.handed_on = tuple(map(_spelling, arguments.rest))
+    return segment
+
+
+def _why(grade: Grade, call: ProgramCall) -> str:
+    builder = call.builder
+    if grade == "opaque" and builder.inline:
+        return builder.inline
+    if builder.why:
+        return builder.why
+    if call.program.name == "@unknown":
+        return "Sentinel does not know this program."
+    return _WHY[grade]
+
+
+def _words(name: str, call: ProgramCall) -> tuple[str, ...]:
+    arguments = call.arguments
+    return (
+        name.rpartition("/")[2],
+        *call.program.name.split()[1:],
+        *map(_spelling, arguments.operands + arguments.rest[:1]),
+        *[flag.name for flag in arguments.flags],
     )
 
 
@@ -118,7 +140,7 @@ def _spelled(variables: list[str], words: list[Value], call: ProgramCall, site: 
 def _shapes(
     lead: list[str], call: ProgramCall, definition: Definition | None, is_wrapper: bool, details: list[str]
 ) -> list[str]:
-    """Its own, and then those that cover it: without the flags that make it milder, and under its own name."""
+    """The call's own shape, then the wider ones whose rules cover it: without mild flags, or by the table's name."""
     program, builder, locations = call.program, call.builder, call.locations
     is_asked = SEVERITY[builder.grade] >= SEVERITY["run"]
     place = ""
@@ -128,11 +150,10 @@ def _shapes(
         place = locations.shown(locations.folder_of(builder.cwd, is_folder=True))
     if is_wrapper:
         free = ""
+    elif builder.shape:
+        free = "<path>"
     else:
-        if builder.shape:
-            free = "<path>"
-        else:
-            free = _CLASSES.get(program.operands[-1], "")
+        free = _CLASSES.get(program.operands[-1], "")
     tail = [*builder.literals, *details, *filter(None, [free, place and f"(in {place})"])]
     own = builder.shape or program.shape or program.name
     if not (is_asked and (builder.flags or program.shape or call.arguments.count)):
@@ -184,9 +205,10 @@ def _variables(site: Site, builder: SegmentBuilder, locations: Locations, catalo
             builder.confusion = f"The value of {name} is only known at run time."
         elif _is_data_path(name, value, locations, catalog):
             kept.append(f"{name}=<path>")
+        elif is_number(value) and len(value) > 1:
+            kept.append(f"{name}=<n>")
         else:
-            is_count = is_number(value) and len(value) > 1
-            kept.append(f"{name}={'<n>' if is_count else quoted(without_password(value))}")
+            kept.append(f"{name}={quoted(without_password(value))}")
     return kept
 
 
@@ -203,5 +225,10 @@ def _definition(arguments: Arguments, builder: SegmentBuilder, scripts: Scripts)
     if SEVERITY[builder.grade] < SEVERITY["run"]:
         return None
     named_by_subcommand = arguments.program.shape.split()[2:] or arguments.program.name.split()[1:]
-    tasks = builder.tasks if "task" in arguments.program.operands else named_by_subcommand
-    return scripts.definition(runner, tasks if runner else [], builder.cwd, builder.files)
+    if "task" in arguments.program.operands:
+        tasks = builder.tasks
+    else:
+        tasks = named_by_subcommand
+    if runner:
+        return scripts.definition(runner, tasks, builder.cwd, builder.files)
+    return scripts.definition(runner, [], builder.cwd, builder.files)

@@ -53,6 +53,8 @@ _PREFIX = lazy(r"!|time(?:[ \t]+-p)?(?=[ \t]*\(|[ \t]+(?:[{!]|\[\[|if|for|while|
 
 
 class Statements(Lexer):
+    """The middle layer of the parser, between Lexer and Parser."""
+
     @abstractmethod
     def _compound(self, keyword: str, start: int) -> Node:
         """Call it just past the keyword."""
@@ -81,7 +83,10 @@ class Statements(Lexer):
         while self._skip_lines() and (keyword := self._keyword()) not in _CLOSERS:
             item = self._chain(keyword)
             separator = text[self.at : self.at + 1]
-            items.append(Subshell(item) if separator == "&" else item)
+            if separator == "&":
+                items.append(Subshell(item))
+            else:
+                items.append(item)
             if separator == "&" or (separator == ";" and not text.startswith((";;", ";&"), self.at)):
                 self.at += 1
             elif separator != "\n":
@@ -150,7 +155,10 @@ class Statements(Lexer):
         has_prefix = self.at > start
         stages = [self._command(keyword)]
         while self._skip_blanks() == "|" and not self.text.startswith("||", self.at):
-            self.at += 2 if self.text.startswith("|&", self.at) else 1
+            if self.text.startswith("|&", self.at):
+                self.at += 2
+            else:
+                self.at += 1
             self._skip_lines()
             stage = self._command(self._keyword())
             if isinstance(stage, Simple | Redirected) and stage.redirects:
@@ -163,7 +171,8 @@ class Statements(Lexer):
     def _command(self, keyword: str) -> Node:
         start = self.at
         if not keyword:
-            if function := FUNCTION.match(self.text, start):
+            function = FUNCTION.match(self.text, start)
+            if function:
                 self.at = function.end()
                 return self._function(function[1])
             return self._simple()
@@ -198,9 +207,13 @@ class Statements(Lexer):
                 words.append(self._word_of_command(is_first=not words))
             else:
                 # In quotes, `export` gets no special reading of its arguments.
-                words.append(token[kind] if words or kind == "plain" else [Text(token[kind], True)])
+                if words or kind == "plain":
+                    words.append(token[kind])
+                else:
+                    words.append([Text(token[kind], True)])
                 # Most arguments need no closer look, and taking them in one go is quicker.
-                if plain := _PLAIN_WORDS.match(text, self.at):
+                plain = _PLAIN_WORDS.match(text, self.at)
+                if plain:
                     words += plain[0].split()
                     self.at = plain.end()
             if len(words) > MAX_WORDS + 1:
@@ -227,7 +240,9 @@ class Statements(Lexer):
 
     def _assignment(self, name: str, *, appends: bool) -> Assignment:
         if not self.text.startswith("(", self.at):
-            return Assignment(name, ["" if self._ends_word(self.at) else self.word()], appends)
+            if self._ends_word(self.at):
+                return Assignment(name, [""], appends)
+            return Assignment(name, [self.word()], appends)
         self.at += 1
         values: list[Word] = []
         while (following := self._skip_lines()) != ")":

@@ -16,11 +16,15 @@ class TooLarge(Exception):
 
 
 class Text(Struct):
+    """Literal text in a word."""
+
     text: str
     quoted: bool
 
 
 class Variable(Struct):
+    """`$name` or `${name…}`."""
+
     name: str
     quoted: bool
     operator: str = ""
@@ -29,12 +33,16 @@ class Variable(Struct):
 
 
 class Substitution(Struct):
+    """`$(…)` or backticks, or `<(…)` and `>(…)` with `is_process`."""
+
     body: Node
     quoted: bool
     is_process: bool = False
 
 
 class Arithmetic(Struct):
+    """`$((…))`."""
+
     expression: list[Part]
 
 
@@ -44,6 +52,8 @@ Word = str | list[Part]
 
 
 class Redirect(Struct):
+    """A redirection such as `2>file`, or a heredoc."""
+
     descriptor: str
     operator: str
     target: Word
@@ -51,6 +61,8 @@ class Redirect(Struct):
 
 
 class Assignment(Struct):
+    """`name=value`, `name+=value` or `name=(…)`."""
+
     name: str
     values: list[Word]
     appends: bool = False
@@ -58,6 +70,8 @@ class Assignment(Struct):
 
 
 class Simple(Struct):
+    """A simple command: assignments, words and redirections."""
+
     span: Span
     assignments: list[Assignment]
     words: list[Word]
@@ -78,6 +92,8 @@ class Chain(Struct):
 
 
 class Block(Struct):
+    """Commands that run one after another."""
+
     items: list[Node]
 
 
@@ -94,16 +110,22 @@ class Subshell(Struct):
 
 
 class Conditional(Struct):
+    """An `if`. Each branch is a condition and a body."""
+
     branches: list[tuple[Node, Node]]
     otherwise: Node | None
 
 
 class While(Struct):
+    """A `while` or `until` loop."""
+
     condition: Node
     body: Node
 
 
 class For(Struct):
+    """A `for` loop over words."""
+
     span: Span
     name: str
     words: list[Word]
@@ -111,6 +133,8 @@ class For(Struct):
 
 
 class Case(Struct):
+    """A `case` statement."""
+
     span: Span
     words: list[Word]
     """The subject and all the patterns."""
@@ -120,11 +144,15 @@ class Case(Struct):
 
 
 class Function(Struct):
+    """A function's definition."""
+
     name: str
     body: Node
 
 
 class Redirected(Struct):
+    """A compound command with redirections."""
+
     span: Span
     body: Node
     redirects: list[Redirect]

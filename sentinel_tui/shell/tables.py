@@ -46,6 +46,8 @@ class Traits(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class When(Traits):
+    """A `when` entry: conditions on a call's words, and the traits that hold if they are met."""
+
     flags: str = ""
     also: str = ""
     unless: str = ""
@@ -57,6 +59,8 @@ class When(Traits):
 
 
 class ProgramTable(Traits):
+    """The table of a program or a subcommand, as it is written."""
+
     replace: bool = False
     like: str = ""
     flags: dict[Switch | Role, str] = {}
@@ -78,17 +82,23 @@ class ProgramTable(Traits):
 
 
 class Variables(Struct, forbid_unknown_fields=True):
+    """The `[variables]` table: patterns for variables that are harmless, or that choose what runs."""
+
     harmless: list[str] = []
     steering: list[str] = []
 
 
 class Credential(Struct, forbid_unknown_fields=True):
+    """The secret files and variables that some programs need."""
+
     programs: str
     paths: list[str] = []
     variables: list[str] = []
 
 
 class SandboxTable(Struct, forbid_unknown_fields=True):
+    """The `[sandbox]` table, as it is written."""
+
     outside: list[str] = []
     network: list[str] = []
     git: list[str] = []
@@ -98,6 +108,8 @@ class SandboxTable(Struct, forbid_unknown_fields=True):
 
 
 class Variant(Struct):
+    """A `when` entry, compiled."""
+
     flags: frozenset[str]
     also: frozenset[str]
     unless: frozenset[str]

@@ -29,6 +29,8 @@ _YAML_KEY = lazy(r"""['"]?([\w:.*-]+?)['"]?:(?:[ \t]+(.*))?""")
 
 
 class Step(Struct, frozen=True):
+    """One line of a task, or a whole script."""
+
     path: str
     task: str
     text: str
@@ -39,6 +41,8 @@ class Step(Struct, frozen=True):
 
 
 class _Task(Struct):
+    """A task's own commands, and the names of the tasks that run with it."""
+
     commands: list[str]
     needs: list[str] = []
     is_shell: bool = True
@@ -51,7 +55,10 @@ def steps_of(definition: Definition, segment: Segment) -> Iterator[Step]:
     if not runner:
         known = tuple(word for word in segment.arguments if word is not None)
         is_own = len(sources) == 1 and words[:1] == (os.path.basename(sources[0][0]),)
-        arguments = known if is_own and known == segment.arguments else ()
+        if is_own and known == segment.arguments:
+            arguments = known
+        else:
+            arguments = ()
         yield from (_file_step(path, text, cwd, arguments) for path, text in sources if _is_script(path, text))
     elif runner == "make" and sources:
         # A variable that is set for make may override the file's, and the shape may not show its value.
@@ -75,7 +82,10 @@ def _task_steps(definition: Definition, path: str, text: str, words: tuple[str, 
     except (ValueError, AttributeError, TypeError, RecursionError):
         return  # Its runner cannot read it either.
     wanted = list(definition.tasks)
-    handed_on = words[words.index(wanted[0]) + 1 :] if wanted and wanted[0] in words else ()
+    if wanted and wanted[0] in words:
+        handed_on = words[words.index(wanted[0]) + 1 :]
+    else:
+        handed_on = ()
     if definition.runner == "dependencies":
         wanted = list(INSTALL_SCRIPTS)
     elif definition.runner in ("rake", "compose"):
@@ -94,7 +104,7 @@ def _is_script(path: str, text: str) -> bool:
 
 
 def _file_step(path: str, text: str, cwd: str, arguments: tuple[str, ...]) -> Step:
-    return Step(path, "", text, cwd, _is_shell(text) and not _OTHER_LANGUAGE.search(path), arguments)
+    return Step(path, "", text, cwd, is_shell=_is_shell(text) and not _OTHER_LANGUAGE.search(path), arguments=arguments)
 
 
 def _is_shell(text: str) -> bool:
@@ -174,7 +184,10 @@ def _just(text: str) -> dict[str, _Task]:
     recipes = _JUST_RECIPE.findall(text + "\n")
     for name, _, needs, body in recipes:
         body = _filled(textwrap.dedent(body).strip(), variables)
-        commands = [body] if body.startswith("#!") else re.split(r"(?<!\\)\n", re.sub(r"(?m)^[@-]+", "", body))
+        if body.startswith("#!"):
+            commands = [body]
+        else:
+            commands = re.split(r"(?<!\\)\n", re.sub(r"(?m)^[@-]+", "", body))
         tasks[name] = _Task(commands, re.findall(r"[\w-]+", needs.partition("#")[0]), _is_shell(body))
     if recipes:
         tasks.setdefault("default", _Task([], [recipes[0][0]]))
@@ -219,7 +232,10 @@ def _compose(text: str) -> dict[str, _Task]:
         fields, words = _yaml_mapping(body), []
         for value in (fields.get("entrypoint", ""), fields.get("command", "")):
             is_list = value.startswith(("[", "- "))
-            words.append(shlex.join(map(_yaml_text, _yaml_items(value))) if is_list else _yaml_text(value))
+            if is_list:
+                words.append(shlex.join(map(_yaml_text, _yaml_items(value))))
+            else:
+                words.append(_yaml_text(value))
         tasks[name] = _Task([" ".join(words)])
     return tasks
 
@@ -233,7 +249,8 @@ def _yaml_mapping(text: str) -> dict[str, str]:
     mapping = {}
     for entry in re.split(r"\n(?=[^\s-])", re.sub(r"(?m)^ *#.*\n?", "", text)):
         first, _, rest = entry.partition("\n")
-        if key := _YAML_KEY.fullmatch(first.rstrip()):
+        key = _YAML_KEY.fullmatch(first.rstrip())
+        if key:
             beside = re.sub(r"^#.*", "", key[2] or "")
             mapping[key[1]] = f"{beside}\n{textwrap.dedent(rest)}".strip()
     return mapping

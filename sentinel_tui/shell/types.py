@@ -1,4 +1,4 @@
-"""What a command would do, as far as its text tells."""
+"""The analyzer's results: segments, their grades, and the paths that they touch."""
 
 from functools import lru_cache
 from hashlib import sha256
@@ -35,6 +35,8 @@ class Search(Struct, frozen=True):
 
 
 class Touch(Struct, frozen=True):
+    """A path or a variable that a segment uses, and how."""
+
     path: str
     """Absolute, with links resolved."""
     access: Access
@@ -44,7 +46,7 @@ class Touch(Struct, frozen=True):
 
 
 class Definition(Struct, frozen=True):
-    """What a script that is run by name holds."""
+    """The content of a script or task that a command runs by name. A rule is pinned to its digest."""
 
     name: str
     text: str
@@ -60,7 +62,7 @@ class Definition(Struct, frozen=True):
     """Where a script and a manifest are pinned together, the script's own hash, which leads the digest."""
 
     def joined(self, other: "Definition") -> "Definition":
-        """One pin for both."""
+        """One definition that holds the text of both."""
         text = "\n".join(filter(None, (self.text, other.text)))
         return Definition(self.name, text, self.files + other.files)
 

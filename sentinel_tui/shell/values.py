@@ -1,4 +1,4 @@
-"""What a word is worth before the command has run."""
+"""The value of a word before the command has run: known text, or what little is known of it."""
 
 import re
 
@@ -18,6 +18,8 @@ _NUMBER = lazy(r"[-+]?[\d\0]+", re.ASCII)
 
 
 class Unknown(Struct, frozen=True):
+    """A value that is only known at run time."""
+
     start: str = ""
     """The text that it is known to begin with."""
     splits: bool = False
@@ -37,6 +39,8 @@ class Unknown(Struct, frozen=True):
 
 
 class Array(Unknown, frozen=True):
+    """A shell array. Its items are known only to `"${name[@]}"`."""
+
     items: tuple["Value", ...] = ()
 
 

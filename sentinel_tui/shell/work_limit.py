@@ -11,12 +11,14 @@ MAX_CHARACTERS = 4_000_000
 
 
 class WorkLimit:
+    """Counts steps and characters, and raises TooLarge past a limit."""
+
     def __init__(self) -> None:
         self._steps = self._characters = 0
 
-    def step(self, names_in_scope: int) -> None:
+    def step(self, names_in_state: int) -> None:
         self._steps += 1
-        self._characters += names_in_scope
+        self._characters += names_in_state
         if self._steps > MAX_STEPS:
             raise TooLarge(f"it runs more than {MAX_STEPS:,} commands")
 

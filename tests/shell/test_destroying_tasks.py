@@ -31,7 +31,7 @@ DESTROY = [
     ("deno task ci", {"deno.json": '{"tasks": {"ci": "rm -rf src"}}'}, "rm -rf src"),
     ("rake ci", {"Rakefile": 'task :ci do\n  sh "rm -rf src"\nend\n'}, "rm -rf src"),
     ("./ci.sh", {"ci.sh": "#!/bin/sh\nset -e\ngit push --force\n"}, "git push --force"),
-    ("python ci.py", {"ci.py": "import shutil\nshutil.rmtree('data')\n"}, "rm -rf data"),
+    ("python ci.py", {"ci.py": "import shutil\nshutil.rmtree('data')\n"}, "shutil.rmtree('data')"),
 ]
 ORDINARY = [
     ("./build.sh", DEFAULT),

@@ -40,7 +40,11 @@ def load(text: str) -> dict[str, Any]:
         documents = [plain(each, 0) for each in yaml.compose_all(text, yaml.BaseLoader)]
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        raise NotParsed("it is not valid YAML" + (f" at line {mark.line + 1}" if mark else "")) from error
+        if mark:
+            where = f" at line {mark.line + 1}"
+        else:
+            where = ""
+        raise NotParsed("it is not valid YAML" + where) from error
     return {key: value for each in documents for key, value in table(each).items()}
 
 
@@ -61,5 +65,8 @@ def items(value: Any) -> list[Any]:
 def pairs(value: Any) -> list[tuple[str, Any]]:
     """Every key and its value, at any depth."""
     found = list(table(value).items())
-    children = value if isinstance(value, list) else table(value).values()
+    if isinstance(value, list):
+        children = value
+    else:
+        children = list(table(value).values())
     return found + [pair for child in children for pair in pairs(child)]

@@ -5,7 +5,9 @@ from msgspec import Struct
 MAX_QUOTE = 100
 
 
-class Effects(Struct):
+class MigrationEffects(Struct):
+    """The tables that a migration touches, and what in it drops or rewrites data."""
+
     tables: list[str] = []
     alarms: list[str] = []
     """What drops or rewrites data."""
@@ -47,4 +49,7 @@ def quote(text: str) -> str:
 
 def listed(names: list[str], most: int = 12) -> str:
     names = [quote(name) for name in dict.fromkeys(names)]
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
+    return text

@@ -8,7 +8,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from sentinel_tui.policy.radius.documents import NotParsed, items, load, table
-from sentinel_tui.policy.radius.effects import Effects
+from sentinel_tui.policy.radius.effects import MigrationEffects
 
 _DOWN_NAME = re.compile(r"down(grade\w*)?|reverse_(sql|code)")
 _TABLE_FIRST = re.compile(
@@ -32,20 +32,22 @@ _EMBEDDED = re.compile(
 _LIQUIBASE_SQL = ("sql", "createProcedure")
 
 
-def _read_sql(text: str, effects: Effects) -> None:
+def _read_sql(text: str, effects: MigrationEffects) -> None:
     from sentinel_tui.policy.radius.sql import read_sql
 
     read_sql(text, effects)
 
 
-def read_python(text: str, effects: Effects) -> None:
+def read_python(text: str, effects: MigrationEffects) -> None:
     """Django and Alembic."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line = getattr(error, "lineno", None)
-        raise NotParsed("it is not valid Python" + f" at line {line}" * bool(line)) from error
+        if line:
+            raise NotParsed(f"it is not valid Python at line {line}") from error
+        raise NotParsed("it is not valid Python") from error
     constants = {
         target.id: node.value
         for node in ast.walk(tree)
@@ -66,7 +68,10 @@ def read_python(text: str, effects: Effects) -> None:
         words = [each.value for each in given if isinstance(each, ast.Constant) and isinstance(each.value, str)]
         if name in ("RunSQL", "execute", "exec_driver_sql"):
             for source in [*call.args, *filter(None, map(named.get, ("sql", "sqltext")))][:1]:
-                _python_sql(constants.get(source.id, source) if isinstance(source, ast.Name) else source, effects)
+                if isinstance(source, ast.Name):
+                    _python_sql(constants.get(source.id, source), effects)
+                else:
+                    _python_sql(source, effects)
         elif name == "RunPython":
             effects.doubts.append("RunPython runs code, which may change any data.")
         elif name not in ("remove", "change") and (name != "alter_column" or "type_" in named):
@@ -91,19 +96,25 @@ def _forward_calls(tree: ast.Module) -> Iterator[ast.Call]:
     pending: list[ast.AST] = [tree]
     while pending:
         node = pending.pop()
-        name = node.name if isinstance(node, ast.FunctionDef) else getattr(node, "arg", None)
+        if isinstance(node, ast.FunctionDef):
+            name = node.name
+        else:
+            name = getattr(node, "arg", None) or ""
         if not (name and (_DOWN_NAME.fullmatch(name) or name in backward - forward)):
             if isinstance(node, ast.Call):
                 yield node
             pending += reversed(list(ast.iter_child_nodes(node)))
 
 
-def _python_sql(source: ast.expr, effects: Effects) -> None:
+def _python_sql(source: ast.expr, effects: MigrationEffects) -> None:
     if isinstance(source, ast.Call) and _called(source) in ("text", "dedent") and source.args:
         _python_sql(source.args[0], effects)
     elif isinstance(source, ast.List | ast.Tuple):
         for each in source.elts:
-            _python_sql(each.elts[0] if isinstance(each, ast.Tuple) and each.elts else each, effects)
+            if isinstance(each, ast.Tuple) and each.elts:
+                _python_sql(each.elts[0], effects)
+            else:
+                _python_sql(each, effects)
     elif isinstance(source, ast.Constant) and isinstance(source.value, str):
         _read_sql(source.value, effects)
     elif getattr(source, "attr", "") != "noop":
@@ -114,7 +125,7 @@ def _python_sql(source: ast.expr, effects: Effects) -> None:
             )
 
 
-def read_code(text: str, effects: Effects) -> None:
+def read_code(text: str, effects: MigrationEffects) -> None:
     """Rails, Knex and EF Core, by the names of the calls."""
     text = "\n".join(_forward_lines(text))
     effects.tables += [found[2] for found in _TABLE_CALL.finditer(text)]
@@ -134,7 +145,7 @@ def read_code(text: str, effects: Effects) -> None:
         effects.doubts.append("It holds no operation that Sentinel knows.")
 
 
-def _read_embedded(text: str, effects: Effects) -> None:
+def _read_embedded(text: str, effects: MigrationEffects) -> None:
     end = 0
     while found := _EMBEDDED.search(text, end):
         if found["tag"]:
@@ -146,7 +157,11 @@ def _read_embedded(text: str, effects: Effects) -> None:
             end = closed.end()
         else:
             end = len(text)
-        _read_sql(text[found.end() : closed.start() if closed else end].replace('\\"', '"'), effects)
+        if closed:
+            stop = closed.start()
+        else:
+            stop = end
+        _read_sql(text[found.end() : stop].replace('\\"', '"'), effects)
 
 
 def _forward_lines(text: str) -> Iterator[str]:
@@ -164,7 +179,7 @@ def _forward_lines(text: str) -> Iterator[str]:
             yield line
 
 
-def read_changelog(text: str, effects: Effects) -> None:
+def read_changelog(text: str, effects: MigrationEffects) -> None:
     """Liquibase, in XML, YAML or JSON."""
     if text.lstrip().startswith("<"):
         if "<!ENTITY" in text:
@@ -180,11 +195,14 @@ def read_changelog(text: str, effects: Effects) -> None:
 
 def _from_xml(element: ElementTree.Element) -> dict[str, Any]:
     name = element.tag.rpartition("}")[2]
-    own = {"sql": "".join(element.itertext())} if name in _LIQUIBASE_SQL else {}
+    if name in _LIQUIBASE_SQL:
+        own = {"sql": "".join(element.itertext())}
+    else:
+        own = {}
     return {name: {**element.attrib, **own, "changes": [_from_xml(each) for each in element]}}
 
 
-def _read_changes(node: Any, effects: Effects) -> None:
+def _read_changes(node: Any, effects: MigrationEffects) -> None:
     for name, value in (pair for each in items(node) for pair in table(each).items() if pair[0] != "rollback"):
         change = table(value)
         if name == "sql" and isinstance(value, str):

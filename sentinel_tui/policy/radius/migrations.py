@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from sentinel_tui.policy.radius.documents import NotParsed
-from sentinel_tui.policy.radius.effects import Effects, listed
+from sentinel_tui.policy.radius.effects import MigrationEffects, listed
 from sentinel_tui.policy.radius.frameworks import read_changelog, read_code, read_python
 
 MAX_ALARMS = 10
@@ -27,7 +27,11 @@ def migration_radius(
     if before is None and standing in ("uncommitted", "unknown"):
         findings = ["A new migration."]
     else:
-        findings = [f"{'Deletes' if after is None else 'Changes'} a migration {_STANDINGS[standing]}."]
+        if after is None:
+            verb = "Deletes"
+        else:
+            verb = "Changes"
+        findings = [f"{verb} a migration {_STANDINGS[standing]}."]
     old, new = effects_of(path, before or ""), effects_of(path, after or "")
     if _DOWN_FILE.search(PurePosixPath(path).name):
         findings.append("A down migration: it only runs to roll back.")
@@ -37,16 +41,24 @@ def migration_radius(
         else:
             known = set()
         alarms = sorted(dict.fromkeys(new.alarms), key=known.__contains__)
-        findings += [alarm + " (as before)" * (alarm in known) for alarm in alarms[:MAX_ALARMS]]
-        findings += [f"And {len(alarms) - MAX_ALARMS:,} more that drop or rewrite data."] * (len(alarms) > MAX_ALARMS)
-    if tables := list(filter(None, (*new.tables, *old.tables))):
+        for alarm in alarms[:MAX_ALARMS]:
+            if alarm in known:
+                findings.append(f"{alarm} (as before)")
+            else:
+                findings.append(alarm)
+        if len(alarms) > MAX_ALARMS:
+            findings.append(f"And {len(alarms) - MAX_ALARMS:,} more that drop or rewrite data.")
+    tables = list(filter(None, (*new.tables, *old.tables)))
+    if tables:
         findings.append(f"Tables: {listed(tables)}")
     findings += list(dict.fromkeys(new.doubts))[:3]
-    return findings + [f"Followed by: {listed(list(later), 5)}"] * bool(later)
+    if later:
+        findings.append(f"Followed by: {listed(list(later), 5)}")
+    return findings
 
 
-def effects_of(path: str, text: str) -> Effects:
-    effects, suffix = Effects(), PurePosixPath(path).suffix.lower()
+def effects_of(path: str, text: str) -> MigrationEffects:
+    effects, suffix = MigrationEffects(), PurePosixPath(path).suffix.lower()
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     try:
         if not text.strip():
@@ -62,7 +74,10 @@ def effects_of(path: str, text: str) -> Effects:
         else:
             read_code(text, effects)
     except (NotParsed, RecursionError) as error:
-        why = error if isinstance(error, NotParsed) else "it nests too deeply"
+        if isinstance(error, NotParsed):
+            why = str(error)
+        else:
+            why = "it nests too deeply"
         effects.doubts.append(f"Not parsed, so its effects are not known: {why}.")
     return effects
 

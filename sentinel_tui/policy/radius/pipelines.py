@@ -72,7 +72,10 @@ def _facts(path: str, text: str) -> Facts:
         for key, value in pairs(document):
             facts["Third-party"] |= dict.fromkeys(_third_party(key, value))
             if key in ("secrets", "context", "group") and value != "inherit" and (key != "group" or "azure" in path):
-                names = value if isinstance(value, dict) else items(value)
+                if isinstance(value, dict):
+                    names = list(value)
+                else:
+                    names = items(value)
                 facts["Secrets"] |= {each if key == "secrets" else f"{key} {each}": None for each in map(str, names)}
     elif "jenkinsfile" in path.lower():
         _, *stages = re.split(r"""\bstage *\( *['"]([^'"\n]+)""", text)
@@ -95,7 +98,12 @@ def _secrets(text: str) -> dict[str, Any]:
 def _triggers(document: dict[str, Any]) -> dict[str, Any]:
     on = document.get("on")
     events = table(on) or dict.fromkeys(map(str, items(on)), "")
-    triggers = {name + " (runs with secrets)" * (name in _WITH_SECRETS): value for name, value in events.items()}
+    triggers = {}
+    for name, value in events.items():
+        if name in _WITH_SECRETS:
+            triggers[f"{name} (runs with secrets)"] = value
+        else:
+            triggers[name] = value
     triggers |= {key: document[key] for key in _TRIGGERS if key in document}
     return triggers | {key: list(table(value)) for key, value in table(document.get("pipelines")).items()}
 
@@ -103,7 +111,8 @@ def _triggers(document: dict[str, Any]) -> dict[str, Any]:
 def _jobs(document: dict[str, Any], *, is_gitlab: bool) -> dict[str, Any]:
     if is_gitlab:
         return {key: value for key, value in document.items() if key not in _NOT_JOBS and isinstance(value, dict)}
-    if (jobs := table(document.get("jobs"))) and "include" not in jobs:
+    jobs = table(document.get("jobs"))
+    if jobs and "include" not in jobs:
         return jobs
     named: dict[str, list[Any]] = {}
     for key, value in pairs(document):
@@ -121,8 +130,11 @@ def _permissions(document: dict[str, Any], jobs: dict[str, Any]) -> dict[str, An
     for where, holder in [("", document), *((f" (job {name})", table(job)) for name, job in jobs.items())]:
         given = holder.get("permissions")
         scopes = [f"{scope}: {level}" for scope, level in table(given).items()]
-        found += [each + where for each in scopes or ([] if given is None else [str(given or "none")])]
-        found += [f"id_tokens{where}"] * ("id_tokens" in holder)
+        if not scopes and given is not None:
+            scopes = [str(given or "none")]
+        found += [each + where for each in scopes]
+        if "id_tokens" in holder:
+            found.append(f"id_tokens{where}")
     return dict.fromkeys(found)
 
 

@@ -9,7 +9,7 @@ import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 
-from sentinel_tui.policy.radius.effects import Effects, listed
+from sentinel_tui.policy.radius.effects import MigrationEffects, listed
 
 MAX_STATEMENTS = 500
 DIALECTS = ("postgres", "mysql", "tsql")
@@ -26,7 +26,7 @@ _TABLE = re.compile(r"(?i)\b(?:alter|create|drop)\s+table\s+(?:if\s+(?:not\s+)?e
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
 
 
-def read_sql(text: str, effects: Effects) -> None:
+def read_sql(text: str, effects: MigrationEffects) -> None:
     statements = list(_statements(_BATCH_END.sub(";", _DOWN.sub("", text))))
     unread = []
     for number, statement in enumerate(statements):
@@ -36,7 +36,10 @@ def read_sql(text: str, effects: Effects) -> None:
         unread.append(statement[:40])
         effects.tables += [re.sub('["`]', "", name) for name in _TABLE.findall(statement)]
         for found in _DROPS.finditer(statement):
-            effects.drops(statement if found.start() < 50 else found[0])
+            if found.start() < 50:
+                effects.drops(statement)
+            else:
+                effects.drops(found[0])
         for found in _REWRITES.finditer(statement):
             effects.rewrites(statement[found.start() if found.start() > 50 else 0 :][:200].partition(";")[0])
     if unread:
@@ -57,7 +60,8 @@ def _statements(text: str) -> Iterator[str]:
             elif start is not None:
                 yield text[start : token.start]
                 start = None
-        yield from [] if start is None else [text[start:]]
+        if start is not None:
+            yield text[start:]
         return
     yield from filter(None, map(str.strip, text.split(";")))
 
@@ -72,7 +76,7 @@ def _parse(statement: str) -> exp.Expr | None:
     return None
 
 
-def _read(tree: exp.Expr, statement: str, effects: Effects) -> None:
+def _read(tree: exp.Expr, statement: str, effects: MigrationEffects) -> None:
     kind = str(tree.args.get("kind") or "TABLE").upper()
     if kind in ("FUNCTION", "PROCEDURE") and _DROPS.search(statement):
         effects.alarms.append(f"Defines code that drops data: {listed([statement])}")

@@ -154,7 +154,10 @@ def _apply_unknown_to_dd(call: ProgramCall, value: Unknown) -> None:
 
 
 def _change_folder(call: ProgramCall, value: Value) -> None:
-    touches = [] if isinstance(value, Unknown) else call.touch(value, "list")
+    if isinstance(value, Unknown):
+        touches = []
+    else:
+        touches = call.touch(value, "list")
     if len(touches) == 1:
         call.builder.cwd = touches[0].path
     else:

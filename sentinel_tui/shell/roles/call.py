@@ -15,6 +15,8 @@ BULK_DELETE = "It deletes every file that a pattern or a search finds."
 
 
 class ProgramCall(Struct):
+    """A call's table and arguments, and the builder that the roles add to."""
+
     program: Program
     arguments: Arguments
     builder: SegmentBuilder

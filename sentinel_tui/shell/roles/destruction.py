@@ -61,7 +61,10 @@ def _lower_for_preview(call: ProgramCall) -> None:
     names = call.program.name.split()
     tables = [call.catalog[" ".join(names[: count + 1])] for count in range(len(names))]
     builder = call.builder
-    builder.grade = "reach" if any(table.grade == "reach" for table in tables) else "run"
+    if any(table.grade == "reach" for table in tables):
+        builder.grade = "reach"
+    else:
+        builder.grade = "run"
     builder.why = "It is a dry run, or prints its help."
     # Such a call may still print a secret or run another program, which its grade no longer says.
     builder.inline = builder.inline or builder.why
@@ -84,7 +87,11 @@ def _read_statements(call: ProgramCall, stdin: Value | None) -> None:
     # An interpreter's code and an agent's prompt mention statements far more often than they run them.
     if program.operands == ("script",) or program.takes_prose:
         return
-    roles = (*_MAY_BE_STATEMENT, "filter") if program.grade == "opaque" else _MAY_BE_STATEMENT
+    roles: tuple[str, ...]
+    if program.grade == "opaque":
+        roles = (*_MAY_BE_STATEMENT, "filter")
+    else:
+        roles = _MAY_BE_STATEMENT
     texts = [
         value
         for name, role, value in values_of(call.arguments)
@@ -93,7 +100,10 @@ def _read_statements(call: ProgramCall, stdin: Value | None) -> None:
     if isinstance(stdin, str) and takes_statements(program):
         texts.append(stdin)
     for text in texts:
-        grade = statement_grade(text) if re.search(r"[\s(]|(?i:^flush(all|db)$)", text) else None
+        if re.search(r"[\s(]|(?i:^flush(all|db)$)", text):
+            grade = statement_grade(text)
+        else:
+            grade = None
         if grade == "destroy":
             builder.raise_to("destroy", "It is given a statement that drops or deletes data.")
         elif grade == "opaque":
@@ -117,7 +127,7 @@ def _try_reading(call: ProgramCall, arguments: Arguments, words: list[Value], st
     program = arguments.program
     builder = SegmentBuilder(program.grade, program.why, call.builder.cwd)
     # What this reading would write may never happen, so it stays out of the command's own record of files.
-    other = ProgramCall(program, arguments, builder, call.locations, Files(), call.catalog)
+    other = ProgramCall(program, arguments, builder, locations=call.locations, files=Files(), catalog=call.catalog)
     apply_all(other)
     if arguments.rest_role == "command":
         builder.raise_to("run", "")

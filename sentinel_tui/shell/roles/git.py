@@ -70,7 +70,11 @@ def as_staged(call: ProgramCall, value: str, flag: str) -> None:
     takes_ignored = call.files.has_changed_ignores or not call.builder.flags.isdisjoint(
         ("-f", "--force", "-a", "--all")
     )
-    for folder in [call.locations.root] if is_pattern else call.files.leads_to(value, call.builder.cwd):
+    if is_pattern:
+        folders = [call.locations.root]
+    else:
+        folders = call.files.leads_to(value, call.builder.cwd)
+    for folder in folders:
         if call.files.is_folder(folder):
             call.builder.touches.append(Touch(folder, "search", Search(ignored=takes_ignored)))
 
@@ -95,5 +99,12 @@ def as_patch(call: ProgramCall, value: str, flag: str) -> None:
     for name in dict.fromkeys(names):
         whole = name.partition("\t")[0].rstrip("\r")
         has_prefix = whole.startswith(("a/", "b/")) and name not in renamed
-        for path in {whole[2:]} if has_prefix else {whole, whole.partition("/")[2]}:
-            call.touch(path, "delete" if name in gone else "write")
+        if has_prefix:
+            paths = {whole[2:]}
+        else:
+            paths = {whole, whole.partition("/")[2]}
+        for path in paths:
+            if name in gone:
+                call.touch(path, "delete")
+            else:
+                call.touch(path, "write")

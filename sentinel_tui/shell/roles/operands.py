@@ -70,7 +70,8 @@ def is_handed_to_run(call: ProgramCall, position: int) -> bool:
 
 def name_if_path(call: ProgramCall, value: str) -> None:
     for part in re.split(r"[=,:]", value, maxsplit=8):
-        if _PATH.fullmatch(part := part.removeprefix("@")) and not part.startswith("//"):
+        part = part.removeprefix("@")
+        if _PATH.fullmatch(part) and not part.startswith("//"):
             call.touch(part, "name")
 
 
@@ -78,7 +79,10 @@ def as_word(call: ProgramCall, value: str, flag: str) -> None:
     name_if_path(call, value)
     value = without_password(value)
     has_ids = "/" in value and not SCHEME.match(value)
-    call.builder.keep(re.sub(r"(?<=/)\d+(?=/|$)", "\0", value) if has_ids else value, flag)
+    if has_ids:
+        call.builder.keep(re.sub(r"(?<=/)\d+(?=/|$)", "\0", value), flag)
+    else:
+        call.builder.keep(value, flag)
 
 
 def as_path(call: ProgramCall, value: str, flag: str) -> None:
@@ -87,7 +91,7 @@ def as_path(call: ProgramCall, value: str, flag: str) -> None:
         return
     locations = call.locations
     for touch in call.touch(value.partition("::")[0].removeprefix("@"), "name"):
-        # Leave to read a folder is no leave to hand it to this program, so the folder joins the shape.
+        # A rule for reading a folder does not cover giving it to this program, so the folder joins the shape.
         if not locations.is_inside(touch.path) and not within(touch.path, call.builder.cwd):
             call.builder.flags.add(f"<{quoted(locations.shown(locations.folder_of(touch.path)))}>")
 
@@ -133,13 +137,14 @@ def as_dd(call: ProgramCall, value: str, flag: str) -> None:
 
 
 def as_there(call: ProgramCall, value: str, flag: str) -> None:
-    """In the shape, and no path of this machine."""
+    """A place on another machine or in a container. It joins the shape, and is not checked as a path here."""
     call.builder.keep(without_password(value), flag)
 
 
 def as_mount(call: ProgramCall, value: str, flag: str) -> None:
     as_there(call, value, flag)
-    if source := re.search(r"(?:^|\b(?:src|source)=)([/.~][^:,]*)", value):
+    source = re.search(r"(?:^|\b(?:src|source)=)([/.~][^:,]*)", value)
+    if source:
         call.touch(source[1], "name")
 
 

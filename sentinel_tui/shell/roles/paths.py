@@ -33,19 +33,35 @@ def _search_of(call: ProgramCall) -> Search:
         if isinstance(each.value, str):
             pattern = each.value
         if each.role == "exclude":
-            exclude.append(pattern + "/" * ("dir" in each.name))
-            excludes_files |= "dir" not in each.name
+            if "dir" in each.name:
+                exclude.append(f"{pattern}/")
+            else:
+                exclude.append(pattern)
+                excludes_files = True
         elif each.role == "include" and pattern.startswith("!"):
             bare = pattern[1:].removeprefix("**/").removesuffix("/**")
-            exclude += [bare, bare.rstrip("/") + "/"] if bare == pattern[1:] else [bare + "/"]
+            if bare == pattern[1:]:
+                exclude += [bare, bare.rstrip("/") + "/"]
+            else:
+                exclude += [bare + "/"]
         elif each.role == "include":
             # After a first --exclude, grep reads every file that no pattern names.
-            include.append(pattern if pattern and (include or not excludes_files) else "*")
+            if pattern and (include or not excludes_files):
+                include.append(pattern)
+            else:
+                include.append("*")
     kind, unignores = SEARCHES[call.program.searches], call.files.has_changed_ignores
     hidden, ignored = kind.hidden or unignores, kind.ignored or unignores
     if len(include) + len(exclude) > MAX_PATTERNS:
         return Search(follows_links=kind.follows_links)
-    return Search(hidden, ignored, kind.untracked, kind.follows_links, tuple(include), tuple(exclude))
+    return Search(
+        hidden=hidden,
+        ignored=ignored,
+        untracked=kind.untracked,
+        follows_links=kind.follows_links,
+        include=tuple(include),
+        exclude=tuple(exclude),
+    )
 
 
 def as_change(call: ProgramCall, value: str, flag: str) -> None:

@@ -142,7 +142,10 @@ def _note(call: ProgramCall, flag: str, value: str) -> None:
     value = without_password(value)
     if quoted(value) not in builder.literals and f"{flag}={quoted(value)}" not in builder.flags:
         text = quoted(_without_tokens(value))
-        builder.details.append(f"{flag}={text}" if flag else text)
+        if flag:
+            builder.details.append(f"{flag}={text}")
+        else:
+            builder.details.append(text)
 
 
 def _without_tokens(text: str) -> str:

@@ -44,7 +44,11 @@ def _targets(source: str, destination: str, builder: SegmentBuilder, files: File
 
 
 def _add(path: str, access: Access, builder: SegmentBuilder, files: Files) -> list[Touch]:
-    touches = files.touches(path, builder.cwd, access, Search(follows_links=True) if access == "search" else None)
+    if access == "search":
+        search = Search(follows_links=True)
+    else:
+        search = None
+    touches = files.touches(path, builder.cwd, access, search)
     builder.touches += touches
     if access in ("write", "delete"):
         for touch in touches:
@@ -55,7 +59,10 @@ def _add(path: str, access: Access, builder: SegmentBuilder, files: Files) -> li
 def _copy(source: str, target: str, builder: SegmentBuilder, files: Files, *, moves: bool) -> None:
     origins = files.leads_to(source, builder.cwd)
     folders = [origin for origin in origins if files.is_folder(origin)]
-    _add(source, "search" if folders else "read", builder, files)
+    if folders:
+        _add(source, "search", builder, files)
+    else:
+        _add(source, "read", builder, files)
     for name in [f"/{name}" for folder in folders for name in files.beneath(folder)] or [""]:
         if moves:
             _add(source.rstrip("/") + name, "delete", builder, files)

@@ -19,16 +19,32 @@ def as_url(call: ProgramCall, value: str, flag: str) -> None:
         call.builder.inline = "It may read local files through a URL."
         call.touch(re.sub(r"(?i)^file:(//[^/]*)?", "", value), "read")
         return
-    authority = re.split(r"[/?#]", value[scheme.end() if scheme else 0 :], maxsplit=1)[0]
+    if scheme:
+        start = scheme.end()
+    else:
+        start = 0
+    authority = re.split(r"[/?#]", value[start:], maxsplit=1)[0]
     is_web = scheme is None or scheme[1].lower() in ("http", "https")
     host = authority
     if "@" in authority[:2000]:
         host = re.sub(r":[^@\\]{0,1000}+@", "@", authority)
     local = re.fullmatch(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::(\d{1,5}))?", host)
-    call.builder.ports.append(int(local[1] or (443 if value.startswith("https") else 80)) if local else 0)
+    if local is None:
+        call.builder.ports.append(0)
+    elif local[1]:
+        call.builder.ports.append(int(local[1]))
+    elif value.startswith("https"):
+        call.builder.ports.append(443)
+    else:
+        call.builder.ports.append(80)
     if is_web and not _SERVICE_PORT.search(host):
-        host = re.sub(r":[\d\0]+$", "", host.replace("127.0.0.1", "localhost") if host[:10] == "127.0.0.1:" else host)
-    call.builder.keep(host if is_web or not scheme else scheme[0] + host, flag)
+        if host.startswith("127.0.0.1:"):
+            host = host.replace("127.0.0.1", "localhost")
+        host = re.sub(r":[\d\0]+$", "", host)
+    if is_web or not scheme:
+        call.builder.keep(host, flag)
+    else:
+        call.builder.keep(scheme[0] + host, flag)
 
 
 def as_endpoint(call: ProgramCall, value: str, flag: str) -> None:
@@ -66,7 +82,7 @@ def as_data(call: ProgramCall, value: str, flag: str) -> None:
     sent = re.match(rf'{name}=?[@<]"?([^;"]+)', value)
     names = []
     if sent:
-        names = [*(sent[1], *sent[1].split(",")[:20])]
+        names = [sent[1], *sent[1].split(",")[:20]]
     names += re.findall(r"(?i);\s?headers=[@<]\"?([^;\"]+)", value)
     for each in dict.fromkeys(names):
         call.touch(each, "read")

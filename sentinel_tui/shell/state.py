@@ -10,6 +10,8 @@ MAX_FOLDERS = 16
 
 
 class ShellState(Struct, frozen=True):
+    """The folders that the shell may be in, and its variables and functions."""
+
     cwds: tuple[str, ...]
     """As `$PWD` spells them. More than one after a `cd` that may fail."""
     values: dict[str, Value]
@@ -37,7 +39,7 @@ class ShellState(Struct, frozen=True):
 
 
 class ExitStates(Struct, frozen=True):
-    """The scope after a command succeeds and after it fails. None where it cannot end that way."""
+    """The state after a command succeeds and after it fails. None where it cannot end that way."""
 
     ok: ShellState | None
     failed: ShellState | None
