@@ -4,17 +4,14 @@ import json
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
-from typing import Literal
 
 from msgspec import structs
 
 from sentinel_tui.cli.common import here
+from sentinel_tui.cli.ledger_output import ACCESSES, in_scope, phrase, say
 from sentinel_tui.policy.ledger import Ledger
-from sentinel_tui.policy.rules import Rule
 from sentinel_tui.printable import printable
-from sentinel_tui.workspace.rules.listing import Entry, entries, ledgers_of, problems_of
-
-ACCESSES: tuple[Literal["read", "write"], ...] = ("read", "write")
+from sentinel_tui.workspace.rules.listing import ledgers_of, problems_of
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -57,18 +54,6 @@ def run(arguments: Namespace) -> int:
     return change(arguments)
 
 
-def say(text: str) -> None:
-    print(printable(text, lines=False))
-
-
-def phrase(rule: Rule) -> str:
-    return f"{rule.action:<5}  {rule.describe()}" + ("  [script pinned]" if rule.script else "")
-
-
-def in_scope(ledgers: Sequence[Ledger], arguments: Namespace) -> list[Entry]:
-    return [entry for entry in entries(ledgers) if entry.scope == "user" or not arguments.user]
-
-
 def _list(ledgers: Sequence[Ledger], arguments: Namespace) -> int:
     found = [entry for entry in in_scope(ledgers, arguments) if entry.matches(" ".join(arguments.search))]
     scope = ""
@@ -82,9 +67,13 @@ def _list(ledgers: Sequence[Ledger], arguments: Namespace) -> int:
             scope = entry.scope
             say(f"The {scope}'s ledger, {entry.ledger.path}")
         say(f"{entry.number:>5}  {phrase(rule)}")
-        history = [f"added {rule.added:%Y-%m-%d}" if rule.added else "", f"from {rule.source}" if rule.source else ""]
-        if any(history):
-            say(" " * 14 + " ".join(filter(None, history)))
+        history = []
+        if rule.added:
+            history.append(f"added {rule.added:%Y-%m-%d}")
+        if rule.source:
+            history.append(f"from {rule.source}")
+        if history:
+            say(" " * 14 + " ".join(history))
     problems = problems_of(ledgers)
     if not (found or problems or arguments.json):
         say("No rule matches." if arguments.search else 'No rules yet. Answer "always", or see `sentinel ledger -h`.')

@@ -6,7 +6,7 @@ from argparse import Namespace
 from msgspec import structs
 
 from sentinel_tui.cli.common import here
-from sentinel_tui.cli.ledger import ACCESSES, in_scope, phrase, say
+from sentinel_tui.cli.ledger_output import ACCESSES, in_scope, phrase, say
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.policy.rules import Rule
@@ -28,7 +28,7 @@ def change(arguments: Namespace) -> int:
         return 0
 
 
-def _add(book: RuleEditor, arguments: Namespace) -> int:
+def _add(editor: RuleEditor, arguments: Namespace) -> int:
     if arguments.words[1:] and arguments.words[0] in ("allow", "deny"):
         raise UsageError("To allow a command, write `sentinel ledger add COMMAND`. To deny it, add --deny.")
     arguments.command = " ".join(arguments.words) if arguments.words else None
@@ -42,42 +42,42 @@ def _add(book: RuleEditor, arguments: Namespace) -> int:
     for access, path in paths:
         try:
             absolute = os.path.abspath(os.path.expanduser(path))
-            rules.append(book.path_rule("deny" if arguments.deny else "allow", access, absolute))
+            rules.append(editor.path_rule("deny" if arguments.deny else "allow", access, absolute))
         except NotNeeded as error:
             say(f"{path}: {error}")
     if command and arguments.deny:
         rules.append(structs.replace(prefix_rule(command), source=command))
-        if not book.forbids(rules[0], command.replace("*", "x")):
+        if not editor.forbids(rules[0], command.replace("*", "x")):
             raise NoRule("A deny rule names the start of one simple command, as in 'git push'. This would match none.")
     elif command:
-        verdict = book.approvable(command_call(command), book.monitor_with(book.denials()))
+        verdict = editor.approvable(command_call(command), editor.monitor_with(editor.denials()))
         rules += [structs.replace(rule, source=command) for rule in verdict.rules]
         requirements = verdict.requirements
-    for rule in book.store(rules, requirements):
+    for rule in editor.store(rules, requirements):
         say(f"Added: {phrase(rule)}")
     for why in dict.fromkeys(requirement.why for requirement in requirements if not requirement.rule):
         say(f"Still asked about: {why}")
     return 0
 
 
-def _remove(book: RuleEditor, arguments: Namespace) -> int:
-    if problems := problems_of(book.ledgers):
+def _remove(editor: RuleEditor, arguments: Namespace) -> int:
+    if problems := problems_of(editor.ledgers):
         raise LedgerError(problems[0])
-    listed = in_scope(book.ledgers, arguments)
-    chosen = {entry.number: entry for name in arguments.rules for entry in _named(book, listed, name)}
-    for ledger in book.ledgers:
+    listed = in_scope(editor.ledgers, arguments)
+    chosen = {entry.number: entry for name in arguments.rules for entry in _named(editor, listed, name)}
+    for ledger in editor.ledgers:
         ledger.remove(entry.rule for entry in chosen.values() if entry.ledger is ledger)
     for entry in chosen.values():
         say(f"Removed from the {entry.scope}'s ledger: {phrase(entry.rule)}")
     return 0
 
 
-def _named(book: RuleEditor, listed: list[Entry], name: str) -> list[Entry]:
+def _named(editor: RuleEditor, listed: list[Entry], name: str) -> list[Entry]:
     if name.isdigit():
         found = [entry for entry in listed if str(entry.number) == name]
     else:
-        spellings = {name, book.locations.shown(os.path.realpath(os.path.expanduser(name)))}
-        prints = {rule.fingerprint for rule in book.approvals.monitor.judge(command_call(name)).rules}
+        spellings = {name, editor.locations.shown(os.path.realpath(os.path.expanduser(name)))}
+        prints = {rule.fingerprint for rule in editor.approvals.monitor.judge(command_call(name)).rules}
         prints.add(Rule("shape", name).fingerprint)
         found = [entry for entry in listed if entry.rule.target in spellings or entry.rule.fingerprint in prints]
     if not found:
@@ -88,15 +88,15 @@ def _named(book: RuleEditor, listed: list[Entry], name: str) -> list[Entry]:
     return found
 
 
-def _import(book: RuleEditor, arguments: Namespace) -> int:
+def _import(editor: RuleEditor, arguments: Namespace) -> int:
     from sentinel_tui.workspace.importing import claude, codex
     from sentinel_tui.workspace.importing.plan import plan
 
-    if problem := book.ledger.contents().problem:
+    if problem := editor.ledger.contents().problem:
         raise LedgerError(problem)
     readers = [read for name, read in (("claude", claude), ("codex", codex)) if arguments.agent in (None, name)]
-    sources = [source for reader in readers for source in reader.sources(book.workspace)]
-    steps = plan(book, [source for source in sources if source.is_user_wide or not arguments.user])
+    sources = [source for reader in readers for source in reader.sources(editor.workspace)]
+    steps = plan(editor, [source for source in sources if source.is_user_wide or not arguments.user])
     path = None
     for step in steps:
         if step.path != path:
@@ -107,18 +107,18 @@ def _import(book: RuleEditor, arguments: Namespace) -> int:
             label = ""
         else:
             label = f"{foreign.decision} "
-        say(f"  {'take' if step.rules else 'skip'}  {label}{book.approvals.shown(foreign.written)}")
-        for text in filter(None, [*(f"as {phrase(book.approvals.sealed(rule))}" for rule in step.rules), step.note]):
+        say(f"  {'take' if step.rules else 'skip'}  {label}{editor.approvals.shown(foreign.written)}")
+        for text in filter(None, [*(f"as {phrase(editor.approvals.sealed(rule))}" for rule in step.rules), step.note]):
             say(f"          {text}")
     rules = [rule for step in steps for rule in step.rules]
     if not rules:
         say("Nothing to add." if steps else "Found no rules to import.")
         return 0
-    what = f"{len(rules)} rule{'s' * (len(rules) > 1)} to {book.ledger.path}"
+    what = f"{len(rules)} rule{'s' * (len(rules) > 1)} to {editor.ledger.path}"
     if not (arguments.yes or _confirmed(f"Add {what}?")):
         say("Nothing was added. `--yes` adds them without asking.")
         return 1
-    book.store(rules, [requirement for step in steps for requirement in step.requirements])
+    editor.store(rules, [requirement for step in steps for requirement in step.requirements])
     say(f"Added {what}.")
     return 0
 

@@ -3,6 +3,7 @@
 Whatever this module imports at its top delays the first frame.
 """
 
+import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class SentinelApp(App[None]):
+    """Holds the tabs, and replays the keys that were typed before the first screen was ready."""
+
     TITLE = "Sentinel"
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]  # noqa: RUF012
@@ -75,7 +78,7 @@ class SentinelApp(App[None]):
         self.stylesheet.read(Path(__file__).with_name("sentinel.tcss"))
         try:
             apply_keys(self, self.workspace, self._config)
-            first = self._first_screen()
+            first = await self._first_screen()
         except SessionError as error:
             self.fault = error
             self.exit()
@@ -95,14 +98,14 @@ class SentinelApp(App[None]):
     def on_unmount(self) -> None:
         self.tabs.restore_title()
 
-    def _first_screen(self) -> Screen[None]:
+    async def _first_screen(self) -> Screen[None]:
         if self._starts_a_session:
-            tab = self.tabs.open(self.workspace, self._options, self._resume, self._config)
+            tab = await self.tabs.open(self.workspace, self._options, self._resume, self._config)
             tab.session.lifecycle.on_wrong_options = self._leave_for_wrong_options
             return tab.screen
         if self._watch is not None:
             return self._loop_screen(self._watch)
-        return self._launcher(self._options, self._config)
+        return await self._launcher(self._options, self._config)
 
     def _leave_for_wrong_options(self, why: str) -> None:
         """Only another command line can mend them."""
@@ -110,12 +113,13 @@ class SentinelApp(App[None]):
             self.fault = UsageError(why)
             self.call_later(self.action_quit)
 
-    def _launcher(self, options: Options, config: Config) -> Screen[None]:
+    async def _launcher(self, options: Options, config: Config) -> Screen[None]:
+        from sentinel_tui.journal.export import search
         from sentinel_tui.ui.launcher.screen import Launcher
 
         async def start(options: Options, record: "SessionRecord | None") -> None:
             if record:
-                tab = self.tabs.reopen(options, record)
+                tab = await self.tabs.reopen(options, record)
             else:
                 tab = await self.tabs.open_another(options)
             if len(self.screen_stack) > 2:
@@ -129,14 +133,17 @@ class SentinelApp(App[None]):
                 self.switch_screen(self._loop_screen(loop))
 
         self.workspace.prepare()
-        return Launcher(self.workspace, options, config, start, watch, is_new_tab=bool(self.tabs.all))
+        recent = await asyncio.to_thread(search, self.workspace)
+        return Launcher(
+            self.workspace, options, config, recent=recent, start=start, watch=watch, is_new_tab=bool(self.tabs.all)
+        )
 
     def _loop_screen(self, prefix: str) -> Screen[None]:
         from sentinel_tui.loop.remote import Remote
         from sentinel_tui.ui.loop.screen import LoopScreen
 
-        def take_over() -> None:
-            self.tabs.show(self.tabs.open(workspace, Options(), remote.id))
+        async def take_over() -> None:
+            self.tabs.show(await self.tabs.open(workspace, Options(), remote.id))
             self.watched = None
 
         remote = Remote(self.workspace, prefix)
@@ -144,14 +151,14 @@ class SentinelApp(App[None]):
         self.watched = LoopScreen(workspace, remote, take_over)
         return self.watched
 
-    def action_new_tab(self) -> None:
-        with self.tabs.front.telling_faults():
-            self.tabs.require_room()
-            launcher = self._launcher(replace(self._options, agent=None), load_config(self.workspace))
+    async def action_new_tab(self) -> None:
+        with self.tabs.front.view.showing_errors():
+            self.tabs.require_free_tab()
+            launcher = await self._launcher(replace(self._options, agent=None), load_config(self.workspace))
             self.push_screen(launcher, lambda _: self.tabs.show(self.tabs.front))
 
     async def action_clear_or_quit(self) -> None:
-        if not self.tabs.all or self.tabs.front.lets_quit():
+        if not self.tabs.all or self.tabs.confirm_quit():
             await self.action_quit()
 
     async def action_quit(self) -> None:

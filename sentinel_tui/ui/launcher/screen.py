@@ -73,15 +73,16 @@ class Launcher(Screen[None]):
         workspace: Workspace,
         options: Options,
         config: Config,
+        *,
+        recent: list[SessionRecord],
         start: Callable[[Options, SessionRecord | None], Awaitable[None]],
         watch: Callable[[str], None],
-        *,
         is_new_tab: bool = False,
     ) -> None:
         """`start` takes the options and the session to resume, and `watch` a loop's id. Both raise SessionError."""
         super().__init__()
         self.workspace, self.options, self.start, self._is_new_tab = workspace, options, start, is_new_tab
-        self.recent = search(workspace)[:MAX_LISTED]
+        self.recent = recent[:MAX_LISTED]
         self.sessions = OptionList(id="recent", markup=False)
         self.wanted = Field(id="search")
         self._watch_loop, self._is_starting = watch, False

@@ -56,7 +56,7 @@ class LoopScreen(Screen[None]):
         Binding("q", "app.quit", "close this screen; the loop goes on", id="loop_quit"),
     ]
 
-    def __init__(self, workspace: Workspace, remote: Remote, open_session: Callable[[], None]) -> None:
+    def __init__(self, workspace: Workspace, remote: Remote, open_session: Callable[[], Awaitable[None]]) -> None:
         """`open_session` replaces this screen with the ordinary one, and raises SessionError."""
         super().__init__()
         self.workspace, self.remote, self._open_session = workspace, remote, open_session
@@ -249,7 +249,7 @@ class LoopScreen(Screen[None]):
         await self.remote.release()
         while self.app.screen is not self:
             await self.app.pop_screen()
-        self._open_session()
+        await self._open_session()
 
     def action_inbox(self) -> None:
         def answer(parked: str, value: str, text: str) -> None:

@@ -1,45 +1,64 @@
 """The bottom line of a session: the keys that apply now."""
 
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from textual.widgets import Static
 
+from sentinel_tui.ui.cards.view import Stance
 from sentinel_tui.ui.keys import key_for, key_hints
 
-if TYPE_CHECKING:
-    from sentinel_tui.ui.session.view import SessionView
+Hint = tuple[str, str]
+"""A key, and what it does."""
+
+
+class InputState(NamedTuple):
+    """What decides which keys apply."""
+
+    has_card: bool
+    stance: Stance
+    is_menu_open: bool
+    has_text: bool
+    is_busy: bool
 
 
 class Hints(Static):
-    def __init__(self, view: "SessionView") -> None:
+    """One line of keys, each with what it does."""
+
+    def __init__(self) -> None:
         super().__init__(classes="hints")
-        self._view = view
-        self._shown: object = None
+        self._shown: tuple[InputState, int, str] | None = None
 
-    def follow(self) -> None:
-        """Called at every key, few of which change anything."""
-        view, answering = self._view, self._view.answering
-        keys = answering.card is None, answering.stance, view.prompting.menu.display, bool(view.composer.text)
-        if (state := (keys, view.is_busy, view.size.width, self.app.theme)) != self._shown:
-            self._shown = state
-            self.update(key_hints(view, *_hints(view), width=view.size.width - 4), layout=False)
+    def show(self, state: InputState, width: int) -> None:
+        """Redraws only if something has changed, since it is called at every key."""
+        if self._shown != (state, width, self.app.theme):
+            self._shown = (state, width, self.app.theme)
+            self.update(key_hints(self, *self._hints(state), width=width - 4), layout=False)
 
+    def _hints(self, state: InputState) -> list[Hint]:
+        if state.stance == "writing":
+            return [("Enter", "send"), ("Ctrl+J", "new line"), ("Esc", "back to the card")]
+        if state.is_menu_open:
+            return [("↑ ↓", "choose"), ("Tab", "complete"), ("Esc", "close")]
+        hints = []
+        if state.is_busy:
+            hints = self._bound(interrupt="interrupt")
+        if state.has_card and state.stance == "aside":
+            hints.append(("Tab", "to the card"))
+        elif state.has_card:
+            hints.append(("Tab", "to your message"))
+        if not state.has_text:
+            hints += self._bound(timeline="undo", authority="authority", palette="commands", ledger="ledger")
+            return [*hints, *self._bound(clear_or_quit="quit"), ("?", "keys")]
+        if hints:
+            return [
+                ("Enter", "queue"),
+                *hints,
+                ("Ctrl+J", "new line"),
+                *self._bound(clear_or_quit="clear", help="keys"),
+            ]
+        more = self._bound(clear_or_quit="clear", editor="editor", help="keys")
+        return [("Enter", "send"), ("Ctrl+J", "new line"), *more]
 
-def _hints(view: "SessionView") -> list[tuple[str, str]]:
-    def bound(**does: str) -> list[tuple[str, str]]:
-        return [(key_for(view, action), text) for action, text in does.items()]
-
-    if view.answering.writing_for:
-        return [("Enter", "send"), ("Ctrl+J", "new line"), ("Esc", "back to the card")]
-    if view.prompting.menu.display:
-        return [("↑ ↓", "choose"), ("Tab", "complete"), ("Esc", "close")]
-    hints = []
-    if view.is_busy:
-        hints = bound(interrupt="interrupt")
-    if view.answering.card:
-        hints.append(("Tab", "to the card" if view.answering.stance == "aside" else "to your message"))
-    if view.composer.text:
-        more = bound(clear_or_quit="clear") + ([] if hints else bound(editor="editor"))
-        return [("Enter", "queue" if hints else "send"), *hints, ("Ctrl+J", "new line"), *more, *bound(help="keys")]
-    hints += bound(timeline="undo", authority="authority", palette="commands", ledger="ledger")
-    return [*hints, *bound(clear_or_quit="quit"), ("?", "keys")]
+    def _bound(self, **does: str) -> list[Hint]:
+        """Hints for these actions, with the keys that the user has bound to them."""
+        return [(key_for(self, action), text) for action, text in does.items()]

@@ -1,37 +1,48 @@
 """What a session's composer does beyond typing: history, completion, slash commands and the editor."""
 
 import os
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable
 
 from textual import events
 from textual.app import SuspendNotSupported
 
 from sentinel_tui.errors import SessionError
-from sentinel_tui.session.session import MAX_PROMPT
+from sentinel_tui.session.session import MAX_PROMPT, Session
+from sentinel_tui.ui.cards.answering import Answering
 from sentinel_tui.ui.composer import commands
-from sentinel_tui.ui.composer.field import Draft
+from sentinel_tui.ui.composer.field import Composer, Draft
 from sentinel_tui.ui.composer.history import PromptHistory
 from sentinel_tui.ui.composer.suggestions import Suggestions
-
-if TYPE_CHECKING:
-    from sentinel_tui.ui.session.screen import SessionScreen
-    from sentinel_tui.ui.session.view import SessionView
 
 STEPS = {"up": -1, "down": 1}
 
 
 class Prompting:
-    def __init__(self, view: "SessionView") -> None:
-        self._view, self._composer, self._workspace = view, view.composer, view.session.workspace
-        self.menu = Suggestions(view.composer, self._workspace)
-        self.history = PromptHistory(self._workspace.prompts_file, view.session.parts.journal.redacted)
+    """Handles the composer's keys for history and completion, and runs slash commands."""
+
+    def __init__(
+        self,
+        session: Session,
+        composer: Composer,
+        answering: Answering,
+        *,
+        warn: Callable[[str], None],
+        show_help: Callable[[], None],
+    ) -> None:
+        self._composer = composer
+        self._answering = answering
+        self._warn = warn
+        self._show_help = show_help
+        self._workspace = session.workspace
+        self.menu = Suggestions(composer, self._workspace)
+        self.history = PromptHistory(self._workspace.prompts_file, session.parts.journal.redacted)
         self._questioned = ""
         self._recalled: str | None = None
-        view.composer.assist = self._key
+        composer.assist = self._key
 
     def follow(self) -> None:
-        """A card needs the menu's room and its Tab. Over a recalled message, the menu would take the arrows."""
-        if self._view.answering.card or self._composer.text == self._recalled:
+        """Updates the menu. It stays closed beside a card, which needs Tab, and over a recalled message."""
+        if self._answering.card or self._composer.text == self._recalled:
             self.menu.close()
         else:
             self._recalled = None
@@ -39,11 +50,11 @@ class Prompting:
 
     def _key(self, event: events.Key) -> bool:
         composer, key = self._composer, event.key
-        if self._view.answering.writing_for:
+        if self._answering.writing_for:
             return False
         if event.character == "?" and not composer.text:
-            cast("SessionScreen", self._view.screen).action_help()
-            self._view.answering.offer()
+            self._show_help()
+            self._answering.offer()
             return True
         if key not in (*STEPS, "tab", "enter", "escape"):
             return False
@@ -55,7 +66,8 @@ class Prompting:
         else:
             at_edge = composer.navigator.is_last_wrapped_line
         if key in STEPS and (composer.text == self._recalled or at_edge(composer.cursor_location)):
-            if draft := self.history.step(-STEPS[key], composer.draft):
+            draft = self.history.step(-STEPS[key], composer.draft)
+            if draft:
                 composer.clear()
                 composer.add(draft)
                 self._recalled = composer.text
@@ -76,34 +88,42 @@ class Prompting:
 
     async def handles(self, draft: Draft) -> bool:
         """Runs a command, or hands a wrong one back once. False means that `draft` is for the agent."""
-        text, questioned, self._questioned = draft.text.strip(), self._questioned, ""
-        if (parts := commands.split(text)) and text != questioned:
-            name, rest = parts
-            command = commands.named(name)
-            if command and (command.argument or not rest):
-                await self._view.screen.run_action(f"{command.action}({rest!r})" if rest else command.action)
-            else:
-                if command:
-                    problem = f"{name} takes nothing after it"
-                else:
-                    problem = f"Sentinel has no command {name}"
-                self._view.tell("warning", f"{problem}. Press Enter again to send this to the agent.")
-                self._questioned = text
-                self._composer.add(draft)
+        text = draft.text.strip()
+        questioned, self._questioned = self._questioned, ""
+        name_and_rest = commands.split(text)
+        if name_and_rest and text != questioned:
+            await self._run_command(draft, *name_and_rest)
             return True
         try:
             if len(text) <= MAX_PROMPT:
                 self.history.add(draft)
         except OSError as error:
-            self._view.tell("warning", f"Cannot save this message for later sessions: {error}")
+            self._warn(f"Cannot save this message for later sessions: {error}")
         return False
 
+    async def _run_command(self, draft: Draft, name: str, rest: str) -> None:
+        command = commands.named(name)
+        if command is None:
+            self._hand_back(draft, f"Sentinel has no command {name}")
+        elif not rest:
+            await self._composer.screen.run_action(command.action)
+        elif command.argument:
+            await self._composer.screen.run_action(f"{command.action}({rest!r})")
+        else:
+            self._hand_back(draft, f"{name} takes nothing after it")
+
+    def _hand_back(self, draft: Draft, problem: str) -> None:
+        self._warn(f"{problem}. Press Enter again to send this to the agent.")
+        self._questioned = draft.text.strip()
+        self._composer.add(draft)
+
     def edit(self) -> None:
+        """Opens the message in the person's editor, with the app suspended."""
         from sentinel_tui.ui.composer.editor import edited
 
         draft, problem = self._composer.draft, ""
         try:
-            with self._view.app.suspend():
+            with self._composer.app.suspend():
                 try:  # An error that left this block would leave the app suspended.
                     draft = edited(draft, os.environ, self._workspace.state)
                 except SessionError as error:
@@ -111,6 +131,6 @@ class Prompting:
         except SuspendNotSupported:
             problem = "This terminal cannot be handed to an editor."
         if problem:
-            self._view.tell("warning", problem)
+            self._warn(problem)
         self._composer.clear()
         self._composer.add(draft)

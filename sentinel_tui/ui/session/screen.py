@@ -1,8 +1,9 @@
 """What each of a session's keys and commands does. A screen that one opens is imported only then."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Sequence
 from time import monotonic
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -12,15 +13,14 @@ from textual.screen import Screen
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import Event
 from sentinel_tui.printable import printable
+from sentinel_tui.session.session import Session
 from sentinel_tui.ui.composer.commands import COMMANDS
 from sentinel_tui.ui.keys import key_for, key_name, own_bindings
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.session.tab_bar import TabBar
+from sentinel_tui.ui.session.view import SessionView
 from sentinel_tui.ui.settings.apply import switch_theme
 from sentinel_tui.ui.text import line
-
-if TYPE_CHECKING:
-    from sentinel_tui.ui.session.tab import Tab
 
 DOUBLE_ESCAPE_SECONDS = 0.7
 THEME_NOTE_SECONDS = 1.5
@@ -34,7 +34,23 @@ TYPING_KEYS = {
 }
 
 
+class TabControls(Protocol):
+    """What a session's keys can ask of the app's tabs."""
+
+    def is_any_busy(self) -> bool: ...
+
+    def step(self, by: int) -> None: ...
+
+    def go_to(self, index: int) -> None: ...
+
+    def close_front(self) -> None: ...
+
+    async def start_afresh(self) -> None: ...
+
+
 class SessionScreen(Screen[None]):
+    """The tab bar and one session's view, with the keys and commands that act on them."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "interrupt", "interrupt; twice when idle, open the timeline", id="interrupt"),
         Binding("ctrl+z", "timeline", priority=True, id="timeline"),
@@ -57,9 +73,14 @@ class SessionScreen(Screen[None]):
         Binding("f6,ctrl+pagedown", "step_tab(1)", "the next tab", priority=True, id="next_tab"),
     ]
 
-    def __init__(self, tab: "Tab") -> None:
+    def __init__(
+        self, tabs: TabControls, session: Session, past: Sequence[Event], prompt: str | None, *, scripted: bool
+    ) -> None:
         super().__init__()
-        self.tab, self.view, self.session, self.bar = tab, tab.view, tab.session, TabBar(tab.tabs)
+        self.session = session
+        self.view = SessionView(session, past, prompt, scripted=scripted, show_help=self.action_help)
+        self.bar = TabBar()
+        self._tabs = tabs
         self._second_escape_by = 0.0
 
     def compose(self) -> ComposeResult:
@@ -151,38 +172,41 @@ class SessionScreen(Screen[None]):
         self._open_over(Picker("Earlier messages", rows), chosen=lambda row: self.view.composer.add(drafts[row]))
 
     def action_editor(self) -> None:
-        if any(tab.view.is_busy for tab in self.tab.tabs.all):
+        if self._tabs.is_any_busy():
             why = "The editor opens only while no agent works, since Sentinel stands still until it closes."
             self.view.tell("warning", why)
         else:
             self.view.prompting.edit()
 
     def action_export(self) -> None:
+        self.app.run_worker(self._export())
+
+    async def _export(self) -> None:
         from sentinel_tui.journal.export import export
 
-        with self.tab.telling_faults():
+        with self.view.showing_errors():
             if not self.session.turn:
                 raise SessionError("There is nothing to export yet.")
-            self.view.tell("info", f"Exported to {export(self.session.workspace, self.session.id)}")
+            path = await asyncio.to_thread(export, self.session.workspace, self.session.id)
+            self.view.tell("info", f"Exported to {path}")
 
     def action_theme(self, name: str = "") -> None:
-        with self.tab.telling_faults():
+        with self.view.showing_errors():
             switch_theme(self.app, name)
             self.notify(f"Theme: {printable(self.app.theme, lines=False)}", markup=False, timeout=THEME_NOTE_SECONDS)
 
     async def action_new_task(self) -> None:
-        with self.tab.telling_faults():
-            await self.tab.tabs.start_afresh()
+        with self.view.showing_errors():
+            await self._tabs.start_afresh()
 
     def action_step_tab(self, by: int) -> None:
-        self.tab.tabs.step(by)
+        self._tabs.step(by)
 
     def action_go_to_tab(self, index: int) -> None:
-        for tab in self.tab.tabs.all[index : index + 1]:
-            self.tab.tabs.show(tab)
+        self._tabs.go_to(index)
 
     def action_close_tab(self) -> None:
-        self.tab.tabs.close_front()
+        self._tabs.close_front()
 
     def action_copy_reply(self) -> None:
         self.view.transcript.copy_last_reply()

@@ -2,6 +2,7 @@
 
 import asyncio
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -19,10 +20,13 @@ if TYPE_CHECKING:
     from sentinel_tui.ui.session.tab import Tab
 
 MAX_TABS = 9
+SECOND_QUIT_SECONDS = 5
 SAVE_TITLE, RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
 class Tabs:
+    """The open sessions in the order of their tabs, and which one is in front."""
+
     front: "Tab"
 
     def __init__(self, app: App[None], workspace: Workspace, prompt: str | None, script: "Script | None") -> None:
@@ -31,62 +35,70 @@ class Tabs:
         self.all: list[Tab] = []
         self.window_title = ""
         self._workspace, self._prompt = workspace, prompt
+        self._second_quit_by = 0.0
 
     def workspace_at(self, root: Path) -> Workspace:
         if root == self._workspace.root:
             return self._workspace
         return Workspace.find(root, self._workspace.environment)
 
-    def require_room(self) -> None:
+    def require_free_tab(self) -> None:
         if len(self.all) >= MAX_TABS:
             raise SessionError(f"{MAX_TABS} tabs is the limit. Close one with /close.")
 
-    def open(self, workspace: Workspace, options: Options, resume: str | None, config: Config | None = None) -> "Tab":
-        """Raises SessionError, as the other ways to open one do."""
+    async def open(
+        self, workspace: Workspace, options: Options, resume: str | None, config: Config | None = None
+    ) -> "Tab":
+        """Adds a tab for a new session, or for the one with the id `resume`. Raises SessionError."""
         from sentinel_tui.session.session import Session
+        from sentinel_tui.ui.session.screen import SessionScreen
         from sentinel_tui.ui.session.tab import Tab
 
-        tab = Tab(self, Session(workspace, options, resume=resume, script=self.script, config=config), self._prompt)
+        session = Session(workspace, options, resume=resume, script=self.script, config=config)
+        past = await asyncio.to_thread(session.past)
+        screen = SessionScreen(self, session, past, self._prompt, scripted=self.script is not None)
+        tab = Tab(screen, on_change=self.redraw)
         if not self.all:
             self.front = tab
+            tab.is_front = True
         self._prompt = None
         self.all.append(tab)
         self.app.install_screen(tab.screen, f"tab-{id(tab)}")
         return tab
 
-    def reopen(self, options: Options, record: "SessionRecord") -> "Tab":
+    async def reopen(self, options: Options, record: "SessionRecord") -> "Tab":
         for number, tab in enumerate(self.all, 1):
             if tab.session.id == record.id:
                 return tab
             if tab.session.workspace.root == record.root:
                 raise SessionError(f"Tab {number} is working in that session's tree. Close it first, with /close.")
-        tab = self.open(self.workspace_at(record.root), options, record.id)
+        tab = await self.open(self.workspace_at(record.root), options, record.id)
         tab.topic = record.title
         return tab
 
     async def open_another(self, options: Options) -> "Tab":
-        """In a worktree of its own, if a tab already works in this tree."""
+        """Adds a tab for a new session, in a worktree of its own if a tab already works in this tree."""
         from sentinel_tui.workspace.git_worktree import GitWorktree
 
         if all(tab.session.workspace.root != self._workspace.root for tab in self.all):
-            return self.open(self._workspace, options, None)
+            return await self.open(self._workspace, options, None)
         tree = await asyncio.to_thread(GitWorktree.add, self._workspace)
         try:
-            tab = self.open(tree.workspace, options, None)
+            tab = await self.open(tree.workspace, options, None)
         except SessionError:
-            tree.remove_if_unused()
+            await asyncio.to_thread(tree.remove_if_unused)
             raise
-        tab.side_tree = tree
+        tab.worktree = tree
         words = f"This tab has its own worktree, on the branch {tree.branch}. It starts from the latest commit."
         tab.screen.call_after_refresh(tab.view.tell, "info", words)
         return tab
 
     async def start_afresh(self) -> None:
-        """Puts a new session, with the first options of the one in front, in that one's place."""
+        """Replaces the front tab's session with a new one that has the options that it started with."""
         old = self.front
-        tab = self.open(old.session.workspace, replace(old.first_options, loop=None, until=None), None)
+        tab = await self.open(old.session.workspace, replace(old.first_options, loop=None, until=None), None)
         self.all.insert(self.all.index(old), self.all.pop())
-        tab.side_tree, old.side_tree = old.side_tree, None
+        tab.worktree, old.worktree = old.worktree, None
         old.view.composer.disabled = True
         await old.session.close()
         self.show(tab)
@@ -97,28 +109,58 @@ class Tabs:
         for each in self.all:
             if each.view.is_mounted:
                 each.view.answering.disarm()
-        self.front, tab.has_news = tab, False
+        self.front.is_front = False
+        self.front = tab
+        tab.is_front = True
+        tab.has_ended_unseen = False
         self.app.switch_screen(tab.screen)
         self.redraw()
 
     def step(self, by: int) -> None:
         self.show(self.all[(self.all.index(self.front) + by) % len(self.all)])
 
+    def go_to(self, index: int) -> None:
+        if index < len(self.all):
+            self.show(self.all[index])
+
+    def is_any_busy(self) -> bool:
+        return any(tab.view.is_busy for tab in self.all)
+
+    def confirm_quit(self) -> bool:
+        """Handles the quit key. It first clears a message, and needs a second press while another tab is in use."""
+        from sentinel_tui.ui.composer.field import Composer
+        from sentinel_tui.ui.keys import key_for
+
+        focused = self.app.focused
+        if isinstance(focused, Composer) and focused.text:
+            focused.clear()
+            return False
+        is_another_in_use = any(tab.is_in_use for tab in self.all if tab is not self.front)
+        if is_another_in_use and monotonic() > self._second_quit_by:
+            self._second_quit_by = monotonic() + SECOND_QUIT_SECONDS
+            key = key_for(self.front.screen, "clear_or_quit")
+            self.front.view.tell("warning", f"Another tab is at work or holds a draft. {key} again closes them all.")
+            return False
+        return True
+
     def redraw(self) -> None:
+        """Updates every tab bar, and the window's title."""
+        labels = [tab.label for tab in self.all]
         for tab in self.all:
-            tab.screen.bar.display = len(self.all) > 1
-            tab.screen.bar.refresh()
+            tab.screen.bar.show(labels)
         activities = [tab.session.activity for tab in self.all]
         waiting = activities.count("waiting")
         if waiting:
             state = f"◆ {waiting} waiting for you · "
+        elif "working" in activities:
+            state = "● working · "
         else:
             state = ""
-            if "working" in activities:
-                state = "● working · "
         title = printable(f"{state}Sentinel · {self._workspace.root.name}", lines=False)
         if self.app._driver and title != self.window_title:
-            self.app._driver.write(f"{'' if self.window_title else SAVE_TITLE}\x1b]2;{title}\a")
+            if not self.window_title:
+                self.app._driver.write(SAVE_TITLE)
+            self.app._driver.write(f"\x1b]2;{title}\a")
             self.window_title = title
 
     def restore_title(self) -> None:

@@ -1,11 +1,15 @@
 """One session's widgets: passes its events to them, and the person's messages to it."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Literal
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 
+from sentinel_tui.errors import SessionError
 from sentinel_tui.journal import events
 from sentinel_tui.session.session import MAX_PROMPT, Session
 from sentinel_tui.ui.authority.lineage import Lineage
@@ -13,7 +17,7 @@ from sentinel_tui.ui.cards.answering import Answering
 from sentinel_tui.ui.cards.revoking import Revoker
 from sentinel_tui.ui.cards.view import CardView
 from sentinel_tui.ui.composer.field import Composer, Draft
-from sentinel_tui.ui.session.hints import Hints
+from sentinel_tui.ui.session.hints import Hints, InputState
 from sentinel_tui.ui.session.layout import INVITATION, SIDE_BAR_COLUMNS, conversation_columns, has_room_for_side_bar
 from sentinel_tui.ui.session.prompting import Prompting
 from sentinel_tui.ui.session.side_bar import SideBar
@@ -26,7 +30,18 @@ ROWS_BESIDE_A_CARD = 8
 
 
 class SessionView(Vertical):
-    def __init__(self, session: Session, prompt: str | None = None, *, scripted: bool = False) -> None:
+    """The status line, transcript, card, composer and side bar of one session."""
+
+    def __init__(
+        self,
+        session: Session,
+        past: Sequence[events.Event],
+        prompt: str | None,
+        *,
+        scripted: bool,
+        show_help: Callable[[], None],
+    ) -> None:
+        """`past` has the session's earlier events, and `prompt` is sent as soon as it starts."""
         super().__init__()
         self.session = session
         options, meter = session.options, session.meter()
@@ -35,9 +50,12 @@ class SessionView(Vertical):
         self.transcript, self.card, self.composer = Transcript(), CardView(self.lineage.asker), Composer()
         self.side_bar = SideBar(meter, self.lineage)
         self.revoker = Revoker(session.ledger_watch)
-        self.hints = Hints(self)
+        self.hints = Hints()
         self.answering = Answering(self.composer, self.card.body, session.answer, self._show_keys)
-        self.prompting = Prompting(self)
+        self.prompting = Prompting(
+            session, self.composer, self.answering, warn=partial(self.tell, "warning"), show_help=show_help
+        )
+        self._past = past
         self._first_prompt = prompt
         self._queued: list[Draft] = []
         self._side_bar_wanted: bool | None = None
@@ -59,8 +77,9 @@ class SessionView(Vertical):
         yield self.hints
 
     def on_mount(self) -> None:
-        for event in self.session.past():
+        for event in self._past:
             self._record(event)
+        self._past = ()
         self.transcript.entries.abandon_open_calls()
         options = self.session.options
         self.lineage.reopen(is_stated=options.write is not None or options.exec is not None)
@@ -80,7 +99,8 @@ class SessionView(Vertical):
         self._send_first_prompt()
 
     def _send_first_prompt(self) -> None:
-        if prompt := self._first_prompt:
+        prompt = self._first_prompt
+        if prompt:
             self._first_prompt = None
             self._send(Draft(prompt, prompt))
 
@@ -88,6 +108,14 @@ class SessionView(Vertical):
         """A note from the app itself, which is not journalled."""
         self.transcript.add(events.Noticed(level, text))
         self.transcript.follow()
+
+    @contextmanager
+    def showing_errors(self) -> Iterator[None]:
+        """Turns a SessionError into a note in the transcript."""
+        try:
+            yield
+        except SessionError as error:
+            self.tell("error", str(error))
 
     def _record(self, event: events.Event) -> None:
         self.transcript.add(event)
@@ -171,18 +199,27 @@ class SessionView(Vertical):
 
     def _fit(self, width: int) -> None:
         wanted = self._side_bar_wanted
-        self.side_bar.display = has_room_for_side_bar(width) if wanted is None else wanted
+        if wanted is None:
+            wanted = has_room_for_side_bar(width)
+        self.side_bar.display = wanted
         margin, _ = conversation_columns(width, has_side_bar=self.side_bar.display)
         self.query_one("#conversation").styles.padding = (0, margin)
         self.hints.styles.padding = (0, 2, 0, margin + 2)
         self._show_keys()
 
     def _show_keys(self) -> None:
-        """Draws everything that depends on who has the keys."""
+        """Redraws what depends on whether keys go to the card or to the composer."""
         answering, composer = self.answering, self.composer
         _, width = conversation_columns(self.size.width, has_side_bar=self.side_bar.display)
         rows = min(self.size.height - ROWS_BESIDE_A_CARD, self.size.height * 2 // 3)
-        self.card.show(answering.card, answering.stance, len(answering.cards), width, rows, answering.cards[1:])
+        self.card.show(
+            answering.card,
+            answering.stance,
+            waiting=len(answering.cards),
+            width=width,
+            rows=rows,
+            behind=answering.cards[1:],
+        )
         on_card = answering.stance in ("arming", "armed")
         composer.set_class(on_card, "resting")
         composer.set_class(answering.card is not None, "beside-card")
@@ -194,8 +231,10 @@ class SessionView(Vertical):
                 title = f"{count(len(self._queued), 'message')} queued"
             if on_card:
                 composer.placeholder = "Tab to type a message"
+            elif self.is_busy:
+                composer.placeholder = "Queue a message"
             else:
-                composer.placeholder = "Queue a message" if self.is_busy else INVITATION
+                composer.placeholder = INVITATION
         composer.border_title = Content(title) if title else None
         self._show_hints()
 
@@ -208,4 +247,11 @@ class SessionView(Vertical):
             note = "pasted text grants nothing"
         if note != self.composer.border_subtitle:
             self.composer.border_subtitle = note
-        self.hints.follow()
+        state = InputState(
+            has_card=self.answering.card is not None,
+            stance=self.answering.stance,
+            is_menu_open=self.prompting.menu.display,
+            has_text=bool(self.composer.text),
+            is_busy=self.is_busy,
+        )
+        self.hints.show(state, self.size.width)
