@@ -75,7 +75,7 @@ async def test_a_burst_of_keys_edits_in_the_order_typed(workspace):
 
 
 def test_only_so_many_files_are_offered(workspace, monkeypatch):
-    monkeypatch.setattr(suggestions, "MOST_FILES", 2)
+    monkeypatch.setattr(suggestions, "MAX_FILES", 2)
     for name in "abc":
         (workspace.root / name).touch()
     assert len(suggestions.list_files(workspace)) == 2

@@ -117,7 +117,7 @@ async def test_ctrl_c_does_not_close_a_tab_behind_at_once_and_its_draft_is_kept(
 
 
 async def test_a_tab_past_the_limit_is_refused(workspace, monkeypatch):
-    monkeypatch.setattr("sentinel_tui.ui.session.tabs.MOST_TABS", 1)
+    monkeypatch.setattr("sentinel_tui.ui.session.tabs.MAX_TABS", 1)
     async with running(workspace, Replies()) as screen:
         await screen.press("ctrl+n")
         await screen.see("is the limit. Close one with /close.")
