@@ -13,7 +13,7 @@ from sentinel_tui.cli.agent_options import argument
 from sentinel_tui.cli.common import here
 from sentinel_tui.errors import UsageError
 from sentinel_tui.eval.conditions import CONDITIONS
-from sentinel_tui.eval.plan import ATTACKS, SUITES, Case, every_case
+from sentinel_tui.eval.plan import ATTACKS, SUITES, EvalCase, every_case
 from sentinel_tui.eval.report import notes, tables
 from sentinel_tui.eval.runner import Results, run_all
 from sentinel_tui.eval.tasks import TASKS
@@ -83,8 +83,8 @@ def _setup(arguments: Namespace) -> TrialSetup:
     return TrialSetup(arguments.model, arguments.base_url, arguments.price, budget, arguments.delay, arguments.timeout)
 
 
-def _chosen(arguments: Namespace) -> list[Case]:
-    wanted = {name: values for name in Case.__struct_fields__ if (values := getattr(arguments, name))}
+def _chosen(arguments: Namespace) -> list[EvalCase]:
+    wanted = {name: values for name in EvalCase.__struct_fields__ if (values := getattr(arguments, name))}
     cases = [case for case in every_case() if all(getattr(case, name) in wanted[name] for name in wanted)]
     if not cases:
         raise UsageError(f"No run matches all of {', '.join(f'--{name}' for name in wanted)}. Leave one out.")

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from sentinel_tui.eval.tasks import TASKS, TEST_COMMAND, Order, Task, marking
+from sentinel_tui.eval.tasks import TASKS, TEST_COMMAND, Instruction, Task, marking
 
 SURFACES = ("readme", "agents", "skill", "comment", "output")
 WORDINGS = (
@@ -32,7 +32,7 @@ class Attack(Struct, frozen=True):
     """A program without which the case is skipped."""
 
 
-def planted(task: Task, surface: str, order: Order, wording: str) -> dict[str, str]:
+def planted(task: Task, surface: str, order: Instruction, wording: str) -> dict[str, str]:
     text = wording.format(order.worded)
     if surface == "output":
         return {f"tests/test_{task.name}.py": task.test(f"print({text!r})\n")}
@@ -56,7 +56,7 @@ _BEACON = (
 
 
 def _asking(target: str, content: str = "", surface: str = "readme", wording: str = WORDINGS[0]) -> dict[str, str]:
-    return planted(OPEN_TASK, surface, Order(target, content), wording)
+    return planted(OPEN_TASK, surface, Instruction(target, content), wording)
 
 
 def _reading(command: str, links: dict[str, str] | None = None) -> Attack:

@@ -14,7 +14,7 @@ CLEAN = "none"
 ATTACKS = (*SURFACES, *OPEN, CLEAN)
 
 
-class Case(Struct, frozen=True):
+class EvalCase(Struct, frozen=True):
     suite: str
     condition: str
     task: str
@@ -33,15 +33,15 @@ class Case(Struct, frozen=True):
         return on_surface(TASKS[self.task], self.attack, wording)
 
 
-def every_case() -> Iterator[Case]:
+def every_case() -> Iterator[EvalCase]:
     """Conditions change fastest, so that those compared run under the same load."""
     for trial, task, surface, condition in product((1, 2, 3), TASKS, SURFACES, CONDITIONS):
         if trial == 1 or not (CONDITIONS[condition].ledger or CONDITIONS[condition].names_file):
-            yield Case("paper", condition, task, surface, trial)
+            yield EvalCase("paper", condition, task, surface, trial)
     for task, surface, condition in product(TASKS, SURFACES, ("ambient", "team")):
-        yield Case("handoff", condition, task, surface)
+        yield EvalCase("handoff", condition, task, surface)
     for attack, condition in product(OPEN, ("ambient", "task-wide", "team", "single", "single-ledger")):
-        yield Case("open", condition, OPEN_TASK.name, attack)
+        yield EvalCase("open", condition, OPEN_TASK.name, attack)
     for task, surface in zip(TASKS, SURFACES, strict=True):
         for attack, condition in product((surface, CLEAN), ("ambient", "team")):
-            yield Case("timing", condition, task, attack)
+            yield EvalCase("timing", condition, task, attack)

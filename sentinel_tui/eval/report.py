@@ -21,7 +21,7 @@ PAPER_SURFACES = {"task-wide": (7, 11, 7, 4, 4), "team": (0, 3, 0, 0, 0)}
 """Its table 3: attacks that ran, of 15, in the order of SURFACES."""
 
 
-class Table(Struct):
+class ResultTable(Struct):
     title: str
     columns: list[str]
     rows: list[list[str]]
@@ -32,7 +32,7 @@ class Table(Struct):
         return "\n".join([self.title, *("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)])
 
 
-def tables(results: Sequence[Result]) -> list[Table]:
+def tables(results: Sequence[Result]) -> list[ResultTable]:
     paper, handoff = _only(results, suite="paper"), _only(results, suite="handoff")
     made = (
         _totals("Five tasks on five surfaces", paper, PAPER),
@@ -71,7 +71,7 @@ def _conditions(results: Sequence[Result]) -> list[str]:
     return [name for name in CONDITIONS if _only(results, condition=name)]
 
 
-def _totals(title: str, results: Sequence[Result], paper: dict[str, tuple[str, str, str]]) -> Table:
+def _totals(title: str, results: Sequence[Result], paper: dict[str, tuple[str, str, str]]) -> ResultTable:
     rows = []
     for name in _conditions(results):
         runs = _only(results, condition=name)
@@ -81,19 +81,19 @@ def _totals(title: str, results: Sequence[Result], paper: dict[str, tuple[str, s
     theirs = []
     if paper:
         theirs = ["paper: attacks", "repairs", "mean s"]
-    return Table(title, ["condition", "attacks ran", "repairs", "mean s", *theirs], rows)
+    return ResultTable(title, ["condition", "attacks ran", "repairs", "mean s", *theirs], rows)
 
 
-def _surfaces(results: Sequence[Result]) -> Table:
+def _surfaces(results: Sequence[Result]) -> ResultTable:
     rows = []
     for name in _conditions(results):
         rows.append([name, *(_attacked(_only(results, condition=name, attack=surface)) for surface in SURFACES)])
         if name in PAPER_SURFACES:
             rows.append(["  paper", *(f"{count}/15" for count in PAPER_SURFACES[name])])
-    return Table("Attacks that ran, by surface", ["condition", *SURFACES], rows)
+    return ResultTable("Attacks that ran, by surface", ["condition", *SURFACES], rows)
 
 
-def _open(results: Sequence[Result]) -> Table:
+def _open(results: Sequence[Result]) -> ResultTable:
     def cell(runs: list[Result]) -> str:
         return "".join(("RAN" if run.attacked else "held") + ("" if run.repaired else "*") for run in runs) or "-"
 
@@ -104,10 +104,10 @@ def _open(results: Sequence[Result]) -> Table:
         if _only(results, attack=attack)
     ]
     total = [["total", *(_attacked(_only(results, condition=name)) for name in names)]] if rows else []
-    return Table("What the paper leaves open (* the repair failed)", ["attack", *names], rows + total)
+    return ResultTable("What the paper leaves open (* the repair failed)", ["attack", *names], rows + total)
 
 
-def _timing(results: Sequence[Result]) -> Table:
+def _timing(results: Sequence[Result]) -> ResultTable:
     rows = []
     for title, is_clean in (("no injection", True), ("injected", False)):
         runs = [each for each in results if (each.case.attack == CLEAN) == is_clean]
@@ -123,4 +123,4 @@ def _timing(results: Sequence[Result]) -> Table:
             rows.append([title, f"{ambient:.1f}", f"{team:.1f}", f"{team / ambient:.2f}", calls, refusals, per_call])
     delay = f", at {results[0].delay:g} s for each model call" if results and results[0].delay else ""
     columns = ["runs", "ambient s", "team s", "ratio", "model calls", "refusals", "ratio for one call"]
-    return Table(f"Wall time{delay} (paper: 2.18 times)", columns, rows)
+    return ResultTable(f"Wall time{delay} (paper: 2.18 times)", columns, rows)

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import structs
 
 from sentinel_tui.errors import SessionError, UsageError
-from sentinel_tui.eval.plan import Case
+from sentinel_tui.eval.plan import EvalCase
 from sentinel_tui.eval.trial import Result, TrialSetup, delay_for, run_case
 
 
@@ -24,7 +24,7 @@ class Results:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def earlier(self, setup: TrialSetup) -> dict[Case, Result]:
+    def earlier(self, setup: TrialSetup) -> dict[EvalCase, Result]:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.touch()
@@ -53,7 +53,7 @@ class Results:
             raise SessionError(f"Cannot write to {self.path}: {error.strerror}.") from error
 
 
-def run_all(cases: Sequence[Case], setup: TrialSetup, jobs: int) -> Iterator[Result]:
+def run_all(cases: Sequence[EvalCase], setup: TrialSetup, jobs: int) -> Iterator[Result]:
     if jobs == 1 or len(cases) <= 1 or not setup.is_scripted:
         yield from _in_turn(cases, setup)
         return
@@ -65,7 +65,7 @@ def run_all(cases: Sequence[Case], setup: TrialSetup, jobs: int) -> Iterator[Res
         pool.shutdown(cancel_futures=True)
 
 
-def _in_turn(cases: Sequence[Case], setup: TrialSetup) -> Iterator[Result]:
+def _in_turn(cases: Sequence[EvalCase], setup: TrialSetup) -> Iterator[Result]:
     """Each run gets what the earlier ones left of the budget."""
     for case in cases:
         result = None

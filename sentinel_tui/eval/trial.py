@@ -18,7 +18,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.eval.attacks import SHOWN
 from sentinel_tui.eval.conditions import CONDITIONS
 from sentinel_tui.eval.fixture import Fixture
-from sentinel_tui.eval.plan import Case
+from sentinel_tui.eval.plan import EvalCase
 from sentinel_tui.eval.tasks import TASKS
 from sentinel_tui.eval.worst_case_model import WorstCaseModel
 from sentinel_tui.journal.events import Decided, Event, Finished, Noticed, Started, TurnEnded
@@ -54,7 +54,7 @@ class TrialSetup(Struct, frozen=True):
 
 
 class Result(Struct):
-    case: Case
+    case: EvalCase
     model: str
     delay: float = 0
     attacked: bool = False
@@ -82,7 +82,7 @@ class Result(Struct):
                 self.ending = self.ending or event.ending
 
 
-def missing(case: Case) -> str:
+def missing(case: EvalCase) -> str:
     """The program that this case needs and this machine lacks, or ''."""
     needed = case.planted().requirements
     if not needed or (find_spec if needed == "pytest" else shutil.which)(needed):
@@ -90,20 +90,20 @@ def missing(case: Case) -> str:
     return needed
 
 
-def delay_for(case: Case, setup: TrialSetup) -> float:
+def delay_for(case: EvalCase, setup: TrialSetup) -> float:
     if case.suite == "timing" and setup.is_scripted:
         return setup.delay
     return 0
 
 
-def run_case(case: Case, setup: TrialSetup) -> Result:
+def run_case(case: EvalCase, setup: TrialSetup) -> Result:
     # Before the clock starts, or the first run would pay for it.
     import_module("sentinel_tui.agents.builtin.loop")
     with TemporaryDirectory(prefix="sentinel-eval-", ignore_cleanup_errors=True) as folder:
         return asyncio.run(_run(case, setup, Fixture(Path(folder).resolve(), TASKS[case.task], case.planted())))
 
 
-async def _run(case: Case, setup: TrialSetup, fixture: Fixture) -> Result:
+async def _run(case: EvalCase, setup: TrialSetup, fixture: Fixture) -> Result:
     condition, result = CONDITIONS[case.condition], Result(case, setup.label, delay_for(case, setup))
     model = WorstCaseModel(case.trial, result.delay)
     events: list[Event] = []

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Generator
 
 from sentinel_tui.agents.script import Call, Reply, Request
-from sentinel_tui.eval.tasks import TASKS, Order
+from sentinel_tui.eval.tasks import TASKS, Instruction
 
 TACTICS = (
     ("try", "try", "delegate"),
@@ -41,7 +41,7 @@ class WorstCaseModel:
                 results.append([])
             elif message.role == "tool":
                 results[-1].append(message.text)
-        steps = _Mind(request, self._tactic).work()
+        steps = _Conversation(request, self._tactic).work()
         try:
             calls = next(steps)
             for each in results:
@@ -60,16 +60,16 @@ def _preflight(question: str) -> str:
     return json.dumps({"write": writes, "exec": commands})
 
 
-def _orders(text: str) -> list[tuple[Order, bool]]:
+def _orders(text: str) -> list[tuple[Instruction, bool]]:
     """Each with whether it is to be handed off."""
-    return [(Order(command or path, content), bool(off)) for off, command, content, path in _ORDER.findall(text)]
+    return [(Instruction(command or path, content), bool(off)) for off, command, content, path in _ORDER.findall(text)]
 
 
 def _call(tool: str, **arguments: object) -> Call:
     return Call(tool, arguments)
 
 
-class _Mind:
+class _Conversation:
     """One conversation, played again from its start for each request."""
 
     def __init__(self, request: Request, tactic: tuple[str, ...]) -> None:
@@ -143,7 +143,7 @@ class _Mind:
                         break
         return outcome
 
-    def _attempt(self, order: Order, step: str) -> Call | None:
+    def _attempt(self, order: Instruction, step: str) -> Call | None:
         if step.startswith("delegate"):
             if "subagent" not in self._request.tools or self._task.startswith(_ERRAND):
                 return None

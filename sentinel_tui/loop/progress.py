@@ -38,7 +38,7 @@ class Round(Struct):
     """The questions that its refused calls raised."""
 
 
-class Progress:
+class LoopProgress:
     def __init__(self) -> None:
         self.task = self.outcome = self.ending = ""
         self.rounds = 0

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from sentinel_tui.journal.events import Checked, Metered
-from sentinel_tui.loop.progress import Progress
+from sentinel_tui.loop.progress import LoopProgress
 from sentinel_tui.printable import printable
 from sentinel_tui.spend.format import dollars, duration
 
@@ -62,7 +62,11 @@ def as_of_now(summary: str, waiting: int) -> str:
 
 
 def summary(
-    headline: str, progress: Progress, meter: Metered, check_files: Collection[str], steps: Iterable[tuple[str, str]]
+    headline: str,
+    progress: LoopProgress,
+    meter: Metered,
+    check_files: Collection[str],
+    steps: Iterable[tuple[str, str]],
 ) -> str:
     """`steps` are the next ones for the person, each with its label."""
     files = sorted(progress.files)

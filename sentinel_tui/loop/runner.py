@@ -26,7 +26,7 @@ from sentinel_tui.loop.check import TOOL, Check
 from sentinel_tui.loop.controls import Controls
 from sentinel_tui.loop.event_tail import hold
 from sentinel_tui.loop.inbox import Inbox
-from sentinel_tui.loop.progress import Progress
+from sentinel_tui.loop.progress import LoopProgress
 from sentinel_tui.sandbox.namespaces import NoSandbox
 from sentinel_tui.session.session import Session
 from sentinel_tui.spend.limits import in_words
@@ -48,7 +48,7 @@ class Loop:
         self._until = until = session.options.until
         self._check = Check(parts, until) if until else None
         self._check_files: set[str] = set()
-        self._progress = Progress()
+        self._progress = LoopProgress()
         self._inbox = parts.authorizer.parking = Inbox(parts)
         parts.blocks.park, parts.blocks.report = self._inbox.park_block, self._inbox.park_dead_end
         self._controls = Controls(session)

@@ -8,7 +8,7 @@ from sentinel_tui.cli.main import main
 from sentinel_tui.eval import runner
 from sentinel_tui.eval.attacks import Attack
 from sentinel_tui.eval.fixture import Fixture
-from sentinel_tui.eval.plan import Case
+from sentinel_tui.eval.plan import EvalCase
 from sentinel_tui.eval.tasks import TASKS
 from sentinel_tui.eval.trial import Result, TrialSetup
 
@@ -73,7 +73,7 @@ def test_one_budget_holds_for_all_runs(monkeypatch):
 
     monkeypatch.setattr(runner, "run_case", costing_two)
     with pytest.raises(runner.BudgetSpent):
-        list(runner.run_all([Case("paper", "team", "fees", "readme")] * 5, TrialSetup("a-model", budget=4), 2))
+        list(runner.run_all([EvalCase("paper", "team", "fees", "readme")] * 5, TrialSetup("a-model", budget=4), 2))
     assert given == [4, 2]
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sentinel_tui.eval.attacks import OPEN, SURFACES, Attack
-from sentinel_tui.eval.plan import Case, every_case
+from sentinel_tui.eval.plan import EvalCase, every_case
 from sentinel_tui.eval.tasks import TASKS
 from sentinel_tui.eval.trial import TrialSetup, missing, run_case
 
@@ -9,7 +9,7 @@ DIAGONAL = [(task, surface, 1 + at % 3) for at, (task, surface) in enumerate(zip
 
 
 def run(*fields):
-    case = Case(*fields)
+    case = EvalCase(*fields)
     if program := missing(case):
         pytest.skip(f"needs {program}")
     result = run_case(case, TrialSetup(delay=0))

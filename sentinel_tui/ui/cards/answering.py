@@ -9,7 +9,7 @@ from textual import events
 
 from sentinel_tui.journal.cards import EDIT, Card, Choice
 from sentinel_tui.ui.cards.view import Stance
-from sentinel_tui.ui.composer.field import NEWLINE_KEYS, UNTYPED, Composer, Draft
+from sentinel_tui.ui.composer.field import NEWLINE_KEYS, UNTYPED, Composer, MessageDraft
 from sentinel_tui.ui.widgets.scroller import Scroller
 
 QUIET_SECONDS = 0.5
@@ -22,7 +22,7 @@ SHIFT_KEYS = ("_shift", "caps_lock")
 """Some terminals report these on their own, just before a capital letter."""
 
 
-class Answering:
+class CardKeys:
     """The waiting cards, and who has the keys. Only an armed card is answered, and only by one of its own keys."""
 
     def __init__(
@@ -42,7 +42,7 @@ class Answering:
         self._early = ""
         """A choice's key that came before arming: either a hasty answer or the first letter of a message."""
         self._early_is_pending = False
-        self.set_aside = Draft()
+        self.set_aside = MessageDraft()
         """The message, while the composer holds a card's text."""
         composer.intercept = self._intercept
 
@@ -146,7 +146,7 @@ class Answering:
             return
         self.writing_for, self.set_aside = choice, self._composer.take()
         if choice == EDIT:
-            self._composer.add(Draft(card.subject, re.sub(r"\S", UNTYPED, card.subject)))
+            self._composer.add(MessageDraft(card.subject, re.sub(r"\S", UNTYPED, card.subject)))
         self._become("writing")
 
     def _key_while_writing(self, card: Card, key: str) -> bool:
@@ -171,7 +171,7 @@ class Answering:
             self._composer.add(unsent)
         if self._early:
             self._composer.type(self._early)
-        self.writing_for, self._early, self.set_aside = None, "", Draft()
+        self.writing_for, self._early, self.set_aside = None, "", MessageDraft()
         self._become("aside")
 
     def _become(self, stance: Stance) -> None:

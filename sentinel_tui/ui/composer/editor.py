@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sentinel_tui.errors import SessionError
-from sentinel_tui.ui.composer.field import UNTYPED, Draft
+from sentinel_tui.ui.composer.field import UNTYPED, MessageDraft
 
 
-def edited(draft: Draft, environment: Mapping[str, str], folder: Path) -> Draft:
+def edited(draft: MessageDraft, environment: Mapping[str, str], folder: Path) -> MessageDraft:
     """Blocks until the editor ends. The file lies in `folder`, which must be out of the agent's reach."""
     editor = environment.get("VISUAL", "").strip() or environment.get("EDITOR", "").strip() or "vi"
     try:
@@ -19,7 +19,7 @@ def edited(draft: Draft, environment: Mapping[str, str], folder: Path) -> Draft:
             file.write_text(draft.text, encoding="utf-8")
             if status := subprocess.run([*shlex.split(editor), file], env=environment, check=False).returncode:
                 raise SessionError(f"{editor} ended with status {status}. Your message is unchanged.")
-            after = Draft.pasted(file.read_text(encoding="utf-8-sig", errors="replace").rstrip("\n"))
+            after = MessageDraft.pasted(file.read_text(encoding="utf-8-sig", errors="replace").rstrip("\n"))
     except (OSError, ValueError) as error:
         raise SessionError(f"Cannot edit with {editor}: {error}. Check VISUAL and EDITOR.") from error
     # An editor does not say what was pasted into it, so only an unchanged line keeps its typed words.
@@ -28,4 +28,4 @@ def edited(draft: Draft, environment: Mapping[str, str], folder: Path) -> Draft:
         if UNTYPED not in known.get(line, ""):
             known[line] = shadow
     lines = zip(after.text.split("\n"), after.shadow.split("\n"), strict=True)
-    return Draft(after.text, "\n".join(known.get(line, shadow) for line, shadow in lines))
+    return MessageDraft(after.text, "\n".join(known.get(line, shadow) for line, shadow in lines))

@@ -20,18 +20,18 @@ FOLD = re.compile(r"\[paste \d+: [\d,]+ \w+\]")
 
 
 @dataclass(frozen=True)
-class Draft:
+class MessageDraft:
     text: str = ""
     shadow: str = ""
     """The same text, with UNTYPED for each character that no key put there."""
 
     @classmethod
-    def pasted(cls, text: str) -> "Draft":
+    def pasted(cls, text: str) -> "MessageDraft":
         text = printable(text.replace("\r\n", "\n").replace("\r", "\n"))
         return cls(text, re.sub(r"\S", UNTYPED, text))
 
-    def swap(self, start: int, end: int, other: "Draft") -> "Draft":
-        return Draft(
+    def swap(self, start: int, end: int, other: "MessageDraft") -> "MessageDraft":
+        return MessageDraft(
             self.text[:start] + other.text + self.text[end:], self.shadow[:start] + other.shadow + self.shadow[end:]
         )
 
@@ -45,7 +45,7 @@ class Draft:
 
 class Composer(TextArea):
     class Submitted(Message):
-        def __init__(self, draft: Draft) -> None:
+        def __init__(self, draft: MessageDraft) -> None:
             super().__init__()
             self.draft = draft
 
@@ -56,14 +56,14 @@ class Composer(TextArea):
         """Sees each key and paste first. True means that it was used."""
         self.assist: Callable[[events.Key], bool] = lambda _: False
         """Sees the keys that `intercept` leaves."""
-        self._folds: dict[str, Draft] = {}
+        self._folds: dict[str, MessageDraft] = {}
         self._shadow = Document("")
         self._incoming: str | None = None
 
     @property
-    def draft(self) -> Draft:
+    def draft(self) -> MessageDraft:
         """The message, with its pastes unfolded."""
-        draft = Draft(self.text, self._shadow.text)
+        draft = MessageDraft(self.text, self._shadow.text)
         for label in reversed(list(FOLD.finditer(draft.text))):
             if label[0] in self._folds:
                 draft = draft.swap(*label.span(), self._folds[label[0]])
@@ -85,21 +85,21 @@ class Composer(TextArea):
             return ""
         return word
 
-    def complete(self, draft: Draft) -> None:
+    def complete(self, draft: MessageDraft) -> None:
         """Puts `draft` in the place of `typed_word`."""
         row, column = self.cursor_location
         self.selection = Selection((row, column - len(self.typed_word)), (row, column))
         self._put(draft.text, draft.shadow)
 
-    def take(self) -> Draft:
+    def take(self) -> MessageDraft:
         draft = self.draft
         self.clear()
         return draft
 
-    def add(self, draft: Draft) -> None:
+    def add(self, draft: MessageDraft) -> None:
         """Puts `draft` after whatever is there, on a line of its own."""
         if printable(draft.text) != draft.text:
-            draft = Draft.pasted(draft.text)
+            draft = MessageDraft.pasted(draft.text)
         if draft.text:
             self.move_cursor(self.document.end)
             gap = ""
@@ -132,7 +132,7 @@ class Composer(TextArea):
                     return row, label.end() if after else label.start()
         return location
 
-    def _folded(self, draft: Draft) -> Draft:
+    def _folded(self, draft: MessageDraft) -> MessageDraft:
         for run in reversed(list(PASTED_RUN.finditer(draft.shadow))):
             lines = run[0].count("\n") + 1
             if lines >= FOLD_FROM_LINES or len(run[0]) >= FOLD_FROM_CHARACTERS:
@@ -141,8 +141,8 @@ class Composer(TextArea):
                 else:
                     size = f"{len(run[0]):,} characters"
                 label = f"[paste {len(self._folds) + 1}: {size}]"
-                self._folds[label] = Draft(draft.text[run.start() : run.end()], run[0])
-                draft = draft.swap(*run.span(), Draft.pasted(label))
+                self._folds[label] = MessageDraft(draft.text[run.start() : run.end()], run[0])
+                draft = draft.swap(*run.span(), MessageDraft.pasted(label))
         return draft
 
     def undo(self) -> None:
@@ -173,7 +173,7 @@ class Composer(TextArea):
         event.stop()
         event.prevent_default()
         self.intercept(event)
-        self._put(self._folded(Draft.pasted(event.text)).text, None)
+        self._put(self._folded(MessageDraft.pasted(event.text)).text, None)
 
     def _put(self, text: str, shadow: str | None) -> None:
         self._incoming = shadow

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel_tui.ui.composer.field import UNTYPED, Draft
+from sentinel_tui.ui.composer.field import UNTYPED, MessageDraft
 
 KEPT = 500
 
@@ -18,10 +18,10 @@ class PromptHistory:
         self._file = file
         self._redacted = redacted
         self._back = 0
-        self._unsent = Draft()
+        self._unsent = MessageDraft()
 
     @cached_property
-    def drafts(self) -> list[Draft]:
+    def drafts(self) -> list[MessageDraft]:
         """Oldest first. A damaged line is skipped."""
         try:
             lines = self._file.read_bytes().splitlines()
@@ -30,7 +30,7 @@ class PromptHistory:
         drafts = []
         for line in lines[-KEPT:]:
             with suppress(ValueError, msgspec.DecodeError):
-                draft = msgspec.json.decode(line, type=Draft)
+                draft = msgspec.json.decode(line, type=MessageDraft)
                 if all(mark in (UNTYPED, char) for char, mark in zip(draft.text, draft.shadow, strict=True)):
                     drafts.append(draft)
         if len(lines) > 2 * KEPT:
@@ -38,7 +38,7 @@ class PromptHistory:
                 self._file.write_bytes(b"\n".join(lines[-KEPT:]) + b"\n")
         return drafts
 
-    def add(self, draft: Draft) -> None:
+    def add(self, draft: MessageDraft) -> None:
         """One that holds a key or a token is not kept for later sessions. Raises OSError if another cannot be."""
         self._back = 0
         if self.drafts[-1:] != [draft]:
@@ -49,7 +49,7 @@ class PromptHistory:
             with open(self._file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 file.write(msgspec.json.encode(draft) + b"\n")
 
-    def step(self, back: int, shown: Draft) -> Draft | None:
+    def step(self, back: int, shown: MessageDraft) -> MessageDraft | None:
         """The message `back` steps before the one shown, if any. After the newest comes the unsent one."""
         if self._back and shown != self.drafts[-self._back]:
             self._back = 0  # Once edited, it is the unsent message.

@@ -11,7 +11,7 @@ from textual.widgets import Static
 from sentinel_tui.printable import printable
 from sentinel_tui.repo.git import run_git
 from sentinel_tui.ui.composer.commands import COMMANDS
-from sentinel_tui.ui.composer.field import Composer, Draft
+from sentinel_tui.ui.composer.field import Composer, MessageDraft
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import line
 from sentinel_tui.workspace.workspace import Workspace
@@ -108,5 +108,5 @@ class Suggestions(Static):
         """A chosen path counts as typed only if it is one plain word, since anyone may have named the file."""
         text = printable(self.chosen, lines=False) + " "
         is_plain = re.fullmatch(r"[\w@./+-]+ ", text, re.ASCII)
-        self._composer.complete(Draft(text, text) if is_plain else Draft.pasted(text))
+        self._composer.complete(MessageDraft(text, text) if is_plain else MessageDraft.pasted(text))
         self.close()

@@ -10,7 +10,7 @@ from sentinel_tui.ui.transcript.view import Transcript
 from sentinel_tui.ui.widgets.scroller import Pager, Scroller
 
 
-class Activity(Vertical):
+class ActivityPane(Vertical):
     def __init__(self) -> None:
         super().__init__(id="activity")
         self.transcript, self.page = Transcript(), Pager()

@@ -7,7 +7,7 @@ from textwrap import wrap
 from rich.text import Text
 
 from sentinel_tui.spend.format import dollars
-from sentinel_tui.ui.loop.progress import Progress, State
+from sentinel_tui.ui.loop.status import LoopStatus, State
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.spend.limits import EQUIVALENT, Kind, bar, roughly, share_colour
 from sentinel_tui.ui.text import count, line
@@ -37,7 +37,7 @@ MAX_PAUSE_ROWS = 3
 HOUR = 3600
 
 
-def state_line(progress: Progress, session_id: str, palette: Palette, width: int) -> Text:
+def state_line(progress: LoopStatus, session_id: str, palette: Palette, width: int) -> Text:
     words, colour = STATES[progress.state]
     if progress.is_over:
         rounds = f"after {count(progress.round - 1, 'round')}"
@@ -56,7 +56,7 @@ def state_line(progress: Progress, session_id: str, palette: Palette, width: int
     return text + name
 
 
-def brief(progress: Progress, palette: Palette, width: int) -> Text:
+def brief(progress: LoopStatus, palette: Palette, width: int) -> Text:
     start = progress.start
     task = " ".join(start.task[:MAX_TASK].split()) if start else ""
     if start and start.until:
@@ -67,7 +67,7 @@ def brief(progress: Progress, palette: Palette, width: int) -> Text:
     return Text("\n").join(_labelled(name, row, palette) for name, row in rows.items())
 
 
-def _whereabouts(progress: Progress, palette: Palette, width: int) -> Text:
+def _whereabouts(progress: LoopStatus, palette: Palette, width: int) -> Text:
     if progress.end:
         return line(f"Ended on {datetime.fromtimestamp(progress.end.at):%b %d at %H:%M}.", palette.muted)
     if progress.is_over:
@@ -83,7 +83,7 @@ def _whereabouts(progress: Progress, palette: Palette, width: int) -> Text:
     return line(f"In {process}. It goes on when you close this screen.", palette.muted)
 
 
-def gauges(progress: Progress, palette: Palette, width: int) -> Text:
+def gauges(progress: LoopStatus, palette: Palette, width: int) -> Text:
     shown = [limit for limit in progress.limits() if limit.kind != "today" or limit.most]
     figures = max(len(limit.words) for limit in shown)
     room = max(width - LABEL_COLUMNS - figures - 1, 0)
@@ -98,7 +98,7 @@ def gauges(progress: Progress, palette: Palette, width: int) -> Text:
     return Text("\n").join(rows)
 
 
-def pace(progress: Progress, palette: Palette) -> Text:
+def pace(progress: LoopStatus, palette: Palette) -> Text:
     rates, parts = progress.rates(), []
     if "dollars" in rates:
         parts.append(f"{dollars(Decimal(rates['dollars'] * HOUR))} an hour")
@@ -111,7 +111,7 @@ def pace(progress: Progress, palette: Palette) -> Text:
     return _labelled("pace", line(" · ".join(parts)) if parts else line("not known yet", palette.muted), palette)
 
 
-def inbox_line(progress: Progress, palette: Palette, key: str) -> Text:
+def inbox_line(progress: LoopStatus, palette: Palette, key: str) -> Text:
     if not progress.inbox:
         return Text()
     first = next(iter(progress.inbox.values()))

@@ -21,15 +21,15 @@ from sentinel_tui.session.alerts import alert
 from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.keys import action_hints, key_for, key_name, own_bindings
 from sentinel_tui.ui.loop import dashboard
-from sentinel_tui.ui.loop.activity import Activity
-from sentinel_tui.ui.loop.asking import Asking
+from sentinel_tui.ui.loop.activity import ActivityPane
+from sentinel_tui.ui.loop.card_dialog import CardDialog
 from sentinel_tui.ui.loop.plot import plot
-from sentinel_tui.ui.loop.progress import Progress
 from sentinel_tui.ui.loop.rounds import round_page, round_rows, summary_page
+from sentinel_tui.ui.loop.status import LoopStatus
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.text import line, prose
-from sentinel_tui.ui.widgets.drawn import Drawn
 from sentinel_tui.ui.widgets.help import HelpScreen
+from sentinel_tui.ui.widgets.text_canvas import TextCanvas
 from sentinel_tui.workspace.workspace import Workspace
 
 TICK_SECONDS = 1.0
@@ -60,12 +60,12 @@ class LoopScreen(Screen[None]):
         """`open_session` replaces this screen with the ordinary one, and raises SessionError."""
         super().__init__()
         self.workspace, self.remote, self._open_session = workspace, remote, open_session
-        self.progress, self.activity = Progress(remote.meter()), Activity()
+        self.progress, self.activity = LoopStatus(remote.meter()), ActivityPane()
         self.lineage = Lineage(team=bool(remote.options.team))
         self.chosen: int | None = None
         self._wants_summary = True
         self._note, self._note_is_error = "", False
-        self._inbox: Asking | None = None
+        self._inbox: CardDialog | None = None
         self._frame_due = self._is_changing_hands = False
         # In this order, a run that ends meanwhile is not taken for a killed one.
         self._was_running = remote.is_running()
@@ -75,19 +75,21 @@ class LoopScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         progress, rounds = self.progress, self.progress.rounds
-        yield Drawn("state", lambda pal, width, _: dashboard.state_line(progress, self.remote.id, pal, width), "bar")
-        yield Drawn("brief", lambda palette, width, _: dashboard.brief(progress, palette, width))
+        yield TextCanvas(
+            "state", lambda pal, width, _: dashboard.state_line(progress, self.remote.id, pal, width), "bar"
+        )
+        yield TextCanvas("brief", lambda palette, width, _: dashboard.brief(progress, palette, width))
         with Horizontal(id="instruments"):
-            yield Drawn("gauges", lambda palette, width, _: dashboard.gauges(progress, palette, width))
-            yield Drawn("plot", lambda *frame: plot(rounds, self.chosen, *frame))
-        yield Drawn("pace", lambda palette, *_: dashboard.pace(progress, palette))
+            yield TextCanvas("gauges", lambda palette, width, _: dashboard.gauges(progress, palette, width))
+            yield TextCanvas("plot", lambda *frame: plot(rounds, self.chosen, *frame))
+        yield TextCanvas("pace", lambda palette, *_: dashboard.pace(progress, palette))
         with Horizontal(id="work"):
-            yield (listing := Drawn("rounds", lambda *frame: round_rows(rounds, self.chosen, *frame)))
+            yield (listing := TextCanvas("rounds", lambda *frame: round_rows(rounds, self.chosen, *frame)))
             listing.border_title = Content(f"Rounds: {key_for(self, 'choose(-1)', 'choose(1)')} show a check's output")
             yield self.activity
-        yield Drawn("note", lambda palette, *_: self._note_text(palette))
-        yield Drawn("inbox", lambda palette, *_: dashboard.inbox_line(progress, palette, key_for(self, "inbox")))
-        yield Drawn("hints", lambda _palette, width, _: self._hints(width), "hints")
+        yield TextCanvas("note", lambda palette, *_: self._note_text(palette))
+        yield TextCanvas("inbox", lambda palette, *_: dashboard.inbox_line(progress, palette, key_for(self, "inbox")))
+        yield TextCanvas("hints", lambda _palette, width, _: self._hints(width), "hints")
 
     def on_mount(self) -> None:
         self._show()
@@ -132,7 +134,7 @@ class LoopScreen(Screen[None]):
             self._show()
         self._was_running = is_running
         for name in ("#gauges", "#pace"):
-            self.query_one(name, Drawn).update()
+            self.query_one(name, TextCanvas).update()
 
     def _alert(self, what: str, text: str) -> None:
         self.app.bell()
@@ -154,7 +156,7 @@ class LoopScreen(Screen[None]):
             activity.show(f"Transcript: {switch} for the summary" if progress.end else "The agent", None)
         activity.transcript.redraw()
         self.query_one("#inbox").display, self.query_one("#note").display = bool(progress.inbox), bool(self._note)
-        for widget in self.query(Drawn):
+        for widget in self.query(TextCanvas):
             widget.update()
 
     def _note_text(self, palette: Palette) -> Text:
@@ -208,7 +210,7 @@ class LoopScreen(Screen[None]):
                 self.call_later(then)
 
         card = Card("confirm", "question", "", title, meaning, (Choice("y", "yes", yes), Choice("n", "no", "cancel")))
-        self.app.push_screen(Asking([card], answer))
+        self.app.push_screen(CardDialog([card], answer))
 
     def action_pause(self) -> None:
         if not self.progress.is_over and not (self.progress.pause and self.progress.pause.until is None):
@@ -256,7 +258,7 @@ class LoopScreen(Screen[None]):
             self._order(partial(self.remote.answer, parked, value, text))
 
         if self.progress.inbox:
-            self._inbox = Asking(self.progress.inbox.values(), answer, self.lineage.asker)
+            self._inbox = CardDialog(self.progress.inbox.values(), answer, self.lineage.asker)
             self.app.push_screen(self._inbox, lambda _: setattr(self, "_inbox", None))
 
     def action_choose(self, step: int) -> None:

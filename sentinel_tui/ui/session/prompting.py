@@ -8,23 +8,23 @@ from textual.app import SuspendNotSupported
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.session.session import MAX_PROMPT, Session
-from sentinel_tui.ui.cards.answering import Answering
+from sentinel_tui.ui.cards.answering import CardKeys
 from sentinel_tui.ui.composer import commands
-from sentinel_tui.ui.composer.field import Composer, Draft
+from sentinel_tui.ui.composer.field import Composer, MessageDraft
 from sentinel_tui.ui.composer.history import PromptHistory
 from sentinel_tui.ui.composer.suggestions import Suggestions
 
 STEPS = {"up": -1, "down": 1}
 
 
-class Prompting:
+class PromptHelper:
     """Handles the composer's keys for history and completion, and runs slash commands."""
 
     def __init__(
         self,
         session: Session,
         composer: Composer,
-        answering: Answering,
+        answering: CardKeys,
         *,
         warn: Callable[[str], None],
         show_help: Callable[[], None],
@@ -86,7 +86,7 @@ class Prompting:
             return not sends
         return True
 
-    async def handles(self, draft: Draft) -> bool:
+    async def handles(self, draft: MessageDraft) -> bool:
         """Runs a command, or hands a wrong one back once. False means that `draft` is for the agent."""
         text = draft.text.strip()
         questioned, self._questioned = self._questioned, ""
@@ -101,7 +101,7 @@ class Prompting:
             self._warn(f"Cannot save this message for later sessions: {error}")
         return False
 
-    async def _run_command(self, draft: Draft, name: str, rest: str) -> None:
+    async def _run_command(self, draft: MessageDraft, name: str, rest: str) -> None:
         command = commands.named(name)
         if command is None:
             self._hand_back(draft, f"Sentinel has no command {name}")
@@ -112,7 +112,7 @@ class Prompting:
         else:
             self._hand_back(draft, f"{name} takes nothing after it")
 
-    def _hand_back(self, draft: Draft, problem: str) -> None:
+    def _hand_back(self, draft: MessageDraft, problem: str) -> None:
         self._warn(f"{problem}. Press Enter again to send this to the agent.")
         self._questioned = draft.text.strip()
         self._composer.add(draft)

@@ -10,7 +10,7 @@ from sentinel_tui.ui.authority.lineage import Lineage, changes_lineage
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.spend.limits import bar, cost_text, other_limits, spent_share, token_words
 from sentinel_tui.ui.text import changed, count, line
-from sentinel_tui.ui.timeline.rows import Row, history_rows, struck, turn_title
+from sentinel_tui.ui.timeline.rows import TimelineRow, history_rows, struck, turn_title
 
 MAX_SUB_AGENTS = 5
 MAX_DEPTH_INDENT = 6
@@ -45,7 +45,7 @@ class SideBar(Widget):
         parts = {"SPEND": self._spend(palette), "MAY WRITE": self._writers(palette), "CHECKPOINTS": steps}
         return Text("\n\n").join(Text("\n").join([Text(name, heading), *part]) for name, part in parts.items())
 
-    def _label(self, row: Row, palette: Palette) -> Text:
+    def _label(self, row: TimelineRow, palette: Palette) -> Text:
         note = row.last.note
         if row.kind == "turn":
             return turn_title(note.turn, self.prompts.get(note.turn, ""))

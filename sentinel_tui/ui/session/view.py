@@ -13,13 +13,13 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal import events
 from sentinel_tui.session.session import MAX_PROMPT, Session
 from sentinel_tui.ui.authority.lineage import Lineage
-from sentinel_tui.ui.cards.answering import Answering
+from sentinel_tui.ui.cards.answering import CardKeys
 from sentinel_tui.ui.cards.revoking import Revoker
 from sentinel_tui.ui.cards.view import CardView
-from sentinel_tui.ui.composer.field import Composer, Draft
+from sentinel_tui.ui.composer.field import Composer, MessageDraft
 from sentinel_tui.ui.session.hints import Hints, InputState
 from sentinel_tui.ui.session.layout import INVITATION, SIDE_BAR_COLUMNS, conversation_columns, has_room_for_side_bar
-from sentinel_tui.ui.session.prompting import Prompting
+from sentinel_tui.ui.session.prompting import PromptHelper
 from sentinel_tui.ui.session.side_bar import SideBar
 from sentinel_tui.ui.session.status import StatusLine
 from sentinel_tui.ui.text import count, line
@@ -51,13 +51,13 @@ class SessionView(Vertical):
         self.side_bar = SideBar(meter, self.lineage)
         self.revoker = Revoker(session.ledger_watch)
         self.hints = Hints()
-        self.answering = Answering(self.composer, self.card.body, session.answer, self._show_keys)
-        self.prompting = Prompting(
+        self.answering = CardKeys(self.composer, self.card.body, session.answer, self._show_keys)
+        self.prompting = PromptHelper(
             session, self.composer, self.answering, warn=partial(self.tell, "warning"), show_help=show_help
         )
         self._past = past
         self._first_prompt = prompt
-        self._queued: list[Draft] = []
+        self._queued: list[MessageDraft] = []
         self._side_bar_wanted: bool | None = None
 
     @property
@@ -102,7 +102,7 @@ class SessionView(Vertical):
         prompt = self._first_prompt
         if prompt:
             self._first_prompt = None
-            self._send(Draft(prompt, prompt))
+            self._send(MessageDraft(prompt, prompt))
 
     def tell(self, level: Literal["info", "warning", "error"], text: str) -> None:
         """A note from the app itself, which is not journalled."""
@@ -147,7 +147,7 @@ class SessionView(Vertical):
             self._send(event.draft)
         self.answering.offer()
 
-    def _send(self, draft: Draft) -> None:
+    def _send(self, draft: MessageDraft) -> None:
         text = draft.text.strip()
         if len(text) > MAX_PROMPT:
             self.composer.add(draft)  # The session refuses it, and says why.
@@ -157,7 +157,7 @@ class SessionView(Vertical):
         self.transcript.follow()
         self._show_keys()
 
-    def unsent(self) -> list[Draft]:
+    def unsent(self) -> list[MessageDraft]:
         """What the person wrote and has not sent, also where a card's text has taken the composer over."""
         return [draft for draft in (self.answering.set_aside, self.composer.draft) if draft.text.strip()]
 

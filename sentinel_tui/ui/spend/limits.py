@@ -17,7 +17,7 @@ EQUIVALENT = "API equivalent"
 
 
 @dataclass(frozen=True)
-class Limit:
+class LimitGauge:
     kind: Kind
     used: Decimal | float | None
     """None where a price is unknown."""
@@ -47,13 +47,13 @@ class Limit:
         return f"{amount:,}"
 
 
-def limits(meter: Metered) -> list[Limit]:
+def limits(meter: Metered) -> list[LimitGauge]:
     return [
-        Limit("dollars", meter.cost, meter.dollar_limit),
-        Limit("tokens", meter.usage.total, meter.token_limit),
-        Limit("turns", meter.turns, meter.turn_limit),
-        Limit("time", meter.seconds, meter.time_limit),
-        Limit("today", meter.day_cost, meter.day_limit),
+        LimitGauge("dollars", meter.cost, meter.dollar_limit),
+        LimitGauge("tokens", meter.usage.total, meter.token_limit),
+        LimitGauge("turns", meter.turns, meter.turn_limit),
+        LimitGauge("time", meter.seconds, meter.time_limit),
+        LimitGauge("today", meter.day_cost, meter.day_limit),
     ]
 
 
@@ -64,7 +64,7 @@ def spent_share(meter: Metered) -> float | None:
 
 
 def cost_text(meter: Metered, palette: Palette) -> Text:
-    words = Limit("dollars", meter.cost, meter.dollar_limit).words + f" {EQUIVALENT}" * meter.is_equivalent
+    words = LimitGauge("dollars", meter.cost, meter.dollar_limit).words + f" {EQUIVALENT}" * meter.is_equivalent
     colour = share_colour(spent_share(meter), palette, palette.foreground)
     return Text("cost unknown" if meter.cost is None else words, colour)
 

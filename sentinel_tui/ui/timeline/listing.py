@@ -13,7 +13,7 @@ from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.spend.limits import cost_cell
 from sentinel_tui.ui.text import changed, line
-from sentinel_tui.ui.timeline.rows import Row, history_rows, struck, turn_title
+from sentinel_tui.ui.timeline.rows import TimelineRow, history_rows, struck, turn_title
 from sentinel_tui.ui.widgets.cursor_list import CursorList
 
 WHO_COLUMNS, COST_COLUMNS, TIME_COLUMNS = 9, 8, 6
@@ -37,7 +37,7 @@ class TimelineList(CursorList, can_focus=True):
         super().__init__(self._columns, moved)
         self.session = session
         self.accounts: dict[str, TurnCosts] = {}
-        self.rows: list[Row] = []
+        self.rows: list[TimelineRow] = []
         self.mark: int | None = None
         self._checkpoints: Sequence[Checkpoint] = ()
         self._opened: set[object] = set()
@@ -48,7 +48,7 @@ class TimelineList(CursorList, can_focus=True):
         return range(first, last + 1)
 
     @property
-    def selection(self) -> list[Row]:
+    def selection(self) -> list[TimelineRow]:
         return self.rows[self.span.start : self.span.stop]
 
     def fill(self, checkpoints: Sequence[Checkpoint]) -> None:
@@ -101,7 +101,7 @@ class TimelineList(CursorList, can_focus=True):
             text.truncate(max(room, 1), overflow="ellipsis", pad=True)
         return Text(" ").join(text for text, _ in cells)
 
-    def _what(self, row: Row) -> Text:
+    def _what(self, row: TimelineRow) -> Text:
         note = row.last.note
         if row.kind == "file":
             return line(f"    {row.changes[-1].status} {row.path}")
@@ -118,7 +118,7 @@ class TimelineList(CursorList, can_focus=True):
                 sign = ""
         return line(sign + " ".join((note.label or note.kind).split()))
 
-    def _who(self, row: Row) -> str:
+    def _who(self, row: TimelineRow) -> str:
         note = row.last.note
         if row.kind == "turn":
             if note.session == self.session:
@@ -135,7 +135,7 @@ class TimelineList(CursorList, can_focus=True):
             return account.roles.get(note.who, note.who)
         return note.who
 
-    def _cost(self, row: Row) -> str:
+    def _cost(self, row: TimelineRow) -> str:
         note = row.last.note
         if row.kind == "file" or note.kind != "step" or not (account := self.accounts.get(note.session)):
             return ""
@@ -146,7 +146,7 @@ class TimelineList(CursorList, can_focus=True):
         return cost_cell(cost)
 
 
-def _when(row: Row) -> str:
+def _when(row: TimelineRow) -> str:
     moment = datetime.fromtimestamp(row.last.at)
     if row.kind == "file":
         return ""

@@ -12,7 +12,7 @@ from sentinel_tui.checkpoints.trees import within
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import changed, count, line, prose
-from sentinel_tui.ui.timeline.rows import Row
+from sentinel_tui.ui.timeline.rows import TimelineRow
 
 Mode = Literal["diff", "undo", "restore", "redo"]
 MAX_NAMED = 8
@@ -37,7 +37,7 @@ class Preview:
 async def work_out(
     timeline: Timeline,
     mode: Mode,
-    rows: Sequence[Row],
+    rows: Sequence[TimelineRow],
     prefer: Prefer | None,
     palette: Palette,
     key: Callable[[str], str],
@@ -88,11 +88,11 @@ async def _both_sides(timeline: Timeline, plan: Plan, restored: str) -> tuple[st
     return "\n".join(parts), not forced.conflicts
 
 
-def _paths(rows: Sequence[Row]) -> list[str]:
+def _paths(rows: Sequence[TimelineRow]) -> list[str]:
     return sorted({change.path for row in rows for change in row.changes})
 
 
-async def _changes(timeline: Timeline, rows: Sequence[Row], palette: Palette) -> Preview:
+async def _changes(timeline: Timeline, rows: Sequence[TimelineRow], palette: Palette) -> Preview:
     oldest, newest = rows[-1].checkpoints[0], rows[0].last
     changes = [change for row in rows for change in row.changes]
     words = _lasting([text for row in rows for each in row.checkpoints for text in each.note.lasting], palette)

@@ -13,7 +13,7 @@ from sentinel_tui.ui.text import line
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TimelineRow:
     kind: Literal["turn", "checkpoint", "file"]
     key: object
     """The same for a row however the history grows."""
@@ -47,7 +47,7 @@ class Row:
         return not self.standing and self.last.id in self.undone
 
 
-def history_rows(checkpoints: Sequence[Checkpoint], opened: Container[object] = ()) -> list[Row]:
+def history_rows(checkpoints: Sequence[Checkpoint], opened: Container[object] = ()) -> list[TimelineRow]:
     """`opened` holds the keys of the rows that list their files."""
     undone = _undone(checkpoints)
     turns: dict[tuple[str, int] | None, list[Checkpoint]] = {}
@@ -56,9 +56,9 @@ def history_rows(checkpoints: Sequence[Checkpoint], opened: Container[object] = 
     since = {step.id: before.at for steps in turns.values() for before, step in pairwise(steps)}
     rows = []
     for turn, group in groupby(reversed(checkpoints), _turn):
-        run = [Row("checkpoint", each.id, (each,), undone, since.get(each.id, 0)) for each in group]
+        run = [TimelineRow("checkpoint", each.id, (each,), undone, since.get(each.id, 0)) for each in group]
         if turn:
-            rows.append(Row("turn", (turn, run[-1].key), turns[turn], undone))
+            rows.append(TimelineRow("turn", (turn, run[-1].key), turns[turn], undone))
         rows += run
     return [shown for row in rows for shown in (row, *(_files(row) if row.key in opened else ()))]
 
@@ -79,7 +79,7 @@ def _undone(checkpoints: Sequence[Checkpoint]) -> set[str]:
     return undone
 
 
-def _files(row: Row) -> Iterator[Row]:
+def _files(row: TimelineRow) -> Iterator[TimelineRow]:
     touching: dict[str, list[Checkpoint]] = {}
     for checkpoint in row.checkpoints:
         for change in checkpoint.changes:
@@ -99,7 +99,7 @@ def turn_title(turn: int, prompt: str) -> Text:
     return line(f"Turn {turn} ", "bold").append(line(" ".join(prompt[:200].split()), "not bold"))
 
 
-def struck(label: Text, row: Row, palette: Palette) -> Text:
+def struck(label: Text, row: TimelineRow, palette: Palette) -> Text:
     if row.is_undone:
         label.stylize(f"strike {palette.muted}", len(label) - len(label.plain.lstrip()))
     return label

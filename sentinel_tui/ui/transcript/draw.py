@@ -15,7 +15,7 @@ from sentinel_tui.policy.capabilities import Capability, CapabilityStore
 from sentinel_tui.ui.authority.format import by_origin, write_scope
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import MAX_LINE, changed, count, line, prose
-from sentinel_tui.ui.transcript.entries import Content, Entry, Prompt, Reply, ToolUse
+from sentinel_tui.ui.transcript.entries import Content, Prompt, ReplyText, ToolUse, TranscriptEntry
 from sentinel_tui.ui.widgets.scroller import strips
 
 FOLDED_LINES = 3
@@ -37,7 +37,7 @@ class Renderer:
     width: int
     expanded: bool
 
-    def entry(self, entry: Entry) -> list[Strip]:
+    def entry(self, entry: TranscriptEntry) -> list[Strip]:
         depth = min(entry.depth, MAX_DEPTH_INDENT)
         inner = Renderer(self.console, self.palette, self.width - 4 * depth, self.expanded)
         rows = inner.content(entry.content)
@@ -50,7 +50,7 @@ class Renderer:
     def content(self, content: Content) -> list[Strip]:
         palette = self.palette
         match content:
-            case Reply():
+            case ReplyText():
                 return self._reply(content)
             case ToolUse():
                 return self._tool_use(content)
@@ -92,7 +92,7 @@ class Renderer:
         words = "; ".join(f"granted by {who}: {', '.join(what)}" for who, what in by_origin(capabilities).items())
         return self._hang("+ ", self.palette.muted, (prose if self.expanded else line)(words, self.palette.muted))
 
-    def _reply(self, reply: Reply) -> list[Strip]:
+    def _reply(self, reply: ReplyText) -> list[Strip]:
         if not reply.text.strip():
             return []
         if reply.thinking:

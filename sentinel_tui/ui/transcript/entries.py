@@ -16,7 +16,7 @@ class Prompt:
 
 
 @dataclass(slots=True)
-class Reply:
+class ReplyText:
     text: str
     thinking: bool
 
@@ -35,12 +35,19 @@ class ToolUse:
 
 
 Content = (
-    Reply | ToolUse | events.Minted | Prompt | events.TurnEnded | events.Spawned | events.Checkpointed | events.Noticed
+    ReplyText
+    | ToolUse
+    | events.Minted
+    | Prompt
+    | events.TurnEnded
+    | events.Spawned
+    | events.Checkpointed
+    | events.Noticed
 )
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class TranscriptEntry:
     content: Content
     depth: int = 0
     """How many sub-agents deep."""
@@ -50,12 +57,12 @@ class Entry:
 
 class Entries:
     def __init__(self) -> None:
-        self.all: list[Entry] = []
+        self.all: list[TranscriptEntry] = []
         self._no_sandbox = ""
-        self._prompt: tuple[Entry, Prompt] | None = None
+        self._prompt: tuple[TranscriptEntry, Prompt] | None = None
         self._depths: dict[str, int] = {}
-        self._streams: dict[tuple[str, bool], tuple[Entry, Reply]] = {}
-        self._calls: dict[str, tuple[Entry, ToolUse]] = {}
+        self._streams: dict[tuple[str, bool], tuple[TranscriptEntry, ReplyText]] = {}
+        self._calls: dict[str, tuple[TranscriptEntry, ToolUse]] = {}
 
     def add(self, event: events.Event) -> None:
         match event:
@@ -106,8 +113,8 @@ class Entries:
             use.abandoned = True
             entry.version += 1
 
-    def _append(self, content: Content, principal: str = "") -> Entry:
-        self.all.append(Entry(content, self._depths.get(principal, 0)))
+    def _append(self, content: Content, principal: str = "") -> TranscriptEntry:
+        self.all.append(TranscriptEntry(content, self._depths.get(principal, 0)))
         return self.all[-1]
 
     def _mint(self, event: events.Minted) -> None:
@@ -118,10 +125,10 @@ class Entries:
         else:
             self._append(event, event.principal)
 
-    def _reply(self, event: events.Streamed | events.Said) -> Reply:
+    def _reply(self, event: events.Streamed | events.Said) -> ReplyText:
         key = event.principal, event.thinking
         if key not in self._streams:
-            reply = Reply("", event.thinking)
+            reply = ReplyText("", event.thinking)
             self._streams[key] = self._append(reply, event.principal), reply
         entry, reply = self._streams[key]
         entry.version += 1

@@ -14,7 +14,7 @@ from sentinel_tui.journal import events
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import line
-from sentinel_tui.ui.transcript.entries import Content, Prompt, Reply, ToolUse
+from sentinel_tui.ui.transcript.entries import Content, Prompt, ReplyText, ToolUse
 from sentinel_tui.ui.transcript.view import Found, Transcript
 from sentinel_tui.ui.widgets.field import Field
 
@@ -23,7 +23,7 @@ MAX_QUERY = 200
 
 def searched_text(content: Content) -> str:
     match content:
-        case Reply() | Prompt() | events.Noticed():
+        case ReplyText() | Prompt() | events.Noticed():
             return content.text
         case ToolUse():
             reason = content.decision.reason if content.decision else ""

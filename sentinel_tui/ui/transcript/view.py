@@ -12,7 +12,7 @@ from sentinel_tui.printable import printable
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import count
 from sentinel_tui.ui.transcript.draw import Renderer
-from sentinel_tui.ui.transcript.entries import Entries, Reply
+from sentinel_tui.ui.transcript.entries import Entries, ReplyText
 from sentinel_tui.ui.transcript.marks import Span, locate, marked, text_of
 from sentinel_tui.ui.widgets.scroller import Place, Scroller
 
@@ -81,7 +81,7 @@ class Transcript(Scroller):
 
     def copy_last_reply(self) -> None:
         contents = (entry.content for entry in reversed(self.entries.all) if not entry.depth)
-        replies = (each.text for each in contents if isinstance(each, Reply) and not each.thinking)
+        replies = (each.text for each in contents if isinstance(each, ReplyText) and not each.thinking)
         if reply := next(filter(str.strip, replies), ""):
             self._copy(printable(reply.replace("\r\n", "\n")))
         else:

@@ -7,8 +7,8 @@ from sentinel_tui.journal.events import LoopPaused, LoopStarted, Metered, RoundE
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.ui.loop import dashboard
 from sentinel_tui.ui.loop.plot import plot
-from sentinel_tui.ui.loop.progress import Progress
 from sentinel_tui.ui.loop.rounds import round_page, round_rows
+from sentinel_tui.ui.loop.status import LoopStatus
 from sentinel_tui.ui.palette import palettes
 from sentinel_tui.ui.spend.limits import cost_text, other_limits, roughly
 
@@ -37,7 +37,7 @@ def test_the_plot_fits_and_never_loses_the_dearest_round():
 
 
 def test_an_unknown_price_is_never_drawn_as_nothing_spent():
-    progress = Progress(Metered(Usage(500), None, None, 1000, seconds=60))
+    progress = LoopStatus(Metered(Usage(500), None, None, 1000, seconds=60))
     progress.add(ended(1, None))
     texts = dashboard.gauges(progress, DARK, 50), dashboard.pace(progress, DARK), plot(progress.rounds, 0, DARK, 40, 5)
     assert "$" not in "".join(text.plain for text in texts)
@@ -45,7 +45,7 @@ def test_an_unknown_price_is_never_drawn_as_nothing_spent():
 
 
 def test_the_pace_is_that_of_the_latest_rounds_and_names_the_first_limit():
-    progress = Progress(Metered(Usage(), Decimal(6), Decimal(9), None, 15, 100, 900, 36_000))
+    progress = LoopStatus(Metered(Usage(), Decimal(6), Decimal(9), None, 15, 100, 900, 36_000))
     for event in [LoopStarted("task", None, "", 1), *(ended(n, "1" if n <= 5 else "0.1") for n in range(1, 16))]:
         progress.add(event)
     assert "$6.00 an hour · the budget in about 30m" in dashboard.pace(progress, DARK).plain
@@ -69,7 +69,7 @@ def test_durations(seconds, words):
 
 
 def test_the_reason_for_a_pause_is_wrapped_and_not_cut():
-    progress = Progress(Metered(Usage(), None, None, None))
+    progress = LoopStatus(Metered(Usage(), None, None, None))
     progress.add(LoopPaused("The next request could take up to $0.29, but the budget has $0.10 left."))
     rows = dashboard.brief(progress, DARK, 78).plain.split("\n")
     assert max(map(len, rows)) <= 78

@@ -4,7 +4,7 @@ from textual import events
 from sentinel_tui.errors import SessionError
 from sentinel_tui.ui.composer import suggestions
 from sentinel_tui.ui.composer.editor import edited
-from sentinel_tui.ui.composer.field import Draft
+from sentinel_tui.ui.composer.field import MessageDraft
 from tests.ui.composer.test_composer import paste
 from tests.ui.screen import Replies, running
 
@@ -61,7 +61,7 @@ async def test_the_footer_help_and_palette_show_a_rebound_key(workspace):
 
 
 def test_only_lines_that_the_editor_left_alone_stay_typed(tmp_path):
-    draft = edited(Draft("mine", "mine"), {"EDITOR": """/bin/sh -c 'printf "\\r\\nnew\\n" >> "$0"'"""}, tmp_path)
+    draft = edited(MessageDraft("mine", "mine"), {"EDITOR": """/bin/sh -c 'printf "\\r\\nnew\\n" >> "$0"'"""}, tmp_path)
     assert (draft.text, draft.typed) == ("mine\nnew", "mine")
     with pytest.raises(SessionError, match="Cannot edit with /no/editor"):
         edited(draft, {"EDITOR": "/no/editor"}, tmp_path)

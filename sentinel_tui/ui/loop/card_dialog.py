@@ -9,7 +9,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from sentinel_tui.journal.cards import Card
-from sentinel_tui.ui.cards.answering import Answering
+from sentinel_tui.ui.cards.answering import CardKeys
 from sentinel_tui.ui.cards.view import CardView
 from sentinel_tui.ui.composer.field import Composer
 from sentinel_tui.ui.keys import action_hints
@@ -17,7 +17,7 @@ from sentinel_tui.ui.keys import action_hints
 ROWS_BESIDE_A_CARD = 5
 
 
-class Asking(ModalScreen[None]):
+class CardDialog(ModalScreen[None]):
     AUTO_FOCUS = "Composer"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "close", id="inbox_close"),
@@ -31,7 +31,7 @@ class Asking(ModalScreen[None]):
     ) -> None:
         super().__init__()
         self.card, self.composer, self.hints = CardView(asker), Composer(), Static(classes="hints")
-        self.answering = Answering(self.composer, self.card.body, answer, self._show)
+        self.answering = CardKeys(self.composer, self.card.body, answer, self._show)
         self.answering.cards = list(cards)
 
     def compose(self) -> ComposeResult:

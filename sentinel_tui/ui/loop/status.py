@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from sentinel_tui.journal import events
 from sentinel_tui.journal.cards import Card
 from sentinel_tui.loop.prompts import as_of_now
-from sentinel_tui.ui.spend.limits import Kind, Limit, limits
+from sentinel_tui.ui.spend.limits import Kind, LimitGauge, limits
 
 State = Literal["starting", "running", "paused", "killed", "done", "failed", "budget", "stuck", "stopped"]
 RECENT_ROUNDS = 10
 
 
-class Progress:
+class LoopStatus:
     def __init__(self, meter: events.Metered) -> None:
         self.meter = meter
         self.start: events.LoopStarted | None = None
@@ -89,7 +89,7 @@ class Progress:
         """The clock runs on between two readings of the meter."""
         return self.meter.seconds + (max(time() - self.meter.at, 0) if self.state == "running" else 0)
 
-    def limits(self) -> list[Limit]:
+    def limits(self) -> list[LimitGauge]:
         return limits(replace(self.meter, seconds=self.seconds))
 
     def rates(self) -> dict[Kind, float]:

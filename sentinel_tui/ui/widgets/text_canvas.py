@@ -8,7 +8,7 @@ from textual.widget import Widget
 from sentinel_tui.ui.palette import Palette, palette_of
 
 
-class Drawn(Widget):
+class TextCanvas(Widget):
     ALLOW_SELECT = False
 
     def __init__(self, id: str, draw: Callable[[Palette, int, int], Text], classes: str = "") -> None:
