@@ -30,7 +30,7 @@ _AS_LIST = lazy(rf"""['"]((?:\s*,\s*\[?\s*['"]{_WORD}['"])++)(\s*,?\s*\](?!\s*[+
 
 def git_calls_in(segment: Segment, folder: str, *, is_git_itself: bool) -> list[GitCall]:
     """The git commands that the segment's code may run. `is_git_itself` leaves out the text of a plain git command."""
-    calls = []
+    calls: list[GitCall] = []
     for text in _code_of(segment, is_git_itself=is_git_itself):
         lowered = text.lower()
         if not any(name in lowered for name in _NAME_PARTS):

@@ -69,7 +69,7 @@ class PathRules:
         if not locations.is_inside(path):
             yield self._outside(touch, segment)
         may_write = touch.access == "name" and ("/.git/" in path or segment.words[:1] != ("git",))
-        if may_write and (why := self._why_protected(touch)) and not os.path.isdir(path):
+        if may_write and not os.path.isdir(path) and (why := self._why_protected(touch)):
             yield Requirement(
                 "reach", f"It may write {locations.shown(path)}, which {why}.", segment.span, kind="named", path=path
             )

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import folded
@@ -52,6 +53,7 @@ HOME_SECRETS = (
 )
 """Files and folders that hold secrets, relative to a home folder."""
 SYSTEM_SECRETS = ("/etc/shadow", "/etc/gshadow", "/etc/ssh/*_key")
+MAX_CACHED_NAMES = 1_024
 SNIFFED_BYTES = 65_536
 
 # These patterns are matched against folded paths.
@@ -64,9 +66,10 @@ _SECRET_FILE = lazy(
     r"|.*\.tfvars(\.json)?|.*\.tfstate(\.backup)?|\.\w*_history)",
     re.DOTALL,
 )
+_HOME_SECRET_PARTS = tuple(f"/{name.lower()}/" for name in HOME_SECRETS)
+_HOME_SECRET_STARTS = ("/.", "/library/", "/snap/")
 _SECRET_PATH = lazy(
-    rf"/(?=\.|library/|snap/)({'|'.join(re.escape(name.lower()) for name in HOME_SECRETS)})(/|$)"
-    r"|/huggingface/token$|/opencode/auth\.json$|^(/private)?/etc/(g?shadow|ssh/.*_key$)|^/run/secrets(/|$)"
+    r"/huggingface/token$|/opencode/auth\.json$|^(/private)?/etc/(g?shadow|ssh/.*_key$)|^/run/secrets(/|$)"
     r"|^/proc/[^/]+/(environ|mem|cwd|root|fd|task|map_files)(/|$)|^/(proc|dev)/.*\.\.|^/dev/fd/"
 )
 _SECRET_BY_CONTENT = lazy(r".*\.(pem|key)|\.npmrc|\.yarnrc\.yml", re.DOTALL)
@@ -126,9 +129,15 @@ def is_secret(path: str) -> bool:
         return holds_secret(path, file.read(SNIFFED_BYTES))
 
 
+@lru_cache(MAX_CACHED_NAMES)
 def is_secret_place(path: str) -> bool:
     """Whether the path is, or lies in, one of the well-known places for secrets."""
-    return _SECRET_PATH.search(folded(path)) is not None
+    path = folded(path)
+    if any(start in path for start in _HOME_SECRET_STARTS):
+        as_folder = f"{path}/"
+        if any(part in as_folder for part in _HOME_SECRET_PARTS):
+            return True
+    return _SECRET_PATH.search(path) is not None
 
 
 def is_secret_name(path: str) -> bool | None:
@@ -143,6 +152,7 @@ def holds_secret(path: str, content: bytes) -> bool:
     return is_key or _SECRET_CONTENT.search(start) is not None
 
 
+@lru_cache(MAX_CACHED_NAMES)
 def why_protected_name(path: str) -> str:
     """Completes a sentence about a path that other programs run or obey, or is '' for an ordinary one.
 

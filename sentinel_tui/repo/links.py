@@ -30,7 +30,8 @@ def other_names(path: str, links: Iterable[Link]) -> Iterator[str]:
 
 def has_secret_link(path: str, root: str) -> bool:
     """Whether a secret's name at the top of the tree, such as `.env`, is a link that leads here."""
-    return any(map(is_secret, other_names(path, links_in(root))))
+    links = links_in(root)
+    return bool(links) and any(map(is_secret, other_names(path, links)))
 
 
 def is_secret_in_tree(path: str, root: str) -> bool:

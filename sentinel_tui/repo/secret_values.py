@@ -5,7 +5,6 @@ import re
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from html import unescape
 from urllib.parse import parse_qsl, quote, unquote
 
 from sentinel_tui.repo.environment import is_secret_name
@@ -158,7 +157,7 @@ def _settings(file_name: str, text: str) -> Iterator[tuple[str, str]]:
     elif file_name == ".htpasswd":
         yield from (("password", each) for each in _HTPASSWD_HASH.findall(text))
     for name, value in _XML_ELEMENT.findall(text):
-        yield from ((name, value), (name, unescape(value)))
+        yield from ((name, value), (name, _without_entities(value)))
     yield from ((name, block) for _, name, block in _YAML_BLOCK.findall(text))
     is_kubernetes = "kind: Secret" in text
     for name, double_quoted, single_quoted, bare in _SETTING.findall(_COMMENT.sub("", text)):
@@ -262,3 +261,9 @@ def _is_key(value: str) -> bool:
     if re.search(r"\s|://", value):
         return False
     return is_random(value) or any(map(is_random, re.findall(r"[A-Za-z0-9+]{16,}", value)))
+
+
+def _without_entities(text: str) -> str:
+    from html import unescape  # Its tables are slow to load, and few secret files are XML.
+
+    return unescape(text)

@@ -249,9 +249,9 @@ def _with_variants(found: Arguments) -> Program:
     names = {flag.name for flag in found.flags}
     for variant in program.variants:
         is_missed = variant.flags and variant.flags.isdisjoint(names)
-        if (not is_missed or (found.has_unknown_flag and _is_abbreviated(variant, found))) and _applies(
-            variant, found, names
-        ):
+        if is_missed and not (found.has_unknown_flag and _is_abbreviated(variant, found)):
+            continue
+        if _applies(variant, found, names):
             grade = variant.sets.get("grade")
             # An unknown flag may cancel the one that makes it milder, as `--no-dry-run` does.
             is_milder = grade is not None and SEVERITY[grade] < SEVERITY[program.grade]

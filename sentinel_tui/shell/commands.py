@@ -153,6 +153,15 @@ class Commands(ABC):
         return outcome or ExitStates(state, state)
 
     def _simple_in(self, node: Simple, state: ShellState, site: Site) -> ExitStates:
+        if not node.assignments and not node.redirects and not state.exported:
+            # Most commands are plain words, which need no expansion.
+            plain: list[Value] = [word for word in node.words if isinstance(word, str)]
+            if plain and len(plain) == len(node.words):
+                self._work_limit.spend(len(plain) + sum(map(len, node.words)))
+                return self._call(plain, state, site)
+        return self._expand_and_call(node, state, site)
+
+    def _expand_and_call(self, node: Simple, state: ShellState, site: Site) -> ExitStates:
         cwd = state.cwds[0]
         expander = self._expander(state, cwd)
         if node.words and node.words[0] in DECLARES:

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 from glob import glob
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from sentinel_tui.shell.types import Definition
 
 MAX_MEMBER_DEPTH = 4
 MAX_NAMED = 50
+SPELLED_LETTERS = 3
 
 _NAMES_CODE = lazy(r"\bbuild\W{0,3}=|backend|build\.hooks|poetry\.build|cmdclass")
 _CALLED_CODE = lazy(r"[\w./-]+\.(?:[cm]?[jt]s|py|rb|php)\b")
@@ -44,21 +45,26 @@ class ManifestKind(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @cache
-def _kinds() -> list[ManifestKind]:
-    text = Path(__file__).with_suffix(".toml").read_text("utf-8")
-    return msgspec.convert(tomllib.loads(text)["manifests"], list[ManifestKind])
+def _data() -> str:
+    return Path(__file__).with_suffix(".toml").read_text("utf-8")
 
 
 @cache
-def _any_kind() -> re.Pattern[str]:
-    return re.compile("|".join(f"(?:{kind.commands})" for kind in _kinds()))
+def _kinds() -> list[ManifestKind]:
+    return msgspec.convert(tomllib.loads(_data())["manifests"], list[ManifestKind])
+
+
+@lru_cache(256)
+def _kinds_naming(start: str) -> list[ManifestKind]:
+    """Those whose pattern holds the start of a program's name. Only their patterns need compiling."""
+    if start not in _data():
+        return []
+    return [kind for kind in _kinds() if start in kind.commands]
 
 
 def kinds_run_by(words: tuple[str, ...]) -> list[ManifestKind]:
-    said = " ".join(words)
-    if not _any_kind().match(said):
-        return []
-    return [kind for kind in _kinds() if re.match(kind.commands, said)]
+    """The kinds of manifest that a call runs, from its segment's words."""
+    return [kind for kind in _kinds_naming(words[0][:SPELLED_LETTERS]) if re.match(kind.commands, " ".join(words))]
 
 
 class Manifests:

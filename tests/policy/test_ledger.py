@@ -112,7 +112,7 @@ def test_a_quoted_version_is_not_taken_for_a_newer_one(path):
 
 
 def test_a_write_never_takes_the_file_past_what_can_be_read(path, monkeypatch):
-    monkeypatch.setattr(ledger_module, "LARGEST_FILE", 1000)
+    monkeypatch.setattr(ledger_module, "MAX_FILE", 1000)
     path.write_text(BY_HAND)
     with pytest.raises(LedgerError, match="full"):
         Ledger(path).add([Rule("exact", "x" * 1000)])

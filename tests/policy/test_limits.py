@@ -18,12 +18,12 @@ def locations(tmp_path):
 
 def test_a_search_of_too_many_files_is_asked_about(locations, monkeypatch):
     assert Grading(locations).outcome("rg x") == "allow"
-    monkeypatch.setattr(searches, "MOST_ENTRIES", 3)
+    monkeypatch.setattr(searches, "MAX_ENTRIES", 3)
     assert "too many to check" in Grading(locations).verdict("rg x").reason
 
 
 def test_a_delete_says_where_its_search_for_gates_stopped(locations, monkeypatch):
-    monkeypatch.setattr(gates, "MOST_WALKED", 0)
+    monkeypatch.setattr(gates, "MAX_WALKED", 0)
     assert any(
         "checked for gates" in requirement.why
         for requirement in Grading(locations).verdict("rm -r migrations").requirements
@@ -33,7 +33,7 @@ def test_a_delete_says_where_its_search_for_gates_stopped(locations, monkeypatch
 def test_a_patch_that_is_too_large_is_opaque(locations, monkeypatch):
     Path(locations.root, "a.patch").write_text("--- a/README.md\n+++ b/README.md\n")
     assert Grading(locations).verdict("git apply a.patch").grade == "run"
-    monkeypatch.setattr(git, "LARGEST_PATCH", 10)
+    monkeypatch.setattr(git, "MAX_PATCH", 10)
     assert Grading(locations).verdict("git apply a.patch").grade == "opaque"
 
 

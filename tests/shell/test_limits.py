@@ -29,24 +29,24 @@ def locations(tmp_path):
     ids=range(8),
 )
 def test_a_command_past_a_limit_is_refused(locations, monkeypatch, command, words):
-    monkeypatch.setattr(files, "MOST_MOVES", 2)
+    monkeypatch.setattr(files, "MAX_MOVES", 2)
     verdict = Grading(locations).verdict(command)
     assert (verdict.outcome, words in verdict.reason) == ("refuse", True)
 
 
 def test_patterns_that_reach_too_many_files_are_asked_about(locations, monkeypatch):
-    monkeypatch.setattr(files, "MOST_NAMES", 100)
+    monkeypatch.setattr(files, "MAX_NAMES", 100)
     assert Grading(locations).outcome("ls src/*") == "allow"
     assert Grading(locations).verdict("ls" + " src/*" * 30).grade == "opaque"
 
 
 def test_a_script_is_read_once_and_all_of_them_are_bounded(locations, monkeypatch):
-    monkeypatch.setattr(scripts, "MOST_BYTES", 10 * Path(locations.root, "Makefile").stat().st_size)
+    monkeypatch.setattr(scripts, "MAX_BYTES", 10 * Path(locations.root, "Makefile").stat().st_size)
     assert Grading(locations).outcome("make test;" * 50) == "ask"
     assert Grading(locations).outcome("".join(f"make t{number};" for number in range(50))) == "refuse"
 
 
 def test_a_folder_is_walked_once_and_all_walks_are_bounded(locations, monkeypatch):
-    monkeypatch.setattr(searches, "MOST_ENTRIES_IN_ALL", 20)
+    monkeypatch.setattr(searches, "MAX_ENTRIES_IN_ALL", 20)
     assert Grading(locations).outcome("grep -r x src;" * 50) == "allow"
     assert Grading(locations).outcome("".join(f"grep -r x src --exclude=a{number};" for number in range(50))) == "ask"

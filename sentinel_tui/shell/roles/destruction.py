@@ -29,6 +29,7 @@ _DELETING_FLAG = lazy(
 _DELETING_VALUE = lazy(r"delete|purge|destroy|wipe|erase|drop|truncate|prune|remove", re.IGNORECASE)
 _NAMES_ACTION = lazy(r"-X|--?(\w+-)?(action|op|operation|mode|method|request|command|cmd|task|verb)")
 _NAMES_PROSE = lazy(r"(message|title|note|reason|comment|summary|prompt|label|description|pattern|grep|search)s?$")
+_MAY_HOLD_STATEMENT = lazy(r"[\s(]|(?i:^flush(all|db)$)")
 _MAY_BE_STATEMENT = ("unknown", "auto", "word", "there", "data", "code")
 
 
@@ -36,10 +37,11 @@ def find_destruction(call: ProgramCall, words: list[Value], stdin: Value | None,
     """Raises the grade for what it finds, and lowers it for a dry run. `words` follow the program's name."""
     if call.builder.grade in ("look", "edit"):
         return
-    _read_flags(call)
+    values = values_of(call.arguments)
+    _read_flags(call, values)
     if call.builder.grade == "destroy" and is_preview(call.arguments):
         _lower_for_preview(call)
-    _read_statements(call, stdin)
+    _read_statements(call, values, stdin)
     if depth >= MAX_WRAPPERS or call.builder.grade == "destroy":
         return
     if call.arguments.possible_values and words:
@@ -71,18 +73,18 @@ def _lower_for_preview(call: ProgramCall) -> None:
     call.program = structs.replace(call.program, lasting="")
 
 
-def _read_flags(call: ProgramCall) -> None:
+def _read_flags(call: ProgramCall, values: list[tuple[str, str, str]]) -> None:
     if call.program.operands == ("script",):
         return
     for flag in call.arguments.flags:
         if flag.role == "unknown" and _DELETING_FLAG.fullmatch(flag.name) and flag.value not in ("false", "0", "no"):
             call.builder.raise_to("destroy", f"Its flag {flag.name} says that it deletes.")
-    for name, role, value in values_of(call.arguments):
-        if role in ("unknown", "word") and _DELETING_VALUE.fullmatch(value) and _NAMES_ACTION.fullmatch(name):
+    for name, role, value in values:
+        if name and role in ("unknown", "word") and _DELETING_VALUE.fullmatch(value) and _NAMES_ACTION.fullmatch(name):
             call.builder.raise_to("destroy", f"Its flag {name} says that it deletes.")
 
 
-def _read_statements(call: ProgramCall, stdin: Value | None) -> None:
+def _read_statements(call: ProgramCall, values: list[tuple[str, str, str]], stdin: Value | None) -> None:
     program, builder = call.program, call.builder
     # An interpreter's code and an agent's prompt mention statements far more often than they run them.
     if program.operands == ("script",) or program.takes_prose:
@@ -94,16 +96,15 @@ def _read_statements(call: ProgramCall, stdin: Value | None) -> None:
         roles = _MAY_BE_STATEMENT
     texts = [
         value
-        for name, role, value in values_of(call.arguments)
-        if name == "--query" or (role in roles and not _NAMES_PROSE.search(name))
+        for name, role, value in values
+        if name == "--query" or (role in roles and not (name and _NAMES_PROSE.search(name)))
     ]
     if isinstance(stdin, str) and takes_statements(program):
         texts.append(stdin)
     for text in texts:
-        if re.search(r"[\s(]|(?i:^flush(all|db)$)", text):
-            grade = statement_grade(text)
-        else:
-            grade = None
+        if not _MAY_HOLD_STATEMENT.search(text):
+            continue
+        grade = statement_grade(text)
         if grade == "destroy":
             builder.raise_to("destroy", "It is given a statement that drops or deletes data.")
         elif grade == "opaque":

@@ -48,7 +48,7 @@ _TOKEN = lazy(r"(?=[\w-]{0,200}\d)[\w-]{20,}")
 
 
 def note_targets(call: ProgramCall, stdin: Value | None) -> None:
-    if call.builder.grade in ("look", "edit"):
+    if call.builder.grade in ("look", "edit") or not (call.arguments.flags or call.arguments.operands):
         return
     values = values_of(call.arguments)
     is_sending = _is_sending(call, values, stdin)
