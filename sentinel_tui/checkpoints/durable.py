@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from sentinel_tui.repo import files
+
 
 def sync(path: Path | str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
@@ -14,14 +16,4 @@ def sync(path: Path | str) -> None:
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
     """For use under the store's lock. Git passes over the draft, whose name ends in `.lock`."""
-    draft = path.with_name(path.name + ".lock")
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.write(data)
-            file.flush()
-            if durable:
-                os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError:
-        draft.unlink(missing_ok=True)
-        raise
+    files.write_atomically(path, data, durable=durable, draft=path.with_name(path.name + ".lock"))

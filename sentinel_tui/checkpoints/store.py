@@ -1,6 +1,5 @@
 """The bare repository that holds a history: its format, its lock and its one chain of commits."""
 
-import fcntl
 import json
 import os
 import re
@@ -16,6 +15,7 @@ from sentinel_tui.checkpoints.durable import sync, write_atomically
 from sentinel_tui.checkpoints.objects import Objects
 from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata, HistoryError
 from sentinel_tui.checkpoints.trees import Trees
+from sentinel_tui.repo.files import lock
 from sentinel_tui.repo.git import run_git
 
 FORMAT = 1
@@ -230,7 +230,7 @@ class HistoryStore:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             try:
-                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return lock(descriptor, wait=False)
             except BlockingIOError:
                 time.sleep(0.005)
         raise HistoryError(f"Another Sentinel has kept the history in {self.folder} busy for too long. Try again.")

@@ -1,6 +1,5 @@
 """The SQLite file that holds every session's events and spend. Many processes share it."""
 
-import fcntl
 import json
 import os
 import sqlite3
@@ -16,6 +15,7 @@ import msgspec
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import Decided, Stored
 from sentinel_tui.journal.options import Options
+from sentinel_tui.repo.files import open_locked
 from sentinel_tui.spend import store as spend_store
 
 if TYPE_CHECKING:
@@ -205,8 +205,7 @@ class Journal:
 
     def _create(self) -> None:
         # SQLite does not wait for a busy file when it changes the journal mode, so first starts take turns.
-        with self.path.with_suffix(".lock").open("w") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with open_locked(self.path.with_suffix(".lock")):
             self._database.execute("PRAGMA journal_mode = WAL")
             self._database.executescript(_SCHEMA)
 

@@ -1,6 +1,5 @@
 """What a run leaves in the state folder for other processes: its events, and signs of life."""
 
-import fcntl
 from pathlib import Path
 from typing import IO
 
@@ -8,6 +7,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import Stored
 from sentinel_tui.journal.redaction import Redactor
 from sentinel_tui.journal.store import Journal
+from sentinel_tui.repo.files import is_locked, open_locked
 from sentinel_tui.workspace.workspace import Workspace
 
 POLL_SECONDS = 0.1
@@ -45,24 +45,20 @@ class LivenessLocks:
         """No lock: it says what a raise would set the limits to."""
 
 
-def hold(path: Path, how: int = fcntl.LOCK_EX) -> IO[str]:
+def hold(path: Path, *, shared: bool = False) -> IO[str]:
     try:
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        file = path.open("a")
+        return open_locked(path, shared=shared)
     except OSError as error:
         raise SessionError(f"Cannot write to {path.parent}: {error.strerror}.") from error
-    fcntl.flock(file, how)
-    return file
 
 
-def is_held(path: Path, against: int = fcntl.LOCK_SH) -> bool:
+def is_held(path: Path, *, count_shared: bool = False) -> bool:
     try:
-        with path.open() as file:
-            fcntl.flock(file, against | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+        return is_locked(path, count_shared=count_shared)
+    except OSError:
+        return False
 
 
 def is_watched(liveness: LivenessLocks) -> bool:
-    return is_held(liveness.watched, fcntl.LOCK_EX)
+    return is_held(liveness.watched, count_shared=True)

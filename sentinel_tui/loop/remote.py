@@ -1,7 +1,6 @@
 """The one way that a view sees and steers a run, in this process or another."""
 
 import asyncio
-import fcntl
 import subprocess
 import sys
 from collections.abc import Callable
@@ -67,7 +66,7 @@ class Remote:
     async def follow(self, listener: Callable[[Event], None]) -> None:
         """New stored events and meters, until cancelled. While anyone follows, a run pauses at a limit."""
         shown = None
-        with hold(self._liveness.watched, fcntl.LOCK_SH):
+        with hold(self._liveness.watched, shared=True):
             while True:
                 events, self._place = self._event_tail.after(self.id, self._place)
                 meter = self.meter()

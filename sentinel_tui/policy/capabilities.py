@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sentinel_tui.repo.paths import within
+
 Kind = Literal["read", "write", "exec", "ledger", "gate"]
 Source = Literal["start", "preflight", "rules", "command line", "person", "ledger"]
 
@@ -49,7 +51,7 @@ class Capability(Struct, frozen=True):
 
 def covers(scope: str, path: str) -> bool:
     """Both are canonical and relative to the tree."""
-    return scope in (TREE, path) or path.startswith(f"{scope}/")
+    return scope == TREE or within(path, scope)
 
 
 class CapabilityStore(Struct, frozen=True):

@@ -1,6 +1,5 @@
 """A TOML file of allow and deny rules, which people may edit by hand."""
 
-import fcntl
 import os
 import re
 from collections.abc import Callable, Iterable, Set
@@ -12,6 +11,7 @@ from msgspec import Struct, field, structs
 from sentinel_tui.policy.ledger_format import VERSION, format_rule, parse, parse_alone
 from sentinel_tui.policy.ledger_format import LedgerError as LedgerError
 from sentinel_tui.policy.rules import Rule
+from sentinel_tui.repo.files import open_locked, write_atomically
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.user_files import read_text
 from sentinel_tui.shell.keys import plain_name
@@ -170,17 +170,11 @@ class Ledger:
         path = path.resolve()
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with path.with_suffix(".lock").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with open_locked(path.with_suffix(".lock")):
                 data = self._edited(_read(path) or _HEADER, path, is_dropped, added).encode()
                 if len(data) > MAX_FILE:
                     raise LedgerError(f"The ledger {path} is full at {MAX_FILE // 1_000_000} MB. Remove some rules.")
-                draft = path.with_suffix(".new")
-                with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(path)
+                write_atomically(path, data, draft=path.with_suffix(".new"))
         except (OSError, UnicodeEncodeError) as error:
             raise LedgerError(f"Cannot write the ledger {path}: {error}.") from error
 

@@ -1,6 +1,5 @@
 """A session's own folder, for its launchers and for what unapproved code writes to tool caches."""
 
-import fcntl
 import os
 import shutil
 import time
@@ -8,6 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
+
+from sentinel_tui.repo.files import lock
 
 YOUNGEST_ABANDONED_SECONDS = 60
 """A younger one may not be locked yet."""
@@ -54,7 +55,7 @@ class SessionTmp:
 def _locked(folder: Path) -> int:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        lock(descriptor, wait=False)
     except OSError:
         os.close(descriptor)
         raise

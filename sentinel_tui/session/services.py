@@ -1,7 +1,6 @@
 """Joins the parts that one session is made of."""
 
 import asyncio
-import fcntl
 import secrets
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +16,7 @@ from sentinel_tui.journal.redaction import Redactor
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.repo.blank import BLANK
+from sentinel_tui.repo.files import open_locked
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.sandbox.reaper import Reaper
 from sentinel_tui.session.aftercheck import AfterCheck, is_guarded
@@ -157,15 +157,11 @@ class SessionServices:
         path = self.workspace.state / "claims" / self.id
         try:
             path.parent.mkdir(exist_ok=True)
-            lease = path.open("w")
+            return open_locked(path, wait=False)
+        except BlockingIOError:
+            raise SessionError(f"Session {self.id} is open in another terminal. Close it there first.") from None
         except OSError as error:
             raise SessionError(f"Cannot write to {path.parent}: {error.strerror}. Fix that, then try again.") from error
-        try:
-            fcntl.flock(lease, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            lease.close()
-            raise SessionError(f"Session {self.id} is open in another terminal. Close it there first.") from None
-        return lease
 
 
 def _require_enforceable(kind: AgentKind, options: Options, config: Config) -> None:

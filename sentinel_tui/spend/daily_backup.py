@@ -6,6 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from sentinel_tui.errors import SessionError
+from sentinel_tui.repo.files import write_atomically
 from sentinel_tui.spend.store import SpendStore, today
 
 _TABLES = ("days", "work")
@@ -19,9 +20,7 @@ def copy_out(spend_store: SpendStore, session: str) -> None:
     folder = spend_store.folder / "spent" / today()
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        draft = folder / f"{session}.tmp"
-        draft.write_bytes(msgspec.json.encode(rows))
-        draft.replace(folder / f"{session}.json")
+        write_atomically(folder / f"{session}.json", msgspec.json.encode(rows), durable=False)
 
 
 def carry_over(spend_store: SpendStore) -> None:

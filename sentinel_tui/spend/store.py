@@ -1,6 +1,5 @@
 """The journal's spend: every request, a roll-up by day, and the holds of requests in flight."""
 
-import fcntl
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from sentinel_tui.errors import SessionError
+from sentinel_tui.repo.files import is_locked, open_locked
 from sentinel_tui.spend.reservations import Charge, Unit
 from sentinel_tui.spend.usage import Usage
 
@@ -213,19 +213,15 @@ class SpendStore:
         if session not in self._liveness_of_lifecycle:
             try:
                 self._holders.mkdir(exist_ok=True)
-                self._liveness_of_lifecycle[session] = sign = (self._holders / session).open("w")
-                fcntl.flock(sign, fcntl.LOCK_SH)
+                self._liveness_of_lifecycle[session] = open_locked(self._holders / session, shared=True)
             except OSError as error:
                 raise SessionError(f"Cannot write to {self._holders}: {error.strerror}.") from error
 
     def _is_alive(self, session: str) -> bool:
-        """The kernel drops a lock when its process dies, and keeps it while the process is merely suspended."""
         try:
-            with (self._holders / session).open() as sign:
-                fcntl.flock(sign, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            return not isinstance(error, FileNotFoundError)
-        return False
+            return is_locked(self._holders / session)
+        except OSError:
+            return True
 
 
 def _stored(cost: Decimal | None) -> int | None:

@@ -1,6 +1,5 @@
 """Notices that a folder was moved, copied or replaced, so that no deny rule is lost and no approval strays."""
 
-import fcntl
 import os
 import shlex
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.repo.files import open_locked
 from sentinel_tui.repo.git import own_git_folder
 from sentinel_tui.workspace.repo_identity import RepoIdentity, sightings
 from sentinel_tui.workspace.workspace import Workspace
@@ -116,8 +116,7 @@ def _has_records(folder: Path, now: Workspace) -> bool:
 @contextmanager
 def _turn(now: Workspace) -> Iterator[None]:
     try:
-        with (now.state / "seen.lock").open("w") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with open_locked(now.state / "seen.lock"):
             yield
     except OSError as error:
         raise SessionError(

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from sentinel_tui.repo.files import write_atomically
 from sentinel_tui.repo.git import own_git_folder
 
 
@@ -58,8 +59,7 @@ class RepoIdentity(Struct, frozen=True):
     def record(self, state: Path) -> None:
         if not (file := self.file(state)).exists():
             file.parent.mkdir(mode=0o700, exist_ok=True)
-            (draft := file.with_suffix(f".{os.getpid()}")).write_bytes(msgspec.json.encode(self))
-            draft.replace(file)
+            write_atomically(file, msgspec.json.encode(self), durable=False)
 
 
 def sightings(state: Path) -> list[RepoIdentity]:

@@ -4,10 +4,10 @@ import os
 from contextlib import closing
 from datetime import date
 
-from sentinel_tui.checkpoints.durable import write_atomically
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.policy.ledger import Ledger, LedgerError
+from sentinel_tui.repo.files import write_atomically
 from sentinel_tui.workspace.workspace import Workspace
 
 

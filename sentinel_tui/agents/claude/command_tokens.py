@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+from sentinel_tui.repo.files import write_atomically
+
 START_SECONDS = 10
 """A background call ends before its shell has started."""
 _ANY = "*"
@@ -46,6 +48,5 @@ class CommandTokens:
         # The text is empty under a shell prefix of the user's that runs commands from a script.
         patterns = "|".join(["''", *self._patterns.values()])
         text = '"${BASH_EXECUTION_STRING-}${ZSH_EXECUTION_STRING-}"'
-        draft = self._file.with_suffix(".tmp")
-        draft.write_text(f"case {text} in {patterns}) ;; *) {_REFUSE};; esac\n")
-        draft.replace(self._file)
+        script = f"case {text} in {patterns}) ;; *) {_REFUSE};; esac\n"
+        write_atomically(self._file, script.encode(), durable=False)

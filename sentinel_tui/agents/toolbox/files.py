@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
-from uuid import uuid4
 
 from msgspec import Struct
+
+from sentinel_tui.repo.files import write_atomically
 
 MAX_CHANGE = 10_000_000
 PAGE_LINES = 2000
@@ -67,17 +68,10 @@ class Target(Struct, frozen=True):
         if before is not None and not os.access(self.real, os.W_OK):
             raise ValueError("It is read-only.")
         self.real.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.real.with_name(f".sentinel-{uuid4().hex}.tmp")
-        try:
-            with draft.open("xb") as file:
-                if before is not None:
-                    os.fchmod(file.fileno(), self.real.stat().st_mode & 0o777)
-                file.write(after)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.real)
-        finally:
-            draft.unlink(missing_ok=True)
+        mode = None
+        if before is not None:
+            mode = self.real.stat().st_mode & 0o777
+        write_atomically(self.real, after, mode=mode)
 
     def _check_unmoved(self) -> None:
         if Path(os.path.realpath(self.named)) != self.real:

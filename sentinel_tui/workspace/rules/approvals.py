@@ -1,6 +1,5 @@
 """Stores what a person approves: the rules, without their secrets, and the text of each script."""
 
-import os
 from collections.abc import Iterable
 
 from msgspec import structs
@@ -10,6 +9,7 @@ from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
+from sentinel_tui.repo.files import write_atomically
 from sentinel_tui.workspace.workspace import Workspace
 
 MAX_SHOWN = 2_000
@@ -56,9 +56,8 @@ class ApprovalStore:
         try:
             for definition in (requirement.definition for requirement in requirements if requirement.definition):
                 self._scripts.mkdir(mode=0o700, parents=True, exist_ok=True)
-                draft = self._scripts / f"{os.getpid()}.new"
-                draft.write_bytes(definition.text.encode(errors="backslashreplace"))
-                draft.replace(self._scripts / definition.digest)
+                text = definition.text.encode(errors="backslashreplace")
+                write_atomically(self._scripts / definition.digest, text, durable=False)
         except OSError as error:
             raise LedgerError(f"Cannot keep the script's text in {self._scripts}: {error.strerror}.") from error
 
