@@ -2,6 +2,7 @@
 
 from textual.widgets import Static
 
+from sentinel_tui.cards.rule_text import in_words
 from sentinel_tui.journal import events
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.session.ledger_watch import LedgerWatch
@@ -21,7 +22,7 @@ class Revoker(Static):
 
     @property
     def _named(self) -> str:
-        return "; ".join(map(self._rules))
+        return "; ".join(map(in_words, self._rules))
 
     def hear(self, event: events.Event) -> None:
         """The offer stands until the next prompt or the next rule."""
