@@ -20,7 +20,7 @@ SESSIONS, REQUESTS_EACH = 5_000, 200
 
 def fill(journal: Journal, folder: Path) -> None:
     rng = random.Random(0)
-    with journal.spend.alone():
+    with journal.spend.transaction():
         for number in range(SESSIONS):
             session, day = f"{number:08x}", date.today() - timedelta(number % 365)
             journal.begin(session, folder / f"repository-{number % 30}", Options())

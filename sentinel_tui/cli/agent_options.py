@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.cli.common import here
-from sentinel_tui.journal.options import Options, read_budget, read_count, read_duration, read_price, read_url
+from sentinel_tui.journal.options import Options
 from sentinel_tui.workspace.config import Config, load_config, with_default_agent
+from sentinel_tui.workspace.options import read_budget, read_count, read_duration, read_price, read_url
 
 
 def add_agent_options(parser: ArgumentParser) -> None:

@@ -16,8 +16,7 @@ from sentinel_tui.journal.options import Options
 from sentinel_tui.printable import printable
 from sentinel_tui.sandbox.namespaces import how_to_install
 from sentinel_tui.workspace.config import Config, chosen_agent, load_config
-from sentinel_tui.workspace.policy_loader import locations_of, session_monitor
-from sentinel_tui.workspace.rules.listing import ledgers_of
+from sentinel_tui.workspace.policy_loader import ledgers_of, locations_of, session_monitor
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
 

@@ -18,8 +18,8 @@ from sentinel_tui.eval.report import notes, tables
 from sentinel_tui.eval.runner import Results, run_all
 from sentinel_tui.eval.tasks import TASKS
 from sentinel_tui.eval.trial import Result, TrialSetup, missing
-from sentinel_tui.journal.options import read_budget, read_count, read_price, read_url
 from sentinel_tui.printable import printable
+from sentinel_tui.workspace.options import read_budget, read_count, read_price, read_url
 
 DEFAULT_BUDGET = Decimal(10)
 MAX_JOBS = 32

@@ -11,7 +11,8 @@ from sentinel_tui.cli.common import here
 from sentinel_tui.cli.ledger_output import ACCESSES, in_scope, phrase, say
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.printable import printable
-from sentinel_tui.workspace.rules.listing import ledgers_of, problems_of
+from sentinel_tui.workspace.policy_loader import ledgers_of
+from sentinel_tui.workspace.rules.listing import problems_of
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -10,9 +10,9 @@ from sentinel_tui.cli.common import here
 from sentinel_tui.cli.run_output import JsonLines, PlainLines
 from sentinel_tui.errors import UsageError
 from sentinel_tui.journal.events import Parked
-from sentinel_tui.journal.options import read_duration
 from sentinel_tui.loop.launch import MAX_TASK, drive, open_session
 from sentinel_tui.workspace.config import chosen_agent, load_config
+from sentinel_tui.workspace.options import read_duration
 
 EXIT_CODES = {"done": 0, "failed": 1, "budget": 3, "stuck": 4, "stopped": 4}
 

@@ -13,7 +13,6 @@ from sentinel_tui.loop.check import TOOL
 from sentinel_tui.loop.prompts import counted
 from sentinel_tui.printable import printable
 from sentinel_tui.spend.format import dollars, duration
-from sentinel_tui.spend.limits import in_rounds
 from sentinel_tui.spend.usage import Usage
 
 MAX_LINE = 400
@@ -70,7 +69,7 @@ class PlainLines(_Output):
         match event:
             case events.LoopStarted():
                 until = f", until `{event.until}` passes" if event.until else ""
-                return f"Run {self._session}{until}. Limits: {in_rounds(event.limits)}."
+                return f"Run {self._session}{until}. Limits: {event.limits}."
             case events.Started() if not self._has_named_agent:
                 return f"Agent: {event.agent} {event.model}{' (scripted)' * event.scripted}"
             case events.Said(thinking=False):

@@ -10,10 +10,11 @@ from msgspec.structs import asdict
 
 from sentinel_tui.cli.agent_options import argument
 from sentinel_tui.cli.common import here
-from sentinel_tui.journal.options import read_count
 from sentinel_tui.printable import printable
-from sentinel_tui.spend.report import GROUPS, Report, Row, read_report
+from sentinel_tui.spend.report import GROUPS, Report, Row
 from sentinel_tui.ui.spend.table import NOTHING, footnotes, table
+from sentinel_tui.workspace.options import read_count
+from sentinel_tui.workspace.spend_report import read_report
 
 MAX_ROWS = 40
 

@@ -48,10 +48,22 @@ class EventBus:
     def notice(self, level: Literal["info", "warning", "error"], text: str) -> None:
         self.emit(Noticed(level, text))
 
-    def keep(self, write: Callable[[], object]) -> None:
-        """Queues `write` for the writer thread. If it fails, the error is shown once and not raised."""
-        written = asyncio.get_running_loop().run_in_executor(self._writer, write)
-        written.add_done_callback(self._check_write)
+    def keep(self, write: Callable[[], Result], then: Callable[[Result], None] | None = None) -> None:
+        """Queues `write` for the writer thread, and passes its result to `then` on the event loop.
+
+        If the write fails, the error is shown once and not raised.
+        """
+
+        def finish(written: "asyncio.Future[Result]") -> None:
+            try:
+                result = written.result()
+            except SessionError as error:
+                self.show_error(error)
+                return
+            if then:
+                then(result)
+
+        asyncio.get_running_loop().run_in_executor(self._writer, write).add_done_callback(finish)
 
     async def run(self, work: Callable[[], Result]) -> Result:
         """Runs `work` on the writer thread, after all that is queued, and returns or raises what it does."""
@@ -59,6 +71,8 @@ class EventBus:
 
     async def flush(self) -> None:
         """Waits until everything queued so far has been written, or has failed."""
+        await self.run(lambda: None)
+        # Once more, for what those writes' `then` callbacks have queued.
         await self.run(lambda: None)
 
     def events(self, only: type[Stored] | None = None) -> list[Stored]:
@@ -81,12 +95,6 @@ class EventBus:
                     afterwards.enter_context(self._committing)
             finally:
                 self._queued.popleft()
-
-    def _check_write(self, written: "asyncio.Future[object]") -> None:
-        try:
-            written.result()
-        except SessionError as error:
-            self.show_error(error)
 
     def _show(self, event: Event) -> None:
         for listener in self.listeners:

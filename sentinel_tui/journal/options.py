@@ -1,14 +1,8 @@
-"""What a session is started with, and how each value is read from what a person types."""
+"""What a session is started with, as the journal stores it."""
 
-import re
-from decimal import Decimal, InvalidOperation
-from urllib.parse import urlsplit
+from decimal import Decimal
 
 from msgspec import Struct
-
-MIN_BUDGET = Decimal("0.000001")
-MAX_AMOUNT = 1_000_000
-MAX_TIME = 366 * 24 * 3600
 
 
 class Options(Struct, frozen=True, omit_defaults=True):
@@ -34,49 +28,3 @@ class Options(Struct, frozen=True, omit_defaults=True):
     time_limit: int | None = None
     """Seconds of work."""
     daily_budget: Decimal | None = None
-
-
-def _amount(text: str) -> Decimal:
-    try:
-        amount = Decimal(text.strip().removeprefix("$"))
-        if 0 <= amount <= MAX_AMOUNT:
-            return amount
-    except InvalidOperation:
-        pass
-    raise ValueError(f"{text!r} is not an amount in dollars, such as 2.50, up to {MAX_AMOUNT:,}")
-
-
-def read_budget(text: str) -> Decimal:
-    if (amount := _amount(text)) >= MIN_BUDGET:
-        return amount
-    raise ValueError(f"a budget must be more than 0 (at least {MIN_BUDGET})")
-
-
-def read_price(text: str) -> tuple[Decimal, ...]:
-    if not 1 <= text.count(",") <= 3:
-        raise ValueError(f"{text!r} is not two prices, such as 3,15, or four with the cache's, such as 3,15,0.3,3.75")
-    return tuple(map(_amount, text.split(",")))
-
-
-def read_count(text: str) -> int:
-    if text.isascii() and text.isdigit() and 0 < int(text) < 10**15:
-        return int(text)
-    raise ValueError(f"{text!r} is not a whole number above 0")
-
-
-def read_duration(text: str) -> int:
-    """In seconds. A bare number is refused, since people mean minutes by it as often as seconds."""
-    if found := re.fullmatch(r"(?:(\d{1,9})h)? ?(?:(\d{1,9})m)? ?(?:(\d{1,9})s)?", text.strip().lower()):
-        hours, minutes, seconds = (int(part or 0) for part in found.groups())
-        if 0 < (total := hours * 3600 + minutes * 60 + seconds) <= MAX_TIME:
-            return total
-    raise ValueError(f"{text!r} is not a time above 0 and up to a year, such as 45s, 90m or 1h30m")
-
-
-def read_url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError(f"{text!r} is not a URL, such as http://localhost:8080/v1")
-    if parts.username:
-        raise ValueError("the URL is stored with the session, so put the key in SENTINEL_API_KEY instead")
-    return text

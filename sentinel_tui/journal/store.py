@@ -94,7 +94,7 @@ class Journal:
         self.spend.close()
 
     def transaction(self) -> AbstractContextManager[None]:
-        return self.spend.alone()
+        return self.spend.transaction()
 
     def begin(self, session: str, root: Path, options: Options) -> None:
         """Adds a session, or stores the changed options of one that is there."""

@@ -11,10 +11,10 @@ import msgspec
 
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.events import Event, LoopEnded, LoopStarted, Metered, Order, Parked, Steered, Stored, Unparked
+from sentinel_tui.journal.meter import stored_meter
 from sentinel_tui.journal.options import Options
 from sentinel_tui.loop.event_tail import POLL_SECONDS, EventTail, LivenessLocks, hold, is_held
 from sentinel_tui.repo.environment import COMMAND_MARK
-from sentinel_tui.spend.session_spend import stored_meter
 from sentinel_tui.workspace.policy_loader import monitor_for
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.workspace import Workspace

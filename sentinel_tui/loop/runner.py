@@ -29,7 +29,6 @@ from sentinel_tui.loop.inbox import Inbox
 from sentinel_tui.loop.progress import LoopProgress
 from sentinel_tui.sandbox.namespaces import NoSandbox
 from sentinel_tui.session.session import Session
-from sentinel_tui.spend.limits import in_words
 
 FIRST_WAIT = 2.0
 MAX_WAIT = 300.0
@@ -69,7 +68,7 @@ class Loop:
             listening = asyncio.create_task(self._controls.listen())
             try:
                 bus.keep(lambda: bus.journal.touch(session.id, self._task))
-                bus.emit(LoopStarted(self._task, self._until, in_words(session.budget_enforcer.limits), os.getpid()))
+                bus.emit(LoopStarted(self._task, self._until, session.budget_enforcer.limits_in_words, os.getpid()))
                 try:
                     outcome, headline = await self._work()
                 except (SessionError, HistoryError, NoSandbox, OSError) as error:

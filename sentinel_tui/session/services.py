@@ -29,9 +29,10 @@ from sentinel_tui.session.pending_cards import PendingCards
 from sentinel_tui.session.sandbox_denials import SandboxDenials
 from sentinel_tui.session.steps import Steps
 from sentinel_tui.session.timeline import Timeline
-from sentinel_tui.spend.limits import asked_for, in_words, with_limits
-from sentinel_tui.spend.reservations import Amounts
+from sentinel_tui.spend.limits import Amounts
+from sentinel_tui.spend.wording import Wording
 from sentinel_tui.workspace.config import Config, chosen_agent
+from sentinel_tui.workspace.limits import asked_for, with_limits
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
@@ -167,7 +168,7 @@ class SessionServices:
 def _require_enforceable(kind: AgentKind, options: Options, config: Config) -> None:
     if kind.enforces.usage == "none" and (unkept := asked_for(options, config, "dollars", "tokens")):
         raise UsageError(
-            f"{kind.title} does not report its usage, so Sentinel cannot keep a limit of {in_words(unkept)}."
+            f"{kind.title} does not report its usage, so Sentinel cannot keep a limit of {Wording().amounts(unkept)}."
             " Remove that limit, and use --turns or --time."
         )
     if options.team and not kind.enforces.subagents:

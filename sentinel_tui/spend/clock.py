@@ -1,10 +1,16 @@
-"""Counts working time."""
+"""Counts working time, and tells the day."""
 
 import asyncio
 from collections.abc import Callable
+from datetime import date
 from time import monotonic
 
-from sentinel_tui.spend.store import BEAT_SECONDS
+BEAT_SECONDS = 1
+
+
+def today() -> str:
+    """The local date, as daily limits store it."""
+    return date.today().isoformat()
 
 
 class Clock:
@@ -22,7 +28,7 @@ class Clock:
     def __enter__(self) -> None:
         self._depth += 1
         if self._depth == 1:
-            self._wind()
+            self._schedule_beat()
 
     def __exit__(self, *_: object) -> None:
         self._depth -= 1
@@ -30,11 +36,11 @@ class Clock:
             self._next.cancel()
             self._on_beat(monotonic() - self._since)
 
-    def _wind(self) -> None:
+    def _schedule_beat(self) -> None:
         self._since = monotonic()
         self._next = asyncio.get_running_loop().call_later(BEAT_SECONDS, self._beat)
 
     def _beat(self) -> None:
         seconds = monotonic() - self._since
-        self._wind()
+        self._schedule_beat()
         self._on_beat(seconds)

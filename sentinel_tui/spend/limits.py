@@ -1,125 +1,137 @@
-"""Which limits are in force: the options, then the user's config, then the defaults, all under the repository's."""
+"""The limits that there are, and which of them are in force.
 
-import re
+A session's own limits come from its options and the user's config. Defaults stand in where those set none, and a
+repository's limits can only lower the result. A person can then raise any of them with one key.
+"""
+
+from collections.abc import Mapping
 from decimal import Decimal
+from typing import Literal, NamedTuple
 
-from msgspec.structs import replace
+from sentinel_tui.spend.clock import today
 
-from sentinel_tui.journal.options import Options
-from sentinel_tui.spend import reservations
-from sentinel_tui.spend.reservations import DOLLARS, TOKENS, Amounts, Limit, Unit
-from sentinel_tui.spend.store import SpendStore, today
-from sentinel_tui.workspace.config import BudgetTable, Config
+DEFAULT_DOLLARS = Decimal(10)
+DEFAULT_TOKENS = 5_000_000
+"""Stands in for the default dollar limit where the price is unknown or zero."""
+DEFAULT_LOOP_ROUNDS = Decimal(20)
+DEFAULT_LOOP_SECONDS = Decimal(2 * 3600)
+LONG_LOOP_SECONDS = Decimal(12 * 3600)
+"""The default time limit of a loop that was given some other limit."""
 
-OPTION_NAMES = {
-    DOLLARS: "budget",
-    TOKENS: "token_limit",
-    reservations.TURNS: "turn_limit",
-    reservations.TIME: "time_limit",
-    reservations.DAILY_DOLLARS: "daily_budget",
-}
-EVERY_LIMIT = (*OPTION_NAMES, reservations.DAILY_TOKENS, reservations.DAILY_TURNS, reservations.DAILY_TIME)
-LOOP_ROUNDS = Decimal(20)
-LOOP_SECONDS = Decimal(2 * 3600)
-NIGHT_SECONDS = Decimal(12 * 3600)
+Unit = Literal["dollars", "tokens", "turns", "time"]
 
 
-def given_in(options: Options) -> dict[Limit, Decimal]:
-    return {
-        limit: Decimal(value) for limit, name in OPTION_NAMES.items() if (value := getattr(options, name)) is not None
-    }
+class Limit(NamedTuple):
+    """A kind of limit: what it counts, and whether over one session or over all of a day's sessions."""
+
+    unit: Unit
+    is_daily: bool = False
+
+    @property
+    def key(self) -> str:
+        """Its name in a [budget] table, and in the journal."""
+        if self.is_daily:
+            return f"daily_{self.unit}"
+        return self.unit
 
 
-def with_limits(options: Options, amounts: Amounts) -> Options:
-    """Daily ones are left out: they belong to the day, and must not stay with a session."""
-    changes = {
-        OPTION_NAMES[limit]: amount if limit == DOLLARS else int(amount)
-        for limit, amount in amounts.items()
-        if not limit.is_daily
-    }
-    return replace(options, **changes)
+DOLLARS = Limit("dollars")
+TOKENS = Limit("tokens")
+TURNS = Limit("turns")
+TIME = Limit("time")
+DAILY_DOLLARS = Limit("dollars", is_daily=True)
+DAILY_TOKENS = Limit("tokens", is_daily=True)
+DAILY_TURNS = Limit("turns", is_daily=True)
+DAILY_TIME = Limit("time", is_daily=True)
+EVERY_LIMIT = (DOLLARS, TOKENS, TURNS, TIME, DAILY_DOLLARS, DAILY_TOKENS, DAILY_TURNS, DAILY_TIME)
+
+Amounts = Mapping[Limit, Decimal]
 
 
-def asked_for(options: Options, config: Config, *units: Unit) -> Amounts:
-    """The limits in these units that anyone set, which no default is."""
-    asked = _set_in(config.repository_budget) | _set_in(config.budget) | given_in(options)
-    return {limit: amount for limit, amount in asked.items() if limit.unit in units}
+class RaiseKey(NamedTuple):
+    """Identifies a raised limit. A raise holds only while the limit is still set to the amount it was raised from."""
+
+    scope: str
+    """A session's id, or a date for a daily limit."""
+    name: str
+    base: Decimal
 
 
-def in_words(amounts: Amounts) -> str:
-    return ", ".join(limit.words(amount) + " a day" * limit.is_daily for limit, amount in amounts.items())
-
-
-def in_rounds(words: str) -> str:
-    """A loop's turns are its rounds."""
-    return re.sub(r"\bturn(?=s?\b)", "round", words)
-
-
-def as_options(amounts: Amounts) -> str:
-    flags = {reservations.TURNS: "rounds", reservations.TIME: "time"}
-    words = {"dollars": "{:.2f}", "time": "{:.0f}s"}
-    return "".join(
-        f" --{flags.get(limit, OPTION_NAMES[limit]).replace('_', '-')} {words.get(limit.unit, '{:.0f}').format(amount)}"
-        for limit, amount in amounts.items()
-        if limit in OPTION_NAMES
-    )
-
-
-def _set_in(table: BudgetTable) -> dict[Limit, Decimal]:
-    return {limit: amount for limit in EVERY_LIMIT if (amount := table.amount(limit.key)) is not None}
-
-
-def _defaults(own: Amounts, options: Options, *, is_attended: bool) -> dict[Limit, Decimal]:
-    """A loop's time is always limited, or an outage could last for ever."""
-    defaults = {} if own.keys() & {DOLLARS, TOKENS} else {DOLLARS: reservations.DEFAULT_DOLLARS}
-    if is_attended or not options.loop:
+def default_limits(own: Amounts, *, is_loop: bool, has_check: bool) -> dict[Limit, Decimal]:
+    """The limits that hold where the user set none. A loop's time is always limited, or an outage could never end."""
+    defaults = {}
+    if DOLLARS not in own and TOKENS not in own:
+        defaults[DOLLARS] = DEFAULT_DOLLARS
+    if not is_loop:
         return defaults
     if any(not limit.is_daily for limit in own):
-        return defaults | {reservations.TIME: NIGHT_SECONDS}
-    return defaults | {reservations.TIME: LOOP_SECONDS} | ({reservations.TURNS: LOOP_ROUNDS} if options.until else {})
+        defaults[TIME] = LONG_LOOP_SECONDS
+        return defaults
+    defaults[TIME] = DEFAULT_LOOP_SECONDS
+    if has_check:
+        defaults[TURNS] = DEFAULT_LOOP_ROUNDS
+    return defaults
+
+
+def doubled(amount: Decimal, spent: Decimal, needed: Decimal) -> Decimal:
+    """Doubles a limit until it covers what is needed, and half as much again as has been spent."""
+    amount = amount * 2 or Decimal(1)
+    while amount <= spent * Decimal("1.5") + needed:
+        amount *= 2
+    return amount
 
 
 class Limits:
-    def __init__(
-        self, spend_store: SpendStore, session: str, options: Options, config: Config, *, is_attended: bool
-    ) -> None:
-        self._spend_store = spend_store
-        self._session = session
-        self.own = _set_in(config.budget) | given_in(options)
-        self._caps = _set_in(config.repository_budget)
-        self.defaults = _defaults(self.own, options, is_attended=is_attended)
-        self.in_dollars = asked_for(options, config, "dollars")
+    """One session's limits."""
 
-    def in_force(self) -> dict[Limit, Decimal]:
+    def __init__(self, session: str, *, own: Amounts, repository: Amounts, defaults: Amounts) -> None:
+        self._session = session
+        self.own = dict(own)
+        self.defaults = dict(defaults)
+        self._repository = dict(repository)
+        self._raises: dict[RaiseKey, Decimal] = {}
+        """Those made in this process, which hold even before they are stored."""
+        asked = self._repository | self.own
+        self.asked_in_dollars = {limit: amount for limit, amount in asked.items() if limit.unit == "dollars"}
+        self.has_daily = any(limit.is_daily for limit in asked)
+
+    def in_force(self, stored_raises: Mapping[RaiseKey, Decimal]) -> dict[Limit, Decimal]:
         amounts = {}
         for limit in EVERY_LIMIT:
-            if (base := self._base(limit)) is not None:
-                raised = self._spend_store.raised(self._scope(limit), limit.key, base) or base
-                if limit.is_daily:
-                    amounts[limit] = raised
-                else:
-                    amounts[limit] = min(raised, self.own.get(limit, raised))
+            key = self._raise_key(limit)
+            if key is None:
+                continue
+            amount = max(stored_raises.get(key, key.base), self._raises.get(key, key.base))
+            if limit in self.own and not limit.is_daily:
+                amount = min(amount, self.own[limit])
+            amounts[limit] = amount
         return amounts
 
     def uncountable(self) -> Limit | None:
         """A dollar limit that was asked for, and has no token limit to stand in when a price is unknown."""
-        for limit in (DOLLARS, reservations.DAILY_DOLLARS):
-            if limit in self.in_dollars and Limit("tokens", limit.is_daily) not in self.own:
+        for limit in (DOLLARS, DAILY_DOLLARS):
+            if limit in self.asked_in_dollars and Limit("tokens", limit.is_daily) not in self.own:
                 return limit
         return None
 
-    def lift(self, limit: Limit, amount: Decimal) -> None:
-        """A daily limit rises for today alone, in every session that has the same one. A default stays unstored."""
+    def raise_to(self, limit: Limit, amount: Decimal) -> RaiseKey | None:
+        """Raises a limit, and returns the key to store that under. None means that changing `own` was enough.
+
+        A daily limit rises for today alone, in every session that has the same one.
+        """
         if limit in self.own and not limit.is_daily:
             self.own[limit] = amount
-        if (base := self._base(limit)) is not None and base < amount:
-            self._spend_store.note_raised(self._scope(limit), limit.key, base, amount)
+        key = self._raise_key(limit)
+        if key is None or key.base >= amount:
+            return None
+        self._raises[key] = amount
+        return key
 
-    def _base(self, limit: Limit) -> Decimal | None:
-        amounts = ((self.defaults | self.own).get(limit), self._caps.get(limit))
-        return min((each for each in amounts if each is not None), default=None)
-
-    def _scope(self, limit: Limit) -> str:
+    def _raise_key(self, limit: Limit) -> RaiseKey | None:
+        """None if nothing sets this limit."""
+        bases = [amounts[limit] for amounts in (self.defaults | self.own, self._repository) if limit in amounts]
+        if not bases:
+            return None
         if limit.is_daily:
-            return today()
-        return self._session
+            return RaiseKey(today(), limit.key, min(bases))
+        return RaiseKey(self._session, limit.key, min(bases))

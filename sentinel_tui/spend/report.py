@@ -1,22 +1,21 @@
 """What was spent, grouped for `sentinel spend` and its screen."""
 
-import os
-from contextlib import closing
+from collections.abc import Callable
 from datetime import date, timedelta
-from pathlib import Path
 
 from msgspec import Struct
 
-from sentinel_tui.journal.store import Journal
-from sentinel_tui.spend.daily_backup import carry_over
-from sentinel_tui.spend.store import SUMS, Totals
-from sentinel_tui.workspace.workspace import Workspace
+from sentinel_tui.spend.daily_backup import restore_backups
+from sentinel_tui.spend.store import SUMS, SpendStore, Totals
 
 GROUPS = {"day": "day", "repository": "coalesce(root, x'')", "session": "session", "model": "model"}
-"""Each with its column in the journal."""
+"""Each way to group, with its column in the journal."""
+MAX_DAYS = 100_000
 
 
 class Row(Struct, frozen=True):
+    """One day, repository, session or model."""
+
     name: str
     title: str
     """A session's first prompt."""
@@ -24,48 +23,41 @@ class Row(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True):
+    """Days come newest first, and all other rows dearest first."""
+
     by: str
     rows: list[Row]
     total: Totals
 
 
-def read_report(journal_file: Path, by: str, days: int | None = None) -> Report:
-    """Days come newest first, and all else dearest first. Opens its own connection, so any thread may call it."""
+def build_report(store: SpendStore, by: str, days: int | None, repository_of: Callable[[bytes], str]) -> Report:
+    """`repository_of` names the repository of a session's root, as that is stored."""
+    since = date.min
     if days:
-        since = date.today() - timedelta(min(days - 1, 100_000))
-    else:
-        since = date.min
-    with closing(Journal(journal_file)) as journal:
-        carry_over(journal.spend)
-        journal.spend.settle_orphans()
-        found = journal.spend.run(
-            f"SELECT {GROUPS[by]}, coalesce(title, ''), {SUMS} FROM days LEFT JOIN sessions ON id = session"
-            " WHERE day >= ? AND requests > 0 GROUP BY 1",
-            (since.isoformat(),),
-        )
-    parts: dict[tuple[str, str], list[list[int]]] = {}
-    for key, title, *sums in found:
-        name = key
-        if by == "repository":
-            name = _repository(key)
-        parts.setdefault((name, title if by == "session" else ""), []).append(sums)
-    rows = [Row(*key, _added(sums)) for key, sums in parts.items()]
-    rows.sort(
-        key=lambda row: row.name if by == "day" else (row.totals.known_cost, row.totals.usage.total), reverse=True
+        since = date.today() - timedelta(min(days - 1, MAX_DAYS))
+    restore_backups(store)
+    store.charge_orphans()
+    found = store.run(
+        f"SELECT {GROUPS[by]}, coalesce(title, ''), {SUMS} FROM days LEFT JOIN sessions ON id = session"
+        " WHERE day >= ? AND requests > 0 GROUP BY 1",
+        (since.isoformat(),),
     )
+    groups: dict[tuple[str, str], list[list[int]]] = {}
+    for name, title, *sums in found:
+        if by == "repository":
+            name = repository_of(name)
+        if by != "session":
+            title = ""
+        groups.setdefault((name, title), []).append(sums)
+    rows = [Row(name, title, _added(sums)) for (name, title), sums in groups.items()]
+    if by == "day":
+        rows.sort(key=lambda row: row.name, reverse=True)
+    else:
+        rows.sort(key=lambda row: (row.totals.known_cost, row.totals.usage.total), reverse=True)
     return Report(by, rows, _added([sums for _, _, *sums in found]))
 
 
-def _added(parts: list[list[int]]) -> Totals:
-    if parts:
-        return Totals.of([sum(column) for column in zip(*parts, strict=True)])
+def _added(rows: list[list[int]]) -> Totals:
+    if rows:
+        return Totals.of([sum(column) for column in zip(*rows, strict=True)])
     return Totals()
-
-
-def _repository(root: bytes) -> str:
-    """Worktrees count with their main tree."""
-    if not root:
-        return "(from a replaced journal)"
-    tree = Path(os.fsdecode(root))
-    found = Workspace.find(tree, {})
-    return os.fsencode(found.repository if found.root == tree else tree).decode(errors="replace")

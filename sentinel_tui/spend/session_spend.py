@@ -1,138 +1,159 @@
-"""One session's spend beside its limits, as the journal has them."""
+"""One session's spend in the store, and its balance against the limits."""
 
+from collections import deque
+from collections.abc import Callable, Mapping
 from decimal import Decimal
+from functools import partial
+from typing import NamedTuple
 
-from msgspec import json
+from msgspec import Struct
 from msgspec.structs import replace
 
-from sentinel_tui.journal.events import Metered
-from sentinel_tui.journal.options import Options
-from sentinel_tui.journal.store import Journal
-from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.spend.daily_backup import carry_over, copy_out
-from sentinel_tui.spend.limits import Limits
-from sentinel_tui.spend.reservations import (
-    DAILY_DOLLARS,
-    DOLLARS,
-    TIME,
-    TOKENS,
-    TURNS,
-    Charge,
-    Limit,
-    ReservationRequest,
-)
-from sentinel_tui.spend.store import Certainty, SpendStore, Totals, today
+from sentinel_tui.spend.clock import today
+from sentinel_tui.spend.daily_backup import back_up, restore_backups
+from sentinel_tui.spend.limits import Amounts, Limit, Limits, RaiseKey, Unit
+from sentinel_tui.spend.reservations import Charge, ReservationRequest
+from sentinel_tui.spend.store import Entry, SpendStore, Totals
 
 
-def stored_meter(journal: Journal, session: str, options: Options) -> Metered:
-    """The meter of a session that another process runs, or ran."""
-    totals, body = journal.spend.totals("session", session), journal.spend.meter(session)
-    if body is None:
-        limits = (options.budget, options.token_limit, 0, options.turn_limit, 0, options.time_limit)
-        return Metered(totals.usage, totals.cost, *limits)
-    meter = json.decode(body, type=Metered)
-    if totals.requests:
-        return replace(meter, usage=totals.usage, cost=totals.cost)
-    return meter
+class Balance(Struct, frozen=True):
+    """The limits in force, beside what the session and the day have spent. Reservations are not counted."""
+
+    limits: Amounts
+    session: Totals
+    day: Totals
+
+    def spent(self, limit: Limit) -> Decimal:
+        if limit.is_daily:
+            return self.day.amount(limit.unit)
+        return self.session.amount(limit.unit)
+
+    def share_spent(self, limit: Limit) -> Decimal:
+        if self.limits[limit]:
+            return self.spent(limit) / self.limits[limit]
+        return Decimal(1)
+
+    def left(self, *units: Unit) -> dict[Limit, Decimal]:
+        return {limit: amount - self.spent(limit) for limit, amount in self.limits.items() if limit.unit in units}
+
+    def used_up(self, *units: Unit) -> dict[Limit, Decimal]:
+        """The limits with nothing left, each with 0 for the further amount that is needed."""
+        return {limit: Decimal(0) for limit, left in self.left(*units).items() if left <= 0}
+
+
+class Snapshot(Struct, frozen=True):
+    """What the store held at one moment."""
+
+    session: Totals
+    day: Totals
+    raises: Mapping[RaiseKey, Decimal]
+    saved_seconds: float
+    """How much of this process's working time the totals include."""
+
+
+class Attempt(NamedTuple):
+    """The result of trying to reserve a request."""
+
+    cap: int
+    """In output tokens, or 0 if nothing was reserved."""
+    snapshot: Snapshot
+    has_requests_in_flight: bool
 
 
 class SessionSpend:
-    """What cannot be written is kept and tried again, and `refresh` raises SessionError until it is stored."""
+    """The `add_` methods only note a change, and never wait. `save`, `take_turn` and `reserve` write.
 
-    def __init__(self, spend_store: SpendStore, session: str, limits: Limits) -> None:
-        self._spend_store = spend_store
+    Writes can wait for another process, so they belong on the writer thread. A change that cannot be written is
+    kept, and every later write raises SessionError until it is stored.
+    """
+
+    def __init__(self, store: SpendStore, session: str, limits: Limits) -> None:
+        self._store = store
         self._session = session
-        self.limits = limits
-        self.is_equivalent = False
-        self.expects_unpriced = False
-        self._unsaved: dict[str, tuple[tuple[str, str], Charge, Certainty]] = {}
-        self.unsaved_seconds = 0.0
-        self._copied = Totals()
-        carry_over(spend_store)
-        spend_store.settle_orphans(resumed=session)
-        self.refresh()
+        self._limits = limits
+        self._unsaved: deque[Callable[[], None]] = deque()
+        # The event loop changes only the first of these two, and the writer thread only the second.
+        self._worked_seconds = 0.0
+        self._saved_seconds = 0.0
+        self._backed_up = Totals()
+        restore_backups(store)
+        store.charge_orphans(resumed=session)
 
-    def refresh(self) -> None:
-        spend_store = self._spend_store
-        for request, entry in list(self._unsaved.items()):
-            spend_store.charge(self._session, request, *entry, self.is_equivalent)
-            del self._unsaved[request]
-        if self.unsaved_seconds:
-            spend_store.worked(self._session, 0, self.unsaved_seconds)
-            self.unsaved_seconds = 0
-        self.amounts = self.limits.in_force()
-        self._own = spend_store.totals("session", self._session)
-        if any(limit.is_daily for limit in self.amounts):
-            self._day = spend_store.totals("day", today())
-        else:
-            self._day = Totals()
+    def add_charge(self, entry: Entry) -> None:
+        self._unsaved.append(partial(self._store.charge, self._session, entry))
 
-    def save(self) -> None:
-        self.refresh()
-        self._spend_store.note_meter(self._session, json.encode(self.meter()))
-        if self._own != self._copied:
-            self._copied = self._own
-            copy_out(self._spend_store, self._session)
+    def add_raise(self, key: RaiseKey, amount: Decimal) -> None:
+        self._unsaved.append(partial(self._store.save_raise, key, amount))
 
-    def settle(self, request: str, who: tuple[str, str], charge: Charge, certainty: Certainty) -> None:
-        self._unsaved[request] = (who, charge, certainty)
+    def add_turns(self, turns: int) -> None:
+        self._unsaved.append(partial(self._store.add_work, self._session, turns=turns))
 
-    def spent(self, limit: Limit) -> Decimal:
-        return (self._day if limit.is_daily else self._own).amount(limit.unit)
+    def add_seconds(self, seconds: float) -> None:
+        self._worked_seconds += seconds
 
-    def left(self, *units: str) -> dict[Limit, Decimal]:
-        return {limit: amount - self.spent(limit) for limit, amount in self.amounts.items() if limit.unit in units}
+    def read(self) -> Snapshot:
+        """Never waits for a lock."""
+        session, day = self._store.totals("session", self._session), Totals()
+        if self._limits.has_daily:
+            day = self._store.totals("day", today())
+        return Snapshot(session, day, self._store.raises(self._session), self._saved_seconds)
 
-    def used_up(self, *units: str) -> dict[Limit, Decimal]:
-        return {limit: Decimal(0) for limit, left in self.left(*units).items() if left <= 0}
+    def balance(self, snapshot: Snapshot) -> Balance:
+        """Adds the working time and the raises since the snapshot, so that neither waits for a write."""
+        seconds = self._worked_seconds - snapshot.saved_seconds
+        return Balance(
+            limits=self._limits.in_force(snapshot.raises),
+            session=replace(snapshot.session, seconds=snapshot.session.seconds + seconds),
+            day=replace(snapshot.day, seconds=snapshot.day.seconds + seconds),
+        )
+
+    def save(self) -> Snapshot:
+        self._write_unsaved()
+        snapshot = self.read()
+        if snapshot.session != self._backed_up:
+            self._backed_up = snapshot.session
+            back_up(self._store, self._session)
+        return snapshot
 
     def take_turn(self) -> bool:
-        self.refresh()
-        with self._spend_store.alone():
-            self.refresh()
-            if self.used_up("turns"):
+        """Counts a turn, unless another process has just taken the last one."""
+        self._write_unsaved()
+        with self._store.transaction():
+            if self.balance(self.read()).used_up("turns"):
                 return False
-            self._spend_store.worked(self._session, 1, 0)
+            self._store.add_work(self._session, turns=1)
         return True
 
-    def return_turn(self) -> None:
-        self._spend_store.worked(self._session, -1, 0)
+    def reserve(self, request_id: str, principal: str, request: ReservationRequest, *, can_wait: bool) -> Attempt:
+        # Outside the transaction, since a rollback would lose what was waiting to be saved.
+        self._write_unsaved()
+        with self._store.transaction():
+            self._store.charge_orphans()
+            snapshot, reservations = self.read(), self._store.reservations()
+            cap = self._cap(request, self.balance(snapshot), reservations, can_wait=can_wait)
+            if cap:
+                entry = Entry(request_id, principal, request.model, request.worst_case(cap), "held")
+                self._store.reserve(self._session, entry, prompt_cost=request.worst_case(0).cost)
+        return Attempt(cap, snapshot, any(session == self._session for session, _ in reservations))
 
-    def has_holds(self) -> bool:
-        return any(session == self._session for session, _ in self._spend_store.holds())
+    def _cap(
+        self, request: ReservationRequest, balance: Balance, reservations: list[tuple[str, Charge]], *, can_wait: bool
+    ) -> int:
+        if balance.used_up("time"):
+            return 0
+        available, is_alone = balance.left("dollars", "tokens"), True
+        for session, reserved in reservations:
+            for limit in available:
+                if limit.is_daily or session == self._session:
+                    available[limit] -= reserved.against(limit)
+                    is_alone = False
+        return request.cap(available, is_alone=is_alone, can_wait=can_wait)
 
-    def hold(self, request: str, bid: ReservationRequest, *, can_wait: bool) -> int:
-        """The output cap whose worst case is now held, or 0 if the request cannot go now."""
-        spend_store = self._spend_store
-        # Outside the transaction, since a rollback would take back what was waiting to be saved.
-        self.refresh()
-        with spend_store.alone():
-            spend_store.settle_orphans()
-            self.refresh()
-            room, is_alone = self.left("dollars", "tokens"), True
-            for session, held in spend_store.holds():
-                for limit in room:
-                    if limit.is_daily or session == self._session:
-                        room[limit] -= held.against(limit)
-                        is_alone = False
-            if cap := bid.cap(room, is_alone=is_alone, can_wait=can_wait):
-                spend_store.hold(self._session, request, (MAIN, bid.model), bid.worst_case(cap), bid.worst_case(0))
-        return cap
-
-    def meter(self) -> Metered:
-        own, amounts = self._own, self.amounts
-        cost = None if self.expects_unpriced and not own.requests else own.cost
-        whole = {limit: int(amount) for limit, amount in amounts.items()}
-        return Metered(
-            own.usage,
-            cost,
-            None if cost is None and DOLLARS not in self.limits.own else amounts.get(DOLLARS),
-            whole.get(TOKENS),
-            own.turns,
-            whole.get(TURNS),
-            own.seconds,
-            whole.get(TIME),
-            self._day.cost if DAILY_DOLLARS in amounts else None,
-            amounts.get(DAILY_DOLLARS),
-            self.is_equivalent or own.equivalent > 0,
-        )
+    def _write_unsaved(self) -> None:
+        while self._unsaved:
+            self._unsaved[0]()
+            self._unsaved.popleft()
+        worked = self._worked_seconds
+        if worked > self._saved_seconds:
+            self._store.add_work(self._session, seconds=worked - self._saved_seconds)
+            self._saved_seconds = worked

@@ -1,9 +1,12 @@
-"""The journal's spend: every request, a roll-up by day, and the holds of requests in flight."""
+"""The journal's spend: every request, a roll-up by day, and the reservations of requests in flight.
+
+Triggers keep the `days` table equal to the sum of the finished requests, so that a total never scans them. A
+reservation is a request whose certainty is 'held', with a row in `holds`. Charging the request removes that row.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import date
 from decimal import Decimal
 from pathlib import Path
 from time import time
@@ -14,15 +17,16 @@ from msgspec.structs import astuple
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.repo.files import is_locked, open_locked
-from sentinel_tui.spend.reservations import Charge, Unit
+from sentinel_tui.spend.clock import BEAT_SECONDS, today
+from sentinel_tui.spend.limits import RaiseKey, Unit
+from sentinel_tui.spend.reservations import Charge
 from sentinel_tui.spend.usage import Usage
 
 PICODOLLARS = 10**12
 """Money is stored as a whole number of these, so that sums in SQL are exact."""
-MAX_REQUEST = 2 * 10**18
+MAX_PICODOLLARS = 2 * 10**18
 """Above any budget, and within SQLite's integers, whatever a server reports."""
-BEAT_SECONDS = 1
-FASTEST_OUTPUT = 1_000
+MAX_OUTPUT_RATE = 1_000
 """Tokens a second. It bounds what a request wrote before its process was killed."""
 
 Certainty = Literal["held", "estimated", "exact"]
@@ -78,19 +82,28 @@ CREATE TABLE IF NOT EXISTS raises (
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS meters (session TEXT PRIMARY KEY, body BLOB NOT NULL);
 """
-_HELD = "holds CROSS JOIN requests USING (session, id)"
+_RESERVED = "holds CROSS JOIN requests USING (session, id)"
 
 
-def today() -> str:
-    return date.today().isoformat()
+class Entry(Struct, frozen=True):
+    """One model request, as it is charged or reserved."""
+
+    request_id: str
+    principal: str
+    model: str
+    charge: Charge
+    certainty: Certainty
+    is_equivalent: bool = False
+    """A subscription pays, and the cost is what the API would have charged."""
 
 
 class Totals(Struct, frozen=True):
+    """Sums over some requests. The first four fields count requests."""
+
     requests: int = 0
     estimated: int = 0
     unpriced: int = 0
     equivalent: int = 0
-    """These three count requests too."""
     known_cost: Decimal = Decimal(0)
     usage: Usage = Usage()
     turns: int = 0
@@ -99,7 +112,16 @@ class Totals(Struct, frozen=True):
     @classmethod
     def of(cls, sums: Sequence[int], turns: int = 0, seconds: float = 0) -> "Totals":
         requests, estimated, unpriced, equivalent, cost, *counts = sums
-        return cls(requests, estimated, unpriced, equivalent, _dollars(cost), Usage(*counts), turns, seconds)
+        return cls(
+            requests=requests,
+            estimated=estimated,
+            unpriced=unpriced,
+            equivalent=equivalent,
+            known_cost=_dollars(cost),
+            usage=Usage(*counts),
+            turns=turns,
+            seconds=seconds,
+        )
 
     @property
     def cost(self) -> Decimal | None:
@@ -114,20 +136,22 @@ class Totals(Struct, frozen=True):
 
 
 class SpendStore:
+    """The spend tables. `run` executes one SQL statement, and raises SessionError if that fails."""
+
     def __init__(self, run: Callable[[str, Sequence[object]], list[Any]], folder: Path) -> None:
         self.run = run
         self.folder = folder
         self._holders = folder / "holders"
-        self._liveness_of_lifecycle: dict[str, IO[str]] = {}
+        self._liveness_locks: dict[str, IO[str]] = {}
 
     def close(self) -> None:
-        for sign in self._liveness_of_lifecycle.values():
+        for file in self._liveness_locks.values():
             with suppress(OSError):
-                Path(sign.name).unlink()
-            sign.close()
+                Path(file.name).unlink()
+            file.close()
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[None]:
         """One transaction, during which no other process writes."""
         self.run("BEGIN IMMEDIATE", ())
         try:
@@ -138,42 +162,54 @@ class SpendStore:
                 self.run("ROLLBACK", ())
             raise
 
-    def charge(
-        self, session: str, request: str, who: tuple[str, str], charge: Charge, certainty: Certainty, equivalent: bool
-    ) -> None:
-        """`who` is a principal and a model. A request counts once, on the day it began, at its latest figures."""
-        row = (session, request, time(), today(), *who, certainty, equivalent, _stored(charge.cost))
+    def charge(self, session: str, entry: Entry) -> None:
+        """Stores a request. It counts once, on the day it began, at its latest figures."""
+        row = (
+            session,
+            entry.request_id,
+            time(),
+            today(),
+            entry.principal,
+            entry.model,
+            entry.certainty,
+            entry.is_equivalent,
+            _stored(entry.charge.cost),
+        )
         changing = ("at", "principal", "model", "certainty", "picodollars", *_COUNTS)
         self.run(
             f"INSERT INTO requests VALUES ({', '.join('?' * (len(row) + len(_COUNTS)))})"
             f" ON CONFLICT DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in changing)}",
-            (*row, *astuple(charge.usage)),
+            (*row, *astuple(entry.charge.usage)),
         )
 
-    def hold(self, session: str, request: str, who: tuple[str, str], worst: Charge, prompt_alone: Charge) -> None:
-        self._show_lifecycle(session)
-        self.charge(session, request, who, worst, "held", equivalent=False)
-        self.run("INSERT INTO holds VALUES (?, ?, ?, ?)", (session, request, _stored(prompt_alone.cost), time()))
+    def reserve(self, session: str, entry: Entry, *, prompt_cost: Decimal | None) -> None:
+        """Stores a request's worst case. `prompt_cost` is the least that it is charged if its process dies."""
+        self._lock_liveness(session)
+        self.charge(session, entry)
+        self.run("INSERT INTO holds VALUES (?, ?, ?, ?)", (session, entry.request_id, _stored(prompt_cost), time()))
 
-    def holds(self) -> list[tuple[str, Charge]]:
-        """Every session's."""
-        rows = self.run(f"SELECT session, picodollars, input, output FROM {_HELD}", ())
+    def reservations(self) -> list[tuple[str, Charge]]:
+        """Of every session, each with the session's id."""
+        rows = self.run(f"SELECT session, picodollars, input, output FROM {_RESERVED}", ())
         return [(session, Charge(Usage(*counts), cost and _dollars(cost))) for session, cost, *counts in rows]
 
-    def settle_orphans(self, resumed: str = "") -> None:
+    def charge_orphans(self, resumed: str = "") -> None:
         """Charges each dead process's request for its whole prompt, and all that it had the time to write."""
-        query = f"SELECT session, id, seen - at, prompt_picodollars, picodollars, output FROM {_HELD}"
+        query = f"SELECT session, id, seen - at, prompt_picodollars, picodollars, output FROM {_RESERVED}"
         for session, request, seconds, prompt, worst, cap in self.run(query, ()):
             if session == resumed or not self._is_alive(session):
-                output = min(cap, math.ceil((max(seconds, 0) + 2 * BEAT_SECONDS) * FASTEST_OUTPUT))
-                cost = worst and prompt + (worst - prompt) * output // max(cap, 1)
+                output = min(cap, math.ceil((max(seconds, 0) + 2 * BEAT_SECONDS) * MAX_OUTPUT_RATE))
+                cost = worst
+                if worst:
+                    cost = prompt + (worst - prompt) * output // max(cap, 1)
                 self.run(
                     "UPDATE requests SET certainty = 'estimated', picodollars = ?, output = ?"
                     " WHERE session = ? AND id = ? AND certainty = 'held'",
                     (cost, output, session, request),
                 )
 
-    def worked(self, session: str, turns: int, seconds: float) -> None:
+    def add_work(self, session: str, *, turns: int = 0, seconds: float = 0) -> None:
+        """Adds to today's turns and time, and notes that the session's requests were still in flight now."""
         self.run(
             "INSERT INTO work VALUES (?, ?, ?, ?)"
             " ON CONFLICT DO UPDATE SET turns = turns + excluded.turns, seconds = seconds + excluded.seconds",
@@ -182,7 +218,7 @@ class SpendStore:
         self.run("UPDATE holds SET seen = ? WHERE session = ?", (time(), session))
 
     def totals(self, by: Literal["session", "day"], key: str) -> Totals:
-        """Without the holds."""
+        """What a session or a day has spent. Reservations are not counted."""
         (sums,) = self.run(f"SELECT {SUMS} FROM days WHERE {by} = ?", (key,))
         (work,) = self.run(f"SELECT coalesce(sum(turns), 0), total(seconds) FROM work WHERE {by} = ?", (key,))
         return Totals.of(sums, *work)
@@ -192,28 +228,29 @@ class SpendStore:
         query = "SELECT at, picodollars FROM requests WHERE session = ? AND certainty != 'held' ORDER BY at"
         return [(at, None if cost is None else _dollars(cost)) for at, cost in self.run(query, (session,))]
 
-    def raised(self, scope: str, name: str, base: Decimal) -> Decimal | None:
-        query = "SELECT amount FROM raises WHERE scope = ? AND name = ? AND base = ?"
-        rows = self.run(query, (scope, name, str(base.normalize())))
-        if not rows:
-            return None
-        return Decimal(rows[0][0])
+    def raises(self, session: str) -> dict[RaiseKey, Decimal]:
+        """The limits that were raised for this session, or for today."""
+        rows = self.run("SELECT scope, name, base, amount FROM raises WHERE scope IN (?, ?)", (session, today()))
+        return {RaiseKey(scope, name, Decimal(base)): Decimal(amount) for scope, name, base, amount in rows}
 
-    def note_raised(self, scope: str, name: str, base: Decimal, amount: Decimal) -> None:
-        self.run("REPLACE INTO raises VALUES (?, ?, ?, ?)", (scope, name, str(base.normalize()), str(amount)))
+    def save_raise(self, key: RaiseKey, amount: Decimal) -> None:
+        row = (key.scope, key.name, str(key.base.normalize()), str(amount))
+        self.run("REPLACE INTO raises VALUES (?, ?, ?, ?)", row)
 
     def meter(self, session: str) -> bytes | None:
         rows = self.run("SELECT body FROM meters WHERE session = ?", (session,))
-        return rows[0][0] if rows else None
+        if not rows:
+            return None
+        return bytes(rows[0][0])
 
-    def note_meter(self, session: str, body: bytes) -> None:
+    def save_meter(self, session: str, body: bytes) -> None:
         self.run("REPLACE INTO meters VALUES (?, ?)", (session, body))
 
-    def _show_lifecycle(self, session: str) -> None:
-        if session not in self._liveness_of_lifecycle:
+    def _lock_liveness(self, session: str) -> None:
+        if session not in self._liveness_locks:
             try:
                 self._holders.mkdir(exist_ok=True)
-                self._liveness_of_lifecycle[session] = open_locked(self._holders / session, shared=True)
+                self._liveness_locks[session] = open_locked(self._holders / session, shared=True)
             except OSError as error:
                 raise SessionError(f"Cannot write to {self._holders}: {error.strerror}.") from error
 
@@ -227,7 +264,7 @@ class SpendStore:
 def _stored(cost: Decimal | None) -> int | None:
     if cost is None:
         return None
-    return min(math.ceil(cost * PICODOLLARS), MAX_REQUEST)
+    return min(math.ceil(cost * PICODOLLARS), MAX_PICODOLLARS)
 
 
 def _dollars(picodollars: int) -> Decimal:

@@ -11,9 +11,10 @@ from msgspec import Struct
 from sentinel_tui.agents.catalog import AGENTS, AgentKind, acp_agent, agent_kind
 from sentinel_tui.agents.protocol import AgentError
 from sentinel_tui.errors import SessionError, UsageError
-from sentinel_tui.journal.options import Options, read_budget, read_count, read_duration
+from sentinel_tui.journal.options import Options
 from sentinel_tui.repo.user_files import read_text, tables_in, why_unreadable
 from sentinel_tui.spend.prices import Price
+from sentinel_tui.workspace.options import read_budget, read_count, read_duration
 from sentinel_tui.workspace.workspace import Workspace
 
 VERSION = 1

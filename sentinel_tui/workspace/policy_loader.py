@@ -1,16 +1,17 @@
 """Builds the monitor for a working tree."""
 
 import os
+from collections.abc import Sequence
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.authority import Authority
+from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.roles import RoleError, load_roles
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.programs import ProgramCatalog, ProgramDataError
 from sentinel_tui.workspace.config import Config, load_config
-from sentinel_tui.workspace.rules.listing import ledgers_of
 from sentinel_tui.workspace.workspace import Workspace
 
 
@@ -37,6 +38,11 @@ def _folds_case(folder: str) -> bool:
     else:
         one, other = (folder, folder.swapcase())
     return one != other and os.path.exists(other) and os.path.samefile(one, other)
+
+
+def ledgers_of(workspace: Workspace) -> Sequence[Ledger]:
+    """The repository's ledger, then the user's."""
+    return Ledger(workspace.ledger_file), Ledger(workspace.user_ledger_file)
 
 
 def catalog_of(workspace: Workspace) -> ProgramCatalog:

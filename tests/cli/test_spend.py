@@ -8,6 +8,7 @@ import pytest
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.spend.reservations import Charge
+from sentinel_tui.spend.store import Entry
 from sentinel_tui.spend.usage import Usage
 from tests.support.command import run_sentinel
 
@@ -19,8 +20,8 @@ def spend(workspace):
         journal.touch("12e45678", "=cmd() \x1b[31m")
         for request, model, cost, output in [("a", "one", "9", 1), ("a", "one", "0.1", 7), ("b", "one", "0.2", 3)]:
             charge = Charge(Usage(10, output), Decimal(cost))
-            journal.spend.charge("12e45678", request, ("main", model), charge, "exact", True)
-        journal.spend.charge("12e45678", "c", ("main", "@two"), Charge(Usage(5), None), "exact", False)
+            journal.spend.charge("12e45678", Entry(request, "main", model, charge, "exact", is_equivalent=True))
+        journal.spend.charge("12e45678", Entry("c", "main", "@two", Charge(Usage(5), None), "exact"))
     return lambda *words: run_sentinel(workspace.root, workspace.environment, "spend", *words).stdout
 
 

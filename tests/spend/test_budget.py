@@ -8,8 +8,9 @@ import pytest
 
 from sentinel_tui.spend import prices
 from sentinel_tui.spend.format import dollars
+from sentinel_tui.spend.limits import DOLLARS
 from sentinel_tui.spend.prices import Price, Prices
-from sentinel_tui.spend.reservations import DOLLARS, ROOMY_REPLY, ReservationRequest
+from sentinel_tui.spend.reservations import FULL_REPLY, ReservationRequest
 from sentinel_tui.spend.usage import Extras, Usage
 
 MILLION_IN = Usage(input=1_000_000)
@@ -71,7 +72,7 @@ def test_the_output_cap_is_the_largest_that_fits():
 def test_a_request_beside_others_leaves_room_for_more():
     bid, room = ReservationRequest(Prices((Decimal(3), Decimal(15))), "any", 1000, 32_000), {DOLLARS: Decimal("0.49")}
     assert bid.cap(room, is_alone=True, can_wait=True) == 32_000
-    assert bid.cap(room, is_alone=False, can_wait=True) == ROOMY_REPLY
+    assert bid.cap(room, is_alone=False, can_wait=True) == FULL_REPLY
 
 
 def test_a_long_prompt_sets_the_tier_even_for_output_that_is_reported_apart():

@@ -5,11 +5,13 @@ import pytest
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import Noticed, Said, TurnEnded
-from sentinel_tui.journal.options import Options, read_budget, read_count, read_duration
+from sentinel_tui.journal.options import Options
 from sentinel_tui.loop.launch import open_session
 from sentinel_tui.session.session import Session
-from sentinel_tui.spend.report import GROUPS, read_report
+from sentinel_tui.spend.report import GROUPS
 from sentinel_tui.spend.usage import Usage
+from sentinel_tui.workspace.options import read_budget, read_count, read_duration
+from sentinel_tui.workspace.spend_report import read_report
 from tests.support.driver import Driver, bash
 from tests.support.model_server import replies
 

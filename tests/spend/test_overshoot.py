@@ -14,7 +14,7 @@ import pytest
 
 from sentinel_tui.agents.builtin import errors
 from sentinel_tui.journal.options import Options
-from sentinel_tui.spend.report import read_report
+from sentinel_tui.workspace.spend_report import read_report
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.model_server import Hang, ModelServer
 from tests.support.spending import Spender, bill, spend_it_all

@@ -16,11 +16,11 @@ from textual.widgets import Checkbox, Input, Label, OptionList, Static
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.export import search
-from sentinel_tui.journal.options import Options, read_budget, read_price, read_url
+from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import SessionRecord
 from sentinel_tui.loop.remote import start_detached
+from sentinel_tui.spend.limits import DEFAULT_DOLLARS
 from sentinel_tui.spend.prices import Prices
-from sentinel_tui.spend.reservations import DEFAULT_DOLLARS
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.ui.keys import action_hints, key_for, key_hints
 from sentinel_tui.ui.launcher.agents import NONE_READY, AgentList
@@ -28,6 +28,7 @@ from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.widgets.field import Field
 from sentinel_tui.workspace.config import Config
+from sentinel_tui.workspace.options import read_budget, read_price, read_url
 from sentinel_tui.workspace.workspace import Workspace
 
 Value = TypeVar("Value")

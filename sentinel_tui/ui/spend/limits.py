@@ -7,7 +7,7 @@ from typing import Literal
 from rich.text import Text
 
 from sentinel_tui.journal.events import Metered
-from sentinel_tui.session.budget import WARNING_SHARE
+from sentinel_tui.spend.enforcer import WARNING_SHARE
 from sentinel_tui.spend.format import dollars, duration
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import count

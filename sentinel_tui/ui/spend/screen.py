@@ -11,12 +11,13 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from sentinel_tui.errors import SessionError
-from sentinel_tui.spend.report import GROUPS, Report, read_report
+from sentinel_tui.spend.report import GROUPS, Report
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.spend.table import NOTHING, footnotes, table
 from sentinel_tui.ui.text import prose
 from sentinel_tui.ui.widgets.scroller import Pager
+from sentinel_tui.workspace.spend_report import read_report
 
 MAX_ROWS = 500
 MARGINS = 6

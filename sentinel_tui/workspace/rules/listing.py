@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.workspace.workspace import Workspace
 
 
 class Entry(Struct, frozen=True):
@@ -27,11 +26,6 @@ def entries(ledgers: Sequence[Ledger]) -> list[Entry]:
     scoped = zip(("repository", "user"), ledgers, strict=True)
     rules = [(scope, ledger, rule) for scope, ledger in scoped for rule in ledger.contents().rules]
     return [Entry(number, *each) for number, each in enumerate(rules, 1)]
-
-
-def ledgers_of(workspace: Workspace) -> Sequence[Ledger]:
-    """The repository's, then the user's."""
-    return Ledger(workspace.ledger_file), Ledger(workspace.user_ledger_file)
 
 
 def problems_of(ledgers: Sequence[Ledger]) -> list[str]:
