@@ -1,4 +1,4 @@
-"""Names what the sandbox blocked. The output only suggests: each finding is checked against the real walls."""
+"""Names what the sandbox blocked. The output only suggests: each finding is checked against the command's mounts."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.gitdirs import control_file
 from sentinel_tui.sandbox.mount_table import MountTable, upwards
 from sentinel_tui.sandbox.sockets import is_socket, listening_ports
 
@@ -41,6 +42,8 @@ _PATH = re.compile(
 
 
 class Confinement(Struct, frozen=True):
+    """What one command could and could not use."""
+
     mounts: MountTable
     cwd: str
     home: str
@@ -50,38 +53,49 @@ class Confinement(Struct, frozen=True):
     """The names of the variables that were taken out."""
 
 
-def losses_prevented(output: str, held: Confinement) -> list[Denial]:
+def losses_prevented(output: str, confinement: Confinement) -> list[Denial]:
     """The writes to what undo could not bring back. These are worth a card even where the command succeeded."""
-    guarded = [path for path in held.mounts.reasons if held.mounts.access(path) == "read"]
+    guarded = [path for path in confinement.mounts.reasons if confinement.mounts.access(path) == "read"]
     lines = [line[:1000] for line in dict.fromkeys(output.splitlines()) if _STOPPED_WRITE.search(line)]
-    found: list[str] = []
+    found: list[Denial] = []
     unplaced = []
     for line in lines[-MAX_LINES:]:
-        named = _guarded_in(line, guarded, held)
+        named = _guarded_in(line, guarded, confinement)
         found += named
         if not named:
             unplaced.append(line)
     for line in unplaced[-MAX_GUESSES:]:
-        found += _guessed(line, output, guarded, held)
-    return [Denial(held.mounts.reasons[path], path) for path in dict.fromkeys(found)][:MAX_FINDINGS]
+        found += [_denial(path, confinement) for path in _guessed(line, output, guarded, confinement)]
+    return list(dict.fromkeys(found))[:MAX_FINDINGS]
 
 
-def _guarded_in(line: str, guarded: Collection[str], held: Confinement) -> list[str]:
-    for path in _paths(line, held):
+def _denial(guarded: str, confinement: Confinement) -> Denial:
+    return Denial(confinement.mounts.reasons[guarded], guarded)
+
+
+def _guarded_in(line: str, guarded: Collection[str], confinement: Confinement) -> list[Denial]:
+    """The denials for the guarded paths that one error line names."""
+    for path in _paths(line, confinement):
         if holders := [each for each in guarded if within(path, each)]:
-            return [max(holders, key=len)]
+            holder = max(holders, key=len)
+            # Granting the git folder would leave this file read-only, so the denial names the file.
+            if confinement.mounts.reasons[holder] == "git" and (file := control_file(path, holder)):
+                return [Denial("write", file)]
+            return [_denial(holder, confinement)]
         # A folder cannot be moved or removed while something in it is guarded.
-        if _BUSY.search(line) and not within(held.cwd, path) and (inside := [e for e in guarded if within(e, path)]):
-            return inside
+        if _BUSY.search(line) and not within(confinement.cwd, path):
+            inside = [_denial(each, confinement) for each in guarded if within(each, path)]
+            if inside:
+                return inside
     return []
 
 
-def _guessed(line: str, output: str, guarded: Collection[str], held: Confinement) -> list[str]:
+def _guessed(line: str, output: str, guarded: Collection[str], confinement: Confinement) -> list[str]:
     """Some errors name no file, or name it from a folder that we do not know."""
     if _READ_ONLY_DATABASE.search(line):
-        return [path for path in guarded if held.mounts.reasons[path] == "unsaved" and _holds_database(path)]
-    paths = list(_paths(line, held))
-    if any(held.mounts.access(path) == "read" for path in paths):
+        return [path for path in guarded if confinement.mounts.reasons[path] == "unsaved" and _holds_database(path)]
+    paths = list(_paths(line, confinement))
+    if any(confinement.mounts.access(path) == "read" for path in paths):
         return []
     names = {os.path.basename(path) for path in paths}
     found = [path for path in guarded if not names.isdisjoint(map(os.path.basename, _sample(path)))]
@@ -104,59 +118,62 @@ def _holds_database(path: str) -> bool:
     return False
 
 
-def _paths(line: str, held: Confinement) -> Iterator[str]:
+def _paths(line: str, confinement: Confinement) -> Iterator[str]:
     for match in reversed(list(_PATH.finditer(line.replace("\0", "")))):
         for spelled in (match[0], *match[0].split()[-1:]):
-            yield os.path.realpath(os.path.join(held.cwd, spelled.strip("'\"`\u2018\u2019")))
+            yield os.path.realpath(os.path.join(confinement.cwd, spelled.strip("'\"`\u2018\u2019")))
 
 
-def diagnose(output: str, held: Confinement, session_pid: int) -> list[Denial]:
-    """For a command that failed."""
-    found = losses_prevented(output, held)
-    if not held.network and _OFFLINE.search(output):
+def diagnose(output: str, confinement: Confinement, session_pid: int) -> list[Denial]:
+    """All that the sandbox denied a command that failed."""
+    found = losses_prevented(output, confinement)
+    if not confinement.network and _OFFLINE.search(output):
         found.append(Denial("network"))
-    if not held.network and _REFUSED.search(output):
-        out_of_reach = listening_ports("self") - listening_ports(session_pid) - set(held.ports)
-        found += [Denial("port", port) for port in _PORT.findall(output) if int(port) in out_of_reach]
+    if not confinement.network and _REFUSED.search(output):
+        unreachable = listening_ports("self") - listening_ports(session_pid) - set(confinement.ports)
+        found += [Denial("port", port) for port in _PORT.findall(output) if int(port) in unreachable]
     lines = [line[:1000] for line in dict.fromkeys(output.splitlines()) if not line.startswith("bwrap: ")]
     for line in filter(_UNSET.search, lines):
-        found += [Denial("secret", f"${word}") for word in re.findall(r"\w+", line) if word in held.dropped]
+        found += [Denial("secret", f"${word}") for word in re.findall(r"\w+", line) if word in confinement.dropped]
     suspects = [line for line in lines if any(sign.search(line) for sign in (_READ_ONLY, _BUSY, _DENIED, _ABSENT))]
     for line in suspects[-MAX_LINES:]:
-        if not losses_prevented(line, held):
-            found += _in_line(line, held)
+        if not losses_prevented(line, confinement):
+            found += _in_line(line, confinement)
     return list(dict.fromkeys(found))[:MAX_FINDINGS]
 
 
-def _in_line(line: str, held: Confinement) -> Iterator[Denial]:
-    mounts = held.mounts
-    # A message starts with who is speaking, and names the file at fault last.
+def _in_line(line: str, confinement: Confinement) -> Iterator[Denial]:
+    mounts = confinement.mounts
+    # A message starts with the program's name, and names the file at fault last.
     for match in reversed(list(_PATH.finditer(line.replace("\0", "").replace("unix://", " ")))):
         for spelled in (each.strip("'\"`\u2018\u2019") for each in (match[0], *match[0].split()[-1:])):
             if re.fullmatch("E[A-Z]+", spelled):
                 continue
-            path = os.path.realpath(os.path.join(held.cwd, spelled))
+            path = os.path.realpath(os.path.join(confinement.cwd, spelled))
             access, exists = mounts.access(path), os.path.exists(path)
             if access == "hidden" and exists:
                 yield Denial("secret", path)
                 return
             is_path = exists or " " not in spelled or (" " not in spelled.partition("/")[0])
             if is_path and access == "read" and _READ_ONLY.search(line):
-                yield Denial("write", _to_open(path, held))
+                yield Denial("write", _to_open(path, confinement))
                 return
             if exists and access == "write" and mounts.is_fixed(path) and re.search("rmdir|remove|rename", line):
                 yield Denial("other", f"moving or removing {path}")
                 return
             if exists and _BUSY.search(line) and mounts.is_fixed(path) and not is_socket(path):
-                yield Denial("write", path) if access == "read" else Denial("other", f"moving or removing {path}")
+                if access == "read":
+                    yield Denial("write", path)
+                else:
+                    yield Denial("other", f"moving or removing {path}")
                 return
 
 
-def _to_open(path: str, held: Confinement) -> str:
+def _to_open(path: str, confinement: Confinement) -> str:
     """A new file needs its folder, unless that would open the home folder or the working one."""
     chain = list(upwards(path))
     at = next(index for index, each in enumerate(chain) if os.path.exists(each))
-    is_wide = chain[at] in (*upwards(held.home), *upwards(held.cwd))
+    is_wide = chain[at] in (*upwards(confinement.home), *upwards(confinement.cwd))
     if at and is_wide:
         return chain[at - 1]
     return chain[at]

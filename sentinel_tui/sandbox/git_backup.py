@@ -13,6 +13,8 @@ ABANDONED_SECONDS = 7 * 24 * 3600
 
 
 class GitBackup:
+    """Copies the folder when it is made. `finish` compares the two, and removes the copy."""
+
     def __init__(self, git_folder: str, name: str, *, may_prune: bool, kept_refs: tuple[str, ...]) -> None:
         """`kept_refs` start the names of the refs that the command has no reason to delete."""
         self._may_prune = may_prune

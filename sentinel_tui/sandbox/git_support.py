@@ -17,6 +17,8 @@ _MAY_TRACK = re.compile(r"\bpush\b.*\s(-[a-z]*u[a-z]*|--set-upstream)\b|\b(check
 
 
 class GitSupport:
+    """Reads and adjusts the tree's own repository for contained commands."""
+
     def __init__(self, root: str, home: str, environment: Mapping[str, str], record: Path) -> None:
         """`record` names the files that are marked in the index, so that a crash leaves none marked for good."""
         self._root = root
@@ -115,7 +117,7 @@ def exclusions(existing: str, top: str, secrets: Collection[str]) -> bytes:
 
 
 def without_tracking(environment: Mapping[str, str]) -> dict[str, str]:
-    """A checkout fails when it cannot record an upstream, so Sentinel records that afterwards."""
+    """Variables that stop git from recording an upstream, which would fail a checkout. Sentinel records it later."""
     count = environment.get("GIT_CONFIG_COUNT", "")
     at = 0
     if count.isdecimal():

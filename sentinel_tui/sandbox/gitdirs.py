@@ -11,7 +11,11 @@ from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.mount_table import MountTable
 
-_STEERING = ("hooks", "config", "config.worktree", "commondir", "gitdir")
+_CONTROL_FILES = ("hooks", "config", "config.worktree", "commondir", "gitdir")
+"""What, in a git folder, decides which programs git runs."""
+_CONTROL_FILE = re.compile(
+    rf"((?:/modules/.+?)?(?:/worktrees/[^/]+)?/(?:{'|'.join(map(re.escape, _CONTROL_FILES))}))(?:\.lock)?(?:/.*)?"
+)
 
 # All that `git init`, `git clone` and naming an author write. None of it names a program.
 _PLAIN_SETTING = re.compile(
@@ -30,6 +34,14 @@ def with_submodules(folder: str) -> Iterator[str]:
             yield from with_submodules(current)
 
 
+def control_file(path: str, git_folder: str) -> str:
+    """The settings file or hooks folder that a path inside `git_folder` belongs to, or ''. No grant opens these."""
+    found = _CONTROL_FILE.fullmatch(path.removeprefix(git_folder))
+    if not found:
+        return ""
+    return git_folder + found[1]
+
+
 def has_hooks(folder: str) -> bool:
     return any(hook.suffix != ".sample" for hook in Path(folder).glob("hooks/*"))
 
@@ -44,7 +56,8 @@ def disarm(dot_git: str, root: str) -> list[str]:
                 lines = []
                 if config.is_file():
                     lines = config.read_text(errors="replace").split("\n")
-                suspects += [] if all(map(_PLAIN_SETTING.fullmatch, lines)) else [str(config)]
+                if not all(map(_PLAIN_SETTING.fullmatch, lines)):
+                    suspects.append(str(config))
     return [warning for path in suspects if not path.startswith(f"{root}/.git/") for warning in _set_aside(path)]
 
 
@@ -79,7 +92,7 @@ class GitGuard:
             for other in Path(folder).glob("worktrees/*"):
                 if str(other) not in self._known:
                     mounts.protect(str(other))
-            for path in (f"{folder}/{name}" for name in _STEERING):
+            for path in (f"{folder}/{name}" for name in _CONTROL_FILES):
                 mounts.protect(os.path.realpath(path))
                 if os.path.islink(path) or not os.path.exists(path):
                     self._unguarded.setdefault(path, _link(path))
@@ -97,12 +110,19 @@ class GitGuard:
         for path, link in list(self._unguarded.items()):
             if is_idle and not path.endswith("/commondir"):
                 del self._unguarded[path]
-            elif (_link(path) != link) if link else os.path.lexists(path):
+            elif _has_changed(path, link):
                 warnings += _set_aside(path)
                 if link:
                     with suppress(OSError):
                         os.symlink(link, path)
         return warnings
+
+
+def _has_changed(path: str, link: str | None) -> bool:
+    """`link` is where the path led before, or None if it did not exist."""
+    if link:
+        return _link(path) != link
+    return os.path.lexists(path)
 
 
 def _link(path: str) -> str | None:

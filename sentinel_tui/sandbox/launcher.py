@@ -9,6 +9,10 @@ from sentinel_tui.sandbox.mount_table import Option
 
 _REPORT = "/dev/.cwd"
 _REPORTING = f"trap 'pwd 2>/dev/null >{_REPORT}' EXIT; eval \"set --; $1\""
+MAX_TRIES = 20
+"""Each try leaves out the sockets that have gone, so only another one going at that very moment fails it."""
+_WITH_STDERR = 'exec "$@" 2>&8 8>&-'
+"""bubblewrap's own errors go to a file, shown only after the last try. The command gets the real stderr back."""
 _SCRIPT = """\
 start=(-- {plain})
 if [[ $1 ]]; then
@@ -26,14 +30,15 @@ if [[ $1 ]]; then
   # A command that shares the person's terminal could type into it.
   {{ : </dev/tty; }} 2>/dev/null && start=(--new-session "${{start[@]}}")
 fi
-for try in 1 2 3; do
+for ((try = 0; try < {tries}; try++)); do
   words=()
 {options}
-  "${{odd[@]}}" "${{words[@]}}" --json-status-fd 9 "${{start[@]}}" 9>{status}
+  "${{odd[@]}}" "${{words[@]}}" --json-status-fd 9 "${{start[@]}}" 9>{status} 8>&2 2>{errors}
   code=$?
   # With no exit code on record the command never began: a socket went away while it was being covered.
   [[ $code == 1 && $(<{status}) != *exit-code* ]] || break
 done
+[[ -s {errors} ]] && printf '%s\\n' "$(<{errors})" >&2
 exit $code
 """
 
@@ -49,22 +54,30 @@ def write_launcher(
     """Returns the arguments that run it, and the text for another shell, which also follows the final `cd`."""
     script, report = stem.with_suffix(".sh"), stem.with_suffix(".cwd")
     report.touch()
-    conditions = (f"[[ -e {quote(each.while_exists)} ]] && " if each.while_exists else "" for each in options)
+    bash = shell[-1]
+    start = [bash, "-p", "-c", _WITH_STDERR, "bash", *shell, "-p", "-c"]
     text = _SCRIPT.format(
-        plain=join([*shell, "-p", "-c", command]),
-        reporting=join(["--bind", str(report), _REPORT, "--", *shell, "-p", "-c", _REPORTING, "bash", command]),
+        plain=join([*start, command]),
+        reporting=join(["--bind", str(report), _REPORT, "--", *start, _REPORTING, "bash", command]),
         kept="|".join(map(quote, ["PATH", *kept])),
         added=join(f"{name}={value}" for name, value in added.items()),
-        options="\n".join(
-            f"  {test}words+=({join(each.words)})" for test, each in zip(conditions, options, strict=True)
-        ),
+        options="\n".join(map(_script_line, options)),
+        tries=MAX_TRIES,
+        errors=quote(str(stem.with_suffix(".errors"))),
         status=quote(str(stem.with_suffix(".status"))),
     )
     if "\0" in text:
         raise ValueError("the command holds a null byte")
     script.write_bytes(os.fsencode(text))
-    argv, where = [shell[-1], "-p", str(script)], quote(str(report))
+    argv, where = [bash, "-p", str(script)], quote(str(report))
     return argv, (
         f"{join(argv)} from-a-shell && sentinel_code=0 || sentinel_code=$?; "
         f'[ -s {where} ] && builtin cd -- "$(<{where})" 2>/dev/null; (exit $sentinel_code)'
     )
+
+
+def _script_line(option: Option) -> str:
+    add = f"words+=({join(option.words)})"
+    if option.while_exists:
+        return f"  [[ -e {quote(option.while_exists)} ]] && {add}"
+    return f"  {add}"

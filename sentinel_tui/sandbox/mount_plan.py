@@ -1,4 +1,4 @@
-"""Turns the room that the monitor gave a command into walls."""
+"""Turns a command's sandbox profile into a mount table."""
 
 import os
 import re
@@ -44,6 +44,8 @@ real = os.path.realpath
 
 
 class MountPlanner:
+    """Plans the mounts of one session's commands, and makes the placeholders and git backups that they need."""
+
     def __init__(
         self,
         locations: Locations,
@@ -64,7 +66,7 @@ class MountPlanner:
         self._caches = self._find_caches()
 
     def mounts(self, command: str, profile: SandboxProfile, mark: str, sockets: Collection[str]) -> MountTable:
-        """Each stage overrides those before it."""
+        """The mount table for one command. Each stage overrides those before it."""
         mounts, locations = MountTable(), self._locations
 
         def provide(path: str, is_file: bool = False) -> str:
@@ -84,20 +86,22 @@ class MountPlanner:
         for path in profile.withheld:
             for spelling in map(real, _spellings(path, locations.root)):
                 # A folder stands in for a missing file too: git does not see an empty one.
-                mounts.protect(provide(spelling) if mounts.access(spelling) == "write" else spelling)
+                if mounts.access(spelling) == "write":
+                    provide(spelling)
+                mounts.protect(spelling)
         self._guard_git(mounts, profile, command, mark)
         self._guard_protected(mounts, profile)
         self._hide(mounts, profile, sockets)
         return mounts
 
     def finish(self, mark: str) -> list[str]:
-        """Call it when a command has ended. Returns warnings."""
+        """Checks a finished command's git backups, and notes what it made. Returns warnings."""
         warnings = [each for backup in self._backups.pop(mark, ()) for each in backup.finish()]
         self.unsaved.note_made(mark)
         return warnings
 
     def caches(self) -> list[str]:
-        """Those that hold nothing but a cache."""
+        """The tool caches that can be overlaid: those that hold no tree, git folder or temp folder."""
         kept = (self._locations.root, *self._locations.temp, *self._git.folders)
         folders = {
             each for each in self._caches if os.path.isdir(each) and not any(within(path, each) for path in kept)
@@ -151,7 +155,9 @@ class MountPlanner:
             name = os.path.basename(path)
             is_file = bool(Path(path).suffix) or path in profile.opened or not name.islower()
             # An empty file can change what a build does, so one is made only for a command that names it.
-            mounts.allow(provide(path, is_file) if name in command or not is_file else path)
+            if name in command or not is_file:
+                provide(path, is_file)
+            mounts.allow(path)
 
         # A link in the tree must not carry a grant elsewhere.
         scope = [path for path in profile.scope or () if within(path, root) and real(path) == path]
@@ -169,7 +175,7 @@ class MountPlanner:
     def _open_builds(
         self, mounts: MountTable, profile: SandboxProfile, command: str, provide: Callable[[str], str]
     ) -> None:
-        """Outside a Write scope."""
+        """Makes the build and cache folders writable, even outside a Write scope."""
         root, path_index = self._locations.root, self.path_index
         builds = [*path_index.all("builds"), *(f"{root}/{name}" for name in SELF_IGNORING)]
         if _installs(profile):

@@ -1,4 +1,14 @@
-"""What a command sees of the file system, and the bubblewrap arguments that make it so."""
+"""What a command sees of the file system, and the bubblewrap arguments that make it so.
+
+The table maps a few paths to 'write', 'read' or 'hidden'. Any other path has the access of its nearest listed
+ancestor. `options` turns the table into mounts in three steps:
+
+1. Each writable folder above a listed path gets an empty tmpfs, which the next step covers again. The kernel refuses
+   to rename a mount point, even a covered one, so a command cannot move a guarded path by moving a folder above it.
+2. Each path whose access differs from its parent's is mounted, parents first. A hidden folder becomes an empty tmpfs,
+   and a hidden file becomes /dev/null on a mount that forbids devices, so that opening it fails.
+3. The hidden folders are made read-only. That comes last, since paths shown inside them need mount points.
+"""
 
 import os
 from collections.abc import Iterator
@@ -9,6 +19,8 @@ _BASE = "--ro-bind / / --dev /dev --bind /proc /proc --ro-bind /proc/sys /proc/s
 
 
 class Option(NamedTuple):
+    """Some of bubblewrap's arguments."""
+
     words: list[str]
     while_exists: str = ""
     """Left out once this path has gone, as other programs' sockets do at any moment."""
@@ -18,7 +30,8 @@ def upwards(path: str) -> Iterator[str]:
     """An absolute path, then each folder above it."""
     yield path
     while path != "/":
-        yield (path := path.rpartition("/")[0] or "/")
+        path = path.rpartition("/")[0] or "/"
+        yield path
 
 
 def _reachable(path: str) -> str:
@@ -33,8 +46,9 @@ def _reachable(path: str) -> str:
 
 
 class MountTable:
-    """Everything starts read-only. A later call overrides earlier ones, for its path and all beneath it.
+    """The access that one command has to each path.
 
+    Everything starts read-only. A later call overrides earlier ones, for its path and all beneath it.
     Paths are absolute, with links resolved. One that does not exist is passed over.
     """
 
@@ -85,23 +99,30 @@ class MountTable:
         mounts = {path: access for path, access in sorted(self._mounts.items()) if self._differs(path)}
         lasting = {folder for path in mounts.keys() - self._sockets for folder in upwards(path)}
         options = [Option(_BASE)]
-        # A mount point cannot be renamed, even once another mount covers it. So no wall can be carried off with a
-        # folder above it, and files still move in and out of that folder, as they would not across a visible mount.
+
+        def mount(words: list[str], path: str) -> Option:
+            if path in lasting:
+                return Option(words)
+            return Option(words, while_exists=path)
+
+        # These are covered again, since files could not be renamed across a visible mount.
         above = {folder for path in mounts for folder in upwards(path) if folder not in mounts}
         for folder in sorted((each for each in above if self.access(each) == "write"), reverse=True):
-            options.append(Option(["--tmpfs", folder], "" if folder in lasting else folder))
+            options.append(mount(["--tmpfs", folder], folder))
         sealed = []
         for path, access in mounts.items():
             if access == "write" and path in self.overlays:
                 options.append(Option(self.overlays[path]))
-            elif access != "hidden":
-                options.append(Option(["--bind-try" if access == "write" else "--ro-bind-try", path, path]))
+            elif access == "write":
+                options.append(Option(["--bind-try", path, path]))
+            elif access == "read":
+                options.append(Option(["--ro-bind-try", path, path]))
             elif os.path.isdir(path):
                 options.append(Option(["--tmpfs", path]))
                 sealed.append(Option(["--remount-ro", path]))
             else:
                 # Opening it fails. An empty file would pass for the secret's content, and git would record that.
-                options.append(Option(["--ro-bind", "/dev/null", path], "" if path in lasting else path))
+                options.append(mount(["--ro-bind", "/dev/null", path], path))
         return options + sealed
 
     def _differs(self, path: str) -> bool:

@@ -45,17 +45,19 @@ def explain(failure: str) -> NoSandbox:
     said = failure.strip().rpartition("\n")[2].rstrip(".") or "it gave no reason"
     restriction = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
     if "Unknown option" in said:
-        cure = f"Sentinel needs bubblewrap 0.8 or later: {how_to_install('bubblewrap')}"
+        advice = f"Sentinel needs bubblewrap 0.8 or later: {how_to_install('bubblewrap')}"
     elif restriction.exists() and restriction.read_text().strip() == "1":
-        cure = (
+        advice = (
             "AppArmor restricts user namespaces. Allow them: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
         )
     elif os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv"):
         options = (f"--security-opt {each}=unconfined" for each in ("seccomp", "apparmor", "systempaths"))
-        cure = f"Start this container with: {' '.join(options)}"
+        advice = f"Start this container with: {' '.join(options)}"
     else:
-        cure = "It needs user namespaces: sudo sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1"
-    return NoSandbox(f"bubblewrap cannot start here ({said}). {cure}")
+        advice = (
+            "It needs user namespaces: sudo sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1"
+        )
+    return NoSandbox(f"bubblewrap cannot start here ({said}). {advice}")
 
 
 def _script(name: str) -> list[str]:
@@ -63,6 +65,8 @@ def _script(name: str) -> list[str]:
 
 
 class Namespaces:
+    """The user, process, network and IPC namespaces of one session, which an init process keeps alive."""
+
     def __init__(self, find: Callable[[str], str | None]) -> None:
         if sys.platform != "linux":
             raise NoSandbox(
@@ -82,7 +86,7 @@ class Namespaces:
             self._start()
 
     def is_empty(self) -> bool:
-        """Whether only the anchor runs inside. False when that cannot be told."""
+        """Whether only the init process runs inside. False when that cannot be told."""
         try:
             return [name for name in os.listdir(f"/proc/{self.pid}/root/proc") if name.isdecimal()] == ["1"]
         except OSError:
@@ -107,8 +111,8 @@ class Namespaces:
 
     def socket(self, family: socket.AddressFamily) -> socket.socket:
         """A new TCP socket on the session's side."""
-        self._line.send(bytes([family]))
-        _, handles, _, _ = socket.recv_fds(self._line, 1, 1)
+        self._control.send(bytes([family]))
+        _, handles, _, _ = socket.recv_fds(self._control, 1, 1)
         if not handles:
             raise OSError(f"the sandbox has no {family.name}")
         os.set_inheritable(handles[0], False)
@@ -116,17 +120,17 @@ class Namespaces:
 
     def close(self) -> None:
         """Returns once every process inside has ended."""
-        self._line.close()
+        self._control.close()
         self._process.communicate()
 
     def _start(self) -> None:
-        self._line, far_end = socket.socketpair()
-        self._line.settimeout(TIMEOUT_SECONDS)
+        self._control, far_end = socket.socketpair()
+        self._control.settimeout(TIMEOUT_SECONDS)
         spaces = ("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1")
-        anchor = _script("init.py")
+        init = _script("init.py")
         with far_end:
             self._process = subprocess.Popen(
-                [self._bwrap, *spaces, "--cap-drop", "ALL", "--dev-bind", "/", "/", "--proc", "/proc", *anchor],
+                [self._bwrap, *spaces, "--cap-drop", "ALL", "--dev-bind", "/", "/", "--proc", "/proc", *init],
                 stdin=far_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -134,8 +138,8 @@ class Namespaces:
                 env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
                 start_new_session=True,
             )
-        if not self._line.recv(1):
-            self._line.close()
+        if not self._control.recv(1):
+            self._control.close()
             raise explain(self._process.communicate()[1].decode(errors="replace"))
         import psutil  # It would hold up the first frame.
 

@@ -34,7 +34,7 @@ GatePredicate = Callable[[str, bool], bool]
 _NEVER_ENTERED = CACHES | PACKAGE_FOLDERS
 MAX_POLLED = 500
 MAX_GATED_APART = 50
-"""With more gated files than this a folder is walled off whole, since each costs the sandbox a mount."""
+"""With more gated files than this a folder is made read-only whole, since each costs the sandbox a mount."""
 HOME_DEPTH = 4
 MAX_HOME_ENTRIES = 20_000
 _NO_PROJECTS = (
@@ -48,6 +48,8 @@ class Findings(Struct):
     stamp: int
     ignores: IgnoreStack
     is_ignored: bool
+    names: set[str] = set()
+    """Of all its entries. Left empty in an ignored folder."""
     folders: set[str] = set()
     secrets: set[str] = set()
     protected: set[str] = set()
@@ -63,7 +65,10 @@ class Findings(Struct):
 
 
 class SensitivePathIndex:
-    """Checkpoints say which folders changed. They do not cover ignored ones, so the highest folders are polled too."""
+    """The findings for each folder of the tree.
+
+    Checkpoints say which folders changed. They do not cover ignored ones, so the highest folders are polled too.
+    """
 
     def __init__(self, locations: Locations, is_gated: GatePredicate) -> None:
         self._root = locations.root
@@ -74,13 +79,21 @@ class SensitivePathIndex:
         self._folders: dict[str, Findings] = {}
         self._notable: dict[str, Findings] = {}
         self._polled: list[str] = []
+        self._appeared: set[str] = set()
         self._walk(self._root)
+        self._appeared.clear()
 
     def all(self, kind: str) -> list[str]:
+        """The paths in one field of `Findings`, for the whole tree."""
         return sorted(path for findings in self._notable.values() for path in getattr(findings, kind))
 
+    def take_appeared(self) -> set[str]:
+        """The files and folders that refreshes have found new since the last call, apart from those in ignored folders."""
+        appeared, self._appeared = self._appeared, set()
+        return appeared
+
     def refresh(self, changed: Iterable[str]) -> None:
-        """`changed` are absolute paths."""
+        """Scans again the folders of the `changed` absolute paths, and the polled folders that have changed."""
         known = self._folders
         stale = {next((up for up in upwards(os.path.dirname(path)) if up in known), self._root) for path in changed}
         stale.update(folder for folder in self._polled if _stamp(folder) != known[folder].stamp)
@@ -93,16 +106,19 @@ class SensitivePathIndex:
         while pending:
             folder = pending.popleft()
             old = self._folders.get(folder)
-            new = self._folders[folder] = self._look(folder)
-            # A change to the ignore rules does not put a folder's old content in a checkpoint.
-            new.ignored |= old.ignored & new.folders if old else set()
+            new = self._folders[folder] = self._scan(folder)
+            before: set[str] = set()
+            new_names = new.names
+            if old:
+                before = old.folders
+                new_names = new.names - old.names
+                # A change to the ignore rules does not put a folder's old content in a checkpoint.
+                new.ignored |= old.ignored & new.folders
+            if not (old and old.is_ignored):
+                self._appeared.update(f"{folder}/{name}" for name in new_names)
             self._notable.pop(folder, None)
             if new.secrets or new.protected or new.gated or new.ignored or new.large or new.builds or new.repositories:
                 self._notable[folder] = new
-            if old:
-                before = old.folders
-            else:
-                before = set()
             pending += new.folders - before
             is_reshaped |= not old or new.folders != before
             for gone in before - new.folders:
@@ -116,7 +132,7 @@ class SensitivePathIndex:
             self._notable.pop(folder := pending.pop(), None)
             pending += self._folders.pop(folder).folders
 
-    def _look(self, folder: str) -> Findings:
+    def _scan(self, folder: str) -> Findings:
         above = None
         if folder != self._root:
             above = self._folders.get(os.path.dirname(folder))
@@ -133,17 +149,18 @@ class SensitivePathIndex:
         if ".gitignore" in names and not is_ignored:
             found.ignores = found.ignores.with_gitignore(folder)
         for entry in entries:
-            self._sort(entry, found)
+            self._classify(entry, found)
         if len(found.gated) > MAX_GATED_APART and folder != self._root:
             found.gated = {folder}
         if not is_ignored:
+            found.names = names
             made = " ".join(BUILDS_BESIDE[name] for name in names & BUILDS_BESIDE.keys()).split()
             paths = {f"{folder}/{name}" for name in {*made, *(names & BUILDS)}}
             found.builds = {path for path in paths if found.ignores.ignores(f"{path}/")}
             found.builds |= {f"{folder}/{name}" for name in names & SELF_IGNORING}
         return found
 
-    def _sort(self, entry: os.DirEntry[str], found: Findings) -> None:
+    def _classify(self, entry: os.DirEntry[str], found: Findings) -> None:
         path, name = entry.path, entry.name
         relative = path[len(self._root) :]
         is_folder = entry.is_dir(follow_symlinks=False)
@@ -168,7 +185,10 @@ class SensitivePathIndex:
 
 
 class HomeSecretIndex:
-    """The well-known places and the top of the home folder are checked for each command, the rest once."""
+    """The secrets outside the tree.
+
+    The well-known paths and the top of the home folder are checked for each command, the rest once.
+    """
 
     def __init__(self, locations: Locations) -> None:
         self._home = locations.home

@@ -1,4 +1,4 @@
-"""Carries one command's connections between the session's loopback and the host's."""
+"""Forwards one command's connections between the session's loopback and the host's."""
 
 import asyncio
 import socket
@@ -10,19 +10,21 @@ from sentinel_tui.sandbox.namespaces import Namespaces
 from sentinel_tui.sandbox.sockets import is_held_by_marked, listening_ports
 
 _LOOPBACKS = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
-_Crossing = tuple[int, bool]
-"""A port, and whether the commands that use it stand on the host's side."""
+_Forward = tuple[int, bool]
+"""A port, and whether the commands that use it run on the host's side."""
 
 
 class PortForwards:
+    """The forwarded ports of one session. Each serves only the commands that were granted it."""
+
     def __init__(self, namespaces: Namespaces) -> None:
         self._namespaces = namespaces
-        self._servers: dict[_Crossing, list[asyncio.Server]] = {}
-        self._users: dict[str, set[_Crossing]] = {}
+        self._servers: dict[_Forward, list[asyncio.Server]] = {}
+        self._users: dict[str, set[_Forward]] = {}
         self._links: dict[asyncio.StreamWriter, str] = {}
 
     async def open(self, mark: str, ports: Collection[int], *, from_host: bool) -> None:
-        """A command with the network stands on the host's side, so its bridges lead into the session."""
+        """A command with the network runs on the host's side, so its ports are forwarded into the session."""
         if not ports:
             return
         host, session = listening_ports("self"), listening_ports(self._namespaces.pid)
@@ -34,21 +36,21 @@ class PortForwards:
         self._users[mark] = {
             (port, from_host) for port in ports if port in far_only or (port, from_host) in self._servers
         }
-        for crossing in self._users[mark] - self._servers.keys():
-            servers = self._servers[crossing] = []
+        for forward in self._users[mark] - self._servers.keys():
+            servers = self._servers[forward] = []
             for family, address in _LOOPBACKS.items():
                 with suppress(OSError):
                     listener = self._socket(family, on_host=from_host)
                     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                    listener.bind((address, crossing[0]))
-                    servers.append(await asyncio.start_server(partial(self._carry, crossing), sock=listener))
+                    listener.bind((address, forward[0]))
+                    servers.append(await asyncio.start_server(partial(self._relay, forward), sock=listener))
 
     def close(self, mark: str) -> None:
         self._users.pop(mark, None)
         for writer in [writer for writer, user in self._links.items() if user == mark]:
             writer.close()
-        for crossing in self._servers.keys() - set().union(*self._users.values()):
-            for server in self._servers.pop(crossing):
+        for forward in self._servers.keys() - set().union(*self._users.values()):
+            for server in self._servers.pop(forward):
                 server.close()
 
     def close_all(self) -> None:
@@ -63,11 +65,11 @@ class PortForwards:
         made.setblocking(False)
         return made
 
-    async def _carry(self, crossing: _Crossing, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        port, from_host = crossing
+    async def _relay(self, forward: _Forward, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        port, from_host = forward
         pid, peer = self._namespaces.pid, writer.get_extra_info("peername")
         with closing(writer), suppress(OSError):
-            users = (mark for mark, crossings in self._users.items() if peer and crossing in crossings)
+            users = (mark for mark, forwards in self._users.items() if peer and forward in forwards)
             user = next(
                 (mark for mark in users if is_held_by_marked(peer[1], "self" if from_host else pid, pid, mark)), ""
             )
@@ -77,7 +79,7 @@ class PortForwards:
             try:
                 far_reader, far_writer = await self._connect(port, on_host=not from_host)
                 with closing(far_writer):
-                    await asyncio.gather(_pour(reader, far_writer), _pour(far_reader, writer))
+                    await asyncio.gather(_copy(reader, far_writer), _copy(far_reader, writer))
             finally:
                 del self._links[writer]
 
@@ -91,7 +93,7 @@ class PortForwards:
         raise ConnectionRefusedError
 
 
-async def _pour(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     while data := await reader.read(1 << 16):
         writer.write(data)
         await writer.drain()

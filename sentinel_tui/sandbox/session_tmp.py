@@ -15,6 +15,8 @@ YOUNGEST_ABANDONED_SECONDS = 60
 
 
 class SessionTmp:
+    """The folder is locked for as long as its session lives."""
+
     def __init__(self, parent: Path) -> None:
         """Also removes those that killed sessions left."""
         self.folder = parent / uuid4().hex

@@ -39,17 +39,17 @@ def has_abstract_sockets() -> bool:
 
 
 class HostSockets:
-    """A read-only mount does not stop a connection to a Unix socket, so each must be found and covered."""
+    """Finds the host's Unix sockets. A read-only mount does not stop a connection, so each must be hidden."""
 
     def __init__(self) -> None:
-        self._witnesses = {"self", "1", *{link_of(pid, "ns/net"): pid for pid in processes()}.values()}
+        self._namespace_pids = {"self", "1", *{link_of(pid, "ns/net"): pid for pid in processes()}.values()}
         # A socket that is mounted into a container is in none of its tables.
         points = (line.split()[4] for line in os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).splitlines())
         self._mounted = set(filter(is_socket, points))
 
     def paths(self, session_pid: int) -> set[str]:
         found = set(self._mounted)
-        names = {name for pid in self._witnesses for name in bound_names(pid)}
+        names = {name for pid in self._namespace_pids for name in bound_names(pid)}
         relative = {name for name in names if not name.startswith("/")}
         if relative:
             folders = {link_of(pid, "cwd") for pid in processes()}

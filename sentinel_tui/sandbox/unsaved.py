@@ -1,6 +1,13 @@
-"""Finds what no checkpoint holds and no build makes again, and keeps it read-only."""
+"""Finds what no checkpoint holds and no build makes again, and keeps it read-only.
+
+That is each ignored data folder, each file too large to store, and each file in a folder such as `out` that does not
+look built. What this session's own commands made is spared. To know which that is, the files are listed before and
+after each command. A data folder that a command began is from then on guarded file by file, so that what the person
+adds to it later is still kept.
+"""
 
 import os
+import time
 from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -20,25 +27,45 @@ MAX_MOUNTS = 100
 MAX_APART = 20
 """With more paths than this to guard in one folder, the folder is guarded whole."""
 MAX_LISTED = 20_000
+CLOCK_LAG_SECONDS = 0.02
+"""File times come from a clock that runs up to one tick behind."""
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 class _Listing(Struct):
+    """The files beneath one ignored folder that do not look built."""
+
     stamps: dict[str, int]
     """Of each folder that was listed."""
     unbuilt: set[str]
 
 
+class _Before(Struct):
+    """How things stood when a command began."""
+
+    files: set[str]
+    """In the folders that are guarded file by file."""
+    empty_folders: set[str]
+    oldest_made: float = 0.0
+    """Set if the command may move guarded files: a file last written before this time was moved, not made."""
+
+
 class Unsaved:
+    """Keeps track of those paths for one session."""
+
     def __init__(self, locations: Locations, path_index: SensitivePathIndex) -> None:
         self._root = locations.root
         self._home = locations.home
         self._path_index = path_index
         self._listings: dict[str, _Listing] = {}
         self._made: set[str] = set()
-        """The files that this session's commands made in folders such as `out`."""
-        self._before: dict[str, set[str]] = {}
-        """For each running command, the files that were in such folders when it began."""
+        """The files that this session's commands made, in the folders that are guarded file by file."""
+        self._created: set[str] = set()
+        """What they made outside the ignored folders, which includes those folders themselves."""
+        self._own_folders: set[str] = set()
+        """The data folders that they were the first to fill."""
+        self._before: dict[str, _Before] = {}
+        """For each running command."""
 
     def folders(self, kind: str) -> list[str]:
         """The ignored folders of one kind, highest first."""
@@ -46,16 +73,30 @@ class Unsaved:
         return sorted(found, key=lambda path: path.count("/"))
 
     def guard(self, mounts: MountTable, profile: SandboxProfile, mark: str) -> list[str]:
-        """Returns the paths that it made read-only."""
+        """Makes the unsaved paths read-only for one command, and returns them."""
+        appeared = self._path_index.take_appeared()
+        if self._before:
+            oldest_made = max(before.oldest_made for before in self._before.values())
+            self._created |= _written_since(appeared, oldest_made)
+        else:
+            self._created -= appeared  # the person put these in place of ours
+            self._own_folders -= appeared
+        data = set(self.folders("data")) - self._own_folders
+        folders = sorted(filter(_entries, data))
+        before = self._before[mark] = _Before(files=set(), empty_folders=data - set(folders))
+        for folder, files in self._unbuilt():
+            before.files |= files
+            kept = sorted(files - self._made)
+            if len(kept) <= MAX_APART:
+                folders += kept
+            else:
+                folders.append(folder)
+        large = [path for path in self._path_index.all("large") if path not in self._created and not is_compiled(path)]
+        movable = {*profile.losable, *profile.writable}
+        if any(within(path, each) or within(each, path) for path in (*folders, *large) for each in movable):
+            before.oldest_made = time.time() - CLOCK_LAG_SECONDS
         if profile.only_edits:
             return []
-        folders = [path for path in self.folders("data") if _entries(path)]
-        self._before[mark] = set()
-        for folder, files in self._unbuilt():
-            self._before[mark] |= files
-            kept = sorted(files - self._made)
-            folders += kept if len(kept) <= MAX_APART else [folder]
-        large = [path for path in self._path_index.all("large") if not is_compiled(path)]
         if profile.stashes_untracked:
             large = [path for path in large if is_ignored(path, self._root, self._home)]
         opened = {*profile.losable, *self._tracked([*folders, *large], profile)}
@@ -64,11 +105,17 @@ class Unsaved:
         return protect(mounts, paths, profile, opened)
 
     def note_made(self, mark: str) -> None:
-        """Call it when a command has ended."""
-        if (before := self._before.pop(mark, None)) is not None:
-            self._path_index.refresh(())
-            now = {path for _, files in self._unbuilt() for path in files}
-            self._made = (self._made & now) | (now - before)
+        """Records what a command made. Call it when the command has ended."""
+        before = self._before.pop(mark, None)
+        if before is None:
+            return
+        self._path_index.refresh(())
+        self._created |= _written_since(self._path_index.take_appeared(), before.oldest_made)
+        data = set(self.folders("data"))
+        filled = set(filter(_entries, data & (before.empty_folders | self._created)))
+        self._own_folders = (self._own_folders & data) | filled
+        now = {path for _, files in self._unbuilt() for path in files}
+        self._made = (self._made & now) | _written_since(now - before.files, before.oldest_made)
 
     def _tracked(self, paths: Collection[str], profile: SandboxProfile) -> Iterator[str]:
         """A checkpoint holds a tracked file though a rule ignores it, and git holds a large one that it replaces."""
@@ -81,7 +128,8 @@ class Unsaved:
                 yield path
 
     def _unbuilt(self) -> Iterator[tuple[str, set[str]]]:
-        for folder in self.folders("ambiguous"):
+        """Each folder that is guarded file by file, with its files that do not look built."""
+        for folder in (*self.folders("ambiguous"), *sorted(self._own_folders)):
             listing = self._listings.get(folder)
             if listing is None or any(_stamp(path) != stamp for path, stamp in listing.stamps.items()):
                 listing = self._listings[folder] = _list(folder)
@@ -91,7 +139,10 @@ class Unsaved:
 def protect(
     mounts: MountTable, paths: Collection[str], profile: SandboxProfile, opened: Collection[str] = ()
 ) -> list[str]:
-    """Spares what a person granted by name. A grant for a folder higher up was given for something else."""
+    """Makes `paths` read-only, and returns those that it did.
+
+    It spares what a person granted by name. A grant for a folder higher up was given for something else.
+    """
     granted = {each for path in profile.writable for each in _with_side_files(path)}
     guarded = []
     for path in sorted(paths):
@@ -160,6 +211,17 @@ def _list(top: str) -> _Listing:
                 pending.append(entry.path)
     # What there was no time to look at is kept.
     return _Listing(stamps, {*not_built(files), *pending})
+
+
+def _written_since(paths: set[str], moment: float) -> set[str]:
+    if not moment:
+        return paths
+    written = set()
+    for path in paths:
+        with suppress(OSError):
+            if os.lstat(path).st_mtime >= moment:
+                written.add(path)
+    return written
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

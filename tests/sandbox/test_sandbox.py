@@ -16,6 +16,8 @@ from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Asked, Finished, Started
 from sentinel_tui.sandbox import namespaces, path_index, process
 from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.launcher import write_launcher
+from sentinel_tui.sandbox.mount_table import Option
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.sockets import listening_ports
 from sentinel_tui.workspace.policy_loader import locations_of
@@ -152,6 +154,63 @@ async def test_git_cannot_be_steered(sandbox, repo):
         await box.works("(until [ -e go ]; do sleep .02; done; echo /tmp > .git/commondir) &", GIT)
         (repo / "go").touch()
         await asyncio.to_thread(wait_until, lambda: len(list(repo.glob(".git/commondir.*"))) == 2)
+
+
+async def test_a_blocked_git_setting_or_hook_is_named_and_not_its_folder(sandbox, repo):
+    async with sandbox() as box:
+        await box.fails("git config core.hooksPath .husky/_")
+        assert box.after.blocked == [Denial("write", f"{repo}/.git/config")]
+        await box.works("git config core.hooksPath .husky/_; true")
+        assert box.after.blocked == [Denial("write", f"{repo}/.git/config")]
+        await box.fails("touch .git/hooks/pre-commit")
+        assert box.after.blocked == [Denial("write", f"{repo}/.git/hooks")]
+        await box.fails("git branch config")
+        assert box.after.blocked == [Denial("git", f"{repo}/.git")]
+
+
+async def test_what_the_sessions_commands_made_stays_writable(sandbox, repo):
+    write_files(repo, {".gitignore": "staticfiles/\n*.db\n"})
+    collect = "mkdir -p staticfiles/admin && for n in {1..30}; do echo x > staticfiles/admin/$n.png || exit; done"
+    async with sandbox() as box:
+        for _ in range(3):
+            await box.works(f"{collect} && head -c 2000000 /dev/zero >> made.db")
+        write_files(repo, {"staticfiles/mine.csv": "1", "mine.db": "0" * 2_000_000})
+        await box.fails("rm staticfiles/mine.csv", "rm mine.db")
+        await box.works(f"{collect} && rm made.db")
+    async with sandbox() as box:
+        await box.fails(collect)
+
+
+async def test_what_a_command_only_moved_grew_or_ignored_stays_guarded(sandbox, repo):
+    files = {"data/a.csv": "1", "big.db": "0" * 2_000_000, "small.db": "0", "notes/a.txt": "1"}
+    write_files(repo, {".gitignore": "data*/\n*.db\n", **files})
+    for name in files:
+        os.utime(repo / name, (1, 1))
+    async with sandbox() as box:
+        moves = SandboxProfile(only_edits=True, losable={f"{repo}/data", f"{repo}/big.db"})
+        await box.works("mv data data2 && touch data2 && mv big.db moved.db", moves)
+        await box.works("head -c 2000000 /dev/zero >> small.db && echo notes/ >> .gitignore && touch new")
+        await box.fails("rm data2/a.csv", "rm moved.db", "rm small.db", "rm notes/a.txt")
+
+
+@pytest.mark.parametrize(("failures", "expected"), [(8, (0, "out\n", "err\n")), (99, (1, "", "bwrap: gone\n"))])
+def test_only_the_last_try_to_start_shows_its_error(tmp_path, failures, expected):
+    # Stands in for a socket that goes between the check and the mount, which cannot be timed.
+    flaky = f'echo >> tries; (( $(wc -l < tries) > {failures} )) && exec "$@"; echo "bwrap: gone" >&2; exit 1'
+    options = [Option([need("bash"), "-c", flaky, "bash", need("bwrap"), "--dev-bind", "/", "/"])]
+    argv, _ = write_launcher(tmp_path / "command", options, [need("bash")], "echo out; echo err >&2", [], {})
+    ran = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout, ran.stderr) == expected
+
+
+async def test_a_cancelled_command_leaves_no_placeholder(sandbox, repo):
+    async with sandbox() as box:
+        entering = asyncio.create_task(box.sandbox.enter("true", repo, SandboxProfile(scope=(f"{repo}/new",))))
+        await asyncio.sleep(0)
+        assert entering.cancel()
+        await asyncio.wait([entering])
+        await box.works("true")
+        assert not (repo / "new").exists()
 
 
 async def test_the_sweeper_rests_only_once_background_processes_have_ended(sandbox, repo, monkeypatch):
@@ -307,7 +366,7 @@ sys.stdin.read()
         wait_until(lambda: not running(seconds))
 
 
-async def test_a_disguise_does_not_lift_a_wall(sandbox, repo, home):
+async def test_a_disguise_does_not_lift_a_protection(sandbox, repo, home):
     write_files(repo, {"api/.env": "hunter2", ".gitignore": "data\n", "data/db": ""})
     make_repo(repo / "inner")
     (home / ".bash_history").symlink_to("/dev/null")
@@ -468,8 +527,8 @@ async def test_a_killed_sessions_scratch_folder_goes_and_a_live_ones_stays(sandb
 async def test_one_session_leaves_anothers_placeholders_standing(sandbox, repo):
     profile = SandboxProfile(scope=(f"{repo}/new/deep",))
     async with sandbox() as one, sandbox() as two:
-        cells = [await box.sandbox.enter("true", repo, profile) for box in (one, two)]
-        await one.sandbox.leave(cells[0], "", ok=True)
+        commands = [await box.sandbox.enter("true", repo, profile) for box in (one, two)]
+        await one.sandbox.leave(commands[0], "", ok=True)
         assert (repo / "new/deep").is_dir()
-        await two.sandbox.leave(cells[1], "", ok=True)
+        await two.sandbox.leave(commands[1], "", ok=True)
         assert not (repo / "new").exists()
