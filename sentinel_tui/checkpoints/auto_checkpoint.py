@@ -32,4 +32,7 @@ async def _changes(root: Path, watch: Callable[[], Awaitable[int | None]]) -> No
     except HistoryError:  # a fault closed the watcher, and the next checkpoint opens one
         await asyncio.sleep(debounce.PAUSE_SECONDS)
     else:
-        await (debounce.changes_reported(root) if descriptor is None else debounce.changes_queued(descriptor))
+        if descriptor is None:
+            await debounce.changes_reported(root)
+        else:
+            await debounce.changes_queued(descriptor)

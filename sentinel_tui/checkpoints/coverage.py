@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.repository import Repository
+from sentinel_tui.repo import size_limits
 from sentinel_tui.repo.classify import CACHES, TOOL_FOLDERS
 from sentinel_tui.repo.gitignore import IgnoreStack
-from sentinel_tui.repo.size_limits import MAX_STORED_FILE
 
 MAX_PATHS_OUTSIDE_GIT = 50_000
 MAX_BYTES_OUTSIDE_GIT = 2 << 30
@@ -31,7 +31,9 @@ class Scope(NamedTuple):
 
     def skips_by_name(self, name: str) -> bool:
         """Caches are skipped even where no rule ignores them. Outside git there may be no rules at all."""
-        return name in (CACHES if self.repository else TOOL_FOLDERS)
+        if self.repository:
+            return name in CACHES
+        return name in TOOL_FOLDERS
 
 
 def refuse_if_unbounded(root: Path) -> None:
@@ -49,7 +51,7 @@ def refuse_if_unbounded(root: Path) -> None:
                 paths += 1
                 if not entry.is_dir(follow_symlinks=False):
                     length = entry.stat(follow_symlinks=False).st_size
-                    if length <= MAX_STORED_FILE:
+                    if length <= size_limits.MAX_STORED_FILE:
                         size += length
                 elif entry.name != ".git" and not Scope().skips_by_name(entry.name):
                     waiting.append(entry.path)

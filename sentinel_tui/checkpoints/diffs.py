@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -38,7 +39,7 @@ def changes(store: HistoryStore, edits: Iterable[Edit]) -> tuple[Change, ...]:
     return tuple(
         Change(
             edit.path,
-            "added" if edit.old is None else "deleted" if edit.new is None else "changed",
+            _status(edit),
             *_count(store, edit),
             private=edit.private,
             covered=edit.covered,
@@ -103,7 +104,7 @@ def _is_folder(entry: Entry) -> bool:
 
 
 def _contents(store: HistoryStore, edit: Edit) -> tuple[bytes, bytes]:
-    return store.objects.read(edit.old.sha) if edit.old else b"", store.objects.read(edit.new.sha) if edit.new else b""
+    return _content(store, edit.old), _content(store, edit.new)
 
 
 def _count(store: HistoryStore, edit: Edit) -> tuple[int, int]:
@@ -159,7 +160,9 @@ def _header(edit: Edit) -> str:
     if not edit.covered:
         return header
     if old and new:
-        return header + (f"old mode {_mode(old)}\nnew mode {_mode(new)}\n" if _mode(old) != _mode(new) else "")
+        if _mode(old) == _mode(new):
+            return header
+        return header + f"old mode {_mode(old)}\nnew mode {_mode(new)}\n"
     return header + f"{'deleted' if old else 'new'} file mode {_mode(edit.sides[0])}\n"
 
 
@@ -173,10 +176,39 @@ def _body(root: Path, store: HistoryStore, edit: Edit) -> str:
         return ""
     if is_binary(before) or is_binary(after):
         return f"Binary file: {len(before):,} bytes, then {len(after):,}\n"
-    old = _quoted("a/" + edit.path) if edit.old else "/dev/null"
-    new = _quoted("b/" + edit.path) if edit.new else "/dev/null"
+    old = new = "/dev/null"
+    if edit.old:
+        old = _quoted("a/" + edit.path)
+    if edit.new:
+        new = _quoted("b/" + edit.path)
     text = b"".join(
         line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
         for line in _hunks(store, edit, _lines(before), _lines(after))
     )
     return f"--- {old}\n+++ {new}\n{text.decode(errors='replace')}"
+
+
+def texts(root: Path, store: HistoryStore, edits: Iterable[Edit]) -> list[tuple[str, str | None, str | None]]:
+    """Each edited file's path, old text and new text. Files that hold secrets are left out."""
+
+    def text(entry: Entry | None) -> str | None:
+        if not entry:
+            return None
+        return store.objects.read(entry.sha).decode(errors="replace")
+
+    files = (edit for edit in edits if edit.covered and not edit.of_folder)
+    return [(edit.path, text(edit.old), text(edit.new)) for edit in files if not holds_secrets(root, store, edit)]
+
+
+def _content(store: HistoryStore, entry: Entry | None) -> bytes:
+    if not entry:
+        return b""
+    return store.objects.read(entry.sha)
+
+
+def _status(edit: Edit) -> Literal["added", "changed", "deleted"]:
+    if edit.old is None:
+        return "added"
+    if edit.new is None:
+        return "deleted"
+    return "changed"

@@ -6,7 +6,7 @@ from sentinel_tui.checkpoints.records import Checkpoint
 
 
 def standing(log: Sequence[Checkpoint]) -> list[Checkpoint]:
-    """Oldest first, as `log` is. One that was taken back only for some files still stands."""
+    """Those not taken back, oldest first as `log` is. One taken back only for some files still stands."""
     kept, undone, restored = [], set[str](), ""
     for checkpoint in reversed(log):
         if checkpoint.id == restored:
@@ -16,6 +16,5 @@ def standing(log: Sequence[Checkpoint]) -> list[Checkpoint]:
         kept.append(checkpoint)
         if not checkpoint.note.only:
             undone.update(checkpoint.note.undoes)
-            if checkpoint.note.kind == "restore":
-                restored = checkpoint.note.label.removeprefix("Restore ")
+            restored = checkpoint.note.restored_id
     return kept[::-1]

@@ -1,22 +1,33 @@
-"""The shadow history of one working tree. Making one touches no disk and loads nothing: the first call does."""
+"""The shadow history of one working tree: takes checkpoints, reads them, and plans and applies undos.
+
+Making a History touches no disk. Each call imports and opens only what it needs, so that a session draws its first
+frame, and `sentinel checkpoint list` prints, without loading the scanner or the planner.
+"""
 
 import errno
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints.leases import StepLease, StepLeases
+from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease, StepLeases, WriteSet
 from sentinel_tui.checkpoints.records import PERSONS_EDITS, Checkpoint, CheckpointMetadata, HistoryError, Plan, Prefer
 from sentinel_tui.repo.git import GitError
 
 if TYPE_CHECKING:
-    from sentinel_tui.checkpoints.engine import Engine
     from sentinel_tui.checkpoints.ignored_scan import Guarded
+    from sentinel_tui.checkpoints.planner import Planner
+    from sentinel_tui.checkpoints.recorder import Recorder
     from sentinel_tui.checkpoints.repository import Repository
+    from sentinel_tui.checkpoints.store import HistoryStore
+    from sentinel_tui.checkpoints.trees import Edit
+    from sentinel_tui.checkpoints.worktree import TreeWriter
 
 _NEXT_STEPS = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), ". Free some space there, and try again"),
@@ -28,7 +39,7 @@ PathFilter = Sequence[str] | None
 
 
 class History:
-    """Every call blocks, and raises only HistoryError. Any number of processes may share a store."""
+    """The checkpoints of one tree. Every call blocks, and raises only HistoryError. Processes may share a store."""
 
     def __init__(
         self,
@@ -45,61 +56,89 @@ class History:
         """
         self.leases = StepLeases(store)
         self._guarded = guarded
-        self._root = root
-        self._store = store
+        self._given_root = root
+        self._folder = store
         self._exclude = exclude
         self._progress = progress
         self._repositories: dict[str, Repository] = {}
-        """Outlives the engine, which any error drops: each repository's excludes must be read only once."""
-        self._engine: Engine | None = None
+        """Outlives the scanner, which any error drops: each repository's excludes must be read only once."""
+        self._is_checked = False
+        """Whether the open store has been checked for what a power cut leaves."""
         self._lock = threading.Lock()
 
     def take(self, note: CheckpointMetadata, *, scan: bool = False, whole: bool = False) -> Checkpoint | None:
-        """None when no file changed, except for the first and a note that stands alone.
+        """Stores the tree as it is now. Returns None when no file changed, with two exceptions.
 
+        The first checkpoint is always made, and so is one whose note stands alone.
         `scan` trusts no watcher. `whole` also stores what running steps have done so far, in their names.
         """
-        with self._open("take a checkpoint") as engine:
-            return engine.take(note, scan, whole)
+        disturbed = WriteSet()
+        if whole or note.stands_alone:
+            disturbed = ANYWHERE
+        with self._writing("take a checkpoint"):
+            made = self._recorder.record(note, scan=scan, disturbed=disturbed)
+            is_first = any(not commit.parent for commit in made)
+            self._recorder.sync(at_once=scan or is_first or note.kind not in ("step", "person"))
+        return next((each.checkpoint for each in made if each.listed and each.checkpoint.note == note), None)
 
     def begin_step(self, lease: StepLease, note: CheckpointMetadata = PERSONS_EDITS) -> StepLease:
-        """Stores what has changed so far, under `note` unless a step made it. Returns the claim as it is held."""
-        with self._open("take a checkpoint") as engine:
-            return engine.begin_step(lease, note)
+        """Stores what has changed so far, under `note` unless a step made it. Returns the lease as it is held."""
+        with self._writing("take a checkpoint"):
+            self._recorder.record(note, scan=False, disturbed=lease.reach)
+            lease = replace(lease, reflog=self._recorder.repository.reflog_length())
+            self.leases.put(lease)
+        return lease
 
     def amend_step(self, lease: StepLease) -> None:
-        with self._open("take a checkpoint") as engine:
-            engine.amend_step(lease)
+        """Replaces a running step's lease, once more is known of what it can write."""
+        with self._writing("take a checkpoint"):
+            self.leases.put(lease)
 
     def end_step(self, step: str, note: CheckpointMetadata = PERSONS_EDITS, *, scan: bool = False) -> None:
         """After this, all that the step could have changed is in checkpoints whose notes hold its id."""
-        with self._open("take a checkpoint") as engine:
-            engine.end_step(step, note, scan)
+        with self._writing("take a checkpoint"):
+            self._recorder.record(note, scan=scan, disturbed=WriteSet(), ending=step)
+            self.leases.give_up(step, is_stored=True)
+            self._recorder.sync(at_once=scan)
 
     def running_steps(self) -> list[CheckpointMetadata]:
-        """Of every process. Those that were cut off get their checkpoints first."""
-        with self._open("read the history") as engine:
-            return engine.running_steps()
+        """The steps that any process is running. Those that were cut off get their checkpoints first."""
+        with self._reading():
+            leases = self.leases.read().values()
+            if any(lease.until for lease in leases) and self._store.is_writable:
+                self._recorder.record(PERSONS_EDITS, scan=True, disturbed=WriteSet())
+                self._recorder.sync(at_once=True)
+            return [lease.note for lease in leases if not (lease.until or lease.is_standing)]
 
     def log(self, limit: int | None = None, *, after: str | None = None) -> list[Checkpoint]:
         """The latest `limit` checkpoints, oldest first."""
-        with self._open("read the history") as engine:
-            return engine.log(limit, after)
+        with self._reading():
+            listed = (commit.checkpoint for commit in self._store.newest_first() if commit.listed)
+            return list(islice(takewhile(lambda each: each.id != after, listed), limit))[::-1]
 
     def diff(self, id: str, until: str | None = None, paths: PathFilter = None) -> str:
         """What `id` changed, or all from `id` to `until`, both included."""
-        with self._open("read the history") as engine:
-            return engine.diff(id, until or id, paths)
+        from sentinel_tui.checkpoints import diffs
+
+        with self._reading():
+            return diffs.render(self._root, self._store, self._edits(id, until or id, paths))
 
     def texts(self, id: str, until: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
         """The text of each of these files before `id` and after `until`, if it changed. Secrets are left out."""
-        with self._open("read the history") as engine:
-            return engine.texts(id, until, paths)
+        from sentinel_tui.checkpoints import diffs
+
+        with self._reading():
+            return diffs.texts(self._root, self._store, self._edits(id, until, paths))
 
     def at_risk(self, paths: Sequence[str], whole_tree: bool = False) -> list[str]:
         """What exists at or beneath these absolute paths and the latest checkpoint does not hold, and why."""
-        with self._open("read the history") as engine:
-            return engine.at_risk(paths, whole_tree)
+        from sentinel_tui.checkpoints import risk
+
+        with self._reading():
+            head = next(self._store.newest_first(), None)
+            if head is None:
+                raise HistoryError("There is no checkpoint of this folder yet.")
+            return risk.at_risk(self._root, self._store.trees, head.tree, paths, whole_tree)
 
     def plan_undo(
         self,
@@ -109,24 +148,39 @@ class History:
         prefer: Prefer | None = None,
     ) -> Plan:
         """Checkpoints the person's pending edits, then works out how to take back `ids` and keep the rest."""
-        with self._open("work out the undo") as engine:
-            return engine.plan_undo(ids, note, paths, prefer)
+        if not ids:
+            raise HistoryError("There is nothing to undo.")
+        with self._writing("work out the undo"):
+            commits = self._store.find(ids)
+            return self._planner(note, paths, prefer).undo(commits)
 
     def plan_restore(
         self, id: str, note: CheckpointMetadata = UNDO, paths: PathFilter = None, prefer: Prefer | None = None
     ) -> Plan:
         """Like `plan_undo`, but back to the state at `id`."""
-        with self._open("work out the restore") as engine:
-            return engine.plan_restore(id, note, paths, prefer)
+        with self._writing("work out the restore"):
+            [commit] = self._store.find([id])
+            return self._planner(note, paths, prefer).restore(commit)
 
     def plan_redo(self, note: CheckpointMetadata = UNDO, prefer: Prefer | None = None) -> Plan:
         """Like `plan_undo`, of the latest undo or restore that still stands."""
-        with self._open("work out the redo") as engine:
-            return engine.plan_redo(note, prefer)
+        with self._writing("work out the redo"):
+            return self._planner(note, None, prefer).redo()
 
     def apply(self, plan: Plan) -> Checkpoint:
-        with self._open("undo") as engine:
-            checkpoint = engine.apply(plan)
+        """Changes the files as the plan says, all or none, and returns the checkpoint that records it."""
+        from sentinel_tui.checkpoints.planner import prepare_commit
+
+        if plan.conflicts:
+            reasons = "; ".join(f"{conflict.path!r}: {conflict.why}" for conflict in plan.conflicts[:5])
+            raise HistoryError(f"Nothing was changed, because of a conflict in {reasons}.")
+        if not plan.changes:
+            raise HistoryError("There is nothing to undo: the files are already as they would be.")
+        with self._writing("undo"):
+            now = self._recorder.record_persons_edits(plan.note)
+            commit = prepare_commit(self._store, plan, now)
+            self._tree_writer.move(now, commit)
+        checkpoint = commit.checkpoint
         if any(Path(change.path).name == ".gitignore" for change in checkpoint.changes):
             with suppress(HistoryError):  # stores what the restored rules no longer skip; the undo stands either way
                 self.take(replace(PERSONS_EDITS, session=plan.note.session, turn=plan.note.turn), scan=True)
@@ -134,31 +188,111 @@ class History:
 
     def prune(self) -> None:
         """Drops what is past the limits of age and size. It looks once a day, and costs next to nothing otherwise."""
-        with self._open("prune the history") as engine:
-            engine.prune()
+        from sentinel_tui.checkpoints import pruning
+
+        with self._exclusive("prune the history"):
+            if pruning.is_due(self._store):
+                with self._locked_for_writing():
+                    pruning.prune(self._store)
 
     def watch(self) -> int | None:
         """A descriptor, for the caller to close, that is readable once a file changes. None without inotify."""
-        with self._open("watch the files") as engine:
-            return engine.watch()
+        with self._exclusive("watch the files"):
+            if not self._is_loaded("_recorder"):
+                raise HistoryError("Nothing is watched before the first checkpoint.")
+            return self._recorder.scanner.watcher.descriptor()
 
     def close(self) -> None:
         with self._lock:
             self.leases.close()
             self._drop(save=True)
 
-    @contextmanager
-    def _open(self, action: str) -> Iterator["Engine"]:
-        from sentinel_tui.checkpoints.engine import Engine
+    @cached_property
+    def _root(self) -> Path:
+        return self._given_root.resolve()
 
+    @cached_property
+    def _store(self) -> "HistoryStore":
+        from sentinel_tui.checkpoints.store import HistoryStore
+
+        return HistoryStore(self._folder.resolve())
+
+    @cached_property
+    def _tree_writer(self) -> "TreeWriter":
+        from sentinel_tui.checkpoints.worktree import TreeWriter
+
+        return TreeWriter(self._root, self._store)
+
+    @cached_property
+    def _recorder(self) -> "Recorder":
+        from sentinel_tui.checkpoints.recorder import Recorder
+        from sentinel_tui.checkpoints.scanner import Scanner
+
+        scanner = Scanner(
+            root=self._root,
+            store=self._store,
+            exclude=self._exclude,
+            progress=self._progress,
+            guarded=self._guarded,
+            repositories=self._repositories,
+        )
+        return Recorder(self._root, self._store, self.leases, scanner)
+
+    def _is_loaded(self, cached: str) -> bool:
+        return cached in vars(self)
+
+    def _planner(self, note: CheckpointMetadata, paths: PathFilter, prefer: Prefer | None) -> "Planner":
+        from sentinel_tui.checkpoints.planner import Planner
+
+        now = self._recorder.record_persons_edits(note)
+        return Planner(root=self._root, store=self._store, now=now, note=note, paths=paths, prefer=prefer)
+
+    def _edits(self, first: str, last: str, paths: PathFilter) -> list["Edit"]:
+        from sentinel_tui.checkpoints.trees import within
+
+        commits = self._store.find([first, last])
+        before = self._store.commit(commits[-1].parent or commits[-1].sha)
+        edits = self._store.trees.compare(before.tree, commits[0].tree)
+        return [edit for edit in edits if paths is None or within(edit.path, paths)]
+
+    @contextmanager
+    def _writing(self, action: str) -> Iterator[None]:
+        with self._exclusive(action), self._locked_for_writing():
+            yield
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Locks the store too, since another process may be pruning. It makes no store."""
+        with self._exclusive("read the history"):
+            if not self._store.exists():
+                yield
+            elif self._store.is_writable:
+                with self._locked_for_writing():
+                    yield
+            else:
+                with self._store.locked():
+                    yield
+
+    @contextmanager
+    def _locked_for_writing(self) -> Iterator[None]:
+        """Keeps other processes out, and first repairs what a crash left."""
+        if not self._root.is_dir():
+            raise HistoryError(f"The folder {self._root} does not exist. If it moved, run Sentinel from there.")
+        with self._store.locked():
+            if not self._store.is_writable:
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(self._store.folder))
+            if not self._is_checked and self._store.is_torn():
+                self._store.fall_back()
+            self._is_checked = True
+            self._tree_writer.recover()
+            yield
+
+    @contextmanager
+    def _exclusive(self, action: str) -> Iterator[None]:
+        """Keeps other threads out, and turns any error into a HistoryError that names `action`."""
         with self._lock:
             try:
-                if self._engine is None:
-                    root, store = self._root.resolve(), self._store.resolve()
-                    self._engine = Engine(
-                        root, store, self.leases, self._exclude, self._progress, self._guarded, self._repositories
-                    )
-                yield self._engine
+                yield
             except BaseException as error:
                 # The watcher's events may be spent and objects half written, so the next call starts from the disk.
                 self._drop(save=False)
@@ -171,15 +305,20 @@ class History:
             return str(error).removesuffix(".")
         if isinstance(error, OSError) and not self._is_missing_part(error):
             step = _NEXT_STEPS.get(error.errno or 0, "")
-            return f"{error.strerror or error} ({str(error.filename or self._store)!r}){step}"
-        return f"the history in {self._store} seems damaged ({error}). Move that folder away to start a new one"
+            return f"{error.strerror or error} ({str(error.filename or self._folder)!r}){step}"
+        return f"the history in {self._folder} seems damaged ({error}). Move that folder away to start a new one"
 
     def _is_missing_part(self, error: OSError) -> bool:
         is_missing = error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR)
-        return is_missing and self._store.resolve() in Path(str(error.filename)).parents
+        return is_missing and self._folder.resolve() in Path(str(error.filename)).parents
 
     def _drop(self, *, save: bool) -> None:
-        engine, self._engine = self._engine, None
-        if engine:
-            with suppress(Exception):  # gitdb reads a damaged pack even to close it, and has no one error for that
-                engine.close(save=save)
+        """Closes and forgets the store and all that was built on it."""
+        with suppress(Exception):  # gitdb reads a damaged pack even to close it, and has no one error for that
+            if self._is_loaded("_recorder"):
+                self._recorder.close(save=save)
+            if self._is_loaded("_store"):
+                self._store.objects.close()
+        for cached in ("_root", "_store", "_tree_writer", "_recorder"):
+            vars(self).pop(cached, None)
+        self._is_checked = False

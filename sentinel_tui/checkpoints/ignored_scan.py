@@ -31,7 +31,7 @@ class IgnoredDirScanner:
         skipped = GENERATED
         if in_builds:
             skipped = TOOL_FOLDERS
-        waiting, room = deque([(top, is_folder, dirty)]), MAX_SEARCHED
+        waiting, entries_left = deque([(top, is_folder, dirty)]), MAX_SEARCHED
         while waiting:
             path, is_folder, dirty = waiting.popleft()
             location = f"{self._root}/{path}"
@@ -44,11 +44,11 @@ class IgnoredDirScanner:
             if is_folder and dirty is not None:
                 there = (name for name in dirty if os.path.lexists(f"{location}/{name}"))
                 waiting += ((f"{path}/{name}", _is_folder(f"{location}/{name}"), dirty[name]) for name in there)
-            elif is_folder and room > 0:
+            elif is_folder and entries_left > 0:
                 self._watcher.watch(path)
                 with suppress(OSError), os.scandir(location) as entries:
-                    for entry in islice(entries, room):
-                        room -= 1
+                    for entry in islice(entries, entries_left):
+                        entries_left -= 1
                         waiting.append((f"{path}/{entry.name}", entry.is_dir(follow_symlinks=False), None))
         return False
 

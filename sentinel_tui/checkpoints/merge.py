@@ -1,4 +1,17 @@
-"""Three-way merge of stored trees. It never removes or replaces what is not stored."""
+"""Three-way merge of stored trees. It never removes or replaces what is not stored.
+
+To undo a checkpoint, `base` is the tree after it, `wanted` the tree before it, and `now` the tree as it stands. The
+merge descends only where `base` and `wanted` differ, and decides each path:
+
+- If `now` is already as wanted, it stays. If `now` is still as in `base`, it becomes `wanted`.
+- If all three differ, text files go through `git merge-file`. Anything else is a conflict, and stays as it is now.
+- If one side is not stored (ignored, too large, unreadable), the path stays. That is mostly reported in `left`, which
+  does not stop the undo.
+
+A path's file and its children are merged apart, since it may be a file on one side and a folder on another. Last,
+removing a file is a conflict if that file may be the only copy of something that cannot come back. The result is a
+new stored tree: the working tree is not touched here.
+"""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -41,7 +54,7 @@ class Merge:
         sha = self._trees.write(self._children("", read(base), read(now), read(wanted)))
         self._store.objects.flush()
         # The step may have moved what cannot come back, and then its new files are the only copy in the tree.
-        if not (self._overwrite):
+        if not self._overwrite:
             for path, contents in self._removed.items():
                 if self._lost:
                     why = f"it may be all that is left of {readable(self._lost[0])}, which was never stored"
@@ -76,7 +89,7 @@ class Merge:
             base = None
         if any(is_kind(entry, "uncovered") for entry in (base, now, wanted)):
             return self._uncovered(path, base, now, wanted)
-        leaves = [None if is_kind(entry, "folder") else entry for entry in (base, now, wanted)]
+        leaves = [_unless_folder(entry) for entry in (base, now, wanted)]
         if chosen:
             leaf = self._leaf(path, *leaves)
         else:
@@ -88,7 +101,7 @@ class Merge:
             return self._conflict(path, now, "it would have to be both a file and a folder")
         if leaf:
             return leaf
-        was, current, goal = (entry if is_kind(entry, "folder") else None for entry in (base, now, wanted))
+        was, current, goal = (_if_folder(entry) for entry in (base, now, wanted))
         folder = current
         if (was and was.mode) == (current and current.mode):
             folder = goal
@@ -135,10 +148,10 @@ class Merge:
         if not (base and now and wanted):
             if not now:
                 why = "it was deleted later"
+            elif base:
+                why = "it was changed later"
             else:
                 why = "it was made again later"
-                if base:
-                    why = "it was changed later"
             return self._clash(path, now, wanted, why)
         if not base.kind == now.kind == wanted.kind == "file":
             return self._clash(path, now, wanted, "it was changed later")
@@ -187,6 +200,18 @@ class Merge:
     def _leave(self, path: str, why: str) -> None:
         if path.rpartition("/")[2] not in CACHES:
             self.left.setdefault(path, f"{readable(path)} {why}")
+
+
+def _if_folder(entry: Entry | None) -> Entry | None:
+    if is_kind(entry, "folder"):
+        return entry
+    return None
+
+
+def _unless_folder(entry: Entry | None) -> Entry | None:
+    if is_kind(entry, "folder"):
+        return None
+    return entry
 
 
 def _is_by_product(path: str, entry: Entry | None) -> bool:

@@ -8,7 +8,16 @@ from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import diffs
 from sentinel_tui.checkpoints.merge import Merge
-from sentinel_tui.checkpoints.records import Checkpoint, CheckpointMetadata, HistoryError, Kind, Plan, Prefer
+from sentinel_tui.checkpoints.records import (
+    UNDO_KINDS,
+    Checkpoint,
+    CheckpointMetadata,
+    Effect,
+    HistoryError,
+    Kind,
+    Plan,
+    Prefer,
+)
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Edit, same, within
 
@@ -16,7 +25,7 @@ MAX_NAMED = 5
 
 
 class Planner:
-    """`now` is the tree as it stands. `paths`, relative to the root, limit a plan to those files and folders."""
+    """Makes plans that start from `now`, the tree as it stands. `paths`, from the root, limit what they touch."""
 
     def __init__(
         self,
@@ -35,7 +44,7 @@ class Planner:
         self._prefer = prefer
 
     def undo(self, commits: Sequence[Commit], kind: Kind | None = None) -> Plan:
-        """`commits` are newest first."""
+        """Takes back `commits`, which are newest first, and keeps all other changes."""
         moves = []
         for commit in commits:
             if commit.parent is None:
@@ -43,12 +52,17 @@ class Planner:
             moves.append((commit.tree, self._store.commit(commit.parent).tree))
         undone = [commit.checkpoint for commit in reversed(commits)]
         usual_kind, label = _name_undo(undone)
-        note = replace(self._note, kind=kind or usual_kind, label=label, undoes=tuple(each.id for each in undone))
+        effect: Effect = "takes_away"
+        if all(each.note.kind in UNDO_KINDS and not each.note.brings_work_back for each in undone):
+            effect = "brings_back"
+        undoes = tuple(each.id for each in undone)
+        note = replace(self._note, kind=kind or usual_kind, label=label, undoes=undoes, effect=effect)
         return self._plan(note, moves, undone)
 
     def restore(self, commit: Commit) -> Plan:
         later = [each.checkpoint for each in takewhile(commit.__ne__, self._store.newest_first())]
-        note = replace(self._note, kind="restore", label=f"Restore {commit.checkpoint.id}")
+        target = commit.checkpoint.id
+        note = replace(self._note, kind="restore", label=f"Restore {target}", restores=target, effect="takes_away")
         return self._plan(note, [(self._now.tree, commit.tree)], later[::-1])
 
     def redo(self) -> Plan:
@@ -71,7 +85,9 @@ class Planner:
             for base, wanted in moves:
                 target = merge.trees(base, target, wanted)
             done |= {path for path in merge.conflicts if self._is_back(path, moves)}
-            more = merge.conflicts.keys() if self._prefer == "keep" else done
+            more = done
+            if self._prefer == "keep":
+                more = set(merge.conflicts)
             if more <= kept:
                 break
             kept = kept | more  # from the top, so that no newer step's part in them is undone
@@ -79,6 +95,9 @@ class Planner:
         lasting = [text for checkpoint in undone for text in checkpoint.note.lasting]
         if note.only:
             note = replace(note, label=f"{note.label}, only {', '.join(map(diffs.readable, note.only))}")
+        doubts: tuple[str, ...] = ()
+        if note.kind == "undo":
+            doubts = tuple(_doubts(undone, edits, self._paths))
         return Plan(
             note=note,
             base=self._now.checkpoint.id,
@@ -87,7 +106,7 @@ class Planner:
             conflicts=tuple(merge.conflicts.values()),
             lasting=tuple(dict.fromkeys([*lasting, *(why for path, why in merge.left.items() if path not in done)])),
             target=target.hex(),
-            doubts=tuple(_doubts(undone, edits, self._paths)) if note.kind == "undo" else (),
+            doubts=doubts,
         )
 
     def _is_back(self, path: str, moves: Sequence[tuple[bytes, bytes]]) -> bool:
@@ -95,6 +114,34 @@ class Planner:
         entry = self._store.trees.entry
         earlier = [entry(wanted, path) for base, wanted in moves if not same(entry(base, path), entry(wanted, path))]
         return bool(earlier) and same(entry(self._now.tree, path), earlier[-1])
+
+
+def prepare_commit(store: HistoryStore, plan: Plan, now: Commit) -> Commit:
+    """The commit that applying `plan` on top of `now` leads to. It is not yet part of the history."""
+    target = _target(store, plan, now)
+    edits = store.trees.compare(now.tree, target)
+    for edit in edits:
+        if edit.covered and not edit.of_folder:
+            for entry in edit.sides:
+                store.objects.read(entry.sha)  # what goes must be safely stored, as well as what comes
+    return store.prepare(target, now, plan.note, diffs.changes(store, edits))
+
+
+def _target(store: HistoryStore, plan: Plan, now: Commit) -> bytes:
+    """The plan's tree, unless stale. What it leaves alone may have moved on, if ignored or by a session's steps."""
+    [base] = store.find([plan.base])
+    planned, compare = bytes.fromhex(plan.target), store.trees.compare
+    if store.floor and not store.objects.holds(planned):
+        raise HistoryError("The history was pruned since this undo was worked out. Try it again.")
+    if base.tree == now.tree:
+        return planned
+    target = Merge(store).trees(base.tree, now.tree, planned)
+    only_ignored = all(edit.private for edit in diffs.shown(compare(base.tree, now.tree)))
+    later = [each for each in takewhile(base.__ne__, store.newest_first()) if each.listed]
+    only_steps = plan.note.kind != "restore" and all(each.checkpoint.note.step for each in later)
+    if not (only_ignored or only_steps) or compare(now.tree, target) != compare(base.tree, planned):
+        raise HistoryError("Files have changed since this undo was worked out, so nothing was undone. Try it again.")
+    return target
 
 
 def _doubts(undone: Sequence[Checkpoint], edits: Sequence[Edit], only: Sequence[str] | None) -> Iterator[str]:
@@ -110,19 +157,26 @@ def _doubts(undone: Sequence[Checkpoint], edits: Sequence[Edit], only: Sequence[
             written |= {change.path for change in each.changes if change.status != "deleted"}
         deleted |= changed.intersection(each.note.in_doubt)
         left |= {path for path in each.note.in_doubt if path not in changed and (only is None or within(path, only))}
-    if names := _named(shared & touched):
+    names = _named(shared & touched)
+    if names:
         yield f"Another session's step could also have changed {names}."
-    if names := _named(written & overwritten):
+    names = _named(written & overwritten)
+    if names:
         yield f"If you edited {names} while the command ran, this undoes your edit too. A redo brings it back."
-    if names := _named(deleted & touched):
+    names = _named(deleted & touched)
+    if names:
         yield f"In doubt: this brings back {names}, which you may have deleted yourself after the step was cut off."
-    if names := _named(left):
+    names = _named(left)
+    if names:
         yield f"In doubt: this keeps the latest change to {names}, which may be yours, the cut-off step's, or both."
 
 
 def _named(paths: Iterable[str]) -> str:
     found = sorted(paths)
-    return ", ".join(map(diffs.readable, found[:MAX_NAMED])) + " and more" * (len(found) > MAX_NAMED)
+    names = ", ".join(map(diffs.readable, found[:MAX_NAMED]))
+    if len(found) > MAX_NAMED:
+        return f"{names} and more"
+    return names
 
 
 def _name_undo(undone: Sequence[Checkpoint]) -> tuple[Kind, str]:

@@ -1,13 +1,16 @@
 """What the shadow history holds, and what an undo would do."""
 
 import hashlib
+import re
 from typing import Literal
 
 from msgspec import Struct
 
 Kind = Literal["start", "step", "person", "manual", "undo", "restore", "redo"]
+UNDO_KINDS = ("undo", "restore", "redo")
+Effect = Literal["", "takes_away", "brings_back"]
 Prefer = Literal["keep", "undo"]
-"""What settles a conflict: the file as it is now, or its earlier version."""
+"""What resolves a conflict: the file as it is now, or its earlier version."""
 
 
 def object_id(kind: bytes, data: bytes) -> bytes:
@@ -32,6 +35,10 @@ class CheckpointMetadata(Struct, frozen=True, omit_defaults=True):
     undoes: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
     """The paths that an undo was limited to."""
+    restores: str = ""
+    """The id that a restore went back to. Older histories lack it, so read `restored_id`."""
+    effect: Effect = ""
+    """What an undo, restore or redo did to the work. Older histories lack it, so read `brings_work_back`."""
 
     step: str = ""
     """A step's id: its session's, a slash, and its call's."""
@@ -47,6 +54,30 @@ class CheckpointMetadata(Struct, frozen=True, omit_defaults=True):
         """Whether it makes a checkpoint even when no file changed."""
         return self.kind == "manual" or bool(self.lasting or self.in_doubt)
 
+    @property
+    def restored_id(self) -> str:
+        """The checkpoint that a restore went back to, or '' for any other kind."""
+        if self.kind != "restore":
+            return ""
+        return self.restores or self._read_old_label()[0]
+
+    @property
+    def brings_work_back(self) -> bool:
+        """Whether an undo, restore or redo put back work that had been taken away."""
+        return (self.effect or self._read_old_label()[1]) == "brings_back"
+
+    def _read_old_label(self) -> tuple[str, Effect]:
+        """`restores` and `effect`, for a checkpoint that was stored without them."""
+        restore = re.match(r"((?:Undo |Redo )*)Restore ([0-9a-f]{12})\b", self.label)
+        if restore:
+            # A restore takes work away, and each undo stacked on it turns that round.
+            target, brings_back = restore[2], restore[1].count("Undo") % 2 == 1
+        else:
+            target, brings_back = "", self.kind == "redo"
+        if brings_back:
+            return target, "brings_back"
+        return target, "takes_away"
+
 
 PERSONS_EDITS = CheckpointMetadata("person", "Your edits")
 CUT_OFF = "Cut off: "
@@ -54,6 +85,8 @@ CUT_OFF = "Cut off: "
 
 
 class Change(Struct, frozen=True):
+    """What happened to one file."""
+
     path: str
     """Relative to the root, as `os.fsdecode` gives it."""
     status: Literal["added", "changed", "deleted"]
@@ -68,6 +101,8 @@ class Change(Struct, frozen=True):
 
 
 class Checkpoint(Struct, frozen=True):
+    """One stored state of the tree."""
+
     id: str
     at: float
     note: CheckpointMetadata
@@ -76,6 +111,8 @@ class Checkpoint(Struct, frozen=True):
 
 
 class Conflict(Struct, frozen=True):
+    """A path that stands in the way of an undo."""
+
     path: str
     why: str
 

@@ -18,7 +18,9 @@ class Repository:
     """A git repository in the tree, only ever read. Paths are relative to the root of the tree."""
 
     def __init__(self, root: Path, folder: str) -> None:
-        self.prefix = f"{folder}/" if folder else ""
+        self.prefix = ""
+        if folder:
+            self.prefix = f"{folder}/"
         self._top = root / folder
         self._git = self._top / ".git"
         self._index = GitIndex(str(self._top), "")

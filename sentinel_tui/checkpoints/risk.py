@@ -19,7 +19,9 @@ _REASONS = {
 
 def at_risk(root: Path, trees: Trees, tree: bytes, paths: Sequence[str], whole_tree: bool) -> list[str]:
     top = Entry("folder", tree)
-    found = {path: why for path, why in _beneath(trees, "", top) if path != ".git"} if whole_tree else {}
+    found = {}
+    if whole_tree:
+        found = {path: why for path, why in _beneath(trees, "", top) if path != ".git"}
     for path in map(Path, paths):
         # Deleting a link spares what it points to, so the last name is not followed.
         if path.name == "..":

@@ -1,4 +1,17 @@
-"""Turns the working tree into a stored tree, looking only where something may have changed."""
+"""Turns the working tree into a stored tree, looking only where something may have changed.
+
+A snapshot starts from the previous stored tree, and rewrites only the folders that differ. It finds them in two ways.
+
+The quick way trusts the watcher. The paths that inotify reported are nested into a `Dirty` tree, with those that can
+change without an event: hard links, paths that git began or ceased to track, and what another process stored. Only
+those are looked at. A changed `.gitignore` or `.git` has its whole folder listed again.
+
+The full way lists every folder, and is used at first, on request, and when the watcher has lost events. The stat cache
+spares it from reading the files whose inode, size and times are as before.
+
+On the way down, a `Scope` carries the ignore rules and the repository in force. What is not stored, such as an ignored
+folder or a file past the size limit, still gets an 'uncovered' entry, so that an undo knows to leave it alone.
+"""
 
 import errno
 import os
@@ -17,10 +30,10 @@ from sentinel_tui.checkpoints.stat_cache import FolderListing, StatCache
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.trees import IGNORED_FILE, IGNORED_FOLDER, Entry, Tree, is_kind, join, same
 from sentinel_tui.checkpoints.watcher import Dirty, Watcher, nest
+from sentinel_tui.repo import size_limits
 from sentinel_tui.repo.classify import GENERATED
 from sentinel_tui.repo.gitignore import Rules
 from sentinel_tui.repo.links import is_secret_in_tree
-from sentinel_tui.repo.size_limits import MAX_STORED_FILE, MAX_STORED_IGNORED_FILE
 
 MAX_DEPTH = 150
 MAX_GENERATED_PATHS = 500
@@ -33,6 +46,8 @@ _DENIED = (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG)
 
 
 class Scanner:
+    """Takes the snapshots of one tree, and remembers enough to make the next one quick."""
+
     def __init__(
         self,
         root: Path,
@@ -106,8 +121,12 @@ class Scanner:
         self, folder: str, previous: bytes | None, scope: Scope, dirty: dict[str, Dirty], *, is_listed: bool
     ) -> bytes:
         """With `is_listed`, `dirty` has every name in the folder."""
-        old = self._trees.read(previous) if previous else {}
-        tree = {} if is_listed else dict(old)
+        old: Tree = {}
+        if previous:
+            old = self._trees.read(previous)
+        tree: dict[str, Entry] = {}
+        if not is_listed:
+            tree.update(old)
         if ".git" in dirty or ".git" in tree:
             scope = self._enter_repository(folder, scope)
         if RULES in dirty:
@@ -221,7 +240,7 @@ class Scanner:
     def _is_guarded(self, path: str, old: Entry | None, scope: Scope) -> bool:
         """For a large file. The shell's `checkpoint` knows no gates, so it goes by what a session has stored."""
         if self._ignored_scan.is_blind and old and old.kind == "file" and old.private:
-            return len(self._trees.objects.read(old.sha)) > MAX_STORED_IGNORED_FILE
+            return len(self._trees.objects.read(old.sha)) > size_limits.MAX_STORED_IGNORED_FILE
         return self._finds_guarded(path, False, scope, None)
 
     def _skips(self, path: str, name: str, old: Entry | None, scope: Scope, held: bool) -> bool:
@@ -244,9 +263,9 @@ class Scanner:
         was_private = old is not None and old.private and self._kind != "start"
         private = ignored or (not tracked and (was_private or is_secret_in_tree(location, self._root)))
         was_shown = is_kind(old, "file") and not was_private and self._kind != "start"
-        if status.st_size > (MAX_STORED_IGNORED_FILE if ignored else MAX_STORED_FILE):
+        if status.st_size > (size_limits.MAX_STORED_IGNORED_FILE if ignored else size_limits.MAX_STORED_FILE):
             is_guarded = ignored and self._is_guarded(path, old, scope)
-            if status.st_size > MAX_STORED_FILE or (ignored and not was_shown and not is_guarded):
+            if status.st_size > size_limits.MAX_STORED_FILE or (ignored and not was_shown and not is_guarded):
                 if ignored and not is_guarded:
                     stamp = b""
                 else:
@@ -274,7 +293,7 @@ def _is_small(folder: str) -> bool:
                 paths += 1
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(entry.path)
-                elif (length := entry.stat(follow_symlinks=False).st_size) <= MAX_STORED_FILE:
+                elif (length := entry.stat(follow_symlinks=False).st_size) <= size_limits.MAX_STORED_FILE:
                     size += length
                 if paths > MAX_GENERATED_PATHS or size > MAX_GENERATED_BYTES:
                     return False

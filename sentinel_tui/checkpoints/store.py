@@ -1,17 +1,29 @@
-"""The bare repository that holds a history: its format, its lock and its one chain of commits."""
+"""The bare repository that holds a history: its format, its lock and its one chain of commits.
+
+Each checkpoint is a commit on `refs/heads/main`, with its metadata and changes as JSON in the message. A writer holds
+the `lock` file, writes the objects (`prepare`), and then replaces the ref in one rename (`advance`). So a killed
+process leaves either the old history or the new one.
+
+Waiting for the disk would be most of a step's time, so that is done only now and then, by `sync`. A second ref,
+`refs/heads/settled`, names the last commit known to be on the disk with all that it needs. After a power cut,
+`is_torn` reads everything newer, and `fall_back` returns to that commit if any of it is damaged.
+
+Pruning writes the oldest commit to keep into git's `shallow` file, so no id changes, and lets git free the rest.
+"""
 
 import json
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from sentinel_tui.checkpoints.durable import sync, write_atomically
+from sentinel_tui.checkpoints import durable
+from sentinel_tui.checkpoints.durable import write_atomically
 from sentinel_tui.checkpoints.objects import Objects
 from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata, HistoryError
 from sentinel_tui.checkpoints.trees import Trees
@@ -20,6 +32,7 @@ from sentinel_tui.repo.git import run_git
 
 FORMAT = 1
 ID_LENGTH = 12
+MIN_ID_LENGTH = 4
 LOCK_WAIT_SECONDS = 300.0
 MAX_CACHED_CHANGES = 5_000
 """Of the commits kept in memory, each of which counts as one more."""
@@ -27,6 +40,8 @@ _CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n[gc]\n\tauto =
 
 
 class Commit(NamedTuple):
+    """A checkpoint as git stores it."""
+
     sha: bytes
     tree: bytes
     parent: bytes | None
@@ -39,12 +54,14 @@ class Commit(NamedTuple):
 
 
 class HistoryStore:
+    """Reads and writes the commits of one history."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.objects = Objects(folder / "objects")
         self.trees = Trees(self.objects)
         self._ref = folder / "refs/heads/main"
-        self._settled = folder / "refs/heads/settled"
+        self._synced = folder / "refs/heads/settled"
         self._commits: dict[bytes, Commit] = {}
         self._cached_changes = 0
         self._held: tuple[int, ...] = ()
@@ -76,7 +93,10 @@ class HistoryStore:
     def locked(self, wait_seconds: float = LOCK_WAIT_SECONDS) -> Iterator[None]:
         """Makes the store if need be, and keeps other writers out. The lock ends with its process."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(self.folder / "lock", (os.O_RDWR | os.O_CREAT) if self.is_writable else os.O_RDONLY, 0o600)
+        flags = os.O_RDONLY
+        if self.is_writable:
+            flags = os.O_RDWR | os.O_CREAT
+        descriptor = os.open(self.folder / "lock", flags, 0o600)
         try:
             self._wait_for(descriptor, wait_seconds)
             if not self.exists():
@@ -104,7 +124,27 @@ class HistoryStore:
             commit = self.head()
         while commit:
             yield commit
-            commit = self.commit(commit.parent) if commit.parent else None
+            if commit.parent is None:
+                return
+            commit = self.commit(commit.parent)
+
+    def find(self, ids: Sequence[str]) -> list[Commit]:
+        """The commits with these ids, newest first. An id may be cut short."""
+        found: dict[str, Commit] = {}
+        wanted = {text for text in ids if len(text) >= MIN_ID_LENGTH}
+        for commit in self.newest_first():
+            for text in [text for text in wanted if commit.sha.hex().startswith(text.lower())]:
+                if text in found:
+                    raise HistoryError(f"Several checkpoints start with {text!r}. Give more of the id.")
+                found[text] = commit
+                if len(text) >= ID_LENGTH:
+                    wanted.remove(text)
+            if not wanted:
+                break
+        for text in ids:
+            if text not in found:
+                raise HistoryError(f"There is no checkpoint {text!r} in this folder's history.")
+        return list({commit.sha: commit for commit in found.values()}.values())
 
     def prepare(
         self, tree: bytes, parent: Commit | None, note: CheckpointMetadata, changes: tuple[Change, ...]
@@ -114,56 +154,59 @@ class HistoryStore:
         signature = f"Sentinel <sentinel@localhost> {int(at)} +0000"
         # The standard library's JSON, since it can escape a name that is not UTF-8.
         record = json.dumps({"at": at, "note": _plain(note), "changes": [_plain(change) for change in changes]})
-        lines = [f"tree {tree.hex()}", *([f"parent {parent.sha.hex()}"] if parent else [])]
+        lines, parent_sha = [f"tree {tree.hex()}"], None
+        if parent:
+            parent_sha = parent.sha
+            lines.append(f"parent {parent_sha.hex()}")
         lines += [f"author {signature}", f"committer {signature}", "", note.kind, "", record, ""]
         sha = self.objects.add(b"commit", "\n".join(lines).encode())
         self.objects.flush()
-        return Commit(sha, tree, parent.sha if parent else None, Checkpoint(sha.hex()[:ID_LENGTH], at, note, changes))
+        return Commit(sha, tree, parent_sha, Checkpoint(sha.hex()[:ID_LENGTH], at, note, changes))
 
     def advance(self, commit: Commit) -> None:
-        """Enough to outlast a kill. It does not wait for the disk, which would be most of a step's time."""
+        """Makes `commit` the latest. That outlasts a kill, but not a power cut until `sync`."""
         write_atomically(self._ref, f"{commit.sha.hex()}\n".encode(), durable=False)
 
     def sync_objects(self, commit: Commit) -> None:
-        self.objects.sync(self._unsettled_objects(commit, self._read_ref(self._settled)))
+        self.objects.sync(self._unsynced_objects(commit, self._read_ref(self._synced)))
 
-    def settle(self) -> None:
+    def sync(self) -> None:
         """Makes the history so far outlast a power cut."""
         head = self.head()
-        if head and head.sha != self._read_ref(self._settled):
+        if head and head.sha != self._read_ref(self._synced):
             self.sync_objects(head)
-            sync(self._ref)
-            sync(self._ref.parent)
-            write_atomically(self._settled, f"{head.sha.hex()}\n".encode())
-            sync(self._settled.parent)
+            durable.sync(self._ref)
+            durable.sync(self._ref.parent)
+            write_atomically(self._synced, f"{head.sha.hex()}\n".encode())
+            durable.sync(self._synced.parent)
 
-    def torn(self) -> bool:
-        """Whether a power cut took part of what was written after the last `settle`."""
-        settled = None
+    def is_torn(self) -> bool:
+        """Whether a power cut took part of what was written after the last `sync`."""
+        synced = None
         if self.exists():
-            settled = self._read_ref(self._settled)
-        if settled is None:
+            synced = self._read_ref(self._synced)
+        if synced is None:
             return False
         try:
             head = self.head()
-            for sha in self._unsettled_objects(head, settled):
+            for sha in self._unsynced_objects(head, synced):
                 self.objects.read(sha)
         except HistoryError:
             return True
         return head is None
 
     def fall_back(self) -> None:
-        """Drops the checkpoints after the last settled one. The next checkpoint stores their outcome anew."""
-        if settled := self._read_ref(self._settled):
-            self.advance(self._load(settled))
+        """Drops the checkpoints after the last synced one. The next checkpoint stores their outcome anew."""
+        if synced := self._read_ref(self._synced):
+            self.advance(self._load(synced))
 
     def cut_below(self, floor: Commit) -> None:
         """Forgets all before `floor`, and frees the space."""
-        self.settle()
+        self.sync()
         write_atomically(self.folder / "shallow", f"{floor.sha.hex()}\n".encode())
-        sync(self.folder)
+        durable.sync(self.folder)
         self._read_floor()
-        self.git("prune")  # first, since it needs no room
+        self.git("prune")  # first, since it needs no free space
         self.git("repack", "-adnq", "--window=0", "--no-write-bitmap-index")
         self.objects.refresh()
 
@@ -184,8 +227,8 @@ class HistoryStore:
         if floor != self.floor:
             self.floor, self._commits, self._cached_changes = floor, {}, 0
 
-    def _unsettled_objects(self, commit: Commit | None, settled: bytes | None) -> Iterator[bytes]:
-        while commit and commit.sha != settled:
+    def _unsynced_objects(self, commit: Commit | None, synced: bytes | None) -> Iterator[bytes]:
+        while commit and commit.sha != synced:
             yield commit.sha
             if commit.parent is None:  # its tree is in a pack
                 break
@@ -206,7 +249,9 @@ class HistoryStore:
         header, _, record = self.objects.read(sha).decode().split("\n\n")
         fields = dict(line.split(" ", 1) for line in header.splitlines())
         checkpoint = msgspec.convert({**json.loads(record), "id": sha.hex()[:ID_LENGTH]}, Checkpoint)
-        parent = bytes.fromhex(fields["parent"]) if "parent" in fields else None
+        parent = None
+        if "parent" in fields:
+            parent = bytes.fromhex(fields["parent"])
         if sha == self.floor:
             parent, checkpoint = (
                 None,
@@ -214,7 +259,8 @@ class HistoryStore:
             )
         if self._cached_changes > MAX_CACHED_CHANGES:
             self._commits, self._cached_changes = {}, 0
-        self._cached_changes += 0 if sha in self._commits else 1 + len(checkpoint.changes)
+        if sha not in self._commits:
+            self._cached_changes += 1 + len(checkpoint.changes)
         self._commits[sha] = Commit(sha, bytes.fromhex(fields["tree"]), parent, checkpoint)
         return self._commits[sha]
 

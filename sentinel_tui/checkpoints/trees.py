@@ -164,7 +164,7 @@ class Trees:
                 yield sha
 
     def trim(self, present: bytes) -> None:
-        """Forgets the folders that are no part of the `present` tree, once they take much room."""
+        """Forgets the folders that are no part of the `present` tree, once they take much memory."""
         if self._cached_entries > self._most_entries:
             cache, self._cache, self._cached_entries, waiting = self._cache, {}, 0, [present]
             while waiting:
@@ -259,7 +259,9 @@ def _git_mode(entry: Entry) -> bytes:
 
 
 def _extra(entry: Entry, git_mode: bytes) -> dict[str, object]:
-    extra: dict[str, object] = {"private": True} if entry.private else {}
+    extra: dict[str, object] = {}
+    if entry.private:
+        extra["private"] = True
     if not git_mode:
         extra["uncovered"] = entry.why
         if entry.sha:

@@ -4,6 +4,7 @@ import errno
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Optional
 
@@ -24,10 +25,10 @@ class Watcher:
         self._root = root
         self._folders: dict[int, str] = {}
         self._root_identity: tuple[int, int] | None = None
-        try:
-            self._inotify = INotify(nonblocking=True) if sys.platform == "linux" else None
-        except OSError:
-            self._inotify = None
+        self._inotify: INotify | None = None
+        if sys.platform == "linux":
+            with suppress(OSError):
+                self._inotify = INotify(nonblocking=True)
 
     def watch(self, folder: str) -> None:
         """Call it before listing the folder, so that nothing falls between the two."""

@@ -13,7 +13,7 @@ from sentinel_tui.checkpoints.files import read_entry
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Edit, Entry, same
-from sentinel_tui.repo.size_limits import MAX_STORED_FILE
+from sentinel_tui.repo import size_limits
 
 _IN_THE_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR)
 
@@ -31,7 +31,7 @@ class TreeWriter:
         return self._intent.exists()
 
     def move(self, old: Commit, new: Commit) -> None:
-        self._store.settle()
+        self._store.sync()
         self._store.sync_objects(new)
         write_atomically(self._intent, json.dumps({"from": old.sha.hex(), "to": new.sha.hex()}).encode())
         sync(self._store.folder)
@@ -42,7 +42,7 @@ class TreeWriter:
             self.recover()
             raise
         with suppress(OSError):  # the move has happened, and the next `recover` sees that
-            self._store.settle()
+            self._store.sync()
             self._intent.unlink()
 
     def recover(self) -> None:
@@ -63,7 +63,7 @@ class TreeWriter:
                 f"An undo stopped half-way and cannot be rolled back yet: {error.strerror}. "
                 "Nothing is lost. Fix that, and Sentinel rolls it back the next time it uses the history."
             ) from error
-        self._store.settle()
+        self._store.sync()
         self._intent.unlink()
 
     def _writer(self, old: Commit, new: Commit) -> "_Writer":
@@ -202,7 +202,9 @@ def _on_disk(folder: int, name: str) -> Entry | None:
         status = os.lstat(name, dir_fd=folder)
     except FileNotFoundError:
         return None
-    if status.st_size > MAX_STORED_FILE or not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+    if status.st_size > size_limits.MAX_STORED_FILE or not (
+        stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+    ):
         return Entry("uncovered")
     try:
         return read_entry(name, status, folder)[0]

@@ -20,6 +20,8 @@ WRITE = "writing "
 
 
 class Opening(Struct):
+    """What one command needs of the sandbox."""
+
     profile: SandboxProfile | None
     """None where the command runs uncontained."""
     openers: list[Segment]
@@ -51,13 +53,17 @@ def open_for(
             continue
         said = " ".join(segment.words)
         acts = SEVERITY[segment.grade] > SEVERITY["look"]
-        rules = granted(segment) if runs_code(segment) or segment.grade == "reach" else ()
+        rules: Sequence[Rule] = ()
+        if runs_code(segment) or segment.grade == "reach":
+            rules = granted(segment)
         leaves = bool(data.outside.match(said)) or any(rule.target == OUTSIDE for rule in rules)
         reaches = (segment.reaches and not segment.ports) or any(rule.target == NETWORK for rule in rules)
         reaches |= acts and not segment.ports and bool(data.network.match(said))
         given = {int(found[1]) for rule in rules if (found := _PORT.fullmatch(rule.target))}
         # A server of the session's own is inside the sandbox already.
-        ports = {port for port in segment.ports if port in host_ports()} if segment.ports else given
+        ports = given
+        if segment.ports:
+            ports = set(segment.ports).intersection(host_ports())
         ungranted += [(segment, port) for port in sorted(ports - given)]
         revealed = {_spelled(rule.target, absolute) for rule in rules if rule.kind == "secret"}
         if acts:
@@ -85,7 +91,9 @@ def open_for(
     profile.losable = {path for each in segments for path in _losable(each, os.path.realpath(absolute(".")))}
     if profile.network:
         profile.host_ports.update(port for segment in segments for port in segment.ports)
-    return Opening(None if is_outside else profile, openers, [] if is_outside else ungranted)
+    if is_outside:
+        return Opening(None, openers, [])
+    return Opening(profile, openers, ungranted)
 
 
 _PORT = lazy(rf"{PORT}(\d{{1,5}})")

@@ -88,7 +88,7 @@ class SensitivePathIndex:
         return sorted(path for findings in self._notable.values() for path in getattr(findings, kind))
 
     def take_appeared(self) -> set[str]:
-        """The files and folders that refreshes have found new since the last call, apart from those in ignored folders."""
+        """The paths that refreshes have found new since the last call, apart from those in ignored folders."""
         appeared, self._appeared = self._appeared, set()
         return appeared
 
@@ -171,7 +171,10 @@ class SensitivePathIndex:
             found.secrets.add(path)
             return
         is_tree = is_folder or (entry.is_symlink() and os.path.isdir(path))
-        if why_protected_name(f"/.{relative}{'/' * is_tree}"):
+        spelled = f"/.{relative}"
+        if is_tree:
+            spelled += "/"
+        if why_protected_name(spelled):
             found.protected.add(path)
         if self._is_gated(relative, is_tree) and not self._is_gated(os.path.dirname(relative), True):
             found.gated.add(path)

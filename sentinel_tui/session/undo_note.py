@@ -1,11 +1,8 @@
 """What the agent is told when the person undoes, restores or redoes."""
 
-import re
-
 from sentinel_tui.checkpoints.records import Checkpoint
 
 MAX_NAMED = 30
-OF_A_RESTORE = re.compile(r"((?:Undo |Redo )*)Restore [0-9a-f]{12}\b")
 
 
 def undo_note(checkpoint: Checkpoint) -> str:
@@ -13,9 +10,7 @@ def undo_note(checkpoint: Checkpoint) -> str:
     named = ", ".join(f"{change.path!a} ({change.status})" for change in changes[:MAX_NAMED])
     if len(changes) > MAX_NAMED:
         named += f" and {len(changes) - MAX_NAMED} more"
-    # A restore takes work away, and each undo stacked on it turns that round.
-    restore = OF_A_RESTORE.match(note.label)
-    if restore[1].count("Undo") % 2 if restore else note.kind == "redo":
+    if note.brings_work_back:
         did, advice = "brought back changes that had been taken back", "That work is in the files again."
     else:
         did, advice = "took back earlier changes", "Do not redo that work unless asked."

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from sentinel_tui.checkpoints import coverage
 from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.repo import size_limits
 
 
 def test_keep_leaves_a_conflicting_file_wholly_as_it_is_now(project):
@@ -31,7 +31,7 @@ def test_undoing_anyway_replaces_a_folder_and_redo_brings_it_back(project):
 
 @pytest.mark.parametrize("large", ["a", "a/inside"])
 def test_undoing_anyway_never_overwrites_what_is_not_stored(project, monkeypatch, large):
-    monkeypatch.setattr(coverage, "LARGEST_FILE", 10)
+    monkeypatch.setattr(size_limits, "MAX_STORED_FILE", 10)
     project.start({"a": "0"})
     step = project.step({"a": "1"})
     (project.root / "a").unlink()
@@ -56,7 +56,7 @@ def test_a_push_that_changed_no_file_is_named(project):
 
 
 def test_what_no_checkpoint_holds_is_named(project, monkeypatch):
-    monkeypatch.setattr(coverage, "LARGEST_FILE", 10)
+    monkeypatch.setattr(size_limits, "MAX_STORED_FILE", 10)
     project.commit({".gitignore": "data/\n", "src/a": "0"})
     project.start({"data/x": "0", "src/big": "x" * 11, "src/__pycache__/a": "0"})
 
@@ -91,7 +91,7 @@ def test_undoing_anyway_leaves_an_ignored_file_that_was_changed_later(project):
 
 @pytest.mark.parametrize("prefer", [None, "keep", "undo"])
 def test_an_ignored_file_that_outgrew_the_limit_is_named_and_left(project, monkeypatch, prefer):
-    monkeypatch.setattr(coverage, "LARGEST_IGNORED_FILE", 10)
+    monkeypatch.setattr(size_limits, "MAX_STORED_IGNORED_FILE", 10)
     project.start({".gitignore": "*.db\n", "x.db": "0"})
     steps = [project.step({"x.db": "x" * 11}), project.step({"new": "1"})]
     plan = project.history.plan_undo([step.id for step in steps], prefer=prefer)
@@ -101,14 +101,14 @@ def test_an_ignored_file_that_outgrew_the_limit_is_named_and_left(project, monke
 
 
 def test_the_only_copy_of_what_an_outgrown_file_held_is_not_removed(project, monkeypatch):
-    monkeypatch.setattr(coverage, "LARGEST_IGNORED_FILE", 10)
+    monkeypatch.setattr(size_limits, "MAX_STORED_IGNORED_FILE", 10)
     project.start({".gitignore": "*.db\n", "x.db": "0"})
     step = project.step({"x.db": "x" * 11, "backup": "0", "new": "1"})
     assert [conflict.path for conflict in project.plan(step).conflicts] == ["backup"]
 
 
 def test_a_file_that_is_small_again_can_be_undone_anyway(project, monkeypatch):
-    monkeypatch.setattr(coverage, "LARGEST_FILE", 10)
+    monkeypatch.setattr(size_limits, "MAX_STORED_FILE", 10)
     project.start({"a": "0"})
     step = project.step({"a": "x" * 11})
     project.write({"a": "mine"})

@@ -7,15 +7,15 @@ import pytest
 from sentinel_tui.checkpoints import coverage, ignored_scan
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import Change, CheckpointMetadata, HistoryError
-from sentinel_tui.repo.size_limits import MAX_STORED_FILE, MAX_STORED_IGNORED_FILE
+from sentinel_tui.repo import size_limits
 
 LARGE = "x" * 2000
 
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    monkeypatch.setattr(coverage, "LARGEST_FILE", 1000)
-    monkeypatch.setattr(coverage, "LARGEST_IGNORED_FILE", 100)
+    monkeypatch.setattr(size_limits, "MAX_STORED_FILE", 1000)
+    monkeypatch.setattr(size_limits, "MAX_STORED_IGNORED_FILE", 100)
 
 
 def paths(checkpoint):
@@ -147,7 +147,7 @@ def test_the_store_and_excluded_folders_inside_the_tree_are_left_out(project):
 
 
 def test_a_huge_folder_outside_git_is_refused_before_anything_is_stored(project, monkeypatch):
-    monkeypatch.setattr(coverage, "MOST_PATHS_OUTSIDE_GIT", 5)
+    monkeypatch.setattr(coverage, "MAX_PATHS_OUTSIDE_GIT", 5)
     with pytest.raises(HistoryError, match="too large to checkpoint"):
         project.start({str(number): "x" for number in range(6)})
     assert not list(project.store.glob("objects/*/*"))
@@ -169,7 +169,7 @@ def test_a_large_build_that_its_own_step_ignores_is_skipped(project):
 
 
 def test_an_ignored_folder_is_searched_for_guarded_files_up_to_a_limit(project, monkeypatch):
-    monkeypatch.setattr(ignored_scan, "MOST_SEARCHED", 10)
+    monkeypatch.setattr(ignored_scan, "MAX_SEARCHED", 10)
     project.history = History(project.root, project.store, guarded=lambda path, is_folder: path.endswith("gated"))
     project.commit({".gitignore": "small/\nlarge/\nclones/\n"})
     files = {"small/a/gated": "0", "small/a/plain": "0", "large/a/gated": "0", "clones/a/gated": "0"}
@@ -185,7 +185,7 @@ def test_a_large_ignored_file_is_seen_if_it_is_guarded(project):
     project.history = History(project.root, project.store, guarded=lambda path, is_folder: "gated" in path)
     project.commit({".gitignore": "*.sql\n"})
     project.start()
-    large, huge = "0" * (MAX_STORED_IGNORED_FILE + 1), "0" * (MAX_STORED_FILE + 1)
+    large, huge = "0" * (size_limits.MAX_STORED_IGNORED_FILE + 1), "0" * (size_limits.MAX_STORED_FILE + 1)
     step = project.step({"gated.sql": large, "plain.sql": large, "huge-gated.sql": huge})
     assert {change.path: change.covered for change in step.changes} == {"gated.sql": True, "huge-gated.sql": False}
     project.reopen()

@@ -222,8 +222,8 @@ def test_a_store_that_cannot_be_made_is_a_plain_error(project):
 
 
 def test_packs_are_joined_and_stay_readable(project, monkeypatch):
-    monkeypatch.setattr(objects, "MOST_LOOSE_OBJECTS", 0)
-    monkeypatch.setattr(objects, "MOST_PACKS", 4)
+    monkeypatch.setattr(objects, "MAX_LOOSE_OBJECTS", 0)
+    monkeypatch.setattr(objects, "MAX_PACKS", 4)
     project.start({"a": "start"})
     descriptors = len(os.listdir("/dev/fd"))
     steps = [project.step({"a": str(number)}) for number in range(12)]
@@ -237,12 +237,12 @@ WRITER = """
 import sys
 from pathlib import Path
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.records import Note
+from sentinel_tui.checkpoints.records import CheckpointMetadata
 root, store, name = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
 history = History(root, store)
 for number in range(15):
     (root / f"{name}{number}").symlink_to("x")
-    history.take(Note("step"))
+    history.take(CheckpointMetadata("step"))
 """
 
 

@@ -49,7 +49,7 @@ def test_undo_keeps_later_changes_and_redo_returns_the_step(project):
     project.write({"a": FIVE.replace("1", "one").replace("5", "five")})
     undo = project.undo(step)
     assert project.read("a") == FIVE.replace("5", "five")
-    assert undo.note == CheckpointMetadata("undo", "Undo edit a", undoes=(step.id,))
+    assert undo.note == CheckpointMetadata("undo", "Undo edit a", undoes=(step.id,), effect="takes_away")
     project.undo(undo)
     assert project.read("a") == FIVE.replace("1", "one").replace("5", "five")
     assert [entry.note.kind for entry in project.history.log()] == ["start", "step", "person", "undo", "redo"]
@@ -156,7 +156,7 @@ def test_the_projects_config_runs_no_program(project, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_making_a_history_loads_no_engine():
+def test_making_a_history_loads_no_git_library():
     code = (
         "import sys, pathlib; from sentinel_tui.checkpoints.history import History; "
         "History(pathlib.Path('a'), pathlib.Path('b')).close(); print({'git', 'gitdb'} & set(sys.modules))"

@@ -121,7 +121,7 @@ class Machine:
             (_, before), (name, after) = self.states[index - 1 : index + 1]
             only, prefer = self.some_path(differing(before, after)), self.random.choice([None, "keep", "undo"])
             if undone(after, self.model, before, only, prefer) is None:
-                prefer = None  # the model does not settle a file against a folder
+                prefer = None  # the model does not resolve a file against a folder
             plan = self.project.history.plan_undo([name], paths=only and [only], prefer=prefer)
             if self.apply(plan, undone(after, self.model, before, only, prefer)):
                 if plan.note.kind == "undo":

@@ -42,7 +42,7 @@ def test_old_checkpoints_go_and_the_rest_keep_their_ids(project, steps):
 
 
 def test_a_large_history_is_cut_further(project, steps, monkeypatch):
-    monkeypatch.setattr(pruning, "LARGEST_BYTES", 50_000)
+    monkeypatch.setattr(pruning, "MAX_BYTES", 50_000)
     project.history.prune()
     assert [each.id for each in project.history.log()] == [each.id for each in steps[3:]]
 

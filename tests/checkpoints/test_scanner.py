@@ -124,11 +124,11 @@ def test_a_new_process_reads_no_stored_folder_whose_files_are_unchanged(project,
 
 
 def test_a_long_run_keeps_little_in_memory(project, monkeypatch):
-    monkeypatch.setattr(store, "MOST_CACHED_CHANGES", 10)
-    monkeypatch.setattr(trees, "MOST_STALE_ENTRIES", 10)
+    monkeypatch.setattr(store, "MAX_CACHED_CHANGES", 10)
+    monkeypatch.setattr(trees, "MAX_STALE_ENTRIES", 10)
     project.start({"a": "0", "d/b": "0"})
     for number in range(40):
         project.step({"d/b": f"{number + 1}"})
     assert len(project.history.log()) == 41
-    kept = project.history._engine._store
+    kept = project.history._store
     assert len(kept._commits) <= 11 and len(kept.trees._cache) <= 20

@@ -53,7 +53,7 @@ def test_undo_restore_and_redo(shell):
     assert shell.files() == {"a": "\x1b[2J", "b": "0"}
 
 
-def test_a_conflict_changes_nothing_until_it_is_settled(shell):
+def test_a_conflict_changes_nothing_until_it_is_resolved(shell):
     shell.take(a="0", b="0")
     step = shell.take(a="1", b="1")
     (shell.root / "a").write_text("mine")
