@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from sentinel_tui.agents.child import MAX_LINE, Message
 from sentinel_tui.agents.protocol import AgentError
+from sentinel_tui.agents.tasks import TaskSet
 
 
 class Channel:
@@ -48,17 +49,14 @@ class Channel:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._clients[writer] = asyncio.get_running_loop().create_future()
-        answering: set[asyncio.Task[None]] = set()
+        answering = TaskSet()
         try:
             with suppress(OSError, ValueError):
                 while line := await reader.readline():
-                    task = asyncio.create_task(self._reply(json.loads(line), writer))
-                    answering.add(task)
-                    task.add_done_callback(answering.discard)
+                    answering.start(self._reply(json.loads(line), writer))
         finally:
             writer.close()
-            for task in answering:
-                task.cancel()
+            answering.cancel()
             self._clients.pop(writer).set_result(None)
 
     async def _reply(self, message: Message, writer: asyncio.StreamWriter) -> None:

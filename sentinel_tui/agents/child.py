@@ -12,21 +12,13 @@ from uuid import uuid4
 import psutil
 
 from sentinel_tui.agents.protocol import AgentError, ConversationError
+from sentinel_tui.agents.turn_errors import CARRY_ON, exited
 
 Message = dict[str, Any]
 
-CARRY_ON = "Send a prompt to carry on."
 MAX_LINE = 256 * 1024 * 1024
 EXIT_SECONDS = 2
 MARK = "SENTINEL_AGENT_PROCESS"
-
-
-def exited(title: str, cause: str) -> AgentError:
-    return ConversationError(f"{title} stopped unexpectedly ({cause}). {CARRY_ON}")
-
-
-def hung(title: str) -> AgentError:
-    return ConversationError(f"{title} stopped answering, so Sentinel ended it. {CARRY_ON}")
 
 
 def kill_marked(mark: str) -> None:
@@ -39,6 +31,13 @@ def kill_marked(mark: str) -> None:
                         member.kill()
 
 
+def exit_cause(code: int) -> str:
+    """A process's return code, in words."""
+    if code < 0:
+        return f"signal {-code}"
+    return f"exit status {code}"
+
+
 class Child:
     def __init__(self, title: str, process: asyncio.subprocess.Process, mark: str) -> None:
         assert process.stdin and process.stdout and process.stderr
@@ -46,7 +45,7 @@ class Child:
         self.process = process
         self.stdin, self.stdout = process.stdin, process.stdout
         self._mark = mark
-        self._complaints: deque[str] = deque(maxlen=5)
+        self._error_lines: deque[str] = deque(maxlen=5)
         self._listener = asyncio.create_task(self._listen(process.stderr))
 
     @classmethod
@@ -83,7 +82,7 @@ class Child:
             if isinstance(message, dict):
                 yield message
             else:
-                self._complain(line)
+                self._keep_error_line(line)
         raise await self.ended()
 
     async def ended(self) -> AgentError:
@@ -92,15 +91,10 @@ class Child:
             async with asyncio.timeout(EXIT_SECONDS):
                 await self.process.wait()
                 await asyncio.shield(self._listener)
-        code = self.process.returncode
-        if code is None:
-            cause = "it closed its output"
-        else:
-            if code < 0:
-                cause = f"signal {-code}"
-            else:
-                cause = f"exit status {code}"
-        return exited(self.title, " ".join(f"{cause}: {' '.join(self._complaints)}".split()).rstrip(":")[:600])
+        cause = "it closed its output"
+        if self.process.returncode is not None:
+            cause = exit_cause(self.process.returncode)
+        return exited(self.title, " ".join(f"{cause}: {' '.join(self._error_lines)}".split()).rstrip(":")[:600])
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):
@@ -129,7 +123,7 @@ class Child:
     async def _listen(self, stderr: asyncio.StreamReader) -> None:
         while chunk := await stderr.read(65_536):
             for line in filter(bytes.strip, chunk.splitlines()):
-                self._complain(line)
+                self._keep_error_line(line)
 
-    def _complain(self, line: bytes) -> None:
-        self._complaints.append(line[:300].decode(errors="replace"))
+    def _keep_error_line(self, line: bytes) -> None:
+        self._error_lines.append(line[:300].decode(errors="replace"))

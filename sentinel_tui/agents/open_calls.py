@@ -1,13 +1,38 @@
 """The calls that the host has allowed and not yet heard the end of."""
 
 import asyncio
+from uuid import uuid4
+
+from msgspec.structs import replace
 
 from sentinel_tui.agents.blanks import overwrite_refusal
 from sentinel_tui.agents.protocol import Decision, Host
 from sentinel_tui.policy.calls import ToolCall
 
+_SUMMARY_ARGUMENTS = ("command", "path", "file_path", "filePath", "description")
+
+
+def unjudged_call(principal: str, tool: object, arguments: object, cwd: str) -> ToolCall:
+    """A call whose effects could not be worked out, for `Host.refuse`. The arguments may be malformed."""
+    name = str(tool or "unknown tool")
+    summary = name
+    if isinstance(arguments, dict):
+        summary = next((str(arguments[key]) for key in _SUMMARY_ARGUMENTS if arguments.get(key)), name)
+    return ToolCall(uuid4().hex, principal, name, summary, effects=(), cwd=cwd)
+
+
+def could_not_judge(error: Exception) -> str:
+    return f"Sentinel could not judge this call, so it did not run: {error!r}"
+
+
+async def refuse_allowed(host: Host, call: ToolCall, reason: str) -> Decision:
+    """Refuses a call that the host had allowed. That decision is already journalled, so this one gets a new id."""
+    return await host.refuse(replace(call, id=uuid4().hex), reason)
+
 
 class OpenCalls:
+    """Makes sure that the host hears the end of each allowed call exactly once."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self._finishing: set[asyncio.Task[str]] = set()
@@ -21,7 +46,7 @@ class OpenCalls:
         self.calls[call.id] = call
         if refusal := overwrite_refusal(self._host, call, arguments):
             self.finish(call.id, refusal, ok=False)
-            return Decision(False, refusal)
+            return await refuse_allowed(self._host, call, refusal)
         return decision
 
     def finish(self, call_id: str, output: str, *, ok: bool) -> asyncio.Task[str] | None:

@@ -18,11 +18,15 @@ MAX_ANSWER = 4000
 
 
 class AgentError(Exception):
-    """A fault that a person can act on. The message names the cause and the next step."""
+    """A fault that a person can act on. As text it is the cause, then the advice."""
 
-    def __init__(self, message: str, *, transient: bool = False, retry_after: float | None = None) -> None:
-        """A transient fault may pass by itself, as a rate limit or an outage does."""
-        super().__init__(message)
+    def __init__(
+        self, cause: str, advice: str = "", *, transient: bool = False, retry_after: float | None = None
+    ) -> None:
+        """Both texts are whole sentences. A transient fault may pass by itself, as a rate limit or an outage does."""
+        super().__init__(f"{cause} {advice}".rstrip())
+        self.cause = cause
+        self.advice = advice
         self.transient = transient
         self.retry_after = retry_after
 

@@ -2,20 +2,20 @@
 
 import re
 
-from sentinel_tui.agents.child import CARRY_ON
 from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable
 
+CARRY_ON = "Send a prompt to carry on."
 EMPTY = "The model ended without a reply."
 CUT_OFF = "The reply reached its output limit. Send a prompt to have it go on."
 DROPPED = "the connection closed before the reply was complete"
 
 _NO_CREDIT = re.compile(r"insufficient[ _]quota|credit balance", re.IGNORECASE)
-_BAD_KEY = re.compile(r"API[ _]key[ _](not valid|invalid)", re.IGNORECASE)
+BAD_KEY = re.compile(r"API[ _]key[ _](not valid|invalid)", re.IGNORECASE)
 _NO_ANSWER = re.compile(r"connect|timed out|error sending request", re.IGNORECASE)
-_OVERFLOW = re.compile(r"context[ _](length|size|window)|prompt is too long|maximum number of tokens allowed", re.I)
+OVERFLOW = re.compile(r"context[ _](length|size|window)|prompt is too long|maximum number of tokens allowed", re.I)
 
 
-def may_pass(status: object) -> bool:
+def is_transient(status: object) -> bool:
     return status in (408, 429, 499, *range(500, 600))
 
 
@@ -31,15 +31,34 @@ def failed(title: str, cause: object, *, status: object = None, is_outage: bool 
     """A loop waits out an outage, starts afresh when the context is full, and stops at anything else."""
     words = " ".join(str(cause).split())[:600].rstrip(".")
     said = f"{title} could not go on: {words}."
-    if status in (401, 403) or _BAD_KEY.search(words):
-        return AgentError(f"{said} Run it by itself and sign in, or set a valid key.")
+    if status in (401, 403) or BAD_KEY.search(words):
+        return AgentError(said, "Run it by itself and sign in, or set a valid key.")
     if _NO_CREDIT.search(words):
-        return AgentError(f"{said} Top up the account, then try again.")
-    if is_outage or may_pass(status):
-        return outage_kind(words, status)(f"{said} {CARRY_ON}", transient=True)
-    if _OVERFLOW.search(words):
+        return AgentError(said, "Top up the account, then try again.")
+    if is_outage or is_transient(status):
+        return outage_kind(words, status)(said, CARRY_ON, transient=True)
+    if OVERFLOW.search(words):
         return overflowed(title)
-    return AgentError(f"{said} {CARRY_ON}")
+    return AgentError(said, CARRY_ON)
+
+
+def exited(title: str, cause: str) -> AgentError:
+    return ConversationError(f"{title} stopped unexpectedly ({cause}).", CARRY_ON)
+
+
+def hung(title: str) -> AgentError:
+    return ConversationError(f"{title} stopped answering, so Sentinel ended it.", CARRY_ON)
+
+
+def closed(title: str) -> AgentError:
+    return AgentError(f"{title} was closed.", CARRY_ON)
+
+
+def unreadable(title: str, error: Exception) -> AgentError:
+    """The fault for an error that came up while reading an agent's messages."""
+    if isinstance(error, AgentError):
+        return error
+    return AgentError(f"{title} sent a message that Sentinel cannot read ({error!r}).", CARRY_ON)
 
 
 def declined(title: str, why: str) -> AgentError:

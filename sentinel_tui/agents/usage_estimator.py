@@ -6,6 +6,7 @@ from sentinel_tui.agents.protocol import Host
 from sentinel_tui.spend.usage import Usage
 
 BYTES_PER_TOKEN = 3
+"""For estimates. It errs toward more tokens for code."""
 FIRST_PROMPT_TOKENS = 10_000
 """Stands in for an agent's instructions and tools until a request has been reported."""
 NOTHING = Usage()

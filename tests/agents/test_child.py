@@ -13,7 +13,7 @@ async def test_an_agent_that_has_lost_its_mark_is_still_ended(tmp_path, environm
 
 
 async def test_a_message_past_the_limit_is_refused(tmp_path, environment, monkeypatch):
-    monkeypatch.setattr(child, "LONGEST_LINE", 100)
+    monkeypatch.setattr(child, "MAX_LINE", 100)
     agent = await Child.start("Agent", ["echo", "x" * 200], tmp_path, environment)
     with pytest.raises(child.AgentError, match="longer than"):
         await anext(agent.messages())

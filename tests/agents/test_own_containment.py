@@ -86,7 +86,7 @@ async def test_a_hook_that_fails_blocks_the_call(rig, monkeypatch, hook):
         return hook
 
     monkeypatch.setattr(Relay, "open", broken)
-    monkeypatch.setattr(settings, "LONGEST_WAIT", 1)
+    monkeypatch.setattr(settings, "MAX_WAIT", 1)
     async with session(rig) as driver:
         script(rig, rig.bash("touch ran"), "Went on.")
         await driver.turn("go")

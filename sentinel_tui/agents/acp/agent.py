@@ -1,11 +1,10 @@
 """Any ACP agent as an Agent. It is held only by the permission requests that it chooses to send."""
 
 import asyncio
-import os
 from collections.abc import Mapping
 from uuid import uuid4
 
-from sentinel_tui.agents.acp.base import CANCELLED, AcpBase
+from sentinel_tui.agents.acp.base import CANCELLED, NO_TOOLS, AcpBase
 from sentinel_tui.agents.acp.handshake import choose_model
 from sentinel_tui.agents.acp.startup import Startup
 from sentinel_tui.agents.acp.tools import output_text, tool_call
@@ -19,7 +18,6 @@ FOLLOW_UPS = 3
 class AcpAgent(AcpBase):
     def __init__(self, setup: Setup, host: Host) -> None:
         super().__init__(setup, host)
-        self.title = os.path.basename(setup.command[0])
         self._startup = Startup(setup.environment)
         self._announced: dict[str, Message] = {}
         self._allowed: dict[str, str] = {}
@@ -38,7 +36,7 @@ class AcpAgent(AcpBase):
         for _ in range(1 + FOLLOW_UPS):
             self._has_refused = False
             await super().converse(text)
-            if self.stopped or not self._has_refused or not await self.may_spend():
+            if not self.turns.is_running or not self._has_refused or not await self.may_spend():
                 return
             text = "That is why. Do what you can without it, or say what is left."
 
@@ -54,12 +52,12 @@ class AcpAgent(AcpBase):
 
     async def asked(self, params: Message) -> Message:
         answer = await self.within_turn(self._decide(params))
-        if answer and not self.stopped:
+        if answer and self.turns.is_running:
             return answer
         return CANCELLED
 
-    async def settle(self) -> None:
-        await super().settle()
+    async def clean_up_turn(self) -> None:
+        await super().clean_up_turn()
         self._announced.clear()
         self._allowed.clear()
         self._startup.hide_keys(False)
@@ -74,11 +72,13 @@ class AcpAgent(AcpBase):
         try:
             choices = {each["kind"]: each["optionId"] for each in reversed(params.get("options") or ())}
             if "allow_once" not in choices:
-                self.host.notify(f"{self.title} offered no way to allow a call just once, so it was refused.")
-            elif self.principal == MAIN and await self._permit(self._merged(params["toolCall"])):
+                await self.refuse_request(params, f"{self.title} offered no way to allow this call just once.")
+            elif self.principal != MAIN:
+                await self.refuse_request(params, NO_TOOLS)
+            elif await self._permit(self._merged(params["toolCall"])):
                 return _selected(choices["allow_once"])
         except (LookupError, TypeError, ValueError, AttributeError) as error:
-            self.host.notify(f"Sentinel could not read a request from {self.title} ({error!r}), so it was refused.")
+            await self.refuse_request(params, f"Sentinel could not read a request from {self.title} ({error!r}).")
         if "reject_once" in choices:
             return _selected(choices["reject_once"])
         return CANCELLED
@@ -96,7 +96,7 @@ class AcpAgent(AcpBase):
         self._has_refused = True
         self.notes.append(f"Sentinel refused `{call.summary}`: {decision.reason}")
         if decision.stop or decision.gives_up:
-            self.halt()
+            self.turns.halt()
         return False
 
     def _merged(self, update: Message) -> Message:

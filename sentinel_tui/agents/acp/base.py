@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Coroutine, Mapping, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,10 +14,12 @@ from msgspec.structs import replace
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.acp import handshake
 from sentinel_tui.agents.acp.replies import Replies
-from sentinel_tui.agents.child import Child, Message, hung
-from sentinel_tui.agents.open_calls import OpenCalls
-from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, ConversationError, Host, Setup
+from sentinel_tui.agents.child import Child, Message
+from sentinel_tui.agents.open_calls import OpenCalls, unjudged_call
+from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, ConversationError, Host, Setup
 from sentinel_tui.agents.system_prompt import SUPERVISION
+from sentinel_tui.agents.tasks import TaskSet
+from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN
 
 if TYPE_CHECKING:
@@ -24,15 +27,18 @@ if TYPE_CHECKING:
 
 START_SECONDS = 90
 CANCEL_SECONDS = 15
+NO_TOOLS = "There are no tools here."
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 
 
 class AcpBase:
-    title: str
+    """The Agent protocol over ACP. Subclasses override the public methods before `start`."""
+
     link: "Link"
 
     def __init__(self, setup: Setup, host: Host) -> None:
         self.setup, self.host = setup, host
+        title = self.title = self.display_name()
         self.calls = OpenCalls(host)
         self.replies = Replies(host)
         self.principal, self.system = MAIN, ""
@@ -41,15 +47,12 @@ class AcpBase:
         self.session_id = ""
         self.notes: list[str] = []
         """For the model, with the next prompt."""
-        self.stopped = True
-        """No turn is running, or it is being stopped. Nothing may be allowed meanwhile."""
-        self._is_over_budget = False
+        self.turns = TurnMachine(title, host, interrupt=self._interrupt, kill=self._kill, shut_down=self.shut_down)
         self._child: Child | None = None
-        self._waiting: set[asyncio.Task[Message]] = set()
-        self._turn: asyncio.Task[None] | None = None
-        self._deadline: asyncio.TimerHandle | None = None
-        self._fault: AgentError | None = None
-        self._closing: asyncio.Task[None] | None = None
+        self._questions = TaskSet()
+
+    def display_name(self) -> str:
+        return Path(self.setup.command[0]).name
 
     def command(self) -> Sequence[str]:
         return self.setup.command
@@ -66,7 +69,18 @@ class AcpBase:
 
     async def asked(self, params: Message) -> Message:
         """Answers a permission request."""
+        await self.refuse_request(params, f"{self.title} asked to run a call that Sentinel had not judged.")
         return CANCELLED
+
+    async def refuse_request(self, params: Message, reason: str) -> None:
+        """Reports a permission request, which may be malformed, that is refused without being judged."""
+        details = params.get("toolCall")
+        if not isinstance(details, dict):
+            details = {}
+        tool = details.get("title") or details.get("kind")
+        await self.host.refuse(
+            unjudged_call(self.principal, tool, details.get("rawInput"), str(self.setup.cwd)), reason
+        )
 
     def updated(self, update: Message) -> None:
         match update:
@@ -77,15 +91,15 @@ class AcpBase:
 
     async def converse(self, text: str) -> None:
         """One prompt and its response. Raises AgentError where the turn failed."""
-        if self.stopped:
+        if not self.turns.is_running:
             return
         parts, self.notes, self.replies.has_spoken = [*self.notes, text], [], False
         params = {"sessionId": self.session_id, "prompt": [{"type": "text", "text": "\n\n".join(parts)}]}
         try:
             response = await self.link.request("session/prompt", params)
         finally:
-            await self.settle()
-        if not self.stopped:
+            await self.clean_up_turn()
+        if self.turns.is_running:
             self.turn_ended(response.get("stopReason"))
 
     def turn_ended(self, reason: object) -> None:
@@ -102,11 +116,10 @@ class AcpBase:
         elif self.principal == MAIN and not self.replies.has_spoken:
             self.host.notify(turn_errors.EMPTY)
 
-    async def settle(self) -> None:
+    async def clean_up_turn(self) -> None:
         """Closes what a turn left open."""
         self.replies.flush()
-        self._withdraw()
-        await asyncio.gather(*self._waiting, return_exceptions=True)
+        await self._questions.cancel_and_wait()
         self.calls.abandon()
         await self.calls.checkpointed()
 
@@ -114,7 +127,7 @@ class AcpBase:
         # The library is slow to import, which would freeze the screen.
         module = await asyncio.to_thread(import_module, "sentinel_tui.agents.acp.link")
         self._child = await Child.start(self.title, self.command(), self.setup.cwd, self.environment())
-        self.link = module.Link(self._child, self._updated, self.asked, self.fail)
+        self.link = module.Link(self._child, self._updated, self.asked, self.turns.fail)
         earlier = json.loads(self.setup.conversation or b"{}").get("session_id")
         try:
             async with asyncio.timeout(START_SECONDS):
@@ -124,33 +137,52 @@ class AcpBase:
         except TimeoutError as error:
             raise AgentError(f"{self.title} did not answer. {handshake.NOT_ACP}") from error
         except (LookupError, TypeError, AttributeError) as error:
-            raise AgentError(f"{self.title} sent a message that Sentinel cannot read ({error!r}).") from error
+            raise turn_errors.unreadable(self.title, error) from error
         self.session_id = session["sessionId"]
         if not session.get(handshake.LOADED):
             self.notes += filter(None, [await asyncio.to_thread(self.briefing)])
             if earlier:
                 self.host.notify(f"{self.title} cannot load this session's conversation, so it starts a new one.")
+        self.turns.ready(is_main=self.principal == MAIN)
         return self.model
 
     async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
         self.notes += notes
-        if self._fault:
-            raise self._fault
-        self.stopped = self._is_over_budget = False
-        turn = self._turn = asyncio.create_task(self._run_turn(text))
-        try:
-            await asyncio.shield(turn)
-        except asyncio.CancelledError:
-            self.halt()
-            await asyncio.shield(asyncio.gather(turn, return_exceptions=True))
-            raise
-        if self._fault:
-            raise self._fault
-        if self._is_over_budget:
-            raise BudgetReached
+        await self.turns.run(partial(self._run_turn, text))
 
     async def complete(self, system: str, text: str) -> str:
-        """Asks a second process, which stands in an empty folder and is refused whatever it asks for."""
+        return await self.turns.complete(self._ask_second_process(system, text))
+
+    async def close(self) -> None:
+        await self.turns.close()
+
+    async def may_spend(self) -> bool:
+        return await self.turns.may_spend() and self.turns.is_running
+
+    async def within_turn(self, question: Coroutine[object, None, Message]) -> Message | None:
+        """Runs something that may wait for the person. None where the turn stopped, which withdraws it."""
+        if not self.turns.is_running:
+            question.close()
+            return None
+        self.replies.flush()
+        asking = self._questions.start(question)
+        try:
+            await asyncio.wait([asking])
+        finally:
+            asking.cancel()
+        if asking.cancelled():
+            return None
+        return asking.result()
+
+    async def shut_down(self) -> None:
+        self._questions.cancel()
+        if self._child:
+            await self._child.close()
+            await self.link.disconnect()
+        await self.clean_up_turn()
+
+    async def _ask_second_process(self, system: str, text: str) -> str:
+        """It stands in an empty folder, and is refused whatever it asks for."""
         with TemporaryDirectory(prefix="sentinel-") as folder:
             empty = Path(folder).resolve()
             setup = replace(self.setup, root=empty, cwd=empty, model=self.model or None, conversation=None)
@@ -163,80 +195,22 @@ class AcpBase:
                 await other.close()
         return other.replies.answer
 
-    async def close(self) -> None:
-        self._closing = self._closing or asyncio.create_task(self.shut_down())
-        await asyncio.shield(self._closing)
+    async def _run_turn(self, text: str) -> None:
+        if self.principal == MAIN:
+            self.host.save_conversation(json.dumps({"session_id": self.session_id}).encode())
+        await self.converse(text)
 
-    async def may_spend(self) -> bool:
-        """Stops the turn where the budget is spent."""
-        if not await self.host.within_budget():
-            self._is_over_budget = True
-            self.halt()
-        return not self.stopped
-
-    async def within_turn(self, question: Coroutine[object, None, Message]) -> Message | None:
-        """Runs something that may wait for the person. None where the turn stopped, which withdraws it."""
-        if self.stopped:
-            question.close()
-            return None
-        self.replies.flush()
-        asking = asyncio.create_task(question)
-        self._waiting.add(asking)
-        asking.add_done_callback(self._waiting.discard)
-        try:
-            await asyncio.wait([asking])
-        finally:
-            asking.cancel()
-        if asking.cancelled():
-            return None
-        return asking.result()
-
-    def halt(self) -> None:
-        """Asks the agent to end its turn, and ends the agent if it does not."""
-        if not self.stopped:
-            self.stopped = True
+    async def _interrupt(self) -> None:
+        if self.turns.has_turn:
             self.link.notify("session/cancel", {"sessionId": self.session_id})
-            self._deadline = asyncio.get_running_loop().call_later(CANCEL_SECONDS, self.fail, hung(self.title))
-            self._withdraw()
+            self._questions.cancel()
+            await asyncio.wait_for(self.turns.turn_ended(), CANCEL_SECONDS)
 
-    def fail(self, fault: AgentError) -> None:
-        """Ends the process at once: nothing may run on while nobody listens."""
-        if self._fault or self._closing:
-            return
-        self._fault, self.stopped = fault, True
+    def _kill(self) -> None:
         if self._child:
             self._child.kill()
-        if self.session_id and not self._turn and self.principal == MAIN:
-            self.host.unprompted_turn_ended(fault)
-        self._closing = asyncio.create_task(self.shut_down())
-
-    async def shut_down(self) -> None:
-        self.stopped = True
-        self._withdraw()
-        if self._child:
-            await self._child.close()
-            await self.link.disconnect()
-        await self.settle()
-
-    async def _run_turn(self, text: str) -> None:
-        try:
-            if self.principal == MAIN:
-                self.host.save_conversation(json.dumps({"session_id": self.session_id}).encode())
-            await self.converse(text)
-        except AgentError:
-            # Some agents answer with an error for a turn that Sentinel stopped.
-            if not self.stopped:
-                raise
-        finally:
-            self.stopped, self._turn = True, None
-            if self._deadline:
-                self._deadline.cancel()
 
     def _updated(self, params: Message) -> None:
         # Outside a turn, updates replay a loaded conversation.
-        if self._turn and params.get("sessionId") == self.session_id:
+        if self.turns.has_turn and params.get("sessionId") == self.session_id:
             self.updated(params["update"])
-
-    def _withdraw(self) -> None:
-        for asking in self._waiting - {asyncio.current_task()}:
-            asking.cancel()

@@ -35,7 +35,7 @@ class Link:
         try:
             result = await self._connection.send_request(method, params)
         except ConnectionError as error:
-            raise self._fault or AgentError(f"{self.title} was closed.") from error
+            raise self._fault or turn_errors.closed(self.title) from error
         except RequestError as error:
             cause, status = f"{error} {error.data or ''}", 401 if error.code == LOGIN_NEEDED else error.code
             is_outage = status < 0 and bool(_OUTAGE.search(cause))
@@ -67,10 +67,8 @@ class Link:
         try:
             while (message := await anext(self._messages)).get("method") == "session/update":
                 self._on_update(message["params"])
-        except AgentError as error:
-            self._fault = error
         except Exception as error:
-            self._fault = AgentError(f"{self.title} sent a message that Sentinel cannot read ({error!r}).")
+            self._fault = turn_errors.unreadable(self.title, error)
         else:
             return message
         self._on_fault(self._fault)

@@ -7,6 +7,7 @@ from sentinel_tui.agents.acp.base import AcpBase
 from sentinel_tui.agents.catalog import AgentKind
 from sentinel_tui.agents.channel import Channel
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.open_calls import unjudged_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.policy.calls import MAIN
 
@@ -20,9 +21,11 @@ class PluginAgent(AcpBase):
 
     def __init__(self, setup: Setup, host: Host) -> None:
         super().__init__(setup, host)
-        self.title = self.kind.title
         self.channel = Channel(self._answer)
         self._checked_in = asyncio.Event()
+
+    def display_name(self) -> str:
+        return self.kind.title
 
     async def answer(self, message: Message) -> object:
         """What this raises is thrown inside the agent, where it stops the call or the request."""
@@ -48,9 +51,14 @@ class PluginAgent(AcpBase):
     async def unless_stopped(self, question: Coroutine[object, None, Message]) -> Message:
         """A refusal goes through even where it stopped the turn, since the model must learn its reason."""
         answer = await self.within_turn(question)
-        if answer is None or (self.stopped and "refusal" not in answer):
+        if answer is None or (not self.turns.is_running and "refusal" not in answer):
             raise AgentError("Sentinel stopped the turn.")
         return answer
+
+    async def refuse(self, principal: str, details: Message, reason: str) -> Message:
+        """Refuses a call from the plugin that cannot be judged."""
+        call = unjudged_call(principal, details.get("tool"), details.get("arguments"), str(self.setup.cwd))
+        return {"refusal": (await self.host.refuse(call, reason)).reason}
 
     async def clear_request(self) -> Message:
         await self.calls.checkpointed()

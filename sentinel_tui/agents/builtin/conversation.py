@@ -18,8 +18,9 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.tools import ToolDefinition
 
-from sentinel_tui.agents.builtin.tokens import BYTES_PER_TOKEN, PromptSize, weight
+from sentinel_tui.agents.builtin.tokens import PromptSize, weight
 from sentinel_tui.agents.toolbox.prompts import UNANSWERED, encodable
+from sentinel_tui.agents.usage_estimator import BYTES_PER_TOKEN
 
 _TOOL_PREAMBLE = 1000
 """Providers add their own instructions on calling tools."""

@@ -9,13 +9,12 @@ from pydantic_ai import exceptions as errors
 
 from sentinel_tui.agents.builtin.endpoint import SERVER, STALL_VARIABLE, Endpoint
 from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable
+from sentinel_tui.agents.turn_errors import BAD_KEY, OVERFLOW
 
 FIRST_DELAY = 0.5
 MAX_WAIT = 120.0
 
-_OVERFLOW = re.compile(r"context[ _](length|size|window)|prompt is too long|maximum number of tokens allowed", re.I)
 _OUTPUT_TOO_LARGE = re.compile(r"max_?(output_?|completion_)?tokens.{0,60}(too large|range|less than|> \d|most)", re.I)
-_BAD_KEY = re.compile(r"API[ _]key[ _](not valid|invalid)", re.I)
 _LATER = "Send the prompt again later, or choose another model with --model."
 
 
@@ -41,7 +40,7 @@ class Fault(Struct, frozen=True):
         return max(self.retry_after or 0, FIRST_DELAY * 2.0 ** (failures - 1) * random.uniform(1, 1.25))
 
     def error(self) -> AgentError:
-        return self.kind(f"{self.cause} {self.advice}", transient=self.retries > 0, retry_after=self.retry_after)
+        return self.kind(self.cause, self.advice, transient=self.retries > 0, retry_after=self.retry_after)
 
 
 def unbilled(error: BaseException) -> bool:
@@ -97,7 +96,7 @@ def diagnose(error: Exception, endpoint: Endpoint) -> Fault:
 
 def _rejection(error: Exception, endpoint: Endpoint, detail: str) -> Fault:
     place, model = endpoint.place, endpoint.model
-    if isinstance(error, errors.ModelAuthenticationError) or _BAD_KEY.search(detail):
+    if isinstance(error, errors.ModelAuthenticationError) or BAD_KEY.search(detail):
         advice = f"Set {endpoint.key_variable} to a valid key, then try again."
         return Fault(f"{place} did not accept the key ({detail}).", advice)
     if isinstance(error, errors.ModelNotFoundError):
@@ -105,7 +104,7 @@ def _rejection(error: Exception, endpoint: Endpoint, detail: str) -> Fault:
         if endpoint.provider == SERVER:
             hint = "that --base-url ends in /v1"
         return Fault(f"{place} does not know the model {model!r} ({detail}).", f"Check --model, and {hint}.")
-    if isinstance(error, errors.ModelContextWindowExceededError) or _OVERFLOW.search(detail):
+    if isinstance(error, errors.ModelContextWindowExceededError) or OVERFLOW.search(detail):
         advice = "Start a new session with a shorter prompt, or choose a model with a larger context."
         return Fault(f"The prompt does not fit the context of {model} ({detail}).", advice, kind=ContextFull)
     return Fault(f"{place} rejected the request ({detail}).", "Check that the model can call tools, or try another.")

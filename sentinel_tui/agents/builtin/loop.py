@@ -13,6 +13,7 @@ from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.compaction import compact, is_full
 from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.errors import ContextFull
+from sentinel_tui.agents.open_calls import refuse_allowed, unjudged_call
 from sentinel_tui.agents.protocol import AgentError, ConversationError, Host, Setup
 from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.toolbox import prompts, tools
@@ -180,8 +181,9 @@ class ToolLoop:
             parsed = tools.parse(call, self.conversation.tools)
             action = await plan(parsed, self._setup, self._host, self._room, self._delegate)
         except (OSError, ValueError) as error:
-            self._host.notify(f"A tool call was not run. {error}")
-            self.conversation.add_result(call, f"Not run. {error}")
+            invalid = unjudged_call(self._principal, call.tool_name, call.args, str(self._setup.cwd))
+            decision = await self._host.refuse(invalid, f"Not run. {error}")
+            self.conversation.add_result(call, decision.reason)
             return False
         # A model's own call ids need not be unique.
         request = ToolCall(
@@ -214,6 +216,7 @@ class ToolLoop:
             refusal = overwrite_refusal(self._host, request)
             if refusal:
                 outcome = ToolResult(refusal, ok=False)
+                await refuse_allowed(self._host, request, refusal)
             else:
                 outcome = await action.attempt(request.id, self._host)
         finally:

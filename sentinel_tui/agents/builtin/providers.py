@@ -147,11 +147,11 @@ def _served_model(endpoint: Endpoint) -> tuple[str, int | None]:
         with openai.OpenAI(**_server_options(endpoint), timeout=_LISTING_SECONDS, http_client=http) as client:
             models = {str(model.id): model.model_extra or {} for model in client.models.list().data}
     except openai.APIConnectionError as error:
-        message = f"Cannot reach {endpoint.place}. Start the server, or check --base-url."
-        raise EndpointUnreachable(message, transient=True) from error
+        advice = "Start the server, or check --base-url."
+        raise EndpointUnreachable(f"Cannot reach {endpoint.place}.", advice, transient=True) from error
     except (openai.RateLimitError, openai.InternalServerError) as error:
-        message = f"{endpoint.place} failed (HTTP {error.status_code}). Try again later."
-        raise AgentError(message, transient=True) from error
+        cause = f"{endpoint.place} failed (HTTP {error.status_code})."
+        raise AgentError(cause, "Try again later.", transient=True) from error
     except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
         raise AgentError(f"{endpoint.place} did not accept the key. Set {SERVER_KEY} to its key.") from error
     except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:

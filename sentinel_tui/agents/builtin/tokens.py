@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from msgspec import Struct
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
 
+from sentinel_tui.agents.usage_estimator import BYTES_PER_TOKEN
 from sentinel_tui.spend.usage import Usage
 
-BYTES_PER_TOKEN = 3
-"""For estimates, on the dear side for code. For bounds a token is a byte, since none is shorter."""
 TOKENS_A_SECOND = 100
 """For a stream that was cut, whose reasoning may have been hidden."""
 _PART_MARKUP = 40

@@ -1,4 +1,4 @@
-"""Claude Code as an Agent: its turns, and its life and death."""
+"""Claude Code as an Agent: starting it, following its turns and background work, and ending it."""
 
 import asyncio
 import json
@@ -15,7 +15,8 @@ from sentinel_tui.agents.claude.hooks import Hooks
 from sentinel_tui.agents.claude.metering import Meter, is_subscription, plain_name
 from sentinel_tui.agents.claude.prompts import must_stay_text, repository_instructions
 from sentinel_tui.agents.claude.replies import Frame, Replies
-from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
+from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN
 
 if TYPE_CHECKING:
@@ -35,27 +36,22 @@ class ClaudeAgent:
         self._setup = setup
         self._host = host
         self._meter = Meter(host)
-        self._calls = Calls(setup, host, self.halt, self.fail, lambda: self._link.settings())
+        self._turns = TurnMachine(
+            errors.TITLE, host, interrupt=self._interrupt, kill=self._release_prompt, shut_down=self._shut_down
+        )
+        self._calls = Calls(setup, host, self._turns, lambda: self._link.settings())
         self._replies = Replies(host, self._calls, self._meter)
         self._conversation: str | None = json.loads(setup.conversation or b"{}").get("session_id")
-        self._hooks = Hooks(host, self._calls, self)
+        self._hooks = Hooks(self._calls, self._turns, self)
         self._model = ""
-        self._consulting: set[asyncio.Task[str]] = set()
         self._commands = {"compact"}
-        self._chores: set[asyncio.Task[Any]] = set()
-        self._turn: tuple[str, asyncio.Future[AgentError | None]] | None = None
-        self._halting: asyncio.Task[None] | None = None
-        """Set from a stop until the next prompt. Meanwhile nothing may start a request."""
-        self._fault: AgentError | None = None
-        self._closing: asyncio.Task[None] | None = None
-        self._awake = False
+        self._background: set[asyncio.Task[Any]] = set()
+        self._prompt: tuple[str, asyncio.Future[AgentError | None]] | None = None
+        """The id of the prompt being answered, and how its turn ended."""
+        self._is_unprompted = False
         self._stopped_tasks = False
         self._unspent_resume = bool(self._conversation)
         self._waiting_since: float | None = None
-
-    @property
-    def stopped(self) -> bool:
-        return bool(self._halting or self._fault)
 
     async def start(self) -> str:
         # The SDK is slow to import, which would freeze the screen.
@@ -92,43 +88,30 @@ class ClaudeAgent:
         self._commands |= {command["name"] for command in about["commands"] if not command.get("builtin")}
         self._spawn(self._watch_exit())
         self._spawn(self._watch_heartbeat())
+        self._turns.ready()
         return plain_name(self._model)
 
     async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
         self._hooks.notes += notes
-        if self._halting:
-            await asyncio.wait([self._halting])
-        if self._fault:
-            raise self._fault
-        self._halting, self._hooks.over_budget, self._stopped_tasks = None, False, False
-        prompt_id, ended = self._turn = str(uuid4()), asyncio.get_running_loop().create_future()
-        try:
-            self._spawn(self._link.send(prompt_id, text, as_text=must_stay_text(text, self._commands)))
-            problem = await asyncio.shield(ended)
-        except asyncio.CancelledError:
-            await asyncio.wait([self.halt()])
-            raise
-        finally:
-            self._turn = None
-        if self._halting:
-            await asyncio.wait([self._halting])
-        await self._calls.checkpointed()
-        if problem:
-            raise problem
-        if self._hooks.over_budget:
-            raise BudgetReached
+        await self._turns.run(partial(self._run_turn, text))
 
     async def complete(self, system: str, text: str) -> str:
         from sentinel_tui.agents.claude.completion import Completion
 
-        asking = asyncio.create_task(Completion(self._setup, self._host, self._model, system).answer(text))
-        self._consulting.add(asking)
-        asking.add_done_callback(self._consulting.discard)
-        return await asking
+        return await self._turns.complete(Completion(self._setup, self._host, self._model, system).answer(text))
 
     async def close(self) -> None:
-        self._closing = self._closing or asyncio.create_task(self._shut_down())
-        await asyncio.shield(self._closing)
+        await self._turns.close()
+
+    async def _run_turn(self, text: str) -> None:
+        self._stopped_tasks = False
+        prompt_id, ended = self._prompt = str(uuid4()), asyncio.get_running_loop().create_future()
+        self._spawn(self._link.send(prompt_id, text, as_text=must_stay_text(text, self._commands)))
+        problem = await ended
+        self._prompt = None
+        await self._calls.checkpointed()
+        if problem:
+            raise problem
 
     async def _start_failed(self, error: Exception) -> str:
         cause = str(error)
@@ -149,23 +132,22 @@ class ClaudeAgent:
             self._calls.blanking.close()
 
     async def _end_process(self) -> None:
-        if self._chores and not self._fault and (self._turn or self._awake or self._calls.tasks):
-            await asyncio.wait([self.halt()])
-        if self._stopped_tasks and not self._fault:
+        if self._background and not self._turns.fault and (self._prompt or self._is_unprompted or self._calls.tasks):
+            await asyncio.wait([self._turns.halt()])
+        if self._stopped_tasks and not self._turns.fault:
             # A stopped task's notice wakes the model, and once the input is closed no hook can hold that back.
             # So it writes out its conversation while the hooks still answer, and is then killed.
             await asyncio.sleep(FLUSH_SECONDS)
-        for chore in (*self._chores, *self._consulting):
-            chore.cancel()
-        await self._link.close(gently=not (self._fault or self._stopped_tasks))
-        await asyncio.gather(*self._consulting, return_exceptions=True)
+        for task in self._background:
+            task.cancel()
+        await self._link.close(gently=not (self._turns.fault or self._stopped_tasks))
         for agent in list(self._calls.subagents):
             self._calls.retire(agent)
         self._calls.abandon()
         await self._calls.checkpointed()
 
     def relay(self) -> None:
-        self._wake()
+        self._begin_unprompted_turn()
         self._spawn(self._link.send(str(uuid4()), RELAY, as_text=True))
 
     async def about_to_spend(self) -> None:
@@ -194,14 +176,14 @@ class ClaudeAgent:
             case {"type": "system", "subtype": "status", "status": "requesting"}:
                 self._waiting_since = time.monotonic()
                 if not self._hooks.heard:
-                    self.fail(errors.unsupervised())
-                elif not self._turn or self._turn[1].done():
-                    self._wake()
+                    self._turns.fail(errors.unsupervised())
+                elif not self._prompt or self._prompt[1].done():
+                    self._begin_unprompted_turn()
             case {"subtype": "api_retry", "error_status": 401, "attempt": attempt} if attempt > 1:
                 # One retry lets Claude Code refresh a login.
-                self.fail(errors.turn_failed("its key or login was refused (HTTP 401)", "", 401))
+                self._turns.fail(errors.turn_failed("its key or login was refused (HTTP 401)", "", 401))
             case {"type": "system", "subtype": "session_state_changed", "state": "idle"}:
-                self._settle()
+                self._end_unprompted_turn()
             case {"type": "stream_event", "event": {"delta": {"stop_reason": "max_tokens" | "pause_turn"}}}:
                 # Claude Code asks for the rest with no hook in between.
                 self._spawn(self._hooks.may_spend())
@@ -218,89 +200,79 @@ class ClaudeAgent:
                 self._meter.start_from(totals)
         self._calls.abandon(MAIN)
         problem = None
-        if result["is_error"] and not self._halting:
+        if result["is_error"] and not self._turns.is_stopped:
             cause = result.get("result") or "; ".join(result.get("errors") or [result["subtype"]])
             problem = errors.turn_failed(cause, self._replies.error_kind, result.get("api_error_status"))
         self._replies.error_kind = ""
         answered = result.get("user_message_uuids") or ()
-        turn = self._turn
+        turn = self._prompt
         if turn and not turn[1].done() and (turn[0] in answered or not (answered or result.get("origin"))):
             turn[1].set_result(problem)
-        elif problem and self._awake:
-            self.fail(problem)
+        elif problem and self._is_unprompted:
+            self._turns.fail(problem)
         # While a sub-agent works on, the person must see that, and be able to stop it.
         if self._calls.subagents:
-            self._wake()
-        self._settle()
+            self._begin_unprompted_turn()
+        self._end_unprompted_turn()
 
-    def _wake(self) -> None:
-        if not (self._awake or self.stopped):
-            self._awake = True
+    def _begin_unprompted_turn(self) -> None:
+        if not (self._is_unprompted or self._turns.is_stopped):
+            self._is_unprompted = True
             self._host.unprompted_turn_started()
 
-    def _settle(self) -> None:
-        if self._awake and not (self._calls.subagents or self._hooks.is_relaying):
-            self._awake = False
+    def _end_unprompted_turn(self) -> None:
+        if self._is_unprompted and not (self._calls.subagents or self._hooks.is_relaying):
+            self._is_unprompted = False
             self._host.unprompted_turn_ended()
 
-    def halt(self) -> asyncio.Task[None]:
+    async def _interrupt(self) -> None:
         """Stops all that runs, prompted or not: the turn, sub-agents and background commands."""
-        self._halting = self._halting or asyncio.create_task(self._stop_everything())
-        return self._halting
-
-    async def _stop_everything(self) -> None:
-        if self._fault or not self._chores:
+        if not self._background:
             return
-        turn, tasks = self._turn, bool(self._calls.tasks)
+        turn, tasks = self._prompt, bool(self._calls.tasks)
         self._stopped_tasks = tasks
         await self._answered(self._link.interrupt())
         await self._answered(asyncio.gather(*map(self._link.stop_task, list(self._calls.tasks))))
         if turn:
             await self._answered(asyncio.shield(turn[1]))
-        if tasks and not self._fault:
+        if tasks and not self._turns.fault:
             await self.reconcile(MAIN)
         self._calls.abandon()
         await self._calls.checkpointed()
         self._hooks.is_relaying = False
-        self._settle()
+        self._end_unprompted_turn()
 
     async def _answered(self, request: Awaitable[object]) -> None:
         try:
             await asyncio.wait_for(request, ANSWER_SECONDS)
         except TimeoutError:
-            self.fail(errors.hung())
+            self._turns.fail(errors.hung())
         except Exception as error:
-            self.fail(errors.exited(self._link.explain(error)))
+            self._turns.fail(errors.exited(self._link.explain(error)))
 
     async def _watch_exit(self) -> None:
-        self.fail(errors.exited(await self._link.ended()))
+        self._turns.fail(errors.exited(await self._link.ended()))
 
     async def _watch_heartbeat(self) -> None:
         while True:
             await asyncio.sleep(PING_SECONDS)
-            if self._turn or self._awake or self._calls.tasks:
+            if self._prompt or self._is_unprompted or self._calls.tasks:
                 await self._answered(self._link.ping())
             if self._waiting_since and time.monotonic() - self._waiting_since > SILENCE_SECONDS:
                 self._waiting_since = time.monotonic()
                 self._host.notify("The model has sent nothing for a while. Claude Code is still waiting for it.")
 
-    def fail(self, fault: AgentError) -> None:
-        """Ends the process at once: nothing may run on while nobody listens."""
-        if self._fault:
-            return
-        self._fault = fault
-        if self._turn and not self._turn[1].done():
-            self._turn[1].set_result(fault)
-        elif not self._closing:
-            self._host.unprompted_turn_ended(fault)
-        self._closing = self._closing or asyncio.create_task(self._shut_down())
+    def _release_prompt(self) -> None:
+        """After a fault no result will come. The SDK has no way to kill, so `_shut_down` does that."""
+        if self._prompt and not self._prompt[1].done():
+            self._prompt[1].set_result(None)
 
     def _spawn(self, work: Coroutine[Any, Any, object]) -> None:
-        def done(chore: asyncio.Task[object]) -> None:
-            self._chores.discard(chore)
-            if not chore.cancelled() and isinstance(error := chore.exception(), Exception):
-                self.fail(errors.exited(self._link.explain(error)))
+        def done(task: asyncio.Task[object]) -> None:
+            self._background.discard(task)
+            if not task.cancelled() and isinstance(error := task.exception(), Exception):
+                self._turns.fail(errors.exited(self._link.explain(error)))
 
-        chore = asyncio.create_task(work)
-        self._chores.add(chore)
-        chore.add_done_callback(done)
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(done)

@@ -22,8 +22,9 @@ from sentinel_tui.agents.claude.tools import (
     result_text,
     sandbox_exit,
 )
-from sentinel_tui.agents.open_calls import OpenCalls
-from sentinel_tui.agents.protocol import AgentError, Decision, Host, Question, Setup
+from sentinel_tui.agents.open_calls import OpenCalls, could_not_judge, unjudged_call
+from sentinel_tui.agents.protocol import Decision, Host, Question, Setup
+from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
 Details = dict[str, Any]
@@ -37,14 +38,12 @@ class Calls:
         self,
         setup: Setup,
         host: Host,
-        on_stop: Callable[[], object],
-        on_fault: Callable[[AgentError], None],
+        turns: TurnMachine,
         settings: Callable[[], Awaitable[Details]],
     ) -> None:
         self._host = host
         self._cwd = str(setup.cwd)
-        self._on_stop = on_stop
-        self._on_fault = on_fault
+        self._turns = turns
         self._settings = settings
         self.blanking = Blanking(host)
         self.handover = SubagentFilter(host, is_team=setup.team)
@@ -69,13 +68,13 @@ class Calls:
             is_late = "command" in arguments and bool((await self._settings()).get("permissions", {}).get("deny"))
             decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"])
         except Unsupervisable as reason:
-            decision = Decision(False, str(reason))
+            decision = await self._refuse(details, str(reason))
         except Exception as error:
-            decision = Decision(False, f"Sentinel could not judge this call, so it did not run: {error!r}")
+            decision = await self._refuse(details, could_not_judge(error))
         if decision.allowed:
             return self._permission(call_id, details["tool_input"], is_late=is_late)
         if decision.stop:
-            self._on_stop()
+            self._turns.halt()
         elif decision.gives_up:
             self.handover.gave_up(principal)
         return refusal(decision)
@@ -84,7 +83,7 @@ class Calls:
         """Claude Code waits for this, and so for the checkpoint."""
         call_id, ok = details["tool_use_id"], "error" not in details
         if call_id in self._contained and details["tool_input"].get("command") != self._open[call_id][1]["command"]:
-            self._on_fault(errors.rewritten())
+            self._turns.fail(errors.rewritten())
         response, fields = details.get("tool_response") if ok else details["error"], {}
         report = self.handover.coming_up(details["tool_name"], response)
         # Here a secret is still whole: the plugin sees it once Claude Code has cut the text and numbered its lines.
@@ -92,7 +91,7 @@ class Calls:
         if ok and shown != response:
             fields["updatedToolOutput"] = shown
         elif shown != report and not self.blanking.is_loaded:
-            self._on_fault(errors.unblanked())
+            self._turns.fail(errors.unblanked())
             # Any answer would let Claude Code keep the output. Its end cancels this wait.
             await asyncio.Event().wait()
         finishing = self.finish(call_id, result_text(report), ok=ok)
@@ -158,6 +157,11 @@ class Calls:
             self.abandon(agent)
             del self.subagents[agent]
             self._host.retire(agent)
+
+    async def _refuse(self, details: Details, reason: str) -> Decision:
+        principal = details.get("agent_id") or MAIN
+        call = unjudged_call(principal, details.get("tool_name"), details.get("tool_input"), self._cwd)
+        return await self._host.refuse(call, reason)
 
     async def _authorize(self, call_id: str, principal: str, tool: str, arguments: Arguments, cwd: str) -> Decision:
         call = await asyncio.to_thread(self._translator.call, call_id, principal, tool, arguments, cwd)

@@ -17,7 +17,7 @@ from claude_agent_sdk._internal.permissions import configure_can_use_tool
 from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITransport
 from claude_agent_sdk.types import PermissionResult, ToolPermissionContext
 
-from sentinel_tui.agents.child import EXIT_SECONDS, MARK, kill_marked
+from sentinel_tui.agents.child import EXIT_SECONDS, MARK, exit_cause, kill_marked
 from sentinel_tui.agents.claude.metering import Totals
 from sentinel_tui.agents.protocol import Setup
 
@@ -98,13 +98,9 @@ class Connection:
 
     def explain(self, error: Exception) -> str:
         code = getattr(error, "exit_code", None)
-        if code is None:
-            cause = str(error)
-        else:
-            if code < 0:
-                cause = f"signal {-code}"
-            else:
-                cause = f"exit status {code}"
+        cause = str(error)
+        if code is not None:
+            cause = exit_cause(code)
         return " ".join(f"{cause}: {' '.join(self._stderr)}".split()).rstrip(":")[:600]
 
     async def send(self, prompt_id: str, text: str, *, as_text: bool) -> None:

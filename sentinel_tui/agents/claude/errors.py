@@ -2,11 +2,11 @@
 
 import re
 
-from sentinel_tui.agents import child
-from sentinel_tui.agents.child import CARRY_ON
+from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.protocol import AgentError
-from sentinel_tui.agents.turn_errors import outage_kind
+from sentinel_tui.agents.turn_errors import CARRY_ON, outage_kind
 
+TITLE = "Claude Code"
 _LOG_IN = "Set ANTHROPIC_API_KEY to a valid key, or run `claude` and sign in, then resume this session."
 _NEXT_STEPS = {
     "authentication_failed": _LOG_IN,
@@ -30,15 +30,15 @@ def turn_failed(cause: str, kind: str, status: int | None) -> AgentError:
     else:
         transient = kind in ("rate_limit", "server_error") or bool(_OUTAGE.search(cause))
     fault = outage_kind(cause, status)
-    return fault(f"Claude Code could not go on: {cause}. {step}", transient=transient and kind != "billing_error")
+    return fault(f"Claude Code could not go on: {cause}.", step, transient=transient and kind != "billing_error")
 
 
 def exited(cause: str) -> AgentError:
-    return child.exited("Claude Code", cause)
+    return turn_errors.exited(TITLE, cause)
 
 
 def hung() -> AgentError:
-    return child.hung("Claude Code")
+    return turn_errors.hung(TITLE)
 
 
 def rewritten() -> AgentError:

@@ -7,8 +7,9 @@ from typing import Protocol
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls, Details, hook_output, refusal
 from sentinel_tui.agents.claude.tools import ASKING_A_MODEL
-from sentinel_tui.agents.protocol import AgentError, Decision, Host
+from sentinel_tui.agents.protocol import Decision
 from sentinel_tui.agents.system_prompt import SUPERVISION
+from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN
 
 Hook = Callable[[Details], Awaitable[Details]]
@@ -17,14 +18,9 @@ _STOPPED = "Sentinel stopped the turn."
 
 
 class Controls(Protocol):
-    @property
-    def stopped(self) -> bool: ...
-
-    def halt(self) -> object: ...
+    """What the hooks need from the agent."""
 
     def relay(self) -> None: ...
-
-    def fail(self, fault: AgentError) -> None: ...
 
     async def about_to_spend(self) -> None: ...
 
@@ -32,8 +28,8 @@ class Controls(Protocol):
 
 
 class Hooks:
-    def __init__(self, host: Host, calls: Calls, controls: Controls) -> None:
-        self._host = host
+    def __init__(self, calls: Calls, turns: TurnMachine, controls: Controls) -> None:
+        self._turns = turns
         self._calls = calls
         self._controls = controls
         self._budget_check = asyncio.Lock()
@@ -42,7 +38,6 @@ class Hooks:
         self.is_relaying = False
         """A report was held back, and the main agent has yet to get the note that replaces it."""
         self.heard = False
-        self.over_budget = False
 
     def by_event(self) -> dict[str, Hook]:
         return {
@@ -61,12 +56,10 @@ class Hooks:
         try:
             async with self._budget_check:
                 await self._controls.about_to_spend()
-                if not self._controls.stopped and not await self._host.within_budget():
-                    self.over_budget = True
-                    self._controls.halt()
+                await self._turns.may_spend()
         except Exception as error:
-            self._controls.fail(errors.exited(f"its spend could not be checked: {error}"))
-        return not self._controls.stopped
+            self._turns.fail(errors.exited(f"its spend could not be checked: {error}"))
+        return not self._turns.is_stopped
 
     async def _turn_begins(self, details: Details) -> Details:
         self.heard, self.is_relaying = True, False
@@ -83,7 +76,7 @@ class Hooks:
         return hook_output("UserPromptSubmit", additionalContext=notes)
 
     async def _tool_called(self, details: Details) -> Details:
-        if self._controls.stopped:
+        if self._turns.is_stopped:
             return refusal(Decision(False, _STOPPED, stop=True))
         return await self._calls.before(details)
 

@@ -15,7 +15,7 @@ from sentinel_tui.agents.codex.relay import Relay
 from sentinel_tui.agents.codex.rules import strictest_rule
 from sentinel_tui.agents.codex.sandbox import OwnSandbox
 from sentinel_tui.agents.escalation import ask_to_escalate
-from sentinel_tui.agents.open_calls import OpenCalls
+from sentinel_tui.agents.open_calls import OpenCalls, refuse_allowed, unjudged_call
 from sentinel_tui.agents.patches import patch_effects, patch_summary
 from sentinel_tui.agents.protocol import AgentError, Decision, Host, Setup
 from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, Write
@@ -83,10 +83,9 @@ class Calls:
             else:
                 ruling, rule = ("", "")
         except (ValueError, KeyError, TypeError, AgentError) as error:
-            return refusal(f"This did not run: {error}")
+            return await self._refuse(self._unjudged(details), f"This did not run: {error}")
         if ruling == "forbidden":
-            self._host.notify(f"Codex did not run a command, since your Codex rules forbid {rule}")
-            return refusal(f"This did not run: the user's Codex rules forbid {rule}")
+            return await self._refuse(call, f"This did not run: the user's Codex rules forbid {rule}")
         await self.open.checkpointed()
         decision = await self.open.authorize(call)
         if decision.allowed and ruling == "prompt":
@@ -139,7 +138,8 @@ class Calls:
         """The hook sees neither the model's choice of shell or sandbox, nor what a later hook rewrote. This does."""
         call = self.open.calls.get(request["itemId"])
         if not call or not self._is_as_judged(call, request):
-            self._host.notify("Sentinel stopped a call: Codex was about to run something other than what was judged.")
+            call = call or unjudged_call(MAIN, "approval", request, str(self._setup.cwd))
+            await refuse_allowed(self._host, call, "Codex was about to run something other than what was judged.")
             return False
         if self.own_sandbox and request.get("reason") is not None and (ticket := self._tickets.get(call.id)):
             decision = await self._escalate(call, "this command outside Codex's sandbox", request["reason"])
@@ -150,6 +150,15 @@ class Calls:
             refusing = f"printf '%s\\n' {shlex.quote(f'This did not run. {decision.reason}')}; exit 126"
             self._relay.commands[ticket] = call.summary if decision.allowed else refusing
         return True
+
+    async def _refuse(self, call: ToolCall, reason: str) -> Message:
+        return refusal((await self._host.refuse(call, reason)).reason)
+
+    def _unjudged(self, details: Message) -> ToolCall:
+        tool, arguments = details.get("tool_name"), details.get("tool_input")
+        if tool == "apply_patch":
+            arguments = {}  # Its "command" is the files' content, which may be secret.
+        return unjudged_call(MAIN, tool, arguments, str(self._setup.cwd))
 
     async def _escalate(self, call: ToolCall, wanted: str, why: str) -> Decision:
         return await ask_to_escalate(self.open, call, wanted=wanted, detail=why)

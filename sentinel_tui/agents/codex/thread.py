@@ -6,13 +6,12 @@ from uuid import uuid4
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Message
-from sentinel_tui.agents.codex.link import Link
+from sentinel_tui.agents.codex.link import TITLE, Link
 from sentinel_tui.agents.protocol import AgentError, Host
 from sentinel_tui.agents.usage_estimator import UsageEstimator
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.spend.usage import Usage
 
-TITLE = "Codex"
 _OUTAGES = ("serverOverloaded", "internalServerError", "rateLimitExceeded", "flexUnavailable")
 _BLOCKS = ("cyberPolicy", "bioPolicy", "misalignmentPolicyViolation", "inferenceHookDenied")
 _STATUS = re.compile(r"status:? (\d{3})\b")

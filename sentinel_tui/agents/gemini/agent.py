@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from uuid import uuid4
 
 from sentinel_tui.agents import turn_errors
+from sentinel_tui.agents.acp.base import NO_TOOLS
 from sentinel_tui.agents.acp.handshake import choose_model, current_model, offered_models
 from sentinel_tui.agents.acp.plugin_agent import PluginAgent
 from sentinel_tui.agents.acp.tools import output_text
@@ -17,6 +18,7 @@ from sentinel_tui.agents.gemini import launch
 from sentinel_tui.agents.gemini.metering import Meter, explain
 from sentinel_tui.agents.gemini.tools import SHELL, tool_call
 from sentinel_tui.agents.instructions import instruction_text
+from sentinel_tui.agents.open_calls import could_not_judge
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.policy.calls import MAIN
 
@@ -80,7 +82,7 @@ class GeminiAgent(PluginAgent):
         super().updated(update)
         match update:
             case {"sessionUpdate": "tool_call", "status": "in_progress"} if not self._cleared:
-                self.fail(
+                self.turns.fail(
                     AgentError(
                         f"Gemini CLI started `{update.get('title')}` without asking, so Sentinel ended it. "
                         "Check what changed, and that its version is one that Sentinel supports."
@@ -89,7 +91,7 @@ class GeminiAgent(PluginAgent):
             case {"sessionUpdate": "tool_call", "status": "in_progress", "toolCallId": key}:
                 self._cleared -= 1
                 self._known.add(key)
-            case {"sessionUpdate": "tool_call_update", "status": "failed", "toolCallId": key} if not self.stopped:
+            case {"sessionUpdate": "tool_call_update", "status": "failed", "toolCallId": key} if self.turns.is_running:
                 if self._known.isdisjoint([key, why := output_text(update)]):
                     self.host.notify(f"Gemini CLI did not run its own call to {key.partition('__')[0]}: {why[:300]}")
 
@@ -108,7 +110,7 @@ class GeminiAgent(PluginAgent):
             case "before" if self.principal == MAIN:
                 return await self.unless_stopped(self._judge(message))
             case "before":
-                return {"refusal": "There are no tools here."}
+                return await self.refuse(self.principal, message, NO_TOOLS)
             case "after":
                 finishing = self.calls.finish(message["call"], message["output"], ok=message["ok"])
                 if not finishing:
@@ -116,14 +118,18 @@ class GeminiAgent(PluginAgent):
                 return await asyncio.shield(finishing)
         return None
 
-    async def settle(self) -> None:
+    async def clean_up_turn(self) -> None:
         self._meter.abandon()
         self._cleared = 0
         self._known.clear()
-        await super().settle()
+        await super().clean_up_turn()
 
     async def _judge(self, details: Message) -> Message:
-        call = tool_call(uuid4().hex, details, str(self.setup.cwd))
+        try:
+            call = tool_call(uuid4().hex, details, str(self.setup.cwd))
+        except (LookupError, TypeError, ValueError) as error:
+            self._known.add(could_not_judge(error))
+            return await self.refuse(MAIN, details, could_not_judge(error))
         decision = await self.calls.authorize(call)
         if decision.allowed and (wider := details.get("widerSandbox")):
             grant = json.dumps(wider, sort_keys=True)
@@ -133,7 +139,7 @@ class GeminiAgent(PluginAgent):
                 self.calls.finish(call.id, decision.reason, ok=False)
         if not decision.allowed:
             if decision.stop or decision.gives_up:
-                self.halt()
+                self.turns.halt()
             self._known.add(decision.reason)
             return {"refusal": decision.reason}
         self._cleared += 1

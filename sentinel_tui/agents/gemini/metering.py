@@ -32,7 +32,7 @@ class Meter:
         principal, request = self._open.pop(reply["request"])
         usage, failure = _usage(reply.get("tokens") or {}), reply.get("failure") or {}
         written = reply.get("written", 0)
-        self.is_outage = not reply.get("finish") and turn_errors.may_pass(failure.get("status") or 500)
+        self.is_outage = not reply.get("finish") and turn_errors.is_transient(failure.get("status") or 500)
         if not (usage.total or written) and (failure.get("status") or failure.get("code") in _NEVER_SENT):
             return
         # The counts in a stream are final only in its last piece.

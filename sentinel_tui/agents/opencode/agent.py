@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from itertools import count
+from contextlib import suppress
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.acp.handshake import choose_model, current_model
@@ -11,15 +11,16 @@ from sentinel_tui.agents.blanks import blanked_after_cuts
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.instructions import instruction_text
+from sentinel_tui.agents.open_calls import could_not_judge
 from sentinel_tui.agents.opencode import launch
 from sentinel_tui.agents.opencode.calls import HeldCalls
 from sentinel_tui.agents.opencode.metering import Meter
 from sentinel_tui.agents.opencode.repository import refuse_own_code
 from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, Host, Setup
+from sentinel_tui.agents.rpc import Requests
 from sentinel_tui.agents.system_prompt import SUPERVISION, orchestrator_text
+from sentinel_tui.agents.turn import State
 from sentinel_tui.policy.calls import MAIN
-
-GONE = {"failure": "it has stopped"}
 
 
 class OpenCodeAgent(PluginAgent):
@@ -27,14 +28,12 @@ class OpenCodeAgent(PluginAgent):
 
     def __init__(self, setup: Setup, host: Host) -> None:
         super().__init__(setup, host)
-        self._held = HeldCalls(setup, host, self.calls, self.halt)
+        self._held = HeldCalls(setup, host, self.calls, self.turns.halt)
         self._instructions = ""
         self._meters: dict[str, Meter] = {}
         self._consultations: set[str] = set()
         self._jobs: asyncio.Queue[Message] = asyncio.Queue()
-        self._results: dict[int, asyncio.Future[Message]] = {}
-        self._numbers = count()
-        self._is_gone = False
+        self._requests = Requests(self._jobs.put_nowait, id_field="job")
 
     def environment(self) -> Mapping[str, str]:
         return launch.environment(self.setup, self.channel.path)
@@ -75,13 +74,14 @@ class OpenCodeAgent(PluginAgent):
         own_reasons = {"length": "max_tokens", "content-filter": "refusal"}
         super().turn_ended(own_reasons.get(self._meter(self.session_id).finish, reason))
 
-    async def settle(self) -> None:
+    async def clean_up_turn(self) -> None:
         # Once the plugin has answered, all that it reported before has arrived.
-        await self._job(None)
+        with suppress(AgentError):
+            await self._requests.ask({"question": None})
         for session, meter in self._meters.items():
-            if self._is_gone or session not in self._consultations:
-                meter.turn_ended(is_cut_short=self.stopped)
-        await super().settle()
+            if self.turns.state is State.CLOSED or session not in self._consultations:
+                meter.turn_ended(is_cut_short=not self.turns.is_running)
+        await super().clean_up_turn()
         self._held.retire_all()
 
     async def complete(self, system: str, text: str) -> str:
@@ -89,16 +89,13 @@ class OpenCodeAgent(PluginAgent):
         model = None
         if name:
             model = {"providerID": provider, "modelID": name}
-        result = await self._job({"system": system, "text": text, "model": model})
+        result = await self._requests.ask({"question": {"system": system, "text": text, "model": model}})
         if "failure" in result:
             raise turn_errors.failed(self.title, result["failure"])
         return str(result["text"])
 
     async def shut_down(self) -> None:
-        self._is_gone = True
-        for result in self._results.values():
-            if not result.done():
-                result.set_result(GONE)
+        self._requests.close(turn_errors.failed(self.title, "it has stopped"))
         await super().shut_down()
 
     async def answer(self, message: Message) -> object:
@@ -118,8 +115,7 @@ class OpenCodeAgent(PluginAgent):
                     await self.unless_stopped(self.clear_request())
                 self._meter(session).sent(message["model"])
             case "before":
-                self._held.check_running(principal)
-                return await self.unless_stopped(self._held.before(principal, message))
+                return await self.unless_stopped(self._judge(principal, message))
             case "after":
                 return await self._held.after(principal, message)
             case "blank":
@@ -132,8 +128,8 @@ class OpenCodeAgent(PluginAgent):
 
     def _note(self, principal: str, message: Message) -> None:
         match message["kind"]:
-            case "done" if (result := self._results.get(message["job"])) and not result.done():
-                result.set_result(message)
+            case "done":
+                self._requests.deliver(message)
             case "consulting":
                 self._consultations.add(message["session"])
             case "child":
@@ -143,23 +139,21 @@ class OpenCodeAgent(PluginAgent):
             case "idle":
                 self._held.retire(principal)
             case "unasked":
-                self.fail(AgentError("OpenCode was about to run a command without asking, so Sentinel ended it."))
+                self.turns.fail(AgentError("OpenCode was about to run a command without asking, so Sentinel ended it."))
             case "ended":
                 try:
                     self._held.ended(principal, message)
                 except AgentError as fault:
-                    self.fail(fault)
+                    self.turns.fail(fault)
 
-    async def _job(self, question: Message | None) -> Message:
-        if self._is_gone:
-            return GONE
-        number = next(self._numbers)
-        self._results[number] = asyncio.get_running_loop().create_future()
-        self._jobs.put_nowait({"job": number, "question": question})
+    async def _judge(self, principal: str, details: Message) -> Message:
         try:
-            return await self._results[number]
-        finally:
-            del self._results[number]
+            self._held.check_running(principal)
+            return await self._held.before(principal, details)
+        except AgentError as error:
+            return await self.refuse(principal, details, str(error))
+        except Exception as error:
+            return await self.refuse(principal, details, could_not_judge(error))
 
     def _meter(self, session: str) -> Meter:
         if session not in self._meters:

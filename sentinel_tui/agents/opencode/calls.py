@@ -13,7 +13,7 @@ from sentinel_tui.policy.calls import MAIN
 
 
 class HeldCalls:
-    def __init__(self, setup: Setup, host: Host, calls: OpenCalls, halt: Callable[[], None]) -> None:
+    def __init__(self, setup: Setup, host: Host, calls: OpenCalls, halt: Callable[[], object]) -> None:
         self._setup, self._host, self._calls, self._halt = setup, host, calls, halt
         self._allowed: dict[tuple[str, str], str] = {}
         """A model's ids may repeat, so the host knows each call by a new one."""
@@ -23,12 +23,13 @@ class HeldCalls:
         self._given_up: set[str] = set()
 
     async def before(self, principal: str, details: Message) -> Message:
+        """Raises AgentError, worded for the model, where the call cannot be supervised."""
         tool, arguments = details["tool"], details["arguments"]
         changes = {}
         if tool == "task":
             earlier = arguments.get("task_id")
             if arguments.get("background") or (earlier and self._parents.get(earlier) != principal):
-                return {"refusal": "Start a new sub-agent and wait for it: leave out `background` and `task_id`."}
+                raise AgentError("Start a new sub-agent and wait for it: leave out `background` and `task_id`.")
             changes["prompt"] = self._host.forwardable(arguments["prompt"])
         call = await asyncio.to_thread(tool_call, uuid4().hex, principal, tool, arguments | changes, self._setup)
         decision = await self._calls.authorize(call, str(arguments))

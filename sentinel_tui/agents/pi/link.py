@@ -4,13 +4,13 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-from uuid import uuid4
+from typing import Any
 
-from sentinel_tui.agents.child import CARRY_ON, Child, Message, hung
+from sentinel_tui.agents import turn_errors
+from sentinel_tui.agents.child import Child, Message
 from sentinel_tui.agents.protocol import AgentError, Setup
-
-T = TypeVar("T")
+from sentinel_tui.agents.rpc import Requests
+from sentinel_tui.agents.tasks import TaskSet
 
 TITLE = "Pi"
 CONSULT = "sentinel-consult"
@@ -39,10 +39,9 @@ class Link:
         self._on_event, self._on_question, self._on_fault = on_event, on_question, on_fault
         self._child: Child | None = None
         self._reader: asyncio.Task[None] | None = None
-        self._closing: asyncio.Task[None] | None = None
-        self._responses: dict[str, asyncio.Future[Message]] = {}
-        self._answering: dict[asyncio.Task[None], str] = {}
-        self._fault: asyncio.Future[AgentError] = asyncio.get_running_loop().create_future()
+        self._requests = Requests(self._send)
+        self._turn_questions = TaskSet()
+        self._other_questions = TaskSet()
 
     async def open(self, setup: Setup, arguments: Sequence[str], tools: Sequence[Message]) -> str:
         """Returns Pi's version, once the extension has shown that it is loaded."""
@@ -51,92 +50,68 @@ class Link:
         environment = {**setup.environment, "SENTINEL_PI_TOOLS": json.dumps(tools)}
         self._child = await Child.start(TITLE, command, folder, environment)
         self._reader = asyncio.create_task(self._read(self._child))
-        for known in (await self.promptly(self.request("get_commands")))["commands"]:
+        for known in (await self.quick_request("get_commands"))["commands"]:
             if known["name"] == CONSULT and known["source"] == "extension":
                 return str(known.get("description"))
         raise AgentError("Pi did not load Sentinel's extension, so it was not started. Update Pi, then try again.")
 
     async def request(self, kind: str, **fields: Any) -> Message:
-        assert self._child
-        key = uuid4().hex
-        answered = self._responses[key] = asyncio.get_running_loop().create_future()
-        try:
-            self._child.send({"id": key, "type": kind, **fields})
-            response = await self.wait(answered)
-        finally:
-            del self._responses[key]
+        response = await self._requests.ask({"type": kind, **fields})
         if not response["success"]:
             raise AgentError(f"Pi could not go on: {response.get('error')}")
         return response.get("data") or {}
 
-    async def wait(self, future: "asyncio.Future[T]") -> T:
-        """Raises the fault instead, if there is one. Cancelling leaves `future` as it is."""
-        either: list[asyncio.Future[Any]] = [future, self._fault]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if self._fault.done():
-            raise self._fault.result()
-        return future.result()
-
-    async def promptly(self, work: Awaitable[T]) -> T:
+    async def quick_request(self, kind: str) -> Message:
+        """A request that Pi answers at once unless it hangs."""
         try:
-            return await asyncio.wait_for(work, ANSWER_SECONDS)
+            return await asyncio.wait_for(self.request(kind), ANSWER_SECONDS)
         except TimeoutError:
-            self.fail(hung(TITLE))
-            raise hung(TITLE) from None
+            raise turn_errors.hung(TITLE) from None
 
-    async def drop(self, *topics: str) -> None:
-        """Stops working on the questions with these topics, or on all."""
-        tasks = [task for task, topic in self._answering.items() if not topics or topic in topics]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    async def drop_turn_questions(self) -> None:
+        """Stops running the turn's tool calls, and waiting on its budget."""
+        await self._turn_questions.cancel_and_wait()
 
-    def fail(self, fault: AgentError) -> None:
-        if not self._fault.done():
-            self._fault.set_result(fault)
-            self._closing = asyncio.create_task(self._shut_down())
-            self._on_fault(fault)
+    def kill(self, fault: AgentError) -> None:
+        self._requests.close(fault)
+        if self._child:
+            self._child.kill()
 
     async def close(self) -> None:
-        if not self._fault.done():
-            self._fault.set_result(AgentError(f"Pi was closed. {CARRY_ON}"))
-        self._closing = self._closing or asyncio.create_task(self._shut_down())
-        await asyncio.shield(self._closing)
-
-    async def _shut_down(self) -> None:
+        self._requests.close(turn_errors.closed(TITLE))
         if self._reader:
             self._reader.cancel()
-        await self.drop()
+        await self.drop_turn_questions()
+        await self._other_questions.cancel_and_wait()
         if self._child:
             await self._child.close()
+
+    def _send(self, message: Message) -> None:
+        assert self._child
+        self._child.send(message)
 
     async def _read(self, child: Child) -> None:
         try:
             async for message in child.messages():
                 match message:
-                    case {"type": "response", "id": key} if key in self._responses:
-                        self._responses[key].set_result(message)
+                    case {"type": "response"}:
+                        self._requests.deliver(message)
                     case {"type": "extension_ui_request", "method": "input", "title": title}:
                         topic = title.removeprefix("sentinel:")
-                        task = asyncio.create_task(self._answer(child, topic, message))
-                        self._answering[task] = topic
-                        task.add_done_callback(self._answering.pop)
+                        if topic in ("call", "spend"):
+                            self._turn_questions.start(self._answer(topic, message))
+                        else:
+                            self._other_questions.start(self._answer(topic, message))
                     case _:
                         self._on_event(message)
         except Exception as error:
-            self.fail(_as_fault(error))
+            self._on_fault(turn_errors.unreadable(TITLE, error))
 
-    async def _answer(self, child: Child, topic: str, question: Message) -> None:
+    async def _answer(self, topic: str, question: Message) -> None:
         answer: Message = {"cancelled": True}
         try:
             answer = {"value": json.dumps(await self._on_question(topic, json.loads(question["placeholder"])))}
         except Exception as error:
-            self.fail(_as_fault(error))
+            self._on_fault(turn_errors.unreadable(TITLE, error))
         finally:
-            child.send({"type": "extension_ui_response", "id": question["id"], **answer})
-
-
-def _as_fault(error: Exception) -> AgentError:
-    if isinstance(error, AgentError):
-        return error
-    return AgentError(f"Sentinel could not follow Pi, so it ended it ({error!r}). {CARRY_ON}")
+            self._send({"type": "extension_ui_response", "id": question["id"], **answer})

@@ -3,23 +3,24 @@
 import asyncio
 import json
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 from uuid import uuid4
 
 from pydantic_ai.messages import ToolCallPart
 
 from sentinel_tui.agents.child import Message
-from sentinel_tui.agents.open_calls import OpenCalls
-from sentinel_tui.agents.pi.link import CONSULT, Link
+from sentinel_tui.agents.open_calls import OpenCalls, unjudged_call
+from sentinel_tui.agents.pi.link import ANSWER_SECONDS, CONSULT, TITLE, Link
 from sentinel_tui.agents.pi.replies import Replies, raise_if_failed, text_of
 from sentinel_tui.agents.protocol import MAX_ANSWER, PREFLIGHT, AgentError, BudgetReached, Host, Setup
 from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.toolbox import prompts, tools
 from sentinel_tui.agents.toolbox.actions import ToolResult, plan
+from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
-ROOM = 50_000
+MAX_OUTPUT = 50_000
 """Characters of one tool's result."""
 
 
@@ -35,13 +36,13 @@ class Worker:
         self._asked: set[str] = set()
         self._notes: list[str] = []
         self._answers: dict[str, Message] = {}
-        self._settled: asyncio.Future[None] | None = None
+        self._agent_idle = asyncio.Event()
         self._model: list[str] = []
-        self._halted = True
-        """While it is set, no call runs and no request is sent."""
-        self._over_budget = self._told_to_stop = self._gave_up = False
+        self._told_to_stop = False
+        self._gave_up = False
+        self._turns = TurnMachine(TITLE, host, interrupt=self._interrupt, kill=self._kill, shut_down=self._shut_down)
         self.replies = Replies(host, principal)
-        self.link = Link(self._read, self._answer, self._failed)
+        self.link = Link(self._read, self._answer, self._turns.fail)
 
     async def start(self, arguments: Sequence[str]) -> str:
         """Returns Pi's version."""
@@ -50,31 +51,16 @@ class Worker:
             for tool in self._tools
         ]
         version = await self.link.open(self._setup, arguments, offered)
-        model = (await self.link.promptly(self.link.request("get_state"))).get("model")
+        model = (await self.link.quick_request("get_state")).get("model")
         if not model or model["id"] == "unknown":
             raise AgentError("Pi has no model. Run `pi` and use /login, or set a provider's key, then try again.")
         self.replies.model, self._model = model["id"], ["--provider", model["provider"], "--model", model["id"]]
+        self._turns.ready(is_main=self._principal == MAIN)
         return version
 
     async def turn(self, text: str, notes: Sequence[str] = ()) -> None:
         self._notes += notes
-        self._halted = self._over_budget = self._told_to_stop = False
-        self.replies.last = {}
-        settled = self._settled = asyncio.get_running_loop().create_future()
-        running = asyncio.create_task(self._run(text, settled))
-        try:
-            await asyncio.shield(running)
-        except asyncio.CancelledError:
-            await self._interrupt(running)
-            raise
-        finally:
-            was_halted, self._halted, self._settled = self._halted, True, None
-            await self.link.drop("call", "spend")
-            await self._calls.checkpointed()
-        if self._over_budget:
-            raise BudgetReached
-        if not was_halted:
-            self.replies.explain()
+        await self._turns.run(partial(self._run_turn, text))
 
     async def complete(self, system: str, text: str) -> str:
         if not await self._host.within_budget():
@@ -87,29 +73,41 @@ class Worker:
         return text_of(answer)
 
     async def close(self) -> None:
+        await self._turns.close()
+
+    async def _run_turn(self, text: str) -> None:
+        self.replies.last = {}
+        self._agent_idle.clear()
+        try:
+            if (await self.link.request("prompt", message=text)).get("disposition") != "handled":
+                await self._agent_idle.wait()
+        finally:
+            await self.link.drop_turn_questions()
+            await self._calls.checkpointed()
+        if not self._turns.is_stopped:
+            self.replies.explain()
+
+    async def _interrupt(self) -> None:
+        await self.link.drop_turn_questions()
+        async with asyncio.timeout(ANSWER_SECONDS):
+            await self.link.request("abort")
+            await self._turns.turn_ended()
+
+    def _kill(self) -> None:
+        assert self._turns.fault
+        self.link.kill(self._turns.fault)
+
+    async def _shut_down(self) -> None:
+        self._agent_idle.set()
         await self.link.close()
         self.replies.unreported.ended(self.replies.model, is_cut_short=True)
         await self._calls.checkpointed()
 
-    async def _run(self, text: str, settled: asyncio.Future[None]) -> None:
-        if (await self.link.request("prompt", message=text)).get("disposition") != "handled":
-            await self.link.wait(settled)
-
-    async def _interrupt(self, running: asyncio.Task[None]) -> None:
-        self._halted = True
-        await self.link.drop("call", "spend")
-        with suppress(AgentError):
-            await self.link.promptly(asyncio.gather(self.link.request("abort"), running))
-
-    def _failed(self, fault: AgentError) -> None:
-        if self._principal == MAIN and self._model and not self._settled:
-            self._host.unprompted_turn_ended(fault)
-
     def _read(self, event: Message) -> None:
         self.replies.read(event)
         match event:
-            case {"type": "agent_settled"} if self._settled and not self._settled.done():
-                self._settled.set_result(None)
+            case {"type": "agent_settled"}:
+                self._agent_idle.set()
             case {"type": "tool_execution_end", "toolCallId": key, "toolName": tool}:
                 if key not in self._asked and not event["isError"]:
                     raise AgentError(f"Pi ran its {tool} tool without asking, so Sentinel ended it. Update Pi.")
@@ -124,11 +122,10 @@ class Worker:
                 outcome = await self._perform(details["tool"], details["input"])
                 return {"ok": outcome.ok, "output": outcome.output}
             case "spend":
-                if not self._halted and not await self._host.within_budget():
-                    self._halted = self._over_budget = True
-                if not self._halted:
+                is_allowed = self._turns.is_running and await self._turns.may_spend()
+                if is_allowed:
                     self.replies.unreported.sent()
-                return {"allowed": not self._halted}
+                return {"allowed": is_allowed}
             case "failed":
                 self.replies.diagnosis = details
             case "subscription":
@@ -142,19 +139,20 @@ class Worker:
         return {}
 
     async def _perform(self, tool: str, arguments: Message) -> ToolResult:
-        if self._halted:
+        if not self._turns.is_running:
             return ToolResult("Not run: the turn was stopped.", ok=False)
         try:
             parsed = tools.parse(ToolCallPart(tool, arguments), self._tools)
-            action = await plan(parsed, self._setup, self._host, ROOM, self._delegate)
+            action = await plan(parsed, self._setup, self._host, MAX_OUTPUT, self._delegate)
         except (OSError, ValueError) as error:
-            self._host.notify(f"Pi's {tool} call was not run. {error}")
-            return ToolResult(f"Not run. {error}", ok=False)
+            invalid = unjudged_call(self._principal, tool, arguments, str(self._setup.cwd))
+            return ToolResult((await self._host.refuse(invalid, f"Not run. {error}")).reason, ok=False)
         # A model's own call ids need not be unique.
         call = ToolCall(uuid4().hex, self._principal, tool, action.summary, action.effects, str(self._setup.cwd))
         decision = await self._calls.authorize(call)
         if decision.stop or decision.gives_up:
-            self._halted, self._told_to_stop, self._gave_up = True, decision.stop, decision.gives_up
+            self._told_to_stop, self._gave_up = decision.stop, decision.gives_up
+            self._turns.halt()
         if not decision.allowed:
             return ToolResult(decision.reason, ok=False)
         outcome = ToolResult("Interrupted.", ok=False)
@@ -174,6 +172,7 @@ class Worker:
         holds = self._host.spawn(principal, self._principal, arguments.role, task, arguments.grant)
         role = f"{SUBAGENT.format(role=arguments.role)}\n{holds}"
         child = Worker(self._setup, self._host, self._workspace, principal, role)
+        is_over_budget = False
         try:
             await child.start(["--no-session", *self._model])
             # Pi takes a leading slash for a command.
@@ -183,7 +182,7 @@ class Worker:
             else:
                 report, ok = (text_of(child.replies.last), True)
         except BudgetReached:
-            self._halted = self._over_budget = True
+            is_over_budget = True
             report, ok = "The sub-agent was stopped at the budget's limit.", False
         except AgentError as error:
             report, ok = f"The sub-agent failed. {error}", False
@@ -192,5 +191,8 @@ class Worker:
                 await child.close()
             finally:
                 self._host.retire(principal)
-        self._halted |= child._told_to_stop
-        return ToolResult(clipped(self._host.forwardable(report), ROOM) or "[The sub-agent gave no report.]", ok)
+        if is_over_budget:
+            self._turns.halt_at_budget()
+        elif child._told_to_stop:
+            self._turns.halt()
+        return ToolResult(clipped(self._host.forwardable(report), MAX_OUTPUT) or "[The sub-agent gave no report.]", ok)

@@ -138,7 +138,7 @@ async def test_a_call_does_not_run_when_its_hook_fails_or_times_out(claude, serv
 
     write_files(home, {".claude/settings.json": json.dumps({"permissions": {"allow": ["Bash", "Write"]}})})
     monkeypatch.setattr(Calls, "before", broken)
-    monkeypatch.setattr(options, "LONGEST_WAIT", 2)
+    monkeypatch.setattr(options, "MAX_WAIT", 2)
     server.script = replies(bash("touch ran"), use("Write", file_path=str(repo / "ran"), content=""), then=DONE)
     async with claude(write=(".",), sandbox=False) as driver:
         await driver.turn("Go")
