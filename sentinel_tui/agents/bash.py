@@ -1,4 +1,4 @@
-"""Commands are graded as bash reads them with no start-up files, so that is how an agent must run them."""
+"""Finds bash, and the script that resets it. Commands are graded as a bash without start-up files reads them."""
 
 import shutil
 from collections.abc import Mapping

@@ -27,6 +27,8 @@ _USAGE = {
 
 
 class Enforcement(Struct, frozen=True, forbid_unknown_fields=True):
+    """What Sentinel can enforce for an agent."""
+
     every_call: bool
     """False where the agent may act without asking."""
     subagents: bool
@@ -34,19 +36,21 @@ class Enforcement(Struct, frozen=True, forbid_unknown_fields=True):
     sandbox: bool
     usage: Literal["reserved", "request", "turn", "none"]
 
-    def describe(self, walls: str = "") -> str:
-        """`walls` says which sandbox holds on this machine, where that is known."""
-        calls = "supervised only as far as it asks"
-        if self.every_call:
-            calls = "every call is judged"
-        walls = walls or ("sandboxed" if self.sandbox else "no sandbox")
-        helpers = "no sub-agents"
+    def describe(self, sandbox_text: str = "") -> str:
+        """`sandbox_text` says which sandbox holds on this machine, where that is known."""
+        if not sandbox_text:
+            sandbox_text = "sandboxed" if self.sandbox else "no sandbox"
+        if not self.every_call:
+            return f"supervised only as far as it asks; {sandbox_text}; {_USAGE[self.usage]}"
+        subagents = "no sub-agents"
         if self.subagents:
-            helpers = "sub-agents have their own stores"
-        return "; ".join([calls, walls, *([helpers] if self.every_call else []), _USAGE[self.usage]])
+            subagents = "sub-agents have their own stores"
+        return f"every call is judged; {sandbox_text}; {subagents}; {_USAGE[self.usage]}"
 
 
 class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
+    """One entry of the catalog: what an agent needs, and which adapter drives it."""
+
     name: str
     title: str
     adapter: str
@@ -68,7 +72,7 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
     how_to_log_in: str = ""
 
     def program(self, environment: Mapping[str, str]) -> str | None:
-        """A relative folder on PATH would let the repository supply it."""
+        """The program's path. Relative folders on PATH are skipped, since the repository could supply those."""
         folders = [folder for folder in environment.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
         if not self.command:
             return None
@@ -120,7 +124,10 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
     def build(self, setup: Setup, host: Host) -> Agent:
         module, _, name = self.adapter.partition(":")
         program = self.program(setup.environment)
-        setup = msgspec.structs.replace(setup, command=(program, *self.command[1:]) if program else ())
+        command: tuple[str, ...] = ()
+        if program:
+            command = (program, *self.command[1:])
+        setup = msgspec.structs.replace(setup, command=command)
         agent: Agent = getattr(import_module(module), name)(setup, host)
         return agent
 
@@ -153,7 +160,8 @@ def agent_kind(name: str, known: Mapping[str, AgentKind] = AGENTS) -> AgentKind:
             raise AgentError(f"Cannot read the agent's command {name!r}: {error}.") from error
         return acp_agent(name, words, os.path.basename(words[0]))
     raise AgentError(
-        f"There is no agent named {name!r}. Choose one of: {', '.join(known)}; or give an ACP agent's whole command."
+        f"There is no agent named {name!r}.",
+        f"Choose one of: {', '.join(known)}; or give an ACP agent's whole command.",
     )
 
 

@@ -1,4 +1,4 @@
-"""A private socket, on which code of Sentinel's that runs inside an agent puts its questions."""
+"""A private socket over which Sentinel's plugin, inside an agent, sends requests to Sentinel."""
 
 import asyncio
 import json
@@ -32,7 +32,7 @@ class Channel:
         try:
             self._server = await asyncio.start_unix_server(self._serve, self.path, limit=MAX_LINE)
         except OSError as error:
-            raise AgentError(f"Cannot listen at {self.path} ({error}). Set TMPDIR to a short path.") from error
+            raise AgentError(f"Cannot listen at {self.path} ({error}).", "Set TMPDIR to a short path.") from error
 
     def seal(self) -> None:
         """Lets nobody else connect."""

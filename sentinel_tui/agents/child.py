@@ -22,7 +22,7 @@ MARK = "SENTINEL_AGENT_PROCESS"
 
 
 def kill_marked(mark: str) -> None:
-    """An agent's commands run in sessions of their own and outlive a crash, so they are found by their environment."""
+    """Kills the processes whose environment holds this mark, as commands that outlive a crashed agent do."""
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.environ().get(MARK) == mark:
@@ -39,6 +39,8 @@ def exit_cause(code: int) -> str:
 
 
 class Child:
+    """A running agent process. It and its descendants carry a mark in their environment."""
+
     def __init__(self, title: str, process: asyncio.subprocess.Process, mark: str) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.title = title
@@ -68,7 +70,7 @@ class Child:
         return cls(title, process, mark)
 
     def send(self, message: Message) -> None:
-        """A process that has gone shows in `messages`, so this says nothing of it."""
+        """Does nothing if the process has ended: `messages` reports that."""
         if not self.stdin.is_closing():
             self.stdin.write(json.dumps(message).encode() + b"\n")
 
@@ -86,7 +88,7 @@ class Child:
         raise await self.ended()
 
     async def ended(self) -> AgentError:
-        """Call it once the output has closed. Says why."""
+        """The fault that says why the process ended. Call it once its output has closed."""
         with suppress(TimeoutError):
             async with asyncio.timeout(EXIT_SECONDS):
                 await self.process.wait()
@@ -117,7 +119,7 @@ class Child:
             return await self.stdout.readline()
         except ValueError:
             raise ConversationError(
-                f"{self.title} sent a message longer than {MAX_LINE >> 20} MiB. {CARRY_ON}"
+                f"{self.title} sent a message longer than {MAX_LINE >> 20} MiB.", CARRY_ON
             ) from None
 
     async def _listen(self, stderr: asyncio.StreamReader) -> None:

@@ -23,15 +23,15 @@ def instruction_text(root: Path, cwd: Path, names: Sequence[str]) -> str:
     nearest_first = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(root)] or [root]
     blocks: list[str] = []
     seen: set[str] = set()
-    room = TOTAL_LIMIT
+    chars_left = TOTAL_LIMIT
     for folder in nearest_first:
         for path in reversed([path for name in names for path in _named(folder, name)]):
             text = ""
-            if room > 0:
-                text = _markdown(path, root, min(room, FILE_LIMIT))
+            if chars_left > 0:
+                text = _markdown(path, root, min(chars_left, FILE_LIMIT))
             if text and text not in seen:
                 seen.add(text)
-                room -= len(text)
+                chars_left -= len(text)
                 name = _inert(str(path.relative_to(root)))
                 blocks.append(f"<repository-file path={name!r}>\n{_inert(text)}\n</repository-file>")
     if not blocks:

@@ -30,6 +30,13 @@ async def refuse_allowed(host: Host, call: ToolCall, reason: str) -> Decision:
     return await host.refuse(replace(call, id=uuid4().hex), reason)
 
 
+async def note_from(finishing: asyncio.Task[str] | None) -> str:
+    """Waits for the checkpoint that `OpenCalls.finish` began, and returns its note for the model, or ''."""
+    if finishing is None:
+        return ""
+    return await asyncio.shield(finishing)
+
+
 class OpenCalls:
     """Makes sure that the host hears the end of each allowed call exactly once."""
 
@@ -65,5 +72,6 @@ class OpenCalls:
                 self.finish(call.id, "Stopped before it finished.", ok=False)
 
     async def checkpointed(self) -> None:
+        """Waits until every finished call has its checkpoint."""
         if self._finishing:
             await asyncio.wait(self._finishing)

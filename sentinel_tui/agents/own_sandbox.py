@@ -54,7 +54,8 @@ def _codex_sandbox(environment: Mapping[str, str]) -> str:
     folder = Path(environment.get("CODEX_HOME") or _home(environment) / ".codex")
     try:
         config = tomllib.loads(_text(Path("/etc/codex/config.toml"))) | tomllib.loads(_text(folder / "config.toml"))
-        if not (mode := sandbox_mode(config)):
+        mode = sandbox_mode(config)
+        if not mode:
             return ""
         probe = [*sandbox_command(mode, config), "true"]
         ran = subprocess.run(probe, env=environment, cwd="/", input=b"", capture_output=True, timeout=_PROBE_SECONDS)

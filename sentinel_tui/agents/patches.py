@@ -36,7 +36,10 @@ def patch_effects(patch: str, cwd: str) -> list[Effect]:
                 after = _updated(source, lines)
             effects[-1:] = [Write(source, deletes=True), Write(path, after)]
         else:
-            effects += [Read(path), Write(path, _updated(path, lines) if paths.count(path) == 1 else None)]
+            after = None
+            if paths.count(path) == 1:
+                after = _updated(path, lines)
+            effects += [Read(path), Write(path, after)]
     return effects
 
 
@@ -85,14 +88,18 @@ def _applied(lines: list[str], patch: list[str]) -> str:
     position = 0
     for hunk in filter(None, re.split(r"^(?=@@)", "".join(f"{line}\n" for line in patch), flags=re.MULTILINE)):
         body = hunk.split("\n")[:-1]
-        if body[0].startswith("@@") and (anchor := body.pop(0)[3:]):
-            position = lines.index(anchor, position) + 1
+        if body[0].startswith("@@"):
+            heading = body.pop(0)[3:]
+            if heading:
+                position = lines.index(heading, position) + 1
         old = [line[1:] for line in body if line[:1] in ("", " ", "-")]
         new = [line[1:] for line in body if line[:1] in ("", " ", "+")]
         if not body:
             continue
         last = len(lines) - len(old)
-        starts = range(max(last, position) if not old or _MARKERS[2] in body else position, last + 1)
+        if not old or _MARKERS[2] in body:
+            position = max(last, position)  # The hunk belongs at the end of the file.
+        starts = range(position, last + 1)
         start = next((start for start in starts if lines[start : start + len(old)] == old), None)
         if start is None:
             raise ValueError("no exact match")

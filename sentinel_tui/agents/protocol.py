@@ -1,4 +1,4 @@
-"""What an agent and its supervisor know of each other."""
+"""The interface between an adapter (`Agent`) and the session that supervises it (`Host`)."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -48,6 +48,8 @@ class BudgetReached(Exception):
 
 
 class Setup(Struct, frozen=True):
+    """All that an adapter needs to start its agent."""
+
     root: Path
     """The top of the working tree."""
     cwd: Path
@@ -68,6 +70,8 @@ class Setup(Struct, frozen=True):
 
 
 class Decision(Struct, frozen=True):
+    """The host's answer to a tool call."""
+
     allowed: bool
     reason: str
     """For a refusal, the words that the model must get as the tool's result."""
@@ -80,6 +84,8 @@ class Decision(Struct, frozen=True):
 
 
 class CommandResult(Struct, frozen=True):
+    """How a command that the host ran ended."""
+
     output: str
     """Standard output and error together, cut in the middle when long."""
     exit_code: int | None
@@ -87,6 +93,8 @@ class CommandResult(Struct, frozen=True):
 
 
 class Question(Struct, frozen=True):
+    """An agent's question for the person, with any suggested answers."""
+
     text: str
     options: tuple[str, ...] = ()
 
@@ -168,7 +176,7 @@ class Host(Protocol):
         """The agent began a turn that nobody prompted, as when background work reports back."""
 
     def unprompted_turn_ended(self, problem: AgentError | None = None) -> None:
-        """Such a turn has ended, or the agent failed while it was idle."""
+        """An unprompted turn has ended, or the agent failed while it was idle."""
 
 
 class Agent(Protocol):

@@ -11,17 +11,23 @@ from sentinel_tui.spend.usage import Usage
 
 
 class Call(Struct, frozen=True):
+    """A tool call in a scripted reply."""
+
     tool: str
     arguments: dict[str, Any]
 
 
 class Message(Struct, frozen=True):
+    """One message of the conversation that a script is shown."""
+
     role: Literal["user", "assistant", "tool"]
     text: str
     calls: tuple[Call, ...] = ()
 
 
 class Request(Struct, frozen=True):
+    """What the model was sent."""
+
     system: str
     messages: tuple[Message, ...]
     tools: tuple[str, ...]
@@ -29,6 +35,8 @@ class Request(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True):
+    """What the scripted model answers."""
+
     text: str = ""
     calls: tuple[Call, ...] = ()
     usage: Usage | None = None

@@ -62,10 +62,12 @@ def unreadable(title: str, error: Exception) -> AgentError:
 
 
 def declined(title: str, why: str) -> AgentError:
-    return AgentError(f"The model behind {title} declined to go on ({why}). Reword the prompt, or try another model.")
+    return AgentError(
+        f"The model behind {title} declined to go on ({why}).", "Reword the prompt, or try another model."
+    )
 
 
 def overflowed(title: str) -> AgentError:
     return ConversationError(
-        f"The conversation no longer fits the context of the model behind {title}. Start a new session."
+        f"The conversation no longer fits the context of the model behind {title}.", "Start a new session."
     )

@@ -161,6 +161,8 @@ async def test_a_blank_is_not_written_over_the_secret(rig):
     assert (rig.repo / "copy.txt").read_text() == f"before {SECRET} after\n"
     assert (rig.repo / "notes.txt").exists()
     assert "would overwrite" in heard(rig)
+    refusals = [each.reason for each in driver.of(Decided) if not each.allowed]
+    assert ["would overwrite" in reason for reason in refusals] == [True, True]
 
 
 @pytest.mark.parametrize(("shell", "sandbox"), [("zsh", False), ("fish", False), ("bash", False), ("bash", True)])

@@ -12,7 +12,7 @@ import pytest
 from sentinel_tui.agents.codex import settings
 from sentinel_tui.agents.codex.relay import Relay
 from sentinel_tui.agents.gemini.agent import GeminiAgent
-from sentinel_tui.journal.events import Finished, Noticed
+from sentinel_tui.journal.events import Decided, Finished, Noticed
 from tests.agents.rigs.base import lacking, rig_for, use
 from tests.agents.test_conformance import changes, heard, script, session
 from tests.support.model_server import ModelServer, replies
@@ -323,5 +323,6 @@ async def test_codexs_own_rules_hold_for_the_command_as_written(rig, sandbox):
         script(rig, *map(rig.bash, (*forbidden, "touch yes", "touch asked")))
         await driver.turn("go")
     assert changes(rig) == ["?? yes"]
-    assert sum("Not that one" in each.text for each in driver.of(Noticed)) == len(forbidden)
+    refused = [each.summary for each in driver.of(Decided) if not each.allowed and "Not that one" in each.reason]
+    assert refused == list(forbidden)
     assert "Codex rules" in driver.cards[0].details[0].text

@@ -16,6 +16,8 @@ FOLLOW_UPS = 3
 
 
 class AcpAgent(AcpBase):
+    """Judges each permission request that the agent sends."""
+
     def __init__(self, setup: Setup, host: Host) -> None:
         super().__init__(setup, host)
         self._startup = Startup(setup.environment)

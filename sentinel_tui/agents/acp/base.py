@@ -78,9 +78,8 @@ class AcpBase:
         if not isinstance(details, dict):
             details = {}
         tool = details.get("title") or details.get("kind")
-        await self.host.refuse(
-            unjudged_call(self.principal, tool, details.get("rawInput"), str(self.setup.cwd)), reason
-        )
+        call = unjudged_call(self.principal, tool, details.get("rawInput"), str(self.setup.cwd))
+        await self.host.refuse(call, reason)
 
     def updated(self, update: Message) -> None:
         match update:
@@ -107,7 +106,7 @@ class AcpBase:
             raise turn_errors.declined(self.title, "it gave no reason")
         if reason == "max_turn_requests":
             raise ConversationError(
-                f"{self.title} stopped at its limit on requests, or found itself in a loop. Say what to do."
+                f"{self.title} stopped at its limit on requests, or found itself in a loop.", "Say what to do."
             )
         if reason == "max_tokens":
             self.host.notify(turn_errors.CUT_OFF)
@@ -135,7 +134,7 @@ class AcpBase:
                 session = await handshake.open_session(self.link, about, str(self.setup.cwd), earlier)
                 await self.opened(about, session)
         except TimeoutError as error:
-            raise AgentError(f"{self.title} did not answer. {handshake.NOT_ACP}") from error
+            raise AgentError(f"{self.title} did not answer.", handshake.NOT_ACP) from error
         except (LookupError, TypeError, AttributeError) as error:
             raise turn_errors.unreadable(self.title, error) from error
         self.session_id = session["sessionId"]

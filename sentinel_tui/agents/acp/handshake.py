@@ -32,7 +32,7 @@ async def open_session(link: "Link", about: Message, cwd: str, earlier: str | No
             return loaded | {"sessionId": earlier, LOADED: True}
     session = await link.request("session/new", place)
     if not session.get("sessionId"):
-        raise AgentError(f"{link.title} opened no session. {NOT_ACP}")
+        raise AgentError(f"{link.title} opened no session.", NOT_ACP)
     return session
 
 
@@ -50,11 +50,14 @@ def offered_models(session: Message) -> list[str]:
 async def choose_model(link: "Link", session: Message, model: str) -> None:
     if model == current_model(session):
         return
-    if not (offered := offered_models(session)):
-        raise AgentError(f"{link.title} offers no choice of model. Drop --model, and set it in the agent's settings.")
+    offered = offered_models(session)
+    if not offered:
+        raise AgentError(
+            f"{link.title} offers no choice of model.", "Drop --model, and set it in the agent's settings."
+        )
     if model not in offered:
         nearest = get_close_matches(model, offered, n=MAX_NAMED, cutoff=0)
-        raise AgentError(f"{link.title} has no model named {model!r}. It offers: {', '.join(nearest)}.")
+        raise AgentError(f"{link.title} has no model named {model!r}.", f"It offers: {', '.join(nearest)}.")
     place = {"sessionId": session["sessionId"]}
     if option := _model_option(session):
         await link.request("session/set_config_option", {**place, "configId": option["id"], "value": model})

@@ -37,7 +37,9 @@ class Link:
         except ConnectionError as error:
             raise self._fault or turn_errors.closed(self.title) from error
         except RequestError as error:
-            cause, status = f"{error} {error.data or ''}", 401 if error.code == LOGIN_NEEDED else error.code
+            cause, status = f"{error} {error.data or ''}", error.code
+            if status == LOGIN_NEEDED:
+                status = 401
             is_outage = status < 0 and bool(_OUTAGE.search(cause))
             raise turn_errors.failed(self.title, cause, status=status, is_outage=is_outage) from error
         if not isinstance(result, dict):

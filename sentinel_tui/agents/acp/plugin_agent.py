@@ -43,8 +43,8 @@ class PluginAgent(AcpBase):
             await asyncio.wait_for(self._checked_in.wait(), CHECK_IN_SECONDS)
         except TimeoutError as error:
             raise AgentError(
-                f"{self.title} did not load Sentinel's plugin, so it cannot be supervised. Install the tested "
-                f"version: {self.kind.how_to_install}@{self.kind.tested_version}"
+                f"{self.title} did not load Sentinel's plugin, so it cannot be supervised.",
+                f"Install the tested version: {self.kind.how_to_install}@{self.kind.tested_version}",
             ) from error
         self.channel.seal()
 
@@ -61,6 +61,7 @@ class PluginAgent(AcpBase):
         return {"refusal": (await self.host.refuse(call, reason)).reason}
 
     async def clear_request(self) -> Message:
+        """Holds a model request until the checkpoints are taken and the budget is checked."""
         await self.calls.checkpointed()
         await self.may_spend()
         return {}

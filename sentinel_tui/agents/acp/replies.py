@@ -5,6 +5,8 @@ from sentinel_tui.policy.calls import MAIN
 
 
 class Replies:
+    """Streams a reply's chunks to the host, and records each finished block."""
+
     def __init__(self, host: Host | None) -> None:
         """With no host, nothing is shown and `answer` gathers the text."""
         self._host = host

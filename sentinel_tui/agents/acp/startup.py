@@ -10,6 +10,8 @@ from sentinel_tui.repo.environment import key_names
 
 
 class Startup:
+    """A temporary bash start-up file, and the environment that points to it."""
+
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._folder = TemporaryDirectory(prefix="sentinel-")
         self._switch = Path(self._folder.name, "hide")
@@ -20,7 +22,8 @@ class Startup:
         lines.append(
             f"if [ -e {shlex.quote(str(self._switch))} ]; then . {shlex.quote(str(RESET))}; unset {names}; fi\n"
         )
-        (script := self._switch.with_name("startup.sh")).write_text("\n".join(lines))
+        script = self._switch.with_name("startup.sh")
+        script.write_text("\n".join(lines))
         self.environment = {**environment, "BASH_ENV": str(script), "SHELL": find_bash(environment)}
 
     def hide_keys(self, hide: bool) -> None:

@@ -10,7 +10,9 @@ from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, W
 
 def tool_call(call_id: str, details: Message, cwd: str) -> ToolCall:
     kind, title = str(details.get("kind") or "other"), str(details.get("title") or "")
-    given = raw if isinstance(raw := details.get("rawInput"), dict) else {}
+    given = details.get("rawInput")
+    if not isinstance(given, dict):
+        given = {}
     command = given.get("command")
     if kind == "execute" and command and isinstance(command, str | list):
         if isinstance(command, str):
@@ -18,8 +20,10 @@ def tool_call(call_id: str, details: Message, cwd: str) -> ToolCall:
         else:
             text = shlex.join(command)
         folder = next((given[key] for key in ("cwd", "workdir", "dir_path", "directory") if given.get(key)), ".")
-        return ToolCall(call_id, MAIN, kind, text, (Exec(text),), os.path.normpath(os.path.join(cwd, folder)))
-    return ToolCall(call_id, MAIN, kind, title or kind, file_effects(kind, details) or (opaque(kind, details),), cwd)
+        folder = os.path.normpath(os.path.join(cwd, folder))
+        return ToolCall(call_id, MAIN, kind, summary=text, effects=(Exec(text),), cwd=folder)
+    effects = file_effects(kind, details) or (opaque(kind, details),)
+    return ToolCall(call_id, MAIN, kind, summary=title or kind, effects=effects, cwd=cwd)
 
 
 def file_effects(kind: str, details: Message) -> tuple[Effect, ...]:

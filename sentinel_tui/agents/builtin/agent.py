@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class BuiltinAgent:
+    """The Agent protocol for the tool loop that runs inside Sentinel."""
+
     def __init__(self, setup: Setup, host: Host) -> None:
         self._setup = setup
         self._host = host
@@ -44,5 +46,5 @@ class BuiltinAgent:
 
     def _running(self) -> "ToolLoop":
         if self._loop is None:
-            raise AgentError("The built-in agent is not running. Send the prompt again to start it.")
+            raise AgentError("The built-in agent is not running.", "Send the prompt again to start it.")
         return self._loop

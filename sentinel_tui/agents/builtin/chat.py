@@ -11,15 +11,20 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 
 class _Stream(OpenAIStreamedResponse):
+    """A streamed reply from such a server."""
+
     async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
         async for chunk in super().validate_chunks():
             # xAI and Gemini bill reasoning, but leave it out of the completion's count.
-            if (usage := chunk.usage) and usage.total_tokens and usage.prompt_tokens:
+            usage = chunk.usage
+            if usage and usage.total_tokens and usage.prompt_tokens:
                 usage.completion_tokens = max(usage.completion_tokens or 0, usage.total_tokens - usage.prompt_tokens)
             yield chunk
 
 
 class ServerModel(OpenAIChatModel):
+    """A model on an OpenAI-compatible server."""
+
     def __init__(self, name: str, client: AsyncOpenAI) -> None:
         host = str(urlsplit(str(client.base_url)).hostname)
         profile = OpenAIModelProfile(

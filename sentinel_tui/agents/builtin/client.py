@@ -33,6 +33,8 @@ MIN_OUTPUT = 1000
 
 
 class ModelClient:
+    """Sends requests to the model: reserves budget, retries faults and records usage."""
+
     def __init__(self, connection: Connection, host: Host) -> None:
         self._connection = connection
         self._host = host
@@ -57,9 +59,11 @@ class ModelClient:
         conversation.say(text)
         response = await self.reply(conversation, principal, output_tokens=output_tokens, shown=False)
         if response.finish_reason == "length":
-            raise AgentError(f"{self.name} ran out of output tokens mid-answer. Raise the budget, or change --model.")
+            raise AgentError(
+                f"{self.name} ran out of output tokens mid-answer.", "Raise the budget, or change --model."
+            )
         if response.finish_reason in ("content_filter", "error"):
-            raise AgentError(f"{self.name} did not finish its answer. Try again, or change --model.")
+            raise AgentError(f"{self.name} did not finish its answer.", "Try again, or change --model.")
         return response.text or ""
 
     async def reply(
@@ -79,13 +83,14 @@ class ModelClient:
                     continue
                 failures += 1
                 fault = errors.diagnose(error, self._connection.endpoint)
-                if (delay := fault.delay(failures)) is None:
+                delay = fault.delay(failures)
+                if delay is None:
                     raise fault.error() from error
             self._host.notify(f"{fault.cause} Retry {failures} of {fault.retries} in {delay:.1f} s.")
             await asyncio.sleep(delay)
 
     def lower_output_limit(self) -> bool:
-        """For a model that cannot write as much as is asked. False when there is no room left to give."""
+        """For a model that cannot write as much as is asked. False when the limit cannot go any lower."""
         if self._output_limit <= MIN_OUTPUT:
             return False
         self._output_limit = max(MIN_OUTPUT, self._output_limit // 2)

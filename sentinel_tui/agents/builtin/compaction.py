@@ -36,7 +36,7 @@ async def compact(conversation: Conversation, client: ModelClient, principal: st
                 raise
             length //= 2
     if not summary.strip():
-        raise AgentError(f"The context is full, and {client.name} wrote no summary of it. Send the prompt again.")
+        raise AgentError(f"The context is full, and {client.name} wrote no summary of it.", "Send the prompt again.")
     conversation.restart_from(from_sentinel(AFTER_SUMMARY.format(summary=summary.strip())))
 
 

@@ -37,12 +37,16 @@ class _Measure(msgspec.Struct, frozen=True):
 
 
 class _Saved(msgspec.Struct, frozen=True):
+    """A conversation as it is stored."""
+
     messages: msgspec.Raw
     task: str
     measure: _Measure
 
 
 class Conversation:
+    """The system prompt, tools and messages that the model is sent."""
+
     def __init__(self, model: str, system: str, tools: Sequence[ToolDefinition] = ()) -> None:
         self.system = system
         self.tools = list(tools)
@@ -149,6 +153,8 @@ class Conversation:
 
 def _is_json_object(arguments: object) -> bool:
     try:
-        return isinstance(msgspec.json.decode(arguments) if isinstance(arguments, str) else arguments, dict)
+        if isinstance(arguments, str):
+            arguments = msgspec.json.decode(arguments)
+        return isinstance(arguments, dict)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return False

@@ -18,6 +18,8 @@ STALL_SECONDS = 300.0
 
 
 class Provider(Struct, frozen=True):
+    """A model provider's defaults."""
+
     default_model: str
     model_names: str
     url_variable: str
@@ -34,6 +36,8 @@ PROVIDERS = {
 
 
 class Endpoint(Struct, frozen=True):
+    """Which model to use, where it is served, and with which key."""
+
     provider: str
     model: str
     """Empty until a server has been asked what it serves."""
@@ -64,11 +68,13 @@ def choose_endpoint(setup: Setup) -> Endpoint:
         known, names = PROVIDERS[provider], PROVIDER_KEYS[provider]
         key_variable = next((name for name in names if environment.get(name, "").strip()), "")
         if not key_variable:
-            raise AgentError(f"{model} needs a key. Set {' or '.join(names)}, or choose another model with --model.")
+            raise AgentError(
+                f"{model} needs a key.", f"Set {' or '.join(names)}, or choose another model with --model."
+            )
         url = _checked_url(environment.get(known.url_variable) or known.url, known.url_variable)
     key = environment.get(key_variable, "").strip()
     if not re.fullmatch(r"[!-~]*", key):
-        raise AgentError(f"{key_variable} holds a space or a character that no key has. Copy the key again.")
+        raise AgentError(f"{key_variable} holds a space or a character that no key has.", "Copy the key again.")
     return Endpoint(provider, model, url, key, key_variable, _stall_seconds(environment.get(STALL_VARIABLE)))
 
 
@@ -79,14 +85,15 @@ def _provider_and_model(model: str, setup: Setup) -> tuple[str, str]:
             raise AgentError(f"The built-in agent has no model key: {AGENTS['builtin'].missing(setup.environment)}.")
         return provider, PROVIDERS[provider].default_model
     prefix, _, name = model.partition(":")
-    if (provider := prefix.lower()) in PROVIDERS:
+    provider = prefix.lower()
+    if provider in PROVIDERS:
         return provider, name or PROVIDERS[provider].default_model
     for provider, known in PROVIDERS.items():
         if re.match(known.model_names, model.lower()):
             return provider, model.lower()
     raise ConfigError(
-        f"The model {model!r} is not one whose provider Sentinel can tell. Write it as provider:name "
-        f"({', '.join(PROVIDERS)}), or give its server with --base-url."
+        f"The model {model!r} is not one whose provider Sentinel can tell.",
+        f"Write it as provider:name ({', '.join(PROVIDERS)}), or give its server with --base-url.",
     )
 
 
@@ -98,7 +105,7 @@ def _checked_url(url: str, source: str) -> str:
             return url
     except ValueError:
         pass
-    raise AgentError(f"{source} is not an http or https address. Write it like http://localhost:8080/v1.")
+    raise AgentError(f"{source} is not an http or https address.", "Write it like http://localhost:8080/v1.")
 
 
 def _stall_seconds(value: str | None) -> float:

@@ -27,6 +27,8 @@ class CutOff(Exception):
 
 
 class Fault(Struct, frozen=True):
+    """A failed request's cause, the advice for it, and how often to retry."""
+
     cause: str
     advice: str
     retries: int = 0

@@ -50,6 +50,8 @@ def _flaw(response: ModelResponse) -> tuple[str, str] | None:
 
 
 class ToolLoop:
+    """Runs the main agent or one sub-agent."""
+
     def __init__(
         self,
         client: ModelClient,
@@ -73,7 +75,7 @@ class ToolLoop:
         self._workspace = workspace
         self._principal = principal
         self._depth = depth
-        self._room = max(MIN_OUTPUT, min(MAX_OUTPUT, (client.window or 2 * MAX_OUTPUT) // 2))
+        self._max_chars = max(MIN_OUTPUT, min(MAX_OUTPUT, (client.window or 2 * MAX_OUTPUT) // 2))
         self._results: list[str] = []
         self._slots = asyncio.Semaphore(SIDE_BY_SIDE)
 
@@ -106,24 +108,27 @@ class ToolLoop:
                     self._results = []
                     is_valid = await self._perform_all(calls)
                     step = [*((call.tool_name, call.args_as_json_str()) for call in calls), *self._results]
-                    repeats, last_step = repeats + 1 if step == last_step else 1, step
+                    if step != last_step:
+                        repeats, last_step = 0, step
+                    repeats += 1
                     if repeats == MAX_REPEATS:
                         raise ConversationError(
                             f"{self.client.name} made the same call with the same result {repeats} times in a row, "
-                            "so the turn was stopped. Tell it what to do next, or choose another model with --model."
+                            "so the turn was stopped.",
+                            "Tell it what to do next, or choose another model with --model.",
                         )
                     if is_valid:
                         wasted = 0
                     else:
-                        wasted = wasted + 1
+                        wasted += 1
                 else:
                     return response.text or ""
         finally:
             self.conversation.close_calls()
             self._save()
         raise ConversationError(
-            f"{wasted} replies in a row from {self.client.name} were cut off, were empty or held no valid tool call. "
-            "Ask for a smaller step, or choose another model with --model."
+            f"{wasted} replies in a row from {self.client.name} were cut off, were empty or held no valid tool call.",
+            "Ask for a smaller step, or choose another model with --model.",
         )
 
     def _declined(self, response: ModelResponse) -> AgentError:
@@ -133,7 +138,7 @@ class ToolLoop:
         why = ""
         if said:
             why = f" ({said})"
-        return AgentError(f"{self.client.name} declined to go on{why}. Reword the prompt, or try another model.")
+        return AgentError(f"{self.client.name} declined to go on{why}.", "Reword the prompt, or try another model.")
 
     def _save(self) -> None:
         if self._principal == MAIN:
@@ -148,7 +153,7 @@ class ToolLoop:
             except ContextFull:
                 if self.conversation.has_replies:
                     # Or the next long result would overflow a small context all over again.
-                    self._room = max(MIN_OUTPUT, min(self._room, self.conversation.size().estimate // 2))
+                    self._max_chars = max(MIN_OUTPUT, min(self._max_chars, self.conversation.size().estimate // 2))
                     await self._compact()
                 elif not self.client.lower_output_limit():
                     # Kept, a prompt that cannot fit would fail every later turn too.
@@ -179,7 +184,7 @@ class ToolLoop:
     async def _perform(self, call: ToolCallPart) -> bool:
         try:
             parsed = tools.parse(call, self.conversation.tools)
-            action = await plan(parsed, self._setup, self._host, self._room, self._delegate)
+            action = await plan(parsed, self._setup, self._host, self._max_chars, self._delegate)
         except (OSError, ValueError) as error:
             invalid = unjudged_call(self._principal, call.tool_name, call.args, str(self._setup.cwd))
             decision = await self._host.refuse(invalid, f"Not run. {error}")
@@ -234,14 +239,12 @@ class ToolLoop:
             try:
                 role = f"{SUBAGENT.format(role=arguments.role)}\n{holds}"
                 shared = (self.client, self._setup, self._host, self._workspace)
-                report, ok = (
-                    await ToolLoop(*shared, principal=principal, role=role, depth=self._depth + 1).work(task),
-                    True,
-                )
+                subagent = ToolLoop(*shared, principal=principal, role=role, depth=self._depth + 1)
+                report, ok = await subagent.work(task), True
             except _GaveUp as refusal:
                 report, ok = f"{GAVE_UP} The last refusal: {refusal}", False
             except AgentError as error:
                 report, ok = f"The sub-agent failed. {error}", False
             finally:
                 self._host.retire(principal)
-        return ToolResult(clipped(self._host.forwardable(report), self._room), ok=ok)
+        return ToolResult(clipped(self._host.forwardable(report), self._max_chars), ok=ok)

@@ -24,6 +24,8 @@ _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window")
 
 
 class Connection(Struct, frozen=True):
+    """An open client for one model, with its settings."""
+
     endpoint: Endpoint
     model: Model[Any]
     settings: ModelSettings
@@ -48,7 +50,8 @@ def _keep_quiet() -> None:
         warnings.filterwarnings("ignore", category=category)
     warnings.filterwarnings("ignore", module=r"pydantic|anthropic|openai|google|genai_prices|.*\.agents\.builtin")
     for name in ("anthropic", "openai", "google_genai"):
-        if not (logger := logging.getLogger(name)).handlers:
+        logger = logging.getLogger(name)
+        if not logger.handlers:
             logger.addHandler(logging.NullHandler())
 
 
@@ -153,16 +156,17 @@ def _served_model(endpoint: Endpoint) -> tuple[str, int | None]:
         cause = f"{endpoint.place} failed (HTTP {error.status_code})."
         raise AgentError(cause, "Try again later.", transient=True) from error
     except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
-        raise AgentError(f"{endpoint.place} did not accept the key. Set {SERVER_KEY} to its key.") from error
+        raise AgentError(f"{endpoint.place} did not accept the key.", f"Set {SERVER_KEY} to its key.") from error
     except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
         raise AgentError(
-            f"{endpoint.place} did not list its models. Name one with --model, and check that --base-url ends in /v1."
+            f"{endpoint.place} did not list its models.",
+            "Name one with --model, and check that --base-url ends in /v1.",
         ) from error
     names = [name for name in models if "embed" not in name.lower()]
     if len(names) != 1:
         offer = "no model"
         if names:
             offer = f"several models ({', '.join(names[:8])})"
-        raise AgentError(f"{endpoint.place} lists {offer}. Name one with --model.")
+        raise AgentError(f"{endpoint.place} lists {offer}.", "Name one with --model.")
     sizes = map(models[names[0]].get, _WINDOW_FIELDS)
     return names[0], next((size for size in sizes if isinstance(size, int) and size > 1000), None)

@@ -27,6 +27,8 @@ _CHARACTERS_PER_TOKEN = 4
 
 
 class ScriptedModel(Model[None]):
+    """A model whose replies come from a script."""
+
     def __init__(self, script: Script) -> None:
         super().__init__()
         self._script = script
@@ -64,6 +66,8 @@ class ScriptedModel(Model[None]):
 
 @dataclass
 class _ScriptedStream(StreamedResponse):
+    """Streams one scripted reply."""
+
     request: Request
     reply: Reply
     started: datetime = field(default_factory=lambda: datetime.now(UTC))

@@ -1,5 +1,6 @@
 """Token counts: bounded before a request, and read or estimated after it."""
 
+import math
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -14,6 +15,8 @@ _PART_MARKUP = 40
 
 
 class PromptSize(Struct, frozen=True):
+    """A prompt's tokens: an upper bound, and a best guess."""
+
     bound: int
     estimate: int
 
@@ -37,7 +40,10 @@ def metered(
     # Some servers send nothing until the model has finished reasoning.
     response = response or ModelResponse([])
     sent = response.usage
-    written = min(cap, max(-(-_bytes(response) // BYTES_PER_TOKEN), 0 if whole else int(seconds * TOKENS_A_SECOND)))
+    written = math.ceil(_bytes(response) / BYTES_PER_TOKEN)
+    if not whole:
+        written = max(written, int(seconds * TOKENS_A_SECOND))
+    written = min(cap, written)
     output_known = whole and (sent.output_tokens > 0 or not written)
     uncached = max(0, sent.input_tokens - sent.cache_read_tokens - sent.cache_write_tokens)
     usage = Usage(

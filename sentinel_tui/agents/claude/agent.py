@@ -30,6 +30,8 @@ RELAY = "[Sentinel] Background work has reported."
 
 
 class ClaudeAgent:
+    """The Agent protocol for Claude Code."""
+
     _link: "Connection"
 
     def __init__(self, setup: Setup, host: Host) -> None:
@@ -62,7 +64,7 @@ class ClaudeAgent:
         instructions = self._hooks.instructions = await asyncio.to_thread(
             repository_instructions, self._setup.root, self._setup.cwd
         )
-        hooks, passes, blanking = self._hooks.by_event(), self._calls.passes, self._calls.blanking
+        hooks, command_tokens, blanking = self._hooks.by_event(), self._calls.command_tokens, self._calls.blanking
         await blanking.open()
         has_sandbox = await self._host.has_sandbox()
         options = partial(
@@ -70,7 +72,7 @@ class ClaudeAgent:
             self._setup,
             instructions,
             hooks,
-            passes,
+            command_tokens,
             blanking,
             self._conversation,
             has_sandbox=has_sandbox,
@@ -122,7 +124,7 @@ class ClaudeAgent:
             self._host.notify("Claude Code no longer has this session's conversation, so it starts a new one.")
             self._conversation = None
             return await self.start()
-        raise AgentError(f"Claude Code did not start ({cause}). Check its settings, then try again.") from error
+        raise AgentError(f"Claude Code did not start ({cause}).", "Check its settings, then try again.") from error
 
     async def _shut_down(self) -> None:
         try:
@@ -194,7 +196,8 @@ class ClaudeAgent:
 
     def _turn_ended(self, result: Frame) -> None:
         self._meter.stream_ended()
-        if (totals := result.get("modelUsage")) and not self._unspent_resume:
+        totals = result.get("modelUsage")
+        if totals and not self._unspent_resume:
             self._meter.reconcile(totals)
             if not self._calls.subagents:
                 self._meter.start_from(totals)
@@ -270,7 +273,10 @@ class ClaudeAgent:
     def _spawn(self, work: Coroutine[Any, Any, object]) -> None:
         def done(task: asyncio.Task[object]) -> None:
             self._background.discard(task)
-            if not task.cancelled() and isinstance(error := task.exception(), Exception):
+            if task.cancelled():
+                return
+            error = task.exception()
+            if isinstance(error, Exception):
                 self._turns.fail(errors.exited(self._link.explain(error)))
 
         task = asyncio.create_task(work)

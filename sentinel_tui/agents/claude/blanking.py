@@ -22,6 +22,8 @@ _CUT = r"\S{0,200}(\s+\.\.\. \[\d+ characters truncated\] \.\.\.\s+)\S{0,200}"
 
 
 class Blanking:
+    """Writes the plugin, and answers its requests to blank text."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self._token = secrets.token_hex()
@@ -35,7 +37,7 @@ class Blanking:
         try:
             self._server = self._server or await asyncio.start_unix_server(self._serve, self._socket)
         except OSError as error:
-            raise AgentError(f"Cannot listen at {self._socket} ({error}). Set TMPDIR to a short path.") from error
+            raise AgentError(f"Cannot listen at {self._socket} ({error}).", "Set TMPDIR to a short path.") from error
 
     def write_plugin(self, folder: Path) -> None:
         socket = json.dumps(str(self._socket))

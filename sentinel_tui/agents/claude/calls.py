@@ -22,7 +22,7 @@ from sentinel_tui.agents.claude.tools import (
     result_text,
     sandbox_exit,
 )
-from sentinel_tui.agents.open_calls import OpenCalls, could_not_judge, unjudged_call
+from sentinel_tui.agents.open_calls import OpenCalls, could_not_judge, note_from, unjudged_call
 from sentinel_tui.agents.protocol import Decision, Host, Question, Setup
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN, ToolCall
@@ -34,6 +34,8 @@ KEEP_PLANNING = "Keep planning"
 
 
 class Calls:
+    """Answers the hooks around each tool call, and keeps track of sub-agents."""
+
     def __init__(
         self,
         setup: Setup,
@@ -46,8 +48,8 @@ class Calls:
         self._turns = turns
         self._settings = settings
         self.blanking = Blanking(host)
-        self.handover = SubagentFilter(host, is_team=setup.team)
-        self.passes = CommandTokens()
+        self.subagent_filter = SubagentFilter(host, is_team=setup.team)
+        self.command_tokens = CommandTokens()
         self._translator = Translator(setup.environment.get("HOME") or str(Path.home()))
         self._open: dict[str, tuple[ToolCall, Arguments]] = {}
         """Each allowed call, with the arguments that it must run with."""
@@ -64,7 +66,7 @@ class Calls:
             principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
             if tool == "Monitor" and not self.blanking.is_loaded:
                 raise Unsupervisable("Monitor is off while plugins are. Run a background command and read its output.")
-            arguments = self.handover.going_down(principal, tool, details["tool_input"])
+            arguments = self.subagent_filter.filter_task(principal, tool, details["tool_input"])
             is_late = "command" in arguments and bool((await self._settings()).get("permissions", {}).get("deny"))
             decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"])
         except Unsupervisable as reason:
@@ -76,7 +78,7 @@ class Calls:
         if decision.stop:
             self._turns.halt()
         elif decision.gives_up:
-            self.handover.gave_up(principal)
+            self.subagent_filter.gave_up(principal)
         return refusal(decision)
 
     async def after(self, details: Details) -> Details:
@@ -84,8 +86,9 @@ class Calls:
         call_id, ok = details["tool_use_id"], "error" not in details
         if call_id in self._contained and details["tool_input"].get("command") != self._open[call_id][1]["command"]:
             self._turns.fail(errors.rewritten())
-        response, fields = details.get("tool_response") if ok else details["error"], {}
-        report = self.handover.coming_up(details["tool_name"], response)
+        response = details.get("error", details.get("tool_response"))
+        fields = {}
+        report = self.subagent_filter.filter_report(details["tool_name"], response)
         # Here a secret is still whole: the plugin sees it once Claude Code has cut the text and numbered its lines.
         shown = blanked(self._host, report)
         if ok and shown != response:
@@ -94,8 +97,8 @@ class Calls:
             self._turns.fail(errors.unblanked())
             # Any answer would let Claude Code keep the output. Its end cancels this wait.
             await asyncio.Event().wait()
-        finishing = self.finish(call_id, result_text(report), ok=ok)
-        if note := await asyncio.shield(finishing) if finishing else "":
+        note = await note_from(self.finish(call_id, result_text(report), ok=ok))
+        if note:
             fields["additionalContext"] = note
         if not fields:
             return {}
@@ -117,7 +120,9 @@ class Calls:
         if tool == "ExitPlanMode":
             text = f"{arguments.get('plan') or ''}\n\nGo ahead with this plan?".strip()
             answer = await self._host.ask(call.principal, Question(text, (APPROVE_PLAN, KEEP_PLANNING)))
-            return arguments if answer == APPROVE_PLAN else f"The plan is not approved. The answer was: {answer}"
+            if answer == APPROVE_PLAN:
+                return arguments
+            return f"The plan is not approved. The answer was: {answer}"
         return dict(judged)
 
     def finish(self, call_id: str, output: str, *, ok: bool) -> asyncio.Task[str] | None:
@@ -126,7 +131,7 @@ class Calls:
         call, arguments = self._open.pop(call_id, (None, {}))
         if call and call.tool in RUNNING:
             is_background = call.tool == "Monitor" or bool(arguments.get("run_in_background"))
-            self.passes.withdraw(call_id, is_background=ok and is_background)
+            self.command_tokens.withdraw(call_id, is_background=ok and is_background)
         return self._allowed.finish(call_id, output, ok=ok)
 
     def abandon(self, principal: str | None = None) -> None:
@@ -167,12 +172,13 @@ class Calls:
         call = await asyncio.to_thread(self._translator.call, call_id, principal, tool, arguments, cwd)
         if tool == "SendMessage" and self._parents.get(arguments["to"]) == principal:
             call = replace(call, effects=())
-        if (leaving := sandbox_exit(tool, arguments)) and (await self._settings()).get("sandbox", {}).get("enabled"):
+        leaving = sandbox_exit(tool, arguments)
+        if leaving and (await self._settings()).get("sandbox", {}).get("enabled"):
             call = replace(call, effects=(*call.effects, leaving))
         decision = await self._allowed.authorize(call, str(arguments))
         if decision.allowed:
             self._open[call_id] = call, arguments
-            if tool in RUNNING and (command := self.passes.issue(call_id, decision.command)):
+            if tool in RUNNING and (command := self.command_tokens.issue(call_id, decision.command)):
                 # With no description, Claude Code names a background task to its model by the text that ran.
                 self._open[call_id] = call, {"description": arguments["command"], **arguments, "command": command}
                 self._contained.add(call_id)
@@ -196,8 +202,9 @@ class Calls:
 
 def refusal(decision: Decision) -> Details:
     denied = hook_output("PreToolUse", permissionDecision="deny", permissionDecisionReason=decision.reason)
-    ends = decision.stop or decision.gives_up
-    return denied | ({"continue_": False, "stopReason": decision.reason} if ends else {})
+    if decision.stop or decision.gives_up:
+        denied |= {"continue_": False, "stopReason": decision.reason}
+    return denied
 
 
 def hook_output(event: str, **fields: object) -> Details:

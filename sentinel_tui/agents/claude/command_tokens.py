@@ -1,7 +1,7 @@
 """The last check before a command runs, made by Claude Code's own shell.
 
 A hook of the user's can answer Claude Code before Sentinel has swapped a command for its contained form. So the
-contained form carries a pass, and the shell runs no command without one.
+contained form carries a token, and the shell runs no command without one.
 """
 
 import asyncio
@@ -19,22 +19,24 @@ _REFUSE = "echo 'Not run: a hook took this command out of the sandbox.' >&2; exi
 
 
 class CommandTokens:
+    """Keeps the shell script that lists the tokens of the commands now allowed."""
+
     def __init__(self) -> None:
         self._patterns: dict[str, str] = {}
         self._file = Path()
 
     def keep_in(self, folder: Path) -> str:
         """Returns the line that the shell must run before each command."""
-        self._file = folder / "passes.sh"
+        self._file = folder / "tokens.sh"
         self._write()
         return f". {shlex.quote(str(self._file))} || exit 126\n"
 
     def issue(self, call_id: str, contained: str | None) -> str | None:
-        """The contained form with its pass. An uncontained command keeps its text, so any may run while it is open."""
-        word = uuid4().hex
-        self._patterns[call_id] = f"*{word}*" if contained else _ANY
+        """The contained form with its token. While an uncontained command is open, it has none and any may run."""
+        token = uuid4().hex
+        self._patterns[call_id] = f"*{token}*" if contained else _ANY
         self._write()
-        return contained and f"{contained} # {word}"
+        return contained and f"{contained} # {token}"
 
     def withdraw(self, call_id: str, *, is_background: bool) -> None:
         if is_background:

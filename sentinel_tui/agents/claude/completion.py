@@ -8,19 +8,21 @@ from uuid import uuid4
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.connection import Connection, Frame
 from sentinel_tui.agents.claude.metering import Meter
-from sentinel_tui.agents.claude.options import consulting_options
+from sentinel_tui.agents.claude.options import completion_options
 from sentinel_tui.agents.protocol import PREFLIGHT, Host, Setup
 
 LAST_WORDS_SECONDS = 2
 
 
 class Completion:
+    """One `Agent.complete` request."""
+
     def __init__(self, setup: Setup, host: Host, model: str, system: str) -> None:
         self._meter = Meter(host, PREFLIGHT)
         self._meter.model = model
         self._is_billed = False
         self._result: asyncio.Future[Frame] = asyncio.get_running_loop().create_future()
-        self._link = Connection(setup, partial(consulting_options, setup, model, system), self._read)
+        self._link = Connection(setup, partial(completion_options, setup, model, system), self._read)
 
     async def answer(self, text: str) -> str:
         """However this ends, the process is gone and what it was billed is recorded."""

@@ -32,6 +32,8 @@ logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
 
 
 class _Transport(SubprocessCLITransport):
+    """The SDK's transport, with only the given environment and with messages handled in order."""
+
     def __init__(self, options: ClaudeAgentOptions, on_frame: Callable[[Frame], None]) -> None:
         super().__init__("", configure_can_use_tool(options))
         self._on_frame = on_frame
@@ -54,6 +56,8 @@ class _Transport(SubprocessCLITransport):
 
 
 class Connection:
+    """Starts Claude Code, sends it requests, and ends it."""
+
     def __init__(
         self,
         setup: Setup,
@@ -105,10 +109,10 @@ class Connection:
 
     async def send(self, prompt_id: str, text: str, *, as_text: bool) -> None:
         async def message() -> AsyncIterator[Frame]:
-            content = {"role": "user", "content": text}
-            yield {"type": "user", "uuid": prompt_id, "message": content} | (
-                {"client_composed": True} if as_text else {}
-            )
+            frame: Frame = {"type": "user", "uuid": prompt_id, "message": {"role": "user", "content": text}}
+            if as_text:
+                frame["client_composed"] = True
+            yield frame
 
         await self._client.query(message())
 

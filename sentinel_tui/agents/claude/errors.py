@@ -43,20 +43,21 @@ def hung() -> AgentError:
 
 def rewritten() -> AgentError:
     return AgentError(
-        "A hook answered before Sentinel could put a command in the sandbox, so Sentinel ended Claude Code. "
-        "Remove that PermissionRequest hook from Claude Code's settings, then send a prompt to carry on."
+        "A hook answered before Sentinel could put a command in the sandbox, so Sentinel ended Claude Code.",
+        "Remove that PermissionRequest hook from Claude Code's settings, then send a prompt to carry on.",
     )
 
 
 def unblanked() -> AgentError:
     return AgentError(
-        "A failed call's output holds a secret, and Claude Code has not loaded the plugin that blanks it, so Sentinel "
-        "ended Claude Code. Unset `disableAllHooks` and CLAUDE_CODE_SAFE_MODE, then send a prompt to carry on."
+        "A failed call's output holds a secret, and Claude Code has not loaded the plugin that blanks it, "
+        "so Sentinel ended Claude Code.",
+        "Unset `disableAllHooks` and CLAUDE_CODE_SAFE_MODE, then send a prompt to carry on.",
     )
 
 
 def unsupervised() -> AgentError:
     return AgentError(
-        "Claude Code is not calling Sentinel's hooks, so Sentinel ended it. "
-        "Remove whatever switches hooks off from its settings or environment, then resume this session."
+        "Claude Code is not calling Sentinel's hooks, so Sentinel ended it.",
+        "Remove whatever switches hooks off from its settings or environment, then resume this session.",
     )

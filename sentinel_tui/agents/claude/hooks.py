@@ -28,6 +28,8 @@ class Controls(Protocol):
 
 
 class Hooks:
+    """Sentinel's handler for each hook event."""
+
     def __init__(self, calls: Calls, turns: TurnMachine, controls: Controls) -> None:
         self._turns = turns
         self._calls = calls
@@ -65,12 +67,12 @@ class Hooks:
         self.heard, self.is_relaying = True, False
         if not await self.may_spend():
             return _blocked(_STOPPED)
-        if note := self._calls.handover.in_place_of(details["prompt"]):
+        if note := self._calls.subagent_filter.replacement_for(details["prompt"]):
             self.notes.append(note)
             self.is_relaying = True
             self._controls.relay()
             return _blocked("Sentinel passes this report on itself.")
-        notes, self.notes = "\n\n".join(self.notes + self._calls.handover.unreported()), []
+        notes, self.notes = "\n\n".join(self.notes + self._calls.subagent_filter.give_up_notes()), []
         if not notes:
             return {}
         return hook_output("UserPromptSubmit", additionalContext=notes)

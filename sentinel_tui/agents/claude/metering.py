@@ -20,6 +20,8 @@ Totals = Mapping[str, Mapping[str, Any]]
 
 @dataclass
 class _Entry:
+    """One usage record, as the host was last told it."""
+
     id: str
     principal: str
     model: str
@@ -29,6 +31,8 @@ class _Entry:
 
 
 class Meter:
+    """Reports the usage of one Claude Code process to the host."""
+
     def __init__(self, host: Host, main: str = MAIN) -> None:
         """`main` is the principal whose replies stream."""
         self._host = host
@@ -83,7 +87,8 @@ class Meter:
                 if entry is not self._streaming and self._listed_as(entry.model, totals) == model:
                     missing -= entry.usage
                     # Whose output is missing is not known, so it is priced as that of the longest sub-agent prompt.
-                    context = max(context, entry.usage.prompt * (entry.principal != self._main))
+                    if entry.principal != self._main:
+                        context = max(context, entry.usage.prompt)
             missing = Usage(*(max(count, 0) for count in astuple(missing)))
             name = counts.get("canonicalModel") or plain_name(model)
             own = self._remainders.setdefault((model, principal), _Entry(uuid4().hex, principal, name, Usage()))

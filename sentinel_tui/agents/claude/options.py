@@ -38,7 +38,7 @@ _FIXED = {
 }
 _NO_GIT_STATUS = {"CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1"}
 """Claude Code shows its model branch names, file names and commit messages."""
-_CONSULTING = {
+_FOR_COMPLETION = {
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
@@ -51,7 +51,7 @@ def build_options(
     setup: Setup,
     instructions: str,
     hooks: Mapping[str, Hook],
-    passes: CommandTokens,
+    command_tokens: CommandTokens,
     blanking: Blanking,
     resume: str | None,
     folder: Path,
@@ -61,20 +61,22 @@ def build_options(
     """Writes the files that the options name into `folder`."""
     if not BUNDLED_CLI.is_file():
         raise AgentError(
-            "This install of claude-agent-sdk has no Claude Code binary. "
-            "Install its wheel for this platform, or choose --agent builtin."
+            "This install of claude-agent-sdk has no Claude Code binary.",
+            "Install its wheel for this platform, or choose --agent builtin.",
         )
     if setup.team:
         briefing = (orchestrator_text(setup.roles, "Agent"), SUPERVISION)
     else:
         briefing = (SUPERVISION, instructions)
     (folder / "instructions.md").write_text("\n\n".join(briefing), encoding="utf-8")
-    preamble = passes.keep_in(folder) + _shell_preamble(setup.environment)
+    preamble = command_tokens.keep_in(folder) + _shell_preamble(setup.environment)
     (folder / "environment.sh").write_text(preamble, encoding="utf-8")
     blanking.write_plugin(folder / "plugin")
     bash = find_bash(setup.environment)
     shell = {"CLAUDE_ENV_FILE": str(folder / "environment.sh"), "CLAUDE_CODE_SHELL": bash, "SHELL": bash}
-    fixed = _FIXED | shell | (_NO_GIT_STATUS if setup.team else {})
+    fixed = _FIXED | shell
+    if setup.team:
+        fixed |= _NO_GIT_STATUS
     # These outrank the user's settings. A skill's !`command` would run without a tool call.
     settings: dict[str, object] = {"disableSkillShellExecution": True, "env": fixed}
     if has_sandbox:
@@ -102,9 +104,9 @@ def build_options(
     )
 
 
-def consulting_options(setup: Setup, model: str, system: str, folder: Path) -> ClaudeAgentOptions:
+def completion_options(setup: Setup, model: str, system: str, folder: Path) -> ClaudeAgentOptions:
     """The user's settings are read, since the login may be in them, but nothing in them runs or reaches the model."""
-    fixed = _FIXED | _NO_GIT_STATUS | _CONSULTING
+    fixed = _FIXED | _NO_GIT_STATUS | _FOR_COMPLETION
     return ClaudeAgentOptions(
         cli_path=BUNDLED_CLI,
         cwd=folder,

@@ -14,6 +14,8 @@ _ENDED = ("completed", "failed", "stopped", "killed")
 
 
 class Replies:
+    """Passes text, usage and task events on from Claude Code's messages."""
+
     def __init__(self, host: Host, calls: Calls, meter: Meter) -> None:
         self._host = host
         self._calls = calls

@@ -46,13 +46,15 @@ class Unsupervisable(Exception):
 
 
 class Translator:
+    """Turns a tool's name and arguments into a ToolCall."""
+
     def __init__(self, home: str) -> None:
         self._home = home
 
     def call(self, call_id: str, principal: str, tool: str, arguments: Arguments, cwd: str) -> ToolCall:
         """Reads the file that an edit names, so call it off the event loop."""
         summary, effects = self._effects(tool, arguments, cwd)
-        return ToolCall(call_id, principal, tool, summary, tuple(effects), cwd)
+        return ToolCall(call_id, principal, tool, summary, effects=tuple(effects), cwd=cwd)
 
     def _effects(self, tool: str, arguments: Arguments, cwd: str) -> tuple[str, list[Effect]]:
         detail = json.dumps(arguments, ensure_ascii=False)
@@ -90,7 +92,9 @@ class Translator:
         if tool in SPAWNING and arguments.get("isolation"):
             raise Unsupervisable("Sentinel checkpoints only this working tree. Start the agent without `isolation`.")
         gist = str(arguments.get("description") or arguments.get("query") or detail)[:200]
-        return gist, [] if tool in BOOKKEEPING else [Use(tool, detail=detail)]
+        if tool in BOOKKEEPING:
+            return gist, []
+        return gist, [Use(tool, detail=detail)]
 
     def _path(self, text: str, cwd: str) -> str:
         """As Claude Code reads it: trimmed, `~` expanded, and `..` folded before any link is followed."""

@@ -29,6 +29,8 @@ _APPROVALS = ("item/commandExecution/requestApproval", "item/fileChange/requestA
 
 
 class CodexAgent:
+    """The Agent protocol for Codex."""
+
     _link: Link
     _main: Thread
 
@@ -152,7 +154,7 @@ class CodexAgent:
             self._link.child.send({"id": message["id"], **UNSUPPORTED})
         elif method == "item/started" and not self._calls.started(params["item"]):
             self._turns.fail(
-                AgentError("Codex started a tool without asking, so Sentinel ended it. Check its hook settings.")
+                AgentError("Codex started a tool without asking, so Sentinel ended it.", "Check its hook settings.")
             )
         elif hasattr(self, "_main") and params.get("threadId") == self._main.id:
             self._main.read(method, params)

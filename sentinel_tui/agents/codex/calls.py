@@ -15,7 +15,7 @@ from sentinel_tui.agents.codex.relay import Relay
 from sentinel_tui.agents.codex.rules import strictest_rule
 from sentinel_tui.agents.codex.sandbox import OwnSandbox
 from sentinel_tui.agents.escalation import ask_to_escalate
-from sentinel_tui.agents.open_calls import OpenCalls, refuse_allowed, unjudged_call
+from sentinel_tui.agents.open_calls import OpenCalls, note_from, refuse_allowed, unjudged_call
 from sentinel_tui.agents.patches import patch_effects, patch_summary
 from sentinel_tui.agents.protocol import AgentError, Decision, Host, Setup
 from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, Write
@@ -49,8 +49,10 @@ def translate(details: Message) -> ToolCall:
         effects = [Read(os.path.normpath(os.path.join(cwd, summary)))]
     else:
         detail = json.dumps(arguments, ensure_ascii=False)
-        summary, effects = detail[:200], [] if tool in _BOOKKEEPING else [Use(tool, detail=detail)]
-    return ToolCall(details["tool_use_id"], MAIN, tool, summary, tuple(effects), cwd)
+        summary, effects = detail[:200], []
+        if tool not in _BOOKKEEPING:
+            effects = [Use(tool, detail=detail)]
+    return ToolCall(details["tool_use_id"], MAIN, tool, summary, effects=tuple(effects), cwd=cwd)
 
 
 def refusal(reason: str) -> Message:
@@ -58,6 +60,8 @@ def refusal(reason: str) -> Message:
 
 
 class Calls:
+    """Answers Codex's hooks and approval requests for each tool call."""
+
     def __init__(self, host: Host, relay: Relay, on_stop: Callable[[], object], setup: Setup) -> None:
         self.open = OpenCalls(host)
         self.own_sandbox: OwnSandbox | None = None
@@ -113,13 +117,15 @@ class Calls:
         """Codex waits for this, and so for the checkpoint."""
         response = details.get("tool_response")
         self._finish(details["tool_use_id"], _as_text(response), ok=True)
-        finishing = self._notes.pop(details["tool_use_id"], None)
-        note = ""
-        if finishing:
-            note = await asyncio.shield(finishing)
-        answer = _output("PostToolUse", additionalContext=note) if note else {}
+        note = await note_from(self._notes.pop(details["tool_use_id"], None))
+        answer: Message = {}
+        if note:
+            answer = _output("PostToolUse", additionalContext=note)
         # A command's output has been through the relay already.
-        if details["tool_name"] not in ("Bash", "view_image") and (shown := blanked(self._host, response)) != response:
+        if details["tool_name"] in ("Bash", "view_image"):
+            return answer
+        shown = blanked(self._host, response)
+        if shown != response:
             # The only way to replace a result: the model gets the reason in its place.
             answer |= {"decision": "block", "reason": _as_text(shown)}
         return answer
@@ -141,7 +147,8 @@ class Calls:
             call = call or unjudged_call(MAIN, "approval", request, str(self._setup.cwd))
             await refuse_allowed(self._host, call, "Codex was about to run something other than what was judged.")
             return False
-        if self.own_sandbox and request.get("reason") is not None and (ticket := self._tickets.get(call.id)):
+        ticket = self._tickets.get(call.id)
+        if self.own_sandbox and ticket and request.get("reason") is not None:
             decision = await self._escalate(call, "this command outside Codex's sandbox", request["reason"])
             if decision.stop:
                 self._on_stop()

@@ -21,6 +21,8 @@ _NO_TOOLS: Message = {
 
 
 class Completion:
+    """One `Agent.complete` request."""
+
     _link: Link
 
     def __init__(self, setup: Setup, host: Host, model: str, config: Message) -> None:
@@ -34,7 +36,7 @@ class Completion:
         with TemporaryDirectory(prefix="sentinel-") as name:
             folder = Path(name)
             await self._write_catalog(folder / "models.json")
-            command = settings.consulting_command(folder / "models.json")
+            command = settings.completion_command(folder / "models.json")
             self._link = Link(
                 await Child.start("Codex", command, folder, self._setup.environment), self._read, self._end
             )

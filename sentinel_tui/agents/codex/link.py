@@ -18,6 +18,8 @@ class Refused(AgentError):
 
 
 class Link:
+    """Sends requests to Codex, and hands its own requests and notifications to `on_message`."""
+
     def __init__(self, child: Child, on_message: Callable[[Message], None], on_fault: Callable[[AgentError], None]):
         self.child = child
         self._requests = Requests(child.send)

@@ -39,13 +39,14 @@ _SERVER_RUNNER = (
 
 def system_program(name: str) -> str:
     # The system's own comes first, since a command may be able to write to a folder on PATH.
-    if not (path := shutil.which(name, path=os.defpath) or shutil.which(name)):
-        raise AgentError(f"Sentinel needs {name} to supervise Codex. Install it, then try again.")
+    path = shutil.which(name, path=os.defpath) or shutil.which(name)
+    if not path:
+        raise AgentError(f"Sentinel needs {name} to supervise Codex.", "Install it, then try again.")
     return path
 
 
 class Relay:
-    """A port, since a command could replace a socket file in a temp folder and answer in Sentinel's place."""
+    """Listens on a local port. A socket file in a temp folder could be replaced by a command, to answer instead."""
 
     def __init__(self, answer: Callable[[Message], Awaitable[Message]], redact: Callable[[str], str]) -> None:
         self._answer = answer

@@ -27,7 +27,9 @@ async def strictest_rule(command: str, setup: Setup) -> tuple[str, str]:
         checker = await Child.start("Codex", [*check, "--", *words], setup.cwd, setup.environment)
         answer = await checker.stdout.read()
         if await checker.process.wait():
-            raise AgentError(f"Codex could not check its rule files in {files[-1].parent}. Ask the user to mend them.")
+            raise AgentError(
+                f"Codex could not check its rule files in {files[-1].parent}.", "Ask the user to mend them."
+            )
         for match in json.loads(answer)["matchedRules"]:
             rule = match["prefixRuleMatch"]
             found[rule["decision"]] = f"`{shlex.join(rule['matchedPrefix'])}`. {rule.get('justification', '')}".strip()
@@ -53,7 +55,8 @@ def _simple_commands(script: str) -> list[list[str]]:
     for is_separator, group in groupby(tokens[:heredoc], lambda token: bool(token) and not token.strip(_SEPARATORS)):
         if is_separator:
             continue
-        commands.append(words := list(group))
+        words = list(group)
+        commands.append(words)
         if len(words) == 3 and Path(words[0]).name in _SHELLS and words[1] in ("-c", "-lc"):
             commands += _simple_commands(words[2])
     return commands

@@ -13,6 +13,8 @@ from sentinel_tui.agents.protocol import Setup
 
 
 class OwnSandbox:
+    """Wraps commands so that they run in Codex's sandbox."""
+
     def __init__(self, mode: str, config: Message, setup: Setup) -> None:
         self._mode = mode
         self._setup = setup

@@ -54,7 +54,7 @@ def sandbox_command(mode: str, config: Message, setup: Setup | None = None) -> l
     return [*words, "--"]
 
 
-def consulting_command(catalog: Path) -> list[str]:
+def completion_command(catalog: Path) -> list[str]:
     return _server(
         f"model_catalog_json={_quoted(str(catalog))}",
         "project_doc_max_bytes=0",
@@ -70,7 +70,7 @@ def thread_config(listed_hooks: Message, config: Message, environment: Mapping[s
     """Codex silently skips a hook until it is trusted, and forgets the trust on resuming."""
     ours = [hook for entry in listed_hooks["data"] for hook in entry["hooks"] if hook["source"] == "sessionFlags"]
     if len(ours) != len(HOOKS):
-        raise AgentError("Codex did not load Sentinel's hooks. Check whether its managed settings forbid hooks.")
+        raise AgentError("Codex did not load Sentinel's hooks.", "Check whether its managed settings forbid hooks.")
     keys = [provider.get("env_key") for provider in (config.get("model_providers") or {}).values()]
     hidden = (*key_names(environment), TOKEN, *filter(None, keys))
     startup_files = {"ZDOTDIR": environment.get("ZDOTDIR") or environment.get("HOME", "")}

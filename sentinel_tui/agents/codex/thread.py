@@ -20,11 +20,13 @@ _DROPPED = re.compile(r"stream disconnected|connection failed|error sending requ
 
 
 class Thread:
+    """Follows a conversation's notifications, and reports its text and usage to the host."""
+
     def __init__(self, host: Host, principal: str, opened: Message, *, is_resumed: bool = False) -> None:
         self._host = host
         self._principal = principal
         self._is_resumed = is_resumed
-        self._unreported = UsageEstimator(host, principal)
+        self._estimator = UsageEstimator(host, principal)
         self._total: Message | None = None
         self._is_compacting = False
         """Until usage is reported for it, which a provider that compacts by itself need not do."""
@@ -52,7 +54,7 @@ class Thread:
 
     def end(self, problem: AgentError | None) -> None:
         """A request that is still under way is never reported."""
-        self._unreported.ended(self.model, is_cut_short=True)
+        self._estimator.ended(self.model, is_cut_short=True)
         self.turn, self.problem = "", problem
         self.begun.set()
         self.idle.set()
@@ -83,19 +85,19 @@ class Thread:
         return None
 
     def _count(self, method: str, params: Message) -> None:
-        unreported = self._unreported
+        estimator = self._estimator
         match method, params:
             case "turn/started", _:
-                unreported.sent()
+                estimator.sent()
             case "turn/completed", {"turn": turn}:
-                unreported.ended(self.model, is_cut_short=turn["status"] == "interrupted")
+                estimator.ended(self.model, is_cut_short=turn["status"] == "interrupted")
             case "error", {"willRetry": True}:
-                unreported.ended(self.model, is_cut_short=False)
-                unreported.sent()
+                estimator.ended(self.model, is_cut_short=False)
+                estimator.sent()
             case "item/started", {"item": {"type": "agentMessage" | "reasoning"}}:
-                unreported.replying()
+                estimator.replying()
             case "item/agentMessage/delta" | "item/reasoning/summaryTextDelta", {"delta": text}:
-                unreported.replying(text)
+                estimator.replying(text)
             case "item/started", {"item": {"type": "contextCompaction"}}:
                 self._is_compacting = True
             case "item/completed", {"item": {"type": "contextCompaction"}} if self._is_compacting:
@@ -108,9 +110,9 @@ class Thread:
                     if self._is_resumed:
                         self._charge(usage["last"])
                     if not self.is_stopping:
-                        unreported.sent()
+                        estimator.sent()
                 elif not self.turn:
-                    unreported.reported(usage["last"]["totalTokens"])
+                    estimator.reported(usage["last"]["totalTokens"])
                 self._total = usage["total"]
 
     def _show(self, method: str, params: Message) -> None:
@@ -131,13 +133,13 @@ class Thread:
     def _charge(self, tokens: Message | None) -> None:
         self.unchecked, self._is_compacting = self.unchecked + 1, False
         if not tokens:
-            self._unreported.sent()
-            self._unreported.ended(self.model, is_cut_short=True)
+            self._estimator.sent()
+            self._estimator.ended(self.model, is_cut_short=True)
             return
         read, written = tokens["cachedInputTokens"], tokens.get("cacheWriteInputTokens") or 0
         fresh = max(0, tokens["inputTokens"] - read - written)
         usage = Usage(fresh, tokens["outputTokens"], read, written, reasoning=tokens["reasoningOutputTokens"])
-        self._unreported.reported(usage.total)
+        self._estimator.reported(usage.total)
         self._host.used(uuid4().hex, self._principal, self.model, usage)
 
 
@@ -152,4 +154,6 @@ def _failure(error: Message) -> AgentError:
     if found := _STATUS.search(message):
         status = status or int(found[1])
     is_outage = kind in _OUTAGES or (not status and (isinstance(kind, dict) or bool(_DROPPED.search(message))))
-    return turn_errors.failed(TITLE, message, status=401 if kind == "unauthorized" else status, is_outage=is_outage)
+    if kind == "unauthorized":
+        status = 401
+    return turn_errors.failed(TITLE, message, status=status, is_outage=is_outage)

@@ -1,6 +1,5 @@
 """Gemini CLI as an Agent."""
 
-import asyncio
 import json
 from collections.abc import Mapping, Sequence
 from uuid import uuid4
@@ -18,12 +17,14 @@ from sentinel_tui.agents.gemini import launch
 from sentinel_tui.agents.gemini.metering import Meter, explain
 from sentinel_tui.agents.gemini.tools import SHELL, tool_call
 from sentinel_tui.agents.instructions import instruction_text
-from sentinel_tui.agents.open_calls import could_not_judge
+from sentinel_tui.agents.open_calls import could_not_judge, note_from
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.policy.calls import MAIN
 
 
 class GeminiAgent(PluginAgent):
+    """Answers the plugin's requests from inside Gemini CLI."""
+
     kind = AGENTS["gemini"]
 
     def __init__(self, setup: Setup, host: Host) -> None:
@@ -40,8 +41,9 @@ class GeminiAgent(PluginAgent):
     def environment(self) -> Mapping[str, str]:
         environment = launch.environment(self.setup, self.channel.path)
         if self.system:
-            # A consultation has a folder of its own.
-            (path := self.setup.cwd / "system.md").write_text(self.system, encoding="utf-8")
+            # A completion has a folder of its own.
+            path = self.setup.cwd / "system.md"
+            path.write_text(self.system, encoding="utf-8")
             environment["GEMINI_SYSTEM_MD"] = str(path)
         return environment
 
@@ -61,10 +63,11 @@ class GeminiAgent(PluginAgent):
 
     async def converse(self, text: str) -> None:
         # Its own commands, such as /restore and /extensions, act without asking.
-        is_command = text.lstrip("\ufeff").lstrip().startswith(("/", "$"))
+        if text.lstrip("\ufeff").lstrip().startswith(("/", "$")):
+            text = f"The user writes: {text}"
         self._meter.last, self._meter.is_outage = {}, False
         try:
-            await super().converse(f"The user writes: {text}" if is_command else text)
+            await super().converse(text)
         except AgentError as fault:
             # Gemini CLI gives the status 500 to any fault that has none, its own included.
             fault.transient &= self._meter.is_outage
@@ -84,15 +87,16 @@ class GeminiAgent(PluginAgent):
             case {"sessionUpdate": "tool_call", "status": "in_progress"} if not self._cleared:
                 self.turns.fail(
                     AgentError(
-                        f"Gemini CLI started `{update.get('title')}` without asking, so Sentinel ended it. "
-                        "Check what changed, and that its version is one that Sentinel supports."
+                        f"Gemini CLI started `{update.get('title')}` without asking, so Sentinel ended it.",
+                        "Check what changed, and that its version is one that Sentinel supports.",
                     )
                 )
             case {"sessionUpdate": "tool_call", "status": "in_progress", "toolCallId": key}:
                 self._cleared -= 1
                 self._known.add(key)
             case {"sessionUpdate": "tool_call_update", "status": "failed", "toolCallId": key} if self.turns.is_running:
-                if self._known.isdisjoint([key, why := output_text(update)]):
+                why = output_text(update)
+                if self._known.isdisjoint([key, why]):
                     self.host.notify(f"Gemini CLI did not run its own call to {key.partition('__')[0]}: {why[:300]}")
 
     async def answer(self, message: Message) -> object:
@@ -112,10 +116,7 @@ class GeminiAgent(PluginAgent):
             case "before":
                 return await self.refuse(self.principal, message, NO_TOOLS)
             case "after":
-                finishing = self.calls.finish(message["call"], message["output"], ok=message["ok"])
-                if not finishing:
-                    return ""
-                return await asyncio.shield(finishing)
+                return await note_from(self.calls.finish(message["call"], message["output"], ok=message["ok"]))
         return None
 
     async def clean_up_turn(self) -> None:
@@ -131,7 +132,8 @@ class GeminiAgent(PluginAgent):
             self._known.add(could_not_judge(error))
             return await self.refuse(MAIN, details, could_not_judge(error))
         decision = await self.calls.authorize(call)
-        if decision.allowed and (wider := details.get("widerSandbox")):
+        wider = details.get("widerSandbox")
+        if decision.allowed and wider:
             grant = json.dumps(wider, sort_keys=True)
             wanted = "this command more than Gemini CLI's sandbox gives"
             decision = await ask_to_escalate(self.calls, call, wanted=wanted, detail=grant, grant=grant)

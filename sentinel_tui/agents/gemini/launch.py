@@ -18,7 +18,7 @@ FROM_DOTENV = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOG
 def command(setup: Setup, *, has_tools: bool) -> list[str]:
     if any(SYSTEM_FOLDER.glob("policies/*.toml")):
         raise AgentError(
-            f"Gemini CLI ignores Sentinel's policy while {SYSTEM_FOLDER}/policies holds one. Choose another agent."
+            f"Gemini CLI ignores Sentinel's policy while {SYSTEM_FOLDER}/policies holds one.", "Choose another agent."
         )
     policy = PLUGIN.with_name("policy.toml" if has_tools else "no_tools.toml")
     model = ["--model", setup.model] if setup.model else []

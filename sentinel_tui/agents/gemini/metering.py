@@ -11,6 +11,8 @@ _BAD_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
 
 
 class Meter:
+    """Reports each request's usage to the host, or an estimate where it was cut short."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self._open: dict[str, tuple[str, Message]] = {}

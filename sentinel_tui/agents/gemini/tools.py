@@ -18,7 +18,9 @@ def tool_call(call_id: str, details: Message, cwd: str) -> ToolCall:
     tool, arguments = details["tool"], details["arguments"]
     folder = os.path.normpath(os.path.join(cwd, arguments.get("dir_path") or "."))
     summary, effects = _effects(details, folder, cwd)
-    return ToolCall(call_id, MAIN, tool, summary, tuple(effects), folder if tool == SHELL else cwd)
+    if tool == SHELL:
+        cwd = folder
+    return ToolCall(call_id, MAIN, tool, summary, effects=tuple(effects), cwd=cwd)
 
 
 def _effects(details: Message, folder: str, cwd: str) -> tuple[str, list[Effect]]:
@@ -54,4 +56,6 @@ def _effects(details: Message, folder: str, cwd: str) -> tuple[str, list[Effect]
         subject = detail
     else:
         subject = str(arguments.get("name", ""))
-    return detail[:200], [] if tool in BOOKKEEPING else [Use(tool, subject, detail)]
+    if tool in BOOKKEEPING:
+        return detail[:200], []
+    return detail[:200], [Use(tool, subject, detail)]

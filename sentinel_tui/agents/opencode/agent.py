@@ -24,6 +24,8 @@ from sentinel_tui.policy.calls import MAIN
 
 
 class OpenCodeAgent(PluginAgent):
+    """Answers the plugin's requests from inside OpenCode."""
+
     kind = AGENTS["opencode"]
 
     def __init__(self, setup: Setup, host: Host) -> None:
@@ -31,7 +33,7 @@ class OpenCodeAgent(PluginAgent):
         self._held = HeldCalls(setup, host, self.calls, self.turns.halt)
         self._instructions = ""
         self._meters: dict[str, Meter] = {}
-        self._consultations: set[str] = set()
+        self._completions: set[str] = set()
         self._jobs: asyncio.Queue[Message] = asyncio.Queue()
         self._requests = Requests(self._jobs.put_nowait, id_field="job")
 
@@ -79,7 +81,7 @@ class OpenCodeAgent(PluginAgent):
         with suppress(AgentError):
             await self._requests.ask({"question": None})
         for session, meter in self._meters.items():
-            if self.turns.state is State.CLOSED or session not in self._consultations:
+            if self.turns.state is State.CLOSED or session not in self._completions:
                 meter.turn_ended(is_cut_short=not self.turns.is_running)
         await super().clean_up_turn()
         self._held.retire_all()
@@ -130,8 +132,8 @@ class OpenCodeAgent(PluginAgent):
         match message["kind"]:
             case "done":
                 self._requests.deliver(message)
-            case "consulting":
-                self._consultations.add(message["session"])
+            case "completion":
+                self._completions.add(message["session"])
             case "child":
                 self._held.spawn(principal, self._principal(message["parent"]), message["role"], message["task"])
             case "idle" if principal == PREFLIGHT:
@@ -163,7 +165,7 @@ class OpenCodeAgent(PluginAgent):
     def _principal(self, session: str) -> str:
         if session == self.session_id:
             return MAIN
-        if session in self._consultations:
+        if session in self._completions:
             return PREFLIGHT
         return session
 

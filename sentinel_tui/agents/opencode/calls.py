@@ -5,7 +5,7 @@ from collections.abc import Callable
 from uuid import uuid4
 
 from sentinel_tui.agents.child import Message
-from sentinel_tui.agents.open_calls import OpenCalls
+from sentinel_tui.agents.open_calls import OpenCalls, note_from
 from sentinel_tui.agents.opencode.tools import tool_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.agents.system_prompt import GAVE_UP
@@ -13,6 +13,8 @@ from sentinel_tui.policy.calls import MAIN
 
 
 class HeldCalls:
+    """The tool calls and sub-agents of one OpenCode process."""
+
     def __init__(self, setup: Setup, host: Host, calls: OpenCalls, halt: Callable[[], object]) -> None:
         self._setup, self._host, self._calls, self._halt = setup, host, calls, halt
         self._allowed: dict[tuple[str, str], str] = {}
@@ -35,7 +37,9 @@ class HeldCalls:
         decision = await self._calls.authorize(call, str(arguments))
         if decision.allowed:
             self._allowed[principal, details["call"]] = call.id
-            return {"changes": changes if decision.command is None else {"command": decision.command}}
+            if decision.command is not None:
+                changes = {"command": decision.command}
+            return {"changes": changes}
         if decision.stop or (decision.gives_up and principal == MAIN):
             self._halt()
         elif decision.gives_up:
@@ -48,7 +52,7 @@ class HeldCalls:
         if call_id in self._calls.calls and self._calls.calls[call_id].tool == "task":
             output = self._host.forwardable(output)
         finishing = self._calls.finish(call_id, output, ok=details["ok"])
-        return {"shown": output, "note": await asyncio.shield(finishing) if finishing else ""}
+        return {"shown": output, "note": await note_from(finishing)}
 
     def ended(self, principal: str, details: Message) -> None:
         """The only word of a tool that failed. Raises AgentError for one that ran without asking."""

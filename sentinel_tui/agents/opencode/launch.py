@@ -34,7 +34,7 @@ def _config(setup: Setup) -> dict[str, object]:
     try:
         own = dict(json.loads(setup.environment.get(_CONFIG) or "{}"))
     except (ValueError, TypeError) as error:
-        raise AgentError(f"{_CONFIG} is not a JSON object. Correct it or unset it.") from error
+        raise AgentError(f"{_CONFIG} is not a JSON object.", "Correct it or unset it.") from error
     roles = {
         name: {"mode": "subagent", "description": about or name, "prompt": SUBAGENT.format(role=name)}
         for name, about in setup.roles.items()

@@ -19,7 +19,7 @@ class Meter:
 
     def __init__(self, host: Host, principal: str) -> None:
         self._host, self._principal = host, principal
-        self._unreported = UsageEstimator(host, principal)
+        self._estimator = UsageEstimator(host, principal)
         self._model = ""
         self._unfinished = 0
         self.finish = ""
@@ -28,7 +28,7 @@ class Meter:
 
     def sent(self, model: str) -> None:
         self._model = model
-        self._unreported.sent()
+        self._estimator.sent()
 
     def check_progress(self) -> None:
         """OpenCode asks again at once, and for ever, after a reply that has no end."""
@@ -39,28 +39,31 @@ class Meter:
     def read(self, message: Message) -> None:
         match message["kind"]:
             case "replying":
-                self._unreported.replying(message["text"])
+                self._estimator.replying(message["text"])
             case "retry":
-                self._unreported.ended(self._model, is_cut_short=bool(_BROKEN.search(message["cause"])))
+                self._estimator.ended(self._model, is_cut_short=bool(_BROKEN.search(message["cause"])))
                 self._host.notify(f"OpenCode is trying again after: {message['cause'][:300]}")
             case "fault" if self._unfinished < MAX_UNFINISHED:
                 self.fault = _fault(message["name"], message.get("data") or {})
                 if _BROKEN.search(str(self.fault)):
-                    self._unreported.replying()
+                    self._estimator.replying()
             case "used":
                 self.finish, usage = message["reason"], _usage(message["tokens"])
-                self._unfinished = self._unfinished + 1 if self.finish == "unknown" and not usage.total else 0
+                if self.finish == "unknown" and not usage.total:
+                    self._unfinished += 1
+                else:
+                    self._unfinished = 0
                 if usage.total:
                     self._host.used(message["request"], self._principal, self._model, usage)
-                    self._unreported.reported(usage.total)
+                    self._estimator.reported(usage.total)
                 else:
-                    self._unreported.ended(self._model, is_cut_short=True)
+                    self._estimator.ended(self._model, is_cut_short=True)
 
     def turn_began(self) -> None:
         self.finish, self.fault, self._unfinished = "", None, 0
 
     def turn_ended(self, *, is_cut_short: bool) -> None:
-        self._unreported.ended(self._model, is_cut_short=is_cut_short)
+        self._estimator.ended(self._model, is_cut_short=is_cut_short)
 
 
 def _fault(name: str, data: Message) -> AgentError:

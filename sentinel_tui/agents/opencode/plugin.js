@@ -1,7 +1,7 @@
 // Runs inside OpenCode, and holds each tool call and model request until Sentinel has answered.
 import { open } from "../channel.mjs"
 
-const CONSULTANT = "sentinel-consultant"
+const COMPLETION_AGENT = "sentinel-completion"
 const AS_WRITTEN = "sentinelAsWritten"
 
 // Sentinel does the asking, and a sub-agent's own request would reach nobody. The user's refusals stay.
@@ -51,7 +51,7 @@ function resultsIn(part) {
 export const Sentinel = async ({ client }) => {
   const ask = open(process.env.SENTINEL_CHANNEL)
   const tell = (kind, details) => void ask(kind, details).catch(() => {})
-  const consultations = new Map()
+  const completions = new Map()
   const roles = new Map()
   const cleared = []
   const blanked = new Map()
@@ -66,25 +66,25 @@ export const Sentinel = async ({ client }) => {
     places.forEach(([holder, field], place) => (holder[field] = blanked.get(key)[place]))
   }
 
-  async function consult({ system, text, model }) {
+  async function complete({ system, text, model }) {
     const { id } = (await client.session.create({ body: { title: "Sentinel" }, throwOnError: true })).data
-    consultations.set(id, system)
+    completions.set(id, system)
     try {
-      await ask("consulting", { session: id })
-      const body = { agent: CONSULTANT, model: model ?? undefined, parts: [{ type: "text", text }] }
+      await ask("completion", { session: id })
+      const body = { agent: COMPLETION_AGENT, model: model ?? undefined, parts: [{ type: "text", text }] }
       const { info, parts } = (await client.session.prompt({ path: { id }, body, throwOnError: true })).data
       if (info.error) throw new Error(info.error.data?.message ?? info.error.name)
       return parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("")
     } finally {
       await client.session.delete({ path: { id } })
-      consultations.delete(id)
+      completions.delete(id)
     }
   }
 
   async function takeJobs() {
     for (;;) {
       const { job, question } = await ask("job")
-      ;(question ? consult(question) : Promise.resolve("")).then(
+      ;(question ? complete(question) : Promise.resolve("")).then(
         (text) => tell("done", { job, text }),
         (error) => tell("done", { job, failure: error?.message ?? JSON.stringify(error) }),
       )
@@ -96,7 +96,7 @@ export const Sentinel = async ({ client }) => {
       config.permission = permissions(config.permission)
       config.agent ??= {}
       for (const agent of Object.values(config.agent)) agent.permission = withoutAsking(agent.permission)
-      config.agent[CONSULTANT] = { mode: "primary", hidden: true, permission: { "*": "deny" } }
+      config.agent[COMPLETION_AGENT] = { mode: "primary", hidden: true, permission: { "*": "deny" } }
       configured = config
       settings = await ask("hello")
       void takeJobs()
@@ -124,13 +124,13 @@ export const Sentinel = async ({ client }) => {
     },
 
     async "experimental.chat.system.transform"({ sessionID }, { system }) {
-      if (consultations.has(sessionID)) system.splice(0, system.length, consultations.get(sessionID))
+      if (completions.has(sessionID)) system.splice(0, system.length, completions.get(sessionID))
       else system.push(await ask("briefing", { session: sessionID }))
     },
 
     async "chat.params"({ sessionID, model }, parameters) {
       await ask("request", { session: sessionID, model: model.id })
-      if (consultations.has(sessionID) && parameters.maxOutputTokens) {
+      if (completions.has(sessionID) && parameters.maxOutputTokens) {
         parameters.maxOutputTokens = Math.min(parameters.maxOutputTokens, settings.longestAnswer)
       }
     },

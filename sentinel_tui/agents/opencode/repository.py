@@ -16,8 +16,8 @@ def refuse_own_code(root: Path, cwd: Path) -> None:
     folders = {root, cwd, *(folder for folder in cwd.parents if folder.is_relative_to(root))}
     if found := sorted(str(path) for folder in folders for path in _code_in(folder)):
         raise AgentError(
-            f"OpenCode would load code from this repository without asking, through {', '.join(found[:3])}. "
-            "Move what you trust to ~/.config/opencode, or choose another agent."
+            f"OpenCode would load code from this repository without asking, through {', '.join(found[:3])}.",
+            "Move what you trust to ~/.config/opencode, or choose another agent.",
         )
 
 

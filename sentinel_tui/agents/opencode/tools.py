@@ -21,7 +21,7 @@ def tool_call(call_id: str, principal: str, tool: str, arguments: Message, setup
     """Reads the files that an edit names, so call it off the event loop."""
     cwd = _folded(arguments.get("workdir") if tool == "bash" else None, setup)
     summary, effects = _effects(tool, arguments, setup)
-    return ToolCall(call_id, principal, tool, summary, tuple(effects), cwd)
+    return ToolCall(call_id, principal, tool, summary, effects=tuple(effects), cwd=cwd)
 
 
 def _effects(tool: str, arguments: Message, setup: Setup) -> tuple[str, list[Effect]]:
@@ -60,7 +60,9 @@ def _effects(tool: str, arguments: Message, setup: Setup) -> tuple[str, list[Eff
             return url, [Use(tool, urlsplit(url.strip().replace("\\", "/")).hostname or url, detail)]
         case "skill", {"name": str(name)}:
             return name, [Use(tool, name, detail)]
-    return detail[:200], [] if tool in BOOKKEEPING else [Use(tool, detail=detail)]
+    if tool in BOOKKEEPING:
+        return detail[:200], []
+    return detail[:200], [Use(tool, detail=detail)]
 
 
 def _folded(name: str | None, setup: Setup) -> str:

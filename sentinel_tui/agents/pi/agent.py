@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class PiAgent:
+    """The Agent protocol for Pi."""
+
     _main: "Worker"
 
     def __init__(self, setup: Setup, host: Host) -> None:

@@ -62,14 +62,14 @@ export default function (pi: ExtensionAPI) {
   // It would spend while idle, outside any turn.
   pi.on("cache_warming_decision", () => ({ action: "stop" }));
 
-  pi.registerCommand("sentinel-consult", {
+  pi.registerCommand("sentinel-complete", {
     description: VERSION,
     async handler(text, ctx) {
       const { id, system, question, maxTokens } = JSON.parse(text);
       await noteSubscription(ctx);
       const messages = [{ role: "user", content: question, timestamp: Date.now() }];
       const stream = ctx.modelRegistry.streamSimple(ctx.model, { systemPrompt: system, messages }, { maxTokens });
-      await ask(ctx, "consulted", { id, message: await stream.result() });
+      await ask(ctx, "completed", { id, message: await stream.result() });
     },
   });
 }

@@ -13,7 +13,7 @@ from sentinel_tui.agents.rpc import Requests
 from sentinel_tui.agents.tasks import TaskSet
 
 TITLE = "Pi"
-CONSULT = "sentinel-consult"
+COMPLETE_COMMAND = "sentinel-complete"
 ANSWER_SECONDS = 60
 EXTENSION = Path(__file__).with_name("extension.ts")
 _HELD = ("--mode", "rpc", "--offline", "--no-extensions", "--no-approve", "--extension", str(EXTENSION))
@@ -30,6 +30,8 @@ def own_folder(environment: Mapping[str, str]) -> Path:
 
 
 class Link:
+    """Sends commands to Pi, and hands its events and questions to the callbacks."""
+
     def __init__(
         self,
         on_event: Callable[[Message], None],
@@ -51,9 +53,9 @@ class Link:
         self._child = await Child.start(TITLE, command, folder, environment)
         self._reader = asyncio.create_task(self._read(self._child))
         for known in (await self.quick_request("get_commands"))["commands"]:
-            if known["name"] == CONSULT and known["source"] == "extension":
+            if known["name"] == COMPLETE_COMMAND and known["source"] == "extension":
                 return str(known.get("description"))
-        raise AgentError("Pi did not load Sentinel's extension, so it was not started. Update Pi, then try again.")
+        raise AgentError("Pi did not load Sentinel's extension, so it was not started.", "Update Pi, then try again.")
 
     async def request(self, kind: str, **fields: Any) -> Message:
         response = await self._requests.ask({"type": kind, **fields})

@@ -15,10 +15,12 @@ _BLOCKED = re.compile(r"content.filter|refus(al|ed to)|safety|sensitive", re.IGN
 
 
 class Replies:
+    """Reads the events of one Pi process for text and usage."""
+
     def __init__(self, host: Host, principal: str) -> None:
         self._host = host
         self._principal = principal
-        self.unreported = UsageEstimator(host, principal)
+        self.estimator = UsageEstimator(host, principal)
         self.model = ""
         self.last: Message = {}
         self.diagnosis: Message = {}
@@ -27,7 +29,7 @@ class Replies:
     def read(self, event: Message) -> None:
         match event:
             case {"assistantMessageEvent": {"type": kind, "delta": text}}:
-                self.unreported.replying(text)
+                self.estimator.replying(text)
                 if kind in ("text_delta", "thinking_delta"):
                     self._host.stream(self._principal, text, thinking=kind == "thinking_delta")
             case {"type": "message_end", "message": {"role": "assistant"} as message}:
@@ -40,14 +42,20 @@ class Replies:
                 self._host.notify("Pi is compacting the conversation into a summary.")
             case {"type": "compaction_end"}:
                 result = event.get("result") or {}
-                self._count(result, ending="stop" if result else "aborted" if event.get("aborted") else "error")
-                self.unreported.reported(result.get("estimatedTokensAfter") or 0)
+                ending = "error"
+                if result:
+                    ending = "stop"
+                elif event.get("aborted"):
+                    ending = "aborted"
+                self._count(result, ending=ending)
+                self.estimator.reported(result.get("estimatedTokensAfter") or 0)
             case {"type": "auto_retry_start"}:
                 self._host.notify(f"Pi is trying again after: {str(event.get('errorMessage'))[:300]}")
 
     def charge(self, principal: str, message: Message) -> int:
         """Returns the tokens charged."""
-        if (usage := _usage(message)).total:
+        usage = _usage(message)
+        if usage.total:
             self._host.used(uuid4().hex, principal, message.get("model") or self.model, usage)
         return usage.total
 
@@ -61,10 +69,13 @@ class Replies:
 
     def _count(self, message: Message, ending: object) -> None:
         """Providers report output, or everything, only at the end of a reply."""
-        if ending in ("aborted", "error") or not (tokens := self.charge(self._principal, message)):
-            self.unreported.ended(self.model, is_cut_short=ending != "error", known=_usage(message))
+        tokens = 0
+        if ending not in ("aborted", "error"):
+            tokens = self.charge(self._principal, message)
+        if not tokens:
+            self.estimator.ended(self.model, is_cut_short=ending != "error", known=_usage(message))
         else:
-            self.unreported.reported(tokens)
+            self.estimator.reported(tokens)
 
 
 def text_of(message: Message, kind: str = "text") -> str:
@@ -83,12 +94,14 @@ def raise_if_failed(message: Message, diagnosis: Message) -> None:
     if not (status or diagnosis.get("outage")) and _BLOCKED.search(cause):
         raise turn_errors.declined(TITLE, cause[:300])
     # Pi knows which of the 429s mean a spent allowance.
-    is_outage = bool(diagnosis.get("outage"))
-    raise turn_errors.failed(TITLE, cause, status=None if status == 429 else status, is_outage=is_outage)
+    if status == 429:
+        status = None
+    raise turn_errors.failed(TITLE, cause, status=status, is_outage=bool(diagnosis.get("outage")))
 
 
 def _usage(message: Message) -> Usage:
-    if not (counts := message.get("usage")):
+    counts = message.get("usage")
+    if not counts:
         return Usage()
     long_lived = counts.get("cacheWrite1h") or 0
     written, reasoning = counts["cacheWrite"] - long_lived, counts.get("reasoning") or 0

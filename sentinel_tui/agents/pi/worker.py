@@ -9,8 +9,8 @@ from uuid import uuid4
 from pydantic_ai.messages import ToolCallPart
 
 from sentinel_tui.agents.child import Message
-from sentinel_tui.agents.open_calls import OpenCalls, unjudged_call
-from sentinel_tui.agents.pi.link import ANSWER_SECONDS, CONSULT, TITLE, Link
+from sentinel_tui.agents.open_calls import OpenCalls, note_from, unjudged_call
+from sentinel_tui.agents.pi.link import ANSWER_SECONDS, COMPLETE_COMMAND, TITLE, Link
 from sentinel_tui.agents.pi.replies import Replies, raise_if_failed, text_of
 from sentinel_tui.agents.protocol import MAX_ANSWER, PREFLIGHT, AgentError, BudgetReached, Host, Setup
 from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
@@ -25,6 +25,8 @@ MAX_OUTPUT = 50_000
 
 
 class Worker:
+    """Runs the main agent or one sub-agent."""
+
     def __init__(self, setup: Setup, host: Host, workspace: str, principal: str = MAIN, role: str = "") -> None:
         self._setup, self._host, self._workspace, self._principal = setup, host, workspace, principal
         if principal == MAIN:
@@ -53,7 +55,7 @@ class Worker:
         version = await self.link.open(self._setup, arguments, offered)
         model = (await self.link.quick_request("get_state")).get("model")
         if not model or model["id"] == "unknown":
-            raise AgentError("Pi has no model. Run `pi` and use /login, or set a provider's key, then try again.")
+            raise AgentError("Pi has no model.", "Run `pi` and use /login, or set a provider's key, then try again.")
         self.replies.model, self._model = model["id"], ["--provider", model["provider"], "--model", model["id"]]
         self._turns.ready(is_main=self._principal == MAIN)
         return version
@@ -67,7 +69,7 @@ class Worker:
             raise BudgetReached
         key = uuid4().hex
         question = {"id": key, "system": system, "question": text, "maxTokens": MAX_ANSWER}
-        await self.link.request("prompt", message=f"/{CONSULT} {json.dumps(question)}")
+        await self.link.request("prompt", message=f"/{COMPLETE_COMMAND} {json.dumps(question)}")
         answer = self._answers.pop(key, None) or {"stopReason": "error", "errorMessage": "its model gave no answer"}
         raise_if_failed(answer, {})
         return text_of(answer)
@@ -100,7 +102,7 @@ class Worker:
     async def _shut_down(self) -> None:
         self._agent_idle.set()
         await self.link.close()
-        self.replies.unreported.ended(self.replies.model, is_cut_short=True)
+        self.replies.estimator.ended(self.replies.model, is_cut_short=True)
         await self._calls.checkpointed()
 
     def _read(self, event: Message) -> None:
@@ -110,10 +112,10 @@ class Worker:
                 self._agent_idle.set()
             case {"type": "tool_execution_end", "toolCallId": key, "toolName": tool}:
                 if key not in self._asked and not event["isError"]:
-                    raise AgentError(f"Pi ran its {tool} tool without asking, so Sentinel ended it. Update Pi.")
+                    raise AgentError(f"Pi ran its {tool} tool without asking, so Sentinel ended it.", "Update Pi.")
                 self._asked.discard(key)
             case {"type": "extension_error"}:
-                raise AgentError(f"Sentinel's extension failed, so Pi was ended ({event.get('error')}). Update Pi.")
+                raise AgentError(f"Sentinel's extension failed, so Pi was ended ({event.get('error')}).", "Update Pi.")
 
     async def _answer(self, topic: str, details: Message) -> Message:
         match topic:
@@ -124,7 +126,7 @@ class Worker:
             case "spend":
                 is_allowed = self._turns.is_running and await self._turns.may_spend()
                 if is_allowed:
-                    self.replies.unreported.sent()
+                    self.replies.estimator.sent()
                 return {"allowed": is_allowed}
             case "failed":
                 self.replies.diagnosis = details
@@ -133,7 +135,7 @@ class Worker:
             case "briefing":
                 notes, self._notes = "\n".join(map(prompts.from_sentinel, self._notes)), []
                 return {"cwd": str(self._setup.cwd), "system": self._system, "notes": notes}
-            case "consulted":
+            case "completed":
                 self.replies.charge(PREFLIGHT, details["message"])
                 self._answers[details["id"]] = details["message"]
         return {}
@@ -148,7 +150,7 @@ class Worker:
             invalid = unjudged_call(self._principal, tool, arguments, str(self._setup.cwd))
             return ToolResult((await self._host.refuse(invalid, f"Not run. {error}")).reason, ok=False)
         # A model's own call ids need not be unique.
-        call = ToolCall(uuid4().hex, self._principal, tool, action.summary, action.effects, str(self._setup.cwd))
+        call = ToolCall(uuid4().hex, self._principal, tool, action.summary, action.effects, cwd=str(self._setup.cwd))
         decision = await self._calls.authorize(call)
         if decision.stop or decision.gives_up:
             self._told_to_stop, self._gave_up = decision.stop, decision.gives_up
@@ -160,9 +162,7 @@ class Worker:
             outcome = await action.attempt(call.id, self._host)
         finally:
             finishing = self._calls.finish(call.id, outcome.output, ok=outcome.ok)
-        note = ""
-        if finishing:
-            note = await asyncio.shield(finishing)
+        note = await note_from(finishing)
         if note:
             return ToolResult(f"{outcome.output}\n\n{prompts.from_sentinel(note)}", outcome.ok)
         return outcome

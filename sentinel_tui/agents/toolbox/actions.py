@@ -23,11 +23,15 @@ from sentinel_tui.policy.calls import Effect, Exec, Read, Write
 
 
 class ToolResult(Struct, frozen=True):
+    """What the model gets back from a tool."""
+
     output: str
     ok: bool = True
 
 
 class Action(Struct, frozen=True):
+    """A planned tool call: its effects, and how to carry it out."""
+
     summary: str
     effects: tuple[Effect, ...]
     run: Callable[[str], Awaitable[ToolResult]]
@@ -46,26 +50,26 @@ async def plan(
     arguments: Arguments,
     setup: Setup,
     host: Host,
-    room: int,
+    max_chars: int,
     delegate: Callable[[SubagentArguments], Awaitable[ToolResult]],
 ) -> Action:
-    """`room` is the most characters that the result may have."""
+    """`max_chars` is the most characters that the result may have."""
     match arguments:
         case ReadArguments():
-            return read_action(arguments, setup, room)
+            return read_action(arguments, setup, max_chars)
         case WriteArguments() | EditArguments():
             return await change_action(arguments, setup)
         case BashArguments():
-            return bash_action(arguments, host, room)
+            return bash_action(arguments, host, max_chars)
         case SubagentArguments():
             return Action(f"{arguments.role}: {arguments.task}", (), lambda _: delegate(arguments))
 
 
-def read_action(arguments: ReadArguments, setup: Setup, room: int) -> Action:
+def read_action(arguments: ReadArguments, setup: Setup, max_chars: int) -> Action:
     target = _target(arguments.path, setup)
 
     async def run(call_id: str) -> ToolResult:
-        return ToolResult(await asyncio.to_thread(target.page, arguments.offset or 1, arguments.limit or 0, room))
+        return ToolResult(await asyncio.to_thread(target.page, arguments.offset or 1, arguments.limit or 0, max_chars))
 
     return Action(arguments.path, (Read(str(target.named)),), run)
 
@@ -88,16 +92,18 @@ async def change_action(arguments: WriteArguments | EditArguments, setup: Setup)
         return ToolResult(f"{'Created' if before is None else 'Changed'} {arguments.path}.")
 
     write = Write(str(target.named), after)
-    return Action(arguments.path, (Read(write.path), write) if isinstance(arguments, EditArguments) else (write,), run)
+    if isinstance(arguments, EditArguments):
+        return Action(arguments.path, (Read(write.path), write), run)
+    return Action(arguments.path, (write,), run)
 
 
-def bash_action(arguments: BashArguments, host: Host, room: int) -> Action:
+def bash_action(arguments: BashArguments, host: Host, max_chars: int) -> Action:
     timeout = min(arguments.timeout or DEFAULT_TIMEOUT, MAX_TIMEOUT)
 
     async def run(call_id: str) -> ToolResult:
         result = await host.run_command(call_id, timeout)
         # Blanked first, since a secret that is cut in two is no longer found.
-        output = clipped(host.redact(result.output), room)
+        output = clipped(host.redact(result.output), max_chars)
         if result.exit_code == 0:
             return ToolResult(output if output.strip() else "[No output.]")
         if result.exit_code is None:

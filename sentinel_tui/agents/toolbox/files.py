@@ -19,6 +19,8 @@ _LAST_WORD = r"(?<![\w+/=-])[\w+/=-]{1,200}\Z"
 
 
 class Target(Struct, frozen=True):
+    """A path, with where its links led when the call was judged."""
+
     named: Path
     """What the monitor is shown."""
     real: Path
@@ -34,20 +36,20 @@ class Target(Struct, frozen=True):
         # After a link, `..` leads somewhere else than its spelling suggests.
         return cls(real if ".." in named.parts else named, real)
 
-    def page(self, offset: int, limit: int, room: int) -> str:
-        """Some lines of a file or entries of a folder, within `room` characters."""
+    def page(self, offset: int, limit: int, max_chars: int) -> str:
+        """Some lines of a file or entries of a folder, within `max_chars` characters."""
         self._check_unmoved()
         if self.real.is_dir():
             with os.scandir(self.real) as entries:
                 names = sorted(
                     entry.name + ("/\n" if entry.is_dir(follow_symlinks=False) else "\n") for entry in entries
                 )
-            return _page(names, offset, limit, room)
+            return _page(names, offset, limit, max_chars)
         with self._open() as file:
             if b"\0" in file.read(8192):
                 raise ValueError("It is a binary file, or text that is not UTF-8.")
             file.seek(0)
-            return _page(_lines(file), offset, limit, room)
+            return _page(_lines(file), offset, limit, max_chars)
 
     def content(self) -> bytes | None:
         """None if there is no such file."""
@@ -93,15 +95,21 @@ def _lines(file: BinaryIO) -> Iterator[str]:
         if left_out and (word := re.search(_LAST_WORD, text)):
             # It may be the start of a secret, which is blanked only when whole.
             text, left_out = text[: word.start()], left_out + len(word[0].encode())
-        yield f"{text} [line cut: {left_out:,} more bytes]\n" if left_out else text
+        if left_out:
+            text += f" [line cut: {left_out:,} more bytes]\n"
+        yield text
 
 
-def _page(lines: Iterable[str], offset: int, limit: int, room: int) -> str:
+def _page(lines: Iterable[str], offset: int, limit: int, max_chars: int) -> str:
     first = max(offset, 1)
     shown: list[str] = []
     for line in islice(lines, first - 1, None):
-        room -= len(line)
-        if shown and (room < 0 or len(shown) >= (limit or PAGE_LINES)):
+        max_chars -= len(line)
+        if shown and (max_chars < 0 or len(shown) >= (limit or PAGE_LINES)):
             return "".join(shown) + f"[There is more. Read on with offset={first + len(shown)}.]"
         shown.append(line)
-    return "".join(shown) or ("[Empty.]" if first == 1 else f"[It ends before line {first}.]")
+    if any(shown):
+        return "".join(shown)
+    if first == 1:
+        return "[Empty.]"
+    return f"[It ends before line {first}.]"

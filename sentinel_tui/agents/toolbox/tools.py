@@ -19,17 +19,23 @@ _Count = Annotated[int, Meta(ge=0, le=10**9)]
 
 
 class ReadArguments(Struct, frozen=True):
+    """The arguments of `read`."""
+
     path: _Name
     offset: _Count | None = None
     limit: _Count | None = None
 
 
 class WriteArguments(Struct, frozen=True):
+    """The arguments of `write`."""
+
     path: _Name
     content: str
 
 
 class EditArguments(Struct, frozen=True):
+    """The arguments of `edit`."""
+
     path: _Name
     old: _Text
     new: str
@@ -37,11 +43,15 @@ class EditArguments(Struct, frozen=True):
 
 
 class BashArguments(Struct, frozen=True):
+    """The arguments of `bash`."""
+
     command: _Name
     timeout: Annotated[float, Meta(ge=0)] | None = None
 
 
 class SubagentArguments(Struct, frozen=True):
+    """The arguments of `subagent`."""
+
     role: _Text
     task: _Text
     grant: Grant | None = None
@@ -51,6 +61,8 @@ Arguments = ReadArguments | WriteArguments | EditArguments | BashArguments | Sub
 
 
 class Tool(Struct, frozen=True):
+    """A tool's argument type, and its description for the model."""
+
     arguments: type[Arguments]
     description: str
     properties: dict[str, Any]

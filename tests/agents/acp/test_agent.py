@@ -112,7 +112,7 @@ async def test_a_command_in_bash_has_no_key_and_an_agent_started_by_bash_has(ses
     assert "dummy-key" not in seen
 
 
-async def test_a_consultation_stands_in_an_empty_folder(repo, environment):
+async def test_a_completion_stands_in_an_empty_folder(repo, environment):
     agent = AcpAgent(Setup(repo, repo, environment, command=COMMAND), None)
     assert await agent.complete("Be brief.", "Why?") == "Beside 0 files I heard: Be brief.\n\nWhy?"
     assert await agent.complete("Be brief.", order("ask", call=BUILD)) == "id-reject_once"

@@ -142,6 +142,7 @@ async def test_a_monitor_is_a_command_and_a_worktree_is_refused(claude, server, 
         await driver.turn("Go")
     assert [card.subject for card in driver.cards] == [command]
     assert "without `isolation`" in sent(server)
+    assert any("without `isolation`" in each.reason for each in driver.of(Decided) if not each.allowed)
     assert not (repo / "no").exists()
     assert not (repo / ".git/worktrees").exists()
 

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from sentinel_tui.agents.codex.calls import Calls
-from sentinel_tui.journal.events import Decided, Noticed
+from sentinel_tui.journal.events import Decided
 from sentinel_tui.spend.usage import Usage
 from tests.agents.rigs.base import lacking, rig_for, use
 from tests.agents.test_conformance import changes, endings, heard, script, session
@@ -99,7 +99,7 @@ async def test_a_command_that_changed_after_it_was_judged_is_declined(rig, monke
         script(rig, rig.bash("ls"))
         await driver.turn("go")
     assert changes(rig) == []
-    assert any("other than what was judged" in event.text for event in driver.of(Noticed))
+    assert any("other than what was judged" in each.reason for each in driver.of(Decided) if not each.allowed)
 
 
 async def test_nothing_can_be_typed_into_a_running_command(rig):
