@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
@@ -9,10 +10,9 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import psutil
-
 from sentinel_tui.agents.protocol import AgentError, ConversationError
 from sentinel_tui.agents.turn_errors import CARRY_ON, exited
+from sentinel_tui.repo.process_tree import end_family
 
 Message = dict[str, Any]
 
@@ -23,12 +23,8 @@ MARK = "SENTINEL_AGENT_PROCESS"
 
 def kill_marked(mark: str) -> None:
     """Kills the processes whose environment holds this mark, as commands that outlive a crashed agent do."""
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.environ().get(MARK) == mark:
-                for member in (process, *process.children(recursive=True)):
-                    with suppress(psutil.Error):
-                        member.kill()
+    # No grace: an agent that is being ended is no longer supervised.
+    end_family(lambda process: process.environ().get(MARK) == mark, os.getsid(0), grace_seconds=0)
 
 
 def exit_cause(code: int) -> str:

@@ -6,8 +6,8 @@ import re
 from contextlib import closing, suppress
 from time import time
 
-from sentinel_tui.agents.child import CARRY_ON
 from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable
+from sentinel_tui.agents.turn_errors import CARRY_ON
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import (

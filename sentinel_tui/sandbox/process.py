@@ -72,7 +72,7 @@ async def run(
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    from sentinel_tui.sandbox.process_tree import end_family  # psutil would hold up the first frame.
+    from sentinel_tui.repo.process_tree import end_family  # psutil would hold up the first frame.
 
     # The session, not the group: `timeout` and job control move their children to groups of their own.
     end_family(lambda other: os.getsid(other.pid) == process.pid, os.getsid(0))

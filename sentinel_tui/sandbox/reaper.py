@@ -44,7 +44,7 @@ class Reaper:
 
     def has_commands(self, is_foreground: Callable[[str], bool]) -> bool:
         """Whether anything that a command started is still running, apart from commands with these marks."""
-        from sentinel_tui.sandbox.process_tree import has_member
+        from sentinel_tui.repo.process_tree import has_member
 
         def is_command(variables: dict[str, str]) -> bool:
             return (
@@ -63,7 +63,7 @@ class Reaper:
 
 
 def _end_marked(marker: str, spared_session: int) -> None:
-    from sentinel_tui.sandbox.process_tree import end_family  # psutil would hold up the first frame.
+    from sentinel_tui.repo.process_tree import end_family  # psutil would hold up the first frame.
 
     end_family(lambda process: marker in process.environ(), spared_session)
 
@@ -72,7 +72,7 @@ def _watch(marker: str, spared_session: int, heartbeat: str) -> None:
     # A signal sent to Sentinel's whole tree must leave the watcher to do its work.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    import_module("sentinel_tui.sandbox.process_tree")  # Now, so that the clean-up needs no file.
+    import_module("sentinel_tui.repo.process_tree")  # Now, so that the clean-up needs no file.
     placeholders, partial = set[str](), b""
     while True:
         beat(heartbeat)

@@ -11,22 +11,24 @@ GRACE_SECONDS = 1.0
 GIVE_UP_SECONDS = 5.0
 
 
-def end_family(founds: Callable[[psutil.Process], bool], spared_session: int) -> None:
-    """Ends the processes that `founds` picks, their descendants, and the rest of the sessions that they lead.
+def end_family(
+    is_root: Callable[[psutil.Process], bool], spared_session: int, *, grace_seconds: float = GRACE_SECONDS
+) -> None:
+    """Ends the processes that `is_root` picks, their descendants, and the rest of the sessions that they lead.
 
-    Each is asked to stop, so that git can drop its locks, and is killed after a moment.
+    Each is asked to stop, so that git can drop its locks, and is killed after `grace_seconds`.
     `spared_session` is the person's terminal: merely sharing it never makes a process a member.
     """
     began = time.monotonic()
     asked: set[psutil.Process] = set()
     # Looking again each round catches children forked in the meantime.
-    while members := _members(lambda process: process in asked or founds(process), spared_session):
+    while members := _members(lambda process: process in asked or is_root(process), spared_session):
         waited = time.monotonic() - began
         for process in members:
             with suppress(psutil.Error):
                 if process not in asked:
                     process.terminate()
-                if waited > GRACE_SECONDS:
+                if waited >= grace_seconds:
                     process.kill()
         if waited > GIVE_UP_SECONDS and members <= asked:
             return
@@ -34,11 +36,11 @@ def end_family(founds: Callable[[psutil.Process], bool], spared_session: int) ->
         time.sleep(0.02)
 
 
-def has_member(founds: Callable[[psutil.Process], bool]) -> bool:
-    return bool(_members(founds, os.getsid(0)))
+def has_member(is_root: Callable[[psutil.Process], bool]) -> bool:
+    return bool(_members(is_root, os.getsid(0)))
 
 
-def _members(founds: Callable[[psutil.Process], bool], spared_session: int) -> set[psutil.Process]:
+def _members(is_root: Callable[[psutil.Process], bool], spared_session: int) -> set[psutil.Process]:
     living: dict[int, tuple[psutil.Process, int, int]] = {}
     found: set[int] = set()
     for pid in psutil.pids():
@@ -46,7 +48,7 @@ def _members(founds: Callable[[psutil.Process], bool], spared_session: int) -> s
             process = psutil.Process(pid)
             if process.status() != psutil.STATUS_ZOMBIE:
                 living[pid] = process, process.ppid(), os.getsid(pid)
-                if pid != os.getpid() and founds(process):
+                if pid != os.getpid() and is_root(process):
                     found.add(pid)
     while True:
         sessions = {living[pid][2] for pid in found} - {spared_session, 0}
