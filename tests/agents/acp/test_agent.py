@@ -2,12 +2,13 @@ import json
 import shlex
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from sentinel_tui.agents.acp.agent import AcpAgent
 from sentinel_tui.agents.acp.tools import tool_call
-from sentinel_tui.agents.protocol import Setup
+from sentinel_tui.agents.protocol import PREFLIGHT, Setup
 from sentinel_tui.journal.events import Asked, Noticed, Said, TurnEnded
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.calls import Exec, Read, Use, Write
@@ -113,9 +114,15 @@ async def test_a_command_in_bash_has_no_key_and_an_agent_started_by_bash_has(ses
 
 
 async def test_a_completion_stands_in_an_empty_folder(repo, environment):
-    agent = AcpAgent(Setup(repo, repo, environment, command=COMMAND), None)
+    refused = []
+
+    async def refuse(call, reason):
+        refused.append(call.principal)
+
+    agent = AcpAgent(Setup(repo, repo, environment, command=COMMAND), SimpleNamespace(refuse=refuse))
     assert await agent.complete("Be brief.", "Why?") == "Beside 0 files I heard: Be brief.\n\nWhy?"
     assert await agent.complete("Be brief.", order("ask", call=BUILD)) == "id-reject_once"
+    assert refused == [PREFLIGHT]
 
 
 @pytest.mark.parametrize(

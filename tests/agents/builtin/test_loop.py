@@ -25,7 +25,7 @@ async def test_resume_after_a_kill_closes_the_open_call(served, server, provider
     async with served(provider) as driver:
         driver.session.send("first")
         await driver.until(Asked)
-        monkeypatch.setattr(SessionHost, "remember", lambda *_: None)  # A killed process saves nothing more.
+        monkeypatch.setattr(SessionHost, "save_conversation", lambda *_: None)  # A killed process saves nothing more.
     monkeypatch.undo()
     async with served(provider, resume="") as driver:
         await driver.turn("second")
