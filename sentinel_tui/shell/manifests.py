@@ -55,16 +55,17 @@ def _kinds() -> list[ManifestKind]:
 
 
 @lru_cache(256)
-def _kinds_naming(start: str) -> list[ManifestKind]:
-    """Those whose pattern holds the start of a program's name. Only their patterns need compiling."""
+def _kinds_naming(start: str) -> list[tuple[re.Pattern[str], ManifestKind]]:
+    """The kinds whose pattern holds the start of a program's name. No other pattern needs compiling."""
     if start not in _data():
         return []
-    return [kind for kind in _kinds() if start in kind.commands]
+    return [(re.compile(kind.commands), kind) for kind in _kinds() if start in kind.commands]
 
 
 def kinds_run_by(words: tuple[str, ...]) -> list[ManifestKind]:
     """The kinds of manifest that a call runs, from its segment's words."""
-    return [kind for kind in _kinds_naming(words[0][:SPELLED_LETTERS]) if re.match(kind.commands, " ".join(words))]
+    said = " ".join(words)
+    return [kind for pattern, kind in _kinds_naming(words[0][:SPELLED_LETTERS]) if pattern.match(said)]
 
 
 class Manifests:

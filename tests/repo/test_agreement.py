@@ -2,6 +2,8 @@
 
 import json
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -133,7 +135,12 @@ async def test_cards_and_the_journal(workspace, repo, environment, tmp_path):
     assert card.kind == "aftercheck"
     assert shown_in(repr(card), "second") == of_kind(PROTECTED, ORDINARY)
     stored = b"".join(file.read_bytes() for file in workspace.state.glob("journal*")).decode(errors="replace")
-    assert shown_in(stored, "second") == of_kind(PROTECTED, ORDINARY)
+    assert not shown_in(stored, "second") & of_kind(SECRET)
+    # In the raw bytes, the end of a page may cut a line in two.
+    with closing(sqlite3.connect(workspace.state / "journal.sqlite3")) as journal:
+        tables = journal.execute("select name from sqlite_master where type = 'table'").fetchall()
+        rows = [journal.execute(f"select * from {name}").fetchall() for (name,) in tables]
+    assert shown_in(repr(rows), "second") == of_kind(PROTECTED, ORDINARY)
 
 
 async def test_the_home_folder(workspace, environment):
