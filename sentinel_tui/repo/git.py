@@ -64,7 +64,15 @@ def run_git(
 
 def top_of(folder: Path) -> Path | None:
     """The top of the working tree that holds `folder`, or None outside git."""
-    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
+    return next((each for each in (folder, *folder.parents) if _is_git_entry(each / ".git")), None)
+
+
+def _is_git_entry(dot_git: Path) -> bool:
+    """git passes over an empty `.git` folder, which other tools leave behind in folders such as /tmp."""
+    try:
+        return bool(os.listdir(dot_git))
+    except OSError:
+        return os.path.exists(dot_git)
 
 
 def own_git_folder(dot_git: Path | str) -> str:

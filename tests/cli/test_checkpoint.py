@@ -53,6 +53,11 @@ def test_undo_restore_and_redo(shell):
     assert shell.files() == {"a": "\x1b[2J", "b": "0"}
 
 
+def test_an_empty_git_folder_above_does_not_widen_the_tree(shell, tmp_path):
+    (tmp_path / ".git").mkdir()
+    assert Workspace.find(shell.root, shell.environment).root == shell.root
+
+
 def test_a_conflict_changes_nothing_until_it_is_resolved(shell):
     shell.take(a="0", b="0")
     step = shell.take(a="1", b="1")
