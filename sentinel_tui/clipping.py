@@ -18,7 +18,8 @@ class Clipped:
     def add(self, text: str) -> None:
         self._length += len(text)
         self._text += text
-        if (excess := len(self._text) - self._keep) > 0:
+        excess = len(self._text) - self._keep
+        if excess > 0:
             middle = self._keep // 2
             self._text = self._text[:middle] + self._text[middle + excess :]
 
@@ -38,6 +39,7 @@ def clipped(text: str, keep: int) -> str:
 
 def _after_the_cut(text: str) -> str:
     for part in (_PART_OF_A_LINE, _PART_OF_A_WORD):
-        if (found := part.match(text)) and found.end() < len(text):
+        found = part.match(text)
+        if found and found.end() < len(text):
             return text[found.end() :]
     return text

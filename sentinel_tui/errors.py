@@ -1,4 +1,4 @@
-"""Faults that end in a plain message."""
+"""Errors that are shown as a plain message, with no traceback."""
 
 
 class SessionError(Exception):
@@ -8,4 +8,6 @@ class SessionError(Exception):
 
 
 class UsageError(SessionError):
+    """The command line was wrong."""
+
     exit_code = 2

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from sentinel_tui.checkpoints.objects import Objects
+from sentinel_tui.repo.paths import within as is_within
 
 EXTRAS = b".sentinel-extras"
 """The blob's name. A real name that starts the same way is stored with one more `_`."""
@@ -82,7 +83,7 @@ def join(folder: str, name: str) -> str:
 
 def within(path: str, folders: Iterable[str]) -> bool:
     """Whether it is one of them, or beneath one. The root is the empty path."""
-    return any(f"{path}/".startswith(join(folder, "")) for folder in folders)
+    return any(folder == "" or is_within(path, folder) for folder in folders)
 
 
 def is_kind(entry: Entry | None, kind: str) -> bool:

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from sentinel_tui.cli.common import here
 from sentinel_tui.errors import UsageError
-from sentinel_tui.journal import export
 from sentinel_tui.printable import printable
+from sentinel_tui.workspace import export
 
 
 def configure(parser: ArgumentParser) -> None:

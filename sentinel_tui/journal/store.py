@@ -46,6 +46,8 @@ COMMIT;
 
 
 class SessionRecord(msgspec.Struct, frozen=True):
+    """One row of the sessions table."""
+
     id: str
     root: Path
     title: str
@@ -67,10 +69,10 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 class Journal:
-    """Each thread that uses it gets its own connection, so a read never waits behind a blocked write."""
+    """Reads and writes the journal. Each thread has its own connection, so no read waits behind a blocked write."""
 
     def __init__(self, path: Path, redactor: "Redactor | None" = None) -> None:
-        """One that is only read needs no redactor."""
+        """A journal that is only read needs no redactor."""
         self.path = path
         self._redactor = redactor
         self.blank: Callable[[str], str] = redactor or str
@@ -85,7 +87,7 @@ class Journal:
             if version == 0:
                 self._create()
         except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
-            raise self._fault(error) from error
+            raise self._error(error) from error
 
     def close(self) -> None:
         self._is_closed = True
@@ -115,7 +117,7 @@ class Journal:
         self._run("UPDATE sessions SET root = ? WHERE root = ?", (os.fsencode(new), os.fsencode(old)))
 
     def sessions(self, root: Path | None, limit: int = 20, prefix: str = "") -> list[SessionRecord]:
-        """Those that got a prompt, newest first."""
+        """The sessions that got a prompt, newest first."""
         rows = self._run(
             "SELECT * FROM sessions WHERE title != '' AND (:root IS NULL OR root = :root)"
             " AND substr(id, 1, length(:prefix)) = :prefix ORDER BY updated DESC LIMIT :limit",
@@ -180,11 +182,13 @@ class Journal:
 
     def conversation(self, session: str) -> bytes | None:
         rows = self._run("SELECT body FROM conversations WHERE session = ?", (session,))
-        return rows[0][0] if rows else None
+        if not rows:
+            return None
+        return bytes(rows[0][0])
 
     @property
     def secrets(self) -> "LiveSecrets":
-        """Those that it blanks."""
+        """The secrets that are blanked in what is stored."""
         assert self._redactor, "A journal that is only read knows no secrets."
         return self._redactor.secrets
 
@@ -217,15 +221,15 @@ class Journal:
         try:
             return msgspec.json.decode(body, type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError, TypeError) as error:
-            raise self._fault(error) from error
+            raise self._error(error) from error
 
     def _run(self, statement: str, values: Sequence[object] | dict[str, object]) -> list[Any]:
         try:
             return self._database.execute(statement, values).fetchall()
         except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
-            raise self._fault(error) from error
+            raise self._error(error) from error
 
-    def _fault(self, error: Exception) -> SessionError:
+    def _error(self, error: Exception) -> SessionError:
         code = getattr(error, "sqlite_errorname", "")
         damaged = not (isinstance(error, OSError | sqlite3.ProgrammingError) or code.startswith(_NOT_DAMAGE))
         step = "Check its folder's free space and permissions"

@@ -39,7 +39,7 @@ class TurnCosts:
         return sum(known, Decimal(0))
 
 
-def read_accounts(journal_file: Path, sessions: Iterable[str]) -> dict[str, TurnCosts]:
+def read_turn_costs(journal_file: Path, sessions: Iterable[str]) -> dict[str, TurnCosts]:
     """Opens its own connection, so any thread may call it."""
     with closing(Journal(journal_file)) as journal:
         return {session: TurnCosts(journal, session) for session in sessions}

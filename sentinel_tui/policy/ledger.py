@@ -17,7 +17,7 @@ from sentinel_tui.repo.user_files import read_text
 from sentinel_tui.shell.keys import plain_name
 
 MAX_FILE = 10_000_000
-MAX_FAULTS = 100
+MAX_BAD_TABLES = 100
 """Past this many tables that do not parse alone, the rest are not tried."""
 _HEADER = f"# Sentinel's ledger. Edits take effect at once; `sentinel ledger` lists the rules.\nversion = {VERSION}\n"
 _TABLE_START = lazy(r"^(?=[ \t]*\[\[)", re.MULTILINE)
@@ -30,11 +30,13 @@ _Block = tuple[str, list[Rule] | None]
 
 
 class Contents(Struct, frozen=True):
+    """A ledger's rules at one moment, indexed for the monitor."""
+
     rules: tuple[Rule, ...] = ()
     allowed: dict[tuple[str, ...], list[Rule]] = field(default_factory=dict)
     denied: tuple[Rule, ...] = ()
     problem: str = ""
-    """Where there is one, a deny rule may be lost in it, so nothing can be known to be permitted."""
+    """Why the file cannot be read. A deny rule may be lost in it, so nothing is known to be permitted."""
     has_sealed: bool = False
     denied_by_program: dict[str, list[Rule]] = field(default_factory=dict)
     """Under '' are those that name no one program."""
@@ -70,21 +72,27 @@ class Contents(Struct, frozen=True):
         by_program: dict[str, list[Rule]] = {}
         for rule in rules:
             if rule.action == "deny":
-                named = None
-                if rule.kind in ("shape", "command"):
-                    named = _PROGRAM.match(rule.target)
-                by_program.setdefault(plain_name(named[1]) if named else "", []).append(rule)
+                by_program.setdefault(_program_of(rule), []).append(rule)
                 continue
             allowed.setdefault(rule.key, []).append(rule)
             if rule.by and not rule.sealed:
                 granted.setdefault(rule.by, []).append(rule)
         denied = tuple(rule for rule in rules if rule.action == "deny")
         writes = tuple(rule for rule in rules if rule.kind == "write" and rule.action == "allow")
-        return cls(rules, allowed, denied, problem, any(rule.sealed for rule in rules), by_program, granted, writes)
+        return cls(
+            rules=rules,
+            allowed=allowed,
+            denied=denied,
+            problem=problem,
+            has_sealed=any(rule.sealed for rule in rules),
+            denied_by_program=by_program,
+            granted=granted,
+            writes=writes,
+        )
 
 
 class Ledger:
-    """With no path it lives in memory alone."""
+    """Reads and edits one ledger file. With no path, the rules live in memory alone."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
@@ -138,12 +146,13 @@ class Ledger:
 
     def _blocks(self, text: str, path: Path) -> list[_Block]:
         """Only the tables that changed are parsed again, which keeps a long ledger quick to add to."""
-        blocks, faults = [], 0
+        blocks, bad_tables = [], 0
         for block in _TABLE_START.split(text):
             rules = self._tables.get(block)
-            if rules is None and faults < MAX_FAULTS:
+            if rules is None and bad_tables < MAX_BAD_TABLES:
                 rules = parse_alone(block, path)
-            faults += rules is None
+            if rules is None:
+                bad_tables += 1
             blocks.append((block, rules))
         self._tables = dict(blocks)
         return blocks
@@ -153,10 +162,13 @@ class Ledger:
         text = text.rstrip("\n") + "\n"
         blocks = self._blocks(text, path)
         wanted = [*(rule for rule in _rules(text, blocks, path) if not is_dropped(rule)), *added]
-        kept = "".join(
-            "".join(_COMMENT.findall(block)) if rules and all(map(is_dropped, rules)) else block
-            for block, rules in blocks
-        )
+        pieces = []
+        for block, rules in blocks:
+            if rules and all(map(is_dropped, rules)):
+                pieces += _COMMENT.findall(block)
+            else:
+                pieces.append(block)
+        kept = "".join(pieces)
         edited = kept.rstrip("\n") + "\n" + "".join(map(format_rule, added))
         with suppress(LedgerError):
             if set(_rules(edited, self._blocks(edited, path), path)) == set(wanted):
@@ -183,6 +195,13 @@ def _rules(text: str, blocks: list[_Block], path: Path) -> list[Rule]:
     if _INLINE_ARRAY.search(blocks[0][0]) or any(rules is None for _, rules in blocks):
         return parse(text, path)
     return [rule for _, rules in blocks for rule in rules or ()]
+
+
+def _program_of(rule: Rule) -> str:
+    """The one program that a deny rule names, or '' if there is none."""
+    if rule.kind in ("shape", "command") and (named := _PROGRAM.match(rule.target)):
+        return plain_name(named[1])
+    return ""
 
 
 def _is_plain(rule: Rule) -> bool:

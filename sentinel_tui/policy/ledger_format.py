@@ -8,10 +8,11 @@ from typing import Any, get_args
 
 from sentinel_tui.policy.rules import Action, Rule, RuleKind
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.user_files import tables_in, why_unreadable
+from sentinel_tui.repo.user_files import line_of, tables_in, why_unreadable
 
 VERSION = 1
 _KINDS: tuple[RuleKind, ...] = get_args(RuleKind)
+_ACTIONS: dict[str, Action] = {"allow": "allow", "deny": "deny"}
 _KEYS = frozenset((*_KINDS, "by", "script", "sealed", "added", "from"))
 _WRITTEN_LINE = lazy(
     r'^(\w+) = (?:"((?:[^"\\\0-\x1f\x7f]++|\\["\\nt])*+)"|(\d{4}-\d\d-\d\d [0-2]\d:\d\d:\d\d\+00:00))$', re.M | re.A
@@ -39,34 +40,35 @@ def _as_written(block: str) -> list[Rule]:
     header, _, body = block.rstrip("\n").partition("\n")
     if header not in ("[[allow]]", "[[deny]]"):
         return []
-    table = {
-        key: datetime.fromisoformat(added) if added else json.loads(f'"{text}"') if "\\" in text else text
-        for key, text, added in _WRITTEN_LINE.findall(body)
-    }
+    table: dict[str, object] = {}
+    for key, text, added in _WRITTEN_LINE.findall(body):
+        if added:
+            table[key] = datetime.fromisoformat(added)
+        elif "\\" in text:
+            table[key] = json.loads(f'"{text}"')
+        else:
+            table[key] = text
     if len(table) > body.count("\n"):
-        return [_rule("allow" if header == "[[allow]]" else "deny", table)]
+        return [_rule(_ACTIONS[header.strip("[]")], table)]
     return []
 
 
 def parse(text: str, path: Path) -> list[Rule]:
-    def fault(pattern: str, index: int, why: str) -> LedgerError:
-        starts = [found.end() for found in re.finditer(pattern, text, re.MULTILINE)] or [0]
-        line = text.count("\n", 0, starts[min(index, len(starts) - 1)]) + 1
-        return LedgerError(f"The ledger {path}, line {line}: {why}.")
+    def error_at(key: str, index: int, why: str) -> LedgerError:
+        return LedgerError(f"The ledger {path}, line {line_of(text, [key], index=index)}: {why}.")
 
     document = tables_in(text, path, LedgerError.about)
     if why := why_unreadable(document.pop("version", VERSION), VERSION):
-        raise fault(r"^[ \t]*version", 0, why)
+        raise error_at("version", 0, why)
     rules = []
     for action, tables in document.items():
-        start = rf"^[ \t\[]*{re.escape(action)}"
-        if action not in ("allow", "deny") or not isinstance(tables, list):
-            raise fault(start, 0, f"expected [[allow]] or [[deny]], found {action!r}")
+        if action not in _ACTIONS or not isinstance(tables, list):
+            raise error_at(action, 0, f"expected [[allow]] or [[deny]], found {action!r}")
         for index, table in enumerate(tables):
             try:
-                rules.append(_rule("allow" if action == "allow" else "deny", table))
+                rules.append(_rule(_ACTIONS[action], table))
             except ValueError as error:
-                raise fault(start, index, str(error)) from error
+                raise error_at(action, index, str(error)) from error
     return rules
 
 

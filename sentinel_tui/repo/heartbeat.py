@@ -1,4 +1,4 @@
-"""Files whose times say until when a session's processes lived, however they ended."""
+"""Touches a session's files every second, so that their times tell when its processes were last alive."""
 
 import os
 from contextlib import suppress
@@ -16,6 +16,7 @@ def beat(stem: str, *, is_last: bool = False) -> None:
         for name in os.listdir(folder):
             if name.startswith(start) and not name.endswith(ENDED):
                 with suppress(OSError):
-                    os.utime(path := os.path.join(folder, name))
+                    path = os.path.join(folder, name)
+                    os.utime(path)
                     if is_last:
                         os.rename(path, path + ENDED)

@@ -5,12 +5,15 @@ import re
 import stat
 import tomllib
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from sentinel_tui.repo.lazy_re import lazy
+
 MAX_FILE = 1_000_000
+_STRING_OR_COMMENT = lazy(r"""("(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')|#.*""")
 Fault = Callable[[str], Exception]
 
 
@@ -46,7 +49,7 @@ def tables_in(text: str, path: Path, fault: Fault) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise fault(f"{path}, {_syntax_fault(error, text)}") from error
+        raise fault(f"{path}, {_syntax_error(error, text)}") from error
 
 
 def why_unreadable(version: object, known: int) -> str:
@@ -58,7 +61,30 @@ def why_unreadable(version: object, known: int) -> str:
     return f"this Sentinel reads format {known}, not {version}; upgrade Sentinel"
 
 
-def _syntax_fault(error: Exception, text: str) -> str:
+def line_of(text: str, keys: Sequence[str], *, index: int = 0, value: object = None) -> int:
+    """The line of a TOML text that holds the last of these nested keys, or the nearest one above it that is there.
+
+    tomllib keeps no positions, so this searches the text for each key in turn. `index` picks one table from an
+    array of tables under the first key. A `value` that is a string is looked for after the last key.
+    """
+    code = _STRING_OR_COMMENT.sub(r"\1", text)
+    position = 0
+    if keys:
+        first = rf"""^[ \t\[]*["']?{re.escape(keys[0])}["']?[ \t]*[\].=]"""
+        ends = [found.end() for found in re.finditer(first, code, re.MULTILINE)]
+        if ends:
+            position = ends[min(index, len(ends) - 1)]
+    patterns = [rf"""(?<![\w-]){re.escape(key)}["']?[ \t]*[\].=]""" for key in keys[1:]]
+    if isinstance(value, str):
+        patterns.append(rf"""["']{re.escape(value)}["']""")
+    for pattern in patterns:
+        found = re.compile(pattern).search(code, position)
+        if found:
+            position = found.end()
+    return code.count("\n", 0, position) + 1
+
+
+def _syntax_error(error: Exception, text: str) -> str:
     """Like `line 3: Invalid value.` tomllib names no place for a fault at the end of the text."""
     why = str(error).partition(" (at ")[0]
     found = re.search(r"line (\d+), column (\d+)", str(error))

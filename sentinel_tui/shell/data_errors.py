@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from msgspec import inspect
 
+from sentinel_tui.repo.user_files import line_of
 from sentinel_tui.shell.tables import ROLES, SWITCHES, ProgramTable, Role, SandboxTable, Switch, Variables
 
 SECTIONS = {"variables": Variables, "sandbox": SandboxTable}
@@ -38,15 +39,7 @@ def check(document: dict[str, Any], path: Path, text: str) -> None:
 
 def fault_at(path: Path, text: str, mistake: Mistake) -> ProgramDataError:
     (table, *keys), value, why = mistake
-    liveness = [rf"""^[ \t\[]*["']?{re.escape(table)}["']?\s*[\].=]"""]
-    liveness += [rf"""(?<![\w-]){re.escape(key)}["']?\s*[\].=]""" for key in keys]
-    if isinstance(value, str):
-        liveness += [rf"""["']{re.escape(value)}["']"""]
-    code, at = re.sub(r"(?m)^[ \t]*#.*", "", text), 0
-    for sign in liveness:
-        if found := re.compile(sign, re.MULTILINE).search(code, at):
-            at = found.end()
-    line = code.count("\n", 0, at) + 1
+    line = line_of(text, [table, *keys], value=value)
     where = " ".join([f'["{table}"]', ".".join(keys)]).rstrip()
     return ProgramDataError(f"{path}, line {line}, {where}: {why}.")
 

@@ -236,7 +236,9 @@ class LimitEnforcer(ABC):
         if estimated:
             certainty = "estimated"
         charge = Charge(usage, cost)
-        self._spend.add_charge(Entry(request_id, principal, model, charge, certainty, self._is_subscription))
+        self._spend.add_charge(
+            Entry(request_id, principal, model, charge, certainty, is_equivalent=self._is_subscription)
+        )
         self._request_ended.set()
         self._queue_save()
 

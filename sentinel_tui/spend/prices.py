@@ -55,6 +55,8 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Prices:
+    """Looks a model up in --price, then in the config's table, then in the listed prices."""
+
     def __init__(self, given: tuple[Decimal, ...] | None = None, table: Mapping[str, Price] | None = None) -> None:
         """`given` is for the main model, and for any other that has no price. `table` is by model."""
         self._given = Price(*given) if given else None

@@ -114,8 +114,8 @@ class SentinelApp(App[None]):
             self.call_later(self.action_quit)
 
     async def _launcher(self, options: Options, config: Config) -> Screen[None]:
-        from sentinel_tui.journal.export import search
         from sentinel_tui.ui.launcher.screen import Launcher
+        from sentinel_tui.workspace.export import search
 
         async def start(options: Options, record: "SessionRecord | None") -> None:
             if record:

@@ -1,6 +1,7 @@
 """The user's config.toml, and a repository's .sentinel.toml, which can only tighten it."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -12,7 +13,7 @@ from sentinel_tui.agents.catalog import AGENTS, AgentKind, acp_agent, agent_kind
 from sentinel_tui.agents.protocol import AgentError
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.options import Options
-from sentinel_tui.repo.user_files import read_text, tables_in, why_unreadable
+from sentinel_tui.repo.user_files import line_of, read_text, tables_in, why_unreadable
 from sentinel_tui.spend.prices import Price
 from sentinel_tui.workspace.options import read_budget, read_count, read_duration
 from sentinel_tui.workspace.workspace import Workspace
@@ -21,11 +22,20 @@ VERSION = 1
 USER_FILE = "config.toml"
 REPOSITORY_FILE = ".sentinel.toml"
 
+_READERS: dict[str, Callable[[str], Decimal | int]] = {
+    "dollars": read_budget,
+    "tokens": read_count,
+    "turns": read_count,
+    "time": read_duration,
+}
+
 Settings = TypeVar("Settings")
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class BudgetTable(Struct, frozen=True, forbid_unknown_fields=True):
+    """The [budget] table."""
+
     dollars: Decimal | None = None
     tokens: int | None = None
     turns: int | None = None
@@ -40,13 +50,16 @@ class BudgetTable(Struct, frozen=True, forbid_unknown_fields=True):
             self.amount(key)
 
     def amount(self, key: str) -> Decimal | None:
-        if (value := getattr(self, key)) is None:
+        value = getattr(self, key)
+        if value is None:
             return None
-        read = read_budget if key.endswith("dollars") else read_duration if key.endswith("time") else read_count
+        read = _READERS[key.removeprefix("daily_")]
         return Decimal(read(str(value)))
 
 
 class AgentTable(Struct, frozen=True, forbid_unknown_fields=True):
+    """An [agents.NAME] table."""
+
     command: Annotated[list[str], msgspec.Meta(min_length=1)]
     title: str = ""
 
@@ -59,6 +72,8 @@ class RepositoryConfig(Struct, forbid_unknown_fields=True):
 
 
 class UserConfig(Struct, forbid_unknown_fields=True):
+    """What config.toml may hold."""
+
     theme: str = "dark"
     agent: Name | None = None
     model: Name | None = None
@@ -73,6 +88,8 @@ class UserConfig(Struct, forbid_unknown_fields=True):
 
 
 class Config(UserConfig):
+    """The user's settings, with the repository's gates and limits added."""
+
     repository_budget: BudgetTable = BudgetTable()
 
     def known_agents(self) -> dict[str, AgentKind]:
@@ -128,7 +145,9 @@ def read_settings(path: Path, kind: type[Settings]) -> Settings:
         keys = _faulty_keys(document, kind, str(error))
         why = re.sub(r"^Object contains unknown field.*", "there is no such key", str(error).partition(" - at ")[0])
         why = re.sub(r"^Expected `str` matching regex '\^#.*", 'write a colour like "#1d5cb3"', why)
-        where = f"line {line_of(text, keys)}" + (f", {'.'.join(keys)}" if keys else "")
+        where = f"line {line_of(text, keys)}"
+        if keys:
+            where += f", {'.'.join(keys)}"
         raise SessionError(f"{path}, {where}: {why}.{_hint(keys)}") from error
 
 
@@ -143,16 +162,6 @@ def _hint(keys: list[str]) -> str:
         case ["prices", name, rest] if rest[:1].isdigit():
             return f' A name with a dot needs quotes: [prices."{name}.{rest}"].'
     return ""
-
-
-def line_of(text: str, keys: list[str]) -> int:
-    """Of the last of these nested keys, or of the nearest one above it that can be found."""
-    at = 0
-    for key in keys:
-        spelled = re.compile(rf"""^[^#\n]*?(?<![\w-])({re.escape(key)})["']?\s*[=.\]]""", re.MULTILINE)
-        if found := spelled.search(text, text.rfind("\n", 0, at) + 1):
-            at = found.start(1)
-    return text.count("\n", 0, at) + 1
 
 
 def _faulty_keys(document: dict[str, Any], kind: type[Any], message: str) -> list[str]:

@@ -13,6 +13,8 @@ from sentinel_tui.workspace.workspace import Workspace
 
 
 class GitWorktree(Struct, frozen=True):
+    """A worktree that Sentinel added. `origin` is the tree that it was made from."""
+
     origin: Path
     workspace: Workspace
     branch: str

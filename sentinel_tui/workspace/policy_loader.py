@@ -59,7 +59,7 @@ def monitor_for(workspace: Workspace) -> Monitor:
 
 
 def session_monitor(workspace: Workspace, options: Options, config: Config | None = None) -> Monitor:
-    """One whose ceiling starts empty."""
+    """A monitor for a session: it has roles, and its ceiling starts empty."""
     try:
         roles = load_roles(workspace.config / "roles.toml")
     except RoleError as error:

@@ -1,4 +1,9 @@
-"""Notices that a folder was moved, copied or replaced, so that no deny rule is lost and no approval strays."""
+"""Notices that a folder was moved, copied or replaced, and brings its rules and history along.
+
+State is stored by path. Each start records the folder's identity, and a new identity is compared with the recorded
+ones. If exactly one is provably this folder at an old path, everything moves. If one only may be, just its deny
+rules are copied, since they can only tighten. If another project was at this path, its approvals are set aside.
+"""
 
 import os
 import shlex
@@ -11,52 +16,52 @@ from msgspec.structs import replace
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.repo.files import open_locked
 from sentinel_tui.repo.git import own_git_folder
-from sentinel_tui.workspace.repo_identity import RepoIdentity, sightings
+from sentinel_tui.workspace.repo_identity import RepoIdentity, recorded_identities
 from sentinel_tui.workspace.workspace import Workspace
 
 
 def follow_move(now: Workspace) -> str | None:
-    """Returns what to tell the person. The sighting is recorded last, so the next call finishes one that was killed."""
+    """Returns what to tell the person. The identity is recorded last, so a killed call is finished by the next."""
     _require_linked(now)
-    news = []
+    messages = []
     for folder in dict.fromkeys((now.repository, now.root)):
         here = RepoIdentity.of(folder)
-        if not here.file(now.state).exists() and _kin(here, now):
-            with _turn(now):
+        if not here.file(now.state).exists() and _related(here, now):
+            with _locked(now):
                 if not here.file(now.state).exists():
-                    news += _meet(here, replace(now, root=folder))
+                    messages += _migrate(here, replace(now, root=folder))
                     here.record(now.state)
-    return "\n".join(filter(None, news)) or None
+    return "\n".join(filter(None, messages)) or None
 
 
 def declare_move(old: Path, now: Workspace) -> str:
-    """For a move that only the person can vouch for."""
+    """Moves the state of `old` here, on the person's word. Returns what to tell them."""
     if old in (now.root, now.repository):
         raise UsageError(f"{old} is still part of this repository. Name the folder where this one was before.")
     if not _has_records(old, now):
         raise SessionError(f"Sentinel has no rules or checkpoints for {old}. Name the folder where this one was.")
-    with _turn(now):
-        news = _moved(old, now)
+    with _locked(now):
+        messages = _moved(old, now)
         now.prepare()
-    return news
+    return messages
 
 
 def _require_linked(now: Workspace) -> None:
     """A worktree that has lost its repository would start with an empty ledger."""
     with suppress(OSError, ValueError):
-        is_adrift = now.repository == now.root and Path(own_git_folder(now.root / ".git")).parent.name == "worktrees"
-        if is_adrift and not now.ledger_file.exists() and any(now.ledger_file.parent.glob("*.toml")):
+        is_unlinked = now.repository == now.root and Path(own_git_folder(now.root / ".git")).parent.name == "worktrees"
+        if is_unlinked and not now.ledger_file.exists() and any(now.ledger_file.parent.glob("*.toml")):
             raise SessionError(
                 "This worktree or its repository was moved or copied, so its rules cannot be found. "
                 f"In the repository, run: git worktree repair {shlex.quote(str(now.root))}"
             )
 
 
-def _kin(here: RepoIdentity, now: Workspace) -> list[RepoIdentity]:
-    """The earlier sightings that may be of this folder, or whose path it has taken."""
-    seen = sightings(now.state)
+def _related(here: RepoIdentity, now: Workspace) -> list[RepoIdentity]:
+    """The recorded identities that may be of this folder, or whose path it has taken."""
+    seen = recorded_identities(now.state)
     if any((old.place, old.made) == (here.place, here.made) for old in seen if old.made):
-        return []  # It was met here before it got a remote or a commit.
+        return []  # It was recorded here before it got a remote or a commit.
 
     def is_related(old: RepoIdentity) -> bool:
         if old.place == here.place:
@@ -69,39 +74,45 @@ def _kin(here: RepoIdentity, now: Workspace) -> list[RepoIdentity]:
     return [old for old in seen if is_related(old) and _has_records(old.folder, now)]
 
 
-def _meet(here: RepoIdentity, now: Workspace) -> list[str]:
+def _migrate(here: RepoIdentity, now: Workspace) -> list[str]:
     from sentinel_tui.workspace import state_migration
 
-    kin = _kin(here, now)
-    before, elsewhere = ([old for old in kin if (old.place == here.place) == is_here] for is_here in (True, False))
-    news = []
+    related = _related(here, now)
+    before = [old for old in related if old.place == here.place]
+    elsewhere = [old for old in related if old.place != here.place]
+    messages = []
     if before and not any(map(here.is_same_project, before)):
-        news.append(state_migration.set_approvals_aside(now))
+        messages.append(state_migration.set_approvals_aside(now))
     renamed = {old.folder for old in elsewhere if old.exact == here.exact != ""}
     clones = {old.folder for old in elsewhere if old.is_same_clone(here)}
-    if len(moved := renamed or {folder for folder in clones if not os.path.lexists(folder)}) == 1:
-        return [*news, _moved(moved.pop(), now, here)]
+    moved = renamed or {folder for folder in clones if not os.path.lexists(folder)}
+    if len(moved) == 1:
+        return [*messages, _moved(moved.pop(), now, here)]
     for folder in sorted({old.folder for old in elsewhere}):
         if folder in clones:
             likeness = f"is a copy of {folder}"
         else:
             likeness = f"may be the one that was at {folder}"
         denials = ""
-        if state_migration.carry_denials(_at(folder, now), now):
+        if state_migration.copy_denials(_at(folder, now), now):
             denials = " Its deny rules hold here too."
         command = f"sentinel moved {shlex.quote(str(folder))}"
-        news.append(f"This folder {likeness}.{denials} If you moved it, `{command}` brings its approvals and history.")
-    return news
+        advice = f"If you moved it, `{command}` brings its approvals and history."
+        messages.append(f"This folder {likeness}.{denials} {advice}")
+    return messages
 
 
 def _moved(old: Path, now: Workspace, here: RepoIdentity | None = None) -> str:
-    from sentinel_tui.workspace.state_migration import carry_all
+    from sentinel_tui.workspace.state_migration import move_all
 
-    news = carry_all(_at(old, now), now)
-    for each in sightings(now.state):
+    messages = move_all(_at(old, now), now)
+    for each in recorded_identities(now.state):
         if each.folder == old and (not os.path.lexists(old) or (here and each.exact == here.exact)):
             each.file(now.state).unlink(missing_ok=True)
-    return f"This {'repository' if now.root == now.repository else 'worktree'} was at {old}. {news}"
+    kind = "worktree"
+    if now.root == now.repository:
+        kind = "repository"
+    return f"This {kind} was at {old}. {messages}"
 
 
 def _at(folder: Path, now: Workspace) -> Workspace:
@@ -114,7 +125,7 @@ def _has_records(folder: Path, now: Workspace) -> bool:
 
 
 @contextmanager
-def _turn(now: Workspace) -> Iterator[None]:
+def _locked(now: Workspace) -> Iterator[None]:
     try:
         with open_locked(now.state / "seen.lock"):
             yield

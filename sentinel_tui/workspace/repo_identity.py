@@ -14,6 +14,8 @@ from sentinel_tui.repo.git import own_git_folder
 
 
 class RepoIdentity(Struct, frozen=True):
+    """A folder's path, and the facts by which it can be recognised at another."""
+
     place: bytes
     exact: str = ""
     """The inode and change time of a file that git makes once. A rename keeps them, and no copy has them."""
@@ -31,11 +33,15 @@ class RepoIdentity(Struct, frozen=True):
         git, place = folder / ".git", os.fsencode(folder)
         with suppress(OSError, ValueError):
             if not os.path.lexists(git):
-                return cls(place, inode=f"{(status := folder.stat()).st_dev}-{status.st_ino}")
+                status = folder.stat()
+                return cls(place, inode=f"{status.st_dev}-{status.st_ino}")
             if git.is_symlink():
                 return cls(place)
             is_linked = git.is_file()
-            status = (Path(own_git_folder(git), "commondir") if is_linked else git / "description").lstat()
+            made_once = git / "description"
+            if is_linked:
+                made_once = Path(own_git_folder(git), "commondir")
+            status = made_once.lstat()
             exact = f"{status.st_ino}-{status.st_ctime_ns}"
             if is_linked:
                 return cls(place, exact)
@@ -57,12 +63,13 @@ class RepoIdentity(Struct, frozen=True):
         return state / "seen" / sha256(msgspec.json.encode(self)).hexdigest()[:32]
 
     def record(self, state: Path) -> None:
-        if not (file := self.file(state)).exists():
+        file = self.file(state)
+        if not file.exists():
             file.parent.mkdir(mode=0o700, exist_ok=True)
             write_atomically(file, msgspec.json.encode(self), durable=False)
 
 
-def sightings(state: Path) -> list[RepoIdentity]:
+def recorded_identities(state: Path) -> list[RepoIdentity]:
     found = []
     for file in (state / "seen").glob("?" * 32):
         with suppress(OSError, ValueError, msgspec.DecodeError):

@@ -1,4 +1,4 @@
-"""Takes what Sentinel keeps for one folder over to another."""
+"""Moves a folder's ledger, checkpoints, prompts and sessions to its new path."""
 
 import os
 from contextlib import closing
@@ -11,10 +11,10 @@ from sentinel_tui.repo.files import write_atomically
 from sentinel_tui.workspace.workspace import Workspace
 
 
-def carry_all(old: Workspace, new: Workspace) -> str:
-    """Says what came. Nothing is overwritten, nor taken from a repository that is now at the old path."""
+def move_all(old: Workspace, new: Workspace) -> str:
+    """Returns what to tell the person. Overwrites nothing, and takes nothing from a repository now at the old path."""
     is_vacant = not os.path.exists(old.root / ".git")
-    _carry_ledger(old, new, is_vacant)
+    _move_ledger(old, new, is_vacant)
     left = []
     for before, after in ((old.history_folder, new.history_folder), (old.prompts_file, new.prompts_file)):
         if before.exists():
@@ -30,15 +30,16 @@ def carry_all(old: Workspace, new: Workspace) -> str:
     return "Its rules and checkpoints came along."
 
 
-def carry_denials(old: Workspace, new: Workspace) -> int:
-    """They can only tighten, so a folder that may be another can have them too. Returns how many there are."""
+def copy_denials(old: Workspace, new: Workspace) -> int:
+    """Copies the deny rules, and returns their number. They only tighten, so this is safe on a mere guess."""
     return _merge(old, new, only_denials=True)
 
 
 def set_approvals_aside(now: Workspace) -> str:
-    """For a repository that has taken another's path."""
+    """Moves the allow rules to a backup, when another repository had this path. Returns what to tell the person."""
     ledger, aside = Ledger(now.ledger_file), now.ledger_file.with_suffix(f".{date.today()}.old")
-    if not (approvals := [rule for rule in ledger.contents().rules if rule.action == "allow"]):
+    approvals = [rule for rule in ledger.contents().rules if rule.action == "allow"]
+    if not approvals:
         return ""
     write_atomically(aside, now.ledger_file.read_bytes())
     ledger.remove(approvals)
@@ -48,7 +49,7 @@ def set_approvals_aside(now: Workspace) -> str:
     )
 
 
-def _carry_ledger(old: Workspace, new: Workspace, is_vacant: bool) -> None:
+def _move_ledger(old: Workspace, new: Workspace, is_vacant: bool) -> None:
     if not old.ledger_file.exists():
         return
     if new.ledger_file.exists():

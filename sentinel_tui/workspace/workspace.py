@@ -15,6 +15,8 @@ from sentinel_tui.workspace.repo_identity import RepoIdentity
 
 
 class Workspace(Struct, frozen=True):
+    """The paths that a session works with, and the environment that it was started in."""
+
     root: Path
     cwd: Path
     repository: Path
@@ -35,7 +37,7 @@ class Workspace(Struct, frozen=True):
 
             state = platformdirs.user_data_path("sentinel").resolve()
             config = platformdirs.user_config_path("sentinel").resolve()
-        return cls(root, cwd, _main_tree(root), state, config, environment)
+        return cls(root=root, cwd=cwd, repository=_main_tree(root), state=state, config=config, environment=environment)
 
     @property
     def home(self) -> Path:
@@ -45,7 +47,9 @@ class Workspace(Struct, frozen=True):
     def temp_folders(self) -> tuple[Path, ...]:
         named = self.environment.get("TMPDIR")
         # macOS always sets TMPDIR, and programs there use /tmp as well.
-        folders = [named or "/tmp", *(["/tmp"] if sys.platform == "darwin" else [])]
+        folders = [named or "/tmp"]
+        if sys.platform == "darwin":
+            folders.append("/tmp")
         return tuple(Path(folder).resolve() for folder in folders)
 
     @property

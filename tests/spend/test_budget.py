@@ -63,16 +63,19 @@ def test_the_output_cap_is_the_largest_that_fits():
     rng = random.Random(1)
     for _ in range(200):
         prices = Prices((Decimal(rng.randint(1, 999)) / 100, Decimal(rng.randint(1, 9999)) / 100))
-        room, prompt = Decimal(rng.randint(1, 100)) / 100, rng.randint(0, 50_000)
-        cap = ReservationRequest(prices, "any", prompt, 32_000).affordable({DOLLARS: room})
-        assert cap == 0 or prices.worst_case("any", prompt, cap) <= room
-        assert cap == 32_000 or prices.worst_case("any", prompt, cap + 1) > room
+        available, prompt = Decimal(rng.randint(1, 100)) / 100, rng.randint(0, 50_000)
+        cap = ReservationRequest(prices, "any", prompt, 32_000).affordable({DOLLARS: available})
+        assert cap == 0 or prices.worst_case("any", prompt, cap) <= available
+        assert cap == 32_000 or prices.worst_case("any", prompt, cap + 1) > available
 
 
-def test_a_request_beside_others_leaves_room_for_more():
-    bid, room = ReservationRequest(Prices((Decimal(3), Decimal(15))), "any", 1000, 32_000), {DOLLARS: Decimal("0.49")}
-    assert bid.cap(room, is_alone=True, can_wait=True) == 32_000
-    assert bid.cap(room, is_alone=False, can_wait=True) == FULL_REPLY
+def test_a_request_beside_others_leaves_available_for_more():
+    request, available = (
+        ReservationRequest(Prices((Decimal(3), Decimal(15))), "any", 1000, 32_000),
+        {DOLLARS: Decimal("0.49")},
+    )
+    assert request.cap(available, is_alone=True, can_wait=True) == 32_000
+    assert request.cap(available, is_alone=False, can_wait=True) == FULL_REPLY
 
 
 def test_a_long_prompt_sets_the_tier_even_for_output_that_is_reported_apart():

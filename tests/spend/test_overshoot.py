@@ -29,7 +29,7 @@ def start(repo, environment):
 
         def started(server, daily_budget):
             given = json.dumps({"url": server.openai_url, "price": [*map(str, PRICE)], "daily_budget": daily_budget})
-            variables = environment | {"PYTHONPATH": str(Path(__file__).parents[3])}
+            variables = environment | {"PYTHONPATH": str(Path(__file__).parents[2])}
             command = [sys.executable, "-m", "tests.support.spending", given]
             process = stack.enter_context(subprocess.Popen(command, cwd=repo, env=variables))
             stack.callback(process.kill)

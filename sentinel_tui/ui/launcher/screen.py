@@ -15,7 +15,6 @@ from textual.screen import Screen
 from textual.widgets import Checkbox, Input, Label, OptionList, Static
 
 from sentinel_tui.errors import SessionError
-from sentinel_tui.journal.export import search
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import SessionRecord
 from sentinel_tui.loop.remote import start_detached
@@ -28,6 +27,7 @@ from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.widgets.field import Field
 from sentinel_tui.workspace.config import Config
+from sentinel_tui.workspace.export import search
 from sentinel_tui.workspace.options import read_budget, read_price, read_url
 from sentinel_tui.workspace.workspace import Workspace
 

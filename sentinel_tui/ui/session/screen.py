@@ -182,7 +182,7 @@ class SessionScreen(Screen[None]):
         self.app.run_worker(self._export())
 
     async def _export(self) -> None:
-        from sentinel_tui.journal.export import export
+        from sentinel_tui.workspace.export import export
 
         with self.view.showing_errors():
             if not self.session.turn:

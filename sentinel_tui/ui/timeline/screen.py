@@ -18,7 +18,7 @@ from textual.widgets import Static
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Plan, Prefer
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal import events
-from sentinel_tui.journal.turn_costs import read_accounts
+from sentinel_tui.journal.turn_costs import read_turn_costs
 from sentinel_tui.session.session import Session
 from sentinel_tui.ui.keys import action_hints, key_for
 from sentinel_tui.ui.palette import palette_of
@@ -117,7 +117,7 @@ class TimelineScreen(ModalScreen[None]):
         try:
             stored = await self.session.timeline.checkpoints()
             sessions = {each.note.session for each in stored}
-            self.list.accounts = await asyncio.to_thread(read_accounts, self.session.workspace.journal_file, sessions)
+            self.list.accounts = await asyncio.to_thread(read_turn_costs, self.session.workspace.journal_file, sessions)
         except (HistoryError, SessionError) as error:
             self._fail(error)
             return
@@ -130,7 +130,7 @@ class TimelineScreen(ModalScreen[None]):
     async def _reckon(self) -> None:
         file = self.session.workspace.journal_file
         try:
-            self.list.accounts |= await asyncio.to_thread(read_accounts, file, [self.session.id])
+            self.list.accounts |= await asyncio.to_thread(read_turn_costs, file, [self.session.id])
         except SessionError:
             return  # The session reports a broken journal itself.
         self.list.refresh()

@@ -31,7 +31,9 @@ def sources(workspace: Workspace) -> Iterator[Source]:
     files = {workspace.root / ".claude" / name: False for name in ("settings.json", "settings.local.json")}
     for path, is_user_wide in {**files, own / "settings.json": True}.items():
         if os.path.isfile(path):
-            found, base = _permissions(path), f"{own}/" if is_user_wide else ""
+            found, base = _permissions(path), ""
+            if is_user_wide:
+                base = f"{own}/"
             lists: dict[Decision, tuple[str, ...]] = {"deny": found.deny, "ask": found.ask, "allow": found.allow}
             rules = [_rule(written, decision, base) for decision, each in lists.items() for written in each]
             yield Source(path, is_user_wide, rules)
@@ -53,15 +55,18 @@ def _rule(written: str, decision: Decision, base: str) -> Foreign:
     tool, inner = found[1], re.sub(r"\\([()\\])", r"\1", found[2] or "").strip() or "*"
     if tool == "Bash":
         start = re.sub(r"[: ]\*$", "", inner)
-        return Foreign(written, decision, "command" if start == inner else "prefix", start)
-    if tool in _READERS + _WRITERS:
-        return Foreign(written, decision, "read" if tool in _READERS else "write", _path(inner, base))
+        if start == inner:
+            return Foreign(written, decision, "command", start)
+        return Foreign(written, decision, "prefix", start)
+    if tool in _READERS:
+        return Foreign(written, decision, "read", _path(inner, base))
+    if tool in _WRITERS:
+        return Foreign(written, decision, "write", _path(inner, base))
     if tool.startswith("mcp__") and tool.count("__") == 1:
         tool += "__*"
-    requirements_target = tool in ("WebFetch", "Skill") or inner != "*"
-    return Foreign(
-        written, decision, "tool", f"{tool} {inner.removeprefix('domain:')}" if requirements_target else tool
-    )
+    if tool in ("WebFetch", "Skill") or inner != "*":
+        tool += f" {inner.removeprefix('domain:')}"
+    return Foreign(written, decision, "tool", tool)
 
 
 def _path(pattern: str, base: str) -> str:

@@ -47,7 +47,7 @@ def _prefixes(call: ast.Call) -> list[Foreign]:
     given: dict[str | None, ast.expr] = dict(zip(("pattern", "decision"), call.args, strict=False))
     given |= {keyword.arg: keyword.value for keyword in call.keywords}
     pattern = convert(ast.literal_eval(given["pattern"]), list[str | list[str]])
-    decision = _DECISIONS[ast.literal_eval(given["decision"]) if "decision" in given else "allow"]
+    decision = _DECISIONS[ast.literal_eval(given.get("decision", ast.Constant("allow")))]
     choices = [[each] if isinstance(each, str) else each for each in pattern]
     known = {"pattern", "decision", "justification", "match", "not_match"}
     if given.keys() - known or not choices or not 0 < math.prod(map(len, choices)) <= MAX_ALTERNATIVES:

@@ -25,6 +25,8 @@ _NOT_THE_USERS = "The repository supplies this file (or git cannot tell), so its
 
 
 class Step(Struct, frozen=True):
+    """One of the other agent's rules, with the ledger rules that it becomes."""
+
     path: Path
     foreign: Foreign
     rules: tuple[Rule, ...] = ()
@@ -33,21 +35,21 @@ class Step(Struct, frozen=True):
     """Why it is not taken, or what to know about it."""
 
 
-def plan(book: RuleEditor, sources: Sequence[Source]) -> list[Step]:
+def plan(editor: RuleEditor, sources: Sequence[Source]) -> list[Step]:
     limits = [each for source in sources for each in source.rules if each.decision != "allow"]
     # In both agents a rule that asks outranks one that allows, so it also keeps that one out.
-    limited = book.monitor_with([*book.denials(), *(rule for each in limits for rule in _denial(each))])
+    limited = editor.monitor_with([*editor.denials(), *(rule for each in limits for rule in _denial(each))])
     steps = []
     planned: set[tuple[str, ...]] = set()
     for source in sources:
-        is_own = _is_the_users(source, book.workspace)
-        origin = book.locations.shown(str(source.path))
+        is_own = _is_the_users(source, editor.workspace)
+        origin = editor.locations.shown(str(source.path))
         for foreign in source.rules:
             try:
                 if foreign.decision == "allow" and not is_own:
                     raise NoRule(_NOT_THE_USERS)
-                step = _step(book, limited, source.path, foreign)
-                fresh = [rule for rule in step.rules if rule.key not in planned and not _is_held(book, rule)]
+                step = _step(editor, limited, source.path, foreign)
+                fresh = [rule for rule in step.rules if rule.key not in planned and not _is_held(editor, rule)]
                 if not fresh:
                     raise NotNeeded("The ledger has it already, or gets it from a rule above.")
             except NoRule as error:
@@ -59,53 +61,56 @@ def plan(book: RuleEditor, sources: Sequence[Source]) -> list[Step]:
     return steps
 
 
-def _is_held(book: RuleEditor, rule: Rule) -> bool:
-    """Also when its script has changed since: an import must not approve that change unseen."""
-    contents = book.ledger.contents()
+def _is_held(editor: RuleEditor, rule: Rule) -> bool:
+    """Whether the ledger has the rule, even for an older script: an import must not approve that change unseen."""
+    contents = editor.ledger.contents()
     return bool(contents.matching(rule)) or any(rule.key == each.key for each in contents.denied)
 
 
-def _step(book: RuleEditor, limited: Monitor, path: Path, foreign: Foreign) -> Step:
+def _step(editor: RuleEditor, limited: Monitor, path: Path, foreign: Foreign) -> Step:
     if foreign.kind == "unreadable" or not foreign.target.strip():
         raise NoRule("Sentinel cannot read this rule. If it forbids something, add that with `ledger add --deny`.")
     if foreign.decision == "ask":
         raise NotNeeded("Sentinel has no rules that ask. Allow rules that this one covers are left out.")
     if foreign.decision == "deny":
         rules = _denial(foreign)
-        return Step(path, foreign, rules, note=_doubt(book, foreign, rules[0]) if rules else "")
-    if foreign.kind in ("read", "write"):
-        folder = book.locations.absolute(re.sub(r"/\*\*(/\*)?$", "/", foreign.target))
-        if within(book.locations.home, os.path.realpath(folder)):
+        if not rules:
+            return Step(path, foreign)
+        return Step(path, foreign, rules, note=_doubt(editor, foreign, rules[0]))
+    if foreign.kind == "read" or foreign.kind == "write":
+        folder = editor.locations.absolute(re.sub(r"/\*\*(/\*)?$", "/", foreign.target))
+        if within(editor.locations.home, os.path.realpath(folder)):
             raise NoRule("Too wide: it covers your whole home folder.")
-        return Step(path, foreign, (book.path_rule("allow", "read" if foreign.kind == "read" else "write", folder),))
-    verdict = _allowance(book, limited, foreign)
+        return Step(path, foreign, (editor.path_rule("allow", foreign.kind, folder),))
+    verdict = _allowance(editor, limited, foreign)
     return Step(path, foreign, tuple(verdict.rules), verdict.requirements)
 
 
 def _denial(foreign: Foreign) -> tuple[Rule, ...]:
     if foreign.kind == "unreadable" or not foreign.target.strip("'\" \t\n"):
         return ()
-    if foreign.kind in ("read", "write"):
-        return (Rule("read" if foreign.kind == "read" else "write", foreign.target, "deny"),)
+    if foreign.kind == "read" or foreign.kind == "write":
+        return (Rule(foreign.kind, foreign.target, "deny"),)
     return (prefix_rule(foreign.target),)
 
 
-def _doubt(book: RuleEditor, foreign: Foreign, rule: Rule) -> str:
+def _doubt(editor: RuleEditor, foreign: Foreign, rule: Rule) -> str:
     if foreign.kind == "tool" and not foreign.target.startswith(_JUDGED_TOOLS):
         return "Check it: Sentinel may not judge this tool by name."
-    if foreign.kind in ("command", "prefix") and not book.forbids(rule, foreign.target.replace("*", "x")):
+    if foreign.kind in ("command", "prefix") and not editor.forbids(rule, foreign.target.replace("*", "x")):
         return "Check it: it may miss. Deny rules match one simple command at a time, and flags only whole."
     return ""
 
 
-def _allowance(book: RuleEditor, limited: Monitor, foreign: Foreign) -> Verdict:
+def _allowance(editor: RuleEditor, limited: Monitor, foreign: Foreign) -> Verdict:
     text = foreign.target
     if "*" in text:
         raise NoRule("Too wide: its wildcard stands for things that you have not seen.")
     call = command_call(text)
     if foreign.kind == "tool":
-        call = ToolCall("", MAIN, "", text, (Use(*text.split(" ", 1)),))
-    unlimited = book.approvals.monitor
+        name, _, target = text.partition(" ")
+        call = ToolCall("", MAIN, "", text, (Use(name, target),))
+    unlimited = editor.approvals.monitor
     bare = unlimited.judge(call)
     if foreign.kind == "prefix":
         longer, words = unlimited.judge(command_call(f"{text} anything")), text.split()
@@ -114,7 +119,7 @@ def _allowance(book: RuleEditor, limited: Monitor, foreign: Foreign) -> Verdict:
             raise NoRule("Too wide: the words that follow it choose what runs.")
     if bare.outcome != "refuse" and limited.judge(call).outcome == "refuse":
         raise NoRule("One of your deny or ask rules covers it.")
-    return book.approvable(call, unlimited)
+    return editor.approvable(call, unlimited)
 
 
 def _is_the_users(source: Source, workspace: Workspace) -> bool:

@@ -1,1 +1,1 @@
-"""The ledgers and the monitor of one working tree."""
+"""Lists, edits and stores the rules of one working tree's ledgers."""

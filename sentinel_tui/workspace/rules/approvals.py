@@ -16,6 +16,8 @@ MAX_SHOWN = 2_000
 
 
 class ApprovalStore:
+    """Turns an "always" answer into ledger rules that hold no secret."""
+
     def __init__(self, workspace: Workspace, monitor: Monitor) -> None:
         self.monitor = monitor
         self._scripts = workspace.state / "scripts"
@@ -44,7 +46,7 @@ class ApprovalStore:
         return structs.replace(rule, target=target, by=by, sealed=rule.fingerprint)
 
     def shown(self, text: str) -> str:
-        """Blanking too much costs nothing here, since a sealed rule still matches."""
+        """The text without secrets, and shortened. Blanking too much is harmless: a sealed rule still matches."""
         # Twice what is kept, so that a secret across the cut is still seen whole.
         start = text[: 2 * MAX_SHOWN].encode(errors="replace").decode()
         start = self._redactor.widely(start)
@@ -62,7 +64,7 @@ class ApprovalStore:
             raise LedgerError(f"Cannot keep the script's text in {self._scripts}: {error.strerror}.") from error
 
     def approved_text(self, digest: str) -> str | None:
-        """The digest comes from a file that people edit."""
+        """A script's text as it was approved, if stored. The digest is checked, since people edit the ledger."""
         try:
             if not digest.isalnum():
                 return None

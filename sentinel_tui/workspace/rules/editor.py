@@ -29,10 +29,12 @@ class NoRule(SessionError):
 
 
 class NotNeeded(NoRule):
-    pass
+    """No rule is stored, because none is needed."""
 
 
 class RuleEditor:
+    """Makes and stores rules for the repository's ledger, or with `user` for the user's."""
+
     def __init__(self, workspace: Workspace, *, user: bool = False) -> None:
         self.workspace = workspace
         self.locations, self._catalog = locations_of(workspace), catalog_of(workspace)
@@ -41,7 +43,7 @@ class RuleEditor:
         self.approvals = ApprovalStore(workspace, self.monitor_with(()))
 
     def monitor_with(self, rules: Iterable[Rule]) -> Monitor:
-        """One that holds these rules and no others."""
+        """A monitor that holds these rules and no others."""
         scratch = Ledger(None)
         scratch.add(rules)
         return Monitor(self.locations, [scratch], self._catalog)
@@ -99,4 +101,6 @@ def prefix_rule(prefix: str) -> Rule:
     words = [re.sub(r"\s", "?", word) for word in words if word]
     if not words:
         raise NoRule("The command is empty.")
-    return Rule("command", " ".join(["?*" if words[0] == "*" else words[0], *words[1:]]), "deny")
+    if words[0] == "*":
+        words[0] = "?*"
+    return Rule("command", " ".join(words), "deny")

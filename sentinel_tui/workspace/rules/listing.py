@@ -9,6 +9,8 @@ from sentinel_tui.policy.rules import Rule
 
 
 class Entry(Struct, frozen=True):
+    """A rule, with its number in the list and the ledger that holds it."""
+
     number: int
     scope: str
     ledger: Ledger

@@ -39,7 +39,10 @@ def replay(workspace: Workspace, file: str, *, contained: bool = False) -> Itera
         if (monitor := monitors.get((line.project, line.session))) is None:
             monitor = monitors[line.project, line.session] = Monitor(locations, [ledgers[line.project]], catalog)
             monitor.has_sandbox = contained
-        verdict = monitor.judge(command_call(line.command, os.path.join(locations.root, line.cwd) if line.cwd else ""))
+        cwd = ""
+        if line.cwd:
+            cwd = os.path.join(locations.root, line.cwd)
+        verdict = monitor.judge(command_call(line.command, cwd))
         yield verdict
         if verdict.outcome == "ask":
             monitor.open_gates(verdict)
@@ -47,17 +50,23 @@ def replay(workspace: Workspace, file: str, *, contained: bool = False) -> Itera
 
 
 def _lines(file: str) -> Iterator[_Line]:
-    name = "Standard input" if file == "-" else file
+    name = file
+    opened: str | int = file
+    if file == "-":
+        name, opened = "Standard input", 0
     try:
-        with open(0 if file == "-" else file, "rb") as source:
+        with open(opened, "rb") as source:
             for number, raw in enumerate(iter(lambda: source.readline(MAX_LINE + 1), b""), 1):
                 try:
                     if len(raw) > MAX_LINE:
                         raise ValueError(f"it is longer than {MAX_LINE // 1_000_000} MB")
-                    if text := raw.decode("utf-8-sig").strip():
+                    text = raw.decode("utf-8-sig").strip()
+                    if text:
                         yield convert(json.loads(text), _Line)
                 except (ValueError, ValidationError, RecursionError) as error:
-                    why = error.msg if isinstance(error, json.JSONDecodeError) else error
+                    why = str(error)
+                    if isinstance(error, json.JSONDecodeError):
+                        why = error.msg
                     form = 'Each line is a JSON object in UTF-8, with "project", "session" and "command".'
                     raise UsageError(f"{name}, line {number}: {why}. {form}") from error
     except OSError as error:

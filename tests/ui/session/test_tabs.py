@@ -3,9 +3,9 @@ import subprocess
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.journal import export
 from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.session import tab as tabs
+from sentinel_tui.workspace import export
 from sentinel_tui.workspace.git_worktree import GitWorktree
 from tests.support.command import run_sentinel
 from tests.ui.screen import Replies, bash, running

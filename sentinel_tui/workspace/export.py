@@ -67,9 +67,11 @@ def _block(event: events.Stored) -> str:
             return f"Agent:\n\n{_fenced(event.text, 'markdown')}"
         case events.Decided():
             call = f"{event.principal} {event.tool}: {event.summary}\n{event.reason}"
-            return f"{'Allowed' if event.allowed else 'Refused'} by the {event.by}:\n\n{_fenced(call)}"
+            outcome = {True: "Allowed", False: "Refused"}[event.allowed]
+            return f"{outcome} by the {event.by}:\n\n{_fenced(call)}"
         case events.Finished() if event.output.strip():
-            return f"{'Output' if event.ok else 'Failed'}:\n\n{_fenced(event.output)}"
+            heading = {True: "Output", False: "Failed"}[event.ok]
+            return f"{heading}:\n\n{_fenced(event.output)}"
         case events.Noticed() if event.level != "info":
             return f"{event.level.capitalize()}:\n\n{_fenced(event.text)}"
         case events.TurnEnded() if event.ending != "done":
