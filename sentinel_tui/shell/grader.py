@@ -35,12 +35,13 @@ from sentinel_tui.shell.roles.call import BULK_DELETE, COMPUTED, ProgramCall
 from sentinel_tui.shell.roles.destruction import takes_statements
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.segment_builder import SegmentBuilder, Site, quoted
-from sentinel_tui.shell.shapes import behind, finished_segment
+from sentinel_tui.shell.shapes import finished_segment
 from sentinel_tui.shell.state import MAX_VARIABLES
 from sentinel_tui.shell.syntax import TooLarge, Unreadable
 from sentinel_tui.shell.tables import Program, Wraps
-from sentinel_tui.shell.types import SEVERITY, Search, Segment, Span, stricter
-from sentinel_tui.shell.values import DIGITS, UNKNOWN, Matched, Unknown, Value, is_number, outline
+from sentinel_tui.shell.types import SEVERITY, Search, Segment, Span
+from sentinel_tui.shell.values import UNKNOWN, Matched, Unknown, Value, outline
+from sentinel_tui.shell.wrappers import assignment_in, with_input, with_placeholder_filled, wrapped
 
 CHANGES_THE_SHELL = frozenset(
     "alias bind builtin cd complete compgen declare emulate enable eval export fc getopts hash let local"
@@ -49,7 +50,6 @@ CHANGES_THE_SHELL = frozenset(
 _SYSTEM_FOLDERS = frozenset(("/bin", "/usr/bin", "/usr/local/bin", "/sbin", "/usr/sbin", "/opt/homebrew/bin"))
 _ODD_NAME = lazy(r"^[-+=@{]|[\s=\0]|^$")
 _SCRIPT_NAME = lazy(r"\.(py|sh|[cm]?[jt]s|rb|pl|php)$")
-_ASSIGNED = lazy(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
 _DROPS = {
     "statement": DROPS_DATA,
     "sql": lazy(r"\b(drop|truncate|delete|flushall|flushdb)\b", re.IGNORECASE),
@@ -308,7 +308,7 @@ class Grader:
             wraps = "project"
             builder.flags.discard("-m")
         if wraps in ("named", "elevated", "elsewhere") and inner:
-            self.segments[start:] = [self._behind(own, each, wraps) for each in inner]
+            self.segments[start:] = [wrapped(own, each, wraps, self.command, self._locations) for each in inner]
             own = structs.replace(own, grade="look", shape="", definition=None, lasting="")
         elif inner and not (builder.flags or builder.literals or builder.inline or own.grade == "destroy"):
             # What a project's runner adds is covered by approving the project code that it runs.
@@ -347,8 +347,8 @@ class Grader:
         if not arguments.rest_role:
             return output
         if program.name == "xargs":
-            rest, site.stdin = _with_input(arguments, site.stdin), None
-        while arguments.rest_role == "command" and rest and (assigned := _assignment(rest[0])):
+            rest, site.stdin = with_input(arguments, site.stdin), None
+        while arguments.rest_role == "command" and rest and (assigned := assignment_in(rest[0])):
             site.variables, rest = site.variables | assigned, rest[1:]
             if len(site.variables) > MAX_VARIABLES:
                 raise TooLarge(f"it sets more than {MAX_VARIABLES:,} variables")
@@ -357,36 +357,6 @@ class Grader:
             return UNKNOWN
         is_file = arguments.rest_role == "script" or (program.wraps == "project" and _SCRIPT_NAME.search(str(rest[0])))
         return self.call(rest, site, is_script=bool(is_file))
-
-    def _behind(self, wrapper: Segment, inner: Segment, wraps: Wraps) -> Segment:
-        """The inner segment as the wrapper runs it: its shape starts with the wrapper's."""
-        if inner.shape == self.command or (not inner.shape and wraps == "named"):
-            return inner
-        suffix, touches = "", inner.touches
-        if wraps != "named":
-            # No rule about paths holds over there or for that user, so they become a part of the shape.
-            paths = [each for each in touches if SEVERITY[inner.grade] < SEVERITY["run"] or each.access != "name"]
-            suffix = "".join(f" {each.access}:{quoted(self._locations.shown(each.path))}" for each in paths)
-        if wraps == "elsewhere":
-            touches = tuple(each for each in touches if each.access == "read" and self._locations.is_inside(each.path))
-        grade = stricter(stricter(wrapper.grade, inner.grade), "run")
-        if SEVERITY[inner.grade] > SEVERITY["reach"] or (inner.grade == grade and wrapper.grade != "reach"):
-            why = inner.why
-        else:
-            why = wrapper.why
-        return structs.replace(
-            inner,
-            grade=grade,
-            reaches=inner.reaches or wrapper.reaches,
-            shape=behind(wrapper.shape, inner.shape) + suffix,
-            wider=tuple(behind(wrapper.shape, each) + suffix for each in inner.wider),
-            denied_as=tuple(behind(wrapper.shape, each) + suffix for each in inner.denied_as),
-            spelled=inner.spelled and behind(wrapper.shape, inner.spelled) + suffix,
-            why=why,
-            touches=touches,
-            definition=inner.definition or wrapper.definition,
-            lasting=inner.lasting or wrapper.lasting,
-        )
 
     def _find(self, words: list[Value], site: Site) -> Value:
         try:
@@ -421,7 +391,9 @@ class Grader:
             elif action.name.startswith(("-exec", "-ok")) and action.words:
                 if action.name.endswith("dir"):
                     builder.confusion = "It runs a command in every folder that it finds."
-                self.call(_filled(action.words, "{}", found), structs.replace(site, depth=site.depth + 1))
+                self.call(
+                    with_placeholder_filled(action.words, "{}", found), structs.replace(site, depth=site.depth + 1)
+                )
         self.segments.append(finished_segment("find", words, call, site, self._scripts))
         if builder.confusion:
             self.give_up(site.span, builder.confusion)
@@ -433,48 +405,3 @@ def _takes_code(call: ProgramCall) -> bool:
     if program.stdin in ("shell", "code", "sql") or program.operands[0] in ("awk", "sql"):
         return True
     return any(flag.role in ("shell", "code", "inline", "sql") for flag in call.arguments.flags)
-
-
-def _assignment(word: Value) -> dict[str, Value]:
-    """The variable that a word such as `NAME=value` sets, if any."""
-    if isinstance(word, str):
-        found = _ASSIGNED.fullmatch(word)
-    elif word.splits:
-        return {}
-    else:
-        found = _ASSIGNED.fullmatch(word.start)
-    if not found:
-        return {}
-    if isinstance(word, str):
-        return {found[1]: found[2]}
-    return {found[1]: UNKNOWN}
-
-
-def _with_input(arguments: Arguments, stdin: Value | None) -> list[Value]:
-    """The command that `xargs` runs."""
-    fed: Value
-    if is_number(stdin):
-        fed = DIGITS
-    else:
-        fed = Unknown(splits=True)
-    if isinstance(stdin, Unknown) and not any(flag.role == "read" for flag in arguments.flags):
-        fed = structs.replace(stdin, splits=not stdin.is_token)
-    placeholders = [flag.value for flag in arguments.flags if flag.role == "placeholder"]
-    if not placeholders:
-        return [*arguments.rest, fed]
-    if isinstance(placeholders[-1], str):
-        return _filled(arguments.rest, placeholders[-1], fed)
-    return [UNKNOWN]
-
-
-def _filled(words: list[Value], placeholder: str, fed: Value) -> list[Value]:
-    def filled(word: Value) -> Value:
-        if not isinstance(word, str) or placeholder not in word:
-            return word
-        if isinstance(fed, str):
-            return word.replace(placeholder, fed)
-        if word == placeholder:
-            return fed
-        return Unknown(word.partition(placeholder)[0], outline=word.replace(placeholder, fed.outline))
-
-    return [filled(word) for word in words]
