@@ -40,7 +40,8 @@ def _at(trees: Trees, entry: Entry, path: Path) -> Iterator[tuple[str, str]]:
         if entry.kind == "uncovered":
             yield str(path), _REASONS[entry.why]
             return
-        if (child := trees.children(entry).get(name)) is None:
+        child = trees.children(entry).get(name)
+        if child is None:
             yield str(path), "not stored yet"
             return
         entry = child

@@ -197,7 +197,8 @@ class HistoryStore:
 
     def fall_back(self) -> None:
         """Drops the checkpoints after the last synced one. The next checkpoint stores their outcome anew."""
-        if synced := self._read_ref(self._synced):
+        synced = self._read_ref(self._synced)
+        if synced:
             self.advance(self._load(synced))
 
     def cut_below(self, floor: Commit) -> None:

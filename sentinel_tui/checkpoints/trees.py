@@ -118,7 +118,8 @@ class Trees:
         for name, entry in tree.items():
             raw = os.fsencode(name)
             git_mode = _git_mode(entry)
-            if extra := _extra(entry, git_mode):
+            extra = _extra(entry, git_mode)
+            if extra:
                 extras[raw.decode("latin-1")] = extra
             if git_mode:
                 stored = raw
@@ -169,7 +170,8 @@ class Trees:
         if self._cached_entries > self._most_entries:
             cache, self._cache, self._cached_entries, waiting = self._cache, {}, 0, [present]
             while waiting:
-                if tree := cache.pop(sha := waiting.pop(), None):
+                tree = cache.pop(sha := waiting.pop(), None)
+                if tree:
                     waiting += [entry.sha for entry in self._remember(sha, tree).values() if entry.kind == "folder"]
             self._most_entries = 2 * self._cached_entries + MAX_STALE_ENTRIES
 
@@ -188,7 +190,8 @@ class Trees:
                 blend[name] = edit.new
             elif _are_folders(edit):
                 before, after = self.children(edit.old), self.children(edit.new)
-                if (mixed := self._blend(edit.path, before, after, taken)) != before:
+                mixed = self._blend(edit.path, before, after, taken)
+                if mixed != before:
                     if mixed == after:
                         blend[name] = edit.new
                     else:

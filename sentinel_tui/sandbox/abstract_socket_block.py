@@ -12,7 +12,8 @@ SCOPE_ABSTRACT_UNIX_SOCKET = 1
 if __name__ == "__main__":
     syscall = ctypes.CDLL(None).syscall
     attributes = (ctypes.c_uint64 * 3)(0, 0, SCOPE_ABSTRACT_UNIX_SOCKET)
-    if (ruleset := syscall(LANDLOCK_CREATE_RULESET, attributes, ctypes.c_size_t(ctypes.sizeof(attributes)), 0)) >= 0:
+    ruleset = syscall(LANDLOCK_CREATE_RULESET, attributes, ctypes.c_size_t(ctypes.sizeof(attributes)), 0)
+    if ruleset >= 0:
         syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0)
     # Python ignores these, and a program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):

@@ -76,7 +76,8 @@ def _denial(guarded: str, confinement: Confinement) -> Denial:
 def _guarded_in(line: str, guarded: Collection[str], confinement: Confinement) -> list[Denial]:
     """The denials for the guarded paths that one error line names."""
     for path in _paths(line, confinement):
-        if holders := [each for each in guarded if within(path, each)]:
+        holders = [each for each in guarded if within(path, each)]
+        if holders:
             holder = max(holders, key=len)
             # Granting the git folder would leave this file read-only, so the denial names the file.
             if confinement.mounts.reasons[holder] == "git" and (file := control_file(path, holder)):

@@ -47,7 +47,8 @@ class GitSupport:
     def mark(self, secrets: Collection[str], user: str) -> None:
         """Has git take the tracked ones as unchanged while `user` runs, since it cannot read them."""
         self._users.add(user)
-        if plain := [path for path in self.tracked(secrets) if self._is_compared(path)]:
+        plain = [path for path in self.tracked(secrets) if self._is_compared(path)]
+        if plain:
             with self._record.open("ab") as record:
                 record.writelines(os.fsencode(path) + b"\0" for path in plain)
             self._run("update-index", "--skip-worktree", "--", *plain)

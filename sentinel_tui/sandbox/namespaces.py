@@ -74,7 +74,8 @@ class Namespaces:
             )
         programs = []
         for name, package in (("bwrap", "bubblewrap"), ("nsenter", "util-linux"), ("bash", "bash")):
-            if not (found := find(name)):
+            found = find(name)
+            if not found:
                 raise NoSandbox(f"{name} is not installed. Install it: {how_to_install(package)}")
             programs.append(found)
         self._bwrap, self._nsenter, self.bash = programs

@@ -210,7 +210,8 @@ class HomeSecretIndex:
                     pending.append((entry.path, depth + 1))
 
     def secrets(self) -> set[str]:
-        if (stamp := _stamp(self._home)) != self._top[0]:
+        stamp = _stamp(self._home)
+        if stamp != self._top[0]:
             self._top = stamp, [entry.path for entry in _entries(self._home) if is_secret(entry.path)]
         paths = (*self._found, *self._top[1], *(f"{self._home}/{name}" for name in HOME_SECRETS))
         readable = (path for pattern in SYSTEM_SECRETS for path in glob(pattern) if os.access(path, os.R_OK))

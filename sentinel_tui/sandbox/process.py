@@ -136,7 +136,8 @@ class _Output:
         self._unreported.add(text)
 
     def _report(self) -> None:
-        if text := str(self._unreported):
+        text = str(self._unreported)
+        if text:
             self._unreported = Clipped(self._keep)
             self._on_output(text)
 

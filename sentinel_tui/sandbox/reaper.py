@@ -77,7 +77,8 @@ def _watch(marker: str, spared_session: int, heartbeat: str) -> None:
     while True:
         beat(heartbeat)
         if select.select([0], [], [], BEAT_SECONDS)[0]:
-            if not (data := os.read(0, 65536)):
+            data = os.read(0, 65536)
+            if not data:
                 break
             *paths, partial = (partial + data).split(b"\0")
             placeholders.update(map(os.fsdecode, paths))

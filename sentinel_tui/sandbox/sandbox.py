@@ -57,7 +57,8 @@ class Sandbox:
             self._opened = opened = await asyncio.to_thread(self._build, environment)
             if await self._probe(SandboxProfile(is_strict=True)):
                 opened.has_overlays = False
-                if failure := await self._probe(SandboxProfile()):
+                failure = await self._probe(SandboxProfile())
+                if failure:
                     raise explain(failure)
         except (NoSandbox, GitError, OSError, subprocess.TimeoutExpired) as error:
             await self.close()

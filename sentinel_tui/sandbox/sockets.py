@@ -58,7 +58,8 @@ class HostSockets:
         found |= {f"{folder}/{name}" for folder in folders for name in relative}
         found |= (absolute := names - relative)
         # Some servers bind under one name and then rename the socket.
-        if moved := {os.path.dirname(name) for name in absolute if not os.path.lexists(name)}:
+        moved = {os.path.dirname(name) for name in absolute if not os.path.lexists(name)}
+        if moved:
             found |= {path for folder in moved for path in _specials_in(folder)} - bound_names(session_pid)
         return {os.path.realpath(path) for path in found if is_socket(path)}
 
