@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 _IS_MAC = sys.platform == "darwin"
@@ -58,7 +59,11 @@ def _codex_sandbox(environment: Mapping[str, str]) -> str:
         if not mode:
             return ""
         probe = [*sandbox_command(mode, config), "true"]
-        ran = subprocess.run(probe, env=environment, cwd="/", input=b"", capture_output=True, timeout=_PROBE_SECONDS)
+        # Codex leaves empty `.git` and `.codex` folders where it starts.
+        with TemporaryDirectory(prefix="sentinel-") as empty:
+            ran = subprocess.run(
+                probe, env=environment, cwd=empty, input=b"", capture_output=True, timeout=_PROBE_SECONDS
+            )
     except (OSError, tomllib.TOMLDecodeError, subprocess.TimeoutExpired):
         return ""
     if ran.returncode:
