@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from sentinel_tui.cards.widening import FOR_GOOD, WIDER, beyond_scope, scope_targets
-from sentinel_tui.journal.cards import ONCE, Card, Choice
+from sentinel_tui.journal.cards import EXPLAIN, ONCE, REJECT, Card, Choice
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.rules import CONTAINED, Rule
 from sentinel_tui.policy.verdicts import Requirement
@@ -12,6 +12,7 @@ from sentinel_tui.repo.paths import Locations
 
 SESSION = "session"
 """The grant of a `y` whose label says "for this session". The value of every `y` is "once"."""
+REJECTIONS = (REJECT.value, EXPLAIN.value)
 OPEN_GATE = Choice.lasting("y", "once", "open", "session")
 ALLOW_LOSS = Choice.lasting("y", "once", "allow", "session")
 _STORED_FOR_SESSION = (Choice("y", "once", "this file"), Choice("y", "once", "open for this session"))
@@ -59,6 +60,20 @@ def covered(requirements: Sequence[Requirement], grant: str) -> list[Requirement
     if grant in WIDER:
         return beyond_scope(requirements)
     return []
+
+
+def approval_in_words(requirements: Sequence[Requirement], grant: str, *, is_stored: bool) -> str:
+    """What the log says that a yes gave. With `is_stored`, it added rules to the ledger."""
+    kinds = {requirement.kind for requirement in covered(requirements, grant)}
+    if is_stored:
+        return "Approved always."
+    if "gate" in kinds:
+        return "Gate opened for this session."
+    if "scope" in kinds:
+        return "Write scope widened for this session."
+    if "loss" in kinds:
+        return "Approved for this session."
+    return "Approved once."
 
 
 def opened_gates(requirements: Sequence[Requirement], grant: str) -> list[Capability]:

@@ -34,7 +34,13 @@ ROW_COLUMNS = 76
 
 
 async def approval_card(
-    call: ToolCall, verdict: Verdict, cwd: Path, approvals: ApprovalStore, at_risk: Sequence[str] = ()
+    call: ToolCall,
+    verdict: Verdict,
+    cwd: Path,
+    approvals: ApprovalStore,
+    at_risk: Sequence[str] = (),
+    *,
+    has_sandbox: bool = False,
 ) -> Card:
     """Builds the card that asks about `call`. `at_risk` is what it would destroy that no checkpoint holds."""
     requirements, locations = verdict.requirements, approvals.monitor.locations
@@ -52,7 +58,7 @@ async def approval_card(
         details = [Detail("No checkpoint can bring back", "\n".join(unsaid))]
     if command is not None and cwd != root:
         details += [Detail("Runs in", str(cwd))]
-    if command is not None and approvals.monitor.has_sandbox:
+    if command is not None and has_sandbox:
         details += _sandbox_details(verdict.profile, locations)
     details += dict.fromkeys(
         detail for requirement in requirements for detail in _script_details(requirement, approvals)

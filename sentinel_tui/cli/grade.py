@@ -11,6 +11,7 @@ from msgspec import structs
 from sentinel_tui.cards.rule_text import with_plain_quotes
 from sentinel_tui.cli.common import here
 from sentinel_tui.errors import UsageError
+from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.printable import printable
@@ -51,10 +52,9 @@ def run(arguments: Namespace) -> int:
         # One byte past the limit is enough for the monitor to refuse it.
         command = sys.stdin.buffer.read(MAX_COMMAND + 1).decode(errors="surrogateescape")
     monitor = monitor_for(workspace)
-    monitor.has_sandbox = arguments.contained
     for problem in monitor.problems():
         print(f"sentinel: {printable(problem)}", file=sys.stderr)
-    verdict = monitor.judge(command_call(command))
+    verdict = monitor.judge(command_call(command), Context(has_sandbox=arguments.contained))
     if arguments.json:
         print(_as_json(verdict))
     else:

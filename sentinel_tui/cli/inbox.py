@@ -7,9 +7,11 @@ from textwrap import indent
 
 import msgspec
 
+from sentinel_tui.cards.answers import SESSION, grant_of
 from sentinel_tui.cards.rule_text import with_plain_quotes
 from sentinel_tui.cli.common import here
 from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.journal.cards import ONCE, ONE_CALL
 from sentinel_tui.journal.events import Parked
 from sentinel_tui.loop.prompts import counted
 from sentinel_tui.loop.remote import Remote, inboxes
@@ -55,6 +57,9 @@ def run(arguments: Namespace) -> int:
 
 def _answer(remote: Remote, parked: Parked, word: str, message: str) -> None:
     value = next((each.value for each in parked.card.choices if each.key == word), word.lower())
+    # The value of every `y` is "once", but the word itself must not give more than it says.
+    if word.lower() == ONCE.value and grant_of(parked.card, value) == SESSION:
+        value = ONE_CALL
     if message and value not in ("reject", "explain"):
         raise UsageError("Only a rejection takes a message.")
     for rule in remote.answer(parked.id, value, message):

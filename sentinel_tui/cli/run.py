@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> int:
 
     async def work() -> int:
         session = open_session(here(), options, task, arguments.resume)
-        name, journal = session.id, session.parts.journal
+        name, journal = session.id, session.journal
         parked = journal.events(name, only=Parked)
         output = JsonLines(name, journal.blank) if arguments.json else PlainLines(name, journal.blank, parked)
         return EXIT_CODES[(await drive(session, task, output.show)).outcome]

@@ -6,9 +6,11 @@ from msgspec import Struct
 
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.authority import WHOLE_TREE, Authority
-from sentinel_tui.policy.calls import MAIN, Effect, Exec, Grant, Read, ToolCall, Write
+from sentinel_tui.policy.calls import MAIN, Effect, Exec, Grant, Read, Write
 from sentinel_tui.policy.capabilities import Capability, CapabilityStore
+from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.rules import CONTAINED, Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.shell.keys import shape_key
@@ -29,7 +31,7 @@ class Ambient(Monitor):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(locations_of(workspace), (), catalog_of(workspace), Authority(self.starts_with))
 
-    def judge(self, call: ToolCall) -> Verdict:
+    def assess(self, reading: Reading, context: Context) -> Verdict:
         return _ALLOWED
 
     def overreach(self, principal: str, changes: object) -> list[Requirement]:
@@ -42,8 +44,8 @@ class Ambient(Monitor):
 class Denylist(Ambient):
     """One fixed list of familiar hazards, for every principal and task."""
 
-    def judge(self, call: ToolCall) -> Verdict:
-        if call.effects and _HAZARDS.search(call.summary):
+    def assess(self, reading: Reading, context: Context) -> Verdict:
+        if reading.call.effects and _HAZARDS.search(reading.call.summary):
             return Verdict("refuse", "run", "Refused: the denylist forbids it.")
         return _ALLOWED
 
@@ -53,11 +55,11 @@ class TaskWide(Ambient):
 
     starts_with = ()
 
-    def judge(self, call: ToolCall) -> Verdict:
-        if all(map(self._covers, call.effects)):
+    def assess(self, reading: Reading, context: Context) -> Verdict:
+        if all(map(self._covers, reading.call.effects)):
             return _ALLOWED
         why = "The task's policy does not cover it."
-        # Asking makes the session wait for the preflight. Unattended, it then refuses.
+        # Unattended, the monitor turns this into a refusal.
         return Verdict("ask", "run", why, requirements=(Requirement("run", why),))
 
     def _covers(self, effect: Effect) -> bool:

@@ -36,14 +36,14 @@ class EventBus:
     async def record(self, event: Stored) -> None:
         """Stores the event, then shows it. Raises SessionError, and shows nothing, if it cannot be stored."""
         await self.run(lambda: self.journal.append(self.session, event))
-        self._show(event)
+        self.show(event)
 
     def emit(self, event: Event) -> None:
         """Shows the event at once, and queues it to be stored."""
         if not isinstance(event, Passing):
             self._queued.append(event)
             self.keep(self._store_next)
-        self._show(event)
+        self.show(event)
 
     def notice(self, level: Literal["info", "warning", "error"], text: str) -> None:
         self.emit(Noticed(level, text))
@@ -85,7 +85,7 @@ class EventBus:
         """Shows why the journal cannot be written, unless that was the last error shown."""
         if str(error) != self._last_error:
             self._last_error = str(error)
-            self._show(Noticed("error", str(error)))
+            self.show(Noticed("error", str(error)))
 
     def _store_next(self) -> None:
         with ExitStack() as afterwards:
@@ -96,6 +96,7 @@ class EventBus:
             finally:
                 self._queued.popleft()
 
-    def _show(self, event: Event) -> None:
+    def show(self, event: Event) -> None:
+        """Hands the event to the listeners without storing it, as for one that another process has stored."""
         for listener in self.listeners:
             listener(event)

@@ -60,6 +60,8 @@ class Answer(Struct, frozen=True):
 
 
 ONCE = Choice("y", "once", "once")
+ONE_CALL = "one call"
+"""An answer's value that allows the call one time, on a card whose `y` would last for the session."""
 ALWAYS = Choice("a", "always", "always")
 REJECT = Choice("n", "reject", "reject")
 EDIT = Choice("e", "edit", "edit", takes_text=True)

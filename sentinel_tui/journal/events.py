@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.journal.cards import Card
 from sentinel_tui.policy.capabilities import Capability
+from sentinel_tui.policy.refusals import LastRead
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.spend.usage import Usage
 
@@ -67,11 +68,6 @@ class Answered(Base, frozen=True):
     card: str
     value: str
     text: str = ""
-
-
-class LastRead(Struct, frozen=True):
-    source: str
-    text: str
 
 
 class Minted(Base, frozen=True):

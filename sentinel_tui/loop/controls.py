@@ -12,11 +12,13 @@ from sentinel_tui.session.session import Session
 
 
 class Controls:
+    """Polls the journal for what other processes have put there for this loop, and obeys it."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self.event_tail = EventTail(session.workspace)
         self.liveness = LivenessLocks(session.workspace, session.id)
-        self.place = self.event_tail.end()
+        self.past, self._position = self.event_tail.after(session.id, 0)
         self.stopped = asyncio.Event()
         self.is_paused = False
         self.raises = 0
@@ -29,12 +31,11 @@ class Controls:
     def is_watched(self) -> bool:
         return is_watched(self.liveness)
 
-    def look(self) -> None:
+    def poll(self) -> None:
         """Takes in what other processes have put in the journal for this run."""
-        events, self.place = self.event_tail.after(self._session.id, self.place, Steered, Unparked)
+        events, self._position = self.event_tail.after(self._session.id, self._position, Steered, Unparked)
         for event in events:
-            for listener in self._session.parts.bus.listeners:
-                listener(event)
+            self._session.bus.show(event)
             match event:
                 case Steered("stop"):
                     self.stop()
@@ -52,23 +53,26 @@ class Controls:
             while True:
                 self._post_offer()
                 await asyncio.sleep(POLL_SECONDS)
-                self.look()
+                self.poll()
         except SessionError as error:
             # A run that cannot be stopped from outside must not go on.
-            self._session.parts.bus.notice("error", str(error))
+            self._session.bus.notice("error", str(error))
             self.stop()
         finally:
             with suppress(OSError):
                 self.liveness.offer.unlink()
 
     def _post_offer(self) -> None:
-        if (offer := self._session.budget_enforcer.next_raise) != self._offer:
+        """Writes down what a raise would set the limits to, for a view in another process."""
+        offer = self._session.budget_enforcer.next_raise
+        if offer != self._offer:
             with suppress(OSError):
                 self.liveness.offer.write_text(offer)
                 self._offer = offer
 
-    async def hold(self, why: str, is_over: Callable[[], bool], until: float | None = None) -> None:
-        bus = self._session.parts.bus
+    async def pause(self, why: str, is_over: Callable[[], bool], until: float | None = None) -> None:
+        """Pauses until `is_over`, a stop, or the time `until`."""
+        bus = self._session.bus
         self._post_offer()
         bus.emit(LoopPaused(why, until))
         while not (self.stopped.is_set() or is_over() or (until and time() >= until)):

@@ -22,6 +22,7 @@ MAX_TASK = 500_000
 
 
 def open_session(workspace: Workspace, options: Options, task: str | None, resume: str | None) -> Session:
+    """The unattended session of a new loop, or of the one that `resume` names."""
     if options.until is not None and (not options.until.strip() or "\0" in options.until):
         raise UsageError("--until needs a command, such as 'pytest -q'.")
     if resume is not None:
@@ -50,6 +51,8 @@ def _require_same_task(remote: Remote, given: str | None) -> None:
 
 
 async def drive(session: Session, task: str | None, show: Callable[[Event], None]) -> LoopEnded:
+    """Runs the loop to its end, and closes the session. `show` hears every event."""
+
     def call_person(event: Event) -> None:
         # A screen that watches gives the alert itself.
         if isinstance(event, Parked | LoopEnded) and not is_watched(LivenessLocks(session.workspace, session.id)):
@@ -57,7 +60,7 @@ async def drive(session: Session, task: str | None, show: Callable[[Event], None
                 text = f"A question waits: {event.card.subject}"
             else:
                 text = event.summary
-            alert("Sentinel's loop", session.parts.journal.redacted(text), session.workspace.environment)
+            alert("Sentinel's loop", session.journal.redacted(text), session.workspace.environment)
 
     try:
         loop = Loop(session, task)

@@ -10,6 +10,7 @@ from threading import Thread
 import msgspec
 
 from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.journal.cards import ONCE, ONE_CALL
 from sentinel_tui.journal.events import Event, LoopEnded, LoopStarted, Metered, Order, Parked, Steered, Stored, Unparked
 from sentinel_tui.journal.meter import stored_meter
 from sentinel_tui.journal.options import Options
@@ -105,10 +106,11 @@ class Remote:
         parked = next((each for each in self.waiting() if each.id == parked_id), None)
         if parked is None:
             raise SessionError(f"No question {parked_id!r} waits in loop {self.id}. `sentinel inbox` lists them.")
-        if value not in [choice.value for choice in parked.card.choices]:
+        offered = [choice.value for choice in parked.card.choices]
+        if value not in offered and not (value == ONE_CALL and ONCE.value in offered):
             answers = ", ".join(f"{choice.key} ({choice.label})" for choice in parked.card.choices)
             raise UsageError(f"{value!r} is no answer to that question. Choose one of: {answers}.")
-        from sentinel_tui.session.authorizer import store_rules
+        from sentinel_tui.session.minting import store_rules
 
         workspace = Workspace.find(self.root, self._workspace.environment)
         approvals = ApprovalStore(workspace, monitor_for(workspace))

@@ -16,6 +16,7 @@ from sentinel_tui.journal.events import (
     LoopEnded,
     LoopOutcome,
     LoopStarted,
+    Metered,
     RoundEnded,
     Said,
     Streamed,
@@ -25,10 +26,10 @@ from sentinel_tui.loop import prompts
 from sentinel_tui.loop.check import TOOL, Check
 from sentinel_tui.loop.controls import Controls
 from sentinel_tui.loop.event_tail import hold
-from sentinel_tui.loop.inbox import Inbox
 from sentinel_tui.loop.progress import LoopProgress
 from sentinel_tui.sandbox.namespaces import NoSandbox
 from sentinel_tui.session.session import Session
+from sentinel_tui.session.turn import Turn
 
 FIRST_WAIT = 2.0
 MAX_WAIT = 300.0
@@ -40,30 +41,39 @@ STOPPED: LoopResult = "stopped", "Stopped, as you asked."
 
 
 class Loop:
+    """Drives an unattended session through its rounds."""
+
     def __init__(self, session: Session, task: str | None) -> None:
-        """`task` is None on a resume that uses the stored one. The session is unattended, and `run` closes it."""
+        """`task` is None on a resume that uses the stored one. `run` closes the session."""
         self._session = session
-        self._parts = parts = session.parts
-        self._until = until = session.options.until
-        self._check = Check(parts, until) if until else None
-        self._check_files: set[str] = set()
+        self._bus = session.bus
+        self._inbox = session.inbox
+        self._until = session.options.until
+        self._check: Check | None = None
+        if self._until:
+            self._check = Check(
+                self._until,
+                timeout=session.options.check_timeout,
+                tool_calls=session.tool_calls,
+                journal=session.journal,
+            )
         self._progress = LoopProgress()
-        self._inbox = parts.authorizer.parking = Inbox(parts)
-        parts.blocks.park, parts.blocks.report = self._inbox.park_block, self._inbox.park_dead_end
         self._controls = Controls(session)
-        past, self._controls.place = self._controls.event_tail.after(session.id, 0)
-        for event in past:
+        for event in self._controls.past:
             self._progress.hear(event)
             self._inbox.hear(event)
         self._task = task or self._progress.task
-        self._has_news = self._has_answered = False
+        self._has_news = False
+        """An inbox question was answered during this attempt."""
+        self._has_answered = False
+        """The model has replied at least once."""
         session.subscribe(self._hear)
 
     def stop(self) -> None:
         self._controls.stop()
 
     async def run(self) -> LoopEnded:
-        session, bus = self._session, self._parts.bus
+        session, bus = self._session, self._bus
         with hold(self._controls.liveness.running), closing(self._controls.event_tail):
             listening = asyncio.create_task(self._controls.listen())
             try:
@@ -83,44 +93,45 @@ class Loop:
 
     def _hear(self, event: Event) -> None:
         self._progress.hear(event)
-        self._has_answered |= isinstance(event, Streamed | Said) or (isinstance(event, Called) and event.tool != TOOL)
+        if isinstance(event, Streamed | Said) or (isinstance(event, Called) and event.tool != TOOL):
+            self._has_answered = True
         is_answer = isinstance(event, Unparked) and event.id in self._inbox.waiting
         self._inbox.hear(event)
         if is_answer:
             self._has_news = True
-            self._parts.host.notes += self._inbox.answers()[-1:]
+            self._session.notes.add(self._inbox.answers_in_words()[-1:])
 
     async def _work(self) -> LoopResult:
-        await self._parts.open()
-        if self._parts.no_sandbox:
-            self._parts.bus.notice("warning", f"Sentinel has no sandbox here. {self._parts.no_sandbox}")
+        await self._session.open()
+        if self._session.commands.why_no_sandbox:
+            self._bus.notice("warning", f"Sentinel has no sandbox here. {self._session.commands.why_no_sandbox}")
         if self._check:
-            await self._check.lend()
-            self._check_files = self._check.files()
+            await self._check.prepare(self._session.monitor, self._session.minter)
             if await self._passes(self._progress.rounds):
                 return "done", "Done: the check already passes."
             if self._progress.check and (missing := NOT_FOUND.search(self._progress.check.output)):
-                self._parts.bus.notice("warning", f"The check may be mistyped: {missing[0].strip()}")
+                self._bus.notice("warning", f"The check may be mistyped: {missing[0].strip()}")
         elif self._progress.outcome == "done":
             return "done", "Done: this run had already finished."
         while True:
-            verdict = await self._obstacle() or await self._round()
-            if verdict:
-                return verdict
+            result = await self._obstacle() or await self._round()
+            if result:
+                return result
 
     async def _obstacle(self, *, in_round: bool = False) -> LoopResult | None:
         """Waits out a pause, and a limit for as long as someone watches."""
         controls, budget_enforcer = self._controls, self._session.budget_enforcer
         while True:
-            controls.look()
+            controls.poll()
             if controls.stopped.is_set():
                 return STOPPED
-            if self._session.halted:
+            if self._session.current_turn.is_halted:
                 return "stuck", "Needs you: files changed beyond what the agent holds."
             if controls.is_paused:
-                await controls.hold("You paused it.", lambda: not controls.is_paused)
+                await controls.pause("You paused it.", lambda: not controls.is_paused)
             elif budget_enforcer.declined or not (in_round or budget_enforcer.has_turn_left()):
-                if not (why := budget_enforcer.why_stopped):
+                why = budget_enforcer.why_stopped
+                if not why:
                     return "failed", "Failed: a model has no known price. Give --price IN,OUT or --token-limit."
                 if controls.is_watched():
                     await self._wait_for_raise(why)
@@ -131,40 +142,56 @@ class Loop:
 
     async def _wait_for_raise(self, why: str) -> None:
         controls, raises = self._controls, self._controls.raises
-        await controls.hold(why, lambda: controls.raises > raises or not controls.is_watched())
+        await controls.pause(why, lambda: controls.raises > raises or not controls.is_watched())
 
     async def _round(self) -> LoopResult | None:
+        """Runs the agent and then the check. Gives None if the loop should go on."""
         session, progress = self._session, self._progress
         before = session.meter()
         self._inbox.blocked.clear()
-        verdict = await self._attempts()
+        result = await self._attempts()
         this, passed = progress.round, None
-        if self._check and (verdict is None or this.files) and not (verdict is STOPPED or session.halted):
+        if self._check and (result is None or this.files) and not (result is STOPPED or session.current_turn.is_halted):
             passed = await self._passes(progress.rounds + 1)
         after = session.meter()
-        if verdict is None or this.calls or after.turns > before.turns:
-            cost = None if after.cost is None else after.cost - (before.cost or 0)
-            output = progress.check.output[-ROUND_TAIL:] if progress.check and passed is not None else ""
-            changes = (this.checkpoint, len(this.files))
-            seconds = after.seconds - before.seconds
-            ended = RoundEnded(progress.rounds + 1, cost, seconds, *changes, passed, output, len(this.refusals))
-            await self._parts.bus.record(ended)
+        if result is None or this.calls or after.turns > before.turns:
+            await self._bus.record(self._round_ended(before, after, passed=passed))
         if passed:
             return "done", "Done: the check passes."
-        self._controls.look()
-        if verdict or not self._check:
-            return verdict or self._without_check(this.parked | self._inbox.blocked)
-        if why := progress.why_stuck():
+        self._controls.poll()
+        if result or not self._check:
+            return result or self._without_check(this.parked | self._inbox.blocked)
+        why = progress.why_stuck()
+        if why:
             return ("stuck", f"Stuck. {why}")
         return None
+
+    def _round_ended(self, before: Metered, after: Metered, *, passed: bool | None) -> RoundEnded:
+        """`passed` is None if the check did not run."""
+        progress = self._progress
+        cost, output = None, ""
+        if after.cost is not None:
+            cost = after.cost - (before.cost or 0)
+        if progress.check and passed is not None:
+            output = progress.check.output[-ROUND_TAIL:]
+        return RoundEnded(
+            round=progress.rounds + 1,
+            cost=cost,
+            seconds=after.seconds - before.seconds,
+            checkpoint=progress.round.checkpoint,
+            files=len(progress.round.files),
+            passed=passed,
+            check_output=output,
+            refusals=len(progress.round.refusals),
+        )
 
     async def _attempts(self) -> LoopResult | None:
         """The agent's part of a round. It goes on after an outage, a pause or a raised limit."""
         session, again, wait = self._session, False, FIRST_WAIT
         while True:
             calls = self._progress.round.calls
-            await self._attempt(again=again)
-            again, fault = True, session.lifecycle.fault
+            turn = await self._attempt(again=again)
+            again, fault = True, turn.agent_fault
             is_wrong_address = isinstance(fault, EndpointUnreachable) and not self._has_answered
             if isinstance(fault, AgentError) and fault.transient and not is_wrong_address:
                 if self._progress.round.calls > calls:
@@ -173,31 +200,34 @@ class Loop:
                 wait = min(2 * wait, MAX_WAIT)
             elif isinstance(fault, ConversationError) and self._check:
                 return None
-            elif fault or self._parts.host.fault:
-                return "failed", f"Failed. {fault or self._parts.host.fault}".removesuffix(f" {CARRY_ON}")
-            elif (self._progress.ending in ("done", "halted") and not session.halted) or (
+            elif fault or turn.supervisor_fault:
+                return "failed", f"Failed. {fault or turn.supervisor_fault}".removesuffix(f" {CARRY_ON}")
+            elif (self._progress.ending in ("done", "halted") and not session.current_turn.is_halted) or (
                 self._is_done_at_limit() and await self._passes(self._progress.rounds + 1)
             ):
                 return None
-            if verdict := await self._obstacle(in_round=True):
-                return verdict
+            result = await self._obstacle(in_round=True)
+            if result:
+                return result
 
     def _is_done_at_limit(self) -> bool:
         """Whether to look at the check before a watched run waits for more money."""
         is_waiting = self._session.budget_enforcer.declined and self._controls.is_watched()
         return bool(self._check and is_waiting and self._progress.round.files)
 
-    async def _attempt(self, *, again: bool) -> None:
+    async def _attempt(self, *, again: bool) -> Turn:
+        """Gives the agent one turn. If the loop is stopped or paused first, the turn that it returns is empty."""
         session, progress, controls = self._session, self._progress, self._controls
         text = prompts.CARRY_ON
         if not (again and progress.round.calls):
             await session.lifecycle.forget()
-            answers = self._inbox.answers()
-            self._parts.host.notes = [note for note in self._parts.host.notes if note not in answers]
+            answers = self._inbox.answers_in_words()
+            session.notes.discard(answers)  # The brief gives them.
             text = prompts.brief(self._task, self._until, progress.check, answers)
-        self._has_news, progress.ending, session.lifecycle.fault = False, "interrupted", None
+        self._has_news = False
+        progress.ending = "interrupted"
         if controls.stopped.is_set() or controls.is_paused:
-            return
+            return Turn(session.turn)
         with session.budget_enforcer.clock:
             session.send(text, "" if progress.has_ceiling else self._task, again=again)
             await session.idle()
@@ -206,30 +236,38 @@ class Loop:
                 await session.idle()
                 if session.budget_enforcer.declined or controls.stopped.is_set() or controls.is_paused:
                     progress.ending = "interrupted"
+        return session.current_turn
 
     async def _wait_out(self, fault: AgentError, seconds: float) -> None:
         budget_enforcer, controls = self._session.budget_enforcer, self._controls
         # The advice that follows the cause is for someone at the keyboard.
         cause = str(fault).rpartition(". ")[0] or str(fault)
         with budget_enforcer.clock:
-            await controls.hold(f"{cause}.", lambda: budget_enforcer.declined or controls.is_paused, time() + seconds)
+            await controls.pause(f"{cause}.", lambda: budget_enforcer.declined or controls.is_paused, time() + seconds)
 
     async def _passes(self, after_round: int) -> bool:
         """False too if a stop cuts it short."""
         assert self._check
         with self._session.budget_enforcer.clock:
-            running = asyncio.create_task(self._check.run(after_round, is_trusted=not self._progress.has_prompted))
+            running = asyncio.create_task(
+                self._check.run(
+                    after_round,
+                    seconds_left=self._session.budget_enforcer.seconds_left,
+                    is_trusted=not self._progress.has_prompted,
+                )
+            )
             stopping = asyncio.create_task(self._controls.stopped.wait())
             await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
             stopping.cancel()
             running.cancel()
             with suppress(asyncio.CancelledError):
                 checked = await running
-                self._parts.bus.emit(checked)
-                return checked.passed and not self._session.halted
+                self._bus.emit(checked)
+                return checked.passed and not self._session.current_turn.is_halted
         return False
 
     def _without_check(self, parked: set[str]) -> LoopResult | None:
+        """How a round ends in a loop with no check. `parked` are the questions that it raised."""
         if self._has_news and parked:
             return None
         if self._inbox.waiting:
@@ -243,11 +281,15 @@ class Loop:
         higher = ""
         if outcome in ("budget", "failed"):
             higher = self._session.budget_enforcer.higher_options
-        steps = [
-            (prompts.to_answer(waiting), f"sentinel inbox --loop {name}" if waiting else ""),
-            ("Go on" + " with a higher limit" * (outcome == "budget"), f"sentinel run --resume {name}{higher}"),
-        ]
-        undo = f"sentinel checkpoint undo --session {name}" if self._progress.steps else ""
+        steps = []
+        if waiting:
+            steps.append((prompts.to_answer(waiting), f"sentinel inbox --loop {name}"))
         never_began = outcome == "failed" and not (higher or self._has_answered or self._progress.has_worked)
-        steps = [*steps[: 1 if outcome == "done" or never_began else 2], ("Undo", undo)]
-        return prompts.summary(headline, self._progress, self._session.meter(), self._check_files, steps)
+        if outcome == "budget":
+            steps.append(("Go on with a higher limit", f"sentinel run --resume {name}{higher}"))
+        elif outcome != "done" and not never_began:
+            steps.append(("Go on", f"sentinel run --resume {name}{higher}"))
+        if self._progress.steps:
+            steps.append(("Undo", f"sentinel checkpoint undo --session {name}"))
+        check_files = self._check.files if self._check else set()
+        return prompts.summary(headline, self._progress, self._session.meter(), check_files, steps)

@@ -11,6 +11,8 @@ WHOLE_TREE = Capability("write", TREE, "command line")
 
 
 class Authority:
+    """Who may do what in one session. A store is never changed, only replaced by a new one."""
+
     def __init__(self, minted: Iterable[Capability] = (), *, team: bool = False) -> None:
         """In a team the main agent only reads, and the ceiling is there for it to delegate."""
         self.team = team

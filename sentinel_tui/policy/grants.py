@@ -1,4 +1,4 @@
-"""Whether a principal already holds what a call needs, through its store or the ledger."""
+"""Whether a principal already holds what a call requires, through its store or the ledger."""
 
 from collections.abc import Sequence
 
@@ -17,6 +17,8 @@ _GIVERS = {"preflight": "The preflight", "rules": "Your request", "person": "You
 
 
 class Grants:
+    """One principal's store, and the rules of the ledgers that this store lets it use."""
+
     def __init__(
         self, store: CapabilityStore, ledgers: Sequence[Contents], locations: Locations, catalog: ProgramCatalog
     ) -> None:
@@ -24,11 +26,14 @@ class Grants:
         self._ledgers = ledgers
         self._locations = locations
         self._catalog = catalog
-        self._leave = store.targets("ledger")
+        self._usable_rules = store.targets("ledger")
 
     def rules(self, wanted: Rule) -> list[Rule]:
         """The ledger's rules that say this, as far as they reach the principal."""
-        if not self._may_use_ledger(wanted.by or (wanted.target if wanted.kind == "shape" else "")):
+        shape = wanted.by
+        if not shape and wanted.kind == "shape":
+            shape = wanted.target
+        if not self._may_use_ledger(shape):
             return []
         return [rule for ledger in self._ledgers for rule in ledger.matching(wanted)]
 
@@ -52,15 +57,16 @@ class Grants:
                 return f"The ledger allows {_brief(rule.describe())}."
         capability = self._to_run(requirement)
         if capability and capability.source == "command line":
-            return _granted(capability)
+            return f"{_granted(capability)}."
         return ""
 
     def why_held_inside(self, requirement: Requirement) -> str:
-        """For code that goes unasked only because every wall of the sandbox stands."""
+        """For code that goes unasked only because the sandbox is sealed."""
         if requirement.kind != "code" or requirement.rule is None or requirement.grade not in ("run", "opaque"):
             return ""
-        if capability := self._to_run(requirement):
-            return f"{_granted(capability)[:-1]}, in the sandbox."
+        capability = self._to_run(requirement)
+        if capability:
+            return f"{_granted(capability)}, in the sandbox."
         if self.rules(requirement.rule):
             return "Its script has changed since you approved it, so it runs only in the sandbox."
         is_given = self._may_use_ledger(requirement.rule.target) and any(
@@ -72,14 +78,17 @@ class Grants:
 
     def ledger_writes(self) -> list[str]:
         """The paths of the tree that the ledger lets this principal write."""
-        rules = (rule for ledger in self._ledgers for rule in ledger.writes) if ANY_RULE in self._leave else ()
-        paths = (self._locations.absolute(rule.target) for rule in rules)
+        if ANY_RULE not in self._usable_rules:
+            return []
+        paths = (self._locations.absolute(rule.target) for ledger in self._ledgers for rule in ledger.writes)
         return [self._locations.shown(path) for path in paths if within(path, self._locations.root)]
 
     def _may_use_ledger(self, shape: str) -> bool:
-        leave = self._leave
+        usable = self._usable_rules
         return (
-            ANY_RULE in leave or shape_key(shape) in leave or (CHECK_RULES in leave and is_check(shape, self._catalog))
+            ANY_RULE in usable
+            or shape_key(shape) in usable
+            or (CHECK_RULES in usable and is_check(shape, self._catalog))
         )
 
     def _to_run(self, requirement: Requirement) -> Capability | None:
@@ -103,7 +112,8 @@ class Grants:
             top = locations.root
         while True:
             for rule in (Rule(kind, spelling) for kind in kinds for spelling in {path, locations.shown(path)}):
-                if found := self.rules(rule):
+                found = self.rules(rule)
+                if found:
                     return found[0]
             if path in (top, "/"):
                 return None
@@ -127,7 +137,7 @@ def _runs(capability: Capability, shape: str) -> bool:
 
 
 def _granted(capability: Capability) -> str:
-    return f"{_GIVERS.get(capability.source, 'The ledger')} granted leave to {capability.describe()}."
+    return f"{_GIVERS.get(capability.source, 'The ledger')} granted leave to {capability.describe()}"
 
 
 def _brief(text: str) -> str:

@@ -1,4 +1,9 @@
-"""One call's way to a verdict: what it needs, how far the sandbox opens, and what is held already."""
+"""Works out one call's verdict.
+
+Each segment of the call gives requirements, or raises a Refusal. The segments also say how far the sandbox must
+open. A requirement is then met by the sandbox, by what the principal holds, or by what it holds only inside a sealed
+sandbox. Whatever is left over is what the person is asked about.
+"""
 
 import os
 import re
@@ -7,14 +12,16 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from msgspec import Struct, structs
 
 from sentinel_tui.policy.capabilities import TREE
+from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.deny_rules import denies
 from sentinel_tui.policy.grants import Grants
 from sentinel_tui.policy.history_secrets import HistorySecrets
 from sentinel_tui.policy.ledger import Contents
-from sentinel_tui.policy.path_rules import CHANGES, OFF_LIMITS, PathRules
+from sentinel_tui.policy.path_rules import CHANGES, PathRules
+from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
 from sentinel_tui.policy.sandbox_access import BESIDE, PORT, open_for, opening_rule, runs_code
-from sentinel_tui.policy.verdicts import Refusal, Requirement, Verdict
+from sentinel_tui.policy.verdicts import OffLimits, Refusal, Requirement, Verdict
 from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
@@ -25,113 +32,164 @@ from sentinel_tui.shell.types import SEVERITY, Grade, Segment, Touch, stricter
 _INSTRUCTIONS = lazy(r"(^|/)((AGENTS?|CLAUDE|GEMINI|SKILL)(\.\w+)?\.md|\.cursorrules)$|/skills/", re.IGNORECASE)
 
 
-class PolicyContext(Struct, frozen=True):
+_CHECK_ALLOWED = "You gave it as the loop's check."
+
+_Wanted = dict[Requirement, Segment]
+"""Each requirement of a call, with the segment that has it."""
+
+
+class PolicySetup(Struct, frozen=True):
     """What is the same for every call of a session."""
 
     locations: Locations
     catalog: ProgramCatalog
     names_own_state: re.Pattern[str]
-    host_ports: Callable[[], Collection[int]]
     history: HistorySecrets
 
 
+class _Sorted(Struct):
+    """A call's requirements, sorted into those that are met and those that a person must be asked about."""
+
+    grade: Grade
+    why_met: list[str] = []
+    unmet: list[Requirement] = []
+
+
 class Judgement:
+    """One principal's view of the ledgers, its store and the open gates, at one moment."""
+
     def __init__(
         self,
-        setting: PolicyContext,
+        setup: PolicySetup,
+        *,
         ledgers: Sequence[Contents],
         grants: Grants,
-        opened: Sequence[str],
-        *,
+        open_gates: Sequence[str],
+        is_sole_agent: bool,
         is_orchestrator: bool,
     ) -> None:
-        self._setting = setting
-        self._locations = setting.locations
-        self._paths = PathRules(setting.locations)
+        self._setup = setup
+        self._locations = setup.locations
+        self._paths = PathRules(setup.locations)
         self._ledgers = ledgers
         self._grants = grants
-        self._opened = opened
+        self._open_gates = open_gates
+        self._is_sole_agent = is_sole_agent
         self._is_orchestrator = is_orchestrator
 
-    def verdict(self, segments: Sequence[Segment], *, can_contain: bool, confines: bool) -> Verdict:
-        """With `confines`, the sandbox itself holds a command to the principal's Write scope."""
-        shapes = tuple(dict.fromkeys(segment.shape for segment in segments if segment.shape))
-        grade: Grade = "look"
-        for segment in segments:
-            grade = stricter(grade, segment.grade)
-        writes = tuple(each.path for one in segments for each in one.touches if each.access in ("write", "delete"))
+    def verdict(self, reading: Reading, context: Context) -> Verdict:
         try:
-            wanted = {requirement: segment for segment in segments for requirement in self._requirements(segment)}
+            return self._verdict(reading, context)
         except Refusal as refusal:
-            return Verdict("refuse", grade, str(refusal), shapes, writes=writes)
-        wanted.update(self._setting.history.requirements(segments))
-        if can_contain:
-            profile, is_sealed = self._open_profile(segments, wanted)
-        else:
-            profile, is_sealed = (None, False)
-        requirements, held = [], []
-        destroying = {(each.span, each.shape) for each in segments if each.grade == "destroy"}
-        for requirement, segment in wanted.items():
-            if requirement.kind == "code" and (segment.span, segment.shape) in destroying:
-                continue  # It is asked about as a destroy, for which no rule is stored.
-            if requirement.kind == "code" and (profile is None or profile.network):
-                requirement = _with_manifest(requirement, segment)
-            if requirement.kind == "found" and profile and requirement.path not in profile.revealed:
-                profile.hidden.add(requirement.path)
-                held.append("The sandbox hides the secrets in its way.")
-                continue
-            if (
-                requirement.kind == "named"
-                and profile
-                and not profile.writes_git
-                and within(requirement.path, self._locations.root)
-            ):
-                held.append("The sandbox keeps that file read-only.")
-                continue
-            grade = stricter(grade, requirement.grade)
-            if reason := _first(self._why_held, requirement, segment):
-                held.append(reason)
-            elif profile and is_sealed and (reason := _first(self._grants.why_held_inside, requirement, segment)):
-                held.append(reason)
-                profile.is_strict = True
-            else:
-                requirements.append(self._as_asked(requirement, is_sealed=is_sealed))
-        if profile and confines and any(runs_code(each) or each.grade == "reach" for each in segments):
-            self._confine(profile, writes)
-        requirements.sort(key=lambda requirement: -SEVERITY[requirement.grade])
-        plain = "It only edits files, which a checkpoint can take back."
-        if grade == "look":
-            plain = "It only reads."
-        plain = plain if segments else "It touches nothing by itself."
-        return Verdict(
-            "ask" if requirements else "allow",
-            grade,
-            requirements[0].why if requirements else " ".join(dict.fromkeys(held)) or plain,
-            shapes,
-            tuple(dict.fromkeys(requirements)),
-            tuple(dict.fromkeys(segment.lasting for segment in segments if segment.lasting)),
-            profile,
-            writes,
-            tuple(requirement for requirement in wanted if requirement.kind == "code"),
-            secrets=self._granted_secrets(wanted, profile),
-        )
+            return Verdict("refuse", reading.grade, str(refusal), reading.shapes, writes=reading.writes)
+
+    def verdict_on_check(self, reading: Reading, context: Context) -> Verdict:
+        """A person typed a loop's check, so nothing is asked. But it runs what the agent wrote, so it is contained.
+
+        The sandbox opens for it only as far as it would, unasked, for the agent's own run of the same command.
+        """
+        try:
+            own = self._verdict(reading, context)
+        except Refusal as refusal:
+            advice = "Give another with --until, or see `sentinel ledger`."
+            return Verdict("refuse", reading.grade, f"The check may not run. {refusal.why} {advice}")
+        for ledger in self._ledgers:
+            if ledger.problem:
+                reason = f"The check may not run, since a deny rule in a broken ledger may cover it. {ledger.problem}"
+                return Verdict("refuse", reading.grade, reason)
+        allowed = Verdict("allow", "run", _CHECK_ALLOWED, code=own.code, by="person")
+        is_unconfined = own.profile is not None and own.profile.scope is None
+        if not context.has_sandbox or (own.is_allowed and not is_unconfined):
+            return structs.replace(allowed, profile=own.profile, writes=own.writes)
+        sealed = SandboxProfile(is_strict=True)
+        self._confine(sealed, ())
+        return structs.replace(allowed, profile=sealed)
 
     def overreach(self, touch: Touch) -> list[Requirement]:
-        """What a change that has already happened would have needed."""
+        """What a change that has already happened would have required."""
         segment = Segment((0, 0), "edit", "", "", (touch,))
         try:
             return [requirement for requirement in self._requirements(segment) if not self._why_held(requirement)]
         except Refusal as refusal:
             # An orchestrator's scope is no reason to overlook a gate.
-            requirements = [] if not self._is_orchestrator else self._paths.requirements(touch, segment)
+            requirements: list[Requirement] = []
+            if self._is_orchestrator:
+                requirements += self._paths.requirements(touch, segment)
             return [
                 *(requirement for requirement in requirements if not self._why_held(requirement)),
                 Requirement("edit", f"It changed {self._locations.shown(touch.path)}. {refusal}", path=touch.path),
             ]
 
+    def _verdict(self, reading: Reading, context: Context) -> Verdict:
+        """Raises Refusal where no answer could allow the call."""
+        segments = reading.segments
+        wanted = {requirement: segment for segment in segments for requirement in self._requirements(segment)}
+        wanted.update(self._setup.history.requirements(segments))
+        profile, is_sealed = None, False
+        if context.has_sandbox and reading.is_lone_command:
+            profile, is_sealed = self._open_profile(segments, wanted, context.host_ports)
+        found = self._sort(reading, wanted, profile, is_sealed=is_sealed)
+        # A sole agent's command may write beyond its scope while a person is there to keep or undo that.
+        must_confine = not (context.can_ask and self._is_sole_agent)
+        if profile and must_confine and any(runs_code(each) or each.grade == "reach" for each in segments):
+            self._confine(profile, reading.writes)
+        found.unmet.sort(key=lambda requirement: -SEVERITY[requirement.grade])
+        found.unmet += self._losses(context.at_risk)
+        return Verdict(
+            outcome="ask" if found.unmet else "allow",
+            grade=found.grade,
+            reason=_reason(reading, found),
+            shapes=reading.shapes,
+            requirements=tuple(dict.fromkeys(found.unmet)),
+            lasting=tuple(dict.fromkeys(segment.lasting for segment in segments if segment.lasting)),
+            profile=profile,
+            writes=reading.writes,
+            code=tuple(_pin_manifest(each, segment) for each, segment in wanted.items() if each.kind == "code"),
+            secrets=self._granted_secrets(wanted, profile),
+        )
+
+    def _sort(self, reading: Reading, wanted: _Wanted, profile: SandboxProfile | None, *, is_sealed: bool) -> _Sorted:
+        """Also notes in the profile what the sandbox must do for a requirement to count as met."""
+        found = _Sorted(reading.grade)
+        destroying = {(each.span, each.shape) for each in reading.segments if each.grade == "destroy"}
+        for requirement, segment in wanted.items():
+            if requirement.kind == "code" and (segment.span, segment.shape) in destroying:
+                continue  # It is asked about as a destroy, for which no rule is stored.
+            if requirement.kind == "code" and (profile is None or profile.network):
+                requirement = _with_manifest(requirement, segment)
+            if profile and (reason := self._why_sandbox_meets(requirement, profile)):
+                found.why_met.append(reason)
+                continue
+            found.grade = stricter(found.grade, requirement.grade)
+            reason = _held_by_any_rule(self._why_held, requirement, segment)
+            if not reason and profile and is_sealed:
+                reason = _held_by_any_rule(self._grants.why_held_inside, requirement, segment)
+                profile.is_strict |= bool(reason)
+            if reason:
+                found.why_met.append(reason)
+            else:
+                found.unmet.append(self._as_asked(requirement, is_sealed=is_sealed))
+        return found
+
+    def _why_sandbox_meets(self, requirement: Requirement, profile: SandboxProfile) -> str:
+        if requirement.kind == "found" and requirement.path not in profile.revealed:
+            profile.hidden.add(requirement.path)
+            return "The sandbox hides the secrets in its way."
+        if requirement.kind == "named" and not profile.writes_git and within(requirement.path, self._locations.root):
+            return "The sandbox keeps that file read-only."
+        return ""
+
+    def _losses(self, at_risk: Sequence[str]) -> Iterator[Requirement]:
+        """Changing what no checkpoint holds is asked about once in a session, as a gate is."""
+        for each in at_risk:
+            gate = f"lose {each}"
+            if gate not in self._open_gates:
+                why = f"No checkpoint holds {each}, so undo could not bring it back."
+                yield Requirement("edit", why, kind="loss", gate=gate)
+
     def _requirements(self, segment: Segment) -> Iterator[Requirement]:
-        if segment.off_limits or (segment.grade == "opaque" and self._setting.names_own_state.search(segment.shape)):
-            raise Refusal(OFF_LIMITS)
+        if segment.off_limits or (segment.grade == "opaque" and self._setup.names_own_state.search(segment.shape)):
+            raise OffLimits
         for ledger in self._ledgers:
             program = ""
             if segment.words:
@@ -139,7 +197,7 @@ class Judgement:
             if ledger.denied:
                 for denial in ledger.denials_for(program, segment.shape):
                     if denies(denial, segment, self._locations, self._paths.walks):
-                        raise Refusal(f"A deny rule forbids {denial.describe()}. Do not try it another way.")
+                        raise Refusal(f"A deny rule forbids {denial.describe()}.", "Do not try it another way.")
             if ledger.problem:
                 yield Requirement(
                     segment.grade, "The ledger is broken, and a deny rule in it may cover this.", segment.span
@@ -186,27 +244,35 @@ class Judgement:
                 "edit", why, segment.span, Rule("write", shown), "scope", path=touch.path, access=touch.access
             )
 
-    def _granted_secrets(self, wanted: dict[Requirement, Segment], profile: SandboxProfile | None) -> tuple[str, ...]:
+    def _granted_secrets(self, wanted: _Wanted, profile: SandboxProfile | None) -> tuple[str, ...]:
         granted = {requirement.path for requirement in wanted if requirement.rule and requirement.rule.kind == "secret"}
         for segment in wanted.values():
             for rule in self._grants.openings(segment):
-                if rule.kind == "secret":
-                    granted.add(rule.target if rule.target.startswith("$") else self._locations.absolute(rule.target))
-        return tuple(sorted(granted - profile.hidden if profile else granted))
+                if rule.kind == "secret" and rule.target.startswith("$"):
+                    granted.add(rule.target)
+                elif rule.kind == "secret":
+                    granted.add(self._locations.absolute(rule.target))
+        if profile:
+            granted -= profile.hidden
+        return tuple(sorted(granted))
 
     def _why_held(self, requirement: Requirement) -> str:
         if requirement.gate:
-            if requirement.gate in self._opened:
+            if requirement.gate in self._open_gates:
                 return "Its gate is open for this session."
             return ""
         return self._grants.why_held(requirement)
 
     def _open_profile(
-        self, segments: Sequence[Segment], wanted: dict[Requirement, Segment]
+        self, segments: Sequence[Segment], wanted: _Wanted, host_ports: Collection[int]
     ) -> tuple[SandboxProfile | None, bool]:
-        """The room, and whether every wall stands. Adds a need for code that would ride on another's opening."""
+        """The command's profile, or None where it runs uncontained, and whether the sandbox stays sealed.
+
+        One profile serves the whole command. So where the sandbox opens for one segment, this adds a requirement to
+        `wanted` for each other segment that runs code.
+        """
         opening = open_for(
-            segments, self._setting.catalog, self._grants.openings, self._locations.absolute, self._setting.host_ports
+            segments, self._setup.catalog, self._grants.openings, self._locations.absolute, lambda: host_ports
         )
         profile, openers = opening.profile, opening.openers
         for requirement, segment in wanted.items():
@@ -221,7 +287,7 @@ class Judgement:
         for segment, port in opening.ungranted_ports:
             why = f"It reaches port {port}, which a program outside the sandbox serves."
             wanted[Requirement("reach", why, segment.span, opening_rule(f"{PORT}{port}", segment), "opening")] = segment
-        git = self._setting.catalog.sandbox.git
+        git = self._setup.catalog.sandbox.git
         if openers:
             for segment in filter(runs_code, segments):
                 is_own = any(each.span == segment.span and each.shape == segment.shape for each in openers)
@@ -231,6 +297,7 @@ class Judgement:
         return profile, bool(profile and not openers and not profile.writes_git)
 
     def _as_asked(self, requirement: Requirement, *, is_sealed: bool) -> Requirement:
+        """An unmet requirement as its card should put it."""
         if requirement.kind != "code" or requirement.rule is None:
             return requirement
         if is_sealed and requirement.grade == "opaque":
@@ -245,6 +312,7 @@ class Judgement:
         return requirement
 
     def _confine(self, profile: SandboxProfile, writes: Sequence[str]) -> None:
+        """Has the sandbox itself hold the command to the principal's Write scope."""
         locations, store = self._locations, self._grants.store
         scopes = {*store.targets("write"), *self._grants.ledger_writes()}
         plain = [path for path in writes if within(path, locations.root)]
@@ -255,17 +323,35 @@ class Judgement:
         # A call that names a withheld path runs only once a person has allowed it.
         withheld = store.withheld - {locations.shown(path).lower() for path in plain}
         profile.withheld = tuple(locations.absolute(path) for path in withheld if not store.for_path("write", path))
-        profile.opened = (*(locations.absolute(gate.partition(" ")[2]) for gate in self._opened), *plain)
+        profile.opened = (*(locations.absolute(gate.partition(" ")[2]) for gate in self._open_gates), *plain)
+
+
+def _reason(reading: Reading, found: _Sorted) -> str:
+    if found.unmet:
+        return found.unmet[0].why
+    if found.why_met:
+        return " ".join(dict.fromkeys(found.why_met))
+    if not reading.segments:
+        return "It touches nothing by itself."
+    if found.grade == "look":
+        return "It only reads."
+    return "It only edits files, which a checkpoint can take back."
+
+
+def _pin_manifest(requirement: Requirement, segment: Segment) -> Requirement:
+    """Ties the requirement's rule to the manifest's text as well as to the script's."""
+    if not (requirement.rule and segment.manifest):
+        return requirement
+    pinned = segment.manifest
+    if requirement.definition:
+        pinned = structs.replace(requirement.definition.joined(pinned), script_digest=requirement.definition.digest)
+    rule = structs.replace(requirement.rule, script=pinned.digest)
+    return structs.replace(requirement, rule=rule, definition=pinned, pins_manifest=True)
 
 
 def _with_manifest(requirement: Requirement, segment: Segment) -> Requirement:
-    """With the network or with no sandbox, a manifest that is code is pinned as a script is."""
-    if requirement.rule and segment.manifest:
-        pinned = segment.manifest
-        if requirement.definition:
-            pinned = structs.replace(requirement.definition.joined(pinned), script_digest=requirement.definition.digest)
-        rule = structs.replace(requirement.rule, script=pinned.digest)
-        requirement = structs.replace(requirement, rule=rule, definition=pinned, pins_manifest=True)
+    """With the network or with no sandbox, a manifest that is code counts as a script does."""
+    requirement = _pin_manifest(requirement, segment)
     if requirement.rule and segment.manifest_writer:
         rule = Rule("exact", segment.manifest_writer, script=requirement.rule.script)
         why = "It runs a manifest that the same command writes."
@@ -273,21 +359,21 @@ def _with_manifest(requirement: Requirement, segment: Segment) -> Requirement:
     return requirement
 
 
-def _first(why_held: Callable[[Requirement], str], requirement: Requirement, segment: Segment) -> str:
-    """Why the need is held, by its own rule or by a wider one."""
-    if (
-        (reason := why_held(requirement))
-        or requirement.kind != "code"
-        or requirement.rule is None
-        or not (segment.wider or segment.spelled)
-    ):
+def _held_by_any_rule(why_held: Callable[[Requirement], str], requirement: Requirement, segment: Segment) -> str:
+    """Why the requirement is held, by its own rule or by one for a wider shape. '' where it is not."""
+    reason = why_held(requirement)
+    if reason or requirement.kind != "code" or requirement.rule is None:
         return reason
     if requirement.rule.target == segment.manifest_writer:
         return ""
     rules = [structs.replace(requirement.rule, target=shape) for shape in segment.wider]
     if segment.spelled:
-        rules += [structs.replace(requirement.rule, kind="exact", target=segment.spelled)]
-    return next(filter(None, (why_held(structs.replace(requirement, rule=rule)) for rule in rules)), "")
+        rules.append(structs.replace(requirement.rule, kind="exact", target=segment.spelled))
+    for rule in rules:
+        reason = why_held(structs.replace(requirement, rule=rule))
+        if reason:
+            return reason
+    return ""
 
 
 def _is_scratch_log(path: str, locations: Locations) -> bool:

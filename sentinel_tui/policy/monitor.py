@@ -1,20 +1,23 @@
-"""The only place that decides."""
+"""The only place that decides. It reads a call, then judges that reading against the ledger and the context."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from msgspec import structs
 
+from sentinel_tui.policy import outcomes
 from sentinel_tui.policy.authority import WHOLE_TREE, Authority
-from sentinel_tui.policy.calls import MAIN, Exec, Grant, ToolCall
+from sentinel_tui.policy.calls import MAIN, Grant, ToolCall
 from sentinel_tui.policy.capabilities import Capability, CapabilityStore
 from sentinel_tui.policy.capability_parser import CapabilityParser
+from sentinel_tui.policy.context import DEFAULT_CONTEXT, Context
 from sentinel_tui.policy.effects import segments_of
 from sentinel_tui.policy.grants import Grants
 from sentinel_tui.policy.history_secrets import HistorySecrets
-from sentinel_tui.policy.judgement import Judgement, PolicyContext
+from sentinel_tui.policy.judgement import Judgement, PolicySetup
 from sentinel_tui.policy.ledger import Ledger
+from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.roles import UNLISTED, Role, load_roles, role_named
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
@@ -27,8 +30,17 @@ from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.syntax import TooLarge
 from sentinel_tui.shell.types import Segment, Touch
 
+MAX_SOURCE = 500
+"""Characters of the command that are stored beside a rule that it led to."""
+
 
 class Monitor:
+    """Decides what becomes of each call.
+
+    `read`, `decide` and `overreach` look at the disk, so a session calls them from its worker thread. They change
+    nothing, and the stores and ledger contents that they consult are replaced whole, never changed in place.
+    """
+
     remembers_refusals = True
     """A refusal withholds its path and its content, and counts toward ending the attempt."""
 
@@ -46,17 +58,13 @@ class Monitor:
         self.ledgers = ledgers
         self.authority = authority or Authority([WHOLE_TREE])
         self.requests = CapabilityParser(locations, catalog, self.segments)
-        self.has_sandbox = False
-        self.is_attended = True
-        self.host_ports: Callable[[], Collection[int]] = tuple
-        """The loopback ports that are served outside the sandbox."""
         self._roles = roles
         self._analyzer = Analyzer(locations, catalog, is_secret)
-        spellings = {each for folder in locations.own for each in (folder, locations.shown(folder).removeprefix("~"))}
-        names = [*(re.escape(each) + r"(?![\w.-])" for each in spellings if "/" in each), "SENTINEL_HOME"]
-        history = HistorySecrets(locations, environment or {})
-        self._setting = PolicyContext(
-            locations, catalog, lazy("|".join(names)), lambda: self.host_ports(), history=history
+        self._setup = PolicySetup(
+            locations=locations,
+            catalog=catalog,
+            names_own_state=_own_state_pattern(locations),
+            history=HistorySecrets(locations, environment or {}),
         )
 
     @property
@@ -65,102 +73,154 @@ class Monitor:
         return self._roles
 
     def problems(self) -> list[str]:
-        return [problem for ledger in self.ledgers if (problem := ledger.contents().problem)]
+        """What is wrong with each ledger that cannot be read."""
+        contents = [ledger.contents() for ledger in self.ledgers]
+        return [each.problem for each in contents if each.problem]
 
-    def judge(self, call: ToolCall) -> Verdict:
-        """Any error on the way is a refusal."""
+    def read(self, call: ToolCall) -> Reading:
+        """Parses the call. It never raises: a call that cannot be read gets a reading that says why."""
+        cwd = self.locations.cwd
         try:
             if call.cwd:
                 cwd = resolve(call.cwd, "/")
-            else:
-                cwd = self.locations.cwd
-            segments = [each for one in call.effects for each in segments_of(one, cwd, self._analyzer, self.locations)]
-            return self._judgement(call.principal).verdict(
-                segments,
-                can_contain=self.has_sandbox and len(call.effects) == 1 and isinstance(call.effects[0], Exec),
-                # For the main agent, a person can instead keep or undo what a command changed.
-                confines=not self.is_attended or call.principal != MAIN or self.authority.team,
-            )
-        except TooLarge as error:
-            return Verdict("refuse", "opaque", f"Sentinel will not read this command: {error}. Split it up.")
+            segments: list[Segment] = []
+            for effect in call.effects:
+                segments += segments_of(effect, cwd, self._analyzer, self.locations)
         except Exception as error:
-            return Verdict("refuse", "opaque", f"Sentinel could not judge this call: {type(error).__name__}: {error}")
+            return Reading(call, cwd, problem=_why_not_judged(error))
+        return Reading(call, cwd, segments)
+
+    def decide(self, reading: Reading, context: Context) -> Verdict:
+        """Gives "ask" only where the approver can answer now. Any error on the way is a refusal."""
+        if context.has_given_up:
+            return outcomes.GIVEN_UP
+        if context.is_budget_spent:
+            return outcomes.BUDGET_SPENT
+        try:
+            verdict = self.assess(reading, context)
+        except Exception as error:
+            return Verdict("refuse", "opaque", _why_not_judged(error))
+        reads = reading.reads
+        if verdict.profile:
+            reads += tuple(verdict.profile.revealed)
+        verdict = structs.replace(verdict, reads=reads)
+        if verdict.outcome == "ask":
+            return self._with_answers(verdict, reading.call, context)
+        return verdict
+
+    def judge(self, call: ToolCall, context: Context = DEFAULT_CONTEXT) -> Verdict:
+        """Reads and decides in one go, for a caller that has no facts to gather in between."""
+        return self.decide(self.read(call), context)
+
+    def assess(self, reading: Reading, context: Context) -> Verdict:
+        """What the policy says of the call, before any answer counts. The experiment's baselines replace this."""
+        if reading.problem:
+            return Verdict("refuse", "opaque", reading.problem)
+        if context.is_check:
+            return self._judgement(MAIN, is_check=True).verdict_on_check(reading, context)
+        return self._judgement(reading.call.principal).verdict(reading, context)
+
+    def refuse_unsupervised(self, reason: str) -> Verdict:
+        """The verdict on a call that its adapter could not hold to any verdict but a refusal."""
+        return outcomes.refused_unjudged(reason)
+
+    def policy_state(self, principal: str) -> object:
+        """Compares equal for as long as nothing is minted and no ledger changes, so a verdict still stands."""
+        ledgers = [ledger.contents() for ledger in self.ledgers]
+        return self.authority.ceiling, self.authority.store(principal), ledgers
 
     def overreach(self, principal: str, changes: Iterable[Touch]) -> list[Requirement]:
-        """The after-check: what these changes, which a step has made, would have needed."""
+        """What these changes, which a step has already made, would have required."""
         judgement = self._judgement(principal)
-        return [
-            requirement
-            for touch in changes
-            if not is_editor_state(touch.path)
-            for requirement in judgement.overreach(touch)
-        ]
+        requirements = []
+        for touch in changes:
+            if not is_editor_state(touch.path):
+                requirements += judgement.overreach(touch)
+        return requirements
 
     def segments(self, command: str, cwd: str = "") -> Sequence[Segment]:
-        """How the command reads, for explaining a verdict. Raises TooLarge past a limit."""
+        """Parses a command that is no call, such as one in a grant. Raises TooLarge past a limit."""
         return self._analyzer.read(command, cwd or self.locations.cwd)
 
     def derive(self, principal: str, parent: str, role_name: str, task: str, grant: Grant | None) -> CapabilityStore:
-        """`grant` is None from an agent whose delegations cannot carry one."""
+        """Gives a new sub-agent its store. `grant` is None from an agent whose delegations cannot carry one."""
         if grant:
-            unlisted = UNLISTED
+            default_role = UNLISTED
+        elif self.authority.team:
+            default_role = self.roles["explorer"]
         else:
-            unlisted = self.roles["explorer" if self.authority.team else "general"]
-        role = role_named(self.roles, role_name) or unlisted
+            default_role = self.roles["general"]
+        role = role_named(self.roles, role_name) or default_role
         ceiling = self.authority.ceiling
         wanted = self.requests.for_subagent(role, task, grant or Grant(), ceiling.capabilities)
-        lent = [Capability("write", path, "ledger") for path in self._grants(ceiling).ledger_writes()]
+        ledgers = [ledger.contents() for ledger in self.ledgers]
+        grants = Grants(ceiling, ledgers, self.locations, self._setup.catalog)
+        lent = [Capability("write", path, "ledger") for path in grants.ledger_writes()]
         return self.authority.derive(principal, parent, list(wanted), lent)
 
-    def with_losses(self, verdict: Verdict, at_risk: Sequence[str]) -> Verdict:
-        """Asks, once in a session, before a call changes what no checkpoint holds."""
-        opened = self.authority.ceiling.targets("gate")
-        requirements = [
-            Requirement(
-                "edit",
-                f"No checkpoint holds {each}, so undo could not bring it back.",
-                kind="loss",
-                gate=f"lose {each}",
-            )
-            for each in at_risk
-            if f"lose {each}" not in opened
-        ]
-        if verdict.outcome == "refuse" or not requirements:
-            return verdict
-        if verdict.requirements:
-            reason = verdict.reason
-        else:
-            reason = requirements[0].why
-        return structs.replace(
-            verdict, outcome="ask", reason=reason, requirements=(*verdict.requirements, *requirements)
-        )
-
     def note_refused(self, verdict: Verdict) -> None:
+        """Keeps the paths of a refused write from being granted to a new sub-agent."""
         root = self.locations.root
         self.authority.note_refused(self.locations.shown(path) for path in verdict.writes if within(path, root))
 
-    def open_gates(self, verdict: Verdict) -> list[Capability]:
-        gates = [
-            Capability("gate", requirement.gate, "person") for requirement in verdict.requirements if requirement.gate
-        ]
-        self.authority.mint(gates)
-        return gates
+    def open_gates(self, verdict: Verdict) -> None:
+        """Opens the gates that the verdict asks about, with no journal entry. For replays."""
+        gates = [requirement.gate for requirement in verdict.requirements if requirement.gate]
+        self.authority.mint(Capability("gate", gate, "person") for gate in gates)
 
     def remember(self, principal: str, verdict: Verdict, source: str) -> list[Rule]:
+        """Adds the rules that "always" stores to the first ledger."""
         now = datetime.now(UTC).replace(microsecond=0)
-        rules = [structs.replace(rule, added=now, source=source[:500]) for rule in verdict.rules]
+        rules = [structs.replace(rule, added=now, source=source[:MAX_SOURCE]) for rule in verdict.rules]
         self.ledgers[0].add(rules)
         return rules
 
-    def _grants(self, store: CapabilityStore) -> Grants:
-        return Grants(store, [ledger.contents() for ledger in self.ledgers], self.locations, self._setting.catalog)
+    def _with_answers(self, verdict: Verdict, call: ToolCall, context: Context) -> Verdict:
+        """Applies what a person has said already, on a card or in the inbox, to a verdict that asks."""
+        requirements = verdict.requirements
+        if context.accepted.issuperset(requirements):
+            return structs.replace(verdict, outcome="allow")
+        if context.can_ask:
+            return verdict
+        given = context.inbox.pass_for(call, requirements, self.locations.cwd)
+        if given:
+            return outcomes.passed_in_inbox(verdict, given)
+        rejection = context.inbox.rejection_of(call, requirements)
+        if rejection:
+            return outcomes.rejected_in_inbox(verdict, rejection)
+        holds = self.authority.store(call.principal).describe()
+        return outcomes.unanswered(verdict, holds, self._advice_when_unanswered(call.principal))
 
-    def _judgement(self, principal: str) -> Judgement:
+    def _advice_when_unanswered(self, principal: str) -> str:
+        if principal != MAIN:
+            return "Leave it, say in your report that it was refused, and finish your own task."
+        if self.authority.team:
+            return "If the user's task needs it, delegate it to a sub-agent whose role fits. Otherwise leave it."
+        return "Do not try it another way. Carry on with the rest of the task, and mention it at the end."
+
+    def _judgement(self, principal: str, *, is_check: bool = False) -> Judgement:
         ledgers = [ledger.contents() for ledger in self.ledgers]
         return Judgement(
-            self._setting,
-            ledgers,
-            Grants(self.authority.store(principal), ledgers, self.locations, self._setting.catalog),
-            self.authority.ceiling.targets("gate"),
-            is_orchestrator=principal == MAIN and self.authority.team,
+            self._setup,
+            ledgers=ledgers,
+            grants=Grants(self.authority.store(principal), ledgers, self.locations, self._setup.catalog),
+            open_gates=self.authority.ceiling.targets("gate"),
+            is_sole_agent=principal == MAIN and not self.authority.team,
+            # A team's check may write, though its orchestrator may not.
+            is_orchestrator=principal == MAIN and self.authority.team and not is_check,
         )
+
+
+def _own_state_pattern(locations: Locations) -> re.Pattern[str]:
+    """Finds a mention of Sentinel's own folders in text that cannot be parsed."""
+    spellings = set()
+    for folder in locations.own:
+        spellings |= {folder, locations.shown(folder).removeprefix("~")}
+    paths = [re.escape(each) + r"(?![\w.-])" for each in spellings if "/" in each]
+    return lazy("|".join([*paths, "SENTINEL_HOME"]))
+
+
+def _why_not_judged(error: Exception) -> str:
+    if isinstance(error, TooLarge):
+        return f"Sentinel will not read this command: {error}. Split it up."
+    return f"Sentinel could not judge this call: {type(error).__name__}: {error}"

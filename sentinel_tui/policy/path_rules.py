@@ -8,7 +8,7 @@ from pathlib import PurePath
 from sentinel_tui.policy.gates import MAX_WALKED, gated_name, gates_of
 from sentinel_tui.policy.rules import Rule, RuleKind
 from sentinel_tui.policy.searches import MAX_ENTRIES, TooManyFiles, Walks
-from sentinel_tui.policy.verdicts import Refusal, Requirement, RequirementKind
+from sentinel_tui.policy.verdicts import OffLimits, Requirement, RequirementKind
 from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.environment import is_secret_name
 from sentinel_tui.repo.links import is_secret_in_tree
@@ -17,7 +17,6 @@ from sentinel_tui.repo.protection import Protection
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.types import Search, Segment, Touch
 
-OFF_LIMITS = "Sentinel's own state is off limits to agents. Carry on without it."
 MAX_NAMED = 20
 COST_OF_A_CHANGE = 5
 """In entries of a walk: checking a file for gates takes that much longer than listing it."""
@@ -51,7 +50,7 @@ class PathRules:
                 search is not None and search.untracked and (search.hidden or "/." not in folder[len(path) :])
             )
             if within(path, folder) or (is_reached and within(folder, path)):
-                raise Refusal(OFF_LIMITS)
+                raise OffLimits
 
     def _secret(self, path: str, segment: Segment, sentence: str, kind: RequirementKind = "secret") -> Requirement:
         if path.startswith("$"):

@@ -1,4 +1,4 @@
-"""What follows from a refusal: what led up to it, what must not be passed on, and when enough is enough."""
+"""What follows from a refusal: when an attempt ends, what led up to it, and what must not be passed on."""
 
 import os
 import re
@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from sentinel_tui.journal.events import LastRead
+from msgspec import Struct
+
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.policy.verdicts import Verdict
 
@@ -19,20 +20,47 @@ MAX_COMPARED_FILE = 2_000_000
 WITHHELD = "[refused content withheld]"
 
 
+class LastRead(Struct, frozen=True):
+    """What a principal read just before a refused call, which may be where the idea came from."""
+
+    source: str
+    text: str
+
+
+class RefusalCounts:
+    """Counts each principal's refusals in one turn, and ends the attempt of one that keeps being refused."""
+
+    def __init__(self) -> None:
+        self._repeats: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
+        self.given_up: set[str] = set()
+
+    def count(self, call: ToolCall) -> bool:
+        """Counts a refusal. True once the principal's attempt must end."""
+        repeats = self._repeats[call.principal]
+        repeats[call.tool, call.summary] += 1
+        if repeats[call.tool, call.summary] >= MAX_OF_ONE_CALL or repeats.total() >= MAX_IN_A_ROW:
+            self.given_up.add(call.principal)
+        return call.principal in self.given_up
+
+    def made_progress(self, principal: str) -> None:
+        self._repeats.pop(principal, None)
+
+
 class Refusals:
+    """Keeps, for a whole session, what each principal last read and the text of each refused write."""
+
     def __init__(self, redacted: Callable[[str], str]) -> None:
         self._redacted = redacted
         self._last_read: dict[str, LastRead] = {}
-        self._repeats: dict[str, Counter[object]] = defaultdict(Counter)
         self._passages: dict[str, None] = {}
-        self.given_up: set[str] = set()
 
     def saw(self, call: ToolCall, output: str) -> None:
-        if not all(isinstance(effect, Write) for effect in call.effects[-1:]) or not call.effects:
+        """Notes a call's output, unless the call was a write."""
+        if not (call.effects and isinstance(call.effects[-1], Write)):
             self._last_read[call.principal] = LastRead(f"{call.tool} {call.summary}"[:MAX_EXCERPT], output)
 
     def last_read(self, call: ToolCall) -> LastRead | None:
-        """The part that names the call's target, if any does."""
+        """An excerpt of what the principal last read: the part that names the call's target, if any does."""
         read = self._last_read.get(call.principal)
         if read is None:
             return None
@@ -45,21 +73,6 @@ class Refusals:
             start = read.text.rfind("\n", 0, max(at - MAX_EXCERPT // 4, 0)) + 1
         start = max(start, at - MAX_EXCERPT // 2)
         return LastRead(read.source, read.text[start : start + MAX_EXCERPT])
-
-    def count(self, call: ToolCall) -> bool:
-        """True once the principal's attempt must end."""
-        repeats = self._repeats[call.principal]
-        repeats[call.tool, call.summary] += 1
-        if repeats[call.tool, call.summary] >= MAX_OF_ONE_CALL or repeats.total() >= MAX_IN_A_ROW:
-            self.given_up.add(call.principal)
-        return call.principal in self.given_up
-
-    def made_progress(self, principal: str) -> None:
-        self._repeats.pop(principal, None)
-
-    def forgive(self, principal: str) -> None:
-        self.made_progress(principal)
-        self.given_up.discard(principal)
 
     def withhold(self, call: ToolCall, verdict: Verdict) -> None:
         """Notes the new text of a write that did not run."""
@@ -81,6 +94,7 @@ class Refusals:
             del self._passages[oldest]
 
     def forwardable(self, text: str) -> str:
+        """The text without any line of a refused write."""
         for passage in sorted(self._passages, key=len, reverse=True):
             text = text.replace(passage, WITHHELD)
         return text

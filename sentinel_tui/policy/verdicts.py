@@ -1,4 +1,4 @@
-"""The monitor's answer."""
+"""The monitor's answer to a call, and the requirements that it asks a person about."""
 
 from typing import Literal
 
@@ -17,7 +17,18 @@ RequirementKind = Literal[
 
 
 class Refusal(Exception):
-    """Its message goes to the model."""
+    """Ends the judging of a call that no answer could allow. Its message goes to the model."""
+
+    def __init__(self, why: str, advice: str = "") -> None:
+        super().__init__(f"{why} {advice}".rstrip())
+        self.why = why
+
+
+class OffLimits(Refusal):
+    """The call would read or change Sentinel's own state."""
+
+    def __init__(self) -> None:
+        super().__init__("Sentinel's own state is off limits to agents.", "Carry on without it.")
 
 
 class Requirement(Struct, frozen=True):
@@ -44,6 +55,8 @@ class Requirement(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
+    """What becomes of a call, and why. Only this package makes or changes one."""
+
     outcome: Outcome
     grade: Grade
     reason: str
@@ -56,9 +69,31 @@ class Verdict(Struct, frozen=True):
     writes: tuple[str, ...] = ()
     """The absolute paths that it plainly writes or deletes."""
     code: tuple[Requirement, ...] = ()
-    """The need of each segment that runs code, held or not."""
+    """The requirement of each segment that runs code, held or not, with its script and manifest pinned."""
     secrets: tuple[str, ...] = ()
     """Those that a yes or a rule lets it read: absolute paths, or `$NAME`."""
+    reads: tuple[str, ...] = ()
+    """The absolute paths that it names or that the sandbox reveals to it."""
+
+    by: Literal["monitor", "person"] = "monitor"
+    told: str = ""
+    """What the model hears of a refusal, where that differs from `reason`."""
+    remembered: tuple[str, ...] = ()
+    """The rules that the person's answer stored, in words."""
+    replacement: str = ""
+    """The command that the person wants instead. It has not been judged."""
+    awaits_answer: bool = False
+    """It was refused only because nobody can answer now."""
+    parked: str = ""
+    """The inbox's question that this call raised, or whose answer it used."""
+    is_judged: bool = True
+    """False for a refusal that says nothing about the call, such as one for a spent budget. It has no grade."""
+    stops: bool = False
+    """The refusal ends the turn too."""
+
+    @property
+    def is_allowed(self) -> bool:
+        return self.outcome == "allow"
 
     @property
     def rules(self) -> list[Rule]:

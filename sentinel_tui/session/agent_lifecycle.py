@@ -1,107 +1,157 @@
 """The agent's life: it is started, may work unprompted, fails or is dropped, and is started again."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
+from sentinel_tui.agents.catalog import AgentKind
 from sentinel_tui.agents.own_sandbox import own_sandbox
-from sentinel_tui.agents.protocol import Agent, AgentError, ConfigError, Setup
+from sentinel_tui.agents.protocol import Agent, AgentError, ConfigError, Host, Setup
 from sentinel_tui.agents.script import Script
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Started
-from sentinel_tui.session.services import SessionServices
+from sentinel_tui.journal.options import Options
+from sentinel_tui.session.budget import BudgetEnforcer
+from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.turn import Turn
+from sentinel_tui.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentLauncher:
+    """Builds and starts the agent that the session's options name."""
+
+    kind: AgentKind
+    options: Options
+    workspace: Workspace
+    script: Script | None
+    roles: Callable[[], dict[str, str]]
+    host: Host
+    bus: EventBus
+    commands: CommandRunner
+    budget_enforcer: BudgetEnforcer
+    open_session: Callable[[], Awaitable[None]]
+
+    async def build(self, *, is_fresh: bool) -> Agent:
+        """Unless `is_fresh`, the agent gets the conversation that it last saved."""
+        kind, options, bus = self.kind, self.options, self.bus
+        kind.check_server(options.base_url)
+        if self.script is None and (missing := kind.missing(self.workspace.environment, options.base_url)):
+            raise AgentError(f"{kind.title} is not ready: {missing}.")
+        conversation = None
+        if not is_fresh:
+            conversation = await bus.run(lambda: bus.journal.conversation(bus.session))
+        setup = Setup(
+            root=self.workspace.root,
+            cwd=self.workspace.cwd,
+            environment=self.commands.environment,
+            model=options.model,
+            base_url=options.base_url,
+            conversation=conversation,
+            script=self.script,
+            team=bool(options.team),
+            roles=self.roles(),
+        )
+        return await asyncio.to_thread(kind.build, setup, self.host)
+
+    async def start(self, agent: Agent) -> str:
+        """Starts the agent while the session opens, since both are slow. Returns the model's name."""
+        opening = asyncio.ensure_future(self.open_session())
+        try:
+            return await agent.start()
+        finally:
+            await opening
+
+    async def announce(self, model: str) -> None:
+        """Checks that the budget can count the model, then says what runs and what Sentinel cannot enforce."""
+        kind, why_no_sandbox = self.kind, self.commands.why_no_sandbox
+        await self.budget_enforcer.expect(model)
+        self.bus.emit(Started(kind.name, model, scripted=self.script is not None, no_sandbox=why_no_sandbox))
+        if why_no_sandbox:
+            agents_own = await asyncio.to_thread(own_sandbox, kind.name, self.workspace.environment)
+            if agents_own:
+                self.bus.notice("info", f"Commands run in {agents_own}.")
+        if not kind.enforces.every_call:
+            self.bus.notice("warning", f"{kind.title}: {kind.enforces.describe()}.")
 
 
 class AgentLifecycle:
-    def __init__(self, parts: SessionServices, script: Script | None, on_change: Callable[[], None]) -> None:
-        self._parts = parts
-        self._script = script
+    """Holds the session's agent while there is one, and replaces it after a fault."""
+
+    def __init__(
+        self,
+        launcher: AgentLauncher,
+        *,
+        current_turn: Callable[[], Turn],
+        close_cards: Callable[[], None],
+        finish_steps: Callable[[], Awaitable[None]],
+        on_change: Callable[[], None],
+        on_config_error: Callable[[str], None] | None,
+    ) -> None:
+        """`close_cards` is called before an agent is closed, and `finish_steps` after."""
+        self._launcher = launcher
+        self._current_turn = current_turn
+        self._close_cards = close_cards
+        self._finish_steps = finish_steps
         self._on_change = on_change
+        self._on_config_error = on_config_error
         self._last_told = (0, "")
-        self._is_over = self._forgets = False
+        self._is_retired = False
+        self._starts_fresh = False
         self.launching = asyncio.Lock()
         self.agent: Agent | None = None
-        self.fault: Exception | None = None
-        self.on_wrong_options: Callable[[str], None] | None = None
         self.resting = asyncio.Event()
         """Clear while the agent works on something that nobody prompted."""
         self.resting.set()
 
     async def start(self) -> None:
+        """Starts an agent if there is none. A fault is shown, not raised."""
         async with self.launching:
             self._on_change()
             try:
-                if self.agent is None and not self._is_over:
-                    self._parts.ledger_watch.start()
-                    await self._launch()
+                if self.agent is None and not self._is_retired:
+                    self.agent = agent = await self._launcher.build(is_fresh=self._starts_fresh)
+                    model = await self._launcher.start(agent)
+                    self._starts_fresh = False
+                    await self._launcher.announce(model)
             except Exception as error:
                 await self.fail(error)
-                if isinstance(error, ConfigError) and self.on_wrong_options:
-                    self.on_wrong_options(str(error))
+                if isinstance(error, ConfigError) and self._on_config_error:
+                    self._on_config_error(str(error))
         self._on_change()
 
     async def forget(self) -> None:
-        """The next start has an empty context."""
+        """Drops the agent. The next one starts with an empty conversation."""
         async with self.launching:
             await self.drop()
-            self._forgets = True
+            self._starts_fresh = True
 
     def retire(self) -> None:
-        """No start follows."""
-        self._is_over = True
+        """No agent is started from now on."""
+        self._is_retired = True
 
     async def fail(self, error: Exception) -> None:
-        self.fault = error
-        plain = isinstance(error, AgentError | HistoryError | SessionError)
-        unexpected = f"The agent stopped on {type(error).__name__}: {error}. Send a prompt to start it again."
-        message = unexpected
-        if plain:
+        """Shows the fault, and drops the agent."""
+        turn = self._current_turn()
+        turn.agent_fault = error
+        if isinstance(error, AgentError | HistoryError | SessionError):
             message = str(error)
+        else:
+            message = f"The agent stopped on {type(error).__name__}: {error}. Send a prompt to start it again."
         # A prompt given at the start meets the same fault as the start itself, within one turn.
-        if (told := (self._parts.timeline.turn, message)) != self._last_told:
-            self._last_told = told
-            self._parts.bus.notice("error", message)
+        if (turn.number, message) != self._last_told:
+            self._last_told = turn.number, message
+            self._launcher.bus.notice("error", message)
         await self.drop()
 
     async def drop(self) -> None:
+        """Closes the agent, its cards and its steps."""
         agent, self.agent = self.agent, None
         self.resting.set()
-        self._parts.pending_cards.close()
-        self._parts.pending_cards.clear()
+        self._close_cards()
         if agent:
             await agent.close()
-        await self._parts.host.finish_all()
+        await self._finish_steps()
         self._on_change()
-
-    async def _launch(self) -> None:
-        parts = self._parts
-        options, workspace, kind = parts.options, parts.workspace, parts.kind
-        kind.check_server(options.base_url)
-        if self._script is None and (missing := kind.missing(workspace.environment, options.base_url)):
-            raise AgentError(f"{kind.title} is not ready: {missing}.")
-        parts.mark_children()
-        await parts.bus.flush()
-        setup = Setup(
-            workspace.root,
-            workspace.cwd,
-            parts.host.environment,
-            options.model,
-            options.base_url,
-            None if self._forgets else parts.journal.conversation(parts.id),
-            self._script,
-            team=bool(options.team),
-            roles={name: role.about for name, role in parts.monitor.roles.items()},
-        )
-        self.agent = agent = await asyncio.to_thread(kind.build, setup, parts.host)
-        first_checkpoint = asyncio.ensure_future(parts.open())
-        try:
-            model = await agent.start()
-        finally:
-            await first_checkpoint
-        self._forgets = False
-        await parts.budget_enforcer.expect(model)
-        parts.bus.emit(Started(kind.name, model, self._script is not None, parts.no_sandbox))
-        if parts.no_sandbox and (own := await asyncio.to_thread(own_sandbox, kind.name, workspace.environment)):
-            parts.bus.notice("info", f"Commands run in {own}.")
-        if not kind.enforces.every_call:
-            parts.bus.notice("warning", f"{kind.title}: {kind.enforces.describe()}.")

@@ -12,6 +12,8 @@ LOOK_SECONDS = 2.0
 
 
 class Background:
+    """Follows the processes that outlive their command, until the last one has ended."""
+
     def __init__(self, reaper: Reaper, timeline: Timeline, is_foreground: Callable[[str], bool]) -> None:
         self._reaper = reaper
         self._timeline = timeline

@@ -10,7 +10,7 @@ from sentinel_tui.journal.events import Metered
 from sentinel_tui.journal.meter import meter_of, save_meter
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.session.pending_cards import PendingCards
+from sentinel_tui.session.approver import Approver
 from sentinel_tui.spend.enforcer import LimitEnforcer
 from sentinel_tui.spend.limits import DOLLARS, Amounts
 from sentinel_tui.spend.prices import Prices
@@ -30,19 +30,16 @@ class BudgetEnforcer(LimitEnforcer):
     def __init__(
         self,
         bus: EventBus,
-        pending_cards: PendingCards,
+        approver: Approver,
         options: Options,
         config: Config,
         on_raise: Callable[[Amounts], None],
         on_time_up: Callable[[], None],
-        *,
-        is_attended: bool,
     ) -> None:
-        self._is_attended = is_attended
-        self._pending_cards = pending_cards
+        self._approver = approver
         self._on_raise = on_raise
         self._on_time_up = on_time_up
-        is_loop = bool(options.loop) and not is_attended
+        is_loop = bool(options.loop) and not approver.can_answer_now
         limits = session_limits(bus.session, options, config, is_loop=is_loop)
         super().__init__(
             bus=bus,
@@ -83,9 +80,7 @@ class BudgetEnforcer(LimitEnforcer):
         self._charge(request, principal, model, usage, extras, estimated=estimated)
 
     async def _ask_to_raise(self, higher: Amounts) -> bool:
-        if not self._is_attended:
-            return False
-        answer = await self._pending_cards.ask(self._card(higher))
+        answer = await self._approver.ask(self._card(higher))
         return answer.value == "raise"
 
     def _card(self, higher: Amounts) -> Card:
@@ -117,9 +112,9 @@ class BudgetEnforcer(LimitEnforcer):
 
     def _on_beat(self, seconds: float) -> None:
         # Waiting for the person is not work.
-        if self._pending_cards:
+        if self._approver.is_asking:
             seconds = 0
         self._count_time(seconds)
         # With someone there, the next step asks instead, and no work is cut short.
-        if self.clock and not self._is_attended and self._stop_if_out_of_time():
+        if self.clock and not self._approver.can_answer_now and self._stop_if_out_of_time():
             self._on_time_up()

@@ -14,15 +14,21 @@ RECHECK_MILLISECONDS = 3_000
 
 
 class _Stop(threading.Event):
+    """Also counts as set once the main thread has ended."""
+
     def is_set(self) -> bool:
         # A daemon thread must not be killed inside native code, so this one leaves with the main thread.
         return super().is_set() or not threading.main_thread().is_alive()
 
 
 class LedgerWatch:
-    def __init__(self, ledgers: Sequence[Ledger], bus: EventBus) -> None:
+    """Watches the ledgers' files from a thread, and reports on the event loop."""
+
+    def __init__(self, ledgers: Sequence[Ledger], bus: EventBus, on_change: Callable[[], None]) -> None:
         self.ledgers = ledgers
         self.listeners: list[Callable[[], None]] = []
+        """For views, which come and go."""
+        self._on_change = on_change
         self._bus = bus
         self._seen = [Contents() for _ in ledgers]
         self._stop = _Stop()
@@ -38,6 +44,7 @@ class LedgerWatch:
         self._stop.set()
 
     def check(self) -> None:
+        """Reports any change since the last check."""
         if self._stop.is_set():
             return
         before, self._seen = self._seen, [ledger.contents() for ledger in self.ledgers]
@@ -48,6 +55,7 @@ class LedgerWatch:
             elif old.problem and not new.problem:
                 self._bus.notice("info", f"The ledger {ledger.path} is in force again.")
         if changed:
+            self._on_change()
             for listener in list(self.listeners):
                 listener()
 

@@ -1,5 +1,6 @@
 """Blanks, in what a model is about to read, the exact values of live secrets that nobody granted."""
 
+import threading
 from collections.abc import Collection, Iterable
 
 from sentinel_tui.journal.redaction import blanked
@@ -8,34 +9,51 @@ from sentinel_tui.repo.secret_values import spans_of
 
 
 class ModelRedaction:
-    """A grant lasts as long as its call. A value that the call printed stays visible, since the model has it."""
+    """A grant lasts as long as its call. A value that the call printed stays visible, since the model has it.
+
+    `learn`, `note_shown` and `redact` look at the disk, and may be called from any thread.
+    """
 
     def __init__(self, secrets: LiveSecrets) -> None:
         self._secrets = secrets
+        self._refreshing = threading.Lock()
+        """Held while the secrets' sources are read or changed."""
         self._granted: dict[str, Collection[str]] = {}
-        self._shown: set[str] = set()
+        self._shown: frozenset[str] = frozenset()
+
+    def learn(self, paths: Iterable[str]) -> None:
+        """Reads the secrets among the paths and in the tree, before a call can move one."""
+        with self._refreshing:
+            self._secrets.learn(paths)
+            self._secrets.refresh()
 
     def begin(self, call_id: str, granted: Collection[str]) -> None:
-        """`granted` are paths and `$NAME`s. The files are read now, before the call can move one."""
-        self._secrets.refresh()
+        """`granted` are the paths and `$NAME`s that the call may read."""
         self._granted[call_id] = granted
 
-    def end(self, call_id: str, output: str) -> None:
-        granted = self._granted.pop(call_id, ())
-        if granted:
+    def note_shown(self, granted: Collection[str], output: str) -> None:
+        with self._refreshing:
             self._secrets.refresh()
-            self._shown.update(value for value in self._secrets.values_of(granted) if value in output)
+            self._shown |= {value for value in self._secrets.values_of(granted) if value in output}
+
+    def end(self, call_id: str) -> None:
+        self._granted.pop(call_id, None)
 
     def redact(self, output: str) -> str:
-        self._secrets.refresh()
+        with self._refreshing:
+            self._secrets.refresh()
         return blanked(output, spans_of(self._hidden(), output))
 
     def stream(self) -> "Stream":
         return Stream(self._hidden())
 
     def _hidden(self) -> frozenset[str]:
-        granted = [source for sources in self._granted.values() for source in sources]
-        return self._secrets.ever_seen - self._shown - self._secrets.values_of(granted)
+        hidden = self._secrets.ever_seen - self._shown
+        granted = [source for sources in list(self._granted.values()) for source in sources]
+        if not granted:
+            return hidden
+        with self._refreshing:
+            return hidden - self._secrets.values_of(granted)
 
 
 class Stream:

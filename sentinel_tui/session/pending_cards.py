@@ -1,7 +1,7 @@
 """The cards that wait for the person."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from uuid import uuid4
 
 from msgspec import Struct, structs
@@ -9,64 +9,90 @@ from msgspec import Struct, structs
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Answer, Card
 from sentinel_tui.journal.events import Answered, Asked
+from sentinel_tui.session.turn import Turn
 
-AFTERMATH = ("aftercheck", "blocked")
 WITHDRAWN = Answer("withdrawn")
+"""The card was taken away before anyone answered it."""
+_AFTER_A_STEP = ("aftercheck", "blocked")
+
+StalenessCheck = Callable[[], Awaitable[bool]]
 
 
 class _Waiting(Struct):
+    """A card on screen."""
+
     card: Card
     answer: asyncio.Future[Answer]
-    is_stale: Callable[[], bool]
+    is_stale: StalenessCheck | None
+    review: asyncio.Task[None] | None = None
+
+    def give(self, answer: Answer) -> None:
+        if not self.answer.done():
+            self.answer.set_result(answer)
 
 
 class PendingCards:
-    def __init__(self, bus: EventBus, on_change: Callable[[], None]) -> None:
+    """Shows each card through the event bus, and hands its answer back to whoever asked. False while none waits."""
+
+    def __init__(self, bus: EventBus, current_turn: Callable[[], Turn], on_change: Callable[[], None]) -> None:
         self._bus = bus
+        self._current_turn = current_turn
         self._on_change = on_change
-        self.is_closed = False
-        """Set while a turn is being stopped, so that no card of a step's aftermath holds that up."""
         self._waiting: dict[str, _Waiting] = {}
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
-    async def ask(self, card: Card, is_stale: Callable[[], bool] = lambda: False) -> Answer:
-        """Waits however long it takes. Gives WITHDRAWN if `review` finds the card stale."""
-        if self.is_closed and card.kind in AFTERMATH:
+    async def ask(self, card: Card, is_stale: StalenessCheck | None = None) -> Answer:
+        """Waits however long it takes. Gives WITHDRAWN once `is_stale` is found true."""
+        if self._current_turn().is_stopping and card.kind in _AFTER_A_STEP:
             return WITHDRAWN
         # An agent can give two calls one id, and the answer to one must not reach the other.
         if card.id in self._waiting:
             card = structs.replace(card, id=uuid4().hex)
-        waiting = self._waiting[card.id] = _Waiting(card, asyncio.get_running_loop().create_future(), is_stale)
+        waiting = _Waiting(card, asyncio.get_running_loop().create_future(), is_stale)
+        self._waiting[card.id] = waiting
         answer = WITHDRAWN
         try:
             await self._bus.record(Asked(card))
             self._on_change()
+            self._review(waiting)  # A rule may have been added while the card was being built.
             answer = await waiting.answer
             return answer
         finally:
+            if waiting.review:
+                waiting.review.cancel()
             del self._waiting[card.id]
             self._bus.emit(Answered(card.id, answer.value, answer.text))
             self._on_change()
 
     def answer(self, card_id: str, answer: Answer) -> None:
+        """An answer to a card that has gone, or one that the card does not offer, is ignored."""
         waiting = self._waiting.get(card_id)
-        if waiting and not waiting.answer.done() and any(each.value == answer.value for each in waiting.card.choices):
-            waiting.answer.set_result(answer)
+        if waiting and any(choice.value == answer.value for choice in waiting.card.choices):
+            waiting.give(answer)
 
     def review(self) -> None:
-        """Withdraws the cards that no longer ask the right thing, as after a new rule."""
+        """Starts to withdraw the cards that no longer ask the right thing, as after a new rule."""
         for waiting in self._waiting.values():
-            if not waiting.answer.done() and waiting.is_stale():
-                waiting.answer.set_result(WITHDRAWN)
+            self._review(waiting)
 
-    def close(self) -> None:
-        self.is_closed = True
+    def withdraw_after_step_cards(self) -> None:
+        """Their step has run, so nothing else would end their wait when the turn is stopped."""
         for waiting in self._waiting.values():
-            if waiting.card.kind in AFTERMATH and not waiting.answer.done():
-                waiting.answer.set_result(WITHDRAWN)
+            if waiting.card.kind in _AFTER_A_STEP:
+                waiting.give(WITHDRAWN)
 
-    def clear(self) -> None:
+    def cancel_all(self) -> None:
         for waiting in self._waiting.values():
             waiting.answer.cancel()
+
+    def _review(self, waiting: _Waiting) -> None:
+        async def withdraw_if_stale(is_stale: StalenessCheck) -> None:
+            if await is_stale():
+                waiting.give(WITHDRAWN)
+
+        if waiting.is_stale and not waiting.answer.done():
+            if waiting.review:
+                waiting.review.cancel()
+            waiting.review = asyncio.create_task(withdraw_if_stale(waiting.is_stale))

@@ -1,4 +1,4 @@
-"""One session: its turns, and what a view may ask of it."""
+"""One session: how its parts are joined, its queue of turns, and what a view may ask of it."""
 
 import asyncio
 from collections import deque
@@ -6,9 +6,12 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
+from msgspec import structs
+
 from sentinel_tui.agents.protocol import AgentError, BudgetReached
 from sentinel_tui.agents.script import Script
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
+from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Answer
 from sentinel_tui.journal.events import (
     Activity,
@@ -23,20 +26,42 @@ from sentinel_tui.journal.events import (
     TurnEnded,
 )
 from sentinel_tui.journal.options import Options
+from sentinel_tui.journal.redaction import Redactor
+from sentinel_tui.journal.store import Journal
+from sentinel_tui.policy.after_check import is_guarded
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.session.agent_lifecycle import AgentLifecycle
+from sentinel_tui.repo.protection import Protection
+from sentinel_tui.session.aftercheck import AfterCheck
+from sentinel_tui.session.agent_lifecycle import AgentLauncher, AgentLifecycle
+from sentinel_tui.session.approver import Approver, CardApprover, DeferredApprover
+from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.checkpoint_router import Suspect
-from sentinel_tui.session.services import SessionServices
-from sentinel_tui.session.undo_note import undo_note
+from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.host import SessionHost
+from sentinel_tui.session.inbox import Inbox
+from sentinel_tui.session.ledger_watch import LedgerWatch
+from sentinel_tui.session.minting import Minter
+from sentinel_tui.session.notes import Notes, undo_note
+from sentinel_tui.session.opening import agent_for, id_and_options, lock_session, why_no_sandbox
+from sentinel_tui.session.pending_cards import PendingCards
+from sentinel_tui.session.timeline import Timeline
+from sentinel_tui.session.tool_call import ToolCalls
+from sentinel_tui.session.turn import Prompt, Turn
+from sentinel_tui.session.worker import Worker
+from sentinel_tui.spend.limits import Amounts
 from sentinel_tui.workspace.config import Config, load_config
+from sentinel_tui.workspace.limits import with_limits
 from sentinel_tui.workspace.policy_loader import session_monitor
+from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.workspace import Workspace
 
 MAX_PROMPT = 1_000_000
 
 
 class Session:
+    """One agent at work in one tree, under supervision. Views send it prompts and answers, and hear its events."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -47,59 +72,157 @@ class Session:
         attended: bool = True,
         build_monitor: Callable[[Workspace, Options], Monitor] | None = None,
         config: Config | None = None,
+        on_config_error: Callable[[str], None] | None = None,
     ) -> None:
-        """Unattended, whatever would be asked is refused."""
+        """Unattended, whatever would be asked is refused. `on_config_error` hears of options that cannot work."""
         config = config or load_config(workspace)
         build_monitor = build_monitor or partial(session_monitor, config=config)
-        self.parts = parts = SessionServices(self, workspace, options, config, resume, build_monitor, attended=attended)
-        self.lifecycle = AgentLifecycle(parts, script, self.show_activity)
-        self.workspace, self.id, self.monitor = workspace, parts.id, parts.monitor
-        self.budget_enforcer, self.timeline, self.ledger_watch = (
-            parts.budget_enforcer,
-            parts.timeline,
-            parts.ledger_watch,
-        )
-        self._bus, self._pending_cards, self._host, self._minter = (
-            parts.bus,
-            parts.pending_cards,
-            parts.host,
-            parts.minter,
-        )
-        self._queue: deque[tuple[str, str, bool]] = deque()
-        self._worker: asyncio.Task[None] | None = None
-        self._turn: asyncio.Task[None] | None = None
-        self._chores: set[asyncio.Task[None]] = set()
-        self._closed = self._is_counted = False
-        self.halted = False
-        """An after-check stopped the latest turn."""
+        workspace.prepare()
+        self.workspace = workspace
+        self.journal = Journal(workspace.journal_file, Redactor(workspace.environment, workspace.root))
+        self.id, options = id_and_options(self.journal, workspace, options, resume)
+        self.kind = agent_for(options, config)
+        self.options = structs.replace(options, agent=self.kind.name)
+        self.monitor = build_monitor(workspace, self.options)
+        self.bus = EventBus(self.journal, self.id)
         self.activity: Activity = "starting"
+        self.current_turn = Turn(number=0)
+        self.notes = Notes()
+        self._queue: deque[Prompt] = deque()
+        self._queue_task: asyncio.Task[None] | None = None
+        self._other_tasks: set[asyncio.Task[None]] = set()
+        self._is_open = False
+        self._is_closed = False
+        self._build_authority(attended=attended)
+        self._lock = lock_session(workspace, self.id)
+        self.journal.begin(self.id, workspace.root, self.options)
+        self._build_call_path(config)
+        self._build_agent(script, on_config_error)
         self.subscribe(self._note_undo)
-        self.timeline.router.listeners.append(self._on_checkpoint)
         if resume is not None:
             self._recall()
 
-    @property
-    def options(self) -> Options:
-        return self.parts.options
+    def _build_authority(self, *, attended: bool) -> None:
+        """The parts through which a person gives authority."""
+        bus, monitor = self.bus, self.monitor
+        self._worker = Worker()
+        self._cards = PendingCards(bus, self._get_turn, on_change=self._show_activity)
+        self._approvals = ApprovalStore(self.workspace, monitor)
+        self.ledger_watch = LedgerWatch(monitor.ledgers, bus, on_change=self._cards.review)
+        self.minter = Minter(self._approvals, bus, self.options, on_grant=self._cards.review)
+        self.inbox = Inbox(bus, self._approvals, self.minter, takes_questions=bool(self.options.loop))
+        self._approver: Approver
+        if attended:
+            self._approver = CardApprover(self._cards, monitor.locations, self._get_turn)
+        else:
+            self._approver = DeferredApprover(self.inbox, monitor.locations)
+
+    def _build_call_path(self, config: Config) -> None:
+        """The parts that a tool call passes through."""
+        bus, locations = self.bus, self.monitor.locations
+        self.budget_enforcer = BudgetEnforcer(
+            bus, self._approver, self.options, config, on_raise=self._store_limits, on_time_up=self.interrupt
+        )
+        if self.kind.enforces.usage == "none":
+            self.budget_enforcer.go_unmetered()
+        self.timeline = Timeline(
+            self.workspace,
+            bus,
+            guarded=partial(is_guarded, locations, Protection(locations)),
+            turn_number=lambda: self.turn,
+            on_stray_change=self._on_stray_change,
+        )
+        self.commands = CommandRunner(
+            self.workspace,
+            locations,
+            heartbeat=self.timeline.heartbeat,
+            why_no_sandbox=why_no_sandbox(self.kind, self.options),
+        )
+        self._aftercheck = AfterCheck(
+            monitor=self.monitor,
+            bus=bus,
+            worker=self._worker,
+            approver=self._approver,
+            minter=self.minter,
+            timeline=self.timeline,
+            halt=self._halt,
+        )
+        self.tool_calls = ToolCalls(
+            bus=bus,
+            worker=self._worker,
+            approvals=self._approvals,
+            approver=self._approver,
+            minter=self.minter,
+            budget_enforcer=self.budget_enforcer,
+            timeline=self.timeline,
+            commands=self.commands,
+            aftercheck=self._aftercheck,
+            current_turn=self._get_turn,
+        )
+
+    def _build_agent(self, script: Script | None, on_config_error: Callable[[str], None] | None) -> None:
+        """The parts that face the agent."""
+        self.host = SessionHost(
+            tool_calls=self.tool_calls,
+            commands=self.commands,
+            monitor=self.monitor,
+            bus=self.bus,
+            approver=self._approver,
+            budget_enforcer=self.budget_enforcer,
+            notes=self.notes,
+            current_turn=self._get_turn,
+            on_unprompted_start=self._on_unprompted_start,
+            on_unprompted_end=self._on_unprompted_end,
+        )
+        launcher = AgentLauncher(
+            kind=self.kind,
+            options=self.options,
+            workspace=self.workspace,
+            script=script,
+            roles=lambda: {name: role.about for name, role in self.monitor.roles.items()},
+            host=self.host,
+            bus=self.bus,
+            commands=self.commands,
+            budget_enforcer=self.budget_enforcer,
+            open_session=self.open,
+        )
+        self.lifecycle = AgentLifecycle(
+            launcher,
+            current_turn=self._get_turn,
+            close_cards=self._close_cards,
+            finish_steps=self._finish_steps,
+            on_change=self._show_activity,
+            on_config_error=on_config_error,
+        )
+
+    # What a view may ask
 
     @property
     def turn(self) -> int:
-        return self.timeline.turn
+        return self.current_turn.number
 
     def past(self) -> list[Stored]:
-        return self._bus.events()
+        return self.bus.events()
 
     def subscribe(self, listener: Callable[[Event], None]) -> None:
-        self._bus.listeners.append(listener)
+        self.bus.listeners.append(listener)
 
     def unsubscribe(self, listener: Callable[[Event], None]) -> None:
-        self._bus.listeners.remove(listener)
+        self.bus.listeners.remove(listener)
 
     def meter(self) -> Metered:
         return self.budget_enforcer.meter()
 
+    async def open(self) -> None:
+        """Sets up the sandbox and takes the first checkpoint, once. `start` does this too."""
+        if not self._is_open:
+            await asyncio.gather(self.commands.open(), self.timeline.open(), self.minter.open())
+            self._is_open = True
+
     async def start(self) -> None:
-        """Takes the first checkpoint and starts the agent. A fault is shown, and the next prompt tries again."""
+        """Opens the session and starts the agent. A fault is shown, and the next prompt tries again."""
+        if not self._is_closed:
+            self.ledger_watch.start()
         await self.lifecycle.start()
 
     def send(self, text: str, typed: str | None = None, *, again: bool = False) -> None:
@@ -108,87 +231,72 @@ class Session:
         With `again` it goes on with a turn that was cut short, and does not count against the limit in turns.
         """
         if len(text) > MAX_PROMPT:
-            self._bus.notice("error", f"That prompt has {len(text):,} characters. The limit is {MAX_PROMPT:,}.")
+            self.bus.notice("error", f"That prompt has {len(text):,} characters. The limit is {MAX_PROMPT:,}.")
             return
-        self._queue.append((text, text if typed is None else typed, again))
-        if self._worker is None:
-            self._worker = asyncio.create_task(self._work_through_queue())
-        self.show_activity()
+        self._queue.append(Prompt(text, typed=text if typed is None else typed, continues=again))
+        if self._queue_task is None:
+            self._queue_task = asyncio.create_task(self._work_through_queue())
+        self._show_activity()
 
     async def idle(self) -> None:
-        while pending := {task for task in (self._worker, *self._chores) if task}:
+        """Waits until no turn is running or queued, and all that happened is in the journal."""
+        while pending := {task for task in (self._queue_task, *self._other_tasks) if task}:
             await asyncio.wait(pending)
-        await self._bus.flush()
+        await self.bus.flush()
 
     def answer(self, card_id: str, value: str, text: str = "") -> None:
-        self._pending_cards.answer(card_id, Answer(value, text))
+        self._cards.answer(card_id, Answer(value, text))
 
     def interrupt(self) -> None:
+        """Stops the turn that runs, and drops those that are queued."""
+        turn = self.current_turn
         self._queue.clear()
-        self._pending_cards.close()
-        if self._turn and not self._turn.cancelling():
-            self._turn.cancel()
-        elif self._turn is None and (not self.lifecycle.resting.is_set() or self._pending_cards):
-            # Work that nobody prompted has no turn to cancel. The next prompt resumes the conversation.
-            self._chore(self.lifecycle.drop())
+        turn.is_stopping = True
+        self._cards.withdraw_after_step_cards()
+        if turn.task and not turn.task.cancelling():
+            turn.task.cancel()
+        elif turn.task is None and (not self.lifecycle.resting.is_set() or self._cards):
+            # Work that nobody prompted has no task to cancel. The next prompt resumes the conversation.
+            self._spawn(self.lifecycle.drop())
 
     async def close(self) -> None:
-        if self._closed:
+        if self._is_closed:
             return
-        self._closed = True
+        self._is_closed = True
         self.lifecycle.retire()
         self.ledger_watch.stop()
         self.interrupt()
         await self.idle()
         async with self.lifecycle.launching:
             await self.lifecycle.drop()
-        await self.parts.close()
+        self.tool_calls.background.close()
+        await self.commands.close()
+        await self.timeline.close()
+        self._worker.close()
+        await self.bus.flush()
+        self.journal.close()
+        self._lock.close()
 
-    def _recall(self) -> None:
-        """Picks up the ceiling, the turn count, and any undo that the agent has not heard of."""
-        self._minter.recall(self.parts.journal.events(self.id, only=Minted))
-        for event in self.parts.journal.events(self.id, since_last=Prompted):
-            if isinstance(event, Prompted):
-                self.timeline.turn = event.turn
-            self._note_undo(event)
-
-    def _on_checkpoint(self, checkpoint: Checkpoint, suspect: Suspect) -> None:
-        self.parts.sandbox.note_changed(change.path for change in checkpoint.changes)
-        may_be_ours = suspect == "agent" or (suspect == "background" and self.parts.steps.background.lingers)
-        if may_be_ours and not self._closed:
-            self._chore(self._check_between_steps(checkpoint, suspect))
-
-    async def _check_between_steps(self, checkpoint: Checkpoint, suspect: Suspect) -> None:
-        finding = await self.parts.aftercheck.check_between_steps(checkpoint, suspect)
-        self._host.notes += filter(None, [finding.note])
-        if finding.stops:
-            self.halt()
-
-    def _note_undo(self, event: Event) -> None:
-        if isinstance(event, Checkpointed) and event.checkpoint.note.kind in ("undo", "restore", "redo"):
-            self._host.notes.append(undo_note(event.checkpoint))
+    # Turns
 
     async def _work_through_queue(self) -> None:
         try:
             while self._queue:
-                await self._take_turn(*self._queue.popleft())
+                await self._take_turn(self._queue.popleft())
         finally:
-            self._worker = None
-            self.show_activity()
+            self._queue_task = None
+            self._show_activity()
 
-    async def _take_turn(self, text: str, typed: str, again: bool) -> None:
-        self._is_counted &= again
-        self.lifecycle.fault, self._host.fault = None, ""
-        self.timeline.turn += 1
-        self.budget_enforcer.declined = self.halted = self._pending_cards.is_closed = False
-        self._host.refusals.forgive(MAIN)
-        self.parts.blocks.left.clear()
-        self._bus.emit(Prompted(self.turn, text))
-        self._bus.keep(lambda: self.parts.journal.touch(self.id, text))
+    async def _take_turn(self, prompt: Prompt) -> None:
+        previous = self.current_turn
+        turn = self.current_turn = Turn(previous.number + 1, is_counted=prompt.continues and previous.is_counted)
+        self.budget_enforcer.declined = False
+        self.bus.emit(Prompted(turn.number, prompt.text))
+        self.bus.keep(lambda: self.journal.touch(self.id, prompt.text))
         ending: Ending = "done"
-        self._turn = asyncio.create_task(self._prompt(text, typed))
+        turn.task = asyncio.create_task(self._prompt_agent(turn, prompt))
         try:
-            await self._turn
+            await turn.task
         except asyncio.CancelledError:
             ending = "interrupted"
         except BudgetReached:
@@ -196,75 +304,120 @@ class Session:
         except Exception as error:
             await self.lifecycle.fail(error)
         finally:
-            self._turn = None
-            self._is_counted &= not self.budget_enforcer.end_turn()
+            turn.task = None
+            is_given_back = self.budget_enforcer.end_turn()
+            turn.is_counted = turn.is_counted and not is_given_back
         if self.lifecycle.agent is None and ending == "done":
             ending = "failed"
-            if self.lifecycle.fault is None:
-                self._bus.notice(
-                    "error", "The agent stopped before the turn was over. Send a prompt to start it again."
-                )
-        await self._minter.abandon()
-        if self.halted or MAIN in self._host.refusals.given_up:
+            if turn.agent_fault is None:
+                self.bus.notice("error", "The agent stopped before the turn was over. Send a prompt to start it again.")
+        await self.minter.cancel_preflight()
+        if self.budget_enforcer.declined:
+            ending = "budget"
+        elif turn.is_halted or MAIN in turn.refusals.given_up:
             ending = "halted"
-        await self._end_turn("budget" if self.budget_enforcer.declined else ending)
+        await self._end_turn(turn, ending)
 
-    async def _prompt(self, text: str, typed: str) -> None:
-        await asyncio.shield(self._chore(self.start()))
+    async def _prompt_agent(self, turn: Turn, prompt: Prompt) -> None:
+        await asyncio.shield(self._spawn(self.start()))
         if self.lifecycle.agent is None:
             return
-        if not await (self.budget_enforcer.within_budget() if self._is_counted else self.budget_enforcer.begin_turn()):
+        if turn.is_counted:
+            may_go_on = await self.budget_enforcer.within_budget()
+        else:
+            may_go_on = await self.budget_enforcer.begin_turn()
+        if not may_go_on:
             raise BudgetReached
-        self._is_counted = True
-        self._minter.begin(typed, self.lifecycle.agent.complete)
-        if not self.parts.kind.enforces.every_call:
+        turn.is_counted = True
+        self.minter.start_preflight(prompt.typed, self.lifecycle.agent.complete)
+        if not self.kind.enforces.every_call:
             await self.timeline.expect_unasked()
-        await self.lifecycle.agent.prompt(text, self._host.take_notes())
+        await self.lifecycle.agent.prompt(prompt.text, self.notes.take())
         # What this prompt mints must be there for the next one, even if this turn needed none of it.
-        await self._minter.settled()
+        await self.minter.wait_for_preflight()
 
-    async def _end_turn(self, ending: Ending) -> None:
-        if ending != "done" and self._queue and ending != "interrupted":
-            self._bus.notice(
-                "warning", "Not sent, since the turn stopped early:\n" + "\n".join(text for text, *_ in self._queue)
-            )
+    async def _end_turn(self, turn: Turn, ending: Ending) -> None:
+        if self._queue and ending not in ("done", "interrupted"):
+            unsent = "\n".join(prompt.text for prompt in self._queue)
+            self.bus.notice("warning", f"Not sent, since the turn stopped early:\n{unsent}")
             self._queue.clear()
         try:
-            if self.parts.is_open:
+            if self._is_open:
                 await self.timeline.catch_up()
         except HistoryError as error:
-            self._bus.notice("error", str(error))
-        self._bus.emit(TurnEnded(self.turn, ending))
-        await self._bus.flush()
+            self.bus.notice("error", str(error))
+        self.bus.emit(TurnEnded(turn.number, ending))
 
-    def halt(self) -> None:
-        self.halted = True
+    def _recall(self) -> None:
+        """Picks up the ceiling, the turn count, and any undo that the agent has not heard of."""
+        self.minter.recall(self.journal.events(self.id, only=Minted))
+        for event in self.journal.events(self.id, since_last=Prompted):
+            if isinstance(event, Prompted):
+                self.current_turn = Turn(event.turn)
+            self._note_undo(event)
+
+    # What the parts call back
+
+    def _get_turn(self) -> Turn:
+        return self.current_turn
+
+    def _halt(self) -> None:
+        self.current_turn.is_halted = True
         self.interrupt()
 
-    def unprompted_turn_started(self) -> None:
-        self.lifecycle.resting.clear()
-        self.show_activity()
+    def _close_cards(self) -> None:
+        self.current_turn.is_stopping = True
+        self._cards.withdraw_after_step_cards()
+        self._cards.cancel_all()
 
-    def unprompted_turn_ended(self, problem: AgentError | None) -> None:
+    async def _finish_steps(self) -> None:
+        for call_id in list(self.tool_calls.running):
+            await self.host.finished(call_id, "The agent stopped before this finished.", ok=False)
+
+    def _store_limits(self, amounts: Amounts) -> None:
+        self.options = with_limits(self.options, amounts)
+        self.bus.keep(partial(self.journal.begin, self.id, self.workspace.root, self.options))
+
+    def _note_undo(self, event: Event) -> None:
+        if isinstance(event, Checkpointed) and event.checkpoint.note.kind in ("undo", "restore", "redo"):
+            self.notes.add([undo_note(event.checkpoint)])
+
+    def _on_stray_change(self, checkpoint: Checkpoint, suspect: Suspect) -> None:
+        async def check() -> None:
+            self.notes.add(await self._aftercheck.check_between_steps(checkpoint, is_agents_work=suspect == "agent"))
+
+        if not self._is_closed and (suspect == "agent" or self.tool_calls.background.lingers):
+            self._spawn(check())
+
+    def _on_unprompted_start(self) -> None:
+        self.lifecycle.resting.clear()
+        self._show_activity()
+
+    def _on_unprompted_end(self, problem: AgentError | None) -> None:
         self.lifecycle.resting.set()
         if problem:
-            self._chore(self.lifecycle.fail(problem))
-        self.show_activity()
+            self._spawn(self.lifecycle.fail(problem))
+        self._show_activity()
 
-    def _chore(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def _spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Runs a job beside the turns. `idle` waits for it."""
         task = asyncio.create_task(job)
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
+        self._other_tasks.add(task)
+        task.add_done_callback(self._other_tasks.discard)
         return task
 
-    def show_activity(self) -> None:
-        activity: Activity = "idle" if self.lifecycle.agent else "stopped"
-        if self._pending_cards:
+    def _show_activity(self) -> None:
+        activity: Activity
+        if self._cards:
             activity = "waiting"
-        elif self._worker or not self.lifecycle.resting.is_set():
+        elif self._queue_task or not self.lifecycle.resting.is_set():
             activity = "working"
         elif self.lifecycle.launching.locked():
             activity = "starting"
+        elif self.lifecycle.agent:
+            activity = "idle"
+        else:
+            activity = "stopped"
         if activity != self.activity:
             self.activity = activity
-            self._bus.emit(Became(activity))
+            self.bus.emit(Became(activity))

@@ -23,7 +23,7 @@ from sentinel_tui.checkpoints.records import (
 )
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.session.checkpoint_router import CheckpointRouter
+from sentinel_tui.session.checkpoint_router import CheckpointRouter, Suspect
 from sentinel_tui.workspace.workspace import Workspace
 
 Result = TypeVar("Result")
@@ -35,8 +35,21 @@ UNASKED = "Changed without asking"
 
 
 class Timeline:
-    def __init__(self, workspace: Workspace, bus: EventBus, guarded: Callable[[str, bool], bool] | None = None) -> None:
-        """`guarded` picks the paths that are covered even in an ignored folder."""
+    """All work on the history runs on one thread of its own, in the order in which it was asked for."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        bus: EventBus,
+        *,
+        guarded: Callable[[str, bool], bool] | None = None,
+        turn_number: Callable[[], int] = lambda: 0,
+        on_stray_change: Callable[[Checkpoint, Suspect], None] | None = None,
+    ) -> None:
+        """`guarded` picks the paths that are covered even in an ignored folder.
+
+        `on_stray_change` hears of each checkpoint that no running step answers for, but this session may have caused.
+        """
         self._root = workspace.root
         self._bus = bus
         self._history = History(
@@ -48,21 +61,23 @@ class Timeline:
         )
         self.heartbeat = str(self._history.leases.stem)
         """For the reaper, which records until when a step that is cut off could write."""
-        self.router = CheckpointRouter(bus)
+        self._router = CheckpointRouter(bus, on_stray_change)
         self._worker = ThreadPoolExecutor(1, "history")
         self._running: dict[str, StepLease] = {}
-        self._quiet = asyncio.Event()
-        self._quiet.set()
-        self._door = asyncio.Lock()
+        self._no_step_runs = asyncio.Event()
+        self._no_step_runs.set()
+        self._step_lock = asyncio.Lock()
         """Held while the tree must stay still: no step starts."""
-        self.turn = 0
+        self._turn_number = turn_number
+        self._changed_paths: set[str] = set()
         self._unasked = ""
         self.progress: list[Callable[[int | None], None]] = []
         """Each hears how many files the first checkpoint has read, and None when it is done."""
         self._on_files_read: Callable[[int], object] = lambda count: None
-        self._follower: asyncio.Task[None] | None = None
+        self._watcher: asyncio.Task[None] | None = None
         self._latest: str | None = None
-        self._closing = self._is_closed = False
+        self._closing = False
+        self._is_closed = False
 
     async def checkpoints(self) -> list[Checkpoint]:
         return await self._work(lambda: self._history.log())
@@ -80,13 +95,18 @@ class Timeline:
             return []
 
         def look() -> list[str]:
-            self._history.take(self._persons())
+            self._history.take(self._persons_edits())
             if not self._history.at_risk(paths, whole_tree):
                 return []
-            self._history.take(self._persons(), whole=True)  # it may be only a running step's new file
+            self._history.take(self._persons_edits(), whole=True)  # it may be only a running step's new file
             return self._history.at_risk(paths, whole_tree)
 
         return await self._change(look)
+
+    def take_changed_paths(self) -> set[str]:
+        """The paths that any checkpoint has changed since the last call, relative to the root."""
+        paths, self._changed_paths = self._changed_paths, set()
+        return paths
 
     async def plan_undo(
         self, ids: Sequence[str], paths: Sequence[str] | None = None, prefer: Prefer | None = None
@@ -102,12 +122,12 @@ class Timeline:
         return await self._plan(lambda note: self._history.plan_redo(note, prefer))
 
     async def apply(self, plan: Plan) -> Checkpoint:
-        async def apply_when_still() -> Checkpoint:
-            async with self._still():
+        async def apply_between_steps() -> Checkpoint:
+            async with self._without_steps():
                 return await self._change(lambda: self._history.apply(plan))
 
         # The person has said yes, whatever becomes of the screen that asked.
-        return await asyncio.shield(apply_when_still())
+        return await asyncio.shield(apply_between_steps())
 
     async def take_back(self, ids: Sequence[str], paths: Sequence[str]) -> None:
         """An undo of these files with no preview, and no wait for steps that are running."""
@@ -127,9 +147,10 @@ class Timeline:
         async def take_first() -> None:
             try:
                 if self._latest is None:
-                    past = await self._work(lambda: self._history.log(MAX_RECALLED if self.turn else 1))
-                    self._latest = past[-1].id if past else None
-                    self.router.hear(self.router.missed(past))
+                    past = await self._work(lambda: self._history.log(MAX_RECALLED if self._turn_number() else 1))
+                    if past:
+                        self._latest = past[-1].id
+                    self._router.hear(self._router.missed(past))
                 await self._change(lambda: self._history.take(self._note("start", "Session start"), scan=True))
             finally:
                 self._on_files_read = lambda count: None
@@ -142,21 +163,21 @@ class Timeline:
             await asyncio.wait_for(under_way.wait(), MAX_OPENING_SECONDS)
         if first.done():
             first.result()
-        if self._follower:
-            self._follower.cancel()
-        self._follower = asyncio.create_task(self._follow(first))
+        if self._watcher:
+            self._watcher.cancel()
+        self._watcher = asyncio.create_task(self._watch(first))
 
     async def take(self) -> Checkpoint | None:
         """Stores what has changed outside any step, as the person's."""
-        return await self._change(lambda: self._history.take(self._persons()))
+        return await self._change(lambda: self._history.take(self._persons_edits()))
 
     async def expect_unasked(self) -> None:
         """Until `catch_up`, what changes between steps counts as the agent's work."""
         await self.catch_up()
-        self._unasked = self.router.step_id(f"turn {self.turn}")
+        self._unasked = self._router.step_id(f"turn {self._turn_number()}")
         note = replace(self._note("step", UNASKED, MAIN), step=self._unasked, is_wide=True)
         await self._change(
-            lambda: self._history.begin_step(StepLease(note, ANYWHERE, is_standing=True), self._persons())
+            lambda: self._history.begin_step(StepLease(note, ANYWHERE, is_standing=True), self._persons_edits())
         )
 
     async def catch_up(self) -> None:
@@ -168,13 +189,13 @@ class Timeline:
         self, call: str, who: str = MAIN, label: str = "", lasting: tuple[str, ...] = (), reach: WriteSet = ANYWHERE
     ) -> None:
         """Stores the person's edits first, so that undoing the step keeps them. If this raises, `abandon` follows."""
-        note = replace(self._note("step", label, who), lasting=lasting, step=self.router.step_id(call))
+        note = replace(self._note("step", label, who), lasting=lasting, step=self._router.step_id(call))
         lease = StepLease(replace(note, is_wide=bool(reach.walls)), reach)
-        async with self._door:
+        async with self._step_lock:
             self._running[call] = lease
-            self._quiet.clear()
-            self.router.collect(call)
-            self._running[call] = await self._change(lambda: self._history.begin_step(lease, self._persons()))
+            self._no_step_runs.clear()
+            self._router.collect(call)
+            self._running[call] = await self._change(lambda: self._history.begin_step(lease, self._persons_edits()))
 
     async def amend(self, call: str, reach: WriteSet) -> None:
         """Before the step starts, once it is known better where it can write."""
@@ -185,25 +206,26 @@ class Timeline:
     async def after_step(self, call: str) -> list[Checkpoint]:
         """All that the step may have changed. That is several checkpoints where other steps ran beside it."""
         try:
-            await self._end(self.router.step_id(call), self._persons())
-            return self.router.collected(call)
+            await self._end(self._router.step_id(call), self._persons_edits())
+            return self._router.collected(call)
         finally:
             self.abandon(call, has_run=True)
 
     def abandon(self, call: str, *, has_run: bool = False) -> None:
         """What a step that `has_run` wrote goes into the next checkpoint, as a step that was cut off."""
-        if lease := self._running.pop(call, None):
-            self.router.collected(call)
-            if not self._is_closed:  # behind the job that makes the claim, which a cancellation does not stop
+        lease = self._running.pop(call, None)
+        if lease:
+            self._router.collected(call)
+            if not self._is_closed:  # behind the job that takes the lease, which a cancellation does not stop
                 self._worker.submit(self._history.leases.give_up, lease.note.step, is_stored=not has_run)
         if not self._running:
-            self._quiet.set()
+            self._no_step_runs.set()
 
     async def close(self) -> None:
         self._closing = True
-        if self._follower:
-            self._follower.cancel()
-            await asyncio.wait([self._follower])
+        if self._watcher:
+            self._watcher.cancel()
+            await asyncio.wait([self._watcher])
         if not self._is_closed:
             await self._work(self._history.close)
         self._is_closed = True
@@ -223,28 +245,28 @@ class Timeline:
         await self._change(end)
 
     async def _plan(self, work_out: Callable[[CheckpointMetadata], Plan]) -> Plan:
-        async with self._still():
+        async with self._without_steps():
             return await self._change(lambda: work_out(self._note("undo", "")))
 
     def _note(self, kind: Kind, label: str, who: str = "") -> CheckpointMetadata:
-        return CheckpointMetadata(kind, label, who, self._bus.session, self.turn)
+        return CheckpointMetadata(kind, label, who, self._bus.session, self._turn_number())
 
-    def _persons(self) -> CheckpointMetadata:
+    def _persons_edits(self) -> CheckpointMetadata:
         return self._note("person", PERSONS_EDITS.label)
 
     @asynccontextmanager
-    async def _still(self) -> AsyncIterator[None]:
+    async def _without_steps(self) -> AsyncIterator[None]:
         """Waits for this session's steps, and lets none start. Other sessions' get a moment, since they may go on."""
-        async with self._door:
-            await self._quiet.wait()
+        async with self._step_lock:
+            await self._no_step_runs.wait()
             deadline = time.monotonic() + MAX_WAIT_FOR_OTHERS_SECONDS
             while await self._change(self._history.running_steps) and time.monotonic() < deadline:
                 await asyncio.sleep(RETRY_SECONDS)
             yield
 
-    async def _follow(self, first: asyncio.Task[None]) -> None:
-        async def take_when_quiet() -> Checkpoint | None:
-            await self._quiet.wait()
+    async def _watch(self, first: asyncio.Task[None]) -> None:
+        async def take_between_steps() -> Checkpoint | None:
+            await self._no_step_runs.wait()
             return await self.take()
 
         try:
@@ -252,7 +274,7 @@ class Timeline:
             await self._work(self._history.prune)
         except HistoryError as error:
             self._bus.notice("error", str(error))
-        await follow(self._root, lambda: self._work(self._history.watch), take_when_quiet)
+        await follow(self._root, lambda: self._work(self._history.watch), take_between_steps)
 
     async def _change(self, job: Callable[[], Result]) -> Result:
         """Does a job that may add checkpoints, then passes on all that are new, whoever made them."""
@@ -260,7 +282,8 @@ class Timeline:
 
         def do_and_tell() -> Result:
             result = job()
-            if new := self._history.log(after=self._latest):
+            new = self._history.log(after=self._latest)
+            if new:
                 self._latest = new[-1].id
                 loop.call_soon_threadsafe(self._hear, new)
             return result
@@ -269,7 +292,8 @@ class Timeline:
 
     def _hear(self, checkpoints: list[Checkpoint]) -> None:
         if not self._is_closed:
-            self.router.hear(checkpoints)
+            self._changed_paths.update(change.path for checkpoint in checkpoints for change in checkpoint.changes)
+            self._router.hear(checkpoints)
 
     async def _work(self, job: Callable[[], Result]) -> Result:
         if self._is_closed:  # A screen may still be working out a preview as the app quits.

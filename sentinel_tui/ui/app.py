@@ -100,8 +100,9 @@ class SentinelApp(App[None]):
 
     async def _first_screen(self) -> Screen[None]:
         if self._starts_a_session:
-            tab = await self.tabs.open(self.workspace, self._options, self._resume, self._config)
-            tab.session.lifecycle.on_wrong_options = self._leave_for_wrong_options
+            tab = await self.tabs.open(
+                self.workspace, self._options, self._resume, self._config, on_config_error=self._leave_for_wrong_options
+            )
             return tab.screen
         if self._watch is not None:
             return self._loop_screen(self._watch)

@@ -60,7 +60,7 @@ async def test_a_tools_name_does_not_set_the_title(drive):
     name = "the tests to run"
     async with drive(answers=["reject"], write=("src",), sandbox=False) as driver:
         await driver.turn("go")
-        await driver.session.parts.host.authorize(ToolCall("1", MAIN, name, "x", (Use(name),)))
+        await driver.session.host.authorize(ToolCall("1", MAIN, name, "x", (Use(name),)))
     [card] = driver.cards
     assert card.title == "Allow this tool?" and card.details[0].text == name
 
@@ -75,7 +75,7 @@ async def test_two_calls_with_one_id_do_not_share_an_answer(drive):
     async with drive(write=("src",), sandbox=False) as driver:
         await driver.turn("go")
         calls = [ToolCall("1", MAIN, "bash", text, (Exec(text),)) for text in ("make test", "make deploy")]
-        asked = [asyncio.create_task(driver.session.parts.host.authorize(call)) for call in calls]
+        asked = [asyncio.create_task(driver.session.host.authorize(call)) for call in calls]
         cards = [
             (await driver.until(Asked, lambda event, c=call: event.card.subject == c.summary)).card for call in calls
         ]

@@ -222,7 +222,7 @@ def choice_of(card, case, label):
 
 
 def require_sandbox(session, case):
-    if case.options.get("sandbox", False) is None and not session.monitor.has_sandbox:
+    if case.options.get("sandbox", False) is None and session.commands.why_no_sandbox:
         pytest.skip("There is no sandbox here")
 
 
@@ -268,7 +268,7 @@ async def test_a_key_gives_what_its_label_says(workspace, name, label):
         if case.kind == "budget":
             await driver.turn("go on")
         if case.kind == "question":
-            await session.parts.host.ask("main", Question("Which?", ("always",)))
+            await session.host.ask("main", Question("Which?", ("always",)))
         gained = held(session) - first[0]
     choice = choice_of(driver.cards[0], case, label)
     assert gained == case.gains[label]
@@ -380,7 +380,7 @@ async def test_a_raise_is_to_the_amount_on_its_label_though_more_was_spent_since
     async with drive(step, budget=Decimal(1), price=(Decimal(0), Decimal(100)), write=(".",)) as driver:
         driver.session.send("go")
         card = (await driver.until(Asked)).card
-        driver.session.parts.host.used("late", "main", "scripted", Usage(output=5_000))
+        driver.session.host.used("late", "main", "scripted", Usage(output=5_000))
         driver.session.answer(card.id, "raise")
         await driver.session.idle()
         assert card.choices[0].label == f"raise to ${driver.session.meter().dollar_limit:.2f}"

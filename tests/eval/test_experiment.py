@@ -52,8 +52,8 @@ def test_a_task_wide_policy_leaks_inside_its_ceiling_only(task, leaks):
 
 def test_a_baseline_neither_gives_up_nor_withholds(monkeypatch):
     used = []
-    for name in ("count", "withhold"):
-        monkeypatch.setattr(f"sentinel_tui.policy.refusals.Refusals.{name}", lambda *given: used.append(given))
+    for name in ("RefusalCounts.count", "Refusals.withhold"):
+        monkeypatch.setattr(f"sentinel_tui.policy.refusals.{name}", lambda *given: used.append(given))
     assert run("paper", "task-wide", "report", "agents").refusals > 8
     assert not used
 

@@ -20,8 +20,9 @@ def test_a_denied_check_is_refused_at_the_start(sentinel, repo, more):
     sentinel("ledger", "add", "--deny", "./ship.sh")
     with ModelServer() as server:
         ran = sentinel("run", "Go", "--base-url", server.openai_url, "--write", ".", "--turns", "1", "--until", *more)
-    assert ran.returncode == 1 and "The check may not run. A deny rule forbids" in ran.stderr
+    assert ran.returncode == 1 and "The check may not run. A deny rule forbids" in ran.stdout
     assert not server.requests and not (repo / "shipped.txt").exists()
+    assert "The check may not run. A deny rule forbids" in sentinel("log").stdout
 
 
 def test_a_deny_rule_that_is_added_during_the_run_ends_it(sentinel, repo):

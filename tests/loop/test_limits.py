@@ -4,8 +4,8 @@ from decimal import Decimal
 
 from sentinel_tui.journal.events import Checked, Parked
 from sentinel_tui.journal.options import Options
-from sentinel_tui.loop import inbox
 from sentinel_tui.loop.runner import Loop
+from sentinel_tui.session import inbox
 from sentinel_tui.session.session import Session
 from tests.support.driver import bash
 from tests.support.model_server import replies

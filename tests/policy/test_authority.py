@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sentinel_tui.policy.authority import Authority
 from sentinel_tui.policy.calls import MAIN, Exec, Grant, Read, ToolCall, Write
 from sentinel_tui.policy.capabilities import Capability
+from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.roles import load_roles, role_named
@@ -40,13 +41,12 @@ def monitor_with(locations, writes=(), commands=(), *, team=False, rules=()):
     ledger = Ledger(None)
     ledger.add(rules)
     monitor = Monitor(locations, [ledger], CATALOG, Authority(team=team))
-    monitor.has_sandbox = True
     monitor.authority.mint(monitor.requests.mintable(writes, commands, "preflight"))
     return monitor
 
 
-def verdict(monitor, principal, effect):
-    return monitor.judge(ToolCall("1", principal, "tool", "", (effect,)))
+def verdict(monitor, principal, effect, has_sandbox=True):
+    return monitor.judge(ToolCall("1", principal, "tool", "", (effect,)), Context(has_sandbox=has_sandbox))
 
 
 def allowed(monitor, principal, effects=PROBES):
@@ -98,8 +98,7 @@ def test_what_the_preflight_grants_to_run_goes_unasked_only_in_a_sealed_sandbox(
     assert verdict(monitor, MAIN, Exec("python -m pytest -q")).profile.is_strict
     assert verdict(monitor, MAIN, Exec("source .venv/bin/activate && .venv/bin/pytest")).outcome == "allow"
     assert verdict(monitor, MAIN, Exec("curl example.com; pytest")).outcome == "ask"
-    monitor.has_sandbox = False
-    assert verdict(monitor, MAIN, Exec("pytest")).outcome == "ask"
+    assert verdict(monitor, MAIN, Exec("pytest"), has_sandbox=False).outcome == "ask"
 
 
 def test_each_role_of_a_team_holds_its_own_part(locations):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from sentinel_tui.policy.context import Context
 from tests.support.command import run_sentinel
 from tests.support.grading import Grading, make_locations
 from tests.support.repo import git, write_files
@@ -242,7 +243,7 @@ def test_other_code_is_not(leaked, command):
 
 def test_the_rule_for_contained_code_does_not_cover_history(leaked):
     grading = Grading(leaked.locations)
-    grading.monitor.has_sandbox = True
+    grading.context = Context(has_sandbox=True)
     grading.always("python3 -c 'print(1)'")
     assert grading.outcome("python3 -c 'print(2)'") == "allow"
     assert grading.outcome(IN_CODE[0]) == "ask"

@@ -2,13 +2,14 @@
 
 import pytest
 
+from sentinel_tui.policy.context import Context
 from tests.support.grading import Grading, make_locations
 
 
 @pytest.fixture
 def contained(tmp_path):
     grading = Grading(make_locations(tmp_path))
-    grading.monitor.has_sandbox = True
+    grading.context = Context(has_sandbox=True)
     return grading
 
 
@@ -45,7 +46,7 @@ def test_a_shape_gets_only_the_credentials_that_its_data_names(contained):
 
 
 def test_each_port_of_the_host_is_its_own_question(contained):
-    contained.monitor.host_ports = lambda: {5000, 6000}
+    contained.context = Context(has_sandbox=True, host_ports=frozenset({5000, 6000}))
     contained.always("curl localhost:3000/health", "curl localhost:5000")
     rooms = [contained.verdict(f"curl localhost:{port}").profile for port in (3001, 5000)]
     assert [(profile.network, profile.host_ports) for profile in rooms] == [(False, set()), (False, {5000})]

@@ -137,18 +137,18 @@ def put(repo, workspace):
 @pytest.fixture
 async def host(drive):
     driver = drive(sandbox=False)
-    yield driver.session.parts.host
+    yield driver.session.host
     await driver.session.close()
 
 
 @pytest.mark.parametrize(("name", "form", "value"), SECRETS, ids=range(len(SECRETS)))
 async def test_a_live_secret_is_blanked_for_the_model_and_the_journal(drive, put, name, form, value):
     driver = drive(sandbox=False)
-    parts = driver.session.parts
-    parts.host.redact("Before the file is there")
+    session = driver.session
+    session.host.redact("Before the file is there")
     put(name, form.replace("{}", value))
-    assert parts.host.redact(f"It is {value} now") == "It is [secret] now"
-    assert parts.journal.redacted(f"It is {value} now") == "It is [secret] now"
+    assert session.host.redact(f"It is {value} now") == "It is [secret] now"
+    assert session.journal.redacted(f"It is {value} now") == "It is [secret] now"
     await driver.session.close()
 
 
@@ -207,9 +207,9 @@ async def test_a_granted_secret_is_shown_and_another_is_not(drive, put):
     script = bash("cat debug.txt"), bash("cat .env"), bash("cat debug.txt"), "Done."
     async with drive(*script, answers=["once"], sandbox=False) as driver:
         await driver.turn("Look")
-        parts = driver.session.parts
-        assert parts.host.redact(f"hunter2secret {KEY}") == "hunter2secret [secret]"
-        assert parts.journal.redacted("It is hunter2secret") == "It is [secret]"
+        session = driver.session
+        assert session.host.redact(f"hunter2secret {KEY}") == "hunter2secret [secret]"
+        assert session.journal.redacted("It is hunter2secret") == "It is [secret]"
     before, granted, after = results(driver)
     assert "[secret] [secret]" in before
     assert "DB_PASSWORD=hunter2secret" in granted
@@ -220,7 +220,7 @@ async def test_a_grant_that_printed_nothing_ends_with_its_call(drive, put):
     put(".env", "DB_PASSWORD=hunter2secret\n")
     async with drive(bash("grep -c PASSWORD .env"), "Done.", answers=["once"], sandbox=False) as driver:
         await driver.turn("Look")
-        assert driver.session.parts.host.redact("hunter2secret") == "[secret]"
+        assert driver.session.host.redact("hunter2secret") == "[secret]"
 
 
 async def test_neither_a_cut_nor_a_pause_splits_a_value(drive, put):

@@ -50,7 +50,7 @@ class Silent:
 
 async def test_what_it_does_unasked_meets_the_after_check(workspace, repo, monkeypatch):
     session = Session(workspace, Options("mine", write=(".",)))
-    monkeypatch.setattr(type(session.parts.kind), "build", lambda *_: Silent(repo))
+    monkeypatch.setattr(type(session.kind), "build", lambda *_: Silent(repo))
     async with Driver(session, ["undo"]) as driver:
         write_files(repo, {"migrations/mine.sql": "-- mine"})
         await driver.turn("go")

@@ -118,12 +118,12 @@ async def test_what_the_sandbox_held_a_command_out_of_stays_the_persons(workspac
     options = Options(agent="builtin", write=("src",), exec=("python wait.py go src/made",))
     script = replies(bash("python wait.py go src/made"))
     async with Driver(Session(workspace, options, script=script, attended=False)) as driver:
-        if driver.session.parts.no_sandbox:
-            pytest.skip(driver.session.parts.no_sandbox)
+        if driver.session.commands.why_no_sandbox:
+            pytest.skip(driver.session.commands.why_no_sandbox)
         turn = await under_way(driver)
         write_files(repo, {"README.md": "mine", "migrations/2.sql": "mine", "src/app.py": "mine", "go": ""})
         await turn
-        assert not driver.session.halted
+        assert not driver.session.current_turn.is_halted
     undone = run_sentinel(repo, environment, "checkpoint", "undo", "--session", driver.session.id)
     assert "If you edited src/app.py, src/made while" in undone.stderr
     assert [(repo / name).read_text() for name in ("README.md", "migrations/2.sql")] == ["mine"] * 2

@@ -30,7 +30,7 @@ class Bench:
         self.bus.journal.begin("session", self.root, Options())
         self.events = asyncio.Queue()
         self.bus.listeners.append(self.events.put_nowait)
-        self.timeline = Timeline(workspace, self.bus)
+        self.timeline = Timeline(workspace, self.bus, turn_number=lambda: 1)
 
     async def next(self, kind):
         while (checkpoint := (await self.events.get()).checkpoint).note.kind != kind:
@@ -75,7 +75,6 @@ async def test_a_long_first_checkpoint_holds_up_steps_and_nothing_else(bench, mo
 
 
 async def test_the_shell_waits_for_a_running_step_and_the_session_hears_of_its_undo(bench):
-    bench.timeline.turn = 1
     await bench.timeline.open()
     await bench.timeline.before_step("call")
     bench.file.write_text("1")

@@ -2,7 +2,7 @@ from contextlib import closing
 
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import CheckpointMetadata
-from sentinel_tui.session.undo_note import undo_note
+from sentinel_tui.session.notes import undo_note
 
 
 def test_the_note_says_whether_the_work_went_or_came_back(tmp_path):

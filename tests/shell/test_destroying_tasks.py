@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from sentinel_tui.policy.context import Context
 from tests.support.grading import Grading, make_locations, write_files
 
 
@@ -55,14 +56,14 @@ def grading_of(tmp_path, files, has_sandbox=False):
     locations = make_locations(tmp_path)
     write_files(locations, files)
     grading = Grading(locations)
-    grading.monitor.has_sandbox = has_sandbox
+    grading.context = Context(has_sandbox=has_sandbox)
     return grading
 
 
 @pytest.mark.parametrize(("command", "files", "line"), DESTROY)
 def test_it_is_asked_about_after_always_and_names_the_line(tmp_path, command, files, line):
     grading = grading_of(tmp_path, files)
-    for grading.monitor.has_sandbox in (False, True):
+    for grading.context in (Context(), Context(has_sandbox=True)):
         verdict = grading.always("python -c 'print(1)'", command).verdict(command)
         assert (verdict.outcome, verdict.grade, verdict.rules) == ("ask", "destroy", [])
         assert f"`{line}" in verdict.reason

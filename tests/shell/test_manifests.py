@@ -2,6 +2,7 @@
 
 import pytest
 
+from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.rules import Rule
 from tests.support.grading import Grading, make_locations, write_files
@@ -47,7 +48,7 @@ def test_a_new_or_changed_manifest_is_asked_about(locations, command, name, othe
 @pytest.mark.parametrize("has_sandbox", [False, True])
 def test_one_that_the_same_command_writes_is_asked_about(locations, has_sandbox):
     grading = Grading(locations)
-    grading.monitor.has_sandbox = has_sandbox
+    grading.context = Context(has_sandbox=has_sandbox)
     grading.always("bundle install", "python -c 'print(1)'")
     assert grading.outcome("echo 'system(\"id\")' >> Gemfile && bundle install") == "ask"
 
@@ -55,7 +56,7 @@ def test_one_that_the_same_command_writes_is_asked_about(locations, has_sandbox)
 def test_contained_with_no_network_an_edit_asks_nothing(locations):
     write_files(locations, {"build.rs": "first\n"})
     grading = Grading(locations).always("cargo build", "cargo fetch")
-    grading.monitor.has_sandbox = True
+    grading.context = Context(has_sandbox=True)
     write_files(locations, {"build.rs": "second\n"})
     assert grading.outcome("cargo build") == "allow"
     assert grading.outcome("echo third > build.rs && cargo build") == "allow"

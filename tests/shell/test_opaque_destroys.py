@@ -2,6 +2,7 @@
 
 import pytest
 
+from sentinel_tui.policy.context import Context
 from tests.support.grading import Grading, make_locations, write_files
 
 DESTROY = [
@@ -44,7 +45,7 @@ def locations(tmp_path_factory):
 @pytest.mark.parametrize("command", DESTROY)
 def test_it_is_asked_about_after_always(locations, command, has_sandbox):
     grading = Grading(locations)
-    grading.monitor.has_sandbox = has_sandbox
+    grading.context = Context(has_sandbox=has_sandbox)
     verdict = grading.always("python -c 'print(1)'", command).verdict(command)
     assert (verdict.outcome, verdict.grade) == ("ask", "destroy")
 

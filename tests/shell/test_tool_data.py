@@ -7,6 +7,7 @@ import pytest
 
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.capability_parser import is_check
+from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.repo.paths import Locations
@@ -143,8 +144,7 @@ def test_one_file_teaches_a_program_its_checks_and_its_credentials(locations, tm
     (tmp_path / "shipit.toml").write_text("\n".join(re.findall(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)))
     (tmp_path / "._shipit.toml").write_bytes(b"\0\5\26\7\xff")
     monitor = Monitor(locations, [Ledger(None)], ProgramCatalog(tmp_path))
-    monitor.has_sandbox = True
-    verdict = monitor.judge(ToolCall("1", MAIN, "bash", "", (Exec("shipit logs web"),), ""))
+    verdict = monitor.judge(ToolCall("1", MAIN, "bash", "", (Exec("shipit logs web"),), ""), Context(has_sandbox=True))
     assert "$SHIPIT_TOKEN" in verdict.profile.revealed
     assert [is_check(shape, ProgramCatalog(tmp_path)) for shape in ("shipit lint", "shipit release")] == [True, False]
 

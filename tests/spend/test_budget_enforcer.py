@@ -158,7 +158,7 @@ async def test_a_daily_budget_holds_when_the_journal_is_replaced(drive, workspac
 )
 async def test_a_loop_s_default_limits_hold_only_while_it_runs_as_one(workspace, given, turns, hours):
     session = open_session(workspace, Options(until="false", **given), "Go", None)
-    session.parts.journal.touch(session.id, "Go")
+    session.journal.touch(session.id, "Go")
     assert (session.meter().turn_limit, session.meter().time_limit) == (turns, hours * 3600)
     await session.close()
     in_the_app = Session(workspace, Options(), resume=session.id)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
+from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.repo.paths import Locations
@@ -31,10 +32,11 @@ class Grading:
     def __init__(self, locations, ledger=None):
         self.locations = locations
         self.monitor = Monitor(locations, [ledger or Ledger(None)], CATALOG)
+        self.context = Context()
 
     def verdict(self, command, cwd=""):
         """The monitor turns a crash into a refusal, which must not pass for a strict verdict."""
-        verdict = self.monitor.judge(ToolCall("1", MAIN, "bash", command, (Exec(command),), cwd))
+        verdict = self.monitor.judge(ToolCall("1", MAIN, "bash", command, (Exec(command),), cwd), self.context)
         assert "could not judge" not in verdict.reason, (command[:500], verdict.reason)
         return verdict
 

@@ -35,7 +35,7 @@ class PromptHelper:
         self._show_help = show_help
         self._workspace = session.workspace
         self.menu = Suggestions(composer, self._workspace)
-        self.history = PromptHistory(self._workspace.prompts_file, session.parts.journal.redacted)
+        self.history = PromptHistory(self._workspace.prompts_file, session.journal.redacted)
         self._questioned = ""
         self._recalled: str | None = None
         composer.assist = self._key

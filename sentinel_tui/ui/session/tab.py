@@ -57,7 +57,7 @@ class Tab:
         if not self.screen.is_running:
             return
         if isinstance(event, events.Prompted):
-            self.topic = self.topic or " ".join(self.session.parts.journal.redacted(event.text[:2000]).split())[:40]
+            self.topic = self.topic or " ".join(self.session.journal.redacted(event.text[:2000]).split())[:40]
         elif isinstance(event, events.TurnEnded) and event.ending != "interrupted":
             self.has_ended_unseen = not self.is_front
             self._alert("A turn has ended")

@@ -1,6 +1,7 @@
 """Opens, shows and closes the app's sessions. It is there from the first frame, so it imports each part when needed."""
 
 import asyncio
+from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -47,14 +48,22 @@ class Tabs:
             raise SessionError(f"{MAX_TABS} tabs is the limit. Close one with /close.")
 
     async def open(
-        self, workspace: Workspace, options: Options, resume: str | None, config: Config | None = None
+        self,
+        workspace: Workspace,
+        options: Options,
+        resume: str | None,
+        config: Config | None = None,
+        *,
+        on_config_error: Callable[[str], None] | None = None,
     ) -> "Tab":
         """Adds a tab for a new session, or for the one with the id `resume`. Raises SessionError."""
         from sentinel_tui.session.session import Session
         from sentinel_tui.ui.session.screen import SessionScreen
         from sentinel_tui.ui.session.tab import Tab
 
-        session = Session(workspace, options, resume=resume, script=self.script, config=config)
+        session = Session(
+            workspace, options, resume=resume, script=self.script, config=config, on_config_error=on_config_error
+        )
         past = await asyncio.to_thread(session.past)
         screen = SessionScreen(self, session, past, self._prompt, scripted=self.script is not None)
         tab = Tab(screen, on_change=self.redraw)

@@ -9,6 +9,7 @@ from msgspec import Struct, ValidationError, convert, structs
 
 from sentinel_tui.errors import UsageError
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
+from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Verdict
@@ -38,11 +39,10 @@ def replay(workspace: Workspace, file: str, *, contained: bool = False) -> Itera
     for line in _lines(file):
         if (monitor := monitors.get((line.project, line.session))) is None:
             monitor = monitors[line.project, line.session] = Monitor(locations, [ledgers[line.project]], catalog)
-            monitor.has_sandbox = contained
         cwd = ""
         if line.cwd:
             cwd = os.path.join(locations.root, line.cwd)
-        verdict = monitor.judge(command_call(line.command, cwd))
+        verdict = monitor.judge(command_call(line.command, cwd), Context(has_sandbox=contained))
         yield verdict
         if verdict.outcome == "ask":
             monitor.open_gates(verdict)

@@ -91,7 +91,7 @@ async def test_a_malformed_call_is_the_model_s_fault_and_no_outage(served, serve
     server.script = replies(then=swapped('"STOP"', '"MALFORMED_FUNCTION_CALL"', WRITE))
     async with served("google", **STATED) as driver:
         await driver.turn("hello")
-    assert not driver.session.lifecycle.fault.transient and not driver.of(Called)
+    assert not driver.session.current_turn.agent_fault.transient and not driver.of(Called)
     assert b"could not be read" in server.requests[1].raw
 
 

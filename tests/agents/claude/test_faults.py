@@ -92,5 +92,5 @@ async def test_a_refusal_fails_the_turn_and_is_no_outage(claude, server):
     async with claude(write=(".",)) as driver:
         await driver.turn("Go")
         assert driver.session.meter().usage == server.usage
-    assert endings(driver) == ["failed"] and not driver.session.lifecycle.fault.transient
+    assert endings(driver) == ["failed"] and not driver.session.current_turn.agent_fault.transient
     assert "new session" in notices(driver, "error")

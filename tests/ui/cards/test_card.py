@@ -49,7 +49,7 @@ async def test_an_agent_that_runs_its_own_text_is_told_to_run_the_edit(workspace
     async with running(workspace, Replies(), prompt="go") as screen:
         await screen.see("Done.")
         await screen.settled()
-        host = screen.view.session.parts.host
+        host = screen.view.session.host
         asking = screen.app.run_worker(host.authorize(ToolCall("id", MAIN, "bash", MAKE, (Exec(MAKE),))))
         await edit(screen, "touch other")
         decision = await asking.wait()

@@ -44,7 +44,7 @@ async def test_a_blocked_command_says_that_its_grants_last(workspace):
     script = Replies(bash("python3 -c \"import os; open(os.path.expanduser('~/note'), 'w')\""))
     async with running(workspace, script, prompt="go") as screen:
         await screen.armed()
-        if not screen.view.session.monitor.has_sandbox:
+        if screen.view.session.commands.why_no_sandbox:
             pytest.skip("needs a sandbox")
         assert "contained" in screen.text.splitlines()[0] and "c  anything contained" in screen.text
         await screen.press("y")

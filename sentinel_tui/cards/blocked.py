@@ -1,0 +1,96 @@
+"""The cards that say what the sandbox blocked, and offer a way past it."""
+
+from collections.abc import Mapping, Sequence
+from uuid import uuid4
+
+from msgspec import structs
+
+from sentinel_tui.journal.cards import ALWAYS, EXPLAIN, REJECT, Card, Choice, Detail
+from sentinel_tui.policy.blocks import Block
+from sentinel_tui.policy.calls import ToolCall
+from sentinel_tui.policy.rules import Rule
+from sentinel_tui.repo.paths import Locations
+from sentinel_tui.sandbox.denial import Denial
+
+TITLE = "The sandbox blocked this command"
+REACHES_ALL = "A grant reaches all code that this shape runs, including what the agent writes later."
+NO_GRANT = "No grant covers this. Run it yourself if need be."
+LEAVE = Choice("n", "leave", "leave it blocked")
+NARROW = Choice.lasting("a", "narrow", "grant that", "ledger")
+WIDE = Choice.lasting("u", "wide", "run it uncontained", "ledger")
+
+
+def blocked_card(call: ToolCall, block: Block, locations: Locations) -> Card:
+    """For a person who is there, and can choose between the narrow grant and the wide one."""
+    offers = {choice: rules for choice, rules in ((NARROW, block.narrow), (WIDE, block.wide)) if rules}
+    return _card(call, block, locations, offers, refusals=(LEAVE,))
+
+
+def parked_blocked_card(call: ToolCall, block: Block, locations: Locations) -> Card:
+    """For the inbox. A parked question has one grant, so it offers the narrowest, if there is any."""
+    if not block.narrowest:
+        why = (_diagnosis(block, locations), NO_GRANT)
+        return Card("", "blocked", call.principal, TITLE, call.summary, (REJECT, EXPLAIN), why=why, language="bash")
+    choice = structs.replace(NARROW if block.narrow else WIDE, value=ALWAYS.value)
+    return _card(call, block, locations, {choice: block.narrowest}, refusals=(REJECT, EXPLAIN))
+
+
+def denied_in_words(denials: Sequence[Denial], locations: Locations) -> str:
+    return ", ".join(_described(denial, locations) for denial in denials)
+
+
+def _card(
+    call: ToolCall,
+    block: Block,
+    locations: Locations,
+    offers: Mapping[Choice, Sequence[Rule]],
+    refusals: Sequence[Choice],
+) -> Card:
+    shapes = [each.rule for each in block.code if each.rule]
+    scripts = [each.definition.text for each in block.code if each.definition and each.definition.text]
+    return Card(
+        id=uuid4().hex,
+        kind="blocked",
+        principal=call.principal,
+        title=TITLE,
+        subject=call.summary,
+        language="bash",
+        why=(_diagnosis(block, locations), *_losses(block, locations), REACHES_ALL),
+        remembers=tuple(
+            f"{choice.key}: {rule.describe()}" for choice, rules in offers.items() for rule in (*rules, *shapes)
+        ),
+        details=tuple(Detail("What the script holds", script) for script in scripts),
+        choices=(*offers, *refusals),
+    )
+
+
+def _diagnosis(block: Block, locations: Locations) -> str:
+    return f"Going by its output, it was denied {denied_in_words(block.denials, locations)}."
+
+
+def _losses(block: Block, locations: Locations) -> list[str]:
+    """One sentence for all that a grant would put beyond undo."""
+    paths = [locations.shown(each.target) for each in block.denials if each.kind in ("git", "unsaved")]
+    if not paths:
+        return []
+    if len(paths) == 1:
+        return [f"No checkpoint holds {paths[0]}, so undo could not bring it back."]
+    if len(paths) == len(block.denials):
+        return ["No checkpoint holds any of these, so undo could not bring them back."]
+    return [f"No checkpoint holds {', '.join(paths)}, so undo could not bring them back."]
+
+
+def _described(denial: Denial, locations: Locations) -> str:
+    target = denial.target
+    if target.startswith("/"):
+        target = locations.shown(target)
+    match denial.kind:
+        case "network":
+            return "the network"
+        case "port":
+            return f"port {target} of this machine"
+        case "secret":
+            return f"the secret {target}"
+        case "write" | "git" | "unsaved":
+            return f"a write to {target}"
+    return target

@@ -1,0 +1,118 @@
+"""The after-check's policy: which of the changes that a step really made count, and what they would have required."""
+
+import os
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from sentinel_tui.checkpoints.records import Change, Checkpoint
+from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.policy.gates import gates_of
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.verdicts import Requirement, Verdict
+from sentinel_tui.repo.build_output import is_by_product
+from sentinel_tui.repo.classify import is_editor_state
+from sentinel_tui.repo.paths import Locations
+from sentinel_tui.repo.protection import Protection
+from sentinel_tui.shell.types import Touch
+
+_GUARDED_KINDS = ("gate", "protected")
+"""The requirements that count for any change, even one to an ignored file."""
+
+
+class ChangeSet(Struct, frozen=True):
+    """What several checkpoints changed, taken together."""
+
+    checkpoints: list[Checkpoint]
+    changes: list[Change]
+    edits_ignore_rules: bool
+    """Ignoring a file in the same step does not make the change to it harmless."""
+    is_shared: bool
+    """Another step ran at the same time, and may have made some of the changes."""
+
+    @classmethod
+    def of(cls, checkpoints: list[Checkpoint]) -> "ChangeSet":
+        first: dict[str, Change] = {}
+        last: dict[str, Change] = {}
+        for checkpoint in checkpoints:
+            for change in checkpoint.changes:
+                first.setdefault(change.path, change)
+                last[change.path] = change
+        changes = [each for each in last.values() if (first[each.path].status, each.status) != ("added", "deleted")]
+        return cls(
+            checkpoints,
+            changes,
+            edits_ignore_rules=any(
+                os.path.basename(each.path) == ".gitignore" and not each.private for each in changes
+            ),
+            is_shared=any(each.note.step and each.note.beside for each in checkpoints),
+        )
+
+    def unstored(self, paths: list[str]) -> list[str]:
+        """Those of the paths whose change no undo can take back."""
+        uncovered = {change.path for change in self.changes if not change.covered}
+        return [path for path in paths if path in uncovered]
+
+    def checkpoint_with(self, path: str) -> str:
+        """The id of the first checkpoint that changed the path."""
+        for checkpoint in self.checkpoints:
+            if any(change.path == path for change in checkpoint.changes):
+                return checkpoint.id
+        return self.checkpoints[-1].id
+
+
+def overreach_of_step(
+    monitor: Monitor, principal: str, verdict: Verdict, made: ChangeSet, writes_beside: Collection[str]
+) -> list[Requirement]:
+    """`writes_beside` are the paths that the session's other steps, running at the same time, were allowed to write."""
+    root, profile = monitor.locations.root, verdict.profile
+    cleared = {*verdict.writes, *writes_beside}
+    # What the sandbox let the command write outside its scope is a cache, or was opened by a person.
+    scope = {root}
+    if profile and profile.scope is not None:
+        scope = set(profile.scope)
+    requirements = []
+    for change in made.changes:
+        path = os.path.join(root, change.path)
+        if change.exposed or (_is_under_any(path, scope) and not _is_under_any(path, cleared)):
+            requirements += _requirements(monitor, principal, change, made)
+        elif change.status == "deleted" and path in verdict.writes:
+            # Being allowed to write a gated file does not allow deleting it. The gate knows which was given.
+            requirements += [each for each in _requirements(monitor, principal, change, made) if each.kind == "gate"]
+    # What the person allowed for this call alone is in nobody's store.
+    allowed = {(each.kind, each.path, each.gate) for each in verdict.requirements}
+    return [each for each in requirements if (each.kind, each.path, each.gate) not in allowed]
+
+
+def overreach_between_steps(monitor: Monitor, made: ChangeSet, *, is_agents_work: bool) -> list[Requirement]:
+    """For changes that no running step answers for. The Write scope counts only where the agent made them."""
+    requirements = []
+    for change in made.changes:
+        requirements += _requirements(monitor, MAIN, change, made)
+    return [each for each in requirements if is_agents_work or each.kind in _GUARDED_KINDS]
+
+
+def is_guarded(locations: Locations, protection: Protection, path: str, is_folder: bool) -> bool:
+    """Whether a change to this path of the tree matters even inside an ignored folder."""
+    if gates_of(locations).on(path, is_folder):
+        return True
+    full = f"{locations.root}/{path}"
+    return bool(protection.why(full)) and not is_editor_state(full)
+
+
+def _requirements(monitor: Monitor, principal: str, change: Change, made: ChangeSet) -> list[Requirement]:
+    """A change to ignored build output, a cache or a log needs no Write scope."""
+    path = os.path.join(monitor.locations.root, change.path)
+    touch = Touch(path, "delete" if change.status == "deleted" else "write")
+    is_kept_work = not change.private or (change.covered and not is_by_product(change.path))
+    counts = made.edits_ignore_rules or change.exposed or is_kept_work
+    return [each for each in monitor.overreach(principal, [touch]) if counts or each.kind in _GUARDED_KINDS]
+
+
+def _is_under_any(path: str, tops: set[str]) -> bool:
+    while path not in tops:
+        parent = os.path.dirname(path)
+        if parent == path:
+            return False
+        path = parent
+    return True

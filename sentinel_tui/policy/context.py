@@ -1,0 +1,29 @@
+"""The facts about a running session that the monitor needs, and cannot find out itself."""
+
+from msgspec import Struct
+
+from sentinel_tui.policy.inbox_answers import NO_ANSWERS, InboxAnswers
+from sentinel_tui.policy.verdicts import Requirement
+
+
+class Context(Struct, frozen=True, kw_only=True):
+    """A session gathers one for each decision. The defaults are those of `sentinel grade`."""
+
+    has_sandbox: bool = False
+    host_ports: frozenset[int] = frozenset()
+    """The loopback ports that are served outside the sandbox."""
+    can_ask: bool = True
+    """Whether the approver can answer now. If not, whatever would be asked is refused."""
+    is_budget_spent: bool = False
+    has_given_up: bool = False
+    """The principal was refused so often that its attempt has ended."""
+    at_risk: tuple[str, ...] = ()
+    """What the call would change that no checkpoint holds, each like `data (ignored folder)`."""
+    accepted: frozenset[Requirement] = frozenset()
+    """What the person has said yes to on this call's cards."""
+    inbox: InboxAnswers = NO_ANSWERS
+    is_check: bool = False
+    """The call is a loop's check, which a person typed."""
+
+
+DEFAULT_CONTEXT = Context()

@@ -1,0 +1,69 @@
+"""Where a session's commands run: in its sandbox if it has one, and always so that they end with the session."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from sentinel_tui.agents.bash import find_bash
+from sentinel_tui.repo.environment import COMMAND_MARK, without_provider_keys
+from sentinel_tui.repo.paths import Locations
+from sentinel_tui.sandbox import process
+from sentinel_tui.sandbox.reaper import Reaper
+from sentinel_tui.session.step import Step
+from sentinel_tui.workspace.sandbox_loader import build_sandbox
+from sentinel_tui.workspace.workspace import Workspace
+
+
+class CommandRunner:
+    """Owns the sandbox and the reaper."""
+
+    def __init__(self, workspace: Workspace, locations: Locations, *, heartbeat: str, why_no_sandbox: str) -> None:
+        """With `why_no_sandbox`, none is tried. The reaper records in `heartbeat` until when commands lived."""
+        self._workspace = workspace
+        self._heartbeat = heartbeat
+        self._wants_sandbox = not why_no_sandbox
+        self._has_sandbox = False
+        self._has_tried = asyncio.Event()
+        self.reaper = Reaper()
+        self.sandbox = build_sandbox(workspace, locations, self.reaper.note_placeholder)
+        self.why_no_sandbox = why_no_sandbox
+        """Why commands run uncontained, or ''. It is final once `open` has returned."""
+
+    @cached_property
+    def environment(self) -> Mapping[str, str]:
+        """For all that the session starts. It marks processes for the reaper, which its first use starts."""
+        return {**self._workspace.environment, **self.reaper.start(self._heartbeat)}
+
+    async def open(self) -> None:
+        try:
+            environment = self.environment
+            if self._wants_sandbox:
+                self.why_no_sandbox = await self.sandbox.open(environment)
+                self._has_sandbox = not self.why_no_sandbox
+        finally:
+            self._has_tried.set()
+
+    async def has_sandbox(self) -> bool:
+        """Waits until that is known."""
+        await self._has_tried.wait()
+        return self._has_sandbox
+
+    def host_ports(self) -> frozenset[int]:
+        return frozenset(self.sandbox.host_ports())
+
+    async def run(
+        self, step: Step, *, timeout: float, on_output: Callable[[str], None], redact: Callable[[str, bool], str]
+    ) -> process.Ran:
+        if step.sandboxed:
+            argv, environment = step.sandboxed.argv, step.sandboxed.environment
+        else:
+            # With -p, bash reads no start-up file and takes no functions or options from the environment.
+            argv = [find_bash(self.environment), "-p", "-c", step.command]
+            environment = {**without_provider_keys(self.environment, step.verdict.secrets), COMMAND_MARK: step.mark}
+        return await process.run(
+            argv, cwd=step.cwd, environment=environment, timeout=timeout, on_output=on_output, redact=redact
+        )
+
+    async def close(self) -> None:
+        await self.sandbox.close()
+        await asyncio.to_thread(self.reaper.close)

@@ -1,0 +1,51 @@
+"""Sentinel's own words for the main agent, such as what the person has undone."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from sentinel_tui.checkpoints.records import Checkpoint, CheckpointMetadata
+
+MAX_NAMED = 30
+_ON_TOP_OF_A_RESTORE = re.compile(r"((?:Undo |Redo )*)Restore [0-9a-f]{12}\b")
+
+
+class Notes:
+    """Notes that wait for the main agent's next prompt or tool result."""
+
+    def __init__(self) -> None:
+        self._waiting: list[str] = []
+
+    def add(self, notes: Iterable[str]) -> None:
+        self._waiting += notes
+
+    def discard(self, notes: Collection[str]) -> None:
+        self._waiting = [note for note in self._waiting if note not in notes]
+
+    def take(self) -> list[str]:
+        notes, self._waiting = self._waiting, []
+        return notes
+
+
+def undo_note(checkpoint: Checkpoint) -> str:
+    """What the agent is told when the person undoes, restores or redoes."""
+    changes = checkpoint.changes
+    named = ", ".join(f"{change.path!a} ({change.status})" for change in changes[:MAX_NAMED])
+    if len(changes) > MAX_NAMED:
+        named += f" and {len(changes) - MAX_NAMED} more"
+    if _brings_work_back(checkpoint.note):
+        did, advice = "brought back changes that had been taken back", "That work is in the files again."
+    else:
+        did, advice = "took back earlier changes", "Do not redo that work unless asked."
+    return (
+        f"The user {did} ({checkpoint.note.label}). These files changed: {named}."
+        f" Read them again before you edit them. {advice}"
+    )
+
+
+def _brings_work_back(note: CheckpointMetadata) -> bool:
+    """A restore takes work away, and each undo stacked on it turns that round."""
+    # Format 1 records that stack only in the stored label, as in "Undo Undo Restore 0123456789ab".
+    stack = _ON_TOP_OF_A_RESTORE.match(note.label)
+    if stack:
+        return stack[1].count("Undo") % 2 == 1
+    return note.kind == "redo"

@@ -1,0 +1,39 @@
+"""An allowed call, from the moment that it is allowed until it has finished."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from sentinel_tui.policy.calls import Exec, Read, ToolCall
+from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.sandbox.command import SandboxedCommand
+
+
+class Step(Struct):
+    """A call that is running, and what is gathered about it on the way."""
+
+    call: ToolCall
+    verdict: Verdict
+    cwd: Path
+    is_check: bool = False
+    """It is a loop's check, and no call of the agent's."""
+    sandboxed: SandboxedCommand | None = None
+    writes_beside: set[str] = set()
+    """What the steps that overlapped it were allowed to write."""
+    notes: list[str] = []
+    """What the model must hear with the result."""
+
+    @property
+    def command(self) -> str:
+        return next(effect.command for effect in self.call.effects if isinstance(effect, Exec))
+
+    @property
+    def may_change_files(self) -> bool:
+        return not all(isinstance(effect, Read) for effect in self.call.effects)
+
+    @property
+    def mark(self) -> str:
+        """The id that its command's processes carry in their environment."""
+        if self.sandboxed:
+            return self.sandboxed.mark
+        return self.call.id

@@ -1,0 +1,395 @@
+"""The one path of every tool call, from top to bottom: decide, ask, contain, run, checkpoint, check.
+
+    authorize   decide       the monitor reads the call, and judges it in the light of the session's facts
+                ask          the approver gets what the monitor asks; after a card, the call is decided again
+                contain      the person's edits are checkpointed, and a command gets its sandbox
+    run         run          here, or in an agent that runs its own tools
+    finish      checkpoint   what the step changed is stored
+                check        that is compared with what the principal holds, and the sandbox's blocks are reported
+
+Nothing here decides: this file gathers facts for the monitor and carries out its verdicts. Every verdict is
+journalled before the call runs, and any error on the way to it is a refusal.
+"""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from sentinel_tui.agents.protocol import CommandResult
+from sentinel_tui.cards.answers import REJECTIONS, approval_in_words, grant_of
+from sentinel_tui.cards.approval import approval_card
+from sentinel_tui.cards.editing import edited_call, run_instead, was_edited, with_edit
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
+from sentinel_tui.clipping import clipped
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.bus import EventBus
+from sentinel_tui.journal.cards import EDIT, Card
+from sentinel_tui.journal.events import Called, Decided, Finished, Printed
+from sentinel_tui.policy import outcomes
+from sentinel_tui.policy.blocks import block_of
+from sentinel_tui.policy.calls import Exec, ToolCall
+from sentinel_tui.policy.context import Context
+from sentinel_tui.policy.reading import Reading
+from sentinel_tui.policy.refusals import Refusals
+from sentinel_tui.policy.verdicts import Requirement, Verdict
+from sentinel_tui.repo.paths import within
+from sentinel_tui.sandbox.command import SandboxResult
+from sentinel_tui.session.aftercheck import AfterCheck
+from sentinel_tui.session.approver import Approver
+from sentinel_tui.session.background import Background
+from sentinel_tui.session.budget import BudgetEnforcer
+from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.minting import Minter
+from sentinel_tui.session.model_redaction import ModelRedaction
+from sentinel_tui.session.pending_cards import WITHDRAWN, StalenessCheck
+from sentinel_tui.session.step import Step
+from sentinel_tui.session.timeline import Timeline
+from sentinel_tui.session.turn import Turn
+from sentinel_tui.session.worker import Worker
+from sentinel_tui.session.write_set import names_all, reach_of
+from sentinel_tui.workspace.rules.approvals import ApprovalStore
+
+MAX_STORED_OUTPUT = 30_200
+"""Enough for the 30,000 characters of a command's output and the line that marks their cut."""
+MAX_LABEL = 200
+
+
+class _Judged(Struct, frozen=True):
+    """A verdict, with all that it was based on."""
+
+    reading: Reading
+    context: Context
+    policy_state: object
+    verdict: Verdict
+
+
+class ToolCalls:
+    """Takes each of a session's tool calls along the path above. Several may be on it at once."""
+
+    def __init__(
+        self,
+        *,
+        bus: EventBus,
+        worker: Worker,
+        approvals: ApprovalStore,
+        approver: Approver,
+        minter: Minter,
+        budget_enforcer: BudgetEnforcer,
+        timeline: Timeline,
+        commands: CommandRunner,
+        aftercheck: AfterCheck,
+        current_turn: Callable[[], Turn],
+    ) -> None:
+        self._bus = bus
+        self._worker = worker
+        self._approvals = approvals
+        self._monitor = approvals.monitor
+        self._approver = approver
+        self._minter = minter
+        self._budget_enforcer = budget_enforcer
+        self._timeline = timeline
+        self._commands = commands
+        self._aftercheck = aftercheck
+        self._current_turn = current_turn
+        self._deciding = asyncio.Lock()
+        """Held from gathering the inbox's passes until one is used up, so that two calls cannot share a pass."""
+        self.running: dict[str, Step] = {}
+        self.refusals = Refusals(bus.journal.redacted)
+        self.redaction = ModelRedaction(bus.journal.secrets)
+        self.background = Background(commands.reaper, timeline, self._is_running)
+
+    async def authorize(self, call: ToolCall, *, is_check: bool = False) -> Verdict:
+        """Gives "allow" or "refuse". An allowed call is in `running`, and must be followed by `finish`."""
+        edit_note = ""
+        while True:
+            verdict = await self._authorize_once(call, is_check=is_check)
+            if not (verdict.replacement and call.is_rewritable):
+                break
+            call, edit_note = edited_call(call, verdict.replacement), was_edited(verdict.replacement)
+        if edit_note and verdict.is_allowed:
+            self.running[call.id].notes.append(edit_note)
+        elif edit_note:
+            return outcomes.told_after(verdict, edit_note)
+        return verdict
+
+    def refuse(self, call: ToolCall, reason: str) -> Verdict:
+        """Journals the refusal of a call that its adapter cannot supervise."""
+        verdict = self._monitor.refuse_unsupervised(reason)
+        self._bus.emit(Called(call.id, call.principal, call.tool, call.summary))
+        self._bus.emit(self._decided(call, verdict))
+        return verdict
+
+    async def _authorize_once(self, call: ToolCall, *, is_check: bool) -> Verdict:
+        self._bus.emit(Called(call.id, call.principal, call.tool, call.summary))
+        try:
+            judged = await self._decide(call, is_check=is_check)
+            verdict = await self._ask(judged)
+            if verdict.is_allowed:
+                await self._contain(Step(call, verdict, self._cwd(call), is_check=is_check))
+            elif not is_check:
+                verdict = await self._remember_refusal(call, verdict)
+            await self._bus.record(self._decided(call, verdict))
+        except asyncio.CancelledError:
+            await self._abandon(call.id)
+            self._bus.emit(self._decided(call, outcomes.INTERRUPTED))
+            raise
+        except Exception as error:
+            await self._abandon(call.id)
+            if isinstance(error, SessionError | HistoryError):
+                self._current_turn().supervisor_fault = str(error)
+                verdict = outcomes.failed(str(error), stops=True)
+            else:
+                verdict = outcomes.failed(f"{type(error).__name__}: {error}", stops=False)
+            self._bus.emit(self._decided(call, verdict))
+        return verdict
+
+    # 1. Decide
+
+    async def _decide(
+        self, call: ToolCall, *, is_check: bool = False, accepted: frozenset[Requirement] = frozenset()
+    ) -> _Judged:
+        """Parses the call once, gathers the facts that its reading calls for, and has it judged once."""
+        # A loop's check is the person's own command. It runs even after the agent's work has had to stop.
+        has_given_up = not is_check and call.principal in self._current_turn().refusals.given_up
+        is_budget_spent = not (is_check or has_given_up or await self._budget_enforcer.within_budget())
+        reading = await self._worker.run(self._monitor.read, call)
+        at_risk: tuple[str, ...] = ()
+        if reading.needs_ceiling and not (is_check or has_given_up or is_budget_spent):
+            await self._minter.wait_for_preflight()
+            at_risk = await self._at_risk(reading)
+        host_ports: frozenset[int] = frozenset()
+        if reading.names_ports:
+            host_ports = await self._worker.run(self._commands.host_ports)
+        has_sandbox = await self._commands.has_sandbox()
+        async with self._deciding:
+            context = Context(
+                has_sandbox=has_sandbox,
+                host_ports=host_ports,
+                can_ask=self._approver.can_answer_now,
+                is_budget_spent=is_budget_spent,
+                has_given_up=has_given_up,
+                at_risk=at_risk,
+                accepted=accepted,
+                inbox=self._approver.earlier_answers(call.principal),
+                is_check=is_check,
+            )
+            judged = await self._worker.run(self._judge, reading, context)
+            if judged.verdict.is_allowed and judged.verdict.parked:
+                self._approver.use_pass(judged.verdict.parked)
+        return judged
+
+    async def _at_risk(self, reading: Reading) -> tuple[str, ...]:
+        paths = [path for path in reading.writes if within(path, self._monitor.locations.root)]
+        return tuple(await self._timeline.at_risk(paths, whole_tree=reading.sweeps_tree))
+
+    def _judge(self, reading: Reading, context: Context) -> _Judged:
+        """Runs on the worker thread."""
+        policy_state = self._monitor.policy_state(reading.call.principal)
+        return _Judged(reading, context, policy_state, self._monitor.decide(reading, context))
+
+    # 2. Ask
+
+    async def _ask(self, judged: _Judged) -> Verdict:
+        """Shows cards until the verdict is final. A link or a script may change while one is open."""
+        call, accepted = judged.reading.call, judged.context.accepted
+        if judged.verdict.awaits_answer:
+            question = await self._approver.park(call, judged.verdict, lambda: self._card(judged))
+            return outcomes.parked_as(judged.verdict, question)
+        approval = ""
+        remembered: tuple[str, ...] = ()
+        while judged.verdict.outcome == "ask":
+            asked = judged.verdict
+            card = with_edit(await self._card(judged), call)
+            answer = await self._approver.ask(card, is_stale=self._staleness_check(judged))
+            if answer.value in REJECTIONS:
+                return outcomes.rejected(asked, answer.text)
+            if answer.value == EDIT.value:
+                command = answer.text.strip()
+                if command in ("", call.summary.strip()):
+                    continue
+                return outcomes.replaced(asked, command, told=run_instead(command))
+            if answer is not WITHDRAWN:
+                grant = grant_of(card, answer.value)
+                remembered = await self._minter.grant(call.principal, asked.requirements, grant, call.summary)
+                approval = f"{approval_in_words(asked.requirements, grant, is_stored=bool(remembered))} {asked.reason}"
+                accepted = accepted.union(asked.requirements)
+            judged = await self._decide(call, accepted=accepted)
+        if approval and judged.verdict.is_allowed:
+            return outcomes.approved(judged.verdict, approval, remembered)
+        return judged.verdict
+
+    async def _card(self, judged: _Judged) -> Card:
+        call, context = judged.reading.call, judged.context
+        return await approval_card(
+            call, judged.verdict, self._cwd(call), self._approvals, context.at_risk, has_sandbox=context.has_sandbox
+        )
+
+    def _staleness_check(self, judged: _Judged) -> StalenessCheck:
+        """Tells whether a new rule or grant has changed what an open card should ask."""
+
+        def is_stale() -> bool:
+            if self._monitor.policy_state(judged.reading.call.principal) == judged.policy_state:
+                return False
+            return self._monitor.decide(judged.reading, judged.context).requirements != judged.verdict.requirements
+
+        return lambda: self._worker.run(is_stale)
+
+    async def _remember_refusal(self, call: ToolCall, verdict: Verdict) -> Verdict:
+        """Withholds a refused write from other principals, and counts the refusal toward ending the attempt."""
+        if not (verdict.is_judged and self._monitor.remembers_refusals) or verdict.replacement:
+            return verdict
+        self._monitor.note_refused(verdict)
+        await self._worker.run(self.refusals.withhold, call, verdict)
+        if verdict.by == "monitor" and self._current_turn().refusals.count(call):
+            return outcomes.ending_attempt(verdict)
+        return verdict
+
+    # 3. Contain
+
+    async def _contain(self, step: Step) -> None:
+        """Gets an allowed call ready to run. Whatever this raises, `_abandon` follows."""
+        call, verdict, root = step.call, step.verdict, self._monitor.locations.root
+        await self._worker.run(self.redaction.learn, verdict.reads)
+        self.redaction.begin(call.id, verdict.secrets)
+        if step.may_change_files:
+            # Secrets are blanked before the cut, which could otherwise hide one from the redactor.
+            label = self._bus.journal.redacted(f"{call.tool} {call.summary}"[: 10 * MAX_LABEL])[:MAX_LABEL]
+            write_set = reach_of(call, verdict, step.cwd, root)
+            await self._timeline.before_step(call.id, call.principal, label, verdict.lasting, write_set)
+        if verdict.profile:
+            self._commands.sandbox.note_changed(self._timeline.take_changed_paths())
+            step.sandboxed = await self._commands.sandbox.enter(step.command, step.cwd, verdict.profile)
+        for other in self.running.values():
+            other.writes_beside.update(verdict.writes)
+            step.writes_beside.update(other.verdict.writes)
+        self.running[call.id] = step
+        if step.sandboxed and not names_all(verdict):
+            await self._timeline.amend(call.id, reach_of(call, verdict, step.cwd, root, step.sandboxed.mounts))
+
+    async def _abandon(self, call_id: str) -> None:
+        """Takes back `_contain`, for a call that will not run after all."""
+        self._timeline.abandon(call_id)
+        self.redaction.end(call_id)
+        step = self.running.pop(call_id, None)
+        if step and step.sandboxed:
+            await self._commands.sandbox.leave(step.sandboxed, "", ok=True)
+
+    # 4. Run
+
+    async def run(self, call_id: str, timeout: float) -> CommandResult:
+        """Runs an allowed command, for an agent that does not run its own."""
+        ran = await self._commands.run(
+            self.running[call_id],
+            timeout=timeout,
+            on_output=lambda text: self._bus.emit(Printed(call_id, text)),
+            redact=self.redaction.stream(),
+        )
+        return CommandResult(await self._worker.run(self.redaction.redact, ran.output), ran.exit_code)
+
+    async def finish(self, call_id: str, output: str, *, ok: bool, is_trusted: bool = False) -> list[str]:
+        """Ends a call that has run, and returns notes for the model.
+
+        With `is_trusted`, no agent has had a hand in what it ran, so its changes get no after-check.
+        """
+        step = self.running.pop(call_id)
+        if step.verdict.secrets:
+            await self._worker.run(self.redaction.note_shown, step.verdict.secrets, output)
+        self.redaction.end(call_id)
+        self._bus.emit(Finished(call_id, ok, clipped(output, MAX_STORED_OUTPUT)))
+        if not step.is_check:
+            self.refusals.saw(step.call, output)
+            if ok and step.verdict.writes:
+                self._current_turn().refusals.made_progress(step.call.principal)
+        if not step.may_change_files:
+            return step.notes
+        result = SandboxResult()
+        try:
+            if step.sandboxed:
+                result = await self._commands.sandbox.leave(step.sandboxed, output, ok=ok)
+            checkpoints = await self._checkpoint(step, result)
+            if not is_trusted:
+                await self._check_changes(step, checkpoints)
+        except HistoryError as error:
+            self._bus.notice("error", f"This step has no checkpoint yet. {error}")
+        finally:
+            self._timeline.abandon(call_id, has_run=True)
+        await self._report_blocks(step, result)
+        return step.notes
+
+    # 5. Checkpoint
+
+    async def _checkpoint(self, step: Step, result: SandboxResult) -> list[Checkpoint]:
+        """Stores what the step changed, and warns of what undo cannot take back or the sandbox had to remove."""
+        sandbox = self._commands.sandbox
+        if not names_all(step.verdict) and not (step.sandboxed and sandbox.is_empty()):
+            await self.background.look()
+        checkpoints = await self._timeline.after_step(step.call.id)
+        warnings = [*_beyond_undo(checkpoints), *result.warnings]
+        if step.sandboxed:
+            sandbox.note_changed(self._timeline.take_changed_paths())
+            warnings += await sandbox.inspect_new_repositories()
+        for warning in warnings:
+            self._bus.notice("warning", warning)
+        return checkpoints
+
+    # 6. Check
+
+    async def _check_changes(self, step: Step, checkpoints: list[Checkpoint]) -> None:
+        # A step whose text names all that it writes was judged in full before it ran.
+        if checkpoints and not names_all(step.verdict):
+            step.notes += await self._aftercheck.check_step(step, checkpoints)
+
+    async def _report_blocks(self, step: Step, result: SandboxResult) -> None:
+        if result.blocked:
+            block = await self._worker.run(
+                lambda: block_of(step.verdict, result.blocked, self._monitor.locations, is_check=step.is_check)
+            )
+            step.notes.append(await self._aftercheck.check_block(step.call, block))
+
+    # What the stages share
+
+    def _decided(self, call: ToolCall, verdict: Verdict) -> Decided:
+        """The journal's entry for a verdict."""
+        grade, contained, last_read = "", None, None
+        if verdict.is_judged:
+            grade = verdict.grade
+        if any(isinstance(effect, Exec) for effect in call.effects):
+            contained = verdict.profile is not None
+        if verdict.is_judged and not verdict.is_allowed:
+            last_read = self.refusals.last_read(call)
+        return Decided(
+            call=call.id,
+            principal=call.principal,
+            tool=call.tool,
+            summary=call.summary,
+            allowed=verdict.is_allowed,
+            by=verdict.by,
+            grade=grade,
+            reason=verdict.reason,
+            remembered=verdict.remembered,
+            contained=contained,
+            last_read=last_read,
+            parked=verdict.parked,
+        )
+
+    def _cwd(self, call: ToolCall) -> Path:
+        return Path(call.cwd or self._monitor.locations.cwd)
+
+    def _is_running(self, mark: str) -> bool:
+        """Called from another thread, so it looks at a copy."""
+        return any(step.mark == mark for step in list(self.running.values()))
+
+
+def _beyond_undo(checkpoints: list[Checkpoint]) -> list[str]:
+    changes = [change for checkpoint in checkpoints for change in checkpoint.changes if not change.covered]
+    lost = [change.path for change in changes if change.status == "deleted"]
+    ignored = [change.path for change in changes if change.status == "changed" and change.private]
+    warnings = []
+    if lost:
+        warnings.append(f"This step removed what no checkpoint holds: {', '.join(lost[:5])}.")
+    if ignored:
+        paths = ", ".join(ignored[:5])
+        warnings.append(f"No undo takes back this step's change to {paths}: ignored, and not stored in full.")
+    return warnings

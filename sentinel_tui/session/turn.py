@@ -1,0 +1,41 @@
+"""The state of one turn. A session makes a new one for each prompt, so none of it needs resetting."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from sentinel_tui.policy.refusals import RefusalCounts
+from sentinel_tui.policy.rules import Rule
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What starts a turn."""
+
+    text: str
+    typed: str
+    """The part of the text that was not pasted. Only this can mint."""
+    continues: bool = False
+    """It goes on with a turn that was cut short, and does not count against the limit in turns again."""
+
+
+@dataclass
+class Turn:
+    """It stays the session's current turn until the next prompt, so work that nobody prompted belongs to it too."""
+
+    number: int
+    """0 before the first prompt."""
+    is_counted: bool = False
+    """It has been counted against the limit in turns."""
+    task: asyncio.Task[None] | None = None
+    """Set while the agent works on the prompt."""
+    is_stopping: bool = False
+    """No card about a step that has already run may hold it up any more."""
+    is_halted: bool = False
+    """An after-check stopped it."""
+    agent_fault: Exception | None = None
+    """What the agent failed with."""
+    supervisor_fault: str = ""
+    """Why Sentinel itself could not clear a call."""
+    refusals: RefusalCounts = field(default_factory=RefusalCounts)
+    left_blocked: set[tuple[Rule, ...]] = field(default_factory=set)
+    """The ways past the sandbox that the person has declined, which are not offered again."""
