@@ -78,7 +78,8 @@ async def test_an_edit_to_what_no_checkpoint_holds_is_asked_about_once(drive, re
 async def test_a_program_that_removes_what_no_checkpoint_holds_is_reported(drive, repo):
     files = {".gitignore": "*.bin\n", "big.bin": "0" * 2_000_000, "tidy.py": "import os; os.remove('big.bin')"}
     write_files(repo, files)
-    async with drive(bash("python tidy.py"), answers=["once"]) as driver:
+    # In the sandbox the file is read-only, so only an uncontained command can remove it.
+    async with drive(bash("python tidy.py"), answers=["once"], sandbox=False) as driver:
         await driver.turn("go")
         assert "no checkpoint holds: big.bin" in repr(driver.events)
 
