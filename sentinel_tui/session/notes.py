@@ -1,12 +1,10 @@
 """Sentinel's own words for the main agent, such as what the person has undone."""
 
-import re
 from collections.abc import Collection, Iterable
 
-from sentinel_tui.checkpoints.records import Checkpoint, CheckpointMetadata
+from sentinel_tui.checkpoints.records import Checkpoint
 
 MAX_NAMED = 30
-_ON_TOP_OF_A_RESTORE = re.compile(r"((?:Undo |Redo )*)Restore [0-9a-f]{12}\b")
 
 
 class Notes:
@@ -32,7 +30,7 @@ def undo_note(checkpoint: Checkpoint) -> str:
     named = ", ".join(f"{change.path!a} ({change.status})" for change in changes[:MAX_NAMED])
     if len(changes) > MAX_NAMED:
         named += f" and {len(changes) - MAX_NAMED} more"
-    if _brings_work_back(checkpoint.note):
+    if checkpoint.note.brings_work_back:
         did, advice = "brought back changes that had been taken back", "That work is in the files again."
     else:
         did, advice = "took back earlier changes", "Do not redo that work unless asked."
@@ -40,12 +38,3 @@ def undo_note(checkpoint: Checkpoint) -> str:
         f"The user {did} ({checkpoint.note.label}). These files changed: {named}."
         f" Read them again before you edit them. {advice}"
     )
-
-
-def _brings_work_back(note: CheckpointMetadata) -> bool:
-    """A restore takes work away, and each undo stacked on it turns that round."""
-    # Format 1 records that stack only in the stored label, as in "Undo Undo Restore 0123456789ab".
-    stack = _ON_TOP_OF_A_RESTORE.match(note.label)
-    if stack:
-        return stack[1].count("Undo") % 2 == 1
-    return note.kind == "redo"

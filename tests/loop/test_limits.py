@@ -12,7 +12,7 @@ from tests.support.model_server import replies
 
 
 async def test_the_check_s_output_and_the_inbox_are_bounded(workspace, monkeypatch):
-    monkeypatch.setattr(inbox, "MOST_WAITING", 2)
+    monkeypatch.setattr(inbox, "MAX_WAITING", 2)
     options = Options(loop=True, until="seq 5000; false", turn_limit=1, write=("src",), price=(Decimal(1),) * 2)
     script = replies(*(bash(f"make target{letter}") for letter in "abc"))
     session, events = Session(workspace, options, script=script, attended=False), []
