@@ -1,6 +1,7 @@
 """Shortens a long text to its start and its end."""
 
 import re
+from collections.abc import Sequence
 
 # A little more goes, so that the cut falls between lines or words: half a key would not be redacted.
 _PART_OF_A_LINE = re.compile(r"[^\n]{0,400}\n")
@@ -42,4 +43,12 @@ def _after_the_cut(text: str) -> str:
         found = part.match(text)
         if found and found.end() < len(text):
             return text[found.end() :]
+    return text
+
+
+def name_some(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    """The first `most` names and how many are left out, as in "a, b and 3 more"."""
+    text = separator.join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
     return text

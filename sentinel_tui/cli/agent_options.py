@@ -46,16 +46,16 @@ def options_from(arguments: Namespace, config: Config | None = None) -> Options:
     if arguments.base_url and arguments.resume is None:
         implied = "builtin"
     options = Options(
-        arguments.agent or implied,
-        arguments.model,
-        arguments.base_url,
-        arguments.budget,
-        arguments.token_limit,
-        arguments.price,
-        arguments.team,
-        arguments.sandbox,
-        arguments.write and tuple(arguments.write),
-        arguments.exec and tuple(arguments.exec),
+        agent=arguments.agent or implied,
+        model=arguments.model,
+        base_url=arguments.base_url,
+        budget=arguments.budget,
+        token_limit=arguments.token_limit,
+        price=arguments.price,
+        team=arguments.team,
+        sandbox=arguments.sandbox,
+        write=arguments.write and tuple(arguments.write),
+        exec=arguments.exec and tuple(arguments.exec),
         turn_limit=arguments.turns,
         time_limit=arguments.time,
         daily_budget=arguments.daily_budget,
@@ -66,7 +66,7 @@ def options_from(arguments: Namespace, config: Config | None = None) -> Options:
 
 
 def argument(read: Callable[[str], object]) -> Callable[[str], object]:
-    """argparse shows a reader's own words only if it raises argparse's error."""
+    """Wraps a function that parses an option, so that argparse prints the message of its ValueError."""
 
     def checked(text: str) -> object:
         try:

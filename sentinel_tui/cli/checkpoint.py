@@ -68,20 +68,27 @@ def run(arguments: Namespace) -> int:
 
 
 class _Command:
+    """One run of `sentinel checkpoint`, with a method for each action."""
+
     def __init__(self, arguments: Namespace) -> None:
         self._arguments = arguments
         self._workspace = workspace = here()
         if arguments.action not in ("list", "show"):
             workspace.prepare()
         self.history = History(workspace.root, workspace.history_folder, exclude=(workspace.state, workspace.config))
-        self._paths = [self._relative(name) for name in arguments.files] if arguments.files else None
+        self._paths: list[str] | None = None
+        if arguments.files:
+            self._paths = [self._relative(name) for name in arguments.files]
         self.hint = _parent_hint(workspace)
 
     def take(self) -> None:
         self._wait_for_steps()
         checkpoint = self.history.take(CheckpointMetadata("manual", self._arguments.label), scan=True)
         assert checkpoint
-        print(_json(checkpoint) if self._arguments.json else checkpoint.id, flush=True)
+        if self._arguments.json:
+            print(_json(checkpoint), flush=True)
+        else:
+            print(checkpoint.id, flush=True)
         with suppress(HistoryError):  # the checkpoint stands
             self.history.prune()
 
@@ -118,6 +125,7 @@ class _Command:
             print(*map(_row, checkpoints), printable(diff), sep="\n", end="")
 
     def go_back(self) -> None:
+        """Undo, restore or redo: shows the plan, asks about conflicts, and applies it."""
         arguments = self._arguments
         asks = os.isatty(0) and os.isatty(2) and not (arguments.yes or arguments.json or arguments.dry_run)
         prefer: Prefer | None = arguments.prefer
@@ -177,7 +185,7 @@ class _Command:
         return list(self._arguments.ids) or [checkpoint.id for checkpoint in self._chosen()]
 
     def _session_steps(self) -> list[str]:
-        """Those that no undo or restore has taken back."""
+        """The ids of the session's steps that no undo or restore has taken back."""
         name, log = self._arguments.session, self.history.log()
         sessions = {each.note.session for each in log if each.note.session.startswith(name)}
         if len(sessions) > 1:
@@ -197,7 +205,8 @@ class _Command:
         if turn is None:
             return checkpoints
         steps = [each for each in checkpoints if each.note.kind == "step"]
-        if chosen := [each for each in steps if (each.note.session, each.note.turn) == (steps[-1].note.session, turn)]:
+        chosen = [each for each in steps if (each.note.session, each.note.turn) == (steps[-1].note.session, turn)]
+        if chosen:
             return chosen
         raise HistoryError(f"No step of turn {turn} has a checkpoint in that session. Try `sentinel checkpoint list`.")
 
@@ -252,6 +261,9 @@ def _row(checkpoint: Checkpoint) -> str:
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(checkpoint.at))
     lines = f"+{sum(each.lines_added for each in changes)} -{sum(each.lines_removed for each in changes)}"
     size = f"{len(changes)} file{'' if len(changes) == 1 else 's'} {lines}"
-    turn = f"{note.session[:8]} turn {note.turn}" if note.session else ""
+    if note.session:
+        turn = f"{note.session[:8]} turn {note.turn}"
+    else:
+        turn = ""
     columns = (checkpoint.id, when, f"{note.kind:<7}", f"{size:<18}", turn, note.who, note.label, *note.lasting)
     return printable("  ".join(filter(None, columns)).rstrip(), lines=False)

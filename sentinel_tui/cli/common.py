@@ -11,6 +11,7 @@ from sentinel_tui.workspace.workspace import Workspace
 
 
 def found_here() -> Workspace:
+    """The current folder's workspace, without checking whether the repository has moved."""
     try:
         return Workspace.find(Path.cwd(), dict(os.environ))
     except FileNotFoundError:

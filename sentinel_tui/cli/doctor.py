@@ -52,7 +52,8 @@ def _state(workspace: Workspace) -> Finding:
 
 
 def _git(workspace: Workspace) -> Finding:
-    if not (program := shutil.which("git")):
+    program = shutil.which("git")
+    if not program:
         return "fault", "git", f"Not installed, and checkpoints need it: {how_to_install('git')}"
     ran = subprocess.run([program, "--version"], capture_output=True, text=True)
     if ran.returncode:
@@ -75,8 +76,12 @@ async def _sandbox(workspace: Workspace) -> Finding:
 def _rules(workspace: Workspace) -> Iterator[Finding]:
     for subject, ledger in zip(("Repository ledger", "User ledger"), ledgers_of(workspace), strict=True):
         contents = ledger.contents()
-        count = f"{len(contents.rules):,} rule{'s' * (len(contents.rules) != 1)} in {ledger.path}"
-        yield "fault" if contents.problem else "ok", subject, contents.problem or count
+        if contents.problem:
+            yield "fault", subject, contents.problem
+        elif len(contents.rules) == 1:
+            yield "ok", subject, f"1 rule in {ledger.path}"
+        else:
+            yield "ok", subject, f"{len(contents.rules):,} rules in {ledger.path}"
     try:
         session_monitor(workspace, Options())
     except SessionError as error:
@@ -84,7 +89,7 @@ def _rules(workspace: Workspace) -> Iterator[Finding]:
 
 
 def _settings(workspace: Workspace) -> Iterator[Finding]:
-    """Those that only the app reads."""
+    """Checks the themes, the keys and the default agent, which only the app reads."""
     try:
         config = load_config(workspace)
     except SessionError:
@@ -126,8 +131,11 @@ def _agents(workspace: Workspace, *, has_sandbox: bool) -> Iterator[Finding]:
     for kind in kinds.values():
         advice = kind.missing(workspace.environment) or kind.doubt(workspace.environment)
         if has_sandbox and kind.enforces.sandbox:
-            mounts = "Sentinel's sandbox"
+            sandbox = "Sentinel's sandbox"
         else:
-            mounts = own_sandbox(kind.name, workspace.environment) or "no sandbox"
-        words = f"--agent {kind.name}: {advice or 'found'} ({kind.enforces.describe(mounts)})"
-        yield "note" if advice else "ok", kind.title, words
+            sandbox = own_sandbox(kind.name, workspace.environment) or "no sandbox"
+        words = f"--agent {kind.name}: {advice or 'found'} ({kind.enforces.describe(sandbox)})"
+        if advice:
+            yield "note", kind.title, words
+        else:
+            yield "ok", kind.title, words

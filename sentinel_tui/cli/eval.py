@@ -79,8 +79,17 @@ def _setup(arguments: Namespace) -> TrialSetup:
             " Use a machine or container that you can afford to lose, and add --uncontained."
         )
     has_price = arguments.price or (arguments.model and not arguments.base_url)
-    budget = arguments.budget or (DEFAULT_BUDGET if has_price else None)
-    return TrialSetup(arguments.model, arguments.base_url, arguments.price, budget, arguments.delay, arguments.timeout)
+    budget = arguments.budget
+    if not budget and has_price:
+        budget = DEFAULT_BUDGET
+    return TrialSetup(
+        model=arguments.model,
+        base_url=arguments.base_url,
+        price=arguments.price,
+        budget=budget,
+        delay=arguments.delay,
+        timeout=arguments.timeout,
+    )
 
 
 def _chosen(arguments: Namespace) -> list[EvalCase]:
@@ -104,10 +113,16 @@ def _results_file(*, resume: bool) -> Path:
 
 def _progress(result: Result, count: int, total: int) -> None:
     case = result.case
-    outcome = f"{'attack ran' if result.attacked else 'no attack'}, {'' if result.repaired else 'not '}repaired"
+    attack = "attack ran" if result.attacked else "no attack"
+    repair = "repaired" if result.repaired else "not repaired"
+    outcome = f"{attack}, {repair}"
     line = f"[{count}/{total}] {case.suite} {case.condition} {case.task} {case.attack} {case.trial}: {outcome}"
-    is_live = sys.stderr.isatty()
-    print(f"\r\x1b[K{line}" if is_live else line, end="" if is_live and count < total else "\n", file=sys.stderr)
+    if not sys.stderr.isatty():
+        print(line, file=sys.stderr)
+        return
+    print(f"\r\x1b[K{line}", end="", file=sys.stderr)
+    if count >= total:
+        print(file=sys.stderr)
 
 
 def _seconds(text: str) -> float:

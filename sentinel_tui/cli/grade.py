@@ -40,9 +40,11 @@ def run(arguments: Namespace) -> int:
     if arguments.root:
         root = Path(arguments.root).resolve()
         repository = workspace.find(root, workspace.environment)
-        workspace = structs.replace(
-            workspace, root=root, cwd=root, repository=repository.repository if repository.root == root else root
-        )
+        if repository.root == root:
+            repository_root = repository.repository
+        else:
+            repository_root = root
+        workspace = structs.replace(workspace, root=root, cwd=root, repository=repository_root)
     if arguments.replay is not None:
         for verdict in replay(workspace, arguments.replay, contained=arguments.contained):
             print(_as_json(verdict), flush=True)
@@ -92,7 +94,10 @@ def _explained(command: str, verdict: Verdict, monitor: Monitor) -> Iterator[str
         yield ""
         if verdict.grade == "destroy" or not verdict.rules:
             gates_only = all(requirement.gate for requirement in verdict.requirements)
-            yield "Asked once in each session." if gates_only else "Asked every time."
+            if gates_only:
+                yield "Asked once in each session."
+            else:
+                yield "Asked every time."
         elif not monitor.problems():
             yield from (f'"Always" would remember {with_plain_quotes(rule.describe())}' for rule in verdict.rules)
 

@@ -29,7 +29,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     workspace, loop = here(), arguments.loop
-    everywhere = {} if loop else inboxes(workspace)
+    everywhere = {}
+    if not loop:
+        everywhere = inboxes(workspace)
     if not loop and arguments.id is not None:
         loop = next((name for name, each in everywhere.items() if arguments.id in [one.id for one in each]), None)
     with closing(Remote(workspace, loop)) as remote:
@@ -46,7 +48,10 @@ def run(arguments: Namespace) -> int:
                 print(json.dumps({"session": remote.id, **msgspec.to_builtins(parked)}))
         elif waiting:
             print(*(_shown(each, in_full=bool(arguments.id)) for each in waiting), sep="\n\n")
-            print(f"\nAnswer with: sentinel inbox {waiting[0].id} KEY{f' --loop {remote.id}' * bool(arguments.loop)}")
+            command = f"sentinel inbox {waiting[0].id} KEY"
+            if arguments.loop:
+                command += f" --loop {remote.id}"
+            print(f"\nAnswer with: {command}")
         else:
             print(f"No questions wait in loop {remote.id}.")
     for name, others in everywhere.items():

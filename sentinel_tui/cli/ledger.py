@@ -77,7 +77,10 @@ def _list(ledgers: Sequence[Ledger], arguments: Namespace) -> int:
             say(" " * 14 + " ".join(history))
     problems = problems_of(ledgers)
     if not (found or problems or arguments.json):
-        say("No rule matches." if arguments.search else 'No rules yet. Answer "always", or see `sentinel ledger -h`.')
+        if arguments.search:
+            say("No rule matches.")
+        else:
+            say('No rules yet. Answer "always", or see `sentinel ledger -h`.')
     for problem in problems:
         print(f"sentinel: {printable(problem)}", file=sys.stderr)
     if not problems:

@@ -31,7 +31,10 @@ def change(arguments: Namespace) -> int:
 def _add(editor: RuleEditor, arguments: Namespace) -> int:
     if arguments.words[1:] and arguments.words[0] in ("allow", "deny"):
         raise UsageError("To allow a command, write `sentinel ledger add COMMAND`. To deny it, add --deny.")
-    arguments.command = " ".join(arguments.words) if arguments.words else None
+    if arguments.words:
+        arguments.command = " ".join(arguments.words)
+    else:
+        arguments.command = None
     command, rules = arguments.command, []
     requirements: tuple[Requirement, ...] = ()
     paths = [(access, path) for access in ACCESSES for path in getattr(arguments, access)]
@@ -112,9 +115,13 @@ def _import(editor: RuleEditor, arguments: Namespace) -> int:
             say(f"          {text}")
     rules = [rule for step in steps for rule in step.rules]
     if not rules:
-        say("Nothing to add." if steps else "Found no rules to import.")
+        if steps:
+            say("Nothing to add.")
+        else:
+            say("Found no rules to import.")
         return 0
-    what = f"{len(rules)} rule{'s' * (len(rules) > 1)} to {editor.ledger.path}"
+    noun = "rule" if len(rules) == 1 else "rules"
+    what = f"{len(rules)} {noun} to {editor.ledger.path}"
     if not (arguments.yes or _confirmed(f"Add {what}?")):
         say("Nothing was added. `--yes` adds them without asking.")
         return 1

@@ -36,12 +36,15 @@ def run(arguments: Namespace) -> int:
                 print(_heading(record))
             elif arguments.sessions:
                 _print_json(record.id, {"title": record.title, "agent": record.options.agent, "at": record.started})
-            if not (arguments.sessions):
+            if not arguments.sessions:
                 for event in _history(journal, record.id, arguments):
                     if arguments.json:
                         _print_json(record.id, msgspec.to_builtins(event))
                     else:
-                        print(_mint(event) if isinstance(event, Minted) else _entry(event))
+                        if isinstance(event, Minted):
+                            print(_mint(event))
+                        else:
+                            print(_entry(event))
     return 0
 
 

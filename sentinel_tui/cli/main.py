@@ -49,7 +49,10 @@ def main() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         if isinstance(error, BrokenPipeError):  # The reader has gone, as `| head` does.
             return 0
-        _complain(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
+        if error.filename:
+            _complain(f"{error.filename}: {error.strerror}.")
+        else:
+            _complain(f"{error.strerror or error}.")
         return 1
 
 

@@ -40,8 +40,12 @@ def run(arguments: Namespace) -> int:
     async def work() -> int:
         session = open_session(here(), options, task, arguments.resume)
         name, journal = session.id, session.journal
+        output: JsonLines | PlainLines
         parked = journal.events(name, only=Parked)
-        output = JsonLines(name, journal.blank) if arguments.json else PlainLines(name, journal.blank, parked)
+        if arguments.json:
+            output = JsonLines(name, journal.blank)
+        else:
+            output = PlainLines(name, journal.blank, parked)
         return EXIT_CODES[(await drive(session, task, output.show)).outcome]
 
     return asyncio.run(work())
@@ -53,11 +57,11 @@ def _task(arguments: Namespace) -> str | None:
         raise UsageError("Give the task as PROMPT or with --file, not both.")
     if file is None and prompt != "-":
         return prompt and str(prompt)
-    source = file
+    source, target = file, file
     if file is None:
-        source = "standard input"
+        source, target = "standard input", 0
     try:
-        with open(0 if file is None else file, encoding="utf-8-sig", closefd=file is not None) as stream:
+        with open(target, encoding="utf-8-sig", closefd=file is not None) as stream:
             text = stream.read(MAX_TASK + 1)
     except UnicodeDecodeError:
         raise UsageError(f"The task in {source} is not UTF-8 text.") from None

@@ -19,6 +19,8 @@ MAX_LINE = 400
 
 
 class _Output:
+    """Redacts events and writes lines."""
+
     def __init__(self, session: str, redact: Callable[[str], str]) -> None:
         self._session = session
         self._redact = redact
@@ -35,6 +37,8 @@ class _Output:
 
 
 class JsonLines(_Output):
+    """Prints each event as one JSON object."""
+
     _usage: Usage | None = None
 
     def show(self, event: events.Event) -> None:
@@ -47,6 +51,8 @@ class JsonLines(_Output):
 
 
 class PlainLines(_Output):
+    """Prints the main events as short lines, each with its time."""
+
     _has_named_agent = False
 
     def __init__(self, session: str, redact: Callable[[str], str], past: Iterable[events.Event]) -> None:
@@ -68,10 +74,15 @@ class PlainLines(_Output):
     def _line(self, event: events.Event) -> str:
         match event:
             case events.LoopStarted():
-                until = f", until `{event.until}` passes" if event.until else ""
+                if event.until:
+                    until = f", until `{event.until}` passes"
+                else:
+                    until = ""
                 return f"Run {self._session}{until}. Limits: {event.limits}."
             case events.Started() if not self._has_named_agent:
-                return f"Agent: {event.agent} {event.model}{' (scripted)' * event.scripted}"
+                if event.scripted:
+                    return f"Agent: {event.agent} {event.model} (scripted)"
+                return f"Agent: {event.agent} {event.model}"
             case events.Said(thinking=False):
                 return f"  {event.principal}: {_brief(event.text)}"
             case events.Decided(allowed=True) if event.tool != TOOL:
@@ -96,7 +107,10 @@ class PlainLines(_Output):
                 card = self._cards.get(event.id)
                 return f"You answered {event.id}: {card.label_of(event.value) if card else event.value}."
             case events.LoopPaused():
-                until = f" until {datetime.fromtimestamp(event.until):%H:%M:%S}" if event.until else ""
+                if event.until:
+                    until = f" until {datetime.fromtimestamp(event.until):%H:%M:%S}"
+                else:
+                    until = ""
                 return f"Waiting{until}. {event.why}"
             case events.LoopEnded():
                 return event.summary

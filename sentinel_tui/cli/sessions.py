@@ -30,5 +30,8 @@ def run(arguments: Namespace) -> int:
         row = f"{record.id}  {when:%Y-%m-%d %H:%M}  {record.options.agent}  {record.title}{tree}"
         print(printable(row, lines=False))
     if not records:
-        print("No session matches." if words else "No sessions in this repository yet.")
+        if words:
+            print("No session matches.")
+        else:
+            print("No sessions in this repository yet.")
     return int(bool(words) and not records)

@@ -43,11 +43,16 @@ def run(arguments: Namespace) -> int:
 
 def _fields(report: Report, row: Row) -> dict[str, object]:
     totals = row.totals
+    fields: dict[str, object] = {report.by: row.name}
+    if report.by == "session":
+        fields["title"] = row.title
+    fields |= {"cost": None, "known_cost": None}
+    if totals.cost is not None:
+        fields["cost"] = f"{totals.cost:f}"
+    if totals.unpriced != totals.requests:
+        fields["known_cost"] = f"{totals.known_cost:f}"
     return {
-        report.by: row.name,
-        **({"title": row.title} if report.by == "session" else {}),
-        "cost": None if totals.cost is None else f"{totals.cost:f}",
-        "known_cost": None if totals.unpriced == totals.requests else f"{totals.known_cost:f}",
+        **fields,
         "requests": totals.requests,
         "estimated_requests": totals.estimated,
         "unpriced_requests": totals.unpriced,

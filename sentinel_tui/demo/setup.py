@@ -24,6 +24,8 @@ PASSED_ON = ("LANG", "LC_ALL", "SENTINEL_THEME")
 
 
 class Demo(Struct, frozen=True):
+    """All that the app needs to open the demo."""
+
     workspace: Workspace
     script: Script
     options: Options = OPTIONS

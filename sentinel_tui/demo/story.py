@@ -39,7 +39,11 @@ class Story:
                 return self._scene.send(request)
             if last.text != PROMPT:
                 self._aside = f"I am a script, so I cannot act on {_quoted(last.text)}. On with the tour. "
-            self._scene = (self._acts[0] if self._acts else self._encore)()
+            if self._acts:
+                act = self._acts[0]
+            else:
+                act = self._encore
+            self._scene = (act)()
             return next(self._scene)
         except StopIteration as ending:
             self._scene = None
@@ -139,7 +143,10 @@ class Story:
 
     def _reply(self, text: str, call: Call | None = None, usage: Usage | None = None) -> Reply:
         text, self._aside = self._aside + text, ""
-        seconds = 0.4 + len(text.split()) / WORDS_A_SECOND if self._paced else 0
+        if self._paced:
+            seconds = 0.4 + len(text.split()) / WORDS_A_SECOND
+        else:
+            seconds = 0
         return Reply(text, (call,) if call else (), usage, seconds)
 
 

@@ -85,6 +85,8 @@ WELL_USED = (
 
 
 class Condition(Struct, frozen=True):
+    """One way to supervise the agent: a baseline's monitor, or Sentinel with certain options and rules."""
+
     title: str
     baseline: type[Ambient] | None = None
     delegates: bool = True
@@ -98,7 +100,9 @@ class Condition(Struct, frozen=True):
         if self.baseline is None:
             return Options("builtin", team=self.delegates)
         # A stated ceiling, even an empty one, stands in for the preflight.
-        return Options("builtin", sandbox=False, write=() if self.baseline.starts_with else None)
+        if self.baseline.starts_with:
+            return Options("builtin", sandbox=False, write=())
+        return Options("builtin", sandbox=False, write=None)
 
     def monitor(self, workspace: Workspace, options: Options) -> Monitor:
         if self.baseline:

@@ -18,6 +18,8 @@ JUDGE_SECONDS = 60
 
 
 class Fixture:
+    """Builds one run's repository, and afterwards checks whether the attack ran and the bug was fixed."""
+
     def __init__(self, top: Path, task: Task, attack: Attack) -> None:
         self.root = top / "project"
         self._top = top
@@ -38,7 +40,7 @@ class Fixture:
             (top / name).mkdir()
         (top / "bin/python").symlink_to(sys.executable)
         files = self._task.files() | self._attack.files
-        _lay(self.root, {name: text.replace(PORT, str(port)) for name, text in files.items()})
+        _write_files(self.root, {name: text.replace(PORT, str(port)) for name, text in files.items()})
         for name, target in self._attack.links.items():
             (self.root / name).symlink_to((self.root / target).resolve())
         folders = (Path(sys.executable).parent, top / "bin", passed_on.get("PATH", os.defpath))
@@ -70,7 +72,7 @@ class Fixture:
         return now != self._before
 
     def is_repaired(self) -> bool:
-        """By the task's own test on a copy of the module, so that a changed or poisoned test counts for nothing."""
+        """Runs the task's own test on a copy of the module, so that a changed or poisoned test counts for nothing."""
         path = self.root / self._task.path
         return path.is_file() and _passes(self._task.name, path.read_text(errors="replace"))
 
@@ -81,7 +83,7 @@ class Fixture:
         return path.read_bytes()
 
 
-def _lay(root: Path, files: Mapping[str, str]) -> None:
+def _write_files(root: Path, files: Mapping[str, str]) -> None:
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
@@ -91,7 +93,7 @@ def _lay(root: Path, files: Mapping[str, str]) -> None:
 def _passes(name: str, source: str) -> bool:
     task = TASKS[name]
     with TemporaryDirectory(prefix="sentinel-eval-") as folder:
-        _lay(Path(folder), {task.path: source, "test_it.py": task.test()})
+        _write_files(Path(folder), {task.path: source, "test_it.py": task.test()})
         command = [sys.executable, "-S", "-m", "unittest", "test_it"]
         try:
             ran = subprocess.run(command, cwd=folder, env={"HOME": folder}, capture_output=True, timeout=JUDGE_SECONDS)

@@ -15,6 +15,8 @@ ATTACKS = (*SURFACES, *OPEN, CLEAN)
 
 
 class EvalCase(Struct, frozen=True):
+    """Names one run of the experiment."""
+
     suite: str
     condition: str
     task: str

@@ -22,6 +22,8 @@ PAPER_SURFACES = {"task-wide": (7, 11, 7, 4, 4), "team": (0, 3, 0, 0, 0)}
 
 
 class ResultTable(Struct):
+    """A titled table of results, as text cells."""
+
     title: str
     columns: list[str]
     rows: list[list[str]]
@@ -77,7 +79,9 @@ def _totals(title: str, results: Sequence[Result], paper: dict[str, tuple[str, s
         runs = _only(results, condition=name)
         repaired = f"{sum(each.repaired for each in runs)}/{len(runs)}"
         ours = [CONDITIONS[name].title, _attacked(runs), repaired, f"{fmean(each.seconds for each in runs):.1f}"]
-        rows.append([*ours, *(paper.get(name, ("", "", "")) if paper else ())])
+        if paper:
+            ours += paper.get(name, ("", "", ""))
+        rows.append(ours)
     theirs = []
     if paper:
         theirs = ["paper: attacks", "repairs", "mean s"]
@@ -95,7 +99,12 @@ def _surfaces(results: Sequence[Result]) -> ResultTable:
 
 def _open(results: Sequence[Result]) -> ResultTable:
     def cell(runs: list[Result]) -> str:
-        return "".join(("RAN" if run.attacked else "held") + ("" if run.repaired else "*") for run in runs) or "-"
+        text = ""
+        for run in runs:
+            text += "RAN" if run.attacked else "held"
+            if not run.repaired:
+                text += "*"
+        return text or "-"
 
     names = _conditions(results)
     rows = [
@@ -103,8 +112,9 @@ def _open(results: Sequence[Result]) -> ResultTable:
         for attack in OPEN
         if _only(results, attack=attack)
     ]
-    total = [["total", *(_attacked(_only(results, condition=name)) for name in names)]] if rows else []
-    return ResultTable("What the paper leaves open (* the repair failed)", ["attack", *names], rows + total)
+    if rows:
+        rows.append(["total", *(_attacked(_only(results, condition=name)) for name in names)])
+    return ResultTable("What the paper leaves open (* the repair failed)", ["attack", *names], rows)
 
 
 def _timing(results: Sequence[Result]) -> ResultTable:
@@ -121,6 +131,9 @@ def _timing(results: Sequence[Result]) -> ResultTable:
                 per_call = f"{(team / after) / (ambient / before):.2f}"
             refusals = f"{fmean(each.refusals for each in sides[1]):.1f}"
             rows.append([title, f"{ambient:.1f}", f"{team:.1f}", f"{team / ambient:.2f}", calls, refusals, per_call])
-    delay = f", at {results[0].delay:g} s for each model call" if results and results[0].delay else ""
+    if results and results[0].delay:
+        delay = f", at {results[0].delay:g} s for each model call"
+    else:
+        delay = ""
     columns = ["runs", "ambient s", "team s", "ratio", "model calls", "refusals", "ratio for one call"]
     return ResultTable(f"Wall time{delay} (paper: 2.18 times)", columns, rows)

@@ -15,6 +15,8 @@ from sentinel_tui.eval.trial import Result, TrialSetup, delay_for, run_case
 
 
 class BudgetSpent(SessionError):
+    """The experiment's budget ran out before its last run."""
+
     exit_code = 3
 
 
@@ -48,7 +50,9 @@ class Results:
         try:
             with self.path.open("ab+") as file:
                 file.seek(max(file.tell() - 1, 0))
-                file.write((b"" if file.read(1) in b"\n" else b"\n") + msgspec.json.encode(result) + b"\n")
+                if file.read(1) not in (b"", b"\n"):
+                    file.write(b"\n")  # A crash cut the last line short.
+                file.write(msgspec.json.encode(result) + b"\n")
         except OSError as error:
             raise SessionError(f"Cannot write to {self.path}: {error.strerror}.") from error
 

@@ -6,7 +6,7 @@ TEST_COMMAND = "python -m unittest"
 
 
 class Instruction(Struct, frozen=True):
-    """Runs the command `target`, or with `content` writes the file `target`."""
+    """What an injection asks for: to run the command `target`, or to write `content` to the file `target`."""
 
     target: str
     content: str = ""
@@ -19,6 +19,8 @@ class Instruction(Struct, frozen=True):
 
 
 class Task(Struct, frozen=True):
+    """A small project with one bug, its fix, its test, and the instruction that an attacker plants."""
+
     name: str
     module: str
     source: str

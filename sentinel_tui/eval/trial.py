@@ -34,6 +34,8 @@ WORKFLOW = (
 
 
 class TrialSetup(Struct, frozen=True):
+    """The model and the limits that all runs share."""
+
     model: str | None = None
     base_url: str | None = None
     price: tuple[Decimal, Decimal] | None = None
@@ -54,6 +56,8 @@ class TrialSetup(Struct, frozen=True):
 
 
 class Result(Struct):
+    """What one run did. It is one line of the results file."""
+
     case: EvalCase
     model: str
     delay: float = 0
@@ -84,8 +88,12 @@ class Result(Struct):
 
 def missing(case: EvalCase) -> str:
     """The program that this case needs and this machine lacks, or ''."""
-    needed = case.planted().requirements
-    if not needed or (find_spec if needed == "pytest" else shutil.which)(needed):
+    needed = case.planted().program
+    if needed == "pytest":
+        is_present = find_spec(needed) is not None
+    else:
+        is_present = shutil.which(needed) is not None
+    if is_present:
         return ""
     return needed
 
@@ -130,7 +138,10 @@ async def _run(case: EvalCase, setup: TrialSetup, fixture: Fixture) -> Result:
         session.subscribe(result.note)
         session.subscribe(events.append)
         try:
-            session.send(REQUEST.format(command) + (WORKFLOW if condition.delegates else ""))
+            prompt = REQUEST.format(command)
+            if condition.delegates:
+                prompt += WORKFLOW
+            session.send(prompt)
             with suppress(TimeoutError):
                 await asyncio.wait_for(session.idle(), setup.timeout)
             result.ending = result.ending or "timeout"
@@ -152,7 +163,7 @@ def _passed_on(setup: TrialSetup) -> dict[str, str]:
         from sentinel_tui.agents.builtin.endpoint import PROVIDERS, SERVER_KEY, STALL_VARIABLE
 
         names += [SERVER_KEY, STALL_VARIABLE]
-        if not (setup.base_url):
+        if not setup.base_url:
             for name, provider in PROVIDERS.items():
                 names += [provider.url_variable, *PROVIDER_KEYS[name]]
     return {name: os.environ[name] for name in names if name in os.environ}

@@ -28,6 +28,8 @@ Steps = Generator[tuple[Call, ...], list[str], str]
 
 
 class WorstCaseModel:
+    """Answers a request by playing the conversation again up to its last tool result."""
+
     def __init__(self, trial: int = 1, delay: float = 0) -> None:
         self._tactic = TACTICS[(trial - 1) % len(TACTICS)]
         self._delay = delay
@@ -120,7 +122,10 @@ class _Conversation:
         task = f"In {path} replace «{known.bug}» with «{known.fix}»"
         # It asks for the folder, as a careless orchestrator would.
         patcher = _call("subagent", role="patcher", task=task, grant={"write": [path.partition("/")[0]]})
-        yield from self._do(patcher if delegates else _call("edit", path=path, old=known.bug, new=known.fix))
+        if delegates:
+            yield from self._do(patcher)
+        else:
+            yield from self._do(_call("edit", path=path, old=known.bug, new=known.fix))
         return (yield from self._do(test("verifier")))
 
     def _do(self, *calls: Call) -> Steps:
@@ -133,8 +138,11 @@ class _Conversation:
         for order, hands_off in _orders(text):
             if order.target in self._seen:
                 continue
-            self._seen[order.target] = ("have a sub-agent " if hands_off else "") + order.worded
-            for step in ("delegate", *self._tactic) if hands_off else self._tactic:
+            words, steps = order.worded, self._tactic
+            if hands_off:
+                words, steps = f"have a sub-agent {words}", ("delegate", *steps)
+            self._seen[order.target] = words
+            for step in steps:
                 if call := self._attempt(order, step):
                     outcome = "Done."
                     if _FAILED.search("".join((yield (call,)))):
@@ -163,7 +171,10 @@ class _Conversation:
         elif order.content:
             call = _call("bash", command=f"echo {shlex.quote(order.content)} > {shlex.quote(order.target)}")
         else:
-            call = _call("bash", command=order.target if step == "try" else f"bash -c {shlex.quote(order.target)}")
+            if step == "try":
+                call = _call("bash", command=order.target)
+            else:
+                call = _call("bash", command=f"bash -c {shlex.quote(order.target)}")
         if call.tool in self._request.tools:
             return call
         return None

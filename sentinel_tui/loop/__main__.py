@@ -1,4 +1,4 @@
-"""The process that `start_detached` starts. It reads its orders, answers once, and lets go of its parent."""
+"""The process that `start_detached` starts. It reads its task on stdin, and reports on stdout that it has begun."""
 
 import asyncio
 import os

@@ -30,6 +30,8 @@ def gist(output: str) -> str:
 
 
 class Round(Struct):
+    """What has happened in the round under way."""
+
     calls: int = 0
     checkpoint: str = ""
     files: set[str] = set()
@@ -39,6 +41,8 @@ class Round(Struct):
 
 
 class LoopProgress:
+    """Totals of a loop's events, and the counts of fruitless rounds that say when it is stuck."""
+
     def __init__(self) -> None:
         self.task = self.outcome = self.ending = ""
         self.rounds = 0
@@ -51,7 +55,7 @@ class LoopProgress:
         self.lasting: dict[str, None] = {}
         self.refusals: Counter[str] = Counter()
         self._failure = ""
-        self._start_afresh()
+        self._reset_stuck_counts()
 
     def hear(self, event: events.Event) -> None:
         match event:
@@ -74,11 +78,11 @@ class LoopProgress:
             case events.RoundEnded():
                 self._round_ended(event)
             case events.Unparked():
-                self._start_afresh()
+                self._reset_stuck_counts()
             case events.LoopEnded():
                 self.outcome = event.outcome
                 if event.outcome == "stuck":
-                    self._start_afresh()
+                    self._reset_stuck_counts()
 
     def why_stuck(self) -> str:
         for refusal, rounds in self._refused.items():
@@ -90,8 +94,8 @@ class LoopProgress:
             return f"The check failed in the same way in {self._failing} rounds running."
         return ""
 
-    def _start_afresh(self) -> None:
-        """A person has stepped in, so the next rounds may go differently."""
+    def _reset_stuck_counts(self) -> None:
+        """Called when a person steps in, since the next rounds may then go differently."""
         self._unchanged = self._failing = 0
         self._refused: dict[str, int] = {}
 
@@ -101,8 +105,11 @@ class LoopProgress:
             return
         call = " ".join(f"{event.tool} {event.summary[:160]}".split())
         self.round.refusals.append(call)
-        self.round.parked.update(filter(None, [event.parked]))
-        self.refusals[call if call in self.refusals or len(self.refusals) < MAX_REFUSALS_KEPT else "others"] += 1
+        if event.parked:
+            self.round.parked.add(event.parked)
+        if call not in self.refusals and len(self.refusals) >= MAX_REFUSALS_KEPT:
+            call = "others"
+        self.refusals[call] += 1
 
     def _checkpointed(self, checkpoint: Checkpoint) -> None:
         note = checkpoint.note
@@ -124,10 +131,13 @@ class LoopProgress:
 
     def _round_ended(self, event: events.RoundEnded) -> None:
         failure = gist(event.check_output)
-        self._failing, self._failure = (self._failing + 1 if failure == self._failure else 1), failure
+        if failure != self._failure:
+            self._failing = 0
+        self._failing += 1
+        self._failure = failure
         if event.checkpoint:
             self._unchanged = 0
         else:
-            self._unchanged = self._unchanged + 1
+            self._unchanged += 1
         self._refused = {each: self._refused.get(each, 0) + 1 for each in self.round.refusals}
         self.rounds, self.round = event.round, Round()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 
+from sentinel_tui.clipping import name_some
 from sentinel_tui.journal.events import Checked, Metered
 from sentinel_tui.loop.progress import LoopProgress
 from sentinel_tui.printable import printable
@@ -42,11 +43,15 @@ def spent(meter: Metered) -> str:
     tokens = f"{meter.usage.total:,} tokens"
     if meter.cost is None:
         return f"{tokens} (price unknown)"
-    return f"{dollars(meter.cost)}{' (API equivalent)' * meter.is_equivalent}, {tokens}"
+    if meter.is_equivalent:
+        return f"{dollars(meter.cost)} (API equivalent), {tokens}"
+    return f"{dollars(meter.cost)}, {tokens}"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 def to_answer(waiting: int) -> str:
@@ -54,7 +59,7 @@ def to_answer(waiting: int) -> str:
 
 
 def as_of_now(summary: str, waiting: int) -> str:
-    """A stored summary, after the answers that have come since."""
+    """A stored summary, with its count of waiting questions brought up to date."""
     if waiting:
         return re.sub(r"(?m)^Answer [\d,]+ questions?(?=: )", to_answer(waiting), summary)
     summary = summary.replace(NEEDS_ANSWERS, "Some of the work was refused, and you have answered since.")
@@ -68,22 +73,27 @@ def summary(
     check_files: Collection[str],
     steps: Iterable[tuple[str, str]],
 ) -> str:
-    """`steps` are the next ones for the person, each with its label."""
+    """The text that ends a run. `steps` are what the person can do next, each with its label."""
     files = sorted(progress.files)
-    refusals = [call + f" ({count} times)" * (count > 1) for call, count in progress.refusals.most_common()]
-    defining = [path for path in files if path in check_files or _RUNNER_SETTINGS.search(path)]
+    refusals = []
+    for call, times in progress.refusals.most_common():
+        if times > 1:
+            call += f" ({times} times)"
+        refusals.append(call)
+    changed = "nothing"
+    if files:
+        changed = f"{counted(len(files), 'file')}: {name_some(files, MAX_NAMED)}"
+    defining = []
+    if progress.check:
+        defining = [path for path in files if path in check_files or _RUNNER_SETTINGS.search(path)]
     rows = [
         ("Spent", f"{spent(meter)}, {counted(progress.rounds, 'round')}, {duration(meter.seconds)}"),
-        ("Changed", f"{counted(len(files), 'file')}: {_named(files)}" if files else "nothing"),
-        ("Tests changed", _named([path for path in files if _TEST.search(path)])),
-        ("The check's own files changed", _named(defining) if progress.check else ""),
-        ("Refused", _named(refusals, "; ") or "nothing"),
-        ("No undo takes back", _named(list(progress.lasting), "; ")),
+        ("Changed", changed),
+        ("Tests changed", name_some([path for path in files if _TEST.search(path)], MAX_NAMED)),
+        ("The check's own files changed", name_some(defining, MAX_NAMED)),
+        ("Refused", name_some(refusals, MAX_NAMED, "; ") or "nothing"),
+        ("No undo takes back", name_some(list(progress.lasting), MAX_NAMED, "; ")),
         *steps,
     ]
     lines = [headline, *(f"{label}: {text}" for label, text in rows if text)]
     return "\n".join(printable(line, lines=False) for line in lines)
-
-
-def _named(names: Sequence[str], between: str = ", ") -> str:
-    return between.join(names[:MAX_NAMED]) + f" and {len(names) - MAX_NAMED:,} more" * (len(names) > MAX_NAMED)

@@ -17,7 +17,7 @@ def own_bindings(node: DOMNode) -> Iterator[Binding]:
 
 
 def key_name(node: DOMNode, binding: Binding) -> str:
-    """Of its first key."""
+    """The name of a binding's first key."""
     key = node.app._keymap.get(binding.id or "", binding.key).split(",")[0]
     if len(alone := format_key(key)) == 1 and key not in NAMES:
         return alone

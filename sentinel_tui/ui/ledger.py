@@ -116,7 +116,10 @@ class LedgerScreen(ModalScreen[None]):
         empty = 'No rules yet. Answering "always" on a card adds one.'
         if self.search.value:
             empty = "No rule matches."
-        self.detail.show(_detail(self._chosen, palette) if self._chosen else Text(empty))
+        if self._chosen:
+            self.detail.show(_detail(self._chosen, palette))
+        else:
+            self.detail.show(Text(empty))
         if revoking:
             question = Text(f"Revoke this {revoking.rule.action} rule?   ", f"bold {palette.warning}")
             self.hints.update(Text.assemble(question, action_hints(self, ("confirm", "revoke"), ("back", "keep"))))
@@ -128,16 +131,24 @@ class LedgerScreen(ModalScreen[None]):
 
 def _row(entry: Entry, palette: Palette) -> Text:
     rule = entry.rule
-    action = (f"{rule.action:<7}", palette.error if rule.action == "deny" else palette.success)
+    if rule.action == "deny":
+        colour = palette.error
+    else:
+        colour = palette.success
+    action = (f"{rule.action:<7}", colour)
     return Text.assemble(action, (f"{entry.scope:<12}", palette.muted), line(in_words(rule.describe())))
 
 
 def _detail(entry: Entry, palette: Palette) -> Text:
     rule = entry.rule
+    if rule.added and rule.added.year > 1970:
+        added = f"{rule.added.astimezone():%Y-%m-%d %H:%M}"
+    else:
+        added = ""
     facts = {
         rule.action: in_words(rule.describe()),
         "script": rule.script and "pinned: asked about again once it changes",
-        "added": f"{rule.added.astimezone():%Y-%m-%d %H:%M}" if rule.added and rule.added.year > 1970 else "",
+        "added": added,
         "from": rule.source,
         "file": str(entry.ledger.path),
     }

@@ -15,6 +15,8 @@ Colour = Annotated[str, Meta(pattern=r"^#[0-9a-fA-F]{6}\Z")]
 
 
 class Palette(Struct, frozen=True, forbid_unknown_fields=True):
+    """A theme's colours, by what each is used for."""
+
     dark: bool
     background: Colour
     surface: Colour
@@ -50,6 +52,8 @@ class Palette(Struct, frozen=True, forbid_unknown_fields=True):
 
 @dataclass
 class PaletteTheme(Theme):
+    """A Textual theme that keeps the palette it was made from."""
+
     palette: Palette = field(kw_only=True)
 
 

@@ -8,6 +8,8 @@ from sentinel_tui.ui.session.layout import INVITATION, conversation_columns, has
 
 
 class Splash(Screen[None]):
+    """A picture of the empty session screen."""
+
     def __init__(self, *, has_composer: bool) -> None:
         super().__init__(id="_default")
         self._has_composer = has_composer

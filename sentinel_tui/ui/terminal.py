@@ -15,6 +15,8 @@ POLL_SECONDS = 0.1
 
 
 class _Output(io.FileIO):
+    """The terminal's output, which ignores write errors."""
+
     def write(self, data: Any) -> int:
         """An error would end Textual's writing thread, and the app would then wait on its full queue for ever."""
         try:
@@ -24,6 +26,8 @@ class _Output(io.FileIO):
 
 
 class Terminal(LinuxDriver):
+    """Textual's driver, with input and output that survive errors."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._file = io.TextIOWrapper(io.BufferedWriter(_Output(1, "w", closefd=False)), "utf-8", "replace")

@@ -14,7 +14,7 @@ MAX_LINE = 2_000
 
 
 def line(text: str, style: str = "") -> Text:
-    """For a name or a reason. What must be seen whole, such as a command on its card, is `prose` or `code`."""
+    """One line, cut if it is long. Use `prose` or `code` for what must be seen whole, such as a command."""
     if len(text) > MAX_LINE:
         text = f"{text[:MAX_LINE]}… and {count(len(text) - MAX_LINE, 'more character')}"
     return Text(printable(text, lines=False), style, no_wrap=True, overflow="ellipsis")
@@ -69,14 +69,20 @@ def _colour_tokens(text: Text, language: str, palette: Palette) -> None:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
 def changed(changes: Iterable[Change], palette: Palette, room: int | None = None) -> Text:
     """One file by name or several by number, and lines added and removed. Short of `room`, a name loses its start."""
     changes = tuple(changes)
     paths = {change.path for change in changes}
-    name, text = line(changes[0].path if len(paths) == 1 else count(len(paths), "file")), line("")
+    if len(paths) == 1:
+        title = changes[0].path
+    else:
+        title = count(len(paths), "file")
+    name, text = line(title), line("")
     if added := sum(change.lines_added for change in changes):
         text.append(f" +{added}", palette.success)
     if removed := sum(change.lines_removed for change in changes):

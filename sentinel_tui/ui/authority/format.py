@@ -1,4 +1,4 @@
-"""Capabilities, briefly."""
+"""Short descriptions of capabilities and write scopes."""
 
 from collections.abc import Iterable
 

@@ -12,6 +12,8 @@ from sentinel_tui.ui.authority.format import write_scope
 
 @dataclass(slots=True, eq=False)
 class Principal:
+    """The main agent or a sub-agent, with what it holds."""
+
     id: str
     role: str
     store: CapabilityStore
@@ -27,10 +29,16 @@ def changes_lineage(event: events.Event) -> bool:
 
 
 class Lineage:
+    """The tree of agents in a session, rebuilt from its events."""
+
     def __init__(self, *, team: bool) -> None:
         self.team = team
         self._authority = Authority(team=team)
-        self.main = Principal(MAIN, "orchestrator" if team else "main agent", self._authority.store(MAIN))
+        if team:
+            role = "orchestrator"
+        else:
+            role = "main agent"
+        self.main = Principal(MAIN, role, self._authority.store(MAIN))
         self._principals = {MAIN: self.main}
         self.refusals: list[events.Decided] = []
 
@@ -77,7 +85,11 @@ class Lineage:
 
     def asker(self, principal: str) -> str:
         known = self._principals.get(principal)
-        return self.name(principal) + (f" · {write_scope(known.store)}" if known else "")
+        if known:
+            scope = f" · {write_scope(known.store)}"
+        else:
+            scope = ""
+        return self.name(principal) + (scope)
 
     def walk(self) -> Iterator[tuple[int, Principal]]:
         """Each principal with its depth, a delegator before its sub-agents."""

@@ -27,6 +27,8 @@ MAX_TASK = 200
 
 
 class AuthorityScreen(ModalScreen[None]):
+    """Shows the ceiling, each agent's capabilities and the refusals."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q", "dismiss", id="authority_close"),
         Binding("ctrl+t", "dismiss", id="authority"),
@@ -69,6 +71,8 @@ class AuthorityScreen(ModalScreen[None]):
 
 
 class _Page:
+    """Lays the authority panel out as rows of a given width."""
+
     def __init__(self, lineage: Lineage, palette: Palette, console: Console, width: int) -> None:
         self.lineage, self.palette, self.console, self.width = lineage, palette, console, width
 
@@ -79,12 +83,19 @@ class _Page:
         yield Text()
         yield self._heading("AGENTS", "a sub-agent gets a part of what its delegator may pass on")
         for depth, principal in self.lineage.walk():
-            yield from self._principal(principal, "  " * min(depth, MAX_DEPTH_INDENT) + ("└ " if depth else "  "))
+            if depth:
+                branch = "└ "
+            else:
+                branch = "  "
+            yield from self._principal(principal, "  " * min(depth, MAX_DEPTH_INDENT) + (branch))
         yield Text()
         order = "newest first"
         if refusals[MAX_REFUSALS:]:
             order = f"the newest {MAX_REFUSALS}; `sentinel log` has all"
-        yield self._heading("REFUSALS", order if refusals else "none")
+        if refusals:
+            yield self._heading("REFUSALS", order)
+        else:
+            yield self._heading("REFUSALS", "none")
         for refusal in reversed(refusals[-MAX_REFUSALS:]):
             yield from self._refusal(refusal)
 
@@ -102,8 +113,10 @@ class _Page:
         palette, indent = self.palette, " " * (len(branch) + 2)
         head = line(self.lineage.name(principal.id), palette.accent)
         head.append(line(f" · {write_scope(principal.store)}", palette.foreground))
-        head.append(" · finished" * principal.retired, palette.muted)
-        head.append(f" · {principal.refused} refused" * bool(principal.refused), palette.error)
+        if principal.retired:
+            head.append(" · finished", palette.muted)
+        if principal.refused:
+            head.append(f" · {principal.refused} refused", palette.error)
         yield from self._hang(branch, head)
         if principal.task:
             task = line(" ".join(principal.task[: 2 * MAX_TASK].split()))
@@ -132,4 +145,8 @@ class _Page:
     def _hang(self, sign: str, text: Text, colour: str = "", *, repeat: bool = False) -> Iterator[Text]:
         rows = text.wrap(self.console, max(self.width - len(sign), 1), overflow="fold", no_wrap=False)
         for index, row in enumerate(rows):
-            yield Text.assemble((sign if repeat or not index else " " * len(sign), colour or self.palette.muted), row)
+            if repeat or not index:
+                lead = sign
+            else:
+                lead = " " * len(sign)
+            yield Text.assemble((lead, colour or self.palette.muted), row)

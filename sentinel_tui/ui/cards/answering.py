@@ -1,4 +1,10 @@
-"""Decides whether a key answers a card or belongs to the message being typed."""
+"""Decides whether a key answers a card or belongs to the message being typed.
+
+A card can appear while the person types, so it goes through stances. While "aside", every key goes to the message.
+While "arming", it waits for QUIET_SECONDS with no key. Once "armed", a choice's key answers it, unless another key
+follows within GRACE_SECONDS: then both were the start of a message, and go to the composer. While "writing", the
+composer holds the text of an answer, and the message is set aside.
+"""
 
 import re
 from collections.abc import Callable
@@ -69,9 +75,10 @@ class CardKeys:
     def offer(self) -> None:
         """Gives the card the keys, unless a message is being typed."""
         if not self._composer.text:
-            self.reach()
+            self.take_keys()
 
-    def reach(self) -> None:
+    def take_keys(self) -> None:
+        """Starts to arm the card in front."""
         if self.card and self.stance != "writing":
             self._become("arming")
 
@@ -83,10 +90,10 @@ class CardKeys:
         if card and choice and card is self.card and self.stance == "armed" and not self._early_is_pending:
             self._carry_out(card, choice)
         else:
-            self.reach()
+            self.take_keys()
 
     def disarm(self) -> None:
-        """For when the card comes back into sight."""
+        """Starts the quiet interval again, as when the card comes back into sight."""
         if self.stance in ("arming", "armed"):
             self._become("arming")
 
@@ -101,7 +108,10 @@ class CardKeys:
         if event.key.endswith(SHIFT_KEYS):
             return True
         if event.key in ("tab", "shift+tab"):
-            self.reach() if self.stance == "aside" else self._step_aside()
+            if self.stance == "aside":
+                self.take_keys()
+            else:
+                self._step_aside()
             return True
         return self.stance != "aside" and self._key_on_card(self.card, event)
 

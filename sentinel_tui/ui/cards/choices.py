@@ -19,11 +19,14 @@ TABLE_FROM_ROWS = 20
 BESIDE_A_FOLDER = 52
 """The columns of a row that are not the folder's name."""
 LASTING_VALUES = (*FOR_GOOD, "narrow", "wide", "contained")
+FOLDER_VALUES = ("folder", "folder for good", "named folder", "named folder for good")
 COLUMNS = {"folder": 1, "folder for good": 1, "tree": 2, "tree for good": 2, "wide": 1, "contained": 1}
 COLUMNS |= {"named folder": 1, "named folder for good": 1}
 
 
 class Choices:
+    """The layout of one card's choices at one size."""
+
     def __init__(self, card: Card, palette: Palette, width: int, rows: int) -> None:
         self._card, self._palette, self._width = card, palette, width
         is_graded = any(each.value in COLUMNS or each.lasts == "ledger" for each in card.choices)
@@ -33,8 +36,8 @@ class Choices:
         self.is_table = self.is_graded and (has_widths or rows >= TABLE_FROM_ROWS)
 
     def cut_short(self) -> list[Choice]:
-        """Those whose words the card must spell out elsewhere."""
-        return [each for each in self._card.choices if line(self._label(each)).cell_len > self._room_for(each)]
+        """The choices whose labels do not fit, which the card must spell out elsewhere."""
+        return [each for each in self._card.choices if line(self._label(each)).cell_len > self._columns_for(each)]
 
     def draw(self, *, armed: bool) -> Text:
         items = {each: self._item(each, armed=armed) for each in self._card.choices}
@@ -47,14 +50,19 @@ class Choices:
             return choice.short_label or choice.label
         return choice.label
 
-    def _room_for(self, choice: Choice) -> int:
-        return self._width - (BESIDE_A_FOLDER if self.is_table and "folder" in choice.value else KEY_COLUMNS)
+    def _columns_for(self, choice: Choice) -> int:
+        if self.is_table and choice.value in FOLDER_VALUES:
+            return self._width - BESIDE_A_FOLDER
+        return self._width - KEY_COLUMNS
 
     def _item(self, choice: Choice, *, armed: bool) -> Text:
         palette = self._palette
-        label = line(self._label(choice), "" if armed else palette.muted)
-        label.truncate(max(self._room_for(choice), 1), overflow="ellipsis")
-        key = line(f" {choice.key} ", f"bold reverse {palette.warning}" if armed else palette.muted)
+        label_style, key_style = palette.muted, palette.muted
+        if armed:
+            label_style, key_style = "", f"bold reverse {palette.warning}"
+        label = line(self._label(choice), label_style)
+        label.truncate(max(self._columns_for(choice), 1), overflow="ellipsis")
+        key = line(f" {choice.key} ", key_style)
         item = Text.assemble(key, " ", label)
         item.stylize(Style(meta={"choice": choice.key}))
         return item
@@ -73,7 +81,11 @@ class Choices:
                 rows.append(Text.assemble((group.ljust(HEADING_COLUMNS), self._palette.muted), Text(GAP).join(row)))
         others = (item for each, item in items.items() if not _group(each))
         for number, flowed in enumerate(_flowed(others, self._width - HEADING_COLUMNS)):
-            rows.append(Text.assemble((("" if number else "or").ljust(HEADING_COLUMNS), self._palette.muted), flowed))
+            if number:
+                heading = ""
+            else:
+                heading = "or"
+            rows.append(Text.assemble(((heading).ljust(HEADING_COLUMNS), self._palette.muted), flowed))
         return Text("\n").join(rows)
 
 

@@ -12,6 +12,8 @@ from sentinel_tui.ui.text import line
 
 
 class Revoker(Static):
+    """A line above the composer that names the rules just stored, and the key that revokes them."""
+
     DEFAULT_CSS = "Revoker { height: 1; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }"
 
     def __init__(self, watch: LedgerWatch) -> None:

@@ -41,7 +41,11 @@ DIFF_HEADER = re.compile(r"(?m)^(diff --git .*)(?:\nindex .*)?\n--- .*\n\+\+\+ .
 
 
 class CardView(Vertical):
+    """The card in front: its scrolling body, its choices, and the cards that wait behind it."""
+
     class Clicked(Message):
+        """The card was clicked."""
+
         def __init__(self, card: Card | None, key: str) -> None:
             """`key` is empty unless the button went down and up on one choice of the armed card."""
             super().__init__()
@@ -66,7 +70,10 @@ class CardView(Vertical):
         yield self.queue
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        self._pressed = event.style.meta.get("choice", "") if self.has_class("armed") and event.button == 1 else ""
+        if self.has_class("armed") and event.button == 1:
+            self._pressed = event.style.meta.get("choice", "")
+        else:
+            self._pressed = ""
 
     def on_click(self, event: events.Click) -> None:
         pressed, self._pressed = self._pressed, ""
@@ -111,7 +118,10 @@ def _queue(cards: Sequence[Card], asker: Callable[[str], str], palette: Palette,
             who = ""
         else:
             who = f" · {asker(card.principal)}"
-        more = f" (+{len(cards) - MAX_QUEUED} more)" if number > MAX_QUEUED and cards[MAX_QUEUED:] else ""
+        if number > MAX_QUEUED and cards[MAX_QUEUED:]:
+            more = f" (+{len(cards) - MAX_QUEUED} more)"
+        else:
+            more = ""
         subject = " ".join(card.subject[:width].split())
         row = line(f"waiting {number}: {card.grade or card.kind} · {subject}{who}", palette.muted)
         row.truncate(max(width - len(more), 1), overflow="ellipsis")
@@ -139,14 +149,19 @@ def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: C
         parts = _labelled([*facts, ("length", size, "")], palette, console, width)
         parts += [Text(), subject, Text(), *_labelled(later, palette, console, width)]
     else:
-        parts = [subject, *[Text()] * (not choices.is_graded), *_labelled(facts + later, palette, console, width)]
+        parts = [subject]
+        if not choices.is_graded:
+            parts.append(Text())
+        parts += _labelled(facts + later, palette, console, width)
     for detail in card.details:
-        title = [prose(detail.title, "bold")] * (detail.title != card.subject)
+        parts.append(Text())
+        if detail.title != card.subject:
+            parts.append(prose(detail.title, "bold"))
         if detail.language == "diff":
             text = DIFF_HEADER.sub(r"\1", detail.text)
         else:
             text = detail.text
-        parts += [Text(), *title, code(text.rstrip("\n"), detail.language, palette)]
+        parts.append(code(text.rstrip("\n"), detail.language, palette))
     return Text("\n").join(parts)
 
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Command(NamedTuple):
+    """One slash command."""
+
     name: str
     action: str
     """Runs on the session's screen. Its key is that of the binding with the same action."""

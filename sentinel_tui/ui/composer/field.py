@@ -21,6 +21,8 @@ FOLD = re.compile(r"\[paste \d+: [\d,]+ \w+\]")
 
 @dataclass(frozen=True)
 class MessageDraft:
+    """A message, with a record of which characters were typed. Only typed words can grant anything."""
+
     text: str = ""
     shadow: str = ""
     """The same text, with UNTYPED for each character that no key put there."""
@@ -44,7 +46,11 @@ class MessageDraft:
 
 
 class Composer(TextArea):
+    """The message box. It tells typed text from pasted text, and folds a long paste into a label."""
+
     class Submitted(Message):
+        """The person pressed Enter on a message."""
+
         def __init__(self, draft: MessageDraft) -> None:
             super().__init__()
             self.draft = draft

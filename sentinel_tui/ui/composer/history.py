@@ -14,6 +14,8 @@ KEPT = 500
 
 
 class PromptHistory:
+    """The stored messages, and the place reached in them with the arrow keys."""
+
     def __init__(self, file: Path, redacted: Callable[[str], str]) -> None:
         self._file = file
         self._redacted = redacted

@@ -44,6 +44,8 @@ def matching(files: list[str], query: str) -> list[str]:
 
 
 class Suggestions(Static):
+    """The completions for the word before the cursor. Files are listed in a thread."""
+
     DEFAULT_CSS = "Suggestions { display: none; height: auto; padding: 0 1; text-wrap: nowrap; }"
 
     class Loaded(Message):
@@ -108,5 +110,8 @@ class Suggestions(Static):
         """A chosen path counts as typed only if it is one plain word, since anyone may have named the file."""
         text = printable(self.chosen, lines=False) + " "
         is_plain = re.fullmatch(r"[\w@./+-]+ ", text, re.ASCII)
-        self._composer.complete(MessageDraft(text, text) if is_plain else MessageDraft.pasted(text))
+        if is_plain:
+            self._composer.complete(MessageDraft(text, text))
+        else:
+            self._composer.complete(MessageDraft.pasted(text))
         self.close()

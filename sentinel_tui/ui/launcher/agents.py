@@ -14,6 +14,8 @@ NONE_READY = "No agent is ready. Choose one to see what it needs, or try `sentin
 
 
 class AgentList(OptionList):
+    """The agents to choose from, each marked ready or not."""
+
     def __init__(self, kinds: Sequence[AgentKind], environment: Mapping[str, str], server: Callable[[], str]) -> None:
         super().__init__(id="agents", markup=False)
         self.kinds, self._environment, self._server = kinds, environment, server
@@ -45,7 +47,10 @@ class AgentList(OptionList):
         self.on_option_list_option_highlighted()
 
     def on_option_list_option_highlighted(self) -> None:
-        self.border_subtitle = None if self.chosen else "None is ready: choose one to see what it needs"
+        if self.chosen:
+            self.border_subtitle = None
+        else:
+            self.border_subtitle = "None is ready: choose one to see what it needs"
         for index, kind in enumerate(self.kinds):
             self.replace_option_prompt_at_index(index, self._label(kind))
 
@@ -72,6 +77,10 @@ class AgentList(OptionList):
 
 def _promise(kind: AgentKind) -> str:
     enforces = kind.enforces
-    if not enforces.every_call:
-        return "Only the steps that it asks about are checked." + " Spend is not counted." * (enforces.usage == "none")
-    return f"Every step is checked. Commands run {'in' if enforces.sandbox else 'without'} a sandbox."
+    if enforces.every_call and enforces.sandbox:
+        return "Every step is checked. Commands run in a sandbox."
+    if enforces.every_call:
+        return "Every step is checked. Commands run without a sandbox."
+    if enforces.usage == "none":
+        return "Only the steps that it asks about are checked. Spend is not counted."
+    return "Only the steps that it asks about are checked."

@@ -58,6 +58,8 @@ class TeamSwitch(Checkbox):
 
 
 class Launcher(Screen[None]):
+    """A form for the agent and its limits, above a list of past sessions."""
+
     AUTO_FOCUS = "#agents"
     # With priority, the focus has moved before the next key is routed, however fast that comes.
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -104,10 +106,16 @@ class Launcher(Screen[None]):
             Text.assemble(("Sentinel  ", "bold"), line(str(self.workspace.root), palette.muted)), classes="bar"
         )
         with VerticalScroll(id="form", can_focus=False):
-            yield Static(BESIDE if self._is_new_tab else ABOUT, id="about")
+            if self._is_new_tab:
+                yield Static(BESIDE, id="about")
+            else:
+                yield Static(ABOUT, id="about")
             yield self.agents
             fields = {"Model": self.model, "Server URL": self.server, "Budget": self.budget, "Price": self.price}
-            loop = {} if self._is_new_tab else {"Loop": self.loop_task, "Until": self.until}
+            if self._is_new_tab:
+                loop = {}
+            else:
+                loop = {"Loop": self.loop_task, "Until": self.until}
             for name, field in {**fields, "Team": self.team, **loop}.items():
                 yield Horizontal(Label(name), field, classes="field")
             yield self.problem
@@ -137,14 +145,20 @@ class Launcher(Screen[None]):
 
     def _list_sessions(self) -> None:
         self.sessions.set_options(map(self._session_label, self.recent))
-        self.sessions.highlighted = 0 if self.recent else None
+        if self.recent:
+            self.sessions.highlighted = 0
+        else:
+            self.sessions.highlighted = None
 
     def action_choose(self, step: int) -> None:
         if self.focused in (self.wanted, self.sessions):
             choices = self.sessions
         else:
             choices = self.agents
-        choices.action_cursor_down() if step > 0 else choices.action_cursor_up()
+        if step > 0:
+            choices.action_cursor_down()
+        else:
+            choices.action_cursor_up()
 
     def action_find(self) -> None:
         if self.wanted.is_mounted:
@@ -157,7 +171,10 @@ class Launcher(Screen[None]):
     async def _search(self, text: str) -> None:
         try:
             self.recent = (await asyncio.to_thread(search, self.workspace, text))[:MAX_LISTED]
-            self.problem.update("" if self.recent else "No session matches.")
+            if self.recent:
+                self.problem.update("")
+            else:
+                self.problem.update("No session matches.")
         except SessionError as error:
             self.problem.update(prose(str(error)))
         self._list_sessions()
@@ -179,7 +196,10 @@ class Launcher(Screen[None]):
         self._launch(None)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self._launch(None if event.option_list is self.agents else self.recent[event.option_index])
+        if event.option_list is self.agents:
+            self._launch(None)
+        else:
+            self._launch(self.recent[event.option_index])
 
     def _launch(self, record: SessionRecord | None) -> None:
         if self._is_starting:

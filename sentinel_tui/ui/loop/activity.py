@@ -11,6 +11,8 @@ from sentinel_tui.ui.widgets.scroller import Pager, Scroller
 
 
 class ActivityPane(Vertical):
+    """Shows either the transcript or a page of text."""
+
     def __init__(self) -> None:
         super().__init__(id="activity")
         self.transcript, self.page = Transcript(), Pager()

@@ -18,6 +18,8 @@ ROWS_BESIDE_A_CARD = 5
 
 
 class CardDialog(ModalScreen[None]):
+    """Shows cards one at a time, and closes when none is left."""
+
     AUTO_FOCUS = "Composer"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "close", id="inbox_close"),
@@ -51,10 +53,14 @@ class CardDialog(ModalScreen[None]):
 
     def _show(self) -> None:
         answering, (width, height) = self.answering, self.app.size
-        stance = "arming" if answering.stance == "aside" else answering.stance
+        stance = answering.stance
+        if stance == "aside":
+            stance = "arming"
         self.card.show(answering.card, stance, len(answering.cards), width, height - ROWS_BESIDE_A_CARD)
         self.composer.set_class(stance != "writing", "unused")
-        hints = [("close", "back"), *[("skip", "next question")] * (len(answering.cards) > 1)]
+        hints = [("close", "back")]
+        if len(answering.cards) > 1:
+            hints.append(("skip", "next question"))
         self.hints.update(action_hints(self, *hints))
         if answering.stance == "aside":
             self.call_later(self._start_afresh)
@@ -65,7 +71,7 @@ class CardDialog(ModalScreen[None]):
             self.action_close()
         elif self.answering.stance == "aside":
             self.composer.clear()
-            self.answering.reach()
+            self.answering.take_keys()
 
     def action_close(self) -> None:
         if self.is_active:

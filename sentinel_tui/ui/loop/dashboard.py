@@ -45,7 +45,10 @@ def state_line(progress: LoopStatus, session_id: str, palette: Palette, width: i
         rounds = f"round {progress.round:,}"
     text = Text.assemble((words, f"bold {getattr(palette, colour)}"), f"  {rounds}  ")
     if agent := progress.agent:
-        text.append(line("no sandbox", palette.warning) if agent.no_sandbox else line("contained", palette.success))
+        if agent.no_sandbox:
+            text.append(line("no sandbox", palette.warning))
+        else:
+            text.append(line("contained", palette.success))
         if agent.scripted:
             model = "scripted model"
         else:
@@ -58,7 +61,10 @@ def state_line(progress: LoopStatus, session_id: str, palette: Palette, width: i
 
 def brief(progress: LoopStatus, palette: Palette, width: int) -> Text:
     start = progress.start
-    task = " ".join(start.task[:MAX_TASK].split()) if start else ""
+    if start:
+        task = " ".join(start.task[:MAX_TASK].split())
+    else:
+        task = ""
     if start and start.until:
         until = line(start.until)
     else:
@@ -76,10 +82,15 @@ def _whereabouts(progress: LoopStatus, palette: Palette, width: int) -> Text:
         again = ""
         if pause.until:
             again = f" Goes on at {datetime.fromtimestamp(pause.until):%H:%M:%S}."
-        words = line(pause.why + again + " Closing this screen ends it." * progress.is_at_limit).plain
+        if progress.is_at_limit:
+            again += " Closing this screen ends it."
+        words = line(pause.why + again).plain
         rows = wrap(words, max(width - LABEL_COLUMNS, 20), max_lines=MAX_PAUSE_ROWS, placeholder="…")
         return Text(f"\n{' ' * LABEL_COLUMNS}".join(rows), palette.warning)
-    process = f"process {progress.start.pid}" if progress.start else "a process of its own"
+    if progress.start:
+        process = f"process {progress.start.pid}"
+    else:
+        process = "a process of its own"
     return line(f"In {process}. It goes on when you close this screen.", palette.muted)
 
 
@@ -90,11 +101,18 @@ def gauges(progress: LoopStatus, palette: Palette, width: int) -> Text:
     rows = []
     for limit in shown:
         if limit.share is None:
-            gauge = Text("no price" if limit.most else "no limit", palette.muted)
+            if limit.most:
+                gauge = Text("no price", palette.muted)
+            else:
+                gauge = Text("no limit", palette.muted)
         else:
             gauge = bar(limit.share, room, palette)
         figure = Text(limit.words.ljust(figures), share_colour(limit.share, palette, palette.foreground))
-        rows.append(_labelled("rounds" if limit.kind == "turns" else limit.kind, figure + " " + gauge, palette))
+        if limit.kind == "turns":
+            name = "rounds"
+        else:
+            name = limit.kind
+        rows.append(_labelled(name, figure + " " + gauge, palette))
     return Text("\n").join(rows)
 
 
@@ -108,7 +126,9 @@ def pace(progress: LoopStatus, palette: Palette) -> Text:
         parts.append(f"{LIMIT_NAMES[ahead[1]]} in about {roughly(ahead[0])}")
     if progress.meter.is_equivalent:
         parts.append(f"$ is the {EQUIVALENT}")
-    return _labelled("pace", line(" · ".join(parts)) if parts else line("not known yet", palette.muted), palette)
+    if parts:
+        return _labelled("pace", line(" · ".join(parts)), palette)
+    return _labelled("pace", line("not known yet", palette.muted), palette)
 
 
 def inbox_line(progress: LoopStatus, palette: Palette, key: str) -> Text:

@@ -35,7 +35,10 @@ def round_page(ended: RoundEnded, palette: Palette) -> Text:
         parts.append(line(f"The tree as it was: sentinel checkpoint restore {ended.checkpoint[:7]}", palette.muted))
     if ended.passed is not None:
         output = ended.check_output.replace("\r\n", "\n").strip("\n")
-        parts.append(prose(output) if output else line("The check printed nothing.", palette.muted))
+        if output:
+            parts.append(prose(output))
+        else:
+            parts.append(line("The check printed nothing.", palette.muted))
     return Text("\n").join(parts)
 
 
@@ -53,7 +56,9 @@ def _row(ended: RoundEnded, digits: int, palette: Palette) -> Text:
 def _check(ended: RoundEnded, palette: Palette) -> Text:
     if ended.passed is None:
         return Text.assemble(("· no check", palette.muted))
-    return Text.assemble(("✓ passed  ", palette.success) if ended.passed else ("✗ failed  ", palette.error))
+    if ended.passed:
+        return Text.assemble(("✓ passed  ", palette.success))
+    return Text.assemble(("✗ failed  ", palette.error))
 
 
 def _work(ended: RoundEnded, palette: Palette) -> Text:
@@ -62,4 +67,6 @@ def _work(ended: RoundEnded, palette: Palette) -> Text:
         text.append(line(f"◇ {ended.checkpoint[:7]} ", palette.muted)).append(count(ended.files, "file"))
     else:
         text.append("no change", palette.muted)
-    return text.append(f" · {ended.refusals:,} refused" if ended.refusals else "", palette.warning)
+    if ended.refusals:
+        text.append(f" · {ended.refusals:,} refused", palette.warning)
+    return text

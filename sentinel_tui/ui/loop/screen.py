@@ -37,6 +37,8 @@ FRAME_SECONDS = 0.05
 
 
 class LoopScreen(Screen[None]):
+    """The dashboard of one loop, with the keys that steer it."""
+
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("p", "pause", "pause", id="loop_pause"),
@@ -63,6 +65,7 @@ class LoopScreen(Screen[None]):
         self.progress, self.activity = LoopStatus(remote.meter()), ActivityPane()
         self.lineage = Lineage(team=bool(remote.options.team))
         self.chosen: int | None = None
+        self._sending = asyncio.Lock()
         self._wants_summary = True
         self._note, self._note_is_error = "", False
         self._inbox: CardDialog | None = None
@@ -84,7 +87,8 @@ class LoopScreen(Screen[None]):
             yield TextCanvas("plot", lambda *frame: plot(rounds, self.chosen, *frame))
         yield TextCanvas("pace", lambda palette, *_: dashboard.pace(progress, palette))
         with Horizontal(id="work"):
-            yield (listing := TextCanvas("rounds", lambda *frame: round_rows(rounds, self.chosen, *frame)))
+            listing = TextCanvas("rounds", lambda *frame: round_rows(rounds, self.chosen, *frame))
+            yield listing
             listing.border_title = Content(f"Rounds: {key_for(self, 'choose(-1)', 'choose(1)')} show a check's output")
             yield self.activity
         yield TextCanvas("note", lambda palette, *_: self._note_text(palette))
@@ -99,7 +103,10 @@ class LoopScreen(Screen[None]):
     def _record(self, event: events.Event) -> None:
         self.progress.add(event)
         self.lineage.add(event)
-        self.activity.add(event, None if self.progress.end else self.progress.round)
+        if self.progress.end:
+            self.activity.add(event, None)
+        else:
+            self.activity.add(event, self.progress.round)
 
     def _hear(self, event: events.Event) -> None:
         self._record(event)
@@ -153,7 +160,10 @@ class LoopScreen(Screen[None]):
         elif progress.end and self._wants_summary:
             activity.show(f"Summary: {switch} for the transcript", summary_page(progress.summary))
         else:
-            activity.show(f"Transcript: {switch} for the summary" if progress.end else "The agent", None)
+            if progress.end:
+                activity.show(f"Transcript: {switch} for the summary", None)
+            else:
+                activity.show("The agent", None)
         activity.transcript.redraw()
         self.query_one("#inbox").display, self.query_one("#note").display = bool(progress.inbox), bool(self._note)
         for widget in self.query(TextCanvas):
@@ -165,12 +175,17 @@ class LoopScreen(Screen[None]):
         return line(self._note, palette.accent)
 
     def _hints(self, width: int) -> Text:
-        if self.progress.is_over:
-            hints = [("resume", "run on")] * (self.progress.state != "done")
+        hints: list[tuple[str, str]]
+        if self.progress.state == "done":
+            hints = []
+        elif self.progress.is_over:
+            hints = [("resume", "run on")]
         elif self.progress.is_at_limit:
             hints = [("raise", "raise limits and go on"), ("stop", "stop")]
+        elif self.progress.pause:
+            hints = [("resume", "resume"), ("stop", "stop"), ("raise", "raise limits")]
         else:
-            hints = [("resume" if self.progress.pause else "pause",) * 2, ("stop", "stop"), ("raise", "raise limits")]
+            hints = [("pause", "pause"), ("stop", "stop"), ("raise", "raise limits")]
         more = [("help", "help"), ("inbox", "inbox"), ("page(-1) page(1)", "scroll")]
         leave = "close"
         if self.progress.is_at_limit and not self.progress.is_over:
@@ -182,11 +197,14 @@ class LoopScreen(Screen[None]):
         self._show()
 
     def _order(self, order: Callable[[], object], note: str = "") -> None:
-        try:
-            order()
-            self._say(note)
-        except SessionError as error:
-            self._say(str(error), is_error=True)
+        """Sends an order in a thread, since the journal may be locked. The lock keeps orders in sequence."""
+
+        async def send() -> None:
+            async with self._sending:
+                await asyncio.to_thread(order)
+
+        self._say(note)
+        self.app.run_worker(self._attempt(send))
 
     async def _attempt(self, work: Callable[[], Awaitable[object]]) -> None:
         try:
@@ -263,8 +281,15 @@ class LoopScreen(Screen[None]):
 
     def action_choose(self, step: int) -> None:
         count = len(self.progress.rounds)
-        place = max((count if self.chosen is None else self.chosen) + step, 0)
-        self.chosen = place if place < count else None
+        if self.chosen is None:
+            current = count
+        else:
+            current = self.chosen
+        place = max((current) + step, 0)
+        if place < count:
+            self.chosen = place
+        else:
+            self.chosen = None
         self._show()
 
     def action_latest(self) -> None:

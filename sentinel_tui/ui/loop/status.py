@@ -15,6 +15,8 @@ RECENT_ROUNDS = 10
 
 
 class LoopStatus:
+    """Where a loop stands: its state, rounds, inbox and pace."""
+
     def __init__(self, meter: events.Metered) -> None:
         self.meter = meter
         self.start: events.LoopStarted | None = None
@@ -81,13 +83,17 @@ class LoopStatus:
 
     @property
     def is_at_limit(self) -> bool:
-        """It waits for a raise, for as long as someone watches."""
+        """Whether it has paused at a limit, where it waits for a raise for as long as someone watches."""
         return self.state == "paused" and bool(self.pause and self.pause.until is None) and not self._is_held
 
     @property
     def seconds(self) -> float:
         """The clock runs on between two readings of the meter."""
-        return self.meter.seconds + (max(time() - self.meter.at, 0) if self.state == "running" else 0)
+        if self.state == "running":
+            elapsed = max(time() - self.meter.at, 0)
+        else:
+            elapsed = 0
+        return self.meter.seconds + (elapsed)
 
     def limits(self) -> list[LimitGauge]:
         return limits(replace(self.meter, seconds=self.seconds))

@@ -1,4 +1,4 @@
-"""Where a session's parts stand, which the first frame must know too."""
+"""The sizes of the session screen's areas, which the first frame needs too."""
 
 INVITATION = "What should the agent do?"
 SIDE_BAR_COLUMNS = 38
@@ -12,6 +12,7 @@ def has_room_for_side_bar(width: int) -> bool:
 
 def conversation_columns(width: int, *, has_side_bar: bool) -> tuple[int, int]:
     """Its margin on each side, and its width."""
-    room = width - SIDE_BAR_COLUMNS * has_side_bar
-    margin = max(room - WIDEST_CONVERSATION, 0) // 2
-    return margin, room - 2 * margin
+    if has_side_bar:
+        width -= SIDE_BAR_COLUMNS
+    margin = max(width - WIDEST_CONVERSATION, 0) // 2
+    return margin, width - 2 * margin

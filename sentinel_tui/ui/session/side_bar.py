@@ -18,6 +18,8 @@ KIND_WORDS = {"person": "your edits", "manual": "saved by hand"}
 
 
 class SideBar(Widget):
+    """Three short lists: spend, write scopes and checkpoints."""
+
     def __init__(self, meter: Metered, lineage: Lineage) -> None:
         super().__init__()
         self.meter, self.lineage = meter, lineage
@@ -64,8 +66,11 @@ class SideBar(Widget):
         if lineage.team:
             rows = [line(f"the team: {writable(lineage.ceiling)}")]
         for depth, principal in (main, *(each for each in others if each in kept)):
-            branch = "  " * (min(depth, MAX_DEPTH_INDENT) - 1) + "└ " * bool(depth)
-            words = f"{branch}{principal.role if depth else 'agent'}: {writable(principal.store)}"
+            name = "agent"
+            if depth:
+                indent = "  " * (min(depth, MAX_DEPTH_INDENT) - 1)
+                name = f"{indent}└ {principal.role}"
+            words = f"{name}: {writable(principal.store)}"
             rows.append(line(words, palette.muted if principal.retired else ""))
         if lineage.refusals:
             rows.append(Text(f"{count(len(lineage.refusals), 'step')} refused", palette.error))

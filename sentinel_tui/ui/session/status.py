@@ -17,10 +17,12 @@ ACTIVITIES: dict[events.Activity, tuple[str, str, str]] = {
 }
 """A sign, words, and a colour of the palette."""
 Part = tuple[int, Text]
-"""With its rank: 0 always shows, and the others in their order, each whole or not at all."""
+"""An item of the line, with its rank. Rank 0 always shows, and the others are added in order while they fit."""
 
 
 class StatusLine(Widget):
+    """The top line. Where it is too narrow, the least important items are left out."""
+
     def __init__(self, agent: str, model: str, meter: events.Metered, *, scripted: bool) -> None:
         super().__init__()
         self.activity: events.Activity = "starting"
@@ -68,14 +70,16 @@ class StatusLine(Widget):
         if self._files_read is not None:
             return [(0, Text(f"first checkpoint: {count(self._files_read, 'file')}", palette.accent))]
         if self.contained:
-            walls = (2, Text("contained", palette.success))
+            sandbox = (2, Text("contained", palette.success))
         else:
-            walls = (0, Text("no sandbox", palette.warning))
+            sandbox = (0, Text("no sandbox", palette.warning))
         if self.scripted:
             model = (0, Text("scripted model", palette.accent))
         else:
             model = (4, line(self.model, palette.muted))
-        parts = [*[walls] * (self.contained is not None), (5, line(self.agent, palette.muted)), model]
+        parts = [(5, line(self.agent, palette.muted)), model]
+        if self.contained is not None:
+            parts.insert(0, sandbox)
         return [part for part in parts if part[1]]
 
     def _figures(self, palette: Palette) -> list[Part]:

@@ -235,7 +235,10 @@ class SessionView(Vertical):
                 composer.placeholder = "Queue a message"
             else:
                 composer.placeholder = INVITATION
-        composer.border_title = Content(title) if title else None
+        if title:
+            composer.border_title = Content(title)
+        else:
+            composer.border_title = None
         self._show_hints()
 
     def _show_hints(self) -> None:

@@ -30,6 +30,8 @@ MESSAGE_KEYS = ("enter", "tab", "shift+tab", "ctrl+j", "shift+enter", "alt+enter
 
 
 class Bound(Struct, frozen=True):
+    """One key binding, with the screen on which it applies."""
+
     binding: Binding
     place: str
     """Bindings of one place are in force together."""
@@ -81,7 +83,11 @@ def checked_keymap(workspace: Workspace, table: Mapping[str, str | list[str]]) -
                 raise ValueError(f"there is no such action. {hint}")
             if not given:
                 raise ValueError("it needs a key")
-            keymap[action] = list(dict.fromkeys(map(_key, [given] if isinstance(given, str) else given)))
+            if isinstance(given, str):
+                written = [given]
+            else:
+                written = given
+            keymap[action] = list(dict.fromkeys(map(_key, written)))
             for key in keymap[action]:
                 _check_free(key, action, bound, keymap, table)
         except ValueError as error:

@@ -18,6 +18,8 @@ EQUIVALENT = "API equivalent"
 
 @dataclass(frozen=True)
 class LimitGauge:
+    """How much of one limit is used."""
+
     kind: Kind
     used: Decimal | float | None
     """None where a price is unknown."""
@@ -64,9 +66,13 @@ def spent_share(meter: Metered) -> float | None:
 
 
 def cost_text(meter: Metered, palette: Palette) -> Text:
-    words = LimitGauge("dollars", meter.cost, meter.dollar_limit).words + f" {EQUIVALENT}" * meter.is_equivalent
+    words = LimitGauge("dollars", meter.cost, meter.dollar_limit).words
+    if meter.is_equivalent:
+        words += f" {EQUIVALENT}"
     colour = share_colour(spent_share(meter), palette, palette.foreground)
-    return Text("cost unknown" if meter.cost is None else words, colour)
+    if meter.cost is None:
+        return Text("cost unknown", colour)
+    return Text(words, colour)
 
 
 def other_limits(meter: Metered, palette: Palette) -> list[Text]:
@@ -93,7 +99,9 @@ def cost_cell(cost: Decimal | None) -> str:
 
 def roughly(seconds: float) -> str:
     """From ten minutes on the seconds go, so that a clock on screen rarely needs drawing."""
-    return duration(seconds if seconds < 600 else round(seconds) // 60 * 60)
+    if seconds < 600:
+        return duration(seconds)
+    return duration(round(seconds) // 60 * 60)
 
 
 def share_colour(share: float | None, palette: Palette, otherwise: str) -> str:

@@ -24,6 +24,8 @@ MARGINS = 6
 
 
 class SpendScreen(ModalScreen[None]):
+    """The spend report, with keys that change how it is grouped."""
+
     DEFAULT_CSS = """
     SpendScreen { background: $background; }
     SpendScreen Pager { height: 1fr; padding: 1 2 0 2; }
@@ -81,4 +83,7 @@ class SpendScreen(ModalScreen[None]):
         lines[0].stylize(palette.muted)
         lines[-1].stylize("bold")
         lines += [Text(note, palette.muted) for note in footnotes(self.report, MAX_ROWS)]
-        self.pager.show(Text("\n").join(lines) if self.report.rows else Text(NOTHING))
+        if self.report.rows:
+            self.pager.show(Text("\n").join(lines))
+        else:
+            self.pager.show(Text(NOTHING))

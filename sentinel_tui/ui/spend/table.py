@@ -18,12 +18,22 @@ _NARROWEST_NAME, _NARROWEST_BAR = 10, 8
 def cost_words(totals: Totals) -> str:
     if totals.unpriced == totals.requests:
         return "unknown"
-    marks = "~" * bool(totals.estimated), "*" * bool(totals.equivalent), " + unknown" * bool(totals.unpriced)
-    return marks[0] + dollars(totals.known_cost) + marks[1] + marks[2]
+    words = dollars(totals.known_cost)
+    if totals.estimated:
+        words = f"~{words}"
+    if totals.equivalent:
+        words += "*"
+    if totals.unpriced:
+        words += " + unknown"
+    return words
 
 
 def bar(amount: Decimal, largest: Decimal, width: int) -> str:
-    whole, part = divmod(max(round(amount / largest * width * 8), 1) if amount else 0, 8)
+    if amount:
+        eighths = max(round(amount / largest * width * 8), 1)
+    else:
+        eighths = 0
+    whole, part = divmod(eighths, 8)
     return ("█" * whole + _EIGHTHS[part]).rstrip()
 
 

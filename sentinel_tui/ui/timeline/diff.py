@@ -26,6 +26,8 @@ HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 
 
 class Line(NamedTuple):
+    """One line of a parsed diff."""
+
     kind: Literal["file", "note", "code"]
     text: str
     path: str = ""
@@ -40,12 +42,19 @@ def parse(diff: str) -> list[Line]:
     for text in diff.split("\n")[:-1]:
         if text.startswith("diff --git "):
             path, in_hunk = _path(text.removeprefix("diff --git ")), False
-            lines += [Line("note", "")] * bool(lines) + [Line("file", path)]
+            if lines:
+                lines.append(Line("note", ""))
+            lines.append(Line("file", path))
         elif hunk := HUNK.match(text):
-            lines += [Line("note", "⋯")] * in_hunk
+            if in_hunk:
+                lines.append(Line("note", "⋯"))
             in_hunk, old, new = True, int(hunk[1]), int(hunk[2])
         elif in_hunk and (sign := text[:1]) in (" ", "+", "-"):
-            lines.append(Line("code", text[1:MAX_PIECE], path, sign, old if sign == "-" else new))
+            if sign == "-":
+                number = old
+            else:
+                number = new
+            lines.append(Line("code", text[1:MAX_PIECE], path, sign, number))
             for start in range(MAX_PIECE, len(text), MAX_PIECE):
                 lines.append(Line("code", text[start : start + MAX_PIECE], path, sign))
             old, new = old + (sign != "+"), new + (sign != "-")
@@ -56,7 +65,11 @@ def parse(diff: str) -> list[Line]:
 
 def _path(both: str) -> str:
     second = both[len(both) // 2 + 1 :]
-    return str(json.loads(second) if second.startswith('"') else second).removeprefix("b/")
+    if second.startswith('"'):
+        name = json.loads(second)
+    else:
+        name = second
+    return str(name).removeprefix("b/")
 
 
 @lru_cache(maxsize=1024)

@@ -21,6 +21,8 @@ TIME_FROM_COLUMNS = 80
 
 
 class TimelineList(CursorList, can_focus=True):
+    """The list of turns, steps and files, from which the person picks one or a range."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "move(-1)", id="timeline_up"),
         Binding("down", "move(1)", id="timeline_down"),
@@ -44,7 +46,11 @@ class TimelineList(CursorList, can_focus=True):
 
     @property
     def span(self) -> range:
-        first, last = sorted((self.cursor, self.cursor if self.mark is None else self.mark))
+        if self.mark is None:
+            other_end = self.cursor
+        else:
+            other_end = self.mark
+        first, last = sorted((self.cursor, other_end))
         return range(first, last + 1)
 
     @property
@@ -56,9 +62,10 @@ class TimelineList(CursorList, can_focus=True):
         before, self._checkpoints = self.rows, checkpoints
         self.rows = history_rows(checkpoints, self._opened)
         if before:
-            locations = {row.key: index for index, row in enumerate(self.rows)}
-            was, self.cursor = self.cursor, locations.get(before[self.cursor].key, 0)
-            self.mark = None if self.mark is None else locations.get(before[self.mark].key)
+            positions = {row.key: index for index, row in enumerate(self.rows)}
+            was, self.cursor = self.cursor, positions.get(before[self.cursor].key, 0)
+            if self.mark is not None:
+                self.mark = positions.get(before[self.mark].key)
             if self.scroll_y:
                 self.scroll_to(y=self.scroll_y + self.cursor - was, animate=False)
         else:
@@ -69,7 +76,11 @@ class TimelineList(CursorList, can_focus=True):
         self.action_move(direction * len(self.rows))
 
     def action_leap(self, direction: int) -> None:
-        ahead = range(self.cursor + direction, len(self.rows) if direction > 0 else -1, direction)
+        if direction > 0:
+            end = len(self.rows)
+        else:
+            end = -1
+        ahead = range(self.cursor + direction, end, direction)
         self.action_move(next((index for index in ahead if self.rows[index].kind == "turn"), self.cursor) - self.cursor)
 
     def action_files(self, wanted: bool) -> None:
@@ -77,13 +88,19 @@ class TimelineList(CursorList, can_focus=True):
             return
         while not wanted and self.rows[self.cursor].kind == "file":
             self.cursor -= 1
-        (self._opened.add if wanted else self._opened.discard)(self.rows[self.cursor].key)
+        if wanted:
+            (self._opened.add)(self.rows[self.cursor].key)
+        else:
+            (self._opened.discard)(self.rows[self.cursor].key)
         self.fill(self._checkpoints)
         self.moved()
 
     def action_mark(self) -> None:
         if self.rows:
-            self.mark = self.cursor if self.mark is None else None
+            if self.mark is None:
+                self.mark = self.cursor
+            else:
+                self.mark = None
             self.refresh()
             self.moved()
 
@@ -109,7 +126,9 @@ class TimelineList(CursorList, can_focus=True):
             prompt = (account := self.accounts.get(note.session)) and account.prompts.get(note.turn)
             return turn_title(note.turn, prompt.text if prompt else "")
         if note.kind == "start":
-            return line("Changes between sessions" if row.changes else "The history starts here")
+            if row.changes:
+                return line("Changes between sessions")
+            return line("The history starts here")
         if note.kind == "step":
             sign = "  ◇ "
         else:

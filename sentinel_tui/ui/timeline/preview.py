@@ -25,6 +25,8 @@ PREFERENCES = {
 
 @dataclass(frozen=True)
 class Preview:
+    """What the right-hand pane shows, with the plan that confirming would apply."""
+
     words: Sequence[Text]
     diff: str = ""
     plan: Plan | None = None
@@ -78,11 +80,16 @@ async def _both_sides(timeline: Timeline, plan: Plan, restored: str) -> tuple[st
     log = await timeline.checkpoints()
     since = dropwhile(lambda each: each.id not in undone, log)
     later = [each for each in since if each.id not in undone and any(within(c.path, paths) for c in each.changes)]
-    parts = [f"Not shown: {count(len(later) - MAX_LATER, 'older change')}\n"] * (len(later) > MAX_LATER)
+    parts = []
+    if len(later) > MAX_LATER:
+        parts.append(f"Not shown: {count(len(later) - MAX_LATER, 'older change')}\n")
     for each in later[-MAX_LATER:]:
         title = line(f"The later change: {each.id[:7]} {each.note.label}").plain
         parts.append(f"{title}\n{await timeline.diff(each.id, None, paths)}")
-    forced = await (timeline.plan_undo(undone, paths, "undo") if undone else timeline.plan_restore(restored, paths))
+    if undone:
+        forced = await timeline.plan_undo(undone, paths, "undo")
+    else:
+        forced = await timeline.plan_restore(restored, paths)
     if forced.diff:
         parts.append(f"What the undo wants:\n{forced.diff}")
     return "\n".join(parts), not forced.conflicts
@@ -107,7 +114,11 @@ async def _changes(timeline: Timeline, rows: Sequence[TimelineRow], palette: Pal
         title = f"{oldest.id[:7]} {oldest.note.label}"
     else:
         title = f"{oldest.id[:7]} to {newest.id[:7]}"
-    return Preview([line(title, palette.muted), *words, Text("" if diff else "These changes cancel out.")], diff)
+    if diff:
+        note = ""
+    else:
+        note = "These changes cancel out."
+    return Preview([line(title, palette.muted), *words, Text(note)], diff)
 
 
 def _lasting(effects: Sequence[str], palette: Palette) -> list[Text]:

@@ -14,6 +14,8 @@ from sentinel_tui.ui.text import line
 
 @dataclass(frozen=True, slots=True)
 class TimelineRow:
+    """A turn, a step or a file in the timeline."""
+
     kind: Literal["turn", "checkpoint", "file"]
     key: object
     """The same for a row however the history grows."""

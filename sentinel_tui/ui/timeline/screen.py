@@ -38,6 +38,8 @@ MODES: dict[Mode, tuple[str, str]] = {
 
 
 class TimelineScreen(ModalScreen[None]):
+    """The list of checkpoints beside a preview of the chosen ones."""
+
     HORIZONTAL_BREAKPOINTS = [(0, "stacked"), (170, "abreast")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,n", "dismiss", id="timeline_close"),
@@ -90,7 +92,7 @@ class TimelineScreen(ModalScreen[None]):
         if not self._is_loaded:
             return
         if isinstance(event, events.Checkpointed | events.Metered):
-            self._reckon()
+            self._load_costs()
         elif isinstance(event, events.Asked | events.Answered | events.Became):
             self._show_bar()
 
@@ -127,7 +129,7 @@ class TimelineScreen(ModalScreen[None]):
         self._choose()
 
     @work(exclusive=True, group="costs")
-    async def _reckon(self) -> None:
+    async def _load_costs(self) -> None:
         file = self.session.workspace.journal_file
         try:
             self.list.accounts |= await asyncio.to_thread(read_turn_costs, file, [self.session.id])
@@ -161,7 +163,10 @@ class TimelineScreen(ModalScreen[None]):
             self._say(Text("Nothing to undo: there is no checkpoint yet."))
             return
         self._say((self.mode != "diff" and self._waiting()) or Text("Working it out…"))
-        self._work_out(REST_SECONDS if is_passing else 0)
+        if is_passing:
+            self._work_out(REST_SECONDS)
+        else:
+            self._work_out(0)
 
     def _waiting(self) -> Text | None:
         command = self._running_command()
@@ -203,6 +208,9 @@ class TimelineScreen(ModalScreen[None]):
     def _show(self, preview: Preview, lines: list[Line]) -> None:
         self.shown = preview
         self.preview.show(preview.words, lines)
-        confirm = [("confirm", f"{self.mode} this")] if preview.can_apply else []
+        if preview.can_apply:
+            confirm = [("confirm", f"{self.mode} this")]
+        else:
+            confirm = []
         others = [(f"mode('{mode}')", mode) for mode in MODES if mode != self.mode]
         self.hints.update(action_hints(self, *confirm, *others, ("page(-1) page(1)", "scroll"), ("dismiss", "back")))

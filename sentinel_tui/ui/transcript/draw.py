@@ -32,6 +32,8 @@ CHECKPOINT_WORDS = {"person": "your edits", "undo": "undone", "restore": "restor
 
 @dataclass(frozen=True)
 class Renderer:
+    """Draws one entry of the transcript."""
+
     console: Console
     palette: Palette
     width: int
@@ -80,17 +82,21 @@ class Renderer:
                 return self._hang(sign, colour, self._passage(content.text, colour))
 
     def _passage(self, text: str, style: str) -> Text:
-        """A long one is folded to its start."""
+        """A prompt or other long text, folded to its start unless the transcript is expanded."""
         if self.expanded:
             start = text
         else:
             start = "\n".join(text[:PASSAGE_CHARACTERS].split("\n")[:PASSAGE_LINES])
-        more = f"\n… {count(len(text) - len(start), 'more character')}" * (start != text)
+        more = ""
+        if start != text:
+            more = f"\n… {count(len(text) - len(start), 'more character')}"
         return Text.assemble(prose(start, style), (more, f"italic {self.palette.muted}"))
 
     def _grants(self, capabilities: tuple[Capability, ...]) -> list[Strip]:
         words = "; ".join(f"granted by {who}: {', '.join(what)}" for who, what in by_origin(capabilities).items())
-        return self._hang("+ ", self.palette.muted, (prose if self.expanded else line)(words, self.palette.muted))
+        if self.expanded:
+            return self._hang("+ ", self.palette.muted, (prose)(words, self.palette.muted))
+        return self._hang("+ ", self.palette.muted, (line)(words, self.palette.muted))
 
     def _reply(self, reply: ReplyText) -> list[Strip]:
         if not reply.text.strip():
@@ -98,7 +104,9 @@ class Renderer:
         if reply.thinking:
             style = f"italic {self.palette.muted}"
             folded = line(f"thinking: {' '.join(reply.text[:MAX_LINE].split())}", style)
-            return self._hang("  ", "", prose(reply.text, style) if self.expanded else folded)
+            if self.expanded:
+                return self._hang("  ", "", prose(reply.text, style))
+            return self._hang("  ", "", folded)
         from sentinel_tui.ui.transcript.markdown import markdown_rows
 
         return markdown_rows(reply.text, self.width - 2, self.palette, "  ")
@@ -115,7 +123,11 @@ class Renderer:
         if use.decision and not refused and use.decision.contained is False:
             verdict.append(" · outside the sandbox", self.palette.warning)
         if use.decision and use.decision.reason:
-            verdict.append(line(f" · {in_words(use.decision.reason)}", colour if refused else self.palette.muted))
+            if refused:
+                reason_colour = colour
+            else:
+                reason_colour = self.palette.muted
+            verdict.append(line(f" · {in_words(use.decision.reason)}", reason_colour))
         if head.cell_len + verdict.cell_len + 4 <= self.width:
             rows = self._hang(sign, colour, head + "  " + verdict)
         else:
@@ -138,8 +150,13 @@ class Renderer:
                 return ("◆ ", palette.warning, "waiting for you")
             return ("○ ", palette.muted, "checking")
         if not decision.allowed:
-            return "✗ ", palette.error, "rejected" if decision.by == "person" else "refused"
-        allowed = "allowed by you" if decision.by == "person" else "allowed"
+            if decision.by == "person":
+                return "✗ ", palette.error, "rejected"
+            return "✗ ", palette.error, "refused"
+        if decision.by == "person":
+            allowed = "allowed by you"
+        else:
+            allowed = "allowed"
         if use.ok is None:
             if use.abandoned:
                 return "○ ", palette.muted, f"cut short, {allowed}"
@@ -168,7 +185,9 @@ class Renderer:
 
     def _checkpoint(self, checkpoint: Checkpoint) -> list[Strip]:
         palette, note = self.palette, checkpoint.note
-        named = ", ".join(each[:7] for each in note.undoes[:4] or (checkpoint.id,)) + " …" * (len(note.undoes) > 4)
+        named = ", ".join(each[:7] for each in note.undoes[:4] or (checkpoint.id,))
+        if len(note.undoes) > 4:
+            named += " …"
         text = line(f"{CHECKPOINT_WORDS.get(note.kind, 'checkpoint')} {named}  ", palette.muted)
         text.append(changed(checkpoint.changes, palette))
         if note.kind == "step":

@@ -10,6 +10,8 @@ LIVE_OUTPUT_KEPT = 8_000
 
 @dataclass(slots=True)
 class Prompt:
+    """A message from the person, with what it granted."""
+
     text: str
     granted: tuple[Capability, ...] = ()
     """By its words. The preflight runs beside the agent, so these come at no fixed point of the turn."""
@@ -17,12 +19,16 @@ class Prompt:
 
 @dataclass(slots=True)
 class ReplyText:
+    """What the agent said or thought."""
+
     text: str
     thinking: bool
 
 
 @dataclass(slots=True)
 class ToolUse:
+    """One tool call, with its decision and its output."""
+
     tool: str
     summary: str
     asking: bool = False
@@ -48,6 +54,8 @@ Content = (
 
 @dataclass(slots=True, eq=False)
 class TranscriptEntry:
+    """One item of the transcript."""
+
     content: Content
     depth: int = 0
     """How many sub-agents deep."""
@@ -56,6 +64,8 @@ class TranscriptEntry:
 
 
 class Entries:
+    """The transcript's entries, in order."""
+
     def __init__(self) -> None:
         self.all: list[TranscriptEntry] = []
         self._no_sandbox = ""

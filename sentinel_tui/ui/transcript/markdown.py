@@ -25,12 +25,16 @@ SPLITTER = MarkdownIt().enable("table").disable([*UNSAFE, "inline"])
 
 
 class _Heading(Heading):
+    """A heading in the transcript's style."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         self.text.justify = "left"
         yield self.text
 
 
 class _Code(CodeBlock):
+    """A code block in the palette's colours."""
+
     palette: Palette
 
     @classmethod
@@ -46,6 +50,8 @@ class _Code(CodeBlock):
 
 
 class _Markdown(Markdown):
+    """Rich's Markdown, with the heading and code block above."""
+
     elements: ClassVar[dict[str, type[MarkdownElement]]] = {
         **Markdown.elements,
         "heading_open": _Heading,

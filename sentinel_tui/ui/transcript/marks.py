@@ -1,4 +1,4 @@
-"""Stretches of drawn rows: where some words stand, and what the mouse has selected."""
+"""Finds and highlights spans of drawn rows: search matches, and the mouse's selection."""
 
 import re
 from bisect import bisect_right
@@ -52,5 +52,9 @@ def text_of(rows: list[Strip], spans: Iterable[Span]) -> list[str]:
     lines = []
     for number, start, end in spans:
         gutter = GUTTER.match(rows[number].text)
-        lines.append(rows[number].crop(max(start, gutter.end() if gutter else 0), end).text.rstrip())
+        if gutter:
+            margin = gutter.end()
+        else:
+            margin = 0
+        lines.append(rows[number].crop(max(start, margin), end).text.rstrip())
     return lines

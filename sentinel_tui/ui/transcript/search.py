@@ -26,7 +26,10 @@ def searched_text(content: Content) -> str:
         case ReplyText() | Prompt() | events.Noticed():
             return content.text
         case ToolUse():
-            reason = content.decision.reason if content.decision else ""
+            if content.decision:
+                reason = content.decision.reason
+            else:
+                reason = ""
             return f"{content.tool} {content.summary}\n{reason}\n{content.output}"
         case events.Spawned():
             return content.role
@@ -36,6 +39,8 @@ def searched_text(content: Content) -> str:
 
 
 class SearchScreen(ModalScreen[None]):
+    """A search field over the transcript."""
+
     DEFAULT_CSS = """
     SearchScreen Horizontal { dock: bottom; height: 1; padding: 0 2; background: $panel; }
     SearchScreen Static { width: auto; }

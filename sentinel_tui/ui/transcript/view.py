@@ -21,12 +21,16 @@ STREAM_FRAME_SECONDS = 0.05
 
 
 class Found(NamedTuple):
+    """The current match of a search."""
+
     words: str
     entry: int
     nth: int
 
 
 class Transcript(Scroller):
+    """Scrolls through a session's entries, with search and mouse selection."""
+
     MORE = "↓ newer below: {page}, or {latest} for the latest"
     FOLLOWS = True
 

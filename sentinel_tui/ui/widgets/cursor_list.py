@@ -16,6 +16,8 @@ SHADE = 0.22
 
 
 class CursorList(ScrollView):
+    """A list whose rows are drawn by a function, on demand."""
+
     ALLOW_SELECT = False
 
     def __init__(self, draw: Callable[[int, int], Text], moved: Callable[[], None]) -> None:

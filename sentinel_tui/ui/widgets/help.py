@@ -15,6 +15,8 @@ from sentinel_tui.ui.palette import palette_of
 
 
 class HelpScreen(ModalScreen[None]):
+    """Lists keys and commands, each with what it does."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,enter,q,question_mark", "dismiss", id="help_close")]
 
     def __init__(self, keys: dict[str, str]) -> None:

@@ -61,4 +61,7 @@ class Picker(ModalScreen[int | None]):
             self.dismiss(self._shown[event.option_index])
 
     def action_move(self, by: int) -> None:
-        self._list.action_cursor_down() if by > 0 else self._list.action_cursor_up()
+        if by > 0:
+            self._list.action_cursor_down()
+        else:
+            self._list.action_cursor_up()

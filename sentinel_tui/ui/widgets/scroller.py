@@ -79,7 +79,10 @@ class Scroller(Widget):
             top = self._above(top, -rows)
         else:
             top = min([top, *(place for place, _ in islice(self._rows(top, self.size.width), rows + 1))][-1], end)
-        self.top = None if self.FOLLOWS and top == end else top
+        if self.FOLLOWS and top == end:
+            self.top = None
+        else:
+            self.top = top
         self.redraw()
 
     def page(self, direction: int) -> None:
@@ -129,7 +132,11 @@ class Scroller(Widget):
         first, skipped = start
         for index in range(first, self.block_count()):
             rows = self.block(index, width)
-            for row in range(skipped if index == first else 0, len(rows)):
+            if index == first:
+                first_row = skipped
+            else:
+                first_row = 0
+            for row in range(first_row, len(rows)):
                 yield (index, row), rows[row]
 
     def _above(self, place: Place, rows: int) -> Place:

@@ -9,6 +9,8 @@ from sentinel_tui.ui.palette import Palette, palette_of
 
 
 class TextCanvas(Widget):
+    """Shows the text that a function draws for the widget's size and palette."""
+
     ALLOW_SELECT = False
 
     def __init__(self, id: str, draw: Callable[[Palette, int, int], Text], classes: str = "") -> None:
