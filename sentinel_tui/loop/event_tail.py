@@ -1,4 +1,9 @@
-"""What a run leaves in the state folder for other processes: its events, and signs of life."""
+"""How other processes follow a loop: by reading the journal's new events, and by testing two lock files.
+
+A loop and its viewers share no socket. Events are numbered, so a reader keeps the last number that it saw and polls
+for later ones. The loop holds one lock while it runs, and each viewer holds another. The system releases a lock
+however its process ends, so neither can go stale.
+"""
 
 from pathlib import Path
 from typing import IO
@@ -14,16 +19,17 @@ POLL_SECONDS = 0.1
 
 
 class EventTail(Journal):
-    """The journal, read a piece at a time."""
+    """The journal, with queries for the events after a given number."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace.journal_file, Redactor(workspace.environment))
 
     def end(self) -> int:
+        """The number of the newest event."""
         return int(self._run("SELECT coalesce(max(number), 0) FROM events", ())[0][0])
 
     def after(self, session: str, number: int, *kinds: type[Stored]) -> tuple[list[Stored], int]:
-        """The events past a place, of these kinds if any are named, and the new place."""
+        """The session's events after `number`, of these kinds if any are named, and the newest number."""
         end = self.end()
         only = ""
         if kinds:
@@ -36,13 +42,13 @@ class EventTail(Journal):
 
 
 class LivenessLocks:
-    """Locks, since the system lets go of one however its process ends."""
+    """The paths of one loop's lock files: `running` is held by the loop, and `watched` by each viewer."""
 
     def __init__(self, workspace: Workspace, session: str) -> None:
         folder = workspace.state / "loops"
         self.running, self.watched = folder / f"{session}.run", folder / f"{session}.watch"
         self.offer = folder / f"{session}.raise"
-        """No lock: it says what a raise would set the limits to."""
+        """An ordinary file, which says what a raise would set the limits to."""
 
 
 def hold(path: Path, *, shared: bool = False) -> IO[str]:

@@ -1,4 +1,8 @@
-"""The one way that a view sees and steers a run, in this process or another."""
+"""Lets a viewer see and steer a loop, whichever process runs it.
+
+All goes through the journal: the viewer reads the loop's events, and appends its orders and answers as events, which
+the loop picks up at its next poll (controls.py).
+"""
 
 import asyncio
 import subprocess
@@ -14,6 +18,7 @@ from sentinel_tui.journal.cards import ONCE, ONE_CALL
 from sentinel_tui.journal.events import Event, LoopEnded, LoopStarted, Metered, Order, Parked, Steered, Stored, Unparked
 from sentinel_tui.journal.meter import stored_meter
 from sentinel_tui.journal.options import Options
+from sentinel_tui.journal.store import SessionRecord
 from sentinel_tui.loop.event_tail import POLL_SECONDS, EventTail, LivenessLocks, hold, is_held
 from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.workspace.policy_loader import monitor_for
@@ -22,28 +27,31 @@ from sentinel_tui.workspace.workspace import Workspace
 
 
 class Remote:
+    """A viewer's handle on one loop."""
+
     def __init__(self, workspace: Workspace, id_prefix: str | None = None) -> None:
         """With no prefix, the latest loop in this tree."""
         self._event_tail = event_tail = EventTail(workspace)
         if id_prefix:
             record = event_tail.find(workspace.root, id_prefix)
-        elif loops := [each for each in event_tail.sessions(workspace.root, -1) if each.options.loop]:
-            record = loops[0]
         else:
-            raise SessionError(f"There is no loop in {workspace.root} yet. `sentinel run` starts one.")
+            loops = _loops(event_tail, workspace)
+            if not loops:
+                raise SessionError(f"There is no loop in {workspace.root} yet. `sentinel run` starts one.")
+            record = loops[0]
         if not record.options.loop:
             raise SessionError(f"Session {record.id} is no loop. Open it with `sentinel --resume {record.id}`.")
         self.id, self.options, self.root = record.id, record.options, record.root
         self._workspace = workspace
         self._liveness = LivenessLocks(workspace, self.id)
-        self._place = event_tail.end()
+        self._last_seen = event_tail.end()
 
     def close(self) -> None:
         self._event_tail.close()
 
     def past(self) -> list[Stored]:
-        """`follow` goes on from the end of these."""
-        events, self._place = self._event_tail.after(self.id, 0)
+        """The loop's events so far. `follow` goes on from the last of them."""
+        events, self._last_seen = self._event_tail.after(self.id, 0)
         return events
 
     def waiting(self) -> list[Parked]:
@@ -65,13 +73,14 @@ class Remote:
         return any(isinstance(last, LoopEnded) and last.outcome == "done" for last in events[-1:])
 
     async def follow(self, listener: Callable[[Event], None]) -> None:
-        """New stored events and meters, until cancelled. While anyone follows, a run pauses at a limit."""
+        """Passes on new events and meter readings until cancelled. While anyone follows, a run pauses at a limit."""
         shown = None
         with hold(self._liveness.watched, shared=True):
             while True:
-                events, self._place = self._event_tail.after(self.id, self._place)
+                events, self._last_seen = self._event_tail.after(self.id, self._last_seen)
                 meter = self.meter()
-                if (reading := msgspec.structs.replace(meter, at=0)) != shown:
+                reading = msgspec.structs.replace(meter, at=0)
+                if reading != shown:
                     shown = reading
                     listener(meter)
                 for event in events:
@@ -101,7 +110,7 @@ class Remote:
             return ""
 
     def answer(self, parked_id: str, value: str, text: str = "") -> tuple[str, ...]:
-        """Returns the rules that it stored. They count at once, and the rest when the run next looks."""
+        """Answers a parked question, and returns the rules that this stored."""
         self._require_person()
         parked = next((each for each in self.waiting() if each.id == parked_id), None)
         if parked is None:
@@ -139,8 +148,13 @@ class Remote:
 def inboxes(workspace: Workspace) -> dict[str, list[Parked]]:
     """The waiting questions of each loop in this tree that has any, the latest loop first."""
     with closing(EventTail(workspace)) as event_tail:
-        loops = [each.id for each in event_tail.sessions(workspace.root, -1) if each.options.loop]
-        return {loop: waiting for loop in loops if (waiting := _waiting(event_tail, loop))}
+        by_loop = {loop.id: _waiting(event_tail, loop.id) for loop in _loops(event_tail, workspace)}
+    return {loop: waiting for loop, waiting in by_loop.items() if waiting}
+
+
+def _loops(event_tail: EventTail, workspace: Workspace) -> list[SessionRecord]:
+    """The sessions in this tree that are loops, newest first."""
+    return [record for record in event_tail.sessions(workspace.root, limit=-1) if record.options.loop]
 
 
 def _waiting(event_tail: EventTail, loop: str) -> list[Parked]:

@@ -1,4 +1,7 @@
-"""Builds the monitor for a working tree."""
+"""Builds the monitor for a working tree, from its paths, its two ledgers and the catalog of programs.
+
+`session_monitor` supervises an agent. `monitor_for` is for commands that only grade or edit rules.
+"""
 
 import os
 from collections.abc import Sequence
@@ -53,6 +56,7 @@ def catalog_of(workspace: Workspace) -> ProgramCatalog:
 
 
 def monitor_for(workspace: Workspace) -> Monitor:
+    """A monitor with the default authority, for use outside a session."""
     return Monitor(
         locations_of(workspace), ledgers_of(workspace), catalog_of(workspace), environment=workspace.environment
     )
