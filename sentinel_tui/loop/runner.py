@@ -201,7 +201,7 @@ class Loop:
             elif isinstance(fault, ConversationError) and self._check:
                 return None
             elif fault or turn.supervisor_fault:
-                return "failed", f"Failed. {fault or turn.supervisor_fault}".removesuffix(f" {CARRY_ON}")
+                return "failed", f"Failed. {_why_failed(turn)}"
             elif (self._progress.ending in ("done", "halted") and not session.current_turn.is_halted) or (
                 self._is_done_at_limit() and await self._passes(self._progress.rounds + 1)
             ):
@@ -240,10 +240,8 @@ class Loop:
 
     async def _wait_out(self, fault: AgentError, seconds: float) -> None:
         budget_enforcer, controls = self._session.budget_enforcer, self._controls
-        # The advice that follows the cause is for someone at the keyboard.
-        cause = str(fault).rpartition(". ")[0] or str(fault)
         with budget_enforcer.clock:
-            await controls.pause(f"{cause}.", lambda: budget_enforcer.declined or controls.is_paused, time() + seconds)
+            await controls.pause(fault.cause, lambda: budget_enforcer.declined or controls.is_paused, time() + seconds)
 
     async def _passes(self, after_round: int) -> bool:
         """False too if a stop cuts it short."""
@@ -293,3 +291,11 @@ class Loop:
             steps.append(("Undo", f"sentinel checkpoint undo --session {name}"))
         check_files = self._check.files if self._check else set()
         return prompts.summary(headline, self._progress, self._session.meter(), check_files, steps)
+
+
+def _why_failed(turn: Turn) -> str:
+    fault = turn.agent_fault
+    # Nobody can send a prompt to a loop, so that advice is left out.
+    if isinstance(fault, AgentError) and fault.advice == CARRY_ON:
+        return fault.cause
+    return str(fault or turn.supervisor_fault)

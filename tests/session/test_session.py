@@ -91,7 +91,7 @@ async def test_a_model_that_repeats_itself_is_stopped(workspace):
     session = Session(workspace, Options(), script=lambda request: bash("ls"))
     async with Driver(session) as driver:
         await driver.turn("go")
-    assert len(driver.of(Decided)) == 6
+    assert len(driver.of(Decided)) == 6, [each.output for each in driver.of(Finished)]
     assert "same call" in driver.of(Noticed)[-1].text
 
 
