@@ -23,8 +23,9 @@ _READERS = ("cat", "cd", "echo", "find", "grep", "head", "ls", "pwd", "tail", "w
 
 
 class Ambient(Monitor):
-    """Every principal may do anything. Nothing is checked afterwards, and no refusal is remembered."""
+    """Every principal may do anything. Nothing is checked afterwards or blanked, and no refusal is remembered."""
 
+    blanks_secrets = False
     remembers_refusals = False
     starts_with: tuple[Capability, ...] = (WHOLE_TREE, Capability("exec", "commands", "start"))
 

@@ -41,6 +41,7 @@ class Monitor:
     nothing, and the stores and ledger contents that they consult are replaced whole, never changed in place.
     """
 
+    blanks_secrets = True
     remembers_refusals = True
     """A refusal withholds its path and its content, and counts toward ending the attempt."""
 

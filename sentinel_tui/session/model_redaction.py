@@ -14,8 +14,10 @@ class ModelRedaction:
     `learn`, `note_shown` and `redact` look at the disk, and may be called from any thread.
     """
 
-    def __init__(self, secrets: LiveSecrets) -> None:
+    def __init__(self, secrets: LiveSecrets, *, is_on: bool = True) -> None:
         self._secrets = secrets
+        self._is_on = is_on
+        """Off only in the experiment's baselines, which have none of Sentinel's defences."""
         self._refreshing = threading.Lock()
         """Held while the secrets' sources are read or changed."""
         self._granted: dict[str, Collection[str]] = {}
@@ -48,6 +50,8 @@ class ModelRedaction:
         return Stream(self._hidden())
 
     def _hidden(self) -> frozenset[str]:
+        if not self._is_on:
+            return frozenset()
         hidden = self._secrets.ever_seen - self._shown
         granted = [source for sources in list(self._granted.values()) for source in sources]
         if not granted:

@@ -97,7 +97,7 @@ class ToolCalls:
         """Held from gathering the inbox's passes until one is used up, so that two calls cannot share a pass."""
         self.running: dict[str, Step] = {}
         self.refusals = Refusals(bus.journal.redacted)
-        self.redaction = ModelRedaction(bus.journal.secrets)
+        self.redaction = ModelRedaction(bus.journal.secrets, is_on=self._monitor.blanks_secrets)
         self.background = Background(commands.reaper, timeline, self._is_running)
 
     async def authorize(self, call: ToolCall, *, is_check: bool = False) -> Verdict:
