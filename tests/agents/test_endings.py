@@ -41,7 +41,7 @@ class Listener:
     def said(self, *_, **__):
         pass
 
-    remember = said
+    save_conversation = said
 
     async def within_budget(self):
         return True
