@@ -102,7 +102,7 @@ def _program(search_path: str) -> str:
     """The first git on PATH that no contained command can have put there."""
     writable = [os.environ.get("TMPDIR") or "/tmp", os.path.expanduser("~/.cache")]
     top = top_of(Path.cwd())
-    if top and top != Path.home():
+    if top and top not in (Path.home(), Path("/")):
         writable.append(str(top))
     for folder in search_path.split(os.pathsep):
         program = os.path.join(folder, "git")
