@@ -43,6 +43,12 @@ class Listener:
 
     save_conversation = said
 
+    def redact(self, output):
+        return output
+
+    async def has_sandbox(self):
+        return False
+
     async def within_budget(self):
         return True
 
