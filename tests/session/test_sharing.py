@@ -107,7 +107,7 @@ async def test_a_background_command_is_checked_whichever_session_takes_the_check
     command = "(python wait.py go migrations/2.sql; sleep 60) >/dev/null 2>&1 &"
     async with drive(bash(command), answers=["once"]) as server, drive(bash("cat migrations/2.sql")) as other:
         await server.turn("go")
-        server.session.timeline._follower.cancel()
+        server.session.timeline._watcher.cancel()
         (repo / "go").touch()
         await other.until(Checkpointed, lambda event: "2.sql" in repr(event))
         await server.session.timeline.catch_up()
