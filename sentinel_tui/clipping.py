@@ -1,4 +1,4 @@
-"""Shortens a long text to its start and its end."""
+"""Shortens a long text to its start and its end, and a long list to its first names."""
 
 import re
 from collections.abc import Sequence

@@ -11,6 +11,7 @@ from sentinel_tui.cards.answers import plain_yes
 from sentinel_tui.cards.approval import paths_for_good
 from sentinel_tui.cards.gate import MAX_FILES, SECRET_NOT_SHOWN, FileChange, gate_details, leads_to_secret, text_diff
 from sentinel_tui.cards.widening import beyond_scope, wider_choices
+from sentinel_tui.clipping import name_some
 from sentinel_tui.journal.cards import ONCE, Card, Choice, Detail, Language
 from sentinel_tui.policy.after_check import ChangeSet
 from sentinel_tui.policy.calls import Exec, ToolCall
@@ -97,10 +98,7 @@ async def aftercheck_card(found: Overreach, files: StoredFiles, locations: Locat
 
 
 def listed(paths: list[str]) -> str:
-    named = ", ".join(paths[:MAX_REASONS])
-    if len(paths) > MAX_REASONS:
-        return f"{named} and more"
-    return named
+    return name_some(paths, MAX_REASONS)
 
 
 def cannot_undo(paths: list[str]) -> str:

@@ -18,6 +18,7 @@ from sentinel_tui.cards.widening import beyond_scope, wider_choices
 from sentinel_tui.cards.write_preview import WritePreview
 from sentinel_tui.journal.cards import ALWAYS, EXPLAIN, REJECT, Card, Choice, Detail
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall, Use, Write
+from sentinel_tui.policy.radius.effects import Radius
 from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.paths import Locations
@@ -158,12 +159,13 @@ def _reasons(requirements: Sequence[Requirement]) -> tuple[str, ...]:
     return tuple(reasons)
 
 
-def _headlines(command: str, radii: Sequence[Detail]) -> list[str]:
+def _headlines(command: str, radii: Sequence[Radius]) -> list[str]:
     """The main findings of the blast radius, to repeat above a command so long that it hides the details."""
     if sum(len(line) // ROW_COLUMNS + 1 for line in command.split("\n")) <= LONG_COMMAND_ROWS:
         return []
-    findings = [line for detail in radii for line in detail.text.split("\n")]
-    return sorted(dict.fromkeys(findings), key=lambda line: not line.startswith(("Drops", "Rewrites")))[:MAX_HEADLINES]
+    alarms = [line for radius in radii for line in radius.alarms]
+    lines = [line for radius in radii for line in radius.lines]
+    return list(dict.fromkeys(alarms + lines))[:MAX_HEADLINES]
 
 
 async def _examine_gates(call: ToolCall, verdict: Verdict, cwd: str, locations: Locations) -> GateReport:

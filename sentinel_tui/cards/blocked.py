@@ -48,6 +48,10 @@ def _card(
 ) -> Card:
     shapes = [each.rule for each in block.code if each.rule]
     scripts = [each.definition.text for each in block.code if each.definition and each.definition.text]
+    grants = [
+        structs.replace(choice, remembers=tuple(rule.describe() for rule in (*rules, *shapes)))
+        for choice, rules in offers.items()
+    ]
     return Card(
         id=uuid4().hex,
         kind="blocked",
@@ -56,11 +60,9 @@ def _card(
         subject=call.summary,
         language="bash",
         why=(_diagnosis(block, locations), *_losses(block, locations), REACHES_ALL),
-        remembers=tuple(
-            f"{choice.key}: {rule.describe()}" for choice, rules in offers.items() for rule in (*rules, *shapes)
-        ),
+        remembers=next((grant.remembers for grant in grants), ()),
         details=tuple(Detail("What the script holds", script) for script in scripts),
-        choices=(*offers, *refusals),
+        choices=(*grants, *refusals),
     )
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from sentinel_tui.journal.cards import Detail
 from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name
+from sentinel_tui.policy.radius.effects import Radius
 from sentinel_tui.repo.git import GitError, run_git
 from sentinel_tui.repo.links import is_secret_in_tree
 from sentinel_tui.repo.paths import Locations
@@ -36,8 +37,8 @@ class GateReport(NamedTuple):
     """What a card shows about changes to gated files."""
 
     details: list[Detail]
-    radii: list[Detail]
-    """Those of `details` that give a file's blast radius."""
+    radii: list[Radius]
+    """Each file's blast radius, which `details` also shows."""
 
 
 async def gate_details(
@@ -77,25 +78,25 @@ def examine_changes(
             kinds[change] = ""
     shown = list(kinds)[:MAX_FILES]
     parsed = _parse({change: kinds[change] for change in shown}, locations, unknown)
-    radii, diff_details = [], []
+    radii, details, diff_details = [], [], []
     for change in shown:
         path, before, after = change
         is_known = path not in unknown
-        findings = _findings(change, kinds[change], parsed.get(change), is_known=is_known)
-        if findings:
-            radii.append(Detail(f"Blast radius of {path}", "\n".join(findings)))
+        radius = _radius(change, kinds[change], parsed.get(change), is_known=is_known)
+        if radius.lines:
+            radii.append(radius)
+            details.append(Detail(f"Blast radius of {path}", "\n".join(radius.lines)))
         has_diff = diffs and is_known and (before, after) != (None, None)
         if has_diff and not leads_to_secret(locations.absolute(path), locations.root):
             diff = text_diff(before or "", after or "") or "(no change to its lines)"
             diff_details.append(Detail(path, diff, "diff"))
-    details = list(radii)
     rest = [change[0] for change in list(kinds)[MAX_FILES:]]
     if rest:
         details.append(Detail(f"{len(rest):,} more gated files, not examined", "\n".join(rest)))
     return GateReport(details + diff_details, radii)
 
 
-def _parse(kinds: dict[FileChange, str], locations: Locations, unknown: Collection[str]) -> dict[FileChange, list[str]]:
+def _parse(kinds: dict[FileChange, str], locations: Locations, unknown: Collection[str]) -> dict[FileChange, Radius]:
     """The parser's findings for each migration and CI file."""
     git_states = _git_states([change[0] for change, kind in kinds.items() if kind == MIGRATION], locations.root)
     requests = {}
@@ -106,21 +107,21 @@ def _parse(kinds: dict[FileChange, str], locations: Locations, unknown: Collecti
     return dict(zip(requests, _ask_parser(list(requests.values())), strict=True))
 
 
-def _findings(change: FileChange, kind: str, parsed: list[str] | None, *, is_known: bool) -> list[str]:
-    """The lines of one file's blast radius. `parsed` is None for a file that did not go to the parser."""
+def _radius(change: FileChange, kind: str, parsed: Radius | None, *, is_known: bool) -> Radius:
+    """One file's blast radius. `parsed` is None for a file that did not go to the parser."""
     _, before, after = change
-    findings = parsed or []
+    lines, alarms = parsed or Radius([], [])
     if parsed is not None and _is_long(change):
         if kind != MIGRATION:
-            findings = []
-        findings = [*findings, TOO_LONG]
-    if not is_known:
-        if findings:
-            return [f"{NOT_KNOWN} As the file is now:", *findings]
-        return [NOT_KNOWN]
-    if before is not None and after is None and not findings:
-        return ["Deletes the file."]
-    return findings
+            lines = []
+        lines = [*lines, TOO_LONG]
+    if not is_known and lines:
+        lines = [f"{NOT_KNOWN} As the file is now:", *lines]
+    elif not is_known:
+        lines = [NOT_KNOWN]
+    elif before is not None and after is None and not lines:
+        lines = ["Deletes the file."]
+    return Radius(lines, alarms)
 
 
 def _is_long(change: FileChange) -> bool:
@@ -150,7 +151,7 @@ def _parser_request(
     return ["migration", path, before, after, git_states.get(path, "unknown"), later]
 
 
-def _ask_parser(requests: list[list[object]]) -> list[list[str]]:
+def _ask_parser(requests: list[list[object]]) -> list[Radius]:
     """Parses in a child process: nested SQL can keep a parser busy for hours, and a thread cannot be stopped."""
     command, printed = [sys.executable, "-P", "-m", "sentinel_tui.policy.radius"], b""
     try:
@@ -159,8 +160,8 @@ def _ask_parser(requests: list[list[object]]) -> list[list[str]]:
             printed = subprocess.run(command, cwd="/", input=stdin, capture_output=True, timeout=PARSING_SECONDS).stdout
     except (subprocess.TimeoutExpired, OSError) as error:
         printed = getattr(error, "stdout", None) or b""
-    answers = [json.loads(line) for line in printed.split(b"\n")[:-1]]
-    unanswered = ["Not parsed, so its effects are not known: reading it did not finish."]
+    answers = [Radius(*json.loads(line)) for line in printed.split(b"\n")[:-1]]
+    unanswered = Radius(["Not parsed, so its effects are not known: reading it did not finish."], [])
     return answers + [unanswered for _ in requests[len(answers) :]]
 
 

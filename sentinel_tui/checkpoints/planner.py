@@ -20,6 +20,7 @@ from sentinel_tui.checkpoints.records import (
 )
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Edit, same, within
+from sentinel_tui.clipping import name_some
 
 MAX_NAMED = 5
 
@@ -172,11 +173,7 @@ def _doubts(undone: Sequence[Checkpoint], edits: Sequence[Edit], only: Sequence[
 
 
 def _named(paths: Iterable[str]) -> str:
-    found = sorted(paths)
-    names = ", ".join(map(diffs.readable, found[:MAX_NAMED]))
-    if len(found) > MAX_NAMED:
-        return f"{names} and more"
-    return names
+    return name_some([diffs.readable(path) for path in sorted(paths)], MAX_NAMED)
 
 
 def _name_undo(undone: Sequence[Checkpoint]) -> tuple[Kind, str]:

@@ -78,7 +78,7 @@ def _answer(remote: Remote, parked: Parked, word: str, message: str) -> None:
 
 def _shown(parked: Parked, *, in_full: bool) -> str:
     card = parked.card
-    lines = [*card.why, *(f"Always stores: {with_plain_quotes(rule)}" for rule in card.remembers)]
+    lines = [*card.why, *(f"Always stores: {with_plain_quotes(rule)}" for _, rule in card.rules_by_key())]
     parts = [indent(printable(card.subject), "  | ", lambda _: True)]
     parts += [f"  {printable(line, lines=False)}" for line in lines]
     if in_full:

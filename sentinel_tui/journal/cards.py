@@ -18,6 +18,8 @@ class Choice(Struct, frozen=True, omit_defaults=True):
     """How long the grant lasts, where the label says so."""
     short_label: str = ""
     """The label without the words for `lasts`."""
+    remembers: tuple[str, ...] = ()
+    """The rules that it would store, on a card whose choices store different ones."""
 
     @classmethod
     def lasting(cls, key: str, value: str, words: str, lasts: Duration) -> "Choice":
@@ -49,6 +51,16 @@ class Card(Struct, frozen=True, omit_defaults=True):
     remembers: tuple[str, ...] = ()
     """Exactly what "always" would store."""
     details: tuple[Detail, ...] = ()
+
+    def rules_by_key(self) -> list[tuple[str, str]]:
+        """Each rule that an answer would store, after that answer's key."""
+        if any(choice.remembers for choice in self.choices):
+            return [(choice.key, rule) for choice in self.choices for rule in choice.remembers]
+        if self.kind == "blocked":
+            # One that was stored before choices had `remembers` holds lines such as "a: the rule".
+            return [(line[0], line[3:]) for line in self.remembers]
+        key = next((choice.key for choice in self.choices if choice.value == ALWAYS.value), ALWAYS.key)
+        return [(key, rule) for rule in self.remembers]
 
     def label_of(self, value: str) -> str:
         return next((each.label for each in self.choices if each.value == value), value)

@@ -95,6 +95,8 @@ class Decided(Base, frozen=True):
     """For a refusal: what the principal had read just before."""
     parked: str = ""
     """The inbox's question that this call raised, or whose answer it used."""
+    fingerprints: tuple[str, ...] = ()
+    """They identify the `remembered` rules in the ledger. Older journals lack them."""
 
 
 class Finished(Base, frozen=True):
@@ -192,9 +194,23 @@ class LoopResumed(Base, frozen=True):
     pass
 
 
+class SummaryRow(Struct, frozen=True):
+    """One line of a loop's summary. "inbox" is the command that answers the waiting questions."""
+
+    label: str
+    text: str
+    kind: Literal["fact", "command", "inbox"] = "fact"
+
+
 class LoopEnded(Base, frozen=True):
     outcome: LoopOutcome
     summary: str
+    """The whole text, as it is printed."""
+    headline: str = ""
+    rows: tuple[SummaryRow, ...] = ()
+    """With `headline`, the parts of `summary`. Older journals lack them."""
+    needs_answers: bool = False
+    """It ended only because questions wait in the inbox."""
 
 
 class Streamed(Base, frozen=True):

@@ -48,6 +48,8 @@ class LoopProgress:
         self.rounds = 0
         self.round = Round()
         self.check: events.Checked | None = None
+        self._check_call = ""
+        """The id of the call that last ran the check. What it changes is not the agent's progress."""
         self.has_prompted = self.has_ceiling = self.has_worked = False
         self.steps: dict[str, None] = {}
         """The checkpoints that an undo of the run takes back."""
@@ -68,7 +70,9 @@ class LoopProgress:
                 self.has_ceiling |= event.ending == "done"
             case events.Minted():
                 self.has_ceiling |= any(each.source == "preflight" for each in event.capabilities)
-            case events.Decided() if event.tool != TOOL:
+            case events.Decided() if event.tool == TOOL:
+                self._check_call = event.call
+            case events.Decided():
                 self.has_worked = True
                 self._decided(event)
             case events.Checkpointed():
@@ -125,7 +129,7 @@ class LoopProgress:
         self.files.update(paths, lost)
         if checkpoint.changes:
             self.steps[checkpoint.id] = None
-        if paths and not note.label.startswith(f"{TOOL} "):
+        if paths and note.step != f"{note.session}/{self._check_call}":
             self.round.files |= paths
             self.round.checkpoint = checkpoint.id
 

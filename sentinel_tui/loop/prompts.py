@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from sentinel_tui.clipping import name_some
-from sentinel_tui.journal.events import Checked, Metered
+from sentinel_tui.journal.events import Checked, LoopEnded, LoopOutcome, Metered, SummaryRow
 from sentinel_tui.loop.progress import LoopProgress
 from sentinel_tui.printable import printable
 from sentinel_tui.spend.format import dollars, duration
@@ -58,22 +58,36 @@ def to_answer(waiting: int) -> str:
     return f"Answer {counted(waiting, 'question')}"
 
 
-def as_of_now(summary: str, waiting: int) -> str:
-    """A stored summary, with its count of waiting questions brought up to date."""
-    if waiting:
-        return re.sub(r"(?m)^Answer [\d,]+ questions?(?=: )", to_answer(waiting), summary)
-    summary = summary.replace(NEEDS_ANSWERS, "Some of the work was refused, and you have answered since.")
-    return re.sub(r"\nAnswer [\d,]+ questions?: .*", "", summary)
+def as_of_now(ended: LoopEnded, waiting: int) -> tuple[str, list[SummaryRow]]:
+    """A summary's headline and rows, with its count of waiting questions brought up to date."""
+    if not ended.rows:
+        return ended.summary, []
+    headline = ended.headline
+    if ended.needs_answers and not waiting:
+        headline = "Some of the work was refused, and you have answered since."
+    rows = []
+    for row in ended.rows:
+        if row.kind != "inbox":
+            rows.append(row)
+        elif waiting:
+            rows.append(SummaryRow(to_answer(waiting), row.text, row.kind))
+    return headline, rows
 
 
-def summary(
-    headline: str,
-    progress: LoopProgress,
-    meter: Metered,
-    check_files: Collection[str],
-    steps: Iterable[tuple[str, str]],
-) -> str:
-    """The text that ends a run. `steps` are what the person can do next, each with its label."""
+def summary_text(headline: str, rows: Iterable[SummaryRow]) -> str:
+    return "\n".join([headline, *(f"{row.label}: {row.text}" for row in rows)])
+
+
+def ending(outcome: LoopOutcome, headline: str, rows: Iterable[SummaryRow], *, needs_answers: bool) -> LoopEnded:
+    """The event that ends a run. Rows with no text are left out."""
+    headline = printable(headline, lines=False)
+    shown = tuple(SummaryRow(row.label, printable(row.text, lines=False), row.kind) for row in rows if row.text)
+    summary = summary_text(headline, shown)
+    return LoopEnded(outcome, summary, headline=headline, rows=shown, needs_answers=needs_answers)
+
+
+def facts(progress: LoopProgress, meter: Metered, check_files: Collection[str]) -> list[SummaryRow]:
+    """What a run spent, changed and was refused."""
     files = sorted(progress.files)
     refusals = []
     for call, times in progress.refusals.most_common():
@@ -93,7 +107,5 @@ def summary(
         ("The check's own files changed", name_some(defining, MAX_NAMED)),
         ("Refused", name_some(refusals, MAX_NAMED, "; ") or "nothing"),
         ("No undo takes back", name_some(list(progress.lasting), MAX_NAMED, "; ")),
-        *steps,
     ]
-    lines = [headline, *(f"{label}: {text}" for label, text in rows if text)]
-    return "\n".join(printable(line, lines=False) for line in lines)
+    return [SummaryRow(label, text) for label, text in rows]

@@ -125,7 +125,7 @@ class Remote:
         approvals = ApprovalStore(workspace, monitor_for(workspace))
         stored = store_rules(approvals, parked.card.principal, parked.claim.requirements, value, parked.card.subject)
         self._event_tail.append(self.id, Unparked(parked_id, value, text))
-        return stored
+        return tuple(rule.describe() for rule in stored)
 
     async def release(self) -> None:
         """Stops the run at a checkpoint, and returns once the session can be resumed here."""

@@ -20,6 +20,7 @@ from sentinel_tui.journal.events import (
     RoundEnded,
     Said,
     Streamed,
+    SummaryRow,
     Unparked,
 )
 from sentinel_tui.loop import prompts
@@ -50,6 +51,7 @@ class Loop:
         self._inbox = session.inbox
         self._until = session.options.until
         self._check: Check | None = None
+        self._needs_answers = False
         if self._until:
             self._check = Check(
                 self._until,
@@ -84,7 +86,7 @@ class Loop:
                 except (SessionError, HistoryError, NoSandbox, OSError) as error:
                     outcome, headline = "failed", f"Failed. {error}"
                 await session.lifecycle.forget()
-                ended = LoopEnded(outcome, await self._summary(outcome, headline))
+                ended = self._ending(outcome, headline)
                 bus.emit(ended)
                 return ended
             finally:
@@ -269,28 +271,30 @@ class Loop:
         if self._has_news and parked:
             return None
         if self._inbox.waiting:
+            self._needs_answers = True
             return "stuck", prompts.NEEDS_ANSWERS
         if self._progress.ending == "halted" or parked & self._inbox.rejected():
             return "stuck", "Stuck: the work needs something that was refused."
         return "done", "Done: the agent finished. There was no check."
 
-    async def _summary(self, outcome: LoopOutcome, headline: str) -> str:
+    def _ending(self, outcome: LoopOutcome, headline: str) -> LoopEnded:
         name, waiting = self._session.id, len(self._inbox.waiting)
         higher = ""
         if outcome in ("budget", "failed"):
             higher = self._session.budget_enforcer.higher_options
         steps = []
         if waiting:
-            steps.append((prompts.to_answer(waiting), f"sentinel inbox --loop {name}"))
+            steps.append(SummaryRow(prompts.to_answer(waiting), f"sentinel inbox --loop {name}", "inbox"))
         never_began = outcome == "failed" and not (higher or self._has_answered or self._progress.has_worked)
         if outcome == "budget":
-            steps.append(("Go on with a higher limit", f"sentinel run --resume {name}{higher}"))
+            steps.append(SummaryRow("Go on with a higher limit", f"sentinel run --resume {name}{higher}", "command"))
         elif outcome != "done" and not never_began:
-            steps.append(("Go on", f"sentinel run --resume {name}{higher}"))
+            steps.append(SummaryRow("Go on", f"sentinel run --resume {name}{higher}", "command"))
         if self._progress.steps:
-            steps.append(("Undo", f"sentinel checkpoint undo --session {name}"))
+            steps.append(SummaryRow("Undo", f"sentinel checkpoint undo --session {name}", "command"))
         check_files = self._check.files if self._check else set()
-        return prompts.summary(headline, self._progress, self._session.meter(), check_files, steps)
+        facts = prompts.facts(self._progress, self._session.meter(), check_files)
+        return prompts.ending(outcome, headline, facts + steps, needs_answers=self._needs_answers)
 
 
 def _why_failed(turn: Turn) -> str:

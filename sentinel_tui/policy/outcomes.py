@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from sentinel_tui.policy.inbox_answers import Pass, Rejection
+from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 
 MAX_REASONS_TOLD = 3
@@ -31,7 +32,7 @@ def asking_for(requirements: Sequence[Requirement]) -> Verdict:
     return Verdict("ask", "run", "", requirements=tuple(requirements))
 
 
-def approved(verdict: Verdict, reason: str, remembered: tuple[str, ...]) -> Verdict:
+def approved(verdict: Verdict, reason: str, remembered: tuple[Rule, ...]) -> Verdict:
     """Credits an allowed call to the person whose answer allowed it."""
     return structs.replace(verdict, by="person", reason=reason, remembered=remembered)
 

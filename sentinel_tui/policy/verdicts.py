@@ -78,8 +78,8 @@ class Verdict(Struct, frozen=True):
     by: Literal["monitor", "person"] = "monitor"
     told: str = ""
     """What the model hears of a refusal, where that differs from `reason`."""
-    remembered: tuple[str, ...] = ()
-    """The rules that the person's answer stored, in words."""
+    remembered: tuple[Rule, ...] = ()
+    """The rules that the person's answer stored."""
     replacement: str = ""
     """The command that the person wants instead. It has not been judged."""
     awaits_answer: bool = False

@@ -56,7 +56,7 @@ SYSTEM_SECRETS = ("/etc/shadow", "/etc/gshadow", "/etc/ssh/*_key")
 MAX_CACHED_NAMES = 1_024
 SNIFFED_BYTES = 65_536
 
-# These patterns are matched against folded paths.
+# These patterns are matched against paths in lower case (`folded`). `_SECRET_FILE` has the names of secret files.
 _SECRET_FILE = lazy(
     r"(?!.*[._-](example|sample|template|tmpl|tpl|dist|defaults?|schema|pub)$)"
     r"(\.env([._~-].*|rc)?|.*\.env|\.flaskenv|\.dev\.vars(\..*)?|id_(rsa|dsa|ecdsa|ed25519).*"

@@ -21,7 +21,7 @@ from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.sockets import is_socket
 from sentinel_tui.sandbox.unsaved import MAX_MOUNTS, Unsaved, protect
 
-_CACHES = {
+_HOME_CACHES = {
     ".cache": "sh",
     ".npm": "npm",
     ".cargo/registry": "cargo",
@@ -34,7 +34,7 @@ _CACHES = {
     ".nuget/packages": "dotnet",
     **{f".gradle/{name}": "gradle" for name in ("caches", "daemon", "native", "wrapper", ".tmp")},
 }
-"""Under the home folder. Each is made when a command needs it, if this program is installed."""
+"""The writable tool caches under the home folder, each with its program. A missing one is made if that is installed."""
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")
 _NODE_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".astro")
 _DELETE_REFS = {"refs/heads/": ("branch", "update-ref", "gh", "glab"), "refs/stash": ("stash", "update-ref")}
@@ -110,7 +110,7 @@ class MountPlanner:
 
     def _find_caches(self) -> list[str]:
         locations, on_path = self._locations, self._environment.get("PATH", "")
-        caches = {real(f"{locations.home}/{name}"): program for name, program in _CACHES.items()}
+        caches = {real(f"{locations.home}/{name}"): program for name, program in _HOME_CACHES.items()}
         named = [real(value) for name in _CACHE_VARIABLES if os.path.isabs(value := self._environment.get(name, ""))]
         usual = [path for path, program in caches.items() if os.path.isdir(path) or shutil.which(program, path=on_path)]
         if not os.path.isdir(locations.home):

@@ -59,12 +59,18 @@ class LedgerWatch:
             for listener in list(self.listeners):
                 listener()
 
+    def _read_and_check(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Parses changed files on this thread, so that `check` finds them read."""
+        for ledger in self.ledgers:
+            ledger.contents()
+        loop.call_soon_threadsafe(self.check)
+
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             with suppress(OSError, RuntimeError):  # Out of watches, say. The slow check below still works.
                 self._follow_events(loop)
             while not self._stop.wait(STEP_MILLISECONDS * 5 / 1000) and not self._stop.is_set():
-                loop.call_soon_threadsafe(self.check)
+                self._read_and_check(loop)
 
     def _follow_events(self, loop: asyncio.AbstractEventLoop) -> None:
         from watchfiles import watch
@@ -84,4 +90,4 @@ class LedgerWatch:
             yield_on_timeout=True,
             recursive=False,
         ):
-            loop.call_soon_threadsafe(self.check)
+            self._read_and_check(loop)

@@ -14,6 +14,7 @@ from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.policy.outcomes import asking_for
+from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.searches import TooManyFiles, opened_files
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.shell.keys import shape_key
@@ -65,9 +66,9 @@ class Minter:
 
     async def grant(
         self, principal: str, requirements: Sequence[Requirement], grant: str, source: str
-    ) -> tuple[str, ...]:
+    ) -> tuple[Rule, ...]:
         """Gives what a yes on a card gives, and returns the rules that it stored. `grant` is from `grant_of`."""
-        stored: tuple[str, ...] = ()
+        stored: tuple[Rule, ...] = ()
         try:
             # Another process may hold the ledger's lock.
             stored = await asyncio.to_thread(store_rules, self._approvals, principal, requirements, grant, source)
@@ -173,8 +174,8 @@ class Minter:
 
 def store_rules(
     approvals: ApprovalStore, principal: str, requirements: Sequence[Requirement], grant: str, source: str
-) -> tuple[str, ...]:
-    """Stores the part of an answer that goes into the ledger, and returns those rules in words."""
+) -> tuple[Rule, ...]:
+    """Stores the part of an answer that goes into the ledger, and returns those rules."""
     kept = remembered(requirements, grant, approvals.monitor.locations)
     if not kept:
         return ()
@@ -182,4 +183,4 @@ def store_rules(
         stored = approvals.always(principal, asking_for(kept), source)
     except LedgerError as error:
         raise SessionError(str(error)) from error
-    return tuple(rule.describe() for rule in stored)
+    return tuple(stored)

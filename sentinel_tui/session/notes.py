@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.clipping import name_some
 
 MAX_NAMED = 30
 
@@ -26,10 +27,7 @@ class Notes:
 
 def undo_note(checkpoint: Checkpoint) -> str:
     """What the agent is told when the person undoes, restores or redoes."""
-    changes = checkpoint.changes
-    named = ", ".join(f"{change.path!a} ({change.status})" for change in changes[:MAX_NAMED])
-    if len(changes) > MAX_NAMED:
-        named += f" and {len(changes) - MAX_NAMED} more"
+    named = name_some([f"{change.path!a} ({change.status})" for change in checkpoint.changes], MAX_NAMED)
     if checkpoint.note.brings_work_back:
         did, advice = "brought back changes that had been taken back", "That work is in the files again."
     else:

@@ -1,4 +1,4 @@
-"""What is settled before a session is built: its id, its options, its agent, and that it is open nowhere else."""
+"""What is decided before a session is built: its id, its options, its agent, and that it is open nowhere else."""
 
 import secrets
 from typing import IO

@@ -33,6 +33,7 @@ from sentinel_tui.policy.calls import Exec, ToolCall
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.refusals import Refusals
+from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.command import SandboxResult
@@ -198,7 +199,7 @@ class ToolCalls:
             question = await self._approver.park(call, judged.verdict, lambda: self._card(judged))
             return outcomes.parked_as(judged.verdict, question)
         approval = ""
-        remembered: tuple[str, ...] = ()
+        remembered: tuple[Rule, ...] = ()
         while judged.verdict.outcome == "ask":
             asked = judged.verdict
             card = with_edit(await self._card(judged), call)
@@ -368,7 +369,8 @@ class ToolCalls:
             by=verdict.by,
             grade=grade,
             reason=verdict.reason,
-            remembered=verdict.remembered,
+            remembered=tuple(rule.describe() for rule in verdict.remembered),
+            fingerprints=tuple(rule.fingerprint for rule in verdict.remembered),
             contained=contained,
             last_read=last_read,
             parked=verdict.parked,

@@ -19,6 +19,7 @@ LONG_LOOP_SECONDS = Decimal(12 * 3600)
 """The default time limit of a loop that was given some other limit."""
 
 Unit = Literal["dollars", "tokens", "turns", "time"]
+"""What a limit counts. CONTRIBUTING.md lists what a new unit needs."""
 
 
 class Limit(NamedTuple):

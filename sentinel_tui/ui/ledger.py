@@ -1,5 +1,7 @@
 """List, search and revoke the rules of both ledgers."""
 
+import asyncio
+from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.text import Text
@@ -9,7 +11,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from sentinel_tui.cards.rule_text import in_words
-from sentinel_tui.policy.ledger import LedgerError
+from sentinel_tui.policy.ledger import Ledger, LedgerError
 from sentinel_tui.session.ledger_watch import LedgerWatch
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import Palette, palette_of
@@ -36,6 +38,7 @@ class LedgerScreen(ModalScreen[None]):
     def __init__(self, watch: LedgerWatch) -> None:
         super().__init__()
         self._ledger_watch = watch
+        self._reading = asyncio.Lock()
         self._all: list[Entry] = []
         self.rows: list[Entry] = []
         self._revoking: Entry | None = None
@@ -76,14 +79,18 @@ class LedgerScreen(ModalScreen[None]):
         self._show(self._chosen)
 
     def action_confirm(self) -> None:
-        if (entry := self._revoking) and entry is self._chosen:
-            try:
-                entry.ledger.remove([entry.rule])
-            except LedgerError as error:
-                self._show()
-                self.detail.show(prose(f"Not revoked. {error}", palette_of(self).error))
-            else:
-                self._ledger_watch.check()
+        if self._revoking and self._revoking is self._chosen:
+            self.run_worker(self._remove(self._revoking))
+            self._show()
+
+    async def _remove(self, entry: Entry) -> None:
+        try:
+            # Another process may hold the ledger's lock.
+            await asyncio.to_thread(entry.ledger.remove, [entry.rule])
+        except LedgerError as error:
+            self.detail.show(prose(f"Not revoked. {error}", palette_of(self).error))
+        else:
+            self._ledger_watch.check()
 
     @property
     def _chosen(self) -> Entry | None:
@@ -92,11 +99,13 @@ class LedgerScreen(ModalScreen[None]):
         return self.rows[self.list.cursor]
 
     def _load(self) -> None:
-        ledgers = self._ledger_watch.ledgers
-        problems = [problem for ledger in ledgers if (problem := ledger.contents().problem)]
+        self.run_worker(self._refill())
+
+    async def _refill(self) -> None:
+        async with self._reading:
+            problems, self._all = await asyncio.to_thread(_read, self._ledger_watch.ledgers)
         self.broken.update(prose("\n".join(problems)))
         self.broken.display = bool(problems)
-        self._all = sorted(entries(ledgers), key=lambda entry: (entry.scope, -entry.number))
         self._filter()
 
     def _filter(self) -> None:
@@ -127,6 +136,12 @@ class LedgerScreen(ModalScreen[None]):
             self.hints.update(
                 action_hints(self, ("move(-1) move(1)", "choose"), ("revoke", "revoke"), ("back", "back"))
             )
+
+
+def _read(ledgers: Sequence[Ledger]) -> tuple[list[str], list[Entry]]:
+    """What is wrong with the ledgers' files, and their rules, newest first."""
+    problems = [problem for ledger in ledgers if (problem := ledger.contents().problem)]
+    return problems, sorted(entries(ledgers), key=lambda entry: (entry.scope, -entry.number))
 
 
 def _row(entry: Entry, palette: Palette) -> Text:

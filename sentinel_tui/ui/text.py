@@ -74,8 +74,8 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}s"
 
 
-def changed(changes: Iterable[Change], palette: Palette, room: int | None = None) -> Text:
-    """One file by name or several by number, and lines added and removed. Short of `room`, a name loses its start."""
+def changed(changes: Iterable[Change], palette: Palette, max_width: int | None = None) -> Text:
+    """One file by name or several by number, and lines added and removed. Past `max_width`, a name is cut."""
     changes = tuple(changes)
     paths = {change.path for change in changes}
     if len(paths) == 1:
@@ -87,6 +87,6 @@ def changed(changes: Iterable[Change], palette: Palette, room: int | None = None
         text.append(f" +{added}", palette.success)
     if removed := sum(change.lines_removed for change in changes):
         text.append(f" -{removed}", palette.error)
-    if room and len(name) + len(text) > room:
-        name = line("…" + name.plain[-max(room - len(text) - 1, 1) :])
+    if max_width and len(name) + len(text) > max_width:
+        name = line("…" + name.plain[-max(max_width - len(text) - 1, 1) :])
     return name + text

@@ -232,7 +232,7 @@ def assert_said_on_the_card(card, choice, gained):
     if card.kind == "question":
         assert not gained
     elif card.kind == "blocked":
-        assert rules == {each[3:] for each in card.remembers if each.startswith(f"{choice.key}: ")}
+        assert rules == set(choice.remembers)
     elif choice.value == "always":
         assert lasts and rules == set(card.remembers)
     else:

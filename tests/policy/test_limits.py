@@ -38,7 +38,7 @@ def test_a_patch_that_is_too_large_is_opaque(locations, monkeypatch):
 
 
 def test_statements_past_500_are_searched_for_keywords():
-    findings = migration_radius("a.sql", None, "SELECT 1;" * 500 + "DROP TABLE users;", "unknown", [])
+    findings = migration_radius("a.sql", None, "SELECT 1;" * 500 + "DROP TABLE users;", "unknown", []).lines
     assert "Drops data: DROP TABLE users" in findings
     assert "only searched for keywords" in findings[-1]
 

@@ -99,7 +99,9 @@ def test_each_framework_shows_its_losses_and_not_its_way_down(name):
 
 
 def test_a_down_file_raises_no_alarm():
-    assert not any("Drops" in each for each in migration_radius("1_a.down.sql", None, "DROP TABLE a", "unknown", []))
+    assert not any(
+        "Drops" in each for each in migration_radius("1_a.down.sql", None, "DROP TABLE a", "unknown", []).lines
+    )
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ MASKS = {
     r"\b\d\d:\d\d(:\d\d)?\b": "<time>",
     r"just now|\b\d+(\.\d+)? ?(ms|s|m|min|seconds?|minutes?)\b( \d+s)?( ago)?": "<span>",
     r"\S*sentinel-demo-\S*": "<folder>",
-    r"\b(?=[a-f]*\d)[0-9a-f]{7,32}\b|\b[a-f]{8}\b": "<id>",
+    r"\b[0-9a-f]{7,32}\b": "<id>",
 }
 
 

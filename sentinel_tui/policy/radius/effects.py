@@ -1,8 +1,20 @@
 """What one text of a migration does to a database."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
+from sentinel_tui.clipping import name_some
+
 MAX_QUOTE = 100
+
+
+class Radius(NamedTuple):
+    """The blast radius of a change to one file."""
+
+    lines: list[str]
+    alarms: list[str]
+    """Those of `lines` that say that data is dropped or rewritten."""
 
 
 class MigrationEffects(Struct):
@@ -48,8 +60,4 @@ def quote(text: str) -> str:
 
 
 def listed(names: list[str], most: int = 12) -> str:
-    names = [quote(name) for name in dict.fromkeys(names)]
-    text = ", ".join(names[:most])
-    if len(names) > most:
-        text += f" and {len(names) - most:,} more"
-    return text
+    return name_some([quote(name) for name in dict.fromkeys(names)], most)

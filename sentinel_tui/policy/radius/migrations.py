@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from sentinel_tui.policy.radius.documents import NotParsed
-from sentinel_tui.policy.radius.effects import MigrationEffects, listed
+from sentinel_tui.policy.radius.effects import MigrationEffects, Radius, listed
 from sentinel_tui.policy.radius.frameworks import read_changelog, read_code, read_python
 
 MAX_ALARMS = 10
@@ -20,9 +20,7 @@ _REVISION = re.compile(r"""(?m)^revision\b[^=\n]*= *["']([^"']+)""")
 _PARENTS = re.compile(r"(?m)^down_revision\b[^=\n]*= *(\([^)]{0,500}\)|.*)")
 
 
-def migration_radius(
-    path: str, before: str | None, after: str | None, standing: str, later: Sequence[str]
-) -> list[str]:
+def migration_radius(path: str, before: str | None, after: str | None, standing: str, later: Sequence[str]) -> Radius:
     """None is no file. `later` are the migrations that follow it."""
     if before is None and standing in ("uncommitted", "unknown"):
         findings = ["A new migration."]
@@ -33,6 +31,7 @@ def migration_radius(
             verb = "Changes"
         findings = [f"{verb} a migration {_STANDINGS[standing]}."]
     old, new = effects_of(path, before or ""), effects_of(path, after or "")
+    alarm_lines = []
     if _DOWN_FILE.search(PurePosixPath(path).name):
         findings.append("A down migration: it only runs to roll back.")
     else:
@@ -43,9 +42,10 @@ def migration_radius(
         alarms = sorted(dict.fromkeys(new.alarms), key=known.__contains__)
         for alarm in alarms[:MAX_ALARMS]:
             if alarm in known:
-                findings.append(f"{alarm} (as before)")
+                alarm_lines.append(f"{alarm} (as before)")
             else:
-                findings.append(alarm)
+                alarm_lines.append(alarm)
+        findings += alarm_lines
         if len(alarms) > MAX_ALARMS:
             findings.append(f"And {len(alarms) - MAX_ALARMS:,} more that drop or rewrite data.")
     tables = list(filter(None, (*new.tables, *old.tables)))
@@ -54,7 +54,7 @@ def migration_radius(
     findings += list(dict.fromkeys(new.doubts))[:3]
     if later:
         findings.append(f"Followed by: {listed(list(later), 5)}")
-    return findings
+    return Radius(findings, alarm_lines)
 
 
 def effects_of(path: str, text: str) -> MigrationEffects:

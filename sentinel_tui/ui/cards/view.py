@@ -137,10 +137,9 @@ def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: C
     if card.principal not in (MAIN, ""):
         facts.append(("asked by", f"sub-agent {asker}", palette.accent))
     facts += [("why", reason, "") for reason in card.why]
-    key = next((each.key for each in card.choices if each.value == "always"), "a")
-    later = [_remembered(card, rule, f"key {key}") for rule in card.remembers]
+    later = [_remembered(key, rule) for key, rule in card.rules_by_key()]
     if ANY_CONTAINED in card.choices:
-        later.append(_remembered(card, CONTAINED.describe(), f"key {ANY_CONTAINED.key}"))
+        later.append(_remembered(ANY_CONTAINED.key, CONTAINED.describe()))
     later += [(f"key {each.key}", each.label, "") for each in choices.cut_short()]
     rows = sum(len(each) // max(width, 1) + 1 for each in subject.plain.split("\n"))
     if card.grade and rows > MAX_ROWS_ABOVE_THE_GRADE:
@@ -165,11 +164,8 @@ def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: C
     return Text("\n").join(parts)
 
 
-def _remembered(card: Card, rule: str, label: str) -> tuple[str, str, str]:
-    if card.kind == "blocked":
-        key, _, rule = rule.partition(": ")
-        label = f"key {key}"
-    return label, f"remembers {in_words(rule)}", ""
+def _remembered(key: str, rule: str) -> tuple[str, str, str]:
+    return f"key {key}", f"remembers {in_words(rule)}", ""
 
 
 def _labelled(facts: list[tuple[str, str, str]], palette: Palette, console: Console, width: int) -> list[Text]:

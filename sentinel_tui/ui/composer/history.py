@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -11,6 +11,8 @@ import msgspec
 from sentinel_tui.ui.composer.field import UNTYPED, MessageDraft
 
 KEPT = 500
+_FILE_THREAD = ThreadPoolExecutor(max_workers=1, thread_name_prefix="prompt history")
+"""One thread for every tab, so that reads and writes stay in order."""
 
 
 class PromptHistory:
@@ -21,10 +23,15 @@ class PromptHistory:
         self._redacted = redacted
         self._back = 0
         self._unsent = MessageDraft()
+        self._loading = _FILE_THREAD.submit(self._read)
 
-    @cached_property
+    @property
     def drafts(self) -> list[MessageDraft]:
-        """Oldest first. A damaged line is skipped."""
+        """Oldest first."""
+        return self._loading.result()
+
+    def _read(self) -> list[MessageDraft]:
+        """A damaged line is skipped."""
         try:
             lines = self._file.read_bytes().splitlines()
         except OSError:
@@ -40,16 +47,20 @@ class PromptHistory:
                 self._file.write_bytes(b"\n".join(lines[-KEPT:]) + b"\n")
         return drafts
 
-    def add(self, draft: MessageDraft) -> None:
-        """One that holds a key or a token is not kept for later sessions. Raises OSError if another cannot be."""
+    def add(self, draft: MessageDraft) -> Future[None] | None:
+        """Gives the write under way, if any. A message that holds a key or a token is not kept for later sessions."""
         self._back = 0
-        if self.drafts[-1:] != [draft]:
-            self.drafts.append(draft)
-            if self._redacted(draft.text) != draft.text:
-                return
-            self._file.parent.mkdir(mode=0o700, exist_ok=True)
-            with open(self._file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(msgspec.json.encode(draft) + b"\n")
+        if self.drafts[-1:] == [draft]:
+            return None
+        self.drafts.append(draft)
+        if self._redacted(draft.text) != draft.text:
+            return None
+        return _FILE_THREAD.submit(self._append, draft)
+
+    def _append(self, draft: MessageDraft) -> None:
+        self._file.parent.mkdir(mode=0o700, exist_ok=True)
+        with open(self._file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(msgspec.json.encode(draft) + b"\n")
 
     def step(self, back: int, shown: MessageDraft) -> MessageDraft | None:
         """The message `back` steps before the one shown, if any. After the newest comes the unsent one."""

@@ -70,7 +70,9 @@ class AgentList(OptionList):
             colour = palette.success
         label = Text.assemble("● " if kind is self.chosen else "○ ", title, " ", (state, colour))
         if kind is self.chosen:
-            advice = missing or doubt.partition(": ")[2] or doubt
+            advice = missing
+            if doubt and not missing:
+                advice = kind.how_to_log_in
             label.append("\n").append(line(f"  {advice[:1].upper()}{advice[1:] or _promise(kind)}", palette.muted))
         return label
 

@@ -97,7 +97,7 @@ def _whereabouts(progress: LoopStatus, palette: Palette, width: int) -> Text:
 def gauges(progress: LoopStatus, palette: Palette, width: int) -> Text:
     shown = [limit for limit in progress.limits() if limit.kind != "today" or limit.most]
     figures = max(len(limit.words) for limit in shown)
-    room = max(width - LABEL_COLUMNS - figures - 1, 0)
+    bar_width = max(width - LABEL_COLUMNS - figures - 1, 0)
     rows = []
     for limit in shown:
         if limit.share is None:
@@ -106,7 +106,7 @@ def gauges(progress: LoopStatus, palette: Palette, width: int) -> Text:
             else:
                 gauge = Text("no limit", palette.muted)
         else:
-            gauge = bar(limit.share, room, palette)
+            gauge = bar(limit.share, bar_width, palette)
         figure = Text(limit.words.ljust(figures), share_colour(limit.share, palette, palette.foreground))
         if limit.kind == "turns":
             name = "rounds"

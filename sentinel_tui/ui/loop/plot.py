@@ -19,14 +19,14 @@ AXIS_COLUMNS = 8
 
 def plot(rounds: Sequence[RoundEnded], chosen: int | None, palette: Palette, width: int, height: int) -> Text:
     """Every round is in it: where several share a column, it is as tall as the dearest. With no price, it is time."""
-    room, rows = width - AXIS_COLUMNS, height - 1
-    if not rounds or room < 1 or rows < 1:
+    plot_width, rows = width - AXIS_COLUMNS, height - 1
+    if not rounds or plot_width < 1 or rows < 1:
         return Text("Cost by round is drawn here.", palette.muted)
     is_priced = all(each.cost is not None for each in rounds)
     values = [float(each.cost or 0) if is_priced else each.seconds for each in rounds]
-    together, top = ceil(len(rounds) / room), max(values)
+    together, top = ceil(len(rounds) / plot_width), max(values)
     firsts = range(0, len(rounds), together)
-    span = min(room // len(firsts), WIDEST_COLUMN)
+    span = min(plot_width // len(firsts), WIDEST_COLUMN)
     if is_priced:
         label = dollars(max(each.cost or Decimal(0) for each in rounds))
     else:

@@ -1,11 +1,11 @@
 """Each round's check, cost and checkpoint. Only the rows in sight are drawn."""
 
-import re
 from collections.abc import Sequence
 
 from rich.text import Text
 
-from sentinel_tui.journal.events import RoundEnded
+from sentinel_tui.journal.events import LoopEnded, RoundEnded
+from sentinel_tui.loop.prompts import as_of_now
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.spend.limits import cost_cell, roughly
 from sentinel_tui.ui.text import count, line, prose
@@ -42,9 +42,16 @@ def round_page(ended: RoundEnded, palette: Palette) -> Text:
     return Text("\n").join(parts)
 
 
-def summary_page(summary: str) -> Text:
+def summary_page(ended: LoopEnded, waiting: int) -> Text:
     """A command gets a row to itself, so that it can be selected whole."""
-    return prose(re.sub(r"(?m)^([\w ]+:) (?=sentinel )", r"\1\n  ", summary))
+    headline, rows = as_of_now(ended, waiting)
+    lines = [headline]
+    for row in rows:
+        if row.kind == "fact":
+            lines.append(f"{row.label}: {row.text}")
+        else:
+            lines.append(f"{row.label}:\n  {row.text}")
+    return prose("\n".join(lines))
 
 
 def _row(ended: RoundEnded, digits: int, palette: Palette) -> Text:

@@ -158,7 +158,7 @@ class LoopScreen(Screen[None]):
             title = f"Round {ended.round:,}: {key_for(self, 'latest')} goes back"
             activity.show(title, round_page(ended, palette_of(self)))
         elif progress.end and self._wants_summary:
-            activity.show(f"Summary: {switch} for the transcript", summary_page(progress.summary))
+            activity.show(f"Summary: {switch} for the transcript", summary_page(progress.end, len(progress.inbox)))
         else:
             if progress.end:
                 activity.show(f"Transcript: {switch} for the summary", None)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.journal import events
 from sentinel_tui.journal.cards import Card
-from sentinel_tui.loop.prompts import as_of_now
+from sentinel_tui.loop.prompts import as_of_now, summary_text
 from sentinel_tui.ui.spend.limits import Kind, LimitGauge, limits
 
 State = Literal["starting", "running", "paused", "killed", "done", "failed", "budget", "stuck", "stopped"]
@@ -72,7 +72,7 @@ class LoopStatus:
     def summary(self) -> str:
         if not self.end:
             return ""
-        return as_of_now(self.end.summary, len(self.inbox))
+        return summary_text(*as_of_now(self.end, len(self.inbox)))
 
     @property
     def round(self) -> int:

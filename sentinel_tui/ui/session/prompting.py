@@ -1,5 +1,6 @@
 """What a session's composer does beyond typing: history, completion, slash commands and the editor."""
 
+import asyncio
 import os
 from collections.abc import Callable
 
@@ -94,12 +95,13 @@ class PromptHelper:
         if name_and_rest and text != questioned:
             await self._run_command(draft, *name_and_rest)
             return True
-        try:
-            if len(text) <= MAX_PROMPT:
-                self.history.add(draft)
-        except OSError as error:
-            self._warn(f"Cannot save this message for later sessions: {error}")
+        if len(text) <= MAX_PROMPT and (saving := self.history.add(draft)):
+            asyncio.wrap_future(saving).add_done_callback(self._warn_if_unsaved)
         return False
+
+    def _warn_if_unsaved(self, saving: asyncio.Future[None]) -> None:
+        if saving.exception():
+            self._warn(f"Cannot save this message for later sessions: {saving.exception()}")
 
     async def _run_command(self, draft: MessageDraft, name: str, rest: str) -> None:
         command = commands.named(name)

@@ -212,7 +212,7 @@ class SessionScreen(Screen[None]):
         self.view.transcript.copy_last_reply()
 
     def action_revoke(self) -> None:
-        self.view.revoker.revoke()
+        self.run_worker(self.view.revoker.revoke())
 
     def action_expand(self) -> None:
         self.view.transcript.toggle_expanded()

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from sentinel_tui.journal import events
@@ -45,9 +44,8 @@ class Tab:
         return self.view.is_busy or bool(self.view.composer.text)
 
     async def close(self) -> None:
-        with suppress(OSError):
-            for draft in self.view.unsent():
-                self.view.prompting.history.add(draft)
+        for draft in self.view.unsent():
+            self.view.prompting.history.add(draft)
         await self.session.close()
         worktree, self.worktree = self.worktree, None
         if worktree:

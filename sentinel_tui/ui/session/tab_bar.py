@@ -43,10 +43,10 @@ class TabBar(Widget):
     def render(self) -> Text:
         palette, tabs, bar = palette_of(self), self._labels, Text()
         hint = Text(f" {key_for(self, 'step_tab(-1)', 'step_tab(1)')} switch ", palette.muted)
-        room = (self.size.width - hint.cell_len) // max(len(tabs), 1)
+        tab_width = (self.size.width - hint.cell_len) // max(len(tabs), 1)
         for index, tab in enumerate(tabs):
             label = Text.assemble(f" {index + 1} ", _badge(tab, palette), " ", line(tab.caption), " ")
-            label.truncate(min(room, MAX_TAB_COLUMNS), overflow="ellipsis")
+            label.truncate(min(tab_width, MAX_TAB_COLUMNS), overflow="ellipsis")
             if tab.is_front:
                 label.stylize("bold reverse")
             label.stylize(Style.from_meta({"@click": f"screen.go_to_tab({index})"}))

@@ -48,8 +48,8 @@ def table(report: Report, width: int, most_rows: int) -> list[tuple[str, str]]:
     names = [_fitted(name, wanted, keep_end=report.by == "repository") for name in names]
     texts = ["".join(cells) + "  " for cells in zip(names, *columns, strict=True)]
     costs = [row.totals.known_cost for row in rows[:-1]]
-    room, largest = min(max(width - cell_len(texts[0]), 1), 40), max(costs, default=Decimal(0))
-    return list(zip(texts, ["", *(bar(cost, largest, room) for cost in costs), ""], strict=True))
+    bar_width, largest = min(max(width - cell_len(texts[0]), 1), 40), max(costs, default=Decimal(0))
+    return list(zip(texts, ["", *(bar(cost, largest, bar_width) for cost in costs), ""], strict=True))
 
 
 def footnotes(report: Report, most_rows: int) -> list[str]:

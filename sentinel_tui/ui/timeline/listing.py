@@ -113,9 +113,9 @@ class TimelineList(CursorList, can_focus=True):
         ]
         if width >= TIME_FROM_COLUMNS:
             cells.append((line(_when(row).rjust(TIME_COLUMNS), palette.muted), TIME_COLUMNS))
-        cells.insert(0, (struck(self._what(row), row, palette), width - sum(room + 1 for _, room in cells)))
-        for text, room in cells:
-            text.truncate(max(room, 1), overflow="ellipsis", pad=True)
+        cells.insert(0, (struck(self._what(row), row, palette), width - sum(cell_width + 1 for _, cell_width in cells)))
+        for text, cell_width in cells:
+            text.truncate(max(cell_width, 1), overflow="ellipsis", pad=True)
         return Text(" ").join(text for text, _ in cells)
 
     def _what(self, row: TimelineRow) -> Text:

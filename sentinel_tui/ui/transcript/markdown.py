@@ -65,7 +65,7 @@ class _Markdown(Markdown):
         self.palette = palette
 
 
-class _Settled(NamedTuple):
+class _FinishedPart(NamedTuple):
     """The start of a reply, which no more text can change."""
 
     source: str
@@ -75,14 +75,14 @@ class _Settled(NamedTuple):
     rows: list[Strip]
 
 
-_recent: deque[_Settled] = deque(maxlen=8)
+_recent: deque[_FinishedPart] = deque(maxlen=8)
 
 
 def markdown_rows(source: str, width: int, palette: Palette, margin: str = "") -> list[Strip]:
     """A streaming reply is parsed again only from its last two blocks, since the last may yet join the other."""
     look = width, palette, margin
     known = (each for each in _recent if each.look == look and source.startswith(each.source))
-    start = max(known, key=lambda each: each.length, default=_Settled("", 0, look, []))
+    start = max(known, key=lambda each: each.length, default=_FinishedPart("", 0, look, []))
     rest = source[start.length :]
     shown = printable(rest)
     lines, rows = shown.split("\n"), list(start.rows)
@@ -91,8 +91,10 @@ def markdown_rows(source: str, width: int, palette: Palette, margin: str = "") -
         if number and number == len(blocks) - 2:
             raw = rest.split("\n")
             before, proof = ("".join(f"{each}\n" for each in raw[:upto]) for upto in (first, blocks[-1][0]))
-            _recent.append(_Settled(source[: start.length] + proof, start.length + len(before), look, list(rows)))
-        rows += [Strip([Segment(margin, Style())])] * bool(rows) + _block_rows("\n".join(lines[first:end]), *look)
+            _recent.append(_FinishedPart(source[: start.length] + proof, start.length + len(before), look, list(rows)))
+        if rows:
+            rows.append(Strip([Segment(margin, Style())]))
+        rows += _block_rows("\n".join(lines[first:end]), *look)
     return rows
 
 
