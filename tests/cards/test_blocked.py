@@ -3,6 +3,7 @@
 import pytest
 
 from sentinel_tui.cards.blocked import blocked_card
+from sentinel_tui.journal.cards import Card
 from sentinel_tui.policy.blocks import block_of
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.context import Context
@@ -47,3 +48,8 @@ def test_one_sentence_covers_all_that_no_checkpoint_holds(grading):
 def test_no_narrow_grant_is_offered_for_what_steers_git(grading, name):
     _, card = blocked(grading, "python tidy.py", Denial("write", f"{grading.locations.root}/.git/{name}"))
     assert [choice.value for choice in card.choices] == ["wide", "leave"]
+
+
+def test_a_card_stored_with_keys_in_its_rules_still_pairs_them():
+    card = Card("id", "blocked", "main", "", "", (), remembers=("a: running x: y", "u: running x uncontained"))
+    assert card.rules_by_key() == [("a", "running x: y"), ("u", "running x uncontained")]
