@@ -91,7 +91,7 @@ class Journal:
 
     def close(self) -> None:
         self._is_closed = True
-        for connection in self._connections.values():
+        for connection in list(self._connections.values()):
             connection.close()
         self.spend.close()
 

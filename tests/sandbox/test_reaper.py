@@ -15,7 +15,7 @@ reaper = Reaper()
 marked = os.environ | reaper.start()
 script = "trap '' TERM; env -i sleep 300 & echo $!; (env -i sleep 300 & echo $!); echo $$; exec sleep 300"
 subprocess.Popen(["bash", "-c", script], env=marked, start_new_session=True)
-print(subprocess.Popen(["sleep", "300"], env=marked).pid, flush=True)
+os.write(1, b"%d" % subprocess.Popen(["sleep", "300"], env=marked).pid + os.linesep.encode())
 sys.stdin.read()
 """
 

@@ -44,6 +44,7 @@ async def bench(tmp_path, monkeypatch):
     made = Bench(tmp_path)
     yield made
     await made.timeline.close()
+    await made.bus.flush()
     made.bus.journal.close()
 
 

@@ -233,6 +233,7 @@ async def test_refused_content_is_blanked_in_a_report_from_the_background(claude
     async with claude(attended=False) as driver:
         await driver.turn("Go")
         await driver.session.lifecycle.resting.wait()
+        await driver.session.idle()
         assert f"Now add {WITHHELD}" in sent(server)
         assert driver.session.meter().usage == server.usage
     ours = [each.raw for each in server.requests if SUBTASK not in each.request.messages[0].text]

@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -33,11 +34,15 @@ def secret(repo):
 
 
 @pytest.fixture
-def own_sandbox(home, repo):
+def own_sandbox(home, repo, environment):
     if not shutil.which("socat"):
         lacking("Claude Code's own sandbox needs socat")
     write_files(home, {".claude/settings.json": json.dumps({"sandbox": {"enabled": True}})})
     write_files(repo, {"escape.sh": f"touch ran; touch {home}/escaped\n"})
+    # Its sandbox puts a socket in the temp folder, and a test's own is too long a path for one.
+    with TemporaryDirectory() as short:
+        environment["TMPDIR"] = short
+        yield
 
 
 def leaks(server):
