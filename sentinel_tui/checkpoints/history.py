@@ -17,7 +17,15 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease, StepLeases, WriteSet
-from sentinel_tui.checkpoints.records import PERSONS_EDITS, Checkpoint, CheckpointMetadata, HistoryError, Plan, Prefer
+from sentinel_tui.checkpoints.records import (
+    PERSONS_EDITS,
+    Checkpoint,
+    CheckpointMetadata,
+    HistoryError,
+    Plan,
+    Prefer,
+    describe_os_error,
+)
 from sentinel_tui.repo.git import GitError
 
 if TYPE_CHECKING:
@@ -29,10 +37,6 @@ if TYPE_CHECKING:
     from sentinel_tui.checkpoints.trees import Edit
     from sentinel_tui.checkpoints.worktree import TreeWriter
 
-_NEXT_STEPS = {
-    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), ". Free some space there, and try again"),
-    **dict.fromkeys((errno.EROFS, errno.EACCES), ". Make that writable, and try again"),
-}
 UNDO = CheckpointMetadata("undo")
 PathFilter = Sequence[str] | None
 """Files or folders, relative to the root. None is everything."""
@@ -304,8 +308,7 @@ class History:
         if isinstance(error, GitError):
             return str(error).removesuffix(".")
         if isinstance(error, OSError) and not self._is_missing_part(error):
-            step = _NEXT_STEPS.get(error.errno or 0, "")
-            return f"{error.strerror or error} ({str(error.filename or self._folder)!r}){step}"
+            return describe_os_error(error, self._folder)
         return f"the history in {self._folder} seems damaged ({error}). Move that folder away to start a new one"
 
     def _is_missing_part(self, error: OSError) -> bool:

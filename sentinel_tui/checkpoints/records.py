@@ -1,7 +1,9 @@
 """What the shadow history holds, and what an undo would do."""
 
+import errno
 import hashlib
 import re
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -13,8 +15,27 @@ Prefer = Literal["keep", "undo"]
 """What resolves a conflict: the file as it is now, or its earlier version."""
 
 
+_NEXT_STEPS = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), ". Free some space there, and try again"),
+    **dict.fromkeys((errno.EROFS, errno.EACCES), ". Make that writable, and try again"),
+}
+
+
+def object_hash(kind: bytes, size: int) -> "hashlib._Hash":
+    """Gives an object's id once it has been updated with the object's bytes."""
+    return hashlib.sha1(b"%s %d\0" % (kind, size), usedforsecurity=False)
+
+
 def object_id(kind: bytes, data: bytes) -> bytes:
-    return hashlib.sha1(b"%s %d\0%s" % (kind, len(data), data), usedforsecurity=False).digest()
+    digest = object_hash(kind, len(data))
+    digest.update(data)
+    return digest.digest()
+
+
+def describe_os_error(error: OSError, folder: Path) -> str:
+    """What failed, where, and what to do. `folder` stands in if the error names no path."""
+    step = _NEXT_STEPS.get(error.errno or 0, "")
+    return f"{error.strerror or error} ({str(error.filename or folder)!r}){step}"
 
 
 class HistoryError(Exception):

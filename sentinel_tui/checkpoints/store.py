@@ -23,6 +23,7 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel_tui.checkpoints import durable
+from sentinel_tui.checkpoints.chunks import Chunks
 from sentinel_tui.checkpoints.durable import write_atomically
 from sentinel_tui.checkpoints.objects import Objects
 from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata, HistoryError
@@ -59,6 +60,7 @@ class HistoryStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.objects = Objects(folder / "objects")
+        self.chunks = Chunks(folder / "chunks")
         self.trees = Trees(self.objects)
         self._ref = folder / "refs/heads/main"
         self._synced = folder / "refs/heads/settled"
@@ -168,6 +170,7 @@ class HistoryStore:
         write_atomically(self._ref, f"{commit.sha.hex()}\n".encode(), durable=False)
 
     def sync_objects(self, commit: Commit) -> None:
+        self.chunks.sync()
         self.objects.sync(self._unsynced_objects(commit, self._read_ref(self._synced)))
 
     def sync(self) -> None:
