@@ -23,7 +23,7 @@ class Repository:
             self.prefix = f"{folder}/"
         self._top = root / folder
         self._git = self._top / ".git"
-        self._index = GitIndex(str(self._top), "")
+        self._index = GitIndex(str(self._top), b"")
 
     @cached_property
     def excludes(self) -> IgnoreStack:

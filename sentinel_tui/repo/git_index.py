@@ -1,28 +1,31 @@
 """What git tracks in a working tree. Git lists it once for each change of its index."""
 
 import os
+from bisect import bisect_left
 from functools import cached_property
 
 from sentinel_tui.repo.classify import is_secret, is_secret_name
 from sentinel_tui.repo.git import own_git_folder, run_git
 from sentinel_tui.repo.paths import Stamp, stamp_of
 
-_LINK_MODE = "120000"
-_SKIP_WORKTREE = "S"
+_LINK_MODE = b"120000"
+_SKIP_WORKTREE = b"S"
 _latest: dict[str, tuple[Stamp, "GitIndex"]] = {}
 
 
 class GitIndex:
     """Paths are relative to `top`."""
 
-    def __init__(self, top: str, listing: str) -> None:
+    def __init__(self, top: str, listing: bytes) -> None:
         """Each row of `listing` is a state letter, a mode, an object and a stage, then a tab and the path."""
         self._top = top
-        self._rows = listing.split("\0")[:-1]
+        self._listing = listing
+        self._rows = listing.split(b"\0")[:-1]
 
     @cached_property
     def files(self) -> frozenset[str]:
-        return frozenset(map(_path, self._rows))
+        rows = os.fsdecode(self._listing).split("\0")[:-1]
+        return frozenset(row.partition("\t")[2] for row in rows)
 
     @cached_property
     def folders(self) -> frozenset[str]:
@@ -36,20 +39,31 @@ class GitIndex:
 
     @cached_property
     def links(self) -> tuple[str, ...]:
-        return tuple(_path(row) for row in self._rows if row.startswith(_LINK_MODE, 2))
-
-    @cached_property
-    def skipped(self) -> frozenset[str]:
-        """The files that git takes as unchanged without looking at them."""
-        return frozenset(_path(row) for row in self._rows if row.startswith(_SKIP_WORKTREE))
+        if b" " + _LINK_MODE + b" " not in self._listing:
+            return ()
+        return tuple(os.fsdecode(_path(row)) for row in self._rows if row.startswith(_LINK_MODE, 2))
 
     def tracks(self, path: str) -> bool:
         """True for a tracked file and for each folder above one."""
-        return path in self.files or path in self.folders
+        name = os.fsencode(path)
+        if not name:
+            return False
+        return _path(self._row_from(name)) == name or _path(self._row_from(name + b"/")).startswith(name + b"/")
+
+    def compares(self, path: str) -> bool:
+        """Whether it is a tracked file that git looks at, rather than taking it as unchanged."""
+        name = os.fsencode(path)
+        row = self._row_from(name)
+        return _path(row) == name and not row.startswith(_SKIP_WORKTREE)
 
     def secrets(self) -> list[str]:
         """The absolute paths of the tracked secret files that are in the tree now."""
         return [path for path in self._named_like_secrets if os.path.lexists(path) and is_secret(path)]
+
+    def _row_from(self, name: bytes) -> bytes:
+        """The first row whose path is `name` or sorts after it. Git keeps its index sorted."""
+        at = bisect_left(self._rows, name, key=_path)
+        return b"".join(self._rows[at : at + 1])
 
     @cached_property
     def _named_like_secrets(self) -> list[str]:
@@ -65,9 +79,9 @@ def index_of(top: str) -> GitIndex:
         listing = b""
         if stamp:
             listing = run_git(dot_git, "ls-files", "-z", "-t", "--stage", work_tree=top).stdout
-        _latest[top] = stamp, GitIndex(top, os.fsdecode(listing))
+        _latest[top] = stamp, GitIndex(top, listing)
     return _latest[top][1]
 
 
-def _path(row: str) -> str:
-    return row.partition("\t")[2]
+def _path(row: bytes) -> bytes:
+    return row.partition(b"\t")[2]

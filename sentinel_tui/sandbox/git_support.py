@@ -96,8 +96,7 @@ class GitSupport:
 
     def _is_compared(self, path: str) -> bool:
         """Whether it is a file that git compares with its index."""
-        index, name = index_of(self._root), path[len(self._root) + 1 :]
-        return name in index.files and name not in index.skipped
+        return index_of(self._root).compares(path[len(self._root) + 1 :])
 
     def _run(self, *words: str) -> str | None:
         if not self.folders:
