@@ -9,6 +9,7 @@ file still has that record's stamp. The log goes on after the step has ended if 
 
 import os
 import stat
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -43,6 +44,8 @@ class Writing(Struct, frozen=True, array_like=True, tag=0):
     """Absolute, with links resolved in all but its last name."""
     before: Before | None
     """None where the path is as the command itself last left it. After the first, one means that another wrote."""
+    at: int = msgspec.field(default_factory=time.monotonic_ns)
+    """Orders the writes of several commands to one path."""
 
 
 class Written(Struct, frozen=True, array_like=True, tag=1):
