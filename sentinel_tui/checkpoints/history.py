@@ -178,7 +178,7 @@ class History:
         if plan.conflicts:
             reasons = "; ".join(f"{conflict.path!r}: {conflict.why}" for conflict in plan.conflicts[:5])
             raise HistoryError(f"Nothing was changed, because of a conflict in {reasons}.")
-        if not plan.changes:
+        if plan.is_empty:
             raise HistoryError("There is nothing to undo: the files are already as they would be.")
         with self._writing("undo"):
             now = self._recorder.record_persons_edits(plan.note)

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import diffs
+from sentinel_tui.checkpoints.attachments import UndoRequest, open_kinds, with_attached
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.records import (
     UNDO_KINDS,
@@ -58,13 +59,13 @@ class Planner:
             effect = "brings_back"
         undoes = tuple(each.id for each in undone)
         note = replace(self._note, kind=kind or usual_kind, label=label, undoes=undoes, effect=effect)
-        return self._plan(note, moves, undone)
+        return self._plan(note, moves, commits)
 
     def restore(self, commit: Commit) -> Plan:
-        later = [each.checkpoint for each in takewhile(commit.__ne__, self._store.newest_first())]
+        later = list(takewhile(commit.__ne__, self._store.newest_first()))
         target = commit.checkpoint.id
         note = replace(self._note, kind="restore", label=f"Restore {target}", restores=target, effect="takes_away")
-        return self._plan(note, [(self._now.tree, commit.tree)], later[::-1])
+        return self._plan(note, [(self._now.tree, commit.tree)], later)
 
     def redo(self) -> Plan:
         taken_back: set[str] = set()
@@ -76,9 +77,11 @@ class Planner:
                 taken_back.update(note.undoes)
         raise HistoryError("There is no undo or restore left to redo.")
 
-    def _plan(
-        self, note: CheckpointMetadata, moves: Sequence[tuple[bytes, bytes]], undone: Sequence[Checkpoint]
-    ) -> Plan:
+    def _plan(self, note: CheckpointMetadata, moves: Sequence[tuple[bytes, bytes]], commits: Sequence[Commit]) -> Plan:
+        undone = [commit.checkpoint for commit in reversed(commits)]
+        request = UndoRequest(commits, self._now, self._paths, self._prefer, is_restore=note.kind == "restore")
+        parts = [kind.plan(request) for kind in open_kinds(self._root, self._store).values()]
+        attachments = tuple(part.attachment for part in parts if part.attachment)
         kept: set[str] = set()
         done: set[str] = set()
         while True:
@@ -94,6 +97,7 @@ class Planner:
             kept = kept | more  # from the top, so that no newer step's part in them is undone
         edits = self._store.trees.compare(self._now.tree, target)
         lasting = [text for checkpoint in undone for text in checkpoint.note.lasting]
+        lasting += [text for part in parts for text in part.lasting]
         if note.only:
             note = replace(note, label=f"{note.label}, only {', '.join(map(diffs.readable, note.only))}")
         doubts: tuple[str, ...] = ()
@@ -102,12 +106,13 @@ class Planner:
         return Plan(
             note=note,
             base=self._now.checkpoint.id,
-            changes=diffs.changes(self._store, edits),
+            changes=with_attached(diffs.changes(self._store, edits), attachments),
             diff=diffs.render(self._root, self._store, edits),
-            conflicts=tuple(merge.conflicts.values()),
+            conflicts=(*merge.conflicts.values(), *(each for part in parts for each in part.conflicts)),
             lasting=tuple(dict.fromkeys([*lasting, *(why for path, why in merge.left.items() if path not in done)])),
             target=target.hex(),
             doubts=doubts,
+            attachments=attachments,
         )
 
     def _is_back(self, path: str, moves: Sequence[tuple[bytes, bytes]]) -> bool:
@@ -125,7 +130,7 @@ def prepare_commit(store: HistoryStore, plan: Plan, now: Commit) -> Commit:
         if edit.covered and not edit.of_folder:
             for entry in edit.sides:
                 store.objects.read(entry.sha)  # what goes must be safely stored, as well as what comes
-    return store.prepare(target, now, plan.note, diffs.changes(store, edits))
+    return store.prepare(target, now, plan.note, diffs.changes(store, edits), plan.attachments)
 
 
 def _target(store: HistoryStore, plan: Plan, now: Commit) -> bytes:

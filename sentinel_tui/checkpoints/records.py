@@ -11,6 +11,7 @@ from msgspec import Struct
 Kind = Literal["start", "step", "person", "manual", "undo", "restore", "redo"]
 UNDO_KINDS = ("undo", "restore", "redo")
 Effect = Literal["", "takes_away", "brings_back"]
+AttachmentName = Literal["files", "git"]
 Prefer = Literal["keep", "undo"]
 """What resolves a conflict: the file as it is now, or its earlier version."""
 
@@ -121,6 +122,18 @@ class Change(Struct, frozen=True):
     """It was ignored, and the step made git track it, or made it where it is gated."""
 
 
+class Attachment(Struct, frozen=True, omit_defaults=True):
+    """Changes to what the tree does not hold, such as ignored files or git's branches. See `attachments.py`."""
+
+    kind: AttachmentName
+    id: str
+    """Its body, in the chunk store."""
+    summary: tuple[str, ...] = ()
+    """What changed, a short line each, where `changes` cannot say it."""
+    changes: tuple[Change, ...] = ()
+    """A commit or plan moves these into its own list."""
+
+
 class Checkpoint(Struct, frozen=True):
     """One stored state of the tree."""
 
@@ -129,6 +142,15 @@ class Checkpoint(Struct, frozen=True):
     note: CheckpointMetadata
     changes: tuple[Change, ...]
     """Against the checkpoint before it. Empty for the first, and for a note that stands alone."""
+    attachments: tuple[Attachment, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.changes or self.attachments)
+
+    @property
+    def summary(self) -> list[str]:
+        return [line for attachment in self.attachments for line in attachment.summary]
 
 
 class Conflict(Struct, frozen=True):
@@ -152,3 +174,13 @@ class Plan(Struct, frozen=True):
     """The git tree that applying it leads to."""
     doubts: tuple[str, ...] = ()
     """A sentence for each way in which it may take back more than those steps' own work."""
+    attachments: tuple[Attachment, ...] = ()
+    """What it changes beside the tree."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.changes or self.attachments)
+
+    @property
+    def summary(self) -> list[str]:
+        return [line for attachment in self.attachments for line in attachment.summary]

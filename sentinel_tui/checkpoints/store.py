@@ -23,10 +23,11 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel_tui.checkpoints import durable
+from sentinel_tui.checkpoints.attachments import stored_ids, with_attached
 from sentinel_tui.checkpoints.chunks import Chunks
 from sentinel_tui.checkpoints.durable import write_atomically
 from sentinel_tui.checkpoints.objects import Objects
-from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata, HistoryError
+from sentinel_tui.checkpoints.records import Attachment, Change, Checkpoint, CheckpointMetadata, HistoryError
 from sentinel_tui.checkpoints.trees import Trees
 from sentinel_tui.repo.files import lock
 from sentinel_tui.repo.git import run_git
@@ -51,7 +52,7 @@ class Commit(NamedTuple):
     @property
     def listed(self) -> bool:
         """A commit that changes only folders, or what is covered, keeps the next diff true and is no checkpoint."""
-        return self.parent is None or bool(self.checkpoint.changes) or self.checkpoint.note.stands_alone
+        return self.parent is None or not self.checkpoint.is_empty or self.checkpoint.note.stands_alone
 
 
 class HistoryStore:
@@ -149,13 +150,22 @@ class HistoryStore:
         return list({commit.sha: commit for commit in found.values()}.values())
 
     def prepare(
-        self, tree: bytes, parent: Commit | None, note: CheckpointMetadata, changes: tuple[Change, ...]
+        self,
+        tree: bytes,
+        parent: Commit | None,
+        note: CheckpointMetadata,
+        changes: tuple[Change, ...],
+        attachments: Sequence[Attachment] = (),
     ) -> Commit:
-        """Writes a commit that is no part of the history until `advance`."""
+        """Writes a commit that is no part of the history until `advance`. `changes` are the tree's."""
+        changes = with_attached(changes, attachments)
+        attachments = tuple(msgspec.structs.replace(each, changes=()) for each in attachments)
         at = time.time()
         signature = f"Sentinel <sentinel@localhost> {int(at)} +0000"
-        # The standard library's JSON, since it can escape a name that is not UTF-8.
-        record = json.dumps({"at": at, "note": _plain(note), "changes": [_plain(change) for change in changes]})
+        fields = {"at": at, "note": _plain(note), "changes": [_plain(change) for change in changes]}
+        if attachments:
+            fields["attachments"] = [_plain(each) for each in attachments]
+        record = json.dumps(fields)  # the standard library's, since it can escape a name that is not UTF-8
         lines, parent_sha = [f"tree {tree.hex()}"], None
         if parent:
             parent_sha = parent.sha
@@ -163,7 +173,7 @@ class HistoryStore:
         lines += [f"author {signature}", f"committer {signature}", "", note.kind, "", record, ""]
         sha = self.objects.add(b"commit", "\n".join(lines).encode())
         self.objects.flush()
-        return Commit(sha, tree, parent_sha, Checkpoint(sha.hex()[:ID_LENGTH], at, note, changes))
+        return Commit(sha, tree, parent_sha, Checkpoint(sha.hex()[:ID_LENGTH], at, note, changes, attachments))
 
     def advance(self, commit: Commit) -> None:
         """Makes `commit` the latest. That outlasts a kill, but not a power cut until `sync`."""
@@ -172,6 +182,7 @@ class HistoryStore:
     def sync_objects(self, commit: Commit) -> None:
         self.chunks.sync()
         self.objects.sync(self._unsynced_objects(commit, self._read_ref(self._synced)))
+        self.chunks.sync(stored_ids(self, self._unsynced_commits(commit, self._read_ref(self._synced))))
 
     def sync(self) -> None:
         """Makes the history so far outlast a power cut."""
@@ -194,6 +205,8 @@ class HistoryStore:
             head = self.head()
             for sha in self._unsynced_objects(head, synced):
                 self.objects.read(sha)
+            for id in stored_ids(self, self._unsynced_commits(head, synced)):
+                self.chunks.check(id)
         except HistoryError:
             return True
         return head is None
@@ -230,6 +243,11 @@ class HistoryStore:
         floor = self._read_ref(self.folder / "shallow")
         if floor != self.floor:
             self.floor, self._commits, self._cached_changes = floor, {}, 0
+
+    def _unsynced_commits(self, commit: Commit | None, synced: bytes | None) -> Iterator[Commit]:
+        while commit and commit.sha != synced and commit.parent:
+            yield commit
+            commit = self.commit(commit.parent)
 
     def _unsynced_objects(self, commit: Commit | None, synced: bytes | None) -> Iterator[bytes]:
         while commit and commit.sha != synced:
@@ -286,5 +304,5 @@ class HistoryStore:
         raise HistoryError(f"Another Sentinel has kept the history in {self.folder} busy for too long. Try again.")
 
 
-def _plain(record: CheckpointMetadata | Change) -> dict[str, object]:
+def _plain(record: CheckpointMetadata | Change | Attachment) -> dict[str, object]:
     return {name: value for name, value in msgspec.structs.asdict(record).items() if value or name == "covered"}

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
+from sentinel_tui.checkpoints.attachments import AttachmentKind, bodies, open_kinds
 from sentinel_tui.checkpoints.durable import sync, write_atomically
 from sentinel_tui.checkpoints.files import read_entry
 from sentinel_tui.checkpoints.records import HistoryError
@@ -31,12 +32,17 @@ class TreeWriter:
         return self._intent.exists()
 
     def move(self, old: Commit, new: Commit) -> None:
+        attached = self._attached(new)
+        for kind, body in attached:
+            kind.check(body)
         self._store.sync()
         self._store.sync_objects(new)
         write_atomically(self._intent, json.dumps({"from": old.sha.hex(), "to": new.sha.hex()}).encode())
         sync(self._store.folder)
         try:
             self._writer(old, new).write(strict=True)
+            for kind, body in attached:
+                kind.apply(body)
             self._store.advance(new)
         except BaseException:
             self.recover()
@@ -54,6 +60,8 @@ class TreeWriter:
         head = self._store.head()
         try:
             if head and head.sha == old.sha:
+                for kind, body in reversed(self._attached(new)):
+                    kind.roll_back(body)
                 self._writer(old, new).remove_drafts()
                 backwards = self._writer(new, old)
                 backwards.remove_drafts()
@@ -65,6 +73,10 @@ class TreeWriter:
             ) from error
         self._store.sync()
         self._intent.unlink()
+
+    def _attached(self, commit: Commit) -> list[tuple[AttachmentKind, bytes]]:
+        kinds = open_kinds(self._root, self._store)
+        return [(kind, body) for name, kind in kinds.items() for body in bodies(self._store, [commit], name)]
 
     def _writer(self, old: Commit, new: Commit) -> "_Writer":
         edits = [edit for edit in self._store.trees.compare(old.tree, new.tree) if edit.covered]

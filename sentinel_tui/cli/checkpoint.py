@@ -150,7 +150,7 @@ class _Command:
                     _say(f"Not taken back: {text}")
                 for text in plan.doubts:
                     _say(text)
-            if not plan.changes:
+            if plan.is_empty:
                 _say("Nothing to change: the files are already as they would be.")
             elif not arguments.dry_run:
                 if asks:
