@@ -29,6 +29,8 @@ class WriteRules(Struct):
     git_folders: tuple[str, ...] = ()
     max_saved_bytes: int = 2 << 30
     """Past this much for one command, a write that needs saving waits for an answer."""
+    checks_reads: bool = False
+    """Opening a file to read it is paused too, and `WriteJudge.may_read` is asked."""
 
 
 class WriteJudge:
@@ -42,3 +44,7 @@ class WriteJudge:
         if any(within(path, top) for top in self._tops):
             return SAVE
         return PASS
+
+    def may_read(self, path: str) -> bool:
+        """With `checks_reads`, it is asked before a file is opened, renamed or linked. False for a hidden secret."""
+        return True

@@ -14,8 +14,6 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-import msgspec
-
 from sentinel_tui.repo.write_log import LOG, Ended, encode
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.tracer import attach
@@ -92,7 +90,7 @@ class Tracer:
 
     def watch(self, mark: str, rules: WriteRules, folder: Path) -> TracedStart:
         """Gets ready for one command, whose log and saved files go into `folder`. Raises OSError if it cannot."""
-        error = self._ask(Watch(mark, rules, os.fsencode(folder))).error
+        error = self._ask(Watch(mark, rules, str(folder))).error
         if error:
             raise OSError(f"writes cannot be traced: {error}")
         self._logs[mark] = folder / LOG
@@ -100,8 +98,7 @@ class Tracer:
 
     def flush(self, mark: str) -> list[Denial]:
         """Brings a command's log up to date. Returns what it was refused since the last call."""
-        denials = self._ask(Flush(mark)).denials
-        return [Denial(kind, os.fsdecode(path)) for kind, path in denials]  # type: ignore[arg-type]
+        return self._ask(Flush(mark)).denials
 
     def answer(self, mark: str, answer: LimitAnswer) -> None:
         """Settles the command's waiting writes, and all its later ones past the limit."""
@@ -145,18 +142,17 @@ class Tracer:
             if self._line is None:
                 return Done(_STOPPED)
             with suppress(OSError):
-                self._line.send_bytes(msgspec.msgpack.encode(request))
+                self._line.send(request)
             reply = self._replies.get()
             if reply.error == _STOPPED:
                 self.close()
             return reply
 
     def _read(self, line: Connection, process: subprocess.Popen[bytes]) -> None:
-        decoder = msgspec.msgpack.Decoder(Report)
         try:
             with suppress(EOFError, OSError):
                 while True:
-                    self._take(decoder.decode(line.recv_bytes()))
+                    self._take(line.recv())
         finally:
             self._replies.put(Done(_STOPPED))
         if process.wait():
@@ -171,7 +167,7 @@ class Tracer:
             case Gone():
                 self._logs.pop(report.mark, None)
             case Waiting() if self.on_waiting:
-                self.on_waiting(WaitingWrite(report.mark, os.fsdecode(report.path), report.size))
+                self.on_waiting(WaitingWrite(report.mark, report.path, report.size))
             case Waiting():
                 # This thread reads the replies, so it cannot wait for one.
                 threading.Thread(target=self.answer, args=(report.mark, "refuse"), daemon=True).start()

@@ -4,44 +4,44 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 LimitAnswer = Literal["save", "skip", "refuse"]
 """For the rest of a command's writes past its limit: save all the same, write without saving, or refuse them."""
 
 
-class Watch(Struct, tag=True):
+class Watch(Struct):
     mark: str
     rules: WriteRules
-    folder: bytes
+    folder: str
 
 
-class Flush(Struct, tag=True):
+class Flush(Struct):
     mark: str
 
 
-class Answer(Struct, tag=True):
+class Answer(Struct):
     mark: str
     answer: LimitAnswer
 
 
-class Done(Struct, tag=True):
+class Done(Struct):
     """The reply to each request, and the tracer's first message."""
 
     error: str = ""
-    denials: list[tuple[str, bytes]] = []
-    """The kind and the path of each."""
+    denials: list[Denial] = []
 
 
-class Waiting(Struct, tag=True):
+class Waiting(Struct):
     """A write waits for an `Answer`."""
 
     mark: str
-    path: bytes
+    path: str
     size: int
 
 
-class Gone(Struct, tag=True):
+class Gone(Struct):
     """The command's log is complete."""
 
     mark: str
