@@ -73,10 +73,10 @@ class Chunks:
                     parts.append(self._put_chunk(chunk))
             if bytes_read == size:
                 break
-            if file.seek(0, os.SEEK_END) == size and bytes_read == sum(map(len, _split(file, size))):
-                # Some file systems state a size that is not the file's.
+            if file.seek(0, os.SEEK_END) == size:
+                # It did not just shrink: some file systems state a size that is not the file's.
                 file.seek(0)
-                return self.put_bytes(file.read(bytes_read))
+                return self.put_bytes(file.read(size))
         body = b"".join(parts)
         if size > CHUNK_BYTES:
             body = b"".join(self._put_chunk(chunk) for chunk in _split(io.BytesIO(body), len(body)))
@@ -118,6 +118,11 @@ class Chunks:
         """Raises unless the whole file can be read."""
         for _ in self.stream(id):
             pass
+
+    def check_chunks(self, ids: Iterable[bytes]) -> None:
+        """Like `check` of each, but reads a chunk that they share only once."""
+        for chunk_id in {chunk_id for id in ids for chunk_id in self.chunk_ids(id)}:
+            self.read_chunk(chunk_id)
 
     def chunk_ids(self, id: bytes) -> list[bytes]:
         """In order. A file that fits in one chunk has none."""

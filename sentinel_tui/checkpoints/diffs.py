@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from sentinel_tui.checkpoints import chunked_diffs
 from sentinel_tui.checkpoints.records import Change, HistoryError
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.trees import IGNORED_FOLDER, Edit, Entry, Trees, is_kind, join
@@ -107,12 +108,27 @@ def _contents(store: HistoryStore, edit: Edit) -> tuple[bytes, bytes]:
     return _content(store, edit.old), _content(store, edit.new)
 
 
+def _is_chunked(edit: Edit) -> bool:
+    return any(side.is_chunked for side in edit.sides)
+
+
+def _starts_as_binary(store: HistoryStore, edit: Edit) -> bool:
+    return any(is_binary(chunked_diffs.first_chunk(store, side)) for side in edit.sides)
+
+
 def _count(store: HistoryStore, edit: Edit) -> tuple[int, int]:
     if edit.private or not edit.covered:
         return 0, 0
-    before, after = _contents(store, edit)
-    if is_binary(before) or is_binary(after):
+    if not _is_chunked(edit):
+        before, after = _contents(store, edit)
+        if is_binary(before) or is_binary(after):
+            return 0, 0
+    elif _starts_as_binary(store, edit):
         return 0, 0
+    elif ends := chunked_diffs.changed_ends(store, edit):
+        before, after = ends
+    else:
+        return chunked_diffs.count_lines(store, edit)
     old, new = _without_common_ends(_lines(before), _lines(after))
     marks = [line[:1] for line in _hunks(store, edit, old, new)]
     return marks.count(b"+"), marks.count(b"-")
@@ -135,10 +151,16 @@ def _without_common_ends(old: list[bytes], new: list[bytes]) -> tuple[list[bytes
 def _hunks(store: HistoryStore, edit: Edit, old: list[bytes], new: list[bytes]) -> list[bytes]:
     if not (edit.old and edit.new and old and new) or max(len(old), len(new)) <= MAX_LINES_IN_PROCESS:
         return list(difflib.diff_bytes(difflib.unified_diff, old, new))[2:]
+    if _is_chunked(edit):
+        return _without_header(chunked_diffs.compare(store, edit))
     result = run_git(store.folder, "diff", "--no-ext-diff", "--text", edit.old.sha.hex(), edit.new.sha.hex())
     if result.returncode:
         raise HistoryError(f"git could not compare {edit.path!r}: {result.stderr.decode(errors='replace').strip()}")
-    _, mark, rest = result.stdout.partition(b"\n@@")
+    return _without_header(result.stdout)
+
+
+def _without_header(diff: bytes) -> list[bytes]:
+    _, mark, rest = diff.partition(b"\n@@")
     return _lines(mark[1:] + rest)
 
 
@@ -171,20 +193,24 @@ def _body(root: Path, store: HistoryStore, edit: Edit) -> str:
         return f"Not stored: {', '.join(sorted({side.why for side in edit.sides if is_kind(side, 'uncovered')}))}\n"
     if edit.private or holds_secrets(root, store, edit):
         return "Ignored or secret file: contents not shown\n"
-    before, after = _contents(store, edit)
-    if before == after:
+    if edit.old and edit.new and edit.old.sha == edit.new.sha:
         return ""
-    if is_binary(before) or is_binary(after):
-        return f"Binary file: {len(before):,} bytes, then {len(after):,}\n"
+    if _starts_as_binary(store, edit):
+        sizes = [chunked_diffs.size(store, side) for side in (edit.old, edit.new)]
+        return f"Binary file: {sizes[0]:,} bytes, then {sizes[1]:,}\n"
+    if _is_chunked(edit):
+        lines = _without_header(chunked_diffs.compare(store, edit))
+    else:
+        before, after = _contents(store, edit)
+        lines = _hunks(store, edit, _lines(before), _lines(after))
+    if not lines:
+        return ""
     old = new = "/dev/null"
     if edit.old:
         old = _quoted("a/" + edit.path)
     if edit.new:
         new = _quoted("b/" + edit.path)
-    text = b"".join(
-        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
-        for line in _hunks(store, edit, _lines(before), _lines(after))
-    )
+    text = b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
     return f"--- {old}\n+++ {new}\n{text.decode(errors='replace')}"
 
 

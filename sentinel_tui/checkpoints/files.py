@@ -3,22 +3,53 @@
 import errno
 import os
 import stat
+from typing import BinaryIO
 
+from sentinel_tui.checkpoints.chunks import CHUNK_BYTES, file_id
+from sentinel_tui.checkpoints.objects import Objects
 from sentinel_tui.checkpoints.records import object_id
 from sentinel_tui.checkpoints.trees import Entry
 
+MAX_WHOLE_FILE = 1 << 20
+"""A larger file is stored in chunks. So is a smaller one of several chunks, once it has been seen to change."""
 
-def read_entry(path: str, status: os.stat_result, folder: int | None = None) -> tuple[Entry, bytes]:
-    """A file's or a link's bytes, following no link and waiting on no pipe."""
+
+def read_entry(path: str, status: os.stat_result, folder: int | None = None) -> Entry:
+    """A file's or a link's entry. Stores nothing."""
     if stat.S_ISLNK(status.st_mode):
-        data = os.fsencode(os.readlink(path, dir_fd=folder))
-        return Entry("link", object_id(b"blob", data)), data
+        return Entry("link", object_id(b"blob", os.fsencode(os.readlink(path, dir_fd=folder))))
+    with _open_file(path, folder) as file:
+        return Entry("file", file_id(file), stat.S_IMODE(status.st_mode))
+
+
+def store_entry(path: str, status: os.stat_result, old: Entry | None, objects: Objects) -> Entry:
+    """Stores a file or a link, of which `old` is the latest stored version."""
+    if stat.S_ISLNK(status.st_mode):
+        return Entry("link", objects.add(b"blob", os.fsencode(os.readlink(path))))
+    with _open_file(path) as file:
+        return store_file(objects, file, status.st_size, old)._replace(mode=stat.S_IMODE(status.st_mode))
+
+
+def store_file(objects: Objects, file: BinaryIO, size: int, old: Entry | None) -> Entry:
+    """The entry has no mode yet. Contents that are the same as `old` stay in the form in which they are stored."""
+    if old is None or old.kind != "file":
+        if size > MAX_WHOLE_FILE:
+            return Entry("file", objects.chunks.put_file(file).id, is_chunked=True)
+        return Entry("file", objects.add(b"blob", file.read()))
+    if size > CHUNK_BYTES:
+        if not old.is_chunked and file_id(file) == old.sha:
+            return Entry("file", old.sha)
+        return Entry("file", objects.chunks.put_file(file).id, is_chunked=True)
+    data = file.read()
+    if object_id(b"blob", data) == old.sha:
+        return Entry("file", old.sha, is_chunked=old.is_chunked)
+    return Entry("file", objects.add(b"blob", data))
+
+
+def _open_file(path: str, folder: int | None = None) -> BinaryIO:
+    """Follows no link, and waits on no pipe."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-    try:
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            raise OSError(errno.ENOENT, "no longer a file", path)
-        with open(descriptor, "rb", buffering=0, closefd=False) as file:
-            data = file.readall()
-    finally:
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
-    return Entry("file", object_id(b"blob", data), stat.S_IMODE(status.st_mode)), data
+        raise OSError(errno.ENOENT, "no longer a file", path)
+    return open(descriptor, "rb", buffering=CHUNK_BYTES)

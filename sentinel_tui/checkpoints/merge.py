@@ -13,10 +13,12 @@ removing a file is a conflict if that file may be the only copy of something tha
 new stored tree: the working tree is not touched here.
 """
 
+import os
 from collections.abc import Collection
-from pathlib import Path
 
+from sentinel_tui.checkpoints.chunked_diffs import first_chunk, written_out
 from sentinel_tui.checkpoints.diffs import is_binary, readable
+from sentinel_tui.checkpoints.files import store_file
 from sentinel_tui.checkpoints.records import Conflict, HistoryError
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.trees import Entry, Tree, is_kind, join, same, within
@@ -155,34 +157,32 @@ class Merge:
             return self._clash(path, now, wanted, why)
         if not base.kind == now.kind == wanted.kind == "file":
             return self._clash(path, now, wanted, "it was changed later")
-        sha = self._contents(base.sha, now.sha, wanted.sha)
-        if sha is None:
+        merged = self._contents(base, now, wanted)
+        if merged is None:
             return self._clash(path, now, wanted, "the same part of it was changed later")
         if now.mode == base.mode:
             mode = wanted.mode
         else:
             mode = now.mode
-        return Entry("file", sha, mode, now.private or wanted.private)
+        return merged._replace(mode=mode, private=now.private or wanted.private)
 
-    def _contents(self, base: bytes, now: bytes, wanted: bytes) -> bytes | None:
-        if wanted in (base, now):
+    def _contents(self, base: Entry, now: Entry, wanted: Entry) -> Entry | None:
+        """An entry that has the merged contents, or None for a conflict."""
+        if wanted.sha in (base.sha, now.sha):
             return now
-        if base == now:
+        if base.sha == now.sha:
             return wanted
-        versions = {name: self._store.objects.read(sha) for name, sha in (("now", now), ("base", base), ("to", wanted))}
-        if any(map(is_binary, versions.values())):
+        versions = (now, base, wanted)
+        if any(is_binary(first_chunk(self._store, version)) for version in versions):
             return None
-        import tempfile  # Few commands need it, and all would load it.
-
-        with tempfile.TemporaryDirectory(prefix="merge-", dir=self._store.folder) as scratch:
-            for name, data in versions.items():
-                Path(scratch, name).write_bytes(data)
-            result = run_git(self._store.folder, "merge-file", "-p", *(f"{scratch}/{name}" for name in versions))
-        if not 0 <= result.returncode <= 127:  # up to there it counts conflicts
-            raise HistoryError(f"git could not merge: {result.stderr.decode(errors='replace').strip()}")
-        if result.returncode:
-            return None
-        return self._store.objects.add(b"blob", result.stdout)
+        with written_out(self._store, versions) as paths:
+            result = run_git(self._store.folder, "merge-file", *paths)
+            if not 0 <= result.returncode <= 127:  # up to there it counts conflicts
+                raise HistoryError(f"git could not merge: {result.stderr.decode(errors='replace').strip()}")
+            if result.returncode:
+                return None
+            with open(paths[0], "rb") as merged:
+                return store_file(self._store.objects, merged, os.path.getsize(paths[0]), now)
 
     def _clash(self, path: str, now: Entry | None, wanted: Entry | None, why: str) -> Entry | None:
         """A conflict between two stored versions, of which either may be chosen."""

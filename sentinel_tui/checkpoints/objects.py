@@ -2,12 +2,13 @@
 
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sentinel_tui.checkpoints.chunks import Chunks
 from sentinel_tui.checkpoints.durable import sync, write_atomically
 from sentinel_tui.checkpoints.records import HistoryError, object_id
 from sentinel_tui.repo.git import GitError, run_git
@@ -21,9 +22,13 @@ MAX_PACKS = 24
 
 
 class Objects:
-    """What `add` takes can be read once `flush` returns. Writers hold the store's lock."""
+    """What `add` takes can be read once `flush` returns. Writers hold the store's lock.
 
-    def __init__(self, folder: Path) -> None:
+    A file has the same id in the chunk store as it has as a blob, so reading by id finds it in either place.
+    """
+
+    def __init__(self, folder: Path, chunks: Chunks) -> None:
+        self.chunks = chunks
         self._folder = folder
         self._waiting: dict[bytes, tuple[bytes, bytes]] = {}
         self._waiting_bytes = 0
@@ -31,6 +36,8 @@ class Objects:
 
     def read(self, sha: bytes) -> bytes:
         data = self._find(sha)
+        if data is None and self.chunks.holds(sha):
+            return self.chunks.read(sha)
         if data is None:
             self.refresh()
             data = self._find(sha)
@@ -40,6 +47,22 @@ class Objects:
                 "Your files were not changed. Move that folder away to start a new history."
             )
         return data
+
+    def stream(self, sha: bytes) -> Iterator[bytes]:
+        """Like `read`, in little memory. Damage may be raised as late as after the last part."""
+        if self.chunks.holds(sha):
+            return self.chunks.stream(sha)
+        return iter([self.read(sha)])
+
+    def check(self, sha: bytes) -> None:
+        """Raises unless all of it can be read."""
+        for _ in self.stream(sha):
+            pass
+
+    def size(self, sha: bytes) -> int:
+        if self.chunks.holds(sha):
+            return self.chunks.size(sha)
+        return len(self.read(sha))
 
     def holds(self, sha: bytes) -> bool:
         return self._find(sha) is not None
@@ -65,6 +88,7 @@ class Objects:
 
     def flush(self) -> None:
         if self._pack:
+            self.chunks.sync()  # what a pack refers to counts as synced with it
             self._pack.finish()
             self._pack = None
             if len(self._packs) >= MAX_PACKS:

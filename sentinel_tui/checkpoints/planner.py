@@ -129,7 +129,7 @@ def prepare_commit(store: HistoryStore, plan: Plan, now: Commit) -> Commit:
     for edit in edits:
         if edit.covered and not edit.of_folder:
             for entry in edit.sides:
-                store.objects.read(entry.sha)  # what goes must be safely stored, as well as what comes
+                store.objects.check(entry.sha)  # what goes must be safely stored, as well as what comes
     return store.prepare(target, now, plan.note, diffs.changes(store, edits), plan.attachments)
 
 

@@ -17,12 +17,13 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from sentinel_tui.checkpoints.coverage import Scope
-from sentinel_tui.checkpoints.files import read_entry
+from sentinel_tui.checkpoints.files import store_entry
 from sentinel_tui.checkpoints.ignored_scan import Guarded, IgnoredDirScanner
 from sentinel_tui.checkpoints.records import Kind
 from sentinel_tui.checkpoints.repository import Repository
@@ -98,7 +99,7 @@ class Scanner:
         self.watcher.close()
 
     def _folder(self, folder: str, previous: bytes | None, scope: Scope, dirty: Dirty) -> bytes:
-        if dirty is not None and previous and RULES not in dirty and ".git" not in dirty:
+        if dirty is not None and previous and not _needs_listing(dirty):
             return self._updated(folder, previous, scope, dirty, is_listed=False)
         self.watcher.watch(folder)
         listing = FolderListing(f"{self._root}/{folder}")
@@ -240,7 +241,7 @@ class Scanner:
     def _is_guarded(self, path: str, old: Entry | None, scope: Scope) -> bool:
         """For a large file. The shell's `checkpoint` knows no gates, so it goes by what a session has stored."""
         if self._ignored_scan.is_blind and old and old.kind == "file" and old.private:
-            return len(self._trees.objects.read(old.sha)) > size_limits.MAX_STORED_IGNORED_FILE
+            return self._trees.objects.size(old.sha) > size_limits.MAX_STORED_IGNORED_FILE
         return self._finds_guarded(path, False, scope, None)
 
     def _skips(self, path: str, name: str, old: Entry | None, scope: Scope, held: bool) -> bool:
@@ -274,13 +275,18 @@ class Scanner:
         if old and unchanged:
             return old._replace(private=private)
         read_at = time.time_ns()
-        entry, data = read_entry(location, status)
-        if old is None or old.sha != entry.sha:
-            self._trees.objects.add(b"blob", data)
+        entry = store_entry(location, status, old, self._trees.objects)
         self.cache.remember(status, entry.sha, read_at)
         if private:
             return entry._replace(private=True)
         return entry
+
+
+def _needs_listing(names: Collection[str]) -> bool:
+    """New rules bear on every name. And where case is folded, only a listing tells which spelling is the real one."""
+    if RULES in names or ".git" in names:
+        return True
+    return len({unicodedata.normalize("NFD", name).casefold() for name in names}) < len(names)
 
 
 def _is_small(folder: str) -> bool:

@@ -60,8 +60,8 @@ class HistoryStore:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.objects = Objects(folder / "objects")
         self.chunks = Chunks(folder / "chunks")
+        self.objects = Objects(folder / "objects", self.chunks)
         self.trees = Trees(self.objects)
         self._ref = folder / "refs/heads/main"
         self._synced = folder / "refs/heads/settled"
@@ -180,8 +180,9 @@ class HistoryStore:
         write_atomically(self._ref, f"{commit.sha.hex()}\n".encode(), durable=False)
 
     def sync_objects(self, commit: Commit) -> None:
-        self.chunks.sync()
-        self.objects.sync(self._unsynced_objects(commit, self._read_ref(self._synced)))
+        shas = set(self._unsynced_objects(commit, self._read_ref(self._synced)))
+        self.chunks.sync(filter(self.chunks.holds, shas))
+        self.objects.sync(shas)
         self.chunks.sync(stored_ids(self, self._unsynced_commits(commit, self._read_ref(self._synced))))
 
     def sync(self) -> None:
@@ -203,7 +204,10 @@ class HistoryStore:
             return False
         try:
             head = self.head()
-            for sha in self._unsynced_objects(head, synced):
+            shas = set(self._unsynced_objects(head, synced))
+            chunked = set(filter(self.chunks.holds, shas))
+            self.chunks.check_chunks(chunked)
+            for sha in shas - chunked:
                 self.objects.read(sha)
             for id in stored_ids(self, self._unsynced_commits(head, synced)):
                 self.chunks.check(id)

@@ -24,6 +24,8 @@ class Entry(NamedTuple):
     """A file whose contents are never shown, or a folder of which only the tracked files are covered."""
     why: str = ""
     """Why it is uncovered: `ignored`, `git`, `large`, `special` or `unreadable`."""
+    is_chunked: bool = False
+    """The file is in the chunk store. Git has no such object, so the file is named only among the extras."""
 
 
 Tree = Mapping[str, Entry]
@@ -164,6 +166,23 @@ class Trees:
                 yield from self.new_objects(folders.get(name), sha)
             else:
                 yield sha
+            if name == EXTRAS:
+                known = {each for _, row_name, blob in before if row_name == EXTRAS for each in self._chunked_in(blob)}
+                yield from self._chunked_in(sha) - known
+
+    def chunked_files(self, trees: Iterable[bytes]) -> set[bytes]:
+        """The ids of all that these trees keep in the chunk store."""
+        found: set[bytes] = set()
+        seen = set(trees)
+        waiting = list(seen)
+        while waiting:
+            for git_mode, name, sha in _rows(self.objects.read(waiting.pop())):
+                if name == EXTRAS:
+                    found |= self._chunked_in(sha)
+                elif git_mode == b"40000" and sha not in seen:
+                    seen.add(sha)
+                    waiting.append(sha)
+        return found
 
     def trim(self, present: bytes) -> None:
         """Forgets the folders that are no part of the `present` tree, once they take much memory."""
@@ -214,6 +233,10 @@ class Trees:
                 yield Edit(path, old, new)
             yield from self._compare(path, self.children(old), self.children(new))
 
+    def _chunked_in(self, extras: bytes) -> set[bytes]:
+        entries = json.loads(self.objects.read(extras)).values()
+        return {bytes.fromhex(extra["chunked"]) for extra in entries if "chunked" in extra}
+
     def _remember(self, sha: bytes, tree: Tree) -> Tree:
         self._cache[sha] = tree
         self._cached_entries += len(tree)
@@ -230,7 +253,7 @@ class Trees:
                 tree[os.fsdecode(raw[:-1] if raw.startswith(EXTRAS) else raw)] = Entry(kind, sha, mode)
         for key, extra in extras.items():
             name = os.fsdecode(key.encode("latin-1"))
-            entry = tree.get(name) or Entry("uncovered", bytes.fromhex(extra.get("stamp", "")), why=extra["uncovered"])
+            entry = tree.get(name) or _entry_without_row(extra)
             tree[name] = entry._replace(mode=extra.get("mode", entry.mode), private=extra.get("private", False))
         return tree
 
@@ -254,7 +277,15 @@ def _rows(data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
         yield git_mode, name, data[end + 1 : start]
 
 
+def _entry_without_row(extra: Mapping[str, Any]) -> Entry:
+    if "chunked" in extra:
+        return Entry("file", bytes.fromhex(extra["chunked"]), is_chunked=True)
+    return Entry("uncovered", bytes.fromhex(extra.get("stamp", "")), why=extra["uncovered"])
+
+
 def _git_mode(entry: Entry) -> bytes:
+    if entry.is_chunked:
+        return b""
     if entry.kind == "file":
         if entry.mode & 0o100:
             return b"100755"
@@ -266,7 +297,10 @@ def _extra(entry: Entry, git_mode: bytes) -> dict[str, object]:
     extra: dict[str, object] = {}
     if entry.private:
         extra["private"] = True
-    if not git_mode:
+    if entry.is_chunked:
+        # In format 1, each entry that has no row says why it has none.
+        extra.update(uncovered="large", chunked=entry.sha.hex(), mode=entry.mode)
+    elif not git_mode:
         extra["uncovered"] = entry.why
         if entry.sha:
             extra["stamp"] = entry.sha.hex()

@@ -94,7 +94,8 @@ class _Writer:
             if edit.new and not edit.of_folder
         }
         self._draft_folders: dict[str, PurePosixPath] = {}
-        self._listings: dict[str, set[str]] = {}
+        self._new_folders = {PurePosixPath(edit.path) for edit in edits if edit.of_folder and not edit.old}
+        self._listings: dict[PurePosixPath, set[str]] = {}
 
     def write(self, *, strict: bool) -> None:
         """With `strict`, a path in an unexpected state is an error; without, it is passed over."""
@@ -148,33 +149,44 @@ class _Writer:
     def _is_due(self, edit: Edit) -> bool:
         """Whether a rollback has to touch this file. Those that it need not touch cost no space and no permission."""
         try:
+            if not self._is_listed(PurePosixPath(edit.path)):
+                return edit.old is None
             with self._beside(edit) as (folder, name):
-                parent = edit.path.rpartition("/")[0]
-                if parent not in self._listings:
-                    self._listings[parent] = set(os.listdir(folder))
-                # The listing tells `a` from `A` where the file system does not.
-                if name not in self._listings[parent] or stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+                if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
                     return edit.old is None
                 return same(_on_disk(folder, name), edit.old)
         except OSError:
             return edit.old is None
 
+    def _is_listed(self, path: PurePosixPath) -> bool:
+        """Whether it exists with just this spelling. Listings tell `a` from `A` where the file system does not."""
+        for parent, name in zip(reversed(path.parents), path.parts, strict=True):
+            if parent not in self._listings:
+                with self._opened(parent) as folder:
+                    self._listings[parent] = set(os.listdir(folder))
+            if name not in self._listings[parent]:
+                return False
+        return True
+
     def _nearest_folder(self, path: str) -> PurePosixPath:
         for parent in PurePosixPath(path).parents:
+            # Where case is folded, a folder yet to be made can open as one that is about to be removed.
+            if parent in self._new_folders:
+                continue
             with suppress(OSError), self._opened(parent):
                 break
         return parent
 
     def _draft(self, edit: Edit) -> None:
         assert edit.new
-        data, name = self._store.objects.read(edit.new.sha), self._draft_names[edit.path]
+        objects, name = self._store.objects, self._draft_names[edit.path]
         parent = self._draft_folders[edit.path] = self._nearest_folder(edit.path)
         with self._opened(parent) as folder:
             if edit.new.kind == "link":
-                os.symlink(data, name, dir_fd=folder)
+                os.symlink(objects.read(edit.new.sha), name, dir_fd=folder)
                 return
             with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
-                file.write(data)
+                file.writelines(objects.stream(edit.new.sha))
                 file.flush()
                 with suppress(OSError):
                     owner = os.stat(PurePosixPath(edit.path).name if edit.old else ".", dir_fd=folder)
@@ -219,7 +231,7 @@ def _on_disk(folder: int, name: str) -> Entry | None:
     ):
         return Entry("uncovered")
     try:
-        return read_entry(name, status, folder)[0]
+        return read_entry(name, status, folder)
     except (FileNotFoundError, PermissionError):
         return Entry("uncovered")
 

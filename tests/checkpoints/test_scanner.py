@@ -26,7 +26,7 @@ def spy(monkeypatch, owner, name):
 @linux_only
 def test_a_step_lists_no_folder_and_reads_only_what_changed(project, monkeypatch):
     project.start({f"d{number}/f{number}": "0" for number in range(20)})
-    listed, read = spy(monkeypatch, os, "listdir"), spy(monkeypatch, scanner, "read_entry")
+    listed, read = spy(monkeypatch, os, "listdir"), spy(monkeypatch, scanner, "store_entry")
     assert paths(project.step({"d3/f3": "1"})) == ["d3/f3"]
     assert (listed, read) == (["steps"], ["f3"])  # the store's own list of running steps
 
@@ -94,7 +94,7 @@ def test_a_restart_reads_only_what_changed_even_with_size_and_mtime_kept(project
     while path.stat().st_ctime == before.st_ctime:
         path.write_text("1")
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    read = spy(monkeypatch, scanner, "read_entry")
+    read = spy(monkeypatch, scanner, "store_entry")
     assert paths(project.start()) == ["a"]
     assert read == ["a"]
 
@@ -102,7 +102,7 @@ def test_a_restart_reads_only_what_changed_even_with_size_and_mtime_kept(project
 def test_a_young_file_is_read_again_and_a_damaged_cache_is_harmless(project, monkeypatch):
     monkeypatch.setattr(stat_cache, "RACY_NANOSECONDS", 10**12)
     project.start({"a": "0"})
-    read = spy(monkeypatch, scanner, "read_entry")
+    read = spy(monkeypatch, scanner, "store_entry")
     assert project.start() is None
     assert read == ["a"]
     project.reopen()
