@@ -15,8 +15,9 @@ from sentinel_tui.clipping import name_some
 from sentinel_tui.journal.cards import ONCE, Card, Choice, Detail, Language
 from sentinel_tui.policy.after_check import ChangeSet
 from sentinel_tui.policy.calls import Exec, ToolCall
-from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name
+from sentinel_tui.policy.gates import gated_name
 from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.repo.gates import CI_FILE, MIGRATION
 from sentinel_tui.repo.paths import Locations
 
 MAX_REASONS = 8

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sentinel_tui.journal.cards import Detail
-from sentinel_tui.policy.gates import CI_FILE, MIGRATION, gated_name
+from sentinel_tui.policy.gates import gated_name
 from sentinel_tui.policy.radius.effects import Radius
+from sentinel_tui.repo.gates import CI_FILE, MIGRATION
 from sentinel_tui.repo.git import GitError, run_git
 from sentinel_tui.repo.links import is_secret_in_tree
 from sentinel_tui.repo.paths import Locations

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from sentinel_tui.checkpoints.records import Change, Checkpoint
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.policy.gates import gates_of
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.build_output import is_by_product
 from sentinel_tui.repo.classify import is_editor_state
+from sentinel_tui.repo.gates import gates_of
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.shell.types import Touch

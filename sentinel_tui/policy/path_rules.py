@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import PurePath
 
-from sentinel_tui.policy.gates import MAX_WALKED, gated_name, gates_of
+from sentinel_tui.policy.gates import MAX_WALKED, gated_beneath, gated_name
 from sentinel_tui.policy.rules import Rule, RuleKind
 from sentinel_tui.policy.searches import MAX_ENTRIES, TooManyFiles, Walks
 from sentinel_tui.policy.verdicts import OffLimits, Requirement, RequirementKind
@@ -131,9 +131,7 @@ class PathRules:
         is_whole_folder = touch.access == "delete" and not touch.search and within(path, locations.root)
         if is_whole_folder and os.path.isdir(path) and not os.path.islink(path):
             try:
-                for file in gates_of(locations).beneath(
-                    path, locations.root, lambda count: self.walks.spend(COST_OF_A_CHANGE * count)
-                ):
+                for file in gated_beneath(path, locations, lambda count: self.walks.spend(COST_OF_A_CHANGE * count)):
                     files.append(file)
             except TooManyFiles:
                 why = f"Only the first {MAX_WALKED:,} files in {locations.shown(path)} were checked for gates."

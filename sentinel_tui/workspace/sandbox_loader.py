@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sentinel_tui.policy.gates import gates_of
+from sentinel_tui.repo.gates import gates_of
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.workspace.workspace import Workspace

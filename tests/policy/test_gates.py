@@ -1,6 +1,6 @@
 import pytest
 
-from sentinel_tui.policy.gates import CI_FILE, MIGRATION, Gates
+from sentinel_tui.repo.gates import CI_FILE, MIGRATION, Gates
 
 MIGRATIONS = """shop/migrations/0002_x.py alembic/versions/ab12_x.py db/migrate/2024_x.rb db/cache_migrate/1_x.rb
 prisma/migrations/2024_x/migration.sql drizzle/0001_x.sql drizzle/meta/_journal.json sql/V1_2__x.sql sql/R__view.sql
