@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import re
+import shutil
 import time
 from contextlib import suppress
 from itertools import count
@@ -16,6 +17,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.records import CheckpointMetadata
 from sentinel_tui.repo.heartbeat import ENDED, LATEST_BEAT_SECONDS
+from sentinel_tui.repo.write_log import TRACES
 
 RETRY_SECONDS = 0.05
 _DRAFT = re.compile(r".*\.tmp\b.*|sed\w{6}")
@@ -68,6 +70,8 @@ class StepLease(Struct, frozen=True):
     """When it began, by the clock that dates files."""
     until: float | None = None
     """When its processes had gone, if it was cut off."""
+    trace: str = ""
+    """The name of the folder for its write log, if its command is traced."""
 
 
 class StepLeases:
@@ -75,10 +79,14 @@ class StepLeases:
 
     def __init__(self, store: Path) -> None:
         self._folder = store / "steps"
+        self._traces = store / TRACES
         self.stem = self._folder / os.urandom(8).hex()
         """How the paths of this process's files begin."""
         self._numbers = count()
         self._own: dict[str, tuple[int, Path, float]] = {}
+
+    def trace_folder(self, lease: StepLease) -> Path:
+        return self._traces / lease.trace
 
     def put(self, lease: StepLease) -> None:
         if lease.note.step not in self._own:
@@ -93,6 +101,15 @@ class StepLeases:
             # The standard library's JSON, since it can escape a name that is not UTF-8.
             file.write(json.dumps(msgspec.to_builtins(replace(lease, since=since))).encode())
             file.truncate()
+        if lease.trace:
+            self._traces.mkdir(mode=0o700, exist_ok=True)
+            self.trace_folder(lease).mkdir(mode=0o700, exist_ok=True)
+
+    def remove(self, path: Path, lease: StepLease) -> None:
+        """For the step of any process, once all that it can ever write is stored."""
+        if lease.trace:
+            shutil.rmtree(self.trace_folder(lease), ignore_errors=True)
+        path.unlink(missing_ok=True)
 
     def give_up(self, step: str, *, is_stored: bool) -> None:
         """Unless what it wrote `is_stored`, the next checkpoint of any process stores that as a step cut off."""

@@ -49,7 +49,7 @@ class Recorder:
             self._store.advance(made[-1])
         for path, lease in lease_files.items():
             if lease.until:
-                path.unlink(missing_ok=True)
+                self._leases.remove(path, lease)
         self._store.trees.trim(tree)
         return made
 

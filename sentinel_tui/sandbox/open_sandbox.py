@@ -60,6 +60,7 @@ class OpenSandbox:
         self.namespaces = namespaces
         self.has_overlays = True
         """Whether unapproved code gets tool caches of its own. That takes bubblewrap 0.11 and Linux 5.11."""
+        self.is_tracing = False
         self._locations = locations
         self._environment = environment
         self._session_tmp = session_tmp
@@ -75,7 +76,7 @@ class OpenSandbox:
         self._warnings: list[str] = []
 
     async def enter(
-        self, command: str, cwd: Path, profile: SandboxProfile, changed: Collection[str]
+        self, command: str, cwd: Path, profile: SandboxProfile, changed: Collection[str], trace_folder: Path | None
     ) -> SandboxedCommand:
         """Prepares a command. `changed` are the absolute paths that have changed since the last call."""
         mark = uuid4().hex

@@ -50,6 +50,11 @@ class Sandbox:
         """Whether unapproved code gets tool caches of its own."""
         return self._opened is not None and self._opened.has_overlays
 
+    @property
+    def is_tracing(self) -> bool:
+        """Whether a command that is given a trace folder gets a write log there."""
+        return self._opened is not None and self._opened.is_tracing
+
     async def open(self, environment: Mapping[str, str]) -> str:
         """Returns '' once a command has run inside, or else why there is no sandbox and how to get one."""
         await self.close()
@@ -67,11 +72,13 @@ class Sandbox:
             return f"The sandbox could not be set up: {error}."
         return ""
 
-    async def enter(self, command: str, cwd: Path, profile: SandboxProfile) -> SandboxedCommand:
+    async def enter(
+        self, command: str, cwd: Path, profile: SandboxProfile, trace_folder: Path | None = None
+    ) -> SandboxedCommand:
         """Prepares a command for the caller to run. `leave` must follow."""
         if self._opened is None:
             raise NoSandbox("The sandbox is not open.")
-        return await self._opened.enter(command, cwd, profile, self._take_changed())
+        return await self._opened.enter(command, cwd, profile, self._take_changed(), trace_folder)
 
     async def leave(self, sandboxed: SandboxedCommand, output: str, *, ok: bool) -> SandboxResult:
         """Cleans up after a command, and works out from its output what it was denied."""

@@ -5,7 +5,9 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
+from uuid import uuid4
 
 from msgspec.structs import replace
 
@@ -186,16 +188,31 @@ class Timeline:
         await self._end(step, self._note("person", "Changes outside any step"), scan=True)
 
     async def before_step(
-        self, call: str, who: str = MAIN, label: str = "", lasting: tuple[str, ...] = (), reach: WriteSet = ANYWHERE
-    ) -> None:
-        """Stores the person's edits first, so that undoing the step keeps them. If this raises, `abandon` follows."""
+        self,
+        call: str,
+        who: str = MAIN,
+        label: str = "",
+        lasting: tuple[str, ...] = (),
+        reach: WriteSet = ANYWHERE,
+        *,
+        is_traced: bool = False,
+    ) -> Path | None:
+        """Stores the person's edits first, so that undoing the step keeps them. If this raises, `abandon` follows.
+
+        For a step that `is_traced`, it makes and returns the folder for the write log.
+        """
         note = replace(self._note("step", label, who), lasting=lasting, step=self._router.step_id(call))
         lease = StepLease(replace(note, is_wide=bool(reach.walls)), reach)
+        if is_traced:
+            lease = replace(lease, trace=uuid4().hex)
         async with self._step_lock:
             self._running[call] = lease
             self._no_step_runs.clear()
             self._router.collect(call)
             self._running[call] = await self._change(lambda: self._history.begin_step(lease, self._persons_edits()))
+        if is_traced:
+            return self._history.leases.trace_folder(lease)
+        return None
 
     async def amend(self, call: str, reach: WriteSet) -> None:
         """Before the step starts, once it is known better where it can write."""

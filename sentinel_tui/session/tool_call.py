@@ -254,14 +254,18 @@ class ToolCalls:
         call, verdict, root = step.call, step.verdict, self._monitor.locations.root
         await self._worker.run(self.redaction.learn, verdict.reads)
         self.redaction.begin(call.id, verdict.secrets)
+        trace_folder = None
         if step.may_change_files:
             # Secrets are blanked before the cut, which could otherwise hide one from the redactor.
             label = self._bus.journal.redacted(f"{call.tool} {call.summary}"[: 10 * MAX_LABEL])[:MAX_LABEL]
             write_set = reach_of(call, verdict, step.cwd, root)
-            await self._timeline.before_step(call.id, call.principal, label, verdict.lasting, write_set)
+            is_traced = verdict.profile is not None and self._commands.sandbox.is_tracing
+            trace_folder = await self._timeline.before_step(
+                call.id, call.principal, label, verdict.lasting, write_set, is_traced=is_traced
+            )
         if verdict.profile:
             self._commands.sandbox.note_changed(self._timeline.take_changed_paths())
-            step.sandboxed = await self._commands.sandbox.enter(step.command, step.cwd, verdict.profile)
+            step.sandboxed = await self._commands.sandbox.enter(step.command, step.cwd, verdict.profile, trace_folder)
         for other in self.running.values():
             other.writes_beside.update(verdict.writes)
             step.writes_beside.update(other.verdict.writes)
