@@ -39,6 +39,8 @@ class AttachmentPlan(NamedTuple):
     conflicts: tuple[Conflict, ...] = ()
     lasting: tuple[str, ...] = ()
     """A sentence for each thing that stays as it is, and need not stop the rest."""
+    doubts: tuple[str, ...] = ()
+    """A sentence for each way in which it may take back the person's work too."""
     paths: frozenset[str] = frozenset()
     """The paths that this kind answers for, changed or not. The merge of the trees leaves them alone."""
 
@@ -91,7 +93,9 @@ def bodies(store: "HistoryStore", commits: Iterable["Commit"], kind: AttachmentN
 
 def open_kinds(root: Path, store: "HistoryStore") -> dict[AttachmentName, AttachmentKind]:
     """Every kind, in the order in which they are applied."""
-    kinds: dict[AttachmentName, AttachmentKind] = {}
+    from sentinel_tui.checkpoints.git_undo import GitKind
+
+    kinds: dict[AttachmentName, AttachmentKind] = {"git": GitKind(root, store)}
     return kinds
 
 

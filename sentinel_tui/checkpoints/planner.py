@@ -102,7 +102,7 @@ class Planner:
             note = replace(note, label=f"{note.label}, only {', '.join(map(diffs.readable, note.only))}")
         doubts: tuple[str, ...] = ()
         if note.kind == "undo":
-            doubts = tuple(_doubts(undone, edits, self._paths))
+            doubts = (*_doubts(undone, edits, self._paths), *(text for part in parts for text in part.doubts))
         return Plan(
             note=note,
             base=self._now.checkpoint.id,

@@ -132,6 +132,8 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
     """What changed, a short line each, where `changes` cannot say it."""
     changes: tuple[Change, ...] = ()
     """A commit or plan moves these into its own list."""
+    warnings: tuple[str, ...] = ()
+    """To show once the step has ended."""
 
 
 class Checkpoint(Struct, frozen=True):

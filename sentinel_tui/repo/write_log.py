@@ -54,6 +54,8 @@ class Written(Struct, frozen=True, array_like=True, tag=1):
     path: bytes
     stamp: FileStamp | None
     """None where nothing is there."""
+    saved: str = ""
+    """For a file of git's state, the name of a hard link to it in the log's folder. Another may soon replace it."""
 
 
 class Ended(Struct, frozen=True, array_like=True, tag=2):

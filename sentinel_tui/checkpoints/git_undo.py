@@ -1,0 +1,237 @@
+"""Git's kind of attachment: works out how to take back changes to git's state, and applies that."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from sentinel_tui.checkpoints import git_writer
+from sentinel_tui.checkpoints.attachments import AttachmentPlan, UndoRequest, bodies
+from sentinel_tui.checkpoints.git_changes import (
+    GitChange,
+    GitSide,
+    attach_changes,
+    name_repository,
+    read_changes,
+    ref_in_words,
+    same_content,
+    short,
+    tip_of,
+)
+from sentinel_tui.checkpoints.git_packs import restore_objects
+from sentinel_tui.checkpoints.git_repository import OBJECT_ID, REMOTES, SYMBOLIC, GitRepository, lines
+from sentinel_tui.checkpoints.records import Conflict
+
+if TYPE_CHECKING:
+    from sentinel_tui.checkpoints.store import HistoryStore
+
+_MAX_CHECKED_COMMITS = 200
+
+
+class GitKind:
+    """See `AttachmentKind`."""
+
+    def __init__(self, root: Path, store: "HistoryStore") -> None:
+        self._root = root
+        self._store = store
+
+    def plan(self, request: UndoRequest) -> AttachmentPlan:
+        changes: dict[str, list[GitChange]] = {}
+        for body in bodies(self._store, request.commits, "git"):
+            for change in reversed(read_changes(body)):
+                changes.setdefault(change.folder, []).append(change)
+        if changes and request.paths is not None:
+            return AttachmentPlan(lasting=("git's branches and index stay, since only some files are undone",))
+        planned, conflicts, lasting, doubts = [], [], [], []
+        for folder, newest_first in changes.items():
+            repository, name = self._repository(folder), name_repository(folder)
+            if not repository.exists:
+                lasting.append(f"changes to {name}, whose repository has gone")
+                continue
+            reversal = _Reversal(repository, newest_first)
+            if reversal.obstacles and request.prefer:
+                lasting += [f"{name} stays as it is: {why}" for why in reversal.obstacles]
+                continue
+            conflicts += [Conflict(folder, why) for why in reversal.obstacles]
+            if not reversal.change.is_empty and not reversal.obstacles:
+                planned.append(reversal.change)
+                if any(change.is_doubtful for change in newest_first):
+                    doubts.append(
+                        f"If you used {name} while the command ran, this undoes that too. A redo brings it back."
+                    )
+        plan = AttachmentPlan(conflicts=tuple(conflicts), lasting=tuple(lasting), doubts=tuple(doubts))
+        if planned:
+            return plan._replace(attachment=attach_changes(self._store, planned))
+        return plan
+
+    def check(self, body: bytes) -> None:
+        for change in read_changes(body):
+            repository = self._repository(change.folder)
+            git_writer.check(repository, change)
+            restore_objects(repository, change.after, self._store.chunks)
+
+    def apply(self, body: bytes) -> None:
+        for change in read_changes(body):
+            repository = self._repository(change.folder)
+            git_writer.check(repository, change)  # again, since writing the files took time
+            git_writer.write(repository, change)
+
+    def roll_back(self, body: bytes) -> None:
+        for change in read_changes(body):
+            repository = self._repository(change.folder)
+            if repository.exists:
+                restore_objects(repository, change.before, self._store.chunks)
+                git_writer.write(repository, change.reversed())
+
+    def stored_ids(self, body: bytes) -> Iterable[bytes]:
+        return [
+            bytes.fromhex(id) for change in read_changes(body) for id in (*change.before.packs, *change.after.packs)
+        ]
+
+    def _repository(self, folder: str) -> GitRepository:
+        return GitRepository.at(self._root / folder)
+
+
+class _Reversal:
+    """Takes back changes to one repository on paper. `change` leads from its present state to the outcome."""
+
+    def __init__(self, repository: GitRepository, newest_first: Sequence[GitChange]) -> None:
+        self._repository = repository
+        self._changes = newest_first
+        self._now_refs = repository.refs()
+        paths = {path: () for change in newest_first for path in change.after.index}
+        self._now = GitSide(
+            head=self._now_refs["HEAD"],
+            index=git_writer.staged(repository, GitSide("", index=dict(paths))),
+            stash=repository.stash(),
+            operation=repository.operation(),
+        )
+        self._refs = dict(self._now_refs)
+        self._index = dict(self._now.index)
+        self._stash = list(self._now.stash)
+        self._operation = self._now.operation
+        found = []
+        for change in newest_first:
+            found += self._take_back_refs(change.before, change.after)
+            found += self._take_back_index(change.before, change.after)
+            self._take_back_stash(change.before, change.after)
+            found += self._take_back_operation(change.before, change.after)
+        self.change = self._outcome()
+        found += self._shared_commits()
+        found += self._other_obstacles()
+        self.obstacles = list(dict.fromkeys(found))
+        """Why it cannot be applied."""
+
+    def _take_back_refs(self, before: GitSide, after: GitSide) -> Iterator[str]:
+        head = self._refs["HEAD"]
+        pending = [name for name, id in before.refs.items() if self._refs.get(name, "") != id]
+        moves_head = before.head != after.head and head != before.head
+        if head != after.head and (moves_head or after.head.removeprefix(SYMBOLIC) in pending):
+            yield f"this was done on {short(after.head)}, and you are now on {short(head)}"
+        elif moves_head:
+            self._refs["HEAD"] = before.head
+            # The files that come back are those of the two branches as they were then.
+            for side in (before, after):
+                if side.head.removeprefix(SYMBOLIC) not in pending and tip_of(side.head, self._refs) != side.tip:
+                    yield f"branch {short(side.head)} has been moved since the switch"
+        for name in pending:
+            now = self._refs.get(name, "")
+            if now == after.refs[name]:
+                self._refs[name] = before.refs[name]
+            elif now and after.refs[name] and not self._repository.commits([after.refs[name]], without=[now]):
+                yield f"{ref_in_words(name)} has newer commits that build on {short(after.refs[name])}"
+            else:
+                yield f"{ref_in_words(name)} has been moved since, from {short(after.refs[name])} to {short(now)}"
+
+    def _take_back_index(self, before: GitSide, after: GitSide) -> Iterator[str]:
+        for path, stages in before.index.items():
+            if same_content(self._index[path], after.index[path]):
+                self._index[path] = stages
+            elif not same_content(self._index[path], stages):
+                yield f"{path!r} has been staged differently since"
+
+    def _take_back_stash(self, before: GitSide, after: GitSide) -> None:
+        """By entry, so that what the person has stashed or dropped since stays so."""
+        for entry in after.stash:
+            if entry not in before.stash and entry in self._stash:
+                self._stash.remove(entry)
+        for position, entry in enumerate(before.stash):
+            if entry not in after.stash and entry not in self._stash:
+                self._stash.insert(position, entry)
+
+    def _take_back_operation(self, before: GitSide, after: GitSide) -> Iterator[str]:
+        if before.operation == after.operation or self._operation == before.operation:
+            return
+        if self._operation == after.operation:
+            self._operation = before.operation
+        else:
+            yield "the merge, rebase or other operation in progress has moved on since"
+
+    def _outcome(self) -> GitChange:
+        now = self._now
+        names = [name for name, id in self._refs.items() if name != "HEAD" and id != self._now_refs.get(name, "")]
+        paths = [path for path, stages in self._index.items() if not same_content(stages, now.index[path])]
+        before = GitSide(
+            head=now.head,
+            refs={name: self._now_refs.get(name, "") for name in names},
+            index={path: now.index[path] for path in paths},
+        )
+        after = GitSide(
+            head=self._refs["HEAD"],
+            refs={name: self._refs[name] for name in names},
+            index={path: self._index[path] for path in paths},
+        )
+        if before.head != after.head:
+            before = replace(before, tip=tip_of(before.head, self._now_refs))
+            after = replace(after, tip=tip_of(after.head, self._refs))
+        if tuple(self._stash) != now.stash:
+            before, after = replace(before, stash=now.stash), replace(after, stash=tuple(self._stash))
+        if self._operation != now.operation:
+            before, after = replace(before, operation=now.operation), replace(after, operation=self._operation)
+        if before != after:
+            sides = [side for change in self._changes for side in (change.before, change.after)]
+            packs = tuple(dict.fromkeys(id for side in sides for id in side.packs))
+            made = {id for side in sides for id in side.made}
+            before = replace(before, packs=packs, made=self._only_in(before, after, made))
+            after = replace(after, packs=packs, made=tuple(sorted(made.difference(before.made))))
+        return GitChange(self._changes[0].folder, before, after)
+
+    def _only_in(self, side: GitSide, other: GitSide, commits: set[str]) -> tuple[str, ...]:
+        """Those of `commits` that the side's refs reach and the other's do not, newest first."""
+        if not commits:
+            return ()
+        return tuple(id for id in self._repository.commits(_tips(side), without=_tips(other)) if id in commits)
+
+    def _shared_commits(self) -> Iterator[str]:
+        """The commits that would be taken back, and that a remote or another branch or tag has."""
+        going = self.change.before.made
+        if not going:
+            return
+        options = [f"--contains={id}" for id in going[-_MAX_CHECKED_COMMITS:]]
+        places = ("refs/heads/", "refs/tags/", REMOTES)
+        holders = lines(self._repository.run("for-each-ref", "--format=%(refname)", *options, *places))
+        for name in [name for name in holders if name not in self.change.before.refs][:3]:
+            not_held = self._repository.commits(going, without=[name])
+            newest = next(id for id in going if id not in not_held)
+            commit = self._repository.run("rev-list", "-1", "--format=%h %s", newest).split("\n")[1]
+            if name.startswith(REMOTES):
+                yield f"commit {commit!r} was pushed to {name.removeprefix(REMOTES)}"
+            else:
+                yield f"{ref_in_words(name)} builds on commit {commit!r}"
+
+    def _other_obstacles(self) -> Iterator[str]:
+        before, after = self.change.before, self.change.after
+        if before.head == after.head and not before.refs:
+            return
+        target = after.head.removeprefix(SYMBOLIC)
+        for branch in self._repository.branches_elsewhere():
+            if branch in before.refs or (before.head != after.head and branch == target):
+                yield f"{ref_in_words(branch)} is checked out in another worktree"
+        is_busy = any(name.startswith(("MERGE_HEAD", "rebase-", "sequencer")) for name in self._now.operation)
+        if is_busy and before.operation == after.operation and (before.head != after.head or target in before.refs):
+            yield "a merge, rebase or cherry-pick is in progress"
+
+
+def _tips(side: GitSide) -> list[str]:
+    return [value for value in (side.head, *side.refs.values()) if OBJECT_ID.fullmatch(value)]
