@@ -16,6 +16,7 @@ _CONTROL_FILES = ("hooks", "config", "config.worktree", "commondir", "gitdir")
 _CONTROL_FILE = re.compile(
     rf"((?:/modules/.+?)?(?:/worktrees/[^/]+)?/(?:{'|'.join(map(re.escape, _CONTROL_FILES))}))(?:\.lock)?(?:/.*)?"
 )
+_OBJECT_FILE = re.compile(r"(?:/modules/.+)?/objects/(?:[0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-\w+\.(?:pack|idx))")
 
 # All that `git init`, `git clone` and naming an author write. None of it names a program.
 _PLAIN_SETTING = re.compile(
@@ -40,6 +41,11 @@ def control_file(path: str, git_folder: str) -> str:
     if not found:
         return ""
     return git_folder + found[1]
+
+
+def overwrites_object(path: str, git_folder: str) -> bool:
+    """Whether changing this path would alter a stored object. git only ever adds and removes those."""
+    return bool(_OBJECT_FILE.fullmatch(path.removeprefix(git_folder))) and os.path.isfile(path)
 
 
 def has_hooks(folder: str) -> bool:
