@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from sentinel_tui.checkpoints import durable
+from sentinel_tui.checkpoints.disk_usage import DiskUsage, in_whole_blocks
 from sentinel_tui.checkpoints.records import HistoryError, describe_os_error, object_hash
 
 CHUNK_BYTES = 64 << 10
@@ -51,12 +52,12 @@ def file_id(file: BinaryIO) -> bytes:
 class Chunks:
     """The chunk store of one history. Hold the store's lock. What is put can be read at once."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, usage: DiskUsage) -> None:
+        self._usage = usage
         self._folder = folder
         self._unsynced: set[str] = set()
         self._checked: dict[str, tuple[int, int]] = {}
         """The size and time that each path had when it was last found sound."""
-        self.bytes_written = 0
 
     def put_file(self, file: BinaryIO) -> StoredFile:
         """Stores an open file from its start, up to the size that it has now."""
@@ -148,6 +149,11 @@ class Chunks:
             list(pool.map(_sync_if_present, [*paths, *folders, str(self._folder), str(self._folder.parent)]))
         self._unsynced.clear()
 
+    def space_taken(self, ids: Iterable[bytes]) -> int:
+        """By these files together."""
+        paths = {path for id in ids for path in self._paths_of(id)}
+        return sum(in_whole_blocks(os.path.getsize(path)) for path in paths)
+
     def collect(self, kept: Iterable[bytes]) -> None:
         """Removes all but these files. It needs no free space, and a kill leaves no record without its chunks."""
         needed: set[str] = set()
@@ -217,7 +223,7 @@ class Chunks:
                 folder.mkdir(mode=0o700, exist_ok=True)
         durable.write_atomically(Path(path), data, durable=False)
         self._unsynced.add(path)
-        self.bytes_written += len(data)
+        self._usage.add_file(len(data))
 
     def _path(self, area: str, id: bytes) -> str:
         name = id.hex()

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease, StepLeases, WriteSet
+from sentinel_tui.checkpoints.live_sessions import LiveSessions
 from sentinel_tui.checkpoints.records import (
     PERSONS_EDITS,
     Checkpoint,
@@ -31,6 +32,7 @@ from sentinel_tui.repo.git import GitError
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.ignored_scan import Guarded
     from sentinel_tui.checkpoints.planner import Planner
+    from sentinel_tui.checkpoints.pruning import Pruner
     from sentinel_tui.checkpoints.recorder import Recorder
     from sentinel_tui.checkpoints.repository import Repository
     from sentinel_tui.checkpoints.store import HistoryStore
@@ -59,6 +61,9 @@ class History:
         `progress` is called after each 1,000 files read.
         """
         self.leases = StepLeases(store)
+        self.has_deferred_edits = False
+        """Whether a large edit was ever left for a later checkpoint, because the history was full."""
+        self._sessions = LiveSessions(store)
         self._guarded = guarded
         self._given_root = root
         self._folder = store
@@ -80,7 +85,14 @@ class History:
         if whole or note.stands_alone:
             disturbed = ANYWHERE
         with self._writing("take a checkpoint"):
-            made = self._recorder.record(note, scan=scan, disturbed=disturbed)
+            self._sessions.add(note.session)
+            scanner = self._recorder.scanner
+            may_defer = note.kind == "person" and not (scan or whole)
+            with scanner.deferring_large_files(may_defer and self._pruner.is_full):
+                made = self._recorder.record(note, scan=scan, disturbed=disturbed)
+            if scanner.deferred:
+                self.has_deferred_edits = True
+            self._pruner.make_room()
             is_first = any(not commit.parent for commit in made)
             self._recorder.sync(at_once=scan or is_first or note.kind not in ("step", "person"))
         return next((each.checkpoint for each in made if each.listed and each.checkpoint.note == note), None)
@@ -88,6 +100,7 @@ class History:
     def begin_step(self, lease: StepLease, note: CheckpointMetadata = PERSONS_EDITS) -> StepLease:
         """Stores what has changed so far, under `note` unless a step made it. Returns the lease as it is held."""
         with self._writing("take a checkpoint"):
+            self._sessions.add(lease.note.session)
             self._recorder.record(note, scan=False, disturbed=lease.reach)
             lease = replace(lease, reflog=self._recorder.repository.reflog_length())
             self.leases.put(lease)
@@ -104,6 +117,7 @@ class History:
             self._recorder.record(note, scan=scan, disturbed=WriteSet(), ending=step)
             self.leases.give_up(step, is_stored=True)
             self._recorder.sync(at_once=scan)
+            self._pruner.make_room()
 
     def running_steps(self) -> list[CheckpointMetadata]:
         """The steps that any process is running. Those that were cut off get their checkpoints first."""
@@ -191,13 +205,16 @@ class History:
         return checkpoint
 
     def prune(self) -> None:
-        """Drops what is past the limits of age and size. It looks once a day, and costs next to nothing otherwise."""
-        from sentinel_tui.checkpoints import pruning
-
+        """Drops what is too old, and measures the rest. It looks once a day, and costs next to nothing otherwise."""
         with self._exclusive("prune the history"):
-            if pruning.is_due(self._store):
+            if self._pruner.is_due:
                 with self._locked_for_writing():
-                    pruning.prune(self._store)
+                    self._pruner.prune()
+
+    def space_left(self) -> int:
+        """How many bytes a command may save before the size limit is reached. It prunes first if that is little."""
+        with self._writing("measure the history"):
+            return self._pruner.space_left()
 
     def watch(self) -> int | None:
         """A descriptor, for the caller to close, that is readable once a file changes. None without inotify."""
@@ -209,6 +226,7 @@ class History:
     def close(self) -> None:
         with self._lock:
             self.leases.close()
+            self._sessions.close()
             self._drop(save=True)
 
     @cached_property
@@ -220,6 +238,12 @@ class History:
         from sentinel_tui.checkpoints.store import HistoryStore
 
         return HistoryStore(self._folder.resolve())
+
+    @cached_property
+    def _pruner(self) -> "Pruner":
+        from sentinel_tui.checkpoints.pruning import Pruner
+
+        return Pruner(self._store, self._sessions)
 
     @cached_property
     def _tree_writer(self) -> "TreeWriter":
@@ -322,6 +346,6 @@ class History:
                 self._recorder.close(save=save)
             if self._is_loaded("_store"):
                 self._store.objects.close()
-        for cached in ("_root", "_store", "_tree_writer", "_recorder"):
+        for cached in ("_root", "_store", "_pruner", "_tree_writer", "_recorder"):
             vars(self).pop(cached, None)
         self._is_checked = False

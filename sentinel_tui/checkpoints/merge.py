@@ -9,7 +9,7 @@ merge descends only where `base` and `wanted` differ, and decides each path:
   does not stop the undo.
 
 A path's file and its children are merged apart, since it may be a file on one side and a folder on another. Last,
-removing a file is a conflict if that file may be the only copy of something that cannot come back. The result is a
+removing a step's file is a conflict if it may be the only copy of something that cannot come back. The result is a
 new stored tree: the working tree is not touched here.
 """
 
@@ -51,14 +51,15 @@ class Merge:
         """The earlier contents of each file that stays for its size."""
         self._removed: dict[str, bytes] = {}
 
-    def trees(self, base: bytes, now: bytes, wanted: bytes) -> bytes:
+    def trees(self, base: bytes, now: bytes, wanted: bytes, *, is_restore: bool = False) -> bytes:
         read = self._trees.read
         sha = self._trees.write(self._children("", read(base), read(now), read(wanted)))
         self._store.objects.flush()
         # The step may have moved what cannot come back, and then its new files are the only copy in the tree.
+        # A restore spans any number of steps, so there a new file need have nothing to do with a loss.
         if not self._overwrite:
             for path, contents in self._removed.items():
-                if self._lost:
+                if self._lost and not is_restore:
                     why = f"it may be all that is left of {readable(self._lost[0])}, which was never stored"
                     self.conflicts[path] = Conflict(path, why)
                 elif source := self._outgrown.get(contents):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentinel_tui.checkpoints.chunks import Chunks
+from sentinel_tui.checkpoints.disk_usage import DiskUsage
 from sentinel_tui.checkpoints.durable import sync, write_atomically
 from sentinel_tui.checkpoints.records import HistoryError, object_id
 from sentinel_tui.repo.git import GitError, run_git
@@ -27,7 +28,8 @@ class Objects:
     A file has the same id in the chunk store as it has as a blob, so reading by id finds it in either place.
     """
 
-    def __init__(self, folder: Path, chunks: Chunks) -> None:
+    def __init__(self, folder: Path, chunks: Chunks, usage: DiskUsage) -> None:
+        self._usage = usage
         self.chunks = chunks
         self._folder = folder
         self._waiting: dict[bytes, tuple[bytes, bytes]] = {}
@@ -89,7 +91,7 @@ class Objects:
     def flush(self) -> None:
         if self._pack:
             self.chunks.sync()  # what a pack refers to counts as synced with it
-            self._pack.finish()
+            self._usage.add_file(self._pack.finish())
             self._pack = None
             if len(self._packs) >= MAX_PACKS:
                 self._join_packs()
@@ -97,7 +99,9 @@ class Objects:
         for sha, (kind, data) in self._take_waiting().items():
             path = Path(self._loose_path(sha))
             path.parent.mkdir(mode=0o700, exist_ok=True)
-            write_atomically(path, zlib.compress(b"%s %d\0%s" % (kind, len(data), data), 1), durable=False)
+            compressed = zlib.compress(b"%s %d\0%s" % (kind, len(data), data), 1)
+            write_atomically(path, compressed, durable=False)
+            self._usage.add_file(len(compressed))
 
     def sync(self, shas: Iterable[bytes]) -> None:
         """Makes loose objects outlast a power cut, as packs do from the start."""

@@ -72,10 +72,11 @@ class PackWriter:
         self._offset += self._file.write(record)
         self.held.add(sha)
 
-    def finish(self) -> None:
+    def finish(self) -> int:
+        """Returns the bytes that it takes."""
         if not self.held:
             self.discard()
-            return
+            return 0
         with self._file as file:
             file.seek(0)
             file.write(self._header())
@@ -90,6 +91,7 @@ class PackWriter:
         write_atomically(final.with_suffix(".idx"), index.getvalue())
         self._path.replace(final)
         sync(final.parent)
+        return self._offset + index.tell()
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -87,7 +87,7 @@ class Planner:
         while True:
             merge, target = Merge(self._store, self._paths, kept, overwrite=self._prefer == "undo"), self._now.tree
             for base, wanted in moves:
-                target = merge.trees(base, target, wanted)
+                target = merge.trees(base, target, wanted, is_restore=note.kind == "restore")
             done |= {path for path in merge.conflicts if self._is_back(path, moves)}
             more = done
             if self._prefer == "keep":
@@ -137,7 +137,8 @@ def _target(store: HistoryStore, plan: Plan, now: Commit) -> bytes:
     """The plan's tree, unless stale. What it leaves alone may have moved on, if ignored or by a session's steps."""
     [base] = store.find([plan.base])
     planned, compare = bytes.fromhex(plan.target), store.trees.compare
-    if store.floor and not store.objects.holds(planned):
+    has_bodies = all(store.chunks.holds(bytes.fromhex(each.id)) for each in plan.attachments)
+    if store.floor and not (has_bodies and store.objects.holds(planned)):
         raise HistoryError("The history was pruned since this undo was worked out. Try it again.")
     if base.tree == now.tree:
         return planned

@@ -1,51 +1,119 @@
-"""Drops the oldest checkpoints. The chain is cut as in a shallow clone, so that no id changes."""
+"""Drops the oldest checkpoints. The chain is cut as in a shallow clone, so that no id changes.
 
+The size limit is on what the history takes beyond the present files: its objects, its chunks (which hold git's kept
+objects too) and the folders of traced commands. The latest few checkpoints and those of live sessions are never
+dropped. Where they alone fill the history, there is no space left, and a write that needs saving waits.
+"""
+
+import shutil
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.checkpoints.store import HistoryStore
+from sentinel_tui.checkpoints import disk_usage
+from sentinel_tui.checkpoints.attachments import stored_ids
+from sentinel_tui.checkpoints.live_sessions import LiveSessions
+from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.checkpoints.store import Commit, HistoryStore
+from sentinel_tui.repo.write_log import TRACES
 
 DAY = 86_400
 OLDEST_SECONDS = 30 * DAY
 MAX_BYTES = 2 << 30
-"""Beyond what the present files take."""
 ALWAYS_KEPT = 20
-ALWAYS_KEPT_SECONDS = DAY
+RETRY_SECONDS = 60.0
+"""After pruning could not free enough."""
+COMMAND_SHARE = 0.25
+"""Of the limit. Before a command, older checkpoints make way until this much is free."""
 
 
-def is_due(store: HistoryStore) -> bool:
-    return store.exists() and abs(time.time() - _written(store.folder / "pruned")) > DAY
+class Pruner:
+    """Keeps one history within its limits. The caller holds the store's lock."""
 
+    def __init__(self, store: HistoryStore, sessions: LiveSessions) -> None:
+        self._store = store
+        self._sessions = sessions
+        self._stamp = store.folder / "pruned"
+        self._retry_at = 0.0
 
-def prune(store: HistoryStore) -> None:
-    """The caller holds the lock. Killed at any point, this leaves a whole history, and the next call finishes."""
-    now, stamp = time.time(), store.folder / "pruned"
-    chain = list(store.newest_first())
-    listed = [index for index, commit in enumerate(chain) if commit.listed]
+    @property
+    def is_due(self) -> bool:
+        """Age is looked at once a day. This needs no lock."""
+        return self._store.exists() and abs(time.time() - _written(self._stamp)) > DAY
 
-    def first_older(seconds: float) -> int:
-        return next((index for index, each in enumerate(chain) if each.checkpoint.at < now - seconds), len(chain) - 1)
+    @property
+    def is_full(self) -> bool:
+        return (self._store.usage.total() or 0) >= MAX_BYTES
 
-    if len(listed) > ALWAYS_KEPT:
-        least = max(listed[ALWAYS_KEPT], first_older(ALWAYS_KEPT_SECONDS))
-        floor = max(least, first_older(OLDEST_SECONDS))
-        if floor < len(chain) - 1 or _written(store.folder / "shallow") > _written(stamp):
-            store.cut_below(chain[floor])
-        while floor > least and _is_too_large(store):
+    def space_left(self) -> int:
+        traces = disk_usage.measure(self._store.folder / TRACES)
+        self.make_room(traces + int(MAX_BYTES * COMMAND_SHARE))
+        total = self._store.usage.total()
+        if total is None:
+            return 0
+        return max(MAX_BYTES - total - traces, 0)
+
+    def make_room(self, room: int = 0) -> None:
+        """Prunes if less than `room` is free. Otherwise it only reads the running total."""
+        if self._fits(room) or time.monotonic() < self._retry_at:
+            return
+        with suppress(HistoryError, OSError):  # the checkpoint stands, and the daily pruning reports a lasting fault
+            self.prune(room)
+        if not self._fits(room):
+            self._retry_at = time.monotonic() + RETRY_SECONDS
+
+    def prune(self, room: int = 0) -> None:
+        """Killed at any point, this leaves a whole history, and the next call finishes."""
+        chain = list(self._store.newest_first())
+        if not chain:
+            return
+        least = self._oldest_needed(chain)
+        floor = max(least, _first_older(chain, time.time() - OLDEST_SECONDS))
+        if floor < len(chain) - 1 or _written(self._store.folder / "shallow") > _written(self._stamp):
+            self._cut(chain[: floor + 1])
+        self._measure(chain[0])
+        while floor > least and not self._fits(room):
             floor = (least + floor) // 2
-            store.cut_below(chain[floor])
-    stamp.touch(0o600)
+            self._cut(chain[: floor + 1])
+            self._measure(chain[0])
+        self._stamp.touch(0o600)
+
+    def _fits(self, room: int) -> bool:
+        total = self._store.usage.total()
+        return total is not None and total + room <= MAX_BYTES
+
+    def _oldest_needed(self, chain: Sequence[Commit]) -> int:
+        """The index of the oldest commit that must stay. Undoing a commit needs the one before it."""
+        listed = [index for index, commit in enumerate(chain) if commit.listed]
+        live = self._sessions.among(commit.checkpoint.note.session for commit in chain)
+        needed = [index + 1 for index, commit in enumerate(chain) if commit.checkpoint.note.session in live]
+        needed.append(listed[min(ALWAYS_KEPT, len(listed) - 1)])
+        return min(max(needed), len(chain) - 1)
+
+    def _cut(self, kept: Sequence[Commit]) -> None:
+        store = self._store
+        store.cut_below(kept[-1])
+        for scratch in store.folder.glob("merge-*"):  # a kill left it
+            shutil.rmtree(scratch)
+        # The oldest commit cannot be undone, so its attachments are of no more use.
+        needed = store.trees.chunked_files(commit.tree for commit in kept) | set(stored_ids(store, kept[:-1]))
+        store.chunks.collect(needed)
+        store.free_objects()
+
+    def _measure(self, head: Commit) -> None:
+        store = self._store
+        present = int(store.git("rev-list", "--objects", "--disk-usage", head.tree.hex()))
+        present += store.chunks.space_taken(store.trees.chunked_files([head.tree]))
+        total = disk_usage.measure(store.folder / "objects", store.folder / "chunks")
+        store.usage.reset(max(total - present, 0))
+
+
+def _first_older(chain: Sequence[Commit], moment: float) -> int:
+    return next((index for index, commit in enumerate(chain) if commit.checkpoint.at < moment), len(chain) - 1)
 
 
 def _written(path: Path) -> float:
     with suppress(FileNotFoundError):
         return path.stat().st_mtime
     return 0.0
-
-
-def _is_too_large(store: HistoryStore) -> bool:
-    size = sum(path.stat().st_size for path in store.folder.glob("objects/*/*"))
-    if size <= MAX_BYTES:
-        return False
-    return size - int(store.git("rev-list", "--objects", "--disk-usage", "HEAD^{tree}")) > MAX_BYTES

@@ -18,10 +18,11 @@ import os
 import stat
 import time
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sentinel_tui.checkpoints.chunks import CHUNK_BYTES
 from sentinel_tui.checkpoints.coverage import Scope
 from sentinel_tui.checkpoints.files import store_entry
 from sentinel_tui.checkpoints.ignored_scan import Guarded, IgnoredDirScanner
@@ -73,10 +74,24 @@ class Scanner:
         self._kind: Kind = "start"
         self._files_read = 0
         self._last: bytes | None = None
+        self._defers_large_files = False
+        self.deferred: set[str] = set()
+        """The large files that the last snapshot left as they were stored before. The next one looks again."""
+
+    @contextmanager
+    def deferring_large_files(self, is_wanted: bool) -> Iterator[None]:
+        self._defers_large_files = is_wanted
+        try:
+            yield
+        finally:
+            self._defers_large_files = False
 
     def snapshot(self, previous: bytes | None, kind: Kind, scan: bool) -> bytes:
         """The tree as it is now. `previous` is the last one stored, by any process."""
         touched = self.watcher.drain()
+        deferred, self.deferred = self.deferred, set()
+        if touched is not None:
+            touched |= deferred
         suspects = [path for repository in self._repositories.values() for path in repository.refresh()]
         self._kind, self._touched, self._files_read = kind, touched or set(), 0
         self._touched_folders = {path.rpartition("/")[0] for path in self._touched}
@@ -166,6 +181,11 @@ class Scanner:
     def _update(self, tree: dict[str, Entry], folder: str, name: str, old: Tree, scope: Scope, dirty: Dirty) -> None:
         path = join(folder, name)
         location = f"{self._root}/{path}"
+        if self._defers_large_files and _is_large_file(location):
+            self.deferred.add(path)
+            if name in old:
+                tree[name] = old[name]
+            return
         for _ in range(3):
             try:
                 tree[name] = self._entry(path, name, old.get(name), scope, dirty)
@@ -287,6 +307,14 @@ def _needs_listing(names: Collection[str]) -> bool:
     if RULES in names or ".git" in names:
         return True
     return len({unicodedata.normalize("NFD", name).casefold() for name in names}) < len(names)
+
+
+def _is_large_file(location: str) -> bool:
+    try:
+        status = os.lstat(location)
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and status.st_size > CHUNK_BYTES
 
 
 def _is_small(folder: str) -> bool:

@@ -25,6 +25,7 @@ import msgspec
 from sentinel_tui.checkpoints import durable
 from sentinel_tui.checkpoints.attachments import stored_ids, with_attached
 from sentinel_tui.checkpoints.chunks import Chunks
+from sentinel_tui.checkpoints.disk_usage import DiskUsage
 from sentinel_tui.checkpoints.durable import write_atomically
 from sentinel_tui.checkpoints.objects import Objects
 from sentinel_tui.checkpoints.records import Attachment, Change, Checkpoint, CheckpointMetadata, HistoryError
@@ -60,8 +61,9 @@ class HistoryStore:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.chunks = Chunks(folder / "chunks")
-        self.objects = Objects(folder / "objects", self.chunks)
+        self.usage = DiskUsage(folder / "size")
+        self.chunks = Chunks(folder / "chunks", self.usage)
+        self.objects = Objects(folder / "objects", self.chunks, self.usage)
         self.trees = Trees(self.objects)
         self._ref = folder / "refs/heads/main"
         self._synced = folder / "refs/heads/settled"
@@ -110,6 +112,7 @@ class HistoryStore:
             yield
         finally:
             self._held = ()
+            self.usage.save()
             os.close(descriptor)
 
     def head(self) -> Commit | None:
@@ -222,11 +225,14 @@ class HistoryStore:
             self.advance(self._load(synced))
 
     def cut_below(self, floor: Commit) -> None:
-        """Forgets all before `floor`, and frees the space."""
+        """Forgets all before `floor`."""
         self.sync()
         write_atomically(self.folder / "shallow", f"{floor.sha.hex()}\n".encode())
         durable.sync(self.folder)
         self._read_floor()
+
+    def free_objects(self) -> None:
+        """Removes the git objects that no checkpoint needs."""
         self.git("prune")  # first, since it needs no free space
         self.git("repack", "-adnq", "--window=0", "--no-write-bitmap-index")
         self.objects.refresh()
@@ -236,7 +242,8 @@ class HistoryStore:
         result = run_git(self.folder, *arguments, holding=self._held)
         if result.returncode:
             raise HistoryError(
-                f"git {arguments[0]} failed in {self.folder}: {result.stderr.decode(errors='replace').strip()}"
+                f"git {arguments[0]} failed in {self.folder}: {result.stderr.decode(errors='replace').strip()}. "
+                "Unless the disk is full, the history is damaged. Move that folder away to start anew."
             )
         return result.stdout
 
@@ -296,6 +303,7 @@ class HistoryStore:
             (self.folder / name).mkdir(mode=0o700, exist_ok=True)
         write_atomically(self.folder / "HEAD", b"ref: refs/heads/main\n")
         write_atomically(self.folder / "config", _CONFIG)
+        self.usage.reset(0)
         write_atomically(self.folder / "format", b"%d\n" % FORMAT)
 
     def _wait_for(self, descriptor: int, seconds: float) -> None:

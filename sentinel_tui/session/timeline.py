@@ -34,6 +34,10 @@ MAX_WAIT_FOR_OTHERS_SECONDS = 5.0
 MAX_RECALLED = 500
 """How many of the latest checkpoints a resumed session searches for steps of its own that were cut off."""
 UNASKED = "Changed without asking"
+HISTORY_IS_FULL = (
+    "The history is at its size limit. Your edits to large files now get a checkpoint only just before a step. "
+    "Space is freed once this session has ended."
+)
 
 
 class Timeline:
@@ -78,6 +82,7 @@ class Timeline:
         self._on_files_read: Callable[[int], object] = lambda count: None
         self._watcher: asyncio.Task[None] | None = None
         self._latest: str | None = None
+        self._has_said_full = False
         self._closing = False
         self._is_closed = False
 
@@ -171,7 +176,15 @@ class Timeline:
 
     async def take(self) -> Checkpoint | None:
         """Stores what has changed outside any step, as the person's."""
-        return await self._change(lambda: self._history.take(self._persons_edits()))
+        checkpoint = await self._change(lambda: self._history.take(self._persons_edits()))
+        if self._history.has_deferred_edits and not self._has_said_full:
+            self._has_said_full = True
+            self._bus.notice("warning", HISTORY_IS_FULL)
+        return checkpoint
+
+    async def space_left(self) -> int:
+        """How many bytes a command may save before the history reaches its size limit."""
+        return await self._work(self._history.space_left)
 
     async def expect_unasked(self) -> None:
         """Until `catch_up`, what changes between steps counts as the agent's work."""

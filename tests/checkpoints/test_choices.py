@@ -124,3 +124,18 @@ def test_the_warning_about_your_edits_names_only_files_that_the_undo_overwrites(
     (project.root / "c").unlink()
     [doubt] = project.plan(project.step({"b": "1", "new": "1"}, is_wide=True)).doubts
     assert doubt.startswith("If you edited b, new while the command ran, this undoes your edit too.")
+
+
+def test_a_restore_past_a_removed_repository_takes_new_files_away_and_a_redo_brings_them_back(project):
+    project.commit({"a": "a"})
+    project.git("init", "-q", "nested")
+    start = project.start({"nested/code": "code"})
+    shutil.rmtree(project.root / "nested")
+    project.write({"new": "new"})
+    plan = project.history.plan_restore(start.id)
+    assert "nested/.git was never stored, so it cannot be brought back" in plan.lasting
+    project.history.apply(plan)
+    assert project.read("nested/code") == "code"
+    assert not (project.root / "new").exists()
+    project.history.apply(project.history.plan_redo())
+    assert project.read("new") == "new"

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from sentinel_tui.checkpoints.chunks import CHUNK_BYTES, Chunks, file_id
+from sentinel_tui.checkpoints.disk_usage import DiskUsage
 from sentinel_tui.checkpoints.records import HistoryError, object_id
 
 DATA = random.Random(0).randbytes(20 * CHUNK_BYTES + 9_000)
@@ -13,7 +14,7 @@ DATA = random.Random(0).randbytes(20 * CHUNK_BYTES + 9_000)
 
 @pytest.fixture
 def chunks(tmp_path):
-    return Chunks(tmp_path / "chunks")
+    return Chunks(tmp_path / "chunks", DiskUsage(tmp_path / "size"))
 
 
 def stored(tmp_path, area="*"):
@@ -30,11 +31,11 @@ def test_a_file_comes_back_under_the_id_that_git_gives_it(chunks, size):
     assert (out.getvalue(), length, chunks.size(id)) == (data, size, size)
 
 
-def test_an_append_costs_little(chunks):
+def test_an_append_costs_little(chunks, tmp_path):
     chunks.put_bytes(DATA)
-    before = chunks.bytes_written
+    before = set(stored(tmp_path))
     chunks.put_bytes(DATA + b"one more line\n")
-    assert chunks.bytes_written - before < 5_000
+    assert sum(path.stat().st_size for path in set(stored(tmp_path)) - before) < 5_000
 
 
 def test_a_file_that_shrinks_while_it_is_read_is_read_again(chunks):

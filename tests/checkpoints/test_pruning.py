@@ -1,12 +1,15 @@
 import itertools
 import random
+import subprocess
+import sys
 import time
 
 import pytest
 
 from sentinel_tui.checkpoints import pruning
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease
+from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 from tests.checkpoints.test_faults import killed_during
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -62,3 +65,81 @@ def test_pruning_killed_at_any_write_is_finished_later(project, steps):
             break
     assert count
     assert size(project) < 5 * 20_000
+
+
+LIMIT = 1_000_000
+OPEN_SESSION = """
+import sys
+from pathlib import Path
+from sentinel_tui.checkpoints.history import History
+from sentinel_tui.checkpoints.records import CheckpointMetadata
+history = History(Path(sys.argv[1]), Path(sys.argv[2]))
+print(history.take(CheckpointMetadata("step", session="other")).id, flush=True)
+input()
+"""
+
+
+@pytest.fixture
+def small_limit(project, monkeypatch):
+    monkeypatch.setattr(pruning, "ALWAYS_KEPT", 1)
+    monkeypatch.setattr(pruning, "MAX_BYTES", LIMIT)
+    monkeypatch.setattr(pruning, "RETRY_SECONDS", 0)
+    project.start({"a": noise(0)})
+
+
+def noise(seed):
+    return random.Random(seed).randbytes(3 << 16)
+
+
+def whole_size(project):
+    return sum(path.stat().st_size for path in project.store.rglob("*") if path.is_file())
+
+
+def test_the_size_limit_holds_after_every_checkpoint(project, small_limit):
+    for seed in range(1, 15):
+        step = project.step({"a": noise(seed)})
+        assert whole_size(project) < LIMIT + len(noise(0))
+    project.undo(step)
+    assert (project.root / "a").read_bytes() == noise(13)
+
+
+def test_a_live_session_of_another_process_is_pruned_only_once_it_has_gone(project, small_limit):
+    project.write({"b": "theirs"})
+    command = [sys.executable, "-c", OPEN_SESSION, project.root, project.store]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as other:
+        theirs = other.stdout.readline().strip()
+        for seed in range(1, 8):
+            project.step({"a": noise(seed)})
+        assert project.history.space_left() == 0
+        assert "+theirs" in project.history.diff(theirs)
+        other.kill()
+    assert project.history.space_left() >= LIMIT / 4
+    assert theirs not in [each.id for each in project.history.log()]
+
+
+def test_what_running_commands_have_saved_counts(project, small_limit):
+    before = project.history.space_left()
+    (project.store / "traces/mark").mkdir(parents=True)
+    (project.store / "traces/mark/1").write_bytes(noise(1))
+    assert project.history.space_left() == before - len(noise(1))
+
+
+def test_a_history_with_no_running_total_is_measured(project, small_limit):
+    project.step({"a": noise(1)})
+    (project.store / "size").unlink()
+    assert LIMIT - 2 * len(noise(0)) < project.history.space_left() < LIMIT - len(noise(0))
+
+
+def test_at_the_limit_the_persons_large_edits_wait_for_the_next_step(project, small_limit):
+    mine = CheckpointMetadata("person", session="s")
+    for seed in range(1, 20):
+        project.write({"a": noise(seed), "small": str(seed)})
+        last = project.history.take(mine)
+    assert [change.path for change in last.changes] == ["small"]
+    assert project.history.has_deferred_edits
+    assert whole_size(project) < LIMIT + 2 * len(noise(0))
+    project.history.begin_step(StepLease(CheckpointMetadata("step", session="s", step="s/1"), ANYWHERE), mine)
+    project.write({"a": "the agent's"})
+    project.history.end_step("s/1", mine)
+    project.undo(*project.history.log(1))
+    assert (project.root / "a").read_bytes() == noise(19)
