@@ -1,18 +1,26 @@
-"""Times a step's checkpoints, as a session takes them, against `git add -A` and `git write-tree` on a shadow index."""
+"""Times a step's checkpoints, as a session takes them, against `git add -A` and `git write-tree` on a shadow index.
+
+Also measures what a growing log costs in history and memory.
+"""
 
 import asyncio
 import os
 import random
+import resource
 import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from argparse import ArgumentParser
 from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
+from sentinel_tui.checkpoints import disk_usage
+from sentinel_tui.checkpoints.history import History
+from sentinel_tui.checkpoints.records import PERSONS_EDITS, CheckpointMetadata
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
@@ -22,6 +30,14 @@ from sentinel_tui.workspace.workspace import Workspace
 STEPS = 21
 FILES_A_STEP = 3
 SHELL_TAKES = 3
+LOG_BYTES = 30_000_000
+LOG_APPENDS = 120
+
+
+def cpu_time():
+    """Of this process and of its children that have ended."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def generate(root, count):
@@ -33,16 +49,16 @@ def generate(root, count):
     subprocess.run(["git", "init", "-q", root], check=True)
 
 
-async def measure(root, scratch):
+async def measure(root, scratch, clock):
     environment = {"PATH": os.environ["PATH"], "HOME": str(scratch), "SENTINEL_HOME": str(scratch / "state")}
     times = defaultdict(list)
     files, pick = sorted(root.rglob("*.py")), random.Random(0)
 
     @contextmanager
     def timed(name):
-        started = time.perf_counter()
+        started = clock()
         yield
-        times[name].append(time.perf_counter() - started)
+        times[name].append(clock() - started)
 
     def run(*command):
         subprocess.run(command, cwd=root, env=environment, check=True, stdout=subprocess.DEVNULL)
@@ -86,10 +102,40 @@ async def measure(root, scratch):
     print(f"  {'git / Sentinel, step':<38}{median(times['git, step']) / median(times['Sentinel, step']):>10.1f} x")
 
 
+def measure_growing_log(scratch, clock):
+    root, store, pick = scratch / "tree", scratch / "history", random.Random(0)
+    root.mkdir()
+    with (root / "run.log").open("w") as log:
+        while log.tell() < LOG_BYTES:
+            log.writelines(f"INFO request {pick.randbytes(32).hex()} served\n" for _ in range(1000))
+    history, times = History(root, store), []
+    history.take(CheckpointMetadata("start"))
+    tracemalloc.start()
+    for number in range(LOG_APPENDS):
+        with (root / "run.log").open("a") as log:
+            log.write(f"INFO line {number}\n")
+        started = clock()
+        [change] = history.take(PERSONS_EDITS).changes
+        times.append(clock() - started)
+        assert change.lines_added == 1
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    history.close()
+    print(f"A log of {LOG_BYTES / 1e6:.0f} MB that gains {LOG_APPENDS} lines, with a checkpoint after each")
+    print(f"  {'checkpoint':<38}{median(times) * 1000:>10.1f} ms")
+    print(f"  {'history':<38}{disk_usage.measure(store) / 1e6:>10.1f} MB")
+    print(f"  {'most memory allocated':<38}{peak / 1e6:>10.1f} MB")
+
+
 def main():
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("trees", nargs="*", default=["1000", "100000"], help="file counts, or repositories to clone")
-    for tree in parser.parse_args().trees:
+    parser.add_argument("--cpu", action="store_true", help="count CPU time, for a busy machine")
+    arguments = parser.parse_args()
+    clock = time.perf_counter
+    if arguments.cpu:
+        clock = cpu_time
+    for tree in arguments.trees:
         with tempfile.TemporaryDirectory() as folder:
             root = Path(folder, "tree").resolve()
             if tree.isdigit():
@@ -98,8 +144,10 @@ def main():
                 subprocess.run(["git", "clone", "-q", tree, root], check=True)
             time.sleep(2)  # both tools read very young files twice
             print(tree)
-            asyncio.run(measure(root, root.parent))
+            asyncio.run(measure(root, root.parent, clock))
             sys.stdout.flush()
+    with tempfile.TemporaryDirectory() as folder:
+        measure_growing_log(Path(folder).resolve(), clock)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,7 @@ from sentinel_tui.checkpoints.chunks import CHUNK_BYTES, file_id
 from sentinel_tui.checkpoints.objects import Objects
 from sentinel_tui.checkpoints.records import object_id
 from sentinel_tui.checkpoints.trees import Entry
-
-MAX_WHOLE_FILE = 1 << 20
-"""A larger file is stored in chunks. So is a smaller one of several chunks, once it has been seen to change."""
+from sentinel_tui.repo import size_limits
 
 
 def read_entry(path: str, status: os.stat_result, folder: int | None = None) -> Entry:
@@ -33,7 +31,7 @@ def store_entry(path: str, status: os.stat_result, old: Entry | None, objects: O
 def store_file(objects: Objects, file: BinaryIO, size: int, old: Entry | None) -> Entry:
     """The entry has no mode yet. Contents that are the same as `old` stay in the form in which they are stored."""
     if old is None or old.kind != "file":
-        if size > MAX_WHOLE_FILE:
+        if size > size_limits.MAX_WHOLE_FILE:
             return Entry("file", objects.chunks.put_file(file).id, is_chunked=True)
         return Entry("file", objects.add(b"blob", file.read()))
     if size > CHUNK_BYTES:

@@ -2,3 +2,5 @@
 
 MAX_STORED_FILE = 32 << 20
 MAX_STORED_IGNORED_FILE = 1 << 20
+MAX_WHOLE_FILE = 1 << 20
+"""A larger file is stored in chunks. So is a smaller one of several chunks, once it has been seen to change."""

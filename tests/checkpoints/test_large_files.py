@@ -1,10 +1,12 @@
+import asyncio
 import random
 import tracemalloc
 
 import pytest
 
-from sentinel_tui.checkpoints import files
+from sentinel_tui.checkpoints import auto_checkpoint
 from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
+from sentinel_tui.repo import size_limits
 
 
 def log_text(lines):
@@ -87,7 +89,7 @@ def test_a_deleted_file_comes_back_with_its_mode(project):
 
 def test_a_file_that_was_stored_whole_is_not_seen_as_changed(project):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(files, "MAX_WHOLE_FILE", 1 << 30)
+        patch.setattr(size_limits, "MAX_WHOLE_FILE", 1 << 30)
         project.start({"run.log": LOG})
     project.reopen()
     assert project.step({"run.log": LOG}) is None
@@ -120,3 +122,27 @@ def test_chunks_lost_to_a_power_cut_are_stored_anew(project):
         path.write_bytes(b"")
     assert project.history.log() == [first]
     assert "+last" in project.history.diff(project.step().id)
+
+
+@pytest.mark.parametrize(("text", "rests"), [(LOG, [1, 3, 7]), ("short\n", [0, 0, 0])], ids=["log", "source"])
+def test_automatic_checkpoints_of_a_growing_log_slow_down(project, monkeypatch, text, rests):
+    project.start({"file": text})
+    seen = []
+
+    async def changed(*arguments):
+        with (project.root / "file").open("a") as file:
+            file.write("line\n")
+
+    async def take():
+        return project.history.take(CheckpointMetadata("person"))
+
+    async def rest(seconds):
+        seen.append(seconds)
+        if len(seen) == len(rests):
+            raise asyncio.CancelledError
+
+    monkeypatch.setattr(auto_checkpoint, "_changes", changed)
+    monkeypatch.setattr(asyncio, "sleep", rest)
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(auto_checkpoint.follow(project.root, None, take))
+    assert seen == rests
