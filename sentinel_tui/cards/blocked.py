@@ -93,6 +93,6 @@ def _described(denial: Denial, locations: Locations) -> str:
             return f"port {target} of this machine"
         case "secret":
             return f"the secret {target}"
-        case "write" | "git" | "unsaved":
+        case "write" | "git" | "unsaved" | "dependency":
             return f"a write to {target}"
     return target

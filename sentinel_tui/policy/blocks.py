@@ -68,7 +68,7 @@ def _opening(denial: Denial, shape: str, locations: Locations) -> Rule | None:
             return Rule("secret", locations.shown(target), by=shape)
         case "git":
             return Rule("opening", f"{WRITE}{locations.shown(target)}", by=shape)
-        case "write" | "unsaved" if _may_be_opened(target, locations):
+        case "write" | "unsaved" | "dependency" if _may_be_opened(target, locations):
             return Rule("opening", f"{WRITE}{locations.shown(target)}", by=shape)
     return None
 

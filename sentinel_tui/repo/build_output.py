@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Literal
 
-from sentinel_tui.repo.classify import BUILDS, DEPENDENCIES, GENERATED, TOOL_FOLDERS, VENDORED
+from sentinel_tui.repo.classify import BUILDS, DEPENDENCIES, GENERATED, PACKAGE_FOLDERS, TOOL_FOLDERS, VENDORED
 from sentinel_tui.repo.lazy_re import lazy
 
 FolderKind = Literal["built", "dependencies", "ambiguous", "data"]
@@ -15,7 +15,9 @@ _BUILT_FOLDER = lazy(
     r"|playwright-report|.*\.egg-info|\.\w+[-_]cache"
     r"|\.(eggs|astro|angular|vite|docusaurus|expo|nyc_output|dart_tool|stack-work|build|kotlin|pytype|nx|swc)"
 )
-_BUILD_MARKERS = ("CACHEDIR.TAG", ".rustc_info.json", "CMakeCache.txt", "build.ninja", "maven-status", "config.status")
+BUILD_MARKERS = ("CACHEDIR.TAG", ".rustc_info.json", "CMakeCache.txt", "build.ninja", "maven-status", "config.status")
+DEPENDENCY_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", ".astro")
+"""The folders that tools keep for themselves in `node_modules`."""
 _DEPENDENCY_NAMES = DEPENDENCIES | VENDORED | {"deps", "Pods", ".yarn"}
 _DEPENDENCY_MARKERS = ("pyvenv.cfg", "conda-meta")
 _AMBIGUOUS_FOLDER = lazy(
@@ -44,13 +46,27 @@ def folder_kind(folder: str, root: str) -> FolderKind:
         path = f"{path}/{name}"
         if _holds_any(path, _DEPENDENCY_MARKERS) or (path == folder and name in _DEPENDENCY_NAMES):
             return "dependencies"
-        if name in TOOL_FOLDERS - DEPENDENCIES or _BUILT_FOLDER.fullmatch(name) or _holds_any(path, _BUILD_MARKERS):
+        if name in TOOL_FOLDERS - DEPENDENCIES or _BUILT_FOLDER.fullmatch(name) or _holds_any(path, BUILD_MARKERS):
             return "built"
         if name == "cache" and kind == "ambiguous":
             return "built"
-        if name in BUILDS or _AMBIGUOUS_FOLDER.fullmatch(name):
+        if is_ambiguous_name(name):
             kind = "ambiguous"
     return kind
+
+
+def kind_by_name(folder: str, *, is_highest: bool) -> FolderKind:
+    """For an ignored folder, whatever lies above it. A name such as `vendor` counts only for the highest one."""
+    name = os.path.basename(folder)
+    if name in PACKAGE_FOLDERS or (is_highest and name in _DEPENDENCY_NAMES) or _holds_any(folder, _DEPENDENCY_MARKERS):
+        return "dependencies"
+    if name in TOOL_FOLDERS - DEPENDENCIES or _BUILT_FOLDER.fullmatch(name):
+        return "built"
+    return "data"
+
+
+def is_ambiguous_name(name: str) -> bool:
+    return name in BUILDS or bool(_AMBIGUOUS_FOLDER.fullmatch(name))
 
 
 def is_compiled(path: str) -> bool:

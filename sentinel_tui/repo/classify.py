@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from sentinel_tui.repo.lazy_re import lazy
@@ -113,6 +114,17 @@ _EDITOR_STATE = lazy(
     r"/\.(vs|direnv)/|/\.idea/((workspace|tasks|usage\.statistics|datasources\.local)\.xml[^/]*$"
     r"|(shelf|caches|datasources|httprequests)/)|/\.vscode/[^/]*\.(log|db(-wal|-shm)?)$"
 )
+_TEMP_NAME = lazy(
+    r"[._]*te?mp[\w-]{5,}|\.te?mp.*|.*[._-]te?mp([._-]?[\w-]*\d[\w-]*)?|.*(~|\.(bak|orig|new|part|sw[a-p]|\d{3,}))"
+    r"|(sed|XX|st|target|GMfifo|\.merge_file_)[A-Za-z0-9]{6}|pytest-cache-files-\w+|\.coverage\..+|.*-(journal|wal|shm)"
+)
+
+
+def is_temp_name(name: str, targets: Iterable[str]) -> bool:
+    """Whether programs give such a name to a file that they mean to rename or remove, perhaps beside one of `targets`."""
+    if _TEMP_NAME.fullmatch(name):
+        return True
+    return any(re.fullmatch(rf"\.?{re.escape(target)}(\.lock|[._-]?[\w-]{{6,}})", name) for target in targets)
 
 
 def is_secret(path: str) -> bool:

@@ -79,7 +79,7 @@ def _rules(patterns: Iterable[str]) -> Rules:
 
 
 def gates_of(locations: Locations) -> Gates:
-    return _gates(locations.gates)
+    return gates_with(locations.gates)
 
 
-_gates = lru_cache(8)(Gates)
+gates_with = lru_cache(8)(Gates)

@@ -1,10 +1,20 @@
 """What the tracer does about each write of one command. The monitor's profile decides; this applies it to a path."""
 
+import os
+from collections.abc import Collection
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
 
-from sentinel_tui.repo.paths import within
+from sentinel_tui.repo.build_output import is_compiled
+from sentinel_tui.repo.classify import is_secret, is_secret_name, is_temp_name, why_protected_name
+from sentinel_tui.repo.gates import gates_with
+from sentinel_tui.repo.git_index import GitIndex, index_of
+from sentinel_tui.repo.paths import folded, within
+from sentinel_tui.sandbox.folder_facts import Folder, FolderFacts
+from sentinel_tui.sandbox.gitdirs import control_file
+from sentinel_tui.sandbox.mount_table import upwards
 
 Operation = Literal["create", "change", "remove"]
 """A rename removes its source, and creates or changes its target. A folder's rename does so for all beneath it."""
@@ -20,31 +30,200 @@ class WriteRuling(Struct, frozen=True):
 
 
 PASS, RECORD, SAVE = WriteRuling("pass"), WriteRuling("record"), WriteRuling("save")
+_REFUSE = WriteRuling("refuse", "write")
+_REFUSE_GIT = WriteRuling("refuse", "git")
+_REFUSE_DEPENDENCY = WriteRuling("refuse", "dependency")
 
 
 class WriteRules(Struct):
-    """Plain data, which is sent to the tracer's process."""
+    """Plain data, which is sent to the tracer's process. Paths are absolute, and each stands for all beneath it."""
 
     root: str
     git_folders: tuple[str, ...] = ()
     max_saved_bytes: int = 2 << 30
     """Past this much for one command, a write that needs saving waits for an answer."""
     checks_reads: bool = False
-    """Opening a file to read it is paused too, and `WriteJudge.may_read` is asked."""
+    """There are too many secrets to give each a mount, so the tracer asks `may_read` about each file that is opened."""
+    home: str = ""
+    secrets: frozenset[str] = frozenset()
+    """Those of the tree that the command may not read."""
+    protected: frozenset[str] = frozenset()
+    """The protected paths that have ordinary names, and Sentinel's own folders."""
+    granted: frozenset[str] = frozenset()
+    """What a person opened for the command."""
+    named: frozenset[str] = frozenset()
+    """What its text plainly changes or removes."""
+    runs_git: bool = False
+    installs: bool = False
+    gates: tuple[tuple[str, tuple[str, ...]], ...] | None = None
+    """The added kinds of gate, as in `Locations`. None where gates are left to the after-check."""
+    opened: frozenset[str] = frozenset()
+    """The gated paths that are open."""
+    scope: frozenset[str] | None = None
+    """None where the Write scope is left to the after-check."""
+    withheld: frozenset[str] = frozenset()
+    """In folded case."""
+    untrusted: tuple[str, ...] = ()
+    """The folders that commands can write. A program in one is never taken for git."""
 
 
 class WriteJudge:
     """Lives in the tracer's process for as long as one command does. It is asked before each write."""
 
     def __init__(self, rules: WriteRules) -> None:
-        self._tops = (rules.root, *rules.git_folders)
+        self._rules = rules
+        self._folders = FolderFacts(rules.root, rules.home, rules.git_folders)
+        self._made: set[str] = set()
+        """The command's own new files, of those that it could not have changed had they been there before."""
 
-    def rule(self, path: str, operation: Operation, *, is_folder: bool) -> WriteRuling:
-        """`path` is absolute, with links resolved in all but its last name."""
-        if any(within(path, top) for top in self._tops):
-            return SAVE
-        return PASS
+    def rule(self, path: str, operation: Operation, *, is_folder: bool, pid: int = 0) -> WriteRuling:
+        """`path` is absolute, with links resolved in all but its last name. `pid` is the process that writes."""
+        folder = self._folders.around(path, is_folder=is_folder)
+        if folder is None:
+            return PASS
+        if path in self._rules.secrets or (self._rules.withheld and _under(folded(path), self._rules.withheld)):
+            return self._rule_on_withheld(path, pid)
+        if folder.git_folder:
+            return self._rule_in_git(path, operation, folder, pid)
+        if _under(path, self._rules.protected) and not self._is_git(pid):
+            return _REFUSE
+        if folder.kind == "dependencies" and not self._is_tracked(path):
+            return self._rule_on_dependency(path, folder)
+        if folder.kind == "built" and not self._is_tracked(path):
+            return _rule_on_output(path, folder)
+        if self._is_guarded_secret(path, is_folder=is_folder):
+            return _REFUSE
+        # Stopping git part of the way would leave a checkout half done. The after-check judges what it wrote.
+        if not self._may_write(path, operation, folder, is_folder=is_folder) and not self._is_git(pid):
+            return _REFUSE
+        if folder.kind == "ambiguous" and is_compiled(path):
+            return RECORD
+        return SAVE
 
     def may_read(self, path: str) -> bool:
-        """With `checks_reads`, it is asked before a file is opened, renamed or linked. False for a hidden secret."""
-        return True
+        """Asked only with `checks_reads`. `path` has all links resolved."""
+        return not _under(path, self._rules.secrets)
+
+    def _rule_on_withheld(self, path: str, pid: int) -> WriteRuling:
+        if path not in self._rules.secrets and self._is_git(pid):
+            return SAVE
+        return _REFUSE
+
+    def _rule_in_git(self, path: str, operation: Operation, folder: Folder, pid: int) -> WriteRuling:
+        rules, git_folder = self._rules, folder.git_folder
+        if folder.is_new_repository:
+            return SAVE  # Its hooks and settings are set aside after the step.
+        is_nested = not _under(path, rules.git_folders) and git_folder != f"{rules.root}/.git"
+        is_named = _under(git_folder, rules.named - {rules.root})
+        if is_nested and operation == "remove" and (is_named or folder.kind == "ambiguous"):
+            return SAVE
+        control = control_file(path, git_folder)
+        is_open = rules.runs_git or git_folder in rules.granted or (is_nested and folder.kind == "ambiguous")
+        if path == git_folder and not os.path.isdir(path):
+            return _REFUSE  # A `.git` file says where the git folder is.
+        if not control:
+            return SAVE if is_open else _REFUSE_GIT
+        if is_open and path == f"{control}.lock":
+            return SAVE
+        # A new worktree or submodule gets these files from git.
+        if is_open and self._folders.is_new(os.path.dirname(control)) and self._is_git(pid):
+            return SAVE
+        return _REFUSE
+
+    def _rule_on_dependency(self, path: str, folder: Folder) -> WriteRuling:
+        if self._rules.installs or self._folders.is_new(folder.top):
+            return RECORD
+        if _under(path, self._rules.named) or self._is_granted(path, folder.top):
+            return SAVE
+        return _REFUSE_DEPENDENCY
+
+    def _is_guarded_secret(self, path: str, *, is_folder: bool) -> bool:
+        """A new file with such a name holds nothing of the person's, and is left to the after-check."""
+        if _under(path, self._rules.secrets):
+            return True
+        if is_folder or is_secret_name(f"/.{path[len(self._rules.root) :]}") is False:
+            return False
+        return not self._is_own(path) and is_secret(path)
+
+    def _may_write(self, path: str, operation: Operation, folder: Folder, *, is_folder: bool) -> bool:
+        """Whether it is clear of the protected names, the gates and the Write scope."""
+        rules = self._rules
+        relative = path[len(rules.root) :]
+        is_output = folder.kind == "ambiguous"
+        if why_protected_name(f"/.{relative}"):
+            return False
+        # A link could stand in for a protected or gated folder.
+        may_be_link = not is_folder and not os.path.isfile(path)
+        if (is_folder or may_be_link) and why_protected_name(f"/.{relative}/"):
+            return False
+        if is_folder and (operation == "create" or self._folders.is_new(path)):
+            return True
+        if not is_output and not is_folder and self._is_gated(path, may_be_link=may_be_link):
+            return self._is_temp_file(path)
+        if rules.scope is None or _under(path, rules.scope) or _under(path, rules.granted):
+            return True
+        if self._folders.ignores(path, is_folder=is_folder) and not self._is_tracked(path):
+            return True
+        return self._is_temp_file(path)
+
+    def _is_gated(self, path: str, *, may_be_link: bool) -> bool:
+        rules = self._rules
+        if rules.gates is None:
+            return False
+        gates, start = gates_with(rules.gates), len(rules.root) + 1
+        if not (gates.on(path[start:]) or (may_be_link and gates.on(path[start:], True))):
+            return False
+        if path in rules.opened or path in rules.granted:
+            return False
+        # Opening a folder that merely holds gated files opens none of them.
+        tops = [top for top in (*rules.opened, *rules.granted) if within(path, top)]
+        return not any(gates.on(top[start:], True) for top in tops)
+
+    def _is_granted(self, path: str, top: str) -> bool:
+        """A grant for a folder above `top` was given for something else."""
+        return any(within(path, each) and within(each, top) for each in self._rules.granted)
+
+    def _is_temp_file(self, path: str) -> bool:
+        """Whether the command made it, under a temp file's name or in a temp folder. The after-check sees what stays."""
+        rules = self._rules
+        folder, name = os.path.split(path)
+        targets = [os.path.basename(each) for each in (*(rules.scope or ()), *rules.opened) if within(each, folder)]
+        if is_temp_name(name, targets):
+            return self._is_own(path)
+        above = [each for each in upwards(folder) if self._folders.is_new(each)]
+        return any(is_temp_name(os.path.basename(each), ()) for each in above)
+
+    def _is_own(self, path: str) -> bool:
+        if not os.path.lexists(path):
+            self._made.add(path)
+        return path in self._made
+
+    def _is_tracked(self, path: str) -> bool:
+        return self._index.tracks(path[len(self._rules.root) + 1 :])
+
+    @cached_property
+    def _index(self) -> GitIndex:
+        return index_of(self._rules.root)
+
+    def _is_git(self, pid: int) -> bool:
+        """Whether the writer is git itself, in a command that may run it."""
+        if not self._rules.runs_git:
+            return False
+        try:
+            program = os.readlink(f"/proc/{pid}/exe")
+        except OSError:
+            return False
+        return os.path.basename(program) in ("git", "git-lfs") and not _under(program, self._rules.untrusted)
+
+
+def _rule_on_output(path: str, folder: Folder) -> WriteRuling:
+    """A tool's marker says nothing of the files that were in the folder before it."""
+    try:
+        is_older = folder.marked_at > os.lstat(path).st_mtime_ns
+    except OSError:
+        return RECORD
+    return SAVE if is_older else RECORD
+
+
+def _under(path: str, tops: Collection[str]) -> bool:
+    return bool(tops) and any(each in tops for each in upwards(path))
