@@ -4,12 +4,15 @@ from msgspec import Struct
 
 from sentinel_tui.policy.inbox_answers import NO_ANSWERS, InboxAnswers
 from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.sandbox.profile import SandboxProfile
 
 
 class Context(Struct, frozen=True, kw_only=True):
     """A session gathers one for each decision. The defaults are those of `sentinel grade`."""
 
     has_sandbox: bool = False
+    is_tracing: bool = False
+    """A contained command's writes are traced, so what they replace is saved first."""
     host_ports: frozenset[int] = frozenset()
     """The loopback ports that are served outside the sandbox."""
     can_ask: bool = True
@@ -24,6 +27,12 @@ class Context(Struct, frozen=True, kw_only=True):
     inbox: InboxAnswers = NO_ANSWERS
     is_check: bool = False
     """The call is a loop's check, which a person typed."""
+
+    def at_risk_for(self, profile: SandboxProfile | None) -> tuple[str, ...]:
+        """What a call with this profile would lose. The tracer saves all but a whole git folder."""
+        if profile is None or not self.is_tracing:
+            return self.at_risk
+        return tuple(each for each in self.at_risk if "/.git (" in f"/{each}")
 
 
 DEFAULT_CONTEXT = Context()

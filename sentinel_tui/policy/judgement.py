@@ -98,7 +98,7 @@ class Judgement:
                 reason = f"The check may not run, since a deny rule in a broken ledger may cover it. {ledger.problem}"
                 return Verdict("refuse", reading.grade, reason)
         allowed = Verdict("allow", "run", _CHECK_ALLOWED, code=own.code, by="person")
-        is_unconfined = own.profile is not None and own.profile.scope is None
+        is_unconfined = own.profile is not None and not own.profile.guards_gates
         if not context.has_sandbox or (own.is_allowed and not is_unconfined):
             return structs.replace(allowed, profile=own.profile, writes=own.writes)
         sealed = SandboxProfile(is_strict=True)
@@ -129,12 +129,12 @@ class Judgement:
         if context.has_sandbox and reading.is_lone_command:
             profile, is_sealed = self._open_profile(segments, wanted, context.host_ports)
         found = self._sort(reading, wanted, profile, is_sealed=is_sealed)
-        # A sole agent's command may write beyond its scope while a person is there to keep or undo that.
+        # A sole agent's command may write to a gate while a person is there to keep or undo that.
         must_confine = not (context.can_ask and self._is_sole_agent)
         if profile and must_confine and any(runs_code(each) or each.grade == "reach" for each in segments):
             self._confine(profile, reading.writes)
         found.unmet.sort(key=lambda requirement: -SEVERITY[requirement.grade])
-        found.unmet += self._losses(context.at_risk)
+        found.unmet += self._losses(context.at_risk_for(profile))
         return Verdict(
             outcome="ask" if found.unmet else "allow",
             grade=found.grade,
@@ -312,13 +312,12 @@ class Judgement:
         return requirement
 
     def _confine(self, profile: SandboxProfile, writes: Sequence[str]) -> None:
-        """Has the sandbox itself hold the command to the principal's Write scope."""
+        """Has the sandbox itself guard the gates, and hold any but a sole agent to its Write scope."""
         locations, store = self._locations, self._grants.store
-        scopes = {*store.targets("write"), *self._grants.ledger_writes()}
         plain = [path for path in writes if within(path, locations.root)]
-        if TREE in scopes:
-            profile.scope = (locations.root,)
-        else:
+        profile.guards_gates = True
+        if not self._is_sole_agent:
+            scopes = {*store.targets("write"), *self._grants.ledger_writes()}
             profile.scope = (*sorted(map(locations.absolute, scopes)), *plain)
         # A call that names a withheld path runs only once a person has allowed it.
         withheld = store.withheld - {locations.shown(path).lower() for path in plain}

@@ -1,5 +1,6 @@
 """What a call would do, worked out from its text and the files that it names. Nothing is decided here."""
 
+import os
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -38,6 +39,18 @@ class Reading(Struct, frozen=True):
         """The absolute paths that it plainly writes or deletes."""
         touches = (touch for segment in self.segments for touch in segment.touches)
         return tuple(touch.path for touch in touches if touch.access in ("write", "delete"))
+
+    @property
+    def rewritten_folders(self) -> frozenset[str]:
+        """The folders that it gives to a program to work in, as `ruff format .` does. That replaces none of them."""
+        touches = [(segment.grade, touch) for segment in self.segments for touch in segment.touches]
+        given = {touch.path for grade, touch in touches if grade == "run" and touch.access == "write"}
+        replaced = {
+            touch.path
+            for grade, touch in touches
+            if touch.access == "delete" or (touch.access == "write" and grade != "run")
+        }
+        return frozenset(filter(os.path.isdir, given - replaced))
 
     @property
     def reads(self) -> tuple[str, ...]:

@@ -121,7 +121,7 @@ _TEMP_NAME = lazy(
 
 
 def is_temp_name(name: str, targets: Iterable[str]) -> bool:
-    """Whether programs give such a name to a file that they mean to rename or remove, perhaps beside one of `targets`."""
+    """Whether programs give such a name to a file that will be renamed or removed, perhaps beside `targets`."""
     if _TEMP_NAME.fullmatch(name):
         return True
     return any(re.fullmatch(rf"\.?{re.escape(target)}(\.lock|[._-]?[\w-]{{6,}})", name) for target in targets)

@@ -1,25 +1,26 @@
-"""Turns a command's sandbox profile into a mount table."""
+"""Turns a command's sandbox profile into a mount table, and into the rules for its tracer."""
 
 import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.repo.classify import SELF_IGNORING
+from sentinel_tui.repo.build_output import folder_kind
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.git_config import config_of
-from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.paths import Locations, folded, within
 from sentinel_tui.repo.protection import indirectly_protected
 from sentinel_tui.sandbox.git_backup import GitBackup
 from sentinel_tui.sandbox.git_support import GitSupport
 from sentinel_tui.sandbox.gitdirs import GitGuard, has_hooks, with_submodules
 from sentinel_tui.sandbox.mount_table import MountTable, upwards
 from sentinel_tui.sandbox.path_index import HomeSecretIndex, SensitivePathIndex
-from sentinel_tui.sandbox.placeholders import Placeholders
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.sockets import is_socket
-from sentinel_tui.sandbox.unsaved import MAX_MOUNTS, Unsaved, protect
+from sentinel_tui.sandbox.untraced_mounts import UntracedMounts, highest
+from sentinel_tui.sandbox.write_rules import WriteRules
 
 _HOME_CACHES = {
     ".cache": "sh",
@@ -36,22 +37,21 @@ _HOME_CACHES = {
 }
 """The writable tool caches under the home folder, each with its program. A missing one is made if that is installed."""
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")
-_NODE_CACHES = (".cache", ".vite", ".vite-temp", ".tmp", ".astro")
 _DELETE_REFS = {"refs/heads/": ("branch", "update-ref", "gh", "glab"), "refs/stash": ("stash", "update-ref")}
-MAX_DEPENDENCY_FOLDERS = 12
+MAX_SECRET_MOUNTS = 36
+"""With more secrets than this in the tree, the tracer rules on reads, and those at the tree's top alone get mounts."""
 _IN_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
 real = os.path.realpath
 
 
 class MountPlanner:
-    """Plans the mounts of one session's commands, and makes the placeholders and git backups that they need."""
+    """Plans the mounts of one session's commands, and makes the git backups that they need."""
 
     def __init__(
         self,
         locations: Locations,
         environment: Mapping[str, str],
         git: GitSupport,
-        placeholders: Placeholders,
         path_index: SensitivePathIndex,
     ) -> None:
         self._locations = locations
@@ -60,44 +60,64 @@ class MountPlanner:
         self.path_index = path_index
         self._home = HomeSecretIndex(locations)
         self.guard = GitGuard()
-        self.unsaved = Unsaved(locations, self.path_index)
+        self._untraced = UntracedMounts(locations, git, path_index)
         self._backups: dict[str, list[GitBackup]] = {}
-        self.placeholders = placeholders
+        self._made_outside: dict[str, list[str]] = {}
+        """For each command, the empty files and folders that were made for what it was granted outside the tree."""
         self._caches = self._find_caches()
 
-    def mounts(self, command: str, profile: SandboxProfile, mark: str, sockets: Collection[str]) -> MountTable:
+    def mounts(
+        self, command: str, profile: SandboxProfile, mark: str, sockets: Collection[str], *, is_traced: bool = False
+    ) -> MountTable:
         """The mount table for one command. Each stage overrides those before it."""
-        mounts, locations = MountTable(), self._locations
-
-        def provide(path: str, is_file: bool = False) -> str:
-            self.placeholders.make(path, mark, is_file=is_file)
-            return path
-
+        mounts = MountTable()
         self._open_surroundings(mounts)
-        mounts.allow(locations.root)
-        if profile.scope is not None:
-            self._narrow(mounts, profile, command, provide)
-            self._open_builds(mounts, profile, command, provide)
-        for path in sorted(profile.writable):
-            if mounts.access(path) != "write":
-                mounts.allow(provide(path, bool(Path(path).suffix)))
-        self._guard_dependencies(mounts, profile, provide)
-        mounts.reasons.update(dict.fromkeys(self.unsaved.guard(mounts, profile, mark), "unsaved"))
-        for path in profile.withheld:
-            for spelling in map(real, _spellings(path, locations.root)):
-                # A folder stands in for a missing file too: git does not see an empty one.
-                if mounts.access(spelling) == "write":
-                    provide(spelling)
-                mounts.protect(spelling)
-        self._guard_git(mounts, profile, command, mark)
-        self._guard_protected(mounts, profile)
-        self._hide(mounts, profile, sockets)
+        mounts.allow(self._locations.root)
+        if not is_traced:
+            self._untraced.narrow(mounts, profile)
+        self._open_granted(mounts, profile, mark)
+        if not is_traced:
+            self._untraced.guard(mounts, profile, mark)
+        self._guard_git(mounts, profile, command, mark, is_traced=is_traced)
+        self._guard_protected(mounts, profile, is_traced=is_traced)
+        self._hide(mounts, profile, sockets, is_traced=is_traced)
         return mounts
+
+    def write_rules(self, profile: SandboxProfile, mounts: MountTable) -> WriteRules:
+        """For a traced command, whose `mounts` leave the tree writable."""
+        locations = self._locations
+        own = [folder for folder in locations.own if not within(locations.root, folder)]
+        rules = WriteRules(
+            root=locations.root,
+            git_folders=tuple(self._git.folders),
+            checks_reads=len(mounts.traced_secrets) > MAX_SECRET_MOUNTS,
+            home=locations.home,
+            secrets=mounts.traced_secrets,
+            protected=frozenset((*self._indirectly_protected(), *own)),
+            granted=frozenset(profile.writable),
+            named=frozenset(profile.losable),
+            runs_git=profile.may_write_git,
+            installs=profile.may_install,
+            opened=frozenset(profile.opened),
+            withheld=frozenset(map(folded, profile.withheld)),
+            untrusted=(locations.root, *locations.temp, *self._caches, *profile.writable),
+        )
+        if profile.guards_gates:
+            rules.gates = locations.gates
+        if profile.scope is not None:
+            rules.scope = frozenset(profile.scope)
+        return rules
 
     def finish(self, mark: str) -> list[str]:
         """Checks a finished command's git backups, and notes what it made. Returns warnings."""
         warnings = [each for backup in self._backups.pop(mark, ()) for each in backup.finish()]
-        self.unsaved.note_made(mark)
+        self._untraced.unsaved.note_made(mark)
+        for path in self._made_outside.pop(mark, ()):
+            with suppress(OSError):
+                if os.path.isdir(path):
+                    os.rmdir(path)
+                elif not os.path.getsize(path):
+                    os.unlink(path)
         return warnings
 
     def caches(self) -> list[str]:
@@ -135,8 +155,7 @@ class MountPlanner:
             if folder.startswith(f"{locations.home}/"):
                 mounts.allow(folder)
         for folder in self._caches:
-            if not os.path.lexists(folder) and os.access(locations.home, os.W_OK):
-                self.placeholders.make(folder, "")
+            self._make_folder(folder)
             mounts.allow(folder)
         for folder in self._git.folders[-1:]:
             # The main tree of a worktree is not scratch space, even where it lies in the temp folder.
@@ -146,84 +165,44 @@ class MountPlanner:
             if folder not in locations.temp and not within(folder, locations.root):
                 mounts.protect(folder)
 
-    def _narrow(
-        self, mounts: MountTable, profile: SandboxProfile, command: str, provide: Callable[[str, bool], str]
-    ) -> None:
-        root = self._locations.root
+    def _make_folder(self, folder: str) -> None:
+        """A mount needs its path to exist. Nothing is ever made in the tree."""
+        if not os.path.lexists(folder) and not within(folder, self._locations.root):
+            with suppress(OSError):
+                os.makedirs(folder)
 
-        def allow(path: str) -> None:
-            name = os.path.basename(path)
-            is_file = bool(Path(path).suffix) or path in profile.opened or not name.islower()
-            # An empty file can change what a build does, so one is made only for a command that names it.
-            if name in command or not is_file:
-                provide(path, is_file)
+    def _open_granted(self, mounts: MountTable, profile: SandboxProfile, mark: str) -> None:
+        for path in sorted(profile.writable):
+            if mounts.access(path) == "write":
+                continue
+            if not within(path, self._locations.root):
+                missing = [each for each in upwards(path) if not os.path.lexists(each)]
+                self._made_outside.setdefault(mark, []).extend(missing)
+                if missing and Path(path).suffix:
+                    self._make_folder(os.path.dirname(path))
+                    with suppress(OSError):
+                        Path(path).touch()
+                self._make_folder(path)
             mounts.allow(path)
 
-        # A link in the tree must not carry a grant elsewhere.
-        scope = [path for path in profile.scope or () if within(path, root) and real(path) == path]
-        mounts.protect(root)
-        for path in sorted(scope):
-            allow(path)
-        if mounts.access(workflows := f"{root}/.github/workflows") == "write":
-            provide(workflows, False)
-        for folder in (*self.path_index.all("gated"), workflows):
-            mounts.protect(real(folder))
-        for path in profile.opened:
-            if real(path) == path and any(within(path, top) for top in scope):
-                allow(path)
-
-    def _open_builds(
-        self, mounts: MountTable, profile: SandboxProfile, command: str, provide: Callable[[str], str]
+    def _guard_git(
+        self, mounts: MountTable, profile: SandboxProfile, command: str, mark: str, *, is_traced: bool
     ) -> None:
-        """Makes the build and cache folders writable, even outside a Write scope."""
-        root, path_index = self._locations.root, self.path_index
-        builds = [*path_index.all("builds"), *(f"{root}/{name}" for name in SELF_IGNORING)]
-        if _installs(profile):
-            builds += self.unsaved.folders("dependencies")
-            if os.path.exists(f"{root}/package.json"):
-                builds += [f"{root}/node_modules"]
-            builds += [f"{root}/{name}" for name in (".venv", "venv") if name in command.split()]
-            if "uv" in command.split():
-                builds += [f"{root}/.venv"]
-        closed = {path for path in builds if mounts.access(path) != "write" and real(path) == path}
-        closed -= set(self._git.tracked(closed))
-        gated = path_index.all("gated")
-        for path in sorted(closed):
-            if not os.path.isfile(path) and not any(within(path, folder) for folder in gated):
-                mounts.allow(provide(path))
-
-    def _guard_dependencies(self, mounts: MountTable, profile: SandboxProfile, provide: Callable[[str], str]) -> None:
-        if profile.only_edits or _installs(profile):
-            return
-        # An install brings these back, so the many of a large workspace are not each worth a mount.
-        folders = self.unsaved.folders("dependencies")[: MAX_MOUNTS if profile.is_strict else MAX_DEPENDENCY_FOLDERS]
-        guarded = protect(mounts, folders, profile, profile.losable)
-        mounts.reasons.update(dict.fromkeys(guarded, "unsaved"))
-        for folder in [each for each in guarded if each.endswith("/node_modules")][:MAX_DEPENDENCY_FOLDERS]:
-            for cache in (f"{folder}/{name}" for name in _NODE_CACHES):
-                if real(cache) == cache:
-                    mounts.allow(provide(cache))
-
-    def _guard_git(self, mounts: MountTable, profile: SandboxProfile, command: str, mark: str) -> None:
         own, root = self._git.folders, self._locations.root
         pushed_to = []
         if profile.writes_git and re.search(r"\bpush\b", command):
             pushed_to = self._git.local_remotes()
-        is_open = not profile.is_strict and (profile.writes_git or profile.may_run_git)
+        removed = set()
         if profile.only_edits:
             removed = profile.losable - {root}
-        else:
-            removed = set()
         self.guard.forget(removed)
-        entries = [
-            each for each in self.path_index.all("repositories") if not any(within(each, top) for top in removed)
-        ]
+        # The tracer guards the nested repositories.
+        entries = [f"{root}/.git"] if is_traced else highest(self.path_index.all("repositories"))
+        entries = [each for each in entries if not any(within(each, top) for top in removed)]
         tops = {*own, *pushed_to, *(folder for entry in entries for folder in git_folders(entry))}
-        # A build or an install makes and removes clones of its own.
-        generated = {*self.path_index.all("ignored")} - {*self.unsaved.folders("data")}
-        kept = {top for top in tops if top in own or generated.isdisjoint(upwards(top))}
+        kept = {top for top in tops if top in (*own, *pushed_to) or not self._is_generated(top)}
         for folder in sorted(kept):
-            if not is_open and not any(top in profile.writable for top in kept if within(folder, top)):
+            if not profile.may_write_git and not any(top in profile.writable for top in kept if within(folder, top)):
                 mounts.protect(folder)
                 mounts.reasons[folder] = "git"
             elif folder in (*own, *pushed_to):
@@ -236,6 +215,11 @@ class MountPlanner:
             self._back_up(
                 mounts, [folder for folder in kept if mounts.access(folder) == "write"], profile, command, mark
             )
+
+    def _is_generated(self, git_folder: str) -> bool:
+        """A build or an install makes and removes clones of its own."""
+        ignored = set(self.path_index.all("ignored")).intersection(upwards(git_folder))
+        return any(folder_kind(folder, self._locations.root) != "data" for folder in ignored)
 
     def _back_up(
         self, mounts: MountTable, folders: Collection[str], profile: SandboxProfile, command: str, mark: str
@@ -252,10 +236,19 @@ class MountPlanner:
                 self._backups.setdefault(mark, []).append(backup)
                 mounts.protect(str(backup.top))
 
-    def _guard_protected(self, mounts: MountTable, profile: SandboxProfile) -> None:
-        tops = {self._locations.root, *map(os.path.dirname, self.path_index.all("repositories"))}
+    def _indirectly_protected(self) -> set[str]:
+        """The protected paths that have ordinary names, apart from git's own folders."""
+        tops = {self._locations.root, *map(os.path.dirname, highest(self.path_index.all("repositories")))}
         indirect = {real(path) for top in tops for path in indirectly_protected(top, self._locations)}
-        paths = {*map(real, self.path_index.all("protected")), *(indirect - set(self._git.folders))}
+        linked = {real(path) for path in highest(self.path_index.all("protected")) if os.path.islink(path)}
+        return (indirect | linked) - set(self._git.folders)
+
+    def _guard_protected(self, mounts: MountTable, profile: SandboxProfile, *, is_traced: bool) -> None:
+        paths = self._indirectly_protected()
+        if is_traced:
+            paths = {path for path in paths if not within(path, self._locations.root)}
+        else:
+            paths.update(map(real, highest(self.path_index.all("protected"))))
         if profile.writes_git:
             # A checkout must be able to change what git tracks.
             paths |= {str(each) for folder in self._git.tracked(paths) for each in Path(folder).glob("*")}
@@ -263,9 +256,11 @@ class MountPlanner:
         for path in sorted(paths):
             mounts.protect(path)
 
-    def _hide(self, mounts: MountTable, profile: SandboxProfile, sockets: Collection[str]) -> None:
+    def _hide(self, mounts: MountTable, profile: SandboxProfile, sockets: Collection[str], *, is_traced: bool) -> None:
         locations, revealed = self._locations, set(self._revealed(profile))
-        secrets = {*map(real, (*self.path_index.all("secrets"), *self._home.secrets(), *profile.hidden)), *sockets}
+        secrets = {*self.path_index.secret_targets(), *map(real, (*self._home.secrets(), *profile.hidden)), *sockets}
+        if is_traced:
+            secrets -= self._leave_to_tracer(mounts, secrets - set(sockets), revealed)
         for path in sorted(secrets):
             if any(within(path, top) for top in revealed):
                 mounts.protect(path)
@@ -280,8 +275,20 @@ class MountPlanner:
                         mounts.hide(str(entry))
             else:
                 if mounts.access(folder) == "write":
-                    self.placeholders.make(folder, "")
+                    self._make_folder(folder)
                 mounts.hide(folder)
+
+    def _leave_to_tracer(self, mounts: MountTable, secrets: set[str], revealed: set[str]) -> set[str]:
+        """Notes the tree's secrets for the tracer. Returns those that need no mount."""
+        root = self._locations.root
+        inside = {path for path in secrets if path.startswith(f"{root}/")}
+        for top in revealed:
+            inside = {path for path in inside if not within(path, top)}
+        mounts.traced_secrets = frozenset(inside)
+        if len(inside) <= MAX_SECRET_MOUNTS:
+            return set()
+        at_top = [path for path in inside if path.rfind("/") == len(root)]
+        return inside.difference(highest(at_top, MAX_SECRET_MOUNTS))
 
     def _revealed(self, profile: SandboxProfile) -> Iterator[str]:
         for each in profile.revealed:
@@ -293,16 +300,3 @@ class MountPlanner:
                 path = real(named[1])
                 if is_socket(path) or os.path.isfile(path):
                     yield path
-
-
-def _installs(profile: SandboxProfile) -> bool:
-    return (profile.network or profile.installs) and not profile.is_strict
-
-
-def _spellings(path: str, root: str) -> set[str]:
-    """The path as given, and as the tree spells it in any letter case."""
-    found = {root}
-    for part in Path(path[len(root) + 1 :]).parts:
-        there = {str(each) for folder in found for each in Path(folder).glob("*") if each.name.lower() == part.lower()}
-        found = there or {f"{folder}/{part}" for folder in found}
-    return found

@@ -59,6 +59,11 @@ class MountTable:
         """Options that take the place of the plain mount for some writable paths."""
         self.reasons: dict[str, Literal["git", "unsaved"]] = {}
         """The paths that are read-only because undo could not bring them back."""
+        self.traced_secrets: frozenset[str] = frozenset()
+        """Secrets of the tree that the command may not read. If they are many, only the tracer guards most of them."""
+
+    def is_unreadable(self, path: str) -> bool:
+        return path in self.traced_secrets or self.access(path) == "hidden"
 
     def access(self, path: str) -> Access:
         return next(self._mounts[each] for each in upwards(path) if each in self._mounts)

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 from uuid import uuid4
 
-from sentinel_tui.repo.classify import SELF_IGNORING
 from sentinel_tui.repo.environment import COMMAND_MARK, without_secrets
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import Locations, within
@@ -199,18 +198,12 @@ class OpenSandbox:
         self._running.pop(mark, None)
         warnings = self._planner.finish(mark)
         self._git.unmark(mark)
-        for folder in self._planner.placeholders.release(mark):
-            # These tools write the file only into a folder that they made themselves.
-            if os.path.basename(folder) in SELF_IGNORING:
-                with suppress(OSError), open(f"{folder}/.gitignore", "x") as file:
-                    file.write("*\n")
         return warnings
 
     def _shut_down(self) -> None:
         self.namespaces.close()
         self._planner.guard.sweep(is_idle=not self._running)
-        # The empty mark holds the placeholders that last for the whole session.
-        for mark in (*self._running, ""):
+        for mark in list(self._running):
             self._release(mark)
         self._session_tmp.close()
 
@@ -224,7 +217,7 @@ class OpenSandbox:
     def _keep_secrets_from_git(self, mounts: MountTable, mark: str) -> list[Option]:
         """Has git pass over the secrets that it cannot read. Returns mounts that add them to each `info/exclude`."""
         path_index = self._planner.path_index
-        hidden = [path for path in path_index.all("secrets") if mounts.access(path) == "hidden"]
+        hidden = [path for path in path_index.all("secrets") if mounts.is_unreadable(path)]
         self._git.mark(hidden, mark)
         options = []
         for number, entry in enumerate(path_index.all("repositories")):
@@ -235,9 +228,11 @@ class OpenSandbox:
             file = f"{folders[-1]}/info/exclude"
             if os.path.realpath(file) != file or mounts.access(file) == "hidden":
                 continue
-            self._planner.placeholders.make(file, mark, is_file=True)
             copy = self._session_tmp.folder / f"{mark}.{number}"
             with suppress(OSError):
+                if not os.path.lexists(file):  # `git init` makes it, unless its template is empty.
+                    Path(file).parent.mkdir(exist_ok=True)
+                    Path(file).touch()
                 if os.path.isfile(file):
                     copy.write_bytes(exclusions(file, top, inside))
                     options.append(Option(["--ro-bind", str(copy), file]))

@@ -52,6 +52,7 @@ class Findings(Struct):
     """Of all its entries. Left empty in an ignored folder."""
     folders: set[str] = set()
     secrets: set[str] = set()
+    secret_targets: set[str] = set()
     protected: set[str] = set()
     gated: set[str] = set()
     ignored: set[str] = set()
@@ -80,12 +81,22 @@ class SensitivePathIndex:
         self._notable: dict[str, Findings] = {}
         self._polled: list[str] = []
         self._appeared: set[str] = set()
+        self._all: dict[str, list[str]] = {}
+        self._secret_targets: frozenset[str] | None = None
         self._walk(self._root)
         self._appeared.clear()
 
     def all(self, kind: str) -> list[str]:
         """The paths in one field of `Findings`, for the whole tree."""
-        return sorted(path for findings in self._notable.values() for path in getattr(findings, kind))
+        if kind not in self._all:
+            self._all[kind] = sorted(path for findings in self._notable.values() for path in getattr(findings, kind))
+        return self._all[kind]
+
+    def secret_targets(self) -> frozenset[str]:
+        """The secrets, with links resolved."""
+        if self._secret_targets is None:
+            self._secret_targets = frozenset(path for each in self._notable.values() for path in each.secret_targets)
+        return self._secret_targets
 
     def take_appeared(self) -> set[str]:
         """The paths that refreshes have found new since the last call, apart from those in ignored folders."""
@@ -103,6 +114,7 @@ class SensitivePathIndex:
 
     def _walk(self, top: str) -> None:
         pending, is_reshaped = deque([top]), False
+        self._all, self._secret_targets = {}, None
         while pending:
             folder = pending.popleft()
             old = self._folders.get(folder)
@@ -143,6 +155,7 @@ class SensitivePathIndex:
         if folder != self._root and not os.access(folder, os.R_OK | os.X_OK):
             # A command could unlock it, and nobody knows what it holds.
             found.secrets.add(folder)
+            found.secret_targets.add(folder)
             return found
         if ".git" in names and folder != self._root:
             found.ignores = IgnoreStack.of_repository(folder, self._home)
@@ -169,6 +182,7 @@ class SensitivePathIndex:
             return
         if is_secret_name(f"/.{relative}") is not False and is_secret(path):
             found.secrets.add(path)
+            found.secret_targets.add(os.path.realpath(path))
             return
         is_tree = is_folder or (entry.is_symlink() and os.path.isdir(path))
         spelled = f"/.{relative}"

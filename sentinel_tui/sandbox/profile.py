@@ -32,8 +32,19 @@ class SandboxProfile(Struct):
     is_strict: bool = False
     """Nobody approved this very code, so it changes no dependency folder and none of the user's tool caches."""
     scope: tuple[str, ...] | None = None
-    """Absolute. Where given, only these and the build and cache folders are writable, and no unopened gate."""
+    """Absolute. Where given, only these, temp files and ignored files are writable. Else the after-check holds it."""
     withheld: tuple[str, ...] = ()
-    """Absolute but in any letter case, and read-only even inside `scope`."""
+    """Absolute but in any letter case, and not writable even inside `scope`."""
+    guards_gates: bool = False
+    """A write to an unopened gate is refused, and not left to the after-check."""
     opened: tuple[str, ...] = ()
     """The gated paths that are open, absolute."""
+
+    @property
+    def may_install(self) -> bool:
+        """Whether it may write the dependency folders."""
+        return (self.network or self.installs) and not self.is_strict
+
+    @property
+    def may_write_git(self) -> bool:
+        return (self.writes_git or self.may_run_git) and not self.is_strict

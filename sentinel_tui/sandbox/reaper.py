@@ -1,4 +1,4 @@
-"""Ends all that a session started when Sentinel exits, even by `kill -9`, and takes its placeholders away.
+"""Ends all that a session started when Sentinel exits, even by `kill -9`.
 
 A watcher process reads a pipe that only Sentinel holds open, so the kernel tells it of any exit.
 """
@@ -9,13 +9,11 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from importlib import import_module
 from uuid import uuid4
 
 from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.repo.heartbeat import BEAT_SECONDS, beat
-from sentinel_tui.sandbox.placeholders import remove_abandoned
 
 
 class Reaper:
@@ -36,11 +34,6 @@ class Reaper:
                 start_new_session=True,
             )
         return {self._marker: "1"}
-
-    def note_placeholder(self, path: str) -> None:
-        if self._watcher and self._watcher.stdin:
-            with suppress(OSError):
-                os.write(self._watcher.stdin.fileno(), os.fsencode(path) + b"\0")
 
     def has_commands(self, is_foreground: Callable[[str], bool]) -> bool:
         """Whether anything that a command started is still running, apart from commands with these marks."""
@@ -73,18 +66,11 @@ def _watch(marker: str, spared_session: int, heartbeat: str) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     import_module("sentinel_tui.repo.process_tree")  # Now, so that the clean-up needs no file.
-    placeholders, partial = set[str](), b""
-    while True:
+    beat(heartbeat)
+    while not select.select([0], [], [], BEAT_SECONDS)[0]:
         beat(heartbeat)
-        if select.select([0], [], [], BEAT_SECONDS)[0]:
-            data = os.read(0, 65536)
-            if not data:
-                break
-            *paths, partial = (partial + data).split(b"\0")
-            placeholders.update(map(os.fsdecode, paths))
     beat(heartbeat)
     _end_marked(marker, spared_session)
-    remove_abandoned(placeholders)  # before the last beat, or it would pass for a later touch by the person
     beat(heartbeat, is_last=True)
 
 

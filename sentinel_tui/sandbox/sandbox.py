@@ -2,7 +2,7 @@
 
 import asyncio
 import subprocess
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, Namespaces, NoSandbox, explain, find_program
 from sentinel_tui.sandbox.open_sandbox import OpenSandbox
 from sentinel_tui.sandbox.path_index import GatePredicate, SensitivePathIndex
-from sentinel_tui.sandbox.placeholders import Placeholders
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.session_tmp import SessionTmp
 from sentinel_tui.sandbox.sockets import listening_ports
@@ -30,18 +29,13 @@ class Sandbox:
         state_folder: Path,
         tree_id: str,
         is_gated: GatePredicate,
-        on_placeholder: Callable[[str], None],
     ) -> None:
-        """All trees share `state_folder`, and `tree_id` names this one's files there.
-
-        `on_placeholder` is told of each placeholder, on a worker thread, so that it can be removed after a crash.
-        """
+        """All trees share `state_folder`, and `tree_id` names this one's files there."""
         self.root = locations.root
         self._locations = locations
         self._state_folder = state_folder
         self._tree_id = tree_id
         self._is_gated = is_gated
-        self._on_placeholder = on_placeholder
         self._opened: OpenSandbox | None = None
         self._changed: set[str] = set()
 
@@ -133,7 +127,6 @@ class Sandbox:
                 locations=locations,
                 environment=environment,
                 git=git,
-                placeholders=Placeholders(self._on_placeholder),
                 path_index=SensitivePathIndex(locations, self._is_gated),
             )
             opened = OpenSandbox(

@@ -101,7 +101,7 @@ class WriteJudge:
         return SAVE
 
     def may_read(self, path: str) -> bool:
-        """Asked only with `checks_reads`. `path` has all links resolved."""
+        """With `checks_reads`, it is asked before a file is opened, renamed or linked. False for a hidden secret."""
         return not _under(path, self._rules.secrets)
 
     def _rule_on_withheld(self, path: str, pid: int) -> WriteRuling:
@@ -184,7 +184,7 @@ class WriteJudge:
         return any(within(path, each) and within(each, top) for each in self._rules.granted)
 
     def _is_temp_file(self, path: str) -> bool:
-        """Whether the command made it, under a temp file's name or in a temp folder. The after-check sees what stays."""
+        """Whether the command made it, with a temp file's name or in a temp folder. What stays is judged later."""
         rules = self._rules
         folder, name = os.path.split(path)
         targets = [os.path.basename(each) for each in (*(rules.scope or ()), *rules.opened) if within(each, folder)]

@@ -25,7 +25,7 @@ class CommandRunner:
         self._has_sandbox = False
         self._has_tried = asyncio.Event()
         self.reaper = Reaper()
-        self.sandbox = build_sandbox(workspace, locations, self.reaper.note_placeholder)
+        self.sandbox = build_sandbox(workspace, locations)
         self.why_no_sandbox = why_no_sandbox
         """Why commands run uncontained, or ''. It is final once `open` has returned."""
 

@@ -35,6 +35,7 @@ from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.refusals import Refusals
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
+from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.command import SandboxResult
 from sentinel_tui.session.aftercheck import AfterCheck
@@ -167,6 +168,7 @@ class ToolCalls:
         async with self._deciding:
             context = Context(
                 has_sandbox=has_sandbox,
+                is_tracing=self._commands.sandbox.is_tracing,
                 host_ports=host_ports,
                 can_ask=self._approver.can_answer_now,
                 is_budget_spent=is_budget_spent,
@@ -182,7 +184,14 @@ class ToolCalls:
         return judged
 
     async def _at_risk(self, reading: Reading) -> tuple[str, ...]:
-        paths = [path for path in reading.writes if within(path, self._monitor.locations.root)]
+        root, home = self._monitor.locations.root, self._monitor.locations.home
+
+        def replaced() -> list[str]:
+            # A formatter that is given a source folder passes over `.git` and what is ignored there.
+            spared = {folder for folder in reading.rewritten_folders if not is_ignored(f"{folder}/file", root, home)}
+            return [path for path in reading.writes if within(path, root) and path not in spared]
+
+        paths = await self._worker.run(replaced)
         return tuple(await self._timeline.at_risk(paths, whole_tree=reading.sweeps_tree))
 
     def _judge(self, reading: Reading, context: Context) -> _Judged:
@@ -223,8 +232,9 @@ class ToolCalls:
 
     async def _card(self, judged: _Judged) -> Card:
         call, context = judged.reading.call, judged.context
+        at_risk = context.at_risk_for(judged.verdict.profile)
         return await approval_card(
-            call, judged.verdict, self._cwd(call), self._approvals, context.at_risk, has_sandbox=context.has_sandbox
+            call, judged.verdict, self._cwd(call), self._approvals, at_risk, has_sandbox=context.has_sandbox
         )
 
     def _staleness_check(self, judged: _Judged) -> StalenessCheck:

@@ -1,21 +1,16 @@
 """Makes the sandbox for a workspace."""
 
-from collections.abc import Callable
-
 from sentinel_tui.repo.gates import gates_of
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.workspace.workspace import Workspace
 
 
-def build_sandbox(
-    workspace: Workspace, locations: Locations, on_placeholder: Callable[[str], None] = lambda path: None
-) -> Sandbox:
+def build_sandbox(workspace: Workspace, locations: Locations) -> Sandbox:
     """The sandbox is not open yet."""
     return Sandbox(
         locations,
         state_folder=workspace.state / "sandbox",
         tree_id=workspace.history_folder.name,
         is_gated=lambda path, is_folder: bool(gates_of(locations).on(path, is_folder)),
-        on_placeholder=on_placeholder,
     )
