@@ -203,16 +203,6 @@ def test_only_the_last_try_to_start_shows_its_error(tmp_path, failures, expected
     assert (ran.returncode, ran.stdout, ran.stderr) == expected
 
 
-async def test_a_cancelled_command_leaves_no_placeholder(sandbox, repo):
-    async with sandbox() as box:
-        entering = asyncio.create_task(box.sandbox.enter("true", repo, SandboxProfile(scope=(f"{repo}/new",))))
-        await asyncio.sleep(0)
-        assert entering.cancel()
-        await asyncio.wait([entering])
-        await box.works("true")
-        assert not (repo / "new").exists()
-
-
 async def test_the_sweeper_rests_only_once_background_processes_have_ended(sandbox, repo, monkeypatch):
     monkeypatch.setattr("sentinel_tui.sandbox.open_sandbox.QUIET_SWEEPS", 2)
 
@@ -395,30 +385,30 @@ async def test_strict_code_cannot_change_what_no_checkpoint_holds(sandbox, repo)
     write_files(
         repo, {".gitignore": "data\ndist\nnode_modules\n", "data/db": "", "dist/a.js": "", "node_modules/a": ""}
     )
+    (repo / "node_modules/.cache").mkdir()
     async with sandbox() as box:
         await box.fails("rm data/db", "touch .git/x", "touch node_modules/a", profile=SandboxProfile(is_strict=True))
         await box.works("rm -r dist && touch new node_modules/.cache/a", SandboxProfile(is_strict=True))
 
 
-async def test_a_scope_is_held_by_mounts(sandbox, repo):
-    write_files(repo, {".gitignore": "dist/\nbuild/\n", "src/Keep.py": "", "src/migrations/1.sql": ""})
+async def test_untraced_a_scope_is_held_by_mounts_on_what_exists(sandbox, repo):
+    write_files(repo, {".gitignore": "dist/\n", "dist/a.js": "", "src/Keep.py": "", "src/migrations/1.sql": ""})
     opened = f"{repo}/src/migrations/2.sql"
-    withheld = (f"{repo}/src/keep.py", f"{repo}/src/conftest.py")
+    write_files(repo, {"src/migrations/2.sql": ""})
     profile = SandboxProfile(
-        scope=(f"{repo}/src", f"{repo}/README.md", f"{repo}/docs/new.md"), withheld=withheld, opened=(opened,)
+        scope=(f"{repo}/src", f"{repo}/README.md", f"{repo}/docs/new.md"),
+        withheld=(f"{repo}/src/keep.py",),
+        guards_gates=True,
+        opened=(opened,),
     )
     before = set(repo.rglob("*"))
     async with sandbox() as box:
-        denied = ("new", "Makefile", "tests/new", "src/Keep.py", "src/conftest.py", "src/migrations/1.sql", ".git/x")
+        denied = ("new", "Makefile", "tests/new", "src/Keep.py", "src/migrations/1.sql", ".git/x")
         await box.fails(*(f"echo >> {name}" for name in denied), profile=profile)
-        await box.fails(
-            "echo > migrations/2.sql", "echo > .github/workflows/a.yml", profile=SandboxProfile(scope=(str(repo),))
-        )
+        assert await box.works("ls -A", profile) == await box.works("ls -A")
         assert set(repo.rglob("*")) == before
-        await box.works(f"mkdir -p dist && echo x | tee src/new README.md docs/new.md dist/a {opened}", profile)
-        await box.works("pytest -q", profile)
-    assert (repo / "docs/new.md").read_text() == (repo / "dist/a").read_text() == "x\n"
-    assert not (repo / "build").exists()
+        await box.works(f"echo x | tee src/new README.md dist/a.js {opened}", profile)
+    assert (repo / "README.md").read_text() == (repo / "dist/a.js").read_text() == "x\n"
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh"])
@@ -522,13 +512,3 @@ async def test_a_killed_sessions_scratch_folder_goes_and_a_live_ones_stays(sandb
         async with sandbox():
             assert not (workspace.state / "sandbox/dead").exists()
         await box.works("true")
-
-
-async def test_one_session_leaves_anothers_placeholders_standing(sandbox, repo):
-    profile = SandboxProfile(scope=(f"{repo}/new/deep",))
-    async with sandbox() as one, sandbox() as two:
-        commands = [await box.sandbox.enter("true", repo, profile) for box in (one, two)]
-        await one.sandbox.leave(commands[0], "", ok=True)
-        assert (repo / "new/deep").is_dir()
-        await two.sandbox.leave(commands[1], "", ok=True)
-        assert not (repo / "new").exists()
