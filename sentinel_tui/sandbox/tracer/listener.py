@@ -1,0 +1,84 @@
+"""Receives one command's paused calls from the kernel, and answers them."""
+
+import fcntl
+import os
+import select
+import struct
+from contextlib import suppress
+from typing import NamedTuple
+
+_RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103, 0x40082104
+_CONTINUE = 1
+_ALSO_ANSWER = 2
+_WAKE_ON_SAME_CPU = 1
+_NOTIFICATION = struct.Struct("QI4xi12x6Q")
+_ANSWER = struct.Struct("QqiI")
+_NEW_DESCRIPTOR = struct.Struct("QIIII")
+_ID = struct.Struct("Q")
+
+
+class PausedCall(NamedTuple):
+    id: int
+    thread: int
+    number: int
+    arguments: tuple[int, ...]
+
+
+class Listener:
+    """Answering a call whose process has been killed does nothing."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        with suppress(OSError):  # It only saves time, and came in Linux 6.6.
+            fcntl.ioctl(descriptor, _SET_FLAGS, _WAKE_ON_SAME_CPU)
+
+    def receive(self) -> PausedCall | None:
+        """None if a signal has taken the call back."""
+        buffer = bytearray(_NOTIFICATION.size)
+        try:
+            fcntl.ioctl(self.descriptor, _RECEIVE, buffer)
+        except (FileNotFoundError, InterruptedError):
+            return None
+        fields = _NOTIFICATION.unpack(buffer)
+        return PausedCall(fields[0], fields[1], fields[2], fields[3:])
+
+    def has_processes(self) -> bool:
+        poll = select.poll()
+        poll.register(self.descriptor, select.POLLHUP)
+        return not any(events & select.POLLHUP for _, events in poll.poll(0))
+
+    def is_waiting(self, call: PausedCall) -> bool:
+        """While it is, the thread's id has not passed to another process."""
+        try:
+            fcntl.ioctl(self.descriptor, _IS_VALID, _ID.pack(call.id))
+        except OSError:
+            return False
+        return True
+
+    def succeed(self, call: PausedCall, result: int = 0) -> None:
+        self._send(_ANSWER.pack(call.id, result, 0, 0))
+
+    def fail(self, call: PausedCall, error: int) -> None:
+        self._send(_ANSWER.pack(call.id, 0, -error, 0))
+
+    def let_through(self, call: PausedCall) -> None:
+        """The kernel reads the call's path afresh, so another thread may have swapped it."""
+        self._send(_ANSWER.pack(call.id, 0, 0, _CONTINUE))
+
+    def hand_over(self, call: PausedCall, descriptor: int, flags: int, *, close_first: bool) -> None:
+        """Answers an `open` with the descriptor, and closes it here: with `close_first`, before the caller goes on."""
+        how = 0 if close_first else _ALSO_ANSWER
+        request = bytearray(_NEW_DESCRIPTOR.pack(call.id, how, descriptor, 0, flags & os.O_CLOEXEC))
+        try:
+            number = fcntl.ioctl(self.descriptor, _ADD_DESCRIPTOR, request)
+        finally:
+            os.close(descriptor)
+        if close_first:
+            self.succeed(call, number)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+    def _send(self, answer: bytes) -> None:
+        with suppress(FileNotFoundError):
+            fcntl.ioctl(self.descriptor, _SEND, answer)

@@ -1,0 +1,259 @@
+"""Rules on one command's writes, has what was there saved, and keeps the command's write log."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from sentinel_tui.repo.write_log import LOG, Before, Ended, FileStamp, Record, Writing, Written, encode, file_stamp
+from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.tracer import kernel
+from sentinel_tui.sandbox.tracer.databases import database_of, files_of, save_database, status_of
+from sentinel_tui.sandbox.tracer.open_files import OpenFiles
+from sentinel_tui.sandbox.tracer.resolution import DELETED, Place
+from sentinel_tui.sandbox.tracer.saving import Inode, Saver, TryAgain, inode_of
+from sentinel_tui.sandbox.write_rules import Operation, WriteJudge, WriteRules
+
+MAX_DENIALS = 100
+_ABSENT = Before("absent")
+
+
+class Change(NamedTuple):
+    """What a call is about to do to one path."""
+
+    path: str
+    operation: Operation
+    status: os.stat_result | None
+    """Of what is there now."""
+    is_folder: bool = False
+    is_dropped: bool = False
+    """The file that is there loses its name, and gets no other."""
+
+
+class SharedFiles:
+    """What the tracer knows of files whichever command touched them."""
+
+    def __init__(self) -> None:
+        self.open = OpenFiles()
+        self.saved_links: dict[Inode, str] = {}
+        self.names: dict[Inode, set[str]] = {}
+        """The names that commands have linked. Some may have gone since."""
+
+
+class Recording:
+    """Each write is `begin`, the call itself, then `finish` or `keep_open`."""
+
+    def __init__(self, rules: WriteRules, folder: str, shared: SharedFiles) -> None:
+        self.saver = Saver(folder, rules.max_saved_bytes, shared.saved_links)
+        self._judge = WriteJudge(rules)
+        self._checks_reads = rules.checks_reads
+        self._shared = shared
+        self._denials: dict[Denial, None] = {}
+        self._left: dict[str, FileStamp | None] = {}
+        """How the command last left each path that it has written."""
+        self._open: dict[str, int] = {}
+        """The paths that it has open for writing, with their watches."""
+        os.umask(0o077)
+        os.makedirs(folder, exist_ok=True)
+        self._log = os.open(f"{folder}/{LOG}", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+
+    def take_denials(self) -> list[Denial]:
+        denials, self._denials = list(self._denials), {}
+        return denials
+
+    def check_read(self, path: str) -> None:
+        path = path.removesuffix(DELETED)
+        if self._checks_reads and not self._judge.may_read(path):
+            raise self._refusal("secret", path, errno.EACCES)
+
+    def changes_to(self, place: Place) -> list[Change]:
+        """For changing what is there in place, which changes it under each of its known names."""
+        status = place.status
+        if status is None or not place.path.startswith("/"):
+            return []
+        is_unnamed = not place.name and place.path.endswith(DELETED) and not _is_at(place.path, status)
+        if stat.S_ISDIR(status.st_mode):
+            return [] if is_unnamed else [Change(place.path, "change", status, is_folder=True)]
+        names = {path for path in self._shared.names.get(inode_of(status), ()) if _is_at(path, status)}
+        if not is_unnamed:
+            names.add(place.path)
+        elif status.st_nlink and not names and not self.saver.unshare(status):
+            # It lives on under a name that is not known, so the change could not be recorded.
+            path = place.path.removesuffix(DELETED)
+            if self._judge.rule(path, "change", is_folder=False).action != "pass":
+                raise self._refusal("unsaved", path)
+        return [Change(path, "change", status) for path in sorted(names)]
+
+    def note_names(self, status: os.stat_result, paths: Iterable[str], *, is_link: bool) -> None:
+        """The file is about to have these names."""
+        if is_link or inode_of(status) in self._shared.names:
+            self._shared.names.setdefault(inode_of(status), set()).update(paths)
+
+    def begin(self, changes: Sequence[Change], place: Place) -> list[Change]:
+        """Returns those that it logged. Raises OSError to refuse the call, or OverLimit or TryAgain to put it off."""
+        logged, to_save = [], set()
+        for change in changes:
+            ruling = self._judge.rule(change.path, change.operation, is_folder=change.is_folder)
+            if ruling.action == "refuse":
+                raise self._refusal(ruling.denial, change.path)
+            if ruling.action != "pass":
+                logged.append(change)
+            if ruling.action == "save":
+                to_save.add(change.path)
+        new = [change for change in logged if not self._is_own(change.path, change.status)]
+        if any(change.status for change in new) and kernel.is_read_only(place.descriptor):
+            raise kernel.failure(errno.EROFS)  # The mount would refuse it, so nothing need be saved.
+        if logged:
+            self._log_writing(logged, new, to_save)
+        return logged
+
+    def finish(self, changes: Sequence[Change]) -> None:
+        """The call has been made, or has failed."""
+        records = []
+        for change in changes:
+            status = status_of(change.path)
+            if change.is_dropped and status and change.status and os.path.samestat(status, change.status):
+                self.saver.unshare(status)
+            is_file = status is not None and stat.S_ISREG(status.st_mode)
+            may_be_open = change.path in self._open or change.operation == "create" or change.is_dropped
+            if is_file and may_be_open and kernel.has_writers(change.path):
+                self._watch(change.path, change.path)
+                if kernel.has_writers(change.path):  # It may have been closed before the watch began.
+                    continue
+            records.append(self._written(change.path, status))
+        with suppress(OSError):  # Without these records the paths merely stay the command's.
+            self._append(records)
+
+    def keep_open(self, changes: Sequence[Change], descriptor: int) -> None:
+        """The call has opened these for writing."""
+        for change in changes:
+            self._watch(kernel.by_descriptor(descriptor), change.path)
+
+    def end(self, *, has_processes: bool) -> None:
+        """What a surviving process has open stays the command's."""
+        records: list[Record] = [self._written(path, status_of(path)) for path in list(self._open)]
+        if has_processes:
+            records = []
+        with suppress(OSError):
+            self._append([*records, Ended()])
+        os.close(self._log)
+
+    def _is_own(self, path: str, status: os.stat_result | None) -> bool:
+        """Whether the path is as the command itself left it."""
+        if path in self._open:
+            return True
+        return path in self._left and self._left[path] == (status and file_stamp(status))
+
+    def _log_writing(self, logged: list[Change], new: list[Change], to_save: set[str]) -> None:
+        befores: dict[str, Before] = {}
+        try:
+            saving = self._within_limit([change for change in new if change.path in to_save])
+            for change in new:
+                if change.path not in befores:
+                    befores |= self._befores(change, is_saved=change.path in saving)
+            paths = dict.fromkeys([*befores, *(change.path for change in logged if change.path not in self._open)])
+            records: list[Record] = [Writing(os.fsencode(path), befores.get(path)) for path in paths]
+            # A database's other files are saved along with it, though this call leaves them alone.
+            others = befores.keys() - {change.path for change in logged}
+            stamps = {path: (status := status_of(path)) and file_stamp(status) for path in others}
+            self._append(records + [Written(os.fsencode(path), stamp) for path, stamp in stamps.items()])
+            self._left.update(stamps)
+        except BaseException:
+            for before in befores.values():
+                if before.saved:
+                    self.saver.discard(before.saved)
+            raise
+
+    def _within_limit(self, changes: list[Change]) -> set[str]:
+        """The paths to save. One call's files fit together or not at all."""
+        files = {change.path: change.status for change in changes}
+        for change in changes:
+            if database := self._unsaved_database(change):
+                files |= files_of(database)
+        sizes = {path: status.st_size for path, status in files.items() if status and stat.S_ISREG(status.st_mode)}
+        if not sizes:
+            return set(files)
+        largest = max(sizes, key=sizes.__getitem__)
+        if self.saver.fits(largest, sum(sizes.values())):
+            return set(files)
+        if self.saver.answer == "refuse":
+            raise self._refusal("unsaved", largest)
+        return set()
+
+    def _unsaved_database(self, change: Change) -> str | None:
+        database = database_of(change.path, change.status)
+        if database is None or self._is_own(database, status_of(database)):
+            return None
+        return database
+
+    def _befores(self, change: Change, *, is_saved: bool) -> dict[str, Before]:
+        try:
+            database = is_saved and self._unsaved_database(change)
+            if database:
+                return {change.path: _ABSENT} | save_database(database, self.saver)
+            return {change.path: self._before(change, is_saved=is_saved)}
+        except PermissionError:
+            raise self._refusal("unsaved", change.path, errno.EACCES) from None
+        except OSError:
+            raise self._refusal("unsaved", change.path, errno.ENOSPC) from None
+
+    def _before(self, change: Change, *, is_saved: bool) -> Before:
+        path, status = change.path, change.status
+        if status is None:
+            return _ABSENT
+        stamp = file_stamp(status)
+        if stat.S_ISDIR(status.st_mode):
+            return Before("folder", stamp)
+        if stat.S_ISLNK(status.st_mode):
+            try:
+                return Before("link", stamp, target=os.readlink(os.fsencode(path)))
+            except FileNotFoundError:
+                raise TryAgain from None
+        if not stat.S_ISREG(status.st_mode):
+            return Before("special", stamp)
+        if not is_saved:
+            return Before("file", stamp)
+        if change.is_dropped:
+            return Before("file", stamp, self.saver.link_or_copy(path, status))
+        return Before("file", stamp, self.saver.copy(path, status))
+
+    def _watch(self, reach: str, path: str) -> None:
+        earlier = self._open.get(path, -1)
+        self._open[path] = self._shared.open.watch(reach, path, self._on_closed)
+        if earlier != self._open[path]:
+            self._shared.open.forget(earlier, path, self._on_closed)
+
+    def _on_closed(self, path: str) -> None:
+        with suppress(OSError):
+            self._append([self._written(path, status_of(path))])
+
+    def _written(self, path: str, status: os.stat_result | None) -> Written:
+        if path in self._open:
+            self._shared.open.forget(self._open.pop(path), path, self._on_closed)
+        stamp = self._left[path] = status and file_stamp(status)
+        return Written(os.fsencode(path), stamp)
+
+    def _append(self, records: Sequence[Record]) -> None:
+        if not records:
+            return
+        data = b"".join(map(encode, records))
+        try:
+            written = os.write(self._log, data)
+        except OSError:
+            raise kernel.failure(errno.ENOSPC) from None
+        if written < len(data):
+            # Half a record would make all later ones unreadable.
+            os.ftruncate(self._log, os.fstat(self._log).st_size - written)
+            raise kernel.failure(errno.ENOSPC)
+
+    def _refusal(self, kind: str, path: str, error: int = errno.EROFS) -> OSError:
+        if len(self._denials) < MAX_DENIALS:
+            self._denials[Denial(kind, path)] = None  # type: ignore[arg-type]
+        return kernel.failure(error)
+
+
+def _is_at(path: str, status: os.stat_result) -> bool:
+    found = status_of(path)
+    return found is not None and os.path.samestat(found, status)

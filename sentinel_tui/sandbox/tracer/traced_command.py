@@ -1,0 +1,129 @@
+"""One command in the tracer's process: its listener, and the calls that are not answered yet."""
+
+import errno
+import os
+import time
+import traceback
+from collections.abc import Callable
+
+from sentinel_tui.sandbox.launcher import START_SIGNAL
+from sentinel_tui.sandbox.tracer.caller import Caller
+from sentinel_tui.sandbox.tracer.calls import HANDLERS, Calls
+from sentinel_tui.sandbox.tracer.filter import WRITE_FLAGS, call_numbers
+from sentinel_tui.sandbox.tracer.listener import Listener, PausedCall
+from sentinel_tui.sandbox.tracer.messages import LimitAnswer
+from sentinel_tui.sandbox.tracer.opening import FifoOpening
+from sentinel_tui.sandbox.tracer.recording import Change, Recording
+from sentinel_tui.sandbox.tracer.resolution import Root
+from sentinel_tui.sandbox.tracer.saving import OverLimit, TryAgain
+
+GIVE_UP_SECONDS = 60
+"""Longer than the kernel lets a lease hold up an `open`."""
+BIND_SECONDS = 0.02
+_NAMES = {number: name for name, number in call_numbers().items()}
+_PATH_ARGUMENT = {"open": 0, "openat": 1}
+
+
+class TracedCommand:
+    """Until the launcher's start signal, only Sentinel's own set-up runs, and its calls are let through."""
+
+    def __init__(self, recording: Recording, listener: Listener, on_waiting: Callable[[OverLimit], None]) -> None:
+        self.recording = recording
+        self.listener = listener
+        self._on_waiting = on_waiting
+        self._root: Root | None = None
+        self._over_limit: list[PausedCall] = []
+        self._to_retry: list[tuple[PausedCall, float]] = []
+        self._fifos: list[FifoOpening] = []
+        self._binding: list[tuple[list[Change], float]] = []
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self._to_retry or self._fifos or self._binding)
+
+    def take_call(self) -> None:
+        call = self.listener.receive()
+        if call:
+            self._try(call)
+
+    def answer(self, answer: LimitAnswer) -> None:
+        self.recording.saver.answer = answer
+        waiting, self._over_limit = self._over_limit, []
+        for call in waiting:
+            self._try(call)
+
+    def attend(self) -> None:
+        """Looks at what waits for something outside the tracer."""
+        self._fifos = [fifo for fifo in self._fifos if not fifo.is_over()]
+        self._finish_binding(time.monotonic() - BIND_SECONDS)
+        retries, self._to_retry = self._to_retry, []
+        for call, since in retries:
+            self._try(call, since)
+
+    def end(self, *, has_processes: bool) -> None:
+        self._finish_binding(time.monotonic())
+        self.recording.end(has_processes=has_processes)
+        if has_processes:
+            return
+        for fifo in self._fifos:
+            fifo.stop()
+        self.listener.close()
+        if self._root:
+            self._root.close()
+
+    def _finish_binding(self, before: float) -> None:
+        while self._binding and self._binding[0][1] <= before:
+            self.recording.finish(self._binding.pop(0)[0])
+
+    def _try(self, call: PausedCall, since: float | None = None) -> None:
+        caller = Caller(self.listener, call)
+        try:
+            if self._root:
+                self._make(caller, self._root)
+            else:
+                self._pass_set_up(caller)
+        except OverLimit as wait:
+            if not self._over_limit:
+                self._on_waiting(wait)
+            self._over_limit.append(call)
+        except TryAgain:
+            if since and time.monotonic() > since + GIVE_UP_SECONDS:
+                self.listener.fail(call, errno.EBUSY)
+            else:
+                self._to_retry.append((call, since or time.monotonic()))
+        except OSError as error:
+            self._fail(caller, error.errno or errno.EIO)
+        except Exception:
+            traceback.print_exc()
+            self.listener.fail(call, errno.EIO)
+        finally:
+            caller.close()
+
+    def _make(self, caller: Caller, root: Root) -> None:
+        calls = Calls(caller, root, self.recording)
+        HANDLERS[_NAMES[caller.call.number]](calls, caller.call.arguments)
+        if calls.fifo:
+            self._fifos.append(calls.fifo)
+        if calls.unfinished:
+            self._binding.append((calls.unfinished, time.monotonic()))
+
+    def _pass_set_up(self, caller: Caller) -> None:
+        call = caller.call
+        index = _PATH_ARGUMENT.get(_NAMES[call.number])
+        is_redirection = index is not None and call.arguments[index + 1] & os.O_APPEND
+        if index is not None and is_redirection and caller.text(call.arguments[index]) == START_SIGNAL:
+            self._root = Root(call.thread)
+        self.listener.let_through(call)
+
+    def _fail(self, caller: Caller, error: int) -> None:
+        """The launcher reads its own files once the command has ended, and those lie outside the command's root."""
+        call = caller.call
+        index = _PATH_ARGUMENT.get(_NAMES[call.number])
+        try:
+            is_exempt = index is not None and not call.arguments[index + 1] & WRITE_FLAGS and caller.is_launcher()
+        except OSError:
+            is_exempt = False
+        if is_exempt:
+            self.listener.let_through(call)
+        else:
+            self.listener.fail(call, error)
