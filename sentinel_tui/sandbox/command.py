@@ -1,11 +1,13 @@
 """What the sandbox hands back before and after a command."""
 
+import subprocess
 from collections.abc import Mapping
 
 from msgspec import Struct
 
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.mount_table import MountTable
+from sentinel_tui.sandbox.process import Popen
 
 
 class SandboxedCommand(Struct):
@@ -18,6 +20,8 @@ class SandboxedCommand(Struct):
     mark: str
     """The command's id, which its processes carry in their environment."""
     mounts: MountTable
+    popen: Popen = subprocess.Popen
+    """The quickest way for this process to run `argv`. Any other way works too."""
 
 
 class SandboxResult(Struct):

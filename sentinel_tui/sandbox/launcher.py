@@ -11,7 +11,9 @@ _REPORT = "/dev/.cwd"
 _REPORTING = f"trap 'pwd 2>/dev/null >{_REPORT}' EXIT; eval \"set --; $1\""
 MAX_TRIES = 20
 """Each try leaves out the sockets that have gone, so only another one going at that very moment fails it."""
-_WITH_STDERR = 'exec "$@" 2>&8 8>&-'
+START_SIGNAL = "/dev/./null"
+"""Appending to this tells the tracer that the set-up is over, and that all later calls are the command's."""
+_WITH_STDERR = f': >>{START_SIGNAL} && exec "$@" 2>&8 8>&-'
 """bubblewrap's own errors go to a file, shown only after the last try. The command gets the real stderr back."""
 _SCRIPT = """\
 start=(-- {plain})
@@ -50,8 +52,12 @@ def write_launcher(
     command: str,
     kept: Collection[str],
     added: Mapping[str, str],
+    prefix: Sequence[str] = (),
 ) -> tuple[list[str], str]:
-    """Returns the arguments that run it, and the text for another shell, which also follows the final `cd`."""
+    """Returns the arguments that run it, and the text for another shell, which also follows the final `cd`.
+
+    `prefix` is a program that runs the rest of its arguments.
+    """
     script, report = stem.with_suffix(".sh"), stem.with_suffix(".cwd")
     report.touch()
     bash = shell[-1]
@@ -69,7 +75,7 @@ def write_launcher(
     if "\0" in text:
         raise ValueError("the command holds a null byte")
     script.write_bytes(os.fsencode(text))
-    argv, where = [bash, "-p", str(script)], quote(str(report))
+    argv, where = [*prefix, bash, "-p", str(script)], quote(str(report))
     return argv, (
         f"{join(argv)} from-a-shell && sentinel_code=0 || sentinel_code=$?; "
         f'[ -s {where} ] && builtin cd -- "$(<{where})" 2>/dev/null; (exit $sentinel_code)'

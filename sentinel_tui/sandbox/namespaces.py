@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from sentinel_tui.sandbox.mount_table import MountTable, Option
@@ -85,6 +86,12 @@ class Namespaces:
         if self._process.poll() is not None:
             self.close()
             self._start()
+
+    def end_processes(self) -> None:
+        """Returns once all inside have ended. Any thread may call it, and `revive` starts afresh."""
+        with suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+        self._process.wait()
 
     def is_empty(self) -> bool:
         """Whether only the init process runs inside. False when that cannot be told."""

@@ -6,6 +6,7 @@ worker thread, in the order asked. Only the port forwards live on the event loop
 
 import asyncio
 import os
+import subprocess
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -29,6 +30,7 @@ from sentinel_tui.sandbox.port_forward import PortForwards
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.session_tmp import SessionTmp
 from sentinel_tui.sandbox.sockets import HostSockets
+from sentinel_tui.sandbox.tracer.client import TracedStart, Tracer
 
 SWEEP_SECONDS = 0.05
 QUIET_SWEEPS = 20
@@ -42,6 +44,7 @@ class _Running(NamedTuple):
     command: str
     profile: SandboxProfile
     confinement: Confinement
+    is_traced: bool
 
 
 class OpenSandbox:
@@ -60,9 +63,10 @@ class OpenSandbox:
         self.has_overlays = True
         """Whether unapproved code gets tool caches of its own. That takes bubblewrap 0.11 and Linux 5.11."""
         self.is_tracing = False
+        self.tracer = Tracer(session_tmp.folder, on_death=namespaces.end_processes)
         self._locations = locations
         self._environment = environment
-        self._session_tmp = session_tmp
+        self.session_tmp = session_tmp
         self._git = git
         self._planner = planner
         self._sockets = HostSockets()
@@ -79,8 +83,12 @@ class OpenSandbox:
     ) -> SandboxedCommand:
         """Prepares a command. `changed` are the absolute paths that have changed since the last call."""
         mark = uuid4().hex
+        if not self.is_tracing:
+            trace_folder = None
         try:
-            sandboxed = await self._in_worker(partial(self._prepare, mark, command, cwd, profile, changed))
+            sandboxed = await self._in_worker(
+                partial(self._prepare, mark, command, cwd, profile, changed, trace_folder)
+            )
             if not self._is_closed and (self._sweeper is None or self._sweeper.done()):
                 self._sweeper = asyncio.create_task(self._keep_sweeping())
             await self._port_forwards.open(mark, profile.host_ports, from_host=profile.network)
@@ -140,16 +148,26 @@ class OpenSandbox:
         return was_idle
 
     def _prepare(
-        self, mark: str, command: str, cwd: Path, profile: SandboxProfile, changed: Collection[str]
+        self,
+        mark: str,
+        command: str,
+        cwd: Path,
+        profile: SandboxProfile,
+        changed: Collection[str],
+        trace_folder: Path | None,
     ) -> SandboxedCommand:
         namespaces, planner = self.namespaces, self._planner
         planner.path_index.refresh(changed)
+        is_traced = trace_folder is not None
+        # A tracer that has died takes the namespaces with it, so it is started again first.
+        if self.is_tracing and (why := self.tracer.start()):
+            raise OSError(f"writes cannot be traced: {why}")
         namespaces.revive()
         self._repositories = set(planner.path_index.all("repositories"))
-        mounts = planner.mounts(command, profile, mark, self._sockets.paths(namespaces.pid))
-        self._session_tmp.is_stale |= profile.network
+        mounts = planner.mounts(command, profile, mark, self._sockets.paths(namespaces.pid), is_traced=is_traced)
+        self.session_tmp.is_stale |= profile.network
         if profile.is_strict and self.has_overlays:
-            mounts.overlays = self._session_tmp.overlays(planner.caches(), is_idle=self._is_idle())
+            mounts.overlays = self.session_tmp.overlays(planner.caches(), is_idle=self._is_idle())
         options = namespaces.entrance(mounts, str(cwd), network=profile.network)
         if profile.writes_git or NAMES_GIT.search(command):
             options += self._keep_secrets_from_git(mounts, mark)
@@ -157,13 +175,17 @@ class OpenSandbox:
         added = {COMMAND_MARK: mark}
         if profile.writes_git:
             added.update(without_tracking(kept))
+        traced: TracedStart | None = None
+        if trace_folder:
+            traced = self.tracer.watch(mark, planner.write_rules(profile, mounts), trace_folder)
         argv, shell_text = write_launcher(
-            stem=self._session_tmp.folder / mark,
+            stem=self.session_tmp.folder / mark,
             options=options,
             shell=namespaces.shell(network=profile.network),
             command=command,
             kept=kept,
             added=added,
+            prefix=traced.prefix() if traced else (),
         )
         confinement = Confinement(
             mounts=mounts,
@@ -173,9 +195,14 @@ class OpenSandbox:
             ports=profile.host_ports,
             dropped=self._environment.keys() - kept.keys(),
         )
-        self._running[mark] = _Running(command, profile, confinement)
+        self._running[mark] = _Running(command, profile, confinement, is_traced)
         return SandboxedCommand(
-            argv=argv, environment={**kept, **added}, shell_text=shell_text, mark=mark, mounts=mounts
+            argv=argv,
+            environment={**kept, **added},
+            shell_text=shell_text,
+            mark=mark,
+            mounts=mounts,
+            popen=traced.popen if traced else subprocess.Popen,
         )
 
     def _finish(self, mark: str, output: str, *, ok: bool) -> SandboxResult:
@@ -188,24 +215,30 @@ class OpenSandbox:
             blocked = losses_prevented(output, running.confinement)
         else:
             blocked = diagnose(output, running.confinement, self.namespaces.pid)
+        if running.is_traced:
+            refused = self.tracer.flush(mark)
+            blocked = refused + [denial for denial in blocked if denial not in refused]
         warnings += self._release(mark)
         if running.profile.writes_git:
-            self._git.keep_upstream(running.command, output, self._session_tmp.folder)
+            self._git.keep_upstream(running.command, output, self.session_tmp.folder)
         return SandboxResult(blocked, warnings)
 
     def _release(self, mark: str) -> list[str]:
         """Takes away all that was set up for one command. Returns warnings."""
-        self._running.pop(mark, None)
+        running = self._running.pop(mark, None)
+        if running and running.is_traced:
+            self.tracer.flush(mark)
         warnings = self._planner.finish(mark)
         self._git.unmark(mark)
         return warnings
 
     def _shut_down(self) -> None:
         self.namespaces.close()
+        self.tracer.close()
         self._planner.guard.sweep(is_idle=not self._running)
         for mark in list(self._running):
             self._release(mark)
-        self._session_tmp.close()
+        self.session_tmp.close()
 
     def _disarm_new_repositories(self, changed: Collection[str]) -> list[str]:
         path_index = self._planner.path_index
@@ -228,7 +261,7 @@ class OpenSandbox:
             file = f"{folders[-1]}/info/exclude"
             if os.path.realpath(file) != file or mounts.access(file) == "hidden":
                 continue
-            copy = self._session_tmp.folder / f"{mark}.{number}"
+            copy = self.session_tmp.folder / f"{mark}.{number}"
             with suppress(OSError):
                 if not os.path.lexists(file):  # `git init` makes it, unless its template is empty.
                     Path(file).parent.mkdir(exist_ok=True)

@@ -16,6 +16,7 @@ from sentinel_tui.clipping import Clipped
 READ_BYTES = 1 << 20
 REPORT_SECONDS = 0.03
 LATE_OUTPUT_SECONDS = 0.2
+Popen = Callable[..., subprocess.Popen[bytes]]
 
 
 class Ran(Struct, frozen=True):
@@ -34,6 +35,7 @@ async def run(
     on_output: Callable[[str], None],
     keep: int = 30_000,
     redact: Callable[[str, bool], str] = lambda piece, is_last: piece,
+    popen: Popen = subprocess.Popen,
 ) -> Ran:
     """A time-out or a cancellation ends all that the command started. Otherwise its background children live on.
 
@@ -44,12 +46,13 @@ async def run(
     reading, writing = os.pipe()
     output = _Output(reading, keep, on_output, redact)
     try:
-        with open(writing, "wb") as sink:
-            process = subprocess.Popen(
+        # `subprocess.DEVNULL` is opened for writing, which would wait for the tracer.
+        with open(writing, "wb") as sink, open(os.devnull, "rb") as nothing:
+            process = popen(
                 argv,
                 cwd=cwd,
                 env=environment,
-                stdin=subprocess.DEVNULL,
+                stdin=nothing,
                 stdout=sink,
                 stderr=sink,
                 start_new_session=True,

@@ -2,7 +2,7 @@
 
 import asyncio
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,6 +17,8 @@ from sentinel_tui.sandbox.path_index import GatePredicate, SensitivePathIndex
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.session_tmp import SessionTmp
 from sentinel_tui.sandbox.sockets import listening_ports
+from sentinel_tui.sandbox.tracer.client import WaitingWrite
+from sentinel_tui.sandbox.tracer.messages import LimitAnswer
 
 
 class Sandbox:
@@ -38,6 +40,10 @@ class Sandbox:
         self._is_gated = is_gated
         self._opened: OpenSandbox | None = None
         self._changed: set[str] = set()
+        self.why_untraced = ""
+        """Why the open sandbox cannot trace writes, or ''."""
+        self.on_waiting_write: Callable[[WaitingWrite], None] | None = None
+        """Set it before `open`. It is called on another thread, once a command, and `answer_write` must follow."""
 
     @property
     def has_overlays(self) -> bool:
@@ -59,6 +65,7 @@ class Sandbox:
                 failure = await self._probe(SandboxProfile())
                 if failure:
                     raise explain(failure)
+            self.why_untraced = await self._start_tracing(opened)
         except (NoSandbox, GitError, OSError, subprocess.TimeoutExpired) as error:
             await self.close()
             if isinstance(error, NoSandbox):
@@ -79,6 +86,11 @@ class Sandbox:
         if self._opened is None:
             return SandboxResult()
         return await self._opened.leave(sandboxed.mark, output, ok=ok)
+
+    async def answer_write(self, mark: str, answer: LimitAnswer) -> None:
+        """Settles a command's writes past its limit on saved bytes."""
+        if self._opened:
+            await asyncio.to_thread(self._opened.tracer.answer, mark, answer)
 
     async def inspect_new_repositories(self) -> list[str]:
         """Call it after a contained command's checkpoint. Returns warnings."""
@@ -140,9 +152,24 @@ class Sandbox:
             on_failure.pop_all()
         return opened
 
-    async def _probe(self, profile: SandboxProfile) -> str:
+    async def _start_tracing(self, opened: OpenSandbox) -> str:
+        """Returns '' once a traced command has run, or else why none can."""
+        opened.tracer.on_waiting = self.on_waiting_write
+        why = await asyncio.to_thread(opened.tracer.start)
+        if why:
+            return f"Writes cannot be traced: {why}."
+        opened.is_tracing = True
+        failure = await self._probe(SandboxProfile(), opened.session_tmp.folder / "probe")
+        if not failure:
+            return ""
+        opened.is_tracing = False
+        await asyncio.to_thread(opened.tracer.close)
+        said = failure.strip().rpartition("\n")[2]
+        return f"Writes cannot be traced ({said}). That needs to read a command's memory, which Yama may forbid."
+
+    async def _probe(self, profile: SandboxProfile, trace_folder: Path | None = None) -> str:
         """Runs `true` inside. Returns what went wrong, or ''."""
-        sandboxed = await self.enter("true", Path(self.root), profile)
+        sandboxed = await self.enter("true", Path(self.root), profile, trace_folder)
         ran = await asyncio.to_thread(
             subprocess.run,
             sandboxed.argv,

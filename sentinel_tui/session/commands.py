@@ -1,6 +1,7 @@
 """Where a session's commands run: in its sandbox if it has one, and always so that they end with the session."""
 
 import asyncio
+import subprocess
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
@@ -54,14 +55,21 @@ class CommandRunner:
     async def run(
         self, step: Step, *, timeout: float, on_output: Callable[[str], None], redact: Callable[[str, bool], str]
     ) -> process.Ran:
+        popen: process.Popen = subprocess.Popen
         if step.sandboxed:
-            argv, environment = step.sandboxed.argv, step.sandboxed.environment
+            argv, environment, popen = step.sandboxed.argv, step.sandboxed.environment, step.sandboxed.popen
         else:
             # With -p, bash reads no start-up file and takes no functions or options from the environment.
             argv = [find_bash(self.environment), "-p", "-c", step.command]
             environment = {**without_provider_keys(self.environment, step.verdict.secrets), COMMAND_MARK: step.mark}
         return await process.run(
-            argv, cwd=step.cwd, environment=environment, timeout=timeout, on_output=on_output, redact=redact
+            argv,
+            cwd=step.cwd,
+            environment=environment,
+            timeout=timeout,
+            on_output=on_output,
+            redact=redact,
+            popen=popen,
         )
 
     async def close(self) -> None:

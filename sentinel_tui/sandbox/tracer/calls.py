@@ -43,6 +43,10 @@ class Calls:
         opening = Opening(self._caller, self._resolver, self._recording, as_int(flags), mode)
         self.fifo = opening.make(as_int(start), self._caller.text(path))
 
+    def open_with_options(self) -> None:
+        """bubblewrap's set-up needs `openat2`, so the filter pauses it. Commands fall back on `openat`."""
+        raise failure(errno.ENOSYS)
+
     def mkdir(self, start: int, path: int, mode: int) -> None:
         place = self._new_entry(start, path)
         self._create(place, lambda: os.mkdir(place.name, mode & 0o7777, dir_fd=place.descriptor), is_folder=True)
@@ -108,7 +112,8 @@ class Calls:
         if path and data[:2] == struct.pack("H", socket.AF_UNIX):
             place = self._resolver.entry(AT_FDCWD, path)
             if place.status is None:
-                self.unfinished = self._recording.begin([Change(place.path, "create", None)], place)
+                changes = [Change(place.path, "create", None)]
+                self.unfinished = self._recording.begin(changes, place, self._caller.call.thread)
         self._caller.listener.let_through(self._caller.call)
 
     def named(self, start: int, path: int, flags: int = 0) -> Place:
@@ -193,7 +198,7 @@ class Calls:
 
     def _make(self, changes: Sequence[Change], place: Place, call: Callable[[], None]) -> None:
         self._caller.confirm()
-        logged = self._recording.begin(changes, place)
+        logged = self._recording.begin(changes, place, self._caller.call.thread)
         try:
             call()
         finally:
@@ -234,6 +239,7 @@ HANDLERS: dict[str, Callable[[Calls, tuple[int, ...]], None]] = {
     "open": lambda calls, given: calls.open(_HERE, *given[:3]),
     "creat": lambda calls, given: calls.open(_HERE, given[0], os.O_WRONLY | os.O_CREAT | os.O_TRUNC, given[1]),
     "openat": lambda calls, given: calls.open(*given[:4]),
+    "openat2": lambda calls, given: calls.open_with_options(),
     "rename": lambda calls, given: calls.rename(_HERE, given[0], _HERE, given[1], 0),
     "renameat": lambda calls, given: calls.rename(given[0], given[1], given[2], given[3], 0),
     "renameat2": lambda calls, given: calls.rename(*given[:5]),

@@ -10,6 +10,7 @@ _CALLS: dict[str, tuple[int, int | None]] = {
     "open": (2, None),
     "creat": (85, None),
     "openat": (257, 56),
+    "openat2": (437, 437),
     "rename": (82, None),
     "renameat": (264, 38),
     "renameat2": (316, 276),
@@ -48,7 +49,7 @@ _CALLS: dict[str, tuple[int, int | None]] = {
 }
 MACHINES = ("x86_64", "aarch64")
 _AUDIT_ARCHES = (0xC000003E, 0xC00000B7)
-_IO_URING_SETUP, _IO_URING_ENTER, _OPENAT2 = 425, 426, 437
+_IO_URING_SETUP, _IO_URING_ENTER = 425, 426
 _FIRST_UNKNOWN = 463
 """setxattrat. Programs do without the calls from here on, and x32's numbers lie above it too."""
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -74,7 +75,7 @@ def build_filter(*, pauses_reads: bool) -> bytes:
     program = [_instruction(_LOAD, _ARCH_AT), _instruction(_IF_EQUAL, arch, if_true=1), missing]
     program.append(_instruction(_LOAD, _NUMBER_AT))
     program += _when(_IF_AT_LEAST, _FIRST_UNKNOWN, [missing])
-    for number in (_IO_URING_SETUP, _IO_URING_ENTER, _OPENAT2):
+    for number in (_IO_URING_SETUP, _IO_URING_ENTER):
         program += _when(_IF_EQUAL, number, [missing])
     for name, number in call_numbers().items():
         program += _when(_IF_EQUAL, number, _treatment(name, pauses_reads))

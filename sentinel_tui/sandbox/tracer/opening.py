@@ -90,7 +90,7 @@ class Opening:
             changes = [Change(place.path, "create", None)]
         elif kind == stat.S_IFREG and flags & (_WRITING | os.O_TRUNC):
             changes = self._recording.changes_to(place)
-        logged = self._recording.begin(changes, place)
+        logged = self._recording.begin(changes, place, self._caller.call.thread)
         try:
             descriptor = self._open(place)
         except BaseException:

@@ -91,11 +91,11 @@ class Recording:
         if is_link or inode_of(status) in self._shared.names:
             self._shared.names.setdefault(inode_of(status), set()).update(paths)
 
-    def begin(self, changes: Sequence[Change], place: Place) -> list[Change]:
+    def begin(self, changes: Sequence[Change], place: Place, thread: int) -> list[Change]:
         """Returns those that it logged. Raises OSError to refuse the call, or OverLimit or TryAgain to put it off."""
         logged, to_save = [], set()
         for change in changes:
-            ruling = self._judge.rule(change.path, change.operation, is_folder=change.is_folder)
+            ruling = self._judge.rule(change.path, change.operation, is_folder=change.is_folder, pid=thread)
             if ruling.action == "refuse":
                 raise self._refusal(ruling.denial, change.path)
             if ruling.action != "pass":
