@@ -43,6 +43,8 @@ class AttachmentPlan(NamedTuple):
     """A sentence for each way in which it may take back the person's work too."""
     paths: frozenset[str] = frozenset()
     """The paths that this kind answers for, changed or not. The merge of the trees leaves them alone."""
+    diff: str = ""
+    """What it would do to those paths, for people to read."""
 
 
 class AttachmentKind(Protocol):
@@ -74,9 +76,11 @@ def attach(
     *,
     summary: Sequence[str] = (),
     changes: Sequence[Change] = (),
+    takes_back: Sequence[str] = (),
 ) -> Attachment:
     """Stores a body, for `HistoryStore.prepare` or an `AttachmentPlan`. Keep `summary` and `changes` short."""
-    return Attachment(kind, store.chunks.put_bytes(body).id.hex(), tuple(summary), tuple(changes))
+    id = store.chunks.put_bytes(body).id.hex()
+    return Attachment(kind, id, tuple(summary), tuple(changes), takes_back=tuple(takes_back))
 
 
 def read_body(store: "HistoryStore", attachment: Attachment) -> bytes:
@@ -94,9 +98,9 @@ def bodies(store: "HistoryStore", commits: Iterable["Commit"], kind: AttachmentN
 def open_kinds(root: Path, store: "HistoryStore") -> dict[AttachmentName, AttachmentKind]:
     """Every kind, in the order in which they are applied."""
     from sentinel_tui.checkpoints.git_undo import GitKind
+    from sentinel_tui.checkpoints.saved_kind import SavedFiles
 
-    kinds: dict[AttachmentName, AttachmentKind] = {"git": GitKind(root, store)}
-    return kinds
+    return {"files": SavedFiles(root, store), "git": GitKind(root, store)}
 
 
 def stored_ids(store: "HistoryStore", commits: Iterable["Commit"]) -> Iterator[bytes]:
@@ -115,10 +119,22 @@ def with_attached(changes: Sequence[Change], attachments: Sequence[Attachment]) 
     if not attached:
         return tuple(changes)
     folders = {str(folder) for path in attached for folder in Path(path).parents}
+
+    def is_attached(path: str) -> bool:
+        is_side_file = path.rpartition("-")[0] in attached and path.endswith(("-wal", "-shm", "-journal"))
+        return is_side_file or path in folders or any(str(folder) in attached for folder in Path(path).parents)
+
     merged = dict(attached)
     for change in changes:
-        if change.path in attached:
-            merged[change.path] = replace(change, covered=attached[change.path].covered)
-        elif change.covered or change.path not in folders:
+        saved = attached.get(change.path)
+        if saved:
+            merged[change.path] = replace(change, covered=saved.covered, generated=saved.generated)
+        elif change.covered or change.exposed or not is_attached(change.path):
             merged[change.path] = change
     return tuple(merged[path] for path in sorted(merged))
+
+
+def still_lasting(effects: Iterable[str], attachments: Sequence[Attachment]) -> tuple[str, ...]:
+    """Those of a step's lasting effects that no attachment takes back."""
+    taken_back = {effect for attachment in attachments for effect in attachment.takes_back}
+    return tuple(effect for effect in effects if effect not in taken_back)

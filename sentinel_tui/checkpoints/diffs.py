@@ -176,9 +176,14 @@ def _mode(entry: Entry) -> str:
     return f"{0o100000 | entry.mode:o}"
 
 
+def title(path: str) -> str:
+    """The line that begins one file's part of a diff."""
+    return f"diff --git {_quoted('a/' + path)} {_quoted('b/' + path)}\n"
+
+
 def _header(edit: Edit) -> str:
     path, old, new = edit
-    header = f"diff --git {_quoted('a/' + path)} {_quoted('b/' + path)}\n"
+    header = title(path)
     if not edit.covered:
         return header
     if old and new:

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from sentinel_tui.checkpoints.pruning import Pruner
     from sentinel_tui.checkpoints.recorder import Recorder
     from sentinel_tui.checkpoints.repository import Repository
-    from sentinel_tui.checkpoints.store import HistoryStore
+    from sentinel_tui.checkpoints.store import Commit, HistoryStore
     from sentinel_tui.checkpoints.trees import Edit
     from sentinel_tui.checkpoints.worktree import TreeWriter
 
@@ -136,10 +136,19 @@ class History:
 
     def diff(self, id: str, until: str | None = None, paths: PathFilter = None) -> str:
         """What `id` changed, or all from `id` to `until`, both included."""
-        from sentinel_tui.checkpoints import diffs
+        from sentinel_tui.checkpoints import diffs, saved_display
+        from sentinel_tui.checkpoints.saved_items import held_paths, net_items
+        from sentinel_tui.checkpoints.trees import is_attached, within
 
         with self._reading():
-            return diffs.render(self._root, self._store, self._edits(id, until or id, paths))
+            commits = self._span(id, until or id)
+            items = net_items(self._store, commits)
+            held = held_paths(items)
+            edits = [
+                each for each in self._edits(id, until or id, paths) if not is_attached(each.path, each.sides, held)
+            ]
+            chosen = [item for item in items if paths is None or within(item.path, paths)]
+            return diffs.render(self._root, self._store, edits) + saved_display.render(self._store, chosen)
 
     def texts(self, id: str, until: str, paths: Sequence[str]) -> list[tuple[str, str | None, str | None]]:
         """The text of each of these files before `id` and after `until`, if it changed. Secrets are left out."""
@@ -198,6 +207,8 @@ class History:
             now = self._recorder.record_persons_edits(plan.note)
             commit = prepare_commit(self._store, plan, now)
             self._tree_writer.move(now, commit)
+        with suppress(HistoryError), self._writing("take a checkpoint"):  # the undo stands either way
+            self._store_saved_paths(commit)
         checkpoint = commit.checkpoint
         if any(Path(change.path).name == ".gitignore" for change in checkpoint.changes):
             with suppress(HistoryError):  # stores what the restored rules no longer skip; the undo stands either way
@@ -274,6 +285,26 @@ class History:
 
         now = self._recorder.record_persons_edits(note)
         return Planner(root=self._root, store=self._store, now=now, note=note, paths=paths, prefer=prefer)
+
+    def _span(self, first: str, last: str) -> list["Commit"]:
+        """Newest first, with both ends."""
+        ends = self._store.find([first, last])
+        commits = [ends[0]]
+        while commits[-1].sha != ends[-1].sha and commits[-1].parent:
+            commits.append(self._store.commit(commits[-1].parent))
+        return commits
+
+    def _store_saved_paths(self, commit: "Commit") -> None:
+        """Brings the latest tree up to date with what an undo's saved files changed, or it would pass for an edit."""
+        from sentinel_tui.checkpoints.saved_items import held_paths, net_items
+
+        held, trees = held_paths(net_items(self._store, [commit])), self._store.trees
+        if held and self._store.head() == commit:
+            present = self._recorder.scanner.snapshot(commit.tree, "undo", True)
+            tree = trees.blend(commit.tree, present, held)
+            self._store.objects.flush()
+            if tree != commit.tree:
+                self._store.advance(self._store.prepare(tree, commit, PERSONS_EDITS, ()))
 
     def _edits(self, first: str, last: str, paths: PathFilter) -> list["Edit"]:
         from sentinel_tui.checkpoints.trees import within

@@ -21,7 +21,7 @@ from sentinel_tui.checkpoints.diffs import is_binary, readable
 from sentinel_tui.checkpoints.files import store_file
 from sentinel_tui.checkpoints.records import Conflict, HistoryError
 from sentinel_tui.checkpoints.store import HistoryStore
-from sentinel_tui.checkpoints.trees import Entry, Tree, is_kind, join, same, within
+from sentinel_tui.checkpoints.trees import Entry, Tree, is_attached, is_kind, join, same, within
 from sentinel_tui.repo.classify import CACHES, is_secret_name
 from sentinel_tui.repo.git import run_git
 
@@ -36,8 +36,13 @@ class Merge:
         kept: Collection[str] = (),
         *,
         overwrite: bool = False,
+        attached: Collection[str] = (),
     ) -> None:
-        """It touches `only` those paths, and none of the `kept`. With `overwrite`, `wanted` wins a conflict."""
+        """It touches `only` those paths, and none of the `kept`. With `overwrite`, `wanted` wins a conflict.
+
+        The `attached` paths stay as they are, since an attachment takes them back.
+        """
+        self._attached = attached
         self._only = only
         self._kept = kept
         self._overwrite = overwrite
@@ -81,6 +86,8 @@ class Merge:
 
     def _entry(self, path: str, base: Entry | None, now: Entry | None, wanted: Entry | None) -> Entry | None:
         if same(base, wanted) or same(now, wanted):
+            return now
+        if is_attached(path, (base, now, wanted), self._attached):
             return now
         chosen = self._only is None or within(path, self._only)
         if not chosen and not any(within(other, [path]) for other in self._only or ()):

@@ -13,6 +13,7 @@ from sentinel_tui.checkpoints.records import (
     UNDO_KINDS,
     Checkpoint,
     CheckpointMetadata,
+    Conflict,
     Effect,
     HistoryError,
     Kind,
@@ -82,19 +83,8 @@ class Planner:
         request = UndoRequest(commits, self._now, self._paths, self._prefer, is_restore=note.kind == "restore")
         parts = [kind.plan(request) for kind in open_kinds(self._root, self._store).values()]
         attachments = tuple(part.attachment for part in parts if part.attachment)
-        kept: set[str] = set()
-        done: set[str] = set()
-        while True:
-            merge, target = Merge(self._store, self._paths, kept, overwrite=self._prefer == "undo"), self._now.tree
-            for base, wanted in moves:
-                target = merge.trees(base, target, wanted, is_restore=note.kind == "restore")
-            done |= {path for path in merge.conflicts if self._is_back(path, moves)}
-            more = done
-            if self._prefer == "keep":
-                more = set(merge.conflicts)
-            if more <= kept:
-                break
-            kept = kept | more  # from the top, so that no newer step's part in them is undone
+        attached = frozenset(path for part in parts for path in part.paths)
+        target, conflicts, left = self._merge(moves, attached, is_restore=request.is_restore)
         edits = self._store.trees.compare(self._now.tree, target)
         lasting = [text for checkpoint in undone for text in checkpoint.note.lasting]
         lasting += [text for part in parts for text in part.lasting]
@@ -107,13 +97,33 @@ class Planner:
             note=note,
             base=self._now.checkpoint.id,
             changes=with_attached(diffs.changes(self._store, edits), attachments),
-            diff=diffs.render(self._root, self._store, edits),
-            conflicts=(*merge.conflicts.values(), *(each for part in parts for each in part.conflicts)),
-            lasting=tuple(dict.fromkeys([*lasting, *(why for path, why in merge.left.items() if path not in done)])),
+            diff=diffs.render(self._root, self._store, edits) + "".join(part.diff for part in parts),
+            conflicts=(*conflicts, *(each for part in parts for each in part.conflicts)),
+            lasting=tuple(dict.fromkeys([*lasting, *left])),
             target=target.hex(),
             doubts=doubts,
             attachments=attachments,
         )
+
+    def _merge(
+        self, moves: Sequence[tuple[bytes, bytes]], attached: frozenset[str], *, is_restore: bool
+    ) -> tuple[bytes, list[Conflict], list[str]]:
+        """The tree that the moves lead to, their conflicts, and a sentence for each path that stays."""
+        kept: set[str] = set()
+        done: set[str] = set()
+        while True:
+            merge = Merge(self._store, self._paths, kept, overwrite=self._prefer == "undo", attached=attached)
+            target = self._now.tree
+            for base, wanted in moves:
+                target = merge.trees(base, target, wanted, is_restore=is_restore)
+            done |= {path for path in merge.conflicts if self._is_back(path, moves)}
+            more = done
+            if self._prefer == "keep":
+                more = set(merge.conflicts)
+            if more <= kept:
+                break
+            kept = kept | more  # from the top, so that no newer step's part in them is undone
+        return target, list(merge.conflicts.values()), [why for path, why in merge.left.items() if path not in done]
 
     def _is_back(self, path: str, moves: Sequence[tuple[bytes, bytes]]) -> bool:
         """Whether it already is as it was before the oldest of them changed it."""

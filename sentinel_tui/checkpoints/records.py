@@ -120,6 +120,8 @@ class Change(Struct, frozen=True):
     """False when one side is not stored, such as a file past the size limit."""
     exposed: bool = False
     """It was ignored, and the step made git track it, or made it where it is gated."""
+    generated: bool = False
+    """A folder of build output or dependencies, which stands for all that changed in it."""
 
 
 class Attachment(Struct, frozen=True, omit_defaults=True):
@@ -134,6 +136,8 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
     """A commit or plan moves these into its own list."""
     warnings: tuple[str, ...] = ()
     """To show once the step has ended."""
+    takes_back: tuple[str, ...] = ()
+    """The lasting effects that it makes undoable. A commit or plan drops these from its own list."""
 
 
 class Checkpoint(Struct, frozen=True):

@@ -1,29 +1,197 @@
-"""Turns a step's write logs into its attachment of saved files: the paths that its trees do not hold in full."""
+"""Turns a step's write log into its attachment of saved files: the paths that its trees do not hold in full."""
 
-from collections.abc import Mapping
+import json
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from sentinel_tui.checkpoints import databases, diffs
+from sentinel_tui.checkpoints.attachments import bodies
+from sentinel_tui.checkpoints.durable import write_atomically
 from sentinel_tui.checkpoints.records import Attachment
+from sentinel_tui.checkpoints.saved_disk import Disk, in_chunks
+from sentinel_tui.checkpoints.saved_display import attach_items, is_cache
+from sentinel_tui.checkpoints.saved_items import ABSENT, UNKNOWN, Item, State, all_parents, decode
+from sentinel_tui.checkpoints.saved_roles import Generated, find_generated
 from sentinel_tui.checkpoints.store import HistoryStore
-from sentinel_tui.repo.write_log import Before
+from sentinel_tui.checkpoints.traces import StepWrites
+from sentinel_tui.repo.write_log import Before, Writing, read_records
+
+COLLECTED = "collected"
+"""In a trace's folder: which earlier states have gone into an attachment, and since when."""
 
 
-class Claim(NamedTuple):
-    """What a path was before the writes that one commit records."""
-
-    before: Before | None
-    """None where the step had written it for an earlier commit too: it was as that commit left it."""
-    folder: Path
-    """The log's folder, which holds the copy that `before` names."""
-
-
-def collect(
-    root: Path, store: HistoryStore, claims: Mapping[str, Claim], old_tree: bytes, new_tree: bytes
-) -> Attachment | None:
-    """The attachment for a commit that goes from `old_tree` to `new_tree`, or None if those hold everything.
-
-    `claims` has every path, from the root, that the step wrote since its last commit and that is still its own. What
-    is at each of them now is its after state. Git's folders are left out here.
-    """
+def collect(root: Path, store: HistoryStore, writes: StepWrites, old_tree: bytes, new_tree: bytes) -> Attachment | None:
+    """The attachment for a commit that goes from `old_tree` to `new_tree`, or None if those hold all that it wrote."""
+    items = _Collector(root, store, writes, (old_tree, new_tree)).items()
+    is_worth_a_checkpoint = any(
+        item.role == "dependencies" or (item.before != item.after and not is_cache(item)) for item in items
+    )
+    if is_worth_a_checkpoint or (items and diffs.shown(store.trees.compare(old_tree, new_tree))):
+        return attach_items(store, items)
     return None
+
+
+class _Collector:
+    def __init__(self, root: Path, store: HistoryStore, writes: StepWrites, trees: tuple[bytes, bytes]) -> None:
+        self._disk = Disk(root, store)
+        self._store = store
+        self._folder = writes.folder
+        self._trees = trees
+        prefix = f"{root}/"
+        self._written = {
+            path.removeprefix(prefix): each for path, each in writes.paths.items() if path.startswith(prefix)
+        }
+
+    def items(self) -> list[Item]:
+        paths = [path for path in self._written if not self._is_gits(path)]
+        reasons = {path: self._why_not_held(path) for path in paths}
+        generated = self._generated([path for path in paths if "ignored" in reasons[path]])
+        unsaved = {path for path, each in generated.items() if each.role != "data"}
+        found = {databases.main_file(path) for path in paths if path not in unsaved}
+        found = {path for path in found if self._is_database(path)}
+        items = [self._database(path) for path in found]
+        folders = {generated[path].top for path in unsaved if generated[path].role == "dependencies"}
+        items += [Item(folder, UNKNOWN, UNKNOWN, "dependencies") for folder in folders]
+        for path in paths:
+            role, top = generated.get(path, Generated("data", ""))
+            if reasons[path] and role != "dependencies" and databases.main_file(path) not in found:
+                items.append(self._item(path, Generated(role, top)))
+        # A tree cannot remove a folder while it holds a saved file.
+        for path in all_parents(item.path for item in items):
+            if path in reasons and not reasons[path]:
+                items.append(self._item(path, Generated("data", "")))
+        items = self._after_earlier_commits(items)
+        kept = [item for item in items if item.before != item.after or item.role in ("database", "dependencies")]
+        return sorted(kept, key=lambda item: item.path)
+
+    def _is_gits(self, path: str) -> bool:
+        """Git's own attachment has a repository's changes. One in the tree that came or went whole is only files."""
+        above, mark, _ = f"/{path}/".partition("/.git/")
+        if not mark:
+            return False
+        git_folder = f"{above[1:]}/.git"
+        if not above or git_folder not in self._written:
+            return True
+        status = self._disk.status(git_folder)
+        return self._written[git_folder].before.kind == "folder" and bool(status and stat.S_ISDIR(status.st_mode))
+
+    def _why_not_held(self, path: str) -> set[str]:
+        entries = (self._store.trees.uncovered(tree, path) for tree in self._trees)
+        return {entry.why for entry in entries if entry}
+
+    def _generated(self, ignored: list[str]) -> dict[str, Generated]:
+        return find_generated(self._disk.root, {path: self._written[path].before for path in ignored})
+
+    def _item(self, path: str, generated: Generated) -> Item:
+        written, (role, top) = self._written[path], generated
+        before = self._state(written.before)
+        if role == "built" and before.kind == "link":
+            before = UNKNOWN
+        after = self._disk.state(path, role)
+        if role == "built" and not written.is_as_left:
+            after = before
+        return Item(path, before, after, role, top, is_shared=written.had_other_writer or not written.is_as_left)
+
+    def _state(self, before: Before) -> State:
+        if before.kind == "absent":
+            return ABSENT
+        if before.kind == "link":
+            return State("link", value=os.fsdecode(before.target))
+        assert before.stamp
+        mode = stat.S_IMODE(before.stamp[1])
+        if before.kind == "folder":
+            return State("folder", mode)
+        if not self._has_copy(before):
+            return UNKNOWN
+        with (self._folder / before.saved).open("rb") as file:
+            return State("file", mode, self._store.chunks.put_file(file).id.hex())
+
+    def _has_copy(self, before: Before) -> bool:
+        return bool(before.saved) and os.access(self._folder / before.saved, os.R_OK)
+
+    def _is_database(self, path: str) -> bool:
+        if path in self._written and self._has_copy(self._written[path].before):
+            with (self._folder / self._written[path].before.saved).open("rb") as file:
+                if file.read(len(databases.HEADER)) == databases.HEADER:
+                    return True
+        return self._disk.is_database(path)
+
+    def _database(self, path: str) -> Item:
+        # A read by another program can move the log into the main file, so only the log tells of another writer.
+        logs = [self._written[path + ending] for ending in databases.LOGS if path + ending in self._written]
+        main = self._written.get(path)
+        is_shared = any(each.had_other_writer for each in logs) or bool(main and main.had_other_writer and not logs)
+        after = self._disk.state(path, "database")
+        return Item(path, self._database_before(path, after), after, "database", is_shared=is_shared)
+
+    def _database_before(self, path: str, after: State) -> State:
+        """Puts it together from the copies of the files that the step opened, and the others as they are now."""
+        main = self._before(path)
+        if main and not self._has_copy(main):
+            return self._state(main)
+        with ExitStack() as stack:
+            contents: dict[str, Iterator[bytes]] = {}
+            for ending in ("", *databases.LOGS):
+                before = self._before(path + ending)
+                if before is None and self._disk.is_file(path + ending):
+                    contents[ending] = in_chunks(stack.enter_context(self._disk.file(path + ending)))
+                elif before and self._has_copy(before):
+                    contents[ending] = in_chunks(stack.enter_context((self._folder / before.saved).open("rb")))
+                elif before and before.kind == "file":
+                    return UNKNOWN
+            if main and len(contents) == 1:
+                return self._state(main)
+            mode = after.mode
+            if main and main.stamp:
+                mode = stat.S_IMODE(main.stamp[1])
+            return State("file", mode, databases.store_image(self._store, contents.pop(""), contents).hex())
+
+    def _before(self, path: str) -> Before | None:
+        if path in self._written:
+            return self._written[path].before
+        return self._logged.get(os.fsencode(self._disk.root / path))
+
+    @cached_property
+    def _logged(self) -> dict[bytes, Before]:
+        """It has the files that the step opened and did not change, which another program may have changed since."""
+        found: dict[bytes, Before] = {}
+        for record, _ in read_records(self._folder):
+            if isinstance(record, Writing) and record.before:
+                found.setdefault(record.path, record.before)
+        return found
+
+    def _after_earlier_commits(self, items: list[Item]) -> list[Item]:
+        """A log repeats a path's first state. Where a commit has saved the path since, its change starts from that."""
+        stamps = {}
+        for item in items:
+            if item.role in ("data", "database"):
+                before = self._before(item.path)
+                stamps[item.path] = str(before and before.stamp)
+        if not stamps:
+            return items
+        try:
+            since, known = json.loads((self._folder / COLLECTED).read_bytes())
+        except (FileNotFoundError, ValueError):
+            since, known = time.time(), {}
+        repeated = {path for path, stamp in stamps.items() if known.get(path) == stamp}
+        latest = self._latest_states(repeated, since)
+        write_atomically(self._folder / COLLECTED, json.dumps([since, known | stamps]).encode(), durable=False)
+        return [replace(item, before=latest.get(item.path, item.before)) for item in items]
+
+    def _latest_states(self, paths: set[str], since: float) -> dict[str, State]:
+        latest: dict[str, State] = {}
+        for commit in self._store.newest_first():
+            if len(latest) == len(paths) or commit.checkpoint.at < since:
+                break
+            for body in bodies(self._store, [commit], "files"):
+                for item in decode(body):
+                    if item.path in paths:
+                        latest.setdefault(item.path, item.after)
+        return latest

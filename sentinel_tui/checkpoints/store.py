@@ -23,7 +23,7 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel_tui.checkpoints import durable
-from sentinel_tui.checkpoints.attachments import stored_ids, with_attached
+from sentinel_tui.checkpoints.attachments import still_lasting, stored_ids, with_attached
 from sentinel_tui.checkpoints.chunks import Chunks
 from sentinel_tui.checkpoints.disk_usage import DiskUsage
 from sentinel_tui.checkpoints.durable import write_atomically
@@ -162,7 +162,8 @@ class HistoryStore:
     ) -> Commit:
         """Writes a commit that is no part of the history until `advance`. `changes` are the tree's."""
         changes = with_attached(changes, attachments)
-        attachments = tuple(msgspec.structs.replace(each, changes=()) for each in attachments)
+        note = msgspec.structs.replace(note, lasting=still_lasting(note.lasting, attachments))
+        attachments = tuple(msgspec.structs.replace(each, changes=(), takes_back=()) for each in attachments)
         at = time.time()
         signature = f"Sentinel <sentinel@localhost> {int(at)} +0000"
         fields = {"at": at, "note": _plain(note), "changes": [_plain(change) for change in changes]}

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from sentinel_tui.checkpoints.objects import Objects
@@ -92,6 +92,14 @@ def is_kind(entry: Entry | None, kind: str) -> bool:
     return entry is not None and entry.kind == kind
 
 
+def is_attached(path: str, entries: Sequence[Entry | None], attached: Container[str]) -> bool:
+    """Whether an attachment answers for these versions of a path. A stored folder above its files is the tree's."""
+    if path not in attached:
+        return False
+    kinds = {entry.kind for entry in entries if entry}
+    return "uncovered" in kinds or "folder" not in kinds
+
+
 def same(one: Entry | None, other: Entry | None) -> bool:
     """Whether the two would look alike on disk."""
     return (one and one[:3]) == (other and other[:3])
@@ -152,6 +160,15 @@ class Trees:
         for name in path.split("/"):
             entry = self.children(entry).get(name)
         return entry
+
+    def uncovered(self, tree: bytes, path: str) -> Entry | None:
+        """The entry at or above this path that keeps it from being stored, if there is one."""
+        entry: Entry | None = Entry("folder", tree)
+        for name in path.split("/"):
+            entry = self.children(entry).get(name)
+            if entry is None or entry.kind == "uncovered":
+                return entry
+        return None
 
     def new_objects(self, old: bytes | None, new: bytes) -> Iterator[bytes]:
         """The objects that `new` needs and `old` does not have in the same place."""

@@ -1,0 +1,93 @@
+"""The body of an attachment of saved files: a list of paths, each with its state before and after."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sentinel_tui.checkpoints import databases
+from sentinel_tui.checkpoints.attachments import bodies
+from sentinel_tui.checkpoints.store import Commit, HistoryStore
+
+Role = Literal["data", "database", "built", "dependencies"]
+"""A database stands for its side files too. A dependency folder is one item, and no undo changes it."""
+
+
+class State(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """What is at a path. 'unsaved' is anything whose contents are not stored, such as build output or a pipe."""
+
+    kind: Literal["absent", "file", "link", "folder", "unsaved"]
+    mode: int = 0
+    value: str = ""
+    """A file's id in the chunk store, a link's target, or the stamp of what is unsaved."""
+
+    @property
+    def id(self) -> bytes:
+        return bytes.fromhex(self.value)
+
+
+ABSENT = State("absent")
+UNKNOWN = State("unsaved")
+
+
+class Item(Struct, frozen=True, array_like=True):
+    """One path's change."""
+
+    path: str
+    before: State
+    after: State
+    role: Role = "data"
+    top: str = ""
+    """For build output, the folder that it is shown as. Such a path is never in conflict."""
+    is_shared: bool = False
+    """Somebody else wrote it between the two states."""
+
+    @property
+    def is_folder(self) -> bool:
+        """Whether it only makes or removes a folder, or changes its mode."""
+        return {self.before.kind, self.after.kind} <= {"folder", "absent"}
+
+    def reversed(self) -> "Item":
+        return replace(self, before=self.after, after=self.before)
+
+
+def encode(items: Sequence[Item]) -> bytes:
+    # The standard library's JSON, since it can escape a name that is not UTF-8.
+    return json.dumps(msgspec.to_builtins(items), separators=(",", ":")).encode()
+
+
+def decode(body: bytes) -> list[Item]:
+    return msgspec.convert(json.loads(body), list[Item])
+
+
+def parents(path: str) -> list[str]:
+    """The folders above a path, nearest first, without the root."""
+    found = []
+    while "/" in path:
+        path = path.rpartition("/")[0]
+        found.append(path)
+    return found
+
+
+def all_parents(paths: Iterable[str]) -> set[str]:
+    nearest = {path.rpartition("/")[0] for path in paths} - {""}
+    return nearest.union(*map(parents, nearest))
+
+
+def held_paths(items: Sequence[Item]) -> frozenset[str]:
+    """The paths that these items answer for, with the folders above them."""
+    paths = {item.path for item in items}
+    paths.update(member for item in items if item.role == "database" for member in databases.family(item.path))
+    return frozenset(paths | all_parents(paths))
+
+
+def net_items(store: HistoryStore, commits: Sequence[Commit]) -> list[Item]:
+    """Each saved path, from before the oldest of these commits to after the newest. They are newest first."""
+    items: dict[str, Item] = {}
+    for body in bodies(store, commits, "files"):
+        for item in decode(body):
+            items[item.path] = replace(item, after=items.get(item.path, item).after)
+    return list(items.values())
