@@ -45,6 +45,8 @@ class AttachmentPlan(NamedTuple):
     """The paths that this kind answers for, changed or not. The merge of the trees leaves them alone."""
     diff: str = ""
     """What it would do to those paths, for people to read."""
+    undone_effects: frozenset[tuple[str, str]] = frozenset()
+    """Each checkpoint's id with a lasting effect of it that this takes back after all."""
 
 
 class AttachmentKind(Protocol):

@@ -86,7 +86,8 @@ class Planner:
         attached = frozenset(path for part in parts for path in part.paths)
         target, conflicts, left = self._merge(moves, attached, is_restore=request.is_restore)
         edits = self._store.trees.compare(self._now.tree, target)
-        lasting = [text for checkpoint in undone for text in checkpoint.note.lasting]
+        undone_effects = {effect for part in parts for effect in part.undone_effects}
+        lasting = [text for each in undone for text in each.note.lasting if (each.id, text) not in undone_effects]
         lasting += [text for part in parts for text in part.lasting]
         if note.only:
             note = replace(note, label=f"{note.label}, only {', '.join(map(diffs.readable, note.only))}")

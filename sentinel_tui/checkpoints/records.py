@@ -158,6 +158,10 @@ class Checkpoint(Struct, frozen=True):
     def summary(self) -> list[str]:
         return [line for attachment in self.attachments for line in attachment.summary]
 
+    @property
+    def changes_git(self) -> bool:
+        return any(attachment.kind == "git" and attachment.summary for attachment in self.attachments)
+
 
 class Conflict(Struct, frozen=True):
     """A path that stands in the way of an undo."""

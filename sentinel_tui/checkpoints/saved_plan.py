@@ -27,6 +27,7 @@ class SavedPlanner:
         self._moves: dict[str, Item] = {}
         self._conflicts: list[Conflict] = []
         self._lasting: dict[str, None] = {}
+        self._undone_effects: set[tuple[str, str]] = set()
 
     def plan(self) -> AttachmentPlan:
         histories = self._histories()
@@ -46,6 +47,7 @@ class SavedPlanner:
             lasting=tuple(self._lasting),
             paths=held_paths([item for history in histories.values() for item in history]),
             diff=render(self._store, moves),
+            undone_effects=frozenset(self._undone_effects),
         )
 
     def _changes_tree(self) -> bool:
@@ -76,6 +78,8 @@ class SavedPlanner:
                     self._leave(path, "was never stored, so it cannot be brought back")
             for path, item in by_path.items():
                 histories.setdefault(path, []).append(item)
+                if item.role == "database" and item.before not in (item.after, UNKNOWN):
+                    self._undone_effects.update((commit.checkpoint.id, each) for each in databases.LASTING_EFFECTS)
         return histories
 
     def _from_trees(self, commit: Commit, path: str, *, is_database: bool) -> Item:

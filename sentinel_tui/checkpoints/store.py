@@ -138,8 +138,13 @@ class HistoryStore:
         """The commits with these ids, newest first. An id may be cut short."""
         found: dict[str, Commit] = {}
         wanted = {text for text in ids if len(text) >= MIN_ID_LENGTH}
+        by_start: dict[str, list[str]] = {}
+        for text in wanted:
+            by_start.setdefault(text.lower(), []).append(text)
+        lengths = {len(start) for start in by_start}
         for commit in self.newest_first():
-            for text in [text for text in wanted if commit.sha.hex().startswith(text.lower())]:
+            starts = {commit.sha.hex()[:length] for length in lengths}
+            for text in [text for start in starts for text in by_start.get(start, ()) if text in wanted]:
                 if text in found:
                     raise HistoryError(f"Several checkpoints start with {text!r}. Give more of the id.")
                 found[text] = commit

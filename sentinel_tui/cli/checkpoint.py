@@ -146,6 +146,8 @@ class _Command:
                 raise SessionError(f"{_conflicts(plan)}\nNothing was changed. {advice}")
             if not arguments.json:
                 print(printable(plan.diff), end="", flush=True)
+                for text in plan.summary:
+                    _say(text)
                 for text in plan.lasting:
                     _say(f"Not taken back: {text}")
                 for text in plan.doubts:
@@ -161,7 +163,7 @@ class _Command:
         finally:
             if arguments.json:
                 fields = {name: getattr(plan, name) for name in ("changes", "diff", "conflicts", "lasting", "doubts")}
-                print(_json({"id": checkpoint and checkpoint.id, **fields}))
+                print(_json({"id": checkpoint and checkpoint.id, **fields, "summary": plan.summary}))
 
     def _plan(self, prefer: Prefer | None) -> Plan:
         self._wait_for_steps()
@@ -266,4 +268,4 @@ def _row(checkpoint: Checkpoint) -> str:
     else:
         turn = ""
     columns = (checkpoint.id, when, f"{note.kind:<7}", f"{size:<18}", turn, note.who, note.label, *note.lasting)
-    return printable("  ".join(filter(None, columns)).rstrip(), lines=False)
+    return printable("  ".join(filter(None, (*columns, *checkpoint.summary))).rstrip(), lines=False)

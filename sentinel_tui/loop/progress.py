@@ -127,7 +127,7 @@ class LoopProgress:
         # An ignored file that no undo restores is named too, though a growing log is no progress.
         lost = (each.path for each in checkpoint.changes if each.status == "changed" and not each.covered)
         self.files.update(paths, lost)
-        if checkpoint.changes:
+        if not checkpoint.is_empty:
             self.steps[checkpoint.id] = None
         if paths and note.step != f"{note.session}/{self._check_call}":
             self.round.files |= paths

@@ -104,7 +104,7 @@ def _requirements(monitor: Monitor, principal: str, change: Change, made: Change
     """A change to ignored build output, a cache or a log needs no Write scope."""
     path = os.path.join(monitor.locations.root, change.path)
     touch = Touch(path, "delete" if change.status == "deleted" else "write")
-    is_kept_work = not change.private or (change.covered and not is_by_product(change.path))
+    is_kept_work = not change.private or (change.covered and not (change.generated or is_by_product(change.path)))
     counts = made.edits_ignore_rules or change.exposed or is_kept_work
     return [each for each in monitor.overreach(principal, [touch]) if counts or each.kind in _GUARDED_KINDS]
 

@@ -32,7 +32,9 @@ def undo_note(checkpoint: Checkpoint) -> str:
         did, advice = "brought back changes that had been taken back", "That work is in the files again."
     else:
         did, advice = "took back earlier changes", "Do not redo that work unless asked."
-    return (
-        f"The user {did} ({checkpoint.note.label}). These files changed: {named}."
-        f" Read them again before you edit them. {advice}"
-    )
+    sentences = [f"The user {did} ({checkpoint.note.label})."]
+    if checkpoint.changes:
+        sentences.append(f"These files changed: {named}. Read them again before you edit them.")
+    if checkpoint.summary:
+        sentences.append(f"Git changed: {name_some(checkpoint.summary, MAX_NAMED, '; ')}.")
+    return " ".join([*sentences, advice])

@@ -80,6 +80,8 @@ def changed(changes: Iterable[Change], palette: Palette, max_width: int | None =
     paths = {change.path for change in changes}
     if len(paths) == 1:
         title = changes[0].path
+    elif not paths:
+        title = "no files"
     else:
         title = count(len(paths), "file")
     name, text = line(title), line("")

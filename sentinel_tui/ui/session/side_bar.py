@@ -9,8 +9,8 @@ from sentinel_tui.ui.authority.format import writable
 from sentinel_tui.ui.authority.lineage import Lineage, changes_lineage
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.spend.limits import bar, cost_text, other_limits, spent_share, token_words
-from sentinel_tui.ui.text import changed, count, line
-from sentinel_tui.ui.timeline.rows import TimelineRow, history_rows, struck, turn_title
+from sentinel_tui.ui.text import count, line
+from sentinel_tui.ui.timeline.rows import TimelineRow, history_rows, struck, turn_title, what_changed
 
 MAX_SUB_AGENTS = 5
 MAX_DEPTH_INDENT = 6
@@ -40,7 +40,8 @@ class SideBar(Widget):
     def render(self) -> Text:
         palette = palette_of(self)
         heading = f"bold {palette.muted}"
-        rows = history_rows([each for each in self.checkpoints[-max(self.size.height, 1) :] if each.changes])
+        latest = self.checkpoints[-max(self.size.height, 1) :]
+        rows = history_rows([each for each in latest if each.changes or each.changes_git])
         steps = [struck(self._label(row, palette), row, palette) for row in rows] or [
             Text("None yet: one follows each change.", palette.muted)
         ]
@@ -55,7 +56,7 @@ class SideBar(Widget):
             lead = "  ◇ "
         else:
             lead = f"{KIND_WORDS.get(note.kind, note.kind)}: "
-        return line(lead) + changed(row.changes, palette, self.size.width - len(lead))
+        return line(lead) + what_changed(row, palette, self.size.width - len(lead))
 
     def _writers(self, palette: Palette) -> list[Text]:
         """The main agent and the newest sub-agents, with those still at work preferred."""

@@ -12,8 +12,8 @@ from sentinel_tui.journal.turn_costs import TurnCosts
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.spend.limits import cost_cell
-from sentinel_tui.ui.text import changed, line
-from sentinel_tui.ui.timeline.rows import TimelineRow, history_rows, struck, turn_title
+from sentinel_tui.ui.text import line
+from sentinel_tui.ui.timeline.rows import TimelineRow, history_rows, struck, turn_title, what_changed
 from sentinel_tui.ui.widgets.cursor_list import CursorList
 
 WHO_COLUMNS, COST_COLUMNS, TIME_COLUMNS = 9, 8, 6
@@ -108,7 +108,7 @@ class TimelineList(CursorList, can_focus=True):
         palette, row = palette_of(self), self.rows[index]
         cells = [
             (line(self._who(row), palette.muted), WHO_COLUMNS + 3 * (width >= TIME_FROM_COLUMNS)),
-            (changed(row.changes, palette, width // 4) if row.changes else Text(), width // 4),
+            (what_changed(row, palette, width // 4), width // 4),
             (line(self._cost(row).rjust(COST_COLUMNS), palette.muted), COST_COLUMNS),
         ]
         if width >= TIME_FROM_COLUMNS:
@@ -143,7 +143,7 @@ class TimelineList(CursorList, can_focus=True):
             if note.session == self.session:
                 return ""
             return note.session
-        if row.kind == "file" or not row.changes:
+        if row.kind == "file" or not (row.changes or row.changes_git):
             return ""
         if note.kind != "step":
             return "you"

@@ -33,7 +33,7 @@ class Preview:
 
     @property
     def can_apply(self) -> bool:
-        return bool(self.plan and self.plan.changes and not self.plan.conflicts)
+        return bool(self.plan and not self.plan.is_empty and not self.plan.conflicts)
 
 
 async def work_out(
@@ -103,6 +103,9 @@ async def _changes(timeline: Timeline, rows: Sequence[TimelineRow], palette: Pal
     oldest, newest = rows[-1].checkpoints[0], rows[0].last
     changes = [change for row in rows for change in row.changes]
     words = _lasting([text for row in rows for each in row.checkpoints for text in each.note.lasting], palette)
+    if any(row.kind != "file" for row in rows):
+        summaries = [text for row in reversed(rows) for each in row.checkpoints for text in each.summary]
+        words += _summary(summaries, palette)
     if not changes:
         return Preview([*words, Text("No file changed.")])
     # Only a turn or a file leaves out some of what changed between its ends.
@@ -119,6 +122,15 @@ async def _changes(timeline: Timeline, rows: Sequence[TimelineRow], palette: Pal
     else:
         note = "These changes cancel out."
     return Preview([line(title, palette.muted), *words, Text(note)], diff)
+
+
+def _summary(lines: Sequence[str], palette: Palette) -> list[Text]:
+    """What changed beside the files, such as git's branches."""
+    distinct = list(dict.fromkeys(lines))
+    words = [prose(text, palette.accent) for text in distinct[:MAX_NAMED]]
+    if len(distinct) > MAX_NAMED:
+        words.append(Text(f"and {count(len(distinct) - MAX_NAMED, 'more change')}", palette.muted))
+    return words
 
 
 def _lasting(effects: Sequence[str], palette: Palette) -> list[Text]:
@@ -143,9 +155,10 @@ def _plan_words(
         return words + [prose(f"{conflict.path}: {conflict.why}", palette.error) for conflict in plan.conflicts]
     if prefer:
         words.append(Text(PREFERENCES[prefer], palette.warning))
-    if not plan.changes:
+    if plan.is_empty:
         return [*words, Text("This would change nothing.")]
     words.append(line(plan.note.label, "bold") + Text("  ") + changed(plan.changes, palette))
+    words += _summary(plan.summary, palette)
     if len(plan.changes) > 1:
         words += [
             Text.assemble((f"{each.status:<8}", palette.muted), changed([each], palette))

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from sentinel_tui.checkpoints.records import Change, Checkpoint
 from sentinel_tui.ui.palette import Palette
-from sentinel_tui.ui.text import line
+from sentinel_tui.ui.text import changed, line
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,12 @@ class TimelineRow:
     @property
     def standing(self) -> list[Checkpoint]:
         """What undoing this row takes back."""
-        return [each for each in self.checkpoints if each.id not in self.undone and (each.changes or each.note.lasting)]
+        did_something = [each for each in self.checkpoints if not each.is_empty or each.note.lasting]
+        return [each for each in did_something if each.id not in self.undone]
+
+    @property
+    def changes_git(self) -> bool:
+        return self.kind != "file" and any(each.changes_git for each in self.checkpoints)
 
     @property
     def is_undone(self) -> bool:
@@ -69,7 +74,8 @@ def _undone(checkpoints: Sequence[Checkpoint]) -> set[str]:
     undone: set[str] = set()
     paths_undone: dict[str, set[str]] = {}
     for checkpoint in reversed(checkpoints):
-        if (paths := paths_undone.get(checkpoint.id)) and paths.issuperset(each.path for each in checkpoint.changes):
+        paths = paths_undone.get(checkpoint.id)
+        if paths and not checkpoint.changes_git and paths.issuperset(each.path for each in checkpoint.changes):
             undone.add(checkpoint.id)
         if checkpoint.id in undone:
             continue
@@ -95,6 +101,15 @@ def _turn(checkpoint: Checkpoint) -> tuple[str, int] | None:
     if note.kind == "step":
         return (note.session, note.turn)
     return None
+
+
+def what_changed(row: TimelineRow, palette: Palette, max_width: int) -> Text:
+    """Its files, or else a word for git's state."""
+    if row.changes:
+        return changed(row.changes, palette, max_width)
+    if row.changes_git:
+        return Text("git")
+    return Text()
 
 
 def turn_title(turn: int, prompt: str) -> Text:

@@ -189,7 +189,10 @@ class Renderer:
         if len(note.undoes) > 4:
             named += " …"
         text = line(f"{CHECKPOINT_WORDS.get(note.kind, 'checkpoint')} {named}  ", palette.muted)
-        text.append(changed(checkpoint.changes, palette))
+        if checkpoint.changes:
+            text.append(changed(checkpoint.changes, palette))
+        else:
+            text.append(line("; ".join(checkpoint.summary)))
         if note.kind == "step":
             return self._hang("  ◇ ", palette.muted, text)
         return [Strip([]), *self._hang("↶ " if note.undoes else "◇ ", palette.accent, text)]

@@ -98,7 +98,7 @@ class Entries:
                 if event.ending != "done":
                     self.abandon_open_calls()
                     self._append(event)
-            case events.Checkpointed() if event.checkpoint.changes:
+            case events.Checkpointed() if event.checkpoint.changes or event.checkpoint.changes_git:
                 self._append(event, event.checkpoint.note.who)
             case events.Minted():
                 self._mint(event)
