@@ -13,7 +13,7 @@ from sentinel_tui.repo.gates import gates_with
 from sentinel_tui.repo.git_index import GitIndex, index_of
 from sentinel_tui.repo.paths import folded, within
 from sentinel_tui.sandbox.folder_facts import Folder, FolderFacts
-from sentinel_tui.sandbox.gitdirs import control_file
+from sentinel_tui.sandbox.gitdirs import control_file, overwrites_object
 from sentinel_tui.sandbox.mount_table import upwards
 
 Operation = Literal["create", "change", "remove"]
@@ -121,6 +121,8 @@ class WriteJudge:
         is_open = rules.runs_git or git_folder in rules.granted or (is_nested and folder.kind == "ambiguous")
         if path == git_folder and not os.path.isdir(path):
             return _REFUSE  # A `.git` file says where the git folder is.
+        if operation == "change" and overwrites_object(path, git_folder) and not self._is_git(pid):
+            return _REFUSE
         if not control:
             return SAVE if is_open else _REFUSE_GIT
         if is_open and path == f"{control}.lock":

@@ -402,7 +402,7 @@ def _beyond_undo(checkpoints: list[Checkpoint]) -> list[str]:
     changes = [change for checkpoint in checkpoints for change in checkpoint.changes if not change.covered]
     lost = [change.path for change in changes if change.status == "deleted"]
     ignored = [change.path for change in changes if change.status == "changed" and change.private]
-    warnings = []
+    warnings = [text for checkpoint in checkpoints for each in checkpoint.attachments for text in each.warnings]
     if lost:
         warnings.append(f"This step removed what no checkpoint holds: {', '.join(lost[:5])}.")
     if ignored:
