@@ -49,7 +49,7 @@ class GitLog:
     def put_after(self, path: Path, run: Run, target: Path) -> bool:
         """Makes `target` what the run left. False if only a later state is known, which is then used."""
         written = run.written
-        if written and written.stamp and written.saved:
+        if written and written.stamp and written.saved and (self.folder / written.saved).exists():
             put_file(self.folder / written.saved, target)
             os.truncate(target, written.stamp[2])  # git appends to the stash's log in place
             return True

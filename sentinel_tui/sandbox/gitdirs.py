@@ -17,6 +17,7 @@ _CONTROL_FILE = re.compile(
     rf"((?:/modules/.+?)?(?:/worktrees/[^/]+)?/(?:{'|'.join(map(re.escape, _CONTROL_FILES))}))(?:\.lock)?(?:/.*)?"
 )
 _OBJECT_FILE = re.compile(r"(?:/modules/.+)?/objects/(?:[0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-\w+\.(?:pack|idx))")
+_STATE_FILE = re.compile(r"/(HEAD|index|packed-refs|tables\.list|refs/.+)$")
 
 # All that `git init`, `git clone` and naming an author write. None of it names a program.
 _PLAIN_SETTING = re.compile(
@@ -46,6 +47,12 @@ def control_file(path: str, git_folder: str) -> str:
 def overwrites_object(path: str, git_folder: str) -> bool:
     """Whether changing this path would alter a stored object. git only ever adds and removes those."""
     return bool(_OBJECT_FILE.fullmatch(path.removeprefix(git_folder))) and os.path.isfile(path)
+
+
+def holds_git_state(path: str, git_folders: Collection[str]) -> bool:
+    """Whether it is a ref, the index or the stash's list, in one of `git_folders` or in any `.git`."""
+    is_in_git = "/.git/" in path or path.startswith(tuple(git_folders))
+    return is_in_git and not path.endswith(".lock") and bool(_STATE_FILE.search(path))
 
 
 def has_hooks(folder: str) -> bool:

@@ -182,7 +182,7 @@ async def test_a_commit_in_a_nested_repository_is_undone(agent, repo):
 
 
 async def test_the_persons_later_staging_and_stash_survive(agent, repo):
-    await agent.run(f"git stash drop -q && echo x > x && git add x && git commit -qm Mine x")
+    await agent.run("git stash drop -q && echo x > x && git add x && git commit -qm Mine x")
     write_files(repo, {"a": "a", "src/app.py": "third"})
     git(repo, "stash", "-qm", "third", "--", "src/app.py")
     git(repo, "add", "a")

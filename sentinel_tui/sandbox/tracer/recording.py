@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sentinel_tui.repo.write_log import LOG, Before, Ended, FileStamp, Record, Writing, Written, encode, file_stamp
 from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.gitdirs import holds_git_state
 from sentinel_tui.sandbox.tracer import kernel
 from sentinel_tui.sandbox.tracer.databases import database_of, files_of, save_database, status_of
 from sentinel_tui.sandbox.tracer.open_files import OpenFiles
@@ -55,6 +56,9 @@ class Recording:
         """How the command last left each path that it has written."""
         self._open: dict[str, int] = {}
         """The paths that it has open for writing, with their watches."""
+        self._git_folders = rules.git_folders
+        self._results: dict[str, str] = {}
+        """The link to what it last left in each file of git's state."""
         os.umask(0o077)
         os.makedirs(folder, exist_ok=True)
         self._log = os.open(f"{folder}/{LOG}", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
@@ -160,6 +164,8 @@ class Recording:
             stamps = {path: (status := status_of(path)) and file_stamp(status) for path in others}
             self._append(records + [Written(os.fsencode(path), stamp) for path, stamp in stamps.items()])
             self._left.update(stamps)
+            for path in befores:
+                self._results.pop(path, None)  # Another has written since, so that link is still needed.
         except BaseException:
             for before in befores.values():
                 if before.saved:
@@ -233,7 +239,11 @@ class Recording:
         if path in self._open:
             self._shared.open.forget(self._open.pop(path), path, self._on_closed)
         stamp = self._left[path] = status and file_stamp(status)
-        return Written(os.fsencode(path), stamp)
+        if path in self._results:
+            self.saver.drop_result(self._results.pop(path))
+        if status and stat.S_ISREG(status.st_mode) and holds_git_state(path, self._git_folders):
+            self._results[path] = self.saver.link_result(path, status)
+        return Written(os.fsencode(path), stamp, self._results.get(path, ""))
 
     def _append(self, records: Sequence[Record]) -> None:
         if not records:

@@ -75,6 +75,22 @@ class Saver:
         self._saved_bytes += status.st_size
         return name
 
+    def link_result(self, path: str, status: os.stat_result) -> str:
+        """Keeps what the command left at a path that others only ever replace or append to. '' if it cannot."""
+        name = self._new_name()
+        try:
+            os.link(path, f"{self._folder}/{name}", follow_symlinks=False)
+        except OSError:
+            return ""
+        if not os.path.samestat(os.lstat(f"{self._folder}/{name}"), status):
+            self.drop_result(name)
+            return ""
+        return name
+
+    def drop_result(self, name: str) -> None:
+        with suppress(OSError):
+            os.unlink(f"{self._folder}/{name}")
+
     def unshare(self, status: os.stat_result) -> bool:
         """If this very file serves as a saved one, puts a copy in its place. Returns whether it did."""
         saved = self._saved_links.get(inode_of(status))
