@@ -1,127 +1,264 @@
-"""Shares out what has changed among the running steps and the person."""
+"""Shares out what has changed between two snapshots among the steps and the person.
 
-from collections.abc import Sequence
+Each changed path gets a list of versions, each with its authors. For a path that a write log claims, they come from
+`logged_changes.py`, and are exact. A version that no log has is the person's, unless a step that is not traced could
+have made it: see `suspects.py`.
+
+A path waits while all who changed it are still running, so that a step usually has one checkpoint. It is due once one
+of them has ended, or when the next writer could disturb it. The versions of the paths that are due are then dealt into
+commits of one author each, in an order that keeps every path's own.
+"""
+
+import math
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints.crash_attribution import CutOff
 from sentinel_tui.checkpoints.leases import StepLease, WriteSet
+from sentinel_tui.checkpoints.logged_changes import LoggedChanges
 from sentinel_tui.checkpoints.records import CUT_OFF, PERSONS_EDITS, CheckpointMetadata
 from sentinel_tui.checkpoints.repository import Repository
-from sentinel_tui.checkpoints.trees import Edit, Trees
+from sentinel_tui.checkpoints.suspects import Authors, Suspects
+from sentinel_tui.checkpoints.traces import Trace
+from sentinel_tui.checkpoints.tree_update import TreeUpdate
+from sentinel_tui.checkpoints.trees import Edit, Entry, Trees, is_kind, join
 
 CHECKOUT = "Branch switch or rebase"
 UNDATED = "Your edits, or a cut-off step's"
+IN_BACKGROUND = " (in the background)"
+Entries = dict[str, Entry | None]
 
 
-class Suspects(NamedTuple):
-    """The ids of the steps that could have made a change, the likeliest first."""
+class Share(NamedTuple):
+    """One commit to make."""
 
-    steps: tuple[str, ...] = ()
-    is_checkout: bool = False
-    """Git made it, and none of these is known to run git."""
-    is_undated: bool = False
-    """These were cut off, and the person may as well have made it afterwards."""
+    note: CheckpointMetadata
+    tree: bytes
+    ended: StepLease | None = None
+    """For the last commit of a step that has ended, which carries its attachments."""
+
+
+class _Version(NamedTuple):
+    authors: Authors
+    entry: Entry | None
+    at: float
+    """When it was made, as far as that decides the order of commits."""
 
 
 class Attribution:
-    """A change that only running steps could have made is left for the first of them to end."""
+    """One sharing out, of the differences from `old` to `new`. `ended` has the keys of the steps that are over."""
 
     def __init__(
-        self, root: Path, trees: Trees, repository: Repository, leases: Sequence[StepLease], ending: str
+        self,
+        *,
+        root: Path,
+        trees: Trees,
+        repository: Repository,
+        leases: Sequence[StepLease],
+        traces: Mapping[str, Trace],
+        ended: Collection[str],
+        old: bytes,
+        new: bytes,
     ) -> None:
-        self._root = root
         self._trees = trees
-        self._repository = repository
-        self._ending = ending
-        ranked = sorted(leases, key=lambda each: (each.is_standing, not each.reach.named, each.note.step != ending))
-        self._leases = {lease.note.step: lease for lease in ranked}
-        self._checkouts: dict[int, set[tuple[str, bytes]]] = {}
-        self._cut_off: dict[str, CutOff] = {}
-
-    def shares(
-        self, old: bytes, new: bytes, note: CheckpointMetadata, disturbed: WriteSet
-    ) -> list[tuple[CheckpointMetadata, bytes]]:
-        """The commits that lead from `old` towards `new`. `note` is for what no step could have made.
-
-        Nothing is left for later where the next writer could have `disturbed` it.
-        """
-        groups: dict[Suspects, set[str]] = {}
-        is_whole = True
-        edits = list(self._trees.differences(old, new))
-        for step, lease in self._leases.items():
-            if lease.until is not None:
-                reached = (edit for edit in edits if _reaches(lease.reach, edit))
-                self._cut_off[step] = CutOff(self._root, self._trees, old, reached, lease.since, lease.until)
-        for edit in edits:
-            suspects = self._suspects(edit)
-            if self._is_due(suspects) or disturbed.covers(edit.path):
-                groups.setdefault(suspects, set()).add(edit.path)
-            else:
-                is_whole = False
-        for step, lease in self._leases.items():
-            leaves_doubt = step in self._cut_off and self._cut_off[step].left and not lease.is_standing
-            if leaves_doubt or (lease.note.lasting and self._has_ended(lease)):
-                groups.setdefault(Suspects((step,)), set())
-        if note.stands_alone:
-            groups.setdefault(Suspects(), set())
-        # The person's come first, unless they are to be a checkpoint of the whole tree.
-        order = sorted(
-            groups,
-            key=lambda each: (bool(each.steps) != note.stands_alone, not each.is_undated, self._ending in each.steps),
+        self._leases = {lease.key: lease for lease in leases}
+        self._ended = ended
+        self._old = old
+        self._new = new
+        self._logged = LoggedChanges(root, trees, old, new, traces)
+        edits = list(trees.differences(old, new))
+        self._unlogged = [part for edit in edits for part in self._unclaimed_parts(edit)]
+        self._untraced = [lease for lease in leases if not lease.trace]
+        self._suspects = Suspects(
+            root=root, trees=trees, repository=repository, leases=self._untraced, ended=ended, old=old, edits=edits
         )
-        shares, tree = [], old
-        for suspects in order:
-            tree = new if is_whole and suspects is order[-1] else self._trees.blend(tree, new, groups[suspects])
-            shares.append((self._note(suspects, note, groups[suspects]), tree))
+        self._is_whole = True
+        """Nothing is left for later."""
+        self.stored: set[str] = set()
+        """After `shares`, the claimed paths whose changes the commits' trees hold in full."""
+        self.postponed = self._logged.changing & self._logged.claimants.keys()
+        """Claimed paths that stay so, even for a step that has ended."""
+
+    def shares(self, note: CheckpointMetadata, disturbed: WriteSet) -> list[Share]:
+        """The commits that lead from `old` towards `new`. `note` is for what no step could have made."""
+        versions = self._logged_versions(disturbed) | self._unlogged_versions(disturbed)
+        groups = list(_by_author(versions))
+        with_commit = {authors.steps[0] for authors, _ in groups if _is_step(authors)}
+        groups += [(Authors((key,)), {}) for key in self._leases if key not in with_commit and self._needs_commit(key)]
+        last_of = {authors.steps[0]: index for index, (authors, _) in enumerate(groups) if _is_step(authors)}
+        last_change = max((index for index, (_, entries) in enumerate(groups) if entries), default=0)
+        shares, tree = [], self._old
+        for index, (authors, entries) in enumerate(groups):
+            if entries and self._is_whole and index == last_change:
+                tree = self._new
+            elif entries:
+                tree = TreeUpdate(self._trees, entries, self._logged.claimants).apply(tree, self._new)
+            if not _is_step(authors):
+                shares.append(Share(self._persons_note(authors, note, is_last=index == len(groups) - 1), tree))
+                continue
+            lease = self._leases[authors.steps[0]]
+            is_final = last_of[lease.key] == index
+            share = Share(self._steps_note(authors, entries, is_final=is_final), tree)
+            if is_final and self._has_ended(lease):
+                share = share._replace(ended=lease)
+            shares.append(share)
+        if note.stands_alone and not (shares and shares[-1].note == note):
+            shares.append(Share(note, tree))
         return shares
 
+    # Which versions are due
+
+    def _unclaimed_parts(self, edit: Edit) -> Iterator[Edit]:
+        """Where a command swapped a file and a folder, somebody else may have made a part of the folder."""
+        if edit.path not in self._logged.claimants:
+            yield edit
+        elif edit.covered:
+            olds, news = self._trees.children(edit.old), self._trees.children(edit.new)
+            for name in olds.keys() | news.keys():
+                if olds.get(name) != news.get(name):
+                    yield from self._unclaimed_parts(Edit(join(edit.path, name), olds.get(name), news.get(name)))
+
+    def _logged_versions(self, disturbed: WriteSet) -> dict[str, list[_Version]]:
+        claimants = self._logged.claimants
+        ended = [lease for lease in self._untraced if self._has_ended(lease)]
+        due = {
+            path
+            for path, traces in claimants.items()
+            if disturbed.covers(path)
+            or any(self._has_ended(self._leases[trace]) for trace in traces)
+            or any(lease.reach.covers(path) for lease in ended)
+        }
+        # A path is stored only after the claimed folders that hold it.
+        for path in [*due, *(edit.path for edit in self._unlogged)]:
+            due.update(folder for folder in _folders_above(path) if folder in claimants)
+        due -= self.postponed
+        self._is_whole &= len(due) == len(claimants)
+        found: dict[str, list[_Version]] = {}
+        for path in due:
+            edit = self._logged.edit(path)
+            if edit.covered:
+                self.stored.add(path)
+            found[path], entry = [], edit.old
+            for version in self._logged.versions(path):
+                if version.trace:
+                    found[path].append(_Version(Authors((version.trace,)), version.entry, version.at))
+                else:
+                    found[path].append(self._unlogged_version(Edit(path, entry, version.entry)))
+                entry = version.entry
+        return found
+
+    def _unlogged_versions(self, disturbed: WriteSet) -> dict[str, list[_Version]]:
+        found = {}
+        for edit in self._unlogged:
+            cause = self._logged.cause_of(edit)
+            if cause:
+                version = _Version(Authors((cause,)), edit.new, math.inf)
+            else:
+                version = self._unlogged_version(edit)
+            leases = [self._leases[key] for key in version.authors.steps]
+            is_due = all(lease.is_standing for lease in leases) or any(map(self._has_ended, leases))
+            if (is_due or disturbed.covers(edit.path)) and edit.path not in self._logged.changing:
+                found[edit.path] = [version]
+            else:
+                self._is_whole = False
+        return found
+
+    def _unlogged_version(self, edit: Edit) -> _Version:
+        """No log dates it. The person's come first, but not before the folder that a command made for them."""
+        authors = self._suspects.of(edit)
+        above = (self._logged.edit(path) for path in _folders_above(edit.path) if path in self._logged.claimants)
+        if edit.new and any(each.new and not is_kind(each.old, "folder") for each in above):
+            return _Version(authors, edit.new, math.inf)
+        if not _is_step(authors):
+            return _Version(authors, edit.new, 0)
+        if authors.steps[0] not in self._ended:
+            return _Version(authors, edit.new, 1)
+        return _Version(authors, edit.new, 2)
+
     def _has_ended(self, lease: StepLease) -> bool:
-        return lease.until is not None or lease.note.step == self._ending
+        return lease.key in self._ended
 
-    def _is_due(self, suspects: Suspects) -> bool:
-        leases = [self._leases[step] for step in suspects.steps]
-        return all(lease.is_standing for lease in leases) or any(map(self._has_ended, leases))
+    def _needs_commit(self, key: str) -> bool:
+        """Whether a step that changed nothing in the tree may still have something to record."""
+        return key in self._ended or bool(self._contested(key))
 
-    def _note(self, suspects: Suspects, unclaimed: CheckpointMetadata, paths: set[str]) -> CheckpointMetadata:
-        if suspects.is_checkout or suspects.is_undated:
-            label = CHECKOUT if suspects.is_checkout else UNDATED
-            return replace(PERSONS_EDITS, label=label, session=unclaimed.session, beside=suspects.steps)
-        if not suspects.steps:
-            return unclaimed
-        first, *others = (self._leases[step] for step in suspects.steps)
-        label = f"{CUT_OFF * (first.until is not None)}{first.note.label}"
-        if others:
-            label += f" (or {others[0].note.label[:60]}{' and more' * (len(others) > 1)})"
-        lasting = first.note.lasting if self._has_ended(first) and not others else ()
-        cut_off = [self._cut_off[step] for step in suspects.steps if step in self._cut_off]
-        in_doubt = tuple(sorted({path for each in cut_off for path in (each.undated & paths) | (each.left - paths)}))
-        return replace(first.note, label=label, lasting=lasting, beside=suspects.steps[1:], in_doubt=in_doubt)
+    # What each commit says
 
-    def _suspects(self, edit: Edit) -> Suspects:
-        able = [lease for lease in self._leases.values() if self._could_make(lease, edit)]
-        if not able and (unsure := tuple(step for step, each in self._cut_off.items() if edit.path in each.undated)):
-            return Suspects(unsure, is_undated=True)
-        if edit.new and (sure := [each for each in able if each.reach.contents.get(edit.path) == edit.new.sha.hex()]):
-            able = sure[:1]
-        elif able and all(lease.reach.git != "does" and self._was_checked_out(lease, edit) for lease in able):
-            return Suspects(tuple(lease.note.step for lease in able if lease.reach.git == "could"), is_checkout=True)
-        asked = {lease.note.session for lease in able if not lease.is_standing}
-        return Suspects(tuple(each.note.step for each in able if not (each.is_standing and each.note.session in asked)))
+    def _contested(self, key: str) -> set[str]:
+        return self._logged.contested.get(key) or self._suspects.contested.get(key, set())
 
-    def _could_make(self, lease: StepLease, edit: Edit) -> bool:
-        cut_off = self._cut_off.get(lease.note.step)
-        return edit.path in cut_off.own if cut_off else _reaches(lease.reach, edit)
+    def _persons_note(self, authors: Authors, note: CheckpointMetadata, *, is_last: bool) -> CheckpointMetadata:
+        if authors.is_checkout:
+            return replace(PERSONS_EDITS, label=CHECKOUT, session=note.session, beside=self._step_ids(authors.steps))
+        if authors.is_undated:
+            return replace(PERSONS_EDITS, label=UNDATED, session=note.session, beside=self._step_ids(authors.steps))
+        if note.stands_alone and not is_last:  # a checkpoint that was asked for is of the whole tree
+            return replace(PERSONS_EDITS, session=note.session, turn=note.turn)
+        return note
 
-    def _was_checked_out(self, lease: StepLease, edit: Edit) -> bool:
-        if lease.reflog not in self._checkouts:
-            self._checkouts[lease.reflog] = self._repository.checked_out_since(lease.reflog)
-        return (edit.path, edit.new.sha if edit.new else bytes(20)) in self._checkouts[lease.reflog]
+    def _steps_note(self, authors: Authors, entries: Entries, *, is_final: bool) -> CheckpointMetadata:
+        first, *others = (self._leases[key] for key in authors.steps)
+        lasting: tuple[str, ...] = ()
+        if is_final and self._has_ended(first) and not first.has_ended:
+            lasting = first.note.lasting
+        in_doubt: set[str] = set()
+        for key in authors.steps:
+            cut_off = self._suspects.cut_off.get(key)
+            if cut_off and (entries or not first.is_standing):
+                in_doubt |= (cut_off.undated & entries.keys()) | (cut_off.left - entries.keys())
+        contested = self._contested(first.key)
+        if not is_final:
+            contested = contested & entries.keys()
+        return replace(
+            first.note,
+            label=_label(first, others),
+            lasting=lasting,
+            beside=self._step_ids(authors.steps[1:]),
+            is_wide=first.note.is_wide or authors.is_unexpected,
+            in_doubt=tuple(sorted(in_doubt)),
+            contested=tuple(sorted(contested)),
+        )
+
+    def _step_ids(self, keys: Sequence[str]) -> tuple[str, ...]:
+        return tuple(self._leases[key].note.step for key in keys)
 
 
-def _reaches(reach: WriteSet, edit: Edit) -> bool:
-    if edit.exposes and reach.git != "cannot":
-        return True
-    return reach.covers(edit.path) or (not edit.covered and reach.enters(edit.path))
+def _is_step(authors: Authors) -> bool:
+    return bool(authors.steps) and not (authors.is_checkout or authors.is_undated)
+
+
+def _label(lease: StepLease, others: Sequence[StepLease]) -> str:
+    label = lease.note.label
+    if lease.has_ended:
+        label += IN_BACKGROUND
+    elif lease.until is not None:
+        label = CUT_OFF + label
+    if len(others) > 1:
+        return f"{label} (or {others[0].note.label[:60]} and more)"
+    if others:
+        return f"{label} (or {others[0].note.label[:60]})"
+    return label
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while "/" in path:
+        path = path.rpartition("/")[0]
+        yield path
+
+
+def _by_author(versions: Mapping[str, list[_Version]]) -> Iterator[tuple[Authors, Entries]]:
+    """Again and again, gives the author of the earliest version all of theirs that wait for nobody else's."""
+    waiting = {path: deque(its_versions) for path, its_versions in versions.items() if its_versions}
+    while waiting:
+        earliest = min((queue[0] for queue in waiting.values()), key=lambda version: version.at)
+        takes_the_last = earliest.at == math.inf or _is_step(earliest.authors)
+        entries: Entries = {}
+        for path, queue in list(waiting.items()):
+            while queue and queue[0].authors == earliest.authors and (takes_the_last or queue[0].at < math.inf):
+                entries[path] = queue.popleft().entry
+            if not queue:
+                del waiting[path]
+        yield earliest.authors, entries

@@ -101,15 +101,7 @@ class History:
         """Stores what has changed so far, under `note` unless a step made it. Returns the lease as it is held."""
         with self._writing("take a checkpoint"):
             self._sessions.add(lease.note.session)
-            self._recorder.record(note, scan=False, disturbed=lease.reach)
-            lease = replace(lease, reflog=self._recorder.repository.reflog_length())
-            self.leases.put(lease)
-        return lease
-
-    def amend_step(self, lease: StepLease) -> None:
-        """Replaces a running step's lease, once more is known of what it can write."""
-        with self._writing("take a checkpoint"):
-            self.leases.put(lease)
+            return self._recorder.begin(lease, note)
 
     def end_step(self, step: str, note: CheckpointMetadata = PERSONS_EDITS, *, scan: bool = False) -> None:
         """After this, all that the step could have changed is in checkpoints whose notes hold its id."""
@@ -126,7 +118,7 @@ class History:
             if any(lease.until for lease in leases) and self._store.is_writable:
                 self._recorder.record(PERSONS_EDITS, scan=True, disturbed=WriteSet())
                 self._recorder.sync(at_once=True)
-            return [lease.note for lease in leases if not (lease.until or lease.is_standing)]
+            return [lease.note for lease in leases if not (lease.until or lease.is_standing or lease.has_ended)]
 
     def log(self, limit: int | None = None, *, after: str | None = None) -> list[Checkpoint]:
         """The latest `limit` checkpoints, oldest first."""

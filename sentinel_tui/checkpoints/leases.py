@@ -7,9 +7,10 @@ import re
 import shutil
 import time
 from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -23,39 +24,38 @@ RETRY_SECONDS = 0.05
 _DRAFT = re.compile(r".*\.tmp\b.*|sed\w{6}")
 
 
-class WriteSet(Struct, frozen=True):
-    """Where a step can write. Paths are relative to the root, which is the empty path."""
+class WriteSet(Struct, frozen=True, dict=True):
+    """Where a step can write, as far as that is known before it runs. Paths are relative to the root."""
 
-    walls: dict[str, bool] = {}
-    """Whether a path and all beneath it can be written. The deepest decides."""
+    is_anywhere: bool = False
     named: frozenset[str] = frozenset()
-    """In lower case, for a step that names all that it writes."""
+    """For a step that names all that it writes."""
     contents: dict[str, str] = {}
     """The id of the object that a file tool will put at a path."""
     git: Literal["cannot", "could", "does"] = "cannot"
     """Whether it writes to git's own folder."""
 
     def covers(self, path: str) -> bool:
-        if self.named:
-            return self._names(path.lower())
-        while path and path not in self.walls:
-            path = path.rpartition("/")[0]
-        return self.walls.get(path, False)
+        return self.is_anywhere or (bool(self.named) and self._names(path.lower()))
 
     def enters(self, folder: str) -> bool:
-        """Whether it can write anywhere beneath."""
-        tops = (*self.named, *(path for path, is_open in self.walls.items() if is_open))
-        return any(top.lower().startswith(f"{folder.lower()}/") for top in tops)
+        """Whether it names anything beneath."""
+        return any(path.startswith(f"{folder.lower()}/") for path in self._lower_case)
+
+    @cached_property
+    def _lower_case(self) -> frozenset[str]:
+        """Some file systems fold case."""
+        return frozenset(path.lower() for path in self.named)
 
     def _names(self, path: str) -> bool:
         """A backup such as `a.bak` counts, and so does the draft that a tool renames into place."""
-        if any(path[: end.start()] in self.named for end in re.finditer(r"[/.~]|$", path) if end.start()):
+        if any(path[: end.start()] in self._lower_case for end in re.finditer(r"[/.~]|$", path) if end.start()):
             return True
         folder, _, name = path.rpartition("/")
-        return bool(_DRAFT.fullmatch(name)) and any(each.rpartition("/")[0] == folder for each in self.named)
+        return bool(_DRAFT.fullmatch(name)) and any(each.rpartition("/")[0] == folder for each in self._lower_case)
 
 
-ANYWHERE = WriteSet({"": True}, git="does")
+ANYWHERE = WriteSet(is_anywhere=True, git="does")
 
 
 class StepLease(Struct, frozen=True):
@@ -64,14 +64,27 @@ class StepLease(Struct, frozen=True):
     reach: WriteSet
     is_standing: bool = False
     """It is an agent's that may act at any time, so nobody waits for its end."""
-    reflog: int = 0
-    """The length of git's log of HEAD when it began."""
+    head_moves: int | None = None
+    """How often git's HEAD had moved when it began, if a checkout during it would be the person's."""
     since: float = 0.0
     """When it began, by the clock that dates files."""
     until: float | None = None
     """When its processes had gone, if it was cut off."""
     trace: str = ""
     """The name of the folder for its write log, if its command is traced."""
+    has_ended: bool = False
+    """The step has its checkpoint, and the lease is for what its command left running."""
+
+    @property
+    def key(self) -> str:
+        """Unlike a step's id, this is never used again while the lease lasts."""
+        return self.trace or self.note.step
+
+
+class _Held(NamedTuple):
+    descriptor: int
+    path: Path
+    lease: StepLease
 
 
 class StepLeases:
@@ -83,27 +96,37 @@ class StepLeases:
         self.stem = self._folder / os.urandom(8).hex()
         """How the paths of this process's files begin."""
         self._numbers = count()
-        self._own: dict[str, tuple[int, Path, float]] = {}
+        self._own: dict[str, _Held] = {}
+        self._background: list[_Held] = []
 
     def trace_folder(self, lease: StepLease) -> Path:
         return self._traces / lease.trace
 
+    @property
+    def has_background(self) -> bool:
+        """Whether a step of this process has ended, and its children may still write."""
+        return any(os.fstat(held.descriptor).st_nlink for held in self._background)
+
     def put(self, lease: StepLease) -> None:
-        if lease.note.step not in self._own:
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-            path = Path(f"{self.stem}-{next(self._numbers)}")
-            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-            self._own[lease.note.step] = descriptor, path, os.fstat(descriptor).st_mtime
-        descriptor, _, since = self._own[lease.note.step]
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        path = Path(f"{self.stem}-{next(self._numbers)}")
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        lease = replace(lease, since=os.fstat(descriptor).st_mtime)
+        self._own[lease.note.step] = _Held(descriptor, path, lease)
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        with open(descriptor, "wb", closefd=False) as file:
-            file.seek(0)
-            # The standard library's JSON, since it can escape a name that is not UTF-8.
-            file.write(json.dumps(msgspec.to_builtins(replace(lease, since=since))).encode())
-            file.truncate()
+        _write(descriptor, lease)
         if lease.trace:
             self._traces.mkdir(mode=0o700, exist_ok=True)
-            self.trace_folder(lease).mkdir(mode=0o700, exist_ok=True)
+            self.trace_folder(lease).mkdir(mode=0o700)
+
+    def keep_for_background(self, lease: StepLease) -> None:
+        """For a step of this process that has ended. The lease then lasts until `remove` or `close`."""
+        for removed in [held for held in self._background if not os.fstat(held.descriptor).st_nlink]:
+            self._background.remove(removed)
+            os.close(removed.descriptor)
+        held = self._own.pop(lease.note.step)
+        self._background.append(held)
+        _write(held.descriptor, replace(lease, has_ended=True))
 
     def remove(self, path: Path, lease: StepLease) -> None:
         """For the step of any process, once all that it can ever write is stored."""
@@ -113,19 +136,18 @@ class StepLeases:
 
     def give_up(self, step: str, *, is_stored: bool) -> None:
         """Unless what it wrote `is_stored`, the next checkpoint of any process stores that as a step cut off."""
-        if held := self._own.pop(step, None):
-            descriptor, path, _ = held
+        held = self._own.pop(step, None)
+        if held and is_stored:
             with suppress(OSError):
-                if is_stored:
-                    path.unlink()
-                else:
-                    os.utime(path)
-                    path.rename(path.with_suffix(ENDED))
-            os.close(descriptor)
+                self.remove(held.path, held.lease)
+            os.close(held.descriptor)
+        elif held:
+            _cut_off(held)
 
     def close(self) -> None:
-        for step in list(self._own):
-            self.give_up(step, is_stored=False)
+        for held in (*self._own.values(), *self._background):
+            _cut_off(held)
+        self._own, self._background = {}, []
 
     def read(self) -> dict[Path, StepLease]:
         """Just after a kill this waits, for a moment, until the step's processes have been ended."""
@@ -144,10 +166,27 @@ class StepLeases:
             return []
 
 
+def _write(descriptor: int, lease: StepLease) -> None:
+    # The standard library's JSON, since it can escape a name that is not UTF-8.
+    data = json.dumps(msgspec.to_builtins(lease)).encode()
+    with open(descriptor, "wb", closefd=False) as file:
+        file.seek(0)
+        file.write(data.ljust(os.fstat(descriptor).st_size))  # one write, which a kill cannot split
+
+
+def _cut_off(held: _Held) -> None:
+    with suppress(OSError):
+        os.utime(held.path)
+        held.path.rename(held.path.with_suffix(ENDED))
+    os.close(held.descriptor)
+
+
 def _read(path: Path) -> StepLease | None:
     try:
         with path.open("rb") as file:
             lease = msgspec.convert(json.load(file), StepLease)
+            if lease.note.is_wide:  # all that a lease of format 1 says of it
+                lease = replace(lease, reach=replace(lease.reach, is_anywhere=True))
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:

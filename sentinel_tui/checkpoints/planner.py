@@ -25,6 +25,7 @@ from sentinel_tui.checkpoints.trees import Edit, same, within
 from sentinel_tui.clipping import name_some
 
 MAX_NAMED = 5
+CONTESTED = "somebody else changed it too while the step ran"
 
 
 class Planner:
@@ -84,7 +85,10 @@ class Planner:
         parts = [kind.plan(request) for kind in open_kinds(self._root, self._store).values()]
         attachments = tuple(part.attachment for part in parts if part.attachment)
         attached = frozenset(path for part in parts for path in part.paths)
-        target, conflicts, left = self._merge(moves, attached, is_restore=request.is_restore)
+        contested = []
+        if not request.is_restore and self._prefer != "undo":
+            contested = self._contested(undone, moves, attached)
+        target, conflicts, left = self._merge(moves, attached, contested, is_restore=request.is_restore)
         edits = self._store.trees.compare(self._now.tree, target)
         undone_effects = {effect for part in parts for effect in part.undone_effects}
         lasting = [text for each in undone for text in each.note.lasting if (each.id, text) not in undone_effects]
@@ -107,10 +111,10 @@ class Planner:
         )
 
     def _merge(
-        self, moves: Sequence[tuple[bytes, bytes]], attached: frozenset[str], *, is_restore: bool
+        self, moves: Sequence[tuple[bytes, bytes]], attached: frozenset[str], contested: list[str], *, is_restore: bool
     ) -> tuple[bytes, list[Conflict], list[str]]:
         """The tree that the moves lead to, their conflicts, and a sentence for each path that stays."""
-        kept: set[str] = set()
+        kept = set(contested)
         done: set[str] = set()
         while True:
             merge = Merge(self._store, self._paths, kept, overwrite=self._prefer == "undo", attached=attached)
@@ -124,7 +128,16 @@ class Planner:
             if more <= kept:
                 break
             kept = kept | more  # from the top, so that no newer step's part in them is undone
+        if self._prefer is None:
+            done.update(contested)
+            merge.conflicts.update((path, Conflict(path, CONTESTED)) for path in contested)
         return target, list(merge.conflicts.values()), [why for path, why in merge.left.items() if path not in done]
+
+    def _contested(self, undone: Sequence[Checkpoint], moves: Sequence[tuple[bytes, bytes]], attached: frozenset[str]) -> list[str]:
+        """The paths whose changes by these steps cannot be told apart from somebody else's."""
+        paths = sorted({path for checkpoint in undone for path in checkpoint.note.contested} - attached)
+        chosen = [path for path in paths if self._paths is None or within(path, self._paths)]
+        return [path for path in chosen if not self._is_back(path, moves)]
 
     def _is_back(self, path: str, moves: Sequence[tuple[bytes, bytes]]) -> bool:
         """Whether it already is as it was before the oldest of them changed it."""
@@ -167,12 +180,14 @@ def _doubts(undone: Sequence[Checkpoint], edits: Sequence[Edit], only: Sequence[
     overwritten = {edit.path for edit in edits if edit.old and not edit.of_folder}
     ours = {each.note.session for each in undone}
     shared, written, deleted, left = set[str](), set[str](), set[str](), set[str]()
+    removed: set[str] = set()
     for each in undone:
         changed = {change.path for change in each.changes}
         if any(step.partition("/")[0] not in ours for step in each.note.beside):
             shared |= changed
         if each.note.is_wide:
             written |= {change.path for change in each.changes if change.status != "deleted"}
+            removed |= {change.path for change in each.changes if change.status == "deleted"}
         deleted |= changed.intersection(each.note.in_doubt)
         left |= {path for path in each.note.in_doubt if path not in changed and (only is None or within(path, only))}
     names = _named(shared & touched)
@@ -180,7 +195,10 @@ def _doubts(undone: Sequence[Checkpoint], edits: Sequence[Edit], only: Sequence[
         yield f"Another session's step could also have changed {names}."
     names = _named(written & overwritten)
     if names:
-        yield f"If you edited {names} while the command ran, this undoes your edit too. A redo brings it back."
+        yield f"In doubt: if you edited {names} while the step ran, this undoes your edit too. A redo brings it back."
+    names = _named((removed - deleted) & touched)
+    if names:
+        yield f"In doubt: this brings back {names}, which you may have deleted yourself while the step ran."
     names = _named(deleted & touched)
     if names:
         yield f"In doubt: this brings back {names}, which you may have deleted yourself after the step was cut off."

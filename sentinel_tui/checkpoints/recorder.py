@@ -1,18 +1,21 @@
-"""Takes checkpoints: scans the tree, shares the changes out among the running steps, and commits each share."""
+"""Takes checkpoints: scans the tree, shares the changes out among the steps, and commits each share."""
 
 import time
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints import coverage, diffs
-from sentinel_tui.checkpoints.attribution import Attribution
+from sentinel_tui.checkpoints import coverage, diffs, git_state, saved_files
+from sentinel_tui.checkpoints.attribution import Attribution, Share
 from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease, StepLeases, WriteSet
-from sentinel_tui.checkpoints.records import PERSONS_EDITS, Change, CheckpointMetadata, HistoryError, Kind
+from sentinel_tui.checkpoints.logged_changes import SnapshotLookup
+from sentinel_tui.checkpoints.records import PERSONS_EDITS, Attachment, Change, CheckpointMetadata, HistoryError, Kind
 from sentinel_tui.checkpoints.repository import Repository
 from sentinel_tui.checkpoints.scanner import Scanner
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
+from sentinel_tui.checkpoints.traces import Trace
 
 SAVE_CACHE_AFTER = 500
 SYNC_SECONDS = 30.0
@@ -23,33 +26,59 @@ class Recorder:
 
     def __init__(self, root: Path, store: HistoryStore, leases: StepLeases, scanner: Scanner) -> None:
         self.scanner = scanner
-        self.repository = Repository(root, "")
+        self._repository = Repository(root, "")
         self._root = root
         self._store = store
         self._leases = leases
         self._sync_at = 0.0
 
+    def begin(self, lease: StepLease, note: CheckpointMetadata) -> StepLease:
+        """Stores what the step could disturb, and then takes its lease. Returns the lease as it is held."""
+        if lease.trace:
+            # The tracer saves whatever the command is about to overwrite.
+            self.record(note, scan=False, disturbed=WriteSet())
+        else:
+            self.record(note, scan=False, disturbed=lease.reach)
+            git_state.note(self._root, self._store, lease)
+            if lease.reach.git == "could":
+                lease = replace(lease, head_moves=self._repository.count_head_moves())
+        self._leases.put(lease)
+        return lease
+
     def record(self, note: CheckpointMetadata, *, scan: bool, disturbed: WriteSet, ending: str = "") -> list[Commit]:
-        """Commits what has changed, under `note` where no step can have changed it. See `Attribution.shares`."""
+        """Commits what has changed, under `note` where no step can have changed it. See `attribution.py`.
+
+        `ending` is the id of a step that has just run.
+        """
         head, lease_files = self._store.head(), self._leases.read()
         leases = list(lease_files.values())
-        tree = self._snapshot(head, leases, note.kind, scan=scan)
+        ended = {lease.key for lease in leases if lease.has_ended or lease.until or lease.note.step == ending}
+        # A write is logged before it happens. So the logs are read both before the snapshot and after it.
+        traces = {lease.trace: Trace(self._leases.trace_folder(lease), lease) for lease in leases if lease.trace}
+        expected = {path for reach in (disturbed, *(lease.reach for lease in leases)) for path in reach.named}
+        if head:
+            expected.update(self._claimed_paths(traces, head))
+        tree = self._snapshot(head, leases, note.kind, expected, scan=scan)
+        for trace in traces.values():
+            trace.catch_up()
         if head and leases:
-            attribution = Attribution(self._root, self._store.trees, self.repository, leases, ending)
-            shares = attribution.shares(head.tree, tree, note, disturbed)
+            attribution = Attribution(
+                root=self._root,
+                trees=self._store.trees,
+                repository=self._repository,
+                leases=leases,
+                traces=traces,
+                ended=ended,
+                old=head.tree,
+                new=tree,
+            )
+            made = self._commit(head, attribution.shares(note, disturbed), traces)
+            self._settle(traces, ended, attribution)
         elif head and head.tree == tree and not note.stands_alone:
-            shares = []
+            made = []
         else:
-            shares = [(note, tree)]
-        made = []
-        for its_note, its_tree in shares:
-            head = self._store.prepare(its_tree, head, its_note, self._changes(head, its_tree, its_note))
-            made.append(head)
-        if made:
-            self._store.advance(made[-1])
-        for path, lease in lease_files.items():
-            if lease.until:
-                self._leases.remove(path, lease)
+            made = self._commit(head, [Share(note, tree)], traces)
+        self._release({path: lease for path, lease in lease_files.items() if lease.key in ended}, traces)
         self._store.trees.trim(tree)
         return made
 
@@ -74,20 +103,80 @@ class Recorder:
                 if self.scanner.cache.is_worth_saving:
                     self.scanner.cache.save()
 
-    def _snapshot(self, head: Commit | None, leases: list[StepLease], kind: Kind, *, scan: bool) -> bytes:
+    def _claimed_paths(self, traces: Mapping[str, Trace], head: Commit) -> Iterator[str]:
+        snapshot, prefix = SnapshotLookup(self._store.trees, head.tree), f"{self._root}/"
+        for trace in traces.values():
+            for location in trace.claims:
+                path = location.removeprefix(prefix)
+                if path != location and snapshot.reaches(path):
+                    yield path
+
+    def _snapshot(
+        self, head: Commit | None, leases: list[StepLease], kind: Kind, expected: set[str], *, scan: bool
+    ) -> bytes:
         if head is None:
             coverage.refuse_if_unbounded(self._root)
             self._store.objects.start_pack()
             # With nothing stored, no step has anything to hide: the ignore rules hold as they are.
             tree = self.scanner.snapshot(None, "start", scan)
         elif any(lease.reach != WriteSet() for lease in leases):
-            tree = self.scanner.snapshot(head.tree, "step", scan)
+            tree = self.scanner.snapshot(head.tree, "step", scan, expected)
         else:
-            tree = self.scanner.snapshot(head.tree, kind, scan)
+            tree = self.scanner.snapshot(head.tree, kind, scan, expected)
         self._store.objects.flush()
         if self.scanner.cache.unsaved >= SAVE_CACHE_AFTER:
             self.scanner.cache.save()
         return tree
+
+    def _commit(self, head: Commit | None, shares: list[Share], traces: Mapping[str, Trace]) -> list[Commit]:
+        made = []
+        for note, tree, ended in shares:
+            attachments: list[Attachment] = []
+            if head and ended:
+                attachments = self._attachments(ended, traces.get(ended.trace), head.tree, tree)
+            if any(attachment.kind == "git" and attachment.summary for attachment in attachments):
+                lasting = tuple(text for text in note.lasting if text not in git_state.STORED_EFFECTS)
+                note = replace(note, lasting=lasting)
+            if head is None or tree != head.tree or attachments or note.stands_alone:
+                head = self._store.prepare(tree, head, note, self._changes(head, tree, note), attachments)
+                made.append(head)
+        if made:
+            self._store.advance(made[-1])
+        return made
+
+    def _attachments(self, lease: StepLease, trace: Trace | None, old: bytes, new: bytes) -> list[Attachment]:
+        """What the trees do not hold of the work of a step that has ended."""
+        if trace is None:
+            found = [git_state.collect(self._root, self._store, lease, None)]
+        else:
+            writes = trace.writes()
+            if not writes.paths:
+                return []
+            found = [
+                git_state.collect(self._root, self._store, lease, writes),
+                saved_files.collect(self._root, self._store, writes, old, new),
+            ]
+        return [attachment for attachment in found if attachment]
+
+    def _settle(self, traces: Mapping[str, Trace], ended: set[str], attribution: Attribution) -> None:
+        """A running step keeps its claims on what only attachments can hold."""
+        stored = {f"{self._root}/{path}" for path in attribution.stored}
+        postponed = {f"{self._root}/{path}" for path in attribution.postponed}
+        for name, trace in traces.items():
+            if name in ended:
+                trace.settle(trace.claims.keys() - postponed)
+            else:
+                trace.settle(trace.claims.keys() & stored)
+
+    def _release(self, ended: Mapping[Path, StepLease], traces: Mapping[str, Trace]) -> None:
+        """A step that has ended keeps its lease for as long as its command's children may write."""
+        for path, lease in ended.items():
+            if lease.trace and not traces[lease.trace].is_finished:
+                if not (lease.has_ended or lease.until):
+                    self._leases.keep_for_background(lease)
+            else:
+                git_state.forget(self._store, lease.note.step)
+                self._leases.remove(path, lease)
 
     def _changes(self, parent: Commit | None, tree: bytes, note: CheckpointMetadata) -> tuple[Change, ...]:
         if parent is None:

@@ -67,14 +67,16 @@ class CheckpointMetadata(Struct, frozen=True, omit_defaults=True):
     beside: tuple[str, ...] = ()
     """The other steps that could have made these changes. Each is checked against them."""
     is_wide: bool = False
-    """The step could write more than it named, so the person may have saved some of these changes."""
+    """The step had no write log and could write more than it named, so some of this may be the person's work."""
     in_doubt: tuple[str, ...] = ()
     """Paths that may have changed before the step was cut off, or after. Of these it holds only the deletions."""
+    contested: tuple[str, ...] = ()
+    """Paths that somebody else wrote too, so that the changes cannot be told apart. Undoing one is a conflict."""
 
     @property
     def stands_alone(self) -> bool:
         """Whether it makes a checkpoint even when no file changed."""
-        return self.kind == "manual" or bool(self.lasting or self.in_doubt)
+        return self.kind == "manual" or bool(self.lasting or self.in_doubt or self.contested)
 
     @property
     def restored_id(self) -> str:

@@ -1,17 +1,16 @@
 """What the history needs to know of a git repository in the tree."""
 
+import hashlib
 import os
-import re
-from contextlib import suppress
 from functools import cached_property
-from itertools import groupby
+from itertools import pairwise
 from pathlib import Path
 
-from sentinel_tui.repo.git import own_git_folder, run_git
+from sentinel_tui.repo.git import run_git
 from sentinel_tui.repo.git_index import GitIndex, index_of
 from sentinel_tui.repo.gitignore import IgnoreStack
 
-_MOVE = re.compile("[0-9a-f]{40} [0-9a-f]{40} ")
+_SHA256_DIGITS = 64
 
 
 class Repository:
@@ -42,27 +41,41 @@ class Repository:
         self._index = new
         return {self.prefix + path for path in (new.files - old.files) | (new.folders - old.folders)}
 
-    def reflog_length(self) -> int:
-        with suppress(OSError):
-            return self._reflog.stat().st_size
-        return 0
+    def count_head_moves(self) -> int:
+        return len(self._head_moves())
 
-    def checked_out_since(self, length: int) -> set[tuple[str, bytes]]:
-        """The paths that git has since written in moving HEAD, each with its object's id, or zeros if removed."""
-        moves, written = [], set()
-        with suppress(OSError), self._reflog.open("rb") as file:
-            file.seek(length)
-            moves = [line for line in file.read().decode("latin-1").split("\n") if _MOVE.match(line)]
+    def checked_out_since(self, count: int) -> dict[str, set[str]]:
+        """The paths that git wrote after HEAD's first `count` moves, with their blobs' ids, or '' if removed."""
         # A commit writes no file: it records what someone else wrote.
-        for is_commit, run in groupby(moves, lambda line: "\tcommit" in line):
-            if not is_commit:
-                lines = list(run)
-                listing = run_git(self._git, "diff-tree", "-r", "-z", lines[0][:40], lines[-1][41:81]).stdout
-                fields = os.fsdecode(listing).split("\0")
-                rows = zip(fields[::2], fields[1::2], strict=False)
-                written |= {(self.prefix + path, bytes.fromhex(row.split()[3])) for row, path in rows}
+        pairs = [
+            f"{new} {old}\n"
+            for (old, _), (new, reason) in pairwise(self._head_moves()[max(count - 1, 0) :])
+            if not reason.startswith("commit")
+        ]
+        written: dict[str, set[str]] = {}
+        if pairs:
+            arguments = ("diff-tree", "--stdin", "--no-commit-id", "-r", "-z")
+            fields = os.fsdecode(run_git(self._git, *arguments, stdin="".join(pairs).encode()).stdout).split("\0")
+            for row, path in zip(fields[::2], fields[1::2], strict=False):
+                *_, id, status = row.split()
+                written.setdefault(self.prefix + path, set()).add("" if status == "D" else id)
         return written
 
-    @cached_property
-    def _reflog(self) -> Path:
-        return Path(own_git_folder(self._git), "logs/HEAD")
+    def _head_moves(self) -> list[tuple[str, str]]:
+        """Each commit that HEAD has been at, oldest first, and why. Git reads the reflog, whose formats vary."""
+        if not self._git.exists():
+            return []
+        listing = run_git(self._git, "log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
+        rows = (line.decode("latin-1").partition(" ") for line in reversed(listing.stdout.splitlines()))
+        return [(id, reason) for id, _, reason in rows]
+
+
+def is_blob_of(id: str, data: bytes) -> bool:
+    """Whether git would check that blob out as these bytes, with or without converting the ends of its lines."""
+    algorithm = "sha1"
+    if len(id) == _SHA256_DIGITS:
+        algorithm = "sha256"
+    return any(
+        hashlib.new(algorithm, b"blob %d\0%s" % (len(each), each), usedforsecurity=False).hexdigest() == id
+        for each in (data, data.replace(b"\r\n", b"\n"))
+    )

@@ -86,8 +86,11 @@ class Scanner:
         finally:
             self._defers_large_files = False
 
-    def snapshot(self, previous: bytes | None, kind: Kind, scan: bool) -> bytes:
-        """The tree as it is now. `previous` is the last one stored, by any process."""
+    def snapshot(self, previous: bytes | None, kind: Kind, scan: bool, expected: Collection[str] = ()) -> bytes:
+        """The tree as it is now. `previous` is the last one stored, by any process.
+
+        The `expected` paths are looked at even if no event came for them.
+        """
         touched = self.watcher.drain()
         deferred, self.deferred = self.deferred, set()
         if touched is not None:
@@ -102,7 +105,7 @@ class Scanner:
             suspects += [edit.path for edit in self._trees.differences(self._last, previous)]
             # A write through one name of a hard link raises no event for the others.
             linked = set(self._linked)
-            self._last = self._folder("", previous, Scope(), nest([*touched, *suspects, *linked]))
+            self._last = self._folder("", previous, Scope(), nest([*touched, *expected, *suspects, *linked]))
             if self._linked <= linked:
                 return self._last
         self._linked.clear()

@@ -6,6 +6,7 @@ beside the log says how far the log has been dealt with, and keeps the claims fr
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.durable import write_atomically
+from sentinel_tui.checkpoints.leases import StepLease
 from sentinel_tui.repo.write_log import LOG, Before, Ended, FileStamp, Writing, Written, file_stamp, read_records
 
 PROGRESS = "progress"
@@ -28,9 +30,14 @@ class Claim(Struct, frozen=True, array_like=True):
     is_open: bool = True
     """The command may still be writing."""
     left: FileStamp | None = None
-    """How the command left the path. While it is open, how the path was when it was last stored."""
+    """How the command left the path, once it is not open."""
     is_partly_stored: bool = False
     """A checkpoint already holds the change from `before` to some later state."""
+    stored: FileStamp | None = None
+    """The stamp of that state, if it is known."""
+
+    def is_stored_as(self, stamp: FileStamp | None) -> bool:
+        return stamp is not None and stamp == self.stored
 
     @property
     def changed_nothing(self) -> bool:
@@ -66,63 +73,96 @@ class _Progress(Struct, array_like=True):
 class Trace:
     """The claims in one trace folder that no checkpoint has settled. Hold the store's lock."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, lease: StepLease) -> None:
+        """Make it before a snapshot, and call `catch_up` after."""
         self.folder = folder
+        self._lease = lease
         try:
             progress = msgspec.msgpack.decode((folder / PROGRESS).read_bytes(), type=_Progress)
         except (FileNotFoundError, msgspec.DecodeError):  # the whole log is then read again
             progress = _Progress()
         self._offset = progress.offset
-        self.has_ended = progress.has_ended
+        self._has_ended = progress.has_ended or lease.until is not None
         self.claims = {os.fsdecode(path): claims for path, claims in progress.claims.items()}
         """By absolute path, oldest first."""
         for record, offset in read_records(folder, self._offset):
             self._add(record)
             self._offset = offset
+        self._earlier_stamps = {path: stamp_of(path) for path, claims in self.claims.items() if claims[-1].is_open}
+        self.stamps: dict[str, FileStamp | None] = {}
+        """Each claimed path as it was after the snapshot."""
+        self.newly_claimed: set[str] = set()
+        """What the command began to write during the snapshot, which may show it before the write or after."""
 
     @property
-    def exists(self) -> bool:
-        """False where the command is not traced."""
-        return (self.folder / LOG).exists()
+    def is_finished(self) -> bool:
+        """No process of the command is left, and all its claims are settled."""
+        return self._has_ended and not self.claims
 
-    def later_writes(self) -> list[Writing]:
-        """What has been logged since this was read."""
-        return [record for record, _ in read_records(self.folder, self._offset) if isinstance(record, Writing)]
+    def catch_up(self) -> None:
+        """Takes the stamps, and then notes what has been written since the log was read."""
+        self.stamps = {
+            path: stamp_of(path)
+            for path, claims in self.claims.items()
+            if not all(claim.changed_nothing for claim in claims)
+        }
+        for record, _ in read_records(self.folder, self._offset):
+            if isinstance(record, Writing):
+                path = os.fsdecode(record.path)
+                if record.before or path not in self.stamps:
+                    self.newly_claimed.add(path)
+                else:
+                    self.claims[path][-1] = replace(self.claims[path][-1], is_open=True)
+
+    def is_as_left(self, path: str) -> bool:
+        """Whether nobody else has written a claimed path since the command last changed it."""
+        last = next(claim for claim in reversed(self.claims[path]) if not claim.changed_nothing)
+        if not last.is_open:
+            return last.left == self.stamps[path]
+        if self._has_ended:  # it was killed, or its tracer was
+            with suppress(OSError):
+                return os.lstat(path).st_ctime <= (self._lease.until or (self.folder / LOG).stat().st_mtime)
+        return True
+
+    def changed_since_start(self, before: Before) -> bool:
+        """Whether somebody wrote that file after the step had begun."""
+        return before.stamp is not None and before.stamp[3] / 1e9 > self._lease.since
 
     def writes(self) -> StepWrites:
         """Leaves out what the command did not change after all, and what is as it was when last stored."""
         paths = {}
-        for path, all_claims in self.claims.items():
-            claims = [claim for claim in all_claims if not claim.changed_nothing]
-            if not claims:
-                continue
-            last, stamp = claims[-1], stamp_of(path)
-            if len(claims) == 1 and last.is_open and last.is_partly_stored and last.left == stamp:
-                continue
-            is_as_left = last.is_open or last.left == stamp
-            paths[path] = WrittenPath(claims[0].before, is_as_left, had_other_writer=len(claims) > 1)
+        for path, stamp in self.stamps.items():
+            first, *later = (claim for claim in self.claims[path] if not claim.changed_nothing)
+            if later or not first.is_stored_as(stamp):
+                paths[path] = WrittenPath(first.before, self.is_as_left(path), had_other_writer=bool(later))
         return StepWrites(self.folder, paths)
 
     def settle(self, paths: Collection[str]) -> None:
-        """Notes that checkpoints hold these paths as they are. One that is still open stays claimed."""
+        """Notes that checkpoints hold these paths as they are. One that the command may go on with stays claimed."""
+        if not paths:
+            return
         for path in paths:
             last = self.claims.pop(path)[-1]
-            if last.is_open and not self.has_ended:
-                self.claims[path] = [replace(last, left=stamp_of(path), is_partly_stored=True)]
-
-    def save(self) -> None:
+            if self._has_ended:
+                continue
+            if last.is_open:
+                self.claims[path] = [replace(last, is_partly_stored=True, stored=self._earlier_stamps.get(path))]
+            elif last.changed_nothing:
+                self.claims[path] = [last]
         claims = {os.fsencode(path): claims for path, claims in self.claims.items()}
-        progress = _Progress(self._offset, claims, self.has_ended)
+        progress = _Progress(self._offset, claims, self._has_ended)
         write_atomically(self.folder / PROGRESS, msgspec.msgpack.encode(progress), durable=False)
 
     def _add(self, record: Writing | Written | Ended) -> None:
         if isinstance(record, Ended):
-            self.has_ended = True
+            self._has_ended = True
             return
         path = os.fsdecode(record.path)
         claims = self.claims.get(path)
         if isinstance(record, Written):
-            if claims:
+            if claims and len(claims) == 1 and claims[0].is_stored_as(record.stamp):
+                del self.claims[path]
+            elif claims:
                 claims[-1] = replace(claims[-1], is_open=False, left=record.stamp)
         elif record.before:
             self.claims.setdefault(path, []).append(Claim(record.at, record.before))

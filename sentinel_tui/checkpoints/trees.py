@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from sentinel_tui.checkpoints.objects import Objects
@@ -151,10 +151,6 @@ class Trees:
         """Unlike `compare`, these include changes to coverage alone, and none lies beneath another."""
         return self._differences("", self.read(old), self.read(new))
 
-    def blend(self, old: bytes, new: bytes, taken: Container[str]) -> bytes:
-        """`old`, with those of its `differences` from `new` whose paths are `taken`."""
-        return self.write(self._blend("", self.read(old), self.read(new), taken))
-
     def entry(self, tree: bytes, path: str) -> Entry | None:
         entry: Entry | None = Entry("folder", tree)
         for name in path.split("/"):
@@ -217,22 +213,6 @@ class Trees:
                 yield from self._differences(edit.path, before, after)
             else:
                 yield edit
-
-    def _blend(self, folder: str, olds: Tree, router: Tree, taken: Container[str]) -> Tree:
-        blend: dict[str, Entry | None] = dict(olds)
-        for edit in _unequal(folder, olds, router):
-            name = edit.path.rpartition("/")[2]
-            if edit.path in taken:
-                blend[name] = edit.new
-            elif _are_folders(edit):
-                before, after = self.children(edit.old), self.children(edit.new)
-                mixed = self._blend(edit.path, before, after, taken)
-                if mixed != before:
-                    if mixed == after:
-                        blend[name] = edit.new
-                    else:
-                        blend[name] = edit.sides[0]._replace(sha=self.write(mixed))
-        return {name: entry for name, entry in blend.items() if entry}
 
     def _compare(self, folder: str, olds: Tree, router: Tree) -> Iterator[Edit]:
         for path, old, new in _unequal(folder, olds, router):

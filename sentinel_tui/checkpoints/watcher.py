@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Optional
 
 from sentinel_tui.checkpoints.trees import join
+from sentinel_tui.repo.paths import within
 
 if sys.platform == "linux":
     from inotify_simple import INotify, flags  # type: ignore[import-untyped]
@@ -18,6 +20,9 @@ if sys.platform == "linux":
 
 Dirty = Optional[dict[str, "Dirty"]]  # noqa: UP045
 """The names to look at in a folder, and under each; None is everything."""
+MOUNTS = Path("/proc/self/mounts")
+_SHARED_FILE_SYSTEMS = ("virtiofs", "9p", "fuse", "nfs", "cifs", "smb", "ceph", "vboxsf", "prl_fs", "fakeowner")
+"""How the types begin whose files another machine can change, with no event on this one."""
 
 
 class Watcher:
@@ -29,6 +34,7 @@ class Watcher:
         if sys.platform == "linux":
             with suppress(OSError):
                 self._inotify = INotify(nonblocking=True)
+        self._misses_changes = self._inotify is not None and _is_shared(root)
 
     def watch(self, folder: str) -> None:
         """Call it before listing the folder, so that nothing falls between the two."""
@@ -57,7 +63,7 @@ class Watcher:
                 complete &= self._folders.pop(event.wd, None) != ""
             elif folder is not None and event.name:
                 paths.add(join(folder, event.name))
-        if not complete:
+        if self._misses_changes or not complete:
             return None
         return paths
 
@@ -71,6 +77,23 @@ class Watcher:
         if self._inotify is not None:
             self._inotify.close()
             self._inotify = None
+
+
+def _is_shared(root: Path) -> bool:
+    """Whether any part of the tree is on a file system that another machine can change."""
+    try:
+        rows = [line.split() for line in MOUNTS.read_bytes().splitlines()]
+    except OSError:
+        return True
+    types = {}
+    for _, escaped, kind, *_ in rows:
+        point = re.sub(rb"\\([0-7]{3})", lambda digits: bytes([int(digits[1], 8)]), escaped)
+        types[os.fsdecode(point)] = kind.decode()
+    holder = next((str(folder) for folder in (root, *root.parents) if str(folder) in types), None)
+    return any(
+        kind.startswith(_SHARED_FILE_SYSTEMS) and (point == holder or within(point, str(root)))
+        for point, kind in types.items()
+    )
 
 
 def nest(paths: Iterable[str]) -> Dirty:

@@ -1,4 +1,4 @@
-"""Knows whether something that a command left running may be behind a change made between steps."""
+"""Knows whether something that an untraced command left running may be behind a change between steps."""
 
 import asyncio
 from collections.abc import Callable

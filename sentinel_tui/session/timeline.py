@@ -215,9 +215,10 @@ class Timeline:
         For a step that `is_traced`, it makes and returns the folder for the write log.
         """
         note = replace(self._note("step", label, who), lasting=lasting, step=self._router.step_id(call))
-        lease = StepLease(replace(note, is_wide=bool(reach.walls)), reach)
         if is_traced:
-            lease = replace(lease, trace=uuid4().hex)
+            lease = StepLease(note, reach, trace=uuid4().hex)
+        else:
+            lease = StepLease(replace(note, is_wide=reach.is_anywhere), reach)
         async with self._step_lock:
             self._running[call] = lease
             self._no_step_runs.clear()
@@ -226,12 +227,6 @@ class Timeline:
         if is_traced:
             return self._history.leases.trace_folder(lease)
         return None
-
-    async def amend(self, call: str, reach: WriteSet) -> None:
-        """Before the step starts, once it is known better where it can write."""
-        lease = self._running[call]
-        lease = self._running[call] = replace(lease, reach=reach, note=replace(lease.note, is_wide=True))
-        await self._work(lambda: self._history.amend_step(lease))
 
     async def after_step(self, call: str) -> list[Checkpoint]:
         """All that the step may have changed. That is several checkpoints where other steps ran beside it."""
@@ -257,6 +252,9 @@ class Timeline:
             self._watcher.cancel()
             await asyncio.wait([self._watcher])
         if not self._is_closed:
+            with suppress(HistoryError):  # the next checkpoint of any process stores it instead
+                if await self._work(lambda: self._history.leases.has_background):
+                    await self.take()
             await self._work(self._history.close)
         self._is_closed = True
         self._worker.shutdown(wait=False)

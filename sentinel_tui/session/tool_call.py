@@ -280,8 +280,6 @@ class ToolCalls:
             other.writes_beside.update(verdict.writes)
             step.writes_beside.update(other.verdict.writes)
         self.running[call.id] = step
-        if step.sandboxed and not names_all(verdict):
-            await self._timeline.amend(call.id, reach_of(call, verdict, step.cwd, root, step.sandboxed.mounts))
 
     async def _abandon(self, call_id: str) -> None:
         """Takes back `_contain`, for a call that will not run after all."""
@@ -338,7 +336,7 @@ class ToolCalls:
     async def _checkpoint(self, step: Step, result: SandboxResult) -> list[Checkpoint]:
         """Stores what the step changed, and warns of what undo cannot take back or the sandbox had to remove."""
         sandbox = self._commands.sandbox
-        if not names_all(step.verdict) and not (step.sandboxed and sandbox.is_empty()):
+        if not names_all(step.verdict) and not (step.sandboxed and (sandbox.is_tracing or sandbox.is_empty())):
             await self.background.look()
         checkpoints = await self._timeline.after_step(step.call.id)
         warnings = [*_beyond_undo(checkpoints), *result.warnings]

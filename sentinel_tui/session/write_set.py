@@ -1,4 +1,4 @@
-"""Where a step can write, which is what tells its changes from the person's and from other steps'."""
+"""Where a step can write. For one that is not traced, that is all that tells its changes from the person's."""
 
 import os
 import re
@@ -9,31 +9,21 @@ from sentinel_tui.checkpoints.leases import ANYWHERE, WriteSet
 from sentinel_tui.checkpoints.records import object_id
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.policy.verdicts import Verdict
-from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.git_support import NAMES_GIT
-from sentinel_tui.sandbox.mount_table import MountTable
 
 
 def names_all(verdict: Verdict) -> bool:
     return verdict.grade in ("look", "edit")
 
 
-def reach_of(call: ToolCall, verdict: Verdict, cwd: Path, root: str, walls: MountTable | None = None) -> WriteSet:
-    """Until a contained command has its `walls`, its room gives a first idea."""
-    profile = verdict.profile
+def reach_of(call: ToolCall, verdict: Verdict, cwd: Path, root: str) -> WriteSet:
     if names_all(verdict):
         return _named(call, verdict, cwd, root)
     commands = [effect.command for effect in call.effects if isinstance(effect, Exec)]
-    runs_git = not commands or any(map(NAMES_GIT.search, commands)) or bool(profile and profile.writes_git)
-    if profile is None or len(commands) < len(call.effects):
-        return ANYWHERE if runs_git else WriteSet(ANYWHERE.walls, git="could")
-    if walls is None:
-        tops = [root] if profile.scope is None else profile.scope
-        return WriteSet({top[len(root) + 1 :]: True for top in tops if within(top, root)})
-    if all(walls.access(folder) != "write" for folder in git_folders(f"{root}/.git") or [root]):
-        return WriteSet(walls.writable_beneath(root))
-    return WriteSet(walls.writable_beneath(root), git="does" if runs_git else "could")
+    if not commands or any(map(NAMES_GIT.search, commands)) or (verdict.profile and verdict.profile.writes_git):
+        return ANYWHERE
+    return WriteSet(is_anywhere=True, git="could")
 
 
 def _named(call: ToolCall, verdict: Verdict, cwd: Path, root: str) -> WriteSet:
@@ -50,9 +40,7 @@ def _named(call: ToolCall, verdict: Verdict, cwd: Path, root: str) -> WriteSet:
         for each in call.effects
         if isinstance(each, Write) and each.after is not None
     }
-    return WriteSet(
-        named=frozenset(path[len(root) + 1 :].lower() for path in paths if within(path, root)), contents=contents
-    )
+    return WriteSet(named=frozenset(path[len(root) + 1 :] for path in paths if within(path, root)), contents=contents)
 
 
 def _spelled(call: ToolCall, cwd: Path) -> Iterator[str]:

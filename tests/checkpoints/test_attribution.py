@@ -3,10 +3,12 @@
 import os
 import random
 import shutil
+import subprocess
 import time
 
 import pytest
 
+from sentinel_tui.checkpoints import watcher
 from sentinel_tui.checkpoints.attribution import CHECKOUT
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease, WriteSet
@@ -34,15 +36,19 @@ def story(project):
     return [(each.note.label, [change.path for change in each.changes]) for each in log]
 
 
+def named(*paths):
+    return WriteSet(named=frozenset(paths))
+
+
 def test_a_change_waits_for_the_only_step_that_can_have_made_it(project, begin):
-    project.start({"a/1": "0", "b/1": "0", "b/fixed": "0"})
-    one, two = begin("one", WriteSet({"a": True})), begin("two", WriteSet({"b": True, "b/fixed": False}))
-    project.write({"a/1": "1", "a/new/2": "1", "b/1": "1", "b/fixed": "1"})
+    project.start({"a/1": "0", "b/1": "0", "c": "0"})
+    one, two = begin("one", named("a")), begin("two", named("b"))
+    project.write({"a/1": "1", "a/new/2": "1", "b/1": "1", "c": "1"})
     project.reopen()
     project.history.take(CheckpointMetadata("start", "A third starts"), scan=True)
     two.end()
     one.end()
-    assert story(project) == [("A third starts", ["b/fixed"]), ("two", ["b/1"]), ("one", ["a/1", "a/new/2"])]
+    assert story(project) == [("A third starts", ["c"]), ("two", ["b/1"]), ("one", ["a/1", "a/new/2"])]
 
 
 def test_what_two_steps_could_have_made_names_both(project, begin):
@@ -62,7 +68,7 @@ def test_what_two_steps_could_have_made_names_both(project, begin):
 
 def test_a_file_tool_answers_for_its_own_path_and_draft_alone(project, begin):
     project.start()
-    server = begin("server", WriteSet({"src": True}))
+    server = begin("server", named("src"))
     tool = begin("tool", WriteSet(named=frozenset({"src/a"}), contents={"src/a": object_id(b"blob", b"1").hex()}))
     project.write({"src/.draft.tmp": "1"})
     project.history.take(PERSONS_EDITS)
@@ -97,28 +103,90 @@ def test_a_step_that_was_cut_off_gets_only_what_changed_while_it_lived(project, 
     assert not list(project.store.glob("steps/*"))
 
 
-@pytest.mark.parametrize("git", ["cannot", "could", "does"])
-def test_a_branch_switch_is_the_steps_only_if_it_runs_git(project, begin, git):
-    project.commit({"a": "0", "b": "0"})
+def two_branches(project, *init_options):
+    try:
+        project.git("init", "-q", *init_options)
+    except subprocess.CalledProcessError:
+        pytest.skip(f"this git has no {init_options}")
+    project.commit({"a": "0\n", "b": "0\n"})
     project.git("checkout", "-qb", "other")
     project.git("rm", "-q", "b")
-    project.commit({"a": "1"})
+    project.commit({"a": "1\n"})
     project.start()
-    step = begin("step", WriteSet({"": True}, git=git))
-    project.git("checkout", "-q", "-")
+
+
+@pytest.mark.parametrize("init", ["--quiet", "--object-format=sha256", "--ref-format=reftable"])
+@pytest.mark.parametrize("autocrlf", ["false", "true"])
+def test_a_branch_switch_is_the_persons_if_the_step_runs_no_git(project, begin, init, autocrlf):
+    two_branches(project, init)
+    step = begin("step", WriteSet(is_anywhere=True, git="could"))
+    project.git("-c", f"core.autocrlf={autocrlf}", "checkout", "-q", "-")
     project.commit({"work": "1"})
     step.end()
-    if git == "does":
-        assert story(project) == [("step", ["a", "b", "work"])]
-    else:
-        assert story(project) == [(CHECKOUT, ["a", "b"]), ("step", ["work"])]
-        assert project.history.log()[1].note.beside == (("step/1",) if git == "could" else ())
+    assert story(project) == [(CHECKOUT, ["a", "b"]), ("step", ["work"])]
+    assert project.history.log()[1].note.beside == ("step/1",)
+
+
+def test_a_branch_switch_is_the_steps_if_it_runs_git(project, begin):
+    two_branches(project)
+    step = begin("step", ANYWHERE)
+    project.git("checkout", "-q", "-")
+    step.end()
+    assert story(project) == [("step", ["a", "b"])]
+
+
+def test_a_file_that_a_checkout_wrote_and_that_changed_besides_is_a_conflict(project, begin):
+    two_branches(project)
+    step = begin("step", WriteSet(is_anywhere=True, git="could"))
+    project.git("checkout", "-q", "-")
+    project.write({"a": "0\nmore\n"})
+    step.end()
+    assert [conflict.path for conflict in project.plan(project.history.log()[-1]).conflicts] == ["a"]
+
+
+def test_what_a_file_tool_was_not_to_write_is_in_doubt(project, begin):
+    project.start({"a": "0"})
+    tool = begin("tool", WriteSet(named=frozenset({"a"}), contents={"a": object_id(b"blob", b"1").hex()}))
+    project.write({"a": "mine"})
+    tool.end()
+    [doubt] = project.plan(project.history.log()[-1]).doubts
+    assert doubt.startswith("In doubt: if you edited a ")
+
+
+def test_a_removal_during_an_untraced_command_is_in_doubt(project):
+    project.start({"a": "0"})
+    (project.root / "a").unlink()
+    [doubt] = project.plan(project.step(is_wide=True)).doubts
+    assert doubt.startswith("In doubt: this brings back a, ")
+
+
+def test_a_named_path_is_looked_at_though_no_event_came(project, begin):
+    project.start({"Notes": "0"})
+    project.write({"Notes": "mine"})
+    project.history._recorder.scanner.watcher.drain()
+    project.history.begin_step(StepLease(CheckpointMetadata("step", "tool", step="s/1"), named("Notes")))
+    project.write({"Notes": "the agent's"})
+    project.history._recorder.scanner.watcher.drain()
+    project.history.end_step("s/1")
+    project.undo(project.history.log()[-1])
+    assert project.read("Notes") == "mine"
+
+
+@pytest.mark.parametrize(("kind", "is_seen"), [("virtiofs", True), ("9p", True), ("fuse.sshfs", True), ("ext4", False)])
+def test_a_file_system_that_another_machine_can_change_is_scanned(project, monkeypatch, kind, is_seen):
+    mounts = project.root.parent / "mounts"
+    mounts.write_text(f"a / ext4 rw 0 0\nb {project.root.parent} {kind} rw 0 0\nc /else\\040where nfs4 rw 0 0\n")
+    monkeypatch.setattr(watcher, "MOUNTS", mounts)
+    project.start({"a": "0"})
+    project.write({"a": "mine"})
+    project.history._recorder.scanner.watcher.drain()
+    assert bool(project.history.take(PERSONS_EDITS)) == is_seen
 
 
 def test_another_steps_work_elsewhere_does_not_make_an_undo_stale(project, begin):
     project.start()
     plan = project.plan(project.step({"a": "1"}))
-    begin("busy", WriteSet({"b": True}))
+    begin("busy", named("b"))
     project.write({"b/1": "1"})
     project.history.apply(plan)
     assert sorted(os.listdir(project.root)) == ["b"]
@@ -132,7 +200,7 @@ def test_every_write_is_in_a_checkpoint_of_its_writer(project, begin, seed):
         name = chance.choice([*running, None])
         if name is None:
             folder = chance.choice(["", "a", "a/b", "c"])
-            running[f"s{number}"] = begin(f"s{number}", WriteSet({folder: True})), folder
+            running[f"s{number}"] = begin(f"s{number}", named(folder) if folder else ANYWHERE), folder
         elif chance.random() < 0.3:
             running.pop(name)[0].end()
         elif chance.random() < 0.1 and running[name][1]:

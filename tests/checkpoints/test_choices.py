@@ -123,7 +123,7 @@ def test_the_warning_about_your_edits_names_only_files_that_the_undo_overwrites(
     assert project.plan(project.step(is_wide=True)).doubts == ()
     (project.root / "c").unlink()
     [doubt] = project.plan(project.step({"b": "1", "new": "1"}, is_wide=True)).doubts
-    assert doubt.startswith("If you edited b, new while the command ran, this undoes your edit too.")
+    assert doubt.startswith("In doubt: if you edited b, new while the step ran, this undoes your edit too.")
 
 
 def test_a_restore_past_a_removed_repository_takes_new_files_away_and_a_redo_brings_them_back(project):

@@ -140,7 +140,7 @@ def _lasting(effects: Sequence[str], palette: Palette) -> list[Text]:
 def _plan_words(
     plan: Plan, prefer: Prefer | None, palette: Palette, key: Callable[[str], str], *, can_force: bool
 ) -> list[Text]:
-    words = _lasting(plan.lasting, palette) + [prose(doubt, palette.muted) for doubt in plan.doubts]
+    words = _lasting(plan.lasting, palette) + [prose(doubt, palette.warning) for doubt in plan.doubts]
     if plan.conflicts:
         words.append(Text("This conflicts with later changes. Nothing has changed.", f"bold {palette.error}"))
         if not prefer:
