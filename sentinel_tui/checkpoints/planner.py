@@ -133,7 +133,9 @@ class Planner:
             merge.conflicts.update((path, Conflict(path, CONTESTED)) for path in contested)
         return target, list(merge.conflicts.values()), [why for path, why in merge.left.items() if path not in done]
 
-    def _contested(self, undone: Sequence[Checkpoint], moves: Sequence[tuple[bytes, bytes]], attached: frozenset[str]) -> list[str]:
+    def _contested(
+        self, undone: Sequence[Checkpoint], moves: Sequence[tuple[bytes, bytes]], attached: frozenset[str]
+    ) -> list[str]:
         """The paths whose changes by these steps cannot be told apart from somebody else's."""
         paths = sorted({path for checkpoint in undone for path in checkpoint.note.contested} - attached)
         chosen = [path for path in paths if self._paths is None or within(path, self._paths)]

@@ -117,10 +117,11 @@ def test_a_file_that_is_small_again_can_be_undone_anyway(project, monkeypatch):
     assert project.read("a") == "0"
 
 
-def test_the_warning_about_your_edits_names_only_files_that_the_undo_overwrites(project):
+def test_the_doubt_about_your_edits_names_what_the_undo_overwrites_or_brings_back(project):
     project.start({"notes/a": "0", "b": "0", "c": "0"})
     shutil.rmtree(project.root / "notes")
-    assert project.plan(project.step(is_wide=True)).doubts == ()
+    [doubt] = project.plan(project.step(is_wide=True)).doubts
+    assert doubt.startswith("In doubt: this brings back notes/a, which you may have deleted yourself")
     (project.root / "c").unlink()
     [doubt] = project.plan(project.step({"b": "1", "new": "1"}, is_wide=True)).doubts
     assert doubt.startswith("In doubt: if you edited b, new while the step ran, this undoes your edit too.")
