@@ -16,7 +16,6 @@ from sentinel_tui.checkpoints.git_repository import (
     GitRepository,
     IndexEntry,
     StashEntry,
-    lines,
 )
 from sentinel_tui.checkpoints.records import Attachment
 
@@ -121,10 +120,7 @@ def commits_made(change: GitChange, old: GitRepository, live: GitRepository) -> 
     if not tips:
         return ()
     known = {value for value in old.refs().values() if OBJECT_ID.fullmatch(value)} | old.remote_tips()
-    for line in lines(live.try_run("rev-list", "--walk-reflogs", "--remotes", "--format=%H %gs") or ""):
-        id, _, message = line.partition(" ")
-        if OBJECT_ID.fullmatch(id) and message != "update by push":
-            known.add(id)
+    known |= {id for id, message in live.reflog("--remotes") if message != "update by push"}
     return tuple(old.commits(tips, without=known))
 
 

@@ -101,9 +101,13 @@ class GitRepository(NamedTuple):
 
     def stash(self) -> tuple[StashEntry, ...]:
         """Oldest first."""
-        listing = self.try_run("rev-list", "--walk-reflogs", "--format=%H %gs", STASH, "--") or ""
-        rows = [line.partition(" ") for line in lines(listing) if not line.startswith("commit ")]
-        return tuple(StashEntry(id, message) for id, _, message in reversed(rows))
+        return tuple(StashEntry(id, message) for id, message in reversed(self.reflog(STASH)))
+
+    def reflog(self, refs: str) -> list[tuple[str, str]]:
+        """Each entry's commit and message, newest first."""
+        listing = self.try_run("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", refs, "--")
+        rows = (line.partition(" ") for line in lines(listing or ""))
+        return [(id, message) for id, _, message in rows]
 
     def index_rows(self) -> set[str]:
         """The whole index, unparsed, which is quick to compare. `index_entries` parses it."""

@@ -139,7 +139,7 @@ class _Collector:
 
     def _may_repair(self, name: str) -> bool:
         """Not what the command named and was allowed to write. Builds make and remove nested clones of their own."""
-        return name == _MAIN and not any(path.partition("/")[0] in ("", _MAIN) for path in self._lease.reach.named)
+        return name == _MAIN and not self._lease.reach.names_git
 
     def _warn_of_repair(self, repository: GitRepository) -> None:
         self.warnings.append(f"A command removed or overwrote part of {repository.common}. It has been put back.")

@@ -64,10 +64,16 @@ def _write_refs(repository: GitRepository, before: GitSide, after: GitSide) -> N
         if commands:
             repository.run("update-ref", *_REASON, "--no-deref", "-z", "--stdin", stdin="".join(commands))
     if now["HEAD"] == before.head != after.head:
+        # `git status` and `git switch -` read these words from HEAD's log.
+        reason = ("-m", f"checkout: moving from {_checkout_name(before.head)} to {_checkout_name(after.head)}")
         if after.head.startswith(SYMBOLIC):
-            repository.run("symbolic-ref", *_REASON, "HEAD", after.head.removeprefix(SYMBOLIC))
+            repository.run("symbolic-ref", *reason, "HEAD", after.head.removeprefix(SYMBOLIC))
         else:
-            repository.run("update-ref", *_REASON, "--no-deref", "HEAD", after.head)
+            repository.run("update-ref", *reason, "--no-deref", "HEAD", after.head)
+
+
+def _checkout_name(head: str) -> str:
+    return head.removeprefix(SYMBOLIC).removeprefix("refs/heads/")
 
 
 def _write_index(repository: GitRepository, before: GitSide, after: GitSide) -> None:

@@ -34,6 +34,8 @@ class WriteSet(Struct, frozen=True, dict=True):
     """The id of the object that a file tool will put at a path."""
     git: Literal["cannot", "could", "does"] = "cannot"
     """Whether it writes to git's own folder."""
+    names_git: bool = False
+    """Its text plainly changes or removes something in that folder, so that is no damage to repair."""
 
     def covers(self, path: str) -> bool:
         return self.is_anywhere or (bool(self.named) and self._names(path.lower()))

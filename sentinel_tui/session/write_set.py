@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sentinel_tui.checkpoints.leases import ANYWHERE, WriteSet
 from sentinel_tui.checkpoints.records import object_id
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
@@ -18,6 +20,11 @@ def names_all(verdict: Verdict) -> bool:
 
 
 def reach_of(call: ToolCall, verdict: Verdict, cwd: Path, root: str) -> WriteSet:
+    names_git = any(within(path, f"{root}/.git") for path in verdict.writes)
+    return replace(_reach(call, verdict, cwd, root), names_git=names_git)
+
+
+def _reach(call: ToolCall, verdict: Verdict, cwd: Path, root: str) -> WriteSet:
     if names_all(verdict):
         return _named(call, verdict, cwd, root)
     commands = [effect.command for effect in call.effects if isinstance(effect, Exec)]
