@@ -1,20 +1,35 @@
-"""What the sandbox adds to a command: each is run with and without it, in turn, in a small tree and a large one."""
+"""What the sandbox adds to a command: each is run with and without it, in turn, in a small tree and a large one.
+
+Then what tracing its writes adds: the same work runs in the sandbox untraced and traced, in turn.
+"""
 
 import asyncio
 import os
+import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import median, quantiles
+from uuid import uuid4
 
 from sentinel_tui.sandbox.profile import SandboxProfile
+from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.workspace.policy_loader import locations_of
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
 
 ROUNDS = 60
 FILES_IN_A_FOLDER = 20
+COPIED_FILES = 10_000
+WORK = {
+    # The command, how often it is timed, and whether another shell starts it.
+    "true": ("true", ROUNDS, False),
+    "true, from an agent's shell": ("true", ROUNDS, True),
+    "compile Sentinel's source": (f"{sys.executable} -m compileall -qf package", 7, False),
+    f"copy {COPIED_FILES:,} files": ("cp -r src copy", 7, False),
+}
 
 
 def make_tree(top: Path, files: int) -> Workspace:
@@ -66,7 +81,48 @@ async def measure(workspace: Workspace, files: int) -> None:
     await sandbox.close()
 
 
+async def time_command(sandbox: Sandbox, command: str, trace_folder: Path | None, *, from_a_shell: bool) -> float:
+    """In milliseconds, with the sandbox's work before and after."""
+    root = Path(sandbox.root)
+    began = time.perf_counter()
+    sandboxed = await sandbox.enter(command, root, SandboxProfile(), trace_folder)
+    if from_a_shell:
+        process = subprocess.Popen(["bash", "-c", sandboxed.shell_text], env=sandboxed.environment)
+    else:
+        process = sandboxed.popen(sandboxed.argv, env=sandboxed.environment)
+    if process.wait():
+        raise SystemExit(f"{command} failed")
+    await sandbox.leave(sandboxed, "", ok=True)
+    return (time.perf_counter() - began) * 1000
+
+
+async def measure_tracing(workspace: Workspace, traces: Path) -> None:
+    sandbox, root = build_sandbox(workspace, locations_of(workspace)), workspace.root
+    if why := await sandbox.open(workspace.environment) or sandbox.why_untraced:
+        raise SystemExit(why)
+    source = Path(__file__).parents[1] / "sentinel_tui"
+    shutil.copytree(source, root / "package", ignore=shutil.ignore_patterns("__pycache__"))
+    (root / "src/1/.env").unlink()
+    for file in root.glob("src/*/*/*.py"):
+        file.write_text("pass\n" * 200)
+    print("Tracing writes, median of each:")
+    for name, (command, rounds, from_a_shell) in WORK.items():
+        plain, traced = [], []
+        for _ in range(rounds):
+            for times, folder in ((plain, None), (traced, traces / uuid4().hex)):
+                times.append(await time_command(sandbox, command, folder, from_a_shell=from_a_shell))
+                if (root / "copy").exists():
+                    # Some file systems are slow to make files where many were just removed.
+                    (root / "copy").rename(traces / uuid4().hex)
+        before, after = median(plain), median(traced)
+        print(f"  {name:<28} untraced {before:7.1f} ms, traced {after:7.1f} ms ({after / before:.2f} times)")
+    await sandbox.close()
+
+
 if __name__ == "__main__":
     for size in (1_000, 100_000):
         with tempfile.TemporaryDirectory() as folder:
             asyncio.run(measure(make_tree(Path(folder).resolve(), size), size))
+    with tempfile.TemporaryDirectory() as folder:
+        top = Path(folder).resolve()
+        asyncio.run(measure_tracing(make_tree(top, COPIED_FILES), top / "state"))

@@ -1,21 +1,54 @@
 """The tracer, through real commands in the sandbox."""
 
+import asyncio
 import os
+import queue
+import resource
+import shlex
+import shutil
+import sqlite3
 import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
 
+import psutil
 import pytest
+from msgspec.structs import replace
 
 from sentinel_tui.repo.write_log import file_stamp
+from sentinel_tui.sandbox import process
 from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.profile import SandboxProfile
 from tests.support.repo import git, write_files
 from tests.support.tracing import traced_box
+from tests.support.waiting import wait_until
+
+PROGRAMS = Path(__file__).with_name("programs")
 
 
 @pytest.fixture
 async def box(repo, environment, tmp_path):
     async with traced_box(repo, environment, tmp_path / "traces") as opened:
         yield opened
+
+
+@pytest.fixture
+def rules(monkeypatch):
+    """Fields to set on every command's write rules."""
+    fields, original = {}, MountPlanner.write_rules
+    monkeypatch.setattr(MountPlanner, "write_rules", lambda *given: replace(original(*given), **fields))
+    return fields
+
+
+def python(code):
+    return shlex.join([sys.executable, "-c", code])
+
+
+def tracer_process():
+    (found,) = [each for each in psutil.Process().children() if "tracer.server" in " ".join(each.cmdline())]
+    return found
 
 
 def stamp(path):
@@ -70,3 +103,174 @@ async def test_git_works(box, repo):
     )
     git(repo, "fsck")
     assert {".git/index", "new"} <= box.log.paths
+
+
+@pytest.mark.parametrize("checks_reads", [False, True])
+async def test_results_and_errors_are_those_of_an_untraced_command(box, repo, environment, rules, checks_reads):
+    rules["checks_reads"] = checks_reads
+    read_only = Path(environment["HOME"], "folder")
+    write_files(read_only, {"file": "content"})
+    results = []
+    for is_traced in (False, True):
+        (repo / "work").mkdir()
+        await box.works(f"cd work; {sys.executable} {PROGRAMS}/every_call.py {read_only} >../out", is_traced=is_traced)
+        results.append((repo / "out").read_text().splitlines())
+        subprocess.run("chmod -R u+rwx work; rm -r work out", shell=True, cwd=repo, check=True)
+    assert len(results[0]) > 1500
+    differences = [f"{plain}\n{traced}" for plain, traced in zip(*results, strict=True) if plain != traced]
+    assert not differences, "\n".join(differences)
+    assert box.blocked == []
+
+
+@pytest.mark.parametrize("swapped", ["text", "links", "descriptors"])
+async def test_racing_a_path_gains_nothing(box, repo, swapped):
+    write_files(repo, {"open/file": "", "shut/file": "kept"})
+    before = stamp(repo / "shut/file")
+    output = await box.works(f"{sys.executable} {PROGRAMS}/race.py {swapped}", SandboxProfile(scope=(f"{repo}/open",)))
+    written, refused = map(int, output.split())
+    assert written and refused
+    assert stamp(repo / "shut/file") == before
+
+
+async def test_pipes_terminals_and_new_programs_work(box):
+    in_terminal = python("import pty; pty.spawn(['sh', '-c', 'echo terminal >/dev/tty'])")
+    output = await box.works(
+        "mkfifo pipe; (sleep 0.1; cat pipe) & echo fifo >pipe; wait; echo out >/dev/stdout; tee >(cat) >/dev/null <<<in;"
+        f"sleep 0.1; timeout 0.1 sh -c 'echo >pipe'; echo $?; {in_terminal};"
+        "for each in $(seq 30); do cp /bin/true program; ./program || exit; done"
+    )
+    assert output.split() == ["fifo", "out", "in", "124", "terminal"]
+
+
+async def test_a_signal_interrupts_the_wait_for_a_fifo(box):
+    code = "import signal, sys; signal.signal(14, lambda *_: sys.exit(7)); signal.setitimer(0, 0.1); open('pipe', 'w')"
+    assert (await box.run(f"mkfifo pipe; {python(code)}")).exit_code == 7
+
+
+async def test_signals_never_make_a_call_happen_twice(box):
+    code = (
+        "import os, signal; signal.signal(14, lambda *_: None); signal.siginterrupt(14, False)\n"
+        "signal.setitimer(0, 0.0003, 0.0003)\n"
+        "for _ in range(500): os.mkdir('made'); os.close(os.open('made/a', os.O_CREAT | os.O_EXCL | os.O_WRONLY));"
+        " os.unlink('made/a'); os.rmdir('made')\n"
+        "signal.setitimer(0, 0)"
+    )
+    await box.works(python(code))
+
+
+async def test_one_command_cannot_reach_into_another_through_the_tracer(box, rules):
+    rules["checks_reads"] = True
+    other = (await box.works("sleep 60 >/dev/null 2>&1 & echo $!")).strip()
+    for command in (f"cat /proc/{other}/environ", f": <>/proc/{other}/mem", f"touch /proc/{other}/cwd/made"):
+        assert "Permission denied" in (await box.run(command)).output
+    assert "sleep" in await box.works(f"cat /proc/{other}/cmdline /proc/self/environ")
+
+
+async def test_a_file_is_the_commands_until_its_last_descriptor_closes(box, repo):
+    await box.works(
+        "echo 1 >closed; (exec 3>held; echo 1 >>held; until [ -e go ]; do sleep 0.02; done; echo 2 >>closed) &>/dev/null &"
+    )
+    await asyncio.to_thread(wait_until, lambda: "held" in box.log.paths and (repo / "held").read_text())
+    left = stamp(repo / "closed")
+    for name in ("closed", "held"):
+        with (repo / name).open("a") as file:
+            file.write("the person's\n")
+    assert box.log.stamps == {"closed": left}
+    assert not box.log.has_ended
+    (repo / "go").touch()
+    await asyncio.to_thread(wait_until, lambda: box.log.has_ended)
+    assert box.log.stamps["held"] == stamp(repo / "held")
+    assert (box.log.folder / box.log.befores("closed")[1].saved).read_text() == "1\nthe person's\n"
+
+
+async def test_a_saved_file_cannot_be_changed_through_another_name(box, repo):
+    write_files(repo, {"plain": "1", "reopened": "2", "twin": "3", "linked": "4", "locked/file": "5"})
+    os.link(repo / "twin", repo / "other")
+    inode = (repo / "plain").stat().st_ino
+    await box.works(
+        "rm plain; exec 3<reopened; rm reopened; echo x >/dev/fd/3; rm twin; echo x >other; ln linked new; echo x >new;"
+        "chmod 500 locked; rm -f locked/file; chmod 700 locked; echo x >locked/file"
+    )
+    names = ("plain", "reopened", "twin", "linked", "locked/file")
+    assert [box.log.saved(name).read_text() for name in names] == ["1", "2", "3", "4", "5"]
+    assert box.log.saved("plain").stat().st_ino == inode
+    assert box.log.stamps["linked"] == stamp(repo / "linked")
+
+
+@pytest.mark.parametrize("is_in_use", [False, True])
+async def test_a_database_is_saved_whole_before_its_first_write(box, repo, tmp_path, is_in_use):
+    fill = "import os, sqlite3; db = sqlite3.connect('app.db'); db.executescript('PRAGMA journal_mode=WAL; CREATE TABLE t(a); INSERT INTO t VALUES (1)'); os._exit(0)"
+    subprocess.run([sys.executable, "-c", fill], cwd=repo, check=True)
+    with closing(sqlite3.connect(repo / "app.db" if is_in_use else ":memory:")) as server:
+        server.execute("SELECT * FROM sqlite_master").fetchall()
+        await box.works(python("import sqlite3; sqlite3.connect('app.db').executescript('DELETE FROM t')"))
+    for name in ("app.db", "app.db-wal", "app.db-shm"):
+        if box.log.befores(name)[0].saved:
+            shutil.copy(box.log.saved(name), tmp_path / name)
+    with closing(sqlite3.connect(tmp_path / "app.db")) as restored:
+        assert restored.execute("SELECT a FROM t").fetchall() == [(1,)]
+        assert restored.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+@pytest.mark.parametrize(
+    ("answer", "left", "is_saved"), [("save", "x\n", True), ("skip", "x\n", False), ("refuse", "large", False)]
+)
+async def test_a_write_past_the_limit_waits_alone_for_an_answer(
+    repo, environment, tmp_path, rules, answer, left, is_saved
+):
+    rules["max_saved_bytes"] = 4
+    write_files(repo, {"data": "large"})
+    asked = queue.SimpleQueue()
+    async with traced_box(repo, environment, tmp_path / "traces", asked.put) as box:
+        sandboxed = await box.enter("echo x >data & until [ -e go ]; do sleep 0.02; done; touch beside; wait")
+        running = asyncio.create_task(box.finish(sandboxed))
+        assert await asyncio.to_thread(asked.get, timeout=30) == (sandboxed.mark, f"{repo}/data", 5)
+        (repo / "go").touch()
+        await asyncio.to_thread(wait_until, (repo / "beside").exists)
+        assert (repo / "data").read_text() == "large"
+        await box.sandbox.answer_write(sandboxed.mark, answer)
+        await running
+    assert (repo / "data").read_text() == left
+    assert any(before.saved for before in box.log.befores("data")) == is_saved
+    assert box.blocked == ([Denial("unsaved", f"{repo}/data")] if answer == "refuse" else [])
+
+
+async def test_a_write_that_cannot_be_saved_is_refused(box, repo):
+    write_files(repo, {"data": "x" * 100_000})
+    tracer_process().rlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+    if (await box.run("echo x >data")).exit_code == 0:
+        pytest.skip("this file system saves by reflink, which needs no room")
+    assert "No space left on device" in (await box.run("echo x >data")).output
+    assert (repo / "data").stat().st_size == 100_000
+    assert os.listdir(box.log.folder) == ["log"]
+
+
+async def test_commands_end_with_the_tracer_and_the_next_gets_a_new_one(box, repo):
+    write_files(repo, {"file": "before"})
+    running = asyncio.create_task(box.finish(await box.enter("echo x >file; touch ready; sleep 60")))
+    await asyncio.to_thread(wait_until, (repo / "ready").exists)
+    tracer_process().kill()
+    assert (await running).exit_code not in (0, None)
+    await asyncio.to_thread(wait_until, lambda: box.log.has_ended)
+    assert box.log.saved("file").read_text() == "before"
+    await box.works("touch next")
+    assert box.log.paths == {"next"}
+
+
+async def test_secrets_without_mounts_can_be_neither_read_nor_moved_into_view(repo, environment, tmp_path):
+    write_files(repo, {f"app{number}/.env": "TOKEN=hidden" for number in range(50)} | {".gitignore": ".env\n"})
+    async with traced_box(repo, environment, tmp_path / "traces") as box:
+        for command in ("cat app7/.env", "mv app7/.env a", "ln app7/.env a", "mv app7 b", "ln -s app7/.env c; cat c"):
+            ran = await box.run(command)
+            assert ran.exit_code and "hidden" not in ran.output
+            assert Denial("secret", f"{repo}/app7/.env") in box.blocked
+        assert await box.run("echo once; cat .gitignore; exit 1") == process.Ran("once\n.env\n", 1)
+
+
+def test_a_listener_that_is_already_there_is_the_reason_given(tmp_path):
+    code = (
+        "import sys, pathlib; from sentinel_tui.sandbox.tracer import attach, client, filter\n"
+        "allow_all = bytes.fromhex('060000000000ff7f'); attach.install_filter(filter.call_numbers()['seccomp'], allow_all)\n"
+        "print(client.Tracer(pathlib.Path(sys.argv[1]), on_death=print).start())"
+    )
+    assert "already listens" in subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True)

@@ -67,6 +67,8 @@ class Calls:
         wants_folder = bool(as_int(flags))
         if place.status is None:
             raise _absent(place)
+        if wants_folder and place.path == "/.":
+            raise failure(errno.EBUSY)
         changes = []
         is_folder = stat.S_ISDIR(place.status.st_mode)
         if place.is_entry and is_folder == wants_folder and not _has_entries(place):
@@ -143,7 +145,7 @@ class Calls:
         user, group = as_int(user), as_int(group)
         # No other ids exist in the sandbox.
         if user not in (-1, os.getuid()) or group not in (-1, os.getgid()):
-            raise failure(errno.EINVAL)
+            raise failure(errno.EROFS if kernel.is_read_only(place.descriptor) else errno.EINVAL)
         self._change(place, lambda: os.chown(place.reach, user, group))
 
     def set_times(self, start: int, path: int, address: int, flags: int, unit: TimeUnit) -> None:

@@ -108,8 +108,7 @@ class Opening:
 
     def _find(self, start: int, path: str) -> Place:
         flags = self._flags
-        if flags & os.O_CREAT and path.endswith("/"):
-            self._resolver.entry(start, path)
+        if flags & os.O_CREAT and path.endswith("/") and self._resolver.entry(start, path).is_entry:
             raise kernel.failure(errno.EISDIR)
         is_exclusive = flags & _EXCLUSIVE == _EXCLUSIVE
         place = self._resolver.file(start, path, follow=not (flags & os.O_NOFOLLOW or is_exclusive))
