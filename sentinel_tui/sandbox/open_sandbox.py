@@ -225,9 +225,8 @@ class OpenSandbox:
 
     def _release(self, mark: str) -> list[str]:
         """Takes away all that was set up for one command. Returns warnings."""
-        running = self._running.pop(mark, None)
-        if running and running.is_traced:
-            self.tracer.flush(mark)
+        self._running.pop(mark, None)
+        self.tracer.flush(mark)
         warnings = self._planner.finish(mark)
         self._git.unmark(mark)
         return warnings

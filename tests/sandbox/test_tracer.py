@@ -135,7 +135,8 @@ async def test_racing_a_path_gains_nothing(box, repo, swapped):
 async def test_pipes_terminals_and_new_programs_work(box):
     in_terminal = python("import pty; pty.spawn(['sh', '-c', 'echo terminal >/dev/tty'])")
     output = await box.works(
-        "mkfifo pipe; (sleep 0.1; cat pipe) & echo fifo >pipe; wait; echo out >/dev/stdout; tee >(cat) >/dev/null <<<in;"
+        "mkfifo pipe; (sleep 0.1; cat pipe) & echo fifo >pipe; wait; echo out >/dev/stdout;"
+        "tee >(cat) >/dev/null <<<in;"
         f"sleep 0.1; timeout 0.1 sh -c 'echo >pipe'; echo $?; {in_terminal};"
         "for each in $(seq 30); do cp /bin/true program; ./program || exit; done"
     )
@@ -168,7 +169,8 @@ async def test_one_command_cannot_reach_into_another_through_the_tracer(box, rul
 
 async def test_a_file_is_the_commands_until_its_last_descriptor_closes(box, repo):
     await box.works(
-        "echo 1 >closed; (exec 3>held; echo 1 >>held; until [ -e go ]; do sleep 0.02; done; echo 2 >>closed) &>/dev/null &"
+        "echo 1 >closed; (exec 3>held; echo 1 >>held;"
+        "until [ -e go ]; do sleep 0.02; done; echo 2 >>closed) &>/dev/null &"
     )
     await asyncio.to_thread(wait_until, lambda: "held" in box.log.paths and (repo / "held").read_text())
     left = stamp(repo / "closed")
@@ -181,6 +183,20 @@ async def test_a_file_is_the_commands_until_its_last_descriptor_closes(box, repo
     await asyncio.to_thread(wait_until, lambda: box.log.has_ended)
     assert box.log.stamps["held"] == stamp(repo / "held")
     assert (box.log.folder / box.log.befores("closed")[1].saved).read_text() == "1\nthe person's\n"
+
+
+async def test_a_file_that_the_person_puts_in_place_of_an_open_one_is_saved(box, repo):
+    await box.works("exec 3>held; (until [ -e go ]; do sleep 0.02; done; echo x >held) &>/dev/null &")
+    (repo / "go.new").write_text("the person's")
+    (repo / "go.new").replace(repo / "held")
+    (repo / "go").touch()
+    await asyncio.to_thread(wait_until, lambda: box.log.has_ended)
+    assert (box.log.folder / box.log.befores("held")[1].saved).read_text() == "the person's"
+
+
+async def test_a_file_that_is_renamed_while_open_stays_the_commands(box, repo):
+    await box.works("exec 3>first; mv first second; echo late >&3")
+    assert box.log.stamps == {"first": None, "second": stamp(repo / "second")}
 
 
 async def test_a_saved_file_cannot_be_changed_through_another_name(box, repo):
@@ -199,7 +215,8 @@ async def test_a_saved_file_cannot_be_changed_through_another_name(box, repo):
 
 @pytest.mark.parametrize("is_in_use", [False, True])
 async def test_a_database_is_saved_whole_before_its_first_write(box, repo, tmp_path, is_in_use):
-    fill = "import os, sqlite3; db = sqlite3.connect('app.db'); db.executescript('PRAGMA journal_mode=WAL; CREATE TABLE t(a); INSERT INTO t VALUES (1)'); os._exit(0)"
+    script = "PRAGMA journal_mode=WAL; CREATE TABLE t(a); INSERT INTO t VALUES (1)"
+    fill = f"import os, sqlite3; db = sqlite3.connect('app.db'); db.executescript('{script}'); os._exit(0)"
     subprocess.run([sys.executable, "-c", fill], cwd=repo, check=True)
     with closing(sqlite3.connect(repo / "app.db" if is_in_use else ":memory:")) as server:
         server.execute("SELECT * FROM sqlite_master").fetchall()
@@ -270,7 +287,8 @@ async def test_secrets_without_mounts_can_be_neither_read_nor_moved_into_view(re
 def test_a_listener_that_is_already_there_is_the_reason_given(tmp_path):
     code = (
         "import sys, pathlib; from sentinel_tui.sandbox.tracer import attach, client, filter\n"
-        "allow_all = bytes.fromhex('060000000000ff7f'); attach.install_filter(filter.call_numbers()['seccomp'], allow_all)\n"
+        "allow_all = bytes.fromhex('060000000000ff7f')\n"
+        "attach.install_filter(filter.call_numbers()['seccomp'], allow_all)\n"
         "print(client.Tracer(pathlib.Path(sys.argv[1]), on_death=print).start())"
     )
     assert "already listens" in subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True)

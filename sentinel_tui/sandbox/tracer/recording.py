@@ -33,6 +33,13 @@ class Change(NamedTuple):
     """The file that is there loses its name, and gets no other."""
 
 
+class _Held(NamedTuple):
+    """A file that the command has open for writing."""
+
+    watch: int
+    status: os.stat_result
+
+
 class SharedFiles:
     """What the tracer knows of files whichever command touched them."""
 
@@ -54,8 +61,7 @@ class Recording:
         self._denials: dict[Denial, None] = {}
         self._left: dict[str, FileStamp | None] = {}
         """How the command last left each path that it has written."""
-        self._open: dict[str, int] = {}
-        """The paths that it has open for writing, with their watches."""
+        self._open: dict[str, _Held] = {}
         self._git_folders = rules.git_folders
         self._results: dict[str, str] = {}
         """The link to what it last left in each file of git's state."""
@@ -81,9 +87,10 @@ class Recording:
         if stat.S_ISDIR(status.st_mode):
             return [] if is_unnamed else [Change(place.path, "change", status, is_folder=True)]
         names = {path for path in self._shared.names.get(inode_of(status), ()) if _is_at(path, status)}
+        was_saved_link = self.saver.unshare(status)
         if not is_unnamed:
             names.add(place.path)
-        elif status.st_nlink and not names and not self.saver.unshare(status):
+        elif status.st_nlink and not names and not was_saved_link:
             # It lives on under a name that is not known, so the change could not be recorded.
             path = place.path.removesuffix(DELETED)
             if self._judge.rule(path, "change", is_folder=False).action != "pass":
@@ -119,25 +126,21 @@ class Recording:
         for change in changes:
             status = status_of(change.path)
             if change.is_dropped and status and change.status and os.path.samestat(status, change.status):
-                self.saver.unshare(status)
-            is_file = status is not None and stat.S_ISREG(status.st_mode)
-            may_be_open = change.path in self._open or change.operation == "create" or change.is_dropped
-            if is_file and may_be_open and kernel.has_writers(change.path):
-                self._watch(change.path, change.path)
-                if kernel.has_writers(change.path):  # It may have been closed before the watch began.
-                    continue
-            records.append(self._written(change.path, status))
+                with suppress(OSError):  # It is tried again before the file is changed.
+                    self.saver.unshare(status)
+            if not self._stays_open(change, status):
+                records.append(self._written(change.path, status))
         with suppress(OSError):  # Without these records the paths merely stay the command's.
             self._append(records)
 
     def keep_open(self, changes: Sequence[Change], descriptor: int) -> None:
         """The call has opened these for writing."""
         for change in changes:
-            self._watch(kernel.by_descriptor(descriptor), change.path)
+            self._watch(kernel.by_descriptor(descriptor), change.path, os.fstat(descriptor))
 
     def end(self, *, has_processes: bool) -> None:
         """What a surviving process has open stays the command's."""
-        records: list[Record] = [self._written(path, status_of(path)) for path in list(self._open)]
+        records: list[Record] = [self._closed(path) for path in list(self._open)]
         if has_processes:
             records = []
         with suppress(OSError):
@@ -147,8 +150,23 @@ class Recording:
     def _is_own(self, path: str, status: os.stat_result | None) -> bool:
         """Whether the path is as the command itself left it."""
         if path in self._open:
-            return True
+            return self._holds(path, status)
         return path in self._left and self._left[path] == (status and file_stamp(status))
+
+    def _holds(self, path: str, status: os.stat_result | None) -> bool:
+        """Whether the command has that very file open. Someone may have put another in its place."""
+        return path in self._open and status is not None and os.path.samestat(status, self._open[path].status)
+
+    def _stays_open(self, change: Change, status: os.stat_result | None) -> bool:
+        """Also begins to watch a file that was renamed or linked here while it is open."""
+        if self._holds(change.path, status):
+            return True
+        if status is None or not stat.S_ISREG(status.st_mode):
+            return False
+        if (change.status and os.path.samestat(status, change.status)) or not kernel.has_writers(change.path):
+            return False
+        self._watch(change.path, change.path, status)
+        return bool(kernel.has_writers(change.path))  # It may have been closed before the watch began.
 
     def _log_writing(self, logged: list[Change], new: list[Change], to_save: set[str]) -> None:
         befores: dict[str, Before] = {}
@@ -225,19 +243,26 @@ class Recording:
             return Before("file", stamp, self.saver.link_or_copy(path, status))
         return Before("file", stamp, self.saver.copy(path, status))
 
-    def _watch(self, reach: str, path: str) -> None:
-        earlier = self._open.get(path, -1)
-        self._open[path] = self._shared.open.watch(reach, path, self._on_closed)
-        if earlier != self._open[path]:
-            self._shared.open.forget(earlier, path, self._on_closed)
+    def _watch(self, reach: str, path: str, status: os.stat_result) -> None:
+        earlier = self._open.get(path)
+        held = self._open[path] = _Held(self._shared.open.watch(reach, path, self._on_closed), status)
+        if earlier and earlier.watch != held.watch:
+            self._shared.open.forget(earlier.watch, path, self._on_closed)
 
     def _on_closed(self, path: str) -> None:
         with suppress(OSError):
-            self._append([self._written(path, status_of(path))])
+            self._append([self._closed(path)])
+
+    def _closed(self, path: str) -> Written:
+        """What someone has put in the file's place is not the command's."""
+        status = status_of(path)
+        if not self._holds(path, status):
+            status = self._open[path].status
+        return self._written(path, status)
 
     def _written(self, path: str, status: os.stat_result | None) -> Written:
         if path in self._open:
-            self._shared.open.forget(self._open.pop(path), path, self._on_closed)
+            self._shared.open.forget(self._open.pop(path).watch, path, self._on_closed)
         stamp = self._left[path] = status and file_stamp(status)
         if path in self._results:
             self.saver.drop_result(self._results.pop(path))
