@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Protocol
 from uuid import uuid4
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sentinel_tui.cards.answers import plain_yes
 from sentinel_tui.cards.approval import paths_for_good
 from sentinel_tui.cards.gate import MAX_FILES, SECRET_NOT_SHOWN, FileChange, gate_details, leads_to_secret, text_diff
 from sentinel_tui.cards.widening import beyond_scope, wider_choices
 from sentinel_tui.clipping import name_some
-from sentinel_tui.journal.cards import ONCE, Card, Choice, Detail, Language
+from sentinel_tui.journal.cards import EXPLAIN, ONCE, REJECT, Card, Choice, Detail, Language
 from sentinel_tui.policy.after_check import ChangeSet
 from sentinel_tui.policy.calls import Exec, ToolCall
 from sentinel_tui.policy.gates import gated_name
@@ -25,6 +25,7 @@ KEEP = Choice("y", "once", "keep")
 KEEP_AND_ALLOW = Choice.lasting("y", "once", "keep and allow", "session")
 UNDO = Choice("n", "undo", "undo them")
 UNDO_THE_REST = Choice("n", "undo", "undo the rest and stop")
+UNDO_THE_STEP = Choice("n", "undo", "undo the whole step")
 STOP = Choice("n", "undo", "stop the agent")
 MAY_BE_YOURS = "They may be your own edits."
 IN_THE_BACKGROUND = "These changed while a command of the agent's ran in the background"
@@ -52,6 +53,10 @@ class Heading(Struct, frozen=True):
         return cls("Keep what this step changed?", call.summary, "bash" if is_command else "text")
 
     @classmethod
+    def of_background(cls, label: str) -> "Heading":
+        return cls("Keep what this step changed in the background?", label, "text")
+
+    @classmethod
     def between_steps(cls, cause: str) -> "Heading":
         return cls("Keep these changes?", f"{cause}. {MAY_BE_YOURS}", "text")
 
@@ -63,6 +68,8 @@ class Overreach(Struct, frozen=True):
     heading: Heading
     made: ChangeSet
     requirements: list[Requirement]
+    is_indivisible: bool = False
+    """git made them, so taking back only some would leave its command half applied."""
 
     def paths(self, root: str) -> list[str]:
         return list(dict.fromkeys(os.path.relpath(each.path, root) for each in self.requirements))
@@ -79,7 +86,7 @@ async def aftercheck_card(found: Overreach, files: StoredFiles, locations: Locat
             remembers = tuple(dict.fromkeys(each.rule.describe() for each in requirements if each.rule))
         choices += wider_choices(requirements, locations, can_remember=can_remember)
     if not unstored:
-        choices.append(UNDO)
+        choices.append(UNDO_THE_STEP if found.is_indivisible else UNDO)
     elif len(unstored) < len(paths):
         choices.append(UNDO_THE_REST)
     else:
@@ -96,6 +103,16 @@ async def aftercheck_card(found: Overreach, files: StoredFiles, locations: Locat
         remembers=remembers,
         choices=tuple(choices),
     )
+
+
+def as_taken_back(card: Card) -> Card:
+    """The same question for the inbox, once the changes have been undone. A yes lets the agent make them again."""
+    grants = [
+        structs.replace(choice, label=choice.label.replace("keep and ", "").replace("keep", "allow"), short_label="")
+        for choice in card.choices
+        if choice.value != UNDO.value
+    ]
+    return structs.replace(card, title="Allow what was taken back?", choices=(*grants, REJECT, EXPLAIN))
 
 
 def listed(paths: list[str]) -> str:

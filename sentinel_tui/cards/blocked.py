@@ -67,7 +67,7 @@ def _card(
 
 
 def _diagnosis(block: Block, locations: Locations) -> str:
-    return f"Going by its output, it was denied {denied_in_words(block.denials, locations)}."
+    return f"It was denied {denied_in_words(block.denials, locations)}."
 
 
 def _losses(block: Block, locations: Locations) -> list[str]:

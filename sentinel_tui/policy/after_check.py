@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from sentinel_tui.checkpoints.records import Change, Checkpoint
+from sentinel_tui.checkpoints.records import CUT_OFF, Change, Checkpoint, CheckpointMetadata
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Requirement, Verdict
@@ -48,6 +48,15 @@ class ChangeSet(Struct, frozen=True):
             is_shared=any(each.note.step and each.note.beside for each in checkpoints),
         )
 
+    @property
+    def is_traced(self) -> bool:
+        """Whether a write log shows who made every change."""
+        return all(_is_traced(each.note) for each in self.checkpoints)
+
+    @property
+    def changes_git(self) -> bool:
+        return any(attachment.kind == "git" for each in self.checkpoints for attachment in each.attachments)
+
     def unstored(self, paths: list[str]) -> list[str]:
         """Those of the paths whose change no undo can take back."""
         uncovered = {change.path for change in self.changes if not change.covered}
@@ -67,9 +76,9 @@ def overreach_of_step(
     """`writes_beside` are the paths that the session's other steps, running at the same time, were allowed to write."""
     root, profile = monitor.locations.root, verdict.profile
     cleared = {*verdict.writes, *writes_beside}
-    # What the sandbox let the command write outside its scope is a cache, or was opened by a person.
+    # What mounts let a command write outside its scope is a cache, or was opened by a person.
     scope = {root}
-    if profile and profile.scope is not None:
+    if profile and profile.scope is not None and not made.is_traced:
         scope = set(profile.scope)
     requirements = []
     for change in made.changes:
@@ -81,7 +90,22 @@ def overreach_of_step(
             requirements += [each for each in _requirements(monitor, principal, change, made) if each.kind == "gate"]
     # What the person allowed for this call alone is in nobody's store.
     allowed = {(each.kind, each.path, each.gate) for each in verdict.requirements}
-    return [each for each in requirements if (each.kind, each.path, each.gate) not in allowed]
+    requirements = [each for each in requirements if (each.kind, each.path, each.gate) not in allowed]
+    if profile:
+        return [each for each in requirements if not _is_granted(each, profile.writable)]
+    return requirements
+
+
+def _is_granted(requirement: Requirement, writable: set[str]) -> bool:
+    """Whether a person let the command's shape write the path, after the sandbox had blocked that."""
+    if requirement.kind == "gate":
+        return requirement.path in writable and requirement.access != "delete"
+    return requirement.kind == "scope" and _is_under_any(requirement.path, writable)
+
+
+def _is_traced(note: CheckpointMetadata) -> bool:
+    is_doubtful = note.is_wide or note.beside or note.in_doubt or note.contested or note.label.startswith(CUT_OFF)
+    return note.kind == "step" and not is_doubtful
 
 
 def overreach_between_steps(monitor: Monitor, made: ChangeSet, *, is_agents_work: bool) -> list[Requirement]:
@@ -101,10 +125,11 @@ def is_guarded(locations: Locations, protection: Protection, path: str, is_folde
 
 
 def _requirements(monitor: Monitor, principal: str, change: Change, made: ChangeSet) -> list[Requirement]:
-    """A change to ignored build output, a cache or a log needs no Write scope."""
+    """Ignored build output, caches and logs need no Write scope. Nor does any ignored file that the tracer saved."""
     path = os.path.join(monitor.locations.root, change.path)
     touch = Touch(path, "delete" if change.status == "deleted" else "write")
-    is_kept_work = not change.private or (change.covered and not (change.generated or is_by_product(change.path)))
+    is_output = made.is_traced or change.generated or is_by_product(change.path)
+    is_kept_work = not change.private or (change.covered and not is_output)
     counts = made.edits_ignore_rules or change.exposed or is_kept_work
     return [each for each in monitor.overreach(principal, [touch]) if counts or each.kind in _GUARDED_KINDS]
 

@@ -139,6 +139,14 @@ class Monitor:
                 requirements += judgement.overreach(touch)
         return requirements
 
+    def to_write_unsaved(self, call: ToolCall, path: str) -> list[Requirement]:
+        """What a running command still needs, to change a file that there is no room to save."""
+        gate = f"lose what `{call.summary[:MAX_SOURCE]}` writes past the size limit"
+        if gate in self.authority.ceiling.targets("gate"):
+            return []
+        why = f"There is no room to save {self.locations.shown(path)}, so undo could not bring it back."
+        return [Requirement("edit", why, kind="loss", gate=gate)]
+
     def segments(self, command: str, cwd: str = "") -> Sequence[Segment]:
         """Parses a command that is no call, such as one in a grant. Raises TooLarge past a limit."""
         return self._analyzer.read(command, cwd or self.locations.cwd)

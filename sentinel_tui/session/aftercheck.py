@@ -8,6 +8,7 @@ from sentinel_tui.cards.aftercheck import (
     Heading,
     Overreach,
     aftercheck_card,
+    as_taken_back,
     cannot_undo,
     listed,
 )
@@ -15,7 +16,7 @@ from sentinel_tui.cards.answers import grant_of
 from sentinel_tui.cards.blocked import denied_in_words
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.journal.bus import EventBus
-from sentinel_tui.journal.cards import ALWAYS
+from sentinel_tui.journal.cards import ALWAYS, Card
 from sentinel_tui.policy.after_check import ChangeSet, overreach_between_steps, overreach_of_step
 from sentinel_tui.policy.blocks import Block
 from sentinel_tui.policy.calls import MAIN, ToolCall
@@ -55,7 +56,10 @@ class AfterCheck:
         requirements = await self._worker.run(
             overreach_of_step, self._monitor, principal, step.verdict, made, step.writes_beside
         )
-        return await self._keep_or_undo(Overreach(principal, Heading.of_step(step.call), made, requirements))
+        ran_git = bool(step.verdict.profile and step.verdict.profile.writes_git)
+        is_indivisible = made.is_traced and (ran_git or made.changes_git)
+        found = Overreach(principal, Heading.of_step(step.call), made, requirements, is_indivisible)
+        return await self._keep_or_undo(found, step.call)
 
     async def check_between_steps(self, checkpoint: Checkpoint, *, is_agents_work: bool) -> list[str]:
         """For changes that no running step answers for: the agent's own, or perhaps a background command's."""
@@ -64,7 +68,14 @@ class AfterCheck:
             lambda: overreach_between_steps(self._monitor, made, is_agents_work=is_agents_work)
         )
         heading = Heading.between_steps(checkpoint.note.label if is_agents_work else IN_THE_BACKGROUND)
-        return await self._keep_or_undo(Overreach(MAIN, heading, made, requirements))
+        is_own = is_agents_work and made.is_traced
+        if not is_own:
+            return await self._keep_or_undo(Overreach(MAIN, heading, made, requirements), None)
+        label = checkpoint.note.label
+        found = Overreach(MAIN, Heading.of_background(label), made, requirements, made.changes_git)
+        return await self._keep_or_undo(
+            found, ToolCall(id=checkpoint.id, principal=MAIN, tool="", summary=label, effects=())
+        )
 
     async def check_block(self, call: ToolCall, block: Block) -> str:
         """Offers a way past what the sandbox blocked. Nothing runs again by itself."""
@@ -77,15 +88,20 @@ class AfterCheck:
         await self._minter.grant(call.principal, block.requirements(openings), ALWAYS.value, call.summary)
         return f"{blocked}. The user has now allowed it, so run the command again."
 
-    async def _keep_or_undo(self, found: Overreach) -> list[str]:
-        if not found.requirements:
+    async def _keep_or_undo(self, found: Overreach, call: ToolCall | None) -> list[str]:
+        """`call` is None where the changes may be someone else's."""
+        if not found.requirements or (call and self._use_pass(call, found)):
             return []
         locations = self._monitor.locations
         paths = found.paths(locations.root)
         card = await aftercheck_card(found, self._timeline, locations, can_remember=not self._monitor.problems())
         answer = await self._approver.ask(card)
         if answer.value == UNDO.value:
-            return await self._undo(found.made, paths)
+            if not await self._undo(found, paths):
+                return [f"The user refused the change to {listed(paths)}. Do not make it another way."]
+            return [f"The user undid {_undone(found, paths)}. Do not make it another way."]
+        if answer is UNANSWERED and call and found.made.is_traced:
+            return await self._undo_and_park(found, call, card)
         if answer is UNANSWERED:
             self._bus.notice("error", _why_stopped(found.made, paths))
             self._halt()
@@ -98,23 +114,54 @@ class AfterCheck:
             await self._minter.grant(found.principal, found.requirements, grant, found.heading.subject)
         return []
 
-    async def _undo(self, made: ChangeSet, paths: list[str]) -> list[str]:
-        """Takes back what it can. If anything stays changed, the turn is halted."""
+    def _use_pass(self, call: ToolCall, found: Overreach) -> bool:
+        """Whether a yes in the inbox lets this call's changes stand. It does so once."""
+        answers = self._approver.earlier_answers(call.principal)
+        given = answers.pass_for(call, found.requirements, self._monitor.locations.cwd)
+        if given:
+            self._approver.use_pass(given.id)
+        return given is not None
+
+    async def _undo_and_park(self, found: Overreach, call: ToolCall, card: Card) -> list[str]:
+        """The changes are known to be the step's, so they are taken back unasked and the run goes on."""
+
+        async def build_card() -> Card:
+            return as_taken_back(card)
+
+        paths = found.paths(self._monitor.locations.root)
+        is_undone = await self._undo(found, paths)
+        await self._approver.park_after_step(call, found.requirements, build_card)
+        if not is_undone:
+            return [f"The change to {listed(paths)} is not allowed. Do not make it another way."]
+        told = f"Sentinel took back {_undone(found, paths)}. {found.requirements[0].why}"
+        self._bus.notice("warning", told)
+        return [f"{told} Do not make it another way. Carry on with the rest of the task, and mention it at the end."]
+
+    async def _undo(self, found: Overreach, paths: list[str]) -> bool:
+        """Takes back what it can. If anything stays changed, it halts the turn and returns False."""
         self._monitor.authority.note_refused(paths)
-        unstored = made.unstored(paths)
+        ids = [each.id for each in found.made.checkpoints]
+        unstored = found.made.unstored(paths)
         stored = [path for path in paths if path not in unstored]
         try:
-            if stored:
-                await self._timeline.take_back([each.id for each in made.checkpoints], stored)
+            if found.is_indivisible:
+                await self._timeline.take_back(ids, None)
+            elif stored:
+                await self._timeline.take_back(ids, stored)
         except HistoryError as error:
             self._bus.notice("error", f"The change was not undone. {error}")
             self._halt()
-            return []
+            return False
         if unstored:
             self._bus.notice("warning", cannot_undo(unstored))
             self._halt()
-            return [f"The user refused the change to {listed(paths)}. Do not make it another way."]
-        return [f"The user undid the change to {listed(paths)}. Do not make it another way."]
+        return not unstored
+
+
+def _undone(found: Overreach, paths: list[str]) -> str:
+    if found.is_indivisible:
+        return f"the whole step, which ran git and changed {listed(paths)}"
+    return f"the change to {listed(paths)}"
 
 
 def _why_stopped(made: ChangeSet, paths: list[str]) -> str:

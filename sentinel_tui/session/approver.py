@@ -3,7 +3,7 @@
 The rest of a session asks through `Approver`, and does not know which kind it has.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
 from sentinel_tui.cards.blocked import NARROW, WIDE, blocked_card, parked_blocked_card
@@ -12,7 +12,7 @@ from sentinel_tui.policy.blocks import Block
 from sentinel_tui.policy.calls import ToolCall
 from sentinel_tui.policy.inbox_answers import NO_ANSWERS, InboxAnswers
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.session.inbox import Inbox
 from sentinel_tui.session.pending_cards import PendingCards, StalenessCheck
@@ -43,6 +43,11 @@ class Approver(Protocol):
 
     async def park(self, call: ToolCall, verdict: Verdict, build_card: CardBuilder) -> str:
         """Keeps the question of a call that was refused for want of an answer. Gives its id, or '' if not kept."""
+
+    async def park_after_step(
+        self, call: ToolCall, requirements: Sequence[Requirement], build_card: CardBuilder
+    ) -> None:
+        """Keeps the question of a call that ran, and whose writes were refused or taken back for want of an answer."""
 
     def earlier_answers(self, principal: str) -> InboxAnswers:
         """The answers to parked questions that bear on this principal's calls."""
@@ -83,6 +88,11 @@ class CardApprover:
     async def park(self, call: ToolCall, verdict: Verdict, build_card: CardBuilder) -> str:
         return ""
 
+    async def park_after_step(
+        self, call: ToolCall, requirements: Sequence[Requirement], build_card: CardBuilder
+    ) -> None:
+        pass
+
     def earlier_answers(self, principal: str) -> InboxAnswers:
         return NO_ANSWERS
 
@@ -112,6 +122,11 @@ class DeferredApprover:
 
     async def park(self, call: ToolCall, verdict: Verdict, build_card: CardBuilder) -> str:
         return await self._inbox.park_call(call, verdict.requirements, build_card)
+
+    async def park_after_step(
+        self, call: ToolCall, requirements: Sequence[Requirement], build_card: CardBuilder
+    ) -> None:
+        await self._inbox.park_after_step(call, requirements, build_card)
 
     def earlier_answers(self, principal: str) -> InboxAnswers:
         return self._inbox.answers_for(principal)

@@ -37,7 +37,7 @@ class Inbox:
         self._told: dict[str, str] = {}
         self.waiting: dict[str, Parked] = {}
         self.blocked: set[str] = set()
-        """The questions that the sandbox's blocks raised in this round."""
+        """The questions that the sandbox's blocks and the after-check raised in this round."""
 
     def hear(self, event: Event) -> None:
         """Takes past events and new ones alike, so that a restart forgets no answer and reuses none."""
@@ -82,6 +82,15 @@ class Inbox:
         if self._would_take(grant):
             self._park(await build_card(), grant)
         return self._id_of(grant)
+
+    async def park_after_step(
+        self, call: ToolCall, requirements: Sequence[Requirement], build_card: Callable[[], Awaitable[Card]]
+    ) -> None:
+        """A question that was rejected is not asked again."""
+        rejection = self._rejections.get(question_digest(call, requirements))
+        question = rejection.id if rejection else await self.park_call(call, requirements, build_card)
+        if question:
+            self.blocked.add(question)
 
     def park_block(self, card: Card, requirements: Sequence[Requirement]) -> None:
         grant = ParkedGrant(self._sealed(requirements), question=block_digest(requirements, card.why))

@@ -136,7 +136,7 @@ class Timeline:
         # The person has said yes, whatever becomes of the screen that asked.
         return await asyncio.shield(apply_between_steps())
 
-    async def take_back(self, ids: Sequence[str], paths: Sequence[str]) -> None:
+    async def take_back(self, ids: Sequence[str], paths: Sequence[str] | None) -> None:
         """An undo of these files with no preview, and no wait for steps that are running."""
         history = self._history
         await self._change(lambda: history.apply(history.plan_undo(ids, self._note("undo", ""), paths)))

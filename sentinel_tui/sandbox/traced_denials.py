@@ -1,0 +1,58 @@
+"""Turns what the tracer refused into what a person could grant."""
+
+import os
+from collections.abc import Iterable
+
+from sentinel_tui.repo.build_output import kind_by_name
+from sentinel_tui.repo.paths import within
+from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.diagnosis import MAX_FINDINGS
+from sentinel_tui.sandbox.gitdirs import control_file
+from sentinel_tui.sandbox.mount_table import upwards
+from sentinel_tui.sandbox.write_rules import WriteRules
+
+
+def worth_reporting(
+    refused: Iterable[Denial], guessed: Iterable[Denial], rules: WriteRules, output: str, *, ok: bool
+) -> list[Denial]:
+    """`guessed` is what the output suggests. It counts only for what the tracer does not rule on."""
+    found = [_widened(denial, rules) for denial in refused if not _is_routine(denial, rules, output, ok=ok)]
+    for denial in guessed:
+        is_ruled_on = any(within(denial.target, top) for top in (rules.root, *rules.git_folders))
+        if not (is_ruled_on and denial.kind in ("write", "git")):
+            found.append(denial)
+    return list(dict.fromkeys(found))[:MAX_FINDINGS]
+
+
+def _is_routine(denial: Denial, rules: WriteRules, output: str, *, ok: bool) -> bool:
+    """Whether programs try this as a matter of course, and do as well without."""
+    if denial.kind == "secret":
+        return ok  # as a search does
+    git_folder = _git_folder(denial.target, rules)
+    if not git_folder:
+        return False
+    if denial.target.endswith("/index.lock"):
+        return "index.lock" not in output  # `git status` refreshes the index if it can.
+    # `git push -u` and `git branch -d` tidy the settings.
+    return ok and rules.runs_git and denial.target in (f"{git_folder}/config", f"{git_folder}/config.lock")
+
+
+def _widened(denial: Denial, rules: WriteRules) -> Denial:
+    """One file of a git folder or a dependency folder is of no use alone."""
+    path = denial.target
+    if denial.kind == "dependency":
+        folders = [each for each in upwards(path) if each.startswith(f"{rules.root}/")]
+        tops = [each for each in folders if kind_by_name(each, is_highest=True) == "dependencies"]
+        return Denial("dependency", min(tops, key=len, default=path))
+    git_folder = _git_folder(path, rules)
+    if denial.kind == "git":
+        return Denial("git", git_folder or path)
+    if denial.kind == "write" and git_folder:
+        return Denial("write", control_file(path, git_folder) or path)
+    return denial
+
+
+def _git_folder(path: str, rules: WriteRules) -> str:
+    """The highest git folder that holds the path, or ''."""
+    folders = [each for each in upwards(path) if each in rules.git_folders or os.path.basename(each) == ".git"]
+    return min(folders, key=len, default="")
