@@ -15,6 +15,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.printable import printable
 from sentinel_tui.sandbox.namespaces import how_to_install
+from sentinel_tui.sandbox.sandbox import WITHOUT_TRACING
 from sentinel_tui.workspace.config import Config, chosen_agent, load_config
 from sentinel_tui.workspace.policy_loader import ledgers_of, locations_of, session_monitor
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
@@ -27,9 +28,10 @@ Finding = tuple[Literal["ok", "note", "fault"], str, str]
 def run(arguments: Namespace) -> int:
     workspace = here()
     findings = [_state(workspace), _git(workspace)]
-    sandbox = asyncio.run(_sandbox(workspace))
+    sandbox, tracing = asyncio.run(_sandbox(workspace))
     findings += [
         sandbox,
+        tracing,
         *_rules(workspace),
         *_settings(workspace),
         *_agents(workspace, has_sandbox=sandbox[0] == "ok"),
@@ -64,13 +66,18 @@ def _git(workspace: Workspace) -> Finding:
     return "ok", "git", f"{ran.stdout.strip().removeprefix('git ')}, in {kind} {workspace.root}"
 
 
-async def _sandbox(workspace: Workspace) -> Finding:
+async def _sandbox(workspace: Workspace) -> tuple[Finding, Finding]:
+    """The sandbox, and its tracing of writes."""
     sandbox = build_sandbox(workspace, locations_of(workspace))
     why = await sandbox.open(workspace.environment)
     await sandbox.close()
     if why:
-        return "note", "Sandbox", f"None, so more is asked. {why}"
-    return "ok", "Sandbox", "bubblewrap ran a contained command in this tree"
+        untraced: Finding = ("note", "Write tracing", "None. Writes are traced only in the sandbox.")
+        return ("note", "Sandbox", f"None, so more is asked. {why}"), untraced
+    contained: Finding = ("ok", "Sandbox", "bubblewrap ran a contained command in this tree")
+    if sandbox.why_untraced:
+        return contained, ("note", "Write tracing", f"{sandbox.why_untraced} {WITHOUT_TRACING}")
+    return contained, ("ok", "Write tracing", "a contained command ran under the tracer")
 
 
 def _rules(workspace: Workspace) -> Iterator[Finding]:

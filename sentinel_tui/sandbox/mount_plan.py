@@ -204,7 +204,8 @@ class MountPlanner:
         for folder in sorted(kept):
             if not profile.may_write_git and not any(top in profile.writable for top in kept if within(folder, top)):
                 mounts.protect(folder)
-                mounts.reasons[folder] = "git"
+                if not is_traced:
+                    mounts.reasons[folder] = "git"
             elif folder in (*own, *pushed_to):
                 mounts.allow(folder)
         for path in filter(os.path.isfile, entries):

@@ -30,11 +30,14 @@ from sentinel_tui.sandbox.port_forward import PortForwards
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.session_tmp import SessionTmp
 from sentinel_tui.sandbox.sockets import HostSockets
+from sentinel_tui.sandbox.traced_denials import worth_reporting
 from sentinel_tui.sandbox.tracer.client import TracedStart, Tracer
+from sentinel_tui.sandbox.write_rules import MAX_SAVED_BYTES, WriteRules
 
 SWEEP_SECONDS = 0.05
 QUIET_SWEEPS = 20
 """So many in a row must find the sandbox empty, since one look can miss a process that forks and exits."""
+TRACER_DIED = "The write tracer stopped, so all running commands were ended. What they had written can be undone."
 T = TypeVar("T")
 
 
@@ -44,7 +47,8 @@ class _Running(NamedTuple):
     command: str
     profile: SandboxProfile
     confinement: Confinement
-    is_traced: bool
+    rules: WriteRules | None
+    """None for a command that is not traced."""
 
 
 class OpenSandbox:
@@ -63,7 +67,7 @@ class OpenSandbox:
         self.has_overlays = True
         """Whether unapproved code gets tool caches of its own. That takes bubblewrap 0.11 and Linux 5.11."""
         self.is_tracing = False
-        self.tracer = Tracer(session_tmp.folder, on_death=namespaces.end_processes)
+        self.tracer = Tracer(session_tmp.folder, on_death=self._on_tracer_death)
         self._locations = locations
         self._environment = environment
         self.session_tmp = session_tmp
@@ -79,7 +83,13 @@ class OpenSandbox:
         self._warnings: list[str] = []
 
     async def enter(
-        self, command: str, cwd: Path, profile: SandboxProfile, changed: Collection[str], trace_folder: Path | None
+        self,
+        command: str,
+        cwd: Path,
+        profile: SandboxProfile,
+        changed: Collection[str],
+        trace_folder: Path | None,
+        room: int,
     ) -> SandboxedCommand:
         """Prepares a command. `changed` are the absolute paths that have changed since the last call."""
         mark = uuid4().hex
@@ -87,7 +97,7 @@ class OpenSandbox:
             trace_folder = None
         try:
             sandboxed = await self._in_worker(
-                partial(self._prepare, mark, command, cwd, profile, changed, trace_folder)
+                partial(self._prepare, mark, command, cwd, profile, changed, trace_folder, room)
             )
             if not self._is_closed and (self._sweeper is None or self._sweeper.done()):
                 self._sweeper = asyncio.create_task(self._keep_sweeping())
@@ -136,6 +146,11 @@ class OpenSandbox:
             else:
                 quiet = 0
 
+    def _on_tracer_death(self) -> None:
+        """Runs on the tracer's thread."""
+        self._warnings.append(TRACER_DIED)
+        self.namespaces.end_processes()
+
     # All that follows runs on the worker thread.
 
     def _is_idle(self) -> bool:
@@ -144,7 +159,7 @@ class OpenSandbox:
     def _sweep(self) -> bool:
         """Returns whether nothing was running in the sandbox."""
         was_idle = self._is_idle()
-        self._warnings += self._planner.guard.sweep(is_idle=not self._running)
+        self._warnings.extend(self._planner.guard.sweep(is_idle=not self._running))
         return was_idle
 
     def _prepare(
@@ -155,6 +170,7 @@ class OpenSandbox:
         profile: SandboxProfile,
         changed: Collection[str],
         trace_folder: Path | None,
+        room: int,
     ) -> SandboxedCommand:
         namespaces, planner = self.namespaces, self._planner
         planner.path_index.refresh(changed)
@@ -176,8 +192,11 @@ class OpenSandbox:
         if profile.writes_git:
             added.update(without_tracking(kept))
         traced: TracedStart | None = None
+        rules: WriteRules | None = None
         if trace_folder:
-            traced = self.tracer.watch(mark, planner.write_rules(profile, mounts), trace_folder)
+            rules = planner.write_rules(profile, mounts)
+            rules.max_saved_bytes = min(room, MAX_SAVED_BYTES)
+            traced = self.tracer.watch(mark, rules, trace_folder)
         argv, shell_text = write_launcher(
             stem=self.session_tmp.folder / mark,
             options=options,
@@ -195,7 +214,7 @@ class OpenSandbox:
             ports=profile.host_ports,
             dropped=self._environment.keys() - kept.keys(),
         )
-        self._running[mark] = _Running(command, profile, confinement, is_traced)
+        self._running[mark] = _Running(command, profile, confinement, rules)
         return SandboxedCommand(
             argv=argv,
             environment={**kept, **added},
@@ -209,15 +228,15 @@ class OpenSandbox:
         running = self._running.pop(mark, None)
         if running is None:
             return SandboxResult()
-        warnings = self._warnings + self._planner.guard.sweep()
-        self._warnings = []
-        if ok:
-            blocked = losses_prevented(output, running.confinement)
-        else:
+        blocked = []
+        if not ok:
             blocked = diagnose(output, running.confinement, self.namespaces.pid)
-        if running.is_traced:
-            refused = self.tracer.flush(mark)
-            blocked = refused + [denial for denial in blocked if denial not in refused]
+        elif not running.rules:
+            blocked = losses_prevented(output, running.confinement)
+        if running.rules:
+            blocked = worth_reporting(self.tracer.flush(mark), blocked, running.rules, output, ok=ok)
+        warnings, self._warnings = self._warnings, []
+        warnings += self._planner.guard.sweep()
         warnings += self._release(mark)
         if running.profile.writes_git:
             self._git.keep_upstream(running.command, output, self.session_tmp.folder)

@@ -19,6 +19,9 @@ from sentinel_tui.sandbox.session_tmp import SessionTmp
 from sentinel_tui.sandbox.sockets import listening_ports
 from sentinel_tui.sandbox.tracer.client import WaitingWrite
 from sentinel_tui.sandbox.tracer.messages import LimitAnswer
+from sentinel_tui.sandbox.write_rules import MAX_SAVED_BYTES
+
+WITHOUT_TRACING = "So what no checkpoint holds is read-only, and a change of doubtful author is never undone unasked."
 
 
 class Sandbox:
@@ -74,12 +77,17 @@ class Sandbox:
         return ""
 
     async def enter(
-        self, command: str, cwd: Path, profile: SandboxProfile, trace_folder: Path | None = None
+        self,
+        command: str,
+        cwd: Path,
+        profile: SandboxProfile,
+        trace_folder: Path | None = None,
+        room: int = MAX_SAVED_BYTES,
     ) -> SandboxedCommand:
-        """Prepares a command for the caller to run. `leave` must follow."""
+        """Prepares a command for the caller to run. `leave` must follow. `room` is the bytes left for saved files."""
         if self._opened is None:
             raise NoSandbox("The sandbox is not open.")
-        return await self._opened.enter(command, cwd, profile, self._take_changed(), trace_folder)
+        return await self._opened.enter(command, cwd, profile, self._take_changed(), trace_folder, room)
 
     async def leave(self, sandboxed: SandboxedCommand, output: str, *, ok: bool) -> SandboxResult:
         """Cleans up after a command, and works out from its output what it was denied."""

@@ -16,6 +16,7 @@ from sentinel_tui.sandbox.folder_facts import Folder, FolderFacts
 from sentinel_tui.sandbox.gitdirs import control_file, overwrites_object
 from sentinel_tui.sandbox.mount_table import upwards
 
+MAX_SAVED_BYTES = 2 << 30
 Operation = Literal["create", "change", "remove"]
 """A rename removes its source, and creates or changes its target. A folder's rename does so for all beneath it."""
 
@@ -40,7 +41,7 @@ class WriteRules(Struct):
 
     root: str
     git_folders: tuple[str, ...] = ()
-    max_saved_bytes: int = 2 << 30
+    max_saved_bytes: int = MAX_SAVED_BYTES
     """Past this much for one command, a write that needs saving waits for an answer."""
     checks_reads: bool = False
     """There are too many secrets to give each a mount, so the tracer asks `may_read` about each file that is opened."""

@@ -13,6 +13,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Started
 from sentinel_tui.journal.options import Options
+from sentinel_tui.sandbox.sandbox import WITHOUT_TRACING
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.turn import Turn
@@ -73,6 +74,8 @@ class AgentLauncher:
             agents_own = await asyncio.to_thread(own_sandbox, kind.name, self.workspace.environment)
             if agents_own:
                 self.bus.notice("info", f"Commands run in {agents_own}.")
+        elif self.commands.sandbox.why_untraced:
+            self.bus.notice("warning", f"{self.commands.sandbox.why_untraced} {WITHOUT_TRACING}")
         if not kind.enforces.every_call:
             self.bus.notice("warning", f"{kind.title}: {kind.enforces.describe()}.")
 

@@ -20,6 +20,8 @@ class Step(Struct):
     sandboxed: SandboxedCommand | None = None
     writes_beside: set[str] = set()
     """What the steps that overlapped it were allowed to write."""
+    was_refused_room: bool = False
+    """A write of its was refused for being past the size limit, and that has been reported."""
     notes: list[str] = []
     """What the model must hear with the result."""
 

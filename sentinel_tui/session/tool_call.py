@@ -43,6 +43,7 @@ from sentinel_tui.session.approver import Approver
 from sentinel_tui.session.background import Background
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.held_writes import HeldWrites
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.model_redaction import ModelRedaction
 from sentinel_tui.session.pending_cards import WITHDRAWN, StalenessCheck
@@ -95,6 +96,9 @@ class ToolCalls:
         self._commands = commands
         self._aftercheck = aftercheck
         self._current_turn = current_turn
+        self._held_writes = HeldWrites(
+            monitor=self._monitor, bus=bus, approver=approver, minter=minter, sandbox=commands.sandbox
+        )
         self._deciding = asyncio.Lock()
         """Held from gathering the inbox's passes until one is used up, so that two calls cannot share a pass."""
         self.running: dict[str, Step] = {}
@@ -275,7 +279,11 @@ class ToolCalls:
             )
         if verdict.profile:
             self._commands.sandbox.note_changed(self._timeline.take_changed_paths())
-            step.sandboxed = await self._commands.sandbox.enter(step.command, step.cwd, verdict.profile, trace_folder)
+            room = await self._timeline.space_left() if trace_folder else 0
+            step.sandboxed = await self._commands.sandbox.enter(
+                step.command, step.cwd, verdict.profile, trace_folder, room
+            )
+            self._held_writes.begin(step)
         for other in self.running.values():
             other.writes_beside.update(verdict.writes)
             step.writes_beside.update(other.verdict.writes)
@@ -287,6 +295,7 @@ class ToolCalls:
         self.redaction.end(call_id)
         step = self.running.pop(call_id, None)
         if step and step.sandboxed:
+            self._held_writes.end(step)
             await self._commands.sandbox.leave(step.sandboxed, "", ok=True)
 
     # 4. Run
@@ -320,6 +329,7 @@ class ToolCalls:
         result = SandboxResult()
         try:
             if step.sandboxed:
+                self._held_writes.end(step)
                 result = await self._commands.sandbox.leave(step.sandboxed, output, ok=ok)
             checkpoints = await self._checkpoint(step, result)
             if not is_trusted:
@@ -355,9 +365,10 @@ class ToolCalls:
             step.notes += await self._aftercheck.check_step(step, checkpoints)
 
     async def _report_blocks(self, step: Step, result: SandboxResult) -> None:
-        if result.blocked:
+        denials = [each for each in result.blocked if not (each.kind == "unsaved" and step.was_refused_room)]
+        if denials:
             block = await self._worker.run(
-                lambda: block_of(step.verdict, result.blocked, self._monitor.locations, is_check=step.is_check)
+                lambda: block_of(step.verdict, denials, self._monitor.locations, is_check=step.is_check)
             )
             step.notes.append(await self._aftercheck.check_block(step.call, block))
 
