@@ -213,9 +213,10 @@ class MountPlanner:
         self.guard.guard(mounts, (folder for top in tops for folder in with_submodules(top)))
         runs_hooks = config_of(root, self._locations.home).values(r"core\.hookspath") or any(map(has_hooks, kept))
         if runs_hooks or not profile.only_git:
-            self._back_up(
-                mounts, [folder for folder in kept if mounts.access(folder) == "write"], profile, command, mark
-            )
+            # The tracer saves what is written in the tree's own git folders.
+            unsaved = kept - set(own) if is_traced else kept
+            writable = [folder for folder in unsaved if mounts.access(folder) == "write"]
+            self._back_up(mounts, writable, profile, command, mark)
 
     def _is_generated(self, git_folder: str) -> bool:
         """A build or an install makes and removes clones of its own."""

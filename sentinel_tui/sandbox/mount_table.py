@@ -68,11 +68,6 @@ class MountTable:
     def access(self, path: str) -> Access:
         return next(self._mounts[each] for each in upwards(path) if each in self._mounts)
 
-    def writable_beneath(self, root: str) -> dict[str, bool]:
-        """For `root` and each mount beneath it, by its path from there."""
-        paths = (root, *(path for path in self._mounts if path.startswith(f"{root}/")))
-        return {path[len(root) + 1 :]: self.access(path) == "write" for path in paths}
-
     def is_fixed(self, path: str) -> bool:
         """It can be neither renamed nor removed."""
         return any(path in upwards(each) for each in self._mounts)

@@ -51,8 +51,9 @@ def test_a_block_with_no_shape_to_grant_to_is_parked_unless_it_only_looked(repo,
 
 
 @pytest.mark.parametrize("by_the_check", [False, True])
-def test_a_loss_that_the_sandbox_stops_is_parked_though_the_command_succeeds(repo, environment, by_the_check):
-    write_files(repo, {".gitignore": "out/\n", "out/results.csv": "1", "t.sh": "echo > out/results.csv; test -e done"})
+def test_a_write_that_the_sandbox_stops_is_parked_though_the_command_succeeds(repo, environment, by_the_check):
+    script = "(echo > node_modules/a.js) 2>/dev/null; test -e done"
+    write_files(repo, {".gitignore": "node_modules/\n", "node_modules/a.js": "1", "t.sh": script})
     steps = [bash("touch done")] if by_the_check else [bash("touch done"), bash("sh t.sh")]
     options = ("--until", "sh t.sh") if by_the_check else ("--exec", "sh t.sh")
     with ModelServer(replies(*steps, "Done.")) as server:
@@ -60,5 +61,5 @@ def test_a_loss_that_the_sandbox_stops_is_parked_though_the_command_succeeds(rep
     if "Commands run uncontained" in ran.stdout:
         pytest.skip("There is no sandbox here")
     [parked] = map(json.loads, run_sentinel(repo, environment, "inbox", "--json").stdout.splitlines())
-    assert "No checkpoint holds out/results.csv, so undo could not bring it back." in parked["card"]["why"]
-    assert (repo / "out/results.csv").read_text() == "1"
+    assert "It was denied a write to node_modules." in parked["card"]["why"]
+    assert (repo / "node_modules/a.js").read_text() == "1"

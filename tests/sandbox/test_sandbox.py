@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
+from uuid import uuid4
 
 import psutil
 import pytest
@@ -25,6 +26,7 @@ from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.driver import bash
 from tests.support.repo import GIT_ENVIRONMENT, git, make_repo, write_files
+from tests.support.tracing import turn_off_tracing
 from tests.support.waiting import wait_until
 
 GIT = SandboxProfile(writes_git=True)
@@ -48,11 +50,11 @@ def running(word):
 
 
 class Box:
-    def __init__(self, sandbox, root):
-        self.sandbox, self.root = sandbox, root
+    def __init__(self, sandbox, root, traces):
+        self.sandbox, self.root, self.traces = sandbox, root, traces
 
     async def __call__(self, command, profile=None, timeout=120):
-        sandboxed = await self.sandbox.enter(command, self.root, profile or SandboxProfile())
+        sandboxed = await self.sandbox.enter(command, self.root, profile or SandboxProfile(), self.traces / uuid4().hex)
         ran = await process.run(
             sandboxed.argv,
             cwd=self.root,
@@ -89,11 +91,16 @@ def sandbox(repo, environment):
         if why := await sandbox.open(variables):
             lacking(why)
         try:
-            yield Box(sandbox, root)
+            yield Box(sandbox, root, workspace.state / "traces")
         finally:
             await sandbox.close()
 
     return opened
+
+
+@pytest.fixture
+def untraced(monkeypatch):
+    turn_off_tracing(monkeypatch)
 
 
 @pytest.fixture
@@ -144,7 +151,7 @@ async def test_a_new_secret_is_found_by_polling_or_from_a_checkpoint(sandbox, re
         await box.fails("cat new/.env", "cat src/.env")
 
 
-async def test_git_cannot_be_steered(sandbox, repo):
+async def test_git_cannot_be_steered(untraced, sandbox, repo):
     git(repo, "config", "core.hooksPath", "tools")
     write_files(repo, {"tools/pre-push": ""})
     async with sandbox() as box:
@@ -154,6 +161,32 @@ async def test_git_cannot_be_steered(sandbox, repo):
         await box.works("(until [ -e go ]; do sleep .02; done; echo /tmp > .git/commondir) &", GIT)
         (repo / "go").touch()
         await asyncio.to_thread(wait_until, lambda: len(list(repo.glob(".git/commondir.*"))) == 2)
+
+
+async def test_traced_git_cannot_be_steered(sandbox, repo):
+    git(repo, "config", "core.hooksPath", "tools")
+    write_files(repo, {"tools/pre-push": ""})
+    async with sandbox() as box:
+        steering = ("touch .git/hooks/x", "git config a.b c", "mv .git g", "touch tools/pre-commit", "mv tools t")
+        await box.fails(*steering, "echo /tmp > .git/commondir", "ln tools/pre-push x", profile=GIT)
+        await box.works("touch README.md && git status")
+        assert box.after.blocked == []
+
+
+async def test_the_mounts_do_not_grow_with_the_repository(sandbox, repo):
+    write_files(repo, {".gitignore": "node_modules/\n"})
+    counts = []
+    for packages in (range(40), range(40, 300)):
+        for number in packages:
+            names = ("node_modules/a.js", "key.pem", "migrations/1.sql", ".vscode/tasks.json")
+            write_files(repo, {f"packages/{number}/{name}": "hunter2" for name in names})
+        async with sandbox() as box:
+            profile = SandboxProfile(is_strict=True, guards_gates=True)
+            counts.append(await box.works("grep -c $PWD /proc/self/mounts", profile))
+            await box.fails(*(f"echo >> packages/39/{name}" for name in names), profile=profile)
+            await box.fails("cat packages/39/key.pem", "ln packages/39/key.pem x", "mv packages/39 x", profile=profile)
+            await box.works("cat packages/39/key.pem", SandboxProfile(revealed={f"{repo}/packages/39/key.pem"}))
+    assert counts[0] == counts[1] and int(counts[0]) < 5
 
 
 async def test_a_blocked_git_setting_or_hook_is_named_and_not_its_folder(sandbox, repo):
@@ -168,7 +201,7 @@ async def test_a_blocked_git_setting_or_hook_is_named_and_not_its_folder(sandbox
         assert box.after.blocked == [Denial("git", f"{repo}/.git")]
 
 
-async def test_what_the_sessions_commands_made_stays_writable(sandbox, repo):
+async def test_what_the_sessions_commands_made_stays_writable(untraced, sandbox, repo):
     write_files(repo, {".gitignore": "staticfiles/\n*.db\n"})
     collect = "mkdir -p staticfiles/admin && for n in {1..30}; do echo x > staticfiles/admin/$n.png || exit; done"
     async with sandbox() as box:
@@ -181,7 +214,7 @@ async def test_what_the_sessions_commands_made_stays_writable(sandbox, repo):
         await box.fails(collect)
 
 
-async def test_what_a_command_only_moved_grew_or_ignored_stays_guarded(sandbox, repo):
+async def test_what_a_command_only_moved_grew_or_ignored_stays_guarded(untraced, sandbox, repo):
     files = {"data/a.csv": "1", "big.db": "0" * 2_000_000, "small.db": "0", "notes/a.txt": "1"}
     write_files(repo, {".gitignore": "data*/\n*.db\n", **files})
     for name in files:
@@ -203,7 +236,7 @@ def test_only_the_last_try_to_start_shows_its_error(tmp_path, failures, expected
     assert (ran.returncode, ran.stdout, ran.stderr) == expected
 
 
-async def test_the_sweeper_rests_only_once_background_processes_have_ended(sandbox, repo, monkeypatch):
+async def test_the_sweeper_rests_only_once_background_processes_have_ended(untraced, sandbox, repo, monkeypatch):
     monkeypatch.setattr("sentinel_tui.sandbox.open_sandbox.QUIET_SWEEPS", 2)
 
     def sweeps():
@@ -356,7 +389,7 @@ sys.stdin.read()
         wait_until(lambda: not running(seconds))
 
 
-async def test_a_disguise_does_not_lift_a_protection(sandbox, repo, home):
+async def test_a_disguise_does_not_lift_a_protection(untraced, sandbox, repo, home):
     write_files(repo, {"api/.env": "hunter2", ".gitignore": "data\n", "data/db": ""})
     make_repo(repo / "inner")
     (home / ".bash_history").symlink_to("/dev/null")
@@ -381,7 +414,7 @@ async def test_the_network_does_not_bring_abstract_sockets(sandbox):
             assert await box.works("yes | head -1", SandboxProfile(network=True)) == "y\n"
 
 
-async def test_strict_code_cannot_change_what_no_checkpoint_holds(sandbox, repo):
+async def test_strict_code_cannot_change_what_no_checkpoint_holds(untraced, sandbox, repo):
     write_files(
         repo, {".gitignore": "data\ndist\nnode_modules\n", "data/db": "", "dist/a.js": "", "node_modules/a": ""}
     )
@@ -391,7 +424,7 @@ async def test_strict_code_cannot_change_what_no_checkpoint_holds(sandbox, repo)
         await box.works("rm -r dist && touch new node_modules/.cache/a", SandboxProfile(is_strict=True))
 
 
-async def test_untraced_a_scope_is_held_by_mounts_on_what_exists(sandbox, repo):
+async def test_untraced_a_scope_is_held_by_mounts_on_what_exists(untraced, sandbox, repo):
     write_files(repo, {".gitignore": "dist/\n", "dist/a.js": "", "src/Keep.py": "", "src/migrations/1.sql": ""})
     opened = f"{repo}/src/migrations/2.sql"
     write_files(repo, {"src/migrations/2.sql": ""})

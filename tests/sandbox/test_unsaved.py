@@ -11,6 +11,7 @@ from sentinel_tui.journal.events import Asked, Finished, Started
 from tests.sandbox.test_sandbox import lacking, need
 from tests.support.driver import bash
 from tests.support.repo import git, make_repo, write_files
+from tests.support.tracing import turn_off_tracing
 
 IGNORED = "data/\nout/\ndist/\nbuild/\ntarget/\nnode_modules/\n.venv/\n*.sqlite3*\n*.o\n"
 REMOVES_GIT = "import shutil\nshutil.rmtree('.git', ignore_errors=True)\n"
@@ -27,6 +28,17 @@ def project(repo):
     (repo / "README.md").write_text("stashed")
     git(repo, "stash")
     return repo
+
+
+@pytest.fixture
+def untraced(monkeypatch):
+    turn_off_tracing(monkeypatch)
+
+
+@pytest.fixture(params=["traced", "untraced"])
+def either_way(request, monkeypatch):
+    if request.param == "untraced":
+        turn_off_tracing(monkeypatch)
 
 
 @pytest.fixture
@@ -61,14 +73,14 @@ def is_whole(repo):
     "command",
     ["python t.py", "python t.py; git add -A", "git bisect start HEAD HEAD~; git bisect run python t.py; true"],
 )
-async def test_code_cannot_remove_git(run, project, command):
+async def test_code_cannot_remove_git(either_way, run, project, command):
     write_files(project, {"t.py": REMOVES_GIT})
     await run(command)
     assert is_whole(project)
     assert not (project / ".git/sentinel-backup").exists()
 
 
-async def test_a_hook_cannot_remove_git(run, project):
+async def test_a_hook_cannot_remove_git(either_way, run, project):
     write_files(project, {".git/hooks/pre-commit": "#!/bin/sh\nrm -rf .git/objects/* .git/refs/heads/unpushed\n"})
     (project / ".git/hooks/pre-commit").chmod(0o755)
     await run("git commit --allow-empty -m Empty")
@@ -76,7 +88,7 @@ async def test_a_hook_cannot_remove_git(run, project):
 
 
 @pytest.mark.parametrize("packs", [False, True])
-async def test_code_beside_git_cannot_drop_a_branch_or_the_stash(run, project, packs):
+async def test_code_beside_git_cannot_drop_a_branch_or_the_stash(untraced, run, project, packs):
     if packs:
         git(project, "pack-refs", "--all")
     write_files(project, {"t.sh": "git branch -D unpushed; git stash clear\n"})
@@ -84,27 +96,27 @@ async def test_code_beside_git_cannot_drop_a_branch_or_the_stash(run, project, p
     assert is_whole(project)
 
 
-async def test_a_large_untracked_file_can_be_stashed(run, project):
+async def test_a_large_untracked_file_can_be_stashed(either_way, run, project):
     (project / "video.raw").touch()
     os.truncate(project / "video.raw", 33 << 20)
     assert not (await run("git stash -u", "git stash pop")).failures
 
 
-async def test_a_nested_repository_survives_the_loss_of_its_folder(run, project):
+async def test_a_nested_repository_survives_the_loss_of_its_folder(either_way, run, project):
     inner = make_repo(project / "libs/inner", {"a": "a"})
     write_files(project, {"t.sh": "mv libs elsewhere; rm -rf libs elsewhere\n"})
     await run("sh t.sh")
     assert git(inner, "show", "HEAD:a") == "a"
 
 
-async def test_git_works_beside_other_code(run, project):
+async def test_git_works_beside_other_code(either_way, run, project):
     write_files(project, {"t.sh": "git log -1 && cd $TMPDIR && git init -q own && rm -rf own\n"})
     driver = await run("sh t.sh && git add -A && git commit -m Mine", "git stash pop && sh t.sh && git gc -q")
     assert not driver.failures and not driver.blocks
     assert git(project, "log", "-1", "--format=%s") == "Mine\n" and not git(project, "stash", "list")
 
 
-async def test_a_script_that_runs_git_gets_a_card_and_no_more_than_it_says(run, project):
+async def test_a_script_that_runs_git_gets_a_card_and_no_more_than_it_says(untraced, run, project):
     write_files(project, {"t.sh": "git tag v1; code=$?; rm -f data/b.csv .git/config 2>/dev/null; exit $code\n"})
     driver = await run("sh t.sh", "sh t.sh", blocked="narrow")
     [card] = driver.blocks
@@ -125,7 +137,7 @@ async def test_a_script_that_runs_git_gets_a_card_and_no_more_than_it_says(run, 
         ("mv src gone && rm -rf gone", "src/video.raw"),
     ],
 )
-async def test_code_cannot_lose_what_no_checkpoint_holds(run, project, script, named):
+async def test_code_cannot_lose_what_no_checkpoint_holds(untraced, run, project, script, named):
     sizes = {"db.sqlite3": 2 << 20, "db.sqlite3-wal": 9, "src/video.raw": 40 << 20}
     for name, size in sizes.items():
         (project / name).touch()
@@ -137,7 +149,7 @@ async def test_code_cannot_lose_what_no_checkpoint_holds(run, project, script, n
     assert [(project / name).read_text() for name in ("data/raw/a.csv", "out/results.csv")] == ["1", "3"]
 
 
-async def test_a_grant_opens_one_database(run, project):
+async def test_a_grant_opens_one_database(untraced, run, project):
     with closing(sqlite3.connect(project / "db.sqlite3", isolation_level=None)) as database:
         database.executescript("pragma journal_mode=wal; create table t as select zeroblob(2000000) as x")
         write_files(project, {"t.py": "import sqlite3\nsqlite3.connect('db.sqlite3').executescript('delete from t')"})
@@ -156,7 +168,7 @@ async def test_a_grant_opens_one_database(run, project):
         ("git clean -fdX", "out"),
     ],
 )
-async def test_a_loss_that_the_person_accepted_happens(run, project, command, gone):
+async def test_a_loss_that_the_person_accepted_happens(untraced, run, project, command, gone):
     write_files(project, {"t.sh": "rm -f out/results.csv data/b.csv 2>/dev/null; true\n"})
     driver = await run(command)
     assert not driver.failures and not (project / gone).exists()
@@ -164,23 +176,30 @@ async def test_a_loss_that_the_person_accepted_happens(run, project, command, go
     assert gone != "data/raw/a.csv" or (project / "data/b.csv").exists()
 
 
-async def test_builds_rebuild_unasked(run, project):
+async def test_builds_rebuild_unasked(either_way, run, project):
     built = {"dist/index.html": "", "dist/assets/logo.png": "", "target/CACHEDIR.TAG": "", "target/x": ""}
     write_files(project, {**built, "t.sh": "set -e; rm -rf dist target build; mkdir build; echo > build/table.dat\n"})
     driver = await run("sh t.sh", "sh t.sh")
     assert not driver.failures and not driver.blocks
 
 
-async def test_only_an_install_writes_the_dependency_folder(run, project):
+async def test_only_an_install_writes_the_dependency_folder(either_way, run, project):
     need("npm")
-    write_files(project, {"node_modules/old/a.js": "", "dep/package.json": '{"name": "dep", "version": "1.0.0"}'})
+    write_files(
+        project,
+        {
+            "node_modules/old/a.js": "",
+            "node_modules/.cache/a": "",
+            "dep/package.json": '{"name": "dep", "version": "1.0.0"}',
+        },
+    )
     write_files(project, {"t.sh": "mkdir -p node_modules/.cache/x && ! rm node_modules/old/a.js 2>/dev/null\n"})
     venv = "python -m venv --without-pip .venv"
     driver = await run("sh t.sh", "npm install --offline --no-audit ./dep", venv, venv)
     assert not driver.failures and (project / "node_modules/dep").exists()
 
 
-async def test_very_many_large_files_take_few_mounts(run, project):
+async def test_very_many_large_files_take_few_mounts(untraced, run, project):
     for number in range(400):
         write_files(project, {f"shards/{number}.sqlite3": ""})
         os.truncate(project / f"shards/{number}.sqlite3", 2 << 20)

@@ -55,8 +55,6 @@ class Recording:
 
     def __init__(self, rules: WriteRules, folder: str, shared: SharedFiles) -> None:
         self.saver = Saver(folder, rules.max_saved_bytes, shared.saved_links)
-        self.writer = 0
-        """The thread whose call is being made."""
         self._judge = WriteJudge(rules)
         self._checks_reads = rules.checks_reads
         self._shared = shared

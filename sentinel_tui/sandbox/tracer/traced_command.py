@@ -100,7 +100,6 @@ class TracedCommand:
             caller.close()
 
     def _make(self, caller: Caller, root: Root) -> None:
-        self.recording.writer = caller.call.thread
         calls = Calls(caller, root, self.recording)
         HANDLERS[_NAMES[caller.call.number]](calls, caller.call.arguments)
         if calls.fifo:
