@@ -1,0 +1,79 @@
+"""An unattended run's Write scope, where writes are traced. Only the model is scripted."""
+
+import json
+
+import pytest
+
+from tests.support.command import run_sentinel
+from tests.support.driver import bash
+from tests.support.model_server import ModelServer, replies
+from tests.support.repo import git, write_files
+
+
+@pytest.fixture
+def run(repo, environment):
+    git(repo, "config", "user.name", "Test")
+    git(repo, "config", "user.email", "test@example.com")
+
+    def commands(*texts, scope="src", allowed=None):
+        grants = [word for text in allowed or texts for word in ("--exec", text)]
+        with ModelServer(replies(*map(bash, texts), "Done.")) as server:
+            ran = run_sentinel(
+                repo, environment, "run", "Go", "--json", "--base-url", server.openai_url, "--write", scope, *grants
+            )
+        if "no sandbox here" in ran.stdout or "cannot be traced" in ran.stdout:
+            pytest.skip("Writes are not traced here")
+        ran.parked = [
+            json.loads(line) for line in run_sentinel(repo, environment, "inbox", "--json").stdout.splitlines()
+        ]
+        return ran
+
+    return commands
+
+
+def test_temp_files_renames_and_ignored_output_work_under_one_file(run, repo):
+    script = "set -e; echo new > .tmpA1b2C3; mv .tmpA1b2C3 README.md; echo 1 > Cargo.lock; mkdir -p out; echo 1 > out/a"
+    write_files(repo, {".gitignore": "Cargo.lock\nout/\n", "t.sh": script})
+    ran = run("sh t.sh", "sh t.sh", scope="README.md")
+    assert (ran.returncode, ran.parked) == (0, []), ran.stdout
+    assert [(repo / name).read_text() for name in ("README.md", "Cargo.lock", "out/a")] == ["new\n", "1\n", "1\n"]
+
+
+def test_a_change_outside_the_scope_is_taken_back_and_parked_and_the_run_goes_on(run, repo):
+    write_files(repo, {"t.sh": "echo x > README.md; echo x > src/kept.py"})
+    ran = run("sh t.sh", "touch src/later.py", allowed=["sh t.sh"])
+    assert (repo / "README.md").read_text() == "# Project\n"
+    assert (repo / "src/kept.py").exists() and (repo / "src/later.py").exists()
+    [parked] = ran.parked
+    assert (ran.returncode, parked["card"]["title"]) == (4, "Allow what was taken back?")
+
+
+def test_new_gated_and_protected_names_are_refused_before_the_write(run, repo):
+    script = "mkdir -p .github/workflows .vscode; echo > .github/workflows/a.yml; echo > .mcp.json; ls -AR > src/seen"
+    write_files(repo, {"t.sh": script})
+    ran = run("sh t.sh", scope=".")
+    seen = (repo / "src/seen").read_text()
+    assert "a.yml" not in seen and ".mcp.json" not in seen and ".vscode" not in seen
+    assert [each["card"]["kind"] for each in ran.parked] == ["blocked"]
+
+
+@pytest.mark.parametrize("flag", ["", " -u"])
+def test_a_stash_and_its_pop_just_work(run, repo, flag):
+    write_files(repo, {"README.md": "the person's", "src/app.py": "the agent's", "notes.txt": "new"})
+    ran = run(f"git stash{flag} && cat README.md; git stash pop", allowed=[f"git stash{flag}", "git stash pop"])
+    assert (ran.returncode, ran.parked, git(repo, "stash", "list")) == (0, [], ""), ran.stdout
+    assert "Dropped refs/stash" in ran.stdout
+    assert [(repo / name).read_text() for name in ("README.md", "notes.txt")] == ["the person's", "new"]
+
+
+def test_a_git_command_is_taken_back_whole(run, repo):
+    write_files(repo, {"README.md": "the person's", "src/app.py": "the agent's"})
+    ran = run("git stash")
+    assert len(ran.parked) == 1 and git(repo, "stash", "list") == ""
+    assert [(repo / name).read_text() for name in ("README.md", "src/app.py")] == ["the person's", "the agent's"]
+
+
+def test_a_formatter_may_be_given_the_whole_tree(run, repo):
+    write_files(repo, {"src/app.py": "x=1\n"})
+    ran = run("ruff format .", scope=".")
+    assert (ran.returncode, ran.parked, (repo / "src/app.py").read_text()) == (0, [], "x = 1\n"), ran.stdout

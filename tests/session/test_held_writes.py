@@ -1,0 +1,53 @@
+"""What a traced command may replace unasked, and what waits for a card. Only the model is scripted."""
+
+import os
+
+import pytest
+
+from sentinel_tui.agents.script import Reply
+from sentinel_tui.journal.events import Noticed
+from tests.support.driver import bash
+from tests.support.repo import write_files
+from tests.support.tracing import turn_off_tracing
+
+
+@pytest.fixture
+def data(repo):
+    write_files(repo, {".gitignore": "data/\n", "data/a.bin": "", "t.sh": "echo new > data/a.bin"})
+    os.truncate(repo / "data/a.bin", 2 << 20)
+    return repo / "data/a.bin"
+
+
+def need_tracing(driver):
+    if not driver.session.commands.sandbox.is_tracing:
+        pytest.skip("Writes are not traced here")
+
+
+async def test_naming_an_ignored_folder_needs_no_card_and_is_undone(drive, data):
+    async with drive(bash("rm data/a.bin"), Reply("Done."), write=(".",)) as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+        assert not driver.cards and not data.exists()
+        timeline = driver.session.timeline
+        [step] = [each for each in await timeline.checkpoints() if each.note.kind == "step"]
+        await timeline.apply(await timeline.plan_undo([step.id]))
+    assert data.stat().st_size == 2 << 20
+
+
+@pytest.mark.parametrize(("answer", "size"), [("once", 4), ("reject", 2 << 20)])
+async def test_a_write_past_the_limit_waits_for_a_card(drive, data, monkeypatch, answer, size):
+    monkeypatch.setattr("sentinel_tui.sandbox.open_sandbox.MAX_SAVED_BYTES", 1 << 20)
+    async with drive(bash("sh t.sh"), Reply("Done."), answers=["once", answer], write=(".",)) as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+    _, held = driver.cards
+    assert "no room to save data/a.bin" in held.why[0]
+    assert data.stat().st_size == size
+
+
+async def test_the_session_says_when_writes_are_not_traced(drive, monkeypatch):
+    turn_off_tracing(monkeypatch)
+    async with drive(Reply("Done.")) as driver:
+        if driver.session.commands.why_no_sandbox:
+            pytest.skip("There is no sandbox here")
+    assert any("Writes cannot be traced" in notice.text for notice in driver.of(Noticed))
