@@ -32,8 +32,8 @@ ACTIONS = 30
 GIT, DATABASE = "(git)", "app.db"
 FOLDERS = ["", "src/", "src/deep/", "docs/", "data/", "data/raw/"]
 OBEY = """
-import itertools, os, subprocess, sys, time
-orders = os.environ["ORDERS"] + "/" + sys.argv[1]
+import itertools, os, subprocess, time
+orders = open(os.environ["ORDERS"] + "/next").read()
 os.mkdir(orders + ".ready")
 for number in itertools.count():
     while not os.path.exists(f"{orders}.{number}"):
@@ -185,7 +185,8 @@ class Agent:
 
     def start_command(self):
         name = f"{self.name}{next(self._numbers)}"
-        self._replies.put(bash(f"git add --dry-run obey.py; python obey.py {name}"))
+        (self._orders / "next").write_text(str(self._orders / name))
+        self._replies.put(bash("git add obey.py; python obey.py"))
         wait_until(lambda: (self._orders / f"{name}.ready").exists() or not self._asked.empty())
         assert self._asked.empty(), self._output.read_text()[-3000:]
         self.foreground = Command(self._orders / name)
@@ -287,7 +288,9 @@ class Model:
         """What somebody else put there since the agent's first change is still there."""
         earlier = self.changes[path][self.authors(path).index(name)][1]
         by_others = {word for word in words_in(before.get(path)) - words_in(earlier) if not word.startswith(name)}
-        moved_here = {word for changes in self.changes.values() for who, was in changes if who == name for word in words_in(was)}
+        moved_here = {
+            word for changes in self.changes.values() for who, was in changes if who == name for word in words_in(was)
+        }
         assert by_others - moved_here <= words_in(self.now.get(path)), f"{path} lost somebody else's work"
 
 
@@ -328,7 +331,9 @@ def act(chance, model, agent, word):
 
 def undo(model, environment, agent):
     def attempt(*options):
-        ran = run_sentinel(model.root, environment, "checkpoint", "undo", "--session", agent.session, "--json", *options)
+        ran = run_sentinel(
+            model.root, environment, "checkpoint", "undo", "--session", agent.session, "--json", *options
+        )
         print(f"undo {agent.name} {options}: {ran.stderr}")
         if not ran.stdout:
             assert re.search("nothing to undo|No session", ran.stderr), ran.stderr
