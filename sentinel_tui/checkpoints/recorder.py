@@ -129,6 +129,7 @@ class Recorder:
         return tree
 
     def _commit(self, head: Commit | None, shares: list[Share], traces: Mapping[str, Trace]) -> list[Commit]:
+        self._store.objects.flush()  # the versions between the two snapshots
         made = []
         for note, tree, ended in shares:
             attachments: list[Attachment] = []
