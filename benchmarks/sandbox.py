@@ -23,11 +23,22 @@ from sentinel_tui.workspace.workspace import Workspace
 ROUNDS = 60
 FILES_IN_A_FOLDER = 20
 COPIED_FILES = 10_000
+TEST_FILE = """\
+import pytest
+
+@pytest.mark.parametrize("number", range(9))
+def test_sum(number):
+    assert sum(range(number)) == number * (number - 1) // 2
+
+def test_file(tmp_path):
+    assert (tmp_path / "file").write_text("text") == 4
+"""
 WORK = {
     # The command, how often it is timed, and whether another shell starts it.
     "true": ("true", ROUNDS, False),
     "true, from an agent's shell": ("true", ROUNDS, True),
     "compile Sentinel's source": (f"{sys.executable} -m compileall -qf package", 7, False),
+    "run 500 tests": (f"{sys.executable} -m pytest -q tests >/dev/null", 7, False),
     f"copy {COPIED_FILES:,} files": ("cp -r src copy", 7, False),
 }
 
@@ -105,6 +116,9 @@ async def measure_tracing(workspace: Workspace, traces: Path) -> None:
     (root / "src/1/.env").unlink()
     for file in root.glob("src/*/*/*.py"):
         file.write_text("pass\n" * 200)
+    (root / "tests").mkdir()
+    for number in range(50):
+        (root / f"tests/test_{number}.py").write_text(TEST_FILE)
     print("Tracing writes, median of each:")
     for name, (command, rounds, from_a_shell) in WORK.items():
         plain, traced = [], []

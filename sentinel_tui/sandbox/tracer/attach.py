@@ -50,14 +50,17 @@ def attach(folder: str, mark: str, seccomp_number: int, program: bytes) -> None:
         line.close()
 
 
-def _run(folder: str, mark: str, seccomp_number: str, program: str, *argv: str) -> None:
+def _run(mark: str, seccomp_number: str, filter_name: str, *argv: str) -> None:
+    folder = __file__.rpartition("/")[0]
+    with open(f"{folder}/{filter_name}", "rb") as file:
+        program = file.read()
     # Python sets LC_CTYPE and ignores two signals, and the command would inherit that.
     with open("/proc/self/environ", "rb") as file:
         entries = [entry.partition(b"=") for entry in file.read().split(b"\0")]
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(number, _signal.SIG_DFL)
     try:
-        attach(folder, mark, int(seccomp_number), bytes.fromhex(program))
+        attach(folder, mark, int(seccomp_number), program)
     except OSError as error:
         print(f"sentinel: the command was not run, since its writes cannot be traced: {error}", file=sys.stderr)
         sys.exit(_CANNOT_RUN)

@@ -22,6 +22,9 @@ from sentinel_tui.sandbox.tracer.messages import Answer, Done, Flush, Gone, Limi
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 _SCRIPT = "attach.py"
+_FILTERS = {False: "writes.bpf", True: "reads.bpf"}
+"""The script's filters, by whether they pause reads."""
+_ERRORS = "tracer.errors"
 _STOPPED = "the tracer has stopped"
 _WHY_NO_LISTENER: dict[int | None, str] = {
     errno.EBUSY: "another program, such as a container's host, already listens to this one's system calls",
@@ -43,18 +46,19 @@ class TracedStart(NamedTuple):
 
     folder: Path
     mark: str
-    program: bytes
+    pauses_reads: bool
 
     def prefix(self) -> list[str]:
         """Goes before the command's arguments, so that it is traced whoever runs it."""
         script = [os.path.realpath(sys.executable), "-I", "-S", str(self.folder / _SCRIPT)]
-        return [*script, str(self.folder), self.mark, str(call_numbers()["seccomp"]), self.program.hex()]
+        return [*script, self.mark, str(call_numbers()["seccomp"]), _FILTERS[self.pauses_reads]]
 
     def popen(self, argv: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
         """Runs arguments that begin with `prefix`. A thread does the prefix's work, which saves starting Python."""
 
         def start() -> subprocess.Popen[bytes]:
-            attach.attach(str(self.folder), self.mark, call_numbers()["seccomp"], self.program)
+            program = build_filter(pauses_reads=self.pauses_reads)
+            attach.attach(str(self.folder), self.mark, call_numbers()["seccomp"], program)
             return subprocess.Popen(argv[len(self.prefix()) :], **options)
 
         with ThreadPoolExecutor(max_workers=1) as thread:
@@ -94,7 +98,7 @@ class Tracer:
         if error:
             raise OSError(f"writes cannot be traced: {error}")
         self._logs[mark] = folder / LOG
-        return TracedStart(self._folder, mark, build_filter(pauses_reads=rules.checks_reads))
+        return TracedStart(self._folder, mark, rules.checks_reads)
 
     def flush(self, mark: str) -> list[Denial]:
         """Brings a command's log up to date. Returns what it was refused since the last call."""
@@ -118,11 +122,13 @@ class Tracer:
     def _start_process(self) -> str:
         # The script runs outside the sandbox, so it is kept where no command can change it.
         shutil.copyfile(attach.__file__, self._folder / _SCRIPT)
+        for pauses_reads, name in _FILTERS.items():
+            (self._folder / name).write_bytes(build_filter(pauses_reads=pauses_reads))
         self._line, far_end = Pipe()
         self._replies = SimpleQueue()
         environment = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
         environment["PYTHONPATH"] = os.pathsep.join(filter(os.path.isabs, [str(Path(__file__).parents[3]), *sys.path]))
-        with far_end, (self._folder / "tracer.errors").open("ab") as errors:
+        with far_end, (self._folder / _ERRORS).open("ab") as errors:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-S", "-Xutf8", "-m", f"{__package__}.server", str(far_end.fileno())],
                 stdin=subprocess.PIPE,
@@ -135,7 +141,11 @@ class Tracer:
             )
         self._reader = threading.Thread(target=self._read, args=(self._line, self._process), name="tracer", daemon=True)
         self._reader.start()
-        return self._replies.get().error
+        error = self._replies.get().error
+        if error == _STOPPED:
+            said = (self._folder / _ERRORS).read_text(errors="replace").strip().rpartition("\n")[2]
+            return f"{error} ({said or 'it gave no reason'})"
+        return error
 
     def _ask(self, request: Request) -> Done:
         with self._lock:
