@@ -1,6 +1,7 @@
 """What the sandbox adds to a command: each is run with and without it, in turn, in a small tree and a large one.
 
 Then what tracing its writes adds: the same work runs in the sandbox untraced and traced, in turn.
+Last, whether the cost grows with the number of packages in the tree.
 """
 
 import asyncio
@@ -133,6 +134,36 @@ async def measure_tracing(workspace: Workspace, traces: Path) -> None:
     await sandbox.close()
 
 
+async def measure_packages(top: Path, name: str, packages: int) -> float:
+    """The median milliseconds of a traced `true`, where each package holds a file of this name."""
+    workspace = make_tree(top, FILES_IN_A_FOLDER)
+    with (workspace.root / ".gitignore").open("a") as ignore_file:
+        ignore_file.write("node_modules\n")
+    for number in range(packages):
+        file = workspace.root / f"packages/{number}/{name}"
+        file.parent.mkdir(parents=True)
+        file.touch()
+    sandbox = build_sandbox(workspace, locations_of(workspace))
+    if why := await sandbox.open(workspace.environment) or sandbox.why_untraced:
+        raise SystemExit(why)
+    times = [
+        await time_command(sandbox, "true", top / "state" / uuid4().hex, from_a_shell=False) for _ in range(ROUNDS)
+    ]
+    await sandbox.close()
+    return median(times)
+
+
+def compare_packages() -> None:
+    print("A command among 30 packages and among 1,000, each with:")
+    for name in ("node_modules/a.js", "key.pem", "migrations/1.sql"):
+        times = []
+        for packages in (30, 1_000):
+            with tempfile.TemporaryDirectory() as folder:
+                times.append(asyncio.run(measure_packages(Path(folder).resolve(), name, packages)))
+        few, many = times
+        print(f"  {name:<20} {few:5.1f} ms, {many:5.1f} ms ({many / few:.2f} times)")
+
+
 if __name__ == "__main__":
     for size in (1_000, 100_000):
         with tempfile.TemporaryDirectory() as folder:
@@ -140,3 +171,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         top = Path(folder).resolve()
         asyncio.run(measure_tracing(make_tree(top, COPIED_FILES), top / "state"))
+    compare_packages()
