@@ -18,10 +18,12 @@ from sentinel_tui.checkpoints.git_repository import (
     StashEntry,
 )
 from sentinel_tui.checkpoints.records import Attachment
+from sentinel_tui.clipping import name_some
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.store import HistoryStore
 
+MAX_NAMED_PATHS = 3
 MAX_SUMMARY = 8
 _SUBMODULE = "160000"
 
@@ -81,14 +83,14 @@ class GitChange(Struct, frozen=True, omit_defaults=True):
         """A few words for each part that changes."""
         before, after, parts = self.before, self.after, []
         if before.head != after.head:
-            parts.append(f"HEAD: {short(before.head)} -> {short(after.head)}")
-        parts += [f"{ref_in_words(name)}: {short(id)} -> {short(after.refs[name])}" for name, id in before.refs.items()]
-        parts += [f"stash: drops {entry.message}" for entry in before.stash if entry not in after.stash]
-        parts += [f"stash: adds {entry.message}" for entry in after.stash if entry not in before.stash]
+            parts.append(f"HEAD moves from {short(before.head)} to {short(after.head)}")
+        parts += [_describe_ref(name, id, after.refs[name]) for name, id in before.refs.items()]
+        parts += [f"stash loses {entry.message!r}" for entry in before.stash if entry not in after.stash]
+        parts += [f"stash gains {entry.message!r}" for entry in after.stash if entry not in before.stash]
         if before.index:
-            parts.append(f"index: {len(before.index)} changed")
+            parts.append(f"index changes for {name_some(list(before.index), MAX_NAMED_PATHS)}")
         if before.operation != after.operation:
-            parts.append("the merge, rebase or other operation in progress")
+            parts.append("changes its unfinished merge, rebase or other operation")
         return parts
 
 
@@ -134,6 +136,14 @@ def tip_of(head: str, refs: dict[str, str]) -> str:
 def same_content(first: tuple[IndexEntry, ...], second: tuple[IndexEntry, ...]) -> bool:
     """Flags do not count: Sentinel itself marks secrets for as long as a command runs."""
     return [(each.mode, each.id, each.stage) for each in first] == [(each.mode, each.id, each.stage) for each in second]
+
+
+def _describe_ref(name: str, before: str, after: str) -> str:
+    if not before:
+        return f"{ref_in_words(name)} is made at {short(after)}"
+    if not after:
+        return f"{ref_in_words(name)} is deleted (it was at {short(before)})"
+    return f"{ref_in_words(name)} moves from {short(before)} to {short(after)}"
 
 
 def ref_in_words(name: str) -> str:

@@ -92,7 +92,7 @@ async def _both_sides(timeline: Timeline, plan: Plan, restored: str) -> tuple[st
         forced = await timeline.plan_restore(restored, paths)
     if forced.diff:
         parts.append(f"What the undo wants:\n{forced.diff}")
-    return "\n".join(parts), not forced.conflicts
+    return "\n".join(parts), not (forced.conflicts or forced.is_empty)
 
 
 def _paths(rows: Sequence[TimelineRow]) -> list[str]:
