@@ -5,6 +5,7 @@ rolled back the journal. Reading the database or checkpointing its log leaves th
 """
 
 import fcntl
+import hashlib
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -19,6 +20,8 @@ LOGS = ("-wal", "-journal")
 SIDE_FILES = (*LOGS, "-shm")
 LASTING_EFFECTS = ("changed a database", "dropped data from a database", "dropped a database", "dropped data")
 """What the grader says of a migration, before it is known that the database is a file in the tree."""
+_COUNTERS = ((24, 32), (40, 44), (92, 100))
+"""The parts of the header that SQLite's backup writes anew."""
 _LOCK_START, _LOCK_BYTES = 1 << 30, 512
 
 
@@ -45,6 +48,20 @@ def store_image(store: HistoryStore, main: Iterable[bytes], logs: Mapping[str, I
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         with path.open("rb") as file:
             return store.chunks.put_file(file).id
+
+
+def fingerprint(store: HistoryStore, id: bytes) -> str:
+    """The same for an image and for a backup of it. Empty for a file that is no database."""
+    chunks = store.chunks.stream(id)
+    first = bytearray(next(chunks, b""))
+    if not first.startswith(HEADER):
+        return ""
+    for start, end in _COUNTERS:
+        first[start:end] = bytes(end - start)
+    digest = hashlib.sha1(first, usedforsecurity=False)
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
 def is_sound(store: HistoryStore, id: bytes) -> bool:

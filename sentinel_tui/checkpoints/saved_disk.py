@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from sentinel_tui.checkpoints import databases
 from sentinel_tui.checkpoints.chunks import CHUNK_BYTES
-from sentinel_tui.checkpoints.saved_items import ABSENT, State
+from sentinel_tui.checkpoints.saved_items import ABSENT, State, as_database
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.repo.write_log import file_stamp
 
@@ -93,7 +93,7 @@ class Disk:
                     with self.beside(path) as (folder, name):
                         return State("link", value=os.readlink(name, dir_fd=folder))
                 if stat.S_ISREG(status.st_mode) and role == "database":
-                    return State("file", mode, self._store_database(path).hex())
+                    return as_database(self._store, State("file", mode, self._store_database(path).hex()))
                 if stat.S_ISREG(status.st_mode):
                     return State("file", mode, self._store_file(path).hex())
         return State("unsaved", mode, f"{status.st_ino} {status.st_size} {status.st_mtime_ns}")

@@ -17,7 +17,7 @@ from sentinel_tui.checkpoints.durable import write_atomically
 from sentinel_tui.checkpoints.records import Attachment
 from sentinel_tui.checkpoints.saved_disk import Disk, in_chunks
 from sentinel_tui.checkpoints.saved_display import attach_items, is_cache
-from sentinel_tui.checkpoints.saved_items import ABSENT, UNKNOWN, Item, State, all_parents, decode
+from sentinel_tui.checkpoints.saved_items import ABSENT, UNKNOWN, Item, State, all_parents, as_database, decode
 from sentinel_tui.checkpoints.saved_roles import Generated, find_generated
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.traces import StepWrites
@@ -128,8 +128,12 @@ class _Collector:
         logs = [self._written[path + ending] for ending in databases.LOGS if path + ending in self._written]
         main = self._written.get(path)
         is_shared = any(each.had_other_writer for each in logs) or bool(main and main.had_other_writer and not logs)
+        if self._disk.logs(path) and not all(each.is_as_left for each in logs):
+            is_shared = True
         after = self._disk.state(path, "database")
-        return Item(path, self._database_before(path, after), after, "database", is_shared=is_shared)
+        before = as_database(self._store, self._database_before(path, after))
+        was_open = before != after and bool(databases.users(self._disk.root, [path]))
+        return Item(path, before, after, "database", is_shared=is_shared, was_open=was_open)
 
     def _database_before(self, path: str, after: State) -> State:
         """Puts it together from the copies of the files that the step opened, and the others as they are now."""

@@ -16,13 +16,25 @@ Role = Literal["data", "database", "built", "dependencies"]
 """A database stands for its side files too. A dependency folder is one item, and no undo changes it."""
 
 
-class State(Struct, frozen=True, array_like=True, omit_defaults=True):
+class State(Struct, frozen=True, array_like=True, omit_defaults=True, eq=False):
     """What is at a path. 'unsaved' is anything whose contents are not stored, such as build output or a pipe."""
 
     kind: Literal["absent", "file", "link", "folder", "unsaved"]
     mode: int = 0
     value: str = ""
     """A file's id in the chunk store, a link's target, or the stamp of what is unsaved."""
+    fingerprint: str = ""
+    """For a database. Two copies of the same data can differ in their bytes, and share this."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, State) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[str, int, str]:
+        return self.kind, self.mode, self.fingerprint or self.value
 
     @property
     def id(self) -> bytes:
@@ -44,6 +56,8 @@ class Item(Struct, frozen=True, array_like=True):
     """For build output, the folder that it is shown as. Such a path is never in conflict."""
     is_shared: bool = False
     """Somebody else wrote it between the two states."""
+    was_open: bool = False
+    """Another program had the database open, and its writes cannot be told from the step's."""
 
     @property
     def is_folder(self) -> bool:
@@ -52,6 +66,13 @@ class Item(Struct, frozen=True, array_like=True):
 
     def reversed(self) -> "Item":
         return replace(self, before=self.after, after=self.before)
+
+
+def as_database(store: HistoryStore, state: State) -> State:
+    """Gives a database's image its fingerprint. Any other state stays as it is."""
+    if state.kind != "file" or state.fingerprint:
+        return state
+    return replace(state, fingerprint=databases.fingerprint(store, state.id))
 
 
 def encode(items: Sequence[Item]) -> bytes:

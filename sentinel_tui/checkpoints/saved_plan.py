@@ -4,13 +4,25 @@ import os
 import stat
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from sentinel_tui.checkpoints import databases
 from sentinel_tui.checkpoints.attachments import AttachmentPlan, UndoRequest, bodies
 from sentinel_tui.checkpoints.diffs import readable
 from sentinel_tui.checkpoints.records import Conflict
 from sentinel_tui.checkpoints.saved_disk import Disk
 from sentinel_tui.checkpoints.saved_display import attach_items, is_cache, render
-from sentinel_tui.checkpoints.saved_items import ABSENT, UNKNOWN, Item, State, all_parents, decode, held_paths, parents
+from sentinel_tui.checkpoints.saved_items import (
+    ABSENT,
+    UNKNOWN,
+    Item,
+    State,
+    all_parents,
+    as_database,
+    decode,
+    held_paths,
+    parents,
+)
 from sentinel_tui.checkpoints.saved_roles import install_command
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import within
@@ -45,6 +57,12 @@ class SavedPlanner:
             attachment=attachment,
             conflicts=tuple(self._conflicts),
             lasting=tuple(self._lasting),
+            doubts=tuple(
+                f"If another program wrote to {readable(path)} while the command ran, this undoes that too. "
+                "A redo brings it back."
+                for path in self._moves
+                if any(item.was_open for item in histories[path])
+            ),
             paths=held_paths([item for history in histories.values() for item in history]),
             diff=render(self._store, moves),
             undone_effects=frozenset(self._undone_effects),
@@ -87,7 +105,7 @@ class SavedPlanner:
         trees = self._store.commit(commit.parent).tree, commit.tree
         before, after = (self._in_tree(tree, path, is_database=is_database) for tree in trees)
         if is_database:
-            return Item(path, before, after, "database")
+            return Item(path, as_database(self._store, before), as_database(self._store, after), "database")
         return Item(path, before, after)
 
     def _in_tree(self, tree: bytes, path: str, *, is_database: bool) -> State:
@@ -129,9 +147,17 @@ class SavedPlanner:
         elif roles == {"built"}:
             self._plan_built(path, history)
         elif "database" in roles:
-            self._plan_saved(Item(path, self._disk.state(path, "database"), history[-1].before, "database"), history)
+            self._plan_database(path, history)
         else:
             self._plan_saved(Item(path, self._disk.state(path), history[-1].before, top=history[0].top), history)
+
+    def _plan_database(self, path: str, history: Sequence[Item]) -> None:
+        # At some time it may have been saved as an ordinary file.
+        history = [
+            replace(item, before=as_database(self._store, item.before), after=as_database(self._store, item.after))
+            for item in history
+        ]
+        self._plan_saved(Item(path, self._disk.state(path, "database"), history[-1].before, "database"), history)
 
     def _plan_built(self, path: str, history: Sequence[Item]) -> None:
         """What was built again since is somebody else's, and stays."""

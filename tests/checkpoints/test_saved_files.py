@@ -13,6 +13,7 @@ from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease
 from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 from sentinel_tui.checkpoints.saved_writer import SavedWriter
+from sentinel_tui.sandbox.launcher import START_SIGNAL
 from sentinel_tui.sandbox.tracer.client import Tracer
 from sentinel_tui.sandbox.write_rules import WriteRules
 
@@ -44,7 +45,10 @@ def run(project, tracer):
         note = CheckpointMetadata("step", "a command", session="s", step=f"s/{next(numbers)}", lasting=lasting)
         lease = history.begin_step(StepLease(note, ANYWHERE, trace=mark))
         start = tracer.watch(mark, WriteRules(str(project.root), **rules), history.leases.trace_folder(lease))
-        assert start.popen([*start.prefix(), "sh", "-ec", script], cwd=project.root).wait() == 0
+        assert (
+            start.popen([*start.prefix(), "sh", "-ec", f"true >>{START_SIGNAL}; {script}"], cwd=project.root).wait()
+            == 0
+        )
         assert tracer.flush(mark) == []
         history.end_step(note.step)
         return next((each for each in history.log() if each.note.step == note.step), None)
@@ -317,6 +321,18 @@ def test_a_database_is_not_swapped_while_it_is_open(project, run, database):
         with pytest.raises(HistoryError, match="is open in"):
             undo_with(project, step, prefer="undo")
     project.undo(step)
+    assert contents(project, database) == (["t"], 51)
+
+
+def test_steps_beside_a_server_are_taken_back_together(project, run, database):
+    read = f"{sys.executable} -IS -c '{SQL}; c.close()' {database} 'select * from t'"
+    with server(project, database, "insert into t values (1)"):
+        project.history.take(CheckpointMetadata("person"))
+        assert run(read) is None
+        steps = [run(migration(database)), run(read.replace("select * from t", "delete from t"))]
+    plan = project.plan(*steps)
+    assert "another program" in plan.doubts[0]
+    project.history.apply(plan)
     assert contents(project, database) == (["t"], 51)
 
 
