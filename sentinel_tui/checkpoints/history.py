@@ -289,11 +289,13 @@ class History:
     def _store_saved_paths(self, commit: "Commit") -> None:
         """Brings the latest tree up to date with what an undo's saved files changed, or it would pass for an edit."""
         from sentinel_tui.checkpoints.saved_items import held_paths, net_items
+        from sentinel_tui.checkpoints.tree_update import TreeUpdate
 
         held, trees = held_paths(net_items(self._store, [commit])), self._store.trees
         if held and self._store.head() == commit:
             present = self._recorder.scanner.snapshot(commit.tree, "undo", True)
-            tree = trees.blend(commit.tree, present, held)
+            entries = {edit.path: edit.new for edit in trees.differences(commit.tree, present) if edit.path in held}
+            tree = TreeUpdate(trees, entries, ()).apply(commit.tree, present)
             self._store.objects.flush()
             if tree != commit.tree:
                 self._store.advance(self._store.prepare(tree, commit, PERSONS_EDITS, ()))

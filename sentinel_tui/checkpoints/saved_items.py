@@ -29,6 +29,9 @@ class State(Struct, frozen=True, array_like=True, omit_defaults=True, eq=False):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, State) and self._identity == other._identity
 
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
     def __hash__(self) -> int:
         return hash(self._identity)
 

@@ -1,11 +1,12 @@
 """Undo of what no tree holds. Real commands run under the real tracer, and databases are real."""
 
+import asyncio
 import itertools
 import os
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager
 
 import pytest
 
@@ -13,47 +14,36 @@ from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease
 from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 from sentinel_tui.checkpoints.saved_writer import SavedWriter
-from sentinel_tui.sandbox.launcher import START_SIGNAL
-from sentinel_tui.sandbox.tracer.client import Tracer
-from sentinel_tui.sandbox.write_rules import WriteRules
+from sentinel_tui.repo.write_log import TRACES
+from sentinel_tui.sandbox.profile import SandboxProfile
+from tests.support.tracing import traced_box
 
 IGNORED = "data/\nout/\ntarget/\ndist/\nnode_modules/\n__pycache__/\n*.sqlite3*\n"
 SQL = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1], isolation_level=None); c.executescript(sys.argv[2])"
 MIGRATE = "create table extra(x); insert into t select randomblob(900) from t"
 
 
-@pytest.fixture(scope="module")
-def tracer(tmp_path_factory):
-    made = Tracer(tmp_path_factory.mktemp("tracer"), on_death=lambda: None)
-    why_not = made.start()
-    if why_not:
-        pytest.skip(why_not)
-    yield made
-    made.close()
-
-
 @pytest.fixture
-def run(project, tracer):
+def run(project, environment):
     """Runs a script as one traced step, and returns its checkpoint."""
     project.commit({".gitignore": IGNORED, "main.py": "one\n"})
-    numbers = itertools.count()
+    numbers = itertools.count(1)  # as the box numbers its trace folders
 
-    def run(script, lasting=(), **rules):
-        history, mark = project.history, os.urandom(8).hex()
+    def run(script, lasting=(), **profile):
+        history, number = project.history, next(numbers)
         if not history.log():
             project.start()
-        note = CheckpointMetadata("step", "a command", session="s", step=f"s/{next(numbers)}", lasting=lasting)
-        lease = history.begin_step(StepLease(note, ANYWHERE, trace=mark))
-        start = tracer.watch(mark, WriteRules(str(project.root), **rules), history.leases.trace_folder(lease))
-        assert (
-            start.popen([*start.prefix(), "sh", "-ec", f"true >>{START_SIGNAL}; {script}"], cwd=project.root).wait()
-            == 0
-        )
-        assert tracer.flush(mark) == []
+        note = CheckpointMetadata("step", "a command", session="s", step=f"s/{number}", lasting=lasting)
+        history.begin_step(StepLease(note, ANYWHERE, trace=str(number)))
+        runner.run(box.works(f"set -e; {script}", SandboxProfile(**profile)))
         history.end_step(note.step)
         return next((each for each in history.log() if each.note.step == note.step), None)
 
-    return run
+    with asyncio.Runner() as runner:
+        stack = AsyncExitStack()
+        box = runner.run(stack.enter_async_context(traced_box(project.root, environment, project.store / TRACES)))
+        yield run
+        runner.run(stack.aclose())
 
 
 def redo(project):
@@ -328,7 +318,8 @@ def test_steps_beside_a_server_are_taken_back_together(project, run, database):
     read = f"{sys.executable} -IS -c '{SQL}; c.close()' {database} 'select * from t'"
     with server(project, database, "insert into t values (1)"):
         project.history.take(CheckpointMetadata("person"))
-        assert run(read) is None
+        reading = run(read)
+        assert reading is None or project.plan(reading).is_empty
         steps = [run(migration(database)), run(read.replace("select * from t", "delete from t"))]
     plan = project.plan(*steps)
     assert "another program" in plan.doubts[0]

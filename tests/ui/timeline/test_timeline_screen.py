@@ -211,7 +211,7 @@ async def test_the_preview_says_what_no_undo_takes_back(workspace):
 async def test_a_step_that_changed_only_git_is_shown_and_undone(workspace):
     async with running(workspace, Replies(bash("git branch spare")), prompt="go", size=(140, 40)) as screen:
         await screen.see("Run this command?")
-        await screen.press("y")
+        await screen.answer("y")
         await screen.see("git branch spare is made at")
         await open_timeline(screen)
         await screen.see("git branch spare is deleted")
