@@ -9,7 +9,7 @@ from sentinel_tui.checkpoints.records import CUT_OFF, Change, Checkpoint, Checkp
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Requirement, Verdict
-from sentinel_tui.repo.build_output import is_by_product
+from sentinel_tui.repo.build_output import is_by_product, is_tools_ignore_file
 from sentinel_tui.repo.classify import is_editor_state
 from sentinel_tui.repo.gates import gates_of
 from sentinel_tui.repo.paths import Locations
@@ -39,6 +39,7 @@ class ChangeSet(Struct, frozen=True):
                 first.setdefault(change.path, change)
                 last[change.path] = change
         changes = [each for each in last.values() if (first[each.path].status, each.status) != ("added", "deleted")]
+        changes = [each for each in changes if not is_tools_ignore_file(each.path)]
         return cls(
             checkpoints,
             changes,

@@ -19,7 +19,7 @@ BUILD_MARKERS = ("CACHEDIR.TAG", ".rustc_info.json", "CMakeCache.txt", "build.ni
 DEPENDENCY_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", ".astro")
 """The folders that tools keep for themselves in `node_modules`."""
 _DEPENDENCY_NAMES = DEPENDENCIES | VENDORED | {"deps", "Pods", ".yarn"}
-_DEPENDENCY_MARKERS = ("pyvenv.cfg", "conda-meta")
+DEPENDENCY_MARKERS = ("pyvenv.cfg", "conda-meta")
 _AMBIGUOUS_FOLDER = lazy(
     r"(?i)(build|dist|target)([-_.].*)?|lib|esm?|cjs|gen|generated|public|site|\.?te?mp|logs?|cache"
 )
@@ -44,7 +44,7 @@ def folder_kind(folder: str, root: str) -> FolderKind:
     path = root
     for name in folder[len(root) + 1 :].split("/"):
         path = f"{path}/{name}"
-        if _holds_any(path, _DEPENDENCY_MARKERS) or (path == folder and name in _DEPENDENCY_NAMES):
+        if _holds_any(path, DEPENDENCY_MARKERS) or (path == folder and name in _DEPENDENCY_NAMES):
             return "dependencies"
         if name in TOOL_FOLDERS - DEPENDENCIES or _BUILT_FOLDER.fullmatch(name) or _holds_any(path, BUILD_MARKERS):
             return "built"
@@ -58,11 +58,18 @@ def folder_kind(folder: str, root: str) -> FolderKind:
 def kind_by_name(folder: str, *, is_highest: bool) -> FolderKind:
     """For an ignored folder, whatever lies above it. A name such as `vendor` counts only for the highest one."""
     name = os.path.basename(folder)
-    if name in PACKAGE_FOLDERS or (is_highest and name in _DEPENDENCY_NAMES) or _holds_any(folder, _DEPENDENCY_MARKERS):
+    if name in PACKAGE_FOLDERS or (is_highest and name in _DEPENDENCY_NAMES) or _holds_any(folder, DEPENDENCY_MARKERS):
         return "dependencies"
     if name in TOOL_FOLDERS - DEPENDENCIES or _BUILT_FOLDER.fullmatch(name):
         return "built"
     return "data"
+
+
+def is_tools_ignore_file(path: str) -> bool:
+    """Whether this is the `.gitignore` with which a tool has its own folder ignored, as in `.venv`."""
+    folder, name = os.path.split(path)
+    folder_name = os.path.basename(folder)
+    return name == ".gitignore" and (folder_name in TOOL_FOLDERS or bool(_BUILT_FOLDER.fullmatch(folder_name)))
 
 
 def is_ambiguous_name(name: str) -> bool:

@@ -7,7 +7,14 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from sentinel_tui.repo.build_output import BUILD_MARKERS, DEPENDENCY_CACHES, FolderKind, is_ambiguous_name, kind_by_name
+from sentinel_tui.repo.build_output import (
+    BUILD_MARKERS,
+    DEPENDENCY_CACHES,
+    DEPENDENCY_MARKERS,
+    FolderKind,
+    is_ambiguous_name,
+    kind_by_name,
+)
 from sentinel_tui.repo.classify import CACHES, DEPENDENCIES
 from sentinel_tui.repo.gitignore import IgnoreStack
 
@@ -23,7 +30,7 @@ class Folder(Struct, frozen=True):
     top: str = ""
     """The dependency folder that it is, or lies in."""
     marked_at: int = 0
-    """When a tool marked it as build output, in nanoseconds. 0 where its name says so."""
+    """When a tool marked it as its own, in nanoseconds. 0 where its name says so."""
     git_folder: str = ""
     """The git folder that it is, or lies in."""
     is_new_repository: bool = False
@@ -99,15 +106,21 @@ def _ignored_folder(path: str, above: Folder, ignores: IgnoreStack) -> Folder:
     name = os.path.basename(path)
     kind = kind_by_name(path, is_highest=above.kind == "source")
     if kind == "dependencies":
-        return Folder(ignores, kind, top=path)
+        marked_at = 0 if name in DEPENDENCIES else _marked_at(path, DEPENDENCY_MARKERS)
+        return Folder(ignores, kind, top=path, marked_at=marked_at)
     if kind == "built" or (name == "cache" and above.kind == "ambiguous"):
         return Folder(ignores, "built")
     if above.kind != "ambiguous" and not is_ambiguous_name(name):
         return Folder(ignores, "data")
-    times = []
-    for marker in BUILD_MARKERS:
-        with suppress(OSError):
-            times.append(os.lstat(f"{path}/{marker}").st_ctime_ns)
-    if times:
-        return Folder(ignores, "built", marked_at=min(times))
+    marked_at = _marked_at(path, BUILD_MARKERS)
+    if marked_at:
+        return Folder(ignores, "built", marked_at=marked_at)
     return Folder(ignores, "ambiguous")
+
+
+def _marked_at(folder: str, markers: Collection[str]) -> int:
+    times = []
+    for marker in markers:
+        with suppress(OSError):
+            times.append(os.lstat(f"{folder}/{marker}").st_ctime_ns)
+    return min(times, default=0)

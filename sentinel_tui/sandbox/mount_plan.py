@@ -100,6 +100,7 @@ class MountPlanner:
             installs=profile.may_install,
             opened=frozenset(profile.opened),
             withheld=frozenset(map(folded, profile.withheld)),
+            fixed=mounts.fixed(),
             untrusted=(locations.root, *locations.temp, *self._caches, *profile.writable),
         )
         if profile.guards_gates:

@@ -68,6 +68,10 @@ class MountTable:
     def access(self, path: str) -> Access:
         return next(self._mounts[each] for each in upwards(path) if each in self._mounts)
 
+    def fixed(self) -> frozenset[str]:
+        """The mount points, and the folders above them."""
+        return frozenset(folder for path in self._mounts if self._differs(path) for folder in upwards(path))
+
     def is_fixed(self, path: str) -> bool:
         """It can be neither renamed nor removed."""
         return any(path in upwards(each) for each in self._mounts)

@@ -64,6 +64,8 @@ class WriteRules(Struct):
     """None where the Write scope is left to the after-check."""
     withheld: frozenset[str] = frozenset()
     """In folded case."""
+    fixed: frozenset[str] = frozenset()
+    """The mount points and the folders above them, each for itself alone. None can be moved or removed."""
     untrusted: tuple[str, ...] = ()
     """The folders that commands can write. A program in one is never taken for git."""
 
@@ -135,7 +137,7 @@ class WriteJudge:
 
     def _rule_on_dependency(self, path: str, folder: Folder) -> WriteRuling:
         if self._rules.installs or self._folders.is_new(folder.top):
-            return RECORD
+            return _rule_on_output(path, folder)
         if _under(path, self._rules.named) or self._is_granted(path, folder.top):
             return SAVE
         return _REFUSE_DEPENDENCY

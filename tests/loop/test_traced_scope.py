@@ -39,6 +39,12 @@ def test_temp_files_renames_and_ignored_output_work_under_one_file(run, repo):
     assert [(repo / name).read_text() for name in ("README.md", "Cargo.lock", "out/a")] == ["new\n", "1\n", "1\n"]
 
 
+def test_a_virtual_environment_that_ignores_itself_stays(run, repo):
+    write_files(repo, {"t.sh": "mkdir -p .venv/bin; echo '*' > .venv/.gitignore; touch .venv/bin/tool"})
+    ran = run("sh t.sh")
+    assert (ran.returncode, ran.parked, (repo / ".venv/bin/tool").exists()) == (0, [], True), ran.stdout
+
+
 def test_a_change_outside_the_scope_is_taken_back_and_parked_and_the_run_goes_on(run, repo):
     write_files(repo, {"t.sh": "echo x > README.md; echo x > src/kept.py"})
     ran = run("sh t.sh", "touch src/later.py", allowed=["sh t.sh"])

@@ -143,6 +143,14 @@ async def test_secrets_are_unreadable_until_revealed(sandbox, repo, home, enviro
         assert await box.works("cat .env ~/.ssh/id_rsa; printf $MY_TOKEN", profile) == "hunter2" * 3
 
 
+async def test_a_secret_in_a_writable_cache_cannot_be_moved_into_view(sandbox, home):
+    write_files(home, {".cache/huggingface/token": "hunter2"})
+    async with sandbox() as box:
+        await box.fails(*(f"mv ~/.cache/{name} ~/.cache/moved" for name in ("huggingface/token", "huggingface")))
+        await box.fails("rm ~/.cache/huggingface/token")
+    assert (home / ".cache/huggingface/token").read_text() == "hunter2"
+
+
 async def test_a_new_secret_is_found_by_polling_or_from_a_checkpoint(sandbox, repo, monkeypatch):
     monkeypatch.setattr(path_index, "MAX_POLLED", 1)
     async with sandbox() as box:

@@ -74,7 +74,7 @@ class Calls:
         if place.is_entry and is_folder == wants_folder and not _has_entries(place):
             changes = [Change(place.path, "remove", place.status, is_folder, is_dropped=True)]
         remove = os.rmdir if wants_folder else os.unlink
-        self._make(changes, place, lambda: remove(place.name, dir_fd=place.descriptor))
+        self._take_names([place], changes, lambda: remove(place.name, dir_fd=place.descriptor))
 
     def rename(self, source_start: int, source_path: int, start: int, path: int, flags: int) -> None:
         flags = as_int(flags)
@@ -89,7 +89,7 @@ class Calls:
                 changes = changes_of_rename(source, target, flags, self._recording)
             elif stat.S_ISDIR(source.status.st_mode):
                 raise failure(errno.EINVAL if target.path.startswith(f"{source.path}/") else errno.ENOTEMPTY)
-        self._make(changes, source, lambda: kernel.rename(source.reach, target.reach, flags))
+        self._take_names([source, target], changes, lambda: kernel.rename(source.reach, target.reach, flags))
 
     def link(self, source_start: int, source_path: int, start: int, path: int, flags: int) -> None:
         """A new name is a new way to change the file, so the file counts as changed."""
@@ -197,6 +197,17 @@ class Calls:
 
     def _change(self, place: Place, call: Callable[[], None]) -> None:
         self._make(self._recording.changes_to(place), place, call)
+
+    def _take_names(self, places: Sequence[Place], changes: Sequence[Change], call: Callable[[], None]) -> None:
+        """The kernel keeps only the caller's own mount points from being moved or removed, and the tracer has none."""
+
+        def unless_fixed() -> None:
+            is_fixed = any(place.path in self._recording.fixed for place in places)
+            if is_fixed and not kernel.is_read_only(places[0].descriptor):
+                raise failure(errno.EBUSY)
+            call()
+
+        self._make(changes, places[0], unless_fixed)
 
     def _make(self, changes: Sequence[Change], place: Place, call: Callable[[], None]) -> None:
         self._caller.confirm()

@@ -55,6 +55,7 @@ class Recording:
 
     def __init__(self, rules: WriteRules, folder: str, shared: SharedFiles) -> None:
         self.saver = Saver(folder, rules.max_saved_bytes, shared.saved_links)
+        self.fixed = rules.fixed
         self._judge = WriteJudge(rules)
         self._checks_reads = rules.checks_reads
         self._shared = shared
