@@ -13,7 +13,7 @@ from sentinel_tui.agents.script import Reply
 from sentinel_tui.checkpoints import git_writer
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.records import HistoryError
-from sentinel_tui.journal.events import Finished, Noticed, Printed
+from sentinel_tui.journal.events import Asked, Finished, Noticed, Printed
 from tests.support.command import SENTINEL
 from tests.support.driver import bash
 from tests.support.model_server import ModelServer, replies
@@ -75,6 +75,13 @@ def purge(repo):
     git(repo, *stash, "-c", "gc.reflogExpire=now", "-c", "gc.reflogExpireUnreachable=now", "gc", "-q", "--prune=now")
 
 
+def answer(session, event):
+    """Approves each command, and grants nothing that the sandbox blocked."""
+    if isinstance(event, Asked):
+        choice = event.card.choices[-1 if event.card.kind == "blocked" else 0]
+        session.answer(event.card.id, choice.value)
+
+
 class Agent:
     """Runs approved commands in a session, and undoes them from outside it."""
 
@@ -87,13 +94,14 @@ class Agent:
     async def run(self, *commands, meanwhile=None):
         scripted = [*map(bash, commands), Reply("Done.")]
         options = {"sandbox": self.is_contained, "exec": ("true",), "write": (".",)}
-        async with self._drive(*scripted, answers=["once"] * 20, **options) as driver:
+        async with self._drive(*scripted, **options) as driver:
+            driver.session.subscribe(lambda event: answer(driver.session, event))
             turn = asyncio.create_task(driver.turn("go"))
             if meanwhile:
                 await driver.until(Printed, lambda event: "waiting" in event.text)
                 meanwhile()
                 (driver.session.workspace.root / "go").touch()
-            await asyncio.wait_for(turn, 90)
+            await asyncio.wait_for(turn, 10)
         assert [event.ok for event in driver.of(Finished)] == [True] * len(commands), driver.of(Finished)
         self.notices = [event.text for event in driver.of(Noticed)]
 
