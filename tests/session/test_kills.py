@@ -146,7 +146,8 @@ def test_a_step_that_was_cut_off_is_checked_on_resuming(repo, environment):
     assert (repo / "migrations/2.sql").exists()
 
 
-def test_a_kill_leaves_no_placeholder_and_a_later_file_costs_no_renamed_one(repo, workspace, environment):
+@pytest.mark.parametrize("is_traced", [True, False])
+def test_after_a_kill_a_later_file_costs_no_renamed_one(repo, workspace, environment, is_traced):
     work = "import os, time; os.rename('notes', 'renamed'); time.sleep(300)"
     write_files(repo, {"work.py": work, "notes": "precious"})
     shutil.rmtree(repo / ".github", ignore_errors=True)
@@ -154,6 +155,8 @@ def test_a_kill_leaves_no_placeholder_and_a_later_file_costs_no_renamed_one(repo
     with ModelServer(replies(bash("python work.py"))) as server:
         words = ["run", "Go", "--base-url", server.openai_url, "--price", "1,1", "--write", "."]
         command = [SENTINEL, *words, "--exec", "python work.py"]
+        if not is_traced:
+            command.append("--no-sandbox")
         with subprocess.Popen(command, cwd=repo, env=environment, stdout=subprocess.DEVNULL) as run:
             wait_until((repo / "renamed").exists)
             run.kill()
@@ -161,15 +164,16 @@ def test_a_kill_leaves_no_placeholder_and_a_later_file_costs_no_renamed_one(repo
     time.sleep(0.02)  # past the tick of the file system's clock in which the last process ended
     write_files(repo, {"mine": "mine"})
     undone = run_sentinel(repo, environment, "checkpoint", "undo", "--turn", "1")
-    assert "In doubt: this brings back notes," in undone.stderr
+    assert ("In doubt: this brings back notes," in undone.stderr) != is_traced
     assert sorted(os.listdir(repo)) == sorted([*before, "mine"])
     assert (repo / "notes").read_text() == "precious"
 
 
-def test_a_loop_names_an_ignored_file_that_grew_too_large_and_can_still_be_undone(repo, environment):
+def test_an_untraced_loop_names_an_ignored_file_that_grew_too_large_and_can_still_be_undone(repo, environment):
     write_files(repo, {".gitignore": "*.db\n", "x.db": "0" * (1 << 20)})
     with ModelServer(replies(bash("echo 1 >> x.db; echo 1 > new"))) as server:
-        ran = run_sentinel(repo, environment, "run", "Go", "--base-url", server.openai_url, "--price", "1,1")
+        words = ["run", "Go", "--base-url", server.openai_url, "--price", "1,1", "--no-sandbox"]
+        ran = run_sentinel(repo, environment, *words)
     assert "No undo takes back this step's change to x.db" in ran.stdout + ran.stderr
     undone = run_sentinel(repo, environment, "checkpoint", "undo", "--turn", "1")
     assert "Not taken back: x.db" in undone.stderr and not (repo / "new").exists()

@@ -8,13 +8,14 @@ import subprocess
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.journal.events import Asked, Checkpointed, Printed
+from sentinel_tui.journal.events import Asked, Printed
 from sentinel_tui.journal.options import Options
 from sentinel_tui.session.session import Session
 from tests.support.command import SENTINEL, run_sentinel
 from tests.support.driver import Driver, bash, write
 from tests.support.model_server import ModelServer, replies
 from tests.support.repo import git, write_files
+from tests.support.waiting import wait_until
 
 WAITER = """
 import os, sys, time
@@ -23,8 +24,8 @@ while not os.path.exists(sys.argv[1]): time.sleep(0.02)
 for name in sys.argv[2:]: open(name, "w").write("x")
 """
 FILLER = """
-import glob, os
-[folder] = [each for each in glob.glob("d?") if os.access(each, os.W_OK)]
+import os
+folder = os.environ["FOLDER"]
 open(f"{folder}/{len(os.listdir(folder)) - 1}", "w").write("x")
 """
 
@@ -56,9 +57,15 @@ def test_eight_loops_each_get_their_own_changes(repo, environment):
     write_files(repo, {"fill.py": FILLER} | {f"d{number}/keep": "" for number in range(8)})
     with ModelServer(model) as server:
         words = [SENTINEL, "run", "--base-url", server.openai_url, "--price", "1,1", "--exec", "python fill.py"]
-        commands = [[*words, "--write", f"d{number}", f"Fill d{number}"] for number in range(8)]
         loops = [
-            subprocess.Popen(each, cwd=repo, env=environment, stdout=subprocess.PIPE, text=True) for each in commands
+            subprocess.Popen(
+                [*words, "--write", folder, f"Fill {folder}"],
+                cwd=repo,
+                env=environment | {"FOLDER": folder},
+                stdout=subprocess.PIPE,
+                text=True,
+            )
+            for folder in (f"d{number}" for number in range(8))
         ]
         said = [loop.communicate()[0] for loop in loops]
     if "uncontained" in said[0]:
@@ -69,6 +76,8 @@ def test_eight_loops_each_get_their_own_changes(repo, environment):
     found = [(change["path"], each["note"]) for each in log for change in each["changes"]]
     kept = [(path, note["kind"], note["session"], note.get("beside")) for path, note in found]
     assert sorted(kept) == [(f"d{n}/{step}", "step", sessions[n], None) for n in range(8) for step in range(6)]
+    run_sentinel(repo, environment, "checkpoint", "undo", "--session", sessions[3])
+    assert [len(list(repo.glob(f"d{number}/*"))) for number in range(8)] == [7, 7, 7, 1, 7, 7, 7, 7]
 
 
 async def test_a_change_that_two_sessions_could_have_made_is_checked_against_both(drive, repo):
@@ -109,12 +118,15 @@ async def test_a_background_command_is_checked_whichever_session_takes_the_check
         await server.turn("go")
         server.session.timeline._watcher.cancel()
         (repo / "go").touch()
-        await other.until(Checkpointed, lambda event: "2.sql" in repr(event))
+        await asyncio.to_thread(wait_until, (repo / "migrations/2.sql").exists)
+        await other.session.timeline.catch_up()
         await server.session.timeline.catch_up()
         await server.until(Asked, lambda event: event.card.kind == "aftercheck")
+        note = (await story(other))["migrations/2.sql"]
+        assert (note.kind, note.session, note.turn) == ("step", server.session.id, 1)
 
 
-async def test_what_the_sandbox_held_a_command_out_of_stays_the_persons(workspace, repo, environment):
+async def test_what_the_person_saves_during_a_command_stays_theirs(workspace, repo, environment):
     options = Options(agent="builtin", write=("src",), exec=("python wait.py go src/made",))
     script = replies(bash("python wait.py go src/made"))
     async with Driver(Session(workspace, options, script=script, attended=False)) as driver:
@@ -125,8 +137,8 @@ async def test_what_the_sandbox_held_a_command_out_of_stays_the_persons(workspac
         await turn
         assert not driver.session.current_turn.is_halted
     undone = run_sentinel(repo, environment, "checkpoint", "undo", "--session", driver.session.id)
-    assert "If you edited src/app.py, src/made while" in undone.stderr
-    assert [(repo / name).read_text() for name in ("README.md", "migrations/2.sql")] == ["mine"] * 2
+    assert "In doubt" not in undone.stderr
+    assert [(repo / name).read_text() for name in ("README.md", "migrations/2.sql", "src/app.py")] == ["mine"] * 3
     assert not (repo / "src/made").exists()
 
 
