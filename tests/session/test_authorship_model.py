@@ -187,8 +187,9 @@ class Agent:
         name = f"{self.name}{next(self._numbers)}"
         (self._orders / "next").write_text(str(self._orders / name))
         self._replies.put(bash("git add obey.py; python obey.py"))
-        wait_until(lambda: (self._orders / f"{name}.ready").exists() or not self._asked.empty())
-        assert self._asked.empty(), self._output.read_text()[-3000:]
+        ready = self._orders / f"{name}.ready"
+        wait_until(lambda: ready.exists() or not self._asked.empty() or self.process.poll() is not None)
+        assert ready.exists(), self._output.read_text()[-3000:]
         self.foreground = Command(self._orders / name)
 
     def end_command(self, order="exit"):
@@ -246,6 +247,7 @@ class Model:
         self.root = root
         self.now = state(root)
         self.changes = {}
+        self._undone_by_others = set()
 
     def note(self, author, action):
         before, self.now = self.now, state(self.root)
@@ -267,16 +269,20 @@ class Model:
 
     def check_undo(self, name, conflicts):
         before, self.now = self.now, state(self.root)
+        kept = set()
         for conflict in conflicts:
             path = conflict["path"]
             if path not in self.changes:
                 path = GIT
-            assert name in self.authors(path) and self.is_shared(path, name), conflict
+            assert name in self.authors(path), conflict
+            assert self.is_shared(path, name) or path in self._undone_by_others, conflict
+            kept.add(path)
         for path in sorted(before | self.now | self.changes):
             authors = self.authors(path)
-            if name in authors and not self.is_shared(path, name):
+            if name in authors and not self.is_shared(path, name) and path not in kept:
                 assert self.now.get(path) == self.changes[path][authors.index(name)][1], f"{path} was not restored"
                 del self.changes[path][authors.index(name) :]
+                self._undone_by_others.add(path)
             elif name in authors:
                 self._check_others_work(path, name, before)
                 self.changes[path].append(("an undo", None))
