@@ -117,7 +117,7 @@ class Scanner:
         self.watcher.close()
 
     def _folder(self, folder: str, previous: bytes | None, scope: Scope, dirty: Dirty) -> bytes:
-        if dirty is not None and previous and not _needs_listing(dirty):
+        if dirty is not None and previous and RULES not in dirty and ".git" not in dirty:
             return self._updated(folder, previous, scope, dirty, is_listed=False)
         self.watcher.watch(folder)
         listing = FolderListing(f"{self._root}/{folder}")
@@ -144,15 +144,19 @@ class Scanner:
         if previous:
             old = self._trees.read(previous)
         tree: dict[str, Entry] = {}
+        misspelled: set[str] = set()
         if not is_listed:
             tree.update(old)
+            misspelled = _misspelled(f"{self._root}/{folder}", dirty, old)
         if ".git" in dirty or ".git" in tree:
             scope = self._enter_repository(folder, scope)
         if RULES in dirty:
             self._update(tree, folder, RULES, old, scope, None)
         scope = self._add_rules(folder, scope, old.get(RULES), tree.get(RULES))
         for name, below in dirty.items():
-            if name != RULES:
+            if name in misspelled:
+                tree.pop(name, None)
+            elif name != RULES:
                 self._update(tree, folder, name, old, scope, below)
         if previous and tree == old:
             return previous
@@ -305,11 +309,14 @@ class Scanner:
         return entry
 
 
-def _needs_listing(names: Collection[str]) -> bool:
-    """New rules bear on every name. And where case is folded, only a listing tells which spelling is the real one."""
-    if RULES in names or ".git" in names:
-        return True
-    return len({unicodedata.normalize("NFD", name).casefold() for name in names}) < len(names)
+def _misspelled(location: str, names: Collection[str], known: Collection[str]) -> set[str]:
+    """Those of `names` that the folder does not list. Where case is folded, they would open as another name."""
+    if all(name in known for name in names):
+        return set()
+    together = {*names, *known}
+    if len({unicodedata.normalize("NFD", name).casefold() for name in together}) == len(together):
+        return set()
+    return set(names).difference(os.listdir(location))
 
 
 def _is_large_file(location: str) -> bool:

@@ -6,6 +6,8 @@ from functools import partial
 
 import pytest
 
+from sentinel_tui.checkpoints.leases import StepLease, WriteSet
+from sentinel_tui.checkpoints.records import CheckpointMetadata
 from tests.checkpoints.test_faults import killed_during
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -57,3 +59,13 @@ def test_that_undo_is_whole_or_absent_when_killed(project, renamed):
             break
         assert project.state() == after
     assert count > 10
+
+
+def test_a_path_named_in_another_case_is_no_new_file(project, renamed):
+    note = CheckpointMetadata("step", step="s/1")
+    project.history.begin_step(StepLease(note, WriteSet(named=frozenset({"src/foo.js"}))))
+    project.write({"src/Foo.js": "new"})
+    project.history.end_step("s/1")
+    *_, rename, step = project.history.log()
+    assert rename == renamed[0]
+    assert [change.path for change in step.changes] == ["src/Foo.js"]
