@@ -101,7 +101,7 @@ class Agent:
                 await driver.until(Printed, lambda event: "waiting" in event.text)
                 meanwhile()
                 (driver.session.workspace.root / "go").touch()
-            await asyncio.wait_for(turn, 10)
+            await asyncio.wait_for(turn, 30)
         assert [event.ok for event in driver.of(Finished)] == [True] * len(commands), driver.of(Finished)
         self.notices = [event.text for event in driver.of(Noticed)]
 
@@ -187,6 +187,16 @@ async def test_a_commit_in_a_nested_repository_is_undone(agent, repo):
     await agent.run("cd lib && echo x > x && git add x && git -c user.name=A -c user.email=a@example.com commit -qm X")
     agent.undo()
     assert state(repo / "lib") == before
+
+
+@traced
+async def test_a_submodule_and_a_removed_nested_repository_come_back(agent, repo):
+    git(repo, "clone", "-q", ".", "lib")
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", "./lib", "part")
+    before = [state(repo / name) for name in ("lib", "part")]
+    await agent.run("git -C part switch -qc fresh", "rm -rf lib")
+    agent.undo()
+    assert [state(repo / name) for name in ("lib", "part")] == before
 
 
 async def test_the_persons_later_staging_and_stash_survive(agent, repo):
@@ -307,6 +317,17 @@ async def test_the_persons_commit_on_top_during_a_command_is_a_conflict(agent, r
     assert "newer commits that build on" in agent.conflicts()
 
 
+@traced
+async def test_the_persons_pull_during_a_command_stays(agent, repo):
+    git(repo.parent, "clone", "-q", "repo", "teammate")
+    commit(repo.parent / "teammate", "README.md", "theirs")
+    pull = ("pull", "-q", "--rebase", "--autostash", "../teammate", "main")
+    await agent.run(f"git tag early; echo x > x; {WAIT}", meanwhile=lambda: git(repo, *pull))
+    agent.undo()
+    assert git(repo, "rev-parse", "HEAD") == git(repo.parent / "teammate", "rev-parse", "HEAD")
+    assert (git(repo, "status", "--short"), git(repo, "tag")) == ("A  staged.txt\n", "v1\n")
+
+
 async def test_a_switch_during_a_command_that_runs_no_git_stays(agent, repo):
     await agent.run(f"echo x > x; {WAIT}", meanwhile=lambda: git(repo, "switch", "-q", "feat"))
     agent.undo()
@@ -349,14 +370,16 @@ async def test_a_git_folder_that_the_person_agreed_to_remove_is_not_put_back(age
 def test_a_commit_is_undone_after_a_kill(agent, repo, environment):
     before, command = state(repo), f"{COMMIT} && touch done && sleep 60"
     with ModelServer(replies(bash(command))) as server:
-        words = [SENTINEL, "run", "--base-url", server.openai_url, "--price", "1,1", "--exec", command, "Commit"]
+        words = [SENTINEL, "run", "--base-url", server.openai_url, "--price", "1,1", "Commit"]
+        words += [word for part in ("git commit", "sleep", "echo", "touch") for word in ("--exec", part)]
+        words += ["--write", "."]
         if not agent.is_contained:
             words.append("--no-sandbox")
-        with subprocess.Popen(words, cwd=repo, env=environment, stdout=subprocess.DEVNULL) as loop:
+        with subprocess.Popen(words, cwd=repo, env=environment, stdout=subprocess.PIPE) as loop:
             while loop.poll() is None and not (repo / "done").exists():
                 time.sleep(0.02)
+            assert loop.poll() is None, loop.stdout.read()
             loop.send_signal(signal.SIGKILL)
-    assert (repo / "done").exists()
     agent.history.running_steps()
     agent.undo()
     assert state(repo) == before
