@@ -64,7 +64,8 @@ class GitRepository(NamedTuple):
         return (self.own / "HEAD").is_file() and all(folder.is_dir() for folder in folders)
 
     def run(self, *arguments: str, stdin: str = "", work_tree: Path | None = None) -> str:
-        result = run_git(self.own, *arguments, stdin=os.fsencode(stdin), work_tree=work_tree)
+        # A submodule's settings name its tree by a relative path, which leads nowhere from a copy.
+        result = run_git(self.own, *arguments, stdin=os.fsencode(stdin), work_tree=work_tree or self.own)
         if result.returncode:
             cause = result.stderr.decode(errors="replace").strip().partition("\n")[0]
             raise HistoryError(f"git {arguments[0]} failed in {self.own}: {cause}")

@@ -111,7 +111,7 @@ class _Reversal:
         self._index = dict(self._now.index)
         self._stash = list(self._now.stash)
         self._operation = self._now.operation
-        found = []
+        found: list[str] = []
         for change in newest_first:
             found += self._take_back_refs(change.before, change.after)
             found += self._take_back_index(change.before, change.after)
