@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from functools import cache
 
 from msgspec import Struct
 
@@ -9,9 +10,10 @@ from sentinel_tui.checkpoints.records import CUT_OFF, Change, Checkpoint, Checkp
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Requirement, Verdict
-from sentinel_tui.repo.build_output import is_by_product, is_tools_ignore_file
+from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_tools_ignore_file
 from sentinel_tui.repo.classify import is_editor_state
 from sentinel_tui.repo.gates import gates_of
+from sentinel_tui.repo.gitignore import any_file_in, is_ignored
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.shell.types import Touch
@@ -82,7 +84,7 @@ def overreach_of_step(
     if profile and profile.scope is not None and not made.is_traced:
         scope = set(profile.scope)
     requirements = []
-    for change in made.changes:
+    for change in _without_build_output(made, monitor.locations):
         path = os.path.join(root, change.path)
         if change.exposed or (_is_under_any(path, scope) and not _is_under_any(path, cleared)):
             requirements += _requirements(monitor, principal, change, made)
@@ -112,7 +114,7 @@ def _is_traced(note: CheckpointMetadata) -> bool:
 def overreach_between_steps(monitor: Monitor, made: ChangeSet, *, is_agents_work: bool) -> list[Requirement]:
     """For changes that no running step answers for. The Write scope counts only where the agent made them."""
     requirements = []
-    for change in made.changes:
+    for change in _without_build_output(made, monitor.locations):
         requirements += _requirements(monitor, MAIN, change, made)
     return [each for each in requirements if is_agents_work or each.kind in _GUARDED_KINDS]
 
@@ -123,6 +125,24 @@ def is_guarded(locations: Locations, protection: Protection, path: str, is_folde
         return True
     full = f"{locations.root}/{path}"
     return bool(protection.why(full)) and not is_editor_state(full)
+
+
+def _without_build_output(made: ChangeSet, locations: Locations) -> list[Change]:
+    """A write log lists what a build or an install puts in its ignored folders too, such as copies of migrations."""
+    if not made.is_traced or made.edits_ignore_rules:
+        return made.changes
+    root = locations.root
+
+    @cache
+    def is_output(folder: str) -> bool:
+        path = f"{root}/{folder}"
+        return (
+            bool(folder) and folder_kind(path, root) != "data" and is_ignored(any_file_in(path), root, locations.home)
+        )
+
+    return [
+        each for each in made.changes if each.exposed or not each.private or not is_output(os.path.dirname(each.path))
+    ]
 
 
 def _requirements(monitor: Monitor, principal: str, change: Change, made: ChangeSet) -> list[Requirement]:

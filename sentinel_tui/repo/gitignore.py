@@ -131,6 +131,11 @@ class IgnoreStack(NamedTuple):
         return self.verdict(path) is True
 
 
+def any_file_in(folder: str) -> str:
+    """A path that only a rule for the whole folder, or for all that is in it, would ignore."""
+    return f"{folder}/\n"
+
+
 def is_ignored(path: str, root: str, home: str) -> bool:
     """Whether git ignores this file, by its own name or a folder's, and does not track it."""
     folders = [str(folder) for folder in Path(path).parents if within(str(folder), root) and str(folder) != root]

@@ -16,7 +16,7 @@ from sentinel_tui.repo.build_output import (
     kind_by_name,
 )
 from sentinel_tui.repo.classify import CACHES, DEPENDENCIES
-from sentinel_tui.repo.gitignore import IgnoreStack
+from sentinel_tui.repo.gitignore import IgnoreStack, any_file_in
 
 _NEED_NO_IGNORE_RULE = (CACHES | DEPENDENCIES) - {"venv"}  # A project's own package may be called venv.
 
@@ -96,7 +96,7 @@ class FolderFacts:
             ignores = IgnoreStack.of_repository(path, self._home)
         ignores = ignores.with_gitignore(path)
         # Rules such as `dist/*`, and the `*` that tools put in their own folders, ignore only a folder's content.
-        is_ignored = above.ignores.ignores(f"{path}/") or ignores.ignores(f"{path}/\n")
+        is_ignored = above.ignores.ignores(f"{path}/") or ignores.ignores(any_file_in(path))
         if above.kind == "source" and not is_ignored and name not in _NEED_NO_IGNORE_RULE:
             return Folder(ignores)
         return _ignored_folder(path, above, ignores)

@@ -35,7 +35,7 @@ from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.refusals import Refusals
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
-from sentinel_tui.repo.gitignore import is_ignored
+from sentinel_tui.repo.gitignore import any_file_in, is_ignored
 from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.command import SandboxResult
 from sentinel_tui.session.aftercheck import AfterCheck
@@ -192,7 +192,7 @@ class ToolCalls:
 
         def replaced() -> list[str]:
             # A formatter that is given a source folder passes over `.git` and what is ignored there.
-            spared = {folder for folder in reading.rewritten_folders if not is_ignored(f"{folder}/file", root, home)}
+            spared = {folder for folder in reading.rewritten_folders if not is_ignored(any_file_in(folder), root, home)}
             return [path for path in reading.writes if within(path, root) and path not in spared]
 
         paths = await self._worker.run(replaced)

@@ -6,6 +6,7 @@ from sentinel_tui.journal.events import Asked, Checkpointed, Decided
 from sentinel_tui.session import background
 from tests.support.driver import bash, write
 from tests.support.repo import write_files
+from tests.support.tracing import turn_off_tracing
 from tests.support.waiting import wait_until
 
 GENERATOR = """
@@ -65,7 +66,8 @@ async def test_the_persons_own_migration_raises_no_card(drive, repo):
     assert driver.cards == []
 
 
-async def test_an_edit_to_what_no_checkpoint_holds_is_asked_about_once(drive, repo):
+async def test_an_edit_to_what_no_checkpoint_holds_is_asked_about_once(drive, repo, monkeypatch):
+    turn_off_tracing(monkeypatch)
     write_files(repo, {".gitignore": "data/\ndist/\n", "data/a.csv": "1", "dist/a.js": "1"})
     steps = (bash("rm dist/a.js"), bash("echo 2 > data/a.csv"), bash("echo 3 > data/a.csv"))
     async with drive(*steps, answers=["once", "once"]) as driver:
@@ -112,7 +114,8 @@ async def test_a_migration_in_a_newly_ignored_generated_folder_is_found_and_undo
     assert not (repo / path).exists()
 
 
-async def test_a_file_too_large_to_undo_is_not_offered_for_undo(drive, repo):
+async def test_a_file_too_large_to_undo_is_not_offered_for_undo(drive, repo, monkeypatch):
+    turn_off_tracing(monkeypatch)
     write_files(repo, {"big.py": "open('migrations/2.sql', 'w').truncate(33 << 20)"})
     async with drive(bash("python big.py"), answers=["once", "undo"]) as driver:
         await driver.turn("go")
