@@ -19,8 +19,8 @@ from msgspec.structs import replace
 from sentinel_tui.repo.write_log import file_stamp
 from sentinel_tui.sandbox import process
 from sentinel_tui.sandbox.denial import Denial
-from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.profile import SandboxProfile
+from sentinel_tui.sandbox.tracer.client import Tracer
 from tests.support.repo import git, write_files
 from tests.support.tracing import traced_box
 from tests.support.waiting import wait_until
@@ -37,8 +37,12 @@ async def box(repo, environment, tmp_path):
 @pytest.fixture
 def rules(monkeypatch):
     """Fields to set on every command's write rules."""
-    fields, original = {}, MountPlanner.write_rules
-    monkeypatch.setattr(MountPlanner, "write_rules", lambda *given: replace(original(*given), **fields))
+    fields, original = {}, Tracer.watch
+
+    def watch(tracer, mark, given, folder):
+        return original(tracer, mark, replace(given, **fields), folder)
+
+    monkeypatch.setattr(Tracer, "watch", watch)
     return fields
 
 

@@ -63,7 +63,7 @@ class TracedBox:
             on_output=lambda text: None,
             popen=sandboxed.popen,
         )
-        self.blocked = (await self.sandbox.leave(sandboxed, "", ok=True)).blocked
+        self.blocked = (await self.sandbox.leave(sandboxed, ran.output, ok=ran.exit_code == 0)).blocked
         return ran
 
     async def run(self, command, profile=None, **options):
