@@ -17,7 +17,11 @@ def worth_reporting(
 ) -> list[Denial]:
     """`guessed` is what the output suggests. It counts only for what the tracer does not rule on."""
     found = [_widened(denial, rules) for denial in refused if not _is_routine(denial, rules, output, ok=ok)]
+    # The mounts cannot explain the tracer's refusals, so the guess falls on the program whose name begins the error.
+    speakers = {line.partition(": ")[0] for line in output.splitlines()} if found else set()
     for denial in guessed:
+        if denial.kind == "write" and denial.target in speakers:
+            continue
         is_ruled_on = any(within(denial.target, top) for top in (rules.root, *rules.git_folders))
         if not (is_ruled_on and denial.kind in ("write", "git")):
             found.append(denial)
