@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from sentinel_tui.checkpoints import databases
 from sentinel_tui.checkpoints.chunks import CHUNK_BYTES
-from sentinel_tui.checkpoints.saved_items import ABSENT, State, as_database
+from sentinel_tui.checkpoints.saved_items import ABSENT, Role, State, as_database
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.repo.write_log import file_stamp
 
@@ -79,24 +79,29 @@ class Disk:
     def stamps(self, paths: list[str]) -> list[object]:
         return [status and file_stamp(status) for status in map(self.status, paths)]
 
-    def state(self, path: str, role: str = "data") -> State:
-        """Stores what a file holds, unless it is build output."""
+    def look(self, path: str) -> State:
+        """Reads no contents, so all but a folder is 'unsaved'."""
         status = self.status(path)
         if status is None:
             return ABSENT
         mode = stat.S_IMODE(status.st_mode)
         if stat.S_ISDIR(status.st_mode):
             return State("folder", mode)
-        if role in ("data", "database"):
-            with suppress(PermissionError, FileNotFoundError):
-                if stat.S_ISLNK(status.st_mode):
-                    with self.beside(path) as (folder, name):
-                        return State("link", value=os.readlink(name, dir_fd=folder))
-                if stat.S_ISREG(status.st_mode) and role == "database":
-                    return as_database(self._store, State("file", mode, self._store_database(path).hex()))
-                if stat.S_ISREG(status.st_mode):
-                    return State("file", mode, self._store_file(path).hex())
         return State("unsaved", mode, f"{status.st_ino} {status.st_size} {status.st_mtime_ns}")
+
+    def state(self, path: str, role: Role = "data") -> State:
+        """Stores what a file holds."""
+        status = self.status(path)
+        with suppress(PermissionError, FileNotFoundError):
+            if status and stat.S_ISLNK(status.st_mode):
+                with self.beside(path) as (folder, name):
+                    return State("link", value=os.readlink(name, dir_fd=folder))
+            if status and stat.S_ISREG(status.st_mode):
+                mode = stat.S_IMODE(status.st_mode)
+                if role == "database":
+                    return as_database(self._store, State("file", mode, self._store_database(path).hex()))
+                return State("file", mode, self._store_file(path).hex())
+        return self.look(path)
 
     def logs(self, database: str) -> list[str]:
         """The endings of those of its side files that hold something."""

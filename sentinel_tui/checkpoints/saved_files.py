@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints import databases, diffs
+from sentinel_tui.checkpoints import databases, diffs, pruning
 from sentinel_tui.checkpoints.attachments import bodies
 from sentinel_tui.checkpoints.durable import write_atomically
 from sentinel_tui.checkpoints.records import Attachment
@@ -21,6 +21,7 @@ from sentinel_tui.checkpoints.saved_items import ABSENT, UNKNOWN, Item, State, a
 from sentinel_tui.checkpoints.saved_roles import Generated, find_generated
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.traces import StepWrites
+from sentinel_tui.repo import size_limits
 from sentinel_tui.repo.write_log import Before, Writing, read_records
 
 COLLECTED = "collected"
@@ -94,10 +95,20 @@ class _Collector:
         before = self._state(written.before)
         if role == "built" and before.kind == "link":
             before = UNKNOWN
-        after = self._disk.state(path, role)
+        if role == "data" and (before.kind == "file" or self._fits(path)):
+            after = self._disk.state(path)
+        else:
+            after = self._disk.look(path)
         if role == "built" and not written.is_as_left:
             after = before
         return Item(path, before, after, role, top, is_shared=written.had_other_writer or not written.is_as_left)
+
+    def _fits(self, path: str) -> bool:
+        """Whether the history has room for all of a file. One that was saved before costs only what changed."""
+        status = self._disk.status(path)
+        if status is None or status.st_size <= size_limits.MAX_STORED_IGNORED_FILE:
+            return True
+        return (self._store.usage.total() or 0) + status.st_size <= pruning.MAX_BYTES
 
     def _state(self, before: Before) -> State:
         if before.kind == "absent":
@@ -130,6 +141,9 @@ class _Collector:
         is_shared = any(each.had_other_writer for each in logs) or bool(main and main.had_other_writer and not logs)
         if self._disk.logs(path) and not all(each.is_as_left for each in logs):
             is_shared = True
+        earlier = self._before(path)
+        if earlier and earlier.kind == "file" and not self._has_copy(earlier):
+            return Item(path, UNKNOWN, self._disk.look(path), "database")
         after = self._disk.state(path, "database")
         before = as_database(self._store, self._database_before(path, after))
         was_open = before != after and bool(databases.users(self._disk.root, [path]))

@@ -39,6 +39,7 @@ class SavedPlanner:
         self._moves: dict[str, Item] = {}
         self._conflicts: list[Conflict] = []
         self._lasting: dict[str, None] = {}
+        self._lost: list[str] = []
         self._undone_effects: set[tuple[str, str]] = set()
 
     def plan(self) -> AttachmentPlan:
@@ -47,6 +48,8 @@ class SavedPlanner:
             if self._is_chosen(history[0]):
                 self._plan_path(path, history)
         self._check_databases()
+        if self._request.prefer != "undo":
+            self._check_removals()
         for move in list(self._moves.values()):
             self._check_room(move)
         moves = [self._moves[path] for path in sorted(self._moves)]
@@ -146,10 +149,20 @@ class SavedPlanner:
             self._name_install(path)
         elif roles == {"built"}:
             self._plan_built(path, history)
+        elif history[-1].before.kind == "unsaved" and history[-1].role != "built":
+            self._plan_lost(path)
         elif "database" in roles:
             self._plan_database(path, history)
         else:
-            self._plan_saved(Item(path, self._disk.state(path), history[-1].before, top=history[0].top), history)
+            now = self._disk.look(path)
+            if now != history[0].after:
+                now = self._disk.state(path)
+            self._plan_saved(Item(path, now, history[-1].before, top=history[0].top), history)
+
+    def _plan_lost(self, path: str) -> None:
+        self._leave(path, "was never stored, so it cannot be brought back")
+        if self._disk.look(path) == ABSENT:
+            self._lost.append(path)
 
     def _plan_database(self, path: str, history: Sequence[Item]) -> None:
         # At some time it may have been saved as an ordinary file.
@@ -161,7 +174,7 @@ class SavedPlanner:
 
     def _plan_built(self, path: str, history: Sequence[Item]) -> None:
         """What was built again since is somebody else's, and stays."""
-        oldest, now = history[-1], self._disk.state(path, "built")
+        oldest, now = history[-1], self._disk.look(path)
         is_ours = now != ABSENT and any(item.after == now for item in history)
         if is_ours and (now.kind != "folder" or oldest.before == ABSENT):
             self._moves[path] = Item(path, now, ABSENT, "built", oldest.top)
@@ -172,11 +185,8 @@ class SavedPlanner:
         path, now = move.path, move.before
         if now == move.after or all(item.before == item.after != UNKNOWN for item in history):
             return
-        if move.after.kind == "unsaved" and history[-1].role == "built":
+        if move.after.kind == "unsaved":  # It began as build output.
             move = Item(path, now, ABSENT)
-        elif move.after.kind == "unsaved":
-            self._leave(path, "was never stored, so it cannot be brought back")
-            return
         why = self._why_not(now, history)
         if not why:
             self._moves[path] = move
@@ -222,6 +232,16 @@ class SavedPlanner:
                 and not databases.is_sound(self._store, wanted.id)
             ):
                 self._conflict(path, "its earlier version is not a sound database")
+
+    def _check_removals(self) -> None:
+        for move in list(self._moves.values()):
+            if move.role == "built" or move.is_folder:
+                continue
+            if move.before.kind == "unsaved" and self._disk.is_file(move.path):
+                self._conflict(move.path, "what it holds is not stored, so no redo could bring it back")
+            elif self._lost and move.after == ABSENT and not self._request.is_restore:
+                why = f"it may be all that is left of {readable(self._lost[0])}, which was never stored"
+                self._conflict(move.path, why)
 
     def _check_room(self, move: Item) -> None:
         if move.after == ABSENT:

@@ -49,6 +49,8 @@ class SavedWriter:
 
     def _is_in_before_state(self, item: Item) -> bool:
         self._stamps[item.path] = self._stamp(item)
+        if item.before.kind == "unsaved":
+            return self._disk.look(item.path) == item.before
         return self._disk.state(item.path, item.role) == item.before
 
     def _is_due(self, item: Item) -> bool:
@@ -57,7 +59,7 @@ class SavedWriter:
         # Where a file and a folder change places, there is a moment with neither, and one with an unfinished folder.
         if "folder" not in (item.before.kind, item.after.kind):
             return False
-        return self._disk.state(item.path, "built").kind in ("absent", "folder")
+        return self._disk.look(item.path).kind in ("absent", "folder")
 
     def _stamp(self, item: Item) -> list[object]:
         members = [item.path]
@@ -138,7 +140,7 @@ class SavedWriter:
     def _clear(self, item: Item) -> None:
         """Makes sure that the path is as it was checked, and leaves a database as one file."""
         if item.role == "built":
-            is_as_expected = self._disk.state(item.path, "built") == item.before
+            is_as_expected = self._disk.look(item.path) == item.before
         else:
             is_as_expected = self._stamp(item) == self._stamps[item.path]
         if not is_as_expected:

@@ -6,10 +6,12 @@ import os
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import AsyncExitStack, closing, contextmanager
 
 import pytest
 
+from sentinel_tui.checkpoints import disk_usage, pruning
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease
 from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
@@ -120,6 +122,30 @@ def test_an_untracked_file_past_the_size_limit_comes_back(project, run):
     project.undo(step)
     assert (project.root / "video.bin").read_bytes() == contents
     assert project.history.take(CheckpointMetadata("person"), scan=True) is None
+
+
+def test_a_new_file_that_the_history_has_no_room_for_is_removed_only_on_request(project, run, monkeypatch):
+    monkeypatch.setattr(pruning, "MAX_BYTES", 2 << 20)
+    step = run("mkdir data; head -c 3000000 /dev/urandom > data/huge")
+    assert "no redo" in conflicts(project, step)["data/huge"]
+    assert disk_usage.measure(project.store / "chunks") < 1 << 20
+    undo_with(project, step, prefer="undo")
+    assert not (project.root / "data").exists()
+
+
+def test_a_child_that_goes_on_writing_has_a_checkpoint_for_each_part(project, run):
+    fill(project)
+    wait = "while [ ! -e data/go ]; do sleep 0.02; done"
+    first = run(f"echo 1 > out/results.csv; ({wait}; echo 2 > out/results.csv; rm data/go) >/dev/null 2>&1 &")
+    (project.root / "data/go").touch()
+    while (project.root / "data/go").exists():
+        time.sleep(0.02)
+    project.history.take(CheckpointMetadata("person"))
+    second = project.history.log()[-1]
+    undo_with(project, second, paths=["out"])
+    assert project.read("out/results.csv") == "1\n"
+    project.undo(first)
+    assert project.read("out/results.csv") == "a week of results\n"
 
 
 def test_several_steps_are_taken_back_together_or_by_file(project, run):
