@@ -8,23 +8,18 @@ commit, and applying the undo means applying it. So a redo is planned and applie
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
-
-from msgspec.structs import replace
+from typing import NamedTuple, Protocol
 
 from sentinel_tui.checkpoints.records import Attachment, AttachmentName, Change, Conflict, Prefer
-
-if TYPE_CHECKING:
-    from sentinel_tui.checkpoints.store import Commit, HistoryStore
+from sentinel_tui.checkpoints.store import Commit, HistoryStore
 
 
 class UndoRequest(NamedTuple):
     """What each kind is asked to take back."""
 
-    commits: Sequence["Commit"]
+    commits: Sequence[Commit]
     """Newest first. Those with no attachment of the kind are among them. For a restore, all that came later."""
-    now: "Commit"
+    now: Commit
     paths: Sequence[str] | None
     """The files or folders, from the root, that it is limited to. None is everything."""
     prefer: Prefer | None
@@ -67,76 +62,40 @@ class AttachmentKind(Protocol):
         What is in neither state stays as it is. This can itself be killed and called again.
         """
 
-    def stored_ids(self, body: bytes) -> Iterable[bytes]:
-        """The files in the chunk store that this body needs."""
-
 
 def attach(
-    store: "HistoryStore",
+    store: HistoryStore,
     kind: AttachmentName,
     body: bytes,
     *,
+    needs: Iterable[str],
     summary: Sequence[str] = (),
     changes: Sequence[Change] = (),
     takes_back: Sequence[str] = (),
 ) -> Attachment:
-    """Stores a body, for `HistoryStore.prepare` or an `AttachmentPlan`. Keep `summary` and `changes` short."""
+    """Stores a body, for `HistoryStore.prepare` or an `AttachmentPlan`. Keep `summary` and `changes` short.
+
+    `needs` are the ids, in hex, of the files in the chunk store that the body names. Pruning keeps those.
+    """
+    listing = "\n".join(sorted(set(needs))).encode()
     id = store.chunks.put_bytes(body).id.hex()
-    return Attachment(kind, id, tuple(summary), tuple(changes), takes_back=tuple(takes_back))
+    return Attachment(
+        kind,
+        id,
+        tuple(summary),
+        tuple(changes),
+        takes_back=tuple(takes_back),
+        needs=store.chunks.put_bytes(listing).id.hex(),
+    )
 
 
-def read_body(store: "HistoryStore", attachment: Attachment) -> bytes:
+def read_body(store: HistoryStore, attachment: Attachment) -> bytes:
     return store.chunks.read(bytes.fromhex(attachment.id))
 
 
-def bodies(store: "HistoryStore", commits: Iterable["Commit"], kind: AttachmentName) -> Iterator[bytes]:
+def bodies(store: HistoryStore, commits: Iterable[Commit], kind: AttachmentName) -> Iterator[bytes]:
     """The bodies of one kind, in the order of the commits."""
     for commit in commits:
         for attachment in commit.checkpoint.attachments:
             if attachment.kind == kind:
                 yield read_body(store, attachment)
-
-
-def open_kinds(root: Path, store: "HistoryStore") -> dict[AttachmentName, AttachmentKind]:
-    """Every kind, in the order in which they are applied."""
-    from sentinel_tui.checkpoints.git_undo import GitKind
-    from sentinel_tui.checkpoints.saved_kind import SavedFiles
-
-    return {"files": SavedFiles(root, store), "git": GitKind(root, store)}
-
-
-def stored_ids(store: "HistoryStore", commits: Iterable["Commit"]) -> Iterator[bytes]:
-    """The files in the chunk store that these commits' attachments need, for pruning and syncing."""
-    for commit in commits:
-        for attachment in commit.checkpoint.attachments:
-            yield bytes.fromhex(attachment.id)
-            # Listing what a body needs reads nothing of the working tree, so any root will do.
-            kind = open_kinds(store.folder, store)[attachment.kind]
-            yield from kind.stored_ids(read_body(store, attachment))
-
-
-def with_attached(changes: Sequence[Change], attachments: Sequence[Attachment]) -> tuple[Change, ...]:
-    """The tree's changes and the attachments' as one list. An attachment knows better of a path that both have."""
-    attached = {change.path: change for attachment in attachments for change in attachment.changes}
-    if not attached:
-        return tuple(changes)
-    folders = {str(folder) for path in attached for folder in Path(path).parents}
-
-    def is_attached(path: str) -> bool:
-        is_side_file = path.rpartition("-")[0] in attached and path.endswith(("-wal", "-shm", "-journal"))
-        return is_side_file or path in folders or any(str(folder) in attached for folder in Path(path).parents)
-
-    merged = dict(attached)
-    for change in changes:
-        saved = attached.get(change.path)
-        if saved:
-            merged[change.path] = replace(change, covered=saved.covered, generated=saved.generated)
-        elif change.covered or change.exposed or not is_attached(change.path):
-            merged[change.path] = change
-    return tuple(merged[path] for path in sorted(merged))
-
-
-def still_lasting(effects: Iterable[str], attachments: Sequence[Attachment]) -> tuple[str, ...]:
-    """Those of a step's lasting effects that no attachment takes back."""
-    taken_back = {effect for attachment in attachments for effect in attachment.takes_back}
-    return tuple(effect for effect in effects if effect not in taken_back)

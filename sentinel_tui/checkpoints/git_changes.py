@@ -174,7 +174,8 @@ def attach_changes(store: "HistoryStore", changes: Sequence[GitChange]) -> Attac
     summary = [f"{name_repository(change.folder)} {part}" for change in changes for part in change.describe()]
     if len(summary) > MAX_SUMMARY:
         summary[MAX_SUMMARY:] = [f"and {len(summary) - MAX_SUMMARY} more changes to git"]
-    return attach(store, "git", body, summary=[readable(line) for line in summary])
+    packs = [id for change in changes for id in (*change.before.packs, *change.after.packs)]
+    return attach(store, "git", body, needs=packs, summary=[readable(line) for line in summary])
 
 
 def read_changes(body: bytes) -> list[GitChange]:

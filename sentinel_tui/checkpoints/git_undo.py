@@ -1,6 +1,6 @@
 """Git's kind of attachment: works out how to take back changes to git's state, and applies that."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -83,11 +83,6 @@ class GitKind:
             if repository.exists:
                 restore_objects(repository, change.before, self._store.chunks)
                 git_writer.write(repository, change.reversed())
-
-    def stored_ids(self, body: bytes) -> Iterable[bytes]:
-        return [
-            bytes.fromhex(id) for change in read_changes(body) for id in (*change.before.packs, *change.after.packs)
-        ]
 
     def _repository(self, folder: str) -> GitRepository:
         return GitRepository.at(self._root / folder)

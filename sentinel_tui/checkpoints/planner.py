@@ -7,7 +7,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import diffs
-from sentinel_tui.checkpoints.attachments import UndoRequest, open_kinds, with_attached
+from sentinel_tui.checkpoints.attachment_kinds import open_kinds
+from sentinel_tui.checkpoints.attachment_lists import with_attached
+from sentinel_tui.checkpoints.attachments import UndoRequest
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.records import (
     UNDO_KINDS,

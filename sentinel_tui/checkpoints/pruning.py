@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sentinel_tui.checkpoints import disk_usage
-from sentinel_tui.checkpoints.attachments import stored_ids
+from sentinel_tui.checkpoints.attachment_lists import stored_ids
 from sentinel_tui.checkpoints.live_sessions import LiveSessions
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
@@ -97,7 +97,8 @@ class Pruner:
         for scratch in store.folder.glob("merge-*"):  # a kill left it
             shutil.rmtree(scratch)
         # The oldest commit cannot be undone, so its attachments are of no more use.
-        needed = store.trees.chunked_files(commit.tree for commit in kept) | set(stored_ids(store, kept[:-1]))
+        needed = store.trees.chunked_files(commit.tree for commit in kept)
+        needed.update(stored_ids(store.chunks, (commit.checkpoint for commit in kept[:-1])))
         store.chunks.collect(needed)
         store.free_objects()
 

@@ -140,6 +140,8 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
     """To show once the step has ended."""
     takes_back: tuple[str, ...] = ()
     """The lasting effects that it makes undoable. A commit or plan drops these from its own list."""
+    needs: str = ""
+    """The id of a list, in the chunk store, of the other files there that its body names."""
 
 
 class Checkpoint(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """Saved files as a kind of attachment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from sentinel_tui.checkpoints.attachments import AttachmentPlan, UndoRequest
@@ -32,10 +32,6 @@ class SavedFiles:
 
     def roll_back(self, body: bytes) -> None:
         self._writer(body, [item.reversed() for item in decode(body)]).write_what_is_due()
-
-    def stored_ids(self, body: bytes) -> Iterator[bytes]:
-        for item in decode(body):
-            yield from (state.id for state in (item.before, item.after) if state.kind == "file")
 
     def _writer(self, body: bytes, items: Sequence[Item]) -> SavedWriter:
         return SavedWriter(self._disk, self._store, items, object_id(b"blob", body).hex()[:12])

@@ -23,7 +23,7 @@ from typing import NamedTuple
 import msgspec
 
 from sentinel_tui.checkpoints import durable
-from sentinel_tui.checkpoints.attachments import still_lasting, stored_ids, with_attached
+from sentinel_tui.checkpoints.attachment_lists import still_lasting, stored_ids, with_attached
 from sentinel_tui.checkpoints.chunks import Chunks
 from sentinel_tui.checkpoints.disk_usage import DiskUsage
 from sentinel_tui.checkpoints.durable import write_atomically
@@ -192,7 +192,7 @@ class HistoryStore:
         shas = set(self._unsynced_objects(commit, self._read_ref(self._synced)))
         self.chunks.sync(filter(self.chunks.holds, shas))
         self.objects.sync(shas)
-        self.chunks.sync(stored_ids(self, self._unsynced_commits(commit, self._read_ref(self._synced))))
+        self.chunks.sync(stored_ids(self.chunks, self._unsynced_checkpoints(commit, self._read_ref(self._synced))))
 
     def sync(self) -> None:
         """Makes the history so far outlast a power cut."""
@@ -218,7 +218,7 @@ class HistoryStore:
             self.chunks.check_chunks(chunked)
             for sha in shas - chunked:
                 self.objects.read(sha)
-            for id in stored_ids(self, self._unsynced_commits(head, synced)):
+            for id in stored_ids(self.chunks, self._unsynced_checkpoints(head, synced)):
                 self.chunks.check(id)
         except HistoryError:
             return True
@@ -261,9 +261,9 @@ class HistoryStore:
         if floor != self.floor:
             self.floor, self._commits, self._cached_changes = floor, {}, 0
 
-    def _unsynced_commits(self, commit: Commit | None, synced: bytes | None) -> Iterator[Commit]:
+    def _unsynced_checkpoints(self, commit: Commit | None, synced: bytes | None) -> Iterator[Checkpoint]:
         while commit and commit.sha != synced and commit.parent:
-            yield commit
+            yield commit.checkpoint
             commit = self.commit(commit.parent)
 
     def _unsynced_objects(self, commit: Commit | None, synced: bytes | None) -> Iterator[bytes]:

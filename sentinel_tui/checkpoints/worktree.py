@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
-from sentinel_tui.checkpoints.attachments import AttachmentKind, bodies, open_kinds
+from sentinel_tui.checkpoints.attachment_kinds import open_kinds
+from sentinel_tui.checkpoints.attachments import AttachmentKind, bodies
 from sentinel_tui.checkpoints.durable import sync, write_atomically
 from sentinel_tui.checkpoints.files import read_entry
 from sentinel_tui.checkpoints.records import HistoryError
