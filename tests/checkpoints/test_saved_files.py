@@ -18,7 +18,7 @@ from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 from sentinel_tui.checkpoints.saved_writer import SavedWriter
 from sentinel_tui.repo.write_log import TRACES
 from sentinel_tui.sandbox.profile import SandboxProfile
-from tests.support.tracing import traced_box
+from tests.support.traced_sandbox import traced_box
 
 IGNORED = "data/\nout/\ntarget/\ndist/\nnode_modules/\n__pycache__/\n*.sqlite3*\n"
 SQL = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1], isolation_level=None); c.executescript(sys.argv[2])"
@@ -385,3 +385,19 @@ def test_a_database_is_one_thing_in_a_step_that_was_not_traced(project):
     assert conflicts(project, step) == {"db.sqlite3": "the database was written to later"}
     undo_with(project, step, prefer="undo")
     assert contents(project, "db.sqlite3") == (["t"], 50)
+
+
+def test_pruning_keeps_the_contents_that_an_undo_needs(project, run, monkeypatch):
+    fill(project)
+    project.start()
+    for number in range(3):
+        project.step({"main.py": str(number)})
+    before = files(project)
+    step = run("rm -r data out blob.sqlite3")
+    monkeypatch.setattr(pruning, "ALWAYS_KEPT", 1)
+    monkeypatch.setattr(pruning, "OLDEST_SECONDS", 0)
+    project.reopen()
+    project.history.prune()
+    assert len(project.history.log()) == 2
+    project.undo(step)
+    assert files(project) == before
