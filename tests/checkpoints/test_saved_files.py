@@ -18,7 +18,7 @@ from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 from sentinel_tui.checkpoints.saved_writer import SavedWriter
 from sentinel_tui.repo.write_log import TRACES
 from sentinel_tui.sandbox.profile import SandboxProfile
-from tests.support.traced_sandbox import traced_box
+from tests.support.tracing import traced_box
 
 IGNORED = "data/\nout/\ntarget/\ndist/\nnode_modules/\n__pycache__/\n*.sqlite3*\n"
 SQL = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1], isolation_level=None); c.executescript(sys.argv[2])"
