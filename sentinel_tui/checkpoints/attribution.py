@@ -12,6 +12,7 @@ commits of one author each, in an order that keeps every path's own.
 import math
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -131,7 +132,8 @@ class Attribution:
             or any(self._has_ended(self._leases[trace]) for trace in traces)
             or any(lease.reach.covers(path) for lease in ended)
         }
-        # A path is stored only after the claimed folders that hold it.
+        # A folder and what it holds are stored together, whoever claims them.
+        due.update([path for path in claimants.keys() - due if not due.isdisjoint(_folders_above(path))])
         for path in [*due, *(edit.path for edit in self._unlogged)]:
             due.update(folder for folder in _folders_above(path) if folder in claimants)
         due -= self.postponed
@@ -251,14 +253,36 @@ def _folders_above(path: str) -> Iterator[str]:
 
 def _by_author(versions: Mapping[str, list[_Version]]) -> Iterator[tuple[Authors, Entries]]:
     """Again and again, gives the author of the earliest version all of theirs that wait for nobody else's."""
-    waiting = {path: deque(its_versions) for path, its_versions in versions.items() if its_versions}
+    waiting = {path: deque(accumulate(each, _no_earlier)) for path, each in versions.items() if each}
     while waiting:
-        earliest = min((queue[0] for queue in waiting.values()), key=lambda version: version.at)
-        takes_the_last = earliest.at == math.inf or _is_step(earliest.authors)
+        authors = min((queue[0] for queue in waiting.values()), key=lambda version: version.at).authors
+        others = _OthersVersions(waiting, authors)
         entries: Entries = {}
         for path, queue in list(waiting.items()):
-            while queue and queue[0].authors == earliest.authors and (takes_the_last or queue[0].at < math.inf):
+            while queue and queue[0].authors == authors and queue[0].at <= others.earliest_around(path):
                 entries[path] = queue.popleft().entry
             if not queue:
                 del waiting[path]
-        yield earliest.authors, entries
+        yield authors, entries
+
+
+def _no_earlier(previous: _Version, version: _Version) -> _Version:
+    return version._replace(at=max(previous.at, version.at))
+
+
+class _OthersVersions:
+    """When everybody but `authors` next changes each path. A folder and what it holds must keep their order too."""
+
+    def __init__(self, waiting: Mapping[str, Sequence[_Version]], authors: Authors) -> None:
+        self._at: dict[str, float] = {}
+        self._beneath: dict[str, float] = {}
+        for path, versions in waiting.items():
+            times = [version.at for version in versions if version.authors != authors]
+            if times:
+                self._at[path] = times[0]
+                for folder in _folders_above(path):
+                    self._beneath[folder] = min(times[0], self._beneath.get(folder, math.inf))
+
+    def earliest_around(self, path: str) -> float:
+        above = [self._at[folder] for folder in _folders_above(path) if folder in self._at]
+        return min([self._beneath.get(path, math.inf), *above])

@@ -1,6 +1,7 @@
 """Whose change is whose, from write logs that the tests write as the tracer would."""
 
 import os
+import random
 import shutil
 import time
 from contextlib import contextmanager
@@ -250,6 +251,20 @@ def test_the_persons_file_in_a_folder_that_took_a_files_place_is_theirs(project,
     assert story(project) == [("step", ["a", "a/made"]), ("Your edits", ["a/mine"])]
 
 
+def test_a_step_that_replaces_a_folder_does_not_get_what_another_removed_from_it(project, begin):
+    project.start({"a/old": "0"})
+    one, two = begin("one"), begin("two")
+    one.write("early", "1")
+    with two.changing("a/old") as path:
+        path.unlink()
+    with one.changing("a") as path:
+        path.rmdir()
+        path.write_text("1")
+    one.end()
+    two.end()
+    assert story(project) == [("one", ["early"]), ("two", ["a/old"]), ("one", ["a"])]
+
+
 def test_a_write_through_one_name_of_a_hard_link_is_the_steps_under_all(project, begin):
     project.write({"a": "0"})
     os.link(project.root / "a", project.root / "b")
@@ -258,3 +273,35 @@ def test_a_write_through_one_name_of_a_hard_link_is_the_steps_under_all(project,
     step.write("a", "1")
     step.end()
     assert story(project) == [("step", ["a", "b"])]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SENTINEL_TEST_SEEDS", "10"))))
+def test_each_write_is_stored_as_its_writers_or_is_contested(project, begin, seed):
+    """Every write appends a line that names its writer."""
+    chance, names = random.Random(seed), ["a", "b", "c/d"]
+    project.start(dict.fromkeys(names, ""))
+    steps, running = {}, set()
+    for number in range(30):
+        luck, name, writer = chance.random(), chance.choice(names), chance.choice([*steps, "person"])
+        if luck < 0.15:
+            steps[f"step{number}"] = begin(f"step{number}")
+            running.add(f"step{number}")
+        elif luck < 0.3:
+            project.history.take(PERSONS_EDITS, whole=chance.random() < 0.5)
+        elif luck < 0.45 and writer in running:
+            running.remove(writer)
+            steps[writer].end(has_children=True)
+        elif writer == "person":
+            project.write({name: f"{project.read(name)}person\n"})
+        else:
+            steps[writer].write(name, f"{project.read(name)}{writer}\n")
+    project.history.take(PERSONS_EDITS, whole=True)
+    stored = dict.fromkeys(names, "")
+    for checkpoint in project.history.log()[1:]:
+        author = checkpoint.note.step.partition("/")[0] or "person"
+        for name, before, after in project.history.texts(checkpoint.id, checkpoint.id, names):
+            assert before == stored[name] and after.startswith(before)
+            writers = set(after.removeprefix(before).split())
+            assert writers == {author} or (writers == {author, "person"} and name in checkpoint.note.contested)
+            stored[name] = after
+    assert stored == {name: project.read(name) for name in names}

@@ -103,9 +103,10 @@ def state(root):
     return found
 
 
-def random_action(chance, root, word):
+def random_action(chance, model, word):
     """A line of shell, for an agent or the person. `word` is used nowhere else."""
-    paths = [name for name in state(root) if re.search(r"(^|/)(f\d|d\d)$", name)]
+    root = model.root
+    paths = [name for name in sorted(model.now) if re.search(r"(^|/)(f\d|d\d)$", name)]
     file = chance.choice([name for name in paths if not (root / name).is_dir()] or ["f0"])
     folder = chance.choice([*(name for name in paths if (root / name).is_dir()), "src/deep", "data/raw"])
     new = f"{chance.choice(FOLDERS)}f{chance.randrange(6)}"
@@ -329,7 +330,7 @@ def act(chance, model, agent, word):
             agent.start_command()
             commands = [agent.foreground]
             print(f"{agent.name}: starts a command")
-        command, action = chance.choice(commands), random_action(chance, model.root, word)
+        command, action = chance.choice(commands), random_action(chance, model, word)
         command.send(action)
         model.note(agent.name, action + " (in the background)" * (command is not agent.foreground))
     return True
@@ -371,7 +372,7 @@ def test_an_undo_takes_back_all_of_one_sessions_work_and_nobody_elses(seed, repo
         for number in range(ACTIONS):
             agent = chance.choice([None, *living])
             if agent is None:
-                action = random_action(chance, repo, f"person-{number}")
+                action = random_action(chance, model, f"person-{number}")
                 variables = GIT_ENVIRONMENT | {"PATH": environment["PATH"]}
                 subprocess.run(["sh", "-c", action], cwd=repo, env=variables, capture_output=True)
                 model.note("person", action)
