@@ -1,4 +1,4 @@
-"""The largest files that a checkpoint stores, in bytes. The sandbox keeps larger ones read-only."""
+"""The largest files that a snapshot stores, in bytes. Larger ones are saved by the tracer, or else read-only."""
 
 MAX_STORED_FILE = 32 << 20
 MAX_STORED_IGNORED_FILE = 1 << 20
