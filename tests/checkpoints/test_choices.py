@@ -123,8 +123,9 @@ def test_the_doubt_about_your_edits_names_what_the_undo_overwrites_or_brings_bac
     [doubt] = project.plan(project.step(is_wide=True)).doubts
     assert doubt.startswith("In doubt: this brings back notes/a, which you may have deleted yourself")
     (project.root / "c").unlink()
-    [doubt] = project.plan(project.step({"b": "1", "new": "1"}, is_wide=True)).doubts
+    doubt, removal = project.plan(project.step({"b": "1", "new": "1"}, is_wide=True)).doubts
     assert doubt.startswith("In doubt: if you edited b, new while the step ran, this undoes your edit too.")
+    assert removal.startswith("In doubt: this brings back c, which you may have deleted yourself")
 
 
 def test_a_restore_past_a_removed_repository_takes_new_files_away_and_a_redo_brings_them_back(project):
