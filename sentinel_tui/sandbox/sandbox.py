@@ -63,12 +63,12 @@ class Sandbox:
         await self.close()
         try:
             self._opened = opened = await asyncio.to_thread(self._build, environment)
-            if await self._probe(SandboxProfile(is_strict=True)):
-                opened.has_overlays = False
-                failure = await self._probe(SandboxProfile())
+            # Tracing is tried first, since without it each secret of a large tree costs a mount.
+            self.why_untraced = await self._start_tracing(opened)
+            if self.why_untraced:
+                failure = await self._probe_overlays(opened, None)
                 if failure:
                     raise explain(failure)
-            self.why_untraced = await self._start_tracing(opened)
         except (NoSandbox, GitError, OSError, subprocess.TimeoutExpired) as error:
             await self.close()
             if isinstance(error, NoSandbox):
@@ -167,13 +167,21 @@ class Sandbox:
         if why:
             return f"Writes cannot be traced: {why}."
         opened.is_tracing = True
-        failure = await self._probe(SandboxProfile(), opened.session_tmp.folder / "probe")
+        failure = await self._probe_overlays(opened, opened.session_tmp.folder / "probe")
         if not failure:
             return ""
         opened.is_tracing = False
         await asyncio.to_thread(opened.tracer.close)
         said = failure.strip().rpartition("\n")[2]
         return f"Writes cannot be traced ({said}). That needs to read a command's memory, which Yama may forbid."
+
+    async def _probe_overlays(self, opened: OpenSandbox, trace_folder: Path | None) -> str:
+        """Tries a command with overlays, and if that fails, without. Returns what went wrong, or ''."""
+        opened.has_overlays = True
+        if not await self._probe(SandboxProfile(is_strict=True), trace_folder):
+            return ""
+        opened.has_overlays = False
+        return await self._probe(SandboxProfile(), trace_folder)
 
     async def _probe(self, profile: SandboxProfile, trace_folder: Path | None = None) -> str:
         """Runs `true` inside. Returns what went wrong, or ''."""

@@ -184,7 +184,7 @@ async def test_traced_git_cannot_be_steered(sandbox, repo):
 async def test_the_mounts_do_not_grow_with_the_repository(sandbox, repo):
     write_files(repo, {".gitignore": "node_modules/\n"})
     counts = []
-    for packages in (range(40), range(40, 300)):
+    for packages in (range(40), range(40, 1_000)):
         for number in packages:
             names = ("node_modules/a.js", "key.pem", "migrations/1.sql", ".vscode/tasks.json")
             write_files(repo, {f"packages/{number}/{name}": "hunter2" for name in names})
