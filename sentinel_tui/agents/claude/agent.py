@@ -39,7 +39,7 @@ class ClaudeAgent:
         self._host = host
         self._meter = Meter(host)
         self._turns = TurnMachine(
-            errors.TITLE, host, interrupt=self._interrupt, kill=self._release_prompt, shut_down=self._shut_down
+            errors.TITLE, host, interrupt=self._interrupt, kill=self._kill, shut_down=self._shut_down
         )
         self._calls = Calls(setup, host, self._turns, lambda: self._link.settings())
         self._replies = Replies(host, self._calls, self._meter)
@@ -265,8 +265,10 @@ class ClaudeAgent:
                 self._waiting_since = time.monotonic()
                 self._host.notify("The model has sent nothing for a while. Claude Code is still waiting for it.")
 
-    def _release_prompt(self) -> None:
-        """After a fault no result will come. The SDK has no way to kill, so `_shut_down` does that."""
+    def _kill(self) -> None:
+        """At once, before a waiting hook is answered: Claude Code would store or send what the fault is about."""
+        if hasattr(self, "_link"):
+            self._link.kill()
         if self._prompt and not self._prompt[1].done():
             self._prompt[1].set_result(None)
 

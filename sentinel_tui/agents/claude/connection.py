@@ -143,13 +143,16 @@ class Connection:
         with suppress(Exception):
             await self._client.stop_task(task_id)
 
+    def kill(self) -> None:
+        kill_marked(self._mark)
+
     async def close(self, *, gently: bool) -> None:
         """Ends the process and all that it started. `gently` first lets it write out its conversation."""
         leaving = asyncio.create_task(self._client.disconnect())
         try:
             await asyncio.wait([leaving], timeout=EXIT_SECONDS if gently else 0)
         finally:
-            await asyncio.to_thread(kill_marked, self._mark)
+            await asyncio.to_thread(self.kill)
             self._folder.cleanup()
         with suppress(Exception):
             await leaving
