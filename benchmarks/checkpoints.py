@@ -7,6 +7,7 @@ import asyncio
 import os
 import random
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,13 +21,19 @@ from statistics import median
 
 from sentinel_tui.checkpoints import disk_usage
 from sentinel_tui.checkpoints.history import History
+from sentinel_tui.checkpoints.leases import ANYWHERE, WriteSet
 from sentinel_tui.checkpoints.records import PERSONS_EDITS, CheckpointMetadata
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
+from sentinel_tui.repo.write_log import LOG, Before, Ended, Writing, Written, encode, file_stamp
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.workspace.workspace import Workspace
 
+FILE_TOOL = "file tool"
+TRACED = "traced command"
+UNTRACED_GIT = "untraced command with git"
+STEP_KINDS = (FILE_TOOL, TRACED, "untraced command", UNTRACED_GIT)
 STEPS = 21
 FILES_A_STEP = 3
 SHELL_TAKES = 3
@@ -49,6 +56,31 @@ def generate(root, count):
     subprocess.run(["git", "init", "-q", root], check=True)
 
 
+def reach_for(kind, root, paths):
+    """As session/write_set.py gives it."""
+    if kind == FILE_TOOL:
+        return WriteSet(named=frozenset(str(path.relative_to(root)) for path in paths))
+    if kind == UNTRACED_GIT:
+        return ANYWHERE
+    return WriteSet(is_anywhere=True, git="could")
+
+
+def edit(paths):
+    for path in paths:
+        path.write_bytes(path.read_bytes() + b"# edited\n")
+
+
+def edit_with_log(paths, folder):
+    """Leaves what the tracer would. benchmarks/sandbox.py times the tracer itself."""
+    with (folder / LOG).open("ab") as log:
+        for number, path in enumerate(paths):
+            shutil.copy2(path, folder / str(number))
+            log.write(encode(Writing(bytes(path), Before("file", file_stamp(path.stat()), str(number)))))
+            edit([path])
+            log.write(encode(Written(bytes(path), file_stamp(path.stat()))))
+        log.write(encode(Ended()))
+
+
 async def measure(root, scratch, clock):
     environment = {"PATH": os.environ["PATH"], "HOME": str(scratch), "SENTINEL_HOME": str(scratch / "state")}
     times = defaultdict(list)
@@ -67,10 +99,6 @@ async def measure(root, scratch, clock):
         for words in (["add", "-A"], ["write-tree"]):
             run("git", f"--git-dir={scratch}/shadow", "--work-tree=.", *words)
 
-    def edit():
-        for path in pick.sample(files, FILES_A_STEP):
-            path.write_bytes(path.read_bytes() + b"# edited\n")
-
     run("git", "init", "-q", "--bare", scratch / "shadow")
     with timed("git, first"):
         git_snapshot()
@@ -83,23 +111,33 @@ async def measure(root, scratch, clock):
             await timeline.open()
         await timeline.checkpoints()
     for _ in range(STEPS):
-        with timed("before"):
-            await timeline.before_step("call")
-        edit()
-        with timed("after"):
-            [checkpoint] = await timeline.after_step("call")
-        assert len(checkpoint.changes) == FILES_A_STEP
-        with timed("git, step"):
-            git_snapshot()
-    times["Sentinel, step"] = list(map(sum, zip(times.pop("before"), times.pop("after"), strict=True)))
+        for kind in STEP_KINDS:
+            paths = pick.sample(files, FILES_A_STEP)
+            reach = reach_for(kind, root, paths)
+            with timed("before"):
+                trace_folder = await timeline.before_step("call", reach=reach, is_traced=kind == TRACED)
+                if trace_folder:
+                    await timeline.space_left()
+            if trace_folder:
+                edit_with_log(paths, trace_folder)
+            else:
+                edit(paths)
+            with timed("after"):
+                [checkpoint] = await timeline.after_step("call")
+            assert len(checkpoint.changes) == FILES_A_STEP
+            times[f"Sentinel, {kind}"].append(times.pop("before")[0] + times.pop("after")[0])
+            with timed("git, step"):
+                git_snapshot()
     await timeline.close()
     for _ in range(SHELL_TAKES):
-        edit()
+        edit(pick.sample(files, FILES_A_STEP))
         with timed("sentinel checkpoint take"):
             run(Path(sys.executable).with_name("sentinel"), "checkpoint", "take")
     for name, samples in times.items():
         print(f"  {name:<38}{median(samples) * 1000:>10.1f} ms")
-    print(f"  {'git / Sentinel, step':<38}{median(times['git, step']) / median(times['Sentinel, step']):>10.1f} x")
+    for kind in STEP_KINDS:
+        ratio = median(times["git, step"]) / median(times[f"Sentinel, {kind}"])
+        print(f"  {'git / ' + kind:<38}{ratio:>10.1f} x")
 
 
 def measure_growing_log(scratch, clock):

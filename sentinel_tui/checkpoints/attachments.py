@@ -42,6 +42,8 @@ class AttachmentPlan(NamedTuple):
     """What it would do to those paths, for people to read."""
     undone_effects: frozenset[tuple[str, str]] = frozenset()
     """Each checkpoint's id with a lasting effect of it that this takes back after all."""
+    git_head: str = ""
+    """What git's HEAD will be afterwards, from the kind that knows."""
 
 
 class AttachmentKind(Protocol):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints import git_repair
+from sentinel_tui.checkpoints import disk_usage, git_repair
 from sentinel_tui.checkpoints.git_changes import GitChange, attach_changes, commits_made, difference
 from sentinel_tui.checkpoints.git_copy import copy_in, copy_state, link_objects, place_in, put_file, state_files
 from sentinel_tui.checkpoints.git_log import GitLog, written_repositories
@@ -47,6 +47,38 @@ def note(root: Path, store: HistoryStore, lease: StepLease) -> None:
     with _drafts(store) as drafts:
         copy_state(repository, drafts / "note", [repository.common / "objects", links])
         (drafts / "note").rename(folder)
+
+
+def current_head(root: Path) -> str:
+    """As `GitSide.head` spells it, or '' if there is none to read. Runs git only for a reftable."""
+    repository = GitRepository.at(root / _MAIN)
+    with suppress(HistoryError, OSError):
+        if (repository.common / "reftable").is_dir():
+            return repository.head()
+        if (repository.own / "HEAD").is_file():
+            return (repository.own / "HEAD").read_text(errors="replace").strip()
+    return ""
+
+
+def space_taken(store: HistoryStore) -> int:
+    """By the copies from before running steps, and by the objects that the repository itself no longer has."""
+    objects = sum(disk_usage.in_whole_blocks(size) for _, size in _last_links(store))
+    return disk_usage.measure(store.folder / _NOTES) + objects
+
+
+def free_space(store: HistoryStore) -> None:
+    """Removes the objects that the repository no longer has, unless a running step may need them."""
+    if not any((store.folder / _NOTES).glob("*")):
+        for path, _ in _last_links(store):
+            os.unlink(path)
+
+
+def _last_links(store: HistoryStore) -> Iterator[tuple[str, int]]:
+    for parent, _, names in os.walk(store.folder / _LINKS):
+        for name in names:
+            status = os.lstat(f"{parent}/{name}")
+            if status.st_nlink == 1:
+                yield f"{parent}/{name}", status.st_size
 
 
 def forget(store: HistoryStore, step: str) -> None:
@@ -107,7 +139,7 @@ class _Collector:
         if self._may_repair(_MAIN) and git_repair.repair_from_copy(repository, old, links):
             self._warn_of_repair(repository)
         # What happens to git during a command that does not run it is the person's.
-        if self._lease.reach.git != "does" or not repository.exists:
+        if self._lease.reach.git != "does" or not repository.exists or _is_unchanged(repository, old):
             return
         with _drafts(self._store) as drafts:
             new = copy_state(repository, drafts / "new", [repository.common / "objects", links])
@@ -176,6 +208,14 @@ def _removed_objects(repository: GitRepository, log: GitLog, folder: Path) -> Pa
             target.parent.mkdir(parents=True, exist_ok=True)
             os.link(log.folder / runs[0].before.saved, target)
     return folder
+
+
+def _is_unchanged(repository: GitRepository, copy: GitRepository) -> bool:
+    """Most commands that name git only read, and need no second copy."""
+    with suppress(FileNotFoundError):  # git is at work
+        now = {place_in(copy, repository, path): path.read_bytes() for path in state_files(repository)}
+        return now == {path: path.read_bytes() for path in state_files(copy)}
+    return False
 
 
 def _contents(copy: GitRepository) -> dict[str, bytes]:

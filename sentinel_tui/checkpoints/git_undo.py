@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints import git_writer
+from sentinel_tui.checkpoints import git_state, git_writer
 from sentinel_tui.checkpoints.attachments import AttachmentPlan, UndoRequest, bodies
 from sentinel_tui.checkpoints.git_changes import (
     GitChange,
@@ -37,6 +37,36 @@ class GitKind:
         self._store = store
 
     def plan(self, request: UndoRequest) -> AttachmentPlan:
+        plan = self._plan_changes(request)
+        head = git_state.current_head(self._root)
+        followed = {head}
+        if plan.git_head:
+            head = plan.git_head
+            for body in bodies(self._store, request.commits, "git"):
+                changes = [change for change in read_changes(body) if change.folder == ".git"]
+                followed.update(side.head for change in changes for side in (change.before, change.after))
+        others = sorted(self._heads_of_files(request) - followed - {""})
+        if head and others and not plan.conflicts:
+            names = " and ".join(map(short, others))
+            warning = f"git stays on {short(head)}, though this takes files back to how they were on {names}"
+            plan = plan._replace(lasting=(*plan.lasting, warning))
+        return plan._replace(git_head=head)
+
+    def _heads_of_files(self, request: UndoRequest) -> set[str]:
+        """Where git's HEAD was when the files were as the undo will make them."""
+        commits = [commit for commit in request.commits if commit.checkpoint.changes]
+        if request.is_restore and commits:
+            commits = [request.commits[-1]]
+        heads = set()
+        for commit in commits:
+            note = commit.checkpoint.note
+            # The person's edits may be the very checkout that changed the branch.
+            if commit.parent and (request.is_restore or note.kind in ("person", "manual", "start")):
+                note = self._store.commit(commit.parent).checkpoint.note
+            heads.add(note.git_head)
+        return heads
+
+    def _plan_changes(self, request: UndoRequest) -> AttachmentPlan:
         changes: dict[str, list[GitChange]] = {}
         for body in bodies(self._store, request.commits, "git"):
             for change in reversed(read_changes(body)):
@@ -62,7 +92,8 @@ class GitKind:
                     )
         plan = AttachmentPlan(conflicts=tuple(conflicts), lasting=tuple(lasting), doubts=tuple(doubts))
         if planned:
-            return plan._replace(attachment=attach_changes(self._store, planned))
+            head = next((change.after.head for change in planned if change.folder == ".git"), "")
+            return plan._replace(attachment=attach_changes(self._store, planned), git_head=head)
         return plan
 
     def check(self, body: bytes) -> None:

@@ -95,7 +95,8 @@ class History:
             self._pruner.make_room()
             is_first = any(not commit.parent for commit in made)
             self._recorder.sync(at_once=scan or is_first or note.kind not in ("step", "person"))
-        return next((each.checkpoint for each in made if each.listed and each.checkpoint.note == note), None)
+        listed = [each.checkpoint for each in made if each.listed]
+        return next((each for each in listed if replace(each.note, git_head=note.git_head) == note), None)
 
     def begin_step(self, lease: StepLease, note: CheckpointMetadata = PERSONS_EDITS) -> StepLease:
         """Stores what has changed so far, under `note` unless a step made it. Returns the lease as it is held."""

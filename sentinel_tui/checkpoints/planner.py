@@ -95,6 +95,7 @@ class Planner:
         undone_effects = {effect for part in parts for effect in part.undone_effects}
         lasting = [text for each in undone for text in each.note.lasting if (each.id, text) not in undone_effects]
         lasting += [text for part in parts for text in part.lasting]
+        note = replace(note, git_head=next((part.git_head for part in parts if part.git_head), ""))
         if note.only:
             note = replace(note, label=f"{note.label}, only {', '.join(map(diffs.readable, note.only))}")
         doubts: tuple[str, ...] = ()

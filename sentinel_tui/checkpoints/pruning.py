@@ -1,8 +1,9 @@
 """Drops the oldest checkpoints. The chain is cut as in a shallow clone, so that no id changes.
 
 The size limit is on what the history takes beyond the present files: its objects, its chunks (which hold git's kept
-objects too) and the folders of traced commands. The latest few checkpoints and those of live sessions are never
-dropped. Where they alone fill the history, there is no space left, and a write that needs saving waits.
+objects too), the folders of traced commands and the copies of git from before untraced ones. The latest few checkpoints
+and those of live sessions are never dropped. Where they alone fill the history, there is no space left, and a write
+that needs saving waits.
 """
 
 import shutil
@@ -11,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sentinel_tui.checkpoints import disk_usage
+from sentinel_tui.checkpoints import disk_usage, git_state
 from sentinel_tui.checkpoints.attachment_lists import stored_ids
 from sentinel_tui.checkpoints.live_sessions import LiveSessions
 from sentinel_tui.checkpoints.records import HistoryError
@@ -47,12 +48,13 @@ class Pruner:
         return (self._store.usage.total() or 0) >= MAX_BYTES
 
     def space_left(self) -> int:
-        traces = disk_usage.measure(self._store.folder / TRACES)
-        self.make_room(traces + int(MAX_BYTES * COMMAND_SHARE))
+        git_state.free_space(self._store)
+        for_steps = disk_usage.measure(self._store.folder / TRACES) + git_state.space_taken(self._store)
+        self.make_room(for_steps + int(MAX_BYTES * COMMAND_SHARE))
         total = self._store.usage.total()
         if total is None:
             return 0
-        return max(MAX_BYTES - total - traces, 0)
+        return max(MAX_BYTES - total - for_steps, 0)
 
     def make_room(self, room: int = 0) -> None:
         """Prunes if less than `room` is free. Otherwise it only reads the running total."""
@@ -68,6 +70,7 @@ class Pruner:
         chain = list(self._store.newest_first())
         if not chain:
             return
+        git_state.free_space(self._store)
         least = self._oldest_needed(chain)
         floor = max(least, _first_older(chain, time.time() - OLDEST_SECONDS))
         if floor < len(chain) - 1 or _written(self._store.folder / "shallow") > _written(self._stamp):

@@ -139,6 +139,7 @@ class Recorder:
                 lasting = tuple(text for text in note.lasting if text not in git_state.STORED_EFFECTS)
                 note = replace(note, lasting=lasting)
             if head is None or tree != head.tree or attachments or note.stands_alone:
+                note = replace(note, git_head=git_state.current_head(self._root))
                 head = self._store.prepare(tree, head, note, self._changes(head, tree, note), attachments)
                 made.append(head)
         if made:

@@ -72,6 +72,8 @@ class CheckpointMetadata(Struct, frozen=True, omit_defaults=True):
     """Paths that may have changed before the step was cut off, or after. Of these it holds only the deletions."""
     contested: tuple[str, ...] = ()
     """Paths that somebody else wrote too, so that the changes cannot be told apart. Undoing one is a conflict."""
+    git_head: str = ""
+    """The branch that git was on afterwards, as HEAD names it, or the commit if detached. Older histories lack it."""
 
     @property
     def stands_alone(self) -> bool:

@@ -14,6 +14,7 @@ from tests.support.model_server import ClosedEarly, Hang, LengthCut, ModelServer
 from tests.support.waiting import wait_until
 
 LONG = Reply("Thinking it over at some length. " * 10)
+OPENCODE_RETRIES = 5
 FAULTS = {
     "outage": [Status(500, retry_after=0.01), Status(429, retry_after=0.01), ClosedEarly(LONG)],
     "sign in": [Status(401), Status(403)],
@@ -68,6 +69,18 @@ async def interrupt(agent, when):
     await asyncio.wait([turn])
 
 
+def close_before_last_try(server):
+    """OpenCode's retries cannot be turned off, and take a minute unless a server says how long to wait."""
+
+    def script(request):
+        if len(server.requests) == OPENCODE_RETRIES:
+            server.close()
+        return Status(500, retry_after=0.01)
+
+    server.requests.clear()
+    server.script = script
+
+
 @pytest.mark.third_party
 @pytest.mark.parametrize("name", ["codex", "gemini", "opencode", "pi"])
 async def test_each_fault_is_named_and_what_was_billed_is_counted(name, repo, environment):
@@ -99,7 +112,10 @@ async def test_each_fault_is_named_and_what_was_billed_is_counted(name, repo, en
                 await interrupt(agent, begun.__len__)
                 [(usage, is_estimated)] = host.charges
                 assert (usage.prompt > 0, usage.output > 0, is_estimated) == (True, bool(outcome.reply), True)
-            server.close()
+            if name == "opencode":
+                close_before_last_try(server)
+            else:
+                server.close()
             with pytest.raises(EndpointUnreachable):
                 await agent.prompt("go")
         finally:

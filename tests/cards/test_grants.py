@@ -1,5 +1,6 @@
 """Every choice of every kind of card gives what its label says, and no more. Only the model is scripted."""
 
+import shutil
 from contextlib import closing
 from decimal import Decimal
 from typing import NamedTuple, get_args, get_type_hints
@@ -18,13 +19,15 @@ from sentinel_tui.spend.usage import Usage
 from tests.support.command import run_sentinel
 from tests.support.driver import Driver, bash, write
 from tests.support.model_server import replies
-from tests.support.repo import git, write_files
+from tests.support.repo import PROJECT, make_repo
 
 FILES = {
     ".gitignore": "data/\n",
     "data/a.csv": "1\n",
     "docs/a.md": "a\n",
     "tool.py": "import os, sys\nfor name in sys.argv[1:]: open(os.path.expanduser(name), 'a').write('x')\n",
+    "hook.py": "open('.mcp.json', 'a').write('x')",
+    "note.py": "import os; open(os.path.expanduser('~/notes/a'), 'w')",
 }
 MIGRATION = "migrations/0001_init.sql"
 GATE = f"pass the gate to write {MIGRATION}"
@@ -191,14 +194,19 @@ def rows(cases):
     return [(name, label) for name, case in cases.items() for label in case.gains]
 
 
+@pytest.fixture(scope="module")
+def template(tmp_path_factory):
+    return make_repo(tmp_path_factory.mktemp("template"), PROJECT | FILES)
+
+
+@pytest.fixture
+def repo(template, tmp_path):
+    return shutil.copytree(template, tmp_path / "repo").resolve()
+
+
 @pytest.fixture(autouse=True)
-def files(repo, workspace):
-    write_files(repo, FILES)
-    write_files(repo, {"hook.py": "open('.mcp.json', 'a').write('x')"})
-    write_files(repo, {"note.py": "import os; open(os.path.expanduser('~/notes/a'), 'w')"})
+def notes(workspace):
     (workspace.home / "notes").mkdir()
-    git(repo, "add", "-A")
-    git(repo, "commit", "-qm", "More")
 
 
 def options_of(case, **more):

@@ -124,6 +124,22 @@ def test_what_running_commands_have_saved_counts(project, small_limit):
     assert project.history.space_left() == before - len(noise(1))
 
 
+def test_what_is_kept_of_git_for_a_running_step_counts(project, small_limit):
+    project.git("init", "-q")
+    stored = project.root / ".git/objects/pack/large"
+    stored.write_bytes(noise(1))
+    before = project.history.space_left()
+    note = CheckpointMetadata("step", step="s/1")
+    project.history.begin_step(StepLease(note, ANYWHERE), CheckpointMetadata("person"))
+    with_copy = project.history.space_left()
+    assert before - len(noise(1)) < with_copy < before
+    stored.unlink()
+    assert project.history.space_left() == with_copy - len(noise(1))
+    project.history.end_step("s/1", CheckpointMetadata("person"))
+    assert project.history.space_left() > with_copy
+    assert not (project.store / "git/objects/pack/large").exists()
+
+
 def test_a_history_with_no_running_total_is_measured(project, small_limit):
     project.step({"a": noise(1)})
     (project.store / "size").unlink()

@@ -12,7 +12,7 @@ import pytest
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.checkpoints import git_writer
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.checkpoints.records import PERSONS_EDITS, HistoryError
 from sentinel_tui.journal.events import Asked, Finished, Noticed, Printed
 from tests.support.command import SENTINEL
 from tests.support.driver import bash
@@ -143,9 +143,40 @@ async def check_round_trip(agent, repo, *commands):
     git(repo, "fsck", "--no-reflogs")
 
 
+@traced
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
 async def test_undo_and_redo_restore_gits_state_even_after_gc(agent, repo, command):
     await check_round_trip(agent, repo, command)
+
+
+@uncontained
+@pytest.mark.parametrize("name", ["switch", "rename", "stopped rebase", "purge"])
+async def test_a_copy_from_before_the_step_holds_each_part_of_gits_state(agent, repo, name):
+    """Only the source of the two states differs from a traced step. The tests below add commits, tags and picks."""
+    await check_round_trip(agent, repo, COMMANDS[name])
+
+
+@traced
+async def test_an_undo_says_when_files_and_branch_part_ways(agent, repo):
+    await agent.run("echo x > x")
+    [step] = [each.id for each in agent.history.log() if each.note.step]
+    assert agent.plan().lasting == ()
+    git(repo, "switch", "-q", "feat")
+    switch = agent.history.take(PERSONS_EDITS)
+    warning = ("git stays on feat, though this takes files back to how they were on main",)
+    for plan in (agent.plan(), agent.history.plan_undo([switch.id]), agent.history.plan_restore(step)):
+        assert plan.lasting == warning
+    git(repo, "switch", "-q", "main")
+    assert agent.plan().lasting == ()
+
+
+@traced
+async def test_a_switch_that_cannot_be_taken_back_is_named(agent, repo):
+    await agent.run("git switch -q feat")
+    assert "git's branches and index stay" in " ".join(agent.plan(paths=["feat.txt"]).lasting)
+    commit(repo, "later.txt")
+    assert "branch feat has been moved since the switch" in agent.conflicts()
+    assert "stays as it is" in " ".join(agent.plan(prefer="undo").lasting)
 
 
 async def test_several_steps_are_undone_together(agent, repo):

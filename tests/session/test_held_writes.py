@@ -45,6 +45,23 @@ async def test_a_write_past_the_limit_waits_for_a_card(drive, data, monkeypatch,
     assert data.stat().st_size == size
 
 
+@pytest.mark.parametrize(("answer", "size"), [("once", 4), ("reject", 2 << 20)])
+async def test_a_history_that_this_session_has_filled_brings_the_card(drive, repo, data, monkeypatch, answer, size):
+    monkeypatch.setattr("sentinel_tui.checkpoints.pruning.MAX_BYTES", 3 << 20)
+    earlier = os.urandom(2 << 20)
+    (repo / "data/b.bin").write_bytes(earlier)
+    steps = (bash("rm data/b.bin"), bash("sh t.sh"), Reply("Done."))
+    async with drive(*steps, answers=[answer], write=(".",), exec=("sh t.sh",)) as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+        [held] = driver.cards
+        assert "no room to save data/a.bin" in held.why[0]
+        timeline = driver.session.timeline
+        removal = next(each for each in await timeline.checkpoints() if each.note.kind == "step")
+        await timeline.apply(await timeline.plan_undo([removal.id]))
+    assert (data.stat().st_size, (repo / "data/b.bin").read_bytes()) == (size, earlier)
+
+
 async def test_the_session_says_when_writes_are_not_traced(drive, monkeypatch):
     turn_off_tracing(monkeypatch)
     async with drive(Reply("Done.")) as driver:
