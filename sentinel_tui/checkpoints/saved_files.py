@@ -135,10 +135,12 @@ class _Collector:
         return self._disk.is_database(path)
 
     def _database(self, path: str) -> Item:
-        # A read by another program can move the log into the main file, so only the log tells of another writer.
         logs = [self._written[path + ending] for ending in databases.LOGS if path + ending in self._written]
         main = self._written.get(path)
-        is_shared = any(each.had_other_writer for each in logs) or bool(main and main.had_other_writer and not logs)
+        is_shared = any(each.had_other_writer for each in logs)
+        # A writer that has closed the database leaves no log, so a changed main file is all that tells of it.
+        if main and (main.had_other_writer or not main.is_as_left):
+            is_shared = True
         if self._disk.logs(path) and not all(each.is_as_left for each in logs):
             is_shared = True
         earlier = self._before(path)
