@@ -136,6 +136,19 @@ async def test_racing_a_path_gains_nothing(box, repo, swapped):
     assert stamp(repo / "shut/file") == before
 
 
+@pytest.mark.skipif(os.uname().machine != "x86_64" or not shutil.which("gcc"), reason="needs gcc on x86-64")
+async def test_a_32_bit_program_is_traced(box, repo):
+    times = {"utime": 2_000_000_000, "utimes": 3_000_004_000, "utimensat": 3_000_000_004, "time64": 3_000_000_005}
+    write_files(repo, dict.fromkeys([*times, "removed"], "before"))
+    build = ["gcc", "-m32", "-nostdlib", "-static", "-fno-pie", "-fno-stack-protector", "-o", repo / "program"]
+    subprocess.run([*build, PROGRAMS / "calls_32.c"], check=True)
+    await box.works("./program")
+    assert [(repo / name).read_text() for name in ("folder/moved", "utime", "utimes")] == ["hello", "be", "bef"]
+    assert {name: (repo / name).stat().st_mtime_ns for name in times} == times
+    assert box.log.paths == {*times, "removed", "made", "folder", "folder/moved", "socket"}
+    assert {box.log.saved(name).read_text() for name in [*times, "removed"]} == {"before"}
+
+
 async def test_pipes_terminals_and_new_programs_work(box):
     in_terminal = python("import pty; pty.spawn(['sh', '-c', 'echo terminal >/dev/tty'])")
     output = await box.works(

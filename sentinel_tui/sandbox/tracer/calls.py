@@ -10,9 +10,8 @@ import socket
 import stat
 import struct
 from collections.abc import Callable, Sequence
-from typing import Literal
 
-from sentinel_tui.sandbox.tracer import kernel
+from sentinel_tui.sandbox.tracer import kernel, times
 from sentinel_tui.sandbox.tracer.caller import Caller, as_int
 from sentinel_tui.sandbox.tracer.kernel import AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, failure
 from sentinel_tui.sandbox.tracer.opening import FifoOpening, Opening
@@ -23,8 +22,6 @@ from sentinel_tui.sandbox.tracer.resolution import Place, Resolver, Root, held
 _MAX_ATTRIBUTE_BYTES = 1 << 16
 _MAX_ADDRESS_BYTES = 110
 _ACL_USER, _ACL_GROUP = 2, 8
-_TIMES = struct.Struct("4q")
-TimeUnit = Literal["seconds", "microseconds", "nanoseconds"]
 
 
 class Calls:
@@ -118,6 +115,11 @@ class Calls:
                 self.unfinished = self._recording.begin(changes, place, self._caller.call.thread)
         self._caller.listener.let_through(self._caller.call)
 
+    def bind_by_socketcall(self, address: int) -> None:
+        """Its arguments are in memory."""
+        _, socket_address, size = struct.unpack("3I", self._caller.read(address, 12))
+        self.bind(socket_address, size)
+
     def named(self, start: int, path: int, flags: int = 0) -> Place:
         """What a path leads to, for the calls that change a thing in place."""
         if as_int(flags) & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH):
@@ -148,13 +150,13 @@ class Calls:
             raise failure(errno.EROFS if kernel.is_read_only(place.descriptor) else errno.EINVAL)
         self._change(place, lambda: os.chown(place.reach, user, group))
 
-    def set_times(self, start: int, path: int, address: int, flags: int, unit: TimeUnit) -> None:
-        times = self._times(address, unit) if address else None
+    def set_times(self, start: int, path: int, address: int, flags: int, layout: times.Layout) -> None:
+        new_times = times.read(self._caller, address, layout) if address else None
         if path or as_int(start) == AT_FDCWD:
             place = self.named(start, path, flags)
         else:
             place = self.opened(start)
-        self._change(place, lambda: kernel.set_times(place.reach, times))
+        self._change(place, lambda: kernel.set_times(place.reach, new_times))
 
     def set_attribute(self, place: Place, name: int, address: int, size: int, flags: int) -> None:
         if size > _MAX_ATTRIBUTE_BYTES:
@@ -167,17 +169,6 @@ class Calls:
     def remove_attribute(self, place: Place, name: int) -> None:
         key = self._caller.text(name)
         self._change(place, lambda: os.removexattr(place.reach, key))
-
-    def _times(self, address: int, unit: TimeUnit) -> bytes:
-        if unit == "nanoseconds":
-            return self._caller.read(address, _TIMES.size)
-        if unit == "seconds":
-            accessed, modified = struct.unpack("2q", self._caller.read(address, 16))
-            return _TIMES.pack(accessed, 0, modified, 0)
-        accessed, accessed_part, modified, modified_part = _TIMES.unpack(self._caller.read(address, _TIMES.size))
-        if not (0 <= accessed_part < 10**6 and 0 <= modified_part < 10**6):
-            raise failure(errno.EINVAL)
-        return _TIMES.pack(accessed, accessed_part * 1000, modified, modified_part * 1000)
 
     def _entry(self, start: int, path: int) -> Place:
         return self._resolver.entry(as_int(start), self._caller.text(path))
@@ -224,6 +215,11 @@ def _as_no_follow(link_flags: int) -> int:
     if link_flags & kernel.AT_SYMLINK_FOLLOW:
         return link_flags & AT_EMPTY_PATH
     return link_flags & AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW
+
+
+def _wide_ids(user: int, group: int) -> list[int]:
+    """In the 16-bit ids of the oldest calls, the highest stands for -1."""
+    return [-1 if each == 0xFFFF else each for each in (user & 0xFFFF, group & 0xFFFF)]
 
 
 def _absent(place: Place) -> OSError:
@@ -277,15 +273,26 @@ HANDLERS: dict[str, Callable[[Calls, tuple[int, ...]], None]] = {
     "fchown": lambda calls, given: calls.chown(calls.opened(given[0]), *given[1:3]),
     "lchown": lambda calls, given: calls.chown(calls.named(_HERE, given[0], _NO_FOLLOW), *given[1:3]),
     "fchownat": lambda calls, given: calls.chown(calls.named(given[0], given[1], given[4]), *given[2:4]),
-    "utime": lambda calls, given: calls.set_times(_HERE, given[0], given[1], 0, "seconds"),
-    "utimes": lambda calls, given: calls.set_times(_HERE, given[0], given[1], 0, "microseconds"),
-    "futimesat": lambda calls, given: calls.set_times(given[0], given[1], given[2], 0, "microseconds"),
-    "utimensat": lambda calls, given: calls.set_times(given[0], given[1], given[2], given[3], "nanoseconds"),
+    "utime": lambda calls, given: calls.set_times(_HERE, given[0], given[1], 0, times.SECONDS),
+    "utimes": lambda calls, given: calls.set_times(_HERE, given[0], given[1], 0, times.MICROSECONDS),
+    "futimesat": lambda calls, given: calls.set_times(given[0], given[1], given[2], 0, times.MICROSECONDS),
+    "utimensat": lambda calls, given: calls.set_times(given[0], given[1], given[2], given[3], times.NANOSECONDS),
     "setxattr": lambda calls, given: calls.set_attribute(calls.named(_HERE, given[0]), *given[1:5]),
     "lsetxattr": lambda calls, given: calls.set_attribute(calls.named(_HERE, given[0], _NO_FOLLOW), *given[1:5]),
     "fsetxattr": lambda calls, given: calls.set_attribute(calls.opened(given[0]), *given[1:5]),
     "removexattr": lambda calls, given: calls.remove_attribute(calls.named(_HERE, given[0]), given[1]),
     "lremovexattr": lambda calls, given: calls.remove_attribute(calls.named(_HERE, given[0], _NO_FOLLOW), given[1]),
     "fremovexattr": lambda calls, given: calls.remove_attribute(calls.opened(given[0]), given[1]),
+    "socketcall": lambda calls, given: calls.bind_by_socketcall(given[1]),
+    "truncate_32": lambda calls, given: calls.truncate(calls.named(_HERE, given[0]), as_int(given[1])),
+    "truncate64": lambda calls, given: calls.truncate(calls.named(_HERE, given[0]), given[1] | given[2] << 32),
+    "chown_16": lambda calls, given: calls.chown(calls.named(_HERE, given[0]), *_wide_ids(*given[1:3])),
+    "fchown_16": lambda calls, given: calls.chown(calls.opened(given[0]), *_wide_ids(*given[1:3])),
+    "lchown_16": lambda calls, given: calls.chown(calls.named(_HERE, given[0], _NO_FOLLOW), *_wide_ids(*given[1:3])),
+    "utime_32": lambda calls, given: calls.set_times(_HERE, given[0], given[1], 0, times.SECONDS_32),
+    "utimes_32": lambda calls, given: calls.set_times(_HERE, given[0], given[1], 0, times.MICROSECONDS_32),
+    "futimesat_32": lambda calls, given: calls.set_times(given[0], given[1], given[2], 0, times.MICROSECONDS_32),
+    "utimensat_32": lambda calls, given: calls.set_times(given[0], given[1], given[2], given[3], times.NANOSECONDS_32),
+    "utimensat_time64": lambda calls, given: calls.set_times(given[0], given[1], given[2], given[3], times.PADDED),
 }
 """By the name of the system call. Each puts the call's six registers in the order that `Calls` takes them."""

@@ -5,55 +5,71 @@ import os
 import struct
 from functools import cache
 
-_CALLS: dict[str, tuple[int, int | None]] = {
-    # The number on x86-64, then on arm64.
-    "open": (2, None),
-    "creat": (85, None),
-    "openat": (257, 56),
-    "openat2": (437, 437),
-    "rename": (82, None),
-    "renameat": (264, 38),
-    "renameat2": (316, 276),
-    "unlink": (87, None),
-    "rmdir": (84, None),
-    "unlinkat": (263, 35),
-    "mkdir": (83, None),
-    "mkdirat": (258, 34),
-    "link": (86, None),
-    "linkat": (265, 37),
-    "symlink": (88, None),
-    "symlinkat": (266, 36),
-    "mknod": (133, None),
-    "mknodat": (259, 33),
-    "bind": (49, 200),
-    "truncate": (76, 45),
-    "chmod": (90, None),
-    "fchmod": (91, 52),
-    "fchmodat": (268, 53),
-    "fchmodat2": (452, 452),
-    "chown": (92, None),
-    "fchown": (93, 55),
-    "lchown": (94, None),
-    "fchownat": (260, 54),
-    "utime": (132, None),
-    "utimes": (235, None),
-    "futimesat": (261, None),
-    "utimensat": (280, 88),
-    "setxattr": (188, 5),
-    "lsetxattr": (189, 6),
-    "fsetxattr": (190, 7),
-    "removexattr": (197, 14),
-    "lremovexattr": (198, 15),
-    "fremovexattr": (199, 16),
-    "seccomp": (317, 277),
+_CALLS: dict[str, tuple[int | None, int | None, int | None]] = {
+    # The number on x86-64, on arm64 and on 32-bit x86.
+    "open": (2, None, 5),
+    "creat": (85, None, 8),
+    "openat": (257, 56, 295),
+    "openat2": (437, 437, 437),
+    "rename": (82, None, 38),
+    "renameat": (264, 38, 302),
+    "renameat2": (316, 276, 353),
+    "unlink": (87, None, 10),
+    "rmdir": (84, None, 40),
+    "unlinkat": (263, 35, 301),
+    "mkdir": (83, None, 39),
+    "mkdirat": (258, 34, 296),
+    "link": (86, None, 9),
+    "linkat": (265, 37, 303),
+    "symlink": (88, None, 83),
+    "symlinkat": (266, 36, 304),
+    "mknod": (133, None, 14),
+    "mknodat": (259, 33, 297),
+    "bind": (49, 200, 361),
+    "truncate": (76, 45, None),
+    "chmod": (90, None, 15),
+    "fchmod": (91, 52, 94),
+    "fchmodat": (268, 53, 306),
+    "fchmodat2": (452, 452, 452),
+    "chown": (92, None, 212),
+    "fchown": (93, 55, 207),
+    "lchown": (94, None, 198),
+    "fchownat": (260, 54, 298),
+    "utime": (132, None, None),
+    "utimes": (235, None, None),
+    "futimesat": (261, None, None),
+    "utimensat": (280, 88, None),
+    "setxattr": (188, 5, 226),
+    "lsetxattr": (189, 6, 227),
+    "fsetxattr": (190, 7, 228),
+    "removexattr": (197, 14, 235),
+    "lremovexattr": (198, 15, 236),
+    "fremovexattr": (199, 16, 237),
+    "seccomp": (317, 277, 354),
+    # On 32-bit x86 these take narrower arguments, or take them another way.
+    "truncate_32": (None, None, 92),
+    "utime_32": (None, None, 30),
+    "utimes_32": (None, None, 271),
+    "futimesat_32": (None, None, 299),
+    "utimensat_32": (None, None, 320),
+    "chown_16": (None, None, 182),
+    "fchown_16": (None, None, 95),
+    "lchown_16": (None, None, 16),
+    "truncate64": (None, None, 193),
+    "utimensat_time64": (None, None, 412),
+    "socketcall": (None, None, 102),
 }
-MACHINES = ("x86_64", "aarch64")
-_AUDIT_ARCHES = (0xC000003E, 0xC00000B7)
+X86_64, ARM64, X86_32 = 0xC000003E, 0xC00000B7, 0x40000003
+"""How the kernel names each architecture."""
+_COLUMNS = (X86_64, ARM64, X86_32)
+MACHINES = {"x86_64": (X86_64, X86_32), "aarch64": (ARM64,)}
+"""The architectures whose programs can be traced on each machine, its own first."""
 _IO_URING_SETUP, _IO_URING_ENTER = 425, 426
 _FIRST_UNKNOWN = 463
 """setxattrat. Programs do without the calls from here on, and x32's numbers lie above it too."""
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _NEW_LISTENER = 8
+_SOCKETCALL_BIND = 2
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _NUMBER_AT, _ARCH_AT, _ARGUMENTS_AT = 0, 4, 16
@@ -61,26 +77,37 @@ _ALLOW, _PAUSE, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 
 
 @cache
+def call_names(architecture: int) -> dict[int, str]:
+    """By number."""
+    column = _COLUMNS.index(architecture)
+    return {number: name for name, row in _CALLS.items() if (number := row[column]) is not None}
+
+
+@cache
 def call_numbers() -> dict[str, int]:
-    """By name, for this machine."""
-    column = MACHINES.index(os.uname().machine)
-    return {name: number for name, row in _CALLS.items() if (number := row[column]) is not None}
+    """By name, for this machine's own architecture."""
+    return {name: number for number, name in call_names(MACHINES[os.uname().machine][0]).items()}
 
 
 @cache
 def build_filter(*, pauses_reads: bool) -> bytes:
     """The BPF program. With `pauses_reads` it also pauses opening a file only to read it."""
-    arch = _AUDIT_ARCHES[MACHINES.index(os.uname().machine)]
-    missing = _instruction(_RETURN, _FAIL | errno.ENOSYS)
-    program = [_instruction(_LOAD, _ARCH_AT), _instruction(_IF_EQUAL, arch, if_true=1), missing]
-    program.append(_instruction(_LOAD, _NUMBER_AT))
-    program += _when(_IF_AT_LEAST, _FIRST_UNKNOWN, [missing])
-    for number in (_IO_URING_SETUP, _IO_URING_ENTER):
-        program += _when(_IF_EQUAL, number, [missing])
-    for name, number in call_numbers().items():
-        program += _when(_IF_EQUAL, number, _treatment(name, pauses_reads))
-    program.append(_instruction(_RETURN, _ALLOW))
+    program = [_instruction(_LOAD, _ARCH_AT)]
+    for architecture in MACHINES[os.uname().machine]:
+        program += _when(_IF_EQUAL, architecture, _steps_for(architecture, pauses_reads))
+    program.append(_instruction(_RETURN, _FAIL | errno.ENOSYS))
     return b"".join(program)
+
+
+def _steps_for(architecture: int, pauses_reads: bool) -> list[bytes]:
+    missing = _instruction(_RETURN, _FAIL | errno.ENOSYS)
+    steps = [_instruction(_LOAD, _NUMBER_AT)]
+    steps += _when(_IF_AT_LEAST, _FIRST_UNKNOWN, [missing])
+    for number in (_IO_URING_SETUP, _IO_URING_ENTER):
+        steps += _when(_IF_EQUAL, number, [missing])
+    for number, name in call_names(architecture).items():
+        steps += _when(_IF_EQUAL, number, _treatment(name, pauses_reads))
+    return [*steps, _instruction(_RETURN, _ALLOW)]
 
 
 def _treatment(name: str, pauses_reads: bool) -> list[bytes]:
@@ -89,6 +116,8 @@ def _treatment(name: str, pauses_reads: bool) -> list[bytes]:
         # Once the tracer had died, a listener of the command's own could let its calls through.
         busy = _instruction(_RETURN, _FAIL | errno.EBUSY)
         return [_load_argument(1), *_when(_IF_ANY_BIT, _NEW_LISTENER, [busy]), allow]
+    if name == "socketcall":
+        return [_load_argument(0), *_when(_IF_EQUAL, _SOCKETCALL_BIND, [pause]), allow]
     if name not in ("open", "openat"):
         return [pause]
     steps = [_load_argument(1 if name == "open" else 2)]

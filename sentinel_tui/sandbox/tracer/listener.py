@@ -7,11 +7,13 @@ import struct
 from contextlib import suppress
 from typing import NamedTuple
 
+from sentinel_tui.sandbox.tracer.filter import X86_32, call_names
+
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103, 0x40082104
 _CONTINUE = 1
 _ALSO_ANSWER = 2
 _WAKE_ON_SAME_CPU = 1
-_NOTIFICATION = struct.Struct("QI4xi12x6Q")
+_NOTIFICATION = struct.Struct("QI4xiI8x6Q")
 _ANSWER = struct.Struct("QqiI")
 _NEW_DESCRIPTOR = struct.Struct("QIIII")
 _ID = struct.Struct("Q")
@@ -20,7 +22,7 @@ _ID = struct.Struct("Q")
 class PausedCall(NamedTuple):
     id: int
     thread: int
-    number: int
+    name: str
     arguments: tuple[int, ...]
 
 
@@ -40,7 +42,11 @@ class Listener:
         except (FileNotFoundError, InterruptedError):
             return None
         fields = _NOTIFICATION.unpack(buffer)
-        return PausedCall(fields[0], fields[1], fields[2], fields[3:])
+        identifier, thread, number, architecture = fields[:4]
+        arguments = fields[4:]
+        if architecture == X86_32:
+            arguments = tuple(argument & 0xFFFFFFFF for argument in arguments)
+        return PausedCall(identifier, thread, call_names(architecture)[number], arguments)
 
     def has_processes(self) -> bool:
         poll = select.poll()

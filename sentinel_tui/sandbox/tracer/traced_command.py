@@ -9,7 +9,7 @@ from collections.abc import Callable
 from sentinel_tui.sandbox.launcher import START_SIGNAL
 from sentinel_tui.sandbox.tracer.caller import Caller
 from sentinel_tui.sandbox.tracer.calls import HANDLERS, Calls
-from sentinel_tui.sandbox.tracer.filter import WRITE_FLAGS, call_numbers
+from sentinel_tui.sandbox.tracer.filter import WRITE_FLAGS
 from sentinel_tui.sandbox.tracer.listener import Listener, PausedCall
 from sentinel_tui.sandbox.tracer.messages import LimitAnswer
 from sentinel_tui.sandbox.tracer.opening import FifoOpening
@@ -20,7 +20,6 @@ from sentinel_tui.sandbox.tracer.saving import OverLimit, TryAgain
 GIVE_UP_SECONDS = 60
 """Longer than the kernel lets a lease hold up an `open`."""
 BIND_SECONDS = 0.02
-_NAMES = {number: name for name, number in call_numbers().items()}
 _PATH_ARGUMENT = {"open": 0, "openat": 1}
 
 
@@ -101,7 +100,7 @@ class TracedCommand:
 
     def _make(self, caller: Caller, root: Root) -> None:
         calls = Calls(caller, root, self.recording)
-        HANDLERS[_NAMES[caller.call.number]](calls, caller.call.arguments)
+        HANDLERS[caller.call.name](calls, caller.call.arguments)
         if calls.fifo:
             self._fifos.append(calls.fifo)
         if calls.unfinished:
@@ -109,7 +108,7 @@ class TracedCommand:
 
     def _pass_set_up(self, caller: Caller) -> None:
         call = caller.call
-        index = _PATH_ARGUMENT.get(_NAMES[call.number])
+        index = _PATH_ARGUMENT.get(call.name)
         is_redirection = index is not None and call.arguments[index + 1] & os.O_APPEND
         if index is not None and is_redirection and caller.text(call.arguments[index]) == START_SIGNAL:
             self._root = Root(call.thread)
@@ -118,7 +117,7 @@ class TracedCommand:
     def _fail(self, caller: Caller, error: int) -> None:
         """The launcher reads its own files once the command has ended, and those lie outside the command's root."""
         call = caller.call
-        index = _PATH_ARGUMENT.get(_NAMES[call.number])
+        index = _PATH_ARGUMENT.get(call.name)
         try:
             is_exempt = index is not None and not call.arguments[index + 1] & WRITE_FLAGS and caller.is_launcher()
         except OSError:
