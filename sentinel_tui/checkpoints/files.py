@@ -3,6 +3,9 @@
 import errno
 import os
 import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import BinaryIO
 
 from sentinel_tui.checkpoints.chunks import CHUNK_BYTES, file_id
@@ -10,6 +13,20 @@ from sentinel_tui.checkpoints.objects import Objects
 from sentinel_tui.checkpoints.records import object_id
 from sentinel_tui.checkpoints.trees import Entry
 from sentinel_tui.repo import size_limits
+
+
+@contextmanager
+def open_folder(root: Path, names: Iterable[str]) -> Iterator[int]:
+    """A descriptor for the folder that `names` lead to from `root`, never through a link."""
+    descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for name in names:
+            inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
+            os.close(descriptor)
+            descriptor = inner
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def read_entry(path: str, status: os.stat_result, folder: int | None = None) -> Entry:

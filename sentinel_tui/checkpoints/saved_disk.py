@@ -4,13 +4,14 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from sentinel_tui.checkpoints import databases
 from sentinel_tui.checkpoints.chunks import CHUNK_BYTES
+from sentinel_tui.checkpoints.files import open_folder
 from sentinel_tui.checkpoints.saved_items import ABSENT, Role, State, as_database
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.repo.write_log import file_stamp
@@ -30,17 +31,8 @@ class Disk:
         self.root = root
         self._store = store
 
-    @contextmanager
-    def folder(self, path: str) -> Iterator[int]:
-        descriptor = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            for name in filter(None, path.split("/")):
-                inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
-                os.close(descriptor)
-                descriptor = inner
-            yield descriptor
-        finally:
-            os.close(descriptor)
+    def folder(self, path: str) -> AbstractContextManager[int]:
+        return open_folder(self.root, filter(None, path.split("/")))
 
     @contextmanager
     def beside(self, path: str) -> Iterator[tuple[int, str]]:

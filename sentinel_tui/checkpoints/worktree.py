@@ -5,13 +5,13 @@ import json
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from sentinel_tui.checkpoints.attachment_kinds import open_kinds
 from sentinel_tui.checkpoints.attachments import AttachmentKind, bodies
 from sentinel_tui.checkpoints.durable import sync, write_atomically
-from sentinel_tui.checkpoints.files import read_entry
+from sentinel_tui.checkpoints.files import open_folder, read_entry
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Edit, Entry, same
@@ -129,17 +129,8 @@ class _Writer:
                 with suppress(OSError), self._opened(parent) as folder:
                     os.unlink(name, dir_fd=folder)
 
-    @contextmanager
-    def _opened(self, path: PurePosixPath) -> Iterator[int]:
-        descriptor = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            for name in path.parts:
-                inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
-                os.close(descriptor)
-                descriptor = inner
-            yield descriptor
-        finally:
-            os.close(descriptor)
+    def _opened(self, path: PurePosixPath) -> AbstractContextManager[int]:
+        return open_folder(self._root, path.parts)
 
     @contextmanager
     def _beside(self, edit: Edit) -> Iterator[tuple[int, str]]:
