@@ -90,6 +90,7 @@ class Attribution:
         with_commit = {authors.steps[0] for authors, _ in groups if _is_step(authors)}
         groups += [(Authors((key,)), {}) for key in self._leases if key not in with_commit and self._needs_commit(key)]
         last_of = {authors.steps[0]: index for index, (authors, _) in enumerate(groups) if _is_step(authors)}
+        self._join_with_attachments(groups, last_of)
         last_change = max((index for index, (_, entries) in enumerate(groups) if entries), default=0)
         shares, tree = [], self._old
         for index, (authors, entries) in enumerate(groups):
@@ -109,6 +110,16 @@ class Attribution:
         if note.stands_alone and not (shares and shares[-1].note == note):
             shares.append(Share(note, tree))
         return shares
+
+    def _join_with_attachments(self, groups: list[tuple[Authors, Entries]], last_of: Mapping[str, int]) -> None:
+        """Moves a change that only an attachment holds in full to its step's last commit, which has the attachments."""
+        for index, (authors, entries) in enumerate(groups):
+            if not _is_step(authors) or last_of[authors.steps[0]] == index:
+                continue
+            later = {path for _, each in groups[index + 1 :] for path in each}
+            for path in (entries.keys() & self._logged.claimants.keys()) - self.stored:
+                if later.isdisjoint((path, *_folders_above(path))):
+                    groups[last_of[authors.steps[0]]][1][path] = entries.pop(path)
 
     # Which versions are due
 
