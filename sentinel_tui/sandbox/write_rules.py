@@ -231,4 +231,9 @@ def _rule_on_output(path: str, folder: Folder) -> WriteRuling:
 
 
 def _under(path: str, tops: Collection[str]) -> bool:
-    return bool(tops) and any(each in tops for each in upwards(path))
+    """It runs several times for each write, so it does without a generator."""
+    while tops and path:
+        if path in tops:
+            return True
+        path = path.rpartition("/")[0]
+    return "/" in tops

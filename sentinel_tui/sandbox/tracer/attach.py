@@ -4,9 +4,9 @@ Another program's shell runs it as a script, ahead of the launcher. Each command
 the quickest parts of the standard library.
 """
 
+import _ctypes
 import _signal  # type: ignore[import-not-found]
 import _socket
-import ctypes
 import posix
 import sys
 
@@ -17,17 +17,35 @@ _SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE_RECV = 4, 8, 32
 _CANNOT_RUN = 126
 
 
+class _Function(_ctypes.CFuncPtr):
+    """A C function that returns an `int`. Importing `ctypes` for it would cost each command milliseconds."""
+
+    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
+
+
+class _Word(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "L"
+
+
+class _Pointer(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "z"
+
+
+def _call(name: str, *arguments: object) -> int:
+    """Calls a function of the C library."""
+    library = _ctypes.dlopen(None)  # type: ignore[arg-type]
+    result: int = _Function(_ctypes.dlsym(library, name))(*arguments)
+    if result < 0:
+        raise OSError(_ctypes.get_errno(), posix.strerror(_ctypes.get_errno()))
+    return result
+
+
 def install_filter(seccomp_number: int, program: bytes) -> int:
     """Returns the listener. Only a fatal signal interrupts a call that the tracer has begun, so none is made twice."""
-    libc, word = ctypes.CDLL(None, use_errno=True), ctypes.c_ulong
-    instructions = ctypes.create_string_buffer(program)
-    header = (word * 2)(len(program) // 8, ctypes.addressof(instructions))
-    libc.prctl(_SET_NO_NEW_PRIVS, word(1), word(0), word(0), word(0))
+    header = bytes(_Word(len(program) // 8)) + bytes(_Pointer(program))
+    _call("prctl", _SET_NO_NEW_PRIVS, _Word(1), _Word(0), _Word(0), _Word(0))
     flags = _SPEC_ALLOW | _NEW_LISTENER | _WAIT_KILLABLE_RECV
-    listener: int = libc.syscall(word(seccomp_number), word(_SET_MODE_FILTER), word(flags), header)
-    if listener < 0:
-        raise OSError(ctypes.get_errno(), posix.strerror(ctypes.get_errno()))
-    return listener
+    return _call("syscall", _Word(seccomp_number), _Word(_SET_MODE_FILTER), _Word(flags), header)
 
 
 def attach(folder: str, mark: str, seccomp_number: int, program: bytes) -> None:

@@ -2,12 +2,14 @@
 
 import errno
 import os
+from contextlib import suppress
 
 from sentinel_tui.sandbox.tracer import kernel
 from sentinel_tui.sandbox.tracer.listener import Listener, PausedCall
 
 PATH_MAX = 4096
 _PAGE = 4096
+_STATUS_BYTES = 1 << 14
 
 
 def as_int(argument: int) -> int:
@@ -16,6 +18,30 @@ def as_int(argument: int) -> int:
     if argument >> 31:
         return argument - (1 << 32)
     return argument
+
+
+class StatusFile:
+    """Keeps the last caller's /proc/PID/status open, since one thread mostly makes many calls in a row.
+
+    Each read gives the present values. Once that thread has gone a read fails, though another may have its id.
+    """
+
+    def __init__(self) -> None:
+        self._thread = 0
+        self._descriptor = -1
+
+    def read(self, thread: int) -> bytes:
+        if thread == self._thread:
+            with suppress(ProcessLookupError):
+                return os.pread(self._descriptor, _STATUS_BYTES, 0)
+        descriptor = os.open(f"/proc/{thread}/status", os.O_RDONLY)
+        if self._thread:
+            os.close(self._descriptor)
+        self._thread, self._descriptor = thread, descriptor
+        return os.pread(descriptor, _STATUS_BYTES, 0)
+
+
+_status_file = StatusFile()
 
 
 class Caller:
@@ -69,7 +95,7 @@ class Caller:
     def status(self, field: str) -> list[bytes]:
         """The words of one line of /proc/PID/status."""
         if not self._status:
-            self._status = os.read(self.hold(os.open(f"/proc/{self.call.thread}/status", os.O_RDONLY)), 1 << 14)
+            self._status = _status_file.read(self.call.thread)
         start = self._status.index(f"\n{field}:".encode()) + len(field) + 2
         return self._status[start : self._status.index(b"\n", start)].split()
 

@@ -2,7 +2,7 @@
 
 import errno
 import os
-import shutil
+import py_compile
 import subprocess
 import sys
 import threading
@@ -21,7 +21,8 @@ from sentinel_tui.sandbox.tracer.filter import MACHINES, build_filter, call_numb
 from sentinel_tui.sandbox.tracer.messages import Answer, Done, Flush, Gone, LimitAnswer, Report, Request, Waiting, Watch
 from sentinel_tui.sandbox.write_rules import WriteRules
 
-_SCRIPT = "attach.py"
+_SCRIPT = "attach.pyc"
+"""Compiled once, since each command waits for it."""
 _FILTERS = {False: "writes.bpf", True: "reads.bpf"}
 """The script's filters, by whether they pause reads."""
 _ERRORS = "tracer.errors"
@@ -121,7 +122,7 @@ class Tracer:
 
     def _start_process(self) -> str:
         # The script runs outside the sandbox, so it is kept where no command can change it.
-        shutil.copyfile(attach.__file__, self._folder / _SCRIPT)
+        py_compile.compile(attach.__file__, str(self._folder / _SCRIPT), doraise=True)
         for pauses_reads, name in _FILTERS.items():
             (self._folder / name).write_bytes(build_filter(pauses_reads=pauses_reads))
         self._line, far_end = Pipe()

@@ -21,6 +21,7 @@ libc.process_vm_readv.argtypes = (ctypes.c_int, *[ctypes.c_void_p] * 5)
 _word = ctypes.c_long
 _buffer = ctypes.create_string_buffer(1 << 16)
 _buffer_address = ctypes.addressof(_buffer)
+_view = memoryview(_buffer)
 _range = struct.Struct("QQ").pack
 
 
@@ -39,10 +40,19 @@ def by_descriptor(descriptor: int) -> str:
     return f"/proc/self/fd/{descriptor}"
 
 
+def path_of(descriptor: int) -> str:
+    return os.readlink(str(descriptor), dir_fd=_own_descriptors())
+
+
+@cache
+def _own_descriptors() -> int:
+    return os.open("/proc/self/fd", os.O_PATH)
+
+
 def read_memory(pid: int, address: int, size: int) -> bytes:
     """At most 64 KiB. Fewer bytes come back where the memory ends."""
     count = checked(libc.process_vm_readv(pid, _range(_buffer_address, size), 1, _range(address, size), 1, 0))
-    return ctypes.string_at(_buffer_address, count)
+    return _view[:count].tobytes()
 
 
 def open_folder(start: int, path: str, resolve: int) -> int:
@@ -111,7 +121,7 @@ def is_read_only(descriptor: int) -> bool:
 
 def share_mount(first: int, second: int) -> bool:
     """The kernel neither renames nor links from one mount to another."""
-    return _mount_of(first) == _mount_of(second)
+    return first == second or _mount_of(first) == _mount_of(second)
 
 
 def _mount_of(descriptor: int) -> bytes:

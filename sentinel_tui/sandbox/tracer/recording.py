@@ -11,7 +11,7 @@ from sentinel_tui.repo.write_log import LOG, Before, Ended, FileStamp, Record, W
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.gitdirs import holds_git_state
 from sentinel_tui.sandbox.tracer import kernel
-from sentinel_tui.sandbox.tracer.databases import database_of, files_of, save_database, status_of
+from sentinel_tui.sandbox.tracer.databases import SIDE_FILES, database_of, files_of, save_database, status_of
 from sentinel_tui.sandbox.tracer.open_files import OpenFiles
 from sentinel_tui.sandbox.tracer.resolution import DELETED, Place
 from sentinel_tui.sandbox.tracer.saving import Inode, Saver, TryAgain, inode_of
@@ -170,6 +170,11 @@ class Recording:
         return bool(kernel.has_writers(change.path))  # It may have been closed before the watch began.
 
     def _log_writing(self, logged: list[Change], new: list[Change], to_save: set[str]) -> None:
+        if len(logged) == len(new) == 1 and _is_plainly_new(new[0]):
+            # The commonest write, with nothing to save.
+            self._append([Writing(os.fsencode(new[0].path), _ABSENT)])
+            self._results.pop(new[0].path, None)
+            return
         befores: dict[str, Before] = {}
         try:
             saving = self._within_limit([change for change in new if change.path in to_save])
@@ -288,6 +293,11 @@ class Recording:
         if len(self._denials) < MAX_DENIALS:
             self._denials[Denial(kind, path)] = None  # type: ignore[arg-type]
         return kernel.failure(error)
+
+
+def _is_plainly_new(change: Change) -> bool:
+    """Making a database's side file changes the database too."""
+    return change.status is None and not change.path.endswith(SIDE_FILES)
 
 
 def _is_at(path: str, status: os.stat_result) -> bool:

@@ -61,12 +61,19 @@ class Resolver:
         self._root = root
         self._caller = caller
         self._links = 0
+        self._parents: dict[tuple[int, str], int] = {}
+        """A rename's two names mostly lie in one folder."""
 
     def entry(self, start: int, path: str) -> Place:
         """For making, removing or renaming a name. A link there is not followed, and a final slash is kept."""
         bare = path.rstrip("/")
         folder, slash, name = bare.rpartition("/")
-        parent = self._folder(self._start(start, path), folder + slash)
+        if not bare:
+            parent = self._start(start, path)
+        elif (start, folder + slash) in self._parents:
+            parent = self._parents[start, folder + slash]
+        else:
+            parent = self._parents[start, folder + slash] = self._folder(self._start(start, path), folder + slash)
         place = _place(parent, name or ".")
         if bare != path:
             return place._replace(name=f"{place.name}/")
@@ -164,7 +171,7 @@ class Resolver:
 
 
 def held(descriptor: int) -> Place:
-    return Place(descriptor, "", os.readlink(kernel.by_descriptor(descriptor)), os.fstat(descriptor))
+    return Place(descriptor, "", kernel.path_of(descriptor), os.fstat(descriptor))
 
 
 def _place(folder: int, name: str) -> Place:
@@ -172,4 +179,4 @@ def _place(folder: int, name: str) -> Place:
         status = os.stat(name, dir_fd=folder, follow_symlinks=False)
     except FileNotFoundError:
         status = None
-    return Place(folder, name, f"{os.readlink(kernel.by_descriptor(folder)).rstrip('/')}/{name}", status)
+    return Place(folder, name, f"{kernel.path_of(folder).rstrip('/')}/{name}", status)
