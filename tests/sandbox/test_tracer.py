@@ -149,6 +149,11 @@ async def test_a_32_bit_program_is_traced(box, repo):
     assert {box.log.saved(name).read_text() for name in [*times, "removed"]} == {"before"}
 
 
+async def test_each_new_file_gets_the_umask_of_that_moment(box, repo):
+    await box.works("umask 022; : >a; umask 077; : >b; (umask 027; : >c); : >d")
+    assert [(repo / name).stat().st_mode & 0o777 for name in "abcd"] == [0o644, 0o600, 0o640, 0o600]
+
+
 async def test_pipes_terminals_and_new_programs_work(box):
     in_terminal = python("import pty; pty.spawn(['sh', '-c', 'echo terminal >/dev/tty'])")
     output = await box.works(
