@@ -11,6 +11,7 @@ ancestor. `options` turns the table into mounts in three steps:
 """
 
 import os
+import stat
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -34,8 +35,25 @@ def upwards(path: str) -> Iterator[str]:
         yield path
 
 
+def _is_closed_to_contained_root(folder: str) -> bool:
+    """Root enters any folder, but in the sandbox it has no privilege over those of other users."""
+    try:
+        status = os.stat(folder)
+    except OSError:
+        return False
+    if status.st_uid == 0:
+        return False
+    if status.st_gid in (os.getgid(), *os.getgroups()):
+        return not status.st_mode & stat.S_IXGRP
+    return not status.st_mode & stat.S_IXOTH
+
+
 def _reachable(path: str) -> str:
     """The path, or the locked folder that it lies in: a command could unlock that again."""
+    if os.getuid() == 0:
+        closed = [folder for folder in upwards(os.path.dirname(path)) if _is_closed_to_contained_root(folder)]
+        if closed and os.path.exists(path):
+            return closed[-1]
     try:
         os.stat(path)
     except PermissionError:

@@ -320,6 +320,17 @@ async def test_host_sockets_are_unreachable_until_revealed(sandbox, repo, home, 
         server.close()
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="only root sees into another user's private folder")
+async def test_a_hidden_path_in_another_users_private_folder_does_not_fail_a_command(sandbox, home):
+    write_files(home, {"theirs/run/token": "secret"})
+    os.chown(home / "theirs", 65534, 65534)
+    (home / "theirs").chmod(0o700)
+    profile = SandboxProfile(hidden={f"{home}/theirs/run/token"})
+    async with sandbox() as box:
+        assert await box.works("echo ran", profile) == "ran\n"
+        await box.fails(f"cat {home}/theirs/run/token", profile=profile)
+
+
 async def test_a_socket_that_goes_away_does_not_fail_a_command(sandbox, repo, home):
     async with sandbox() as box:
         with socket.create_server(f"{home}/s", family=socket.AF_UNIX):
