@@ -53,11 +53,17 @@ class LoopProgress:
         self.has_prompted = self.has_ceiling = self.has_worked = False
         self.steps: dict[str, None] = {}
         """The checkpoints that an undo of the run takes back."""
-        self.files: set[str] = set()
+        self._files_by_checkpoint: dict[str, set[str]] = {}
+        self._unrestorable: set[str] = set()
         self.lasting: dict[str, None] = {}
         self.refusals: Counter[str] = Counter()
         self._failure = ""
         self._reset_stuck_counts()
+
+    @property
+    def files(self) -> set[str]:
+        """The files that the run changed, apart from changes that were taken back."""
+        return self._unrestorable.union(*self._files_by_checkpoint.values())
 
     def hear(self, event: events.Event) -> None:
         match event:
@@ -117,16 +123,20 @@ class LoopProgress:
 
     def _checkpointed(self, checkpoint: Checkpoint) -> None:
         note = checkpoint.note
+        paths = {change.path for change in checkpoint.changes if not change.private}
+        if note.kind == "step" or note.brings_work_back:
+            self._files_by_checkpoint[checkpoint.id] = set(paths)
+        for undone in note.undoes:
+            self._files_by_checkpoint.get(undone, set()).difference_update(paths)
         if note.kind == "undo" and not note.only:
             for undone in note.undoes:
                 self.steps.pop(undone, None)
         if note.kind != "step":
             return
         self.lasting.update(dict.fromkeys(note.lasting))
-        paths = {change.path for change in checkpoint.changes if not change.private}
         # An ignored file that no undo restores is named too, though a growing log is no progress.
         lost = (each.path for each in checkpoint.changes if each.status == "changed" and not each.covered)
-        self.files.update(paths, lost)
+        self._unrestorable.update(lost)
         if not checkpoint.is_empty:
             self.steps[checkpoint.id] = None
         if paths and note.step != f"{note.session}/{self._check_call}":

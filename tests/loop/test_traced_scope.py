@@ -79,6 +79,13 @@ def test_a_git_command_is_taken_back_whole(run, repo):
     assert [(repo / name).read_text() for name in ("README.md", "src/app.py")] == ["the person's", "the agent's"]
 
 
+def test_the_summary_does_not_name_changes_that_were_taken_back(run, repo):
+    write_files(repo, {"README.md": "the person's", "t.sh": "echo x > other.txt; echo x > src/kept.py"})
+    ran = run("git stash", "sh t.sh")
+    assert len(ran.parked) == 2
+    assert "Changed: 1 file: src/kept.py" in json.loads(ran.stdout.splitlines()[-1])["summary"]
+
+
 def test_a_formatter_may_be_given_the_whole_tree(run, repo):
     write_files(repo, {"src/app.py": "x=1\n"})
     ran = run("ruff format .", scope=".")
