@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
+from pathlib import PurePosixPath
 from typing import Literal
 
 from rich.text import Text
@@ -144,8 +145,11 @@ def _plan_words(
     if plan.conflicts:
         words.append(Text("This conflicts with later changes. Nothing has changed.", f"bold {palette.error}"))
         if not prefer:
+            keeps = "keep the later edits to these files, and undo the rest"
+            if all(PurePosixPath(conflict.path).name == ".git" for conflict in plan.conflicts):
+                keeps = "leave git as it is, and undo only the changes to files"
             choices = {
-                key("prefer('keep')"): "keep the later edits to these files, and undo the rest",
+                key("prefer('keep')"): keeps,
                 **({key("prefer('undo')"): "take the earlier version of these files"} if can_force else {}),
                 key("dismiss"): "cancel",
             }

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 from msgspec.structs import replace
 
@@ -69,6 +71,19 @@ async def test_a_conflict_is_shown_and_cannot_be_confirmed(workspace):
         await screen.press("y")
         assert "undo this" not in screen.text
         assert (workspace.root / "a.txt").read_text() == "two\n"
+
+
+async def test_a_conflict_in_git_says_that_the_files_alone_can_be_undone(workspace):
+    commit = "git -c user.name=a -c user.email=a@b commit -q --allow-empty -m"
+    script = Replies(bash(f"echo one > a.txt && git add a.txt && {commit} agent"))
+    async with running(workspace, script, prompt="go") as screen:
+        await screen.see("ready: press a key")
+        await screen.press("y")
+        await screen.see("Done.")
+        await screen.settled()
+        subprocess.run(f"{commit} mine", shell=True, cwd=workspace.root, check=True)
+        await open_timeline(screen)
+        await screen.see("leave git as it is")
 
 
 @pytest.mark.parametrize("size", [(80, 24), (140, 40)])
