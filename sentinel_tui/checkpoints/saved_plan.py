@@ -52,6 +52,7 @@ class SavedPlanner:
             self._check_removals()
         for move in list(self._moves.values()):
             self._check_room(move)
+        self._add_missing_folders()
         moves = [self._moves[path] for path in sorted(self._moves)]
         attachment = None
         if not all(map(is_cache, moves)) or (moves and self._changes_tree()):
@@ -64,7 +65,7 @@ class SavedPlanner:
                 f"If another program wrote to {readable(path)} while the command ran, this undoes that too. "
                 "A redo brings it back."
                 for path in self._moves
-                if any(item.was_open for item in histories[path])
+                if any(item.was_open for item in histories.get(path, ()))
             ),
             paths=held_paths([item for history in histories.values() for item in history]),
             diff=render(self._store, moves),
@@ -257,6 +258,13 @@ class SavedPlanner:
                 return
         if move.before.kind == "folder" and move.after.kind != "folder" and not self._is_emptied(move.path):
             self._conflict(move.path, "it is now a folder that holds other files")
+
+    def _add_missing_folders(self) -> None:
+        """An ignored folder that is made only to hold what comes back is part of the undo, so a redo removes it."""
+        coming = [path for path, move in self._moves.items() if move.after != ABSENT]
+        for folder in all_parents(coming) - self._moves.keys():
+            if self._disk.status(folder) is None and self._store.trees.uncovered(self._request.now.tree, folder):
+                self._moves[folder] = Item(folder, ABSENT, State("folder", 0o755))
 
     def _is_emptied(self, path: str) -> bool:
         with self._disk.folder(path) as folder:

@@ -275,8 +275,9 @@ class Model:
             path = conflict["path"]
             if path not in self.changes:
                 path = GIT
-            assert name in self.authors(path), conflict
-            assert self.is_shared(path, name) or path in self._undone_by_others, conflict
+            # What the agent changed in a folder cannot go back once another has put a file in the folder's place.
+            own = [each for each in self.changes if f"{each}/".startswith(f"{path}/") and name in self.authors(each)]
+            assert any(self.is_shared(each, name) or each in self._undone_by_others for each in own), conflict
             kept.add(path)
         for path in sorted(before | self.now | self.changes):
             authors = self.authors(path)
