@@ -80,8 +80,10 @@ class Loop:
             listening = asyncio.create_task(self._controls.listen())
             try:
                 bus.keep(lambda: bus.journal.touch(session.id, self._task))
-                bus.emit(LoopStarted(self._task, self._until, session.budget_enforcer.limits_in_words, os.getpid()))
+                limits = session.budget_enforcer.limits_in_words
                 try:
+                    # Stored before it is shown, since a screen in another process then looks for it.
+                    await bus.record(LoopStarted(self._task, self._until, limits, os.getpid()))
                     outcome, headline = await self._work()
                 except (SessionError, HistoryError, NoSandbox, OSError) as error:
                     outcome, headline = "failed", f"Failed. {error}"
