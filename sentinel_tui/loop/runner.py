@@ -255,7 +255,7 @@ class Loop:
                 self._check.run(
                     after_round,
                     seconds_left=self._session.budget_enforcer.seconds_left,
-                    is_trusted=not self._progress.has_prompted,
+                    is_trusted=self._is_check_trusted(),
                 )
             )
             stopping = asyncio.create_task(self._controls.stopped.wait())
@@ -267,6 +267,11 @@ class Loop:
                 self._bus.emit(checked)
                 return checked.passed and not self._session.current_turn.is_halted
         return False
+
+    def _is_check_trusted(self) -> bool:
+        """The first check is spared the after-check if no scope is set yet, or if its writes may be the person's."""
+        can_be_judged = self._session.minter.is_stated and self._session.commands.sandbox.is_tracing
+        return not (self._progress.has_prompted or can_be_judged)
 
     def _without_check(self, parked: set[str]) -> LoopResult | None:
         """How a round ends in a loop with no check. `parked` are the questions that it raised."""

@@ -38,7 +38,7 @@ class Minter:
         self._bus = bus
         self._on_grant = on_grant
         self._stated = self._from_command_line(options)
-        self._is_stated = options.write is not None or options.exec is not None
+        self.is_stated = options.write is not None or options.exec is not None
         self._names: list[str] | None = None
         self._preflight: asyncio.Task[None] | None = None
 
@@ -46,7 +46,7 @@ class Minter:
         """Notes the tree's file names before any agent can add one."""
         if self._names is None:
             self._names = []
-            if not self._is_stated:
+            if not self.is_stated:
                 self._names = await asyncio.to_thread(self._file_names)
             await self.mint(self._stated)
 
@@ -54,7 +54,7 @@ class Minter:
         """Mints again what a resumed session had. A stated ceiling replaces all but what a person gave."""
         for event in events:
             if isinstance(event, Minted):
-                kept = [each for each in event.capabilities if not self._is_stated or each.source == "person"]
+                kept = [each for each in event.capabilities if not self.is_stated or each.source == "person"]
                 self._monitor.authority.mint(kept, MAIN if event.principal == MAIN else None)
 
     async def mint(self, capabilities: Iterable[Capability], principal: str | None = None) -> None:
@@ -110,7 +110,7 @@ class Minter:
 
     def start_preflight(self, typed: str, complete: Complete) -> None:
         """Starts the preflight, to run beside the agent's first request."""
-        if not self._is_stated and typed.strip():
+        if not self.is_stated and typed.strip():
             self._preflight = asyncio.create_task(self._from_request(typed, complete))
 
     async def wait_for_preflight(self) -> None:
