@@ -126,6 +126,8 @@ class WriteJudge:
             return _REFUSE  # A `.git` file says where the git folder is.
         if operation == "change" and overwrites_object(path, git_folder) and not self._is_git(pid):
             return _REFUSE
+        if operation == "remove" and _is_unreadable_marker(path) and self._is_git(pid):
+            return RECORD
         if not control:
             return SAVE if is_open else _REFUSE_GIT
         if is_open and path == f"{control}.lock":
@@ -228,6 +230,11 @@ def _rule_on_output(path: str, folder: Folder) -> WriteRuling:
     except OSError:
         return RECORD
     return SAVE if is_older else RECORD
+
+
+def _is_unreadable_marker(path: str) -> bool:
+    """A partial clone's mark on a pack. git makes it private, so another user's cannot be saved, and never reads it."""
+    return path.endswith(".promisor") and "/objects/pack/" in path and not os.access(path, os.R_OK)
 
 
 def _under(path: str, tops: Collection[str]) -> bool:

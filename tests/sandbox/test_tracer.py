@@ -109,6 +109,20 @@ async def test_git_works(box, repo):
     assert {".git/index", "new"} <= box.log.paths
 
 
+@pytest.mark.parametrize("owner", [os.getuid(), 65534])
+async def test_git_repacks_a_partial_clone(box, repo, owner):
+    if owner != os.getuid() != 0:
+        pytest.skip("Only root can give a file away")
+    git(repo, "repack", "-adq")
+    [pack] = repo.glob(".git/objects/pack/*.pack")
+    marker = pack.with_suffix(".promisor")
+    marker.touch(0o600)
+    os.chown(marker, owner, owner)
+    await box.works("echo 1 >new && git add new && git commit -qm new && git gc -q", SandboxProfile(writes_git=True))
+    assert box.blocked == [] and not marker.exists()
+    git(repo, "fsck")
+
+
 @pytest.mark.parametrize("checks_reads", [False, True])
 async def test_results_and_errors_are_those_of_an_untraced_command(box, repo, environment, rules, checks_reads):
     rules["checks_reads"] = checks_reads
