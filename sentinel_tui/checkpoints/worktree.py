@@ -102,8 +102,9 @@ class _Writer:
         """With `strict`, a path in an unexpected state is an error; without, it is passed over."""
         files = [edit for edit in self._edits if not edit.of_folder and (strict or self._is_due(edit))]
         folders = [edit for edit in self._edits if edit.of_folder]
+        steps = [(self._make_writable, edit) for edit in folders if edit.old]
         # Drafts come first, so that a full disk is met while the tree is still whole.
-        steps = [(self._draft, edit) for edit in files if edit.new]
+        steps += [(self._draft, edit) for edit in files if edit.new]
         steps += [(self._remove_file, edit) for edit in files if not edit.new]
         steps += [(self._remove_folder, edit) for edit in reversed(folders) if not edit.new]
         steps += [(self._make_folder, edit) for edit in folders if not edit.old]
@@ -205,6 +206,13 @@ class _Writer:
     def _make_folder(self, edit: Edit) -> None:
         with self._beside(edit) as (folder, name):
             os.mkdir(name, 0o700, dir_fd=folder)
+
+    def _make_writable(self, edit: Edit) -> None:
+        """For a folder that is about to be removed or to get another mode. Its owner must be able to empty it."""
+        with suppress(OSError), self._opened(PurePosixPath(edit.path)) as folder:
+            mode = stat.S_IMODE(os.fstat(folder).st_mode)
+            if not mode & stat.S_IWUSR:
+                os.fchmod(folder, mode | stat.S_IWUSR)
 
     def _set_mode(self, edit: Edit) -> None:
         assert edit.new
