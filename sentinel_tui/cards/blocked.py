@@ -59,7 +59,7 @@ def _card(
         title=TITLE,
         subject=call.summary,
         language="bash",
-        why=(_diagnosis(block, locations), *_losses(block, locations), REACHES_ALL),
+        why=(_diagnosis(block, locations), *_losses(block, locations), *_git_losses(block), REACHES_ALL),
         remembers=next((grant.remembers for grant in grants), ()),
         details=tuple(Detail("What the script holds", script) for script in scripts),
         choices=(*grants, *refusals),
@@ -71,8 +71,8 @@ def _diagnosis(block: Block, locations: Locations) -> str:
 
 
 def _losses(block: Block, locations: Locations) -> list[str]:
-    """One sentence for all that a grant would put beyond undo."""
-    paths = [locations.shown(each.target) for each in block.denials if each.kind in ("git", "unsaved")]
+    """One sentence for all the files that a grant would put beyond undo."""
+    paths = [locations.shown(each.target) for each in block.denials if each.kind == "unsaved"]
     if not paths:
         return []
     if len(paths) == 1:
@@ -80,6 +80,12 @@ def _losses(block: Block, locations: Locations) -> list[str]:
     if len(paths) == len(block.denials):
         return ["No checkpoint holds any of these, so undo could not bring them back."]
     return [f"No checkpoint holds {', '.join(paths)}, so undo could not bring them back."]
+
+
+def _git_losses(block: Block) -> list[str]:
+    if any(each.kind == "git" for each in block.denials):
+        return ["Undo cannot take back every change in a git folder, such as one to its settings or reflogs."]
+    return []
 
 
 def _described(denial: Denial, locations: Locations) -> str:

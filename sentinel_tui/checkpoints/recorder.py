@@ -180,9 +180,14 @@ class Recorder:
                 git_state.forget(self._store, lease.note.step)
                 self._leases.remove(path, lease)
 
+    def _is_put_back(self, change: Change) -> bool:
+        """A git folder that a step removed is put back after the snapshot, which therefore lacks it."""
+        return change.path == ".git" and change.status == "deleted" and (self._root / ".git").exists()
+
     def _changes(self, parent: Commit | None, tree: bytes, note: CheckpointMetadata) -> tuple[Change, ...]:
         if parent is None:
             return ()
         if note.step:
-            return diffs.step_changes(self._store, parent.tree, tree)
+            changes = diffs.step_changes(self._store, parent.tree, tree)
+            return tuple(change for change in changes if not self._is_put_back(change))
         return diffs.changes(self._store, self._store.trees.compare(parent.tree, tree))

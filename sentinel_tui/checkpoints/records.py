@@ -61,6 +61,8 @@ class CheckpointMetadata(Struct, frozen=True, omit_defaults=True):
     """The id that a restore went back to. Older histories lack it, so read `restored_id`."""
     effect: Effect = ""
     """What an undo, restore or redo did to the work. Older histories lack it, so read `brings_work_back`."""
+    is_automatic: bool = False
+    """Sentinel made this undo without asking anyone."""
 
     step: str = ""
     """A step's id: its session's, a slash, and its call's."""

@@ -10,6 +10,6 @@ class Denial(Struct, frozen=True):
     target: str = ""
     """A port's number, a secret's absolute path or `$NAME`, the absolute path to open for a write, or plain words.
 
-    'git' and 'unsaved' are writes to a git folder, and to anything else that no checkpoint holds.
+    'git' and 'unsaved' are writes to a git folder, and to what no checkpoint holds.
     'dependency' is a write to a dependency folder by a command that is no install.
     """

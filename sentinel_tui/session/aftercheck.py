@@ -129,7 +129,7 @@ class AfterCheck:
             return as_taken_back(card)
 
         paths = found.paths(self._monitor.locations.root)
-        is_undone = await self._undo(found, paths)
+        is_undone = await self._undo(found, paths, is_automatic=True)
         await self._approver.park_after_step(call, found.requirements, build_card)
         if not is_undone:
             return [f"The change to {listed(paths)} is not allowed. Do not make it another way."]
@@ -137,7 +137,7 @@ class AfterCheck:
         self._bus.notice("warning", told)
         return [f"{told} Do not make it another way. Carry on with the rest of the task, and mention it at the end."]
 
-    async def _undo(self, found: Overreach, paths: list[str]) -> bool:
+    async def _undo(self, found: Overreach, paths: list[str], *, is_automatic: bool = False) -> bool:
         """Takes back what it can. If anything stays changed, it halts the turn and returns False."""
         self._monitor.authority.note_refused(paths)
         ids = [each.id for each in found.made.checkpoints]
@@ -145,9 +145,9 @@ class AfterCheck:
         stored = [path for path in paths if path not in unstored]
         try:
             if found.is_indivisible:
-                await self._timeline.take_back(ids, None)
+                await self._timeline.take_back(ids, None, is_automatic=is_automatic)
             elif stored:
-                await self._timeline.take_back(ids, stored)
+                await self._timeline.take_back(ids, stored, is_automatic=is_automatic)
         except HistoryError as error:
             self._bus.notice("error", f"The change was not undone. {error}")
             self._halt()

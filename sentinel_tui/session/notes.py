@@ -26,13 +26,14 @@ class Notes:
 
 
 def undo_note(checkpoint: Checkpoint) -> str:
-    """What the agent is told when the person undoes, restores or redoes."""
+    """What the agent is told after an undo, a restore or a redo."""
     named = name_some([f"{change.path!a} ({change.status})" for change in checkpoint.changes], MAX_NAMED)
     if checkpoint.note.brings_work_back:
         did, advice = "brought back changes that had been taken back", "That work is in the files again."
     else:
         did, advice = "took back earlier changes", "Do not redo that work unless asked."
-    sentences = [f"The user {did} ({checkpoint.note.label})."]
+    who = "Sentinel" if checkpoint.note.is_automatic else "The user"
+    sentences = [f"{who} {did} ({checkpoint.note.label})."]
     if checkpoint.changes:
         sentences.append(f"These files changed: {named}. Read them again before you edit them.")
     if checkpoint.summary:

@@ -136,10 +136,11 @@ class Timeline:
         # The person has said yes, whatever becomes of the screen that asked.
         return await asyncio.shield(apply_between_steps())
 
-    async def take_back(self, ids: Sequence[str], paths: Sequence[str] | None) -> None:
+    async def take_back(self, ids: Sequence[str], paths: Sequence[str] | None, *, is_automatic: bool) -> None:
         """An undo of these files with no preview, and no wait for steps that are running."""
         history = self._history
-        await self._change(lambda: history.apply(history.plan_undo(ids, self._note("undo", ""), paths)))
+        note = replace(self._note("undo", ""), is_automatic=is_automatic)
+        await self._change(lambda: history.apply(history.plan_undo(ids, note, paths)))
 
     async def open(self) -> None:
         """In a large tree this returns early. Steps queue behind the first checkpoint, so none writes before it."""

@@ -44,6 +44,12 @@ def test_one_sentence_covers_all_that_no_checkpoint_holds(grading):
     assert all(f"data/{number}.bin" in card.why[0] for number in range(5))
 
 
+def test_a_git_folder_is_not_said_to_be_beyond_undo_as_a_whole(grading):
+    _, card = blocked(grading, "python tidy.py", Denial("git", f"{grading.locations.root}/.git"))
+    assert "No checkpoint holds" not in " ".join(card.why)
+    assert "settings or reflogs" in card.why[1]
+
+
 @pytest.mark.parametrize("name", ["config", "hooks"])
 def test_no_narrow_grant_is_offered_for_what_steers_git(grading, name):
     _, card = blocked(grading, "python tidy.py", Denial("write", f"{grading.locations.root}/.git/{name}"))

@@ -15,14 +15,17 @@ def run(repo, environment):
     git(repo, "config", "user.name", "Test")
     git(repo, "config", "user.email", "test@example.com")
 
-    def commands(*texts, scope="src", allowed=None):
+    def commands(*texts, scope="src", allowed=None, until=None):
         grants = [word for text in allowed or texts for word in ("--exec", text)]
+        if until:
+            grants += ["--until", until, "--rounds", "1"]
         with ModelServer(replies(*map(bash, texts), "Done.")) as server:
             ran = run_sentinel(
                 repo, environment, "run", "Go", "--json", "--base-url", server.openai_url, "--write", scope, *grants
             )
         if "no sandbox here" in ran.stdout or "cannot be traced" in ran.stdout:
             pytest.skip("Writes are not traced here")
+        ran.requests = server.requests
         ran.parked = [
             json.loads(line) for line in run_sentinel(repo, environment, "inbox", "--json").stdout.splitlines()
         ]
@@ -90,3 +93,17 @@ def test_a_formatter_may_be_given_the_whole_tree(run, repo):
     write_files(repo, {"src/app.py": "x=1\n"})
     ran = run("ruff format .", scope=".")
     assert (ran.returncode, ran.parked, (repo / "src/app.py").read_text()) == (0, [], "x = 1\n"), ran.stdout
+
+
+def test_the_first_check_is_held_to_the_scope_like_any_other(run, repo):
+    write_files(repo, {"t.sh": "echo x >> README.md; test -e src/done"})
+    ran = run("touch src/done", until="sh t.sh")
+    assert (repo / "README.md").read_text() == "# Project\n"
+    assert "Sentinel took back the change to README.md" in repr(ran.requests[0].body)
+    assert (ran.returncode, len(ran.parked)) == (0, 1), ran.stdout
+
+
+def test_the_agent_is_not_told_that_the_user_took_back_what_sentinel_did(run, repo):
+    write_files(repo, {"t.sh": "echo x > README.md"})
+    told = repr(run("sh t.sh").requests[-1].body)
+    assert "Sentinel took back earlier changes" in told and "The user took" not in told

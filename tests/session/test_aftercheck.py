@@ -86,6 +86,15 @@ async def test_a_program_that_removes_what_no_checkpoint_holds_is_reported(drive
         assert "no checkpoint holds: big.bin" in repr(driver.events)
 
 
+async def test_a_git_folder_that_is_put_back_is_not_reported_as_lost(drive, repo):
+    write_files(repo, {"tidy.py": "import shutil; shutil.rmtree('.git')"})
+    async with drive(bash("python tidy.py"), bash("touch a"), answers=["once"] * 4, sandbox=False) as driver:
+        await driver.turn("go")
+        assert [card.title for card in driver.cards] == ["Run this command?"]
+        assert "It has been put back" in repr(driver.events)
+        assert "no checkpoint holds" not in repr(driver.events)
+
+
 async def test_an_edit_made_beside_a_command_that_only_reads_stays_the_persons(drive, repo):
     async with drive(bash("while [ ! -e mine.txt ]; do sleep 0.05; done")) as driver:
         turn = asyncio.create_task(driver.turn("go"))
