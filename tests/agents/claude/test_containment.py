@@ -103,7 +103,8 @@ async def test_with_plugins_off_a_failure_that_holds_a_secret_ends_it(claude, se
         await driver.turn("Go")
         await driver.turn("Go on")
     assert not leaks(server)
-    assert "before [secret] after" in sent(server)
+    # It is killed before it can store the failure, and so may not have stored the call before that either.
+    assert any(b"before [secret] after" in request.raw for request in server.requests)
     assert endings(driver) == ["failed", "done"]
     assert "holds a secret" in notices(driver, "error")
 
