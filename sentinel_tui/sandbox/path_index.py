@@ -107,7 +107,7 @@ class SensitivePathIndex:
         """Scans again the folders of the `changed` absolute paths, and the polled folders that have changed."""
         known = self._folders
         stale = {next((up for up in upwards(os.path.dirname(path)) if up in known), self._root) for path in changed}
-        stale.update(folder for folder in self._polled if _stamp(folder) != known[folder].stamp)
+        stale.update(folder for folder in self._polled if folder_stamp(folder) != known[folder].stamp)
         for folder in sorted(stale):
             if folder in known:
                 self._walk(folder)
@@ -149,8 +149,8 @@ class SensitivePathIndex:
         if folder != self._root:
             above = self._folders.get(os.path.dirname(folder))
         is_ignored = bool(above and (above.is_ignored or folder in above.ignored))
-        found = Findings(_stamp(folder), above.ignores if above else self._base, is_ignored)
-        entries = _entries(folder)
+        found = Findings(folder_stamp(folder), above.ignores if above else self._base, is_ignored)
+        entries = list_folder(folder)
         names = {entry.name for entry in entries}
         if folder != self._root and not os.access(folder, os.R_OK | os.X_OK):
             # A command could unlock it, and nobody knows what it holds.
@@ -214,7 +214,7 @@ class HomeSecretIndex:
         pending, count = deque([(locations.home, 1)] if locations.home != "/" else []), 0
         while pending and count < MAX_HOME_ENTRIES:
             folder, depth = pending.popleft()
-            for entry in _entries(folder):
+            for entry in list_folder(folder):
                 count += 1
                 if within(entry.path, locations.root) or entry.path in locations.own:
                     continue
@@ -224,15 +224,15 @@ class HomeSecretIndex:
                     pending.append((entry.path, depth + 1))
 
     def secrets(self) -> set[str]:
-        stamp = _stamp(self._home)
+        stamp = folder_stamp(self._home)
         if stamp != self._top[0]:
-            self._top = stamp, [entry.path for entry in _entries(self._home) if is_secret(entry.path)]
+            self._top = stamp, [entry.path for entry in list_folder(self._home) if is_secret(entry.path)]
         paths = (*self._found, *self._top[1], *(f"{self._home}/{name}" for name in HOME_SECRETS))
         readable = (path for pattern in SYSTEM_SECRETS for path in glob(pattern) if os.access(path, os.R_OK))
         return {*filter(os.path.exists, paths), *readable}
 
 
-def _entries(folder: str) -> list[os.DirEntry[str]]:
+def list_folder(folder: str) -> list[os.DirEntry[str]]:
     with suppress(OSError):
         return list(os.scandir(folder))
     return []
@@ -247,7 +247,7 @@ def _is_too_large(entry: os.DirEntry[str], ignores: IgnoreStack) -> bool:
     return False
 
 
-def _stamp(folder: str) -> int:
+def folder_stamp(folder: str) -> int:
     try:
         return os.lstat(folder).st_ctime_ns
     except OSError:

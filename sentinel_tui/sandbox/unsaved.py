@@ -20,7 +20,7 @@ from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.repo.size_limits import MAX_STORED_FILE
 from sentinel_tui.sandbox.mount_table import MountTable, upwards
-from sentinel_tui.sandbox.path_index import SensitivePathIndex
+from sentinel_tui.sandbox.path_index import SensitivePathIndex, folder_stamp, list_folder
 from sentinel_tui.sandbox.profile import SandboxProfile
 
 MAX_MOUNTS = 100
@@ -82,7 +82,7 @@ class Unsaved:
             self._created -= appeared  # the person put these in place of ours
             self._own_folders -= appeared
         data = set(self.folders("data")) - self._own_folders
-        folders = sorted(filter(_entries, data))
+        folders = sorted(filter(list_folder, data))
         before = self._before[mark] = _Before(files=set(), empty_folders=data - set(folders))
         for folder, files in self._unbuilt():
             before.files |= files
@@ -112,7 +112,7 @@ class Unsaved:
         self._path_index.refresh(())
         self._created |= _written_since(self._path_index.take_appeared(), before.oldest_made)
         data = set(self.folders("data"))
-        filled = set(filter(_entries, data & (before.empty_folders | self._created)))
+        filled = set(filter(list_folder, data & (before.empty_folders | self._created)))
         self._own_folders = (self._own_folders & data) | filled
         now = {path for _, files in self._unbuilt() for path in files}
         self._made = (self._made & now) | _written_since(now - before.files, before.oldest_made)
@@ -131,7 +131,7 @@ class Unsaved:
         """Each folder that is guarded file by file, with its files that do not look built."""
         for folder in (*self.folders("ambiguous"), *sorted(self._own_folders)):
             listing = self._listings.get(folder)
-            if listing is None or any(_stamp(path) != stamp for path, stamp in listing.stamps.items()):
+            if listing is None or any(folder_stamp(path) != stamp for path, stamp in listing.stamps.items()):
                 listing = self._listings[folder] = _list(folder)
             yield folder, listing.unbuilt
 
@@ -166,7 +166,7 @@ def _without(path: str, opened: Collection[str]) -> list[str]:
         if each in opened or os.path.islink(each):
             continue
         if each in above:
-            pending += [entry.path for entry in _entries(each)]
+            pending += [entry.path for entry in list_folder(each)]
         else:
             parts.append(each)
     if len(parts) <= MAX_APART:
@@ -203,8 +203,8 @@ def _list(top: str) -> _Listing:
     above = os.path.dirname(top)
     while pending and len(files) < MAX_LISTED:
         folder = pending.popleft()
-        stamps[folder] = _stamp(folder)
-        for entry in _entries(folder):
+        stamps[folder] = folder_stamp(folder)
+        for entry in list_folder(folder):
             if entry.is_file(follow_symlinks=False):
                 files.append(entry.path)
             elif entry.is_dir(follow_symlinks=False) and folder_kind(entry.path, above) in ("ambiguous", "data"):
@@ -222,15 +222,3 @@ def _written_since(paths: set[str], moment: float) -> set[str]:
             if os.lstat(path).st_mtime >= moment:
                 written.add(path)
     return written
-
-
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    with suppress(OSError):
-        return list(os.scandir(folder))
-    return []
-
-
-def _stamp(folder: str) -> int:
-    with suppress(OSError):
-        return os.lstat(folder).st_ctime_ns
-    return 0
