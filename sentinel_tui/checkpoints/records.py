@@ -148,15 +148,12 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
     """The id of a list, in the chunk store, of the other files there that its body names."""
 
 
-class Checkpoint(Struct, frozen=True):
-    """One stored state of the tree."""
+class _HasChanges:
+    """What a checkpoint and a plan share. Each declares the two fields itself, to keep its own order."""
 
-    id: str
-    at: float
-    note: CheckpointMetadata
+    __slots__ = ()
     changes: tuple[Change, ...]
-    """Against the checkpoint before it. Empty for the first, and for a note that stands alone."""
-    attachments: tuple[Attachment, ...] = ()
+    attachments: tuple[Attachment, ...]
 
     @property
     def is_empty(self) -> bool:
@@ -165,6 +162,17 @@ class Checkpoint(Struct, frozen=True):
     @property
     def summary(self) -> list[str]:
         return [line for attachment in self.attachments for line in attachment.summary]
+
+
+class Checkpoint(Struct, _HasChanges, frozen=True):
+    """One stored state of the tree."""
+
+    id: str
+    at: float
+    note: CheckpointMetadata
+    changes: tuple[Change, ...]
+    """Against the checkpoint before it. Empty for the first, and for a note that stands alone."""
+    attachments: tuple[Attachment, ...] = ()
 
     @property
     def changes_git(self) -> bool:
@@ -178,7 +186,7 @@ class Conflict(Struct, frozen=True):
     why: str
 
 
-class Plan(Struct, frozen=True):
+class Plan(Struct, _HasChanges, frozen=True):
     """An undo, worked out and not yet applied. With any conflict it cannot be applied."""
 
     note: CheckpointMetadata
@@ -194,11 +202,3 @@ class Plan(Struct, frozen=True):
     """A sentence for each way in which it may take back more than those steps' own work."""
     attachments: tuple[Attachment, ...] = ()
     """What it changes beside the tree."""
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self.changes or self.attachments)
-
-    @property
-    def summary(self) -> list[str]:
-        return [line for attachment in self.attachments for line in attachment.summary]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sentinel_tui.checkpoints import databases
 from sentinel_tui.checkpoints.attachments import bodies
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
+from sentinel_tui.repo.paths import parents
 
 Role = Literal["data", "database", "built", "dependencies"]
 """A database stands for its side files too. A dependency folder is one item, and no undo changes it."""
@@ -85,15 +86,6 @@ def encode(items: Sequence[Item]) -> bytes:
 
 def decode(body: bytes) -> list[Item]:
     return msgspec.convert(json.loads(body), list[Item])
-
-
-def parents(path: str) -> list[str]:
-    """The folders above a path, nearest first, without the root."""
-    found = []
-    while "/" in path:
-        path = path.rpartition("/")[0]
-        found.append(path)
-    return found
 
 
 def all_parents(paths: Iterable[str]) -> set[str]:

@@ -21,12 +21,12 @@ from sentinel_tui.checkpoints.saved_items import (
     as_database,
     decode,
     held_paths,
-    parents,
 )
 from sentinel_tui.checkpoints.saved_roles import install_command
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import within
 from sentinel_tui.repo.build_output import is_by_product
+from sentinel_tui.repo.paths import parents
 
 
 class SavedPlanner:

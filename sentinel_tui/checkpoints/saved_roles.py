@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from sentinel_tui.checkpoints.saved_items import Role, parents
+from sentinel_tui.checkpoints.saved_items import Role
 from sentinel_tui.repo.build_output import DEPENDENCY_CACHES, FolderKind, folder_kind, is_compiled, not_built
 from sentinel_tui.repo.classify import CACHES
+from sentinel_tui.repo.paths import parents
 from sentinel_tui.repo.write_log import Before
 
 _INSTALLS = {

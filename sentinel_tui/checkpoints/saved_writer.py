@@ -9,8 +9,9 @@ from contextlib import suppress
 from sentinel_tui.checkpoints import databases
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.saved_disk import Disk
-from sentinel_tui.checkpoints.saved_items import Item, State, all_parents, parents
+from sentinel_tui.checkpoints.saved_items import Item, State, all_parents
 from sentinel_tui.checkpoints.store import HistoryStore
+from sentinel_tui.repo.paths import parents
 
 _IN_THE_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR)
 

@@ -14,7 +14,7 @@ from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_tools_
 from sentinel_tui.repo.classify import is_editor_state
 from sentinel_tui.repo.gates import gates_of
 from sentinel_tui.repo.gitignore import any_file_in, is_ignored
-from sentinel_tui.repo.paths import Locations
+from sentinel_tui.repo.paths import Locations, within_any
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.shell.types import Touch
 
@@ -86,7 +86,7 @@ def overreach_of_step(
     requirements = []
     for change in _without_build_output(made, monitor.locations):
         path = os.path.join(root, change.path)
-        if change.exposed or (_is_under_any(path, scope) and not _is_under_any(path, cleared)):
+        if change.exposed or (within_any(path, scope) and not within_any(path, cleared)):
             requirements += _requirements(monitor, principal, change, made)
         elif change.status == "deleted" and path in verdict.writes:
             # Being allowed to write a gated file does not allow deleting it. The gate knows which was given.
@@ -103,7 +103,7 @@ def _is_granted(requirement: Requirement, writable: set[str]) -> bool:
     """Whether a person let the command's shape write the path, after the sandbox had blocked that."""
     if requirement.kind == "gate":
         return requirement.path in writable and requirement.access != "delete"
-    return requirement.kind == "scope" and _is_under_any(requirement.path, writable)
+    return requirement.kind == "scope" and within_any(requirement.path, writable)
 
 
 def _is_traced(note: CheckpointMetadata) -> bool:
@@ -153,12 +153,3 @@ def _requirements(monitor: Monitor, principal: str, change: Change, made: Change
     is_kept_work = not change.private or (change.covered and not is_output)
     counts = made.edits_ignore_rules or change.exposed or is_kept_work
     return [each for each in monitor.overreach(principal, [touch]) if counts or each.kind in _GUARDED_KINDS]
-
-
-def _is_under_any(path: str, tops: set[str]) -> bool:
-    while path not in tops:
-        parent = os.path.dirname(path)
-        if parent == path:
-            return False
-        path = parent
-    return True

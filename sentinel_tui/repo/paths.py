@@ -1,7 +1,7 @@
 """The folders that decide what a path means, and how paths are compared."""
 
 import os
-from pathlib import PurePath
+from collections.abc import Collection, Iterator
 from unicodedata import normalize
 
 from msgspec import Struct
@@ -64,9 +64,8 @@ class Locations(Struct, frozen=True):
             folder = path
         else:
             folder = os.path.dirname(path)
-        above = (str(each) for each in (PurePath(folder), *PurePath(folder).parents))
         # A sibling repository counts whole. One that holds this tree or the home folder would be too much.
-        tops = (each for each in above if not within(self.home, each) and not within(self.root, each))
+        tops = (each for each in upwards(folder) if not within(self.home, each) and not within(self.root, each))
         return next((top for top in tops if os.path.lexists(f"{top}/.git")), folder)
 
     def is_inside(self, path: str) -> bool:
@@ -80,6 +79,28 @@ class Locations(Struct, frozen=True):
 
 def within(path: str, folder: str) -> bool:
     return path == folder or (path.startswith(folder) and (folder == "/" or path[len(folder)] == "/"))
+
+
+def within_any(path: str, folders: Collection[str]) -> bool:
+    """For an absolute path. It runs several times for each traced write, so it does without a generator."""
+    while folders and path:
+        if path in folders:
+            return True
+        path = path.rpartition("/")[0]
+    return "/" in folders
+
+
+def upwards(path: str, top: str = "/") -> Iterator[str]:
+    """The path, then each folder above it as far as `top`. A relative path ends at its first name."""
+    yield path
+    while path not in (top, "/") and "/" in path:
+        path = path.rpartition("/")[0] or "/"
+        yield path
+
+
+def parents(path: str) -> list[str]:
+    """The folders above a path, nearest first."""
+    return list(upwards(path))[1:]
 
 
 def folded(path: str) -> str:

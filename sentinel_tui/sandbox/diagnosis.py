@@ -9,10 +9,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sentinel_tui.repo.paths import within
+from sentinel_tui.repo.paths import upwards, within
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.gitdirs import control_file
-from sentinel_tui.sandbox.mount_table import MountTable, upwards
+from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.sockets import is_socket, listening_ports
 
 MAX_FINDINGS = 5

@@ -10,12 +10,12 @@ from pathlib import Path
 from sentinel_tui.repo.build_output import folder_kind
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.git_config import config_of
-from sentinel_tui.repo.paths import Locations, folded, within
+from sentinel_tui.repo.paths import Locations, folded, upwards, within
 from sentinel_tui.repo.protection import indirectly_protected
 from sentinel_tui.sandbox.git_backup import GitBackup
 from sentinel_tui.sandbox.git_support import GitSupport
 from sentinel_tui.sandbox.gitdirs import GitGuard, has_hooks, with_submodules
-from sentinel_tui.sandbox.mount_table import MountTable, upwards
+from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.path_index import HomeSecretIndex, SensitivePathIndex
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.sockets import is_socket

@@ -12,8 +12,9 @@ ancestor. `options` turns the table into mounts in three steps:
 
 import os
 import stat
-from collections.abc import Iterator
 from typing import Literal, NamedTuple
+
+from sentinel_tui.repo.paths import upwards
 
 Access = Literal["write", "read", "hidden"]
 _BASE = "--ro-bind / / --dev /dev --bind /proc /proc --ro-bind /proc/sys /proc/sys".split()
@@ -25,14 +26,6 @@ class Option(NamedTuple):
     words: list[str]
     while_exists: str = ""
     """Left out once this path has gone, as other programs' sockets do at any moment."""
-
-
-def upwards(path: str) -> Iterator[str]:
-    """An absolute path, then each folder above it."""
-    yield path
-    while path != "/":
-        path = path.rpartition("/")[0] or "/"
-        yield path
 
 
 def _is_closed_to_contained_root(folder: str) -> bool:

@@ -23,9 +23,8 @@ from sentinel_tui.repo.classify import (
     why_protected_name,
 )
 from sentinel_tui.repo.gitignore import IgnoreStack
-from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.paths import Locations, upwards, within
 from sentinel_tui.repo.size_limits import MAX_STORED_FILE, MAX_STORED_IGNORED_FILE
-from sentinel_tui.sandbox.mount_table import upwards
 from sentinel_tui.sandbox.sockets import is_socket
 
 GatePredicate = Callable[[str, bool], bool]

@@ -4,11 +4,10 @@ import os
 from collections.abc import Iterable
 
 from sentinel_tui.repo.build_output import kind_by_name
-from sentinel_tui.repo.paths import within
+from sentinel_tui.repo.paths import upwards, within
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.diagnosis import MAX_FINDINGS
 from sentinel_tui.sandbox.gitdirs import control_file
-from sentinel_tui.sandbox.mount_table import upwards
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 

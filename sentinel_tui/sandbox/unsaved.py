@@ -17,9 +17,9 @@ from msgspec import Struct
 from sentinel_tui.repo.build_output import folder_kind, is_compiled, not_built
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.gitignore import is_ignored
-from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.paths import Locations, upwards, within
 from sentinel_tui.repo.size_limits import MAX_STORED_FILE
-from sentinel_tui.sandbox.mount_table import MountTable, upwards
+from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.path_index import SensitivePathIndex, folder_stamp, list_folder
 from sentinel_tui.sandbox.profile import SandboxProfile
 

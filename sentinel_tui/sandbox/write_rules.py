@@ -1,7 +1,6 @@
 """What the tracer does about each write of one command. The monitor's profile decides; this applies it to a path."""
 
 import os
-from collections.abc import Collection
 from functools import cached_property
 from typing import Literal
 
@@ -11,10 +10,9 @@ from sentinel_tui.repo.build_output import is_compiled
 from sentinel_tui.repo.classify import is_secret, is_secret_name, is_temp_name, why_protected_name
 from sentinel_tui.repo.gates import gates_with
 from sentinel_tui.repo.git_index import GitIndex, index_of
-from sentinel_tui.repo.paths import folded, within
+from sentinel_tui.repo.paths import folded, upwards, within, within_any
 from sentinel_tui.sandbox.folder_facts import Folder, FolderFacts
 from sentinel_tui.sandbox.gitdirs import control_file, overwrites_object
-from sentinel_tui.sandbox.mount_table import upwards
 
 MAX_SAVED_BYTES = 2 << 30
 Operation = Literal["create", "change", "remove"]
@@ -84,11 +82,11 @@ class WriteJudge:
         folder = self._folders.around(path, is_folder=is_folder)
         if folder is None:
             return PASS
-        if path in self._rules.secrets or (self._rules.withheld and _under(folded(path), self._rules.withheld)):
+        if path in self._rules.secrets or (self._rules.withheld and within_any(folded(path), self._rules.withheld)):
             return self._rule_on_withheld(path, pid)
         if folder.git_folder:
             return self._rule_in_git(path, operation, folder, pid)
-        if _under(path, self._rules.protected) and not self._is_git(pid):
+        if within_any(path, self._rules.protected) and not self._is_git(pid):
             return _REFUSE
         if folder.kind == "dependencies" and not self._is_tracked(path):
             return self._rule_on_dependency(path, folder)
@@ -105,7 +103,7 @@ class WriteJudge:
 
     def may_read(self, path: str) -> bool:
         """With `checks_reads`, it is asked before a file is opened, renamed or linked. False for a hidden secret."""
-        return not _under(path, self._rules.secrets)
+        return not within_any(path, self._rules.secrets)
 
     def _rule_on_withheld(self, path: str, pid: int) -> WriteRuling:
         if path not in self._rules.secrets and self._is_git(pid):
@@ -116,8 +114,8 @@ class WriteJudge:
         rules, git_folder = self._rules, folder.git_folder
         if folder.is_new_repository:
             return SAVE  # Its hooks and settings are set aside after the step.
-        is_nested = not _under(path, rules.git_folders) and git_folder != f"{rules.root}/.git"
-        is_named = _under(git_folder, rules.named - {rules.root})
+        is_nested = not within_any(path, rules.git_folders) and git_folder != f"{rules.root}/.git"
+        is_named = within_any(git_folder, rules.named - {rules.root})
         if is_nested and operation == "remove" and (is_named or folder.kind == "ambiguous"):
             return SAVE
         control = control_file(path, git_folder)
@@ -140,13 +138,13 @@ class WriteJudge:
     def _rule_on_dependency(self, path: str, folder: Folder) -> WriteRuling:
         if self._rules.installs or self._folders.is_new(folder.top):
             return _rule_on_output(path, folder)
-        if _under(path, self._rules.named) or self._is_granted(path, folder.top):
+        if within_any(path, self._rules.named) or self._is_granted(path, folder.top):
             return SAVE
         return _REFUSE_DEPENDENCY
 
     def _is_guarded_secret(self, path: str, *, is_folder: bool) -> bool:
         """A new file with such a name holds nothing of the person's, and is left to the after-check."""
-        if _under(path, self._rules.secrets):
+        if within_any(path, self._rules.secrets):
             return True
         if is_folder or is_secret_name(f"/.{path[len(self._rules.root) :]}") is False:
             return False
@@ -167,7 +165,7 @@ class WriteJudge:
             return True
         if not is_output and not is_folder and self._is_gated(path, may_be_link=may_be_link):
             return self._is_temp_file(path)
-        if rules.scope is None or _under(path, rules.scope) or _under(path, rules.granted):
+        if rules.scope is None or within_any(path, rules.scope) or within_any(path, rules.granted):
             return True
         if self._folders.ignores(path, is_folder=is_folder) and not self._is_tracked(path):
             return True
@@ -220,7 +218,7 @@ class WriteJudge:
             program = os.readlink(f"/proc/{pid}/exe")
         except OSError:
             return False
-        return os.path.basename(program) in ("git", "git-lfs") and not _under(program, self._rules.untrusted)
+        return os.path.basename(program) in ("git", "git-lfs") and not within_any(program, self._rules.untrusted)
 
 
 def _rule_on_output(path: str, folder: Folder) -> WriteRuling:
@@ -235,12 +233,3 @@ def _rule_on_output(path: str, folder: Folder) -> WriteRuling:
 def _is_unreadable_marker(path: str) -> bool:
     """A partial clone's mark on a pack. git makes it private, so another user's cannot be saved, and never reads it."""
     return path.endswith(".promisor") and "/objects/pack/" in path and not os.access(path, os.R_OK)
-
-
-def _under(path: str, tops: Collection[str]) -> bool:
-    """It runs several times for each write, so it does without a generator."""
-    while tops and path:
-        if path in tops:
-            return True
-        path = path.rpartition("/")[0]
-    return "/" in tops

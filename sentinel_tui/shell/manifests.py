@@ -15,9 +15,9 @@ from msgspec import Struct
 
 from sentinel_tui.repo.classify import GENERATED
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.paths import Locations, upwards, within
 from sentinel_tui.shell.files import resolve
-from sentinel_tui.shell.scripts import INSTALL_SCRIPTS, Scripts, upwards
+from sentinel_tui.shell.scripts import INSTALL_SCRIPTS, Scripts
 from sentinel_tui.shell.tables import Runner
 from sentinel_tui.shell.types import Definition
 

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import structs
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.paths import Locations, upwards, within
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.syntax import TooLarge
 from sentinel_tui.shell.tables import Runner
@@ -172,13 +172,6 @@ class Scripts:
             if runner == "make" or (found and runner != "mise"):
                 break
         return found
-
-
-def upwards(folder: str, top: str) -> Iterator[str]:
-    yield folder
-    while folder not in (top, "/"):
-        folder = os.path.dirname(folder)
-        yield folder
 
 
 def _reached(parts: dict[str, str], start: Iterable[str], always: str = "") -> list[str]:
