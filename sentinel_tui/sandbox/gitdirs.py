@@ -49,10 +49,14 @@ def overwrites_object(path: str, git_folder: str) -> bool:
     return bool(_OBJECT_FILE.fullmatch(path.removeprefix(git_folder))) and os.path.isfile(path)
 
 
+def is_in_git_folder(path: str, git_folders: Collection[str]) -> bool:
+    """Whether it lies in one of `git_folders` or in any `.git`."""
+    return "/.git/" in path or any(within(path, folder) for folder in git_folders)
+
+
 def holds_git_state(path: str, git_folders: Collection[str]) -> bool:
     """Whether it is a ref, the index or the stash's list, in one of `git_folders` or in any `.git`."""
-    is_in_git = "/.git/" in path or path.startswith(tuple(git_folders))
-    return is_in_git and not path.endswith(".lock") and bool(_STATE_FILE.search(path))
+    return bool(_STATE_FILE.search(path)) and not path.endswith(".lock") and is_in_git_folder(path, git_folders)
 
 
 def has_hooks(folder: str) -> bool:

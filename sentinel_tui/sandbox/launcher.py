@@ -35,7 +35,7 @@ fi
 for ((try = 0; try < {tries}; try++)); do
   words=()
 {options}
-  "${{odd[@]}}" "${{words[@]}}" --json-status-fd 9 "${{start[@]}}" 9>{status} 8>&2 2>{errors}
+  "${{odd[@]}}" "${{words[@]}}" {seccomp} --json-status-fd 9 "${{start[@]}}" 9>{status} 8>&2 2>{errors}
   code=$?
   # With no exit code on record the command never began: a socket went away while it was being covered.
   [[ $code == 1 && $(<{status}) != *exit-code* ]] || break
@@ -53,10 +53,11 @@ def write_launcher(
     kept: Collection[str],
     added: Mapping[str, str],
     prefix: Sequence[str] = (),
+    late_filter: Path | None = None,
 ) -> tuple[list[str], str]:
     """Returns the arguments that run it, and the text for another shell, which also follows the final `cd`.
 
-    `prefix` is a program that runs the rest of its arguments.
+    `prefix` is a program that runs the rest of its arguments. `late_filter` is a seccomp filter for the command alone.
     """
     script, report = stem.with_suffix(".sh"), stem.with_suffix(".cwd")
     report.touch()
@@ -68,6 +69,7 @@ def write_launcher(
         kept="|".join(map(quote, ["PATH", *kept])),
         added=join(f"{name}={value}" for name, value in added.items()),
         options="\n".join(map(_script_line, options)),
+        seccomp=f"--seccomp 7 7<{quote(str(late_filter))}" if late_filter else "",
         tries=MAX_TRIES,
         errors=quote(str(stem.with_suffix(".errors"))),
         status=quote(str(stem.with_suffix(".status"))),

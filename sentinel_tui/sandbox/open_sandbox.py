@@ -205,6 +205,7 @@ class OpenSandbox:
             kept=kept,
             added=added,
             prefix=traced.prefix() if traced else (),
+            late_filter=traced.late_filter if traced else None,
         )
         confinement = Confinement(
             mounts=mounts,

@@ -163,6 +163,16 @@ async def test_a_32_bit_program_is_traced(box, repo):
     assert {box.log.saved(name).read_text() for name in [*times, "removed"]} == {"before"}
 
 
+async def test_openat2_fails_as_on_an_older_kernel(box, repo):
+    code = (
+        "import ctypes, os, struct; how = struct.pack('3Q', os.O_WRONLY | os.O_CREAT, 0o644, 0)\n"
+        "opened = ctypes.CDLL(None, use_errno=True).syscall(437, -100, b'made', how, ctypes.c_long(24))\n"
+        "print(opened, os.strerror(ctypes.get_errno()))"
+    )
+    assert await box.works(python(code)) == "-1 Function not implemented\n"
+    assert not (repo / "made").exists()
+
+
 async def test_each_new_file_gets_the_umask_of_that_moment(box, repo):
     await box.works("umask 022; : >a; umask 077; : >b; (umask 027; : >c); : >d")
     assert [(repo / name).stat().st_mode & 0o777 for name in "abcd"] == [0o644, 0o600, 0o640, 0o600]
@@ -247,6 +257,38 @@ async def test_a_saved_file_cannot_be_changed_through_another_name(box, repo):
     assert [box.log.saved(name).read_text() for name in names] == ["1", "2", "3", "4", "5"]
     assert box.log.saved("plain").stat().st_ino == inode
     assert box.log.stamps["linked"] == stamp(repo / "linked")
+
+
+async def test_a_write_to_a_hard_link_is_saved_under_each_name(box, repo):
+    write_files(repo, {"first": "before", "data/keep": "", ".gitignore": "data\n"})
+    for name in ("second", "data/third"):
+        os.link(repo / "first", repo / name)
+    await box.works("echo x >first")
+    for name in ("first", "second", "data/third"):
+        assert box.log.saved(name).read_text() == "before"
+        assert box.log.stamps[name] == stamp(repo / name)
+    await box.works("mv data moved; exec 3<first; rm first; echo y >/dev/fd/3")
+    assert box.log.saved("second").read_text() == "x\n"
+    assert box.log.stamps["moved/third"] == stamp(repo / "second")
+
+
+async def test_a_hard_link_is_no_way_round_a_refusal(box, repo, environment):
+    guarded = {"protected": ".mcp.json", "gated": "migrations/1.sql", "hook": ".git/hooks/pre-push", "scoped": "other"}
+    write_files(repo, dict.fromkeys(guarded.values(), "kept") | {"open/file": ""})
+    write_files(Path(environment["HOME"]), {"notes": "kept"})
+    files = {name: repo / path for name, path in guarded.items()} | {"outside": Path(environment["HOME"], "notes")}
+    for name, file in files.items():
+        os.link(file, repo / "open" / name)
+    stamps = [stamp(file) for file in files.values()]
+    attempts = "echo x >>$each; chmod 777 $each; ln $each new && echo x >new; rm -f new"
+    profile = SandboxProfile(scope=(f"{repo}/open", f"{repo}/migrations", f"{repo}/.mcp.json"), guards_gates=True)
+    await box.run(f"cd open; for each in {' '.join(files)}; do {attempts}; done", profile)
+    assert [stamp(file) for file in files.values()] == stamps
+    assert {Denial("write", f"{repo}/{path}") for path in (".mcp.json", "migrations/1.sql")} <= set(box.blocked)
+    await box.run("echo x >open/outside")
+    assert box.blocked == [Denial("write", f"{repo}/open/outside")]
+    await box.works("echo x >open/outside", SandboxProfile(writable={f"{repo}/open/outside"}))
+    assert files["outside"].read_text() == "x\n"
 
 
 @pytest.mark.parametrize("is_in_use", [False, True])

@@ -40,10 +40,6 @@ class Calls:
         opening = Opening(self._caller, self._resolver, self._recording, as_int(flags), mode)
         self.fifo = opening.make(as_int(start), self._caller.text(path))
 
-    def open_with_options(self) -> None:
-        """bubblewrap's set-up needs `openat2`, so the filter pauses it. Commands fall back on `openat`."""
-        raise failure(errno.ENOSYS)
-
     def mkdir(self, start: int, path: int, mode: int) -> None:
         place = self._new_entry(start, path)
         self._create(place, lambda: os.mkdir(place.name, mode & 0o7777, dir_fd=place.descriptor), is_folder=True)
@@ -97,8 +93,8 @@ class Calls:
         changes = []
         if source.status and kernel.share_mount(source.descriptor, target.descriptor):
             self._recording.check_read(source.path)
-            changes = [*self._recording.changes_to(source), Change(target.path, "create", None)]
-            self._recording.note_names(source.status, [change.path for change in changes], is_link=True)
+            changes = [*self._recording.changes_to(source, is_harmless=True), Change(target.path, "create", None)]
+            self._recording.links.add(source.status, [change.path for change in changes])
         self._make(changes, target, lambda: kernel.link(source.reach, target.reach))
 
     def bind(self, address: int, size: int) -> None:
@@ -141,7 +137,9 @@ class Calls:
         self._change(place, lambda: os.truncate(place.reach, length))
 
     def chmod(self, place: Place, mode: int) -> None:
-        self._change(place, lambda: os.chmod(place.reach, mode & 0o7777))
+        mode &= 0o7777
+        is_same = place.status is not None and stat.S_IMODE(place.status.st_mode) == mode
+        self._change(place, lambda: os.chmod(place.reach, mode), is_harmless=is_same)
 
     def chown(self, place: Place, user: int, group: int) -> None:
         user, group = as_int(user), as_int(group)
@@ -156,7 +154,7 @@ class Calls:
             place = self.named(start, path, flags)
         else:
             place = self.opened(start)
-        self._change(place, lambda: kernel.set_times(place.reach, new_times))
+        self._change(place, lambda: kernel.set_times(place.reach, new_times), is_harmless=True)
 
     def set_attribute(self, place: Place, name: int, address: int, size: int, flags: int) -> None:
         if size > _MAX_ATTRIBUTE_BYTES:
@@ -186,8 +184,8 @@ class Calls:
 
         self._make([Change(place.path, "create", None, is_folder)], place, with_umask)
 
-    def _change(self, place: Place, call: Callable[[], None]) -> None:
-        self._make(self._recording.changes_to(place), place, call)
+    def _change(self, place: Place, call: Callable[[], None], *, is_harmless: bool = False) -> None:
+        self._make(self._recording.changes_to(place, is_harmless=is_harmless), place, call)
 
     def _take_names(self, places: Sequence[Place], changes: Sequence[Change], call: Callable[[], None]) -> None:
         """The kernel keeps only the caller's own mount points from being moved or removed, and the tracer has none."""
@@ -248,7 +246,6 @@ HANDLERS: dict[str, Callable[[Calls, tuple[int, ...]], None]] = {
     "open": lambda calls, given: calls.open(_HERE, *given[:3]),
     "creat": lambda calls, given: calls.open(_HERE, given[0], os.O_WRONLY | os.O_CREAT | os.O_TRUNC, given[1]),
     "openat": lambda calls, given: calls.open(*given[:4]),
-    "openat2": lambda calls, given: calls.open_with_options(),
     "rename": lambda calls, given: calls.rename(_HERE, given[0], _HERE, given[1], 0),
     "renameat": lambda calls, given: calls.rename(given[0], given[1], given[2], given[3], 0),
     "renameat2": lambda calls, given: calls.rename(*given[:5]),

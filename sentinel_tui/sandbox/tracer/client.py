@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from sentinel_tui.repo.write_log import LOG, Ended, encode
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.tracer import attach
-from sentinel_tui.sandbox.tracer.filter import MACHINES, build_filter, call_numbers
+from sentinel_tui.sandbox.tracer.filter import MACHINES, build_filter, build_late_filter, call_numbers
 from sentinel_tui.sandbox.tracer.messages import Answer, Done, Flush, Gone, LimitAnswer, Report, Request, Waiting, Watch
 from sentinel_tui.sandbox.write_rules import WriteRules
 
@@ -25,6 +25,7 @@ _SCRIPT = "attach.pyc"
 """Compiled once, since each command waits for it."""
 _FILTERS = {False: "writes.bpf", True: "reads.bpf"}
 """The script's filters, by whether they pause reads."""
+_LATE_FILTER = "late.bpf"
 _ERRORS = "tracer.errors"
 _STOPPED = "the tracer has stopped"
 _WHY_NO_LISTENER: dict[int | None, str] = {
@@ -48,6 +49,11 @@ class TracedStart(NamedTuple):
     folder: Path
     mark: str
     pauses_reads: bool
+
+    @property
+    def late_filter(self) -> Path:
+        """bubblewrap must load this, or the command could write unseen."""
+        return self.folder / _LATE_FILTER
 
     def prefix(self) -> list[str]:
         """Goes before the command's arguments, so that it is traced whoever runs it."""
@@ -125,6 +131,7 @@ class Tracer:
         py_compile.compile(attach.__file__, str(self._folder / _SCRIPT), doraise=True)
         for pauses_reads, name in _FILTERS.items():
             (self._folder / name).write_bytes(build_filter(pauses_reads=pauses_reads))
+        (self._folder / _LATE_FILTER).write_bytes(build_late_filter())
         self._line, far_end = Pipe()
         self._replies = SimpleQueue()
         environment = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}

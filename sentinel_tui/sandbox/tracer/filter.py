@@ -10,7 +10,6 @@ _CALLS: dict[str, tuple[int | None, int | None, int | None]] = {
     "open": (2, None, 5),
     "creat": (85, None, 8),
     "openat": (257, 56, 295),
-    "openat2": (437, 437, 437),
     "rename": (82, None, 38),
     "renameat": (264, 38, 302),
     "renameat2": (316, 276, 353),
@@ -64,7 +63,7 @@ X86_64, ARM64, X86_32 = 0xC000003E, 0xC00000B7, 0x40000003
 _COLUMNS = (X86_64, ARM64, X86_32)
 MACHINES = {"x86_64": (X86_64, X86_32), "aarch64": (ARM64,)}
 """The architectures whose programs can be traced on each machine, its own first."""
-_IO_URING_SETUP, _IO_URING_ENTER = 425, 426
+_IO_URING_SETUP, _IO_URING_ENTER, _OPENAT2 = 425, 426, 437
 _FIRST_UNKNOWN = 463
 """setxattrat. Programs do without the calls from here on, and x32's numbers lie above it too."""
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -97,6 +96,15 @@ def build_filter(*, pauses_reads: bool) -> bytes:
         program += _when(_IF_EQUAL, architecture, _steps_for(architecture, pauses_reads))
     program.append(_instruction(_RETURN, _FAIL | errno.ENOSYS))
     return b"".join(program)
+
+
+def build_late_filter() -> bytes:
+    """The BPF program that bubblewrap adds once its set-up is over. It fails `openat2`, so commands use `openat`.
+
+    A filter cannot see that call's flags, and the set-up makes hundreds of them, which would all have to be paused.
+    """
+    missing = _when(_IF_EQUAL, _OPENAT2, [_instruction(_RETURN, _FAIL | errno.ENOSYS)])
+    return b"".join([_instruction(_LOAD, _NUMBER_AT), *missing, _instruction(_RETURN, _ALLOW)])
 
 
 def _steps_for(architecture: int, pauses_reads: bool) -> list[bytes]:

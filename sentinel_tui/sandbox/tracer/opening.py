@@ -135,11 +135,13 @@ class Opening:
 
     def _open(self, place: Place) -> int:
         """It never waits: a device or a lease could hold up every command."""
-        flags = self._flags | os.O_NONBLOCK | os.O_NOCTTY
+        flags = self._flags | os.O_NOCTTY
         if place.status is None or flags & os.O_TMPFILE == os.O_TMPFILE:
             self._caller.adopt_umask()
         if place.status is None:
-            flags |= os.O_EXCL
+            flags |= os.O_EXCL  # A new file is no device, and has no lease.
+        else:
+            flags |= os.O_NONBLOCK
         try:
             if place.name:
                 descriptor = os.open(place.name, flags | os.O_NOFOLLOW, self._mode, dir_fd=place.descriptor)
@@ -151,6 +153,6 @@ class Opening:
             if self._flags & os.O_NONBLOCK:
                 raise
             raise TryAgain from None
-        if not self._flags & os.O_NONBLOCK:
+        if place.status and not self._flags & os.O_NONBLOCK:
             fcntl.fcntl(descriptor, fcntl.F_SETFL, self._flags)
         return descriptor

@@ -3,18 +3,19 @@
 import errno
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from sentinel_tui.repo.write_log import LOG, Before, Ended, FileStamp, Record, Writing, Written, encode, file_stamp
 from sentinel_tui.sandbox.denial import Denial
-from sentinel_tui.sandbox.gitdirs import holds_git_state
+from sentinel_tui.sandbox.gitdirs import holds_git_state, is_in_git_folder
 from sentinel_tui.sandbox.tracer import kernel
 from sentinel_tui.sandbox.tracer.databases import SIDE_FILES, database_of, files_of, save_database, status_of
+from sentinel_tui.sandbox.tracer.hard_links import HardLinks, is_at
 from sentinel_tui.sandbox.tracer.open_files import OpenFiles
 from sentinel_tui.sandbox.tracer.resolution import DELETED, Place
-from sentinel_tui.sandbox.tracer.saving import Inode, Saver, TryAgain, inode_of
+from sentinel_tui.sandbox.tracer.saving import Inode, Saver, TryAgain
 from sentinel_tui.sandbox.write_rules import Operation, WriteJudge, WriteRules
 
 MAX_DENIALS = 100
@@ -46,8 +47,7 @@ class SharedFiles:
     def __init__(self) -> None:
         self.open = OpenFiles()
         self.saved_links: dict[Inode, str] = {}
-        self.names: dict[Inode, set[str]] = {}
-        """The names that commands have linked. Some may have gone since."""
+        self.links = HardLinks()
 
 
 class Recording:
@@ -56,14 +56,15 @@ class Recording:
     def __init__(self, rules: WriteRules, folder: str, shared: SharedFiles) -> None:
         self.saver = Saver(folder, rules.max_saved_bytes, shared.saved_links)
         self.fixed = rules.fixed
+        self.links = shared.links
+        self._rules = rules
         self._judge = WriteJudge(rules)
-        self._checks_reads = rules.checks_reads
+        self._has_searched = False
         self._shared = shared
         self._denials: dict[Denial, None] = {}
         self._left: dict[str, FileStamp | None] = {}
         """How the command last left each path that it has written."""
         self._open: dict[str, _Held] = {}
-        self._git_folders = rules.git_folders
         self._results: dict[str, str] = {}
         """The link to what it last left in each file of git's state."""
         os.umask(0o077)
@@ -76,32 +77,37 @@ class Recording:
 
     def check_read(self, path: str) -> None:
         path = path.removesuffix(DELETED)
-        if self._checks_reads and not self._judge.may_read(path):
+        if self._rules.checks_reads and not self._judge.may_read(path):
             raise self._refusal("secret", path, errno.EACCES)
 
-    def changes_to(self, place: Place) -> list[Change]:
-        """For changing what is there in place, which changes it under each of its known names."""
+    def changes_to(self, place: Place, *, is_harmless: bool = False) -> list[Change]:
+        """For changing what is there in place, which changes it under each of its names.
+
+        A harmless change leaves the content and the permissions as they are, so unknown names do not matter to it.
+        """
         status = place.status
         if status is None or not place.path.startswith("/"):
             return []
-        is_unnamed = not place.name and place.path.endswith(DELETED) and not _is_at(place.path, status)
+        is_unnamed = not place.name and place.path.endswith(DELETED) and not is_at(place.path, status)
         if stat.S_ISDIR(status.st_mode):
             return [] if is_unnamed else [Change(place.path, "change", status, is_folder=True)]
-        names = {path for path in self._shared.names.get(inode_of(status), ()) if _is_at(path, status)}
-        was_saved_link = self.saver.unshare(status)
-        if not is_unnamed:
-            names.add(place.path)
-        elif status.st_nlink and not names and not was_saved_link:
+        names = self.links.names_of(status)
+        count = status.st_nlink
+        if self.saver.unshare(status):
+            count -= 1
+        path = place.path
+        if is_unnamed:
+            path = path.removesuffix(DELETED)
+        else:
+            names.add(path)
+        if len(names) < count and not is_harmless and self._needs_all_names(place):
+            names |= self._search_for_names(status)
+            if len(names) < count and not self._may_change_outside_names(path):
+                raise self._refusal("write", path)
+        if count and not names and self._judge.rule(path, "change", is_folder=False).action != "pass":
             # It lives on under a name that is not known, so the change could not be recorded.
-            path = place.path.removesuffix(DELETED)
-            if self._judge.rule(path, "change", is_folder=False).action != "pass":
-                raise self._refusal("unsaved", path)
-        return [Change(path, "change", status) for path in sorted(names)]
-
-    def note_names(self, status: os.stat_result, paths: Iterable[str], *, is_link: bool) -> None:
-        """The file is about to have these names."""
-        if is_link or inode_of(status) in self._shared.names:
-            self._shared.names.setdefault(inode_of(status), set()).update(paths)
+            raise self._refusal("unsaved", path)
+        return [Change(name, "change", status) for name in sorted(names)]
 
     def begin(self, changes: Sequence[Change], place: Place, thread: int) -> list[Change]:
         """Returns those that it logged. Raises OSError to refuse the call, or OverLimit or TryAgain to put it off."""
@@ -147,6 +153,23 @@ class Recording:
         with suppress(OSError):
             self._append([*records, Ended()])
         os.close(self._log)
+
+    def _needs_all_names(self, place: Place) -> bool:
+        """A read-only mount refuses the change anyway. Sentinel itself keeps links to git's files."""
+        return not is_in_git_folder(place.path, self._rules.git_folders) and not kernel.is_read_only(place.descriptor)
+
+    def _search_for_names(self, status: os.stat_result) -> set[str]:
+        """One search serves the whole command, since the tracer sees each link that a command makes or moves."""
+        if not self._has_searched:
+            self._has_searched = True
+            self.links.search(self._rules.root)
+        return self.links.names_of(status)
+
+    def _may_change_outside_names(self, path: str) -> bool:
+        """A person may grant that. Package managers link a dependency's files to their stores."""
+        if path in self._rules.granted:
+            return True
+        return self._rules.installs and self._judge.rule(path, "change", is_folder=False).action != "save"
 
     def _is_own(self, path: str, status: os.stat_result | None) -> bool:
         """Whether the path is as the command itself left it."""
@@ -272,7 +295,7 @@ class Recording:
         stamp = self._left[path] = status and file_stamp(status)
         if path in self._results:
             self.saver.drop_result(self._results.pop(path))
-        if status and stat.S_ISREG(status.st_mode) and holds_git_state(path, self._git_folders):
+        if status and stat.S_ISREG(status.st_mode) and holds_git_state(path, self._rules.git_folders):
             self._results[path] = self.saver.link_result(path, status)
         return Written(os.fsencode(path), stamp, self._results.get(path, ""))
 
@@ -298,8 +321,3 @@ class Recording:
 def _is_plainly_new(change: Change) -> bool:
     """Making a database's side file changes the database too."""
     return change.status is None and not change.path.endswith(SIDE_FILES)
-
-
-def _is_at(path: str, status: os.stat_result) -> bool:
-    found = status_of(path)
-    return found is not None and os.path.samestat(found, status)

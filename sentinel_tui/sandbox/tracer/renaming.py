@@ -21,7 +21,7 @@ def changes_of_rename(source: Place, target: Place, flags: int, recording: Recor
     for start, end in moves:
         for ending, status in _contents(start):
             recording.check_read(start.path + ending)
-            recording.note_names(status, [end.path + ending], is_link=False)
+            recording.links.note_move(status, end.path + ending)
             now[start.path + ending] = status
             then[end.path + ending] = status
     changes = [
