@@ -24,6 +24,7 @@ from sentinel_tui.checkpoints.leases import StepLease
 from sentinel_tui.checkpoints.records import Attachment, HistoryError
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.traces import StepWrites
+from sentinel_tui.checkpoints.whole_repositories import git_folder_of, stored_as_files
 
 STORED_EFFECTS = ("made a commit", "rewrote git history", "moved the branch")
 """The grader's notes of what lasts, which are untrue of a step whose git state is stored."""
@@ -94,7 +95,9 @@ def collect(root: Path, store: HistoryStore, lease: StepLease, writes: StepWrite
     collector = _Collector(root, store, lease)
     try:
         if writes:
-            for name, repository in written_repositories(root, writes.paths).items():
+            as_files = stored_as_files(root, writes)
+            paths = [path for path in writes.paths if git_folder_of(path) not in as_files]
+            for name, repository in written_repositories(root, paths).items():
                 collector.add_logged(name, repository, writes)
         elif _note_folder(store, lease.note.step).exists():
             collector.add_unlogged()

@@ -9,6 +9,7 @@ from sentinel_tui.checkpoints.records import Attachment, Change
 from sentinel_tui.checkpoints.saved_items import Item, State, all_parents, encode
 from sentinel_tui.checkpoints.saved_roles import is_cache_name
 from sentinel_tui.checkpoints.store import HistoryStore
+from sentinel_tui.checkpoints.whole_repositories import git_folder_of
 
 MAX_CHANGES = 200
 """Past this many, files are listed by their folders."""
@@ -60,7 +61,7 @@ def _groups(items: Sequence[Item]) -> dict[str, list[Item]]:
     groups: dict[str, list[Item]] = {}
     for item in changed:
         if not is_cache(item) and not (item.is_folder and item.path in above and not item.top):
-            groups.setdefault(item.top or item.path, []).append(item)
+            groups.setdefault(item.top or git_folder_of(item.path) or item.path, []).append(item)
     depth = max((path.count("/") for path in groups), default=0)
     while len(groups) > MAX_CHANGES and depth:
         folded: dict[str, list[Item]] = {}

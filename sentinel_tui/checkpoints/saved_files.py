@@ -21,6 +21,7 @@ from sentinel_tui.checkpoints.saved_items import ABSENT, UNKNOWN, Item, State, a
 from sentinel_tui.checkpoints.saved_roles import Generated, find_generated
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.traces import StepWrites
+from sentinel_tui.checkpoints.whole_repositories import git_folder_of, stored_as_files
 from sentinel_tui.repo import size_limits
 from sentinel_tui.repo.write_log import Before, Writing, read_records
 
@@ -45,6 +46,7 @@ class _Collector:
         self._store = store
         self._folder = writes.folder
         self._trees = trees
+        self._git_folders_as_files = stored_as_files(root, writes)
         prefix = f"{root}/"
         self._written = {
             path.removeprefix(prefix): each for path, each in writes.paths.items() if path.startswith(prefix)
@@ -74,14 +76,8 @@ class _Collector:
 
     def _is_gits(self, path: str) -> bool:
         """Git's own attachment has a repository's changes. One in the tree that came or went whole is only files."""
-        above, mark, _ = f"/{path}/".partition("/.git/")
-        if not mark:
-            return False
-        git_folder = f"{above[1:]}/.git"
-        if not above or git_folder not in self._written:
-            return True
-        status = self._disk.status(git_folder)
-        return self._written[git_folder].before.kind == "folder" and bool(status and stat.S_ISDIR(status.st_mode))
+        git_folder = git_folder_of(path)
+        return bool(git_folder) and f"{self._disk.root}/{git_folder}" not in self._git_folders_as_files
 
     def _why_not_held(self, path: str) -> set[str]:
         entries = (self._store.trees.uncovered(tree, path) for tree in self._trees)

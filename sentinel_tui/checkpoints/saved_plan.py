@@ -2,13 +2,14 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import databases
 from sentinel_tui.checkpoints.attachments import AttachmentPlan, UndoRequest, bodies
 from sentinel_tui.checkpoints.diffs import readable
+from sentinel_tui.checkpoints.git_state import STORED_EFFECTS
 from sentinel_tui.checkpoints.records import Conflict
 from sentinel_tui.checkpoints.saved_disk import Disk
 from sentinel_tui.checkpoints.saved_display import attach_items, is_cache, render
@@ -25,6 +26,7 @@ from sentinel_tui.checkpoints.saved_items import (
 from sentinel_tui.checkpoints.saved_roles import install_command
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import within
+from sentinel_tui.checkpoints.whole_repositories import git_folder_of, is_as_left, made_or_removed
 from sentinel_tui.repo.build_output import is_by_product
 from sentinel_tui.repo.paths import parents
 
@@ -44,8 +46,9 @@ class SavedPlanner:
 
     def plan(self) -> AttachmentPlan:
         histories = self._histories()
+        settled = {folder for folder in made_or_removed(histories) if self._plan_git_folder(folder, histories)}
         for path, history in histories.items():
-            if self._is_chosen(history[0]):
+            if self._is_chosen(history[0]) and git_folder_of(path) not in settled:
                 self._plan_path(path, history)
         self._check_databases()
         if self._request.prefer != "undo":
@@ -102,6 +105,8 @@ class SavedPlanner:
                 histories.setdefault(path, []).append(item)
                 if item.role == "database" and item.before not in (item.after, UNKNOWN):
                     self._undone_effects.update((commit.checkpoint.id, each) for each in databases.LASTING_EFFECTS)
+                if git_folder_of(path):
+                    self._undone_effects.update((commit.checkpoint.id, each) for each in STORED_EFFECTS)
         return histories
 
     def _from_trees(self, commit: Commit, path: str, *, is_database: bool) -> Item:
@@ -143,6 +148,24 @@ class SavedPlanner:
             return True
         # The folders above a chosen file come back with it.
         return item.after == ABSENT and item.is_folder and any(within(path, [item.path]) for path in only)
+
+    def _plan_git_folder(self, folder: str, histories: Mapping[str, Sequence[Item]]) -> bool:
+        """Returns False where its files are to be planned one by one, as any others are."""
+        own = histories[folder]
+        if not self._is_chosen(own[0]) or self._disk.look(folder).kind != "folder":
+            return False
+        is_unchanged = is_as_left(self._disk, folder, histories)
+        if own[-1].before != ABSENT:
+            if not is_unchanged:
+                self._conflict(folder, "another repository is there now. Move that one away first")
+            return not is_unchanged
+        if not is_unchanged:
+            self._leave(folder, "is a repository that has changed since it was made, so it stays")
+            return True
+        for path, history in histories.items():
+            if git_folder_of(path) == folder and self._disk.look(path) != ABSENT:
+                self._moves[path] = Item(path, self._disk.state(path), history[-1].before)
+        return True
 
     def _plan_path(self, path: str, history: Sequence[Item]) -> None:
         roles = {item.role for item in history}

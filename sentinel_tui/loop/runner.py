@@ -269,7 +269,7 @@ class Loop:
         return False
 
     def _is_check_trusted(self) -> bool:
-        """The first check is spared the after-check if no scope is set yet, or if its writes may be the person's."""
+        """The first check is not held to a Write scope if none is set yet, or if its writes may be the person's."""
         can_be_judged = self._session.minter.is_stated and self._session.commands.sandbox.is_tracing
         return not (self._progress.has_prompted or can_be_judged)
 

@@ -86,6 +86,8 @@ def overreach_of_step(
     requirements = []
     for change in _without_build_output(made, monitor.locations):
         path = os.path.join(root, change.path)
+        if profile and profile.makes_repository and _is_new_git_folder(change):
+            continue  # The sandbox has set aside whatever in it would make git run a program.
         if change.exposed or (within_any(path, scope) and not within_any(path, cleared)):
             requirements += _requirements(monitor, principal, change, made)
         elif change.status == "deleted" and path in verdict.writes:
@@ -97,6 +99,15 @@ def overreach_of_step(
     if profile:
         return [each for each in requirements if not _is_granted(each, profile.writable)]
     return requirements
+
+
+def _is_new_git_folder(change: Change) -> bool:
+    return change.status == "added" and os.path.basename(change.path) == ".git"
+
+
+def without_scope(requirements: list[Requirement]) -> list[Requirement]:
+    """Those that a Write scope could not meet: the gates and the protected files."""
+    return [each for each in requirements if each.kind in _GUARDED_KINDS]
 
 
 def _is_granted(requirement: Requirement, writable: set[str]) -> bool:
@@ -116,7 +127,9 @@ def overreach_between_steps(monitor: Monitor, made: ChangeSet, *, is_agents_work
     requirements = []
     for change in _without_build_output(made, monitor.locations):
         requirements += _requirements(monitor, MAIN, change, made)
-    return [each for each in requirements if is_agents_work or each.kind in _GUARDED_KINDS]
+    if is_agents_work:
+        return requirements
+    return without_scope(requirements)
 
 
 def is_guarded(locations: Locations, protection: Protection, path: str, is_folder: bool) -> bool:

@@ -29,10 +29,10 @@ class Context(Struct, frozen=True, kw_only=True):
     """The call is a loop's check, which a person typed."""
 
     def at_risk_for(self, profile: SandboxProfile | None) -> tuple[str, ...]:
-        """What a call with this profile would lose. The tracer saves all but a whole git folder."""
+        """What a call with this profile would lose. The tracer saves all that it lets a command change."""
         if profile is None or not self.is_tracing:
             return self.at_risk
-        return tuple(each for each in self.at_risk if "/.git (" in f"/{each}")
+        return ()
 
 
 DEFAULT_CONTEXT = Context()

@@ -7,7 +7,7 @@ sandbox. Whatever is left over is what the person is asked about.
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct, structs
 
@@ -127,7 +127,7 @@ class Judgement:
         wanted.update(self._setup.history.requirements(segments))
         profile, is_sealed = None, False
         if context.has_sandbox and reading.is_lone_command:
-            profile, is_sealed = self._open_profile(segments, wanted, context.host_ports)
+            profile, is_sealed = self._open_profile(segments, wanted, context)
         found = self._sort(reading, wanted, profile, is_sealed=is_sealed)
         # A sole agent's command may write to a gate while a person is there to keep or undo that.
         must_confine = not (context.can_ask and self._is_sole_agent)
@@ -264,7 +264,7 @@ class Judgement:
         return self._grants.why_held(requirement)
 
     def _open_profile(
-        self, segments: Sequence[Segment], wanted: _Wanted, host_ports: Collection[int]
+        self, segments: Sequence[Segment], wanted: _Wanted, context: Context
     ) -> tuple[SandboxProfile | None, bool]:
         """The command's profile, or None where it runs uncontained, and whether the sandbox stays sealed.
 
@@ -272,10 +272,17 @@ class Judgement:
         `wanted` for each other segment that runs code.
         """
         opening = open_for(
-            segments, self._setup.catalog, self._grants.openings, self._locations.absolute, lambda: host_ports
+            segments,
+            self._setup.catalog,
+            self._grants.openings,
+            self._locations.absolute,
+            lambda: context.host_ports,
+            is_tracing=context.is_tracing,
         )
         profile, openers = opening.profile, opening.openers
         for requirement, segment in wanted.items():
+            if profile and requirement.kind == "protected" and requirement.path in profile.removed_git_folders:
+                continue
             if requirement.kind == "protected" or (requirement.kind == "outside" and requirement.access in CHANGES):
                 profile = None
             elif requirement.kind == "secret":

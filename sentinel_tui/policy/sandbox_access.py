@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from msgspec import Struct
 
+from sentinel_tui.policy.repositories import makes_new_one_in_tree, makes_repository, removed_git_folders
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.sandbox.profile import SandboxProfile
@@ -44,10 +45,15 @@ def open_for(
     granted: Callable[[Segment], Sequence[Rule]],
     absolute: Callable[[str], str],
     host_ports: Callable[[], Collection[int]],
+    *,
+    is_tracing: bool,
 ) -> Opening:
     """`granted` gives the ledger's openings and secrets for a shape, and `host_ports` those that the host serves."""
     profile, openers, is_outside = SandboxProfile(), [], False
     data, ungranted = catalog.sandbox, []
+    root = os.path.realpath(absolute("."))
+    if is_tracing:
+        profile.removed_git_folders = removed_git_folders(segments, root)
     for segment in segments:
         if not segment.words:
             continue
@@ -57,6 +63,9 @@ def open_for(
         if runs_code(segment) or segment.grade == "reach":
             rules = granted(segment)
         leaves = bool(data.outside.match(said)) or any(rule.target == OUTSIDE for rule in rules)
+        if makes_repository(segment):
+            profile.makes_repository = True
+            leaves |= not (is_tracing and makes_new_one_in_tree(segment, root, profile.removed_git_folders))
         reaches = (segment.reaches and not segment.ports) or any(rule.target == NETWORK for rule in rules)
         reaches |= acts and not segment.ports and bool(data.network.match(said))
         given = {int(found[1]) for rule in rules if (found := _PORT.fullmatch(rule.target))}
@@ -88,7 +97,7 @@ def open_for(
     profile.only_git = all(
         _only_edits(each) or (each.words[:1] == ("git",) and each.grade != "opaque") for each in segments
     )
-    profile.losable = {path for each in segments for path in _losable(each, os.path.realpath(absolute(".")))}
+    profile.losable = {path for each in segments for path in _losable(each, root)}
     if profile.network:
         profile.host_ports.update(port for segment in segments for port in segment.ports)
     if is_outside:

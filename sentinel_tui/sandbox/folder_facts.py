@@ -17,6 +17,7 @@ from sentinel_tui.repo.build_output import (
 )
 from sentinel_tui.repo.classify import CACHES, DEPENDENCIES
 from sentinel_tui.repo.gitignore import IgnoreStack, any_file_in
+from sentinel_tui.repo.paths import within
 
 _NEED_NO_IGNORE_RULE = (CACHES | DEPENDENCIES) - {"venv"}  # A project's own package may be called venv.
 
@@ -56,6 +57,10 @@ class FolderFacts:
     def is_new(self, folder: str) -> bool:
         """Whether it was not there when the command first wrote to it."""
         return folder in self._new
+
+    def forget(self, folder: str) -> None:
+        """For a folder that is being removed. One that is made in its place is new."""
+        self._known = {path: facts for path, facts in self._known.items() if not within(path, folder)}
 
     def ignores(self, path: str, *, is_folder: bool) -> bool:
         """Whether git's rules ignore the path, by its own name or a folder's."""

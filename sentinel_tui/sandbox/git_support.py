@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from sentinel_tui.repo.git import git_folders, run_git
-from sentinel_tui.repo.git_config import config_of
+from sentinel_tui.repo.git_config import config_of, user_config_folder
 from sentinel_tui.repo.git_index import index_of
+from sentinel_tui.repo.paths import upwards, within
 
 NAMES_GIT = re.compile(r"\bgit\b")
 _TRACKING = re.compile(r"[Bb]ranch '([^'\s]+)' set up to track '([^'\s]+)'")
@@ -35,6 +36,24 @@ class GitSupport:
         )
         paths = [os.path.join(self._root, url) for url in urls]
         return [folder for path in paths for folder in git_folders(f"{path}/.git") or git_folders(path)]
+
+    def users_path(self, setting: str) -> str:
+        """The path that a setting of the person's own names, or ''. It needs no repository."""
+        words = ("config", "--global", "--includes", "--type=path", "--get", setting)
+        ran = run_git(os.devnull, *words, user_config=True, environment=self._environment)
+        return os.fsdecode(ran.stdout).rstrip("\n")
+
+    def exclusions_for_new_repository(self, secrets: Collection[str]) -> bytes:
+        """The person's own ignore file, with each secret as it would be named from any folder above it."""
+        own = self.users_path("core.excludesFile") or f"{user_config_folder(self._home)}/ignore"
+        content = b""
+        with suppress(OSError):
+            content = Path(own).read_bytes()
+        for path in secrets:
+            for top in upwards(os.path.dirname(path)):
+                if within(top, self._root):
+                    content += _patterns(top, [path])
+        return content
 
     def tracked(self, paths: Collection[str]) -> list[str]:
         """Those of the absolute `paths` that git tracks, or that hold a tracked file."""
@@ -112,18 +131,21 @@ class GitSupport:
 
 def exclusions(existing: str, top: str, secrets: Collection[str]) -> bytes:
     """A repository's own ignore file, with its secrets added so that `git add -A` passes over them."""
+    return Path(existing).read_bytes() + _patterns(top, secrets)
+
+
+def _patterns(top: str, secrets: Collection[str]) -> bytes:
     names = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path[len(top) :]).replace("\n", "?") for path in secrets)
-    return Path(existing).read_bytes() + os.fsencode("".join(f"\n{name}" for name in names) + "\n")
+    return os.fsencode("".join(f"\n{name}" for name in names) + "\n")
 
 
-def without_tracking(environment: Mapping[str, str]) -> dict[str, str]:
-    """Variables that stop git from recording an upstream, which would fail a checkout. Sentinel records it later."""
-    count = environment.get("GIT_CONFIG_COUNT", "")
-    at = 0
-    if count.isdecimal():
-        at = int(count)
-    return {
-        "GIT_CONFIG_COUNT": str(at + 1),
-        f"GIT_CONFIG_KEY_{at}": "branch.autoSetupMerge",
-        f"GIT_CONFIG_VALUE_{at}": "false",
-    }
+def with_settings(environment: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
+    """The variables that give git these settings, after any that `environment` gives it."""
+    given = environment.get("GIT_CONFIG_COUNT", "")
+    count = 0
+    if given.isdecimal():
+        count = int(given)
+    variables = {"GIT_CONFIG_COUNT": str(count + len(settings))}
+    for number, (key, value) in enumerate(settings.items(), count):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables

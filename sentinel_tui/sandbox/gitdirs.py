@@ -21,9 +21,10 @@ _STATE_FILE = re.compile(r"/(HEAD|index|packed-refs|tables\.list|refs/.+)$")
 
 # All that `git init`, `git clone` and naming an author write. None of it names a program.
 _PLAIN_SETTING = re.compile(
-    r"""\s*(\[(core|user|init|extensions|(remote|branch) "[\w./-]+")\]|[#;][^\\]*"""
+    r"""\s*(\[(core|user|init|extensions|lfs|submodule|(remote|branch|submodule) "[\w./@+-]+")\]|[#;][^\\]*"""
     r"|(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|name|email"
-    r"|defaultbranch|objectformat|refstorage|fetch|remote|merge|tagopt)\s*=[^\\]*|url\s*=(?!.*::)[^\\]*)?\s*",
+    r"|defaultbranch|objectformat|refstorage|fetch|remote|merge|tagopt|active|promisor|partialclonefilter"
+    r"|worktreeconfig|sparsecheckout|sparsecheckoutcone)\s*=[^\\]*|url\s*=(?!.*::)[^\\]*)?\s*",
     re.IGNORECASE,
 )
 
@@ -63,7 +64,7 @@ def has_hooks(folder: str) -> bool:
     return any(hook.suffix != ".sample" for hook in Path(folder).glob("hooks/*"))
 
 
-def disarm(dot_git: str, root: str) -> list[str]:
+def disarm(dot_git: str, root: str, template: str) -> list[str]:
     """Sets aside whatever would make git run a program in a repository that a command made. Returns warnings."""
     suspects = []
     for folder in (each for each in git_folders(dot_git) if each.startswith(f"{root}/")):
@@ -75,7 +76,20 @@ def disarm(dot_git: str, root: str) -> list[str]:
                     lines = config.read_text(errors="replace").split("\n")
                 if not all(map(_PLAIN_SETTING.fullmatch, lines)):
                     suspects.append(str(config))
-    return [warning for path in suspects if not path.startswith(f"{root}/.git/") for warning in _set_aside(path)]
+    if dot_git != f"{root}/.git":
+        # A new `.git` file may lead to the tree's own repository.
+        suspects = [path for path in suspects if not path.startswith(f"{root}/.git/")]
+    return [warning for path in suspects if not _is_from_template(path, template) for warning in _set_aside(path)]
+
+
+def _is_from_template(path: str, template: str) -> bool:
+    """Whether it is a copy of a hook that the person has git put in each new repository."""
+    hook, original = Path(path), Path(template, "hooks", os.path.basename(path))
+    if not template or hook.parent.name != "hooks" or hook.resolve() not in (hook, original.resolve()):
+        return False
+    with suppress(OSError):
+        return hook.is_file() and hook.read_bytes() == original.read_bytes()
+    return False
 
 
 def _set_aside(path: str) -> list[str]:

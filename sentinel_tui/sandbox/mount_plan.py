@@ -96,6 +96,8 @@ class MountPlanner:
             protected=frozenset((*self._indirectly_protected(), *own)),
             granted=frozenset(profile.writable),
             named=frozenset(profile.losable),
+            removed_git_folders=frozenset(profile.removed_git_folders),
+            may_remove_protected=not (profile.guards_gates or profile.only_edits),
             runs_git=profile.may_write_git,
             installs=profile.may_install,
             opened=frozenset(profile.opened),
@@ -193,9 +195,10 @@ class MountPlanner:
         pushed_to = []
         if profile.writes_git and re.search(r"\bpush\b", command):
             pushed_to = self._git.local_remotes()
-        removed = set()
+        removed = set(profile.removed_git_folders)
         if profile.only_edits:
-            removed = profile.losable - {root}
+            removed |= profile.losable - {root}
+        own = [folder for folder in own if folder not in profile.removed_git_folders]
         self.guard.forget(removed)
         # The tracer guards the nested repositories.
         entries = [f"{root}/.git"] if is_traced else highest(self.path_index.all("repositories"))

@@ -20,7 +20,7 @@ from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevented
-from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport, exclusions, without_tracking
+from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport, exclusions, with_settings
 from sentinel_tui.sandbox.gitdirs import disarm
 from sentinel_tui.sandbox.launcher import write_launcher
 from sentinel_tui.sandbox.mount_plan import MountPlanner
@@ -38,6 +38,8 @@ SWEEP_SECONDS = 0.05
 QUIET_SWEEPS = 20
 """So many in a row must find the sandbox empty, since one look can miss a process that forks and exits."""
 TRACER_DIED = "The write tracer stopped, so all running commands were ended. What they had written can be undone."
+_EXCLUSIONS = "/dev/git-exclusions"
+"""The sandbox has a /dev of its own, so a mount point there leaves nothing behind."""
 T = TypeVar("T")
 
 
@@ -185,12 +187,19 @@ class OpenSandbox:
         if profile.is_strict and self.has_overlays:
             mounts.overlays = self.session_tmp.overlays(planner.caches(), is_idle=self._is_idle())
         options = namespaces.entrance(mounts, str(cwd), network=profile.network)
-        if profile.writes_git or NAMES_GIT.search(command):
+        self._repositories -= profile.removed_git_folders
+        removes_git = f"{self._locations.root}/.git" in profile.removed_git_folders
+        if not removes_git and (profile.writes_git or NAMES_GIT.search(command)):
             options += self._keep_secrets_from_git(mounts, mark)
         kept = without_secrets(self._environment, profile.revealed, network=profile.network)
         added = {COMMAND_MARK: mark}
         if profile.writes_git:
-            added.update(without_tracking(kept))
+            # Recording an upstream would fail a checkout, so Sentinel does that later.
+            settings = {"branch.autoSetupMerge": "false"}
+            if profile.makes_repository:
+                options.append(self._keep_secrets_from_new_repository(mounts, mark))
+                settings["core.excludesFile"] = _EXCLUSIONS
+            added.update(with_settings(kept, settings))
         traced: TracedStart | None = None
         rules: WriteRules | None = None
         if trace_folder:
@@ -264,7 +273,17 @@ class OpenSandbox:
         path_index.refresh(changed)
         new = set(path_index.all("repositories")) - self._repositories
         self._repositories |= new
-        return [warning for entry in sorted(new) for warning in disarm(entry, self._locations.root)]
+        if not new:
+            return []
+        template = self._git.users_path("init.templateDir")
+        return [warning for entry in sorted(new) for warning in disarm(entry, self._locations.root, template)]
+
+    def _keep_secrets_from_new_repository(self, mounts: MountTable, mark: str) -> Option:
+        """A repository that does not exist yet has no `info/exclude` to mount over."""
+        hidden = [path for path in self._planner.path_index.all("secrets") if mounts.is_unreadable(path)]
+        file = self.session_tmp.folder / f"{mark}.exclusions"
+        file.write_bytes(self._git.exclusions_for_new_repository(hidden))
+        return Option(["--ro-bind", str(file), _EXCLUSIONS])
 
     def _keep_secrets_from_git(self, mounts: MountTable, mark: str) -> list[Option]:
         """Has git pass over the secrets that it cannot read. Returns mounts that add them to each `info/exclude`."""

@@ -21,6 +21,10 @@ class SandboxProfile(Struct):
     """Text that cannot be read names git, so `.git` is writable if a person approved that text."""
     only_git: bool = False
     """No program but git runs code."""
+    makes_repository: bool = False
+    """It runs `git init` or `git clone`."""
+    removed_git_folders: set[str] = set()
+    """The `.git` folders that it removes by name, once a person has agreed. Only for a traced command."""
     stashes_untracked: bool = False
     """git stores the untracked files, however large, and takes them out of the tree."""
     installs: bool = False

@@ -52,6 +52,10 @@ class WriteRules(Struct):
     """What a person opened for the command."""
     named: frozenset[str] = frozenset()
     """What its text plainly changes or removes."""
+    removed_git_folders: frozenset[str] = frozenset()
+    """Those that a person agreed to remove."""
+    may_remove_protected: bool = False
+    """It may remove a protected file of a subfolder, since a person will be asked whether that stands."""
     runs_git: bool = False
     installs: bool = False
     gates: tuple[tuple[str, tuple[str, ...]], ...] | None = None
@@ -114,9 +118,17 @@ class WriteJudge:
         rules, git_folder = self._rules, folder.git_folder
         if folder.is_new_repository:
             return SAVE  # Its hooks and settings are set aside after the step.
+        if operation == "remove" and git_folder in rules.removed_git_folders:
+            if path == git_folder:
+                self._folders.forget(git_folder)
+            return SAVE
         is_nested = not within_any(path, rules.git_folders) and git_folder != f"{rules.root}/.git"
         is_named = within_any(git_folder, rules.named - {rules.root})
-        if is_nested and operation == "remove" and (is_named or folder.kind == "ambiguous"):
+        if (
+            is_nested
+            and operation == "remove"
+            and (is_named or folder.kind == "ambiguous" or self._stands_alone(git_folder))
+        ):
             return SAVE
         control = control_file(path, git_folder)
         is_open = rules.runs_git or git_folder in rules.granted or (is_nested and folder.kind == "ambiguous")
@@ -134,6 +146,10 @@ class WriteJudge:
         if is_open and self._folders.is_new(os.path.dirname(control)) and self._is_git(pid):
             return SAVE
         return _REFUSE
+
+    def _stands_alone(self, git_folder: str) -> bool:
+        """False for a submodule's: the tree's own git would obey whatever a later command put in its place."""
+        return os.path.isdir(git_folder) and not self._is_tracked(os.path.dirname(git_folder))
 
     def _rule_on_dependency(self, path: str, folder: Folder) -> WriteRuling:
         if self._rules.installs or self._folders.is_new(folder.top):
@@ -155,6 +171,8 @@ class WriteJudge:
         rules = self._rules
         relative = path[len(rules.root) :]
         is_output = folder.kind == "ambiguous"
+        if operation == "remove" and rules.may_remove_protected and _is_protected_in_subfolder(relative):
+            return True
         if why_protected_name(f"/.{relative}"):
             return False
         # A link could stand in for a protected or gated folder.
@@ -219,6 +237,15 @@ class WriteJudge:
         except OSError:
             return False
         return os.path.basename(program) in ("git", "git-lfs") and not within_any(program, self._rules.untrusted)
+
+
+def _is_protected_in_subfolder(relative: str) -> bool:
+    """Such as `/web/.vscode/tasks.json`, but not `/.vscode/tasks.json`."""
+    highest, _, rest = relative[1:].partition("/")
+    if not rest or why_protected_name(f"/./{highest}/"):
+        return False
+    is_protected = why_protected_name(f"/./{rest}") or why_protected_name(f"/./{rest}/")
+    return bool(is_protected)
 
 
 def _rule_on_output(path: str, folder: Folder) -> WriteRuling:

@@ -17,7 +17,7 @@ from sentinel_tui.cards.blocked import denied_in_words
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import ALWAYS, Card
-from sentinel_tui.policy.after_check import ChangeSet, overreach_between_steps, overreach_of_step
+from sentinel_tui.policy.after_check import ChangeSet, overreach_between_steps, overreach_of_step, without_scope
 from sentinel_tui.policy.blocks import Block
 from sentinel_tui.policy.calls import MAIN, ToolCall
 from sentinel_tui.policy.monitor import Monitor
@@ -51,11 +51,14 @@ class AfterCheck:
         self._timeline = timeline
         self._halt = halt
 
-    async def check_step(self, step: Step, checkpoints: list[Checkpoint]) -> list[str]:
+    async def check_step(self, step: Step, checkpoints: list[Checkpoint], *, is_trusted: bool) -> list[str]:
+        """With `is_trusted`, the step is not held to a Write scope."""
         made, principal = ChangeSet.of(checkpoints), step.call.principal
         requirements = await self._worker.run(
             overreach_of_step, self._monitor, principal, step.verdict, made, step.writes_beside
         )
+        if is_trusted:
+            requirements = without_scope(requirements)
         ran_git = bool(step.verdict.profile and step.verdict.profile.writes_git)
         is_indivisible = made.is_traced and (ran_git or made.changes_git)
         found = Overreach(principal, Heading.of_step(step.call), made, requirements, is_indivisible)

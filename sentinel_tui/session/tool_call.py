@@ -313,7 +313,7 @@ class ToolCalls:
     async def finish(self, call_id: str, output: str, *, ok: bool, is_trusted: bool = False) -> list[str]:
         """Ends a call that has run, and returns notes for the model.
 
-        With `is_trusted`, no agent has had a hand in what it ran, so its changes get no after-check.
+        With `is_trusted`, no agent has had a hand in what it ran, so it is not held to a Write scope.
         """
         step = self.running.pop(call_id)
         if step.verdict.secrets:
@@ -332,8 +332,7 @@ class ToolCalls:
                 self._held_writes.end(step)
                 result = await self._commands.sandbox.leave(step.sandboxed, output, ok=ok)
             checkpoints = await self._checkpoint(step, result)
-            if not is_trusted:
-                await self._check_changes(step, checkpoints)
+            await self._check_changes(step, checkpoints, is_trusted=is_trusted)
         except HistoryError as error:
             self._bus.notice("error", f"This step has no checkpoint yet. {error}")
         finally:
@@ -359,10 +358,10 @@ class ToolCalls:
 
     # 6. Check
 
-    async def _check_changes(self, step: Step, checkpoints: list[Checkpoint]) -> None:
+    async def _check_changes(self, step: Step, checkpoints: list[Checkpoint], *, is_trusted: bool) -> None:
         # A step whose text names all that it writes was judged in full before it ran.
         if checkpoints and not names_all(step.verdict):
-            step.notes += await self._aftercheck.check_step(step, checkpoints)
+            step.notes += await self._aftercheck.check_step(step, checkpoints, is_trusted=is_trusted)
 
     async def _report_blocks(self, step: Step, result: SandboxResult) -> None:
         denials = [each for each in result.blocked if not (each.kind == "unsaved" and step.was_refused_room)]

@@ -107,3 +107,14 @@ def test_the_agent_is_not_told_that_the_user_took_back_what_sentinel_did(run, re
     write_files(repo, {"t.sh": "echo x > README.md"})
     told = repr(run("sh t.sh").requests[-1].body)
     assert "Sentinel took back earlier changes" in told and "The user took" not in told
+
+
+def test_a_first_check_with_no_scope_yet_still_answers_for_what_is_protected(repo, environment):
+    write_files(repo, {"t.sh": "echo x >> README.md; git init -q sub"})
+    with ModelServer(replies("Done.")) as server:
+        words = ("run", "Go", "--json", "--base-url", server.openai_url, "--until", "sh t.sh", "--rounds", "1")
+        ran = run_sentinel(repo, environment, *words)
+    if "no sandbox here" in ran.stdout or "cannot be traced" in ran.stdout:
+        pytest.skip("Writes are not traced here")
+    assert "Sentinel took back the change to sub/.git" in ran.stdout
+    assert (repo / "README.md").read_text() == "# Project\nx\n" and not (repo / "sub/.git").exists()

@@ -102,7 +102,7 @@ async def test_a_large_untracked_file_can_be_stashed(either_way, run, project):
     assert not (await run("git stash -u", "git stash pop")).failures
 
 
-async def test_a_nested_repository_survives_the_loss_of_its_folder(either_way, run, project):
+async def test_untraced_a_nested_repository_survives_the_loss_of_its_folder(untraced, run, project):
     inner = make_repo(project / "libs/inner", {"a": "a"})
     write_files(project, {"t.sh": "mv libs elsewhere; rm -rf libs elsewhere\n"})
     await run("sh t.sh")

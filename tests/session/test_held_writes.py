@@ -1,12 +1,18 @@
 """What a traced command may replace unasked, and what waits for a card. Only the model is scripted."""
 
+import asyncio
 import os
 
+import psutil
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.journal.events import Noticed
-from tests.support.driver import bash
+from sentinel_tui.journal.events import Finished, Noticed, Parked, Printed
+from sentinel_tui.journal.options import Options
+from sentinel_tui.sandbox.open_sandbox import TRACER_DIED
+from sentinel_tui.session.session import Session
+from tests.support.driver import Driver, bash
+from tests.support.model_server import replies
 from tests.support.repo import write_files
 from tests.support.tracing import turn_off_tracing
 
@@ -68,3 +74,34 @@ async def test_the_session_says_when_writes_are_not_traced(drive, monkeypatch):
         if driver.session.commands.why_no_sandbox:
             pytest.skip("There is no sandbox here")
     assert any("Writes cannot be traced" in notice.text for notice in driver.of(Noticed))
+
+
+async def test_in_a_loop_a_write_past_the_limit_is_refused_and_parked(workspace, data, monkeypatch):
+    monkeypatch.setattr("sentinel_tui.sandbox.open_sandbox.MAX_SAVED_BYTES", 1 << 20)
+    options = Options(agent="builtin", write=(".",), exec=("sh t.sh",), loop=True)
+    script = replies(bash("sh t.sh"), bash("touch later"), Reply("Done."))
+    async with Driver(Session(workspace, options, script=script, attended=False)) as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+    [parked] = driver.of(Parked)
+    assert "no room to save data/a.bin" in repr(parked)
+    assert data.stat().st_size == 2 << 20 and (workspace.root / "later").exists()
+
+
+async def test_the_tracers_death_ends_the_command_and_its_step_is_undone(drive, repo, data):
+    write_files(repo, {"t.sh": "echo new > data/a.bin; echo waiting; sleep 60; touch late"})
+    async with drive(bash("sh t.sh"), bash("touch next"), Reply("Done."), write=(".",), exec=("sh t.sh",)) as driver:
+        need_tracing(driver)
+        driver.session.send("Go on.")
+        await driver.until(Printed, lambda event: "waiting" in event.text)
+        [tracer] = [
+            each for each in psutil.Process().children() if "sentinel_tui.sandbox.tracer.server" in each.cmdline()
+        ]
+        tracer.kill()
+        await asyncio.wait_for(driver.session.idle(), 30)
+        assert [event.ok for event in driver.of(Finished)] == [False, True]
+        assert TRACER_DIED in [notice.text for notice in driver.of(Noticed)]
+        timeline = driver.session.timeline
+        steps = [each.id for each in await timeline.checkpoints() if each.note.kind == "step"]
+        await timeline.apply(await timeline.plan_undo(steps))
+    assert data.stat().st_size == 2 << 20 and not (repo / "late").exists()
