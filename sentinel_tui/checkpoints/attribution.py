@@ -70,6 +70,7 @@ class Attribution:
         self._old = old
         self._new = new
         self._logged = LoggedChanges(root, trees, old, new, traces)
+        self._above_claims = {folder for path in self._logged.claimants for folder in _folders_above(path)}
         edits = list(trees.differences(old, new))
         self._unlogged = [part for edit in edits for part in self._unclaimed_parts(edit)]
         self._untraced = [lease for lease in leases if not lease.trace]
@@ -86,6 +87,7 @@ class Attribution:
     def shares(self, note: CheckpointMetadata, disturbed: WriteSet) -> list[Share]:
         """The commits that lead from `old` towards `new`. `note` is for what no step could have made."""
         versions = self._logged_versions(disturbed) | self._unlogged_versions(disturbed)
+        self._replace_folders_last(versions)
         groups = list(_by_author(versions))
         with_commit = {authors.steps[0] for authors, _ in groups if _is_step(authors)}
         groups += [(Authors((key,)), {}) for key in self._leases if key not in with_commit and self._needs_commit(key)]
@@ -111,6 +113,18 @@ class Attribution:
             shares.append(Share(note, tree))
         return shares
 
+    def _replace_folders_last(self, versions: dict[str, list[_Version]]) -> None:
+        """Puts a file that took a folder's place after all changes in the folder, which would bring it back."""
+        changed = [path for path, each in versions.items() if each]
+        for path in {folder for each in changed for folder in _folders_above(each)}:
+            edit = self._logged.edit(path)
+            if edit.new is None or edit.new.kind == "folder" or path in self._logged.changing:
+                continue
+            if versions.get(path):
+                versions[path][-1] = versions[path][-1]._replace(at=math.inf)
+            else:  # the folder came and went between the two snapshots
+                versions[path] = [_Version(self._suspects.of(edit), edit.new, math.inf)]
+
     def _join_with_attachments(self, groups: list[tuple[Authors, Entries]], last_of: Mapping[str, int]) -> None:
         """Moves a change that only an attachment holds in full to its step's last commit, which has the attachments."""
         for index, (authors, entries) in enumerate(groups):
@@ -124,10 +138,14 @@ class Attribution:
     # Which versions are due
 
     def _unclaimed_parts(self, edit: Edit) -> Iterator[Edit]:
-        """Where a command swapped a file and a folder, somebody else may have made a part of the folder."""
+        """Where a file and a folder were swapped, somebody else may have made a part of the folder."""
         if edit.path not in self._logged.claimants:
-            yield edit
-        elif edit.covered:
+            is_split = edit.covered and edit.path in self._above_claims and not is_kind(edit.old, "folder")
+            if not (is_split and edit.new and edit.new.kind == "folder"):
+                yield edit
+                return
+            yield edit._replace(new=edit.new._replace(sha=b""))
+        if edit.covered:
             olds, news = self._trees.children(edit.old), self._trees.children(edit.new)
             for name in olds.keys() | news.keys():
                 if olds.get(name) != news.get(name):
@@ -144,7 +162,8 @@ class Attribution:
             or any(lease.reach.covers(path) for lease in ended)
         }
         # A folder and what it holds are stored together, whoever claims them.
-        due.update([path for path in claimants.keys() - due if not due.isdisjoint(_folders_above(path))])
+        stored_whole = due | {edit.path for edit in self._unlogged if _replaces_folder(edit)}
+        due.update([path for path in claimants.keys() - due if not stored_whole.isdisjoint(_folders_above(path))])
         for path in [*due, *(edit.path for edit in self._unlogged)]:
             due.update(folder for folder in _folders_above(path) if folder in claimants)
         due -= self.postponed
@@ -241,6 +260,10 @@ class Attribution:
 
 def _is_step(authors: Authors) -> bool:
     return bool(authors.steps) and not (authors.is_checkout or authors.is_undated)
+
+
+def _replaces_folder(edit: Edit) -> bool:
+    return is_kind(edit.old, "folder") and edit.new is not None and edit.new.kind in ("file", "link")
 
 
 def _label(lease: StepLease, others: Sequence[StepLease]) -> str:

@@ -10,6 +10,7 @@ from sentinel_tui.checkpoints import diffs
 from sentinel_tui.checkpoints.attachment_kinds import open_kinds
 from sentinel_tui.checkpoints.attachment_lists import with_attached
 from sentinel_tui.checkpoints.attachments import UndoRequest
+from sentinel_tui.checkpoints.earlier_undos import EarlierUndos
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.records import (
     UNDO_KINDS,
@@ -51,11 +52,10 @@ class Planner:
 
     def undo(self, commits: Sequence[Commit], kind: Kind | None = None) -> Plan:
         """Takes back `commits`, which are newest first, and keeps all other changes."""
-        moves = []
-        for commit in commits:
-            if commit.parent is None:
-                raise HistoryError("The first checkpoint is where the history starts, so it cannot be undone.")
-            moves.append((commit.tree, self._store.commit(commit.parent).tree))
+        if any(commit.parent is None for commit in commits):
+            raise HistoryError("The first checkpoint is where the history starts, so it cannot be undone.")
+        earlier_undos = EarlierUndos(self._store, commits)
+        moves = [(commit.tree, earlier_undos.tree_before(commit)) for commit in commits]
         undone = [commit.checkpoint for commit in reversed(commits)]
         usual_kind, label = _name_undo(undone)
         effect: Effect = "takes_away"

@@ -251,6 +251,35 @@ def test_the_persons_file_in_a_folder_that_took_a_files_place_is_theirs(project,
     assert story(project) == [("step", ["a", "a/made"]), ("Your edits", ["a/mine"])]
 
 
+@pytest.mark.parametrize("checkpoints", [(), ("folder",), ("file",), ("folder", "file")])
+def test_the_persons_file_in_the_place_of_a_folder_that_a_command_wrote_in_stays(project, begin, checkpoints):
+    project.start({"a": "0"})
+    step = begin()
+    step.write("b", "1")
+    (project.root / "a").unlink()
+    project.write({"a/inner": "mine"})
+    if "folder" in checkpoints:
+        project.history.take(PERSONS_EDITS)
+    step.write("a/inner", "1")
+    shutil.rmtree(project.root / "a")
+    project.write({"a": "0"})
+    if "file" in checkpoints:
+        project.history.take(PERSONS_EDITS)
+    step.end()
+    undo(project, "step", "keep")
+    assert project.read("a") == "0" and not (project.root / "b").exists()
+
+
+def test_a_commands_write_in_a_folder_that_the_person_put_in_a_files_place_is_the_steps(project, begin):
+    project.start({"a": "0"})
+    step = begin()
+    (project.root / "a").unlink()
+    project.write({"a/mine": "mine"})
+    step.write("a/made", "1")
+    step.end()
+    assert story(project) == [("Your edits", ["a", "a/mine"]), ("step", ["a/made"])]
+
+
 def test_a_step_that_replaces_a_folder_does_not_get_what_another_removed_from_it(project, begin):
     project.start({"a/old": "0"})
     one, two = begin("one"), begin("two")

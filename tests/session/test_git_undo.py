@@ -359,6 +359,17 @@ async def test_the_persons_pull_during_a_command_stays(agent, repo):
     assert (git(repo, "status", "--short"), git(repo, "tag")) == ("A  staged.txt\n", "v1\n")
 
 
+@traced
+@pytest.mark.parametrize("then", ["true", "echo more >> README.md"])
+async def test_the_persons_edit_outlasts_undoing_its_stash_and_then_the_apply(agent, repo, then):
+    write_files(repo, {"README.md": "mine\n"})
+    await agent.run("git stash -q", f"git stash apply -q --index; echo x > x; {then}")
+    for step in [each for each in agent.history.log() if each.note.step]:
+        agent.history.apply(agent.history.plan_undo([step.id], prefer="keep"))
+    assert (repo / "README.md").read_text() == "mine\n" and not (repo / "x").exists()
+    assert (repo / "staged.txt").read_text() == "staged, then edited\n"
+
+
 async def test_a_switch_during_a_command_that_runs_no_git_stays(agent, repo):
     await agent.run(f"echo x > x; {WAIT}", meanwhile=lambda: git(repo, "switch", "-q", "feat"))
     agent.undo()
