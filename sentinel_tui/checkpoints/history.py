@@ -86,13 +86,8 @@ class History:
             disturbed = ANYWHERE
         with self._writing("take a checkpoint"):
             self._sessions.add(note.session)
-            scanner = self._recorder.scanner
-            may_defer = note.kind == "person" and not (scan or whole)
-            with scanner.deferring_large_files(may_defer and self._pruner.is_full):
-                made = self._recorder.record(note, scan=scan, disturbed=disturbed)
-            if scanner.deferred:
-                self.has_deferred_edits = True
-            self._pruner.make_room()
+            made = self._recorder.record(note, scan=scan, disturbed=disturbed)
+            self._make_room()
             is_first = any(not commit.parent for commit in made)
             self._recorder.sync(at_once=scan or is_first or note.kind not in ("step", "person"))
         listed = [each.checkpoint for each in made if each.listed]
@@ -110,7 +105,7 @@ class History:
             self._recorder.record(note, scan=scan, disturbed=WriteSet(), ending=step)
             self.leases.give_up(step, is_stored=True)
             self._recorder.sync(at_once=scan)
-            self._pruner.make_room()
+            self._make_room()
 
     def running_steps(self) -> list[CheckpointMetadata]:
         """The steps that any process is running. Those that were cut off get their checkpoints first."""
@@ -269,6 +264,13 @@ class History:
             repositories=self._repositories,
         )
         return Recorder(self._root, self._store, self.leases, scanner)
+
+    def _make_room(self) -> None:
+        """Also for the largest edit that did not fit, so that a later checkpoint can store it."""
+        sizes = [status.st_size for status in self._recorder.scanner.deferred.values()]
+        room = max(sizes, default=0)
+        if not self._pruner.make_room(room) and sizes:
+            self.has_deferred_edits = True
 
     def _is_loaded(self, cached: str) -> bool:
         return cached in vars(self)

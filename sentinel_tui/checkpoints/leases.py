@@ -76,6 +76,8 @@ class StepLease(Struct, frozen=True):
     """The name of the folder for its write log, if its command is traced."""
     has_ended: bool = False
     """The step has its checkpoint, and the lease is for what its command left running."""
+    oldest_deferred_ns: int | None = None
+    """The time of the oldest edit that the history had no room for when it began."""
 
     @property
     def key(self) -> str:

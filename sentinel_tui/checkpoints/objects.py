@@ -97,10 +97,11 @@ class Objects:
                 self._join_packs()
             self.refresh()
         for sha, (kind, data) in self._take_waiting().items():
-            path = Path(self._loose_path(sha))
-            path.parent.mkdir(mode=0o700, exist_ok=True)
+            path = self._loose_path(sha)
+            with suppress(FileExistsError):
+                os.mkdir(os.path.dirname(path), 0o700)
             compressed = zlib.compress(b"%s %d\0%s" % (kind, len(data), data), 1)
-            write_atomically(path, compressed, durable=False)
+            write_atomically(Path(path), compressed, durable=False)
             self._usage.add_file(len(compressed))
 
     def sync(self, shas: Iterable[bytes]) -> None:
@@ -137,7 +138,7 @@ class Objects:
 
     def _find(self, sha: bytes) -> bytes | None:
         try:
-            with open(self._loose_path(sha), "rb") as file:
+            with open(self._loose_path(sha), "rb", buffering=0) as file:
                 header, _, data = zlib.decompress(file.read()).partition(b"\0")
             if object_id(header.partition(b" ")[0], data) == sha:
                 return data

@@ -21,6 +21,7 @@ class Packs:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._database = PackedDB(str(folder))
+        self._names: set[str] | None = None
 
     def __len__(self) -> int:
         return len(self._database.entities())
@@ -37,9 +38,15 @@ class Packs:
         return None
 
     def refresh(self) -> None:
+        try:
+            names = set(os.listdir(self._folder))
+        except FileNotFoundError:
+            return
+        if names == self._names:
+            return
         known = self._database.entities()
-        if self._folder.is_dir():
-            self._database.update_cache(force=True)
+        self._database.update_cache(force=True)
+        self._names = names
         _release(set(known) - set(self._database.entities()))
 
     def close(self) -> None:

@@ -43,10 +43,6 @@ class Pruner:
         """Age is looked at once a day. This needs no lock."""
         return self._store.exists() and abs(time.time() - _written(self._stamp)) > DAY
 
-    @property
-    def is_full(self) -> bool:
-        return (self._store.usage.total() or 0) >= MAX_BYTES
-
     def space_left(self) -> int:
         git_state.free_space(self._store)
         for_steps = disk_usage.measure(self._store.folder / TRACES) + git_state.space_taken(self._store)
@@ -56,14 +52,17 @@ class Pruner:
             return 0
         return max(MAX_BYTES - total - for_steps, 0)
 
-    def make_room(self, room: int = 0) -> None:
-        """Prunes if less than `room` is free. Otherwise it only reads the running total."""
-        if self._fits(room) or time.monotonic() < self._retry_at:
-            return
+    def make_room(self, room: int = 0) -> bool:
+        """Prunes if less than `room` is free, and returns whether it is free now."""
+        if self._fits(room):
+            return True
+        if time.monotonic() < self._retry_at:
+            return False
         with suppress(HistoryError, OSError):  # the checkpoint stands, and the daily pruning reports a lasting fault
             self.prune(room)
         if not self._fits(room):
             self._retry_at = time.monotonic() + RETRY_SECONDS
+        return self._fits(room)
 
     def prune(self, room: int = 0) -> None:
         """Killed at any point, this leaves a whole history, and the next call finishes."""
@@ -111,6 +110,10 @@ class Pruner:
         present += store.chunks.space_taken(store.trees.chunked_files([head.tree]))
         total = disk_usage.measure(store.folder / "objects", store.folder / "chunks")
         store.usage.reset(max(total - present, 0))
+
+
+def has_room(store: HistoryStore, size: int) -> bool:
+    return (store.usage.total() or 0) + size <= MAX_BYTES
 
 
 def _first_older(chain: Sequence[Commit], moment: float) -> int:

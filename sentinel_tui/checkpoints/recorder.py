@@ -1,13 +1,13 @@
 """Takes checkpoints: scans the tree, shares the changes out among the steps, and commits each share."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints import coverage, diffs, git_state, saved_files
+from sentinel_tui.checkpoints import coverage, diffs, git_state, pruning, saved_files
 from sentinel_tui.checkpoints.attribution import Attribution, Share
 from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease, StepLeases, WriteSet
 from sentinel_tui.checkpoints.logged_changes import SnapshotLookup
@@ -16,6 +16,7 @@ from sentinel_tui.checkpoints.repository import Repository
 from sentinel_tui.checkpoints.scanner import Scanner
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.traces import Trace
+from sentinel_tui.repo.paths import upwards
 
 SAVE_CACHE_AFTER = 500
 SYNC_SECONDS = 30.0
@@ -37,6 +38,8 @@ class Recorder:
         if lease.trace:
             # The tracer saves whatever the command is about to overwrite.
             self.record(note, scan=False, disturbed=WriteSet())
+            times = [status.st_mtime_ns for status in self.scanner.deferred.values()]
+            lease = replace(lease, oldest_deferred_ns=min(times, default=None))
         else:
             self.record(note, scan=False, disturbed=lease.reach)
             git_state.note(self._root, self._store, lease)
@@ -58,7 +61,15 @@ class Recorder:
         expected = {path for reach in (disturbed, *(lease.reach for lease in leases)) for path in reach.named}
         if head:
             expected.update(self._claimed_paths(traces, head))
-        tree = self._snapshot(head, leases, note.kind, expected, scan=scan)
+        needed = [disturbed, *(lease.reach for lease in leases if lease.key in ended and not lease.trace)]
+
+        def may_defer(path: str, size: int) -> bool:
+            """A large edit that does not fit waits, unless a step made it, or could overwrite it with no copy saved."""
+            if note.kind != "person" or pruning.has_room(self._store, size):
+                return False
+            return expected.isdisjoint(upwards(path)) and not any(reach.covers(path) for reach in needed)
+
+        tree = self._snapshot(head, leases, note.kind, expected, may_defer, scan=scan)
         for trace in traces.values():
             trace.catch_up()
         if head and leases:
@@ -112,7 +123,14 @@ class Recorder:
                     yield path
 
     def _snapshot(
-        self, head: Commit | None, leases: list[StepLease], kind: Kind, expected: set[str], *, scan: bool
+        self,
+        head: Commit | None,
+        leases: list[StepLease],
+        kind: Kind,
+        expected: set[str],
+        may_defer: Callable[[str, int], bool],
+        *,
+        scan: bool,
     ) -> bytes:
         if head is None:
             coverage.refuse_if_unbounded(self._root)
@@ -120,9 +138,9 @@ class Recorder:
             # With nothing stored, no step has anything to hide: the ignore rules hold as they are.
             tree = self.scanner.snapshot(None, "start", scan)
         elif any(lease.reach != WriteSet() for lease in leases):
-            tree = self.scanner.snapshot(head.tree, "step", scan, expected)
+            tree = self.scanner.snapshot(head.tree, "step", scan, expected, may_defer)
         else:
-            tree = self.scanner.snapshot(head.tree, kind, scan, expected)
+            tree = self.scanner.snapshot(head.tree, kind, scan, expected, may_defer)
         self._store.objects.flush()
         if self.scanner.cache.unsaved >= SAVE_CACHE_AFTER:
             self.scanner.cache.save()

@@ -6,11 +6,14 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from sentinel_tui.repo.git import run_git
+from sentinel_tui.repo.git import own_git_folder, run_git
 from sentinel_tui.repo.git_index import GitIndex, index_of
 from sentinel_tui.repo.gitignore import IgnoreStack
+from sentinel_tui.repo.paths import Stamp, stamp_of
 
 _SHA256_DIGITS = 64
+_HEAD_FILES = ("HEAD", "logs/HEAD", "reftable/tables.list")
+"""One of these changes whenever HEAD's reflog does."""
 
 
 class Repository:
@@ -23,6 +26,8 @@ class Repository:
         self._top = root / folder
         self._git = self._top / ".git"
         self._index = GitIndex(str(self._top), b"")
+        self._moves: list[tuple[str, str]] = []
+        self._head_stamps: list[Stamp] = []
 
     @cached_property
     def excludes(self) -> IgnoreStack:
@@ -62,7 +67,15 @@ class Repository:
         return written
 
     def _head_moves(self) -> list[tuple[str, str]]:
-        """Each commit that HEAD has been at, oldest first, and why. Git reads the reflog, whose formats vary."""
+        """Each commit that HEAD has been at, oldest first, and why."""
+        folder = own_git_folder(self._git)
+        stamps = [stamp_of(f"{folder}/{name}") for name in _HEAD_FILES]
+        if stamps != self._head_stamps:
+            self._moves, self._head_stamps = self._read_head_moves(), stamps
+        return self._moves
+
+    def _read_head_moves(self) -> list[tuple[str, str]]:
+        """Git reads the reflog, whose formats vary."""
         if not self._git.exists():
             return []
         listing = run_git(self._git, "log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--")

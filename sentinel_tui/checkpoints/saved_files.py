@@ -104,7 +104,7 @@ class _Collector:
         status = self._disk.status(path)
         if status is None or status.st_size <= size_limits.MAX_STORED_IGNORED_FILE:
             return True
-        return (self._store.usage.total() or 0) + status.st_size <= pruning.MAX_BYTES
+        return pruning.has_room(self._store, status.st_size)
 
     def _state(self, before: Before) -> State:
         if before.kind == "absent":

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints import databases
+from sentinel_tui.checkpoints import databases, new_caches
 from sentinel_tui.checkpoints.attachments import AttachmentPlan, UndoRequest, bodies
 from sentinel_tui.checkpoints.diffs import readable
 from sentinel_tui.checkpoints.git_state import STORED_EFFECTS
@@ -50,6 +50,7 @@ class SavedPlanner:
         for path, history in histories.items():
             if self._is_chosen(history[0]) and git_folder_of(path) not in settled:
                 self._plan_path(path, history)
+        self._add_new_caches(histories)
         self._check_databases()
         if self._request.prefer != "undo":
             self._check_removals()
@@ -74,6 +75,12 @@ class SavedPlanner:
             diff=render(self._store, moves),
             undone_effects=frozenset(self._undone_effects),
         )
+
+    def _add_new_caches(self, histories: Mapping[str, Sequence[Item]]) -> None:
+        for move in new_caches.removals(self._disk, self._store, self._request.commits):
+            is_saved = any(item.role != "built" for item in histories.get(move.path, ()))
+            if self._is_chosen(move.reversed()) and not is_saved:
+                self._moves.setdefault(move.path, move)
 
     def _changes_tree(self) -> bool:
         return any(not change.private for commit in self._request.commits for change in commit.checkpoint.changes)

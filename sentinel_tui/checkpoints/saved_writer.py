@@ -4,9 +4,10 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 
 from sentinel_tui.checkpoints import databases
+from sentinel_tui.checkpoints.read_only_folders import ReadOnlyFolders
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.saved_disk import Disk
 from sentinel_tui.checkpoints.saved_items import Item, State, all_parents
@@ -38,15 +39,23 @@ class SavedWriter:
 
     def write(self) -> None:
         """Call `check` first."""
-        self._write(self._items, strict=True)
+        with self._writable_folders():
+            self._write(self._items, strict=True)
 
     def write_what_is_due(self) -> None:
         """For a rollback. It passes over each item that is not in its before state."""
-        self._remove_drafts()
-        due = [item for item in self._items if item.after.kind != "unsaved" and self._is_due(item)]
-        self._refuse_open_databases(due)
-        self._write(due, strict=False)
-        self._remove_drafts()
+        with self._writable_folders():
+            self._remove_drafts()
+            due = [item for item in self._items if item.after.kind != "unsaved" and self._is_due(item)]
+            self._refuse_open_databases(due)
+            self._write(due, strict=False)
+            self._remove_drafts()
+
+    def _writable_folders(self) -> AbstractContextManager[None]:
+        return ReadOnlyFolders(self._disk.root, self._store.folder).writable_above(
+            (item.path for item in self._items),
+            apart_from={item.path for item in self._items if item.after.kind == "folder"},
+        )
 
     def _is_in_before_state(self, item: Item) -> bool:
         self._stamps[item.path] = self._stamp(item)

@@ -18,8 +18,8 @@ import os
 import stat
 import time
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sentinel_tui.checkpoints.chunks import CHUNK_BYTES
@@ -74,27 +74,27 @@ class Scanner:
         self._kind: Kind = "start"
         self._files_read = 0
         self._last: bytes | None = None
-        self._defers_large_files = False
-        self.deferred: set[str] = set()
+        self._may_defer: Callable[[str, int], bool] | None = None
+        self.deferred: dict[str, os.stat_result] = {}
         """The large files that the last snapshot left as they were stored before. The next one looks again."""
 
-    @contextmanager
-    def deferring_large_files(self, is_wanted: bool) -> Iterator[None]:
-        self._defers_large_files = is_wanted
-        try:
-            yield
-        finally:
-            self._defers_large_files = False
-
-    def snapshot(self, previous: bytes | None, kind: Kind, scan: bool, expected: Collection[str] = ()) -> bytes:
+    def snapshot(
+        self,
+        previous: bytes | None,
+        kind: Kind,
+        scan: bool,
+        expected: Collection[str] = (),
+        may_defer: Callable[[str, int], bool] | None = None,
+    ) -> bytes:
         """The tree as it is now. `previous` is the last one stored, by any process.
 
-        The `expected` paths are looked at even if no event came for them.
+        The `expected` paths are looked at even if no event came for them. `may_defer` gets the path and size of each
+        large file that has changed, and says whether to leave it for a later snapshot.
         """
         touched = self.watcher.drain()
-        deferred, self.deferred = self.deferred, set()
         if touched is not None:
-            touched |= deferred
+            touched.update(self.deferred)
+        self._may_defer, self.deferred = may_defer, {}
         suspects = [path for repository in self._repositories.values() for path in repository.refresh()]
         self._kind, self._touched, self._files_read = kind, touched or set(), 0
         self._touched_folders = {path.rpartition("/")[0] for path in self._touched}
@@ -131,7 +131,10 @@ class Scanner:
         plain = {
             name: entry.sha
             for name, entry in self._trees.read(sha).items()
-            if entry.kind == "file" and not entry.private and join(folder, name) not in self._linked
+            if entry.kind == "file"
+            and not entry.private
+            and join(folder, name) not in self._linked
+            and join(folder, name) not in self.deferred
         }
         self.cache.remember_folder(listing, sha, plain)
         return sha
@@ -188,14 +191,11 @@ class Scanner:
     def _update(self, tree: dict[str, Entry], folder: str, name: str, old: Tree, scope: Scope, dirty: Dirty) -> None:
         path = join(folder, name)
         location = f"{self._root}/{path}"
-        if self._defers_large_files and _is_large_file(location):
-            self.deferred.add(path)
-            if name in old:
-                tree[name] = old[name]
-            return
         for _ in range(3):
             try:
-                tree[name] = self._entry(path, name, old.get(name), scope, dirty)
+                entry = self._entry(path, name, old.get(name), scope, dirty)
+                if entry:
+                    tree[name] = entry
                 return
             except OSError as error:
                 # A fault of the store, or a passing one, must not pass for a file that cannot be covered.
@@ -208,7 +208,8 @@ class Scanner:
                     return
         tree[name] = _UNREADABLE
 
-    def _entry(self, path: str, name: str, old: Entry | None, scope: Scope, dirty: Dirty) -> Entry:
+    def _entry(self, path: str, name: str, old: Entry | None, scope: Scope, dirty: Dirty) -> Entry | None:
+        """None for a new file that is left for a later snapshot."""
         status = os.lstat(f"{self._root}/{path}")
         if name == ".git":
             return Entry("uncovered", private=True, why="git")
@@ -285,7 +286,9 @@ class Scanner:
             return not (is_wanted and _is_small(f"{self._root}/{path}"))
         return not (held_whole or hidden_by_this_step) and scope.ignore_files.ignores(f"{self._root}/{path}/")
 
-    def _file(self, path: str, status: os.stat_result, old: Entry | None, scope: Scope, unchanged: bool) -> Entry:
+    def _file(
+        self, path: str, status: os.stat_result, old: Entry | None, scope: Scope, unchanged: bool
+    ) -> Entry | None:
         tracked, location = scope.tracks(path), f"{self._root}/{path}"
         ignored = not tracked and (scope.tracked_only or scope.ignore_files.ignores(location))
         was_private = old is not None and old.private and self._kind != "start"
@@ -301,12 +304,21 @@ class Scanner:
                 return Entry("uncovered", stamp, private=private and not is_guarded, why="large")
         if old and unchanged:
             return old._replace(private=private)
+        if (old is None or old.kind == "file") and self._defers(path, status):
+            self.deferred[path] = status
+            return old
         read_at = time.time_ns()
         entry = store_entry(location, status, old, self._trees.objects)
         self.cache.remember(status, entry.sha, read_at)
         if private:
             return entry._replace(private=True)
         return entry
+
+    def _defers(self, path: str, status: os.stat_result) -> bool:
+        """Not a file with several names, since a step may write it through another."""
+        if self._may_defer is None or status.st_size <= CHUNK_BYTES or status.st_nlink > 1:
+            return False
+        return self._may_defer(path, status.st_size)
 
 
 def _misspelled(location: str, names: Collection[str], known: Collection[str]) -> set[str]:
@@ -317,14 +329,6 @@ def _misspelled(location: str, names: Collection[str], known: Collection[str]) -
     if len({unicodedata.normalize("NFD", name).casefold() for name in together}) == len(together):
         return set()
     return set(names).difference(os.listdir(location))
-
-
-def _is_large_file(location: str) -> bool:
-    try:
-        status = os.lstat(location)
-    except OSError:
-        return False
-    return stat.S_ISREG(status.st_mode) and status.st_size > CHUNK_BYTES
 
 
 def _is_small(folder: str) -> bool:

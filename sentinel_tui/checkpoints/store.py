@@ -67,6 +67,9 @@ class HistoryStore:
         self.trees = Trees(self.objects)
         self._ref = folder / "refs/heads/main"
         self._synced = folder / "refs/heads/settled"
+        self._format = folder / "format"
+        self._lock = folder / "lock"
+        self._shallow = folder / "shallow"
         self._commits: dict[bytes, Commit] = {}
         self._cached_changes = 0
         self._held: tuple[int, ...] = ()
@@ -80,7 +83,7 @@ class HistoryStore:
     def exists(self) -> bool:
         has_commits = self._ref.exists()  # first, since another process may be making the store
         try:
-            text = (self.folder / "format").read_bytes().strip()
+            text = self._format.read_bytes().strip()
         except FileNotFoundError:
             if not has_commits:
                 return False
@@ -97,11 +100,12 @@ class HistoryStore:
     @contextmanager
     def locked(self, wait_seconds: float = LOCK_WAIT_SECONDS) -> Iterator[None]:
         """Makes the store if need be, and keeps other writers out. The lock ends with its process."""
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.is_writable:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         flags = os.O_RDONLY
         if self.is_writable:
             flags = os.O_RDWR | os.O_CREAT
-        descriptor = os.open(self.folder / "lock", flags, 0o600)
+        descriptor = os.open(self._lock, flags, 0o600)
         try:
             self._wait_for(descriptor, wait_seconds)
             if not self.exists():
@@ -119,7 +123,7 @@ class HistoryStore:
         sha = self._read_ref(self._ref)
         if not sha:
             return None
-        return self._load(sha)
+        return self.commit(sha)
 
     def commit(self, sha: bytes) -> Commit:
         return self._commits.get(sha) or self._load(sha)
@@ -233,7 +237,7 @@ class HistoryStore:
     def cut_below(self, floor: Commit) -> None:
         """Forgets all before `floor`."""
         self.sync()
-        write_atomically(self.folder / "shallow", f"{floor.sha.hex()}\n".encode())
+        write_atomically(self._shallow, f"{floor.sha.hex()}\n".encode())
         durable.sync(self.folder)
         self._read_floor()
 
@@ -257,7 +261,7 @@ class HistoryStore:
         return HistoryError(f"The history in {self.folder} is damaged: {how}. Move that folder away to start anew.")
 
     def _read_floor(self) -> None:
-        floor = self._read_ref(self.folder / "shallow")
+        floor = self._read_ref(self._shallow)
         if floor != self.floor:
             self.floor, self._commits, self._cached_changes = floor, {}, 0
 
@@ -277,7 +281,7 @@ class HistoryStore:
 
     def _read_ref(self, path: Path) -> bytes | None:
         try:
-            text = path.read_text("latin-1")
+            text = path.read_bytes().decode("latin-1")
         except FileNotFoundError:
             return None
         if not re.fullmatch(r"[0-9a-f]{40}\n", text):
@@ -310,7 +314,7 @@ class HistoryStore:
         write_atomically(self.folder / "HEAD", b"ref: refs/heads/main\n")
         write_atomically(self.folder / "config", _CONFIG)
         self.usage.reset(0)
-        write_atomically(self.folder / "format", b"%d\n" % FORMAT)
+        write_atomically(self._format, b"%d\n" % FORMAT)
 
     def _wait_for(self, descriptor: int, seconds: float) -> None:
         deadline = time.monotonic() + seconds

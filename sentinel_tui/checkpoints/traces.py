@@ -125,8 +125,11 @@ class Trace:
         return True
 
     def changed_since_start(self, before: Before) -> bool:
-        """Whether somebody wrote that file after the step had begun."""
-        return before.stamp is not None and before.stamp[3] / 1e9 > self._lease.since
+        """Whether somebody wrote that file after the step had begun, or it may hold an edit that was not yet stored."""
+        if before.stamp is None:
+            return False
+        modified, deferred = before.stamp[3], self._lease.oldest_deferred_ns
+        return modified / 1e9 > self._lease.since or (deferred is not None and modified >= deferred)
 
     def writes(self) -> StepWrites:
         """Leaves out what the command did not change after all, and what is as it was when last stored."""

@@ -12,6 +12,7 @@ from sentinel_tui.checkpoints.attachment_kinds import open_kinds
 from sentinel_tui.checkpoints.attachments import AttachmentKind, bodies
 from sentinel_tui.checkpoints.durable import sync, write_atomically
 from sentinel_tui.checkpoints.files import open_folder, read_entry
+from sentinel_tui.checkpoints.read_only_folders import ReadOnlyFolders
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Edit, Entry, same
@@ -41,7 +42,9 @@ class TreeWriter:
         write_atomically(self._intent, json.dumps({"from": old.sha.hex(), "to": new.sha.hex()}).encode())
         sync(self._store.folder)
         try:
-            self._writer(old, new).write(strict=True)
+            writer = self._writer(old, new)
+            with writer.writable_folders():
+                writer.write(strict=True)
             for kind, body in attached:
                 kind.apply(body)
             self._store.advance(new)
@@ -60,13 +63,15 @@ class TreeWriter:
         old, new = (self._store.commit(bytes.fromhex(intent[side])) for side in ("from", "to"))
         head = self._store.head()
         try:
+            ReadOnlyFolders(self._root, self._store.folder).restore_modes()
             if head and head.sha == old.sha:
                 for kind, body in reversed(self._attached(new)):
                     kind.roll_back(body)
-                self._writer(old, new).remove_drafts()
                 backwards = self._writer(new, old)
-                backwards.remove_drafts()
-                backwards.write(strict=False)
+                with backwards.writable_folders():
+                    self._writer(old, new).remove_drafts()
+                    backwards.remove_drafts()
+                    backwards.write(strict=False)
         except OSError as error:
             raise HistoryError(
                 f"An undo stopped half-way and cannot be rolled back yet: {error.strerror}. "
@@ -97,6 +102,12 @@ class _Writer:
         self._draft_folders: dict[str, PurePosixPath] = {}
         self._new_folders = {PurePosixPath(edit.path) for edit in edits if edit.of_folder and not edit.old}
         self._listings: dict[PurePosixPath, set[str]] = {}
+
+    def writable_folders(self) -> AbstractContextManager[None]:
+        return ReadOnlyFolders(self._root, self._store.folder).writable_above(
+            (edit.path for edit in self._edits),
+            apart_from={edit.path for edit in self._edits if edit.of_folder and edit.new},
+        )
 
     def write(self, *, strict: bool) -> None:
         """With `strict`, a path in an unexpected state is an error; without, it is passed over."""

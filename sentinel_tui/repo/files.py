@@ -63,7 +63,7 @@ def write_atomically(
             file.flush()
             if durable:
                 os.fsync(file.fileno())
-        draft.replace(path)
+        os.replace(draft, path)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise

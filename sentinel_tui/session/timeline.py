@@ -35,7 +35,7 @@ MAX_RECALLED = 500
 """How many of the latest checkpoints a resumed session searches for steps of its own that were cut off."""
 UNASKED = "Changed without asking"
 HISTORY_IS_FULL = (
-    "The history is at its size limit. Your edits to large files now get a checkpoint only just before a step. "
+    "The history is at its size limit. Your edits to large files now get a checkpoint only when needed. "
     "Space is freed once this session has ended."
 )
 

@@ -8,7 +8,7 @@ import pytest
 
 from sentinel_tui.checkpoints import pruning
 from sentinel_tui.checkpoints.history import History
-from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease
+from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease, WriteSet
 from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 from tests.checkpoints.test_faults import killed_during
 
@@ -153,9 +153,24 @@ def test_at_the_limit_the_persons_large_edits_wait_for_the_next_step(project, sm
         last = project.history.take(mine)
     assert [change.path for change in last.changes] == ["small"]
     assert project.history.has_deferred_edits
-    assert whole_size(project) < LIMIT + 2 * len(noise(0))
+    assert whole_size(project) < LIMIT + len(noise(0))
     project.history.begin_step(StepLease(CheckpointMetadata("step", session="s", step="s/1"), ANYWHERE), mine)
     project.write({"a": "the agent's"})
     project.history.end_step("s/1", mine)
     project.undo(*project.history.log(1))
     assert (project.root / "a").read_bytes() == noise(19)
+
+
+def test_at_the_limit_no_large_edit_is_stored_for_a_step_that_cannot_lose_it(project, small_limit):
+    mine = CheckpointMetadata("person", session="s")
+    for seed in range(1, 12):
+        project.write({"a": noise(seed), "new": noise(100 + seed)})
+        note = CheckpointMetadata("step", session="s", step=f"s/{seed}")
+        project.history.begin_step(StepLease(note, WriteSet(named=frozenset({"small"}))), mine)
+        project.write({"small": str(seed)})
+        project.history.end_step(note.step, mine, scan=True)
+    assert whole_size(project) < LIMIT + len(noise(0))
+    project.reopen()
+    project.undo(*project.history.log(1))
+    assert project.read("small") == "10"
+    assert [each.path for each in project.history.log(2)[0].changes] == ["a", "new"]

@@ -18,6 +18,7 @@ from sentinel_tui.checkpoints.records import CheckpointMetadata, HistoryError
 from sentinel_tui.checkpoints.saved_writer import SavedWriter
 from sentinel_tui.repo.write_log import TRACES
 from sentinel_tui.sandbox.profile import SandboxProfile
+from tests.checkpoints.test_read_only_folders import undo_the_latest
 from tests.support.tracing import traced_box
 
 IGNORED = "data/\nout/\ntarget/\ndist/\nnode_modules/\n__pycache__/\n*.sqlite3*\n"
@@ -31,11 +32,11 @@ def run(project, environment):
     project.commit({".gitignore": IGNORED, "main.py": "one\n"})
     numbers = itertools.count(1)  # as the box numbers its trace folders
 
-    def run(script, lasting=(), **profile):
+    def run(script, lasting=(), turn=0, **profile):
         history, number = project.history, next(numbers)
         if not history.log():
             project.start()
-        note = CheckpointMetadata("step", "a command", session="s", step=f"s/{number}", lasting=lasting)
+        note = CheckpointMetadata("step", "a command", session="s", step=f"s/{number}", lasting=lasting, turn=turn)
         history.begin_step(StepLease(note, ANYWHERE, trace=str(number)))
         runner.run(box.works(f"set -e; {script}", SandboxProfile(**profile)))
         history.end_step(note.step)
@@ -400,4 +401,45 @@ def test_pruning_keeps_the_contents_that_an_undo_needs(project, run, monkeypatch
     project.history.prune()
     assert len(project.history.log()) == 2
     project.undo(step)
+    assert files(project) == before
+
+
+def test_undoing_a_turn_removes_the_caches_that_its_test_runs_made(project, run):
+    project.write({"old/a.py": ""})
+    before = files(project)
+    assert run("mkdir old/__pycache__; touch old/__pycache__/a.pyc", turn=1) is None
+    step = run("mkdir new; touch new/b.py", turn=1)
+    assert (
+        run("mkdir -p new/__pycache__ .pytest_cache/v; touch new/__pycache__/b.pyc .pytest_cache/v/x", turn=1) is None
+    )
+    project.undo(step)
+    assert files(project) == before
+    redo(project)
+    assert os.listdir(project.root / "new") == ["b.py"]
+
+
+def test_undo_of_an_untraced_step_removes_only_bytecode_from_its_new_caches(project):
+    project.start({"old/a.py": ""})
+    made = ["new/b.py", "new/__pycache__/b.pyc", "old/__pycache__/a.pyc", "old/__pycache__/notes"]
+    project.undo(project.step(dict.fromkeys(made, "")))
+    assert sorted(project.state()) == ["old", "old/__pycache__", "old/__pycache__/notes", "old/a.py"]
+
+
+def test_in_a_full_history_undo_keeps_the_edit_that_only_the_tracer_saved(project, run, monkeypatch):
+    versions = [os.urandom(100_000) for _ in range(2)]
+    project.start({"large": versions[0]})
+    monkeypatch.setattr(pruning, "MAX_BYTES", 0)
+    project.write({"large": versions[1]})
+    run("echo two > main.py")
+    assert [[change.path for change in each.changes] for each in project.history.log()] == [[], ["main.py"]]
+    project.undo(run("echo gone > large"))
+    assert (project.root / "large").read_bytes() == versions[1]
+
+
+def test_saved_files_come_back_in_a_read_only_folder_that_stays(project, run):
+    project.write({"data/fixed/a": "1"})
+    (project.root / "data/fixed").chmod(0o555)
+    before = files(project)
+    run("cd data/fixed; chmod u+w .; rm a; echo 2 > b; chmod u-w .")
+    undo_the_latest(project)
     assert files(project) == before
