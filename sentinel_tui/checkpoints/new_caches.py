@@ -20,12 +20,14 @@ _BYTECODE_FOLDER = "__pycache__"
 def removals(disk: Disk, store: HistoryStore, commits: Sequence[Commit]) -> list[Item]:
     """The moves that remove those caches, and the folders that the steps made above them."""
     steps = [commit for commit in commits if commit.checkpoint.note.kind == "step"]
+    trees = {commit.sha: commit.tree for commit in commits}
     caches: dict[str, Commit] = {}
     new_folders = set()
     for commit in (*steps, *_unlisted_steps(store, steps)):
         if commit.parent is None:
             continue
-        for edit in store.trees.compare(store.commit(commit.parent).tree, commit.tree):
+        parent_tree = trees.get(commit.parent) or store.commit(commit.parent).tree
+        for edit in store.trees.compare(parent_tree, commit.tree):
             if edit.old is None and edit.of_folder:
                 new_folders.add(edit.path)
             elif edit.old is None and edit.new == IGNORED_FOLDER and os.path.basename(edit.path) in CACHES:

@@ -131,10 +131,7 @@ class Scanner:
         plain = {
             name: entry.sha
             for name, entry in self._trees.read(sha).items()
-            if entry.kind == "file"
-            and not entry.private
-            and join(folder, name) not in self._linked
-            and join(folder, name) not in self.deferred
+            if entry.kind == "file" and not entry.private and join(folder, name) not in self._linked
         }
         self.cache.remember_folder(listing, sha, plain)
         return sha

@@ -28,7 +28,7 @@ def test_a_step_lists_no_folder_and_reads_only_what_changed(project, monkeypatch
     project.start({f"d{number}/f{number}": "0" for number in range(20)})
     listed, read = spy(monkeypatch, os, "listdir"), spy(monkeypatch, scanner, "store_entry")
     assert paths(project.step({"d3/f3": "1"})) == ["d3/f3"]
-    assert (listed, read) == (["steps"], ["f3"])  # the store's own list of running steps
+    assert (listed, read) == (["pack", "steps"], ["f3"])  # both folders are the store's own
 
 
 @linux_only
