@@ -145,10 +145,11 @@ def is_secret(path: str) -> bool:
 def is_secret_place(path: str) -> bool:
     """Whether the path is, or lies in, one of the well-known places for secrets."""
     path = folded(path)
-    if any(start in path for start in _HOME_SECRET_STARTS):
-        as_folder = f"{path}/"
-        if any(part in as_folder for part in _HOME_SECRET_PARTS):
-            return True
+    # Callers put "/." before a path in the tree, which is no hidden name.
+    as_folder = f"{path}/".replace("/./", "//")
+    may_be_in_home = any(start in as_folder for start in _HOME_SECRET_STARTS)
+    if may_be_in_home and any(part in as_folder for part in _HOME_SECRET_PARTS):
+        return True
     return _SECRET_PATH.search(path) is not None
 
 

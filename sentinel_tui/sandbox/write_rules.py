@@ -176,7 +176,7 @@ class WriteJudge:
         if why_protected_name(f"/.{relative}"):
             return False
         # A link could stand in for a protected or gated folder.
-        may_be_link = not is_folder and not os.path.isfile(path)
+        may_be_link = not is_folder and (operation == "create" or not os.path.isfile(path))
         if (is_folder or may_be_link) and why_protected_name(f"/.{relative}/"):
             return False
         if is_folder and (operation == "create" or self._folders.is_new(path)):

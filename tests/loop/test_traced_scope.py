@@ -118,3 +118,15 @@ def test_a_first_check_with_no_scope_yet_still_answers_for_what_is_protected(rep
         pytest.skip("Writes are not traced here")
     assert "Sentinel took back the change to sub/.git" in ran.stdout
     assert (repo / "README.md").read_text() == "# Project\nx\n" and not (repo / "sub/.git").exists()
+
+
+def test_undo_restores_each_name_of_a_hard_link(run, repo, environment):
+    write_files(repo, {".gitignore": "data\n", "src/first": "before", "data/other": "", "t.sh": "echo x >src/first"})
+    names = ("src/first", "src/second", "data/third")
+    for name in names[1:]:
+        (repo / name).hardlink_to(repo / names[0])
+    run("sh t.sh")
+    assert [(repo / name).read_text() for name in names] == ["x\n"] * 3
+    last = json.loads(run_sentinel(repo, environment, "checkpoint", "list", "--json").stdout)[-1]
+    undone = run_sentinel(repo, environment, "checkpoint", "undo", last["id"])
+    assert [(repo / name).read_text() for name in names] == ["before"] * 3, undone.stdout + undone.stderr

@@ -280,7 +280,11 @@ async def test_a_hard_link_is_no_way_round_a_refusal(box, repo, environment):
     for name, file in files.items():
         os.link(file, repo / "open" / name)
     stamps = [stamp(file) for file in files.values()]
-    attempts = "echo x >>$each; chmod 777 $each; ln $each new && echo x >new; rm -f new"
+    attempts = (
+        "echo x >>$each; chmod 777 $each; mkdir -p inner/.git;"
+        "for new in new inner/.git/new; do ln $each $new && echo x >$new; rm -f $new; done;"
+        "ln $each new && mv new inner/.git/new && echo x >inner/.git/new; rm -f new inner/.git/new"
+    )
     profile = SandboxProfile(scope=(f"{repo}/open", f"{repo}/migrations", f"{repo}/.mcp.json"), guards_gates=True)
     await box.run(f"cd open; for each in {' '.join(files)}; do {attempts}; done", profile)
     assert [stamp(file) for file in files.values()] == stamps

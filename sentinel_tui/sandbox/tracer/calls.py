@@ -93,6 +93,7 @@ class Calls:
         changes = []
         if source.status and kernel.share_mount(source.descriptor, target.descriptor):
             self._recording.check_read(source.path)
+            self._recording.check_shared_name(source.path, target.path)
             changes = [*self._recording.changes_to(source, is_harmless=True), Change(target.path, "create", None)]
             self._recording.links.add(source.status, [change.path for change in changes])
         self._make(changes, target, lambda: kernel.link(source.reach, target.reach))

@@ -109,6 +109,15 @@ class Recording:
             raise self._refusal("unsaved", path)
         return [Change(name, "change", status) for name in sorted(names)]
 
+    def check_shared_name(self, source: str, target: str) -> None:
+        """For giving a file with several names another. None may enter a git folder, where names are not searched for.
+
+        The error is that for another file system, at which `mv` and git copy the file.
+        """
+        folders = self._rules.git_folders
+        if is_in_git_folder(target, folders) and not is_in_git_folder(source, folders):
+            raise kernel.failure(errno.EXDEV)
+
     def begin(self, changes: Sequence[Change], place: Place, thread: int) -> list[Change]:
         """Returns those that it logged. Raises OSError to refuse the call, or OverLimit or TryAgain to put it off."""
         logged, to_save = [], set()

@@ -11,7 +11,7 @@ NO_REPLACE, EXCHANGE = 1, 2
 
 
 def changes_of_rename(source: Place, target: Place, flags: int, recording: Recording) -> list[Change]:
-    """Raises OSError if a hidden secret would be moved into view."""
+    """Raises OSError if a hidden secret would be moved into view, or a hard link into a git folder."""
     is_exchange = bool(flags & EXCHANGE)
     moves = [(source, target), (target, source)] if is_exchange else [(source, target)]
     now: dict[str, os.stat_result] = {}
@@ -21,6 +21,8 @@ def changes_of_rename(source: Place, target: Place, flags: int, recording: Recor
     for start, end in moves:
         for ending, status in _contents(start):
             recording.check_read(start.path + ending)
+            if status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode):
+                recording.check_shared_name(start.path + ending, end.path + ending)
             recording.links.note_move(status, end.path + ending)
             now[start.path + ending] = status
             then[end.path + ending] = status
