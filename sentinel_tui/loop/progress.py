@@ -55,6 +55,9 @@ class LoopProgress:
         """The checkpoints that an undo of the run takes back."""
         self._files_by_checkpoint: dict[str, set[str]] = {}
         self._unrestorable: set[str] = set()
+        self._made: set[str] = set()
+        """The paths that the run's steps added."""
+        self.has_parked = False
         self.lasting: dict[str, None] = {}
         self.refusals: Counter[str] = Counter()
         self._failure = ""
@@ -87,6 +90,8 @@ class LoopProgress:
                 self.check = event
             case events.RoundEnded():
                 self._round_ended(event)
+            case events.Parked():
+                self.has_parked = True
             case events.Unparked():
                 self._reset_stuck_counts()
             case events.LoopEnded():
@@ -125,14 +130,15 @@ class LoopProgress:
         note = checkpoint.note
         paths = {change.path for change in checkpoint.changes if not change.private}
         if note.kind == "step" or note.brings_work_back:
-            self._files_by_checkpoint[checkpoint.id] = set(paths)
+            self._files_by_checkpoint[checkpoint.id] = paths | self._existing_ignored_files(checkpoint)
         for undone in note.undoes:
-            self._files_by_checkpoint.get(undone, set()).difference_update(paths)
+            self._files_by_checkpoint.get(undone, set()).difference_update(each.path for each in checkpoint.changes)
         if note.kind == "undo" and not note.only:
             for undone in note.undoes:
                 self.steps.pop(undone, None)
         if note.kind != "step":
             return
+        self._made.update(each.path for each in checkpoint.changes if each.status == "added")
         self.lasting.update(dict.fromkeys(note.lasting))
         # An ignored file that no undo restores is named too, though a growing log is no progress.
         lost = (each.path for each in checkpoint.changes if each.status == "changed" and not each.covered)
@@ -142,6 +148,11 @@ class LoopProgress:
         if paths and note.step != f"{note.session}/{self._check_call}":
             self.round.files |= paths
             self.round.checkpoint = checkpoint.id
+
+    def _existing_ignored_files(self, checkpoint: Checkpoint) -> set[str]:
+        """The ignored files that it changed or deleted, such as a database, without those that the run made."""
+        ignored = [each for each in checkpoint.changes if each.private and not each.generated]
+        return {each.path for each in ignored if each.status != "added"} - self._made
 
     def _round_ended(self, event: events.RoundEnded) -> None:
         failure = gist(event.check_output)

@@ -94,6 +94,10 @@ def facts(progress: LoopProgress, meter: Metered, check_files: Collection[str]) 
         if times > 1:
             call += f" ({times} times)"
         refusals.append(call)
+    refused = name_some(refusals, MAX_NAMED, "; ")
+    # A write that was blocked or taken back is parked, though no call was refused.
+    if not refused and not progress.has_parked:
+        refused = "nothing"
     changed = "nothing"
     if files:
         changed = f"{counted(len(files), 'file')}: {name_some(files, MAX_NAMED)}"
@@ -105,7 +109,7 @@ def facts(progress: LoopProgress, meter: Metered, check_files: Collection[str]) 
         ("Changed", changed),
         ("Tests changed", name_some([path for path in files if _TEST.search(path)], MAX_NAMED)),
         ("The check's own files changed", name_some(defining, MAX_NAMED)),
-        ("Refused", name_some(refusals, MAX_NAMED, "; ") or "nothing"),
+        ("Refused", refused),
         ("No undo takes back", name_some(list(progress.lasting), MAX_NAMED, "; ")),
     ]
     return [SummaryRow(label, text) for label, text in rows]

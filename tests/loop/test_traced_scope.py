@@ -86,7 +86,15 @@ def test_the_summary_does_not_name_changes_that_were_taken_back(run, repo):
     write_files(repo, {"README.md": "the person's", "t.sh": "echo x > other.txt; echo x > src/kept.py"})
     ran = run("git stash", "sh t.sh")
     assert len(ran.parked) == 2
-    assert "Changed: 1 file: src/kept.py" in json.loads(ran.stdout.splitlines()[-1])["summary"]
+    summary = json.loads(ran.stdout.splitlines()[-1])["summary"]
+    assert "Changed: 1 file: src/kept.py" in summary and "Refused: nothing" not in summary
+
+
+def test_the_summary_names_the_ignored_files_that_were_there_and_changed(run, repo):
+    write_files(repo, {".gitignore": "data/\n", "data/a.csv": "1\n", "data/b.csv": "2\n"})
+    write_files(repo, {"t.sh": "echo x >> data/new.csv; echo x >> data/a.csv", "u.sh": "mv data/b.csv data/c.csv"})
+    ran = run("sh t.sh", "sh t.sh", "sh u.sh", scope=".")
+    assert "Changed: 2 files: data/a.csv, data/b.csv\n" in json.loads(ran.stdout.splitlines()[-1])["summary"]
 
 
 def test_a_formatter_may_be_given_the_whole_tree(run, repo):
