@@ -13,7 +13,7 @@ from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.spend.limits import cost_cell
 from sentinel_tui.ui.text import line
-from sentinel_tui.ui.timeline.rows import TimelineRow, history_rows, struck, turn_title, what_changed
+from sentinel_tui.ui.timeline.rows import TimelineRow, history_rows, opening_row, struck, turn_title, what_changed
 from sentinel_tui.ui.widgets.cursor_list import CursorList
 
 WHO_COLUMNS, COST_COLUMNS, TIME_COLUMNS = 9, 8, 6
@@ -58,7 +58,7 @@ class TimelineList(CursorList, can_focus=True):
         return self.rows[self.span.start : self.span.stop]
 
     def fill(self, checkpoints: Sequence[Checkpoint]) -> None:
-        """The cursor and the mark stay on their rows. At first the cursor is on the newest that is not the person's."""
+        """The cursor and the mark stay on their rows. At first the cursor is on the newest turn or undo."""
         before, self._checkpoints = self.rows, checkpoints
         self.rows = history_rows(checkpoints, self._opened)
         if before:
@@ -69,7 +69,7 @@ class TimelineList(CursorList, can_focus=True):
             if self.scroll_y:
                 self.scroll_to(y=self.scroll_y + self.cursor - was, animate=False)
         else:
-            self.cursor = next((index for index, row in enumerate(self.rows) if not row.is_persons), 0)
+            self.cursor = opening_row(self.rows)
         self.set_length(len(self.rows))
 
     def action_end(self, direction: int) -> None:

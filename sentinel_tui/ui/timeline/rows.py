@@ -70,6 +70,21 @@ def history_rows(checkpoints: Sequence[Checkpoint], opened: Container[object] = 
     return [shown for row in rows for shown in (row, *(_files(row) if row.key in opened else ()))]
 
 
+def opening_row(rows: Sequence[TimelineRow]) -> int:
+    """The index of the newest turn or undo. What an earlier turn's server has written since does not make it newer."""
+    latest_turns: dict[str, int] = {}
+    for row in rows:
+        if row.kind == "turn":
+            note = row.last.note
+            latest_turns[note.session] = max(note.turn, latest_turns.get(note.session, 0))
+    for index, row in enumerate(rows):
+        note = row.last.note
+        is_earlier_turn = note.kind == "step" and note.turn < latest_turns[note.session]
+        if not (row.is_persons or is_earlier_turn):
+            return index
+    return 0
+
+
 def _undone(checkpoints: Sequence[Checkpoint]) -> set[str]:
     undone: set[str] = set()
     paths_undone: dict[str, set[str]] = {}
