@@ -47,8 +47,9 @@ class SavedPlanner:
     def plan(self) -> AttachmentPlan:
         histories = self._histories()
         settled = {folder for folder in made_or_removed(histories) if self._plan_git_folder(folder, histories)}
+        above_those_that_stay = all_parents(settled - self._moves.keys())
         for path, history in histories.items():
-            if self._is_chosen(history[0]) and git_folder_of(path) not in settled:
+            if self._is_chosen(history[0]) and git_folder_of(path) not in settled and path not in above_those_that_stay:
                 self._plan_path(path, history)
         self._add_new_caches(histories)
         self._check_databases()

@@ -535,6 +535,14 @@ async def test_a_repository_that_a_command_makes_cannot_steer_git(sandbox, repo)
     assert (repo / "plain/.git/config").exists()
 
 
+async def test_a_new_repository_at_the_top_cannot_steer_git_either(sandbox, repo):
+    (repo / ".git").rename(repo.parent / "old.git")
+    async with sandbox() as box:
+        await box.works("git init -q; git config core.fsmonitor 'touch ran'")
+        [warning] = await box.sandbox.inspect_new_repositories()
+    assert f"{repo}/.git/config" in warning
+
+
 async def test_unapproved_code_cannot_poison_a_tool_cache(sandbox, home, workspace):
     write_files(home, {".cache/tool/a": "real"})
     strict = SandboxProfile(is_strict=True)

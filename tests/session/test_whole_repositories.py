@@ -89,9 +89,11 @@ async def test_a_first_commit_passes_over_secrets(run, repo):
 
 
 async def test_a_new_repository_with_the_persons_commit_stays_whole(run, repo):
-    async with run("git init -q new") as driver:
+    async with run("git init -q new && echo a > new/a") as driver:
         git(repo / "new", "commit", "-qm", "Theirs", "--allow-empty")
-        assert "has changed since it was made" in (await undo(driver)).lasting[0]
+        plan = await undo(driver)
+        assert [change.path for change in plan.changes] == ["new/a"]
+        assert "has changed since it was made" in plan.lasting[0]
     assert git(repo / "new", "log", "--format=%s") == "Theirs\n"
 
 
