@@ -1,9 +1,11 @@
 """Keeps the whole test run away from the network and from this machine's own agent settings."""
 
+import gc
 import os
 
 import pytest
 
+from sentinel_tui.repo.garbage import collect_around_imports
 from tests.support import isolation
 
 REASON = "another maker's program runs only in a network namespace, and none can be made here"
@@ -11,6 +13,9 @@ REASON = "another maker's program runs only in a network namespace, and none can
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "third_party: runs another maker's program, so it needs a network namespace")
+    # By default the collector takes a sixth of a worker's time.
+    collect_around_imports()
+    gc.set_threshold(20_000)
     isolation.forget_providers()
     # Workers are started later, so they inherit the namespace.
     if not hasattr(config, "workerinput"):

@@ -8,6 +8,7 @@ from io import TextIOWrapper
 
 from sentinel_tui import __version__
 from sentinel_tui.errors import SessionError
+from sentinel_tui.repo.garbage import collect_around_imports
 
 SUBCOMMANDS = {
     "checkpoint": "take, list, show, undo, restore and redo checkpoints of the files here",
@@ -83,6 +84,6 @@ def _dispatch(words: list[str]) -> int:
     if hasattr(module, "configure"):
         module.configure(parser)
     gc.freeze()  # Nor need they be searched later, or at exit.
-    gc.enable()
+    collect_around_imports()
     status: int = module.run(parser.parse_args(words))
     return status

@@ -12,6 +12,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import Event, LoopStarted
 from sentinel_tui.journal.options import Options
 from sentinel_tui.loop.launch import drive, open_session
+from sentinel_tui.repo.garbage import collect_around_imports
 from sentinel_tui.workspace.workspace import Workspace
 
 
@@ -35,6 +36,7 @@ async def _main() -> None:
 
 
 if __name__ == "__main__":
+    collect_around_imports()
     try:
         asyncio.run(_main())
     except SessionError as error:

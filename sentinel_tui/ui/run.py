@@ -1,14 +1,13 @@
 """Runs the app to its end, closes its sessions however that comes, and says how to carry on."""
 
 import asyncio
-import gc
 import os
 import shlex
 import signal
-import sys
 from collections.abc import Iterator
 
 from sentinel_tui.printable import printable
+from sentinel_tui.repo.garbage import collect_around_imports
 from sentinel_tui.ui.app import SentinelApp
 
 START_SECONDS = 1
@@ -48,20 +47,6 @@ async def _run(app: SentinelApp) -> int:
     if received:
         return 128 + received[0]
     return app.return_code or 0
-
-
-def collect_around_imports() -> None:
-    """Turns the collector on, and hides from it what imports make: searching that holds up a key for 60 ms."""
-    modules = 0
-
-    def before_and_after(_phase: str, _about: object) -> None:
-        nonlocal modules
-        if len(sys.modules) > modules:
-            modules = len(sys.modules)
-            gc.freeze()
-
-    gc.callbacks.append(before_and_after)
-    gc.enable()
 
 
 def _parting_words(app: SentinelApp) -> Iterator[str]:

@@ -80,7 +80,7 @@ async def test_the_config_is_read_once(workspace, monkeypatch):
 
 def test_the_collector_does_not_search_what_imports_made():
     code = (
-        "import gc; from sentinel_tui.ui.run import collect_around_imports; collect_around_imports()\n"
+        "import gc; from sentinel_tui.repo.garbage import collect_around_imports; collect_around_imports()\n"
         "import sqlite3, email.message; gc.collect(); print(len(gc.get_objects()), gc.isenabled())"
     )
     searched, is_on = subprocess.check_output([sys.executable, "-c", code], text=True).split()
