@@ -21,6 +21,7 @@ from sentinel_tui.spend.usage import Usage
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.command import SENTINEL, run_sentinel
 from tests.support.model_server import Dropped, Hang, ModelServer, Status, replies
+from tests.support.waiting import alive, wait_until
 
 KEY = "dummy-key-for-tests"
 both = pytest.mark.parametrize("runs", ["builtin", "claude"], indirect=True)
@@ -79,13 +80,6 @@ def read_until(process, kind):
 
 def each_round(step):
     return lambda request: Reply("Done.") if any(each.role == "tool" for each in request.messages) else step()
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @both
@@ -201,11 +195,11 @@ def test_a_signal_in_mid_request_leaves_nothing_and_loses_no_spend(runs, number)
     paid = runs.write("one", usage=Usage(input=100_000))
     runs.server.script = replies(paid, Hang(Reply("Thinking it over")), runs.write("done"))
     with runs.start("Fix", "--until", "test -f done") as process:
-        wait_for(lambda: len(runs.server.requests) == 2)
+        wait_until(lambda: len(runs.server.requests) == 2)
         family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(number)
         assert ('"stopped"' in process.stdout.read()) == (number == signal.SIGTERM)
-    wait_for(lambda: not [each for each in psutil.wait_procs(family, 0)[1] if each.status() != "zombie"])
+    wait_until(lambda: not any(alive(each.pid) for each in family))
     ran = runs.sentinel("run", "--resume", "--json")
     assert ran.returncode == 0 and len(runs.server.preflights) == 1
     assert Decimal(events(ran, "Metered")[0]["cost"]) > Decimal("0.1")
