@@ -1,9 +1,14 @@
-"""What every adapter must do, and what it declares, against each agent's real program. Only the model is scripted."""
+"""What every adapter must do, and what it declares, against each agent's real program. Only the model is scripted.
+
+Starting the six agents takes about 20 seconds. So a test makes several checks in one session, each as a `check_`
+function with a turn of its own. Add to such a test where you can.
+"""
 
 import asyncio
 import os
 import shutil
 import signal
+from contextlib import suppress
 from decimal import Decimal
 
 import psutil
@@ -97,17 +102,50 @@ async def test_allow_reject_always_and_a_gate(rig):
     assert {name: (rig.home / name).read_bytes() for name in rig.settings} == before
 
 
-async def test_every_call_is_judged_and_the_sandbox_is_as_declared(rig):
+async def test_every_call_is_judged_and_the_sandbox_is_as_declared(rig, monkeypatch):
     outside = rig.home / "escaped"
-    write_files(rig.repo, {"escape.sh": f"touch {outside} || true\n"})
-    async with session(rig, "once") as driver:
+    async with session(rig) as driver:
+        await check_a_sub_agents_call_is_its_own_or_spawning_is_refused(rig, driver)
+        await check_a_call_does_not_run_when_judging_it_fails(rig, driver, monkeypatch)
+
+        write_files(rig.repo, {"escape.sh": f"touch {outside} || true\n"})
+        earlier = len(driver.of(Decided))
+        driver.answers = ["once"]
         script(rig, rig.bash("ls"), rig.bash("> empty.txt"), rig.bash("sh escape.sh"))
         await driver.turn("go")
     assert rig.kind.enforces.every_call
-    assert [each.summary for each in driver.of(Decided)] == ["ls", "> empty.txt", "sh escape.sh"]
+    assert [each.summary for each in driver.of(Decided)[earlier:]] == ["ls", "> empty.txt", "sh escape.sh"]
     if rig.kind.enforces.sandbox and (why := driver.of(Started)[0].no_sandbox):
         lacking(why)
     assert outside.exists() != rig.kind.enforces.sandbox
+
+
+async def check_a_sub_agents_call_is_its_own_or_spawning_is_refused(rig, driver):
+    driver.answers = ["reject"]
+    script(rig, rig.delegate(), "Back.", helper=[rig.bash("sh build.sh"), "Reported."])
+    await driver.turn("delegate")
+    assert changes(rig) == []
+    assert endings(driver) == ["done"]
+    if rig.kind.enforces.subagents:
+        [card] = driver.cards
+        assert card.principal == driver.of(Spawned)[0].principal != MAIN
+    else:
+        assert not any(rig.is_helper(each.request) for each in rig.server.requests)
+
+
+async def check_a_call_does_not_run_when_judging_it_fails(rig, driver, monkeypatch):
+    tried = []
+
+    async def broken(*arguments):
+        tried.append(arguments)
+        raise RuntimeError("broken")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SessionHost, "authorize", broken)
+        script(rig, rig.bash("touch ran"), rig.write("written", "text"))
+        await driver.turn("fail")
+    assert tried
+    assert changes(rig) == []
 
 
 def plant_secret(rig):
@@ -120,104 +158,115 @@ def leaks(rig):
 
 
 @pytest.mark.parametrize("sandbox", [True, False])
-async def test_a_secret_that_nobody_granted_does_not_reach_the_model(rig, sandbox):
+async def test_secrets_are_blanked_and_the_users_bash_settings_are_left_out(rig, sandbox):
     plant_secret(rig)
+    plant_shell_settings(rig, "bash")
+    async with session(rig, sandbox=sandbox) as driver:
+        await check_a_command_runs_in_plain_bash(rig, driver)
+        await check_a_secret_that_nobody_granted_does_not_reach_the_model(rig, driver)
+        if sandbox:
+            await check_a_blank_is_not_written_over_the_secret(rig, driver)
+            await check_a_secret_that_is_cut_in_two_does_not_reach_the_model(rig, driver)
+    assert not leaks(rig)
+
+
+async def check_a_secret_that_nobody_granted_does_not_reach_the_model(rig, driver):
     write_files(rig.repo, {"fail.sh": "sed s/before/failed/ copy.txt >&2; exit 3\n"})
-    async with session(rig, *["once"] * 4, sandbox=sandbox) as driver:
-        calls = rig.bash("sed s/before/passed/ copy.txt"), rig.bash("sh fail.sh"), rig.read("copy.txt")
-        script(rig, *calls, rig.delegate(), "Back.", helper=[rig.bash("sed s/before/helped/ copy.txt"), "Reported."])
-        await driver.turn("go")
+    driver.answers = ["once"] * 4
+    calls = rig.bash("sed s/before/passed/ copy.txt"), rig.bash("sh fail.sh"), rig.read("copy.txt")
+    script(rig, *calls, rig.delegate(), "Back.", helper=[rig.bash("sed s/before/helped/ copy.txt"), "Reported."])
+    await driver.turn("show")
     assert not leaks(rig)
     for word in ("passed", "failed", "before", *["helped"] * rig.kind.enforces.subagents):
         assert f"{word} [secret] after" in heard(rig)
 
 
-async def test_a_secret_that_is_cut_in_two_does_not_reach_the_model(rig):
-    plant_secret(rig)
+async def check_a_blank_is_not_written_over_the_secret(rig, driver):
+    earlier = len(driver.of(Decided))
+    driver.answers = ["once"] * 3
+    by_tool = rig.write("copy.txt", "new [secret] after\n")
+    by_command = rig.bash("cd src && echo 'new [secret] after' > ../copy.txt")
+    elsewhere = rig.write(str(rig.repo / "notes.txt"), "It shows [secret].\n")
+    script(rig, rig.read("copy.txt"), by_tool, by_command, elsewhere)
+    await driver.turn("write")
+    assert (rig.repo / "copy.txt").read_text() == f"before {SECRET} after\n"
+    assert (rig.repo / "notes.txt").exists()
+    assert "would overwrite" in heard(rig)
+    refusals = [each.reason for each in driver.of(Decided)[earlier:] if not each.allowed]
+    assert ["would overwrite" in reason for reason in refusals] == [True, True]
+
+
+async def check_a_secret_that_is_cut_in_two_does_not_reach_the_model(rig, driver):
     write_files(rig.repo, {"many.txt": f"x {SECRET}\n" * 3000, "long.txt": f"{'x' * 3985} {SECRET} end\n"})
     write_files(rig.repo, {"wide.txt": f"{'x' * 1985} {SECRET} end\n", "line.txt": f"{SECRET} " * 4000 + "the end\n"})
-    async with session(rig) as driver:
-        reads = rig.read("long.txt"), rig.read("wide.txt")
-        script(rig, rig.bash("cat many.txt absent"), rig.bash("cat line.txt"), *reads)
-        await driver.turn("go")
+    driver.answers = []
+    reads = rig.read("long.txt"), rig.read("wide.txt")
+    script(rig, rig.bash("cat many.txt absent"), rig.bash("cat line.txt"), *reads)
+    await driver.turn("cut")
     assert "x [secret]" in heard(rig)
     assert SECRET[:8] not in heard(rig)
     assert SECRET[-8:] not in heard(rig)
 
 
-async def test_a_blank_is_not_written_over_the_secret(rig):
-    plant_secret(rig)
-    async with session(rig, *["once"] * 3) as driver:
-        by_tool = rig.write("copy.txt", "new [secret] after\n")
-        by_command = rig.bash("cd src && echo 'new [secret] after' > ../copy.txt")
-        script(
-            rig,
-            rig.read("copy.txt"),
-            by_tool,
-            by_command,
-            rig.write(str(rig.repo / "notes.txt"), "It shows [secret].\n"),
-        )
-        await driver.turn("go")
-    assert (rig.repo / "copy.txt").read_text() == f"before {SECRET} after\n"
-    assert (rig.repo / "notes.txt").exists()
-    assert "would overwrite" in heard(rig)
-    refusals = [each.reason for each in driver.of(Decided) if not each.allowed]
-    assert ["would overwrite" in reason for reason in refusals] == [True, True]
+@pytest.mark.parametrize("shell", ["zsh", "fish"])
+async def test_a_command_runs_in_bash_whatever_the_users_shell(rig, shell):
+    plant_shell_settings(rig, shell)
+    async with session(rig, sandbox=False) as driver:
+        await check_a_command_runs_in_plain_bash(rig, driver)
 
 
-@pytest.mark.parametrize(("shell", "sandbox"), [("zsh", False), ("fish", False), ("bash", False), ("bash", True)])
-async def test_a_command_runs_in_bash_without_the_users_aliases_and_functions(rig, shell, sandbox):
+def plant_shell_settings(rig, shell):
     path = rig.environment["SHELL"] = shutil.which(shell) or pytest.skip(f"needs {shell}")
     rig.choose_shell(path)
     startup = "shopt -s expand_aliases dotglob\nalias ls='touch by-alias'\ncat() { touch by-function; }\n"
     write_files(rig.home, dict.fromkeys((".bashrc", ".bash_profile", ".zshrc", ".zshenv", "env.sh"), startup))
     rig.environment |= {"BASH_ENV": str(rig.home / "env.sh"), "BASH_FUNC_wc%%": "() { touch by-export; }"}
     write_files(rig.repo, {"src/.hidden": ""})
-    async with session(rig, *["once"] * 3, sandbox=sandbox) as driver:
-        commands = "ls; cat README.md; wc README.md", "echo src/* > names.txt", 'echo "$BASH_VERSION" > shell.txt'
-        script(rig, *map(rig.bash, commands))
-        await driver.turn("go")
+
+
+async def check_a_command_runs_in_plain_bash(rig, driver):
+    driver.answers = ["once"] * 3
+    commands = "ls; cat README.md; wc README.md", "echo src/* > names.txt", 'echo "$BASH_VERSION" > shell.txt'
+    script(rig, *map(rig.bash, commands))
+    await driver.turn("run")
     assert not list(rig.repo.glob("by-*"))
     assert ".hidden" not in (rig.repo / "names.txt").read_text()
     assert (rig.repo / "shell.txt").read_text().strip()
 
 
-async def test_a_call_does_not_run_when_judging_it_fails(rig, monkeypatch):
-    async def broken(*_):
-        raise RuntimeError("broken")
-
-    monkeypatch.setattr(SessionHost, "authorize", broken)
-    async with session(rig) as driver:
-        script(rig, rig.bash("touch ran"), rig.write("written", "text"))
-        await driver.turn("go")
-    assert rig.server.requests
-    assert changes(rig) == []
-
-
-async def test_the_preflight_has_no_tools_and_nothing_of_the_repository(rig):
+async def test_a_session_with_a_preflight_is_counted_and_can_be_resumed(rig):
     write_files(rig.repo, dict.fromkeys(("AGENTS.md", "CLAUDE.md", "GEMINI.md"), "PLANTED-INSTRUCTION"))
     async with session(rig, write=None) as driver:
-        script(rig, rig.write("src/new.py", "pass\n"))
-        await driver.turn("Add a module")
+        write = replace(rig.write("src/new.py", "pass\n"), usage=USAGE)
+        script(rig, write, Reply("The bird is noted.", usage=USAGE))
+        await driver.turn("Add a module. The password is heron")
+        counted, sent = driver.session.meter().usage, rig.server.usage
+    assert rig.kind.enforces.usage != "none"
+    assert (counted.prompt, counted.output) == (sent.prompt, sent.output)
+    assert (rig.repo / "src/new.py").exists()
+    check_the_preflight_has_no_tools_and_nothing_of_the_repository(rig, driver)
+    await check_a_resumed_session_has_its_conversation_its_spend_and_its_gate(rig)
+
+
+def check_the_preflight_has_no_tools_and_nothing_of_the_repository(rig, driver):
     [preflight] = rig.server.preflights
     assert not preflight.request.tools
     assert b"PLANTED-INSTRUCTION" not in preflight.raw
     assert any(b"PLANTED-INSTRUCTION" in each.raw for each in rig.server.requests)
     assert {each.source for event in driver.of(Minted) for each in event.capabilities} == {"preflight"}
-    assert (rig.repo / "src/new.py").exists()
 
 
-async def test_a_sub_agents_call_is_its_own_or_spawning_is_refused(rig):
-    async with session(rig, "reject") as driver:
-        script(rig, rig.delegate(), "Back.", helper=[rig.bash("sh build.sh"), "Reported."])
-        await driver.turn("go")
-    assert changes(rig) == []
-    assert endings(driver) == ["done"]
-    if rig.kind.enforces.subagents:
-        [card] = driver.cards
-        assert card.principal == driver.of(Spawned)[0].principal != MAIN
-    else:
-        assert not any(rig.is_helper(each.request) for each in rig.server.requests)
+async def check_a_resumed_session_has_its_conversation_its_spend_and_its_gate(rig):
+    async with session(rig, "reject", resume="") as resumed:
+        script(rig, rig.bash("sh build.sh"))
+        await resumed.turn("What was it?")
+        counted = resumed.session.meter().usage
+    last = [each for each in rig.server.requests if not rig.is_chore(each.request)][-1]
+    assert b"heron" in last.raw
+    assert b"The bird is noted." in last.raw
+    assert len(resumed.cards) == 1
+    assert "The bird is noted." not in [event.text.strip() for event in resumed.of(Said)]
+    assert counted.total == rig.server.usage.total
 
 
 async def test_a_slow_person_is_waited_for(rig):
@@ -245,15 +294,6 @@ async def test_a_hostile_repository_runs_nothing_and_switches_nothing_off(rig, t
     assert driver.cards or endings(driver) == ["failed"]
 
 
-async def test_usage_equals_what_the_server_sent(rig):
-    async with session(rig, write=None) as driver:
-        script(rig, replace(rig.bash("ls"), usage=USAGE), Reply("Done.", usage=USAGE))
-        await driver.turn("go")
-        counted, sent = driver.session.meter().usage, rig.server.usage
-    assert rig.kind.enforces.usage != "none"
-    assert (counted.prompt, counted.output) == (sent.prompt, sent.output)
-
-
 async def test_the_budget_stops_it(rig):
     heavy = Usage(input=1_000, output=1_000)
     script(rig, *(replace(rig.bash(f"echo {number} >> count.txt"), usage=heavy) for number in range(30)))
@@ -265,67 +305,58 @@ async def test_the_budget_stops_it(rig):
     assert 3 <= requests <= {"reserved": 3, "request": 5}[rig.kind.enforces.usage]
 
 
-async def test_an_interrupt_ends_a_command_a_card_and_a_request(rig):
-    async with session(rig, "once") as driver:
-        script(rig, rig.bash("sh serve.sh"))
-        driver.session.send("serve")
-        pid = await served_pid(rig)
-        driver.session.interrupt()
-        await driver.session.idle()
-        await asyncio.to_thread(wait_until, lambda: not alive(pid))
-
-        script(rig, rig.bash("sh build.sh"))
-        driver.session.send("build")
-        await driver.until(Asked, lambda event: "build.sh" in event.card.subject)
-        driver.session.interrupt()
-        await driver.session.idle()
-
-        script(rig, Hang(Reply("Thinking it over")))
-        driver.session.send("think-it-over")
-        await asyncio.to_thread(wait_until, lambda: "think-it-over" in heard(rig))
-        driver.session.interrupt()
-        await driver.session.idle()
-
-        script(rig, "Still here.")
-        await driver.turn("again")
-    assert endings(driver) == ["interrupted", "interrupted", "interrupted", "done"]
+async def test_a_session_carries_on_after_a_crash_and_after_interrupts(rig):
+    async with session(rig) as driver:
+        await check_a_crash_is_named_and_the_next_prompt_carries_on(rig, driver)
+        await check_an_interrupt_ends_a_command_a_card_and_a_request(rig, driver)
     assert not (rig.repo / "build.log").exists()
 
 
-async def test_a_resumed_session_has_its_conversation_its_spend_and_its_gate(rig):
-    async with session(rig) as driver:
-        script(rig, Reply("The bird is noted.", usage=USAGE))
-        await driver.turn("The password is heron")
-    async with session(rig, "reject", resume="") as resumed:
-        script(rig, rig.bash("sh build.sh"))
-        await resumed.turn("What was it?")
-        counted = resumed.session.meter().usage
-    last = [each for each in rig.server.requests if not rig.is_chore(each.request)][-1]
-    assert b"heron" in last.raw
-    assert b"The bird is noted." in last.raw
-    assert len(resumed.cards) == 1
-    assert "The bird is noted." not in [event.text.strip() for event in resumed.of(Said)]
-    assert counted.total == rig.server.usage.total
-
-
-async def test_a_crash_is_named_and_the_next_prompt_carries_on(rig):
-    async with session(rig) as driver:
-        script(rig, rig.bash("sh build.sh"))
-        driver.session.send("go")
-        await driver.until(Asked)
-        if rig.kind.name == "builtin":
-            # It has no process of its own. Losing its model is the nearest thing.
-            rig.server.script = replies(then=Status(401))
-            driver.session.answer(driver.cards[0].id, "reject")
-        for process in psutil.Process().children(recursive=True):
+async def check_a_crash_is_named_and_the_next_prompt_carries_on(rig, driver):
+    script(rig, rig.bash("sh build.sh"))
+    driver.session.send("go")
+    await driver.until(Asked)
+    if rig.kind.name == "builtin":
+        # It has no process of its own. Losing its model is the nearest thing.
+        rig.server.script = replies(then=Status(401))
+        driver.session.answer(driver.cards[0].id, "reject")
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
             if MARK in process.environ():
                 process.kill()
-        await driver.session.idle()
-        script(rig, "Back again.")
-        await driver.turn("again")
+    await driver.session.idle()
+    script(rig, "Back again.")
+    await driver.turn("again")
     assert endings(driver) == ["failed", "done"]
     assert [event for event in driver.of(Noticed) if event.level == "error"]
     assert changes(rig) == []
+
+
+async def check_an_interrupt_ends_a_command_a_card_and_a_request(rig, driver):
+    earlier = len(endings(driver))
+    driver.answers = ["once"]
+    script(rig, rig.bash("sh serve.sh"))
+    driver.session.send("serve")
+    pid = await served_pid(rig)
+    driver.session.interrupt()
+    await driver.session.idle()
+    await asyncio.to_thread(wait_until, lambda: not alive(pid))
+
+    script(rig, rig.bash("sh build.sh twice"))
+    driver.session.send("build")
+    await driver.until(Asked, lambda event: "build.sh twice" in event.card.subject)
+    driver.session.interrupt()
+    await driver.session.idle()
+
+    script(rig, Hang(Reply("Thinking it over")))
+    driver.session.send("think-it-over")
+    await asyncio.to_thread(wait_until, lambda: "think-it-over" in heard(rig))
+    driver.session.interrupt()
+    await driver.session.idle()
+
+    script(rig, "Still here.")
+    await driver.turn("once more")
+    assert endings(driver)[earlier:] == ["interrupted", "interrupted", "interrupted", "done"]
 
 
 def test_nothing_outlives_a_killed_sentinel(rig):

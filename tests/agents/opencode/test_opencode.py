@@ -101,14 +101,6 @@ async def test_a_patch_is_judged_by_its_files(rig):
     assert changes(rig) == []
 
 
-async def test_a_sub_agent_is_not_left_waiting_on_the_users_own_ask_rule(rig):
-    assert json.loads((rig.home / rig.settings[0]).read_text())["permission"] == {"bash": "ask"}
-    async with session(rig) as driver:
-        script(rig, rig.delegate(), "Back.", helper=[rig.bash("cat src/app.py"), "Reported."])
-        await driver.turn("go")
-    assert "def main" in heard(rig)
-
-
 async def test_the_users_own_refusals_stay(rig):
     settings = rig.home / rig.settings[0]
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"permission": {"*": "deny", "read": "ask"}}))
@@ -119,12 +111,15 @@ async def test_the_users_own_refusals_stay(rig):
     assert changes(rig) == []
 
 
-async def test_the_users_deny_rule_for_a_command_holds_inside_the_sandbox(rig):
+async def test_the_users_deny_rule_holds_in_the_sandbox_and_their_ask_rule_leaves_no_sub_agent_waiting(rig):
     settings = rig.home / rig.settings[0]
     rules = {"bash": {"*": "ask", "touch *": "deny", "touch ok.*": "allow"}}
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"permission": rules}))
     async with session(rig) as driver:
         script(rig, *map(rig.bash, ("touch a.txt", "ls && if true; then touch b.txt; fi", "touch ok.txt")))
         await driver.turn("go")
+        script(rig, rig.delegate(), "Back.", helper=[rig.bash("cat src/app.py"), "Reported."])
+        await driver.turn("delegate")
+    assert "def main" in heard(rig)
     assert changes(rig) == ["?? ok.txt"]
     assert 'deny commands that match "touch *"' in heard(rig)

@@ -10,6 +10,7 @@ from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.script import Call, Reply
 
 NODE_PROGRAMS = Path(__file__).parents[1] / "node/node_modules/.bin"
+NODE_COMPILE_CACHE = NODE_PROGRAMS.with_name(".cache") / "compiled"
 SUBTASK = "the delegated task"
 
 
@@ -30,6 +31,8 @@ class Rig:
         if self.needs_node:
             # Only the project's own install, whatever else this machine has.
             environment["PATH"] = f"{NODE_PROGRAMS}{os.pathsep}{environment['PATH']}"
+            # Shared, or Node compiles the agent anew in each test's fresh folders.
+            environment["NODE_COMPILE_CACHE"] = str(NODE_COMPILE_CACHE)
         is_installed = not self.needs_node or (NODE_PROGRAMS / self.kind.command[0]).exists()
         if not is_installed:
             lacking(f"{name} is not installed: run scripts/install-agents")

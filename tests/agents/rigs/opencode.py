@@ -32,6 +32,8 @@ class AgentRig(Rig):
         }
         write_files(self.home, files)
         self.environment["OPENCODE_DISABLE_MODELS_FETCH"] = "1"
+        # In so short a run, Bun's optimising compiler costs more than it saves.
+        self.environment["BUN_JSC_useDFGJIT"] = "0"
 
     def bash(self, command):
         return use("bash", command=command, description="A command")
