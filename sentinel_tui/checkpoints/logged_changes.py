@@ -1,8 +1,8 @@
 """Works out from the write logs which versions a path went through between two snapshots, and who made each.
 
 A claim says what its command found at a path, and the stamp that it left. If the next claim found that same stamp, or
-the path has it now, then the command's result is known exactly. If not, somebody wrote over it before it was stored.
-Their two changes cannot be told apart, and the path is contested.
+the path has it now, then the command's result is known exactly. So it is if somebody wrote the same contents again.
+If not, somebody wrote over it before it was stored. Their two changes cannot be told apart, and the path is contested.
 """
 
 import os
@@ -161,6 +161,9 @@ class LoggedChanges:
             entry, is_as_left = _alone(edit.new, edit), self._traces[name].is_as_left(location)
         if is_as_left:
             return [Version(name, entry, claim.at)], set()
+        if not claim.is_open and claim.left and entry and entry.kind == "file" and entry.sha == claim.blob:
+            as_left = entry._replace(mode=stat.S_IMODE(claim.left[1]))
+            return [Version(name, as_left, claim.at), Version("", entry)], set()
         if not claim.is_open and claim.left is None:
             return [Version(name, None, claim.at), Version("", entry)], set()
         if not claim.is_open and claim.left and stat.S_ISDIR(claim.left[1]) and edit.covered:

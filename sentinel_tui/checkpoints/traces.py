@@ -35,6 +35,8 @@ class Claim(Struct, frozen=True, array_like=True):
     """A checkpoint already holds the change from `before` to some later state."""
     stored: FileStamp | None = None
     """The stamp of that state, if it is known."""
+    blob: bytes = b""
+    """Git's id for the contents that it left, if that is known."""
 
     def is_stored_as(self, stamp: FileStamp | None) -> bool:
         return stamp is not None and stamp == self.stored
@@ -166,7 +168,7 @@ class Trace:
             if claims and len(claims) == 1 and claims[0].is_stored_as(record.stamp):
                 del self.claims[path]
             elif claims:
-                claims[-1] = replace(claims[-1], is_open=False, left=record.stamp)
+                claims[-1] = replace(claims[-1], is_open=False, left=record.stamp, blob=record.blob)
         elif record.before:
             self.claims.setdefault(path, []).append(Claim(record.at, record.before))
         elif claims:

@@ -56,6 +56,8 @@ class Written(Struct, frozen=True, array_like=True, tag=1):
     """None where nothing is there."""
     saved: str = ""
     """For a file of git's state, the name of a hard link to it in the log's folder. Another may soon replace it."""
+    blob: bytes = b""
+    """Git's id for the contents that it left, where the tracer worked that out."""
 
 
 class Ended(Struct, frozen=True, array_like=True, tag=2):

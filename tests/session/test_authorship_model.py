@@ -74,6 +74,8 @@ def repo(tmp_path):
     git(root, "add", "-A")
     git(root, "commit", "-qm", "Other")
     git(root, "switch", "-q", "main")
+    git(tmp_path, "clone", "-q", "repo", "teammate")
+    git(root, "remote", "add", "origin", "../teammate")
     write_files(root, {"data/f0": "results\n", "data/raw/f0": "raw\n", "model.bin": "weights\n" * 200_000})
     with closing(sqlite3.connect(root / DATABASE)) as database:
         database.executescript("PRAGMA journal_mode=WAL; CREATE TABLE words (word)")
@@ -142,6 +144,14 @@ def random_action(chance, model, word):
             f"python insert.py {word}",
         ]
     )
+
+
+def pull_action(chance, word):
+    """A teammate commits, and the person pulls. The person gives up a rebase that stops."""
+    file = f"{chance.choice(['', 'src/', 'docs/'])}f{chance.randrange(4)}"
+    change = chance.choice([f"echo {word} >> {file}", f"echo {word} >> {file}", f"rm -f {file}"])
+    teammate = f"(cd ../teammate; {change}; git add -A; git commit -qm {word} --allow-empty)"
+    return f"{teammate}; git pull -q --rebase --autostash origin main || git rebase --abort"
 
 
 class Command:
@@ -373,7 +383,10 @@ def test_an_undo_takes_back_all_of_one_sessions_work_and_nobody_elses(seed, repo
         for number in range(ACTIONS):
             agent = chance.choice([None, *living])
             if agent is None:
-                action = random_action(chance, model, f"person-{number}")
+                if chance.random() < 0.15:
+                    action = pull_action(chance, f"person-{number}")
+                else:
+                    action = random_action(chance, model, f"person-{number}")
                 variables = GIT_ENVIRONMENT | {"PATH": environment["PATH"]}
                 subprocess.run(["sh", "-c", action], cwd=repo, env=variables, capture_output=True)
                 model.note("person", action)

@@ -353,7 +353,7 @@ async def test_the_persons_pull_during_a_command_stays(agent, repo):
     git(repo.parent, "clone", "-q", "repo", "teammate")
     commit(repo.parent / "teammate", "README.md", "theirs")
     pull = ("pull", "-q", "--rebase", "--autostash", "../teammate", "main")
-    await agent.run(f"git tag early; echo x > x; {WAIT}", meanwhile=lambda: git(repo, *pull))
+    await agent.run(f"git tag early; echo x > x; echo y >> notes.txt; {WAIT}", meanwhile=lambda: git(repo, *pull))
     agent.undo()
     assert git(repo, "rev-parse", "HEAD") == git(repo.parent / "teammate", "rev-parse", "HEAD")
     assert (git(repo, "status", "--short"), git(repo, "tag")) == ("A  staged.txt\n", "v1\n")

@@ -11,6 +11,7 @@ from sentinel_tui.repo.write_log import LOG, Before, Ended, FileStamp, Record, W
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.gitdirs import holds_git_state, is_in_git_folder
 from sentinel_tui.sandbox.tracer import kernel
+from sentinel_tui.sandbox.tracer.contents import ContentIds
 from sentinel_tui.sandbox.tracer.databases import SIDE_FILES, database_of, files_of, save_database, status_of
 from sentinel_tui.sandbox.tracer.hard_links import HardLinks, is_at
 from sentinel_tui.sandbox.tracer.open_files import OpenFiles
@@ -65,6 +66,7 @@ class Recording:
         self._left: dict[str, FileStamp | None] = {}
         """How the command last left each path that it has written."""
         self._open: dict[str, _Held] = {}
+        self._contents = ContentIds(rules.git_folders)
         self._results: dict[str, str] = {}
         """The link to what it last left in each file of git's state."""
         os.umask(0o077)
@@ -133,6 +135,7 @@ class Recording:
         if any(change.status for change in new) and kernel.is_read_only(place.descriptor):
             raise kernel.failure(errno.EROFS)  # The mount would refuse it, so nothing need be saved.
         if logged:
+            self._contents.expect(to_save)
             self._log_writing(logged, new, to_save)
         return logged
 
@@ -306,7 +309,7 @@ class Recording:
             self.saver.drop_result(self._results.pop(path))
         if status and stat.S_ISREG(status.st_mode) and holds_git_state(path, self._rules.git_folders):
             self._results[path] = self.saver.link_result(path, status)
-        return Written(os.fsencode(path), stamp, self._results.get(path, ""))
+        return Written(os.fsencode(path), stamp, self._results.get(path, ""), self._contents.of(path, status))
 
     def _append(self, records: Sequence[Record]) -> None:
         if not records:
