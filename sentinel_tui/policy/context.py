@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from sentinel_tui.policy.inbox_answers import NO_ANSWERS, InboxAnswers
+from sentinel_tui.policy.levels import AskLevel
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.sandbox.profile import SandboxProfile
 
@@ -10,6 +11,7 @@ from sentinel_tui.sandbox.profile import SandboxProfile
 class Context(Struct, frozen=True, kw_only=True):
     """A session gathers one for each decision. The defaults are those of `sentinel grade`."""
 
+    ask: AskLevel = "new"
     has_sandbox: bool = False
     is_tracing: bool = False
     """A contained command's writes are traced, so what they replace is saved first."""

@@ -8,7 +8,7 @@ from msgspec import Struct
 from sentinel_tui.policy.repositories import makes_new_one_in_tree, makes_repository, removed_git_folders
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.sandbox.profile import SandboxProfile
+from sentinel_tui.sandbox.profile import Program, SandboxProfile
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import SEVERITY, Segment
@@ -92,6 +92,7 @@ def open_for(
         # A signing key alone, with no network to send it over, is not worth a question.
         if leaves or reaches or ports or writable or (revealed and not is_git):
             openers.append(segment)
+    profile.programs = tuple(Program(each.shape, each.words) for each in segments if each.words)
     profile.may_run_git = any(each.grade == "opaque" and _RUNS_GIT.search(each.shape) for each in segments)
     profile.only_edits = all(map(_only_edits, segments))
     profile.only_git = all(

@@ -3,9 +3,22 @@
 from msgspec import Struct
 
 
+class Program(Struct, frozen=True):
+    """A program that a command's own text starts."""
+
+    shape: str
+    words: tuple[str, ...]
+    """Its name, subcommands and operands, then its flags."""
+
+
 class SandboxProfile(Struct):
     """What a contained command may do beyond the sandbox's defaults."""
 
+    is_sealed: bool = False
+    """It sees only toolchains of the home folder, and changes neither the real tool caches nor others' temp files."""
+    readable: set[str] = set()
+    """Absolute paths outside the tree that it may read although it is sealed."""
+    programs: tuple[Program, ...] = ()
     network: bool = False
     host_ports: set[int] = set()
     """Of the host's loopback, for where nothing in the session listens on them."""
