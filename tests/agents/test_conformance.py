@@ -1,6 +1,6 @@
 """What every adapter must do, and what it declares, against each agent's real program. Only the model is scripted.
 
-Starting the six agents takes about 20 seconds. So a test makes several checks in one session, each as a `check_`
+Starting the six agents takes about 12 seconds. So a test makes several checks in one session, each as a `check_`
 function with a turn of its own. Add to such a test where you can.
 """
 

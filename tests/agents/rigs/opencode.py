@@ -29,9 +29,12 @@ class AgentRig(Rig):
             ".config/opencode/package.json": json.dumps(package),
             ".config/opencode/package-lock.json": json.dumps({"packages": {"": package}}),
             ".config/opencode/node_modules/.keep": "",
+            "models.json": "{}",
         }
         write_files(self.home, files)
         self.environment["OPENCODE_DISABLE_MODELS_FETCH"] = "1"
+        # Reading its own list of every provider's models takes half of its start.
+        self.environment["OPENCODE_MODELS_PATH"] = str(self.home / "models.json")
         # In so short a run, Bun's optimising compiler costs more than it saves.
         self.environment["BUN_JSC_useDFGJIT"] = "0"
 
