@@ -63,6 +63,8 @@ def open_for(
         if runs_code(segment) or segment.grade == "reach":
             rules = granted(segment)
         leaves = bool(data.outside.match(said)) or any(rule.target == OUTSIDE for rule in rules)
+        # Only the tracer can let a harmless change of git's settings through.
+        leaves |= not is_tracing and bool(_CHANGES_BRANCH_SETTINGS.match(said))
         if makes_repository(segment):
             profile.makes_repository = True
             leaves |= not (is_tracing and makes_new_one_in_tree(segment, root, profile.removed_git_folders))
@@ -109,6 +111,10 @@ def open_for(
 _PORT = lazy(rf"{PORT}(\d{{1,5}})")
 _RUNS_GIT = lazy(r"(^|[\s;&|(`'\"])git\s")
 _STASHES_UNTRACKED = lazy(r"git stash (.* )?(-u|--include-untracked)( |$)")
+_CHANGES_BRANCH_SETTINGS = lazy(
+    r"git (checkout|switch|branch) .*(-t|--track)( |=|$)"
+    r"|git branch .*(-[umMdD]|--set-upstream-to|--unset-upstream|--move|--delete)( |$)"
+)
 _SWEEPS = lazy(r"git (clean|stash (.* )?(-a|--all))( |$)")
 
 

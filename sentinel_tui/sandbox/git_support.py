@@ -11,6 +11,7 @@ from sentinel_tui.repo.git import git_folders, run_git
 from sentinel_tui.repo.git_config import config_of, user_config_folder
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.paths import upwards, within
+from sentinel_tui.sandbox.git_settings import write_in_place
 
 NAMES_GIT = re.compile(r"\bgit\b")
 _TRACKING = re.compile(r"[Bb]ranch '([^'\s]+)' set up to track '([^'\s]+)'")
@@ -80,7 +81,7 @@ class GitSupport:
                 self._record.unlink(missing_ok=True)
 
     def keep_upstream(self, command: str, output: str, session_tmp: Path) -> None:
-        """git could not write its configuration. Records the upstream, only ever a branch of a known remote."""
+        """Untraced, git cannot write its settings. Records the upstream, only ever a branch of a known remote."""
         pairs = _TRACKING.findall(output)
         if not pairs and _MAY_TRACK.search(command):
             branch = (self._run("branch", "--show-current") or "").strip()
@@ -99,7 +100,6 @@ class GitSupport:
                 )
 
     def _configure(self, values: Mapping[str, str], session_tmp: Path) -> None:
-        # In place: git would put a new file there, which running commands would not find read-only.
         config, draft = Path(self.folders[-1], "config"), session_tmp / "config"
         lock = config.with_suffix(".lock")
         with suppress(OSError):
@@ -107,9 +107,7 @@ class GitSupport:
             try:
                 shutil.copyfile(config, draft)
                 if all(self._run("config", "--file", str(draft), *pair) is not None for pair in values.items()):
-                    with config.open("r+b") as file:
-                        file.write(draft.read_bytes())
-                        file.truncate()
+                    write_in_place(os.path.realpath(config), draft.read_bytes())
             finally:
                 lock.unlink()
 

@@ -194,8 +194,10 @@ class OpenSandbox:
         kept = without_secrets(self._environment, profile.revealed, network=profile.network)
         added = {COMMAND_MARK: mark}
         if profile.writes_git:
-            # Recording an upstream would fail a checkout, so Sentinel does that later.
-            settings = {"branch.autoSetupMerge": "false"}
+            settings = {}
+            if not is_traced:
+                # Recording an upstream would fail a checkout, so Sentinel does that later.
+                settings["branch.autoSetupMerge"] = "false"
             if profile.makes_repository:
                 options.append(self._keep_secrets_from_new_repository(mounts, mark))
                 settings["core.excludesFile"] = _EXCLUSIONS
@@ -248,7 +250,7 @@ class OpenSandbox:
         warnings, self._warnings = self._warnings, []
         warnings += self._planner.guard.sweep()
         warnings += self._release(mark)
-        if running.profile.writes_git:
+        if running.profile.writes_git and not running.rules:
             self._git.keep_upstream(running.command, output, self.session_tmp.folder)
         return SandboxResult(blocked, warnings)
 

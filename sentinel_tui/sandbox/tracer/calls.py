@@ -11,6 +11,7 @@ import stat
 import struct
 from collections.abc import Callable, Sequence
 
+from sentinel_tui.sandbox.git_settings import harmless_new_config, write_in_place
 from sentinel_tui.sandbox.tracer import kernel, times
 from sentinel_tui.sandbox.tracer.caller import Caller, as_int
 from sentinel_tui.sandbox.tracer.kernel import AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, failure
@@ -72,6 +73,8 @@ class Calls:
     def rename(self, source_start: int, source_path: int, start: int, path: int, flags: int) -> None:
         flags = as_int(flags)
         source, target = self._entry(source_start, source_path), self._entry(start, path)
+        if not flags and self._take_git_settings(source, target):
+            return
         changes = []
         if source.is_entry and target.is_entry and kernel.share_mount(source.descriptor, target.descriptor):
             if source.status is None or (flags & EXCHANGE and target.status is None):
@@ -168,6 +171,21 @@ class Calls:
     def remove_attribute(self, place: Place, name: int) -> None:
         key = self._caller.text(name)
         self._change(place, lambda: os.removexattr(place.reach, key))
+
+    def _take_git_settings(self, draft: Place, config: Place) -> bool:
+        """Answers the rename by which git changes its settings, if the change is harmless. Else returns False."""
+        if draft.path != f"{config.path}.lock" or not self._recording.is_guarded_git_config(config.path):
+            return False
+        content = harmless_new_config(draft.reach, config.path)
+        if content is None or kernel.is_read_only(draft.descriptor):
+            return False
+
+        def take() -> None:
+            write_in_place(config.path, content)
+            os.unlink(draft.reach)
+
+        self._make([Change(draft.path, "remove", draft.status, is_dropped=True)], draft, take)
+        return True
 
     def _entry(self, start: int, path: int) -> Place:
         return self._resolver.entry(as_int(start), self._caller.text(path))

@@ -82,6 +82,15 @@ class Recording:
         if self._rules.checks_reads and not self._judge.may_read(path):
             raise self._refusal("secret", path, errno.EACCES)
 
+    def is_guarded_git_config(self, path: str) -> bool:
+        """Whether it holds a repository's settings, and the command may not simply replace it."""
+        folder, name = os.path.split(path)
+        if name != "config" or not is_in_git_folder(path, self._rules.git_folders):
+            return False
+        return (
+            os.path.isdir(f"{folder}/objects") and self._judge.rule(path, "change", is_folder=False).action == "refuse"
+        )
+
     def changes_to(self, place: Place, *, is_harmless: bool = False) -> list[Change]:
         """For changing what is there in place, which changes it under each of its names.
 
