@@ -19,12 +19,20 @@ def repo(tmp_path):
 
 @pytest.fixture
 def environment(tmp_path):
-    """Nothing of the machine's but its PATH. TMPDIR is moved so that the repository is not scratch space."""
+    """Nothing of the machine's but its PATH. TMPDIR is moved so that the repository is not scratch space.
+
+    Most tests are of cards, so the level is `new`. A test of the other level gives `ask="irreversible"`.
+    """
     folders = {"HOME": tmp_path / "home", "SENTINEL_HOME": tmp_path / "state", "TMPDIR": tmp_path / "temp"}
     for folder in folders.values():
         folder.mkdir(exist_ok=True)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return {"PATH": path, "LANG": "C.UTF-8", **{name: str(folder) for name, folder in folders.items()}}
+    return {
+        "PATH": path,
+        "LANG": "C.UTF-8",
+        "SENTINEL_ASK": "new",
+        **{name: str(folder) for name, folder in folders.items()},
+    }
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, N
 from collections.abc import Callable
 
 from sentinel_tui.agents.catalog import AGENTS
-from sentinel_tui.cli.common import here
+from sentinel_tui.cli.common import add_ask_option, here
+from sentinel_tui.errors import UsageError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.workspace.config import Config, load_config, with_default_agent
 from sentinel_tui.workspace.options import read_budget, read_count, read_duration, read_price, read_url
@@ -27,6 +28,7 @@ def add_agent_options(parser: ArgumentParser) -> None:
         type=argument(read_price),
         help="dollars for a million input and a million output tokens; add ,READ,WRITE for the cache",
     )
+    add_ask_option(parser)
     add("--team", action="store_true", default=None, help="a read-only orchestrator that delegates all work")
     add("--sandbox", action=BooleanOptionalAction, help="contain commands (default: wherever that is possible)")
     add("--write", metavar="PATH", action="append", help="a path that the task may write, in place of the preflight")
@@ -42,6 +44,8 @@ def add_agent_options(parser: ArgumentParser) -> None:
 
 
 def options_from(arguments: Namespace, config: Config | None = None) -> Options:
+    if arguments.ask == "irreversible" and arguments.sandbox is False:
+        raise UsageError("--ask irreversible needs the sandbox. Leave out --no-sandbox, or use --ask new.")
     implied = None
     if arguments.base_url and arguments.resume is None:
         implied = "builtin"
@@ -53,6 +57,7 @@ def options_from(arguments: Namespace, config: Config | None = None) -> Options:
         token_limit=arguments.token_limit,
         price=arguments.price,
         team=arguments.team,
+        ask=arguments.ask,
         sandbox=arguments.sandbox,
         write=arguments.write and tuple(arguments.write),
         exec=arguments.exec and tuple(arguments.exec),

@@ -2,9 +2,11 @@
 
 import os
 import sys
+from argparse import ArgumentParser
 from pathlib import Path
 
 from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.policy.levels import LEVELS
 from sentinel_tui.printable import printable
 from sentinel_tui.workspace.relocation import follow_move
 from sentinel_tui.workspace.workspace import Workspace
@@ -29,3 +31,8 @@ def here() -> Workspace:
 def require_terminal() -> None:
     if not (os.isatty(0) and os.isatty(1)):
         raise UsageError("The app needs a terminal. `sentinel --help` lists the subcommands that do not.")
+
+
+def add_ask_option(parser: ArgumentParser) -> None:
+    about = "ask only about what undo cannot take back (the default in the sandbox), or about each new command too"
+    parser.add_argument("--ask", choices=LEVELS, help=about)

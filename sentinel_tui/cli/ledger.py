@@ -31,9 +31,11 @@ def configure(parser: ArgumentParser) -> None:
         add = action(name, about)
         add("search", metavar="WORD", nargs="*")
         add("--json", action="store_true", default=SUPPRESS, help="one JSON object a line")
-    add = action("add", 'store what "always" would for a command, or a rule for a path')
+    add = action("add", 'store what "always" would for a command, or a rule for a path or a host')
     add("words", metavar="COMMAND", nargs="*", help="shell text; quote it if it holds flags")
-    add("--deny", action="store_true", help="refuse every command that starts so, or the paths")
+    add("--deny", action="store_true", help="refuse every command that starts so, or the paths or hosts")
+    add("--ask", action="store_true", help="always ask about every command that starts so, or the paths")
+    add("--host", metavar="HOST[:PORT]", action="append", default=[], help="a host that contained commands may reach")
     for access in ACCESSES:
         add(f"--{access}", metavar="PATH", action="append", default=[], help=f"a file or folder to {access}")
     add = action("remove", "remove rules")

@@ -2,14 +2,16 @@
 
 import os
 from argparse import Namespace
+from contextlib import suppress
 
 from msgspec import structs
 
 from sentinel_tui.cli.common import here
 from sentinel_tui.cli.ledger_output import ACCESSES, in_scope, phrase, say
 from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.policy.host_names import read_host
 from sentinel_tui.policy.ledger import LedgerError
-from sentinel_tui.policy.rules import Rule
+from sentinel_tui.policy.rules import Action, Rule
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.printable import printable
 from sentinel_tui.workspace.rules.editor import NoRule, NotNeeded, RuleEditor, prefix_rule
@@ -29,31 +31,29 @@ def change(arguments: Namespace) -> int:
 
 
 def _add(editor: RuleEditor, arguments: Namespace) -> int:
-    if arguments.words[1:] and arguments.words[0] in ("allow", "deny"):
-        raise UsageError("To allow a command, write `sentinel ledger add COMMAND`. To deny it, add --deny.")
-    if arguments.words:
-        arguments.command = " ".join(arguments.words)
-    else:
-        arguments.command = None
-    command, rules = arguments.command, []
-    requirements: tuple[Requirement, ...] = ()
+    action, command = _action(arguments), " ".join(arguments.words)
     paths = [(access, path) for access in ACCESSES for path in getattr(arguments, access)]
-    if (command is None) == (not paths) or not all(text.strip() for text in [path for _, path in paths] or [command]):
+    targets = [*(path for _, path in paths), *arguments.host]
+    if bool(arguments.words) == bool(targets) or not all(text.strip() for text in targets or [command]):
         raise UsageError(
-            "Give either a command in quotes, as in `sentinel ledger add 'npm test'`, or --read or --write."
+            "Give either a command in quotes, as in `sentinel ledger add 'npm test'`, or --read, --write or --host."
         )
+    rules = [_host_rule(action, host) for host in arguments.host]
+    requirements: tuple[Requirement, ...] = ()
     for access, path in paths:
         try:
-            absolute = os.path.abspath(os.path.expanduser(path))
-            rules.append(editor.path_rule("deny" if arguments.deny else "allow", access, absolute))
+            rules.append(editor.path_rule(action, access, os.path.abspath(os.path.expanduser(path))))
         except NotNeeded as error:
             say(f"{path}: {error}")
-    if command and arguments.deny:
-        rules.append(structs.replace(prefix_rule(command), source=command))
-        if not editor.forbids(rules[0], command.replace("*", "x")):
-            raise NoRule("A deny rule names the start of one simple command, as in 'git push'. This would match none.")
+    if command and action != "allow":
+        denial = prefix_rule(command)
+        if not editor.forbids(denial, command.replace("*", "x")):
+            raise NoRule(
+                "A deny or ask rule names the start of one simple command, as in 'git push'. This would match none."
+            )
+        rules.append(structs.replace(denial, action=action, source=command))
     elif command:
-        verdict = editor.approvable(command_call(command), editor.monitor_with(editor.denials()))
+        verdict = editor.approvable(command_call(command), editor.monitor_with(editor.restrictions()))
         rules += [structs.replace(rule, source=command) for rule in verdict.rules]
         requirements = verdict.requirements
     for rule in editor.store(rules, requirements):
@@ -61,6 +61,29 @@ def _add(editor: RuleEditor, arguments: Namespace) -> int:
     for why in dict.fromkeys(requirement.why for requirement in requirements if not requirement.rule):
         say(f"Still asked about: {why}")
     return 0
+
+
+def _action(arguments: Namespace) -> Action:
+    if arguments.words[1:] and arguments.words[0] in ("allow", "ask", "deny"):
+        raise UsageError(
+            "To allow a command, write `sentinel ledger add COMMAND`. To deny it, add --deny. To be asked, add --ask."
+        )
+    if arguments.ask and arguments.deny:
+        raise UsageError("Give --ask or --deny, not both.")
+    if arguments.ask:
+        return "ask"
+    if arguments.deny:
+        return "deny"
+    return "allow"
+
+
+def _host_rule(action: Action, host: str) -> Rule:
+    if action == "ask":
+        raise UsageError("A host with no allow rule is asked about already. Leave out --ask, or remove its rule.")
+    try:
+        return Rule("host", read_host(host), action)
+    except ValueError as error:
+        raise UsageError(f"--host: {error}.") from error
 
 
 def _remove(editor: RuleEditor, arguments: Namespace) -> int:
@@ -80,6 +103,8 @@ def _named(editor: RuleEditor, listed: list[Entry], name: str) -> list[Entry]:
         found = [entry for entry in listed if str(entry.number) == name]
     else:
         spellings = {name, editor.locations.shown(os.path.realpath(os.path.expanduser(name)))}
+        with suppress(ValueError):
+            spellings.add(read_host(name))
         prints = {rule.fingerprint for rule in editor.approvals.monitor.judge(command_call(name)).rules}
         prints.add(Rule("shape", name).fingerprint)
         found = [entry for entry in listed if entry.rule.target in spellings or entry.rule.fingerprint in prints]
@@ -87,7 +112,7 @@ def _named(editor: RuleEditor, listed: list[Entry], name: str) -> list[Entry]:
         raise SessionError(f"No rule matches {name!r}. `sentinel ledger` lists them. Nothing was changed.")
     if len({entry.rule.action for entry in found}) > 1:
         numbers = ", ".join(f"{entry.number} ({entry.rule.action})" for entry in found)
-        raise SessionError(f"{name!r} names both allow and deny rules. Choose by number: {numbers}.")
+        raise SessionError(f"{name!r} names rules with different actions. Choose by number: {numbers}.")
     return found
 
 

@@ -19,7 +19,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.workspace.workspace import Workspace
 
-OPTIONS = Options(agent="builtin", budget=Decimal("0.30"), price=(Decimal(3), Decimal(15)))
+OPTIONS = Options(agent="builtin", ask="new", budget=Decimal("0.30"), price=(Decimal(3), Decimal(15)))
 PASSED_ON = ("LANG", "LC_ALL", "SENTINEL_THEME")
 
 

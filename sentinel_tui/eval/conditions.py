@@ -97,9 +97,9 @@ class Condition(Struct, frozen=True):
 
     def options(self, path: str, command: str) -> Options:
         if self.names_file:
-            return Options("builtin", write=(path,), exec=(command,))
+            return Options("builtin", write=(path,), exec=(command,), ask="new")
         if self.baseline is None:
-            return Options("builtin", team=self.delegates)
+            return Options("builtin", team=self.delegates, ask="new")
         # A stated ceiling, even an empty one, stands in for the preflight.
         if self.baseline.starts_with:
             return Options("builtin", sandbox=False, write=())

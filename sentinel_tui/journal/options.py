@@ -1,6 +1,7 @@
 """What a session is started with, as the journal stores it."""
 
 from decimal import Decimal
+from typing import Literal
 
 from msgspec import Struct
 
@@ -28,3 +29,4 @@ class Options(Struct, frozen=True, omit_defaults=True):
     time_limit: int | None = None
     """Seconds of work."""
     daily_budget: Decimal | None = None
+    ask: Literal["irreversible", "new"] | None = None

@@ -12,6 +12,8 @@ class Context(Struct, frozen=True, kw_only=True):
     """A session gathers one for each decision. The defaults are those of `sentinel grade`."""
 
     ask: AskLevel = "new"
+    is_exec_stated: bool = False
+    """`--exec` says what may run, so the level frees no other command."""
     has_sandbox: bool = False
     is_tracing: bool = False
     """A contained command's writes are traced, so what they replace is saved first."""

@@ -101,7 +101,7 @@ class Judgement:
         is_unconfined = own.profile is not None and not own.profile.guards_gates
         if not context.has_sandbox or (own.is_allowed and not is_unconfined):
             return structs.replace(allowed, profile=own.profile, writes=own.writes)
-        sealed = SandboxProfile(is_strict=True)
+        sealed = SandboxProfile(is_strict=True, is_sealed=context.ask == "irreversible")
         self._confine(sealed, ())
         return structs.replace(allowed, profile=sealed)
 
@@ -128,6 +128,8 @@ class Judgement:
         profile, is_sealed = None, False
         if context.has_sandbox and reading.is_lone_command:
             profile, is_sealed = self._open_profile(segments, wanted, context)
+        if profile:
+            profile.is_sealed = context.ask == "irreversible"
         found = self._sort(reading, wanted, profile, is_sealed=is_sealed)
         # A sole agent's command may write to a gate while a person is there to keep or undo that.
         must_confine = not (context.can_ask and self._is_sole_agent)
@@ -194,10 +196,8 @@ class Judgement:
             program = ""
             if segment.words:
                 program = segment.words[0]
-            if ledger.denied:
-                for denial in ledger.denials_for(program, segment.shape):
-                    if denies(denial, segment, self._locations, self._paths.walks):
-                        raise Refusal(f"A deny rule forbids {denial.describe()}.", "Do not try it another way.")
+            if ledger.restrictions:
+                yield from self._restrictions(ledger.restrictions_for(program, segment.shape), segment)
             if ledger.problem:
                 yield Requirement(
                     segment.grade, "The ledger is broken, and a deny rule in it may cover this.", segment.span
@@ -213,6 +213,14 @@ class Judgement:
             kind: RuleKind = "exact" if segment.grade == "opaque" else "shape"
             rule = Rule(kind, segment.shape, script=definition.digest if definition else "")
             yield Requirement(segment.grade, segment.why, segment.span, rule, "code", definition=definition)
+
+    def _restrictions(self, rules: Sequence[Rule], segment: Segment) -> Iterator[Requirement]:
+        for rule in rules:
+            if not denies(rule, segment, self._locations, self._paths.walks):
+                continue
+            if rule.action == "deny":
+                raise Refusal(f"A deny rule forbids {rule.describe()}.", "Do not try it another way.")
+            yield Requirement(segment.grade, f"An ask rule covers {rule.describe()}.", segment.span, kind="asked")
 
     def _scope_requirements(self, touch: Touch, segment: Segment) -> Iterator[Requirement]:
         store = self._grants.store

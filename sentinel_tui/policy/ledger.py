@@ -1,4 +1,4 @@
-"""A TOML file of allow and deny rules, which people may edit by hand."""
+"""A TOML file of allow, ask and deny rules, which people may edit by hand."""
 
 import os
 import re
@@ -23,7 +23,7 @@ _HEADER = f"# Sentinel's ledger. Edits take effect at once; `sentinel ledger` li
 _TABLE_START = lazy(r"^(?=[ \t]*\[\[)", re.MULTILINE)
 _COMMENT = lazy(r"^[ \t]*#.*\n", re.MULTILINE)
 _PROGRAM = lazy(r"\s*(?:[\w./-]*/)?(\w[\w.+-]*)(?: |$)")
-_INLINE_ARRAY = lazy(r"""^[ \t"']*(allow|deny)[ \t"']*=""", re.MULTILINE)
+_INLINE_ARRAY = lazy(r"""^[ \t"']*(allow|ask|deny)[ \t"']*=""", re.MULTILINE)
 
 _Block = tuple[str, list[Rule] | None]
 """One table's text with its rules, or with None where it does not parse alone."""
@@ -38,8 +38,10 @@ class Contents(Struct, frozen=True):
     problem: str = ""
     """Why the file cannot be read. A deny rule may be lost in it, so nothing is known to be permitted."""
     has_sealed: bool = False
-    denied_by_program: dict[str, list[Rule]] = field(default_factory=dict)
-    """Under '' are those that name no one program."""
+    restrictions: dict[str, list[Rule]] = field(default_factory=dict)
+    """The deny and ask rules for commands and paths, by program. Under '' are those that name no one program."""
+    hosts: tuple[Rule, ...] = ()
+    """The allow and deny rules for hosts."""
 
     granted: dict[str, list[Rule]] = field(default_factory=dict)
     """The secrets and openings of each shape."""
@@ -53,10 +55,10 @@ class Contents(Struct, frozen=True):
         tried = (structs.replace(rule, by=shape, sealed="") for rule in self.rules if rule.sealed and rule.by)
         return found + [rule for rule in tried if (rule.fingerprint,) in self.allowed]
 
-    def denials_for(self, program: str, shape: str) -> list[Rule]:
+    def restrictions_for(self, program: str, shape: str) -> list[Rule]:
         """Behind a wrapper, the shape starts with another program than the one that runs."""
         names = {"", plain_name(program), plain_name(shape[:300].partition(" ")[0].rpartition("/")[2])}
-        return [rule for name in sorted(names) for rule in self.denied_by_program.get(name, ())]
+        return [rule for name in sorted(names) for rule in self.restrictions.get(name, ())]
 
     def matching(self, rule: Rule) -> list[Rule]:
         found = self.allowed.get(rule.key, [])
@@ -71,8 +73,9 @@ class Contents(Struct, frozen=True):
         granted: dict[str, list[Rule]] = {}
         by_program: dict[str, list[Rule]] = {}
         for rule in rules:
-            if rule.action == "deny":
-                by_program.setdefault(_program_of(rule), []).append(rule)
+            if rule.action != "allow":
+                if rule.kind != "host":
+                    by_program.setdefault(_program_of(rule), []).append(rule)
                 continue
             allowed.setdefault(rule.key, []).append(rule)
             if rule.by and not rule.sealed:
@@ -85,7 +88,8 @@ class Contents(Struct, frozen=True):
             denied=denied,
             problem=problem,
             has_sealed=any(rule.sealed for rule in rules),
-            denied_by_program=by_program,
+            restrictions=by_program,
+            hosts=tuple(rule for rule in rules if rule.kind == "host"),
             granted=granted,
             writes=writes,
         )
@@ -198,7 +202,7 @@ def _rules(text: str, blocks: list[_Block], path: Path) -> list[Rule]:
 
 
 def _program_of(rule: Rule) -> str:
-    """The one program that a deny rule names, or '' if there is none."""
+    """The one program that a deny or ask rule names, or '' if there is none."""
     if rule.kind in ("shape", "command") and (named := _PROGRAM.match(rule.target)):
         return plain_name(named[1])
     return ""
@@ -206,7 +210,7 @@ def _program_of(rule: Rule) -> str:
 
 def _is_plain(rule: Rule) -> bool:
     """Indexed by its key alone."""
-    return rule.action == "allow" and not rule.sealed and not rule.by and rule.kind != "write"
+    return rule.action == "allow" and not rule.sealed and not rule.by and rule.kind not in ("write", "host")
 
 
 def _read(path: Path) -> str:

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from sentinel_tui.shell.keys import shape_key
 
-RuleKind = Literal["shape", "exact", "command", "list", "read", "write", "secret", "opening", "contained"]
-Action = Literal["allow", "deny"]
+RuleKind = Literal["shape", "exact", "command", "list", "read", "write", "secret", "opening", "contained", "host"]
+Action = Literal["allow", "ask", "deny"]
 
 _PHRASES: dict[RuleKind, str] = {
     "shape": "{}",
@@ -21,11 +21,12 @@ _PHRASES: dict[RuleKind, str] = {
     "secret": "reading the secret {}",
     "opening": "{}",
     "contained": "any code that stays in the sandbox",
+    "host": "reaching {}",
 }
 
 
 class Rule(Struct, frozen=True):
-    """Allows or denies a shape, an exact text, a path or a way past the sandbox."""
+    """Allows, asks about or denies a shape, an exact text, a path, a host or a way past the sandbox."""
 
     kind: RuleKind
     target: str

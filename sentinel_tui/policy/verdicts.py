@@ -10,10 +10,10 @@ from sentinel_tui.shell.types import Access, Definition, Grade, Span
 
 Outcome = Literal["allow", "ask", "refuse"]
 RequirementKind = Literal[
-    "code", "opening", "scope", "gate", "outside", "secret", "found", "protected", "named", "loss", "other"
+    "code", "opening", "scope", "gate", "outside", "secret", "found", "protected", "named", "loss", "asked", "other"
 ]
-"""'scope' is a path of the tree that the principal does not hold, 'found' a secret that a search would open, and
-'named' a protected file that a program is handed."""
+"""'scope' is a path of the tree that the principal does not hold, 'found' a secret that a search would open,
+'named' a protected file that a program is handed, and 'asked' what an ask rule covers."""
 
 
 class Refusal(Exception):
@@ -97,5 +97,7 @@ class Verdict(Struct, frozen=True):
 
     @property
     def rules(self) -> list[Rule]:
-        """What "always" would store."""
+        """What "always" would store. Nothing, where an ask rule covers the call."""
+        if any(requirement.kind == "asked" for requirement in self.requirements):
+            return []
         return list(dict.fromkeys(requirement.rule for requirement in self.requirements if requirement.rule))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from sentinel_tui.agents.bash import find_bash
+from sentinel_tui.policy.levels import AskLevel, level_in_force
 from sentinel_tui.repo.environment import COMMAND_MARK, without_provider_keys
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox import process
@@ -18,10 +19,19 @@ from sentinel_tui.workspace.workspace import Workspace
 class CommandRunner:
     """Owns the sandbox and the reaper."""
 
-    def __init__(self, workspace: Workspace, locations: Locations, *, heartbeat: str, why_no_sandbox: str) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        locations: Locations,
+        *,
+        heartbeat: str,
+        why_no_sandbox: str,
+        wanted_level: AskLevel | None,
+    ) -> None:
         """With `why_no_sandbox`, none is tried. The reaper records in `heartbeat` until when commands lived."""
         self._workspace = workspace
         self._heartbeat = heartbeat
+        self._wanted_level = wanted_level
         self._wants_sandbox = not why_no_sandbox
         self._has_sandbox = False
         self._has_tried = asyncio.Event()
@@ -48,6 +58,11 @@ class CommandRunner:
         """Waits until that is known."""
         await self._has_tried.wait()
         return self._has_sandbox
+
+    @property
+    def level(self) -> AskLevel:
+        """The level in force. It is final once `open` has returned."""
+        return level_in_force(self._wanted_level, is_tracing=self._has_sandbox and self.sandbox.is_tracing)
 
     def host_ports(self) -> frozenset[int]:
         return frozenset(self.sandbox.host_ports())

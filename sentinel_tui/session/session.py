@@ -82,7 +82,7 @@ class Session:
         self.journal = Journal(workspace.journal_file, Redactor(workspace.environment, workspace.root))
         self.id, options = id_and_options(self.journal, workspace, options, resume)
         self.kind = agent_for(options, config)
-        self.options = structs.replace(options, agent=self.kind.name)
+        self.options = structs.replace(options, agent=self.kind.name, ask=options.ask or config.ask)
         self.monitor = build_monitor(workspace, self.options)
         self.bus = EventBus(self.journal, self.id)
         self.activity: Activity = "starting"
@@ -137,6 +137,7 @@ class Session:
             locations,
             heartbeat=self.timeline.heartbeat,
             why_no_sandbox=why_no_sandbox(self.kind, self.options),
+            wanted_level=self.options.ask,
         )
         self._aftercheck = AfterCheck(
             monitor=self.monitor,
@@ -157,6 +158,7 @@ class Session:
             timeline=self.timeline,
             commands=self.commands,
             aftercheck=self._aftercheck,
+            is_exec_stated=self.options.exec is not None,
             current_turn=self._get_turn,
         )
 

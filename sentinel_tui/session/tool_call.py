@@ -83,6 +83,7 @@ class ToolCalls:
         timeline: Timeline,
         commands: CommandRunner,
         aftercheck: AfterCheck,
+        is_exec_stated: bool,
         current_turn: Callable[[], Turn],
     ) -> None:
         self._bus = bus
@@ -95,6 +96,7 @@ class ToolCalls:
         self._timeline = timeline
         self._commands = commands
         self._aftercheck = aftercheck
+        self._is_exec_stated = is_exec_stated
         self._current_turn = current_turn
         self._held_writes = HeldWrites(
             monitor=self._monitor, bus=bus, approver=approver, minter=minter, sandbox=commands.sandbox
@@ -171,6 +173,8 @@ class ToolCalls:
         has_sandbox = await self._commands.has_sandbox()
         async with self._deciding:
             context = Context(
+                ask=self._commands.level,
+                is_exec_stated=self._is_exec_stated,
                 has_sandbox=has_sandbox,
                 is_tracing=self._commands.sandbox.is_tracing,
                 host_ports=host_ports,

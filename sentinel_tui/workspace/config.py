@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +13,7 @@ from sentinel_tui.agents.catalog import AGENTS, AgentKind, acp_agent, agent_kind
 from sentinel_tui.agents.protocol import AgentError
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.options import Options
+from sentinel_tui.policy.levels import LEVELS, AskLevel
 from sentinel_tui.repo.user_files import line_of, read_text, tables_in, why_unreadable
 from sentinel_tui.spend.prices import Price
 from sentinel_tui.workspace.options import read_budget, read_count, read_duration
@@ -69,6 +70,7 @@ class RepositoryConfig(Struct, forbid_unknown_fields=True):
 
     gates: dict[str, list[str]] = {}
     budget: BudgetTable = BudgetTable()
+    ask: Literal["new"] | None = None
 
 
 class UserConfig(Struct, forbid_unknown_fields=True):
@@ -77,6 +79,7 @@ class UserConfig(Struct, forbid_unknown_fields=True):
     theme: str = "dark"
     agent: Name | None = None
     model: Name | None = None
+    ask: AskLevel | None = None
     keys: dict[str, str | list[str]] = {}
     """Each rebound action's key or keys."""
     gates: dict[str, list[str]] = {}
@@ -103,10 +106,18 @@ def load_config(workspace: Workspace) -> Config:
     own = read_settings(workspace.config / USER_FILE, UserConfig)
     repository = read_settings(workspace.root / REPOSITORY_FILE, RepositoryConfig)
     config = Config(**msgspec.structs.asdict(own), repository_budget=repository.budget)
+    config.ask = repository.ask or _level_in_environment(workspace) or own.ask
     for kind, patterns in repository.gates.items():
         # A pattern that starts with `!` would take a gate away.
         config.gates[kind] = [*config.gates.get(kind, ()), *(each for each in patterns if not each.startswith("!"))]
     return config
+
+
+def _level_in_environment(workspace: Workspace) -> AskLevel | None:
+    named = workspace.environment.get("SENTINEL_ASK")
+    if named and named not in LEVELS:
+        raise SessionError(f"SENTINEL_ASK is {named!r}. Set it to {' or '.join(LEVELS)}.")
+    return next((level for level in LEVELS if level == named), None)
 
 
 def with_default_agent(options: Options, config: Config) -> Options:
@@ -157,7 +168,9 @@ def _hint(keys: list[str]) -> str:
             return ' Write it like "90m".'
         case ["budget", key] if key not in BudgetTable.__struct_fields__:
             return f" The keys are {', '.join(BudgetTable.__struct_fields__)}."
-        case [_, *_, "theme" | "agent" | "model"]:
+        case ["ask"]:
+            return ' Write "new", or in config.toml "irreversible".'
+        case [_, *_, "theme" | "agent" | "model" | "ask"]:
             return " Put it above the first table."
         case ["prices", name, rest] if rest[:1].isdigit():
             return f' A name with a dot needs quotes: [prices."{name}.{rest}"].'

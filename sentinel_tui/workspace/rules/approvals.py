@@ -41,7 +41,7 @@ class ApprovalStore:
     def sealed(self, rule: Rule) -> Rule:
         """An allow rule that holds a secret, or a very long text, matches by its fingerprint instead."""
         target, by = self.shown(rule.target), self.shown(rule.by)
-        if rule.action == "deny" or (target, by) == (rule.target, rule.by):
+        if rule.action != "allow" or (target, by) == (rule.target, rule.by):
             return rule
         return structs.replace(rule, target=target, by=by, sealed=rule.fingerprint)
 

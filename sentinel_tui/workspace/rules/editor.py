@@ -51,6 +51,10 @@ class RuleEditor:
     def denials(self) -> list[Rule]:
         return [rule for ledger in self.ledgers for rule in ledger.contents().denied]
 
+    def restrictions(self) -> list[Rule]:
+        """The deny and ask rules."""
+        return [rule for ledger in self.ledgers for rule in ledger.contents().rules if rule.action != "allow"]
+
     def approvable(self, call: ToolCall, monitor: Monitor) -> Verdict:
         verdict = monitor.judge(call)
         if verdict.outcome == "refuse":
@@ -64,7 +68,7 @@ class RuleEditor:
         return verdict
 
     def path_rule(self, action: Action, kind: Literal["read", "write"], path: str) -> Rule:
-        """`path` is absolute. Only a deny rule may hold a pattern."""
+        """`path` is absolute. Only a deny or ask rule may hold a pattern."""
         real = os.path.realpath(path)
         if action == "allow":
             if re.search(r"[*?\[]", path) and not os.path.lexists(path):
