@@ -23,10 +23,11 @@ from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevent
 from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport, exclusions, with_settings
 from sentinel_tui.sandbox.gitdirs import disarm
 from sentinel_tui.sandbox.launcher import write_launcher
+from sentinel_tui.sandbox.lineage import Lineage, mark_option
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.mount_table import MountTable, Option
 from sentinel_tui.sandbox.namespaces import Namespaces
-from sentinel_tui.sandbox.port_forward import PortForwards
+from sentinel_tui.sandbox.network.port_forward import PortForwards
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.session_tmp import SessionTmp
 from sentinel_tui.sandbox.sockets import HostSockets
@@ -70,6 +71,7 @@ class OpenSandbox:
         """Whether unapproved code gets tool caches of its own. That takes bubblewrap 0.11 and Linux 5.11."""
         self.is_tracing = False
         self.tracer = Tracer(session_tmp.folder, on_death=self._on_tracer_death)
+        self.lineage = Lineage(locations, lambda mark, pid: None)
         self._locations = locations
         self._environment = environment
         self.session_tmp = session_tmp
@@ -187,6 +189,8 @@ class OpenSandbox:
         if profile.is_strict and self.has_overlays:
             mounts.overlays = self.session_tmp.overlays(planner.caches(), is_idle=self._is_idle())
         options = namespaces.entrance(mounts, str(cwd), network=profile.network)
+        options.append(mark_option(mark))
+        self.lineage.begin(mark, profile.programs)
         self._repositories -= profile.removed_git_folders
         removes_git = f"{self._locations.root}/.git" in profile.removed_git_folders
         if not removes_git and (profile.writes_git or NAMES_GIT.search(command)):
@@ -257,6 +261,7 @@ class OpenSandbox:
     def _release(self, mark: str) -> list[str]:
         """Takes away all that was set up for one command. Returns warnings."""
         self._running.pop(mark, None)
+        self.lineage.end(mark)
         self.tracer.flush(mark)
         warnings = self._planner.finish(mark)
         self._git.unmark(mark)

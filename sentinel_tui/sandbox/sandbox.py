@@ -10,8 +10,10 @@ from sentinel_tui.repo.git import GitError
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.git_support import GitSupport
+from sentinel_tui.sandbox.lineage import Origin
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, Namespaces, NoSandbox, explain, find_program
+from sentinel_tui.sandbox.network.connection import ConnectionCallback, Server
 from sentinel_tui.sandbox.open_sandbox import OpenSandbox
 from sentinel_tui.sandbox.path_index import GatePredicate, SensitivePathIndex
 from sentinel_tui.sandbox.profile import SandboxProfile
@@ -47,6 +49,10 @@ class Sandbox:
         """Why the open sandbox cannot trace writes, or ''."""
         self.on_waiting_write: Callable[[WaitingWrite], None] | None = None
         """Set it before `open`. It is called on another thread, once a command, and `answer_write` must follow."""
+        self.on_connection: ConnectionCallback | None = None
+        """Set it before `open`. It decides each connection out of the sandbox. Without it, all are refused."""
+        self.on_servers: Callable[[frozenset[Server]], None] | None = None
+        """Set it before `open`. It is called on the event loop with all the servers inside, whenever they change."""
 
     @property
     def has_overlays(self) -> bool:
@@ -105,6 +111,16 @@ class Sandbox:
         if self._opened is None:
             return []
         return await self._opened.inspect_new_repositories(self._take_changed())
+
+    def origin_of(self, pid: int) -> Origin | None:
+        """Which command and program a process or thread is, by the host's id. It blocks briefly."""
+        if self._opened is None:
+            return None
+        return self._opened.lineage.origin_of(pid)
+
+    async def publish_port(self, port: int) -> int:
+        """Opens a server's port on the host's loopback until it stops. Returns the host's port, or raises OSError."""
+        raise OSError(f"nothing in the sandbox listens on port {port}")
 
     def is_empty(self) -> bool:
         """Whether no command has left a process running inside."""

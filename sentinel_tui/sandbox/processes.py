@@ -1,0 +1,39 @@
+"""What the kernel says about a process. Ids are the host's. Each function raises OSError once the process has gone."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Start(NamedTuple):
+    """One `execve`."""
+
+    path: str
+    """Absolute, with its links unresolved."""
+    arguments: tuple[str, ...]
+    """Without the program's name."""
+    cwd: str
+
+
+UNKNOWN_START = Start("", (), "")
+"""Stands for code that nothing is known about."""
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    started_at: int
+    """With the id, this names one process for good."""
+
+
+def process_of(thread: int) -> Process:
+    status = Path(f"/proc/{thread}/status").read_bytes()
+    pid = int(status.partition(b"\nTgid:")[2].split(maxsplit=1)[0])
+    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return Process(pid, parent=int(fields[1]), started_at=int(fields[19]))
+
+
+def present_start(pid: int) -> Start:
+    """What a process runs now. The kernel vouches for the path, but the process can rewrite its arguments."""
+    words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).rstrip("\0").split("\0")
+    return Start(os.readlink(f"/proc/{pid}/exe"), tuple(words[1:]), os.readlink(f"/proc/{pid}/cwd"))
