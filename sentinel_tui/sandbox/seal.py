@@ -1,0 +1,112 @@
+"""All that a session keeps for its sealed commands: their view of the machine, their temp files and their limits."""
+
+import json
+import os
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from sentinel_tui.repo.paths import Locations, stamp_of
+from sentinel_tui.sandbox.cache_layer import CacheLayer
+from sentinel_tui.sandbox.mount_table import MountTable
+from sentinel_tui.sandbox.scratch_home import ScratchHome
+from sentinel_tui.sandbox.seal_settings import SealSettings, bytes_in
+from sentinel_tui.sandbox.sealed_view import SealedView
+from sentinel_tui.sandbox.temp_files import PrivateTempFiles, TempOwnership
+from sentinel_tui.sandbox.toolchains import Toolchains
+from sentinel_tui.sandbox.watchdog import Watchdog
+from sentinel_tui.sandbox.write_rules import WriteRules
+
+
+class Seal:
+    """It is made for the session's first sealed command, and used on the sandbox's worker thread alone."""
+
+    def __init__(
+        self, locations: Locations, environment: Mapping[str, str], settings: SealSettings, folder: Path, layer: Path
+    ) -> None:
+        """`folder` ends with the session, and `layer` is the repository's."""
+        self._locations = locations
+        self._limits = settings.limits
+        self._markers = folder / "own-temp"
+        self._markers.mkdir(parents=True, exist_ok=True)
+        self._layer = CacheLayer(layer, folder / "layer", bytes_in(settings.limits.caches))
+        found = Toolchains(locations, environment, settings)
+        self._view = SealedView(folder, locations, environment, found, self._layer)
+        self.variables = self._view.variables
+        self._home = ScratchHome(self._view.home, locations.home)
+        self._temp = TempOwnership(str(self._markers), locations.temp)
+        kept = {locations.root, locations.home, *locations.own, *locations.temp, *found.shown}
+        self._private_temp = PrivateTempFiles(self._temp, kept)
+        self._shared_temp: set[str] = set()
+        self._watchdog = Watchdog(settings.limits, self._view.root, (locations.root, *locations.temp, str(folder)))
+        self._made: set[str] = set()
+        """The mount points that were made for single commands."""
+        self._notes: list[str] = []
+        self._claim_earlier_temp_files()
+
+    def share_temp_files(self, paths: Iterable[str]) -> None:
+        """Makes what the agent's file tools wrote the session's own."""
+        for path in paths:
+            if self._temp.folder_of(path) and path not in self._locations.temp:
+                self._temp.claim(path)
+                self._shared_temp.add(path)
+
+    def table(self, session_pid: int) -> MountTable:
+        """What every sealed command starts from."""
+        private = [path for folder in self._locations.temp for path in self._private_temp.search(folder)]
+        self._view.refresh(session_pid, private)
+        self._notes += self._review_home()
+        mounts = self._view.table()
+        for path in sorted(self._shared_temp):
+            if mounts.access(path) != "write" and os.path.realpath(path) == path:
+                mounts.allow(path)
+        return mounts
+
+    def start(self, mounts: MountTable, session_pid: int) -> str:
+        """Call it with the command's finished table. Returns the shell text that sets its hard limits."""
+        for path in mounts.added():
+            self._made.update(self._view.make_mount_point(path, is_folder=os.path.isdir(path)))
+        self._watchdog.start(session_pid)
+        # The watchdog acts first, and says why. These hold between its looks.
+        return f"ulimit -f {self._watchdog.max_disk >> 10}; ulimit -u {self._limits.processes * 2}"
+
+    def restrict(self, rules: WriteRules) -> None:
+        rules.temp = tuple(self._view.paths("write"))
+        rules.temp_markers = str(self._markers)
+        rules.scratch = frozenset(self._view.paths("scratch", "cache"))
+        rules.untrusted += tuple(rules.scratch)
+
+    def limits_passed(self, output: str, running: Collection[str]) -> list[str]:
+        """Why the command that has just ended, or a background job, was stopped."""
+        messages = self._watchdog.take_messages(running)
+        if not messages and ("File size limit exceeded" in output or "File too large" in output):
+            return [self._watchdog.disk_message()]
+        return messages
+
+    def take_notes(self) -> list[str]:
+        notes, self._notes = self._notes, []
+        return notes + self._review_home()
+
+    def tidy(self) -> None:
+        """Only for when nothing runs: a background job would lose its mounts with their mount points."""
+        self._temp.forget_missing()
+        for path in sorted(self._made, reverse=True):
+            self._view.remove_mount_point(path)
+        self._made.clear()
+
+    def close(self) -> None:
+        self._watchdog.close()
+        stamps = {path: stamp_of(path) for path in self._temp.own_paths() if os.path.exists(path)}
+        with suppress(OSError):
+            (self._layer.folder / "temp.json").write_text(json.dumps(stamps))
+        self._layer.close()
+
+    def _review_home(self) -> list[str]:
+        return self._home.review(self._view.own_entries() | self._made)
+
+    def _claim_earlier_temp_files(self) -> None:
+        """What the repository's last session left is this one's too, unless it has changed since."""
+        with suppress(OSError, ValueError):
+            for path, stamp in json.loads((self._layer.folder / "temp.json").read_text()).items():
+                if stamp_of(path) == tuple(stamp):
+                    self._temp.claim(path)
