@@ -99,6 +99,8 @@ def _described(denial: Denial, locations: Locations) -> str:
             return f"port {target} of this machine"
         case "secret":
             return f"the secret {target}"
+        case "read":
+            return f"a read of {target}"
         case "write" | "git" | "unsaved" | "dependency":
             return f"a write to {target}"
     return target

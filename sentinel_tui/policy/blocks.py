@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from sentinel_tui.policy.rules import Rule
-from sentinel_tui.policy.sandbox_access import NETWORK, OUTSIDE, PORT, WRITE
+from sentinel_tui.policy.sandbox_access import NETWORK, OUTSIDE, PORT, READ, WRITE
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.paths import Locations, within
@@ -66,6 +66,8 @@ def _opening(denial: Denial, shape: str, locations: Locations) -> Rule | None:
             return Rule("secret", target, by=shape)
         case "secret":
             return Rule("secret", locations.shown(target), by=shape)
+        case "read":
+            return Rule("opening", f"{READ}{locations.shown(target)}", by=shape)
         case "git":
             return Rule("opening", f"{WRITE}{locations.shown(target)}", by=shape)
         case "write" | "unsaved" | "dependency" if _may_be_opened(target, locations):

@@ -18,6 +18,7 @@ NETWORK = "with the network"
 BESIDE = "in one command with another that is let past the sandbox"
 PORT = "with host port "
 WRITE = "writing "
+READ = "reading "
 
 
 class Opening(Struct):
@@ -90,6 +91,7 @@ def open_for(
         profile.installs |= bool(data.installs.match(said))
         profile.host_ports |= ports
         profile.revealed |= revealed
+        profile.readable |= {absolute(rule.target[len(READ) :]) for rule in rules if rule.target.startswith(READ)}
         profile.writable |= {os.path.realpath(path) for path in writable}
         # A signing key alone, with no network to send it over, is not worth a question.
         if leaves or reaches or ports or writable or (revealed and not is_git):

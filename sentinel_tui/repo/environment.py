@@ -40,6 +40,7 @@ _SECRET_NAME = lazy(
 )
 _HARMLESS_NAME = lazy(r"GIT_CONFIG_KEY_\d+")
 _SECRET_VALUE = lazy(r"://[^/@\s]*:[^/@\s]+@|PRIVATE KEY-----|^authorization:", re.IGNORECASE)
+_URL_CREDENTIALS = lazy(r"(?<=://)(?<!ssh://)[^/\s\"'<>]+@")
 _PROXY_OR_INDEX = lazy(r".*(_PROXY|INDEX(_URL)?|_REGISTRY|GOPROXY)", re.IGNORECASE)
 
 
@@ -83,6 +84,11 @@ def without_secrets(environment: Mapping[str, str], granted: Collection[str], *,
         if f"${name}" in granted or not is_secret:
             kept[name] = value
     return kept
+
+
+def without_url_credentials(text: str) -> str:
+    """A name alone counts too, since a token often stands in its place. That of an ssh address is no secret."""
+    return _URL_CREDENTIALS.sub("", text)
 
 
 def _is_of_a_known_provider(name: str) -> bool:

@@ -30,3 +30,5 @@ class SandboxResult(Struct):
     blocked: list[Denial] = []
     warnings: list[str] = []
     """For the person: what the command left behind that had to be taken away."""
+    notes: list[str] = []
+    """For the agent: a limit that ended the command, or a write that did not reach the real home folder."""

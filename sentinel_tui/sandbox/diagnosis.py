@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from sentinel_tui.repo.classify import is_secret
 from sentinel_tui.repo.paths import upwards, within
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.gitdirs import control_file
@@ -25,6 +26,11 @@ _READ_ONLY_DATABASE = re.compile(r"readonly database|SQLITE_READONLY|unable to o
 _STOPPED_WRITE = re.compile("|".join(each.pattern for each in (_READ_ONLY, _BUSY, _READ_ONLY_DATABASE)), re.IGNORECASE)
 _DENIED = re.compile(r"permission denied|EACCES|unsupported file type|only add regular files", re.IGNORECASE)
 _ABSENT = re.compile(r"no such file|ENOENT|not found|connect", re.IGNORECASE)
+_MISSING = re.compile(
+    r"no such file|ENOENT|not found|NoSuchFile|FileNotFound|(can.?t|cannot|could ?n.t|could not|unable to) "
+    r"(find|open|read|access|stat|locate)|does(n.t| not) (exist|appear)|not a (file|directory)",
+    re.IGNORECASE,
+)
 _OFFLINE = re.compile(
     r"network is unreachable|ENETUNREACH|EAI_AGAIN|temporary failure in name resolution"
     r"|could(n't| not) resolve (host|proxy)"
@@ -66,6 +72,21 @@ def losses_prevented(output: str, confinement: Confinement) -> list[Denial]:
             unplaced.append(line)
     for line in unplaced[-MAX_GUESSES:]:
         found += [_denial(path, confinement) for path in _guessed(line, output, guarded, confinement)]
+    return list(dict.fromkeys(found))[:MAX_FINDINGS]
+
+
+def reads_prevented(output: str, confinement: Confinement) -> list[Denial]:
+    """What a sealed command missed although it exists. A pipe can hide that, so it counts even after a success."""
+    mounts, found = confinement.mounts, []
+    if not mounts.view:
+        return []
+    lines = [line[:1000] for line in dict.fromkeys(output.splitlines()) if _MISSING.search(line)]
+    for line in lines[-MAX_LINES:]:
+        for path in _paths(line.replace("~/", f"{confinement.home}/").replace("file://", " "), confinement):
+            is_above = within(confinement.home, path) or mounts.is_fixed(path)
+            if mounts.access(path) in ("absent", "scratch") and os.path.exists(path) and not is_above:
+                found.append(Denial("secret" if is_secret(path) or is_socket(path) else "read", path))
+                break
     return list(dict.fromkeys(found))[:MAX_FINDINGS]
 
 
@@ -127,7 +148,7 @@ def _paths(line: str, confinement: Confinement) -> Iterator[str]:
 
 def diagnose(output: str, confinement: Confinement, session_pid: int) -> list[Denial]:
     """All that the sandbox denied a command that failed."""
-    found = losses_prevented(output, confinement)
+    found = losses_prevented(output, confinement) + reads_prevented(output, confinement)
     if not confinement.network and _OFFLINE.search(output):
         found.append(Denial("network"))
     if not confinement.network and _REFUSED.search(output):
@@ -156,7 +177,7 @@ def _in_line(line: str, confinement: Confinement) -> Iterator[Denial]:
                 yield Denial("secret", path)
                 return
             is_path = exists or " " not in spelled or (" " not in spelled.partition("/")[0])
-            if is_path and access == "read" and _READ_ONLY.search(line):
+            if is_path and access in ("read", "absent", "copy") and _READ_ONLY.search(line):
                 yield Denial("write", _to_open(path, confinement))
                 return
             if exists and access == "write" and mounts.is_fixed(path) and re.search("rmdir|remove|rename", line):

@@ -19,6 +19,7 @@ from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.path_index import HomeSecretIndex, SensitivePathIndex
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.sockets import is_socket
+from sentinel_tui.sandbox.toolchains import read_text
 from sentinel_tui.sandbox.untraced_mounts import UntracedMounts, highest
 from sentinel_tui.sandbox.write_rules import WriteRules
 
@@ -67,11 +68,22 @@ class MountPlanner:
         self._caches = self._find_caches()
 
     def mounts(
-        self, command: str, profile: SandboxProfile, mark: str, sockets: Collection[str], *, is_traced: bool = False
+        self,
+        command: str,
+        profile: SandboxProfile,
+        mark: str,
+        sockets: Collection[str],
+        *,
+        is_traced: bool = False,
+        sealed: MountTable | None = None,
     ) -> MountTable:
-        """The mount table for one command. Each stage overrides those before it."""
-        mounts = MountTable()
-        self._open_surroundings(mounts)
+        """The mount table for one command. Each stage overrides those before it. A `sealed` one is added to."""
+        if sealed:
+            mounts = sealed
+            self._open_through_seal(mounts, profile, command)
+        else:
+            mounts = MountTable()
+            self._open_surroundings(mounts)
         mounts.allow(self._locations.root)
         if not is_traced:
             self._untraced.narrow(mounts, profile)
@@ -168,6 +180,17 @@ class MountPlanner:
             if folder not in locations.temp and not within(folder, locations.root):
                 mounts.protect(folder)
 
+    def _open_through_seal(self, mounts: MountTable, profile: SandboxProfile, command: str) -> None:
+        paths = [*map(real, profile.readable), *self._git.folders]
+        for folder in self._git.folders:
+            listed = read_text(f"{folder}/objects/info/alternates").splitlines()
+            borrowed = (os.path.join(folder, "objects", line) for line in listed)
+            paths += [path for path in map(real, borrowed) if os.path.isdir(f"{path}/pack")]
+        if profile.writes_git and re.search(r"\b(fetch|pull|ls-remote|remote)\b", command):
+            paths += self._git.local_remotes()
+        for path in sorted(paths):
+            mounts.unseal(path)
+
     def _make_folder(self, folder: str) -> None:
         """A mount needs its path to exist. Nothing is ever made in the tree."""
         if not os.path.lexists(folder) and not within(folder, self._locations.root):
@@ -177,6 +200,7 @@ class MountPlanner:
     def _open_granted(self, mounts: MountTable, profile: SandboxProfile, mark: str) -> None:
         for path in sorted(profile.writable):
             if mounts.access(path) == "write":
+                mounts.allowed |= {path}
                 continue
             if not within(path, self._locations.root):
                 missing = [each for each in upwards(path) if not os.path.lexists(each)]

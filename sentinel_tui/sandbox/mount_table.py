@@ -8,16 +8,23 @@ ancestor. `options` turns the table into mounts in three steps:
 2. Each path whose access differs from its parent's is mounted, parents first. A hidden folder becomes an empty tmpfs,
    and a hidden file becomes /dev/null on a mount that forbids devices, so that opening it fails.
 3. The hidden folders are made read-only. That comes last, since paths shown inside them need mount points.
+
+A sealed command's table starts from the session's view, whose mounts exist already and are not made again.
 """
 
 import os
 import stat
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from sentinel_tui.repo.paths import upwards
 
-Access = Literal["write", "read", "hidden"]
-_BASE = "--ro-bind / / --dev /dev --bind /proc /proc --ro-bind /proc/sys /proc/sys".split()
+Access = Literal["write", "read", "hidden", "absent", "scratch", "cache", "copy"]
+"""The last four are the seal's: not there, an empty folder of the session's own, a tool cache with a layer over it, and
+a settings file without its credentials."""
+UNSEEN = ("absent", "scratch", "copy")
+"""With these, a command cannot get at what the machine really has there."""
+_BASE = "--dev /dev --bind /proc /proc --ro-bind /proc/sys /proc/sys".split()
 
 
 class Option(NamedTuple):
@@ -63,9 +70,14 @@ class MountTable:
     Paths are absolute, with links resolved. One that does not exist is passed over.
     """
 
-    def __init__(self) -> None:
-        self._mounts: dict[str, Access] = {"/": "read"}
+    def __init__(self, view: str = "", given: Mapping[str, Access] | None = None) -> None:
+        """`view` is the folder that becomes the root in place of the machine's, and `given` is what it holds."""
+        self.view = view
+        self._given = given or {}
+        self._mounts: dict[str, Access] = {"/": "read", **self._given}
         self._sockets: set[str] = set()
+        self.allowed: frozenset[str] = frozenset()
+        """The paths that were made writable by name, even where they were so already."""
         self.overlays: dict[str, list[str]] = {}
         """Options that take the place of the plain mount for some writable paths."""
         self.reasons: dict[str, Literal["git", "unsaved"]] = {}
@@ -74,7 +86,7 @@ class MountTable:
         """Secrets of the tree that the command may not read. If they are many, only the tracer guards most of them."""
 
     def is_unreadable(self, path: str) -> bool:
-        return path in self.traced_secrets or self.access(path) == "hidden"
+        return path in self.traced_secrets or self.access(path) in ("hidden", *UNSEEN)
 
     def access(self, path: str) -> Access:
         return next(self._mounts[each] for each in upwards(path) if each in self._mounts)
@@ -88,9 +100,12 @@ class MountTable:
         return any(path in upwards(each) for each in self._mounts)
 
     def allow(self, path: str) -> None:
+        self.allowed |= {path}
         self._set(path, "write")
 
     def hide(self, path: str, *, is_socket: bool = False) -> None:
+        if self.access(path) in UNSEEN:
+            return
         if is_socket:
             self._sockets.add(path)
         # People link a history file to /dev/null.
@@ -100,6 +115,25 @@ class MountTable:
     def show(self, path: str) -> None:
         if self.access(path) == "hidden":
             self._set(path, "read")
+        else:
+            self.unseal(path)
+
+    def unseal(self, path: str) -> None:
+        """Shows what only the seal keeps away. The caches and settings beneath it stay as they are."""
+        if self.access(path) in UNSEEN and path != "/" and os.path.exists(path):
+            self._mounts[path] = "read"
+
+    def added(self) -> dict[str, Access]:
+        """The mounts that must be made for this command, parents first."""
+        added: dict[str, Access] = {}
+        for path, access in sorted(self._mounts.items()):
+            if self._is_given(path):
+                is_needed = path != "/" and any(each in added for each in upwards(path))
+            else:
+                is_needed = self._differs(path)
+            if is_needed:
+                added[path] = access
+        return added
 
     def protect(self, path: str) -> None:
         """Takes away writing, and shows nothing that was hidden."""
@@ -111,9 +145,10 @@ class MountTable:
             self._mounts[path] = "read"
 
     def options(self) -> list[Option]:
-        mounts = {path: access for path, access in sorted(self._mounts.items()) if self._differs(path)}
+        mounts = self.added()
         lasting = {folder for path in mounts.keys() - self._sockets for folder in upwards(path)}
-        options = [Option(_BASE)]
+        root = ["--bind", self.view, "/"] if self.view else ["--ro-bind", "/", "/"]
+        options = [Option([*root, *_BASE])]
 
         def mount(words: list[str], path: str) -> Option:
             if path in lasting:
@@ -123,10 +158,14 @@ class MountTable:
         # These are covered again, since files could not be renamed across a visible mount.
         above = {folder for path in mounts for folder in upwards(path) if folder not in mounts}
         for folder in sorted((each for each in above if self.access(each) == "write"), reverse=True):
-            options.append(mount(["--tmpfs", folder], folder))
+            # Nothing would cover one in the view's temp folder. The tracer refuses to move it.
+            if any(each in mounts for each in upwards(folder)):
+                options.append(mount(["--tmpfs", folder], folder))
         sealed = []
         for path, access in mounts.items():
-            if access == "write" and path in self.overlays:
+            if self._is_given(path):
+                options.append(Option(["--bind-try", self.view + path, path]))
+            elif access == "write" and path in self.overlays:
                 options.append(Option(self.overlays[path]))
             elif access == "write":
                 options.append(Option(["--bind-try", path, path]))
@@ -140,7 +179,12 @@ class MountTable:
                 options.append(mount(["--ro-bind", "/dev/null", path], path))
         return options + sealed
 
+    def _is_given(self, path: str) -> bool:
+        return self._given.get(path) == self._mounts[path]
+
     def _differs(self, path: str) -> bool:
+        if path in self._given:
+            return path != "/"
         # The /dev of the sandbox is its own, so what lies in the host's needs its mount in any case.
         return path != "/" and (self._mounts[path] != self.access(os.path.dirname(path)) or path.startswith("/dev/"))
 

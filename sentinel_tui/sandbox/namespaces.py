@@ -61,7 +61,7 @@ def explain(failure: str) -> NoSandbox:
     return NoSandbox(f"bubblewrap cannot start here ({said}). {advice}")
 
 
-def _script(name: str) -> list[str]:
+def script(name: str) -> list[str]:
     return [os.path.realpath(sys.executable), "-I", "-S", str(Path(__file__).with_name(name))]
 
 
@@ -115,7 +115,7 @@ class Namespaces:
 
     def shell(self, *, network: bool) -> list[str]:
         """The host's abstract Unix sockets come with its network, and no mount covers them."""
-        return [*(_script("abstract_socket_block.py") if network and has_abstract_sockets() else []), self.bash]
+        return [*(script("abstract_socket_block.py") if network and has_abstract_sockets() else []), self.bash]
 
     def socket(self, family: socket.AddressFamily) -> socket.socket:
         """A new TCP socket on the session's side."""
@@ -135,7 +135,7 @@ class Namespaces:
         self._control, far_end = socket.socketpair()
         self._control.settimeout(TIMEOUT_SECONDS)
         spaces = ("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1")
-        init = _script("init.py")
+        init = script("init.py")
         with far_end:
             self._process = subprocess.Popen(
                 [self._bwrap, *spaces, "--cap-drop", "ALL", "--dev-bind", "/", "/", "--proc", "/proc", *init],

@@ -19,7 +19,7 @@ from sentinel_tui.repo.environment import COMMAND_MARK, without_secrets
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
-from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevented
+from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevented, reads_prevented
 from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport, exclusions, with_settings
 from sentinel_tui.sandbox.gitdirs import disarm
 from sentinel_tui.sandbox.launcher import write_launcher
@@ -29,6 +29,7 @@ from sentinel_tui.sandbox.mount_table import MountTable, Option
 from sentinel_tui.sandbox.namespaces import Namespaces
 from sentinel_tui.sandbox.network.port_forward import PortForwards
 from sentinel_tui.sandbox.profile import SandboxProfile
+from sentinel_tui.sandbox.seal import Seal
 from sentinel_tui.sandbox.session_tmp import SessionTmp
 from sentinel_tui.sandbox.sockets import HostSockets
 from sentinel_tui.sandbox.traced_denials import worth_reporting
@@ -65,6 +66,7 @@ class OpenSandbox:
         session_tmp: SessionTmp,
         git: GitSupport,
         planner: MountPlanner,
+        make_seal: Callable[[], Seal],
     ) -> None:
         self.namespaces = namespaces
         self.has_overlays = True
@@ -77,6 +79,10 @@ class OpenSandbox:
         self.session_tmp = session_tmp
         self._git = git
         self._planner = planner
+        self._make_seal = make_seal
+        self._seal: Seal | None = None
+        self.written_by_tools: list[str] = []
+        """The paths that the agent's file tools have written since the last sealed command."""
         self._sockets = HostSockets()
         self._port_forwards = PortForwards(namespaces)
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="sandbox")
@@ -184,9 +190,17 @@ class OpenSandbox:
             raise OSError(f"writes cannot be traced: {why}")
         namespaces.revive()
         self._repositories = set(planner.path_index.all("repositories"))
-        mounts = planner.mounts(command, profile, mark, self._sockets.paths(namespaces.pid), is_traced=is_traced)
+        seal = self._ready_seal() if profile.is_sealed else None
+        mounts = planner.mounts(
+            command,
+            profile,
+            mark,
+            self._sockets.paths(namespaces.pid),
+            is_traced=is_traced,
+            sealed=seal.table(namespaces.pid) if seal else None,
+        )
         self.session_tmp.is_stale |= profile.network
-        if profile.is_strict and self.has_overlays:
+        if profile.is_strict and self.has_overlays and not seal:
             mounts.overlays = self.session_tmp.overlays(planner.caches(), is_idle=self._is_idle())
         options = namespaces.entrance(mounts, str(cwd), network=profile.network)
         options.append(mark_option(mark))
@@ -197,6 +211,10 @@ class OpenSandbox:
             options += self._keep_secrets_from_git(mounts, mark)
         kept = without_secrets(self._environment, profile.revealed, network=profile.network)
         added = {COMMAND_MARK: mark}
+        limits = ""
+        if seal:
+            limits = seal.start(mounts, str(cwd), namespaces.pid)
+            added.update(seal.variables)
         if profile.writes_git:
             settings = {}
             if not is_traced:
@@ -211,6 +229,8 @@ class OpenSandbox:
         if trace_folder:
             rules = planner.write_rules(profile, mounts)
             rules.max_saved_bytes = min(room, MAX_SAVED_BYTES)
+            if seal:
+                seal.restrict(rules, mounts)
             traced = self.tracer.watch(mark, rules, trace_folder)
         argv, shell_text = write_launcher(
             stem=self.session_tmp.folder / mark,
@@ -221,6 +241,7 @@ class OpenSandbox:
             added=added,
             prefix=traced.prefix() if traced else (),
             late_filter=traced.late_filter if traced else None,
+            limits=limits,
         )
         confinement = Confinement(
             mounts=mounts,
@@ -240,6 +261,13 @@ class OpenSandbox:
             popen=traced.popen if traced else subprocess.Popen,
         )
 
+    def _ready_seal(self) -> Seal:
+        if self._seal is None:
+            self._seal = self._make_seal()
+        while self.written_by_tools:
+            self._seal.share_temp_file(self.written_by_tools.pop())
+        return self._seal
+
     def _finish(self, mark: str, output: str, *, ok: bool) -> SandboxResult:
         running = self._running.pop(mark, None)
         if running is None:
@@ -249,14 +277,21 @@ class OpenSandbox:
             blocked = diagnose(output, running.confinement, self.namespaces.pid)
         elif not running.rules:
             blocked = losses_prevented(output, running.confinement)
+        else:
+            blocked = reads_prevented(output, running.confinement)
         if running.rules:
             blocked = worth_reporting(self.tracer.flush(mark), blocked, running.rules, output, ok=ok)
         warnings, self._warnings = self._warnings, []
         warnings += self._planner.guard.sweep()
+        notes = []
+        if self._seal:
+            stopped = self._seal.limits_passed("" if ok else output, self._running)
+            warnings += stopped
+            notes = stopped + self._seal.take_notes()
         warnings += self._release(mark)
         if running.profile.writes_git and not running.rules:
             self._git.keep_upstream(running.command, output, self.session_tmp.folder)
-        return SandboxResult(blocked, warnings)
+        return SandboxResult(blocked, warnings, notes)
 
     def _release(self, mark: str) -> list[str]:
         """Takes away all that was set up for one command. Returns warnings."""
@@ -265,6 +300,8 @@ class OpenSandbox:
         self.tracer.flush(mark)
         warnings = self._planner.finish(mark)
         self._git.unmark(mark)
+        if self._seal and self._is_idle():
+            self._seal.tidy()
         return warnings
 
     def _shut_down(self) -> None:
@@ -273,6 +310,8 @@ class OpenSandbox:
         self._planner.guard.sweep(is_idle=not self._running)
         for mark in list(self._running):
             self._release(mark)
+        if self._seal:
+            self._seal.close()
         self.session_tmp.close()
 
     def _disarm_new_repositories(self, changed: Collection[str]) -> list[str]:

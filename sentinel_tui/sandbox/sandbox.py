@@ -1,13 +1,14 @@
 """A session's sandbox: opens it if this machine can have one, and says why not otherwise."""
 
 import asyncio
+import os
 import subprocess
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 from sentinel_tui.repo.git import GitError
-from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.paths import Locations, upwards, within
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.git_support import GitSupport
 from sentinel_tui.sandbox.lineage import Origin
@@ -17,6 +18,8 @@ from sentinel_tui.sandbox.network.connection import ConnectionCallback, Server
 from sentinel_tui.sandbox.open_sandbox import OpenSandbox
 from sentinel_tui.sandbox.path_index import GatePredicate, SensitivePathIndex
 from sentinel_tui.sandbox.profile import SandboxProfile
+from sentinel_tui.sandbox.seal import Seal
+from sentinel_tui.sandbox.seal_settings import SealSettings
 from sentinel_tui.sandbox.session_tmp import SessionTmp
 from sentinel_tui.sandbox.sockets import listening_ports
 from sentinel_tui.sandbox.tracer.client import WaitingWrite
@@ -36,6 +39,7 @@ class Sandbox:
         state_folder: Path,
         tree_id: str,
         is_gated: GatePredicate,
+        seal_settings: Callable[[], SealSettings],
     ) -> None:
         """All trees share `state_folder`, and `tree_id` names this one's files there."""
         self.root = locations.root
@@ -43,6 +47,7 @@ class Sandbox:
         self._state_folder = state_folder
         self._tree_id = tree_id
         self._is_gated = is_gated
+        self._seal_settings = seal_settings
         self._opened: OpenSandbox | None = None
         self._changed: set[str] = set()
         self.why_untraced = ""
@@ -132,6 +137,15 @@ class Sandbox:
             return set()
         return listening_ports("self") - listening_ports(self._opened.namespaces.pid)
 
+    def share_temp_files(self, paths: Iterable[str]) -> None:
+        """Call it before a write outside the sandbox. Sealed commands may change what that leaves in a temp folder."""
+        locations = self._locations
+        for path in map(os.path.realpath, paths):
+            is_temp = locations.is_inside(path) and not within(path, self.root)
+            if self._opened and is_temp and not os.path.isdir(path):
+                new = [each for each in upwards(path) if not os.path.lexists(each)]
+                self._opened.written_by_tools.append(new[-1] if new else path)
+
     def note_changed(self, paths: Iterable[str]) -> None:
         """Keeps the index of secrets and protected files current. The paths are relative to the root."""
         self._changed.update(f"{self.root}/{path}" for path in paths)
@@ -172,6 +186,13 @@ class Sandbox:
                 session_tmp=session_tmp,
                 git=git,
                 planner=planner,
+                make_seal=lambda: Seal(
+                    locations=locations,
+                    environment=environment,
+                    settings=self._seal_settings(),
+                    folder=session_tmp.folder / "seal",
+                    layer=self._state_folder.with_name("cache-layers") / self._tree_id,
+                ),
             )
             on_failure.pop_all()
         return opened

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,7 +26,6 @@ class Seal:
     ) -> None:
         """`folder` ends with the session, and `layer` is the repository's."""
         self._locations = locations
-        self._limits = settings.limits
         self._markers = folder / "own-temp"
         self._markers.mkdir(parents=True, exist_ok=True)
         self._layer = CacheLayer(layer, folder / "layer", bytes_in(settings.limits.caches))
@@ -44,12 +43,10 @@ class Seal:
         self._notes: list[str] = []
         self._claim_earlier_temp_files()
 
-    def share_temp_files(self, paths: Iterable[str]) -> None:
+    def share_temp_file(self, path: str) -> None:
         """Makes what the agent's file tools wrote the session's own."""
-        for path in paths:
-            if self._temp.folder_of(path) and path not in self._locations.temp:
-                self._temp.claim(path)
-                self._shared_temp.add(path)
+        self._temp.claim(path)
+        self._shared_temp.add(path)
 
     def table(self, session_pid: int) -> MountTable:
         """What every sealed command starts from."""
@@ -62,17 +59,18 @@ class Seal:
                 mounts.allow(path)
         return mounts
 
-    def start(self, mounts: MountTable, session_pid: int) -> str:
+    def start(self, mounts: MountTable, cwd: str, session_pid: int) -> str:
         """Call it with the command's finished table. Returns the shell text that sets its hard limits."""
-        for path in mounts.added():
+        for path in (*mounts.added(), cwd):
             self._made.update(self._view.make_mount_point(path, is_folder=os.path.isdir(path)))
         self._watchdog.start(session_pid)
-        # The watchdog acts first, and says why. These hold between its looks.
-        return f"ulimit -f {self._watchdog.max_disk >> 10}; ulimit -u {self._limits.processes * 2}"
+        # The watchdog could miss one large file that is reserved at once.
+        return f"ulimit -f {self._watchdog.max_disk >> 10} 2>/dev/null"
 
-    def restrict(self, rules: WriteRules) -> None:
+    def restrict(self, rules: WriteRules, mounts: MountTable) -> None:
         rules.temp = tuple(self._view.paths("write"))
         rules.temp_markers = str(self._markers)
+        rules.opened_in_temp = mounts.allowed
         rules.scratch = frozenset(self._view.paths("scratch", "cache"))
         rules.untrusted += tuple(rules.scratch)
 

@@ -166,12 +166,14 @@ class SealedView:
             if self.access(path) != "write" and not within(home, path) and not within(path, self._locations.root):
                 self._add(path, "scratch", f"{layer.folder_for(path)}/upper")
         for path in sorted(found.caches):
+            # A missing cache is worth a mount only where its tool has a folder.
+            parent = os.path.dirname(path)
+            is_used = (parent != home and os.path.isdir(parent)) or self.access(path) == "absent"
             is_in_layer = self._sources[self._mount_of(path)].startswith(str(layer.folder))
             if os.path.isdir(path) and self.access(path) != "cache":
                 self._add(path, "cache", layer.folder_for(path))
-            elif not is_in_layer and self.access(path) != "read":
-                if os.path.isdir(os.path.dirname(path)) or self.access(path) == "absent":
-                    self._add(path, "scratch", f"{layer.folder_for(path)}/upper")
+            elif is_used and not is_in_layer and self.access(path) in ("absent", "scratch"):
+                self._add(path, "scratch", f"{layer.folder_for(path)}/upper")
 
     def _keep_pnpm_store(self, found: Toolchains, environment: Mapping[str, str]) -> None:
         """pnpm moves to another store where it cannot link to its own, and then refuses the tree's node_modules."""

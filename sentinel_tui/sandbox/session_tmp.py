@@ -21,15 +21,15 @@ class SessionTmp:
         """Also removes those that killed sessions left."""
         self.folder = parent / uuid4().hex
         self.folder.mkdir(mode=0o700, parents=True)
-        self._lock = _locked(self.folder)
+        self._lock = locked(self.folder)
         self._layers = self.folder / "caches"
         self.is_stale = False
         """Set it when the real caches may have gained what the session's copies would hide."""
         for other in parent.iterdir():
             with suppress(OSError):
                 if other.is_dir() and other.stat().st_mtime < time.time() - YOUNGEST_ABANDONED_SECONDS:
-                    os.close(_locked(other))
-                    _remove(other)
+                    os.close(locked(other))
+                    remove_tree(other)
 
     def overlays(self, caches: Iterable[str], *, is_idle: bool) -> dict[str, list[str]]:
         """For each cache, the mount that shows it and keeps its changes apart.
@@ -40,7 +40,7 @@ class SessionTmp:
             return {cache: ["--overlay-src", cache, "--tmp-overlay", cache] for cache in caches}
         if self.is_stale:
             self.is_stale = False
-            _remove(self._layers)
+            remove_tree(self._layers)
         mounts = {}
         for cache in caches:
             upper, work = (self._layers / kind / cache.lstrip("/") for kind in ("upper", "work"))
@@ -50,11 +50,11 @@ class SessionTmp:
         return mounts
 
     def close(self) -> None:
-        _remove(self.folder)
+        remove_tree(self.folder)
         os.close(self._lock)
 
 
-def _locked(folder: Path) -> int:
+def locked(folder: Path) -> int:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         lock(descriptor, wait=False)
@@ -64,7 +64,7 @@ def _locked(folder: Path) -> int:
     return descriptor
 
 
-def _remove(top: Path) -> None:
+def remove_tree(top: Path) -> None:
     # The kernel and Go both leave folders there that their owner cannot write to.
     for parent, folders, _ in os.walk(top):
         for folder in (os.path.join(parent, name) for name in folders):

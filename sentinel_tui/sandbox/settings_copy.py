@@ -6,7 +6,9 @@ import re
 from sentinel_tui.repo.environment import is_secret_name, without_url_credentials
 from sentinel_tui.repo.lazy_re import lazy
 
-_SECRET_WORD = lazy(r"token|passw(or)?d|passphrase|secret|api_?key|auth(ident)?$|headers?$|^BUNDLE_\w+__(COM|ORG|IO)$", re.I)
+_SECRET_WORD = lazy(
+    r"token|passw(or)?d|passphrase|secret|api_?key|auth(ident)?$|headers?$|^BUNDLE_\w+__(COM|ORG|IO)$", re.I
+)
 _HARMLESS_KEYS = {"signingkey", "always-auth", "npmalwaysauth"}
 _SETTING = lazy(r"""(\s*)[#;]*\s*(?:-\s+)?["']?(//\S+?:[\w-]+|:?[\w.@/-]+)["']?(?:\s*[=:]\s*|\s+)(.*)""", re.DOTALL)
 _INLINE = lazy(r"""\b([\w.-]+)(\s*[=:(]\s*|\s+)("[^"\n]*"|'[^'\n]*')""")

@@ -38,9 +38,10 @@ class TempOwnership:
         """For a path in a temp folder. A new name at its top becomes the session's."""
         if self.is_own(path):
             return True
-        if os.path.dirname(path) not in self._temp or os.path.lexists(path):
+        top = next((each for each in upwards(path) if os.path.dirname(each) in self._temp), path)
+        if os.path.lexists(top):
             return False
-        self.claim(path)
+        self.claim(top)
         return True
 
     def own_paths(self) -> list[str]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from sentinel_tui.repo.build_output import kind_by_name
-from sentinel_tui.repo.paths import upwards, within
+from sentinel_tui.repo.paths import upwards, within, within_any
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.diagnosis import MAX_FINDINGS
 from sentinel_tui.sandbox.gitdirs import control_file
@@ -33,7 +33,8 @@ def _is_routine(denial: Denial, rules: WriteRules, output: str, *, ok: bool) -> 
         return ok  # as a search does
     git_folder = _git_folder(denial.target, rules)
     if not git_folder:
-        return False
+        is_in_temp = within_any(denial.target, rules.temp) and not within(denial.target, rules.root)
+        return is_in_temp and ok and os.path.basename(denial.target) not in output  # Tools tidy up after each other.
     if denial.target.endswith("/index.lock"):
         return "index.lock" not in output  # `git status` refreshes the index if it can.
     # `git push -u` and `git branch -d` tidy the settings.

@@ -13,6 +13,7 @@ from sentinel_tui.repo.git_index import GitIndex, index_of
 from sentinel_tui.repo.paths import folded, upwards, within, within_any
 from sentinel_tui.sandbox.folder_facts import Folder, FolderFacts
 from sentinel_tui.sandbox.gitdirs import control_file, overwrites_object
+from sentinel_tui.sandbox.temp_files import TempOwnership
 
 MAX_SAVED_BYTES = 2 << 30
 Operation = Literal["create", "change", "remove"]
@@ -70,6 +71,14 @@ class WriteRules(Struct):
     """The mount points and the folders above them, each for itself alone. None can be moved or removed."""
     untrusted: tuple[str, ...] = ()
     """The folders that commands can write. A program in one is never taken for git."""
+    temp: tuple[str, ...] = ()
+    """For a sealed command, the temp folders. There it may change only what the session made."""
+    temp_markers: str = ""
+    """The folder that says what the session made."""
+    opened_in_temp: frozenset[str] = frozenset()
+    """What else it may change there: what a person granted, or a remote that it pushes to."""
+    scratch: frozenset[str] = frozenset()
+    """The folders where a sealed command's writes reach nothing of the machine's."""
 
 
 class WriteJudge:
@@ -78,6 +87,7 @@ class WriteJudge:
     def __init__(self, rules: WriteRules) -> None:
         self._rules = rules
         self._folders = FolderFacts(rules.root, rules.home, rules.git_folders)
+        self._temp = TempOwnership(rules.temp_markers, rules.temp)
         self._made: set[str] = set()
         """The command's own new files, of those that it could not have changed had they been there before."""
 
@@ -85,7 +95,7 @@ class WriteJudge:
         """`path` is absolute, with links resolved in all but its last name. `pid` is the process that writes."""
         folder = self._folders.around(path, is_folder=is_folder)
         if folder is None:
-            return PASS
+            return self._rule_outside(path)
         if path in self._rules.secrets or (self._rules.withheld and within_any(folded(path), self._rules.withheld)):
             return self._rule_on_withheld(path, pid)
         if folder.git_folder:
@@ -108,6 +118,14 @@ class WriteJudge:
     def may_read(self, path: str) -> bool:
         """With `checks_reads`, it is asked before a file is opened, renamed or linked. False for a hidden secret."""
         return not within_any(path, self._rules.secrets)
+
+    def _rule_outside(self, path: str) -> WriteRuling:
+        """The mounts decide, apart from other programs' temp files."""
+        rules = self._rules
+        nearest = next((each for each in upwards(path) if each in rules.temp or each in rules.scratch), "")
+        if nearest not in rules.temp or within_any(path, rules.opened_in_temp) or self._temp.may_write(path):
+            return PASS
+        return _REFUSE
 
     def _rule_on_withheld(self, path: str, pid: int) -> WriteRuling:
         if path not in self._rules.secrets and self._is_git(pid):

@@ -288,6 +288,8 @@ class ToolCalls:
                 step.command, step.cwd, verdict.profile, trace_folder, room
             )
             self._held_writes.begin(step)
+        else:
+            self._commands.sandbox.share_temp_files(verdict.writes)
         for other in self.running.values():
             other.writes_beside.update(verdict.writes)
             step.writes_beside.update(other.verdict.writes)
@@ -335,6 +337,7 @@ class ToolCalls:
             if step.sandboxed:
                 self._held_writes.end(step)
                 result = await self._commands.sandbox.leave(step.sandboxed, output, ok=ok)
+                step.notes += result.notes
             checkpoints = await self._checkpoint(step, result)
             await self._check_changes(step, checkpoints, is_trusted=is_trusted)
         except HistoryError as error:

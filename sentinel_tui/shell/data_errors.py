@@ -82,6 +82,8 @@ def _in_table(table: dict[str, Any], kind: inspect.StructType, keys: list[str]) 
 def _in_text(text: str, keys: list[str]) -> str:
     if keys[-1] == "operands":
         return next((_not_among(word, get_args(Role)) for word in text.split() or [""] if word not in ROLES), "")
+    if keys[-1] in ("toolchains", "settings", "caches") and not text.startswith(("~/", "/", "$")):
+        return "a path must start with ~/, / or a $VARIABLE"
     if keys[-1] in (*_PATTERNS, "programs") and keys[-2] != "flags":
         try:
             re.compile(text)

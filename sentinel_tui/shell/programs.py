@@ -29,6 +29,9 @@ class SandboxNeeds:
         self.git = _any_of([pattern for table in tables for pattern in table.git])
         self.installs = _any_of([pattern for table in tables for pattern in table.installs])
         self.checks = _any_of([pattern for table in tables for pattern in table.checks])
+        self.toolchains = tuple(path for table in tables for path in table.toolchains)
+        self.settings = tuple(path for table in tables for path in table.settings)
+        self.caches = tuple(path for table in tables for path in table.caches)
         self.credentials = [(_any_of([each.programs]), each) for table in tables for each in table.credentials]
 
 

@@ -105,6 +105,9 @@ class SandboxTable(Struct, forbid_unknown_fields=True):
     installs: list[str] = []
     checks: list[str] = []
     credentials: list[Credential] = []
+    toolchains: list[str] = []
+    settings: list[str] = []
+    caches: list[str] = []
 
 
 class Variant(Struct):

@@ -15,6 +15,7 @@ from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.levels import LEVELS, AskLevel
 from sentinel_tui.repo.user_files import line_of, read_text, tables_in, why_unreadable
+from sentinel_tui.sandbox.seal_settings import Limits
 from sentinel_tui.spend.prices import Price
 from sentinel_tui.workspace.options import read_budget, read_count, read_duration
 from sentinel_tui.workspace.workspace import Workspace
@@ -85,6 +86,7 @@ class UserConfig(Struct, forbid_unknown_fields=True):
     gates: dict[str, list[str]] = {}
     """What each kind of gated file is, such as 'a Terraform file', and its patterns, written as in .gitignore."""
     budget: BudgetTable = BudgetTable()
+    limits: Limits = Limits()
     prices: dict[str, Price] = {}
     agents: dict[str, AgentTable] = {}
     """Further agents that speak the Agent Client Protocol."""
