@@ -13,6 +13,7 @@ from sentinel_tui.agents.own_sandbox import own_sandbox
 from sentinel_tui.cli.common import here
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
+from sentinel_tui.policy.levels import ASKS_ABOUT, CANNOT_HOLD, level_in_force
 from sentinel_tui.printable import printable
 from sentinel_tui.sandbox.namespaces import how_to_install
 from sentinel_tui.sandbox.sandbox import WITHOUT_TRACING
@@ -32,6 +33,7 @@ def run(arguments: Namespace) -> int:
     findings += [
         sandbox,
         tracing,
+        _level(workspace, is_tracing=tracing[0] == "ok"),
         *_rules(workspace),
         *_settings(workspace),
         *_agents(workspace, has_sandbox=sandbox[0] == "ok"),
@@ -78,6 +80,17 @@ async def _sandbox(workspace: Workspace) -> tuple[Finding, Finding]:
     if sandbox.why_untraced:
         return contained, ("note", "Write tracing", f"{sandbox.why_untraced} {WITHOUT_TRACING}")
     return contained, ("ok", "Write tracing", "a contained command ran under the tracer")
+
+
+def _level(workspace: Workspace, *, is_tracing: bool) -> Finding:
+    try:
+        wanted = load_config(workspace).ask
+    except SessionError:
+        wanted = None  # Reported with the agents.
+    level = level_in_force(wanted, is_tracing=is_tracing)
+    if wanted not in (None, level):
+        return "note", "Ask", f"{level}. {CANNOT_HOLD}"
+    return "ok", "Ask", f"{level}: asks about {ASKS_ABOUT[level]}"
 
 
 def _rules(workspace: Workspace) -> Iterator[Finding]:

@@ -9,16 +9,18 @@ from pathlib import Path
 from msgspec import structs
 
 from sentinel_tui.cards.rule_text import with_plain_quotes
-from sentinel_tui.cli.common import here
+from sentinel_tui.cli.common import add_ask_option, here
 from sentinel_tui.errors import UsageError
-from sentinel_tui.policy.context import Context
+from sentinel_tui.policy.context import Context, assumed_context
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.printable import printable
 from sentinel_tui.shell.analyzer import MAX_COMMAND
 from sentinel_tui.shell.types import Segment, stricter
+from sentinel_tui.workspace.config import load_config
 from sentinel_tui.workspace.policy_loader import monitor_for
 from sentinel_tui.workspace.rules.replay import command_call, replay
+from sentinel_tui.workspace.workspace import Workspace
 
 MAX_SCRIPT_LINES = 12
 _VERBS = {"list": "lists", "search": "searches", "name": "is given", "mkdir": "makes", "variable": "reads the variable"}
@@ -30,6 +32,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--json", action="store_true", help="one JSON object: verdict, grade, shapes, reason")
     add("--replay", metavar="FILE", help='grade each JSON line of FILE (- for standard input), then answer "always"')
     add("--contained", action="store_true", help="assume that commands run in the sandbox")
+    add_ask_option(parser)
     add("--root", metavar="DIR", help="the repository to grade in, which need not exist (default: this one)")
 
 
@@ -45,8 +48,9 @@ def run(arguments: Namespace) -> int:
         else:
             repository_root = root
         workspace = structs.replace(workspace, root=root, cwd=root, repository=repository_root)
+    context = _context(arguments, workspace)
     if arguments.replay is not None:
-        for verdict in replay(workspace, arguments.replay, contained=arguments.contained):
+        for verdict in replay(workspace, arguments.replay, context):
             print(_as_json(verdict), flush=True)
         return 0
     command = arguments.command
@@ -56,12 +60,20 @@ def run(arguments: Namespace) -> int:
     monitor = monitor_for(workspace)
     for problem in monitor.problems():
         print(f"sentinel: {printable(problem)}", file=sys.stderr)
-    verdict = monitor.judge(command_call(command), Context(has_sandbox=arguments.contained))
+    verdict = monitor.judge(command_call(command), context)
     if arguments.json:
         print(_as_json(verdict))
     else:
         print("\n".join(printable(line, lines=False) for line in _explained(command, verdict, monitor)))
     return 0
+
+
+def _context(arguments: Namespace, workspace: Workspace) -> Context:
+    """A replay leaves out the person's settings, as it does their ledger. `--ask irreversible` implies the sandbox."""
+    wanted = arguments.ask
+    if wanted is None and arguments.replay is None and arguments.contained:
+        wanted = load_config(workspace).ask
+    return assumed_context(wanted, is_contained=arguments.contained or arguments.ask == "irreversible")
 
 
 def _as_json(verdict: Verdict) -> str:

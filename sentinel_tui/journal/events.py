@@ -29,6 +29,8 @@ class Started(Base, frozen=True):
     scripted: bool = False
     no_sandbox: str = ""
     """Why commands run uncontained, and how to get a sandbox."""
+    ask: str = "new"
+    """The level in force."""
 
 
 class Prompted(Base, frozen=True):

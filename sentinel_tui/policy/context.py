@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from sentinel_tui.policy.inbox_answers import NO_ANSWERS, InboxAnswers
-from sentinel_tui.policy.levels import AskLevel
+from sentinel_tui.policy.levels import AskLevel, level_in_force
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.sandbox.profile import SandboxProfile
 
@@ -37,6 +37,12 @@ class Context(Struct, frozen=True, kw_only=True):
         if profile is None or not self.is_tracing:
             return self.at_risk
         return ()
+
+
+def assumed_context(wanted: AskLevel | None, *, is_contained: bool) -> Context:
+    """For grading outside a session. `is_contained` assumes a machine with a sandbox that traces writes."""
+    level = level_in_force(wanted, is_tracing=is_contained)
+    return Context(ask=level, has_sandbox=is_contained, is_tracing=is_contained)
 
 
 DEFAULT_CONTEXT = Context()

@@ -1,5 +1,6 @@
 """Whether a principal already holds what a call requires, through its store or the ledger."""
 
+import os
 from collections.abc import Sequence
 
 from sentinel_tui.policy.capabilities import ANY_RULE, CHECK_RULES, Capability, CapabilityStore
@@ -8,6 +9,7 @@ from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.path_rules import CHANGES
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
 from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.repo.lock_files import MANIFEST_OF
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.programs import ProgramCatalog
@@ -61,7 +63,7 @@ class Grants:
         return ""
 
     def why_held_inside(self, requirement: Requirement) -> str:
-        """For code that goes unasked only because the sandbox is sealed."""
+        """For code that goes unasked only because the sandbox opens for nothing."""
         if requirement.kind != "code" or requirement.rule is None or requirement.grade not in ("run", "opaque"):
             return ""
         capability = self._to_run(requirement)
@@ -82,6 +84,26 @@ class Grants:
             return []
         paths = (self._locations.absolute(rule.target) for ledger in self._ledgers for rule in ledger.writes)
         return [self._locations.shown(path) for path in paths if within(path, self._locations.root)]
+
+    def outside_reads(self) -> list[str]:
+        """The absolute paths outside the tree that the ledger lets this principal read."""
+        if ANY_RULE not in self._usable_rules:
+            return []
+        paths = (self._locations.absolute(rule.target) for ledger in self._ledgers for rule in ledger.reads)
+        return [path for path in paths if not within(path, self._locations.root)]
+
+    def follows_manifest(self, shown: str) -> bool:
+        """Whether this is the lock file of a manifest that the principal may write, beside it or in a package below."""
+        folder, name = os.path.split(shown)
+        manifest = MANIFEST_OF.get(name)
+        if manifest is None or shown.lower() in self.store.withheld:
+            return False
+        top = self._locations.absolute(folder)
+        for target in (*self.store.targets("write"), *self.ledger_writes()):
+            path = self._locations.absolute(target)
+            if within(path, top) and (os.path.basename(path) == manifest or os.path.isfile(f"{path}/{manifest}")):
+                return True
+        return False
 
     def _may_use_ledger(self, shape: str) -> bool:
         usable = self._usable_rules

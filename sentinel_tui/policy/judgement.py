@@ -1,8 +1,8 @@
 """Works out one call's verdict.
 
 Each segment of the call gives requirements, or raises a Refusal. The segments also say how far the sandbox must
-open. A requirement is then met by the sandbox, by what the principal holds, or by what it holds only inside a sealed
-sandbox. Whatever is left over is what the person is asked about.
+open. A requirement is then met by the level, by the sandbox, by what the principal holds, or by what it holds only while
+the sandbox opens for nothing. Whatever is left over is what the person is asked about.
 """
 
 import os
@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct, structs
 
+from sentinel_tui.policy.agent_files import AgentFiles
 from sentinel_tui.policy.capabilities import TREE
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.deny_rules import denies
@@ -21,6 +22,7 @@ from sentinel_tui.policy.path_rules import CHANGES, PathRules
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
 from sentinel_tui.policy.sandbox_access import BESIDE, PORT, open_for, opening_rule, runs_code
+from sentinel_tui.policy.sealed import SEALED, may_hide, readable_paths, runs_sealed
 from sentinel_tui.policy.verdicts import OffLimits, Refusal, Requirement, Verdict
 from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.lazy_re import lazy
@@ -45,6 +47,7 @@ class PolicySetup(Struct, frozen=True):
     catalog: ProgramCatalog
     names_own_state: re.Pattern[str]
     history: HistorySecrets
+    agent_files: AgentFiles
 
 
 class _Sorted(Struct):
@@ -109,7 +112,8 @@ class Judgement:
         """What a change that has already happened would have required."""
         segment = Segment((0, 0), "edit", "", "", (touch,))
         try:
-            return [requirement for requirement in self._requirements(segment) if not self._why_held(requirement)]
+            unmet = (requirement for requirement in self._requirements(segment) if not self._why_held(requirement))
+            return [structs.replace(each, path=each.path or touch.path) for each in unmet]
         except Refusal as refusal:
             # An orchestrator's scope is no reason to overlook a gate.
             requirements: list[Requirement] = []
@@ -125,16 +129,26 @@ class Judgement:
         segments = reading.segments
         wanted = {requirement: segment for segment in segments for requirement in self._requirements(segment)}
         wanted.update(self._setup.history.requirements(segments))
-        profile, is_sealed = None, False
+        wanted.update(self._hidden_restrictions(segments, context))
+        profile: SandboxProfile | None = None
+        openers: list[Segment] = []
         if context.has_sandbox and reading.is_lone_command:
-            profile, is_sealed = self._open_profile(segments, wanted, context)
-        if profile:
-            profile.is_sealed = context.ask == "irreversible"
-        found = self._sort(reading, wanted, profile, is_sealed=is_sealed)
+            profile, openers = self._open_profile(segments, wanted, context)
+        if profile and context.ask == "irreversible":
+            profile.is_sealed = True
+            profile.readable |= {*readable_paths(wanted, segments), *self._grants.outside_reads()}
+        unasked = self._unasked(reading, wanted, profile, openers, context)
+        # What is left to the after-check must not count there as allowed already.
+        unjudged = {each.path for each in unasked if each.kind == "scope"}
+        if profile and context.is_tracing:
+            unjudged |= reading.rewritten_folders
+        writes = tuple(path for path in reading.writes if path not in unjudged)
+        is_closed = bool(profile and not openers and not profile.writes_git)
+        found = self._sort(reading, wanted, profile, unasked, is_closed=is_closed)
         # A sole agent's command may write to a gate while a person is there to keep or undo that.
         must_confine = not (context.can_ask and self._is_sole_agent)
         if profile and must_confine and any(runs_code(each) or each.grade == "reach" for each in segments):
-            self._confine(profile, reading.writes)
+            self._confine(profile, writes)
         found.unmet.sort(key=lambda requirement: -SEVERITY[requirement.grade])
         found.unmet += self._losses(context.at_risk_for(profile))
         return Verdict(
@@ -145,18 +159,70 @@ class Judgement:
             requirements=tuple(dict.fromkeys(found.unmet)),
             lasting=tuple(dict.fromkeys(segment.lasting for segment in segments if segment.lasting)),
             profile=profile,
-            writes=reading.writes,
+            writes=writes,
             code=tuple(_pin_manifest(each, segment) for each, segment in wanted.items() if each.kind == "code"),
             secrets=self._granted_secrets(wanted, profile),
         )
 
-    def _sort(self, reading: Reading, wanted: _Wanted, profile: SandboxProfile | None, *, is_sealed: bool) -> _Sorted:
+    def _is_freed(self, context: Context) -> bool:
+        """Whether the level frees this principal. Roles, `--team` and `--exec` bind at either level."""
+        return context.ask == "irreversible" and self._is_sole_agent and not context.is_exec_stated
+
+    def _unasked(
+        self,
+        reading: Reading,
+        wanted: _Wanted,
+        profile: SandboxProfile | None,
+        openers: Sequence[Segment],
+        context: Context,
+    ) -> dict[Requirement, str]:
+        """The requirements that need no question although the principal may not hold them, each with the reason."""
+        reasons = {}
+        for requirement, segment in wanted.items():
+            reason = ""
+            if requirement.kind == "outside" and context.ask == "irreversible" and not self._is_orchestrator:
+                reason = self._setup.agent_files.why_unasked(requirement, may_write=self._is_sole_agent)
+            elif profile and requirement.kind == "scope" and requirement.access == "write":
+                if context.is_tracing and requirement.path in reading.rewritten_folders:
+                    reason = "What it writes in that folder is checked afterwards."
+            elif profile and requirement.kind == "code" and self._is_freed(context):
+                if runs_sealed(segment, profile, openers, self._grants.openings(segment)):
+                    reason = SEALED
+            if reason:
+                reasons[requirement] = reason
+        return reasons
+
+    def _hidden_restrictions(self, segments: Sequence[Segment], context: Context) -> _Wanted:
+        """Code that runs unasked must not be a way around a deny rule or an ask rule."""
+        rules = [rule for ledger in self._ledgers for group in ledger.restrictions.values() for rule in group]
+        if not self._is_freed(context):
+            rules = [rule for rule in rules if rule.action == "ask"]
+        found = {}
+        for segment in filter(runs_code, segments):
+            for rule in rules:
+                if may_hide(segment, rule):
+                    why = f"Its code may run what your {rule.action} rule covers: {rule.describe()}."
+                    found[Requirement(segment.grade, why, segment.span, kind="asked")] = segment
+        return found
+
+    def _sort(
+        self,
+        reading: Reading,
+        wanted: _Wanted,
+        profile: SandboxProfile | None,
+        unasked: dict[Requirement, str],
+        *,
+        is_closed: bool,
+    ) -> _Sorted:
         """Also notes in the profile what the sandbox must do for a requirement to count as met."""
         found = _Sorted(reading.grade)
         destroying = {(each.span, each.shape) for each in reading.segments if each.grade == "destroy"}
         for requirement, segment in wanted.items():
             if requirement.kind == "code" and (segment.span, segment.shape) in destroying:
                 continue  # It is asked about as a destroy, for which no rule is stored.
+            if requirement in unasked:
+                found.why_met.append(unasked[requirement])
+                continue
             if requirement.kind == "code" and (profile is None or profile.network):
                 requirement = _with_manifest(requirement, segment)
             if profile and (reason := self._why_sandbox_meets(requirement, profile)):
@@ -164,13 +230,13 @@ class Judgement:
                 continue
             found.grade = stricter(found.grade, requirement.grade)
             reason = _held_by_any_rule(self._why_held, requirement, segment)
-            if not reason and profile and is_sealed:
+            if not reason and profile and is_closed:
                 reason = _held_by_any_rule(self._grants.why_held_inside, requirement, segment)
                 profile.is_strict |= bool(reason)
             if reason:
                 found.why_met.append(reason)
             else:
-                found.unmet.append(self._as_asked(requirement, is_sealed=is_sealed))
+                found.unmet.append(self._as_asked(requirement, is_closed=is_closed))
         return found
 
     def _why_sandbox_meets(self, requirement: Requirement, profile: SandboxProfile) -> str:
@@ -240,6 +306,8 @@ class Judgement:
                 raise Refusal("A team's orchestrator only reads. Delegate the change to a patcher, and name the file.")
             if _is_scratch_log(touch.path, self._locations) and (store.targets("write") or store.targets("exec")):
                 return
+            if touch.access == "write" and self._grants.follows_manifest(shown):
+                return
             # An empty folder is no change, for whoever may write at all.
             if touch.access == "mkdir" and (store.targets("write") or self._grants.ledger_writes()):
                 return
@@ -273,8 +341,8 @@ class Judgement:
 
     def _open_profile(
         self, segments: Sequence[Segment], wanted: _Wanted, context: Context
-    ) -> tuple[SandboxProfile | None, bool]:
-        """The command's profile, or None where it runs uncontained, and whether the sandbox stays sealed.
+    ) -> tuple[SandboxProfile | None, list[Segment]]:
+        """The command's profile, or None where it runs uncontained, and the segments that the sandbox opens for.
 
         One profile serves the whole command. So where the sandbox opens for one segment, this adds a requirement to
         `wanted` for each other segment that runs code.
@@ -309,15 +377,15 @@ class Judgement:
                 if not is_own and segment.words and not git.match(" ".join(segment.words)):
                     why = "Another part of the command is let past the sandbox, and this part would be too."
                     wanted[Requirement("run", why, segment.span, opening_rule(BESIDE, segment), "opening")] = segment
-        return profile, bool(profile and not openers and not profile.writes_git)
+        return profile, openers
 
-    def _as_asked(self, requirement: Requirement, *, is_sealed: bool) -> Requirement:
+    def _as_asked(self, requirement: Requirement, *, is_closed: bool) -> Requirement:
         """An unmet requirement as its card should put it."""
         if requirement.kind != "code" or requirement.rule is None:
             return requirement
-        if is_sealed and requirement.grade == "opaque":
+        if is_closed and requirement.grade == "opaque":
             return structs.replace(requirement, rule=CONTAINED)
-        requirement = structs.replace(requirement, is_containable=is_sealed and requirement.grade == "run")
+        requirement = structs.replace(requirement, is_containable=is_closed and requirement.grade == "run")
         earlier = []
         if requirement.rule and requirement.definition:
             earlier = self._grants.rules(requirement.rule)

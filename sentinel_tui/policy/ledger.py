@@ -46,6 +46,8 @@ class Contents(Struct, frozen=True):
     granted: dict[str, list[Rule]] = field(default_factory=dict)
     """The secrets and openings of each shape."""
     writes: tuple[Rule, ...] = ()
+    reads: tuple[Rule, ...] = ()
+    """The allow rules that let a path be read, as one for writing does too."""
 
     def granted_to(self, shape: str) -> list[Rule]:
         found = self.granted.get(shape, [])
@@ -92,6 +94,7 @@ class Contents(Struct, frozen=True):
             hosts=tuple(rule for rule in rules if rule.kind == "host"),
             granted=granted,
             writes=writes,
+            reads=(*writes, *(rule for rule in rules if rule.kind == "read" and rule.action == "allow")),
         )
 
 
@@ -210,7 +213,7 @@ def _program_of(rule: Rule) -> str:
 
 def _is_plain(rule: Rule) -> bool:
     """Indexed by its key alone."""
-    return rule.action == "allow" and not rule.sealed and not rule.by and rule.kind not in ("write", "host")
+    return rule.action == "allow" and not rule.sealed and not rule.by and rule.kind not in ("read", "write", "host")
 
 
 def _read(path: Path) -> str:

@@ -7,8 +7,9 @@ AskLevel = Literal["irreversible", "new"]
 LEVELS: tuple[AskLevel, ...] = get_args(AskLevel)
 ASKS_ABOUT: dict[AskLevel, str] = {
     "irreversible": "only what undo cannot take back",
-    "new": "what undo cannot take back, and each new kind of command",
+    "new": "each new kind of command too",
 }
+CANNOT_HOLD = "The level `irreversible` needs a sandbox that traces writes, so Sentinel asks about new commands too."
 
 
 def level_in_force(wanted: AskLevel | None, *, is_tracing: bool) -> AskLevel:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from msgspec import structs
 
 from sentinel_tui.policy import outcomes
+from sentinel_tui.policy.agent_files import AgentFiles
 from sentinel_tui.policy.authority import WHOLE_TREE, Authority
 from sentinel_tui.policy.calls import MAIN, Grant, ToolCall
 from sentinel_tui.policy.capabilities import Capability, CapabilityStore
@@ -66,6 +67,7 @@ class Monitor:
             catalog=catalog,
             names_own_state=_own_state_pattern(locations),
             history=HistorySecrets(locations, environment or {}),
+            agent_files=AgentFiles(locations),
         )
 
     @property

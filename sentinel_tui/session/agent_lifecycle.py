@@ -13,6 +13,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Started
 from sentinel_tui.journal.options import Options
+from sentinel_tui.policy.levels import CANNOT_HOLD
 from sentinel_tui.sandbox.sandbox import WITHOUT_TRACING
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
@@ -69,7 +70,10 @@ class AgentLauncher:
         """Checks that the budget can count the model, then says what runs and what Sentinel cannot enforce."""
         kind, why_no_sandbox = self.kind, self.commands.why_no_sandbox
         await self.budget_enforcer.expect(model)
-        self.bus.emit(Started(kind.name, model, scripted=self.script is not None, no_sandbox=why_no_sandbox))
+        level = self.commands.level
+        self.bus.emit(Started(kind.name, model, scripted=self.script is not None, no_sandbox=why_no_sandbox, ask=level))
+        if self.options.ask not in (None, level):
+            self.bus.notice("warning", CANNOT_HOLD)
         if why_no_sandbox:
             agents_own = await asyncio.to_thread(own_sandbox, kind.name, self.workspace.environment)
             if agents_own:

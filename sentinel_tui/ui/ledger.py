@@ -148,6 +148,8 @@ def _row(entry: Entry, palette: Palette) -> Text:
     rule = entry.rule
     if rule.action == "deny":
         colour = palette.error
+    elif rule.action == "ask":
+        colour = palette.warning
     else:
         colour = palette.success
     action = (f"{rule.action:<7}", colour)

@@ -18,6 +18,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import SessionRecord
 from sentinel_tui.loop.remote import start_detached
+from sentinel_tui.policy.levels import ASKS_ABOUT, AskLevel
 from sentinel_tui.spend.limits import DEFAULT_DOLLARS
 from sentinel_tui.spend.prices import Prices
 from sentinel_tui.spend.usage import Usage
@@ -55,6 +56,19 @@ class TeamSwitch(Checkbox):
         else:
             state = ("○ off", "bold")
         return Content.assemble(state, (f"  Space switches: {TEAM}", "$text-muted"))
+
+
+class LevelSwitch(TeamSwitch):
+    """On is the level `new`."""
+
+    @property
+    def level(self) -> AskLevel:
+        if self.value:
+            return "new"
+        return "irreversible"
+
+    def render(self) -> Content:
+        return Content.assemble((self.level, "bold"), (f"  Space switches: {ASKS_ABOUT[self.level]}", "$text-muted"))
 
 
 class Launcher(Screen[None]):
@@ -96,6 +110,8 @@ class Launcher(Screen[None]):
         self.budget = Field(f"dollars for this session; {DEFAULT_DOLLARS} if left empty", id="budget")
         self.price = Field("optional: dollars per million tokens in and out, such as 3,15", id="price")
         self.team = TeamSwitch(value=bool(options.team), compact=True)
+        self._level_at_first = options.ask or config.ask or "irreversible"
+        self.ask = LevelSwitch(value=self._level_at_first == "new", compact=True)
         self.loop_task = Field("optional: a task to work on while you are away", id="task")
         self.until = Field("a command that passes once that is done, such as pytest -q", id="until")
         self.problem = Static(id="problem")
@@ -116,7 +132,7 @@ class Launcher(Screen[None]):
                 loop = {}
             else:
                 loop = {"Loop": self.loop_task, "Until": self.until}
-            for name, field in {**fields, "Team": self.team, **loop}.items():
+            for name, field in {**fields, "Team": self.team, "Ask": self.ask, **loop}.items():
                 yield Horizontal(Label(name), field, classes="field")
             yield self.problem
             if self.recent:
@@ -141,7 +157,7 @@ class Launcher(Screen[None]):
 
     def on_resize(self) -> None:
         # The list takes the rows that the form leaves, and scrolls within them.
-        self.sessions.styles.max_height = max(self.size.height - len(self.agents.kinds) - 17, 2)
+        self.sessions.styles.max_height = max(self.size.height - len(self.agents.kinds) - 18, 2)
 
     def _list_sessions(self) -> None:
         self.sessions.set_options(map(self._session_label, self.recent))
@@ -223,6 +239,8 @@ class Launcher(Screen[None]):
                 price=_typed("Price", self.price, read_price),
                 team=self.team.value or None,
             )
+            if self.ask.level != self._level_at_first:
+                options = replace(options, ask=self.ask.level)
             needs_price = options.base_url and options.budget and not options.token_limit
             prices = Prices(options.price, self._prices)
             if needs_price and prices.cost(options.model or "", Usage()) is None:

@@ -49,6 +49,7 @@ def state_line(progress: LoopStatus, session_id: str, palette: Palette, width: i
             text.append(line("no sandbox", palette.warning))
         else:
             text.append(line("contained", palette.success))
+        text.append(line(f" · ask: {agent.ask}", palette.muted))
         if agent.scripted:
             model = "scripted model"
         else:

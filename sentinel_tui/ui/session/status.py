@@ -28,6 +28,7 @@ class StatusLine(Widget):
         self.activity: events.Activity = "starting"
         self.contained: bool | None = None
         self.agent, self.model, self.meter, self.scripted = agent, model, meter, scripted
+        self._level = ""
         self._files_read: int | None = None
 
     def hear(self, event: events.Event) -> None:
@@ -35,6 +36,7 @@ class StatusLine(Widget):
             case events.Started():
                 self.agent, self.model, self.scripted = event.agent, event.model, event.scripted
                 self.contained = not event.no_sandbox
+                self._level = event.ask
             case events.Metered():
                 self.meter = event
             case events.Became():
@@ -76,10 +78,10 @@ class StatusLine(Widget):
         if self.scripted:
             model = (0, Text("scripted model", palette.accent))
         else:
-            model = (4, line(self.model, palette.muted))
-        parts = [(5, line(self.agent, palette.muted)), model]
+            model = (5, line(self.model, palette.muted))
+        parts = [(6, line(self.agent, palette.muted)), model]
         if self.contained is not None:
-            parts.insert(0, sandbox)
+            parts[:0] = [sandbox, (3, line(f"ask: {self._level}", palette.muted))]
         return [part for part in parts if part[1]]
 
     def _figures(self, palette: Palette) -> list[Part]:
@@ -88,4 +90,4 @@ class StatusLine(Widget):
             rest = [tokens, *others]
         else:
             rest = [*others, tokens]
-        return [(0, cost_text(self.meter, palette)), *zip((1, 3, 6, 7), rest, strict=False)]
+        return [(0, cost_text(self.meter, palette)), *zip((1, 4, 7, 8), rest, strict=False)]

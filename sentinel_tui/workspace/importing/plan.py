@@ -64,14 +64,14 @@ def plan(editor: RuleEditor, sources: Sequence[Source]) -> list[Step]:
 def _is_held(editor: RuleEditor, rule: Rule) -> bool:
     """Whether the ledger has the rule, even for an older script: an import must not approve that change unseen."""
     contents = editor.ledger.contents()
-    return bool(contents.matching(rule)) or any(rule.key == each.key for each in contents.denied)
+    return bool(contents.matching(rule)) or any(rule.key == each.key for each in contents.rules)
 
 
 def _step(editor: RuleEditor, limited: Monitor, path: Path, foreign: Foreign) -> Step:
     if foreign.kind == "unreadable" or not foreign.target.strip():
         raise NoRule("Sentinel cannot read this rule. If it forbids something, add that with `ledger add --deny`.")
     if foreign.decision == "ask":
-        raise NotNeeded("Sentinel has no rules that ask. Allow rules that this one covers are left out.")
+        return Step(path, foreign, tuple(structs.replace(rule, action="ask") for rule in _denial(foreign)))
     if foreign.decision == "deny":
         rules = _denial(foreign)
         if not rules:

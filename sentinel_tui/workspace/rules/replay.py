@@ -31,7 +31,7 @@ def command_call(command: str, cwd: str = "") -> ToolCall:
     return ToolCall("", MAIN, "bash", command, (Exec(command),), cwd)
 
 
-def replay(workspace: Workspace, file: str, *, contained: bool = False) -> Iterator[Verdict]:
+def replay(workspace: Workspace, file: str, context: Context) -> Iterator[Verdict]:
     """Each project has a ledger of its own, in memory, and each of its sessions starts with closed gates."""
     locations, catalog = locations_of(structs.replace(workspace, cwd=workspace.root)), catalog_of(workspace)
     ledgers: dict[Name, Ledger] = defaultdict(lambda: Ledger(None))
@@ -42,7 +42,7 @@ def replay(workspace: Workspace, file: str, *, contained: bool = False) -> Itera
         cwd = ""
         if line.cwd:
             cwd = os.path.join(locations.root, line.cwd)
-        verdict = monitor.judge(command_call(line.command, cwd), Context(has_sandbox=contained))
+        verdict = monitor.judge(command_call(line.command, cwd), context)
         yield verdict
         if verdict.outcome == "ask":
             monitor.open_gates(verdict)

@@ -1,0 +1,54 @@
+"""Files outside the tree that need no question: an agent's plans, task output and skills, and installed packages."""
+
+import os
+import re
+
+from sentinel_tui.policy.path_rules import CHANGES
+from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Locations
+
+_SKILLS = lazy(
+    r"~/(\.(claude|codex|agents|cursor|gemini|pi/agent)|\.config/opencode)"
+    r"(/(plugins|extensions|superpowers)(/[^/]+)*)?/skills?(/|$)"
+)
+_PLAN = lazy(r"~/\.claude/plans/[^/]+\.md$")
+_PACKAGES = lazy(
+    r"(~/(go/pkg/mod|\.cargo/(registry|git/checkouts)|\.rustup/toolchains|\.nuget/packages|\.m2/repository)"
+    r"|/usr/(local/)?(bin|lib|share|include)|/opt/homebrew/(Cellar|bin|lib|opt|share)|/nix/store)(/|$)"
+)
+
+
+class AgentFiles:
+    """One for each session. Paths have their links resolved, so a link among these files leads nowhere unasked."""
+
+    def __init__(self, locations: Locations) -> None:
+        self._locations = locations
+        # Claude Code names a project's folders after its path.
+        projects = "|".join({re.sub(r"[^A-Za-z0-9]", "-", path) for path in (locations.root, locations.cwd)})
+        self._task_output = lazy(
+            rf"~/\.claude/projects/({projects})/(memory|[^/]+/tool-results)(/|$)"
+            rf"|.*/(tmp|Temp|T)/claude(-\d+)?/({projects})/([^/]+/)?(tasks|scratchpad)(/|$)"
+        )
+        self._own_plans: set[str] = set()
+
+    def why_unasked(self, requirement: Requirement, *, may_write: bool) -> str:
+        """'' where the requirement stands. A secret among these files is still asked about."""
+        if requirement.kind != "outside":
+            return ""
+        shown = self._locations.shown(requirement.path)
+        if requirement.access in CHANGES:
+            if may_write and _PLAN.match(shown) and self._is_own_plan(requirement.path):
+                return "It is the agent's own plan."
+            return ""
+        if _SKILLS.match(shown) or _PLAN.match(shown) or self._task_output.match(shown):
+            return "It reads the agent's own skills, plans or task output."
+        if _PACKAGES.match(shown):
+            return "It reads installed packages."
+        return ""
+
+    def _is_own_plan(self, path: str) -> bool:
+        """No checkpoint holds a plan, so one that another session wrote may not be replaced unasked."""
+        if not os.path.lexists(path):
+            self._own_plans.add(path)
+        return path in self._own_plans
