@@ -1,8 +1,8 @@
 """Works out one call's verdict.
 
 Each segment of the call gives requirements, or raises a Refusal. The segments also say how far the sandbox must
-open. A requirement is then met by the level, by the sandbox, by what the principal holds, or by what it holds only while
-the sandbox opens for nothing. Whatever is left over is what the person is asked about.
+open. A requirement is then met by the level, by the sandbox, by what the principal holds, or by what it holds only
+while the sandbox opens for nothing. Whatever is left over is what the person is asked about.
 """
 
 import os
@@ -186,7 +186,8 @@ class Judgement:
                 if context.is_tracing and requirement.path in reading.rewritten_folders:
                     reason = "What it writes in that folder is checked afterwards."
             elif profile and requirement.kind == "code" and self._is_freed(context):
-                if runs_sealed(segment, profile, openers, self._grants.openings(segment)):
+                rules = self._grants.openings(segment)
+                if runs_sealed(segment, profile, openers, rules):
                     reason = SEALED
             if reason:
                 reasons[requirement] = reason
