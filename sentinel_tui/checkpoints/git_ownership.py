@@ -1,0 +1,232 @@
+"""Tells whether what git would discard is one session's own work. Whatever is in doubt is someone else's."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from sentinel_tui.checkpoints.git_changes import GitChange
+from sentinel_tui.checkpoints.git_content import ABSENT, files_in, ids_on_disk, staged_files, versions_in, versions_of
+from sentinel_tui.checkpoints.git_repository import STASH, GitRepository
+from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
+from sentinel_tui.repo.build_output import folder_kind
+from sentinel_tui.repo.git import run_git, top_of
+
+if TYPE_CHECKING:
+    from sentinel_tui.checkpoints.history import History
+
+MAX_CHECKPOINTS = 2000
+_UNKNOWN = "?"
+
+
+class Discard(Struct, frozen=True, kw_only=True):
+    """What a git command would throw away."""
+
+    folder: str
+    """Where its pathspecs start."""
+    edits: tuple[str, ...] = ()
+    """Pathspecs whose uncommitted changes go."""
+    untracked: tuple[str, ...] = ()
+    """Pathspecs whose untracked files go."""
+    ignored: Literal["stay", "too", "only"] = "stay"
+    stashes: tuple[str, ...] = ()
+    """Each as `stash@{1}`, or `STASH` for all."""
+    forced: tuple[str, ...] = ()
+    """The full names of refs that are deleted or overwritten."""
+    move: tuple[str, str] | None = None
+    """A ref, and the revision that it moves to."""
+
+
+class GitOwnership:
+    """`past` are the checkpoints that count, oldest first."""
+
+    def __init__(self, history: "History", root: Path, session: str, past: Sequence[Checkpoint]) -> None:
+        self._history = history
+        self._root = root
+        self._session = session
+        self._past = past
+        self._repository = GitRepository.at(root / ".git")
+
+    def owns_all(self, discard: Discard) -> bool:
+        if top_of(Path(discard.folder)) != self._root:
+            return False
+        try:
+            files = [*self._edited(discard), *self._untracked(discard)]
+            commits = self._commits_that_go(discard)
+            return not (
+                self.others_files(files)
+                or self.others_commits(commits)
+                or self.others_stashes(self._stashes_that_go(discard))
+                or any(self.is_others_ref(name) for name in discard.forced if self._resolve(name))
+            )
+        except (HistoryError, OSError):
+            return False
+
+    def others_files(self, files: Collection[tuple[str, str]], kept: Collection[str] = ("HEAD",)) -> list[str]:
+        """Of these paths, each with the id of a content, those that hold work by someone else.
+
+        What the commits that `kept` reach hold is not lost, so the session's edits on top of that are its own.
+        """
+        if not files:
+            return []
+        paths = {path for path, _ in files}
+        committed = versions_of(self._repository, paths, kept)
+        states = self._states(paths)
+        others = []
+        for path, id in files:
+            if id != ABSENT and (path, id) not in committed and not _is_own(path, id, states[path], committed):
+                others.append(path)
+        return list(dict.fromkeys(others))
+
+    def others_commits(self, commits: Sequence[str]) -> list[str]:
+        """A commit of the session's counts too, if it holds edits that someone else had left in the tree."""
+        others = [id for id in commits if id not in self._own_commits]
+        return others or self._holding_others_files(commits)
+
+    def others_stashes(self, stashes: Sequence[str]) -> list[str]:
+        made = {entry.id for change in self._changes for entry in change.after.stash if entry not in change.before.stash}
+        others = []
+        for id in stashes:
+            parts = self._repository.commits([id], without=[f"{id}^"])
+            if id not in made or self._holding_others_files(parts):
+                others.append(id)
+        return others
+
+    def is_others_ref(self, name: str) -> bool:
+        return not any(change.before.refs.get(name) == "" for change in self._changes)
+
+    def _holding_others_files(self, commits: Sequence[str]) -> list[str]:
+        if not commits:
+            return []
+        listing = self._repository.run("rev-list", "--no-walk", "--parents", *commits)
+        bases = set(listing.split()).difference(commits)
+        versions = versions_in(self._repository, commits)
+        paths = self.others_files({(each.path, each.new) for each in versions}, bases)
+        return list(dict.fromkeys(each.commit for each in versions if each.path in paths))
+
+    @cached_property
+    def _changes(self) -> list[GitChange]:
+        own = [each for each in self._past if self._is_own_step(each)]
+        return [change for each in own for change in self._history.git_changes(each) if change.folder == ".git"]
+
+    @cached_property
+    def _own_commits(self) -> set[str]:
+        """Amending or rebasing someone else's commits does not make them the session's."""
+        own: set[str] = set()
+        for change in self._changes:
+            if change.after.made:
+                old, new = (list(filter(None, side.refs.values())) for side in (change.before, change.after))
+                if own.issuperset(self._repository.commits(old, without=new)):
+                    own.update(change.after.made)
+        return own
+
+    def _is_own_step(self, checkpoint: Checkpoint) -> bool:
+        note = checkpoint.note
+        is_certain = not (note.is_wide or note.in_doubt or note.contested)
+        return note.kind == "step" and note.session == self._session and is_certain
+
+    def _states(self, paths: set[str]) -> dict[str, list[str]]:
+        """Each path's ids, newest first, back to how someone else last left it. Empty if that was the last change."""
+        states: dict[str, list[str]] = {path: [] for path in paths}
+        pending = set(paths)
+        for checkpoint in reversed(self._past):
+            changes = [change for change in checkpoint.changes if change.path in pending]
+            if not changes:
+                continue
+            if not self._is_own_step(checkpoint) or self._applies_others_stash(checkpoint):
+                pending.difference_update(change.path for change in changes)
+                continue
+            ids = self._history.file_ids(checkpoint.id, checkpoint.id)
+            for change in changes:
+                old, new = ids.get(change.path, (_UNKNOWN, _UNKNOWN))
+                if change.status == "added":
+                    old = ABSENT
+                states[change.path] += [new, old]
+        return states
+
+    def _applies_others_stash(self, checkpoint: Checkpoint) -> bool:
+        made = {entry for change in self._changes for entry in change.after.stash if entry not in change.before.stash}
+        return any(
+            entry not in made and entry not in change.after.stash
+            for change in self._history.git_changes(checkpoint)
+            for entry in change.before.stash
+        )
+
+    def _edited(self, discard: Discard) -> Iterator[tuple[str, str]]:
+        if not discard.edits:
+            return
+        paths = self._list(discard, "diff-index", "--name-only", "-z", "HEAD", "--", *discard.edits)
+        committed, staged = files_in(self._repository, "HEAD"), staged_files(self._repository)
+        for path in paths:
+            yield path, staged.get(path, ABSENT)
+            if committed.get(path) not in ids_on_disk(self._root / path):
+                yield path, self._id_now(path)
+
+    def _untracked(self, discard: Discard) -> Iterator[tuple[str, str]]:
+        if not discard.untracked:
+            return
+        words = ["ls-files", "-z", "--full-name", "--others", "--exclude-standard"]
+        paths = []
+        if discard.ignored != "only":
+            paths += self._list(discard, *words, "--", *discard.untracked)
+        if discard.ignored != "stay":
+            for path in self._list(discard, *words, "--ignored", "--directory", "--", *discard.untracked):
+                if not path.endswith("/"):
+                    paths.append(path)
+                elif folder_kind(str(self._root / path), str(self._root)) in ("data", "dependencies"):
+                    paths += self._list(discard, *words, "--ignored", "--", f":(top,literal){path}")
+        yield from ((path, self._id_now(path)) for path in paths)
+
+    def _id_now(self, path: str) -> str:
+        """Only a file's absence matters here: for any other, the last checkpoint tells who left it so."""
+        if os.path.lexists(self._root / path):
+            return _UNKNOWN
+        return ABSENT
+
+    def _commits_that_go(self, discard: Discard) -> list[str]:
+        commits = []
+        if discard.move:
+            name, revision = discard.move
+            old, new = self._resolve(name), self._resolve(revision)
+            if not new:
+                raise HistoryError(f"git does not know {revision}.")
+            if old:
+                commits += self._repository.commits([old], without=[new])
+        tips = list(filter(None, map(self._resolve, discard.forced)))
+        if tips:
+            others = [f"--exclude={name}" for name in discard.forced]
+            commits += self._repository.run("rev-list", *tips, "--not", *others, "--all").split()
+        return commits
+
+    def _stashes_that_go(self, discard: Discard) -> list[str]:
+        if STASH in discard.stashes:
+            return [entry.id for entry in self._repository.stash()]
+        return list(filter(None, map(self._resolve, discard.stashes)))
+
+    def _resolve(self, revision: str) -> str:
+        found = self._repository.try_run("rev-parse", "--verify", "-q", "--end-of-options", f"{revision}^{{commit}}")
+        return (found or "").strip()
+
+    def _list(self, discard: Discard, *words: str) -> list[str]:
+        ran = run_git(self._repository.own, "-C", discard.folder, *words, work_tree=self._root, user_config=True)
+        if ran.returncode:
+            raise HistoryError(f"git {words[0]} failed in {discard.folder}.")
+        return os.fsdecode(ran.stdout).split("\0")[:-1]
+
+
+def _is_own(path: str, id: str, states: list[str], committed: set[tuple[str, str]]) -> bool:
+    """Whether the session made this content from nothing, or from what is committed."""
+    if not states:
+        return False
+    as_others_left_it = states[-1]
+    if id in states and id != _UNKNOWN:
+        states = states[states.index(id) :]
+    for state in states:
+        if state == as_others_left_it and state != _UNKNOWN:
+            break
+        if (path, state) in committed:
+            return True
+    return as_others_left_it == ABSENT or (path, as_others_left_it) in committed
