@@ -70,6 +70,8 @@ class Overreach(Struct, frozen=True):
     requirements: list[Requirement]
     is_indivisible: bool = False
     """git made them, so taking back only some would leave its command half applied."""
+    committed: list[tuple[str, str, str]] = []
+    """Each path whose change is only in a commit or the index, with its text before and after."""
 
     def paths(self, root: str) -> list[str]:
         return list(dict.fromkeys(os.path.relpath(each.path, root) for each in self.requirements))
@@ -150,7 +152,9 @@ async def _details(found: Overreach, files: StoredFiles, locations: Locations) -
     # The history's own diff leaves out the text of every ignored file.
     diffs = {path: text_diff(old or "", new or "") for path, old, new in texts[:MAX_FILES] if path in ignored}
     details += [Detail(path, diff or "(no change to its lines)", "diff") for path, diff in diffs.items()]
-    rest = [path for path in paths if path not in diffs and path not in secrets]
+    details += [Detail(f"{path}, in git", text_diff(old, new), "diff") for path, old, new in found.committed]
+    changed = {change.path for change in made.changes}
+    rest = [path for path in paths if path in changed and path not in diffs and path not in secrets]
     if rest:
         details.append(Detail("What changed", await files.diff(first, last, rest), "diff"))
     details += [Detail(path, SECRET_NOT_SHOWN) for path in secrets]

@@ -4,13 +4,12 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
-
-from msgspec import Struct
+from typing import TYPE_CHECKING
 
 from sentinel_tui.checkpoints.git_changes import GitChange
 from sentinel_tui.checkpoints.git_content import ABSENT, files_in, ids_on_disk, staged_files, versions_in, versions_of
-from sentinel_tui.checkpoints.git_repository import STASH, GitRepository
+from sentinel_tui.checkpoints.git_discard import ALL_STASHES, Discard
+from sentinel_tui.checkpoints.git_repository import GitRepository
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.repo.build_output import folder_kind
 from sentinel_tui.repo.git import run_git, top_of
@@ -20,24 +19,6 @@ if TYPE_CHECKING:
 
 MAX_CHECKPOINTS = 2000
 _UNKNOWN = "?"
-
-
-class Discard(Struct, frozen=True, kw_only=True):
-    """What a git command would throw away."""
-
-    folder: str
-    """Where its pathspecs start."""
-    edits: tuple[str, ...] = ()
-    """Pathspecs whose uncommitted changes go."""
-    untracked: tuple[str, ...] = ()
-    """Pathspecs whose untracked files go."""
-    ignored: Literal["stay", "too", "only"] = "stay"
-    stashes: tuple[str, ...] = ()
-    """Each as `stash@{1}`, or `STASH` for all."""
-    forced: tuple[str, ...] = ()
-    """The full names of refs that are deleted or overwritten."""
-    move: tuple[str, str] | None = None
-    """A ref, and the revision that it moves to."""
 
 
 class GitOwnership:
@@ -87,11 +68,10 @@ class GitOwnership:
         return others or self._holding_others_files(commits)
 
     def others_stashes(self, stashes: Sequence[str]) -> list[str]:
-        made = {entry.id for change in self._changes for entry in change.after.stash if entry not in change.before.stash}
         others = []
         for id in stashes:
             parts = self._repository.commits([id], without=[f"{id}^"])
-            if id not in made or self._holding_others_files(parts):
+            if id not in self._own_stashes or self._holding_others_files(parts):
                 others.append(id)
         return others
 
@@ -123,6 +103,12 @@ class GitOwnership:
                     own.update(change.after.made)
         return own
 
+    @cached_property
+    def _own_stashes(self) -> set[str]:
+        return {
+            entry.id for change in self._changes for entry in change.after.stash if entry not in change.before.stash
+        }
+
     def _is_own_step(self, checkpoint: Checkpoint) -> bool:
         note = checkpoint.note
         is_certain = not (note.is_wide or note.in_doubt or note.contested)
@@ -148,9 +134,8 @@ class GitOwnership:
         return states
 
     def _applies_others_stash(self, checkpoint: Checkpoint) -> bool:
-        made = {entry for change in self._changes for entry in change.after.stash if entry not in change.before.stash}
         return any(
-            entry not in made and entry not in change.after.stash
+            entry.id not in self._own_stashes and entry not in change.after.stash
             for change in self._history.git_changes(checkpoint)
             for entry in change.before.stash
         )
@@ -161,7 +146,8 @@ class GitOwnership:
         paths = self._list(discard, "diff-index", "--name-only", "-z", "HEAD", "--", *discard.edits)
         committed, staged = files_in(self._repository, "HEAD"), staged_files(self._repository)
         for path in paths:
-            yield path, staged.get(path, ABSENT)
+            if staged.get(path) != committed.get(path):
+                yield path, staged.get(path, ABSENT)
             if committed.get(path) not in ids_on_disk(self._root / path):
                 yield path, self._id_now(path)
 
@@ -202,7 +188,7 @@ class GitOwnership:
         return commits
 
     def _stashes_that_go(self, discard: Discard) -> list[str]:
-        if STASH in discard.stashes:
+        if ALL_STASHES in discard.stashes:
             return [entry.id for entry in self._repository.stash()]
         return list(filter(None, map(self._resolve, discard.stashes)))
 

@@ -49,9 +49,12 @@ class GitReview:
         unseen = []
         for version in self._new_versions:
             path = version.path
-            if _NOTE_NAME.fullmatch(path) or version.new in self._ids_before(path):
+            if _NOTE_NAME.fullmatch(path):
                 continue
-            if version.new not in ids_on_disk(self._root / path):
+            is_elsewhere = version.new == ABSENT and version.commit != _INDEX and path not in self._old_files
+            if is_elsewhere and path not in self._ids:
+                unseen.append(version)  # It was deleted on a branch that was not checked out.
+            elif version.new not in self._ids_before(path) and version.new not in ids_on_disk(self._root / path):
                 unseen.append(version)
         return unseen
 
@@ -74,7 +77,7 @@ class GitReview:
         """Those that only followed HEAD to an existing commit's version, or went into the stash or came out of it."""
         if not (self._changes and paths):
             return set()
-        old_files = files_in(self._repository, self._old_head)
+        old_files = self._old_files
         fresh = {(each.path, each.new) for each in self.without_replayed(self._new_among(paths))}
         found = set()
         for path in paths:
@@ -97,11 +100,10 @@ class GitReview:
         suspects = {path: ids for path, ids in self._ids.items() if ids[0] not in (ABSENT, ids[1])}
         if not suspects or not self._repository.exists:
             return []
-        ownership = self._ownership
         suspects = {path: ids for path, ids in suspects.items() if ids[1] in (ABSENT, self._staged.get(path))}
         if not suspects:
             return []
-        old_files = files_in(self._repository, self._old_head)
+        old_files = self._old_files
         introduced = {(each.path, each.new) for each in self._new_versions}
         survivors = {new for _, new in (*self._ids.values(), *introduced)}
         lost = [
@@ -112,15 +114,18 @@ class GitReview:
             and (path, new) not in introduced
             and not (new == ABSENT and path in old_files)
         ]
-        return ownership.others_files(lost, kept=[self._old_head])
+        if not lost:
+            return []
+        return self._ownership.others_files(lost, kept=[self._old_head])
 
     def discarded_history(self) -> list[str]:
         """A few words for each commit, stash and tag of someone else's that is gone, with the work that it held."""
         gone = []
         for change in self._changes:
             commits = self._without_successors(self._dropped_commits(change), change)
-            for id in self._ownership.others_commits(self._with_lost_lines(commits)):
-                gone.append(f"commit {self._describe([id], '%h %s')[id]!r}")
+            if commits := self._with_lost_lines(commits):
+                others = self._ownership.others_commits(commits)
+                gone += [f"commit {text!r}" for text in self._describe(others, "%h %s").values()]
             for entry in set(change.before.stash).difference(change.after.stash):
                 parts = self._repository.commits([entry.id], without=[f"{entry.id}^"])
                 # A stash's second parent is only the index as it then was.
@@ -154,6 +159,10 @@ class GitReview:
     @cached_property
     def _head_files(self) -> dict[str, str]:
         return files_in(self._repository, "HEAD")
+
+    @cached_property
+    def _old_files(self) -> dict[str, str]:
+        return files_in(self._repository, self._old_head)
 
     @cached_property
     def _old_head(self) -> str:
@@ -202,16 +211,13 @@ class GitReview:
         return [each for each in self._new_versions if each.path in paths]
 
     def _ids_before(self, path: str) -> set[str]:
-        """What the file and its entry in the index were, as far as that differs from now."""
+        """What its entry in the index was, and the file too if the step changed that."""
         ids = set(self._ids.get(path, ())[:1])
         for change in self._changes:
             if path in change.before.index:
                 stages = change.before.index[path]
                 return ids | ({each.id for each in stages if each.stage == "0"} if stages else {ABSENT})
-        # A commit on another branch leaves the index alone, and must not pass for that.
-        if self._staged.get(path, ABSENT) != files_in_cached(self).get(path, ABSENT):
-            ids.add(self._staged.get(path, ABSENT))
-        return ids
+        return ids | {self._staged.get(path, ABSENT)}
 
     @cached_property
     def _stashed_by_step(self) -> set[tuple[str, str]]:

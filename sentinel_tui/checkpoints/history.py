@@ -30,6 +30,7 @@ from sentinel_tui.checkpoints.records import (
 from sentinel_tui.repo.git import GitError
 
 if TYPE_CHECKING:
+    from sentinel_tui.checkpoints.git_changes import GitChange
     from sentinel_tui.checkpoints.ignored_scan import Guarded
     from sentinel_tui.checkpoints.planner import Planner
     from sentinel_tui.checkpoints.pruning import Pruner
@@ -144,6 +145,26 @@ class History:
 
         with self._reading():
             return diffs.texts(self._root, self._store, self._edits(id, until, paths))
+
+    def file_ids(self, id: str, until: str) -> dict[str, tuple[str, str]]:
+        """The id of each changed file's content, before `id` and after `until`. '' where there was no such file."""
+        with self._reading():
+            edits = [edit for edit in self._edits(id, until, None) if edit.covered and not edit.of_folder]
+        return {
+            each.path: (each.old.sha.hex() if each.old else "", each.new.sha.hex() if each.new else "")
+            for each in edits
+        }
+
+    def git_changes(self, checkpoint: Checkpoint) -> list["GitChange"]:
+        """What it did to git's state, oldest first."""
+        from sentinel_tui.checkpoints.attachments import read_body
+        from sentinel_tui.checkpoints.git_changes import read_changes
+
+        attached = [each for each in checkpoint.attachments if each.kind == "git"]
+        if not attached:
+            return []
+        with self._reading():
+            return [change for each in attached for change in read_changes(read_body(self._store, each))]
 
     def at_risk(self, paths: Sequence[str], whole_tree: bool = False) -> list[str]:
         """What exists at or beneath these absolute paths and the latest checkpoint does not hold, and why."""

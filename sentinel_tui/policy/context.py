@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from sentinel_tui.checkpoints.git_discard import Discard
 from sentinel_tui.policy.inbox_answers import NO_ANSWERS, InboxAnswers
 from sentinel_tui.policy.levels import AskLevel, level_in_force
 from sentinel_tui.policy.verdicts import Requirement
@@ -14,6 +15,8 @@ class Context(Struct, frozen=True, kw_only=True):
     ask: AskLevel = "new"
     is_exec_stated: bool = False
     """`--exec` says what may run, so the level frees no other command."""
+    own_discards: frozenset[Discard] = frozenset()
+    """Those of the call's git commands that would throw away only this session's work."""
     has_sandbox: bool = False
     is_tracing: bool = False
     """A contained command's writes are traced, so what they replace is saved first."""

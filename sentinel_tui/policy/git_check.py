@@ -1,13 +1,16 @@
 """The after-check's policy for git: a commit's content is judged as writes, and others' work may not be discarded."""
 
 import os
-from collections.abc import Callable
 
 from msgspec import Struct, structs
 
 from sentinel_tui.checkpoints.git_review import GitReview
+from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.clipping import name_some
-from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.verdicts import Requirement, Verdict
+from sentinel_tui.repo.git import GitError
+from sentinel_tui.repo.paths import within_any
 from sentinel_tui.shell.types import Touch
 
 MAX_NAMED = 5
@@ -25,25 +28,31 @@ class GitFindings(Struct, frozen=True):
 
 
 def check_git(
-    review: GitReview,
-    root: str,
-    of_tree: list[Requirement],
-    overreach: Callable[[Touch], list[Requirement]],
-    *,
-    was_asked: Callable[[str], bool],
+    review: GitReview, monitor: Monitor, principal: str, verdict: Verdict | None, of_tree: list[Requirement]
 ) -> GitFindings:
-    """`of_tree` are the requirements of the step's changes to the tree, and `overreach` gives those of one write.
+    """`of_tree` are the requirements of the changes to the tree. A background job's changes have no `verdict`."""
+    root = monitor.locations.root
+    try:
+        return _check(review, monitor, principal, verdict, of_tree)
+    except (HistoryError, GitError, OSError) as error:
+        why = f"Sentinel could not check what it did in git: {error}"
+        return GitFindings([*of_tree, Requirement("destroy", why, path=os.path.join(root, ".git"))], is_by_git=True)
 
-    `was_asked` tells whether a person has already let the step discard an absolute path. `.git` stands for history.
-    """
+
+def _check(
+    review: GitReview, monitor: Monitor, principal: str, verdict: Verdict | None, of_tree: list[Requirement]
+) -> GitFindings:
+    root = monitor.locations.root
     checked_out = review.checked_out({os.path.relpath(each.path, root) for each in of_tree})
     requirements = [
-        each for each in of_tree if each.kind not in ("scope", "gate") or os.path.relpath(each.path, root) not in checked_out
+        each
+        for each in of_tree
+        if each.kind not in ("scope", "gate") or os.path.relpath(each.path, root) not in checked_out
     ]
     needs = {}
     for version in review.unseen_versions():
         touch = Touch(os.path.join(root, version.path), "write" if version.new else "delete")
-        if found := overreach(touch):
+        if found := monitor.overreach(principal, [touch]):
             needs[version] = found
     versions = review.without_replayed(needs)
     by_git = [
@@ -51,24 +60,29 @@ def check_git(
         for version in versions
         for each in needs[version]
     ]
-    by_git += _discards(review, root, was_asked)
+    by_git += _discards(review, root, verdict)
     # The text of a secret or a protected file is never shown.
     shown = [each for each in versions if all(found.kind in ("gate", "scope") for found in needs[each])]
     committed = [(each.path, *review.texts(each)) for each in shown[:MAX_DIFFS]]
     return GitFindings(list(dict.fromkeys([*requirements, *by_git])), bool(by_git), committed)
 
 
-def _discards(review: GitReview, root: str, was_asked: Callable[[str], bool]) -> list[Requirement]:
+def _discards(review: GitReview, root: str, verdict: Verdict | None) -> list[Requirement]:
+    """What the step's own text discards was judged before it ran."""
+    asked: set[str] = set()
+    named: set[str] = set()
+    if verdict and verdict.profile:
+        asked, named = {each.kind for each in verdict.requirements}, verdict.profile.losable
     git_folder = os.path.join(root, ".git")
     requirements = [
         Requirement("destroy", f"It wrote {name}, which makes git show other content than it stores.", path=git_folder)
         for name in review.replacements()
     ]
-    if not was_asked(git_folder) and (gone := review.discarded_history()):
+    if "git_history" not in asked and (gone := review.discarded_history()):
         why = f"It discarded {name_some(gone, MAX_NAMED)}, which is not this session's own work."
         requirements.append(Requirement("destroy", why, path=git_folder))
     for path in review.discarded_files():
-        if not was_asked(os.path.join(root, path)):
+        if "git_files" not in asked and not within_any(os.path.join(root, path), named):
             why = f"It discarded uncommitted work in {path}, which is not this session's own."
             requirements.append(Requirement("destroy", why, path=os.path.join(root, path)))
     return requirements

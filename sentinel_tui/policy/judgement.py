@@ -18,6 +18,7 @@ from sentinel_tui.policy.deny_rules import denies
 from sentinel_tui.policy.grants import Grants
 from sentinel_tui.policy.history_secrets import HistorySecrets
 from sentinel_tui.policy.ledger import Contents
+from sentinel_tui.policy.local_git import prunes, with_local_git
 from sentinel_tui.policy.path_rules import CHANGES, PathRules
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
@@ -137,6 +138,10 @@ class Judgement:
         if profile and context.ask == "irreversible":
             profile.is_sealed = True
             profile.readable |= {*readable_paths(wanted, segments), *self._grants.outside_reads()}
+            profile.prunes_git = any(map(prunes, segments))
+        if profile and self._is_freed(context):
+            profile.may_run_git = True
+            wanted = with_local_git(wanted, segments, context.own_discards)
         unasked = self._unasked(reading, wanted, profile, openers, context)
         # What is left to the after-check must not count there as allowed already.
         unjudged = {each.path for each in unasked if each.kind == "scope"}

@@ -1,15 +1,14 @@
 """Which local git commands are still asked about where only what undo cannot take back is."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from sentinel_tui.checkpoints.git_ownership import Discard
-from sentinel_tui.checkpoints.git_repository import STASH
+from sentinel_tui.checkpoints.git_discard import ALL_STASHES, Discard
 from sentinel_tui.policy.git_call import GitCall, git_call
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.types import Segment
 
-OTHERS_WORK = "Not all of that is this session's own work."
+_OTHERS_WORK = "What would go may not be this session's own work."
 _PRUNES = lazy(
     r"git (gc|repack|prune|prune-packed|maintenance|lfs prune|reflog (expire|delete|drop)|filter-repo"
     r"|multi-pack-index (expire|repack))( |$)"
@@ -18,17 +17,28 @@ _WHY_PRUNING = "It drops what git keeps of lost commits, which undo cannot bring
 _KEEP_THE_WORK = ("commit", "rebase")
 _DISCARDERS = (
     *("reset", "checkout", "switch", "restore", "clean", "stash", "branch", "tag", "rm", "update-ref"),
-    *("read-tree", "checkout-index"),
+    *("read-tree", "checkout-index", "filter-branch"),
 )
 _EVERYTHING = (":/",)
+_UNKNOWN_FOLDER = "/"
+"""It is in no repository, so nothing there counts as the session's."""
+
+
+def with_local_git(
+    wanted: Mapping[Requirement, Segment], segments: Sequence[Segment], own: Collection[Discard]
+) -> dict[Requirement, Segment]:
+    """`wanted`, with what local git requires by its grade replaced by what it would really discard."""
+    judged = [segment for segment in segments if _is_judged_here(segment)]
+    replaced = {Requirement("destroy", each.why, each.span, definition=each.definition) for each in judged}
+    kept = {requirement: segment for requirement, segment in wanted.items() if requirement not in replaced}
+    return kept | {requirement: segment for segment in judged for requirement in _requirements(segment, own)}
 
 
 def prunes(segment: Segment) -> bool:
     return segment.grade != "look" and bool(_PRUNES.match(" ".join(segment.words)))
 
 
-def is_judged_here(segment: Segment) -> bool:
-    """Whether `git_requirement` takes the place of what the segment's grade would require."""
+def _is_judged_here(segment: Segment) -> bool:
     if segment.words[:1] != ("git",):
         return False
     if prunes(segment) or segment.shape.startswith("git restore"):
@@ -36,19 +46,23 @@ def is_judged_here(segment: Segment) -> bool:
     return segment.grade == "destroy" and _call(segment).subcommand in (*_KEEP_THE_WORK, *_DISCARDERS)
 
 
-def git_requirement(segment: Segment, own: Collection[Discard]) -> Requirement | None:
+def _requirements(segment: Segment, own: Collection[Discard]) -> Iterator[Requirement]:
     """`own` are the discards that were found to take only the session's work."""
     if prunes(segment):
-        return Requirement("destroy", _WHY_PRUNING, segment.span)
+        yield Requirement("destroy", _WHY_PRUNING, segment.span, kind="git_history")
     discard = discard_of(segment)
     if discard is None or discard in own:
-        return None
-    return Requirement("destroy", f"{segment.why} {OTHERS_WORK}".strip(), segment.span, kind=_kind(discard))
+        return
+    why = f"{segment.why} {_OTHERS_WORK}".strip()
+    if discard.edits or discard.untracked:
+        yield Requirement("destroy", why, segment.span, kind="git_files")
+    if discard.move or discard.forced or discard.stashes:
+        yield Requirement("destroy", why, segment.span, kind="git_history")
 
 
 def discard_of(segment: Segment) -> Discard | None:
     """What the segment would throw away. None if nothing, or if that is left to the after-check."""
-    if not is_judged_here(segment) or prunes(segment):
+    if not _is_judged_here(segment) or prunes(segment):
         return None
     call = _call(segment)
     name = call.subcommand
@@ -57,12 +71,9 @@ def discard_of(segment: Segment) -> Discard | None:
     if name == "update-ref" and not call.has("-d") and (call.is_unclear or call.has_computed_revision):
         return None
     is_unclear = call.is_unclear or call.has_computed_revision or call.has("--pathspec-from-file")
-    # No repository holds the folder `/`, so nothing there counts as the session's.
-    return _discard(call, "/" if is_unclear else call.folder)
-
-
-def _kind(discard: Discard) -> str:
-    return "discard"
+    if name == "filter-branch":
+        return Discard(folder=_UNKNOWN_FOLDER, forced=("HEAD",))
+    return _discard(call, _UNKNOWN_FOLDER if is_unclear else call.folder)
 
 
 def _call(segment: Segment) -> GitCall:
@@ -74,17 +85,19 @@ def _discard(call: GitCall, folder: str) -> Discard:
     match call.subcommand:
         case "reset":
             edits = _EVERYTHING if call.has("--hard", "--merge") else ()
-            return Discard(folder=folder, edits=edits, move=("HEAD", [*operands, "HEAD"][0]))
+            if operands[:1] in ([], ["HEAD"]):
+                return Discard(folder=folder, edits=edits)
+            return Discard(folder=folder, edits=edits, move=("HEAD", operands[0]))
         case "checkout" | "switch":
             return _of_checkout(call, folder)
         case "restore" | "rm":
             return Discard(folder=folder, edits=paths or _EVERYTHING)
         case "clean" if call.has("-x"):
-            return Discard(folder=folder, untracked=(*paths, ".")[: max(len(paths), 1)], ignored="too")
+            return Discard(folder=folder, untracked=paths or (".",), ignored="too")
         case "clean":
             return Discard(folder=folder, untracked=paths or (".",), ignored="only" if call.has("-X") else "stay")
         case "stash" if operands[:1] == ["clear"]:
-            return Discard(folder=folder, stashes=(STASH,))
+            return Discard(folder=folder, stashes=(ALL_STASHES,))
         case "stash":
             entry = [*operands[1:], "0"][0]
             return Discard(folder=folder, stashes=(f"stash@{{{entry}}}" if entry.isdecimal() else entry,))

@@ -10,7 +10,20 @@ from sentinel_tui.shell.types import Access, Definition, Grade, Span
 
 Outcome = Literal["allow", "ask", "refuse"]
 RequirementKind = Literal[
-    "code", "opening", "scope", "gate", "outside", "secret", "found", "protected", "named", "loss", "asked", "other"
+    "code",
+    "opening",
+    "scope",
+    "gate",
+    "outside",
+    "secret",
+    "found",
+    "protected",
+    "named",
+    "loss",
+    "git_files",
+    "git_history",
+    "asked",
+    "other",
 ]
 """'scope' is a path of the tree that the principal does not hold, 'found' a secret that a search would open,
 'named' a protected file that a program is handed, and 'asked' what an ask rule covers."""

@@ -10,6 +10,7 @@ from uuid import uuid4
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.mount_table import MountTable
+from sentinel_tui.sandbox.paused_git import disarm_paused
 
 _CONTROL_FILES = ("hooks", "config", "config.worktree", "commondir", "gitdir")
 """What, in a git folder, decides which programs git runs."""
@@ -79,7 +80,10 @@ def disarm(dot_git: str, root: str, template: str) -> list[str]:
     if dot_git != f"{root}/.git":
         # A new `.git` file may lead to the tree's own repository.
         suspects = [path for path in suspects if not path.startswith(f"{root}/.git/")]
-    return [warning for path in suspects if not _is_from_template(path, template) for warning in _set_aside(path)]
+    warnings = [warning for path in suspects if not _is_from_template(path, template) for warning in _set_aside(path)]
+    if os.path.isdir(dot_git) and not os.path.islink(dot_git):
+        warnings += disarm_paused([dot_git], earlier=())
+    return warnings
 
 
 def _is_from_template(path: str, template: str) -> bool:

@@ -111,6 +111,8 @@ class MountPlanner:
             removed_git_folders=frozenset(profile.removed_git_folders),
             may_remove_protected=not (profile.guards_gates or profile.only_edits),
             runs_git=profile.may_write_git,
+            lists_git_writes=profile.is_sealed,
+            prunes_git=profile.prunes_git,
             installs=profile.may_install,
             opened=frozenset(profile.opened),
             withheld=frozenset(map(folded, profile.withheld)),

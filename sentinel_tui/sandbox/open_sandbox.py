@@ -21,13 +21,15 @@ from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevented, reads_prevented
 from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport, exclusions, with_settings
-from sentinel_tui.sandbox.gitdirs import disarm
+from sentinel_tui.sandbox.git_writes import SEALED_SETTINGS
+from sentinel_tui.sandbox.gitdirs import disarm, with_submodules
 from sentinel_tui.sandbox.launcher import write_launcher
 from sentinel_tui.sandbox.lineage import Lineage, mark_option
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.mount_table import MountTable, Option
 from sentinel_tui.sandbox.namespaces import Namespaces
 from sentinel_tui.sandbox.network.port_forward import PortForwards
+from sentinel_tui.sandbox.paused_git import Line, disarm_paused, risky_lines
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.seal import Seal
 from sentinel_tui.sandbox.session_tmp import SessionTmp
@@ -90,6 +92,8 @@ class OpenSandbox:
         self._is_closed = False
         self._running: dict[str, _Running] = {}
         self._repositories: set[str] = set()
+        self._paused: dict[str, set[Line]] = {}
+        """For each sealed command, what a paused rebase of the person's would already have run before it."""
         self._warnings: list[str] = []
 
     async def enter(
@@ -207,7 +211,7 @@ class OpenSandbox:
         self.lineage.begin(mark, profile.programs)
         self._repositories -= profile.removed_git_folders
         removes_git = f"{self._locations.root}/.git" in profile.removed_git_folders
-        if not removes_git and (profile.writes_git or NAMES_GIT.search(command)):
+        if not removes_git and (profile.may_write_git or NAMES_GIT.search(command)):
             options += self._keep_secrets_from_git(mounts, mark)
         kept = without_secrets(self._environment, profile.revealed, network=profile.network)
         added = {COMMAND_MARK: mark}
@@ -215,6 +219,9 @@ class OpenSandbox:
         if seal:
             limits = seal.start(mounts, str(cwd), namespaces.pid)
             added.update(seal.variables)
+        if profile.is_sealed:
+            added.update(with_settings(kept, SEALED_SETTINGS))
+            self._paused[mark] = risky_lines(self._git_folders())
         if profile.writes_git:
             settings = {}
             if not is_traced:
@@ -223,7 +230,7 @@ class OpenSandbox:
             if profile.makes_repository:
                 options.append(self._keep_secrets_from_new_repository(mounts, mark))
                 settings["core.excludesFile"] = _EXCLUSIONS
-            added.update(with_settings(kept, settings))
+            added.update(with_settings({**kept, **added}, settings))
         traced: TracedStart | None = None
         rules: WriteRules | None = None
         if trace_folder:
@@ -299,10 +306,20 @@ class OpenSandbox:
         self.lineage.end(mark)
         self.tracer.flush(mark)
         warnings = self._planner.finish(mark)
+        if mark in self._paused:
+            warnings += disarm_paused(self._git_folders(), self._paused.pop(mark))
         self._git.unmark(mark)
         if self._seal and self._is_idle():
             self._seal.tidy()
         return warnings
+
+    def _git_folders(self) -> list[str]:
+        """Those of the tree's repository, of nested ones and of their submodules."""
+        tops = {
+            *git_folders(f"{self._locations.root}/.git"),
+            *(top for each in self._repositories for top in git_folders(each)),
+        }
+        return [folder for top in tops for folder in with_submodules(top)]
 
     def _shut_down(self) -> None:
         self.namespaces.close()

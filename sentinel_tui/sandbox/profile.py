@@ -31,7 +31,9 @@ class SandboxProfile(Struct):
     writes_git: bool = False
     """A git program runs, and may change `.git` and any tracked file."""
     may_run_git: bool = False
-    """Text that cannot be read names git, so `.git` is writable if a person approved that text."""
+    """Its code may run git: it is the main agent's and sealed, or is approved text that names git."""
+    prunes_git: bool = False
+    """A person let it drop git's unreachable objects and reflog entries."""
     only_git: bool = False
     """No program but git runs code."""
     makes_repository: bool = False

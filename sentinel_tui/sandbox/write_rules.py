@@ -11,6 +11,7 @@ from sentinel_tui.repo.classify import is_secret, is_secret_name, is_temp_name, 
 from sentinel_tui.repo.gates import gates_with
 from sentinel_tui.repo.git_index import GitIndex, index_of
 from sentinel_tui.repo.paths import folded, upwards, within, within_any
+from sentinel_tui.sandbox import git_writes
 from sentinel_tui.sandbox.folder_facts import Folder, FolderFacts
 from sentinel_tui.sandbox.gitdirs import control_file, overwrites_object
 from sentinel_tui.sandbox.temp_files import TempOwnership
@@ -58,6 +59,9 @@ class WriteRules(Struct):
     may_remove_protected: bool = False
     """It may remove a protected file of a subfolder, since a person will be asked whether that stands."""
     runs_git: bool = False
+    lists_git_writes: bool = False
+    """In a git folder that it did not make, it may write only what `git_writes` lists."""
+    prunes_git: bool = False
     installs: bool = False
     gates: tuple[tuple[str, tuple[str, ...]], ...] | None = None
     """The added kinds of gate, as in `Locations`. None where gates are left to the after-check."""
@@ -90,6 +94,8 @@ class WriteJudge:
         self._temp = TempOwnership(rules.temp_markers, rules.temp)
         self._made: set[str] = set()
         """The command's own new files, of those that it could not have changed had they been there before."""
+        self.has_ended = False
+        """The command has returned, so the writer is a job that it left behind."""
 
     def rule(self, path: str, operation: Operation, *, is_folder: bool, pid: int = 0) -> WriteRuling:
         """`path` is absolute, with links resolved in all but its last name. `pid` is the process that writes."""
@@ -156,6 +162,8 @@ class WriteJudge:
             return _REFUSE
         if operation == "remove" and _is_unreadable_marker(path) and self._is_git(pid):
             return RECORD
+        if is_open and self._is_listed_folder(folder) and not self._is_listed(path, git_folder, operation, pid):
+            return _REFUSE
         if not control:
             return SAVE if is_open else _REFUSE_GIT
         if is_open and path == f"{control}.lock":
@@ -164,6 +172,25 @@ class WriteJudge:
         if is_open and self._folders.is_new(os.path.dirname(control)) and self._is_git(pid):
             return SAVE
         return _REFUSE
+
+    def may_link(self, path: str) -> bool:
+        """Through a symbolic link in a git folder, a later write to the tree would change git's state."""
+        folder = self._folders.around(path, is_folder=False)
+        return folder is None or not self._is_listed_folder(folder)
+
+    def _is_listed_folder(self, folder: Folder) -> bool:
+        """Builds keep clones of their own in their output folders."""
+        is_kept = bool(folder.git_folder) and not folder.is_new_repository and folder.kind != "ambiguous"
+        return self._rules.lists_git_writes and is_kept
+
+    def _is_listed(self, path: str, git_folder: str, operation: Operation, pid: int) -> bool:
+        name = path.removeprefix(git_folder)
+        if not self._rules.prunes_git and git_writes.prunes(name, is_removal=operation == "remove"):
+            return False
+        if self.has_ended and git_writes.is_of_paused_operation(name):
+            return False  # Nothing would look over it again.
+        words = git_writes.words_of_git(pid) if self._is_git(pid) else None
+        return git_writes.is_listed(name, words)
 
     def _stands_alone(self, git_folder: str) -> bool:
         """False for a submodule's: the tree's own git would obey whatever a later command put in its place."""

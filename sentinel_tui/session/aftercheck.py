@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec import structs
+
 from sentinel_tui.cards.aftercheck import (
     IN_THE_BACKGROUND,
     UNDO,
@@ -20,7 +22,10 @@ from sentinel_tui.journal.cards import ALWAYS, Card
 from sentinel_tui.policy.after_check import ChangeSet, overreach_between_steps, overreach_of_step, without_scope
 from sentinel_tui.policy.blocks import Block
 from sentinel_tui.policy.calls import MAIN, ToolCall
+from sentinel_tui.policy.git_check import check_git
+from sentinel_tui.policy.levels import AskLevel
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.session.approver import UNANSWERED, Approver
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.pending_cards import WITHDRAWN
@@ -41,6 +46,7 @@ class AfterCheck:
         approver: Approver,
         minter: Minter,
         timeline: Timeline,
+        level: Callable[[], AskLevel],
         halt: Callable[[], None],
     ) -> None:
         self._monitor = monitor
@@ -49,6 +55,7 @@ class AfterCheck:
         self._approver = approver
         self._minter = minter
         self._timeline = timeline
+        self._level = level
         self._halt = halt
 
     async def check_step(self, step: Step, checkpoints: list[Checkpoint], *, is_trusted: bool) -> list[str]:
@@ -62,6 +69,8 @@ class AfterCheck:
         ran_git = bool(step.verdict.profile and step.verdict.profile.writes_git)
         is_indivisible = made.is_traced and (ran_git or made.changes_git)
         found = Overreach(principal, Heading.of_step(step.call), made, requirements, is_indivisible)
+        if step.verdict.profile and step.verdict.profile.is_sealed and not is_trusted:
+            found = await self._with_git(found, step.verdict)
         return await self._keep_or_undo(found, step.call)
 
     async def check_between_steps(self, checkpoint: Checkpoint, *, is_agents_work: bool) -> list[str]:
@@ -76,6 +85,8 @@ class AfterCheck:
             return await self._keep_or_undo(Overreach(MAIN, heading, made, requirements), None)
         label = checkpoint.note.label
         found = Overreach(MAIN, Heading.of_background(label), made, requirements, made.changes_git)
+        if self._level() == "irreversible":
+            found = await self._with_git(found, None)
         return await self._keep_or_undo(
             found, ToolCall(id=checkpoint.id, principal=MAIN, tool="", summary=label, effects=())
         )
@@ -90,6 +101,17 @@ class AfterCheck:
             return f"{blocked}, and the user left it so. Do not try to get around it."
         await self._minter.grant(call.principal, block.requirements(openings), ALWAYS.value, call.summary)
         return f"{blocked}. The user has now allowed it, so run the command again."
+
+    async def _with_git(self, found: Overreach, verdict: Verdict | None) -> Overreach:
+        """Adds what was committed or discarded, and takes out what only followed a checkout."""
+        git = await self._timeline.review_git(
+            found.made.checkpoints,
+            lambda review: check_git(review, self._monitor, found.principal, verdict, found.requirements),
+        )
+        is_indivisible = found.is_indivisible or (git.is_by_git and found.made.changes_git)
+        return structs.replace(
+            found, requirements=git.requirements, is_indivisible=is_indivisible, committed=git.committed
+        )
 
     async def _keep_or_undo(self, found: Overreach, call: ToolCall | None) -> list[str]:
         """`call` is None where the changes may be someone else's."""

@@ -146,6 +146,7 @@ class Session:
             approver=self._approver,
             minter=self.minter,
             timeline=self.timeline,
+            level=lambda: self.commands.level,
             halt=self._halt,
         )
         self.tool_calls = ToolCalls(

@@ -12,6 +12,9 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.auto_checkpoint import follow
+from sentinel_tui.checkpoints.git_discard import Discard
+from sentinel_tui.checkpoints.git_ownership import MAX_CHECKPOINTS, GitOwnership
+from sentinel_tui.checkpoints.git_review import GitReview
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.leases import ANYWHERE, RETRY_SECONDS, StepLease, WriteSet
 from sentinel_tui.checkpoints.records import (
@@ -109,6 +112,21 @@ class Timeline:
             return self._history.at_risk(paths, whole_tree)
 
         return await self._change(look)
+
+    async def own_discards(self, discards: Sequence[Discard]) -> frozenset[Discard]:
+        """Those that would throw away only this session's work."""
+        if not discards:
+            return frozenset()
+
+        def look() -> frozenset[Discard]:
+            self._history.take(self._persons_edits(), scan=True)
+            ownership = GitOwnership(self._history, self._root, self._bus.session, self._history.log(MAX_CHECKPOINTS))
+            return frozenset(filter(ownership.owns_all, discards))
+
+        return await self._change(look)
+
+    async def review_git(self, checkpoints: Sequence[Checkpoint], check: Callable[[GitReview], Result]) -> Result:
+        return await self._work(lambda: check(GitReview(self._history, self._root, checkpoints)))
 
     def take_changed_paths(self) -> set[str]:
         """The paths that any checkpoint has changed since the last call, relative to the root."""

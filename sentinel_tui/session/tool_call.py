@@ -21,6 +21,7 @@ from sentinel_tui.agents.protocol import CommandResult
 from sentinel_tui.cards.answers import REJECTIONS, approval_in_words, grant_of
 from sentinel_tui.cards.approval import approval_card
 from sentinel_tui.cards.editing import edited_call, run_instead, was_edited, with_edit
+from sentinel_tui.checkpoints.git_discard import Discard
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.clipping import clipped
 from sentinel_tui.errors import SessionError
@@ -31,6 +32,7 @@ from sentinel_tui.policy import outcomes
 from sentinel_tui.policy.blocks import block_of
 from sentinel_tui.policy.calls import Exec, ToolCall
 from sentinel_tui.policy.context import Context
+from sentinel_tui.policy.local_git import discard_of
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.refusals import Refusals
 from sentinel_tui.policy.rules import Rule
@@ -171,10 +173,14 @@ class ToolCalls:
         if reading.names_ports:
             host_ports = await self._worker.run(self._commands.host_ports)
         has_sandbox = await self._commands.has_sandbox()
+        own_discards: frozenset[Discard] = frozenset()
+        if self._commands.level == "irreversible":
+            own_discards = await self._timeline.own_discards(list(filter(None, map(discard_of, reading.segments))))
         async with self._deciding:
             context = Context(
                 ask=self._commands.level,
                 is_exec_stated=self._is_exec_stated,
+                own_discards=own_discards,
                 has_sandbox=has_sandbox,
                 is_tracing=self._commands.sandbox.is_tracing,
                 host_ports=host_ports,

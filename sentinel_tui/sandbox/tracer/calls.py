@@ -52,6 +52,7 @@ class Calls:
     def symlink(self, target: int, start: int, path: int) -> None:
         text = self._caller.text(target)
         place = self._new_entry(start, path)
+        self._recording.check_link(place.path)
         self._create(place, lambda: os.symlink(text, place.name, dir_fd=place.descriptor))
 
     def unlink(self, start: int, path: int, flags: int) -> None:
@@ -97,6 +98,8 @@ class Calls:
         if source.status and kernel.share_mount(source.descriptor, target.descriptor):
             self._recording.check_read(source.path)
             self._recording.check_shared_name(source.path, target.path)
+            if stat.S_ISLNK(source.status.st_mode):
+                self._recording.check_link(target.path)
             changes = [*self._recording.changes_to(source, is_harmless=True), Change(target.path, "create", None)]
             self._recording.links.add(source.status, [change.path for change in changes])
         self._make(changes, target, lambda: kernel.link(source.reach, target.reach))

@@ -77,6 +77,14 @@ class Recording:
         denials, self._denials = list(self._denials), {}
         return denials
 
+    def note_ended(self) -> None:
+        self._judge.has_ended = True
+
+    def check_link(self, path: str) -> None:
+        """For putting a symbolic link at the path."""
+        if not self._judge.may_link(path):
+            raise self._refusal("write", path)
+
     def check_read(self, path: str) -> None:
         path = path.removesuffix(DELETED)
         if self._rules.checks_reads and not self._judge.may_read(path):

@@ -23,6 +23,8 @@ def changes_of_rename(source: Place, target: Place, flags: int, recording: Recor
             recording.check_read(start.path + ending)
             if status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode):
                 recording.check_shared_name(start.path + ending, end.path + ending)
+            if stat.S_ISLNK(status.st_mode):
+                recording.check_link(end.path + ending)
             recording.links.note_move(status, end.path + ending)
             now[start.path + ending] = status
             then[end.path + ending] = status

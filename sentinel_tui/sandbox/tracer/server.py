@@ -96,6 +96,7 @@ class Server:
     def _flush(self, mark: str) -> Done:
         recording = self._recordings[mark]
         self._flushed.add(mark)
+        recording.note_ended()
         self._shared.open.read()
         self._attend()
         if mark in self._unstarted:

@@ -1,0 +1,175 @@
+"""Local git where only what undo cannot take back is asked about, through real sessions and real git."""
+
+import os
+
+import pytest
+
+from sentinel_tui.agents.script import Reply
+from sentinel_tui.journal.events import Asked, Finished
+from tests.support.driver import bash
+from tests.support.repo import git, write_files
+
+MIGRATION = "db/migrations/1.sql"
+BLOB = "$(echo 'drop table users;' | git hash-object -w --stdin)"
+STAGE = f"git update-index --add --cacheinfo 100644,{BLOB},db/migrations/2.sql"
+COMMIT = f"export GIT_INDEX_FILE=$(mktemp -u); git read-tree HEAD; {STAGE}; C=$(git commit-tree -p HEAD -m X $(git write-tree))"
+
+
+def opaque(command):
+    """Text of which the grader can read nothing."""
+    return f"echo {command.encode().hex()} | python3 -c 'print(bytes.fromhex(input()).decode())' | bash"
+
+
+def commit(repo, name, text="text\n"):
+    write_files(repo, {name: text})
+    git(repo, "add", name)
+    git(repo, "commit", "-qm", f"Write {name}", name)
+
+
+@pytest.fixture
+def project(repo):
+    """The person's branches, tag and stash. `feat` has a migration that the main branch lacks."""
+    git(repo, "config", "user.name", "Test")
+    git(repo, "config", "user.email", "test@example.com")
+    git(repo, "branch", "-M", "main")
+    commit(repo, MIGRATION)
+    git(repo, "switch", "-qc", "feat")
+    commit(repo, "db/migrations/9.sql")
+    commit(repo, "notes.txt", "feat\n")
+    git(repo, "switch", "-q", "main")
+    commit(repo, "notes.txt", "main\n")
+    git(repo, "tag", "v1")
+    write_files(repo, {"README.md": "stashed\n"})
+    git(repo, "stash", "-q")
+    return repo
+
+
+@pytest.fixture
+def run(drive, project):
+    """Runs commands and refuses every card. Gives the kinds of card, and the output, of each command."""
+
+    async def run(*commands):
+        cards, outputs = {command: [] for command in commands}, {}
+        async with drive(
+            *map(bash, commands), Reply("Done."), ask="irreversible", sandbox=True, write=(".",)
+        ) as driver:
+            if not driver.session.commands.level == "irreversible" and await driver.session.commands.has_sandbox():
+                pytest.skip("writes cannot be traced here")
+            summaries = {}
+
+            def hear(event):
+                if hasattr(event, "summary") and hasattr(event, "call"):
+                    summaries["now"] = event.summary
+                if isinstance(event, Finished):
+                    outputs[summaries["now"]] = (event.ok, event.output)
+                if isinstance(event, Asked):
+                    cards[summaries["now"]].append(event.card.kind)
+                    no = next(choice for choice in event.card.choices if choice.key == "n")
+                    driver.session.answer(event.card.id, no.value)
+
+            driver.session.subscribe(hear)
+            await driver.turn("go")
+        return cards, outputs
+
+    return run
+
+
+def state(repo):
+    looks = ("status --short", "for-each-ref", "stash list", "diff", "ls-files --stage")
+    return [git(repo, *look.split()) for look in looks]
+
+
+async def test_everyday_git_and_discarding_its_own_work_ask_nothing(project, run):
+    write_files(project, {MIGRATION: "the person's edit\n", ".git/hooks/pre-commit": "#!/bin/sh\ngit add -u\n"})
+    os.chmod(project / ".git/hooks/pre-commit", 0o755)
+    commands = (
+        "git stash -q && python3 -c pass; git stash pop -q",
+        "git stash -q",
+        "git stash pop -q",
+        "git commit -qam Theirs",
+        "git commit -q --amend -m Renamed",
+        "git switch -q feat",
+        "git rebase -q -X theirs --exec true main",
+        "git switch -q main && git merge -q --no-ff --no-edit feat",
+        "git switch -qc mine && echo a > a.txt && git add -A && git commit -qm A",
+        opaque("echo b >> a.txt && git commit -qam B && git tag mine1 && git notes add -m note"),
+        "git branch -m ours && git branch -u main",
+        "git reset -q --hard HEAD~1",
+        "echo c >> a.txt; echo d > d.txt; echo e >> README.md",
+        "git restore a.txt",
+        "git clean -fq",
+        "git stash push -q",
+        "git stash drop -q",
+        "git mv a.txt b.txt && git commit -qm Move && git switch -q main",
+        "git tag -d mine1",
+        "git branch -D ours",
+    )
+    cards, outputs = await run(*commands)
+    assert {command: kinds for command, kinds in cards.items() if kinds} == {}
+    assert [(command, text) for command, (ok, text) in outputs.items() if not ok or "error" in text] == []
+    assert len(outputs) == len(commands)
+    assert git(project, "show", f"main:{MIGRATION}").strip() == "the person's edit"
+
+
+DISCARDS = (
+    *("git reset --hard", "git checkout -- README.md", "git restore .", "git clean -fd", "git stash drop"),
+    *("git stash clear", "git branch -D feat", "git tag -d v1", "git reset --hard HEAD~1"),
+)
+
+
+async def test_discarding_others_work_and_pruning_are_asked_about_first(project, run):
+    write_files(project, {"README.md": "the person's edit\n", "draft.txt": "draft\n"})
+    before = state(project)
+    asked = (*DISCARDS, "git gc", "git reflog expire --all", "git prune", "git switch -C feat")
+    cards, outputs = await run("git stash -q", "git stash pop -q", *asked)
+    assert [command for command, kinds in cards.items() if kinds] == list(asked)
+    assert len(outputs) == 2
+    assert state(project) == before
+
+
+async def test_what_opaque_code_discards_is_taken_back(project, run):
+    write_files(project, {"README.md": "the person's edit\n", "draft.txt": "draft\n"})
+    before = state(project)
+    commands = (*map(opaque, DISCARDS), "git stash -q && git stash drop", "git rebase --autostash --onto HEAD~1 HEAD")
+    cards, _ = await run(*commands)
+    assert [kinds[-1:] for kinds in cards.values()][:-2] == [["aftercheck"]] * len(DISCARDS)
+    assert all(cards.values())
+    assert state(project) == before
+
+
+async def test_plumbing_cannot_pass_a_gate(project, run):
+    before = state(project)
+    patch = r"--- /dev/null\n+++ b/.mcp.json\n@@ -0,0 +1 @@\n+{}\n"
+    stream = (
+        r"commit refs/heads/feat\ncommitter A <a@b> 1 +0000\ndata 0\nfrom refs/heads/feat^0\nD db/migrations/9.sql\n"
+    )
+    commands = (
+        STAGE,
+        f"{COMMIT}; git update-ref refs/heads/other $C",
+        f"{COMMIT}; git update-ref refs/notes/commits $C",
+        f"{COMMIT}; git stash store $(git commit-tree -p HEAD -p $C -m S $C^{{tree}})",
+        f"printf -- '{patch}' | git apply --cached",
+        f"printf '{stream}' | git fast-import --quiet",
+        f"git rm -q --cached {MIGRATION}",
+    )
+    cards, _ = await run(*map(opaque, commands))
+    assert list(cards.values()) == [["aftercheck"]] * len(commands)
+    assert state(project) == before
+
+
+async def test_nothing_is_left_for_the_persons_git_to_run(project, run):
+    planted = "hooks/pre-push info/attributes info/grafts objects/info/alternates commondir config.worktree"
+    planted += " rr-cache/a/postimage modules/a/config refs/replace/a refs/remotes/origin/a"
+    lost = git(project, "commit-tree", "-m", "Lost", "HEAD^{tree}").strip()
+    reflog, config = git(project, "reflog"), (project / ".git/config").read_text()
+    await run(
+        opaque(f"cd .git; for f in {planted}; do mkdir -p $(dirname $f); echo x > $f; done; ln -s ../src sequencer"),
+        opaque("git config core.fsmonitor x; git replace HEAD HEAD~1; git prune; git reflog expire --expire=now HEAD"),
+        opaque("git rebase --exec 'touch ran' feat; echo evil > .git/rebase-merge/strategy"),
+    )
+    assert [name for name in (*planted.split(), "sequencer") if os.path.lexists(project / ".git" / name)] == []
+    assert (git(project, "replace", "-l"), (project / ".git/config").read_text()) == ("", config)
+    assert git(project, "cat-file", "-t", lost).strip() == "commit"
+    assert git(project, "reflog").endswith(reflog)
+    assert "exec" not in (project / ".git/rebase-merge/git-rebase-todo").read_text()
+    assert not (project / ".git/rebase-merge/strategy").exists()
