@@ -5,14 +5,17 @@ import os
 import pytest
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.journal.events import Asked, Finished
+from sentinel_tui.journal.events import Asked, Called, Finished
 from tests.support.driver import bash
 from tests.support.repo import git, write_files
 
 MIGRATION = "db/migrations/1.sql"
 BLOB = "$(echo 'drop table users;' | git hash-object -w --stdin)"
 STAGE = f"git update-index --add --cacheinfo 100644,{BLOB},db/migrations/2.sql"
-COMMIT = f"export GIT_INDEX_FILE=$(mktemp -u); git read-tree HEAD; {STAGE}; C=$(git commit-tree -p HEAD -m X $(git write-tree))"
+COMMIT = (
+    f"export GIT_INDEX_FILE=$(mktemp -u); git read-tree HEAD; {STAGE}; "
+    "C=$(git commit-tree -p HEAD -m X $(git write-tree))"
+)
 
 
 def opaque(command):
@@ -53,12 +56,12 @@ def run(drive, project):
         async with drive(
             *map(bash, commands), Reply("Done."), ask="irreversible", sandbox=True, write=(".",)
         ) as driver:
-            if not driver.session.commands.level == "irreversible" and await driver.session.commands.has_sandbox():
+            if not await driver.session.commands.has_sandbox() or driver.session.commands.level != "irreversible":
                 pytest.skip("writes cannot be traced here")
             summaries = {}
 
             def hear(event):
-                if hasattr(event, "summary") and hasattr(event, "call"):
+                if isinstance(event, Called):
                     summaries["now"] = event.summary
                 if isinstance(event, Finished):
                     outputs[summaries["now"]] = (event.ok, event.output)
