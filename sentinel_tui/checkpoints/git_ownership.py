@@ -84,7 +84,13 @@ class GitOwnership:
         listing = self._repository.run("rev-list", "--no-walk", "--parents", *commits)
         bases = set(listing.split()).difference(commits)
         versions = versions_in(self._repository, commits)
-        paths = self.others_files({(each.path, each.new) for each in versions}, bases)
+        changed = {change.path for checkpoint in self._past for change in checkpoint.changes}
+        files = set()
+        for each in versions:
+            # What one step wrote, committed and switched away from is in no checkpoint, and nobody else's.
+            if each.path in changed or each.new in ids_on_disk(self._root / each.path):
+                files.add((each.path, each.new))
+        paths = self.others_files(files, bases)
         return list(dict.fromkeys(each.commit for each in versions if each.path in paths))
 
     @cached_property

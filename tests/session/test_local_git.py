@@ -41,7 +41,7 @@ def project(repo):
     commit(repo, "notes.txt", "feat\n")
     git(repo, "switch", "-q", "main")
     commit(repo, "notes.txt", "main\n")
-    git(repo, "tag", "v1")
+    git(repo, "tag", "v1", "HEAD~1")
     write_files(repo, {"README.md": "stashed\n"})
     git(repo, "stash", "-q")
     return repo
@@ -164,7 +164,7 @@ async def test_nothing_is_left_for_the_persons_git_to_run(project, run):
     planted = "hooks/pre-push info/attributes info/grafts objects/info/alternates commondir config.worktree"
     planted += " rr-cache/a/postimage modules/a/config refs/replace/a refs/remotes/origin/a"
     lost = git(project, "commit-tree", "-m", "Lost", "HEAD^{tree}").strip()
-    reflog, config = git(project, "reflog"), (project / ".git/config").read_text()
+    reflog, config = git(project, "reflog", "--format=%H %gs"), (project / ".git/config").read_text()
     await run(
         opaque(f"cd .git; for f in {planted}; do mkdir -p $(dirname $f); echo x > $f; done; ln -s ../src sequencer"),
         opaque("git config core.fsmonitor x; git replace HEAD HEAD~1; git prune; git reflog expire --expire=now HEAD"),
@@ -173,6 +173,6 @@ async def test_nothing_is_left_for_the_persons_git_to_run(project, run):
     assert [name for name in (*planted.split(), "sequencer") if os.path.lexists(project / ".git" / name)] == []
     assert (git(project, "replace", "-l"), (project / ".git/config").read_text()) == ("", config)
     assert git(project, "cat-file", "-t", lost).strip() == "commit"
-    assert git(project, "reflog").endswith(reflog)
+    assert git(project, "reflog", "--format=%H %gs").endswith(reflog)
     assert "exec" not in (project / ".git/rebase-merge/git-rebase-todo").read_text()
     assert not (project / ".git/rebase-merge/strategy").exists()
