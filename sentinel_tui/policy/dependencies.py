@@ -1,0 +1,135 @@
+"""Finds the packages that a command would fetch, and that the repository did not depend on when the session began."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatch
+
+from sentinel_tui.policy.ecosystems import Ecosystem, operands_after, starts
+from sentinel_tui.policy.manifest_names import INDIRECT, declared_in, go_imports, package_named
+from sentinel_tui.policy.registries import folders_up_to_root, text_of
+from sentinel_tui.repo.git import git_folders, run_git
+from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.shell.types import Segment
+
+
+class Dependencies:
+    """Compares with the commit that was checked out at the start, so that committing a change does not hide it."""
+
+    def __init__(self, locations: Locations) -> None:
+        self._locations = locations
+        self._start: str | None = None
+        self._at_start: dict[str, set[str]] = {}
+        """The packages that each manifest declared, by its path."""
+
+    def note_start(self) -> None:
+        """Must be called before the session's first command runs."""
+        if self._start is None:
+            self._start = self._git("rev-parse", "--verify", "--quiet", "HEAD").strip()
+
+    def named_by(self, ecosystem: Ecosystem, segment: Segment) -> list[str]:
+        """The new packages on a manager's command line."""
+        added = operands_after(ecosystem.adds, segment.words)
+        run = operands_after(ecosystem.runs, segment.words)
+        words = list(added or ())
+        if run is not None or segment.words[:2] == ("uv", "run"):
+            words += _flag_values(segment, ecosystem.package_flags)
+        if run and not self._is_installed(package_named(ecosystem, run[0]), run[0], segment.folder):
+            names_its_package = any(flag in segment.words for flag in ecosystem.package_flags if flag != "--with")
+            if not names_its_package:
+                words.append(run[0])
+        names = {package_named(ecosystem, word) for word in words} - {""}
+        if (added is not None or run is not None) and _has_unknown_package(segment):
+            names.add(f"that `{segment.shape or ' '.join(segment.words)}` names at run time")
+        if not names:
+            return []
+        return self._new(ecosystem, names, self.manifests(ecosystem, segment))
+
+    def declared_for(self, ecosystem: Ecosystem, segment: Segment, *, is_thorough: bool) -> list[str]:
+        """The new packages in the manifests. With `is_thorough`, also in those of a workspace's other members."""
+        paths = self.manifests(ecosystem, segment)
+        if is_thorough:
+            paths += self._changed([f"**/{pattern}" for pattern in ecosystem.manifests])
+        names = {name for path in paths for name in declared_in(ecosystem, path, text_of(path))}
+        if starts("go (mod tidy|get)", segment.words):
+            names |= self._go_imports(paths)
+        return self._new(ecosystem, names, paths)
+
+    def manifests(self, ecosystem: Ecosystem, segment: Segment) -> list[str]:
+        """Those in the folder where it starts and above, and the requirements files that it is given."""
+        paths = []
+        for folder in folders_up_to_root(segment.folder, self._locations):
+            with suppress(OSError):
+                names = sorted(os.listdir(folder))
+                paths += [f"{folder}/{name}" for name in names if any(fnmatch(name, p) for p in ecosystem.manifests)]
+        if ecosystem.name == "Python" and not segment.handed_on:
+            paths += [touch.path for touch in segment.touches if touch.path.endswith((".txt", ".in"))]
+        return paths
+
+    def _new(self, ecosystem: Ecosystem, names: set[str], manifests: list[str]) -> list[str]:
+        known = {name.removesuffix(INDIRECT) for path in manifests for name in self._declared_at_start(ecosystem, path)}
+        return sorted(name for name in names if not is_among(ecosystem, name, known))
+
+    def _declared_at_start(self, ecosystem: Ecosystem, path: str) -> set[str]:
+        self.note_start()
+        if path not in self._at_start:
+            text = ""
+            if self._start and within(path, self._locations.root):
+                text = self._git("cat-file", "blob", f"{self._start}:{os.path.relpath(path, self._locations.root)}")
+            self._at_start[path] = declared_in(ecosystem, path, text)
+        return self._at_start[path]
+
+    def _changed(self, patterns: list[str]) -> list[str]:
+        """The files with such names that are new or changed since the start."""
+        self.note_start()
+        pathspecs = [f":(glob){pattern}" for pattern in patterns]
+        listed = self._git("ls-files", "-z", "--others", "--exclude-standard", "--", *pathspecs)
+        if self._start:
+            listed += self._git("diff-index", "-z", "--name-only", self._start, "--", *pathspecs)
+        return [f"{self._locations.root}/{name}" for name in listed.split("\0") if name]
+
+    def _go_imports(self, manifests: list[str]) -> set[str]:
+        """`go mod tidy` adds whatever the sources import."""
+        lines = (line.split() for path in manifests for line in text_of(path).splitlines())
+        own = [words[1] for words in lines if len(words) > 1 and words[0] == "module"]
+        imports = {name for path in self._changed(["**/*.go"]) for name in go_imports(text_of(path))}
+        return {name for name in imports if not any(within(name, module) for module in own)}
+
+    def _is_installed(self, name: str, word: str, folder: str) -> bool:
+        if name != word:
+            return False  # It asks for a certain version.
+        places = [f"{self._locations.home}/.local/share/uv/tools"]
+        for each in folders_up_to_root(folder, self._locations):
+            places += [f"{each}/node_modules/.bin", f"{each}/node_modules"]
+        return any(os.path.exists(f"{place}/{name}") for place in places)
+
+    def _git(self, *arguments: str) -> str:
+        root = self._locations.root
+        folders = git_folders(f"{root}/.git")
+        if not folders:
+            return ""
+        return os.fsdecode(run_git(folders[0], *arguments, work_tree=root).stdout)
+
+
+def is_among(ecosystem: Ecosystem, name: str, known: set[str]) -> bool:
+    """In Go, a package and its module count as one."""
+    name = name.removesuffix(INDIRECT)
+    if ecosystem.name == "Go":
+        return any(within(name, other) or within(other, name) for other in known)
+    return name in known
+
+
+def _has_unknown_package(segment: Segment) -> bool:
+    own = segment.arguments
+    if segment.handed_on:
+        own = own[: len(own) - len(segment.handed_on) + 1]
+    return None in own
+
+
+def _flag_values(segment: Segment, flags: list[str]) -> Iterator[str]:
+    """Of the manager's own flags, and not those of the program that it runs."""
+    own = [word or "" for word in segment.arguments[: len(segment.arguments) - len(segment.handed_on)]]
+    for word, following in zip(own, [*own[1:], ""], strict=False):
+        flag, equals, value = word.partition("=")
+        if flag in flags:
+            yield from (value if equals else following).split(",")

@@ -1,0 +1,57 @@
+"""What is known of each family of package managers. The facts are in `ecosystems.toml`."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct, convert
+
+
+class Ecosystem(Struct, frozen=True, forbid_unknown_fields=True):
+    """The head of `ecosystems.toml` explains the fields."""
+
+    name: str
+    managers: str
+    defaults: list[str]
+    manifests: list[str]
+    locks: list[str]
+    settings: dict[str, str]
+    installs: str = ""
+    syncs: str = ""
+    adds: str = ""
+    runs: str = ""
+    package_flags: list[str] = []
+    variables: str = ""
+    declares: str = ""
+
+    def may_fetch_declared(self, words: Sequence[str]) -> bool:
+        return any(starts(pattern, words) for pattern in (self.installs, self.syncs, self.adds))
+
+
+@cache
+def ecosystems() -> list[Ecosystem]:
+    import tomllib
+
+    text = Path(__file__).with_suffix(".toml").read_text()
+    return convert(tomllib.loads(text)["ecosystems"], list[Ecosystem])
+
+
+def ecosystem_of(words: Sequence[str]) -> Ecosystem | None:
+    """None for a program that is no package manager."""
+    said = " ".join(words)
+    return next((each for each in ecosystems() if re.match(each.managers, said)), None)
+
+
+def starts(pattern: str, words: Sequence[str]) -> bool:
+    return operands_after(pattern, words) is not None
+
+
+def operands_after(pattern: str, words: Sequence[str]) -> list[str] | None:
+    """The operands that follow the words which the pattern matches. None where it does not match."""
+    if not pattern:
+        return None
+    found = re.match(f"(?:{pattern})(?= |$)", " ".join(words))
+    if not found:
+        return None
+    return [word for word in words[found[0].count(" ") + 1 :] if not word.startswith("-")]

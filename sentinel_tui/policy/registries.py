@@ -1,0 +1,114 @@
+"""The repository's registries: the managers' defaults, and those that settings and variables name."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from fnmatch import filter as matching_names
+from hashlib import sha256
+from string import Template
+
+from msgspec import Struct
+
+from sentinel_tui.policy.ecosystems import Ecosystem, ecosystems
+from sentinel_tui.policy.host_names import target_of_url, urls_in
+from sentinel_tui.repo.paths import Locations, upwards, within
+
+MAX_FILE_BYTES = 1 << 20
+
+
+class Registry(Struct, frozen=True):
+    """One host that serves packages."""
+
+    target: str
+    """`HOST:PORT`."""
+    urls: tuple[str, ...]
+
+    @property
+    def digest(self) -> str:
+        """A rule is pinned to this, so that another registry on the same host is asked about."""
+        return sha256("\n".join(self.urls).encode(errors="replace")).hexdigest()[:32]
+
+
+class Registries:
+    """Reads the settings anew each time, since a command may change them."""
+
+    def __init__(self, locations: Locations, environment: Mapping[str, str]) -> None:
+        self._locations = locations
+        self._environment = environment
+
+    def of(self, ecosystem: Ecosystem, folder: str) -> list[Registry]:
+        """Those of one ecosystem, for a manager that starts in `folder`. The defaults come last."""
+        by_target: dict[str, set[str]] = {}
+        for url in (*self._from_variables(ecosystem), *self._from_settings(ecosystem, folder), *ecosystem.defaults):
+            target = target_of_url(url)
+            if target:
+                by_target.setdefault(target, set()).add(url)
+        return [Registry(target, tuple(sorted(urls))) for target, urls in by_target.items()]
+
+    def ecosystems_in_use(self) -> list[Ecosystem]:
+        """Those with a manifest at the top of the repository."""
+        names = os.listdir(self._locations.root)
+        return [each for each in ecosystems() if any(matching_names(names, pattern) for pattern in each.manifests)]
+
+    def _from_variables(self, ecosystem: Ecosystem) -> Iterator[str]:
+        for name, value in self._environment.items():
+            if re.fullmatch(ecosystem.variables, name):
+                yield from urls_in(value)
+
+    def _from_settings(self, ecosystem: Ecosystem, folder: str) -> Iterator[str]:
+        for name, pattern in ecosystem.settings.items():
+            for path in self._places(name, folder):
+                for key, value in _entries(path):
+                    if re.search(pattern, key):
+                        yield from urls_in(value)
+
+    def _places(self, name: str, folder: str) -> list[str]:
+        if name.startswith("$"):
+            return [Template(name).safe_substitute(self._environment)]
+        if name.startswith(("~", "/")):
+            return [self._locations.absolute(name)]
+        return [f"{each}/{name}" for each in folders_up_to_root(folder, self._locations)]
+
+
+def folders_up_to_root(folder: str, locations: Locations) -> list[str]:
+    """Where a manager that starts in `folder` looks for the repository's files, nearest first."""
+    if within(folder, locations.root):
+        return list(upwards(folder, locations.root))
+    return [folder or locations.root]
+
+
+def text_of(path: str) -> str:
+    """'' for what is no plain file, such as a pipe that would never answer."""
+    if not os.path.isfile(path):
+        return ""
+    try:
+        with open(path, errors="replace") as file:
+            return file.read(MAX_FILE_BYTES)
+    except OSError:
+        return ""
+
+
+def _entries(path: str) -> list[tuple[str, str]]:
+    """Each dotted key of a TOML file with its text. In any other file, a line stands for both."""
+    text = text_of(path)
+    if "://" not in text:
+        return []
+    if not path.endswith(".toml"):
+        return [(line, line) for line in text.splitlines() if not line.lstrip().startswith(("#", ";"))]
+    import tomllib
+
+    try:
+        return list(_texts_in(tomllib.loads(text), ""))
+    except tomllib.TOMLDecodeError:
+        return []
+
+
+def _texts_in(value: object, key: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts_in(item, key)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _texts_in(item, f"{key}.{name}".lstrip("."))
