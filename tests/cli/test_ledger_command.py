@@ -107,3 +107,18 @@ def test_rules_are_utf_8_whatever_the_locale(repo, environment, sentinel):
     ascii_only = {**environment, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert run_sentinel(repo, ascii_only, "ledger", "add", "make test").returncode == 0
     assert "make café" in run_sentinel(repo, ascii_only, "ledger").stdout
+
+
+def test_ask_and_host_rules_are_added_listed_and_removed(sentinel):
+    for words in (["--ask", "git status"], ["--host", "PyPI.org"], ["--deny", "--host", "[::1]:80"]):
+        assert sentinel("ledger", "add", *words).returncode == 0
+    rules = map(json.loads, sentinel("ledger", "--json").stdout.splitlines())
+    assert [(rule["action"], rule["target"]) for rule in rules] == [
+        ("ask", "git status"),
+        ("allow", "pypi.org"),
+        ("deny", "[::1]:80"),
+    ]
+    assert sentinel("grade", "git status").stdout.startswith("ask")
+    for words in (["--host", "https://a.org/"], ["--host", "a:0"], ["--ask", "--deny", "ls"], ["--ask", "--host", "a"]):
+        assert sentinel("ledger", "add", *words).returncode == 2
+    assert sentinel("ledger", "remove", "git status", "PYPI.org").stdout.count("Removed") == 2

@@ -1,0 +1,158 @@
+"""Which deletions are asked about at the level `irreversible`: those of work that is not the session's own.
+
+Where a command's text does not say what it deletes, it runs, and the after-check finds out.
+"""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from sentinel_tui.clipping import name_some
+from sentinel_tui.policy.searches import TooManyFiles, Walks
+from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_compiled, not_built
+from sentinel_tui.repo.git_index import index_of
+from sentinel_tui.repo.gitignore import any_file_in, is_ignored
+from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.shell.roles.call import BULK_DELETE
+from sentinel_tui.shell.types import Segment, Touch
+
+OWN_OR_BUILT = "It removes only build output, or what this session made."
+CHECKED_AFTERWARDS = "It can act only inside the sandbox, and what it removes is checked."
+MAX_FILES = 5_000
+MAX_NAMED = 5
+_REMOVERS = ("rm", "rmdir", "unlink", "rimraf", "find")
+_OF_FILES = (BULK_DELETE, "It deletes a folder and all that is in it.")
+_OF_DATA = lazy(r"(?i)\b(data|database|drops?)\b")
+
+
+class Removals:
+    """For one verdict."""
+
+    def __init__(self, locations: Locations, walks: Walks) -> None:
+        self._locations = locations
+        self._walks = walks
+        self._work: dict[Touch, list[str]] = {}
+
+    def work_in(self, segment: Segment) -> list[str]:
+        """The absolute paths in the tree that the segment would discard, apart from build output."""
+        return [path for touch in _discarding(segment) for path in self.work_at(touch)]
+
+    def work_at(self, touch: Touch) -> list[str]:
+        """A folder stands for all that is in it where it holds dependencies, a repository or too many files."""
+        if touch not in self._work:
+            try:
+                self._work[touch] = self._find_work(touch)
+            except TooManyFiles:
+                self._work[touch] = [touch.path]
+        return self._work[touch]
+
+    def discard(self, segment: Segment, own: Collection[str]) -> Requirement | None:
+        """The question for a segment that removes others' work. A file that git holds may go if it is named alone."""
+        others = [path for path in self.work_in(segment) if path not in own]
+        if others and segment.grade != "destroy":
+            others = self._uncommitted(others)
+        if not others:
+            return None
+        names = name_some([self._locations.shown(path) for path in others], MAX_NAMED)
+        why = f"It discards {names}, which this session did not make."
+        return Requirement("destroy", why, segment.span, kind="discard", definition=segment.definition)
+
+    def _find_work(self, touch: Touch) -> list[str]:
+        path = touch.path
+        if not within(path, self._locations.root) or not os.path.lexists(path):
+            return []
+        if not _is_folder(path):
+            files = [path]
+        elif touch.search:
+            files = self._walks.files(path, touch.search)
+        else:
+            return self._work_beneath(path)
+        return [file for file in files if not self._is_output(file)]
+
+    def _work_beneath(self, top: str) -> list[str]:
+        work: list[str] = []
+        pending = [top]
+        while pending:
+            folder = pending.pop()
+            kind = self._kind(folder)
+            if kind == "built":
+                continue
+            if kind == "dependencies" or os.path.basename(folder) == ".git":
+                work.append(folder)
+                continue
+            if kind == "ambiguous":
+                files = [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]
+                files = not_built(files)
+            else:
+                paths = [os.path.join(folder, name) for name in sorted(os.listdir(folder))]
+                pending += filter(_is_folder, paths)
+                files = [path for path in paths if not _is_folder(path)]
+            if len(work) + len(files) > MAX_FILES:
+                return [top]
+            work += [file for file in files if not self._is_output(file)]
+        return work
+
+    def _kind(self, folder: str) -> str:
+        """A name that people use too, such as `build`, counts only where git ignores the folder."""
+        root = self._locations.root
+        if folder == root or self._is_tracked(folder):
+            return "data"
+        kind = folder_kind(folder, root)
+        if kind == "ambiguous" and not is_ignored(any_file_in(folder), root, self._locations.home):
+            return "data"
+        return kind
+
+    def _is_output(self, file: str) -> bool:
+        if self._is_tracked(file):
+            return False
+        kind = self._kind(os.path.dirname(file))
+        if kind == "built" or (kind == "ambiguous" and not not_built([file])):
+            return True
+        if file.endswith((".o", ".pyc", ".class")):
+            return True
+        is_product = is_compiled(file) or is_by_product(os.path.basename(file))
+        return is_product and is_ignored(file, self._locations.root, self._locations.home)
+
+    def _is_tracked(self, path: str) -> bool:
+        return index_of(self._locations.root).tracks(os.path.relpath(path, self._locations.root))
+
+    def _uncommitted(self, paths: list[str]) -> list[str]:
+        # Few commands delete a file, and the others start sooner without these.
+        from sentinel_tui.checkpoints.git_content import files_in, ids_on_disk
+        from sentinel_tui.checkpoints.git_repository import GitRepository
+
+        root = self._locations.root
+        if not any(map(self._is_tracked, paths)):
+            return paths
+        committed = files_in(GitRepository.at(Path(root, ".git")), "HEAD")
+        return [path for path in paths if committed.get(os.path.relpath(path, root)) not in ids_on_disk(Path(path))]
+
+
+def only_removes_files(segment: Segment) -> bool:
+    """Whether it is a program that does nothing else, whatever the sandbox lets the rest of the command do."""
+    return bool(segment.words) and segment.words[0] in _REMOVERS and not segment.reaches
+
+
+def stays_inside(destroy: Segment, segments: Sequence[Segment]) -> bool:
+    """Whether a destroy names nothing beyond the files that the after-check sees go. A database's rows are beyond."""
+    parts = [each for each in segments if each.span == destroy.span]
+    if any(each.reaches or each.ports or each.lasting or each.words[:1] == ("git",) for each in parts):
+        return False
+    if not destroy.words:  # It was found in a script, or in opaque text.
+        return destroy.why.endswith(_OF_FILES)
+    return not _OF_DATA.search(destroy.why)
+
+
+def _discarding(segment: Segment) -> Iterator[Touch]:
+    """A move keeps what it deletes, and `local_git.py` judges what git discards."""
+    if segment.words[:1] in (("mv",), ("git",)):
+        return
+    for touch in segment.touches:
+        if touch.access == "delete" or (touch.access in ("write", "name") and segment.grade == "destroy"):
+            yield touch
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)

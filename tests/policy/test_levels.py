@@ -1,0 +1,107 @@
+"""What the level `irreversible` frees, and what it still asks about. Nothing here runs a command."""
+
+from pathlib import Path
+
+import pytest
+from msgspec import structs
+
+from sentinel_tui.policy.authority import Authority
+from sentinel_tui.policy.capabilities import Capability
+from sentinel_tui.policy.context import assumed_context
+from sentinel_tui.policy.rules import Rule
+from tests.support.grading import Grading, make_locations, write_files
+
+
+@pytest.fixture(scope="module")
+def tree(tmp_path_factory):
+    locations = make_locations(tmp_path_factory.mktemp("levels"))
+    files = {
+        ".gitignore": "dist/\ndata/\nbuild/\ntarget/\n",
+        "dist/app.js": "",
+        "target/CACHEDIR.TAG": "",
+        "data/orders.csv": "1",
+        "build/thesis.tex": "1",
+        "src/__pycache__/app.pyc": "",
+        "notes.txt": "mine",
+        "README.md": "edited",
+        "ship.sh": "git commit -m x\n",
+    }
+    write_files(locations, files)
+    plan = Path(locations.home, ".claude/plans/other.md")
+    plan.parent.mkdir(parents=True)
+    plan.touch()
+    return locations
+
+
+@pytest.fixture
+def sealed(tree):
+    grading = Grading(tree)
+    grading.context = assumed_context(None, is_contained=True)
+    return grading
+
+
+UNASKED = [
+    *("pytest -q", "unheard-of --flag", "python -c 'print(1)'", 'eval "$x"', "make clean", "cargo clean"),
+    *("rm -rf dist target", "find . -name '*.pyc' -delete", "rm -rf src/__pycache__", "rm src/app.py"),
+    *("mv notes.txt kept.txt", 'rm -rf "$(cat list)"', "cat ~/.claude/skills/a/SKILL.md"),
+    *("cat ~/.claude/plans/other.md", "echo x > ~/.claude/plans/new.md", "ls ~/.cargo/registry/src"),
+]
+ASKED = [
+    *("git push", "npm publish", "docker ps", "cat .env", "cat ~/notes.txt", "echo x > migrations/0001_init.sql"),
+    *("rm notes.txt", "rm README.md", "rm -rf data", "rm -rf build", "rm -rf src", "find . -name '*.txt' -delete"),
+    *("sqlite3 app.db 'DROP TABLE a'", "aws s3 rm s3://a/b", "rm -rf ~/x", "sh -c \"git push --force $x\""),
+    *("echo x > ~/.claude/skills/a/SKILL.md", "echo x > ~/.claude/plans/other.md", "cat ~/.claude/settings.json"),
+    *("cat ~/.claude/projects/-another/memory/a.md", "pytest > ~/.claude/plans/new.md", "rm -rf dist && git push"),
+]
+
+
+def test_only_what_undo_cannot_take_back_is_asked_about(sealed):
+    assert [each for each in UNASKED if sealed.outcome(each) != "allow"] == []
+    assert [each for each in ASKED if sealed.outcome(each) != "ask"] == []
+    assert sealed.verdict("pytest").profile.is_sealed
+    assert sealed.always("rm notes.txt").outcome("rm notes.txt") == "ask"
+
+
+def test_exec_a_team_and_the_other_level_still_bind(sealed):
+    free = sealed.context
+    for sealed.context in (structs.replace(free, is_exec_stated=True), structs.replace(free, ask="new")):
+        assert {sealed.outcome(each) for each in ("pytest", "rm -rf dist")} == {"ask"}
+    sealed.context, sealed.monitor.authority = free, Authority(team=True)
+    assert sealed.outcome("pytest") != "allow"
+
+
+def test_an_allowed_host_keeps_a_destroy_from_counting_as_local(sealed):
+    assert sealed.outcome("unheard-of purge") == "allow"
+    sealed.monitor.ledgers[0].add([Rule("host", "example.com")])
+    assert [sealed.outcome(each) for each in ("unheard-of purge", "rm -rf dist")] == ["ask", "allow"]
+
+
+@pytest.mark.parametrize("level", ["irreversible", "new"])
+def test_an_ask_rule_outranks_allow_rules_and_offers_no_always(sealed, level):
+    sealed.context = structs.replace(sealed.context, ask=level)
+    commands = ["git commit -m x", "env A=1 git commit", "python -c 'os.system(\"git commit\")'", "sh ship.sh"]
+    sealed.always(*commands).monitor.ledgers[0].add([Rule("command", "git commit", "ask")])
+    for command in commands:
+        verdict = sealed.verdict(command)
+        assert (verdict.outcome, verdict.rules) == ("ask", []), command
+
+
+def test_a_deny_rule_holds_for_sealed_code(sealed):
+    sealed.monitor.ledgers[0].add([Rule("command", "make deploy", "deny")])
+    assert sealed.outcome("make deploy") == "refuse"
+    assert sealed.outcome("python -c 'run([\"make\", \"deploy\"])'") == "ask"
+
+
+def test_a_narrow_scope_lets_a_formatter_a_lock_file_and_a_clean_up_through(sealed):
+    sealed.monitor.authority = Authority([Capability("write", "package.json", "preflight")])
+    for command in ("ruff format .", "find . -name '*.pyc' -delete"):
+        verdict = sealed.verdict(command)
+        assert (verdict.outcome, verdict.writes) == ("allow", ())
+    commands = ("rm -rf dist", "touch package-lock.json", "touch uv.lock", "rm src/app.py")
+    assert list(map(sealed.outcome, commands)) == ["allow", "allow", "ask", "ask"]
+
+
+def test_a_sealed_command_may_read_what_a_card_or_rule_allows(sealed, tree):
+    sealed.monitor.ledgers[0].add([Rule("read", "~/docs")])
+    readable = sealed.verdict("ls ~; python x.py ~/a/in.csv").profile.readable
+    assert readable == {f"{tree.home}/docs", f"{tree.home}/a/in.csv"}

@@ -1,0 +1,37 @@
+"""A real session at the level `irreversible`. Only the model is scripted."""
+
+import pytest
+
+from sentinel_tui.agents.script import Reply
+from sentinel_tui.journal.events import Noticed, Started
+from sentinel_tui.policy.levels import CANNOT_HOLD
+from tests.support.driver import bash
+from tests.support.repo import write_files
+
+
+async def test_the_sessions_own_files_go_unasked_and_the_persons_do_not(drive, repo):
+    write_files(repo, {"notes.txt": "mine\n", ".gitignore": "data/\n", "data/orders.csv": "1\n"})
+    steps = [
+        bash("python -c \"import os; os.mkdir('made'); open('made/a', 'w').write('a')\""),
+        bash("rm -rf made"),
+        bash("rm notes.txt"),
+        bash("python -c \"import os; os.remove('notes' + '.txt')\""),
+        bash("python -c \"import os; os.remove('data/orders' + '.csv')\""),
+    ]
+    answers = ["reject", "undo", "undo"]
+    async with drive(*steps, Reply("Done."), write=(".",), ask="irreversible", answers=answers) as driver:
+        if not driver.session.commands.sandbox.is_tracing:
+            pytest.skip("Writes are not traced here")
+        await driver.turn("Go on.")
+    assert driver.of(Started)[0].ask == "irreversible"
+    assert ["notes.txt" in " ".join(card.why) for card in driver.cards] == [True, True, False]
+    assert not (repo / "made").exists() and (repo / "notes.txt").exists() and (repo / "data/orders.csv").exists()
+
+
+async def test_a_level_that_cannot_hold_is_said_and_kept_on_resume(drive):
+    async with drive(ask="irreversible", sandbox=False) as driver:
+        pass
+    assert driver.of(Started)[0].ask == "new"
+    assert CANNOT_HOLD in [event.text for event in driver.of(Noticed)]
+    async with drive(resume=driver.session.id) as resumed:
+        assert resumed.session.options.ask == "irreversible"
