@@ -17,7 +17,6 @@ _WITH_STDERR = f': >>{START_SIGNAL} && exec "$@" 2>&8 8>&-'
 """bubblewrap's own errors go to a file, shown only after the last try. The command gets the real stderr back."""
 _SCRIPT = """\
 start=(-- {plain})
-{limits}
 if [[ $1 ]]; then
   # This shell has variables that Sentinel never saw, so only known names stay.
   for name in $(compgen -e); do
@@ -60,12 +59,12 @@ def write_launcher(
     """Returns the arguments that run it, and the text for another shell, which also follows the final `cd`.
 
     `prefix` is a program that runs the rest of its arguments. `late_filter` is a seccomp filter for the command alone.
-    `limits` is shell text that sets its resource limits.
+    `limits` is shell text that sets its resource limits, and ends in a semicolon.
     """
     script, report = stem.with_suffix(".sh"), stem.with_suffix(".cwd")
     report.touch()
     bash = shell[-1]
-    start = [bash, "-p", "-c", _WITH_STDERR, "bash", *shell, "-p", "-c"]
+    start = [bash, "-p", "-c", limits + _WITH_STDERR, "bash", *shell, "-p", "-c"]
     text = _SCRIPT.format(
         plain=join([*start, command]),
         reporting=join(["--bind", str(report), _REPORT, "--", *start, _REPORTING, "bash", command]),
@@ -73,7 +72,6 @@ def write_launcher(
         added=join(f"{name}={value}" for name, value in added.items()),
         options="\n".join(map(_script_line, options)),
         seccomp=f"--seccomp 7 7<{quote(str(late_filter))}" if late_filter else "",
-        limits=limits,
         tries=MAX_TRIES,
         errors=quote(str(stem.with_suffix(".errors"))),
         status=quote(str(stem.with_suffix(".status"))),

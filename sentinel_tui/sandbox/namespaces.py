@@ -107,7 +107,7 @@ class Namespaces:
         environment or mounts.
         """
         words = [
-            *(self._nsenter, f"--target={self.pid}", "--user", "--preserve-credentials", "--mount", "--pid"),
+            *(self._nsenter, f"--target={self.pid}", "--user", "--preserve-credentials", "--mount", "--pid", "--ipc"),
             *([] if network else ["--net"]),
             *(self._bwrap, "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--chdir", cwd),
         ]

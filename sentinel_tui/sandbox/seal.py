@@ -26,6 +26,7 @@ class Seal:
     ) -> None:
         """`folder` ends with the session, and `layer` is the repository's."""
         self._locations = locations
+        self._max_processes = settings.limits.processes
         self._markers = folder / "own-temp"
         self._markers.mkdir(parents=True, exist_ok=True)
         self._layer = CacheLayer(layer, folder / "layer", bytes_in(settings.limits.caches))
@@ -64,8 +65,9 @@ class Seal:
         for path in (*mounts.added(), cwd):
             self._made.update(self._view.make_mount_point(path, is_folder=os.path.isdir(path)))
         self._watchdog.start(session_pid)
-        # The watchdog could miss one large file that is reserved at once.
-        return f"ulimit -f {self._watchdog.max_disk >> 10} 2>/dev/null"
+        # These hold between the watchdog's looks. Root is exempt from the second.
+        limits = f"ulimit -f {self._watchdog.max_disk >> 10}; ulimit -u {self._max_processes * 2};"
+        return f"{{ {limits} }} 2>/dev/null; "  # It fails where the person's own limit is lower.
 
     def restrict(self, rules: WriteRules, mounts: MountTable) -> None:
         rules.temp = tuple(self._view.paths("write"))

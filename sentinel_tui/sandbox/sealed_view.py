@@ -38,7 +38,7 @@ class SealedView:
         """No hard link can join a cache and the tree, and tools must be told so."""
         self._pnpm_settings = ""
         self._add_system(found)
-        for path in (locations.home, "/tmp", "/var/tmp"):
+        for path in dict.fromkeys((locations.home, found.account_home, "/tmp", "/var/tmp")):
             self._add(path, "scratch", self._new_folder(f"scratch{len(self._access)}"))
         for path in locations.temp:
             if path != locations.home:
@@ -248,7 +248,8 @@ def _make_entry(parent: int, name: str, *, is_folder: bool) -> bool:
     if is_folder:
         os.mkdir(name, dir_fd=parent)
     else:
-        os.close(os.open(name, os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent))
+        # With no permissions, it cannot pass for an empty file where nothing is mounted on it.
+        os.close(os.open(name, os.O_CREAT | os.O_EXCL, 0, dir_fd=parent))
     return True
 
 

@@ -39,24 +39,27 @@ def without_credentials(text: str) -> str:
         setting = _SETTING.fullmatch(line)
         if setting and _is_secret_key(setting[2]) and not setting[3].rstrip().endswith(("{", "(")):
             _drop_continuation(lines, setting[3].strip(), indent=len(setting[1]))
+        elif line.lstrip().startswith("["):
+            kept.append(line)  # A section's name, such as [credential "https://example.com"].
         else:
             kept.append(_INLINE.sub(_blanked, line))
     return "".join(kept)
 
 
-def paths_named_in(text: str, file: str, home: str) -> list[str]:
-    """What the settings point to, such as git's included files, its list of ignored names and its hooks."""
-    paths = []
+def paths_named_in(text: str, file: str, home: str) -> tuple[list[str], list[str]]:
+    """The further settings that git includes, and the rest: certificates, lists of ignored names, hooks."""
+    included, others = [], []
     for key, value in _NAMES_FILE.findall(text):
         path = value.strip()
         if path.startswith("~/"):
             path = home + path[1:]
         if key.lower() == "path":
-            path = os.path.join(os.path.dirname(file), path)
+            included.append(os.path.join(os.path.dirname(file), path))
+            continue
         is_folder_key = key.lower() in ("templatedir", "hookspath")
         if os.path.isabs(path) and os.path.isdir(path) == is_folder_key:
-            paths.append(os.path.normpath(path))
-    return paths
+            others.append(path)
+    return included, others
 
 
 def _is_secret_key(key: str) -> bool:

@@ -1,9 +1,10 @@
 """Finds what a sealed command may see of the machine: the system, toolchains, their settings and their caches."""
 
 import os
+import pwd
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from glob import escape, glob
 from pathlib import Path
@@ -36,6 +37,11 @@ class Toolchains:
         self._locations = locations
         self._environment = environment
         self._personal = {real(f"{locations.home}/{name}") for name in _PERSONAL}
+        self.account_home = locations.home
+        """The JVM's tools keep their files here, whatever HOME says."""
+        with suppress(KeyError):
+            if os.path.isdir(listed := real(pwd.getpwuid(os.getuid()).pw_dir)) and listed != "/":
+                self.account_home = listed
         self.shown: set[str] = set()
         self.settings: set[str] = set()
         self.caches: set[str] = set()
@@ -76,8 +82,9 @@ class Toolchains:
                 done = "/"
         return done
 
-    def _expand(self, patterns: Iterable[str]) -> Iterator[str]:
-        for pattern in patterns:
+    def _expand(self, patterns: Collection[str]) -> Iterator[str]:
+        of_the_jvm = [self.account_home + each[1:] for each in patterns if each.startswith(("~/.m2/", "~/.gradle/"))]
+        for pattern in (*patterns, *of_the_jvm):
             first, slash, rest = pattern.partition("/")
             if first == "~":
                 first = self._locations.home
@@ -170,11 +177,12 @@ class Toolchains:
         if file in self.settings:
             return
         self.settings.add(file)
-        for named in paths_named_in(read_text(file), path, self._locations.home):
-            if os.path.isdir(named):
-                self._show(named)
-            elif not is_secret(real(named)):
-                self._add_settings(named)
+        included, others = paths_named_in(read_text(file), path, self._locations.home)
+        for each in included:
+            self._add_settings(each)
+        for each in others:
+            if not is_secret(real(each)):
+                self._show(each)
 
 
 def read_text(path: str) -> str:

@@ -7,6 +7,7 @@ is exempt from the one on processes, so it measures what is really used.
 import os
 import re
 import signal
+import stat
 import threading
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -18,6 +19,7 @@ from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.sandbox.seal_settings import Limits, bytes_in, size_in_words
 
 LOOK_SECONDS = 0.05
+LOOKS_PER_FILE_CHECK = 10
 RESERVED_BYTES = 512 << 20
 RESERVED_FILES = 10_000
 """A command that is filling a disk is ended when no more than this is free."""
@@ -36,6 +38,8 @@ class _Usage(Struct):
     """Their folders in /proc."""
     threads: int = 0
     memory: int = 0
+    memory_files: dict[int, int] = {}
+    """The size of each file from `memfd_create`, by its inode."""
     written: int = 0
 
 
@@ -50,6 +54,7 @@ class Watchdog:
         self._view = os.stat(view)
         self._folders = list({os.stat(each).st_dev: each for each in folders if os.path.exists(each)}.values())
         self._proc = ""
+        self._looks = 0
         self._free_at_start: dict[str, _Free] = {}
         self._latest_free: _Free = {}
         self._messages: list[tuple[str, str]] = []
@@ -82,6 +87,7 @@ class Watchdog:
                 self._look()
 
     def _look(self) -> None:
+        self._looks += 1
         commands = self._commands()
         self._free_at_start = {name: self._free_at_start.get(name, self._latest_free) for name in commands}
         if not commands:
@@ -90,7 +96,7 @@ class Watchdog:
             why = _message(f"passed the limit of {self._limits.processes} processes and threads", "processes")
             self._end(max(commands, key=lambda name: commands[name].threads), why)
             return
-        if sum(each.memory for each in commands.values()) > self._max_memory:
+        if sum(each.memory + sum(each.memory_files.values()) for each in commands.values()) > self._max_memory:
             # A page that forked processes share was counted for each. The exact count is slow.
             exact = {name: _exact_memory(usage) for name, usage in commands.items()}
             if sum(exact.values()) > self._max_memory:
@@ -130,7 +136,10 @@ class Watchdog:
         except PermissionError:
             return "unknown"  # It has closed itself to inspection, which must not free it from the limits.
         except OSError:
-            pass
+            # It has exited, but holds its id until its parent has waited for it. Its other threads may live on.
+            parent = _total(_read(f"{process}/status"), "PPid")
+            if parent > 1:
+                return self._namespace_of(f"{self._proc}/{parent}")
         return ""
 
     def _commands(self) -> dict[str, _Usage]:
@@ -142,6 +151,8 @@ class Watchdog:
             usage.processes.append(process)
             usage.threads += _total(status, "Threads")
             usage.memory += _total(status, "RssAnon|RssShmem|VmSwap") << 10
+            if self._looks % LOOKS_PER_FILE_CHECK == 0:
+                usage.memory_files.update(_open_files(process, "/memfd:"))
             counts = _read(f"{process}/io")
             usage.written += max(_total(counts, "wchar"), _total(counts, "write_bytes"))
             if usage.threads > self._limits.processes:
@@ -200,16 +211,25 @@ def _exact_memory(usage: _Usage) -> int:
     texts = [_read(f"{process}/smaps_rollup") for process in usage.processes]
     if not any(texts):
         return usage.memory
-    mapped = sum(_total(text, "Pss_Anon|Pss_Shmem|SwapPss") for text in texts) << 10
-    return mapped + _memory_in_files(usage.processes[0])
+    private = sum(_total(text, "Pss_Anon|SwapPss") for text in texts) << 10
+    shared = sum(_total(text, "Pss_Shmem") for text in texts) << 10
+    # A file in memory may be mapped too.
+    return private + max(shared, _memory_in_files(usage.processes[0]) + sum(usage.memory_files.values()))
 
 
 def _open_file_bytes(usage: _Usage) -> int:
     """Space can be reserved without a write, as by `fallocate`."""
     sizes = {}
     for process in usage.processes:
-        with suppress(OSError):
-            for link in Path(f"{process}/fd").iterdir():
-                if link.lstat().st_mode & 0o200:
-                    sizes[link.stat().st_ino] = link.stat().st_blocks * 512
+        sizes.update(_open_files(process, "/"))
     return sum(sizes.values())
+
+
+def _open_files(process: str, prefix: str) -> dict[int, int]:
+    """The size of each file that it has open for writing and whose path starts so, by its inode."""
+    sizes = {}
+    with suppress(OSError), os.scandir(f"{process}/fd") as links:
+        for link in links:
+            if os.readlink(link.path).startswith(prefix) and link.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
+                sizes[link.stat().st_ino] = link.stat().st_blocks * 512
+    return sizes

@@ -28,6 +28,7 @@ async def test_only_toolchains_and_settings_are_seen(sandbox, home, tmp_path, wo
     write_files(home, dict.fromkeys(private, "hunter2") | {".acme/data": "acme", "apps/tool/lib/data": "linked"})
     write_files(home, {".npmrc": "registry=https://r.test/\n//r.test/:_authToken=hunter2\n"})
     write_files(home, {"dotfiles/git": "[include]\npath = ~/.who\n", ".who": "[user]\n\tname = Ada\n"})
+    write_files(home, {".config/git/ignore": "token\n"})
     (home / ".gitconfig").symlink_to("dotfiles/git")
     write_files(tmp_path, {"sibling/code.py": "hunter2"})
     write_files(workspace.config, {"programs/acme.toml": '[sandbox]\ntoolchains = ["~/.acme"]'})
@@ -39,6 +40,7 @@ async def test_only_toolchains_and_settings_are_seen(sandbox, home, tmp_path, wo
     async with sandbox(PATH=path, GIT_CONFIG_GLOBAL=f"{home}/.gitconfig") as box:
         seen = await box.works("mine; tool; cat ~/.acme/data ~/.npmrc; git -C / config user.name", SEALED)
         assert seen == "ran\nlinkedacmeregistry=https://r.test/\nAda\n"
+        assert await box.works("cat ~/.config/git/ignore", SEALED) == "token\n"
         assert "hunter2" not in (await box(f"grep -rs hunter {tmp_path}", SEALED)).output
         await box.works("cat ../sibling/code.py | cat", SEALED)
         assert box.after.blocked == [Denial("read", f"{tmp_path}/sibling/code.py")]
@@ -111,8 +113,12 @@ async def test_only_the_sessions_temp_files_can_change(sandbox, environment, tmp
 async def test_a_command_past_a_limit_is_ended_and_told_which(sandbox, workspace):
     write_files(workspace.config, {"config.toml": '[limits]\nmemory = "60 MB"\nprocesses = 20\ndisk = "8 MB"'})
     shared = "for n in $(seq 12); do head -c 7M /dev/zero > /dev/shm/$n; done; sleep 20"
+    unnamed = "import os, time; [os.write(os.memfd_create('a'), bytes(7 << 20)) for _ in range(12)]; time.sleep(20)"
+    unreaped = "import os, time; [os.fork() or os._exit(0) for _ in range(30)]; time.sleep(20)"
     cases = [
         (f"{sys.executable} -c \"import time; a = b'x' * (90 << 20); time.sleep(20)\"", "memory limit of 60 MB"),
+        (f'{sys.executable} -c "{unnamed}"', "memory limit of 60 MB"),
+        (f'{sys.executable} -c "{unreaped}"', "20 processes"),
         (shared, "memory limit of 60 MB"),
         ("for n in $(seq 30); do setsid sleep 20 & done; wait", "20 processes"),
         ("head -c 9M /dev/zero > big", "disk limit of 8 MB"),
@@ -136,6 +142,7 @@ def test_a_bad_limit_is_named(workspace):
     ("text", "kept"),
     [
         ("@a:registry=https://r.test\n//r.test:8/a/:_password=hunter2\n_auth = hunter2\n;_authToken=hunter2", "@a:reg"),
+        ('[credential "https://h.test"]\n\tpassword = hunter2\n', '[credential "https://h.test"]'),
         ("[global]\nindex-url = https://me:hun@hunter2@r.test/simple\n", "index-url = https://r.test/simple"),
         ('[url "https://hunter2@h.test/"]\n\tinsteadOf = ssh://git@h.test/\n', "ssh://git@h.test/"),
         ("[http]\n\textraHeader = X-Key: hunter2\n[user]\n\tsigningKey = AB\n", "signingKey = AB"),
