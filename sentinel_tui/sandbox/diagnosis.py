@@ -27,8 +27,9 @@ _STOPPED_WRITE = re.compile("|".join(each.pattern for each in (_READ_ONLY, _BUSY
 _DENIED = re.compile(r"permission denied|EACCES|unsupported file type|only add regular files", re.IGNORECASE)
 _ABSENT = re.compile(r"no such file|ENOENT|not found|connect", re.IGNORECASE)
 _MISSING = re.compile(
-    r"no such file|ENOENT|not found|NoSuchFile|FileNotFound|permission denied|EACCES|(can.?t|cannot|could ?n.t|could not|unable to) "
-    r"(find|open|read|access|stat|locate)|does(n.t| not) (exist|appear)|not a (file|directory)",
+    r"no such file|ENOENT|not found|NoSuchFile|FileNotFound|permission denied|EACCES"
+    r"|(can.?t|cannot|could ?n.t|could not|unable to) (find|open|read|access|stat|locate)"
+    r"|does(n.t| not) (exist|appear)|not a (file|directory)",
     re.IGNORECASE,
 )
 _OFFLINE = re.compile(
