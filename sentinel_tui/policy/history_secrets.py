@@ -17,6 +17,7 @@ from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.git import GitError, git_folders, top_of
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.types import Segment
 
@@ -57,9 +58,11 @@ class HistorySecrets:
 
         return LiveSecrets(self._environment, self._locations.root, self._locations.home)
 
-    def requirements(self, segments: Sequence[Segment]) -> Iterator[tuple[Requirement, Segment]]:
-        """The segments are those of one call."""
-        readers = list(self._readers(segments))
+    def requirements(
+        self, segments: Sequence[Segment], profile: SandboxProfile | None
+    ) -> Iterator[tuple[Requirement, Segment]]:
+        """The segments are those of one call. Notes in the profile which secrets a yes or a rule lets it read."""
+        readers = list(self._readers(segments, is_sealed=bool(profile and profile.is_sealed)))
         if not readers:
             return
         deadline = time.monotonic() + SEARCH_SECONDS
@@ -74,9 +77,12 @@ class HistorySecrets:
                 yield Requirement("reach", why, segment.span), segment
                 continue
             for source in sorted({sources[value] for value in values}):
+                if profile:
+                    profile.revealed_in_history.add(source)
                 yield self._requirement(source, segment), segment
 
-    def _readers(self, segments: Sequence[Segment]) -> Iterator[_Reader]:
+    def _readers(self, segments: Sequence[Segment], *, is_sealed: bool) -> Iterator[_Reader]:
+        """The sandbox hides those objects from sealed code, so its text need not be searched."""
         for segment in segments:
             call = self._git_call(segment)
             if call is None:
@@ -85,7 +91,7 @@ class HistorySecrets:
                     yield _Reader(segment, folders, None)
             elif can_expose(call):
                 yield _Reader(segment, self._folders_of(call), call)
-            if segment.grade not in ("look", "edit"):
+            if not is_sealed and segment.grade not in ("look", "edit"):
                 yield from self._readers_in_code(segment, segments)
 
     def _readers_in_code(self, segment: Segment, segments: Sequence[Segment]) -> Iterator[_Reader]:

@@ -129,7 +129,6 @@ class Judgement:
         """Raises Refusal where no answer could allow the call."""
         segments = reading.segments
         wanted = {requirement: segment for segment in segments for requirement in self._requirements(segment)}
-        wanted.update(self._setup.history.requirements(segments))
         wanted.update(self._hidden_restrictions(segments, context))
         profile: SandboxProfile | None = None
         openers: list[Segment] = []
@@ -142,6 +141,7 @@ class Judgement:
         if profile and self._is_freed(context):
             profile.may_run_git = True
             wanted = with_local_git(wanted, segments, context.own_discards)
+        wanted.update(self._setup.history.requirements(segments, profile))
         unasked = self._unasked(reading, wanted, profile, openers, context)
         # What is left to the after-check must not count there as allowed already.
         unjudged = {each.path for each in unasked if each.kind == "scope"}

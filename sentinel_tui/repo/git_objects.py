@@ -22,6 +22,7 @@ class GitObjects:
         self.work_tree = work_tree
         self.deadline = 0.0
         self._git_folders = git_folders
+        self._options: tuple[str, ...] = ()
         self._held: dict[str, set[str]] = {}
         """The values in each object that has been searched."""
         self._whole: tuple[list[int], set[str]] | None = None
@@ -69,6 +70,14 @@ class GitObjects:
             self._whole = state, set().union(*(self._held.get(each, ()) for each in described))
         return self._whole[1]
 
+    def holders(self, ids: list[str]) -> dict[str, set[str]]:
+        """Those of the objects that hold a value as they are stored. One too large to search may hold any."""
+        self._options = ("--no-replace-objects",)
+        sizes = self._described(stdin="".join(f"{name}\n" for name in ids if name not in self._held))
+        self._held.update((name, set(self.values)) for name, size in sizes.items() if size > MAX_OBJECT)
+        self._search(sizes)
+        return {name: values for name, values in self._held.items() if values}
+
     def is_known_to_be_clean(self) -> bool:
         return self._whole is not None and not self._whole[1] and self._whole[0] == self._state()
 
@@ -106,7 +115,12 @@ class GitObjects:
         if seconds <= 0:
             raise GitError("The time for searching the history is up.")
         ran = run_git(
-            self._git_folders[0], *arguments, work_tree=self.work_tree, stdin=os.fsencode(stdin), timeout=seconds
+            self._git_folders[0],
+            *self._options,
+            *arguments,
+            work_tree=self.work_tree,
+            stdin=os.fsencode(stdin),
+            timeout=seconds,
         )
         if ran.returncode:
             return None

@@ -266,7 +266,8 @@ class MountPlanner:
             if not is_inner and os.access(folder, os.W_OK):
                 backup = GitBackup(folder, mark, may_prune=may_prune, kept_refs=kept_refs)
                 self._backups.setdefault(mark, []).append(backup)
-                mounts.protect(str(backup.top))
+                # It holds links to objects that may be hidden.
+                mounts.hide(str(backup.top))
 
     def _indirectly_protected(self) -> set[str]:
         """The protected paths that have ordinary names, apart from git's own folders."""

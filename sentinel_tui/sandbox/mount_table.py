@@ -75,6 +75,7 @@ class MountTable:
         self.view = view
         self._given = given or {}
         self._mounts: dict[str, Access] = {"/": "read", **self._given}
+        self._covers: dict[str, str] = {}
         self._sockets: set[str] = set()
         self.allowed: frozenset[str] = frozenset()
         """The paths that were made writable by name, even where they were so already."""
@@ -111,6 +112,11 @@ class MountTable:
         # People link a history file to /dev/null.
         if not path.startswith(("/dev/", "/proc/")) or path.startswith("/dev/shm/"):
             self._set(_reachable(path), "hidden")
+
+    def cover(self, path: str, other: str) -> None:
+        """Hides a file, and shows the other one in its place."""
+        self.hide(path)
+        self._covers[path] = other
 
     def show(self, path: str) -> None:
         if self.access(path) == "hidden":
@@ -176,7 +182,7 @@ class MountTable:
                 sealed.append(Option(["--remount-ro", path]))
             else:
                 # Opening it fails. An empty file would pass for the secret's content, and git would record that.
-                options.append(mount(["--ro-bind", "/dev/null", path], path))
+                options.append(mount(["--ro-bind", self._covers.get(path, "/dev/null"), path], path))
         return options + sealed
 
     def _is_given(self, path: str) -> bool:

@@ -18,6 +18,7 @@ from uuid import uuid4
 from sentinel_tui.repo.environment import COMMAND_MARK, without_secrets
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.sandbox import hidden_history
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevented, reads_prevented
 from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport, exclusions, with_settings
@@ -55,6 +56,7 @@ class _Running(NamedTuple):
     confinement: Confinement
     rules: WriteRules | None
     """None for a command that is not traced."""
+    hidden_in_history: list[str]
 
 
 class OpenSandbox:
@@ -85,6 +87,7 @@ class OpenSandbox:
         self._seal: Seal | None = None
         self.written_by_tools: list[str] = []
         """The paths that the agent's file tools have written since the last sealed command."""
+        self._history = hidden_history.HiddenHistory(locations, environment, session_tmp.folder)
         self._sockets = HostSockets()
         self._port_forwards = PortForwards(namespaces)
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="sandbox")
@@ -203,6 +206,7 @@ class OpenSandbox:
             is_traced=is_traced,
             sealed=seal.table(namespaces.pid) if seal else None,
         )
+        hidden_in_history = self._history.hide(mounts, profile, self._repositories)
         self.session_tmp.is_stale |= profile.network
         if profile.is_strict and self.has_overlays and not seal:
             mounts.overlays = self.session_tmp.overlays(planner.caches(), is_idle=self._is_idle())
@@ -231,6 +235,8 @@ class OpenSandbox:
                 options.append(self._keep_secrets_from_new_repository(mounts, mark))
                 settings["core.excludesFile"] = _EXCLUSIONS
             added.update(with_settings({**kept, **added}, settings))
+        if hidden_in_history:
+            added.update(with_settings({**kept, **added}, hidden_history.SETTINGS))
         traced: TracedStart | None = None
         rules: WriteRules | None = None
         if trace_folder:
@@ -258,7 +264,7 @@ class OpenSandbox:
             ports=profile.host_ports,
             dropped=self._environment.keys() - kept.keys(),
         )
-        self._running[mark] = _Running(command, profile, confinement, rules)
+        self._running[mark] = _Running(command, profile, confinement, rules, hidden_in_history)
         return SandboxedCommand(
             argv=argv,
             environment={**kept, **added},
@@ -288,6 +294,7 @@ class OpenSandbox:
             blocked = reads_prevented(output, running.confinement)
         if running.rules:
             blocked = worth_reporting(self.tracer.flush(mark), blocked, running.rules, output, ok=ok)
+        blocked += hidden_history.denied_history(output, running.hidden_in_history)
         warnings, self._warnings = self._warnings, []
         warnings += self._planner.guard.sweep()
         notes = []

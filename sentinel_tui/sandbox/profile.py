@@ -24,6 +24,8 @@ class SandboxProfile(Struct):
     """Of the host's loopback, for where nothing in the session listens on them."""
     revealed: set[str] = set()
     """Secrets and credentials that it may read: absolute paths, or `$NAME`."""
+    revealed_in_history: set[str] = set()
+    """Secrets whose values it may read in git's objects alone."""
     hidden: set[str] = set()
     """Secrets that its verdict counts on being unreadable, whether or not the path index found them."""
     writable: set[str] = set()
