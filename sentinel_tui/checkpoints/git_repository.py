@@ -137,11 +137,11 @@ class GitRepository(NamedTuple):
                     texts[str(path.relative_to(self.own))] = os.fsdecode(path.read_bytes())
         return texts
 
-    def branches_elsewhere(self) -> set[str]:
+    def branches_elsewhere(self, apart_from: Iterable[Path] = ()) -> set[str]:
         """The branches that the repository's other worktrees have checked out."""
         heads = set()
         if (self.common / "worktrees").is_dir():
-            for folder in {self.common, *self.common.glob("worktrees/*")} - {self.own}:
+            for folder in {self.common, *self.common.glob("worktrees/*")} - {self.own, *apart_from}:
                 heads.add(GitRepository(folder, self.common).try_run("symbolic-ref", "--quiet", "HEAD") or "")
         return {head.removesuffix("\n") for head in heads if head}
 

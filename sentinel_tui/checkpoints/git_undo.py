@@ -22,6 +22,8 @@ from sentinel_tui.checkpoints.git_changes import (
 from sentinel_tui.checkpoints.git_packs import restore_objects
 from sentinel_tui.checkpoints.git_repository import OBJECT_ID, REMOTES, SYMBOLIC, GitRepository, lines
 from sentinel_tui.checkpoints.records import Conflict
+from sentinel_tui.repo.git import own_git_folder
+from sentinel_tui.repo.worktrees import AgentWorktrees
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.store import HistoryStore
@@ -79,7 +81,7 @@ class GitKind:
             if not repository.exists:
                 lasting.append(f"changes to {name}, whose repository has gone")
                 continue
-            reversal = _Reversal(repository, newest_first)
+            reversal = _Reversal(repository, newest_first, AgentWorktrees(self._store.folder).present())
             if reversal.obstacles and request.prefer:
                 lasting += [f"{name} stays as it is: {why}" for why in reversal.obstacles]
                 continue
@@ -122,7 +124,9 @@ class GitKind:
 class _Reversal:
     """Takes back changes to one repository on paper. `change` leads from its present state to the outcome."""
 
-    def __init__(self, repository: GitRepository, newest_first: Sequence[GitChange]) -> None:
+    def __init__(self, repository: GitRepository, newest_first: Sequence[GitChange], worktrees: Sequence[str]) -> None:
+        """The files and index of the agent's `worktrees` go back with their branches."""
+        self._undone_too = {Path(own_git_folder(f"{top}/.git")) for top in worktrees}
         self._repository = repository
         self._changes = newest_first
         self._now_refs = repository.refs()
@@ -251,7 +255,7 @@ class _Reversal:
         if before.head == after.head and not before.refs:
             return
         target = after.head.removeprefix(SYMBOLIC)
-        for branch in self._repository.branches_elsewhere():
+        for branch in self._repository.branches_elsewhere(apart_from=self._undone_too):
             if branch in before.refs or (before.head != after.head and branch == target):
                 yield f"{ref_in_words(branch)} is checked out in another worktree"
         is_busy = any(name.startswith(("MERGE_HEAD", "rebase-", "sequencer")) for name in self._now.operation)

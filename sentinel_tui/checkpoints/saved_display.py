@@ -10,6 +10,7 @@ from sentinel_tui.checkpoints.saved_items import Item, State, all_parents, encod
 from sentinel_tui.checkpoints.saved_roles import is_cache_name
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.whole_repositories import git_folder_of
+from sentinel_tui.repo.worktrees import is_in_admin_folder
 
 MAX_CHANGES = 200
 """Past this many, files are listed by their folders."""
@@ -42,7 +43,7 @@ def changes(items: Sequence[Item]) -> list[Change]:
             Change(
                 path,
                 statuses.get(path, "changed"),
-                private=True,
+                private=not all(item.is_source for item in group),
                 covered=all(is_stored(item) or item.role in ("built", "dependencies") for item in group),
                 generated=is_generated,
             )
@@ -57,18 +58,21 @@ def render(store: HistoryStore, items: Sequence[Item]) -> str:
 def _groups(items: Sequence[Item]) -> dict[str, list[Item]]:
     """The items by the path that each is shown as."""
     changed = [item for item in items if item.before != item.after or item.role == "dependencies"]
+    changed = [item for item in changed if not is_in_admin_folder(item.path)]
     above = all_parents(item.path for item in changed)
     groups: dict[str, list[Item]] = {}
+    # The after-check needs each of these by name.
+    sources = {item.path: [item] for item in changed if item.is_source}
     for item in changed:
-        if not is_cache(item) and not (item.is_folder and item.path in above and not item.top):
+        if not item.is_source and not is_cache(item) and not (item.is_folder and item.path in above and not item.top):
             groups.setdefault(item.top or git_folder_of(item.path) or item.path, []).append(item)
     depth = max((path.count("/") for path in groups), default=0)
     while len(groups) > MAX_CHANGES and depth:
         folded: dict[str, list[Item]] = {}
         for path, group in groups.items():
-            folded.setdefault("/".join(path.split("/")[:depth]), []).extend(group)
+            folded.setdefault("/".join(path.split("/")[: depth + path.count("../")]), []).extend(group)
         groups, depth = folded, depth - 1
-    return dict(sorted(groups.items()))
+    return dict(sorted((groups | sources).items()))
 
 
 def _status(item: Item) -> _Status:

@@ -22,7 +22,9 @@ from sentinel_tui.checkpoints.saved_roles import Generated, find_generated
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.traces import StepWrites
 from sentinel_tui.checkpoints.whole_repositories import git_folder_of, stored_as_files
+from sentinel_tui.checkpoints.worktree_files import WorktreeFiles
 from sentinel_tui.repo import size_limits
+from sentinel_tui.repo.worktrees import is_in_admin_folder
 from sentinel_tui.repo.write_log import Before, Writing, read_records
 
 COLLECTED = "collected"
@@ -48,14 +50,20 @@ class _Collector:
         self._trees = trees
         self._git_folders_as_files = stored_as_files(root, writes)
         prefix = f"{root}/"
-        self._written = {
-            path.removeprefix(prefix): each for path, each in writes.paths.items() if path.startswith(prefix)
-        }
+        self._worktrees = WorktreeFiles(root, writes)
+        self._written = {}
+        for path, each in writes.paths.items():
+            if path.startswith(prefix):
+                self._written[path.removeprefix(prefix)] = each
+            elif self._worktrees.lies_outside(path):
+                self._written[os.path.relpath(path, root)] = each
 
     def items(self) -> list[Item]:
         paths = [path for path in self._written if not self._is_gits(path)]
         reasons = {path: self._why_not_held(path) for path in paths}
-        generated = self._generated([path for path in paths if "ignored" in reasons[path]])
+        ignored = [path for path in paths if "ignored" in reasons[path] and not is_in_admin_folder(path)]
+        sources = {path for path in ignored if self._worktrees.is_source(self._absolute(path))}
+        generated = self._generated([path for path in ignored if path not in sources])
         unsaved = {path for path, each in generated.items() if each.role != "data"}
         found = {databases.main_file(path) for path in paths if path not in unsaved}
         found = {path for path in found if self._is_database(path)}
@@ -65,7 +73,8 @@ class _Collector:
         for path in paths:
             role, top = generated.get(path, Generated("data", ""))
             if reasons[path] and role != "dependencies" and databases.main_file(path) not in found:
-                items.append(self._item(path, Generated(role, top)))
+                items.append(replace(self._item(path, Generated(role, top)), is_source=path in sources))
+        items += self._worktrees.top_folders(self._disk)
         # A tree cannot remove a folder while it holds a saved file.
         for path in all_parents(item.path for item in items):
             if path in reasons and not reasons[path]:
@@ -77,7 +86,12 @@ class _Collector:
     def _is_gits(self, path: str) -> bool:
         """Git's own attachment has a repository's changes. One in the tree that came or went whole is only files."""
         git_folder = git_folder_of(path)
-        return bool(git_folder) and f"{self._disk.root}/{git_folder}" not in self._git_folders_as_files
+        if not git_folder or self._worktrees.is_admin_file(self._absolute(path)):
+            return False
+        return self._absolute(git_folder) not in self._git_folders_as_files
+
+    def _absolute(self, path: str) -> str:
+        return os.path.normpath(f"{self._disk.root}/{path}")
 
     def _why_not_held(self, path: str) -> set[str]:
         entries = (self._store.trees.uncovered(tree, path) for tree in self._trees)
@@ -172,7 +186,7 @@ class _Collector:
     def _before(self, path: str) -> Before | None:
         if path in self._written:
             return self._written[path].before
-        return self._logged.get(os.fsencode(self._disk.root / path))
+        return self._logged.get(os.fsencode(self._absolute(path)))
 
     @cached_property
     def _logged(self) -> dict[bytes, Before]:

@@ -62,6 +62,8 @@ class Item(Struct, frozen=True, array_like=True):
     """Somebody else wrote it between the two states."""
     was_open: bool = False
     """Another program had the database open, and its writes cannot be told from the step's."""
+    is_source: bool = False
+    """It is a worktree's file that git does not ignore there."""
 
     @property
     def is_folder(self) -> bool:

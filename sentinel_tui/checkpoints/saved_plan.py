@@ -29,6 +29,7 @@ from sentinel_tui.checkpoints.trees import within
 from sentinel_tui.checkpoints.whole_repositories import git_folder_of, is_as_left, made_or_removed
 from sentinel_tui.repo.build_output import is_by_product
 from sentinel_tui.repo.paths import parents
+from sentinel_tui.repo.worktrees import is_in_admin_folder
 
 
 class SavedPlanner:
@@ -189,7 +190,8 @@ class SavedPlanner:
             now = self._disk.look(path)
             if now != history[0].after:
                 now = self._disk.state(path)
-            self._plan_saved(Item(path, now, history[-1].before, top=history[0].top), history)
+            move = Item(path, now, history[-1].before, top=history[0].top, is_source=history[0].is_source)
+            self._plan_saved(move, history)
 
     def _plan_lost(self, path: str) -> None:
         self._leave(path, "was never stored, so it cannot be brought back")
@@ -220,7 +222,8 @@ class SavedPlanner:
         if move.after.kind == "unsaved":  # It began as build output.
             move = Item(path, now, ABSENT)
         why = self._why_not(now, history)
-        if not why:
+        # Any `git status` rewrites a worktree's index.
+        if not why or (is_in_admin_folder(path) and path.endswith("/index")):
             self._moves[path] = move
         elif move.is_folder and all(item.is_folder for item in history):
             return

@@ -159,6 +159,8 @@ class Trees:
 
     def uncovered(self, tree: bytes, path: str) -> Entry | None:
         """The entry at or above this path that keeps it from being stored, if there is one."""
+        if path.startswith("../"):
+            return IGNORED_FOLDER
         entry: Entry | None = Entry("folder", tree)
         for name in path.split("/"):
             entry = self.children(entry).get(name)

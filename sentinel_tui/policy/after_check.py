@@ -10,12 +10,14 @@ from sentinel_tui.checkpoints.records import CUT_OFF, Change, Checkpoint, Checkp
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Requirement, Verdict
+from sentinel_tui.policy.worktrees import is_as_checked_out
 from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_tools_ignore_file
 from sentinel_tui.repo.classify import is_editor_state
 from sentinel_tui.repo.gates import gates_of
 from sentinel_tui.repo.gitignore import any_file_in, is_ignored
-from sentinel_tui.repo.paths import Locations, within_any
+from sentinel_tui.repo.paths import Locations, within, within_any
 from sentinel_tui.repo.protection import Protection
+from sentinel_tui.sandbox.profile import WorktreeUse
 from sentinel_tui.shell.types import Touch
 
 _GUARDED_KINDS = ("gate", "protected")
@@ -80,12 +82,15 @@ def overreach_of_step(
     root, profile = monitor.locations.root, verdict.profile
     cleared = {*verdict.writes, *writes_beside}
     # What mounts let a command write outside its scope is a cache, or was opened by a person.
-    scope = {root}
+    use = profile.worktrees if profile else WorktreeUse()
+    scope = {root, *use.tops}
     if profile and profile.scope is not None and not made.is_traced:
         scope = set(profile.scope)
     requirements = []
     for change in _without_build_output(made, monitor.locations):
-        path = os.path.join(root, change.path)
+        path = os.path.normpath(os.path.join(root, change.path))
+        if _is_gits_own_work(path, use):
+            continue
         if profile and profile.makes_repository and _is_new_git_folder(change):
             continue  # The sandbox has set aside whatever in it would make git run a program.
         if change.exposed or (within_any(path, scope) and not within_any(path, cleared)):
@@ -96,9 +101,20 @@ def overreach_of_step(
     # What the person allowed for this call alone is in nobody's store.
     allowed = {(each.kind, each.path, each.gate) for each in verdict.requirements}
     requirements = [each for each in requirements if (each.kind, each.path, each.gate) not in allowed]
+    requirements = [each for each in requirements if not _is_checked_out(each.path, use)]
     if profile:
         return [each for each in requirements if not _is_granted(each, profile.writable)]
     return requirements
+
+
+def _is_gits_own_work(path: str, use: WorktreeUse) -> bool:
+    """A new worktree's `.git` file, or the files of one that has been removed."""
+    is_removed = any(within(path, top) and not os.path.lexists(top) for top in use.removed)
+    return is_removed or any(path == f"{top}/.git" for top in use.made)
+
+
+def _is_checked_out(path: str, use: WorktreeUse) -> bool:
+    return any(within(path, top) and is_as_checked_out(path, top) for top in use.made)
 
 
 def _is_new_git_folder(change: Change) -> bool:
@@ -153,14 +169,17 @@ def _without_build_output(made: ChangeSet, locations: Locations) -> list[Change]
             bool(folder) and folder_kind(path, root) != "data" and is_ignored(any_file_in(path), root, locations.home)
         )
 
-    return [
-        each for each in made.changes if each.exposed or not each.private or not is_output(os.path.dirname(each.path))
-    ]
+    def is_built(change: Change) -> bool:
+        if change.path.startswith("../"):
+            return change.generated
+        return is_output(os.path.dirname(change.path))
+
+    return [each for each in made.changes if each.exposed or not each.private or not is_built(each)]
 
 
 def _requirements(monitor: Monitor, principal: str, change: Change, made: ChangeSet) -> list[Requirement]:
     """Ignored build output, caches and logs need no Write scope. Nor does any ignored file that the tracer saved."""
-    path = os.path.join(monitor.locations.root, change.path)
+    path = os.path.normpath(os.path.join(monitor.locations.root, change.path))
     touch = Touch(path, "delete" if change.status == "deleted" else "write")
     is_output = made.is_traced or change.generated or is_by_product(change.path)
     is_kept_work = not change.private or (change.covered and not is_output)

@@ -25,10 +25,11 @@ from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
 from sentinel_tui.policy.sandbox_access import BESIDE, PORT, open_for, opening_rule, runs_code
 from sentinel_tui.policy.sealed import SEALED, may_hide, readable_paths, runs_sealed
 from sentinel_tui.policy.verdicts import OffLimits, Refusal, Requirement, Verdict
+from sentinel_tui.policy.worktrees import is_contained
 from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
-from sentinel_tui.sandbox.profile import SandboxProfile
+from sentinel_tui.sandbox.profile import SandboxProfile, WorktreeUse
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import SEVERITY, Grade, Segment, Touch, stricter
 
@@ -71,10 +72,13 @@ class Judgement:
         open_gates: Sequence[str],
         is_sole_agent: bool,
         is_orchestrator: bool,
+        worktrees: WorktreeUse,
     ) -> None:
+        self._worktrees = worktrees
         self._setup = setup
         self._locations = setup.locations
         self._paths = PathRules(setup.locations)
+        self._paths_by_tree = {top: PathRules(self._tree_of(top)) for top in worktrees.tops}
         self._ledgers = ledgers
         self._grants = grants
         self._open_gates = open_gates
@@ -249,7 +253,11 @@ class Judgement:
         if requirement.kind == "found" and requirement.path not in profile.revealed:
             profile.hidden.add(requirement.path)
             return "The sandbox hides the secrets in its way."
-        if requirement.kind == "named" and not profile.writes_git and within(requirement.path, self._locations.root):
+        if (
+            requirement.kind == "named"
+            and not profile.writes_git
+            and within(requirement.path, self._tree_of(requirement.path).root)
+        ):
             return "The sandbox keeps that file read-only."
         return ""
 
@@ -275,9 +283,12 @@ class Judgement:
                     segment.grade, "The ledger is broken, and a deny rule in it may cover this.", segment.span
                 )
         for touch in dict.fromkeys(segment.touches):
-            yield from self._paths.requirements(touch, segment)
-            if touch.access not in ("list", "variable") and within(touch.path, self._locations.root):
-                yield from self._scope_requirements(touch, segment)
+            if touch.access == "mkdir" and is_contained(segment, self._worktrees):
+                continue
+            tree = self._tree_of(touch.path)
+            yield from self._paths_by_tree.get(tree.root, self._paths).requirements(touch, segment)
+            if touch.access not in ("list", "variable") and within(touch.path, tree.root):
+                yield from self._scope_requirements(touch, segment, tree)
         if segment.grade == "destroy":
             yield Requirement("destroy", segment.why, segment.span, definition=segment.definition)
         elif SEVERITY[segment.grade] >= SEVERITY["run"]:
@@ -294,11 +305,14 @@ class Judgement:
                 raise Refusal(f"A deny rule forbids {rule.describe()}.", "Do not try it another way.")
             yield Requirement(segment.grade, f"An ask rule covers {rule.describe()}.", segment.span, kind="asked")
 
-    def _scope_requirements(self, touch: Touch, segment: Segment) -> Iterator[Requirement]:
+    def _tree_of(self, path: str) -> Locations:
+        return self._locations.tree_of(path, self._worktrees.tops)
+
+    def _scope_requirements(self, touch: Touch, segment: Segment, tree: Locations) -> Iterator[Requirement]:
         store = self._grants.store
         if touch.access not in CHANGES and not self._is_orchestrator and store.for_path("read", TREE):
             return
-        shown = self._locations.shown(touch.path)
+        shown = tree.shown(touch.path)
         if touch.access not in CHANGES:
             if self._is_orchestrator and _INSTRUCTIONS.search(f"/{shown}"):
                 raise Refusal("A team's orchestrator is not given the repository's instruction files. Its team is.")
@@ -310,7 +324,7 @@ class Judgement:
         elif not store.for_path("write", shown):
             if self._is_orchestrator:
                 raise Refusal("A team's orchestrator only reads. Delegate the change to a patcher, and name the file.")
-            if _is_scratch_log(touch.path, self._locations) and (store.targets("write") or store.targets("exec")):
+            if _is_scratch_log(touch.path, tree) and (store.targets("write") or store.targets("exec")):
                 return
             if touch.access == "write" and self._grants.follows_manifest(shown):
                 return
@@ -360,6 +374,7 @@ class Judgement:
             self._locations.absolute,
             lambda: context.host_ports,
             is_tracing=context.is_tracing,
+            worktrees=self._worktrees,
         )
         profile, openers = opening.profile, opening.openers
         for requirement, segment in wanted.items():
@@ -403,7 +418,7 @@ class Judgement:
     def _confine(self, profile: SandboxProfile, writes: Sequence[str]) -> None:
         """Has the sandbox itself guard the gates, and hold any but a sole agent to its Write scope."""
         locations, store = self._locations, self._grants.store
-        plain = [path for path in writes if within(path, locations.root)]
+        plain = [path for path in writes if within(path, self._tree_of(path).root)]
         profile.guards_gates = True
         if not self._is_sole_agent:
             scopes = {*store.targets("write"), *self._grants.ledger_writes()}

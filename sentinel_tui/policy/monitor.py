@@ -22,9 +22,12 @@ from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.roles import UNLISTED, Role, load_roles, role_named
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
+from sentinel_tui.policy.worktrees import worktree_use
 from sentinel_tui.repo.classify import is_editor_state, is_secret
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.worktrees import AgentWorktrees
+from sentinel_tui.sandbox.profile import WorktreeUse
 from sentinel_tui.shell.analyzer import Analyzer
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.programs import ProgramCatalog
@@ -58,6 +61,7 @@ class Monitor:
         """New rules go to the first ledger. With no `authority`, the main agent may write the whole tree."""
         self.locations = locations
         self.ledgers = ledgers
+        self.worktrees = AgentWorktrees()
         self.authority = authority or Authority([WHOLE_TREE])
         self.requests = CapabilityParser(locations, catalog, self.segments)
         self._roles = roles
@@ -119,9 +123,12 @@ class Monitor:
         """What the policy says of the call, before any answer counts. The experiment's baselines replace this."""
         if reading.problem:
             return Verdict("refuse", "opaque", reading.problem)
+        worktrees = WorktreeUse()
+        if context.ask == "irreversible":
+            worktrees = worktree_use(reading.segments, self.locations, self.worktrees.present())
         if context.is_check:
-            return self._judgement(MAIN, is_check=True).verdict_on_check(reading, context)
-        return self._judgement(reading.call.principal).verdict(reading, context)
+            return self._judgement(MAIN, worktrees, is_check=True).verdict_on_check(reading, context)
+        return self._judgement(reading.call.principal, worktrees).verdict(reading, context)
 
     def refuse_unsupervised(self, reason: str) -> Verdict:
         """The verdict on a call that its adapter could not hold to any verdict but a refusal."""
@@ -134,7 +141,7 @@ class Monitor:
 
     def overreach(self, principal: str, changes: Iterable[Touch]) -> list[Requirement]:
         """What these changes, which a step has already made, would have required."""
-        judgement = self._judgement(principal)
+        judgement = self._judgement(principal, WorktreeUse(self.worktrees.present()))
         requirements = []
         for touch in changes:
             if not is_editor_state(touch.path):
@@ -171,8 +178,8 @@ class Monitor:
 
     def note_refused(self, verdict: Verdict) -> None:
         """Keeps the paths of a refused write from being granted to a new sub-agent."""
-        root = self.locations.root
-        self.authority.note_refused(self.locations.shown(path) for path in verdict.writes if within(path, root))
+        trees = {path: self.locations.tree_of(path, self.worktrees.present()) for path in verdict.writes}
+        self.authority.note_refused(tree.shown(path) for path, tree in trees.items() if within(path, tree.root))
 
     def open_gates(self, verdict: Verdict) -> None:
         """Opens the gates that the verdict asks about, with no journal entry. For replays."""
@@ -209,7 +216,7 @@ class Monitor:
             return "If the user's task needs it, delegate it to a sub-agent whose role fits. Otherwise leave it."
         return "Do not try it another way. Carry on with the rest of the task, and mention it at the end."
 
-    def _judgement(self, principal: str, *, is_check: bool = False) -> Judgement:
+    def _judgement(self, principal: str, worktrees: WorktreeUse, *, is_check: bool = False) -> Judgement:
         ledgers = [ledger.contents() for ledger in self.ledgers]
         return Judgement(
             self._setup,
@@ -219,6 +226,7 @@ class Monitor:
             is_sole_agent=principal == MAIN and not self.authority.team,
             # A team's check may write, though its orchestrator may not.
             is_orchestrator=principal == MAIN and self.authority.team and not is_check,
+            worktrees=worktrees,
         )
 
 

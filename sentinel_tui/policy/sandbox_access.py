@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from sentinel_tui.policy.repositories import makes_new_one_in_tree, makes_repository, removed_git_folders
 from sentinel_tui.policy.rules import Rule
+from sentinel_tui.policy.worktrees import is_contained
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.sandbox.profile import Program, SandboxProfile
+from sentinel_tui.sandbox.profile import Program, SandboxProfile, WorktreeUse
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import SEVERITY, Segment
@@ -48,9 +49,10 @@ def open_for(
     host_ports: Callable[[], Collection[int]],
     *,
     is_tracing: bool,
+    worktrees: WorktreeUse,
 ) -> Opening:
     """`granted` gives the ledger's openings and secrets for a shape, and `host_ports` those that the host serves."""
-    profile, openers, is_outside = SandboxProfile(), [], False
+    profile, openers, is_outside = SandboxProfile(worktrees=worktrees), [], False
     data, ungranted = catalog.sandbox, []
     root = os.path.realpath(absolute("."))
     if is_tracing:
@@ -63,7 +65,8 @@ def open_for(
         rules: Sequence[Rule] = ()
         if runs_code(segment) or segment.grade == "reach":
             rules = granted(segment)
-        leaves = bool(data.outside.match(said)) or any(rule.target == OUTSIDE for rule in rules)
+        leaves = bool(data.outside.match(said)) and not is_contained(segment, worktrees)
+        leaves |= any(rule.target == OUTSIDE for rule in rules)
         # Only the tracer can let a harmless change of git's settings through.
         leaves |= not is_tracing and bool(_CHANGES_BRANCH_SETTINGS.match(said))
         if makes_repository(segment):

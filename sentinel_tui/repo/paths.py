@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterator
 from unicodedata import normalize
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sentinel_tui.repo.lazy_re import lazy
 
@@ -37,6 +37,13 @@ class Locations(Struct, frozen=True):
     """The tree's file system finds a name in any letter case."""
     gates: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """The gates that the user and the repository add: each kind of file, and its patterns."""
+
+    def tree_of(self, path: str, worktrees: Collection[str]) -> "Locations":
+        """With the worktree that holds the path as the root, if one does."""
+        for top in worktrees:
+            if within(path, top):
+                return structs.replace(self, root=top)
+        return self
 
     def shown(self, path: str) -> str:
         """As a person would write it, and as rules store it."""

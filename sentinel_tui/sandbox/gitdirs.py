@@ -112,7 +112,8 @@ class GitGuard:
         self._unguarded: dict[str, str | None] = {}
         self._known: set[str] = set()
 
-    def guard(self, mounts: MountTable, folders: Iterable[str]) -> None:
+    def guard(self, mounts: MountTable, folders: Iterable[str], traced: Collection[str] = ()) -> None:
+        """The tracer guards the `traced` folders of worktrees."""
         # One that a command has disguised, say by moving its HEAD, is still a git folder.
         self._known.update(folders)
         for folder in sorted(self._known):
@@ -125,7 +126,7 @@ class GitGuard:
                 with suppress(OSError):
                     os.mkdir(f"{folder}/hooks")
             for other in Path(folder).glob("worktrees/*"):
-                if str(other) not in self._known:
+                if str(other) not in self._known and str(other) not in traced:
                     mounts.protect(str(other))
             for path in (f"{folder}/{name}" for name in _CONTROL_FILES):
                 mounts.protect(os.path.realpath(path))

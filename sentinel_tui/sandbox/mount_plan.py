@@ -10,7 +10,7 @@ from pathlib import Path
 from sentinel_tui.repo.build_output import folder_kind
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.git_config import config_of
-from sentinel_tui.repo.paths import Locations, folded, upwards, within
+from sentinel_tui.repo.paths import Locations, folded, upwards, within, within_any
 from sentinel_tui.repo.protection import indirectly_protected
 from sentinel_tui.sandbox.git_backup import GitBackup
 from sentinel_tui.sandbox.git_support import GitSupport
@@ -21,6 +21,7 @@ from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.sockets import is_socket
 from sentinel_tui.sandbox.toolchains import read_text
 from sentinel_tui.sandbox.untraced_mounts import UntracedMounts, highest
+from sentinel_tui.sandbox.worktrees import WorktreeMounts, admin_folders
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 _HOME_CACHES = {
@@ -61,6 +62,7 @@ class MountPlanner:
         self.path_index = path_index
         self._home = HomeSecretIndex(locations)
         self.guard = GitGuard()
+        self.worktrees = WorktreeMounts(locations)
         self._untraced = UntracedMounts(locations, git, path_index)
         self._backups: dict[str, list[GitBackup]] = {}
         self._made_outside: dict[str, list[str]] = {}
@@ -85,6 +87,7 @@ class MountPlanner:
             mounts = MountTable()
             self._open_surroundings(mounts)
         mounts.allow(self._locations.root)
+        self._made_outside[mark] = self.worktrees.open(mounts, profile.worktrees)
         if not is_traced:
             self._untraced.narrow(mounts, profile)
         self._open_granted(mounts, profile, mark)
@@ -119,6 +122,7 @@ class MountPlanner:
             fixed=mounts.fixed(),
             untrusted=(locations.root, *locations.temp, *self._caches, *profile.writable),
         )
+        self.worktrees.add_rules(rules, profile.worktrees, set(self._revealed(profile)))
         if profile.guards_gates:
             rules.gates = locations.gates
         if profile.scope is not None:
@@ -240,7 +244,9 @@ class MountPlanner:
                 mounts.allow(folder)
         for path in filter(os.path.isfile, entries):
             mounts.protect(real(path))
-        self.guard.guard(mounts, (folder for top in tops for folder in with_submodules(top)))
+        self.guard.guard(
+            mounts, (folder for top in tops for folder in with_submodules(top)), admin_folders(profile.worktrees.tops)
+        )
         runs_hooks = config_of(root, self._locations.home).values(r"core\.hookspath") or any(map(has_hooks, kept))
         if runs_hooks or not profile.only_git:
             # The tracer saves what is written in the tree's own git folders.
@@ -292,6 +298,7 @@ class MountPlanner:
     def _hide(self, mounts: MountTable, profile: SandboxProfile, sockets: Collection[str], *, is_traced: bool) -> None:
         locations, revealed = self._locations, set(self._revealed(profile))
         secrets = {*self.path_index.secret_targets(), *map(real, (*self._home.secrets(), *profile.hidden)), *sockets}
+        secrets = {path for path in secrets if path in sockets or not within_any(path, profile.worktrees.tops)}
         if is_traced:
             secrets -= self._leave_to_tracer(mounts, secrets - set(sockets), revealed)
         for path in sorted(secrets):

@@ -191,6 +191,7 @@ class OpenSandbox:
     ) -> SandboxedCommand:
         namespaces, planner = self.namespaces, self._planner
         planner.path_index.refresh(changed)
+        planner.worktrees.refresh(changed)
         is_traced = trace_folder is not None
         # A tracer that has died takes the namespaces with it, so it is started again first.
         if self.is_tracing and (why := self.tracer.start()):
@@ -341,6 +342,7 @@ class OpenSandbox:
     def _disarm_new_repositories(self, changed: Collection[str]) -> list[str]:
         path_index = self._planner.path_index
         path_index.refresh(changed)
+        self._planner.worktrees.refresh(changed)
         new = set(path_index.all("repositories")) - self._repositories
         self._repositories |= new
         if not new:

@@ -11,6 +11,15 @@ class Program(Struct, frozen=True):
     """Its name, subcommands and operands, then its flags."""
 
 
+class WorktreeUse(Struct, frozen=True):
+    """The agent's worktrees during one call, by the absolute paths of their top folders."""
+
+    tops: tuple[str, ...] = ()
+    made: tuple[str, ...] = ()
+    """Those of them that the call makes."""
+    removed: tuple[str, ...] = ()
+
+
 class SandboxProfile(Struct):
     """What a contained command may do beyond the sandbox's defaults."""
 
@@ -19,6 +28,7 @@ class SandboxProfile(Struct):
     readable: set[str] = set()
     """Absolute paths outside the tree that it may read although it is sealed."""
     programs: tuple[Program, ...] = ()
+    worktrees: WorktreeUse = WorktreeUse()
     network: bool = False
     host_ports: set[int] = set()
     """Of the host's loopback, for where nothing in the session listens on them."""

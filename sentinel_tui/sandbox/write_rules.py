@@ -14,6 +14,7 @@ from sentinel_tui.repo.paths import folded, upwards, within, within_any
 from sentinel_tui.sandbox import git_writes
 from sentinel_tui.sandbox.folder_facts import Folder, FolderFacts
 from sentinel_tui.sandbox.gitdirs import control_file, overwrites_object
+from sentinel_tui.sandbox.profile import WorktreeUse
 from sentinel_tui.sandbox.temp_files import TempOwnership
 
 MAX_SAVED_BYTES = 2 << 30
@@ -31,7 +32,7 @@ class WriteRuling(Struct, frozen=True):
 
 
 PASS, RECORD, SAVE = WriteRuling("pass"), WriteRuling("record"), WriteRuling("save")
-_REFUSE = WriteRuling("refuse", "write")
+REFUSE = WriteRuling("refuse", "write")
 _REFUSE_GIT = WriteRuling("refuse", "git")
 _REFUSE_DEPENDENCY = WriteRuling("refuse", "dependency")
 
@@ -56,6 +57,9 @@ class WriteRules(Struct):
     """What its text plainly changes or removes."""
     removed_git_folders: frozenset[str] = frozenset()
     """Those that a person agreed to remove."""
+    worktrees: WorktreeUse = WorktreeUse()
+    removed_admin_folders: frozenset[str] = frozenset()
+    """Where git keeps the HEAD and index of the worktrees that the command removes."""
     may_remove_protected: bool = False
     """It may remove a protected file of a subfolder, since a person will be asked whether that stands."""
     runs_git: bool = False
@@ -107,16 +111,16 @@ class WriteJudge:
         if folder.git_folder:
             return self._rule_in_git(path, operation, folder, pid)
         if within_any(path, self._rules.protected) and not self._is_git(pid):
-            return _REFUSE
+            return REFUSE
         if folder.kind == "dependencies" and not self._is_tracked(path):
             return self._rule_on_dependency(path, folder)
         if folder.kind == "built" and not self._is_tracked(path):
             return _rule_on_output(path, folder)
         if self._is_guarded_secret(path, is_folder=is_folder):
-            return _REFUSE
+            return REFUSE
         # Stopping git part of the way would leave a checkout half done. The after-check judges what it wrote.
         if not self._may_write(path, operation, folder, is_folder=is_folder) and not self._is_git(pid):
-            return _REFUSE
+            return REFUSE
         if folder.kind == "ambiguous" and is_compiled(path):
             return RECORD
         return SAVE
@@ -131,12 +135,12 @@ class WriteJudge:
         nearest = next((each for each in upwards(path) if each in rules.temp or each in rules.scratch), "")
         if nearest not in rules.temp or within_any(path, rules.opened_in_temp) or self._temp.may_write(path):
             return PASS
-        return _REFUSE
+        return REFUSE
 
     def _rule_on_withheld(self, path: str, pid: int) -> WriteRuling:
         if path not in self._rules.secrets and self._is_git(pid):
             return SAVE
-        return _REFUSE
+        return REFUSE
 
     def _rule_in_git(self, path: str, operation: Operation, folder: Folder, pid: int) -> WriteRuling:
         rules, git_folder = self._rules, folder.git_folder
@@ -157,9 +161,9 @@ class WriteJudge:
         control = control_file(path, git_folder)
         is_open = rules.runs_git or git_folder in rules.granted or (is_nested and folder.kind == "ambiguous")
         if path == git_folder and not os.path.isdir(path):
-            return _REFUSE  # A `.git` file says where the git folder is.
+            return REFUSE  # A `.git` file says where the git folder is.
         if operation == "change" and overwrites_object(path, git_folder) and not self._is_git(pid):
-            return _REFUSE
+            return REFUSE
         if operation == "remove" and _is_unreadable_marker(path) and self._is_git(pid):
             return RECORD
         if is_open and self._is_listed_folder(folder) and not self._is_listed(path, git_folder, operation, pid):
@@ -171,7 +175,7 @@ class WriteJudge:
         # A new worktree or submodule gets these files from git.
         if is_open and self._folders.is_new(os.path.dirname(control)) and self._is_git(pid):
             return SAVE
-        return _REFUSE
+        return REFUSE
 
     def may_link(self, path: str) -> bool:
         """Through a symbolic link in a git folder, a later write to the tree would change git's state."""

@@ -32,6 +32,7 @@ from sentinel_tui.policy.after_check import is_guarded
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.repo.protection import Protection
+from sentinel_tui.repo.worktrees import AgentWorktrees
 from sentinel_tui.session.aftercheck import AfterCheck
 from sentinel_tui.session.agent_lifecycle import AgentLauncher, AgentLifecycle
 from sentinel_tui.session.approver import Approver, CardApprover, DeferredApprover
@@ -84,6 +85,7 @@ class Session:
         self.kind = agent_for(options, config)
         self.options = structs.replace(options, agent=self.kind.name, ask=options.ask or config.ask)
         self.monitor = build_monitor(workspace, self.options)
+        self.monitor.worktrees = AgentWorktrees(workspace.history_folder)
         self.bus = EventBus(self.journal, self.id)
         self.activity: Activity = "starting"
         self.current_turn = Turn(number=0)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from sentinel_tui.checkpoints.worktree_files import NamedWrites
 from sentinel_tui.policy.calls import Exec, Read, ToolCall
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.sandbox.command import SandboxedCommand
@@ -18,6 +19,8 @@ class Step(Struct):
     is_check: bool = False
     """It is a loop's check, and no call of the agent's."""
     sandboxed: SandboxedCommand | None = None
+    named_writes: NamedWrites | None = None
+    """The write log of a step in a worktree that runs outside the sandbox."""
     writes_beside: set[str] = set()
     """What the steps that overlapped it were allowed to write."""
     was_refused_room: bool = False

@@ -23,6 +23,7 @@ from sentinel_tui.cards.approval import approval_card
 from sentinel_tui.cards.editing import edited_call, run_instead, was_edited, with_edit
 from sentinel_tui.checkpoints.git_discard import Discard
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
+from sentinel_tui.checkpoints.worktree_files import NamedWrites
 from sentinel_tui.clipping import clipped
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.bus import EventBus
@@ -38,7 +39,7 @@ from sentinel_tui.policy.refusals import Refusals
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.gitignore import any_file_in, is_ignored
-from sentinel_tui.repo.paths import within
+from sentinel_tui.repo.paths import within, within_any
 from sentinel_tui.sandbox.command import SandboxResult
 from sentinel_tui.session.aftercheck import AfterCheck
 from sentinel_tui.session.approver import Approver
@@ -203,7 +204,9 @@ class ToolCalls:
         def replaced() -> list[str]:
             # A formatter that is given a source folder passes over `.git` and what is ignored there.
             spared = {folder for folder in reading.rewritten_folders if not is_ignored(any_file_in(folder), root, home)}
-            return [path for path in reading.writes if within(path, root) and path not in spared]
+            worktrees = self._monitor.worktrees.present()
+            inside = [path for path in reading.writes if within(path, root) and not within_any(path, worktrees)]
+            return [path for path in inside if path not in spared]
 
         paths = await self._worker.run(replaced)
         return tuple(await self._timeline.at_risk(paths, whole_tree=reading.sweeps_tree))
@@ -284,9 +287,12 @@ class ToolCalls:
             label = self._bus.journal.redacted(f"{call.tool} {call.summary}"[: 10 * MAX_LABEL])[:MAX_LABEL]
             write_set = reach_of(call, verdict, step.cwd, root)
             is_traced = verdict.profile is not None and self._commands.sandbox.is_tracing
+            is_logged_here = not verdict.profile and self._names_writes_in_worktree(call, verdict)
             trace_folder = await self._timeline.before_step(
-                call.id, call.principal, label, verdict.lasting, write_set, is_traced=is_traced
+                call.id, call.principal, label, verdict.lasting, write_set, is_traced=is_traced or is_logged_here
             )
+            if trace_folder and is_logged_here:
+                step.named_writes = await self._worker.run(NamedWrites, trace_folder, verdict.writes)
         if verdict.profile:
             self._commands.sandbox.note_changed(self._timeline.take_changed_paths())
             room = await self._timeline.space_left() if trace_folder else 0
@@ -301,11 +307,19 @@ class ToolCalls:
             step.writes_beside.update(other.verdict.writes)
         self.running[call.id] = step
 
+    def _names_writes_in_worktree(self, call: ToolCall, verdict: Verdict) -> bool:
+        if not names_all(verdict) and any(isinstance(effect, Exec) for effect in call.effects):
+            return False
+        worktrees = self._monitor.worktrees.present()
+        return any(within_any(path, worktrees) for path in verdict.writes)
+
     async def _abandon(self, call_id: str) -> None:
         """Takes back `_contain`, for a call that will not run after all."""
         self._timeline.abandon(call_id)
         self.redaction.end(call_id)
         step = self.running.pop(call_id, None)
+        if step and step.named_writes:
+            step.named_writes.end()
         if step and step.sandboxed:
             self._held_writes.end(step)
             await self._commands.sandbox.leave(step.sandboxed, "", ok=True)
@@ -344,6 +358,10 @@ class ToolCalls:
                 self._held_writes.end(step)
                 result = await self._commands.sandbox.leave(step.sandboxed, output, ok=ok)
                 step.notes += result.notes
+            if step.named_writes:
+                step.named_writes.end()
+            if step.verdict.profile:
+                self._monitor.worktrees.note(step.verdict.profile.worktrees.made, ())
             checkpoints = await self._checkpoint(step, result)
             await self._check_changes(step, checkpoints, is_trusted=is_trusted)
         except HistoryError as error:

@@ -64,6 +64,9 @@ class Calls:
             raise _absent(place)
         if wants_folder and place.path == "/.":
             raise failure(errno.EBUSY)
+        if wants_folder and place.path in self._recording.removed_afterwards and not _has_entries(place):
+            self._make([], place, lambda: None)
+            return
         changes = []
         is_folder = stat.S_ISDIR(place.status.st_mode)
         if place.is_entry and is_folder == wants_folder and not _has_entries(place):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from sentinel_tui.repo.paths import within
 from sentinel_tui.repo.write_log import LOG, Before, Ended, FileStamp, Record, Writing, Written, encode, file_stamp
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.gitdirs import holds_git_state, is_in_git_folder
@@ -17,7 +18,8 @@ from sentinel_tui.sandbox.tracer.hard_links import HardLinks, is_at
 from sentinel_tui.sandbox.tracer.open_files import OpenFiles
 from sentinel_tui.sandbox.tracer.resolution import DELETED, Place
 from sentinel_tui.sandbox.tracer.saving import Inode, Saver, TryAgain
-from sentinel_tui.sandbox.write_rules import Operation, WriteJudge, WriteRules
+from sentinel_tui.sandbox.worktree_rules import WorkspaceJudge
+from sentinel_tui.sandbox.write_rules import Operation, WriteRules
 
 MAX_DENIALS = 100
 _ABSENT = Before("absent")
@@ -57,9 +59,11 @@ class Recording:
     def __init__(self, rules: WriteRules, folder: str, shared: SharedFiles) -> None:
         self.saver = Saver(folder, rules.max_saved_bytes, shared.saved_links)
         self.fixed = rules.fixed
+        self.removed_afterwards = {top for top in rules.worktrees.removed if not within(top, rules.root)}
+        """Mount points, which Sentinel removes once the command has emptied them."""
         self.links = shared.links
         self._rules = rules
-        self._judge = WriteJudge(rules)
+        self._judge = WorkspaceJudge(rules)
         self._has_searched = False
         self._shared = shared
         self._denials: dict[Denial, None] = {}

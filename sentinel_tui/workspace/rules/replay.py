@@ -13,6 +13,7 @@ from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.repo.worktrees import AgentWorktrees
 from sentinel_tui.workspace.policy_loader import catalog_of, locations_of
 from sentinel_tui.workspace.workspace import Workspace
 
@@ -35,15 +36,19 @@ def replay(workspace: Workspace, file: str, context: Context) -> Iterator[Verdic
     """Each project has a ledger of its own, in memory, and each of its sessions starts with closed gates."""
     locations, catalog = locations_of(structs.replace(workspace, cwd=workspace.root)), catalog_of(workspace)
     ledgers: dict[Name, Ledger] = defaultdict(lambda: Ledger(None))
+    worktrees: dict[Name, AgentWorktrees] = defaultdict(AgentWorktrees)
     monitors: dict[tuple[Name, Name], Monitor] = {}
     for line in _lines(file):
         if (monitor := monitors.get((line.project, line.session))) is None:
             monitor = monitors[line.project, line.session] = Monitor(locations, [ledgers[line.project]], catalog)
+            monitor.worktrees = worktrees[line.project]
         cwd = ""
         if line.cwd:
             cwd = os.path.join(locations.root, line.cwd)
         verdict = monitor.judge(command_call(line.command, cwd), context)
         yield verdict
+        if verdict.profile and verdict.outcome != "refuse":
+            monitor.worktrees.note(verdict.profile.worktrees.made, verdict.profile.worktrees.removed)
         if verdict.outcome == "ask":
             monitor.open_gates(verdict)
             monitor.remember(MAIN, verdict, "")
