@@ -16,7 +16,7 @@ _PYTHON_TABLES = lazy(r"tool\.poetry\.(group\.[^.]+\.)?(dev-)?dependencies|(dev-
 _LOCAL = lazy(r"\.|/|~/|(file|link|workspace|portal):")
 _NODE_TABLES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 _GO_REQUIREMENT = lazy(r"(?m)^[ \t]*(?:require[ \t]+|.*=>[ \t]*)?([\w-]+\.[^\s/]+\S*)[ \t]+v\d\S*(.*)$")
-_GO_IMPORTS = lazy(r'(?m)^import\s*(\([^)]*\)|.*)')
+_GO_IMPORTS = lazy(r"(?m)^import\s*(\([^)]*\)|.*)")
 _GO_PATH = lazy(r'"([\w-]+\.[^\s/"]+[^\s"]*)"')
 INDIRECT = " (indirect)"
 

@@ -49,7 +49,7 @@ UNASKED = [
 ASKED = [
     *("git push", "npm publish", "docker ps", "cat .env", "cat ~/notes.txt", "echo x > migrations/0001_init.sql"),
     *("rm notes.txt", "rm README.md", "rm -rf data", "rm -rf build", "rm -rf src", "find . -name '*.txt' -delete"),
-    *("sqlite3 app.db 'DROP TABLE a'", "aws s3 rm s3://a/b", "rm -rf ~/x", "sh -c \"git push --force $x\""),
+    *("sqlite3 app.db 'DROP TABLE a'", "aws s3 rm s3://a/b", "rm -rf ~/x", 'sh -c "git push --force $x"'),
     *("echo x > ~/.claude/skills/a/SKILL.md", "echo x > ~/.claude/plans/other.md", "cat ~/.claude/settings.json"),
     *("cat ~/.claude/projects/-another/memory/a.md", "pytest > ~/.claude/plans/new.md", "rm -rf dist && git push"),
 ]
@@ -89,7 +89,7 @@ def test_an_ask_rule_outranks_allow_rules_and_offers_no_always(sealed, level):
 def test_a_deny_rule_holds_for_sealed_code(sealed):
     sealed.monitor.ledgers[0].add([Rule("command", "make deploy", "deny")])
     assert sealed.outcome("make deploy") == "refuse"
-    assert sealed.outcome("python -c 'run([\"make\", \"deploy\"])'") == "ask"
+    assert sealed.outcome('python -c \'run(["make", "deploy"])\'') == "ask"
 
 
 def test_a_narrow_scope_lets_a_formatter_a_lock_file_and_a_clean_up_through(sealed):
