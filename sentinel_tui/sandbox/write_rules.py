@@ -167,7 +167,7 @@ class WriteJudge:
         if operation == "remove" and _is_unreadable_marker(path) and self._is_git(pid):
             return RECORD
         if is_open and self._is_listed_folder(folder) and not self._is_listed(path, git_folder, operation, pid):
-            return _REFUSE
+            return REFUSE
         if not control:
             return SAVE if is_open else _REFUSE_GIT
         if is_open and path == f"{control}.lock":
