@@ -50,8 +50,13 @@ def _settings(content: bytes) -> list[_Setting]:
     listed = run_git(os.devnull, "config", "--file", "-", "--no-includes", "--list", "-z", stdin=content)
     if listed.returncode:
         raise ValueError("git cannot read these settings")
+    return listed_settings(listed.stdout)
+
+
+def listed_settings(listed: bytes) -> list[_Setting]:
+    """The names and values in what `git config --list -z` printed."""
     settings = []
-    for row in os.fsdecode(listed.stdout).split("\0")[:-1]:
+    for row in os.fsdecode(listed).split("\0")[:-1]:
         name, has_value, value = row.partition("\n")
         settings.append((name, value if has_value else "true"))
     return settings

@@ -11,7 +11,7 @@ from sentinel_tui.repo.git import git_folders, run_git
 from sentinel_tui.repo.git_config import config_of, user_config_folder
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.paths import upwards, within
-from sentinel_tui.sandbox.git_settings import write_in_place
+from sentinel_tui.sandbox.git_settings import listed_settings, write_in_place
 
 NAMES_GIT = re.compile(r"\bgit\b")
 _TRACKING = re.compile(r"[Bb]ranch '([^'\s]+)' set up to track '([^'\s]+)'")
@@ -37,6 +37,12 @@ class GitSupport:
         )
         paths = [os.path.join(self._root, url) for url in urls]
         return [folder for path in paths for folder in git_folders(f"{path}/.git") or git_folders(path)]
+
+    def settings(self) -> list[tuple[str, str]]:
+        """The name and value of each of the person's settings, and of the tree's own repository. Weakest first."""
+        git_folder = self.folders[0] if self.folders else os.devnull
+        ran = run_git(git_folder, "config", "--list", "-z", user_config=True, environment=self._environment)
+        return listed_settings(ran.stdout)
 
     def users_path(self, setting: str) -> str:
         """The path that a setting of the person's own names, or ''. It needs no repository."""

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.sandbox.git_lfs import only_starts_lfs
 from sentinel_tui.sandbox.mount_table import Option
 from sentinel_tui.sandbox.processes import UNKNOWN_START, Start, present_start, process_of
 from sentinel_tui.sandbox.profile import Program
@@ -26,7 +27,7 @@ _WRAPPERS = {"env", "timeout", "nice", "ionice", "nohup", "setsid", "stdbuf", "t
 _RUNNERS = {"uv", "poetry", "pdm", "pipenv", "hatch", "bundle", "mise", "asdf", "corepack", "rustup"}
 """They start a program that the text names after them."""
 _GIT = lazy(r"git|git-remote-https?|git-lfs|git-submodule")
-_USES_GIT = {"git", "go", "cargo", "uv", "pip", "npm", "pnpm", "yarn", "poetry", "bundle"}
+_USES_GIT = {"git", "git-lfs", "gh", "go", "cargo", "uv", "pip", "npm", "pnpm", "yarn", "poetry", "bundle"}
 _SHIMMED = {"cargo", "go", "npm", "pnpm", "yarn", "uv", "pip", "node", "python"}
 """A version manager's binary may stand in for these, and start the real one with the same arguments."""
 _VERSIONED = lazy(r"(python|pip)[\d.]*")
@@ -88,8 +89,11 @@ class Lineage:
     def end(self, mark: str) -> None:
         self._running.discard(mark)
 
-    def origin_of(self, pid: int) -> Origin | None:
-        """Takes the host's id of a process or a thread. None if it has gone, or is not of this session's commands."""
+    def origin_of(self, pid: int, trim: Callable[[Sequence[Start]], Sequence[Start]] = tuple) -> Origin | None:
+        """Takes the host's id of a process or a thread. None if it has gone, or is not of this session's commands.
+
+        `trim` may leave out the last starts, to ask about the process that made them.
+        """
         mark = mark_of(pid)
         if mark not in self._programs:
             return None
@@ -101,7 +105,7 @@ class Lineage:
         except OSError:
             return None
         state = _State("shell")
-        for start in starts:
+        for start in trim(starts):
             state = self._after(state, start, self._programs[mark])
         is_left_over = mark not in self._running
         program = None
@@ -136,6 +140,8 @@ class Lineage:
                 return inner
         if self._is_installed(start.path) and _is_helper(state, start):
             return self._entered(state.program, start)
+        if _name(state.program.words[0]) in _USES_GIT and only_starts_lfs(start, self._root):
+            return state
         return code
 
     def _named(self, start: Start, programs: Sequence[Program]) -> _State | None:

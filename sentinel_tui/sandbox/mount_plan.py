@@ -334,8 +334,6 @@ class MountPlanner:
         for each in profile.revealed:
             if not each.startswith("$"):
                 yield real(each)
-                if each.endswith("/S.gpg-agent"):
-                    yield f"/run/user/{os.getuid()}/gnupg/S.gpg-agent"
             elif named := re.match(r"(?:unix:path=|unix://)?(/[^,]*)", self._environment.get(each[1:], "")):
                 path = real(named[1])
                 if is_socket(path) or os.path.isfile(path):

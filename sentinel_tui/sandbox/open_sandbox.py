@@ -19,6 +19,7 @@ from sentinel_tui.repo.environment import COMMAND_MARK, without_secrets
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.sandbox import hidden_history
+from sentinel_tui.sandbox.broker.server import Broker, runs_git
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevented, reads_prevented
 from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport, exclusions, with_settings
@@ -78,6 +79,9 @@ class OpenSandbox:
         self.is_tracing = False
         self.tracer = Tracer(session_tmp.folder, on_death=self._on_tracer_death)
         self.lineage = Lineage(locations, lambda mark, pid: None)
+        self.broker = Broker(
+            locations=locations, environment=environment, folder=session_tmp.folder, git=git, lineage=self.lineage
+        )
         self._locations = locations
         self._environment = environment
         self.session_tmp = session_tmp
@@ -116,6 +120,7 @@ class OpenSandbox:
             sandboxed = await self._in_worker(
                 partial(self._prepare, mark, command, cwd, profile, changed, trace_folder, room)
             )
+            self.broker.listen()
             if not self._is_closed and (self._sweeper is None or self._sweeper.done()):
                 self._sweeper = asyncio.create_task(self._keep_sweeping())
             await self._port_forwards.open(mark, profile.host_ports, from_host=profile.network)
@@ -147,6 +152,7 @@ class OpenSandbox:
         try:
             await self._in_worker(self._shut_down)
         finally:
+            await self.broker.close()
             self._worker.shutdown(wait=False)
 
     async def _in_worker(self, work: Callable[[], T]) -> T:
@@ -238,6 +244,11 @@ class OpenSandbox:
             added.update(with_settings({**kept, **added}, settings))
         if hidden_in_history:
             added.update(with_settings({**kept, **added}, hidden_history.SETTINGS))
+        if runs_git(profile):
+            kept.pop("GIT_SSH_COMMAND", None)  # The broker runs it on the host.
+            mount, variables = self.broker.begin(mark, profile, mounts, kept | added)
+            options.append(mount)
+            added.update(variables)
         traced: TracedStart | None = None
         rules: WriteRules | None = None
         if trace_folder:
@@ -312,6 +323,7 @@ class OpenSandbox:
         """Takes away all that was set up for one command. Returns warnings."""
         self._running.pop(mark, None)
         self.lineage.end(mark)
+        self.broker.end(mark)
         self.tracer.flush(mark)
         warnings = self._planner.finish(mark)
         if mark in self._paused:

@@ -74,6 +74,7 @@ class Sandbox:
         await self.close()
         try:
             self._opened = opened = await asyncio.to_thread(self._build, environment)
+            opened.broker.on_connection = self.on_connection
             # Tracing is tried first, since without it each secret of a large tree costs a mount.
             self.why_untraced = await self._start_tracing(opened)
             if self.why_untraced:
