@@ -36,6 +36,8 @@ class WriteSet(Struct, frozen=True, dict=True):
     """Whether it writes to git's own folder."""
     names_git: bool = False
     """Its text plainly changes or removes something in that folder, so that is no damage to repair."""
+    git_is_watched: bool = False
+    """Whatever it does to a repository is seen. So if nothing is, its commit or rebase failed."""
 
     def covers(self, path: str) -> bool:
         return self.is_anywhere or (bool(self.named) and self._names(path.lower()))

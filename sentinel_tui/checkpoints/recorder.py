@@ -153,7 +153,9 @@ class Recorder:
             attachments: list[Attachment] = []
             if head and ended:
                 attachments = self._attachments(ended, traces.get(ended.trace), head.tree, tree)
-            if any(attachment.kind == "git" and attachment.summary for attachment in attachments):
+            of_git = [attachment for attachment in attachments if attachment.kind == "git"]
+            left_git_alone = not of_git and ended is not None and ended.reach.git_is_watched
+            if left_git_alone or any(attachment.summary for attachment in of_git):
                 lasting = tuple(text for text in note.lasting if text not in git_state.STORED_EFFECTS)
                 note = replace(note, lasting=lasting)
             if head is None or tree != head.tree or attachments or note.stands_alone:

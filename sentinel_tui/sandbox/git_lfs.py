@@ -17,9 +17,12 @@ _STOCK_HOOK = lazy(
 
 def only_starts_lfs(start: Start, root: str) -> bool:
     """Whether it is the shell of git-lfs's filter, or the repository's pre-push hook just as git-lfs wrote it."""
-    path = os.path.realpath(start.path)
-    if path == os.path.realpath("/bin/sh"):
-        return len(start.arguments) > 1 and start.arguments[0] == "-c" and bool(_FILTER.fullmatch(start.arguments[1]))
-    if start.path not in (f"{folder}/hooks/pre-push" for folder in git_folders(f"{root}/.git")):
+    script = start.path
+    if os.path.realpath(start.path) == os.path.realpath("/bin/sh") and start.arguments:
+        if start.arguments[0] == "-c":
+            return len(start.arguments) > 1 and bool(_FILTER.fullmatch(start.arguments[1]))
+        script = os.path.join(start.cwd, start.arguments[0])
+    hooks = [f"{folder}/hooks/pre-push" for folder in git_folders(f"{root}/.git")]
+    if script not in hooks or not os.path.isfile(script):
         return False
-    return os.path.isfile(path) and bool(_STOCK_HOOK.fullmatch(Path(path).read_text(errors="replace")))
+    return bool(_STOCK_HOOK.fullmatch(Path(script).read_text(errors="replace")))

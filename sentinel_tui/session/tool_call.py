@@ -285,9 +285,9 @@ class ToolCalls:
         if step.may_change_files:
             # Secrets are blanked before the cut, which could otherwise hide one from the redactor.
             label = self._bus.journal.redacted(f"{call.tool} {call.summary}"[: 10 * MAX_LABEL])[:MAX_LABEL]
-            write_set = reach_of(call, verdict, step.cwd, root)
             is_traced = verdict.profile is not None and self._commands.sandbox.is_tracing
             is_logged_here = not verdict.profile and self._names_writes_in_worktree(call, verdict)
+            write_set = reach_of(call, verdict, step.cwd, root, is_traced=is_traced)
             trace_folder = await self._timeline.before_step(
                 call.id, call.principal, label, verdict.lasting, write_set, is_traced=is_traced or is_logged_here
             )

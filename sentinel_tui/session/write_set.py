@@ -11,17 +11,30 @@ from sentinel_tui.checkpoints.leases import ANYWHERE, WriteSet
 from sentinel_tui.checkpoints.records import object_id
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.repo.git import top_of
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.git_support import NAMES_GIT
+
+_MAY_LEAVE_REPOSITORY = lazy(r"\b(cd|pushd|submodule|GIT_DIR)\b|\s(-C|--git-dir)")
 
 
 def names_all(verdict: Verdict) -> bool:
     return verdict.grade in ("look", "edit")
 
 
-def reach_of(call: ToolCall, verdict: Verdict, cwd: Path, root: str) -> WriteSet:
+def reach_of(call: ToolCall, verdict: Verdict, cwd: Path, root: str, *, is_traced: bool) -> WriteSet:
     names_git = any(within(path, f"{root}/.git") for path in verdict.writes)
-    return replace(_reach(call, verdict, cwd, root), names_git=names_git)
+    is_watched = _is_git_watched(call, verdict, cwd, root, is_traced=is_traced)
+    return replace(_reach(call, verdict, cwd, root), names_git=names_git, git_is_watched=is_watched)
+
+
+def _is_git_watched(call: ToolCall, verdict: Verdict, cwd: Path, root: str, *, is_traced: bool) -> bool:
+    """The tracer sees each repository in the tree. Without it, only the tree's own is compared."""
+    if is_traced and verdict.profile and all(within(path, root) for path in verdict.profile.writable):
+        return True
+    commands = [effect.command for effect in call.effects if isinstance(effect, Exec)]
+    return bool(verdict.lasting) and top_of(cwd) == Path(root) and not any(map(_MAY_LEAVE_REPOSITORY.search, commands))
 
 
 def _reach(call: ToolCall, verdict: Verdict, cwd: Path, root: str) -> WriteSet:
