@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.attachments import attach
 from sentinel_tui.checkpoints.diffs import readable
+from sentinel_tui.checkpoints.git_branch_settings import BranchSettings, branch_settings
 from sentinel_tui.checkpoints.git_repository import (
     OBJECT_ID,
     SYMBOLIC,
@@ -46,6 +47,8 @@ class GitSide(Struct, frozen=True, omit_defaults=True):
     """The commits that a step made, and that only this side has."""
     packs: tuple[str, ...] = ()
     """The ids, in the chunk store, of packs with the objects that only this side needs."""
+    settings: dict[str, BranchSettings] = {}
+    """Of each branch whose settings changed."""
 
     def named_objects(self) -> Iterator[str]:
         """What its refs, stash and operation name. An operation's text may also hold ids of no object."""
@@ -89,12 +92,16 @@ class GitChange(Struct, frozen=True, omit_defaults=True):
         parts += [f"stash gains {entry.message!r}" for entry in after.stash if entry not in before.stash]
         if before.index:
             parts.append(f"index changes for {name_some(list(before.index), MAX_NAMED_PATHS)}")
+        if before.settings:
+            parts.append(f"settings change for branch {name_some(list(before.settings), MAX_NAMED_PATHS)}")
         if before.operation != after.operation:
             parts.append("changes its unfinished merge, rebase or other operation")
         return parts
 
 
-def difference(folder: str, old: GitRepository, new: GitRepository, *, compare_index: bool) -> GitChange:
+def difference(
+    folder: str, old: GitRepository, new: GitRepository, *, compare_index: bool, compare_settings: bool
+) -> GitChange:
     """All that differs between two copies of a repository's state."""
     old_refs, new_refs = old.refs(), new.refs()
     before, after = GitSide(old_refs.pop("HEAD")), GitSide(new_refs.pop("HEAD"))
@@ -107,6 +114,11 @@ def difference(folder: str, old: GitRepository, new: GitRepository, *, compare_i
     if compare_index:
         old_index, new_index = _index_difference(old, new)
         before, after = replace(before, index=old_index), replace(after, index=new_index)
+    if compare_settings:
+        was, now = branch_settings(old), branch_settings(new)
+        branches = sorted({branch for branch, _ in was.items() ^ now.items()})
+        before = replace(before, settings={branch: was.get(branch, ()) for branch in branches})
+        after = replace(after, settings={branch: now.get(branch, ()) for branch in branches})
     old_stash, new_stash = old.stash(), new.stash()
     if old_stash != new_stash:
         before, after = replace(before, stash=old_stash), replace(after, stash=new_stash)

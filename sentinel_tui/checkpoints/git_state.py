@@ -165,7 +165,14 @@ class _Collector:
         if old_files == new_files:
             return
         index = str(old.own.relative_to(old.common.parent) / "index")
-        change = difference(name, old, new, compare_index=old_files.get(index) != new_files.get(index))
+        config = f"{old.common.name}/config"
+        change = difference(
+            name,
+            old,
+            new,
+            compare_index=old_files.get(index) != new_files.get(index),
+            compare_settings=old_files.get(config) != new_files.get(config),
+        )
         if change.is_empty:
             return
         after = replace(change.after, made=commits_made(change, old, live))

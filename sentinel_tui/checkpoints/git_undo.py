@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import git_state, git_writer
 from sentinel_tui.checkpoints.attachments import AttachmentPlan, UndoRequest, bodies
+from sentinel_tui.checkpoints.git_branch_settings import BranchSettings, branch_settings
 from sentinel_tui.checkpoints.git_changes import (
     GitChange,
     GitSide,
@@ -219,6 +220,8 @@ class _Reversal:
             before, after = replace(before, stash=now.stash), replace(after, stash=tuple(self._stash))
         if self._operation != now.operation:
             before, after = replace(before, operation=now.operation), replace(after, operation=self._operation)
+        was, will_be = self._settings_taken_back()
+        before, after = replace(before, settings=was), replace(after, settings=will_be)
         if before != after:
             sides = [side for change in self._changes for side in (change.before, change.after)]
             packs = tuple(dict.fromkeys(id for side in sides for id in side.packs))
@@ -226,6 +229,19 @@ class _Reversal:
             before = replace(before, packs=packs, made=self._only_in(before, after, made))
             after = replace(after, packs=packs, made=tuple(sorted(made.difference(before.made))))
         return GitChange(self._changes[0].folder, before, after)
+
+    def _settings_taken_back(self) -> tuple[dict[str, BranchSettings], dict[str, BranchSettings]]:
+        """Those that change, now and afterwards. A branch whose settings the person has changed since keeps them."""
+        if not any(change.before.settings for change in self._changes):
+            return {}, {}
+        now = branch_settings(self._repository)
+        outcome = dict(now)
+        for change in self._changes:
+            for branch, settings in change.before.settings.items():
+                if outcome.get(branch, ()) == change.after.settings[branch]:
+                    outcome[branch] = settings
+        branches = [branch for branch, settings in outcome.items() if settings != now.get(branch, ())]
+        return {each: now.get(each, ()) for each in branches}, {each: outcome[each] for each in branches}
 
     def _only_in(self, side: GitSide, other: GitSide, commits: set[str]) -> tuple[str, ...]:
         """Those of `commits` that the side's refs reach and the other's do not, newest first."""

@@ -5,6 +5,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from sentinel_tui.checkpoints.git_branch_settings import write_branch_settings
 from sentinel_tui.checkpoints.git_changes import GitChange, GitSide, ref_in_words, same_content
 from sentinel_tui.checkpoints.git_repository import STASH, SYMBOLIC, GitRepository, IndexEntry, StashEntry
 from sentinel_tui.checkpoints.records import HistoryError
@@ -40,6 +41,8 @@ def write(repository: GitRepository, change: GitChange) -> None:
     before, after = change.before, change.after
     _write_index(repository, before, after)
     _write_refs(repository, before, after)
+    if before.settings:
+        write_branch_settings(repository, before.settings, after.settings)
     if before.stash != after.stash:
         _write_stash(repository, before.stash, after.stash)
     if before.operation != after.operation:

@@ -24,14 +24,23 @@ def stored_as_files(root: Path, writes: StepWrites) -> set[str]:
     for folder in set(map(git_folder_of, writes.paths)) - {""}:
         itself = writes.paths.get(folder)
         came_or_went = itself is not None and (itself.before.kind != "folder" or not os.path.isdir(folder))
-        # The tracer lets a command touch the settings only by making or removing the repository.
-        if came_or_went or f"{folder}/config" in writes.paths:
+        if came_or_went or _has_new_config(folder, writes):
             found.add(folder)
         elif folder != f"{root}/.git":
             nested.add(folder)
     if nested:
         nested -= _locked_by_git(writes.folder)
     return found | nested
+
+
+def _has_new_config(folder: str, writes: StepWrites) -> bool:
+    """Only making or removing a repository replaces the file. The tracer changes a branch's settings in place."""
+    written = writes.paths.get(f"{folder}/config")
+    if written is None:
+        return False
+    if f"{folder}/objects" in writes.paths or not written.before.stamp or not os.path.isfile(f"{folder}/config"):
+        return True
+    return written.before.stamp[0] != os.stat(f"{folder}/config").st_ino
 
 
 def _locked_by_git(trace_folder: Path) -> set[str]:

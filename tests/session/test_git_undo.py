@@ -21,6 +21,7 @@ from tests.support.repo import git, write_files
 
 WAIT = "echo waiting; while [ ! -e go ]; do sleep 0.02; done"
 COMMIT = "echo more >> README.md && git commit -qam Mine"
+UPSTREAMS = "for-each-ref --format=%(upstream) refs/heads"
 COMMANDS = {
     "commit": "echo new > new.txt && git add -A && git commit -qm Mine",
     "amend": "git commit -q --amend -am Amended",
@@ -31,6 +32,7 @@ COMMANDS = {
     "detach": "git switch -q --detach",
     "rename": "git branch -m feat feat/sub",
     "delete": "git branch -D feat && git tag -d v1",
+    "upstream": "git branch -u clash feat",
     "pop": "git stash pop -q",
     "drop": "git stash drop -q 'stash@{1}'",
     "conflict": "git stash -q; git merge clash; git status",
@@ -67,7 +69,9 @@ def commit(repo, name, text="text"):
 
 def state(repo):
     looks = ("status", "for-each-ref refs/heads refs/tags", "stash list --format=%H%gs", "diff", "diff --cached")
-    return [git(repo, *look.split()) for look in (*looks, "log --all --patch --format=%H", "ls-files --stage")]
+    return [
+        git(repo, *look.split()) for look in (*looks, UPSTREAMS, "log --all --patch --format=%H", "ls-files --stage")
+    ]
 
 
 def purge(repo):
@@ -125,6 +129,20 @@ def agent(request, repo, drive, workspace):
 
 traced = pytest.mark.parametrize("agent", [True], indirect=True)
 uncontained = pytest.mark.parametrize("agent", [False], indirect=True)
+
+
+async def test_a_rejected_commit_is_not_listed_as_made(agent, repo):
+    write_files(repo, {".git/hooks/pre-commit": "#!/bin/sh\nexit 1\n"})
+    (repo / ".git/hooks/pre-commit").chmod(0o755)
+    await agent.run("echo more >> README.md; git commit -m Mine | cat")
+    assert [each.note.lasting for each in agent.history.log() if each.note.step] == [()]
+
+
+@traced
+async def test_undo_gives_a_renamed_or_deleted_branch_its_upstream_back(agent, repo):
+    git(repo, "branch", "-u", "main", "feat")
+    git(repo, "branch", "-u", "main", "clash")
+    await check_round_trip(agent, repo, "git branch -m feat other && git branch -D clash")
 
 
 async def check_round_trip(agent, repo, *commands):

@@ -190,7 +190,11 @@ class Calls:
             write_in_place(config.path, content)
             os.unlink(draft.reach)
 
-        self._make([Change(draft.path, "remove", draft.status, is_dropped=True)], draft, take)
+        changes = [
+            Change(draft.path, "remove", draft.status, is_dropped=True),
+            Change(config.path, "change", config.status, is_checked=True),
+        ]
+        self._make(changes, draft, take)
         return True
 
     def _entry(self, start: int, path: int) -> Place:

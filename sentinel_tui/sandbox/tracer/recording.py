@@ -19,7 +19,7 @@ from sentinel_tui.sandbox.tracer.open_files import OpenFiles
 from sentinel_tui.sandbox.tracer.resolution import DELETED, Place
 from sentinel_tui.sandbox.tracer.saving import Inode, Saver, TryAgain
 from sentinel_tui.sandbox.worktree_rules import WorkspaceJudge
-from sentinel_tui.sandbox.write_rules import Operation, WriteRules
+from sentinel_tui.sandbox.write_rules import SAVE, Operation, WriteRules
 
 MAX_DENIALS = 100
 _ABSENT = Before("absent")
@@ -35,6 +35,8 @@ class Change(NamedTuple):
     is_folder: bool = False
     is_dropped: bool = False
     """The file that is there loses its name, and gets no other."""
+    is_checked: bool = False
+    """Its new content was found harmless, so it is saved and needs no ruling."""
 
 
 class _Held(NamedTuple):
@@ -145,7 +147,9 @@ class Recording:
         """Returns those that it logged. Raises OSError to refuse the call, or OverLimit or TryAgain to put it off."""
         logged, to_save = [], set()
         for change in changes:
-            ruling = self._judge.rule(change.path, change.operation, is_folder=change.is_folder, pid=thread)
+            ruling = SAVE
+            if not change.is_checked:
+                ruling = self._judge.rule(change.path, change.operation, is_folder=change.is_folder, pid=thread)
             if ruling.action == "refuse":
                 raise self._refusal(ruling.denial, change.path)
             if ruling.action != "pass":
