@@ -60,7 +60,7 @@ def signer(request, repo, home):
         (home / ".ssh/signers").write_text(f"me@example.com {new_key(home / '.ssh/signing')}")
         git(repo, "config", "gpg.format", "ssh")
         git(repo, "config", "user.signingKey", "~/.ssh/signing.pub")
-        git(repo, "config", "gpg.ssh.allowedSignersFile", "~/.ssh/signers")
+        git(repo, "config", "gpg.ssh.allowedSignersFile", f"{home}/.ssh/signers")
         yield {}
         return
     # The agent's socket needs a short path.
@@ -86,7 +86,7 @@ async def test_git_signs_and_verifies_but_its_hooks_and_exec_cannot(sandbox, rep
         assert "Good" in await box.works("git log -1 --show-signature", as_git("log"))
         await box.fails("git rebase --exec 'git commit-tree -S -m x HEAD^{tree}' HEAD~1", profile=as_git("rebase"))
         git(repo, "rebase", "--abort")
-        hook(repo, "pre-commit", "exec git commit-tree -S -m x HEAD^{tree}")
+        hook(repo, "pre-commit", "git commit-tree -S -m x HEAD^{tree}")
         await box.fails("git commit --allow-empty -m 3", profile=as_git("commit"))
     assert git(repo, "log", "-1", "--format=%s") == "2\n"
 
