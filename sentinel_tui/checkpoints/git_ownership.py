@@ -62,6 +62,15 @@ class GitOwnership:
                 others.append(path)
         return list(dict.fromkeys(others))
 
+    def own_files(self, paths: Collection[str]) -> set[str]:
+        """Those that the session left as they are now, and made from nothing or from what is committed."""
+        states = {path: ids for path, ids in self._states(set(paths)).items() if ids}
+        edited = [path for path, ids in states.items() if ids[-1] != ABSENT]
+        committed: set[tuple[str, str]] = set()
+        if edited and self._repository.exists:
+            committed = versions_of(self._repository, edited, ["HEAD"])
+        return {path for path, ids in states.items() if _is_own(path, _UNKNOWN, ids, committed)}
+
     def others_commits(self, commits: Sequence[str]) -> list[str]:
         """A commit of the session's counts too, if it holds edits that someone else had left in the tree."""
         others = [id for id in commits if id not in self._own_commits]
@@ -132,10 +141,15 @@ class GitOwnership:
                 pending.difference_update(change.path for change in changes)
                 continue
             ids = self._history.file_ids(checkpoint.id, checkpoint.id)
+            deleted = {old for old, new in ids.values() if new == ABSENT}
             for change in changes:
                 old, new = ids.get(change.path, (_UNKNOWN, _UNKNOWN))
                 if change.status == "added":
                     old = ABSENT
+                    # Moving a file does not make it the session's.
+                    if new in deleted:
+                        old = _UNKNOWN
+                        pending.discard(change.path)
                 states[change.path] += [new, old]
         return states
 

@@ -17,6 +17,8 @@ class Context(Struct, frozen=True, kw_only=True):
     """`--exec` says what may run, so the level frees no other command."""
     own_discards: frozenset[Discard] = frozenset()
     """Those of the call's git commands that would throw away only this session's work."""
+    own_files: frozenset[str] = frozenset()
+    """Those of the files that the call would remove that hold only this session's work."""
     has_sandbox: bool = False
     is_tracing: bool = False
     """A contained command's writes are traced, so what they replace is saved first."""

@@ -73,6 +73,8 @@ def _discards(review: GitReview, root: str, verdict: Verdict | None) -> list[Req
     named: set[str] = set()
     if verdict and verdict.profile:
         asked, named = {each.kind for each in verdict.requirements}, verdict.profile.losable
+        if verdict.discards is not None:
+            named = set(verdict.discards)
     git_folder = os.path.join(root, ".git")
     requirements = [
         Requirement("destroy", f"It wrote {name}, which makes git show other content than it stores.", path=git_folder)

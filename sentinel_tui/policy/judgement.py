@@ -21,6 +21,7 @@ from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.local_git import prunes, with_local_git
 from sentinel_tui.policy.path_rules import CHANGES, PathRules
 from sentinel_tui.policy.reading import Reading
+from sentinel_tui.policy.removals import Removals
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
 from sentinel_tui.policy.sandbox_access import BESIDE, PORT, open_for, opening_rule, runs_code
 from sentinel_tui.policy.sealed import SEALED, may_hide, readable_paths, runs_sealed
@@ -147,6 +148,9 @@ class Judgement:
             wanted = with_local_git(wanted, segments, context.own_discards)
         wanted.update(self._setup.history.requirements(segments, profile))
         unasked = self._unasked(reading, wanted, profile, openers, context)
+        discards = None
+        if self._is_freed(context):
+            discards = self._judge_removals(segments, wanted, unasked, profile, context, is_open=bool(openers))
         # What is left to the after-check must not count there as allowed already.
         unjudged = {each.path for each in unasked if each.kind == "scope"}
         if profile and context.is_tracing:
@@ -169,6 +173,7 @@ class Judgement:
             lasting=tuple(dict.fromkeys(segment.lasting for segment in segments if segment.lasting)),
             profile=profile,
             writes=writes,
+            discards=discards,
             code=tuple(_pin_manifest(each, segment) for each, segment in wanted.items() if each.kind == "code"),
             secrets=self._granted_secrets(wanted, profile),
         )
@@ -202,6 +207,29 @@ class Judgement:
                 reasons[requirement] = reason
         return reasons
 
+    def _judge_removals(
+        self,
+        segments: Sequence[Segment],
+        wanted: _Wanted,
+        unasked: dict[Requirement, str],
+        profile: SandboxProfile | None,
+        context: Context,
+        *,
+        is_open: bool,
+    ) -> tuple[str, ...]:
+        """Adds to `wanted` and `unasked` by whose work the call removes. Returns the paths that it judged so."""
+        removals = Removals(self._locations, self._paths.walks)
+        if profile:
+            has_hosts = any(rule.action == "allow" for ledger in self._ledgers for rule in ledger.hosts)
+            unasked.update(removals.needless(wanted, segments, is_offline=not (is_open or has_hosts)))
+            # A search that finds only build output is no leave to lose whatever else its folder holds.
+            searches = (touch for segment in segments for touch in segment.touches if touch.search)
+            profile.losable -= {
+                each.path for each in searches if each.access == "delete" and not removals.work_at(each)
+            }
+        wanted.update(removals.questions(segments, context.own_files))
+        return tuple(path for segment in segments for path in removals.work_in(segment))
+
     def _hidden_restrictions(self, segments: Sequence[Segment], context: Context) -> _Wanted:
         """Code that runs unasked must not be a way around a deny rule or an ask rule."""
         rules = [rule for ledger in self._ledgers for group in ledger.restrictions.values() for rule in group]
@@ -226,7 +254,8 @@ class Judgement:
     ) -> _Sorted:
         """Also notes in the profile what the sandbox must do for a requirement to count as met."""
         found = _Sorted(reading.grade)
-        destroying = {(each.span, each.shape) for each in reading.segments if each.grade == "destroy"}
+        asked = (segment for each, segment in wanted.items() if each.grade == "destroy" and each not in unasked)
+        destroying = {(each.span, each.shape) for each in asked if each.grade == "destroy"}
         for requirement, segment in wanted.items():
             if requirement.kind == "code" and (segment.span, segment.shape) in destroying:
                 continue  # It is asked about as a destroy, for which no rule is stored.

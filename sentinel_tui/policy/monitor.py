@@ -19,8 +19,10 @@ from sentinel_tui.policy.history_secrets import HistorySecrets
 from sentinel_tui.policy.judgement import Judgement, PolicySetup
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.reading import Reading
+from sentinel_tui.policy.removals import Removals
 from sentinel_tui.policy.roles import UNLISTED, Role, load_roles, role_named
 from sentinel_tui.policy.rules import Rule
+from sentinel_tui.policy.searches import Walks
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.policy.worktrees import worktree_use
 from sentinel_tui.repo.classify import is_editor_state, is_secret
@@ -96,6 +98,11 @@ class Monitor:
         except Exception as error:
             return Reading(call, cwd, problem=_why_not_judged(error))
         return Reading(call, cwd, segments)
+
+    def removed_work(self, reading: Reading) -> list[str]:
+        """The absolute paths that the call would remove, apart from build output. A session finds out whose each is."""
+        removals = Removals(self.locations, Walks(self.locations))
+        return [path for segment in reading.segments for path in removals.work_in(segment)]
 
     def decide(self, reading: Reading, context: Context) -> Verdict:
         """Gives "ask" only where the approver can answer now. Any error on the way is a refusal."""

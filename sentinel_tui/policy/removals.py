@@ -4,7 +4,7 @@ Where a command's text does not say what it deletes, it runs, and the after-chec
 """
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sentinel_tui.clipping import name_some
@@ -18,8 +18,8 @@ from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.shell.roles.call import BULK_DELETE
 from sentinel_tui.shell.types import Segment, Touch
 
-OWN_OR_BUILT = "It removes only build output, or what this session made."
-CHECKED_AFTERWARDS = "It can act only inside the sandbox, and what it removes is checked."
+_ONLY_OUTPUT = "It removes only build output."
+_STAYS_INSIDE = "It names nobody else's work, and what it removes is checked."
 MAX_FILES = 5_000
 MAX_NAMED = 5
 _REMOVERS = ("rm", "rmdir", "unlink", "rimraf", "find")
@@ -48,7 +48,7 @@ class Removals:
                 self._work[touch] = [touch.path]
         return self._work[touch]
 
-    def discard(self, segment: Segment, own: Collection[str]) -> Requirement | None:
+    def _discard(self, segment: Segment, own: Collection[str]) -> Requirement | None:
         """The question for a segment that removes others' work. A file that git holds may go if it is named alone."""
         others = [path for path in self.work_in(segment) if path not in own]
         if others and segment.grade != "destroy":
@@ -58,6 +58,24 @@ class Removals:
         names = name_some([self._locations.shown(path) for path in others], MAX_NAMED)
         why = f"It discards {names}, which this session did not make."
         return Requirement("destroy", why, segment.span, kind="discard", definition=segment.definition)
+
+    def questions(self, segments: Sequence[Segment], own: Collection[str]) -> dict[Requirement, Segment]:
+        return {found: segment for segment in segments if (found := self._discard(segment, own))}
+
+    def needless(
+        self, wanted: Mapping[Requirement, Segment], segments: Sequence[Segment], *, is_offline: bool
+    ) -> dict[Requirement, str]:
+        """The requirements that `questions` replaces, each with the reason. `is_offline`: no host can be reached."""
+        reasons = {}
+        for requirement, segment in wanted.items():
+            if requirement.kind == "other" and requirement.grade == "destroy" and requirement.why == segment.why:
+                if _only_removes_files(segment) or (is_offline and _stays_inside(segment, segments)):
+                    reasons[requirement] = _STAYS_INSIDE
+            elif requirement.access == "delete" and (requirement.kind == "scope" or _is_gated_file(requirement)):
+                touches = [each for each in _discarding(segment) if within(requirement.path, each.path)]
+                if touches and not any(map(self.work_at, touches)):
+                    reasons[requirement] = _ONLY_OUTPUT
+        return reasons
 
     def _find_work(self, touch: Touch) -> list[str]:
         path = touch.path
@@ -130,12 +148,12 @@ class Removals:
         return [path for path in paths if committed.get(os.path.relpath(path, root)) not in ids_on_disk(Path(path))]
 
 
-def only_removes_files(segment: Segment) -> bool:
+def _only_removes_files(segment: Segment) -> bool:
     """Whether it is a program that does nothing else, whatever the sandbox lets the rest of the command do."""
     return bool(segment.words) and segment.words[0] in _REMOVERS and not segment.reaches
 
 
-def stays_inside(destroy: Segment, segments: Sequence[Segment]) -> bool:
+def _stays_inside(destroy: Segment, segments: Sequence[Segment]) -> bool:
     """Whether a destroy names nothing beyond the files that the after-check sees go. A database's rows are beyond."""
     parts = [each for each in segments if each.span == destroy.span]
     if any(each.reaches or each.ports or each.lasting or each.words[:1] == ("git",) for each in parts):
@@ -152,6 +170,11 @@ def _discarding(segment: Segment) -> Iterator[Touch]:
     for touch in segment.touches:
         if touch.access == "delete" or (touch.access in ("write", "name") and segment.grade == "destroy"):
             yield touch
+
+
+def _is_gated_file(requirement: Requirement) -> bool:
+    """A build may copy one into its output. A gate for a path that is not there is left as it is."""
+    return requirement.kind == "gate" and os.path.lexists(requirement.path)
 
 
 def _is_folder(path: str) -> bool:

@@ -11,6 +11,7 @@ from sentinel_tui.shell.types import Access, Definition, Grade, Span
 Outcome = Literal["allow", "ask", "refuse"]
 RequirementKind = Literal[
     "code",
+    "discard",
     "opening",
     "scope",
     "gate",
@@ -81,6 +82,8 @@ class Verdict(Struct, frozen=True):
     """For a command that runs in the sandbox."""
     writes: tuple[str, ...] = ()
     """The absolute paths that it plainly writes or deletes."""
+    discards: tuple[str, ...] | None = None
+    """The absolute paths whose removal was judged by whose work they hold. None where its grade alone decided."""
     code: tuple[Requirement, ...] = ()
     """The requirement of each segment that runs code, held or not, with its script and manifest pinned."""
     secrets: tuple[str, ...] = ()

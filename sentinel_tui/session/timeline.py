@@ -1,6 +1,7 @@
 """A session's use of the shadow history: a checkpoint around each step, and undo between steps."""
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -122,6 +123,19 @@ class Timeline:
             self._history.take(self._persons_edits(), scan=True)
             ownership = GitOwnership(self._history, self._root, self._bus.session, self._history.log(MAX_CHECKPOINTS))
             return frozenset(filter(ownership.owns_all, discards))
+
+        return await self._change(look)
+
+    async def own_files(self, paths: Sequence[str]) -> frozenset[str]:
+        """Those of the absolute paths that hold only this session's work."""
+        if not paths:
+            return frozenset()
+
+        def look() -> frozenset[str]:
+            self._history.take(self._persons_edits(), scan=True)
+            ownership = GitOwnership(self._history, self._root, self._bus.session, self._history.log(MAX_CHECKPOINTS))
+            own = ownership.own_files([os.path.relpath(path, self._root) for path in paths])
+            return frozenset(str(self._root / path) for path in own)
 
         return await self._change(look)
 

@@ -175,13 +175,17 @@ class ToolCalls:
             host_ports = await self._worker.run(self._commands.host_ports)
         has_sandbox = await self._commands.has_sandbox()
         own_discards: frozenset[Discard] = frozenset()
+        own_files: frozenset[str] = frozenset()
         if self._commands.level == "irreversible":
+            if reading.writes or reading.grade == "destroy":
+                own_files = await self._timeline.own_files(await self._worker.run(self._monitor.removed_work, reading))
             own_discards = await self._timeline.own_discards(list(filter(None, map(discard_of, reading.segments))))
         async with self._deciding:
             context = Context(
                 ask=self._commands.level,
                 is_exec_stated=self._is_exec_stated,
                 own_discards=own_discards,
+                own_files=own_files,
                 has_sandbox=has_sandbox,
                 is_tracing=self._commands.sandbox.is_tracing,
                 host_ports=host_ports,
