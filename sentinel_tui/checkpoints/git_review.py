@@ -1,5 +1,6 @@
 """What a step did through git that its changes to the tree do not show: what it committed, and what it discarded."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -22,10 +23,12 @@ from sentinel_tui.checkpoints.git_content import (
 from sentinel_tui.checkpoints.git_ownership import MAX_CHECKPOINTS, GitOwnership
 from sentinel_tui.checkpoints.git_repository import OBJECT_ID, GitRepository, as_input
 from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_object_file, not_built
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.history import History
 
+_DATABASE_SIDE_FILES = ("-wal", "-shm", "-journal")
 _NOTE_NAME = re.compile(r"([0-9a-f]{2}/)*[0-9a-f]{30,64}")
 _INDEX = ""
 """Stands for the commit of a version that is only staged."""
@@ -110,6 +113,7 @@ class GitReview:
             (path, old)
             for path, (old, new) in suspects.items()
             if old not in survivors
+            and not is_object_file(path)
             and old not in (old_files.get(path), self._staged.get(path))
             and (path, new) not in introduced
             and not (new == ABSENT and path in old_files)
@@ -117,6 +121,33 @@ class GitReview:
         if not lost:
             return []
         return self._ownership.others_files(lost, kept=[self._old_head])
+
+    def removed_data(self) -> list[str]:
+        """The files of someone else's that it removed and git knows nothing of: ignored ones, or any outside git."""
+        changes = [change for each in self._checkpoints for change in each.changes]
+        # A file that is back, or has only moved, is not lost.
+        kept = {os.path.basename(change.path) for change in changes if change.status == "added"}
+        paths = [
+            change.path
+            for change in changes
+            if change.status == "deleted"
+            and (change.private or not self._repository.exists)
+            and not change.generated
+            and os.path.basename(change.path) not in kept
+            and self._is_data(change.path)
+        ]
+        if not paths:
+            return []
+        return sorted(set(paths) - self._ownership.own_files(paths))
+
+    def _is_data(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        if is_by_product(name) or name.endswith(_DATABASE_SIDE_FILES):
+            return False
+        if not folder:
+            return True
+        kind = folder_kind(str(self._root / folder), str(self._root))
+        return kind == "data" or (kind == "ambiguous" and bool(not_built([path])))
 
     def discarded_history(self) -> list[str]:
         """A few words for each commit, stash and tag of someone else's that is gone, with the work that it held."""

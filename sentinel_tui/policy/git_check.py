@@ -83,7 +83,7 @@ def _discards(review: GitReview, root: str, verdict: Verdict | None) -> list[Req
     if "git_history" not in asked and (gone := review.discarded_history()):
         why = f"It discarded {name_some(gone, MAX_NAMED)}, which is not this session's own work."
         requirements.append(Requirement("destroy", why, path=git_folder))
-    for path in review.discarded_files():
+    for path in (*review.discarded_files(), *review.removed_data()):
         if "git_files" not in asked and not within_any(os.path.join(root, path), named):
             why = f"It discarded uncommitted work in {path}, which is not this session's own."
             requirements.append(Requirement("destroy", why, path=os.path.join(root, path)))

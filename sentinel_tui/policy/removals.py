@@ -10,7 +10,7 @@ from pathlib import Path
 from sentinel_tui.clipping import name_some
 from sentinel_tui.policy.searches import TooManyFiles, Walks
 from sentinel_tui.policy.verdicts import Requirement
-from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_compiled, not_built
+from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_compiled, is_object_file, not_built
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.gitignore import any_file_in, is_ignored
 from sentinel_tui.repo.lazy_re import lazy
@@ -128,7 +128,7 @@ class Removals:
         kind = self._kind(os.path.dirname(file))
         if kind == "built" or (kind == "ambiguous" and not not_built([file])):
             return True
-        if file.endswith((".o", ".pyc", ".class")):
+        if is_object_file(file):
             return True
         is_product = is_compiled(file) or is_by_product(os.path.basename(file))
         return is_product and is_ignored(file, self._locations.root, self._locations.home)

@@ -83,6 +83,11 @@ def is_compiled(path: str) -> bool:
     return os.access(path, os.X_OK) and _starts_with(path, (b"\x7fELF",))
 
 
+def is_object_file(path: str) -> bool:
+    """Whether it is a compiler's product even where git does not ignore it."""
+    return path.endswith((".o", ".pyc", ".class"))
+
+
 def is_by_product(path: str) -> bool:
     """For an ignored file: whether compilers, test runners or editors leave such a file beside the sources."""
     *folders, name = path.split("/")

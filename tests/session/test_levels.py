@@ -8,12 +8,16 @@ from sentinel_tui.policy.levels import CANNOT_HOLD
 from tests.support.driver import bash
 from tests.support.repo import write_files
 
+CLEAN = "clean:\n\trm -rf target *.o\n"
+
 
 async def test_the_sessions_own_files_go_unasked_and_the_persons_do_not(drive, repo):
     write_files(repo, {"notes.txt": "mine\n", ".gitignore": "data/\n", "data/orders.csv": "1\n"})
+    write_files(repo, {"target/CACHEDIR.TAG": "", "target/app": "", "main.o": "", "Makefile": CLEAN})
     steps = [
         bash("python -c \"import os; os.mkdir('made'); open('made/a', 'w').write('a')\""),
         bash("rm -rf made"),
+        bash("make clean"),
         bash("rm notes.txt"),
         bash("python -c \"import os; os.remove('notes' + '.txt')\""),
         bash("python -c \"import os; os.remove('data/orders' + '.csv')\""),
@@ -25,12 +29,13 @@ async def test_the_sessions_own_files_go_unasked_and_the_persons_do_not(drive, r
         await driver.turn("Go on.")
     assert driver.of(Started)[0].ask == "irreversible"
     assert ["notes.txt" in " ".join(card.why) for card in driver.cards] == [True, True, False]
+    assert not (repo / "target").exists()
     assert not (repo / "made").exists() and (repo / "notes.txt").exists() and (repo / "data/orders.csv").exists()
 
 
 async def test_a_level_that_cannot_hold_is_said_and_kept_on_resume(drive):
-    async with drive(ask="irreversible", sandbox=False) as driver:
-        pass
+    async with drive(Reply("Done."), ask="irreversible", sandbox=False, write=()) as driver:
+        await driver.turn("Go on.")
     assert driver.of(Started)[0].ask == "new"
     assert CANNOT_HOLD in [event.text for event in driver.of(Noticed)]
     async with drive(resume=driver.session.id) as resumed:
