@@ -17,7 +17,7 @@ import stat
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from sentinel_tui.repo.paths import upwards
+from sentinel_tui.repo.paths import upwards, within_any
 
 Access = Literal["write", "read", "hidden", "absent", "scratch", "cache", "copy"]
 """The last four are the seal's: not there, an empty folder of the session's own, a tool cache with a layer over it, and
@@ -77,6 +77,7 @@ class MountTable:
         self._mounts: dict[str, Access] = {"/": "read", **self._given}
         self._covers: dict[str, str] = {}
         self._sockets: set[str] = set()
+        self._covers: dict[str, str] = {}
         self.allowed: frozenset[str] = frozenset()
         """The paths that were made writable by name, even where they were so already."""
         self.overlays: dict[str, list[str]] = {}
@@ -124,6 +125,11 @@ class MountTable:
         else:
             self.unseal(path)
 
+    def cover(self, path: str, access: Access, source: str) -> None:
+        """Puts a scratch folder or /dev/null over another program's temp file, which may go at any moment."""
+        self._mounts[path] = access
+        self._covers[path] = source
+
     def unseal(self, path: str) -> None:
         """Shows what only the seal keeps away. The caches and settings beneath it stay as they are."""
         if self.access(path) in UNSEEN and path != "/" and os.path.exists(path):
@@ -134,7 +140,7 @@ class MountTable:
         added: dict[str, Access] = {}
         for path, access in sorted(self._mounts.items()):
             if self._is_given(path):
-                is_needed = path != "/" and any(each in added for each in upwards(path))
+                is_needed = within_any(path, added)
             else:
                 is_needed = self._differs(path)
             if is_needed:
@@ -152,7 +158,7 @@ class MountTable:
 
     def options(self) -> list[Option]:
         mounts = self.added()
-        lasting = {folder for path in mounts.keys() - self._sockets for folder in upwards(path)}
+        lasting = {folder for path in mounts.keys() - self._sockets - self._covers.keys() for folder in upwards(path)}
         root = ["--bind", self.view, "/"] if self.view else ["--ro-bind", "/", "/"]
         options = [Option([*root, *_BASE])]
 
@@ -171,6 +177,8 @@ class MountTable:
         for path, access in mounts.items():
             if self._is_given(path):
                 options.append(Option(["--bind-try", self.view + path, path]))
+            elif access == "scratch":
+                options.append(mount(["--bind", self._covers[path], path], path))
             elif access == "write" and path in self.overlays:
                 options.append(Option(self.overlays[path]))
             elif access == "write":

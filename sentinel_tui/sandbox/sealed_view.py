@@ -10,6 +10,7 @@ import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 from sentinel_tui.repo.paths import Locations, Stamp, stamp_of, upwards, within, within_any
 from sentinel_tui.sandbox.cache_layer import CacheLayer
@@ -19,8 +20,13 @@ from sentinel_tui.sandbox.path_index import list_folder
 from sentinel_tui.sandbox.settings_copy import without_credentials
 from sentinel_tui.sandbox.toolchains import Toolchains, read_text
 
+MAX_LATE_COVERS = 12
+"""So many private temp files that came later are covered by each command, which is quicker than adding to the view."""
+
 
 class SealedView:
+    """What is mounted where, and the folders of the session's own that lie behind that."""
+
     def __init__(
         self, folder: Path, locations: Locations, environment: Mapping[str, str], found: Toolchains, layer: CacheLayer
     ) -> None:
@@ -33,10 +39,13 @@ class SealedView:
         self._copies: dict[str, Stamp] = {}
         """Each settings file, as it was when it was copied."""
         self._mounted: set[str] = set()
+        self._covers: set[str] = set()
+        """Other programs' private temp files and folders."""
         self._session_pid = 0
         self.variables = {"UV_LINK_MODE": environment.get("UV_LINK_MODE", "copy")}
         """No hard link can join a cache and the tree, and tools must be told so."""
         self._pnpm_settings = ""
+        self._pnpm_store = ""
         self._add_system(found)
         for path in dict.fromkeys((locations.home, found.account_home, "/tmp", "/var/tmp")):
             self._add(path, "scratch", self._new_folder(f"scratch{len(self._access)}"))
@@ -57,7 +66,10 @@ class SealedView:
         return self._access[self._mount_of(path)]
 
     def table(self) -> MountTable:
-        return MountTable(self.root, self._access)
+        mounts = MountTable(self.root, {path: self._access[path] for path in self._mounted})
+        for path in self._access.keys() - self._mounted:
+            mounts.cover(path, self._access[path], self._sources[path])
+        return mounts
 
     def paths(self, *kinds: Access) -> list[str]:
         return [path for path, access in self._access.items() if access in kinds]
@@ -75,7 +87,7 @@ class SealedView:
             if stamp != stamp_of(path):
                 self._write_copy(path)
         pending = sorted(self._access.keys() - self._mounted)
-        if not pending:
+        if self._mounted and len(pending) <= MAX_LATE_COVERS:
             return
         if not self._mounted:
             self._make_skeleton()
@@ -209,21 +221,24 @@ class SealedView:
 
     def _cover(self, session_pid: int, private: set[str]) -> None:
         """A private folder is covered by a scratch one, since a tool such as pytest uses the same name each time."""
-        for path in self.paths("scratch", "hidden"):
-            is_cover = path in self._mounted and self.access(os.path.dirname(path)) == "write"
-            if is_cover and not self._is_covered(session_pid, path):
-                # The kernel drops a mount whose mount point is removed.
+        for path in list(self._covers):
+            if not self._is_covered(session_pid, path):
                 del self._access[path]
-                self._mounted.remove(path)
+                self._covers.remove(path)
+                self._mounted.discard(path)
         for path in sorted(private - self._access.keys()):
-            if self.access(path) != "write":
+            if self.access(path) != "write" or not os.path.lexists(path):
                 continue
+            self._covers.add(path)
             if os.path.isdir(path):
-                self._add(path, "scratch", self._new_folder(f"temp{len(self._sources)}"))
+                self._add(path, "scratch", self._new_folder(uuid4().hex))
             else:
                 self._add(path, "hidden", os.devnull)
 
     def _is_covered(self, session_pid: int, path: str) -> bool:
+        """The kernel drops a mount whose mount point is removed."""
+        if path not in self._mounted:
+            return os.path.lexists(path) and os.path.isdir(path) == (self._access[path] == "scratch")
         with suppress(OSError):
             return os.path.samefile(f"/proc/{session_pid}/root{self.root}{path}", self._sources[path])
         return False

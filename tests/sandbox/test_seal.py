@@ -5,12 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from sentinel_tui.agents.script import Reply
 from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.events import Asked, Finished
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.settings_copy import without_credentials
 from sentinel_tui.workspace.config import load_config
-from tests.sandbox.test_sandbox import home, sandbox  # noqa: F401
+from tests.sandbox.test_sandbox import home, lacking, sandbox  # noqa: F401
+from tests.support.driver import bash, write
 from tests.support.repo import git, make_repo, write_files
 
 # ruff: noqa: F811
@@ -96,18 +99,36 @@ async def test_only_the_sessions_temp_files_can_change(sandbox, environment, tmp
     async with sandbox(TMPDIR=str(temp)) as box:
         await box.works("cd $TMPDIR; cat public; umask 77; mkdir -p own/a closed/mine; echo 1 > own/a/b", SEALED)
         box.sandbox.share_temp_files([f"{temp}/tool/x"])
-        write_files(temp, {"tool/x": "x", "later": "hunter2"})
+        write_files(temp, {"tool/x": "x", "later": "hunter2", "last/a": "hunter2"})
+        (temp / "last").chmod(0o700)
         (temp / "later").chmod(0o600)
         changes = ["rm public", "mv open moved", "touch open/new", "chmod 0 public", "ln public l && echo >> l"]
-        reads = [f"cat {name}" for name in ("key", "closed/a", "open/key", "later")]
+        reads = [f"cat {name}" for name in ("key", "closed/a", "open/key", "later", "last/a")]
         await box.fails(*(f"cd $TMPDIR; {each}" for each in (*changes, *reads, "echo > public")), profile=SEALED)
         assert box.after.blocked == [Denial("write", f"{temp}/public")]
-        await box.works("cd $TMPDIR; mv own ours; echo y >> tool/x; rm $(mktemp)", SEALED)
+        await box.works("cd $TMPDIR; mv own ours; echo y >> tool/x; rm $(mktemp); touch last/b", SEALED)
         bind = "import socket, os; socket.socket(socket.AF_UNIX).bind('s'); os.unlink('s')"
         await box.works(f'cd $TMPDIR; python -c "{bind}"', SEALED)
     async with sandbox(TMPDIR=str(temp)) as box:
         await box.works("echo 2 >> $TMPDIR/tool/x", SEALED)
     assert [(temp / name).read_text() for name in ("public", "ours/a/b", "tool/x")] == ["theirs", "1\n", "xy\n2\n"]
+
+
+async def test_a_session_shares_temp_files_and_a_card_grants_a_read(drive, repo, home, environment):
+    temp = environment["TMPDIR"]
+    write_files(home, {"data/rows.csv": "1,2"})
+    write_files(repo, {"load.py": "import os; print(open(os.path.expanduser('~/data/rows.csv')).read())"})
+    steps = [write(f"{temp}/a.txt", "a"), bash(f"python -c \"open('{temp}/a.txt', 'a').write('b')\"")]
+    steps += [bash("python load.py"), bash("python load.py"), Reply("Done.")]
+    async with drive(*steps, write=(".",), ask="irreversible", sandbox=True) as driver:
+        if not await driver.session.commands.has_sandbox() or driver.session.commands.level != "irreversible":
+            lacking("writes cannot be traced here")
+        driver.session.send("Go on.")
+        card = (await driver.until(Asked)).card
+        assert "a read of ~/data/rows.csv" in card.why[0]
+        driver.session.answer(card.id, card.choices[0].value)
+        await driver.session.idle()
+    assert driver.of(Finished)[-1].output == "1,2\n" and Path(temp, "a.txt").read_text() == "ab"
 
 
 async def test_a_command_past_a_limit_is_ended_and_told_which(sandbox, workspace):
