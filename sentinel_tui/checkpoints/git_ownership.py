@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentinel_tui.checkpoints.git_changes import GitChange
+from sentinel_tui.checkpoints.git_checkout import Checkout
 from sentinel_tui.checkpoints.git_content import ABSENT, files_in, ids_on_disk, staged_files, versions_in, versions_of
 from sentinel_tui.checkpoints.git_discard import ALL_STASHES, Discard
-from sentinel_tui.checkpoints.git_repository import GitRepository
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.repo.build_output import folder_kind
 from sentinel_tui.repo.git import run_git, top_of
@@ -24,16 +24,14 @@ _UNKNOWN = "?"
 class GitOwnership:
     """`past` are the checkpoints that count, oldest first."""
 
-    def __init__(self, history: "History", root: Path, session: str, past: Sequence[Checkpoint]) -> None:
-        self._history = history
-        self._root = root
+    def __init__(self, checkout: Checkout, session: str, past: Sequence[Checkpoint]) -> None:
+        self._checkout = checkout
+        self._top = checkout.top
+        self._repository = checkout.repository
         self._session = session
         self._past = past
-        self._repository = GitRepository.at(root / ".git")
 
     def owns_all(self, discard: Discard) -> bool:
-        if top_of(Path(discard.folder)) != self._root:
-            return False
         try:
             files = [*self._edited(discard), *self._untracked(discard)]
             commits = self._commits_that_go(discard)
@@ -93,11 +91,11 @@ class GitOwnership:
         listing = self._repository.run("rev-list", "--no-walk", "--parents", *commits)
         bases = set(listing.split()).difference(commits)
         versions = versions_in(self._repository, commits)
-        changed = {change.path for checkpoint in self._past for change in checkpoint.changes}
+        changed = {path for checkpoint in self._past for path in self._checkout.changes(checkpoint)}
         files = set()
         for each in versions:
             # What one step wrote, committed and switched away from is in no checkpoint, and nobody else's.
-            if each.path in changed or each.new in ids_on_disk(self._root / each.path):
+            if each.path in changed or each.new in ids_on_disk(self._top / each.path):
                 files.add((each.path, each.new))
         paths = self.others_files(files, bases)
         return list(dict.fromkeys(each.commit for each in versions if each.path in paths))
@@ -105,7 +103,7 @@ class GitOwnership:
     @cached_property
     def _changes(self) -> list[GitChange]:
         own = [each for each in self._past if self._is_own_step(each)]
-        return [change for each in own for change in self._history.git_changes(each) if change.folder == ".git"]
+        return [change for each in own for change in self._checkout.git_changes(each)]
 
     @cached_property
     def _own_commits(self) -> set[str]:
@@ -134,29 +132,29 @@ class GitOwnership:
         states: dict[str, list[str]] = {path: [] for path in paths}
         pending = set(paths)
         for checkpoint in reversed(self._past):
-            changes = [change for change in checkpoint.changes if change.path in pending]
+            changes = {path: each for path, each in self._checkout.changes(checkpoint).items() if path in pending}
             if not changes:
                 continue
             if not self._is_own_step(checkpoint) or self._applies_others_stash(checkpoint):
-                pending.difference_update(change.path for change in changes)
+                pending.difference_update(changes)
                 continue
-            ids = self._history.file_ids(checkpoint.id, checkpoint.id)
+            ids = self._checkout.file_ids(checkpoint, checkpoint)
             deleted = {old for old, new in ids.values() if new == ABSENT}
-            for change in changes:
-                old, new = ids.get(change.path, (_UNKNOWN, _UNKNOWN))
+            for path, change in changes.items():
+                old, new = ids.get(path, (_UNKNOWN, _UNKNOWN))
                 if change.status == "added":
                     old = ABSENT
                     # Moving a file does not make it the session's.
                     if new in deleted:
                         old = _UNKNOWN
-                        pending.discard(change.path)
-                states[change.path] += [new, old]
+                        pending.discard(path)
+                states[path] += [new, old]
         return states
 
     def _applies_others_stash(self, checkpoint: Checkpoint) -> bool:
         return any(
             entry.id not in self._own_stashes and entry not in change.after.stash
-            for change in self._history.git_changes(checkpoint)
+            for change in self._checkout.git_changes(checkpoint)
             for entry in change.before.stash
         )
 
@@ -168,7 +166,7 @@ class GitOwnership:
         for path in paths:
             if staged.get(path) != committed.get(path):
                 yield path, staged.get(path, ABSENT)
-            if committed.get(path) not in ids_on_disk(self._root / path):
+            if committed.get(path) not in ids_on_disk(self._top / path):
                 yield path, self._id_now(path)
 
     def _untracked(self, discard: Discard) -> Iterator[tuple[str, str]]:
@@ -182,13 +180,13 @@ class GitOwnership:
             for path in self._list(discard, *words, "--ignored", "--directory", "--", *discard.untracked):
                 if not path.endswith("/"):
                     paths.append(path)
-                elif folder_kind(str(self._root / path), str(self._root)) in ("data", "dependencies"):
+                elif folder_kind(str(self._top / path), str(self._top)) in ("data", "dependencies"):
                     paths += self._list(discard, *words, "--ignored", "--", f":(top,literal){path}")
         yield from ((path, self._id_now(path)) for path in paths)
 
     def _id_now(self, path: str) -> str:
         """Only a file's absence matters here: for any other, the last checkpoint tells who left it so."""
-        if os.path.lexists(self._root / path):
+        if os.path.lexists(self._top / path):
             return _UNKNOWN
         return ABSENT
 
@@ -217,7 +215,7 @@ class GitOwnership:
         return (found or "").strip()
 
     def _list(self, discard: Discard, *words: str) -> list[str]:
-        ran = run_git(self._repository.own, "-C", discard.folder, *words, work_tree=self._root, user_config=True)
+        ran = run_git(self._repository.own, "-C", discard.folder, *words, work_tree=self._top, user_config=True)
         if ran.returncode:
             raise HistoryError(f"git {words[0]} failed in {discard.folder}.")
         return os.fsdecode(ran.stdout).split("\0")[:-1]
@@ -236,3 +234,18 @@ def _is_own(path: str, id: str, states: list[str], committed: set[tuple[str, str
         if (path, state) in committed:
             return True
     return as_others_left_it == ABSENT or (path, as_others_left_it) in committed
+
+
+def own_discards(history: "History", root: Path, session: str, discards: Sequence[Discard]) -> frozenset[Discard]:
+    """Those that would throw away only that session's work."""
+    past = history.log(MAX_CHECKPOINTS)
+    own = set()
+    for discard in discards:
+        top = top_of(Path(discard.folder))
+        if (
+            top
+            and top.is_relative_to(root)
+            and GitOwnership(Checkout(history, root, top), session, past).owns_all(discard)
+        ):
+            own.add(discard)
+    return frozenset(own)

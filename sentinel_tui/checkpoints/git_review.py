@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentinel_tui.checkpoints.git_changes import GitChange, GitSide, ref_in_words
+from sentinel_tui.checkpoints.git_checkout import Checkout, top_of_git_folder
 from sentinel_tui.checkpoints.git_content import (
     ABSENT,
     Version,
@@ -21,9 +22,11 @@ from sentinel_tui.checkpoints.git_content import (
     versions_of,
 )
 from sentinel_tui.checkpoints.git_ownership import MAX_CHECKPOINTS, GitOwnership
-from sentinel_tui.checkpoints.git_repository import OBJECT_ID, GitRepository, as_input
+from sentinel_tui.checkpoints.git_repository import OBJECT_ID, as_input
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_object_file, not_built
+from sentinel_tui.repo.git import top_of
+from sentinel_tui.repo.paths import within_any
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.history import History
@@ -35,29 +38,33 @@ _INDEX = ""
 
 
 class GitReview:
-    """For the checkpoints of one step, just after it. Paths are relative to the root."""
+    """For one repository and the checkpoints of one step, just after it. Paths are relative to `top`."""
 
-    def __init__(self, history: "History", root: Path, checkpoints: Sequence[Checkpoint]) -> None:
-        self._history = history
-        self._root = root
+    def __init__(self, checkout: Checkout, checkpoints: Sequence[Checkpoint]) -> None:
+        self.top = checkout.top
+        self._checkout = checkout
+        self._repository = checkout.repository
         self._checkpoints = checkpoints
-        self._repository = GitRepository.at(root / ".git")
-        changes = (change for each in checkpoints for change in history.git_changes(each))
-        self._changes = [change for change in changes if change.folder == ".git"]
+        self._changes = [change for each in checkpoints for change in checkout.git_changes(each)]
 
-    def unseen_versions(self) -> list[Version]:
-        """What it committed or staged, and that neither the tree nor the index held, before the step or after."""
+    def unseen_versions(self, temp_folders: Collection[str]) -> list[Version]:
+        """What it committed or staged, and that neither the tree nor the index held, before the step or after.
+
+        Another worktree's files count as the tree's, unless it lies in a temp folder, where writes are not judged.
+        """
         if not self._changes:
             return []
+        moved = {name for change in self._changes for name in change.after.refs}
+        worktrees = [top for top in self._checkout.worktrees_on(moved) if not within_any(str(top), temp_folders)]
         unseen = []
         for version in self._new_versions:
             path = version.path
-            if _NOTE_NAME.fullmatch(path):
+            if _NOTE_NAME.fullmatch(path) or any(version.new in ids_on_disk(top / path) for top in worktrees):
                 continue
             is_elsewhere = version.new == ABSENT and version.commit != _INDEX and path not in self._old_files
             if is_elsewhere and path not in self._ids:
                 unseen.append(version)  # It was deleted on a branch that was not checked out.
-            elif version.new not in self._ids_before(path) and version.new not in ids_on_disk(self._root / path):
+            elif version.new not in self._ids_before(path) and version.new not in ids_on_disk(self.top / path):
                 unseen.append(version)
         return unseen
 
@@ -85,7 +92,9 @@ class GitReview:
         found = set()
         for path in paths:
             old, new = self._ids.get(path, (None, None))
-            was_committed, is_committed = old == old_files.get(path, ABSENT), new == self._head_files.get(path, ABSENT)
+            # A merge that is paused has its files only in the index.
+            was_committed = old == old_files.get(path, ABSENT) or old in self._staged_before(path)
+            is_committed = new in (self._head_files.get(path, ABSENT), self._staged.get(path, ABSENT))
             has_followed = was_committed and is_committed and (path, new) not in fresh
             is_stashed = is_committed and (path, old) in self._stashed_by_step
             is_popped = was_committed and (path, new) in self._stashed_earlier
@@ -117,6 +126,7 @@ class GitReview:
             and old not in (old_files.get(path), self._staged.get(path))
             and (path, new) not in introduced
             and not (new == ABSENT and path in old_files)
+            and top_of((self.top / path).parent) == self.top
         ]
         if not lost:
             return []
@@ -124,6 +134,8 @@ class GitReview:
 
     def removed_data(self) -> list[str]:
         """The files of someone else's that it removed and git knows nothing of: ignored ones, or any outside git."""
+        if not self._checkout.is_whole_tree:
+            return []
         changes = [change for each in self._checkpoints for change in each.changes]
         # A file that is back, or has only moved, is not lost.
         kept = {os.path.basename(change.path) for change in changes if change.status == "added"}
@@ -146,7 +158,7 @@ class GitReview:
             return False
         if not folder:
             return True
-        kind = folder_kind(str(self._root / folder), str(self._root))
+        kind = folder_kind(str(self.top / folder), str(self.top))
         return kind == "data" or (kind == "ambiguous" and bool(not_built([path])))
 
     def discarded_history(self) -> list[str]:
@@ -171,16 +183,21 @@ class GitReview:
     @cached_property
     def _ownership(self) -> GitOwnership:
         first = self._checkpoints[0]
-        past = list(takewhile(lambda each: each.id != first.id, self._history.log(MAX_CHECKPOINTS)))
-        return GitOwnership(self._history, self._root, first.note.session, past)
+        past = list(takewhile(lambda each: each.id != first.id, self._checkout.history.log(MAX_CHECKPOINTS)))
+        return GitOwnership(self._checkout, first.note.session, past)
 
     @cached_property
     def _ids(self) -> dict[str, tuple[str, str]]:
         """Each file that the step changed and git does not ignore, with its id before and after."""
-        paths = {change.path for each in self._checkpoints for change in each.changes if not change.private}
+        paths = {
+            path
+            for each in self._checkpoints
+            for path, change in self._checkout.changes(each).items()
+            if not change.private
+        }
         if not paths:
             return {}
-        ids = self._history.file_ids(self._checkpoints[0].id, self._checkpoints[-1].id)
+        ids = self._checkout.file_ids(self._checkpoints[0], self._checkpoints[-1])
         return {path: pair for path, pair in ids.items() if path in paths}
 
     @cached_property
@@ -243,12 +260,14 @@ class GitReview:
 
     def _ids_before(self, path: str) -> set[str]:
         """What its entry in the index was, and the file too if the step changed that."""
-        ids = set(self._ids.get(path, ())[:1])
+        return self._staged_before(path).union(self._ids.get(path, ())[:1])
+
+    def _staged_before(self, path: str) -> set[str]:
         for change in self._changes:
             if path in change.before.index:
                 stages = change.before.index[path]
-                return ids | ({each.id for each in stages if each.stage == "0"} if stages else {ABSENT})
-        return ids | {self._staged.get(path, ABSENT)}
+                return {each.id for each in stages if each.stage == "0"} if stages else {ABSENT}
+        return {self._staged.get(path, ABSENT)}
 
     @cached_property
     def _stashed_by_step(self) -> set[tuple[str, str]]:
@@ -266,10 +285,15 @@ class GitReview:
 
     def _dropped_commits(self, change: GitChange) -> list[str]:
         """A branch that is deleted loses nothing that a remote has. One that is moved back does."""
-        moved, deleted = [], []
+        moved: list[str] = []
+        deleted: list[str] = []
         for name, id in change.before.refs.items():
-            if id and name.startswith("refs/heads/"):
-                (moved if change.after.refs[name] else deleted).append(id)
+            if not (id and name.startswith("refs/heads/")):
+                continue
+            if change.after.refs[name]:
+                moved.append(id)
+            else:
+                deleted.append(id)
         if change.before.head != change.after.head and OBJECT_ID.fullmatch(change.before.head):
             deleted.append(change.before.head)
         if not (moved or deleted):
@@ -300,7 +324,7 @@ class GitReview:
         newest: dict[str, str] = {}
         for version in versions:
             last = newest.setdefault(version.path, version.new)
-            file = self._root / version.path
+            file = self.top / version.path
             if last in ids_on_disk(file):
                 continue
             old, new, then = (_lines(text_of(self._repository, id)) for id in (version.old, version.new, last))
@@ -317,6 +341,19 @@ class GitReview:
         words = ("rev-list", "--no-walk=unsorted", "--stdin", f"--format={layout}")
         rows = self._repository.run(*words, stdin=as_input(commits)).split("\n")
         return {header.removeprefix("commit "): text for header, text in zip(rows[::2], rows[1::2], strict=False)}
+
+
+def reviews_of(history: "History", root: Path, checkpoints: Sequence[Checkpoint]) -> list[GitReview]:
+    """One for the whole tree, and one for each nested repository whose state or files the step changed."""
+    tops = {top_of_git_folder(root / change.folder) for each in checkpoints for change in history.git_changes(each)}
+    folders = {(root / change.path).parent for each in checkpoints for change in each.changes if not change.private}
+    tops.update(filter(None, map(top_of, folders)))
+    checkouts = [Checkout(history, root, top) for top in sorted({root, *tops}) if top.is_relative_to(root)]
+    return [
+        GitReview(checkout, checkpoints)
+        for checkout in checkouts
+        if checkout.is_whole_tree or checkout.repository.exists
+    ]
 
 
 def _lines(text: str) -> set[str]:

@@ -15,9 +15,10 @@ from sentinel_tui.shell.types import Touch
 
 MAX_NAMED = 5
 MAX_DIFFS = 10
+_ONLY_IN_GIT = "That change is in a commit or the index, and not in the tree."
 
 
-class GitFindings(Struct, frozen=True):
+class GitFindings(Struct):
     """What the after-check asks, once git's part in a step is known."""
 
     requirements: list[Requirement]
@@ -28,46 +29,49 @@ class GitFindings(Struct, frozen=True):
 
 
 def check_git(
-    review: GitReview, monitor: Monitor, principal: str, verdict: Verdict | None, of_tree: list[Requirement]
+    reviews: list[GitReview], monitor: Monitor, principal: str, verdict: Verdict | None, of_tree: list[Requirement]
 ) -> GitFindings:
     """`of_tree` are the requirements of the changes to the tree. A background job's changes have no `verdict`."""
-    root = monitor.locations.root
-    try:
-        return _check(review, monitor, principal, verdict, of_tree)
-    except (HistoryError, GitError, OSError) as error:
-        why = f"Sentinel could not check what it did in git: {error}"
-        return GitFindings([*of_tree, Requirement("destroy", why, path=os.path.join(root, ".git"))], is_by_git=True)
+    findings = GitFindings([])
+    by_git: list[Requirement] = []
+    for review in reviews:
+        try:
+            of_tree = _without_checked_out(review, of_tree)
+            by_git += _of_commits(review, monitor, principal, findings)
+            by_git += _discards(review, verdict)
+        except (HistoryError, GitError, OSError) as error:
+            why = f"Sentinel could not check what it did in git: {error}"
+            by_git.append(Requirement("destroy", why, path=str(review.top / ".git")))
+    findings.requirements = list(dict.fromkeys([*of_tree, *by_git]))
+    findings.is_by_git = bool(by_git)
+    return findings
 
 
-def _check(
-    review: GitReview, monitor: Monitor, principal: str, verdict: Verdict | None, of_tree: list[Requirement]
-) -> GitFindings:
-    root = monitor.locations.root
-    checked_out = review.checked_out({os.path.relpath(each.path, root) for each in of_tree})
-    requirements = [
-        each
-        for each in of_tree
-        if each.kind not in ("scope", "gate") or os.path.relpath(each.path, root) not in checked_out
-    ]
+def _without_checked_out(review: GitReview, of_tree: list[Requirement]) -> list[Requirement]:
+    paths = {each: os.path.relpath(each.path, review.top) for each in of_tree if each.kind in ("scope", "gate")}
+    checked_out = review.checked_out(set(paths.values()))
+    return [each for each in of_tree if paths.get(each) not in checked_out]
+
+
+def _of_commits(review: GitReview, monitor: Monitor, principal: str, findings: GitFindings) -> list[Requirement]:
+    """Also notes in `findings` the text that the card should show."""
     needs = {}
-    for version in review.unseen_versions():
-        touch = Touch(os.path.join(root, version.path), "write" if version.new else "delete")
+    for version in review.unseen_versions(monitor.locations.temp):
+        touch = Touch(os.path.join(review.top, version.path), "write" if version.new else "delete")
         if found := monitor.overreach(principal, [touch]):
             needs[version] = found
-    versions = review.without_replayed(needs)
-    by_git = [
-        structs.replace(each, why=f"{each.why} That change is in a commit or the index, and not in the tree.")
-        for version in versions
-        for each in needs[version]
-    ]
-    by_git += _discards(review, root, verdict)
-    # The text of a secret or a protected file is never shown.
-    shown = [each for each in versions if all(found.kind in ("gate", "scope") for found in needs[each])]
-    committed = [(each.path, *review.texts(each)) for each in shown[:MAX_DIFFS]]
-    return GitFindings(list(dict.fromkeys([*requirements, *by_git])), bool(by_git), committed)
+    requirements = []
+    for version in review.without_replayed(needs):
+        requirements += [structs.replace(each, why=f"{each.why} {_ONLY_IN_GIT}") for each in needs[version]]
+        # The text of a secret or a protected file is never shown.
+        may_show = all(each.kind in ("gate", "scope") for each in needs[version])
+        if may_show and len(findings.committed) < MAX_DIFFS:
+            shown = monitor.locations.shown(os.path.join(review.top, version.path))
+            findings.committed.append((shown, *review.texts(version)))
+    return requirements
 
 
-def _discards(review: GitReview, root: str, verdict: Verdict | None) -> list[Requirement]:
+def _discards(review: GitReview, verdict: Verdict | None) -> list[Requirement]:
     """What the step's own text discards was judged before it ran."""
     asked: set[str] = set()
     named: set[str] = set()
@@ -75,7 +79,7 @@ def _discards(review: GitReview, root: str, verdict: Verdict | None) -> list[Req
         asked, named = {each.kind for each in verdict.requirements}, verdict.profile.losable
         if verdict.discards is not None:
             named = set(verdict.discards)
-    git_folder = os.path.join(root, ".git")
+    git_folder = os.path.join(review.top, ".git")
     requirements = [
         Requirement("destroy", f"It wrote {name}, which makes git show other content than it stores.", path=git_folder)
         for name in review.replacements()
@@ -84,7 +88,7 @@ def _discards(review: GitReview, root: str, verdict: Verdict | None) -> list[Req
         why = f"It discarded {name_some(gone, MAX_NAMED)}, which is not this session's own work."
         requirements.append(Requirement("destroy", why, path=git_folder))
     for path in (*review.discarded_files(), *review.removed_data()):
-        if "git_files" not in asked and not within_any(os.path.join(root, path), named):
+        if "git_files" not in asked and not within_any(os.path.join(review.top, path), named):
             why = f"It discarded uncommitted work in {path}, which is not this session's own."
-            requirements.append(Requirement("destroy", why, path=os.path.join(root, path)))
+            requirements.append(Requirement("destroy", why, path=os.path.join(review.top, path)))
     return requirements

@@ -106,7 +106,7 @@ class AfterCheck:
         """Adds what was committed or discarded, and takes out what only followed a checkout."""
         git = await self._timeline.review_git(
             found.made.checkpoints,
-            lambda review: check_git(review, self._monitor, found.principal, verdict, found.requirements),
+            lambda reviews: check_git(reviews, self._monitor, found.principal, verdict, found.requirements),
         )
         is_indivisible = found.is_indivisible or (git.is_by_git and found.made.changes_git)
         return structs.replace(

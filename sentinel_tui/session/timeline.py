@@ -13,9 +13,10 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.auto_checkpoint import follow
+from sentinel_tui.checkpoints.git_checkout import Checkout
 from sentinel_tui.checkpoints.git_discard import Discard
-from sentinel_tui.checkpoints.git_ownership import MAX_CHECKPOINTS, GitOwnership
-from sentinel_tui.checkpoints.git_review import GitReview
+from sentinel_tui.checkpoints.git_ownership import MAX_CHECKPOINTS, GitOwnership, own_discards
+from sentinel_tui.checkpoints.git_review import GitReview, reviews_of
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.leases import ANYWHERE, RETRY_SECONDS, StepLease, WriteSet
 from sentinel_tui.checkpoints.records import (
@@ -121,8 +122,7 @@ class Timeline:
 
         def look() -> frozenset[Discard]:
             self._history.take(self._persons_edits(), scan=True)
-            ownership = GitOwnership(self._history, self._root, self._bus.session, self._history.log(MAX_CHECKPOINTS))
-            return frozenset(filter(ownership.owns_all, discards))
+            return own_discards(self._history, self._root, self._bus.session, discards)
 
         return await self._change(look)
 
@@ -133,14 +133,15 @@ class Timeline:
 
         def look() -> frozenset[str]:
             self._history.take(self._persons_edits(), scan=True)
-            ownership = GitOwnership(self._history, self._root, self._bus.session, self._history.log(MAX_CHECKPOINTS))
+            checkout = Checkout(self._history, self._root, self._root)
+            ownership = GitOwnership(checkout, self._bus.session, self._history.log(MAX_CHECKPOINTS))
             own = ownership.own_files([os.path.relpath(path, self._root) for path in paths])
             return frozenset(str(self._root / path) for path in own)
 
         return await self._change(look)
 
-    async def review_git(self, checkpoints: Sequence[Checkpoint], check: Callable[[GitReview], Result]) -> Result:
-        return await self._work(lambda: check(GitReview(self._history, self._root, checkpoints)))
+    async def review_git(self, checkpoints: Sequence[Checkpoint], check: Callable[[list[GitReview]], Result]) -> Result:
+        return await self._work(lambda: check(reviews_of(self._history, self._root, checkpoints)))
 
     def take_changed_paths(self) -> set[str]:
         """The paths that any checkpoint has changed since the last call, relative to the root."""

@@ -41,12 +41,14 @@ def sealed(tree):
 
 
 UNASKED = [
+    *("git commit --amend --no-edit", "git rebase -i main", "git stash && pytest; git stash pop", "git rm -r src"),
     *("pytest -q", "unheard-of --flag", "python -c 'print(1)'", 'eval "$x"', "make clean", "cargo clean"),
     *("rm -rf dist target", "find . -name '*.pyc' -delete", "rm -rf src/__pycache__", "rm src/app.py"),
     *("mv notes.txt kept.txt", 'rm -rf "$(cat list)"', "cat ~/.claude/skills/a/SKILL.md"),
     *("cat ~/.claude/plans/other.md", "echo x > ~/.claude/plans/new.md", "ls ~/.cargo/registry/src"),
 ]
 ASKED = [
+    *("git reset --hard", "git restore src", "git stash drop", "git branch -D old", "git gc", "git clean -fd"),
     *("git push", "npm publish", "docker ps", "cat .env", "cat ~/notes.txt", "echo x > migrations/0001_init.sql"),
     *("rm notes.txt", "rm README.md", "rm -rf data", "rm -rf build", "rm -rf src", "find . -name '*.txt' -delete"),
     *("sqlite3 app.db 'DROP TABLE a'", "aws s3 rm s3://a/b", "rm -rf ~/x", 'sh -c "git push --force $x"'),

@@ -7,7 +7,7 @@ import pytest
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Asked, Called, Finished
 from tests.support.driver import bash
-from tests.support.repo import git, write_files
+from tests.support.repo import git, make_repo, write_files
 
 MIGRATION = "db/migrations/1.sql"
 BLOB = "$(echo 'drop table users;' | git hash-object -w --stdin)"
@@ -91,6 +91,8 @@ async def test_everyday_git_and_discarding_its_own_work_ask_nothing(project, run
         "git stash pop -q",
         "git commit -qam Theirs",
         "git commit -q --amend -m Renamed",
+        "git merge feat; git status",
+        "git merge --abort",
         "git switch -q feat",
         "git rebase -q -X theirs --exec true main",
         "git switch -q main && git merge -q --no-ff --no-edit feat",
@@ -158,6 +160,18 @@ async def test_plumbing_cannot_pass_a_gate(project, run):
     cards, _ = await run(*map(opaque, commands))
     assert list(cards.values()) == [["aftercheck"]] * len(commands)
     assert state(project) == before
+
+
+async def test_a_nested_repository_is_judged_alike(project, run):
+    inner = make_repo(project / "inner")
+    git(inner, "switch", "-qc", "other")
+    commit(inner, "other.txt")
+    write_files(inner, {"README.md": "the person's edit\n"})
+    before = state(inner)
+    commands = ("git switch -q -; true", "git switch -q other", "git reset -q --hard", STAGE)
+    cards, _ = await run(*(opaque(f"cd inner; {command}") for command in commands))
+    assert list(cards.values()) == [[], [], ["aftercheck"], ["aftercheck"]]
+    assert state(inner) == before
 
 
 async def test_nothing_is_left_for_the_persons_git_to_run(project, run):
