@@ -73,6 +73,7 @@ async def measure(workspace: Workspace, files: int) -> None:
         "strict": SandboxProfile(is_strict=True),
         "scoped": SandboxProfile(scope=(f"{root}/src/1",)),
         "git": SandboxProfile(writes_git=True),
+        "sealed": SandboxProfile(is_sealed=True),
     }
     for name, profile in profiles.items():
         added, bare = [], []

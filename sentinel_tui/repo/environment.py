@@ -86,6 +86,15 @@ def without_secrets(environment: Mapping[str, str], granted: Collection[str], *,
     return kept
 
 
+def with_bare_addresses(environment: Mapping[str, str], granted: Collection[str]) -> dict[str, str]:
+    """Takes the credentials out of package indexes' addresses, so that the address itself can be kept."""
+    bare = dict(environment)
+    for name, value in environment.items():
+        if _PROXY_OR_INDEX.fullmatch(name) and f"${name}" not in granted:
+            bare[name] = without_url_credentials(value)
+    return bare
+
+
 def without_url_credentials(text: str) -> str:
     """A name alone counts too, since a token often stands in its place. That of an ssh address is no secret."""
     return _URL_CREDENTIALS.sub("", text)

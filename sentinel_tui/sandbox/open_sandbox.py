@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 from uuid import uuid4
 
-from sentinel_tui.repo.environment import COMMAND_MARK, without_secrets
+from sentinel_tui.repo.environment import COMMAND_MARK, with_bare_addresses, without_secrets
 from sentinel_tui.repo.git import git_folders
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.sandbox import hidden_history
@@ -224,7 +224,10 @@ class OpenSandbox:
         removes_git = f"{self._locations.root}/.git" in profile.removed_git_folders
         if not removes_git and (profile.may_write_git or NAMES_GIT.search(command)):
             options += self._keep_secrets_from_git(mounts, mark)
-        kept = without_secrets(self._environment, profile.revealed, network=profile.network)
+        environment = self._environment
+        if seal and not profile.network:
+            environment = with_bare_addresses(environment, profile.revealed)
+        kept = without_secrets(environment, profile.revealed, network=profile.network)
         added = {COMMAND_MARK: mark}
         limits = ""
         if seal:

@@ -16,7 +16,7 @@ from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, Namespaces, NoSandbox, explain, find_program
 from sentinel_tui.sandbox.network.connection import ConnectionCallback, Server
 from sentinel_tui.sandbox.open_sandbox import OpenSandbox
-from sentinel_tui.sandbox.path_index import GatePredicate, SensitivePathIndex
+from sentinel_tui.sandbox.path_index import GatePredicate, SensitivePathIndex, list_folder
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.seal import Seal
 from sentinel_tui.sandbox.seal_settings import SealSettings
@@ -145,7 +145,12 @@ class Sandbox:
             is_temp = locations.is_inside(path) and not within(path, self.root)
             if self._opened and is_temp and not os.path.isdir(path):
                 new = [each for each in upwards(path) if not os.path.lexists(each)]
-                self._opened.written_by_tools.append(new[-1] if new else path)
+                highest = new[-1] if new else path
+                folder = os.path.dirname(highest)
+                # An agent makes an empty scratch folder for itself, inside a private one.
+                if folder not in locations.temp and os.access(folder, os.R_OK) and not list_folder(folder):
+                    highest = folder
+                self._opened.written_by_tools.append(highest)
 
     def note_changed(self, paths: Iterable[str]) -> None:
         """Keeps the index of secrets and protected files current. The paths are relative to the root."""

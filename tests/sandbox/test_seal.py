@@ -54,10 +54,11 @@ async def test_only_toolchains_and_settings_are_seen(sandbox, home, tmp_path, wo
         assert box.after.blocked == [Denial("read", f"{home}/notes.txt")]
 
 
-async def test_a_tree_cannot_name_a_private_folder_as_its_python(sandbox, home, repo):
+async def test_neither_a_variable_nor_the_trees_python_gives_a_secret_away(sandbox, home, repo):
     write_files(home, {"private/bin/python3": "", "private/key": "hunter2"})
     write_files(repo, {".venv/pyvenv.cfg": f"home = {home}/private/bin\n"})
-    async with sandbox() as box:
+    async with sandbox(PIP_INDEX_URL="https://me:hunter2@r.test/simple") as box:
+        assert await box.works("echo $PIP_INDEX_URL", SEALED) == "https://r.test/simple\n"
         await box.fails("cat ~/private/key", profile=SEALED)
 
 
@@ -98,7 +99,8 @@ async def test_only_the_sessions_temp_files_can_change(sandbox, environment, tmp
         (temp / name).chmod(0o700)
     async with sandbox(TMPDIR=str(temp)) as box:
         await box.works("cd $TMPDIR; cat public; umask 77; mkdir -p own/a closed/mine; echo 1 > own/a/b", SEALED)
-        box.sandbox.share_temp_files([f"{temp}/tool/x"])
+        (temp / "closed/pad").mkdir()
+        box.sandbox.share_temp_files([f"{temp}/tool/x", f"{temp}/closed/pad/x"])
         write_files(temp, {"tool/x": "x", "later": "hunter2", "last/a": "hunter2"})
         (temp / "last").chmod(0o700)
         (temp / "later").chmod(0o600)
@@ -106,11 +108,12 @@ async def test_only_the_sessions_temp_files_can_change(sandbox, environment, tmp
         reads = [f"cat {name}" for name in ("key", "closed/a", "open/key", "later", "last/a")]
         await box.fails(*(f"cd $TMPDIR; {each}" for each in (*changes, *reads, "echo > public")), profile=SEALED)
         assert box.after.blocked == [Denial("write", f"{temp}/public")]
-        await box.works("cd $TMPDIR; mv own ours; echo y >> tool/x; rm $(mktemp); touch last/b", SEALED)
+        await box.works("cd $TMPDIR; mv own ours; echo y >> tool/x; rm $(mktemp); touch last/b closed/pad/out", SEALED)
         bind = "import socket, os; socket.socket(socket.AF_UNIX).bind('s'); os.unlink('s')"
         await box.works(f'cd $TMPDIR; python -c "{bind}"', SEALED)
     async with sandbox(TMPDIR=str(temp)) as box:
         await box.works("echo 2 >> $TMPDIR/tool/x", SEALED)
+    assert (temp / "closed/pad/out").exists() and not (temp / "last/b").exists()
     assert [(temp / name).read_text() for name in ("public", "ours/a/b", "tool/x")] == ["theirs", "1\n", "xy\n2\n"]
 
 
