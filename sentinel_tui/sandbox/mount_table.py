@@ -75,7 +75,7 @@ class MountTable:
         self.view = view
         self._given = given or {}
         self._mounts: dict[str, Access] = {"/": "read", **self._given}
-        self._covers: dict[str, str] = {}
+        self._temp_covers: dict[str, str] = {}
         self._sockets: set[str] = set()
         self._covers: dict[str, str] = {}
         self.allowed: frozenset[str] = frozenset()
@@ -125,10 +125,10 @@ class MountTable:
         else:
             self.unseal(path)
 
-    def cover(self, path: str, access: Access, source: str) -> None:
+    def cover_temp(self, path: str, access: Access, source: str) -> None:
         """Puts a scratch folder or /dev/null over another program's temp file, which may go at any moment."""
         self._mounts[path] = access
-        self._covers[path] = source
+        self._temp_covers[path] = source
 
     def unseal(self, path: str) -> None:
         """Shows what only the seal keeps away. The caches and settings beneath it stay as they are."""
@@ -158,7 +158,9 @@ class MountTable:
 
     def options(self) -> list[Option]:
         mounts = self.added()
-        lasting = {folder for path in mounts.keys() - self._sockets - self._covers.keys() for folder in upwards(path)}
+        lasting = {
+            folder for path in mounts.keys() - self._sockets - self._temp_covers.keys() for folder in upwards(path)
+        }
         root = ["--bind", self.view, "/"] if self.view else ["--ro-bind", "/", "/"]
         options = [Option([*root, *_BASE])]
 
@@ -178,7 +180,7 @@ class MountTable:
             if self._is_given(path):
                 options.append(Option(["--bind-try", self.view + path, path]))
             elif access == "scratch":
-                options.append(mount(["--bind", self._covers[path], path], path))
+                options.append(mount(["--bind", self._temp_covers[path], path], path))
             elif access == "write" and path in self.overlays:
                 options.append(Option(self.overlays[path]))
             elif access == "write":

@@ -68,7 +68,7 @@ class SealedView:
     def table(self) -> MountTable:
         mounts = MountTable(self.root, {path: self._access[path] for path in self._mounted})
         for path in self._access.keys() - self._mounted:
-            mounts.cover(path, self._access[path], self._sources[path])
+            mounts.cover_temp(path, self._access[path], self._sources[path])
         return mounts
 
     def paths(self, *kinds: Access) -> list[str]:
