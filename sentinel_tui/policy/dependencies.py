@@ -66,6 +66,11 @@ class Dependencies:
             paths += [touch.path for touch in segment.touches if touch.path.endswith((".txt", ".in"))]
         return paths
 
+    def all_manifests(self, ecosystem: Ecosystem) -> list[str]:
+        """Every tracked one."""
+        listed = self._git("ls-files", "-z", "--", *(f":(glob)**/{pattern}" for pattern in ecosystem.manifests))
+        return [f"{self._locations.root}/{name}" for name in listed.split("\0") if name]
+
     def _new(self, ecosystem: Ecosystem, names: set[str], manifests: list[str]) -> list[str]:
         known = {name.removesuffix(INDIRECT) for path in manifests for name in self._declared_at_start(ecosystem, path)}
         return sorted(name for name in names if not is_among(ecosystem, name, known))

@@ -28,6 +28,14 @@ class Remotes:
                 targets.append(f"api.{host}:443")
         return list(dict.fromkeys(targets))
 
+    def worth_asking(self, needed: Sequence[str]) -> list[str]:
+        """The hosts that one answer for fetches names: every remote's, and GitHub's API if that holds one."""
+        targets = self.for_fetching()
+        forges = self.of_forges()
+        if any(host_and_port(target)[0] == _GITHUB for target in targets):
+            targets += [each for each in forges if host_and_port(each)[0] in (_GITHUB, f"api.{_GITHUB}")]
+        return list(dict.fromkeys([*targets, *(each for each in needed if each in forges)]))
+
     def reached_by(self, words: Sequence[str]) -> list[str]:
         """For `git fetch`, `pull`, `ls-remote`, `clone` and `push`. One that names no remote may use any."""
         operands = [word for word in words[2:] if not word.startswith("-")]
