@@ -15,12 +15,15 @@ SESSION = "session"
 REJECTIONS = (REJECT.value, EXPLAIN.value)
 OPEN_GATE = Choice.lasting("y", "once", "open", "session")
 ALLOW_LOSS = Choice.lasting("y", "once", "allow", "session")
+ADD_DEPENDENCY = Choice.lasting("y", "once", "allow the dependency", "session")
 _STORED_FOR_SESSION = (Choice("y", "once", "this file"), Choice("y", "once", "open for this session"))
 """The `y` choices that last for the session, as earlier versions stored them in an inbox, without `lasts`."""
 
 
 def plain_yes(requirements: Sequence[Requirement]) -> Choice:
     """The card's `y`. It lasts for the session only if every requirement is a gate, a loss or a single file."""
+    if any(requirement.kind == "dependency" for requirement in requirements):
+        return ADD_DEPENDENCY
     if _for_session(requirements) != list(requirements):
         return ONCE
     if any(requirement.kind == "gate" for requirement in requirements):
@@ -54,7 +57,11 @@ def covered(requirements: Sequence[Requirement], grant: str) -> list[Requirement
     if grant == SESSION:
         return _for_session(requirements)
     if grant == "always":
-        return [requirement for requirement in requirements if requirement.rule or requirement.kind == "gate"]
+        return [
+            requirement
+            for requirement in requirements
+            if requirement.rule or requirement.kind in ("gate", "dependency")
+        ]
     if grant == "contained":
         return [requirement for requirement in requirements if requirement.is_containable]
     if grant in WIDER:
@@ -71,7 +78,7 @@ def approval_in_words(requirements: Sequence[Requirement], grant: str, *, is_sto
         return "Gate opened for this session."
     if "scope" in kinds:
         return "Write scope widened for this session."
-    if "loss" in kinds:
+    if kinds & {"loss", "dependency"}:
         return "Approved for this session."
     return "Approved once."
 

@@ -47,7 +47,7 @@ class ConnectionJudgement(Struct, frozen=True):
         if shared is not None and not reason:
             needed = [each for each in shared if _is_for(each, connection)]
             if all(self._why_met(each, connection) for each in needed):
-                return Verdict("allow", "reach", "It is one of the repository's registries or remotes, which you allow.")
+                return Verdict("allow", "reach", "You allow the repository's registries or remotes.")
             return _asking([each for each in shared if not self._why_met(each)])
         if reason:
             return Verdict("allow", "reach", reason)
@@ -111,7 +111,7 @@ class ConnectionJudgement(Struct, frozen=True):
     def _why_met(self, requirement: Requirement, connection: Connection | None = None) -> str:
         if self._is_accepted(requirement) or (connection and self._accepts_host(requirement, connection)):
             return "You allowed it for this command."
-        return self.hosts.why_held(requirement)
+        return self.hosts.why_held(requirement, needs_port=bool(connection and connection.is_local))
 
     def _is_accepted(self, requirement: Requirement) -> bool:
         if requirement.rule:
@@ -151,7 +151,7 @@ def _why(connection: Connection, target: str) -> str:
     if connection.program is None and connection.process:
         who += f" ({connection.process})"
     if connection.is_local:
-        return f"{target} is a service of this machine, and {who} would reach it. Undo cannot take back what it does there."
+        return f"{target}, a service of this machine, would be reached by {who}. Undo cannot cover that."
     return f"{shown_host(target)} would be reached by {who}. {BEYOND_UNDO}"
 
 

@@ -1,6 +1,7 @@
 """Which hosts a principal's commands may reach, and what reaching one would require."""
 
 import ipaddress
+import re
 from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import structs
@@ -50,14 +51,22 @@ class HostRules:
         if denial:
             raise Refusal(f"A deny rule forbids {denial.describe()}.", "Do not try it another way.")
 
-    def why_held(self, requirement: Requirement) -> str:
-        """For a requirement of the kind 'host'. '' where it is not held."""
+    def refuse_named(self, text: str) -> None:
+        """Raises Refusal if the arguments of a program that passes by the proxy hold a denied host."""
+        words = set(re.split(r"[\s@:/=,]+", text.lower()))
+        for rule in self._rules:
+            host, port = host_and_port(rule.target)
+            if rule.action == "deny" and host in words and (host not in LOOPBACK or not port or str(port) in words):
+                self.refuse_denied(rule.target)
+
+    def why_held(self, requirement: Requirement, *, needs_port: bool = False) -> str:
+        """For a requirement of the kind 'host'. With `needs_port`, only a rule that names the port counts."""
         if requirement.gate and requirement.gate in self._open_gates:
             return "The dependency that you approved covers its registry."
         wanted = requirement.rule
         if wanted is None:
             return ""
-        for target in _spellings(wanted.target):
+        for target in _spellings(wanted.target, needs_port=needs_port):
             for by in ("", wanted.by):
                 for rule in self._grants.rules(Rule("host", target, by=by)):
                     if rule.script in ("", wanted.script):
@@ -71,11 +80,6 @@ class HostRules:
             if named_port == port and not self.denial_of(host, port):
                 addresses.update(_addresses(host))
         return frozenset(addresses)
-
-    def local_ports(self, by: str) -> set[int]:
-        """The ports of the loopback that allow rules name."""
-        ports = {port for host, port in self._allowed_for(by) if port and host in LOOPBACK}
-        return {port for port in ports if not self.denial_of("localhost", port)}
 
     def for_registries(self, ecosystem: Ecosystem, folder: str, span: Span | None = None) -> list[Requirement]:
         """The one answer that package managers share. Nothing, if it is held for this ecosystem's registries."""
@@ -168,11 +172,13 @@ def _registry_requirement(registry: Registry) -> Requirement:
     return Requirement("reach", "", rule=_registry_rule(registry), kind="host", gate=gate)
 
 
-def _spellings(target: str) -> list[str]:
+def _spellings(target: str, *, needs_port: bool) -> list[str]:
     """The targets of the rules that cover `HOST:PORT`. A service of this machine must be named with its port."""
     host, port = host_and_port(target)
     if host in LOOPBACK:
         return [host_target(each, port) for each in LOOPBACK]
+    if needs_port:
+        return [target]
     return [target, host_target(host, None)]
 
 

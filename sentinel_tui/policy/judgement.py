@@ -7,23 +7,27 @@ while the sandbox opens for nothing. Whatever is left over is what the person is
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from msgspec import Struct, structs
 
 from sentinel_tui.policy.agent_files import AgentFiles
 from sentinel_tui.policy.capabilities import TREE
+from sentinel_tui.policy.connections import ConnectionJudgement
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.deny_rules import denies
+from sentinel_tui.policy.gates import gated_name
 from sentinel_tui.policy.grants import Grants
 from sentinel_tui.policy.history_secrets import HistorySecrets
+from sentinel_tui.policy.hosts import HostRules
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.local_git import prunes, with_local_git
+from sentinel_tui.policy.network_commands import BY_HOST, NetworkFacts, NetworkPlan, NetworkPlanner, apply_denials
 from sentinel_tui.policy.path_rules import CHANGES, PathRules
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.removals import Removals
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
-from sentinel_tui.policy.sandbox_access import BESIDE, PORT, open_for, opening_rule, runs_code
+from sentinel_tui.policy.sandbox_access import BESIDE, NETWORK, OUTSIDE, PORT, open_for, opening_rule, runs_code
 from sentinel_tui.policy.sealed import SEALED, may_hide, readable_paths, runs_sealed
 from sentinel_tui.policy.verdicts import OffLimits, Refusal, Requirement, Verdict
 from sentinel_tui.policy.worktrees import is_contained
@@ -51,6 +55,7 @@ class PolicySetup(Struct, frozen=True):
     names_own_state: re.Pattern[str]
     history: HistorySecrets
     agent_files: AgentFiles
+    network: NetworkFacts
 
 
 class _Sorted(Struct):
@@ -83,6 +88,7 @@ class Judgement:
         self._ledgers = ledgers
         self._grants = grants
         self._open_gates = open_gates
+        self._hosts = HostRules(setup.network.registries, ledgers, grants, open_gates)
         self._is_sole_agent = is_sole_agent
         self._is_orchestrator = is_orchestrator
 
@@ -114,6 +120,9 @@ class Judgement:
         self._confine(sealed, ())
         return structs.replace(allowed, profile=sealed)
 
+    def of_connections(self, reading: Reading, accepted: Collection[Requirement]) -> ConnectionJudgement:
+        return ConnectionJudgement(self._setup.network, self._hosts, self._grants, reading, accepted)
+
     def overreach(self, touch: Touch) -> list[Requirement]:
         """What a change that has already happened would have required."""
         segment = Segment((0, 0), "edit", "", "", (touch,))
@@ -137,8 +146,15 @@ class Judgement:
         wanted.update(self._hidden_restrictions(segments, context))
         profile: SandboxProfile | None = None
         openers: list[Segment] = []
+        network = NetworkPlan()
         if context.has_sandbox and reading.is_lone_command:
-            profile, openers = self._open_profile(segments, wanted, context)
+            network = self._plan_network(segments, wanted, context)
+            profile, openers = self._open_profile(segments, wanted, context, network)
+        if profile is None or profile.network:
+            network = network.with_whole_network()
+        else:
+            profile.readable |= network.readable
+        wanted.update(network.requirements)
         if profile and context.ask == "irreversible":
             profile.is_sealed = True
             profile.readable |= {*readable_paths(wanted, segments), *self._grants.outside_reads()}
@@ -151,17 +167,20 @@ class Judgement:
         discards = None
         if self._is_freed(context):
             discards = self._judge_removals(segments, wanted, unasked, profile, context, is_open=bool(openers))
+        unasked |= {each: BY_HOST for each, part in wanted.items() if each.kind == "code" and network.covers(part)}
         # What is left to the after-check must not count there as allowed already.
         unjudged = {each.path for each in unasked if each.kind == "scope"}
         if profile and context.is_tracing:
             unjudged |= reading.rewritten_folders
         writes = tuple(path for path in reading.writes if path not in unjudged)
+        writes += tuple(filter(self._is_ordinary_file, network.writes))
         is_closed = bool(profile and not openers and not profile.writes_git)
         found = self._sort(reading, wanted, profile, unasked, is_closed=is_closed)
         # A sole agent's command may write to a gate while a person is there to keep or undo that.
         must_confine = not (context.can_ask and self._is_sole_agent)
         if profile and must_confine and any(runs_code(each) or each.grade == "reach" for each in segments):
             self._confine(profile, writes)
+        has_any_host = apply_denials(self._hosts, segments, profile)
         found.unmet.sort(key=lambda requirement: -SEVERITY[requirement.grade])
         found.unmet += self._losses(context.at_risk_for(profile))
         return Verdict(
@@ -176,7 +195,29 @@ class Judgement:
             discards=discards,
             code=tuple(_pin_manifest(each, segment) for each, segment in wanted.items() if each.kind == "code"),
             secrets=self._granted_secrets(wanted, profile),
+            has_any_host=has_any_host,
         )
+
+    def _plan_network(self, segments: Sequence[Segment], wanted: _Wanted, context: Context) -> NetworkPlan:
+        """Empty unless the level frees this principal. A command that may reach the network is then asked by shape."""
+
+        def has_whole_network(segment: Segment) -> bool:
+            if any(rule.target in (NETWORK, OUTSIDE) for rule in self._grants.openings(segment)):
+                return True
+            own = [each for each, part in wanted.items() if part is segment and each.kind == "code"]
+            return segment.reaches and any(
+                _held_by_any_rule(self._why_held, _with_manifest(each, segment), segment) for each in own
+            )
+
+        self._setup.network.dependencies.note_start()
+        if not self._is_freed(context):
+            return NetworkPlan()
+        return NetworkPlanner(self._setup.network, self._hosts, has_whole_network, context.host_ports).plan(segments)
+
+    def _is_ordinary_file(self, path: str) -> bool:
+        """Whether only the Write scope could stand in the way of writing it."""
+        is_withheld = self._locations.shown(path).lower() in self._grants.store.withheld
+        return not is_withheld and gated_name(path, self._locations) is None
 
     def _is_freed(self, context: Context) -> bool:
         """Whether the level frees this principal. Roles, `--team` and `--exec` bind at either level."""
@@ -382,6 +423,8 @@ class Judgement:
         return tuple(sorted(granted))
 
     def _why_held(self, requirement: Requirement) -> str:
+        if requirement.kind == "host":
+            return self._hosts.why_held(requirement)
         if requirement.gate:
             if requirement.gate in self._open_gates:
                 return "Its gate is open for this session."
@@ -389,7 +432,7 @@ class Judgement:
         return self._grants.why_held(requirement)
 
     def _open_profile(
-        self, segments: Sequence[Segment], wanted: _Wanted, context: Context
+        self, segments: Sequence[Segment], wanted: _Wanted, context: Context, network: NetworkPlan
     ) -> tuple[SandboxProfile | None, list[Segment]]:
         """The command's profile, or None where it runs uncontained, and the segments that the sandbox opens for.
 
@@ -404,8 +447,9 @@ class Judgement:
             lambda: context.host_ports,
             is_tracing=context.is_tracing,
             worktrees=self._worktrees,
+            goes_by_host=network.covers,
         )
-        profile, openers = opening.profile, opening.openers
+        profile, openers = opening.profile, [*opening.openers, *network.with_credentials]
         for requirement, segment in wanted.items():
             if profile and requirement.kind == "protected" and requirement.path in profile.removed_git_folders:
                 continue

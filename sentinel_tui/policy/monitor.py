@@ -13,12 +13,15 @@ from sentinel_tui.policy.calls import MAIN, Grant, ToolCall
 from sentinel_tui.policy.capabilities import Capability, CapabilityStore
 from sentinel_tui.policy.capability_parser import CapabilityParser
 from sentinel_tui.policy.context import DEFAULT_CONTEXT, Context
+from sentinel_tui.policy.dependencies import Dependencies
 from sentinel_tui.policy.effects import segments_of
 from sentinel_tui.policy.grants import Grants
 from sentinel_tui.policy.history_secrets import HistorySecrets
 from sentinel_tui.policy.judgement import Judgement, PolicySetup
 from sentinel_tui.policy.ledger import Ledger
+from sentinel_tui.policy.network_commands import NetworkFacts
 from sentinel_tui.policy.reading import Reading
+from sentinel_tui.policy.registries import Registries
 from sentinel_tui.policy.removals import Removals
 from sentinel_tui.policy.roles import UNLISTED, Role, load_roles, role_named
 from sentinel_tui.policy.rules import Rule
@@ -29,7 +32,8 @@ from sentinel_tui.repo.classify import is_editor_state, is_secret
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.repo.worktrees import AgentWorktrees
-from sentinel_tui.sandbox.profile import WorktreeUse
+from sentinel_tui.sandbox.network.connection import Connection
+from sentinel_tui.sandbox.profile import Program, WorktreeUse
 from sentinel_tui.shell.analyzer import Analyzer
 from sentinel_tui.shell.files import resolve
 from sentinel_tui.shell.programs import ProgramCatalog
@@ -74,6 +78,7 @@ class Monitor:
             names_own_state=_own_state_pattern(locations),
             history=HistorySecrets(locations, environment or {}),
             agent_files=AgentFiles(locations),
+            network=NetworkFacts(locations, catalog, Registries(locations, environment or {}), Dependencies(locations)),
         )
 
     @property
@@ -162,6 +167,28 @@ class Monitor:
             return []
         why = f"There is no room to save {self.locations.shown(path)}, so undo could not bring it back."
         return [Requirement("edit", why, kind="loss", gate=gate)]
+
+    def decide_connection(
+        self, reading: Reading, allowed: Verdict, connection: Connection, context: Context
+    ) -> Verdict:
+        """The verdict on a held connection of a command. `allowed` is the verdict that let the command run."""
+        judgement = self._judgement(reading.call.principal).of_connections(reading, context.accepted)
+        verdict = judgement.verdict(connection, has_any_host=allowed.has_any_host)
+        if verdict.outcome == "ask":
+            return self._with_answers(verdict, reading.call, context)
+        return verdict
+
+    def decide_install(self, reading: Reading, program: Program, context: Context) -> Verdict:
+        """The verdict on a program's first write to a dependency folder."""
+        judgement = self._judgement(reading.call.principal).of_connections(reading, context.accepted)
+        verdict = judgement.verdict_on_install(program)
+        if verdict.outcome == "ask":
+            return self._with_answers(verdict, reading.call, context)
+        return verdict
+
+    def local_addresses(self, reading: Reading, connection: Connection) -> frozenset[str]:
+        """The addresses of this machine to which an allowed connection's name may lead."""
+        return self._judgement(reading.call.principal).of_connections(reading, ()).local_addresses(connection)
 
     def segments(self, command: str, cwd: str = "") -> Sequence[Segment]:
         """Parses a command that is no call, such as one in a grant. Raises TooLarge past a limit."""

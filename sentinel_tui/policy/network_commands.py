@@ -1,7 +1,7 @@
 """What a command's network programs require before it starts, where hosts are granted one by one."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -15,9 +15,11 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import SEVERITY, Segment
 
+BY_HOST = "It reaches only the hosts that are allowed for it."
 ALLOWED_HOSTS = "with the hosts allowed for it"
 ANY_HOST = "with any host, for its own connections"
 CREDENTIALS = "with its credentials"
@@ -47,6 +49,13 @@ class NetworkPlan(Struct):
     """Those of `by_host` that are given a credential, which the rest of the command could read too."""
     writes: list[str] = []
     """The manifests and lock files that a new dependency covers. Absolute."""
+    readable: set[str] = set()
+    """The folders that it fetches from."""
+
+    def with_whole_network(self) -> "NetworkPlan":
+        """What is left where another part opens the network to all. Each part is then asked about by its shape."""
+        kept = {each: segment for each, segment in self.requirements.items() if each.kind == "dependency"}
+        return NetworkPlan(requirements=kept, writes=self.writes)
 
     def covers(self, segment: Segment) -> bool:
         return any(each is segment for each in self.by_host)
@@ -81,11 +90,41 @@ def hosts_named(segment: Segment) -> list[str]:
     return [target for target in dict.fromkeys(map(target_of_url, urls)) if target]
 
 
+def apply_denials(hosts: HostRules, segments: Sequence[Segment], profile: SandboxProfile | None) -> bool:
+    """Holds a command to the deny rules for hosts, which only the proxy can do. Raises Refusal if it names one.
+
+    Returns whether it took the whole network out of the profile, so that the proxy must give every other host.
+    """
+    if not hosts.has_denials:
+        return False
+    reaching = [each for each in segments if each.reaches and each.words]
+    for segment in reaching:
+        if _DOWNLOADS.match(" ".join(segment.words)) or profile is None:
+            for target in hosts_named(segment):
+                hosts.refuse_denied(target)
+        if _IGNORES_PROXY.match(segment.words[0]):
+            hosts.refuse_named(" ".join(filter(None, segment.arguments)))
+    if profile is None:
+        return False
+    profile.host_ports = {port for port in profile.host_ports if not hosts.denial_of("localhost", port)}
+    if not profile.network or any(_IGNORES_PROXY.match(each.words[0]) for each in reaching):
+        return False
+    profile.network, profile.installs = False, True
+    return True
+
+
 class NetworkPlanner:
     """Plans one command for one principal."""
 
-    def __init__(self, facts: NetworkFacts, hosts: HostRules, has_whole_network: Callable[[Segment], bool]) -> None:
-        """`has_whole_network` says whether a rule gives a segment that already."""
+    def __init__(
+        self,
+        facts: NetworkFacts,
+        hosts: HostRules,
+        has_whole_network: Callable[[Segment], bool],
+        host_ports: Collection[int],
+    ) -> None:
+        """`has_whole_network` says whether a rule gives a segment that already. The host serves `host_ports`."""
+        self._host_ports = host_ports
         self._facts = facts
         self._locations = facts.locations
         self._hosts = hosts
@@ -178,6 +217,7 @@ class NetworkPlanner:
         targets = self._targets(segment)
         if is_fetch(segment.shape, segment.words) and segment.grade != "opaque":
             remotes = Remotes(self._locations)
+            self._plan.readable.update(remotes.folders())
             shared = list(dict.fromkeys([*remotes.for_fetching(), *remotes.of_forges()]))
             requirements = [for_host(each, holder, span=segment.span) for each in targets if each not in shared]
             wanted = self._hosts.for_remotes([each for each in targets if each in shared], segment.span)
@@ -206,7 +246,8 @@ class NetworkPlanner:
         if _DOWNLOADS.match(said):
             named = (target_of_url(word) for word in segment.words[1:] if "://" in word)
             # A port of this machine is asked about only where a program outside the sandbox serves it.
-            return [each for each in dict.fromkeys(named) if each and host_and_port(each)[0] not in LOOPBACK]
+            remote = [each for each in dict.fromkeys(named) if each and host_and_port(each)[0] not in LOOPBACK]
+            return remote + [f"localhost:{port}" for port in segment.ports if port in self._host_ports]
         ecosystem = ecosystem_of(segment.words)
         if ecosystem and ecosystem.name != "Python":
             registries = self._facts.registries.of(ecosystem, segment.folder)

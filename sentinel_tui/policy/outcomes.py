@@ -46,6 +46,12 @@ def rejected(verdict: Verdict, message: str) -> Verdict:
     return structs.replace(verdict, outcome="refuse", by="person", reason=reason, told=told)
 
 
+def rejected_while_running(verdict: Verdict, message: str) -> Verdict:
+    """The person said no to what a running command waited for."""
+    advice = f"They said: {message}" if message else "Do not try it another way."
+    return structs.replace(rejected(verdict, message), told=f"The user rejected it. {advice}")
+
+
 def replaced(verdict: Verdict, command: str, told: str) -> Verdict:
     """The person wants another command to run instead."""
     reason = f"You changed it to: {command}"

@@ -1,5 +1,6 @@
 """The hosts of the repository's remotes, and the host that one git or gh command talks to."""
 
+import os
 from collections.abc import Sequence
 
 from sentinel_tui.policy.host_names import host_and_port, target_of_url
@@ -13,10 +14,17 @@ class Remotes:
     """As git's settings are now. Each host is `HOST:PORT`, and a remote that is a folder has none."""
 
     def __init__(self, locations: Locations) -> None:
+        self._locations = locations
         self._config: GitConfig = config_of(locations.root, locations.home)
 
     def for_fetching(self) -> list[str]:
         return self._targets(self._config.values(r"remote\..*\.url"), "insteadof")
+
+    def folders(self) -> list[str]:
+        """The remotes that are repositories on this machine."""
+        urls = self._config.values(r"remote\..*\.url")
+        paths = [os.path.realpath(self._locations.absolute(url.removeprefix("file://"))) for url in urls]
+        return [folder for path in paths for folder in (path, f"{path}/.git") if os.path.isdir(f"{folder}/objects")]
 
     def of_forges(self) -> list[str]:
         """What gh talks to."""

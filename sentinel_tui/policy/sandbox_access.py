@@ -50,6 +50,7 @@ def open_for(
     *,
     is_tracing: bool,
     worktrees: WorktreeUse,
+    goes_by_host: Callable[[Segment], bool],
 ) -> Opening:
     """`granted` gives the ledger's openings and secrets for a shape, and `host_ports` those that the host serves."""
     profile, openers, is_outside = SandboxProfile(worktrees=worktrees), [], False
@@ -77,7 +78,9 @@ def open_for(
         given = {int(found[1]) for rule in rules if (found := _PORT.fullmatch(rule.target))}
         # A server of the session's own is inside the sandbox already.
         ports = given
-        if segment.ports:
+        if goes_by_host(segment):
+            reaches = False
+        elif segment.ports:
             ports = set(segment.ports).intersection(host_ports())
         ungranted += [(segment, port) for port in sorted(ports - given)]
         revealed = {_spelled(rule.target, absolute) for rule in rules if rule.kind == "secret"}
@@ -97,7 +100,11 @@ def open_for(
         profile.readable |= {absolute(rule.target[len(READ) :]) for rule in rules if rule.target.startswith(READ)}
         profile.writable |= {os.path.realpath(path) for path in writable}
         # A signing key alone, with no network to send it over, is not worth a question.
-        if leaves or reaches or ports or writable or (revealed and not is_git):
+        shares_secret = bool(revealed) and not is_git
+        if goes_by_host(segment):
+            # Its usual credentials count only where they exist, which the network's plan finds out.
+            shares_secret = any(rule.kind == "secret" for rule in rules)
+        if leaves or reaches or ports or writable or shares_secret:
             openers.append(segment)
     profile.programs = tuple(Program(each.shape, each.words) for each in segments if each.words)
     profile.may_run_git = any(each.grade == "opaque" and _RUNS_GIT.search(each.shape) for each in segments)

@@ -24,6 +24,8 @@ RequirementKind = Literal[
     "git_files",
     "git_history",
     "asked",
+    "host",
+    "dependency",
     "other",
 ]
 """'scope' is a path of the tree that the principal does not hold, 'found' a secret that a search would open,
@@ -88,6 +90,8 @@ class Verdict(Struct, frozen=True):
     """The requirement of each segment that runs code, held or not, with its script and manifest pinned."""
     secrets: tuple[str, ...] = ()
     """Those that a yes or a rule lets it read: absolute paths, or `$NAME`."""
+    has_any_host: bool = False
+    """It was given the whole network. A deny rule names a host, so it gets the others through the proxy."""
     reads: tuple[str, ...] = ()
     """The absolute paths that it names or that the sandbox reveals to it."""
 

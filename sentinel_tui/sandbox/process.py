@@ -36,11 +36,13 @@ async def run(
     keep: int = 30_000,
     redact: Callable[[str, bool], str] = lambda piece, is_last: piece,
     popen: Popen = subprocess.Popen,
+    is_paused: Callable[[], bool] = lambda: False,
 ) -> Ran:
     """A time-out or a cancellation ends all that the command started. Otherwise its background children live on.
 
     `on_output` gets the output as it comes, in batches that are cut like the result, to `keep` characters.
     `redact` gets each piece before any cut, and whether it is the last.
+    While `is_paused`, the time limit does not run.
     Raises OSError when the command cannot start, and ValueError when it holds a null byte.
     """
     reading, writing = os.pipe()
@@ -59,7 +61,7 @@ async def run(
             )
         code = None
         try:
-            if await output.follow(lambda: process.poll() is not None, timeout):
+            if await output.follow(lambda: process.poll() is not None, timeout, is_paused):
                 # A helper such as `>(tee log)` may write just after the command ends.
                 await output.follow(lambda: output.ended, LATE_OUTPUT_SECONDS)
                 if process.returncode >= 0:
@@ -100,14 +102,19 @@ class _Output:
         os.set_blocking(pipe, False)
         self._loop.add_reader(pipe, self._read)
 
-    async def follow(self, done: Callable[[], bool], seconds: float) -> bool:
+    async def follow(
+        self, done: Callable[[], bool], seconds: float, is_paused: Callable[[], bool] = lambda: False
+    ) -> bool:
         """Reports output until `done`, or returns False when the time is up."""
         deadline = self._loop.time() + seconds
         pause = 0.001
         while not done():
             if self._loop.time() >= deadline:
                 return False
+            before = self._loop.time()
             await asyncio.sleep(pause)
+            if is_paused():
+                deadline += self._loop.time() - before
             pause = min(pause * 1.5, REPORT_SECONDS)
             self._report()
         return True

@@ -85,6 +85,7 @@ class CommandRunner:
             on_output=on_output,
             redact=redact,
             popen=popen,
+            is_paused=lambda: step.open_cards > 0,
         )
 
     async def close(self) -> None:

@@ -8,6 +8,7 @@ from sentinel_tui.checkpoints.worktree_files import NamedWrites
 from sentinel_tui.policy.calls import Exec, Read, ToolCall
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.sandbox.command import SandboxedCommand
+from sentinel_tui.sandbox.denial import Denial
 
 
 class Step(Struct):
@@ -25,8 +26,20 @@ class Step(Struct):
     """What the steps that overlapped it were allowed to write."""
     was_refused_room: bool = False
     """A write of its was refused for being past the size limit, and that has been reported."""
+    was_refused_connection: bool = False
+    was_refused_install: bool = False
+    open_cards: int = 0
+    """While one waits, the command's time limit does not run."""
     notes: list[str] = []
     """What the model must hear with the result."""
+
+    def has_reported(self, denial: Denial) -> bool:
+        """Whether it was asked about, and reported, while the command ran."""
+        if denial.kind in ("network", "port"):
+            return self.was_refused_connection
+        if denial.kind == "dependency":
+            return self.was_refused_install
+        return denial.kind == "unsaved" and self.was_refused_room
 
     @property
     def command(self) -> str:

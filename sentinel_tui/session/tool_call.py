@@ -46,6 +46,7 @@ from sentinel_tui.session.approver import Approver
 from sentinel_tui.session.background import Background
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.held_connections import HeldConnections
 from sentinel_tui.session.held_writes import HeldWrites
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.model_redaction import ModelRedaction
@@ -104,6 +105,10 @@ class ToolCalls:
         self._held_writes = HeldWrites(
             monitor=self._monitor, bus=bus, approver=approver, minter=minter, sandbox=commands.sandbox
         )
+        self._held_connections = HeldConnections(
+            approvals=approvals, bus=bus, worker=worker, approver=approver, minter=minter
+        )
+        commands.sandbox.on_connection = self._held_connections.decide
         self._deciding = asyncio.Lock()
         """Held from gathering the inbox's passes until one is used up, so that two calls cannot share a pass."""
         self.running: dict[str, Step] = {}
@@ -138,7 +143,7 @@ class ToolCalls:
             judged = await self._decide(call, is_check=is_check)
             verdict = await self._ask(judged)
             if verdict.is_allowed:
-                await self._contain(Step(call, verdict, self._cwd(call), is_check=is_check))
+                await self._contain(Step(call, verdict, self._cwd(call), is_check=is_check), judged.reading)
             elif not is_check:
                 verdict = await self._remember_refusal(call, verdict)
             await self._bus.record(self._decided(call, verdict))
@@ -280,7 +285,7 @@ class ToolCalls:
 
     # 3. Contain
 
-    async def _contain(self, step: Step) -> None:
+    async def _contain(self, step: Step, reading: Reading) -> None:
         """Gets an allowed call ready to run. Whatever this raises, `_abandon` follows."""
         call, verdict, root = step.call, step.verdict, self._monitor.locations.root
         await self._worker.run(self.redaction.learn, verdict.reads)
@@ -304,6 +309,7 @@ class ToolCalls:
                 step.command, step.cwd, verdict.profile, trace_folder, room
             )
             self._held_writes.begin(step)
+            self._held_connections.begin(step, reading)
         else:
             self._commands.sandbox.share_temp_files(verdict.writes)
         for other in self.running.values():
@@ -326,6 +332,7 @@ class ToolCalls:
             step.named_writes.end()
         if step and step.sandboxed:
             self._held_writes.end(step)
+            self._held_connections.end(step)
             await self._commands.sandbox.leave(step.sandboxed, "", ok=True)
 
     # 4. Run
@@ -360,6 +367,7 @@ class ToolCalls:
         try:
             if step.sandboxed:
                 self._held_writes.end(step)
+                self._held_connections.end(step)
                 result = await self._commands.sandbox.leave(step.sandboxed, output, ok=ok)
                 step.notes += result.notes
             if step.named_writes:
@@ -399,7 +407,7 @@ class ToolCalls:
             step.notes += await self._aftercheck.check_step(step, checkpoints, is_trusted=is_trusted)
 
     async def _report_blocks(self, step: Step, result: SandboxResult) -> None:
-        denials = [each for each in result.blocked if not (each.kind == "unsaved" and step.was_refused_room)]
+        denials = [each for each in result.blocked if not step.has_reported(each)]
         if denials:
             block = await self._worker.run(
                 lambda: block_of(step.verdict, denials, self._monitor.locations, is_check=step.is_check)
