@@ -7,7 +7,7 @@ from fnmatch import fnmatch
 
 from sentinel_tui.policy.ecosystems import Ecosystem, operands_after, starts
 from sentinel_tui.policy.manifest_names import INDIRECT, declared_in, go_imports, package_named
-from sentinel_tui.policy.registries import folders_up_to_root, text_of
+from sentinel_tui.policy.registries import folders_up_to_root, text_of, tree_around
 from sentinel_tui.repo.git import git_folders, run_git
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.shell.types import Segment
@@ -49,10 +49,10 @@ class Dependencies:
         """The new packages in the manifests. With `is_thorough`, also in those of a workspace's other members."""
         paths = self.manifests(ecosystem, segment)
         if is_thorough:
-            paths += self._changed([f"**/{pattern}" for pattern in ecosystem.manifests])
+            paths += self._changed(segment.folder, ecosystem.manifests)
         names = {name for path in paths for name in declared_in(ecosystem, path, text_of(path))}
         if starts("go (mod tidy|get)", segment.words):
-            names |= self._go_imports(paths)
+            names |= self._go_imports(segment.folder, paths)
         return self._new(ecosystem, names, paths)
 
     def manifests(self, ecosystem: Ecosystem, segment: Segment) -> list[str]:
@@ -79,25 +79,27 @@ class Dependencies:
         self.note_start()
         if path not in self._at_start:
             text = ""
-            if self._start and within(path, self._locations.root):
-                text = self._git("cat-file", "blob", f"{self._start}:{os.path.relpath(path, self._locations.root)}")
+            if self._start:
+                relative = os.path.relpath(path, tree_around(os.path.dirname(path), self._locations))
+                text = self._git("cat-file", "blob", f"{self._start}:{relative}")
             self._at_start[path] = declared_in(ecosystem, path, text)
         return self._at_start[path]
 
-    def _changed(self, patterns: list[str]) -> list[str]:
+    def _changed(self, folder: str, patterns: list[str]) -> list[str]:
         """The files with such names that are new or changed since the start."""
         self.note_start()
-        pathspecs = [f":(glob){pattern}" for pattern in patterns]
-        listed = self._git("ls-files", "-z", "--others", "--exclude-standard", "--", *pathspecs)
+        top = tree_around(folder, self._locations)
+        pathspecs = [f":(glob)**/{pattern}" for pattern in patterns]
+        listed = self._git("ls-files", "-z", "--others", "--exclude-standard", "--", *pathspecs, top=top)
         if self._start:
-            listed += self._git("diff-index", "-z", "--name-only", self._start, "--", *pathspecs)
-        return [f"{self._locations.root}/{name}" for name in listed.split("\0") if name]
+            listed += self._git("diff-index", "-z", "--name-only", self._start, "--", *pathspecs, top=top)
+        return [f"{top}/{name}" for name in listed.split("\0") if name]
 
-    def _go_imports(self, manifests: list[str]) -> set[str]:
+    def _go_imports(self, folder: str, manifests: list[str]) -> set[str]:
         """`go mod tidy` adds whatever the sources import."""
         lines = (line.split() for path in manifests for line in text_of(path).splitlines())
         own = [words[1] for words in lines if len(words) > 1 and words[0] == "module"]
-        imports = {name for path in self._changed(["**/*.go"]) for name in go_imports(text_of(path))}
+        imports = {name for path in self._changed(folder, ["*.go"]) for name in go_imports(text_of(path))}
         return {name for name in imports if not any(within(name, module) for module in own)}
 
     def _is_installed(self, name: str, word: str, folder: str) -> bool:
@@ -108,8 +110,8 @@ class Dependencies:
             places += [f"{each}/node_modules/.bin", f"{each}/node_modules"]
         return any(os.path.exists(f"{place}/{name}") for place in places)
 
-    def _git(self, *arguments: str) -> str:
-        root = self._locations.root
+    def _git(self, *arguments: str, top: str = "") -> str:
+        root = top or self._locations.root
         folders = git_folders(f"{root}/.git")
         if not folders:
             return ""

@@ -1,7 +1,7 @@
 """The only place that decides. It reads a call, then judges that reading against the ledger and the context."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from msgspec import structs
@@ -12,6 +12,7 @@ from sentinel_tui.policy.authority import WHOLE_TREE, Authority
 from sentinel_tui.policy.calls import MAIN, Grant, ToolCall
 from sentinel_tui.policy.capabilities import Capability, CapabilityStore
 from sentinel_tui.policy.capability_parser import CapabilityParser
+from sentinel_tui.policy.connections import ConnectionJudgement
 from sentinel_tui.policy.context import DEFAULT_CONTEXT, Context
 from sentinel_tui.policy.dependencies import Dependencies
 from sentinel_tui.policy.effects import segments_of
@@ -172,7 +173,7 @@ class Monitor:
         self, reading: Reading, allowed: Verdict, connection: Connection, context: Context
     ) -> Verdict:
         """The verdict on a held connection of a command. `allowed` is the verdict that let the command run."""
-        judgement = self._judgement(reading.call.principal).of_connections(reading, context.accepted)
+        judgement = self._of_connections(reading, context.accepted)
         verdict = judgement.verdict(connection, has_any_host=allowed.has_any_host)
         if verdict.outcome == "ask":
             return self._with_answers(verdict, reading.call, context)
@@ -180,7 +181,7 @@ class Monitor:
 
     def decide_install(self, reading: Reading, program: Program, context: Context) -> Verdict:
         """The verdict on a program's first write to a dependency folder."""
-        judgement = self._judgement(reading.call.principal).of_connections(reading, context.accepted)
+        judgement = self._of_connections(reading, context.accepted)
         verdict = judgement.verdict_on_install(program)
         if verdict.outcome == "ask":
             return self._with_answers(verdict, reading.call, context)
@@ -188,7 +189,7 @@ class Monitor:
 
     def local_addresses(self, reading: Reading, connection: Connection) -> frozenset[str]:
         """The addresses of this machine to which an allowed connection's name may lead."""
-        return self._judgement(reading.call.principal).of_connections(reading, ()).local_addresses(connection)
+        return self._of_connections(reading, ()).local_addresses(connection)
 
     def segments(self, command: str, cwd: str = "") -> Sequence[Segment]:
         """Parses a command that is no call, such as one in a grant. Raises TooLarge past a limit."""
@@ -249,6 +250,9 @@ class Monitor:
         if self.authority.team:
             return "If the user's task needs it, delegate it to a sub-agent whose role fits. Otherwise leave it."
         return "Do not try it another way. Carry on with the rest of the task, and mention it at the end."
+
+    def _of_connections(self, reading: Reading, accepted: Collection[Requirement]) -> ConnectionJudgement:
+        return self._judgement(reading.call.principal, WorktreeUse()).of_connections(reading, accepted)
 
     def _judgement(self, principal: str, worktrees: WorktreeUse, *, is_check: bool = False) -> Judgement:
         ledgers = [ledger.contents() for ledger in self.ledgers]

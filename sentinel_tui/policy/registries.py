@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterator, Mapping
 from fnmatch import filter as matching_names
 from hashlib import sha256
+from pathlib import Path
 from string import Template
 
 from msgspec import Struct
 
 from sentinel_tui.policy.ecosystems import Ecosystem, ecosystems
 from sentinel_tui.policy.host_names import target_of_url, urls_in
+from sentinel_tui.repo.git import top_of
 from sentinel_tui.repo.paths import Locations, upwards, within
 
 MAX_FILE_BYTES = 1 << 20
@@ -72,9 +74,17 @@ class Registries:
 
 def folders_up_to_root(folder: str, locations: Locations) -> list[str]:
     """Where a manager that starts in `folder` looks for the repository's files, nearest first."""
-    if within(folder, locations.root):
-        return list(upwards(folder, locations.root))
-    return [folder or locations.root]
+    return list(upwards(folder or locations.root, tree_around(folder, locations)))
+
+
+def tree_around(folder: str, locations: Locations) -> str:
+    """The top of the working tree that holds the folder, which may be a worktree. Outside any, the folder itself."""
+    top = top_of(Path(folder or locations.root))
+    if top and (within(str(top), locations.root) or not within(folder, locations.root)):
+        return str(top)
+    if not folder or within(folder, locations.root):
+        return locations.root
+    return folder
 
 
 def text_of(path: str) -> str:
