@@ -11,6 +11,7 @@ from sentinel_tui.checkpoints.git_checkout import Checkout
 from sentinel_tui.checkpoints.git_content import ABSENT, files_in, ids_on_disk, staged_files, versions_in, versions_of
 from sentinel_tui.checkpoints.git_discard import ALL_STASHES, Discard
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
+from sentinel_tui.checkpoints.worktree_ownership import holds_only_own_work
 from sentinel_tui.repo.build_output import folder_kind
 from sentinel_tui.repo.git import run_git, top_of
 
@@ -41,6 +42,16 @@ class GitOwnership:
                 or self.others_stashes(self._stashes_that_go(discard))
                 or any(self.is_others_ref(name) for name in discard.forced if self._resolve(name))
             )
+        except (HistoryError, OSError):
+            return False
+
+    def owns_all_in_worktree(self, discard: Discard, root: Path) -> bool:
+        """Someone else's edits there are in no checkpoint, so any of them makes it False."""
+        if discard.ignored != "stay" or discard.stashes or discard.forced or discard.move:
+            return False
+        own_steps = list(filter(self._is_own_step, self._past))
+        try:
+            return holds_only_own_work(self._checkout.history, root, self._top, own_steps)
         except (HistoryError, OSError):
             return False
 
@@ -242,10 +253,13 @@ def own_discards(history: "History", root: Path, session: str, discards: Sequenc
     own = set()
     for discard in discards:
         top = top_of(Path(discard.folder))
-        if (
-            top
-            and top.is_relative_to(root)
-            and GitOwnership(Checkout(history, root, top), session, past).owns_all(discard)
-        ):
+        if top is None:
+            continue
+        ownership = GitOwnership(Checkout(history, root, top), session, past)
+        if str(top) in history.worktrees():
+            is_own = ownership.owns_all_in_worktree(discard, root)
+        else:
+            is_own = top.is_relative_to(root) and ownership.owns_all(discard)
+        if is_own:
             own.add(discard)
     return frozenset(own)

@@ -28,6 +28,7 @@ from sentinel_tui.checkpoints.records import (
     describe_os_error,
 )
 from sentinel_tui.repo.git import GitError
+from sentinel_tui.repo.worktrees import AgentWorktrees
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.git_changes import GitChange
@@ -154,6 +155,19 @@ class History:
             each.path: (each.old.sha.hex() if each.old else "", each.new.sha.hex() if each.new else "")
             for each in edits
         }
+
+    def written_ids(self, id: str) -> dict[str, tuple[str, str]]:
+        """Like `file_ids` for one checkpoint, with its saved files too."""
+        from sentinel_tui.checkpoints.saved_items import net_items
+
+        with self._reading():
+            items = net_items(self._store, self._store.find([id]))
+        saved = {each.path: (each.before.value, each.after.value) for each in items if each.before.kind != "unsaved"}
+        return self.file_ids(id, id) | saved
+
+    def worktrees(self) -> tuple[str, ...]:
+        """Those of the agents, whose files this history holds too."""
+        return AgentWorktrees(self._folder).present()
 
     def git_changes(self, checkpoint: Checkpoint) -> list["GitChange"]:
         """What it did to git's state, oldest first."""

@@ -79,6 +79,7 @@ def _discards(review: GitReview, verdict: Verdict | None) -> list[Requirement]:
         asked, named = {each.kind for each in verdict.requirements}, verdict.profile.losable
         if verdict.discards is not None:
             named = set(verdict.discards)
+        named = {*named, *verdict.profile.worktrees.removed}
     git_folder = os.path.join(review.top, ".git")
     requirements = [
         Requirement("destroy", f"It wrote {name}, which makes git show other content than it stores.", path=git_folder)

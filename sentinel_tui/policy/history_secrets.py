@@ -85,11 +85,12 @@ class HistorySecrets:
         """The sandbox hides those objects from sealed code, so its text need not be searched."""
         for segment in segments:
             call = self._git_call(segment)
-            if call is None:
+            # git itself can be given an object's file, as `git hash-object -w` can.
+            if call is None or any("/objects/" in touch.path for touch in segment.touches):
                 folders = self._object_stores_read(segment)
                 if folders:
                     yield _Reader(segment, folders, None)
-            elif can_expose(call):
+            if call and can_expose(call):
                 yield _Reader(segment, self._folders_of(call), call)
             if not is_sealed and segment.grade not in ("look", "edit"):
                 yield from self._readers_in_code(segment, segments)

@@ -1,10 +1,12 @@
 """Which local git commands are still asked about where only what undo cannot take back is."""
 
+import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from sentinel_tui.checkpoints.git_discard import ALL_STASHES, Discard
 from sentinel_tui.policy.git_call import GitCall, git_call
 from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.policy.worktrees import place_of
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.types import Segment
 
@@ -43,6 +45,8 @@ def _is_judged_here(segment: Segment) -> bool:
         return False
     if prunes(segment) or segment.shape.startswith("git restore"):
         return True
+    if place_of(segment):
+        return segment.grade == "destroy"
     return segment.grade == "destroy" and _call(segment).subcommand in (*_KEEP_THE_WORK, *_DISCARDERS)
 
 
@@ -64,6 +68,9 @@ def discard_of(segment: Segment) -> Discard | None:
     """What the segment would throw away. None if nothing, or if that is left to the after-check."""
     if not _is_judged_here(segment) or prunes(segment):
         return None
+    if worktree := place_of(segment):
+        is_there = os.path.lexists(f"{worktree}/.git")
+        return Discard(folder=worktree if is_there else _UNKNOWN_FOLDER, edits=_EVERYTHING, untracked=_EVERYTHING)
     call = _call(segment)
     name = call.subcommand
     if name in _KEEP_THE_WORK or (name == "rm" and not call.has("-f", "--force")):

@@ -18,13 +18,14 @@ from sentinel_tui.repo.object_store import ObjectStore, stores_of, values_in_fil
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.gitdirs import has_hooks, with_submodules
-from sentinel_tui.sandbox.mount_table import MountTable
+from sentinel_tui.sandbox.mount_table import UNSEEN, MountTable
 from sentinel_tui.sandbox.profile import SandboxProfile
 
 SEARCH_SECONDS = 120.0
 SETTINGS = {"gc.auto": "0", "maintenance.auto": "false", "core.multiPackIndex": "false", "pack.useBitmaps": "false"}
 """For git in a command that is missing objects: it must not repack them, or trust an index of the real packs."""
-_GIT_RUNS_CODE = lazy(r"git (submodule|bisect run|rebase .*(-x|--exec)\b)")
+_GIT_READS_ANYTHING = lazy(r"git (submodule|bisect run|rebase .*(-x|--exec)\b|.*--no-index)")
+_READ_ONLY_WHAT_THEY_NAME = ("git", "cd", "echo", "printf", "true", "pwd", "ls", "cat", "head", "tail", "wc", "sort")
 _MISSES_OBJECT = lazy(
     r"(fatal|error): .*((bad|invalid|loose|missing) object|(unable to|could not) (read|parse|get object)|bad file)"
 )
@@ -49,7 +50,7 @@ class HiddenHistory:
         """
         tops = {folder for entry in repositories for folder in git_folders(entry)}
         folders = sorted({folder for top in tops for folder in with_submodules(top)})
-        if not (profile.is_sealed and folders and self._runs_other_code(profile, folders)):
+        if not (profile.is_sealed and folders and self._may_read_anything(profile, folders)):
             return []
         deadline = time.monotonic() + SEARCH_SECONDS
         sources = self._live_secrets(deadline)
@@ -59,7 +60,7 @@ class HiddenHistory:
         hidden: set[str] = set()
         try:
             for folder in folders:
-                for store in self._stores_of(folder, frozenset(sources)):
+                for store in self._stores_of(mounts, folder, frozenset(sources)):
                     hidden |= self._hide_objects(mounts, store, wanted, deadline)
         except GitError as error:
             raise GitError(f"git's history is not yet checked for live secrets. {error} Try again.") from error
@@ -68,10 +69,13 @@ class HiddenHistory:
                 _hide_plain_copies(mounts, folder, frozenset(hidden))
         return sorted({sources[value] for value in hidden})
 
-    def _runs_other_code(self, profile: SandboxProfile, folders: Collection[str]) -> bool:
+    def _may_read_anything(self, profile: SandboxProfile, folders: Collection[str]) -> bool:
         """If not, the monitor knows from the words which objects the command reads, and has asked about them."""
-        if not profile.only_git or any(_GIT_RUNS_CODE.match(" ".join(each.words)) for each in profile.programs):
+        if not profile.only_git:
             return True
+        for program in profile.programs:
+            if program.words[0] not in _READ_ONLY_WHAT_THEY_NAME or _GIT_READS_ANYTHING.match(" ".join(program.words)):
+                return True
         config = config_of(self._locations.root, self._locations.home)
         return profile.writes_git and (any(map(has_hooks, folders)) or bool(config.values(r"core\.hookspath")))
 
@@ -83,8 +87,10 @@ class HiddenHistory:
             self._secrets.refresh()
         return self._secrets.sources()
 
-    def _stores_of(self, git_folder: str, values: frozenset[str]) -> Iterator[ObjectStore]:
+    def _stores_of(self, mounts: MountTable, git_folder: str, values: frozenset[str]) -> Iterator[ObjectStore]:
         for folder in stores_of(git_folder):
+            if mounts.access(folder) in ("hidden", *UNSEEN):
+                continue
             if folder not in self._stores or self._stores[folder].values != values:
                 self._stores[folder] = ObjectStore(folder, git_folder, values, self._records)
             yield self._stores[folder]
@@ -93,12 +99,12 @@ class HiddenHistory:
         """Returns the values that it hid."""
         hidden: set[str] = set()
         for path, values in store.loose_holders(deadline).items():
-            if values & wanted and mounts.access(path) != "hidden":
+            if values & wanted:
                 mounts.hide(os.path.realpath(path))
                 hidden |= values & wanted
         for pack, holders in store.packed_holders(deadline).items():
             left_out = {name for name, values in holders.items() if values & wanted}
-            if left_out and mounts.access(pack) != "hidden":
+            if left_out:
                 self._cover_pack(mounts, store, pack, left_out)
                 hidden |= wanted & set().union(*holders.values())
         if hidden:

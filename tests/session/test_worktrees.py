@@ -59,21 +59,23 @@ async def undo(driver, last=0):
     await timeline.apply(plan)
 
 
-@pytest.mark.parametrize("place", ["../beside", ".worktrees/x", ".claude/worktrees/x"])
-async def test_work_in_one_is_unasked_and_undone(run, repo, place):
+@pytest.mark.parametrize("place", ["../beside", ".worktrees/x", ".claude/worktrees/x", "{temp}/x.y"])
+async def test_work_in_one_is_unasked_and_undone(run, repo, workspace, place):
+    place = place.format(temp=workspace.temp_folders[0])
     top = repo / place
     calls = [
         f"git worktree add -q -b feature {place}",
         write(f"{place}/src/new/b.py", "b\n"),
         f"cd {place} && sh -c 'echo changed > src/a.py' && git add -A && git commit -qm More",
-        f"git worktree remove {place}",
+        write(f"{place}/src/a.py", "unsaved\n"),
+        f"git worktree remove --force {place}",
     ]
     async with run(*calls) as driver:
         assert_quiet(driver)
         assert not top.exists()
         await undo(driver, last=1)
         assert (top / "src/new/b.py").read_text() == "b\n"
-        assert git(top, "status", "--short") == ""
+        assert git(top, "status", "--short").split() == ["M", "src/a.py"]
         await undo(driver)
     assert not top.exists() and not (repo / ".git/worktrees").exists()
     assert "feature" not in git(repo, "branch")
@@ -84,7 +86,7 @@ async def test_scope_gates_and_secrets_hold_there_after_a_resume(run, repo, envi
     async with run("git worktree add -q ../beside", write=("src",)) as driver:
         assert_quiet(driver)
         session = driver.session.id
-    write_files(top, {".env": "DB_PASSWORD=hunter2secret\n"})
+    write_files(top, {".env": "DB_PASSWORD=hunter2secret\n", "theirs.txt": "unsaved"})
     calls = [
         write("../beside/src/a.py", "mine\n"),
         write("../beside/other.txt", "x"),
@@ -97,7 +99,8 @@ async def test_scope_gates_and_secrets_hold_there_after_a_resume(run, repo, envi
     ]
     async with run(*calls, write=("src",), resume=session) as driver:
         assert "DB_PASSWORD" not in "".join(each.output for each in driver.of(Finished))
-    assert git(top, "status", "--short").split() == ["M", "src/a.py"]
+    assert git(top, "status", "--short").split() == ["M", "src/a.py", "??", "theirs.txt"]
+    (top / "theirs.txt").unlink()
     (top / ".env").unlink()
     undone = run_sentinel(repo, environment, "checkpoint", "undo", "--session", session, "--yes")
     assert undone.returncode == 0, undone.stderr
