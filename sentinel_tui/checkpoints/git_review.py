@@ -24,9 +24,9 @@ from sentinel_tui.checkpoints.git_content import (
 from sentinel_tui.checkpoints.git_ownership import MAX_CHECKPOINTS, GitOwnership
 from sentinel_tui.checkpoints.git_repository import OBJECT_ID, as_input
 from sentinel_tui.checkpoints.records import Checkpoint
-from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_object_file, not_built
+from sentinel_tui.repo.build_output import BUILD_MARKERS, folder_kind, is_by_product, is_object_file, not_built
 from sentinel_tui.repo.git import top_of
-from sentinel_tui.repo.paths import within_any
+from sentinel_tui.repo.paths import parents, within_any
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.history import History
@@ -122,7 +122,7 @@ class GitReview:
             (path, old)
             for path, (old, new) in suspects.items()
             if old not in survivors
-            and not is_object_file(path)
+            and not self._is_built(path)
             and old not in (old_files.get(path), self._staged.get(path))
             and (path, new) not in introduced
             and not (new == ABSENT and path in old_files)
@@ -152,9 +152,21 @@ class GitReview:
             return []
         return sorted(set(paths) - self._ownership.own_files(paths))
 
+    def _is_built(self, path: str) -> bool:
+        """Whether it was build output, ignored or not. The file that marked its folder so may be gone with it."""
+        folder = os.path.dirname(path)
+        if is_object_file(path) or not self._emptied_builds.isdisjoint(parents(path)):
+            return True
+        return bool(folder) and folder_kind(str(self._root / folder), str(self._root)) == "built"
+
+    @cached_property
+    def _emptied_builds(self) -> set[str]:
+        deleted = (change.path for each in self._checkpoints for change in each.changes if change.status == "deleted")
+        return {os.path.dirname(path) for path in deleted if os.path.basename(path) in BUILD_MARKERS}
+
     def _is_data(self, path: str) -> bool:
         folder, name = os.path.split(path)
-        if is_by_product(name) or name.endswith(_DATABASE_SIDE_FILES):
+        if self._is_built(path) or is_by_product(name) or name.endswith(_DATABASE_SIDE_FILES):
             return False
         if not folder:
             return True

@@ -10,7 +10,7 @@ from sentinel_tui.repo.paths import Locations
 
 _SKILLS = lazy(
     r"~/(\.(claude|codex|agents|cursor|gemini|pi/agent)|\.config/opencode)"
-    r"(/(plugins|extensions|superpowers)(/[^/]+)*)?/skills?(/|$)"
+    r"(/(plugins|extensions|superpowers[\w-]*)(/[^/]+)*)?/skills?(/|$)"
 )
 _PLAN = lazy(r"~/\.claude/plans/[^/]+\.md$")
 _PACKAGES = lazy(

@@ -35,6 +35,7 @@ from sentinel_tui.repo.gitignore import is_ignored
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.sandbox.profile import SandboxProfile, WorktreeUse
+from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import SEVERITY, Grade, Segment, Touch, stricter
 
@@ -261,8 +262,7 @@ class Judgement:
         """Adds to `wanted` and `unasked` by whose work the call removes. Returns the paths that it judged so."""
         removals = Removals(self._locations, self._paths.walks)
         if profile:
-            has_hosts = any(rule.action == "allow" for ledger in self._ledgers for rule in ledger.hosts)
-            unasked.update(removals.needless(wanted, segments, is_offline=not (is_open or has_hosts)))
+            unasked.update(removals.needless(wanted, segments, lambda each: not (is_open or self._has_host(each))))
             # A search that finds only build output is no leave to lose whatever else its folder holds.
             searches = (touch for segment in segments for touch in segment.touches if touch.search)
             profile.losable -= {
@@ -270,6 +270,11 @@ class Judgement:
             }
         wanted.update(removals.questions(segments, context.own_files))
         return tuple(path for segment in segments for path in removals.work_in(segment))
+
+    def _has_host(self, segment: Segment) -> bool:
+        """Whether a rule lets the segment reach some host unasked."""
+        rules = (rule for ledger in self._ledgers for rule in ledger.hosts if rule.action == "allow")
+        return any(rule.sealed or rule.by in ("", shape_key(segment.shape)) for rule in rules)
 
     def _hidden_restrictions(self, segments: Sequence[Segment], context: Context) -> _Wanted:
         """Code that runs unasked must not be a way around a deny rule or an ask rule."""

@@ -4,7 +4,7 @@ Where a command's text does not say what it deletes, it runs, and the after-chec
 """
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sentinel_tui.clipping import name_some
@@ -63,13 +63,13 @@ class Removals:
         return {found: segment for segment in segments if (found := self._discard(segment, own))}
 
     def needless(
-        self, wanted: Mapping[Requirement, Segment], segments: Sequence[Segment], *, is_offline: bool
+        self, wanted: Mapping[Requirement, Segment], segments: Sequence[Segment], is_offline: Callable[[Segment], bool]
     ) -> dict[Requirement, str]:
-        """The requirements that `questions` replaces, each with the reason. `is_offline`: no host can be reached."""
+        """The requirements that `questions` replaces, each with the reason. `is_offline` can reach no host."""
         reasons = {}
         for requirement, segment in wanted.items():
             if requirement.kind == "other" and requirement.grade == "destroy" and requirement.why == segment.why:
-                if _only_removes_files(segment) or (is_offline and _stays_inside(segment, segments)):
+                if _only_removes_files(segment) or (is_offline(segment) and _stays_inside(segment, segments)):
                     reasons[requirement] = _STAYS_INSIDE
             elif requirement.access == "delete" and (requirement.kind == "scope" or _is_gated_file(requirement)):
                 touches = [each for each in _discarding(segment) if within(requirement.path, each.path)]
