@@ -157,7 +157,7 @@ class GitReview:
         folder = os.path.dirname(path)
         if is_object_file(path) or not self._emptied_builds.isdisjoint(parents(path)):
             return True
-        return bool(folder) and folder_kind(str(self._root / folder), str(self._root)) == "built"
+        return bool(folder) and folder_kind(str(self.top / folder), str(self.top)) == "built"
 
     @cached_property
     def _emptied_builds(self) -> set[str]:
