@@ -1,0 +1,73 @@
+"""Connections and installs that wait for a card. The servers are mocks on the loopback, and the model is scripted."""
+
+import asyncio
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from sentinel_tui.agents.script import Call, Reply
+from sentinel_tui.journal.events import Asked, Decided, Finished
+from tests.support.driver import bash
+from tests.support.repo import write_files
+
+
+class Hello(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.paths.append(self.path)
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"hello\n")
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(repo):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hello) as server:
+        server.paths, server.url = [], f"http://127.0.0.1:{server.server_address[1]}"
+        write_files(repo, {"get.sh": f"curl -s {server.url}/a & curl -s {server.url}/b; wait; curl -s {server.url}/c"})
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def need_tracing(driver):
+    if not driver.session.commands.sandbox.is_tracing:
+        pytest.skip("Writes are not traced here")
+
+
+async def test_a_commands_connections_share_one_card_and_one_entry(drive, server):
+    steps = [bash("sh get.sh | tail")] * 4
+    async with drive(*steps, Reply("Done."), answers=["reject", "once", "always"], ask="irreversible") as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+    assert len(driver.cards) == 3 and len(server.paths) == 9
+    assert f"localhost:{server.server_address[1]}" in driver.cards[0].why[0]
+    entries = [(each.allowed, each.by) for each in driver.of(Decided) if each.tool == "connect"]
+    assert entries == [(False, "person"), (True, "person"), (True, "person"), (True, "monitor")]
+
+
+async def test_the_time_limit_does_not_run_while_a_card_waits(drive, server):
+    call = Call("bash", {"command": "sh get.sh", "timeout": 2})
+    async with drive(Reply(calls=(call,)), Reply("Done."), ask="irreversible") as driver:
+        need_tracing(driver)
+        driver.session.send("Go on.")
+        asked = await driver.until(Asked)
+        await asyncio.sleep(2.1)
+        driver.session.answer(asked.card.id, "once")
+        await driver.session.idle()
+    assert len(server.paths) == 3 and all(each.ok for each in driver.of(Finished))
+
+
+async def test_an_install_asks_at_its_first_write_and_serves_no_other_code(drive, repo):
+    write_files(repo, {".gitignore": ".venv/\n", ".venv/pyvenv.cfg": "old\n", "t.sh": "echo x > .venv/mine"})
+    command = f"{sys.executable} -m venv --without-pip .venv; sh t.sh"
+    steps = (bash(command), Reply("Done."))
+    async with drive(*steps, answers=["once", "leave"], write=(".",), ask="irreversible") as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+    assert [card.title for card in driver.cards] == ["Let it install?", "The sandbox blocked this command"]
+    assert "home" in (repo / ".venv/pyvenv.cfg").read_text() and not (repo / ".venv/mine").exists()
