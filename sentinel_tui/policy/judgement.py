@@ -155,6 +155,7 @@ class Judgement:
             network = network.with_whole_network()
         else:
             profile.readable |= network.readable
+            profile.revealed |= network.revealed
         wanted.update(network.requirements)
         if profile and context.ask == "irreversible":
             profile.is_sealed = True

@@ -47,6 +47,8 @@ class NetworkPlan(Struct):
     requirements: dict[Requirement, Segment] = {}
     with_credentials: list[Segment] = []
     """Those of `by_host` that are given a credential, which the rest of the command could read too."""
+    revealed: set[str] = set()
+    """The variables and files in which a registry's address holds a login."""
     writes: list[str] = []
     """The manifests and lock files that a new dependency covers. Absolute."""
     readable: set[str] = set()
@@ -165,7 +167,11 @@ class NetworkPlanner:
         plan, hosts = self._plan, self._hosts
         named = self._facts.dependencies.named_by(ecosystem, segment)
         new = self._declared(ecosystem, segment, named)
-        has_credentials = self._has_credentials(segment)
+        logins: set[str] = set()
+        if segment.reaches and not segment.handed_on:
+            logins = self._facts.registries.logins(ecosystem)
+        plan.revealed |= logins
+        has_credentials = bool(logins) or self._has_credentials(segment)
         plan.add(segment, new)
         if not new and (has_credentials or starts(ecosystem.installs, segment.words)):
             plan.add(segment, hosts.for_registries(ecosystem, segment.folder, segment.span))

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from sentinel_tui.policy.ecosystems import Ecosystem, ecosystems
 from sentinel_tui.policy.host_names import target_of_url, urls_in
+from sentinel_tui.repo.environment import without_url_credentials
 from sentinel_tui.repo.git import top_of
 from sentinel_tui.repo.paths import Locations, upwards, within
 
@@ -46,6 +47,17 @@ class Registries:
             if target:
                 by_target.setdefault(target, set()).add(url)
         return [Registry(target, tuple(sorted(urls))) for target, urls in by_target.items()]
+
+    def logins(self, ecosystem: Ecosystem) -> set[str]:
+        """The person's variables (`$NAME`) and settings files in which a registry's address holds a login."""
+        texts = {
+            f"${name}": text for name, text in self._environment.items() if re.fullmatch(ecosystem.variables, name)
+        }
+        for name in ecosystem.settings:
+            if name.startswith("~"):
+                path = self._locations.absolute(name)
+                texts[path] = text_of(path)
+        return {place for place, text in texts.items() if without_url_credentials(text) != text}
 
     def ecosystems_in_use(self) -> list[Ecosystem]:
         """Those with a manifest at the top of the repository."""

@@ -163,5 +163,8 @@ def test_a_registrys_token_is_not_shared_unasked(grading):
     assert grading.outcome("npm ci") == "allow"
     assert grading.outcome("npm ci && node x.js") == "ask"
     assert not grading.verdict("uv run pytest").profile.revealed
+    write_files(grading.locations, {"../home/.pip/pip.conf": "index-url = https://me:abc@py.test/simple\n"})
+    assert f"{grading.locations.home}/.pip/pip.conf" in grading.verdict("pip install old-one").profile.revealed
+    assert not grading.verdict("uv run pytest").profile.revealed
     write_files(grading.locations, {"package.json": '{"scripts": {"postinstall": "node x.js"}}'})
     assert grading.outcome("npm ci") == "ask"
