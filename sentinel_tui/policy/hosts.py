@@ -99,9 +99,24 @@ class HostRules:
         return [Requirement("reach", why, span, _registry_rule(each), "host") for each in unheld]
 
     def for_dependencies(
-        self, ecosystem: Ecosystem, names: Sequence[str], folder: str, span: Span | None = None
+        self,
+        ecosystem: Ecosystem,
+        names: Sequence[str],
+        folder: str,
+        span: Span | None = None,
+        *,
+        is_tool: bool = False,
     ) -> list[Requirement]:
-        """For those of the new packages that are not approved yet. A yes also opens their registries."""
+        """For those of the new packages that are not approved yet. A yes also opens their registries.
+
+        No manifest records a tool that is fetched only to be run, as by `npx`, so "always" stores a rule for it.
+        """
+        rules = {}
+        if is_tool:
+            rules = {
+                name: Rule("opening", f"to fetch and run {name} ({ecosystem.name})", by=MANAGERS) for name in names
+            }
+            names = [name for name in names if not self._grants.rules(rules[name])]
         approved = self.approved_packages(ecosystem)
         names = [name for name in names if not is_among(ecosystem, name, approved)]
         if approved:
@@ -112,7 +127,7 @@ class HostRules:
         names = [name.removesuffix(INDIRECT) for name in names]
         why = f"New dependency: {', '.join(names)}. Its code would be fetched and run, and undo cannot take that back."
         requirements = [
-            Requirement("reach", why, span, kind="dependency", gate=f"{_ADD}{name} ({ecosystem.name})")
+            Requirement("reach", why, span, rules.get(name), kind="dependency", gate=f"{_ADD}{name} ({ecosystem.name})")
             for name in names
         ]
         unheld = list(filter(self._is_unheld, self._registries.of(ecosystem, folder)))

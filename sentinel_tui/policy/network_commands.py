@@ -188,9 +188,12 @@ class NetworkPlanner:
 
     def _declared(self, ecosystem: Ecosystem, segment: Segment, named: Sequence[str] = ()) -> list[Requirement]:
         names = list(named)
-        if ecosystem.may_fetch_declared(segment.words):
+        is_tool = not ecosystem.may_fetch_declared(segment.words)
+        if not is_tool:
             names += self._facts.dependencies.declared_for(ecosystem, segment, is_thorough=segment.reaches)
-        return self._hosts.for_dependencies(ecosystem, list(dict.fromkeys(names)), segment.folder, segment.span)
+        return self._hosts.for_dependencies(
+            ecosystem, list(dict.fromkeys(names)), segment.folder, segment.span, is_tool=is_tool
+        )
 
     def _other_registries(self, ecosystem: Ecosystem, segment: Segment) -> list[Requirement]:
         """For the addresses on its command line, whether in an argument or in a variable."""

@@ -61,6 +61,8 @@ class Registries:
 
     def ecosystems_in_use(self) -> list[Ecosystem]:
         """Those with a manifest at the top of the repository."""
+        if not os.path.isdir(self._locations.root):  # A replay's root need not exist.
+            return []
         names = os.listdir(self._locations.root)
         return [each for each in ecosystems() if any(matching_names(names, pattern) for pattern in each.manifests)]
 

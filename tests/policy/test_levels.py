@@ -107,3 +107,9 @@ def test_a_sealed_command_may_read_what_a_card_or_rule_allows(sealed, tree):
     sealed.monitor.ledgers[0].add([Rule("read", "~/docs")])
     readable = sealed.verdict("ls ~; python x.py ~/a/in.csv").profile.readable
     assert readable == {f"{tree.home}/docs", f"{tree.home}/a/in.csv"}
+
+
+def test_always_remembers_a_fetched_tool_for_later_sessions(sealed, tree):
+    later = Grading(tree, sealed.always("npx cowsay hi").monitor.ledgers[0])
+    later.context = sealed.context
+    assert [later.outcome(each) for each in ("npx cowsay no", "npx other", "npm add cowsay")] == ["allow", "ask", "ask"]
