@@ -13,6 +13,7 @@ import pytest
 from sentinel_tui.sandbox.broker.credentials import checked_login
 from sentinel_tui.sandbox.broker.messages import Refused
 from sentinel_tui.sandbox.broker.ssh import checked_call
+from sentinel_tui.sandbox.network import addresses
 from sentinel_tui.sandbox.network.connection import ConnectionAnswer
 from sentinel_tui.sandbox.profile import Program, SandboxProfile
 from tests.sandbox.test_sandbox import home, need, sandbox  # noqa: F401
@@ -45,7 +46,7 @@ def answer_connections(box, *, is_allowed=True):
 
     async def answer(connection):
         asked.append((connection.program.shape, connection.host, connection.port))
-        return ConnectionAnswer(is_allowed, "The person said no.", frozenset({"127.0.0.1"}))
+        return ConnectionAnswer(is_allowed, "The person said no.")
 
     box.sandbox._opened.broker.on_connection = answer
     return asked
@@ -92,7 +93,19 @@ async def test_git_signs_and_verifies_but_its_hooks_and_exec_cannot(sandbox, rep
 
 
 @pytest.fixture
-def ssh_remote(repo, home, tmp_path):
+def names(monkeypatch):
+    """The address of each name, so that no test looks one up."""
+    known = {"git.example.invalid": "192.0.2.1"}
+
+    async def resolve(host, port):
+        return [known[host]]
+
+    monkeypatch.setattr(addresses, "resolve", resolve)
+    return known
+
+
+@pytest.fixture
+def ssh_remote(repo, home, tmp_path, names):
     """A real sshd, started for each connection, behind an alias in the person's ssh settings."""
     git(tmp_path, "init", "--bare", "-b", "main", "remote.git")
     new_key(home / ".ssh/host")
@@ -110,7 +123,7 @@ def ssh_remote(repo, home, tmp_path):
     return tmp_path / "remote.git"
 
 
-async def test_git_over_ssh_asks_about_the_real_host(sandbox, repo, home, ssh_remote):
+async def test_git_over_ssh_asks_about_the_real_host(sandbox, repo, home, ssh_remote, names):
     async with sandbox() as box:
         asked = answer_connections(box)
         hook(repo, "pre-push", f"! git ls-remote origin && ! cat {home}/.ssh/login")
@@ -121,11 +134,13 @@ async def test_git_over_ssh_asks_about_the_real_host(sandbox, repo, home, ssh_re
         assert "git push" in (await box("git fetch --upload-pack=git-receive-pack", as_git("fetch"))).output
         assert "own services" in (await box("git fetch --upload-pack=id", as_git("fetch"))).output
         assert len(asked) == 2
+        names["git.example.invalid"] = "127.0.0.1"
+        assert "on this machine" in (await box("git fetch", as_git("fetch"))).output
         answer_connections(box, is_allowed=False)
         assert "The person said no." in (await box("git fetch", as_git("fetch"))).output
 
 
-async def test_lfs_reaches_ssh_from_its_own_hook(sandbox, repo, home, tmp_path):
+async def test_lfs_reaches_ssh_from_its_own_hook(sandbox, repo, home, tmp_path, names):
     need("git-lfs")
     stand_in = home / "ssh"
     stand_in.write_text(

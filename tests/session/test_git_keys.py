@@ -4,7 +4,7 @@ import pytest
 
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Asked, Decided, Finished
-from tests.sandbox.test_broker import home, new_key, ssh_remote  # noqa: F401
+from tests.sandbox.test_broker import home, names, new_key, ssh_remote  # noqa: F401
 from tests.session.test_git_undo import answer
 from tests.support.driver import bash
 from tests.support.repo import git
@@ -32,7 +32,7 @@ async def test_a_signed_commit_is_pushed_over_ssh_and_to_a_folder(drive, repo, h
     outputs = [event.output for event in driver.of(Finished)]
     assert outputs[0].strip() == "G"
     assert "error" not in "".join(outputs), outputs
-    assert all(event.contained for event in driver.of(Decided))
+    assert all(event.contained for event in driver.of(Decided) if event.tool != "connect")
     assert "blocked" not in [event.card.kind for event in driver.of(Asked)]
     assert git(repo, "rev-parse", "@{u}") == git(ssh_remote, "rev-parse", "main")
     assert git(repo, "rev-parse", "HEAD") == git(home / "backup.git", "rev-parse", "main")

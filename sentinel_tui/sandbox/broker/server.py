@@ -20,7 +20,8 @@ from sentinel_tui.sandbox.broker.messages import ENCODING, Refused, Reply, Reque
 from sentinel_tui.sandbox.git_support import GitSupport
 from sentinel_tui.sandbox.lineage import Lineage
 from sentinel_tui.sandbox.mount_table import MountTable, Option
-from sentinel_tui.sandbox.network.connection import Connection, ConnectionCallback, normal_host
+from sentinel_tui.sandbox.network import addresses
+from sentinel_tui.sandbox.network.connection import Connection, ConnectionCallback
 from sentinel_tui.sandbox.profile import Program, SandboxProfile
 
 MAX_REQUEST_BYTES = 1 << 24
@@ -168,7 +169,7 @@ class Broker:
                 return await self._find_login(request, caller)
             with TemporaryDirectory(dir=self._folder) as folder:
                 return await signing.sign_or_verify(request, caller.command.host, Path(folder))
-        except (Refused, OSError, ValueError, msgspec.DecodeError) as error:
+        except (Refused, addresses.Refused, OSError, ValueError, msgspec.DecodeError) as error:
             return Reply(_FAILED, errors=f"Sentinel: {error}\n".encode(errors="replace").decode(ENCODING))
 
     async def _run_ssh(self, request: Request, caller: _Caller, descriptors: Sequence[int]) -> Reply:
@@ -191,10 +192,25 @@ class Broker:
             return
         if self.on_connection is None:
             raise Refused(f"{name} may not be reached.")
-        connection = Connection(caller.mark, caller.program, normal_host(name), port, caller.program, process="git")
+        host = addresses.valid_host(name)
+        connection = Connection(
+            mark=caller.mark,
+            program=caller.program,
+            host=host,
+            port=port,
+            started_by=caller.program,
+            process="git",
+            is_local=addresses.is_local(host),
+        )
         answer = await self.on_connection(connection)
         if not answer.is_allowed:
             raise Refused(answer.reason or f"{name} may not be reached.")
+        # Behind a jump host or a proxy, many names can be looked up only there.
+        with suppress(socket.gaierror):
+            usable = await addresses.checked_addresses(host, port, answer.local_addresses)
+            # ssh dials for itself, and could pick any of a name's addresses.
+            if not connection.is_local and set(await addresses.resolve(host, port)) - set(usable):
+                raise Refused(f"{host} leads to this machine, and no rule names that address and port.")
 
 
 async def _readable(line: socket.socket) -> None:
