@@ -85,10 +85,12 @@ async def test_the_launcher_names_what_is_missing_and_checks_the_budget(workspac
         await screen.see("price is unknown")
         await screen.press("tab", *"3,15", "tab", "space")
         await screen.see("● on")
+        await screen.press("tab", "space")
+        await screen.see("irreversible  Space")
         await screen.press("enter")
         await screen.until(lambda: screen.view)
         assert screen.view.session.options == Options(
-            "builtin", "m", "http://127.0.0.1:9", Decimal("2.5"), price=(3, 15), team=True
+            "builtin", "m", "http://127.0.0.1:9", Decimal("2.5"), price=(3, 15), team=True, ask="irreversible"
         )
 
 
