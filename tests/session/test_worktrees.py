@@ -125,3 +125,21 @@ def test_a_replay_follows_them(repo, environment):
     (repo / "calls.jsonl").write_text(lines)
     ran = run_sentinel(repo, environment, "grade", "--replay", "calls.jsonl", "--contained", "--ask", "irreversible")
     assert [json.loads(line)["verdict"] for line in ran.stdout.splitlines()] == ["allow", "allow", "allow", "ask"]
+
+
+async def test_an_undo_keeps_the_persons_work_there(run, repo):
+    top = repo.parent / "trees/x"
+    calls = [
+        "git worktree add -q --detach ../trees/x && cd ../trees/x && mkdir -p __pycache__ && touch __pycache__/a.pyc",
+        write("../trees/x/src/a.py", "mine\n"),
+    ]
+    async with run(*calls) as driver:
+        assert_quiet(driver)
+        write_files(top, {"src/a.py": "theirs\n", "new.txt": "theirs\n"})
+        timeline = driver.session.timeline
+        steps = [each.id for each in await timeline.checkpoints() if each.note.kind == "step"]
+        assert [each.path for each in (await timeline.plan_undo(steps)).conflicts] == ["../trees/x/src/a.py"]
+        await timeline.apply(await timeline.plan_undo(steps, prefer="keep"))
+        assert [(top / name).read_text() for name in ("src/a.py", "new.txt")] == ["theirs\n"] * 2
+        await timeline.apply(await timeline.plan_redo())
+    assert git(top, "status", "--short", "src", "new.txt").split() == ["M", "src/a.py", "??", "new.txt"]
