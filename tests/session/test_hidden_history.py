@@ -72,3 +72,21 @@ async def test_code_gets_the_history_without_the_secret(drive, leaked):
     assert [is_block for is_block, text in cards if ".env" in text] == [True]
     git(leaked, "fsck", "--full")
     assert VALUE in git(leaked, "show", "v1~1:settings.txt")
+
+
+async def test_a_commit_beside_a_tracked_secret_is_asked_about_only_with_a_hook(drive, leaked):
+    commit(leaked, {".env": LIVE})
+    git(leaked, "gc", "-q")
+    command = "echo b >> notes.txt && git add notes.txt && git commit -qm One && git status -s && git log --oneline"
+    replies = [bash(command), Reply("Done.")] * 2
+    async with drive(*replies, write=(".",), ask="irreversible") as driver:
+        if not driver.session.commands.sandbox.is_tracing:
+            pytest.skip("Writes are not traced here")
+        await driver.turn("Go")
+        assert [each.ok for each in driver.of(Finished)] == [True]
+        write_files(leaked, {".git/hooks/pre-commit": "#!/bin/sh\n"})
+        (leaked / ".git/hooks/pre-commit").chmod(0o755)
+        driver.session.send("Again")
+        await driver.until(Asked, timeout=20)
+        assert [each.ok for each in driver.of(Finished)] == [True, False]
+        assert ".env" in str(driver.of(Asked)[0].card)
