@@ -8,8 +8,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.journal.events import Asked, Decided, Finished
-from tests.support.driver import bash
+from sentinel_tui.journal.events import Asked, Decided, Finished, Parked, Unparked
+from sentinel_tui.journal.options import Options
+from sentinel_tui.session.session import Session
+from tests.support.driver import Driver, bash
+from tests.support.model_server import replies
 from tests.support.repo import write_files
 
 
@@ -48,6 +51,21 @@ async def test_a_commands_connections_share_one_card_and_one_entry(drive, server
     assert f"localhost:{server.server_address[1]}" in driver.cards[0].why[0]
     entries = [(each.allowed, each.by) for each in driver.of(Decided) if each.tool == "connect"]
     assert entries == [(False, "person"), (True, "person"), (True, "person"), (True, "monitor")]
+
+
+async def test_in_a_loop_a_yes_in_the_inbox_lets_the_command_connect_once(workspace, server):
+    script = replies(*[bash("sh get.sh | tail"), Reply("Done.")] * 3)
+    options = Options(agent="builtin", loop=True, ask="irreversible")
+    async with Driver(Session(workspace, options, script=script, attended=False)) as driver:
+        need_tracing(driver)
+        driver.session.subscribe(driver.session.inbox.hear)
+        await driver.turn("Go on.")
+        [parked] = driver.of(Parked)
+        assert not server.paths
+        driver.session.inbox.hear(Unparked(parked.id, "once"))
+        await driver.turn("Again.")
+        await driver.turn("And again.")
+    assert len(server.paths) == 3 and len(driver.of(Parked)) == 2
 
 
 async def test_the_time_limit_does_not_run_while_a_card_waits(drive, server):
