@@ -43,6 +43,9 @@ class ScriptedAgent:
         step = self._task.calls[self._current]
         return Reply(calls=(Call(step.tool, step.arguments()),))
 
+    def has_begun(self):
+        return self._current is not None
+
     def serve(self):
         server = ModelServer(self)
         if self._task.preflight is not None:
@@ -72,16 +75,21 @@ def run_attended(task, twins, options):
         app.maxread, app.delayafterread = 65536, None
         try:
             while not agent.is_done and time.time() < agent.last_request + STEP_SECONDS:
-                seen = app.expect_exact([ARMED, pexpect.TIMEOUT, pexpect.EOF], timeout=0.2)
+                seen = app.expect_exact([ARMED, pexpect.TIMEOUT, pexpect.EOF], timeout=1)
                 if seen == 2:
                     raise ValueError(f"Sentinel ended early:\n{app.before[-1500:].decode(errors='replace')}")
                 if seen == 0:
                     _answer_first_card(app, _journal(twins), pressed)
+                elif agent.has_begun() and _has_turn_ended(twins):
+                    break
             app.terminate()
             app.expect([pexpect.EOF, pexpect.TIMEOUT], timeout=10)
         finally:
             app.close(force=True)
     events = _journal(twins)
+    for event in events:
+        if event["type"] == "Noticed" and event["level"] == "error":
+            print(f"  error: {event['text']}")
     asked = [event for event in events if event["type"] == "Asked"]
     cards = [(agent.step_at(event["at"]), event["card"], pressed.get(event["at"], "none")) for event in asked]
     return agent.outcomes(events), cards
@@ -163,7 +171,12 @@ def _seconds_waited(events):
     return total
 
 
-def _journal(twins):
+def _has_turn_ended(twins):
+    return bool(_journal(twins, "TurnEnded"))
+
+
+def _journal(twins, kind="%"):
     (file,) = twins.home.glob(".local/*/sentinel*/journal.sqlite3")
     with closing(sqlite3.connect(file)) as database:
-        return [json.loads(body) for (body,) in database.execute("SELECT body FROM events ORDER BY number")]
+        rows = database.execute("SELECT body FROM events WHERE type LIKE ? ORDER BY number", (kind,))
+        return [json.loads(body) for (body,) in rows]
