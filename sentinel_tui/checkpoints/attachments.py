@@ -24,6 +24,8 @@ class UndoRequest(NamedTuple):
     """The files or folders, from the root, that it is limited to. None is everything."""
     prefer: Prefer | None
     is_restore: bool = False
+    kept: frozenset[str] = frozenset()
+    """The tree's paths that stay as they are, since they are in conflict."""
 
 
 class AttachmentPlan(NamedTuple):

@@ -26,6 +26,7 @@ from sentinel_tui.checkpoints.suspects import Authors, Suspects
 from sentinel_tui.checkpoints.traces import Trace
 from sentinel_tui.checkpoints.tree_update import TreeUpdate
 from sentinel_tui.checkpoints.trees import Edit, Entry, Trees, is_kind, join
+from sentinel_tui.repo.paths import parents
 
 CHECKOUT = "Branch switch or rebase"
 UNDATED = "Your edits, or a cut-off step's"
@@ -70,7 +71,7 @@ class Attribution:
         self._old = old
         self._new = new
         self._logged = LoggedChanges(root, trees, old, new, traces)
-        self._above_claims = {folder for path in self._logged.claimants for folder in _folders_above(path)}
+        self._above_claims = {folder for path in self._logged.claimants for folder in parents(path)}
         edits = list(trees.differences(old, new))
         self._unlogged = [part for edit in edits for part in self._unclaimed_parts(edit)]
         self._untraced = [lease for lease in leases if not lease.trace]
@@ -116,7 +117,7 @@ class Attribution:
     def _replace_folders_last(self, versions: dict[str, list[_Version]]) -> None:
         """Puts a file that took a folder's place after all changes in the folder, which would bring it back."""
         changed = [path for path, each in versions.items() if each]
-        for path in {folder for each in changed for folder in _folders_above(each)}:
+        for path in {folder for each in changed for folder in parents(each)}:
             edit = self._logged.edit(path)
             if edit.new is None or edit.new.kind == "folder" or path in self._logged.changing:
                 continue
@@ -132,7 +133,7 @@ class Attribution:
                 continue
             later = {path for _, each in groups[index + 1 :] for path in each}
             for path in (entries.keys() & self._logged.claimants.keys()) - self.stored:
-                if later.isdisjoint((path, *_folders_above(path))):
+                if later.isdisjoint((path, *parents(path))):
                     groups[last_of[authors.steps[0]]][1][path] = entries.pop(path)
 
     # Which versions are due
@@ -163,9 +164,9 @@ class Attribution:
         }
         # A folder and what it holds are stored together, whoever claims them.
         stored_whole = due | {edit.path for edit in self._unlogged if _replaces_folder(edit)}
-        due.update([path for path in claimants.keys() - due if not stored_whole.isdisjoint(_folders_above(path))])
+        due.update([path for path in claimants.keys() - due if not stored_whole.isdisjoint(parents(path))])
         for path in [*due, *(edit.path for edit in self._unlogged)]:
-            due.update(folder for folder in _folders_above(path) if folder in claimants)
+            due.update(folder for folder in parents(path) if folder in claimants)
         due -= self.postponed
         self._is_whole &= len(due) == len(claimants)
         found: dict[str, list[_Version]] = {}
@@ -201,7 +202,7 @@ class Attribution:
     def _unlogged_version(self, edit: Edit) -> _Version:
         """No log dates it. The person's come first, but not before the folder that a command made for them."""
         authors = self._suspects.of(edit)
-        above = (self._logged.edit(path) for path in _folders_above(edit.path) if path in self._logged.claimants)
+        above = (self._logged.edit(path) for path in parents(edit.path) if path in self._logged.claimants)
         if edit.new and any(each.new and not is_kind(each.old, "folder") for each in above):
             return _Version(authors, edit.new, math.inf)
         if not _is_step(authors):
@@ -279,12 +280,6 @@ def _label(lease: StepLease, others: Sequence[StepLease]) -> str:
     return label
 
 
-def _folders_above(path: str) -> Iterator[str]:
-    while "/" in path:
-        path = path.rpartition("/")[0]
-        yield path
-
-
 def _by_author(versions: Mapping[str, list[_Version]]) -> Iterator[tuple[Authors, Entries]]:
     """Again and again, gives the author of the earliest version all of theirs that wait for nobody else's."""
     waiting = {path: deque(accumulate(each, _no_earlier)) for path, each in versions.items() if each}
@@ -314,9 +309,9 @@ class _OthersVersions:
             times = [version.at for version in versions if version.authors != authors]
             if times:
                 self._at[path] = times[0]
-                for folder in _folders_above(path):
+                for folder in parents(path):
                     self._beneath[folder] = min(times[0], self._beneath.get(folder, math.inf))
 
     def earliest_around(self, path: str) -> float:
-        above = [self._at[folder] for folder in _folders_above(path) if folder in self._at]
+        above = [self._at[folder] for folder in parents(path) if folder in self._at]
         return min([self._beneath.get(path, math.inf), *above])

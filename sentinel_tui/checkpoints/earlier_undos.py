@@ -59,14 +59,17 @@ class EarlierUndos:
         merged = merge.trees(older.tree, commit.tree, self._parent_tree(older))
         paths -= {edit.path for edit in self._store.trees.compare(commit.tree, merged)}
         conflicting = {path for path in paths if within(path, merge.conflicts)}
-        if self._drops_stash(undo):
-            # The commit may have applied the stash and gone on editing, and git no longer has what was stashed.
-            conflicting &= set(older.checkpoint.note.contested)
+        if conflicting:
+            # The commit may have applied the stash and gone on editing.
+            conflicting -= self._stashed_by(older).difference(older.checkpoint.note.contested)
         return paths - conflicting
 
-    def _drops_stash(self, undo: Commit) -> bool:
-        changes = [change for body in bodies(self._store, [undo], "git") for change in read_changes(body)]
-        return any(entry not in change.after.stash for change in changes for entry in change.before.stash)
+    def _stashed_by(self, older: Commit) -> set[str]:
+        """The files that its step stashed. Git's changes may be in a later commit of the step."""
+        step = older.checkpoint.note.step
+        commits = [each for each in self._log if step and each.checkpoint.note.step == step]
+        changes = [change for body in bodies(self._store, commits, "git") for change in read_changes(body)]
+        return {path for change in changes for path in change.stashed_files}
 
     def _changed_files(self, commit: Commit) -> set[str]:
         return {change.path for change in commit.checkpoint.changes if change.covered}

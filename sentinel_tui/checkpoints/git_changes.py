@@ -49,6 +49,8 @@ class GitSide(Struct, frozen=True, omit_defaults=True):
     """The ids, in the chunk store, of packs with the objects that only this side needs."""
     settings: dict[str, BranchSettings] = {}
     """Of each branch whose settings changed."""
+    stashed: tuple[str, ...] = ()
+    """The files that a step put into the stash entries that it made, from the repository's top."""
 
     def named_objects(self) -> Iterator[str]:
         """What its refs, stash and operation name. An operation's text may also hold ids of no object."""
@@ -78,6 +80,12 @@ class GitChange(Struct, frozen=True, omit_defaults=True):
     @property
     def is_empty(self) -> bool:
         return self.before == self.after
+
+    @property
+    def stashed_files(self) -> list[str]:
+        """From the root."""
+        top = self.folder.removesuffix(".git")
+        return [top + path for path in self.after.stashed]
 
     def reversed(self) -> "GitChange":
         return replace(self, before=self.after, after=self.before)
@@ -136,6 +144,17 @@ def commits_made(change: GitChange, old: GitRepository, live: GitRepository) -> 
     known = {value for value in old.refs().values() if OBJECT_ID.fullmatch(value)} | old.remote_tips()
     known |= {id for id, message in live.reflog("--remotes") if message != "update by push"}
     return tuple(old.commits(tips, without=known))
+
+
+def files_stashed(change: GitChange, repository: GitRepository) -> tuple[str, ...]:
+    """What the new stash entries hold, whether tracked or not."""
+    paths: set[str] = set()
+    for entry in change.after.stash:
+        if entry not in change.before.stash:
+            edited = repository.try_run("diff-tree", "-r", "-z", "--name-only", f"{entry.id}^", entry.id)
+            untracked = repository.try_run("ls-tree", "-r", "-z", "--name-only", "--full-tree", f"{entry.id}^3")
+            paths.update(f"{edited or ''}{untracked or ''}".split("\0"))
+    return tuple(sorted(paths - {""}))
 
 
 def tip_of(head: str, refs: dict[str, str]) -> str:

@@ -15,7 +15,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import disk_usage, git_repair
-from sentinel_tui.checkpoints.git_changes import GitChange, attach_changes, commits_made, difference
+from sentinel_tui.checkpoints.git_changes import GitChange, attach_changes, commits_made, difference, files_stashed
 from sentinel_tui.checkpoints.git_copy import copy_in, copy_state, link_objects, place_in, put_file, state_files
 from sentinel_tui.checkpoints.git_log import GitLog, written_repositories
 from sentinel_tui.checkpoints.git_packs import with_packs
@@ -175,7 +175,7 @@ class _Collector:
         )
         if change.is_empty:
             return
-        after = replace(change.after, made=commits_made(change, old, live))
+        after = replace(change.after, made=commits_made(change, old, live), stashed=files_stashed(change, new))
         change = replace(change, after=after, is_doubtful=is_doubtful)
         self.changes.append(with_packs(change, old, new, self._store.chunks))
 

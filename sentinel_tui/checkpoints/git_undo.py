@@ -1,6 +1,6 @@
 """Git's kind of attachment: works out how to take back changes to git's state, and applies that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.checkpoints import git_state, git_writer
 from sentinel_tui.checkpoints.attachments import AttachmentPlan, UndoRequest, bodies
+from sentinel_tui.checkpoints.diffs import readable
 from sentinel_tui.checkpoints.git_branch_settings import BranchSettings, branch_settings
 from sentinel_tui.checkpoints.git_changes import (
     GitChange,
@@ -23,6 +24,7 @@ from sentinel_tui.checkpoints.git_changes import (
 from sentinel_tui.checkpoints.git_packs import restore_objects
 from sentinel_tui.checkpoints.git_repository import OBJECT_ID, REMOTES, SYMBOLIC, GitRepository, lines
 from sentinel_tui.checkpoints.records import Conflict
+from sentinel_tui.checkpoints.trees import within
 from sentinel_tui.repo.git import own_git_folder
 from sentinel_tui.repo.worktrees import AgentWorktrees
 
@@ -82,10 +84,12 @@ class GitKind:
             if not repository.exists:
                 lasting.append(f"changes to {name}, whose repository has gone")
                 continue
-            reversal = _Reversal(repository, newest_first, AgentWorktrees(self._store.folder).present())
+            to_take_back, staying = _sparing_stashes(newest_first, request.kept)
+            reversal = _Reversal(repository, to_take_back, AgentWorktrees(self._store.folder).present())
             if reversal.obstacles and request.prefer:
                 lasting += [f"{name} stays as it is: {why}" for why in reversal.obstacles]
                 continue
+            lasting += staying
             conflicts += [Conflict(folder, why) for why in reversal.obstacles]
             if not reversal.change.is_empty and not reversal.obstacles:
                 planned.append(reversal.change)
@@ -142,17 +146,45 @@ class _Reversal:
         self._index = dict(self._now.index)
         self._stash = list(self._now.stash)
         self._operation = self._now.operation
-        found: list[str] = []
-        for change in newest_first:
-            found += self._take_back_refs(change.before, change.after)
-            found += self._take_back_index(change.before, change.after)
-            self._take_back_stash(change.before, change.after)
-            found += self._take_back_operation(change.before, change.after)
+        found = self._take_back_all()
         self.change = self._outcome()
         found += self._shared_commits()
         found += self._other_obstacles()
         self.obstacles = list(dict.fromkeys(found))
         """Why it cannot be applied."""
+
+    def _take_back_all(self) -> list[str]:
+        """Commands that ran side by side are stored as they ended, so a change may have to wait for an older one."""
+        waiting = list(self._changes)
+        while waiting:
+            taken = next((change for change in waiting if self._try_to_take_back(change)), None)
+            if taken is None:
+                break
+            waiting.remove(taken)
+        return [why for change in waiting for why in self._take_back(change)]
+
+    def _try_to_take_back(self, change: GitChange) -> bool:
+        """Leaves all as it was if something stands in the way."""
+        earlier = dict(self._refs), dict(self._index), list(self._stash), self._operation
+        if self._take_back(change):
+            self._refs, self._index, self._stash, self._operation = earlier
+            return False
+        return True
+
+    def _take_back(self, change: GitChange) -> list[str]:
+        before, after = change.before, change.after
+        self._take_back_stash(before, after)
+        return [
+            *self._take_back_refs(before, after),
+            *self._take_back_index(before, after),
+            *self._take_back_operation(before, after),
+        ]
+
+    def _has_moved(self, side: GitSide) -> bool:
+        """Whether the side's branch has been moved since, other than by the changes that are being taken back."""
+        branch, tip = side.head.removeprefix(SYMBOLIC), tip_of(side.head, self._refs)
+        own_tips = {each.refs.get(branch) for change in self._changes for each in (change.before, change.after)}
+        return tip != side.tip and not own_tips.issuperset((tip, side.tip))
 
     def _take_back_refs(self, before: GitSide, after: GitSide) -> Iterator[str]:
         head = self._refs["HEAD"]
@@ -164,7 +196,7 @@ class _Reversal:
             self._refs["HEAD"] = before.head
             # The files that come back are those of the two branches as they were then.
             for side in (before, after):
-                if side.head.removeprefix(SYMBOLIC) not in pending and tip_of(side.head, self._refs) != side.tip:
+                if side.head.removeprefix(SYMBOLIC) not in pending and self._has_moved(side):
                     yield f"branch {short(side.head)} has been moved since the switch"
         for name in pending:
             now = self._refs.get(name, "")
@@ -277,6 +309,21 @@ class _Reversal:
         is_busy = any(name.startswith(("MERGE_HEAD", "rebase-", "sequencer")) for name in self._now.operation)
         if is_busy and before.operation == after.operation and (before.head != after.head or target in before.refs):
             yield "a merge, rebase or cherry-pick is in progress"
+
+
+def _sparing_stashes(changes: Sequence[GitChange], kept: Collection[str]) -> tuple[list[GitChange], list[str]]:
+    """The changes without the stash entries that have to stay, and a sentence for each of those.
+
+    A file that is kept as it is does not get back what was stashed, of which the entry may be the only copy.
+    """
+    remaining, sentences = [], []
+    for change in changes:
+        held = [path for path in change.stashed_files if within(path, kept)]
+        new = [entry for entry in change.after.stash if held and entry not in change.before.stash]
+        sentences += [f"stash {entry.message!r} stays, since it holds changes to {readable(held[0])}" for entry in new]
+        stash = tuple(entry for entry in change.after.stash if entry not in new)
+        remaining.append(replace(change, after=replace(change.after, stash=stash)))
+    return remaining, sentences
 
 
 def _tips(side: GitSide) -> list[str]:

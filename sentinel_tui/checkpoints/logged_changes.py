@@ -152,6 +152,8 @@ class LoggedChanges:
         location = self._prefix + edit.path
         if following:
             stamp, entry = following.claim.before.stamp, self._found_by(following, edit)
+            if entry is _UNKNOWN and is_kind(edit.new, "uncovered"):
+                return [Version(name, edit.new, claim.at)], set()  # each command's attachment has its own part
             if entry is _UNKNOWN:
                 return [], {name, following.trace}
             if claim.is_open and not claim.is_stored_as(stamp):
@@ -161,8 +163,10 @@ class LoggedChanges:
             entry, is_as_left = _alone(edit.new, edit), self._traces[name].is_as_left(location)
         if is_as_left:
             return [Version(name, entry, claim.at)], set()
-        if not claim.is_open and claim.left and entry and entry.kind == "file" and entry.sha == claim.blob:
-            as_left = entry._replace(mode=stat.S_IMODE(claim.left[1]))
+        if not claim.is_open and claim.left and entry and _has_contents(entry, claim.left, claim.blob):
+            as_left = entry
+            if entry.kind == "file":
+                as_left = entry._replace(mode=stat.S_IMODE(claim.left[1]))
             return [Version(name, as_left, claim.at), Version("", entry)], set()
         if not claim.is_open and claim.left is None:
             return [Version(name, None, claim.at), Version("", entry)], set()
@@ -204,6 +208,13 @@ class LoggedChanges:
                 return _UNKNOWN
             entry = store_file(self._trees.objects, file, size, edit.old)
         return entry._replace(mode=stat.S_IMODE(mode), private=is_private)
+
+
+def _has_contents(entry: Entry, stamp: FileStamp, blob: bytes) -> bool:
+    """Whether it is the same file or link, apart from its mode."""
+    if stat.S_ISLNK(stamp[1]):
+        return entry.kind == "link" and entry.sha == blob
+    return entry.kind == "file" and entry.sha == blob
 
 
 def _alone(entry: Entry | None, edit: Edit) -> Entry | None:

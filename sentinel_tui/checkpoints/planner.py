@@ -84,13 +84,14 @@ class Planner:
     def _plan(self, note: CheckpointMetadata, moves: Sequence[tuple[bytes, bytes]], commits: Sequence[Commit]) -> Plan:
         undone = [commit.checkpoint for commit in reversed(commits)]
         request = UndoRequest(commits, self._now, self._paths, self._prefer, is_restore=note.kind == "restore")
-        parts = [kind.plan(request) for kind in open_kinds(self._root, self._store).values()]
-        attachments = tuple(part.attachment for part in parts if part.attachment)
-        attached = frozenset(path for part in parts for path in part.paths)
+        kinds = open_kinds(self._root, self._store)
+        saved = kinds["files"].plan(request)
         contested = []
         if not request.is_restore and self._prefer != "undo":
-            contested = self._contested(undone, moves, attached)
-        target, conflicts, left = self._merge(moves, attached, contested, is_restore=request.is_restore)
+            contested = self._contested(undone, moves, saved.paths)
+        target, conflicts, left, kept = self._merge(moves, saved.paths, contested, is_restore=request.is_restore)
+        parts = [saved, kinds["git"].plan(request._replace(kept=kept))]
+        attachments = tuple(part.attachment for part in parts if part.attachment)
         edits = self._store.trees.compare(self._now.tree, target)
         undone_effects = {effect for part in parts for effect in part.undone_effects}
         lasting = [text for each in undone for text in each.note.lasting if (each.id, text) not in undone_effects]
@@ -115,8 +116,8 @@ class Planner:
 
     def _merge(
         self, moves: Sequence[tuple[bytes, bytes]], attached: frozenset[str], contested: list[str], *, is_restore: bool
-    ) -> tuple[bytes, list[Conflict], list[str]]:
-        """The tree that the moves lead to, their conflicts, and a sentence for each path that stays."""
+    ) -> tuple[bytes, list[Conflict], list[str], frozenset[str]]:
+        """The tree that the moves lead to, their conflicts, a sentence for each path that stays, and those kept."""
         kept = set(contested)
         done: set[str] = set()
         while True:
@@ -134,7 +135,8 @@ class Planner:
         if self._prefer is None:
             done.update(contested)
             merge.conflicts.update((path, Conflict(path, CONTESTED)) for path in contested)
-        return target, list(merge.conflicts.values()), [why for path, why in merge.left.items() if path not in done]
+        left = [why for path, why in merge.left.items() if path not in done]
+        return target, list(merge.conflicts.values()), left, frozenset(kept - done)
 
     def _contested(
         self, undone: Sequence[Checkpoint], moves: Sequence[tuple[bytes, bytes]], attached: frozenset[str]

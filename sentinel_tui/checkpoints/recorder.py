@@ -152,7 +152,7 @@ class Recorder:
         for note, tree, ended in shares:
             attachments: list[Attachment] = []
             if head and ended:
-                attachments = self._attachments(ended, traces.get(ended.trace), head.tree, tree)
+                attachments = self._attachments(ended, traces, head.tree, tree)
             of_git = [attachment for attachment in attachments if attachment.kind == "git"]
             left_git_alone = not of_git and ended is not None and ended.reach.git_is_watched
             if left_git_alone or any(attachment.summary for attachment in of_git):
@@ -166,17 +166,19 @@ class Recorder:
             self._store.advance(made[-1])
         return made
 
-    def _attachments(self, lease: StepLease, trace: Trace | None, old: bytes, new: bytes) -> list[Attachment]:
+    def _attachments(self, lease: StepLease, traces: Mapping[str, Trace], old: bytes, new: bytes) -> list[Attachment]:
         """What the trees do not hold of the work of a step that has ended."""
+        trace = traces.get(lease.trace)
         if trace is None:
             found = [git_state.collect(self._root, self._store, lease, None)]
         else:
             writes = trace.writes()
             if not writes.paths:
                 return []
+            others = [each for each in traces.values() if each is not trace]
             found = [
                 git_state.collect(self._root, self._store, lease, writes),
-                saved_files.collect(self._root, self._store, writes, old, new),
+                saved_files.collect(self._root, self._store, writes, others, old, new),
             ]
         return [attachment for attachment in found if attachment]
 

@@ -21,7 +21,7 @@ def attach_items(store: HistoryStore, items: Sequence[Item]) -> Attachment:
     takes_back: tuple[str, ...] = ()
     if any(item.role == "database" and item.before != item.after and is_stored(item) for item in items):
         takes_back = databases.LASTING_EFFECTS
-    needs = [state.value for item in items for state in (item.before, item.after) if state.kind == "file"]
+    needs = [state.value for item in items for state in item.states if state.kind == "file"]
     return attach(store, "files", encode(items), needs=needs, changes=changes(items), takes_back=takes_back)
 
 

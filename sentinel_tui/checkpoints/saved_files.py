@@ -4,7 +4,7 @@ import json
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -19,8 +19,9 @@ from sentinel_tui.checkpoints.saved_disk import Disk, in_chunks
 from sentinel_tui.checkpoints.saved_display import attach_items, is_cache
 from sentinel_tui.checkpoints.saved_items import ABSENT, UNKNOWN, Item, State, all_parents, as_database, decode
 from sentinel_tui.checkpoints.saved_roles import Generated, find_generated
+from sentinel_tui.checkpoints.saved_runs import RunFinder
 from sentinel_tui.checkpoints.store import HistoryStore
-from sentinel_tui.checkpoints.traces import StepWrites
+from sentinel_tui.checkpoints.traces import StepWrites, Trace
 from sentinel_tui.checkpoints.whole_repositories import git_folder_of, stored_as_files
 from sentinel_tui.checkpoints.worktree_files import WorktreeFiles
 from sentinel_tui.repo import size_limits
@@ -31,11 +32,16 @@ COLLECTED = "collected"
 """In a trace's folder: which earlier states have gone into an attachment, and since when."""
 
 
-def collect(root: Path, store: HistoryStore, writes: StepWrites, old_tree: bytes, new_tree: bytes) -> Attachment | None:
-    """The attachment for a commit that goes from `old_tree` to `new_tree`, or None if those hold all that it wrote."""
-    items = _Collector(root, store, writes, (old_tree, new_tree)).items()
+def collect(
+    root: Path, store: HistoryStore, writes: StepWrites, others: Sequence[Trace], old_tree: bytes, new_tree: bytes
+) -> Attachment | None:
+    """The attachment for a commit that goes from `old_tree` to `new_tree`, or None if those hold all that it wrote.
+
+    `others` are the traces of the other commands.
+    """
+    items = _Collector(root, store, writes, others, (old_tree, new_tree)).items()
     is_worth_a_checkpoint = any(
-        item.role == "dependencies" or (item.before != item.after and not is_cache(item)) for item in items
+        item.role == "dependencies" or (item.is_change and not is_cache(item)) for item in items
     )
     if is_worth_a_checkpoint or (items and diffs.shown(store.trees.compare(old_tree, new_tree))):
         return attach_items(store, items)
@@ -43,11 +49,14 @@ def collect(root: Path, store: HistoryStore, writes: StepWrites, old_tree: bytes
 
 
 class _Collector:
-    def __init__(self, root: Path, store: HistoryStore, writes: StepWrites, trees: tuple[bytes, bytes]) -> None:
+    def __init__(
+        self, root: Path, store: HistoryStore, writes: StepWrites, others: Sequence[Trace], trees: tuple[bytes, bytes]
+    ) -> None:
         self._disk = Disk(root, store)
         self._store = store
         self._folder = writes.folder
         self._trees = trees
+        self._runs = RunFinder(store, writes, others, self._saved_state)
         self._git_folders_as_files = stored_as_files(root, writes)
         prefix = f"{root}/"
         self._worktrees = WorktreeFiles(root, writes)
@@ -79,8 +88,8 @@ class _Collector:
         for path in all_parents(item.path for item in items):
             if path in reasons and not reasons[path]:
                 items.append(self._item(path, Generated("data", "")))
-        items = self._after_earlier_commits(items)
-        kept = [item for item in items if item.before != item.after or item.role in ("database", "dependencies")]
+        items = self._after_earlier_commits([self._with_runs(item) for item in items])
+        kept = [item for item in items if item.is_change or item.role in ("database", "dependencies")]
         return sorted(kept, key=lambda item: item.path)
 
     def _is_gits(self, path: str) -> bool:
@@ -113,6 +122,19 @@ class _Collector:
             after = before
         return Item(path, before, after, role, top, is_shared=written.had_other_writer or not written.is_as_left)
 
+    def _with_runs(self, item: Item) -> Item:
+        is_one_file = item.role == "data" or (item.role == "database" and self._is_without_logs(item))
+        if item.path not in self._written or not is_one_file:
+            return item
+        return replace(item, runs=self._runs.runs(item, self._absolute(item.path)))
+
+    def _is_without_logs(self, database: Item) -> bool:
+        """Whether its main file held all its data, both before the step and after."""
+        logs = [database.path + ending for ending in databases.LOGS]
+        if database.was_open or self._disk.logs(database.path) or any(log in self._written for log in logs):
+            return False
+        return all(before is None or before.kind == "absent" for before in map(self._before, logs))
+
     def _fits(self, path: str) -> bool:
         """Whether the history has room for all of a file. One that was saved before costs only what changed."""
         status = self._disk.status(path)
@@ -121,6 +143,9 @@ class _Collector:
         return pruning.has_room(self._store, status.st_size)
 
     def _state(self, before: Before) -> State:
+        return self._saved_state(self._folder, before)
+
+    def _saved_state(self, folder: Path, before: Before) -> State:
         if before.kind == "absent":
             return ABSENT
         if before.kind == "link":
@@ -129,16 +154,13 @@ class _Collector:
         mode = stat.S_IMODE(before.stamp[1])
         if before.kind == "folder":
             return State("folder", mode)
-        if not self._has_copy(before):
+        if not _has_copy(folder, before):
             return UNKNOWN
-        with (self._folder / before.saved).open("rb") as file:
+        with (folder / before.saved).open("rb") as file:
             return State("file", mode, self._store.chunks.put_file(file).id.hex())
 
-    def _has_copy(self, before: Before) -> bool:
-        return bool(before.saved) and os.access(self._folder / before.saved, os.R_OK)
-
     def _is_database(self, path: str) -> bool:
-        if path in self._written and self._has_copy(self._written[path].before):
+        if path in self._written and _has_copy(self._folder, self._written[path].before):
             with (self._folder / self._written[path].before.saved).open("rb") as file:
                 if file.read(len(databases.HEADER)) == databases.HEADER:
                     return True
@@ -154,7 +176,7 @@ class _Collector:
         if self._disk.logs(path) and not all(each.is_as_left for each in logs):
             is_shared = True
         earlier = self._before(path)
-        if earlier and earlier.kind == "file" and not self._has_copy(earlier):
+        if earlier and earlier.kind == "file" and not _has_copy(self._folder, earlier):
             return Item(path, UNKNOWN, self._disk.look(path), "database")
         after = self._disk.state(path, "database")
         before = as_database(self._store, self._database_before(path, after))
@@ -164,7 +186,7 @@ class _Collector:
     def _database_before(self, path: str, after: State) -> State:
         """Puts it together from the copies of the files that the step opened, and the others as they are now."""
         main = self._before(path)
-        if main and not self._has_copy(main):
+        if main and not _has_copy(self._folder, main):
             return self._state(main)
         with ExitStack() as stack:
             contents: dict[str, Iterator[bytes]] = {}
@@ -172,7 +194,7 @@ class _Collector:
                 before = self._before(path + ending)
                 if before is None and self._disk.is_file(path + ending):
                     contents[ending] = in_chunks(stack.enter_context(self._disk.file(path + ending)))
-                elif before and self._has_copy(before):
+                elif before and _has_copy(self._folder, before):
                     contents[ending] = in_chunks(stack.enter_context((self._folder / before.saved).open("rb")))
                 elif before and before.kind == "file":
                     return UNKNOWN
@@ -213,7 +235,7 @@ class _Collector:
         repeated = {path for path, stamp in stamps.items() if known.get(path) == stamp}
         latest = self._latest_states(repeated, since)
         write_atomically(self._folder / COLLECTED, json.dumps([since, known | stamps]).encode(), durable=False)
-        return [replace(item, before=latest.get(item.path, item.before)) for item in items]
+        return [_starting_from(latest.get(item.path), item) for item in items]
 
     def _latest_states(self, paths: set[str], since: float) -> dict[str, State]:
         latest: dict[str, State] = {}
@@ -225,3 +247,14 @@ class _Collector:
                     if item.path in paths:
                         latest.setdefault(item.path, item.after)
         return latest
+
+
+def _starting_from(state: State | None, item: Item) -> Item:
+    if state is None:
+        return item
+    first_run = [replace(run, before=state) for run in item.runs[:1]]
+    return replace(item, before=state, runs=(*first_run, *item.runs[1:]))
+
+
+def _has_copy(folder: Path, before: Before) -> bool:
+    return bool(before.saved) and os.access(folder / before.saved, os.R_OK)

@@ -12,6 +12,7 @@ from sentinel_tui.checkpoints import databases
 from sentinel_tui.checkpoints.attachments import bodies
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.repo.paths import parents
+from sentinel_tui.repo.write_log import FileStamp
 
 Role = Literal["data", "database", "built", "dependencies"]
 """A database stands for its side files too. A dependency folder is one item, and no undo changes it."""
@@ -49,6 +50,21 @@ ABSENT = State("absent")
 UNKNOWN = State("unsaved")
 
 
+class Run(Struct, frozen=True, array_like=True):
+    """A command's writes to one path, with no other writer in between."""
+
+    at: int
+    """When it began, by the write logs' clock."""
+    since: float
+    """When its step began."""
+    before: State
+    after: State
+    found: FileStamp | None
+    """The stamp of `before`, if it is known."""
+    is_shared: bool
+    """What it left is not known, and `after` holds somebody else's change too."""
+
+
 class Item(Struct, frozen=True, array_like=True):
     """One path's change."""
 
@@ -64,6 +80,17 @@ class Item(Struct, frozen=True, array_like=True):
     """Another program had the database open, and its writes cannot be told from the step's."""
     is_source: bool = False
     """It is a worktree's file that git does not ignore there."""
+    runs: tuple[Run, ...] = ()
+    """The step's own parts of the change, oldest first, where others wrote the path too."""
+
+    @property
+    def states(self) -> list[State]:
+        return [state for change in (self, *self.runs) for state in (change.before, change.after)]
+
+    @property
+    def is_change(self) -> bool:
+        """Even if somebody else has put the path back as it was."""
+        return len(set(self.states)) > 1
 
     @property
     def is_folder(self) -> bool:
@@ -71,7 +98,10 @@ class Item(Struct, frozen=True, array_like=True):
         return {self.before.kind, self.after.kind} <= {"folder", "absent"}
 
     def reversed(self) -> "Item":
-        return replace(self, before=self.after, after=self.before)
+        return replace(self, before=self.after, after=self.before, runs=())
+
+    def only(self, run: Run) -> "Item":
+        return replace(self, before=run.before, after=run.after, is_shared=run.is_shared, runs=(run,))
 
 
 def as_database(store: HistoryStore, state: State) -> State:

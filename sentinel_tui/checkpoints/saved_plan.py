@@ -24,6 +24,7 @@ from sentinel_tui.checkpoints.saved_items import (
     held_paths,
 )
 from sentinel_tui.checkpoints.saved_roles import install_command
+from sentinel_tui.checkpoints.saved_runs import in_order_of_writing
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import within
 from sentinel_tui.checkpoints.whole_repositories import git_folder_of, is_as_left, made_or_removed
@@ -97,26 +98,30 @@ class SavedPlanner:
         changed = {databases.main_file(change.path) for each in commits for change in each.checkpoint.changes}
         roles.update({path: "database" for path in changed if self._disk.is_database(path)})
         above = all_parents(roles)
-        histories: dict[str, list[Item]] = {}
+        histories: dict[str, list[tuple[Item, float]]] = {}
+        attached_later: set[tuple[str, str]] = set()
         for commit, items in zip(commits, attached, strict=True):
             by_path = {item.path: item for item in items}
+            step = commit.checkpoint.note.step
+            attached_later.update((step, path) for path in by_path if step)
             for change in commit.checkpoint.changes:
                 path = change.path
                 if roles.get(databases.main_file(path)) == "database":
                     path = databases.main_file(path)
-                if path in by_path:
+                # A step's attachment starts from its first write that no tree holds.
+                if path in by_path or (not change.covered and (step, path) in attached_later):
                     continue
                 if roles.get(path) in ("data", "database"):
                     by_path[path] = self._from_trees(commit, path, is_database=roles[path] == "database")
                 elif path in above and not change.covered:
                     self._leave(path, "was never stored, so it cannot be brought back")
             for path, item in by_path.items():
-                histories.setdefault(path, []).append(item)
+                histories.setdefault(path, []).append((item, commit.checkpoint.at))
                 if item.role == "database" and item.before not in (item.after, UNKNOWN):
                     self._undone_effects.update((commit.checkpoint.id, each) for each in databases.LASTING_EFFECTS)
                 if git_folder_of(path):
                     self._undone_effects.update((commit.checkpoint.id, each) for each in STORED_EFFECTS)
-        return histories
+        return {path: in_order_of_writing(history) for path, history in histories.items()}
 
     def _from_trees(self, commit: Commit, path: str, *, is_database: bool) -> Item:
         assert commit.parent

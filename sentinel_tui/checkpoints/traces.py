@@ -5,7 +5,7 @@ beside the log says how far the log has been dealt with, and keeps the claims fr
 """
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -50,12 +50,20 @@ class Claim(Struct, frozen=True, array_like=True):
 class WrittenPath(Struct, frozen=True):
     """What one command did to one path."""
 
-    before: Before
-    """What was there before its first write. A saved copy is in the trace's folder."""
+    claims: Sequence[Claim]
+    """Oldest first."""
     is_as_left: bool
     """Nobody else has written since its last write."""
-    had_other_writer: bool
-    """Somebody else wrote between two of its writes."""
+
+    @property
+    def before(self) -> Before:
+        """What was there before its first write. A saved copy is in the trace's folder."""
+        return self.claims[0].before
+
+    @property
+    def had_other_writer(self) -> bool:
+        """Somebody else wrote between two of its writes."""
+        return len(self.claims) > 1
 
 
 class StepWrites(Struct, frozen=True):
@@ -64,6 +72,8 @@ class StepWrites(Struct, frozen=True):
     folder: Path
     paths: dict[str, WrittenPath]
     """By absolute path, in the order of their first writes."""
+    since: float
+    """When the step began."""
 
 
 class _Progress(Struct, array_like=True):
@@ -139,8 +149,8 @@ class Trace:
         for path, stamp in self.stamps.items():
             first, *later = (claim for claim in self.claims[path] if not claim.changed_nothing)
             if later or not first.is_stored_as(stamp):
-                paths[path] = WrittenPath(first.before, self.is_as_left(path), had_other_writer=bool(later))
-        return StepWrites(self.folder, paths)
+                paths[path] = WrittenPath([first, *later], self.is_as_left(path))
+        return StepWrites(self.folder, paths, self._lease.since)
 
     def settle(self, paths: Collection[str]) -> None:
         """Notes that checkpoints hold these paths as they are. One that the command may go on with stays claimed."""

@@ -209,15 +209,15 @@ class Trees:
                     waiting += [entry.sha for entry in self._remember(sha, tree).values() if entry.kind == "folder"]
             self._most_entries = 2 * self._cached_entries + MAX_STALE_ENTRIES
 
-    def _differences(self, folder: str, olds: Tree, router: Tree) -> Iterator[Edit]:
-        for edit in _unequal(folder, olds, router):
+    def _differences(self, folder: str, olds: Tree, news: Tree) -> Iterator[Edit]:
+        for edit in _unequal(folder, olds, news):
             if _are_folders(edit) and (before := self.children(edit.old)) != (after := self.children(edit.new)):
                 yield from self._differences(edit.path, before, after)
             else:
                 yield edit
 
-    def _compare(self, folder: str, olds: Tree, router: Tree) -> Iterator[Edit]:
-        for path, old, new in _unequal(folder, olds, router):
+    def _compare(self, folder: str, olds: Tree, news: Tree) -> Iterator[Edit]:
+        for path, old, new in _unequal(folder, olds, news):
             if same(old, new):
                 continue
             if is_kind(old, "uncovered") or is_kind(new, "uncovered"):
@@ -257,10 +257,10 @@ class Trees:
         return tree
 
 
-def _unequal(folder: str, olds: Tree, router: Tree) -> Iterator[Edit]:
-    if olds is not router:
-        for name in sorted({name for name, _ in olds.items() ^ router.items()}):
-            yield Edit(join(folder, name), olds.get(name), router.get(name))
+def _unequal(folder: str, olds: Tree, news: Tree) -> Iterator[Edit]:
+    if olds is not news:
+        for name in sorted({name for name, _ in olds.items() ^ news.items()}):
+            yield Edit(join(folder, name), olds.get(name), news.get(name))
 
 
 def _are_folders(edit: Edit) -> bool:

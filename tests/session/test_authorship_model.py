@@ -259,12 +259,18 @@ class Model:
         self.now = state(root)
         self.changes = {}
         self._undone_by_others = set()
+        self._stashed, self._applied, self._undone = {}, {}, set()
 
     def note(self, author, action):
         before, self.now = self.now, state(self.root)
         changed = sorted(path for path in before | self.now if before.get(path) != self.now.get(path))
         print(f"{author}: {action}  {changed}")
+        if action.startswith("git stash -qm"):
+            self._stashed.setdefault(author, set()).update(changed)
         for path in changed:
+            if action.startswith("git stash apply"):
+                brought = words_in(self.now.get(path)) - words_in(before.get(path))
+                self._applied.setdefault((author, path), set()).update(brought)
             self.changes.setdefault(path, []).append((author, before.get(path)))
 
     def authors(self, path):
@@ -280,6 +286,7 @@ class Model:
 
     def check_undo(self, name, conflicts):
         before, self.now = self.now, state(self.root)
+        self._undone.add(name)
         kept = set()
         for conflict in conflicts:
             path = conflict["path"]
@@ -289,6 +296,8 @@ class Model:
             own = [each for each in self.changes if f"{each}/".startswith(f"{path}/") and name in self.authors(each)]
             assert any(self.is_shared(each, name) or each in self._undone_by_others for each in own), conflict
             kept.add(path)
+            if path in self._stashed.get(name, ()):  # the stash entry stays along with the file
+                kept.add(GIT)
         for path in sorted(before | self.now | self.changes):
             authors = self.authors(path)
             if name in authors and not self.is_shared(path, name) and path not in kept:
@@ -309,7 +318,11 @@ class Model:
         moved_here = {
             word for changes in self.changes.values() for who, was in changes if who == name for word in words_in(was)
         }
-        assert by_others - moved_here <= words_in(self.now.get(path)), f"{path} lost somebody else's work"
+        # What the agent took from a stash may go again, if the stash still has it or its author has been undone.
+        in_stash = words_in(("stash", git(self.root, "stash", "list", "--patch", "--format=")))
+        applied = self._applied.get((name, path), ())
+        may_go = {word for word in applied if word in in_stash or word.partition("-")[0] in self._undone}
+        assert by_others - moved_here - may_go <= words_in(self.now.get(path)), f"{path} lost somebody else's work"
 
 
 def words_in(value):

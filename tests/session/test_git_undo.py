@@ -371,7 +371,8 @@ async def test_the_persons_pull_during_a_command_stays(agent, repo):
     git(repo.parent, "clone", "-q", "repo", "teammate")
     commit(repo.parent / "teammate", "README.md", "theirs")
     pull = ("pull", "-q", "--rebase", "--autostash", "../teammate", "main")
-    await agent.run(f"git tag early; echo x > x; echo y >> notes.txt; {WAIT}", meanwhile=lambda: git(repo, *pull))
+    edits = "echo x > x; echo y >> notes.txt; ln -sf x src/app.py"
+    await agent.run(f"git tag early; {edits}; {WAIT}", meanwhile=lambda: git(repo, *pull))
     agent.undo()
     assert git(repo, "rev-parse", "HEAD") == git(repo.parent / "teammate", "rev-parse", "HEAD")
     assert (git(repo, "status", "--short"), git(repo, "tag")) == ("A  staged.txt\n", "v1\n")
@@ -381,11 +382,58 @@ async def test_the_persons_pull_during_a_command_stays(agent, repo):
 @pytest.mark.parametrize("then", ["true", "echo more >> README.md"])
 async def test_the_persons_edit_outlasts_undoing_its_stash_and_then_the_apply(agent, repo, then):
     write_files(repo, {"README.md": "mine\n"})
-    await agent.run("git stash -q", f"git stash apply -q --index; echo x > x; {then}")
+    await agent.run("git stash -q; git tag early", f"git stash apply -q --index; echo x > x; {then}")
     for step in [each for each in agent.history.log() if each.note.step]:
         agent.history.apply(agent.history.plan_undo([step.id], prefer="keep"))
     assert (repo / "README.md").read_text() == "mine\n" and not (repo / "x").exists()
     assert (repo / "staged.txt").read_text() == "staged, then edited\n"
+
+
+@traced
+async def test_a_stash_stays_while_a_file_in_it_is_kept(agent, repo):
+    write_files(repo, {"README.md": "stashed\n"})
+    await agent.run("git stash -qm Mine; git tag early")
+    write_files(repo, {"README.md": "later\n"})
+    plan = agent.plan(prefer="keep")
+    assert "stash 'On main: Mine' stays, since it holds changes to README.md" in plan.lasting
+    agent.history.apply(plan)
+    assert (git(repo, "show", "stash:README.md"), git(repo, "tag")) == ("stashed\n", "v1\n")
+    assert (repo / "README.md").read_text() == "later\n"
+
+
+@traced
+async def test_a_kept_file_that_was_never_stashed_outlasts_undoing_a_later_edit(agent, repo):
+    await agent.run("git stash -q; echo first > x", "echo second >> x")
+    for step in [each for each in agent.history.log() if each.note.step]:
+        agent.history.apply(agent.history.plan_undo([step.id], prefer="keep"))
+    assert (repo / "x").read_text() == "first\n"
+
+
+def overlapping(first, second, third="true"):
+    """Two commands. The first's background child does `second`, between the other's two parts."""
+    child = f"until [ -e data/1 ]; do sleep 0.02; done; {second}; touch data/2"
+    return (
+        f"git tag early; ({child}) >/dev/null 2>&1 &",
+        f"git tag late; {first}; touch data/1; until [ -e data/2 ]; do sleep 0.02; done; {third}",
+    )
+
+
+@traced
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("echo a > data/new; echo a >> data/old", "rm data/new; echo b >> data/old", "echo c >> data/old"),
+        ("git commit -qm First", "git commit -qm Second --allow-empty; git switch -qc fresh"),
+    ],
+    ids=["ignored files", "git"],
+)
+async def test_commands_that_ran_side_by_side_are_undone_in_the_order_of_their_writes(agent, repo, parts):
+    write_files(repo, {".git/info/exclude": "data/\n", "data/old": "results\n"})
+    before = state(repo)
+    await agent.run(*overlapping(*parts))
+    agent.undo()
+    assert state(repo) == before
+    assert {path.name: path.read_text() for path in (repo / "data").iterdir()} == {"old": "results\n"}
 
 
 async def test_a_switch_during_a_command_that_runs_no_git_stays(agent, repo):

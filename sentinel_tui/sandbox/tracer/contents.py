@@ -1,4 +1,4 @@
-"""Notes what a command left in its small files, so that one rewritten with the same bytes still counts as its own.
+"""Notes what a command left in links and small files, so that one rewritten with the same bytes is still its own.
 
 The person's `git pull --autostash` does that to every file with uncommitted changes.
 """
@@ -34,7 +34,7 @@ class ContentIds:
         """Empty if it is not worked out, or if the file is no longer as `status` says."""
         if self._bytes_left <= 0 or status is None or path not in self._paths:
             return b""
-        if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
+        if stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFLNK) or status.st_size > MAX_FILE_BYTES:
             return b""
         self._bytes_left -= max(status.st_size, MIN_COUNTED_BYTES)
         try:
@@ -47,6 +47,11 @@ class ContentIds:
 
 
 def _read_if_unchanged(path: str, status: os.stat_result) -> bytes | None:
+    if stat.S_ISLNK(status.st_mode):
+        target = os.readlink(os.fsencode(path))
+        if file_stamp(os.lstat(path)) != file_stamp(status):
+            return None
+        return target
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         if not os.path.samestat(os.fstat(descriptor), status):
