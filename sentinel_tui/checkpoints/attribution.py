@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.leases import StepLease, WriteSet
 from sentinel_tui.checkpoints.logged_changes import LoggedChanges
-from sentinel_tui.checkpoints.records import CUT_OFF, PERSONS_EDITS, CheckpointMetadata
+from sentinel_tui.checkpoints.records import CUT_OFF, IN_BACKGROUND, PERSONS_EDITS, CheckpointMetadata
 from sentinel_tui.checkpoints.repository import Repository
 from sentinel_tui.checkpoints.suspects import Authors, Suspects
 from sentinel_tui.checkpoints.traces import Trace
@@ -30,7 +30,6 @@ from sentinel_tui.repo.paths import parents
 
 CHECKOUT = "Branch switch or rebase"
 UNDATED = "Your edits, or a cut-off step's"
-IN_BACKGROUND = " (in the background)"
 Entries = dict[str, Entry | None]
 
 

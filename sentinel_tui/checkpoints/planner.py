@@ -13,6 +13,7 @@ from sentinel_tui.checkpoints.attachments import UndoRequest
 from sentinel_tui.checkpoints.earlier_undos import EarlierUndos
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.records import (
+    OVERWRITTEN,
     UNDO_KINDS,
     Checkpoint,
     CheckpointMetadata,
@@ -86,7 +87,7 @@ class Planner:
         request = UndoRequest(commits, self._now, self._paths, self._prefer, is_restore=note.kind == "restore")
         kinds = open_kinds(self._root, self._store)
         saved = kinds["files"].plan(request)
-        contested = []
+        contested = {}
         if not request.is_restore and self._prefer != "undo":
             contested = self._contested(undone, moves, saved.paths)
         target, conflicts, left, kept = self._merge(moves, saved.paths, contested, is_restore=request.is_restore)
@@ -115,7 +116,12 @@ class Planner:
         )
 
     def _merge(
-        self, moves: Sequence[tuple[bytes, bytes]], attached: frozenset[str], contested: list[str], *, is_restore: bool
+        self,
+        moves: Sequence[tuple[bytes, bytes]],
+        attached: frozenset[str],
+        contested: dict[str, str],
+        *,
+        is_restore: bool,
     ) -> tuple[bytes, list[Conflict], list[str], frozenset[str]]:
         """The tree that the moves lead to, their conflicts, a sentence for each path that stays, and those kept."""
         kept = set(contested)
@@ -134,17 +140,23 @@ class Planner:
             kept = kept | more  # from the top, so that no newer step's part in them is undone
         if self._prefer is None:
             done.update(contested)
-            merge.conflicts.update((path, Conflict(path, CONTESTED)) for path in contested)
+            merge.conflicts.update((path, Conflict(path, why)) for path, why in contested.items())
         left = [why for path, why in merge.left.items() if path not in done]
         return target, list(merge.conflicts.values()), left, frozenset(kept - done)
 
     def _contested(
         self, undone: Sequence[Checkpoint], moves: Sequence[tuple[bytes, bytes]], attached: frozenset[str]
-    ) -> list[str]:
-        """The paths whose changes by these steps cannot be told apart from somebody else's."""
-        paths = sorted({path for checkpoint in undone for path in checkpoint.note.contested} - attached)
+    ) -> dict[str, str]:
+        """The paths whose changes by these steps cannot be told apart from somebody else's, each with the reason."""
+        reasons: dict[str, str] = {}
+        for checkpoint in undone:
+            why = CONTESTED
+            if checkpoint.note.is_cut_off:
+                why = OVERWRITTEN
+            reasons.update(dict.fromkeys(checkpoint.note.contested, why))
+        paths = sorted(reasons.keys() - attached)
         chosen = [path for path in paths if self._paths is None or within(path, self._paths)]
-        return [path for path in chosen if not self._is_back(path, moves)]
+        return {path: reasons[path] for path in chosen if not self._is_back(path, moves)}
 
     def _is_back(self, path: str, moves: Sequence[tuple[bytes, bytes]]) -> bool:
         """Whether it already is as it was before the oldest of them changed it."""

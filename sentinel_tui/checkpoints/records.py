@@ -83,6 +83,14 @@ class CheckpointMetadata(Struct, frozen=True, omit_defaults=True):
         return self.kind == "manual" or bool(self.lasting or self.in_doubt or self.contested)
 
     @property
+    def is_cut_off(self) -> bool:
+        return self.label.startswith(CUT_OFF)
+
+    @property
+    def is_background(self) -> bool:
+        return self.kind == "step" and self.label.endswith(IN_BACKGROUND)
+
+    @property
     def restored_id(self) -> str:
         """The checkpoint that a restore went back to, or '' for any other kind."""
         if self.kind != "restore":
@@ -110,6 +118,10 @@ class CheckpointMetadata(Struct, frozen=True, omit_defaults=True):
 PERSONS_EDITS = CheckpointMetadata("person", "Your edits")
 CUT_OFF = "Cut off: "
 """Begins the label of a step whose session ended before its checkpoint."""
+OVERWRITTEN = "the step was cut off, and somebody else changed it too before the step's version was stored"
+"""The conflict for such a step's file. The other change may have come long after the step."""
+IN_BACKGROUND = " (in the background)"
+"""Ends the label of what a command's children wrote after its step had ended."""
 
 
 class Change(Struct, frozen=True):

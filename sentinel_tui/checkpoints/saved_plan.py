@@ -10,7 +10,7 @@ from sentinel_tui.checkpoints import databases, new_caches
 from sentinel_tui.checkpoints.attachments import AttachmentPlan, UndoRequest, bodies
 from sentinel_tui.checkpoints.diffs import readable
 from sentinel_tui.checkpoints.git_state import STORED_EFFECTS
-from sentinel_tui.checkpoints.records import Conflict
+from sentinel_tui.checkpoints.records import OVERWRITTEN, Conflict
 from sentinel_tui.checkpoints.saved_disk import Disk
 from sentinel_tui.checkpoints.saved_display import attach_items, is_cache, render
 from sentinel_tui.checkpoints.saved_items import (
@@ -245,6 +245,8 @@ class SavedPlanner:
         for item in history:
             if state == item.before or item.role == "built":
                 continue
+            if item.is_shared and self._is_from_cut_off_step(item.path):
+                return OVERWRITTEN
             if item.is_shared:
                 return "it was also changed by someone else while the step ran"
             if state == item.after:
@@ -258,6 +260,10 @@ class SavedPlanner:
             else:
                 return "it was changed later"
         return ""
+
+    def _is_from_cut_off_step(self, path: str) -> bool:
+        cut_off = [commit.checkpoint for commit in self._request.commits if commit.checkpoint.note.is_cut_off]
+        return any(within(path, [change.path for change in each.changes]) for each in cut_off)
 
     def _check_databases(self) -> None:
         paths = [path for path, move in self._moves.items() if move.role == "database"]

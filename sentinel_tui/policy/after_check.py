@@ -6,7 +6,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from sentinel_tui.checkpoints.records import CUT_OFF, Change, Checkpoint, CheckpointMetadata
+from sentinel_tui.checkpoints.records import Change, Checkpoint, CheckpointMetadata
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Requirement, Verdict
@@ -134,7 +134,7 @@ def _is_granted(requirement: Requirement, writable: set[str]) -> bool:
 
 
 def _is_traced(note: CheckpointMetadata) -> bool:
-    is_doubtful = note.is_wide or note.beside or note.in_doubt or note.contested or note.label.startswith(CUT_OFF)
+    is_doubtful = note.is_wide or note.beside or note.in_doubt or note.contested or note.is_cut_off
     return note.kind == "step" and not is_doubtful
 
 

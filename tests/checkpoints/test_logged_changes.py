@@ -11,8 +11,9 @@ import pytest
 
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease, WriteSet
-from sentinel_tui.checkpoints.records import PERSONS_EDITS, CheckpointMetadata
+from sentinel_tui.checkpoints.records import OVERWRITTEN, PERSONS_EDITS, CheckpointMetadata
 from sentinel_tui.checkpoints.traces import stamp_of
+from sentinel_tui.repo import size_limits
 from sentinel_tui.repo.write_log import LOG, Before, Ended, Writing, Written, encode
 
 
@@ -234,7 +235,7 @@ def test_a_step_that_was_cut_off_is_known_exactly(project, begin):
     project.write({"mine": "1", "both": "mine"})
     project.history.running_steps()
     assert story(project) == [("Your edits", ["gone", "mine"]), ("Cut off: step", ["both", "data/results", "half"])]
-    assert [conflict.path for conflict in plan_of(project, "step").conflicts] == ["both"]
+    assert [(each.path, each.why) for each in plan_of(project, "step").conflicts] == [("both", OVERWRITTEN)]
     undo(project, "step", "keep")
     assert project.read("data/results") == "a week" and not (project.root / "half").exists()
 
@@ -334,3 +335,19 @@ def test_each_write_is_stored_as_its_writers_or_is_contested(project, begin, see
             assert writers == {author} or (writers == {author, "person"} and name in checkpoint.note.contested)
             stored[name] = after
     assert stored == {name: project.read(name) for name in names}
+
+
+@pytest.mark.parametrize("first_to_end", [0, 1])
+def test_two_commands_each_undo_their_own_part_of_a_large_file(project, begin, monkeypatch, first_to_end):
+    monkeypatch.setattr(size_limits, "MAX_STORED_FILE", 10)
+    project.start({"a": "0"})
+    steps = [begin("ann"), begin("bob")]
+    steps[0].write("large", "ann" * 10)
+    steps[1].write("large", "bob" * 20)
+    steps.pop(first_to_end).end()
+    steps.pop().end()
+    assert [conflict.path for conflict in plan_of(project, "ann").conflicts] == ["large"]
+    undo(project, "bob")
+    assert project.read("large") == "ann" * 10
+    undo(project, "ann")
+    assert not (project.root / "large").exists()

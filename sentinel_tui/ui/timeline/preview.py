@@ -101,7 +101,8 @@ def _paths(rows: Sequence[TimelineRow]) -> list[str]:
 
 
 async def _changes(timeline: Timeline, rows: Sequence[TimelineRow], palette: Palette) -> Preview:
-    oldest, newest = rows[-1].checkpoints[0], rows[0].last
+    checkpoints = sorted((each for row in reversed(rows) for each in row.checkpoints), key=lambda each: each.at)
+    oldest, newest = checkpoints[0], checkpoints[-1]
     changes = [change for row in rows for change in row.changes]
     words = _lasting([text for row in rows for each in row.checkpoints for text in each.note.lasting], palette)
     if any(row.kind != "file" for row in rows):
@@ -109,9 +110,9 @@ async def _changes(timeline: Timeline, rows: Sequence[TimelineRow], palette: Pal
         words += _summary(summaries, palette)
     if not changes:
         return Preview([*words, Text("No file changed.")])
-    # Only a turn or a file leaves out some of what changed between its ends.
+    # A turn, a file or a step's background writes leave out some of what changed between its ends.
     paths = None
-    if any(row.kind != "checkpoint" for row in rows):
+    if any(row.kind != "checkpoint" or row.last.note.is_background for row in rows):
         paths = _paths(rows)
     diff = await timeline.diff(oldest.id, newest.id, paths)
     if oldest is newest:

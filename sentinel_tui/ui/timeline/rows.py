@@ -60,14 +60,40 @@ def history_rows(checkpoints: Sequence[Checkpoint], opened: Container[object] = 
     turns: dict[tuple[str, int] | None, list[Checkpoint]] = {}
     for checkpoint in checkpoints:
         turns.setdefault(_turn(checkpoint), []).append(checkpoint)
-    since = {step.id: before.at for steps in turns.values() for before, step in pairwise(steps)}
+    since = {}
+    for steps in turns.values():
+        foreground = [step for step in steps if not step.note.is_background]
+        since.update({step.id: before.at for before, step in pairwise(foreground)})
+    step_rows = []
+    for folded in reversed(_fold_background(checkpoints)):
+        first, last = folded[0], folded[-1]
+        if last.note.is_background:
+            since[first.id] = last.at  # no request to the model led to it
+        step_rows.append(TimelineRow("checkpoint", first.id, folded, undone, since.get(first.id, 0)))
     rows = []
-    for turn, group in groupby(reversed(checkpoints), _turn):
-        run = [TimelineRow("checkpoint", each.id, (each,), undone, since.get(each.id, 0)) for each in group]
+    for turn, group in groupby(step_rows, lambda row: _turn(row.last)):
+        run = list(group)
         if turn:
             rows.append(TimelineRow("turn", (turn, run[-1].key), turns[turn], undone))
         rows += run
     return [shown for row in rows for shown in (row, *(_files(row) if row.key in opened else ()))]
+
+
+def _fold_background(checkpoints: Sequence[Checkpoint]) -> list[list[Checkpoint]]:
+    """Each row's checkpoints, oldest first. All that a step's children wrote later is one row, in the step's turn."""
+    rows: list[list[Checkpoint]] = []
+    background: dict[str, list[Checkpoint]] = {}
+    for checkpoint in checkpoints:
+        note = checkpoint.note
+        if not note.is_background:
+            rows.append([checkpoint])
+        elif note.step in background:
+            background[note.step].append(checkpoint)
+        else:
+            background[note.step] = [checkpoint]
+            ends = [index + 1 for index, row in enumerate(rows) if _turn(row[0]) == _turn(checkpoint)]
+            rows.insert(max(ends, default=len(rows)), background[note.step])
+    return rows
 
 
 def opening_row(rows: Sequence[TimelineRow]) -> int:

@@ -1,8 +1,8 @@
-"""Which row the timeline opens on."""
+"""The timeline's rows, and which one it opens on."""
 
 import pytest
 
-from sentinel_tui.checkpoints.records import Checkpoint, CheckpointMetadata
+from sentinel_tui.checkpoints.records import IN_BACKGROUND, Checkpoint, CheckpointMetadata
 from sentinel_tui.ui.timeline.rows import history_rows, opening_row
 
 
@@ -22,3 +22,18 @@ def test_it_opens_on_the_last_turn_or_undo_though_an_earlier_turn_still_writes(h
     rows = history_rows(checkpoints)
     row = rows[opening_row(rows)]
     assert (row.kind, row.last.id) == wanted
+
+
+def test_what_a_server_keeps_writing_is_one_row_in_its_own_turn():
+    first = CheckpointMetadata("step", "serve", session="s", turn=1, step="s/1")
+    later = CheckpointMetadata("step", f"serve{IN_BACKGROUND}", session="s", turn=1, step="s/1")
+    second = CheckpointMetadata("step", "edit", session="s", turn=2, step="s/2")
+    notes = [first, second, later, later, later]
+    rows = history_rows([Checkpoint(str(index), index, note, ()) for index, note in enumerate(notes)])
+    assert [(row.kind, "".join(each.id for each in row.checkpoints)) for row in rows] == [
+        ("turn", "1"),
+        ("checkpoint", "1"),
+        ("turn", "0234"),
+        ("checkpoint", "234"),
+        ("checkpoint", "0"),
+    ]
