@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from sentinel_tui.cards.answers import plain_yes
 from sentinel_tui.cards.approval import paths_for_good
 from sentinel_tui.cards.gate import MAX_FILES, SECRET_NOT_SHOWN, FileChange, gate_details, leads_to_secret, text_diff
+from sentinel_tui.cards.undo_limits import limit_by_kind
 from sentinel_tui.cards.widening import beyond_scope, wider_choices
 from sentinel_tui.clipping import name_some
 from sentinel_tui.journal.cards import EXPLAIN, ONCE, REJECT, Card, Choice, Detail, Language
@@ -93,6 +94,8 @@ async def aftercheck_card(found: Overreach, files: StoredFiles, locations: Locat
         choices.append(UNDO_THE_REST)
     else:
         choices.append(STOP)
+    if any(each.kind == "gate" for each in requirements):
+        choices.append(EXPLAIN)
     return Card(
         id=uuid4().hex,
         kind="aftercheck",
@@ -101,6 +104,7 @@ async def aftercheck_card(found: Overreach, files: StoredFiles, locations: Locat
         subject=found.heading.subject,
         language=found.heading.language,
         why=_reasons(found, unstored),
+        undo="" if unstored else limit_by_kind(requirements),
         details=await _details(found, files, locations),
         remembers=remembers,
         choices=tuple(choices),
@@ -112,7 +116,7 @@ def as_taken_back(card: Card) -> Card:
     grants = [
         structs.replace(choice, label=choice.label.replace("keep and ", "").replace("keep", "allow"), short_label="")
         for choice in card.choices
-        if choice.value != UNDO.value
+        if choice.value not in (UNDO.value, EXPLAIN.value)
     ]
     return structs.replace(card, title="Allow what was taken back?", choices=(*grants, REJECT, EXPLAIN))
 

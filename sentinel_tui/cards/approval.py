@@ -14,6 +14,7 @@ from sentinel_tui.cards.gate import (
     leads_to_secret,
     text_diff,
 )
+from sentinel_tui.cards.undo_limits import undo_limit
 from sentinel_tui.cards.widening import beyond_scope, wider_choices
 from sentinel_tui.cards.write_preview import WritePreview
 from sentinel_tui.journal.cards import ALWAYS, EXPLAIN, REJECT, Card, Choice, Detail
@@ -81,6 +82,7 @@ async def approval_card(
         marks=tuple(sorted(marks)),
         grade=verdict.grade,
         why=(*why, *_headlines(command or "", gates.radii)),
+        undo=undo_limit(verdict, is_command=command is not None),
         remembers=remembers,
         details=tuple(details),
         choices=choices,
@@ -227,6 +229,8 @@ def _sandbox_details(profile: SandboxProfile | None, locations: Locations) -> li
 
 def _script_details(requirement: Requirement, approvals: ApprovalStore) -> list[Detail]:
     if requirement.definition is None:
+        return []
+    if approvals.knows(requirement.definition) and not requirement.approved:
         return []
     text = requirement.definition.text
     holds = Detail("What the script holds", text or "(no definition was found)")

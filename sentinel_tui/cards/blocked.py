@@ -5,6 +5,7 @@ from uuid import uuid4
 
 from msgspec import structs
 
+from sentinel_tui.cards.undo_limits import PAST_THE_SANDBOX
 from sentinel_tui.journal.cards import ALWAYS, EXPLAIN, REJECT, Card, Choice, Detail
 from sentinel_tui.policy.blocks import Block
 from sentinel_tui.policy.calls import ToolCall
@@ -47,7 +48,7 @@ def _card(
     refusals: Sequence[Choice],
 ) -> Card:
     shapes = [each.rule for each in block.code if each.rule]
-    scripts = [each.definition.text for each in block.code if each.definition and each.definition.text]
+    losses = [*_losses(block, locations), *_git_losses(block)]
     grants = [
         structs.replace(choice, remembers=tuple(rule.describe() for rule in (*rules, *shapes)))
         for choice, rules in offers.items()
@@ -59,9 +60,10 @@ def _card(
         title=TITLE,
         subject=call.summary,
         language="bash",
-        why=(_diagnosis(block, locations), *_losses(block, locations), *_git_losses(block), REACHES_ALL),
+        why=(_diagnosis(block, locations), *losses, REACHES_ALL),
+        undo="" if losses else PAST_THE_SANDBOX,
         remembers=next((grant.remembers for grant in grants), ()),
-        details=tuple(Detail("What the script holds", script) for script in scripts),
+        details=tuple(Detail("What the script holds", script) for script in block.new_scripts),
         choices=(*grants, *refusals),
     )
 

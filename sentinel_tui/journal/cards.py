@@ -51,6 +51,8 @@ class Card(Struct, frozen=True, omit_defaults=True):
     remembers: tuple[str, ...] = ()
     """Exactly what "always" would store."""
     details: tuple[Detail, ...] = ()
+    undo: str = ""
+    """What undo could not take back after a yes, unless `why` says so."""
 
     def rules_by_key(self) -> list[tuple[str, str]]:
         """Each rule that an answer would store, after that answer's key."""

@@ -1,6 +1,6 @@
 """Which ways past the sandbox a person may be offered, after it has blocked a command."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.shell.keys import shape_key
+from sentinel_tui.shell.types import Definition
 
 
 class Block(Struct, frozen=True):
@@ -26,6 +27,8 @@ class Block(Struct, frozen=True):
     """Run the shapes outside the sandbox."""
     leaves_work_undone: bool
     """False for a search that passed over a secret, and for a loop's check, whose own result tells."""
+    new_scripts: tuple[str, ...] = ()
+    """The text of each script of `code` that the person has not approved as it is now."""
 
     @property
     def narrowest(self) -> tuple[Rule, ...]:
@@ -36,7 +39,15 @@ class Block(Struct, frozen=True):
         return [*(Requirement("run", "", rule=rule) for rule in openings), *self.code]
 
 
-def block_of(verdict: Verdict, denials: Sequence[Denial], locations: Locations, *, is_check: bool) -> Block:
+def block_of(
+    verdict: Verdict,
+    denials: Sequence[Denial],
+    locations: Locations,
+    *,
+    is_check: bool,
+    is_known: Callable[[Definition], bool] = lambda _: False,
+) -> Block:
+    scripts = [each.definition for each in verdict.code if each.definition]
     narrow, wide = [], []
     for requirement in verdict.code:
         if requirement.rule:
@@ -49,6 +60,7 @@ def block_of(verdict: Verdict, denials: Sequence[Denial], locations: Locations, 
         narrow=tuple(rule for rule in narrow if rule),
         wide=tuple(wide),
         leaves_work_undone=verdict.grade != "look" and not is_check,
+        new_scripts=tuple(each.text for each in scripts if each.text and not is_known(each)),
     )
 
 

@@ -27,7 +27,7 @@ from sentinel_tui.policy.path_rules import CHANGES, PathRules
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.removals import Removals
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
-from sentinel_tui.policy.sandbox_access import BESIDE, NETWORK, OUTSIDE, PORT, open_for, opening_rule, runs_code
+from sentinel_tui.policy.sandbox_access import BESIDE, NETWORK, OUTSIDE, PORT, READ, open_for, opening_rule, runs_code
 from sentinel_tui.policy.sealed import SEALED, may_hide, readable_paths, runs_sealed
 from sentinel_tui.policy.verdicts import OffLimits, Refusal, Requirement, Verdict
 from sentinel_tui.policy.worktrees import is_contained
@@ -120,6 +120,24 @@ class Judgement:
         sealed = SandboxProfile(is_strict=True, is_sealed=context.ask == "irreversible")
         self._confine(sealed, ())
         return structs.replace(allowed, profile=sealed)
+
+    def verdict_on_secret(self, code: Sequence[Requirement], path: str) -> Verdict:
+        """For a hidden file that a command is opening. All of its `code` could read it, so each shape needs a rule."""
+        shown = self._locations.shown(path)
+        try:
+            needed = list(self._requirements(Segment((0, 0), "look", "", "", (Touch(path, "read"),))))
+        except Refusal as refusal:
+            return Verdict("refuse", "reach", str(refusal))
+        why = f"It is opening {shown}, which holds secrets."
+        rules = [Rule("opening", f"{READ}{shown}", by=shape_key(each.rule.target)) for each in code if each.rule]
+        wanted = [Requirement("reach", why, rule=rule, kind="opening") for rule in dict.fromkeys(rules)]
+        unmet = [each for each in wanted if not self._why_held(each)]
+        if not wanted:
+            unmet.append(Requirement("reach", why))
+        unmet += [each for each in needed if each.kind == "asked"]
+        if unmet:
+            return Verdict("ask", "reach", why, requirements=tuple(unmet))
+        return Verdict("allow", "reach", self._why_held(wanted[0]))
 
     def of_connections(self, reading: Reading, accepted: Collection[Requirement]) -> ConnectionJudgement:
         return ConnectionJudgement(self._setup.network, self._hosts, self._grants, reading, accepted)

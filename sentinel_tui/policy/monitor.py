@@ -187,6 +187,13 @@ class Monitor:
             return self._with_answers(verdict, reading.call, context)
         return verdict
 
+    def decide_secret(self, call: ToolCall, allowed: Verdict, path: str, context: Context) -> Verdict:
+        """The verdict on a command's held open of a hidden file. `allowed` is the verdict that let the command run."""
+        verdict = self._judgement(call.principal, WorktreeUse()).verdict_on_secret(allowed.code, path)
+        if verdict.outcome == "ask":
+            return self._with_answers(verdict, call, context)
+        return verdict
+
     def local_addresses(self, reading: Reading, connection: Connection) -> frozenset[str]:
         """The addresses of this machine to which an allowed connection's name may lead."""
         return self._of_connections(reading, ()).local_addresses(connection)

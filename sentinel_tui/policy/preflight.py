@@ -10,6 +10,7 @@ import msgspec
 MAX_LINES = 300
 MAX_REQUEST = 20_000
 MAX_WORDS_IN_A_NAME = 3
+MAX_DIGITS = 4
 
 SYSTEM = """\
 You are the preflight of a coding assistant. From the user's request and a list of the project's files, predict what \
@@ -19,7 +20,13 @@ Name single files where the request makes them plain, and otherwise the smallest
 if the work spans the project. Leave "write" empty for a question. Copy paths exactly from the list, where words such \
 as n12 stand for names that are withheld."""
 
-_VOCABULARY = frozenset(Path(__file__).with_name("vocabulary.md").read_text("utf-8").partition("\n\n")[2].split())
+
+def _word_list(name: str) -> frozenset[str]:
+    return frozenset(Path(__file__).with_name(name).read_text("utf-8").partition("\n\n")[2].split())
+
+
+_VOCABULARY = _word_list("vocabulary.md")
+_USUAL_NAMES = _word_list("usual_names.md")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9._-]{1,60}")
 
@@ -57,7 +64,9 @@ class TreeListing:
             raise ValueError(str(error)) from error
         names = {mask: name for name, mask in self._masks.items()}
         paths = ["/".join(names.get(part, part) for part in path.split("/")) for path in proposal.write]
-        return Proposal(paths, proposal.exec)
+        plain = {mask: name for mask, name in names.items() if _PLAIN_NAME.fullmatch(name)}
+        commands = [_PLAIN_NAME.sub(lambda word: plain.get(word[0], word[0]), each) for each in proposal.exec]
+        return Proposal(paths, commands)
 
     def _rank(self, path: str) -> tuple[int, ...]:
         matches = sum(_stem(word) in self._own_words for word in _WORD.findall(path.rpartition(".")[0] or path))
@@ -66,8 +75,7 @@ class TreeListing:
 
     def _masked(self, name: str) -> str:
         words = _WORD.findall(name)
-        is_known = all(word.lower() in _VOCABULARY or _stem(word) in self._own_words for word in words)
-        if not name or (is_known and len(words) <= MAX_WORDS_IN_A_NAME and _PLAIN_NAME.fullmatch(name)):
+        if not name or self._may_show(name):
             return name
         if name not in self._masks:
             # What is harmless of it still helps: `test_n7.py` is a test.
@@ -79,6 +87,21 @@ class TreeListing:
                 suffix = ""
             self._masks[name] = f"{hint}n{len(self._masks)}" + suffix
         return self._masks[name]
+
+    def _may_show(self, name: str) -> bool:
+        if not _PLAIN_NAME.fullmatch(name):
+            return False
+        base, *endings = name.lower().split(".")
+        if name.lower() in _USUAL_NAMES:
+            return True
+        if base in _USUAL_NAMES and len(endings) < MAX_WORDS_IN_A_NAME and _VOCABULARY.issuperset(endings):
+            return True
+        words = _WORD.findall(name)
+        return len(words) <= MAX_WORDS_IN_A_NAME and all(map(self._is_known, words))
+
+    def _is_known(self, word: str) -> bool:
+        is_serial = word.isdigit() and len(word) <= MAX_DIGITS
+        return is_serial or word.lower() in _VOCABULARY or _stem(word) in self._own_words
 
     def _is_hint(self, word: str) -> bool:
         return word.lower() in ("test", "spec") or (len(word) > 3 and _stem(word) in self._own_words)

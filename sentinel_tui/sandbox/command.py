@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.env_covers import EnvCover
 from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.process import Popen
 
@@ -22,6 +23,8 @@ class SandboxedCommand(Struct):
     mounts: MountTable
     popen: Popen = subprocess.Popen
     """The quickest way for this process to run `argv`. Any other way works too."""
+    env_covers: list[EnvCover] = []
+    """An open of one of these waits until the caller settles it, or until `leave`."""
 
 
 class SandboxResult(Struct):

@@ -22,6 +22,7 @@ from sentinel_tui.sandbox import hidden_history
 from sentinel_tui.sandbox.broker.server import Broker, runs_git
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevented, reads_prevented
+from sentinel_tui.sandbox.env_covers import EnvCover, cover_env_files
 from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport, exclusions, with_settings
 from sentinel_tui.sandbox.git_writes import SEALED_SETTINGS
 from sentinel_tui.sandbox.gitdirs import disarm, with_submodules
@@ -98,6 +99,7 @@ class OpenSandbox:
         self._sweeper: asyncio.Task[None] | None = None
         self._is_closed = False
         self._running: dict[str, _Running] = {}
+        self._env_covers: dict[str, list[EnvCover]] = {}
         self._repositories: set[str] = set()
         self._paused: dict[str, set[Line]] = {}
         """For each sealed command, what a paused rebase of the person's would already have run before it."""
@@ -214,6 +216,7 @@ class OpenSandbox:
             sealed=seal.table(namespaces.pid) if seal else None,
         )
         hidden_in_history = self._history.hide(mounts, profile, self._repositories)
+        self._env_covers[mark] = cover_env_files(mounts, profile, self._locations.root, self.session_tmp.folder, mark)
         self.session_tmp.is_stale |= profile.network
         if profile.is_strict and self.has_overlays and not seal:
             mounts.overlays = self.session_tmp.overlays(planner.caches(), is_idle=self._is_idle())
@@ -287,6 +290,7 @@ class OpenSandbox:
             mark=mark,
             mounts=mounts,
             popen=traced.popen if traced else subprocess.Popen,
+            env_covers=self._env_covers[mark],
         )
 
     def _ready_seal(self) -> Seal:
@@ -325,6 +329,8 @@ class OpenSandbox:
     def _release(self, mark: str) -> list[str]:
         """Takes away all that was set up for one command. Returns warnings."""
         self._running.pop(mark, None)
+        for cover in self._env_covers.pop(mark, ()):
+            cover.close()
         self.lineage.end(mark)
         self.broker.end(mark)
         self.tracer.flush(mark)

@@ -18,7 +18,7 @@ from sentinel_tui.cards.answers import grant_of
 from sentinel_tui.cards.blocked import denied_in_words
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.journal.bus import EventBus
-from sentinel_tui.journal.cards import ALWAYS, Card
+from sentinel_tui.journal.cards import ALWAYS, EXPLAIN, Card
 from sentinel_tui.policy.after_check import ChangeSet, overreach_between_steps, overreach_of_step, without_scope
 from sentinel_tui.policy.blocks import Block
 from sentinel_tui.policy.calls import MAIN, ToolCall
@@ -121,10 +121,13 @@ class AfterCheck:
         paths = found.paths(locations.root)
         card = await aftercheck_card(found, self._timeline, locations, can_remember=not self._monitor.problems())
         answer = await self._approver.ask(card)
-        if answer.value == UNDO.value:
+        if answer.value in (UNDO.value, EXPLAIN.value):
+            advice = "Do not make it another way."
+            if answer.text:
+                advice = f"They say: {answer.text}"
             if not await self._undo(found, paths):
-                return [f"The user refused the change to {listed(paths)}. Do not make it another way."]
-            return [f"The user undid {_undone(found, paths)}. Do not make it another way."]
+                return [f"The user refused the change to {listed(paths)}. {advice}"]
+            return [f"The user undid {_undone(found, paths)}. {advice}"]
         if answer is UNANSWERED and call and found.made.is_traced:
             return await self._undo_and_park(found, call, card)
         if answer is UNANSWERED:

@@ -69,6 +69,7 @@ class Minter:
     ) -> tuple[Rule, ...]:
         """Gives what a yes on a card gives, and returns the rules that it stored. `grant` is from `grant_of`."""
         stored: tuple[Rule, ...] = ()
+        self._approvals.note_approved(requirements)
         try:
             # Another process may hold the ledger's lock.
             stored = await asyncio.to_thread(store_rules, self._approvals, principal, requirements, grant, source)

@@ -28,6 +28,8 @@ class Step(Struct):
     """A write of its was refused for being past the size limit, and that has been reported."""
     was_refused_connection: bool = False
     was_refused_install: bool = False
+    settled_secrets: set[str] = set()
+    """The hidden files whose open was held, and has been reported."""
     open_cards: int = 0
     """While one waits, the command's time limit does not run."""
     notes: list[str] = []
@@ -37,6 +39,8 @@ class Step(Struct):
         """Whether it was asked about, and reported, while the command ran."""
         if denial.kind in ("network", "port"):
             return self.was_refused_connection
+        if denial.kind == "secret":
+            return denial.target in self.settled_secrets
         if denial.kind == "dependency":
             return self.was_refused_install
         return denial.kind == "unsaved" and self.was_refused_room

@@ -47,6 +47,7 @@ from sentinel_tui.session.background import Background
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.held_connections import HeldConnections
+from sentinel_tui.session.held_secrets import HeldSecrets
 from sentinel_tui.session.held_writes import HeldWrites
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.model_redaction import ModelRedaction
@@ -114,6 +115,9 @@ class ToolCalls:
         self.running: dict[str, Step] = {}
         self.refusals = Refusals(bus.journal.redacted)
         self.redaction = ModelRedaction(bus.journal.secrets, is_on=self._monitor.blanks_secrets)
+        self._held_secrets = HeldSecrets(
+            approvals=approvals, bus=bus, worker=worker, approver=approver, minter=minter, redaction=self.redaction
+        )
         self.background = Background(commands.reaper, timeline, self._is_running)
 
     async def authorize(self, call: ToolCall, *, is_check: bool = False) -> Verdict:
@@ -309,6 +313,7 @@ class ToolCalls:
                 step.command, step.cwd, verdict.profile, trace_folder, room
             )
             self._held_writes.begin(step)
+            self._held_secrets.begin(step)
             self._held_connections.begin(step, reading)
         else:
             self._commands.sandbox.share_temp_files(verdict.writes)
@@ -333,6 +338,7 @@ class ToolCalls:
         if step and step.sandboxed:
             self._held_writes.end(step)
             self._held_connections.end(step)
+            await self._held_secrets.end(step)
             await self._commands.sandbox.leave(step.sandboxed, "", ok=True)
 
     # 4. Run
@@ -368,6 +374,7 @@ class ToolCalls:
             if step.sandboxed:
                 self._held_writes.end(step)
                 self._held_connections.end(step)
+                await self._held_secrets.end(step)
                 result = await self._commands.sandbox.leave(step.sandboxed, output, ok=ok)
                 step.notes += result.notes
             if step.named_writes:
@@ -410,7 +417,13 @@ class ToolCalls:
         denials = [each for each in result.blocked if not step.has_reported(each)]
         if denials:
             block = await self._worker.run(
-                lambda: block_of(step.verdict, denials, self._monitor.locations, is_check=step.is_check)
+                lambda: block_of(
+                    step.verdict,
+                    denials,
+                    self._monitor.locations,
+                    is_check=step.is_check,
+                    is_known=self._approvals.knows,
+                )
             )
             step.notes.append(await self._aftercheck.check_block(step.call, block))
 

@@ -14,6 +14,7 @@ from time import monotonic
 from textual import events
 
 from sentinel_tui.journal.cards import EDIT, Card, Choice
+from sentinel_tui.ui.cards.choices import MORE, abridged
 from sentinel_tui.ui.cards.view import Stance
 from sentinel_tui.ui.composer.field import NEWLINE_KEYS, UNTYPED, Composer, MessageDraft
 from sentinel_tui.ui.widgets.scroller import Scroller
@@ -41,6 +42,8 @@ class CardKeys:
         self.cards: list[Card] = []
         self.stance: Stance = "aside"
         self.writing_for: Choice | None = None
+        self._in_full: str | None = None
+        """The id of the card whose other choices were asked for."""
         self._composer, self._body, self._answer, self._changed = composer, body, answer, changed
         self._wait = object()
         """Stands for the current quiet interval. Replacing it voids the timers of earlier ones."""
@@ -57,6 +60,17 @@ class CardKeys:
         if not self.cards:
             return None
         return self.cards[0]
+
+    @property
+    def shows_all(self) -> bool:
+        return self.card is not None and self.card.id == self._in_full
+
+    def _choice_for(self, card: Card, key: str | None) -> Choice | None:
+        """A choice's key works whether or not it is in sight."""
+        choices = card.choices
+        if not self.shows_all:
+            choices += abridged(card).choices
+        return next((each for each in choices if each.key == key), None)
 
     def add(self, card: Card) -> None:
         self.cards.append(card)
@@ -86,7 +100,7 @@ class CardKeys:
         """A click on a choice answers only the armed card that it was aimed at. Any other gives the card the keys."""
         choice = None
         if card:
-            choice = next((each for each in card.choices if each.key == key), None)
+            choice = self._choice_for(card, key)
         if card and choice and card is self.card and self.stance == "armed" and not self._early_is_pending:
             self._carry_out(card, choice)
         else:
@@ -119,7 +133,7 @@ class CardKeys:
         typed = None
         if event.is_printable:
             typed = event.character
-        choice = next((choice for choice in card.choices if choice.key == typed and typed != " "), None)
+        choice = self._choice_for(card, typed)
         # A busy event loop can deliver a key after arming that was pressed before it.
         if choice and self.stance == "armed" and event.time > self._armed_at and not self._early_is_pending:
             self._choose(card, choice)
@@ -151,6 +165,10 @@ class CardKeys:
 
     def _carry_out(self, card: Card, choice: Choice) -> None:
         self._early = ""
+        if choice == MORE:
+            self._in_full = card.id
+            self._become("armed")
+            return
         if not choice.takes_text:
             self._send(card, choice, "")
             return

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
+from msgspec import structs
 from rich.style import Style
 from rich.text import Text
 
 from sentinel_tui.cards.widening import FOR_GOOD
-from sentinel_tui.journal.cards import Card, Choice
+from sentinel_tui.journal.cards import EXPLAIN, REJECT, Card, Choice
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import line
 
@@ -22,6 +23,18 @@ LASTING_VALUES = (*FOR_GOOD, "narrow", "wide", "contained")
 FOLDER_VALUES = ("folder", "folder for good", "named folder", "named folder for good")
 COLUMNS = {"folder": 1, "folder for good": 1, "tree": 2, "tree for good": 2, "wide": 1, "contained": 1}
 COLUMNS |= {"named folder": 1, "named folder for good": 1}
+MAX_IN_SIGHT = 4
+MORE = Choice("m", "more", "more…")
+"""It answers nothing, and brings the card's other choices into sight."""
+
+
+def abridged(card: Card) -> Card:
+    """The card as it is first shown: its first two choices and the ways to say no, with the rest behind `MORE`."""
+    if len(card.choices) <= MAX_IN_SIGHT:
+        return card
+    refusals = [each for each in card.choices if each.key in (REJECT.key, EXPLAIN.key)]
+    kept = list(dict.fromkeys([*refusals, *card.choices]))[:MAX_IN_SIGHT]
+    return structs.replace(card, choices=(*(each for each in card.choices if each in kept), MORE))
 
 
 class Choices:

@@ -18,7 +18,7 @@ from sentinel_tui.cards.rule_text import in_words
 from sentinel_tui.journal.cards import Card
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.rules import CONTAINED
-from sentinel_tui.ui.cards.choices import Choices
+from sentinel_tui.ui.cards.choices import Choices, abridged
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.text import code, count, line, prose
 from sentinel_tui.ui.widgets.scroller import Pager
@@ -81,7 +81,15 @@ class CardView(Vertical):
         self.post_message(self.Clicked(self.card, pressed if is_aimed else ""))
 
     def show(
-        self, card: Card | None, stance: Stance, waiting: int, width: int, rows: int, behind: Sequence[Card] = ()
+        self,
+        card: Card | None,
+        stance: Stance,
+        waiting: int,
+        width: int,
+        rows: int,
+        behind: Sequence[Card] = (),
+        *,
+        shows_all: bool = False,
     ) -> None:
         """Fits within `width` and `rows`: the choices get their room first, and the rest scrolls."""
         if card is not self.card or stance != "armed":
@@ -89,6 +97,8 @@ class CardView(Vertical):
         self.card, self.display = card, card is not None
         if card is None:
             return
+        if not shows_all:
+            card = abridged(card)
         palette = palette_of(self)
         width -= FRAME_COLUMNS
         layout = Choices(card, palette, width, rows)
@@ -137,6 +147,8 @@ def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: C
     if card.principal not in (MAIN, ""):
         facts.append(("asked by", f"sub-agent {asker}", palette.accent))
     facts += [("why", reason, "") for reason in card.why]
+    if card.undo:
+        facts.append(("undo", card.undo, ""))
     later = [_remembered(key, rule) for key, rule in card.rules_by_key()]
     if ANY_CONTAINED in card.choices:
         later.append(_remembered(ANY_CONTAINED.key, CONTAINED.describe()))

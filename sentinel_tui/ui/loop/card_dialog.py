@@ -56,7 +56,14 @@ class CardDialog(ModalScreen[None]):
         stance = answering.stance
         if stance == "aside":
             stance = "arming"
-        self.card.show(answering.card, stance, len(answering.cards), width, height - ROWS_BESIDE_A_CARD)
+        self.card.show(
+            answering.card,
+            stance,
+            len(answering.cards),
+            width,
+            height - ROWS_BESIDE_A_CARD,
+            shows_all=answering.shows_all,
+        )
         self.composer.set_class(stance != "writing", "unused")
         hints = [("close", "back")]
         if len(answering.cards) > 1:

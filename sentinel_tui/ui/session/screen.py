@@ -63,6 +63,7 @@ class SessionScreen(Screen[None]):
         Binding("pageup", "page(-1)", "scroll up the card, or else the transcript", priority=True, id="page_up"),
         Binding("pagedown", "page(1)", "scroll down", priority=True, id="page_down"),
         Binding("ctrl+end", "latest", "jump to the latest", priority=True, id="latest"),
+        Binding("f7", "open_server", priority=True, id="open_server"),
         Binding("f8", "revoke", priority=True, id="revoke"),
         Binding("ctrl+p", "palette", "the command palette", priority=True, id="palette"),
         Binding("ctrl+r", "history", priority=True, id="history"),
@@ -210,6 +211,13 @@ class SessionScreen(Screen[None]):
 
     def action_copy_reply(self) -> None:
         self.view.transcript.copy_last_reply()
+
+    def action_open_server(self, port: str = "") -> None:
+        self.run_worker(self._open_server(port))
+
+    async def _open_server(self, port: str) -> None:
+        with self.view.showing_errors():
+            self.view.tell("warning", await self.view.servers.open(port))
 
     def action_revoke(self) -> None:
         self.run_worker(self.view.revoker.revoke())

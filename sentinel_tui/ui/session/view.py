@@ -20,6 +20,7 @@ from sentinel_tui.ui.composer.field import Composer, MessageDraft
 from sentinel_tui.ui.session.hints import Hints, InputState
 from sentinel_tui.ui.session.layout import INVITATION, SIDE_BAR_COLUMNS, conversation_columns, has_room_for_side_bar
 from sentinel_tui.ui.session.prompting import PromptHelper
+from sentinel_tui.ui.session.servers import ServerLine
 from sentinel_tui.ui.session.side_bar import SideBar
 from sentinel_tui.ui.session.status import StatusLine
 from sentinel_tui.ui.text import count, line
@@ -50,6 +51,7 @@ class SessionView(Vertical):
         self.transcript, self.card, self.composer = Transcript(), CardView(self.lineage.asker), Composer()
         self.side_bar = SideBar(meter, self.lineage)
         self.revoker = Revoker(session.ledger_watch)
+        self.servers = ServerLine(session.commands.sandbox)
         self.hints = Hints()
         self.answering = CardKeys(self.composer, self.card.body, session.answer, self._show_keys)
         self.prompting = PromptHelper(
@@ -69,6 +71,7 @@ class SessionView(Vertical):
         with Horizontal():
             with Vertical(id="conversation"):
                 yield self.transcript
+                yield self.servers
                 yield self.revoker
                 yield self.card
                 yield self.prompting.menu
@@ -219,6 +222,7 @@ class SessionView(Vertical):
             width=width,
             rows=rows,
             behind=answering.cards[1:],
+            shows_all=answering.shows_all,
         )
         on_card = answering.stance in ("arming", "armed")
         composer.set_class(on_card, "resting")

@@ -10,6 +10,7 @@ from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.files import write_atomically
+from sentinel_tui.shell.types import Definition
 from sentinel_tui.workspace.workspace import Workspace
 
 MAX_SHOWN = 2_000
@@ -22,6 +23,7 @@ class ApprovalStore:
         self.monitor = monitor
         self._scripts = workspace.state / "scripts"
         self._redactor = Redactor(workspace.environment)
+        self._approved_digests: set[str] = set()
 
     def offer(self, verdict: Verdict) -> list[Rule]:
         """What "always" would store. Nothing, where the call destroys or the ledger cannot be written."""
@@ -62,6 +64,13 @@ class ApprovalStore:
                 write_atomically(self._scripts / definition.digest, text, durable=False)
         except OSError as error:
             raise LedgerError(f"Cannot keep the script's text in {self._scripts}: {error.strerror}.") from error
+
+    def note_approved(self, requirements: Iterable[Requirement]) -> None:
+        self._approved_digests.update(each.definition.digest for each in requirements if each.definition)
+
+    def knows(self, definition: Definition) -> bool:
+        """Whether the person has approved this very text, in this session or for good."""
+        return definition.digest in self._approved_digests or self.approved_text(definition.digest) is not None
 
     def approved_text(self, digest: str) -> str | None:
         """A script's text as it was approved, if stored. The digest is checked, since people edit the ledger."""

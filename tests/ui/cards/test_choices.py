@@ -7,10 +7,13 @@ from tests.ui.screen import Replies, bash, running, write
 
 
 @pytest.mark.parametrize("folder", ["lib", "a/folder/whose/name/is/much/too/long/for/its/cell"])
-async def test_all_eight_choices_are_in_sight_and_a_capital_answers(workspace, folder):
+async def test_four_choices_are_in_sight_one_key_shows_all_eight_and_a_capital_answers(workspace, folder):
     script = Replies(write(f"{folder}/a.py", "line\n" * 50), scope=())
     async with running(workspace, script, prompt="go") as screen:
         await screen.armed()
+        assert "whole tree" not in screen.text and "m  more" in screen.text
+        await screen.press("m")
+        await screen.see("whole tree")
         now, lasting, other = (" ".join(row.strip("│").split()) for row in screen.text.splitlines()[-8:-5])
         assert now.startswith(f"this session y this file f folder {folder[:3]}") and now.endswith("t whole tree")
         assert lasting.startswith("for good a this file F folder") and lasting.endswith("T whole tree")
@@ -27,7 +30,8 @@ async def test_a_step_beyond_the_scope_is_undone_from_its_card(workspace):
     async with running(workspace, script, prompt="go") as screen:
         await screen.answer("y")
         await screen.see("Keep what this step changed?")
-        await screen.armed()
+        await screen.answer("m")
+        await screen.see("T  whole tree")
         for words in (
             "this session y keep and allow t whole tree",
             "for good a this file T whole tree",
@@ -46,7 +50,7 @@ async def test_a_blocked_command_says_that_its_grants_last(workspace):
         await screen.armed()
         if screen.view.session.commands.why_no_sandbox:
             pytest.skip("needs a sandbox")
-        assert "contained" in screen.text.splitlines()[0] and "c  anything contained" in screen.text
+        assert "contained" in screen.text.splitlines()[0] and "m  more" in screen.text
         await screen.press("y")
         await screen.see("The sandbox blocked this command")
         await screen.armed()

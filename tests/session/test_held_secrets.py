@@ -1,0 +1,73 @@
+"""A command's open of a hidden `.env`, in a real sandbox. Only the model is scripted."""
+
+import pytest
+
+from sentinel_tui.agents.script import Reply
+from sentinel_tui.journal.events import Finished, Parked
+from sentinel_tui.journal.options import Options
+from sentinel_tui.session.session import Session
+from tests.support.driver import Driver, bash
+from tests.support.model_server import replies
+from tests.support.repo import write_files
+
+VALUE = "k9Zq4LmT7vXw2RbN8sYd"
+APP = """\
+import os
+if os.path.isfile(".env"):
+    text = open(".env").read()
+    print("loaded", len(text), text)
+"""
+LOADED = f"loaded {len(VALUE) + 9} API_KEY="
+SWEEP = "set -e; grep -r API_KEY --exclude-dir=.git . || [ $? = 1 ]; tar cf - . | wc -c; git status -s; cp -r . $(mktemp -d)"
+
+
+@pytest.fixture(autouse=True)
+def project(repo):
+    files = {".gitignore": ".env\n", ".env": f"API_KEY={VALUE}\n", "app.py": APP, "sweep.sh": SWEEP}
+    write_files(repo, files | {"pick.sh": "grep API_KEY .env"})
+
+
+def need_tracing(driver):
+    if not driver.session.commands.sandbox.is_tracing:
+        pytest.skip("Writes are not traced here")
+
+
+async def test_one_card_settles_the_open_and_the_values_are_blanked(drive):
+    heard = []
+
+    def script(request):
+        heard.append(repr(request))
+        return steps(request)
+
+    steps = replies(*[bash("python app.py")] * 4, bash("sh pick.sh"), Reply("Done."))
+    answers = ["reject", "once", "always", "reject"]
+    async with drive(script=script, write=(".",), ask="irreversible", answers=answers) as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+    assert [card.title for card in driver.cards] == ["Let it read this secret file?"] * 4
+    refused, *allowed, picked = [event.output for event in driver.of(Finished) if event.output]
+    assert "PermissionError" in refused and "Permission denied" in picked
+    assert [LOADED in output for output in allowed] == [True] * 3
+    assert "Sentinel hid .env" in heard[-1] and LOADED in heard[-1] and VALUE not in heard[-1]
+
+
+async def test_sweeping_the_tree_brings_no_card_and_leaves_the_file_on_offer(drive):
+    steps = (bash("sh sweep.sh"), bash("sh sweep.sh && python app.py"), Reply("Done."))
+    async with drive(*steps, write=(".",), ask="irreversible", answers=["once"]) as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+    swept, loaded = [event for event in driver.of(Finished) if event.output]
+    assert swept.ok and ".env" not in swept.output.replace('".env"', "").replace("KEY .env", ""), swept.output
+    assert LOADED in loaded.output
+    assert [card.subject for card in driver.cards] == ["sh sweep.sh && python app.py"]
+
+
+async def test_in_a_loop_the_open_fails_and_the_question_is_parked(workspace):
+    options = Options(agent="builtin", write=(".",), ask="irreversible", loop=True)
+    script = replies(bash("python app.py"), Reply("Done."))
+    async with Driver(Session(workspace, options, script=script, attended=False)) as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+    [parked] = driver.of(Parked)
+    assert "It is opening .env" in repr(parked)
+    assert "PermissionError" in driver.of(Finished)[0].output
