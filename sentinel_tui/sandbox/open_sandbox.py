@@ -259,6 +259,7 @@ class OpenSandbox:
         rules: WriteRules | None = None
         if trace_folder:
             rules = planner.write_rules(profile, mounts)
+            rules.covered = frozenset(cover.path for cover in self._env_covers[mark])
             rules.max_saved_bytes = min(room, MAX_SAVED_BYTES)
             if seal:
                 seal.restrict(rules, mounts)

@@ -14,6 +14,12 @@ _SWEEPERS = frozenset(
 _INTERPRETERS = ("python", "node", "perl")
 
 
+def open_placeholder() -> int:
+    descriptor = os.memfd_create("placeholder")
+    os.pwrite(descriptor, PLACEHOLDER, 0)
+    return descriptor
+
+
 def sweeper_name(pid: int, path: str) -> str:
     """The tool's name, or '' for any other process and for a tool that was given this very file.
 

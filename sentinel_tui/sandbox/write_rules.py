@@ -46,6 +46,8 @@ class WriteRules(Struct):
     """Past this much for one command, a write that needs saving waits for an answer."""
     checks_reads: bool = False
     """There are too many secrets to give each a mount, so the tracer asks `may_read` about each file that is opened."""
+    covered: frozenset[str] = frozenset()
+    """The `.env` files that have an `EnvCover` in their place."""
     home: str = ""
     secrets: frozenset[str] = frozenset()
     """Those of the tree that the command may not read."""

@@ -18,7 +18,7 @@ if os.path.isfile(".env"):
     print("loaded", len(text), text)
 """
 LOADED = f"loaded {len(VALUE) + 9} API_KEY="
-SWEEP = "set -e; grep -r API_KEY --exclude-dir=.git . || [ $? = 1 ]; tar cf - . | wc -c; git status -s; cp -r . $(mktemp -d)"
+SWEEP = "set -e; grep -rl API_KEY .; tar cf $(mktemp) .; git status -s; cp -r . $(mktemp -d)"
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +32,7 @@ def need_tracing(driver):
         pytest.skip("Writes are not traced here")
 
 
-async def test_one_card_settles_the_open_and_the_values_are_blanked(drive):
+async def test_one_card_settles_the_open_and_the_values_are_blanked(workspace):
     heard = []
 
     def script(request):
@@ -41,7 +41,8 @@ async def test_one_card_settles_the_open_and_the_values_are_blanked(drive):
 
     steps = replies(*[bash("python app.py")] * 4, bash("sh pick.sh"), Reply("Done."))
     answers = ["reject", "once", "always", "reject"]
-    async with drive(script=script, write=(".",), ask="irreversible", answers=answers) as driver:
+    options = Options(agent="builtin", write=(".",), ask="irreversible")
+    async with Driver(Session(workspace, options, script=script), answers) as driver:
         need_tracing(driver)
         await driver.turn("Go on.")
     assert [card.title for card in driver.cards] == ["Let it read this secret file?"] * 4
@@ -57,7 +58,7 @@ async def test_sweeping_the_tree_brings_no_card_and_leaves_the_file_on_offer(dri
         need_tracing(driver)
         await driver.turn("Go on.")
     swept, loaded = [event for event in driver.of(Finished) if event.output]
-    assert swept.ok and ".env" not in swept.output.replace('".env"', "").replace("KEY .env", ""), swept.output
+    assert swept.ok and ".env" not in swept.output
     assert LOADED in loaded.output
     assert [card.subject for card in driver.cards] == ["sh sweep.sh && python app.py"]
 

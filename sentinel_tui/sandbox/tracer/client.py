@@ -17,14 +17,14 @@ from typing import Any, NamedTuple
 from sentinel_tui.repo.write_log import LOG, Ended, encode
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.tracer import attach
-from sentinel_tui.sandbox.tracer.filter import MACHINES, build_filter, build_late_filter, call_numbers
+from sentinel_tui.sandbox.tracer.filter import MACHINES, PausedReads, build_filter, build_late_filter, call_numbers
 from sentinel_tui.sandbox.tracer.messages import Answer, Done, Flush, Gone, LimitAnswer, Report, Request, Waiting, Watch
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 _SCRIPT = "attach.pyc"
 """Compiled once, since each command waits for it."""
-_FILTERS = {False: "writes.bpf", True: "reads.bpf"}
-"""The script's filters, by whether they pause reads."""
+_FILTERS: dict[PausedReads, str] = {"none": "writes.bpf", "nonblocking": "nonblocking.bpf", "all": "reads.bpf"}
+"""The script's filters, by the reads that they pause."""
 _LATE_FILTER = "late.bpf"
 _ERRORS = "tracer.errors"
 _STOPPED = "the tracer has stopped"
@@ -48,7 +48,7 @@ class TracedStart(NamedTuple):
 
     folder: Path
     mark: str
-    pauses_reads: bool
+    pauses_reads: PausedReads
 
     @property
     def late_filter(self) -> Path:
@@ -105,7 +105,7 @@ class Tracer:
         if error:
             raise OSError(f"writes cannot be traced: {error}")
         self._logs[mark] = folder / LOG
-        return TracedStart(self._folder, mark, rules.checks_reads)
+        return TracedStart(self._folder, mark, _paused_reads(rules))
 
     def flush(self, mark: str) -> list[Denial]:
         """Brings a command's log up to date. Returns what it was refused since the last call."""
@@ -196,10 +196,19 @@ class Tracer:
                 file.write(encode(Ended()))
 
 
+def _paused_reads(rules: WriteRules) -> PausedReads:
+    if rules.checks_reads:
+        return "all"
+    # `grep -r` and tar open files so, and would fail at the lease on a cover. Few other programs do.
+    if rules.covered:
+        return "nonblocking"
+    return "none"
+
+
 def _why_impossible() -> str:
     if sys.platform != "linux" or os.uname().machine not in MACHINES or sys.maxsize < 1 << 32:
         return "that needs Linux on x86-64 or arm64"
-    program = build_filter(pauses_reads=False)
+    program = build_filter(pauses_reads="none")
     try:
         # The filter goes with the thread.
         with ThreadPoolExecutor(max_workers=1) as thread:

@@ -4,6 +4,10 @@ import errno
 import os
 import struct
 from functools import cache
+from typing import Literal
+
+PausedReads = Literal["none", "nonblocking", "all"]
+"""Which opens are paused although they only read."""
 
 _CALLS: dict[str, tuple[int | None, int | None, int | None]] = {
     # The number on x86-64, on arm64 and on 32-bit x86.
@@ -89,8 +93,8 @@ def call_numbers() -> dict[str, int]:
 
 
 @cache
-def build_filter(*, pauses_reads: bool) -> bytes:
-    """The BPF program. With `pauses_reads` it also pauses opening a file only to read it."""
+def build_filter(*, pauses_reads: PausedReads) -> bytes:
+    """The BPF program."""
     program = [_instruction(_LOAD, _ARCH_AT)]
     for architecture in MACHINES[os.uname().machine]:
         program += _when(_IF_EQUAL, architecture, _steps_for(architecture, pauses_reads))
@@ -107,7 +111,7 @@ def build_late_filter() -> bytes:
     return b"".join([_instruction(_LOAD, _NUMBER_AT), *missing, _instruction(_RETURN, _ALLOW)])
 
 
-def _steps_for(architecture: int, pauses_reads: bool) -> list[bytes]:
+def _steps_for(architecture: int, pauses_reads: PausedReads) -> list[bytes]:
     missing = _instruction(_RETURN, _FAIL | errno.ENOSYS)
     steps = [_instruction(_LOAD, _NUMBER_AT)]
     steps += _when(_IF_AT_LEAST, _FIRST_UNKNOWN, [missing])
@@ -118,7 +122,7 @@ def _steps_for(architecture: int, pauses_reads: bool) -> list[bytes]:
     return [*steps, _instruction(_RETURN, _ALLOW)]
 
 
-def _treatment(name: str, pauses_reads: bool) -> list[bytes]:
+def _treatment(name: str, pauses_reads: PausedReads) -> list[bytes]:
     allow, pause = _instruction(_RETURN, _ALLOW), _instruction(_RETURN, _PAUSE)
     if name == "seccomp":
         # Once the tracer had died, a listener of the command's own could let its calls through.
@@ -131,8 +135,11 @@ def _treatment(name: str, pauses_reads: bool) -> list[bytes]:
     steps = [_load_argument(1 if name == "open" else 2)]
     steps += _when(_IF_ANY_BIT, os.O_PATH, [allow])
     steps += _when(_IF_ANY_BIT, WRITE_FLAGS, [pause])
-    if pauses_reads:
-        return [*steps, *_when(_IF_ANY_BIT, os.O_DIRECTORY, [allow]), pause]
+    steps += _when(_IF_ANY_BIT, os.O_DIRECTORY, [allow])
+    if pauses_reads == "all":
+        return [*steps, pause]
+    if pauses_reads == "nonblocking":
+        steps += _when(_IF_ANY_BIT, os.O_NONBLOCK, [pause])
     return [*steps, allow]
 
 

@@ -9,8 +9,10 @@ import stat
 import threading
 from contextlib import suppress
 
+from sentinel_tui.sandbox.sweepers import open_placeholder, sweeper_name
 from sentinel_tui.sandbox.tracer import kernel
 from sentinel_tui.sandbox.tracer.caller import Caller
+from sentinel_tui.sandbox.tracer.filter import WRITE_FLAGS
 from sentinel_tui.sandbox.tracer.recording import Change, Recording
 from sentinel_tui.sandbox.tracer.resolution import Place, Resolver
 from sentinel_tui.sandbox.tracer.saving import TryAgain
@@ -81,6 +83,9 @@ class Opening:
         flags = self._flags
         place = self._find(start, path)
         self._caller.confirm()
+        if self._is_sweeping_past(place):
+            self._caller.listener.hand_over(self._caller.call, open_placeholder(), flags, close_first=False)
+            return None
         self._recording.check_read(place.path)
         kind = stat.S_IFMT(place.status.st_mode) if place.status else stat.S_IFREG
         if kind == stat.S_IFIFO and not flags & os.O_NONBLOCK:
@@ -105,6 +110,12 @@ class Opening:
         close_first = bool(mode & 0o111 and flags & _WRITING) or kind != stat.S_IFREG
         self._caller.listener.hand_over(self._caller.call, descriptor, flags, close_first=close_first)
         return None
+
+    def _is_sweeping_past(self, place: Place) -> bool:
+        """Whether a tool that sweeps the tree is reading a hidden `.env` file. git would record the placeholder."""
+        if place.path not in self._recording.covered or self._flags & WRITE_FLAGS:
+            return False
+        return sweeper_name(self._caller.call.thread, place.path) not in ("", "git")
 
     def _find(self, start: int, path: str) -> Place:
         flags = self._flags
