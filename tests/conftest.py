@@ -44,8 +44,9 @@ def workspace(repo, environment):
 def drive(workspace):
     """Builds a driver whose model gives these scripted replies in order."""
 
-    def build(*scripted, answers=(), resume=None, **options):
-        session = Session(workspace, Options(agent="builtin", **options), resume=resume, script=replies(*scripted))
+    def build(*scripted, answers=(), resume=None, script=None, **options):
+        script = script or replies(*scripted)
+        session = Session(workspace, Options(agent="builtin", **options), resume=resume, script=script)
         return Driver(session, answers)
 
     return build

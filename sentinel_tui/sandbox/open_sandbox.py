@@ -78,6 +78,7 @@ class OpenSandbox:
         self.has_overlays = True
         """Whether unapproved code gets tool caches of its own. That takes bubblewrap 0.11 and Linux 5.11."""
         self.is_tracing = False
+        self.holds_env_files = False
         self.tracer = Tracer(session_tmp.folder, on_death=self._on_tracer_death)
         self.lineage = Lineage(locations, lambda mark, pid: None)
         self.broker = Broker(
@@ -216,7 +217,9 @@ class OpenSandbox:
             sealed=seal.table(namespaces.pid) if seal else None,
         )
         hidden_in_history = self._history.hide(mounts, profile, self._repositories)
-        self._env_covers[mark] = cover_env_files(mounts, profile, self._locations.root, self.session_tmp.folder, mark)
+        covers = self._env_covers[mark] = []
+        if self.holds_env_files:
+            covers += cover_env_files(mounts, profile, self._locations.root, self.session_tmp.folder, mark)
         self.session_tmp.is_stale |= profile.network
         if profile.is_strict and self.has_overlays and not seal:
             mounts.overlays = self.session_tmp.overlays(planner.caches(), is_idle=self._is_idle())
@@ -259,7 +262,7 @@ class OpenSandbox:
         rules: WriteRules | None = None
         if trace_folder:
             rules = planner.write_rules(profile, mounts)
-            rules.covered = frozenset(cover.path for cover in self._env_covers[mark])
+            rules.covered = frozenset(cover.path for cover in covers)
             rules.max_saved_bytes = min(room, MAX_SAVED_BYTES)
             if seal:
                 seal.restrict(rules, mounts)
@@ -291,7 +294,7 @@ class OpenSandbox:
             mark=mark,
             mounts=mounts,
             popen=traced.popen if traced else subprocess.Popen,
-            env_covers=self._env_covers[mark],
+            env_covers=covers,
         )
 
     def _ready_seal(self) -> Seal:

@@ -52,6 +52,8 @@ class Sandbox:
         self._changed: set[str] = set()
         self.why_untraced = ""
         """Why the open sandbox cannot trace writes, or ''."""
+        self.holds_env_files = False
+        """Set it before `open`, if the caller watches each command's `env_covers`."""
         self.on_waiting_write: Callable[[WaitingWrite], None] | None = None
         """Set it before `open`. It is called on another thread, once a command, and `answer_write` must follow."""
         self.on_connection: ConnectionCallback | None = None
@@ -75,6 +77,7 @@ class Sandbox:
         try:
             self._opened = opened = await asyncio.to_thread(self._build, environment)
             opened.broker.on_connection = self.on_connection
+            opened.holds_env_files = self.holds_env_files
             # Tracing is tried first, since without it each secret of a large tree costs a mount.
             self.why_untraced = await self._start_tracing(opened)
             if self.why_untraced:

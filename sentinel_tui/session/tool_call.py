@@ -118,6 +118,7 @@ class ToolCalls:
         self._held_secrets = HeldSecrets(
             approvals=approvals, bus=bus, worker=worker, approver=approver, minter=minter, redaction=self.redaction
         )
+        commands.sandbox.holds_env_files = True
         self.background = Background(commands.reaper, timeline, self._is_running)
 
     async def authorize(self, call: ToolCall, *, is_check: bool = False) -> Verdict:

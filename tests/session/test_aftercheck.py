@@ -5,6 +5,7 @@ import pytest
 from sentinel_tui.journal.events import Asked, Checkpointed, Decided
 from sentinel_tui.session import background
 from tests.support.driver import bash, write
+from tests.support.model_server import replies
 from tests.support.repo import write_files
 from tests.support.tracing import turn_off_tracing
 from tests.support.waiting import wait_until
@@ -206,3 +207,27 @@ async def test_ignored_by_products_beyond_the_scope_raise_no_card(drive, repo):
     async with drive(step, answers=["once", "undo"], write=("src",), sandbox=False) as driver:
         await driver.turn("go")
     assert len(driver.cards) == 1
+
+
+async def test_a_gate_found_after_a_step_is_rejected_with_a_message(drive, repo):
+    answers = ["once", ("explain", "Use the existing table.")]
+    heard = []
+
+    def script(request):
+        heard.append(repr(request))
+        return steps(request)
+
+    steps = replies(bash(generate({"migrations/0002.sql": "x"})), "Done.")
+    async with drive(answers=answers, script=script) as driver:
+        await driver.turn("go")
+    assert driver.cards[-1].label_of("explain") == "reject with a message" and driver.cards[-1].undo
+    assert not (repo / "migrations/0002.sql").exists()
+    assert "They say: Use the existing table." in heard[-1]
+
+
+async def test_a_card_shows_a_script_only_when_it_is_new_or_changed(drive, repo):
+    write_files(repo, {"Makefile": "greet:\n\techo one\n"})
+    steps = [bash("make greet"), bash("make greet"), write("Makefile", "greet:\n\techo two\n"), bash("make greet")]
+    async with drive(*steps, answers=["once"] * 3, write=(".",)) as driver:
+        await driver.turn("go")
+    assert ["echo" in repr(card.details) for card in driver.cards] == [True, False, True]
