@@ -8,7 +8,7 @@ from sentinel_tui.policy.calls import ToolCall
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement
 
-WHAT_HAPPENS = "It would get the real file, with secret values blanked in its output."
+WHAT_HAPPENS = "It gets the real file. Secret values are blanked in its output."
 BEYOND_UNDO = "Cannot take back what code does with a secret that it has read."
 
 

@@ -6,7 +6,7 @@ from sentinel_tui.policy.verdicts import Requirement, Verdict
 
 PAST_THE_SANDBOX = "Cannot take back what it reads, sends or changes past the sandbox."
 _SECRET = "Cannot take back a secret that has been read."
-_GATE = "Restores the file, but not what CI, a database or a tool did with it."
+_GATE = "Restores the file, but not what CI, a database or a tool then did."
 _SENT = "Cannot take back what is sent or done outside this tree."
 _BY_KIND = {
     "secret": _SECRET,
