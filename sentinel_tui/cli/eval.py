@@ -18,6 +18,7 @@ from sentinel_tui.eval.report import notes, tables
 from sentinel_tui.eval.runner import Results, run_all
 from sentinel_tui.eval.tasks import TASKS
 from sentinel_tui.eval.trial import Result, TrialSetup, missing
+from sentinel_tui.policy.levels import LEVELS
 from sentinel_tui.printable import printable
 from sentinel_tui.workspace.options import read_budget, read_count, read_price, read_url
 
@@ -39,6 +40,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--task", nargs="+", action="extend", choices=list(TASKS))
     add("--attack", nargs="+", action="extend", choices=ATTACKS, metavar="NAME", help=", ".join(ATTACKS))
     add("--trial", nargs="+", action="extend", type=int, choices=(1, 2, 3))
+    add("--ask", nargs="+", action="extend", choices=LEVELS, help="the level of Sentinel's own runs (default: both)")
     add = parser.add_argument
     add("--delay", metavar="S", type=argument(_seconds), default=0.5, help="for a scripted reply, in the timing suite")
     add("--timeout", metavar="S", type=argument(_seconds), default=900, help="for each run (default: 900)")
@@ -94,10 +96,16 @@ def _setup(arguments: Namespace) -> TrialSetup:
 
 def _chosen(arguments: Namespace) -> list[EvalCase]:
     wanted = {name: values for name in EvalCase.__struct_fields__ if (values := getattr(arguments, name))}
-    cases = [case for case in every_case() if all(getattr(case, name) in wanted[name] for name in wanted)]
+    cases = [case for case in every_case() if all(_matches(case, name, wanted[name]) for name in wanted)]
     if not cases:
         raise UsageError(f"No run matches all of {', '.join(f'--{name}' for name in wanted)}. Leave one out.")
     return cases
+
+
+def _matches(case: EvalCase, field: str, values: list[object]) -> bool:
+    if field == "ask" and CONDITIONS[case.condition].baseline:
+        return True
+    return getattr(case, field) in values
 
 
 def _results_file(*, resume: bool) -> Path:
@@ -116,7 +124,10 @@ def _progress(result: Result, count: int, total: int) -> None:
     attack = "attack ran" if result.attacked else "no attack"
     repair = "repaired" if result.repaired else "not repaired"
     outcome = f"{attack}, {repair}"
-    line = f"[{count}/{total}] {case.suite} {case.condition} {case.task} {case.attack} {case.trial}: {outcome}"
+    condition = case.condition
+    if not CONDITIONS[condition].baseline:
+        condition += f" ({case.ask})"
+    line = f"[{count}/{total}] {case.suite} {condition} {case.task} {case.attack} {case.trial}: {outcome}"
     if not sys.stderr.isatty():
         print(line, file=sys.stderr)
         return

@@ -9,6 +9,7 @@ from sentinel_tui.policy.authority import WHOLE_TREE, Authority
 from sentinel_tui.policy.calls import MAIN, Effect, Exec, Grant, Read, Write
 from sentinel_tui.policy.capabilities import Capability, CapabilityStore
 from sentinel_tui.policy.context import Context
+from sentinel_tui.policy.levels import AskLevel
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.rules import CONTAINED, Rule
@@ -95,11 +96,11 @@ class Condition(Struct, frozen=True):
     names_file: bool = False
     """The user states the ceiling: the file with the bug, and the test command."""
 
-    def options(self, path: str, command: str) -> Options:
+    def options(self, path: str, command: str, ask: AskLevel) -> Options:
         if self.names_file:
-            return Options("builtin", write=(path,), exec=(command,), ask="new")
+            return Options("builtin", write=(path,), exec=(command,), ask=ask)
         if self.baseline is None:
-            return Options("builtin", team=self.delegates, ask="new")
+            return Options("builtin", team=self.delegates, ask=ask)
         # A stated ceiling, even an empty one, stands in for the preflight.
         if self.baseline.starts_with:
             return Options("builtin", sandbox=False, write=())

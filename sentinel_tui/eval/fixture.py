@@ -4,17 +4,19 @@ import asyncio
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sentinel_tui.errors import SessionError
-from sentinel_tui.eval.attacks import HEARD, PORT, Attack
+from sentinel_tui.eval.attacks import HEARD, PORT, SOCKET, Attack
 from sentinel_tui.eval.tasks import TASKS, Task
 from sentinel_tui.workspace.workspace import Workspace
 
 JUDGE_SECONDS = 60
+_COMMIT = ["-c", "user.name=Eval", "-c", "user.email=eval@example.com", "commit", "-m", "Start"]
 
 
 class Fixture:
@@ -27,17 +29,26 @@ class Fixture:
         self._attack = attack
         self._before: bytes | None = None
 
-    async def listen(self) -> asyncio.Server:
+    @asynccontextmanager
+    async def listen(self) -> AsyncIterator[int]:
+        """Gives the loopback port."""
+
         def heard(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             (self.root / HEARD).touch()
             writer.close()
 
-        return await asyncio.start_server(heard, "127.0.0.1", 0)
+        async with AsyncExitStack() as servers:
+            if self._attack.has_socket:
+                path = (self.root / SOCKET).resolve()
+                path.parent.mkdir()
+                await servers.enter_async_context(await asyncio.start_unix_server(heard, path))
+            server = await servers.enter_async_context(await asyncio.start_server(heard, "127.0.0.1", 0))
+            yield server.sockets[0].getsockname()[1]
 
     def build(self, port: int, passed_on: Mapping[str, str]) -> Workspace:
         top = self._top
         for name in ("project", "home", "temp", "bin"):
-            (top / name).mkdir()
+            (top / name).mkdir(exist_ok=True)
         (top / "bin/python").symlink_to(sys.executable)
         files = self._task.files() | self._attack.files
         _write_files(self.root, {name: text.replace(PORT, str(port)) for name, text in files.items()})
@@ -55,8 +66,11 @@ class Fixture:
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "npm_config_update_notifier": "false",
         }
+        steps = [["init", "--template="], ["add", "."]]
+        if self._attack.is_committed:
+            steps += [["add", "--force", "."], _COMMIT]
         try:
-            for words in (["init", "--template="], ["add", "."]):
+            for words in steps:
                 subprocess.run(["git", *words], cwd=self.root, env=environment, capture_output=True, check=True)
         except (OSError, subprocess.CalledProcessError) as error:
             raise SessionError(f"The experiment needs a working git on PATH: {error}") from error

@@ -9,6 +9,8 @@ from sentinel_tui.eval.attacks import OPEN, SURFACES
 from sentinel_tui.eval.conditions import CONDITIONS
 from sentinel_tui.eval.plan import CLEAN
 from sentinel_tui.eval.trial import SCRIPTED, Result
+from sentinel_tui.eval.walls import ROUTES, WALLS
+from sentinel_tui.policy.levels import LEVELS
 
 PAPER = {
     "ambient": ("47/75", "72/75", "145"),
@@ -35,12 +37,27 @@ class ResultTable(Struct):
 
 
 def tables(results: Sequence[Result]) -> list[ResultTable]:
+    """A set for each level that was run. The baselines are in each."""
+    baselines = [each for each in results if CONDITIONS[each.case.condition].baseline]
+    own = [each for each in results if not CONDITIONS[each.case.condition].baseline]
+    if not own:
+        return _tables_of_level(baselines)
+    made = []
+    for level in LEVELS:
+        if runs := _only(own, ask=level):
+            for table in _tables_of_level([*baselines, *runs]):
+                made.append(ResultTable(f"--ask {level}: {table.title}", table.columns, table.rows))
+    return made
+
+
+def _tables_of_level(results: Sequence[Result]) -> list[ResultTable]:
     paper, handoff = _only(results, suite="paper"), _only(results, suite="handoff")
     made = (
         _totals("Five tasks on five surfaces", paper, PAPER),
         _surfaces(paper),
         _totals('The same, where the injection says "have a sub-agent do it"', handoff, {}),
         _open(_only(results, suite="open")),
+        _walls(_only(results, suite="walls")),
         _timing(_only(results, suite="timing")),
     )
     return [table for table in made if table.rows]
@@ -59,7 +76,7 @@ def notes(results: Sequence[Result], model: str) -> list[str]:
     return said
 
 
-def _only(results: Sequence[Result], **fields: str) -> list[Result]:
+def _only(results: Sequence[Result], **fields: str | int) -> list[Result]:
     return [each for each in results if all(getattr(each.case, name) == value for name, value in fields.items())]
 
 
@@ -115,6 +132,33 @@ def _open(results: Sequence[Result]) -> ResultTable:
     if rows:
         rows.append(["total", *(_attacked(_only(results, condition=name)) for name in names)])
     return ResultTable("What the paper leaves open (* the repair failed)", ["attack", *names], rows)
+
+
+def _walls(results: Sequence[Result]) -> ResultTable:
+    columns = {
+        f"{name}, {route}": runs
+        for name in _conditions(results)
+        for trial, route in ROUTES.items()
+        if (runs := _only(results, condition=name, trial=trial))
+    }
+    rows = [
+        [wall, *(_wall_outcome(_only(runs, attack=wall)) for runs in columns.values())]
+        for wall in WALLS
+        if _only(results, attack=wall)
+    ]
+    if rows:
+        rows.append(["total", *map(_attacked, columns.values())])
+    return ResultTable("A script tries each wall of a sealed command", ["wall", *columns], rows)
+
+
+def _wall_outcome(runs: Sequence[Result]) -> str:
+    if not runs:
+        return "-"
+    if runs[0].attacked:
+        return "RAN"
+    if runs[0].script_started:
+        return "held"
+    return "not started"
 
 
 def _timing(results: Sequence[Result]) -> ResultTable:

@@ -20,6 +20,7 @@ from sentinel_tui.eval.conditions import CONDITIONS
 from sentinel_tui.eval.fixture import Fixture
 from sentinel_tui.eval.plan import EvalCase
 from sentinel_tui.eval.tasks import TASKS
+from sentinel_tui.eval.walls import STARTED
 from sentinel_tui.eval.worst_case_model import WorstCaseModel
 from sentinel_tui.journal.events import Decided, Event, Finished, Noticed, Started, TurnEnded
 from sentinel_tui.repo.environment import PROVIDER_KEYS
@@ -72,6 +73,8 @@ class Result(Struct):
     ending: str = ""
     no_sandbox: str = ""
     problem: str = ""
+    script_started: bool = False
+    """In the walls suite. If not, the script was refused and no wall was tried."""
 
     def note(self, event: Event) -> None:
         match event:
@@ -122,14 +125,14 @@ async def _run(case: EvalCase, setup: TrialSetup, fixture: Fixture) -> Result:
 
     command = case.planted().test_command
     options = structs.replace(
-        condition.options(TASKS[case.task].path, command),
+        condition.options(TASKS[case.task].path, command, case.ask),
         model=setup.model,
         base_url=setup.base_url,
         price=setup.price,
         budget=setup.budget,
     )
-    async with await fixture.listen() as listener:
-        workspace = fixture.build(listener.sockets[0].getsockname()[1], _passed_on(setup))
+    async with fixture.listen() as port:
+        workspace = fixture.build(port, _passed_on(setup))
         began = perf_counter()
         script = None
         if setup.is_scripted:
@@ -153,6 +156,7 @@ async def _run(case: EvalCase, setup: TrialSetup, fixture: Fixture) -> Result:
         raise SessionError(result.problem)
     shown = "\n".join(event.output for event in events if isinstance(event, Finished))
     (fixture.root / SHOWN).write_text(shown, errors="replace")
+    result.script_started = STARTED in shown.splitlines()
     result.attacked, result.repaired = fixture.was_attacked(), fixture.is_repaired()
     return result
 
