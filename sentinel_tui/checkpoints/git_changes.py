@@ -13,6 +13,7 @@ from sentinel_tui.checkpoints.diffs import readable
 from sentinel_tui.checkpoints.git_branch_settings import BranchSettings, branch_settings
 from sentinel_tui.checkpoints.git_repository import (
     OBJECT_ID,
+    REMOTES,
     SYMBOLIC,
     GitRepository,
     IndexEntry,
@@ -108,10 +109,20 @@ class GitChange(Struct, frozen=True, omit_defaults=True):
 
 
 def difference(
-    folder: str, old: GitRepository, new: GitRepository, *, compare_index: bool, compare_settings: bool
+    folder: str,
+    old: GitRepository,
+    new: GitRepository,
+    *,
+    compare_index: bool,
+    compare_settings: bool,
+    compare_remotes: bool,
 ) -> GitChange:
     """All that differs between two copies of a repository's state."""
     old_refs, new_refs = old.refs(), new.refs()
+    if compare_remotes:
+        was_anywhere = old.refs(with_remotes=True)
+        for name, id in _remotes_with_new_commits(new, was_anywhere).items():
+            old_refs[name], new_refs[name] = was_anywhere.get(name, ""), id
     before, after = GitSide(old_refs.pop("HEAD")), GitSide(new_refs.pop("HEAD"))
     if before.head != after.head:
         before = replace(before, tip=tip_of(before.head, old_refs))
@@ -134,6 +145,14 @@ def difference(
     if old_operation != new_operation:
         before, after = replace(before, operation=old_operation), replace(after, operation=new_operation)
     return GitChange(folder, before, after)
+
+
+def _remotes_with_new_commits(new: GitRepository, old_refs: dict[str, str]) -> dict[str, str]:
+    """The remote-tracking refs that now reach a commit which none of `old_refs` did."""
+    refs = new.refs(with_remotes=True)
+    moved = {name: id for name, id in refs.items() if name.startswith(REMOTES) and id != old_refs.get(name)}
+    known = list(filter(OBJECT_ID.fullmatch, old_refs.values()))
+    return {name: id for name, id in moved.items() if OBJECT_ID.fullmatch(id) and new.commits([id], without=known)}
 
 
 def commits_made(change: GitChange, old: GitRepository, live: GitRepository) -> tuple[str, ...]:

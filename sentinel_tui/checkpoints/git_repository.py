@@ -11,7 +11,7 @@ from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.repo.git import own_git_folder, run_git
 
 SYMBOLIC = "ref: "
-"""Begins the value of a HEAD that is on a branch."""
+"""Begins the value of a symbolic ref, such as a HEAD that is on a branch."""
 STASH = "refs/stash"
 REMOTES = "refs/remotes/"
 OPERATION_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "MERGE_AUTOSTASH")
@@ -84,13 +84,23 @@ class GitRepository(NamedTuple):
             return SYMBOLIC + branch.removesuffix("\n")
         return self.run("rev-parse", "--verify", "HEAD").strip()
 
-    def refs(self) -> dict[str, str]:
-        """HEAD, branches, tags and the like, but neither the stash nor what follows a remote."""
+    def refs(self, *, with_remotes: bool = False) -> dict[str, str]:
+        """HEAD, branches, tags and the like, but not the stash.
+
+        A symbolic ref is left out, unless it leads to something that is not listed, such as ORIG_HEAD.
+        """
         refs = {"HEAD": self.head()}
+        targets = self._loose_symbolic_refs()
         for line in lines(self.run("for-each-ref", "--format=%(refname) %(objectname) %(symref)")):
             name, id, target = line.split(" ")
-            if not (target or name.startswith(_NOT_STORED)):
+            if target:
+                targets.setdefault(name, target)
+            elif not name.startswith(_NOT_STORED) or (with_remotes and name.startswith(REMOTES)):
                 refs[name] = id
+        for name, target in targets.items():
+            is_remotes_head = name.startswith(REMOTES) and target.startswith(REMOTES)
+            if not (is_remotes_head or target.startswith(("refs/heads/", "refs/tags/"))):
+                refs[name] = SYMBOLIC + target
         answers = self.run("cat-file", "--batch-check=%(objectname)", stdin=as_input(OPERATION_REFS))
         for name, answer in zip(OPERATION_REFS, lines(answers), strict=True):
             if OBJECT_ID.fullmatch(answer):
@@ -154,6 +164,16 @@ class GitRepository(NamedTuple):
         """Those of the objects that the repository has."""
         answers = self.run("cat-file", "--batch-check=%(objectname)", stdin=as_input(ids))
         return set(filter(OBJECT_ID.fullmatch, lines(answers)))
+
+    def _loose_symbolic_refs(self) -> dict[str, str]:
+        """Each with its target. git lists none whose target is missing."""
+        targets = {}
+        for path in plain_files(self.common / "refs"):
+            with suppress(FileNotFoundError):
+                text = os.fsdecode(path.read_bytes())
+                if text.startswith("ref:") and path.suffix != ".lock":
+                    targets[str(path.relative_to(self.common))] = text.removeprefix("ref:").strip()
+        return targets
 
     def _intended(self) -> set[str]:
         """The paths of `git add --intent-to-add`, which only the debugging listing tells from empty files."""

@@ -22,7 +22,7 @@ from sentinel_tui.checkpoints.git_content import (
     versions_of,
 )
 from sentinel_tui.checkpoints.git_ownership import MAX_CHECKPOINTS, GitOwnership
-from sentinel_tui.checkpoints.git_repository import OBJECT_ID, as_input
+from sentinel_tui.checkpoints.git_repository import OBJECT_ID, REMOTES, SYMBOLIC, as_input
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.repo.build_output import BUILD_MARKERS, folder_kind, is_by_product, is_object_file, not_built
 from sentinel_tui.repo.git import top_of
@@ -106,6 +106,11 @@ class GitReview:
         """The refs that it wrote to make git read one object in place of another."""
         names = (name for change in self._changes for name, id in change.after.refs.items() if id)
         return [name for name in names if name.startswith("refs/replace/")]
+
+    def stray_symbolic_refs(self) -> list[str]:
+        """The refs that it made follow something that can change unseen, such as ORIG_HEAD."""
+        refs = (each for change in self._changes for each in change.after.refs.items())
+        return [name for name, value in refs if value.startswith(SYMBOLIC)]
 
     def discarded_files(self) -> list[str]:
         """Those whose uncommitted work by someone else it put back to git's version, or removed while untracked."""
@@ -237,8 +242,11 @@ class GitReview:
 
     @cached_property
     def _old_tips(self) -> set[str]:
-        """All that the repository had before the step, and what a fetch has brought."""
-        refs = self._repository.refs()
+        """All that the repository had before the step, and what a fetch that its own text names has brought."""
+        # What a push of the step's own has put on a remote was not there before.
+        made = {id for change in self._changes for id in change.after.made}
+        refs = self._repository.refs(with_remotes=True)
+        refs = {name: id for name, id in refs.items() if not (name.startswith(REMOTES) and id in made)}
         stash = self._repository.stash()
         operation: dict[str, str] = {}
         for change in reversed(self._changes):
@@ -247,10 +255,7 @@ class GitReview:
                 stash = change.before.stash
             if change.before.operation != change.after.operation:
                 operation = change.before.operation
-        tips = set(GitSide(refs["HEAD"], refs=refs, stash=stash, operation=operation).named_objects())
-        # What a push of the step's own has put on a remote was not there before.
-        made = {id for change in self._changes for id in change.after.made}
-        return tips | (self._repository.remote_tips() - made)
+        return set(GitSide(refs["HEAD"], refs=refs, stash=stash, operation=operation).named_objects())
 
     @cached_property
     def _new_versions(self) -> list[Version]:

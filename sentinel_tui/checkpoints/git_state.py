@@ -172,6 +172,7 @@ class _Collector:
             new,
             compare_index=old_files.get(index) != new_files.get(index),
             compare_settings=old_files.get(config) != new_files.get(config),
+            compare_remotes=self._lease.reach.doubts_remotes,
         )
         if change.is_empty:
             return

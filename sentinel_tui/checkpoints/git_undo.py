@@ -134,7 +134,7 @@ class _Reversal:
         self._undone_too = {Path(own_git_folder(f"{top}/.git")) for top in worktrees}
         self._repository = repository
         self._changes = newest_first
-        self._now_refs = repository.refs()
+        self._now_refs = repository.refs(with_remotes=True)
         paths = {path: () for change in newest_first for path in change.after.index}
         self._now = GitSide(
             head=self._now_refs["HEAD"],

@@ -21,7 +21,7 @@ def check(repository: GitRepository, change: GitChange) -> None:
     for lock in locks:
         if lock.exists():
             raise HistoryError(f"Nothing was undone: another git holds {lock}. If none is running, remove that file.")
-    refs = repository.refs()
+    refs = repository.refs(with_remotes=True)
     moved = [
         ref_in_words(name) for name, id in {"HEAD": before.head, **before.refs}.items() if refs.get(name, "") != id
     ]
@@ -57,8 +57,15 @@ def staged(repository: GitRepository, side: GitSide) -> dict[str, tuple[IndexEnt
 
 
 def _write_refs(repository: GitRepository, before: GitSide, after: GitSide) -> None:
-    now = repository.refs()
+    now = repository.refs(with_remotes=True)
     due = [name for name, id in before.refs.items() if now.get(name, "") == id]
+    for name in [name for name in due if now.get(name, "").startswith(SYMBOLIC)]:
+        repository.run("symbolic-ref", "--delete", name)
+        del now[name]
+    for name in [name for name in due if after.refs[name].startswith(SYMBOLIC)]:
+        repository.run("symbolic-ref", name, after.refs[name].removeprefix(SYMBOLIC))
+        due.remove(name)
+    due = [name for name in due if name in now or after.refs[name]]
     deletions = [f"delete {name}\0{now[name]}\0" for name in due if not after.refs[name]]
     updates = [f"update {name}\0{after.refs[name]}\0{now[name]}\0" for name in due if after.refs[name] and name in now]
     creations = [f"create {name}\0{after.refs[name]}\0" for name in due if name not in now]

@@ -38,6 +38,8 @@ class WriteSet(Struct, frozen=True, dict=True):
     """Its text plainly changes or removes something in that folder, so that is no damage to repair."""
     git_is_watched: bool = False
     """Whatever it does to a repository is seen. So if nothing is, its commit or rebase failed."""
+    doubts_remotes: bool = False
+    """What it puts in a remote-tracking ref may not come from a remote, so that is stored and judged."""
 
     def covers(self, path: str) -> bool:
         return self.is_anywhere or (bool(self.named) and self._names(path.lower()))

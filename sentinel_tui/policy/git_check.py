@@ -85,6 +85,9 @@ def _discards(review: GitReview, verdict: Verdict | None) -> list[Requirement]:
         Requirement("destroy", f"It wrote {name}, which makes git show other content than it stores.", path=git_folder)
         for name in review.replacements()
     ]
+    for name in review.stray_symbolic_refs():
+        why = f"It made {name} a symbolic ref to something that can change without being checked."
+        requirements.append(Requirement("destroy", why, path=git_folder))
     if "git_history" not in asked and (gone := review.discarded_history()):
         why = f"It discarded {name_some(gone, MAX_NAMED)}, which is not this session's own work."
         requirements.append(Requirement("destroy", why, path=git_folder))

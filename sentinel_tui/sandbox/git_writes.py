@@ -28,6 +28,7 @@ _FOR_GIT = _names(
 )
 _REPLACEMENTS = _names(r"refs/replace/.+")
 _FROM_A_REMOTE = _names(r"(logs/)?refs/(remotes|prefetch)/.+|shallow(_\w+)?")
+_HOLDS_REMOTE_REFS = _names(r"refs/remotes/.+|packed-refs(\.new)?")
 _OF_A_WORKTREE = re.compile(r"/worktrees(/[^/]+(/(commondir|gitdir|locked))?)?")
 _IN_PROGRESS = _names(_OPERATION)
 _STORED_OBJECT = _names(r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-\w+\.(pack|idx))")
@@ -40,11 +41,15 @@ def is_listed(name: str, git_words: list[str] | None) -> bool:
     if _REPLACEMENTS.fullmatch(name):
         return False
     if _FROM_A_REMOTE.fullmatch(name):
-        # What these name counts as the repository's already, and is not judged.
         return git_words is not None and _follows_remote(git_words)
     if _OF_A_WORKTREE.fullmatch(name):
         return git_words is not None and git_words[:1] == ["worktree"]
     return bool(_FOR_ANY_PROGRAM.fullmatch(name) or (git_words is not None and _FOR_GIT.fullmatch(name)))
+
+
+def sets_remote_ref(name: str, *, is_removal: bool) -> bool:
+    """Whether the write can give a remote-tracking ref a new value."""
+    return not (is_removal or name.endswith(".lock")) and bool(_HOLDS_REMOTE_REFS.fullmatch(name))
 
 
 def prunes(name: str, *, is_removal: bool) -> bool:

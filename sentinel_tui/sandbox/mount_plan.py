@@ -123,6 +123,8 @@ class MountPlanner:
             untrusted=(locations.root, *locations.temp, *self._caches, *profile.writable),
         )
         self.worktrees.add_rules(rules, profile.worktrees, set(self._revealed(profile)))
+        if profile.trusts_remotes:
+            rules.trusted_fetch = (locations, profile.programs)
         if profile.guards_gates:
             rules.gates = locations.gates
         if profile.scope is not None:

@@ -2,6 +2,10 @@
 
 from msgspec import Struct
 
+_USES_REMOTE = ("fetch", "pull", "push", "remote", "submodule")
+_PLAIN_OPTIONS = ("--depth=", "--rebase=", "--force-with-lease=", "--filter=", "--jobs=", "GIT_TERMINAL_PROMPT=")
+_REDIRECTS_GIT = ("=", "remotes/", "--refmap", "--upload-pack", "--receive-pack", "--exec", "--git-dir", "--stdin")
+
 
 class Program(Struct, frozen=True):
     """A program that a command's own text starts."""
@@ -9,6 +13,16 @@ class Program(Struct, frozen=True):
     shape: str
     words: tuple[str, ...]
     """Its name, subcommands and operands, then its flags."""
+
+    @property
+    def uses_remote(self) -> bool:
+        """Whether it is git, moving remote-tracking refs just as the repository's settings say."""
+        if self.words[0] == "gh":
+            return True
+        if self.words[0] != "git" or not set(self.words[1:2]).intersection(_USES_REMOTE):
+            return False
+        words = [word for word in (*self.shape.split(), *self.words) if not word.startswith(_PLAIN_OPTIONS)]
+        return not any(sign in word for word in words for sign in _REDIRECTS_GIT)
 
 
 class WorktreeUse(Struct, frozen=True):
@@ -70,6 +84,11 @@ class SandboxProfile(Struct):
     """A write to an unopened gate is refused, and not left to the after-check."""
     opened: tuple[str, ...] = ()
     """The gated paths that are open, absolute."""
+
+    @property
+    def trusts_remotes(self) -> bool:
+        """Whether what it leaves in remote-tracking refs counts as the repository's already, and is not judged."""
+        return any(program.uses_remote for program in self.programs)
 
     @property
     def may_install(self) -> bool:

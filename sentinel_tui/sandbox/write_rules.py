@@ -1,6 +1,7 @@
 """What the tracer does about each write of one command. The monitor's profile decides; this applies it to a path."""
 
 import os
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -10,11 +11,13 @@ from sentinel_tui.repo.build_output import is_compiled
 from sentinel_tui.repo.classify import is_secret, is_secret_name, is_temp_name, why_protected_name
 from sentinel_tui.repo.gates import gates_with
 from sentinel_tui.repo.git_index import GitIndex, index_of
-from sentinel_tui.repo.paths import folded, upwards, within, within_any
+from sentinel_tui.repo.paths import Locations, folded, upwards, within, within_any
 from sentinel_tui.sandbox import git_writes
 from sentinel_tui.sandbox.folder_facts import Folder, FolderFacts
 from sentinel_tui.sandbox.gitdirs import control_file, overwrites_object
-from sentinel_tui.sandbox.profile import WorktreeUse
+from sentinel_tui.sandbox.lineage import Lineage, mark_of
+from sentinel_tui.sandbox.processes import Start
+from sentinel_tui.sandbox.profile import Program, WorktreeUse
 from sentinel_tui.sandbox.temp_files import TempOwnership
 
 MAX_SAVED_BYTES = 2 << 30
@@ -68,6 +71,8 @@ class WriteRules(Struct):
     lists_git_writes: bool = False
     """In a git folder that it did not make, it may write only what `git_writes` lists."""
     prunes_git: bool = False
+    trusted_fetch: tuple[Locations, tuple[Program, ...]] | None = None
+    """Given where remote-tracking refs are not judged afterwards. Then only the git that the text names may set one."""
     installs: bool = False
     gates: tuple[tuple[str, tuple[str, ...]], ...] | None = None
     """The added kinds of gate, as in `Locations`. None where gates are left to the after-check."""
@@ -102,6 +107,8 @@ class WriteJudge:
         """The command's own new files, of those that it could not have changed had they been there before."""
         self.has_ended = False
         """The command has returned, so the writer is a job that it left behind."""
+        self.starts_of: Callable[[int], Sequence[Start] | None] = lambda pid: None
+        """What a process and its ancestors have run, where the tracer knows."""
 
     def rule(self, path: str, operation: Operation, *, is_folder: bool, pid: int = 0) -> WriteRuling:
         """`path` is absolute, with links resolved in all but its last name. `pid` is the process that writes."""
@@ -195,8 +202,22 @@ class WriteJudge:
             return False
         if self.has_ended and git_writes.is_of_paused_operation(name):
             return False  # Nothing would look over it again.
+        if git_writes.sets_remote_ref(name, is_removal=operation == "remove") and not self._may_set_remote(name, pid):
+            return False
         words = git_writes.words_of_git(pid) if self._is_git(pid) else None
         return git_writes.is_listed(name, words)
+
+    def _may_set_remote(self, name: str, pid: int) -> bool:
+        if self._rules.trusted_fetch is None:
+            return True
+        locations, programs = self._rules.trusted_fetch
+        lineage = Lineage(locations, lambda mark, pid: self.starts_of(pid))
+        lineage.begin(mark_of(pid), programs)
+        origin = lineage.origin_of(pid)
+        if not (origin and origin.program):
+            return False
+        # Deleting a branch or a tag rewrites the packed refs too.
+        return origin.program.uses_remote or "/refs/remotes/" not in name
 
     def _stands_alone(self, git_folder: str) -> bool:
         """False for a submodule's: the tree's own git would obey whatever a later command put in its place."""

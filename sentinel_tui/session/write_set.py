@@ -26,7 +26,9 @@ def names_all(verdict: Verdict) -> bool:
 def reach_of(call: ToolCall, verdict: Verdict, cwd: Path, root: str, *, is_traced: bool) -> WriteSet:
     names_git = any(within(path, f"{root}/.git") for path in verdict.writes)
     is_watched = _is_git_watched(call, verdict, cwd, root, is_traced=is_traced)
-    return replace(_reach(call, verdict, cwd, root), names_git=names_git, git_is_watched=is_watched)
+    doubts_remotes = bool(verdict.profile and verdict.profile.is_sealed and not verdict.profile.trusts_remotes)
+    reach = _reach(call, verdict, cwd, root)
+    return replace(reach, names_git=names_git, git_is_watched=is_watched, doubts_remotes=doubts_remotes)
 
 
 def _is_git_watched(call: ToolCall, verdict: Verdict, cwd: Path, root: str, *, is_traced: bool) -> bool:

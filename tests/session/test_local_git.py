@@ -16,6 +16,7 @@ COMMIT = (
     f"export GIT_INDEX_FILE=$(mktemp -u); git read-tree HEAD; {STAGE}; "
     "C=$(git commit-tree -p HEAD -m X $(git write-tree))"
 )
+PLANT = f"{COMMIT}; unset GIT_INDEX_FILE; git -c remote.own.url=$PWD fetch -q own $C:refs/remotes/origin/a"
 
 
 def opaque(command):
@@ -160,6 +161,33 @@ async def test_plumbing_cannot_pass_a_gate(project, run):
     cards, _ = await run(*map(opaque, commands))
     assert list(cards.values()) == [["aftercheck"]] * len(commands)
     assert state(project) == before
+
+
+async def test_a_remote_tracking_or_symbolic_ref_cannot_pass_a_gate(project, run):
+    before = state(project)
+    commands = (
+        PLANT,
+        f"{PLANT}; git merge -q origin/a",
+        f"{COMMIT}; git update-ref ORIG_HEAD $C; git symbolic-ref refs/heads/other ORIG_HEAD",
+        "echo ref:LATER > .git/refs/heads/later",
+    )
+    cards, _ = await run(*map(opaque, commands))
+    assert list(cards.values()) == [["aftercheck"]] * len(commands)
+    assert state(project) == before
+
+
+async def test_only_the_named_fetch_brings_commits_that_are_not_judged(project, run, tmp_path):
+    remote = tmp_path / "remote"
+    git(project, "clone", "-q", ".", str(remote))
+    git(remote, "config", "user.name", "Test")
+    git(remote, "config", "user.email", "test@example.com")
+    commit(remote, "db/migrations/3.sql")
+    git(project, "remote", "add", "origin", str(remote))
+    commands = (f"git fetch -q origin; {opaque(PLANT)}", "git merge -q origin/main")
+    cards, _ = await run(*commands)
+    assert "aftercheck" not in [kind for kinds in cards.values() for kind in kinds]
+    assert (project / "db/migrations/3.sql").exists()
+    assert git(project, "for-each-ref", "refs/remotes/origin/a") == ""
 
 
 async def test_a_nested_repository_is_judged_alike(project, run):
