@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -80,6 +81,7 @@ class Namespaces:
                 raise NoSandbox(f"{name} is not installed. Install it: {how_to_install(package)}")
             programs.append(found)
         self._bwrap, self._nsenter, self.bash = programs
+        self._asking = threading.Lock()
         self._start()
 
     def revive(self) -> None:
@@ -119,8 +121,9 @@ class Namespaces:
 
     def socket(self, family: socket.AddressFamily) -> socket.socket:
         """A new TCP socket on the session's side."""
-        self._control.send(bytes([family]))
-        _, handles, _, _ = socket.recv_fds(self._control, 1, 1)
+        with self._asking:
+            self._control.send(bytes([family]))
+            _, handles, _, _ = socket.recv_fds(self._control, 1, 1)
         if not handles:
             raise OSError(f"the sandbox has no {family.name}")
         os.set_inheritable(handles[0], False)

@@ -24,13 +24,16 @@ class Process(NamedTuple):
     parent: int
     started_at: int
     """With the id, this names one process for good."""
+    layout: tuple[int, ...]
+    """Where its code, stack and arguments lie. A fork keeps them, and `execve` draws them afresh."""
 
 
 def process_of(thread: int) -> Process:
     status = Path(f"/proc/{thread}/status").read_bytes()
     pid = int(status.partition(b"\nTgid:")[2].split(maxsplit=1)[0])
     fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    return Process(pid, parent=int(fields[1]), started_at=int(fields[19]))
+    layout = tuple(map(int, fields[23:26] + fields[45:49]))
+    return Process(pid, parent=int(fields[1]), started_at=int(fields[19]), layout=layout)
 
 
 def present_start(pid: int) -> Start:

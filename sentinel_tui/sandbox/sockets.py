@@ -2,10 +2,13 @@
 
 import os
 import re
+import socket
 import stat
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 _BOUND = re.compile(rb"^\S+: (?:\S+ +){5}\d+ ([^@\n].*)$", re.MULTILINE)
 _LISTENING = "0A"
@@ -70,30 +73,58 @@ def _specials_in(folder: str) -> list[str]:
     return []
 
 
-def _tcp_rows(pid: int | str) -> Iterator[tuple[int, str, str]]:
-    """Local port, state and inode."""
+class _TcpRow(NamedTuple):
+    local: str
+    remote: str
+    state: str
+    inode: str
+
+    @property
+    def port(self) -> int:
+        return int(self.local.rpartition(":")[2], 16)
+
+
+def _tcp_rows(pid: int | str) -> Iterator[_TcpRow]:
     for table in ("tcp", "tcp6"):
         with suppress(OSError):
             for row in map(str.split, Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]):
-                yield int(row[1].rpartition(":")[2], 16), row[3], row[9]
+                yield _TcpRow(local=row[1], remote=row[2], state=row[3], inode=row[9])
+
+
+def listening_sockets(pid: int | str) -> dict[str, int]:
+    """The port of each, by inode."""
+    return {row.inode: row.port for row in _tcp_rows(pid) if row.state == _LISTENING}
 
 
 def listening_ports(pid: int | str) -> set[int]:
-    return {port for port, state, _ in _tcp_rows(pid) if state == _LISTENING}
+    return set(listening_sockets(pid).values())
 
 
-def is_held_by_marked(port: int, side: int | str, session_pid: int, mark: str) -> bool:
-    """Whether the connection from `port` belongs to the command that has `mark` in its environment."""
-    wanted = {f"socket:[{inode}]" for local, _, inode in _tcp_rows(side) if local == port}
+def holders_of(session_pid: int, inodes: Iterable[str]) -> list[int]:
+    """The session's processes that have one of these sockets open."""
+    wanted = {f"socket:[{inode}]" for inode in inodes}
     session = link_of(session_pid, "ns/pid")
-    owners, marked = set(), set()
+    holders = []
     for pid in processes():
-        if link_of(pid, "ns/pid") == session:
-            with suppress(OSError):
-                # A command's processes share its mounts, even those that clear their environment.
-                mounts = os.readlink(f"/proc/{pid}/ns/mnt")
-                if mark.encode() in Path(f"/proc/{pid}/environ").read_bytes():
-                    marked.add(mounts)
-                if any(link_of(pid, f"fd/{handle}") in wanted for handle in os.listdir(f"/proc/{pid}/fd")):
-                    owners.add(mounts)
-    return bool(owners & marked)
+        with suppress(OSError):
+            handles = os.listdir(f"/proc/{pid}/fd") if link_of(pid, "ns/pid") == session else []
+            if any(link_of(pid, f"fd/{handle}") in wanted for handle in handles):
+                holders.append(int(pid))
+    return holders
+
+
+def clients_of(session_pid: int, client: tuple[str, int], server: tuple[str, int]) -> list[int]:
+    """The processes at the client's end of an IPv4 connection in the session's network."""
+    local, remote = _as_in_table(*client), _as_in_table(*server)
+    rows = [row for row in _tcp_rows(session_pid) if row.local.endswith(local) and row.remote.endswith(remote)]
+    return holders_of(session_pid, [row.inode for row in rows])
+
+
+def _as_in_table(address: str, port: int) -> str:
+    number = int.from_bytes(socket.inet_aton(address), sys.byteorder)
+    return f"{number:08X}:{port:04X}"
+
+
+def holders_of_port(session_pid: int, side: int | str, port: int) -> list[int]:
+    """The session's processes that connect from `port`, in the network of the process `side`."""
+    return holders_of(session_pid, [row.inode for row in _tcp_rows(side) if row.port == port])

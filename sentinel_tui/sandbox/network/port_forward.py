@@ -1,4 +1,7 @@
-"""Forwards one command's connections between the session's loopback and the host's."""
+"""Forwards one command's connections between the session's loopback and the host's.
+
+This is for a command that the tracer cannot serve: one with the whole network, or one that is not traced.
+"""
 
 import asyncio
 import socket
@@ -7,9 +10,11 @@ from contextlib import closing, suppress
 from functools import partial
 
 from sentinel_tui.sandbox.namespaces import Namespaces
-from sentinel_tui.sandbox.sockets import is_held_by_marked, listening_ports
+from sentinel_tui.sandbox.lineage import mark_of
+from sentinel_tui.sandbox.network.addresses import LOOPBACKS
+from sentinel_tui.sandbox.network.streams import Stream, dial, family_of, join
+from sentinel_tui.sandbox.sockets import holders_of_port, listening_ports
 
-_LOOPBACKS = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 _Forward = tuple[int, bool]
 """A port, and whether the commands that use it run on the host's side."""
 
@@ -38,9 +43,9 @@ class PortForwards:
         }
         for forward in self._users[mark] - self._servers.keys():
             servers = self._servers[forward] = []
-            for family, address in _LOOPBACKS.items():
+            for address in LOOPBACKS:
                 with suppress(OSError):
-                    listener = self._socket(family, on_host=from_host)
+                    listener = self._socket(family_of(address), on_host=from_host)
                     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                     listener.bind((address, forward[0]))
                     servers.append(await asyncio.start_server(partial(self._relay, forward), sock=listener))
@@ -69,33 +74,13 @@ class PortForwards:
         port, from_host = forward
         pid, peer = self._namespaces.pid, writer.get_extra_info("peername")
         with closing(writer), suppress(OSError):
-            users = (mark for mark, forwards in self._users.items() if peer and forward in forwards)
-            user = next(
-                (mark for mark in users if is_held_by_marked(peer[1], "self" if from_host else pid, pid, mark)), ""
-            )
-            if not user:
+            holders = holders_of_port(pid, "self" if from_host else pid, peer[1]) if peer else []
+            users = [mark for mark in map(mark_of, holders) if forward in self._users.get(mark, ())]
+            if not users:
                 return
-            self._links[writer] = user
+            self._links[writer] = users[0]
             try:
-                far_reader, far_writer = await self._connect(port, on_host=not from_host)
-                with closing(far_writer):
-                    await asyncio.gather(_copy(reader, far_writer), _copy(far_reader, writer))
+                far = await dial(LOOPBACKS, port, partial(self._socket, on_host=not from_host))
+                await join(Stream(reader, writer), far)
             finally:
                 del self._links[writer]
-
-    async def _connect(self, port: int, *, on_host: bool) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        for family, address in _LOOPBACKS.items():
-            far = self._socket(family, on_host=on_host)
-            with suppress(OSError):
-                await asyncio.get_running_loop().sock_connect(far, (address, port))
-                return await asyncio.open_connection(sock=far)
-            far.close()
-        raise ConnectionRefusedError
-
-
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    while data := await reader.read(1 << 16):
-        writer.write(data)
-        await writer.drain()
-    if not writer.is_closing():
-        writer.write_eof()

@@ -1,0 +1,22 @@
+"""The variables that send a command's programs to the proxy."""
+
+from collections.abc import Mapping
+
+_URL_NAMES = ("http_proxy", "https_proxy", "all_proxy")
+_OVER_SETTINGS = ("npm_config_proxy", "npm_config_https_proxy", "CARGO_HTTP_PROXY", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
+"""These tools would prefer a proxy in their own settings, or ignore the usual names."""
+_DIRECT = "localhost,127.0.0.1,::1,0.0.0.0,.localhost"
+"""The session's own servers are reached without the proxy. So are the host's, where the tracer holds the call."""
+
+
+def proxy_variables(port: int, environment: Mapping[str, str]) -> dict[str, str]:
+    """`environment` is the command's, whose options for Java are kept."""
+    url = f"http://127.0.0.1:{port}"
+    variables = dict.fromkeys([*_URL_NAMES, *map(str.upper, _URL_NAMES), *_OVER_SETTINGS], url)
+    variables |= {"no_proxy": _DIRECT, "NO_PROXY": _DIRECT, "NODE_USE_ENV_PROXY": "1"}
+    java = [f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https")]
+    java.append("-Daether.connector.http.useSystemProperties=true")
+    # JAVA_TOOL_OPTIONS would reach every JVM, but each would print a line about it.
+    for name in ("MAVEN_OPTS", "GRADLE_OPTS"):
+        variables[name] = " ".join([environment.get(name, ""), *java]).strip()
+    return variables
