@@ -1,7 +1,7 @@
 """A sandbox whose namespaces exist: prepares each command, and cleans up after it.
 
 Planning mounts, backing up git folders and cleaning up all block, and all share the same state. So they run on one
-worker thread, in the order asked. Only the port forwards live on the event loop.
+worker thread, in the order asked. Only the network lives on the event loop.
 """
 
 import asyncio
@@ -31,7 +31,8 @@ from sentinel_tui.sandbox.lineage import Lineage, mark_option
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.mount_table import MountTable, Option
 from sentinel_tui.sandbox.namespaces import Namespaces
-from sentinel_tui.sandbox.network.port_forward import PortForwards
+from sentinel_tui.sandbox.network.connection import ConnectionCallback, Server
+from sentinel_tui.sandbox.network.session_network import SessionNetwork
 from sentinel_tui.sandbox.paused_git import Line, disarm_paused, risky_lines
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.seal import Seal
@@ -73,6 +74,8 @@ class OpenSandbox:
         git: GitSupport,
         planner: MountPlanner,
         make_seal: Callable[[], Seal],
+        on_connection: ConnectionCallback | None,
+        on_servers: Callable[[frozenset[Server]], None] | None,
     ) -> None:
         self.namespaces = namespaces
         self.has_overlays = True
@@ -80,7 +83,7 @@ class OpenSandbox:
         self.is_tracing = False
         self.holds_env_files = False
         self.tracer = Tracer(session_tmp.folder, on_death=self._on_tracer_death)
-        self.lineage = Lineage(locations, lambda mark, pid: None)
+        self.lineage = Lineage(locations, self.tracer.starts_of)
         self.broker = Broker(
             locations=locations, environment=environment, folder=session_tmp.folder, git=git, lineage=self.lineage
         )
@@ -95,7 +98,7 @@ class OpenSandbox:
         """The paths that the agent's file tools have written since the last sealed command."""
         self._history = hidden_history.HiddenHistory(locations, environment, session_tmp.folder)
         self._sockets = HostSockets()
-        self._port_forwards = PortForwards(namespaces)
+        self.network = SessionNetwork(namespaces, self.lineage, self.tracer, environment, on_connection, on_servers)
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="sandbox")
         self._sweeper: asyncio.Task[None] | None = None
         self._is_closed = False
@@ -126,10 +129,10 @@ class OpenSandbox:
             self.broker.listen()
             if not self._is_closed and (self._sweeper is None or self._sweeper.done()):
                 self._sweeper = asyncio.create_task(self._keep_sweeping())
-            await self._port_forwards.open(mark, profile.host_ports, from_host=profile.network)
+            await self.network.begin(mark, profile, is_traced=trace_folder is not None)
         except BaseException:
             # The caller never learns the mark, so it cannot call `leave`.
-            self._port_forwards.close(mark)
+            self.network.end(mark)
             if not self._is_closed:
                 self._worker.submit(self._release, mark)
             raise
@@ -137,10 +140,10 @@ class OpenSandbox:
 
     async def leave(self, mark: str, output: str, *, ok: bool) -> SandboxResult:
         """Cleans up after a command, and works out what it was denied."""
-        try:
-            return await self._in_worker(partial(self._finish, mark, output, ok=ok))
-        finally:
-            self._port_forwards.close(mark)
+        answered = self.network.end(mark)
+        result = await self._in_worker(partial(self._finish, mark, output, ok=ok))
+        result.blocked = [denial for denial in result.blocked if denial not in answered]
+        return result
 
     async def inspect_new_repositories(self, changed: Collection[str]) -> list[str]:
         """Sets aside the hooks and unsafe settings of repositories that a command made. Returns warnings."""
@@ -151,8 +154,8 @@ class OpenSandbox:
         self._is_closed = True
         if self._sweeper:
             self._sweeper.cancel()
-        self._port_forwards.close_all()
         try:
+            await self.network.close()
             await self._in_worker(self._shut_down)
         finally:
             await self.broker.close()
@@ -225,7 +228,7 @@ class OpenSandbox:
             mounts.overlays = self.session_tmp.overlays(planner.caches(), is_idle=self._is_idle())
         options = namespaces.entrance(mounts, str(cwd), network=profile.network)
         options.append(mark_option(mark))
-        self.lineage.begin(mark, profile.programs)
+        self.lineage.begin(mark, profile.programs, lambda path: mounts.access(path) == "read")
         self._repositories -= profile.removed_git_folders
         removes_git = f"{self._locations.root}/.git" in profile.removed_git_folders
         if not removes_git and (profile.may_write_git or NAMES_GIT.search(command)):
@@ -242,6 +245,8 @@ class OpenSandbox:
         if profile.is_sealed:
             added.update(with_settings(kept, SEALED_SETTINGS))
             self._paused[mark] = risky_lines(self._git_folders())
+        if not profile.network:
+            added.update(self.network.variables({**kept, **added}))
         if profile.writes_git:
             settings = {}
             if not is_traced:

@@ -129,7 +129,9 @@ class Sandbox:
 
     async def publish_port(self, port: int) -> int:
         """Opens a server's port on the host's loopback until it stops. Returns the host's port, or raises OSError."""
-        raise OSError(f"nothing in the sandbox listens on port {port}")
+        if self._opened is None:
+            raise OSError("the sandbox is not open")
+        return await self._opened.network.servers.publish(port)
 
     def is_empty(self) -> bool:
         """Whether no command has left a process running inside."""
@@ -195,6 +197,8 @@ class Sandbox:
                 session_tmp=session_tmp,
                 git=git,
                 planner=planner,
+                on_connection=self.on_connection,
+                on_servers=self.on_servers,
                 make_seal=lambda: Seal(
                     locations=locations,
                     environment=environment,

@@ -9,8 +9,8 @@ from collections.abc import Collection
 from contextlib import closing, suppress
 from functools import partial
 
-from sentinel_tui.sandbox.namespaces import Namespaces
 from sentinel_tui.sandbox.lineage import mark_of
+from sentinel_tui.sandbox.namespaces import Namespaces
 from sentinel_tui.sandbox.network.addresses import LOOPBACKS
 from sentinel_tui.sandbox.network.streams import Stream, dial, family_of, join
 from sentinel_tui.sandbox.sockets import holders_of_port, listening_ports

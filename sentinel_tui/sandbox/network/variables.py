@@ -3,7 +3,13 @@
 from collections.abc import Mapping
 
 _URL_NAMES = ("http_proxy", "https_proxy", "all_proxy")
-_OVER_SETTINGS = ("npm_config_proxy", "npm_config_https_proxy", "CARGO_HTTP_PROXY", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
+_OVER_SETTINGS = (
+    "npm_config_proxy",
+    "npm_config_https_proxy",
+    "CARGO_HTTP_PROXY",
+    "YARN_HTTP_PROXY",
+    "YARN_HTTPS_PROXY",
+)
 """These tools would prefer a proxy in their own settings, or ignore the usual names."""
 _DIRECT = "localhost,127.0.0.1,::1,0.0.0.0,.localhost"
 """The session's own servers are reached without the proxy. So are the host's, where the tracer holds the call."""

@@ -16,9 +16,25 @@ from typing import Any, NamedTuple
 
 from sentinel_tui.repo.write_log import LOG, Ended, encode
 from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.processes import Start
 from sentinel_tui.sandbox.tracer import attach
 from sentinel_tui.sandbox.tracer.filter import MACHINES, PausedReads, build_filter, build_late_filter, call_numbers
-from sentinel_tui.sandbox.tracer.messages import Answer, Done, Flush, Gone, LimitAnswer, Report, Request, Waiting, Watch
+from sentinel_tui.sandbox.tracer.messages import (
+    Answer,
+    Connecting,
+    ConnectOutcome,
+    Done,
+    Flush,
+    Gone,
+    HeldConnect,
+    LimitAnswer,
+    ListStarts,
+    Report,
+    Request,
+    SettleConnect,
+    Waiting,
+    Watch,
+)
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 _SCRIPT = "attach.pyc"
@@ -79,6 +95,8 @@ class Tracer:
         """`folder` is the session's own, and hidden from commands. `on_death` must end all traced commands."""
         self.on_waiting: Callable[[WaitingWrite], None] | None = None
         """Must return at once, and see that `answer` is called later. Without it, such writes are refused."""
+        self.on_connect: Callable[[str, HeldConnect], None] | None = None
+        """Takes a mark. It must be set, return at once, and see that `settle_connect` is called later."""
         self._folder = folder
         self._on_death = on_death
         self._lock = threading.RLock()
@@ -114,6 +132,13 @@ class Tracer:
     def answer(self, mark: str, answer: LimitAnswer) -> None:
         """Settles the command's waiting writes, and all its later ones past the limit."""
         self._ask(Answer(mark, answer))
+
+    def settle_connect(self, mark: str, call: int, outcome: ConnectOutcome) -> None:
+        self._ask(SettleConnect(mark, call, outcome))
+
+    def starts_of(self, mark: str, thread: int) -> list[Start] | None:
+        """Each `execve` from the command's shell down to this thread. None for a command that is not traced."""
+        return self._ask(ListStarts(mark, thread)).starts
 
     def close(self) -> None:
         """End the commands first: without a tracer, their writes fail."""
@@ -182,6 +207,8 @@ class Tracer:
         match report:
             case Done():
                 self._replies.put(report)
+            case Connecting() if self.on_connect:
+                self.on_connect(report.mark, report.held)
             case Gone():
                 self._logs.pop(report.mark, None)
             case Waiting() if self.on_waiting:

@@ -49,6 +49,15 @@ _CALLS: dict[str, tuple[int | None, int | None, int | None]] = {
     "lremovexattr": (198, 15, 236),
     "fremovexattr": (199, 16, 237),
     "seccomp": (317, 277, 354),
+    # These change no file.
+    "connect": (42, 203, 362),
+    "execve": (59, 221, 11),
+    "execveat": (322, 281, 358),
+    "clone": (56, 220, 120),
+    "prctl": (157, 167, 172),
+    "ptrace": (101, 117, 26),
+    "process_vm_writev": (311, 271, 348),
+    "pidfd_getfd": (438, 438, 438),
     # On 32-bit x86 these take narrower arguments, or take them another way.
     "truncate_32": (None, None, 92),
     "utime_32": (None, None, 30),
@@ -67,12 +76,13 @@ X86_64, ARM64, X86_32 = 0xC000003E, 0xC00000B7, 0x40000003
 _COLUMNS = (X86_64, ARM64, X86_32)
 MACHINES = {"x86_64": (X86_64, X86_32), "aarch64": (ARM64,)}
 """The architectures whose programs can be traced on each machine, its own first."""
-_IO_URING_SETUP, _IO_URING_ENTER, _OPENAT2 = 425, 426, 437
+_IO_URING_SETUP, _IO_URING_ENTER, _CLONE3, _OPENAT2 = 425, 426, 435, 437
 _FIRST_UNKNOWN = 463
 """setxattrat. Programs do without the calls from here on, and x32's numbers lie above it too."""
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _NEW_LISTENER = 8
 _SOCKETCALL_BIND = 2
+_CLONE_PARENT, _PR_SET_MM, _PTRACE_ATTACH, _PTRACE_SEIZE = 0x8000, 35, 16, 0x4206
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _NUMBER_AT, _ARCH_AT, _ARGUMENTS_AT = 0, 4, 16
@@ -115,7 +125,7 @@ def _steps_for(architecture: int, pauses_reads: PausedReads) -> list[bytes]:
     missing = _instruction(_RETURN, _FAIL | errno.ENOSYS)
     steps = [_instruction(_LOAD, _NUMBER_AT)]
     steps += _when(_IF_AT_LEAST, _FIRST_UNKNOWN, [missing])
-    for number in (_IO_URING_SETUP, _IO_URING_ENTER):
+    for number in (_IO_URING_SETUP, _IO_URING_ENTER, _CLONE3):
         steps += _when(_IF_EQUAL, number, [missing])
     for number, name in call_names(architecture).items():
         steps += _when(_IF_EQUAL, number, _treatment(name, pauses_reads))
@@ -128,6 +138,15 @@ def _treatment(name: str, pauses_reads: PausedReads) -> list[bytes]:
         # Once the tracer had died, a listener of the command's own could let its calls through.
         busy = _instruction(_RETURN, _FAIL | errno.EBUSY)
         return [_load_argument(1), *_when(_IF_ANY_BIT, _NEW_LISTENER, [busy]), allow]
+    if name == "clone":
+        return [_load_argument(0), *_when(_IF_ANY_BIT, _CLONE_PARENT, [pause]), allow]
+    if name == "ptrace":
+        attaches = [*_when(_IF_EQUAL, _PTRACE_ATTACH, [pause]), *_when(_IF_EQUAL, _PTRACE_SEIZE, [pause])]
+        return [_load_argument(0), *attaches, allow]
+    if name == "prctl":
+        # With this a process could show its parent's memory layout, and so pass for a fork of it.
+        refuse = _instruction(_RETURN, _FAIL | errno.EPERM)
+        return [_load_argument(0), *_when(_IF_EQUAL, _PR_SET_MM, [refuse]), allow]
     if name == "socketcall":
         return [_load_argument(0), *_when(_IF_EQUAL, _SOCKETCALL_BIND, [pause]), allow]
     if name not in ("open", "openat"):

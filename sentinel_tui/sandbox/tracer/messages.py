@@ -5,10 +5,13 @@ from typing import Literal
 from msgspec import Struct
 
 from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.processes import Start
 from sentinel_tui.sandbox.write_rules import WriteRules
 
 LimitAnswer = Literal["save", "skip", "refuse"]
 """For the rest of a command's writes past its limit: save all the same, write without saving, or refuse them."""
+ConnectOutcome = Literal["connected", "refused", "unchanged"]
+"""The session has connected the socket itself, or the call fails, or it goes ahead inside the sandbox."""
 
 
 class Watch(Struct):
@@ -26,11 +29,33 @@ class Answer(Struct):
     answer: LimitAnswer
 
 
+class HeldConnect(Struct):
+    """A `connect` to a port of the loopback that only the host serves."""
+
+    call: int
+    thread: int
+    descriptor: int
+    address: str
+    port: int
+
+
+class SettleConnect(Struct):
+    mark: str
+    call: int
+    outcome: ConnectOutcome
+
+
+class ListStarts(Struct):
+    mark: str
+    thread: int
+
+
 class Done(Struct):
     """The reply to each request, and the tracer's first message."""
 
     error: str = ""
     denials: list[Denial] = []
+    starts: list[Start] | None = None
 
 
 class Waiting(Struct):
@@ -41,11 +66,18 @@ class Waiting(Struct):
     size: int
 
 
+class Connecting(Struct):
+    """A `connect` waits for a `SettleConnect`."""
+
+    mark: str
+    held: HeldConnect
+
+
 class Gone(Struct):
     """The command's log is complete."""
 
     mark: str
 
 
-Request = Watch | Flush | Answer
-Report = Done | Waiting | Gone
+Request = SettleConnect | ListStarts | Watch | Flush | Answer
+Report = Connecting | Done | Waiting | Gone

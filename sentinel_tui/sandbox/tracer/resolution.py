@@ -49,6 +49,8 @@ class Root:
         self.descriptor = os.open(f"/proc/{thread}/root", os.O_PATH)
         self.status = os.fstat(self.descriptor)
         self.proc_device = os.stat("proc", dir_fd=self.descriptor).st_dev
+        self.is_tampered = False
+        """One process may have changed another, so none is known to be the program that was started."""
 
     def close(self) -> None:
         os.close(self.descriptor)
@@ -98,6 +100,8 @@ class Resolver:
             return
         if os.stat(f"proc/{names[2]}/ns/user", dir_fd=self._root.descriptor).st_ino != self._root.user_namespace:
             raise kernel.failure(errno.EACCES)
+        if names[-1] == "mem":
+            self._root.is_tampered = True
 
     def _start(self, start: int, path: str) -> int:
         if not path:

@@ -17,7 +17,19 @@ from multiprocessing.connection import Connection
 from sentinel_tui.sandbox.tracer import kernel
 from sentinel_tui.sandbox.tracer.attach import SOCKET
 from sentinel_tui.sandbox.tracer.listener import Listener
-from sentinel_tui.sandbox.tracer.messages import Answer, Done, Flush, Gone, Report, Request, Waiting, Watch
+from sentinel_tui.sandbox.tracer.messages import (
+    Answer,
+    Connecting,
+    Done,
+    Flush,
+    Gone,
+    ListStarts,
+    Report,
+    Request,
+    SettleConnect,
+    Waiting,
+    Watch,
+)
 from sentinel_tui.sandbox.tracer.opening import INTERRUPT
 from sentinel_tui.sandbox.tracer.recording import Recording, SharedFiles
 from sentinel_tui.sandbox.tracer.traced_command import TracedCommand
@@ -89,6 +101,10 @@ class Server:
                 self._unstarted.add(mark)
             case Answer(mark, answer) if mark in self._commands:
                 self._commands[mark].answer(answer)
+            case SettleConnect(mark, call, outcome) if mark in self._commands:
+                self._commands[mark].settle_connect(call, outcome)
+            case ListStarts(mark, thread) if mark in self._commands:
+                return Done(starts=self._commands[mark].starts_of(thread))
             case Flush(mark) if mark in self._recordings:
                 return self._flush(mark)
         return Done()
@@ -118,6 +134,7 @@ class Server:
             self._commands[mark] = TracedCommand(
                 self._recordings[mark],
                 Listener(descriptor),
+                on_connect=lambda held: self._send(Connecting(mark, held)),
                 on_waiting=lambda wait: self._send(Waiting(mark, wait.path, wait.size)),
             )
             self._marks[descriptor] = mark

@@ -7,12 +7,14 @@ import traceback
 from collections.abc import Callable
 
 from sentinel_tui.sandbox.launcher import START_SIGNAL
+from sentinel_tui.sandbox.processes import Start
 from sentinel_tui.sandbox.tracer.caller import Caller
 from sentinel_tui.sandbox.tracer.calls import HANDLERS, Calls
 from sentinel_tui.sandbox.tracer.filter import WRITE_FLAGS
 from sentinel_tui.sandbox.tracer.listener import Listener, PausedCall
-from sentinel_tui.sandbox.tracer.messages import LimitAnswer
+from sentinel_tui.sandbox.tracer.messages import ConnectOutcome, HeldConnect, LimitAnswer
 from sentinel_tui.sandbox.tracer.opening import FifoOpening
+from sentinel_tui.sandbox.tracer.process_calls import ProcessCalls
 from sentinel_tui.sandbox.tracer.recording import Change, Recording
 from sentinel_tui.sandbox.tracer.resolution import Root
 from sentinel_tui.sandbox.tracer.saving import OverLimit, TryAgain
@@ -26,11 +28,19 @@ _PATH_ARGUMENT = {"open": 0, "openat": 1}
 class TracedCommand:
     """Until the launcher's start signal, only Sentinel's own set-up runs, and its calls are let through."""
 
-    def __init__(self, recording: Recording, listener: Listener, on_waiting: Callable[[OverLimit], None]) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        listener: Listener,
+        on_connect: Callable[[HeldConnect], None],
+        on_waiting: Callable[[OverLimit], None],
+    ) -> None:
         self.recording = recording
         self.listener = listener
         self._on_waiting = on_waiting
+        self._on_connect = on_connect
         self._root: Root | None = None
+        self._process_calls: ProcessCalls | None = None
         self._over_limit: list[PausedCall] = []
         self._to_retry: list[tuple[PausedCall, float]] = []
         self._fifos: list[FifoOpening] = []
@@ -50,6 +60,15 @@ class TracedCommand:
         waiting, self._over_limit = self._over_limit, []
         for call in waiting:
             self._try(call)
+
+    def settle_connect(self, call: int, outcome: ConnectOutcome) -> None:
+        if self._process_calls:
+            self._process_calls.settle(call, outcome)
+
+    def starts_of(self, thread: int) -> list[Start]:
+        if self._process_calls:
+            return self._process_calls.starts_of(thread)
+        return []
 
     def attend(self) -> None:
         """Looks at what waits for something outside the tracer."""
@@ -99,6 +118,8 @@ class TracedCommand:
             caller.close()
 
     def _make(self, caller: Caller, root: Root) -> None:
+        if self._process_calls and self._process_calls.take(caller):
+            return
         calls = Calls(caller, root, self.recording)
         HANDLERS[caller.call.name](calls, caller.call.arguments)
         if calls.fifo:
@@ -112,6 +133,7 @@ class TracedCommand:
         is_redirection = index is not None and call.arguments[index + 1] & os.O_APPEND
         if index is not None and is_redirection and caller.text(call.arguments[index]) == START_SIGNAL:
             self._root = Root(call.thread)
+            self._process_calls = ProcessCalls(self.listener, self._root, call.thread, self._on_connect)
         self.listener.let_through(call)
 
     def _fail(self, caller: Caller, error: int) -> None:
