@@ -124,13 +124,15 @@ class NamedPrograms:
 
     def _is_installed(self, path: str) -> bool:
         """Whether the file lies where a command cannot simply put one."""
+        if not os.path.isabs(path) or not os.path.isfile(path):
+            return False
         for each in {path, os.path.normpath(path), os.path.realpath(path)}:
             is_dependency = within(each, self._root) and _DEPENDENCY_BIN.fullmatch(each)
             if is_dependency and not _GIT.fullmatch(_name(path)):
                 continue
             if any(within(each, top) for top in self._writable) or not self._is_read_only(each):
                 return False
-        return os.path.isabs(path) and os.path.isfile(path)
+        return True
 
 
 def _is_spelled(program: Program, path: str) -> bool:

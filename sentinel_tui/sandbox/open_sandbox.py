@@ -33,6 +33,7 @@ from sentinel_tui.sandbox.mount_table import MountTable, Option
 from sentinel_tui.sandbox.namespaces import Namespaces
 from sentinel_tui.sandbox.network.connection import ConnectionCallback, Server
 from sentinel_tui.sandbox.network.session_network import SessionNetwork
+from sentinel_tui.sandbox.network.variables import preload_option
 from sentinel_tui.sandbox.paused_git import Line, disarm_paused, risky_lines
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.sandbox.seal import Seal
@@ -247,6 +248,7 @@ class OpenSandbox:
             self._paused[mark] = risky_lines(self._git_folders())
         if not profile.network:
             added.update(self.network.variables({**kept, **added}))
+            options.append(preload_option(self.session_tmp.folder))
         if profile.writes_git:
             settings = {}
             if not is_traced:

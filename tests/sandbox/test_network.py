@@ -126,7 +126,7 @@ async def test_each_request_is_held_for_an_answer(network, mock, looked_up):
         box.asked.clear()
         for request in ("CONNECT a\\033[2J:1 HTTP/1.1", "GET / HTTP/1.1", "CONNECT a:0 HTTP/1.1", "GET http://%70000d"):
             talk = f"exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}; printf '{request}\\r\\nHost: a\\r\\n\\r\\n' >&3"
-            assert await box.works(f"{talk}; head -c 12 <&3") == "HTTP/1.1 400"
+            assert await box.works(f"trap '' PIPE; {talk} 2>/dev/null; head -c 12 <&3") == "HTTP/1.1 400"
         assert box.asked == [] and len(mock.requests) == 2
 
 
@@ -186,7 +186,7 @@ async def test_the_persons_proxy_is_used_and_its_password_stays_outside(network,
 FETCH = "import urllib.request as u; u.urlopen('http://a.test/')"
 PASSES_FOR_PARENT = f"""
 import os, subprocess, sys
-subprocess.run([sys.executable, "-c", "import os; open(f'/proc/{{os.getppid()}}/mem', 'r+b')"], check=True)
+subprocess.run([sys.executable, "-c", "import ctypes, os; ctypes.CDLL(None).ptrace(0x4206, os.getppid(), 0, 0)"])
 {FETCH}
 """
 
@@ -218,8 +218,8 @@ async def test_only_the_named_program_is_that_program(network, repo):
         box.answer = lambda connection: NO
         for command, shapes, expected in cases:
             box.asked.clear()
-            await box(command, naming(*shapes))
-            assert [each.program and each.program.shape for each in box.asked] == [expected], command
+            ran = await box(command, naming(*shapes))
+            assert [each.program and each.program.shape for each in box.asked] == [expected], (command, ran.output)
         await box.works(late, naming("curl"))
         await box.works("touch go; until [ -e done ]; do sleep .01; done", naming("curl"))
         assert box.asked[-1].is_left_over and box.asked[-1].program is None

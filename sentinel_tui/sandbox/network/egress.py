@@ -41,7 +41,7 @@ class _ClientReader(asyncio.StreamReader):
         self.gone.set()
         super().feed_eof()
 
-    def set_exception(self, exc: Exception) -> None:  # type: ignore[override]
+    def set_exception(self, exc: Exception) -> None:
         self.gone.set()
         super().set_exception(exc)
 

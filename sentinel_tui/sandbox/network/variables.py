@@ -1,6 +1,9 @@
 """The variables that send a command's programs to the proxy."""
 
 from collections.abc import Mapping
+from pathlib import Path
+
+from sentinel_tui.sandbox.mount_table import Option
 
 _URL_NAMES = ("http_proxy", "https_proxy", "all_proxy")
 _OVER_SETTINGS = (
@@ -13,13 +16,29 @@ _OVER_SETTINGS = (
 """These tools would prefer a proxy in their own settings, or ignore the usual names."""
 _DIRECT = "localhost,127.0.0.1,::1,0.0.0.0,.localhost"
 """The session's own servers are reached without the proxy. So are the host's, where the tracer holds the call."""
+_PRELOAD_PATH = "/dev/.proxy.cjs"
+_PRELOAD = """\
+for (const print of process.listeners("warning")) {
+  process.off("warning", print).on("warning", (warning) => warning.code === "UNDICI-EHPA" || print(warning));
+}
+"""
+"""Node 22 warns at each start that its use of a proxy is experimental. Node 18 rejects `--disable-warning`."""
+
+
+def preload_option(folder: Path) -> Option:
+    """The mount that the variables need. `folder` is the session's own."""
+    file = folder / "proxy.cjs"
+    if not file.exists():
+        file.write_text(_PRELOAD)
+    return Option(["--ro-bind", str(file), _PRELOAD_PATH])
 
 
 def proxy_variables(port: int, environment: Mapping[str, str]) -> dict[str, str]:
-    """`environment` is the command's, whose options for Java are kept."""
+    """`environment` is the command's, whose options for Node and Java are kept."""
     url = f"http://127.0.0.1:{port}"
     variables = dict.fromkeys([*_URL_NAMES, *map(str.upper, _URL_NAMES), *_OVER_SETTINGS], url)
     variables |= {"no_proxy": _DIRECT, "NO_PROXY": _DIRECT, "NODE_USE_ENV_PROXY": "1"}
+    variables["NODE_OPTIONS"] = f"{environment.get('NODE_OPTIONS', '')} --require {_PRELOAD_PATH}".strip()
     java = [f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https")]
     java.append("-Daether.connector.http.useSystemProperties=true")
     # JAVA_TOOL_OPTIONS would reach every JVM, but each would print a line about it.
