@@ -85,7 +85,7 @@ class Item(Struct, frozen=True, array_like=True):
 
     @property
     def states(self) -> list[State]:
-        return [state for change in (self, *self.runs) for state in (change.before, change.after)]
+        return [self.before, self.after, *(state for run in self.runs for state in (run.before, run.after))]
 
     @property
     def is_change(self) -> bool:

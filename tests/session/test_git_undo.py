@@ -371,7 +371,7 @@ async def test_the_persons_pull_during_a_command_stays(agent, repo):
     git(repo.parent, "clone", "-q", "repo", "teammate")
     commit(repo.parent / "teammate", "README.md", "theirs")
     pull = ("pull", "-q", "--rebase", "--autostash", "../teammate", "main")
-    edits = "echo x > x; echo y >> notes.txt; ln -sf x src/app.py"
+    edits = "echo x > x; seq 300000 >> notes.txt; ln -sf x src/app.py"
     await agent.run(f"git tag early; {edits}; {WAIT}", meanwhile=lambda: git(repo, *pull))
     agent.undo()
     assert git(repo, "rev-parse", "HEAD") == git(repo.parent / "teammate", "rev-parse", "HEAD")

@@ -1,4 +1,4 @@
-"""Notes what a command left in links and small files, so that one rewritten with the same bytes is still its own.
+"""Notes what a command left in files and links, so that one rewritten with the same bytes is still its own.
 
 The person's `git pull --autostash` does that to every file with uncommitted changes.
 """
@@ -11,8 +11,9 @@ from collections.abc import Collection, Iterable
 from sentinel_tui.repo.write_log import file_stamp
 from sentinel_tui.sandbox.gitdirs import is_in_git_folder
 
-MAX_FILE_BYTES = 256 * 1024
+MAX_SMALL_FILE_BYTES = 256 * 1024
 MAX_COMMAND_BYTES = 16 * 1024 * 1024
+"""For small files, and as much again for larger ones, so that neither uses up the other's share."""
 MIN_COUNTED_BYTES = 16 * 1024
 """Opening a file costs about as much as reading this, so a command that writes many files stops early too."""
 
@@ -24,6 +25,7 @@ class ContentIds:
         self._git_folders = git_folders
         self._paths: set[str] = set()
         self._bytes_left = MAX_COMMAND_BYTES
+        self._large_bytes_left = MAX_COMMAND_BYTES
 
     def expect(self, paths: Iterable[str]) -> None:
         """Only these get an id, which spares build output."""
@@ -34,9 +36,14 @@ class ContentIds:
         """Empty if it is not worked out, or if the file is no longer as `status` says."""
         if self._bytes_left <= 0 or status is None or path not in self._paths:
             return b""
-        if stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFLNK) or status.st_size > MAX_FILE_BYTES:
+        if stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFLNK):
             return b""
-        self._bytes_left -= max(status.st_size, MIN_COUNTED_BYTES)
+        if status.st_size <= MAX_SMALL_FILE_BYTES:
+            self._bytes_left -= max(status.st_size, MIN_COUNTED_BYTES)
+        elif status.st_size <= self._large_bytes_left:
+            self._large_bytes_left -= status.st_size
+        else:
+            return b""
         try:
             data = _read_if_unchanged(path, status)
         except OSError:
