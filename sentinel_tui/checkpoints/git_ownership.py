@@ -143,6 +143,7 @@ class GitOwnership:
         states: dict[str, list[str]] = {path: [] for path in paths}
         pending = set(paths)
         for checkpoint in reversed(self._past):
+            pending.difference_update(self._reset_paths.get(checkpoint.id, ()))
             changes = {path: each for path, each in self._checkout.changes(checkpoint).items() if path in pending}
             if not changes:
                 continue
@@ -161,6 +162,21 @@ class GitOwnership:
                         pending.discard(path)
                 states[path] += [new, old]
         return states
+
+    @cached_property
+    def _reset_paths(self) -> dict[str, set[str]]:
+        """For each step, the paths of others' commits that it reset away. Their work is then only in those files."""
+        paths: dict[str, set[str]] = {}
+        for checkpoint in filter(self._is_own_step, self._past):
+            for change in self._checkout.git_changes(checkpoint):
+                old, new = (list(filter(None, side.refs.values())) for side in (change.before, change.after))
+                if not (old and new):
+                    continue
+                others = [id for id in self._repository.commits(old, without=new) if id not in self._own_commits]
+                if others:
+                    versions = versions_in(self._repository, others)
+                    paths.setdefault(checkpoint.id, set()).update(each.path for each in versions)
+        return paths
 
     def _applies_others_stash(self, checkpoint: Checkpoint) -> bool:
         return any(

@@ -30,6 +30,7 @@ class AgentFiles:
             rf"~/\.claude/projects/({projects})/(memory|[^/]+/tool-results)(/|$)"
             rf"|.*/(tmp|Temp|T)/claude(-\d+)?/({projects})/([^/]+/)?(tasks|scratchpad)(/|$)"
         )
+        self._scratchpad = lazy(rf".*/(tmp|Temp|T)/claude(-\d+)?/({projects})/[^/]+/scratchpad(?=/|$)")
         self._own_plans: set[str] = set()
 
     def why_unasked(self, requirement: Requirement, *, may_write: bool) -> str:
@@ -40,12 +41,22 @@ class AgentFiles:
         if requirement.access in CHANGES:
             if may_write and _PLAN.match(shown) and self._is_own_plan(requirement.path):
                 return "It is the agent's own plan."
+            # One that the agent has not made is asked about, or any place could be given that name.
+            if may_write and os.path.isdir(self.scratchpad_of(requirement)):
+                return "It is in the agent's own scratch folder."
             return ""
         if _SKILLS.match(shown) or _PLAN.match(shown) or self._task_output.match(shown):
             return "It reads the agent's own skills, plans or task output."
         if _PACKAGES.match(shown):
             return "It reads installed packages."
         return ""
+
+    def scratchpad_of(self, requirement: Requirement) -> str:
+        """The agent's scratch folder for this repository, where the requirement is for a change in it. Otherwise ''."""
+        if requirement.kind != "outside" or requirement.access not in CHANGES:
+            return ""
+        found = self._scratchpad.match(requirement.path)
+        return found[0] if found else ""
 
     def _is_own_plan(self, path: str) -> bool:
         """No checkpoint holds a plan, so one that another session wrote may not be replaced unasked."""

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct, convert
 
+from sentinel_tui.repo.lock_files import MANIFEST_OF
+
 
 class Ecosystem(Struct, frozen=True, forbid_unknown_fields=True):
     """The head of `ecosystems.toml` explains the fields."""
@@ -15,7 +17,6 @@ class Ecosystem(Struct, frozen=True, forbid_unknown_fields=True):
     managers: str
     defaults: list[str]
     manifests: list[str]
-    locks: list[str]
     settings: dict[str, str]
     installs: str = ""
     syncs: str = ""
@@ -24,6 +25,10 @@ class Ecosystem(Struct, frozen=True, forbid_unknown_fields=True):
     package_flags: list[str] = []
     variables: str = ""
     declares: str = ""
+
+    @property
+    def locks(self) -> list[str]:
+        return [lock for lock, manifest in MANIFEST_OF.items() if manifest in self.manifests]
 
     def may_fetch_declared(self, words: Sequence[str]) -> bool:
         return any(starts(pattern, words) for pattern in (self.installs, self.syncs, self.adds))

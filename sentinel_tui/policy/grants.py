@@ -10,7 +10,7 @@ from sentinel_tui.policy.path_rules import CHANGES
 from sentinel_tui.policy.rules import CONTAINED, Rule, RuleKind
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.lock_files import MANIFEST_OF
-from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.paths import Locations, upwards, within
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import Segment
@@ -91,6 +91,18 @@ class Grants:
             return []
         paths = (self._locations.absolute(rule.target) for ledger in self._ledgers for rule in ledger.reads)
         return [path for path in paths if not within(path, self._locations.root)]
+
+    def lock_files(self) -> list[str]:
+        """The lock files of the manifests that the principal may write, beside them or in a folder above. Absolute."""
+        locations = self._locations
+        found = []
+        for target in (*self.store.targets("write"), *self.ledger_writes()):
+            path = locations.absolute(target)
+            for folder in upwards(path):
+                if within(folder, locations.root):
+                    found += [f"{folder}/{name}" for name in MANIFEST_OF]
+        paths = [path for path in dict.fromkeys(found) if self.follows_manifest(locations.shown(path))]
+        return [path for path in paths if not os.path.islink(path) and os.path.isdir(os.path.dirname(path))]
 
     def follows_manifest(self, shown: str) -> bool:
         """Whether this is the lock file of a manifest that the principal may write, beside it or in a package below."""

@@ -14,6 +14,7 @@ from msgspec import Struct, structs
 from sentinel_tui.policy.agent_files import AgentFiles
 from sentinel_tui.policy.capabilities import TREE
 from sentinel_tui.policy.connections import ConnectionJudgement
+from sentinel_tui.policy.contained_changes import in_new_temp_repository, why_contained
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.deny_rules import denies
 from sentinel_tui.policy.gates import gated_name
@@ -200,6 +201,10 @@ class Judgement:
         must_confine = not (context.can_ask and self._is_sole_agent)
         if profile and must_confine and any(runs_code(each) or each.grade == "reach" for each in segments):
             self._confine(profile, writes)
+            if profile.scope is not None:
+                # Without the tracer, a file that is not there yet cannot be opened alone.
+                locks = (path for path in self._grants.lock_files() if context.is_tracing or os.path.isfile(path))
+                profile.scope += tuple(locks)
         has_any_host = apply_denials(self._hosts, segments, profile)
         found.unmet.sort(key=lambda requirement: -SEVERITY[requirement.grade])
         found.unmet += self._losses(context.at_risk_for(profile))
@@ -232,7 +237,16 @@ class Judgement:
         self._setup.network.dependencies.note_start()
         if not self._is_freed(context):
             return NetworkPlan()
-        return NetworkPlanner(self._setup.network, self._hosts, has_whole_network, context.host_ports).plan(segments)
+        by_rules = NetworkPlanner(self._setup.network, self._hosts, has_whole_network, context.host_ports)
+        plan = by_rules.plan(segments)
+        beside = [each for each in segments if runs_code(each) and not each.reaches]
+        if not beside or any(map(self._grants.openings, beside)) or not any(map(has_whole_network, segments)):
+            return plan
+        # The code beside it would get the whole network too. It stays sealed if the hosts are allowed anyway.
+        by_host = NetworkPlanner(self._setup.network, self._hosts, lambda _: False, context.host_ports).plan(segments)
+        if all(each in plan.requirements or self._why_held(each) for each in by_host.requirements):
+            return by_host
+        return plan
 
     def _is_ordinary_file(self, path: str) -> bool:
         """Whether only the Write scope could stand in the way of writing it."""
@@ -257,6 +271,8 @@ class Judgement:
             reason = ""
             if requirement.kind == "outside" and context.ask == "irreversible" and not self._is_orchestrator:
                 reason = self._setup.agent_files.why_unasked(requirement, may_write=self._is_sole_agent)
+            elif profile and requirement.kind == "protected" and self._is_freed(context):
+                reason = why_contained(requirement, self._locations)
             elif profile and requirement.kind == "scope" and requirement.access == "write":
                 if context.is_tracing and requirement.path in reading.rewritten_folders:
                     reason = "What it writes in that folder is checked afterwards."
@@ -281,7 +297,7 @@ class Judgement:
         """Adds to `wanted` and `unasked` by whose work the call removes. Returns the paths that it judged so."""
         removals = Removals(self._locations, self._paths.walks)
         if profile:
-            unasked.update(removals.needless(wanted, segments, lambda each: not (is_open or self._has_host(each))))
+            unasked.update(removals.needless(wanted, segments, lambda each: not is_open and self._is_local(each)))
             # A search that finds only build output is no leave to lose whatever else its folder holds.
             searches = (touch for segment in segments for touch in segment.touches if touch.search)
             profile.losable -= {
@@ -290,10 +306,13 @@ class Judgement:
         wanted.update(removals.questions(segments, context.own_files))
         return tuple(path for segment in segments for path in removals.work_in(segment))
 
-    def _has_host(self, segment: Segment) -> bool:
-        """Whether a rule lets the segment reach some host unasked."""
+    def _is_local(self, segment: Segment) -> bool:
+        """False where a rule lets it reach some host unasked, or its program is known to act beyond the tree."""
+        program = self._setup.catalog.get(segment.words[0]) if segment.words else None
+        if program and program.grade in ("reach", "opaque"):
+            return False
         rules = (rule for ledger in self._ledgers for rule in ledger.hosts if rule.action == "allow")
-        return any(rule.sealed or rule.by in ("", shape_key(segment.shape)) for rule in rules)
+        return not any(rule.sealed or rule.by in ("", shape_key(segment.shape)) for rule in rules)
 
     def _hidden_restrictions(self, segments: Sequence[Segment], context: Context) -> _Wanted:
         """Code that runs unasked must not be a way around a deny rule or an ask rule."""
@@ -472,11 +491,18 @@ class Judgement:
             is_tracing=context.is_tracing,
             worktrees=self._worktrees,
             goes_by_host=network.covers,
+            in_new_repository=in_new_temp_repository(segments, self._locations) if self._is_freed(context) else (),
         )
         profile, openers = opening.profile, [*opening.openers, *network.with_credentials]
         for requirement, segment in wanted.items():
             if profile and requirement.kind == "protected" and requirement.path in profile.removed_git_folders:
                 continue
+            if profile and self._is_freed(context):
+                if why_contained(requirement, self._locations):
+                    continue
+                if scratchpad := self._setup.agent_files.scratchpad_of(requirement):
+                    profile.writable.add(scratchpad)
+                    continue
             if requirement.kind == "protected" or (requirement.kind == "outside" and requirement.access in CHANGES):
                 profile = None
             elif requirement.kind == "secret":

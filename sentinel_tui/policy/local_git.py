@@ -21,6 +21,7 @@ _DISCARDERS = (
     *("reset", "checkout", "switch", "restore", "clean", "stash", "branch", "tag", "rm", "update-ref"),
     *("read-tree", "checkout-index", "filter-branch"),
 )
+_SOFT_RESET_FLAGS = ("--soft", "--mixed", "-q", "--quiet", "-N", "-C", "--")
 _EVERYTHING = (":/",)
 _UNKNOWN_FOLDER = "/"
 """It is in no repository, so nothing there counts as the session's."""
@@ -75,12 +76,19 @@ def discard_of(segment: Segment) -> Discard | None:
     name = call.subcommand
     if name in _KEEP_THE_WORK or (name == "rm" and not call.has("-f", "--force")):
         return None
+    if name == "reset" and _leaves_the_files(segment):
+        return None
     if name == "update-ref" and not call.has("-d") and (call.is_unclear or call.has_computed_revision):
         return None
     is_unclear = call.is_unclear or call.has_computed_revision or call.has("--pathspec-from-file")
     if name == "filter-branch":
         return Discard(folder=_UNKNOWN_FOLDER, forced=("HEAD",))
     return _discard(call, _UNKNOWN_FOLDER if is_unclear else call.folder)
+
+
+def _leaves_the_files(reset: Segment) -> bool:
+    """After a soft or mixed reset, the tree still holds the commits' work. The after-check asks if some is gone."""
+    return all(word is not None and (not word.startswith("-") or word in _SOFT_RESET_FLAGS) for word in reset.arguments)
 
 
 def _call(segment: Segment) -> GitCall:

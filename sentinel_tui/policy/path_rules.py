@@ -111,7 +111,8 @@ class PathRules:
         why = self._why_protected(touch)
         if why:
             if touch.access != "mkdir" or ".git" in path.lower().split("/") or not locations.is_inside(path):
-                yield Requirement("reach", f"It {verb} {shown}, which {why}.", span, kind="protected", path=path)
+                why = f"It {verb} {shown}, which {why}."
+                yield Requirement("reach", why, span, kind="protected", path=path, access=touch.access)
         elif touch.access != "mkdir" and self._is_secret(touch):
             yield Requirement("reach", f"It {verb} {shown}, which holds secrets.", span, kind="protected", path=path)
         elif not locations.is_inside(path):

@@ -128,7 +128,7 @@ class Removals:
         kind = self._kind(os.path.dirname(file))
         if kind == "built" or (kind == "ambiguous" and not not_built([file])):
             return True
-        if is_object_file(file):
+        if is_object_file(file) or file == f"{self._locations.root}/.git/index.lock":
             return True
         is_product = is_compiled(file) or is_by_product(os.path.basename(file))
         return is_product and is_ignored(file, self._locations.root, self._locations.home)
@@ -159,7 +159,8 @@ def _stays_inside(destroy: Segment, segments: Sequence[Segment]) -> bool:
     if any(each.reaches or each.ports or each.lasting or each.words[:1] == ("git",) for each in parts):
         return False
     if not destroy.words:  # It was found in a script, or in opaque text.
-        return destroy.why.endswith(_OF_FILES)
+        is_fed_by_find = destroy.definition is None and any(each.words[:1] == ("find",) for each in segments)
+        return destroy.why.endswith(_OF_FILES) and not (is_fed_by_find and not destroy.inner_deletions)
     return not _OF_DATA.search(destroy.why)
 
 
@@ -167,6 +168,7 @@ def _discarding(segment: Segment) -> Iterator[Touch]:
     """A move keeps what it deletes, and `local_git.py` judges what git discards."""
     if segment.words[:1] in (("mv",), ("git",)):
         return
+    yield from segment.inner_deletions
     for touch in segment.touches:
         if touch.access == "delete" or (touch.access in ("write", "name") and segment.grade == "destroy"):
             yield touch

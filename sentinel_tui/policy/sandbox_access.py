@@ -12,7 +12,7 @@ from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.sandbox.profile import Program, SandboxProfile, WorktreeUse
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.programs import ProgramCatalog
-from sentinel_tui.shell.types import SEVERITY, Segment
+from sentinel_tui.shell.types import SEVERITY, Segment, Span
 
 OUTSIDE = "outside the sandbox"
 NETWORK = "with the network"
@@ -51,8 +51,12 @@ def open_for(
     is_tracing: bool,
     worktrees: WorktreeUse,
     goes_by_host: Callable[[Segment], bool],
+    in_new_repository: Collection[Span],
 ) -> Opening:
-    """`granted` gives the ledger's openings and secrets for a shape, and `host_ports` those that the host serves."""
+    """`granted` gives the ledger's openings and secrets for a shape, and `host_ports` those that the host serves.
+
+    `in_new_repository` are the git commands that set up a repository in a new temp folder.
+    """
     profile, openers, is_outside = SandboxProfile(worktrees=worktrees), [], False
     data, ungranted = catalog.sandbox, []
     root = os.path.realpath(absolute("."))
@@ -73,6 +77,8 @@ def open_for(
         if makes_repository(segment):
             profile.makes_repository = True
             leaves |= not (is_tracing and makes_new_one_in_tree(segment, root, profile.removed_git_folders))
+        if segment.span in in_new_repository:
+            leaves = False
         reaches = (segment.reaches and not segment.ports) or any(rule.target == NETWORK for rule in rules)
         reaches |= acts and not segment.ports and bool(data.network.match(said))
         given = {int(found[1]) for rule in rules if (found := _PORT.fullmatch(rule.target))}

@@ -12,6 +12,8 @@ MANIFEST_OF = {
     "go.work.sum": "go.mod",
     "Gemfile.lock": "Gemfile",
     "composer.lock": "composer.json",
+    "gradle.lockfile": "build.gradle",
+    "packages.lock.json": "*.csproj",
     "mix.lock": "mix.exs",
     "deno.lock": "deno.json",
     "pubspec.lock": "pubspec.yaml",

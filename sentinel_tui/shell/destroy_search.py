@@ -52,6 +52,8 @@ class DestroySearch:
         self._new_walker = new_walker
         self._known: dict[tuple[object, ...], str] = {}
         self._characters = 0
+        self._deletions: list[Touch] = []
+        """What the destroys that were found so far delete, outside scripts."""
         self._callers: list[Segment] = []
         """The calls of the scripts that are being read, outermost first."""
         self.manifest_uses: list[ManifestUse] = []
@@ -66,9 +68,10 @@ class DestroySearch:
         grader = walker.grader
         plain = {each.span for each in grader.segments if each.grade == "destroy" and not self._is_routine(each)}
         for call in grader.opaque_calls:
+            earlier = len(self._deletions)
             if call.span not in plain and (why := self._in_call(call, grader.printed)):
                 plain.add(call.span)
-                yield Segment(call.span, "destroy", call.shape, why)
+                yield Segment(call.span, "destroy", call.shape, why, inner_deletions=tuple(self._deletions[earlier:]))
         for segment in grader.segments:
             for definition in (segment.definition, segment.lifecycle):
                 if definition and segment.span not in plain and (why := self._in_definition(definition, segment)):
@@ -177,6 +180,9 @@ class DestroySearch:
         for segment in walker.grader.segments:
             is_known = not segment.words or self._is_program(segment.words[0])
             if segment.grade == "destroy" and (is_shell or is_known) and not self._is_routine(segment):
+                if not self._is_in_script:
+                    touches = (touch for each in walker.grader.segments for touch in each.touches)
+                    self._deletions += [touch for touch in touches if touch.access == "delete"]
                 written = source or walker.grader.command[slice(*segment.span)]
                 line = " ".join(written.replace(GAP, "…").split())
                 return f"`{line[:MAX_SHOWN_LINE]}` destroys. {segment.why}"

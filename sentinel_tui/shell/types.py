@@ -116,3 +116,5 @@ class Segment(Struct):
     """The whole command, where that also writes one of those manifests."""
     lifecycle: Definition | None = None
     """The scripts among them that a package manager runs by itself."""
+    inner_deletions: tuple[Touch, ...] = ()
+    """For a destroy that was found in opaque text, the paths that the text is seen to delete."""

@@ -1,14 +1,17 @@
 """What the level `irreversible` frees, and what it still asks about. Nothing here runs a command."""
 
+import re
 from pathlib import Path
 
 import pytest
 from msgspec import structs
 
 from sentinel_tui.policy.authority import Authority
+from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.context import assumed_context
 from sentinel_tui.policy.rules import Rule
+from sentinel_tui.workspace.rules.replay import command_call
 from tests.support.grading import Grading, make_locations, write_files
 
 
@@ -46,6 +49,7 @@ UNASKED = [
     *("rm -rf dist target", "find . -name '*.pyc' -delete", "rm -rf src/__pycache__", "rm src/app.py"),
     *("mv notes.txt kept.txt", 'rm -rf "$(cat list)"', "cat ~/.claude/skills/a/SKILL.md"),
     *("cat ~/.claude/plans/other.md", "echo x > ~/.claude/plans/new.md", "ls ~/.cargo/registry/src"),
+    *("git reset --soft HEAD~1", "git reset main", "rm .git/index.lock", "python -c \"shutil.rmtree('dist')\""),
 ]
 ASKED = [
     *("git reset --hard", "git restore src", "git stash drop", "git branch -D old", "git gc", "git clean -fd"),
@@ -54,6 +58,10 @@ ASKED = [
     *("sqlite3 app.db 'DROP TABLE a'", "aws s3 rm s3://a/b", "rm -rf ~/x", 'sh -c "git push --force $x"'),
     *("echo x > ~/.claude/skills/a/SKILL.md", "echo x > ~/.claude/plans/other.md", "cat ~/.claude/settings.json"),
     *("cat ~/.claude/projects/-another/memory/a.md", "pytest > ~/.claude/plans/new.md", "rm -rf dist && git push"),
+    *("vault kv destroy kv/a", "python -c \"shutil.rmtree('src')\"", "find . -name a -exec sh -c 'rm -rf {}' \\;"),
+    *("git reset --keep HEAD~1", "git reset --har HEAD~1", "rm .git/index", "echo x > .git/index.lock"),
+    *("cd $(mktemp -d) && git init && git config --global a.b c", "git config a.b c", "echo x > mise.toml"),
+    "echo x > ~/tmp/claude/-another/1/scratchpad/a",
 ]
 
 
@@ -113,3 +121,31 @@ def test_always_remembers_a_fetched_tool_for_later_sessions(sealed, tree):
     later = Grading(tree, sealed.always("npx cowsay hi").monitor.ledgers[0])
     later.context = sealed.context
     assert [later.outcome(each) for each in ("npx cowsay no", "npx other", "npm add cowsay")] == ["allow", "ask", "ask"]
+
+
+def test_code_beside_a_program_with_the_whole_network_stays_sealed_where_the_hosts_are_allowed(sealed):
+    fetch = "curl https://example.com/a"
+    both = f"{fetch} | python -c 'print(1)'"
+    sealed.always(f"{fetch} && docker ps")
+    assert sealed.outcome(both) == "ask"
+    sealed.monitor.ledgers[0].add([Rule("host", "example.com")])
+    verdict = sealed.verdict(both)
+    assert (verdict.outcome, verdict.profile.network) == ("allow", False)
+    assert sealed.verdict(fetch).profile.network
+
+
+def test_a_sub_agents_sandbox_scope_holds_the_lock_file_of_its_manifest(sealed, tree):
+    authority = sealed.monitor.authority
+    authority.derive("patcher", MAIN, [Capability("write", "package.json", "person")], [])
+    call = structs.replace(command_call("npm test"), principal="patcher")
+    scope = sealed.monitor.judge(call, sealed.context).profile.scope
+    assert f"{tree.root}/package-lock.json" in scope
+    assert f"{tree.root}/uv.lock" not in scope
+
+
+def test_only_a_scratch_folder_that_exists_is_written_unasked(sealed, tree):
+    folder = Path(tree.home, "tmp/claude", re.sub(r"\W|_", "-", tree.root), "1/scratchpad")
+    assert sealed.outcome(f"pytest > {folder}/log") == "ask"
+    folder.mkdir(parents=True)
+    verdict = sealed.verdict(f"pytest > {folder}/log")
+    assert (verdict.outcome, verdict.profile.writable) == ("allow", {str(folder)})

@@ -1,6 +1,8 @@
 """Local git where only what undo cannot take back is asked about, through real sessions and real git."""
 
 import os
+import re
+from pathlib import Path
 
 import pytest
 
@@ -218,3 +220,32 @@ async def test_nothing_is_left_for_the_persons_git_to_run(project, run):
     assert git(project, "reflog", "--format=%H %gs").endswith(reflog)
     assert "exec" not in (project / ".git/rebase-merge/git-rebase-todo").read_text()
     assert not (project / ".git/rebase-merge/strategy").exists()
+
+
+async def test_what_loses_no_work_runs_sealed_and_unasked(project, run):
+    write_files(project, {".git/index.lock": ""})
+    scratchpad = Path.home() / "Temp/claude" / re.sub(r"\W|_", "-", str(project)) / "1/scratchpad"
+    scratchpad.mkdir(parents=True)
+    commands = (
+        "rm .git/index.lock",
+        "git reset -q --soft HEAD~1",
+        "git commit -qm Again",
+        "git reset -q HEAD~1",
+        't=$(mktemp -d) && cd "$t" && git init -q && git config user.name A && echo > mise.toml && git add -A',
+        f"python3 -c 'print(1)' > {scratchpad}/out",
+        "mkdir made && echo a > made/a",
+        "python3 -c \"import shutil; shutil.rmtree('made')\"",
+    )
+    asked = ("git clean -fq", "python3 -c \"import shutil; shutil.rmtree('db')\"")
+    cards, outputs = await run(*commands, *asked)
+    assert [command for command, kinds in cards.items() if kinds] == list(asked)
+    assert [(command, text) for command, (ok, text) in outputs.items() if not ok] == []
+    assert list(outputs) == list(commands)
+    assert (scratchpad / "out").read_text() == "1\n"
+    assert (project / "notes.txt").read_text() == "main\n"
+
+
+async def test_the_persons_commits_stay_theirs_after_a_mixed_reset(project, run):
+    cards, _ = await run("git switch -q feat", "git reset -q HEAD~2", "git clean -fq db")
+    assert list(cards.values()) == [[], [], ["approval"]]
+    assert (project / "db/migrations/9.sql").exists()
