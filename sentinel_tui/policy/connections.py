@@ -13,8 +13,9 @@ from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.remotes import Remotes
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Refusal, Requirement, Verdict
+from sentinel_tui.sandbox.lineage import Origin
 from sentinel_tui.sandbox.network.connection import Connection
-from sentinel_tui.sandbox.profile import Program
+from sentinel_tui.sandbox.profile import Program, SandboxProfile
 from sentinel_tui.shell.types import Segment
 
 INSTALLS = "with writes to the dependency folders"
@@ -132,6 +133,16 @@ class ConnectionJudgement(Struct, frozen=True):
         if self.grants.rules(rule) or any(each.rule and each.rule.key == rule.key for each in self.accepted):
             return "You approved this command with any host."
         return ""
+
+
+def installer_of(origin: Origin, profile: SandboxProfile | None) -> Program | None:
+    """The program for whose install a process writes, if any. That includes its install scripts, but not its tests."""
+    program = origin.started_by
+    if profile is None or origin.is_left_over or program is None or program not in profile.installers:
+        return None
+    if origin.program is None and "run" in program.words[1:2]:
+        return None
+    return program
 
 
 def holder_for(connection: Connection) -> str:

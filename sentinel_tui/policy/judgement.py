@@ -174,6 +174,8 @@ class Judgement:
             network = network.with_whole_network()
         else:
             profile.readable |= network.readable
+            if network.installers:
+                profile.installs, profile.installers = False, tuple(network.installers)
             profile.revealed |= network.revealed
         wanted.update(network.requirements)
         if profile and context.ask == "irreversible":

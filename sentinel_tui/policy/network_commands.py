@@ -15,7 +15,7 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
-from sentinel_tui.sandbox.profile import SandboxProfile
+from sentinel_tui.sandbox.profile import Program, SandboxProfile
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import SEVERITY, Segment
 
@@ -51,6 +51,7 @@ class NetworkPlan(Struct):
     """The variables and files in which a registry's address holds a login."""
     writes: list[str] = []
     """The manifests and lock files that a new dependency covers. Absolute."""
+    installers: list[Program] = []
     readable: set[str] = set()
     """The folders that it fetches from."""
 
@@ -137,6 +138,8 @@ class NetworkPlanner:
         for group in _groups(segments):
             segment = group[0]
             ecosystem = manager_of(segment.words)
+            if self._installs(ecosystem, segment):
+                self._plan.installers.append(Program(segment.shape, segment.words))
             is_granted = any(map(self._has_whole_network, group))
             if ecosystem and is_granted:
                 self._plan.add(segment, self._declared(ecosystem, segment))
@@ -149,6 +152,11 @@ class NetworkPlanner:
                 if segment.words[0] != "git" and self._has_credentials(segment):
                     self._plan.with_credentials.append(segment)
         return self._plan
+
+    def _installs(self, ecosystem: Ecosystem | None, segment: Segment) -> bool:
+        if ecosystem and (segment.reaches or starts(ecosystem.installs, segment.words)):
+            return True
+        return bool(self._facts.catalog.sandbox.installs.match(" ".join(segment.words)))
 
     def _reaches(self, segment: Segment) -> bool:
         acts = SEVERITY[segment.grade] > SEVERITY["look"]

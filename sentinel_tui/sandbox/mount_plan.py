@@ -117,6 +117,7 @@ class MountPlanner:
             lists_git_writes=profile.is_sealed,
             prunes_git=profile.prunes_git,
             installs=profile.may_install,
+            holds_installs=bool(profile.installers),
             opened=frozenset(profile.opened),
             withheld=frozenset(map(folded, profile.withheld)),
             fixed=mounts.fixed(),

@@ -26,6 +26,7 @@ from sentinel_tui.sandbox.env_covers import EnvCover, cover_env_files
 from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport, exclusions, with_settings
 from sentinel_tui.sandbox.git_writes import SEALED_SETTINGS
 from sentinel_tui.sandbox.gitdirs import disarm, with_submodules
+from sentinel_tui.sandbox.held_installs import HeldInstalls
 from sentinel_tui.sandbox.launcher import write_launcher
 from sentinel_tui.sandbox.lineage import Lineage, mark_option
 from sentinel_tui.sandbox.mount_plan import MountPlanner
@@ -99,6 +100,7 @@ class OpenSandbox:
         """The paths that the agent's file tools have written since the last sealed command."""
         self._history = hidden_history.HiddenHistory(locations, environment, session_tmp.folder)
         self._sockets = HostSockets()
+        self.installs = HeldInstalls(self.tracer, self.lineage)
         self.network = SessionNetwork(namespaces, self.lineage, self.tracer, environment, on_connection, on_servers)
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="sandbox")
         self._sweeper: asyncio.Task[None] | None = None

@@ -70,6 +70,8 @@ class SandboxProfile(Struct):
     """git stores the untracked files, however large, and takes them out of the tree."""
     installs: bool = False
     """It may write the dependency folders."""
+    installers: tuple[Program, ...] = ()
+    """Without `installs`, these programs alone may, each once the session has agreed to its first write."""
     only_edits: bool = False
     """Its text names all that it changes, so each loss has been asked about."""
     losable: set[str] = set()

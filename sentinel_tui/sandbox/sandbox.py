@@ -11,6 +11,7 @@ from sentinel_tui.repo.git import GitError
 from sentinel_tui.repo.paths import Locations, upwards, within
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.git_support import GitSupport
+from sentinel_tui.sandbox.held_installs import InstallCallback
 from sentinel_tui.sandbox.lineage import Origin
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, Namespaces, NoSandbox, explain, find_program
@@ -56,6 +57,8 @@ class Sandbox:
         """Set it before `open`, if the caller watches each command's `env_covers`."""
         self.on_waiting_write: Callable[[WaitingWrite], None] | None = None
         """Set it before `open`. It is called on another thread, once a command, and `answer_write` must follow."""
+        self.on_install: InstallCallback | None = None
+        """Set it before `open`. It decides who may write a dependency folder, in a command with `installers`."""
         self.on_connection: ConnectionCallback | None = None
         """Set it before `open`. It decides each connection out of the sandbox. Without it, all are refused."""
         self.on_servers: Callable[[frozenset[Server]], None] | None = None
@@ -213,6 +216,7 @@ class Sandbox:
     async def _start_tracing(self, opened: OpenSandbox) -> str:
         """Returns '' once a traced command has run, or else why none can."""
         opened.tracer.on_waiting = self.on_waiting_write
+        opened.installs.serve(self.on_install)
         why = await asyncio.to_thread(opened.tracer.start)
         if why:
             return f"Writes cannot be traced: {why}."

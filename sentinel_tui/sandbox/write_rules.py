@@ -32,6 +32,8 @@ class WriteRuling(Struct, frozen=True):
     """'pass' is not logged. 'record' is logged, and 'save' also keeps what was there."""
     denial: str = ""
     """For a refusal, the kind of `Denial` to report."""
+    is_install: bool = False
+    """It holds only for a process that the session lets install."""
 
 
 PASS, RECORD, SAVE = WriteRuling("pass"), WriteRuling("record"), WriteRuling("save")
@@ -74,6 +76,8 @@ class WriteRules(Struct):
     trusted_fetch: tuple[Locations, tuple[Program, ...]] | None = None
     """Given where remote-tracking refs are not judged afterwards. Then only the git that the text names may set one."""
     installs: bool = False
+    holds_installs: bool = False
+    """Each process's first write to a dependency folder waits for the session's answer."""
     gates: tuple[tuple[str, tuple[str, ...]], ...] | None = None
     """The added kinds of gate, as in `Locations`. None where gates are left to the after-check."""
     opened: frozenset[str] = frozenset()
@@ -228,6 +232,9 @@ class WriteJudge:
             return _rule_on_output(path, folder)
         if within_any(path, self._rules.named) or self._is_granted(path, folder.top):
             return SAVE
+        if self._rules.holds_installs:
+            # uv takes this lock for every run, also when there is nothing to install.
+            return WriteRuling(_rule_on_output(path, folder).action, is_install=path != f"{folder.top}/.lock")
         return _REFUSE_DEPENDENCY
 
     def _is_guarded_secret(self, path: str, *, is_folder: bool) -> bool:

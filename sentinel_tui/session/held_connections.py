@@ -13,14 +13,14 @@ from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Card
 from sentinel_tui.journal.events import Called, Decided, Finished
 from sentinel_tui.policy import outcomes
-from sentinel_tui.policy.connections import holder_for
+from sentinel_tui.policy.connections import holder_for, installer_of
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.host_names import host_target
 from sentinel_tui.policy.hosts import holder_of
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.verdicts import Requirement, Verdict
+from sentinel_tui.sandbox.lineage import Origin
 from sentinel_tui.sandbox.network.connection import Connection, ConnectionAnswer
-from sentinel_tui.sandbox.profile import Program
 from sentinel_tui.session.approver import Approver
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.pending_cards import WITHDRAWN
@@ -105,8 +105,12 @@ class HeldConnections:
         addresses = await self._worker.run(self._monitor.local_addresses, command.reading, connection)
         return ConnectionAnswer(is_allowed=True, local_addresses=addresses)
 
-    async def may_install(self, mark: str, program: Program) -> bool:
-        command = self._commands[mark]
+    async def may_install(self, origin: Origin) -> bool:
+        """Whether a process may write a dependency folder."""
+        command = self._commands[origin.mark]
+        program = installer_of(origin, command.step.verdict.profile)
+        if program is None:
+            return False
         question = _Question(holder_of(program.shape, program.words))
         verdict = await self._settle(command, question, partial(self._monitor.decide_install, command.reading, program))
         return verdict.is_allowed

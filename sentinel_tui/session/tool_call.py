@@ -109,6 +109,7 @@ class ToolCalls:
         self._held_connections = HeldConnections(
             approvals=approvals, bus=bus, worker=worker, approver=approver, minter=minter
         )
+        commands.sandbox.on_install = self._held_connections.may_install
         commands.sandbox.on_connection = self._held_connections.decide
         self._deciding = asyncio.Lock()
         """Held from gathering the inbox's passes until one is used up, so that two calls cannot share a pass."""

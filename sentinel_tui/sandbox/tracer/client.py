@@ -27,11 +27,13 @@ from sentinel_tui.sandbox.tracer.messages import (
     Flush,
     Gone,
     HeldConnect,
+    Installing,
     LimitAnswer,
     ListStarts,
     Report,
     Request,
     SettleConnect,
+    SettleInstall,
     Waiting,
     Watch,
 )
@@ -97,6 +99,8 @@ class Tracer:
         """Must return at once, and see that `answer` is called later. Without it, such writes are refused."""
         self.on_connect: Callable[[str, HeldConnect], None] | None = None
         """Takes a mark. It must be set, return at once, and see that `settle_connect` is called later."""
+        self.on_install: Callable[[str, int], None] | None = None
+        """Takes a mark and a thread. It must be set for `holds_installs`, and see that `settle_install` is called."""
         self._folder = folder
         self._on_death = on_death
         self._lock = threading.RLock()
@@ -135,6 +139,9 @@ class Tracer:
 
     def settle_connect(self, mark: str, call: int, outcome: ConnectOutcome) -> None:
         self._ask(SettleConnect(mark, call, outcome))
+
+    def settle_install(self, mark: str, thread: int, is_allowed: bool) -> None:
+        self._ask(SettleInstall(mark, thread, is_allowed))
 
     def starts_of(self, mark: str, thread: int) -> list[Start] | None:
         """Each `execve` from the command's shell down to this thread. None for a command that is not traced."""
@@ -209,6 +216,8 @@ class Tracer:
                 self._replies.put(report)
             case Connecting() if self.on_connect:
                 self.on_connect(report.mark, report.held)
+            case Installing() if self.on_install:
+                self.on_install(report.mark, report.thread)
             case Gone():
                 self._logs.pop(report.mark, None)
             case Waiting() if self.on_waiting:

@@ -45,6 +45,12 @@ class SettleConnect(Struct):
     outcome: ConnectOutcome
 
 
+class SettleInstall(Struct):
+    mark: str
+    thread: int
+    is_allowed: bool
+
+
 class ListStarts(Struct):
     mark: str
     thread: int
@@ -73,11 +79,18 @@ class Connecting(Struct):
     held: HeldConnect
 
 
+class Installing(Struct):
+    """A thread's first write to a dependency folder waits for a `SettleInstall`."""
+
+    mark: str
+    thread: int
+
+
 class Gone(Struct):
     """The command's log is complete."""
 
     mark: str
 
 
-Request = SettleConnect | ListStarts | Watch | Flush | Answer
-Report = Connecting | Done | Waiting | Gone
+Request = SettleInstall | SettleConnect | ListStarts | Watch | Flush | Answer
+Report = Installing | Connecting | Done | Waiting | Gone

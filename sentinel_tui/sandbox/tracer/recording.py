@@ -39,6 +39,10 @@ class Change(NamedTuple):
     """Its new content was found harmless, so it is saved and needs no ruling."""
 
 
+class UnsettledInstall(Exception):
+    """The session has not yet said whether this thread may write a dependency folder."""
+
+
 class _Held(NamedTuple):
     """A file that the command has open for writing."""
 
@@ -67,6 +71,8 @@ class Recording:
         self.links = shared.links
         self._rules = rules
         self._judge = WorkspaceJudge(rules)
+        self.may_install: dict[int, bool] = {}
+        """The session's answers, by thread."""
         self._has_searched = False
         self._shared = shared
         self._denials: dict[Denial, None] = {}
@@ -153,6 +159,8 @@ class Recording:
                 ruling = self._judge.rule(change.path, change.operation, is_folder=change.is_folder, pid=thread)
             if ruling.action == "refuse":
                 raise self._refusal(ruling.denial, change.path)
+            if ruling.is_install:
+                self._check_install(change.path, thread)
             if ruling.action != "pass":
                 logged.append(change)
             if ruling.action == "save":
@@ -192,6 +200,12 @@ class Recording:
             self._append([*records, Ended()])
         os.close(self._log)
 
+    def _check_install(self, path: str, thread: int) -> None:
+        if thread not in self.may_install:
+            raise UnsettledInstall
+        if not self.may_install[thread]:
+            raise self._refusal("dependency", path)
+
     def _needs_all_names(self, place: Place) -> bool:
         """A read-only mount refuses the change anyway. Sentinel itself keeps links to git's files."""
         return not is_in_git_folder(place.path, self._rules.git_folders) and not kernel.is_read_only(place.descriptor)
@@ -207,7 +221,8 @@ class Recording:
         """A person may grant that. Package managers link a dependency's files to their stores."""
         if path in self._rules.granted:
             return True
-        return self._rules.installs and self._judge.rule(path, "change", is_folder=False).action != "save"
+        installs = self._rules.installs or self._rules.holds_installs
+        return installs and self._judge.rule(path, "change", is_folder=False).action != "save"
 
     def _is_own(self, path: str, status: os.stat_result | None) -> bool:
         """Whether the path is as the command itself left it."""

@@ -23,10 +23,12 @@ from sentinel_tui.sandbox.tracer.messages import (
     Done,
     Flush,
     Gone,
+    Installing,
     ListStarts,
     Report,
     Request,
     SettleConnect,
+    SettleInstall,
     Waiting,
     Watch,
 )
@@ -103,6 +105,8 @@ class Server:
                 self._commands[mark].answer(answer)
             case SettleConnect(mark, call, outcome) if mark in self._commands:
                 self._commands[mark].settle_connect(call, outcome)
+            case SettleInstall(mark, thread, is_allowed) if mark in self._commands:
+                self._commands[mark].settle_install(thread, is_allowed=is_allowed)
             case ListStarts(mark, thread) if mark in self._commands:
                 return Done(starts=self._commands[mark].starts_of(thread))
             case Flush(mark) if mark in self._recordings:
@@ -135,6 +139,7 @@ class Server:
                 self._recordings[mark],
                 Listener(descriptor),
                 on_connect=lambda held: self._send(Connecting(mark, held)),
+                on_install=lambda thread: self._send(Installing(mark, thread)),
                 on_waiting=lambda wait: self._send(Waiting(mark, wait.path, wait.size)),
             )
             self._marks[descriptor] = mark

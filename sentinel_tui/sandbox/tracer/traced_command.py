@@ -15,7 +15,7 @@ from sentinel_tui.sandbox.tracer.listener import Listener, PausedCall
 from sentinel_tui.sandbox.tracer.messages import ConnectOutcome, HeldConnect, LimitAnswer
 from sentinel_tui.sandbox.tracer.opening import FifoOpening
 from sentinel_tui.sandbox.tracer.process_calls import ProcessCalls
-from sentinel_tui.sandbox.tracer.recording import Change, Recording
+from sentinel_tui.sandbox.tracer.recording import Change, Recording, UnsettledInstall
 from sentinel_tui.sandbox.tracer.resolution import Root
 from sentinel_tui.sandbox.tracer.saving import OverLimit, TryAgain
 
@@ -33,12 +33,16 @@ class TracedCommand:
         recording: Recording,
         listener: Listener,
         on_connect: Callable[[HeldConnect], None],
+        on_install: Callable[[int], None],
         on_waiting: Callable[[OverLimit], None],
     ) -> None:
         self.recording = recording
         self.listener = listener
         self._on_waiting = on_waiting
         self._on_connect = on_connect
+        self._on_install = on_install
+        self._installing: dict[int, PausedCall] = {}
+        """By thread, the call that waits for `settle_install`."""
         self._root: Root | None = None
         self._process_calls: ProcessCalls | None = None
         self._over_limit: list[PausedCall] = []
@@ -64,6 +68,12 @@ class TracedCommand:
     def settle_connect(self, call: int, outcome: ConnectOutcome) -> None:
         if self._process_calls:
             self._process_calls.settle(call, outcome)
+
+    def settle_install(self, thread: int, *, is_allowed: bool) -> None:
+        call = self._installing.pop(thread, None)
+        if call:
+            self.recording.may_install[thread] = is_allowed
+            self._try(call)
 
     def starts_of(self, thread: int) -> list[Start]:
         if self._process_calls:
@@ -104,6 +114,9 @@ class TracedCommand:
             if not self._over_limit:
                 self._on_waiting(wait)
             self._over_limit.append(call)
+        except UnsettledInstall:
+            self._installing[call.thread] = call
+            self._on_install(call.thread)
         except TryAgain:
             if since and time.monotonic() > since + GIVE_UP_SECONDS:
                 self.listener.fail(call, errno.EBUSY)
@@ -118,6 +131,9 @@ class TracedCommand:
             caller.close()
 
     def _make(self, caller: Caller, root: Root) -> None:
+        if caller.call.name.startswith("execve"):
+            # It becomes another program, under the id of its process's first thread.
+            self.recording.may_install.clear()
         if self._process_calls and self._process_calls.take(caller):
             return
         calls = Calls(caller, root, self.recording)
