@@ -87,7 +87,7 @@ async def test_git_signs_and_verifies_but_its_hooks_and_exec_cannot(sandbox, rep
         assert "Good" in await box.works("git log -1 --show-signature", as_git("log"))
         await box.fails("git rebase --exec 'git commit-tree -S -m x HEAD^{tree}' HEAD~1", profile=as_git("rebase"))
         git(repo, "rebase", "--abort")
-        hook(repo, "pre-commit", "git commit-tree -S -m x HEAD^{tree}")
+        hook(repo, "pre-commit", "exec git commit-tree -S -m x HEAD^{tree}")
         await box.fails("git commit --allow-empty -m 3", profile=as_git("commit"))
     assert git(repo, "log", "-1", "--format=%s") == "2\n"
 
