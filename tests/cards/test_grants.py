@@ -156,7 +156,7 @@ CASES = {
     "gate afterwards": Case(
         "aftercheck",
         bash(f"python tool.py {MIGRATION}"),
-        {"keep and allow for this session": {GATE}, "undo them": set()},
+        {"keep and allow for this session": {GATE}, "undo them": set(), "reject with a message": set()},
         {"exec": (f"python tool.py {MIGRATION}",), "write": (".",)},
         parks=False,
     ),

@@ -130,7 +130,11 @@ async def test_a_file_too_large_to_undo_is_not_offered_for_undo(drive, repo, mon
     async with drive(bash("python big.py"), answers=["once", "undo"]) as driver:
         await driver.turn("go")
     assert "cannot undo the change to migrations/2.sql" in driver.cards[1].why[0]
-    assert [choice.label for choice in driver.cards[1].choices] == ["keep and allow for this session", "stop the agent"]
+    assert [choice.label for choice in driver.cards[1].choices] == [
+        "keep and allow for this session",
+        "stop the agent",
+        "reject with a message",
+    ]
 
 
 async def test_an_ignored_migration_is_shown_and_a_secret_is_not(drive, repo):
