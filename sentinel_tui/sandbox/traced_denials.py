@@ -1,20 +1,24 @@
 """Turns what the tracer refused into what a person could grant."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sentinel_tui.repo.build_output import kind_by_name
+from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import upwards, within, within_any
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.diagnosis import MAX_FINDINGS
 from sentinel_tui.sandbox.gitdirs import control_file
 from sentinel_tui.sandbox.write_rules import WriteRules
 
+_NOT_OPEN_FOR_WRITING = lazy(r"(?i)bad file descriptor|EBADF")
+
 
 def worth_reporting(
-    refused: Iterable[Denial], guessed: Iterable[Denial], rules: WriteRules, output: str, *, ok: bool
+    refused: Sequence[Denial], guessed: Iterable[Denial], rules: WriteRules, output: str, *, ok: bool
 ) -> list[Denial]:
     """`guessed` is what the output suggests. It counts only for what the tracer does not rule on."""
+    refused = _attempted(refused, output)
     found = [_widened(denial, rules) for denial in refused if not _is_routine(denial, rules, output, ok=ok)]
     # The mounts cannot explain the tracer's refusals, so the guess falls on the program whose name begins the error.
     speakers = {line.partition(": ")[0] for line in output.splitlines()} if found else set()
@@ -25,6 +29,15 @@ def worth_reporting(
         if not (is_ruled_on and denial.kind in ("write", "git")):
             found.append(denial)
     return list(dict.fromkeys(found))[:MAX_FINDINGS]
+
+
+def _attempted(refused: Sequence[Denial], output: str) -> list[Denial]:
+    """The tracer does not see a write to a file that it gave for reading alone. Only the program's error tells."""
+    found = [each for each in refused if not each.is_only_opened]
+    if _NOT_OPEN_FOR_WRITING.search(output):
+        opened = [Denial(each.kind, each.target) for each in refused if each.is_only_opened]
+        found += [each for each in opened if os.path.basename(each.target) in output] or opened
+    return found
 
 
 def _is_routine(denial: Denial, rules: WriteRules, output: str, *, ok: bool) -> bool:

@@ -100,6 +100,16 @@ async def test_a_refused_write_fails_as_read_only_and_is_reported(box, repo):
     assert box.log.paths == {"src/in.py"}
 
 
+async def test_a_guarded_file_can_be_opened_for_update_or_locked_but_not_changed(box, repo):
+    write_files(repo, {".pre-commit-config.yaml": "kept", "tool.lock": ""})
+    profile = SandboxProfile(scope=(f"{repo}/src",))
+    ran = await box.run("cat <>.pre-commit-config.yaml && flock 9 9>tool.lock && echo ' locked'; exit 1", profile)
+    assert (ran.output, box.blocked) == ("kept locked\n", [])
+    await box.run("echo x 1<>.pre-commit-config.yaml", profile)
+    assert box.blocked == [Denial("write", f"{repo}/.pre-commit-config.yaml")]
+    assert (repo / ".pre-commit-config.yaml").read_text() == "kept"
+
+
 async def test_git_works(box, repo):
     await box.works(
         "echo 1 >new && git add new && git commit -qm new && echo 2 >new && git stash -q && git stash pop && git gc -q",

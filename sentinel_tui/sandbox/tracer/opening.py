@@ -90,6 +90,8 @@ class Opening:
         kind = stat.S_IFMT(place.status.st_mode) if place.status else stat.S_IFREG
         if kind == stat.S_IFIFO and not flags & os.O_NONBLOCK:
             return FifoOpening(self._caller, place, flags)
+        if self._may_only_look(place) and self._recording.limit_to_reading(place, self._caller.call.thread):
+            flags = self._flags = flags & ~(_WRITING | os.O_TRUNC | os.O_CREAT)
         changes = []
         if place.status is None:
             changes = [Change(place.path, "create", None)]
@@ -110,6 +112,14 @@ class Opening:
         close_first = bool(mode & 0o111 and flags & _WRITING) or kind != stat.S_IFREG
         self._caller.listener.hand_over(self._caller.call, descriptor, flags, close_first=close_first)
         return None
+
+    def _may_only_look(self, place: Place) -> bool:
+        """Programs ask for write access to a file that they may only check, or only lock."""
+        if place.status is None or not stat.S_ISREG(place.status.st_mode) or not self._flags & _WRITING:
+            return False
+        if not place.status.st_size and place.path.endswith(".lock"):
+            return True
+        return bool(self._flags & os.O_RDWR) and not self._flags & (os.O_TRUNC | os.O_APPEND)
 
     def _is_sweeping_past(self, place: Place) -> bool:
         """Whether a tool that sweeps the tree is reading a hidden `.env` file. git would record the placeholder."""

@@ -19,7 +19,7 @@ from sentinel_tui.sandbox.tracer.open_files import OpenFiles
 from sentinel_tui.sandbox.tracer.resolution import DELETED, Place
 from sentinel_tui.sandbox.tracer.saving import Inode, Saver, TryAgain
 from sentinel_tui.sandbox.worktree_rules import WorkspaceJudge
-from sentinel_tui.sandbox.write_rules import SAVE, Operation, WriteRules
+from sentinel_tui.sandbox.write_rules import REFUSE, SAVE, Operation, WriteRules
 
 MAX_DENIALS = 100
 _ABSENT = Before("absent")
@@ -102,6 +102,18 @@ class Recording:
         path = path.removesuffix(DELETED)
         if self._rules.checks_reads and not self._judge.may_read(path):
             raise self._refusal("secret", path, errno.EACCES)
+
+    def limit_to_reading(self, place: Place, thread: int) -> bool:
+        """Whether a file that is opened for update must be given for reading alone, instead of being refused."""
+        path = place.path
+        if path in self.covered or is_in_git_folder(path, self._rules.git_folders):
+            return False
+        if self._judge.rule(path, "change", is_folder=False, pid=thread) != REFUSE:
+            return False
+        if database_of(path, place.status):
+            return False  # SQLite turns to reading by itself, and then words its errors better.
+        self._note(Denial("write", path, is_only_opened=True))
+        return True
 
     def is_guarded_git_config(self, path: str) -> bool:
         """Whether it holds a repository's settings, and the command may not simply replace it."""
@@ -366,9 +378,13 @@ class Recording:
             raise kernel.failure(errno.ENOSPC)
 
     def _refusal(self, kind: str, path: str, error: int = errno.EROFS) -> OSError:
-        if len(self._denials) < MAX_DENIALS:
-            self._denials[Denial(kind, path)] = None  # type: ignore[arg-type]
+        self._note(Denial(kind, path))  # type: ignore[arg-type]
         return kernel.failure(error)
+
+    def _note(self, denial: Denial) -> None:
+        # A formatter opens every file, and those must leave room for the real refusals.
+        if len(self._denials) < (MAX_DENIALS // 2 if denial.is_only_opened else MAX_DENIALS):
+            self._denials[denial] = None
 
 
 def _is_plainly_new(change: Change) -> bool:
