@@ -58,6 +58,10 @@ class Heading(Struct, frozen=True):
         return cls("Keep what this step changed in the background?", label, "text")
 
     @classmethod
+    def of_new_files(cls) -> "Heading":
+        return cls("Keep these new files?", "Commands of this turn made them.", "text")
+
+    @classmethod
     def between_steps(cls, cause: str) -> "Heading":
         return cls("Keep these changes?", f"{cause}. {MAY_BE_YOURS}", "text")
 
@@ -73,6 +77,8 @@ class Overreach(Struct, frozen=True):
     """git made them, so taking back only some would leave its command half applied."""
     committed: list[tuple[str, str, str]] = []
     """Each path whose change is only in a commit or the index, with its text before and after."""
+    recorded: set[str] = set()
+    """The absolute paths that were committed, stashed or staged."""
 
     def paths(self, root: str) -> list[str]:
         return list(dict.fromkeys(os.path.relpath(each.path, root) for each in self.requirements))

@@ -102,6 +102,19 @@ class GitReview:
                 found.add(path)
         return found
 
+    def recorded_paths(self) -> set[str]:
+        """The files that it committed, stashed or staged."""
+        return {each.path for each in self._new_versions if each.new != ABSENT}
+
+    def cleaned_up(self, paths: Collection[str]) -> set[str]:
+        """Those that it removed, that git never held, and that were build output or the session's own."""
+        gone = {path for path in paths if path in self._ids and self._ids[path][1] == ABSENT}
+        if not gone or not self._repository.exists:
+            return set()
+        gone = {path for path in gone if path not in self._old_files and self._staged_before(path) == {ABSENT}}
+        built = set(filter(self._is_built, gone))
+        return built | self._ownership.own_files(gone - built)
+
     def replacements(self) -> list[str]:
         """The refs that it wrote to make git read one object in place of another."""
         names = (name for change in self._changes for name, id in change.after.refs.items() if id)

@@ -19,6 +19,8 @@ class Context(Struct, frozen=True, kw_only=True):
     """Those of the call's git commands that would throw away only this session's work."""
     own_files: frozenset[str] = frozenset()
     """Those of the files that the call would remove that hold only this session's work."""
+    waiting_files: frozenset[str] = frozenset()
+    """The new files outside the Write scope whose question waits."""
     has_sandbox: bool = False
     is_tracing: bool = False
     """A contained command's writes are traced, so what they replace is saved first."""

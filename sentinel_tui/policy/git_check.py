@@ -1,6 +1,7 @@
 """The after-check's policy for git: a commit's content is judged as writes, and others' work may not be discarded."""
 
 import os
+from pathlib import Path
 
 from msgspec import Struct, structs
 
@@ -9,7 +10,7 @@ from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.clipping import name_some
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Requirement, Verdict
-from sentinel_tui.repo.git import GitError
+from sentinel_tui.repo.git import GitError, top_of
 from sentinel_tui.repo.paths import within_any
 from sentinel_tui.shell.types import Touch
 
@@ -26,6 +27,8 @@ class GitFindings(Struct):
     """Some are for what git did, so that only undoing the whole step takes them back."""
     committed: list[tuple[str, str, str]] = []
     """Each path that is asked about and is only in a commit or the index, with its text before and after."""
+    recorded: set[str] = set()
+    """The absolute paths that the step committed, stashed or staged."""
 
 
 def check_git(
@@ -37,6 +40,8 @@ def check_git(
     for review in reviews:
         try:
             of_tree = _without_checked_out(review, of_tree)
+            of_tree = _without_cleaned_up(review, of_tree)
+            findings.recorded.update(os.path.join(review.top, path) for path in review.recorded_paths())
             by_git += _of_commits(review, monitor, principal, findings)
             by_git += _discards(review, verdict)
         except (HistoryError, GitError, OSError) as error:
@@ -51,6 +56,15 @@ def _without_checked_out(review: GitReview, of_tree: list[Requirement]) -> list[
     paths = {each: os.path.relpath(each.path, review.top) for each in of_tree if each.kind in ("scope", "gate")}
     checked_out = review.checked_out(set(paths.values()))
     return [each for each in of_tree if paths.get(each) not in checked_out]
+
+
+def _without_cleaned_up(review: GitReview, of_tree: list[Requirement]) -> list[Requirement]:
+    removals = [each for each in of_tree if each.kind == "scope" and each.access == "delete"]
+    paths = {each: os.path.relpath(each.path, review.top) for each in removals}
+    # A file of a nested repository is untracked here, and is left to that repository's review.
+    own = {path for each, path in paths.items() if top_of(Path(each.path).parent) == review.top}
+    cleaned_up = review.cleaned_up(own)
+    return [each for each in of_tree if paths.get(each) not in cleaned_up]
 
 
 def _of_commits(review: GitReview, monitor: Monitor, principal: str, findings: GitFindings) -> list[Requirement]:

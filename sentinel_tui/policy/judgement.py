@@ -24,6 +24,7 @@ from sentinel_tui.policy.hosts import HostRules
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.local_git import prunes, with_local_git
 from sentinel_tui.policy.network_commands import BY_HOST, NetworkFacts, NetworkPlan, NetworkPlanner, apply_denials
+from sentinel_tui.policy.new_files import may_judge_afterwards
 from sentinel_tui.policy.path_rules import CHANGES, PathRules
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.removals import Removals
@@ -220,6 +221,7 @@ class Judgement:
             profile=profile,
             writes=writes,
             discards=discards,
+            defers_new_files=profile is not None and context.is_tracing and self._is_freed(context),
             code=tuple(_pin_manifest(each, segment) for each, segment in wanted.items() if each.kind == "code"),
             secrets=self._granted_secrets(wanted, profile),
             has_any_host=has_any_host,
@@ -278,6 +280,8 @@ class Judgement:
             elif profile and requirement.kind == "scope" and requirement.access == "write":
                 if context.is_tracing and requirement.path in reading.rewritten_folders:
                     reason = "What it writes in that folder is checked afterwards."
+                elif self._may_write_first(requirement, reading, context):
+                    reason = "The new files that it makes are checked afterwards."
             elif profile and requirement.kind == "code" and self._is_freed(context):
                 rules = self._grants.openings(segment)
                 if runs_sealed(segment, profile, openers, rules):
@@ -285,6 +289,15 @@ class Judgement:
             if reason:
                 reasons[requirement] = reason
         return reasons
+
+    def _may_write_first(self, requirement: Requirement, reading: Reading, context: Context) -> bool:
+        """A command that only edits gets no after-check, so it is asked about first, as the file tools are."""
+        if reading.grade in ("look", "edit") or not (context.is_tracing and self._is_freed(context)):
+            return False
+        if self._why_held(requirement) or not self._is_ordinary_file(requirement.path):
+            return False
+        root = self._locations.root
+        return may_judge_afterwards(requirement.path, root, context.waiting_files, can_ask=context.can_ask)
 
     def _judge_removals(
         self,
@@ -305,6 +318,7 @@ class Judgement:
             profile.losable -= {
                 each.path for each in searches if each.access == "delete" and not removals.work_at(each)
             }
+            unasked.update(removals.of_own_files(wanted, context.own_files))
         wanted.update(removals.questions(segments, context.own_files))
         return tuple(path for segment in segments for path in removals.work_in(segment))
 

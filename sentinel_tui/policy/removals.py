@@ -19,6 +19,7 @@ from sentinel_tui.shell.roles.call import BULK_DELETE
 from sentinel_tui.shell.types import Segment, Touch
 
 _ONLY_OUTPUT = "It removes only build output."
+_ONLY_OWN = "It removes only what this session made."
 _STAYS_INSIDE = "It names nobody else's work, and what it removes is checked."
 MAX_FILES = 5_000
 MAX_NAMED = 5
@@ -75,6 +76,17 @@ class Removals:
                 touches = [each for each in _discarding(segment) if within(requirement.path, each.path)]
                 if touches and not any(map(self.work_at, touches)):
                     reasons[requirement] = _ONLY_OUTPUT
+        return reasons
+
+    def of_own_files(self, wanted: Mapping[Requirement, Segment], own: Collection[str]) -> dict[Requirement, str]:
+        """The Write scope that is not needed to remove the session's own untracked files, with the reason."""
+        reasons = {}
+        for requirement, segment in wanted.items():
+            if requirement.kind == "scope" and requirement.access == "delete":
+                touches = [each for each in _discarding(segment) if each.path == requirement.path]
+                work = [path for touch in touches for path in self.work_at(touch)]
+                if work and all(path in own and not self._is_tracked(path) for path in work):
+                    reasons[requirement] = _ONLY_OWN
         return reasons
 
     def _find_work(self, touch: Touch) -> list[str]:

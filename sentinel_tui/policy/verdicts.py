@@ -86,6 +86,8 @@ class Verdict(Struct, frozen=True):
     """The absolute paths that it plainly writes or deletes."""
     discards: tuple[str, ...] | None = None
     """The absolute paths whose removal was judged by whose work they hold. None where its grade alone decided."""
+    defers_new_files: bool = False
+    """The question about new files that it makes outside the Write scope may wait."""
     code: tuple[Requirement, ...] = ()
     """The requirement of each segment that runs code, held or not, with its script and manifest pinned."""
     secrets: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """After a step: asks about changes that went beyond what its principal holds, and about what the sandbox blocked."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Iterable
 
 from msgspec import structs
 
@@ -25,13 +26,15 @@ from sentinel_tui.policy.calls import MAIN, ToolCall
 from sentinel_tui.policy.git_check import check_git
 from sentinel_tui.policy.levels import AskLevel
 from sentinel_tui.policy.monitor import Monitor
-from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.policy.new_files import NewFiles
+from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.session.approver import UNANSWERED, Approver
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.pending_cards import WITHDRAWN
 from sentinel_tui.session.step import Step
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.worker import Worker
+from sentinel_tui.shell.types import Touch
 
 
 class AfterCheck:
@@ -48,6 +51,7 @@ class AfterCheck:
         timeline: Timeline,
         level: Callable[[], AskLevel],
         halt: Callable[[], None],
+        tell_agent: Callable[[list[str]], None],
     ) -> None:
         self._monitor = monitor
         self._bus = bus
@@ -57,9 +61,14 @@ class AfterCheck:
         self._timeline = timeline
         self._level = level
         self._halt = halt
+        self._tell_agent = tell_agent
+        self.new_files = NewFiles(monitor.locations)
+        self._asking_about_new_files = asyncio.Lock()
 
-    async def check_step(self, step: Step, checkpoints: list[Checkpoint], *, is_trusted: bool) -> list[str]:
-        """With `is_trusted`, the step is not held to a Write scope."""
+    async def check_step(
+        self, step: Step, checkpoints: list[Checkpoint], *, is_trusted: bool, is_in_turn: bool
+    ) -> list[str]:
+        """With `is_trusted`, the step is not held to a Write scope. `is_in_turn` says that a turn's end will follow."""
         made, principal = ChangeSet.of(checkpoints), step.call.principal
         requirements = await self._worker.run(
             overreach_of_step, self._monitor, principal, step.verdict, made, step.writes_beside
@@ -71,7 +80,48 @@ class AfterCheck:
         found = Overreach(principal, Heading.of_step(step.call), made, requirements, is_indivisible)
         if step.verdict.profile and step.verdict.profile.is_sealed and not is_trusted:
             found = await self._with_git(found, step.verdict)
-        return await self._keep_or_undo(found, step.call)
+        if found.requirements and step.verdict.defers_new_files and made.is_traced and not made.edits_ignore_rules:
+            found = await self._defer_new_files(found, can_wait=is_in_turn and self._approver.can_answer_now)
+        self.new_files.note(checkpoints)
+        return await self._keep_or_undo(await self._with_recorded_new_files(found), step.call)
+
+    async def check_new_files(self) -> None:
+        """Asks the question that has waited, about the new files that still stand. With no answer, they go."""
+        if not self.new_files.paths:
+            return
+        async with self._asking_about_new_files:
+            due = await self._worker.run(self.new_files.due)
+            requirements = await self._to_write(due)
+            if requirements:
+                made = ChangeSet.of(self.new_files.checkpoints_with({each.path for each in requirements}))
+                found = Overreach(MAIN, Heading.of_new_files(), made, requirements)
+                call = ToolCall(
+                    id=made.checkpoints[-1].id, principal=MAIN, tool="", summary=found.heading.subject, effects=()
+                )
+                self._tell_agent(await self._keep_or_undo(found, call, needs_answer=True))
+            self.new_files.forget(due)
+
+    async def _defer_new_files(self, found: Overreach, *, can_wait: bool) -> Overreach:
+        can_wait = can_wait and not found.made.changes_git
+        rest = await self._worker.run(
+            lambda: self.new_files.defer(found.requirements, found.made.changes, can_wait=can_wait)
+        )
+        return structs.replace(found, requirements=rest)
+
+    async def _with_recorded_new_files(self, found: Overreach) -> Overreach:
+        """A waiting file that has gone into git can wait no longer, even if it has left the tree."""
+        recorded = self.new_files.paths.intersection(found.recorded)
+        if not recorded:
+            return found
+        requirements = await self._to_write(sorted(recorded))
+        return structs.replace(
+            found,
+            requirements=list(dict.fromkeys([*found.requirements, *requirements])),
+            is_indivisible=found.is_indivisible or bool(requirements),
+        )
+
+    async def _to_write(self, paths: Iterable[str]) -> list[Requirement]:
+        return await self._worker.run(self._monitor.overreach, MAIN, [Touch(path, "write") for path in paths])
 
     async def check_between_steps(self, checkpoint: Checkpoint, *, is_agents_work: bool) -> list[str]:
         """For changes that no running step answers for: the agent's own, or perhaps a background command's."""
@@ -86,7 +136,7 @@ class AfterCheck:
         label = checkpoint.note.label
         found = Overreach(MAIN, Heading.of_background(label), made, requirements, made.changes_git)
         if self._level() == "irreversible":
-            found = await self._with_git(found, None)
+            found = await self._with_recorded_new_files(await self._with_git(found, None))
         return await self._keep_or_undo(
             found, ToolCall(id=checkpoint.id, principal=MAIN, tool="", summary=label, effects=())
         )
@@ -110,11 +160,15 @@ class AfterCheck:
         )
         is_indivisible = found.is_indivisible or (git.is_by_git and found.made.changes_git)
         return structs.replace(
-            found, requirements=git.requirements, is_indivisible=is_indivisible, committed=git.committed
+            found,
+            requirements=git.requirements,
+            is_indivisible=is_indivisible,
+            committed=git.committed,
+            recorded=git.recorded,
         )
 
-    async def _keep_or_undo(self, found: Overreach, call: ToolCall | None) -> list[str]:
-        """`call` is None where the changes may be someone else's."""
+    async def _keep_or_undo(self, found: Overreach, call: ToolCall | None, *, needs_answer: bool = False) -> list[str]:
+        """`call` is None where the changes may be someone else's. With `needs_answer`, a withdrawn card undoes them."""
         if not found.requirements or (call and self._use_pass(call, found)):
             return []
         locations = self._monitor.locations
@@ -128,6 +182,8 @@ class AfterCheck:
             if not await self._undo(found, paths):
                 return [f"The user refused the change to {listed(paths)}. {advice}"]
             return [f"The user undid {_undone(found, paths)}. {advice}"]
+        if answer is WITHDRAWN and needs_answer:
+            answer = UNANSWERED
         if answer is UNANSWERED and call and found.made.is_traced:
             return await self._undo_and_park(found, call, card)
         if answer is UNANSWERED:

@@ -150,6 +150,7 @@ class Session:
             timeline=self.timeline,
             level=lambda: self.commands.level,
             halt=self._halt,
+            tell_agent=self.notes.add,
         )
         self.tool_calls = ToolCalls(
             bus=bus,
@@ -349,9 +350,18 @@ class Session:
         try:
             if self._is_open:
                 await self.timeline.catch_up()
+                await self._check_new_files(turn)
         except HistoryError as error:
             self.bus.notice("error", str(error))
         self.bus.emit(TurnEnded(turn.number, ending))
+
+    async def _check_new_files(self, turn: Turn) -> None:
+        """Their card is shown even after an interruption, unless the session is closing."""
+        was_stopping, turn.is_stopping = turn.is_stopping, self._is_closed
+        try:
+            await self._aftercheck.check_new_files()
+        finally:
+            turn.is_stopping = turn.is_stopping or was_stopping
 
     def _recall(self) -> None:
         """Picks up the ceiling, the turn count, and any undo that the agent has not heard of."""

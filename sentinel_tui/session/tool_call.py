@@ -30,6 +30,7 @@ from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import EDIT, Card
 from sentinel_tui.journal.events import Called, Decided, Finished, Printed
 from sentinel_tui.policy import outcomes
+from sentinel_tui.policy.after_check import ChangeSet
 from sentinel_tui.policy.blocks import block_of
 from sentinel_tui.policy.calls import Exec, ToolCall
 from sentinel_tui.policy.context import Context
@@ -177,6 +178,9 @@ class ToolCalls:
         has_given_up = not is_check and call.principal in self._current_turn().refusals.given_up
         is_budget_spent = not (is_check or has_given_up or await self._budget_enforcer.within_budget())
         reading = await self._worker.run(self._monitor.read, call)
+        if any(segment.lasting or segment.grade == "reach" for segment in reading.segments):
+            # A commit or a push could take the new files with it.
+            await self._aftercheck.check_new_files()
         at_risk: tuple[str, ...] = ()
         if reading.needs_ceiling and not (is_check or has_given_up or is_budget_spent):
             await self._minter.wait_for_preflight()
@@ -197,6 +201,7 @@ class ToolCalls:
                 is_exec_stated=self._is_exec_stated,
                 own_discards=own_discards,
                 own_files=own_files,
+                waiting_files=self._aftercheck.new_files.paths,
                 has_sandbox=has_sandbox,
                 is_tracing=self._commands.sandbox.is_tracing,
                 host_ports=host_ports,
@@ -411,9 +416,15 @@ class ToolCalls:
     # 6. Check
 
     async def _check_changes(self, step: Step, checkpoints: list[Checkpoint], *, is_trusted: bool) -> None:
-        # A step whose text names all that it writes was judged in full before it ran.
-        if checkpoints and not names_all(step.verdict):
-            step.notes += await self._aftercheck.check_step(step, checkpoints, is_trusted=is_trusted)
+        # A step whose text names all that it writes was judged in full before it ran, but for what it gave to git.
+        may_record = self._aftercheck.new_files.paths and ChangeSet.of(checkpoints).changes_git
+        if checkpoints and (may_record or not names_all(step.verdict)):
+            is_in_turn = self._current_turn().task is not None
+            step.notes += await self._aftercheck.check_step(
+                step, checkpoints, is_trusted=is_trusted, is_in_turn=is_in_turn
+            )
+        else:
+            self._aftercheck.new_files.note(checkpoints)
 
     async def _report_blocks(self, step: Step, result: SandboxResult) -> None:
         denials = [each for each in result.blocked if not step.has_reported(each)]
