@@ -15,7 +15,7 @@ from sentinel_tui.repo.paths import Locations, folded, upwards, within, within_a
 from sentinel_tui.sandbox import git_writes
 from sentinel_tui.sandbox.folder_facts import Folder, FolderFacts
 from sentinel_tui.sandbox.gitdirs import control_file, overwrites_object
-from sentinel_tui.sandbox.lineage import Lineage, mark_of
+from sentinel_tui.sandbox.named_programs import NamedPrograms
 from sentinel_tui.sandbox.processes import Start
 from sentinel_tui.sandbox.profile import Program, WorktreeUse
 from sentinel_tui.sandbox.temp_files import TempOwnership
@@ -111,8 +111,8 @@ class WriteJudge:
         """The command's own new files, of those that it could not have changed had they been there before."""
         self.has_ended = False
         """The command has returned, so the writer is a job that it left behind."""
-        self.starts_of: Callable[[int], Sequence[Start] | None] = lambda pid: None
-        """What a process and its ancestors have run, where the tracer knows."""
+        self.starts_of: Callable[[int], Sequence[Start]] = lambda pid: ()
+        """What a process and its ancestors have run. The tracer sets it."""
 
     def rule(self, path: str, operation: Operation, *, is_folder: bool, pid: int = 0) -> WriteRuling:
         """`path` is absolute, with links resolved in all but its last name. `pid` is the process that writes."""
@@ -215,13 +215,16 @@ class WriteJudge:
         if self._rules.trusted_fetch is None:
             return True
         locations, programs = self._rules.trusted_fetch
-        lineage = Lineage(locations, lambda mark, pid: self.starts_of(pid))
-        lineage.begin(mark_of(pid), programs)
-        origin = lineage.origin_of(pid)
-        if not (origin and origin.program):
+        named = NamedPrograms(programs, locations, lambda path: not within_any(path, self._rules.untrusted))
+        starts = self.starts_of(pid)
+        program, is_that_program = named.follow(starts)
+        if not (program and is_that_program):
             return False
-        # Deleting a branch or a tag rewrites the packed refs too.
-        return origin.program.uses_remote or "/refs/remotes/" not in name
+        if "/refs/remotes/" not in name:
+            return True  # Deleting a branch or a tag rewrites the packed refs too.
+        # Text that cannot be read, as with `eval`, may have given it other arguments than the named ones.
+        is_redirected = any(word == "-c" or "remotes/" in word for word in starts[-1].arguments)
+        return program.uses_remote and not is_redirected
 
     def _stands_alone(self, git_folder: str) -> bool:
         """False for a submodule's: the tree's own git would obey whatever a later command put in its place."""

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from sentinel_tui.repo.paths import within
 from sentinel_tui.repo.write_log import LOG, Before, Ended, FileStamp, Record, Writing, Written, encode, file_stamp
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.sandbox.gitdirs import holds_git_state, is_in_git_folder
+from sentinel_tui.sandbox.processes import Start
 from sentinel_tui.sandbox.tracer import kernel
 from sentinel_tui.sandbox.tracer.contents import ContentIds
 from sentinel_tui.sandbox.tracer.databases import SIDE_FILES, database_of, files_of, save_database, status_of
@@ -89,6 +90,9 @@ class Recording:
     def take_denials(self) -> list[Denial]:
         denials, self._denials = list(self._denials), {}
         return denials
+
+    def know_starts(self, starts_of: Callable[[int], list[Start]]) -> None:
+        self._judge.starts_of = starts_of
 
     def note_ended(self) -> None:
         self._judge.has_ended = True

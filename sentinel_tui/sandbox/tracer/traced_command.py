@@ -37,6 +37,7 @@ class TracedCommand:
         on_waiting: Callable[[OverLimit], None],
     ) -> None:
         self.recording = recording
+        recording.know_starts(self.starts_of)
         self.listener = listener
         self._on_waiting = on_waiting
         self._on_connect = on_connect
