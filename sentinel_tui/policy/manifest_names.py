@@ -99,7 +99,7 @@ def _from_cargo(table: dict[str, Any]) -> Iterator[str]:
             if not isinstance(source, dict):
                 yield name
             elif "path" not in source and "workspace" not in source:
-                yield source.get("git") or source.get("package", name)
+                yield str(source.get("git") or source.get("package", name))
 
 
 def _from_python(value: object, key: str) -> Iterator[str]:

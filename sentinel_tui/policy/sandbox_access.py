@@ -90,7 +90,8 @@ def open_for(
             ports = set(segment.ports).intersection(host_ports())
         ungranted += [(segment, port) for port in sorted(ports - given)]
         revealed = {_spelled(rule.target, absolute) for rule in rules if rule.kind == "secret"}
-        if acts:
+        # ssh itself only looks: the command that it hands on has the grade.
+        if acts or (segment.reaches and segment.handed_on):
             for programs, credential in data.credentials:
                 if programs.match(said):
                     revealed |= {*map(absolute, credential.paths), *(f"${name}" for name in credential.variables)}

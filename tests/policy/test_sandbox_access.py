@@ -40,6 +40,7 @@ def test_code_does_not_ride_on_the_opening_of_another_segment(contained):
 def test_a_shape_gets_only_the_credentials_that_its_data_names(contained):
     home = contained.locations.home
     assert f"{home}/.ssh" in contained.verdict("scp README.md example.com:").profile.revealed
+    assert f"{home}/.ssh" in contained.verdict("ssh example.com ls").profile.revealed
     assert contained.verdict("git push").profile.revealed == set()
     assert (
         contained.verdict("curl example.com").profile.revealed == contained.verdict("git log").profile.revealed == set()
