@@ -16,6 +16,15 @@ _OVER_SETTINGS = (
 """These tools would prefer a proxy in their own settings, or ignore the usual names."""
 _DIRECT = "localhost,127.0.0.1,::1,0.0.0.0,.localhost"
 """The session's own servers are reached without the proxy. So are the host's, where the tracer holds the call."""
+_PATIENCE = {
+    "UV_HTTP_TIMEOUT": "3600",
+    "UV_HTTP_CONNECT_TIMEOUT": "3600",
+    "PIP_DEFAULT_TIMEOUT": "3600",
+    "POETRY_REQUESTS_TIMEOUT": "3600",
+    "CARGO_HTTP_TIMEOUT": "3600",
+    "npm_config_fetch_timeout": "3600000",
+}
+"""These would give up while a card waits. The command's own time limit still ends a download that stalls."""
 _PRELOAD_PATH = "/dev/.proxy.cjs"
 _PRELOAD = """\
 for (const print of process.listeners("warning")) {
@@ -38,6 +47,7 @@ def proxy_variables(port: int, environment: Mapping[str, str]) -> dict[str, str]
     url = f"http://127.0.0.1:{port}"
     variables = dict.fromkeys([*_URL_NAMES, *map(str.upper, _URL_NAMES), *_OVER_SETTINGS], url)
     variables |= {"no_proxy": _DIRECT, "NO_PROXY": _DIRECT, "NODE_USE_ENV_PROXY": "1"}
+    variables |= {name: value for name, value in _PATIENCE.items() if name not in environment}
     variables["NODE_OPTIONS"] = f"{environment.get('NODE_OPTIONS', '')} --require {_PRELOAD_PATH}".strip()
     java = [f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https")]
     java.append("-Daether.connector.http.useSystemProperties=true")
