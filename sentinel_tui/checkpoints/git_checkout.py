@@ -36,6 +36,10 @@ class Checkout:
         ids = self.history.file_ids(first.id, last.id)
         return {path.removeprefix(self._prefix): pair for path, pair in ids.items() if path.startswith(self._prefix)}
 
+    def saved_ids(self, checkpoint: Checkpoint) -> dict[str, tuple[str, str]]:
+        ids = self.history.saved_ids(checkpoint)
+        return {path.removeprefix(self._prefix): pair for path, pair in ids.items() if path.startswith(self._prefix)}
+
     def worktrees_on(self, branches: set[str]) -> list[Path]:
         """The tops of the repository's other worktrees that have one of these branches checked out."""
         tops = []

@@ -144,7 +144,12 @@ class GitOwnership:
         pending = set(paths)
         for checkpoint in reversed(self._past):
             pending.difference_update(self._reset_paths.get(checkpoint.id, ()))
-            changes = {path: each for path, each in self._checkout.changes(checkpoint).items() if path in pending}
+            if not pending:
+                break
+            saved = self._checkout.saved_ids(checkpoint)
+            is_added = {path: each.status == "added" for path, each in self._checkout.changes(checkpoint).items()}
+            is_added |= {path: old == ABSENT for path, (old, _) in saved.items()}
+            changes = pending.intersection(is_added)
             if not changes:
                 continue
             if not self._is_own_step(checkpoint) or self._applies_others_stash(checkpoint):
@@ -152,12 +157,13 @@ class GitOwnership:
                 continue
             ids = self._checkout.file_ids(checkpoint, checkpoint)
             deleted = {old for old, new in ids.values() if new == ABSENT}
-            for path, change in changes.items():
+            deleted_saved = {old for old, new in saved.values() if new == ABSENT}
+            for path in changes:
                 old, new = ids.get(path, (_UNKNOWN, _UNKNOWN))
-                if change.status == "added":
+                if is_added[path]:
                     old = ABSENT
                     # Moving a file does not make it the session's.
-                    if new in deleted:
+                    if new in deleted or (path in saved and saved[path][1] in deleted_saved):
                         old = _UNKNOWN
                         pending.discard(path)
                 states[path] += [new, old]

@@ -165,6 +165,19 @@ class History:
         saved = {each.path: (each.before.value, each.after.value) for each in items if each.before.kind != "unsaved"}
         return self.file_ids(id, id) | saved
 
+    def saved_ids(self, checkpoint: Checkpoint) -> dict[str, tuple[str, str]]:
+        """Like `file_ids`, for its ignored files. Its `changes` show only the folders where there are many."""
+        from sentinel_tui.checkpoints.attachments import read_body
+        from sentinel_tui.checkpoints.saved_items import decode
+
+        attached = [each for each in checkpoint.attachments if each.kind == "files"]
+        if not attached:
+            return {}
+        with self._reading():
+            items = [item for each in attached for item in decode(read_body(self._store, each))]
+        files = (each for each in items if each.role == "data" and each.before != each.after and not each.is_folder)
+        return {each.path: (each.before.content_id, each.after.content_id) for each in files}
+
     def worktrees(self) -> tuple[str, ...]:
         """Those of the agents, whose files this history holds too."""
         return AgentWorktrees(self._folder).present()

@@ -42,6 +42,13 @@ class State(Struct, frozen=True, array_like=True, omit_defaults=True, eq=False):
         return self.kind, self.mode, self.fingerprint or self.value
 
     @property
+    def content_id(self) -> str:
+        """'' only where nothing is there."""
+        if self.kind == "absent":
+            return ""
+        return self.value or self.kind
+
+    @property
     def id(self) -> bytes:
         return bytes.fromhex(self.value)
 
