@@ -33,6 +33,22 @@ async def test_the_sessions_own_files_go_unasked_and_the_persons_do_not(drive, r
     assert not (repo / "made").exists() and (repo / "notes.txt").exists() and (repo / "data/orders.csv").exists()
 
 
+async def test_many_ignored_files_of_the_sessions_go_unasked_but_moved_ones_do_not(drive, repo):
+    write_files(repo, {".gitignore": "static/\ndata*/\n", "data/orders.csv": "1\n"})
+    steps = [
+        bash("mkdir -p static/css && touch static/css/{1..210}"),
+        bash("rm -rf static"),
+        bash("mv data data2"),
+        bash("rm -rf data2"),
+    ]
+    async with drive(*steps, Reply("Done."), write=(".",), ask="irreversible", answers=["reject"]) as driver:
+        if not driver.session.commands.sandbox.is_tracing:
+            pytest.skip("Writes are not traced here")
+        await driver.turn("Go on.")
+    assert ["data2/orders.csv" in " ".join(card.why) for card in driver.cards] == [True]
+    assert not (repo / "static").exists()
+
+
 async def test_a_level_that_cannot_hold_is_said_and_kept_on_resume(drive):
     async with drive(Reply("Done."), ask="irreversible", sandbox=False, write=()) as driver:
         await driver.turn("Go on.")
