@@ -119,7 +119,7 @@ class Judgement:
         is_unconfined = own.profile is not None and not own.profile.guards_gates
         if not context.has_sandbox or (own.is_allowed and not is_unconfined):
             return structs.replace(allowed, profile=own.profile, writes=own.writes)
-        sealed = SandboxProfile(is_strict=True, is_sealed=context.ask == "irreversible")
+        sealed = SandboxProfile(is_strict=True, is_sealed=context.is_tracing)
         self._confine(sealed, ())
         return structs.replace(allowed, profile=sealed)
 
@@ -180,9 +180,7 @@ class Judgement:
             profile.revealed |= network.revealed
         wanted.update(network.requirements)
         if profile and context.ask == "irreversible":
-            profile.is_sealed = True
-            profile.readable |= {*readable_paths(wanted, segments), *self._grants.outside_reads()}
-            profile.prunes_git = any(map(prunes, segments))
+            self._seal(profile, wanted, segments)
         if profile and self._is_freed(context):
             profile.may_run_git = True
             wanted = with_local_git(wanted, segments, context.own_discards)
@@ -200,6 +198,9 @@ class Judgement:
         writes += tuple(filter(self._is_ordinary_file, network.writes))
         is_closed = bool(profile and not openers and not profile.writes_git)
         found = self._sort(reading, wanted, profile, unasked, is_closed=is_closed)
+        if profile and profile.is_strict and context.is_tracing:
+            # At either level, code that nobody approved by name is sealed.
+            self._seal(profile, wanted, segments)
         # A sole agent's command may write to a gate while a person is there to keep or undo that.
         must_confine = not (context.can_ask and self._is_sole_agent)
         if profile and must_confine and any(runs_code(each) or each.grade == "reach" for each in segments):
@@ -226,6 +227,11 @@ class Judgement:
             secrets=self._granted_secrets(wanted, profile),
             has_any_host=has_any_host,
         )
+
+    def _seal(self, profile: SandboxProfile, wanted: _Wanted, segments: Sequence[Segment]) -> None:
+        profile.is_sealed = True
+        profile.readable |= {*readable_paths(wanted, segments), *self._grants.outside_reads()}
+        profile.prunes_git = any(map(prunes, segments))
 
     def _plan_network(self, segments: Sequence[Segment], wanted: _Wanted, context: Context) -> NetworkPlan:
         """Empty unless the level frees this principal. A command that may reach the network is then asked by shape."""
