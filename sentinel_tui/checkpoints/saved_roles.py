@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sentinel_tui.checkpoints.saved_items import Role
-from sentinel_tui.repo.build_output import DEPENDENCY_CACHES, FolderKind, folder_kind, is_compiled, not_built
+from sentinel_tui.repo.build_output import DEPENDENCY_CACHES, FolderKind, is_compiled, kind_in_place, not_built
 from sentinel_tui.repo.classify import CACHES
 from sentinel_tui.repo.paths import parents
 from sentinel_tui.repo.write_log import Before
@@ -126,7 +126,7 @@ class _Tops:
             return "built", folder
         if above[0] in ("built", "dependencies"):
             return above
-        kind = folder_kind(f"{self._root}/{folder}", self._root)
+        kind = kind_in_place(f"{self._root}/{folder}", self._root, str(Path.home()))
         if kind == above[0]:
             return above
         return kind, folder

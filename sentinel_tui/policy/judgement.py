@@ -318,7 +318,9 @@ class Judgement:
         """Adds to `wanted` and `unasked` by whose work the call removes. Returns the paths that it judged so."""
         removals = Removals(self._locations, self._paths.walks)
         if profile:
-            unasked.update(removals.needless(wanted, segments, lambda each: not is_open and self._is_local(each)))
+            unasked |= removals.needless(
+                wanted, segments, context.own_files, lambda each: not is_open and self._is_local(each)
+            )
             # A search that finds only build output is no leave to lose whatever else its folder holds.
             searches = (touch for segment in segments for touch in segment.touches if touch.search)
             profile.losable -= {

@@ -10,7 +10,7 @@ from pathlib import Path
 from sentinel_tui.clipping import name_some
 from sentinel_tui.policy.searches import TooManyFiles, Walks
 from sentinel_tui.policy.verdicts import Requirement
-from sentinel_tui.repo.build_output import folder_kind, is_by_product, is_compiled, is_object_file, not_built
+from sentinel_tui.repo.build_output import is_by_product, is_compiled, is_object_file, kind_in_place, not_built
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.gitignore import any_file_in, is_ignored
 from sentinel_tui.repo.lazy_re import lazy
@@ -20,6 +20,7 @@ from sentinel_tui.shell.types import Segment, Touch
 
 _ONLY_OUTPUT = "It removes only build output."
 _ONLY_OWN = "It removes only what this session made."
+_ONLY_OWN = "It removes only ignored files that this session made."
 _STAYS_INSIDE = "It names nobody else's work, and what it removes is checked."
 MAX_FILES = 5_000
 MAX_NAMED = 5
@@ -64,7 +65,11 @@ class Removals:
         return {found: segment for segment in segments if (found := self._discard(segment, own))}
 
     def needless(
-        self, wanted: Mapping[Requirement, Segment], segments: Sequence[Segment], is_offline: Callable[[Segment], bool]
+        self,
+        wanted: Mapping[Requirement, Segment],
+        segments: Sequence[Segment],
+        own: Collection[str],
+        is_offline: Callable[[Segment], bool],
     ) -> dict[Requirement, str]:
         """The requirements that `questions` replaces, each with the reason. `is_offline` can reach no host."""
         reasons = {}
@@ -76,7 +81,19 @@ class Removals:
                 touches = [each for each in _discarding(segment) if within(requirement.path, each.path)]
                 if touches and not any(map(self.work_at, touches)):
                     reasons[requirement] = _ONLY_OUTPUT
+                elif (
+                    touches and requirement.kind == "scope" and all(self._is_own_ignored(each, own) for each in touches)
+                ):
+                    reasons[requirement] = _ONLY_OWN
         return reasons
+
+    def _is_own_ignored(self, touch: Touch, own: Collection[str]) -> bool:
+        path = touch.path
+        if self._is_tracked(path) or not all(each in own for each in self.work_at(touch)):
+            return False
+        if _is_folder(path):
+            path = any_file_in(path)
+        return is_ignored(path, self._locations.root, self._locations.home)
 
     def of_own_files(self, wanted: Mapping[Requirement, Segment], own: Collection[str]) -> dict[Requirement, str]:
         """The Write scope that is not needed to remove the session's own untracked files, with the reason."""
@@ -129,7 +146,7 @@ class Removals:
         root = self._locations.root
         if folder == root or self._is_tracked(folder):
             return "data"
-        kind = folder_kind(folder, root)
+        kind = kind_in_place(folder, root, self._locations.home)
         if kind == "ambiguous" and not is_ignored(any_file_in(folder), root, self._locations.home):
             return "data"
         return kind

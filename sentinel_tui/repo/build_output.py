@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from sentinel_tui.repo.classify import BUILDS, DEPENDENCIES, GENERATED, PACKAGE_FOLDERS, TOOL_FOLDERS, VENDORED
+from sentinel_tui.repo.gitignore import any_file_in, is_ignored
 from sentinel_tui.repo.lazy_re import lazy
 
 FolderKind = Literal["built", "dependencies", "ambiguous", "data"]
@@ -52,6 +53,15 @@ def folder_kind(folder: str, root: str) -> FolderKind:
             return "built"
         if is_ambiguous_name(name):
             kind = "ambiguous"
+    return kind
+
+
+def kind_in_place(folder: str, root: str, home: str) -> FolderKind:
+    """Like `folder_kind`, but a name such as `vendor` means nothing inside another ignored folder."""
+    kind, parent = folder_kind(folder, root), os.path.dirname(folder)
+    is_by_name_alone = kind == "dependencies" and kind_by_name(folder, is_highest=False) != "dependencies"
+    if is_by_name_alone and parent != root and is_ignored(any_file_in(parent), root, home):
+        return folder_kind(parent, root)
     return kind
 
 

@@ -35,13 +35,16 @@ async def test_the_sessions_own_files_go_unasked_and_the_persons_do_not(drive, r
 
 async def test_many_ignored_files_of_the_sessions_go_unasked_but_moved_ones_do_not(drive, repo):
     write_files(repo, {".gitignore": "static/\ndata*/\n", "data/orders.csv": "1\n"})
+    write_files(repo, {"collect.sh": "mkdir -p static/css/vendor && cd static/css && touch vendor/a $(seq 210)"})
     steps = [
-        bash("mkdir -p static/css && touch static/css/{1..210}"),
+        bash("sh collect.sh"),
         bash("rm -rf static"),
         bash("mv data data2"),
         bash("rm -rf data2"),
     ]
-    async with drive(*steps, Reply("Done."), write=(".",), ask="irreversible", answers=["reject"]) as driver:
+    async with drive(
+        *steps, Reply("Done."), write=("data", "data2"), ask="irreversible", answers=["reject"] * 4
+    ) as driver:
         if not driver.session.commands.sandbox.is_tracing:
             pytest.skip("Writes are not traced here")
         await driver.turn("Go on.")
