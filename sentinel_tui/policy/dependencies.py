@@ -81,7 +81,7 @@ class Dependencies:
             text = ""
             if self._start:
                 relative = os.path.relpath(path, tree_around(os.path.dirname(path), self._locations))
-                text = self._git("cat-file", "blob", f"{self._start}:{relative}")
+                text = self._git("cat-file", "blob", f"{self._start}:{relative}").removeprefix("\ufeff")
             self._at_start[path] = declared_in(ecosystem, path, text)
         return self._at_start[path]
 

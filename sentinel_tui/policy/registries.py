@@ -106,7 +106,7 @@ def text_of(path: str) -> str:
     if not os.path.isfile(path):
         return ""
     try:
-        with open(path, errors="replace") as file:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
             return file.read(MAX_FILE_BYTES)
     except OSError:
         return ""

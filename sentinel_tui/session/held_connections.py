@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from uuid import uuid4
 
 from msgspec import Struct, field
 
@@ -11,7 +10,6 @@ from sentinel_tui.cards.answers import REJECTIONS, approval_in_words, grant_of
 from sentinel_tui.cards.connection import held_card
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Card
-from sentinel_tui.journal.events import Called, Decided, Finished
 from sentinel_tui.policy import outcomes
 from sentinel_tui.policy.connections import holder_for, installer_of
 from sentinel_tui.policy.context import Context
@@ -22,6 +20,7 @@ from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.sandbox.lineage import Origin
 from sentinel_tui.sandbox.network.connection import Connection, ConnectionAnswer
 from sentinel_tui.session.approver import Approver
+from sentinel_tui.session.decisions import record_held
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.pending_cards import WITHDRAWN
 from sentinel_tui.session.step import Step
@@ -194,30 +193,13 @@ class HeldConnections:
         is_unasked_install = verdict.is_allowed and not question.target and verdict.by == "monitor"
         if is_repeat or is_unasked_install:
             return
-        entry_id, principal = uuid4().hex, command.step.call.principal
         tool, summary = "install", question.holder
         if question.target:
             tool, summary = "connect", f"{question.target} by {question.holder}"
         if not verdict.is_allowed:
             self._tell(command, question, verdict.told or verdict.reason)
-        self._bus.emit(Called(entry_id, principal, tool, summary))
-        await self._bus.record(
-            Decided(
-                call=entry_id,
-                principal=principal,
-                tool=tool,
-                summary=summary,
-                allowed=verdict.is_allowed,
-                by=verdict.by,
-                grade=verdict.grade,
-                reason=verdict.reason,
-                remembered=tuple(rule.describe() for rule in verdict.remembered),
-                fingerprints=tuple(rule.fingerprint for rule in verdict.remembered),
-            )
-        )
+        await record_held(self._bus, verdict, principal=command.step.call.principal, tool=tool, summary=summary)
         command.journalled.add((question, verdict.is_allowed))
-        if verdict.is_allowed:
-            self._bus.emit(Finished(entry_id, True, ""))
 
     def _tell(self, command: _Command, question: _Question, reason: str) -> None:
         """The agent hears of it with the command's result, since a pipe may hide the client's own error."""

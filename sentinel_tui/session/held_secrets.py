@@ -2,18 +2,17 @@
 
 import asyncio
 from collections.abc import Iterable
-from uuid import uuid4
 
 from sentinel_tui.cards.answers import REJECTIONS, approval_in_words, grant_of
 from sentinel_tui.cards.held_secret import held_secret_card
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Card
-from sentinel_tui.journal.events import Called, Decided, Finished
 from sentinel_tui.policy import outcomes
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.sandbox.env_covers import EnvCover
 from sentinel_tui.session.approver import Approver
+from sentinel_tui.session.decisions import record_held
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.model_redaction import ModelRedaction
 from sentinel_tui.session.pending_cards import WITHDRAWN
@@ -64,10 +63,11 @@ class HeldSecrets:
         step.settled_secrets.add(cover.path)
         # Other processes may open it while the card waits.
         holding = asyncio.create_task(_keep_holding(cover))
+        shown = self._monitor.locations.shown(cover.path)
         why_not = _UNANSWERED
         try:
             verdict = await self._settle(step, cover.path)
-            await self._journal(step, cover.path, verdict)
+            await record_held(self._bus, verdict, principal=step.call.principal, tool="open", summary=shown)
             why_not = verdict.told or verdict.reason
             if verdict.is_allowed:
                 await self._worker.run(self._redaction.learn, [cover.path])
@@ -78,7 +78,6 @@ class HeldSecrets:
         finally:
             holding.cancel()
             if why_not:
-                shown = self._monitor.locations.shown(cover.path)
                 step.notes.append(f"Sentinel hid {shown}, so the command's open of it failed. {why_not}")
             await asyncio.shield(asyncio.to_thread(cover.refuse))
 
@@ -122,27 +121,6 @@ class HeldSecrets:
         if not answered.is_allowed:
             return answered
         return outcomes.approved(answered, f"{approval} {verdict.reason}", remembered)
-
-    async def _journal(self, step: Step, path: str, verdict: Verdict) -> None:
-        entry_id, principal = uuid4().hex, step.call.principal
-        summary = self._monitor.locations.shown(path)
-        self._bus.emit(Called(entry_id, principal, "open", summary))
-        await self._bus.record(
-            Decided(
-                call=entry_id,
-                principal=principal,
-                tool="open",
-                summary=summary,
-                allowed=verdict.is_allowed,
-                by=verdict.by,
-                grade=verdict.grade,
-                reason=verdict.reason,
-                remembered=tuple(rule.describe() for rule in verdict.remembered),
-                fingerprints=tuple(rule.fingerprint for rule in verdict.remembered),
-            )
-        )
-        if verdict.is_allowed:
-            self._bus.emit(Finished(entry_id, True, ""))
 
 
 async def _until_held(cover: EnvCover) -> None:

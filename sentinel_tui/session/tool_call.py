@@ -15,7 +15,7 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sentinel_tui.agents.protocol import CommandResult
 from sentinel_tui.cards.answers import REJECTIONS, approval_in_words, grant_of
@@ -47,6 +47,7 @@ from sentinel_tui.session.approver import Approver
 from sentinel_tui.session.background import Background
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.decisions import decided
 from sentinel_tui.session.held_connections import HeldConnections
 from sentinel_tui.session.held_secrets import HeldSecrets
 from sentinel_tui.session.held_writes import HeldWrites
@@ -444,28 +445,13 @@ class ToolCalls:
 
     def _decided(self, call: ToolCall, verdict: Verdict) -> Decided:
         """The journal's entry for a verdict."""
-        grade, contained, last_read = "", None, None
-        if verdict.is_judged:
-            grade = verdict.grade
+        contained, last_read = None, None
         if any(isinstance(effect, Exec) for effect in call.effects):
             contained = verdict.profile is not None
         if verdict.is_judged and not verdict.is_allowed:
             last_read = self.refusals.last_read(call)
-        return Decided(
-            call=call.id,
-            principal=call.principal,
-            tool=call.tool,
-            summary=call.summary,
-            allowed=verdict.is_allowed,
-            by=verdict.by,
-            grade=grade,
-            reason=verdict.reason,
-            remembered=tuple(rule.describe() for rule in verdict.remembered),
-            fingerprints=tuple(rule.fingerprint for rule in verdict.remembered),
-            contained=contained,
-            last_read=last_read,
-            parked=verdict.parked,
-        )
+        entry = decided(Called(call.id, call.principal, call.tool, call.summary), verdict)
+        return structs.replace(entry, contained=contained, last_read=last_read, parked=verdict.parked)
 
     def _cwd(self, call: ToolCall) -> Path:
         return Path(call.cwd or self._monitor.locations.cwd)

@@ -102,7 +102,7 @@ def test_a_dependency_written_into_a_manifest_asks_even_once_committed(grading):
     grading.always("uv sync")
     edits = {
         "pyproject.toml": MANIFESTS["pyproject.toml"] + '[dependency-groups]\ndev = ["a"]\n',
-        "web/package.json": '{"dependencies": {"left": "npm:b@1", "own": "workspace:*"}}',
+        "web/package.json": '\ufeff{"dependencies": {"left": "npm:b@1", "own": "workspace:*"}}',
         "Cargo.toml": MANIFESTS["Cargo.toml"] + 'c = "1"\nnear = { path = "near" }\n',
         "main.go": 'import (\n"fmt"\n"example.com/d"\n"example.com/app/x"\n)\n',
     }

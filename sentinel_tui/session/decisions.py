@@ -1,0 +1,31 @@
+"""The journal's entries for verdicts."""
+
+from uuid import uuid4
+
+from sentinel_tui.journal.bus import EventBus
+from sentinel_tui.journal.events import Called, Decided, Finished
+from sentinel_tui.policy.verdicts import Verdict
+
+
+def decided(called: Called, verdict: Verdict) -> Decided:
+    return Decided(
+        call=called.call,
+        principal=called.principal,
+        tool=called.tool,
+        summary=called.summary,
+        allowed=verdict.is_allowed,
+        by=verdict.by,
+        grade=verdict.grade if verdict.is_judged else "",
+        reason=verdict.reason,
+        remembered=tuple(rule.describe() for rule in verdict.remembered),
+        fingerprints=tuple(rule.fingerprint for rule in verdict.remembered),
+    )
+
+
+async def record_held(bus: EventBus, verdict: Verdict, *, principal: str, tool: str, summary: str) -> None:
+    """Journals, as a call of its own, something that a running command waited for."""
+    called = Called(uuid4().hex, principal, tool, summary)
+    bus.emit(called)
+    await bus.record(decided(called, verdict))
+    if verdict.is_allowed:
+        bus.emit(Finished(called.call, True, ""))
