@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 from sentinel_tui.policy.path_rules import CHANGES
 from sentinel_tui.policy.verdicts import Requirement
@@ -12,6 +13,7 @@ _SKILLS = lazy(
     r"~/(\.(claude|codex|agents|cursor|gemini|pi/agent)|\.config/opencode)"
     r"(/(plugins|extensions|superpowers[\w-]*)(/[^/]+)*)?/skills?(/|$)"
 )
+_SKILL_NAME = lazy(r"[\w-]+")
 _PLAN = lazy(r"~/\.claude/plans/[^/]+\.md$")
 _PACKAGES = lazy(
     r"(~/(go/pkg/mod|\.cargo/(registry|git/checkouts)|\.rustup/toolchains|\.nuget/packages|\.m2/repository)"
@@ -50,6 +52,19 @@ class AgentFiles:
         if _PACKAGES.match(shown):
             return "It reads installed packages."
         return ""
+
+    def why_skill_unasked(self, name: str) -> str:
+        """For Claude Code's Skill tool. A skill's hooks would run outside the sandbox, so one with any still asks."""
+        file = os.path.realpath(f"{self._locations.home}/.claude/skills/{name}/SKILL.md")
+        if not _SKILL_NAME.fullmatch(name) or self._locations.is_inside(file) or not os.path.isfile(file):
+            return ""
+        try:
+            text = Path(file).read_text(errors="replace")
+        except OSError:
+            return ""
+        if "hooks" in text.partition("\n---")[0]:
+            return ""
+        return "It is one of your own skills."
 
     def scratchpad_of(self, requirement: Requirement) -> str:
         """The agent's scratch folder for this repository, where the requirement is for a change in it. Otherwise ''."""

@@ -51,6 +51,8 @@ def _of_tool(effect: Effect, cwd: str, locations: Locations) -> Segment:
         if effect.target:
             words: tuple[str, ...] = (effect.name, effect.target)
             why = f"It reaches {effect.target}."
+            if effect.name == "Skill":
+                why = f"It loads the skill {effect.target}, and any hooks of that skill run outside the sandbox."
         else:
             words = (effect.name,)
             why = "It is a tool whose effects Sentinel cannot see."

@@ -281,6 +281,8 @@ class Judgement:
             reason = ""
             if requirement.kind == "outside" and context.ask == "irreversible" and not self._is_orchestrator:
                 reason = self._setup.agent_files.why_unasked(requirement, may_write=self._is_sole_agent)
+            elif requirement.kind == "code" and segment.shape.startswith("tool:Skill ") and self._is_freed(context):
+                reason = self._setup.agent_files.why_skill_unasked(segment.words[-1])
             elif profile and requirement.kind == "protected" and self._is_freed(context):
                 reason = why_contained(requirement, self._locations)
             elif profile and requirement.kind == "scope" and requirement.access == "write":
@@ -516,6 +518,7 @@ class Judgement:
             worktrees=self._worktrees,
             goes_by_host=network.covers,
             in_new_repository=in_new_temp_repository(segments, self._locations) if self._is_freed(context) else (),
+            holds_connections=context.is_tracing and self._is_freed(context),
         )
         profile, openers = opening.profile, [*opening.openers, *network.with_credentials]
         for requirement, segment in wanted.items():

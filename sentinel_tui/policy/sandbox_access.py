@@ -52,10 +52,12 @@ def open_for(
     worktrees: WorktreeUse,
     goes_by_host: Callable[[Segment], bool],
     in_new_repository: Collection[Span],
+    holds_connections: bool,
 ) -> Opening:
     """`granted` gives the ledger's openings and secrets for a shape, and `host_ports` those that the host serves.
 
-    `in_new_repository` are the git commands that set up a repository in a new temp folder.
+    `in_new_repository` are the git commands that set up a repository in a new temp folder. With
+    `holds_connections`, code that names a port of the host is asked about when it connects, and not before.
     """
     profile, openers, is_outside = SandboxProfile(worktrees=worktrees), [], False
     data, ungranted = catalog.sandbox, []
@@ -88,6 +90,8 @@ def open_for(
             reaches = False
         elif segment.ports:
             ports = set(segment.ports).intersection(host_ports())
+            if holds_connections and runs_code(segment) and not segment.reaches:
+                ports &= given
         ungranted += [(segment, port) for port in sorted(ports - given)]
         revealed = {_spelled(rule.target, absolute) for rule in rules if rule.kind == "secret"}
         # ssh itself only looks: the command that it hands on has the grade.

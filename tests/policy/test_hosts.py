@@ -130,6 +130,14 @@ def test_fetches_share_one_answer_and_a_push_has_its_own(grading):
     assert grading.outcome(push) == grading.outcome("git fetch") == "ask"
 
 
+def test_code_that_names_a_port_of_the_host_is_asked_about_when_it_connects(grading):
+    command = "python check.py http://localhost:5432/db; pytest"
+    assert (grading.outcome(command), grading.verdict(command).profile.host_ports) == ("allow", set())
+    assert connect(grading, command, "python", "localhost", 5432).outcome == "ask"
+    grading.monitor.ledgers[0].add([Rule("host", "localhost:5432")])
+    assert connect(grading, command, "python", "localhost", 5432).is_allowed
+
+
 def test_host_rules(grading):
     curl, ledger = "curl -s https://api.test/x | python x.py", grading.monitor.ledgers[0]
     assert [each.rule.target for each in grading.verdict(curl).requirements] == ["api.test:443"]

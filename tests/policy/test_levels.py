@@ -7,7 +7,7 @@ import pytest
 from msgspec import structs
 
 from sentinel_tui.policy.authority import Authority
-from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.policy.calls import MAIN, ToolCall, Use
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.context import assumed_context
 from sentinel_tui.policy.rules import Rule
@@ -149,3 +149,15 @@ def test_only_a_scratch_folder_that_exists_is_written_unasked(sealed, tree):
     folder.mkdir(parents=True)
     verdict = sealed.verdict(f"pytest > {folder}/log")
     assert (verdict.outcome, verdict.profile.writable) == ("allow", {str(folder)})
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome"), [("plain", "allow"), ("hooked", "ask"), ("missing", "ask"), ("../skills/plain", "ask")]
+)
+def test_the_persons_own_skill_loads_unasked_unless_it_has_hooks(sealed, name, outcome):
+    for folder, fields in (("plain", "name: plain"), ("hooked", "hooks: {}")):
+        file = Path(sealed.locations.home, ".claude/skills", folder, "SKILL.md")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"---\n{fields}\n---\nMind the hooks.\n")
+    reading = sealed.monitor.read(ToolCall("1", MAIN, "Skill", name, (Use("Skill", name),)))
+    assert sealed.monitor.decide(reading, sealed.context).outcome == outcome
