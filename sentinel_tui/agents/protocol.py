@@ -114,6 +114,9 @@ class Host(Protocol):
     async def run_command(self, call_id: str, timeout: float) -> CommandResult:
         """Runs the command of an allowed call, without provider keys. Cancelling ends its process group."""
 
+    async def wait_for_start(self, call_id: str) -> None:
+        """Call it before `finished` for a command that went to the background, which may not have started yet."""
+
     async def finished(self, call_id: str, output: str, *, ok: bool) -> str:
         """Takes the step's checkpoint. Returns a note for the model to get with the result, or ''."""
 

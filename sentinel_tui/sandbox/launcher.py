@@ -8,7 +8,7 @@ from shlex import join, quote
 from sentinel_tui.sandbox.mount_table import Option
 
 _REPORT = "/dev/.cwd"
-_REPORTING = f"trap 'pwd 2>/dev/null >{_REPORT}' EXIT; eval \"set --; $1\""
+_REPORTING = f"pwd 2>/dev/null >{_REPORT}; trap 'pwd 2>/dev/null >{_REPORT}' EXIT; eval \"set --; $1\""
 MAX_TRIES = 20
 """Each try leaves out the sockets that have gone, so only another one going at that very moment fails it."""
 START_SIGNAL = "/dev/./null"
@@ -84,6 +84,12 @@ def write_launcher(
         f"{join(argv)} from-a-shell && sentinel_code=0 || sentinel_code=$?; "
         f'[ -s {where} ] && builtin cd -- "$(<{where})" 2>/dev/null; (exit $sentinel_code)'
     )
+
+
+def has_started(stem: Path) -> bool:
+    """Whether the text for another shell has got as far as the command, or has failed to."""
+    written = (stem.with_suffix(".cwd"), stem.with_suffix(".errors"))
+    return any(file.exists() and file.stat().st_size for file in written)
 
 
 def _script_line(option: Option) -> str:

@@ -27,7 +27,7 @@ from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport, exclusions, 
 from sentinel_tui.sandbox.git_writes import SEALED_SETTINGS
 from sentinel_tui.sandbox.gitdirs import disarm, with_submodules
 from sentinel_tui.sandbox.held_installs import HeldInstalls
-from sentinel_tui.sandbox.launcher import write_launcher
+from sentinel_tui.sandbox.launcher import has_started, write_launcher
 from sentinel_tui.sandbox.lineage import Lineage, mark_option
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.mount_table import MountTable, Option
@@ -45,6 +45,8 @@ from sentinel_tui.sandbox.tracer.client import TracedStart, Tracer
 from sentinel_tui.sandbox.write_rules import MAX_SAVED_BYTES, WriteRules
 
 SWEEP_SECONDS = 0.05
+START_POLLS = 500
+START_POLL_SECONDS = 0.02
 QUIET_SWEEPS = 20
 """So many in a row must find the sandbox empty, since one look can miss a process that forks and exits."""
 TRACER_DIED = "The write tracer stopped, so all running commands were ended. What they had written can be undone."
@@ -140,6 +142,13 @@ class OpenSandbox:
                 self._worker.submit(self._release, mark)
             raise
         return sandboxed
+
+    async def wait_for_start(self, mark: str) -> None:
+        """Returns once another program's shell has started the command, or has had time enough to."""
+        for _ in range(START_POLLS):
+            if has_started(self.session_tmp.folder / mark):
+                return
+            await asyncio.sleep(START_POLL_SECONDS)
 
     async def leave(self, mark: str, output: str, *, ok: bool) -> SandboxResult:
         """Cleans up after a command, and works out what it was denied."""

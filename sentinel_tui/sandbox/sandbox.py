@@ -107,6 +107,11 @@ class Sandbox:
             raise NoSandbox("The sandbox is not open.")
         return await self._opened.enter(command, cwd, profile, self._take_changed(), trace_folder, room)
 
+    async def wait_for_start(self, sandboxed: SandboxedCommand) -> None:
+        """For a command that an agent's shell runs in the background. `leave` takes away what it needs to start."""
+        if self._opened:
+            await self._opened.wait_for_start(sandboxed.mark)
+
     async def leave(self, sandboxed: SandboxedCommand, output: str, *, ok: bool) -> SandboxResult:
         """Cleans up after a command, and works out from its output what it was denied."""
         if self._opened is None:

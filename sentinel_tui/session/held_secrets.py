@@ -21,6 +21,8 @@ from sentinel_tui.session.worker import Worker
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
 POLL_SECONDS = 0.02
+START_UP_SECONDS = 3
+"""How long a background command gets to open a file, as a server does when it starts."""
 _UNANSWERED = "The command ended before the user had answered."
 
 
@@ -50,6 +52,16 @@ class HeldSecrets:
         if step.sandboxed and step.sandboxed.env_covers:
             covers = step.sandboxed.env_covers
             self._watching[step.mark] = [asyncio.create_task(self._watch(step, cover)) for cover in covers]
+
+    async def wait_for_start_up(self, step: Step) -> None:
+        """Waits a short while for the command to open its hidden files, and then for the answers."""
+        tasks = self._watching.get(step.mark)
+        if not tasks or not step.sandboxed:
+            return
+        await asyncio.wait(tasks, timeout=START_UP_SECONDS)
+        for cover, task in zip(step.sandboxed.env_covers, tasks, strict=True):
+            if cover.path in step.settled_secrets:
+                await asyncio.wait([task])
 
     async def end(self, step: Step) -> None:
         """Withdraws the step's cards."""

@@ -59,6 +59,9 @@ class SessionHost:
     async def run_command(self, call_id: str, timeout: float) -> CommandResult:
         return await self._tool_calls.run(call_id, timeout)
 
+    async def wait_for_start(self, call_id: str) -> None:
+        await self._tool_calls.wait_for_start(call_id)
+
     async def finished(self, call_id: str, output: str, *, ok: bool) -> str:
         step = self._tool_calls.running.get(call_id)
         if step is None:

@@ -58,7 +58,7 @@ from sentinel_tui.session.step import Step
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.turn import Turn
 from sentinel_tui.session.worker import Worker
-from sentinel_tui.session.write_set import names_all, reach_of
+from sentinel_tui.session.write_set import may_restore_from_git, names_all, reach_of
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
 MAX_STORED_OUTPUT = 30_200
@@ -361,6 +361,13 @@ class ToolCalls:
         )
         return CommandResult(await self._worker.run(self.redaction.redact, ran.output), ran.exit_code)
 
+    async def wait_for_start(self, call_id: str) -> None:
+        """Keeps a call open until its command, which the agent runs in the background, is under way."""
+        step = self.running.get(call_id)
+        if step and step.sandboxed:
+            await self._commands.sandbox.wait_for_start(step.sandboxed)
+            await self._held_secrets.wait_for_start_up(step)
+
     async def finish(self, call_id: str, output: str, *, ok: bool, is_trusted: bool = False) -> list[str]:
         """Ends a call that has run, and returns notes for the model.
 
@@ -419,7 +426,7 @@ class ToolCalls:
     async def _check_changes(self, step: Step, checkpoints: list[Checkpoint], *, is_trusted: bool) -> None:
         # A step whose text names all that it writes was judged in full before it ran, but for what it gave to git.
         may_record = self._aftercheck.new_files.paths and ChangeSet.of(checkpoints).changes_git
-        if checkpoints and (may_record or not names_all(step.verdict)):
+        if checkpoints and (may_record or may_restore_from_git(step.verdict) or not names_all(step.verdict)):
             is_in_turn = self._current_turn().task is not None
             step.notes += await self._aftercheck.check_step(
                 step, checkpoints, is_trusted=is_trusted, is_in_turn=is_in_turn

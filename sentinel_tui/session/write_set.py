@@ -23,6 +23,12 @@ def names_all(verdict: Verdict) -> bool:
     return verdict.grade in ("look", "edit")
 
 
+def may_restore_from_git(verdict: Verdict) -> bool:
+    """Whether a plain edit could put git's version over someone's work, as `git show HEAD:a > a` does."""
+    profile = verdict.profile
+    return profile is not None and profile.is_sealed and any(each.words[0] == "git" for each in profile.programs)
+
+
 def reach_of(call: ToolCall, verdict: Verdict, cwd: Path, root: str, *, is_traced: bool) -> WriteSet:
     names_git = any(within(path, f"{root}/.git") for path in verdict.writes)
     is_watched = _is_git_watched(call, verdict, cwd, root, is_traced=is_traced)

@@ -145,6 +145,14 @@ async def test_what_opaque_code_discards_is_taken_back(project, run):
     assert state(project) == before
 
 
+async def test_writing_gits_version_over_the_persons_edit_is_asked_about(project, run):
+    write_files(project, {"notes.txt": "mine\n"})
+    discarding, copying = "git show HEAD:notes.txt > notes.txt", "git show HEAD:notes.txt > old.txt"
+    cards, _ = await run(discarding, copying)
+    assert (len(cards[discarding]), cards[copying]) == (1, [])
+    assert (project / "notes.txt").read_text() == "mine\n"
+
+
 async def test_plumbing_cannot_pass_a_gate(project, run):
     before = state(project)
     patch = r"--- /dev/null\n+++ b/.mcp.json\n@@ -0,0 +1 @@\n+{}\n"

@@ -97,6 +97,8 @@ class Calls:
             self._turns.fail(errors.unblanked())
             # Any answer would let Claude Code keep the output. Its end cancels this wait.
             await asyncio.Event().wait()
+        if ok and self._is_background(call_id):
+            await self._host.wait_for_start(call_id)
         note = await note_from(self.finish(call_id, result_text(report), ok=ok))
         if note:
             fields["additionalContext"] = note
@@ -128,11 +130,17 @@ class Calls:
     def finish(self, call_id: str, output: str, *, ok: bool) -> asyncio.Task[str] | None:
         """Tells the host once, in a task that no interrupt cancels."""
         self._contained.discard(call_id)
-        call, arguments = self._open.pop(call_id, (None, {}))
+        is_background = self._is_background(call_id)
+        call, _ = self._open.pop(call_id, (None, {}))
         if call and call.tool in RUNNING:
-            is_background = call.tool == "Monitor" or bool(arguments.get("run_in_background"))
             self.command_tokens.withdraw(call_id, is_background=ok and is_background)
         return self._allowed.finish(call_id, output, ok=ok)
+
+    def _is_background(self, call_id: str) -> bool:
+        call, arguments = self._open.get(call_id, (None, {}))
+        if call is None or call.tool not in RUNNING:
+            return False
+        return call.tool == "Monitor" or bool(arguments.get("run_in_background"))
 
     def abandon(self, principal: str | None = None) -> None:
         """Finishes the calls that will never report: a principal's, or everyone's."""

@@ -38,3 +38,14 @@ async def test_later_writes_in_an_unattended_run_are_the_agents_and_are_undone(c
         await timeline.apply(plan)
     assert (repo / "README.md").read_text() == "# Project\n"
     assert (repo / "go").exists() and not (repo / "src/made.py").exists()
+
+
+async def test_it_starts_beside_a_hidden_env_file_and_is_offered_that(claude, server, repo):
+    write_files(repo, {".env": "MODE=debug\n", "serve.py": "open('seen', 'w').write(open('.env').read())"})
+    server.script = replies(bash("python3 serve.py", run_in_background=True), then=DONE)
+    async with claude("once", ask="irreversible", write=(".",)) as driver:
+        if not driver.session.commands.sandbox.is_tracing:
+            pytest.skip("Writes are not traced here")
+        await driver.turn("Go")
+        await asyncio.to_thread(wait_until, lambda: (repo / "seen").exists() and (repo / "seen").read_text())
+    assert (repo / "seen").read_text() == "MODE=debug\n"
