@@ -8,10 +8,10 @@ PAST_THE_SANDBOX = "Cannot take back what it reads, sends or changes past the sa
 _SECRET = "Cannot take back a secret that has been read."
 _GATE = "Restores the file, but not what CI, a database or a tool then did."
 _SENT = "Cannot take back what is sent or done outside this tree."
+_DISCARD = "Helps only if you notice the loss while the checkpoint is kept."
 _BY_KIND = {
     "secret": _SECRET,
     "found": _SECRET,
-    "git_history": _SECRET,
     "outside": "Does not reach outside this tree, nor take back a read.",
     "protected": "Cannot take back what other programs do with this file.",
     "named": "Cannot take back what other programs do with this file.",
@@ -19,7 +19,9 @@ _BY_KIND = {
     "gate": _GATE,
     "dependency": "Cannot take back what a new package's code does once it runs.",
     "host": _SENT,
-    "discard": "Helps only if you notice the loss while the checkpoint is kept.",
+    "discard": _DISCARD,
+    "git_files": _DISCARD,
+    "git_history": _DISCARD,
 }
 
 

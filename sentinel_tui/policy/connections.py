@@ -11,7 +11,7 @@ from sentinel_tui.policy.hosts import BEYOND_UNDO, FETCHES, MANAGERS, HostRules,
 from sentinel_tui.policy.network_commands import ANY_HOST, NetworkFacts, is_fetch, manager_of
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.remotes import Remotes
-from sentinel_tui.policy.rules import Rule
+from sentinel_tui.policy.rules import Rule, shown_holder
 from sentinel_tui.policy.verdicts import Refusal, Requirement, Verdict
 from sentinel_tui.sandbox.lineage import Origin
 from sentinel_tui.sandbox.network.connection import Connection
@@ -158,7 +158,7 @@ def holder_for(connection: Connection) -> str:
 
 
 def _why(connection: Connection, target: str) -> str:
-    who = holder_for(connection)
+    who = shown_holder(holder_for(connection))
     if connection.program is None and connection.process:
         who += f" ({connection.process})"
     if connection.is_local:

@@ -59,10 +59,7 @@ class Rule(Struct, frozen=True):
         return self.sealed or sha256("\0".join(self.key).encode(errors="surrogatepass")).hexdigest()
 
     def describe(self) -> str:
-        if "'\"'" in self.by or "\n" in self.by:
-            by = "that exact command"
-        else:
-            by = self.by
+        by = shown_holder(self.by)
         if self.kind == "opening":
             return f"running {by} {self.target}"
         if (self.kind, self.target) == ("write", "."):
@@ -75,3 +72,10 @@ class Rule(Struct, frozen=True):
 
 
 CONTAINED = Rule("contained", "anything")
+
+
+def shown_holder(shape: str) -> str:
+    """Inline code is too long to repeat, and its quoting is hard to read."""
+    if "'\"'" in shape or "\n" in shape:
+        return "that exact command"
+    return shape

@@ -42,10 +42,19 @@ def mark_option(mark: str) -> Option:
     return Option(["--size", "4096", "--tmpfs", f"{_MARK_MOUNT}{mark}"])
 
 
-def mark_of(pid: int) -> str:
+def marks_inside(session_pid: int) -> set[str]:
+    """Those of the commands that have a process in the session's namespaces."""
+    proc = Path(f"/proc/{session_pid}/root/proc")
+    try:
+        return {mark_of(int(each.name), proc) for each in proc.iterdir() if each.name.isdecimal()}
+    except OSError:
+        return set()
+
+
+def mark_of(pid: int, proc: Path = Path("/proc")) -> str:
     """'' for a process of no command."""
     try:
-        found = _MARK.search(Path(f"/proc/{pid}/mountinfo").read_text(errors="replace"))
+        found = _MARK.search((proc / f"{pid}/mountinfo").read_text(errors="replace"))
     except OSError:
         return ""
     return found[1] if found else ""

@@ -12,7 +12,7 @@ from sentinel_tui.repo.paths import Locations, upwards, within
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
 from sentinel_tui.sandbox.git_support import GitSupport
 from sentinel_tui.sandbox.held_installs import InstallCallback
-from sentinel_tui.sandbox.lineage import Origin
+from sentinel_tui.sandbox.lineage import Origin, marks_inside
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.namespaces import TIMEOUT_SECONDS, Namespaces, NoSandbox, explain, find_program
 from sentinel_tui.sandbox.network.connection import ConnectionCallback, Server
@@ -144,6 +144,10 @@ class Sandbox:
     def is_empty(self) -> bool:
         """Whether no command has left a process running inside."""
         return self._opened is None or self._opened.namespaces.is_empty()
+
+    def has_process(self, mark: str) -> bool:
+        """Whether any process of that command still runs. It blocks briefly."""
+        return self._opened is not None and mark in marks_inside(self._opened.namespaces.pid)
 
     def host_ports(self) -> set[int]:
         """The ports that the host listens on and the session does not."""

@@ -1,7 +1,8 @@
 """Settles a running command's open of a hidden `.env` file."""
 
 import asyncio
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 
 from sentinel_tui.cards.answers import REJECTIONS, approval_in_words, grant_of
 from sentinel_tui.cards.held_secret import held_secret_card
@@ -21,8 +22,9 @@ from sentinel_tui.session.worker import Worker
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
 POLL_SECONDS = 0.02
+JOB_POLL_SECONDS = 0.1
 START_UP_SECONDS = 3
-"""How long a background command gets to open a file, as a server does when it starts."""
+"""How long a job in the background gets to open a file, as a server does when it starts."""
 _UNANSWERED = "The command ended before the user had answered."
 
 
@@ -53,15 +55,17 @@ class HeldSecrets:
             covers = step.sandboxed.env_covers
             self._watching[step.mark] = [asyncio.create_task(self._watch(step, cover)) for cover in covers]
 
-    async def wait_for_start_up(self, step: Step) -> None:
-        """Waits a short while for the command to open its hidden files, and then for the answers."""
-        tasks = self._watching.get(step.mark)
-        if not tasks or not step.sandboxed:
-            return
-        await asyncio.wait(tasks, timeout=START_UP_SECONDS)
-        for cover, task in zip(step.sandboxed.env_covers, tasks, strict=True):
-            if cover.path in step.settled_secrets:
-                await asyncio.wait([task])
+    async def wait_for_job(self, step: Step, has_job: Callable[[], bool]) -> None:
+        """Gives a job that the command leaves running a short while to open its hidden files. Then waits for cards."""
+        tasks = self._watching.get(step.mark, [])
+        deadline = time.monotonic() + START_UP_SECONDS
+        while tasks and await asyncio.to_thread(has_job):
+            is_unopened = not all(task.done() for task in tasks)
+            if not step.open_cards and not (is_unopened and time.monotonic() < deadline):
+                return
+            await asyncio.sleep(JOB_POLL_SECONDS)
+            if step.open_cards:
+                deadline = time.monotonic() + START_UP_SECONDS
 
     async def end(self, step: Step) -> None:
         """Withdraws the step's cards."""

@@ -366,14 +366,20 @@ class ToolCalls:
         step = self.running.get(call_id)
         if step and step.sandboxed:
             await self._commands.sandbox.wait_for_start(step.sandboxed)
-            await self._held_secrets.wait_for_start_up(step)
 
     async def finish(self, call_id: str, output: str, *, ok: bool, is_trusted: bool = False) -> list[str]:
         """Ends a call that has run, and returns notes for the model.
 
         With `is_trusted`, no agent has had a hand in what it ran, so it is not held to a Write scope.
         """
-        step = self.running.pop(call_id)
+        step = self.running[call_id]
+        try:
+            if ok:
+                await self._held_secrets.wait_for_job(step, lambda: self._commands.sandbox.has_process(step.mark))
+        except asyncio.CancelledError:
+            await self.finish(call_id, output, ok=False, is_trusted=is_trusted)
+            raise
+        del self.running[call_id]
         if step.verdict.secrets:
             await self._worker.run(self.redaction.note_shown, step.verdict.secrets, output)
         self.redaction.end(call_id)

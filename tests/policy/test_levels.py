@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec import structs
 
+from sentinel_tui.cards.undo_limits import undo_limit
 from sentinel_tui.policy.authority import Authority
 from sentinel_tui.policy.calls import MAIN, ToolCall, Use
 from sentinel_tui.policy.capabilities import Capability
@@ -161,3 +162,7 @@ def test_the_persons_own_skill_loads_unasked_unless_it_has_hooks(sealed, name, o
         file.write_text(f"---\n{fields}\n---\nMind the hooks.\n")
     reading = sealed.monitor.read(ToolCall("1", MAIN, "Skill", name, (Use("Skill", name),)))
     assert sealed.monitor.decide(reading, sealed.context).outcome == outcome
+
+
+def test_a_card_for_discarding_commits_says_what_undo_does_for_that(sealed):
+    assert "notice the loss" in undo_limit(sealed.verdict("git branch -D theirs"), is_command=True)

@@ -1,5 +1,7 @@
 """A command's open of a hidden `.env`, in a real sandbox. Only the model is scripted."""
 
+import asyncio
+
 import pytest
 
 from sentinel_tui.agents.script import Reply
@@ -9,6 +11,7 @@ from sentinel_tui.session.session import Session
 from tests.support.driver import Driver, bash
 from tests.support.model_server import replies
 from tests.support.repo import write_files
+from tests.support.waiting import wait_until
 
 VALUE = "k9Zq4LmT7vXw2RbN8sYd"
 APP = """\
@@ -72,3 +75,12 @@ async def test_in_a_loop_the_open_fails_and_the_question_is_parked(workspace):
     [parked] = driver.of(Parked)
     assert "It is opening .env" in repr(parked)
     assert "PermissionError" in driver.of(Finished)[0].output
+
+
+async def test_a_job_in_the_background_is_offered_the_file_as_it_starts(drive, repo):
+    steps = (bash("(sleep 0.2; python app.py > seen.txt) >/dev/null 2>&1 &"), Reply("Done."))
+    async with drive(*steps, write=(".",), ask="irreversible", answers=["once"]) as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+        await asyncio.to_thread(wait_until, lambda: LOADED in (repo / "seen.txt").read_text())
+    assert [card.title for card in driver.cards] == ["Let it read this secret file?"]
