@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from sentinel_tui.policy.path_rules import CHANGES
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.paths import Locations
+from sentinel_tui.repo.paths import Locations, within_any
+from sentinel_tui.shell.types import Segment
 
 _SKILLS = lazy(
     r"~/(\.(claude|codex|agents|cursor|gemini|pi/agent)|\.config/opencode)"
@@ -52,6 +54,12 @@ class AgentFiles:
         if _PACKAGES.match(shown):
             return "It reads installed packages."
         return ""
+
+    def task_output_in(self, segments: Sequence[Segment]) -> set[str]:
+        """What a command names of it in the temp folder. That needs no grant, but the agent keeps it private."""
+        named = (touch.path for segment in segments for touch in segment.touches if touch.access not in CHANGES)
+        in_temp = (path for path in named if within_any(path, self._locations.temp))
+        return {path for path in in_temp if self._task_output.match(path) and os.path.isfile(path)}
 
     def why_skill_unasked(self, name: str) -> str:
         """For Claude Code's Skill tool. A skill's hooks would run outside the sandbox, so one with any still asks."""

@@ -231,6 +231,7 @@ class Judgement:
     def _seal(self, profile: SandboxProfile, wanted: _Wanted, segments: Sequence[Segment]) -> None:
         profile.is_sealed = True
         profile.readable |= {*readable_paths(wanted, segments), *self._grants.outside_reads()}
+        profile.readable |= self._setup.agent_files.task_output_in(segments)
         profile.prunes_git = any(map(prunes, segments))
 
     def _plan_network(self, segments: Sequence[Segment], wanted: _Wanted, context: Context) -> NetworkPlan:

@@ -166,3 +166,14 @@ def test_the_persons_own_skill_loads_unasked_unless_it_has_hooks(sealed, name, o
 
 def test_a_card_for_discarding_commits_says_what_undo_does_for_that(sealed):
     assert "notice the loss" in undo_limit(sealed.verdict("git branch -D theirs"), is_command=True)
+
+
+def test_a_sealed_command_is_shown_the_task_output_that_it_names_of_this_project_alone(sealed):
+    own, others = (
+        Path(sealed.locations.temp[0], "tmp/claude-0", project, "session/tasks/a.output")
+        for project in (re.sub(r"[^A-Za-z0-9]", "-", sealed.locations.root), "-other")
+    )
+    for file in (own, others):
+        file.parent.mkdir(parents=True)
+        file.touch()
+    assert sealed.verdict(f"tail {own} {others}").profile.readable == {str(own)}
