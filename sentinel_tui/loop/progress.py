@@ -5,6 +5,7 @@ from collections import Counter
 
 from msgspec import Struct
 
+from sentinel_tui.cards.answers import REJECTIONS
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.journal import events
 from sentinel_tui.loop.check import TOOL
@@ -58,6 +59,8 @@ class LoopProgress:
         self._made: set[str] = set()
         """The paths that the run's steps added."""
         self.has_parked = False
+        self.has_new_yes = False
+        """A parked question was answered with a yes since the agent was last prompted."""
         self.lasting: dict[str, None] = {}
         self.refusals: Counter[str] = Counter()
         self._failure = ""
@@ -74,6 +77,7 @@ class LoopProgress:
                 self.task = event.task
             case events.Prompted():
                 self.has_prompted, self.outcome = True, ""
+                self.has_new_yes = False
             case events.TurnEnded():
                 self.ending = event.ending
                 self.has_ceiling |= event.ending == "done"
@@ -93,6 +97,7 @@ class LoopProgress:
             case events.Parked():
                 self.has_parked = True
             case events.Unparked():
+                self.has_new_yes |= event.value not in REJECTIONS
                 self._reset_stuck_counts()
             case events.LoopEnded():
                 self.outcome = event.outcome

@@ -111,11 +111,12 @@ class Loop:
             self._bus.notice("warning", f"Sentinel has no sandbox here. {self._session.commands.why_no_sandbox}")
         if self._check:
             await self._check.prepare(self._session.monitor, self._session.minter)
-            if await self._passes(self._progress.rounds):
+            # What the person has allowed since, such as a push, is still to do even if the check passes.
+            if await self._passes(self._progress.rounds) and not self._progress.has_new_yes:
                 return "done", "Done: the check already passes."
             if self._progress.check and (missing := NOT_FOUND.search(self._progress.check.output)):
                 self._bus.notice("warning", f"The check may be mistyped: {missing[0].strip()}")
-        elif self._progress.outcome == "done":
+        elif self._progress.outcome == "done" and not self._progress.has_new_yes:
             return "done", "Done: this run had already finished."
         while True:
             result = await self._obstacle() or await self._round()

@@ -1,0 +1,13 @@
+"""Which answers leave work for a resumed loop to do."""
+
+from sentinel_tui.journal.events import Prompted, Unparked
+from sentinel_tui.loop.progress import LoopProgress
+
+
+def test_only_a_yes_since_the_last_prompt_calls_for_another_round():
+    progress = LoopProgress()
+    seen = []
+    for event in (Unparked("a", "reject", ""), Unparked("b", "once", ""), Prompted(2, "Go on.")):
+        progress.hear(event)
+        seen.append(progress.has_new_yes)
+    assert seen == [False, True, False]
