@@ -57,9 +57,11 @@ class HeldSecrets:
 
     async def wait_for_job(self, step: Step, has_job: Callable[[], bool]) -> None:
         """Gives a job that the command leaves running a short while to open its hidden files. Then waits for cards."""
-        tasks = self._watching.get(step.mark, [])
+        tasks = self._watching.get(step.mark)
+        if not tasks:
+            return
         deadline = time.monotonic() + START_UP_SECONDS
-        while tasks and await asyncio.to_thread(has_job):
+        while await asyncio.to_thread(has_job):
             is_unopened = not all(task.done() for task in tasks)
             if not step.open_cards and not (is_unopened and time.monotonic() < deadline):
                 return
