@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sentinel_tui.policy.ecosystems import Ecosystem, ecosystem_of
 from sentinel_tui.policy.grants import Grants
-from sentinel_tui.policy.host_names import covers, host_target
+from sentinel_tui.policy.host_names import covers
 from sentinel_tui.policy.hosts import BEYOND_UNDO, FETCHES, MANAGERS, HostRules, for_host, holder_of, shown_host
 from sentinel_tui.policy.network_commands import ANY_HOST, NetworkFacts, is_fetch, manager_of
 from sentinel_tui.policy.reading import Reading
@@ -14,7 +14,7 @@ from sentinel_tui.policy.remotes import Remotes
 from sentinel_tui.policy.rules import Rule, shown_holder
 from sentinel_tui.policy.verdicts import Refusal, Requirement, Verdict
 from sentinel_tui.sandbox.lineage import Origin
-from sentinel_tui.sandbox.network.connection import Connection
+from sentinel_tui.sandbox.network.connection import Connection, host_target
 from sentinel_tui.sandbox.profile import Program, SandboxProfile
 from sentinel_tui.shell.types import Segment
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from sentinel_tui.repo.git_arguments import GLOBAL_OPTIONS_WITH_VALUE
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.shell.values import DIGITS
 
@@ -155,7 +156,7 @@ def _take_global(words: list[str], call: GitCall) -> None:
             call.folder = os.path.realpath(os.path.join(call.folder, folder))
     elif word == "-c" and words:
         call.is_unclear |= not _HARMLESS_SETTING.fullmatch(words.pop())
-    elif word in ("--git-dir", "--work-tree", "--namespace") and words:
+    elif word in GLOBAL_OPTIONS_WITH_VALUE and words:
         words.pop()
         call.is_unclear = True
     elif word.startswith("-"):

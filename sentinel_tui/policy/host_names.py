@@ -1,13 +1,13 @@
 """The target of a host rule: `HOST` or `HOST:PORT`, in one spelling."""
 
 from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.sandbox.network.connection import LOOPBACK_HOSTS, host_target
 
 _TARGET = lazy(r"(?P<host>\[[0-9a-f:.]+\]|[a-z0-9_-]+(\.[a-z0-9_-]+)*)\.?(:(?P<port>[0-9]{1,5}))?")
 _URL = lazy(r"""(?P<scheme>https?|ssh|git)://([^/\s@]*@)?(?P<rest>[^\s"'<>,|?#)]+)""")
 _SSH_PATH = lazy(r"([^/:@\s]+@)?(?P<host>[\w.-]+):(?!//|:)")
 _USUAL_PORTS = {"http": 80, "https": 443, "ssh": 22, "git": 9418}
 MAX_PORT = 65535
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def host_and_port(target: str) -> tuple[str, int | None]:
@@ -22,14 +22,6 @@ def host_and_port(target: str) -> tuple[str, int | None]:
     if not 0 < port <= MAX_PORT:
         raise ValueError(f"the port in {target!r} is not between 1 and {MAX_PORT}")
     return host, port
-
-
-def host_target(host: str, port: int | None) -> str:
-    if ":" in host:
-        host = f"[{host}]"
-    if port is None:
-        return host
-    return f"{host}:{port}"
 
 
 def read_host(text: str) -> str:
@@ -61,5 +53,5 @@ def target_of_url(url: str) -> str:
 def covers(target: str, host: str, port: int) -> bool:
     """Whether a rule's target names this host and port."""
     named_host, named_port = host_and_port(target)
-    is_same_host = named_host == host or (named_host in LOOPBACK and host in LOOPBACK)
+    is_same_host = named_host == host or (named_host in LOOPBACK_HOSTS and host in LOOPBACK_HOSTS)
     return is_same_host and named_port in (None, port)

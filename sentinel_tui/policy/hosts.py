@@ -9,12 +9,13 @@ from msgspec import structs
 from sentinel_tui.policy.dependencies import is_among
 from sentinel_tui.policy.ecosystems import Ecosystem
 from sentinel_tui.policy.grants import Grants
-from sentinel_tui.policy.host_names import LOOPBACK, covers, host_and_port, host_target
+from sentinel_tui.policy.host_names import covers, host_and_port
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.manifest_names import INDIRECT
 from sentinel_tui.policy.registries import Registries, Registry
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Refusal, Requirement
+from sentinel_tui.sandbox.network.connection import LOOPBACK_HOSTS, host_target
 from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.types import Span
 
@@ -56,7 +57,11 @@ class HostRules:
         words = set(re.split(r"[\s@:/=,]+", text.lower()))
         for rule in self._rules:
             host, port = host_and_port(rule.target)
-            if rule.action == "deny" and host in words and (host not in LOOPBACK or not port or str(port) in words):
+            if (
+                rule.action == "deny"
+                and host in words
+                and (host not in LOOPBACK_HOSTS or not port or str(port) in words)
+            ):
                 self.refuse_denied(rule.target)
 
     def why_held(self, requirement: Requirement, *, needs_port: bool = False) -> str:
@@ -190,15 +195,15 @@ def _registry_requirement(registry: Registry) -> Requirement:
 def _spellings(target: str, *, needs_port: bool) -> list[str]:
     """The targets of the rules that cover `HOST:PORT`. A service of this machine must be named with its port."""
     host, port = host_and_port(target)
-    if host in LOOPBACK:
-        return [host_target(each, port) for each in LOOPBACK]
+    if host in LOOPBACK_HOSTS:
+        return [host_target(each, port) for each in LOOPBACK_HOSTS]
     if needs_port:
         return [target]
     return [target, host_target(host, None)]
 
 
 def _addresses(host: str) -> list[str]:
-    if host in LOOPBACK:
+    if host in LOOPBACK_HOSTS:
         return ["127.0.0.1", "::1"]
     try:
         return [str(ipaddress.ip_address(host))]

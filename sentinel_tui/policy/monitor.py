@@ -18,9 +18,10 @@ from sentinel_tui.policy.dependencies import Dependencies
 from sentinel_tui.policy.effects import segments_of
 from sentinel_tui.policy.grants import Grants
 from sentinel_tui.policy.history_secrets import HistorySecrets
-from sentinel_tui.policy.judgement import Judgement, PolicySetup
+from sentinel_tui.policy.judgement import Judgement
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.network_commands import NetworkFacts
+from sentinel_tui.policy.principal_view import PolicySetup
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.registries import Registries
 from sentinel_tui.policy.removals import Removals

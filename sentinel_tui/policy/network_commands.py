@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sentinel_tui.policy.dependencies import Dependencies
 from sentinel_tui.policy.ecosystems import Ecosystem, ecosystem_of, starts
-from sentinel_tui.policy.host_names import LOOPBACK, host_and_port, target_of_url, urls_in
+from sentinel_tui.policy.host_names import host_and_port, target_of_url, urls_in
 from sentinel_tui.policy.hosts import BEYOND_UNDO, HostRules, for_host, holder_of
 from sentinel_tui.policy.registries import Registries, folders_up_to_root, text_of
 from sentinel_tui.policy.remotes import Remotes
@@ -15,6 +15,7 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.sandbox.network.connection import LOOPBACK_HOSTS
 from sentinel_tui.sandbox.profile import Program, SandboxProfile
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import SEVERITY, Segment
@@ -263,7 +264,7 @@ class NetworkPlanner:
         if _DOWNLOADS.match(said):
             named = (target_of_url(word) for word in segment.words[1:] if "://" in word)
             # A port of this machine is asked about only where a program outside the sandbox serves it.
-            remote = [each for each in dict.fromkeys(named) if each and host_and_port(each)[0] not in LOOPBACK]
+            remote = [each for each in dict.fromkeys(named) if each and host_and_port(each)[0] not in LOOPBACK_HOSTS]
             return remote + [f"localhost:{port}" for port in segment.ports if port in self._host_ports]
         ecosystem = ecosystem_of(segment.words)
         if ecosystem and ecosystem.name != "Python":

@@ -15,6 +15,7 @@ from sentinel_tui.policy.host_names import target_of_url, urls_in
 from sentinel_tui.repo.environment import without_url_credentials
 from sentinel_tui.repo.git import top_of
 from sentinel_tui.repo.paths import Locations, upwards, within
+from sentinel_tui.repo.plain_files import read_plain_file
 
 MAX_FILE_BYTES = 1 << 20
 
@@ -102,14 +103,9 @@ def tree_around(folder: str, locations: Locations) -> str:
 
 
 def text_of(path: str) -> str:
-    """'' for what is no plain file, such as a pipe that would never answer."""
-    if not os.path.isfile(path):
-        return ""
-    try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return file.read(MAX_FILE_BYTES)
-    except OSError:
-        return ""
+    """The start of a manifest or a settings file, with Unix line endings and no byte order mark."""
+    text = read_plain_file(path, MAX_FILE_BYTES).decode("utf-8-sig", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _entries(path: str) -> list[tuple[str, str]]:

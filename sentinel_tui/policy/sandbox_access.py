@@ -68,19 +68,14 @@ def open_for(
         if not segment.words:
             continue
         said = " ".join(segment.words)
-        acts = SEVERITY[segment.grade] > SEVERITY["look"]
+        acts = _acts(segment)
         rules: Sequence[Rule] = ()
         if runs_code(segment) or segment.grade == "reach":
             rules = granted(segment)
-        leaves = bool(data.outside.match(said)) and not is_contained(segment, worktrees)
-        leaves |= any(rule.target == OUTSIDE for rule in rules)
-        # Only the tracer can let a harmless change of git's settings through.
-        leaves |= not is_tracing and bool(_CHANGES_BRANCH_SETTINGS.match(said))
-        if makes_repository(segment):
-            profile.makes_repository = True
-            leaves |= not (is_tracing and makes_new_one_in_tree(segment, root, profile.removed_git_folders))
-        if segment.span in in_new_repository:
-            leaves = False
+        profile.makes_repository |= makes_repository(segment)
+        leaves = segment.span not in in_new_repository and _leaves_sandbox(
+            segment, rules, catalog, profile, root, is_tracing=is_tracing
+        )
         reaches = (segment.reaches and not segment.ports) or any(rule.target == NETWORK for rule in rules)
         reaches |= acts and not segment.ports and bool(data.network.match(said))
         given = {int(found[1]) for rule in rules if (found := _PORT.fullmatch(rule.target))}
@@ -93,19 +88,12 @@ def open_for(
             if holds_connections and runs_code(segment) and not segment.reaches:
                 ports &= given
         ungranted += [(segment, port) for port in sorted(ports - given)]
-        revealed = {_spelled(rule.target, absolute) for rule in rules if rule.kind == "secret"}
-        # ssh itself only looks: the command that it hands on has the grade.
-        if acts or (segment.reaches and segment.handed_on):
-            for programs, credential in data.credentials:
-                if programs.match(said):
-                    revealed |= {*map(absolute, credential.paths), *(f"${name}" for name in credential.variables)}
+        revealed = _revealed(segment, rules, catalog, absolute)
         writable = {absolute(rule.target[len(WRITE) :]) for rule in rules if rule.target.startswith(WRITE)}
         is_git = (acts or bool(segment.handed_on)) and bool(data.git.match(said))
         is_outside |= leaves
         profile.network |= reaches
         profile.writes_git |= is_git
-        profile.stashes_untracked |= bool(_STASHES_UNTRACKED.match(said))
-        profile.installs |= bool(data.installs.match(said))
         profile.host_ports |= ports
         profile.revealed |= revealed
         profile.readable |= {absolute(rule.target[len(READ) :]) for rule in rules if rule.target.startswith(READ)}
@@ -117,15 +105,7 @@ def open_for(
             shares_secret = any(rule.kind == "secret" for rule in rules)
         if leaves or reaches or ports or writable or shares_secret:
             openers.append(segment)
-    profile.programs = tuple(Program(each.shape, each.words) for each in segments if each.words)
-    profile.may_run_git = any(each.grade == "opaque" and _RUNS_GIT.search(each.shape) for each in segments)
-    profile.only_edits = all(map(_only_edits, segments))
-    profile.only_git = all(
-        _only_edits(each) or (each.words[:1] == ("git",) and each.grade != "opaque") for each in segments
-    )
-    profile.losable = {path for each in segments for path in _losable(each, root)}
-    if profile.network:
-        profile.host_ports.update(port for segment in segments for port in segment.ports)
+    _describe_command(profile, segments, catalog, root)
     if is_outside:
         return Opening(None, openers, [])
     return Opening(profile, openers, ungranted)
@@ -139,6 +119,63 @@ _CHANGES_BRANCH_SETTINGS = lazy(
     r"|git branch .*(-[umMdD]|--set-upstream-to|--unset-upstream|--move|--delete)( |$)"
 )
 _SWEEPS = lazy(r"git (clean|stash (.* )?(-a|--all))( |$)")
+
+
+def _acts(segment: Segment) -> bool:
+    return SEVERITY[segment.grade] > SEVERITY["look"]
+
+
+def _leaves_sandbox(
+    segment: Segment,
+    rules: Sequence[Rule],
+    catalog: ProgramCatalog,
+    profile: SandboxProfile,
+    root: str,
+    *,
+    is_tracing: bool,
+) -> bool:
+    """Whether the segment can only run uncontained, or a rule says that it does."""
+    said = " ".join(segment.words)
+    if catalog.sandbox.outside.match(said) and not is_contained(segment, profile.worktrees):
+        return True
+    if any(rule.target == OUTSIDE for rule in rules):
+        return True
+    # Only the tracer can let a harmless change of git's settings through.
+    if not is_tracing and _CHANGES_BRANCH_SETTINGS.match(said):
+        return True
+    if makes_repository(segment):
+        return not (is_tracing and makes_new_one_in_tree(segment, root, profile.removed_git_folders))
+    return False
+
+
+def _revealed(
+    segment: Segment, rules: Sequence[Rule], catalog: ProgramCatalog, absolute: Callable[[str], str]
+) -> set[str]:
+    """The secret files and variables that its rules give it, and its program's usual credentials."""
+    said = " ".join(segment.words)
+    revealed = {_spelled(rule.target, absolute) for rule in rules if rule.kind == "secret"}
+    # ssh itself only looks: the command that it hands on has the grade.
+    if _acts(segment) or (segment.reaches and segment.handed_on):
+        for programs, credential in catalog.sandbox.credentials:
+            if programs.match(said):
+                revealed |= {*map(absolute, credential.paths), *(f"${name}" for name in credential.variables)}
+    return revealed
+
+
+def _describe_command(profile: SandboxProfile, segments: Sequence[Segment], catalog: ProgramCatalog, root: str) -> None:
+    """Notes in the profile what kind of command it is."""
+    lines = [" ".join(each.words) for each in segments if each.words]
+    profile.stashes_untracked = any(map(_STASHES_UNTRACKED.match, lines))
+    profile.installs = any(map(catalog.sandbox.installs.match, lines))
+    profile.programs = tuple(Program(each.shape, each.words) for each in segments if each.words)
+    profile.may_run_git = any(each.grade == "opaque" and _RUNS_GIT.search(each.shape) for each in segments)
+    profile.only_edits = all(map(_only_edits, segments))
+    profile.only_git = all(
+        _only_edits(each) or (each.words[:1] == ("git",) and each.grade != "opaque") for each in segments
+    )
+    profile.losable = {path for each in segments for path in _losable(each, root)}
+    if profile.network:
+        profile.host_ports.update(port for segment in segments for port in segment.ports)
 
 
 def _only_edits(segment: Segment) -> bool:

@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from sentinel_tui.repo.git_arguments import from_subcommand
+
 SEALED_SETTINGS = {"gc.auto": "0", "maintenance.auto": "false", "rerere.enabled": "false"}
 """These keep git from trying, by itself, what the list refuses."""
 
@@ -67,11 +69,7 @@ def words_of_git(pid: int) -> list[str]:
         words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")[1:-1]
     except OSError:
         return []
-    while words and words[0].startswith("-"):
-        option = words.pop(0)
-        if option in ("-c", "-C", "--git-dir", "--work-tree"):
-            words = words[1:]
-    return words
+    return from_subcommand(words)
 
 
 def _follows_remote(words: list[str]) -> bool:

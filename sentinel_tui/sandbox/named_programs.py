@@ -4,11 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from sentinel_tui.repo.git_arguments import from_subcommand
 from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.plain_files import read_plain_file
 from sentinel_tui.sandbox.git_lfs import only_starts_lfs
 from sentinel_tui.sandbox.processes import Start
 from sentinel_tui.sandbox.profile import Program
@@ -153,15 +154,9 @@ def _handed_on(runner: Program, programs: Sequence[Program]) -> list[Program]:
 def _does_the_same(program: Program, start: Start) -> bool:
     """Text that cannot be read may run a named program for something else, as in `git fetch; eval "$push"`."""
     if program.words[0] == "git":
-        return _git_subcommand(start.arguments) in program.words[1:2]
+        subcommand = next(iter(from_subcommand(start.arguments)), "")
+        return subcommand in program.words[1:2]
     return not program.shape or _SENDS_OR_RUNS.isdisjoint(set(start.arguments[:2]) - set(program.words))
-
-
-def _git_subcommand(arguments: Sequence[str]) -> str:
-    for before, word in zip(("", *arguments), arguments, strict=False):
-        if not word.startswith("-") and before not in ("-C", "-c", "--git-dir", "--work-tree", "--namespace"):
-            return word
-    return ""
 
 
 def _is_helper(program: Program, arguments: tuple[str, ...], start: Start) -> bool:
@@ -200,8 +195,4 @@ def _module(start: Start) -> str:
 
 def _interpreter_line(path: str) -> str:
     """The start of the file, which names a script's interpreter."""
-    with suppress(OSError):
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                return file.read(80).decode(errors="replace")
-    return ""
+    return read_plain_file(path, 80).decode(errors="replace")

@@ -5,26 +5,24 @@ worker thread, in the order asked. Only the network lives on the event loop.
 """
 
 import asyncio
-import os
 import subprocess
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 from uuid import uuid4
 
-from sentinel_tui.repo.environment import COMMAND_MARK, with_bare_addresses, without_secrets
 from sentinel_tui.repo.git import git_folders
-from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox import hidden_history
 from sentinel_tui.sandbox.broker.server import Broker, runs_git
 from sentinel_tui.sandbox.command import SandboxedCommand, SandboxResult
+from sentinel_tui.sandbox.command_variables import CommandVariables
 from sentinel_tui.sandbox.diagnosis import Confinement, diagnose, losses_prevented, reads_prevented
 from sentinel_tui.sandbox.env_covers import EnvCover, cover_env_files
-from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport, exclusions, with_settings
-from sentinel_tui.sandbox.git_writes import SEALED_SETTINGS
+from sentinel_tui.sandbox.git_exclusions import GitExclusions
+from sentinel_tui.sandbox.git_support import NAMES_GIT, GitSupport
 from sentinel_tui.sandbox.gitdirs import disarm, with_submodules
 from sentinel_tui.sandbox.held_installs import HeldInstalls
 from sentinel_tui.sandbox.launcher import has_started, write_launcher
@@ -50,8 +48,6 @@ START_POLL_SECONDS = 0.02
 QUIET_SWEEPS = 20
 """So many in a row must find the sandbox empty, since one look can miss a process that forks and exits."""
 TRACER_DIED = "The write tracer stopped, so all running commands were ended. What they had written can be undone."
-_EXCLUSIONS = "/dev/git-exclusions"
-"""The sandbox has a /dev of its own, so a mount point there leaves nothing behind."""
 T = TypeVar("T")
 
 
@@ -101,6 +97,7 @@ class OpenSandbox:
         self.written_by_tools: list[str] = []
         """The paths that the agent's file tools have written since the last sealed command."""
         self._history = hidden_history.HiddenHistory(locations, environment, session_tmp.folder)
+        self._exclusions = GitExclusions(git, planner, session_tmp.folder)
         self._sockets = HostSockets()
         self.installs = HeldInstalls(self.tracer, self.lineage)
         self.network = SessionNetwork(namespaces, self.lineage, self.tracer, environment, on_connection, on_servers)
@@ -214,14 +211,8 @@ class OpenSandbox:
         room: int,
     ) -> SandboxedCommand:
         namespaces, planner = self.namespaces, self._planner
-        planner.path_index.refresh(changed)
-        planner.worktrees.refresh(changed)
         is_traced = trace_folder is not None
-        # A tracer that has died takes the namespaces with it, so it is started again first.
-        if self.is_tracing and (why := self.tracer.start()):
-            raise OSError(f"writes cannot be traced: {why}")
-        namespaces.revive()
-        self._repositories = set(planner.path_index.all("repositories"))
+        self._refresh(changed)
         seal = self._ready_seal() if profile.is_sealed else None
         mounts = planner.mounts(
             command,
@@ -232,66 +223,37 @@ class OpenSandbox:
             sealed=seal.table(namespaces.pid) if seal else None,
         )
         hidden_in_history = self._history.hide(mounts, profile, self._repositories)
-        covers = self._env_covers[mark] = []
-        if self.holds_env_files:
-            covers += cover_env_files(mounts, profile, self._locations.root, self.session_tmp.folder, mark)
+        covers = self._cover_env_files(mark, profile, mounts)
         self.session_tmp.is_stale |= profile.network
         if profile.is_strict and self.has_overlays and not seal:
             mounts.overlays = self.session_tmp.overlays(planner.caches(), is_idle=self._is_idle())
         options = namespaces.entrance(mounts, str(cwd), network=profile.network)
         options.append(mark_option(mark))
         self.lineage.begin(mark, profile.programs, lambda path: mounts.access(path) == "read")
-        self._repositories -= profile.removed_git_folders
-        removes_git = f"{self._locations.root}/.git" in profile.removed_git_folders
-        if not removes_git and (profile.may_write_git or NAMES_GIT.search(command)):
-            options += self._keep_secrets_from_git(mounts, mark)
-        environment = self._environment
-        if seal and not profile.network:
-            environment = with_bare_addresses(environment, profile.revealed)
-        kept = without_secrets(environment, profile.revealed, network=profile.network)
-        added = {COMMAND_MARK: mark}
+        options += self._exclude_secrets(mark, command, profile, mounts)
+        variables = CommandVariables(self._environment, profile, mark)
         limits = ""
         if seal:
             limits = seal.start(mounts, str(cwd), namespaces.pid)
-            added.update(seal.variables)
-        if profile.is_sealed:
-            added.update(with_settings(kept, SEALED_SETTINGS))
+            variables.add_seal(seal.variables)
             self._paused[mark] = risky_lines(self._git_folders())
-        if not profile.network:
-            added.update(self.network.variables({**kept, **added}))
-            options.append(preload_option(self.session_tmp.folder))
-        if profile.writes_git:
-            settings = {}
-            if not is_traced:
-                # Recording an upstream would fail a checkout, so Sentinel does that later.
-                settings["branch.autoSetupMerge"] = "false"
-            if profile.makes_repository:
-                options.append(self._keep_secrets_from_new_repository(mounts, mark))
-                settings["core.excludesFile"] = _EXCLUSIONS
-            added.update(with_settings({**kept, **added}, settings))
-        if hidden_in_history:
-            added.update(with_settings({**kept, **added}, hidden_history.SETTINGS))
-        if runs_git(profile):
-            kept.pop("GIT_SSH_COMMAND", None)  # The broker runs it on the host.
-            mount, variables = self.broker.begin(mark, profile, mounts, kept | added)
-            options.append(mount)
-            added.update(variables)
+        options += self._connect_proxy(profile, variables)
+        if profile.writes_git and profile.makes_repository:
+            options.append(self._exclusions.for_new_repository(mounts, mark))
+        variables.add_git_settings(is_traced=is_traced, hides_history=bool(hidden_in_history))
+        options += self._connect_broker(mark, profile, mounts, variables)
         traced: TracedStart | None = None
         rules: WriteRules | None = None
         if trace_folder:
-            rules = planner.write_rules(profile, mounts)
-            rules.covered = frozenset(cover.path for cover in covers)
-            rules.max_saved_bytes = min(room, MAX_SAVED_BYTES)
-            if seal:
-                seal.restrict(rules, mounts)
+            rules = self._write_rules(profile, mounts, covers, seal, room)
             traced = self.tracer.watch(mark, rules, trace_folder)
         argv, shell_text = write_launcher(
             stem=self.session_tmp.folder / mark,
             options=options,
             shell=namespaces.shell(network=profile.network),
             command=command,
-            kept=kept,
-            added=added,
+            kept=variables.kept,
+            added=variables.added,
             prefix=traced.prefix() if traced else (),
             late_filter=traced.late_filter if traced else None,
             limits=limits,
@@ -302,18 +264,69 @@ class OpenSandbox:
             home=self._locations.home,
             network=profile.network,
             ports=profile.host_ports,
-            dropped=self._environment.keys() - kept.keys(),
+            dropped=self._environment.keys() - variables.kept.keys(),
         )
         self._running[mark] = _Running(command, profile, confinement, rules, hidden_in_history)
         return SandboxedCommand(
             argv=argv,
-            environment={**kept, **added},
+            environment=variables.merged(),
             shell_text=shell_text,
             mark=mark,
             mounts=mounts,
             popen=traced.popen if traced else subprocess.Popen,
             env_covers=covers,
         )
+
+    def _refresh(self, changed: Collection[str]) -> None:
+        """Takes in what has changed since the last command, and restarts what has died."""
+        self._planner.path_index.refresh(changed)
+        self._planner.worktrees.refresh(changed)
+        # A tracer that has died takes the namespaces with it, so it is started again first.
+        if self.is_tracing and (why := self.tracer.start()):
+            raise OSError(f"writes cannot be traced: {why}")
+        self.namespaces.revive()
+        self._repositories = set(self._planner.path_index.all("repositories"))
+
+    def _cover_env_files(self, mark: str, profile: SandboxProfile, mounts: MountTable) -> list[EnvCover]:
+        covers = self._env_covers[mark] = []
+        if self.holds_env_files:
+            covers += cover_env_files(mounts, profile, self._locations.root, self.session_tmp.folder, mark)
+        return covers
+
+    def _exclude_secrets(self, mark: str, command: str, profile: SandboxProfile, mounts: MountTable) -> list[Option]:
+        self._repositories -= profile.removed_git_folders
+        removes_git = f"{self._locations.root}/.git" in profile.removed_git_folders
+        if not removes_git and (profile.may_write_git or NAMES_GIT.search(command)):
+            return self._exclusions.for_repositories(mounts, mark)
+        return []
+
+    def _connect_proxy(self, profile: SandboxProfile, variables: CommandVariables) -> list[Option]:
+        """Adds the proxy's variables, unless the command has the whole network. Returns the mounts that they need."""
+        if profile.network:
+            return []
+        variables.added.update(self.network.variables(variables.merged()))
+        return [preload_option(self.session_tmp.folder)]
+
+    def _connect_broker(
+        self, mark: str, profile: SandboxProfile, mounts: MountTable, variables: CommandVariables
+    ) -> list[Option]:
+        """Adds the broker's variables, if the command runs git. Returns the mounts that they need."""
+        if not runs_git(profile):
+            return []
+        variables.kept.pop("GIT_SSH_COMMAND", None)  # The broker runs it on the host.
+        mount, added = self.broker.begin(mark, profile, mounts, variables.merged())
+        variables.added.update(added)
+        return [mount]
+
+    def _write_rules(
+        self, profile: SandboxProfile, mounts: MountTable, covers: list[EnvCover], seal: Seal | None, room: int
+    ) -> WriteRules:
+        rules = self._planner.write_rules(profile, mounts)
+        rules.covered = frozenset(cover.path for cover in covers)
+        rules.max_saved_bytes = min(room, MAX_SAVED_BYTES)
+        if seal:
+            seal.restrict(rules, mounts)
+        return rules
 
     def _ready_seal(self) -> Seal:
         if self._seal is None:
@@ -392,34 +405,3 @@ class OpenSandbox:
             return []
         template = self._git.users_path("init.templateDir")
         return [warning for entry in sorted(new) for warning in disarm(entry, self._locations.root, template)]
-
-    def _keep_secrets_from_new_repository(self, mounts: MountTable, mark: str) -> Option:
-        """A repository that does not exist yet has no `info/exclude` to mount over."""
-        hidden = [path for path in self._planner.path_index.all("secrets") if mounts.is_unreadable(path)]
-        file = self.session_tmp.folder / f"{mark}.exclusions"
-        file.write_bytes(self._git.exclusions_for_new_repository(hidden))
-        return Option(["--ro-bind", str(file), _EXCLUSIONS])
-
-    def _keep_secrets_from_git(self, mounts: MountTable, mark: str) -> list[Option]:
-        """Has git pass over the secrets that it cannot read. Returns mounts that add them to each `info/exclude`."""
-        path_index = self._planner.path_index
-        hidden = [path for path in path_index.all("secrets") if mounts.is_unreadable(path)]
-        self._git.mark(hidden, mark)
-        options = []
-        for number, entry in enumerate(path_index.all("repositories")):
-            top = os.path.dirname(entry)
-            inside = [path for path in hidden if within(path, top)]
-            if not inside or not (folders := git_folders(entry)):
-                continue
-            file = f"{folders[-1]}/info/exclude"
-            if os.path.realpath(file) != file or mounts.access(file) == "hidden":
-                continue
-            copy = self.session_tmp.folder / f"{mark}.{number}"
-            with suppress(OSError):
-                if not os.path.lexists(file):  # `git init` makes it, unless its template is empty.
-                    Path(file).parent.mkdir(exist_ok=True)
-                    Path(file).touch()
-                if os.path.isfile(file):
-                    copy.write_bytes(exclusions(file, top, inside))
-                    options.append(Option(["--ro-bind", str(copy), file]))
-        return options

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from sentinel_tui.repo.classify import is_secret, is_secret_place
 from sentinel_tui.repo.paths import Locations, upwards, within, within_any
+from sentinel_tui.repo.plain_files import read_plain_file
 from sentinel_tui.sandbox.path_index import list_folder
 from sentinel_tui.sandbox.seal_settings import SealSettings
 from sentinel_tui.sandbox.settings_copy import paths_named_in
@@ -186,11 +187,8 @@ class Toolchains:
 
 
 def read_text(path: str) -> str:
-    """Empty for what is no readable file."""
-    with suppress(OSError):
-        if os.path.isfile(path):
-            return os.fsdecode(Path(path).read_bytes())
-    return ""
+    """Decoded as file names are, so that the paths in it stay exact."""
+    return os.fsdecode(read_plain_file(path))
 
 
 def _is_program(path: str) -> bool:

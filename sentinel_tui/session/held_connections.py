@@ -13,12 +13,15 @@ from sentinel_tui.journal.cards import Card
 from sentinel_tui.policy import outcomes
 from sentinel_tui.policy.connections import holder_for, installer_of
 from sentinel_tui.policy.context import Context
-from sentinel_tui.policy.host_names import host_target
 from sentinel_tui.policy.hosts import holder_of
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.sandbox.lineage import Origin
-from sentinel_tui.sandbox.network.connection import Connection, ConnectionAnswer
+from sentinel_tui.sandbox.network.connection import (
+    Connection,
+    ConnectionAnswer,
+    host_target,
+)
 from sentinel_tui.session.approver import Approver
 from sentinel_tui.session.decisions import record_held
 from sentinel_tui.session.minting import Minter

@@ -48,9 +48,7 @@ from sentinel_tui.session.background import Background
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.decisions import decided
-from sentinel_tui.session.held_connections import HeldConnections
-from sentinel_tui.session.held_secrets import HeldSecrets
-from sentinel_tui.session.held_writes import HeldWrites
+from sentinel_tui.session.held_calls import HeldCalls
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.model_redaction import ModelRedaction
 from sentinel_tui.session.pending_cards import WITHDRAWN, StalenessCheck
@@ -105,23 +103,20 @@ class ToolCalls:
         self._aftercheck = aftercheck
         self._is_exec_stated = is_exec_stated
         self._current_turn = current_turn
-        self._held_writes = HeldWrites(
-            monitor=self._monitor, bus=bus, approver=approver, minter=minter, sandbox=commands.sandbox
-        )
-        self._held_connections = HeldConnections(
-            approvals=approvals, bus=bus, worker=worker, approver=approver, minter=minter
-        )
-        commands.sandbox.on_install = self._held_connections.may_install
-        commands.sandbox.on_connection = self._held_connections.decide
         self._deciding = asyncio.Lock()
         """Held from gathering the inbox's passes until one is used up, so that two calls cannot share a pass."""
         self.running: dict[str, Step] = {}
         self.refusals = Refusals(bus.journal.redacted)
         self.redaction = ModelRedaction(bus.journal.secrets, is_on=self._monitor.blanks_secrets)
-        self._held_secrets = HeldSecrets(
-            approvals=approvals, bus=bus, worker=worker, approver=approver, minter=minter, redaction=self.redaction
+        self._held = HeldCalls(
+            approvals=approvals,
+            bus=bus,
+            worker=worker,
+            approver=approver,
+            minter=minter,
+            sandbox=commands.sandbox,
+            redaction=self.redaction,
         )
-        commands.sandbox.holds_env_files = True
         self.background = Background(commands.reaper, timeline, self._is_running)
 
     async def authorize(self, call: ToolCall, *, is_check: bool = False) -> Verdict:
@@ -320,9 +315,7 @@ class ToolCalls:
             step.sandboxed = await self._commands.sandbox.enter(
                 step.command, step.cwd, verdict.profile, trace_folder, room
             )
-            self._held_writes.begin(step)
-            self._held_secrets.begin(step)
-            self._held_connections.begin(step, reading)
+            self._held.begin(step, reading)
         else:
             self._commands.sandbox.share_temp_files(verdict.writes)
         for other in self.running.values():
@@ -344,9 +337,7 @@ class ToolCalls:
         if step and step.named_writes:
             step.named_writes.end()
         if step and step.sandboxed:
-            self._held_writes.end(step)
-            self._held_connections.end(step)
-            await self._held_secrets.end(step)
+            await self._held.end(step)
             await self._commands.sandbox.leave(step.sandboxed, "", ok=True)
 
     # 4. Run
@@ -375,7 +366,7 @@ class ToolCalls:
         step = self.running[call_id]
         try:
             if ok:
-                await self._held_secrets.wait_for_job(step, lambda: self._commands.sandbox.has_process(step.mark))
+                await self._held.wait_for_job(step)
         except asyncio.CancelledError:
             await self.finish(call_id, output, ok=False, is_trusted=is_trusted)
             raise
@@ -393,9 +384,7 @@ class ToolCalls:
         result = SandboxResult()
         try:
             if step.sandboxed:
-                self._held_writes.end(step)
-                self._held_connections.end(step)
-                await self._held_secrets.end(step)
+                await self._held.end(step)
                 result = await self._commands.sandbox.leave(step.sandboxed, output, ok=ok)
                 step.notes += result.notes
             if step.named_writes:

@@ -22,6 +22,7 @@ from sentinel_tui.sandbox.lineage import Lineage
 from sentinel_tui.sandbox.mount_table import MountTable, Option
 from sentinel_tui.sandbox.network import addresses
 from sentinel_tui.sandbox.network.connection import Connection, ConnectionCallback
+from sentinel_tui.sandbox.network.streams import Tasks
 from sentinel_tui.sandbox.profile import Program, SandboxProfile
 
 MAX_REQUEST_BYTES = 1 << 24
@@ -78,8 +79,8 @@ class Broker:
         self._lineage = lineage
         self._entrance: Entrance | None = None
         self._commands: dict[str, _Command] = {}
-        self._accepting: asyncio.Task[None] | None = None
-        self._calls: set[asyncio.Task[None]] = set()
+        self._is_listening = False
+        self._tasks = Tasks()
 
     def begin(
         self, mark: str, profile: SandboxProfile, mounts: MountTable, variables: Mapping[str, str]
@@ -101,15 +102,13 @@ class Broker:
 
     def listen(self) -> None:
         """Call it after `begin`."""
-        if self._entrance and not self._accepting:
-            self._accepting = asyncio.create_task(self._accept(self._entrance.listener))
+        if self._entrance and not self._is_listening:
+            self._is_listening = True
+            self._tasks.start(self._accept(self._entrance.listener))
 
     async def close(self) -> None:
         """Also ends the programs that it runs."""
-        tasks = [task for task in (self._accepting, *self._calls) if task]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._tasks.close()
         entrance, self._entrance = self._entrance, None
         if entrance:
             entrance.close()
@@ -121,9 +120,7 @@ class Broker:
     async def _accept(self, listener: socket.socket) -> None:
         while True:
             line, _ = await asyncio.get_running_loop().sock_accept(listener)
-            call = asyncio.create_task(self._serve(line))
-            self._calls.add(call)
-            call.add_done_callback(self._calls.discard)
+            self._tasks.start(self._serve(line))
 
     async def _serve(self, line: socket.socket) -> None:
         """The shim of a caller that is not served runs the program inside, where there are no keys."""

@@ -6,9 +6,12 @@ from collections.abc import Collection
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.sandbox.network.connection import LOCALHOST, normal_host
+from sentinel_tui.sandbox.network.connection import (
+    LOCALHOST,
+    LOOPBACK_ADDRESSES,
+    normal_host,
+)
 
-LOOPBACKS = ("127.0.0.1", "::1")
 MAX_NAME = 253
 _NAME = lazy(r"([a-z0-9_][a-z0-9_-]{0,62}\.)*(?!(0x[0-9a-f]*|\d+)$)[a-z0-9_][a-z0-9_-]{0,62}")
 """A last label that is a number would make it another spelling of an address, such as `0x7f.1`."""
@@ -63,7 +66,7 @@ async def resolve(host: str, port: int) -> list[str]:
 async def checked_addresses(host: str, port: int, named: Collection[str]) -> list[str]:
     """The addresses to dial for an allowed host. `named` are the local ones that a name may lead to."""
     if host == LOCALHOST:
-        return list(LOOPBACKS)
+        return list(LOOPBACK_ADDRESSES)
     if as_address(host):
         return [host]
     found = await resolve(host, port)

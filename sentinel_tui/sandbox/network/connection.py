@@ -7,6 +7,8 @@ from msgspec import Struct
 from sentinel_tui.sandbox.profile import Program
 
 LOCALHOST = "localhost"
+LOOPBACK_ADDRESSES = ("127.0.0.1", "::1")
+LOOPBACK_HOSTS = (LOCALHOST, *LOOPBACK_ADDRESSES)
 
 
 class Connection(Struct, frozen=True):
@@ -47,9 +49,17 @@ ConnectionCallback = Callable[[Connection], Awaitable[ConnectionAnswer]]
 """It is cancelled when the client goes. An error in it is a refusal."""
 
 
+def host_target(host: str, port: int | None) -> str:
+    if ":" in host:
+        host = f"[{host}]"
+    if port is None:
+        return host
+    return f"{host}:{port}"
+
+
 def normal_host(host: str) -> str:
     """One spelling for each host: lower case, no brackets or final dot, and `localhost` for the usual loopbacks."""
     host = host.lower().removeprefix("[").removesuffix("]").removesuffix(".")
-    if host in ("127.0.0.1", "::1"):
+    if host in LOOPBACK_ADDRESSES:
         return LOCALHOST
     return host

@@ -9,9 +9,10 @@ from functools import partial
 
 from sentinel_tui.sandbox.lineage import Lineage, Origin
 from sentinel_tui.sandbox.namespaces import Namespaces
-from sentinel_tui.sandbox.network.addresses import LOOPBACKS, Refused, checked_addresses, is_local
+from sentinel_tui.sandbox.network.addresses import Refused, checked_addresses, is_local
 from sentinel_tui.sandbox.network.connection import (
     LOCALHOST,
+    LOOPBACK_ADDRESSES,
     Connection,
     ConnectionAnswer,
     ConnectionCallback,
@@ -75,7 +76,7 @@ class Egress:
             return None
         pid = self._namespaces.pid
         if pid not in self._listeners:
-            self._listeners[pid] = self._listen(LOOPBACKS[0])
+            self._listeners[pid] = self._listen(LOOPBACK_ADDRESSES[0])
             self._unserved.append(self._listeners[pid])
         port: int = self._listeners[pid].getsockname()[1]
         return port
@@ -178,7 +179,7 @@ class Egress:
     async def _reach(self, find_origin: Callable[[], Origin | None], gone: asyncio.Event, target: Target) -> Route:
         host, port = target.host, target.port
         if host == LOCALHOST and port in listening_ports(self._namespaces.pid):
-            return Route(await dial(LOOPBACKS, port, self._namespaces.socket))
+            return Route(await dial(LOOPBACK_ADDRESSES, port, self._namespaces.socket))
         answer = await self._ask(await asyncio.to_thread(find_origin), host, port, gone)
         upstream = None
         if not is_local(host):

@@ -11,7 +11,7 @@ from functools import partial
 
 from sentinel_tui.sandbox.lineage import mark_of
 from sentinel_tui.sandbox.namespaces import Namespaces
-from sentinel_tui.sandbox.network.addresses import LOOPBACKS
+from sentinel_tui.sandbox.network.connection import LOOPBACK_ADDRESSES
 from sentinel_tui.sandbox.network.streams import Stream, dial, family_of, join
 from sentinel_tui.sandbox.sockets import holders_of_port, listening_ports
 
@@ -43,7 +43,7 @@ class PortForwards:
         }
         for forward in self._users[mark] - self._servers.keys():
             servers = self._servers[forward] = []
-            for address in LOOPBACKS:
+            for address in LOOPBACK_ADDRESSES:
                 with suppress(OSError):
                     listener = self._socket(family_of(address), on_host=from_host)
                     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -80,7 +80,7 @@ class PortForwards:
                 return
             self._links[writer] = users[0]
             try:
-                far = await dial(LOOPBACKS, port, partial(self._socket, on_host=not from_host))
+                far = await dial(LOOPBACK_ADDRESSES, port, partial(self._socket, on_host=not from_host))
                 await join(Stream(reader, writer), far)
             finally:
                 del self._links[writer]

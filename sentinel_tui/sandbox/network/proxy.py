@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 import h11
 
 from sentinel_tui.sandbox.network.addresses import Refused, valid_host
+from sentinel_tui.sandbox.network.connection import host_target
 from sentinel_tui.sandbox.network.streams import CHUNK, Stream, join
-from sentinel_tui.sandbox.network.upstream import Upstream, authority
+from sentinel_tui.sandbox.network.upstream import Upstream
 
 MAX_HEAD_BYTES = 1 << 16
 _FOR_ONE_HOP = {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te", b"upgrade", b"host"}
@@ -66,7 +67,7 @@ async def _serve_request(client: _Peer, reach: Reach) -> bool:
     except (h11.RemoteProtocolError, ValueError):
         await _fail(client, 400, "Bad request to Sentinel", "Sentinel's proxy could not read the request or its host.")
         return False
-    named = authority(target.host, target.port)
+    named = host_target(target.host, target.port)
     try:
         route = await reach(target)
         with closing(route.stream):

@@ -7,8 +7,7 @@ from contextlib import closing, suppress
 
 from sentinel_tui.sandbox.lineage import mark_of
 from sentinel_tui.sandbox.namespaces import Namespaces
-from sentinel_tui.sandbox.network.addresses import LOOPBACKS
-from sentinel_tui.sandbox.network.connection import Server
+from sentinel_tui.sandbox.network.connection import LOOPBACK_ADDRESSES, Server
 from sentinel_tui.sandbox.network.streams import Stream, Tasks, dial, join
 from sentinel_tui.sandbox.sockets import holders_of, listening_ports, listening_sockets
 
@@ -96,12 +95,12 @@ class Servers:
 
     async def _relay(self, near: Stream, port: int) -> None:
         with closing(near), suppress(OSError):
-            await join(near, await dial(LOOPBACKS, port, self._namespaces.socket))
+            await join(near, await dial(LOOPBACK_ADDRESSES, port, self._namespaces.socket))
 
 
 def _listen_on_host(port: int) -> socket.socket:
     # A browser may try ::1 first, so a port is taken if the host serves it on any address.
     if port not in listening_ports("self"):
         with suppress(OSError):
-            return socket.create_server((LOOPBACKS[0], port))
-    return socket.create_server((LOOPBACKS[0], 0))
+            return socket.create_server((LOOPBACK_ADDRESSES[0], port))
+    return socket.create_server((LOOPBACK_ADDRESSES[0], 0))

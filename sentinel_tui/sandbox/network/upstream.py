@@ -8,16 +8,11 @@ from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from urllib.parse import unquote_to_bytes, urlsplit
 
+from sentinel_tui.sandbox.network.connection import host_target
 from sentinel_tui.sandbox.network.streams import DIAL_SECONDS, Stream
 
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 _NO_LOGIN, _PASSWORD_LOGIN = b"\5\0", b"\5\2"
-
-
-def authority(host: str, port: int) -> str:
-    if ":" in host:
-        return f"[{host}]:{port}"
-    return f"{host}:{port}"
 
 
 class Upstream:
@@ -58,7 +53,7 @@ class Upstream:
         return stream
 
     async def _ask_by_http(self, stream: Stream, host: str, port: int) -> None:
-        target = authority(host, port).encode()
+        target = host_target(host, port).encode()
         headers = b"".join(b"%b: %b\r\n" % header for header in [(b"Host", target), *self.login_headers()])
         await stream.send(b"CONNECT %b HTTP/1.1\r\n%b\r\n" % (target, headers))
         status = int((await stream.reader.readuntil(b"\r\n\r\n"))[9:12])
