@@ -4,7 +4,8 @@ Where a command's text does not say what it deletes, it runs, and the after-chec
 """
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from sentinel_tui.clipping import name_some
@@ -39,7 +40,8 @@ class Removals:
 
     def work_in(self, segment: Segment) -> list[str]:
         """The absolute paths in the tree that the segment would discard, apart from build output."""
-        return [path for touch in _discarding(segment) for path in self.work_at(touch)]
+        touches = (*_discarding(segment), *_overwriting(segment))
+        return [path for touch in touches for path in self.work_at(touch)]
 
     def work_at(self, touch: Touch) -> list[str]:
         """A folder stands for all that is in it where it holds dependencies, a repository or too many files."""
@@ -50,9 +52,12 @@ class Removals:
                 self._work[touch] = [touch.path]
         return self._work[touch]
 
-    def _discard(self, segment: Segment, own: Collection[str]) -> Requirement | None:
+    def _discard(self, segment: Segment, segments: Sequence[Segment], own: Collection[str]) -> Requirement | None:
         """The question for a segment that removes others' work. A file that git holds may go if it is named alone."""
         others = [path for path in self.work_in(segment) if path not in own]
+        if others and _is_transfer(segment):
+            kept = _carried_over(segment, segments)
+            others = [path for path in others if path not in kept]
         if others and segment.grade != "destroy":
             others = self._uncommitted(others)
         if not others:
@@ -62,7 +67,7 @@ class Removals:
         return Requirement("destroy", why, segment.span, kind="discard", definition=segment.definition)
 
     def questions(self, segments: Sequence[Segment], own: Collection[str]) -> dict[Requirement, Segment]:
-        return {found: segment for segment in segments if (found := self._discard(segment, own))}
+        return {found: segment for segment in segments if (found := self._discard(segment, segments, own))}
 
     def needless(
         self,
@@ -201,6 +206,33 @@ def _discarding(segment: Segment) -> Iterator[Touch]:
     for touch in segment.touches:
         if touch.access == "delete" or (touch.access in ("write", "name") and segment.grade == "destroy"):
             yield touch
+
+
+def _is_transfer(segment: Segment) -> bool:
+    return segment.words[:1] in (("cp",), ("mv",)) or segment.words[:2] == ("git", "mv")
+
+
+def _overwriting(segment: Segment) -> Iterator[Touch]:
+    """The files that it empties, or puts another file in the place of. Any other write is an edit."""
+    is_replacing = _is_transfer(segment) and {"-n", "--no-clobber"}.isdisjoint(segment.words)
+    is_truncating = segment.words[:1] == ("truncate",)
+    for touch in segment.touches:
+        is_overwritten = touch.empties or (touch.access == "write" and (is_replacing or is_truncating))
+        if is_overwritten and os.path.isfile(touch.path) and os.path.getsize(touch.path):
+            yield touch
+
+
+def _carried_over(transfer: Segment, segments: Sequence[Segment]) -> set[str]:
+    """The files that the command has moved away already, or made the source from, as in `sort a > b && mv b a`."""
+    earlier = list(takewhile(lambda each: each is not transfer, segments))
+    sources = _paths([transfer], "read")
+    making = {each.span for each in earlier if sources & _paths([each], "write")}
+    inputs = _paths((each for each in earlier if each.span in making), "read", "name")
+    return inputs | _paths(filter(_is_transfer, earlier), "delete")
+
+
+def _paths(segments: Iterable[Segment], *accesses: str) -> set[str]:
+    return {touch.path for segment in segments for touch in segment.touches if touch.access in accesses}
 
 
 def _is_gated_file(requirement: Requirement) -> bool:

@@ -12,7 +12,7 @@ from sentinel_tui.shell.grader import Grader
 from sentinel_tui.shell.lexer import check_depth
 from sentinel_tui.shell.parser import Parser
 from sentinel_tui.shell.programs import ProgramCatalog
-from sentinel_tui.shell.redirections import keeps_output, read_redirections
+from sentinel_tui.shell.redirections import keeps_output, prints_nothing, read_redirections
 from sentinel_tui.shell.scripts import Scripts
 from sentinel_tui.shell.segment_builder import Site
 from sentinel_tui.shell.state import ExitStates, ShellState, common, merged
@@ -127,9 +127,11 @@ class Commands(ABC):
             return self._files.leads_to(cwd, "/")
         return [cwd]
 
-    def _redirect(self, node: Simple | Redirected, expander: Expander, cwd: str, stdin: Value | None) -> Value | None:
+    def _redirect(
+        self, node: Simple | Redirected, expander: Expander, cwd: str, stdin: Value | None, *, is_silent: bool = False
+    ) -> Value | None:
         for folder in self._folders(cwd):
-            touches, fed = read_redirections(node.redirects, expander, folder, self._files, stdin)
+            touches, fed = read_redirections(node.redirects, expander, folder, self._files, stdin, is_silent=is_silent)
             self._note(node.span, touches + expander.touches)
         return fed
 
@@ -181,7 +183,7 @@ class Commands(ABC):
                 if words and self._minds_assignments(words[0], state):
                     raise Unreadable(f"shells differ on a variable that is set for `{words[0]}` alone")
         if node.redirects:
-            site.stdin = self._redirect(node, expander, cwd, site.stdin)
+            site.stdin = self._redirect(node, expander, cwd, site.stdin, is_silent=prints_nothing(words))
         else:
             self._note(node.span, expander.touches)
         if not words:

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec import structs
+
 from sentinel_tui.shell.expansion import Expander
 from sentinel_tui.shell.files import Files
 from sentinel_tui.shell.syntax import Redirect, Unreadable
@@ -9,12 +11,13 @@ from sentinel_tui.shell.types import Touch
 from sentinel_tui.shell.values import UNKNOWN, Unknown, Value
 
 _INPUTS = ("<", "<<", "<<-", "<<<")
+_REPLACING = (">", ">|", "&>", ">&")
 
 
 def read_redirections(
-    redirects: list[Redirect], expander: Expander, cwd: str, files: Files, stdin: Value | None
+    redirects: list[Redirect], expander: Expander, cwd: str, files: Files, stdin: Value | None, *, is_silent: bool
 ) -> tuple[list[Touch], Value | None]:
-    """The paths that they touch, and what the command is then fed."""
+    """The paths that they touch, and what the command is then fed. With `is_silent`, it prints nothing."""
     touches: list[Touch] = []
     for redirect in redirects:
         operator = redirect.operator
@@ -33,7 +36,9 @@ def read_redirections(
             elif not (operator in (">&", "<&") and re.fullmatch("[0-9]+-?|-", target)):
                 if operator[0] == "<":
                     touches += files.touches(target, cwd, "read")
-                if operator != "<":
+                if is_silent and operator in _REPLACING:
+                    touches += [structs.replace(each, empties=True) for each in files.touches(target, cwd, "write")]
+                elif operator != "<":
                     touches += files.touches(target, cwd, "write")
             if feeds:
                 stdin = UNKNOWN
@@ -43,6 +48,15 @@ def read_redirections(
         if touch.access == "write":
             files.note(touch)
     return touches, stdin
+
+
+def prints_nothing(words: list[Value]) -> bool:
+    """Whether the command prints at most a line break, as those do that are used to empty a file."""
+    if not words or words[0] in (":", "true", "false"):
+        return True
+    if words[0] in ("echo", "printf"):
+        return all(word in ("", "-n", "-e", "%s") for word in words[1:])
+    return words == ["cat", "/dev/null"]
 
 
 def _keep_outputs_apart(redirect: Redirect, target: Value) -> None:

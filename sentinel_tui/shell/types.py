@@ -43,6 +43,8 @@ class Touch(Struct, frozen=True):
     search: Search | None = None
     spelled: str = ""
     """The absolute path before its links were resolved, where that differs."""
+    empties: bool = False
+    """It is a redirection that replaces the file's content with nothing."""
 
 
 class Definition(Struct, frozen=True):

@@ -177,3 +177,13 @@ def test_a_sealed_command_is_shown_the_task_output_that_it_names_of_this_project
         file.parent.mkdir(parents=True)
         file.touch()
     assert sealed.verdict(f"tail {own} {others}").profile.readable == {str(own)}
+
+
+@pytest.mark.parametrize("file", ["notes.txt", "README.md"])
+def test_emptying_or_replacing_the_persons_work_is_asked_about(sealed, file):
+    discarding = (": > F", "> F", "true >| F", "cat /dev/null > F", "printf '' > F", "truncate -s 0 F")
+    for command in (*discarding, "cp ship.sh F", "mv -f ship.sh F", "cp /dev/null F", "cat F; cp ship.sh F"):
+        assert sealed.verdict(command.replace("F", file)).reason.startswith(f"It discards {file}"), command
+    editing = ("echo x > F", ": >> F", "sed -i s/a/b/ F", "sort F > new && mv new F", "cp -n ship.sh F")
+    for command in (*editing, "mv F old && cp ship.sh F", "cp F src", ": > src/app.py", "cp F src/app.py", ": > new"):
+        assert sealed.outcome(command.replace("F", file)) == "allow", command
