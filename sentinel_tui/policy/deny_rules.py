@@ -28,6 +28,8 @@ _key = lru_cache(4096)(shape_key)
 
 
 def denies(rule: Rule, segment: Segment, locations: Locations, walks: Walks) -> bool:
+    if any(denies(rule, each, locations, walks) for each in segment.expansion):
+        return True
     if rule.kind == "exact":
         return rule.target in (segment.shape, segment.spelled, *segment.denied_as)
     if rule.kind in ("shape", "command"):

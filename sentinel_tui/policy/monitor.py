@@ -16,6 +16,7 @@ from sentinel_tui.policy.connections import ConnectionJudgement
 from sentinel_tui.policy.context import DEFAULT_CONTEXT, Context
 from sentinel_tui.policy.dependencies import Dependencies
 from sentinel_tui.policy.effects import segments_of
+from sentinel_tui.policy.git_aliases import GitAliases
 from sentinel_tui.policy.grants import Grants
 from sentinel_tui.policy.history_secrets import HistorySecrets
 from sentinel_tui.policy.judgement import Judgement
@@ -74,6 +75,7 @@ class Monitor:
         self.requests = CapabilityParser(locations, catalog, self.segments)
         self._roles = roles
         self._analyzer = Analyzer(locations, catalog, is_secret)
+        self._aliases = GitAliases(locations, catalog, self._analyzer)
         self._setup = PolicySetup(
             locations=locations,
             catalog=catalog,
@@ -102,6 +104,8 @@ class Monitor:
             segments: list[Segment] = []
             for effect in call.effects:
                 segments += segments_of(effect, cwd, self._analyzer, self.locations)
+            for segment in segments:
+                segment.expansion = self._aliases.expansion(segment)
         except Exception as error:
             return Reading(call, cwd, problem=_why_not_judged(error))
         return Reading(call, cwd, segments)

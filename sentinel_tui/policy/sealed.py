@@ -40,6 +40,8 @@ def may_hide(segment: Segment, rule: Rule) -> bool:
     texts = [each.text for each in (segment.definition, segment.lifecycle) if each]
     if segment.grade == "opaque":
         texts.append(segment.shape)
+    # `denies` is tried only with the rules for git, and a shell alias may run any program.
+    texts += [each.shape for each in segment.expansion if each.words[:1] != ("git",)]
     wanted = _WORD.findall(rule.target)
     return bool(wanted) and any(_holds_in_order(_WORD.findall(text), wanted) for text in texts if wanted[0] in text)
 

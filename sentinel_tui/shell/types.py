@@ -120,3 +120,5 @@ class Segment(Struct):
     """The scripts among them that a package manager runs by itself."""
     inner_deletions: tuple[Touch, ...] = ()
     """For a destroy that was found in opaque text, the paths that the text is seen to delete."""
+    expansion: tuple["Segment", ...] = ()
+    """For a git alias, what it runs. Deny and ask rules hold for these too."""
