@@ -258,3 +258,16 @@ def test_no_proxy_is_followed():
         ("xcorp.example", 1),
     ]
     assert [bool(upstream_for(variables, "https", *each)) for each in hosts] == [False, False, False, True, True]
+
+
+async def test_nodes_fetch_goes_through_the_proxy(network, mock):
+    need("node")
+    script = (
+        f"fetch('http://a.test:{mock.port}/x', {{method: 'POST', body: 'y'}}).then(r => r.text()).then(console.log)"
+        ".then(() => fetch('https://b.test')).catch(() => console.log('caught'))"
+    )
+    async with network() as box:
+        box.answer = lambda connection: YES if connection.host == "a.test" else NO
+        ran = await box(f'node -e "{script}"')
+    assert ran.output.split() == ["/xy", "caught"]
+    assert [(each.host, each.port) for each in box.asked] == [("a.test", mock.port), ("b.test", 443)]

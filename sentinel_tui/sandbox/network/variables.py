@@ -26,19 +26,13 @@ _PATIENCE = {
 }
 """These would give up while a card waits. The command's own time limit still ends a download that stalls."""
 _PRELOAD_PATH = "/dev/.proxy.cjs"
-_PRELOAD = """\
-for (const print of process.listeners("warning")) {
-  process.off("warning", print).on("warning", (warning) => warning.code === "UNDICI-EHPA" || print(warning));
-}
-"""
-"""Node 22 warns at each start that its use of a proxy is experimental. Node 18 rejects `--disable-warning`."""
 
 
 def preload_option(folder: Path) -> Option:
     """The mount that the variables need. `folder` is the session's own."""
     file = folder / "proxy.cjs"
     if not file.exists():
-        file.write_text(_PRELOAD)
+        file.write_bytes(Path(__file__).with_name("preload.cjs").read_bytes())
     return Option(["--ro-bind", str(file), _PRELOAD_PATH])
 
 
