@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,16 +35,18 @@ class GitOwnership:
 
     def owns_all(self, discard: Discard) -> bool:
         try:
-            files = [*self._edited(discard), *self._untracked(discard)]
             commits = self._commits_that_go(discard)
             return not (
-                self.others_files(files)
+                self.others_files_in(discard)
                 or self.others_commits(commits)
                 or self.others_stashes(self._stashes_that_go(discard))
                 or any(self.is_others_ref(name) for name in discard.forced if self._resolve(name))
             )
         except (HistoryError, OSError):
             return False
+
+    def others_files_in(self, discard: Discard) -> list[str]:
+        return self.others_files([*self._edited(discard), *self._untracked(discard)])
 
     def owns_all_in_worktree(self, discard: Discard, root: Path) -> bool:
         """Someone else's edits there are in no checkpoint, so any of them makes it False."""
@@ -285,3 +288,17 @@ def own_discards(history: "History", root: Path, session: str, discards: Sequenc
         if is_own:
             own.add(discard)
     return frozenset(own)
+
+
+def files_at_risk(history: "History", root: Path, session: str, discards: Sequence[Discard]) -> list[str]:
+    """The files whose uncommitted work by someone else would go, relative to the root, as far as git can list them."""
+    past = history.log(MAX_CHECKPOINTS)
+    paths = []
+    for discard in discards:
+        top = top_of(Path(discard.folder))
+        if top is None:
+            continue
+        with suppress(HistoryError, OSError):
+            ownership = GitOwnership(Checkout(history, root, top), session, past)
+            paths += [os.path.relpath(top / path, root) for path in ownership.others_files_in(discard)]
+    return list(dict.fromkeys(paths))

@@ -65,6 +65,10 @@ def _requirements(segment: Segment, own: Collection[Discard]) -> Iterator[Requir
         yield Requirement("destroy", why, segment.span, kind="git_history")
 
 
+def discards_of(segments: Sequence[Segment]) -> list[Discard]:
+    return list(filter(None, map(discard_of, segments)))
+
+
 def discard_of(segment: Segment) -> Discard | None:
     """What the segment would throw away. None if nothing, or if that is left to the after-check."""
     if not _is_judged_here(segment) or prunes(segment):

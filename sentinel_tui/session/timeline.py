@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from sentinel_tui.checkpoints.auto_checkpoint import follow
 from sentinel_tui.checkpoints.git_checkout import Checkout
 from sentinel_tui.checkpoints.git_discard import Discard
-from sentinel_tui.checkpoints.git_ownership import MAX_CHECKPOINTS, GitOwnership, own_discards
+from sentinel_tui.checkpoints.git_ownership import MAX_CHECKPOINTS, GitOwnership, files_at_risk, own_discards
 from sentinel_tui.checkpoints.git_review import GitReview, reviews_of
 from sentinel_tui.checkpoints.history import History
 from sentinel_tui.checkpoints.leases import ANYWHERE, RETRY_SECONDS, StepLease, WriteSet
@@ -125,6 +125,10 @@ class Timeline:
             return own_discards(self._history, self._root, self._bus.session, discards)
 
         return await self._change(look)
+
+    async def files_at_risk(self, discards: Sequence[Discard]) -> list[str]:
+        """The files in which these would throw away someone else's work."""
+        return await self._work(lambda: files_at_risk(self._history, self._root, self._bus.session, discards))
 
     async def own_files(self, paths: Sequence[str]) -> frozenset[str]:
         """Those of the absolute paths that hold only this session's work."""

@@ -24,7 +24,7 @@ from sentinel_tui.cards.editing import edited_call, run_instead, was_edited, wit
 from sentinel_tui.checkpoints.git_discard import Discard
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.checkpoints.worktree_files import NamedWrites
-from sentinel_tui.clipping import clipped
+from sentinel_tui.clipping import clipped, name_some
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import EDIT, Card
@@ -34,7 +34,7 @@ from sentinel_tui.policy.after_check import ChangeSet
 from sentinel_tui.policy.blocks import block_of
 from sentinel_tui.policy.calls import Exec, ToolCall
 from sentinel_tui.policy.context import Context
-from sentinel_tui.policy.local_git import discard_of
+from sentinel_tui.policy.local_git import discards_of
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.refusals import Refusals
 from sentinel_tui.policy.rules import Rule
@@ -62,6 +62,7 @@ from sentinel_tui.workspace.rules.approvals import ApprovalStore
 MAX_STORED_OUTPUT = 30_200
 """Enough for the 30,000 characters of a command's output and the line that marks their cut."""
 MAX_LABEL = 200
+MAX_NAMED = 5
 
 
 class _Judged(Struct, frozen=True):
@@ -190,7 +191,7 @@ class ToolCalls:
         if self._commands.level == "irreversible":
             if reading.writes or reading.grade == "destroy":
                 own_files = await self._timeline.own_files(await self._worker.run(self._monitor.removed_work, reading))
-            own_discards = await self._timeline.own_discards(list(filter(None, map(discard_of, reading.segments))))
+            own_discards = await self._timeline.own_discards(discards_of(reading.segments))
         async with self._deciding:
             context = Context(
                 ask=self._commands.level,
@@ -266,9 +267,15 @@ class ToolCalls:
     async def _card(self, judged: _Judged) -> Card:
         call, context = judged.reading.call, judged.context
         at_risk = context.at_risk_for(judged.verdict.profile)
-        return await approval_card(
+        card = await approval_card(
             call, judged.verdict, self._cwd(call), self._approvals, at_risk, has_sandbox=context.has_sandbox
         )
+        if any(each.kind == "git_files" for each in judged.verdict.requirements):
+            files = await self._timeline.files_at_risk(discards_of(judged.reading.segments))
+            if files:
+                named = f"It would discard uncommitted work in {name_some(files, MAX_NAMED)}."
+                return structs.replace(card, why=(named, *card.why))
+        return card
 
     def _staleness_check(self, judged: _Judged) -> StalenessCheck:
         """Tells whether a new rule or grant has changed what an open card should ask."""

@@ -257,3 +257,13 @@ async def test_the_persons_commits_stay_theirs_after_a_mixed_reset(project, run)
     cards, _ = await run("git switch -q feat", "git reset -q HEAD~2", "git clean -fq db")
     assert list(cards.values()) == [[], [], ["approval"]]
     assert (project / "db/migrations/9.sql").exists()
+
+
+async def test_a_discards_card_names_the_persons_files(drive, project):
+    write_files(project, {"notes.txt": "the person's edit\n"})
+    steps = map(bash, ("echo own >> README.md", "git reset --hard", "git checkout -- ."))
+    async with drive(*steps, Reply("Done."), answers=["reject"] * 2, ask="irreversible", write=(".",)) as driver:
+        if not driver.session.commands.sandbox.is_tracing:
+            pytest.skip("writes cannot be traced here")
+        await driver.turn("go")
+    assert [card.why[0] for card in driver.cards] == ["It would discard uncommitted work in notes.txt."] * 2
