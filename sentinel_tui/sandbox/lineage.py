@@ -19,6 +19,8 @@ from sentinel_tui.sandbox.named_programs import NamedPrograms
 from sentinel_tui.sandbox.processes import UNKNOWN_START, Start, present_start, process_of
 from sentinel_tui.sandbox.profile import Program
 
+MAX_REMEMBERED = 500
+"""Commands that have ended, whose background jobs may still connect."""
 _MARK_MOUNT = "/dev/.command-"
 _MARK = lazy(rf"(?m)^(?:\S+ ){{4}}{re.escape(_MARK_MOUNT)}(\w+) ")
 
@@ -28,9 +30,9 @@ class Origin(Struct, frozen=True):
 
     mark: str
     program: Program | None = None
-    """The named program that it is, or whose own helper it is. None for other code, and for a left-over job."""
+    """The named program that it is, or whose own helper it is. None for other code."""
     started_by: Program | None = None
-    """The named program that it is, or descends from. None for a left-over job."""
+    """The named program that it is, or descends from."""
     process: str = ""
     """The name of the file that it runs. Only for showing."""
     is_left_over: bool = False
@@ -69,6 +71,7 @@ class Lineage:
         self._traced_starts = traced_starts
         self._marks: set[str] = set()
         self._running: dict[str, NamedPrograms] = {}
+        self._ended: dict[str, NamedPrograms] = {}
 
     def begin(self, mark: str, programs: Sequence[Program], is_read_only: Callable[[str], bool]) -> None:
         """`is_read_only` says whether the command sees the host's own file at a path, and cannot change it."""
@@ -76,7 +79,11 @@ class Lineage:
         self._running[mark] = NamedPrograms(programs, self._locations, is_read_only)
 
     def end(self, mark: str) -> None:
-        self._running.pop(mark, None)
+        if mark in self._running:
+            self._ended[mark] = self._running[mark]
+            del self._running[mark]
+        for old in list(self._ended)[:-MAX_REMEMBERED]:
+            del self._ended[old]
 
     def origin_of(self, pid: int, trim: Callable[[Sequence[Start]], Sequence[Start]] = tuple) -> Origin | None:
         """Takes the host's id of a process or a thread. None if it has gone, or is not of this session's commands.
@@ -86,7 +93,7 @@ class Lineage:
         mark = mark_of(pid)
         if mark not in self._marks:
             return None
-        programs = self._running.get(mark)
+        programs = self._running.get(mark) or self._ended.get(mark)
         try:
             name = os.path.basename(os.readlink(f"/proc/{pid}/exe"))
             if programs is None:
@@ -97,7 +104,13 @@ class Lineage:
         except OSError:
             return None
         started_by, is_that_program = programs.follow(trim(starts))
-        return Origin(mark, started_by if is_that_program else None, started_by=started_by, process=name)
+        return Origin(
+            mark,
+            started_by if is_that_program else None,
+            started_by=started_by,
+            process=name,
+            is_left_over=mark not in self._running,
+        )
 
     def shared_origin(self, pids: Iterable[int]) -> Origin | None:
         """The origin of something that several processes hold, such as a socket. The least trusted one counts."""

@@ -16,7 +16,7 @@ from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.hosts import holder_of
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.verdicts import Requirement, Verdict
-from sentinel_tui.sandbox.lineage import Origin
+from sentinel_tui.sandbox.lineage import MAX_REMEMBERED, Origin
 from sentinel_tui.sandbox.network.connection import (
     Connection,
     ConnectionAnswer,
@@ -30,8 +30,6 @@ from sentinel_tui.session.step import Step
 from sentinel_tui.session.worker import Worker
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
-MAX_REMEMBERED = 500
-"""Commands that have ended, whose background jobs may still connect."""
 MAX_NOTES = 5
 _Judge = Callable[[Context], Verdict]
 
@@ -81,7 +79,7 @@ class HeldConnections:
             del self._commands[mark]
 
     def end(self, step: Step) -> None:
-        """Withdraws its cards. What was allowed for the command alone does not pass to the jobs that it leaves."""
+        """Withdraws its cards. A program that it names keeps its answers in the background, and other code does not."""
         command = self._commands.get(step.mark)
         if command is None:
             return
@@ -89,7 +87,6 @@ class HeldConnections:
             task.cancel()
             self._tell(command, question, "The command ended before the user had answered.")
         command.is_running = False
-        command.accepted.clear()
         # A command that met another question must run again, and then needs these answers again.
         if not command.has_parked:
             for question_id in command.passes:

@@ -89,3 +89,13 @@ async def test_an_install_asks_at_its_first_write_and_serves_no_other_code(drive
         await driver.turn("Go on.")
     assert [card.title for card in driver.cards] == ["Let it install?", "The sandbox blocked this command"]
     assert "home" in (repo / ".venv/pyvenv.cfg").read_text() and not (repo / ".venv/mine").exists()
+
+
+async def test_a_named_program_keeps_its_answer_in_the_background(drive, server):
+    job = f"(until [ -e go ]; do sleep .01; done; curl -s {server.url}/late; sh get.sh; touch done) >/dev/null 2>&1 &"
+    steps = (bash(job), bash("touch go; until [ -e done ]; do sleep .01; done"), Reply("Done."))
+    async with drive(*steps, answers=["once", "reject"], write=(".",), ask="irreversible") as driver:
+        need_tracing(driver)
+        await driver.turn("Go on.")
+    assert server.paths == ["/late"] and len(driver.cards) == 2
+    assert "a job left by" in driver.cards[1].why[0] and "get.sh" in driver.cards[1].why[0]

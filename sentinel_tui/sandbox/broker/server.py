@@ -152,7 +152,7 @@ class Broker:
         """None unless the shim was started by the very git that a running command names."""
         pid, _, _ = struct.unpack("3i", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
         origin = self._lineage.origin_of(pid, trim=before_shim)
-        if not (origin and origin.program and _is_served(origin.program)):
+        if not (origin and origin.program and _is_served(origin.program)) or origin.is_left_over:
             return None
         command = self._commands.get(origin.mark)
         return command and _Caller(origin.mark, origin.program, command)
