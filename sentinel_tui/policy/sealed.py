@@ -1,5 +1,6 @@
 """What a sealed command may do unasked, and what it may read outside the tree."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from sentinel_tui.policy.path_rules import CHANGES
@@ -7,6 +8,8 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sandbox_access import runs_code
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.lazy_re import lazy
+from sentinel_tui.repo.paths import Locations, within
+from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.shell.types import Segment
 
@@ -31,6 +34,19 @@ def readable_paths(wanted: Mapping[Requirement, Segment], segments: Sequence[Seg
         # A yes to listing the home folder must not show its files to the code that runs beside `ls`.
         if not (has_code and requirement.rule and requirement.rule.kind == "list"):
             yield requirement.path
+
+
+def note_on_listings(segments: Sequence[Segment], mounts: MountTable, locations: Locations) -> list[str]:
+    """Tells the agent of the folders that a sealed command lists, but sees only in part."""
+    listed = {touch.path for segment in segments for touch in segment.touches if touch.access == "list"}
+    in_home = [path for path in sorted(listed) if within(path, locations.home) and os.path.isdir(path)]
+    sealed = [locations.shown(path) for path in in_home if mounts.access(path) in ("absent", "scratch")]
+    if not sealed:
+        return []
+    return [
+        f"This command also runs code, so the sandbox hid most of what is in {', '.join(sealed)}."
+        " To see all of it, list it in a command of its own."
+    ]
 
 
 def may_hide(segment: Segment, rule: Rule) -> bool:

@@ -38,6 +38,7 @@ from sentinel_tui.policy.local_git import discards_of
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.refusals import Refusals
 from sentinel_tui.policy.rules import Rule
+from sentinel_tui.policy.sealed import note_on_listings
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.gitignore import any_file_in, is_ignored
 from sentinel_tui.repo.paths import within, within_any
@@ -323,6 +324,8 @@ class ToolCalls:
                 step.command, step.cwd, verdict.profile, trace_folder, room
             )
             self._held.begin(step, reading)
+            if verdict.profile.is_sealed:
+                step.notes += note_on_listings(reading.segments, step.sandboxed.mounts, self._monitor.locations)
         else:
             self._commands.sandbox.share_temp_files(verdict.writes)
         for other in self.running.values():
