@@ -72,7 +72,7 @@ class StatusLine(Widget):
         if self._files_read is not None:
             return [(0, Text(f"first checkpoint: {count(self._files_read, 'file')}", palette.accent))]
         if self.contained:
-            sandbox = (2, Text("contained", palette.success))
+            sandbox = (3, Text("contained", palette.success))
         else:
             sandbox = (0, Text("no sandbox", palette.warning))
         if self.scripted:
@@ -81,7 +81,7 @@ class StatusLine(Widget):
             model = (5, line(self.model, palette.muted))
         parts = [(6, line(self.agent, palette.muted)), model]
         if self.contained is not None:
-            parts[:0] = [sandbox, (3, line(f"ask: {self._level}", palette.muted))]
+            parts[:0] = [sandbox, (1, line(f"ask: {self._level}", palette.muted))]
         return [part for part in parts if part[1]]
 
     def _figures(self, palette: Palette) -> list[Part]:
@@ -90,4 +90,4 @@ class StatusLine(Widget):
             rest = [tokens, *others]
         else:
             rest = [*others, tokens]
-        return [(0, cost_text(self.meter, palette)), *zip((1, 4, 7, 8), rest, strict=False)]
+        return [(0, cost_text(self.meter, palette)), *zip((2, 4, 7, 8), rest, strict=False)]
