@@ -222,7 +222,7 @@ async def test_only_the_named_program_is_that_program(network, repo):
             assert [each.program and each.program.shape for each in box.asked] == [expected], (command, ran.output)
         await box.works(late, naming("curl"))
         await box.works("touch go; until [ -e done ]; do sleep .01; done", naming("curl"))
-        assert box.asked[-1].is_left_over and box.asked[-1].program.shape == "curl"
+        assert box.asked[-1].is_left_over and box.asked[-1].program is None
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,8 @@ async def test_an_install_asks_at_its_first_write_and_serves_no_other_code(drive
 
 
 async def test_a_named_program_keeps_its_answer_in_the_background(drive, server):
-    job = f"(until [ -e go ]; do sleep .01; done; curl -s {server.url}/late; sh get.sh; touch done) >/dev/null 2>&1 &"
+    job = f"touch up; until [ -e go ]; do sleep .01; done; curl -s {server.url}/late; sh get.sh; touch done"
+    job = f"bash -c '{job}' >/dev/null 2>&1 & until [ -e up ]; do sleep .01; done"
     steps = (bash(job), bash("touch go; until [ -e done ]; do sleep .01; done"), Reply("Done."))
     async with drive(*steps, answers=["once", "reject"], write=(".",), ask="irreversible") as driver:
         need_tracing(driver)
