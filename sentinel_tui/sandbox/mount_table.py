@@ -134,6 +134,10 @@ class MountTable:
         """Shows what only the seal keeps away. The caches and settings beneath it stay as they are."""
         if self.access(path) in UNSEEN and path != "/" and os.path.exists(path):
             self._mounts[path] = "read"
+            # What only the view has would need a mount point in a folder that is now read-only.
+            for each in self._given:
+                if each.startswith(f"{path}/") and not os.path.lexists(each):
+                    self._mounts.pop(each, None)
 
     def added(self) -> dict[str, Access]:
         """The mounts that must be made for this command, parents first."""

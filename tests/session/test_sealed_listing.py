@@ -22,7 +22,8 @@ async def test_the_agent_hears_that_a_listing_was_sealed(drive, environment, mon
     async with drive(*steps, answers=["once"] * 2, ask="irreversible") as driver:
         if not driver.session.commands.sandbox.is_tracing:
             pytest.skip("Writes are not traced here")
-        Path(environment["HOME"], "code/other").mkdir(parents=True)
+        Path(environment["HOME"], "code").mkdir()
+        Path(environment["HOME"], "other").touch()
         await driver.turn("Go on.")
     assert ["other" in each.output for each in driver.of(Finished)] == [False, True]
-    assert "hid most of what is in ~, ~/code." in notes[0][0] and notes[1] == []
+    assert "hid most of what is in ~." in notes[0][0] and notes[1] == []
