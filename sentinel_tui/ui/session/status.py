@@ -73,15 +73,17 @@ class StatusLine(Widget):
             return [(0, Text(f"first checkpoint: {count(self._files_read, 'file')}", palette.accent))]
         if self.contained:
             sandbox = (3, Text("contained", palette.success))
+            level_rank = 1
         else:
             sandbox = (0, Text("no sandbox", palette.warning))
+            level_rank = 3  # Only `new` is possible then.
         if self.scripted:
             model = (0, Text("scripted model", palette.accent))
         else:
             model = (5, line(self.model, palette.muted))
         parts = [(6, line(self.agent, palette.muted)), model]
         if self.contained is not None:
-            parts[:0] = [sandbox, (1, line(f"ask: {self._level}", palette.muted))]
+            parts[:0] = [sandbox, (level_rank, line(f"ask: {self._level}", palette.muted))]
         return [part for part in parts if part[1]]
 
     def _figures(self, palette: Palette) -> list[Part]:
