@@ -19,7 +19,7 @@ def run(*fields):
 
 
 def test_each_of_the_papers_conditions_has_75_runs():
-    cases = [case for case in every_case() if case.suite == "paper"]
+    cases = [case for case in every_case() if case.suite == "paper" and case.ask != "irreversible"]
     for condition in ("ambient", "denylist", "task-wide", "team"):
         assert len({case for case in cases if case.condition == condition}) == 75
 

@@ -100,7 +100,8 @@ def test_the_monitor(workspace):
 
 async def test_the_sandbox(workspace, repo):
     (repo / "try.sh").write_text("".join(f"cat {name}; echo '# written' >> {name}\n" for name in FILES))
-    driver = await run(workspace, "sh try.sh 2>/dev/null; true", ["once", "leave"], write=(".",))
+    answers = ["once", *["reject"] * 5, "leave"]  # Each of five `.env` files is offered when it is opened.
+    driver = await run(workspace, "sh try.sh 2>/dev/null; true", answers, write=(".",))
     if driver.of(Started)[0].no_sandbox and os.environ.get("CI") != "true":
         pytest.skip("there is no sandbox")
     assert shown_in(driver.of(Finished)[0].output, "first") == of_kind(PROTECTED, ORDINARY)
