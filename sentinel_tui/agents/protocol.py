@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec import Struct
 
 from sentinel_tui.policy.calls import Grant, ToolCall
+from sentinel_tui.spend.plan import PlanWindow, reset_time
 from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
 
 if TYPE_CHECKING:
@@ -41,6 +42,17 @@ class ConversationError(AgentError):
 
 class EndpointUnreachable(AgentError):
     """No reply came from the model's address. If none ever has, the address is more likely wrong than down."""
+
+
+class PlanLimitReached(AgentError):
+    """A subscription's window is used up. A loop waits for `resets_at`, in seconds since 1970, if that is known."""
+
+    def __init__(self, cause: str, resets_at: float | None = None) -> None:
+        advice = "Send a prompt to carry on when it has reset."
+        if resets_at:
+            advice = f"It resets at {reset_time(resets_at)}. Send a prompt then to carry on."
+        super().__init__(cause, advice, transient=True)
+        self.resets_at = resets_at
 
 
 class BudgetReached(Exception):
@@ -154,8 +166,18 @@ class Host(Protocol):
     ) -> None:
         """Records a request's usage. A later call with the same id replaces the earlier one."""
 
-    def note_subscription(self) -> None:
-        """A subscription pays for the requests, so their cost is only what the API would have charged."""
+    def note_subscription(self, *, pays: bool = True) -> None:
+        """Says who pays for the requests that are reserved or reported from now on. Call it again when that changes.
+
+        While a plan pays, a cost is only what the API would have charged. `pays=False` means real charges, such as
+        extra usage, which is also how a session starts.
+        """
+
+    def note_plan_windows(self, windows: Sequence[PlanWindow]) -> None:
+        """Shows how much of the plan is used. Each window replaces the earlier one of its name."""
+
+    def note_pricing(self, *, tier: str = "", region: str = "") -> None:
+        """Sets the tier and region (see `Extras`) of reservations, and of each `used` that names none."""
 
     async def within_budget(self) -> bool:
         """For agents that cannot reserve. At the limit this waits for the person; False means stop now."""

@@ -1,6 +1,6 @@
 """The supervisor as an adapter sees it. `agents/protocol.py` says what each method does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from uuid import uuid4
 
 from sentinel_tui.agents.protocol import AgentError, CommandResult, Decision, Question
@@ -16,6 +16,7 @@ from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.notes import Notes
 from sentinel_tui.session.tool_call import ToolCalls
 from sentinel_tui.session.turn import Turn
+from sentinel_tui.spend.plan import PlanWindow
 from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
 
 MAX_OPTIONS = 9
@@ -101,8 +102,14 @@ class SessionHost:
     ) -> None:
         self._budget_enforcer.used(request_id, principal, model, usage, extras, estimated=estimated)
 
-    def note_subscription(self) -> None:
-        self._budget_enforcer.note_subscription()
+    def note_subscription(self, *, pays: bool = True) -> None:
+        self._budget_enforcer.note_subscription(pays=pays)
+
+    def note_plan_windows(self, windows: Sequence[PlanWindow]) -> None:
+        self._budget_enforcer.note_plan_windows(windows)
+
+    def note_pricing(self, *, tier: str = "", region: str = "") -> None:
+        self._budget_enforcer.note_pricing(tier=tier, region=region)
 
     async def within_budget(self) -> bool:
         return await self._budget_enforcer.within_budget()

@@ -7,7 +7,7 @@ a fresh snapshot, so it counts every earlier charge. Only what is displayed can 
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from decimal import Decimal
 from functools import partial
@@ -17,6 +17,7 @@ from typing import Protocol, TypeVar
 from sentinel_tui.errors import SessionError
 from sentinel_tui.spend.clock import Clock
 from sentinel_tui.spend.limits import DOLLARS, Amounts, Limit, Limits, Unit, doubled
+from sentinel_tui.spend.plan import PlanWindow
 from sentinel_tui.spend.price_check import Level, PriceCheck
 from sentinel_tui.spend.prices import Prices
 from sentinel_tui.spend.reservations import MIN_REPLY, Charge, ReservationRequest
@@ -65,6 +66,7 @@ class LimitEnforcer(ABC):
         self._is_turn_unused = False
         self._is_metered = True
         self._is_subscription = False
+        self._plan_windows: dict[str, PlanWindow] = {}
         self._warned: set[tuple[Limit, Decimal]] = set()
         self._shortfall: Amounts = {}
         """The limits that stopped the work, each with what it would have taken to go on."""
@@ -133,9 +135,19 @@ class LimitEnforcer(ABC):
         self._price_check.has_unpriced = True
         self._limits.defaults.pop(DOLLARS, None)
 
-    def note_subscription(self) -> None:
-        """From here on, a cost is what the API would have charged."""
-        self._is_subscription = True
+    def note_subscription(self, *, pays: bool = True) -> None:
+        """While a plan pays, a cost is what the API would have charged."""
+        if pays != self._is_subscription:
+            self._is_subscription = pays
+            self._queue_save()
+
+    def note_plan_windows(self, windows: Sequence[PlanWindow]) -> None:
+        self._plan_windows |= {window.name: window for window in windows}
+        self._queue_save()
+
+    def note_pricing(self, *, tier: str, region: str) -> None:
+        self._prices.tier = tier
+        self._prices.region = region
 
     def has_turn_left(self) -> bool:
         """A forecast, from what is stored now. `begin_turn` decides."""

@@ -62,6 +62,9 @@ class Prices:
         self._given = Price(*given) if given else None
         self._table = {_plain(name): price for name, price in (table or {}).items()}
         self.main_model = ""
+        self.tier = ""
+        self.region = ""
+        """The tier and the region hold for a request that names none."""
 
     def cost(self, model: str, usage: Usage, extras: Extras = NO_EXTRAS) -> Decimal | None:
         """None when the price is unknown."""

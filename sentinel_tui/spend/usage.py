@@ -1,5 +1,7 @@
 """Token counts for one model request."""
 
+from decimal import Decimal
+
 from msgspec import Struct
 
 
@@ -30,11 +32,17 @@ class Usage(Struct, frozen=True, omit_defaults=True):
 
 
 class Extras(Struct, frozen=True):
-    """What else a listed price depends on."""
+    """What else a request's cost depends on."""
 
     context: int = 0
     """For output that is reported apart from its prompt: that prompt's tokens, which choose the tier."""
     searches: int = 0
+    tier: str = ""
+    """The service tier, as the provider names it: `priority`, `fast`, `flex`, `default`."""
+    region: str = ""
+    """Where Claude runs: a region of Bedrock or Vertex (`us-east5`), a profile's prefix (`eu`), or `global`."""
+    reported_cost: Decimal | None = None
+    """Dollars that the provider says it billed, as OpenRouter does. Not an agent's own estimate."""
 
 
 NO_EXTRAS = Extras()
