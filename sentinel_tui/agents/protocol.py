@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
-from sentinel_tui.policy.calls import Grant, ToolCall
+from sentinel_tui.policy.calls import MAIN, Grant, ToolCall
 from sentinel_tui.spend.plan import PlanWindow, reset_time
-from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
+from sentinel_tui.spend.usage import NO_EXTRAS, NO_USAGE, Extras, Usage
 
 if TYPE_CHECKING:
     from sentinel_tui.agents.script import Script
@@ -147,11 +147,31 @@ class Host(Protocol):
     def notify(self, text: str) -> None:
         """Tells the person of something that is no fault, such as a retry or a compaction."""
 
-    async def reserve(self, request_id: str, model: str, prompt_tokens: int, output_tokens: int) -> int:
+    async def reserve(
+        self,
+        request_id: str,
+        model: str,
+        prompt_tokens: int,
+        output_tokens: int,
+        *,
+        principal: str = MAIN,
+        can_cap: bool = True,
+    ) -> int:
         """Holds a request's worst case against the budget, and returns the output cap that it may use.
 
-        `prompt_tokens` is an upper bound. At the limit this waits for the person, or raises BudgetReached.
-        `used` with the same id releases the hold, so it must follow, with `Usage()` if nothing was billed.
+        Every try needs a new id. `prompt_tokens` is an upper bound: see `PromptBound`. `output_tokens` is the most
+        that the agent asks for. Without `can_cap` it is returned unchanged, and must be all that the model can write.
+
+        This waits for other requests where they may use what is left. At the limit it waits for the person, or raises
+        BudgetReached. Cancelling leaves nothing held. Otherwise `used` or `dropped` must follow as soon as the reply
+        ends, and not after its tool calls: a sub-agent may be waiting for what its parent holds.
+        """
+
+    def dropped(self, request_id: str, known: Usage = NO_USAGE, written_bytes: int = 0) -> None:
+        """Charges a reserved request that ended with no final count, for what it may have cost.
+
+        `known` is what the provider had reported, and `written_bytes` is how much of the reply had arrived.
+        It does nothing for a request that is already charged.
         """
 
     def used(
@@ -164,7 +184,10 @@ class Host(Protocol):
         estimated: bool = False,
         extras: Extras = NO_EXTRAS,
     ) -> None:
-        """Records a request's usage. A later call with the same id replaces the earlier one."""
+        """Records a request's usage, or `Usage()` if nothing was billed, and releases what it holds.
+
+        So it is not for a reply that is still being written. A later call with the same id replaces the earlier one.
+        """
 
     def note_subscription(self, *, pays: bool = True) -> None:
         """Says who pays for the requests that are reserved or reported from now on. Call it again when that changes.

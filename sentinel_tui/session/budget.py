@@ -1,6 +1,7 @@
 """Joins the limit enforcer to a session: its agent's errors, its meter, and the card that asks for a raise."""
 
 from collections.abc import Callable
+from time import monotonic
 from uuid import uuid4
 
 from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, ConfigError
@@ -13,10 +14,11 @@ from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.approver import Approver
 from sentinel_tui.spend.enforcer import LimitEnforcer
 from sentinel_tui.spend.limits import DOLLARS, Amounts
+from sentinel_tui.spend.open_requests import OpenRequest, OpenRequests
 from sentinel_tui.spend.prices import Prices
 from sentinel_tui.spend.reservations import ReservationRequest
 from sentinel_tui.spend.session_spend import SessionSpend
-from sentinel_tui.spend.usage import Extras, Usage
+from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
 from sentinel_tui.spend.wording import Wording
 from sentinel_tui.workspace.config import Config
 from sentinel_tui.workspace.limits import session_limits
@@ -37,6 +39,7 @@ class BudgetEnforcer(LimitEnforcer):
         on_time_up: Callable[[], None],
     ) -> None:
         self._approver = approver
+        self._open_requests = OpenRequests()
         self._on_raise = on_raise
         self._on_time_up = on_time_up
         is_loop = bool(options.loop) and not approver.can_answer_now
@@ -63,21 +66,46 @@ class BudgetEnforcer(LimitEnforcer):
         if self._price_check.error:
             raise ConfigError(self._price_check.error)
 
-    async def reserve(self, request: str, model: str, prompt_tokens: int, wanted: int) -> int:
+    async def reserve(
+        self, request: str, model: str, prompt_tokens: int, wanted: int, *, principal: str = MAIN, can_cap: bool = True
+    ) -> int:
         """Reserves a request's worst case, and returns its cap in output tokens."""
         self._check_price(model)
         if self._price_check.error:
             raise AgentError(self._price_check.error)
-        cap = await self._reserve(request, MAIN, ReservationRequest(self._prices, model, prompt_tokens, wanted))
+        reservation = ReservationRequest(
+            prices=self._prices,
+            model=model,
+            prompt_tokens=self._open_requests.bound(model, prompt_tokens),
+            wanted=wanted,
+            can_cap=can_cap,
+            is_one_of_many=principal != MAIN,
+        )
+        cap = await self._reserve(request, principal, reservation)
         if not cap:
             raise BudgetReached
+        self._open_requests.add(OpenRequest(request, principal, model, reservation.prompt_tokens, cap, monotonic()))
         return cap
+
+    def dropped(self, request: str, known: Usage, written_bytes: int) -> None:
+        """Charges a reserved request that has no final count."""
+        dropped = self._open_requests.pop(request)
+        if dropped is None:
+            return
+        usage = dropped.dropped_usage(known, written_bytes)
+        if not known.prompt:
+            self._open_requests.note_uncounted(dropped, usage)
+        self.used(request, dropped.principal, dropped.model, usage, NO_EXTRAS, estimated=True)
 
     def used(self, request: str, principal: str, model: str, usage: Usage, extras: Extras, *, estimated: bool) -> None:
         """Charges a request, in place of its reservation or of its earlier figures."""
         if usage.total and principal != PREFLIGHT:
             self._is_turn_unused = False
         self._charge(request, principal, model, usage, extras, estimated=estimated)
+        reserved = self._open_requests.pop(request)
+        if reserved and usage.prompt and not estimated:
+            for dropped, closer in self._open_requests.note_count(reserved, usage):
+                self._charge(dropped.id, dropped.principal, dropped.model, closer, NO_EXTRAS, estimated=True)
 
     async def _ask_to_raise(self, higher: Amounts) -> bool:
         answer = await self._approver.ask(self._card(higher))

@@ -17,7 +17,7 @@ from sentinel_tui.session.notes import Notes
 from sentinel_tui.session.tool_call import ToolCalls
 from sentinel_tui.session.turn import Turn
 from sentinel_tui.spend.plan import PlanWindow
-from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
+from sentinel_tui.spend.usage import NO_EXTRAS, NO_USAGE, Extras, Usage
 
 MAX_OPTIONS = 9
 NOBODY = "Nobody is here to answer. Choose the safest course that serves the task, and say what you chose."
@@ -87,8 +87,22 @@ class SessionHost:
     def notify(self, text: str) -> None:
         self._bus.notice("info", text)
 
-    async def reserve(self, request_id: str, model: str, prompt_tokens: int, output_tokens: int) -> int:
-        return await self._budget_enforcer.reserve(request_id, model, prompt_tokens, output_tokens)
+    async def reserve(
+        self,
+        request_id: str,
+        model: str,
+        prompt_tokens: int,
+        output_tokens: int,
+        *,
+        principal: str = MAIN,
+        can_cap: bool = True,
+    ) -> int:
+        return await self._budget_enforcer.reserve(
+            request_id, model, prompt_tokens, output_tokens, principal=principal, can_cap=can_cap
+        )
+
+    def dropped(self, request_id: str, known: Usage = NO_USAGE, written_bytes: int = 0) -> None:
+        self._budget_enforcer.dropped(request_id, known, written_bytes)
 
     def used(
         self,

@@ -20,7 +20,7 @@ from sentinel_tui.spend.limits import DOLLARS, Amounts, Limit, Limits, Unit, dou
 from sentinel_tui.spend.plan import PlanWindow
 from sentinel_tui.spend.price_check import Level, PriceCheck
 from sentinel_tui.spend.prices import Prices
-from sentinel_tui.spend.reservations import MIN_REPLY, Charge, ReservationRequest
+from sentinel_tui.spend.reservations import Charge, ReservationRequest
 from sentinel_tui.spend.session_spend import Attempt, Balance, SessionSpend, Snapshot
 from sentinel_tui.spend.store import Certainty, Entry
 from sentinel_tui.spend.usage import Extras, Usage
@@ -30,6 +30,8 @@ WARNING_SHARE = Decimal("0.8")
 POLL_SECONDS = 0.1
 TIMEOUT_SECONDS = 30
 """After this long behind other requests, one takes whatever is left."""
+STALL_SECONDS = 600
+"""Requests that hold what is left for this long, with none ending, count as having spent it."""
 _WITHIN_A_TURN: tuple[Unit, ...] = ("dollars", "tokens", "time")
 
 Result = TypeVar("Result")
@@ -60,7 +62,10 @@ class LimitEnforcer(ABC):
         self._snapshot = spend.read()
         self.clock = Clock(self._on_beat)
         self._turn = ExitStack()
-        self._one_at_a_time = asyncio.Lock()
+        self._queue = asyncio.Lock()
+        """Held by the request that is next, so that each is admitted in its turn."""
+        self._asking = asyncio.Lock()
+        """Apart from the queue: a request in flight may have a tool call that must be answered before it ends."""
         self._request_ended = asyncio.Event()
         self._is_save_queued = False
         self._is_turn_unused = False
@@ -200,19 +205,19 @@ class LimitEnforcer(ABC):
 
     async def _reserve(self, request_id: str, principal: str, request: ReservationRequest) -> int:
         """Waits until the request fits, and returns its output cap. 0 means that a limit stopped the work."""
-        least = request.worst_case(min(request.wanted, MIN_REPLY))
-        async with self._one_at_a_time:
-            deadline = monotonic() + TIMEOUT_SECONDS
+        async with self._queue:
+            began = last_change = monotonic()
+            available: Amounts = {}
             while not self.declined:
                 self._request_ended.clear()
-                attempt = await self._try_to_reserve(request_id, principal, request, can_wait=monotonic() < deadline)
+                can_wait = monotonic() < began + TIMEOUT_SECONDS
+                attempt = await self._try_to_reserve(request_id, principal, request, can_wait=can_wait)
                 if attempt.cap:
                     return attempt.cap
-                left = self.balance.left("dollars", "tokens")
-                shortfall = {limit: least.against(limit) for limit in left if least.against(limit) > left[limit]}
-                shortfall |= self.balance.used_up("time")
-                # Replies that are being paid for get to finish first.
-                if shortfall and not attempt.has_requests_in_flight:
+                if attempt.available != available:
+                    available, last_change = attempt.available, monotonic()
+                shortfall = self._shortfall_of(request, attempt, is_stalled=monotonic() > last_change + STALL_SECONDS)
+                if shortfall:
                     await self._raise_or_stop(shortfall)
                     continue
                 # Another process's request ends with no word to this one, so this also polls.
@@ -220,6 +225,16 @@ class LimitEnforcer(ABC):
                     async with asyncio.timeout(POLL_SECONDS):
                         await self._request_ended.wait()
         return 0
+
+    def _shortfall_of(self, request: ReservationRequest, attempt: Attempt, *, is_stalled: bool) -> Amounts:
+        """The limits that stop a request which was not admitted. Empty if it should wait for others."""
+        out_of_time = self.balance.used_up("time")
+        if is_stalled:
+            return request.shortfall(attempt.available) | out_of_time
+        # Replies that are being paid for get to finish first.
+        if attempt.has_requests_in_flight:
+            return {}
+        return request.shortfall(self.balance.left("dollars", "tokens")) | out_of_time
 
     async def _try_to_reserve(
         self, request_id: str, principal: str, request: ReservationRequest, *, can_wait: bool
@@ -272,13 +287,10 @@ class LimitEnforcer(ABC):
             self.declined = True
             return False
         await self._save()
-        if not self.balance.used_up(*units):
-            return True
-        async with self._one_at_a_time:
-            while shortfall := self.balance.used_up(*units):
-                if not await self._raise_or_stop(shortfall):
-                    return False
-                await self._save()
+        while shortfall := self.balance.used_up(*units):
+            if not await self._raise_or_stop(shortfall):
+                return False
+            await self._save()
         return True
 
     async def _save(self) -> None:
@@ -323,13 +335,18 @@ class LimitEnforcer(ABC):
 
     async def _raise_or_stop(self, shortfall: Amounts) -> bool:
         """True if the person raised the limits."""
-        self._shortfall = shortfall
-        # More may be spent while the person thinks, so the new amounts are fixed before asking.
-        higher = self._higher(shortfall)
-        if self.declined or not await self._ask_to_raise(higher):
-            self.declined = True
-            return False
-        self._raise_to(higher)
+        limits = self.limits
+        async with self._asking:
+            if self.limits != limits:
+                # They did so on another's card.
+                return True
+            self._shortfall = shortfall
+            # More may be spent while the person thinks, so the new amounts are fixed before asking.
+            higher = self._higher(shortfall)
+            if self.declined or not await self._ask_to_raise(higher):
+                self.declined = True
+                return False
+            self._raise_to(higher)
         return True
 
     def _raise_to(self, higher: Amounts) -> None:

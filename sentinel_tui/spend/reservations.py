@@ -3,6 +3,9 @@
 Before a request is sent, its worst case is reserved: the whole prompt, and as many output tokens as its cap allows.
 The cap is the largest whose worst case fits in what is left after every other reservation. When the reply ends, the
 real charge replaces the reservation. So requests in flight cannot overspend together, even from several processes.
+
+A request whose output cannot be capped goes if its prompt fits, and reserves all that the model can write. If that is
+more than is left, no other request fits until enough is released. So a limit is passed by one reply's output at most.
 """
 
 from bisect import bisect_left
@@ -42,10 +45,24 @@ class ReservationRequest(Struct, frozen=True):
     model: str
     prompt_tokens: int
     wanted: int
+    can_cap: bool = True
+    is_one_of_many: bool = False
+    """Others are likely to follow at once, as a sub-agent's siblings do."""
 
     def worst_case(self, output: int) -> Charge:
         cost = self.prices.worst_case(self.model, self.prompt_tokens, output)
         return Charge(Usage(input=self.prompt_tokens, output=output), cost)
+
+    def least(self) -> Charge:
+        """What must fit for it to be sent."""
+        if self.can_cap:
+            return self.worst_case(min(self.wanted, MIN_REPLY))
+        return self.worst_case(1)
+
+    def shortfall(self, available: Amounts) -> dict[Limit, Decimal]:
+        """The limits that it does not fit, each with the amount that it needs."""
+        least = self.least()
+        return {limit: least.against(limit) for limit, left in available.items() if least.against(limit) > left}
 
     def affordable(self, available: Amounts) -> int:
         """The largest output cap, up to `wanted`, whose worst case fits."""
@@ -60,13 +77,17 @@ class ReservationRequest(Struct, frozen=True):
 
     def cap(self, available: Amounts, *, is_alone: bool, can_wait: bool) -> int:
         """The output cap, or 0 if it cannot go now. Beside others it takes a quarter, so that more can run at once."""
+        if self.shortfall(available):
+            return 0
+        if not self.can_cap:
+            return self.wanted
         most = self.affordable(available)
         least = MIN_REPLY
         if can_wait and not is_alone:
             least = FULL_REPLY
         if most < min(self.wanted, least):
             return 0
-        if is_alone:
+        if is_alone and not self.is_one_of_many:
             return most
         quarter = {limit: left / 4 for limit, left in available.items()}
         return min(most, max(FULL_REPLY, self.affordable(quarter)))

@@ -58,6 +58,8 @@ class Attempt(NamedTuple):
     """In output tokens, or 0 if nothing was reserved."""
     snapshot: Snapshot
     has_requests_in_flight: bool
+    available: Amounts
+    """The dollars and tokens that were neither spent nor reserved."""
 
 
 class SessionSpend:
@@ -130,24 +132,25 @@ class SessionSpend:
         with self._store.transaction():
             self._store.charge_orphans()
             snapshot, reservations = self.read(), self._store.reservations()
-            cap = self._cap(request, self.balance(snapshot), reservations, can_wait=can_wait)
+            balance = self.balance(snapshot)
+            available, is_alone = self._available(balance, reservations)
+            cap = 0
+            if not balance.used_up("time"):
+                cap = request.cap(available, is_alone=is_alone, can_wait=can_wait)
             if cap:
                 entry = Entry(request_id, principal, request.model, request.worst_case(cap), "held")
                 self._store.reserve(self._session, entry, prompt_cost=request.worst_case(0).cost)
-        return Attempt(cap, snapshot, any(session == self._session for session, _ in reservations))
+        return Attempt(cap, snapshot, any(session == self._session for session, _ in reservations), available)
 
-    def _cap(
-        self, request: ReservationRequest, balance: Balance, reservations: list[tuple[str, Charge]], *, can_wait: bool
-    ) -> int:
-        if balance.used_up("time"):
-            return 0
+    def _available(self, balance: Balance, reservations: list[tuple[str, Charge]]) -> tuple[Amounts, bool]:
+        """What is left after the reservations, and whether there are none that count against these limits."""
         available, is_alone = balance.left("dollars", "tokens"), True
         for session, reserved in reservations:
             for limit in available:
                 if limit.is_daily or session == self._session:
                     available[limit] -= reserved.against(limit)
                     is_alone = False
-        return request.cap(available, is_alone=is_alone, can_wait=can_wait)
+        return available, is_alone
 
     def _write_unsaved(self) -> None:
         while self._unsaved:

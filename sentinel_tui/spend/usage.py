@@ -31,6 +31,9 @@ class Usage(Struct, frozen=True, omit_defaults=True):
         return Usage(*(getattr(self, name) - getattr(other, name) for name in self.__struct_fields__))
 
 
+NO_USAGE = Usage()
+
+
 class Extras(Struct, frozen=True):
     """What else a request's cost depends on."""
 

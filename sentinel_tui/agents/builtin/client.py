@@ -75,7 +75,7 @@ class ModelClient:
             request = _Request(self._connection, self._host, conversation, principal, shown)
             wanted = min(self._output_limit, output_tokens or self._output_limit)
             size = conversation.size()
-            cap = await self._host.reserve(request.id, self.name, size.bound, wanted)
+            cap = await self._host.reserve(request.id, self.name, size.bound, wanted, principal=principal)
             try:
                 return await request.send(size, cap)
             except Exception as error:  # The provider libraries let errors of any type through.
