@@ -93,7 +93,8 @@ class PathRules:
     def _found(self, kind: str, path: str, segment: Segment) -> Iterator[Requirement]:
         shown = self._locations.shown(path)
         if kind in ("secret", "tracked"):
-            can_hide = kind == "secret"
+            # `git add` passes over a tracked secret that the sandbox hides.
+            can_hide = kind == "secret" or segment.words[:2] == ("git", "add")
             yield self._secret(
                 path, segment, "It would reach {}, which holds secrets.", "found" if can_hide else "secret"
             )

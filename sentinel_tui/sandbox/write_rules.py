@@ -126,6 +126,8 @@ class WriteJudge:
         if within_any(path, self._rules.protected) and not self._is_git(pid):
             return REFUSE
         if folder.kind == "dependencies" and not self._is_tracked(path):
+            if operation == "create" and is_folder and os.path.basename(path) == "node_modules":
+                return RECORD  # A tool makes one inside a package to hold its cache.
             return self._rule_on_dependency(path, folder)
         if folder.kind == "built" and not self._is_tracked(path):
             return _rule_on_output(path, folder)

@@ -61,6 +61,8 @@ def running_git(project):
         ("pass", "../elsewhere"),
         ("save", "README.md new.py data/a.csv out/results.csv a.db vendor/kept.go db/migrations/2.sql key.pem"),
         ("record", "out/a.o target/debug/app .next/page src/__pycache__/a.pyc node_modules/.cache/x .venv/bin/x"),
+        ("record", "node_modules/a/node_modules/ node_modules/a/node_modules/.cache/x"),
+        ("refuse", "node_modules/a/node_modules/b.js"),
         ("refuse", "node_modules/a/index.js node_modules/b/ .env .mcp.json src/.envrc .vscode/ .vscode tools/hook.sh"),
         ("refuse", ".git/HEAD .git/hooks/x inner/.git/HEAD .CLAUDE/settings.json"),
     ],

@@ -77,7 +77,7 @@ async def test_code_gets_the_history_without_the_secret(drive, leaked):
 async def test_a_commit_beside_a_tracked_secret_is_asked_about_only_with_a_hook(drive, leaked):
     commit(leaked, {".env": LIVE})
     git(leaked, "gc", "-q")
-    command = "echo b >> notes.txt && git add notes.txt && git commit -qm One && git status -s && git log --oneline"
+    command = "echo b >> notes.txt && git add -A && git commit -qm One && git status -s && git log --oneline"
     replies = [bash(command), Reply("Done.")] * 2
     async with drive(*replies, write=(".",), ask="irreversible") as driver:
         if not driver.session.commands.sandbox.is_tracing:
@@ -90,3 +90,16 @@ async def test_a_commit_beside_a_tracked_secret_is_asked_about_only_with_a_hook(
         await driver.until(Asked, timeout=20)
         assert [each.ok for each in driver.of(Finished)] == [True, False]
         assert ".env" in str(driver.of(Asked)[0].card)
+
+
+async def test_adding_all_leaves_the_persons_change_to_a_tracked_secret(drive, leaked):
+    commit(leaked, {".env": LIVE, "notes.txt": "a\n"})
+    write_files(leaked, {".env": f"{LIVE}MORE=1\n"})
+    steps = [bash("echo b >> notes.txt && git add -A"), Reply("Done.")]
+    async with drive(*steps, write=(".",), ask="irreversible", answers=["reject"]) as driver:
+        if not driver.session.commands.sandbox.is_tracing:
+            pytest.skip("Writes are not traced here")
+        await driver.turn("Go")
+    assert not driver.cards and driver.of(Finished)[0].ok
+    assert (leaked / ".env").read_text() == f"{LIVE}MORE=1\n"
+    assert git(leaked, "diff", "--cached", "--name-only").split() == ["notes.txt"]
