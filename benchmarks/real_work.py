@@ -21,6 +21,7 @@ from realwork.tasks import completed, read_tasks
 from realwork.twins import Twins
 
 TIME_FACTOR, SECONDS_A_COMMAND = 1.1, 0.02
+RECORDS_WORK = re.compile("git (commit|push)|go mod tidy")
 BLOCKED = re.compile(
     r"read-only file system|permission denied|operation not permitted|connection refused|network is unreachable"
     r"|could not resolve|no such file or directory|command not found",
@@ -40,12 +41,12 @@ def failed_only_under_sentinel(alone, supervised):
 
 
 def steps_to_retry(task, alone, supervised):
-    """What an agent does again after the answers: the steps that failed, and the commits and pushes after them."""
+    """What an agent does again after the answers: the steps that failed, and the later ones that record their work."""
     failed = failed_only_under_sentinel(alone, supervised)
     if not failed:
         return []
     later = range(failed[0], len(task.calls))
-    return [number for number in later if number in failed or re.search("git (commit|push)", str(task.calls[number]))]
+    return [number for number in later if number in failed or RECORDS_WORK.search(str(task.calls[number]))]
 
 
 def print_steps(heading, numbers, task, outcomes):

@@ -9,7 +9,15 @@ from msgspec import Struct, structs
 
 from sentinel_tui.cards.answers import plain_yes
 from sentinel_tui.cards.approval import paths_for_good
-from sentinel_tui.cards.gate import MAX_FILES, SECRET_NOT_SHOWN, FileChange, gate_details, leads_to_secret, text_diff
+from sentinel_tui.cards.gate import (
+    GATE_TITLE,
+    MAX_FILES,
+    SECRET_NOT_SHOWN,
+    FileChange,
+    gate_details,
+    leads_to_secret,
+    text_diff,
+)
 from sentinel_tui.cards.undo_limits import limit_by_kind
 from sentinel_tui.cards.widening import beyond_scope, wider_choices
 from sentinel_tui.clipping import name_some
@@ -28,6 +36,7 @@ UNDO = Choice("n", "undo", "undo them")
 UNDO_THE_REST = Choice("n", "undo", "undo the rest and stop")
 UNDO_THE_STEP = Choice("n", "undo", "undo the whole step")
 STOP = Choice("n", "undo", "stop the agent")
+TAKEN_BACK = "The change was taken back."
 MAY_BE_YOURS = "They may be your own edits."
 IN_THE_BACKGROUND = "These changed while a command of the agent's ran in the background"
 SHARED = "Another step ran at the same time, and may have made these changes."
@@ -117,14 +126,17 @@ async def aftercheck_card(found: Overreach, files: StoredFiles, locations: Locat
     )
 
 
-def as_taken_back(card: Card) -> Card:
+def as_taken_back(card: Card, requirements: Sequence[Requirement]) -> Card:
     """The same question for the inbox, once the changes have been undone. A yes lets the agent make them again."""
     grants = [
         structs.replace(choice, label=choice.label.replace("keep and ", "").replace("keep", "allow"), short_label="")
         for choice in card.choices
         if choice.value not in (UNDO.value, EXPLAIN.value)
     ]
-    return structs.replace(card, title="Allow what was taken back?", choices=(*grants, REJECT, EXPLAIN))
+    card = structs.replace(card, title="Allow what was taken back?", choices=(*grants, REJECT, EXPLAIN))
+    if any(each.kind == "gate" for each in requirements):
+        return structs.replace(card, kind="gate", title=GATE_TITLE, why=(*card.why, TAKEN_BACK))
+    return card
 
 
 def listed(paths: list[str]) -> str:

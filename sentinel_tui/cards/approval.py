@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sentinel_tui.cards.answers import named_paths, plain_yes
 from sentinel_tui.cards.gate import (
+    GATE_TITLE,
     SECRET_NOT_SHOWN,
     GateReport,
     examine_changes,
@@ -99,7 +100,7 @@ def _title(call: ToolCall, requirements: Sequence[Requirement]) -> str:
     if "dependency" in kinds and kinds <= {"dependency", "host"}:
         return "Add this dependency?"
     if "gate" in kinds and kinds <= {"gate", "scope"}:
-        return "Open this gate?"
+        return GATE_TITLE
     if len(beyond_scope(requirements)) == len(requirements):
         return "Widen what it may write?"
     if any(isinstance(effect, Use) and effect.leaves_sandbox for effect in call.effects):

@@ -5,11 +5,14 @@ from uuid import uuid4
 
 from msgspec import structs
 
+from sentinel_tui.cards.answers import OPEN_GATE
+from sentinel_tui.cards.gate import GATE_TITLE, file_text, gate_details
 from sentinel_tui.cards.undo_limits import PAST_THE_SANDBOX
 from sentinel_tui.journal.cards import ALWAYS, EXPLAIN, REJECT, Card, Choice, Detail
 from sentinel_tui.policy.blocks import Block
 from sentinel_tui.policy.calls import ToolCall
 from sentinel_tui.policy.rules import Rule
+from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox.denial import Denial
 
@@ -34,6 +37,23 @@ def parked_blocked_card(call: ToolCall, block: Block, locations: Locations) -> C
         return Card("", "blocked", call.principal, TITLE, call.summary, (REJECT, EXPLAIN), why=why, language="bash")
     choice = structs.replace(NARROW if block.narrow else WIDE, value=ALWAYS.value)
     return _card(call, block, locations, {choice: block.narrowest}, refusals=(REJECT, EXPLAIN))
+
+
+async def blocked_gate_card(call: ToolCall, gates: Sequence[Requirement], locations: Locations) -> Card:
+    """For the inbox. The write was refused, so the blast radius is that of the files as they are."""
+    paths = [locations.shown(each.path) for each in gates]
+    changes = [(locations.shown(each.path), file_text(each.path), None) for each in gates]
+    return Card(
+        id=uuid4().hex,
+        kind="gate",
+        principal=call.principal,
+        title=GATE_TITLE,
+        subject=call.summary,
+        language="bash",
+        why=tuple(each.why for each in gates),
+        details=tuple(await gate_details(changes, locations, unknown=paths, are_gated=True)),
+        choices=(OPEN_GATE, REJECT, EXPLAIN),
+    )
 
 
 def denied_in_words(denials: Sequence[Denial], locations: Locations) -> str:

@@ -26,6 +26,7 @@ MAX_FILES = 20
 PARSING_SECONDS = 10
 MAX_REMOTE_BRANCHES = 20
 MAX_NEIGHBOURS = 2_000
+GATE_TITLE = "Open this gate?"
 SECRET_NOT_SHOWN = "It holds secrets, so its content is not shown."
 TOO_LONG = f"Not parsed, so its effects are not known: it is longer than {MAX_PARSED:,} characters."
 NOT_KNOWN = "The new text is not known beforehand."

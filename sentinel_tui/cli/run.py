@@ -23,6 +23,8 @@ def configure(parser: ArgumentParser) -> None:
     add("--file", metavar="PATH", help="read the task from this file")
     add("--until", metavar="CMD", help="go on in rounds until this command passes (default: one round)")
     add("--check-timeout", metavar="10m", type=argument(read_duration), help="the time for one run of that command")
+    add("--open-gate", metavar="PATH", action="append", help="open the gates at and under this path; may be repeated")
+    add("--allow-registries", action="store_true", help="let package managers install what the repository declares")
     add("--json", action="store_true", help="print the events as JSON, one a line")
     add_agent_options(parser)
     parser.epilog = "Exit codes: 0 done, 1 failed, 2 usage, 3 limit reached, 4 stuck, stopped or needs a person."
@@ -33,6 +35,8 @@ def run(arguments: Namespace) -> int:
     if arguments.agent and arguments.base_url:
         chosen_agent(arguments.agent, load_config(here()), arguments.base_url)
     options = replace(options_from(arguments), until=arguments.until, check_timeout=arguments.check_timeout)
+    if arguments.open_gate:
+        options = replace(options, open_gates=tuple(arguments.open_gate))
     for text in (task, options.until):
         if text and any("\ud800" <= each <= "\udfff" or each == "\0" for each in text):
             raise UsageError("The task or its check is not UTF-8 text.")
@@ -46,7 +50,8 @@ def run(arguments: Namespace) -> int:
             output = JsonLines(name, journal.blank)
         else:
             output = PlainLines(name, journal.blank, parked)
-        return EXIT_CODES[(await drive(session, task, output.show)).outcome]
+        ended = await drive(session, task, output.show, allows_registries=arguments.allow_registries)
+        return EXIT_CODES[ended.outcome]
 
     return asyncio.run(work())
 

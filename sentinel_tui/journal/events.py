@@ -167,6 +167,8 @@ class ParkedGrant(Struct, frozen=True):
     requirements: tuple[Requirement, ...] = field(default=(), name="needs")
     question: str = ""
     call: str = ""
+    is_recurring: bool = False
+    """Each run of the command needs it again, so a plain yes lasts for the loop."""
 
 
 class Parked(Base, frozen=True):

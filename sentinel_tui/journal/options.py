@@ -24,6 +24,8 @@ class Options(Struct, frozen=True, omit_defaults=True):
     until: str | None = None
     """A loop's check."""
     check_timeout: int | None = None
+    open_gates: tuple[str, ...] | None = None
+    """Paths at and under which a loop's gates are open. Stored relative to the tree."""
     loop: bool | None = None
     turn_limit: int | None = None
     time_limit: int | None = None

@@ -1,19 +1,24 @@
 """A loop as a process of its own: its task, its signals and its alerts."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 
 from msgspec.structs import replace
 
 from sentinel_tui.errors import UsageError
-from sentinel_tui.journal.events import Event, LoopEnded, Parked
+from sentinel_tui.journal.events import Event, LoopEnded, LoopStarted, Parked
 from sentinel_tui.journal.options import Options
 from sentinel_tui.loop.event_tail import LivenessLocks, is_watched
+from sentinel_tui.loop.notify import Notifier
+from sentinel_tui.loop.registries import allow_registries, warn_of_closed_registries
 from sentinel_tui.loop.remote import Remote
 from sentinel_tui.loop.runner import Loop
 from sentinel_tui.repo.blank import BLANK
+from sentinel_tui.repo.paths import within
 from sentinel_tui.session.alerts import alert
 from sentinel_tui.session.session import Session
 from sentinel_tui.workspace.workspace import Workspace
@@ -25,15 +30,31 @@ def open_session(workspace: Workspace, options: Options, task: str | None, resum
     """The unattended session of a new loop, or of the one that `resume` names."""
     if options.until is not None and (not options.until.strip() or "\0" in options.until):
         raise UsageError("--until needs a command, such as 'pytest -q'.")
+    if options.open_gates:
+        options = replace(options, open_gates=tuple(_path_in_tree(text, workspace) for text in options.open_gates))
     if resume is not None:
         with closing(Remote(workspace, resume)) as remote:
             _require_same_task(remote, task)
+            if options.open_gates:
+                options = replace(options, open_gates=(*(remote.options.open_gates or ()), *options.open_gates))
             return Session(workspace, options, resume=remote.id, attended=False)
     if not (task and task.strip()):
         raise UsageError("The task is empty. Give it as PROMPT, with --file, or on standard input with `-`.")
     if len(task) > MAX_TASK:
         raise UsageError(f"The task is longer than {MAX_TASK:,} characters. Name a file for the agent to read.")
     return Session(workspace, replace(options, loop=True), attended=False)
+
+
+def _path_in_tree(text: str, workspace: Workspace) -> str:
+    """The path of an `--open-gate`, relative to the tree. It need not exist yet."""
+    if not text.strip() or "\0" in text:
+        raise UsageError("--open-gate needs a path, such as app/migrations.")
+    path = os.path.realpath(os.path.join(workspace.cwd, os.path.expanduser(text)))
+    if not within(path, str(workspace.root)):
+        raise UsageError(f"--open-gate {text!r} is outside the repository, {workspace.root}.")
+    if "*" in text and not os.path.lexists(path):
+        raise UsageError(f"--open-gate {text!r} is a pattern. Name a file or a folder.")
+    return os.path.relpath(path, workspace.root)
 
 
 def _require_same_task(remote: Remote, given: str | None) -> None:
@@ -50,7 +71,9 @@ def _require_same_task(remote: Remote, given: str | None) -> None:
         raise UsageError("That is not this loop's task. `sentinel watch` shows what is stored of it.")
 
 
-async def drive(session: Session, task: str | None, show: Callable[[Event], None]) -> LoopEnded:
+async def drive(
+    session: Session, task: str | None, show: Callable[[Event], None], *, allows_registries: bool = False
+) -> LoopEnded:
     """Runs the loop to its end, and closes the session. `show` hears every event."""
 
     def call_person(event: Event) -> None:
@@ -62,14 +85,48 @@ async def drive(session: Session, task: str | None, show: Callable[[Event], None
                 text = event.summary
             alert("Sentinel's loop", session.journal.redacted(text), session.workspace.environment)
 
+    def after_start(event: Event) -> None:
+        if isinstance(event, LoopStarted):
+            asyncio.get_running_loop().call_soon(warn_of_closed_registries, session)
+
+    notifier = _notifier(session)
     try:
+        if allows_registries:
+            await allow_registries(session)
         loop = Loop(session, task)
         session.subscribe(show)
         session.subscribe(call_person)
+        session.subscribe(after_start)
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, loop.stop)
         # A closed terminal is no order to stop. Children would inherit an ignored signal, but not a handled one.
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, lambda: None)
         return await loop.run()
+    except Exception as error:
+        if notifier and not notifier.has_ended:
+            notifier.send(LoopEnded("failed", f"Failed. {error}", headline=f"Failed. {error}"))
+        raise
     finally:
         await session.close()
+        if notifier:
+            await notifier.close()
+
+
+def _notifier(session: Session) -> Notifier | None:
+    """Has the `notify` command hear the session, if the settings name one."""
+    if not session.config.notify:
+        return None
+    notifier = Notifier(
+        session.config.notify,
+        workspace=session.workspace,
+        session=session.id,
+        redact=session.journal.blank,
+        warn=partial(session.bus.notice, "warning"),
+    )
+
+    def hear(event: Event) -> None:
+        if isinstance(event, Parked | LoopEnded):
+            notifier.send(event)
+
+    session.subscribe(hear)
+    return notifier

@@ -97,7 +97,7 @@ class LoopProgress:
             case events.Parked():
                 self.has_parked = True
             case events.Unparked():
-                self.has_new_yes |= event.value not in REJECTIONS
+                self.has_new_yes |= event.value not in REJECTIONS or bool(event.text)
                 self._reset_stuck_counts()
             case events.LoopEnded():
                 self.outcome = event.outcome

@@ -27,6 +27,7 @@ from sentinel_tui.loop import prompts
 from sentinel_tui.loop.check import TOOL, Check
 from sentinel_tui.loop.controls import Controls
 from sentinel_tui.loop.event_tail import hold
+from sentinel_tui.loop.gate_summary import blast_radius_rows
 from sentinel_tui.loop.progress import LoopProgress
 from sentinel_tui.sandbox.namespaces import NoSandbox
 from sentinel_tui.session.session import Session
@@ -88,7 +89,7 @@ class Loop:
                 except (SessionError, HistoryError, NoSandbox, OSError) as error:
                     outcome, headline = "failed", f"Failed. {error}"
                 await session.lifecycle.forget()
-                ended = self._ending(outcome, headline)
+                ended = self._ending(outcome, headline, await blast_radius_rows(session, self._progress.files))
                 bus.emit(ended)
                 return ended
             finally:
@@ -285,7 +286,7 @@ class Loop:
             return "stuck", "Stuck: the work needs something that was refused."
         return "done", "Done: the agent finished. There was no check."
 
-    def _ending(self, outcome: LoopOutcome, headline: str) -> LoopEnded:
+    def _ending(self, outcome: LoopOutcome, headline: str, blast_radius: list[SummaryRow]) -> LoopEnded:
         name, waiting = self._session.id, len(self._inbox.waiting)
         higher = ""
         if outcome in ("budget", "failed"):
@@ -302,7 +303,7 @@ class Loop:
             steps.append(SummaryRow("Undo", f"sentinel checkpoint undo --session {name}", "command"))
         check_files = self._check.files if self._check else set()
         facts = prompts.facts(self._progress, self._session.meter(), check_files)
-        return prompts.ending(outcome, headline, facts + steps, needs_answers=self._needs_answers)
+        return prompts.ending(outcome, headline, facts + blast_radius + steps, needs_answers=self._needs_answers)
 
 
 def _why_failed(turn: Turn) -> str:

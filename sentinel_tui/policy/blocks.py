@@ -1,13 +1,17 @@
 """Which ways past the sandbox a person may be offered, after it has blocked a command."""
 
+import os
 from collections.abc import Callable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from sentinel_tui.policy.gates import gated_name
+from sentinel_tui.policy.open_gates import gated_folder, gates_under
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sandbox_access import NETWORK, OUTSIDE, PORT, READ, WRITE
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.classify import is_secret
+from sentinel_tui.repo.gates import MIGRATION
 from sentinel_tui.repo.paths import Locations, within
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.sandbox.denial import Denial
@@ -62,6 +66,40 @@ def block_of(
         leaves_work_undone=verdict.grade != "look" and not is_check,
         new_scripts=tuple(each.text for each in scripts if each.text and not is_known(each)),
     )
+
+
+def split_off_gates(block: Block, locations: Locations) -> tuple[list[Requirement], Block]:
+    """The gates among what was denied, and a block of the rest."""
+    gates, rest = [], []
+    for denial in block.denials:
+        gate = _gate_of(denial, locations)
+        if gate:
+            gates.append(gate)
+        else:
+            rest.append(denial)
+    if not gates:
+        return [], block
+    targets = {f"{WRITE}{locations.shown(denial.target)}" for denial in block.denials if denial not in rest}
+    narrow = tuple(rule for rule in block.narrow if rule.target not in targets)
+    return list(dict.fromkeys(gates)), structs.replace(block, denials=rest, narrow=narrow)
+
+
+def _gate_of(denial: Denial, locations: Locations) -> Requirement | None:
+    """A generator may name a new migration differently each time, so the question is then about its folder."""
+    path = denial.target
+    if denial.kind != "write" or not within(path, locations.root) or not _may_be_opened(path, locations):
+        return None
+    gated = gated_name(path, locations)
+    if gated is None:
+        return None
+    name, kind = gated
+    why = f"It writes {name}, {kind}."
+    if kind == MIGRATION and not os.path.lexists(path):
+        path = gated_folder(os.path.dirname(path), locations) or path
+    if path != denial.target or os.path.isdir(path):
+        why += f" A yes opens every gate in {locations.shown(path)}."
+    gate = gates_under(locations.shown(path))
+    return Requirement("edit", why, kind="gate", gate=gate, path=denial.target, access="write")
 
 
 def _opening(denial: Denial, shape: str, locations: Locations) -> Rule | None:

@@ -67,7 +67,7 @@ class HostRules:
     def why_held(self, requirement: Requirement, *, needs_port: bool = False) -> str:
         """For a requirement of the kind 'host'. With `needs_port`, only a rule that names the port counts."""
         if requirement.gate and requirement.gate in self._open_gates:
-            return "The dependency that you approved covers its registry."
+            return "You allowed its registry for this session."
         wanted = requirement.rule
         if wanted is None:
             return ""
@@ -102,6 +102,11 @@ class HostRules:
         if any(self._grants.rules(_registry_rule(each)) for each in unheld):
             why = f"A registry has changed since you approved it. {why}"
         return [Requirement("reach", why, span, _registry_rule(each), "host") for each in unheld]
+
+    def unheld_in_use(self, folder: str) -> list[Registry]:
+        """The registries of the repository's ecosystems that package managers may not use yet."""
+        ecosystems = self._registries.ecosystems_in_use()
+        return [each for one in ecosystems for each in self._registries.of(one, folder) if self._is_unheld(each)]
 
     def for_dependencies(
         self,
@@ -187,9 +192,13 @@ def _registry_rule(registry: Registry) -> Rule:
     return Rule("host", registry.target, by=MANAGERS, script=registry.digest)
 
 
+def registry_gate(registry: Registry) -> str:
+    """While it is open, package managers may use the registry."""
+    return f"install from {registry.target} ({registry.digest[:16]})"
+
+
 def _registry_requirement(registry: Registry) -> Requirement:
-    gate = f"install from {registry.target} ({registry.digest[:16]})"
-    return Requirement("reach", "", rule=_registry_rule(registry), kind="host", gate=gate)
+    return Requirement("reach", "", rule=_registry_rule(registry), kind="host", gate=registry_gate(registry))
 
 
 def _spellings(target: str, *, needs_port: bool) -> list[str]:

@@ -5,13 +5,17 @@ for any call that asks for the same. The call's digest covers the call too, so a
 Both are stored in the journal, so what goes into them is part of format 1.
 """
 
-from collections.abc import Sequence
+import os
+from collections import Counter
+from collections.abc import Collection, Sequence
 from hashlib import sha256
 
 from msgspec import Struct
 
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
+from sentinel_tui.policy.open_gates import gated_folder
 from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.repo.paths import Locations
 
 
 class Pass(Struct, frozen=True):
@@ -20,6 +24,8 @@ class Pass(Struct, frozen=True):
     id: str
     call_digest: str
     requirements: tuple[Requirement, ...]
+    lasts: bool = False
+    """It is never used up, and stands for its requirements' rules until the loop is over."""
 
 
 class Rejection(Struct, frozen=True):
@@ -44,6 +50,25 @@ class InboxAnswers(Struct, frozen=True):
             asks_for_less = set(requirements) <= set(each.requirements)
             if asks_for_less and each.call_digest == call_digest(call, each.requirements, cwd):
                 return each
+        return self._lasting_pass_for(requirements)
+
+    def _lasting_pass_for(self, requirements: Sequence[Requirement]) -> Pass | None:
+        lasting = [each for each in self.passes if each.lasts]
+        held = {(each.kind, each.rule): given for given in lasting for each in given.requirements if each.rule}
+        if requirements and all((each.kind, each.rule) in held for each in requirements):
+            return held[requirements[0].kind, requirements[0].rule]
+        return None
+
+    def pass_for_renamed(
+        self, call: ToolCall, requirements: Sequence[Requirement], added: Collection[str], locations: Locations
+    ) -> Pass | None:
+        """For a generator that has run again, and named its new files otherwise. `added` holds their paths."""
+        if not all(each.path in added for each in requirements):
+            return None
+        for given in self.passes:
+            is_same_call = given.call_digest == call_digest(call, given.requirements, locations.cwd)
+            if is_same_call and differ_only_in_names(requirements, given.requirements, locations):
+                return given
         return None
 
     def rejection_of(self, call: ToolCall, requirements: Sequence[Requirement]) -> Rejection | None:
@@ -52,6 +77,17 @@ class InboxAnswers(Struct, frozen=True):
 
 
 NO_ANSWERS = InboxAnswers()
+
+
+def differ_only_in_names(new: Sequence[Requirement], earlier: Sequence[Requirement], locations: Locations) -> bool:
+    """Whether `new` asks for no more files in each gated folder than `earlier` did, whose own were never written."""
+
+    def places(requirements: Sequence[Requirement]) -> Counter[tuple[str, str]]:
+        return Counter((each.kind, gated_folder(os.path.dirname(each.path), locations)) for each in requirements)
+
+    if not new or not all(kind in ("gate", "scope") and folder for kind, folder in places(new)):
+        return False
+    return places(new) <= places([each for each in earlier if each.path and not os.path.lexists(each.path)])
 
 
 def question_digest(call: ToolCall, requirements: Sequence[Requirement]) -> str:

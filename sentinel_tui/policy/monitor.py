@@ -19,12 +19,13 @@ from sentinel_tui.policy.effects import segments_of
 from sentinel_tui.policy.git_aliases import GitAliases
 from sentinel_tui.policy.grants import Grants
 from sentinel_tui.policy.history_secrets import HistorySecrets
+from sentinel_tui.policy.hosts import HostRules
 from sentinel_tui.policy.judgement import Judgement
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.network_commands import NetworkFacts
 from sentinel_tui.policy.principal_view import PolicySetup
 from sentinel_tui.policy.reading import Reading
-from sentinel_tui.policy.registries import Registries
+from sentinel_tui.policy.registries import Registries, Registry
 from sentinel_tui.policy.removals import Removals
 from sentinel_tui.policy.roles import UNLISTED, Role, load_roles, role_named
 from sentinel_tui.policy.rules import Rule
@@ -202,6 +203,14 @@ class Monitor:
     def local_addresses(self, reading: Reading, connection: Connection) -> frozenset[str]:
         """The addresses of this machine to which an allowed connection's name may lead."""
         return self._of_connections(reading, ()).local_addresses(connection)
+
+    def unheld_registries(self) -> list[Registry]:
+        """The repository's registries that package managers would be asked about."""
+        ledgers = [ledger.contents() for ledger in self.ledgers]
+        ceiling = self.authority.ceiling
+        grants = Grants(ceiling, ledgers, self.locations, self._setup.catalog)
+        hosts = HostRules(self._setup.network.registries, ledgers, grants, ceiling.targets("gate"))
+        return hosts.unheld_in_use(self.locations.root)
 
     def segments(self, command: str, cwd: str = "") -> Sequence[Segment]:
         """Parses a command that is no call, such as one in a grant. Raises TooLarge past a limit."""

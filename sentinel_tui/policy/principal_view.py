@@ -13,6 +13,7 @@ from sentinel_tui.policy.history_secrets import HistorySecrets
 from sentinel_tui.policy.hosts import HostRules
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.network_commands import NetworkFacts
+from sentinel_tui.policy.open_gates import is_under_open_path
 from sentinel_tui.policy.path_rules import PathRules
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.paths import Locations
@@ -51,6 +52,9 @@ class PrincipalView(Struct, frozen=True):
     def why_held(self, requirement: Requirement) -> str:
         if requirement.kind == "host":
             return self.hosts.why_held(requirement)
+        may_be_opened = requirement.kind == "gate" or (requirement.kind == "scope" and self.is_sole_agent)
+        if may_be_opened and is_under_open_path(requirement, self.open_gates, self.locations):
+            return "Its gate is open for this session."
         if requirement.gate:
             if requirement.gate in self.open_gates:
                 return "Its gate is open for this session."

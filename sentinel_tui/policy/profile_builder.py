@@ -8,8 +8,10 @@ from msgspec import Struct
 from sentinel_tui.policy.contained_changes import in_new_temp_repository, why_contained
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.holdings import held_by_any_rule, with_manifest
+from sentinel_tui.policy.hosts import holder_of
 from sentinel_tui.policy.local_git import prunes
 from sentinel_tui.policy.network_commands import NetworkPlan, NetworkPlanner
+from sentinel_tui.policy.open_gates import open_paths
 from sentinel_tui.policy.path_rules import CHANGES
 from sentinel_tui.policy.principal_view import PrincipalView
 from sentinel_tui.policy.reading import Reading
@@ -83,10 +85,26 @@ class ProfileBuilder:
         must_confine = not (context.can_ask and self._view.is_sole_agent)
         if must_confine and any(runs_code(each) or each.grade == "reach" for each in segments):
             self.confine(profile, writes)
+            if context.is_tracing and self._view.is_sole_agent:
+                profile.defers_migrations = not self._may_reach_out(profile, segments, context)
             if profile.scope is not None:
                 # Without the tracer, a file that is not there yet cannot be opened alone.
                 locks = (path for path in self._grants.lock_files() if context.is_tracing or os.path.isfile(path))
                 profile.scope += tuple(locks)
+
+    def _may_reach_out(self, profile: SandboxProfile, segments: Sequence[Segment], context: Context) -> bool:
+        """Whether the command could push a migration, or apply it to a database that no undo restores."""
+        if profile.network or profile.host_ports or profile.trusts_remotes:
+            return True
+        if any(not within(path, self._locations.root) for path in profile.writable):
+            return True
+        rules = [rule for ledger in self._view.ledgers for rule in ledger.hosts if rule.action == "allow"]
+        rules += [each.rule for given in context.inbox.passes for each in given.requirements if each.rule]
+        holders = [holder_of(each.shape, each.words) for each in segments if each.words]
+        return any(
+            rule.kind == "host" and (not rule.by or any(rule.by.endswith(holder) for holder in holders))
+            for rule in rules
+        )
 
     def _seal(self, profile: SandboxProfile, wanted: Wanted, segments: Sequence[Segment]) -> None:
         profile.is_sealed = True
@@ -106,6 +124,7 @@ class ProfileBuilder:
         withheld = store.withheld - {locations.shown(path).lower() for path in plain}
         profile.withheld = tuple(locations.absolute(path) for path in withheld if not store.for_path("write", path))
         profile.opened = (*(locations.absolute(gate.partition(" ")[2]) for gate in self._view.open_gates), *plain)
+        profile.opened_under = tuple(open_paths(self._view.open_gates, locations))
 
     def _plan_network(self, segments: Sequence[Segment], wanted: Wanted, context: Context) -> NetworkPlan:
         """Empty unless the level frees this principal. A command that may reach the network is then asked by shape."""

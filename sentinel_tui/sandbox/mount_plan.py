@@ -119,6 +119,8 @@ class MountPlanner:
             installs=profile.may_install,
             holds_installs=bool(profile.installers),
             opened=frozenset(profile.opened),
+            opened_under=frozenset(profile.opened_under),
+            defers_migrations=profile.defers_migrations,
             withheld=frozenset(map(folded, profile.withheld)),
             fixed=mounts.fixed(),
             untrusted=(locations.root, *locations.temp, *self._caches, *profile.writable),

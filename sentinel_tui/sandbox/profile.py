@@ -86,6 +86,10 @@ class SandboxProfile(Struct):
     """A write to an unopened gate is refused, and not left to the after-check."""
     opened: tuple[str, ...] = ()
     """The gated paths that are open, absolute."""
+    opened_under: tuple[str, ...] = ()
+    """Absolute. Every gate at or under one of these is open."""
+    defers_migrations: bool = False
+    """Although gates are guarded, a migration is left to the after-check, which can then show its text."""
 
     @property
     def trusts_remotes(self) -> bool:

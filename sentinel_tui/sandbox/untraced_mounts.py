@@ -39,7 +39,8 @@ class UntracedMounts:
             gated = self._path_index.all("gated")
             for path in highest(gated):
                 mounts.protect(real(path))
-            for path in profile.opened:
+            beneath = [top for top in gated if any(within(top, each) for each in profile.opened_under)]
+            for path in (*profile.opened, *profile.opened_under, *beneath):
                 is_gated = any(within(path, top) for top in gated)
                 if is_gated and real(path) == path and any(within(path, top) for top in scope):
                     mounts.allow(path)

@@ -54,6 +54,7 @@ def _rules_for(top: str, rules: WriteRules) -> WriteRules:
         root=top,
         protected=frozenset(path for path in rules.protected if within(path, top)),
         opened=moved(rules.opened),
+        opened_under=moved(rules.opened_under),
         granted=moved(rules.granted),
         withheld=moved(rules.withheld, folded(rules.root), folded(top)),
         # What a package manager can make again is not worth saving.

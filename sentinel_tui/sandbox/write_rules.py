@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sentinel_tui.repo.build_output import is_compiled
 from sentinel_tui.repo.classify import is_secret, is_secret_name, is_temp_name, why_protected_name
-from sentinel_tui.repo.gates import gates_with
+from sentinel_tui.repo.gates import MIGRATION, gates_with
 from sentinel_tui.repo.git_index import GitIndex, index_of
 from sentinel_tui.repo.paths import Locations, folded, upwards, within, within_any
 from sentinel_tui.sandbox import git_writes
@@ -82,6 +82,10 @@ class WriteRules(Struct):
     """The added kinds of gate, as in `Locations`. None where gates are left to the after-check."""
     opened: frozenset[str] = frozenset()
     """The gated paths that are open."""
+    opened_under: frozenset[str] = frozenset()
+    """Every gate at or under one of these is open."""
+    defers_migrations: bool = False
+    """While the command runs, its writes to migrations are left to the after-check."""
     scope: frozenset[str] | None = None
     """None where the Write scope is left to the after-check."""
     withheld: frozenset[str] = frozenset()
@@ -280,7 +284,9 @@ class WriteJudge:
         gates, start = gates_with(rules.gates), len(rules.root) + 1
         if not (gates.on(path[start:]) or (may_be_link and gates.on(path[start:], True))):
             return False
-        if path in rules.opened or path in rules.granted:
+        if path in rules.opened or path in rules.granted or within_any(path, rules.opened_under):
+            return False
+        if rules.defers_migrations and not self.has_ended and gates.on(path[start:]) == MIGRATION:
             return False
         # Opening a folder that merely holds gated files opens none of them.
         tops = [top for top in (*rules.opened, *rules.granted) if within(path, top)]

@@ -15,7 +15,7 @@ from sentinel_tui.cards.aftercheck import (
     cannot_undo,
     listed,
 )
-from sentinel_tui.cards.answers import grant_of
+from sentinel_tui.cards.answers import SESSION, grant_of
 from sentinel_tui.cards.blocked import denied_in_words
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.journal.bus import EventBus
@@ -29,6 +29,7 @@ from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.new_files import NewFiles
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.session.approver import UNANSWERED, Approver
+from sentinel_tui.session.decisions import record_pass_used
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.pending_cards import WITHDRAWN
 from sentinel_tui.session.step import Step
@@ -169,7 +170,7 @@ class AfterCheck:
 
     async def _keep_or_undo(self, found: Overreach, call: ToolCall | None, *, needs_answer: bool = False) -> list[str]:
         """`call` is None where the changes may be someone else's. With `needs_answer`, a withdrawn card undoes them."""
-        if not found.requirements or (call and self._use_pass(call, found)):
+        if not found.requirements or (call and await self._use_pass(call, found)):
             return []
         locations = self._monitor.locations
         paths = found.paths(locations.root)
@@ -198,21 +199,33 @@ class AfterCheck:
             await self._minter.grant(found.principal, found.requirements, grant, found.heading.subject)
         return []
 
-    def _use_pass(self, call: ToolCall, found: Overreach) -> bool:
+    async def _use_pass(self, call: ToolCall, found: Overreach) -> bool:
         """Whether a yes in the inbox lets this call's changes stand. It does so once."""
         answers = self._approver.earlier_answers(call.principal)
         given = answers.pass_for(call, found.requirements, self._monitor.locations.cwd)
+        if given is None:
+            added = [
+                self._monitor.locations.absolute(each.path) for each in found.made.changes if each.status == "added"
+            ]
+            given = answers.pass_for_renamed(call, found.requirements, added, self._monitor.locations)
+            if given:
+                await self._minter.grant(call.principal, found.requirements, SESSION, call.summary)
         if given:
             self._approver.use_pass(given.id)
+            await record_pass_used(self._bus, given, call, found.requirements)
         return given is not None
 
     async def _undo_and_park(self, found: Overreach, call: ToolCall, card: Card) -> list[str]:
         """The changes are known to be the step's, so they are taken back unasked and the run goes on."""
 
         async def build_card() -> Card:
-            return as_taken_back(card)
+            return as_taken_back(card, found.requirements)
 
         paths = found.paths(self._monitor.locations.root)
+        if any(each.kind == "gate" for each in found.requirements):
+            # The step may have applied the migration to a database of the tree.
+            data = [each for each in found.made.changes if each.private and each.covered and not each.generated]
+            paths += [each.path for each in data if each.path not in paths]
         is_undone = await self._undo(found, paths, is_automatic=True)
         await self._approver.park_after_step(call, found.requirements, build_card)
         if not is_undone:

@@ -6,9 +6,9 @@ The rest of a session asks through `Approver`, and does not know which kind it h
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
-from sentinel_tui.cards.blocked import NARROW, WIDE, blocked_card, parked_blocked_card
+from sentinel_tui.cards.blocked import NARROW, WIDE, blocked_card, blocked_gate_card, parked_blocked_card
 from sentinel_tui.journal.cards import Answer, Card
-from sentinel_tui.policy.blocks import Block
+from sentinel_tui.policy.blocks import Block, split_off_gates
 from sentinel_tui.policy.calls import ToolCall
 from sentinel_tui.policy.inbox_answers import NO_ANSWERS, InboxAnswers
 from sentinel_tui.policy.rules import Rule
@@ -114,8 +114,11 @@ class DeferredApprover:
         return UNANSWERED
 
     async def ask_about_block(self, call: ToolCall, block: Block) -> tuple[Rule, ...] | None:
+        gates, block = split_off_gates(block, self._locations)
+        if gates:
+            await self._inbox.park_after_step(call, gates, lambda: blocked_gate_card(call, gates, self._locations))
         # Even with nothing to grant, the person should learn that part of the work was not done.
-        if block.narrowest or block.leaves_work_undone:
+        if block.denials and (block.narrowest or block.leaves_work_undone):
             card = parked_blocked_card(call, block, self._locations)
             self._inbox.park_block(card, block.requirements(block.narrowest))
         return None

@@ -1,10 +1,16 @@
 """The journal's entries for verdicts."""
 
+from collections.abc import Sequence
 from uuid import uuid4
+
+from msgspec import structs
 
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Called, Decided, Finished
-from sentinel_tui.policy.verdicts import Verdict
+from sentinel_tui.policy import outcomes
+from sentinel_tui.policy.calls import ToolCall
+from sentinel_tui.policy.inbox_answers import Pass
+from sentinel_tui.policy.verdicts import Requirement, Verdict
 
 
 def decided(called: Called, verdict: Verdict) -> Decided:
@@ -20,6 +26,15 @@ def decided(called: Called, verdict: Verdict) -> Decided:
         remembered=tuple(rule.describe() for rule in verdict.remembered),
         fingerprints=tuple(rule.fingerprint for rule in verdict.remembered),
     )
+
+
+async def record_pass_used(bus: EventBus, given: Pass, call: ToolCall, requirements: Sequence[Requirement]) -> None:
+    """Journals that a yes in the inbox let a step's changes stand, so that a resumed loop does not use it again."""
+    called = Called(uuid4().hex, call.principal, "keep", call.summary)
+    verdict = outcomes.passed_in_inbox(outcomes.asking_for(requirements), given)
+    bus.emit(called)
+    await bus.record(structs.replace(decided(called, verdict), parked=given.id))
+    bus.emit(Finished(called.call, True, ""))
 
 
 async def record_held(bus: EventBus, verdict: Verdict, *, principal: str, tool: str, summary: str) -> None:

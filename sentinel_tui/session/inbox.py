@@ -1,22 +1,35 @@
 """Holds the questions that nobody was there to answer, and the answers that they get later."""
 
+import os
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec import structs
 
-from sentinel_tui.cards.answers import REJECTIONS, covered, grant_of
+from sentinel_tui.cards.aftercheck import TAKEN_BACK
+from sentinel_tui.cards.answers import REJECTIONS, SESSION, covered, grant_of
 from sentinel_tui.journal.bus import EventBus
-from sentinel_tui.journal.cards import Card
+from sentinel_tui.journal.cards import ONCE, Card, Choice
 from sentinel_tui.journal.events import Decided, Event, Parked, ParkedGrant, Spawned, Unparked
 from sentinel_tui.policy.calls import ToolCall
-from sentinel_tui.policy.inbox_answers import InboxAnswers, Pass, Rejection, block_digest, call_digest, question_digest
+from sentinel_tui.policy.hosts import FETCHES, MANAGERS
+from sentinel_tui.policy.inbox_answers import (
+    InboxAnswers,
+    Pass,
+    Rejection,
+    block_digest,
+    call_digest,
+    differ_only_in_names,
+    question_digest,
+)
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
 MAX_WAITING = 200
-MAX_TOLD = 20
+MAX_TOLD = MAX_WAITING
+MAX_QUOTED = 300
+ALLOW_FOR_THE_LOOP = Choice.lasting(ONCE.key, ONCE.value, "allow", "session")
 
 
 class Inbox:
@@ -32,6 +45,9 @@ class Inbox:
         """By the question's digest."""
         self._passes: dict[str, Parked] = {}
         """Each lets the very call that was parked run once."""
+        self._lasting: set[str] = set()
+        """The passes that are never used up."""
+        self._rejected: list[Parked] = []
         self._roles: dict[str, str] = {}
         """Of each sub-agent. Every round has new ones, so a pass goes to any in the role of the one that asked."""
         self._told: dict[str, str] = {}
@@ -60,24 +76,31 @@ class Inbox:
     def answers_for(self, principal: str) -> InboxAnswers:
         role = self._roles.get(principal, principal)
         passes = [
-            Pass(parked.id, parked.claim.call, parked.claim.requirements)
+            Pass(parked.id, parked.claim.call, parked.claim.requirements, lasts=parked.id in self._lasting)
             for parked in self._passes.values()
             if self._roles.get(parked.card.principal, parked.card.principal) == role
         ]
         return InboxAnswers(tuple(passes), tuple(self._rejections.values()))
 
     def use_pass(self, question: str) -> None:
-        self._passes.pop(question, None)
-        self._told.pop(question, None)
+        if question not in self._lasting:
+            self._passes.pop(question, None)
+            self._told.pop(question, None)
 
     async def park_call(
-        self, call: ToolCall, requirements: Sequence[Requirement], build_card: Callable[[], Awaitable[Card]]
+        self,
+        call: ToolCall,
+        requirements: Sequence[Requirement],
+        build_card: Callable[[], Awaitable[Card]],
+        *,
+        has_run: bool = False,
     ) -> str:
         """Gives the id of the question, which may have been waiting already, or '' if the inbox cannot take it."""
         grant = ParkedGrant(
             requirements=self._sealed(requirements),
             question=question_digest(call, requirements),
             call=call_digest(call, requirements, self._approvals.monitor.locations.cwd),
+            is_recurring=all(_recurs(each, has_run=has_run) for each in requirements),
         )
         if self._would_take(grant):
             self._park(await build_card(), grant)
@@ -88,9 +111,26 @@ class Inbox:
     ) -> None:
         """A question that was rejected is not asked again."""
         rejection = self._rejections.get(question_digest(call, requirements))
-        question = rejection.id if rejection else await self.park_call(call, requirements, build_card)
+        if rejection:
+            question = rejection.id
+        else:
+            question = self._asked_by_other_names(call, requirements)
+        if not question:
+            question = await self.park_call(call, requirements, build_card, has_run=True)
         if question:
             self.blocked.add(question)
+
+    def _asked_by_other_names(self, call: ToolCall, requirements: Sequence[Requirement]) -> str:
+        """The waiting or rejected question of an earlier run of the same generator, or ''."""
+        locations = self._approvals.monitor.locations
+        if any(os.path.lexists(each.path) for each in requirements):
+            return ""
+        for parked in (*self.waiting.values(), *self._rejected):
+            earlier = parked.claim.requirements
+            is_same_call = parked.claim.call == call_digest(call, earlier, locations.cwd)
+            if is_same_call and differ_only_in_names(requirements, earlier, locations):
+                return parked.id
+        return ""
 
     def park_block(self, card: Card, requirements: Sequence[Requirement]) -> None:
         grant = ParkedGrant(self._sealed(requirements), question=block_digest(requirements, card.why))
@@ -108,6 +148,9 @@ class Inbox:
     def _park(self, card: Card, grant: ParkedGrant) -> None:
         if self._would_take(grant):
             question = secrets.token_hex(3)
+            if grant.is_recurring:
+                choices = [ALLOW_FOR_THE_LOOP if each == ONCE else each for each in card.choices]
+                card = structs.replace(card, choices=tuple(choices))
             self._bus.emit(Parked(question, structs.replace(card, id=question), grant))
 
     def _id_of(self, grant: ParkedGrant) -> str:
@@ -121,16 +164,31 @@ class Inbox:
 
     def _take_answer(self, parked: Parked, answer: Unparked) -> None:
         card, requirements = parked.card, parked.claim.requirements
-        subject = ascii(card.subject[:300])
+        subject = ascii(card.subject[:MAX_QUOTED])
+        question = f"The question was: {' '.join(card.why)[:MAX_QUOTED]!a}."
         if answer.value in REJECTIONS:
             self._rejections[parked.claim.question] = Rejection(parked.id, parked.claim.question, answer.text)
+            self._rejected.append(parked)
             advice = f"They said: {answer.text}" if answer.text else "Leave it."
-            self._told[parked.id] = f"The user rejected {subject}. {advice}"
+            self._told[parked.id] = f"The user rejected {subject}. {question} {advice}"
             return
         grant = grant_of(card, answer.value)
         self._minter.grant_journalled(card.principal, requirements, grant)
-        if covered(requirements, grant) != list(requirements):
+        if grant == SESSION and parked.claim.is_recurring:
+            self._lasting.add(parked.id)
+        # A generator may give its file another name the next time.
+        is_new_gate = any(each.kind == "gate" for each in requirements) and TAKEN_BACK in card.why
+        if is_new_gate or covered(requirements, grant) != list(requirements):
             self._passes[parked.id] = parked
         self._told[parked.id] = (
-            f"The user has now allowed {subject}, which was refused before. Do it if it is still needed."
+            f"The user has now allowed {subject}, which was refused before. {question}"
+            " Do it now, in just the same way, with whatever depended on it, unless that is done already."
         )
+
+
+def _recurs(requirement: Requirement, *, has_run: bool) -> bool:
+    """Whether it is one of those that each build or test run needs: the registries, a host or a hidden file."""
+    rule = requirement.rule
+    if rule is None or requirement.kind not in ("host", "opening"):
+        return False
+    return rule.by in (MANAGERS, FETCHES) or (has_run and not rule.by.startswith(("git ", "gh ")))

@@ -1,6 +1,7 @@
 """Every rise in a session's authority: the preflight, the command line and a person's key, each journalled."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
@@ -13,6 +14,7 @@ from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.ledger import LedgerError
+from sentinel_tui.policy.open_gates import gated_folder, gates_under
 from sentinel_tui.policy.outcomes import asking_for
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.searches import TooManyFiles, opened_files
@@ -164,6 +166,12 @@ class Minter:
                     f"--write {text!r} is no path in {locations.root}. `sentinel ledger add` allows others."
                 )
             capabilities.append(Capability("write", path, "command line"))
+        for relative in options.open_gates or ():
+            path = locations.shown(os.path.normpath(os.path.join(locations.root, relative)))
+            capabilities.append(Capability("gate", gates_under(path), "command line"))
+            # The preflight never proposes a gated path, and a team could not delegate it otherwise.
+            if gated_folder(locations.absolute(path), locations):
+                capabilities.append(Capability("write", path, "command line"))
         for command in options.exec or ():
             for segment in self._monitor.segments(command):
                 if segment.grade == "destroy" or segment.off_limits:

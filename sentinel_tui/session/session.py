@@ -80,6 +80,7 @@ class Session:
         build_monitor = build_monitor or partial(session_monitor, config=config)
         workspace.prepare()
         self.workspace = workspace
+        self.config = config
         self.journal = Journal(workspace.journal_file, Redactor(workspace.environment, workspace.root))
         self.id, options = id_and_options(self.journal, workspace, options, resume)
         self.kind = agent_for(options, config)

@@ -81,6 +81,8 @@ class UserConfig(Struct, forbid_unknown_fields=True):
     agent: Name | None = None
     model: Name | None = None
     ask: AskLevel | None = None
+    notify: Name | Annotated[list[str], msgspec.Meta(min_length=1)] | None = None
+    """A shell command, or a program and its arguments, which hears of a loop's questions and of its end."""
     keys: dict[str, str | list[str]] = {}
     """Each rebound action's key or keys."""
     gates: dict[str, list[str]] = {}
@@ -172,7 +174,7 @@ def _hint(keys: list[str]) -> str:
             return f" The keys are {', '.join(BudgetTable.__struct_fields__)}."
         case ["ask"]:
             return ' Write "new", or in config.toml "irreversible".'
-        case [_, *_, "theme" | "agent" | "model" | "ask"]:
+        case [_, *_, "theme" | "agent" | "model" | "ask" | "notify"]:
             return " Put it above the first table."
         case ["prices", name, rest] if rest[:1].isdigit():
             return f' A name with a dot needs quotes: [prices."{name}.{rest}"].'

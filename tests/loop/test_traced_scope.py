@@ -63,7 +63,7 @@ def test_new_gated_and_protected_names_are_refused_before_the_write(run, repo):
     ran = run("sh t.sh", scope=".")
     seen = (repo / "src/seen").read_text()
     assert "a.yml" not in seen and ".mcp.json" not in seen and ".vscode" not in seen
-    assert [each["card"]["kind"] for each in ran.parked] == ["blocked"]
+    assert [each["card"]["kind"] for each in ran.parked] == ["gate", "blocked"]
 
 
 @pytest.mark.parametrize("flag", ["", " -u"])

@@ -1,0 +1,129 @@
+"""What becomes of an answer in the inbox, of `--open-gate` and of `notify`. Only the model is scripted."""
+
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+
+from sentinel_tui.journal.events import LoopEnded
+from sentinel_tui.loop import notify
+from sentinel_tui.workspace.workspace import Workspace
+from tests.support.command import run_sentinel
+from tests.support.driver import bash
+from tests.support.model_server import ModelServer, replies
+from tests.support.repo import write_files
+
+GENERATOR = """import pathlib, time
+pathlib.Path(f"app/migrations/{time.time_ns()}_drop.sql").write_text("DROP TABLE users;\\n")
+pathlib.Path("dev.db").write_text("migrated")
+"""
+GENERATE = bash("python gen.py")
+
+
+@pytest.fixture
+def sentinel(repo, environment):
+    write_files(repo, {"gen.py": GENERATOR, "app/migrations/1_start.sql": "", ".gitignore": "dev.db\n.env\n"})
+    write_files(repo, {"dev.db": "old"})
+
+    def run(*words):
+        ran = run_sentinel(repo, {**environment, "SENTINEL_ASK": "irreversible"}, *words)
+        if "no sandbox here" in ran.stdout or "cannot be traced" in ran.stdout:
+            pytest.skip("Writes are not traced here")
+        return ran
+
+    return run
+
+
+def waiting(sentinel):
+    return [json.loads(line) for line in sentinel("inbox", "--json").stdout.splitlines()]
+
+
+def start(sentinel, server, *options):
+    return sentinel("run", "Go", "--base-url", server.openai_url, "--price", "1,1", *options)
+
+
+def generated(repo):
+    return list(repo.glob("app/migrations/*_drop.sql"))
+
+
+def test_a_generated_migration_is_parked_as_its_gate_and_a_yes_covers_one_more_run(sentinel, repo):
+    script = replies(GENERATE, GENERATE, "Refused.", GENERATE, "Done.")
+    with ModelServer(script) as server:
+        first = start(sentinel, server, "--write", "src")
+        [parked] = waiting(sentinel)
+        assert (first.returncode, parked["card"]["kind"], generated(repo)) == (4, "gate", [])
+        assert (repo / "dev.db").read_text() == "old"
+        radius = parked["card"]["details"][0]
+        assert radius["title"].startswith("Blast radius") and "users" in radius["text"]
+        sentinel("inbox", parked["id"], "y")
+        resumed = sentinel("run", "--resume")
+        assert (resumed.returncode, len(generated(repo)), waiting(sentinel)) == (0, 1, []), resumed.stdout
+        assert "has now allowed" in repr(server.requests[-1].body)
+        assert "Blast radius of app/migrations/" in resumed.stdout
+
+
+def test_a_generator_that_could_reach_a_database_is_stopped_before_it_writes(sentinel, repo):
+    sentinel("ledger", "add", "--host", "localhost:5432")
+    with ModelServer(replies(GENERATE, "Refused.", GENERATE, "Done.")) as server:
+        assert "Traceback" in start(sentinel, server, "--write", "src", "--json").stdout
+        [parked] = waiting(sentinel)
+        assert parked["card"]["kind"] == "gate" and "every gate in app/migrations" in parked["card"]["why"][0]
+        sentinel("inbox", parked["id"], "y")
+        resumed = sentinel("run", "--resume")
+    assert (resumed.returncode, len(generated(repo))) == (0, 1), resumed.stdout
+
+
+def test_open_gate_opens_only_the_gates_there_and_is_kept_on_resume(sentinel, repo):
+    others = bash("echo x > .github/workflows/a.yml"), bash("echo x > app/views.py")
+    with ModelServer(replies(GENERATE, *others, "Refused.", GENERATE, "Done.")) as server:
+        first = start(sentinel, server, "--write", "src", "--open-gate", "app/")
+        assert "Blast radius of app/migrations/" in first.stdout and "users" in first.stdout
+        questions = waiting(sentinel)
+        assert [each["card"]["kind"] for each in questions] == ["gate", "approval"]
+        sentinel("inbox", questions[0]["id"], "n")
+        sentinel("inbox", questions[1]["id"], "reject", "Use a view instead")
+        sentinel("run", "--resume")
+        assert "Use a view instead" in repr(server.requests[-1].body)
+    assert (len(generated(repo)), waiting(sentinel)) == (2, [])
+    outside = sentinel("run", "Go", "--open-gate", "../elsewhere")
+    assert outside.returncode == 2 and "outside the repository" in outside.stderr
+
+
+def test_a_yes_to_what_each_run_of_the_check_needs_lasts_for_the_loop(sentinel, repo):
+    write_files(repo, {".env": "A_KEY=1\n", "check.py": "open('.env').read(); open('src/done')\n"})
+    script = replies(bash("python check.py"), "Refused.", bash("python check.py"), bash("touch src/done"), "Done.")
+    with ModelServer(script) as server:
+        start(sentinel, server, "--write", "src", "--until", "python check.py", "--rounds", "1")
+        [parked] = waiting(sentinel)
+        assert "for this session" in sentinel("inbox", parked["id"], "y").stdout
+        resumed = sentinel("run", "--resume", "--rounds", "2")
+    assert (resumed.returncode, waiting(sentinel)) == (0, []), resumed.stdout
+
+
+def test_notify_hears_each_question_and_the_end_with_no_secret_and_fails_aloud_once(sentinel, repo, environment):
+    environment["MY_TOKEN"] = "tok-4f9a8b7c6d5e4f3a2b1c"
+    settings = Workspace.find(repo, environment).config
+    write_files(settings, {"config.toml": "notify = 'cat >> ~/heard; exit 3'\n"})
+    with ModelServer(replies(bash(f"echo {environment['MY_TOKEN']} > a.txt"), "Refused.")) as server:
+        ran = start(sentinel, server, "--write", "src")
+    heard = (Path(environment["HOME"]) / "heard").read_text()
+    assert [json.loads(line)["type"] for line in heard.splitlines()] == ["Parked", "LoopEnded"]
+    assert environment["MY_TOKEN"] not in heard
+    assert (ran.stdout + ran.stderr).count("failed with exit code 3") == 1
+    write_files(repo, {".sentinel.toml": "notify = 'true'\n"})
+    assert "notify: there is no such key" in sentinel("run", "Go").stderr
+
+
+def test_a_notify_command_that_hangs_is_stopped(repo, environment, monkeypatch, capsys):
+    monkeypatch.setattr(notify, "TIME_LIMIT", 0.05)
+    workspace = Workspace.find(repo, environment)
+    workspace.config.mkdir(parents=True, exist_ok=True)
+
+    async def end():
+        notifier = notify.Notifier(["sleep", "60"], workspace=workspace, session="a", redact=str, warn=pytest.fail)
+        notifier.send(LoopEnded("done", "Done."))
+        await notifier.close()
+
+    asyncio.run(end())
+    assert "was stopped after" in capsys.readouterr().err
