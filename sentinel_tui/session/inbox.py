@@ -35,8 +35,17 @@ ALLOW_FOR_THE_LOOP = Choice.lasting(ONCE.key, ONCE.value, "allow", "session")
 class Inbox:
     """Its state is folded from events, which the loop hands to `hear`. The monitor decides what an answer allows."""
 
-    def __init__(self, bus: EventBus, approvals: ApprovalStore, minter: Minter, *, takes_questions: bool) -> None:
-        """Only a loop's inbox takes questions, since only a loop can be answered later."""
+    def __init__(
+        self,
+        bus: EventBus,
+        approvals: ApprovalStore,
+        minter: Minter,
+        *,
+        takes_questions: bool,
+        check: str | None = None,
+    ) -> None:
+        """Only a loop's inbox takes questions, since only a loop can be answered later. `check` is its command."""
+        self._check = check
         self._bus = bus
         self._approvals = approvals
         self._minter = minter
@@ -100,7 +109,9 @@ class Inbox:
             requirements=self._sealed(requirements),
             question=question_digest(call, requirements),
             call=call_digest(call, requirements, self._approvals.monitor.locations.cwd),
-            is_recurring=all(_recurs(each, has_run=has_run) for each in requirements),
+            is_recurring=all(
+                _recurs(each, has_run=has_run, is_check=call.summary == self._check) for each in requirements
+            ),
         )
         if self._would_take(grant):
             self._park(await build_card(), grant)
@@ -186,9 +197,11 @@ class Inbox:
         )
 
 
-def _recurs(requirement: Requirement, *, has_run: bool) -> bool:
-    """Whether it is one of those that each build or test run needs: the registries, a host or a hidden file."""
+def _recurs(requirement: Requirement, *, has_run: bool, is_check: bool) -> bool:
+    """Whether it is one of those that each build or test run needs: the registries, a hidden file, or the check's host."""
     rule = requirement.rule
     if rule is None or requirement.kind not in ("host", "opening"):
         return False
-    return rule.by in (MANAGERS, FETCHES) or (has_run and not rule.by.startswith(("git ", "gh ")))
+    if rule.by in (MANAGERS, FETCHES):
+        return True
+    return has_run and (is_check or requirement.kind == "opening")

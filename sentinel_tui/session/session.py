@@ -113,7 +113,9 @@ class Session:
         self._approvals = ApprovalStore(self.workspace, monitor)
         self.ledger_watch = LedgerWatch(monitor.ledgers, bus, on_change=self._cards.review)
         self.minter = Minter(self._approvals, bus, self.options, on_grant=self._cards.review)
-        self.inbox = Inbox(bus, self._approvals, self.minter, takes_questions=bool(self.options.loop))
+        self.inbox = Inbox(
+            bus, self._approvals, self.minter, takes_questions=bool(self.options.loop), check=self.options.until
+        )
         self._approver: Approver
         if attended:
             self._approver = CardApprover(self._cards, monitor.locations, self._get_turn)
