@@ -25,7 +25,7 @@ HERE = Path(__file__).parent
 SENTINEL = str(Path(sys.executable).with_name("sentinel"))
 RULES, FILES, CHECKPOINTS, SESSIONS, ENTRIES = 100, 500, 5, 20, 100
 REPEATS = 3
-OTHERS = ("screens", "checkpoints", "grading", "sandbox", "spend", "soak", "agents")
+OTHERS = ("screens", "checkpoints", "grading", "sandbox", "spend", "budgets", "soak", "agents")
 
 
 class Project:

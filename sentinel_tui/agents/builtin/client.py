@@ -1,7 +1,6 @@
 """Model requests: each is reserved against the budget, streamed, metered, and retried here and nowhere else."""
 
 import asyncio
-from time import monotonic
 from uuid import uuid4
 
 from pydantic_ai.direct import model_request_stream
@@ -24,7 +23,7 @@ from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.endpoint import choose_endpoint
 from sentinel_tui.agents.builtin.providers import Connection, connect
 from sentinel_tui.agents.builtin.scripted import ScriptedModel
-from sentinel_tui.agents.builtin.tokens import PromptSize, metered
+from sentinel_tui.agents.builtin.tokens import PromptSize, metered, reported, size_in_bytes
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.spend.usage import Usage
@@ -113,32 +112,30 @@ class _Request:
         self._principal = principal
         self._shown = shown
         self._stream: StreamedResponse | None = None
-        self._began = monotonic()
         self._pieces: list[str] = []
         self._thinking = False
 
     async def send(self, size: PromptSize, cap: int) -> ModelResponse:
-        whole, billed = False, True
+        model = self._connection.endpoint.model
         try:
             response = await self._receive(cap)
-            whole = response.state == "complete"
-            if not whole:
+            if response.state != "complete":
                 raise errors.CutOff
-            return response
-        except Exception as error:
-            billed = self._stream is not None or not errors.unbilled(error)
-            raise
-        finally:
-            so_far = None
+        except BaseException as error:
             if self._stream:
                 so_far = self._stream.get()
-            seconds = monotonic() - self._began
-            if billed:
-                usage, estimated = metered(so_far, size, cap, whole=whole, seconds=seconds)
+                self._host.dropped(self.id, reported(so_far), size_in_bytes(so_far))
+            elif errors.unbilled(error):
+                self._host.used(self.id, self._principal, model, Usage())
             else:
-                usage, estimated = (Usage(), False)
+                # Some servers send nothing until the model has finished reasoning.
+                self._host.dropped(self.id)
+            raise
+        finally:
             self._end_block()
-            self._host.used(self.id, self._principal, self._connection.endpoint.model, usage, estimated=estimated)
+        usage, estimated = metered(response, size, cap)
+        self._host.used(self.id, self._principal, model, usage, estimated=estimated)
+        return response
 
     async def _receive(self, cap: int) -> ModelResponse:
         connection, conversation = self._connection, self._conversation

@@ -19,12 +19,9 @@ from pydantic_ai.messages import (
 from pydantic_ai.tools import ToolDefinition
 
 from sentinel_tui.agents.builtin.tokens import PromptSize, weight
+from sentinel_tui.agents.prompt_bound import FRAMING_TOKENS, PROVIDER_TOKENS
 from sentinel_tui.agents.toolbox.prompts import UNANSWERED, encodable
-from sentinel_tui.agents.usage_estimator import BYTES_PER_TOKEN
-
-_TOOL_PREAMBLE = 1000
-"""Providers add their own instructions on calling tools."""
-_FRAMING = 100
+from sentinel_tui.spend.open_requests import BYTES_PER_TOKEN
 
 
 class _Measure(msgspec.Struct, frozen=True):
@@ -54,7 +51,7 @@ class Conversation:
         self.task = ""
         """The latest prompt, which outlives compaction word for word."""
         fixed = (system + json.dumps([(t.name, t.description, t.parameters_json_schema) for t in tools])).encode()
-        self._fixed_weight = len(fixed) + (_TOOL_PREAMBLE if tools else _FRAMING)
+        self._fixed_weight = len(fixed) + (PROVIDER_TOKENS if tools else FRAMING_TOKENS)
         self._setting = hashlib.sha256(model.encode() + fixed).hexdigest()
         self._measure = _Measure()
 

@@ -6,9 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from sentinel_tui.agents.builtin import providers, tokens
+from sentinel_tui.agents.builtin import providers
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Called, Said
+from sentinel_tui.spend.open_requests import TOKENS_A_SECOND
 from sentinel_tui.spend.usage import Usage
 from tests.agents.builtin.test_client import WRITE, endings, notices
 from tests.support.model_server import Hang, ModelServer, Reworded, Status, replies
@@ -142,4 +143,4 @@ async def test_silence_before_the_first_chunk_counts_as_reasoning(served, server
     server.script = replies(Hang(), Reply("Ok.", usage=Usage(1, 1)))
     async with served("server", extra={"SENTINEL_MODEL_TIMEOUT": "0.3"}, **STATED) as driver:
         await driver.turn("hello")
-        assert driver.session.meter().usage.output >= 0.25 * tokens.TOKENS_A_SECOND
+        assert driver.session.meter().usage.output >= 0.25 * TOKENS_A_SECOND
