@@ -198,7 +198,7 @@ class Inbox:
 
 
 def _recurs(requirement: Requirement, *, has_run: bool, is_check: bool) -> bool:
-    """Whether it is one of those that each build or test run needs: the registries, a hidden file, or the check's host."""
+    """Whether each build or test run needs it: the registries, a hidden file, or the check's host."""
     rule = requirement.rule
     if rule is None or requirement.kind not in ("host", "opening"):
         return False
