@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import signal
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,9 +12,12 @@ from sentinel_tui.agents.codex import settings
 from sentinel_tui.agents.codex.calls import Calls, refusal
 from sentinel_tui.agents.codex.completion import Completion
 from sentinel_tui.agents.codex.link import ANSWER_SECONDS, TITLE, UNSUPPORTED, Link, Refused
+from sentinel_tui.agents.codex.model_requests import ModelRequests
+from sentinel_tui.agents.codex.plan import Plan
 from sentinel_tui.agents.codex.relay import TOKEN, Relay
 from sentinel_tui.agents.codex.sandbox import OwnSandbox
 from sentinel_tui.agents.codex.thread import Thread
+from sentinel_tui.agents.codex.transcript import Transcript
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.open_calls import unjudged_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
@@ -40,14 +42,26 @@ class CodexAgent:
         self._relay = Relay(self._hook, host.redact)
         self._turns = TurnMachine(TITLE, host, interrupt=self._interrupt, kill=self._kill, shut_down=self._shut_down)
         self._calls = Calls(host, self._relay, self._turns.halt, setup)
+        self._requests = ModelRequests(
+            host,
+            MAIN,
+            Transcript(),
+            is_stopped=lambda: self._turns.is_stopped,
+            on_limit=self._turns.halt_at_budget,
+            on_fault=self._turns.fail,
+        )
+        # A relay of their own, since an interrupt drops the other's hooks, and a dropped request hook kills Codex.
+        self._request_relay = Relay(self._requests.answer, host.redact, self._relay.token)
+        self._plan = Plan(host)
         self._approvals = TaskSet()
         self._config: Message = {}
         self._thread_config: Message = {}
-        self._paused_check: asyncio.Task[None] | None = None
 
     async def start(self) -> str:
         setup = self._setup
-        command = settings.launch_command(setup, await self._relay.open())
+        command = settings.launch_command(
+            setup, await self._relay.open(), await self._request_relay.open_for_requests()
+        )
         environment = {**setup.environment, **settings.NO_STARTUP_FILES, TOKEN: self._relay.token}
         child = await Child.start(TITLE, command, setup.cwd, environment)
         link = self._link = Link(child, self._read, self._turns.fail)
@@ -58,10 +72,11 @@ class CodexAgent:
         self._thread_config["mcp_servers"] = self._relay.filtered_servers(self._config.get("mcp_servers") or {})
         with suppress(Refused):
             if ((await link.request("account/read")).get("account") or {}).get("type") == "chatgpt":
-                self._host.note_subscription()
+                self._plan.note_subscription()
         if not await self._host.has_sandbox() and (mode := settings.sandbox_mode(self._config)):
             self._calls.own_sandbox = OwnSandbox(mode, self._config, setup)
         self._main = await self._open_conversation()
+        self._host.note_pricing(tier=self._main.tier)
         self._turns.ready()
         return self._main.model
 
@@ -69,7 +84,7 @@ class CodexAgent:
         await self._turns.run(partial(self._run_turn, *notes, text))
 
     async def complete(self, system: str, text: str) -> str:
-        completion = Completion(self._setup, self._host, self._main.model, self._config)
+        completion = Completion(self._setup, self._host, self._main.model, self._config, self._plan)
         return await self._turns.complete(completion.answer(system, text))
 
     async def close(self) -> None:
@@ -78,7 +93,6 @@ class CodexAgent:
     async def _run_turn(self, *texts: str) -> None:
         self._host.save_conversation(json.dumps({"thread": self._main.id}).encode())
         await self._main.run(self._link, *texts)
-        self._resume_process()
         # After a halt, commands may still be running. Their calls are finished once they have been ended.
         if not self._turns.is_stopped:
             await self._finish_calls()
@@ -104,10 +118,10 @@ class CodexAgent:
         if earlier := json.loads(setup.conversation or b"{}").get("thread"):
             try:
                 opened = await self._link.request("thread/resume", threadId=earlier, excludeTurns=True, **options)
-                return Thread(self._host, MAIN, opened, is_resumed=True)
+                return Thread(self._host, MAIN, opened, self._plan)
             except Refused as error:
                 self._host.notify(f"{error}. It starts a new conversation.")
-        return Thread(self._host, MAIN, await self._link.request("thread/start", experimentalRawEvents=True, **options))
+        return Thread(self._host, MAIN, await self._link.request("thread/start", **options), self._plan)
 
     async def _hook(self, details: Message) -> Message:
         is_before = details["hook_event_name"] == "PreToolUse"
@@ -117,36 +131,20 @@ class CodexAgent:
             call = unjudged_call(MAIN, details.get("tool_name"), details.get("tool_input"), str(self._setup.cwd))
             decision = await self._host.refuse(call, "Sentinel supervises only the main conversation.")
             return refusal(decision.reason)
-        answer: Message = {}
         if not is_before:
             answer = await self._calls.after(details)
-        if await self._may_spend() and is_before:
+        elif self._turns.is_stopped:
+            answer = {}
+        else:
             answer = await self._calls.before(details)
         if self._turns.is_stopped:
-            # Any answer would start another request. The stop drops this hook once the turn has ended.
+            # The stop drops this hook once the turn has ended.
             await asyncio.Event().wait()
         return answer
 
-    async def _may_spend(self) -> bool:
-        self._main.unchecked = 0
-        return await self._turns.may_spend()
-
-    async def _check_budget_paused(self) -> None:
-        """Polling a command or calling an unknown tool meets no hook, so nothing else would hold Codex meanwhile."""
-        process = self._link.child.process
-        with suppress(ProcessLookupError):
-            process.send_signal(signal.SIGSTOP)
-            try:
-                await self._may_spend()
-            finally:
-                process.send_signal(signal.SIGCONT)
-
-    def _resume_process(self) -> None:
-        if self._paused_check:
-            self._paused_check.cancel()
-
     def _read(self, message: Message) -> None:
         method, params = message["method"], message.get("params") or {}
+        self._requests.read(method, params)
         if method in _APPROVALS:
             self._approvals.start(self._approve(message["id"], params))
         elif "id" in message:
@@ -156,14 +154,18 @@ class CodexAgent:
             self._turns.fail(
                 AgentError("Codex started a tool without asking, so Sentinel ended it.", "Check its hook settings.")
             )
+        elif method == "account/rateLimits/updated":
+            self._update_plan(params["rateLimits"])
         elif hasattr(self, "_main") and params.get("threadId") == self._main.id:
             self._main.read(method, params)
-            if self._main.unchecked > 1 and self._main.turn and not self._turns.is_stopped:
-                self._main.unchecked = 0
-                if not self._paused_check or self._paused_check.done():
-                    self._paused_check = asyncio.create_task(self._check_budget_paused())
             if method == "item/completed":
                 self._calls.completed(params["item"])
+
+    def _update_plan(self, limits: Message) -> None:
+        did_pay = self._plan.pays
+        self._plan.update(limits)
+        if did_pay and not self._plan.pays:
+            self._requests.repeat_last_charge()
 
     async def _approve(self, number: object, request: Message) -> None:
         is_approved = False
@@ -177,8 +179,6 @@ class CodexAgent:
 
     async def _interrupt(self) -> None:
         thread = self._main
-        thread.is_stopping = True
-        self._resume_process()
         async with asyncio.timeout(ANSWER_SECONDS):
             await thread.begun.wait()
             if thread.turn:
@@ -195,11 +195,12 @@ class CodexAgent:
         self._link.child.kill()
 
     async def _shut_down(self) -> None:
-        self._resume_process()
         await self._approvals.cancel_and_wait()
         if hasattr(self, "_link"):
             await self._link.close()
         await self._relay.close()
+        await self._request_relay.close()
+        self._requests.charge_unfinished()
         if hasattr(self, "_main"):
             self._main.end(turn_errors.closed(TITLE))
         await self._finish_calls()

@@ -16,13 +16,15 @@ from sentinel_tui.agents.protocol import AgentError
 
 TOKEN = "SENTINEL_HOOK_TOKEN"
 MAX_WAIT = 2_000_000
-"""Seconds. A hook that times out blocks its call, and a person may take long to answer."""
+"""Seconds. A person may take long to answer. The hook gives up a minute before Codex would give up on it."""
 # This runs twice for every call, so it is bash with nothing but its built-in commands.
 _CLIENT = (
     f"""{{ printf '%s%s\\0' "${{{TOKEN}-}}" "$(</dev/stdin)" >&3 && IFS= read -rt {MAX_WAIT - 60} answer <&3 """
     """&& printf %s "$answer"; } 3<>/dev/tcp/127.0.0.1/"""
 )
 _BLOCK = "{ echo 'Sentinel did not answer, so this did not run.' >&2; exit 2; }"
+# Codex sends a model request however its hook ends, so only ending Codex holds it back.
+_KILL_CODEX = '{ kill -s KILL "$PPID"; exit 2; }'
 # Fetches a command with its ticket, and runs it. It writes to a pipe, so it never holds the connection itself.
 _RUNNER = (
     """exec 3<>"/dev/tcp/127.0.0.1/$1" && printf %s "$2" >&3 && IFS= read -rd "" text <&3 || exit 126; """
@@ -48,7 +50,9 @@ def system_program(name: str) -> str:
 class Relay:
     """Listens on a local port. A socket file in a temp folder could be replaced by a command, to answer instead."""
 
-    def __init__(self, answer: Callable[[Message], Awaitable[Message]], redact: Callable[[str], str]) -> None:
+    def __init__(
+        self, answer: Callable[[Message], Awaitable[Message]], redact: Callable[[str], str], token: str = ""
+    ) -> None:
         self._answer = answer
         self._redact = redact
         self._port = 0
@@ -58,16 +62,23 @@ class Relay:
         self._waiting: set[asyncio.Task[None]] = set()
         self._lasting: set[asyncio.Task[None]] = set()
         """Connections of MCP servers, which outlive a stopped turn."""
-        self.token = secrets.token_hex(16)
+        self.token = token or secrets.token_hex(16)
         self._server_ticket = secrets.token_hex(16)
 
     async def open(self) -> str:
-        """Returns the hook's shell text."""
+        """Returns the shell text of a hook that blocks its tool call unless it is answered."""
+        return f"{await self._listen()} || {_BLOCK}"
+
+    async def open_for_requests(self) -> str:
+        """Returns the shell text of a hook that kills Codex unless it is answered."""
+        return f"{await self._listen()} || {_KILL_CODEX}"
+
+    async def _listen(self) -> str:
         self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, limit=MAX_LINE)
         self._port = self._server.sockets[0].getsockname()[1]
         client = f"{_CLIENT}{self._port}"
         in_bash = shlex.join([system_program("bash"), "-p", "-c", client])
-        return f'if [ -n "${{BASH_VERSION-}}" ]; then {client}; else {in_bash}; fi || {_BLOCK}'
+        return f'if [ -n "${{BASH_VERSION-}}" ]; then {client}; else {in_bash}; fi'
 
     def hold(self, command: str) -> tuple[str, str]:
         """Returns a ticket, and text for any shell that runs the command in bash and blanks its output's secrets."""

@@ -10,7 +10,8 @@ from sentinel_tui.agents.codex.relay import MAX_WAIT, TOKEN
 from sentinel_tui.agents.protocol import AgentError, Setup
 from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
-HOOKS = ("PreToolUse", "PostToolUse")
+TOOL_HOOKS = ("PreToolUse", "PostToolUse")
+REQUEST_HOOKS = ("PreModelRequest", "PostModelRequest")
 SUPERVISED = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
 NO_STARTUP_FILES = {"ZDOTDIR": "/dev/null", "BASH_ENV": str(RESET)}
 """Hooks run in the person's shell, where whatever a start-up file prints would spoil their answers."""
@@ -20,6 +21,8 @@ _WITHHELD = (
     *("browser_use", "computer_use", "skill_mcp_dependency_install", "tool_suggest", "unbounded_connection_retries"),
     # A snapshot would put the provider's key back into each command's environment.
     "shell_snapshot",
+    # An interrupt stops only the turn's own requests.
+    "async_compaction",
 )
 
 
@@ -29,9 +32,10 @@ def program() -> str:
     return str(bundled_codex_path())
 
 
-def launch_command(setup: Setup, hook: str) -> list[str]:
-    handler = f'[{{hooks=[{{type="command",command={_quoted(hook)},timeout={MAX_WAIT},onFailure="block"}}]}}]'
-    return _server(_untrusted(setup), "features.hooks=true", *(f"hooks.{each}={handler}" for each in HOOKS))
+def launch_command(setup: Setup, tool_hook: str, request_hook: str) -> list[str]:
+    handler = f'[{{hooks=[{{type="command",command={_quoted(tool_hook)},timeout={MAX_WAIT},onFailure="block"}}]}}]'
+    tool_hooks = [f"hooks.{each}={handler}" for each in TOOL_HOOKS]
+    return _server(_untrusted(setup), *tool_hooks, *_request_hooks(request_hook))
 
 
 def sandbox_mode(config: Message) -> str:
@@ -54,7 +58,7 @@ def sandbox_command(mode: str, config: Message, setup: Setup | None = None) -> l
     return [*words, "--"]
 
 
-def completion_command(catalog: Path) -> list[str]:
+def completion_command(catalog: Path, request_hook: str) -> list[str]:
     return _server(
         f"model_catalog_json={_quoted(str(catalog))}",
         "project_doc_max_bytes=0",
@@ -62,24 +66,59 @@ def completion_command(catalog: Path) -> list[str]:
         "skills.include_instructions=false",
         "tools.update_plan.enabled=false",
         "tools.experimental_request_user_input.enabled=false",
-        *(f"features.{name}=false" for name in ("hooks", "shell_tool", "view_image", "sleep_tool", "code_mode")),
+        *(f"features.{name}=false" for name in ("shell_tool", "view_image", "sleep_tool", "code_mode")),
+        *_request_hooks(request_hook),
     )
 
 
 def thread_config(listed_hooks: Message, config: Message, environment: Mapping[str, str]) -> Message:
-    """Codex silently skips a hook until it is trusted, and forgets the trust on resuming."""
-    ours = [hook for entry in listed_hooks["data"] for hook in entry["hooks"] if hook["source"] == "sessionFlags"]
-    if len(ours) != len(HOOKS):
-        raise AgentError("Codex did not load Sentinel's hooks.", "Check whether its managed settings forbid hooks.")
     keys = [provider.get("env_key") for provider in (config.get("model_providers") or {}).values()]
     hidden = (*key_names(environment), TOKEN, *filter(None, keys))
     startup_files = {"ZDOTDIR": environment.get("ZDOTDIR") or environment.get("HOME", "")}
     return {
         # They would describe the thread's own mode, which is not what holds its commands.
         "include_permissions_instructions": False,
-        "hooks.state": {hook["key"]: {"trusted_hash": hook["currentHash"], "enabled": True} for hook in ours},
+        "hooks.state": _trusted_hooks(listed_hooks, expected=len(TOOL_HOOKS + REQUEST_HOOKS)),
+        "model_providers": _without_unhooked_retries(config),
         "shell_environment_policy.set": dict.fromkeys(hidden, "") | startup_files | {COMMAND_MARK: "1"},
     }
+
+
+def completion_config(listed_hooks: Message, config: Message) -> Message:
+    """Switches off the person's own hooks and MCP servers, which could add to the question."""
+    switched_off = {hook["key"]: {"enabled": False} for hook in _hooks(listed_hooks)}
+    return {
+        "hooks.state": switched_off | _trusted_hooks(listed_hooks, expected=len(REQUEST_HOOKS)),
+        "model_providers": _without_unhooked_retries(config),
+        "mcp_servers": {name: {"enabled": False} for name in config.get("mcp_servers") or {}},
+    }
+
+
+def _request_hooks(command: str) -> list[str]:
+    # With `onFailure`, Codex would drop these hooks.
+    handler = f'[{{hooks=[{{type="command",command={_quoted(command)},timeout={MAX_WAIT}}}]}}]'
+    return ["features.hooks=true", *(f"hooks.{each}={handler}" for each in REQUEST_HOOKS)]
+
+
+def _hooks(listed_hooks: Message) -> list[Message]:
+    return [hook for entry in listed_hooks["data"] for hook in entry["hooks"]]
+
+
+def _trusted_hooks(listed_hooks: Message, *, expected: int) -> Message:
+    """Codex silently skips a hook until it is trusted, and forgets the trust on resuming."""
+    ours = [hook for hook in _hooks(listed_hooks) if hook["source"] == "sessionFlags"]
+    if len(ours) != expected:
+        raise AgentError(
+            "Codex did not load Sentinel's hooks, which hold its calls and its model requests.",
+            "Check whether its managed settings forbid hooks.",
+        )
+    return {hook["key"]: {"trusted_hash": hook["currentHash"], "enabled": True} for hook in ours}
+
+
+def _without_unhooked_retries(config: Message) -> Message:
+    """Codex has two layers of retries, and only the outer one meets the hook. Built-in providers take no override."""
+    names = config.get("model_providers") or {}
+    return {name: {"request_max_retries": 0} for name in names if not name.startswith("amazon-bedrock")}
 
 
 def _untrusted(setup: Setup) -> str:

@@ -1,16 +1,14 @@
-"""One of Codex's conversations: its turn, its words and its usage."""
+"""One of Codex's conversations: its turn and its words."""
 
 import asyncio
 import re
-from uuid import uuid4
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.link import TITLE, Link
+from sentinel_tui.agents.codex.plan import Plan
 from sentinel_tui.agents.protocol import AgentError, Host
-from sentinel_tui.agents.usage_estimator import UsageEstimator
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.spend.usage import Usage
 
 _OUTAGES = ("serverOverloaded", "internalServerError", "rateLimitExceeded", "flexUnavailable")
 _BLOCKS = ("cyberPolicy", "bioPolicy", "misalignmentPolicyViolation", "inferenceHookDenied")
@@ -20,30 +18,23 @@ _DROPPED = re.compile(r"stream disconnected|connection failed|error sending requ
 
 
 class Thread:
-    """Follows a conversation's notifications, and reports its text and usage to the host."""
+    """Follows a conversation's notifications, and reports its text to the host."""
 
-    def __init__(self, host: Host, principal: str, opened: Message, *, is_resumed: bool = False) -> None:
+    def __init__(self, host: Host, principal: str, opened: Message, plan: Plan) -> None:
         self._host = host
         self._principal = principal
-        self._is_resumed = is_resumed
-        self._estimator = UsageEstimator(host, principal)
-        self._total: Message | None = None
-        self._is_compacting = False
-        """Until usage is reported for it, which a provider that compacts by itself need not do."""
+        self._plan = plan
         self.id: str = opened["thread"]["id"]
         self.model: str = opened["model"]
+        self.tier: str = opened.get("serviceTier") or ""
         self.turn = ""
         self.answer = ""
-        self.unchecked = 0
-        """Requests since the budget was last checked."""
-        self.is_stopping = False
-        """Sentinel holds back the next request."""
         self.problem: AgentError | None = None
         self.begun, self.idle = asyncio.Event(), asyncio.Event()
         self.end(None)
 
     async def run(self, link: Link, *texts: str) -> None:
-        self.problem, self.unchecked, self.answer, self.is_stopping = None, 0, "", False
+        self.problem, self.answer = None, ""
         self.begun.clear()
         self.idle.clear()
         try:
@@ -53,14 +44,11 @@ class Thread:
         await self.idle.wait()
 
     def end(self, problem: AgentError | None) -> None:
-        """A request that is still under way is never reported."""
-        self._estimator.ended(self.model, is_cut_short=True)
         self.turn, self.problem = "", problem
         self.begun.set()
         self.idle.set()
 
     def read(self, method: str, params: Message) -> None:
-        self._count(method, params)
         match method, params:
             case "turn/started", {"turn": turn}:
                 self.turn = turn["id"]
@@ -77,43 +65,12 @@ class Thread:
         if error.get("message", "").endswith("reason: max_output_tokens"):
             notice = turn_errors.CUT_OFF
         elif turn["status"] == "failed":
-            return _failure(error)
+            return _failure(error, self._plan)
         elif turn["status"] == "completed" and not self.answer.strip():
             notice = turn_errors.EMPTY
         if notice and self._principal == MAIN:
             self._host.notify(notice)
         return None
-
-    def _count(self, method: str, params: Message) -> None:
-        estimator = self._estimator
-        match method, params:
-            case "turn/started", _:
-                estimator.sent()
-            case "turn/completed", {"turn": turn}:
-                estimator.ended(self.model, is_cut_short=turn["status"] == "interrupted")
-            case "error", {"willRetry": True}:
-                estimator.ended(self.model, is_cut_short=False)
-                estimator.sent()
-            case "item/started", {"item": {"type": "agentMessage" | "reasoning"}}:
-                estimator.replying()
-            case "item/agentMessage/delta" | "item/reasoning/summaryTextDelta", {"delta": text}:
-                estimator.replying(text)
-            case "item/started", {"item": {"type": "contextCompaction"}}:
-                self._is_compacting = True
-            case "item/completed", {"item": {"type": "contextCompaction"}} if self._is_compacting:
-                self._charge(None)
-            case "rawResponse/completed", _ if not self._is_resumed:
-                self._charge(params.get("usage"))
-            case "thread/tokenUsage/updated", {"tokenUsage": usage}:
-                # A resumed thread has no raw events. This one is repeated, and comes once a request's tools have run.
-                if usage["total"] != self._total and params["turnId"] == self.turn:
-                    if self._is_resumed:
-                        self._charge(usage["last"])
-                    if not self.is_stopping:
-                        estimator.sent()
-                elif not self.turn:
-                    estimator.reported(usage["last"]["totalTokens"])
-                self._total = usage["total"]
 
     def _show(self, method: str, params: Message) -> None:
         match method, params:
@@ -127,26 +84,15 @@ class Thread:
                 self._host.notify("Codex compacted the conversation.")
             case "error", {"willRetry": True, "error": error}:
                 self._host.notify(f"The request failed, and Codex tries again: {error['message']}")
-            case "model/rerouted", {"toModel": model}:
-                self.model = model
-
-    def _charge(self, tokens: Message | None) -> None:
-        self.unchecked, self._is_compacting = self.unchecked + 1, False
-        if not tokens:
-            self._estimator.sent()
-            self._estimator.ended(self.model, is_cut_short=True)
-            return
-        read, written = tokens["cachedInputTokens"], tokens.get("cacheWriteInputTokens") or 0
-        fresh = max(0, tokens["inputTokens"] - read - written)
-        usage = Usage(fresh, tokens["outputTokens"], read, written, reasoning=tokens["reasoningOutputTokens"])
-        self._estimator.reported(usage.total)
-        self._host.used(uuid4().hex, self._principal, self.model, usage)
 
 
-def _failure(error: Message) -> AgentError:
+def _failure(error: Message, plan: Plan) -> AgentError:
     kind, message, status = error.get("codexErrorInfo"), error.get("message") or "no cause given", None
     if kind == "contextWindowExceeded":
         return turn_errors.overflowed(TITLE)
+    # An empty API account and a plan without Codex have this kind too, and waiting mends neither.
+    if kind == "usageLimitExceeded" and "usage limit" in message:
+        return plan.limit_reached(message)
     if kind in _BLOCKS or message.endswith("reason: content_filter"):
         return turn_errors.declined(TITLE, message)
     if isinstance(kind, dict):

@@ -2,30 +2,17 @@
 
 import json
 import re
-from decimal import Decimal
 
 import pytest
-from msgspec.structs import replace
 
 from sentinel_tui.agents.codex.calls import Calls
 from sentinel_tui.journal.events import Decided
-from sentinel_tui.spend.usage import Usage
-from tests.agents.rigs.base import lacking, rig_for, use
+from tests.agents.rigs.base import use
 from tests.agents.test_conformance import changes, endings, heard, script, session
-from tests.support.model_server import ModelServer, replies
+from tests.support.model_server import replies
 from tests.support.repo import write_files
 
 pytestmark = pytest.mark.third_party
-
-
-@pytest.fixture
-def rig(repo, environment):
-    with ModelServer() as server:
-        rig = rig_for("codex", repo, environment, server)
-        if missing := rig.kind.missing(environment):
-            lacking(missing)
-        rig.is_chore = lambda request: False
-        yield rig
 
 
 async def test_a_command_is_judged_in_its_own_folder(rig):
@@ -76,14 +63,6 @@ async def test_each_call_inside_a_script_is_judged(rig):
     assert [each.summary for each in driver.of(Decided)] == ["echo x > notes.txt", "migrations/2.sql"]
     assert changes(rig) == ["?? notes.txt"]
     assert endings(driver) == ["done"]
-
-
-async def test_the_budget_stops_requests_that_meet_no_hook(rig):
-    script(rig, *[replace(use("no_such_tool"), usage=Usage(input=1_000, output=1_000))] * 30)
-    async with session(rig, "stop", price=(Decimal(0), Decimal(100)), budget=Decimal("0.35")) as driver:
-        await driver.turn("go")
-    assert endings(driver) == ["budget"]
-    assert len(rig.server.requests) < 10
 
 
 async def test_a_command_that_changed_after_it_was_judged_is_declined(rig, monkeypatch):
