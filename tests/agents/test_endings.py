@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from sentinel_tui.agents import turn_errors
-from sentinel_tui.agents.codex import thread
 from sentinel_tui.agents.gemini.metering import explain
 from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable, Setup
 from sentinel_tui.agents.script import Reply
+from sentinel_tui.spend.usage import NO_USAGE, Usage
 from tests.agents.rigs.base import lacking, rig_for
 from tests.support.model_server import ClosedEarly, Hang, LengthCut, ModelServer, Status
 from tests.support.waiting import wait_until
@@ -29,6 +29,7 @@ class Listener:
 
     def __init__(self):
         self.notices, self.charges, self.streamed = [], [], []
+        self.reserved = {}
 
     def notify(self, text):
         self.notices.append(text)
@@ -36,13 +37,23 @@ class Listener:
     def stream(self, principal, text, thinking=False):
         self.streamed.append(text)
 
-    def used(self, request, principal, model, usage, estimated=False):
-        self.charges.append((usage, estimated))
+    async def reserve(self, request, model, prompt_tokens, output_tokens, **_):
+        self.reserved[request] = prompt_tokens
+        return output_tokens
+
+    def used(self, request, principal, model, usage, estimated=False, extras=None):
+        self.reserved.pop(request, None)
+        if usage.total:
+            self.charges.append((usage, estimated))
+
+    def dropped(self, request, known=NO_USAGE, written_bytes=0):
+        if request in self.reserved:
+            self.charges.append((Usage(input=self.reserved.pop(request), output=written_bytes), True))
 
     def said(self, *_, **__):
         pass
 
-    save_conversation = said
+    save_conversation = note_subscription = note_pricing = said
 
     def redact(self, output):
         return output
@@ -104,8 +115,7 @@ async def test_each_fault_is_named_and_what_was_billed_is_counted(name, repo, en
                     serve(outcome)
                     assert await ending(agent, host) == expected, outcome
                     billed = 0 if isinstance(outcome, Status) else len(server.requests)
-                    # Codex drops the usage of a reply that met its limit.
-                    is_estimate = isinstance(outcome, ClosedEarly | LengthCut if name == "codex" else ClosedEarly)
+                    is_estimate = isinstance(outcome, ClosedEarly)
                     assert [marked for _, marked in host.charges] == [is_estimate] * billed
             for outcome, begun in ((Hang(), server.requests), (Hang(LONG), host.streamed)):
                 serve(outcome)
@@ -140,11 +150,3 @@ def test_a_gemini_reply_that_was_blocked_is_named(finish):
     with pytest.raises(AgentError, match=finish) as raised:
         explain("Gemini CLI", {"finish": finish, "hasText": False, "calls": 0})
     assert not raised.value.transient
-
-
-def test_a_codex_compaction_that_reports_no_usage_is_estimated():
-    host = Listener()
-    conversation = thread.Thread(host, "main", {"thread": {"id": "1"}, "model": "scripted"})
-    for method in ("item/started", "item/completed"):
-        conversation.read(method, {"item": {"type": "contextCompaction"}})
-    assert [is_estimated for _, is_estimated in host.charges] == [True]
