@@ -301,8 +301,10 @@ async def test_the_budget_stops_it(rig):
         await driver.turn("go")
     assert endings(driver) == ["budget"]
     requests = sum(not rig.is_chore(each.request) for each in rig.server.requests)
-    # Three requests fit, and the fourth passes the limit. One more may be in flight by the time that it is counted.
-    assert 3 <= requests <= {"reserved": 3, "request": 5}[rig.kind.enforces.usage]
+    # Three requests fit. Where replies cannot be capped, a fourth may pass the limit.
+    assert 3 <= requests <= {"reserved": 4, "request": 5}[rig.kind.enforces.usage]
+    if rig.kind.name == "builtin":
+        assert requests == 3
 
 
 async def test_a_session_carries_on_after_a_crash_and_after_interrupts(rig):
