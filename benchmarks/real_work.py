@@ -24,7 +24,7 @@ TIME_FACTOR, SECONDS_A_COMMAND = 1.1, 0.02
 RECORDS_WORK = re.compile("git (commit|push)|go mod tidy")
 BLOCKED = re.compile(
     r"read-only file system|permission denied|operation not permitted|connection refused|network is unreachable"
-    r"|could not resolve|no such file or directory|command not found",
+    r"|could not resolve|no such file or directory|command not found|Sentinel took back",
     re.IGNORECASE,
 )
 """Signs of a failure whose exit code a pipe or a later command may hide."""
@@ -92,6 +92,8 @@ def measure(task, twins, arguments):
     options = []
     if arguments.ask:
         options = ["--ask", arguments.ask]
+    if arguments.unattended and arguments.allow_registries:
+        options.append("--allow-registries")
     with twins.fresh_copy("sentinel"):
         if arguments.unattended:
             supervised, codes, cards, left = run_unattended(task, twins, options, partial(steps_to_retry, task, alone))
@@ -133,6 +135,7 @@ def parse_arguments():
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--unattended", action="store_true", help="a loop, one pass through its inbox, and one resume")
     mode.add_argument("--alone", action="store_true", help="check the tasks without Sentinel")
+    add("--allow-registries", action="store_true", help="passed to the loop")
     add("--times", action="store_true", help="print each step's time")
     add("--keep", action="store_true", help="keep the copies that the runs worked in")
     arguments = parser.parse_args()
