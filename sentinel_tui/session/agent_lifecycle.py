@@ -160,5 +160,6 @@ class AgentLifecycle:
         self._close_cards()
         if agent:
             await agent.close()
+            self._launcher.budget_enforcer.drop_requests()
         await self._finish_steps()
         self._on_change()

@@ -1,6 +1,7 @@
 """Joins the limit enforcer to a session: its agent's errors, its meter, and the card that asks for a raise."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
 from time import monotonic
 from uuid import uuid4
 
@@ -18,10 +19,13 @@ from sentinel_tui.spend.open_requests import OpenRequest, OpenRequests
 from sentinel_tui.spend.prices import Prices
 from sentinel_tui.spend.reservations import ReservationRequest
 from sentinel_tui.spend.session_spend import SessionSpend
-from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
+from sentinel_tui.spend.usage import NO_EXTRAS, NO_USAGE, Extras, Usage
 from sentinel_tui.spend.wording import Wording
 from sentinel_tui.workspace.config import Config
 from sentinel_tui.workspace.limits import session_limits
+
+LARGE_PROMPT, LARGE_REPLY = 200_000, 128_000
+"""In tokens. Where a request of this size fits, one request is unlikely to reserve all that is left."""
 
 
 class BudgetEnforcer(LimitEnforcer):
@@ -40,6 +44,7 @@ class BudgetEnforcer(LimitEnforcer):
     ) -> None:
         self._approver = approver
         self._open_requests = OpenRequests()
+        self._preflight_reserved = asyncio.Event()
         self._on_raise = on_raise
         self._on_time_up = on_time_up
         is_loop = bool(options.loop) and not approver.can_answer_now
@@ -85,7 +90,27 @@ class BudgetEnforcer(LimitEnforcer):
         if not cap:
             raise BudgetReached
         self._open_requests.add(OpenRequest(request, principal, model, reservation.prompt_tokens, cap, monotonic()))
+        if principal == PREFLIGHT:
+            self._preflight_reserved.set()
         return cap
+
+    async def let_preflight_go_first(self, wait_for_preflight: Callable[[], Awaitable[None]]) -> None:
+        """Near a limit, waits until the preflight is reserved or over. It could time out behind the first request."""
+        large = ReservationRequest(self._prices, self._prices.main_model, LARGE_PROMPT, LARGE_REPLY)
+        if large.fits_whole(self.balance.left("dollars", "tokens")):
+            return
+        self._preflight_reserved.clear()
+        waits = (asyncio.ensure_future(wait_for_preflight()), asyncio.ensure_future(self._preflight_reserved.wait()))
+        try:
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for wait in waits:
+                wait.cancel()
+
+    def drop_requests(self) -> None:
+        """Charges what an agent that has ended left in flight, so that nothing waits for it."""
+        for request in self._open_requests.ids():
+            self.dropped(request, NO_USAGE, 0)
 
     def dropped(self, request: str, known: Usage, written_bytes: int) -> None:
         """Charges a reserved request that has no final count."""

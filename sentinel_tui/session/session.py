@@ -339,6 +339,7 @@ class Session:
             raise BudgetReached
         turn.is_counted = True
         self.minter.start_preflight(prompt.typed, self.lifecycle.agent.complete)
+        await self.budget_enforcer.let_preflight_go_first(self.minter.wait_for_preflight)
         if not self.kind.enforces.every_call:
             await self.timeline.expect_unasked()
         await self.lifecycle.agent.prompt(prompt.text, self.notes.take())

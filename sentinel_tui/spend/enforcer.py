@@ -112,7 +112,9 @@ class LimitEnforcer(ABC):
         left = self.balance.left("turns", *_WITHIN_A_TURN)
         sentences = []
         for limit, needed in self._shortfall.items():
-            if needed and left[limit] > 0:
+            if 0 < needed <= left[limit]:
+                sentences.append(f"Requests that have not ended hold what is left of the {self.wording.title(limit)}.")
+            elif needed and left[limit] > 0:
                 sentences.append(self.wording.too_little_left(limit, needed=needed, left=left[limit]))
             else:
                 sentences.append(self.wording.reached(limit, self.limits[limit]))

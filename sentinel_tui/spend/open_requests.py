@@ -51,6 +51,9 @@ class OpenRequests:
     def add(self, request: OpenRequest) -> None:
         self._in_flight[request.id] = request
 
+    def ids(self) -> list[str]:
+        return list(self._in_flight)
+
     def pop(self, request_id: str) -> OpenRequest | None:
         return self._in_flight.pop(request_id, None)
 

@@ -10,6 +10,7 @@ more than is left, no other request fits until enough is released. So a limit is
 
 from bisect import bisect_left
 from decimal import Decimal
+from functools import partial
 
 from msgspec import Struct
 
@@ -64,15 +65,14 @@ class ReservationRequest(Struct, frozen=True):
         least = self.least()
         return {limit: least.against(limit) for limit, left in available.items() if least.against(limit) > left}
 
+    def fits_whole(self, available: Amounts) -> bool:
+        return not self._is_too_much(self.wanted, available)
+
     def affordable(self, available: Amounts) -> int:
         """The largest output cap, up to `wanted`, whose worst case fits."""
-
-        def too_much(output: int) -> bool:
-            charge = self.worst_case(output)
-            return any(charge.against(limit) > left for limit, left in available.items())
-
-        if not too_much(self.wanted):
+        if self.fits_whole(available):
             return self.wanted
+        too_much = partial(self._is_too_much, available=available)
         return max(bisect_left(range(self.wanted), True, key=too_much) - 1, 0)
 
     def cap(self, available: Amounts, *, is_alone: bool, can_wait: bool) -> int:
@@ -91,3 +91,7 @@ class ReservationRequest(Struct, frozen=True):
             return most
         quarter = {limit: left / 4 for limit, left in available.items()}
         return min(most, max(FULL_REPLY, self.affordable(quarter)))
+
+    def _is_too_much(self, output: int, available: Amounts) -> bool:
+        charge = self.worst_case(output)
+        return any(charge.against(limit) > left for limit, left in available.items())

@@ -127,3 +127,27 @@ def test_a_prompt_is_bounded_by_its_last_count_and_the_bytes_since():
     bound.counted(Usage(input=5_000, cache_read=15_000, output=3_000))
     assert 24_000 < bound.of_request(81_000) < 25_000
     assert 70_000 < bound.of_request(70_000) < 72_000
+
+
+async def test_near_a_limit_the_preflight_is_reserved_before_the_first_request(drive):
+    async with drive("Done.", price=PRICE, budget=Decimal("0.2")) as driver:
+        reserve, order = driver.session.budget_enforcer.reserve, []
+
+        async def noting(*arguments, principal, **others):
+            if principal == "preflight":
+                await asyncio.sleep(0.1)
+            order.append(principal)
+            return await reserve(*arguments, principal=principal, **others)
+
+        driver.session.budget_enforcer.reserve = noting
+        await driver.turn("go")
+    assert order == ["preflight", "main"]
+
+
+async def test_what_an_ended_agent_left_in_flight_is_charged_and_released(drive):
+    async with drive(price=PRICE, budget=Decimal(1)) as driver:
+        session = driver.session
+        await session.host.reserve("left", "any", 5_000, WANTED, can_cap=False)
+        await session.lifecycle.drop()
+        assert (await metered(session)).input == 5_000
+        assert session.journal.spend.reservations() == []
