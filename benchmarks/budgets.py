@@ -17,6 +17,8 @@ from tempfile import TemporaryDirectory
 from time import monotonic
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from sentinel_tui.journal.events import Noticed, Spawned
@@ -119,6 +121,9 @@ async def run_in(folder, name, seed):
     with BillingServer(seed, price, subagents=SUBAGENTS[seed % len(SUBAGENTS)], drops=seed % 2 == 1) as server:
         rig = server.rig = rig_for(name, make_repo(folder / "repo"), environment, server)
         options = Options(budget=budget, price=price, sandbox=False, **rig.options)
+        if seed % 5:
+            # A stated ceiling needs no preflight, which is a second process for most agents.
+            options = replace(options, write=(".",))
         workspace = Workspace.find(rig.repo, rig.environment)
         driver = Driver(Session(workspace, options, attended=False))
         admitted = watch_reservations(driver.session.budget_enforcer)

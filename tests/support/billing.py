@@ -78,7 +78,7 @@ class BillingServer(ModelServer):
             return rng.choice([Dropped, ClosedEarly])(self._billed(received, Reply(CUT_TEXT), sent))
         if rng.random() < RUNAWAY_SHARE:
             return LengthCut(self._billed(received, Reply(CUT_TEXT), MODEL_OUTPUT))
-        output = rng.randint(500, 16_000)
+        output = rng.randint(2_000, 30_000)
         if rng.random() < LENGTH_SHARE:
             return LengthCut(self._billed(received, Reply(CUT_TEXT), output))
         reply = Reply(f"Step {len(self.billed)} is done.")
