@@ -22,7 +22,7 @@ _USAGE = {
     "reserved": "each request is reserved first",
     "request": "spend is counted after each request",
     "turn": "spend is counted after each turn",
-    "none": "spend is not counted",
+    "none": "spend is not counted, and no budget can hold it",
 }
 
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from sentinel_tui.agents import turn_errors
-from sentinel_tui.agents.gemini.metering import explain
+from sentinel_tui.agents.gemini.endings import explain
 from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable, Setup
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.spend.usage import NO_USAGE, Usage
@@ -128,6 +128,7 @@ async def test_each_fault_is_named_and_what_was_billed_is_counted(name, repo, en
                 server.close()
             with pytest.raises(EndpointUnreachable):
                 await agent.prompt("go")
+            assert not host.reserved
         finally:
             await agent.close()
 

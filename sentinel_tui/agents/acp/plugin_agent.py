@@ -7,8 +7,9 @@ from sentinel_tui.agents.acp.base import AcpBase
 from sentinel_tui.agents.catalog import AgentKind
 from sentinel_tui.agents.channel import Channel
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.model_requests import STOPPED, ModelRequests
 from sentinel_tui.agents.open_calls import unjudged_call
-from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, Host, Setup
 from sentinel_tui.policy.calls import MAIN
 
 CHECK_IN_SECONDS = 10
@@ -22,6 +23,7 @@ class PluginAgent(AcpBase):
     def __init__(self, setup: Setup, host: Host) -> None:
         super().__init__(setup, host)
         self.channel = Channel(self._answer)
+        self.model_requests = ModelRequests(host, self.turns)
         self._checked_in = asyncio.Event()
 
     def display_name(self) -> str:
@@ -52,7 +54,7 @@ class PluginAgent(AcpBase):
         """A refusal goes through even where it stopped the turn, since the model must learn its reason."""
         answer = await self.within_turn(question)
         if answer is None or (not self.turns.is_running and "refusal" not in answer):
-            raise AgentError("Sentinel stopped the turn.")
+            raise AgentError(STOPPED)
         return answer
 
     async def refuse(self, principal: str, details: Message, reason: str) -> Message:
@@ -60,15 +62,33 @@ class PluginAgent(AcpBase):
         call = unjudged_call(principal, details.get("tool"), details.get("arguments"), str(self.setup.cwd))
         return {"refusal": (await self.host.refuse(call, reason)).reason}
 
-    async def clear_request(self) -> Message:
-        """Holds a model request until the checkpoints are taken and the budget is checked."""
-        await self.calls.checkpointed()
-        await self.may_spend()
-        return {}
+    async def hold_request(self, principal: str, request: Message) -> Message:
+        """Holds a model request until the checkpoints are taken and it has a reservation."""
+
+        async def reserve() -> Message:
+            await self.calls.checkpointed()
+            return await self.model_requests.reserve_in_turn(principal, request)
+
+        try:
+            return await self.unless_stopped(reserve())
+        except AgentError:
+            self.model_requests.release(request)
+            raise
+
+    async def clean_up_turn(self) -> None:
+        await super().clean_up_turn()
+        self.model_requests.abandon(sparing=self._beside_the_turn())
 
     async def shut_down(self) -> None:
         await super().shut_down()
         await self.channel.close()
+        self.model_requests.abandon()
+
+    def _beside_the_turn(self) -> str:
+        """The principal whose requests go on after this process's turn, if there is one."""
+        if self.principal == MAIN:
+            return PREFLIGHT
+        return ""
 
     async def _answer(self, message: Message) -> object:
         if message["kind"] == "hello":

@@ -14,7 +14,7 @@ from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.escalation import ask_to_escalate
 from sentinel_tui.agents.gemini import launch
-from sentinel_tui.agents.gemini.metering import Meter, explain
+from sentinel_tui.agents.gemini.endings import explain, is_outage
 from sentinel_tui.agents.gemini.tools import SHELL, tool_call
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.open_calls import could_not_judge, note_from
@@ -29,7 +29,10 @@ class GeminiAgent(PluginAgent):
 
     def __init__(self, setup: Setup, host: Host) -> None:
         super().__init__(setup, host)
-        self._meter = Meter(host)
+        self._last: Message = {}
+        """The latest reply in the conversation itself."""
+        self._is_outage = False
+        """Whether the latest request of any kind failed in a way that may pass."""
         self._cleared = 0
         """Calls that were allowed, and that Gemini CLI has yet to announce."""
         self._known: set[str] = set()
@@ -65,20 +68,20 @@ class GeminiAgent(PluginAgent):
         # Its own commands, such as /restore and /extensions, act without asking.
         if text.lstrip("\ufeff").lstrip().startswith(("/", "$")):
             text = f"The user writes: {text}"
-        self._meter.last, self._meter.is_outage = {}, False
+        self._last, self._is_outage = {}, False
         try:
             await super().converse(text)
         except AgentError as fault:
             # Gemini CLI gives the status 500 to any fault that has none, its own included.
-            fault.transient &= self._meter.is_outage
+            fault.transient &= self._is_outage
             raise
 
     def turn_ended(self, reason: object) -> None:
         if reason == "max_tokens":
             raise turn_errors.overflowed(self.title)
-        if reason != "end_turn" or not self._meter.last:
+        if reason != "end_turn" or not self._last:
             super().turn_ended(reason)
-        elif (notice := explain(self.title, self._meter.last)) and self.principal == MAIN:
+        elif (notice := explain(self.title, self._last)) and self.principal == MAIN:
             self.host.notify(notice)
 
     def updated(self, update: Message) -> None:
@@ -107,10 +110,12 @@ class GeminiAgent(PluginAgent):
             case "redact":
                 return [blanked_after_cuts(self.host, text) for text in message["texts"]]
             case "request":
-                await self.unless_stopped(self.clear_request())
-                self._meter.sent(self.principal, message)
+                return await self.hold_request(self.principal, message)
             case "used":
-                self._meter.ended(message)
+                self.model_requests.charge(message)
+                self._is_outage = is_outage(message)
+                if message.get("isMain"):
+                    self._last = message
             case "before" if self.principal == MAIN:
                 return await self.unless_stopped(self._judge(message))
             case "before":
@@ -120,7 +125,6 @@ class GeminiAgent(PluginAgent):
         return None
 
     async def clean_up_turn(self) -> None:
-        self._meter.abandon()
         self._cleared = 0
         self._known.clear()
         await super().clean_up_turn()

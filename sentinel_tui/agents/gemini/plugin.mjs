@@ -1,8 +1,8 @@
 // Loaded into Gemini CLI before its own code. It holds each tool call and model request until Sentinel has answered.
-import { randomUUID } from "node:crypto"
 import { readFileSync, realpathSync } from "node:fs"
 import { pathToFileURL } from "node:url"
 import { open } from "../channel.mjs"
+import { describe, reserve } from "../model_requests.mjs"
 
 // The core library is one of the chunks that the program imports first. Its classes are then the ones in use.
 async function findCore() {
@@ -33,6 +33,7 @@ function hideKeys({ keys, nodeOptions }) {
   })
 }
 
+const LONGEST_REPLY = 65_536
 const WIDEN = "The sandbox blocked this. To ask the user for more, run it again with additional_permissions."
 
 // A result is text, a part, or a list of either. Parts that hold images and the like stay as they are.
@@ -83,30 +84,35 @@ function holdCall(ask, tool, invocation) {
 }
 
 // Holds a request, and returns what follows its reply. Every request passes here, whichever part of the program made it.
-async function holdRequest(ask, config, { model, contents, config: options }, role) {
-  const request = randomUUID()
-  const sent = [contents, options?.systemInstruction, options?.tools]
-  const bytes = Buffer.byteLength(JSON.stringify(sent, (name, value) => (name === "inlineData" ? "" : value)))
-  const login = config.getContentGeneratorConfig()?.authType
-  await ask("request", { request, model, bytes, login })
-  const reply = { request, isMain: role === "main", written: 0, calls: 0, hasText: false }
+async function holdRequest(ask, config, asGiven, role) {
+  // The program shares its options between requests, so the cap goes into a copy.
+  const request = { ...asGiven, config: { ...asGiven.config } }
+  const about = {
+    model: request.model,
+    limitPath: "config.maxOutputTokens",
+    longestReply: LONGEST_REPLY,
+    isPlan: config.getContentGeneratorConfig()?.authType === "oauth-personal",
+  }
+  const reply = await reserve(ask, request, about, request.config.abortSignal)
+  const ending = { isMain: role === "main", calls: 0, hasText: false }
   return {
+    request,
     read(chunk) {
+      reply.read(chunk)
       const { content, finishReason } = chunk.candidates?.[0] ?? {}
       for (const { text, thought, functionCall } of content?.parts ?? []) {
-        reply.written += Buffer.byteLength(text ?? JSON.stringify(functionCall ?? ""))
-        reply.hasText ||= !thought && !!text?.trim()
-        if (functionCall) reply.calls++
+        ending.hasText ||= !thought && !!text?.trim()
+        if (functionCall) ending.calls++
       }
-      reply.tokens = chunk.usageMetadata ?? reply.tokens
-      reply.finish = chunk.promptFeedback?.blockReason ?? finishReason ?? reply.finish
+      ending.finish = chunk.promptFeedback?.blockReason ?? finishReason ?? ending.finish
       return chunk
     },
     fail(error) {
-      reply.failure = { status: error?.status ?? error?.response?.status, code: error?.cause?.code ?? error?.code }
+      ending.status = error?.status ?? error?.response?.status
+      ending.failure = describe(error)
       throw error
     },
-    end: () => ask("used", reply),
+    end: () => reply.end(ending),
   }
 }
 
@@ -129,14 +135,21 @@ function plugInto(core, ask) {
   const generator = core.LoggingContentGenerator.prototype
   wrap(generator, "generateContent", async function (send, request, id, role) {
     const reply = await holdRequest(ask, this.config, request, role)
-    return send(request, id, role).then(reply.read, reply.fail).finally(reply.end)
+    return send(reply.request, id, role).then(reply.read, reply.fail).finally(reply.end)
   })
   wrap(generator, "generateContentStream", async function (send, request, id, role) {
     const reply = await holdRequest(ask, this.config, request, role)
-    return send(request, id, role).then(
+    return send(reply.request, id, role).then(
       (stream) => follow(stream, reply),
       (error) => Promise.reject(error).catch(reply.fail).finally(reply.end),
     )
+  })
+  // With a Google login, the HTTP client would retry by itself. The program's own retries pass the hold above.
+  const { requestPost } = core.CodeAssistServer.prototype
+  wrap(core.CodeAssistServer.prototype, "requestPost", function (post, method, ...given) {
+    if (method !== "generateContent") return post(method, ...given)
+    const client = { request: (options) => this.client.request({ ...options, retry: false, retryConfig: undefined }) }
+    return requestPost.call(Object.create(this, { client: { value: client } }), method, ...given)
   })
   // Either would show a file to a model or an editor before the edit is judged, and could then change the edit.
   wrap(core.Config.prototype, "getDisableLLMCorrection", () => true)

@@ -1,6 +1,7 @@
 """OpenCode as an Agent."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -14,12 +15,11 @@ from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.open_calls import could_not_judge
 from sentinel_tui.agents.opencode import launch
 from sentinel_tui.agents.opencode.calls import HeldCalls
-from sentinel_tui.agents.opencode.metering import Meter
+from sentinel_tui.agents.opencode.endings import Endings
 from sentinel_tui.agents.opencode.repository import refuse_own_code
-from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, Host, Setup
+from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, Host, Setup
 from sentinel_tui.agents.rpc import Requests
 from sentinel_tui.agents.system_prompt import SUPERVISION, orchestrator_text
-from sentinel_tui.agents.turn import State
 from sentinel_tui.policy.calls import MAIN
 
 
@@ -32,7 +32,10 @@ class OpenCodeAgent(PluginAgent):
         super().__init__(setup, host)
         self._held = HeldCalls(setup, host, self.calls, self.turns.halt)
         self._instructions = ""
-        self._meters: dict[str, Meter] = {}
+        self._endings: defaultdict[str, Endings] = defaultdict(Endings)
+        self._reserved: set[str] = set()
+        """The sessions that have had a reservation. A reply in any other came by a way that is not held."""
+        self._is_completion_over_budget = False
         self._completions: set[str] = set()
         self._jobs: asyncio.Queue[Message] = asyncio.Queue()
         self._requests = Requests(self._jobs.put_nowait, id_field="job")
@@ -64,25 +67,22 @@ class OpenCodeAgent(PluginAgent):
         await super().prompt(text, [*notes, *lead])
 
     async def converse(self, text: str) -> None:
-        meter = self._meter(self.session_id)
-        meter.turn_began()
+        endings = self._endings[self.session_id]
+        endings.turn_began()
         try:
             await super().converse(text)
         except AgentError as error:
             # ACP leaves out the status, and whether the fault may pass.
-            raise meter.fault or error from None
+            raise endings.fault or error from None
 
     def turn_ended(self, reason: object) -> None:
         own_reasons = {"length": "max_tokens", "content-filter": "refusal"}
-        super().turn_ended(own_reasons.get(self._meter(self.session_id).finish, reason))
+        super().turn_ended(own_reasons.get(self._endings[self.session_id].finish, reason))
 
     async def clean_up_turn(self) -> None:
         # Once the plugin has answered, all that it reported before has arrived.
         with suppress(AgentError):
             await self._requests.ask({"question": None})
-        for session, meter in self._meters.items():
-            if self.turns.state is State.CLOSED or session not in self._completions:
-                meter.turn_ended(is_cut_short=not self.turns.is_running)
         await super().clean_up_turn()
         self._held.retire_all()
 
@@ -91,7 +91,10 @@ class OpenCodeAgent(PluginAgent):
         model = None
         if name:
             model = {"providerID": provider, "modelID": name}
+        self._is_completion_over_budget = False
         result = await self._requests.ask({"question": {"system": system, "text": text, "model": model}})
+        if self._is_completion_over_budget:
+            raise BudgetReached
         if "failure" in result:
             raise turn_errors.failed(self.title, result["failure"])
         return str(result["text"])
@@ -110,20 +113,20 @@ class OpenCodeAgent(PluginAgent):
                 return await self._jobs.get()
             case "briefing":
                 return self._system_text(principal)
+            case "model":
+                self._endings[session].check_progress()
             case "request":
-                self._meter(session).check_progress()
-                if principal != PREFLIGHT:
-                    self._held.check_running(principal)
-                    await self.unless_stopped(self.clear_request())
-                self._meter(session).sent(message["model"])
+                return await self._reserve(principal, message)
+            case "used":
+                self.model_requests.charge(message)
             case "before":
                 return await self.unless_stopped(self._judge(principal, message))
             case "after":
                 return await self._held.after(principal, message)
             case "blank":
                 return [blanked_after_cuts(self.host, text) for text in message["texts"]]
-            case "replying" | "retry" | "fault" | "used":
-                self._meter(session).read(message)
+            case "fault" | "finished":
+                self._endings[session].read(message)
             case _:
                 self._note(principal, message)
         return None
@@ -136,10 +139,13 @@ class OpenCodeAgent(PluginAgent):
                 self._completions.add(message["session"])
             case "child":
                 self._held.spawn(principal, self._principal(message["parent"]), message["role"], message["task"])
-            case "idle" if principal == PREFLIGHT:
-                self._meter(message["session"]).turn_ended(is_cut_short=False)
-            case "idle":
+            case "idle" if principal != PREFLIGHT:
                 self._held.retire(principal)
+            case "retry":
+                self.host.notify(f"OpenCode is trying again after: {message['cause'][:300]}")
+            case "replying" if message["session"] not in self._reserved:
+                cause = "OpenCode reached this provider in a way that no budget can hold, so Sentinel ended it."
+                self.turns.fail(AgentError(cause, "Choose a model of another provider."))
             case "unasked":
                 self.turns.fail(AgentError("OpenCode was about to run a command without asking, so Sentinel ended it."))
             case "ended":
@@ -157,10 +163,16 @@ class OpenCodeAgent(PluginAgent):
         except Exception as error:
             return await self.refuse(principal, details, could_not_judge(error))
 
-    def _meter(self, session: str) -> Meter:
-        if session not in self._meters:
-            self._meters[session] = Meter(self.host, self._principal(session))
-        return self._meters[session]
+    async def _reserve(self, principal: str, request: Message) -> Message:
+        self._reserved.add(request["session"])
+        if principal != PREFLIGHT:
+            self._held.check_running(principal)
+            return await self.hold_request(principal, request)
+        try:
+            return await self.model_requests.reserve(principal, request)
+        except BudgetReached:
+            self._is_completion_over_budget = True
+            raise
 
     def _principal(self, session: str) -> str:
         if session == self.session_id:

@@ -16,6 +16,9 @@ _FIXED = {
     "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
     "OPENCODE_DISABLE_AUTOUPDATE": "1",
     "OPENCODE_PURE": "0",
+    # Either would send a model request past the plugin's hold.
+    "OPENCODE_EXPERIMENTAL_WEBSOCKETS": "false",
+    "OPENCODE_EXPERIMENTAL_NATIVE_LLM": "false",
 }
 
 
@@ -43,7 +46,7 @@ def _config(setup: Setup) -> dict[str, object]:
     return own | {
         **({"model": setup.model} if setup.model else {}),
         "plugin": [*own.get("plugin", ()), PLUGIN.as_uri()],
-        # OpenCode reports no usage for a title.
+        # Nothing shows a title, so none is paid for.
         "agent": {**own.get("agent", {}), **roles, "title": {"disable": True}},
         # Formatters and language servers run the repository's code with no tool call.
         "formatter": False,

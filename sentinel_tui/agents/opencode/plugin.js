@@ -1,5 +1,6 @@
 // Runs inside OpenCode, and holds each tool call and model request until Sentinel has answered.
 import { open } from "../channel.mjs"
+import { expectRequest, SESSION_HEADER } from "./fetch.mjs"
 
 const COMPLETION_AGENT = "sentinel-completion"
 const AS_WRITTEN = "sentinelAsWritten"
@@ -103,14 +104,13 @@ export const Sentinel = async ({ client }) => {
     },
 
     async event({ event: { type, properties } }) {
-      const { part, status, error, delta, sessionID: session = part?.sessionID } = properties ?? {}
+      const { part, status, error, sessionID: session = part?.sessionID } = properties ?? {}
       if (type === "session.idle") tell("idle", { session })
       if (type === "session.error" && session) tell("fault", { session, name: error?.name ?? "", data: error?.data })
       if (type === "session.status" && status.type === "retry") tell("retry", { session, cause: status.message })
-      if (type === "message.part.delta") tell("replying", { session, text: delta })
       if (type !== "message.part.updated") return
-      if (part.type === "step-start") tell("replying", { session, text: "" })
-      if (part.type === "step-finish") tell("used", { session, request: part.id, tokens: part.tokens, reason: part.reason })
+      if (part.type === "step-start") tell("replying", { session })
+      if (part.type === "step-finish") tell("finished", { session, reason: part.reason, hasUsage: part.tokens.output > 0 })
       if (part.type === "tool" && ["completed", "error"].includes(part.state.status) && !part.state.time?.compacted) {
         tell("ended", { session, call: part.callID, tool: part.tool, failure: part.state.error ?? null })
       }
@@ -129,10 +129,15 @@ export const Sentinel = async ({ client }) => {
     },
 
     async "chat.params"({ sessionID, model }, parameters) {
-      await ask("request", { session: sessionID, model: model.id })
+      await ask("model", { session: sessionID })
+      expectRequest(sessionID, model, ask)
       if (completions.has(sessionID) && parameters.maxOutputTokens) {
         parameters.maxOutputTokens = Math.min(parameters.maxOutputTokens, settings.longestAnswer)
       }
+    },
+
+    async "chat.headers"({ sessionID }, { headers }) {
+      headers[SESSION_HEADER] = sessionID
     },
 
     async "tool.execute.before"({ tool, sessionID, callID }, { args }) {

@@ -1,6 +1,7 @@
 // Hands each of Pi's tool calls and model requests to Sentinel. It decides nothing and runs nothing.
-import { isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
+import { createAssistantMessageEventStream, isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
+import { describe, reserve } from "../model_requests.mjs";
 
 // In RPC mode a dialog is a request to the parent process, with no time-out. No answer gives undefined.
 async function ask(ctx: ExtensionContext, topic: string, details: object, signal?: AbortSignal) {
@@ -8,15 +9,75 @@ async function ask(ctx: ExtensionContext, topic: string, details: object, signal
   return answer ? JSON.parse(answer) : undefined;
 }
 
-// Pi sends a request even when its handler throws, so a fault must come out as a no.
-function maySpend(ctx: ExtensionContext, signal?: AbortSignal): Promise<boolean> {
-  return ask(ctx, "spend", {}, signal).then((answer) => answer?.allowed === true, () => false);
+function isPlan({ modelRegistry }: ExtensionContext, model): boolean {
+  // Anthropic bills a Claude login for each token when it is used outside its own programs.
+  if (model.provider === "anthropic" || !modelRegistry.isUsingOAuth(model)) return false;
+  return modelRegistry.getProvider(model.provider)?.auth.oauth?.isSubscription === true;
 }
 
-async function noteSubscription(ctx: ExtensionContext) {
-  const { model, modelRegistry } = ctx;
-  if (!model || !modelRegistry.isUsingOAuth(model)) return;
-  if (modelRegistry.getProvider(model.provider)?.auth.oauth?.isSubscription) await ask(ctx, "subscription", {});
+// Returns the options that hold one request, and a function that reports how it ended.
+function holdRequest(ctx: ExtensionContext, model, { completion, ...options }) {
+  const topics = { request: completion ? "completion request" : "request", used: "used" };
+  const askAbout = async (kind, details) => (await ask(ctx, topics[kind], details)) ?? {};
+  let reply, status, failure;
+  const held = {
+    ...options,
+    // A retry inside the provider's SDK, or after a WebSocket has failed, would not be held. Pi's own retries are.
+    maxRetries: 0,
+    transport: "sse",
+    async onPayload(given, ...rest) {
+      // Pi builds a second payload where the provider has refused the first.
+      await reply?.end({ status, failure });
+      reply = status = failure = undefined;
+      const payload = (await options.onPayload?.(given, ...rest)) ?? given;
+      const about = { model: model.id, longestReply: model.maxTokens, isPlan: isPlan(ctx, model), completion };
+      reply = await reserve(askAbout, payload, about, options.signal);
+      return payload;
+    },
+    // Pi's own message for a failure leaves out whether the request left the machine.
+    fetch: (...given) =>
+      (options.fetch ?? fetch)(...given).catch((error) => {
+        failure = describe(error);
+        throw error;
+      }),
+    onResponse(response, ...rest) {
+      status = response.status >= 400 ? response.status : undefined;
+      return options.onResponse?.(response, ...rest);
+    },
+    onProviderStreamEvent(event, ...rest) {
+      reply.read(event);
+      return options.onProviderStreamEvent?.(event, ...rest);
+    },
+  };
+  const end = ({ usage, stopReason, errorMessage }) =>
+    reply?.end({
+      usage,
+      isWhole: !["error", "aborted"].includes(stopReason),
+      status: status ?? errorMessage?.match(/^[45]\d\d\b|"code": ?[45]\d\d\b/)?.[0],
+      failure: failure ?? errorMessage,
+    });
+  return { held, end };
+}
+
+// Every request passes here: a turn's, a retry, a compaction's and Sentinel's own. Pi's event for a request would not
+// do, since it misses some and sends the request even when a handler throws.
+function holdRequests(ctx: ExtensionContext) {
+  const { runtime } = ctx.modelRegistry;
+  const send = runtime.streamSimple.bind(runtime);
+  runtime.streamSimple = (model, context, options = {}) => {
+    const { held, end } = holdRequest(ctx, model, options);
+    const source = send(model, context, held);
+    const stream = createAssistantMessageEventStream();
+    void (async () => {
+      for await (const event of source) {
+        // The charge comes first, so that whatever follows the reply counts it.
+        if (event.type === "done" || event.type === "error") await end(event.message ?? event.error);
+        stream.push(event);
+      }
+      stream.end(await source.result());
+    })();
+    return stream;
+  };
 }
 
 export default function (pi: ExtensionAPI) {
@@ -43,7 +104,6 @@ export default function (pi: ExtensionAPI) {
   });
 
   pi.on("before_agent_start", async (event, ctx) => {
-    await noteSubscription(ctx);
     const { cwd, system, notes } = await ask(ctx, "briefing", {});
     return {
       systemPrompt: `${event.systemPrompt.split(ctx.cwd).join(cwd)}\n\n${system}`,
@@ -51,14 +111,11 @@ export default function (pi: ExtensionAPI) {
     };
   });
 
-  pi.on("before_provider_request", async (_event, ctx) => {
-    if (!(await maySpend(ctx, ctx.signal))) ctx.abort();
-  });
+  pi.on("session_start", (_event, ctx) => holdRequests(ctx));
   pi.on("message_end", async ({ message }, ctx) => {
     if (message.role !== "assistant" || message.stopReason !== "error") return;
     await ask(ctx, "failed", { outage: isRetryableAssistantError(message), overflow: isContextOverflow(message) });
   });
-  pi.on("session_before_compact", async (event, ctx) => ({ cancel: !(await maySpend(ctx, event.signal)) }));
   // It would spend while idle, outside any turn.
   pi.on("cache_warming_decision", () => ({ action: "stop" }));
 
@@ -66,9 +123,9 @@ export default function (pi: ExtensionAPI) {
     description: VERSION,
     async handler(text, ctx) {
       const { id, system, question, maxTokens } = JSON.parse(text);
-      await noteSubscription(ctx);
       const messages = [{ role: "user", content: question, timestamp: Date.now() }];
-      const stream = ctx.modelRegistry.streamSimple(ctx.model, { systemPrompt: system, messages }, { maxTokens });
+      const options = { maxTokens, completion: id };
+      const stream = ctx.modelRegistry.streamSimple(ctx.model, { systemPrompt: system, messages }, options);
       await ask(ctx, "completed", { id, message: await stream.result() });
     },
   });

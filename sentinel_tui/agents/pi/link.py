@@ -100,7 +100,7 @@ class Link:
                         self._requests.deliver(message)
                     case {"type": "extension_ui_request", "method": "input", "title": title}:
                         topic = title.removeprefix("sentinel:")
-                        if topic in ("call", "spend"):
+                        if topic in ("call", "request"):
                             self._turn_questions.start(self._answer(topic, message))
                         else:
                             self._other_questions.start(self._answer(topic, message))

@@ -3,12 +3,14 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from uuid import uuid4
 
 from pydantic_ai.messages import ToolCallPart
 
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.model_requests import ModelRequests
 from sentinel_tui.agents.open_calls import OpenCalls, note_from, unjudged_call
 from sentinel_tui.agents.pi.link import ANSWER_SECONDS, COMPLETE_COMMAND, TITLE, Link
 from sentinel_tui.agents.pi.replies import Replies, raise_if_failed, text_of
@@ -43,6 +45,9 @@ class Worker:
         self._told_to_stop = False
         self._gave_up = False
         self._turns = TurnMachine(TITLE, host, interrupt=self._interrupt, kill=self._kill, shut_down=self._shut_down)
+        self._model_requests = ModelRequests(host, self._turns)
+        self._refusals: dict[str, Exception] = {}
+        """Why a completion's request was not sent."""
         self.replies = Replies(host, principal)
         self.link = Link(self._read, self._answer, self._turns.fail)
 
@@ -65,12 +70,12 @@ class Worker:
         await self._turns.run(partial(self._run_turn, text))
 
     async def complete(self, system: str, text: str) -> str:
-        if not await self._host.within_budget():
-            raise BudgetReached
         key = uuid4().hex
         question = {"id": key, "system": system, "question": text, "maxTokens": MAX_ANSWER}
         await self.link.request("prompt", message=f"/{COMPLETE_COMMAND} {json.dumps(question)}")
         answer = self._answers.pop(key, None) or {"stopReason": "error", "errorMessage": "its model gave no answer"}
+        if key in self._refusals:
+            raise self._refusals.pop(key)
         raise_if_failed(answer, {})
         return text_of(answer)
 
@@ -85,6 +90,7 @@ class Worker:
                 await self._agent_idle.wait()
         finally:
             await self.link.drop_turn_questions()
+            self._model_requests.abandon(sparing=PREFLIGHT)
             await self._calls.checkpointed()
         if not self._turns.is_stopped:
             self.replies.explain()
@@ -102,7 +108,7 @@ class Worker:
     async def _shut_down(self) -> None:
         self._agent_idle.set()
         await self.link.close()
-        self.replies.estimator.ended(self.replies.model, is_cut_short=True)
+        self._model_requests.abandon()
         await self._calls.checkpointed()
 
     def _read(self, event: Message) -> None:
@@ -123,20 +129,22 @@ class Worker:
                 self._asked.add(details["id"])
                 outcome = await self._perform(details["tool"], details["input"])
                 return {"ok": outcome.ok, "output": outcome.output}
-            case "spend":
-                is_allowed = self._turns.is_running and await self._turns.may_spend()
-                if is_allowed:
-                    self.replies.estimator.sent()
-                return {"allowed": is_allowed}
+            case "request":
+                with suppress(AgentError):
+                    return await self._model_requests.reserve_in_turn(self._principal, details)
+            case "completion request":
+                try:
+                    return await self._model_requests.reserve(PREFLIGHT, details)
+                except (AgentError, BudgetReached) as refusal:
+                    self._refusals[details["completion"]] = refusal
+            case "used":
+                self._model_requests.charge(details)
             case "failed":
                 self.replies.diagnosis = details
-            case "subscription":
-                self._host.note_subscription()
             case "briefing":
                 notes, self._notes = "\n".join(map(prompts.from_sentinel, self._notes)), []
                 return {"cwd": str(self._setup.cwd), "system": self._system, "notes": notes}
             case "completed":
-                self.replies.charge(PREFLIGHT, details["message"])
                 self._answers[details["id"]] = details["message"]
         return {}
 
@@ -172,6 +180,7 @@ class Worker:
         holds = self._host.spawn(principal, self._principal, arguments.role, task, arguments.grant)
         role = f"{SUBAGENT.format(role=arguments.role)}\n{holds}"
         child = Worker(self._setup, self._host, self._workspace, principal, role)
+        child._model_requests.sizes = self._model_requests.sizes
         is_over_budget = False
         try:
             await child.start(["--no-session", *self._model])

@@ -31,7 +31,7 @@ async def test_commands_get_no_provider_key_and_git_works(rig, sandbox):
     assert "SENTINEL_COMMAND=" in seen
     assert seen.endswith("\nAda\n")
     assert "dummy-key-for-tests" not in seen
-    assert "NODE_OPTIONS" not in seen
+    assert "plugin.mjs" not in seen
 
 
 async def test_the_repository_cannot_supply_the_key(rig):

@@ -107,10 +107,11 @@ async def test_no_prompt_is_sent_without_the_extension(rig, tmp_path, monkeypatc
     assert not rig.server.requests
 
 
-async def test_a_subscription_login_is_known_as_one(rig):
+async def test_a_claude_login_is_billed_for_each_token(rig):
     login = {"type": "oauth", "access": "dummy-token", "refresh": "dummy-token", "expires": 10**14}
     write_files(rig.home, {".pi/agent/auth.json": json.dumps({"anthropic": login})})
     async with session(rig) as driver:
         await driver.turn("go")
-        assert driver.session.meter().is_equivalent
+        assert driver.session.meter().usage.total
+        assert not driver.session.meter().is_equivalent
     assert endings(driver) == ["done"]
