@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec import Struct
 
 from sentinel_tui.policy.calls import MAIN, Grant, ToolCall
-from sentinel_tui.spend.plan import PlanWindow, reset_time
+from sentinel_tui.spend.plan import PlanWindow, plausible_reset, reset_time
 from sentinel_tui.spend.usage import NO_EXTRAS, NO_USAGE, Extras, Usage
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ class PlanLimitReached(AgentError):
     """A subscription's window is used up. A loop waits for `resets_at`, in seconds since 1970, if that is known."""
 
     def __init__(self, cause: str, resets_at: float | None = None) -> None:
+        resets_at = plausible_reset(resets_at)
         advice = "Send a prompt to carry on when it has reset."
         if resets_at:
             advice = f"It resets at {reset_time(resets_at)}. Send a prompt then to carry on."

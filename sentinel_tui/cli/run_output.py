@@ -13,7 +13,6 @@ from sentinel_tui.loop.check import TOOL
 from sentinel_tui.loop.prompts import counted
 from sentinel_tui.printable import printable
 from sentinel_tui.spend.format import dollars, duration
-from sentinel_tui.spend.usage import Usage
 
 MAX_LINE = 400
 
@@ -39,12 +38,12 @@ class _Output:
 class JsonLines(_Output):
     """Prints each event as one JSON object."""
 
-    _usage: Usage | None = None
+    _totals: tuple[object, ...] = ()
 
     def show(self, event: events.Event) -> None:
         """Pieces of a stream are left out: a secret that spans two of them could not be blanked."""
-        if isinstance(event, events.Metered) and event.usage != self._usage:
-            self._usage = event.usage
+        if isinstance(event, events.Metered) and (event.usage, event.cost, event.plan_windows) != self._totals:
+            self._totals = (event.usage, event.cost, event.plan_windows)
         elif isinstance(event, events.Passing):
             return
         self._write(json.dumps({"session": self._session, **self._blanked(event)}, separators=(",", ":")))

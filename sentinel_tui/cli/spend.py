@@ -58,6 +58,8 @@ def _fields(report: Report, row: Row) -> dict[str, object]:
         "unpriced_requests": totals.unpriced,
         "api_equivalent_requests": totals.equivalent,
         **asdict(totals.usage),
+        "charged_cost": f"{totals.charged_cost:f}",
+        "api_equivalent_cost": f"{totals.equivalent_cost:f}",
     }
 
 

@@ -11,6 +11,7 @@ from sentinel_tui.journal.cards import Card
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.refusals import LastRead
 from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.spend.plan import PlanWindow
 from sentinel_tui.spend.usage import Usage
 
 Activity = Literal["starting", "idle", "working", "waiting", "stopped"]
@@ -246,7 +247,12 @@ class Metered(Base, frozen=True):
     """Of all the user's sessions today. None without a daily limit."""
     day_limit: Decimal | None = None
     is_equivalent: bool = False
-    """A subscription pays, and `cost` is what the API would have charged."""
+    """A subscription paid for every request, and all of `cost` is what the API would have charged."""
+    equivalent_cost: Decimal = Decimal(0)
+    """The part of `cost` that a subscription paid for. The rest is real charges."""
+    limit_counts_equivalent: bool = True
+    """False where `dollar_limit` is the default one, which counts only real charges."""
+    plan_windows: tuple[PlanWindow, ...] = ()
 
 
 class Became(Base, frozen=True):

@@ -6,11 +6,20 @@ from msgspec.structs import replace
 from sentinel_tui.journal.events import Metered
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
+from sentinel_tui.spend.format import dollars
 from sentinel_tui.spend.limits import DAILY_DOLLARS, DOLLARS, TIME, TOKENS, TURNS
+from sentinel_tui.spend.plan import PlanWindow
 from sentinel_tui.spend.session_spend import Balance
 
 
-def meter_of(balance: Balance, *, expects_unpriced: bool, has_own_budget: bool, is_subscription: bool) -> Metered:
+def meter_of(
+    balance: Balance,
+    *,
+    expects_unpriced: bool,
+    has_own_budget: bool,
+    is_subscription: bool,
+    plan_windows: tuple[PlanWindow, ...],
+) -> Metered:
     totals, limits = balance.session, balance.limits
     cost = totals.cost
     if expects_unpriced and not totals.requests:
@@ -34,8 +43,17 @@ def meter_of(balance: Balance, *, expects_unpriced: bool, has_own_budget: bool, 
         time_limit=whole.get(TIME),
         day_cost=day_cost,
         day_limit=limits.get(DAILY_DOLLARS),
-        is_equivalent=is_subscription or totals.equivalent > 0,
+        is_equivalent=totals.is_equivalent or (is_subscription and not totals.requests),
+        equivalent_cost=totals.equivalent_cost,
+        limit_counts_equivalent=not balance.is_budget_default,
+        plan_windows=plan_windows,
     )
+
+
+def charged_and_equivalent(meter: Metered) -> str:
+    """For a session that has both real charges and requests that a subscription paid for."""
+    charged = (meter.cost or meter.equivalent_cost) - meter.equivalent_cost
+    return f"{dollars(charged)} + {dollars(meter.equivalent_cost)} API equivalent"
 
 
 def save_meter(journal: Journal, session: str, meter: Metered) -> None:
@@ -53,8 +71,16 @@ def stored_meter(journal: Journal, session: str, options: Options) -> Metered:
             token_limit=options.token_limit,
             turn_limit=options.turn_limit,
             time_limit=options.time_limit,
+            is_equivalent=totals.is_equivalent,
+            equivalent_cost=totals.equivalent_cost,
         )
     meter = json.decode(body, type=Metered)
     if totals.requests:
-        return replace(meter, usage=totals.usage, cost=totals.cost)
+        return replace(
+            meter,
+            usage=totals.usage,
+            cost=totals.cost,
+            is_equivalent=totals.is_equivalent,
+            equivalent_cost=totals.equivalent_cost,
+        )
     return meter

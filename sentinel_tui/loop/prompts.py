@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from sentinel_tui.clipping import name_some
 from sentinel_tui.journal.events import Checked, LoopEnded, LoopOutcome, Metered, SummaryRow
+from sentinel_tui.journal.meter import charged_and_equivalent
 from sentinel_tui.loop.progress import LoopProgress
 from sentinel_tui.printable import printable
 from sentinel_tui.spend.format import dollars, duration
@@ -45,6 +46,8 @@ def spent(meter: Metered) -> str:
         return f"{tokens} (price unknown)"
     if meter.is_equivalent:
         return f"{dollars(meter.cost)} (API equivalent), {tokens}"
+    if meter.equivalent_cost:
+        return f"{charged_and_equivalent(meter)}, {tokens}"
     return f"{dollars(meter.cost)}, {tokens}"
 
 

@@ -6,7 +6,7 @@ import re
 from contextlib import closing, suppress
 from time import time
 
-from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable
+from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable, PlanLimitReached
 from sentinel_tui.agents.turn_errors import CARRY_ON
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.errors import SessionError
@@ -28,6 +28,7 @@ from sentinel_tui.loop.check import TOOL, Check
 from sentinel_tui.loop.controls import Controls
 from sentinel_tui.loop.event_tail import hold
 from sentinel_tui.loop.gate_summary import blast_radius_rows
+from sentinel_tui.loop.plan_wait import wait_for_reset
 from sentinel_tui.loop.progress import LoopProgress
 from sentinel_tui.sandbox.namespaces import NoSandbox
 from sentinel_tui.session.session import Session
@@ -246,6 +247,9 @@ class Loop:
 
     async def _wait_out(self, fault: AgentError, seconds: float) -> None:
         budget_enforcer, controls = self._session.budget_enforcer, self._controls
+        if isinstance(fault, PlanLimitReached):
+            await wait_for_reset(self._session, controls, fault, backoff=seconds)
+            return
         with budget_enforcer.clock:
             await controls.pause(fault.cause, lambda: budget_enforcer.declined or controls.is_paused, time() + seconds)
 

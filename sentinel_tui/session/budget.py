@@ -63,6 +63,7 @@ class BudgetEnforcer(LimitEnforcer):
             expects_unpriced=self._price_check.has_unpriced,
             has_own_budget=DOLLARS in self._limits.own,
             is_subscription=self._is_subscription,
+            plan_windows=tuple(self._plan_windows.values()),
         )
 
     async def expect(self, model: str) -> None:

@@ -17,7 +17,7 @@ from typing import Protocol, TypeVar
 from sentinel_tui.errors import SessionError
 from sentinel_tui.spend.clock import Clock
 from sentinel_tui.spend.limits import DOLLARS, Amounts, Limit, Limits, Unit, doubled
-from sentinel_tui.spend.plan import PlanWindow
+from sentinel_tui.spend.plan import PlanWindow, plausible_window
 from sentinel_tui.spend.price_check import Level, PriceCheck
 from sentinel_tui.spend.prices import Prices
 from sentinel_tui.spend.reservations import Charge, ReservationRequest
@@ -146,10 +146,14 @@ class LimitEnforcer(ABC):
         """While a plan pays, a cost is what the API would have charged."""
         if pays != self._is_subscription:
             self._is_subscription = pays
+            # A limit that has stopped the work stays, so that it can be named and raised.
+            self._limits.plan_pays = pays and not self._shortfall.keys() & self._limits.defaults.keys()
+            # Claude Code keeps its cache for an hour on a plan.
+            self._prices.caches_for_an_hour |= pays
             self._queue_save()
 
     def note_plan_windows(self, windows: Sequence[PlanWindow]) -> None:
-        self._plan_windows |= {window.name: window for window in windows}
+        self._plan_windows |= {window.name: plausible_window(window) for window in windows}
         self._queue_save()
 
     def note_pricing(self, *, tier: str, region: str) -> None:
@@ -260,6 +264,7 @@ class LimitEnforcer(ABC):
         cost: Decimal | None = Decimal(0)
         if usage.total:
             cost = self._prices.cost(model, usage, extras)
+            self._prices.learn(model, usage, extras)
             self._check_price(model)
         certainty: Certainty = "exact"
         if estimated:

@@ -95,6 +95,16 @@ class Limits:
         asked = self._repository | self.own
         self.asked_in_dollars = {limit: amount for limit, amount in asked.items() if limit.unit == "dollars"}
         self.has_daily = any(limit.is_daily for limit in asked)
+        self.plan_pays = False
+        """While a subscription pays, the defaults in dollars and tokens are not in force."""
+
+    @property
+    def is_budget_default(self) -> bool:
+        """Whether the session's dollar limit is the default one, which counts only real charges."""
+        default = self._defaults_in_force().get(DOLLARS)
+        if default is None or DOLLARS in self.own:
+            return False
+        return DOLLARS not in self._repository or self._repository[DOLLARS] > default
 
     def in_force(self, stored_raises: Mapping[RaiseKey, Decimal]) -> dict[Limit, Decimal]:
         amounts = {}
@@ -128,9 +138,17 @@ class Limits:
         self._raises[key] = amount
         return key
 
+    def _defaults_in_force(self) -> dict[Limit, Decimal]:
+        defaults = dict(self.defaults)
+        if self.plan_pays:
+            defaults.pop(DOLLARS, None)
+            defaults.pop(TOKENS, None)
+        return defaults
+
     def _raise_key(self, limit: Limit) -> RaiseKey | None:
         """None if nothing sets this limit."""
-        bases = [amounts[limit] for amounts in (self.defaults | self.own, self._repository) if limit in amounts]
+        sources = (self._defaults_in_force() | self.own, self._repository)
+        bases = [amounts[limit] for amounts in sources if limit in amounts]
         if not bases:
             return None
         if limit.is_daily:

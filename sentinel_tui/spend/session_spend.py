@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.spend.clock import today
 from sentinel_tui.spend.daily_backup import back_up, restore_backups
-from sentinel_tui.spend.limits import Amounts, Limit, Limits, RaiseKey, Unit
+from sentinel_tui.spend.limits import DOLLARS, Amounts, Limit, Limits, RaiseKey, Unit
 from sentinel_tui.spend.reservations import Charge, ReservationRequest
 from sentinel_tui.spend.store import Entry, SpendStore, Totals
 
@@ -22,8 +22,12 @@ class Balance(Struct, frozen=True):
     limits: Amounts
     session: Totals
     day: Totals
+    is_budget_default: bool = False
+    """The default dollar limit leaves out what a subscription paid for."""
 
     def spent(self, limit: Limit) -> Decimal:
+        if limit == DOLLARS and self.is_budget_default:
+            return self.session.charged_cost
         if limit.is_daily:
             return self.day.amount(limit.unit)
         return self.session.amount(limit.unit)
@@ -107,6 +111,7 @@ class SessionSpend:
             limits=self._limits.in_force(snapshot.raises),
             session=replace(snapshot.session, seconds=snapshot.session.seconds + seconds),
             day=replace(snapshot.day, seconds=snapshot.day.seconds + seconds),
+            is_budget_default=self._limits.is_budget_default,
         )
 
     def save(self) -> Snapshot:
@@ -138,7 +143,14 @@ class SessionSpend:
             if not balance.used_up("time"):
                 cap = request.cap(available, is_alone=is_alone, can_wait=can_wait)
             if cap:
-                entry = Entry(request_id, principal, request.model, request.worst_case(cap), "held")
+                entry = Entry(
+                    request_id,
+                    principal,
+                    request.model,
+                    request.worst_case(cap),
+                    "held",
+                    is_equivalent=self._limits.plan_pays,
+                )
                 self._store.reserve(self._session, entry, prompt_cost=request.worst_case(0).cost)
         return Attempt(cap, snapshot, any(session == self._session for session, _ in reservations), available)
 

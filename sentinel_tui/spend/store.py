@@ -40,7 +40,13 @@ _ROLLED_UP = {
     "picodollars": "coalesce({row}.picodollars, 0)",
     **{name: f"{{row}}.{name}" for name in _COUNTS},
 }
-SUMS = ", ".join(f"coalesce(sum({name}), 0)" for name in _ROLLED_UP)
+# Only a row that holds both real charges and equivalents has to look at its requests.
+_EQUIVALENT_COST = """CASE days.equivalent WHEN 0 THEN 0 WHEN days.requests THEN days.picodollars ELSE (
+    SELECT sum(request.picodollars) FROM requests AS request
+    WHERE (request.session, request.day, request.model) = (days.session, days.day, days.model)
+    AND request.equivalent AND request.certainty != 'held'
+) END"""
+SUMS = ", ".join(f"coalesce(sum({column}), 0)" for column in (*_ROLLED_UP, _EQUIVALENT_COST))
 """Selects from `days` what `Totals.of` takes."""
 
 
@@ -108,10 +114,12 @@ class Totals(Struct, frozen=True):
     usage: Usage = Usage()
     turns: int = 0
     seconds: float = 0
+    equivalent_cost: Decimal = Decimal(0)
+    """The part of `known_cost` that a subscription paid for."""
 
     @classmethod
     def of(cls, sums: Sequence[int], turns: int = 0, seconds: float = 0) -> "Totals":
-        requests, estimated, unpriced, equivalent, cost, *counts = sums
+        requests, estimated, unpriced, equivalent, cost, *counts, equivalent_cost = sums
         return cls(
             requests=requests,
             estimated=estimated,
@@ -121,7 +129,18 @@ class Totals(Struct, frozen=True):
             usage=Usage(*counts),
             turns=turns,
             seconds=seconds,
+            equivalent_cost=_dollars(equivalent_cost),
         )
+
+    @property
+    def charged_cost(self) -> Decimal:
+        """The part of `known_cost` that is real money."""
+        return self.known_cost - self.equivalent_cost
+
+    @property
+    def is_equivalent(self) -> bool:
+        """Whether a subscription paid for every request."""
+        return 0 < self.equivalent == self.requests
 
     @property
     def cost(self) -> Decimal | None:
@@ -163,7 +182,10 @@ class SpendStore:
             raise
 
     def charge(self, session: str, entry: Entry) -> None:
-        """Stores a request. It counts once, on the day it began, at its latest figures."""
+        """Stores a request. It counts once, on the day it began, at its latest figures.
+
+        One that was ever reported as a real charge stays one.
+        """
         row = (
             session,
             entry.request_id,
@@ -178,7 +200,8 @@ class SpendStore:
         changing = ("at", "principal", "model", "certainty", "picodollars", *_COUNTS)
         self.run(
             f"INSERT INTO requests VALUES ({', '.join('?' * (len(row) + len(_COUNTS)))})"
-            f" ON CONFLICT DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in changing)}",
+            f" ON CONFLICT DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in changing)},"
+            " equivalent = excluded.equivalent AND (equivalent OR certainty = 'held')",
             (*row, *astuple(entry.charge.usage)),
         )
 

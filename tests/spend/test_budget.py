@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from sentinel_tui.spend import prices
+from sentinel_tui.spend import price_list
 from sentinel_tui.spend.format import dollars
 from sentinel_tui.spend.limits import DOLLARS
 from sentinel_tui.spend.prices import Price, Prices
@@ -90,6 +90,6 @@ def test_a_price_is_that_of_the_moment(monkeypatch):
     costs = []
     for month in (11, 12):
         moment = datetime(2026, month, 15, tzinfo=UTC)
-        monkeypatch.setattr(prices, "datetime", SimpleNamespace(now=lambda _, moment=moment: moment))
+        monkeypatch.setattr(price_list, "datetime", SimpleNamespace(now=lambda _, moment=moment: moment))
         costs.append(Prices().cost("gemini-4-argon", MILLION_IN))
     assert costs == [2, 4]

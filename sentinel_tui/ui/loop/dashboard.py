@@ -6,10 +6,12 @@ from textwrap import wrap
 
 from rich.text import Text
 
+from sentinel_tui.journal.meter import charged_and_equivalent
 from sentinel_tui.spend.format import dollars
 from sentinel_tui.ui.loop.status import LoopStatus, State
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.spend.limits import EQUIVALENT, Kind, bar, roughly, share_colour
+from sentinel_tui.ui.spend.plan import window_gauges
 from sentinel_tui.ui.text import count, line
 
 STATES: dict[State, tuple[str, str]] = {
@@ -114,6 +116,8 @@ def gauges(progress: LoopStatus, palette: Palette, width: int) -> Text:
         else:
             name = limit.kind
         rows.append(_labelled(name, figure + " " + gauge, palette))
+    for window in window_gauges(progress.meter, palette, width - LABEL_COLUMNS):
+        rows.append(_labelled("plan", window, palette))
     return Text("\n").join(rows)
 
 
@@ -127,6 +131,8 @@ def pace(progress: LoopStatus, palette: Palette) -> Text:
         parts.append(f"{LIMIT_NAMES[ahead[1]]} in about {roughly(ahead[0])}")
     if progress.meter.is_equivalent:
         parts.append(f"$ is the {EQUIVALENT}")
+    elif progress.meter.equivalent_cost:
+        parts.append(f"spent {charged_and_equivalent(progress.meter)}")
     if parts:
         return _labelled("pace", line(" · ".join(parts)), palette)
     return _labelled("pace", line("not known yet", palette.muted), palette)

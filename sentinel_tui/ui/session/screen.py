@@ -131,7 +131,7 @@ class SessionScreen(Screen[None]):
     def action_spend(self) -> None:
         from sentinel_tui.ui.spend.screen import SpendScreen
 
-        self._open_over(SpendScreen(self.session.workspace.journal_file))
+        self._open_over(SpendScreen(self.session.workspace.journal_file, self.session.meter()))
 
     def action_authority(self) -> None:
         from sentinel_tui.ui.authority.panel import AuthorityScreen

@@ -9,6 +9,7 @@ from sentinel_tui.ui.authority.format import writable
 from sentinel_tui.ui.authority.lineage import Lineage, changes_lineage
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.spend.limits import bar, cost_text, other_limits, spent_share, token_words
+from sentinel_tui.ui.spend.plan import window_texts
 from sentinel_tui.ui.text import count, line
 from sentinel_tui.ui.timeline.rows import TimelineRow, history_rows, struck, turn_title, what_changed
 
@@ -86,4 +87,4 @@ class SideBar(Widget):
         lines.append(Text(f"{usage.prompt:,} in, {usage.output:,} out", palette.muted))
         if usage.cache_read:
             lines.append(Text(f"{usage.cache_read:,} read from the cache", palette.muted))
-        return lines + other_limits(meter, palette)
+        return lines + other_limits(meter, palette) + window_texts(meter, palette)

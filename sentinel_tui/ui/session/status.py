@@ -6,6 +6,7 @@ from textual.widget import Widget
 from sentinel_tui.journal import events
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.spend.limits import cost_text, other_limits, token_words
+from sentinel_tui.ui.spend.plan import window_texts
 from sentinel_tui.ui.text import count, line
 
 ACTIVITIES: dict[events.Activity, tuple[str, str, str]] = {
@@ -92,4 +93,7 @@ class StatusLine(Widget):
             rest = [tokens, *others]
         else:
             rest = [*others, tokens]
-        return [(0, cost_text(self.meter, palette)), *zip((2, 4, 7, 8), rest, strict=False)]
+        windows = window_texts(self.meter, palette)
+        # The fullest window is what will stop the work, so it comes before the other figures.
+        rest = [*windows[:1], *rest, *windows[1:]]
+        return [(0, cost_text(self.meter, palette)), *zip((2, 4, 7, 8, 9, 10), rest, strict=False)]

@@ -7,6 +7,7 @@ from typing import Literal
 from rich.text import Text
 
 from sentinel_tui.journal.events import Metered
+from sentinel_tui.journal.meter import charged_and_equivalent
 from sentinel_tui.spend.enforcer import WARNING_SHARE
 from sentinel_tui.spend.format import dollars, duration
 from sentinel_tui.ui.palette import Palette
@@ -50,8 +51,11 @@ class LimitGauge:
 
 
 def limits(meter: Metered) -> list[LimitGauge]:
+    counted = meter.cost
+    if counted is not None and not meter.limit_counts_equivalent:
+        counted -= meter.equivalent_cost
     return [
-        LimitGauge("dollars", meter.cost, meter.dollar_limit),
+        LimitGauge("dollars", counted, meter.dollar_limit),
         LimitGauge("tokens", meter.usage.total, meter.token_limit),
         LimitGauge("turns", meter.turns, meter.turn_limit),
         LimitGauge("time", meter.seconds, meter.time_limit),
@@ -66,13 +70,27 @@ def spent_share(meter: Metered) -> float | None:
 
 
 def cost_text(meter: Metered, palette: Palette) -> Text:
-    words = LimitGauge("dollars", meter.cost, meter.dollar_limit).words
-    if meter.is_equivalent:
-        words += f" {EQUIVALENT}"
     colour = share_colour(spent_share(meter), palette, palette.foreground)
     if meter.cost is None:
         return Text("cost unknown", colour)
-    return Text(words, colour)
+    return Text(_cost_words(meter, meter.cost), colour)
+
+
+def _cost_words(meter: Metered, cost: Decimal) -> str:
+    """Real charges and equivalents are named apart, and the limit follows whatever it counts."""
+    equivalent = f"{dollars(meter.equivalent_cost)} {EQUIVALENT}"
+    charged = cost - meter.equivalent_cost
+    if meter.equivalent_cost and not meter.limit_counts_equivalent:
+        return f"{LimitGauge('dollars', charged, meter.dollar_limit).words} + {equivalent}"
+    whole = LimitGauge("dollars", cost, meter.dollar_limit).words
+    if meter.is_equivalent:
+        return f"{whole} {EQUIVALENT}"
+    if not meter.equivalent_cost:
+        return whole
+    both = charged_and_equivalent(meter)
+    if meter.dollar_limit is None:
+        return both
+    return f"{both}, of {dollars(meter.dollar_limit)}"
 
 
 def other_limits(meter: Metered, palette: Palette) -> list[Text]:

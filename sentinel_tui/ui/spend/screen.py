@@ -11,9 +11,11 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.events import Metered
 from sentinel_tui.spend.report import GROUPS, Report
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
+from sentinel_tui.ui.spend.plan import window_gauges
 from sentinel_tui.ui.spend.table import NOTHING, footnotes, table
 from sentinel_tui.ui.text import prose
 from sentinel_tui.ui.widgets.scroller import Pager
@@ -38,8 +40,9 @@ class SpendScreen(ModalScreen[None]):
         Binding("pagedown,down", "page(1)", priority=True, id="spend_page_down"),
     ]
 
-    def __init__(self, journal_file: Path) -> None:
+    def __init__(self, journal_file: Path, meter: Metered) -> None:
         super().__init__()
+        self._meter = meter
         self._journal_file = journal_file
         self._group = 0
         self.report: Report | None = None
@@ -83,7 +86,8 @@ class SpendScreen(ModalScreen[None]):
         lines[0].stylize(palette.muted)
         lines[-1].stylize("bold")
         lines += [Text(note, palette.muted) for note in footnotes(self.report, MAX_ROWS)]
-        if self.report.rows:
-            self.pager.show(Text("\n").join(lines))
-        else:
-            self.pager.show(Text(NOTHING))
+        if not self.report.rows:
+            lines = [Text(NOTHING)]
+        if windows := window_gauges(self._meter, palette, self.size.width - MARGINS):
+            lines = [Text("Your plan", "bold"), *windows, Text(), *lines]
+        self.pager.show(Text("\n").join(lines))

@@ -19,10 +19,12 @@ def cost_words(totals: Totals) -> str:
     if totals.unpriced == totals.requests:
         return "unknown"
     words = dollars(totals.known_cost)
+    if totals.equivalent_cost and totals.charged_cost:
+        words = f"{dollars(totals.charged_cost)} + {dollars(totals.equivalent_cost)}*"
+    elif totals.equivalent_cost:
+        words += "*"
     if totals.estimated:
         words = f"~{words}"
-    if totals.equivalent:
-        words += "*"
     if totals.unpriced:
         words += " + unknown"
     return words
@@ -57,7 +59,7 @@ def footnotes(report: Report, most_rows: int) -> list[str]:
     notes = {
         f"The total includes {hidden:,} more, which --json and --csv list.": hidden > 0,
         f"~ includes estimates for requests that were cut short or not reported: {total.estimated:,}.": total.estimated,
-        "* includes the API equivalent of what a subscription paid for.": total.equivalent,
+        "* is the API equivalent of what a subscription paid for, and no charge.": total.equivalent_cost,
         f"Requests with no known price: {total.unpriced:,}.": total.unpriced,
     }
     return [note for note, applies in notes.items() if applies]
