@@ -41,6 +41,8 @@ class PriceCheck:
             price, advice = "zero", ""
             if cost is None:
                 price, advice = "unknown", " Give --price IN,OUT to count dollars."
+            if limits.plan_pays:
+                return
             self._notice("info", f"The price of {model} is {price}, so the limit is {DEFAULT_TOKENS:,} tokens.{advice}")
 
     def _report_uncountable(self, model: str) -> None:

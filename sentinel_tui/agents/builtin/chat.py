@@ -1,6 +1,7 @@
 """Chat Completions as other servers speak it, where they differ from OpenAI in what the budget depends on."""
 
 from collections.abc import AsyncIterator
+from decimal import Decimal
 from urllib.parse import urlsplit
 
 from openai import AsyncOpenAI
@@ -8,6 +9,7 @@ from openai.types.chat import ChatCompletionChunk
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.usage import RequestUsage
 
 
 class _Stream(OpenAIStreamedResponse):
@@ -20,6 +22,14 @@ class _Stream(OpenAIStreamedResponse):
             if usage and usage.total_tokens and usage.prompt_tokens:
                 usage.completion_tokens = max(usage.completion_tokens or 0, usage.total_tokens - usage.prompt_tokens)
             yield chunk
+
+    def _map_usage(self, response: ChatCompletionChunk) -> RequestUsage:
+        usage = super()._map_usage(response)
+        # A gateway in front of OpenRouter passes on what it billed.
+        cost = getattr(response.usage, "cost", None)
+        if isinstance(cost, int | float):
+            usage.cost = Decimal(str(cost))
+        return usage
 
 
 class ServerModel(OpenAIChatModel):

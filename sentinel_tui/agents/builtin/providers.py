@@ -109,6 +109,7 @@ def _openai(endpoint: Endpoint) -> Connection:
 def _server(endpoint: Endpoint) -> Connection:
     from openai import AsyncOpenAI, DefaultAsyncHttpxClient
 
+    from sentinel_tui.agents.builtin import openrouter
     from sentinel_tui.agents.builtin.chat import ServerModel
 
     window = None
@@ -121,6 +122,9 @@ def _server(endpoint: Endpoint) -> Connection:
     output_limit = 16_000
     if window:
         output_limit = min(16_000, window // 5)
+    if openrouter.serves(endpoint):
+        model = openrouter.model(endpoint.model, client)
+        return Connection(endpoint, model, ModelSettings(cache=True), output_limit, model.context_window, client.close)
     return Connection(
         endpoint, ServerModel(endpoint.model, client), ModelSettings(), output_limit, window, client.close
     )
