@@ -26,7 +26,7 @@ from sentinel_tui.agents.builtin.scripted import ScriptedModel
 from sentinel_tui.agents.builtin.tokens import PromptSize, metered, reported, size_in_bytes
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.spend.usage import Usage
+from sentinel_tui.spend.usage import Extras, Usage
 
 MIN_OUTPUT = 1000
 
@@ -134,7 +134,8 @@ class _Request:
         finally:
             self._end_block()
         usage, estimated = metered(response, size, cap)
-        self._host.used(self.id, self._principal, model, usage, estimated=estimated)
+        extras = Extras(reported_cost=response.usage.cost)
+        self._host.used(self.id, self._principal, model, usage, estimated=estimated, extras=extras)
         return response
 
     async def _receive(self, cap: int) -> ModelResponse:
