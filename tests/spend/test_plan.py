@@ -28,7 +28,7 @@ def endings(driver):
 
 
 async def test_the_default_budget_counts_only_real_charges(drive, workspace):
-    async with drive(*[SIX_DOLLARS] * 6, answers=["stop"] * 3, price=PRICE) as driver:
+    async with drive(*[SIX_DOLLARS] * 6, answers=["stop"] * 3, price=PRICE, write=("src",)) as driver:
         session = driver.session
         session.budget_enforcer.note_subscription()
         for _ in range(3):
@@ -51,7 +51,9 @@ async def test_the_default_budget_counts_only_real_charges(drive, workspace):
 
 
 async def test_a_budget_that_the_person_gave_counts_equivalents(drive):
-    async with drive(*[SIX_DOLLARS] * 3, answers=["stop"] * 3, price=PRICE, budget=Decimal(10)) as driver:
+    async with drive(
+        *[SIX_DOLLARS] * 3, answers=["stop"] * 3, price=PRICE, write=("src",), budget=Decimal(10)
+    ) as driver:
         driver.session.budget_enforcer.note_subscription()
         for _ in range(3):
             await driver.turn("go")
