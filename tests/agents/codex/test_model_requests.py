@@ -7,16 +7,21 @@ from time import time
 import pytest
 from msgspec.structs import replace
 
+from sentinel_tui.agents.codex import relay
 from sentinel_tui.agents.codex.relay import Relay
 from sentinel_tui.agents.protocol import AgentError, BudgetReached, PlanLimitReached, Setup
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Asked
+from sentinel_tui.session.host import SessionHost
 from sentinel_tui.spend.plan import PlanWindow
 from sentinel_tui.spend.usage import Usage
+from sentinel_tui.workspace.spend_report import read_report
+from sentinel_tui.workspace.workspace import Workspace
 from tests.agents.rigs.base import use
 from tests.agents.test_conformance import endings, script, session
 from tests.agents.test_own_containment import configure_codex
 from tests.support.model_server import Dropped, Status
+from tests.support.repo import write_files
 from tests.support.wire import responses
 
 pytestmark = pytest.mark.third_party
@@ -92,9 +97,11 @@ async def check_retries_and_compaction_are_reserved(rig, agent, host):
     full, summary = Usage(input=60_000, output=7), Usage(input=60_100, output=9)
     last = Usage(input=7_000, output=3, cache_read=500)
     call = replace(use("no_such_tool"), usage=full)
-    script(rig, Status(500), Dropped(), call, Reply("A summary.", usage=summary), Reply("Done.", usage=last))
+    script(
+        rig, Status(500), Status(503), Dropped(), call, Reply("A summary.", usage=summary), Reply("Done.", usage=last)
+    )
     await agent.prompt("go")
-    assert list(host.charged.values()) == [Usage(), "dropped", full, summary, last]
+    assert list(host.charged.values()) == [Usage(), Usage(), "dropped", full, summary, last]
     *_, compaction, after = host.reserved.values()
     assert compaction > summary.prompt > after
     assert host.tier == rig.server.requests[0].body["service_tier"] == "priority"
@@ -153,6 +160,16 @@ async def check_codex_is_killed_when_a_held_request_loses_sentinel(rig, agent, h
         await turn
 
 
+async def test_a_request_hook_that_runs_out_of_time_kills_codex(started, monkeypatch):
+    rig, agent, host = started
+    monkeypatch.setattr(relay, "_CLIENT", relay._CLIENT.replace(str(relay.MAX_WAIT - 60), "1"))
+    host.room, host.at_limit = 0, None
+    await agent.start()
+    with pytest.raises(AgentError, match="signal 9"):
+        await agent.prompt("go")
+    assert not rig.server.requests
+
+
 async def test_a_request_hook_that_fails_ends_codex(started, monkeypatch):
     async def broken(self):
         return "exit 1"
@@ -162,6 +179,26 @@ async def test_a_request_hook_that_fails_ends_codex(started, monkeypatch):
     await agent.start()
     with pytest.raises(AgentError, match="hook that holds"):
         await agent.prompt("go")
+
+
+async def test_the_fast_tier_is_priced_and_a_tools_output_is_reserved(started, monkeypatch):
+    rig, _, _ = started
+    bounds, reserve = [], SessionHost.reserve
+
+    async def watched(self, request, model, prompt_tokens, *arguments, **options):
+        bounds.append(prompt_tokens)
+        return await reserve(self, request, model, prompt_tokens, *arguments, **options)
+
+    monkeypatch.setattr(SessionHost, "reserve", watched)
+    write_files(rig.repo, {"long.txt": "a b c d e\n" * 2_000})
+    usage = Usage(input=10_000, output=1_000)
+    script(rig, replace(rig.read("long.txt"), usage=usage), Reply("Read.", usage=usage))
+    async with session(rig) as driver:
+        await driver.turn("go")
+    assert bounds[1] > usage.total + 20_000
+    spent = read_report(Workspace.find(rig.repo, rig.environment).journal_file, "session").total.known_cost
+    # The standard tier would come to $0.16.
+    assert spent == Decimal("0.40")
 
 
 async def test_a_request_waits_for_the_budget_card_and_goes_once_the_limit_is_raised(started):
