@@ -27,7 +27,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--allow-registries", action="store_true", help="let package managers install what the repository declares")
     add("--json", action="store_true", help="print the events as JSON, one a line")
     add_agent_options(parser)
-    parser.epilog = "Exit codes: 0 done, 1 failed, 2 usage, 3 limit reached, 4 stuck, stopped or needs a person."
+    parser.epilog = "Exit codes: 0 done, 1 failed, 2 usage, 3 limit reached, 4 stuck, stopped, cut off or needs you."
 
 
 def run(arguments: Namespace) -> int:

@@ -10,6 +10,7 @@ import msgspec
 
 from sentinel_tui.journal import events
 from sentinel_tui.loop.check import TOOL
+from sentinel_tui.loop.failures import failure_lines
 from sentinel_tui.loop.prompts import counted
 from sentinel_tui.printable import printable
 from sentinel_tui.spend.format import dollars, duration
@@ -93,7 +94,7 @@ class PlainLines(_Output):
                     return event.text
                 return f"{event.level}: {event.text}"
             case events.Checked(passed=False):
-                return f"The check fails: {_brief(' '.join(event.output.splitlines()[-2:]))}"
+                return f"The check fails: {_brief(' | '.join(failure_lines(event.output)))}"
             case events.RoundEnded():
                 if event.cost is None:
                     cost = "price unknown"

@@ -11,6 +11,7 @@ from sentinel_tui.journal.cards import Card
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.refusals import LastRead
 from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.spend.limits import EVERY_LIMIT, Amounts
 from sentinel_tui.spend.plan import PlanWindow
 from sentinel_tui.spend.usage import Usage
 
@@ -216,6 +217,12 @@ class LoopEnded(Base, frozen=True):
     """With `headline`, the parts of `summary`. Older journals lack them."""
     needs_answers: bool = False
     """It ended only because questions wait in the inbox."""
+    higher_limits: dict[str, Decimal] = {}
+    """After a stop at limits, what they would have to be for it to go on, by their names in a [budget] table."""
+
+    @property
+    def limits_to_go_on(self) -> Amounts:
+        return {limit: self.higher_limits[limit.key] for limit in EVERY_LIMIT if limit.key in self.higher_limits}
 
 
 class Streamed(Base, frozen=True):

@@ -6,6 +6,7 @@ from uuid import uuid4
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import Checked
 from sentinel_tui.journal.store import Journal
+from sentinel_tui.loop.failures import recognised_failures
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.monitor import Monitor
@@ -34,7 +35,8 @@ class Check:
         """What the command names, and what defines the scripts that it runs. Known after `prepare`."""
 
     async def prepare(self, monitor: Monitor, minter: Minter) -> None:
-        """Finds the check's files, and lets the agent run the check's code too, inside the sandbox."""
+        """Finds the check's files. Lets the agent run the check, and in the sandbox its code with any arguments."""
+        monitor.loop_check = self._call()
         reading = await asyncio.to_thread(monitor.read, self._call())
         paths, shapes = list(reading.reads), []
         for segment in reading.segments:
@@ -65,7 +67,12 @@ class Check:
         else:
             ending = f"[exit code {code}]"
         # Secrets are blanked first, since a cut through one would hide it from the redactor.
-        tail = self._journal.redacted(output)[-MAX_OUTPUT:].rstrip()
+        output = self._journal.redacted(output)
+        tail = output[-MAX_OUTPUT:].rstrip()
+        if code != 0 and len(output) > MAX_OUTPUT:
+            earlier = [line for line in recognised_failures(output) if line not in tail]
+            if earlier:
+                tail = "\n".join([*earlier, "[…]", tail])
         return Checked(after_round, passed=code == 0, output="\n".join(filter(None, [tail, *notes, ending])))
 
     def _call(self) -> ToolCall:

@@ -1,6 +1,5 @@
 """What a loop has done so far, folded from its events, and whether it is stuck."""
 
-import re
 from collections import Counter
 
 from msgspec import Struct
@@ -9,25 +8,22 @@ from sentinel_tui.cards.answers import REJECTIONS
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.journal import events
 from sentinel_tui.loop.check import TOOL
+from sentinel_tui.policy.cycles import gist
+from sentinel_tui.spend.limits import Amounts
 
 ROUNDS_UNCHANGED = 3
 ROUNDS_FAILING_ALIKE = 5
 ROUNDS_REFUSED_ALIKE = 4
 MAX_REFUSALS_KEPT = 200
-
-_NOISE = re.compile(
-    r"\d{4}-\d\d-\d\d[T ]?|\d+:\d\d:\d\d(?:[.,]\d+)?"
-    r"|(?:\d+[hm] ?)*\d+(?:[.,]\d+)? ?(?:[nµum]?s|secs?|seconds?|minutes?|min|it/s|[kmg]i?b)\b|\d+\.\d+"
-    r"|0x[0-9a-f]+|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{10,}\b"
-    r"|\b(?:pid|seed|port|thread|process|localhost|node)\W{0,3}\d+|(?<=\.\d):\d{4,5}\b"
-    r"|\bpytest-\d+|\btmp[\w.-]{6,}|\x1b\[[\d;]*[a-z]|[=_-]{3,}|\s+",
-    re.IGNORECASE,
-)
+MAX_CALLS_KEPT = 200
 
 
-def gist(output: str) -> str:
-    """A failure without what differs between two runs of it: times, addresses, temporary names and order."""
-    return "\n".join(sorted(_NOISE.sub("", line) for line in output.splitlines()))
+class Command(Struct):
+    """A command that the agent ran."""
+
+    text: str
+    started: float
+    has_failed: bool = False
 
 
 class Round(Struct):
@@ -45,7 +41,7 @@ class LoopProgress:
     """Totals of a loop's events, and the counts of fruitless rounds that say when it is stuck."""
 
     def __init__(self) -> None:
-        self.task = self.outcome = self.ending = ""
+        self.task = self.ending = ""
         self.rounds = 0
         self.round = Round()
         self.check: events.Checked | None = None
@@ -56,12 +52,22 @@ class LoopProgress:
         """The checkpoints that an undo of the run takes back."""
         self._files_by_checkpoint: dict[str, set[str]] = {}
         self._unrestorable: set[str] = set()
-        self._made: set[str] = set()
-        """The paths that the run's steps added."""
+        self._first_status: dict[str, str] = {}
+        """Of each path that the run's steps changed."""
+        self.git_steps: list[Checkpoint] = []
+        self._commands: dict[str, Command] = {}
+        """The latest, by call id."""
+        self.command_periods: list[tuple[float, float]] = []
         self.has_parked = False
-        self.has_new_yes = False
-        """A parked question was answered with a yes since the agent was last prompted."""
+        self._parked_calls: dict[str, str] = {}
+        self._new_answers: set[str] = set()
+        self.has_finished = False
+        """The run last ended with nothing left for the agent to do, and it has not been prompted since."""
+        self._offered_limits: Amounts = {}
+        self.raised_limits: Amounts = {}
+        """What the person raised the limits to after the run had ended at them."""
         self.lasting: dict[str, None] = {}
+        """The commands that may have had an effect which no undo takes back."""
         self.refusals: Counter[str] = Counter()
         self._failure = ""
         self._reset_stuck_counts()
@@ -71,13 +77,26 @@ class LoopProgress:
         """The files that the run changed, apart from changes that were taken back."""
         return self._unrestorable.union(*self._files_by_checkpoint.values())
 
+    @property
+    def made(self) -> set[str]:
+        """The paths that were not there before the run's steps added them."""
+        return {path for path, status in self._first_status.items() if status == "added"}
+
+    @property
+    def has_answer_to_act_on(self) -> bool:
+        """Whether a yes, or a no with a message, has come since the last prompt, and the call has not run since."""
+        return bool(self._new_answers)
+
     def hear(self, event: events.Event) -> None:
         match event:
             case events.LoopStarted():
                 self.task = event.task
+                self._offered_limits = self.raised_limits = {}
+            case events.Steered(order="raise"):
+                self.raised_limits = self._offered_limits
             case events.Prompted():
-                self.has_prompted, self.outcome = True, ""
-                self.has_new_yes = False
+                self.has_prompted, self.has_finished = True, False
+                self._new_answers.clear()
             case events.TurnEnded():
                 self.ending = event.ending
                 self.has_ceiling |= event.ending == "done"
@@ -88,6 +107,10 @@ class LoopProgress:
             case events.Decided():
                 self.has_worked = True
                 self._decided(event)
+            case events.Finished() if event.call in self._commands:
+                command = self._commands[event.call]
+                command.has_failed = not event.ok
+                self.command_periods.append((command.started, event.at))
             case events.Checkpointed():
                 self._checkpointed(event.checkpoint)
             case events.Checked():
@@ -97,10 +120,12 @@ class LoopProgress:
             case events.Parked():
                 self.has_parked = True
             case events.Unparked():
-                self.has_new_yes |= event.value not in REJECTIONS or bool(event.text)
+                if event.value not in REJECTIONS or event.text:
+                    self._new_answers.add(event.id)
                 self._reset_stuck_counts()
             case events.LoopEnded():
-                self.outcome = event.outcome
+                self.has_finished = event.outcome == "done" or event.needs_answers
+                self._offered_limits = event.limits_to_go_on
                 if event.outcome == "stuck":
                     self._reset_stuck_counts()
 
@@ -121,15 +146,37 @@ class LoopProgress:
 
     def _decided(self, event: events.Decided) -> None:
         self.round.calls += 1
-        if event.allowed or not event.grade:
-            return
         call = " ".join(f"{event.tool} {event.summary[:160]}".split())
+        if event.allowed:
+            self._allowed(event, call)
+            return
+        if not event.grade:
+            return
         self.round.refusals.append(call)
         if event.parked:
             self.round.parked.add(event.parked)
+            self._parked_calls[event.parked] = call
         if call not in self.refusals and len(self.refusals) >= MAX_REFUSALS_KEPT:
             call = "others"
         self.refusals[call] += 1
+
+    def _allowed(self, event: events.Decided, call: str) -> None:
+        self.refusals.pop(call, None)
+        self._new_answers = {each for each in self._new_answers if self._parked_calls.get(each) != call}
+        if event.contained is not None:
+            self._commands[event.call] = Command(call.removeprefix(f"{event.tool} "), event.at)
+            if len(self._commands) > MAX_CALLS_KEPT:
+                del self._commands[next(iter(self._commands))]
+
+    def _note_lasting(self, checkpoint: Checkpoint) -> None:
+        command = self._commands.get(checkpoint.note.step.partition("/")[2])
+        if command is None:
+            self.lasting[checkpoint.note.label] = None
+        elif not command.has_failed:
+            self.lasting[command.text] = None
+        elif "&&" in command.text or ";" in command.text:
+            # An earlier part of it may have worked.
+            self.lasting[f"{command.text} (it failed)"] = None
 
     def _checkpointed(self, checkpoint: Checkpoint) -> None:
         note = checkpoint.note
@@ -143,8 +190,12 @@ class LoopProgress:
                 self.steps.pop(undone, None)
         if note.kind != "step":
             return
-        self._made.update(each.path for each in checkpoint.changes if each.status == "added")
-        self.lasting.update(dict.fromkeys(note.lasting))
+        for change in checkpoint.changes:
+            self._first_status.setdefault(change.path, change.status)
+        if note.lasting:
+            self._note_lasting(checkpoint)
+        if checkpoint.changes_git:
+            self.git_steps.append(checkpoint)
         # An ignored file that no undo restores is named too, though a growing log is no progress.
         lost = (each.path for each in checkpoint.changes if each.status == "changed" and not each.covered)
         self._unrestorable.update(lost)
@@ -157,7 +208,7 @@ class LoopProgress:
     def _existing_ignored_files(self, checkpoint: Checkpoint) -> set[str]:
         """The ignored files that it changed or deleted, such as a database, without those that the run made."""
         ignored = [each for each in checkpoint.changes if each.private and not each.generated]
-        return {each.path for each in ignored if each.status != "added"} - self._made
+        return {each.path for each in ignored if self._first_status.get(each.path, each.status) != "added"}
 
     def _round_ended(self, event: events.RoundEnded) -> None:
         failure = gist(event.check_output)

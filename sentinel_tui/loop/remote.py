@@ -102,6 +102,11 @@ class Remote:
             raise SessionError("What a raise would set has changed since you were asked, so nothing was raised.")
         self._order("raise")
 
+    def raise_for_next_run(self) -> None:
+        """Has the next run start with the `higher_limits` that the last one ended with."""
+        self._require_person()
+        self._event_tail.append(self.id, Steered("raise"))
+
     def next_raise(self) -> str:
         """What a raise would set the limits to, or '' where the run has not said."""
         try:

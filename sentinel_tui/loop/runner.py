@@ -6,6 +6,8 @@ import re
 from contextlib import closing, suppress
 from time import time
 
+from msgspec.structs import replace
+
 from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable, PlanLimitReached
 from sentinel_tui.agents.turn_errors import CARRY_ON
 from sentinel_tui.checkpoints.records import HistoryError
@@ -30,6 +32,8 @@ from sentinel_tui.loop.event_tail import hold
 from sentinel_tui.loop.gate_summary import blast_radius_rows
 from sentinel_tui.loop.plan_wait import wait_for_reset
 from sentinel_tui.loop.progress import LoopProgress
+from sentinel_tui.loop.repository_facts import GitFacts, changed_files, git_facts
+from sentinel_tui.repo.git import GitError
 from sentinel_tui.sandbox.namespaces import NoSandbox
 from sentinel_tui.session.session import Session
 from sentinel_tui.session.turn import Turn
@@ -67,8 +71,6 @@ class Loop:
             self._progress.hear(event)
             self._inbox.hear(event)
         self._task = task or self._progress.task
-        self._has_news = False
-        """An inbox question was answered during this attempt."""
         self._has_answered = False
         """The model has replied at least once."""
         session.subscribe(self._hear)
@@ -82,6 +84,7 @@ class Loop:
             listening = asyncio.create_task(self._controls.listen())
             try:
                 bus.keep(lambda: bus.journal.touch(session.id, self._task))
+                session.budget_enforcer.raise_to_at_least(self._progress.raised_limits)
                 limits = session.budget_enforcer.limits_in_words
                 try:
                     # Stored before it is shown, since a screen in another process then looks for it.
@@ -90,7 +93,7 @@ class Loop:
                 except (SessionError, HistoryError, NoSandbox, OSError) as error:
                     outcome, headline = "failed", f"Failed. {error}"
                 await session.lifecycle.forget()
-                ended = self._ending(outcome, headline, await blast_radius_rows(session, self._progress.files))
+                ended = await self._ending(outcome, headline)
                 bus.emit(ended)
                 return ended
             finally:
@@ -104,21 +107,22 @@ class Loop:
         is_answer = isinstance(event, Unparked) and event.id in self._inbox.waiting
         self._inbox.hear(event)
         if is_answer:
-            self._has_news = True
             self._session.notes.add(self._inbox.answers_in_words()[-1:])
 
     async def _work(self) -> LoopResult:
         await self._session.open()
         if self._session.commands.why_no_sandbox:
             self._bus.notice("warning", f"Sentinel has no sandbox here. {self._session.commands.why_no_sandbox}")
+        is_passing = True
         if self._check:
             await self._check.prepare(self._session.monitor, self._session.minter)
-            # What the person has allowed since, such as a push, is still to do even if the check passes.
-            if await self._passes(self._progress.rounds) and not self._progress.has_new_yes:
-                return "done", "Done: the check already passes."
-            if self._progress.check and (missing := NOT_FOUND.search(self._progress.check.output)):
+            is_passing = await self._passes(self._progress.rounds)
+            if self._progress.check and not is_passing and (missing := NOT_FOUND.search(self._progress.check.output)):
                 self._bus.notice("warning", f"The check may be mistyped: {missing[0].strip()}")
-        elif self._progress.outcome == "done" and not self._progress.has_new_yes:
+        # A passing check alone does not show that the task is done: the agent must have finished an attempt too.
+        if is_passing and self._progress.has_finished and not self._progress.has_answer_to_act_on:
+            if self._check or self._inbox.waiting:
+                return self._conclusion(why_cut_off="")
             return "done", "Done: this run had already finished."
         while True:
             result = await self._obstacle() or await self._round()
@@ -158,22 +162,28 @@ class Loop:
         self._inbox.blocked.clear()
         result = await self._attempts()
         this, passed = progress.round, None
+        raised = this.parked | self._inbox.blocked
         if self._check and (result is None or this.files) and not (result is STOPPED or session.current_turn.is_halted):
             passed = await self._passes(progress.rounds + 1)
         after = session.meter()
         if result is None or this.calls or after.turns > before.turns:
-            await self._bus.record(self._round_ended(before, after, passed=passed))
-        if passed:
-            return "done", "Done: the check passes."
+            await self._bus.record(await self._round_ended(before, after, passed=passed))
         self._controls.poll()
-        if result or not self._check:
-            return result or self._without_check(this.parked | self._inbox.blocked)
+        if result and not (passed and result[0] == "budget"):
+            return result
+        if passed or not self._check:
+            if progress.has_answer_to_act_on and not result:
+                return None
+            why_cut_off = self._why_cut_off()
+            if not (self._check or why_cut_off or self._inbox.waiting) and raised & self._inbox.rejected():
+                return "stuck", "Stuck: the work needs something that was refused."
+            return self._conclusion(why_cut_off)
         why = progress.why_stuck()
         if why:
             return ("stuck", f"Stuck. {why}")
         return None
 
-    def _round_ended(self, before: Metered, after: Metered, *, passed: bool | None) -> RoundEnded:
+    async def _round_ended(self, before: Metered, after: Metered, *, passed: bool | None) -> RoundEnded:
         """`passed` is None if the check did not run."""
         progress = self._progress
         cost, output = None, ""
@@ -186,7 +196,7 @@ class Loop:
             cost=cost,
             seconds=after.seconds - before.seconds,
             checkpoint=progress.round.checkpoint,
-            files=len(progress.round.files),
+            files=len(await self._changed_files(progress.round.files)),
             passed=passed,
             check_output=output,
             refusals=len(progress.round.refusals),
@@ -209,18 +219,11 @@ class Loop:
                 return None
             elif fault or turn.supervisor_fault:
                 return "failed", f"Failed. {_why_failed(turn)}"
-            elif (self._progress.ending in ("done", "halted") and not session.current_turn.is_halted) or (
-                self._is_done_at_limit() and await self._passes(self._progress.rounds + 1)
-            ):
+            elif self._progress.ending in ("done", "halted") and not session.current_turn.is_halted:
                 return None
             result = await self._obstacle(in_round=True)
             if result:
                 return result
-
-    def _is_done_at_limit(self) -> bool:
-        """Whether to look at the check before a watched run waits for more money."""
-        is_waiting = self._session.budget_enforcer.declined and self._controls.is_watched()
-        return bool(self._check and is_waiting and self._progress.round.files)
 
     async def _attempt(self, *, again: bool) -> Turn:
         """Gives the agent one turn. If the loop is stopped or paused first, the turn that it returns is empty."""
@@ -231,7 +234,6 @@ class Loop:
             answers = self._inbox.answers_in_words()
             session.notes.discard(answers)  # The brief gives them.
             text = prompts.brief(self._task, self._until, progress.check, answers)
-        self._has_news = False
         progress.ending = "interrupted"
         if controls.stopped.is_set() or controls.is_paused:
             return Turn(session.turn)
@@ -279,35 +281,63 @@ class Loop:
         can_be_judged = self._session.minter.is_stated and self._session.commands.sandbox.is_tracing
         return not (self._progress.has_prompted or can_be_judged)
 
-    def _without_check(self, parked: set[str]) -> LoopResult | None:
-        """How a round ends in a loop with no check. `parked` are the questions that it raised."""
-        if self._has_news and parked:
-            return None
-        if self._inbox.waiting:
-            self._needs_answers = True
-            return "stuck", prompts.NEEDS_ANSWERS
-        if self._progress.ending == "halted" or parked & self._inbox.rejected():
-            return "stuck", "Stuck: the work needs something that was refused."
+    def _why_cut_off(self) -> str:
+        """Why the last round's work ended before the agent had finished, or ''."""
+        turn, budget_enforcer = self._session.current_turn, self._session.budget_enforcer
+        if budget_enforcer.declined:
+            return budget_enforcer.why_stopped.removesuffix(".")
+        if turn.agent_fault:
+            return _why_failed(turn).removesuffix(".")
+        return next(iter(turn.refusals.given_up.values()), "")
+
+    def _conclusion(self, why_cut_off: str) -> LoopResult:
+        """How a run ends whose check passes, or that has none."""
+        questions = [parked.card.subject for parked in self._inbox.waiting.values()]
+        if questions or why_cut_off:
+            self._needs_answers = not why_cut_off
+            return "stuck", prompts.what_is_left(questions, why_cut_off, has_check=bool(self._check))
+        if self._check:
+            return "done", "Done: the check passes."
         return "done", "Done: the agent finished. There was no check."
 
-    def _ending(self, outcome: LoopOutcome, headline: str, blast_radius: list[SummaryRow]) -> LoopEnded:
+    async def _changed_files(self, paths: set[str]) -> list[str]:
+        root, worktrees = self._session.workspace.root, self._session.monitor.worktrees.present()
+        return await asyncio.to_thread(changed_files, root, paths, self._progress.made, worktrees)
+
+    async def _facts(self) -> list[SummaryRow]:
+        session, progress = self._session, self._progress
+        files, git = sorted(progress.files), GitFacts()
+        try:
+            files = await self._changed_files(progress.files)
+            changes = await session.timeline.git_changes(progress.git_steps)
+            git = await asyncio.to_thread(git_facts, session.workspace.root, changes, progress.command_periods)
+        except (HistoryError, GitError, OSError) as error:
+            self._bus.notice("warning", f"The summary leaves out what the run did in git. {error}")
+        check_files = self._check.files if self._check else set()
+        return prompts.facts(progress, session.meter(), files=files, check_files=check_files, git=git)
+
+    async def _ending(self, outcome: LoopOutcome, headline: str) -> LoopEnded:
+        budget_enforcer = self._session.budget_enforcer
+        is_at_limit = outcome == "budget" or (outcome == "stuck" and budget_enforcer.declined)
         name, waiting = self._session.id, len(self._inbox.waiting)
         higher = ""
-        if outcome in ("budget", "failed"):
-            higher = self._session.budget_enforcer.higher_options
+        if is_at_limit or outcome == "failed":
+            higher = budget_enforcer.higher_options
         steps = []
         if waiting:
             steps.append(SummaryRow(prompts.to_answer(waiting), f"sentinel inbox --loop {name}", "inbox"))
         never_began = outcome == "failed" and not (higher or self._has_answered or self._progress.has_worked)
-        if outcome == "budget":
+        if is_at_limit:
             steps.append(SummaryRow("Go on with a higher limit", f"sentinel run --resume {name}{higher}", "command"))
         elif outcome != "done" and not never_began:
             steps.append(SummaryRow("Go on", f"sentinel run --resume {name}{higher}", "command"))
         if self._progress.steps:
             steps.append(SummaryRow("Undo", f"sentinel checkpoint undo --session {name}", "command"))
-        check_files = self._check.files if self._check else set()
-        facts = prompts.facts(self._progress, self._session.meter(), check_files)
-        return prompts.ending(outcome, headline, facts + blast_radius + steps, needs_answers=self._needs_answers)
+        facts = await self._facts() + await blast_radius_rows(self._session, self._progress.files)
+        ended = prompts.ending(outcome, headline, facts + steps, needs_answers=self._needs_answers)
+        if is_at_limit:
+            return replace(ended, higher_limits={each.key: amount for each, amount in budget_enforcer.higher.items()})
+        return ended
 
 
 def _why_failed(turn: Turn) -> str:

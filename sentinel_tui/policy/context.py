@@ -30,7 +30,7 @@ class Context(Struct, frozen=True, kw_only=True):
     """Whether the approver can answer now. If not, whatever would be asked is refused."""
     is_budget_spent: bool = False
     has_given_up: bool = False
-    """The principal was refused so often that its attempt has ended."""
+    """The principal repeated itself so often that its attempt has ended."""
     at_risk: tuple[str, ...] = ()
     """What the call would change that no checkpoint holds, each like `data (ignored folder)`."""
     accepted: frozenset[Requirement] = frozenset()

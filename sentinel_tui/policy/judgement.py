@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec import structs
 
+from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.connections import ConnectionJudgement
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.grants import Grants
@@ -17,6 +18,7 @@ from sentinel_tui.policy.hosts import HostRules
 from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.local_git import with_local_git
 from sentinel_tui.policy.network_commands import BY_HOST, apply_denials
+from sentinel_tui.policy.own_check import is_covered_by_check
 from sentinel_tui.policy.path_rules import PathRules
 from sentinel_tui.policy.principal_view import PolicySetup, PrincipalView
 from sentinel_tui.policy.profile_builder import CommandAccess, ProfileBuilder
@@ -91,6 +93,20 @@ class Judgement:
         sealed = SandboxProfile(is_strict=True, is_sealed=context.is_tracing)
         self._profiles.confine(sealed, ())
         return structs.replace(allowed, profile=sealed)
+
+    def verdict_beside_check(self, reading: Reading, asked: Verdict, check: Reading, context: Context) -> Verdict:
+        """Allows a call that is `asked` about only for running the loop's check. It is contained as the check is.
+
+        A sub-agent, or a team's orchestrator, must hold leave to run that code.
+        """
+        is_main_worker = reading.call.principal == MAIN and not self._view.is_orchestrator
+        may_run = is_main_worker or all(map(self._view.grants.why_held_inside, asked.requirements))
+        if not (may_run and is_covered_by_check(reading, asked, check)):
+            return asked
+        verdict = self.verdict_on_check(reading, context)
+        if not verdict.is_allowed:
+            return asked
+        return structs.replace(verdict, shapes=asked.shapes, lasting=asked.lasting)
 
     def verdict_on_secret(self, code: Sequence[Requirement], path: str) -> Verdict:
         """For a hidden file that a command is opening. All of its `code` could read it, so each shape needs a rule."""

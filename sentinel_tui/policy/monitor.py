@@ -74,6 +74,8 @@ class Monitor:
         self.worktrees = AgentWorktrees()
         self.authority = authority or Authority([WHOLE_TREE])
         self.requests = CapabilityParser(locations, catalog, self.segments)
+        self.loop_check: ToolCall | None = None
+        """In a loop, its check, which the agent may run too."""
         self._roles = roles
         self._analyzer = Analyzer(locations, catalog, is_secret)
         self._aliases = GitAliases(locations, catalog, self._analyzer)
@@ -147,7 +149,11 @@ class Monitor:
             worktrees = worktree_use(reading.segments, self.locations, self.worktrees.present())
         if context.is_check:
             return self._judgement(MAIN, worktrees, is_check=True).verdict_on_check(reading, context)
-        return self._judgement(reading.call.principal, worktrees).verdict(reading, context)
+        judgement = self._judgement(reading.call.principal, worktrees)
+        verdict = judgement.verdict(reading, context)
+        if verdict.outcome == "ask" and self.loop_check:
+            return judgement.verdict_beside_check(reading, verdict, self.read(self.loop_check), context)
+        return verdict
 
     def refuse_unsupervised(self, reason: str) -> Verdict:
         """The verdict on a call that its adapter could not hold to any verdict but a refusal."""

@@ -17,7 +17,7 @@ def refused_unjudged(reason: str, *, stops: bool = False) -> Verdict:
     return Verdict("refuse", "opaque", reason, is_judged=False, stops=stops)
 
 
-GIVEN_UP = refused_unjudged(_ATTEMPT_ENDED)
+GIVEN_UP = refused_unjudged("This attempt has ended after repeated refusals, or repeated calls that changed nothing.")
 BUDGET_SPENT = refused_unjudged("The session's budget is spent.", stops=True)
 INTERRUPTED = refused_unjudged("The turn ended before an answer.")
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from sentinel_tui.policy.calls import Exec, ToolCall, Write
+from sentinel_tui.policy.cycles import WARNING, Cycle, Outcome, identity
 from sentinel_tui.policy.verdicts import Verdict
 
 MAX_OF_ONE_CALL = 3
-MAX_IN_A_ROW = 8
 MAX_EXCERPT = 2_000
 MIN_PASSAGE = 8
 MAX_PASSAGES = 2_000
@@ -28,22 +28,39 @@ class LastRead(Struct, frozen=True):
 
 
 class RefusalCounts:
-    """Counts each principal's refusals in one turn, and ends the attempt of one that keeps being refused."""
+    """Ends the attempt of a principal that, in one turn, keeps making one refused call or a cycle of useless ones."""
 
     def __init__(self) -> None:
-        self._repeats: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
-        self.given_up: set[str] = set()
+        self._refused: dict[str, Counter[int]] = defaultdict(Counter)
+        self._cycles: dict[str, Cycle] = defaultdict(Cycle)
+        self.given_up: dict[str, str] = {}
+        """Each principal whose attempt has ended, with the reason."""
 
     def count(self, call: ToolCall) -> bool:
         """Counts a refusal. True once the principal's attempt must end."""
-        repeats = self._repeats[call.principal]
-        repeats[call.tool, call.summary] += 1
-        if repeats[call.tool, call.summary] >= MAX_OF_ONE_CALL or repeats.total() >= MAX_IN_A_ROW:
-            self.given_up.add(call.principal)
+        refused, key = self._refused[call.principal], identity(call)
+        refused[key] += 1
+        self._cycles[call.principal].add(Outcome(key, output=0, is_futile=True))
+        if refused[key] >= MAX_OF_ONE_CALL:
+            self.given_up.setdefault(call.principal, f"the same call was refused {MAX_OF_ONE_CALL} times")
         return call.principal in self.given_up
 
-    def made_progress(self, principal: str) -> None:
-        self._repeats.pop(principal, None)
+    def ran(self, principal: str, outcome: Outcome) -> list[str]:
+        """Counts a call that ran, and returns notes for the model."""
+        cycle = self._cycles[principal]
+        if cycle.add(outcome) and outcome.change:
+            self._refused.pop(principal, None)
+            # Another agent's calls may now give other results.
+            for each in self._cycles.values():
+                each.restart()
+        return [WARNING] if cycle.needs_warning else []
+
+    def ends_cycle(self, call: ToolCall) -> bool:
+        """Ends the principal's attempt if this call would repeat a cycle once too often. True if it did."""
+        if call.principal in self.given_up or not self._cycles[call.principal].is_exceeded_by(call):
+            return False
+        self.given_up[call.principal] = "it kept repeating calls that changed nothing"
+        return True
 
 
 class Refusals:

@@ -13,6 +13,7 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.auto_checkpoint import follow
+from sentinel_tui.checkpoints.git_changes import GitChange
 from sentinel_tui.checkpoints.git_checkout import Checkout
 from sentinel_tui.checkpoints.git_discard import Discard
 from sentinel_tui.checkpoints.git_ownership import MAX_CHECKPOINTS, GitOwnership, files_at_risk, own_discards
@@ -265,6 +266,10 @@ class Timeline:
         if is_traced:
             return self._history.leases.trace_folder(lease)
         return None
+
+    async def git_changes(self, checkpoints: Sequence[Checkpoint]) -> list[GitChange]:
+        """What they did to git's state, in their order."""
+        return await self._work(lambda: [change for each in checkpoints for change in self._history.git_changes(each)])
 
     async def after_step(self, call: str) -> list[Checkpoint]:
         """All that the step may have changed. That is several checkpoints where other steps ran beside it."""

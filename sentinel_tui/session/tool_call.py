@@ -34,6 +34,7 @@ from sentinel_tui.policy.after_check import ChangeSet
 from sentinel_tui.policy.blocks import block_of
 from sentinel_tui.policy.calls import Exec, ToolCall
 from sentinel_tui.policy.context import Context
+from sentinel_tui.policy.cycles import Outcome, identity, outcome_of, state_of
 from sentinel_tui.policy.local_git import discards_of
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.refusals import Refusals
@@ -140,6 +141,8 @@ class ToolCalls:
         verdict = self._monitor.refuse_unsupervised(reason)
         self._bus.emit(Called(call.id, call.principal, call.tool, call.summary))
         self._bus.emit(self._decided(call, verdict))
+        self._end_if_cycling(call)
+        self._current_turn().refusals.ran(call.principal, Outcome(identity(call), hash(reason), is_futile=True))
         return verdict
 
     async def _authorize_once(self, call: ToolCall, *, is_check: bool) -> Verdict:
@@ -172,6 +175,8 @@ class ToolCalls:
         self, call: ToolCall, *, is_check: bool = False, accepted: frozenset[Requirement] = frozenset()
     ) -> _Judged:
         """Parses the call once, gathers the facts that its reading calls for, and has it judged once."""
+        if not is_check:
+            self._end_if_cycling(call)
         # A loop's check is the person's own command. It runs even after the agent's work has had to stop.
         has_given_up = not is_check and call.principal in self._current_turn().refusals.given_up
         is_budget_spent = not (is_check or has_given_up or await self._budget_enforcer.within_budget())
@@ -387,9 +392,8 @@ class ToolCalls:
         self._bus.emit(Finished(call_id, ok, clipped(output, MAX_STORED_OUTPUT)))
         if not step.is_check:
             self.refusals.saw(step.call, output)
-            if ok and step.verdict.writes:
-                self._current_turn().refusals.made_progress(step.call.principal)
         if not step.may_change_files:
+            await self._count_repeat(step, output, [], ok=ok)
             return step.notes
         result = SandboxResult()
         try:
@@ -403,6 +407,7 @@ class ToolCalls:
                 self._monitor.worktrees.note(step.verdict.profile.worktrees.made, ())
             checkpoints = await self._checkpoint(step, result)
             await self._check_changes(step, checkpoints, is_trusted=is_trusted)
+            await self._count_repeat(step, output, checkpoints, ok=ok)
         except HistoryError as error:
             self._bus.notice("error", f"This step has no checkpoint yet. {error}")
         finally:
@@ -439,6 +444,19 @@ class ToolCalls:
         else:
             self._aftercheck.new_files.note(checkpoints)
 
+    async def _count_repeat(self, step: Step, output: str, checkpoints: list[Checkpoint], *, ok: bool) -> None:
+        if step.is_check or not self._monitor.remembers_refusals:
+            return
+        root = self._monitor.locations.root
+        # Build output and logs change with every run of the same command.
+        changes = [each for checkpoint in checkpoints for each in checkpoint.changes if not each.generated]
+        paths = {f"{root}/{each.path}" for each in changes if not each.path.endswith(".log")}
+        change = "".join(line for checkpoint in checkpoints for line in checkpoint.summary)
+        if paths:
+            change += await self._worker.run(state_of, paths)
+        outcome = outcome_of(step.call, output, ok=ok, change=change, reaches=step.verdict.grade == "reach")
+        step.notes += self._current_turn().refusals.ran(step.call.principal, outcome)
+
     async def _report_blocks(self, step: Step, result: SandboxResult) -> None:
         denials = [each for each in result.blocked if not step.has_reported(each)]
         if denials:
@@ -464,6 +482,10 @@ class ToolCalls:
             last_read = self.refusals.last_read(call)
         entry = decided(Called(call.id, call.principal, call.tool, call.summary), verdict)
         return structs.replace(entry, contained=contained, last_read=last_read, parked=verdict.parked)
+
+    def _end_if_cycling(self, call: ToolCall) -> None:
+        if self._monitor.remembers_refusals and self._current_turn().refusals.ends_cycle(call):
+            self._bus.notice("warning", "An attempt was ended, since it kept repeating calls that changed nothing.")
 
     def _cwd(self, call: ToolCall) -> Path:
         return Path(call.cwd or self._monitor.locations.cwd)

@@ -126,11 +126,16 @@ class LimitEnforcer(ABC):
         return self.wording.amounts(self._next_limits())
 
     @property
+    def higher(self) -> Amounts:
+        """The limits that stopped the work, at amounts that would let it go on."""
+        return self._higher(self._shortfall)
+
+    @property
     def higher_options(self) -> str:
         """The command-line options that would let the stopped work go on."""
         if self._price_check.error:
             return " --price IN,OUT"
-        return as_options(self._higher(self._shortfall))
+        return as_options(self.higher)
 
     @property
     def seconds_left(self) -> float | None:
@@ -196,6 +201,11 @@ class LimitEnforcer(ABC):
 
     def raise_limits(self) -> None:
         self._raise_to(self._next_limits())
+
+    def raise_to_at_least(self, amounts: Amounts) -> None:
+        higher = {limit: amount for limit, amount in amounts.items() if amount > self.limits.get(limit, amount)}
+        if higher:
+            self._raise_to(higher)
 
     async def _load_price(self, model: str) -> None:
         self._prices.main_model = model

@@ -147,10 +147,12 @@ def test_a_bad_key_fails_at_once(runs):
     assert ran.returncode == 1 and not events(ran, "LoopPaused")
 
 
-def test_success_on_the_last_dollar_is_success(runs):
+def test_an_attempt_that_the_budget_cuts_off_is_not_done_though_the_check_passes(runs):
     runs.server.script = replies(runs.write("done", f"{KEY}\n", usage=Usage(input=999_000)))
     ran = runs.run("Fix", "--until", "cat done", "--budget", 1, "--json")
-    assert ran.returncode == 0 and events(ran, "TurnEnded")[0]["ending"] == "budget"
+    assert ran.returncode == 4 and events(ran, "TurnEnded")[0]["ending"] == "budget"
+    [ended] = events(ran, "LoopEnded")
+    assert "the check passes, but an attempt was cut off" in ended["headline"] and "--budget 2" in ended["summary"]
     assert KEY not in ran.stdout and "[secret]" in ran.stdout
 
 
@@ -289,10 +291,14 @@ def test_a_connection_that_drops_after_an_answer_is_waited_out(runs):
         process.terminate()
 
 
-def test_an_answer_to_a_finished_loop_does_not_advise_a_resume(runs):
+def test_a_waiting_question_is_named_and_a_no_lets_the_run_finish(runs):
     runs.server.script = replies(runs.bash("git push"), runs.write("done"))
-    assert runs.run("Fix", "--until", "test -f done").returncode == 0
-    assert runs.sentinel("inbox", runs.parked()[0], "n").stdout.endswith(": reject.\n")
+    ran = runs.run("Fix", "--until", "test -f done")
+    assert ran.returncode == 4
+    assert "\nNeeds you: the check passes, but 1 question waits for your answer (git push).\n" in ran.stdout
+    runs.sentinel("inbox", runs.parked()[0], "n")
+    asked = len(runs.server.requests)
+    assert runs.sentinel("run", "--resume").returncode == 0 and len(runs.server.requests) == asked
 
 
 def test_a_question_is_found_in_an_older_loop_and_its_answer_keeps_its_label(runs):

@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 
 from sentinel_tui.journal.events import Metered, Stored
-from sentinel_tui.loop.progress import gist
+from sentinel_tui.policy.cycles import gist
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,15 @@ from sentinel_tui.journal.events import Prompted, Unparked
 from sentinel_tui.loop.progress import LoopProgress
 
 
-def test_only_a_yes_since_the_last_prompt_calls_for_another_round():
+def test_only_a_yes_or_a_message_since_the_last_prompt_calls_for_another_round():
     progress = LoopProgress()
     seen = []
-    for event in (Unparked("a", "reject", ""), Unparked("b", "once", ""), Prompted(2, "Go on.")):
+    for event in (
+        Unparked("a", "reject", ""),
+        Unparked("b", "once", ""),
+        Prompted(2, "Go on."),
+        Unparked("c", "reject", "Use a view"),
+    ):
         progress.hear(event)
-        seen.append(progress.has_new_yes)
-    assert seen == [False, True, False]
+        seen.append(progress.has_answer_to_act_on)
+    assert seen == [False, True, False, True]

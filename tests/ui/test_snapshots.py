@@ -13,6 +13,7 @@ MASKS = {
     r"\d{4}-\d\d-\d\d|\b[A-Z][a-z]{2} \d\d(?= \d\d:)": "<date>",
     r"(?<=sentinel/)[0-9a-f]{6}": "<id>",
     r"(?<=process )\d+": "<id>",
+    r"(?<=^ tokens  )[\d,]+": "<tokens>",
     r"(?<=pace ) +\$.*": "<pace>",
     r"\b\d\d:\d\d(:\d\d)?\b": "<time>",
     r"just now|\b\d+(\.\d+)? ?(ms|s|m|min|seconds?|minutes?)\b( \d+s)?( ago)?": "<span>",

@@ -25,7 +25,6 @@ MAX_DEPTH = 3
 """Levels of sub-agents beneath the main agent."""
 SIDE_BY_SIDE = 6
 MAX_WASTED_REPLIES = 4
-MAX_REPEATS = 6
 MAX_OUTPUT, MIN_OUTPUT = 30_000, 2000
 """Characters of one tool result."""
 
@@ -76,7 +75,6 @@ class ToolLoop:
         self._principal = principal
         self._depth = depth
         self._max_chars = max(MIN_OUTPUT, min(MAX_OUTPUT, (client.window or 2 * MAX_OUTPUT) // 2))
-        self._results: list[str] = []
         self._slots = asyncio.Semaphore(SIDE_BY_SIDE)
 
     async def turn(self, text: str, notes: Sequence[str]) -> None:
@@ -89,8 +87,7 @@ class ToolLoop:
         """Runs until the model has no more calls, and returns its last words."""
         self.conversation.task = task
         self.conversation.say(task)
-        wasted = repeats = 0
-        last_step: Sequence[object] = ()
+        wasted = 0
         try:
             while wasted < MAX_WASTED_REPLIES:
                 self._save()
@@ -105,18 +102,7 @@ class ToolLoop:
                     wasted += 1
                 elif calls:
                     self._save()
-                    self._results = []
                     is_valid = await self._perform_all(calls)
-                    step = [*((call.tool_name, call.args_as_json_str()) for call in calls), *self._results]
-                    if step != last_step:
-                        repeats, last_step = 0, step
-                    repeats += 1
-                    if repeats == MAX_REPEATS:
-                        raise ConversationError(
-                            f"{self.client.name} made the same call with the same result {repeats} times in a row, "
-                            "so the turn was stopped.",
-                            "Tell it what to do next, or choose another model with --model.",
-                        )
                     if is_valid:
                         wasted = 0
                     else:
@@ -205,7 +191,6 @@ class ToolLoop:
             result = await self._act(request, action)
         else:
             result = decision.reason
-        self._results.append(result)
         self.conversation.add_result(call, result)
         self._save()
         if decision.stop:

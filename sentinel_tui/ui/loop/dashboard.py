@@ -22,6 +22,7 @@ STATES: dict[State, tuple[str, str]] = {
     "failed": ("✗ ended: failed", "error"),
     "budget": ("■ ended at a limit", "warning"),
     "stuck": ("■ ended: stuck", "warning"),
+    "needs you": ("■ ended: needs you", "warning"),
     "stopped": ("■ ended: stopped", "warning"),
     "killed": ("✗ killed", "error"),
 }

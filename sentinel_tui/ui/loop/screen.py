@@ -18,6 +18,7 @@ from sentinel_tui.journal.cards import Card, Choice
 from sentinel_tui.journal.options import Options
 from sentinel_tui.loop.remote import Remote, start_detached
 from sentinel_tui.session.alerts import alert
+from sentinel_tui.spend.wording import Wording
 from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.keys import action_hints, key_for, key_name, own_bindings
 from sentinel_tui.ui.loop import dashboard
@@ -120,7 +121,7 @@ class LoopScreen(Screen[None]):
             case events.LoopPaused() if self.progress.is_at_limit:
                 self._alert("is paused", event.why)
             case events.LoopEnded():
-                self._alert(f"ended: {event.outcome}", event.summary)
+                self._alert(f"ended: {self.progress.state}", event.summary)
                 self.chosen, self._wants_summary = None, True
             case events.LoopStarted():
                 self._was_running = True
@@ -238,9 +239,22 @@ class LoopScreen(Screen[None]):
         if not self.progress.is_over:
             self._order(self.remote.resume)
         elif self.progress.state != "done":
-            start = partial(asyncio.to_thread, start_detached, self.workspace, Options(), None, self.remote.id)
-            meaning = "It goes on in a process of its own, with what is left of its limits."
-            self._confirm("Run this loop on?", meaning, "run on", partial(self._change_hands, start, "Starting."))
+            self._offer_to_run_on()
+
+    def _offer_to_run_on(self) -> None:
+        higher = self.progress.higher_limits
+
+        def start() -> None:
+            if higher:
+                self.remote.raise_for_next_run()
+            start_detached(self.workspace, Options(), None, self.remote.id)
+
+        meaning, yes = "It goes on in a process of its own, with what is left of its limits.", "run on"
+        if higher:
+            meaning = "It ended at a limit, so that is raised. It goes on in a process of its own."
+            yes = f"raise to {Wording(turn='round').amounts(higher)} and run on"
+        begin = partial(self._change_hands, partial(asyncio.to_thread, start), "Starting.")
+        self._confirm("Run this loop on?", meaning, yes, begin)
 
     def action_stop(self) -> None:
         if not self.progress.is_over:

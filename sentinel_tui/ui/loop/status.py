@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from sentinel_tui.journal import events
 from sentinel_tui.journal.cards import Card
 from sentinel_tui.loop.prompts import as_of_now, summary_text
+from sentinel_tui.spend.limits import Amounts
 from sentinel_tui.ui.spend.limits import Kind, LimitGauge, limits
 
-State = Literal["starting", "running", "paused", "killed", "done", "failed", "budget", "stuck", "stopped"]
+State = Literal["starting", "running", "paused", "killed", "done", "failed", "budget", "stuck", "stopped", "needs you"]
 RECENT_ROUNDS = 10
 
 
@@ -54,6 +55,8 @@ class LoopStatus:
 
     @property
     def state(self) -> State:
+        if self.end and self.end.needs_answers:
+            return "needs you"
         if self.end:
             return self.end.outcome
         if not self.is_alive:
@@ -73,6 +76,11 @@ class LoopStatus:
         if not self.end:
             return ""
         return summary_text(*as_of_now(self.end, len(self.inbox)))
+
+    @property
+    def higher_limits(self) -> Amounts:
+        """If it ended at limits, the amounts that would let it go on."""
+        return self.end.limits_to_go_on if self.end else {}
 
     @property
     def round(self) -> int:

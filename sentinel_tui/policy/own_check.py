@@ -1,0 +1,42 @@
+"""Recognises a loop's check, or a part of it, in a call of the agent's."""
+
+from sentinel_tui.policy.calls import Exec
+from sentinel_tui.policy.reading import Reading
+from sentinel_tui.policy.verdicts import Requirement, Verdict
+from sentinel_tui.shell.types import Segment
+
+_ABOUT_RUNNING = ("code", "opening", "host")
+
+
+def is_covered_by_check(reading: Reading, asked: Verdict, check: Reading) -> bool:
+    """Whether all that the verdict asks about is something that the check does anyway.
+
+    A part that destroys, or has a lasting effect, counts only within the whole check: what comes before it may be its
+    condition. An ask rule still asks.
+    """
+    if not reading.is_lone_command or any(each.kind == "asked" for each in asked.requirements):
+        return False
+    parts = [_identity(segment, check) for segment in check.segments]
+    is_whole = reading.cwd == check.cwd and _text(reading).strip() == _text(check).strip()
+    if is_whole:
+        return True
+    return all(_belongs_to_part(requirement, reading, parts) for requirement in asked.requirements)
+
+
+def _belongs_to_part(requirement: Requirement, reading: Reading, parts: list[object]) -> bool:
+    segments = [each for each in reading.segments if each.span == requirement.span and each.grade != "look"]
+    if requirement.kind not in _ABOUT_RUNNING or not segments:
+        return False
+    return all(_identity(each, reading) in parts and each.grade != "destroy" and not each.lasting for each in segments)
+
+
+def _identity(segment: Segment, reading: Reading) -> object:
+    """Where an argument is only known at run time, the text must be the same too."""
+    text = ""
+    if None in segment.arguments:
+        text = _text(reading)[slice(*segment.span)]
+    return segment.shape, segment.words, segment.arguments, segment.folder, text
+
+
+def _text(reading: Reading) -> str:
+    return next(effect.command for effect in reading.call.effects if isinstance(effect, Exec))
