@@ -17,7 +17,7 @@ _NAMES_FAILURE = lazy(
     r"|\S+[:(]\d+([:,]\d+)?\)?:? (- )?(fatal )?error\b|.*undefined reference to "  # compilers
 )
 _GIVES_CAUSE = lazy(
-    r"E {3}\S|[\w.]*(Error|Exception)( \[\w+\])?(: |$)"
+    r"E {3,}\S|[\w.]*(Error|Exception)( \[\w+\])?(: |$)"
     r"|(Expected|Received)\b.*: "
     r"|thread .* panicked at |assertion .*failed|(left|right): |--> \S+:\d+"
     r"|\S+\.go:\d+(:\d+)?: |\S+:\d+:\d+: |.*Assertion .* failed"

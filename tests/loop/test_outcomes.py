@@ -96,7 +96,7 @@ async def test_the_summary_names_what_happened_in_git(loop, git, repo, environme
     git("init", "-q", "--bare", "remote.git")
     (repo / ".git/info/exclude").write_text("remote.git\n")
     git("remote", "add", "origin", str(repo / "remote.git"))
-    commands = ["git checkout -b topic", "git add a", "git commit -m First", "git commit --amend -m Second"]
+    commands = ["git checkout -b topic", "git add a", "git commit -m Second"]
     commands += ["git push nowhere topic", "git push origin topic", "pip install --no-index ./absent"]
     ended, calls = await loop(write("a"), *map(bash, commands), exec=tuple(commands), **more)
     assert [each.reason for each in calls if not each.allowed] == []
@@ -104,6 +104,11 @@ async def test_the_summary_names_what_happened_in_git(loop, git, repo, environme
     assert (said["Commits"], said["Branches and tags"]) == (f"{commit} Second", "made branch topic")
     assert said["Pushed"] == f"origin/topic at {commit}"
     assert "install" not in ended.summary and "nowhere" not in ended.summary
+
+
+async def test_an_amended_commit_is_named_once(loop, git):
+    ended, _ = await loop(write("a"), bash("git add a && git commit -m First"), bash("git commit --amend -m Second"))
+    assert rows(ended)["Commits"] == git("log", "-1", "--format=%h Second")
 
 
 async def test_a_new_worktree_counts_only_for_what_changed_in_it(loop):
