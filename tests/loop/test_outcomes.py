@@ -1,6 +1,5 @@
 """How a loop ends, and what its summary says, with a scripted model."""
 
-import subprocess
 from contextlib import closing
 from decimal import Decimal
 
@@ -14,6 +13,7 @@ from sentinel_tui.loop.runner import Loop
 from sentinel_tui.session.session import Session
 from tests.support.driver import bash, write
 from tests.support.model_server import replies
+from tests.support.repo import git as run_git
 from tests.support.repo import write_files
 
 READ = Reply(calls=(Call("read", {"path": "README.md"}),))
@@ -35,8 +35,10 @@ def loop(workspace):
 
 
 @pytest.fixture
-def git(repo, environment):
-    return lambda *words: subprocess.check_output(["git", *words], cwd=repo, env=environment, text=True).strip()
+def git(repo):
+    run_git(repo, "config", "user.name", "Test")
+    run_git(repo, "config", "user.email", "test@example.com")
+    return lambda *words: run_git(repo, *words).strip()
 
 
 def rows(ended):
@@ -92,7 +94,7 @@ async def test_the_agent_may_run_the_check_and_its_parts(loop, repo, more):
 
 
 @pytest.mark.parametrize("more", [{}, {"sandbox": False}], ids=str)
-async def test_the_summary_names_what_happened_in_git(loop, git, repo, environment, more):
+async def test_the_summary_names_what_happened_in_git(loop, git, repo, more):
     git("init", "-q", "--bare", "remote.git")
     (repo / ".git/info/exclude").write_text("remote.git\n")
     git("remote", "add", "origin", str(repo / "remote.git"))

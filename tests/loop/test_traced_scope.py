@@ -108,7 +108,7 @@ def test_the_first_check_is_held_to_the_scope_like_any_other(run, repo):
     ran = run("touch src/done", until="sh t.sh")
     assert (repo / "README.md").read_text() == "# Project\n"
     assert "Sentinel took back the change to README.md" in repr(ran.requests[0].body)
-    assert (ran.returncode, len(ran.parked)) == (0, 1), ran.stdout
+    assert (ran.returncode, len(ran.parked)) == (4, 1), ran.stdout
 
 
 def test_the_agent_is_not_told_that_the_user_took_back_what_sentinel_did(run, repo):

@@ -87,8 +87,22 @@ async def test_at_a_limit_it_calls_for_a_person_who_can_raise_it(workspace, aler
             await screen.see("raise to 6 rounds")
             await screen.armed()
             await screen.press("y")
-            await screen.see("ended: done")
+            await screen.see("ended: needs you")
             assert "4 of 6" in screen.text
+
+
+async def test_running_on_after_a_limit_raises_it(workspace):
+    with looping(workspace, "--rounds", "1", cases=2, held_at=1) as (process, model):
+        model.go.set()
+        assert process.wait() == 3
+        async with watching(workspace) as screen:
+            await screen.see("ended at a limit")
+            await screen.press("r")
+            await screen.see("raise to 2 rounds and run on")
+            await screen.armed()
+            await screen.press("y")
+            await screen.see("ended: needs you")
+            assert "2 of 2" in screen.text
 
 
 async def test_a_summary_stops_asking_for_an_answer_that_was_given(workspace):
@@ -96,13 +110,13 @@ async def test_a_summary_stops_asking_for_an_answer_that_was_given(workspace):
         model.go.set()
         process.wait()
     async with watching(workspace) as screen:
-        await screen.see("Done: the check")
+        await screen.see("Needs you: the check passes")
         await screen.press("pagedown")
         await screen.see("Answer 1 question")
     remote = Remote(workspace)
     remote.answer(remote.waiting()[0].id, "once")
     async with watching(workspace) as screen:
-        await screen.see("Done: the check")
+        await screen.see("You have answered")
         await screen.press("pagedown")
         await screen.see("Undo:")
         assert "Answer 1" not in screen.text
@@ -117,8 +131,8 @@ async def test_a_killed_run_is_called_killed_and_can_be_run_on(workspace, alerts
         async with watching(workspace) as screen:
             await screen.see("✗ killed")
             await confirm(screen, "r")
-            await screen.see("ended: done")
-    assert alerts == ["Sentinel's loop was killed", "Sentinel's loop ended: done"]
+            await screen.see("ended: needs you")
+    assert alerts == ["Sentinel's loop was killed", "Sentinel's loop ended: needs you"]
 
 
 async def test_taking_over_opens_the_same_session(workspace):
@@ -168,14 +182,14 @@ def test_closing_watch_leaves_the_run_alone_and_its_end_rings(workspace, environ
         with Terminal(["watch"], cwd=workspace.root, environment=environment) as terminal:
             terminal.wait_for("● running")
             model.go.set()
-            terminal.wait_for("ended: done")
+            terminal.wait_for("ended: needs you")
             assert rang(terminal)
             undo = f"sentinel checkpoint undo --session {Remote(workspace).id}"
             terminal.wait_for(re.compile(f"(?m)^ *{undo}$"))
             terminal.press("q")
             assert terminal.wait_for_exit() == 0
             assert undo in terminal.output.rpartition("\x1b[?1049l")[2]
-        assert process.wait() == 0
+        assert process.wait() == 4
 
 
 async def test_a_question_is_rejected_with_a_message(workspace):
