@@ -49,8 +49,11 @@ def next_reset(windows: Iterable[PlanWindow]) -> float | None:
 
 
 def reset_time(resets_at: float) -> str:
-    """In local time, such as `14:30`, or `Mon 4 Jan 14:30` on another day."""
+    """In local time, such as `14:30` today, `Mon 14:30` within a week, and else `4 Jan 14:30`."""
     moment = datetime.fromtimestamp(resets_at)
-    if moment.date() == date.today():
+    days_ahead = (moment.date() - date.today()).days
+    if days_ahead == 0:
         return f"{moment:%H:%M}"
-    return f"{moment:%a} {moment.day} {moment:%b %H:%M}"
+    if 0 < days_ahead < 7:
+        return f"{moment:%a %H:%M}"
+    return f"{moment.day} {moment:%b %H:%M}"
