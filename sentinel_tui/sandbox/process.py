@@ -61,9 +61,9 @@ async def run(
             )
         code = None
         try:
-            if await output.follow(lambda: process.poll() is not None, timeout, is_paused):
+            if await output.follow(_exit_of(process), timeout, is_paused):
                 # A helper such as `>(tee log)` may write just after the command ends.
-                await output.follow(lambda: output.ended, LATE_OUTPUT_SECONDS)
+                await output.follow(output.ended, LATE_OUTPUT_SECONDS)
                 if process.returncode >= 0:
                     code = process.returncode
                 else:
@@ -76,12 +76,25 @@ async def run(
         output.release()
 
 
+def _exit_of(process: subprocess.Popen[bytes]) -> asyncio.Future[None]:
+    """Done as soon as the process has ended. It has a thread of its own, since a command may run for hours."""
+    loop = asyncio.get_running_loop()
+    exited: asyncio.Future[None] = loop.create_future()
+
+    def wait() -> None:
+        process.wait()
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(exited.set_result, None)
+
+    threading.Thread(target=wait, name="command", daemon=True).start()
+    return exited
+
+
 def _end(process: subprocess.Popen[bytes]) -> None:
     from sentinel_tui.repo.process_tree import end_family  # psutil would hold up the first frame.
 
     # The session, not the group: `timeout` and job control move their children to groups of their own.
     end_family(lambda other: os.getsid(other.pid) == process.pid, os.getsid(0))
-    process.poll()
 
 
 class _Output:
@@ -90,7 +103,6 @@ class _Output:
     def __init__(
         self, pipe: int, keep: int, on_output: Callable[[str], None], redact: Callable[[str, bool], str]
     ) -> None:
-        self.ended = False
         self._pipe = pipe
         self._keep = keep
         self._on_output = on_output
@@ -99,23 +111,22 @@ class _Output:
         self._whole = Clipped(keep)
         self._unreported = Clipped(keep)
         self._loop = asyncio.get_running_loop()
+        self.ended: asyncio.Future[None] = self._loop.create_future()
         os.set_blocking(pipe, False)
         self._loop.add_reader(pipe, self._read)
 
     async def follow(
-        self, done: Callable[[], bool], seconds: float, is_paused: Callable[[], bool] = lambda: False
+        self, done: asyncio.Future[None], seconds: float, is_paused: Callable[[], bool] = lambda: False
     ) -> bool:
         """Reports output until `done`, or returns False when the time is up."""
         deadline = self._loop.time() + seconds
-        pause = 0.001
-        while not done():
+        while not done.done():
             if self._loop.time() >= deadline:
                 return False
             before = self._loop.time()
-            await asyncio.sleep(pause)
+            await asyncio.wait([done], timeout=REPORT_SECONDS)
             if is_paused():
                 deadline += self._loop.time() - before
-            pause = min(pause * 1.5, REPORT_SECONDS)
             self._report()
         return True
 
@@ -127,7 +138,7 @@ class _Output:
 
     def release(self) -> None:
         self._loop.remove_reader(self._pipe)
-        if self.ended:
+        if self.ended.done():
             os.close(self._pipe)
         else:
             # Closing the pipe would kill a background server at its next log line.
@@ -137,8 +148,8 @@ class _Output:
         with suppress(BlockingIOError):
             data = os.read(self._pipe, READ_BYTES)
             self._add(self._redact(self._decoder.decode(data, final=not data), False))
-            if not data:
-                self.ended = True
+            if not data and not self.ended.done():
+                self.ended.set_result(None)
                 self._loop.remove_reader(self._pipe)
 
     def _add(self, text: str) -> None:
