@@ -89,29 +89,31 @@ class GitRepository(NamedTuple):
 
         A symbolic ref is left out, unless it leads to something that is not listed, such as ORIG_HEAD.
         """
-        refs = {"HEAD": self.head()}
+        refs = {"HEAD": ""}
         targets = self._loose_symbolic_refs()
-        for line in lines(self.run("for-each-ref", "--format=%(refname) %(objectname) %(symref)")):
-            name, id, target = line.split(" ")
+        for line in lines(self.run("for-each-ref", "--format=%(HEAD)%(refname) %(objectname) %(symref)")):
+            name, id, target = line[1:].split(" ")
+            if line.startswith("*"):
+                refs["HEAD"] = SYMBOLIC + name
             if target:
                 targets.setdefault(name, target)
             elif not name.startswith(_NOT_STORED) or (with_remotes and name.startswith(REMOTES)):
                 refs[name] = id
+        if not refs["HEAD"]:  # It is detached, or its branch has no commit yet.
+            refs["HEAD"] = self.head()
         for name, target in targets.items():
             is_remotes_head = name.startswith(REMOTES) and target.startswith(REMOTES)
             if not (is_remotes_head or target.startswith(("refs/heads/", "refs/tags/"))):
                 refs[name] = SYMBOLIC + target
-        answers = self.run("cat-file", "--batch-check=%(objectname)", stdin=as_input(OPERATION_REFS))
-        for name, answer in zip(OPERATION_REFS, lines(answers), strict=True):
-            if OBJECT_ID.fullmatch(answer):
-                refs[name] = answer
-        return refs
+        return refs | self._operation_refs()
 
     def remote_tips(self) -> set[str]:
         return set(self.run("for-each-ref", "--format=%(objectname)", REMOTES).split())
 
     def stash(self) -> tuple[StashEntry, ...]:
         """Oldest first."""
+        if not self._may_have(self.common / "logs" / STASH):
+            return ()
         return tuple(StashEntry(id, message) for id, message in reversed(self.reflog(STASH)))
 
     def reflog(self, refs: str) -> list[tuple[str, str]]:
@@ -164,6 +166,17 @@ class GitRepository(NamedTuple):
         """Those of the objects that the repository has."""
         answers = self.run("cat-file", "--batch-check=%(objectname)", stdin=as_input(ids))
         return set(filter(OBJECT_ID.fullmatch, lines(answers)))
+
+    def _may_have(self, file: Path) -> bool:
+        """Whether git need be asked about the ref or log that this file would hold. A reftable has no such files."""
+        return os.path.lexists(file) or (self.common / "reftable").exists()
+
+    def _operation_refs(self) -> dict[str, str]:
+        names = [name for name in OPERATION_REFS if self._may_have(self.own / name)]
+        if not names:
+            return {}
+        answers = lines(self.run("cat-file", "--batch-check=%(objectname)", stdin=as_input(names)))
+        return {name: answer for name, answer in zip(names, answers, strict=True) if OBJECT_ID.fullmatch(answer)}
 
     def _loose_symbolic_refs(self) -> dict[str, str]:
         """Each with its target. git lists none whose target is missing."""
