@@ -29,11 +29,20 @@ class Process(NamedTuple):
 
 
 def process_of(thread: int) -> Process:
-    status = Path(f"/proc/{thread}/status").read_bytes()
+    status = _start_of(f"/proc/{thread}/status")
     pid = int(status.partition(b"\nTgid:")[2].split(maxsplit=1)[0])
-    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    fields = _start_of(f"/proc/{pid}/stat").rpartition(b")")[2].split()
     layout = tuple(map(int, fields[23:26] + fields[45:49]))
     return Process(pid, parent=int(fields[1]), started_at=int(fields[19]), layout=layout)
+
+
+def _start_of(path: str) -> bytes:
+    """The file's first page. Every `execve` waits for several of these, and Python's file objects are slow to make."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(descriptor, 4096)
+    finally:
+        os.close(descriptor)
 
 
 def present_start(pid: int) -> Start:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 from contextlib import suppress
 
 from sentinel_tui.sandbox.tracer import kernel
@@ -52,6 +53,8 @@ class Caller:
         self.call = call
         self._held: list[int] = []
         self._status = b""
+        self._pages: dict[int, bytes] = {}
+        """The memory that was read for this call, by address. A program's arguments mostly share a page or two."""
 
     def hold(self, descriptor: int) -> int:
         self._held.append(descriptor)
@@ -73,13 +76,27 @@ class Caller:
         return data
 
     def text(self, address: int) -> str:
-        data = kernel.read_memory(self.call.thread, address, _PAGE - address % _PAGE)
+        data = self._rest_of_page(address)
         if b"\0" not in data and len(data) < PATH_MAX:
             data += self.read(address + len(data), PATH_MAX - len(data))
         end = data.find(0)
         if end < 0:
             raise kernel.failure(errno.ENAMETOOLONG)
         return os.fsdecode(data[:end])
+
+    def pointer(self, address: int) -> int:
+        """A 64-bit one."""
+        data = self._rest_of_page(address)
+        if len(data) < 8:
+            data = self.read(address, 8)
+        return int.from_bytes(data[:8], sys.byteorder)
+
+    def _rest_of_page(self, address: int) -> bytes:
+        offset = address % _PAGE
+        start = address - offset
+        if start not in self._pages:
+            self._pages[start] = kernel.read_memory(self.call.thread, start, _PAGE)
+        return self._pages[start][offset:]
 
     def descriptor(self, number: int) -> int:
         """What the caller's descriptor holds, or its working folder for AT_FDCWD."""

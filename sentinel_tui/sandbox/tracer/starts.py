@@ -1,7 +1,6 @@
 """Keeps, for each process of one command, every `execve` that led to it. `sandbox/lineage.py` judges them."""
 
 import os
-import struct
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -90,7 +89,7 @@ def _read_start(caller: Caller) -> Start:
 def _read_arguments(caller: Caller, address: int) -> tuple[str, ...]:
     words = []
     for index in range(1, MAX_ARGUMENTS):
-        (pointer,) = struct.unpack("Q", caller.read(address + 8 * index, 8))
+        pointer = caller.pointer(address + 8 * index)
         if not pointer:
             break
         try:
