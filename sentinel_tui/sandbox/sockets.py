@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 _BOUND = re.compile(rb"^\S+: (?:\S+ +){5}\d+ ([^@\n].*)$", re.MULTILINE)
 _LISTENING = "0A"
+_TCP_IN_USE = re.compile(rb"^TCP6?: inuse (\d+)", re.MULTILINE)
 
 
 def processes() -> list[str]:
@@ -94,6 +95,15 @@ def _tcp_rows(pid: int | str) -> Iterator[_TcpRow]:
 def listening_sockets(pid: int | str) -> dict[str, int]:
     """The port of each, by inode."""
     return {row.inode: row.port for row in _tcp_rows(pid) if row.state == _LISTENING}
+
+
+def count_tcp_sockets(pid: int | str) -> int:
+    """Far quicker than listing them, for which the kernel searches its whole table."""
+    count = 0
+    for table in ("sockstat", "sockstat6"):
+        with suppress(OSError):
+            count += sum(map(int, _TCP_IN_USE.findall(Path(f"/proc/{pid}/net/{table}").read_bytes())))
+    return count
 
 
 def listening_ports(pid: int | str) -> set[int]:

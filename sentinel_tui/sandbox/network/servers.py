@@ -9,7 +9,7 @@ from sentinel_tui.sandbox.lineage import mark_of
 from sentinel_tui.sandbox.namespaces import Namespaces
 from sentinel_tui.sandbox.network.connection import LOOPBACK_ADDRESSES, Server
 from sentinel_tui.sandbox.network.streams import Stream, Tasks, dial, join
-from sentinel_tui.sandbox.sockets import holders_of, listening_ports, listening_sockets
+from sentinel_tui.sandbox.sockets import count_tcp_sockets, holders_of, listening_ports, listening_sockets
 
 POLL_SECONDS = 0.3
 GRACE_POLLS = 10
@@ -67,9 +67,14 @@ class Servers:
         try:
             while self._commands or self._published or self._seen or not self._namespaces.is_empty():
                 await asyncio.sleep(POLL_SECONDS)
-                self._take(await asyncio.to_thread(self._look))
+                if self._published or self._seen or self._has_other_sockets():
+                    self._take(await asyncio.to_thread(self._look))
         finally:
             self._is_watching = False
+
+    def _has_other_sockets(self) -> bool:
+        """Most commands open none, and leave only Sentinel's own listeners from the last look."""
+        return count_tcp_sockets(self._namespaces.pid) != len(self._marks)
 
     def _look(self) -> frozenset[Server]:
         pid, known = self._namespaces.pid, self._marks
