@@ -140,6 +140,11 @@ class OpenSandbox:
             raise
         return sandboxed
 
+    def prepare_seal(self) -> None:
+        """Starts what the first sealed command would wait for. If it fails, that command tries again and says why."""
+        if self._seal is None:
+            self._worker.submit(lambda: self._ready_seal().table(self.namespaces.pid))
+
     async def wait_for_start(self, mark: str) -> None:
         """Returns once another program's shell has started the command, or has had time enough to."""
         for _ in range(START_POLLS):

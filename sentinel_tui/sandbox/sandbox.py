@@ -107,6 +107,11 @@ class Sandbox:
             raise NoSandbox("The sandbox is not open.")
         return await self._opened.enter(command, cwd, profile, self._take_changed(), trace_folder, room)
 
+    def prepare_seal(self) -> None:
+        """Returns at once. It makes the first sealed command start sooner."""
+        if self._opened:
+            self._opened.prepare_seal()
+
     async def wait_for_start(self, sandboxed: SandboxedCommand) -> None:
         """For a command that an agent's shell runs in the background. `leave` takes away what it needs to start."""
         if self._opened:

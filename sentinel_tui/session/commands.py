@@ -34,6 +34,7 @@ class CommandRunner:
         self._wanted_level = wanted_level
         self._wants_sandbox = not why_no_sandbox
         self._has_sandbox = False
+        self._expects_commands = False
         self._has_tried = asyncio.Event()
         self.reaper = Reaper()
         self.sandbox = build_sandbox(workspace, locations)
@@ -51,8 +52,16 @@ class CommandRunner:
             if self._wants_sandbox:
                 self.why_no_sandbox = await self.sandbox.open(environment)
                 self._has_sandbox = not self.why_no_sandbox
+                if self._expects_commands:
+                    self.expect_commands()
         finally:
             self._has_tried.set()
+
+    def expect_commands(self) -> None:
+        """Gets the seal ready while the model thinks. An idle session does not, as it would take the cache layer."""
+        self._expects_commands = True
+        if self._has_sandbox and self.level == "irreversible":
+            self.sandbox.prepare_seal()
 
     async def has_sandbox(self) -> bool:
         """Waits until that is known."""

@@ -301,6 +301,7 @@ class Session:
         turn = self.current_turn = Turn(previous.number + 1, is_counted=prompt.continues and previous.is_counted)
         self.budget_enforcer.declined = False
         self.bus.emit(Prompted(turn.number, prompt.text))
+        self.commands.expect_commands()
         self.bus.keep(lambda: self.journal.touch(self.id, prompt.text))
         ending: Ending = "done"
         turn.task = asyncio.create_task(self._prompt_agent(turn, prompt))
