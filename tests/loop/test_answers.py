@@ -6,11 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from sentinel_tui.journal.events import LoopEnded
+from sentinel_tui.agents.script import Reply
+from sentinel_tui.journal.events import LoopEnded, Parked, Unparked
+from sentinel_tui.journal.options import Options
 from sentinel_tui.loop import notify
+from sentinel_tui.sandbox.sandbox import Sandbox
+from sentinel_tui.session.session import Session
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.command import run_sentinel
-from tests.support.driver import bash
+from tests.support.driver import Driver, bash
 from tests.support.model_server import ModelServer, replies
 from tests.support.repo import write_files
 
@@ -127,3 +131,26 @@ def test_a_notify_command_that_hangs_is_stopped(repo, environment, monkeypatch, 
 
     asyncio.run(end())
     assert "was stopped after" in capsys.readouterr().err
+
+
+async def test_where_writes_are_not_traced_a_yes_to_a_blocked_migration_does_not_stop_the_run(
+    workspace, repo, monkeypatch
+):
+    async def untraced(*_):
+        return "Writes cannot be traced."
+
+    monkeypatch.setattr(Sandbox, "_start_tracing", untraced)
+    write_files(repo, {"gen.sh": "echo 'DROP TABLE a;' > app/migrations/2_drop.sql", "app/migrations/1_start.sql": ""})
+    script = replies(*[bash("sh gen.sh"), Reply("Done.")] * 2)
+    options = Options(agent="builtin", loop=True, write=("src",), exec=("sh gen.sh",))
+    async with Driver(Session(workspace, options, script=script, attended=False)) as driver:
+        driver.session.subscribe(driver.session.inbox.hear)
+        await driver.turn("Go on.")
+        if driver.session.commands.why_no_sandbox:
+            pytest.skip("There is no sandbox here")
+        [parked] = driver.of(Parked)
+        assert (parked.card.kind, generated(repo)) == ("gate", [])
+        driver.session.inbox.hear(Unparked(parked.id, "once"))
+        await driver.turn("Again.")
+        assert not driver.session.current_turn.is_halted
+    assert (len(generated(repo)), len(driver.of(Parked))) == (1, 1)
