@@ -54,8 +54,8 @@ class InboxAnswers(Struct, frozen=True):
 
     def _lasting_pass_for(self, requirements: Sequence[Requirement]) -> Pass | None:
         lasting = [each for each in self.passes if each.lasts]
-        held = {(each.kind, each.rule): given for given in lasting for each in given.requirements if each.rule}
-        if requirements and all((each.kind, each.rule) in held for each in requirements):
+        held = {(each.kind, each.rule): given for given in lasting for each in given.requirements}
+        if requirements and all(each.rule and (each.kind, each.rule) in held for each in requirements):
             return held[requirements[0].kind, requirements[0].rule]
         return None
 
