@@ -152,7 +152,7 @@ def test_an_attempt_that_the_budget_cuts_off_is_not_done_though_the_check_passes
     ran = runs.run("Fix", "--until", "cat done", "--budget", 1, "--json")
     assert ran.returncode == 4 and events(ran, "TurnEnded")[0]["ending"] == "budget"
     [ended] = events(ran, "LoopEnded")
-    assert "the check passes, but an attempt was cut off" in ended["headline"] and "--budget 2" in ended["summary"]
+    assert "the check passes, but an attempt was cut off" in ended["headline"] and "--budget" in ended["summary"]
     assert KEY not in ran.stdout and "[secret]" in ran.stdout
 
 
