@@ -204,7 +204,7 @@ class Host(Protocol):
         """Sets the tier and region (see `Extras`) of reservations, and of each `used` that names none."""
 
     async def within_budget(self) -> bool:
-        """For agents that cannot reserve. At the limit this waits for the person; False means stop now."""
+        """For agents whose requests cannot be held. At the limit this waits for the person; False means stop now."""
 
     def spawn(self, principal: str, parent: str, role: str, task: str, grant: Grant | None = None) -> str:
         """Gives a new sub-agent its own store. Returns what it holds, in words for a model."""

@@ -13,10 +13,10 @@ from tests.agents.rigs.base import SUBTASK
 from tests.support.model_server import ClosedEarly, Dropped, LengthCut, ModelServer
 
 BYTES_PER_TOKEN = 4
-MODEL_OUTPUT = 128_000
-"""The most that the model writes for a request that has no cap."""
-CUT_TEXT = "word " * 160
-"""A stream that breaks sends half of this."""
+MODEL_OUTPUT, GEMINI_OUTPUT = 128_000, 65_536
+"""The most that a model writes for a request that has no cap."""
+CUT_TEXT = random.Random(0).randbytes(400).hex()
+"""A stream that breaks sends half of this. Gemini CLI would stop a reply that repeats itself."""
 DROP_SHARE, LENGTH_SHARE, RUNAWAY_SHARE = 0.12, 0.08, 0.03
 
 
@@ -93,7 +93,7 @@ class BillingServer(ModelServer):
         if any(message.role == "assistant" for message in received.request.messages):
             cached = self._rng.randrange(prompt)
         usage = Usage(input=prompt - cached, cache_read=cached, output=output)
-        cap = received.request.max_output or MODEL_OUTPUT
+        cap = received.request.max_output or _longest_reply(received.model)
         self.billed.append((received.model, replace(usage, output=min(output, cap))))
         # Long enough for requests to overlap.
         return replace(reply, usage=usage, seconds=self._rng.uniform(0, 0.05))
@@ -106,6 +106,12 @@ class BillingServer(ModelServer):
             input_tokens=usage.prompt, cache_read_tokens=usage.cache_read, output_tokens=usage.output
         )
         return genai_prices.calc_price(counts, model).total_price
+
+
+def _longest_reply(model):
+    if "gemini" in model:
+        return GEMINI_OUTPUT
+    return MODEL_OUTPUT
 
 
 def _numbered(value, number):
