@@ -63,7 +63,7 @@ class OpenRequests:
     def note_count(self, request: OpenRequest, usage: Usage) -> list[tuple[OpenRequest, Usage]]:
         """Takes a provider's count, and returns the dropped requests that it gives closer figures for.
 
-        A retry holds the whole prompt of the request that was dropped, so that prompt was no larger.
+        A dropped request's prompt was no larger than its retry's, plus whatever the retry left out.
         """
         if usage.prompt > request.prompt_tokens:
             self._least_bound[request.model] = self.bound(request.model, usage.prompt)
@@ -71,7 +71,9 @@ class OpenRequests:
         for dropped, charged in self._uncounted:
             if (dropped.principal, dropped.model) != (request.principal, request.model):
                 others.append((dropped, charged))
-            elif dropped.prompt_tokens <= request.prompt_tokens:
-                corrected.append((dropped, replace(charged, input=usage.prompt)))
+                continue
+            left_out = max(0, dropped.prompt_tokens - request.prompt_tokens)
+            prompt = min(usage.prompt + left_out, self.bound(dropped.model, dropped.prompt_tokens))
+            corrected.append((dropped, replace(charged, input=prompt)))
         self._uncounted = others
         return corrected

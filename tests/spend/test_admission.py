@@ -107,10 +107,10 @@ async def test_a_dropped_request_counts_its_bound_until_its_retry_is_counted(ope
     await session.host.reserve("dropped", "any", 40_000, WANTED)
     session.host.dropped("dropped", written_bytes=30_000)
     assert await metered(session) == Usage(input=40_000, output=10_000)
-    await session.host.reserve("retry", "any", 40_000, WANTED)
+    await session.host.reserve("retry", "any", 39_500, WANTED)
     session.host.used("retry", "main", "any", Usage(input=9_000, output=5))
     session.host.dropped("retry")
-    assert await metered(session) == Usage(input=18_000, output=10_005)
+    assert await metered(session) == Usage(input=18_500, output=10_005)
 
 
 async def test_a_prompt_counted_above_its_bound_raises_later_bounds(open_session):
