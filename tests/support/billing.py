@@ -92,9 +92,9 @@ class BillingServer(ModelServer):
         cached = 0
         if any(message.role == "assistant" for message in received.request.messages):
             cached = self._rng.randrange(prompt)
-        usage = Usage(input=prompt - cached, cache_read=cached, output=output)
-        cap = received.request.max_output or _longest_reply(received.model)
-        self.billed.append((received.model, replace(usage, output=min(output, cap))))
+        usage = Usage(input=prompt - cached, cache_read=cached, output=min(output, _longest_reply(received.model)))
+        cap = received.request.max_output or usage.output
+        self.billed.append((received.model, replace(usage, output=min(usage.output, cap))))
         # Long enough for requests to overlap.
         return replace(reply, usage=usage, seconds=self._rng.uniform(0, 0.05))
 
