@@ -61,12 +61,12 @@ async def test_a_chatgpt_plan_is_known_as_one(rig):
 
 @pytest.mark.third_party
 @pytest.mark.parametrize("name", ["gemini"])
-async def test_geminis_default_model_keeps_a_budget(rig):
-    script(rig, Reply("Hello."))
+async def test_geminis_default_model_keeps_a_budget_and_a_reply_left_for_looping_is_counted(rig):
+    script(rig, Reply("word " * 160, usage=Usage(input=900, output=5_000, reasoning=4_800)), Reply("Hello."))
     async with session(rig, model=None, budget=Decimal("0.5")) as driver:
         await driver.turn("go")
-    assert endings(driver) == ["done"]
     assert driver.session.meter().cost > 0
+    assert driver.session.meter().usage == rig.server.usage
     assert rig.server.requests[0].body["generationConfig"]["maxOutputTokens"] < 65_536
 
 

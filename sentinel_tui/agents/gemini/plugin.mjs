@@ -1,5 +1,6 @@
 // Loaded into Gemini CLI before its own code. It holds each tool call and model request until Sentinel has answered.
 import { readFileSync, realpathSync } from "node:fs"
+import { setTimeout as delay } from "node:timers/promises"
 import { pathToFileURL } from "node:url"
 import { open } from "../channel.mjs"
 import { describe, reserve } from "../model_requests.mjs"
@@ -34,6 +35,7 @@ function hideKeys({ keys, nodeOptions }) {
 }
 
 const LONGEST_REPLY = 65_536
+const READ_REST_MS = 2000
 const WIDEN = "The sandbox blocked this. To ask the user for more, run it again with additional_permissions."
 
 // A result is text, a part, or a list of either. Parts that hold images and the like stay as they are.
@@ -97,6 +99,7 @@ async function holdRequest(ask, config, asGiven, role) {
   const ending = { isMain: role === "main", calls: 0, hasText: false }
   return {
     request,
+    count: (chunk) => reply.read(chunk),
     read(chunk) {
       reply.read(chunk)
       const { content, finishReason } = chunk.candidates?.[0] ?? {}
@@ -116,12 +119,25 @@ async function holdRequest(ask, config, asGiven, role) {
   }
 }
 
+// Gemini CLI leaves a reply in which it finds a loop. The reasoning so far is billed, and its count comes at the end.
+async function readRest(chunks, reply) {
+  const late = delay(READ_REST_MS, { done: true }, { ref: false })
+  for (;;) {
+    const { done, value } = await Promise.race([late, chunks.next().catch(() => ({ done: true }))])
+    if (done) break
+    reply.count(value)
+  }
+  chunks.return().catch(() => {})
+}
+
 async function* follow(stream, reply) {
+  const chunks = stream[Symbol.asyncIterator]()
   try {
-    for await (const chunk of stream) yield reply.read(chunk)
+    for (let next = await chunks.next(); !next.done; next = await chunks.next()) yield reply.read(next.value)
   } catch (error) {
     reply.fail(error)
   } finally {
+    await readRest(chunks, reply)
     await reply.end()
   }
 }
