@@ -83,7 +83,7 @@ async def test_raising_the_limit_lets_the_same_turn_go_on(claude, server):
 
 
 async def test_the_limit_stops_a_background_subagent(claude, server):
-    server.script = team([delegate()], [bash("ls")] * 50)
+    server.script = team([delegate()], [bash(f"echo {number}") for number in range(50)])
     async with claude("stop", token_limit=6 * USAGE.total) as driver:
         await driver.turn("Go")
         await driver.until(Retired)
