@@ -63,7 +63,7 @@ async def test_file_tools_are_judged_by_what_they_touch(rig):
 
 async def test_a_tool_that_does_not_ask_ends_the_agent(rig, monkeypatch):
     monkeypatch.setattr(GeminiAgent, "command", lambda self: [*self.setup.command, "--acp"])
-    text = launch.PLUGIN.read_text().replace("../channel.mjs", str(launch.PLUGIN.parents[1] / "channel.mjs"))
+    text = launch.PLUGIN.read_text().replace('from ".', f'from "{launch.PLUGIN.parent}/.')
     write_files(rig.home, {"deaf.mjs": text.replace("holdCall(ask, this.name, invocation)", "")})
     monkeypatch.setattr(launch, "PLUGIN", rig.home / "deaf.mjs")
     async with session(rig) as driver:

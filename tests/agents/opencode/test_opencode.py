@@ -55,7 +55,7 @@ async def test_no_prompt_is_sent_unless_the_plugin_checks_in(rig, tmp_path, monk
 
 @pytest.mark.parametrize("is_command", [True, False])
 async def test_a_tool_that_does_not_ask_ends_it_and_no_such_command_runs(rig, tmp_path, monkeypatch, is_command):
-    text = launch.PLUGIN.read_text().replace("../channel.mjs", str(launch.PLUGIN.parents[1] / "channel.mjs"))
+    text = launch.PLUGIN.read_text().replace('from ".', f'from "{launch.PLUGIN.parent}/.')
     write_files(tmp_path, {"deaf.js": text.replace("tool.execute.before", "unused")})
     monkeypatch.setattr(launch, "PLUGIN", tmp_path / "deaf.js")
     async with session(rig) as driver:
