@@ -12,10 +12,13 @@ from uuid import uuid4
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls
 from sentinel_tui.agents.claude.hooks import Hooks
-from sentinel_tui.agents.claude.metering import Meter, is_subscription, plain_name
+from sentinel_tui.agents.claude.metering import UNHELD, Meter
+from sentinel_tui.agents.claude.plan import Plan
+from sentinel_tui.agents.claude.plugin import Plugin
 from sentinel_tui.agents.claude.prompts import must_stay_text, repository_instructions
 from sentinel_tui.agents.claude.replies import Frame, Replies
-from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.agents.claude.requests import plain_name
+from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN
 
@@ -37,15 +40,18 @@ class ClaudeAgent:
     def __init__(self, setup: Setup, host: Host) -> None:
         self._setup = setup
         self._host = host
-        self._meter = Meter(host)
+        self._meter = Meter(host, is_stopped=lambda: self._turns.is_stopped, on_refusal=self._refused)
+        self._plan = Plan(host)
         self._turns = TurnMachine(
             errors.TITLE, host, interrupt=self._interrupt, kill=self._kill, shut_down=self._shut_down
         )
-        self._calls = Calls(setup, host, self._turns, lambda: self._link.settings())
-        self._replies = Replies(host, self._calls, self._meter)
+        self._calls = Calls(setup, host, self._turns, self._meter, lambda: self._link.settings())
+        self._plugin = Plugin(self._meter.handlers() | {"blank": self._calls.blanking.blank})
+        self._replies = Replies(host, self._calls, self._meter, self._plan)
         self._conversation: str | None = json.loads(setup.conversation or b"{}").get("session_id")
         self._hooks = Hooks(self._calls, self._turns, self)
         self._model = ""
+        self._users_plugins: list[str] = []
         self._commands = {"compact"}
         self._background: set[asyncio.Task[Any]] = set()
         self._prompt: tuple[str, asyncio.Future[AgentError | None]] | None = None
@@ -64,16 +70,15 @@ class ClaudeAgent:
         instructions = self._hooks.instructions = await asyncio.to_thread(
             repository_instructions, self._setup.root, self._setup.cwd
         )
-        hooks, command_tokens, blanking = self._hooks.by_event(), self._calls.command_tokens, self._calls.blanking
-        await blanking.open()
+        await self._plugin.open()
         has_sandbox = await self._host.has_sandbox()
         options = partial(
             build_options,
             self._setup,
             instructions,
-            hooks,
-            command_tokens,
-            blanking,
+            self._hooks.by_event(),
+            self._calls.command_tokens,
+            self._plugin,
             self._conversation,
             has_sandbox=has_sandbox,
         )
@@ -81,12 +86,15 @@ class ClaudeAgent:
             self._link = Connection(self._setup, options, self._read, self._calls.permit)
             about = await self._link.open()
             self._model = await self._link.model()
+            self._users_plugins = list((await self._link.settings()).get("enabledPlugins") or ())
         except AgentError:
             raise
         except Exception as error:
             return await self._start_failed(error)
-        if is_subscription(about.get("account") or {}):
-            self._host.note_subscription()
+        self._plan.note_account(about.get("account") or {})
+        self._meter.note_account(about.get("account") or {})
+        if not await self._meter.has_started():
+            self._host.notify(UNHELD)
         self._commands |= {command["name"] for command in about["commands"] if not command.get("builtin")}
         self._spawn(self._watch_exit())
         self._spawn(self._watch_heartbeat())
@@ -100,7 +108,10 @@ class ClaudeAgent:
     async def complete(self, system: str, text: str) -> str:
         from sentinel_tui.agents.claude.completion import Completion
 
-        return await self._turns.complete(Completion(self._setup, self._host, self._model, system).answer(text))
+        completion = Completion(
+            self._setup, self._host, self._model, system, is_held=self._meter.is_held, users_plugins=self._users_plugins
+        )
+        return await self._turns.complete(completion.answer(text))
 
     async def close(self) -> None:
         await self._turns.close()
@@ -111,6 +122,8 @@ class ClaudeAgent:
         self._spawn(self._link.send(prompt_id, text, as_text=must_stay_text(text, self._commands)))
         problem = await ended
         self._prompt = None
+        if not self._turns.is_stopped:
+            await self.settle(MAIN)
         await self._calls.checkpointed()
         if problem:
             raise problem
@@ -131,7 +144,8 @@ class ClaudeAgent:
             if hasattr(self, "_link"):
                 await self._end_process()
         finally:
-            self._calls.blanking.close()
+            self._plugin.close()
+            self._meter.close()
 
     async def _end_process(self) -> None:
         if self._background and not self._turns.fault and (self._prompt or self._is_unprompted or self._calls.tasks):
@@ -158,12 +172,26 @@ class ClaudeAgent:
             self._meter.start_from(await self._link.totals())
             self._unspent_resume = False
 
-    async def reconcile(self, principal: str) -> None:
-        if not self._unspent_resume:
-            await self._answered(self._charge(principal))
+    async def settle(self, principal: str) -> None:
+        """Charges all that an agent has used, now that it is between requests."""
+        await self._meter.settle(principal)
+        if not self._calls.may_make_side_requests:
+            await self._meter.settle_side_requests()
+        if self._meter.needs_totals and not (self._unspent_resume or self._turns.fault):
+            await self._answered(self._read_totals())
 
-    async def _charge(self, principal: str) -> None:
-        self._meter.reconcile(await self._link.totals(), principal)
+    async def _read_totals(self) -> None:
+        self._meter.read_totals(await self._link.totals())
+
+    def _refused(self, refusal: BudgetReached | AgentError) -> None:
+        if isinstance(refusal, AgentError):
+            self._turns.fail(refusal)
+        else:
+            self._turns.halt_at_budget()
+
+    async def _check_continuation(self) -> None:
+        await self.settle(MAIN)
+        await self._hooks.may_spend()
 
     def _read(self, frame: Frame) -> None:
         self._replies.read(frame)
@@ -171,7 +199,6 @@ class ClaudeAgent:
             self._waiting_since = None
         match frame:
             case {"type": "system", "subtype": "init", "session_id": conversation}:
-                self._meter.model = frame["model"]
                 if conversation != self._conversation:
                     self._conversation = conversation
                     self._host.save_conversation(json.dumps({"session_id": conversation}).encode())
@@ -186,26 +213,28 @@ class ClaudeAgent:
                 self._turns.fail(errors.turn_failed("its key or login was refused (HTTP 401)", "", 401))
             case {"type": "system", "subtype": "session_state_changed", "state": "idle"}:
                 self._end_unprompted_turn()
-            case {"type": "stream_event", "event": {"delta": {"stop_reason": "max_tokens" | "pause_turn"}}}:
+            case {"type": "stream_event", "event": {"delta": {"stop_reason": "max_tokens" | "pause_turn"}}} if (
+                not self._meter.is_held
+            ):
                 # Claude Code asks for the rest with no hook in between.
-                self._spawn(self._hooks.may_spend())
+                self._spawn(self._check_continuation())
             case {"type": "stream_event"} if self._waiting_since:
                 self._waiting_since = time.monotonic()
             case {"type": "result"}:
                 self._turn_ended(frame)
 
     def _turn_ended(self, result: Frame) -> None:
-        self._meter.stream_ended()
         totals = result.get("modelUsage")
         if totals and not self._unspent_resume:
-            self._meter.reconcile(totals)
-            if not self._calls.subagents:
-                self._meter.start_from(totals)
+            self._meter.read_totals(totals)
+        self._meter.settle_later(MAIN)
         self._calls.abandon(MAIN)
         problem = None
         if result["is_error"] and not self._turns.is_stopped:
             cause = result.get("result") or "; ".join(result.get("errors") or [result["subtype"]])
             problem = errors.turn_failed(cause, self._replies.error_kind, result.get("api_error_status"))
+            if self._replies.error_kind == "rate_limit" and self._plan.limit_reached:
+                problem = self._plan.limit_reached
         self._replies.error_kind = ""
         answered = result.get("user_message_uuids") or ()
         turn = self._prompt
@@ -238,8 +267,7 @@ class ClaudeAgent:
         await self._answered(asyncio.gather(*map(self._link.stop_task, list(self._calls.tasks))))
         if turn:
             await self._answered(asyncio.shield(turn[1]))
-        if tasks and not self._turns.fault:
-            await self.reconcile(MAIN)
+        await self._meter.settle_all()
         self._calls.abandon()
         await self._calls.checkpointed()
         self._hooks.is_relaying = False
@@ -261,6 +289,8 @@ class ClaudeAgent:
             await asyncio.sleep(PING_SECONDS)
             if self._prompt or self._is_unprompted or self._calls.tasks:
                 await self._answered(self._link.ping())
+            if self._waiting_since and self._meter.is_waiting:
+                self._waiting_since = time.monotonic()
             if self._waiting_since and time.monotonic() - self._waiting_since > SILENCE_SECONDS:
                 self._waiting_since = time.monotonic()
                 self._host.notify("The model has sent nothing for a while. Claude Code is still waiting for it.")

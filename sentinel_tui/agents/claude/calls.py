@@ -12,8 +12,10 @@ from sentinel_tui.agents.blanks import blanked
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.blanking import Blanking
 from sentinel_tui.agents.claude.command_tokens import CommandTokens
+from sentinel_tui.agents.claude.metering import Meter
 from sentinel_tui.agents.claude.subagent_filter import SubagentFilter
 from sentinel_tui.agents.claude.tools import (
+    ASKING_A_MODEL,
     RUNNING,
     SPAWNING,
     Arguments,
@@ -41,11 +43,13 @@ class Calls:
         setup: Setup,
         host: Host,
         turns: TurnMachine,
+        meter: Meter,
         settings: Callable[[], Awaitable[Details]],
     ) -> None:
         self._host = host
         self._cwd = str(setup.cwd)
         self._turns = turns
+        self._meter = meter
         self._settings = settings
         self.blanking = Blanking(host)
         self.subagent_filter = SubagentFilter(host, is_team=setup.team)
@@ -61,11 +65,17 @@ class Calls:
         self.tasks: set[str] = set()
         """Those that Claude Code can stop by id, and its background commands."""
 
+    @property
+    def may_make_side_requests(self) -> bool:
+        return any(call.tool in ASKING_A_MODEL for call, _ in self._open.values())
+
     async def before(self, details: Details) -> Details:
         try:
             principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
             if tool == "Monitor" and not self.blanking.is_loaded:
                 raise Unsupervisable("Monitor is off while plugins are. Run a background command and read its output.")
+            if tool in SPAWNING and not self._meter.is_held:
+                raise Unsupervisable("Sub-agents are off, since their cost cannot be reserved. Do the work yourself.")
             arguments = self.subagent_filter.filter_task(principal, tool, details["tool_input"])
             is_late = "command" in arguments and bool((await self._settings()).get("permissions", {}).get("deny"))
             decision = await self._authorize(call_id, principal, tool, arguments, details["cwd"])

@@ -1,6 +1,7 @@
 """One question to Claude Code's model, from a second process that has no tools and stands in an empty folder."""
 
 import asyncio
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -9,7 +10,8 @@ from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.connection import Connection, Frame
 from sentinel_tui.agents.claude.metering import Meter
 from sentinel_tui.agents.claude.options import completion_options
-from sentinel_tui.agents.protocol import PREFLIGHT, Host, Setup
+from sentinel_tui.agents.claude.plugin import Plugin
+from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, Host, Setup
 
 LAST_WORDS_SECONDS = 2
 
@@ -17,12 +19,18 @@ LAST_WORDS_SECONDS = 2
 class Completion:
     """One `Agent.complete` request."""
 
-    def __init__(self, setup: Setup, host: Host, model: str, system: str) -> None:
-        self._meter = Meter(host, PREFLIGHT)
-        self._meter.model = model
+    def __init__(
+        self, setup: Setup, host: Host, model: str, system: str, *, is_held: bool, users_plugins: Sequence[str]
+    ) -> None:
+        """`is_held` says that Claude Code loads Sentinel's plugin here."""
+        self._meter = Meter(host, is_stopped=lambda: self._is_leaving, on_refusal=self._refused, main=PREFLIGHT)
+        self._plugin = Plugin(self._meter.handlers())
+        self._refusal: Exception | None = None
+        self._is_leaving = False
         self._is_billed = False
         self._result: asyncio.Future[Frame] = asyncio.get_running_loop().create_future()
-        self._link = Connection(setup, partial(completion_options, setup, model, system), self._read)
+        options = partial(completion_options, setup, model, system, self._plugin if is_held else None, users_plugins)
+        self._link = Connection(setup, options, self._read)
 
     async def answer(self, text: str) -> str:
         """However this ends, the process is gone and what it was billed is recorded."""
@@ -32,6 +40,8 @@ class Completion:
             await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         finally:
             await asyncio.shield(self._leave(asking))
+        if self._refusal:
+            raise self._refusal
         if not self._result.done():
             raise errors.exited(asking.result())
         result = self._result.result()
@@ -42,13 +52,16 @@ class Completion:
     async def _ask(self, text: str) -> str:
         """Returns only once the process has failed, with the cause."""
         try:
-            await self._link.open()
+            await self._plugin.open()
+            about = await self._link.open()
+            self._meter.note_account(about.get("account") or {})
             await self._link.send(str(uuid4()), text, as_text=True)
         except Exception as error:
             return self._link.explain(error)
         return await self._link.ended()
 
     async def _leave(self, asking: asyncio.Task[str]) -> None:
+        self._is_leaving = True
         if self._is_billed and not (self._result.done() or asking.done()):
             # Interrupted, it still reports the output so far.
             interrupting = asyncio.create_task(self._link.interrupt())
@@ -57,14 +70,22 @@ class Completion:
             await asyncio.gather(interrupting, return_exceptions=True)
         asking.cancel()
         await asyncio.wait([asking])
-        await self._link.close(gently=self._result.done())
+        try:
+            if self._result.done():
+                await self._meter.settle_all()
+            await self._link.close(gently=self._result.done())
+        finally:
+            self._plugin.close()
+            self._meter.close()
+
+    def _refused(self, refusal: BudgetReached | AgentError) -> None:
+        self._refusal = refusal
 
     def _read(self, frame: Frame) -> None:
         match frame:
-            case {"type": "stream_event", "event": event}:
+            case {"type": "stream_event", "event": {"type": "message_start", "message": message}}:
                 self._is_billed = True
-                self._meter.streamed(event)
+                self._meter.reply_began(message.get("usage") or {})
             case {"type": "result"} if not self._result.done():
-                self._meter.stream_ended()
-                self._meter.reconcile(frame.get("modelUsage") or {}, PREFLIGHT)
+                self._meter.read_totals(frame.get("modelUsage") or {})
                 self._result.set_result(frame)

@@ -18,7 +18,7 @@ from claude_agent_sdk._internal.transport.subprocess_cli import SubprocessCLITra
 from claude_agent_sdk.types import PermissionResult, ToolPermissionContext
 
 from sentinel_tui.agents.child import EXIT_SECONDS, MARK, exit_cause, kill_marked
-from sentinel_tui.agents.claude.metering import Totals
+from sentinel_tui.agents.claude.totals import Totals
 from sentinel_tui.agents.protocol import Setup
 
 Frame = dict[str, Any]

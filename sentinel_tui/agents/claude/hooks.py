@@ -6,7 +6,7 @@ from typing import Protocol
 
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls, Details, hook_output, refusal
-from sentinel_tui.agents.claude.tools import ASKING_A_MODEL
+from sentinel_tui.agents.claude.requests import agent_mark
 from sentinel_tui.agents.protocol import Decision
 from sentinel_tui.agents.system_prompt import SUPERVISION
 from sentinel_tui.agents.turn import TurnMachine
@@ -24,7 +24,7 @@ class Controls(Protocol):
 
     async def about_to_spend(self) -> None: ...
 
-    async def reconcile(self, principal: str) -> None: ...
+    async def settle(self, principal: str) -> None: ...
 
 
 class Hooks:
@@ -49,12 +49,13 @@ class Hooks:
             "PostToolUseFailure": self._calls.after,
             "PostToolBatch": self._request_follows,
             "PreCompact": self._compacting,
+            "Stop": self._reply_ends,
             "SubagentStart": self._subagent_begins,
             "SubagentStop": self._subagent_ends,
         }
 
     async def may_spend(self) -> bool:
-        """Holds a request back while the person decides on the limit."""
+        """Waits while the person decides on a limit that is spent. Without the plugin, this is the only check."""
         try:
             async with self._budget_check:
                 await self._controls.about_to_spend()
@@ -84,11 +85,14 @@ class Hooks:
 
     async def _request_follows(self, details: Details) -> Details:
         await self._calls.checkpointed()
-        if "agent_id" in details or any(call["tool_name"] in ASKING_A_MODEL for call in details["tool_calls"]):
-            await self._controls.reconcile(details.get("agent_id") or MAIN)
+        await self._controls.settle(details.get("agent_id") or MAIN)
         if await self.may_spend():
             return {}
         return {"continue_": False, "stopReason": _STOPPED}
+
+    async def _reply_ends(self, _: Details) -> Details:
+        await self._controls.settle(MAIN)
+        return {}
 
     async def _compacting(self, _: Details) -> Details:
         if await self.may_spend():
@@ -96,14 +100,14 @@ class Hooks:
         return {"decision": "block", "reason": _STOPPED}
 
     async def _subagent_begins(self, details: Details) -> Details:
-        holds = self._calls.subagents[self._calls.principal(details)]
-        await self.may_spend()
-        return hook_output("SubagentStart", additionalContext=f"{holds}\n\n{SUPERVISION}\n\n{self.instructions}")
+        agent = self._calls.principal(details)
+        briefing = (self._calls.subagents[agent], SUPERVISION, self.instructions, agent_mark(agent))
+        return hook_output("SubagentStart", additionalContext="\n\n".join(briefing))
 
     async def _subagent_ends(self, details: Details) -> Details:
         # Compaction ends as a sub-agent too, without ever having begun as one.
         agent = details["agent_id"]
-        await self._controls.reconcile(agent if agent in self._calls.subagents else MAIN)
+        await self._controls.settle(agent)
         if agent not in self._calls.tasks:
             self._calls.retire(agent)
         return {}

@@ -1,161 +1,296 @@
-"""Counts each request as it is seen, and makes up the rest from Claude Code's own running totals.
+"""Reserves each request of one Claude Code process before it is sent, and charges it by itself when it ends.
 
-The stream leaves out a sub-agent's output tokens and whole side requests (compaction, a fetched page's summary).
-The totals hold them all, but say nothing of single requests, and carry over from before a resume.
+The plugin tells of a request three times: when it waits to be sent, when the server has answered, and when Claude Code
+has made its record of it. The record has no id, so it is matched by its agent, its model and when it began. A stream
+that broke before any of it was read has no record. It counts as dropped once its conversation has moved on.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
-from msgspec.structs import astuple, replace
+from msgspec import convert
+from msgspec.structs import replace
 
-from sentinel_tui.agents.protocol import Host
+from sentinel_tui.agents.claude.plugin import Handler
+from sentinel_tui.agents.claude.requests import Outgoing, Record, plain_name
+from sentinel_tui.agents.claude.totals import Totals, TotalsReader
+from sentinel_tui.agents.prompt_bound import PromptBound
+from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host
+from sentinel_tui.agents.tasks import TaskSet
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.spend.usage import NO_EXTRAS, Extras, Usage
+from sentinel_tui.spend.usage import Extras, Usage
 
-Totals = Mapping[str, Mapping[str, Any]]
+POLL_SECONDS = 5
+RECORD_SECONDS = 1
+"""How long a record may lag behind the end of its request."""
+CHECK_IN_SECONDS = 3
+CLOCK_SLACK_MS = 20
+REMEMBERED = 200
+"""Requests that have ended, to which a late record or a count from the totals may still belong."""
+UNHELD = (
+    "Claude Code does not let Sentinel's plugin hold its requests, so their cost cannot be reserved. "
+    "Sub-agents are refused, and the limit is checked between requests."
+)
+_UNSIGNED_PROVIDERS = ("firstParty", "vertex", "foundry", "gateway")
+"""The others sign a request's body, so it cannot be given a lower cap."""
 
 
 @dataclass
-class _Entry:
-    """One usage record, as the host was last told it."""
+class _Request:
+    """A request, and what the host was last told of it."""
 
-    id: str
+    sent: Outgoing
     principal: str
-    model: str
-    usage: Usage
-    estimated: bool = False
-    extras: Extras = NO_EXTRAS
+    id: str = field(default_factory=lambda: uuid4().hex)
+    reserving: asyncio.Task[int] | None = None
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    is_accepted: bool = False
+    record: Record | None = None
+    usage: Usage = field(default_factory=Usage)
+    searches: int = 0
 
 
 class Meter:
-    """Reports the usage of one Claude Code process to the host."""
+    """Answers the plugin's messages about requests."""
 
-    def __init__(self, host: Host, main: str = MAIN) -> None:
-        """`main` is the principal whose replies stream."""
+    def __init__(
+        self,
+        host: Host,
+        *,
+        is_stopped: Callable[[], bool],
+        on_refusal: Callable[[BudgetReached | AgentError], None],
+        main: str = MAIN,
+    ) -> None:
+        """`main` is the principal of the requests that are no sub-agent's."""
         self._host = host
+        self._is_stopped = is_stopped
+        self._on_refusal = on_refusal
         self._main = main
-        self._baseline: dict[str, Usage] = {}
-        self._searches: dict[str, int] = {}
-        """By model: those already charged."""
-        self._requests: dict[str, _Entry] = {}
-        self._remainders: dict[tuple[str, str], _Entry] = {}
-        self._streaming: _Entry | None = None
-        self._cut_short = False
-        self.model = ""
+        self._open: dict[int, _Request] = {}
+        self._ended: deque[_Request] = deque(maxlen=REMEMBERED)
+        self._bounds: defaultdict[object, PromptBound] = defaultdict(PromptBound)
+        self._totals = TotalsReader()
+        self._tasks = TaskSet()
+        self._can_cap = False
+        self._unplaced_reasoning = 0
+        self._unplaced_searches = 0
+        self._has_searched = False
+        self._checked_in = asyncio.Event()
+        self.is_held = False
+        """Requests wait for a reservation. Otherwise they are charged afterwards, from the totals."""
+
+    def handlers(self) -> dict[str, Handler]:
+        return {"started": self._started, "reserve": self._reserve, "answered": self._answered, "used": self._used}
+
+    def note_account(self, account: Mapping[str, Any]) -> None:
+        self._can_cap = account.get("apiProvider", "firstParty") in _UNSIGNED_PROVIDERS
+
+    async def has_started(self) -> bool:
+        """Whether the plugin checks in. It does so while Claude Code starts, if it is loaded."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._checked_in.wait(), CHECK_IN_SECONDS)
+        return self.is_held
+
+    @property
+    def needs_totals(self) -> bool:
+        """Some cost is known only from the totals."""
+        return self._has_searched or not self.is_held
+
+    @property
+    def is_waiting(self) -> bool:
+        """Some request has no reservation yet."""
+        return any(request.reserving and not request.reserving.done() for request in self._open.values())
+
+    def reply_began(self, counts: Mapping[str, Any]) -> None:
+        """Takes the main agent's prompt count from its stream, in case Claude Code ends before it makes a record."""
+        if self.is_held and not (self._open or self._ended):
+            # Under an organisation's guard the plugin loads, but is shown no request.
+            self.is_held = False
+            self._host.notify(UNHELD)
+        for request in reversed(self._open.values()):
+            is_side_request = self._main == MAIN and not request.sent.has_tools
+            if request.principal == self._main and request.is_accepted and not is_side_request:
+                request.usage = _opening_usage(counts)
+                return
 
     def start_from(self, totals: Totals) -> None:
-        """All in `totals` is already accounted for. No request may be in flight."""
-        self._baseline = {model: _from_totals(counts) for model, counts in totals.items()}
-        self._searches = {model: counts.get("webSearchRequests", 0) for model, counts in totals.items()}
-        self._requests.clear()
-        self._remainders.clear()
-        self._cut_short = False
+        """All in `totals` was charged before this process started."""
+        self._totals.growth(totals)
 
-    def saw(self, principal: str, message: Mapping[str, Any], *, streaming: bool = False) -> None:
-        """A response's first sign. Its later blocks repeat the same counts."""
-        if message["id"] in self._requests:
+    def read_totals(self, totals: Totals) -> None:
+        self._has_searched = any(request.sent.searches for request in self._open.values())
+        for model, usage, searches in self._totals.growth(totals):
+            if self.is_held:
+                self._unplaced_reasoning += usage.reasoning
+                self._unplaced_searches += searches
+                self._place_details()
+            elif usage.total:
+                self._host.used(uuid4().hex, self._main, model, usage, extras=Extras(searches=searches))
+
+    async def settle(self, principal: str) -> None:
+        """Charges the conversation of an agent that has stopped."""
+        await self._wait_for_records(self._requests_of(principal))
+
+    async def settle_side_requests(self) -> None:
+        await self._wait_for_records([request for request in self._open.values() if not request.sent.has_tools])
+
+    async def settle_all(self) -> None:
+        await self._wait_for_records(list(self._open.values()))
+
+    def settle_later(self, principal: str) -> None:
+        self._tasks.start(self._wait_for_records(self._requests_of(principal)))
+
+    def close(self) -> None:
+        """The process has ended."""
+        self._tasks.cancel()
+        for request in list(self._open.values()):
+            self._give_up(request)
+
+    async def _started(self, _: None) -> None:
+        self.is_held = True
+        self._checked_in.set()
+
+    async def _reserve(self, data: object) -> int | None:
+        """The output cap. 0 refuses the request, and None has the plugin ask again."""
+        sent = convert(data, Outgoing)
+        if any(request.sent.number == sent.number for request in self._ended):
+            return 0
+        request = self._open.get(sent.number) or self._begin(sent)
+        assert request.reserving
+        await asyncio.wait([request.reserving], timeout=POLL_SECONDS)
+        if self._is_stopped() or request.ended.is_set():
+            self._give_up(request)
+            return 0
+        if request.reserving.done():
+            return request.reserving.result()
+        return None
+
+    def _begin(self, sent: Outgoing) -> _Request:
+        # A conversation has one request at a time, so an earlier one has ended.
+        earlier = [request for request in self._open.values() if request.sent.conversation == sent.conversation]
+        if earlier:
+            self._tasks.start(self._wait_for_records(earlier))
+        request = self._open[sent.number] = _Request(sent, sent.agent or self._main)
+        self._has_searched |= sent.searches
+        request.reserving = self._tasks.start(self._cap(request))
+        return request
+
+    async def _cap(self, request: _Request) -> int:
+        if self._is_stopped():
+            return 0
+        sent = request.sent
+        self._host.note_pricing(region=sent.region_name)
+        try:
+            return await self._host.reserve(
+                request.id,
+                sent.model_id,
+                self._bounds[sent.conversation].of_request(sent.size),
+                sent.max_tokens,
+                principal=request.principal,
+                can_cap=self._can_cap and not sent.is_too_large_to_cap,
+            )
+        except (BudgetReached, AgentError) as refusal:
+            self._on_refusal(refusal)
+            return 0
+
+    async def _answered(self, answer: Mapping[str, Any]) -> None:
+        request = self._open.get(answer["number"])
+        if request is None:
             return
-        # Gateways have been known to reuse message ids, so the host gets one of ours.
-        entry = self._requests[message["id"]] = _Entry(uuid4().hex, principal, message["model"], Usage())
-        if principal == self._main:
-            self._streaming = entry if streaming else None
-        self._record(entry, _from_message(message.get("usage") or {}, Usage()))
+        request.is_accepted = answer["is_accepted"]
+        if not request.is_accepted:
+            self._give_up(request)
 
-    def streamed(self, event: Mapping[str, Any]) -> None:
-        match event:
-            case {"type": "message_start", "message": message}:
-                self.saw(self._main, message, streaming=True)
-            case {"type": "message_delta", "delta": delta}:
-                self.stream_ended(event.get("usage"), cut_short=not delta.get("stop_reason"))
+    async def _used(self, data: object) -> None:
+        if not self.is_held:
+            return
+        record = convert(data, Record)
+        candidates = [each for each in (*self._ended, *self._open.values()) if each.is_accepted and not each.record]
+        if not candidates:
+            principal, model = record.agent or self._main, plain_name(record.model)
+            self._host.used(uuid4().hex, principal, model, record.usage, estimated=not record.is_whole)
+            return
+        request = min(candidates, key=lambda each: _mismatch(each.sent, record))
+        request.record, request.usage = record, record.usage
+        request.principal = record.agent or self._main
+        if request.sent.has_tools and record.is_whole:
+            self._bounds[request.sent.conversation].counted(record.usage)
+        self._end(request)
+        self._charge(request)
+        self._place_details()
 
-    def stream_ended(self, counts: Mapping[str, Any] | None = None, *, cut_short: bool = False) -> None:
-        """For a stream cut short the server never reports the output, and the totals hold a guess at it."""
-        self._cut_short |= cut_short
-        if self._streaming and counts:
-            self._record(self._streaming, _from_message(counts, self._streaming.usage))
-        self._streaming = None
+    def _requests_of(self, principal: str) -> list[_Request]:
+        return [request for request in self._open.values() if request.principal == principal and request.sent.has_tools]
 
-    def reconcile(self, totals: Totals, principal: str = MAIN) -> None:
-        """Charges `principal` with whatever the totals hold beyond all that is recorded."""
-        for model, counts in totals.items():
-            missing = _from_totals(counts) - self._baseline.get(model, Usage())
-            context = 0
-            for entry in self._requests.values():
-                if entry is not self._streaming and self._listed_as(entry.model, totals) == model:
-                    missing -= entry.usage
-                    # Whose output is missing is not known, so it is priced as that of the longest sub-agent prompt.
-                    if entry.principal != self._main:
-                        context = max(context, entry.usage.prompt)
-            missing = Usage(*(max(count, 0) for count in astuple(missing)))
-            name = counts.get("canonicalModel") or plain_name(model)
-            own = self._remainders.setdefault((model, principal), _Entry(uuid4().hex, principal, name, Usage()))
-            # A remainder shrinks when a request that it stood for is seen after all.
-            for (listed, _), other in self._remainders.items():
-                if listed == model and other is not own:
-                    self._record(other, Usage(*map(min, astuple(other.usage), astuple(missing))))
-                    missing -= other.usage
-            own.estimated = self._cut_short
-            searches = max(counts.get("webSearchRequests", 0) - self._searches.get(model, 0), 0)
-            self._searches[model] = self._searches.get(model, 0) + searches
-            extras = Extras(context, own.extras.searches + searches)
-            self._record(own, replace(missing, reasoning=min(missing.reasoning, missing.output)), extras)
+    async def _wait_for_records(self, requests: list[_Request]) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(RECORD_SECONDS):
+                for request in requests:
+                    await request.ended.wait()
+        for request in requests:
+            self._give_up(request)
 
-    def _listed_as(self, served: str, totals: Totals) -> str:
-        """Totals go by the name that was asked for, and a response by the name that the server chose."""
-        if self.model in totals and plain_name(self.model) == served:
-            return self.model
-        alike = (name for name, counts in totals.items() if served.startswith(counts.get("canonicalModel") or name))
-        if self.model in totals:
-            fallback = self.model
-        else:
-            fallback = next(iter(totals))
-        return next((name for name in totals if plain_name(name) == served), None) or max(
-            alike, key=len, default=fallback
+    def _give_up(self, request: _Request) -> None:
+        """Ends a request that has no record. One that the server never accepted was not billed."""
+        if request.ended.is_set():
+            return
+        self._end(request)
+        if request.is_accepted:
+            self._host.dropped(request.id, request.usage)
+        elif request.reserving and not request.reserving.cancel():
+            self._host.used(request.id, request.principal, request.sent.model_id, Usage())
+
+    def _end(self, request: _Request) -> None:
+        if self._open.pop(request.sent.number, None):
+            self._ended.append(request)
+        request.ended.set()
+
+    def _charge(self, request: _Request) -> None:
+        self._host.used(
+            request.id,
+            request.principal,
+            request.sent.model_id,
+            request.usage,
+            estimated=not (request.record and request.record.is_whole),
+            extras=Extras(searches=request.searches, region=request.sent.region_name),
         )
 
-    def _record(self, entry: _Entry, usage: Usage, extras: Extras | None = None) -> None:
-        extras = extras or entry.extras
-        if (usage, extras) != (entry.usage, entry.extras) and (usage.total or entry.usage.total):
-            entry.usage, entry.extras = usage, extras
-            self._host.used(entry.id, entry.principal, entry.model, usage, estimated=entry.estimated, extras=extras)
+    def _place_details(self) -> None:
+        """A record leaves out web searches, and how much of the output was thinking. They go to the latest requests."""
+        recorded = [request for request in reversed(self._ended) if request.record]
+        if self._unplaced_searches and recorded:
+            request = next((each for each in recorded if each.sent.searches), recorded[0])
+            request.searches += self._unplaced_searches
+            self._unplaced_searches = 0
+            self._charge(request)
+        for request in recorded:
+            share = min(self._unplaced_reasoning, request.usage.output - request.usage.reasoning)
+            if share:
+                self._unplaced_reasoning -= share
+                request.usage = replace(request.usage, reasoning=request.usage.reasoning + share)
+                self._charge(request)
 
 
-def is_subscription(account: Mapping[str, Any]) -> bool:
-    """A key or a cloud provider is billed by the token, even beside a login."""
-    if account.get("apiKeySource", "none") != "none" or account.get("apiProvider", "firstParty") != "firstParty":
-        return False
-    return bool(account.get("subscriptionType")) or account.get("tokenSource") == "CLAUDE_CODE_OAUTH_TOKEN"
+def _mismatch(sent: Outgoing, record: Record) -> tuple[bool, bool, bool, bool, float]:
+    """Least for the request that the record is of. The plugin sees a request just after Claude Code begins it."""
+    is_earlier = sent.began < record.began - CLOCK_SLACK_MS
+    is_other_model = sent.model_id != plain_name(record.model)
+    is_other_agent = sent.agent != record.agent
+    has_other_mark = is_other_agent and bool(sent.agent)
+    return has_other_mark, is_earlier, is_other_model, is_other_agent, abs(sent.began - record.began)
 
 
-def plain_name(model: str) -> str:
-    """Without a context-size mark such as `[1m]`."""
-    return model.partition("[")[0]
-
-
-def _from_message(counts: Mapping[str, Any], before: Usage) -> Usage:
-    """A count that a later event leaves out, or gives as zero, stands as it was."""
-    written = counts.get("cache_creation_input_tokens") or before.cache_write + before.cache_write_1h
-    for_an_hour = (counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or before.cache_write_1h
+def _opening_usage(counts: Mapping[str, Any]) -> Usage:
+    for_an_hour = (counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
     return Usage(
-        input=counts.get("input_tokens") or before.input,
-        output=counts.get("output_tokens") or before.output,
-        cache_read=counts.get("cache_read_input_tokens") or before.cache_read,
-        cache_write=max(written - for_an_hour, 0),
+        input=counts.get("input_tokens") or 0,
+        output=counts.get("output_tokens") or 0,
+        cache_read=counts.get("cache_read_input_tokens") or 0,
+        cache_write=max((counts.get("cache_creation_input_tokens") or 0) - for_an_hour, 0),
         cache_write_1h=for_an_hour,
-        reasoning=(counts.get("output_tokens_details") or {}).get("thinking_tokens") or before.reasoning,
-    )
-
-
-def _from_totals(counts: Mapping[str, Any]) -> Usage:
-    for_an_hour = counts.get("cacheCreationEphemeral1hInputTokens", 0)
-    return Usage(
-        input=counts["inputTokens"],
-        output=counts["outputTokens"],
-        cache_read=counts["cacheReadInputTokens"],
-        cache_write=counts["cacheCreationInputTokens"] - for_an_hour,
-        cache_write_1h=for_an_hour,
-        reasoning=counts.get("thinkingTokens", 0),
     )

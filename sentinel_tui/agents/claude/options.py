@@ -2,18 +2,18 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, cast
 
 import claude_agent_sdk
 from claude_agent_sdk import AgentDefinition, ClaudeAgentOptions, HookCallback, HookMatcher
-from claude_agent_sdk.types import HookEvent
+from claude_agent_sdk.types import HookEvent, SdkPluginConfig
 
 from sentinel_tui.agents.bash import RESET, find_bash
-from sentinel_tui.agents.claude.blanking import Blanking
 from sentinel_tui.agents.claude.command_tokens import CommandTokens
 from sentinel_tui.agents.claude.hooks import Hook
+from sentinel_tui.agents.claude.plugin import Plugin
 from sentinel_tui.agents.claude.tools import WITHHELD
 from sentinel_tui.agents.protocol import MAX_ANSWER, AgentError, Setup
 from sentinel_tui.agents.system_prompt import SUBAGENT, SUPERVISION, orchestrator_text
@@ -52,7 +52,7 @@ def build_options(
     instructions: str,
     hooks: Mapping[str, Hook],
     command_tokens: CommandTokens,
-    blanking: Blanking,
+    plugin: Plugin,
     resume: str | None,
     folder: Path,
     *,
@@ -71,7 +71,7 @@ def build_options(
     (folder / "instructions.md").write_text("\n\n".join(briefing), encoding="utf-8")
     preamble = command_tokens.keep_in(folder) + _shell_preamble(setup.environment)
     (folder / "environment.sh").write_text(preamble, encoding="utf-8")
-    blanking.write_plugin(folder / "plugin")
+    plugin.write(folder / "plugin")
     bash = find_bash(setup.environment)
     shell = {"CLAUDE_ENV_FILE": str(folder / "environment.sh"), "CLAUDE_CODE_SHELL": bash, "SHELL": bash}
     fixed = _FIXED | shell
@@ -104,9 +104,22 @@ def build_options(
     )
 
 
-def completion_options(setup: Setup, model: str, system: str, folder: Path) -> ClaudeAgentOptions:
+def completion_options(
+    setup: Setup, model: str, system: str, plugin: Plugin | None, users_plugins: Iterable[str], folder: Path
+) -> ClaudeAgentOptions:
     """The user's settings are read, since the login may be in them, but nothing in them runs or reaches the model."""
     fixed = _FIXED | _NO_GIT_STATUS | _FOR_COMPLETION
+    # The plugin keeps the user's hooks from running. The setting that does so would switch the plugin off too.
+    settings = {
+        "disableAllHooks": plugin is None,
+        "enabledPlugins": dict.fromkeys(users_plugins, False),
+        "outputStyle": "default",
+        "env": fixed,
+    }
+    plugins: list[SdkPluginConfig] = []
+    if plugin:
+        plugin.write(folder / "plugin", is_preflight=True)
+        plugins.append({"type": "local", "path": str(folder / "plugin")})
     return ClaudeAgentOptions(
         cli_path=BUNDLED_CLI,
         cwd=folder,
@@ -116,7 +129,8 @@ def completion_options(setup: Setup, model: str, system: str, folder: Path) -> C
         tools=[],
         strict_mcp_config=True,
         setting_sources=["user"],
-        settings=json.dumps({"disableAllHooks": True, "outputStyle": "default", "env": fixed}),
+        settings=json.dumps(settings),
+        plugins=plugins,
         permission_mode="default",
         max_turns=1,
         thinking={"type": "disabled"},

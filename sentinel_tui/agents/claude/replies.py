@@ -4,6 +4,7 @@ from typing import Any
 
 from sentinel_tui.agents.claude.calls import Calls
 from sentinel_tui.agents.claude.metering import Meter
+from sentinel_tui.agents.claude.plan import Plan
 from sentinel_tui.agents.claude.tools import result_text
 from sentinel_tui.agents.protocol import Host
 from sentinel_tui.policy.calls import MAIN
@@ -16,10 +17,11 @@ _ENDED = ("completed", "failed", "stopped", "killed")
 class Replies:
     """Passes text, usage and task events on from Claude Code's messages."""
 
-    def __init__(self, host: Host, calls: Calls, meter: Meter) -> None:
+    def __init__(self, host: Host, calls: Calls, meter: Meter, plan: Plan) -> None:
         self._host = host
         self._calls = calls
         self._meter = meter
+        self._plan = plan
         self.error_kind = ""
         """Claude Code's name for the main agent's last failed request."""
 
@@ -38,20 +40,21 @@ class Replies:
                     if block["type"] == "tool_result":
                         output = result_text(block.get("content"))
                         self._calls.finish(block["tool_use_id"], output, ok=not block.get("is_error"))
+            case {"type": "rate_limit_event", "rate_limit_info": info}:
+                self._plan.note_limits(info)
             case {"type": "system"}:
                 self._system(frame)
 
     def _streamed(self, event: Frame) -> None:
-        self._meter.streamed(event)
         match event:
+            case {"type": "message_start", "message": message}:
+                self._meter.reply_began(message.get("usage") or {})
             case {"delta": {"type": "text_delta", "text": text}}:
                 self._host.stream(MAIN, text)
             case {"delta": {"type": "thinking_delta", "thinking": text}}:
                 self._host.stream(MAIN, text, thinking=True)
 
     def _said(self, principal: str, message: Frame) -> None:
-        if message["model"] != "<synthetic>":
-            self._meter.saw(principal, message)
         for block in message["content"]:
             if block["type"] in ("text", "thinking") and block[block["type"]].strip():
                 self._host.said(principal, block[block["type"]], thinking=block["type"] == "thinking")
@@ -69,6 +72,7 @@ class Replies:
             } if status in _ENDED:
                 self._calls.tasks.discard(task)
                 self._calls.retire(task)
+                self._meter.settle_later(task)
             case {"subtype": "api_retry", "attempt": attempt, "max_retries": most}:
                 cause = "no connection"
                 if frame.get("error_status"):

@@ -16,7 +16,7 @@ Arguments = Mapping[str, Any]
 
 RUNNING = frozenset({"Bash", "Monitor"})
 SPAWNING = frozenset({"Agent", "Task"})
-ASKING_A_MODEL = SPAWNING | {"Skill", "WebFetch", "WebSearch"}
+ASKING_A_MODEL = frozenset({"WebFetch", "WebSearch"})
 BOOKKEEPING = SPAWNING | {
     "AskUserQuestion",
     "DeferredToolPlaceholder",

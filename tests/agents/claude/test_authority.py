@@ -105,7 +105,8 @@ async def test_an_interrupt_ends_the_preflight_and_counts_it(claude, server):
     server.script = replies(Hang())
     async with claude() as driver:
         driver.session.send("Go")
-        await asyncio.to_thread(wait_until, lambda: server.requests and driver.session.meter().usage.prompt)
+        await asyncio.to_thread(wait_until, lambda: server.requests and server.usage.prompt)
+        await asyncio.sleep(0.5)
         driver.session.interrupt()
         await driver.session.idle()
         assert [child.name() for child in psutil.Process().children()].count("claude") == 1

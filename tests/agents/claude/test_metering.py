@@ -1,49 +1,46 @@
-import random
+from unittest.mock import Mock
 
 import pytest
 
-from sentinel_tui.agents.claude.metering import Meter
-from sentinel_tui.spend.usage import Usage
+from sentinel_tui.agents.claude.plan import Plan
+from sentinel_tui.agents.claude.requests import Outgoing
+from sentinel_tui.spend.plan import PlanWindow
 
-SERVED_AS = {"claude-big[1m]": "claude-big", "claude-small": "claude-small-20250101"}
-
-
-class Charges(dict):
-    def used(self, request_id, principal, model, usage, *, estimated, extras):
-        assert min(usage.input, usage.output) >= 0
-        self[request_id] = usage
+SONNET = "anthropic.claude-sonnet-4-5-20250929-v1:0"
+BEDROCK = "bedrock-runtime.eu-west-1.amazonaws.com"
+VERTEX = "/v1/projects/p/locations/us-east5/publishers/anthropic/models/claude-sonnet-4-5@20250929:streamRawPredict"
 
 
-def totals(billed):
-    empty = {"cacheReadInputTokens": 0, "cacheCreationInputTokens": 0}
-    return {
-        name: {"inputTokens": usage.input, "outputTokens": usage.output, "canonicalModel": name.split("[")[0], **empty}
-        for name, usage in billed.items()
-    }
+@pytest.mark.parametrize(
+    ("hostname", "path", "model", "region"),
+    [
+        ("api.anthropic.com", "/v1/messages", "in-the-body", ""),
+        (BEDROCK, f"/model/eu.{SONNET}/invoke-with-response-stream", f"eu.{SONNET}", "eu"),
+        (BEDROCK, f"/model/global.{SONNET.replace(':', '%3A')}/invoke", f"global.{SONNET}", "global"),
+        (BEDROCK, f"/model/{SONNET}/invoke", SONNET, "eu-west-1"),
+        ("localhost", VERTEX, "claude-sonnet-4-5@20250929", "us-east5"),
+    ],
+)
+def test_the_model_and_region_that_were_asked_for(hostname, path, model, region):
+    known = {"hostname": hostname, "path": path, "model": "in-the-body", "region": ""}
+    sent = Outgoing(**dict.fromkeys(Outgoing.__struct_fields__, 0) | known)
+    assert (sent.model_id, sent.region_name) == (model, region)
 
 
-@pytest.mark.parametrize("seed", range(25))
-def test_charges_come_to_the_totals_in_any_order(seed):
-    """A request is seen early, late or never, and anyone may reconcile in between."""
-    chance, charges = random.Random(seed), Charges()
-    meter = Meter(charges)
-    billed = dict.fromkeys(SERVED_AS, Usage(input=500, output=50))
-    meter.start_from(totals(billed))
-    late, expected = [], Usage()
-    for number in range(30):
-        model, principal = chance.choice(list(SERVED_AS)), chance.choice(["a", "b"])
-        usage = Usage(input=chance.randint(1, 999), output=chance.randint(1, 99))
-        counts = {"input_tokens": usage.input, "output_tokens": 1}
-        message = {"id": number, "model": SERVED_AS[model], "usage": counts}
-        when = chance.choice(["early", "late", "never"])
-        if when == "early":
-            meter.saw(principal, message)
-        elif when == "late":
-            late.append((principal, message))
-        billed[model] += usage
-        expected += usage
-        meter.reconcile(totals(billed), chance.choice(["main", "a", "b"]))
-    for principal, message in late * 2:
-        meter.saw(principal, message)
-    meter.reconcile(totals(billed))
-    assert sum(charges.values(), Usage()) == expected
+def test_extra_usage_is_a_real_charge_and_no_stop():
+    host = Mock()
+    plan = Plan(host)
+    plan.note_account({"subscriptionType": "max"})
+    weekly = {"seven_day": {"utilization": 0.4, "resetsAt": 9}}
+    plan.note_limits(
+        {
+            "status": "rejected",
+            "rateLimitType": "five_hour",
+            "resetsAt": 5,
+            "isUsingOverage": True,
+            "unifiedWindows": weekly,
+        }
+    )
+    host.note_subscription.assert_called_with(pays=False)
+    host.note_plan_windows.assert_called_with([PlanWindow("weekly", 0.4, 9), PlanWindow("5-hour", 1, 5)])
+    assert plan.limit_reached is None

@@ -1,17 +1,17 @@
 """The meter against what the server sent, and the limit."""
 
-import time
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from sentinel_tui.agents.script import Reply
-from sentinel_tui.journal.events import Asked, Retired, Said, Started
+from sentinel_tui.journal.events import Started
 from sentinel_tui.spend.prices import Prices
 from sentinel_tui.spend.usage import Usage
 from tests.agents.claude.scripting import DONE, USAGE, bash, delegate, endings, notices, sent, team, use
-from tests.support.model_server import Dropped, LengthCut, Reworded, Status, replies
+from tests.support.model_server import Dropped, Reworded, Status, replies
 from tests.support.repo import write_files
 
 pytestmark = pytest.mark.third_party
@@ -60,52 +60,23 @@ async def test_a_dropped_stream_is_counted(claude, server):
 
 
 async def test_no_request_starts_past_the_limit_until_it_is_raised(claude, server):
-    server.script = replies(*[bash("ls")] * 3, then=DONE)
-    async with claude(token_limit=2 * USAGE.total) as driver:
-        driver.session.send("Go")
-        card = (await driver.until(Asked)).card
-        assert (card.kind, len(server.requests)) == ("budget", 2)
-        driver.session.answer(card.id, "stop")
-        await driver.session.idle()
+    server.script = replies(*[replace(bash("ls"), usage=Usage(output=1000))] * 3, then=DONE)
+    async with claude(
+        "stop", "raise", budget=Decimal("0.25"), price=(Decimal(0), Decimal(100)), write=(".",)
+    ) as driver:
+        await driver.turn("Go")
         assert len(server.requests) == 2
-        driver.answers = ["raise"]
         await driver.turn("Go on")
         assert driver.session.meter().usage == server.usage
+    assert [card.kind for card in driver.cards] == ["budget", "budget"]
     assert endings(driver) == ["budget", "done"]
-
-
-async def test_raising_the_limit_lets_the_same_turn_go_on(claude, server):
-    server.script = replies(bash("ls"), bash("ls"), "Finished.")
-    async with claude("raise", token_limit=2 * USAGE.total) as driver:
-        await driver.turn("Go")
-    assert [card.kind for card in driver.cards] == ["budget"]
-    assert (endings(driver), driver.of(Said)[-1].text) == (["done"], "Finished.")
-
-
-async def test_the_limit_stops_a_background_subagent(claude, server):
-    server.script = team([delegate()], [bash(f"echo {number}") for number in range(50)])
-    async with claude("stop", token_limit=6 * USAGE.total) as driver:
-        await driver.turn("Go")
-        await driver.until(Retired)
-    assert len(server.requests) in (6, 7)
-    assert len(driver.cards) == 1
-
-
-async def test_the_limit_stops_a_reply_that_keeps_being_continued(claude, server):
-    # No hook comes between these requests. A real reply that fills the output limit takes far longer than this.
-    server.script = lambda _: time.sleep(1) or LengthCut(DONE)
-    async with claude("stop", token_limit=USAGE.total) as driver:
-        await driver.turn("Go")
-    assert endings(driver) == ["budget"]
-    assert len(server.requests) <= 2
 
 
 async def test_a_subagent_s_output_is_priced_at_its_prompt_s_tier(claude, server):
     server.script = team([delegate(run_in_background=False)], [Reply("Read.", usage=Usage(250_000, 20_000))])
     async with claude() as driver:
         await driver.turn("Go")
-        assert driver.session.meter().cost >= billed(server) > Decimal("1.95")
-        assert driver.session.meter().cost < billed(server) + Decimal("0.01")
+        assert driver.session.meter().cost == billed(server) > Decimal("1.95")
 
 
 async def test_a_web_search_costs_its_fee(claude, server):
