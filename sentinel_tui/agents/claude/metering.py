@@ -216,6 +216,10 @@ class Meter:
             self._host.used(uuid4().hex, principal, model, record.usage, estimated=not record.is_whole)
             return
         request = min(candidates, key=lambda each: _mismatch(each.sent, record))
+        # Dropped tries go first, so that the host corrects their prompts by this count.
+        for earlier in list(self._open.values()):
+            if earlier.sent.conversation == request.sent.conversation and earlier.sent.number < request.sent.number:
+                self._give_up(earlier)
         request.record, request.usage = record, record.usage
         request.principal = record.agent or self._main
         if request.sent.has_tools and record.is_whole:

@@ -28,6 +28,8 @@ _DEFAULTS = {
     "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": str(MAX_WAIT * 1000),
 }
 _FIXED = {
+    # The wait for a reservation counts against this time-out.
+    "API_TIMEOUT_MS": str(MAX_WAIT * 1000),
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CLAUDE_CODE_SDK_READS_SESSION_STATE": "1",
     "CLAUDE_CODE_ENABLE_FUNCTION_HOOKS": "1",
