@@ -177,7 +177,9 @@ class ClaudeAgent:
         await self._meter.settle(principal)
         if not self._calls.may_make_side_requests:
             await self._meter.settle_side_requests()
-        if self._meter.needs_totals and not (self._unspent_resume or self._turns.fault):
+        # A sub-agent has no result of its own to bring the totals.
+        needs_totals = self._meter.needs_totals or principal != MAIN
+        if needs_totals and not (self._unspent_resume or self._turns.fault):
             await self._answered(self._read_totals())
 
     async def _read_totals(self) -> None:

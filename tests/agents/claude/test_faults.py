@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from sentinel_tui.agents.claude import agent
 from sentinel_tui.journal.events import Asked, Finished, Said
@@ -56,7 +57,8 @@ async def test_a_crash_ends_its_command_and_the_conversation_goes_on(claude, ser
         assert [event.ok for event in driver.of(Finished)] == [False]
         await driver.turn("Go on")
         await gone(pid)
-        assert driver.session.meter().usage == server.usage
+        # Which part of the output was thinking is lost with the process.
+        assert replace(driver.session.meter().usage, reasoning=0) == replace(server.usage, reasoning=0)
     assert endings(driver) == ["done", "failed", "done"]
     assert driver.of(Said)[-1].text == "Back again."
     assert capfd.readouterr() == ("", "")
