@@ -155,9 +155,9 @@ async def test_the_reserved_prompt_bounds_a_tokenizer_of_one_byte_a_token(served
     (repo / "wide.txt").write_text("界🙂\n" * 1500)
     bounds, reserve = [], SessionHost.reserve
 
-    async def watched(self, request_id, model, prompt_tokens, output_tokens):
+    async def watched(self, request_id, model, prompt_tokens, output_tokens, **options):
         bounds.append(prompt_tokens)
-        return min(777, await reserve(self, request_id, model, prompt_tokens, output_tokens))
+        return min(777, await reserve(self, request_id, model, prompt_tokens, output_tokens, **options))
 
     def script(request):
         size = len((request.system + "".join(message.text for message in request.messages)).encode()) + 2000
