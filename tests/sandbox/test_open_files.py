@@ -1,0 +1,29 @@
+"""How the tracer learns that a command has finished writing a file."""
+
+import os
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the tracer is for Linux")
+
+
+def test_a_writer_that_outlasts_the_report_of_its_close_is_seen_to_go(tmp_path):
+    from sentinel_tui.sandbox.tracer.open_files import OpenFiles  # It loads only on Linux.
+
+    path, files, closed = str(tmp_path / "file"), OpenFiles(), []
+
+    def on_closed(path):
+        closed.append(path)
+        files.forget(number, path, on_closed)
+
+    # The outer close is never read, so it stands for the moment when the kernel stops counting the writer.
+    with open(path, "w"):
+        with open(path, "w"):
+            number = files.watch(path, path, on_closed)
+        files.read()
+        files.look_again()
+        assert not closed
+    files.look_again()
+    os.close(files.descriptor)
+    assert closed == [path] and not files.doubtful
