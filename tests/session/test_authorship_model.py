@@ -259,7 +259,7 @@ class Model:
         self.now = state(root)
         self.changes = {}
         self._undone_by_others = set()
-        self._stashed, self._applied, self._undone = {}, {}, set()
+        self._stashed, self._applied, self._checked_out, self._undone = {}, {}, {}, set()
 
     def note(self, author, action):
         before, self.now = self.now, state(self.root)
@@ -268,9 +268,11 @@ class Model:
         if action.startswith("git stash -qm"):
             self._stashed.setdefault(author, set()).update(changed)
         for path in changed:
+            brought = words_in(self.now.get(path)) - words_in(before.get(path))
             if action.startswith("git stash apply"):
-                brought = words_in(self.now.get(path)) - words_in(before.get(path))
                 self._applied.setdefault((author, path), set()).update(brought)
+            elif action.startswith(("git stash -qm", "git switch")):
+                self._checked_out.setdefault((author, path), set()).update(brought)
             self.changes.setdefault(path, []).append((author, before.get(path)))
 
     def authors(self, path):
@@ -298,18 +300,37 @@ class Model:
             kept.add(path)
             if path in self._stashed.get(name, ()):  # the stash entry stays along with the file
                 kept.add(GIT)
+        first_found = {
+            path: changes[self.authors(path).index(name)][1]
+            for path, changes in self.changes.items()
+            if name in self.authors(path)
+        }
         for path in sorted(before | self.now | self.changes):
             authors = self.authors(path)
             if name in authors and not self.is_shared(path, name) and path not in kept:
-                assert self.now.get(path) == self.changes[path][authors.index(name)][1], f"{path} was not restored"
+                earlier = self.changes[path][authors.index(name)][1]
+                if earlier is None and self._holds_a_restored_path(path, first_found):
+                    earlier = ("folder", "")
+                assert self.now.get(path) == earlier, f"{path} was not restored"
                 del self.changes[path][authors.index(name) :]
                 self._undone_by_others.add(path)
             elif name in authors:
                 self._check_others_work(path, name, before)
                 self.changes[path].append(("an undo", None))
             elif self.now.get(path) != before.get(path):
-                assert self.now.get(path) == ("folder", "") and path not in before, f"{path} was not the agent's"
+                is_new_folder = self.now.get(path) == ("folder", "") and path not in before
+                is_gone_folder = before.get(path) == ("folder", "") and path not in self.now
+                assert is_new_folder or (is_gone_folder and self._is_left_over(path)), f"{path} was not the agent's"
                 self.changes.setdefault(path, []).append(("an undo", None))
+
+    def _holds_a_restored_path(self, folder, first_found):
+        """What comes back needs its folder, even if somebody removed that while it was empty."""
+        return any(found and path.startswith(f"{folder}/") for path, found in first_found.items())
+
+    def _is_left_over(self, folder):
+        """Whether an agent that has been undone made it. It then stayed only for what others had put in it."""
+        authors = set(self.authors(folder)) - {"an undo"}
+        return bool(authors) and authors <= self._undone and self.changes[folder][0][1] is None
 
     def _check_others_work(self, path, name, before):
         """What somebody else put there since the agent's first change is still there."""
@@ -322,6 +343,9 @@ class Model:
         in_stash = words_in(("stash", git(self.root, "stash", "list", "--patch", "--format=")))
         applied = self._applied.get((name, path), ())
         may_go = {word for word in applied if word in in_stash or word.partition("-")[0] in self._undone}
+        # So may what it checked out, if a commit still has it.
+        in_commits = words_in(("log", git(self.root, "log", "--all", "--patch", "--format=", "--", path)))
+        may_go |= in_commits.intersection(self._checked_out.get((name, path), ()))
         assert by_others - moved_here - may_go <= words_in(self.now.get(path)), f"{path} lost somebody else's work"
 
 
