@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from sentinel_tui.agents.claude.tools import Translator
 from sentinel_tui.agents.script import Reply
@@ -113,7 +114,8 @@ async def test_an_interrupt_reaches_a_subagent_that_outlived_its_turn(claude, se
         await gone(pid)
         await driver.session.idle()
         await driver.turn("Go on")
-        assert driver.session.meter().usage == server.usage
+        # Claude Code does not say which part of an interrupted sub-agent's output was thinking.
+        assert replace(driver.session.meter().usage, reasoning=0) == replace(server.usage, reasoning=0)
         assert driver.session.activity == "idle"
     assert endings(driver) == ["done", "done"]
 

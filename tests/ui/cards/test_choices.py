@@ -50,7 +50,7 @@ async def test_a_blocked_command_says_that_its_grants_last(workspace):
         await screen.armed()
         if screen.view.session.commands.why_no_sandbox:
             pytest.skip("needs a sandbox")
-        assert "contained" in screen.text.splitlines()[0] and "m  more" in screen.text
+        assert "ask: new" in screen.text.splitlines()[0] and "m  more" in screen.text
         await screen.press("y")
         await screen.see("The sandbox blocked this command")
         await screen.armed()
