@@ -48,12 +48,13 @@ async def gate_details(
     locations: Locations,
     *,
     unknown: Collection[str] = (),
+    new: Collection[str] = (),
     diffs: bool = True,
     are_gated: bool = False,
 ) -> list[Detail]:
     """The details from `examine_changes`, worked out in a thread."""
     report = await asyncio.to_thread(
-        examine_changes, changes, locations, unknown=unknown, diffs=diffs, are_gated=are_gated
+        examine_changes, changes, locations, unknown=unknown, new=new, diffs=diffs, are_gated=are_gated
     )
     return report.details
 
@@ -63,13 +64,15 @@ def examine_changes(
     locations: Locations,
     *,
     unknown: Collection[str] = (),
+    new: Collection[str] = (),
     diffs: bool = True,
     are_gated: bool = False,
 ) -> GateReport:
     """The blast radius of each gated file among `changes`, and then its diff.
 
     `unknown` has the paths whose new text is not known, which are described as they are now. `are_gated` says that
-    every change is gated, also where the file's own name is not because only a link to it is.
+    every change is gated, also where the file's own name is not because only a link to it is. `new` has the paths
+    that are described as new, even if they have been committed since.
     """
     kinds: dict[FileChange, str] = {}
     for change in changes:
@@ -79,7 +82,7 @@ def examine_changes(
         elif are_gated:
             kinds[change] = ""
     shown = list(kinds)[:MAX_FILES]
-    parsed = _parse({change: kinds[change] for change in shown}, locations, unknown)
+    parsed = _parse({change: kinds[change] for change in shown}, locations, unknown, new)
     radii, details, diff_details = [], [], []
     for change in shown:
         path, before, after = change
@@ -98,9 +101,12 @@ def examine_changes(
     return GateReport(details + diff_details, radii)
 
 
-def _parse(kinds: dict[FileChange, str], locations: Locations, unknown: Collection[str]) -> dict[FileChange, Radius]:
+def _parse(
+    kinds: dict[FileChange, str], locations: Locations, unknown: Collection[str], new: Collection[str]
+) -> dict[FileChange, Radius]:
     """The parser's findings for each migration and CI file."""
     git_states = _git_states([change[0] for change, kind in kinds.items() if kind == MIGRATION], locations.root)
+    git_states |= dict.fromkeys(new, "uncommitted")
     requests = {}
     for change, kind in kinds.items():
         request = _parser_request(change, kind, git_states, locations, is_known=change[0] not in unknown)

@@ -72,7 +72,7 @@ def _answer(remote: Remote, parked: Parked, word: str, message: str) -> None:
     if remote.is_running() or remote.is_done():
         later = ""
     else:
-        later = f" Go on with: sentinel run --resume {remote.id}"
+        later = f" Go on with: {remote.resume_command()}"
     print(f"Answered {parked.id}: {printable(parked.card.label_of(value), lines=False)}.{later}")
 
 

@@ -18,6 +18,7 @@ _NAMES_FAILURE = lazy(
 )
 _GIVES_CAUSE = lazy(
     r"E {3,}\S|[\w.]*(Error|Exception)( \[\w+\])?(: |$)"
+    r'|File ".*", line \d+$'  # Python says where a syntax error is only here.
     r"|(Expected|Received)\b.*: "
     r"|thread .* panicked at |assertion .*failed|(left|right): |--> \S+:\d+"
     r"|\S+\.go:\d+(:\d+)?: |\S+:\d+:\d+: |.*Assertion .* failed"

@@ -29,7 +29,8 @@ async def blast_radius_rows(session: Session, changed: Collection[str]) -> list[
                     changes.append((path, before, file_text(locations.absolute(path))))
     except HistoryError as error:
         return [SummaryRow("Blast radius", f"Not known. {error}")]
-    details = await gate_details([each for each in changes if each[1] != each[2]], locations, diffs=False)
+    new = [path for path, before, _ in changes if before is None]
+    details = await gate_details([each for each in changes if each[1] != each[2]], locations, new=new, diffs=False)
     rows = [SummaryRow(detail.title, " ".join(detail.text.splitlines())) for detail in details]
     if gated[MAX_FILES:]:
         rows.append(SummaryRow("Gated files not examined", ", ".join(gated[MAX_FILES:])))

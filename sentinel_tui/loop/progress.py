@@ -69,6 +69,8 @@ class LoopProgress:
         self.lasting: dict[str, None] = {}
         """The commands that may have had an effect which no undo takes back."""
         self.refusals: Counter[str] = Counter()
+        self.allowed_since: set[str] = set()
+        """The refused calls that the person has said yes to, and that have not been tried again."""
         self._failure = ""
         self._reset_stuck_counts()
 
@@ -122,6 +124,8 @@ class LoopProgress:
             case events.Unparked():
                 if event.value not in REJECTIONS or event.text:
                     self._new_answers.add(event.id)
+                if event.value not in REJECTIONS and self._parked_calls.get(event.id) in self.refusals:
+                    self.allowed_since.add(self._parked_calls[event.id])
                 self._reset_stuck_counts()
             case events.LoopEnded():
                 self.has_finished = event.outcome == "done" or event.needs_answers
@@ -147,6 +151,7 @@ class LoopProgress:
     def _decided(self, event: events.Decided) -> None:
         self.round.calls += 1
         call = " ".join(f"{event.tool} {event.summary[:160]}".split())
+        self.allowed_since.discard(call)
         if event.allowed:
             self._allowed(event, call)
             return

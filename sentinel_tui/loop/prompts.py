@@ -120,6 +120,8 @@ def facts(
     """How a run's check failed, and what the run spent, changed and was refused."""
     refusals = []
     for call, times in progress.refusals.most_common():
+        if call in progress.allowed_since:
+            continue
         if times > 1:
             call += f" ({times} times)"
         refusals.append(call)
@@ -146,6 +148,7 @@ def facts(
         ("Branches and tags", name_some(git.refs, MAX_NAMED, "; ")),
         ("Pushed", name_some(git.pushes, MAX_NAMED)),
         ("Refused", refused),
+        ("You allowed, but the agent did not try again", name_some(sorted(progress.allowed_since), MAX_NAMED, "; ")),
         ("No undo takes back what these did", name_some(list(progress.lasting), MAX_NAMED, "; ")),
     ]
     return [SummaryRow(label, text) for label, text in rows]

@@ -21,6 +21,7 @@ from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import SessionRecord
 from sentinel_tui.loop.event_tail import POLL_SECONDS, EventTail, LivenessLocks, hold, is_held
 from sentinel_tui.repo.environment import COMMAND_MARK
+from sentinel_tui.spend.wording import as_options
 from sentinel_tui.workspace.policy_loader import monitor_for
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.workspace import Workspace
@@ -71,6 +72,14 @@ class Remote:
     def is_done(self) -> bool:
         events, _ = self._event_tail.after(self.id, 0, LoopStarted, LoopEnded)
         return any(isinstance(last, LoopEnded) and last.outcome == "done" for last in events[-1:])
+
+    def resume_command(self) -> str:
+        """The command that goes on with the loop, with higher limits if it ended at one."""
+        events, _ = self._event_tail.after(self.id, 0, LoopStarted, LoopEnded)
+        command = f"sentinel run --resume {self.id}"
+        if events and isinstance(events[-1], LoopEnded):
+            command += as_options(events[-1].limits_to_go_on)
+        return command
 
     async def follow(self, listener: Callable[[Event], None]) -> None:
         """Passes on new events and meter readings until cancelled. While anyone follows, a run pauses at a limit."""
@@ -142,7 +151,7 @@ class Remote:
     def _order(self, order: Order) -> None:
         self._require_person()
         if not self.is_running():
-            raise SessionError(f"Loop {self.id} is not running. `sentinel run --resume {self.id}` goes on with it.")
+            raise SessionError(f"Loop {self.id} is not running. `{self.resume_command()}` goes on with it.")
         self._event_tail.append(self.id, Steered(order))
 
     def _require_person(self) -> None:

@@ -67,6 +67,20 @@ def test_a_generated_migration_is_parked_as_its_gate_and_a_yes_covers_one_more_r
         assert "Blast radius of app/migrations/" in resumed.stdout
 
 
+def test_the_command_offered_after_an_answer_goes_past_the_limit_and_the_summary_names_an_unused_yes(sentinel, repo):
+    write_files(repo, {"src/a.py": ""})
+    commit = bash("git add app && git -c user.name=a -c user.email=a@b.test commit -qm Drop")
+    with ModelServer(replies(bash("echo x > notes.txt"), "Refused.", GENERATE, commit, "Done.")) as server:
+        options = ("--write", "src", "--open-gate", "app", "--until", "ls app/migrations/*_drop.sql", "--rounds", "1")
+        assert start(sentinel, server, *options).returncode == 3
+        [parked] = waiting(sentinel)
+        offered = sentinel("inbox", parked["id"], "y").stdout.partition("Go on with: sentinel ")[2]
+        summary = sentinel(*offered.split()).stdout
+    assert "Commits: " in summary and "_drop.sql: A new migration." in summary
+    assert "You allowed, but the agent did not try again: bash echo x > notes.txt" in summary
+    assert "Refused: " not in summary
+
+
 def test_a_generator_that_could_reach_a_database_is_stopped_before_it_writes(sentinel, repo):
     sentinel("ledger", "add", "--host", "localhost:5432")
     with ModelServer(replies(GENERATE, "Refused.", GENERATE, "Done.")) as server:

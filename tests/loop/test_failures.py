@@ -17,6 +17,11 @@ SAMPLES = {
         >>AssertionError: 3 != 4
         FAILED (failures=1)
         Destroying test database for alias 'default'...""",
+    "python syntax": """
+          File "manage.py", line 22, in <module>
+        >>  File "shop/views.py", line 7
+            fields = [, 'name']
+        >>SyntaxError: invalid syntax""",
     "jest": """
         FAIL src/sum.test.js
         >>  ● adds two numbers
