@@ -38,6 +38,13 @@ def clipped(text: str, keep: int) -> str:
     return str(whole)
 
 
+def end_of(text: str, keep: int) -> str:
+    """At most its last `keep` characters, from the start of a line or a word where one is near."""
+    if len(text) <= keep:
+        return text
+    return _after_the_cut(text[-keep:])
+
+
 def _after_the_cut(text: str) -> str:
     for part in (_PART_OF_A_LINE, _PART_OF_A_WORD):
         found = part.match(text)

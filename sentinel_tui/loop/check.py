@@ -3,6 +3,7 @@
 import asyncio
 from uuid import uuid4
 
+from sentinel_tui.clipping import end_of
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import Checked
 from sentinel_tui.journal.store import Journal
@@ -68,7 +69,7 @@ class Check:
             ending = f"[exit code {code}]"
         # Secrets are blanked first, since a cut through one would hide it from the redactor.
         output = self._journal.redacted(output)
-        tail = output[-MAX_OUTPUT:].rstrip()
+        tail = end_of(output, MAX_OUTPUT).rstrip()
         if code != 0 and len(output) > MAX_OUTPUT:
             earlier = [line for line in recognised_failures(output) if line not in tail]
             if earlier:
