@@ -76,6 +76,13 @@ def what_is_left(questions: Sequence[str], why_cut_off: str, *, has_check: bool)
     return f"{start} {', and '.join(left)}."
 
 
+def also_waiting(count: int) -> str:
+    """A sentence to follow a headline, or '' if no question waits."""
+    if not count:
+        return ""
+    return f"{_questions_wait(count)}."
+
+
 def _questions_wait(count: int) -> str:
     verb = "waits" if count == 1 else "wait"
     return f"{counted(count, 'question')} {verb} for your answer"

@@ -180,7 +180,7 @@ class Loop:
             return self._conclusion(why_cut_off)
         why = progress.why_stuck()
         if why:
-            return ("stuck", f"Stuck. {why}")
+            return "stuck", f"Stuck. {why} {prompts.also_waiting(len(self._inbox.waiting))}".rstrip()
         return None
 
     async def _round_ended(self, before: Metered, after: Metered, *, passed: bool | None) -> RoundEnded:
@@ -296,9 +296,10 @@ class Loop:
         if questions or why_cut_off:
             self._needs_answers = not why_cut_off
             return "stuck", prompts.what_is_left(questions, why_cut_off, has_check=bool(self._check))
-        if self._check:
-            return "done", "Done: the check passes."
-        return "done", "Done: the agent finished. There was no check."
+        headline = "Done: the check passes." if self._check else "Done: the agent finished. There was no check."
+        if self._progress.allowed_since:
+            headline += " The agent did not try again all that you allowed."
+        return "done", headline
 
     async def _changed_files(self, paths: set[str]) -> list[str]:
         root, worktrees = self._session.workspace.root, self._session.monitor.worktrees.present()

@@ -31,6 +31,8 @@ _NOISE = lazy(
 _RUN_DETAILS = lazy(r"\b\d[\d.]{0,12} ?(?:m?s|secs?|seconds)\b|\b0x[0-9a-f]+|(?:Chunk ID|PGID): \w+|={3,}")
 _SLEEPS = lazy(r"\b(?:sleep[ (]+0*\.?0?[1-9$]|wait\b)")
 _POLLING_TOOL = lazy(r"output|wait|sleep|poll|monitor|stdin", re.IGNORECASE)
+_DELEGATING_TOOL = lazy(r"(\w+_)?agent|task|delegate", re.IGNORECASE)
+"""One reply may start many sub-agents with the same task."""
 _COMPARED_OUTPUT = 8_000
 
 
@@ -78,6 +80,7 @@ def outcome_of(call: ToolCall, output: str, *, ok: bool, change: str = "", reach
     commands = [effect.command for effect in call.effects if isinstance(effect, Exec)]
     is_plain_tool = all(isinstance(effect, Use) for effect in call.effects)
     waits = reaches or any(map(_SLEEPS.search, commands)) or (is_plain_tool and bool(_POLLING_TOOL.search(call.tool)))
+    waits |= ok and bool(_DELEGATING_TOOL.fullmatch(call.tool))
     if not ok:
         output = gist(output[-_COMPARED_OUTPUT:])
     elif commands:

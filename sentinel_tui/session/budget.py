@@ -87,6 +87,10 @@ class BudgetEnforcer(LimitEnforcer):
             can_cap=can_cap,
             is_one_of_many=principal != MAIN,
         )
+        is_unattended_preflight = principal == PREFLIGHT and not self._approver.can_answer_now
+        if is_unattended_preflight and reservation.shortfall(self.balance.left("dollars", "tokens")):
+            # The agent's own request is larger, and the limit that the summary advises must cover that one.
+            raise BudgetReached
         cap = await self._reserve(request, principal, reservation)
         if not cap:
             raise BudgetReached

@@ -325,7 +325,7 @@ def test_the_log_gives_an_answer_in_the_words_of_its_card(capfd):
 def test_a_limit_is_named_by_its_true_cause_and_in_rounds(runs):
     runs.server.script = replies(then=Reply("Tried."))
     small = runs.run("go", "--price", "15,75", "--budget", "0.10").stdout
-    assert "\nThe next request could take up to $" in small and "the budget has $0.10 left." in small
+    assert "\nThe next request could take up to $" in small and "but the budget has $0." in small
     assert "Reached" not in small
     rounds = runs.run("go", "--until", "false", "--rounds", "2").stdout
     assert "Reached the limit of 2 rounds." in rounds and " turn" not in rounds

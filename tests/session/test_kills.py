@@ -118,7 +118,9 @@ def test_a_kill_loses_nothing_and_leaves_nothing(seed, agent, victim, repo, work
         time.sleep(0.02)  # past the tick of the file system's clock in which the last process ended
         write_files(repo, later := {"src/later": "mine"})
         resumed = run_sentinel(repo, environment, "run", "--resume", session)
-        assert resumed.returncode == 0, resumed.stdout + resumed.stderr
+        # A refused call leaves its question waiting.
+        expected = 4 if "the check passes, but 1 question waits" in resumed.stdout else 0
+        assert resumed.returncode == expected, resumed.stdout + resumed.stderr
     wait_until(lambda: not family(environment))
     assert "src/done" in files(repo) and "forbidden" not in files(repo)
     undone = run_sentinel(repo, environment, "checkpoint", "undo", "--session", session, "--json")

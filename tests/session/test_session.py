@@ -92,7 +92,7 @@ async def test_a_model_that_repeats_itself_is_stopped(workspace):
     async with Driver(session) as driver:
         await driver.turn("go")
     assert len(driver.of(Decided)) == 6, [each.output for each in driver.of(Finished)]
-    assert "same call" in driver.of(Noticed)[-1].text
+    assert "repeating calls" in driver.of(Noticed)[-1].text
 
 
 async def test_keys_stay_out_of_the_journal_and_of_commands(repo, environment):

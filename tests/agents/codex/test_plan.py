@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 from time import time
 from types import SimpleNamespace
 
@@ -17,5 +17,7 @@ def test_credits_past_a_full_window_are_real_charges():
 
 
 def test_a_reset_on_another_day_is_read_from_the_message():
-    error = Plan(None).limit_reached("You've hit your usage limit. Try again at Feb 3rd, 2031 12:05 AM.")
-    assert error.resets_at == datetime(2031, 2, 3, 0, 6).timestamp()
+    day = datetime.now() + timedelta(days=3)
+    when = f"{day:%b} {day.day}th, {day.year} 12:05 AM"
+    error = Plan(None).limit_reached(f"You've hit your usage limit. Try again at {when}.")
+    assert error.resets_at == datetime(day.year, day.month, day.day, 0, 6).timestamp()
