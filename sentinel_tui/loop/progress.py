@@ -86,7 +86,7 @@ class LoopProgress:
 
     @property
     def has_answer_to_act_on(self) -> bool:
-        """Whether a yes, or a no with a message, has come since the last prompt, and the call has not run since."""
+        """Whether an answer has come since the last prompt, and the call has not run since."""
         return bool(self._new_answers)
 
     def hear(self, event: events.Event) -> None:
@@ -122,8 +122,7 @@ class LoopProgress:
             case events.Parked():
                 self.has_parked = True
             case events.Unparked():
-                if event.value not in REJECTIONS or event.text:
-                    self._new_answers.add(event.id)
+                self._new_answers.add(event.id)
                 if event.value not in REJECTIONS and self._parked_calls.get(event.id) in self.refusals:
                     self.allowed_since.add(self._parked_calls[event.id])
                 self._reset_stuck_counts()
