@@ -125,7 +125,8 @@ def test_a_first_check_with_no_scope_yet_still_answers_for_what_is_protected(rep
     if "no sandbox here" in ran.stdout or "cannot be traced" in ran.stdout:
         pytest.skip("Writes are not traced here")
     assert "Sentinel took back the change to sub/.git" in ran.stdout
-    assert (repo / "README.md").read_text() == "# Project\nx\n" and not (repo / "sub/.git").exists()
+    # The check runs before the round and after it.
+    assert (repo / "README.md").read_text() == "# Project\nx\nx\n" and not (repo / "sub/.git").exists()
 
 
 def test_undo_restores_each_name_of_a_hard_link(run, repo, environment):

@@ -13,7 +13,7 @@ async def test_four_choices_are_in_sight_one_key_shows_all_eight_and_a_capital_a
         await screen.armed()
         assert "whole tree" not in screen.text and "m  more" in screen.text
         await screen.press("m")
-        await screen.see("whole tree")
+        await screen.until(lambda: "whole tree" in screen.text.splitlines()[-8])
         now, lasting, other = (" ".join(row.strip("│").split()) for row in screen.text.splitlines()[-8:-5])
         assert now.startswith(f"this session y this file f folder {folder[:3]}") and now.endswith("t whole tree")
         assert lasting.startswith("for good a this file F folder") and lasting.endswith("T whole tree")
