@@ -133,6 +133,8 @@ class BudgetEnforcer(LimitEnforcer):
             self._is_turn_unused = False
         self._charge(request, principal, model, usage, extras, estimated=estimated)
         reserved = self._open_requests.pop(request)
+        if not estimated:
+            self._open_requests.note_late_count(request)
         if reserved and usage.prompt and not estimated:
             for dropped, closer in self._open_requests.note_count(reserved, usage):
                 self._charge(dropped.id, dropped.principal, dropped.model, closer, NO_EXTRAS, estimated=True)

@@ -60,6 +60,10 @@ class OpenRequests:
     def note_uncounted(self, request: OpenRequest, charged: Usage) -> None:
         self._uncounted.append((request, charged))
 
+    def note_late_count(self, request_id: str) -> None:
+        """The request was taken for dropped, but has its own count after all. No estimate may replace that."""
+        self._uncounted = [each for each in self._uncounted if each[0].id != request_id]
+
     def note_count(self, request: OpenRequest, usage: Usage) -> list[tuple[OpenRequest, Usage]]:
         """Takes a provider's count, and returns the dropped requests that it gives closer figures for.
 

@@ -113,6 +113,16 @@ async def test_a_dropped_request_counts_its_bound_until_its_retry_is_counted(ope
     assert await metered(session) == Usage(input=18_500, output=10_005)
 
 
+async def test_a_count_that_comes_late_is_not_replaced_by_an_estimate(open_session):
+    session = open_session()
+    await session.host.reserve("late", "any", 40_000, WANTED)
+    session.host.dropped("late")
+    session.host.used("late", "main", "any", Usage(input=9_000, output=14_000))
+    await session.host.reserve("next", "any", 40_000, WANTED)
+    session.host.used("next", "main", "any", Usage(input=9_500, output=5))
+    assert await metered(session) == Usage(input=18_500, output=14_005)
+
+
 async def test_a_prompt_counted_above_its_bound_raises_later_bounds(open_session):
     host = open_session(budget=Decimal("0.5")).host
     await host.reserve("first", "any", 1_000, 1_000)

@@ -27,7 +27,9 @@ from sentinel_tui.spend.usage import Extras, Usage
 
 POLL_SECONDS = 5
 RECORD_SECONDS = 1
-"""How long a record may lag behind the end of its request."""
+"""How long the end of a turn waits for a request's record."""
+LATE_RECORD_SECONDS = 20
+"""While other requests could take its reservation, one is kept so long. A busy Claude Code makes records late."""
 CHECK_IN_SECONDS = 3
 CLOCK_SLACK_MS = 20
 REMEMBERED = 200
@@ -134,7 +136,9 @@ class Meter:
 
     async def settle(self, principal: str) -> None:
         """Charges the conversation of an agent that has stopped."""
-        await self._wait_for_records(self._requests_of(principal))
+        requests = self._requests_of(principal)
+        self.settle_later(principal)
+        await _records_of(requests, RECORD_SECONDS)
 
     async def settle_side_requests(self) -> None:
         await self._wait_for_records([request for request in self._open.values() if not request.sent.has_tools])
@@ -143,7 +147,7 @@ class Meter:
         await self._wait_for_records(list(self._open.values()))
 
     def settle_later(self, principal: str) -> None:
-        self._tasks.start(self._wait_for_records(self._requests_of(principal)))
+        self._tasks.start(self._wait_for_records(self._requests_of(principal), LATE_RECORD_SECONDS))
 
     def close(self) -> None:
         """The process has ended."""
@@ -174,7 +178,7 @@ class Meter:
         # A conversation has one request at a time, so an earlier one has ended.
         earlier = [request for request in self._open.values() if request.sent.conversation == sent.conversation]
         if earlier:
-            self._tasks.start(self._wait_for_records(earlier))
+            self._tasks.start(self._wait_for_records(earlier, LATE_RECORD_SECONDS))
         request = self._open[sent.number] = _Request(sent, sent.agent or self._main)
         self._has_searched |= sent.searches
         request.reserving = self._tasks.start(self._cap(request))
@@ -231,11 +235,8 @@ class Meter:
     def _requests_of(self, principal: str) -> list[_Request]:
         return [request for request in self._open.values() if request.principal == principal and request.sent.has_tools]
 
-    async def _wait_for_records(self, requests: list[_Request]) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(RECORD_SECONDS):
-                for request in requests:
-                    await request.ended.wait()
+    async def _wait_for_records(self, requests: list[_Request], seconds: float = RECORD_SECONDS) -> None:
+        await _records_of(requests, seconds)
         for request in requests:
             self._give_up(request)
 
@@ -278,6 +279,13 @@ class Meter:
                 self._unplaced_reasoning -= share
                 request.usage = replace(request.usage, reasoning=request.usage.reasoning + share)
                 self._charge(request)
+
+
+async def _records_of(requests: list[_Request], seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            for request in requests:
+                await request.ended.wait()
 
 
 def _mismatch(sent: Outgoing, record: Record) -> tuple[bool, bool, bool, bool, float]:
