@@ -104,7 +104,18 @@ class _Collector:
 
     def _why_not_held(self, path: str) -> set[str]:
         entries = (self._store.trees.uncovered(tree, path) for tree in self._trees)
-        return {entry.why for entry in entries if entry}
+        reasons = {entry.why for entry in entries if entry}
+        if not reasons and self._is_anothers_new_large_file(path):
+            return {"large"}
+        return reasons
+
+    def _is_anothers_new_large_file(self, path: str) -> bool:
+        """The command that made it is still running, so no tree names it yet."""
+        before = self._written[path].before
+        if before.kind != "file" or any(self._store.trees.entry(tree, path) for tree in self._trees):
+            return False
+        status = self._disk.status(path)
+        return status is not None and status.st_size > size_limits.MAX_STORED_FILE
 
     def _generated(self, ignored: list[str]) -> dict[str, Generated]:
         return find_generated(self._disk.root, {path: self._written[path].before for path in ignored})

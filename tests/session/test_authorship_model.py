@@ -27,7 +27,9 @@ from tests.support.repo import GIT_ENVIRONMENT, git, make_repo, write_files
 from tests.support.waiting import alive, wait_until
 
 FIRST = int(os.environ.get("SENTINEL_TEST_FIRST_SEED", "0"))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("SENTINEL_TEST_SEEDS", "3")))
+SEEDS = [0, 1, 8062]  # In the last, one command changes a large file that another, still running, has made.
+if "SENTINEL_TEST_SEEDS" in os.environ:
+    SEEDS = range(FIRST, FIRST + int(os.environ["SENTINEL_TEST_SEEDS"]))
 ACTIONS = 30
 GIT, DATABASE = "(git)", "app.db"
 FOLDERS = ["", "src/", "src/deep/", "docs/", "data/", "data/raw/"]
