@@ -298,7 +298,8 @@ def test_a_waiting_question_is_named_and_a_no_lets_the_run_finish(runs):
     assert "\nNeeds you: the check passes, but 1 question waits for your answer (git push).\n" in ran.stdout
     runs.sentinel("inbox", runs.parked()[0], "n")
     asked = len(runs.server.requests)
-    assert runs.sentinel("run", "--resume").returncode == 0 and len(runs.server.requests) == asked
+    assert runs.sentinel("run", "--resume").returncode == 0 and len(runs.server.requests) == asked + 1
+    assert b"The user rejected" in runs.server.requests[-1].raw
 
 
 def test_a_question_is_found_in_an_older_loop_and_its_answer_keeps_its_label(runs):
