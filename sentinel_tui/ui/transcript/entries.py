@@ -73,6 +73,8 @@ class Entries:
         self._depths: dict[str, int] = {}
         self._streams: dict[tuple[str, bool], tuple[TranscriptEntry, ReplyText]] = {}
         self._calls: dict[str, tuple[TranscriptEntry, ToolUse]] = {}
+        self._positions: dict[str, int] = {}
+        """The index of each call's entry, by the call's id, and of each step's first checkpoint, by the step's."""
 
     def add(self, event: events.Event) -> None:
         match event:
@@ -99,6 +101,7 @@ class Entries:
                     self.abandon_open_calls()
                     self._append(event)
             case events.Checkpointed() if event.checkpoint.changes or event.checkpoint.changes_git:
+                self._positions.setdefault(event.checkpoint.note.step, len(self.all))
                 self._append(event, event.checkpoint.note.who)
             case events.Minted():
                 self._mint(event)
@@ -113,6 +116,12 @@ class Entries:
                 self._prompt = self._append(prompt), prompt
             case events.Noticed():
                 self._append(event)
+
+    def position_of(self, call_or_step: str) -> int | None:
+        """The index of a call's entry. A step that no call made has only its checkpoint."""
+        call_of_step = call_or_step.partition("/")[2]
+        known = (name for name in (call_of_step, call_or_step) if name and name in self._positions)
+        return next((self._positions[name] for name in known), None)
 
     def running_command(self) -> str | None:
         running = (use for _, use in self._calls.values() if use.decision and use.decision.contained is not None)
@@ -150,6 +159,7 @@ class Entries:
             use = self._use(event.call)
         if use is None:
             use = ToolUse(event.tool, event.summary)
+            self._positions[event.call] = len(self.all)
             self._calls[event.call] = self._append(use, event.principal), use
         if isinstance(event, events.Decided):
             use.decision, use.asking = event, False

@@ -77,6 +77,15 @@ class Transcript(Scroller):
         self.top = min(self._above((found.entry, row), self.size.height // 2), self._last_top())
         self.redraw()
 
+    def show_call(self, call_or_step: str) -> bool:
+        """Scrolls to a call of this session, by its id or its step's, and unfolds it. False if there is none."""
+        index = self.entries.position_of(call_or_step)
+        if index is None:
+            return False
+        self._opened, self.top = index, (index, 0)
+        self.redraw()
+        return True
+
     def end_search(self) -> None:
         """Stays at the match, which stays unfolded."""
         self._found = None
