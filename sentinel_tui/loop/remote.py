@@ -42,6 +42,7 @@ class Remote:
             record = loops[0]
         if not record.options.loop:
             raise SessionError(f"Session {record.id} is no loop. Open it with `sentinel --resume {record.id}`.")
+        self.record = record
         self.id, self.options, self.root = record.id, record.options, record.root
         self._workspace = workspace
         self._liveness = LivenessLocks(workspace, self.id)

@@ -25,7 +25,7 @@ from sentinel_tui.workspace.workspace import Workspace
 if TYPE_CHECKING:
     from sentinel_tui.agents.script import Script
     from sentinel_tui.journal.store import SessionRecord
-    from sentinel_tui.ui.loop.screen import LoopScreen
+    from sentinel_tui.ui.session.base_tab import BaseTab
 
 
 class SentinelApp(App[None]):
@@ -50,7 +50,6 @@ class SentinelApp(App[None]):
         """`watch` is the start of a loop's id, or '' for the latest. Raises SessionError for a faulty theme."""
         super().__init__(Terminal)
         self.workspace, self.tabs = workspace, Tabs(self, workspace, prompt, script)
-        self.watched: LoopScreen | None = None
         self.fault: SessionError | None = None
         """Why the first screen or its agent could not be started."""
         self.animation_level = "none"
@@ -105,7 +104,7 @@ class SentinelApp(App[None]):
             )
             return tab.screen
         if self._watch is not None:
-            return self._loop_screen(self._watch)
+            return self._loop_tab(self._watch).screen
         return await self._launcher(self._options, self._config)
 
     def _leave_for_wrong_options(self, why: str) -> None:
@@ -123,15 +122,10 @@ class SentinelApp(App[None]):
                 tab = await self.tabs.reopen(options, record)
             else:
                 tab = await self.tabs.open_another(options)
-            if len(self.screen_stack) > 2:
-                self.pop_screen()
-            self.tabs.show(tab)
+            self._bring_forward(tab)
 
         def watch(loop: str) -> None:
-            if self.tabs.all:
-                raise SessionError(f"A loop needs a terminal of its own. There, run: sentinel watch {loop}")
-            if self.watched is None:
-                self.switch_screen(self._loop_screen(loop))
+            self._bring_forward(self.tabs.find(loop) or self._loop_tab(loop))
 
         self.workspace.prepare()
         recent = await asyncio.to_thread(search, self.workspace)
@@ -139,23 +133,33 @@ class SentinelApp(App[None]):
             self.workspace, options, config, recent=recent, start=start, watch=watch, is_new_tab=bool(self.tabs.all)
         )
 
-    def _loop_screen(self, prefix: str) -> Screen[None]:
+    def _bring_forward(self, tab: "BaseTab") -> None:
+        """Shows the tab in the place of the screen on which it was chosen."""
+        if len(self.screen_stack) > 2:
+            self.pop_screen()
+        self.tabs.show(tab)
+
+    def _loop_tab(self, prefix: str) -> "BaseTab":
         from sentinel_tui.loop.remote import Remote
         from sentinel_tui.ui.loop.screen import LoopScreen
+        from sentinel_tui.ui.loop.tab import WatchTab
 
         async def take_over() -> None:
-            self.tabs.show(await self.tabs.open(workspace, Options(), remote.id))
-            self.watched = None
+            self.tabs.replace(tab, await self.tabs.open(workspace, Options(), remote.id))
 
         remote = Remote(self.workspace, prefix)
         workspace = self.tabs.workspace_at(remote.root)
-        self.watched = LoopScreen(workspace, remote, take_over)
-        return self.watched
+        tab = WatchTab(LoopScreen(self.tabs, workspace, remote, take_over), remote.record, self.tabs.redraw)
+        self.tabs.add(tab)
+        return tab
 
     async def action_new_tab(self) -> None:
-        with self.tabs.front.view.showing_errors():
+        try:
             self.tabs.require_free_tab()
             launcher = await self._launcher(replace(self._options, agent=None), load_config(self.workspace))
+        except SessionError as error:
+            self.tabs.front.warn(str(error))
+        else:
             self.push_screen(launcher, lambda _: self.tabs.show(self.tabs.front))
 
     async def action_clear_or_quit(self) -> None:

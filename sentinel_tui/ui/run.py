@@ -50,15 +50,12 @@ async def _run(app: SentinelApp) -> int:
 
 
 def _parting_words(app: SentinelApp) -> Iterator[str]:
-    for session in (tab.session for tab in app.tabs.all if tab.session.turn and app.tabs.script is None):
+    for session in (tab.session for tab in app.tabs.sessions if tab.session.turn and app.tabs.script is None):
         root = session.workspace.root
         if root == app.workspace.root:
             move = ""
         else:
             move = f"cd {shlex.quote(str(root))} && "
         yield f"To carry on: {move}sentinel --resume {session.id}"
-    if loop := app.watched:
-        if loop.progress.end:
-            yield from loop.progress.summary.split("\n")
-        elif not (loop.progress.is_over or loop.progress.is_at_limit):
-            yield f"The loop goes on. To see it again: sentinel watch {loop.remote.id}"
+    for tab in app.tabs.all:
+        yield from tab.parting_words()

@@ -10,7 +10,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
-from textual.screen import Screen
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal import events
@@ -20,16 +19,16 @@ from sentinel_tui.loop.remote import Remote, start_detached
 from sentinel_tui.session.alerts import alert
 from sentinel_tui.spend.wording import Wording
 from sentinel_tui.ui.authority.lineage import Lineage
-from sentinel_tui.ui.keys import action_hints, key_for, key_name, own_bindings
+from sentinel_tui.ui.keys import action_hints, key_for
 from sentinel_tui.ui.loop import dashboard
 from sentinel_tui.ui.loop.activity import ActivityPane
 from sentinel_tui.ui.loop.card_dialog import CardDialog
 from sentinel_tui.ui.loop.plot import plot
 from sentinel_tui.ui.loop.rounds import round_page, round_rows, summary_page
 from sentinel_tui.ui.loop.status import LoopStatus
+from sentinel_tui.ui.loop.watch_screen import TAB_BINDINGS, TabSwitcher, WatchScreen
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.text import line, prose
-from sentinel_tui.ui.widgets.help import HelpScreen
 from sentinel_tui.ui.widgets.text_canvas import TextCanvas
 from sentinel_tui.workspace.workspace import Workspace
 
@@ -37,10 +36,9 @@ TICK_SECONDS = 1.0
 FRAME_SECONDS = 0.05
 
 
-class LoopScreen(Screen[None]):
+class LoopScreen(WatchScreen):
     """The dashboard of one loop, with the keys that steer it."""
 
-    AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("p", "pause", "pause", id="loop_pause"),
         Binding("r", "resume", "resume, or run an ended loop on", id="loop_resume"),
@@ -56,12 +54,15 @@ class LoopScreen(Screen[None]):
         Binding("pagedown", "page(1)", "scroll down", id="loop_page_down"),
         Binding("ctrl+o", "expand", "expand or fold commands, output and thinking", id="loop_expand"),
         Binding("f1,question_mark", "help", "this page", id="loop_help"),
-        Binding("q", "app.quit", "close this screen; the loop goes on", id="loop_quit"),
+        Binding("q", "close_tab", "close this screen; the loop goes on", id="loop_quit"),
+        *TAB_BINDINGS,
     ]
 
-    def __init__(self, workspace: Workspace, remote: Remote, open_session: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, tabs: TabSwitcher, workspace: Workspace, remote: Remote, open_session: Callable[[], Awaitable[None]]
+    ) -> None:
         """`open_session` replaces this screen with the ordinary one, and raises SessionError."""
-        super().__init__()
+        super().__init__(tabs)
         self.workspace, self.remote, self._open_session = workspace, remote, open_session
         self.progress, self.activity = LoopStatus(remote.meter()), ActivityPane()
         self.lineage = Lineage(team=bool(remote.options.team))
@@ -77,8 +78,24 @@ class LoopScreen(Screen[None]):
             self._record(event)
         self.progress.is_alive = self._was_running
 
+    @property
+    def tab_activity(self) -> events.Activity:
+        if self.progress.is_over:
+            return "stopped"
+        if self.progress.inbox or self.progress.is_at_limit:
+            return "waiting"
+        return "working"
+
+    def parting_words(self) -> list[str]:
+        if self.progress.end:
+            return self.progress.summary.split("\n")
+        if self.progress.is_over or self.progress.is_at_limit:
+            return []
+        return [f"The loop goes on. To see it again: sentinel watch {self.remote.id}"]
+
     def compose(self) -> ComposeResult:
         progress, rounds = self.progress, self.progress.rounds
+        yield self.bar
         yield TextCanvas(
             "state", lambda pal, width, _: dashboard.state_line(progress, self.remote.id, pal, width), "bar"
         )
@@ -169,6 +186,7 @@ class LoopScreen(Screen[None]):
         self.query_one("#inbox").display, self.query_one("#note").display = bool(progress.inbox), bool(self._note)
         for widget in self.query(TextCanvas):
             widget.update()
+        self.on_change()
 
     def _note_text(self, palette: Palette) -> Text:
         if self._note_is_error:
@@ -191,9 +209,9 @@ class LoopScreen(Screen[None]):
         leave = "close"
         if self.progress.is_at_limit and not self.progress.is_over:
             leave = "end the run"
-        return action_hints(self, *hints, ("take_over", "take over"), *more, ("app.quit", leave), width=width)
+        return action_hints(self, *hints, ("take_over", "take over"), *more, ("close_tab", leave), width=width)
 
-    def _say(self, note: str, *, is_error: bool = False) -> None:
+    def say(self, note: str, *, is_error: bool = False) -> None:
         self._note, self._note_is_error = note, is_error
         self._show()
 
@@ -204,19 +222,19 @@ class LoopScreen(Screen[None]):
             async with self._sending:
                 await asyncio.to_thread(order)
 
-        self._say(note)
+        self.say(note)
         self.app.run_worker(self._attempt(send))
 
     async def _attempt(self, work: Callable[[], Awaitable[object]]) -> None:
         try:
             await work()
         except SessionError as error:
-            self._say(str(error), is_error=True)
+            self.say(str(error), is_error=True)
 
     def _change_hands(self, work: Callable[[], Awaitable[object]], note: str) -> None:
         if not self._is_changing_hands:
             self._is_changing_hands = True
-            self._say(note)
+            self.say(note)
             self.run_worker(self._hand_over(work))
 
     async def _hand_over(self, work: Callable[[], Awaitable[object]]) -> None:
@@ -309,7 +327,7 @@ class LoopScreen(Screen[None]):
     def action_latest(self) -> None:
         self.chosen = None
         self.activity.transcript.follow()
-        self._say("")
+        self.say("")
 
     def action_switch(self) -> None:
         self.chosen, self._wants_summary = None, not self._wants_summary
@@ -320,6 +338,3 @@ class LoopScreen(Screen[None]):
 
     def action_expand(self) -> None:
         self.activity.transcript.toggle_expanded()
-
-    def action_help(self) -> None:
-        self.app.push_screen(HelpScreen({key_name(self, each): each.description for each in own_bindings(self)}))

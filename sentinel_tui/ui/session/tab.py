@@ -2,38 +2,37 @@
 
 import asyncio
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentinel_tui.journal import events
 from sentinel_tui.session.alerts import alert
+from sentinel_tui.ui.session.base_tab import BaseTab
 from sentinel_tui.ui.session.screen import SessionScreen
-from sentinel_tui.ui.session.tab_bar import TabLabel
 
 if TYPE_CHECKING:
     from sentinel_tui.workspace.git_worktree import GitWorktree
 
 
-class Tab:
+class Tab(BaseTab):
     """One open session with its screen. It rings the bell when the session needs a person who is looking elsewhere."""
+
+    screen: SessionScreen
 
     def __init__(self, screen: SessionScreen, on_change: Callable[[], None]) -> None:
         """`on_change` is called when the tab's label may have changed."""
-        self.screen = screen
+        super().__init__(screen, screen.bar, screen.session.id, screen.session.workspace.root)
         self.session = screen.session
         self.view = screen.view
         self.first_options = self.session.options
         """Before any limit was raised."""
         self.worktree: GitWorktree | None = None
-        self.topic = ""
-        self.is_front = False
-        self.has_ended_unseen = False
-        """A turn ended while another tab was in front."""
         self._on_change = on_change
         self.session.subscribe(self._hear)
 
     @property
-    def label(self) -> TabLabel:
-        return TabLabel(self.caption, self.session.activity, self.has_ended_unseen, self.is_front)
+    def activity(self) -> events.Activity:
+        return self.session.activity
 
     @property
     def caption(self) -> str:
@@ -42,6 +41,12 @@ class Tab:
     @property
     def is_in_use(self) -> bool:
         return self.view.is_busy or bool(self.view.composer.text)
+
+    def works_in(self, root: Path) -> bool:
+        return root == self.root
+
+    def warn(self, words: str) -> None:
+        self.view.tell("warning", words)
 
     async def close(self) -> None:
         for draft in self.view.unsent():

@@ -18,6 +18,7 @@ from sentinel_tui.workspace.workspace import Workspace
 if TYPE_CHECKING:
     from sentinel_tui.agents.script import Script
     from sentinel_tui.journal.store import SessionRecord
+    from sentinel_tui.ui.session.base_tab import BaseTab
     from sentinel_tui.ui.session.tab import Tab
 
 MAX_TABS = 9
@@ -26,17 +27,30 @@ SAVE_TITLE, RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 
 
 class Tabs:
-    """The open sessions in the order of their tabs, and which one is in front."""
+    """The open sessions and watched loops in the order of their tabs, and which one is in front."""
 
-    front: "Tab"
+    front: "BaseTab"
 
     def __init__(self, app: App[None], workspace: Workspace, prompt: str | None, script: "Script | None") -> None:
         """`prompt` goes to the first session."""
         self.app, self.script = app, script
-        self.all: list[Tab] = []
+        self.all: list[BaseTab] = []
         self.window_title = ""
         self._workspace, self._prompt = workspace, prompt
         self._second_quit_by = 0.0
+
+    @property
+    def sessions(self) -> "list[Tab]":
+        """The tabs whose session runs in this process."""
+        from sentinel_tui.ui.session.tab import Tab
+
+        return [tab for tab in self.all if isinstance(tab, Tab)]
+
+    def find(self, session_id: str) -> "BaseTab | None":
+        return next((tab for tab in self.all if tab.session_id == session_id), None)
+
+    def works_in(self, root: Path) -> bool:
+        return any(tab.works_in(root) for tab in self.all)
 
     def workspace_at(self, root: Path) -> Workspace:
         if root == self._workspace.root:
@@ -67,19 +81,29 @@ class Tabs:
         past = await asyncio.to_thread(session.past)
         screen = SessionScreen(self, session, past, self._prompt, scripted=self.script is not None)
         tab = Tab(screen, on_change=self.redraw)
+        self._prompt = None
+        self.add(tab)
+        return tab
+
+    def add(self, tab: "BaseTab") -> None:
         if not self.all:
             self.front = tab
             tab.is_front = True
-        self._prompt = None
         self.all.append(tab)
         self.app.install_screen(tab.screen, f"tab-{id(tab)}")
-        return tab
 
-    async def reopen(self, options: Options, record: "SessionRecord") -> "Tab":
+    def replace(self, old: "BaseTab", new: "BaseTab") -> None:
+        """Shows `new`, which was just added, in the place of `old`, and closes that."""
+        self.all.remove(new)
+        self.all.insert(self.all.index(old), new)
+        self.show(new)
+        self.app.call_later(self._drop, old)
+
+    async def reopen(self, options: Options, record: "SessionRecord") -> "BaseTab":
         for number, tab in enumerate(self.all, 1):
-            if tab.session.id == record.id:
+            if tab.session_id == record.id:
                 return tab
-            if tab.session.workspace.root == record.root:
+            if tab.works_in(record.root):
                 raise SessionError(f"Tab {number} is working in that session's tree. Close it first, with /close.")
         tab = await self.open(self.workspace_at(record.root), options, record.id)
         tab.topic = record.title
@@ -89,7 +113,7 @@ class Tabs:
         """Adds a tab for a new session, in a worktree of its own if a tab already works in this tree."""
         from sentinel_tui.workspace.git_worktree import GitWorktree
 
-        if all(tab.session.workspace.root != self._workspace.root for tab in self.all):
+        if not self.works_in(self._workspace.root):
             return await self.open(self._workspace, options, None)
         tree = await asyncio.to_thread(GitWorktree.add, self._workspace)
         try:
@@ -104,18 +128,16 @@ class Tabs:
 
     async def start_afresh(self) -> None:
         """Replaces the front tab's session with a new one that has the options that it started with."""
-        old = self.front
+        old = next(tab for tab in self.sessions if tab.is_front)
         tab = await self.open(old.session.workspace, replace(old.first_options, loop=None, until=None), None)
-        self.all.insert(self.all.index(old), self.all.pop())
         tab.worktree, old.worktree = old.worktree, None
         old.view.composer.disabled = True
         await old.session.close()
-        self.show(tab)
-        self.app.call_later(self._drop, old)
+        self.replace(old, tab)
 
-    def show(self, tab: "Tab") -> None:
+    def show(self, tab: "BaseTab") -> None:
         # Keys typed across the switch were meant for neither the card left nor the card reached.
-        for each in self.all:
+        for each in self.sessions:
             if each.view.is_mounted:
                 each.view.answering.disarm()
         self.front.is_front = False
@@ -133,7 +155,7 @@ class Tabs:
             self.show(self.all[index])
 
     def is_any_busy(self) -> bool:
-        return any(tab.view.is_busy for tab in self.all)
+        return any(tab.view.is_busy for tab in self.sessions)
 
     def confirm_quit(self) -> bool:
         """Handles the quit key. It first clears a message, and needs a second press while another tab is in use."""
@@ -148,7 +170,7 @@ class Tabs:
         if is_another_in_use and monotonic() > self._second_quit_by:
             self._second_quit_by = monotonic() + SECOND_QUIT_SECONDS
             key = key_for(self.front.screen, "clear_or_quit")
-            self.front.view.tell("warning", f"Another tab is at work or holds a draft. {key} again closes them all.")
+            self.front.warn(f"Another tab is at work or holds a draft. {key} again closes them all.")
             return False
         return True
 
@@ -156,8 +178,8 @@ class Tabs:
         """Updates every tab bar, and the window's title."""
         labels = [tab.label for tab in self.all]
         for tab in self.all:
-            tab.screen.bar.show(labels)
-        activities = [tab.session.activity for tab in self.all]
+            tab.bar.show(labels)
+        activities = [tab.activity for tab in self.all]
         waiting = activities.count("waiting")
         if waiting:
             state = f"◆ {waiting} waiting for you · "
@@ -190,7 +212,7 @@ class Tabs:
             if fault:
                 raise fault
 
-    async def _drop(self, tab: "Tab") -> None:
+    async def _drop(self, tab: "BaseTab") -> None:
         await tab.close()
         self.all.remove(tab)
         self.app.uninstall_screen(tab.screen)
