@@ -1,0 +1,1 @@
+"""Reviewing the changes that agents made."""
