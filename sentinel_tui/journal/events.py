@@ -191,6 +191,19 @@ class Steered(Base, frozen=True):
     order: Order
 
 
+class Commented(Base, frozen=True):
+    """A review's comments for a loop, as one prompt. Only `typed` can grant anything."""
+
+    text: str
+    typed: str
+
+
+class CommentsHandled(Base, frozen=True):
+    """The agent has finished a round with the loop's first `count` Commented events in its prompt."""
+
+    count: int
+
+
 class LoopPaused(Base, frozen=True):
     why: str
     until: float | None = None
@@ -287,6 +300,8 @@ Stored = (
     | Parked
     | Unparked
     | Steered
+    | Commented
+    | CommentsHandled
     | LoopPaused
     | LoopResumed
     | LoopEnded

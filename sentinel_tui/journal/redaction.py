@@ -116,10 +116,13 @@ class Redactor:
         self._blanked = {part: self._blanked.get(part) or self(part) for part in parts}
         return "},{".join(self._blanked[part] for part in parts)
 
+    def in_text(self, text: str) -> str:
+        """The same for plain text."""
+        return str(json.loads(self(json.dumps(text, ensure_ascii=False))))
+
     def widely(self, text: str) -> str:
         """For plain text. Also blanks any value after a label, however short, and any long random word."""
-        text = json.loads(self(json.dumps(text, ensure_ascii=False)))
-        text = _IN_A_URL.sub(rf"\1{BLANK}", text)
+        text = _IN_A_URL.sub(rf"\1{BLANK}", self.in_text(text))
         text = _AFTER_A_LABEL.sub(rf"\1{BLANK}", text)
         return _LONG_AND_RANDOM.sub(BLANK, text)
 
