@@ -28,6 +28,10 @@ class EventTail(Journal):
         """The number of the newest event."""
         return int(self._run("SELECT coalesce(max(number), 0) FROM events", ())[0][0])
 
+    def changed_since(self, number: int) -> set[str]:
+        """The sessions that have an event after `number`."""
+        return {session for (session,) in self._run("SELECT session FROM events WHERE number > ?", (number,))}
+
     def after(self, session: str, number: int, *kinds: type[Stored]) -> tuple[list[Stored], int]:
         """The session's events after `number`, of these kinds if any are named, and the newest number."""
         end = self.end()

@@ -15,11 +15,11 @@ import msgspec
 
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.cards import ONCE, ONE_CALL
-from sentinel_tui.journal.events import Event, LoopEnded, LoopStarted, Metered, Order, Parked, Steered, Stored, Unparked
-from sentinel_tui.journal.meter import stored_meter
+from sentinel_tui.journal.events import Event, LoopEnded, LoopStarted, Order, Parked, Steered, Unparked
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import SessionRecord
 from sentinel_tui.loop.event_tail import POLL_SECONDS, EventTail, LivenessLocks, hold, is_held
+from sentinel_tui.loop.follower import Follower
 from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.spend.wording import as_options
 from sentinel_tui.workspace.policy_loader import monitor_for
@@ -27,12 +27,12 @@ from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.workspace import Workspace
 
 
-class Remote:
+class Remote(Follower):
     """A viewer's handle on one loop."""
 
     def __init__(self, workspace: Workspace, id_prefix: str | None = None) -> None:
         """With no prefix, the latest loop in this tree."""
-        self._event_tail = event_tail = EventTail(workspace)
+        event_tail = EventTail(workspace)
         if id_prefix:
             record = event_tail.find(workspace.root, id_prefix)
         else:
@@ -42,26 +42,13 @@ class Remote:
             record = loops[0]
         if not record.options.loop:
             raise SessionError(f"Session {record.id} is no loop. Open it with `sentinel --resume {record.id}`.")
-        self.record = record
-        self.id, self.options, self.root = record.id, record.options, record.root
+        super().__init__(event_tail, record)
         self._workspace = workspace
         self._liveness = LivenessLocks(workspace, self.id)
-        self._last_seen = event_tail.end()
-
-    def close(self) -> None:
-        self._event_tail.close()
-
-    def past(self) -> list[Stored]:
-        """The loop's events so far. `follow` goes on from the last of them."""
-        events, self._last_seen = self._event_tail.after(self.id, 0)
-        return events
 
     def waiting(self) -> list[Parked]:
         """The inbox: the questions with no answer yet."""
         return _waiting(self._event_tail, self.id)
-
-    def meter(self) -> Metered:
-        return stored_meter(self._event_tail, self.id, self.options)
 
     def task(self) -> str:
         events, _ = self._event_tail.after(self.id, 0, LoopStarted)
@@ -83,19 +70,9 @@ class Remote:
         return command
 
     async def follow(self, listener: Callable[[Event], None]) -> None:
-        """Passes on new events and meter readings until cancelled. While anyone follows, a run pauses at a limit."""
-        shown = None
+        """While anyone follows, a run pauses at a limit."""
         with hold(self._liveness.watched, shared=True):
-            while True:
-                events, self._last_seen = self._event_tail.after(self.id, self._last_seen)
-                meter = self.meter()
-                reading = msgspec.structs.replace(meter, at=0)
-                if reading != shown:
-                    shown = reading
-                    listener(meter)
-                for event in events:
-                    listener(event)
-                await asyncio.sleep(POLL_SECONDS)
+            await super().follow(listener)
 
     def pause(self) -> None:
         self._order("pause")

@@ -1,7 +1,6 @@
-"""What is decided before a session is built: its id, its options, its agent, and that it is open nowhere else."""
+"""What is decided before a session is built: its id, its options and its agent."""
 
 import secrets
-from typing import IO
 
 from msgspec import structs
 
@@ -10,7 +9,6 @@ from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.repo.blank import BLANK
-from sentinel_tui.repo.files import open_locked
 from sentinel_tui.spend.wording import Wording
 from sentinel_tui.workspace.config import Config, chosen_agent
 from sentinel_tui.workspace.limits import asked_for
@@ -56,15 +54,3 @@ def why_no_sandbox(kind: AgentKind, options: Options) -> str:
     if not kind.enforces.sandbox:
         return f"{kind.title} runs its commands where Sentinel cannot contain them."
     return ""
-
-
-def lock_session(workspace: Workspace, session: str) -> IO[str]:
-    """Keeps any other process from opening the session until the result is closed."""
-    path = workspace.state / "claims" / session
-    try:
-        path.parent.mkdir(exist_ok=True)
-        return open_locked(path, wait=False)
-    except BlockingIOError:
-        raise SessionError(f"Session {session} is open in another terminal. Close it there first.") from None
-    except OSError as error:
-        raise SessionError(f"Cannot write to {path.parent}: {error.strerror}. Fix that, then try again.") from error

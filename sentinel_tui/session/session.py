@@ -44,7 +44,7 @@ from sentinel_tui.session.inbox import Inbox
 from sentinel_tui.session.ledger_watch import LedgerWatch
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.notes import Notes, undo_note
-from sentinel_tui.session.opening import agent_for, id_and_options, lock_session, why_no_sandbox
+from sentinel_tui.session.opening import agent_for, id_and_options, why_no_sandbox
 from sentinel_tui.session.pending_cards import PendingCards
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.tool_call import ToolCalls
@@ -55,6 +55,7 @@ from sentinel_tui.workspace.config import Config, load_config
 from sentinel_tui.workspace.limits import with_limits
 from sentinel_tui.workspace.policy_loader import session_monitor
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
+from sentinel_tui.workspace.session_lock import lock_session
 from sentinel_tui.workspace.workspace import Workspace
 
 MAX_PROMPT = 1_000_000

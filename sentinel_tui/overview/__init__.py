@@ -1,0 +1,1 @@
+"""Where every session and loop of a repository stands, whichever process runs it."""
