@@ -101,6 +101,15 @@ def examine_changes(
     return GateReport(details + diff_details, radii)
 
 
+def blast_radii(changes: Sequence[FileChange], locations: Locations, *, new: Collection[str]) -> dict[str, Radius]:
+    """The blast radius of each change, by its path."""
+    kinds = {}
+    for change in changes:
+        _, kinds[change] = gated_name(locations.absolute(change[0]), locations) or ("", "")
+    parsed = _parse(kinds, locations, (), new)
+    return {change[0]: _radius(change, kind, parsed.get(change), is_known=True) for change, kind in kinds.items()}
+
+
 def _parse(
     kinds: dict[FileChange, str], locations: Locations, unknown: Collection[str], new: Collection[str]
 ) -> dict[FileChange, Radius]:

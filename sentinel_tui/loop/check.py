@@ -11,6 +11,7 @@ from sentinel_tui.loop.failures import recognised_failures
 from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.own_check import paths_of_check
 from sentinel_tui.policy.sandbox_access import runs_code
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.tool_call import ToolCalls
@@ -39,14 +40,8 @@ class Check:
         """Finds the check's files. Lets the agent run the check, and in the sandbox its code with any arguments."""
         monitor.loop_check = self._call()
         reading = await asyncio.to_thread(monitor.read, self._call())
-        paths, shapes = list(reading.reads), []
-        for segment in reading.segments:
-            if segment.definition:
-                paths += segment.definition.files
-            if runs_code(segment):
-                paths += [f"{reading.cwd}/{word}" for word in segment.words]
-                shapes.append(shape_key(segment.shape))
-        self.files = set(monitor.requests.paths(paths))
+        self.files = set(monitor.requests.paths(paths_of_check(reading)))
+        shapes = [shape_key(segment.shape) for segment in reading.segments if runs_code(segment)]
         await minter.mint([Capability("exec", shape, "rules") for shape in shapes])
 
     async def run(self, after_round: int, *, seconds_left: float | None, is_trusted: bool) -> Checked:

@@ -10,22 +10,13 @@ from sentinel_tui.loop.failures import failure_lines
 from sentinel_tui.loop.progress import LoopProgress
 from sentinel_tui.loop.repository_facts import GitFacts
 from sentinel_tui.printable import printable
+from sentinel_tui.review.care_check import may_define_checks
+from sentinel_tui.review.care_tests import is_test_path
 from sentinel_tui.spend.format import dollars, duration
 
 CARRY_ON = "The work was cut short, through no fault of yours. Carry on with the task."
 MAX_IN_HEADLINE = 3
 MAX_NAMED = 12
-
-_TEST = re.compile(
-    r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|e2e)/|(^|/)(test_[^/]*|tests?\.\w+)$"
-    r"|[._-](test|spec)s?\.\w+$|[a-z](Tests?|Spec)\.\w+$"
-)
-_RUNNER_SETTINGS = re.compile(
-    r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|pyproject\.toml|setup\.cfg|tox\.ini|noxfile\.py|\.coveragerc|mypy\.ini"
-    r"|\.?ruff\.toml|package\.json|tsconfig[^/]*\.json|(jest|vitest|vite|playwright|eslint)\.config\.\w+|\.mocharc\.\w+"
-    r"|(gnu)?makefile|justfile|cargo\.toml|pom\.xml|build\.gradle(\.kts)?|\.rspec|phpunit\.xml)$",
-    re.IGNORECASE,
-)
 
 
 def brief(task: str, until: str | None, check: Checked | None, answers: Sequence[str]) -> str:
@@ -141,7 +132,7 @@ def facts(
         changed = f"{counted(len(files), 'file')}: {name_some(files, MAX_NAMED)}"
     defining = []
     if progress.check:
-        defining = [path for path in files if path in check_files or _RUNNER_SETTINGS.search(path)]
+        defining = [path for path in files if path in check_files or may_define_checks(path)]
     failures = []
     if progress.check and not progress.check.passed:
         failures = failure_lines(progress.check.output)
@@ -149,7 +140,7 @@ def facts(
         *(("Last check", line) for line in failures),
         ("Spent", f"{spent(meter)}, {counted(progress.rounds, 'round')}, {duration(meter.seconds)}"),
         ("Changed", changed),
-        ("Tests changed", name_some([path for path in files if _TEST.search(path)], MAX_NAMED)),
+        ("Tests changed", name_some([path for path in files if is_test_path(path)], MAX_NAMED)),
         ("The check's own files changed", name_some(defining, MAX_NAMED)),
         ("Commits", name_some(git.commits, MAX_NAMED, "; ")),
         ("Branches and tags", name_some(git.refs, MAX_NAMED, "; ")),

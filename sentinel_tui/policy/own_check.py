@@ -2,10 +2,22 @@
 
 from sentinel_tui.policy.calls import Exec
 from sentinel_tui.policy.reading import Reading
+from sentinel_tui.policy.sandbox_access import runs_code
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.shell.types import Segment
 
 _ABOUT_RUNNING = ("code", "opening", "host")
+
+
+def paths_of_check(check: Reading) -> list[str]:
+    """What the command names, and what defines the scripts that it runs. Some of these may be no files."""
+    paths = list(check.reads)
+    for segment in check.segments:
+        if segment.definition:
+            paths += segment.definition.files
+        if runs_code(segment):
+            paths += [f"{check.cwd}/{word}" for word in segment.words]
+    return paths
 
 
 def is_covered_by_check(reading: Reading, asked: Verdict, check: Reading) -> bool:
