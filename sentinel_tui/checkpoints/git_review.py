@@ -68,6 +68,11 @@ class GitReview:
                 unseen.append(version)
         return unseen
 
+    def versions_at_head(self) -> list[Version]:
+        """What it committed that the checked-out commit still holds."""
+        committed = (each for each in self._new_versions if each.commit != _INDEX)
+        return [each for each in committed if each.new == self._head_files.get(each.path, ABSENT)]
+
     def without_replayed(self, versions: Collection[Version]) -> list[Version]:
         """Leaves out what a merge, a rebase or a cherry-pick took from a commit that was already there."""
         by_commit = defaultdict(list)

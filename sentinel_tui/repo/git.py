@@ -42,7 +42,7 @@ def run_git(
         variables |= {name: value for name, value in environment.items() if name.startswith("GIT_CONFIG_")}
     else:
         variables |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
-    command = [_program(environment.get("PATH", os.defpath)), f"--git-dir={git_dir}"]
+    command = [git_program(environment.get("PATH", os.defpath)), f"--git-dir={git_dir}"]
     if work_tree:
         command += [f"--work-tree={work_tree}", "-C", str(work_tree)]
     # `git config` runs nothing, and must report the settings as they are.
@@ -98,7 +98,7 @@ def _pointed_at(file: str, prefix: str = "") -> str | None:
 
 
 @lru_cache(8)
-def _program(search_path: str) -> str:
+def git_program(search_path: str) -> str:
     """The first git on PATH that no contained command can have put there."""
     writable = [os.environ.get("TMPDIR") or "/tmp", os.path.expanduser("~/.cache")]
     top = top_of(Path.cwd())

@@ -42,7 +42,7 @@ class Saver:
         self._max_bytes = max_bytes
         self._saved_links = saved_links
         self._saved_bytes = 0
-        self._count = 0
+        self._count = _highest_name(folder)
 
     def fits(self, path: str, size: int) -> bool:
         """Whether `size` more bytes are to be saved. Raises OverLimit while that is for the session to say."""
@@ -176,3 +176,11 @@ def _open_to_read(path: str, status: os.stat_result) -> int:
         raise TryAgain from None
     finally:
         os.close(handle)
+
+
+def _highest_name(folder: str) -> int:
+    """The commands of one step share a folder, and none may replace what an earlier one saved."""
+    try:
+        return max((int(name) for name in os.listdir(folder) if name.isdecimal()), default=0)
+    except FileNotFoundError:
+        return 0
