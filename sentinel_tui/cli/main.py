@@ -22,9 +22,9 @@ SUBCOMMANDS = {
     "log": "print every decision of a session, with its reason",
     "moved": "bring this repository's rules, checkpoints and sessions over from its old path",
     "run": "work on a task unattended, in rounds, until a check passes or a limit is reached",
-    "sessions": "search past sessions, and export one as Markdown",
+    "sessions": "list, search or export sessions, or show where each stands",
     "spend": "show what your sessions cost, by day, repository, session or model",
-    "watch": "see and steer a loop that runs in another process",
+    "watch": "see and steer a loop, or see every session and loop",
 }
 """Each is a module of this package with `run(arguments)` and, if it takes any, `configure(parser)`."""
 

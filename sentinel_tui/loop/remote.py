@@ -22,6 +22,7 @@ from sentinel_tui.loop.event_tail import POLL_SECONDS, EventTail, LivenessLocks,
 from sentinel_tui.loop.follower import Follower
 from sentinel_tui.repo.environment import COMMAND_MARK
 from sentinel_tui.spend.wording import as_options
+from sentinel_tui.workspace.export import search
 from sentinel_tui.workspace.policy_loader import monitor_for
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.workspace import Workspace
@@ -31,14 +32,14 @@ class Remote(Follower):
     """A viewer's handle on one loop."""
 
     def __init__(self, workspace: Workspace, id_prefix: str | None = None) -> None:
-        """With no prefix, the latest loop in this tree."""
+        """With no prefix, the latest loop in this tree, or else in another of the repository."""
         event_tail = EventTail(workspace)
         if id_prefix:
             record = event_tail.find(workspace.root, id_prefix)
         else:
-            loops = _loops(event_tail, workspace)
+            loops = _loops(workspace)
             if not loops:
-                raise SessionError(f"There is no loop in {workspace.root} yet. `sentinel run` starts one.")
+                raise _no_loop(workspace)
             record = loops[0]
         if not record.options.loop:
             raise SessionError(f"Session {record.id} is no loop. Open it with `sentinel --resume {record.id}`.")
@@ -138,15 +139,31 @@ class Remote(Follower):
 
 
 def inboxes(workspace: Workspace) -> dict[str, list[Parked]]:
-    """The waiting questions of each loop in this tree that has any, the latest loop first."""
+    """The waiting questions of each loop of the repository that has any, in the order of `_loops`."""
     with closing(EventTail(workspace)) as event_tail:
-        by_loop = {loop.id: _waiting(event_tail, loop.id) for loop in _loops(event_tail, workspace)}
+        by_loop = {loop.id: _waiting(event_tail, loop.id) for loop in _loops(workspace)}
     return {loop: waiting for loop, waiting in by_loop.items() if waiting}
 
 
-def _loops(event_tail: EventTail, workspace: Workspace) -> list[SessionRecord]:
-    """The sessions in this tree that are loops, newest first."""
-    return [record for record in event_tail.sessions(workspace.root, limit=-1) if record.options.loop]
+def loop_to_watch(workspace: Workspace) -> str | None:
+    """The one loop that runs, or with none running the latest. None if several run, or there are only other sessions."""
+    loops = _loops(workspace)
+    if not loops and not search(workspace):
+        raise _no_loop(workspace)
+    running = [loop for loop in loops if is_held(LivenessLocks(workspace, loop.id).running)]
+    if len(running) > 1 or not loops:
+        return None
+    return (running or loops)[0].id
+
+
+def _no_loop(workspace: Workspace) -> SessionError:
+    return SessionError(f"There is no loop in {workspace.root} yet. `sentinel run` starts one.")
+
+
+def _loops(workspace: Workspace) -> list[SessionRecord]:
+    """This tree's loops, newest first, and then those of the repository's other trees."""
+    loops = [record for record in search(workspace) if record.options.loop]
+    return sorted(loops, key=lambda record: record.root != workspace.root)
 
 
 def _waiting(event_tail: EventTail, loop: str) -> list[Parked]:

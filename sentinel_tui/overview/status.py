@@ -41,6 +41,10 @@ class Status(Struct, frozen=True):
     is_open: bool = False
     """Some process has it open."""
 
+    @property
+    def kind(self) -> str:
+        return "loop" if self.is_loop else "session"
+
 
 class StatusFold:
     """Takes a session's events in order."""

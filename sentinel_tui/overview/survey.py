@@ -43,18 +43,19 @@ class Survey:
     def read(self, words: str = "") -> list[Row]:
         """Those that are open come first, and then the newest. With `words`, only those that hold them all."""
         end = self._event_tail.end()
-        changed = self._event_tail.changed_since(self._last_seen)
-        rows = [self._row(record, is_changed=record.id in changed) for record in search(self._workspace, words)]
+        for session in self._event_tail.changed_since(self._last_seen) & self._known.keys():
+            self._known[session].row = None
         self._last_seen = end
+        rows = [self._row(record) for record in search(self._workspace, words)]
         return sorted(rows, key=lambda row: (not row.status.is_open, -row.record.started))
 
-    def _row(self, record: SessionRecord, *, is_changed: bool) -> Row:
+    def _row(self, record: SessionRecord) -> Row:
         if record.id not in self._known:
             self._known[record.id] = _Known(StatusFold(has_check=bool(record.options.until)))
         known = self._known[record.id]
         # The locks are tested before the events are read, so that one which ends meanwhile is not taken for killed.
         since = opened_at(self._workspace, record.id)
-        if known.row and since is None and not known.row.status.is_open and not is_changed:
+        if known.row and since is None and not known.row.status.is_open:
             return known.row
         is_loop_running = is_held(LivenessLocks(self._workspace, record.id).running)
         events, known.last_seen = self._event_tail.after(record.id, known.last_seen, *TELLING_EVENTS)

@@ -1,4 +1,4 @@
-"""The terminal app: paints at once, then opens the launcher, a session or a loop.
+"""The terminal app: paints at once, then opens the launcher, a session, a loop or the overview.
 
 Whatever this module imports at its top delays the first frame.
 """
@@ -45,6 +45,7 @@ class SentinelApp(App[None]):
         prompt: str | None = None,
         resume: str | None = None,
         watch: str | None = None,
+        overview: bool = False,
         script: "Script | None" = None,
     ) -> None:
         """`watch` is the start of a loop's id, or '' for the latest. Raises SessionError for a faulty theme."""
@@ -54,6 +55,7 @@ class SentinelApp(App[None]):
         """Why the first screen or its agent could not be started."""
         self.animation_level = "none"
         self._options, self._resume, self._watch = options, resume, watch
+        self._starts_with_overview = overview
         self._config = config or load_config(workspace)
         self._typed_ahead: list[events.Event] | None = []
         apply_themes(self, workspace, self._config)
@@ -103,6 +105,9 @@ class SentinelApp(App[None]):
                 self.workspace, self._options, self._resume, self._config, on_config_error=self._leave_for_wrong_options
             )
             return tab.screen
+        if self._starts_with_overview:
+            self.tabs.after_last = self._overview
+            return self._overview()
         if self._watch is not None:
             return self._loop_tab(self._watch).screen
         return await self._launcher(self._options, self._config)
@@ -122,10 +127,10 @@ class SentinelApp(App[None]):
                 tab = await self.tabs.reopen(options, record)
             else:
                 tab = await self.tabs.open_another(options)
-            self._bring_forward(tab)
+            self.tabs.bring_forward(tab)
 
         def watch(loop: str) -> None:
-            self._bring_forward(self.tabs.find(loop) or self._loop_tab(loop))
+            self.tabs.bring_forward(self.tabs.find(loop) or self._loop_tab(loop))
 
         self.workspace.prepare()
         recent = await asyncio.to_thread(search, self.workspace)
@@ -133,25 +138,20 @@ class SentinelApp(App[None]):
             self.workspace, options, config, recent=recent, start=start, watch=watch, is_new_tab=bool(self.tabs.all)
         )
 
-    def _bring_forward(self, tab: "BaseTab") -> None:
-        """Shows the tab in the place of the screen on which it was chosen."""
-        if len(self.screen_stack) > 2:
-            self.pop_screen()
-        self.tabs.show(tab)
-
     def _loop_tab(self, prefix: str) -> "BaseTab":
         from sentinel_tui.loop.remote import Remote
-        from sentinel_tui.ui.loop.screen import LoopScreen
-        from sentinel_tui.ui.loop.tab import WatchTab
+        from sentinel_tui.ui.overview.watching import watch_loop
 
-        async def take_over() -> None:
-            self.tabs.replace(tab, await self.tabs.open(workspace, Options(), remote.id))
+        return watch_loop(self.tabs, Remote(self.workspace, prefix))
 
-        remote = Remote(self.workspace, prefix)
-        workspace = self.tabs.workspace_at(remote.root)
-        tab = WatchTab(LoopScreen(self.tabs, workspace, remote, take_over), remote.record, self.tabs.redraw)
-        self.tabs.add(tab)
-        return tab
+    def _overview(self) -> Screen[None]:
+        from sentinel_tui.ui.overview.actions import OverviewActions
+        from sentinel_tui.ui.overview.screen import OverviewScreen
+
+        return OverviewScreen(self.workspace, OverviewActions(self.tabs, self.workspace))
+
+    def action_overview(self) -> None:
+        self.push_screen(self._overview())
 
     async def action_new_tab(self) -> None:
         try:

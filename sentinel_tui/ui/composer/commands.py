@@ -23,6 +23,7 @@ COMMANDS = (
     Command("/spend", "spend", "costs by day, repository, session and model"),
     Command("/new", "new_task", "start a new task, with nothing granted"),
     Command("/tab", "app.new_tab", "open another session in a new tab"),
+    Command("/sessions", "app.overview", "every session and loop of this repository"),
     Command("/close", "close_tab", "close this tab; its session can be resumed"),
     Command("/export", "export", "save this session as Markdown"),
     Command("/find", "search", "search the transcript, folded output too"),

@@ -86,6 +86,9 @@ class LoopScreen(WatchScreen):
             return "waiting"
         return "working"
 
+    def on_unmount(self) -> None:
+        self.remote.close()
+
     def parting_words(self) -> list[str]:
         if self.progress.end:
             return self.progress.summary.split("\n")

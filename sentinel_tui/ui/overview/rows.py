@@ -86,8 +86,11 @@ def size_text(size: DiffSize | None, palette: Palette) -> Text:
 def details(row: Row, size: DiffSize | None, tab: int | None, home: Path, palette: Palette) -> Text:
     """`tab` is the number of the tab that runs it, if one of this terminal does."""
     record, status = row.record, row.status
-    kind = "loop" if status.is_loop else "session"
-    facts = [f"{kind} {record.id}", record.options.agent or "", f"{datetime.fromtimestamp(record.started):%b %d %H:%M}"]
+    facts = [
+        f"{status.kind} {record.id}",
+        record.options.agent or "",
+        f"{datetime.fromtimestamp(record.started):%b %d %H:%M}",
+    ]
     if tab:
         facts.append(f"in tab {tab}")
     elif status.is_open:

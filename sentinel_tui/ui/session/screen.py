@@ -69,6 +69,7 @@ class SessionScreen(Screen[None]):
         Binding("ctrl+r", "history", priority=True, id="history"),
         Binding("ctrl+g", "editor", priority=True, id="editor"),
         Binding("f1", "help", priority=True, id="help"),
+        Binding("ctrl+s", "app.overview", priority=True, id="overview"),
         Binding("ctrl+n", "app.new_tab", priority=True, id="new_tab"),
         Binding("f5,ctrl+pageup", "step_tab(-1)", "the previous tab", priority=True, id="previous_tab"),
         Binding("f6,ctrl+pagedown", "step_tab(1)", "the next tab", priority=True, id="next_tab"),

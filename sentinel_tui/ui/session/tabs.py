@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from textual.app import App
+from textual.screen import Screen
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
@@ -36,6 +37,8 @@ class Tabs:
         self.app, self.script = app, script
         self.all: list[BaseTab] = []
         self.window_title = ""
+        self.after_last: Callable[[], Screen[None]] | None = None
+        """Makes the screen to show once the last tab has closed. Without it the app ends."""
         self._workspace, self._prompt = workspace, prompt
         self._second_quit_by = 0.0
 
@@ -147,6 +150,12 @@ class Tabs:
         self.app.switch_screen(tab.screen)
         self.redraw()
 
+    def bring_forward(self, tab: "BaseTab") -> None:
+        """Shows the tab in the place of the screens on which it was chosen."""
+        while len(self.app.screen_stack) > 2:
+            self.app.pop_screen()
+        self.show(tab)
+
     def step(self, by: int) -> None:
         self.show(self.all[(self.all.index(self.front) + by) % len(self.all)])
 
@@ -199,7 +208,10 @@ class Tabs:
             self.app._driver.write(RESTORE_TITLE)
 
     def close_front(self) -> None:
-        if len(self.all) == 1:
+        if len(self.all) == 1 and self.after_last:
+            self.app.switch_screen(self.after_last())
+            self.app.call_later(self._drop, self.front)
+        elif len(self.all) == 1:
             self.app.call_later(self.app.action_quit)
         else:
             old = self.front
