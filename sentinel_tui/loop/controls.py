@@ -1,4 +1,4 @@
-"""The orders and answers that reach a running loop, and the waits that they end."""
+"""The orders, answers and comments that reach a running loop, and the waits that they end."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from contextlib import suppress
 from time import time
 
 from sentinel_tui.errors import SessionError
-from sentinel_tui.journal.events import LoopPaused, LoopResumed, Steered, Unparked
+from sentinel_tui.journal.events import Commented, LoopPaused, LoopResumed, Steered, Unparked
 from sentinel_tui.loop.event_tail import POLL_SECONDS, EventTail, LivenessLocks, is_watched
 from sentinel_tui.session.session import Session
 
@@ -33,7 +33,7 @@ class Controls:
 
     def poll(self) -> None:
         """Takes in what other processes have put in the journal for this run."""
-        events, self._position = self.event_tail.after(self._session.id, self._position, Steered, Unparked)
+        events, self._position = self.event_tail.after(self._session.id, self._position, Steered, Unparked, Commented)
         for event in events:
             self._session.bus.show(event)
             match event:

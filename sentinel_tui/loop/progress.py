@@ -126,6 +126,8 @@ class LoopProgress:
                 if event.value not in REJECTIONS and self._parked_calls.get(event.id) in self.refusals:
                     self.allowed_since.add(self._parked_calls[event.id])
                 self._reset_stuck_counts()
+            case events.Commented():
+                self._reset_stuck_counts()
             case events.LoopEnded():
                 self.has_finished = event.outcome == "done" or event.needs_answers
                 self._offered_limits = event.limits_to_go_on

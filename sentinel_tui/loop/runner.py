@@ -29,6 +29,7 @@ from sentinel_tui.loop import prompts
 from sentinel_tui.loop.check import TOOL, Check
 from sentinel_tui.loop.controls import Controls
 from sentinel_tui.loop.event_tail import hold
+from sentinel_tui.loop.feedback import Feedback
 from sentinel_tui.loop.gate_summary import blast_radius_rows
 from sentinel_tui.loop.plan_wait import wait_for_reset
 from sentinel_tui.loop.progress import LoopProgress
@@ -66,9 +67,11 @@ class Loop:
                 journal=session.journal,
             )
         self._progress = LoopProgress()
+        self._feedback = Feedback()
         self._controls = Controls(session)
         for event in self._controls.past:
             self._progress.hear(event)
+            self._feedback.hear(event)
             self._inbox.hear(event)
         self._task = task or self._progress.task
         self._has_answered = False
@@ -102,6 +105,7 @@ class Loop:
 
     def _hear(self, event: Event) -> None:
         self._progress.hear(event)
+        self._feedback.hear(event)
         if isinstance(event, Streamed | Said) or (isinstance(event, Called) and event.tool != TOOL):
             self._has_answered = True
         is_answer = isinstance(event, Unparked) and event.id in self._inbox.waiting
@@ -120,7 +124,7 @@ class Loop:
             if self._progress.check and not is_passing and (missing := NOT_FOUND.search(self._progress.check.output)):
                 self._bus.notice("warning", f"The check may be mistyped: {missing[0].strip()}")
         # A passing check alone does not show that the task is done: the agent must have finished an attempt too.
-        if is_passing and self._progress.has_finished and not self._progress.has_answer_to_act_on:
+        if is_passing and self._progress.has_finished and not self._has_news():
             if self._check or self._inbox.waiting:
                 return self._conclusion(why_cut_off="")
             return "done", "Done: this run had already finished."
@@ -128,6 +132,10 @@ class Loop:
             result = await self._obstacle() or await self._round()
             if result:
                 return result
+
+    def _has_news(self) -> bool:
+        """Whether the person has given an answer or comments that the agent has yet to act on."""
+        return self._progress.has_answer_to_act_on or self._feedback.has_new_comments
 
     async def _obstacle(self, *, in_round: bool = False) -> LoopResult | None:
         """Waits out a pause, and a limit for as long as someone watches."""
@@ -161,6 +169,8 @@ class Loop:
         before = session.meter()
         self._inbox.blocked.clear()
         result = await self._attempts()
+        if result is None and (handled := self._feedback.handled()):
+            await self._bus.record(handled)
         this, passed = progress.round, None
         raised = this.parked | self._inbox.blocked
         if self._check and (result is None or this.files) and not (result is STOPPED or session.current_turn.is_halted):
@@ -172,14 +182,14 @@ class Loop:
         if result and not (passed and result[0] == "budget"):
             return result
         if passed or not self._check:
-            if progress.has_answer_to_act_on and not result:
+            if self._has_news() and not result:
                 return None
             why_cut_off = self._why_cut_off()
             if not (self._check or why_cut_off or self._inbox.waiting) and raised & self._inbox.rejected():
                 return "stuck", "Stuck: the work needs something that was refused."
             return self._conclusion(why_cut_off)
         why = progress.why_stuck()
-        if why:
+        if why and not self._feedback.has_new_comments:
             return "stuck", f"Stuck. {why} {prompts.also_waiting(len(self._inbox.waiting))}".rstrip()
         return None
 
@@ -229,16 +239,20 @@ class Loop:
         """Gives the agent one turn. If the loop is stopped or paused first, the turn that it returns is empty."""
         session, progress, controls = self._session, self._progress, self._controls
         text = prompts.CARRY_ON
-        if not (again and progress.round.calls):
+        is_fresh_context = not (again and progress.round.calls)
+        if is_fresh_context:
             await session.lifecycle.forget()
-            answers = self._inbox.answers_in_words()
-            session.notes.discard(answers)  # The brief gives them.
-            text = prompts.brief(self._task, self._until, progress.check, answers)
+            told = [*self._inbox.answers_in_words(), *self._feedback.undo_notes, *self._feedback.earlier_comments()]
+            session.notes.discard(told)  # The brief gives them.
+            text = prompts.brief(self._task, self._until, progress.check, told)
         progress.ending = "interrupted"
         if controls.stopped.is_set() or controls.is_paused:
             return Turn(session.turn)
+        comments = self._feedback.take_comments(is_fresh_context=is_fresh_context)
+        text = "\n\n".join([text, *(each.text for each in comments)])
+        typed = ["" if progress.has_ceiling else self._task, *(each.typed for each in comments)]
         with session.budget_enforcer.clock:
-            session.send(text, "" if progress.has_ceiling else self._task, again=again)
+            session.send(text, "\n".join(filter(None, typed)), again=again)
             await session.idle()
             while not session.lifecycle.resting.is_set():
                 await session.lifecycle.resting.wait()
@@ -327,6 +341,8 @@ class Loop:
         steps = []
         if waiting:
             steps.append(SummaryRow(prompts.to_answer(waiting), f"sentinel inbox --loop {name}", "inbox"))
+        if self._feedback.has_new_comments:
+            steps.append(SummaryRow("Your comments", "The agent has not finished with them. It gets them on resuming."))
         never_began = outcome == "failed" and not (higher or self._has_answered or self._progress.has_worked)
         if is_at_limit:
             steps.append(SummaryRow("Go on with a higher limit", f"sentinel run --resume {name}{higher}", "command"))

@@ -71,7 +71,7 @@ class Examiner:
 
     def _safe(self, words: str) -> str:
         """A reason quotes names that the agent chose."""
-        words = printable(self._keys.blanked_lines([words]).get(0, words), lines=False)
+        words = printable(self._keys.blanked(words), lines=False)
         if len(words) > MAX_REASON:
             return words[: MAX_REASON - 1] + "…"
         return words

@@ -20,11 +20,12 @@ _SETTINGS_FILE = lazy(
 _BUILD_FILE = lazy(r"pom\.xml|build\.gradle(\.kts)?|CMakeLists\.txt|Rakefile|vite\.config\.\w+|Taskfile\.ya?ml")
 _ABOUT_CHECKS = lazy(
     r"(?<![a-z])(pre|post|py|type|es|unit|doc|c)?(tests?|checks?|lint|verify|ci|coverage|e2e|spec)(?![a-z])"
-    r"|mypy|ruff|flake8|pyright|tox|jest|mocha|vitest|surefire|\blints\b|clippy",
+    r"|mypy|ruff|flake8|pyright|pylint|tox|jest|mocha|vitest|surefire|\blints\b|clippy|eslint|^tool\.(poe|taskipy)",
     re.IGNORECASE,
 )
 _INSTALL_SCRIPT = lazy(r"scripts\.((pre|post)?install|prepare)")
 _TARGET = lazy(r"(?m)^@?([\w./-]+)[^:=\n]*:(?!=).*(?:\n[ \t].*|\n(?=\n))*")
+_VARIABLE = lazy(r"(?m)^(?:export )?(\w+) *[:?+]?=.*")
 _INI_SECTION = lazy(r"(?m)^\[(.+)\].*(?:\n(?!\[).*)*")
 
 Parts = Mapping[str, object]
@@ -111,6 +112,8 @@ def _targets(text: str) -> Parts:
     targets: dict[str, list[str]] = {}
     for found in _TARGET.finditer(text):
         targets.setdefault(f"the target {found[1]}", []).extend(found[0].split())
+    for found in _VARIABLE.finditer(text):
+        targets.setdefault(f"the variable {found[1]}", []).extend(found[0].split())
     return targets
 
 

@@ -1,6 +1,5 @@
 """Finds what looks like a key in a file's lines."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 
@@ -38,6 +37,11 @@ class KeyFinder:
             places = name_some([str(number) for number in numbers], MAX_NAMED)
             yield Concern("key", f"Looks like a key: {noun} {places}", line=numbers[0])
 
+    def blanked(self, text: str) -> str:
+        lines = text.split("\n")
+        blanked = self.blanked_lines(lines)
+        return "\n".join(blanked.get(index, line) for index, line in enumerate(lines))
+
     def blanked_lines(self, lines: Sequence[str]) -> dict[int, str]:
         """Each line that holds a key, with the key blanked, by its index."""
         blanked = {}
@@ -72,9 +76,7 @@ def _without_secret_value(found: re.Match[str]) -> str:
 
 def _removed_part(text: str, redacted: str) -> str:
     """From the first blanked character to the last, so that a placeholder can be told from a key."""
-    start = len(os.path.commonprefix([text, redacted]))
-    end = len(os.path.commonprefix([text[start:][::-1], redacted[::-1]]))
-    return text[start : len(text) - end]
+    return text.removeprefix(redacted.partition(BLANK)[0]).removesuffix(redacted.rpartition(BLANK)[2])
 
 
 def _private_key_lines(lines: Sequence[str]) -> dict[int, str]:

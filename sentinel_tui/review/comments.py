@@ -9,8 +9,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from sentinel_tui.errors import UsageError
-from sentinel_tui.journal.redaction import Redactor
 from sentinel_tui.printable import printable
+from sentinel_tui.review.care_keys import KeyFinder
 from sentinel_tui.review.saved import SavedFile
 from sentinel_tui.workspace.workspace import Workspace
 
@@ -98,13 +98,13 @@ class Comments:
                 saved.by_session[self._session] = left
 
     def _cleaned(self, comment: Comment) -> Comment:
-        redactor = Redactor(self._workspace.environment, self._workspace.root)
+        keys = KeyFinder(self._workspace)
         # Keys are blanked before lines are cut, since a cut through one would hide it.
-        quoted = redactor.in_text("\n".join(line.rstrip("\r\n") for line in comment.quoted))
+        quoted = keys.blanked("\n".join(line.rstrip("\r\n") for line in comment.quoted))
         return replace(
             comment,
-            text=redactor.in_text(comment.text.strip()),
-            typed=redactor.in_text(comment.typed.strip()),
+            text=keys.blanked(comment.text.strip()),
+            typed=keys.blanked(comment.typed.strip()),
             quoted=_shortened(printable(quoted).splitlines()),
         )
 

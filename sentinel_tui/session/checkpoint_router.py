@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Literal
 
-from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.checkpoints.records import UNDO_KINDS, Checkpoint
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Checkpointed
 
@@ -44,8 +44,15 @@ class CheckpointRouter:
                 self._on_stray_change(checkpoint, suspect)
 
     def missed(self, past: Iterable[Checkpoint]) -> list[Checkpoint]:
-        """Those of this session's steps that it did not live to see."""
-        own = [checkpoint for checkpoint in past if self._own_steps(checkpoint)]
+        """This session's steps that it did not live to see, and the undos in their files while it was closed."""
+        own, paths = [], set[str]()
+        for checkpoint in past:
+            changed = {change.path for change in checkpoint.changes}
+            if self._own_steps(checkpoint):
+                own.append(checkpoint)
+                paths |= changed
+            elif checkpoint.note.kind in UNDO_KINDS and paths & changed:
+                own.append(checkpoint)
         if not own:
             return []
         events = self._bus.events(only=Checkpointed)
