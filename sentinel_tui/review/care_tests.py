@@ -10,7 +10,7 @@ from sentinel_tui.review.care_types import MAX_NAMED, Concern, Versions
 
 _TEST_PATH = lazy(
     r"(^|/)([Tt]ests?|specs?|__tests__|__snapshots__|testdata|e2e)/|(^|/)(test_[^/]*|tests?\.\w+)$"
-    r"|[._-](test|spec)s?\.\w+$|[a-z](Tests?|Spec)\.\w+$"
+    r"|[._-](test|spec)s?\.\w+$|[A-Za-z0-9](Tests?|Spec)\.\w+$"
 )
 _CODE = lazy(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|scala|cs|fs|php|swift|exs?|dart|c|cc|cpp|zig|lua|bats|sh)$")
 _TESTS_BESIDE_CODE = (".rs", ".zig")
