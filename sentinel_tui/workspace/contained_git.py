@@ -196,7 +196,7 @@ class ContainedGit:
     def _begin(self) -> None:
         self._history.take(PERSONS_EDITS, scan=True)
         is_traced = self._sandbox.is_tracing
-        label = self._redactor.widely(self._label)
+        label = self._redactor.in_text(self._label)
         note = CheckpointMetadata("step", label, PERSON, step=self._step, is_wide=not is_traced)
         reach = WriteSet(is_anywhere=True, git="does", git_is_watched=True, doubts_remotes=True)
         self._latest = self._history.log(1)[-1].id
@@ -225,12 +225,12 @@ class ContainedGit:
             cwd=self._workspace.root,
             environment=environment,
             timeout=TIMEOUT_SECONDS,
-            on_output=lambda text: self._on_output(self._redactor.widely(text)),
+            on_output=lambda text: self._on_output(self._redactor.in_text(text)),
             popen=popen,
         )
         if ran.exit_code is None:
             raise SessionError(f"git and its hooks were stopped after {TIMEOUT_SECONDS // 60} minutes.")
-        return GitResult(ran.exit_code, self._redactor.widely(ran.output))
+        return GitResult(ran.exit_code, self._redactor.in_text(ran.output))
 
 
 async def _to_the_end(job: Callable[[], Result]) -> Result:
