@@ -146,7 +146,7 @@ def inboxes(workspace: Workspace) -> dict[str, list[Parked]]:
 
 
 def loop_to_watch(workspace: Workspace) -> str | None:
-    """The one loop that runs, or with none running the latest. None if several run, or there are only other sessions."""
+    """The one loop that runs, or else the latest. None if several run, or if no session is a loop."""
     loops = _loops(workspace)
     if not loops and not search(workspace):
         raise _no_loop(workspace)
