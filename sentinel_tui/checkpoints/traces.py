@@ -172,6 +172,7 @@ class Trace:
         if isinstance(record, Ended):
             self._has_ended = True
             return
+        self._has_ended = self._lease.until is not None  # A step's next command may go on in the same log.
         path = os.fsdecode(record.path)
         claims = self.claims.get(path)
         if isinstance(record, Written):

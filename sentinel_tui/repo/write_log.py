@@ -1,6 +1,6 @@
 """The record of what one traced command wrote. The sandbox's tracer writes it, and checkpoints read it.
 
-Each command has a folder of its own, beside the history. It holds the log and the files that were saved before the
+Each step has a folder of its own, beside the history. It holds the log and the files that were saved before the
 command changed them. A record is in the log before its write happens, so that a kill loses none.
 
 A path is the command's from its `Writing` record on. It stays so for as long as no `Written` record follows, or the
