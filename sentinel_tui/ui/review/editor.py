@@ -1,0 +1,61 @@
+"""Opens a file at a line in the person's editor. Agents go on working meanwhile, and their cards wait."""
+
+import asyncio
+import os
+import shlex
+import signal
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from textual.app import App, SuspendNotSupported
+
+from sentinel_tui.errors import SessionError
+from sentinel_tui.ui.composer.editor import editor_of
+
+WITH_GOTO = ("code", "code-insiders", "codium", "cursor", "windsurf")
+WITH_COLON = ("hx", "helix", "subl", "zed")
+
+
+def editor_command(editor: str, file: Path, number: int) -> list[str]:
+    """`file` is absolute, so that no name is taken for an option."""
+    words = shlex.split(editor)
+    program = Path(words[0]).name
+    if program in WITH_GOTO:
+        return [*words, "--goto", f"{file}:{number}"]
+    if program in WITH_COLON:
+        return [*words, f"{file}:{number}"]
+    return [*words, f"+{number}", str(file)]
+
+
+async def edit_at(app: App[Any], root: Path, path: str, number: int, environment: Mapping[str, str]) -> None:
+    """Raises SessionError."""
+    file, editor = root.resolve() / path, editor_of(environment)
+    if Path(os.path.realpath(file)) != file:
+        raise SessionError(f"{path} is reached through a link, so the editor would change another file.")
+    if not file.is_file():
+        raise SessionError(f"{path} is not there to edit.")
+    problem = ""
+    try:
+        with app.suspend():
+            try:  # An error that left this block would leave the app suspended.
+                if status := await _run(editor_command(editor, file, number), environment):
+                    problem = f"{editor} ended with status {status}."
+            except (OSError, ValueError) as error:
+                problem = f"Cannot edit with {editor}: {error}. Check VISUAL and EDITOR."
+    except SuspendNotSupported:
+        problem = "This terminal cannot be handed to an editor."
+    if problem:
+        raise SessionError(problem)
+
+
+async def _run(command: list[str], environment: Mapping[str, str]) -> int:
+    process = await asyncio.create_subprocess_exec(*command, env=environment)
+    # Ctrl+C is meant for the editor, and must not end the sessions.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return await process.wait()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if process.returncode is None:
+            process.terminate()
