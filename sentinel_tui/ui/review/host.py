@@ -1,0 +1,30 @@
+"""What a review needs of whoever opens it: a session in this process, or a screen that follows another."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from sentinel_tui.journal.events import Activity
+from sentinel_tui.workspace.workspace import Workspace
+
+Send = Callable[[str, str], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class ReviewHost:
+    """All of it is optional. A key that needs a missing part says so."""
+
+    send: Send | None = None
+    """Takes a prompt and its typed words, and may return a sentence for the person. Raises SessionError."""
+    show_call: Callable[[str], bool] | None = None
+    """Scrolls the transcript to a step. False if it is not there."""
+    activity: Callable[[], Activity] = lambda: "idle"
+
+
+def loop_sender(workspace: Workspace, loop: str) -> Send:
+    async def send(text: str, typed: str) -> str:
+        from sentinel_tui.loop.comments import send_to_loop
+
+        return await asyncio.to_thread(send_to_loop, workspace, loop, text, typed)
+
+    return send

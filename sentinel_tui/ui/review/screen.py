@@ -1,0 +1,270 @@
+"""The review screen: its keys, its bar and its hints. It needs no live session."""
+
+from collections.abc import Awaitable
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+
+from sentinel_tui.checkpoints.hunks import LAST_TURN
+from sentinel_tui.errors import SessionError
+from sentinel_tui.review.scopes import ScopeName
+from sentinel_tui.ui.keys import action_hints, key_for, key_name, own_bindings
+from sentinel_tui.ui.palette import Palette
+from sentinel_tui.ui.review import wording
+from sentinel_tui.ui.review.actions import ReviewActions
+from sentinel_tui.ui.review.host import ReviewHost
+from sentinel_tui.ui.review.state import ReviewState
+from sentinel_tui.ui.review.view import ReviewView
+from sentinel_tui.ui.text import count, line, prose
+from sentinel_tui.ui.widgets.text_canvas import TextCanvas
+from sentinel_tui.workspace.workspace import Workspace
+
+TICK_SECONDS = 1.0
+KEYS: list[BindingType] = [
+    Binding("down,j", "step(1)", "the next line", id="review_down"),
+    Binding("up,k", "step(-1)", "the line before", id="review_up"),
+    Binding("pagedown", "page(1)", "scroll down", id="review_page_down"),
+    Binding("pageup", "page(-1)", "scroll up", id="review_page_up"),
+    Binding("home", "edge(-1)", "the file's first line", id="review_top"),
+    Binding("end", "edge(1)", "the file's last line", id="review_bottom"),
+    Binding("n", "hunk(1)", "the next hunk", id="review_next_hunk"),
+    Binding("p", "hunk(-1)", "the hunk before", id="review_previous_hunk"),
+    Binding("right,l", "file(1)", "the next file", id="review_next_file"),
+    Binding("left,h", "file(-1)", "the file before", id="review_previous_file"),
+    Binding("slash", "find", "find a file by name", id="review_find"),
+    Binding("enter", "unfold", "show a folded file, or fold it again", id="review_unfold"),
+    Binding("v", "range", "begin or drop a range of lines", id="review_range"),
+    Binding("shift+down", "extend(1)", "extend the range down", id="review_extend_down"),
+    Binding("shift+up", "extend(-1)", "extend the range up", id="review_extend_up"),
+    Binding("space", "mark(False)", "mark the hunk as reviewed, and go on", id="review_mark"),
+    Binding("m", "mark(True)", "mark the file as reviewed, and go on", id="review_mark_file"),
+    Binding("r", "revert(False)", "revert the hunk, or the range", id="review_revert"),
+    Binding("R", "revert(True)", "revert the file", id="review_revert_file"),
+    Binding("c", "comment", "comment on the line, range or hunk, or edit a comment", id="review_comment"),
+    Binding("x", "drop_comment", "delete the comment", id="review_drop_comment"),
+    Binding("s", "send", "send all comments as one prompt", id="review_send"),
+    Binding("a", "choose(False)", "choose the hunk for a commit", id="review_choose"),
+    Binding("A", "choose(True)", "choose the file for a commit", id="review_choose_file"),
+    Binding("C", "commit", "commit what is chosen, or else everything", id="review_commit"),
+    Binding("e", "edit", "open $EDITOR at the line", id="review_edit"),
+    Binding("t", "transcript", "show the hunk's step in the transcript", id="review_transcript"),
+    Binding("1", "scope('turn')", "the last turn", id="review_turn"),
+    Binding("2", "scope('session')", "the whole session", id="review_session"),
+    Binding("3", "scope('new')", "what is new since your last review", id="review_new"),
+    Binding("4", "scope('branch')", "the branch against its base", id="review_branch"),
+    Binding("left_square_bracket", "turn(-1)", "an earlier turn", id="review_earlier_turn"),
+    Binding("right_square_bracket", "turn(1)", "a later turn", id="review_later_turn"),
+    Binding("o", "own_edits", "show or leave out your own edits", id="review_own_edits"),
+    Binding("w", "layout", "side by side, or one column", id="review_layout"),
+    Binding("f", "file_list", "hide or show the file list", id="review_file_list"),
+    Binding("g", "reload", "read the changes again", id="review_reload"),
+    Binding("question_mark,f1", "help", "this page", id="review_help"),
+    Binding("escape,q,f2", "close", "drop the range, or go back", id="review_close"),
+]
+
+
+class ReviewScreen(ModalScreen[None]):
+    """One session's changes, hunk by hunk."""
+
+    AUTO_FOCUS = ""
+    DEFAULT_CSS = """
+    ReviewScreen { background: $background; }
+    ReviewScreen #note { height: auto; max-height: 4; padding: 0 2; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = KEYS
+
+    def __init__(self, workspace: Workspace, session: str, host: ReviewHost, scope: ScopeName = "session") -> None:
+        super().__init__()
+        self.state, self._host = ReviewState(workspace, session, scope), host
+        self.view = ReviewView(self.state, self._show, self._fail)
+        self._actions = ReviewActions(self.view, host, self._say)
+        self._note, self._note_is_error = "", False
+        self._bar = TextCanvas("scopes", lambda palette, *_: self._bar_text(palette), "bar")
+        self._notes = TextCanvas("note", lambda palette, *_: self._note_text(palette))
+        self._hints = TextCanvas("keys", lambda _palette, width, _: self._hints_text(width), "hints")
+        self._notes.display = False
+
+    def compose(self) -> ComposeResult:
+        yield from (self._bar, self.view, self._notes, self._hints)
+
+    def on_mount(self) -> None:
+        self.view.load()
+        self.set_interval(TICK_SECONDS, lambda: self.run_worker(self._tick(), group="tick", exclusive=True))
+
+    def on_unmount(self) -> None:
+        self.state.close()
+
+    def on_key(self, _event: events.Key) -> None:
+        self.view.has_moved = self.state.review is not None
+        if self._note:
+            self._say("")
+
+    async def _tick(self) -> None:
+        with self.view.showing_errors():
+            await self.state.check_for_changes()
+        self._show()
+
+    def _say(self, note: str) -> None:
+        self._note, self._note_is_error = note, False
+        self._show()
+
+    def _fail(self, problem: str) -> None:
+        self._note, self._note_is_error = problem, True
+        self._show()
+
+    def _show(self) -> None:
+        self._notes.display = bool(self._note or self.state.is_stale or self._host.activity() == "waiting")
+        for canvas in (self._bar, self._notes, self._hints):
+            canvas.update()
+
+    def _bar_text(self, palette: Palette) -> Text:
+        keys = {name: key_for(self, f"scope('{name}')") for name in wording.SCOPES}
+        return wording.scope_bar(self.state, keys, palette)
+
+    def _note_text(self, palette: Palette) -> Text:
+        if self._note:
+            return prose(self._note, palette.error if self._note_is_error else palette.accent)
+        if self._host.activity() == "waiting":
+            return line(f"◆ a card waits for you: {key_for(self, 'close')}", f"bold {palette.warning}")
+        return line(f"Files have changed since this was read: {key_for(self, 'reload')} reads them again", palette.accent)
+
+    def _hints_text(self, width: int) -> Text:
+        hints = [("help", "keys")]
+        if self.state.comments:
+            hints.append(("send", f"send {count(len(self.state.comments), 'comment')}"))
+        if self.state.to_commit:
+            hints.append(("commit", f"commit {count(len(self.state.to_commit), 'hunk')}"))
+        hints += [("hunk(1)", "next"), ("mark(False)", "reviewed"), ("comment", "comment"), ("revert(False)", "revert")]
+        hints += [("file(-1) file(1)", "file"), ("range", "range"), ("transcript", "transcript"), ("edit", "edit")]
+        return action_hints(self, *hints, ("choose(False)", "to commit"), ("close", "back"), width=width)
+
+    async def _attempt(self, action: Awaitable[None]) -> None:
+        with self.view.showing_errors():
+            await action
+        self.view.redraw()
+
+    def action_step(self, rows: int) -> None:
+        self.view.pane.step(rows)
+
+    def action_page(self, direction: int) -> None:
+        self.view.pane.page(direction)
+
+    def action_edge(self, direction: int) -> None:
+        self.view.pane.step(direction * self.view.pane.block_count())
+
+    async def action_hunk(self, by: int) -> None:
+        await self.view.step_hunk(by)
+
+    async def action_file(self, by: int) -> None:
+        await self.view.show_file(self.view.list.cursor + by)
+
+    def action_find(self) -> None:
+        from sentinel_tui.ui.widgets.picker import Picker
+
+        files = self.state.files
+
+        async def show(row: int | None) -> None:
+            if row is not None and files[row] in self.state.files:
+                await self.view.show_file(self.state.files.index(files[row]))
+
+        self.app.push_screen(Picker("Files", [line(each.path) for each in files]), show)
+
+    async def action_unfold(self) -> None:
+        if self.view.file:
+            self.state.unfolded ^= {self.view.file.path}
+            await self.view.show_file(self.view.list.cursor, stays=True)
+
+    def action_range(self) -> None:
+        self.view.pane.set_range(is_on=not self.view.pane.has_range)
+
+    def action_extend(self, rows: int) -> None:
+        self.view.pane.set_range(is_on=True)
+        self.view.pane.step(rows)
+
+    async def action_mark(self, of_file: bool) -> None:
+        await self._attempt(self._actions.mark(of_file=of_file))
+
+    async def action_revert(self, of_file: bool) -> None:
+        await self._attempt(self._actions.revert(of_file=of_file))
+
+    async def action_choose(self, of_file: bool) -> None:
+        await self._attempt(self._actions.choose_to_commit(of_file=of_file))
+
+    async def action_commit(self) -> None:
+        await self._attempt(self._actions.commit())
+
+    def action_comment(self) -> None:
+        with self.view.showing_errors():
+            self._actions.comment()
+
+    async def action_drop_comment(self) -> None:
+        await self._attempt(self._actions.drop_comment())
+
+    def action_send(self) -> None:
+        def leave(sentence: str) -> None:
+            if sentence:
+                self.app.notify(prose(sentence).plain, markup=False)
+            self.run_worker(self._leave())
+
+        with self.view.showing_errors():
+            self._actions.send(leave)
+
+    def action_edit(self) -> None:
+        # In a worker, so that the app goes on handling its sessions' events.
+        self.run_worker(self._actions.edit(), group="editor")
+
+    def action_transcript(self) -> None:
+        with self.view.showing_errors():
+            author = self._actions.hunk.author
+            if not author.step:
+                raise SessionError("No step of an agent made this hunk.")
+            if author.session != self.state.session or self._host.show_call is None:
+                raise SessionError(f"That step is in a transcript that is not open here: sentinel log {author.session}")
+            if not self._host.show_call(author.step):
+                raise SessionError("That step is not in the transcript.")
+            self.view.remember_place()
+            self.dismiss()
+
+    def action_scope(self, name: ScopeName) -> None:
+        self.state.scope, self.state.turn = name, LAST_TURN
+        self.view.load()
+
+    def action_turn(self, by: int) -> None:
+        if self.state.step_turn(by):
+            self.view.load()
+
+    def action_own_edits(self) -> None:
+        self.state.with_person = not self.state.with_person
+        self.view.load(stays=True)
+
+    def action_layout(self) -> None:
+        self.view.pane.toggle_layout()
+
+    def action_file_list(self) -> None:
+        self.view.list.display = not self.view.list.display
+
+    def action_reload(self) -> None:
+        self.view.load(stays=True)
+
+    def action_help(self) -> None:
+        from sentinel_tui.ui.widgets.help import HelpScreen
+
+        self.app.push_screen(HelpScreen({key_name(self, each): each.description for each in own_bindings(self)}))
+
+    async def action_close(self) -> None:
+        if self.view.pane.has_range:
+            self.view.pane.set_range(is_on=False)
+        else:
+            await self._leave()
+
+    async def _leave(self) -> None:
+        try:
+            await self.state.finish()
+        except SessionError as error:
+            self.app.notify(prose(str(error)).plain, severity="error", markup=False)
+        if self.is_active:
+            self.dismiss()
