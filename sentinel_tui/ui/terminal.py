@@ -31,6 +31,20 @@ class Terminal(LinuxDriver):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._file = io.TextIOWrapper(io.BufferedWriter(_Output(1, "w", closefd=False)), "utf-8", "replace")
+        self._is_suspended = False
+
+    def suspend_application_mode(self) -> None:
+        super().suspend_application_mode()
+        self._is_suspended = True
+
+    def resume_application_mode(self) -> None:
+        self._is_suspended = False
+        super().resume_application_mode()
+
+    def write(self, data: str) -> None:
+        """While an editor has the terminal, nothing empties the queue of output, and a full one stops the app."""
+        if not self._is_suspended:
+            super().write(data)
 
     def run_input_thread(self) -> None:
         parser, decode = XTermParser(self._debug), getincrementaldecoder("utf-8")("replace").decode

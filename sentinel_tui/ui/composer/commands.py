@@ -18,6 +18,7 @@ class Command(NamedTuple):
 COMMANDS = (
     Command("/undo", "timeline", "undo a turn, a step or a file"),
     Command("/timeline", "timeline", "every checkpoint, with its diff and cost"),
+    Command("/diff", "review", "review the changes, hunk by hunk"),
     Command("/ledger", "ledger", "list, search and revoke rules"),
     Command("/authority", "authority", "who holds what, and what was refused"),
     Command("/spend", "spend", "costs by day, repository, session and model"),

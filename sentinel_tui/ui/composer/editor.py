@@ -10,9 +10,13 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.ui.composer.field import UNTYPED, MessageDraft
 
 
+def editor_of(environment: Mapping[str, str]) -> str:
+    return environment.get("VISUAL", "").strip() or environment.get("EDITOR", "").strip() or "vi"
+
+
 def edited(draft: MessageDraft, environment: Mapping[str, str], folder: Path) -> MessageDraft:
     """Blocks until the editor ends. The file lies in `folder`, which must be out of the agent's reach."""
-    editor = environment.get("VISUAL", "").strip() or environment.get("EDITOR", "").strip() or "vi"
+    editor = editor_of(environment)
     try:
         with TemporaryDirectory(dir=folder) as own:
             file = Path(own, "message.md")

@@ -28,6 +28,7 @@ from sentinel_tui.ui.loop.rounds import round_page, round_rows, summary_page
 from sentinel_tui.ui.loop.status import LoopStatus
 from sentinel_tui.ui.loop.watch_screen import TAB_BINDINGS, TabSwitcher, WatchScreen
 from sentinel_tui.ui.palette import Palette, palette_of
+from sentinel_tui.ui.review.host import ReviewHost, loop_sender
 from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.widgets.text_canvas import TextCanvas
 from sentinel_tui.workspace.workspace import Workspace
@@ -46,6 +47,7 @@ class LoopScreen(WatchScreen):
         Binding("b", "raise", "raise the limits", id="loop_raise"),
         Binding("t", "take_over", "take over by hand, in the same session", id="loop_take_over"),
         Binding("i", "inbox", "answer the questions in the inbox", id="loop_inbox"),
+        Binding("d,f2", "review", "review its changes, and comment on them", id="loop_review"),
         Binding("down", "choose(-1)", "an older round, with its check's output", id="loop_down"),
         Binding("up", "choose(1)", "a newer round", id="loop_up"),
         Binding("escape", "latest", "back to the latest", id="loop_latest"),
@@ -66,6 +68,7 @@ class LoopScreen(WatchScreen):
         self.workspace, self.remote, self._open_session = workspace, remote, open_session
         self.progress, self.activity = LoopStatus(remote.meter()), ActivityPane()
         self.lineage = Lineage(team=bool(remote.options.team))
+        self._review_host = ReviewHost(loop_sender(workspace, remote.id), self._show_call)
         self.chosen: int | None = None
         self._sending = asyncio.Lock()
         self._wants_summary = True
@@ -208,7 +211,7 @@ class LoopScreen(WatchScreen):
             hints = [("resume", "resume"), ("stop", "stop"), ("raise", "raise limits")]
         else:
             hints = [("pause", "pause"), ("stop", "stop"), ("raise", "raise limits")]
-        more = [("help", "help"), ("inbox", "inbox"), ("page(-1) page(1)", "scroll")]
+        more = [("help", "help"), ("review", "review"), ("inbox", "inbox"), ("page(-1) page(1)", "scroll")]
         leave = "close"
         if self.progress.is_at_limit and not self.progress.is_over:
             leave = "end the run"
@@ -313,6 +316,16 @@ class LoopScreen(WatchScreen):
         if self.progress.inbox:
             self._inbox = CardDialog(self.progress.inbox.values(), answer, self.lineage.asker)
             self.app.push_screen(self._inbox, lambda _: setattr(self, "_inbox", None))
+
+    def action_review(self) -> None:
+        from sentinel_tui.ui.review.screen import ReviewScreen
+
+        self.app.push_screen(ReviewScreen(self.workspace, self.remote.id, self._review_host))
+
+    def _show_call(self, step: str) -> bool:
+        self.chosen, self._wants_summary = None, False
+        self._show()
+        return self.activity.transcript.show_call(step)
 
     def action_choose(self, step: int) -> None:
         count = len(self.progress.rounds)

@@ -1,5 +1,7 @@
 """The review's two small dialogs: writing a comment, and confirming what a key would do."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -10,10 +12,23 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
-from sentinel_tui.ui.composer.field import Composer, MessageDraft
+from sentinel_tui.review.comments import Comment
+from sentinel_tui.ui.composer.field import UNTYPED, Composer, MessageDraft
 from sentinel_tui.ui.keys import action_hints, key_for, key_hints
 from sentinel_tui.ui.text import line
 from sentinel_tui.ui.timeline.diff import DiffView, Line
+
+
+def draft_of(comment: Comment) -> MessageDraft:
+    """To edit it again. A word that was ever pasted in it counts as pasted."""
+    pasted = Counter(comment.text.split()) - Counter(comment.typed.split())
+
+    def shadow(word: re.Match[str]) -> str:
+        if word[0] in pasted:
+            return UNTYPED * len(word[0])
+        return word[0]
+
+    return MessageDraft(comment.text, re.sub(r"\S+", shadow, comment.text))
 
 
 class CommentDialog(ModalScreen[MessageDraft | None]):

@@ -1,6 +1,6 @@
 """One file's hunks as lines to draw, and the way back from chosen lines to hunks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from sentinel_tui.checkpoints.hunks import NO_NEWLINE, Choice, Hunk
@@ -11,21 +11,23 @@ from sentinel_tui.ui.timeline.diff import DiffPainter, Line, pieces
 class FileDocument:
     """Each hunk is a heading and then its lines. A line is named by its index in `painter.lines`."""
 
-    def __init__(self, path: str = "", hunks: Sequence[Hunk] = ()) -> None:
+    def __init__(self, path: str = "", hunks: Sequence[Hunk] = (), shown: Callable[[Hunk], Hunk] = lambda hunk: hunk) -> None:
+        """`shown` gives a hunk as it may be shown and quoted, with its keys blanked."""
+        self._shown = [shown(each) for each in hunks]
         self.path, self.hunks = path, hunks
         self.headings: list[int] = []
         self._sources: list[tuple[int, int | None]] = []
         """For each line, its hunk's index and its own within the hunk. A heading has none of its own."""
         lines: list[Line] = []
         hides_returns = all(each.text.endswith("\r\n") for hunk in hunks for each in hunk.lines if "\n" in each.text)
-        for number, hunk in enumerate(hunks):
+        for number, hunk in enumerate(self._shown):
             self.headings.append(len(lines))
             lines.append(Line("note", ""))
             self._sources.append((number, None))
             for place, each in enumerate(hunk.lines):
                 text = each.text.removesuffix("\r\n" if hides_returns else "\n")
-                shown = each.old_number if each.mark == "-" else each.number
-                parts = pieces(Line("code", text, path, each.mark, shown, each.old_number))
+                line_number = each.old_number if each.mark == "-" else each.number
+                parts = pieces(Line("code", text, path, each.mark, line_number, each.old_number))
                 lines += parts
                 self._sources += [(number, place)] * len(parts)
         self.painter = DiffPainter(lines)
@@ -75,9 +77,9 @@ class FileDocument:
 
     def blank_comment(self, lines: Sequence[int]) -> Comment:
         """A comment on these lines, yet without words. A heading alone stands for all that its hunk changed."""
-        hunk = self.hunk_at(lines[-1])
+        hunk = self._shown[self.hunk_index(lines[-1])]
         sources = dict.fromkeys(self._sources[line] for line in lines)
-        quoted = [self.hunks[index].lines[place] for index, place in sources if place is not None]
+        quoted = [self._shown[index].lines[place] for index, place in sources if place is not None]
         quoted = quoted or [each for each in hunk.lines if each.mark != " "]
         standing = [each.number for each in quoted if each.mark != "-"]
         numbers = standing or [each.old_number for each in quoted] or [0]

@@ -3,14 +3,27 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 from sentinel_tui.journal.events import Activity
 from sentinel_tui.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from sentinel_tui.review.scopes import ScopeName
+
 Send = Callable[[str, str], Awaitable[str]]
 
 
-@dataclass(frozen=True)
+class Place(NamedTuple):
+    """Where the person was in a review."""
+
+    scope: "ScopeName"
+    turn: int
+    path: str
+    hunk: str
+
+
+@dataclass
 class ReviewHost:
     """All of it is optional. A key that needs a missing part says so."""
 
@@ -19,6 +32,8 @@ class ReviewHost:
     show_call: Callable[[str], bool] | None = None
     """Scrolls the transcript to a step. False if it is not there."""
     activity: Callable[[], Activity] = lambda: "idle"
+    left_at: Place | None = None
+    """Set by a jump to the transcript, so that the next review opens there."""
 
 
 def loop_sender(workspace: Workspace, loop: str) -> Send:

@@ -12,7 +12,7 @@ from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.timeline.diff import DiffPainter
 from sentinel_tui.ui.widgets.scroller import Scroller, strips
 
-SIDE_BY_SIDE_FROM = 130
+SIDE_BY_SIDE_FROM = 120
 GUTTER = 2
 MARGIN = 3
 """Rows kept in sight beyond the cursor."""

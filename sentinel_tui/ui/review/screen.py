@@ -16,7 +16,7 @@ from sentinel_tui.ui.keys import action_hints, key_for, key_name, own_bindings
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.review import wording
 from sentinel_tui.ui.review.actions import ReviewActions
-from sentinel_tui.ui.review.host import ReviewHost
+from sentinel_tui.ui.review.host import Place, ReviewHost
 from sentinel_tui.ui.review.state import ReviewState
 from sentinel_tui.ui.review.view import ReviewView
 from sentinel_tui.ui.text import count, line, prose
@@ -92,7 +92,10 @@ class ReviewScreen(ModalScreen[None]):
         yield from (self._bar, self.view, self._notes, self._hints)
 
     def on_mount(self) -> None:
-        self.view.load()
+        place, self._host.left_at = self._host.left_at, None
+        if place:
+            self.state.scope, self.state.turn = place.scope, place.turn
+        self.view.load(place=place)
         self.set_interval(TICK_SECONDS, lambda: self.run_worker(self._tick(), group="tick", exclusive=True))
 
     def on_unmount(self) -> None:
@@ -219,14 +222,15 @@ class ReviewScreen(ModalScreen[None]):
 
     def action_transcript(self) -> None:
         with self.view.showing_errors():
-            author = self._actions.hunk.author
+            hunk = self._actions.hunk
+            author = hunk.author
             if not author.step:
                 raise SessionError("No step of an agent made this hunk.")
             if author.session != self.state.session or self._host.show_call is None:
                 raise SessionError(f"That step is in a transcript that is not open here: sentinel log {author.session}")
             if not self._host.show_call(author.step):
                 raise SessionError("That step is not in the transcript.")
-            self.view.remember_place()
+            self._host.left_at = Place(self.state.scope, self.state.turn, hunk.path, hunk.id)
             self.dismiss()
 
     def action_scope(self, name: ScopeName) -> None:

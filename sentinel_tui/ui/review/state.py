@@ -9,8 +9,11 @@ from threading import Thread
 from typing import TypeVar
 
 from sentinel_tui.checkpoints.hunk_review import Review
-from sentinel_tui.checkpoints.hunks import LAST_TURN, ChangedFile, Hunk
+from sentinel_tui.checkpoints.hunks import LAST_TURN, ChangedFile, Choice, Hunk
+from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
+from sentinel_tui.review.care import Examiner
+from sentinel_tui.review.care_types import Care, Concern
 from sentinel_tui.review.changes import Changes
 from sentinel_tui.review.comments import Comment, Comments
 from sentinel_tui.review.marks import Marks
@@ -30,8 +33,7 @@ class ReviewState:
         self.review: Review | None = None
         self.files: Sequence[ChangedFile] = ()
         """In the order shown."""
-        self.care: Care | None = None
-        """None until it has been worked out."""
+        self.care = Care()
         self.unfolded: set[str] = set()
         self.reviewed: frozenset[str] = frozenset()
         self.comments: list[Comment] = []
@@ -41,6 +43,7 @@ class ReviewState:
         self.agents: dict[str, str] = {}
         self.is_stale = False
         self._marks, self._comments = Marks(workspace), Comments(workspace, session)
+        self._is_closed = False
         self._worker = ThreadPoolExecutor(1, "review")
         self._background = ThreadPoolExecutor(1, "review-care")
 
@@ -48,27 +51,48 @@ class ReviewState:
     def changes(self) -> Changes:
         return Changes(self.workspace, self.session)
 
+    @cached_property
+    def _examiner(self) -> Examiner:
+        return Examiner(self.workspace, self._options_of(self.session).until)
+
     async def work(self, job: Callable[[], Result]) -> Result:
         """Jobs run in the order in which they were asked for."""
+        if self._is_closed:
+            raise SessionError("The review has closed.")
         return await asyncio.get_running_loop().run_in_executor(self._worker, job)
 
-    async def open(self) -> None:
-        def read() -> tuple[Review, frozenset[str], list[Comment]]:
+    async def open(self) -> Review:
+        def read() -> tuple[Review, Care, frozenset[str], list[Comment], dict[str, Hunk]]:
             scope = scope_named(self.scope, self.workspace, self.session, turn=self.turn, with_person=self.with_person)
             review = self.changes.review(scope)
-            return review, self._marks.reviewed(), self._comments.unsent()
+            care = self._examiner.by_name(review)
+            return review, care, self._marks.reviewed(), self._comments.unsent(), self._still_to_commit(review)
 
-        self.review, self.reviewed, self.comments = await self.work(read)
-        self.files, self.care, self.hunk_ids, self.is_stale = self.review.files, None, {}, False
-        self.to_commit = await self.work(self._still_to_commit)
+        review, self.care, self.reviewed, self.comments, self.to_commit = await self.work(read)
+        self.review, self.files = review, self.care.ordered(review.files)
+        self.hunk_ids, self.is_stale = {}, False
+        return review
 
     def forget(self) -> None:
-        self.review, self.files, self.care = None, (), None
+        self.review, self.files, self.is_stale = None, (), False
+
+    def step_turn(self, by: int) -> bool:
+        """Goes to the next turn that changed files, or from a wider scope to the last. False if there is none."""
+        if self.review is None or not self.review.turns:
+            return False
+        turns, shown = self.review.turns, self.review.scope.turn
+        index = len(turns) - 1
+        if shown is not None and shown in turns:
+            index = turns.index(shown) + by
+        if not 0 <= index < len(turns):
+            return False
+        self.scope, self.turn = "turn", turns[index]
+        return True
 
     async def find_care(self, review: Review) -> None:
-        care = await asyncio.get_running_loop().run_in_executor(self._background, assess, self.workspace, review)
+        care = await asyncio.get_running_loop().run_in_executor(self._background, self._examiner.in_full, review)
         if review is self.review:
-            self.care, self.files = care, care.files
+            self.care, self.files = care, care.ordered(review.files)
 
     async def hunks(self, review: Review, path: str) -> Sequence[Hunk]:
         hunks = await self.work(lambda: review.hunks(path))
@@ -80,8 +104,9 @@ class ReviewState:
         hunks = await self.hunks(review, path)
 
         def build() -> FileDocument:
-            self._name_agents({each.author.session for each in hunks})
-            return FileDocument(path, hunks)
+            for session in {each.author.session for each in hunks} - {"", *self.agents}:
+                self.agents[session] = self._options_of(session).agent or ""
+            return FileDocument(path, hunks, self._examiner.blanked)
 
         return await self.work(build)
 
@@ -91,12 +116,10 @@ class ReviewState:
             self.is_stale = review is self.review and any(each.changes for each in newer)
 
     def concerns(self, path: str) -> Sequence[Concern]:
-        if self.care is None:
-            return ()
         return self.care.concerns.get(path, ())
 
     def why_folded(self, path: str) -> str:
-        if self.care is None or path in self.unfolded:
+        if path in self.unfolded:
             return ""
         return self.care.folded.get(path, "")
 
@@ -121,6 +144,11 @@ class ReviewState:
         else:
             self.to_commit |= {each.id: each for each in hunks}
 
+    async def revert(self, review: Review, choices: Sequence[Choice]) -> None:
+        # The person has said yes, whatever becomes of the screen that asked.
+        job = self._worker.submit(self.changes.revert, review, choices)
+        await asyncio.shield(asyncio.wrap_future(job))
+
     async def save_comment(self, comment: Comment) -> None:
         await self.work(lambda: self._comments.save(comment))
         self.comments = await self.work(self._comments.unsent)
@@ -143,17 +171,13 @@ class ReviewState:
             if "changes" in vars(self):
                 self.changes.close()
 
+        self._is_closed = True
         Thread(target=wait_and_close, name="review-close").start()
 
-    def _still_to_commit(self) -> dict[str, Hunk]:
-        if self.review is None:
-            return {}
-        paths = {each.path for each in self.to_commit.values()} & {each.path for each in self.review.files}
-        return {each.id: each for path in paths for each in self.review.hunks(path) if each.id in self.to_commit}
+    def _still_to_commit(self, review: Review) -> dict[str, Hunk]:
+        paths = {each.path for each in self.to_commit.values()} & {each.path for each in review.files}
+        return {each.id: each for path in paths for each in review.hunks(path) if each.id in self.to_commit}
 
-    def _name_agents(self, sessions: set[str]) -> None:
-        if unknown := sessions - {"", *self.agents}:
-            with closing(Journal(self.workspace.journal_file)) as journal:
-                for session in unknown:
-                    records = journal.sessions(None, 1, session)
-                    self.agents[session] = next((each.options.agent or "" for each in records), "")
+    def _options_of(self, session: str) -> Options:
+        with closing(Journal(self.workspace.journal_file)) as journal:
+            return next((each.options for each in journal.sessions(None, 1, session)), Options())

@@ -19,6 +19,7 @@ from sentinel_tui.ui.keys import key_for
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.review import wording
 from sentinel_tui.ui.review.document import FileDocument
+from sentinel_tui.ui.review.host import Place
 from sentinel_tui.ui.review.pane import DiffPane
 from sentinel_tui.ui.review.state import ReviewState
 from sentinel_tui.ui.text import line, prose
@@ -67,7 +68,8 @@ class ReviewView(Container):
 
     @property
     def hunk(self) -> Hunk | None:
-        if self.document.hunks:
+        """None while another file is being read, so that no key acts on the one before."""
+        if self.document.hunks and self.file and self.file.path == self.document.path:
             return self.document.hunk_at(self.pane.line)
         return None
 
@@ -86,16 +88,16 @@ class ReviewView(Container):
         except (HistoryError, SessionError) as error:
             self._on_error(str(error))
 
-    def load(self, *, stays: bool = False) -> None:
+    def load(self, *, stays: bool = False, place: Place | None = None) -> None:
         """Reads the review afresh. With `stays`, the cursor keeps its place."""
         self.has_moved = stays
         self.state.forget()
         if not stays:
             self.file = None
             self._say("Reading the changes…")
-        self.run_worker(self._load(), group="load", exclusive=True)
+        self.run_worker(self._load(place), group="load", exclusive=True)
 
-    async def _load(self) -> None:
+    async def _load(self, place: Place | None) -> None:
         try:
             review = await self.state.open()
         except (HistoryError, SessionError) as error:
@@ -108,16 +110,30 @@ class ReviewView(Container):
             await asyncio.wait([care], timeout=CARE_WAIT_SECONDS)
             is_in_order = care.done()
             await self._show_files()
+            if place:
+                await self._go_to(place)
             await care
         finally:
             care.cancel()
         if not is_in_order:
+            if self.has_moved and self.document.hunks:
+                self.state.unfolded.add(self.document.path)
             await self._show_files()
         if self.state.reviewed:
             with self.showing_errors():
                 for file in review.files:
                     await self.state.hunks(review, file.path)
             self.redraw()
+
+    async def _go_to(self, place: Place) -> None:
+        paths = [each.path for each in self.state.files]
+        if place.path in paths:
+            self.has_moved = True
+            self.state.unfolded.add(place.path)
+            await self.show_file(paths.index(place.path))
+            for hunk, heading in zip(self.document.hunks, self.document.headings, strict=True):
+                if hunk.id == place.hunk:
+                    self.pane.go_to(heading)
 
     async def _find_care(self, review: Review) -> None:
         with self.showing_errors():

@@ -5,6 +5,7 @@ from rich.text import Text
 
 from sentinel_tui.checkpoints.hunks import Author, ChangedFile, Hunk
 from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.review.care_types import Concern
 from sentinel_tui.review.comments import Comment
 from sentinel_tui.review.scopes import ScopeName
 from sentinel_tui.ui.palette import Palette
@@ -118,6 +119,13 @@ def _author(state: ReviewState, author: Author, palette: Palette) -> Text:
         parts.insert(0, f"session {author.session[:SHORT_ID]}")
     who = line(" · ".join(part for part in parts if part), f"bold {palette.primary}")
     return Text.assemble(who, (" · ", palette.muted), line(" ".join(author.label.split())))
+
+
+def concern_text(concern: Concern, palette: Palette) -> Text:
+    text = prose(f"! {concern.reason}", f"bold {palette.warning}")
+    if concern.line:
+        text.append(f" (line {concern.line:,})", f"not bold {palette.muted}")
+    return Text("\n").join([text, *(prose(f"  {each}", palette.warning) for each in concern.details)])
 
 
 def comment_text(comment: Comment, palette: Palette) -> Text:

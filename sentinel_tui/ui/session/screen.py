@@ -54,6 +54,7 @@ class SessionScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "interrupt", "interrupt; twice when idle, open the timeline", id="interrupt"),
         Binding("ctrl+z", "timeline", priority=True, id="timeline"),
+        Binding("f2", "review", priority=True, id="review"),
         Binding("ctrl+l", "ledger", priority=True, id="ledger"),
         Binding("ctrl+t", "authority", priority=True, id="authority"),
         Binding("ctrl+o", "expand", priority=True, id="expand"),
@@ -123,6 +124,11 @@ class SessionScreen(Screen[None]):
 
         screen = TimelineScreen(self.session, self.view.transcript.entries.running_command)
         self._open_over(screen, hear=screen.hear)
+
+    def action_review(self) -> None:
+        from sentinel_tui.ui.review.screen import ReviewScreen
+
+        self._open_over(ReviewScreen(self.session.workspace, self.session.id, self.view.review_host))
 
     def action_ledger(self) -> None:
         from sentinel_tui.ui.ledger import LedgerScreen

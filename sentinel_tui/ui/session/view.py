@@ -17,6 +17,7 @@ from sentinel_tui.ui.cards.answering import CardKeys
 from sentinel_tui.ui.cards.revoking import Revoker
 from sentinel_tui.ui.cards.view import CardView
 from sentinel_tui.ui.composer.field import Composer, MessageDraft
+from sentinel_tui.ui.review.host import ReviewHost
 from sentinel_tui.ui.session.hints import Hints, InputState
 from sentinel_tui.ui.session.layout import INVITATION, SIDE_BAR_COLUMNS, conversation_columns, has_room_for_side_bar
 from sentinel_tui.ui.session.prompting import PromptHelper
@@ -57,6 +58,7 @@ class SessionView(Vertical):
         self.prompting = PromptHelper(
             session, self.composer, self.answering, warn=partial(self.tell, "warning"), show_help=show_help
         )
+        self.review_host = ReviewHost(self._send_comments, self.transcript.show_call, lambda: session.activity)
         self._past = past
         self._first_prompt = prompt
         self._queued: list[MessageDraft] = []
@@ -159,6 +161,13 @@ class SessionView(Vertical):
         self.session.send(text, draft.typed)
         self.transcript.follow()
         self._show_keys()
+
+    async def _send_comments(self, text: str, typed: str) -> str:
+        self._queued.append(MessageDraft.pasted(text))
+        self.session.send(text, typed)
+        self.transcript.follow()
+        self._show_keys()
+        return ""
 
     def unsent(self) -> list[MessageDraft]:
         """What the person wrote and has not sent, also where a card's text has taken the composer over."""

@@ -1,0 +1,1 @@
+"""The review screen: every hunk with the step that made it."""
