@@ -13,11 +13,17 @@ USUAL_BASES = ("refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master
 
 
 def scope_named(
-    name: ScopeName, workspace: Workspace, session: str, *, turn: int = LAST_TURN, with_person: bool = False
+    name: ScopeName,
+    workspace: Workspace,
+    session: str,
+    *,
+    turn: int = LAST_TURN,
+    with_person: bool = False,
+    origin_branch: str = "",
 ) -> Scope:
-    """Raises SessionError."""
+    """`origin_branch` is the branch that this worktree came from. Raises SessionError."""
     if name == "branch":
-        return Scope(session, base=base_of(workspace))
+        return Scope(session, base=base_of(workspace, origin_branch))
     if name == "turn":
         return Scope(session, turn=turn, with_person=with_person)
     if name == "new":
@@ -25,15 +31,11 @@ def scope_named(
     return Scope(session, with_person=with_person)
 
 
-def base_of(workspace: Workspace) -> str:
+def base_of(workspace: Workspace, origin_branch: str) -> str:
     """The branch that a worktree came from, or else the default branch. With neither, the last commit."""
     git_folder = own_git_folder(workspace.root / ".git")
-    for ref in (*_origin_branch(workspace), *USUAL_BASES, "HEAD"):
+    for ref in filter(None, (origin_branch, *USUAL_BASES, "HEAD")):
         found = run_git(git_folder, "rev-parse", "--verify", "--quiet", "--abbrev-ref", ref)
         if found.returncode == 0 and found.stdout.strip():
             return found.stdout.decode(errors="surrogateescape").strip()
     raise SessionError("There is no commit to compare this tree with.")
-
-
-def _origin_branch(workspace: Workspace) -> list[str]:
-    return []

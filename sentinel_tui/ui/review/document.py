@@ -11,7 +11,9 @@ from sentinel_tui.ui.timeline.diff import DiffPainter, Line, pieces
 class FileDocument:
     """Each hunk is a heading and then its lines. A line is named by its index in `painter.lines`."""
 
-    def __init__(self, path: str = "", hunks: Sequence[Hunk] = (), shown: Callable[[Hunk], Hunk] = lambda hunk: hunk) -> None:
+    def __init__(
+        self, path: str = "", hunks: Sequence[Hunk] = (), shown: Callable[[Hunk], Hunk] = lambda hunk: hunk
+    ) -> None:
         """`shown` gives a hunk as it may be shown and quoted, with its keys blanked."""
         self._shown = [shown(each) for each in hunks]
         self.path, self.hunks = path, hunks

@@ -133,7 +133,9 @@ class ReviewScreen(ModalScreen[None]):
             return prose(self._note, palette.error if self._note_is_error else palette.accent)
         if self._host.activity() == "waiting":
             return line(f"◆ a card waits for you: {key_for(self, 'close')}", f"bold {palette.warning}")
-        return line(f"Files have changed since this was read: {key_for(self, 'reload')} reads them again", palette.accent)
+        return line(
+            f"Files have changed since this was read: {key_for(self, 'reload')} reads them again", palette.accent
+        )
 
     def _hints_text(self, width: int) -> Text:
         hints = [("help", "keys")]

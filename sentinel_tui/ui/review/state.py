@@ -9,7 +9,8 @@ from threading import Thread
 from typing import TypeVar
 
 from sentinel_tui.checkpoints.hunk_review import Review
-from sentinel_tui.checkpoints.hunks import LAST_TURN, ChangedFile, Choice, Hunk
+from sentinel_tui.checkpoints.hunks import LAST_TURN, ChangedFile, Choice, Hunk, Scope
+from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.review.care import Examiner
@@ -20,6 +21,7 @@ from sentinel_tui.review.marks import Marks
 from sentinel_tui.review.scopes import ScopeName, scope_named
 from sentinel_tui.ui.review.document import FileDocument
 from sentinel_tui.workspace.workspace import Workspace
+from sentinel_tui.worktrees.records import worktree_at
 
 Result = TypeVar("Result")
 
@@ -63,8 +65,7 @@ class ReviewState:
 
     async def open(self) -> Review:
         def read() -> tuple[Review, Care, frozenset[str], list[Comment], dict[str, Hunk]]:
-            scope = scope_named(self.scope, self.workspace, self.session, turn=self.turn, with_person=self.with_person)
-            review = self.changes.review(scope)
+            review = self.changes.review(self._chosen_scope())
             care = self._examiner.by_name(review)
             return review, care, self._marks.reviewed(), self._comments.unsent(), self._still_to_commit(review)
 
@@ -173,6 +174,19 @@ class ReviewState:
 
         self._is_closed = True
         Thread(target=wait_and_close, name="review-close").start()
+
+    def _chosen_scope(self) -> Scope:
+        origin_branch = ""
+        if self.scope == "branch" and (worktree := worktree_at(self.workspace, self.workspace.root)):
+            origin_branch = worktree.origin_branch
+        return scope_named(
+            self.scope,
+            self.workspace,
+            self.session,
+            turn=self.turn,
+            with_person=self.with_person,
+            origin_branch=origin_branch,
+        )
 
     def _still_to_commit(self, review: Review) -> dict[str, Hunk]:
         paths = {each.path for each in self.to_commit.values()} & {each.path for each in review.files}

@@ -47,7 +47,9 @@ class Hints(Static):
         elif state.has_card:
             hints.append(("Tab", "to your message"))
         if not state.has_text:
-            hints += self._bound(timeline="undo", review="review", authority="authority", palette="commands", ledger="ledger")
+            hints += self._bound(
+                timeline="undo", review="review", authority="authority", palette="commands", ledger="ledger"
+            )
             return [*hints, *self._bound(clear_or_quit="quit"), ("?", "keys")]
         if hints:
             return [

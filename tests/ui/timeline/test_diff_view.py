@@ -1,5 +1,6 @@
 from sentinel_tui.ui.palette import palettes
-from sentinel_tui.ui.timeline.diff import Line, highlight, parse
+from sentinel_tui.ui.timeline.diff import Line, highlight, paired, parse
+from sentinel_tui.ui.timeline.diff_words import changed_words
 
 DIFF = """\
 diff --git a/a b/c.py b/a b/c.py
@@ -34,3 +35,14 @@ def test_a_very_long_line_is_cut_into_pieces_and_nothing_is_lost():
     pieces = parse(f"diff --git a/x b/x\n@@ -0,0 +1 @@\n+{text}\n")[1:]
     assert len(pieces) > 1
     assert "".join(piece.text for piece in pieces) == text
+
+
+def test_only_the_words_that_changed_are_marked():
+    text = "total = price * count + tax"
+    assert [text[start:end] for start, end in changed_words(text, "total = cost * count")] == ["price", " + tax"]
+    assert changed_words("import os", "return value") == []
+
+
+def test_removed_lines_stand_beside_those_that_took_their_place():
+    lines = [Line("code", "", sign=sign) for sign in " --+-++ +"]
+    assert paired(lines) == [(0, 0), (1, 3), (2, None), (4, 5), (None, 6), (7, 7), (None, 8)]
