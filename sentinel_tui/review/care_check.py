@@ -24,8 +24,8 @@ _ABOUT_CHECKS = lazy(
     re.IGNORECASE,
 )
 _INSTALL_SCRIPT = lazy(r"scripts\.((pre|post)?install|prepare)")
-_TARGET = lazy(r"(?m)^@?([\w./-]+)[^:=\n]*:(?!=).*(?:\n[ \t].*|\n(?=\n))*")
-_VARIABLE = lazy(r"(?m)^(?:export )?(\w+) *[:?+]?=.*")
+_TARGET = lazy(r"(?m)^@?([\w./-]++)[^:=\n]*+:(?!=).*(?:\n[ \t].*|\n(?=\n))*")
+_VARIABLE = lazy(r"(?m)^(?:export )?(\w++) *+[:?+]?=.*")
 _INI_SECTION = lazy(r"(?m)^\[(.+)\].*(?:\n(?!\[).*)*")
 
 Parts = Mapping[str, object]

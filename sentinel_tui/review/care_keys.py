@@ -12,9 +12,9 @@ from sentinel_tui.review.care_types import MAX_NAMED, Concern, Versions
 from sentinel_tui.workspace.workspace import Workspace
 
 BATCH = 50
-"""Lines are searched in batches, and one by one only in a batch that holds something."""
+"""The redactor searches this many lines at once, and one by one only if it found something."""
 
-_LABEL = lazy(r"(?i)key|token|secret|passw")
+_LABEL = lazy(r"key|token|secret|passw")
 _ASSIGNED_STRING = lazy(
     r"""(?<![\w-])([\w-]{3,60}+)["'\]]{0,2}(?:: ?[\w&]{1,20})? ?(?::=|=>|[:=,]) ?[rb]?(["'])([^\s"']{8,500})\2"""
 )
@@ -48,19 +48,20 @@ class KeyFinder:
         for start in range(0, len(lines), BATCH):
             batch = lines[start : start + BATCH]
             text = "\n".join(batch)
-            if self._redactor.in_text(text) == text and not _LABEL.search(text):
-                continue
+            needs_redactor = self._redactor.in_text(text) != text
             for index, line in enumerate(batch, start):
-                without = self._without_keys(line)
+                without = line
+                if _LABEL.search(line.lower()):
+                    without = _ASSIGNED_STRING.sub(_without_secret_value, line)
+                if needs_redactor:
+                    without = self._redacted(without)
                 if without != line:
                     blanked[index] = without
         return blanked | _private_key_lines(lines)
 
-    def _without_keys(self, line: str) -> str:
+    def _redacted(self, line: str) -> str:
         text = line.rstrip("\r\n")
         ending = line[len(text) :]
-        if _LABEL.search(text):
-            text = _ASSIGNED_STRING.sub(_without_secret_value, text)
         redacted = self._redactor.in_text(text)
         if redacted != text and values_in_setting("PASSWORD", _removed_part(text, redacted)):
             text = redacted
@@ -69,7 +70,7 @@ class KeyFinder:
 
 def _without_secret_value(found: re.Match[str]) -> str:
     name, _, value = found.groups()
-    if _LABEL.search(name) and re.search(r"\d", value) and values_in_setting(name, value):
+    if _LABEL.search(name.lower()) and re.search(r"\d", value) and values_in_setting(name, value):
         return found[0].replace(value, BLANK)
     return found[0]
 

@@ -19,7 +19,7 @@ _DEFINITIONS = (
     # Python, Minitest, Go, Swift and PHPUnit go by the name.
     r"(?:async |public |@\w+ )*(?:def|func|function) (?:\([^)\n]*\) )?((?:test|Test|Fuzz)\w*)",
     # Jest, Mocha, RSpec, ExUnit, Dart, Zig and Bats give a title.
-    r"""(?:Deno\.|t\.|@)?[xf]?(?:it|test|specify|scenario|Run)(?:\.\w+)*[( ]\s*(?:'(.+?)'|"(.+?)"|`(.+?)`)""",
+    r"""(?:Deno\.|t\.|@)?[xf]?(?:it|test|specify|scenario|Run)(?:\.\w+)*[( ]\s*+(?:'(.+?)'|"(.+?)"|`(.+?)`)""",
     # Rust, JUnit and .NET mark the function.
     r"(?:#\[(?:\w+::)?(?:rs)?test\b|@(?:Parameterized)?Test\b|\[(?:Fact|Theory|Test|TestMethod)\b)"
     r"[\s\S]{0,400}?\b(?:fn|void|fun|func|Task) (\w+|`.+?`)",
@@ -28,7 +28,7 @@ _DEFINITIONS = (
 )
 _DEFINITION = lazy(rf"(?m)^[ \t]*+(?:{'|'.join(_DEFINITIONS)})")
 _SKIP = lazy(
-    r"^(?!\s*(#[^\[]|//(?!go:build)|\*)).{0,200}?("
+    r"^(?!\s*+(#[^\[]|//(?!go:build)|\*)).{0,200}?("
     r"\bmark\.(skip|skipif|xfail)\b|\bpytest\.(skip|xfail|importorskip)\(|@(unittest\.)?(skip\w*|expectedFailure)\b"
     r"|\b(skipTest|SkipTest|markTest(Skipped|Incomplete)|XCTSkip\w*|GTEST_SKIP|TEST_IGNORE\w*|Assert\.Ignore)\b"
     r"|\b(it|test|describe|suite|context|this)(\.\w+)?\.(skip|skipIf|todo|fixme|failing)\b|\b[tb]\.Skip(f|Now)?\("
@@ -36,6 +36,10 @@ _SKIP = lazy(
     r"|#\[ignore\b|@(Disabled|Ignore)\b|\[Ignore\b|\(Skip ?=|\bDISABLED_\w|@(module)?tag :skip|//go:build ignore"
     r"|__test__ = False)"
 )
+_SKIP_HINT = lazy(
+    r"skip|xfail|failure|incomplete|ignore|todo|fixme|failing|pending|disabled|__test__|x[itdcs]|\.only|f[idc]"
+)
+"""Runs on the line in lower case, and spares most lines the slower patterns."""
 _FOCUS = lazy(r"^\s*((it|test|describe|suite|context)\.only\b|f(it|describe|context)[( ]\s*['\"`])")
 _ASSERTION = lazy(
     r"(?m)^[ \t]*+(?:await |self\.|\$this->|with (?:self|pytest)\.)?"
@@ -119,7 +123,7 @@ def _why_weaker(versions: Versions) -> str:
 
 
 def _skips(versions: Versions) -> Iterator[Concern]:
-    new = versions.new_lines()
+    new = [(number, line) for number, line in versions.new_lines() if _SKIP_HINT.search(line.lower())]
     for pattern, reason in ((_SKIP, "Skips a test"), (_FOCUS, "Runs only some tests")):
         found = [(number, line) for number, line in new if pattern.search(line)]
         if found:
