@@ -94,7 +94,7 @@ class ReviewActions:
     async def _revert(self, review: Review, choices: Sequence[Choice]) -> None:
         with self._view.showing_errors():
             await self._state.revert(review, choices)
-            self._say("Reverted. `sentinel checkpoint redo` or the timeline brings it back.")
+            self._say("Reverted. The timeline, or sentinel checkpoint redo, brings it back.")
         self._view.load(stays=True)
 
     def comment(self) -> None:
@@ -160,4 +160,19 @@ class ReviewActions:
 
     async def commit(self) -> None:
         """With nothing chosen, all that the review shows."""
-        raise SessionError("TODO")
+        from sentinel_tui.ui.review.commit_dialog import CommitDialog
+
+        state, review = self._state, self._review
+        hunks = list(state.to_commit.values())
+        if not hunks:
+            hunks = await state.work(lambda: [hunk for file in review.files for hunk in review.hunks(file.path)])
+        if not hunks:
+            raise SessionError("There is nothing to commit.")
+
+        def show_outcome(is_committed: bool | None) -> None:
+            if is_committed:
+                state.to_commit = {}
+                self._say(f"Committed {count(len(hunks), 'hunk')}.")
+            self._view.load(stays=True)
+
+        self._view.app.push_screen(CommitDialog(state.workspace, review, hunks), show_outcome)

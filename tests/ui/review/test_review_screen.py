@@ -112,3 +112,31 @@ async def test_care_comes_first_and_odd_content_stays_text(workspace):
         await screen.see("Folded:")
         await screen.press("enter")
         await screen.see("minified()")
+
+
+async def test_a_chosen_hunk_is_committed_and_the_branch_shows_everybody(workspace):
+    (workspace.root / "app.py").write_text(BEFORE)
+    git(workspace, "config", "user.name", "Ada")
+    git(workspace, "config", "user.email", "ada@example.com")
+    git(workspace, "add", ".")
+    git(workspace, "commit", "-m", "Start")
+    script = Replies(edit("value_3 = 3\n", "first = 3\n"), edit("value_25 = 25\n", "second = 25\n"))
+    async with running(workspace, script, prompt="go") as screen:
+        await finish_turn(screen, "Done.")
+        await screen.press("f2")
+        await screen.see("1/2 turn 1")
+        await screen.press("n", "a", "C")
+        await screen.see("Commit 1 hunk")
+        await screen.press("ctrl+s")
+        await screen.until(lambda: getattr(screen.app.screen, "stage", "done") == "done")
+        if "Commit 1 hunk" in screen.text:
+            await screen.press("escape")
+        await screen.see("Committed 1 hunk.")
+        assert "+second = 25" in git(workspace, "show")
+        assert "+first = 3" in git(workspace, "diff")
+        (workspace.root / "mine.txt").write_text("mine\n")
+        await screen.press("4")
+        await screen.see("against ")
+        await screen.see("mine.txt")
+        await screen.press("right")
+        await screen.see("your own edit")
