@@ -2,7 +2,7 @@
 
 import difflib
 import io
-import json
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -19,6 +19,7 @@ from sentinel_tui.repo.links import has_secret_link
 
 MAX_LINES_IN_PROCESS = 600
 """difflib is quadratic at worst, so longer comparisons go to git."""
+_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 
 
 def is_binary(data: bytes) -> bool:
@@ -164,13 +165,22 @@ def _without_header(diff: bytes) -> list[bytes]:
     return _lines(mark[1:] + rest)
 
 
-def _quoted(path: str) -> str:
-    if path.isprintable():
+def quoted(path: str) -> str:
+    """As git writes a name in a patch."""
+    if path.isprintable() and '"' not in path and "\\" not in path:
         return path
-    return json.dumps(path)
+    return '"' + "".join(map(_escaped, path)) + '"'
 
 
-def _mode(entry: Entry) -> str:
+def _escaped(character: str) -> str:
+    if character in _ESCAPES:
+        return _ESCAPES[character]
+    if character.isprintable():
+        return character
+    return "".join(f"\\{byte:03o}" for byte in os.fsencode(character))
+
+
+def git_mode(entry: Entry) -> str:
     if entry.kind == "link":
         return "120000"
     return f"{0o100000 | entry.mode:o}"
@@ -178,7 +188,7 @@ def _mode(entry: Entry) -> str:
 
 def title(path: str) -> str:
     """The line that begins one file's part of a diff."""
-    return f"diff --git {_quoted('a/' + path)} {_quoted('b/' + path)}\n"
+    return f"diff --git {quoted('a/' + path)} {quoted('b/' + path)}\n"
 
 
 def _header(edit: Edit) -> str:
@@ -187,10 +197,10 @@ def _header(edit: Edit) -> str:
     if not edit.covered:
         return header
     if old and new:
-        if _mode(old) == _mode(new):
+        if git_mode(old) == git_mode(new):
             return header
-        return header + f"old mode {_mode(old)}\nnew mode {_mode(new)}\n"
-    return header + f"{'deleted' if old else 'new'} file mode {_mode(edit.sides[0])}\n"
+        return header + f"old mode {git_mode(old)}\nnew mode {git_mode(new)}\n"
+    return header + f"{'deleted' if old else 'new'} file mode {git_mode(edit.sides[0])}\n"
 
 
 def _body(root: Path, store: HistoryStore, edit: Edit) -> str:
@@ -212,9 +222,9 @@ def _body(root: Path, store: HistoryStore, edit: Edit) -> str:
         return ""
     old = new = "/dev/null"
     if edit.old:
-        old = _quoted("a/" + edit.path)
+        old = quoted("a/" + edit.path)
     if edit.new:
-        new = _quoted("b/" + edit.path)
+        new = quoted("b/" + edit.path)
     text = b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
     return f"--- {old}\n+++ {new}\n{text.decode(errors='replace')}"
 

@@ -230,6 +230,19 @@ class History:
         with self._writing("work out the redo"):
             return self._planner(note, None, prefer).redo()
 
+    @contextmanager
+    def opened(self) -> Iterator[tuple[Path, "HistoryStore"]]:
+        """The root and the locked store, for a reader that walks the history itself."""
+        with self._reading():
+            yield self._root, self._store
+
+    @contextmanager
+    def planning(self, note: CheckpointMetadata) -> Iterator[tuple[Path, "HistoryStore"]]:
+        """Like `opened`, once the latest checkpoint holds the tree as it stands."""
+        with self._writing("work out the undo"):
+            self._recorder.record_persons_edits(note)
+            yield self._root, self._store
+
     def apply(self, plan: Plan) -> Checkpoint:
         """Changes the files as the plan says, all or none, and returns the checkpoint that records it."""
         from sentinel_tui.checkpoints.planner import prepare_commit

@@ -4,7 +4,7 @@ import errno
 import hashlib
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -43,6 +43,16 @@ class HistoryError(Exception):
     """The history could not be read or written. The message names the cause; the tree is as it was."""
 
 
+class RevertedLines(NamedTuple):
+    """The lines of one file that a revert of hunks changed. A diff could not tell them from others like them."""
+
+    path: str
+    dropped: tuple[tuple[int, int], ...]
+    """Ranges of the file as it was."""
+    restored: tuple[tuple[str, int, int], ...]
+    """Each is the checkpoint that had removed them, and their range in the file just before it."""
+
+
 class CheckpointMetadata(Struct, frozen=True, omit_defaults=True):
     """Why a checkpoint was taken."""
 
@@ -63,6 +73,8 @@ class CheckpointMetadata(Struct, frozen=True, omit_defaults=True):
     """What an undo, restore or redo did to the work. Older histories lack it, so read `brings_work_back`."""
     is_automatic: bool = False
     """Sentinel made this undo without asking anyone."""
+    reverted: tuple[RevertedLines, ...] = ()
+    """Set for an undo of hunks, which leaves the rest of their steps standing."""
 
     step: str = ""
     """A step's id: its session's, a slash, and its call's."""

@@ -26,7 +26,7 @@ OFFERS: dict[Prefer, str] = {"keep": "[k]eep those files and undo the rest", "un
 
 def configure(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True)
-    parser.set_defaults(files=None, turn=None, session="")
+    parser.set_defaults(files=None, turn=None, session="", hunks=None, base="")
 
     def action(name: str, about: str) -> ArgumentParser:
         made = actions.add_parser(name, help=about, description=about, allow_abbrev=False)
@@ -40,6 +40,8 @@ def configure(parser: ArgumentParser) -> None:
     show.add_argument("ids", metavar="ID", nargs="*", help="one checkpoint, or the two ends of a range")
     undo = action("undo", "take back checkpoints, a turn or a session, and keep what came later")
     undo.add_argument("ids", metavar="ID", nargs="*")
+    undo.add_argument("--hunk", metavar="ID", dest="hunks", action="append", help="only this hunk of `sentinel diff`")
+    undo.add_argument("--base", metavar="REF", default="", help="the hunks are from `sentinel diff --base REF`")
     restore = action("restore", "return the files to their state at a checkpoint")
     restore.add_argument("id", metavar="ID")
     redo = action("redo", "take back the latest undo or restore")
@@ -167,11 +169,27 @@ class _Command:
 
     def _plan(self, prefer: Prefer | None) -> Plan:
         self._wait_for_steps()
+        if self._arguments.hunks or self._arguments.base:
+            return self._plan_hunks()
         if self._arguments.action == "undo":
             return self.history.plan_undo(self._ids(), paths=self._paths, prefer=prefer)
         if self._arguments.action == "restore":
             return self.history.plan_restore(self._arguments.id, paths=self._paths, prefer=prefer)
         return self.history.plan_redo(prefer=prefer)
+
+    def _plan_hunks(self) -> Plan:
+        from sentinel_tui.checkpoints.hunk_revert import plan_revert_ids
+        from sentinel_tui.checkpoints.hunks import Scope
+
+        arguments = self._arguments
+        if not arguments.hunks:
+            raise UsageError("--base goes with --hunk.")
+        if arguments.ids or arguments.files:
+            raise UsageError("Give --hunk without checkpoint ids or --file.")
+        scope = None
+        if arguments.session or arguments.base or arguments.turn is not None:
+            scope = Scope(arguments.session, arguments.turn, base=arguments.base)
+        return plan_revert_ids(self.history, scope, arguments.hunks, CheckpointMetadata("undo"))
 
     def _ids(self) -> list[str]:
         arguments = self._arguments

@@ -14,6 +14,7 @@ SUBCOMMANDS = {
     "checkpoint": "take, list, show, undo, restore and redo checkpoints of the files here",
     "completion": "print a script that completes commands in bash, zsh or fish",
     "demo": "try Sentinel on a throwaway repository, with a scripted model",
+    "diff": "print the agents' changes that still stand, each hunk with its turn and command",
     "doctor": "check what works on this machine: agents, the sandbox, git and Sentinel's own files",
     "eval": "run the prompt-injection experiment, and compare it with the CapScope paper",
     "grade": "explain what Sentinel would say to a command, without running it",
