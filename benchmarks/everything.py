@@ -94,6 +94,7 @@ class Project:
             "ledger add": lambda: self.sentinel("ledger", "add", f"new{next(self.edits)} build"),
             "log": ours("log"),
             "sessions TEXT": ours("sessions", "part7"),
+            "sessions --status": ours("sessions", "--status"),
             "sessions export": ours("sessions", "export", "00000001"),
             "checkpoint take": lambda: (self.edit(), self.sentinel("checkpoint", "take")),
             "git commit -a": self.commit,

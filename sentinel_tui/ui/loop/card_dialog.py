@@ -5,10 +5,10 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import ModalScreen
+from textual.screen import ModalScreen, Screen
 from textual.widgets import Static
 
-from sentinel_tui.journal.cards import Card
+from sentinel_tui.journal.cards import Card, Choice
 from sentinel_tui.ui.cards.answering import CardKeys
 from sentinel_tui.ui.cards.view import CardView
 from sentinel_tui.ui.composer.field import Composer
@@ -91,3 +91,14 @@ class CardDialog(ModalScreen[None]):
 
     def action_page(self, direction: int) -> None:
         self.card.body.page(direction)
+
+
+def confirm(screen: Screen[None], title: str, meaning: str, yes: str, then: Callable[[], object]) -> None:
+    """Asks over `screen`, and calls `then` after a yes. `yes` is that choice's label."""
+
+    def answer(_card: str, value: str, _text: str) -> None:
+        if value == "yes":
+            screen.call_later(then)
+
+    card = Card("confirm", "question", "", title, meaning, (Choice("y", "yes", yes), Choice("n", "no", "cancel")))
+    screen.app.push_screen(CardDialog([card], answer))

@@ -13,7 +13,6 @@ from textual.content import Content
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal import events
-from sentinel_tui.journal.cards import Card, Choice
 from sentinel_tui.journal.options import Options
 from sentinel_tui.loop.remote import Remote, start_detached
 from sentinel_tui.session.alerts import alert
@@ -22,7 +21,7 @@ from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.keys import action_hints, key_for
 from sentinel_tui.ui.loop import dashboard
 from sentinel_tui.ui.loop.activity import ActivityPane
-from sentinel_tui.ui.loop.card_dialog import CardDialog
+from sentinel_tui.ui.loop.card_dialog import CardDialog, confirm
 from sentinel_tui.ui.loop.plot import plot
 from sentinel_tui.ui.loop.rounds import round_page, round_rows, summary_page
 from sentinel_tui.ui.loop.status import LoopStatus
@@ -247,14 +246,6 @@ class LoopScreen(WatchScreen):
         await self._attempt(work)
         self._is_changing_hands = False
 
-    def _confirm(self, title: str, meaning: str, yes: str, then: Callable[[], None]) -> None:
-        def answer(_card: str, value: str, _text: str) -> None:
-            if value == "yes":
-                self.call_later(then)
-
-        card = Card("confirm", "question", "", title, meaning, (Choice("y", "yes", yes), Choice("n", "no", "cancel")))
-        self.app.push_screen(CardDialog([card], answer))
-
     def action_pause(self) -> None:
         if not self.progress.is_over and not (self.progress.pause and self.progress.pause.until is None):
             self._order(self.remote.pause, "Pausing.")
@@ -278,12 +269,12 @@ class LoopScreen(WatchScreen):
             meaning = "It ended at a limit, so that is raised. It goes on in a process of its own."
             yes = f"raise to {Wording(turn='round').amounts(higher)} and run on"
         begin = partial(self._change_hands, partial(asyncio.to_thread, start), "Starting.")
-        self._confirm("Run this loop on?", meaning, yes, begin)
+        confirm(self, "Run this loop on?", meaning, yes, begin)
 
     def action_stop(self) -> None:
         if not self.progress.is_over:
             meaning = "It stops at a checkpoint and keeps its changes. You can run it on later."
-            self._confirm("Stop this loop?", meaning, "stop", partial(self._order, self.remote.stop, "Stopping."))
+            confirm(self, "Stop this loop?", meaning, "stop", partial(self._order, self.remote.stop, "Stopping."))
 
     def action_raise(self) -> None:
         if not self.progress.is_over:
@@ -293,7 +284,7 @@ class LoopScreen(WatchScreen):
             if self.progress.is_at_limit:
                 which = "each limit that stopped it"
             order = partial(self._order, partial(self.remote.raise_limits, offer))
-            self._confirm("Raise the limits?", f"It raises {which}.", f"raise to {higher}", order)
+            confirm(self, "Raise the limits?", f"It raises {which}.", f"raise to {higher}", order)
 
     def action_take_over(self) -> None:
         take = partial(self._change_hands, self._take_over, "Stopping the loop, then opening its session.")
@@ -301,7 +292,7 @@ class LoopScreen(WatchScreen):
             take()
         else:
             meaning = "The loop stops at a checkpoint, and its session opens here for you to carry on."
-            self._confirm("Take over by hand?", meaning, "take over", take)
+            confirm(self, "Take over by hand?", meaning, "take over", take)
 
     async def _take_over(self) -> None:
         await self.remote.release()

@@ -114,8 +114,7 @@ class OverviewScreen(Screen[None]):
         sizes, thread = DiffSizes(self._workspace), ThreadPoolExecutor(1, "diff-sizes")
         try:
             while True:
-                top = self._list.scroll_offset.y
-                for row in self.rows[top : top + self._list.size.height] if self.is_active else ():
+                for row in self._rows_in_sight():
                     size = await _in(thread, partial(sizes.of, row.record))
                     if row.record.id not in self._sizes or size != self._sizes[row.record.id]:
                         self._sizes[row.record.id] = size
@@ -123,6 +122,12 @@ class OverviewScreen(Screen[None]):
                 await asyncio.sleep(REFRESH_SECONDS)
         finally:
             _close_after_work(thread, sizes.close)
+
+    def _rows_in_sight(self) -> list[Row]:
+        if not self.is_active:
+            return []
+        top = self._list.scroll_offset.y
+        return self.rows[top : top + self._list.size.height]
 
     def _set_rows(self, rows: list[Row]) -> None:
         """The cursor stays on its session, so that a key never meets another one than the person chose."""

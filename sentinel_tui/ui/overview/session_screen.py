@@ -15,6 +15,7 @@ from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.loop.watch_screen import TAB_BINDINGS, TabSwitcher, WatchScreen
 from sentinel_tui.ui.overview.rows import state_text
 from sentinel_tui.ui.palette import Palette
+from sentinel_tui.ui.review.host import ReviewHost
 from sentinel_tui.ui.spend.limits import cost_text
 from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.transcript.view import Transcript
@@ -32,6 +33,7 @@ class SessionWatchScreen(WatchScreen):
     DEFAULT_CSS = "SessionWatchScreen #note { height: auto; padding: 0 2; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "resume", "carry on here, once its terminal has closed it", id="watch_resume"),
+        Binding("d,f2", "review", "review its changes", id="watch_review"),
         Binding("pageup", "page(-1)", "scroll up", id="watch_page_up"),
         Binding("pagedown", "page(1)", "scroll down", id="watch_page_down"),
         Binding("escape", "latest", "back to the latest", id="watch_latest"),
@@ -48,6 +50,7 @@ class SessionWatchScreen(WatchScreen):
         super().__init__(tabs)
         self.workspace, self._follower, self._resume = workspace, follower, resume
         self.transcript = Transcript()
+        self._review_host = ReviewHost(show_call=self.transcript.show_call)
         self._meter = follower.meter()
         self._fold = StatusFold(has_check=False)
         self._note = ""
@@ -120,7 +123,12 @@ class SessionWatchScreen(WatchScreen):
         return Text("No terminal has this session open.", palette.muted)
 
     def _hints(self, width: int) -> Text:
-        hints = [("page(-1) page(1)", "scroll"), ("app.overview", "all sessions"), ("help", "help")]
+        hints = [
+            ("review", "review"),
+            ("page(-1) page(1)", "scroll"),
+            ("app.overview", "all sessions"),
+            ("help", "help"),
+        ]
         if not self._status.is_open:
             hints.insert(0, ("resume", "carry on here"))
         return action_hints(self, *hints, ("close_tab", "close"), width=width)
@@ -130,6 +138,11 @@ class SessionWatchScreen(WatchScreen):
             await self._resume()
         except SessionError as error:
             self.say(str(error))
+
+    def action_review(self) -> None:
+        from sentinel_tui.ui.review.screen import ReviewScreen
+
+        self.app.push_screen(ReviewScreen(self.workspace, self._follower.id, self._review_host))
 
     def action_page(self, direction: int) -> None:
         self.transcript.page(direction)
