@@ -25,7 +25,7 @@ HERE = Path(__file__).parent
 SENTINEL = str(Path(sys.executable).with_name("sentinel"))
 RULES, FILES, CHECKPOINTS, SESSIONS, ENTRIES = 100, 500, 5, 20, 100
 REPEATS = 3
-OTHERS = ("screens", "checkpoints", "grading", "sandbox", "spend", "budgets", "soak", "agents")
+OTHERS = ("screens", "checkpoints", "review", "grading", "sandbox", "spend", "budgets", "soak", "agents")
 
 
 class Project:
@@ -102,6 +102,7 @@ class Project:
             "git log --stat": partial(self.git, "log", "--stat"),
             "checkpoint show": ours("checkpoint", "show", self.latest),
             "git show": partial(self.git, "show"),
+            "diff": ours("diff", "--base", "HEAD"),
             "checkpoint restore": ours("checkpoint", "restore", self.latest, "--yes"),
             "checkpoint redo": ours("checkpoint", "redo", "--yes"),
             "git restore": partial(self.git, "restore", "--source=HEAD~", "."),

@@ -13,10 +13,10 @@ from typing import NamedTuple
 from sentinel_tui.checkpoints import line_groups, line_history
 from sentinel_tui.checkpoints.diffs import git_mode, quoted
 from sentinel_tui.checkpoints.file_history import MAX_TEXT_BYTES, FileState, Version, text_of
-from sentinel_tui.checkpoints.hunks import Author, ChangedFile, Hunk, HunkKind, Line
+from sentinel_tui.checkpoints.hunks import Author, ChangedFile, Hunk, HunkKind
 from sentinel_tui.checkpoints.line_groups import Group, Numbering
 from sentinel_tui.checkpoints.store import HistoryStore
-from sentinel_tui.checkpoints.trees import Entry, is_kind, same
+from sentinel_tui.checkpoints.trees import Entry, is_kind
 from sentinel_tui.repo.classify import holds_secret, is_secret_name
 from sentinel_tui.repo.links import has_secret_link
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sentinel_tui.checkpoints import line_history
 from sentinel_tui.checkpoints.diffs import readable
-from sentinel_tui.checkpoints.file_history import file_at, replay, touches_by_path
+from sentinel_tui.checkpoints.file_history import replay, touches_by_path
 from sentinel_tui.checkpoints.file_hunks import FileHunks, Source
 from sentinel_tui.checkpoints.files import store_file
 from sentinel_tui.checkpoints.hunks import Author, Choice

@@ -82,9 +82,8 @@ def undone(lines: Lines, ids: Collection[str], data: bytes, checkpoint: str) -> 
     chosen = set()
     for index, line in enumerate(lines):
         is_theirs = line.added_by in ids or (line.returned_by in ids and line.absent_since not in ids)
-        if not line.removed_by and is_theirs:
-            chosen.add(index)
-        elif line.removed_by in ids and line.removed_at != SUPERSEDED and not is_theirs:
+        they_removed = line.removed_by in ids and line.removed_at != SUPERSEDED and not is_theirs
+        if they_removed or (is_theirs and not line.removed_by):
             chosen.add(index)
     return _switched(lines, chosen, data, checkpoint)
 

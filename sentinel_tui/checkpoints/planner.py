@@ -11,6 +11,7 @@ from sentinel_tui.checkpoints.attachment_kinds import open_kinds
 from sentinel_tui.checkpoints.attachment_lists import with_attached
 from sentinel_tui.checkpoints.attachments import UndoRequest
 from sentinel_tui.checkpoints.earlier_undos import EarlierUndos
+from sentinel_tui.checkpoints.hunk_entries import partly_reverted
 from sentinel_tui.checkpoints.merge import Merge
 from sentinel_tui.checkpoints.records import (
     OVERWRITTEN,
@@ -25,7 +26,8 @@ from sentinel_tui.checkpoints.records import (
     Prefer,
 )
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
-from sentinel_tui.checkpoints.trees import Edit, same, within
+from sentinel_tui.checkpoints.tree_update import TreeUpdate
+from sentinel_tui.checkpoints.trees import Edit, Entry, same, within
 from sentinel_tui.clipping import name_some
 
 MAX_NAMED = 5
@@ -90,7 +92,12 @@ class Planner:
         contested = {}
         if not request.is_restore and self._prefer != "undo":
             contested = self._contested(undone, moves, saved.paths)
-        target, conflicts, left, kept = self._merge(moves, saved.paths, contested, is_restore=request.is_restore)
+        settled = {} if request.is_restore else self._partly_reverted(commits, saved.paths)
+        apart = saved.paths.union(settled)
+        target, conflicts, left, kept = self._merge(moves, apart, contested, is_restore=request.is_restore)
+        if settled:
+            target = TreeUpdate(self._store.trees, settled, ()).apply(target, moves[-1][1])
+            self._store.objects.flush()
         parts = [saved, kinds["git"].plan(request._replace(kept=kept))]
         attachments = tuple(part.attachment for part in parts if part.attachment)
         edits = self._store.trees.compare(self._now.tree, target)
@@ -114,6 +121,11 @@ class Planner:
             doubts=doubts,
             attachments=attachments,
         )
+
+    def _partly_reverted(self, commits: Sequence[Commit], attached: frozenset[str]) -> dict[str, Entry | None]:
+        entries = partly_reverted(self._root, self._store, commits)
+        chosen = [path for path in entries if self._paths is None or within(path, self._paths)]
+        return {path: entries[path] for path in chosen if path not in attached}
 
     def _merge(
         self,

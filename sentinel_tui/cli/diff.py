@@ -10,9 +10,11 @@ from sentinel_tui.checkpoints.hunks import Author, Hunk, Scope
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.cli.common import here
 from sentinel_tui.errors import SessionError, UsageError
+from sentinel_tui.journal.store import Journal
 from sentinel_tui.printable import printable
 from sentinel_tui.review.changes import Changes
 from sentinel_tui.workspace.workspace import Workspace
+from sentinel_tui.worktrees.records import workspace_to_resume
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -38,33 +40,25 @@ def run(arguments: Namespace) -> int:
     scope = Scope(session, arguments.turn, base=arguments.base or "", with_person=arguments.mine)
     try:
         with closing(Changes(workspace)) as changes:
-            review = changes.review(scope)
-            if arguments.session and not review.turns and session == arguments.session:
-                _check_known(workspace, session)
-            _print(review, as_json=arguments.json)
+            _print(changes.review(scope), as_json=arguments.json)
     except HistoryError as error:
         raise SessionError(str(error)) from error
     return 0
 
 
 def _session(workspace: Workspace, name: str) -> tuple[Workspace, str]:
-    """The tree that it worked in, and its id as far as the journal knows it."""
-    from sentinel_tui.journal.store import Journal
-
-    if not workspace.journal_file.exists():
-        return workspace, name
+    """The tree that it worked in, and its id. With no name it is the latest, if there has been one."""
+    if not (name or workspace.journal_file.exists()):
+        return workspace, ""
+    if name:
+        workspace = workspace_to_resume(workspace, name)
     with closing(Journal(workspace.journal_file)) as journal:
-        records = journal.sessions(workspace.root, 2, name)
-    if len(records) == 1 or (records and not name):
-        return workspace, records[0].id
-    return workspace, name
-
-
-def _check_known(workspace: Workspace, name: str) -> None:
-    from sentinel_tui.journal.store import Journal
-
-    with closing(Journal(workspace.journal_file)) as journal:
-        journal.find(workspace.root, name)
+        if not (name or journal.sessions(workspace.root, 1)):
+            return workspace, ""
+        record = journal.find(workspace.root, name)
+    if record.root != workspace.root:
+        raise SessionError(f"That session worked in {record.root}. Run this there.")
+    return workspace, record.id
 
 
 def _print(review: Review, *, as_json: bool) -> None:
