@@ -109,7 +109,7 @@ class StatusFold:
 def _questions(cards: list[Card]) -> str:
     if not cards:
         return ""
-    first = f"{cards[0].title} {' '.join(cards[0].subject[:MAX_SUBJECT].split())}"
+    first = f"{' '.join(cards[0].subject[:MAX_SUBJECT].split())} · {cards[0].title}"
     if len(cards) > 1:
         return f"{first} (and {len(cards) - 1} more)"
     return first

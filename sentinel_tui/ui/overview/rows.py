@@ -118,7 +118,7 @@ def _task(row: Row, palette: Palette, width: int) -> Text:
     if row.status.is_loop:
         task = Text.assemble(("loop ", palette.accent), task)
     if row.status.waits_for:
-        task.truncate(max(width // 3, width - len(row.status.waits_for) - 1), overflow="ellipsis")
+        task.truncate(max(width // 2, width - len(row.status.waits_for) - 1), overflow="ellipsis")
         task = Text.assemble(task, " ", line(row.status.waits_for, palette.warning))
     return task
 

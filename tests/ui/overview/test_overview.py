@@ -7,6 +7,8 @@ from sentinel_tui.journal.options import Options
 from sentinel_tui.loop.remote import Remote, loop_to_watch
 from sentinel_tui.overview.status import StatusFold
 from sentinel_tui.session.session import Session
+from sentinel_tui.workspace.workspace import Workspace
+from sentinel_tui.worktrees.making import add_worktree
 from tests.support.command import run_sentinel
 from tests.ui.loop.scene import looping
 from tests.ui.screen import PRICED, Replies, bash, running, write
@@ -24,7 +26,7 @@ async def test_a_loop_is_listed_live_opens_as_a_tab_and_is_called_killed(workspa
             await screen.press("ctrl+s")
             await screen.until(lambda: "name an [b]animal" in row_with(screen, "○ ready"))
             await screen.until(lambda: "+3 -0" in row_with(screen, "● working"))
-            assert "✗ failed $0.0" in row_with(screen, "● working")
+            assert "✗ failed $0.1" in row_with(screen, "● working")
             await screen.press("down")
             await screen.see("migrations/0002_notes.sql")
             await screen.press("enter")
@@ -74,6 +76,32 @@ def test_a_killed_turn_and_its_card_do_not_outlast_a_resume():
     fold = StatusFold(has_check=False)
     fold.add(events.Prompted(1, "push", at=10))
     fold.add(events.Asked(Card("1", "approval", "main", "Run this?", "git\npush", ()), at=11))
-    assert fold.status(5, is_loop_running=False).waits_for == "Run this? git push"
+    assert fold.status(5, is_loop_running=False).waits_for == "git push · Run this?"
     assert fold.status(None, is_loop_running=False).state == "killed"
     assert fold.status(20, is_loop_running=False).state == "ready"
+
+
+async def test_a_worktree_is_reviewed_and_removed_only_once_closed_and_confirmed(workspace):
+    tree = add_worktree(workspace)
+    there = Workspace.find(tree.root, workspace.environment)
+    other = Session(there, PRICED, script=Replies(write("notes.txt", "a line to review\n")))
+    try:
+        other.send("take notes")
+        await other.idle()
+        async with running(workspace, Replies(), Options(), overview=True) as screen:
+            await screen.see("○ ready")
+            await screen.press("d")
+            await screen.see("a line to review")
+            await screen.press("escape", "q")
+            await screen.see("remove worktree")
+            await other.close()
+            await screen.see("■ closed")
+            await screen.press("x")
+            await screen.see("uncommitted work in")
+            assert tree.root.exists()
+            await screen.armed()
+            await screen.press("y")
+            await screen.see("0 sessions")
+            assert not tree.root.exists()
+    finally:
+        await other.close()
