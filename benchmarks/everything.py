@@ -93,6 +93,7 @@ class Project:
             "ledger list": ours("ledger", "list"),
             "ledger add": lambda: self.sentinel("ledger", "add", f"new{next(self.edits)} build"),
             "log": ours("log"),
+            "worktrees": ours("worktrees"),
             "sessions TEXT": ours("sessions", "part7"),
             "sessions --status": ours("sessions", "--status"),
             "sessions export": ours("sessions", "export", "00000001"),

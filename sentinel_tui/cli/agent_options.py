@@ -29,6 +29,7 @@ def add_agent_options(parser: ArgumentParser) -> None:
         help="dollars for a million input and a million output tokens; add ,READ,WRITE for the cache",
     )
     add_ask_option(parser)
+    add("--worktree", action="store_true", default=None, help="work in a new worktree that is ready to build")
     add("--team", action="store_true", default=None, help="a read-only orchestrator that delegates all work")
     add("--sandbox", action=BooleanOptionalAction, help="contain commands (default: wherever that is possible)")
     add("--write", metavar="PATH", action="append", help="a path that the task may write, in place of the preflight")
@@ -46,6 +47,8 @@ def add_agent_options(parser: ArgumentParser) -> None:
 def options_from(arguments: Namespace, config: Config | None = None) -> Options:
     if arguments.ask == "irreversible" and arguments.sandbox is False:
         raise UsageError("--ask irreversible needs the sandbox. Leave out --no-sandbox, or use --ask new.")
+    if arguments.worktree and arguments.resume is not None:
+        raise UsageError("A resumed session goes on in the tree that it had. Leave out --worktree.")
     implied = None
     if arguments.base_url and arguments.resume is None:
         implied = "builtin"
@@ -57,6 +60,7 @@ def options_from(arguments: Namespace, config: Config | None = None) -> Options:
         token_limit=arguments.token_limit,
         price=arguments.price,
         team=arguments.team,
+        worktree=arguments.worktree,
         ask=arguments.ask,
         sandbox=arguments.sandbox,
         write=arguments.write and tuple(arguments.write),

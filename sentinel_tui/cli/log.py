@@ -13,6 +13,7 @@ from sentinel_tui.cli.common import here
 from sentinel_tui.journal.events import Decided, Minted
 from sentinel_tui.journal.store import Journal, SessionRecord
 from sentinel_tui.printable import printable
+from sentinel_tui.worktrees.records import sessions_from
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def run(arguments: Namespace) -> int:
         if arguments.session:
             records = [journal.find(workspace.root, arguments.session)]
         else:
-            records = journal.sessions(workspace.root, limit=-1)[::-1]
+            records = sessions_from(workspace, journal)[::-1]
         if not records and not arguments.json:
             print(f"No sessions in {printable(str(workspace.root), lines=False)} yet.")
         for record in records:

@@ -26,6 +26,7 @@ SUBCOMMANDS = {
     "sessions": "list, search or export sessions, or show where each stands",
     "spend": "show what your sessions cost, by day, repository, session or model",
     "watch": "see and steer a loop, or see every session and loop",
+    "worktrees": "list the worktrees of sessions with their size, and clean them up",
 }
 """Each is a module of this package with `run(arguments)` and, if it takes any, `configure(parser)`."""
 

@@ -1,6 +1,7 @@
 """`sentinel run`: one task, unattended."""
 
 import asyncio
+import sys
 from argparse import ArgumentParser, Namespace
 
 from msgspec.structs import replace
@@ -11,8 +12,10 @@ from sentinel_tui.cli.run_output import JsonLines, PlainLines
 from sentinel_tui.errors import UsageError
 from sentinel_tui.journal.events import Parked
 from sentinel_tui.loop.launch import MAX_TASK, drive, open_session
+from sentinel_tui.printable import printable
 from sentinel_tui.workspace.config import chosen_agent, load_config
 from sentinel_tui.workspace.options import read_duration
+from sentinel_tui.worktrees.removal import leave
 
 EXIT_CODES = {"done": 0, "failed": 1, "budget": 3, "stuck": 4, "stopped": 4}
 
@@ -51,6 +54,8 @@ def run(arguments: Namespace) -> int:
         else:
             output = PlainLines(name, journal.blank, parked)
         ended = await drive(session, task, output.show, allows_registries=arguments.allow_registries)
+        if left := leave(session.workspace):
+            print(printable(left, lines=False), file=sys.stderr)
         return EXIT_CODES[ended.outcome]
 
     return asyncio.run(work())

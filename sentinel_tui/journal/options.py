@@ -32,3 +32,5 @@ class Options(Struct, frozen=True, omit_defaults=True):
     """Seconds of work."""
     daily_budget: Decimal | None = None
     ask: Literal["irreversible", "new"] | None = None
+    worktree: bool | None = None
+    """Asks for a new worktree. A session clears it, since it then has its tree."""

@@ -9,7 +9,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from sentinel_tui.errors import UsageError
+from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.events import Event, LoopEnded, LoopStarted, Parked
 from sentinel_tui.journal.options import Options
 from sentinel_tui.loop.event_tail import LivenessLocks, is_watched
@@ -22,6 +22,8 @@ from sentinel_tui.repo.paths import within
 from sentinel_tui.session.alerts import alert
 from sentinel_tui.session.session import Session
 from sentinel_tui.workspace.workspace import Workspace
+from sentinel_tui.worktrees.entering import workspace_for
+from sentinel_tui.worktrees.removal import leave
 
 MAX_TASK = 500_000
 
@@ -37,12 +39,18 @@ def open_session(workspace: Workspace, options: Options, task: str | None, resum
             _require_same_task(remote, task)
             if options.open_gates:
                 options = replace(options, open_gates=(*(remote.options.open_gates or ()), *options.open_gates))
-            return Session(workspace, options, resume=remote.id, attended=False)
+            return Session(workspace_for(workspace, options, remote.id), options, resume=remote.id, attended=False)
     if not (task and task.strip()):
         raise UsageError("The task is empty. Give it as PROMPT, with --file, or on standard input with `-`.")
     if len(task) > MAX_TASK:
         raise UsageError(f"The task is longer than {MAX_TASK:,} characters. Name a file for the agent to read.")
-    return Session(workspace, replace(options, loop=True), attended=False)
+    workspace = workspace_for(workspace, options, None)
+    try:
+        return Session(workspace, replace(options, loop=True), attended=False)
+    except SessionError:
+        if options.worktree:
+            leave(workspace)
+        raise
 
 
 def _path_in_tree(text: str, workspace: Workspace) -> str:

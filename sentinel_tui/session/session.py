@@ -50,6 +50,7 @@ from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.tool_call import ToolCalls
 from sentinel_tui.session.turn import Prompt, Turn
 from sentinel_tui.session.worker import Worker
+from sentinel_tui.session.worktree_setup import WorktreeSetup
 from sentinel_tui.spend.limits import Amounts
 from sentinel_tui.workspace.config import Config, load_config
 from sentinel_tui.workspace.limits import with_limits
@@ -57,6 +58,9 @@ from sentinel_tui.workspace.policy_loader import session_monitor
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 from sentinel_tui.workspace.session_lock import lock_session
 from sentinel_tui.workspace.workspace import Workspace
+from sentinel_tui.worktrees.entering import with_own_environment
+from sentinel_tui.worktrees.records import worktree_at
+from sentinel_tui.worktrees.removal import hold
 
 MAX_PROMPT = 1_000_000
 
@@ -80,12 +84,16 @@ class Session:
         config = config or load_config(workspace)
         build_monitor = build_monitor or partial(session_monitor, config=config)
         workspace.prepare()
-        self.workspace = workspace
+        self.worktree = worktree_at(workspace, workspace.root)
         self.config = config
         self.journal = Journal(workspace.journal_file, Redactor(workspace.environment, workspace.root))
         self.id, options = id_and_options(self.journal, workspace, options, resume)
         self.kind = agent_for(options, config)
-        self.options = structs.replace(options, agent=self.kind.name, ask=options.ask or config.ask)
+        self.options = structs.replace(options, agent=self.kind.name, ask=options.ask or config.ask, worktree=None)
+        if self.worktree:
+            is_contained = not why_no_sandbox(self.kind, self.options)
+            workspace = with_own_environment(workspace, self.worktree, has_own_loopback=is_contained)
+        self.workspace = workspace
         self.monitor = build_monitor(workspace, self.options)
         self.monitor.worktrees = AgentWorktrees(workspace.history_folder)
         self.bus = EventBus(self.journal, self.id)
@@ -102,6 +110,7 @@ class Session:
         self.journal.begin(self.id, workspace.root, self.options)
         self._build_call_path(config)
         self._build_agent(script, on_config_error)
+        self._enter_worktree()
         self.subscribe(self._note_undo)
         if resume is not None:
             self._recall()
@@ -205,6 +214,18 @@ class Session:
             on_config_error=on_config_error,
         )
 
+    def _enter_worktree(self) -> None:
+        self._worktree_lock = self.worktree and hold(self.workspace, self.worktree)
+        self._setup = self.worktree and WorktreeSetup(
+            self.workspace,
+            self.worktree,
+            bus=self.bus,
+            approver=self._approver,
+            inbox=self.inbox,
+            commands=self.commands,
+            tool_calls=self.tool_calls,
+        )
+
     # What a view may ask
 
     @property
@@ -286,6 +307,8 @@ class Session:
         await self.bus.flush()
         self.journal.close()
         self._lock.close()
+        if self._worktree_lock:
+            self._worktree_lock.close()
 
     # Turns
 
@@ -340,6 +363,8 @@ class Session:
         if not may_go_on:
             raise BudgetReached
         turn.is_counted = True
+        if self._setup:
+            self.notes.add(await self._setup.before_turn())
         self.minter.start_preflight(prompt.typed, self.lifecycle.agent.complete)
         await self.budget_enforcer.let_preflight_go_first(self.minter.wait_for_preflight)
         if not self.kind.enforces.every_call:

@@ -156,7 +156,10 @@ class SentinelApp(App[None]):
     async def action_new_tab(self) -> None:
         try:
             self.tabs.require_free_tab()
-            launcher = await self._launcher(replace(self._options, agent=None), load_config(self.workspace))
+            options = replace(
+                self._options, agent=None, worktree=self.tabs.works_in(self.workspace.root) or self._options.worktree
+            )
+            launcher = await self._launcher(options, load_config(self.workspace))
         except SessionError as error:
             self.tabs.front.warn(str(error))
         else:

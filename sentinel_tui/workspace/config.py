@@ -72,6 +72,8 @@ class RepositoryConfig(Struct, forbid_unknown_fields=True):
     gates: dict[str, list[str]] = {}
     budget: BudgetTable = BudgetTable()
     ask: Literal["new"] | None = None
+    setup: str = ""
+    """A shell command for a new worktree. It runs only after a card."""
 
 
 class UserConfig(Struct, forbid_unknown_fields=True):

@@ -40,10 +40,11 @@ def copy_ignored(origin: Path, root: Path) -> dict[str, str]:
 
 
 def _included(origin: Path) -> list[Path]:
-    if not (origin / INCLUDE_FILE).is_file():
-        return []
-    named = f"--exclude-from={origin / INCLUDE_FILE}"
-    return [Path(path) for path in git_list(origin / ".git", origin, "ls-files", "--others", "--ignored", named)]
+    # Without the scripts that husky generates, a commit in the worktree would skip the repository's hooks.
+    named = ["--exclude=/.husky/_/"]
+    if (origin / INCLUDE_FILE).is_file():
+        named.append(f"--exclude-from={origin / INCLUDE_FILE}")
+    return [Path(path) for path in git_list(origin / ".git", origin, "ls-files", "--others", "--ignored", *named)]
 
 
 def _is_copyable(path: Path) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from msgspec import Struct
@@ -78,7 +79,7 @@ def _unlanded_commits(tree: Worktree) -> int:
         # Commits made on a detached HEAD are in the worktree's own reflog alone.
         moves = git(tree.git_folder, "log", "--no-show-signature", "--walk-reflogs", "--format=%H %gs", "HEAD")
         lines = moves.splitlines()
-        tips += [older.split()[0] for newer, older in zip(lines, lines[1:], strict=False) if " checkout: " in newer]
+        tips += [older.split()[0] for newer, older in pairwise(lines) if " checkout: " in newer]
         tips.append(git(tree.git_folder, "rev-parse", "HEAD"))
     elsewhere = (tree.start, "HEAD", f"--exclude={tree.branch}", "--branches")
     return int(git(folder, "rev-list", "--count", *tips, "--not", *elsewhere))

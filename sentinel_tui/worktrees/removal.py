@@ -9,7 +9,7 @@ from sentinel_tui.repo.files import is_locked, open_locked
 from sentinel_tui.workspace.workspace import Workspace
 from sentinel_tui.worktrees.leftovers import leftovers_of
 from sentinel_tui.worktrees.plumbing import git
-from sentinel_tui.worktrees.records import Worktree, record_file
+from sentinel_tui.worktrees.records import Worktree, record_file, worktree_at
 
 
 def hold(workspace: Workspace, tree: Worktree) -> IO[str]:
@@ -40,9 +40,10 @@ def remove(workspace: Workspace, tree: Worktree, *, is_confirmed: bool = False) 
         raise SessionError(f"Cannot remove {error.filename or tree.root}: {error.strerror or error}.") from error
 
 
-def leave(workspace: Workspace, tree: Worktree) -> str:
-    """For when a session there has closed. Removes a worktree that was never used, or says what is left."""
-    if not tree.root.exists() or is_in_use(workspace, tree):
+def leave(workspace: Workspace) -> str:
+    """For when a session has closed. If it had a worktree, removes one that was never used, or says what is left."""
+    tree = worktree_at(workspace, workspace.root)
+    if tree is None or not tree.root.exists() or is_in_use(workspace, tree):
         return ""
     if left := leftovers_of(tree):
         return f"The worktree {tree.root} holds {left.describe()}. To land its work: sentinel merge {tree.name}"

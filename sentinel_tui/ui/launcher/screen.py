@@ -50,12 +50,20 @@ class TeamSwitch(Checkbox):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.start", id="launcher_start")]
 
+    ABOUT = TEAM
+
     def render(self) -> Content:
         if self.value:
             state = ("● on ", "bold $success")
         else:
             state = ("○ off", "bold")
-        return Content.assemble(state, (f"  Space switches: {TEAM}", "$text-muted"))
+        return Content.assemble(state, (f"  Space switches: {self.ABOUT}", "$text-muted"))
+
+
+class WorktreeSwitch(TeamSwitch):
+    """On makes a worktree for the session or the loop."""
+
+    ABOUT = "work in a new worktree and branch"
 
 
 class LevelSwitch(TeamSwitch):
@@ -110,6 +118,7 @@ class Launcher(Screen[None]):
         self.budget = Field(f"dollars for this session; {DEFAULT_DOLLARS} if left empty", id="budget")
         self.price = Field("optional: dollars per million tokens in and out, such as 3,15", id="price")
         self.team = TeamSwitch(value=bool(options.team), compact=True)
+        self.worktree = WorktreeSwitch(value=bool(options.worktree), compact=True)
         self._level_at_first = options.ask or config.ask or "irreversible"
         self.ask = LevelSwitch(value=self._level_at_first == "new", compact=True)
         self.loop_task = Field("optional: a task to work on while you are away", id="task")
@@ -128,11 +137,14 @@ class Launcher(Screen[None]):
                 yield Static(ABOUT, id="about")
             yield self.agents
             fields = {"Model": self.model, "Server URL": self.server, "Budget": self.budget, "Price": self.price}
-            if self._is_new_tab:
-                loop = {}
-            else:
-                loop = {"Loop": self.loop_task, "Until": self.until}
-            for name, field in {**fields, "Team": self.team, "Ask": self.ask, **loop}.items():
+            loop = {"Loop": self.loop_task, "Until": self.until}
+            for name, field in {
+                **fields,
+                "Team": self.team,
+                "Ask": self.ask,
+                **loop,
+                "Worktree": self.worktree,
+            }.items():
                 yield Horizontal(Label(name), field, classes="field")
             yield self.problem
             if self.recent:
@@ -157,7 +169,7 @@ class Launcher(Screen[None]):
 
     def on_resize(self) -> None:
         # The list takes the rows that the form leaves, and scrolls within them.
-        self.sessions.styles.max_height = max(self.size.height - len(self.agents.kinds) - 18, 2)
+        self.sessions.styles.max_height = max(self.size.height - len(self.agents.kinds) - 19, 2)
 
     def _list_sessions(self) -> None:
         self.sessions.set_options(map(self._session_label, self.recent))
@@ -238,6 +250,7 @@ class Launcher(Screen[None]):
                 budget=_typed("Budget", self.budget, read_budget),
                 price=_typed("Price", self.price, read_price),
                 team=self.team.value or None,
+                worktree=self.worktree.value or None,
             )
             if self.ask.level != self._level_at_first:
                 options = replace(options, ask=self.ask.level)

@@ -15,6 +15,8 @@ class BaseTab(ABC):
     def __init__(self, screen: Screen[None], bar: TabBar, session_id: str, root: Path) -> None:
         self.screen, self.bar, self.session_id, self.root = screen, bar, session_id, root
         self.topic = ""
+        self.left_behind = ""
+        """What its worktree still holds, once it has closed."""
         self.is_front = False
         self.has_ended_unseen = False
         """A turn or a loop ended while another tab was in front."""

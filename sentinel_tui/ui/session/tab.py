@@ -3,15 +3,12 @@
 import asyncio
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sentinel_tui.journal import events
 from sentinel_tui.session.alerts import alert
 from sentinel_tui.ui.session.base_tab import BaseTab
 from sentinel_tui.ui.session.screen import SessionScreen
-
-if TYPE_CHECKING:
-    from sentinel_tui.workspace.git_worktree import GitWorktree
+from sentinel_tui.worktrees.removal import leave
 
 
 class Tab(BaseTab):
@@ -26,7 +23,6 @@ class Tab(BaseTab):
         self.view = screen.view
         self.first_options = self.session.options
         """Before any limit was raised."""
-        self.worktree: GitWorktree | None = None
         self._on_change = on_change
         self.session.subscribe(self._hear)
 
@@ -52,9 +48,11 @@ class Tab(BaseTab):
         for draft in self.view.unsent():
             self.view.prompting.history.add(draft)
         await self.session.close()
-        worktree, self.worktree = self.worktree, None
-        if worktree:
-            await asyncio.to_thread(worktree.remove_if_unused)
+        if self.session.worktree:
+            self.left_behind = await asyncio.to_thread(leave, self.session.workspace)
+
+    def parting_words(self) -> list[str]:
+        return self.left_behind.splitlines()
 
     def _hear(self, event: events.Event) -> None:
         if not self.screen.is_running:

@@ -77,15 +77,27 @@ class Tabs:
         from sentinel_tui.session.session import Session
         from sentinel_tui.ui.session.screen import SessionScreen
         from sentinel_tui.ui.session.tab import Tab
+        from sentinel_tui.worktrees.entering import workspace_for
+        from sentinel_tui.worktrees.removal import leave
 
-        session = Session(
-            workspace, options, resume=resume, script=self.script, config=config, on_config_error=on_config_error
-        )
+        workspace = await asyncio.to_thread(workspace_for, workspace, options, resume)
+        try:
+            session = Session(
+                workspace, options, resume=resume, script=self.script, config=config, on_config_error=on_config_error
+            )
+        except SessionError:
+            if options.worktree:
+                await asyncio.to_thread(leave, workspace)
+            raise
         past = await asyncio.to_thread(session.past)
         screen = SessionScreen(self, session, past, self._prompt, scripted=self.script is not None)
         tab = Tab(screen, on_change=self.redraw)
         self._prompt = None
         self.add(tab)
+        if session.worktree and options.worktree and resume is None:
+            branch = session.worktree.branch
+            words = f"This tab has its own worktree, on the branch {branch}. It starts from the latest commit."
+            screen.call_after_refresh(tab.view.tell, "info", words)
         return tab
 
     def add(self, tab: "BaseTab") -> None:
@@ -114,26 +126,14 @@ class Tabs:
 
     async def open_another(self, options: Options) -> "Tab":
         """Adds a tab for a new session, in a worktree of its own if a tab already works in this tree."""
-        from sentinel_tui.workspace.git_worktree import GitWorktree
-
-        if not self.works_in(self._workspace.root):
-            return await self.open(self._workspace, options, None)
-        tree = await asyncio.to_thread(GitWorktree.add, self._workspace)
-        try:
-            tab = await self.open(tree.workspace, options, None)
-        except SessionError:
-            await asyncio.to_thread(tree.remove_if_unused)
-            raise
-        tab.worktree = tree
-        words = f"This tab has its own worktree, on the branch {tree.branch}. It starts from the latest commit."
-        tab.screen.call_after_refresh(tab.view.tell, "info", words)
-        return tab
+        if self.works_in(self._workspace.root):
+            options = replace(options, worktree=True)
+        return await self.open(self._workspace, options, None)
 
     async def start_afresh(self) -> None:
         """Replaces the front tab's session with a new one that has the options that it started with."""
         old = next(tab for tab in self.sessions if tab.is_front)
         tab = await self.open(old.session.workspace, replace(old.first_options, loop=None, until=None), None)
-        tab.worktree, old.worktree = old.worktree, None
         old.view.composer.disabled = True
         await old.session.close()
         self.replace(old, tab)
@@ -226,6 +226,8 @@ class Tabs:
 
     async def _drop(self, tab: "BaseTab") -> None:
         await tab.close()
+        if tab.left_behind and self.front is not tab:
+            self.front.warn(tab.left_behind)
         self.all.remove(tab)
         self.app.uninstall_screen(tab.screen)
         tab.screen.remove()

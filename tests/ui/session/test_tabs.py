@@ -6,7 +6,6 @@ from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.session import tab as tabs
 from sentinel_tui.workspace import export
-from sentinel_tui.workspace.git_worktree import GitWorktree
 from tests.support.command import run_sentinel
 from tests.ui.screen import Replies, bash, running
 
@@ -68,23 +67,6 @@ async def test_closing_a_tab_keeps_its_work_and_the_launcher_finds_it_again(work
         await screen.press("ctrl+n", "escape", "ctrl+n", "ctrl+f", *"aardvark", "enter")
         await screen.see("An aardvark.")
         assert screen.view.session.id == session.id
-
-
-@pytest.mark.parametrize("work", ["new.txt", "ignored.log", "commit"])
-def test_a_side_tree_runs_no_hook_and_is_kept_with_work_in_it(workspace, work):
-    for name in ("post-checkout", "reference-transaction"):
-        hook = workspace.root / ".git/hooks" / name
-        hook.parent.mkdir(exist_ok=True)
-        hook.write_text(f"#!/bin/sh\ntouch {workspace.root}/hooked\n")
-        hook.chmod(0o755)
-    tree = GitWorktree.add(workspace)
-    assert not (workspace.root / "hooked").exists()
-    if work == "commit":
-        git(tree.workspace.root, "commit", "--allow-empty", "-qm", "Work")
-    else:
-        (tree.workspace.root / work).write_text("work")
-    tree.remove_if_unused()
-    assert (tree.workspace.root / ".gitignore").exists()
 
 
 async def test_an_export_blanks_secrets_and_the_launcher_still_fits(workspace, environment):
