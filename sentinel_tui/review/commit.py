@@ -13,8 +13,9 @@ from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.clipping import name_some
 from sentinel_tui.errors import SessionError
 from sentinel_tui.repo.git import GitError
+from sentinel_tui.repo.plain_files import read_plain_file
 from sentinel_tui.review.changes import Changes
-from sentinel_tui.review.commit_index import ChosenFile, CommitIndex
+from sentinel_tui.review.commit_index import ChosenFile, CommitIndex, Correction
 from sentinel_tui.review.commit_message import template_of
 from sentinel_tui.sandbox.denial import Denial
 from sentinel_tui.workspace.contained_git import ContainedGit
@@ -32,8 +33,8 @@ class CommitOutcome(Struct, frozen=True):
     output: str
     notes: tuple[str, ...] = ()
     blocked: tuple[Denial, ...] = ()
-    hooks_changed_files: bool = False
-    """The review is then out of date."""
+    corrections: tuple[Correction, ...] = ()
+    """Pass these to the next try, so that it commits what the hooks corrected."""
 
 
 def files_of(review: Review, hunks: Sequence[Hunk]) -> list[ChangedFile]:
@@ -47,13 +48,14 @@ async def commit_hunks(
     hunks: Sequence[Hunk],
     message: str,
     *,
+    corrections: Sequence[Correction] = (),
     may_run_uncontained: bool = False,
     on_output: Callable[[str], None] = lambda text: None,
 ) -> CommitOutcome:
     """Raises SessionError, such as NeedsConsent, with nothing changed. A cancellation takes back what had begun."""
     try:
         subject = await asyncio.to_thread(_check, workspace, message)
-        chosen = await asyncio.to_thread(_chosen, review, hunks)
+        chosen = await asyncio.to_thread(_chosen, review, hunks, corrections)
         label = f"Commit: {subject}"[:MAX_LABEL]
         async with ContainedGit(workspace, label, may_run_uncontained=may_run_uncontained, on_output=on_output) as git:
             await asyncio.to_thread(_check_unchanged, workspace, review, chosen)
@@ -74,13 +76,17 @@ async def _commit(workspace: Workspace, git: ContainedGit, chosen: list[ChosenFi
     # With `--edit`, git treats the message as one from its editor, and takes out a template's comments.
     edit = ["--edit"] if await asyncio.to_thread(template_of, workspace) else []
     message_file = index.scratch_file(message.encode(errors="replace"))
+    before = await asyncio.to_thread(_on_disk, workspace, chosen)
     result = await git.run("commit", *edit, "--file", message_file, variables=index.variables)
     new_head = await asyncio.to_thread(_head, workspace)
     if not result.ok:
         if new_head != old_head:
             raise SessionError(f"The commit failed, and the branch moved meanwhile.\n{result.output}")
         changed = _changed_files(await git.finish(tree))
-        return CommitOutcome("", result.output, (*_on_hooks(changed), *git.warnings), result.blocked, bool(changed))
+        after = await asyncio.to_thread(_on_disk, workspace, chosen)
+        corrections = [Correction(path, before[path], after[path]) for path in changed if path in before.keys() & after]
+        said = (*_on_hooks(changed), *git.warnings)
+        return CommitOutcome("", result.output, said, result.blocked, tuple(corrections))
     notes = []
     committed = await asyncio.to_thread(index.entries, new_head)
     if altered := sorted({path for path, _ in agreed.items() ^ committed.items()}):
@@ -89,7 +95,7 @@ async def _commit(workspace: Workspace, git: ContainedGit, chosen: list[ChosenFi
         notes.append(f"You had staged another version of {name_some(kept, MAX_NAMED)}, which is still staged.")
     changed = _changed_files(await git.finish(tree))
     notes += _on_hooks([path for path in changed if path not in altered])
-    return CommitOutcome(new_head, result.output, (*notes, *git.warnings), result.blocked, bool(changed))
+    return CommitOutcome(new_head, result.output, (*notes, *git.warnings), result.blocked)
 
 
 def _check(workspace: Workspace, message: str) -> str:
@@ -108,7 +114,7 @@ def _check(workspace: Workspace, message: str) -> str:
     return message.strip().splitlines()[0]
 
 
-def _chosen(review: Review, hunks: Sequence[Hunk]) -> list[ChosenFile]:
+def _chosen(review: Review, hunks: Sequence[Hunk], corrections: Sequence[Correction]) -> list[ChosenFile]:
     chosen = []
     for file in files_of(review, hunks):
         if file.private:
@@ -117,7 +123,8 @@ def _chosen(review: Review, hunks: Sequence[Hunk]) -> list[ChosenFile]:
         own = [each for each in review.hunks(file.path) if each.id in ids]
         if len(own) != len(ids):
             raise SessionError(f"A chosen hunk of {file.path} has changed. Review it again.")
-        chosen.append(ChosenFile(file, own, review.contents(file.path)[1]))
+        corrected = [each for each in corrections if each.path == file.path]
+        chosen.append(ChosenFile(file, own, review.contents(file.path)[1], corrected))
     if not chosen:
         raise SessionError("Choose a hunk to commit first.")
     return chosen
@@ -131,9 +138,17 @@ def _check_unchanged(workspace: Workspace, review: Review, chosen: list[ChosenFi
     with closing(Changes(workspace)) as changes:
         now = changes.review(review.scope)
         paths = {each.path for each in now.files}
-        for file, hunks, _ in whole:
+        for file, hunks, _, _ in whole:
             if file.path not in paths or not {each.id for each in hunks} <= {each.id for each in now.hunks(file.path)}:
                 raise SessionError(f"{file.path} has changed since the review. Review it again.")
+
+
+def _on_disk(workspace: Workspace, chosen: list[ChosenFile]) -> dict[str, bytes]:
+    """Follows no link, which a hook could have pointed at a secret."""
+    files = {each.file.path: workspace.root / each.file.path for each in chosen if each.has_lines}
+    return {
+        path: read_plain_file(str(file)) for path, file in files.items() if file.is_file() and file.resolve() == file
+    }
 
 
 def _head(workspace: Workspace) -> str:

@@ -25,11 +25,22 @@ class Entry(NamedTuple):
     id: str
 
 
+class Correction(NamedTuple):
+    """What a hook did to a chosen file before it refused the commit."""
+
+    path: str
+    before: bytes
+    after: bytes
+
+
 class ChosenFile(NamedTuple):
+    """A file, with the hunks of it that go into the commit."""
+
     file: ChangedFile
     hunks: Sequence[Hunk]
     content: bytes | None
     """As it stood in the review."""
+    corrections: Sequence[Correction] = ()
 
     @property
     def is_whole(self) -> bool:
@@ -115,7 +126,7 @@ class CommitIndex:
         return Entry(mode, self._apply(old.id if old else "", new.id, staged.id))
 
     def _entry(
-        self, chosen: ChosenFile, committed: Mapping[str, Entry], ids: Mapping[str, tuple[str, str]]
+        self, chosen: ChosenFile, committed: Mapping[str, Entry], ids: Mapping[str, list[tuple[str, str]]]
     ) -> Entry | None:
         file = chosen.file
         if file.status == "deleted":
@@ -127,18 +138,22 @@ class CommitIndex:
         mode = base.mode if base and not any(each.kind == "mode" for each in chosen.hunks) else file.mode
         id = base.id if base else ""
         try:
-            return Entry(mode, self._apply(*ids[file.path], id) if chosen.has_lines else id)
+            for before, after in ids.get(file.path, ()):
+                id = self._apply(before, after, id)
         except Overlap:
             raise SessionError(f"A chosen hunk of {file.path} builds on other uncommitted changes. {advice}") from None
+        return Entry(mode, id)
 
-    async def _store_filtered(self, chosen: Sequence[ChosenFile]) -> dict[str, tuple[str, str]]:
-        """Each file's id without and with its chosen hunks, after git's filters and its rules for line ends."""
+    async def _store_filtered(self, chosen: Sequence[ChosenFile]) -> dict[str, list[tuple[str, str]]]:
+        """For each file, the ids before and after its hunks and then each correction, once git has filtered them."""
         steps = []
-        for file, hunks, content in chosen:
-            for version in (without_hunks(content or b"", hunks), content or b""):
+        for file, hunks, content, corrections in chosen:
+            versions = [without_hunks(content or b"", hunks), content or b""]
+            versions += [version for each in corrections for version in (each.before, each.after)]
+            for version in versions:
                 steps.append(self._with_input(version, "hash-object", "-w", f"--path={file.path}", "--stdin"))
-        ids = await self._printed(steps, {}) if steps else []
-        return {each.file.path: (ids[2 * number], ids[2 * number + 1]) for number, each in enumerate(chosen)}
+        ids = iter(await self._printed(steps, {}) if steps else [])
+        return {each.file.path: [(next(ids), next(ids)) for _ in range(1 + len(each.corrections))] for each in chosen}
 
     def _apply(self, before: str, after: str, target: str) -> str:
         """Like `apply_change`, on ids. '' is no file."""

@@ -18,6 +18,7 @@ from sentinel_tui.clipping import clipped, name_some
 from sentinel_tui.errors import SessionError
 from sentinel_tui.printable import printable
 from sentinel_tui.review.commit import CommitOutcome, commit_hunks, files_of
+from sentinel_tui.review.commit_index import Correction
 from sentinel_tui.review.commit_message import suggested_message
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
@@ -68,6 +69,7 @@ class CommitDialog(ModalScreen[bool]):
         self._scroll = VerticalScroll(self.report, can_focus=False)
         self._worker: Worker[None] | None = None
         self._output = ""
+        self._corrections: list[Correction] = []
         self._is_committed = False
         self.stage: Stage = "writing"
 
@@ -124,6 +126,7 @@ class CommitDialog(ModalScreen[bool]):
                 self._review,
                 self._hunks,
                 self.message.text,
+                corrections=self._corrections,
                 may_run_uncontained=may_run_uncontained,
                 on_output=self._add_output,
             )
@@ -152,10 +155,11 @@ class CommitDialog(ModalScreen[bool]):
             _drafts.pop(str(self._workspace.root), None)
             self._show("done", Text("\n").join([*parts, prose(f"Committed {outcome.commit[:7]}.", palette.success)]))
         else:
-            # Another try from here would leave out what the hooks have just corrected.
-            stage: Stage = "done" if outcome.hooks_changed_files else "writing"
-            failed = prose("Nothing was committed. Your message is kept.", palette.error)
-            self._show(stage, Text("\n").join([*parts, failed]))
+            self._corrections += outcome.corrections
+            failed = "Nothing was committed."
+            if self._corrections:
+                failed += " Commit again to include the hook's corrections."
+            self._show("writing", Text("\n").join([*parts, prose(failed, palette.error)]))
 
     def _show(self, stage: Stage, report: Text) -> None:
         self.stage = stage
