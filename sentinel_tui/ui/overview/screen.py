@@ -49,7 +49,7 @@ class OverviewScreen(Screen[None]):
     AUTO_FOCUS = ""
     DEFAULT_CSS = """
     OverviewScreen TextCanvas { height: 1; text-wrap: nowrap; text-overflow: ellipsis; }
-    OverviewScreen #heading { margin: 1 1 0 2; }
+    OverviewScreen #heading { height: 2; padding: 1 1 0 2; }
     OverviewScreen CursorList { height: 1fr; overflow: hidden scroll; }
     OverviewScreen #details { height: 6; padding: 0 2; border-top: solid $border-blurred; }
     OverviewScreen #note { height: auto; padding: 0 2; text-wrap: wrap; }
