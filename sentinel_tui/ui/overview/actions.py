@@ -57,8 +57,8 @@ class OverviewActions:
 
     async def clean_up(self, row: Row) -> None:
         tree = self._worktree_of(row)
-        if is_in_use(self._workspace, tree):
-            raise SessionError(f"A session is open in {tree.root}. Close it first.")
+        if is_in_use(self._workspace, tree) or any(tab.root == tree.root for tab in self._tabs.all):
+            raise SessionError(f"A session or a tab is open in {tree.root}. Close it first.")
         left = await asyncio.to_thread(leftovers_of, tree)
         size = await asyncio.to_thread(size_of, tree)
         meaning = f"{tree.root} takes {size / 1e6:,.1f} MB, and holds {left.describe()}."
