@@ -46,7 +46,8 @@ class CommitDialog(ModalScreen[bool]):
     DEFAULT_CSS = """
     CommitDialog { align: center middle; background: $background 70%; }
     CommitDialog > Vertical {
-        width: 100; max-width: 100%; height: auto; padding: 0 1; border: round $primary; background: $background;
+        width: 100; max-width: 100%; height: auto; max-height: 100%;
+        padding: 0 1; border: round $primary; background: $background;
     }
     CommitDialog TextArea, CommitDialog TextArea:focus { height: 7; border: round $secondary; background: $background; }
     CommitDialog VerticalScroll { height: auto; max-height: 50vh; }
@@ -62,8 +63,10 @@ class CommitDialog(ModalScreen[bool]):
 
     def __init__(self, workspace: Workspace, review: Review, hunks: Sequence[Hunk]) -> None:
         super().__init__()
-        self._workspace, self._review, self._hunks = workspace, review, hunks
-        self._files = files_of(review, hunks)
+        self._workspace, self._review = workspace, review
+        self._left_out = [each.path for each in files_of(review, hunks) if each.private]
+        self._hunks = [each for each in hunks if each.path not in self._left_out]
+        self._files = files_of(review, self._hunks)
         self.message = TextArea(_drafts.get(str(workspace.root)) or suggested_message(workspace, self._files))
         self.report, self._hints = Static(), Static()
         self._scroll = VerticalScroll(self.report, can_focus=False)
@@ -85,7 +88,10 @@ class CommitDialog(ModalScreen[bool]):
     def on_mount(self) -> None:
         self.message.cursor_blink = False
         self.message.move_cursor((0, len(self.message.document.get_line(0))))
-        self._show("writing", Text())
+        note = ""
+        if self._left_out:
+            note = f"Left out, as ignored or secret: {name_some(self._left_out, MAX_NAMED)}."
+        self._show("writing", prose(note, palette_of(self).warning))
 
     def on_text_area_changed(self) -> None:
         safe = printable(self.message.text)
