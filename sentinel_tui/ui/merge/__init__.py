@@ -1,0 +1,1 @@
+"""Landing a worktree from the app."""
