@@ -21,6 +21,7 @@ SUBCOMMANDS = {
     "inbox": "list and answer the questions that a loop has parked",
     "ledger": "list, add, remove and import the rules that answer for you",
     "log": "print every decision of a session, with its reason",
+    "merge": "land a session's worktree in the tree that it came from, or open a pull request",
     "moved": "bring this repository's rules, checkpoints and sessions over from its old path",
     "run": "work on a task unattended, in rounds, until a check passes or a limit is reached",
     "sessions": "list, search or export sessions, or show where each stands",

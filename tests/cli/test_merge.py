@@ -6,7 +6,7 @@ import pytest
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.worktrees import merging
-from sentinel_tui.worktrees.making import make_worktree
+from sentinel_tui.worktrees.making import add_worktree
 from sentinel_tui.worktrees.merge_plan import plan_merge
 from tests.support.command import run_sentinel
 from tests.support.repo import git, write_files
@@ -18,7 +18,7 @@ def tree(repo, workspace):
     git(repo, "config", "user.email", "person@example.com")
     commit(repo, {".gitignore": "*.log\n"}, "Ignore logs")
     workspace.prepare()
-    return make_worktree(workspace)
+    return add_worktree(workspace)
 
 
 def commit(root, files, message):
