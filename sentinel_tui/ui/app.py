@@ -153,6 +153,12 @@ class SentinelApp(App[None]):
     def action_overview(self) -> None:
         self.push_screen(self._overview())
 
+    def action_merge(self) -> None:
+        from sentinel_tui.ui.merge.flow import offer_merge
+
+        if not any(worker.group == "merge" for worker in self.workers):
+            self.run_worker(offer_merge(self.tabs, self.workspace, self.tabs.front.root), group="merge")
+
     async def action_new_tab(self) -> None:
         try:
             self.tabs.require_free_tab()

@@ -46,16 +46,16 @@ class TreeGit:
         self.root, self.own, self.common = root, Path(folders[0]), Path(folders[-1])
         self._environment = environment
         self._folder = self.own
-        self._overrides: list[str] = []
         rows = self.run("config", "-z", "--list").split("\0")[:-1]
-        self.settings = {name: value for name, _, value in (row.partition("\n") for row in rows)}
-        self._overrides = list(_without_programs(self.settings))
+        self.settings: dict[str, str] = {name: value for name, _, value in (row.partition("\n") for row in rows)}
 
     def run(self, *arguments: str, stdin: str = "", statuses: tuple[int, ...] = (0,)) -> str:
+        # `git config` runs nothing, and must report the settings as they are.
+        if arguments[0] != "config":
+            arguments = (*_without_programs(self.settings), *arguments)
         try:
             done = run_git(
                 self._folder,
-                *self._overrides,
                 *arguments,
                 work_tree=self.root,
                 user_config=True,

@@ -25,6 +25,7 @@ COMMANDS = (
     Command("/new", "new_task", "start a new task, with nothing granted"),
     Command("/tab", "app.new_tab", "open another session in a new tab"),
     Command("/sessions", "app.overview", "every session and loop of this repository"),
+    Command("/merge", "app.merge", "land this worktree, or open a pull request"),
     Command("/close", "close_tab", "close this tab; its session can be resumed"),
     Command("/export", "export", "save this session as Markdown"),
     Command("/find", "search", "search the transcript, folded output too"),

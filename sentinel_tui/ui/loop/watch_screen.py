@@ -13,6 +13,7 @@ from sentinel_tui.ui.widgets.help import HelpScreen
 
 TAB_BINDINGS = (
     Binding("ctrl+s", "app.overview", "every session and loop", priority=True, id="overview"),
+    Binding("f4", "app.merge", "land its worktree", priority=True, id="merge"),
     Binding("ctrl+n", "app.new_tab", "a new tab", priority=True, id="new_tab"),
     Binding("f5,ctrl+pageup", "step_tab(-1)", "the previous tab", priority=True, id="previous_tab"),
     Binding("f6,ctrl+pagedown", "step_tab(1)", "the next tab", priority=True, id="next_tab"),

@@ -53,7 +53,7 @@ class OverviewActions:
     async def merge(self, row: Row) -> None:
         self._worktree_of(row)
         await self.open(row)
-        await self._tabs.front.screen.run_action("merge")
+        await self._app.run_action("merge")
 
     async def clean_up(self, row: Row) -> None:
         tree = self._worktree_of(row)

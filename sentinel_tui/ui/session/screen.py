@@ -64,6 +64,7 @@ class SessionScreen(Screen[None]):
         Binding("pageup", "page(-1)", "scroll up the card, or else the transcript", priority=True, id="page_up"),
         Binding("pagedown", "page(1)", "scroll down", priority=True, id="page_down"),
         Binding("ctrl+end", "latest", "jump to the latest", priority=True, id="latest"),
+        Binding("f4", "app.merge", priority=True, id="merge"),
         Binding("f7", "open_server", priority=True, id="open_server"),
         Binding("f8", "revoke", priority=True, id="revoke"),
         Binding("ctrl+p", "palette", "the command palette", priority=True, id="palette"),

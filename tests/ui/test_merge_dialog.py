@@ -1,0 +1,35 @@
+from sentinel_tui.workspace.workspace import Workspace
+from sentinel_tui.worktrees.making import add_worktree
+from tests.support.repo import git, write_files
+from tests.ui.screen import Replies, running
+
+
+async def test_a_conflict_goes_to_the_agent_and_then_the_work_lands(repo, workspace, environment):
+    git(repo, "config", "user.name", "Person")
+    git(repo, "config", "user.email", "person@example.com")
+    tree = add_worktree(workspace)
+    write_files(tree.root, {"README.md": "agent\n", "migrations/[red]2.sql": "SELECT 1;\n"})
+    write_files(repo, {"README.md": "person\n"})
+    git(repo, "commit", "-qam", "Move on")
+    script = Replies()
+    async with running(Workspace.find(tree.root, environment), script) as screen:
+        await screen.send("/merge")
+        await screen.see("hand it to the agent")
+        assert "migrations/[red]2.sql  new +1 -0  gated: a migration" in screen.text
+        await screen.press("enter")
+        await screen.see("Done.")
+        await screen.settled()
+        assert "git merge main" in script.heard[0]
+        assert not any("README" in typed for typed in script.preflights)
+
+        write_files(tree.root, {"README.md": "person\n"})
+        await screen.press("f4")
+        await screen.see("Enter merge")
+        await screen.press("shift+tab", "shift+tab")
+        await screen.see("Enter squash")
+        print(screen.text)
+        await screen.press("enter")
+        await screen.see("Removed the worktree")
+        await screen.until(lambda: [tab.root for tab in screen.app.tabs.all] == [repo])
+    assert (repo / "migrations/[red]2.sql").exists()
+    assert not tree.root.exists()
