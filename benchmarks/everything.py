@@ -19,6 +19,7 @@ from screens import FIRST_FRAME, seed, started
 from sentinel_tui.agents.script import Reply, is_preflight, proposal
 from sentinel_tui.cli.main import SUBCOMMANDS
 from sentinel_tui.workspace.workspace import Workspace
+from sentinel_tui.worktrees.making import add_worktree
 from tests.support.model_server import ModelServer
 
 HERE = Path(__file__).parent
@@ -74,6 +75,12 @@ class Project:
         subprocess.run([SENTINEL, "ledger", "add", "make"], capture_output=True, check=True, **where)
         return milliseconds(partial(self.sentinel, "moved", old))
 
+    def merge(self):
+        """Of a new worktree with one changed file."""
+        tree = add_worktree(self.workspace)
+        (tree.root / "p0/m0/f1.py").write_text("landed = True\n")
+        return milliseconds(partial(self.sentinel, "merge", tree.name, "--dry-run"))
+
     def frame(self, sign, *words):
         with started(self.workspace, SENTINEL, *words, sign=sign) as (_, took):
             return took
@@ -110,6 +117,7 @@ class Project:
             "run, one round": ours("run", "Greet", "--until", "true", *self.agent),
             "spend": ours("spend"),
             "inbox": ours("inbox"),
+            "merge --dry-run": self.merge,
             "moved": self.move,
             "watch, whole screen": partial(self.frame, "Greet", "watch"),
             "demo, whole screen": partial(self.frame, "scripted", "demo"),

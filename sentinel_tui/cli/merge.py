@@ -20,7 +20,9 @@ from sentinel_tui.worktrees.records import find_worktree
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", nargs="?", default="", help="a session or a worktree; by default the latest")
+    parser.add_argument(
+        "id", metavar="ID", nargs="?", default="", help="a session or a worktree; by default the latest"
+    )
     methods = parser.add_mutually_exclusive_group()
     for flag, method, about in (
         ("--rebase", "rebase", "replay its commits on the branch"),

@@ -133,9 +133,7 @@ class MergeSteps:
     async def _advance_origin(self, commit: str) -> Landed:
         plan = self._plan
         label = merge_wording.heading(plan)
-        async with ContainedGit(
-            plan.source.origin, label, may_run_uncontained=self._may_run_uncontained
-        ) as git:
+        async with ContainedGit(plan.source.origin, label, may_run_uncontained=self._may_run_uncontained) as git:
             await asyncio.to_thread(self._require_origin_ready, commit)
             require(await git.run(*_MERGE, "--quiet", "--ff-only", commit), f"Updating {plan.target}")
             made = await git.finish(expected=commit)

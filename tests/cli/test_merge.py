@@ -48,7 +48,8 @@ def land(workspace, tree, method):
 
 def test_a_merge_lands_beside_your_work_with_hooks_contained_and_one_undo_takes_it_back(repo, environment, tree):
     commit(tree.root, {"src/app.py": "agent\n"}, "Change the app")
-    write_files(tree.root, {"new *.py": "new\n", "migrations/0002.sql": "DROP TABLE users;\n", ".envrc": "true\n"})
+    write_files(tree.root, {"new *.py": "new\n", "migrations/0002.sql": "DROP TABLE users;\n"})
+    write_files(tree.root, {".vscode/tasks.json": "{}\n"})
     commit(repo, {"README.md": "moved on\n", ".github/workflows/ci.yml": "name: new\n"}, "Move on")
     write_files(repo, {"Makefile": "staged\n", "notes": "untracked\n", "my.log": "ignored\n"})
     git(repo, "add", "Makefile")
@@ -62,6 +63,7 @@ def test_a_merge_lands_beside_your_work_with_hooks_contained_and_one_undo_takes_
     unasked = run_sentinel(repo, environment, "merge")
     assert (unasked.returncode, state(repo)) == (2, before)
     assert "gated: a migration" in unasked.stdout
+    assert ".vscode/tasks.json  new +1 -0  protected" in unasked.stdout
     done = run_sentinel(repo, environment, "merge", "--yes", "-m", "The rest")
     assert done.returncode == 0, done.stderr
     assert state(repo)[:3] == before[:3]
@@ -69,7 +71,7 @@ def test_a_merge_lands_beside_your_work_with_hooks_contained_and_one_undo_takes_
     assert git(repo, "log", "-1", "--format=%an %B", "HEAD^2").split() == ["Person", "The", "rest", "Hooked"]
     assert [(repo / name).read_text() for name in ("src/app.py", "new *.py")] == ["agent\n", "new\n"]
     assert not outside.exists()
-    assert not tree.root.exists()
+    assert not tree.root.exists(), done.stdout
 
     landed = state(repo)
     checkpoint = done.stdout.partition("checkpoint undo ")[2][:12]
