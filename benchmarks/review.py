@@ -51,11 +51,12 @@ def cpu_ms():
 
 
 def main(folder):
-    root, environment = folder / "project", {"PATH": os.environ["PATH"], "HOME": str(folder)}
+    root = folder / "project"
+    environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "SENTINEL_HOME": str(folder / "state")}
     root.mkdir()
 
     def run(*command):
-        subprocess.run(command, cwd=root, env=environment, check=True, stdout=subprocess.DEVNULL)
+        return subprocess.run(command, cwd=root, env=environment, check=True, capture_output=True).stdout
 
     run("git", "init", "-q")
     workspace = Workspace.find(root, environment)
@@ -66,6 +67,7 @@ def main(folder):
         "opening the review": lambda: open_review(workspace),
         "sentinel diff": lambda: run(sys.executable, "-m", "sentinel_tui", "diff"),
     }
+    assert jobs["sentinel diff"]().count(b"\n@@ ") == 2 * FILES
     times = {name: [] for name in jobs}
     for _ in range(ROUNDS):
         for name, job in jobs.items():

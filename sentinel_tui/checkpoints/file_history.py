@@ -76,7 +76,7 @@ def text_of(store: HistoryStore, entry: Entry | None, read: Callable[[bytes], by
 
 def untracked(data: bytes | None) -> Lines | None:
     """Its lines, with no authors."""
-    return None if data is None else [TrackedLine(text) for text in line_history.split(data)]
+    return None if data is None else list(map(TrackedLine, line_history.split(data)))
 
 
 def replay(store: HistoryStore, touches: Sequence[Touch]) -> FileState:

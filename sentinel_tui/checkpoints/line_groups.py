@@ -1,10 +1,11 @@
 """Picks the lines that a set of checkpoints changed, and groups them into hunks."""
 
 from collections.abc import Container
+from itertools import accumulate
 from typing import NamedTuple
 
 from sentinel_tui.checkpoints.hunks import Line, Mark
-from sentinel_tui.checkpoints.line_history import Lines, TrackedLine, ended
+from sentinel_tui.checkpoints.line_history import Lines, TrackedLine, ended, present
 
 CONTEXT = 3
 NOT_TRACKED = -1
@@ -73,14 +74,10 @@ class Numbering:
 
     def __init__(self, lines: Lines, changed: Container[int]) -> None:
         self._lines = lines
-        self._present: list[int] = []
-        self._numbers: list[tuple[int, int]] = []
-        old_number = 1
-        for index, line in enumerate(lines):
-            self._numbers.append((len(self._present) + 1, old_number))
-            if not line.removed_by:
-                self._present.append(index)
-            old_number += bool(line.removed_by) == (index in changed)
+        self._present = present(lines)
+        in_new = [not line.removed_by for line in lines]
+        in_old = [is_in_new != (index in changed) for index, is_in_new in enumerate(in_new)]
+        self._numbers = list(zip(accumulate(in_new, initial=1), accumulate(in_old, initial=1), strict=True))
 
     def rows(self, group: Group) -> tuple[tuple[Line, ...], list[int]]:
         """The hunk's lines, and the index of the tracked line that each changes."""

@@ -1,5 +1,6 @@
 """`sentinel diff`: the agents' changes that still stand, hunk by hunk."""
 
+import gc
 import json
 import sys
 from argparse import ArgumentParser, Namespace
@@ -32,6 +33,7 @@ def run(arguments: Namespace) -> int:
         raise UsageError("--base needs a branch, a tag or a commit.")
     if arguments.turn is not None and arguments.turn < 1:
         raise UsageError("Turns are counted from 1.")
+    gc.disable()  # A review makes many objects and no garbage.
     workspace, session = here(), ""
     if arguments.base:
         workspace.prepare()
