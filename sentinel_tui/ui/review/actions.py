@@ -97,7 +97,7 @@ class ReviewActions:
             self._say("Reverted. The timeline, or sentinel checkpoint redo, brings it back.")
         self._view.load(stays=True)
 
-    def comment(self) -> None:
+    async def comment(self) -> None:
         """Edits the comment under the cursor, or begins one."""
         view = self._view
         if view.comments_here and not view.pane.has_range:
@@ -106,9 +106,9 @@ class ReviewActions:
             comment = view.document.blank_comment(view.pane.chosen_lines)
         else:
             comment = Comment(self._path, text="", typed="")
-        self._write(comment, draft_of(comment))
+        await self._write(comment, draft_of(comment))
 
-    def _write(self, comment: Comment, draft: MessageDraft) -> None:
+    async def _write(self, comment: Comment, draft: MessageDraft) -> None:
         async def save(written: MessageDraft | None) -> None:
             if written is None:
                 return
@@ -116,17 +116,33 @@ class ReviewActions:
                 await self._state.save_comment(replace(comment, text=written.text, typed=written.typed))
             except SessionError as error:
                 self._view.notify(prose(str(error)).plain, severity="error", markup=False)
-                self._write(comment, written)
+                self._view.run_worker(self._write(comment, written))
                 return
             self._view.pane.set_range(is_on=False)
             self._view.redraw()
 
-        self._view.app.push_screen(CommentDialog(f"Comment on {comment.place}", draft), save)
+        # Waited for, so that words typed at once reach the dialog.
+        await self._view.app.push_screen(CommentDialog(f"Comment on {comment.place}", draft), save)
 
     async def drop_comment(self) -> None:
         if not self._view.comments_here:
             raise SessionError("There is no comment on this line.")
         await self._state.remove_comments(self._view.comments_here)
+
+    def drop_all_comments(self) -> None:
+        """Also those on files that are no longer shown."""
+        comments = self._state.comments
+        if not comments:
+            raise SessionError("There is no comment.")
+
+        async def drop(is_agreed: bool | None) -> None:
+            if is_agreed:
+                with self._view.showing_errors():
+                    await self._state.remove_comments(comments)
+                self._view.redraw()
+
+        words = [prose(f"{each.place}: {each.text}") for each in comments]
+        self._view.app.push_screen(ConfirmDialog(f"Delete {count(len(comments), 'comment')}?", "delete", words), drop)
 
     def send(self, then: Callable[[str], object]) -> None:
         """`then` gets the host's sentence, once the comments are sent."""

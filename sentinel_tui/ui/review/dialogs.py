@@ -35,10 +35,6 @@ class CommentDialog(ModalScreen[MessageDraft | None]):
     """Ends with the comment, which knows its typed words from its pasted ones."""
 
     AUTO_FOCUS = "Composer"
-    DEFAULT_CSS = """
-    CommentDialog { align-vertical: bottom; background: $background 0%; }
-    CommentDialog .hints { background: $background; }
-    """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", id="comment_close")]
 
     def __init__(self, title: str, draft: MessageDraft) -> None:
@@ -51,6 +47,7 @@ class CommentDialog(ModalScreen[MessageDraft | None]):
         yield self._hints
 
     def on_mount(self) -> None:
+        self.set_focus(self.composer)
         self.composer.placeholder = "What should the agent change here?"
         self.composer.add(self._draft)
         hints = ("Enter", "keep the comment"), ("Ctrl+J", "new line"), (key_for(self, "dismiss"), "cancel")
@@ -66,7 +63,6 @@ class ConfirmDialog(ModalScreen[bool]):
     """Shows all that would happen, and ends with True if the person agrees."""
 
     DEFAULT_CSS = """
-    ConfirmDialog { background: $background; }
     ConfirmDialog DiffView { height: 1fr; padding: 0 1; border: round $primary; border-title-color: $primary; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [

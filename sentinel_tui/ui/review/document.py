@@ -4,8 +4,12 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from sentinel_tui.checkpoints.hunks import NO_NEWLINE, Choice, Hunk
+from sentinel_tui.printable import printable
 from sentinel_tui.review.comments import Comment
 from sentinel_tui.ui.timeline.diff import DiffPainter, Line, pieces
+
+COMPARED_CHARACTERS = 100
+"""A comment keeps only the start of a long line."""
 
 
 class FileDocument:
@@ -97,11 +101,18 @@ class FileDocument:
         )
 
     def line_of(self, comment: Comment) -> int:
-        """The line that a comment stands under. If that has changed since, the first heading."""
-        matches = [
-            index
-            for index, line in enumerate(self.painter.lines)
-            if line.kind == "code" and line.number == comment.last and (line.sign == "-") == comment.is_on_removed
-        ]
-        own = (index for index in matches if self.hunk_at(index).id == comment.hunk)
-        return next(own, next(iter(matches), 0))
+        """The line that a comment stands under, also after it has moved. If it has gone, the first heading."""
+        lines = self.painter.lines
+        if not comment.quoted:
+            return 0
+        start = comment.quoted[-1][:COMPARED_CHARACTERS]
+        matches = (index for index, line in enumerate(lines) if line.number and _quoted_start(line) == start)
+
+        def distance(index: int) -> tuple[bool, int]:
+            return self.hunk_at(index).id != comment.hunk, abs(lines[index].number - comment.last)
+
+        return min(matches, key=distance, default=0)
+
+
+def _quoted_start(line: Line) -> str:
+    return printable(line.sign + line.text[:COMPARED_CHARACTERS].rstrip("\r"))[:COMPARED_CHARACTERS]

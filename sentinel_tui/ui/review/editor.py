@@ -4,7 +4,8 @@ import asyncio
 import os
 import shlex
 import signal
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,18 +36,26 @@ async def edit_at(app: App[Any], root: Path, path: str, number: int, environment
         raise SessionError(f"{path} is reached through a link, so the editor would change another file.")
     if not file.is_file():
         raise SessionError(f"{path} is not there to edit.")
-    problem = ""
     try:
-        with app.suspend():
-            try:  # An error that left this block would leave the app suspended.
-                if status := await _run(editor_command(editor, file, number), environment):
-                    problem = f"{editor} ended with status {status}."
-            except (OSError, ValueError) as error:
-                problem = f"Cannot edit with {editor}: {error}. Check VISUAL and EDITOR."
+        with _suspended(app):
+            status = await _run(editor_command(editor, file, number), environment)
     except SuspendNotSupported:
-        problem = "This terminal cannot be handed to an editor."
-    if problem:
-        raise SessionError(problem)
+        raise SessionError("This terminal cannot be handed to an editor.") from None
+    except (OSError, ValueError) as error:
+        raise SessionError(f"Cannot edit with {editor}: {error}. Check VISUAL and EDITOR.") from error
+    if status:
+        raise SessionError(f"{editor} ended with status {status}.")
+
+
+@contextmanager
+def _suspended(app: App[Any]) -> Iterator[None]:
+    """Textual's own stays suspended after an error or a cancellation."""
+    with ExitStack() as stack:
+        stack.enter_context(app.suspend())
+        try:
+            yield
+        finally:
+            stack.close()
 
 
 async def _run(command: list[str], environment: Mapping[str, str]) -> int:

@@ -120,15 +120,14 @@ class DiffPane(Scroller):
                 rows += self._painter.draw(lines[0], width, console, palette)
         for line in lines:
             rows += [row for text in self._words(line) for row in strips(console, text, width)]
-        pointer = "  "
+        rows = rows or [Strip([])]
+        pointers = ["┃ " if index in self._chosen_rows else "  "] * len(rows)
         if index == self._cursor:
-            pointer = "▸ "
-        elif index in self._chosen_rows:
-            pointer = "┃ "
+            # A heading begins with an empty row.
+            first = next((place for place, row in enumerate(rows) if row.text.strip()), 0)
+            pointers[: first + 1] = ["  "] * first + ["▸ "]
         style = Style(color=palette.primary, bold=True)
-        first, *rest = rows or [Strip([])]
-        beside_rest = pointer.replace("▸", "┃")
-        return [Strip([Segment(pointer, style), *first]), *(Strip([Segment(beside_rest, style), *row]) for row in rest)]
+        return [Strip([Segment(pointer, style), *row]) for pointer, row in zip(pointers, rows, strict=True)]
 
     def _suits_two_sides(self) -> bool:
         if self._wants_side_by_side is None:

@@ -1,12 +1,13 @@
 """The review screen: its keys, its bar and its hints. It needs no live session."""
 
 from collections.abc import Awaitable
+from dataclasses import replace
+from time import monotonic
 from typing import ClassVar
 
 from rich.text import Text
-from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.screen import ModalScreen
 
 from sentinel_tui.checkpoints.hunks import LAST_TURN
@@ -16,6 +17,7 @@ from sentinel_tui.ui.keys import action_hints, key_for, key_name, own_bindings
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.review import wording
 from sentinel_tui.ui.review.actions import ReviewActions
+from sentinel_tui.ui.review.bindings import KEYS
 from sentinel_tui.ui.review.host import Place, ReviewHost
 from sentinel_tui.ui.review.state import ReviewState
 from sentinel_tui.ui.review.view import ReviewView
@@ -24,65 +26,23 @@ from sentinel_tui.ui.widgets.text_canvas import TextCanvas
 from sentinel_tui.workspace.workspace import Workspace
 
 TICK_SECONDS = 1.0
-KEYS: list[BindingType] = [
-    Binding("down,j", "step(1)", "the next line", id="review_down"),
-    Binding("up,k", "step(-1)", "the line before", id="review_up"),
-    Binding("pagedown", "page(1)", "scroll down", id="review_page_down"),
-    Binding("pageup", "page(-1)", "scroll up", id="review_page_up"),
-    Binding("home", "edge(-1)", "the file's first line", id="review_top"),
-    Binding("end", "edge(1)", "the file's last line", id="review_bottom"),
-    Binding("n", "hunk(1)", "the next hunk", id="review_next_hunk"),
-    Binding("p", "hunk(-1)", "the hunk before", id="review_previous_hunk"),
-    Binding("right,l", "file(1)", "the next file", id="review_next_file"),
-    Binding("left,h", "file(-1)", "the file before", id="review_previous_file"),
-    Binding("slash", "find", "find a file by name", id="review_find"),
-    Binding("enter", "unfold", "show a folded file, or fold it again", id="review_unfold"),
-    Binding("v", "range", "begin or drop a range of lines", id="review_range"),
-    Binding("shift+down", "extend(1)", "extend the range down", id="review_extend_down"),
-    Binding("shift+up", "extend(-1)", "extend the range up", id="review_extend_up"),
-    Binding("space", "mark(False)", "mark the hunk as reviewed, and go on", id="review_mark"),
-    Binding("m", "mark(True)", "mark the file as reviewed, and go on", id="review_mark_file"),
-    Binding("r", "revert(False)", "revert the hunk, or the range", id="review_revert"),
-    Binding("R", "revert(True)", "revert the file", id="review_revert_file"),
-    Binding("c", "comment", "comment on the line, range or hunk, or edit a comment", id="review_comment"),
-    Binding("x", "drop_comment", "delete the comment", id="review_drop_comment"),
-    Binding("s", "send", "send all comments as one prompt", id="review_send"),
-    Binding("a", "choose(False)", "choose the hunk for a commit", id="review_choose"),
-    Binding("A", "choose(True)", "choose the file for a commit", id="review_choose_file"),
-    Binding("C", "commit", "commit what is chosen, or else everything", id="review_commit"),
-    Binding("e", "edit", "open $EDITOR at the line", id="review_edit"),
-    Binding("t", "transcript", "show the hunk's step in the transcript", id="review_transcript"),
-    Binding("1", "scope('turn')", "the last turn", id="review_turn"),
-    Binding("2", "scope('session')", "the whole session", id="review_session"),
-    Binding("3", "scope('new')", "what is new since your last review", id="review_new"),
-    Binding("4", "scope('branch')", "the branch against its base", id="review_branch"),
-    Binding("left_square_bracket", "turn(-1)", "an earlier turn", id="review_earlier_turn"),
-    Binding("right_square_bracket", "turn(1)", "a later turn", id="review_later_turn"),
-    Binding("o", "own_edits", "show or leave out your own edits", id="review_own_edits"),
-    Binding("w", "layout", "side by side, or one column", id="review_layout"),
-    Binding("f", "file_list", "hide or show the file list", id="review_file_list"),
-    Binding("g", "reload", "read the changes again", id="review_reload"),
-    Binding("question_mark,f1", "help", "this page", id="review_help"),
-    Binding("escape,q,f2", "close", "drop the range, or go back", id="review_close"),
-]
+NOTE_SECONDS = 6
 
 
 class ReviewScreen(ModalScreen[None]):
     """One session's changes, hunk by hunk."""
 
     AUTO_FOCUS = ""
-    DEFAULT_CSS = """
-    ReviewScreen { background: $background; }
-    ReviewScreen #note { height: auto; max-height: 4; padding: 0 2; }
-    """
-    BINDINGS: ClassVar[list[BindingType]] = KEYS
+    DEFAULT_CSS = "ReviewScreen #note { height: auto; max-height: 4; padding: 0 2; }"
+    # With priority each key is handled before the next is read, so words typed just after `c` reach the comment.
+    BINDINGS: ClassVar[list[BindingType]] = [replace(each, priority=True) for each in KEYS]
 
     def __init__(self, workspace: Workspace, session: str, host: ReviewHost, scope: ScopeName = "session") -> None:
         super().__init__()
         self.state, self._host = ReviewState(workspace, session, scope), host
         self.view = ReviewView(self.state, self._show, self._fail)
         self._actions = ReviewActions(self.view, host, self._say)
-        self._note, self._note_is_error = "", False
+        self._note, self._note_is_error, self._noted_at = "", False, 0.0
         self._bar = TextCanvas("scopes", lambda palette, *_: self._bar_text(palette), "bar")
         self._notes = TextCanvas("note", lambda palette, *_: self._note_text(palette))
         self._hints = TextCanvas("keys", lambda _palette, width, _: self._hints_text(width), "hints")
@@ -101,22 +61,19 @@ class ReviewScreen(ModalScreen[None]):
     def on_unmount(self) -> None:
         self.state.close()
 
-    def on_key(self, _event: events.Key) -> None:
-        self.view.has_moved = self.state.review is not None
-        if self._note:
-            self._say("")
-
     async def _tick(self) -> None:
+        if monotonic() > self._noted_at + NOTE_SECONDS:
+            self._note = ""
         with self.view.showing_errors():
             await self.state.check_for_changes()
         self._show()
 
     def _say(self, note: str) -> None:
-        self._note, self._note_is_error = note, False
+        self._note, self._note_is_error, self._noted_at = note, False, monotonic()
         self._show()
 
     def _fail(self, problem: str) -> None:
-        self._note, self._note_is_error = problem, True
+        self._note, self._note_is_error, self._noted_at = problem, True, monotonic()
         self._show()
 
     def _show(self) -> None:
@@ -202,12 +159,15 @@ class ReviewScreen(ModalScreen[None]):
     async def action_commit(self) -> None:
         await self._attempt(self._actions.commit())
 
-    def action_comment(self) -> None:
-        with self.view.showing_errors():
-            self._actions.comment()
+    async def action_comment(self) -> None:
+        await self._attempt(self._actions.comment())
 
     async def action_drop_comment(self) -> None:
         await self._attempt(self._actions.drop_comment())
+
+    def action_drop_all_comments(self) -> None:
+        with self.view.showing_errors():
+            self._actions.drop_all_comments()
 
     def action_send(self) -> None:
         def leave(sentence: str) -> None:
@@ -220,7 +180,8 @@ class ReviewScreen(ModalScreen[None]):
 
     def action_edit(self) -> None:
         # In a worker, so that the app goes on handling its sessions' events.
-        self.run_worker(self._actions.edit(), group="editor")
+        if not any(worker.group == "editor" for worker in self.workers):
+            self.run_worker(self._actions.edit(), group="editor")
 
     def action_transcript(self) -> None:
         with self.view.showing_errors():

@@ -34,6 +34,7 @@ TITLE_MARGIN = 4
 class ReviewView(Container):
     """Shows one file at a time. The pane has either `document`, or a sentence in its place."""
 
+    SCOPED_CSS = False  # The class `wide` is the screen's.
     DEFAULT_CSS = """
     ReviewView { height: 1fr; }
     ReviewView CursorList { height: auto; max-height: 4; overflow-x: hidden; background: $surface; }
@@ -59,8 +60,7 @@ class ReviewView(Container):
         self.pane = DiffPane(self._words, self._show_titles)
         self.document = FileDocument()
         self.file: ChangedFile | None = None
-        self.has_moved = False
-        """Once the person has pressed a key, a late change of order leaves their place alone."""
+        self._keeps_place = False
         self._sentence = ""
         self._comments: dict[int, list[Comment]] = {}
         self._requests = 0
@@ -72,6 +72,11 @@ class ReviewView(Container):
         if self.document.hunks and self.file and self.file.path == self.document.path:
             return self.document.hunk_at(self.pane.line)
         return None
+
+    @property
+    def _has_moved(self) -> bool:
+        """If so, a late change of order leaves the person's place alone."""
+        return self._keeps_place or bool(self.file and (self.list.cursor or self.pane.line))
 
     @property
     def comments_here(self) -> list[Comment]:
@@ -90,7 +95,7 @@ class ReviewView(Container):
 
     def load(self, *, stays: bool = False, place: Place | None = None) -> None:
         """Reads the review afresh. With `stays`, the cursor keeps its place."""
-        self.has_moved = stays
+        self._keeps_place = stays
         self.state.forget()
         if not stays:
             self.file = None
@@ -116,7 +121,7 @@ class ReviewView(Container):
         finally:
             care.cancel()
         if not is_in_order:
-            if self.has_moved and self.document.hunks:
+            if self._has_moved and self.document.hunks:
                 self.state.unfolded.add(self.document.path)
             await self._show_files()
         if self.state.reviewed:
@@ -128,7 +133,7 @@ class ReviewView(Container):
     async def _go_to(self, place: Place) -> None:
         paths = [each.path for each in self.state.files]
         if place.path in paths:
-            self.has_moved = True
+            self._keeps_place = True
             self.state.unfolded.add(place.path)
             await self.show_file(paths.index(place.path))
             for hunk, heading in zip(self.document.hunks, self.document.headings, strict=True):
@@ -145,7 +150,7 @@ class ReviewView(Container):
         if not paths:
             self.file = None
             self._say(wording.NOTHING[self.state.scope])
-        elif not self.has_moved:
+        elif not self._has_moved:
             await self.show_file(0)
         elif self.file and self.file.path in paths:
             await self.show_file(paths.index(self.file.path), stays=True)
@@ -214,7 +219,6 @@ class ReviewView(Container):
     def _on_file_clicked(self) -> None:
         files = self.state.files
         if self.list.cursor < len(files) and files[self.list.cursor] is not self.file:
-            self.has_moved = True
             self.run_worker(self.show_file(self.list.cursor))
 
     def _file_row(self, index: int, width: int) -> Text:
