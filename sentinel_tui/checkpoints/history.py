@@ -31,6 +31,7 @@ from sentinel_tui.repo.git import GitError
 from sentinel_tui.repo.worktrees import AgentWorktrees
 
 if TYPE_CHECKING:
+    from sentinel_tui.checkpoints.conflict_file import ConflictFile
     from sentinel_tui.checkpoints.git_changes import GitChange
     from sentinel_tui.checkpoints.ignored_scan import Guarded
     from sentinel_tui.checkpoints.planner import Planner
@@ -242,6 +243,21 @@ class History:
         with self._writing("work out the undo"):
             self._recorder.record_persons_edits(note)
             yield self._root, self._store
+
+    def conflict_files(self, plan: Plan) -> list["ConflictFile"]:
+        """Those of an undo's conflicts that the person can settle one by one."""
+        from sentinel_tui.checkpoints.conflicts import conflict_files
+
+        with self._writing("work out the conflicts"):
+            return conflict_files(self._root, self._store, plan)
+
+    def plan_settled(self, note: CheckpointMetadata, files: Sequence["ConflictFile"]) -> Plan:
+        """The undo whose plan had this `note`, with `files` as settled. What else is in conflict stays as it is."""
+        from sentinel_tui.checkpoints.conflicts import settled_plan
+
+        with self._writing("work out the undo"):
+            plan = self._planner(note, note.only or None, "keep").undo(self._store.find(note.undoes), note.kind)
+            return settled_plan(self._root, self._store, plan, files)
 
     def apply(self, plan: Plan) -> Checkpoint:
         """Changes the files as the plan says, all or none, and returns the checkpoint that records it."""

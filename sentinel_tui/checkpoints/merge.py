@@ -15,6 +15,7 @@ new stored tree: the working tree is not touched here.
 
 import os
 from collections.abc import Collection
+from typing import Literal
 
 from sentinel_tui.checkpoints.chunked_diffs import first_chunk, written_out
 from sentinel_tui.checkpoints.diffs import is_binary, readable
@@ -24,6 +25,8 @@ from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.trees import Entry, Tree, is_attached, is_kind, join, same, within
 from sentinel_tui.repo.classify import CACHES, is_secret_name
 from sentinel_tui.repo.git import run_git
+
+KEPT = "is kept as it is now"
 
 
 class Merge:
@@ -37,11 +40,14 @@ class Merge:
         *,
         overwrite: bool = False,
         attached: Collection[str] = (),
+        favour: Literal["ours", "theirs"] | None = None,
     ) -> None:
         """It touches `only` those paths, and none of the `kept`. With `overwrite`, `wanted` wins a conflict.
 
-        The `attached` paths stay as they are, since an attachment takes them back.
+        The `attached` paths stay as they are, since an attachment takes them back. Where lines of text conflict,
+        `favour` chooses those of `now` (ours) or of `wanted` (theirs).
         """
+        self._options = [f"--{favour}"] if favour else []
         self._attached = attached
         self._only = only
         self._kept = kept
@@ -93,7 +99,7 @@ class Merge:
         if not chosen and not any(within(other, [path]) for other in self._only or ()):
             return now
         if path in self._kept:
-            self._leave(path, "is kept as it is now")
+            self._leave(path, KEPT)
             return now
         if not chosen and is_kind(base, "uncovered") and now is None:
             base = None
@@ -184,7 +190,7 @@ class Merge:
         if any(is_binary(first_chunk(self._store, version)) for version in versions):
             return None
         with written_out(self._store, versions) as paths:
-            result = run_git(self._store.folder, "merge-file", *paths)
+            result = run_git(self._store.folder, "merge-file", *self._options, *paths)
             if not 0 <= result.returncode <= 127:  # up to there it counts conflicts
                 raise HistoryError(f"git could not merge: {result.stderr.decode(errors='replace').strip()}")
             if result.returncode:

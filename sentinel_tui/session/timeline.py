@@ -13,6 +13,7 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from sentinel_tui.checkpoints.auto_checkpoint import follow
+from sentinel_tui.checkpoints.conflict_file import ConflictFile
 from sentinel_tui.checkpoints.git_changes import GitChange
 from sentinel_tui.checkpoints.git_checkout import Checkout
 from sentinel_tui.checkpoints.git_discard import Discard
@@ -165,6 +166,12 @@ class Timeline:
 
     async def plan_redo(self, prefer: Prefer | None = None) -> Plan:
         return await self._plan(lambda note: self._history.plan_redo(note, prefer))
+
+    async def conflict_files(self, plan: Plan) -> list[ConflictFile]:
+        return await self._work(lambda: self._history.conflict_files(plan))
+
+    async def plan_settled(self, note: CheckpointMetadata, files: Sequence[ConflictFile]) -> Plan:
+        return await self._plan(lambda _: self._history.plan_settled(note, files))
 
     async def apply(self, plan: Plan) -> Checkpoint:
         async def apply_between_steps() -> Checkpoint:

@@ -8,14 +8,15 @@ from textual.content import Content
 from sentinel_tui.journal import events
 from sentinel_tui.ui.transcript.view import Transcript
 from sentinel_tui.ui.widgets.scroller import Pager, Scroller
+from sentinel_tui.workspace.workspace import Workspace
 
 
 class ActivityPane(Vertical):
     """Shows either the transcript or a page of text."""
 
-    def __init__(self) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__(id="activity")
-        self.transcript, self.page = Transcript(), Pager()
+        self.transcript, self.page = Transcript(workspace), Pager()
         self._shown: tuple[str, Text | None] | None = None
 
     def compose(self) -> ComposeResult:

@@ -65,7 +65,7 @@ class LoopScreen(WatchScreen):
         """`open_session` replaces this screen with the ordinary one, and raises SessionError."""
         super().__init__(tabs)
         self.workspace, self.remote, self._open_session = workspace, remote, open_session
-        self.progress, self.activity = LoopStatus(remote.meter()), ActivityPane()
+        self.progress, self.activity = LoopStatus(remote.meter()), ActivityPane(workspace)
         self.lineage = Lineage(team=bool(remote.options.team))
         self._review_host = ReviewHost(loop_sender(workspace, remote.id), self._show_call)
         self.chosen: int | None = None

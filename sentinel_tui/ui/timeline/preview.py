@@ -75,6 +75,11 @@ async def work_out(
     return Preview(_plan_words(plan, prefer, palette, key, can_force=can_force), diff, plan)
 
 
+def settled_preview(plan: Plan, palette: Palette, key: Callable[[str], str]) -> Preview:
+    words = [Text(f"The conflicts are as you settled them. {key('settle')} changes that.", palette.warning)]
+    return Preview(words + _plan_words(plan, None, palette, key, can_force=False), plan.diff, plan)
+
+
 async def _both_sides(timeline: Timeline, plan: Plan, restored: str) -> tuple[str, bool]:
     """For the files in conflict: the latest of the later changes, then what going back would do, if it can."""
     paths, undone = [conflict.path for conflict in plan.conflicts], plan.note.undoes
@@ -152,6 +157,7 @@ def _plan_words(
             choices = {
                 key("prefer('keep')"): keeps,
                 **({key("prefer('undo')"): "take the earlier version of these files"} if can_force else {}),
+                **({key("settle"): "choose hunk by hunk, or in your editor"} if can_force else {}),
                 key("dismiss"): "cancel",
             }
             words += [

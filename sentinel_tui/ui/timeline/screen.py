@@ -6,6 +6,7 @@ from functools import partial
 from time import monotonic
 from typing import ClassVar
 
+from msgspec.structs import replace
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
@@ -15,6 +16,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
+from sentinel_tui.checkpoints.conflict_file import ConflictFile
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError, Plan, Prefer
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal import events
@@ -25,7 +27,7 @@ from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import count, line, prose
 from sentinel_tui.ui.timeline.diff import DiffView, Line, parse
 from sentinel_tui.ui.timeline.listing import TimelineList
-from sentinel_tui.ui.timeline.preview import Mode, Preview, work_out
+from sentinel_tui.ui.timeline.preview import Mode, Preview, settled_preview, work_out
 
 REST_SECONDS, PASSING_SECONDS = 0.08, 0.2
 """A plan scans the tree, so for a row reached this soon after the last, it waits to see if the cursor rests."""
@@ -46,6 +48,7 @@ class TimelineScreen(ModalScreen[None]):
         Binding("y", "confirm", id="timeline_confirm"),
         Binding("k", "prefer('keep')", id="timeline_keep_later"),
         Binding("t", "prefer('undo')", id="timeline_prefer_undo"),
+        Binding("s", "settle", id="timeline_settle"),
         *(Binding(key, f"mode('{mode}')", id=f"timeline_{mode}") for mode, (key, _) in MODES.items()),
         Binding("pageup", "page(-1)", priority=True, id="timeline_page_up"),
         Binding("pagedown", "page(1)", priority=True, id="timeline_page_down"),
@@ -58,6 +61,10 @@ class TimelineScreen(ModalScreen[None]):
         self.prefer: Prefer | None = None
         self.shown = Preview(())
         self._checkpoints: dict[str, Checkpoint] = {}
+        self._conflicting: Plan | None = None
+        """The plan with conflicts for the chosen rows, if there is one."""
+        self._conflict_files: dict[object, ConflictFile] = {}
+        """By their path and versions, so that the choices last for as long as those do."""
         self._chosen_at = 0.0
         self._is_loaded = self._is_applying = False
         self.list, self.preview = TimelineList(session.id, self._choose), DiffView("preview")
@@ -106,6 +113,41 @@ class TimelineScreen(ModalScreen[None]):
     def action_prefer(self, prefer: Prefer) -> None:
         if self.prefer or (self.shown.plan and self.shown.plan.conflicts):
             self._choose(prefer, stays=True)
+
+    @work(exclusive=True, group="preview")
+    async def action_settle(self) -> None:
+        from sentinel_tui.ui.timeline.settle import SettleScreen
+
+        plan, timeline = self._conflicting, self.session.timeline
+        if plan is None or self._is_applying:
+            return
+        try:
+            plan = replace(await timeline.plan_undo(plan.note.undoes, plan.note.only or None), note=plan.note)
+            found = await timeline.conflict_files(plan)
+        except HistoryError as error:
+            self._fail(error)
+            return
+        files = [self._conflict_files.setdefault((each.path, each.now, each.kept, each.taken), each) for each in found]
+        if files:
+            self.app.push_screen(SettleScreen(self.session.workspace, files), partial(self._settled, plan, files))
+        else:
+            self.notify("None of these conflicts can be settled by hunk.")
+
+    def _settled(self, plan: Plan, files: list[ConflictFile], goes_on: bool | None) -> None:
+        if goes_on:
+            self._say(self._waiting() or Text("Working it out…"))
+            self._work_out_settled(plan, files)
+
+    @work(exclusive=True, group="preview")
+    async def _work_out_settled(self, conflicting: Plan, files: list[ConflictFile]) -> None:
+        self._conflicting = conflicting
+        try:
+            plan = await self.session.timeline.plan_settled(conflicting.note, files)
+        except HistoryError as error:
+            self._fail(HistoryError(f"{error} Press {key_for(self, 'settle')} to settle it again."))
+            return
+        preview = settled_preview(plan, palette_of(self), partial(key_for, self.list))
+        self._show(preview, await asyncio.to_thread(parse, preview.diff))
 
     def action_confirm(self) -> None:
         if (plan := self.shown.plan) and self.shown.can_apply:
@@ -157,7 +199,7 @@ class TimelineScreen(ModalScreen[None]):
         if self.mode == "redo" and not stays:
             self.mode = "undo"  # A redo belongs to no row.
         is_passing, self._chosen_at = monotonic() - self._chosen_at < PASSING_SECONDS, monotonic()
-        self.prefer = prefer
+        self.prefer, self._conflicting = prefer, None
         self.preview.border_title = MODES[self.mode][1]
         if not self.list.rows:
             self._say(Text("Nothing to undo: there is no checkpoint yet."))
@@ -183,6 +225,8 @@ class TimelineScreen(ModalScreen[None]):
         except HistoryError as error:
             self._fail(error)
             return
+        if preview.plan and preview.plan.conflicts and preview.plan.note.undoes:
+            self._conflicting = preview.plan
         self._show(preview, await asyncio.to_thread(parse, preview.diff))
 
     async def _apply(self, plan: Plan) -> None:

@@ -1,6 +1,7 @@
 """One entry, as rows of a given width."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.segment import Segment
@@ -18,7 +19,10 @@ from sentinel_tui.ui.text import MAX_LINE, changed, count, line, prose
 from sentinel_tui.ui.transcript.entries import Content, Prompt, ReplyText, ToolUse, TranscriptEntry
 from sentinel_tui.ui.widgets.scroller import strips
 
-FOLDED_LINES = 3
+if TYPE_CHECKING:
+    from sentinel_tui.ui.transcript.edits import StepDiff
+
+FOLDED_LINES, FOLDED_DIFF_LINES = 3, 6
 PASSAGE_LINES, PASSAGE_CHARACTERS = 40, 4_000
 MAX_DEPTH_INDENT = 4
 ENDINGS = {
@@ -43,6 +47,8 @@ class Renderer:
         depth = min(entry.depth, MAX_DEPTH_INDENT)
         inner = Renderer(self.console, self.palette, self.width - 4 * depth, self.expanded)
         rows = inner.content(entry.content)
+        if entry.diff:
+            rows += inner._diff(entry.diff)
         if rows and not isinstance(entry.content, events.Checkpointed):
             rows = [Strip([]), *rows]
         if depth:
@@ -196,6 +202,29 @@ class Renderer:
         if note.kind == "step":
             return self._hang("  ◇ ", palette.muted, text)
         return [Strip([]), *self._hang("↶ " if note.undoes else "◇ ", palette.accent, text)]
+
+    def _diff(self, diff: "StepDiff") -> list[Strip]:
+        """Folded, it has the first changed lines and none of the unchanged ones."""
+        from sentinel_tui.ui.timeline.diff import DiffPainter
+
+        lines, hidden, palette = diff.lines, 0, self.palette
+        if not self.expanded:
+            changes = [each for each in lines if each.kind != "code" or each.sign != " "]
+            lines, hidden = changes[:FOLDED_DIFF_LINES], len(changes) - FOLDED_DIFF_LINES
+        painter, width = DiffPainter(lines), self.width - 4
+        rows: list[Strip] = []
+        for index, each in enumerate(lines):
+            if each.kind == "code":
+                wrapped = painter.draw(index, width, self.console, palette)
+                rows += wrapped if self.expanded else wrapped[:2]
+            else:
+                colour = palette.primary if each.kind == "file" else palette.muted
+                rows += strips(self.console, line(each.text, colour), width)
+        if hidden > 0:
+            rows += strips(self.console, line(f"… {count(hidden, 'more line')}", f"italic {palette.muted}"), width)
+        elif diff.is_cut:
+            rows += strips(self.console, line("… the timeline has the whole diff", f"italic {palette.muted}"), width)
+        return _beside(rows, "    ", palette.muted)
 
     def _hang(self, sign: str, colour: str, text: Text, *, repeat: bool = False) -> list[Strip]:
         return _beside(strips(self.console, text, self.width - len(sign)), sign, colour, repeat=repeat)

@@ -1,9 +1,13 @@
 """Folds a session's events into the entries that the transcript shows. Draws nothing."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from sentinel_tui.journal import events
 from sentinel_tui.policy.capabilities import Capability
+
+if TYPE_CHECKING:
+    from sentinel_tui.ui.transcript.edits import StepDiff
 
 LIVE_OUTPUT_KEPT = 8_000
 
@@ -61,6 +65,8 @@ class TranscriptEntry:
     """How many sub-agents deep."""
     version: int = 0
     """Rises with each change, so that drawn rows can be cached."""
+    diff: "StepDiff | None" = None
+    """For a step's checkpoint, once it has come into sight and been read."""
 
 
 class Entries:

@@ -1,5 +1,8 @@
 """The transcript widget."""
 
+import asyncio
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from rich.style import Style
@@ -7,14 +10,16 @@ from textual import events
 from textual.cache import LRUCache
 from textual.strip import Strip
 
-from sentinel_tui.journal.events import Event, Printed, Streamed
+from sentinel_tui.checkpoints.records import Checkpoint
+from sentinel_tui.journal.events import Checkpointed, Event, Printed, Streamed
 from sentinel_tui.printable import printable
 from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import count
 from sentinel_tui.ui.transcript.draw import Renderer
-from sentinel_tui.ui.transcript.entries import Entries, ReplyText
+from sentinel_tui.ui.transcript.entries import Entries, ReplyText, TranscriptEntry
 from sentinel_tui.ui.transcript.marks import Span, locate, marked, text_of
 from sentinel_tui.ui.widgets.scroller import Place, Scroller
+from sentinel_tui.workspace.workspace import Workspace
 
 ENTRIES_CACHED = 256
 STREAM_FRAME_SECONDS = 0.05
@@ -34,8 +39,12 @@ class Transcript(Scroller):
     MORE = "↓ newer below: {page}, or {latest} for the latest"
     FOLLOWS = True
 
-    def __init__(self) -> None:
+    def __init__(self, workspace: Workspace, blank: Callable[[str], str] | None = None) -> None:
+        """Diffs come from the history of `workspace`. `blank` is a live session's way to hide the secrets it knows."""
         super().__init__()
+        self._workspace, self._blank = workspace, blank
+        self._diffs_wanted: set[TranscriptEntry] = set()
+        self._reading = asyncio.Lock()
         self.entries = Entries()
         self.expanded = False
         self._frame_due = False
@@ -166,6 +175,7 @@ class Transcript(Scroller):
 
     def _plain(self, index: int, width: int) -> list[Strip]:
         entry = self.entries.all[index]
+        self._want_diff(entry)
         renderer = Renderer(self.app.console, palette_of(self), width, self.expanded or index == self._opened)
         cached = self._drawn.get(index)
         if cached is None or cached[0] != (renderer, entry.version):
@@ -173,3 +183,21 @@ class Transcript(Scroller):
             self._drawn.discard(index)
             self._drawn[index] = cached
         return cached[1]
+
+    def _want_diff(self, entry: TranscriptEntry) -> None:
+        if not isinstance(entry.content, Checkpointed) or entry in self._diffs_wanted:
+            return
+        self._diffs_wanted.add(entry)
+        checkpoint = entry.content.checkpoint
+        if checkpoint.note.kind == "step" and any(
+            each.lines_added or each.lines_removed for each in checkpoint.changes
+        ):
+            self.run_worker(partial(self._read_diff, entry, checkpoint), group="diffs")
+
+    async def _read_diff(self, entry: TranscriptEntry, checkpoint: Checkpoint) -> None:
+        from sentinel_tui.ui.transcript.edits import read_diff
+
+        async with self._reading:
+            entry.diff = await asyncio.to_thread(read_diff, self._workspace, checkpoint, self._blank)
+        entry.version += 1
+        self.redraw()
