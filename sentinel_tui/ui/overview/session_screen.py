@@ -49,7 +49,7 @@ class SessionWatchScreen(WatchScreen):
         """`resume` replaces this screen with the ordinary one, and raises SessionError."""
         super().__init__(tabs)
         self.workspace, self._follower, self._resume = workspace, follower, resume
-        self.transcript = Transcript()
+        self.transcript = Transcript(workspace)
         self._review_host = ReviewHost(show_call=self.transcript.show_call)
         self._meter = follower.meter()
         self._fold = StatusFold(has_check=False)
