@@ -1,6 +1,6 @@
 """A diff with line numbers, syntax colours and changed words. Only the stretch in sight is highlighted."""
 
-import json
+import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -98,10 +98,11 @@ def paired(lines: Sequence[Line]) -> list[tuple[int | None, int | None]]:
 def _path(both: str) -> str:
     second = both[len(both) // 2 + 1 :]
     if second.startswith('"'):
-        name = json.loads(second)
+        # Git escapes the bytes of a name as C does.
+        name = os.fsdecode(os.fsencode(second[1:-1]).decode("unicode_escape").encode("latin-1"))
     else:
         name = second
-    return str(name).removeprefix("b/")
+    return name.removeprefix("b/")
 
 
 @lru_cache(maxsize=1024)
