@@ -18,6 +18,7 @@ from sentinel_tui.ui.review.commit_dialog import CommitDialog
 from sentinel_tui.workspace.contained_git import NeedsConsent, StepRefused
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.repo import git, write_files
+from tests.support.tracing import traced_box
 
 CI = ".github/workflows/ci.yml"
 
@@ -27,7 +28,9 @@ def numbered(**changed):
 
 
 @pytest.fixture
-def changes(workspace):
+async def changes(workspace, tmp_path):
+    async with traced_box(workspace.root, workspace.environment, tmp_path):
+        pass  # It skips the test on a machine with no sandbox.
     (workspace.home / ".gitconfig").write_text("[user]\nname = Person\nemail = person@example.com\n")
     write_files(workspace.root, {"a.txt": numbered()})
     git(workspace.root, "add", "-A")
