@@ -146,12 +146,12 @@ def listing(paths: list[str]) -> str:
 
 
 def _without_programs(settings: Mapping[str, str]) -> Iterator[str]:
-    """Options that switch off each filter, and have each merge driver succeed. The real merge runs them contained."""
+    """Options that switch off each filter, and have each merge driver take the incoming file, so that it is listed."""
     for name in settings:
         if re.fullmatch(r"filter\..*\.(clean|smudge|process|required)", name):
             value = ""
         elif re.fullmatch(r"merge\..*\.driver", name):
-            value = "true"
+            value = "/bin/cp %B %A"
         else:
             continue
         if "=" in name:

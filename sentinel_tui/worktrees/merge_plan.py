@@ -2,6 +2,7 @@
 
 import os
 import re
+import textwrap
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Literal
@@ -20,6 +21,7 @@ from sentinel_tui.worktrees.merge_git import FileChange, TreeGit
 from sentinel_tui.worktrees.records import Worktree
 
 Method = Literal["merge", "rebase", "squash", "pull request"]
+MAX_SUBJECT = 72
 _SPARSE_SETTING = re.compile(r"core\.sparsecheckout(cone)?|index\.sparse")
 
 
@@ -88,7 +90,7 @@ class MergePlan(Struct, frozen=True):
         if len(self.subjects) == 1 and not self.uncommitted:
             return self.subjects[0]
         if self.source.session and self.source.session.title:
-            return self.source.session.title
+            return textwrap.shorten(self.source.session.title, MAX_SUBJECT, placeholder="…")
         return f"Land {self.branch or self.source.worktree.root.name}"
 
 

@@ -121,6 +121,14 @@ def test_what_stands_in_the_way_is_found_before_anything_changes(repo, workspace
         plan(workspace, tree)
 
 
+def test_a_file_with_a_merge_driver_is_listed_without_running_it(repo, workspace, tree):
+    git(repo, "config", "merge.mine.driver", "false")
+    commit(repo, {"README.md": "person\n", ".gitattributes": "README.md merge=mine\n"}, "Move on")
+    write_files(tree.root, {"README.md": "agent\n"})
+    planned = plan(workspace, tree)
+    assert ([file.path for file in planned.files], planned.conflicts) == (["README.md"], ())
+
+
 def test_a_failing_hook_leaves_both_trees_as_they_were(repo, workspace, tree):
     write_files(tree.root, {"one": "1\n"})
     commit(repo, {"README.md": "moved on\n"}, "Move on")

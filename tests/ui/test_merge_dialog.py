@@ -27,7 +27,6 @@ async def test_a_conflict_goes_to_the_agent_and_then_the_work_lands(repo, worksp
         await screen.see("Enter merge")
         await screen.press("shift+tab", "shift+tab")
         await screen.see("Enter squash")
-        print(screen.text)
         await screen.press("enter")
         await screen.see("Removed the worktree")
         await screen.until(lambda: [tab.root for tab in screen.app.tabs.all] == [repo])
