@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import ModalScreen, Screen
+from textual.screen import ModalScreen
+from textual.widget import Widget
 from textual.widgets import Static
 
 from sentinel_tui.journal.cards import Card, Choice
@@ -93,7 +94,7 @@ class CardDialog(ModalScreen[None]):
         self.card.body.page(direction)
 
 
-def confirm(screen: Screen[None], title: str, meaning: str, yes: str, then: Callable[[], object]) -> None:
+def confirm(screen: Widget, title: str, meaning: str, yes: str, then: Callable[[], object]) -> None:
     """Asks over `screen`, and calls `then` after a yes. `yes` is that choice's label."""
 
     def answer(_card: str, value: str, _text: str) -> None:
