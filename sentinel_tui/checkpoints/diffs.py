@@ -2,7 +2,7 @@
 
 import difflib
 import io
-import os
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -19,7 +19,6 @@ from sentinel_tui.repo.links import has_secret_link
 
 MAX_LINES_IN_PROCESS = 600
 """difflib is quadratic at worst, so longer comparisons go to git."""
-_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 
 
 def is_binary(data: bytes) -> bool:
@@ -165,19 +164,10 @@ def _without_header(diff: bytes) -> list[bytes]:
     return _lines(mark[1:] + rest)
 
 
-def quoted(path: str) -> str:
-    """As git writes a name in a patch."""
-    if path.isprintable() and '"' not in path and "\\" not in path:
+def _quoted(path: str) -> str:
+    if path.isprintable():
         return path
-    return '"' + "".join(map(_escaped, path)) + '"'
-
-
-def _escaped(character: str) -> str:
-    if character in _ESCAPES:
-        return _ESCAPES[character]
-    if character.isprintable():
-        return character
-    return "".join(f"\\{byte:03o}" for byte in os.fsencode(character))
+    return json.dumps(path)
 
 
 def git_mode(entry: Entry) -> str:
@@ -188,7 +178,7 @@ def git_mode(entry: Entry) -> str:
 
 def title(path: str) -> str:
     """The line that begins one file's part of a diff."""
-    return f"diff --git {quoted('a/' + path)} {quoted('b/' + path)}\n"
+    return f"diff --git {_quoted('a/' + path)} {_quoted('b/' + path)}\n"
 
 
 def _header(edit: Edit) -> str:
@@ -222,9 +212,9 @@ def _body(root: Path, store: HistoryStore, edit: Edit) -> str:
         return ""
     old = new = "/dev/null"
     if edit.old:
-        old = quoted("a/" + edit.path)
+        old = _quoted("a/" + edit.path)
     if edit.new:
-        new = quoted("b/" + edit.path)
+        new = _quoted("b/" + edit.path)
     text = b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
     return f"--- {old}\n+++ {new}\n{text.decode(errors='replace')}"
 

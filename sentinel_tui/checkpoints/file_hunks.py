@@ -11,7 +11,7 @@ from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
 from sentinel_tui.checkpoints import line_groups, line_history
-from sentinel_tui.checkpoints.diffs import git_mode, quoted
+from sentinel_tui.checkpoints.diffs import git_mode
 from sentinel_tui.checkpoints.file_history import MAX_TEXT_BYTES, FileState, Version, text_of
 from sentinel_tui.checkpoints.hunks import Author, ChangedFile, Hunk, HunkKind
 from sentinel_tui.checkpoints.line_groups import Group, Numbering
@@ -21,6 +21,7 @@ from sentinel_tui.repo.classify import holds_secret, is_secret_name
 from sentinel_tui.repo.links import has_secret_link
 
 ID_LENGTH = 12
+_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 _LENGTH_LETTERS = ascii_uppercase + ascii_lowercase
 
 
@@ -105,7 +106,7 @@ class FileHunks:
             return
         moved = self._earliest(lambda old, new: old.path != new.path)
         if moved and moved.path != path:
-            names = f"similarity index 100%\nrename from {quoted(moved.path)}\nrename to {quoted(path)}\n"
+            names = f"similarity index 100%\nrename from {_quoted(moved.path)}\nrename to {_quoted(path)}\n"
             yield self._whole("rename", moved, f"Renamed from {moved.path}", _title(moved.path, path) + names)
         was = self._earliest(lambda old, new: _permissions(old.entry) != _permissions(new.entry))
         if was and was.entry and was.entry.kind == entry.kind == "file" and was.entry.mode != entry.mode:
@@ -226,8 +227,23 @@ def _id(path: str, place: str, *content: bytes) -> str:
     return hashlib.sha256(b"\0".join([os.fsencode(path), place.encode(), *content])).hexdigest()[:ID_LENGTH]
 
 
+def _quoted(path: str) -> str:
+    """As git writes a name in a patch."""
+    if path.isprintable() and '"' not in path and "\\" not in path:
+        return path
+    return '"' + "".join(map(_escaped, path)) + '"'
+
+
+def _escaped(character: str) -> str:
+    if character in _ESCAPES:
+        return _ESCAPES[character]
+    if character.isprintable():
+        return character
+    return "".join(f"\\{byte:03o}" for byte in os.fsencode(character))
+
+
 def _title(old: str, new: str) -> str:
-    return f"diff --git {quoted('a/' + old)} {quoted('b/' + new)}\n"
+    return f"diff --git {_quoted('a/' + old)} {_quoted('b/' + new)}\n"
 
 
 def _header(path: str, old: Entry | None, new: Entry | None) -> str:
@@ -240,8 +256,8 @@ def _header(path: str, old: Entry | None, new: Entry | None) -> str:
 
 def _names(path: str, *, has_old: bool, has_new: bool) -> str:
     end = "\t" if " " in path else ""  # as git ends a name that holds a space
-    old = quoted("a/" + path) + end if has_old else "/dev/null"
-    new = quoted("b/" + path) + end if has_new else "/dev/null"
+    old = _quoted("a/" + path) + end if has_old else "/dev/null"
+    new = _quoted("b/" + path) + end if has_new else "/dev/null"
     return f"--- {old}\n+++ {new}\n"
 
 
