@@ -51,9 +51,11 @@ class OverviewActions:
         await self._tabs.front.screen.run_action("review")
 
     async def merge(self, row: Row) -> None:
-        self._worktree_of(row)
-        await self.open(row)
-        await self._app.run_action("merge")
+        from sentinel_tui.ui.merge.flow import offer_merge
+
+        tree = self._worktree_of(row)
+        if not any(worker.group == "merge" for worker in self._app.workers):
+            self._app.run_worker(offer_merge(self._tabs, self._workspace, tree.root), group="merge")
 
     async def clean_up(self, row: Row) -> None:
         tree = self._worktree_of(row)
