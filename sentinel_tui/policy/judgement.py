@@ -33,6 +33,7 @@ from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.types import SEVERITY, Segment, Touch
 
 _CHECK_ALLOWED = "You gave it as the loop's check."
+_SETUP_ALLOWED = "You approved it as the worktree's set-up."
 
 
 class Judgement:
@@ -86,7 +87,8 @@ class Judgement:
             if ledger.problem:
                 reason = f"The check may not run, since a deny rule in a broken ledger may cover it. {ledger.problem}"
                 return Verdict("refuse", reading.grade, reason)
-        allowed = Verdict("allow", "run", _CHECK_ALLOWED, code=own.code, by="person")
+        reason = _SETUP_ALLOWED if reading.call.tool == "setup" else _CHECK_ALLOWED
+        allowed = Verdict("allow", "run", reason, code=own.code, by="person")
         is_unconfined = own.profile is not None and not own.profile.guards_gates
         if not context.has_sandbox or (own.is_allowed and not is_unconfined):
             return structs.replace(allowed, profile=own.profile, writes=own.writes)
