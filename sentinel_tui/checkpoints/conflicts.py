@@ -35,8 +35,8 @@ def conflict_files(root: Path, store: HistoryStore, plan: Plan) -> list[Conflict
     unmerged = {*keeping.conflicts, *(path for each in commits for path in each.checkpoint.note.contested)}
     files = []
     for conflict in plan.conflicts:
-        versions = (store.trees.entry(tree, conflict.path) for tree in (now.tree, kept, taken))
-        file = ConflictFile(conflict.path, conflict.why, *versions)
+        present, if_kept, if_taken = (store.trees.entry(tree, conflict.path) for tree in (now.tree, kept, taken))
+        file = ConflictFile(conflict.path, conflict.why, present, if_kept, if_taken)
         if file.path in unmerged:
             file.kept = file.now
         edit = Edit(file.path, file.kept, file.taken)

@@ -165,7 +165,7 @@ class ReviewActions:
         self._view.app.push_screen(ConfirmDialog(title, "send", words), send)
 
     async def edit(self) -> None:
-        from sentinel_tui.ui.review.editor import edit_at
+        from sentinel_tui.ui.file_editor import edit_at
 
         view, number = self._view, 1
         if view.hunk:

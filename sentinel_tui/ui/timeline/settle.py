@@ -14,9 +14,9 @@ from textual.widgets import Static
 
 from sentinel_tui.checkpoints.conflict_file import Choice, ConflictFile, ConflictHunk
 from sentinel_tui.errors import SessionError
+from sentinel_tui.ui.file_editor import edit_at
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.review.editor import edit_at
 from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.timeline.diff import DiffView, Line, pieces
 from sentinel_tui.workspace.workspace import Workspace

@@ -2,11 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 from rich.style import Style
-from textual import events
+from textual import events, work
 from textual.cache import LRUCache
 from textual.strip import Strip
 
@@ -192,8 +191,9 @@ class Transcript(Scroller):
         if checkpoint.note.kind == "step" and any(
             each.lines_added or each.lines_removed for each in checkpoint.changes
         ):
-            self.run_worker(partial(self._read_diff, entry, checkpoint), group="diffs")
+            self._read_diff(entry, checkpoint)
 
+    @work(group="diffs")
     async def _read_diff(self, entry: TranscriptEntry, checkpoint: Checkpoint) -> None:
         from sentinel_tui.ui.transcript.edits import read_diff
 

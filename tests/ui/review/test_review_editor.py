@@ -4,8 +4,8 @@ import pytest
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.review.comments import Comment
+from sentinel_tui.ui.file_editor import edit_at, editor_command
 from sentinel_tui.ui.review.dialogs import draft_of
-from sentinel_tui.ui.review.editor import edit_at, editor_command
 
 
 @pytest.mark.parametrize(
