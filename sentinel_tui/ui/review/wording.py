@@ -125,7 +125,9 @@ def concern_text(concern: Concern, palette: Palette) -> Text:
     text = prose(f"! {concern.reason}", f"bold {palette.warning}")
     if concern.line:
         text.append(f" (line {concern.line:,})", f"not bold {palette.muted}")
-    return Text("\n").join([text, *(prose(f"  {each}", palette.warning) for each in concern.details)])
+    return Text("\n").join(
+        [text, *(prose(f"  {each}", palette.warning) for each in concern.details if each not in concern.reason)]
+    )
 
 
 def comment_text(comment: Comment, palette: Palette) -> Text:
