@@ -27,6 +27,8 @@ SPELLINGS = {"esc": "escape", "return": "enter", "pgup": "pageup", "pgdn": "page
 SAME_BYTE = {"ctrl+i": "tab", "ctrl+m": "enter", "ctrl+h": "backspace"}
 MESSAGE_KEYS = ("enter", "tab", "shift+tab", "ctrl+j", "shift+enter", "alt+enter", "up", "down", "backspace")
 """The message box and the cards take these without a binding."""
+WITHOUT_F2 = {"review": "ctrl+d", "loop_review": "d", "watch_review": "d"}
+"""Settings written before the review had F2 may give that key to another action. The review then makes way."""
 
 
 class Bound(Struct, frozen=True):
@@ -72,6 +74,8 @@ def checked_keymap(workspace: Workspace, table: Mapping[str, str | list[str]]) -
     bound = bindings()
     actions = sorted({each.binding.id for each in bound if each.binding.id})
     keymap: dict[str, list[str]] = {}
+    if any(action not in WITHOUT_F2 and _has_f2(given) for action, given in table.items()):
+        table = {**WITHOUT_F2, **table}
     for action, given in table.items():
         try:
             if action not in actions:
@@ -93,6 +97,12 @@ def checked_keymap(workspace: Workspace, table: Mapping[str, str | list[str]]) -
         except ValueError as error:
             raise config_fault(workspace, ["keys", action], str(error)) from error
     return {action: ",".join(keys) for action, keys in keymap.items()}
+
+
+def _has_f2(given: str | list[str]) -> bool:
+    if isinstance(given, str):
+        given = [given]
+    return any(key.strip().lower() == "f2" for key in given)
 
 
 def _key(text: str) -> str:
