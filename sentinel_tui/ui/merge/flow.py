@@ -65,7 +65,7 @@ async def _finish(tabs: Tabs, source: MergeSource, landed: Landed) -> None:
     if tab and tab.is_front and len(tabs.all) > 1:
         tabs.close_front()
     news = "\n".join([merge_wording.success(source, landed.commit, landed.checkpoint), *landed.warnings, fate])
-    if isinstance(tabs.front, Tab):
+    if tabs.all and isinstance(tabs.front, Tab) and tabs.front.screen.is_active:
         tabs.app.call_later(tabs.front.screen.call_after_refresh, tabs.front.view.tell, "info", news)
     else:
         tabs.app.notify(printable(news), markup=False, timeout=NOTE_SECONDS)

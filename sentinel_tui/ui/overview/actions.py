@@ -54,6 +54,9 @@ class OverviewActions:
         from sentinel_tui.ui.merge.flow import offer_merge
 
         tree = self._worktree_of(row)
+        if tab := next((tab for tab in self._tabs.all if tab.root == tree.root), None):
+            # Landing closes that tab, which must not happen beneath the overview.
+            self._tabs.bring_forward(tab)
         if not any(worker.group == "merge" for worker in self._app.workers):
             self._app.run_worker(offer_merge(self._tabs, self._workspace, tree.root), group="merge")
 
