@@ -74,8 +74,7 @@ def checked_keymap(workspace: Workspace, table: Mapping[str, str | list[str]]) -
     bound = bindings()
     actions = sorted({each.binding.id for each in bound if each.binding.id})
     keymap: dict[str, list[str]] = {}
-    if any(action not in WITHOUT_F2 and _has_f2(given) for action, given in table.items()):
-        table = {**WITHOUT_F2, **table}
+    table = {**_making_way(bound, table), **table}
     for action, given in table.items():
         try:
             if action not in actions:
@@ -97,6 +96,13 @@ def checked_keymap(workspace: Workspace, table: Mapping[str, str | list[str]]) -
         except ValueError as error:
             raise config_fault(workspace, ["keys", action], str(error)) from error
     return {action: ",".join(keys) for action, keys in keymap.items()}
+
+
+def _making_way(bound: list[Bound], table: Mapping[str, str | list[str]]) -> dict[str, str]:
+    takers = {action for action, given in table.items() if _has_f2(given)}
+    places = {each.place for each in bound if each.binding.id in takers}
+    displaced = {each.binding.id for each in bound if each.place in places or EVERYWHERE in places}
+    return {action: key for action, key in WITHOUT_F2.items() if action in displaced}
 
 
 def _has_f2(given: str | list[str]) -> bool:

@@ -109,6 +109,7 @@ async def test_a_fault_is_named_before_a_session_starts(workspace, name, text, m
 def test_keys_can_be_swapped_and_used_again_on_another_screen(workspace):
     table = {"timeline": "ctrl+l", "ledger": "ctrl+z", "loop_stop": "y"}
     assert checked_keymap(workspace, {**table, "loop_pause": ["!", "F2"]}) == {
+        "loop_review": "d",
         **table,
         "loop_pause": "exclamation_mark,f2",
     }
