@@ -4,7 +4,7 @@ from sentinel_tui.journal.events import Prompted, Unparked
 from sentinel_tui.loop.progress import LoopProgress
 
 
-def test_only_a_yes_or_a_message_since_the_last_prompt_calls_for_another_round():
+def test_any_answer_since_the_last_prompt_calls_for_another_round():
     progress = LoopProgress()
     seen = []
     for event in (
@@ -15,4 +15,4 @@ def test_only_a_yes_or_a_message_since_the_last_prompt_calls_for_another_round()
     ):
         progress.hear(event)
         seen.append(progress.has_answer_to_act_on)
-    assert seen == [False, True, False, True]
+    assert seen == [True, True, False, True]
