@@ -15,7 +15,7 @@ from sentinel_tui.journal.store import Journal
 from sentinel_tui.printable import printable
 from sentinel_tui.review.changes import Changes
 from sentinel_tui.workspace.workspace import Workspace
-from sentinel_tui.worktrees.records import workspace_to_resume
+from sentinel_tui.worktrees.records import sessions_from, workspace_to_resume, worktrees_of
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -45,7 +45,18 @@ def run(arguments: Namespace) -> int:
             _print(changes.review(scope), as_json=arguments.json)
     except HistoryError as error:
         raise SessionError(str(error)) from error
+    if not (arguments.base or arguments.session):
+        _mention_newer_session(workspace)
     return 0
+
+
+def _mention_newer_session(workspace: Workspace) -> None:
+    if not any(each.origin == workspace.root for each in worktrees_of(workspace)):
+        return
+    with closing(Journal(workspace.journal_file)) as journal:
+        latest = next(iter(sessions_from(workspace, journal)), None)
+    if latest and latest.root != workspace.root:
+        print(f"The latest session worked in a worktree: sentinel diff --session {latest.id}", file=sys.stderr)
 
 
 def _session(workspace: Workspace, name: str) -> tuple[Workspace, str]:

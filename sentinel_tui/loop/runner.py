@@ -119,6 +119,7 @@ class Loop:
             self._bus.notice("warning", f"Sentinel has no sandbox here. {self._session.commands.why_no_sandbox}")
         is_passing = True
         if self._check:
+            await self._session.set_up_worktree()
             await self._check.prepare(self._session.monitor, self._session.minter)
             is_passing = await self._passes(self._progress.rounds)
             if self._progress.check and not is_passing and (missing := NOT_FOUND.search(self._progress.check.output)):

@@ -44,7 +44,11 @@ class CommandRunner:
     @cached_property
     def environment(self) -> Mapping[str, str]:
         """For all that the session starts. It marks processes for the reaper, which its first use starts."""
-        return {**self._workspace.environment, **self.reaper.start(self._heartbeat)}
+        environment = {**self._workspace.environment, **self.reaper.start(self._heartbeat)}
+        if self.why_no_sandbox and "SENTINEL_PORT" in environment:
+            # With no sandbox, all worktrees share the machine's ports.
+            environment["PORT"] = environment["SENTINEL_PORT"]
+        return environment
 
     async def open(self) -> None:
         try:

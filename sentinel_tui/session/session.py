@@ -250,6 +250,11 @@ class Session:
             await asyncio.gather(self.commands.open(), self.timeline.open(), self.minter.open())
             self._is_open = True
 
+    async def set_up_worktree(self) -> None:
+        """Runs a new worktree's set-up command, or asks about it. Each turn does this too."""
+        if self._setup:
+            self.notes.add(await self._setup.before_turn())
+
     async def start(self) -> None:
         """Opens the session and starts the agent. A fault is shown, and the next prompt tries again."""
         if not self._is_closed:
@@ -363,8 +368,7 @@ class Session:
         if not may_go_on:
             raise BudgetReached
         turn.is_counted = True
-        if self._setup:
-            self.notes.add(await self._setup.before_turn())
+        await self.set_up_worktree()
         self.minter.start_preflight(prompt.typed, self.lifecycle.agent.complete)
         await self.budget_enforcer.let_preflight_go_first(self.minter.wait_for_preflight)
         if not self.kind.enforces.every_call:

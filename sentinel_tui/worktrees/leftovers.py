@@ -73,6 +73,15 @@ def digest_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def submodule_digest(folder: Path) -> str:
+    """Changes with any file, commit or ref there. The index is left out, since `git status` rewrites it."""
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*")):
+        if path.parts[-2:] != (".git", "index"):
+            digest.update(os.fsencode(f"{path}\0{path.lstat().st_mode}\0{digest_of(path)}\0"))
+    return digest.hexdigest()
+
+
 def _unlanded_commits(tree: Worktree) -> int:
     folder, tips = tree.origin / ".git", [f"--branches={tree.branch[:-1]}[{tree.branch[-1]}]"]
     if tree.git_folder.exists():
@@ -86,10 +95,11 @@ def _unlanded_commits(tree: Worktree) -> int:
 
 
 def _uncommitted(tree: Worktree) -> tuple[str, ...]:
-    # git would look into a submodule with the submodule's own settings, so any content there counts as work.
+    # git would look into a submodule with the submodule's own settings, so its content is compared instead.
     options = ("--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
     paths = [entry[3:] for entry in git_list(tree.git_folder, tree.root, "status", *options)]
-    paths += [path for path in submodules(tree.git_folder, tree.root) if any((tree.root / path).glob("*"))]
+    filled = [path for path in submodules(tree.git_folder, tree.root) if any((tree.root / path).glob("*"))]
+    paths += [path for path in filled if tree.copied.get(path) != submodule_digest(tree.root / path)]
     return tuple(paths)
 
 

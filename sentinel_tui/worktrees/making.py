@@ -1,5 +1,6 @@
 """Makes a worktree and a branch for a session."""
 
+import os
 from pathlib import Path
 from secrets import token_hex
 from time import time
@@ -11,6 +12,7 @@ from sentinel_tui.repo.files import open_locked
 from sentinel_tui.repo.git import own_git_folder
 from sentinel_tui.workspace.workspace import Workspace
 from sentinel_tui.worktrees.copying import copy_ignored
+from sentinel_tui.worktrees.filling import fill_large_files, fill_submodules
 from sentinel_tui.worktrees.plumbing import git
 from sentinel_tui.worktrees.records import Worktree, record_file, worktrees_of
 from sentinel_tui.worktrees.removal import hold, remove
@@ -28,7 +30,9 @@ def add_worktree(origin: Workspace) -> Worktree:
     try:
         with hold(origin, tree):
             git(tree.git_folder, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD", tree=tree.root)
-            tree = replace(tree, copied=copy_ignored(origin.root, tree.root))
+            fill_large_files(tree, origin.environment.get("PATH", os.defpath))
+            filled = fill_submodules(tree.git_folder, tree.root, origin.root)
+            tree = replace(tree, copied=filled | copy_ignored(origin.root, tree.root))
             tree.save(origin)
     except BaseException as error:
         remove(origin, tree, is_confirmed=True)

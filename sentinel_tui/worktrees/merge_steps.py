@@ -7,6 +7,7 @@ the result. Git does that beside unrelated staged work, which it refuses for a r
 import asyncio
 import os
 import shlex
+from time import time
 
 from msgspec import Struct
 
@@ -19,6 +20,8 @@ from sentinel_tui.worktrees.merge_plan import MergePlan, overlaps
 
 MAX_OUTPUT = 4000
 LANDED_REFS = "refs/sentinel/landed"
+LANDED_KEPT = 20
+LANDED_SECONDS = 30 * 24 * 3600
 # The branch's own settings could otherwise stash the person's work, or stop before the commit.
 _MERGE = ("merge", "--no-autostash", "--no-squash", "--no-overwrite-ignore", "--no-stat")
 
@@ -139,6 +142,7 @@ class MergeSteps:
             made = await git.finish(expected=commit)
         # An undo in the origin must not leave the work without a ref, once its own branch has gone.
         await asyncio.to_thread(self._origin.run, "update-ref", f"{LANDED_REFS}/{commit[:12]}", commit)
+        await asyncio.to_thread(prune_landed_refs, self._origin)
         return Landed(commit, made[-1].id, tuple(git.warnings))
 
     def _require_origin_ready(self, commit: str) -> None:
@@ -151,6 +155,15 @@ class MergeSteps:
 
     async def _head(self) -> str:
         return await asyncio.to_thread(self._worktree.commit_id, "HEAD")
+
+
+def prune_landed_refs(origin: TreeGit) -> None:
+    """Deletes old refs whose work the branch holds. That of an undone landing may be the only one, so it stays."""
+    options = ("--merged=HEAD", "--sort=-committerdate", "--format=%(committerdate:unix) %(refname)")
+    rows = [line.split() for line in origin.run("for-each-ref", *options, LANDED_REFS).splitlines()]
+    old = [name for date, name in rows[LANDED_KEPT:] if int(date) < time() - LANDED_SECONDS]
+    if old:
+        origin.run("update-ref", "--no-deref", "--stdin", stdin="".join(f"delete {name}\n" for name in old))
 
 
 def require(result: GitResult, action: str) -> None:

@@ -7,14 +7,14 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.repo.git import GitError, run_git
 
 
-def git(git_folder: Path, *arguments: str, tree: Path | None = None) -> str:
+def git(git_folder: Path, *arguments: str, tree: Path | None = None, stdin: bytes = b"") -> str:
     """Gives the output. Raises SessionError."""
     try:
         listed = run_git(git_folder, "config", "-z", "--name-only", "--get-regexp", r"^filter\.", user_config=True)
         filters = {name.rpartition(".")[0] for name in os.fsdecode(listed.stdout).split("\0") if name}
         keys = ("clean=", "smudge=", "process=", "required=false")
         switched_off = [word for name in filters for key in keys for word in ("-c", f"{name}.{key}")]
-        done = run_git(git_folder, *switched_off, *arguments, work_tree=tree, user_config=True)
+        done = run_git(git_folder, *switched_off, *arguments, work_tree=tree, user_config=True, stdin=stdin)
     except GitError as error:
         raise SessionError(str(error)) from error
     if done.returncode:

@@ -28,6 +28,7 @@ class Destination(Struct, frozen=True):
     gh: str
     warning: str
     """What the person agrees to."""
+    uses_lfs: bool
 
 
 def destination_of(plan: MergePlan) -> Destination:
@@ -47,7 +48,11 @@ def destination_of(plan: MergePlan) -> Destination:
         raise SessionError("A pull request needs GitHub's `gh`, which is not on PATH. Install it.")
     url = origin.run("remote", "get-url", "--push", remote)
     shown = Redactor(workspace.environment).widely(url)
-    return Destination(remote, url, gh, f"This pushes {plan.branch} to {remote} ({shown}). No undo takes that back.")
+    warning = f"This pushes {plan.branch} to {remote} ({shown}). No undo takes that back."
+    uses_lfs = "filter.lfs.clean" in origin.settings and any((origin.common / "lfs/objects").glob("*"))
+    if uses_lfs and (address := origin.run("config", "--file=.lfsconfig", "--get-regexp", "url$", statuses=(0, 1))):
+        warning += f" Git LFS files go where .lfsconfig says: {Redactor(workspace.environment).widely(address)!a}."
+    return Destination(remote, url, gh, warning, uses_lfs)
 
 
 async def open_pull_request(plan: MergePlan, steps: MergeSteps, message: str) -> str:
@@ -73,11 +78,16 @@ async def _run_push_hook(
     pushed = await asyncio.to_thread(worktree.commit_id, f"refs/remotes/{destination.remote}/{branch}")
     update = f"refs/heads/{branch} {commit} refs/heads/{branch} {pushed or '0' * len(commit)}"
     command = shlex.join([str(hook), destination.remote, destination.url])
-    require(await git.run_text(f"printf '%s\\n' {shlex.quote(update)} | {command}"), "The pre-push hook")
+    text = f"printf '%s\\n' {shlex.quote(update)} | {command}"
+    # The hook has no network, so Git LFS files are uploaded with the push.
+    require(await git.run_text(text, variables={"GIT_LFS_SKIP_PUSH": "1"}), "The pre-push hook")
 
 
 def _publish(plan: MergePlan, destination: Destination, commit: str, message: str) -> str:
     git = [git_program(_search_path(plan)), "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor="]
+    if destination.uses_lfs:
+        upload = ["lfs", "push", "--", destination.remote, commit]
+        _run(plan, [*git, *upload], "The work is committed, but its Git LFS files could not be uploaded")
     push = ["push", "--no-follow-tags", "--recurse-submodules=no", "--", destination.remote]
     _run(plan, [*git, *push, f"{commit}:refs/heads/{plan.branch}"], "The work is committed, but the push failed")
     title, _, body = message.partition("\n")

@@ -27,7 +27,7 @@ class Worktree(msgspec.Struct, frozen=True):
     made: float
     port: int = 0
     copied: dict[str, str] = {}
-    """The digest of each ignored file that came from the origin."""
+    """The digest of each ignored file and submodule that came from the origin."""
     is_set_up: bool = False
 
     def save(self, workspace: Workspace) -> None:

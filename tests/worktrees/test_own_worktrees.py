@@ -98,3 +98,16 @@ async def test_a_loop_parks_the_set_up(workspace):
         remote.answer(question.id, "once")
     await Loop(Session(inside, options, script=replies(), attended=False, resume=session.id), None).run()
     assert (inside.root / "port.db").exists()
+
+
+async def test_an_allowed_set_up_runs_before_a_loops_first_check(workspace):
+    inside = workspace_for(workspace, OPTIONS, None)
+    options = Options(loop=True, write=(".",), price=OPTIONS.price, until="test -f port.db || ! echo x >> early.db")
+    session = Session(inside, options, script=replies(), attended=False)
+    await Loop(session, "Go").run()
+    (inside.root / "early.db").unlink()
+    with closing(Remote(workspace)) as remote:
+        (question,) = remote.waiting()
+        remote.answer(question.id, "once")
+    ended = await Loop(Session(inside, options, script=replies(), attended=False, resume=session.id), None).run()
+    assert ended.outcome == "done" and not (inside.root / "early.db").exists()
