@@ -23,8 +23,10 @@ async def test_a_conflict_goes_to_the_agent_and_then_the_work_lands(repo, worksp
         assert not any("README" in typed for typed in script.preflights)
 
         write_files(tree.root, {"README.md": "person\n"})
+        screen.app.notify("An earlier note", timeout=60)
         await screen.press("f4")
         await screen.see("Enter merge")
+        assert not screen.app._notifications
         await screen.press("shift+tab", "shift+tab")
         await screen.see("Enter squash")
         await screen.press("enter")

@@ -29,6 +29,7 @@ async def offer_merge(tabs: Tabs, workspace: Workspace, root: Path) -> None:
         source = await asyncio.to_thread(merging.source_of, workspace, tree)
         idle = [tab.session_id for tab in tabs.sessions if not tab.view.is_busy]
         await asyncio.to_thread(merging.require_rest, source, idle)
+        tabs.app.clear_notifications()  # The last landing's note would cover the list of files.
         outcome = await tabs.app.push_screen_wait(MergeDialog(source, idle))
         for tab in tabs.sessions:
             tab.view.answering.disarm()
