@@ -69,12 +69,25 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
+def _tree_of(session: str) -> Workspace:
+    """This tree, or the worktree that the session worked in."""
+    workspace = here()
+    if not (session and workspace.journal_file.exists()):
+        return workspace
+    from sentinel_tui.worktrees.records import workspace_to_resume
+
+    found = workspace_to_resume(workspace, session)
+    if found.root != workspace.root:
+        print(printable(f"That session's checkpoints are in {found.root}."), file=sys.stderr)
+    return found
+
+
 class _Command:
     """One run of `sentinel checkpoint`, with a method for each action."""
 
     def __init__(self, arguments: Namespace) -> None:
         self._arguments = arguments
-        self._workspace = workspace = here()
+        self._workspace = workspace = _tree_of(arguments.session)
         if arguments.action not in ("list", "show"):
             workspace.prepare()
         self.history = History(workspace.root, workspace.history_folder, exclude=(workspace.state, workspace.config))
