@@ -8,6 +8,7 @@ from sentinel_tui.checkpoints import line_history
 from sentinel_tui.checkpoints.diffs import is_binary
 from sentinel_tui.checkpoints.line_history import Lines, TrackedLine
 from sentinel_tui.checkpoints.records import UNDO_KINDS, Change, Checkpoint
+from sentinel_tui.checkpoints.similar_files import pair_similar
 from sentinel_tui.checkpoints.store import Commit, HistoryStore
 from sentinel_tui.checkpoints.trees import Entry, is_kind, same
 
@@ -118,7 +119,7 @@ def _next_lines(lines: Lines | None, data: bytes | None, path: str, checkpoint: 
 
 
 def _renames(store: HistoryStore, before: Commit, commit: Commit) -> dict[str, str]:
-    """The old path of each file that moved with its contents unchanged."""
+    """The old path of each file that moved, with or without edits."""
     changes = [each for each in commit.checkpoint.changes if each.status != "changed" and not each.private]
     if len({each.status for each in changes}) < 2:
         return {}
@@ -126,9 +127,12 @@ def _renames(store: HistoryStore, before: Commit, commit: Commit) -> dict[str, s
     for change in changes:
         if change.status == "deleted" and change.covered and (entry := file_at(store, before.tree, change.path)):
             deleted.setdefault(entry.sha, []).append((change.path, entry))
-    renames = {}
+    renames, added = {}, {}
     for change in changes:
         entry = file_at(store, commit.tree, change.path) if change.status == "added" else None
         if entry and deleted.get(entry.sha) and same(deleted[entry.sha][0][1], entry):
             renames[change.path] = deleted[entry.sha].pop(0)[0]
-    return renames
+        elif entry and not change.generated:
+            added[change.path] = entry
+    left = dict(pair for pairs in deleted.values() for pair in pairs)
+    return renames | pair_similar(left, added, store.objects.read)

@@ -4,20 +4,16 @@ Making a History touches no disk. Each call imports and opens only what it needs
 frame, and `sentinel checkpoint list` prints, without loading the scanner or the planner.
 """
 
-import errno
-import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease, StepLeases, WriteSet
-from sentinel_tui.checkpoints.live_sessions import LiveSessions
+from sentinel_tui.checkpoints.history_access import HistoryAccess
+from sentinel_tui.checkpoints.leases import ANYWHERE, StepLease, WriteSet
 from sentinel_tui.checkpoints.records import (
     PERSONS_EDITS,
     Checkpoint,
@@ -25,58 +21,26 @@ from sentinel_tui.checkpoints.records import (
     HistoryError,
     Plan,
     Prefer,
-    describe_os_error,
 )
-from sentinel_tui.repo.git import GitError
 from sentinel_tui.repo.worktrees import AgentWorktrees
 
 if TYPE_CHECKING:
     from sentinel_tui.checkpoints.conflict_file import ConflictFile
     from sentinel_tui.checkpoints.git_changes import GitChange
-    from sentinel_tui.checkpoints.ignored_scan import Guarded
     from sentinel_tui.checkpoints.planner import Planner
-    from sentinel_tui.checkpoints.pruning import Pruner
-    from sentinel_tui.checkpoints.recorder import Recorder
-    from sentinel_tui.checkpoints.repository import Repository
     from sentinel_tui.checkpoints.store import Commit, HistoryStore
     from sentinel_tui.checkpoints.trees import Edit
-    from sentinel_tui.checkpoints.worktree import TreeWriter
 
 UNDO = CheckpointMetadata("undo")
 PathFilter = Sequence[str] | None
 """Files or folders, relative to the root. None is everything."""
 
 
-class History:
+class History(HistoryAccess):
     """The checkpoints of one tree. Every call blocks, and raises only HistoryError. Processes may share a store."""
 
-    def __init__(
-        self,
-        root: Path,
-        store: Path,
-        *,
-        exclude: Sequence[Path] = (),
-        progress: Callable[[int], object] = lambda files_read: None,
-        guarded: "Guarded | None" = None,
-    ) -> None:
-        """`exclude` names more that is never stored or undone, and `guarded` what is even in an ignored folder.
-
-        `progress` is called after each 1,000 files read.
-        """
-        self.leases = StepLeases(store)
-        self.has_deferred_edits = False
-        """Whether a large edit was ever left for a later checkpoint, because the history was full."""
-        self._sessions = LiveSessions(store)
-        self._guarded = guarded
-        self._given_root = root
-        self._folder = store
-        self._exclude = exclude
-        self._progress = progress
-        self._repositories: dict[str, Repository] = {}
-        """Outlives the scanner, which any error drops: each repository's excludes must be read only once."""
-        self._is_checked = False
-        """Whether the open store has been checked for what a power cut leaves."""
-        self._lock = threading.Lock()
+    has_deferred_edits = False
+    """Whether a large edit was ever left for a later checkpoint, because the history was full."""
 
     def take(self, note: CheckpointMetadata, *, scan: bool = False, whole: bool = False) -> Checkpoint | None:
         """Stores the tree as it is now. Returns None when no file changed, with two exceptions.
@@ -299,58 +263,12 @@ class History:
                 raise HistoryError("Nothing is watched before the first checkpoint.")
             return self._recorder.scanner.watcher.descriptor()
 
-    def close(self) -> None:
-        with self._lock:
-            self.leases.close()
-            self._sessions.close()
-            self._drop(save=True)
-
-    @cached_property
-    def _root(self) -> Path:
-        return self._given_root.resolve()
-
-    @cached_property
-    def _store(self) -> "HistoryStore":
-        from sentinel_tui.checkpoints.store import HistoryStore
-
-        return HistoryStore(self._folder.resolve())
-
-    @cached_property
-    def _pruner(self) -> "Pruner":
-        from sentinel_tui.checkpoints.pruning import Pruner
-
-        return Pruner(self._store, self._sessions)
-
-    @cached_property
-    def _tree_writer(self) -> "TreeWriter":
-        from sentinel_tui.checkpoints.worktree import TreeWriter
-
-        return TreeWriter(self._root, self._store)
-
-    @cached_property
-    def _recorder(self) -> "Recorder":
-        from sentinel_tui.checkpoints.recorder import Recorder
-        from sentinel_tui.checkpoints.scanner import Scanner
-
-        scanner = Scanner(
-            root=self._root,
-            store=self._store,
-            exclude=self._exclude,
-            progress=self._progress,
-            guarded=self._guarded,
-            repositories=self._repositories,
-        )
-        return Recorder(self._root, self._store, self.leases, scanner)
-
     def _make_room(self) -> None:
         """Also for the largest edit that did not fit, so that a later checkpoint can store it."""
         sizes = [status.st_size for status in self._recorder.scanner.deferred.values()]
         room = max(sizes, default=0)
         if not self._pruner.make_room(room) and sizes:
             self.has_deferred_edits = True
-
-    def _is_loaded(self, cached: str) -> bool:
-        return cached in vars(self)
 
     def _planner(self, note: CheckpointMetadata, paths: PathFilter, prefer: Prefer | None) -> "Planner":
         from sentinel_tui.checkpoints.planner import Planner
@@ -387,70 +305,3 @@ class History:
         before = self._store.commit(commits[-1].parent or commits[-1].sha)
         edits = self._store.trees.compare(before.tree, commits[0].tree)
         return [edit for edit in edits if paths is None or within(edit.path, paths)]
-
-    @contextmanager
-    def _writing(self, action: str) -> Iterator[None]:
-        with self._exclusive(action), self._locked_for_writing():
-            yield
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        """Locks the store too, since another process may be pruning. It makes no store."""
-        with self._exclusive("read the history"):
-            if not self._store.exists():
-                yield
-            elif self._store.is_writable:
-                with self._locked_for_writing():
-                    yield
-            else:
-                with self._store.locked():
-                    yield
-
-    @contextmanager
-    def _locked_for_writing(self) -> Iterator[None]:
-        """Keeps other processes out, and first repairs what a crash left."""
-        if not self._root.is_dir():
-            raise HistoryError(f"The folder {self._root} does not exist. If it moved, run Sentinel from there.")
-        with self._store.locked():
-            if not self._store.is_writable:
-                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(self._store.folder))
-            if not self._is_checked and self._store.is_torn():
-                self._store.fall_back()
-            self._is_checked = True
-            self._tree_writer.recover()
-            yield
-
-    @contextmanager
-    def _exclusive(self, action: str) -> Iterator[None]:
-        """Keeps other threads out, and turns any error into a HistoryError that names `action`."""
-        with self._lock:
-            try:
-                yield
-            except BaseException as error:
-                # The watcher's events may be spent and objects half written, so the next call starts from the disk.
-                self._drop(save=False)
-                if isinstance(error, HistoryError) or not isinstance(error, Exception):
-                    raise
-                raise HistoryError(f"Could not {action}: {self._cause(error)}.") from error
-
-    def _cause(self, error: Exception) -> str:
-        if isinstance(error, GitError):
-            return str(error).removesuffix(".")
-        if isinstance(error, OSError) and not self._is_missing_part(error):
-            return describe_os_error(error, self._folder)
-        return f"the history in {self._folder} seems damaged ({error}). Move that folder away to start a new one"
-
-    def _is_missing_part(self, error: OSError) -> bool:
-        is_missing = error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR)
-        return is_missing and self._folder.resolve() in Path(str(error.filename)).parents
-
-    def _drop(self, *, save: bool) -> None:
-        """Closes and forgets the store and all that was built on it."""
-        with suppress(Exception):  # gitdb reads a damaged pack even to close it, and has no one error for that
-            if self._is_loaded("_recorder"):
-                self._recorder.close(save=save)
-            if self._is_loaded("_store"):
-                self._store.objects.close()
-        for cached in ("_root", "_store", "_pruner", "_tree_writer", "_recorder"):
-            vars(self).pop(cached, None)
-        self._is_checked = False

@@ -1,14 +1,17 @@
 """Compares the tree with the commit at which the branch left a git ref, and credits each line from the history."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from sentinel_tui.checkpoints import line_history
 from sentinel_tui.checkpoints.file_history import FileState, Version, text_of, untracked
+from sentinel_tui.checkpoints.git_conversion import LineEndings, blob_id, lfs_pointer
 from sentinel_tui.checkpoints.line_diff import differences
 from sentinel_tui.checkpoints.line_history import Lines, TrackedLine
 from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.checkpoints.similar_files import pair_similar
 from sentinel_tui.checkpoints.store import HistoryStore
 from sentinel_tui.checkpoints.trees import Entry, join
 from sentinel_tui.repo.git import own_git_folder, run_git
@@ -34,8 +37,9 @@ class Base:
             is_left_out = (now and now.private and not was) or store.trees.uncovered(tree, path)
             if not is_left_out and (was and was[:3]) != (now and now[:3]):
                 self.files[path] = Version(BEFORE_HISTORY, path, was), now
-        self._pair_renames()
         self._blobs = self._read_blobs({was.entry.sha for was, _ in self.files.values() if was.entry})
+        self._convert(LineEndings(root, self._git_folder, self.files))
+        self._pair_renames()
 
     def read(self, sha: bytes) -> bytes:
         if sha in self._blobs:
@@ -87,12 +91,46 @@ class Base:
             elif path not in self._submodules:
                 yield from self._stored(path, child)
 
+    def _convert(self, endings: LineEndings) -> None:
+        """Makes each committed file what a checkout would, and drops those that then do not differ."""
+        for path, (was, now) in list(self.files.items()):
+            if was.entry is None or was.entry.kind != "file":
+                continue
+            blob, text = self._blobs[was.entry.sha], text_of(self._store, now)
+            pointer = lfs_pointer(blob)
+            if pointer and not lfs_pointer(text or b""):
+                entry = Entry("uncovered", was.entry.sha)  # so that no revert puts the pointer in the file's place
+                if now and self._is_pointed_at(now, *pointer):
+                    entry = now._replace(mode=was.entry.mode)
+            else:
+                data = endings.checked_out(path, blob, text)
+                entry = was.entry
+                if data != blob:
+                    entry = entry._replace(sha=blob_id(data))
+                    self._blobs[entry.sha] = data
+                if now and data == text:
+                    entry = now._replace(mode=was.entry.mode)
+            if now and entry[:3] == now[:3]:
+                del self.files[path]
+            else:
+                self.files[path] = was._replace(entry=entry), now
+
+    def _is_pointed_at(self, entry: Entry, digest: str, size: int) -> bool:
+        objects = self._store.objects
+        if entry.kind != "file" or (entry.is_chunked and objects.size(entry.sha) != size):
+            return False
+        return hashlib.sha256(objects.read(entry.sha)).hexdigest() == digest
+
     def _pair_renames(self) -> None:
         deleted = {was.entry[:3]: was for was, now in self.files.values() if was.entry and now is None}
         for path, (was, now) in sorted(self.files.items()):
             if now and was.entry is None and (source := deleted.pop(now[:3], None)):
                 self.files[path] = source, now
                 del self.files[source.path]
+        gone = {path: was.entry for path, (was, now) in self.files.items() if was.entry and now is None}
+        added = {path: now for path, (was, now) in self.files.items() if now and was.entry is None}
+        for path, old in pair_similar(gone, added, self.read).items():
+            self.files[path] = self.files.pop(old)[0], added[path]
 
     def _read_blobs(self, shas: set[bytes]) -> dict[bytes, bytes]:
         output = self._git("cat-file", "--batch", stdin="".join(f"{sha.hex()}\n" for sha in shas).encode())

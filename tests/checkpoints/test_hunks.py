@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import random
@@ -140,6 +141,38 @@ def test_the_base_marks_the_persons_edits_and_no_scope_shows_a_secret(project):
     assert project.git("status", "--porcelain") == b""
     with pytest.raises(HistoryError, match="knows no branch"):
         hunks(project, base="--all")
+
+
+@pytest.mark.parametrize("base", ["", "HEAD"])
+def test_a_rename_with_edits_and_a_link(project, base):
+    text = "".join(f"line {number}\n" for number in range(20))
+    project.commit({"old": text})
+    project.start({})
+    (project.root / "old").unlink()
+    (project.root / "link").symlink_to("new")
+    step(project, {"new": text + "more\n"})
+    found = hunks(project, base=base)
+    assert [(hunk.path, hunk.kind) for hunk in found] == [("link", "file"), ("new", "rename"), ("new", "lines")]
+    since = project.history.log()[-1].id
+    assert hunks(project, since=since) == []
+    project.history.apply(plan_revert(project.history, Scope(base=base), [*map(Choice, found)], UNDO))
+    assert project.git("status", "--porcelain") == b""
+    assert hunks(project, base=base) == []
+    step(project, {"later": "x\n"}, 2)
+    assert changed(project, since=since) == [(2, "+x\n")]
+
+
+def test_the_base_follows_line_endings_and_lfs(project):
+    digest = hashlib.sha256(b"\0big").hexdigest()
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{digest}\nsize 4\n"
+    project.commit({".gitattributes": "*.bat eol=crlf\n", "a.bat": "a\nb\n", "same": "a\n", "x.bin": pointer})
+    project.git("config", "core.autocrlf", "true")
+    project.start({"a.bat": b"a\r\nb\r\n", "same": b"a\r\n", "x.bin": b"\0big"})
+    assert hunks(project, base="HEAD") == []
+    step(project, {"a.bat": b"a\r\nc\r\n", "x.bin": b"\0other"})
+    assert changed(project, base="HEAD") == [(1, "-b\r\n+c\r\n"), (1, "")]
+    with pytest.raises(HistoryError, match="no hunk to revert"):
+        plan_revert(project.history, Scope(base="HEAD"), [Choice(hunks(project, base="HEAD")[1])], UNDO)
 
 
 def test_from_the_shell(project, tmp_path):
