@@ -4,15 +4,14 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import closing
-from pathlib import Path
+
+from screens import DOWN, RIGHT, SCRIPTED, compare, fresh_workspace, seed, settle, started, until_painted
 
 from sentinel_tui.checkpoints.hunks import Scope
 from sentinel_tui.checkpoints.records import CheckpointMetadata
 from sentinel_tui.review.changes import Changes
-from sentinel_tui.workspace.workspace import Workspace
 
 FILES, LINES, ROUNDS = 500, 300, 5
 
@@ -25,15 +24,25 @@ def write(root, number, edits):
     path.write_text("".join(rows))
 
 
-def build(workspace, run):
-    for number in range(FILES):
+def runner(workspace):
+    def run(*command):
+        done = subprocess.run(command, cwd=workspace.root, env=workspace.environment, check=True, capture_output=True)
+        return done.stdout
+
+    return run
+
+
+def build(workspace, files):
+    run = runner(workspace)
+    seed(workspace, "session", 100)
+    for number in range(files):
         write(workspace.root, number, 0)
     run("git", "add", "-A")
     run("git", "-c", "user.name=A", "-c", "user.email=a@example.com", "commit", "-qm", "Start")
     with closing(Changes(workspace)) as changes:
         changes.history.take(CheckpointMetadata("start"))
-        for step in range(2 * FILES):
-            write(workspace.root, step % FILES, step // FILES + 1)
+        for step in range(2 * files):
+            write(workspace.root, step % files, step // files + 1)
             changes.history.take(CheckpointMetadata("step", "edit", "main", "session", step // 50 + 1))
 
 
@@ -50,18 +59,22 @@ def cpu_ms():
     return (time.process_time() + times.children_user + times.children_system) * 1000
 
 
-def main(folder):
-    root = folder / "project"
-    environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "SENTINEL_HOME": str(folder / "state")}
-    root.mkdir()
+def screen_times(workspace):
+    """Milliseconds from a key to its paint, in a real pty. The model is scripted."""
+    with started(workspace, "-c", SCRIPTED, "session", sign=" ready") as (app, _):
 
-    def run(*command):
-        return subprocess.run(command, cwd=root, env=environment, check=True, capture_output=True).stdout
+        def timed(key):
+            settle(app)
+            return until_painted(app, key, "value_")
 
-    run("git", "init", "-q")
-    workspace = Workspace.find(root, environment)
-    workspace.prepare()
-    build(workspace, run)
+        times = {"first file drawn": timed("\x1bOQ")}
+        for name, key in (("next file", RIGHT), ("next line", DOWN)):
+            times[name] = statistics.median(timed(key) for _ in range(ROUNDS))
+    return times
+
+
+def time_commands(workspace):
+    run = runner(workspace)
     jobs = {
         "git diff": lambda: run("git", "diff"),
         "opening the review": lambda: open_review(workspace),
@@ -71,9 +84,9 @@ def main(folder):
     times = {name: [] for name in jobs}
     for _ in range(ROUNDS):
         for name, job in jobs.items():
-            started = cpu_ms()
+            start = cpu_ms()
             job()
-            times[name].append(cpu_ms() - started)
+            times[name].append(cpu_ms() - start)
     medians = {name: statistics.median(each) for name, each in times.items()}
     target = 3 * medians["git diff"] + 100
     for name, median in medians.items():
@@ -81,5 +94,8 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary).resolve())
+    with fresh_workspace() as small, fresh_workspace() as large:
+        build(small, 10)
+        build(large, FILES)
+        compare("key to paint, ms", ("10 files", str(FILES)), screen_times(small), screen_times(large))
+        time_commands(large)

@@ -38,7 +38,6 @@ DOWN, RIGHT, PAGE_DOWN = "\x1b[B", "\x1b[C", "\x1b[6~"
 SCREENS = {
     "ledger": ("", "\x0c", " build", "1", " of "),
     "timeline": ("", "\x1a", "undo this", DOWN, "undo this"),
-    "review": ("", "\x1bOQ", "1/1 turn", RIGHT, "2 of"),
     "spend": ("/spend", "\r", "cache read", RIGHT, "/repo"),
     "authority": ("", "\x14", "CEILING", PAGE_DOWN, "refused"),
     "help": ("", "\x1bOP", "Keys and commands", DOWN, "/undo"),

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from sentinel_tui.checkpoints.objects import Objects
@@ -248,8 +249,8 @@ class Trees:
             if raw == EXTRAS:
                 extras = json.loads(self.objects.read(sha))
             else:
-                kind, mode = _PLAIN[git_mode]
-                tree[os.fsdecode(raw[:-1] if raw.startswith(EXTRAS) else raw)] = Entry(kind, sha, mode)
+                name, entry = _named_entry(git_mode, raw, sha)
+                tree[name] = entry
         for key, extra in extras.items():
             name = os.fsdecode(key.encode("latin-1"))
             entry = tree.get(name) or _entry_without_row(extra)
@@ -274,6 +275,13 @@ def _rows(data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
         git_mode, _, name = data[start:end].partition(b" ")
         start = end + 21
         yield git_mode, name, data[end + 1 : start]
+
+
+@lru_cache(4096)
+def _named_entry(git_mode: bytes, raw: bytes, sha: bytes) -> tuple[str, Entry]:
+    """Cached, since a folder's versions share most of their rows."""
+    kind, mode = _PLAIN[git_mode]
+    return os.fsdecode(raw[:-1] if raw.startswith(EXTRAS) else raw), Entry(kind, sha, mode)
 
 
 def _entry_without_row(extra: Mapping[str, Any]) -> Entry:

@@ -26,6 +26,8 @@ from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.timeline.diff import DiffPainter, Line
 from sentinel_tui.ui.widgets.cursor_list import CursorList
 
+MAX_FILES_WAITED_FOR = 100
+"""With more, finding what deserves care outlasts the wait, so the first file is drawn before it starts."""
 CARE_WAIT_SECONDS = 0.03
 """Past this, the files are shown first and put in order later."""
 TITLE_MARGIN = 4
@@ -110,11 +112,16 @@ class ReviewView(Container):
             self.list.set_length(0)
             self._say(str(error))
             return
+        is_large = len(review.files) > MAX_FILES_WAITED_FOR
+        if is_large:
+            await self._show_files()
         care = asyncio.create_task(self._find_care(review))
         try:
-            await asyncio.wait([care], timeout=CARE_WAIT_SECONDS)
-            is_in_order = care.done()
-            await self._show_files()
+            is_in_order = False
+            if not is_large:
+                await asyncio.wait([care], timeout=CARE_WAIT_SECONDS)
+                is_in_order = care.done()
+                await self._show_files()
             if place:
                 await self._go_to(place)
             await care
