@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from sentinel_tui.clipping import name_some
 from sentinel_tui.errors import SessionError
-from sentinel_tui.repo.classify import BUILDS_BESIDE, TOOL_FOLDERS
+from sentinel_tui.repo.build_output import folder_kind, is_compiled, not_built
+from sentinel_tui.repo.classify import TOOL_FOLDERS
 from sentinel_tui.worktrees.plumbing import git, git_list, submodules
 from sentinel_tui.worktrees.records import Worktree
 
@@ -107,16 +108,15 @@ def _ignored_data(tree: Worktree) -> tuple[str, ...]:
     ignored = ("--others", "--ignored", "--exclude-standard")
     skipped = [f":(exclude,glob)**/{name}/**" for name in TOOL_FOLDERS]
     paths = git_list(tree.git_folder, tree.root, "ls-files", *ignored, "--", *skipped)
-    return tuple(
-        path
-        for path in paths
-        if not _is_build_output(tree.root, Path(path)) and tree.copied.get(path) != digest_of(tree.root / path)
-    )
-
-
-def _is_build_output(root: Path, path: Path) -> bool:
-    return any(
-        folder.name.endswith(".egg-info") or (folder.name in names.split() and (root / folder.parent / file).exists())
-        for folder in path.parents
-        for file, names in BUILDS_BESIDE.items()
-    )
+    changed = []
+    by_top_folder: dict[str, list[str]] = {}
+    for path in paths:
+        file = str(tree.root / path)
+        kind = folder_kind(os.path.dirname(file), str(tree.root))
+        if kind == "ambiguous":
+            by_top_folder.setdefault(path.partition("/")[0], []).append(file)
+        elif kind != "built" and not is_compiled(file):
+            changed.append(path)
+    for files in by_top_folder.values():
+        changed += [os.path.relpath(file, tree.root) for file in not_built(files)]
+    return tuple(path for path in sorted(changed) if tree.copied.get(path) != digest_of(tree.root / path))

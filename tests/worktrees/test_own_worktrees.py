@@ -1,8 +1,10 @@
 """Making, setting up and removing Sentinel's own worktrees. Only the model is scripted."""
 
+import asyncio
 import json
 from contextlib import closing
 from decimal import Decimal
+from urllib.request import urlopen
 
 import pytest
 
@@ -17,6 +19,7 @@ from sentinel_tui.worktrees.leftovers import leftovers_of
 from sentinel_tui.worktrees.making import add_worktree
 from sentinel_tui.worktrees.removal import remove
 from tests.support.command import run_sentinel
+from tests.support.driver import Driver, bash
 from tests.support.model_server import replies
 from tests.support.repo import git, write_files
 
@@ -111,3 +114,29 @@ async def test_an_allowed_set_up_runs_before_a_loops_first_check(workspace):
         remote.answer(question.id, "once")
     ended = await Loop(Session(inside, options, script=replies(), attended=False, resume=session.id), None).run()
     assert ended.outcome == "done" and not (inside.root / "early.db").exists()
+
+
+def test_results_in_a_folder_named_like_build_output_are_kept(workspace, repo):
+    write_files(repo, {".git/info/exclude": "out/\ndist/\n*.o\n"})
+    tree = add_worktree(workspace)
+    write_files(tree.root, {"package.json": "{}", "out/results.csv": "1", "dist/index.js": "", "dist/a/b.json": ""})
+    write_files(tree.root, {"main.o": ""})
+    assert leftovers_of(tree).ignored == ("out/results.csv",)
+
+
+async def test_two_servers_on_one_port_each_serve_their_own_worktree(workspace, repo):
+    git(repo, "rm", "-q", ".sentinel.toml")
+    git(repo, "commit", "-qm", "No set-up")
+    serve = "python3 -m http.server 8123 >/dev/null 2>&1 & until curl -sf localhost:8123; do sleep 0.1; done"
+    one, two = (
+        Session(workspace_for(workspace, OPTIONS, None), OPTIONS, script=replies(bash(f"echo {name} > name; {serve}")))
+        for name in ("one", "two")
+    )
+    served = []
+    async with Driver(one, ["once"]) as first, Driver(two, ["once"]) as second:
+        await asyncio.gather(first.turn("Serve"), second.turn("Serve"))
+        for session in (one, two):
+            port = await session.commands.sandbox.publish_port(8123)
+            with await asyncio.to_thread(urlopen, f"http://localhost:{port}/name") as reply:
+                served.append(reply.read())
+    assert served == [b"one\n", b"two\n"]
