@@ -14,6 +14,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from sentinel_tui.agents.controls import Control
 from sentinel_tui.agents.extras import how_to_add
 from sentinel_tui.agents.protocol import Agent, AgentError, ConfigError, Host, Setup
 from sentinel_tui.repo.environment import PROVIDER_KEYS
@@ -56,6 +57,8 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
     adapter: str
     """`module:class`."""
     enforces: Enforcement
+    controls: frozenset[Control] = frozenset()
+    """What its adapter offers beyond prompts."""
     package: str = ""
     """The import name of what it needs from an extra."""
     extra: str = ""

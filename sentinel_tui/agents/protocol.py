@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
+from sentinel_tui.agents.controls import Image
+from sentinel_tui.journal.events import Todo
 from sentinel_tui.policy.calls import MAIN, Grant, ToolCall
 from sentinel_tui.spend.plan import PlanWindow, plausible_reset, reset_time
 from sentinel_tui.spend.usage import NO_EXTRAS, NO_USAGE, Extras, Usage
@@ -80,6 +82,8 @@ class Setup(Struct, frozen=True):
     """Each sub-agent role's name, and what it is for."""
     command: tuple[str, ...] = ()
     """The agent's program, as an absolute path, and its arguments, where the user installs it."""
+    effort: str | None = None
+    """How hard the model reasons, in the agent's own words. None leaves the agent's default."""
 
 
 class Decision(Struct, frozen=True):
@@ -110,6 +114,16 @@ class Question(Struct, frozen=True):
 
     text: str
     options: tuple[str, ...] = ()
+    allows_many: bool = False
+    """Several options may be chosen. The answer then joins them with ", "."""
+
+
+class PlanAnswer(Struct, frozen=True):
+    """What the person made of a plan."""
+
+    approved: bool
+    feedback: str = ""
+    """For a plan that was not approved: the words that the model must get."""
 
 
 class Host(Protocol):
@@ -123,6 +137,9 @@ class Host(Protocol):
 
     async def refuse(self, call: ToolCall, reason: str) -> Decision:
         """Reports a call that the adapter cannot supervise. It is refused for `reason`, and that is journalled."""
+
+    def failed_call(self, call: ToolCall, error: str) -> None:
+        """Reports a call that the agent failed by itself, before asking. It needs no effects, and gets a row."""
 
     async def run_command(self, call_id: str, timeout: float) -> CommandResult:
         """Runs the command of an allowed call, without provider keys. Cancelling ends its process group."""
@@ -203,6 +220,18 @@ class Host(Protocol):
     def note_pricing(self, *, tier: str = "", region: str = "") -> None:
         """Sets the tier and region (see `Extras`) of reservations, and of each `used` that names none."""
 
+    def note_context(self, used: int, window: int | None) -> None:
+        """Says how many tokens the main conversation now takes, and how many the model can hold if that is known."""
+
+    def note_todos(self, items: Sequence[Todo]) -> None:
+        """Shows the main agent's whole to-do list, in place of the last one."""
+
+    def note_background(self, call_id: str, log_file: Path | None = None, *, ended: bool = False) -> None:
+        """Says that a call's command goes on as one of the agent's own background tasks, or that it has ended."""
+
+    async def propose_plan(self, markdown: str) -> PlanAnswer:
+        """Puts the agent's plan to the person. An approval ends plan mode. Cancelling closes the card."""
+
     async def within_budget(self) -> bool:
         """For agents whose requests cannot be held. At the limit this waits for the person; False means stop now."""
 
@@ -229,15 +258,21 @@ class Host(Protocol):
 
 
 class Agent(Protocol):
-    """Built from a Setup and a Host. After an AgentError the supervisor closes it and builds a new one."""
+    """Built from a Setup and a Host. After an AgentError the supervisor closes it and builds a new one.
+
+    `controls.py` has the methods that an adapter may add.
+    """
 
     async def start(self) -> str:
         """Gets ready for a prompt, and returns the model's name ('' while only the agent knows it)."""
 
-    async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
+    async def prompt(self, text: str, notes: Sequence[str] = (), images: Sequence[Image] = ()) -> None:
         """Runs one turn to its end. `notes` are Sentinel's own words for the model, such as what was undone.
 
-        Cancelling interrupts the turn: its commands end, and the agent stays usable with its conversation whole.
+        Only an adapter with the control `images` is given any.
+
+        Cancelling interrupts the turn: its foreground command ends, what runs in the background goes on, and the agent
+        stays usable with its conversation whole.
         """
 
     async def complete(self, system: str, text: str) -> str:

@@ -134,6 +134,42 @@ class Noticed(Base, frozen=True):
     text: str
 
 
+class ContextMeasured(Base, frozen=True):
+    """How many tokens the main conversation takes, of those that the model can hold."""
+
+    used: int
+    window: int | None = None
+
+
+class Todo(Struct, frozen=True):
+    text: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
+class TodosListed(Base, frozen=True):
+    """The main agent's whole to-do list. It replaces the last one."""
+
+    items: tuple[Todo, ...]
+
+
+class PlanProposed(Base, frozen=True):
+    markdown: str
+
+
+class Backgrounded(Base, frozen=True):
+    """A call's command goes on as one of the agent's own background tasks, or has `ended` there."""
+
+    call: str
+    log_file: str = ""
+    ended: bool = False
+
+
+class Interjected(Base, frozen=True):
+    """The person sent a message into the turn that runs."""
+
+    text: str
+
+
 class LoopStarted(Base, frozen=True):
     """Again each time that the loop is resumed."""
 
@@ -294,6 +330,11 @@ Stored = (
     | Retired
     | Checkpointed
     | Noticed
+    | ContextMeasured
+    | TodosListed
+    | PlanProposed
+    | Backgrounded
+    | Interjected
     | LoopStarted
     | Checked
     | RoundEnded

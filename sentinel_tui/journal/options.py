@@ -34,3 +34,4 @@ class Options(Struct, frozen=True, omit_defaults=True):
     ask: Literal["irreversible", "new"] | None = None
     worktree: bool | None = None
     """Asks for a new worktree. A session clears it, since it then has its tree."""
+    effort: str | None = None

@@ -50,6 +50,7 @@ class AgentLauncher:
             cwd=self.workspace.cwd,
             environment=self.commands.environment,
             model=options.model,
+            effort=options.effort,
             base_url=options.base_url,
             conversation=conversation,
             script=self.script,

@@ -1,12 +1,26 @@
 """The supervisor as an adapter sees it. `agents/protocol.py` says what each method does."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from uuid import uuid4
 
-from sentinel_tui.agents.protocol import AgentError, CommandResult, Decision, Question
+from sentinel_tui.agents.protocol import AgentError, CommandResult, Decision, PlanAnswer, Question
+from sentinel_tui.clipping import clipped
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Card, Choice
-from sentinel_tui.journal.events import Retired, Said, Spawned, Streamed
+from sentinel_tui.journal.events import (
+    Backgrounded,
+    Called,
+    ContextMeasured,
+    Finished,
+    PlanProposed,
+    Retired,
+    Said,
+    Spawned,
+    Streamed,
+    Todo,
+    TodosListed,
+)
 from sentinel_tui.policy.calls import MAIN, Grant, ToolCall
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Verdict
@@ -14,12 +28,13 @@ from sentinel_tui.session.approver import UNANSWERED, Approver
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.notes import Notes
-from sentinel_tui.session.tool_call import ToolCalls
+from sentinel_tui.session.tool_call import MAX_STORED_OUTPUT, ToolCalls
 from sentinel_tui.session.turn import Turn
 from sentinel_tui.spend.plan import PlanWindow
 from sentinel_tui.spend.usage import NO_EXTRAS, NO_USAGE, Extras, Usage
 
 MAX_OPTIONS = 9
+APPROVE_PLAN = "approve the plan"
 NOBODY = "Nobody is here to answer. Choose the safest course that serves the task, and say what you chose."
 
 
@@ -56,6 +71,10 @@ class SessionHost:
 
     async def refuse(self, call: ToolCall, reason: str) -> Decision:
         return self._decision(call, self._tool_calls.refuse(call, reason))
+
+    def failed_call(self, call: ToolCall, error: str) -> None:
+        self._bus.emit(Called(call.id, call.principal, call.tool, call.summary))
+        self._bus.emit(Finished(call.id, ok=False, output=clipped(error, MAX_STORED_OUTPUT)))
 
     async def run_command(self, call_id: str, timeout: float) -> CommandResult:
         return await self._tool_calls.run(call_id, timeout)
@@ -124,6 +143,22 @@ class SessionHost:
 
     def note_pricing(self, *, tier: str = "", region: str = "") -> None:
         self._budget_enforcer.note_pricing(tier=tier, region=region)
+
+    def note_context(self, used: int, window: int | None) -> None:
+        self._bus.emit(ContextMeasured(used, window))
+
+    def note_todos(self, items: Sequence[Todo]) -> None:
+        self._bus.emit(TodosListed(tuple(items)))
+
+    def note_background(self, call_id: str, log_file: Path | None = None, *, ended: bool = False) -> None:
+        self._bus.emit(Backgrounded(call_id, str(log_file or ""), ended))
+
+    async def propose_plan(self, markdown: str) -> PlanAnswer:
+        self._bus.emit(PlanProposed(markdown))
+        answer = await self.ask(MAIN, Question(markdown, (APPROVE_PLAN,)))
+        if answer == APPROVE_PLAN:
+            return PlanAnswer(approved=True)
+        return PlanAnswer(approved=False, feedback=answer)
 
     async def within_budget(self) -> bool:
         return await self._budget_enforcer.within_budget()
