@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
+from sentinel_tui.agent_setup.trusted import AgentSetup
 from sentinel_tui.agents.controls import Image
-from sentinel_tui.journal.events import Todo
-from sentinel_tui.policy.calls import MAIN, Grant, ToolCall
+from sentinel_tui.policy.calls import MAIN, Grant, Todo, ToolCall
 from sentinel_tui.spend.plan import PlanWindow, plausible_reset, reset_time
 from sentinel_tui.spend.usage import NO_EXTRAS, NO_USAGE, Extras, Usage
 
@@ -84,6 +84,8 @@ class Setup(Struct, frozen=True):
     """The agent's program, as an absolute path, and its arguments, where the user installs it."""
     effort: str | None = None
     """How hard the model reasons, in the agent's own words. None leaves the agent's default."""
+    agent_setup: AgentSetup = AgentSetup()
+    """What the agent may load of the repository's own set-up."""
 
 
 class Decision(Struct, frozen=True):

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.journal.cards import Card
+from sentinel_tui.policy.calls import Todo
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.policy.refusals import LastRead
 from sentinel_tui.policy.verdicts import Requirement
@@ -139,11 +140,6 @@ class ContextMeasured(Base, frozen=True):
 
     used: int
     window: int | None = None
-
-
-class Todo(Struct, frozen=True):
-    text: str
-    status: Literal["pending", "in_progress", "completed"] = "pending"
 
 
 class TodosListed(Base, frozen=True):

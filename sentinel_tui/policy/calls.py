@@ -1,5 +1,7 @@
 """What an adapter hands to the monitor: a tool call, as effects."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 MAIN = "main"
@@ -57,6 +59,13 @@ class ToolCall(Struct, frozen=True):
     """Absolute. Empty means the folder that the session started in."""
     is_rewritable: bool = False
     """Its adapter runs whatever command the host holds for it, so a person's edit can take its place."""
+
+
+class Todo(Struct, frozen=True):
+    """One item of an agent's to-do list."""
+
+    text: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
 
 
 class Grant(Struct, frozen=True):

@@ -18,10 +18,9 @@ from sentinel_tui.journal.events import (
     Said,
     Spawned,
     Streamed,
-    Todo,
     TodosListed,
 )
-from sentinel_tui.policy.calls import MAIN, Grant, ToolCall
+from sentinel_tui.policy.calls import MAIN, Grant, Todo, ToolCall
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.session.approver import UNANSWERED, Approver
