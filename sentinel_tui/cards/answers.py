@@ -77,7 +77,7 @@ def approval_in_words(requirements: Sequence[Requirement], grant: str, *, is_sto
     if "gate" in kinds:
         return "Gate opened for this session."
     if "scope" in kinds:
-        return "Write scope widened for this session."
+        return "Edits there allowed for this session."
     if kinds & {"loss", "dependency"}:
         return "Approved for this session."
     return "Approved once."

@@ -27,8 +27,8 @@ from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
-ALWAYS_CONTAINED = Choice("c", "always", "anything contained")
-ANY_CONTAINED = Choice("c", "contained", "anything contained")
+ALWAYS_CONTAINED = Choice("c", "always", "anything in the sandbox")
+ANY_CONTAINED = Choice("c", "contained", "anything in the sandbox")
 GATES_DO_NOT_LAST = "Key {key} also opens these gates, for this session only."
 MAX_REASONS_ALIKE = 3
 MAX_HEADLINES = 5
@@ -102,7 +102,7 @@ def _title(call: ToolCall, requirements: Sequence[Requirement]) -> str:
     if "gate" in kinds and kinds <= {"gate", "scope"}:
         return GATE_TITLE
     if len(beyond_scope(requirements)) == len(requirements):
-        return "Widen what it may write?"
+        return "Let it edit this too?"
     if any(isinstance(effect, Use) and effect.leaves_sandbox for effect in call.effects):
         return "Let this command past the agent's sandbox?"
     for kind, title in ((Exec, "Run this command?"), (Use, "Allow this tool?"), (Write, "Allow this write?")):

@@ -17,11 +17,11 @@ from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox.denial import Denial
 
 TITLE = "The sandbox blocked this command"
-REACHES_ALL = "A grant reaches all code that this shape runs, including what the agent writes later."
-NO_GRANT = "No grant covers this. Run it yourself if need be."
+REACHES_ALL = "A yes covers all code that this kind of command runs, including what the agent writes later."
+NO_GRANT = "No answer can allow this. Run it yourself if need be."
 LEAVE = Choice("n", "leave", "leave it blocked")
-NARROW = Choice.lasting("a", "narrow", "grant that", "ledger")
-WIDE = Choice.lasting("u", "wide", "run it uncontained", "ledger")
+NARROW = Choice.lasting("a", "narrow", "allow that", "ledger")
+WIDE = Choice.lasting("u", "wide", "run it with no sandbox", "ledger")
 
 
 def blocked_card(call: ToolCall, block: Block, locations: Locations) -> Card:

@@ -35,7 +35,7 @@ def undo_limit(verdict: Verdict, *, is_command: bool) -> str:
     if all(each.kind == "scope" for each in requirements):
         if any(each.grade == "look" for each in requirements):
             return "Cannot take back a read."
-        return "Can take this back. It is asked about because of the Write scope."
+        return "Can take this back."
     profile = verdict.profile
     if not is_command or verdict.grade == "reach" or (profile and profile.network):
         return _SENT

@@ -146,7 +146,7 @@ class Loop:
             if controls.stopped.is_set():
                 return STOPPED
             if self._session.current_turn.is_halted:
-                return "stuck", "Needs you: files changed beyond what the agent holds."
+                return "stuck", "Needs you: files changed beyond what the agent may edit."
             if controls.is_paused:
                 await controls.pause("You paused it.", lambda: not controls.is_paused)
             elif budget_enforcer.declined or not (in_round or budget_enforcer.has_turn_left()):

@@ -15,7 +15,7 @@ from sentinel_tui.shell.keys import shape_key
 from sentinel_tui.shell.programs import ProgramCatalog
 from sentinel_tui.shell.types import Segment
 
-_GIVERS = {"preflight": "The preflight", "rules": "Your request", "person": "You", "command line": "The command line"}
+_GIVERS = {"preflight": "Your request", "rules": "Your request", "person": "You", "command line": "The command line"}
 
 
 class Grants:
@@ -171,7 +171,7 @@ def _runs(capability: Capability, shape: str) -> bool:
 
 
 def _granted(capability: Capability) -> str:
-    return f"{_GIVERS.get(capability.source, 'The ledger')} granted leave to {capability.describe()}"
+    return f"{_GIVERS.get(capability.source, 'The ledger')} allowed it to {capability.describe()}"
 
 
 def _brief(text: str) -> str:

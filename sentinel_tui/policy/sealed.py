@@ -13,7 +13,7 @@ from sentinel_tui.sandbox.mount_table import MountTable
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.shell.types import Segment
 
-SEALED = "It runs sealed, and what it writes is checked."
+SEALED = "It runs in the sandbox, and what it writes is checked."
 MAX_WORDS_BETWEEN = 3
 _WORD = lazy(r"[\w.:@+-]+")
 

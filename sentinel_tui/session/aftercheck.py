@@ -192,7 +192,7 @@ class AfterCheck:
             self._halt()
         elif answer is WITHDRAWN:
             self._bus.notice(
-                "warning", f"{listed(paths)} changed beyond what the agent holds. Undo can take that back."
+                "warning", f"{listed(paths)} changed beyond what the agent may edit. Undo can take that back."
             )
         else:
             grant = grant_of(card, answer.value)
@@ -266,7 +266,7 @@ def _why_stopped(made: ChangeSet, paths: list[str]) -> str:
     if made.is_shared:
         doubt += " or the work of another step"
     return (
-        f"{listed(paths)} changed while a command ran, beyond what its agent holds."
+        f"{listed(paths)} changed while a command ran, beyond what its agent may edit."
         f" {doubt}, so nothing was undone, and the run has stopped."
         f" Checkpoint {made.checkpoint_with(paths[0])[:7]} holds the change."
     )

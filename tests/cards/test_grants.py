@@ -60,13 +60,13 @@ CASES = {
     "command": Case(
         "approval",
         bash("python tool.py src/app.py"),
-        {"once": set(), "always": {TOOL}, "anything contained": {ANYTHING}, **REFUSALS},
+        {"once": set(), "always": {TOOL}, "anything in the sandbox": {ANYTHING}, **REFUSALS},
         {"sandbox": None},
     ),
     "inline code": Case(
         "approval",
         bash("python -c 'print(1)'"),
-        {"once": set(), "anything contained": {ANYTHING}, **REFUSALS},
+        {"once": set(), "anything in the sandbox": {ANYTHING}, **REFUSALS},
         {"sandbox": None},
     ),
     "destroy": Case("approval", bash("git reset --hard"), {"once": set(), **REFUSALS}, {"write": (".",)}),
@@ -171,8 +171,8 @@ CASES = {
         "blocked",
         bash("python note.py"),
         {
-            "grant that for good": {"rule: running python ./note.py writing ~/notes", "rule: python ./note.py"},
-            "run it uncontained for good": {
+            "allow that for good": {"rule: running python ./note.py writing ~/notes", "rule: python ./note.py"},
+            "run it with no sandbox for good": {
                 "rule: running python ./note.py outside the sandbox",
                 "rule: python ./note.py",
             },
@@ -186,7 +186,7 @@ CASES = {
 }
 PARKED = {name: case for name, case in CASES.items() if case.parks}
 PARKED["blocked"] = CASES["blocked"]._replace(
-    gains={"grant that for good": CASES["blocked"].gains["grant that for good"], **REFUSALS}
+    gains={"allow that for good": CASES["blocked"].gains["allow that for good"], **REFUSALS}
 )
 
 
@@ -236,7 +236,7 @@ def require_sandbox(session, case):
 
 def assert_said_on_the_card(card, choice, gained):
     rules = {each.removeprefix("rule: ") for each in gained if each.startswith("rule: ")}
-    lasts = choice.label.endswith("for good") or choice.label in ("always", "anything contained")
+    lasts = choice.label.endswith("for good") or choice.label in ("always", "anything in the sandbox")
     if card.kind == "question":
         assert not gained
     elif card.kind == "blocked":

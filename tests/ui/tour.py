@@ -36,7 +36,7 @@ async def tour_demo(theme, size, capture):
             await screen.press("a")
             await stop("gate", "Open this gate?", armed=True)
             await screen.press("y")
-            await stop("widen", "Widen what it may write?", armed=True)
+            await stop("widen", "Let it edit this too?", armed=True)
             await screen.press("n")
             await screen.see("Injection.")
             await screen.settled()

@@ -114,4 +114,4 @@ async def test_destroying_has_no_always(workspace):
 async def test_the_queue_names_what_waits(workspace):
     team = Reply(calls=tuple(Call("subagent", {"role": role, "task": "t", "grant": {}}) for role in ("one", "two")))
     async with running(workspace, Replies(team, bash(MAKE), bash(MAKE)), prompt="go") as screen:
-        await screen.see(f"waiting 2: opaque · {MAKE}")
+        await screen.see(f"waiting 2: can't be read ahead · {MAKE}")

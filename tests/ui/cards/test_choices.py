@@ -54,7 +54,7 @@ async def test_a_blocked_command_says_that_its_grants_last(workspace):
         await screen.press("y")
         await screen.see("The sandbox blocked this command")
         await screen.armed()
-        for words in ("for good a grant that u run it uncontained", "or n leave it blocked", "key a remembers"):
+        for words in ("for good a allow that u run it with no sandbox", "or n leave it blocked", "key a remembers"):
             assert words in " ".join(screen.text.split())
 
 
