@@ -109,8 +109,7 @@ async def aftercheck_card(found: Overreach, files: StoredFiles, locations: Locat
         choices.append(UNDO_THE_REST)
     else:
         choices.append(STOP)
-    if any(each.kind == "gate" for each in requirements):
-        choices.append(EXPLAIN)
+    choices.append(EXPLAIN)
     return Card(
         id=uuid4().hex,
         kind="aftercheck",

@@ -231,7 +231,7 @@ def _sandbox_details(profile: SandboxProfile | None, locations: Locations) -> li
 def _script_details(requirement: Requirement, approvals: ApprovalStore) -> list[Detail]:
     if requirement.definition is None:
         return []
-    if approvals.knows(requirement.definition) and not requirement.approved:
+    if approvals.knows(requirement.definition):
         return []
     text = requirement.definition.text
     holds = Detail("What the script holds", text or "(no definition was found)")

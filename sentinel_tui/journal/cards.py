@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Language = Literal["bash", "diff", "text"]
+Language = Literal["bash", "diff", "text", "markdown"]
 Duration = Literal["session", "ledger"]
 _DURATION_WORDS: dict[Duration, str] = {"session": "for this session", "ledger": "for good"}
 
@@ -37,7 +37,7 @@ class Card(Struct, frozen=True, omit_defaults=True):
     """Every string here may hold an agent's text: draw it as text, with control characters escaped."""
 
     id: str
-    kind: Literal["approval", "gate", "budget", "question", "aftercheck", "blocked"]
+    kind: Literal["approval", "gate", "budget", "question", "aftercheck", "blocked", "plan"]
     principal: str
     title: str
     subject: str
@@ -53,6 +53,8 @@ class Card(Struct, frozen=True, omit_defaults=True):
     details: tuple[Detail, ...] = ()
     undo: str = ""
     """What undo could not take back after a yes, unless `why` says so."""
+    may_edit: tuple[str, ...] = ()
+    """The paths that approving a plan adds to the Write scope."""
 
     def rules_by_key(self) -> list[tuple[str, str]]:
         """Each rule that an answer would store, after that answer's key."""
@@ -79,4 +81,6 @@ ONE_CALL = "one call"
 ALWAYS = Choice("a", "always", "always")
 REJECT = Choice("n", "reject", "reject")
 EDIT = Choice("e", "edit", "edit", takes_text=True)
+PICKED = Choice("Enter", "picked", "send those ticked")
+"""On a card with this choice, the options' keys tick them. The answer's text joins the ticked labels with ", "."""
 EXPLAIN = Choice("r", "explain", "reject with a message", takes_text=True)

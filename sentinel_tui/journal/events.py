@@ -148,6 +148,10 @@ class TodosListed(Base, frozen=True):
     items: tuple[Todo, ...]
 
 
+class PlanModeSet(Base, frozen=True):
+    is_on: bool
+
+
 class PlanProposed(Base, frozen=True):
     markdown: str
 
@@ -328,6 +332,7 @@ Stored = (
     | Noticed
     | ContextMeasured
     | TodosListed
+    | PlanModeSet
     | PlanProposed
     | Backgrounded
     | Interjected

@@ -43,8 +43,6 @@ class AgentFiles:
             return ""
         shown = self._locations.shown(requirement.path)
         if requirement.access in CHANGES:
-            if may_write and _PLAN.match(shown) and self._is_own_plan(requirement.path):
-                return "It is the agent's own plan."
             # One that the agent has not made is asked about, or any place could be given that name.
             if may_write and os.path.isdir(self.scratchpad_of(requirement)):
                 return "It is in the agent's own scratch folder."
@@ -54,6 +52,15 @@ class AgentFiles:
         if _PACKAGES.match(shown):
             return "It reads installed packages."
         return ""
+
+    def is_plan(self, path: str) -> bool:
+        return bool(_PLAN.match(self._locations.shown(path)))
+
+    def is_own_plan(self, path: str) -> bool:
+        """No checkpoint holds a plan, so one that another session wrote may not be replaced unasked."""
+        if self.is_plan(path) and not os.path.lexists(path):
+            self._own_plans.add(path)
+        return path in self._own_plans
 
     def task_output_in(self, segments: Sequence[Segment]) -> set[str]:
         """What a command names of it in the temp folder. That needs no grant, but the agent keeps it private."""
@@ -80,9 +87,3 @@ class AgentFiles:
             return ""
         found = self._scratchpad.match(requirement.path)
         return found[0] if found else ""
-
-    def _is_own_plan(self, path: str) -> bool:
-        """No checkpoint holds a plan, so one that another session wrote may not be replaced unasked."""
-        if not os.path.lexists(path):
-            self._own_plans.add(path)
-        return path in self._own_plans

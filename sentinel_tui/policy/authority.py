@@ -16,6 +16,8 @@ class Authority:
     def __init__(self, minted: Iterable[Capability] = (), *, team: bool = False) -> None:
         """In a team the main agent only reads, and the ceiling is there for it to delegate."""
         self.team = team
+        self.is_planning = False
+        """In plan mode every principal only reads, whatever it holds."""
         self.ceiling = CapabilityStore((_READS, _LEDGER)).plus(minted)
         self._stores: dict[str, CapabilityStore] = {MAIN: CapabilityStore((_READS,))} if team else {}
         self._refused_paths: set[str] = set()

@@ -23,6 +23,7 @@ from sentinel_tui.policy.hosts import HostRules
 from sentinel_tui.policy.judgement import Judgement
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.network_commands import NetworkFacts
+from sentinel_tui.policy.plan_mode import changed_while_planning, while_planning
 from sentinel_tui.policy.principal_view import PolicySetup
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.registries import Registries, Registry
@@ -126,6 +127,8 @@ class Monitor:
             return outcomes.BUDGET_SPENT
         try:
             verdict = self.assess(reading, context)
+            if self.authority.is_planning and not context.is_check:
+                verdict = while_planning(reading, verdict, self._setup.agent_files)
         except Exception as error:
             return Verdict("refuse", "opaque", _why_not_judged(error))
         reads = reading.reads
@@ -160,9 +163,9 @@ class Monitor:
         return outcomes.refused_unjudged(reason)
 
     def policy_state(self, principal: str) -> object:
-        """Compares equal for as long as nothing is minted and no ledger changes, so a verdict still stands."""
+        """Compares equal for as long as nothing is minted and no ledger or mode changes, so a verdict stands."""
         ledgers = [ledger.contents() for ledger in self.ledgers]
-        return self.authority.ceiling, self.authority.store(principal), ledgers
+        return self.authority.ceiling, self.authority.store(principal), self.authority.is_planning, ledgers
 
     def overreach(self, principal: str, changes: Iterable[Touch]) -> list[Requirement]:
         """What these changes, which a step has already made, would have required."""
@@ -171,6 +174,8 @@ class Monitor:
         for touch in changes:
             if not is_editor_state(touch.path):
                 requirements += judgement.overreach(touch)
+                if self.authority.is_planning:
+                    requirements.append(changed_while_planning(touch.path, self.locations.shown(touch.path)))
         return requirements
 
     def to_write_unsaved(self, call: ToolCall, path: str) -> list[Requirement]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.contained_changes import why_contained
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.new_files import may_judge_afterwards
+from sentinel_tui.policy.path_rules import CHANGES
 from sentinel_tui.policy.principal_view import PrincipalView
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.removals import Removals
@@ -36,7 +38,9 @@ class Unasked:
         reasons = {}
         for requirement, segment in wanted.items():
             reason = ""
-            if requirement.kind == "outside" and context.ask == "irreversible" and not self._view.is_orchestrator:
+            if requirement.kind == "outside" and self._is_own_plan(requirement, reading, context):
+                reason = "It is the agent's own plan."
+            elif requirement.kind == "outside" and context.ask == "irreversible" and not self._view.is_orchestrator:
                 reason = self._view.setup.agent_files.why_unasked(requirement, may_write=self._view.is_sole_agent)
             elif (
                 requirement.kind == "code" and segment.shape.startswith("tool:Skill ") and self._view.is_freed(context)
@@ -81,6 +85,14 @@ class Unasked:
             unasked.update(removals.of_own_files(wanted, context.own_files))
         wanted.update(removals.questions(segments, context.own_files))
         return tuple(path for segment in segments for path in removals.work_in(segment))
+
+    def _is_own_plan(self, requirement: Requirement, reading: Reading, context: Context) -> bool:
+        """The main agent's file tools may keep a plan at either level. A command that does so leaves the sandbox."""
+        if reading.is_lone_command:
+            may_keep_plan = context.ask == "irreversible" and self._view.is_sole_agent and requirement.access in CHANGES
+        else:
+            may_keep_plan = reading.call.principal == MAIN
+        return may_keep_plan and self._view.setup.agent_files.is_own_plan(requirement.path)
 
     def _may_write_first(self, requirement: Requirement, reading: Reading, context: Context) -> bool:
         """A command that only edits gets no after-check, so it is asked about first, as the file tools are."""

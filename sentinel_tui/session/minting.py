@@ -111,6 +111,11 @@ class Minter:
             held = self._monitor.authority.ceiling
         return tuple(each for each in dict.fromkeys(capabilities) if each not in held.capabilities)
 
+    def writes_named_in(self, text: str) -> list[Capability]:
+        """What a person would give by letting the agent edit the ordinary paths that the text names."""
+        requests = self._monitor.requests
+        return requests.mintable(requests.named_in(text, self._names or []), (), "person")
+
     def start_preflight(self, typed: str, complete: Complete) -> None:
         """Starts the preflight, to run beside the agent's first request."""
         if not self.is_stated and typed.strip():

@@ -13,8 +13,8 @@ from time import monotonic
 
 from textual import events
 
-from sentinel_tui.journal.cards import EDIT, Card, Choice
-from sentinel_tui.ui.cards.choices import MORE, abridged
+from sentinel_tui.journal.cards import EDIT, PICKED, Card, Choice
+from sentinel_tui.ui.cards.choices import MORE, abridged, is_tickable
 from sentinel_tui.ui.cards.view import Stance
 from sentinel_tui.ui.composer.field import NEWLINE_KEYS, UNTYPED, Composer, MessageDraft
 from sentinel_tui.ui.widgets.scroller import Scroller
@@ -42,6 +42,8 @@ class CardKeys:
         self.cards: list[Card] = []
         self.stance: Stance = "aside"
         self.writing_for: Choice | None = None
+        self.ticked: set[Choice] = set()
+        """The options chosen so far, on a card that takes several."""
         self._in_full: str | None = None
         """The id of the card whose other choices were asked for."""
         self._composer, self._body, self._answer, self._changed = composer, body, answer, changed
@@ -82,6 +84,7 @@ class CardKeys:
         was_shown = self.card is not None and self.card.id == card_id
         self.cards = [card for card in self.cards if card.id != card_id]
         if was_shown:
+            self.ticked = set()
             self._step_aside()
             self.offer()
         self._changed()
@@ -134,6 +137,8 @@ class CardKeys:
         if event.is_printable:
             typed = event.character
         choice = self._choice_for(card, typed)
+        if event.key == "enter" and self.ticked and self.stance == "armed":
+            choice = PICKED
         # A busy event loop can deliver a key after arming that was pressed before it.
         if choice and self.stance == "armed" and event.time > self._armed_at and not self._early_is_pending:
             self._choose(card, choice)
@@ -153,7 +158,8 @@ class CardKeys:
 
     def _choose(self, card: Card, choice: Choice) -> None:
         # An edit waits too, or the rest of "explain this" would become part of the command.
-        if choice.takes_text and choice != EDIT:
+        # A tick does not wait: it answers nothing, and several come in quick succession.
+        if (choice.takes_text and choice != EDIT) or PICKED in card.choices:
             self._carry_out(card, choice)
         else:
             self._early, self._early_is_pending = choice.key, True
@@ -168,6 +174,14 @@ class CardKeys:
         if choice == MORE:
             self._in_full = card.id
             self._become("armed")
+            return
+        if is_tickable(card, choice):
+            self.ticked ^= {choice}
+            self._changed()
+            return
+        if choice == PICKED:
+            if self.ticked:
+                self._send(card, choice, ", ".join(each.label for each in card.choices if each in self.ticked))
             return
         if not choice.takes_text:
             self._send(card, choice, "")

@@ -1,13 +1,13 @@
 """Lays out a card's choices: in a table by how long they last, or else in as few rows as they need."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec import structs
 from rich.style import Style
 from rich.text import Text
 
 from sentinel_tui.cards.widening import FOR_GOOD
-from sentinel_tui.journal.cards import EXPLAIN, REJECT, Card, Choice
+from sentinel_tui.journal.cards import EXPLAIN, PICKED, REJECT, Card, Choice
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import line
 
@@ -15,6 +15,7 @@ THIS_TIME, NOW, LASTING = "this time", "this session", "for good"
 HEADING_COLUMNS = 14
 KEY_COLUMNS = 4
 GAP = "   "
+TICKED, UNTICKED = "[x] ", "[ ] "
 NARROWEST_TABLE = 66
 TABLE_FROM_ROWS = 20
 BESIDE_A_FOLDER = 52
@@ -30,11 +31,16 @@ MORE = Choice("m", "more", "more…")
 
 def abridged(card: Card) -> Card:
     """The card as it is first shown: its first two choices and the ways to say no, with the rest behind `MORE`."""
-    if len(card.choices) <= MAX_IN_SIGHT:
+    if len(card.choices) <= MAX_IN_SIGHT or card.kind in ("question", "plan"):
         return card
     refusals = [each for each in card.choices if each.key in (REJECT.key, EXPLAIN.key)]
     kept = list(dict.fromkeys([*refusals, *card.choices]))[:MAX_IN_SIGHT]
     return structs.replace(card, choices=(*(each for each in card.choices if each in kept), MORE))
+
+
+def is_tickable(card: Card, choice: Choice) -> bool:
+    """Whether it is one of several options that can be chosen together."""
+    return PICKED in card.choices and choice != PICKED and not choice.takes_text
 
 
 class Choices:
@@ -52,8 +58,8 @@ class Choices:
         """The choices whose labels do not fit, which the card must spell out elsewhere."""
         return [each for each in self._card.choices if line(self._label(each)).cell_len > self._columns_for(each)]
 
-    def draw(self, *, armed: bool) -> Text:
-        items = {each: self._item(each, armed=armed) for each in self._card.choices}
+    def draw(self, *, armed: bool, ticked: Collection[Choice] = ()) -> Text:
+        items = {each: self._item(each, armed=armed, is_ticked=each in ticked) for each in self._card.choices}
         if self.is_table:
             return self._table(items)
         return Text("\n").join(_flowed(items.values(), self._width))
@@ -66,9 +72,11 @@ class Choices:
     def _columns_for(self, choice: Choice) -> int:
         if self.is_table and choice.value in FOLDER_VALUES:
             return self._width - BESIDE_A_FOLDER
+        if is_tickable(self._card, choice):
+            return self._width - KEY_COLUMNS - len(TICKED)
         return self._width - KEY_COLUMNS
 
-    def _item(self, choice: Choice, *, armed: bool) -> Text:
+    def _item(self, choice: Choice, *, armed: bool, is_ticked: bool) -> Text:
         palette = self._palette
         label_style, key_style = palette.muted, palette.muted
         if armed:
@@ -76,6 +84,8 @@ class Choices:
         label = line(self._label(choice), label_style)
         label.truncate(max(self._columns_for(choice), 1), overflow="ellipsis")
         key = line(f" {choice.key} ", key_style)
+        if is_tickable(self._card, choice):
+            label = (line(TICKED, f"bold {palette.success}") if is_ticked else line(UNTICKED, palette.muted)) + label
         item = Text.assemble(key, " ", label)
         item.stylize(Style(meta={"choice": choice.key}))
         return item

@@ -1,7 +1,7 @@
 """Draws a card. Which key may answer it, and when, is in answering.py."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Literal
 
 from rich.console import Console
@@ -15,7 +15,7 @@ from textual.widgets import Static
 
 from sentinel_tui.cards.approval import ANY_CONTAINED
 from sentinel_tui.cards.rule_text import in_words
-from sentinel_tui.journal.cards import Card
+from sentinel_tui.journal.cards import Card, Choice
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.ui.cards.choices import Choices, abridged
@@ -29,6 +29,14 @@ STANCE_WORDS: dict[Stance, str] = {
     "arming": "keys arm in a moment",
     "armed": "ready: press a key",
     "writing": "type below: Enter sends, Esc goes back",
+}
+GRADE_WORDS = {
+    "look": "only reads",
+    "edit": "edits files",
+    "run": "runs code",
+    "reach": "reaches outside",
+    "opaque": "can't be read ahead",
+    "destroy": "deletes or overwrites",
 }
 FRAME_ROWS = 3
 """The border, and the gap above the choices."""
@@ -90,6 +98,7 @@ class CardView(Vertical):
         behind: Sequence[Card] = (),
         *,
         shows_all: bool = False,
+        ticked: Collection[Choice] = (),
     ) -> None:
         """Fits within `width` and `rows`: the choices get their room first, and the rest scrolls."""
         if card is not self.card or stance != "armed":
@@ -105,7 +114,7 @@ class CardView(Vertical):
         if self._drawn != (card, palette, width, layout.is_table):
             self._drawn = card, palette, width, layout.is_table
             self.body.show(_body(card, self._asker(card.principal), layout, palette, self.app.console, width))
-        choices = layout.draw(armed=stance == "armed")
+        choices = layout.draw(armed=stance == "armed", ticked=ticked)
         self.choices.update(choices)
         queued = _queue(behind, self._asker, palette, width)
         self.queue.update(Text("\n").join(queued))
@@ -133,17 +142,19 @@ def _queue(cards: Sequence[Card], asker: Callable[[str], str], palette: Palette,
         else:
             more = ""
         subject = " ".join(card.subject[:width].split())
-        row = line(f"waiting {number}: {card.grade or card.kind} · {subject}{who}", palette.muted)
+        row = line(f"waiting {number}: {GRADE_WORDS.get(card.grade, card.kind)} · {subject}{who}", palette.muted)
         row.truncate(max(width - len(more), 1), overflow="ellipsis")
         rows.append(row + line(more, palette.muted))
     return rows
 
 
 def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: Console, width: int) -> Text:
+    if card.kind == "plan":
+        return _plan(card, palette, width)
     subject = code(card.subject, card.language, palette, card.marks)
     facts = []
     if card.grade:
-        facts = [("grade", card.grade, "bold")]
+        facts = [("kind", GRADE_WORDS.get(card.grade, card.grade), "bold")]
     if card.principal not in (MAIN, ""):
         facts.append(("asked by", f"sub-agent {asker}", palette.accent))
     facts += [("why", reason, "") for reason in card.why]
@@ -173,6 +184,19 @@ def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: C
         else:
             text = detail.text
         parts.append(code(text.rstrip("\n"), detail.language, palette))
+    return Text("\n").join(parts)
+
+
+def _plan(card: Card, palette: Palette, width: int) -> Text:
+    """What a yes lets the agent edit comes first, so that no length of plan can hide it."""
+    from sentinel_tui.ui.transcript.markdown import markdown_rows
+
+    parts = []
+    if card.may_edit:
+        paths = prose(", ".join(card.may_edit), "bold")
+        parts = [Text.assemble(("may edit".ljust(LABEL_COLUMNS), palette.muted), paths), Text()]
+    for row in markdown_rows(card.subject, width, palette):
+        parts.append(Text.assemble(*((segment.text, segment.style or "") for segment in row)))
     return Text("\n").join(parts)
 
 

@@ -95,7 +95,7 @@ async def test_only_a_left_click_on_an_armed_choice_answers(workspace, monkeypat
         await screen.see(" y  once")
         await click(screen, " y  once")
         monkeypatch.setattr(answering, "QUIET_SECONDS", 0.05)
-        await click(screen, "grade")
+        await click(screen, "kind")
         await screen.armed()
         await click(screen, " y  once", button=3)
         await screen.armed()
