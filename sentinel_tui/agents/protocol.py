@@ -62,6 +62,15 @@ class BudgetReached(Exception):
     """The limit is spent and nobody raised it. The agent lets this end its turn."""
 
 
+class McpLink(Struct, frozen=True):
+    """How an agent reaches one of the repository's MCP servers: by a program that speaks for it, or at an address."""
+
+    command: tuple[str, ...] = ()
+    url: str = ""
+    headers: Mapping[str, str] = {}
+    is_sse: bool = False
+
+
 class Setup(Struct, frozen=True):
     """All that an adapter needs to start its agent."""
 
@@ -86,6 +95,8 @@ class Setup(Struct, frozen=True):
     """How hard the model reasons, in the agent's own words. None leaves the agent's default."""
     agent_setup: AgentSetup = AgentSetup()
     """What the agent may load of the repository's own set-up."""
+    mcp_servers: Mapping[str, McpLink] = {}
+    """Those of that set-up, by name. The session runs them, and its hooks too, so no adapter does."""
 
 
 class Decision(Struct, frozen=True):

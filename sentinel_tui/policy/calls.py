@@ -6,6 +6,8 @@ from msgspec import Struct
 
 MAIN = "main"
 """The principal id of a session's top agent."""
+HOOK, MCP_SERVER = "hook", "MCP server"
+"""The tools of the calls in which a session starts the repository's own trusted code."""
 
 
 class Read(Struct, frozen=True):
@@ -59,6 +61,8 @@ class ToolCall(Struct, frozen=True):
     """Absolute. Empty means the folder that the session started in."""
     is_rewritable: bool = False
     """Its adapter runs whatever command the host holds for it, so a person's edit can take its place."""
+    arguments: str = ""
+    """The agent's own arguments as JSON, for the repository's hooks. The monitor does not read them."""
 
 
 class Todo(Struct, frozen=True):

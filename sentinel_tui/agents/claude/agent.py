@@ -15,9 +15,10 @@ from sentinel_tui.agents.claude.hooks import Hooks
 from sentinel_tui.agents.claude.metering import UNHELD, Meter
 from sentinel_tui.agents.claude.plan import Plan
 from sentinel_tui.agents.claude.plugin import Plugin
-from sentinel_tui.agents.claude.prompts import must_stay_text, repository_instructions
+from sentinel_tui.agents.claude.prompts import must_stay_text
 from sentinel_tui.agents.claude.replies import Frame, Replies
 from sentinel_tui.agents.claude.requests import plain_name
+from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN
@@ -68,7 +69,7 @@ class ClaudeAgent:
         from sentinel_tui.agents.claude.options import build_options
 
         instructions = self._hooks.instructions = await asyncio.to_thread(
-            repository_instructions, self._setup.root, self._setup.cwd
+            instruction_text, self._setup.root, self._setup.cwd, "claude"
         )
         await self._plugin.open()
         has_sandbox = await self._host.has_sandbox()

@@ -54,7 +54,7 @@ class Translator:
     def call(self, call_id: str, principal: str, tool: str, arguments: Arguments, cwd: str) -> ToolCall:
         """Reads the file that an edit names, so call it off the event loop."""
         summary, effects = self._effects(tool, arguments, cwd)
-        return ToolCall(call_id, principal, tool, summary, effects=tuple(effects), cwd=cwd)
+        return ToolCall(call_id, principal, tool, summary, tuple(effects), cwd, arguments=json.dumps(arguments))
 
     def _effects(self, tool: str, arguments: Arguments, cwd: str) -> tuple[str, list[Effect]]:
         detail = json.dumps(arguments, ensure_ascii=False)

@@ -26,7 +26,6 @@ from sentinel_tui.agents.tasks import TaskSet
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN
 
-INSTRUCTION_FILES = ("AGENTS.md", "AGENTS.override.md")
 _APPROVALS = ("item/commandExecution/requestApproval", "item/fileChange/requestApproval")
 
 
@@ -102,7 +101,7 @@ class CodexAgent:
     async def _open_conversation(self) -> Thread:
         setup = self._setup
         # Codex does not read an untrusted repository's instructions itself.
-        instructions = await asyncio.to_thread(instruction_text, setup.root, setup.cwd, INSTRUCTION_FILES)
+        instructions = await asyncio.to_thread(instruction_text, setup.root, setup.cwd, "codex")
         briefing = [self._config.get("developer_instructions"), SUPERVISION]
         if self._calls.own_sandbox:
             briefing.append(self._calls.own_sandbox.briefing())

@@ -52,7 +52,7 @@ def translate(details: Message) -> ToolCall:
         summary, effects = detail[:200], []
         if tool not in _BOOKKEEPING:
             effects = [Use(tool, detail=detail)]
-    return ToolCall(details["tool_use_id"], MAIN, tool, summary, effects=tuple(effects), cwd=cwd)
+    return ToolCall(details["tool_use_id"], MAIN, tool, summary, tuple(effects), cwd, arguments=json.dumps(arguments))
 
 
 def refusal(reason: str) -> Message:

@@ -61,7 +61,7 @@ class GeminiAgent(PluginAgent):
     def briefing(self) -> str:
         if self.principal != MAIN:
             return ""
-        instructions = instruction_text(self.setup.root, self.setup.cwd, ("GEMINI.md",))
+        instructions = instruction_text(self.setup.root, self.setup.cwd, "gemini")
         return "\n\n".join(filter(None, (super().briefing(), instructions)))
 
     async def converse(self, text: str) -> None:

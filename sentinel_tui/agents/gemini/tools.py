@@ -20,7 +20,7 @@ def tool_call(call_id: str, details: Message, cwd: str) -> ToolCall:
     summary, effects = _effects(details, folder, cwd)
     if tool == SHELL:
         cwd = folder
-    return ToolCall(call_id, MAIN, tool, summary, effects=tuple(effects), cwd=cwd)
+    return ToolCall(call_id, MAIN, tool, summary, tuple(effects), cwd, arguments=json.dumps(arguments))
 
 
 def _effects(details: Message, folder: str, cwd: str) -> tuple[str, list[Effect]]:

@@ -50,7 +50,7 @@ class OpenCodeAgent(PluginAgent):
     async def start(self) -> str:
         root, cwd = self.setup.root, self.setup.cwd
         await asyncio.to_thread(refuse_own_code, root, cwd)
-        self._instructions = await asyncio.to_thread(instruction_text, root, cwd, ["AGENTS.md", "CLAUDE.md"])
+        self._instructions = await asyncio.to_thread(instruction_text, root, cwd, "opencode")
         return (await super().start()).split("/", 1)[-1]
 
     async def opened(self, about: Message, session: Message) -> None:

@@ -3,8 +3,9 @@
 import platform
 from pathlib import Path
 
-from sentinel_tui.agents.instructions import instruction_text, skills_text
+from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.protocol import Setup
+from sentinel_tui.agents.skills import own_skills, skills_text, trusted_skills
 from sentinel_tui.agents.system_prompt import SUPERVISION, orchestrator_text
 
 MAIN_ROLE = """\
@@ -39,7 +40,8 @@ UNANSWERED = "Interrupted: this call may not have run, or only in part. Check be
 def workspace_text(setup: Setup) -> str:
     """The part of the system prompt that all but an orchestrator share."""
     home = Path(setup.environment.get("HOME") or setup.root)
-    files = instruction_text(setup.root, setup.cwd, ["AGENTS.md"]), skills_text(setup.root, home)
+    skills = [*own_skills(home), *trusted_skills(setup.agent_setup, setup.root)]
+    files = instruction_text(setup.root, setup.cwd, "builtin"), skills_text(skills)
     return encodable("\n\n".join(filter(None, (f"{_METHOD}\n{SUPERVISION}", _place(setup), *files))))
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from sentinel_tui.agents.claude.prompts import repository_instructions
 from sentinel_tui.agents.claude.tools import BOOKKEEPING, WITHHELD
+from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.journal.events import Decided, Finished, Retired
 from tests.agents.claude.scripting import SUBTASK, bash, delegate, sent, team, use
 from tests.support.model_server import replies
@@ -156,8 +156,8 @@ async def test_every_tool_of_the_binary_has_been_thought_about(claude, server):
 
 def test_imports_are_followed_only_so_far(repo):
     write_files(repo, {f"{n}.md": f"LEVEL{n} @{n + 1}.md" for n in range(1, 7)} | {"CLAUDE.md": "@1.md"})
-    text = repository_instructions(repo, repo)
+    text = instruction_text(repo, repo, "claude")
     assert "LEVEL4" in text and "LEVEL5" not in text
     write_files(repo, {f"w{n}.md": f"WIDE{n}." for n in range(250)})
     write_files(repo, {"CLAUDE.md": " ".join(f"@w{n}.md" for n in range(250))})
-    assert 0 < repository_instructions(repo, repo).count("WIDE") <= 200
+    assert 0 < instruction_text(repo, repo, "claude").count("WIDE") <= 200

@@ -1,7 +1,8 @@
 import pytest
 
-from sentinel_tui.agents.claude.prompts import must_stay_text, repository_instructions
+from sentinel_tui.agents.claude.prompts import must_stay_text
 from sentinel_tui.agents.claude.tools import Translator
+from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.policy.calls import Exec, Read, Use, Write
 from tests.support.repo import write_files
 
@@ -69,5 +70,5 @@ def test_imports_are_followed_inside_the_tree_only(tmp_path):
         "outside.md": "Not the repository's.",
     }
     write_files(tmp_path, files)
-    text = repository_instructions(tmp_path / "repo", tmp_path / "repo")
+    text = instruction_text(tmp_path / "repo", tmp_path / "repo", "claude")
     assert (text.count("First import"), text.count("Second import"), text.count("Not the repository's")) == (1, 1, 0)
