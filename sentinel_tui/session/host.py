@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from uuid import uuid4
 
 from sentinel_tui.agents.protocol import AgentError, CommandResult, Decision, PlanAnswer, Question
+from sentinel_tui.cards.question import answer_in_words, question_card
 from sentinel_tui.clipping import clipped
 from sentinel_tui.journal.bus import EventBus
-from sentinel_tui.journal.cards import Card, Choice
 from sentinel_tui.journal.events import (
     Backgrounded,
     Called,
     ContextMeasured,
     Finished,
-    PlanProposed,
     Retired,
     Said,
     Spawned,
@@ -27,13 +25,12 @@ from sentinel_tui.session.approver import UNANSWERED, Approver
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.notes import Notes
+from sentinel_tui.session.planning import Planning
 from sentinel_tui.session.tool_call import MAX_STORED_OUTPUT, ToolCalls
 from sentinel_tui.session.turn import Turn
 from sentinel_tui.spend.plan import PlanWindow
 from sentinel_tui.spend.usage import NO_EXTRAS, NO_USAGE, Extras, Usage
 
-MAX_OPTIONS = 9
-APPROVE_PLAN = "approve the plan"
 NOBODY = "Nobody is here to answer. Choose the safest course that serves the task, and say what you chose."
 
 
@@ -43,6 +40,7 @@ class SessionHost:
     def __init__(
         self,
         *,
+        planning: Planning,
         tool_calls: ToolCalls,
         commands: CommandRunner,
         monitor: Monitor,
@@ -54,6 +52,7 @@ class SessionHost:
         on_unprompted_start: Callable[[], None],
         on_unprompted_end: Callable[[AgentError | None], None],
     ) -> None:
+        self._planning = planning
         self._tool_calls = tool_calls
         self._commands = commands
         self._monitor = monitor
@@ -153,11 +152,7 @@ class SessionHost:
         self._bus.emit(Backgrounded(call_id, str(log_file or ""), ended))
 
     async def propose_plan(self, markdown: str) -> PlanAnswer:
-        self._bus.emit(PlanProposed(markdown))
-        answer = await self.ask(MAIN, Question(markdown, (APPROVE_PLAN,)))
-        if answer == APPROVE_PLAN:
-            return PlanAnswer(approved=True)
-        return PlanAnswer(approved=False, feedback=answer)
+        return await self._planning.propose(markdown)
 
     async def within_budget(self) -> bool:
         return await self._budget_enforcer.within_budget()
@@ -178,14 +173,11 @@ class SessionHost:
         return self._tool_calls.refusals.forwardable(text)
 
     async def ask(self, principal: str, question: Question) -> str:
-        options = {str(number): option for number, option in enumerate(question.options[:MAX_OPTIONS], 1)}
-        choices = [Choice(key, key, option) for key, option in options.items()]
-        choices.append(Choice("r", "own", "answer in your own words", takes_text=True))
-        card = Card(uuid4().hex, "question", principal, "The agent asks", question.text, tuple(choices))
+        card = question_card(principal, question.text, question.options, allows_many=question.allows_many)
         answer = await self._approver.ask(card)
         if answer is UNANSWERED:
             return NOBODY
-        return options.get(answer.value, answer.text)
+        return answer_in_words(card, answer)
 
     def save_conversation(self, conversation: bytes) -> None:
         self._bus.keep(lambda: self._bus.journal.remember(self._bus.session, conversation))

@@ -142,7 +142,9 @@ class Minter:
         except Exception as error:
             capabilities = requests.mintable(requests.named_in(typed, names), (), "rules")
             if not isinstance(error, BudgetReached):
-                self._bus.notice("info", "The model did not say which files this needs, so it may edit only those that you named.")
+                self._bus.notice(
+                    "info", "The model did not say which files this needs, so it may edit only those that you named."
+                )
         try:
             await self.mint(capabilities)
         except SessionError as error:

@@ -57,7 +57,7 @@ class Planning:
         self._spawn = spawn
         self._send = send
         self._told: Agent | None = None
-        """The agent that has been told to plan. One that was started since has not."""
+        """The agent whose own plan mode is on. That of one started since is off."""
         self._telling = asyncio.Lock()
         self._last_reply = ""
         self._review: asyncio.Task[None] | None = None
@@ -69,7 +69,7 @@ class Planning:
 
     def recall(self) -> None:
         """A resumed session goes on planning if it was."""
-        for event in self._bus.journal.events(self._bus.session, only=PlanModeSet):
+        for event in self._bus.events(only=PlanModeSet):
             assert isinstance(event, PlanModeSet)
             self._monitor.authority.is_planning = event.is_on
 
@@ -79,11 +79,13 @@ class Planning:
             return
         self._switch(is_on=is_on)
         self.withdraw_card()
-        self._spawn(self._tell_agent())
+        if self._has_own_mode:
+            self._spawn(self._tell_agent())
 
     async def before_prompt(self) -> None:
-        await self._tell_agent()
-        if self.is_on and not self._has_own_mode:
+        if self._has_own_mode:
+            await self._tell_agent()
+        elif self.is_on:
             # With each prompt, since the conversation may have been compacted or cleared.
             self._note(ON_NOTE)
 
@@ -104,21 +106,20 @@ class Planning:
         self._monitor.authority.is_planning = is_on
         self._bus.emit(PlanModeSet(is_on))
         self._review_cards()
+        if not self._has_own_mode:
+            self._note(ON_NOTE if is_on else OFF_NOTE)
 
     async def _tell_agent(self) -> None:
         async with self._telling:
             agent, is_on = self._current_agent(), self.is_on
             if agent is None or is_on == (self._told is agent):
                 return
-            if self._has_own_mode:
-                try:
-                    await cast(Plans, agent).set_planning(is_on)
-                except AgentError as error:
-                    self._bus.notice("warning", f"The agent was not told of the change of mode. {error}")
-                    return
+            try:
+                await cast(Plans, agent).set_planning(is_on)
+            except AgentError as error:
+                self._bus.notice("warning", f"The agent was not told of the change of mode. {error}")
             else:
-                self._note(ON_NOTE if is_on else OFF_NOTE)
-            self._told = agent if is_on else None
+                self._told = agent if is_on else None
 
     def _note(self, note: str) -> None:
         self._notes.discard((ON_NOTE, OFF_NOTE))

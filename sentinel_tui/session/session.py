@@ -46,6 +46,7 @@ from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.notes import Notes, undo_note
 from sentinel_tui.session.opening import agent_for, id_and_options, why_no_sandbox
 from sentinel_tui.session.pending_cards import PendingCards
+from sentinel_tui.session.planning import Planning
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.tool_call import ToolCalls
 from sentinel_tui.session.turn import Prompt, Turn
@@ -181,7 +182,20 @@ class Session:
 
     def _build_agent(self, script: Script | None, on_config_error: Callable[[str], None] | None) -> None:
         """The parts that face the agent."""
+        self.planning = Planning(
+            monitor=self.monitor,
+            bus=self.bus,
+            approver=self._approver,
+            minter=self.minter,
+            notes=self.notes,
+            has_own_mode="plan" in self.kind.controls,
+            current_agent=lambda: None if self.lifecycle.launching.locked() else self.lifecycle.agent,
+            review_cards=self._cards.review,
+            spawn=self._spawn,
+            send=self.send,
+        )
         self.host = SessionHost(
+            planning=self.planning,
             tool_calls=self.tool_calls,
             commands=self.commands,
             monitor=self.monitor,
@@ -289,9 +303,10 @@ class Session:
         self._queue.clear()
         turn.is_stopping = True
         self._cards.withdraw_after_step_cards()
+        was_plan_waiting = self.planning.withdraw_card()
         if turn.task and not turn.task.cancelling():
             turn.task.cancel()
-        elif turn.task is None and (not self.lifecycle.resting.is_set() or self._cards):
+        elif turn.task is None and (not self.lifecycle.resting.is_set() or (self._cards and not was_plan_waiting)):
             # Work that nobody prompted has no task to cancel. The next prompt resumes the conversation.
             self._spawn(self.lifecycle.drop())
 
@@ -371,6 +386,7 @@ class Session:
         await self.set_up_worktree()
         self.minter.start_preflight(prompt.typed, self.lifecycle.agent.complete)
         await self.budget_enforcer.let_preflight_go_first(self.minter.wait_for_preflight)
+        await self.planning.before_prompt()
         if not self.kind.enforces.every_call:
             await self.timeline.expect_unasked()
         await self.lifecycle.agent.prompt(prompt.text, self.notes.take())
@@ -401,6 +417,7 @@ class Session:
     def _recall(self) -> None:
         """Picks up the ceiling, the turn count, and any undo that the agent has not heard of."""
         self.minter.recall(self.journal.events(self.id, only=Minted))
+        self.planning.recall()
         for event in self.journal.events(self.id, since_last=Prompted):
             if isinstance(event, Prompted):
                 self.current_turn = Turn(event.turn)

@@ -19,6 +19,7 @@ COMMANDS = (
     Command("/undo", "timeline", "undo a turn, a step or a file"),
     Command("/timeline", "timeline", "every checkpoint, with its diff and cost"),
     Command("/diff", "review", "review the changes, hunk by hunk"),
+    Command("/plan", "plan", "plan mode, on or off: the agent only reads", argument="[TASK]"),
     Command("/ledger", "ledger", "list, search and revoke rules"),
     Command("/authority", "authority", "who holds what, and what was refused"),
     Command("/spend", "spend", "costs by day, repository, session and model"),

@@ -53,6 +53,7 @@ class SessionScreen(Screen[None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "interrupt", "interrupt; twice when idle, open the timeline", id="interrupt"),
+        Binding("shift+tab", "plan", id="plan"),
         Binding("ctrl+z", "timeline", priority=True, id="timeline"),
         Binding("f2", "review", priority=True, id="review"),
         Binding("ctrl+l", "ledger", priority=True, id="ledger"),
@@ -125,6 +126,13 @@ class SessionScreen(Screen[None]):
 
         screen = TimelineScreen(self.session, self.view.transcript.entries.running_command)
         self._open_over(screen, hear=screen.hear)
+
+    def action_plan(self, task: str = "") -> None:
+        """A task's text may have been pasted, so it grants nothing. Approving the plan can."""
+        planning = self.session.planning
+        planning.set(is_on=bool(task) or not planning.is_on)
+        if task:
+            self.session.send(task, "")
 
     def action_review(self) -> None:
         from sentinel_tui.ui.review.screen import ReviewScreen

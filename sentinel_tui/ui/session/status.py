@@ -29,6 +29,7 @@ class StatusLine(Widget):
         self.activity: events.Activity = "starting"
         self.contained: bool | None = None
         self.agent, self.model, self.meter, self.scripted = agent, model, meter, scripted
+        self.is_planning = False
         self._level = ""
         self._files_read: int | None = None
 
@@ -40,6 +41,8 @@ class StatusLine(Widget):
                 self._level = event.ask
             case events.Metered():
                 self.meter = event
+            case events.PlanModeSet():
+                self.is_planning = event.is_on
             case events.Became():
                 self.activity = event.activity
             case _:
@@ -54,6 +57,8 @@ class StatusLine(Widget):
         palette, width = palette_of(self), self.size.width
         sign, words, colour = ACTIVITIES[self.activity]
         state = Text.assemble((f"{sign} {words}", f"bold {getattr(palette, colour)}"), "  ")
+        if self.is_planning:
+            state += Text.assemble((" plan mode ", f"bold reverse {palette.accent}"), "  ")
         names, figures = self._names(palette), self._figures(palette)
         dot, shown = Text(" · ", palette.muted), {0}
 

@@ -24,6 +24,7 @@ from sentinel_tui.ui.session.prompting import PromptHelper
 from sentinel_tui.ui.session.servers import ServerLine
 from sentinel_tui.ui.session.side_bar import SideBar
 from sentinel_tui.ui.session.status import StatusLine
+from sentinel_tui.ui.session.todos import TodoPanel
 from sentinel_tui.ui.text import count, line
 from sentinel_tui.ui.transcript.view import Transcript
 
@@ -48,12 +49,14 @@ class SessionView(Vertical):
         self.session = session
         options, meter = session.options, session.meter()
         self.status = StatusLine(options.agent or "", options.model or "", meter, scripted=scripted)
+        self.status.is_planning = session.planning.is_on
         self.lineage = Lineage(team=bool(options.team))
         self.transcript = Transcript(session.workspace, session.journal.blank)
         self.card, self.composer = CardView(self.lineage.asker), Composer()
         self.side_bar = SideBar(meter, self.lineage)
         self.revoker = Revoker(session.ledger_watch)
         self.servers = ServerLine(session.commands.sandbox)
+        self.todos = TodoPanel()
         self.hints = Hints()
         self.answering = CardKeys(self.composer, self.card.body, session.answer, self._show_keys)
         self.prompting = PromptHelper(
@@ -74,6 +77,7 @@ class SessionView(Vertical):
         with Horizontal():
             with Vertical(id="conversation"):
                 yield self.transcript
+                yield self.todos
                 yield self.servers
                 yield self.revoker
                 yield self.card
@@ -127,6 +131,7 @@ class SessionView(Vertical):
         self.transcript.add(event)
         self.lineage.add(event)
         self.side_bar.add(event)
+        self.todos.hear(event)
 
     def _on_session_event(self, event: events.Event) -> None:
         if not self.composer.is_running:
@@ -141,6 +146,8 @@ class SessionView(Vertical):
                 self.answering.remove(event.card)
             case events.Prompted():
                 del self._queued[:1]
+                self._show_keys()
+            case events.PlanModeSet():
                 self._show_keys()
             case events.Became():
                 if not self.is_busy:
@@ -233,7 +240,9 @@ class SessionView(Vertical):
             rows=rows,
             behind=answering.cards[1:],
             shows_all=answering.shows_all,
+            ticked=answering.ticked,
         )
+        self.todos.fit(self.size.height, has_card=answering.card is not None)
         on_card = answering.stance in ("arming", "armed")
         composer.set_class(on_card, "resting")
         composer.set_class(answering.card is not None, "beside-card")
@@ -247,6 +256,8 @@ class SessionView(Vertical):
                 composer.placeholder = "Tab to type a message"
             elif self.is_busy:
                 composer.placeholder = "Queue a message"
+            elif self.session.planning.is_on:
+                composer.placeholder = "Say what to plan. Nothing changes until you approve"
             else:
                 composer.placeholder = INVITATION
         if title:
