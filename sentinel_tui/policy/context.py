@@ -31,6 +31,8 @@ class Context(Struct, frozen=True, kw_only=True):
     is_budget_spent: bool = False
     has_given_up: bool = False
     """The principal repeated itself so often that its attempt has ended."""
+    has_unheard_message: bool = False
+    """The person has sent a message that the model had not read when it wrote the call."""
     at_risk: tuple[str, ...] = ()
     """What the call would change that no checkpoint holds, each like `data (ignored folder)`."""
     accepted: frozenset[Requirement] = frozenset()

@@ -125,6 +125,8 @@ class Monitor:
             return outcomes.GIVEN_UP
         if context.is_budget_spent:
             return outcomes.BUDGET_SPENT
+        if context.has_unheard_message:
+            return outcomes.MESSAGE_FIRST
         try:
             verdict = self.assess(reading, context)
             if self.authority.is_planning and not context.is_check:

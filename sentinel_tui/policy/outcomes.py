@@ -20,6 +20,13 @@ def refused_unjudged(reason: str, *, stops: bool = False) -> Verdict:
 GIVEN_UP = refused_unjudged("This attempt has ended after repeated refusals, or repeated calls that changed nothing.")
 BUDGET_SPENT = refused_unjudged("The session's budget is spent.", stops=True)
 INTERRUPTED = refused_unjudged("The turn ended before an answer.")
+MESSAGE_FIRST = structs.replace(
+    refused_unjudged("Not run, so that the agent reads your message first."),
+    told=(
+        "This did not run, because the user has sent a new message. Read it, then make the call again if it still fits."
+        " If you are a sub-agent, stop now and report how far you got."
+    ),
+)
 
 
 def failed(cause: str, *, stops: bool) -> Verdict:

@@ -26,6 +26,7 @@ from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.notes import Notes
 from sentinel_tui.session.planning import Planning
+from sentinel_tui.session.steering import Steering
 from sentinel_tui.session.tool_call import MAX_STORED_OUTPUT, ToolCalls
 from sentinel_tui.session.turn import Turn
 from sentinel_tui.spend.plan import PlanWindow
@@ -41,6 +42,7 @@ class SessionHost:
         self,
         *,
         planning: Planning,
+        steering: Steering,
         tool_calls: ToolCalls,
         commands: CommandRunner,
         monitor: Monitor,
@@ -53,6 +55,7 @@ class SessionHost:
         on_unprompted_end: Callable[[AgentError | None], None],
     ) -> None:
         self._planning = planning
+        self._steering = steering
         self._tool_calls = tool_calls
         self._commands = commands
         self._monitor = monitor
@@ -65,7 +68,9 @@ class SessionHost:
         self._on_unprompted_end = on_unprompted_end
 
     async def authorize(self, call: ToolCall) -> Decision:
-        return self._decision(call, await self._tool_calls.authorize(call))
+        verdict = await self._tool_calls.authorize(call)
+        self._steering.after_decision()
+        return self._decision(call, verdict)
 
     async def refuse(self, call: ToolCall, reason: str) -> Decision:
         return self._decision(call, self._tool_calls.refuse(call, reason))
@@ -114,6 +119,8 @@ class SessionHost:
         principal: str = MAIN,
         can_cap: bool = True,
     ) -> int:
+        if principal == MAIN:
+            self._steering.before_request()
         return await self._budget_enforcer.reserve(
             request_id, model, prompt_tokens, output_tokens, principal=principal, can_cap=can_cap
         )

@@ -42,7 +42,7 @@ class Minter:
         self._stated = self._from_command_line(options)
         self.is_stated = options.write is not None or options.exec is not None
         self._names: list[str] | None = None
-        self._preflight: asyncio.Task[None] | None = None
+        self._preflights: set[asyncio.Task[None]] = set()
 
     async def open(self) -> None:
         """Notes the tree's file names before any agent can add one."""
@@ -119,15 +119,17 @@ class Minter:
     def start_preflight(self, typed: str, complete: Complete) -> None:
         """Starts the preflight, to run beside the agent's first request."""
         if not self.is_stated and typed.strip():
-            self._preflight = asyncio.create_task(self._from_request(typed, complete))
+            preflight = asyncio.create_task(self._from_request(typed, complete))
+            self._preflights.add(preflight)
+            preflight.add_done_callback(self._preflights.discard)
 
     async def wait_for_preflight(self) -> None:
-        if self._preflight and not self._preflight.done():
-            await asyncio.wait([self._preflight])
+        if self._preflights:
+            await asyncio.wait(self._preflights)
 
     async def cancel_preflight(self) -> None:
-        if self._preflight:
-            self._preflight.cancel()
+        for preflight in self._preflights:
+            preflight.cancel()
         await self.wait_for_preflight()
 
     async def _from_request(self, typed: str, complete: Complete) -> None:

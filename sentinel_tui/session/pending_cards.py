@@ -14,6 +14,7 @@ from sentinel_tui.session.turn import Turn
 WITHDRAWN = Answer("withdrawn")
 """The card was taken away before anyone answered it."""
 _AFTER_A_STEP = ("aftercheck", "blocked")
+_FROM_THE_AGENT = ("question", "plan")
 
 StalenessCheck = Callable[[], Awaitable[bool]]
 
@@ -81,6 +82,12 @@ class PendingCards:
         """Their step has run, so nothing else would end their wait when the turn is stopped."""
         for waiting in self._waiting.values():
             if waiting.card.kind in _AFTER_A_STEP:
+                waiting.give(WITHDRAWN)
+
+    def withdraw_questions(self) -> None:
+        """The person has written to the agent instead of answering it."""
+        for waiting in self._waiting.values():
+            if waiting.card.kind in _FROM_THE_AGENT:
                 waiting.give(WITHDRAWN)
 
     def cancel_all(self) -> None:

@@ -1,35 +1,32 @@
-"""One session: how its parts are joined, its queue of turns, and what a view may ask of it."""
+"""One session: how its parts are joined, and what a view may ask of it."""
 
 import asyncio
-from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any
 
 from msgspec import structs
 
-from sentinel_tui.agents.protocol import AgentError, BudgetReached
+from sentinel_tui.agents.controls import Image
+from sentinel_tui.agents.protocol import AgentError
 from sentinel_tui.agents.script import Script
-from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
+from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Answer
 from sentinel_tui.journal.events import (
     Activity,
     Became,
     Checkpointed,
-    Ending,
     Event,
     Metered,
     Minted,
     Prompted,
     Stored,
-    TurnEnded,
 )
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.redaction import Redactor
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.policy.after_check import is_guarded
-from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.repo.protection import Protection
 from sentinel_tui.repo.worktrees import AgentWorktrees
@@ -47,9 +44,11 @@ from sentinel_tui.session.notes import Notes, undo_note
 from sentinel_tui.session.opening import agent_for, id_and_options, why_no_sandbox
 from sentinel_tui.session.pending_cards import PendingCards
 from sentinel_tui.session.planning import Planning
+from sentinel_tui.session.steering import Steering
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.tool_call import ToolCalls
 from sentinel_tui.session.turn import Prompt, Turn
+from sentinel_tui.session.turns import Turns
 from sentinel_tui.session.worker import Worker
 from sentinel_tui.session.worktree_setup import WorktreeSetup
 from sentinel_tui.spend.limits import Amounts
@@ -99,10 +98,7 @@ class Session:
         self.monitor.worktrees = AgentWorktrees(workspace.history_folder)
         self.bus = EventBus(self.journal, self.id)
         self.activity: Activity = "starting"
-        self.current_turn = Turn(number=0)
         self.notes = Notes()
-        self._queue: deque[Prompt] = deque()
-        self._queue_task: asyncio.Task[None] | None = None
         self._other_tasks: set[asyncio.Task[None]] = set()
         self._is_open = False
         self._is_closed = False
@@ -111,6 +107,7 @@ class Session:
         self.journal.begin(self.id, workspace.root, self.options)
         self._build_call_path(config)
         self._build_agent(script, on_config_error)
+        self._build_turns()
         self._enter_worktree()
         self.subscribe(self._note_undo)
         if resume is not None:
@@ -194,7 +191,14 @@ class Session:
             spawn=self._spawn,
             send=self.send,
         )
+        self._steering = Steering(
+            self.bus,
+            self._get_turn,
+            is_call_running=lambda: bool(self.tool_calls.running),
+            on_heard=self._start_preflight,
+        )
         self.host = SessionHost(
+            steering=self._steering,
             planning=self.planning,
             tool_calls=self.tool_calls,
             commands=self.commands,
@@ -228,6 +232,27 @@ class Session:
             on_config_error=on_config_error,
         )
 
+    def _build_turns(self) -> None:
+        self._turns = Turns(
+            kind=self.kind,
+            bus=self.bus,
+            cards=self._cards,
+            lifecycle=self.lifecycle,
+            steering=self._steering,
+            planning=self.planning,
+            minter=self.minter,
+            budget_enforcer=self.budget_enforcer,
+            timeline=self.timeline,
+            commands=self.commands,
+            aftercheck=self._aftercheck,
+            notes=self.notes,
+            start_agent=lambda: asyncio.shield(self._spawn(self.start())),
+            set_up_worktree=self.set_up_worktree,
+            is_open=lambda: self._is_open,
+            is_closed=lambda: self._is_closed,
+            on_change=self._show_activity,
+        )
+
     def _enter_worktree(self) -> None:
         self._worktree_lock = self.worktree and hold(self.workspace, self.worktree)
         self._setup = self.worktree and WorktreeSetup(
@@ -241,6 +266,14 @@ class Session:
         )
 
     # What a view may ask
+
+    @property
+    def current_turn(self) -> Turn:
+        return self._turns.current
+
+    @property
+    def queued(self) -> list[Prompt]:
+        return list(self._turns.queue)
 
     @property
     def turn(self) -> int:
@@ -275,22 +308,32 @@ class Session:
             self.ledger_watch.start()
         await self.lifecycle.start()
 
-    def send(self, text: str, typed: str | None = None, *, again: bool = False) -> None:
+    def send(
+        self,
+        text: str,
+        typed: str | None = None,
+        *,
+        again: bool = False,
+        steers: bool = False,
+        images: Sequence[Image] = (),
+    ) -> None:
         """Starts a turn, or queues it behind the one that runs. Only `typed`, the part not pasted, can mint.
 
         With `again` it goes on with a turn that was cut short, and does not count against the limit in turns.
+        With `steers` it goes into the turn that runs, and no further call runs before the agent has it.
         """
         if len(text) > MAX_PROMPT:
             self.bus.notice("error", f"That prompt has {len(text):,} characters. The limit is {MAX_PROMPT:,}.")
             return
-        self._queue.append(Prompt(text, typed=text if typed is None else typed, continues=again))
-        if self._queue_task is None:
-            self._queue_task = asyncio.create_task(self._work_through_queue())
-        self._show_activity()
+        prompt = Prompt(text, typed=text if typed is None else typed, continues=again, images=tuple(images))
+        if steers:
+            self._turns.steer(prompt)
+        else:
+            self._turns.send(prompt)
 
     async def idle(self) -> None:
         """Waits until no turn is running or queued, and all that happened is in the journal."""
-        while pending := {task for task in (self._queue_task, *self._other_tasks) if task}:
+        while pending := {task for task in (self._turns.task, *self._other_tasks) if task}:
             await asyncio.wait(pending)
         await self.bus.flush()
 
@@ -299,14 +342,10 @@ class Session:
 
     def interrupt(self) -> None:
         """Stops the turn that runs, and drops those that are queued."""
-        turn = self.current_turn
-        self._queue.clear()
-        turn.is_stopping = True
-        self._cards.withdraw_after_step_cards()
+        self._turns.interrupt()
         was_plan_waiting = self.planning.withdraw_card()
-        if turn.task and not turn.task.cancelling():
-            turn.task.cancel()
-        elif turn.task is None and (not self.lifecycle.resting.is_set() or (self._cards and not was_plan_waiting)):
+        is_at_work = not self.lifecycle.resting.is_set() or (self._cards and not was_plan_waiting)
+        if self.current_turn.task is None and is_at_work:
             # Work that nobody prompted has no task to cancel. The next prompt resumes the conversation.
             self._spawn(self.lifecycle.drop())
 
@@ -330,103 +369,23 @@ class Session:
         if self._worktree_lock:
             self._worktree_lock.close()
 
-    # Turns
-
-    async def _work_through_queue(self) -> None:
-        try:
-            while self._queue:
-                await self._take_turn(self._queue.popleft())
-        finally:
-            self._queue_task = None
-            self._show_activity()
-
-    async def _take_turn(self, prompt: Prompt) -> None:
-        previous = self.current_turn
-        turn = self.current_turn = Turn(previous.number + 1, is_counted=prompt.continues and previous.is_counted)
-        self.budget_enforcer.declined = False
-        self.bus.emit(Prompted(turn.number, prompt.text))
-        self.commands.expect_commands()
-        self.bus.keep(lambda: self.journal.touch(self.id, prompt.text))
-        ending: Ending = "done"
-        turn.task = asyncio.create_task(self._prompt_agent(turn, prompt))
-        try:
-            await turn.task
-        except asyncio.CancelledError:
-            ending = "interrupted"
-        except BudgetReached:
-            ending = "budget"
-        except Exception as error:
-            await self.lifecycle.fail(error)
-        finally:
-            turn.task = None
-            is_given_back = self.budget_enforcer.end_turn()
-            turn.is_counted = turn.is_counted and not is_given_back
-        if self.lifecycle.agent is None and ending == "done":
-            ending = "failed"
-            if turn.agent_fault is None:
-                self.bus.notice("error", "The agent stopped before the turn was over. Send a prompt to start it again.")
-        await self.minter.cancel_preflight()
-        if self.budget_enforcer.declined:
-            ending = "budget"
-        elif turn.is_halted or MAIN in turn.refusals.given_up:
-            ending = "halted"
-        await self._end_turn(turn, ending)
-
-    async def _prompt_agent(self, turn: Turn, prompt: Prompt) -> None:
-        await asyncio.shield(self._spawn(self.start()))
-        if self.lifecycle.agent is None:
-            return
-        if turn.is_counted:
-            may_go_on = await self.budget_enforcer.within_budget()
-        else:
-            may_go_on = await self.budget_enforcer.begin_turn()
-        if not may_go_on:
-            raise BudgetReached
-        turn.is_counted = True
-        await self.set_up_worktree()
-        self.minter.start_preflight(prompt.typed, self.lifecycle.agent.complete)
-        await self.budget_enforcer.let_preflight_go_first(self.minter.wait_for_preflight)
-        await self.planning.before_prompt()
-        if not self.kind.enforces.every_call:
-            await self.timeline.expect_unasked()
-        await self.lifecycle.agent.prompt(prompt.text, self.notes.take())
-        # What this prompt mints must be there for the next one, even if this turn needed none of it.
-        await self.minter.wait_for_preflight()
-
-    async def _end_turn(self, turn: Turn, ending: Ending) -> None:
-        if self._queue and ending not in ("done", "interrupted"):
-            unsent = "\n".join(prompt.text for prompt in self._queue)
-            self.bus.notice("warning", f"Not sent, since the turn stopped early:\n{unsent}")
-            self._queue.clear()
-        try:
-            if self._is_open:
-                await self.timeline.catch_up()
-                await self._check_new_files(turn)
-        except HistoryError as error:
-            self.bus.notice("error", str(error))
-        self.bus.emit(TurnEnded(turn.number, ending))
-
-    async def _check_new_files(self, turn: Turn) -> None:
-        """Their card is shown even after an interruption, unless the session is closing."""
-        was_stopping, turn.is_stopping = turn.is_stopping, self._is_closed
-        try:
-            await self._aftercheck.check_new_files()
-        finally:
-            turn.is_stopping = turn.is_stopping or was_stopping
-
     def _recall(self) -> None:
         """Picks up the ceiling, the turn count, and any undo that the agent has not heard of."""
         self.minter.recall(self.journal.events(self.id, only=Minted))
         self.planning.recall()
         for event in self.journal.events(self.id, since_last=Prompted):
             if isinstance(event, Prompted):
-                self.current_turn = Turn(event.turn)
+                self._turns.current = Turn(event.turn)
             self._note_undo(event)
 
     # What the parts call back
 
     def _get_turn(self) -> Turn:
         return self.current_turn
+
+    def _start_preflight(self, message: Prompt) -> None:
+        if self.lifecycle.agent:
+            self.minter.start_preflight(message.typed, self.lifecycle.agent.complete)
 
     def _halt(self) -> None:
         self.current_turn.is_halted = True
@@ -477,7 +436,7 @@ class Session:
         activity: Activity
         if self._cards:
             activity = "waiting"
-        elif self._queue_task or not self.lifecycle.resting.is_set():
+        elif self._turns.task or not self.lifecycle.resting.is_set():
             activity = "working"
         elif self.lifecycle.launching.locked():
             activity = "starting"

@@ -152,6 +152,9 @@ class ToolCalls:
             verdict = await self._ask(judged)
             if verdict.is_allowed:
                 await self._contain(Step(call, verdict, self._cwd(call), is_check=is_check), judged.reading)
+                if self._has_unheard_message(is_check=is_check):  # It came while the call was made ready.
+                    await self._abandon(call.id)
+                    verdict = outcomes.MESSAGE_FIRST
             elif not is_check:
                 verdict = await self._remember_refusal(call, verdict)
             await self._bus.record(self._decided(call, verdict))
@@ -211,6 +214,7 @@ class ToolCalls:
                 can_ask=self._approver.can_answer_now,
                 is_budget_spent=is_budget_spent,
                 has_given_up=has_given_up,
+                has_unheard_message=self._has_unheard_message(is_check=is_check),
                 at_risk=at_risk,
                 accepted=accepted,
                 inbox=self._approver.earlier_answers(call.principal),
@@ -284,9 +288,11 @@ class ToolCalls:
         return card
 
     def _staleness_check(self, judged: _Judged) -> StalenessCheck:
-        """Tells whether a new rule or grant has changed what an open card should ask."""
+        """Tells whether a new rule, grant or message has changed what an open card should ask."""
 
         def is_stale() -> bool:
+            if self._has_unheard_message(is_check=judged.context.is_check):
+                return True
             if self._monitor.policy_state(judged.reading.call.principal) == judged.policy_state:
                 return False
             return self._monitor.decide(judged.reading, judged.context).requirements != judged.verdict.requirements
@@ -482,6 +488,9 @@ class ToolCalls:
             last_read = self.refusals.last_read(call)
         entry = decided(Called(call.id, call.principal, call.tool, call.summary), verdict)
         return structs.replace(entry, contained=contained, last_read=last_read, parked=verdict.parked)
+
+    def _has_unheard_message(self, *, is_check: bool) -> bool:
+        return not is_check and bool(self._current_turn().unheard)
 
     def _end_if_cycling(self, call: ToolCall) -> None:
         if self._monitor.remembers_refusals and self._current_turn().refusals.ends_cycle(call):

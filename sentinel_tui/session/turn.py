@@ -1,21 +1,34 @@
 """The state of one turn. A session makes a new one for each prompt, so none of it needs resetting."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from sentinel_tui.agents.controls import Image
 from sentinel_tui.policy.refusals import RefusalCounts
 from sentinel_tui.policy.rules import Rule
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """What starts a turn."""
+    """What starts a turn, or is added to one."""
 
     text: str
     typed: str
     """The part of the text that was not pasted. Only this can mint."""
     continues: bool = False
     """It goes on with a turn that was cut short, and does not count against the limit in turns again."""
+    images: tuple[Image, ...] = ()
+    compaction: str | None = None
+    """Set for a turn that only compacts the conversation: what the summary should keep, or ''."""
+
+    @classmethod
+    def joined(cls, prompts: Sequence["Prompt"]) -> "Prompt":
+        return cls(
+            text="\n\n".join(each.text for each in prompts),
+            typed="\n\n".join(each.typed for each in prompts),
+            images=tuple(image for each in prompts for image in each.images),
+        )
 
 
 @dataclass
@@ -28,6 +41,10 @@ class Turn:
     """It has been counted against the limit in turns."""
     task: asyncio.Task[None] | None = None
     """Set while the agent works on the prompt."""
+    takes_messages: bool = False
+    """A message that is typed now can still be added to it."""
+    unheard: list[Prompt] = field(default_factory=list)
+    """The messages that were added to it, and that the agent does not have yet. No call runs while there is one."""
     is_stopping: bool = False
     """No card about a step that has already run may hold it up any more."""
     is_halted: bool = False

@@ -1,0 +1,193 @@
+"""A session's turns: the queue of prompts, and each turn from its prompt to its ending."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import cast
+
+from sentinel_tui.agents.catalog import AgentKind
+from sentinel_tui.agents.controls import Compacts, Steers
+from sentinel_tui.agents.protocol import Agent, AgentError, BudgetReached
+from sentinel_tui.checkpoints.records import HistoryError
+from sentinel_tui.journal.bus import EventBus
+from sentinel_tui.journal.events import Ending, Prompted, TurnEnded
+from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.session.aftercheck import AfterCheck
+from sentinel_tui.session.agent_lifecycle import AgentLifecycle
+from sentinel_tui.session.budget import BudgetEnforcer
+from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.minting import Minter
+from sentinel_tui.session.notes import Notes
+from sentinel_tui.session.pending_cards import PendingCards
+from sentinel_tui.session.planning import Planning
+from sentinel_tui.session.steering import Steering
+from sentinel_tui.session.timeline import Timeline
+from sentinel_tui.session.turn import Prompt, Turn
+
+
+@dataclass(kw_only=True)
+class Turns:
+    """Runs one turn at a time, in the order in which their prompts were sent."""
+
+    kind: AgentKind
+    bus: EventBus
+    cards: PendingCards
+    lifecycle: AgentLifecycle
+    steering: Steering
+    planning: Planning
+    minter: Minter
+    budget_enforcer: BudgetEnforcer
+    timeline: Timeline
+    commands: CommandRunner
+    aftercheck: AfterCheck
+    notes: Notes
+    start_agent: Callable[[], Awaitable[None]]
+    set_up_worktree: Callable[[], Awaitable[None]]
+    is_open: Callable[[], bool]
+    is_closed: Callable[[], bool]
+    on_change: Callable[[], None]
+    current: Turn = field(default_factory=lambda: Turn(number=0))
+    queue: deque[Prompt] = field(default_factory=deque)
+    task: asyncio.Task[None] | None = None
+    """Set until the queue is empty and its last turn has ended."""
+
+    def send(self, prompt: Prompt) -> None:
+        self.queue.append(prompt)
+        if self.task is None:
+            self.task = asyncio.create_task(self._work_through_queue())
+        self.on_change()
+
+    def steer(self, message: Prompt) -> None:
+        """Adds the message to the turn that runs. If that is too late, it starts a turn of its own."""
+        if not self.current.takes_messages:
+            self.send(message)
+            return
+        self.steering.add(message)
+        self.cards.review()
+        self.cards.withdraw_questions()
+
+    def interrupt(self) -> None:
+        turn = self.current
+        self.queue.clear()
+        turn.is_stopping, turn.takes_messages = True, False
+        self.cards.withdraw_after_step_cards()
+        if turn.task and not turn.task.cancelling():
+            turn.task.cancel()
+
+    async def _work_through_queue(self) -> None:
+        try:
+            while self.queue:
+                await self._take_turn(self.queue.popleft())
+        finally:
+            self.task = None
+            self.on_change()
+
+    async def _take_turn(self, prompt: Prompt) -> None:
+        previous = self.current
+        turn = self.current = Turn(
+            previous.number + 1,
+            is_counted=prompt.continues and previous.is_counted,
+            takes_messages=prompt.compaction is None,
+        )
+        self.budget_enforcer.declined = False
+        self.bus.emit(Prompted(turn.number, prompt.text))
+        self.commands.expect_commands()
+        self.bus.keep(lambda: self.bus.journal.touch(self.bus.session, prompt.text))
+        ending: Ending = "done"
+        turn.task = asyncio.create_task(self._prompt_agent(turn, prompt))
+        try:
+            await turn.task
+        except asyncio.CancelledError:
+            ending = "interrupted"
+        except BudgetReached:
+            ending = "budget"
+        except Exception as error:
+            await self.lifecycle.fail(error)
+        finally:
+            turn.task, turn.takes_messages = None, False
+            is_given_back = self.budget_enforcer.end_turn()
+            turn.is_counted = turn.is_counted and not is_given_back
+        if self.lifecycle.agent is None and ending == "done":
+            ending = "failed"
+            if turn.agent_fault is None:
+                self.bus.notice("error", "The agent stopped before the turn was over. Send a prompt to start it again.")
+        await self.minter.cancel_preflight()
+        await self._end_turn(turn, self._early_ending(turn) or ending)
+
+    def _early_ending(self, turn: Turn) -> Ending | None:
+        if self.budget_enforcer.declined:
+            return "budget"
+        if turn.is_halted or MAIN in turn.refusals.given_up:
+            return "halted"
+        return None
+
+    async def _prompt_agent(self, turn: Turn, prompt: Prompt) -> None:
+        await self.start_agent()
+        agent = self.lifecycle.agent
+        if agent is None:
+            return
+        if turn.is_counted:
+            may_go_on = await self.budget_enforcer.within_budget()
+        else:
+            may_go_on = await self.budget_enforcer.begin_turn()
+        if not may_go_on:
+            raise BudgetReached
+        turn.is_counted = True
+        if prompt.compaction is not None:
+            await self._compact(cast(Compacts, agent), prompt.compaction)
+            return
+        await self.set_up_worktree()
+        self.minter.start_preflight(prompt.typed, agent.complete)
+        await self.budget_enforcer.let_preflight_go_first(self.minter.wait_for_preflight)
+        await self.planning.before_prompt()
+        if not self.kind.enforces.every_call:
+            await self.timeline.expect_unasked()
+        await self._converse(turn, agent, prompt)
+        # What this prompt mints must be there for the next one, even if this turn needed none of it.
+        await self.minter.wait_for_preflight()
+
+    async def _converse(self, turn: Turn, agent: Agent, first: Prompt) -> None:
+        """Prompts the agent, and again for as long as it stops with a message unheard."""
+        steers = cast(Steers, agent) if "steer" in self.kind.controls else None
+        prompts = [first]
+        while True:
+            prompt = Prompt.joined([*prompts, *self.steering.take_unheard()])
+            if prompt.images:
+                prompting = agent.prompt(prompt.text, self.notes.take(), prompt.images)
+            else:
+                prompting = agent.prompt(prompt.text, self.notes.take())
+            await self.steering.run(prompting, steers)
+            if not turn.unheard or self._early_ending(turn) or self.lifecycle.agent is not agent:
+                turn.takes_messages = False
+                return
+            prompts = []
+
+    async def _compact(self, agent: Compacts, instructions: str) -> None:
+        try:
+            await agent.compact(instructions)
+        except AgentError as error:
+            self.bus.notice("error", str(error))
+
+    async def _end_turn(self, turn: Turn, ending: Ending) -> None:
+        unsent = [*turn.unheard, *self.queue]
+        turn.unheard.clear()
+        if unsent and ending not in ("done", "interrupted"):
+            texts = "\n".join(prompt.text for prompt in unsent)
+            self.bus.notice("warning", f"Not sent, since the turn stopped early:\n{texts}")
+            self.queue.clear()
+        try:
+            if self.is_open():
+                await self.timeline.catch_up()
+                await self._check_new_files(turn)
+        except HistoryError as error:
+            self.bus.notice("error", str(error))
+        self.bus.emit(TurnEnded(turn.number, ending))
+
+    async def _check_new_files(self, turn: Turn) -> None:
+        """Their card is shown even after an interruption, unless the session is closing."""
+        was_stopping, turn.is_stopping = turn.is_stopping, self.is_closed()
+        try:
+            await self.aftercheck.check_new_files()
+        finally:
+            turn.is_stopping = turn.is_stopping or was_stopping
