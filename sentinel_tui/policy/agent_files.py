@@ -11,6 +11,8 @@ from sentinel_tui.repo.lazy_re import lazy
 from sentinel_tui.repo.paths import Locations, within_any
 from sentinel_tui.shell.types import Segment
 
+OWN_PLAN = "It is the agent's own plan."
+
 _SKILLS = lazy(
     r"~/(\.(claude|codex|agents|cursor|gemini|pi/agent)|\.config/opencode)"
     r"(/(plugins|extensions|superpowers[\w-]*)(/[^/]+)*)?/skills?(/|$)"
@@ -61,6 +63,11 @@ class AgentFiles:
         if self.is_plan(path) and not os.path.lexists(path):
             self._own_plans.add(path)
         return path in self._own_plans
+
+    def recall_own_plan(self, path: str) -> None:
+        """For a plan that the session wrote before it was resumed."""
+        if self.is_plan(path):
+            self._own_plans.add(path)
 
     def task_output_in(self, segments: Sequence[Segment]) -> set[str]:
         """What a command names of it in the temp folder. That needs no grant, but the agent keeps it private."""

@@ -77,6 +77,7 @@ class Monitor:
         self.requests = CapabilityParser(locations, catalog, self.segments)
         self.loop_check: ToolCall | None = None
         """In a loop, its check, which the agent may run too."""
+        self.agent_files = AgentFiles(locations)
         self._roles = roles
         self._analyzer = Analyzer(locations, catalog, is_secret)
         self._aliases = GitAliases(locations, catalog, self._analyzer)
@@ -85,7 +86,7 @@ class Monitor:
             catalog=catalog,
             names_own_state=_own_state_pattern(locations),
             history=HistorySecrets(locations, environment or {}),
-            agent_files=AgentFiles(locations),
+            agent_files=self.agent_files,
             network=NetworkFacts(locations, catalog, Registries(locations, environment or {}), Dependencies(locations)),
         )
 
@@ -130,7 +131,7 @@ class Monitor:
         try:
             verdict = self.assess(reading, context)
             if self.authority.is_planning and not context.is_check:
-                verdict = while_planning(reading, verdict, self._setup.agent_files)
+                verdict = while_planning(reading, verdict, self.agent_files)
         except Exception as error:
             return Verdict("refuse", "opaque", _why_not_judged(error))
         reads = reading.reads

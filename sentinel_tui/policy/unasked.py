@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sentinel_tui.policy.agent_files import OWN_PLAN
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.contained_changes import why_contained
 from sentinel_tui.policy.context import Context
@@ -39,7 +40,7 @@ class Unasked:
         for requirement, segment in wanted.items():
             reason = ""
             if requirement.kind == "outside" and self._is_own_plan(requirement, reading, context):
-                reason = "It is the agent's own plan."
+                reason = OWN_PLAN
             elif requirement.kind == "outside" and context.ask == "irreversible" and not self._view.is_orchestrator:
                 reason = self._view.setup.agent_files.why_unasked(requirement, may_write=self._view.is_sole_agent)
             elif (

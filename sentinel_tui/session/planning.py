@@ -11,6 +11,7 @@ from sentinel_tui.cards.plan import APPROVE, APPROVE_WITH_PATHS, APPROVE_WITH_TR
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Called, Event, PlanModeSet, PlanProposed, Prompted, Said, TurnEnded
+from sentinel_tui.policy.agent_files import OWN_PLAN
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.policy.capabilities import TREE, Capability
 from sentinel_tui.policy.monitor import Monitor
@@ -68,10 +69,14 @@ class Planning:
         return self._monitor.authority.is_planning
 
     def recall(self) -> None:
-        """A resumed session goes on planning if it was."""
-        for event in self._bus.events(only=PlanModeSet):
-            assert isinstance(event, PlanModeSet)
-            self._monitor.authority.is_planning = event.is_on
+        """A resumed session goes on planning if it was, in the same plan file."""
+        modes = [event.is_on for event in self._bus.events(only=PlanModeSet) if isinstance(event, PlanModeSet)]
+        if not modes:
+            return
+        self._monitor.authority.is_planning = modes[-1]
+        for decision in self._bus.journal.decisions(self._bus.session):
+            if decision.reason == OWN_PLAN:
+                self._monitor.agent_files.recall_own_plan(decision.summary)
 
     def set(self, *, is_on: bool) -> None:
         """It holds from the next call on, in the turn that runs too. An open card that it settles is withdrawn."""
