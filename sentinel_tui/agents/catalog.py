@@ -145,7 +145,8 @@ def acp_agent(name: str, command: Sequence[str], title: str = "") -> AgentKind:
     """Any agent that speaks the Agent Client Protocol, in which asking and reporting usage are optional."""
     enforces = Enforcement(every_call=False, subagents=False, sandbox=False, usage="none")
     adapter = "sentinel_tui.agents.acp.agent:AcpAgent"
-    return AgentKind(name, title or name, adapter, enforces, package="acp", extra="acp", command=tuple(command))
+    controls: frozenset[Control] = frozenset(("model", "effort", "commands", "images", "context", "todos"))
+    return AgentKind(name, title or name, adapter, enforces, controls, package="acp", extra="acp", command=(*command,))
 
 
 def provider_with_key(environment: Mapping[str, str]) -> str | None:

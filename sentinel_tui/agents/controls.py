@@ -3,6 +3,7 @@
 A method here raises AgentError for what it cannot do. That is shown, and the agent stays in use.
 """
 
+from base64 import b64encode
 from collections.abc import Sequence
 from typing import Literal, Protocol
 
@@ -18,6 +19,10 @@ class Image(Struct, frozen=True):
     name: str
     media_type: str
     data: bytes
+
+    @property
+    def base64(self) -> str:
+        return b64encode(self.data).decode()
 
 
 class Offer(Struct, frozen=True):

@@ -11,6 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from sentinel_tui.agents.gemini.home import own_folder, own_variables
+
 _IS_MAC = sys.platform == "darwin"
 GEMINI_SYSTEM_FOLDER = Path("/Library/Application Support/GeminiCli" if _IS_MAC else "/etc/gemini-cli")
 _CLAUDE_SYSTEM_FOLDER = Path("/Library/Application Support/ClaudeCode" if _IS_MAC else "/etc/claude-code")
@@ -30,13 +32,11 @@ def own_sandbox(agent: str, environment: Mapping[str, str]) -> str:
 
 
 def gemini_has_one(environment: Mapping[str, str]) -> bool:
-    folder = Path(environment.get("GEMINI_CLI_HOME") or _home(environment)) / ".gemini"
     system = Path(environment.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or GEMINI_SYSTEM_FOLDER / "settings.json")
-    files = [system, folder / "settings.json", system.with_name("system-defaults.json")]
+    files = [system, own_folder(environment) / "settings.json", system.with_name("system-defaults.json")]
     if _setting(files, "security", "toolSandboxing"):
         return True
-    in_dotenv = re.search(r"""^(?:export )?GEMINI_SANDBOX=["']?([\w-]+)""", _text(folder / ".env"), re.MULTILINE)
-    chosen = environment.get("GEMINI_SANDBOX", "").strip() or (in_dotenv and in_dotenv[1])
+    chosen = environment.get("GEMINI_SANDBOX", "").strip() or own_variables(environment).get("GEMINI_SANDBOX")
     chosen = chosen or _setting(files, "tools", "sandbox")
     if isinstance(chosen, dict):
         chosen = chosen.get("enabled")

@@ -1,14 +1,15 @@
 """Any ACP agent as an Agent. It is held only by the permission requests that it chooses to send."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from uuid import uuid4
 
 from sentinel_tui.agents.acp.base import CANCELLED, NO_TOOLS, AcpBase
-from sentinel_tui.agents.acp.handshake import choose_model
 from sentinel_tui.agents.acp.startup import Startup
 from sentinel_tui.agents.acp.tools import output_text, tool_call
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.controls import Offer
+from sentinel_tui.agents.open_calls import unjudged_call
 from sentinel_tui.agents.protocol import Host, Setup
 from sentinel_tui.policy.calls import MAIN
 
@@ -24,6 +25,7 @@ class AcpAgent(AcpBase):
         self._announced: dict[str, Message] = {}
         self._allowed: dict[str, str] = {}
         """The agent's ids may repeat, so the host knows each call by a new one."""
+        self._asked: set[str] = set()
         self._has_refused = False
 
     def environment(self) -> Mapping[str, str]:
@@ -31,7 +33,16 @@ class AcpAgent(AcpBase):
 
     async def opened(self, about: Message, session: Message) -> None:
         if self.model:
-            await choose_model(self.link, session, self.model)
+            await self.options.choose_model(self.model)
+
+    async def commands(self) -> Sequence[Offer]:
+        return self.own_commands
+
+    def content(self, text: str) -> list[Message]:
+        """A command counts only at the start of a prompt, so the notes wait for the next one."""
+        if any(text.split()[:1] == [f"/{command.name}"] for command in self.own_commands):
+            return [{"type": "text", "text": text}, *self.take_images()]
+        return super().content(text)
 
     async def converse(self, text: str) -> None:
         """An answer carries no reason, so the reasons for refusals follow as a prompt of their own."""
@@ -46,11 +57,16 @@ class AcpAgent(AcpBase):
         super().updated(update)
         if update.get("sessionUpdate") == "tool_call":
             self._announced.pop(update["toolCallId"], None)
+            self._asked.discard(update["toolCallId"])
         elif update.get("sessionUpdate") != "tool_call_update":
             return
         details = self._merged(update)
         if details.get("status") in ("completed", "failed"):
             self._finish(details["toolCallId"], output_text(details), ok=details["status"] == "completed")
+        if update.get("status") == "failed" and details["toolCallId"] not in self._asked and self.principal == MAIN:
+            tool = details.get("title") or details.get("kind")
+            call = unjudged_call(MAIN, tool, details.get("rawInput"), str(self.setup.cwd))
+            self.host.failed_call(call, output_text(details))
 
     async def asked(self, params: Message) -> Message:
         answer = await self.within_turn(self._decide(params))
@@ -62,6 +78,7 @@ class AcpAgent(AcpBase):
         await super().clean_up_turn()
         self._announced.clear()
         self._allowed.clear()
+        self._asked.clear()
         self._startup.hide_keys(False)
 
     async def shut_down(self) -> None:
@@ -72,6 +89,7 @@ class AcpAgent(AcpBase):
         """Never picks an "always" option, after which the agent would stop asking."""
         choices = {}
         try:
+            self._asked.add(params["toolCall"]["toolCallId"])
             choices = {each["kind"]: each["optionId"] for each in reversed(params.get("options") or ())}
             if "allow_once" not in choices:
                 await self.refuse_request(params, f"{self.title} offered no way to allow this call just once.")

@@ -13,8 +13,11 @@ from msgspec.structs import replace
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.acp import handshake
+from sentinel_tui.agents.acp.options import SessionOptions
 from sentinel_tui.agents.acp.replies import Replies
+from sentinel_tui.agents.acp.todos import read_todos
 from sentinel_tui.agents.child import Child, Message
+from sentinel_tui.agents.controls import Image, Offer
 from sentinel_tui.agents.open_calls import OpenCalls, unjudged_call
 from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, ConversationError, Host, Setup
 from sentinel_tui.agents.system_prompt import SUPERVISION
@@ -35,6 +38,7 @@ class AcpBase:
     """The Agent protocol over ACP. Subclasses override the public methods before `start`."""
 
     link: "Link"
+    options: SessionOptions
 
     def __init__(self, setup: Setup, host: Host) -> None:
         self.setup, self.host = setup, host
@@ -47,9 +51,13 @@ class AcpBase:
         self.session_id = ""
         self.notes: list[str] = []
         """For the model, with the next prompt."""
+        self.images: list[Image] = []
+        """To go with the next prompt."""
+        self.own_commands: list[Offer] = []
         self.turns = TurnMachine(title, host, interrupt=self._interrupt, kill=self._kill, shut_down=self.shut_down)
         self._child: Child | None = None
         self._questions = TaskSet()
+        self._takes_images = False
 
     def display_name(self) -> str:
         return Path(self.setup.command[0]).name
@@ -87,13 +95,26 @@ class AcpBase:
                 self.replies.add(text, thinking=kind == "agent_thought_chunk")
             case {"sessionUpdate": "tool_call" | "tool_call_update"}:
                 self.replies.flush()
+            case {"sessionUpdate": "usage_update", "used": int(used)} if self.principal == MAIN:
+                self.host.note_context(used, int(update.get("size") or 0) or None)
+            case {"sessionUpdate": "plan", "entries": list(entries)} if self.principal == MAIN:
+                self.host.note_todos(read_todos(entries))
+
+    def content(self, text: str) -> list[Message]:
+        """The blocks of a prompt. It uses up the notes and the images that wait."""
+        parts, self.notes = [*self.notes, text], []
+        return [{"type": "text", "text": "\n\n".join(parts)}, *self.take_images()]
+
+    def take_images(self) -> list[Message]:
+        images, self.images = self.images, []
+        return [{"type": "image", "mimeType": image.media_type, "data": image.base64} for image in images]
 
     async def converse(self, text: str) -> None:
         """One prompt and its response. Raises AgentError where the turn failed."""
         if not self.turns.is_running:
             return
-        parts, self.notes, self.replies.has_spoken = [*self.notes, text], [], False
-        params = {"sessionId": self.session_id, "prompt": [{"type": "text", "text": "\n\n".join(parts)}]}
+        self.replies.has_spoken = False
+        params = {"sessionId": self.session_id, "prompt": self.content(text)}
         try:
             response = await self.link.request("session/prompt", params)
         finally:
@@ -132,7 +153,11 @@ class AcpBase:
             async with asyncio.timeout(START_SECONDS):
                 about = await handshake.greet(self.link)
                 session = await handshake.open_session(self.link, about, str(self.setup.cwd), earlier)
+                self.options = SessionOptions(self.link, session)
+                self._takes_images = handshake.takes_images(about)
                 await self.opened(about, session)
+                if self.setup.effort and self.principal == MAIN:
+                    await self.set_effort(self.setup.effort)
         except TimeoutError as error:
             raise AgentError(f"{self.title} did not answer.", handshake.NOT_ACP) from error
         except (LookupError, TypeError, AttributeError) as error:
@@ -145,9 +170,27 @@ class AcpBase:
         self.turns.ready(is_main=self.principal == MAIN)
         return self.model
 
-    async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
+    async def prompt(self, text: str, notes: Sequence[str] = (), images: Sequence[Image] = ()) -> None:
         self.notes += notes
+        if self._takes_images:
+            self.images = list(images)
+        elif images:
+            self.host.notify(f"{self.title} takes no images, so it gets only the text.")
         await self.turns.run(partial(self._run_turn, text))
+
+    async def models(self) -> Sequence[Offer]:
+        return self.options.models()
+
+    async def set_model(self, name: str) -> str:
+        await self.options.choose_model(name)
+        self.model = name
+        return name
+
+    async def efforts(self) -> Sequence[str]:
+        return self.options.efforts()
+
+    async def set_effort(self, level: str) -> None:
+        await self.options.choose_effort(level)
 
     async def complete(self, system: str, text: str) -> str:
         return await self.turns.complete(self._ask_second_process(system, text))
@@ -210,6 +253,12 @@ class AcpBase:
             self._child.kill()
 
     def _updated(self, params: Message) -> None:
-        # Outside a turn, updates replay a loaded conversation.
-        if self.turns.has_turn and params.get("sessionId") == self.session_id:
-            self.updated(params["update"])
+        match params.get("update"):
+            # The commands may come before the session's id is known.
+            case {"sessionUpdate": "available_commands_update", "availableCommands": list(commands)}:
+                self.own_commands = [Offer(each["name"], each.get("description") or "") for each in commands]
+            case {"sessionUpdate": "config_option_update"} if self.session_id:
+                self.options.update(params["update"])
+            # Outside a turn, other updates replay a loaded conversation.
+            case _ if self.turns.has_turn and params.get("sessionId") == self.session_id:
+                self.updated(params["update"])

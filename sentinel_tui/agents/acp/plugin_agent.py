@@ -10,6 +10,7 @@ from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.model_requests import STOPPED, ModelRequests
 from sentinel_tui.agents.open_calls import unjudged_call
 from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, Host, Setup
+from sentinel_tui.agents.waiting_messages import WaitingMessages
 from sentinel_tui.policy.calls import MAIN
 
 CHECK_IN_SECONDS = 10
@@ -24,6 +25,7 @@ class PluginAgent(AcpBase):
         super().__init__(setup, host)
         self.channel = Channel(self._answer)
         self.model_requests = ModelRequests(host, self.turns)
+        self.messages = WaitingMessages(self.turns)
         self._checked_in = asyncio.Event()
 
     def display_name(self) -> str:
@@ -49,6 +51,9 @@ class PluginAgent(AcpBase):
                 f"Install the tested version: {self.kind.how_to_install}@{self.kind.tested_version}",
             ) from error
         self.channel.seal()
+
+    async def steer(self, text: str) -> None:
+        await self.messages.deliver(text)
 
     async def unless_stopped(self, question: Coroutine[object, None, Message]) -> Message:
         """A refusal goes through even where it stopped the turn, since the model must learn its reason."""
@@ -78,6 +83,7 @@ class PluginAgent(AcpBase):
     async def clean_up_turn(self) -> None:
         await super().clean_up_turn()
         self.model_requests.abandon(sparing=self._beside_the_turn())
+        self.messages.turn_ended()
 
     async def shut_down(self) -> None:
         await super().shut_down()

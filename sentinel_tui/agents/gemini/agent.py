@@ -1,25 +1,32 @@
 """Gemini CLI as an Agent."""
 
+import asyncio
 import json
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from uuid import uuid4
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.acp.base import NO_TOOLS
-from sentinel_tui.agents.acp.handshake import choose_model, current_model, offered_models
 from sentinel_tui.agents.acp.plugin_agent import PluginAgent
+from sentinel_tui.agents.acp.templates import Template, filled_in, offers
+from sentinel_tui.agents.acp.todos import read_todos
 from sentinel_tui.agents.acp.tools import output_text
 from sentinel_tui.agents.blanks import blanked_after_cuts
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.controls import Image, Offer
 from sentinel_tui.agents.escalation import ask_to_escalate
 from sentinel_tui.agents.gemini import launch
 from sentinel_tui.agents.gemini.endings import explain, is_outage
+from sentinel_tui.agents.gemini.home import command_templates, own_folder
 from sentinel_tui.agents.gemini.tools import SHELL, tool_call
 from sentinel_tui.agents.instructions import instruction_text
-from sentinel_tui.agents.open_calls import could_not_judge, note_from
+from sentinel_tui.agents.open_calls import could_not_judge, note_from, unjudged_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.policy.calls import MAIN
+
+AUTO = "auto"
 
 
 class GeminiAgent(PluginAgent):
@@ -37,6 +44,10 @@ class GeminiAgent(PluginAgent):
         """Calls that were allowed, and that Gemini CLI has yet to announce."""
         self._known: set[str] = set()
         """This turn's announced calls and reasons for refusal. Any other call that fails never reached Sentinel."""
+        self._written: dict[str, Message] = {}
+        """This turn's calls as the model wrote them."""
+        self._is_compacting = False
+        self._compaction: Message = {}
 
     def command(self) -> Sequence[str]:
         return launch.command(self.setup, has_tools=self.principal == MAIN)
@@ -52,11 +63,43 @@ class GeminiAgent(PluginAgent):
 
     async def opened(self, about: Message, session: Message) -> None:
         await super().opened(about, session)
-        self.model = self.model or current_model(session)
-        if self.model.startswith("auto"):
+        self.model = self.model or self.options.model
+        if self.model.startswith(AUTO):
+            await self.set_model(self.model)
+
+    async def models(self) -> Sequence[Offer]:
+        return [model for model in self.options.models() if not model.name.startswith(AUTO)]
+
+    async def set_model(self, name: str) -> str:
+        """Gemini CLI lists only some of the models that it takes."""
+        if name.startswith(AUTO):
             # A budget needs a price, and so a model, before the first request.
-            self.model = next((name for name in offered_models(session) if not name.startswith("auto")), self.model)
-            await choose_model(self.link, session, self.model)
+            name = next((model.name for model in await self.models()), name)
+        await self.options.set_model(name)
+        self.model = name
+        return name
+
+    async def commands(self) -> Sequence[Offer]:
+        return offers(await self._templates())
+
+    async def prompt(self, text: str, notes: Sequence[str] = (), images: Sequence[Image] = ()) -> None:
+        if self.principal == MAIN and text.startswith("/"):
+            text = filled_in(text, await self._templates())
+        await super().prompt(text, notes, images)
+
+    async def compact(self, instructions: str = "") -> None:
+        if instructions:
+            raise AgentError("Gemini CLI takes no instructions for a summary.", "Use /compact alone.")
+        self._is_compacting, self._compaction = True, {}
+        try:
+            await self.turns.run(self._run_compaction)
+        finally:
+            self._is_compacting = False
+        if self._compaction.get("status") != "COMPRESSED":
+            raise AgentError("Gemini CLI could not make the conversation any shorter.")
+        self.host.note_context(self._compaction["tokens"], self._compaction["window"])
+        # The briefing went with the first message, which the summary has replaced.
+        self.notes.append(await asyncio.to_thread(self.briefing))
 
     def briefing(self) -> str:
         if self.principal != MAIN:
@@ -100,7 +143,7 @@ class GeminiAgent(PluginAgent):
             case {"sessionUpdate": "tool_call_update", "status": "failed", "toolCallId": key} if self.turns.is_running:
                 why = output_text(update)
                 if self._known.isdisjoint([key, why]):
-                    self.host.notify(f"Gemini CLI did not run its own call to {key.partition('__')[0]}: {why[:300]}")
+                    self._report_failed(self._written.get(key, {}), why)
 
     async def answer(self, message: Message) -> object:
         match message["kind"]:
@@ -121,13 +164,49 @@ class GeminiAgent(PluginAgent):
             case "before":
                 return await self.refuse(self.principal, message, NO_TOOLS)
             case "after":
-                return await note_from(self.calls.finish(message["call"], message["output"], ok=message["ok"]))
+                return await self._finish(message)
+            case "exited":
+                self.host.note_background(message["call"], ended=True)
+            case "step":
+                return {"compacts": self._is_compacting, "text": message["isAfterCalls"] and self.messages.take()}
+            case "compacted":
+                self._compaction = message
+            case "written" if message["exists"]:
+                self._written[message["key"]] = message
+            case "written":
+                self._report_failed(message, "There is no such tool.")
         return None
 
     async def clean_up_turn(self) -> None:
         self._cleared = 0
         self._known.clear()
+        self._written.clear()
         await super().clean_up_turn()
+
+    async def _templates(self) -> dict[str, Template]:
+        return await asyncio.to_thread(command_templates, own_folder(self.setup.environment) / "commands")
+
+    async def _run_compaction(self) -> None:
+        """ACP has no request for it. The plugin makes the summary in place of this prompt, which no model gets."""
+        prompt = [{"type": "text", "text": "compact"}]
+        try:
+            await self.link.request("session/prompt", {"sessionId": self.session_id, "prompt": prompt})
+        finally:
+            await self.clean_up_turn()
+
+    def _report_failed(self, written: Message, error: str) -> None:
+        if self.principal == MAIN:
+            call = unjudged_call(MAIN, written.get("tool"), written.get("arguments"), str(self.setup.cwd))
+            self.host.failed_call(call, error)
+
+    async def _finish(self, result: Message) -> str:
+        call_id = result["call"]
+        if "log" in result:
+            await self.host.wait_for_start(call_id)
+            self.host.note_background(call_id, Path(result["log"]))
+        if "todos" in result:
+            self.host.note_todos(read_todos(result["todos"], "description"))
+        return await note_from(self.calls.finish(call_id, result["output"], ok=result["ok"]))
 
     async def _judge(self, details: Message) -> Message:
         try:

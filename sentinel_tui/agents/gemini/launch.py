@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sentinel_tui.agents.bash import RESET
+from sentinel_tui.agents.gemini.home import own_variables
 from sentinel_tui.agents.own_sandbox import GEMINI_SYSTEM_FOLDER as SYSTEM_FOLDER
 from sentinel_tui.agents.own_sandbox import gemini_has_one
 from sentinel_tui.agents.protocol import AgentError, Setup
@@ -26,7 +27,7 @@ def command(setup: Setup, *, has_tools: bool) -> list[str]:
 
 
 def environment(setup: Setup, channel: Path) -> dict[str, str]:
-    given, cwd = dict(setup.environment), setup.cwd
+    given, cwd = {**own_variables(setup.environment), **setup.environment}, setup.cwd
     if any((folder / ".env").exists() for folder in (cwd, *cwd.parents) if folder.is_relative_to(setup.root)):
         given = dict.fromkeys(FROM_DOTENV, "") | given
     return given | {
@@ -45,7 +46,7 @@ def environment(setup: Setup, channel: Path) -> dict[str, str]:
 
 def plugin_settings(given: Mapping[str, str], *, has_sandbox: bool) -> dict[str, object]:
     return {
-        "keys": key_names(given),
+        "keys": key_names([*given, *own_variables(given)]),
         "nodeOptions": given.get("NODE_OPTIONS", ""),
         "hasSandbox": has_sandbox,
         "wantsOwnSandbox": gemini_has_one(given),

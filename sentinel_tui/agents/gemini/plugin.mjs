@@ -36,6 +36,7 @@ function hideKeys({ keys, nodeOptions }) {
 
 const LONGEST_REPLY = 65_536
 const READ_REST_MS = 2000
+const IN_BACKGROUND = /^(?:Background process started with PID|Command moved to background \(PID:) (\d+)/
 const WIDEN = "The sandbox blocked this. To ask the user for more, run it again with additional_permissions."
 
 // A result is text, a part, or a list of either. Parts that hold images and the like stay as they are.
@@ -49,7 +50,7 @@ async function redacted(ask, content) {
   return Array.isArray(content) ? blanked : blanked[0]
 }
 
-function holdCall(ask, tool, invocation) {
+function holdCall(ask, tool, invocation, shells) {
   const asWritten = invocation.params
   let cleared
 
@@ -75,7 +76,10 @@ function holdCall(ask, tool, invocation) {
     const ok = !result.error && !result.data?.isError && !wasEnded
     const shown = command ? result.returnDisplay : result.llmContent
     const output = result.error?.message ?? (typeof shown === "string" ? shown : "")
-    const note = await ask("after", { call, output, ok })
+    const pid = command && asWritten.is_background && Number(output.match(IN_BACKGROUND)?.[1])
+    const log = pid ? shells.getLogFilePath(pid) : undefined
+    const note = await ask("after", { call, output, ok, log, todos: result.returnDisplay?.todos })
+    if (pid) shells.onExit(pid, () => void ask("exited", { call }))
     if (result.error) {
       const advice = result.error.type === "sandbox_expansion_required" ? WIDEN : ""
       throw new Error([await redacted(ask, output), advice, note].filter(Boolean).join("\n\n"))
@@ -142,10 +146,36 @@ async function* follow(stream, reply) {
   }
 }
 
+// Each step of the conversation begins here. Sentinel may add the person's message, or have a summary made instead.
+async function* takeStep(core, ask, client, send, [parts, signal, promptId, ...rest]) {
+  const isAfterCalls = [parts].flat().some((part) => part?.functionResponse)
+  const { text, compacts } = await ask("step", { isAfterCalls })
+  if (compacts) {
+    const { compressionStatus, newTokenCount } = await client.tryCompressChat(promptId, true, signal)
+    const window = core.tokenLimit(client.config.getActiveModel())
+    await ask("compacted", { status: core.CompressionStatus[compressionStatus], tokens: newTokenCount, window })
+    return
+  }
+  return yield* send(text ? [...parts, { text }] : parts, signal, promptId, ...rest)
+}
+
 function plugInto(core, ask) {
+  wrap(core.GeminiClient.prototype, "sendMessageStream", function (send, ...given) {
+    return takeStep(core, ask, this, send, given)
+  })
+  // A call to a tool that does not exist is never announced.
+  wrap(core.Turn.prototype, "handlePendingFunctionCall", function (handle, ...given) {
+    const event = handle(...given)
+    if (event) {
+      const { callId: key, name: tool, args } = event.value
+      const exists = Boolean(this.chat.context.toolRegistry.getTool(tool))
+      void ask("written", { key, tool, arguments: args, exists })
+    }
+    return event
+  })
   wrap(core.BaseDeclarativeTool.prototype, "build", function (build, params) {
     const invocation = build(params)
-    holdCall(ask, this.name, invocation)
+    holdCall(ask, this.name, invocation, core.ShellExecutionService)
     return invocation
   })
   const generator = core.LoggingContentGenerator.prototype

@@ -4,13 +4,17 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from sentinel_tui.agents import turn_errors
-from sentinel_tui.agents.acp.handshake import choose_model, current_model
 from sentinel_tui.agents.acp.plugin_agent import PluginAgent
+from sentinel_tui.agents.acp.templates import Template, filled_in, offers
+from sentinel_tui.agents.acp.todos import read_todos
 from sentinel_tui.agents.blanks import blanked_after_cuts
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.controls import Image, Offer
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.open_calls import could_not_judge
 from sentinel_tui.agents.opencode import launch
@@ -55,16 +59,31 @@ class OpenCodeAgent(PluginAgent):
 
     async def opened(self, about: Message, session: Message) -> None:
         await super().opened(about, session)
-        self.model = self.model or current_model(session)
-        await choose_model(self.link, session, self.model)
+        await self.set_model(self.model or self.options.model)
 
-    async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
+    async def set_model(self, name: str) -> str:
+        """A name with no provider is one of the provider in use."""
+        provider = self.options.model.partition("/")[0]
+        offered = [model.name for model in self.options.models()]
+        if name not in offered and f"{provider}/{name}" in offered:
+            name = f"{provider}/{name}"
+        return (await super().set_model(name)).split("/", 1)[-1]
+
+    async def commands(self) -> Sequence[Offer]:
+        return offers(await self._templates())
+
+    async def compact(self, instructions: str = "") -> None:
+        await self.turns.run(partial(self._run_compaction, instructions))
+
+    async def prompt(self, text: str, notes: Sequence[str] = (), images: Sequence[Image] = ()) -> None:
         await asyncio.to_thread(refuse_own_code, self.setup.root, self.setup.cwd)
+        if text.startswith("/"):
+            text = filled_in(text, await self._templates())
         # A leading slash would name a command, whose template runs shell text with no tool call.
         lead = []
         if text.lstrip().startswith("/"):
             lead = ["The user's message:"]
-        await super().prompt(text, [*notes, *lead])
+        await super().prompt(text, [*notes, *lead], images)
 
     async def converse(self, text: str) -> None:
         endings = self._endings[self.session_id]
@@ -75,6 +94,11 @@ class OpenCodeAgent(PluginAgent):
             # ACP leaves out the status, and whether the fault may pass.
             raise endings.fault or error from None
 
+    def updated(self, update: Message) -> None:
+        # The plugin reports the context after every reply, and ACP only after a turn.
+        if update.get("sessionUpdate") != "usage_update":
+            super().updated(update)
+
     def turn_ended(self, reason: object) -> None:
         own_reasons = {"length": "max_tokens", "content-filter": "refusal"}
         super().turn_ended(own_reasons.get(self._endings[self.session_id].finish, reason))
@@ -82,22 +106,19 @@ class OpenCodeAgent(PluginAgent):
     async def clean_up_turn(self) -> None:
         # Once the plugin has answered, all that it reported before has arrived.
         with suppress(AgentError):
-            await self._requests.ask({"question": None})
+            await self._job("nothing")
         await super().clean_up_turn()
         self._held.retire_all()
+        self._held.judged.clear()
 
     async def complete(self, system: str, text: str) -> str:
-        provider, _, name = self.model.partition("/")
-        model = None
-        if name:
-            model = {"providerID": provider, "modelID": name}
         self._is_completion_over_budget = False
-        result = await self._requests.ask({"question": {"system": system, "text": text, "model": model}})
-        if self._is_completion_over_budget:
-            raise BudgetReached
-        if "failure" in result:
-            raise turn_errors.failed(self.title, result["failure"])
-        return str(result["text"])
+        try:
+            return str(await self._job("complete", system=system, text=text, model=self._model_fields()))
+        except AgentError:
+            if self._is_completion_over_budget:
+                raise BudgetReached from None
+            raise
 
     async def shut_down(self) -> None:
         self._requests.close(turn_errors.failed(self.title, "it has stopped"))
@@ -123,6 +144,8 @@ class OpenCodeAgent(PluginAgent):
                 return await self.unless_stopped(self._judge(principal, message))
             case "after":
                 return await self._held.after(principal, message)
+            case "messages":
+                return principal == MAIN and self.messages.hand_over()
             case "blank":
                 return [blanked_after_cuts(self.host, text) for text in message["texts"]]
             case "fault" | "finished":
@@ -130,6 +153,37 @@ class OpenCodeAgent(PluginAgent):
             case _:
                 self._note(principal, message)
         return None
+
+    async def _job(self, name: str, **details: object) -> Any:
+        """Has the plugin do what ACP has no request for."""
+        reply = await self._requests.ask({"name": name, **details})
+        if "failure" in reply:
+            raise turn_errors.failed(self.title, reply["failure"])
+        return reply.get("result")
+
+    def _model_fields(self) -> Message | None:
+        provider, _, name = self.model.partition("/")
+        if not name:
+            return None
+        return {"providerID": provider, "modelID": name}
+
+    async def _templates(self) -> dict[str, Template]:
+        """An MCP server's prompt has no text until it is fetched, and is left out."""
+        return {
+            command["name"]: Template(command["template"], command.get("description") or "")
+            for command in await self._job("commands")
+            if isinstance(command.get("template"), str)
+        }
+
+    async def _run_compaction(self, instructions: str) -> None:
+        endings = self._endings[self.session_id]
+        endings.turn_began()
+        try:
+            await self._job("compact", session=self.session_id, model=self._model_fields(), instructions=instructions)
+        finally:
+            await self.clean_up_turn()
+        if endings.fault:
+            raise endings.fault
 
     def _note(self, principal: str, message: Message) -> None:
         match message["kind"]:
@@ -141,6 +195,10 @@ class OpenCodeAgent(PluginAgent):
                 self._held.spawn(principal, self._principal(message["parent"]), message["role"], message["task"])
             case "idle" if principal != PREFLIGHT:
                 self._held.retire(principal)
+            case "todos" if principal == MAIN:
+                self.host.note_todos(read_todos(message["todos"]))
+            case "context" if principal == MAIN:
+                self.host.note_context(_tokens_in_context(message), message.get("window") or None)
             case "retry":
                 self.host.notify(f"OpenCode is trying again after: {message['cause'][:300]}")
             case "replying" if message["session"] not in self._reserved:
@@ -155,6 +213,7 @@ class OpenCodeAgent(PluginAgent):
                     self.turns.fail(fault)
 
     async def _judge(self, principal: str, details: Message) -> Message:
+        self._held.judged.add((principal, details["call"]))
         try:
             self._held.check_running(principal)
             return await self._held.before(principal, details)
@@ -165,6 +224,8 @@ class OpenCodeAgent(PluginAgent):
 
     async def _reserve(self, principal: str, request: Message) -> Message:
         self._reserved.add(request["session"])
+        if principal == MAIN:
+            self.messages.confirm()
         if principal != PREFLIGHT:
             self._held.check_running(principal)
             return await self.hold_request(principal, request)
@@ -186,3 +247,11 @@ class OpenCodeAgent(PluginAgent):
             return f"{orchestrator_text(self.setup.roles, 'task')}\n\n{SUPERVISION}"
         holds = self._held.subagents.get(principal, "")
         return "\n\n".join(filter(None, (super().briefing(), holds, self._instructions)))
+
+
+def _tokens_in_context(step: Message) -> int:
+    """A summary replaces all that it was made from."""
+    tokens = step["tokens"]
+    if step.get("isSummary"):
+        return int(tokens["output"])
+    return int(tokens["input"] + tokens["output"] + tokens["reasoning"] + sum(tokens["cache"].values()))

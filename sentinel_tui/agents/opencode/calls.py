@@ -5,7 +5,7 @@ from collections.abc import Callable
 from uuid import uuid4
 
 from sentinel_tui.agents.child import Message
-from sentinel_tui.agents.open_calls import OpenCalls, note_from
+from sentinel_tui.agents.open_calls import OpenCalls, note_from, unjudged_call
 from sentinel_tui.agents.opencode.tools import tool_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.agents.system_prompt import GAVE_UP
@@ -19,6 +19,8 @@ class HeldCalls:
         self._setup, self._host, self._calls, self._halt = setup, host, calls, halt
         self._allowed: dict[tuple[str, str], str] = {}
         """A model's ids may repeat, so the host knows each call by a new one."""
+        self.judged: set[tuple[str, str]] = set()
+        """The calls that have a row already, by principal and the model's id."""
         self._parents: dict[str, str] = {}
         self.subagents: dict[str, str] = {}
         """Those now running, and what each holds."""
@@ -27,7 +29,12 @@ class HeldCalls:
     async def before(self, principal: str, details: Message) -> Message:
         """Raises AgentError, worded for the model, where the call cannot be supervised."""
         tool, arguments = details["tool"], details["arguments"]
-        changes = {}
+        changes: Message = {}
+        if tool == "invalid":
+            # OpenCode puts this in place of a call that it cannot read. It only tells the model so.
+            self._allowed[principal, details["call"]] = ""
+            self._report_failed(principal, {"tool": arguments.get("tool")}, str(arguments.get("error")))
+            return {"changes": changes}
         if tool == "task":
             earlier = arguments.get("task_id")
             if arguments.get("background") or (earlier and self._parents.get(earlier) != principal):
@@ -57,7 +64,10 @@ class HeldCalls:
     def ended(self, principal: str, details: Message) -> None:
         """The only word of a tool that failed. Raises AgentError for one that ran without asking."""
         call_id = self._allowed.get((principal, details["call"]))
-        if details["failure"] is not None:
+        was_judged = (principal, details["call"]) in self.judged
+        if details["failure"] is not None and not was_judged:
+            self._report_failed(principal, details, details["failure"])
+        elif details["failure"] is not None:
             self._calls.finish(call_id or "", details["failure"], ok=False)
         elif call_id is None:
             raise AgentError(f"OpenCode ran `{details['tool']}` without asking, so Sentinel ended it.")
@@ -81,3 +91,7 @@ class HeldCalls:
     def retire_all(self) -> None:
         for principal in list(self.subagents):
             self.retire(principal)
+
+    def _report_failed(self, principal: str, details: Message, error: str) -> None:
+        call = unjudged_call(principal, details["tool"], details.get("arguments"), str(self._setup.cwd))
+        self._host.failed_call(call, error)

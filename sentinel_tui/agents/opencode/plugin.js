@@ -53,10 +53,11 @@ export const Sentinel = async ({ client }) => {
   const ask = open(process.env.SENTINEL_CHANNEL)
   const tell = (kind, details) => void ask(kind, details).catch(() => {})
   const completions = new Map()
-  const roles = new Map()
+  const prompts = new Map()
+  const windows = new Map()
   const cleared = []
   const blanked = new Map()
-  let settings, configured
+  let settings, configured, summaryInstructions
 
   // Each result is blanked once, so that a later grant does not change what the model has already been sent.
   async function blank(part) {
@@ -82,11 +83,36 @@ export const Sentinel = async ({ client }) => {
     }
   }
 
+  async function compact({ session: id, model, instructions }) {
+    summaryInstructions = instructions
+    try {
+      await client.session.summarize({ path: { id }, body: model, throwOnError: true })
+    } finally {
+      summaryInstructions = undefined
+    }
+  }
+
+  // Stores what the person has typed meanwhile. OpenCode reads the conversation again once this reply's calls are done.
+  async function addMessages(id) {
+    const text = await ask("messages", { session: id })
+    if (!text) return
+    const { agent, model } = prompts.get(id)
+    const body = { agent, model, variant: model.variant, noReply: true, parts: [{ type: "text", text }] }
+    await client.session.prompt({ path: { id }, body, throwOnError: true })
+  }
+
+  const jobs = {
+    complete,
+    compact,
+    commands: async () => (await client.command.list({ throwOnError: true })).data,
+    nothing: async () => {},
+  }
+
   async function takeJobs() {
     for (;;) {
-      const { job, question } = await ask("job")
-      ;(question ? complete(question) : Promise.resolve("")).then(
-        (text) => tell("done", { job, text }),
+      const { job, name, ...details } = await ask("job")
+      jobs[name](details).then(
+        (result) => tell("done", { job, result }),
         (error) => tell("done", { job, failure: error?.message ?? JSON.stringify(error) }),
       )
     }
@@ -108,16 +134,21 @@ export const Sentinel = async ({ client }) => {
       if (type === "session.idle") tell("idle", { session })
       if (type === "session.error" && session) tell("fault", { session, name: error?.name ?? "", data: error?.data })
       if (type === "session.status" && status.type === "retry") tell("retry", { session, cause: status.message })
+      if (type === "todo.updated") tell("todos", { session, todos: properties.todos })
       if (type !== "message.part.updated") return
       if (part.type === "step-start") tell("replying", { session })
-      if (part.type === "step-finish") tell("finished", { session, reason: part.reason, hasUsage: part.tokens.output > 0 })
+      if (part.type === "step-finish") {
+        tell("finished", { session, reason: part.reason, hasUsage: part.tokens.output > 0 })
+        tell("context", { session, tokens: part.tokens, ...windows.get(session) })
+      }
       if (part.type === "tool" && ["completed", "error"].includes(part.state.status) && !part.state.time?.compacted) {
-        tell("ended", { session, call: part.callID, tool: part.tool, failure: part.state.error ?? null })
+        const { input, error: failure = null } = part.state
+        tell("ended", { session, call: part.callID, tool: part.tool, arguments: input, failure })
       }
     },
 
     async "chat.message"({ sessionID }, { message, parts }) {
-      roles.set(sessionID, message.agent)
+      prompts.set(sessionID, message)
       const { parentID } = (await client.session.get({ path: { id: sessionID }, throwOnError: true })).data
       const task = parts.find((part) => part.type === "text")?.text ?? ""
       if (parentID) await ask("child", { session: sessionID, parent: parentID, role: message.agent, task })
@@ -128,7 +159,12 @@ export const Sentinel = async ({ client }) => {
       else system.push(await ask("briefing", { session: sessionID }))
     },
 
-    async "chat.params"({ sessionID, model }, parameters) {
+    async "experimental.session.compacting"(_, { context }) {
+      if (summaryInstructions) context.push(summaryInstructions)
+    },
+
+    async "chat.params"({ sessionID, agent, model }, parameters) {
+      windows.set(sessionID, { window: model.limit?.context, isSummary: agent === "compaction" })
       await ask("model", { session: sessionID })
       expectRequest(sessionID, model, ask)
       if (completions.has(sessionID) && parameters.maxOutputTokens) {
@@ -142,11 +178,15 @@ export const Sentinel = async ({ client }) => {
 
     async "tool.execute.before"({ tool, sessionID, callID }, { args }) {
       if (tool === "bash") {
-        const rule = denyingRule(args.command, configured.permission, configured.agent[roles.get(sessionID)]?.permission)
+        const role = configured.agent[prompts.get(sessionID)?.agent]
+        const rule = denyingRule(args.command, configured.permission, role?.permission)
         if (rule !== undefined) throw new Error(`The user's OpenCode settings deny commands that match "${rule}".`)
       }
       const { refusal, changes } = await ask("before", { session: sessionID, call: callID, tool, arguments: args })
-      if (refusal !== undefined) throw new Error(refusal)
+      if (refusal !== undefined) {
+        await addMessages(sessionID)
+        throw new Error(refusal)
+      }
       if ("command" in changes) args[AS_WRITTEN] = args.command
       Object.assign(args, changes)
       if (tool === "bash") cleared.push(`${sessionID} ${callID}`)
@@ -170,6 +210,7 @@ export const Sentinel = async ({ client }) => {
       if (shown !== output) result.output = shown
       if (note && result?.content) result.content.push({ type: "text", text: note })
       else if (note && result) result.output += `\n\n${note}`
+      await addMessages(sessionID)
     },
 
     // Every shell that OpenCode starts passes here, whether or not a tool call led to it.

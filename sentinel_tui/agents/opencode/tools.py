@@ -12,7 +12,7 @@ from sentinel_tui.agents.patches import patch_effects, patch_summary
 from sentinel_tui.agents.protocol import Setup
 from sentinel_tui.policy.calls import Effect, Exec, Read, ToolCall, Use, Write
 
-BOOKKEEPING = ("todowrite", "todoread", "invalid")
+BOOKKEEPING = ("todowrite", "todoread")
 _MENTION = re.compile(r"(?<![\w`])@(\.?[^\s`,.]*(?:\.[^\s`,.]+)*)", re.ASCII)
 _PLAIN_GLOB = re.compile(r"[\w.*?-]+")
 

@@ -3,12 +3,14 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from difflib import get_close_matches
 from importlib import import_module
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from sentinel_tui.agents.catalog import AGENTS
-from sentinel_tui.agents.protocol import Host, Setup
+from sentinel_tui.agents.controls import Image, Offer
+from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.agents.toolbox.prompts import workspace_text
 
 if TYPE_CHECKING:
@@ -36,11 +38,50 @@ class PiAgent:
         version = await self._main.start(["--session-id", conversation, *model])
         if warning := AGENTS["pi"].outdated(version):
             self._host.notify(warning)
+        if setup.effort:
+            await self.set_effort(setup.effort)
         self._host.save_conversation(json.dumps({"session_id": conversation}).encode())
-        return self._main.replies.model
+        return str(self._main.replies.model["id"])
 
-    async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
-        await self._main.turn(text, notes)
+    async def prompt(self, text: str, notes: Sequence[str] = (), images: Sequence[Image] = ()) -> None:
+        if images and "image" not in self._main.replies.model.get("input", ()):
+            self._host.notify("Pi says that this model takes no images, so it gets only the text.")
+        await self._main.turn(text, notes, images)
+
+    async def steer(self, text: str) -> None:
+        await self._main.messages.deliver(text)
+
+    async def models(self) -> Sequence[Offer]:
+        models = (await self._main.link.quick_request("get_available_models"))["models"]
+        return [Offer(f"{model['provider']}/{model['id']}", model.get("name") or "") for model in models]
+
+    async def set_model(self, name: str) -> str:
+        """A name with no provider is one of the provider in use."""
+        offered = [each.name for each in await self.models()]
+        wanted = [full for full in (name, f"{self._main.replies.model['provider']}/{name}") if full in offered]
+        if not wanted:
+            nearest = ", ".join(get_close_matches(name, offered, cutoff=0))
+            raise AgentError(f"Pi has no model named {name!r} that it can use.", f"The nearest are: {nearest}.")
+        provider, _, model = wanted[0].partition("/")
+        self._main.replies.model = await self._main.link.quick_request("set_model", provider=provider, modelId=model)
+        return model
+
+    async def efforts(self) -> Sequence[str]:
+        return list((await self._main.link.quick_request("get_available_thinking_levels"))["levels"])
+
+    async def set_effort(self, level: str) -> None:
+        # Pi itself would take the nearest level, and not say so.
+        if level not in (levels := await self.efforts()):
+            raise AgentError(f"Pi has no effort named {level!r} for this model.", f"It offers: {', '.join(levels)}.")
+        await self._main.link.quick_request("set_thinking_level", level=level)
+
+    async def compact(self, instructions: str = "") -> None:
+        await self._main.compact(instructions)
+
+    async def commands(self) -> Sequence[Offer]:
+        """Prompt templates and skills. The only extension is Sentinel's."""
+        known = (await self._main.link.quick_request("get_commands"))["commands"]
+        return [Offer(each["name"], each.get("description") or "") for each in known if each["source"] != "extension"]
 
     async def complete(self, system: str, text: str) -> str:
         return await self._main.complete(system, text)

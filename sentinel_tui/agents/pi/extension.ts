@@ -111,6 +111,13 @@ export default function (pi: ExtensionAPI) {
     };
   });
 
+  // Pi looks at its queue right after this event, and so before its next request.
+  pi.on("turn_end", async ({ message }, ctx) => {
+    if (["error", "aborted"].includes(message.stopReason)) return;
+    const { text } = (await ask(ctx, "messages", {})) ?? {};
+    if (text) pi.sendMessage({ customType: "user", content: text, display: true }, { deliverAs: "steer" });
+  });
+
   pi.on("session_start", (_event, ctx) => holdRequests(ctx));
   pi.on("message_end", async ({ message }, ctx) => {
     if (message.role !== "assistant" || message.stopReason !== "error") return;

@@ -63,10 +63,10 @@ class Link:
             raise AgentError(f"Pi could not go on: {response.get('error')}")
         return response.get("data") or {}
 
-    async def quick_request(self, kind: str) -> Message:
+    async def quick_request(self, kind: str, **fields: Any) -> Message:
         """A request that Pi answers at once unless it hangs."""
         try:
-            return await asyncio.wait_for(self.request(kind), ANSWER_SECONDS)
+            return await asyncio.wait_for(self.request(kind, **fields), ANSWER_SECONDS)
         except TimeoutError:
             raise turn_errors.hung(TITLE) from None
 

@@ -6,18 +6,21 @@ from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.pi.link import TITLE
 from sentinel_tui.agents.protocol import Host
+from sentinel_tui.agents.provider_usage import read_usage
+from sentinel_tui.policy.calls import MAIN
 
 _STATUS = re.compile(r"\d{3}\b")
 _BLOCKED = re.compile(r"content.filter|refus(al|ed to)|safety|sensitive", re.IGNORECASE)
 
 
 class Replies:
-    """Reads the events of one Pi process for text."""
+    """Reads the events of one Pi process for text, and for the size of its conversation."""
 
     def __init__(self, host: Host, principal: str) -> None:
         self._host = host
         self._principal = principal
-        self.model = ""
+        self.model: Message = {}
+        """As Pi describes it."""
         self.last: Message = {}
         self.diagnosis: Message = {}
         """What Pi's own library makes of the last failed reply."""
@@ -31,7 +34,10 @@ class Replies:
                 for kind in ("thinking", "text"):
                     if text := text_of(message, kind):
                         self._host.said(self._principal, text, thinking=kind == "thinking")
-            case {"type": "compaction_start"}:
+                self._note_context(read_usage(message.get("usage") or {}).total)
+            case {"type": "compaction_end", "result": {"estimatedTokensAfter": int(tokens)}}:
+                self._note_context(tokens)
+            case {"type": "compaction_start", "reason": reason} if reason != "manual":
                 self._host.notify("Pi is compacting the conversation into a summary.")
             case {"type": "auto_retry_start"}:
                 self._host.notify(f"Pi is trying again after: {str(event.get('errorMessage'))[:300]}")
@@ -43,6 +49,10 @@ class Replies:
             self._host.notify(turn_errors.CUT_OFF)
         elif self.last and not text_of(self.last):
             self._host.notify(turn_errors.EMPTY)
+
+    def _note_context(self, tokens: int) -> None:
+        if tokens and self._principal == MAIN:
+            self._host.note_context(tokens, self.model.get("contextWindow"))
 
 
 def text_of(message: Message, kind: str = "text") -> str:

@@ -10,6 +10,7 @@ from uuid import uuid4
 from pydantic_ai.messages import ToolCallPart
 
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.controls import Image
 from sentinel_tui.agents.model_requests import ModelRequests
 from sentinel_tui.agents.open_calls import OpenCalls, note_from, unjudged_call
 from sentinel_tui.agents.pi.link import ANSWER_SECONDS, COMPLETE_COMMAND, TITLE, Link
@@ -19,6 +20,7 @@ from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.toolbox import prompts, tools
 from sentinel_tui.agents.toolbox.actions import ToolResult, plan
 from sentinel_tui.agents.turn import TurnMachine
+from sentinel_tui.agents.waiting_messages import WaitingMessages
 from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
@@ -37,17 +39,19 @@ class Worker:
             self._system = f"{role}\n\n{workspace}"
         self._tools = tools.definitions(setup.roles, delegates=principal == MAIN)
         self._calls = OpenCalls(host)
+        self._arguments: dict[str, object] = {}
+        """Those of each call that Pi has begun."""
         self._asked: set[str] = set()
         self._notes: list[str] = []
         self._answers: dict[str, Message] = {}
         self._agent_idle = asyncio.Event()
-        self._model: list[str] = []
         self._told_to_stop = False
         self._gave_up = False
         self._turns = TurnMachine(TITLE, host, interrupt=self._interrupt, kill=self._kill, shut_down=self._shut_down)
         self._model_requests = ModelRequests(host, self._turns)
         self._refusals: dict[str, Exception] = {}
         """Why a completion's request was not sent."""
+        self.messages = WaitingMessages(self._turns)
         self.replies = Replies(host, principal)
         self.link = Link(self._read, self._answer, self._turns.fail)
 
@@ -61,13 +65,16 @@ class Worker:
         model = (await self.link.quick_request("get_state")).get("model")
         if not model or model["id"] == "unknown":
             raise AgentError("Pi has no model.", "Run `pi` and use /login, or set a provider's key, then try again.")
-        self.replies.model, self._model = model["id"], ["--provider", model["provider"], "--model", model["id"]]
+        self.replies.model = model
         self._turns.ready(is_main=self._principal == MAIN)
         return version
 
-    async def turn(self, text: str, notes: Sequence[str] = ()) -> None:
+    async def turn(self, text: str, notes: Sequence[str] = (), images: Sequence[Image] = ()) -> None:
         self._notes += notes
-        await self._turns.run(partial(self._run_turn, text))
+        await self._turns.run(partial(self._run_turn, text, images))
+
+    async def compact(self, instructions: str) -> None:
+        await self._turns.run(partial(self._run_compaction, instructions))
 
     async def complete(self, system: str, text: str) -> str:
         key = uuid4().hex
@@ -82,18 +89,29 @@ class Worker:
     async def close(self) -> None:
         await self._turns.close()
 
-    async def _run_turn(self, text: str) -> None:
+    async def _run_turn(self, text: str, images: Sequence[Image]) -> None:
+        blocks = [{"type": "image", "mimeType": image.media_type, "data": image.base64} for image in images]
         self.replies.last = {}
         self._agent_idle.clear()
         try:
-            if (await self.link.request("prompt", message=text)).get("disposition") != "handled":
+            if (await self.link.request("prompt", message=text, images=blocks)).get("disposition") != "handled":
                 await self._agent_idle.wait()
         finally:
-            await self.link.drop_turn_questions()
-            self._model_requests.abandon(sparing=PREFLIGHT)
-            await self._calls.checkpointed()
+            await self._clean_up_turn()
         if not self._turns.is_stopped:
             self.replies.explain()
+
+    async def _run_compaction(self, instructions: str) -> None:
+        try:
+            await self.link.request("compact", customInstructions=instructions)
+        finally:
+            await self._clean_up_turn()
+
+    async def _clean_up_turn(self) -> None:
+        await self.link.drop_turn_questions()
+        self._model_requests.abandon(sparing=PREFLIGHT)
+        await self._calls.checkpointed()
+        self.messages.turn_ended()
 
     async def _interrupt(self) -> None:
         await self.link.drop_turn_questions()
@@ -116,9 +134,15 @@ class Worker:
         match event:
             case {"type": "agent_settled"}:
                 self._agent_idle.set()
+            case {"type": "tool_execution_start", "toolCallId": key}:
+                self._arguments[key] = event.get("args")
             case {"type": "tool_execution_end", "toolCallId": key, "toolName": tool}:
+                arguments = self._arguments.pop(key, None)
                 if key not in self._asked and not event["isError"]:
                     raise AgentError(f"Pi ran its {tool} tool without asking, so Sentinel ended it.", "Update Pi.")
+                if key not in self._asked and self._turns.is_running:
+                    call = unjudged_call(self._principal, tool, arguments, str(self._setup.cwd))
+                    self._host.failed_call(call, text_of(event["result"]))
                 self._asked.discard(key)
             case {"type": "extension_error"}:
                 raise AgentError(f"Sentinel's extension failed, so Pi was ended ({event.get('error')}).", "Update Pi.")
@@ -139,6 +163,8 @@ class Worker:
                     self._refusals[details["completion"]] = refusal
             case "used":
                 self._model_requests.charge(details)
+            case "messages":
+                return {"text": self.messages.take()}
             case "failed":
                 self.replies.diagnosis = details
             case "briefing":
@@ -183,7 +209,8 @@ class Worker:
         child._model_requests.sizes = self._model_requests.sizes
         is_over_budget = False
         try:
-            await child.start(["--no-session", *self._model])
+            model = self.replies.model
+            await child.start(["--no-session", "--provider", model["provider"], "--model", model["id"]])
             # Pi takes a leading slash for a command.
             await child.turn(f"Your task:\n{task}")
             if child._gave_up:

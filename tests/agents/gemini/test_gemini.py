@@ -64,7 +64,9 @@ async def test_file_tools_are_judged_by_what_they_touch(rig):
 async def test_a_tool_that_does_not_ask_ends_the_agent(rig, monkeypatch):
     monkeypatch.setattr(GeminiAgent, "command", lambda self: [*self.setup.command, "--acp"])
     text = launch.PLUGIN.read_text().replace('from ".', f'from "{launch.PLUGIN.parent}/.')
-    write_files(rig.home, {"deaf.mjs": text.replace("holdCall(ask, this.name, invocation)", "")})
+    write_files(
+        rig.home, {"deaf.mjs": text.replace("holdCall(ask, this.name, invocation, core.ShellExecutionService)", "")}
+    )
     monkeypatch.setattr(launch, "PLUGIN", rig.home / "deaf.mjs")
     async with session(rig) as driver:
         script(rig, use("read_file", file_path="src/app.py"))
