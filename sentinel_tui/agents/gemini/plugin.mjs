@@ -168,7 +168,7 @@ function plugInto(core, ask) {
     const event = handle(...given)
     if (event) {
       const { callId: key, name: tool, args } = event.value
-      const exists = Boolean(this.chat.context.toolRegistry.getTool(tool))
+      const exists = Boolean(this.chat.loopContext.toolRegistry.getTool(tool))
       void ask("written", { key, tool, arguments: args, exists })
     }
     return event

@@ -199,6 +199,12 @@ class OpenCodeAgent(PluginAgent):
                 self.host.note_todos(read_todos(message["todos"]))
             case "context" if principal == MAIN:
                 self.host.note_context(_tokens_in_context(message), message.get("window") or None)
+            case "step" if principal == MAIN:
+                self.messages.confirm()
+            case "lost":
+                self.turns.fail(
+                    AgentError("OpenCode did not take your message, so Sentinel ended it.", "Send it again.")
+                )
             case "retry":
                 self.host.notify(f"OpenCode is trying again after: {message['cause'][:300]}")
             case "replying" if message["session"] not in self._reserved:
@@ -224,8 +230,6 @@ class OpenCodeAgent(PluginAgent):
 
     async def _reserve(self, principal: str, request: Message) -> Message:
         self._reserved.add(request["session"])
-        if principal == MAIN:
-            self.messages.confirm()
         if principal != PREFLIGHT:
             self._held.check_running(principal)
             return await self.hold_request(principal, request)

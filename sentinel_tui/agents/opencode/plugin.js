@@ -98,7 +98,7 @@ export const Sentinel = async ({ client }) => {
     if (!text) return
     const { agent, model } = prompts.get(id)
     const body = { agent, model, variant: model.variant, noReply: true, parts: [{ type: "text", text }] }
-    await client.session.prompt({ path: { id }, body, throwOnError: true })
+    await client.session.prompt({ path: { id }, body, throwOnError: true }).catch(() => ask("lost"))
   }
 
   const jobs = {
@@ -194,6 +194,7 @@ export const Sentinel = async ({ client }) => {
 
     // Every request passes here, with the results of failed calls too, which no other hook sees.
     async "experimental.chat.messages.transform"(_, { messages }) {
+      await ask("step", { session: messages.at(-1)?.info.sessionID })
       const parts = messages.flatMap((message) => message.parts)
       await Promise.all(parts.map(blank))
       // OpenCode stores the sandbox's wrapper as the call's command, and a model would imitate it.
