@@ -34,7 +34,7 @@ async def _run(app: SentinelApp) -> int:
         received.append(number)
         app.call_later(app.action_quit)
 
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         asyncio.get_running_loop().add_signal_handler(number, leave, number)
     asyncio.get_running_loop().call_later(START_SECONDS, collect_around_imports)
     try:

@@ -1,5 +1,6 @@
 """Outside text, made safe to draw. Widgets are given Text from here, never a str that could be read as markup."""
 
+import re
 from collections.abc import Iterable
 from itertools import chain, pairwise
 
@@ -11,6 +12,8 @@ from sentinel_tui.ui.palette import Palette
 
 MAX_HIGHLIGHTED = 20_000
 MAX_LINE = 2_000
+_FILE_START = re.compile(r"(?m)^(?=diff --git )")
+_LINE_WITHOUT_CR = re.compile(r"\n[-+ ].*(?<!\r)\n(?!\\)")
 
 
 def line(text: str, style: str = "") -> Text:
@@ -38,6 +41,14 @@ def code(source: str, language: str, palette: Palette, marks: Iterable[tuple[int
     for start, end in marks:
         text.stylize(f"bold underline on {palette.mark}", shown[start], shown[end])
     return text
+
+
+def without_crlf(diff: str) -> str:
+    """Hides each `\\r` of a file whose lines all end in CRLF. Where endings differ, that may be the change."""
+    files = _FILE_START.split(diff)
+    return "".join(
+        each if _LINE_WITHOUT_CR.search(each.partition("\n@@")[2]) else each.replace("\r\n", "\n") for each in files
+    )
 
 
 def _colour_diff(text: Text, palette: Palette) -> None:

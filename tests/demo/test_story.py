@@ -49,7 +49,7 @@ async def test_the_whole_tour(demo, sandbox):
         await screen.press("ctrl+z")
         await screen.see("undo this")
         await screen.press("y")
-        await screen.see("↶ undone")
+        await screen.see("↶ Undid")
         await screen.send("and now?")
         await screen.see("The budget is spent")
         meter = screen.view.session.meter()

@@ -57,7 +57,7 @@ def summary_page(ended: LoopEnded, waiting: int) -> Text:
 def _row(ended: RoundEnded, digits: int, palette: Palette) -> Text:
     figures = f"{cost_cell(ended.cost):<8}{roughly(ended.seconds):>6}  "
     number = (f"{ended.round:>{digits}} ", palette.muted)
-    return Text.assemble(number, _check(ended, palette), figures, _work(ended, palette))
+    return Text.assemble(number, _check(ended, palette), " ", figures, _work(ended, palette))
 
 
 def _check(ended: RoundEnded, palette: Palette) -> Text:

@@ -1,4 +1,4 @@
-"""Spend, what each agent may write, and this session's checkpoints, beside the transcript where there is room."""
+"""Spend, what each agent may edit, and this session's checkpoints, beside the transcript where there is room."""
 
 from rich.text import Text
 from textual.widget import Widget
@@ -46,7 +46,7 @@ class SideBar(Widget):
         steps = [struck(self._label(row, palette), row, palette) for row in rows] or [
             Text("None yet: one follows each change.", palette.muted)
         ]
-        parts = {"SPEND": self._spend(palette), "MAY WRITE": self._writers(palette), "CHECKPOINTS": steps}
+        parts = {"SPEND": self._spend(palette), "MAY EDIT": self._writers(palette), "CHECKPOINTS": steps}
         return Text("\n\n").join(Text("\n").join([Text(name, heading), *part]) for name, part in parts.items())
 
     def _label(self, row: TimelineRow, palette: Palette) -> Text:

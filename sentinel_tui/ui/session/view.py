@@ -91,6 +91,7 @@ class SessionView(Vertical):
             self._record(event)
         self._past = ()
         self.transcript.entries.abandon_open_calls()
+        self.transcript.entries.end_background()
         options = self.session.options
         self.lineage.reopen(is_stated=options.write is not None or options.exec is not None)
         if not self.transcript.entries.all:

@@ -17,7 +17,7 @@ from textual.strip import Strip
 
 from sentinel_tui.printable import printable
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.text import code, prose
+from sentinel_tui.ui.text import code, prose, without_crlf
 from sentinel_tui.ui.timeline.diff_words import changed_words
 from sentinel_tui.ui.widgets.scroller import Scroller, strips
 
@@ -45,7 +45,7 @@ class Line(NamedTuple):
 def parse(diff: str) -> list[Line]:
     lines: list[Line] = []
     path, in_hunk, old, new = "", False, 0, 0
-    for text in diff.split("\n")[:-1]:
+    for text in without_crlf(diff).split("\n")[:-1]:
         if text.startswith("diff --git "):
             path, in_hunk = _path(text.removeprefix("diff --git ")), False
             if lines:

@@ -1,5 +1,6 @@
 """One entry, as rows of a given width."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,17 +13,18 @@ from textual.strip import Strip
 from sentinel_tui.cards.rule_text import in_words
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.journal import events
-from sentinel_tui.policy.capabilities import Capability, CapabilityStore
-from sentinel_tui.ui.authority.format import by_origin, write_scope
+from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.ui.palette import Palette
 from sentinel_tui.ui.text import MAX_LINE, changed, count, line, prose
-from sentinel_tui.ui.transcript.entries import Content, Prompt, ReplyText, ToolUse, TranscriptEntry
+from sentinel_tui.ui.transcript.entries import Prompt, ReplyText, ToolUse, TranscriptEntry
+from sentinel_tui.ui.transcript.folding import kind_of_read, run_in_words
+from sentinel_tui.ui.transcript.wording import grants, permissions
 from sentinel_tui.ui.widgets.scroller import strips
 
 if TYPE_CHECKING:
     from sentinel_tui.ui.transcript.edits import StepDiff
 
-FOLDED_LINES, FOLDED_DIFF_LINES = 3, 6
+FOLDED_LINES, FOLDED_FAILURE_LINES, FOLDED_DIFF_LINES = 3, 8, 12
 PASSAGE_LINES, PASSAGE_CHARACTERS = 40, 4_000
 MAX_DEPTH_INDENT = 4
 ENDINGS = {
@@ -31,7 +33,6 @@ ENDINGS = {
     "budget": "Stopped at the budget.",
     "halted": "Stopped: it needs you.",
 }
-CHECKPOINT_WORDS = {"person": "your edits", "undo": "undone", "restore": "restored", "redo": "redone"}
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,14 @@ class Renderer:
     width: int
     expanded: bool
 
-    def entry(self, entry: TranscriptEntry) -> list[Strip]:
+    def entry(self, entry: TranscriptEntry, run: Sequence[ToolUse] = ()) -> list[Strip]:
+        """`run` has the reads that begin with this entry, which one line stands for if there are several."""
         depth = min(entry.depth, MAX_DEPTH_INDENT)
         inner = Renderer(self.console, self.palette, self.width - 4 * depth, self.expanded)
-        rows = inner.content(entry.content)
+        if len(run) > 1:
+            rows = inner._run(run)
+        else:
+            rows = inner._content(entry)
         if entry.diff:
             rows += inner._diff(entry.diff)
         if rows and not isinstance(entry.content, events.Checkpointed):
@@ -55,8 +60,8 @@ class Renderer:
             return _beside(rows, "  ┆ " * depth, self.palette.accent, repeat=True)
         return rows
 
-    def content(self, content: Content) -> list[Strip]:
-        palette = self.palette
+    def _content(self, entry: TranscriptEntry) -> list[Strip]:
+        palette, content = self.palette, entry.content
         match content:
             case ReplyText():
                 return self._reply(content)
@@ -71,14 +76,15 @@ class Renderer:
                 return self._hang("■ ", palette.warning, line(ENDINGS[content.ending], palette.warning))
             case events.Spawned():
                 text = Text.assemble("sub-agent ", line(content.role, "bold"), style=palette.accent)
-                held = ", ".join(each.describe() for each in content.capabilities if each.kind != "write")
-                text.append(line(f" · {write_scope(CapabilityStore(content.capabilities))}"))
-                text.append(prose(f"\nmay {held or 'do nothing else'}", palette.muted))
+                editable = [each for each in content.capabilities if each.kind == "write"]
+                others = [each for each in content.capabilities if each.kind != "write"]
+                text.append(line(f" · {permissions(editable) or 'may edit nothing'}"))
+                text.append(prose(f"\n{permissions(others) or 'may do nothing else'}", palette.muted))
                 return self._hang("↳ ", palette.accent, text)
             case events.Minted():
                 return self._grants(content.capabilities)
             case events.Checkpointed():
-                return self._checkpoint(content.checkpoint)
+                return self._checkpoint(content.checkpoint, entry.title)
             case events.Noticed():
                 sign, colour = {
                     "info": ("· ", palette.muted),
@@ -99,10 +105,10 @@ class Renderer:
         return Text.assemble(prose(start, style), (more, f"italic {self.palette.muted}"))
 
     def _grants(self, capabilities: tuple[Capability, ...]) -> list[Strip]:
-        words = "; ".join(f"granted by {who}: {', '.join(what)}" for who, what in by_origin(capabilities).items())
+        words = grants(capabilities)
         if self.expanded:
-            return self._hang("+ ", self.palette.muted, (prose)(words, self.palette.muted))
-        return self._hang("+ ", self.palette.muted, (line)(words, self.palette.muted))
+            return self._hang("+ ", self.palette.muted, prose(words, self.palette.muted))
+        return self._hang("+ ", self.palette.muted, line(words, self.palette.muted))
 
     def _reply(self, reply: ReplyText) -> list[Strip]:
         if not reply.text.strip():
@@ -117,88 +123,100 @@ class Renderer:
 
         return markdown_rows(reply.text, self.width - 2, self.palette, "  ")
 
+    def _run(self, uses: Sequence[ToolUse]) -> list[Strip]:
+        tally, subjects = run_in_words(uses)
+        text = line(tally).append(line(f"  {subjects}", self.palette.muted))
+        return self._hang("✓ ", self.palette.success, text)
+
     def _tool_use(self, use: ToolUse) -> list[Strip]:
-        sign, colour, outcome = self._outcome(use)
+        sign, colour, state = self._state(use)
         if self.expanded:
             summary = prose(use.summary)
         else:
             summary = line(use.summary)
         head = Text.assemble(line(use.tool, "bold"), " ", summary, no_wrap=not self.expanded, overflow=summary.overflow)
-        verdict = Text.assemble((outcome, colour))
-        refused = use.decision is not None and not use.decision.allowed
-        if use.decision and not refused and use.decision.contained is False:
-            verdict.append(" · outside the sandbox", self.palette.warning)
-        if use.decision and use.decision.reason:
-            if refused:
-                reason_colour = colour
-            else:
-                reason_colour = self.palette.muted
-            verdict.append(line(f" · {in_words(use.decision.reason)}", reason_colour))
-        if head.cell_len + verdict.cell_len + 4 <= self.width:
-            rows = self._hang(sign, colour, head + "  " + verdict)
+        remarks = Text(" · ", self.palette.muted).join(each for each in self._remarks(use, state, colour) if each)
+        if not remarks:
+            rows = self._hang(sign, colour, head)
+        elif head.cell_len + remarks.cell_len + 4 <= self.width:
+            rows = self._hang(sign, colour, head + "  " + remarks)
         else:
-            if refused or self.expanded:
-                verdict.no_wrap, verdict.overflow = (False, "fold")
+            if self.expanded or (use.decision and not use.decision.allowed):
+                remarks.no_wrap, remarks.overflow = (False, "fold")
             else:
-                verdict.no_wrap, verdict.overflow = (True, "ellipsis")
-            rows = self._hang(sign, colour, head) + self._hang("  ", "", verdict)
+                remarks.no_wrap, remarks.overflow = (True, "ellipsis")
+            rows = self._hang(sign, colour, head) + self._hang("  ", "", remarks)
         if use.decision:
             for rule in use.decision.remembered:
                 rows += self._hang("  ", "", prose(line(f"remembered: {in_words(rule)}").plain, self.palette.muted))
-        return rows + self._output(use.output)
+        return rows + self._output(use)
 
-    def _outcome(self, use: ToolUse) -> tuple[str, str, str]:
+    def _state(self, use: ToolUse) -> tuple[str, str, str]:
+        """A sign, its colour, and words for it. A call that went well needs none."""
         palette, decision = self.palette, use.decision
-        if decision is None:
-            if use.abandoned:
-                return "○ ", palette.muted, "not run"
-            if use.asking:
-                return ("◆ ", palette.warning, "waiting for you")
-            return ("○ ", palette.muted, "checking")
-        if not decision.allowed:
+        if decision and not decision.allowed:
             if decision.by == "person":
                 return "✗ ", palette.error, "rejected"
             return "✗ ", palette.error, "refused"
-        if decision.by == "person":
-            allowed = "allowed by you"
-        else:
-            allowed = "allowed"
-        if use.ok is None:
-            if use.abandoned:
-                return "○ ", palette.muted, f"cut short, {allowed}"
-            return "● ", palette.primary, f"running, {allowed}"
+        if use.is_in_background:
+            return "● ", palette.primary, "running in the background"
         if use.ok:
-            return ("✓ ", palette.success, allowed)
-        return ("! ", palette.warning, f"failed, {allowed}")
+            return "✓ ", palette.success, ""
+        if use.ok is False:
+            return "! ", palette.warning, "failed"
+        if use.abandoned:
+            return "○ ", palette.muted, "cut short" if decision else "not run"
+        if use.asking:
+            return "◆ ", palette.warning, "waiting for you"
+        if decision:
+            return "● ", palette.primary, "running"
+        return "○ ", palette.muted, "checking"
 
-    def _output(self, output: str) -> list[Strip]:
-        if not output.strip():
+    def _remarks(self, use: ToolUse, state: str, colour: str) -> list[Text]:
+        """Who decided and why is left out of a routine call's row, until it is expanded."""
+        palette, decision = self.palette, use.decision
+        remarks = [Text(state, colour)]
+        if decision is None or (use.is_routine and not self.expanded):
+            return remarks
+        if not decision.allowed:
+            return [*remarks, line(in_words(decision.reason), colour)]
+        remarks.append(Text("allowed by you" if decision.by == "person" else "allowed", palette.success))
+        if use.is_outside_sandbox:
+            remarks.append(Text("outside the sandbox", palette.warning))
+        return [*remarks, line(in_words(decision.reason), palette.muted)]
+
+    def _output(self, use: ToolUse) -> list[Strip]:
+        """Folded, a read shows none, and nor does an edit, whose diff follows."""
+        is_edit = use.ok and use.decision and use.decision.grade == "edit" and use.decision.contained is None
+        if not use.output.strip() or (not self.expanded and (is_edit or kind_of_read(use))):
             return []
         muted = self.palette.muted
-        lines = output.replace("\r\n", "\n").strip("\n").split("\n")
+        lines = use.output.replace("\r\n", "\n").strip("\n").split("\n")
         if self.expanded:
             text = prose("\n".join(lines), muted)
         else:
-            folds = len(lines) > FOLDED_LINES + 1
+            most = FOLDED_FAILURE_LINES if use.ok is False else FOLDED_LINES
+            folds = len(lines) > most + 1
             tail = lines
             if folds:
-                tail = [each for each in lines if each.strip()][-FOLDED_LINES:]
+                tail = [each for each in lines if each.strip()][-most:]
             text = prose("\n".join(each[:MAX_LINE] for each in tail), muted)
             if folds:
                 text = Text.assemble((f"… {count(len(lines) - len(tail), 'more line')}\n", f"italic {muted}"), text)
-            text.no_wrap, text.overflow = True, "ellipsis"
+            # An error is often one long sentence, whose end says what is wrong.
+            if use.ok is not False or len(text) > most * self.width:
+                text.no_wrap, text.overflow = True, "ellipsis"
         return self._hang("  │ ", self.palette.border, text, repeat=True)
 
-    def _checkpoint(self, checkpoint: Checkpoint) -> list[Strip]:
+    def _checkpoint(self, checkpoint: Checkpoint, title: str) -> list[Strip]:
         palette, note = self.palette, checkpoint.note
-        named = ", ".join(each[:7] for each in note.undoes[:4] or (checkpoint.id,))
-        if len(note.undoes) > 4:
-            named += " …"
-        text = line(f"{CHECKPOINT_WORDS.get(note.kind, 'checkpoint')} {named}  ", palette.muted)
+        text = line(f"{title}  " if title else "")
         if checkpoint.changes:
             text.append(changed(checkpoint.changes, palette))
         else:
             text.append(line("; ".join(checkpoint.summary)))
+        if self.expanded:
+            text.append(f"  checkpoint {checkpoint.id[:7]}", palette.muted)
         if note.kind == "step":
             return self._hang("  ◇ ", palette.muted, text)
         return [Strip([]), *self._hang("↶ " if note.undoes else "◇ ", palette.accent, text)]

@@ -35,7 +35,7 @@ def read_diff(workspace: Workspace, checkpoint: Checkpoint, blank: Callable[[str
     except HistoryError:
         return StepDiff([])  # An old checkpoint may have been pruned.
     blank = blank or Redactor(workspace.environment, workspace.root)
-    lines = parse(diff.replace("\r\n", "\n"))
+    lines = parse(diff)
     # One file is named by the row above its diff.
     lines = [each for each in lines if each.kind != "file" or len(checkpoint.changes) > 1]
     lines = [each for each in lines if each.kind != "note" or not _is_needless(each.text)]

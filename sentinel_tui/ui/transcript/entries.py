@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from sentinel_tui.journal import events
 from sentinel_tui.policy.capabilities import Capability
+from sentinel_tui.ui.transcript.wording import checkpoint_title
 
 if TYPE_CHECKING:
     from sentinel_tui.ui.transcript.edits import StepDiff
@@ -42,6 +43,18 @@ class ToolUse:
     """None until it has finished."""
     abandoned: bool = False
     """Its turn ended, or Sentinel did, before it finished."""
+    is_outside_sandbox: bool = False
+    """The session has a sandbox, and this command was let out of it."""
+    is_in_background: bool = False
+    """The call has ended, and something that it started still runs."""
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether it was allowed with no question, and neither leaves the machine nor destroys."""
+        decision = self.decision
+        if decision is None or not decision.allowed or decision.by == "person" or self.is_outside_sandbox:
+            return False
+        return decision.grade not in ("reach", "destroy")
 
 
 Content = (
@@ -67,6 +80,8 @@ class TranscriptEntry:
     """Rises with each change, so that drawn rows can be cached."""
     diff: "StepDiff | None" = None
     """For a step's checkpoint, once it has come into sight and been read."""
+    title: str = ""
+    """For a checkpoint that is no step's, such as 'Undid turn 2'."""
 
 
 class Entries:
@@ -81,6 +96,8 @@ class Entries:
         self._calls: dict[str, tuple[TranscriptEntry, ToolUse]] = {}
         self._positions: dict[str, int] = {}
         """The index of each call's entry, by the call's id, and of each step's first checkpoint, by the step's."""
+        self._steps_by_turn: dict[int, list[str]] = {}
+        self._in_background: set[str] = set()
 
     def add(self, event: events.Event) -> None:
         match event:
@@ -106,9 +123,14 @@ class Entries:
                 if event.ending != "done":
                     self.abandon_open_calls()
                     self._append(event)
-            case events.Checkpointed() if event.checkpoint.changes or event.checkpoint.changes_git:
-                self._positions.setdefault(event.checkpoint.note.step, len(self.all))
-                self._append(event, event.checkpoint.note.who)
+            case events.Checkpointed():
+                self._checkpoint(event)
+            case events.Backgrounded():
+                self._set_background(event.call, is_running=not event.ended)
+            case events.LoopStarted() | events.LoopEnded():
+                self.end_background()
+            case events.PlanProposed():
+                self._append(ReplyText(event.markdown, thinking=False))
             case events.Minted():
                 self._mint(event)
             case events.Started() if event.no_sandbox != self._no_sandbox:
@@ -117,7 +139,7 @@ class Entries:
                 if why:
                     words = f"Sentinel has no sandbox here, so more is asked. {why}"
                 self._append(events.Noticed("info", words))
-            case events.Prompted():
+            case events.Prompted() | events.Interjected():
                 prompt = Prompt(event.text)
                 self._prompt = self._append(prompt), prompt
             case events.Noticed():
@@ -137,6 +159,31 @@ class Entries:
         for entry, use in self._calls.values():
             use.abandoned = True
             entry.version += 1
+
+    def end_background(self) -> None:
+        """For a session that has closed since, and took its processes with it."""
+        for call in list(self._in_background):
+            self._set_background(call, is_running=False)
+
+    def _set_background(self, call: str, *, is_running: bool) -> None:
+        if call not in self._positions:
+            return
+        entry = self.all[self._positions[call]]
+        if isinstance(entry.content, ToolUse):
+            entry.content.is_in_background = is_running
+            entry.version += 1
+        if is_running:
+            self._in_background.add(call)
+        else:
+            self._in_background.discard(call)
+
+    def _checkpoint(self, event: events.Checkpointed) -> None:
+        checkpoint, note = event.checkpoint, event.checkpoint.note
+        if note.kind == "step" and (note.lasting or not checkpoint.is_empty):
+            self._steps_by_turn.setdefault(note.turn, []).append(checkpoint.id)
+        if checkpoint.changes or checkpoint.changes_git:
+            self._positions.setdefault(note.step, len(self.all))
+            self._append(event, note.who).title = checkpoint_title(note, self._steps_by_turn)
 
     def _append(self, content: Content, principal: str = "") -> TranscriptEntry:
         self.all.append(TranscriptEntry(content, self._depths.get(principal, 0)))
@@ -169,6 +216,7 @@ class Entries:
             self._calls[event.call] = self._append(use, event.principal), use
         if isinstance(event, events.Decided):
             use.decision, use.asking = event, False
+            use.is_outside_sandbox = event.contained is False and not self._no_sandbox
             if not event.allowed:
                 del self._calls[event.call]
 

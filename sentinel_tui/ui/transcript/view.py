@@ -16,6 +16,7 @@ from sentinel_tui.ui.palette import palette_of
 from sentinel_tui.ui.text import count
 from sentinel_tui.ui.transcript.draw import Renderer
 from sentinel_tui.ui.transcript.entries import Entries, ReplyText, TranscriptEntry
+from sentinel_tui.ui.transcript.folding import Folding
 from sentinel_tui.ui.transcript.marks import Span, locate, marked, text_of
 from sentinel_tui.ui.widgets.scroller import Place, Scroller
 from sentinel_tui.workspace.workspace import Workspace
@@ -53,7 +54,7 @@ class Transcript(Scroller):
         """The entry that a search unfolded."""
         self._drag: list[tuple[Place, int]] = []
         """The cell where the button went down, then the one where the pointer is."""
-        self._drawn: LRUCache[int, tuple[tuple[Renderer, int], list[Strip]]] = LRUCache(ENTRIES_CACHED)
+        self._drawn: LRUCache[int, tuple[tuple[Renderer, int, int], list[Strip]]] = LRUCache(ENTRIES_CACHED)
 
     def add(self, event: Event) -> None:
         self.entries.add(event)
@@ -174,11 +175,17 @@ class Transcript(Scroller):
 
     def _plain(self, index: int, width: int) -> list[Strip]:
         entry = self.entries.all[index]
+        run = []
+        if not self.expanded:
+            folding = Folding(self.entries.all, self._opened)
+            if folding.is_hidden(index):
+                return []
+            run = folding.run_from(index)
         self._want_diff(entry)
         renderer = Renderer(self.app.console, palette_of(self), width, self.expanded or index == self._opened)
-        cached = self._drawn.get(index)
-        if cached is None or cached[0] != (renderer, entry.version):
-            cached = (renderer, entry.version), renderer.entry(entry)
+        cached, key = self._drawn.get(index), (renderer, entry.version, len(run))
+        if cached is None or cached[0] != key:
+            cached = key, renderer.entry(entry, run)
             self._drawn.discard(index)
             self._drawn[index] = cached
         return cached[1]

@@ -20,7 +20,7 @@ async def test_the_panel_shows_the_same_after_a_resume(workspace):
         await screen.answer("n")
         await screen.see("Done.")
         await screen.settled()
-        for words in ("+ granted by the preflight: write lib", "agent: lib", "└ runner: nothing", "1 step refused"):
+        for words in ("+ may edit lib (from your request)", "agent: lib", "└ runner: nothing", "1 step refused"):
             assert words in screen.text
         live, session = await panel(screen), screen.view.session.id
     for words in (
@@ -33,7 +33,7 @@ async def test_the_panel_shows_the_same_after_a_resume(workspace):
     async with running(workspace, Replies(), size=(120, 40), resume=session) as screen:
         assert await panel(screen) == live
     async with running(workspace, Replies(), replace(PRICED, write=("docs",)), resume=session) as screen:
-        await screen.see("granted by the command line")
+        await screen.see("(from the command line)")
         assert screen.view.lineage.ceiling == screen.view.session.monitor.authority.ceiling
 
 

@@ -118,7 +118,7 @@ async def test_a_narrow_status_line_drops_whole_parts_and_never_the_warning(work
 async def test_the_preflights_grants_stand_under_their_prompt_however_late_they_come(workspace):
     async with running(workspace, Replies(bash("ls"), write("lib/a", ""), scope=["lib"]), prompt="go") as screen:
         await screen.see("Done.")
-        assert "▌ go\n + granted by the preflight: write lib" in screen.text
+        assert "▌ go\n + may edit lib (from your request)" in screen.text
 
 
 async def test_a_draft_that_a_cards_text_set_aside_is_kept_at_the_end(workspace):

@@ -6,7 +6,7 @@ from tests.ui.screen import Replies, running
 
 async def test_only_entries_in_sight_are_drawn_and_scrolling_back_holds(workspace, monkeypatch):
     drawn, draw = set(), Renderer.entry
-    monkeypatch.setattr(Renderer, "entry", lambda renderer, entry: drawn.add(entry) or draw(renderer, entry))
+    monkeypatch.setattr(Renderer, "entry", lambda self, entry, run: drawn.add(entry) or draw(self, entry, run))
     async with running(workspace, Replies()) as screen:
         transcript = screen.view.transcript
         for number in range(10_000):
