@@ -22,7 +22,7 @@ def end_family(
     began = time.monotonic()
     asked: set[psutil.Process] = set()
     # Looking again each round catches children forked in the meantime.
-    while members := _members(lambda process: process in asked or is_root(process), spared_session):
+    while members := family(lambda process: process in asked or is_root(process), spared_session):
         waited = time.monotonic() - began
         for process in members:
             with suppress(psutil.Error):
@@ -37,10 +37,10 @@ def end_family(
 
 
 def has_member(is_root: Callable[[psutil.Process], bool]) -> bool:
-    return bool(_members(is_root, os.getsid(0)))
+    return bool(family(is_root, os.getsid(0)))
 
 
-def _members(is_root: Callable[[psutil.Process], bool], spared_session: int) -> set[psutil.Process]:
+def family(is_root: Callable[[psutil.Process], bool], spared_session: int) -> set[psutil.Process]:
     living: dict[int, tuple[psutil.Process, int, int]] = {}
     found: set[int] = set()
     for pid in psutil.pids():

@@ -19,21 +19,21 @@ from sentinel_tui.repo.heartbeat import BEAT_SECONDS, beat
 class Reaper:
     def __init__(self) -> None:
         # The name is what is unique, so the children of a nested Sentinel carry both markers.
-        self._marker = f"SENTINEL_SESSION_{uuid4().hex.upper()}"
+        self.marker = f"SENTINEL_SESSION_{uuid4().hex.upper()}"
         self._watcher: subprocess.Popen[bytes] | None = None
 
     def start(self, heartbeat: str = "") -> dict[str, str]:
         """Returns the variable to put in each child's environment. `heartbeat` is the stem of the files to beat on."""
         if self._watcher is None:
             self._watcher = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, self._marker, str(os.getsid(0)), heartbeat],
+                [sys.executable, "-P", "-m", __name__, self.marker, str(os.getsid(0)), heartbeat],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
                 start_new_session=True,
             )
-        return {self._marker: "1"}
+        return {self.marker: "1"}
 
     def has_commands(self, is_foreground: Callable[[str], bool]) -> bool:
         """Whether anything that a command started is still running, apart from commands with these marks."""
@@ -41,7 +41,7 @@ class Reaper:
 
         def is_command(variables: dict[str, str]) -> bool:
             return (
-                self._marker in variables and COMMAND_MARK in variables and not is_foreground(variables[COMMAND_MARK])
+                self.marker in variables and COMMAND_MARK in variables and not is_foreground(variables[COMMAND_MARK])
             )
 
         return has_member(lambda process: is_command(process.environ()))
@@ -51,7 +51,7 @@ class Reaper:
         watcher, self._watcher = self._watcher, None
         if watcher is not None:
             with watcher:
-                _end_marked(self._marker, os.getsid(0))
+                _end_marked(self.marker, os.getsid(0))
                 watcher.kill()
 
 

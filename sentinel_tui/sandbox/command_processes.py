@@ -1,0 +1,64 @@
+"""Finds the processes that one command started, in the sandbox or outside it. Every method blocks."""
+
+import os
+from contextlib import suppress
+
+import psutil
+
+from sentinel_tui.repo.environment import COMMAND_MARK
+from sentinel_tui.repo.process_tree import end_family, family
+from sentinel_tui.sandbox.lineage import mark_of
+from sentinel_tui.sandbox.sockets import link_of, listening_sockets
+
+
+class CommandProcesses:
+    """A contained process is known by its command's mount, and any other by two variables that it inherits."""
+
+    def __init__(self, mark: str, session_marker: str, *, is_contained: bool) -> None:
+        self._mark = mark
+        self._session_marker = session_marker
+        self._is_contained = is_contained
+        self._known: set[psutil.Process] = set()
+
+    def are_running(self) -> bool:
+        """It searches all of the machine's processes only once those from the last search have ended."""
+        return any(map(_is_alive, self._known)) or bool(self._search())
+
+    def ports(self) -> set[int]:
+        """The TCP ports that they listen on."""
+        ports: set[int] = set()
+        for process in self._search():
+            with suppress(psutil.Error, OSError):
+                ports |= self._ports_of(process)
+        return ports
+
+    def output_file(self) -> str:
+        """A path that leads to the file that their output was redirected to, or ''. Only Linux has one."""
+        paths = (f"/proc/{process.pid}/fd/1" for process in sorted(self._known, key=lambda each: each.pid))
+        return next(filter(os.path.isfile, paths), "")
+
+    def end(self) -> None:
+        end_family(self._is_own, os.getsid(0))
+
+    def _search(self) -> set[psutil.Process]:
+        self._known = family(self._is_own, os.getsid(0))
+        return self._known
+
+    def _is_own(self, process: psutil.Process) -> bool:
+        if self._is_contained:
+            return mark_of(process.pid) == self._mark
+        variables = process.environ()
+        return self._session_marker in variables and variables.get(COMMAND_MARK) == self._mark
+
+    def _ports_of(self, process: psutil.Process) -> set[int]:
+        if not self._is_contained:
+            return {each.laddr.port for each in process.net_connections("tcp") if each.status == psutil.CONN_LISTEN}
+        # psutil would look in the host's network.
+        handles = {link_of(process.pid, f"fd/{name}") for name in os.listdir(f"/proc/{process.pid}/fd")}
+        return {port for inode, port in listening_sockets(process.pid).items() if f"socket:[{inode}]" in handles}
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

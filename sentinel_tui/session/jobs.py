@@ -1,0 +1,126 @@
+"""The commands that go on in the background after their call: which still run, their logs, and stopping one."""
+
+import asyncio
+import os
+import stat
+from contextlib import suppress
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.bus import EventBus
+from sentinel_tui.journal.events import Backgrounded, Event
+from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.step import MAX_LATE_OUTPUT, Step
+
+if TYPE_CHECKING:
+    from sentinel_tui.sandbox.command_processes import CommandProcesses
+
+LOOK_SECONDS = 1.0
+MAX_ENDED = 10
+
+
+@dataclass(eq=False)
+class Job:
+    """What one command has left running."""
+
+    step: Step
+    first_output: str
+    """What it printed before its call ended."""
+    processes: "CommandProcesses"
+    began: float = field(default_factory=monotonic)
+    log_file: str = ""
+    """Where the agent says that it keeps the output."""
+    is_running: bool = True
+
+
+class Jobs:
+    """Lives on the event loop, and emits Backgrounded for each job that it finds and again once that has ended."""
+
+    def __init__(self, bus: EventBus, commands: CommandRunner) -> None:
+        self._bus = bus
+        self._commands = commands
+        self.all: list[Job] = []
+        """Oldest first, with the last few that have ended."""
+        self._candidates: list[Job] = []
+        self._reported: dict[str, Backgrounded] = {}
+        """The last event of each call that runs in the background, whether this class or the agent emitted it."""
+        self._watcher: asyncio.Task[None] | None = None
+        bus.listeners.append(self._hear)
+
+    def follow(self, step: Step, output: str) -> None:
+        """Call it when a command's call has ended. What ends within a second, unreported, is never listed."""
+        if step.sandboxed and self._commands.sandbox.is_empty() and step.call.id not in self._reported:
+            return
+        from sentinel_tui.sandbox.command_processes import CommandProcesses  # psutil would hold up the first frame.
+
+        processes = CommandProcesses(step.mark, self._commands.reaper.marker, is_contained=bool(step.sandboxed))
+        first_output = _whole_lines(output.encode(errors="replace")[-MAX_LATE_OUTPUT:])
+        self._candidates.append(Job(step, first_output, processes))
+        if self._watcher is None or self._watcher.done():
+            self._watcher = asyncio.create_task(self._watch())
+
+    async def stop(self, job: Job) -> str:
+        """Ends all its processes. Returns a note for the agent. Raises SessionError if any survives."""
+        await asyncio.to_thread(job.processes.end)
+        await self._look(job)
+        if job.is_running:
+            raise SessionError("Some of its processes did not stop.")
+        return f"The user stopped this background command. Start it again only if asked: {job.step.command[:500]}"
+
+    def log_of(self, job: Job) -> str:
+        """The end of its output, with secrets blanked. Blocks."""
+        text = _tail(job.log_file, os.O_NOFOLLOW) or _tail(job.processes.output_file())
+        if not text:
+            text = job.first_output + _whole_lines(job.step.late_output)
+        return self._bus.journal.redacted(text)
+
+    def close(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Backgrounded):
+            if event.ended:
+                self._reported.pop(event.call, None)
+            else:
+                self._reported[event.call] = event
+
+    async def _watch(self) -> None:
+        while self._candidates or any(job.is_running for job in self.all):
+            candidates = list(self._candidates)
+            await asyncio.sleep(LOOK_SECONDS)
+            for job in [*self.all, *candidates]:
+                if job.is_running:
+                    await self._look(job)
+            del self._candidates[: len(candidates)]
+            self.all += [job for job in candidates if job.is_running or job.log_file]
+            ended = [job for job in self.all if not job.is_running]
+            self.all = [job for job in self.all if job not in ended[:-MAX_ENDED]]
+
+    async def _look(self, job: Job) -> None:
+        job.is_running = await asyncio.to_thread(job.processes.are_running)
+        call = job.step.call.id
+        reported = self._reported.get(call)
+        if reported:
+            job.log_file = reported.log_file or job.log_file
+        if job.is_running != bool(reported):
+            self._bus.emit(Backgrounded(call, job.log_file, ended=not job.is_running))
+
+
+def _tail(path: str, flags: int = 0) -> str:
+    """'' for anything but a plain file. A command may have put a pipe there, whose data is not Sentinel's to take."""
+    with suppress(OSError):
+        if stat.S_ISREG(os.stat(path).st_mode):
+            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | flags), "rb") as file:
+                file.seek(max(os.fstat(file.fileno()).st_size - MAX_LATE_OUTPUT, 0))
+                return _whole_lines(file.read(MAX_LATE_OUTPUT))
+    return ""
+
+
+def _whole_lines(tail: bytes) -> str:
+    """A line whose start was cut off is dropped, since the cut could hide a secret from the redactor."""
+    if len(tail) >= MAX_LATE_OUTPUT:
+        tail = tail.partition(b"\n")[2]
+    return tail.decode(errors="replace")
