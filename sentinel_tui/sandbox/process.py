@@ -37,12 +37,14 @@ async def run(
     redact: Callable[[str, bool], str] = lambda piece, is_last: piece,
     popen: Popen = subprocess.Popen,
     is_paused: Callable[[], bool] = lambda: False,
+    on_late_output: Callable[[bytes], None] = lambda data: None,
 ) -> Ran:
     """A time-out or a cancellation ends all that the command started. Otherwise its background children live on.
 
     `on_output` gets the output as it comes, in batches that are cut like the result, to `keep` characters.
     `redact` gets each piece before any cut, and whether it is the last.
     While `is_paused`, the time limit does not run.
+    `on_late_output` gets, on another thread and unredacted, what its children print after it has returned.
     Raises OSError when the command cannot start, and ValueError when it holds a null byte.
     """
     reading, writing = os.pipe()
@@ -73,7 +75,7 @@ async def run(
                 await asyncio.shield(asyncio.to_thread(_end, process))
         return Ran(output.finish(), code)
     finally:
-        output.release()
+        output.release(on_late_output)
 
 
 def _exit_of(process: subprocess.Popen[bytes]) -> asyncio.Future[None]:
@@ -136,13 +138,13 @@ class _Output:
         self._report()
         return str(self._whole)
 
-    def release(self) -> None:
+    def release(self, on_late_output: Callable[[bytes], None]) -> None:
         self._loop.remove_reader(self._pipe)
         if self.ended.done():
             os.close(self._pipe)
         else:
             # Closing the pipe would kill a background server at its next log line.
-            threading.Thread(target=self._discard, daemon=True).start()
+            threading.Thread(target=self._drain, args=(on_late_output,), daemon=True).start()
 
     def _read(self) -> None:
         with suppress(BlockingIOError):
@@ -162,8 +164,8 @@ class _Output:
             self._unreported = Clipped(self._keep)
             self._on_output(text)
 
-    def _discard(self) -> None:
+    def _drain(self, on_late_output: Callable[[bytes], None]) -> None:
         os.set_blocking(self._pipe, True)
-        while os.read(self._pipe, READ_BYTES):
-            pass
+        while data := os.read(self._pipe, READ_BYTES):
+            on_late_output(data)
         os.close(self._pipe)

@@ -40,9 +40,7 @@ class Reaper:
         from sentinel_tui.repo.process_tree import has_member
 
         def is_command(variables: dict[str, str]) -> bool:
-            return (
-                self.marker in variables and COMMAND_MARK in variables and not is_foreground(variables[COMMAND_MARK])
-            )
+            return self.marker in variables and COMMAND_MARK in variables and not is_foreground(variables[COMMAND_MARK])
 
         return has_member(lambda process: is_command(process.environ()))
 

@@ -99,6 +99,7 @@ class CommandRunner:
             redact=redact,
             popen=popen,
             is_paused=lambda: step.open_cards > 0,
+            on_late_output=step.keep_late_output,
         )
 
     async def close(self) -> None:

@@ -360,6 +360,7 @@ class Session:
         async with self.lifecycle.launching:
             await self.lifecycle.drop()
         self.tool_calls.background.close()
+        self.tool_calls.jobs.close()
         await self.commands.close()
         await self.timeline.close()
         self._worker.close()

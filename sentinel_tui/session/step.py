@@ -10,6 +10,8 @@ from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.sandbox.command import SandboxedCommand
 from sentinel_tui.sandbox.denial import Denial
 
+MAX_LATE_OUTPUT = 64_000
+
 
 class Step(Struct):
     """A call that is running, and what is gathered about it on the way."""
@@ -34,6 +36,11 @@ class Step(Struct):
     """While one waits, the command's time limit does not run."""
     notes: list[str] = []
     """What the model must hear with the result."""
+    late_output: bytes = b""
+    """The end of what its background processes have printed since the command ended."""
+
+    def keep_late_output(self, data: bytes) -> None:
+        self.late_output = (self.late_output + data)[-MAX_LATE_OUTPUT:]
 
     def has_reported(self, denial: Denial) -> bool:
         """Whether it was asked about, and reported, while the command ran."""

@@ -51,6 +51,7 @@ from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.decisions import decided
 from sentinel_tui.session.held_calls import HeldCalls
+from sentinel_tui.session.jobs import Jobs
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.model_redaction import ModelRedaction
 from sentinel_tui.session.pending_cards import WITHDRAWN, StalenessCheck
@@ -121,6 +122,7 @@ class ToolCalls:
             redaction=self.redaction,
         )
         self.background = Background(commands.reaper, timeline, self._is_running)
+        self.jobs = Jobs(bus, commands)
 
     async def authorize(self, call: ToolCall, *, is_check: bool = False) -> Verdict:
         """Gives "allow" or "refuse". An allowed call is in `running`, and must be followed by `finish`."""
@@ -398,6 +400,8 @@ class ToolCalls:
         self._bus.emit(Finished(call_id, ok, clipped(output, MAX_STORED_OUTPUT)))
         if not step.is_check:
             self.refusals.saw(step.call, output)
+        if any(isinstance(effect, Exec) for effect in step.call.effects):
+            self.jobs.follow(step, output)
         if not step.may_change_files:
             await self._count_repeat(step, output, [], ok=ok)
             return step.notes

@@ -82,6 +82,12 @@ def sessions_from(workspace: Workspace, journal: Journal) -> list[SessionRecord]
     return sorted(records, key=lambda record: record.updated, reverse=True)
 
 
+def latest_conversation(workspace: Workspace) -> str:
+    """The id of the newest such session that is no loop, or '' if there is none."""
+    with closing(Journal(workspace.journal_file)) as journal:
+        return next((each.id for each in sessions_from(workspace, journal) if not each.options.loop), "")
+
+
 def workspace_to_resume(workspace: Workspace, prefix: str) -> Workspace:
     """The worktree of that session if it has one, or else `workspace`."""
     with closing(Journal(workspace.journal_file)) as journal:

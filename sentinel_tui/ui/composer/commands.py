@@ -32,6 +32,7 @@ COMMANDS = (
     Command("/find", "search", "search the transcript, folded output too"),
     Command("/copy", "copy_reply", "copy the last reply; drag to copy other text"),
     Command("/revoke", "revoke", "revoke the rule that you last added"),
+    Command("/ps", "jobs", "what runs in the background: ports, logs, stop"),
     Command("/open", "open_server", "open the agent's server in your browser", argument="[PORT]"),
     Command("/history", "history", "search your earlier messages"),
     Command("/editor", "editor", "write the message in $EDITOR"),

@@ -104,6 +104,7 @@ class SessionWatchScreen(WatchScreen):
             self._note = ""
         if not self._status.is_open:
             self.transcript.entries.abandon_open_calls()
+            self.transcript.entries.end_background()
             self.transcript.redraw()
         for canvas in self.query(TextCanvas):
             canvas.update()

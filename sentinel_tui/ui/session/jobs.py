@@ -57,7 +57,7 @@ class JobsScreen(ModalScreen[None]):
         self._hints = Static(classes="hints")
 
     def compose(self) -> ComposeResult:
-        yield Static("In the background: what the agent has left running. All of it ends with the session.", classes="bar")
+        yield Static("What the agent has left running. It ends with the session.", classes="bar")
         yield from (self._list, self._output, self._hints)
 
     def on_mount(self) -> None:

@@ -144,6 +144,11 @@ class SessionScreen(Screen[None]):
 
         self._open_over(LedgerScreen(self.session.ledger_watch))
 
+    def action_jobs(self) -> None:
+        from sentinel_tui.ui.session.jobs import JobsScreen
+
+        self._open_over(JobsScreen(self.session.tool_calls.jobs, self.session.notes.add))
+
     def action_spend(self) -> None:
         from sentinel_tui.ui.spend.screen import SpendScreen
 

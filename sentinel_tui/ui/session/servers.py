@@ -5,15 +5,16 @@ import asyncio
 from textual.widgets import Static
 
 from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.events import Backgrounded, Event
 from sentinel_tui.sandbox.network.connection import Server
 from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.text import line
+from sentinel_tui.ui.text import count, line
 
 
 class ServerLine(Static):
-    """A line above the composer, for as long as a server listens in the sandbox."""
+    """A line above the composer, for as long as a server listens in the sandbox or a command runs on."""
 
     DEFAULT_CSS = "ServerLine { height: 1; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }"
 
@@ -22,14 +23,30 @@ class ServerLine(Static):
         self._sandbox = sandbox
         self._ports: list[int] = []
         """The key opens the first: the newest, or the lowest of several that came together."""
+        self._in_background: set[str] = set()
         self.display = False
         sandbox.on_servers = self.show
 
     def show(self, servers: frozenset[Server]) -> None:
         ports = {server.port for server in servers}
         self._ports = sorted(ports.difference(self._ports)) + [port for port in self._ports if port in ports]
-        self.display = bool(ports)
-        if not (ports and self.is_attached):
+        self._draw()
+
+    def hear(self, event: Event) -> None:
+        if isinstance(event, Backgrounded):
+            if event.ended:
+                self._in_background.discard(event.call)
+            else:
+                self._in_background.add(event.call)
+            self._draw()
+
+    def _draw(self) -> None:
+        self.display = bool(self._ports or self._in_background)
+        if not (self.display and self.is_attached):
+            return
+        if not self._ports:
+            words = f"● {count(len(self._in_background), 'command')} in the background · /ps shows or stops one"
+            self.update(line(words, palette_of(self).muted))
             return
         first, *others = self._ports
         warning = ", where the page is no longer contained"

@@ -78,8 +78,11 @@ class Tabs:
         from sentinel_tui.ui.session.screen import SessionScreen
         from sentinel_tui.ui.session.tab import Tab
         from sentinel_tui.worktrees.entering import workspace_for
+        from sentinel_tui.worktrees.records import latest_conversation
         from sentinel_tui.worktrees.removal import leave
 
+        if resume == "":
+            resume = await asyncio.to_thread(latest_conversation, workspace)
         workspace = await asyncio.to_thread(workspace_for, workspace, options, resume)
         try:
             session = Session(

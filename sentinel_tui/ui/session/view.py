@@ -139,6 +139,7 @@ class SessionView(Vertical):
             return
         self._record(event)
         self.revoker.hear(event)
+        self.servers.hear(event)
         self.status.hear(event)
         match event:
             case events.Asked():

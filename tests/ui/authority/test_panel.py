@@ -58,7 +58,7 @@ async def test_without_a_sandbox_the_screen_says_why_once(workspace):
     async with running(workspace, Replies(bash("ls")), options, prompt="go") as screen:
         await screen.see("Done.")
         assert "no sandbox" in screen.text.splitlines()[0]
-        assert "allowed · outside the sandbox" in screen.text
+        assert "✓ bash ls\n" in screen.text
         session = screen.view.session.id
     async with running(workspace, Replies(), options, size=(100, 40), resume=session) as screen:
         await screen.settled()
