@@ -19,6 +19,14 @@ class CommandProcesses:
         self._session_marker = session_marker
         self._is_contained = is_contained
         self._known: set[psutil.Process] = set()
+        self._were_found = False
+        self.log_file = ""
+        """Where an agent keeps their output. Its own shell gives all commands one mark, so this tells them apart."""
+
+    @property
+    def can_be_found(self) -> bool:
+        """Whether finding none means that none runs."""
+        return self._is_contained or self._were_found
 
     def are_running(self) -> bool:
         """It searches all of the machine's processes only once those from the last search have ended."""
@@ -42,13 +50,18 @@ class CommandProcesses:
 
     def _search(self) -> set[psutil.Process]:
         self._known = family(self._is_own, os.getsid(0))
+        self._were_found |= bool(self._known)
         return self._known
 
     def _is_own(self, process: psutil.Process) -> bool:
         if self._is_contained:
             return mark_of(process.pid) == self._mark
         variables = process.environ()
-        return self._session_marker in variables and variables.get(COMMAND_MARK) == self._mark
+        if self._session_marker not in variables or COMMAND_MARK not in variables:
+            return False
+        if variables[COMMAND_MARK] == self._mark:
+            return True
+        return bool(self.log_file) and link_of(process.pid, "fd/1") == os.path.realpath(self.log_file)
 
     def _ports_of(self, process: psutil.Process) -> set[int]:
         if not self._is_contained:

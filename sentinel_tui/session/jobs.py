@@ -3,6 +3,7 @@
 import asyncio
 import os
 import stat
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
@@ -30,17 +31,16 @@ class Job:
     """What it printed before its call ended."""
     processes: "CommandProcesses"
     began: float = field(default_factory=monotonic)
-    log_file: str = ""
-    """Where the agent says that it keeps the output."""
     is_running: bool = True
 
 
 class Jobs:
     """Lives on the event loop, and emits Backgrounded for each job that it finds and again once that has ended."""
 
-    def __init__(self, bus: EventBus, commands: CommandRunner) -> None:
+    def __init__(self, bus: EventBus, commands: CommandRunner, running: Mapping[str, Step]) -> None:
         self._bus = bus
         self._commands = commands
+        self._running = running
         self.all: list[Job] = []
         """Oldest first, with the last few that have ended."""
         self._candidates: list[Job] = []
@@ -51,6 +51,8 @@ class Jobs:
 
     def follow(self, step: Step, output: str) -> None:
         """Call it when a command's call has ended. What ends within a second, unreported, is never listed."""
+        if any(job.step is step for job in (*self.all, *self._candidates)):
+            return
         if step.sandboxed and self._commands.sandbox.is_empty() and step.call.id not in self._reported:
             return
         from sentinel_tui.sandbox.command_processes import CommandProcesses  # psutil would hold up the first frame.
@@ -63,6 +65,8 @@ class Jobs:
 
     async def stop(self, job: Job) -> str:
         """Ends all its processes. Returns a note for the agent. Raises SessionError if any survives."""
+        if not job.processes.can_be_found:
+            raise SessionError("With no sandbox, Sentinel cannot find its processes. Ask the agent to stop it.")
         await asyncio.to_thread(job.processes.end)
         await self._look(job)
         if job.is_running:
@@ -71,7 +75,7 @@ class Jobs:
 
     def log_of(self, job: Job) -> str:
         """The end of its output, with secrets blanked. Blocks."""
-        text = _tail(job.log_file, os.O_NOFOLLOW) or _tail(job.processes.output_file())
+        text = _tail(job.processes.log_file, os.O_NOFOLLOW) or _tail(job.processes.output_file())
         if not text:
             text = job.first_output + _whole_lines(job.step.late_output)
         return self._bus.journal.redacted(text)
@@ -86,6 +90,8 @@ class Jobs:
                 self._reported.pop(event.call, None)
             else:
                 self._reported[event.call] = event
+                if event.call in self._running:  # An agent may keep the call open for as long as its command runs.
+                    self.follow(self._running[event.call], "")
 
     async def _watch(self) -> None:
         while self._candidates or any(job.is_running for job in self.all):
@@ -95,18 +101,20 @@ class Jobs:
                 if job.is_running:
                     await self._look(job)
             del self._candidates[: len(candidates)]
-            self.all += [job for job in candidates if job.is_running or job.log_file]
+            self.all += [job for job in candidates if job.is_running or job.processes.log_file]
             ended = [job for job in self.all if not job.is_running]
             self.all = [job for job in self.all if job not in ended[:-MAX_ENDED]]
 
     async def _look(self, job: Job) -> None:
-        job.is_running = await asyncio.to_thread(job.processes.are_running)
-        call = job.step.call.id
-        reported = self._reported.get(call)
-        if reported:
-            job.log_file = reported.log_file or job.log_file
-        if job.is_running != bool(reported):
-            self._bus.emit(Backgrounded(call, job.log_file, ended=not job.is_running))
+        call, processes = job.step.call.id, job.processes
+        if call in self._reported:
+            processes.log_file = self._reported[call].log_file or processes.log_file
+        job.is_running = await asyncio.to_thread(processes.are_running)
+        is_reported = call in self._reported
+        if not processes.can_be_found:
+            job.is_running = is_reported
+        if job.is_running != is_reported:
+            self._bus.emit(Backgrounded(call, processes.log_file, ended=not job.is_running))
 
 
 def _tail(path: str, flags: int = 0) -> str:

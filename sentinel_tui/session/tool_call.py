@@ -122,7 +122,7 @@ class ToolCalls:
             redaction=self.redaction,
         )
         self.background = Background(commands.reaper, timeline, self._is_running)
-        self.jobs = Jobs(bus, commands)
+        self.jobs = Jobs(bus, commands, self.running)
 
     async def authorize(self, call: ToolCall, *, is_check: bool = False) -> Verdict:
         """Gives "allow" or "refuse". An allowed call is in `running`, and must be followed by `finish`."""

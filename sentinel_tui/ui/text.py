@@ -29,12 +29,14 @@ def prose(text: str, style: str = "") -> Text:
 
 def code(source: str, language: str, palette: Palette, marks: Iterable[tuple[int, int]] = ()) -> Text:
     """Highlights `source`. `marks` are ranges of it as given, before escaping."""
+    marks = tuple(marks)
+    if language == "diff" and not marks:
+        source = without_crlf(source)
     text = prose(source)
     if language == "diff":
         _colour_diff(text, palette)
     elif language not in ("", "text") and len(text) <= MAX_HIGHLIGHTED:
         _colour_tokens(text, language, palette)
-    marks = tuple(marks)
     shown = {0: 0}
     for before, edge in pairwise(sorted({0, *chain(*marks)})):
         shown[edge] = shown[before] + len(printable(source[before:edge]))
@@ -47,7 +49,7 @@ def without_crlf(diff: str) -> str:
     """Hides each `\\r` of a file whose lines all end in CRLF. Where endings differ, that may be the change."""
     files = _FILE_START.split(diff)
     return "".join(
-        each if _LINE_WITHOUT_CR.search(each.partition("\n@@")[2]) else each.replace("\r\n", "\n") for each in files
+        each if _LINE_WITHOUT_CR.search(each.partition("@@ -")[2]) else each.replace("\r\n", "\n") for each in files
     )
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sentinel_tui.ui.palette import palettes
-from sentinel_tui.ui.text import code
+from sentinel_tui.ui.text import code, without_crlf
 from sentinel_tui.ui.transcript.markdown import markdown_rows
 
 DARK = palettes()["dark"]
@@ -53,3 +53,9 @@ def test_every_text_colour_is_legible(name):
         for ground in (palette.background, palette.surface, palette.panel):
             low, high = sorted([luminance(getattr(palette, role)), luminance(ground)])
             assert high / low >= 4.5, (role, ground)
+
+
+def test_a_diff_shows_carriage_returns_only_where_a_files_line_endings_differ():
+    same = "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1,2 +1,2 @@\n-x\r\n+y\r\n z\n\\ No newline at end of file\n"
+    mixed = "diff --git a/b b/b\n--- a/b\n+++ b/b\n@@ -1 +1 @@\n-x\r\n+x\n"
+    assert without_crlf(same + mixed) == same.replace("\r", "") + mixed

@@ -72,7 +72,7 @@ async def tour_demo(theme, size, capture):
             await screen.press("home", "u")
             await screen.see("undo this")
             await screen.press("y")
-            await screen.see("↶ Undid")
+            await screen.see("↶ Undid turn 2")
             await screen.send("Carry on")
             await stop("budget", "The budget is spent", armed=True)
             await screen.app.screen.run_action("spend")

@@ -23,7 +23,8 @@ async def test_a_dev_server_shows_its_port_and_one_key_opens_it(workspace, monke
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     script = Replies(bash(f"python3 -m http.server {port} -b 127.0.0.1 &"))
-    async with running(workspace, script, prompt="go") as screen:
+    requests = []
+    async with running(workspace, lambda each: requests.append(each) or script(each), prompt="go") as screen:
         await screen.armed()
         if screen.view.session.commands.why_no_sandbox:
             pytest.skip("needs a sandbox")
@@ -42,7 +43,7 @@ async def test_a_dev_server_shows_its_port_and_one_key_opens_it(workspace, monke
         await screen.press("escape")
         await screen.until(lambda: "✓ bash python3" in screen.text and "opens port" not in screen.text)
         await screen.send("Go on")
-        await screen.until(lambda: "The user stopped this background command" in script.heard[-1])
+        await screen.until(lambda: "The user stopped this background command" in str(requests[-1].messages))
 
 
 async def test_without_a_sandbox_only_the_chosen_command_is_stopped_and_its_log_is_text(workspace):
