@@ -1,23 +1,29 @@
 """Claude Code as an Agent: starting it, following its turns and background work, and ending it."""
 
 import asyncio
-import json
-import time
 from collections.abc import Awaitable, Coroutine, Sequence
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+import msgspec
+
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls
+from sentinel_tui.agents.claude.commands import compact_command, runnable_commands
+from sentinel_tui.agents.claude.heartbeat import Heartbeat
 from sentinel_tui.agents.claude.hooks import Hooks
 from sentinel_tui.agents.claude.metering import UNHELD, Meter
+from sentinel_tui.agents.claude.model_choice import ModelChoice
 from sentinel_tui.agents.claude.plan import Plan
 from sentinel_tui.agents.claude.plugin import Plugin
+from sentinel_tui.agents.claude.prompt_queue import PromptQueue
 from sentinel_tui.agents.claude.prompts import must_stay_text
 from sentinel_tui.agents.claude.replies import Frame, Replies
 from sentinel_tui.agents.claude.requests import plain_name
+from sentinel_tui.agents.claude.todos import Todos
+from sentinel_tui.agents.controls import Image, Offer
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
 from sentinel_tui.agents.turn import TurnMachine
@@ -26,9 +32,7 @@ from sentinel_tui.policy.calls import MAIN
 if TYPE_CHECKING:
     from sentinel_tui.agents.claude.connection import Connection
 
-PING_SECONDS = 5.0
 ANSWER_SECONDS = 30.0
-SILENCE_SECONDS = 60.0
 FLUSH_SECONDS = 0.5
 RELAY = "[Sentinel] Background work has reported."
 
@@ -41,26 +45,29 @@ class ClaudeAgent:
     def __init__(self, setup: Setup, host: Host) -> None:
         self._setup = setup
         self._host = host
-        self._meter = Meter(host, is_stopped=lambda: self._turns.is_stopped, on_refusal=self._refused)
+        saved = msgspec.json.decode(setup.conversation or b"{}")
+        self._conversation: str | None = saved.get("session_id")
+        self._todos = Todos(saved.get("todos", {}), self._todos_changed)
+        self._model = ModelChoice(lambda: self._link)
+        self._meter = Meter(
+            host, is_stopped=lambda: self._turns.is_stopped and not self._model.is_trying, on_refusal=self._refused
+        )
         self._plan = Plan(host)
         self._turns = TurnMachine(
             errors.TITLE, host, interrupt=self._interrupt, kill=self._kill, shut_down=self._shut_down
         )
-        self._calls = Calls(setup, host, self._turns, self._meter, lambda: self._link.settings())
+        self._calls = Calls(setup, host, self._turns, self._meter, self._todos, lambda: self._link.settings())
         self._plugin = Plugin(self._meter.handlers() | {"blank": self._calls.blanking.blank})
         self._replies = Replies(host, self._calls, self._meter, self._plan)
-        self._conversation: str | None = json.loads(setup.conversation or b"{}").get("session_id")
+        self._heartbeat = Heartbeat(host, self._meter)
+        self._queue = PromptQueue(lambda: self._turns.is_stopped)
         self._hooks = Hooks(self._calls, self._turns, self)
-        self._model = ""
         self._users_plugins: list[str] = []
-        self._commands = {"compact"}
+        self._commands: dict[str, Offer] = {}
         self._background: set[asyncio.Task[Any]] = set()
-        self._prompt: tuple[str, asyncio.Future[AgentError | None]] | None = None
-        """The id of the prompt being answered, and how its turn ended."""
         self._is_unprompted = False
         self._stopped_tasks = False
         self._unspent_resume = bool(self._conversation)
-        self._waiting_since: float | None = None
 
     async def start(self) -> str:
         # The SDK is slow to import, which would freeze the screen.
@@ -86,7 +93,7 @@ class ClaudeAgent:
         try:
             self._link = Connection(self._setup, options, self._read, self._calls.permit)
             about = await self._link.open()
-            self._model = await self._link.model()
+            self._model.name = await self._link.model()
             self._users_plugins = list((await self._link.settings()).get("enabledPlugins") or ())
         except AgentError:
             raise
@@ -96,33 +103,81 @@ class ClaudeAgent:
         self._meter.note_account(about.get("account") or {})
         if not await self._meter.has_started():
             self._host.notify(UNHELD)
-        self._commands |= {command["name"] for command in about["commands"] if not command.get("builtin")}
+        self._commands = runnable_commands(about["commands"])
         self._spawn(self._watch_exit())
-        self._spawn(self._watch_heartbeat())
+        self._spawn(self._heartbeat.watch(self._ping))
+        self._spawn(self._estimate_context())
         self._turns.ready()
-        return plain_name(self._model)
+        return plain_name(self._model.name)
 
-    async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
+    async def prompt(self, text: str, notes: Sequence[str] = (), images: Sequence[Image] = ()) -> None:
         self._hooks.notes += notes
-        await self._turns.run(partial(self._run_turn, text))
+        await self._turns.run(partial(self._run_turn, text, images))
+
+    async def steer(self, text: str) -> None:
+        if self._turns.is_stopped or not (self._queue.is_answering or self._is_unprompted):
+            raise errors.not_taken()
+        message_id, is_taken = self._queue.add_steering()
+        self._spawn(self._link.send(message_id, text, as_text=True))
+        try:
+            if not await is_taken:
+                raise errors.not_taken()
+        except asyncio.CancelledError:
+            if not self._turns.is_stopped:
+                self._spawn(self._link.withdraw(message_id))
+            raise
+
+    async def compact(self, instructions: str = "") -> None:
+        await self.prompt(compact_command(instructions))
+
+    async def commands(self) -> Sequence[Offer]:
+        return list(self._commands.values())
+
+    async def models(self) -> Sequence[Offer]:
+        return await self._model.offers()
+
+    async def set_model(self, name: str) -> str:
+        try:
+            await self._model.choose(name)
+        finally:
+            await self._meter.settle_side_requests()
+        await self._estimate_context()
+        return plain_name(self._model.name)
+
+    async def efforts(self) -> Sequence[str]:
+        return await self._model.efforts()
+
+    async def set_effort(self, level: str) -> None:
+        await self._model.set_effort(level)
+
+    async def set_planning(self, is_planning: bool) -> None:
+        await errors.declinable(self._link.set_planning(is_planning))
 
     async def complete(self, system: str, text: str) -> str:
         from sentinel_tui.agents.claude.completion import Completion
 
         completion = Completion(
-            self._setup, self._host, self._model, system, is_held=self._meter.is_held, users_plugins=self._users_plugins
+            self._setup,
+            self._host,
+            self._model.name,
+            system,
+            is_held=self._meter.is_held,
+            users_plugins=self._users_plugins,
         )
         return await self._turns.complete(completion.answer(text))
 
     async def close(self) -> None:
         await self._turns.close()
 
-    async def _run_turn(self, text: str) -> None:
+    @property
+    def _is_busy(self) -> bool:
+        return self._queue.is_answering or self._is_unprompted or bool(self._calls.tasks)
+
+    async def _run_turn(self, text: str, images: Sequence[Image]) -> None:
         self._stopped_tasks = False
-        prompt_id, ended = self._prompt = str(uuid4()), asyncio.get_running_loop().create_future()
-        self._spawn(self._link.send(prompt_id, text, as_text=must_stay_text(text, self._commands)))
-        problem = await ended
-        self._prompt = None
+        as_text = must_stay_text(text, self._commands)
+        self._spawn(self._link.send(self._queue.add_prompt(), text, as_text=as_text, images=images))
+        problem = await self._queue.turn_ended()
         if not self._turns.is_stopped:
             await self.settle(MAIN)
         await self._calls.checkpointed()
@@ -137,6 +192,7 @@ class ClaudeAgent:
         if self._conversation and "No conversation found" in cause:
             self._host.notify("Claude Code no longer has this session's conversation, so it starts a new one.")
             self._conversation = None
+            self._todos.by_id.clear()
             return await self.start()
         raise AgentError(f"Claude Code did not start ({cause}).", "Check its settings, then try again.") from error
 
@@ -145,12 +201,15 @@ class ClaudeAgent:
             if hasattr(self, "_link"):
                 await self._end_process()
         finally:
+            self._queue.drop_steering()
+            self._replies.background.close()
             self._plugin.close()
             self._meter.close()
 
     async def _end_process(self) -> None:
-        if self._background and not self._turns.fault and (self._prompt or self._is_unprompted or self._calls.tasks):
+        if self._background and not self._turns.fault and self._is_busy:
             await asyncio.wait([self._turns.halt()])
+            await self._stop_tasks(self._calls.tasks)
         if self._stopped_tasks and not self._turns.fault:
             # A stopped task's notice wakes the model, and once the input is closed no hook can hold that back.
             # So it writes out its conversation while the hooks still answer, and is then killed.
@@ -187,7 +246,9 @@ class ClaudeAgent:
         self._meter.read_totals(await self._link.totals())
 
     def _refused(self, refusal: BudgetReached | AgentError) -> None:
-        if isinstance(refusal, AgentError):
+        if self._model.is_trying:
+            self._model.refused(refusal)
+        elif isinstance(refusal, AgentError):
             self._turns.fail(refusal)
         else:
             self._turns.halt_at_budget()
@@ -198,18 +259,22 @@ class ClaudeAgent:
 
     def _read(self, frame: Frame) -> None:
         self._replies.read(frame)
-        if frame["type"] in ("assistant", "result") or frame.get("subtype") == "api_retry":
-            self._waiting_since = None
+        self._heartbeat.read(frame)
         match frame:
             case {"type": "system", "subtype": "init", "session_id": conversation}:
                 if conversation != self._conversation:
                     self._conversation = conversation
-                    self._host.save_conversation(json.dumps({"session_id": conversation}).encode())
+                    self._save()
+            case {"type": "system", "subtype": "commands_changed", "commands": listed}:
+                self._commands = runnable_commands(listed)
+            case {"type": "system", "subtype": "compact_boundary"}:
+                self._spawn(self._estimate_context())
+            case {"type": "command_lifecycle", "command_uuid": message_id, "state": state}:
+                self._queue.read_state(message_id, state)
             case {"type": "system", "subtype": "status", "status": "requesting"}:
-                self._waiting_since = time.monotonic()
                 if not self._hooks.heard:
                     self._turns.fail(errors.unsupervised())
-                elif not self._prompt or self._prompt[1].done():
+                elif not self._queue.is_answering:
                     self._begin_unprompted_turn()
             case {"subtype": "api_retry", "error_status": 401, "attempt": attempt} if attempt > 1:
                 # One retry lets Claude Code refresh a login.
@@ -221,10 +286,19 @@ class ClaudeAgent:
             ):
                 # Claude Code asks for the rest with no hook in between.
                 self._spawn(self._check_continuation())
-            case {"type": "stream_event"} if self._waiting_since:
-                self._waiting_since = time.monotonic()
             case {"type": "result"}:
                 self._turn_ended(frame)
+
+    def _save(self) -> None:
+        saved = {"session_id": self._conversation, "todos": self._todos.by_id}
+        self._host.save_conversation(msgspec.json.encode(saved))
+
+    def _todos_changed(self) -> None:
+        self._host.note_todos(list(self._todos.by_id.values()))
+        self._save()
+
+    async def _estimate_context(self) -> None:
+        self._replies.context.estimated(*await errors.declinable(self._link.context()))
 
     def _turn_ended(self, result: Frame) -> None:
         totals = result.get("modelUsage")
@@ -239,11 +313,7 @@ class ClaudeAgent:
             if self._replies.error_kind == "rate_limit" and self._plan.limit_reached:
                 problem = self._plan.limit_reached
         self._replies.error_kind = ""
-        answered = result.get("user_message_uuids") or ()
-        turn = self._prompt
-        if turn and not turn[1].done() and (turn[0] in answered or not (answered or result.get("origin"))):
-            turn[1].set_result(problem)
-        elif problem and self._is_unprompted:
+        if not self._queue.read_result(result, problem) and problem and self._is_unprompted:
             self._turns.fail(problem)
         # While a sub-agent works on, the person must see that, and be able to stop it.
         if self._calls.subagents:
@@ -256,25 +326,29 @@ class ClaudeAgent:
             self._host.unprompted_turn_started()
 
     def _end_unprompted_turn(self) -> None:
-        if self._is_unprompted and not (self._calls.subagents or self._hooks.is_relaying):
+        if self._is_unprompted and not (self._calls.subagents or self._hooks.is_relaying or self._queue.has_steering):
             self._is_unprompted = False
             self._host.unprompted_turn_ended()
 
     async def _interrupt(self) -> None:
-        """Stops all that runs, prompted or not: the turn, sub-agents and background commands."""
+        """Stops all that runs, prompted or not: the turn and its sub-agents. Background commands go on."""
         if not self._background:
             return
-        turn, tasks = self._prompt, bool(self._calls.tasks)
-        self._stopped_tasks = tasks
+        tasks = self._calls.tasks - self._replies.background.tasks
         await self._answered(self._link.interrupt())
-        await self._answered(asyncio.gather(*map(self._link.stop_task, list(self._calls.tasks))))
-        if turn:
-            await self._answered(asyncio.shield(turn[1]))
+        self._queue.drop_steering()
+        await self._stop_tasks(tasks)
+        await self._answered(self._queue.turn_ended())
         await self._meter.settle_all()
         self._calls.abandon()
         await self._calls.checkpointed()
         self._hooks.is_relaying = False
         self._end_unprompted_turn()
+
+    async def _stop_tasks(self, tasks: set[str]) -> None:
+        if tasks and not self._turns.fault:
+            self._stopped_tasks = True
+            await self._answered(asyncio.gather(*map(self._link.stop_task, tasks)))
 
     async def _answered(self, request: Awaitable[object]) -> None:
         try:
@@ -287,23 +361,15 @@ class ClaudeAgent:
     async def _watch_exit(self) -> None:
         self._turns.fail(errors.exited(await self._link.ended()))
 
-    async def _watch_heartbeat(self) -> None:
-        while True:
-            await asyncio.sleep(PING_SECONDS)
-            if self._prompt or self._is_unprompted or self._calls.tasks:
-                await self._answered(self._link.ping())
-            if self._waiting_since and self._meter.is_waiting:
-                self._waiting_since = time.monotonic()
-            if self._waiting_since and time.monotonic() - self._waiting_since > SILENCE_SECONDS:
-                self._waiting_since = time.monotonic()
-                self._host.notify("The model has sent nothing for a while. Claude Code is still waiting for it.")
+    async def _ping(self) -> None:
+        if self._is_busy:
+            await self._answered(self._link.ping())
 
     def _kill(self) -> None:
         """At once, before a waiting hook is answered: Claude Code would store or send what the fault is about."""
         if hasattr(self, "_link"):
             self._link.kill()
-        if self._prompt and not self._prompt[1].done():
-            self._prompt[1].set_result(None)
+        self._queue.end_turn()
 
     def _spawn(self, work: Coroutine[Any, Any, object]) -> None:
         def done(task: asyncio.Task[object]) -> None:

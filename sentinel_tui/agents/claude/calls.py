@@ -13,10 +13,13 @@ from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.blanking import Blanking
 from sentinel_tui.agents.claude.command_tokens import CommandTokens
 from sentinel_tui.agents.claude.metering import Meter
+from sentinel_tui.agents.claude.questions import plan_refusal, with_answers
 from sentinel_tui.agents.claude.subagent_filter import SubagentFilter
+from sentinel_tui.agents.claude.todos import Todos
 from sentinel_tui.agents.claude.tools import (
     ASKING_A_MODEL,
     RUNNING,
+    SHOWN_ELSEWHERE,
     SPAWNING,
     Arguments,
     Translator,
@@ -24,15 +27,13 @@ from sentinel_tui.agents.claude.tools import (
     result_text,
     sandbox_exit,
 )
+from sentinel_tui.agents.claude.unasked import UnaskedCalls
 from sentinel_tui.agents.open_calls import OpenCalls, could_not_judge, note_from, unjudged_call
-from sentinel_tui.agents.protocol import Decision, Host, Question, Setup
+from sentinel_tui.agents.protocol import Decision, Host, Setup
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
 Details = dict[str, Any]
-
-APPROVE_PLAN = "Approve the plan"
-KEEP_PLANNING = "Keep planning"
 
 
 class Calls:
@@ -44,13 +45,16 @@ class Calls:
         host: Host,
         turns: TurnMachine,
         meter: Meter,
+        todos: Todos,
         settings: Callable[[], Awaitable[Details]],
     ) -> None:
         self._host = host
         self._cwd = str(setup.cwd)
         self._turns = turns
         self._meter = meter
+        self._todos = todos
         self._settings = settings
+        self.unasked = UnaskedCalls(host, self._cwd)
         self.blanking = Blanking(host)
         self.subagent_filter = SubagentFilter(host, is_team=setup.team)
         self.command_tokens = CommandTokens()
@@ -72,6 +76,7 @@ class Calls:
     async def before(self, details: Details) -> Details:
         try:
             principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
+            self.unasked.asked(call_id)
             if tool == "Monitor" and not self.blanking.is_loaded:
                 raise Unsupervisable("Monitor is off while plugins are. Run a background command and read its output.")
             if tool in SPAWNING and not self._meter.is_held:
@@ -109,7 +114,11 @@ class Calls:
             await asyncio.Event().wait()
         if ok and self._is_background(call_id):
             await self._host.wait_for_start(call_id)
-        note = await note_from(self.finish(call_id, result_text(report), ok=ok))
+        output = result_text(report)
+        if ok and details["tool_name"] in SHOWN_ELSEWHERE:
+            output = ""
+            self._todos.read(details["tool_name"], details["tool_input"], response, is_main=not details.get("agent_id"))
+        note = await note_from(self.finish(call_id, output, ok=ok))
         if note:
             fields["additionalContext"] = note
         if not fields:
@@ -127,14 +136,9 @@ class Calls:
             self.finish(call_id, "", ok=True)
             return answer
         if tool == "AskUserQuestion":
-            answers = {asked["question"]: await self._ask(call.principal, asked) for asked in arguments["questions"]}
-            return arguments | {"answers": answers}
+            return await with_answers(self._host, call.principal, arguments)
         if tool == "ExitPlanMode":
-            text = f"{arguments.get('plan') or ''}\n\nGo ahead with this plan?".strip()
-            answer = await self._host.ask(call.principal, Question(text, (APPROVE_PLAN, KEEP_PLANNING)))
-            if answer == APPROVE_PLAN:
-                return arguments
-            return f"The plan is not approved. The answer was: {answer}"
+            return await plan_refusal(self._host, call.principal, arguments.get("plan") or "") or arguments
         return dict(judged)
 
     def finish(self, call_id: str, output: str, *, ok: bool) -> asyncio.Task[str] | None:
@@ -211,11 +215,6 @@ class Calls:
         if arguments == asked:
             return hook_output("PreToolUse", permissionDecision="allow")
         return hook_output("PreToolUse", permissionDecision="ask", updatedInput=asked if is_late else arguments)
-
-    async def _ask(self, principal: str, asked: Details) -> str:
-        labels = tuple(option["label"] for option in asked["options"])
-        meanings = [f"{option['label']}: {option['description']}" for option in asked["options"]]
-        return await self._host.ask(principal, Question("\n".join([asked["question"], "", *meanings]), labels))
 
 
 def refusal(decision: Decision) -> Details:

@@ -1,10 +1,11 @@
 """One Claude Code process. Every use of the SDK's private parts is here, and is why its version is pinned."""
 
 import asyncio
+import base64
 import logging
 import os
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from claude_agent_sdk.types import PermissionResult, ToolPermissionContext
 
 from sentinel_tui.agents.child import EXIT_SECONDS, MARK, exit_cause, kill_marked
 from sentinel_tui.agents.claude.totals import Totals
+from sentinel_tui.agents.controls import Image
 from sentinel_tui.agents.protocol import Setup
 
 Frame = dict[str, Any]
@@ -107,14 +109,22 @@ class Connection:
             cause = exit_cause(code)
         return " ".join(f"{cause}: {' '.join(self._stderr)}".split()).rstrip(":")[:600]
 
-    async def send(self, prompt_id: str, text: str, *, as_text: bool) -> None:
+    async def send(self, prompt_id: str, text: str, *, as_text: bool, images: Sequence[Image] = ()) -> None:
+        content: str | list[Frame] = text
+        if images:
+            content = [*map(_image_block, images), {"type": "text", "text": text or "See the image."}]
+
         async def message() -> AsyncIterator[Frame]:
-            frame: Frame = {"type": "user", "uuid": prompt_id, "message": {"role": "user", "content": text}}
+            frame: Frame = {"type": "user", "uuid": prompt_id, "message": {"role": "user", "content": content}}
             if as_text:
                 frame["client_composed"] = True
             yield frame
 
         await self._client.query(message())
+
+    async def withdraw(self, prompt_id: str) -> None:
+        """Takes a prompt out of the queue, if it is still there."""
+        await self._request({"subtype": "cancel_async_message", "message_uuid": prompt_id})
 
     async def totals(self) -> Totals:
         """With a subscription login this also looks up the plan's limits, so it can be slow."""
@@ -127,6 +137,27 @@ class Connection:
         settings = await self._request({"subtype": "get_settings"})
         return str(settings["applied"]["model"])
 
+    async def models(self) -> list[Frame]:
+        """Those of its own model menu, and the one in use."""
+        return list((await self._request({"subtype": "list_models"}))["models"])
+
+    async def set_model(self, name: str) -> None:
+        """Claude Code tries a name that is not on its menu, with a request for one token."""
+        await self._client.set_model(name)
+
+    async def set_effort(self, level: str) -> str:
+        """Returns the level then in force, since a variable or a policy can outrank this."""
+        await self._request({"subtype": "apply_flag_settings", "settings": {"effortLevel": level}})
+        return str((await self._request({"subtype": "get_settings"}))["applied"]["effort"])
+
+    async def set_planning(self, is_planning: bool) -> None:
+        await self._client.set_permission_mode("plan" if is_planning else "default")
+
+    async def context(self) -> tuple[int, int]:
+        """Its estimate of the tokens in use, and the size of the window. A summary makes no request."""
+        answer = await self._request({"subtype": "get_context_usage", "detail": "summary"})
+        return answer["totalTokens"], answer["rawMaxTokens"]
+
     async def settings(self) -> Frame:
         """Those in force now, from all their sources."""
         answer = await self._request({"subtype": "get_settings"})
@@ -136,7 +167,8 @@ class Connection:
         await self._client.get_mcp_status()
 
     async def interrupt(self) -> None:
-        await self._client.interrupt()
+        """Ends the turn, and drops the prompts that are queued. Background commands go on."""
+        await self._request({"subtype": "interrupt", "cancel_queued": True})
 
     async def stop_task(self, task_id: str) -> None:
         # It may have just ended by itself.
@@ -162,3 +194,8 @@ class Connection:
             raise ConnectionError("Claude Code is not running")
         answer: Frame = await self._client._query._send_control_request(request)
         return answer
+
+
+def _image_block(image: Image) -> Frame:
+    data = base64.b64encode(image.data).decode()
+    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": data}}

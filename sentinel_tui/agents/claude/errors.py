@@ -1,10 +1,14 @@
 """Claude Code's failures, as a cause and a next step."""
 
 import re
+from collections.abc import Awaitable
+from typing import TypeVar
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.protocol import AgentError
 from sentinel_tui.agents.turn_errors import CARRY_ON, outage_kind
+
+_Answer = TypeVar("_Answer")
 
 TITLE = "Claude Code"
 _LOG_IN = "Set ANTHROPIC_API_KEY to a valid key, or run `claude` and sign in, then resume this session."
@@ -35,6 +39,18 @@ def turn_failed(cause: str, kind: str, status: int | None) -> AgentError:
 
 def exited(cause: str) -> AgentError:
     return turn_errors.exited(TITLE, cause)
+
+
+async def declinable(request: Awaitable[_Answer]) -> _Answer:
+    """For a request that may fail while Claude Code stays in use."""
+    try:
+        return await request
+    except Exception as error:
+        raise AgentError(f"Claude Code could not do that: {str(error).strip().rstrip('.')[:600]}.") from error
+
+
+def not_taken() -> AgentError:
+    return AgentError("Claude Code's turn ended before it took the message.")
 
 
 def hung() -> AgentError:

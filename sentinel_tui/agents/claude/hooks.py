@@ -1,6 +1,7 @@
 """The points at which Claude Code waits for Sentinel: around each tool call, and before each request."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
@@ -14,6 +15,7 @@ from sentinel_tui.policy.calls import MAIN
 
 Hook = Callable[[Details], Awaitable[Details]]
 
+MAX_MISSED_REPORTS = 10
 _STOPPED = "Sentinel stopped the turn."
 
 
@@ -35,6 +37,8 @@ class Hooks:
         self._calls = calls
         self._controls = controls
         self._budget_check = asyncio.Lock()
+        self._missed_reports: deque[str] = deque(maxlen=MAX_MISSED_REPORTS)
+        """From background work, while the turn was stopped. They go with the next prompt."""
         self.instructions = ""
         self.notes: list[str] = []
         self.is_relaying = False
@@ -67,12 +71,16 @@ class Hooks:
     async def _turn_begins(self, details: Details) -> Details:
         self.heard, self.is_relaying = True, False
         if not await self.may_spend():
+            if report := self._calls.subagent_filter.note_for(details["prompt"]):
+                self._missed_reports.append(report)
             return _blocked(_STOPPED)
         if note := self._calls.subagent_filter.replacement_for(details["prompt"]):
             self.notes.append(note)
             self.is_relaying = True
             self._controls.relay()
             return _blocked("Sentinel passes this report on itself.")
+        self.notes += self._missed_reports
+        self._missed_reports.clear()
         notes, self.notes = "\n\n".join(self.notes + self._calls.subagent_filter.give_up_notes()), []
         if not notes:
             return {}

@@ -4,18 +4,18 @@ import json
 import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import claude_agent_sdk
 from claude_agent_sdk import AgentDefinition, ClaudeAgentOptions, HookCallback, HookMatcher
-from claude_agent_sdk.types import HookEvent, SdkPluginConfig
+from claude_agent_sdk.types import EffortLevel, HookEvent, SdkPluginConfig
 
 from sentinel_tui.agents.bash import RESET, find_bash
 from sentinel_tui.agents.claude.command_tokens import CommandTokens
 from sentinel_tui.agents.claude.hooks import Hook
 from sentinel_tui.agents.claude.plugin import Plugin
 from sentinel_tui.agents.claude.tools import WITHHELD
-from sentinel_tui.agents.protocol import MAX_ANSWER, AgentError, Setup
+from sentinel_tui.agents.protocol import MAX_ANSWER, AgentError, ConfigError, Setup
 from sentinel_tui.agents.system_prompt import SUBAGENT, SUPERVISION, orchestrator_text
 from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
@@ -90,6 +90,7 @@ def build_options(
         cwd=setup.cwd,
         env={**_DEFAULTS, **setup.environment, **fixed},
         model=setup.model,
+        effort=_effort(setup.effort),
         resume=resume,
         system_prompt={"type": "preset", "preset": "claude_code"},
         setting_sources=["user"],
@@ -139,6 +140,13 @@ def completion_options(
         include_partial_messages=True,
         extra_args={"no-session-persistence": None, "disable-slash-commands": None},
     )
+
+
+def _effort(level: str | None) -> EffortLevel | None:
+    levels = get_args(EffortLevel)
+    if level is not None and level not in levels:
+        raise ConfigError(f"Claude Code has no effort level {level!r}.", f"Choose one of: {', '.join(levels)}.")
+    return cast(EffortLevel | None, level)
 
 
 def _matcher(event: str, hook: Hook) -> HookMatcher:

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from sentinel_tui.agents.claude.background import BackgroundCommands
 from sentinel_tui.agents.claude.calls import Calls
+from sentinel_tui.agents.claude.context import ContextGauge
 from sentinel_tui.agents.claude.metering import Meter
 from sentinel_tui.agents.claude.plan import Plan
 from sentinel_tui.agents.claude.tools import result_text
@@ -22,6 +24,8 @@ class Replies:
         self._calls = calls
         self._meter = meter
         self._plan = plan
+        self.context = ContextGauge(host)
+        self.background = BackgroundCommands(host)
         self.error_kind = ""
         """Claude Code's name for the main agent's last failed request."""
 
@@ -35,20 +39,28 @@ class Replies:
             case {"type": "assistant", "message": message}:
                 self._said(frame.get("agent_id") or MAIN, message)
             case {"type": "user", "message": {"content": list(blocks)}}:
-                # No hook follows a call that Claude Code itself refused or interrupted.
                 for block in blocks:
                     if block["type"] == "tool_result":
                         output = result_text(block.get("content"))
-                        self._calls.finish(block["tool_use_id"], output, ok=not block.get("is_error"))
+                        self._call_ended(block["tool_use_id"], output, ok=not block.get("is_error"))
             case {"type": "rate_limit_event", "rate_limit_info": info}:
                 self._plan.note_limits(info)
             case {"type": "system"}:
                 self._system(frame)
 
+    def _call_ended(self, call_id: str, output: str, *, ok: bool) -> None:
+        # No hook follows a call that Claude Code itself refused or interrupted.
+        self._calls.finish(call_id, output, ok=ok)
+        self._calls.unasked.ended(call_id, output, ok=ok)
+        self.background.read_result(call_id, output)
+
     def _streamed(self, event: Frame) -> None:
         match event:
             case {"type": "message_start", "message": message}:
                 self._meter.reply_began(message.get("usage") or {})
+                self.context.reply_began(message.get("usage") or {})
+            case {"type": "message_delta", "usage": dict(counts)}:
+                self.context.reply_ended(counts)
             case {"delta": {"type": "text_delta", "text": text}}:
                 self._host.stream(MAIN, text)
             case {"delta": {"type": "thinking_delta", "thinking": text}}:
@@ -58,6 +70,8 @@ class Replies:
         for block in message["content"]:
             if block["type"] in ("text", "thinking") and block[block["type"]].strip():
                 self._host.said(principal, block[block["type"]], thinking=block["type"] == "thinking")
+            elif block["type"] == "tool_use":
+                self._calls.unasked.written(block["id"], principal, block["name"], block["input"])
 
     def _system(self, frame: Frame) -> None:
         match frame:
@@ -65,6 +79,10 @@ class Replies:
                 self._calls.tasks.add(task)
                 if frame.get("task_type") == "local_agent":
                     self._calls.principal(frame | {"agent_id": task})
+                elif frame.get("task_type") == "local_bash" and frame.get("tool_use_id"):
+                    self.background.started(task, frame["tool_use_id"])
+                    if frame.get("is_backgrounded", True):
+                        self.background.moved_to_background(task)
             case {"subtype": "task_notification", "task_id": task, "status": status} | {
                 "subtype": "task_updated",
                 "task_id": task,
@@ -73,6 +91,9 @@ class Replies:
                 self._calls.tasks.discard(task)
                 self._calls.retire(task)
                 self._meter.settle_later(task)
+                self.background.ended(task)
+            case {"subtype": "task_updated", "task_id": task, "patch": {"is_backgrounded": True}}:
+                self.background.moved_to_background(task)
             case {"subtype": "api_retry", "attempt": attempt, "max_retries": most}:
                 cause = "no connection"
                 if frame.get("error_status"):
@@ -80,4 +101,5 @@ class Replies:
                 seconds = frame.get("retry_delay_ms", 0) / 1000
                 self._host.notify(f"The request failed ({cause}). Retry {attempt} of {most} in {seconds:.0f} s.")
             case {"subtype": "compact_boundary"}:
+                self.context.compacted()
                 self._host.notify("Claude Code compacted the conversation.")

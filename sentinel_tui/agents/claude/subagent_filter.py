@@ -40,13 +40,16 @@ class SubagentFilter:
 
     def replacement_for(self, prompt: str) -> str:
         """A note to give instead of a background report that holds refused content, or ''. No hook can edit one."""
+        report = html.unescape(prompt)
+        if self._host.forwardable(report) == report:
+            return ""
+        return self.note_for(prompt)
+
+    def note_for(self, prompt: str) -> str:
+        """A background report as a note, without any refused content. It is '' for any other prompt."""
         if not prompt.startswith(_FROM_BACKGROUND):
             return ""
-        report = html.unescape(prompt)
-        cleaned = self._host.forwardable(report)
-        if cleaned == report:
-            return ""
-        return f"{_RELAYED}\n{html.escape(cleaned, quote=False)}"
+        return f"{_RELAYED}\n{html.escape(self._host.forwardable(html.unescape(prompt)), quote=False)}"
 
     def gave_up(self, agent: str) -> None:
         self._given_up.add(agent)

@@ -17,20 +17,24 @@ Arguments = Mapping[str, Any]
 RUNNING = frozenset({"Bash", "Monitor"})
 SPAWNING = frozenset({"Agent", "Task"})
 ASKING_A_MODEL = frozenset({"WebFetch", "WebSearch"})
+SHOWN_ELSEWHERE = {
+    "AskUserQuestion": "a question for you",
+    "EnterPlanMode": "start planning",
+    "ExitPlanMode": "propose the plan",
+    "TaskCreate": "add a to-do",
+    "TaskGet": "read a to-do",
+    "TaskList": "read the to-do list",
+    "TaskUpdate": "update a to-do",
+    "TodoWrite": "update the to-do list",
+}
+"""A card or a panel shows what these hold, so their rows have only these words."""
 BOOKKEEPING = SPAWNING | {
-    "AskUserQuestion",
+    *SHOWN_ELSEWHERE,
     "DeferredToolPlaceholder",
-    "EnterPlanMode",
-    "ExitPlanMode",
     "ListAgents",
     "ReportFindings",
-    "TaskCreate",
-    "TaskGet",
-    "TaskList",
     "TaskOutput",
     "TaskStop",
-    "TaskUpdate",
-    "TodoWrite",
     "ToolSearch",
 }
 WITHHELD = ("EnterWorktree", "ExitWorktree", "Workflow", "CronCreate", "CronDelete", "CronList", "ScheduleWakeup")
@@ -63,7 +67,7 @@ class Translator:
                 return arguments["command"], [Exec(arguments["command"])]
             case "Read":
                 path = self._path(arguments["file_path"], cwd)
-                return _shown(path, cwd), [Read(path)]
+                return shown_path(path, cwd), [Read(path)]
             case "Glob":
                 return arguments["pattern"], [Read(self._glob_base(arguments, cwd))]
             case "Grep":
@@ -72,16 +76,16 @@ class Translator:
                 only = ""
                 if _PLAIN_GLOB.fullmatch(glob) and not arguments.get("type"):
                     only = glob
-                return f"{arguments['pattern']} in {_shown(path, cwd)}", [Read(path, recursive=True, only=only)]
+                return f"{arguments['pattern']} in {shown_path(path, cwd)}", [Read(path, recursive=True, only=only)]
             case "Write":
                 path = self._path(arguments["file_path"], cwd)
-                return _shown(path, cwd), [Write(path, arguments["content"])]
+                return shown_path(path, cwd), [Write(path, arguments["content"])]
             case "Edit":
                 path = self._path(arguments["file_path"], cwd)
-                return _shown(path, cwd), [Read(path), Write(path, _edited(Path(path), arguments))]
+                return shown_path(path, cwd), [Read(path), Write(path, _edited(Path(path), arguments))]
             case "NotebookEdit":
                 path = self._path(arguments["notebook_path"], cwd)
-                return _shown(path, cwd), [Read(path), Write(path)]
+                return shown_path(path, cwd), [Read(path), Write(path)]
             case "WebFetch":
                 return arguments["url"], [Use(tool, _host(arguments["url"]), detail)]
             case "Skill":
@@ -91,6 +95,8 @@ class Translator:
                 return str(arguments["to"]), [Use(tool, str(arguments["to"]), detail)]
         if tool in SPAWNING and arguments.get("isolation"):
             raise Unsupervisable("Sentinel checkpoints only this working tree. Start the agent without `isolation`.")
+        if tool in SHOWN_ELSEWHERE:
+            return SHOWN_ELSEWHERE[tool], []
         gist = str(arguments.get("description") or arguments.get("query") or detail)[:200]
         if tool in BOOKKEEPING:
             return gist, []
@@ -136,7 +142,7 @@ def result_text(response: object) -> str:
     return json.dumps(response, ensure_ascii=False)
 
 
-def _shown(path: str, cwd: str) -> str:
+def shown_path(path: str, cwd: str) -> str:
     if Path(path).is_relative_to(cwd):
         return str(Path(path).relative_to(cwd))
     return path

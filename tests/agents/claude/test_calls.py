@@ -1,6 +1,7 @@
 """Tool calls of the real binary, through a real session."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from sentinel_tui.agents.claude.tools import Translator
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import (
     Asked,
+    Backgrounded,
     Became,
     Checkpointed,
     Decided,
@@ -20,6 +22,7 @@ from sentinel_tui.journal.events import (
 )
 from tests.agents.claude.scripting import bash, delegate, endings, gone, pid_in, sent, team, use
 from tests.support.model_server import Hang, replies
+from tests.support.waiting import alive
 from tests.support.wire import anthropic
 
 pytestmark = pytest.mark.third_party
@@ -164,10 +167,10 @@ async def test_questions_and_plans_go_to_the_person(claude, server):
     assert [event.ok for event in driver.of(Finished)] == [True, True, False, True]
 
 
-async def test_an_interrupt_ends_a_card_a_command_and_a_stream(claude, server, repo):
+async def test_an_interrupt_ends_a_card_a_command_and_a_stream_but_not_the_background(claude, server, repo):
     server.script = replies(
         bash("python -c \"open('no', 'w')\""),
-        bash("sh -c 'echo $$ > behind; exec sleep 300'", run_in_background=True),
+        bash("sh -c 'echo up; echo $$ > behind; exec sleep 300'", run_in_background=True),
         bash("sh -c 'echo $$ > ahead; exec sleep 300'"),
         Hang(Reply("A long thought that never ends")),
         "Still here.",
@@ -183,14 +186,18 @@ async def test_an_interrupt_ends_a_card_a_command_and_a_stream(claude, server, r
 
         await interrupted(driver.until(Asked))
         driver.answers = ["once"] * 2
-        for pid in await interrupted(asyncio.gather(pid_in(repo / "ahead"), pid_in(repo / "behind"))):
-            await gone(pid)
+        ahead, behind = await interrupted(asyncio.gather(pid_in(repo / "ahead"), pid_in(repo / "behind")))
+        await gone(ahead)
         assert driver.session.meter().usage == server.usage
         await interrupted(driver.until(Streamed))
         await driver.turn("Are you there?")
         # The server never reported the output of the stream that was cut.
         guessed = driver.session.meter().usage - server.usage
         assert 0 < guessed.output == guessed.total < 10
+        assert alive(behind)
+        assert Path(driver.of(Backgrounded)[-1].log_file).read_text() == "up\n"
+    await gone(behind)
+    assert driver.of(Backgrounded)[-1].ended
     assert endings(driver) == ["interrupted"] * 3 + ["done"]
     assert driver.of(Said)[-1].text == "Still here."
     assert [event.ok for event in driver.of(Finished)] == [True, False]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from sentinel_tui.agents.claude import agent
+from sentinel_tui.agents.claude import agent, heartbeat
 from sentinel_tui.journal.events import Asked, Finished, Said
 from tests.agents.claude.scripting import bash, cli_process, endings, gone, notices, pid_in, sent
 from tests.support.model_server import Reworded, Status, replies
@@ -65,7 +65,7 @@ async def test_a_crash_ends_its_command_and_the_conversation_goes_on(claude, ser
 
 
 async def test_a_hang(claude, server, monkeypatch):
-    monkeypatch.setattr(agent, "PING_SECONDS", 0.1)
+    monkeypatch.setattr(heartbeat, "PING_SECONDS", 0.1)
     server.script = replies(bash("python -c pass"))
     async with claude() as driver:
         driver.session.send("Go")
