@@ -61,7 +61,7 @@ class ClaudeAgent:
         self._replies = Replies(host, self._calls, self._meter, self._plan)
         self._heartbeat = Heartbeat(host, self._meter)
         self._queue = PromptQueue(lambda: self._turns.is_stopped)
-        self._hooks = Hooks(self._calls, self._turns, self)
+        self._hooks = Hooks(self._calls, self._turns, self._queue, self)
         self._users_plugins: list[str] = []
         self._commands: dict[str, Offer] = {}
         self._background: set[asyncio.Task[Any]] = set()

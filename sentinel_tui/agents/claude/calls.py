@@ -21,6 +21,7 @@ from sentinel_tui.agents.claude.tools import (
     RUNNING,
     SHOWN_ELSEWHERE,
     SPAWNING,
+    STARTING,
     Arguments,
     Translator,
     Unsupervisable,
@@ -72,6 +73,10 @@ class Calls:
     @property
     def may_make_side_requests(self) -> bool:
         return any(call.tool in ASKING_A_MODEL for call, _ in self._open.values())
+
+    @property
+    def main_waits_for_subagent(self) -> bool:
+        return any(call.principal == MAIN and call.tool in STARTING for call, _ in self._open.values())
 
     async def before(self, details: Details) -> Details:
         try:
@@ -171,7 +176,7 @@ class Calls:
         if agent != MAIN and agent not in self.subagents:
             role = details.get("agent_type") or details.get("subagent_type") or "agent"
             # Where nothing names the call that started it, as with a forked skill, it is the latest that could.
-            starters = [each for each in self._open.values() if each[0].tool in SPAWNING or each[0].tool == "Skill"]
+            starters = [each for each in self._open.values() if each[0].tool in STARTING]
             named = [each for each in starters if each[0].id == details.get("tool_use_id")]
             starter, arguments = next(reversed(named or starters), (None, {}))
             parent = self._parents.setdefault(agent, starter.principal if starter else MAIN)

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls, Details, hook_output, refusal
+from sentinel_tui.agents.claude.prompt_queue import PromptQueue
 from sentinel_tui.agents.claude.requests import agent_mark
 from sentinel_tui.agents.protocol import Decision
 from sentinel_tui.agents.system_prompt import SUPERVISION
@@ -17,6 +18,7 @@ Hook = Callable[[Details], Awaitable[Details]]
 
 MAX_MISSED_REPORTS = 10
 _STOPPED = "Sentinel stopped the turn."
+_REPORT_NOW = "The user has sent a message to the agent that waits for you. Make no more calls: report what you have."
 
 
 class Controls(Protocol):
@@ -32,10 +34,12 @@ class Controls(Protocol):
 class Hooks:
     """Sentinel's handler for each hook event."""
 
-    def __init__(self, calls: Calls, turns: TurnMachine, controls: Controls) -> None:
+    def __init__(self, calls: Calls, turns: TurnMachine, queue: PromptQueue, controls: Controls) -> None:
         self._turns = turns
         self._calls = calls
+        self._queue = queue
         self._controls = controls
+        self._told_to_report: set[str] = set()
         self._budget_check = asyncio.Lock()
         self._missed_reports: deque[str] = deque(maxlen=MAX_MISSED_REPORTS)
         """From background work, while the turn was stopped. They go with the next prompt."""
@@ -94,9 +98,21 @@ class Hooks:
     async def _request_follows(self, details: Details) -> Details:
         await self._calls.checkpointed()
         await self._controls.settle(details.get("agent_id") or MAIN)
-        if await self.may_spend():
+        if not await self.may_spend():
+            return {"continue_": False, "stopReason": _STOPPED}
+        if details.get("agent_id") and self._queue.untaken:
+            return await self._make_way_for_message(details["agent_id"])
+        return {}
+
+    async def _make_way_for_message(self, agent: str) -> Details:
+        """A sub-agent's calls are refused until the main agent has the message, and that may be waiting for it."""
+        if not self._calls.main_waits_for_subagent:
+            await asyncio.wait(self._queue.untaken)
             return {}
-        return {"continue_": False, "stopReason": _STOPPED}
+        if agent in self._told_to_report:
+            return {"continue_": False, "stopReason": _REPORT_NOW}
+        self._told_to_report.add(agent)
+        return hook_output("PostToolBatch", additionalContext=_REPORT_NOW)
 
     async def _reply_ends(self, _: Details) -> Details:
         await self._controls.settle(MAIN)

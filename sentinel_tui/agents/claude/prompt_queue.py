@@ -5,10 +5,10 @@ own instead, so the turn lasts until that result.
 """
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 from uuid import uuid4
 
-from sentinel_tui.agents.claude.replies import Frame
 from sentinel_tui.agents.protocol import AgentError
 
 
@@ -30,6 +30,11 @@ class PromptQueue:
     @property
     def has_steering(self) -> bool:
         return bool(self._is_taken)
+
+    @property
+    def untaken(self) -> list[asyncio.Future[bool]]:
+        """One for each message that has yet to reach the model."""
+        return [future for future in self._is_taken.values() if not future.done()]
 
     def add_prompt(self) -> str:
         self._awaited_id, self._ending = str(uuid4()), asyncio.get_running_loop().create_future()
@@ -55,7 +60,7 @@ class PromptQueue:
             if state in ("cancelled", "discarded") and may_be_dropped and message_id == self._awaited_id:
                 self._go_on(None)
 
-    def read_result(self, result: Frame, problem: AgentError | None) -> bool:
+    def read_result(self, result: Mapping[str, Any], problem: AgentError | None) -> bool:
         """Returns whether the result belongs to the prompt's turn."""
         answered = result.get("user_message_uuids") or ()
         self._forget(answered)

@@ -16,6 +16,8 @@ Arguments = Mapping[str, Any]
 
 RUNNING = frozenset({"Bash", "Monitor"})
 SPAWNING = frozenset({"Agent", "Task"})
+STARTING = SPAWNING | {"Skill"}
+"""A skill can run as a sub-agent too."""
 ASKING_A_MODEL = frozenset({"WebFetch", "WebSearch"})
 SHOWN_ELSEWHERE = {
     "AskUserQuestion": "a question for you",
