@@ -5,7 +5,7 @@ A method here raises AgentError for what it cannot do. That is shown, and the ag
 
 from base64 import b64encode
 from collections.abc import Sequence
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -83,3 +83,11 @@ class Plans(Protocol):
 
     async def set_planning(self, is_planning: bool) -> None:
         """May be called during a turn."""
+
+
+@runtime_checkable
+class WorksUnprompted(Protocol):
+    """For an adapter that calls `Host.unprompted_turn_started`. It needs no declaring."""
+
+    async def stop_unprompted(self) -> None:
+        """Stops that work as cancelling a prompt would: background commands go on."""

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from sentinel_tui.agents.catalog import AgentKind
+from sentinel_tui.agents.controls import WorksUnprompted
 from sentinel_tui.agents.own_sandbox import own_sandbox
 from sentinel_tui.agents.protocol import Agent, AgentError, ConfigError, Host, Setup
 from sentinel_tui.agents.script import Script
@@ -153,6 +154,14 @@ class AgentLifecycle:
             self._last_told = turn.number, message
             self._launcher.bus.notice("error", message)
         await self.drop()
+
+    async def stop_unprompted(self) -> None:
+        """Such work has no task to cancel. An agent that cannot stop it is dropped, until the next prompt."""
+        if isinstance(self.agent, WorksUnprompted):
+            self._close_cards()
+            await self.agent.stop_unprompted()
+        else:
+            await self.drop()
 
     async def drop(self) -> None:
         """Closes the agent, its cards and its steps."""

@@ -346,8 +346,7 @@ class Session:
         was_plan_waiting = self.planning.withdraw_card()
         is_at_work = not self.lifecycle.resting.is_set() or (self._cards and not was_plan_waiting)
         if self.current_turn.task is None and is_at_work:
-            # Work that nobody prompted has no task to cancel. The next prompt resumes the conversation.
-            self._spawn(self.lifecycle.drop())
+            self._spawn(self.lifecycle.stop_unprompted())
 
     async def close(self) -> None:
         if self._is_closed:

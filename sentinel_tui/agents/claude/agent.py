@@ -127,6 +127,9 @@ class ClaudeAgent:
                 self._spawn(self._link.withdraw(message_id))
             raise
 
+    async def stop_unprompted(self) -> None:
+        await asyncio.wait([self._turns.halt()])
+
     async def compact(self, instructions: str = "") -> None:
         await self.prompt(compact_command(instructions))
 

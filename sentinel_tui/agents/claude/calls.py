@@ -33,6 +33,7 @@ from sentinel_tui.agents.open_calls import OpenCalls, could_not_judge, note_from
 from sentinel_tui.agents.protocol import Decision, Host, Setup
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN, ToolCall
+from sentinel_tui.policy.outcomes import MESSAGE_FIRST
 
 Details = dict[str, Any]
 
@@ -78,10 +79,13 @@ class Calls:
     def main_waits_for_subagent(self) -> bool:
         return any(call.principal == MAIN and call.tool in STARTING for call, _ in self._open.values())
 
-    async def before(self, details: Details) -> Details:
+    async def before(self, details: Details, *, is_outdated: bool) -> Details:
+        """`is_outdated` says that the model wrote the call without the person's latest prompt."""
         try:
             principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
             self.unasked.asked(call_id)
+            if is_outdated:
+                raise Unsupervisable(MESSAGE_FIRST.told)
             if tool == "Monitor" and not self.blanking.is_loaded:
                 raise Unsupervisable("Monitor is off while plugins are. Run a background command and read its output.")
             if tool in SPAWNING and not self._meter.is_held:

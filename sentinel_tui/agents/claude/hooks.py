@@ -93,7 +93,8 @@ class Hooks:
     async def _tool_called(self, details: Details) -> Details:
         if self._turns.is_stopped:
             return refusal(Decision(False, _STOPPED, stop=True))
-        return await self._calls.before(details)
+        is_outdated = self._queue.is_prompt_waiting and not details.get("agent_id")
+        return await self._calls.before(details, is_outdated=is_outdated)
 
     async def _request_follows(self, details: Details) -> Details:
         await self._calls.checkpointed()

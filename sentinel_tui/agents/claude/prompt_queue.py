@@ -18,6 +18,7 @@ class PromptQueue:
     def __init__(self, is_stopped: Callable[[], bool]) -> None:
         self._is_stopped = is_stopped
         self._awaited_id = ""
+        self._is_prompt_queued = False
         self._ending: asyncio.Future[AgentError | None] | None = None
         self._is_taken: dict[str, asyncio.Future[bool]] = {}
         """For each message typed during the turn, oldest first."""
@@ -26,6 +27,11 @@ class PromptQueue:
     def is_answering(self) -> bool:
         """A prompt's turn is under way."""
         return self._ending is not None and not self._ending.done()
+
+    @property
+    def is_prompt_waiting(self) -> bool:
+        """The prompt came during a turn that nobody prompted, and has yet to reach the model."""
+        return self._is_prompt_queued and self.is_answering
 
     @property
     def has_steering(self) -> bool:
@@ -38,6 +44,7 @@ class PromptQueue:
 
     def add_prompt(self) -> str:
         self._awaited_id, self._ending = str(uuid4()), asyncio.get_running_loop().create_future()
+        self._is_prompt_queued = True
         return self._awaited_id
 
     def add_steering(self) -> tuple[str, asyncio.Future[bool]]:
@@ -51,6 +58,8 @@ class PromptQueue:
         return await asyncio.shield(self._ending) if self._ending else None
 
     def read_state(self, message_id: str, state: str) -> None:
+        if state != "queued" and message_id == self._awaited_id:
+            self._is_prompt_queued = False
         if state == "started" and not self._is_stopped():
             self._settle([message_id], is_taken=True)
         elif state != "queued":

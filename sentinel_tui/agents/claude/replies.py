@@ -24,6 +24,8 @@ class Replies:
         self._calls = calls
         self._meter = meter
         self._plan = plan
+        self._shown: set[str] = set()
+        """A compaction sends some of the messages that it keeps again."""
         self.context = ContextGauge(host)
         self.background = BackgroundCommands(host)
         self.error_kind = ""
@@ -36,7 +38,8 @@ class Replies:
             case {"type": "assistant", "error": str(kind)}:
                 if not frame.get("parent_tool_use_id"):
                     self.error_kind = kind
-            case {"type": "assistant", "message": message}:
+            case {"type": "assistant", "message": message, "uuid": frame_id} if frame_id not in self._shown:
+                self._shown.add(frame_id)
                 self._said(frame.get("agent_id") or MAIN, message)
             case {"type": "user", "message": {"content": list(blocks)}}:
                 for block in blocks:

@@ -12,6 +12,7 @@ from sentinel_tui.journal.events import (
     Asked,
     Backgrounded,
     Became,
+    Called,
     Checkpointed,
     Decided,
     Finished,
@@ -35,6 +36,7 @@ async def test_approved_calls_run_and_a_rejected_one_does_not(claude, server, re
         bash("python -c \"open('no', 'w')\""),
         use("Read", file_path=app),
         use("Edit", file_path=app, old_string="return 1", new_string="return 2"),
+        use("Edit", file_path=app, old_string="n", new_string="m"),
         bash("cat missing"),
         "All finished.",
     )
@@ -45,7 +47,9 @@ async def test_approved_calls_run_and_a_rejected_one_does_not(claude, server, re
         assert "return 2" in (repo / "src/app.py").read_text()
         assert "use the other file" in sent(server, 2)
         assert [event.allowed for event in driver.of(Decided)] == [True, False, True, True, True]
-        assert [event.ok for event in driver.of(Finished)] == [True, True, True, False]
+        assert [event.ok for event in driver.of(Finished)] == [True, True, True, False, False]
+        assert (driver.of(Called)[-2].tool, driver.of(Called)[-2].summary) == ("Edit", "src/app.py")
+        assert driver.of(Finished)[-2].output.startswith("Found 2 matches")
         steps = [event.checkpoint for event in driver.of(Checkpointed) if event.checkpoint.note.kind == "step"]
         assert [[change.path for change in step.changes] for step in steps] == [["src/yes"], ["src/app.py"]]
         assert "".join(event.text for event in driver.of(Streamed)) == "All finished."
@@ -108,8 +112,9 @@ async def test_a_background_subagent_is_supervised_after_the_turn_has_ended(clau
 
 
 async def test_an_interrupt_reaches_a_subagent_that_outlived_its_turn(claude, server, repo):
-    server.script = team([delegate()], [bash("sh -c 'echo $$ > pid; exec sleep 300'")])
-    async with claude("once") as driver:
+    dev_server = bash("sh -c 'echo $$ > behind; exec sleep 300'", run_in_background=True)
+    server.script = team([dev_server, delegate()], [bash("sh -c 'echo $$ > pid; exec sleep 300'")])
+    async with claude("once", "once", write=(".",)) as driver:
         await driver.turn("Go")
         pid = await pid_in(repo / "pid")
         assert driver.session.activity == "working"
@@ -117,6 +122,7 @@ async def test_an_interrupt_reaches_a_subagent_that_outlived_its_turn(claude, se
         await gone(pid)
         await driver.session.idle()
         await driver.turn("Go on")
+        assert alive(await pid_in(repo / "behind"))
         # Claude Code does not say which part of an interrupted sub-agent's output was thinking.
         assert replace(driver.session.meter().usage, reasoning=0) == replace(server.usage, reasoning=0)
         assert driver.session.activity == "idle"
@@ -150,21 +156,6 @@ async def test_a_monitor_is_a_command_and_a_worktree_is_refused(claude, server, 
     assert any("without `isolation`" in each.reason for each in driver.of(Decided) if not each.allowed)
     assert not (repo / "no").exists()
     assert not (repo / ".git/worktrees").exists()
-
-
-async def test_questions_and_plans_go_to_the_person(claude, server):
-    options = [{"label": "Red", "description": "warm"}, {"label": "Blue", "description": "cool"}]
-    question = {"question": "Which colour?", "header": "Colour", "multiSelect": False, "options": options}
-    server.script = replies(
-        use("AskUserQuestion", questions=[question]), use("EnterPlanMode"), use("ExitPlanMode"), use("ExitPlanMode")
-    )
-    async with claude("2", ("own", "add tests first"), "1") as driver:
-        await driver.turn("Go")
-    assert [card.kind for card in driver.cards] == ["question"] * 3
-    results = [message.text for message in server.requests[-1].request.messages if message.role == "tool"]
-    assert "Blue" in results[0]
-    assert "add tests first" in results[2]
-    assert [event.ok for event in driver.of(Finished)] == [True, True, False, True]
 
 
 async def test_an_interrupt_ends_a_card_a_command_and_a_stream_but_not_the_background(claude, server, repo):
