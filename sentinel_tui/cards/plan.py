@@ -9,9 +9,9 @@ from sentinel_tui.policy.calls import MAIN
 MAX_PATHS = 20
 """The most that one key may grant. They stand above the plan, and more would push it out of sight."""
 APPROVE = Choice("y", "approve", "approve")
-APPROVE_WITH_PATHS = Choice("y", "approve with paths", "approve, and allow those edits")
+APPROVE_WITH_PATHS = Choice("y", "approve with paths", "approve with those edits")
 APPROVE_ONLY = Choice("o", APPROVE.value, "approve only")
-APPROVE_WITH_TREE = Choice("t", "approve with tree", "approve, and allow edits anywhere")
+APPROVE_WITH_TREE = Choice("t", "approve with tree", "approve with any edit")
 KEEP_PLANNING = Choice("n", REJECT.value, "keep planning")
 ASK_FOR_CHANGES = Choice("r", EXPLAIN.value, "say what to change", takes_text=True)
 

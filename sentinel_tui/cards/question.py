@@ -4,7 +4,7 @@ from uuid import uuid4
 
 from sentinel_tui.journal.cards import PICKED, Answer, Card, Choice
 
-OPTION_KEYS = "123456789abcdefg"
+OPTION_KEYS = "123456789"
 OWN_WORDS = Choice("r", "own", "answer in your own words", takes_text=True)
 
 

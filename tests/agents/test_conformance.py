@@ -22,6 +22,7 @@ from sentinel_tui.journal.events import Asked, Decided, Minted, Noticed, Said, S
 from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.host import SessionHost
+from sentinel_tui.session.planning import ON_NOTE
 from sentinel_tui.session.session import Session
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.workspace.workspace import Workspace
@@ -107,6 +108,7 @@ async def test_every_call_is_judged_and_the_sandbox_is_as_declared(rig, monkeypa
     async with session(rig) as driver:
         await check_a_sub_agents_call_is_its_own_or_spawning_is_refused(rig, driver)
         await check_a_call_does_not_run_when_judging_it_fails(rig, driver, monkeypatch)
+        await check_plan_mode_lets_only_reads_run(rig, driver)
 
         write_files(rig.repo, {"escape.sh": f"touch {outside} || true\n"})
         earlier = len(driver.of(Decided))
@@ -146,6 +148,19 @@ async def check_a_call_does_not_run_when_judging_it_fails(rig, driver, monkeypat
         await driver.turn("fail")
     assert tried
     assert changes(rig) == []
+
+
+async def check_plan_mode_lets_only_reads_run(rig, driver):
+    driver.answers = ["reject"]
+    driver.session.planning.set(is_on=True)
+    script(rig, rig.write("planned", "text"), rig.bash("sh build.sh"), rig.bash("cat src/app.py"), "My plan.")
+    await driver.turn("plan")
+    driver.session.planning.set(is_on=False)
+    assert changes(rig) == []
+    assert "def main" in heard(rig)
+    if "plan" not in rig.kind.controls:
+        assert ON_NOTE in heard(rig)
+        assert driver.cards[-1].subject.strip() == "My plan."
 
 
 def plant_secret(rig):

@@ -1,4 +1,4 @@
-"""Lays out a card's choices: in a table by how long they last, or else in as few rows as they need."""
+"""Lays out a card's choices: in a table by how long they last, in a list for a question, or else in few rows."""
 
 from collections.abc import Collection, Iterable
 
@@ -53,6 +53,7 @@ class Choices:
         # Where rows are scarce, only choices that differ in width as well as in time are worth a table's.
         has_widths = any(each.value in ("tree", "narrow", "wide") for each in card.choices)
         self.is_table = self.is_graded and (has_widths or rows >= TABLE_FROM_ROWS)
+        self._is_list = card.kind == "question" and len(card.choices) <= rows // 2
 
     def cut_short(self) -> list[Choice]:
         """The choices whose labels do not fit, which the card must spell out elsewhere."""
@@ -62,6 +63,8 @@ class Choices:
         items = {each: self._item(each, armed=armed, is_ticked=each in ticked) for each in self._card.choices}
         if self.is_table:
             return self._table(items)
+        if self._is_list:
+            return Text("\n").join(items.values())
         return Text("\n").join(_flowed(items.values(), self._width))
 
     def _label(self, choice: Choice) -> str:
@@ -84,9 +87,12 @@ class Choices:
         label = line(self._label(choice), label_style)
         label.truncate(max(self._columns_for(choice), 1), overflow="ellipsis")
         key = line(f" {choice.key} ", key_style)
-        if is_tickable(self._card, choice):
-            label = (line(TICKED, f"bold {palette.success}") if is_ticked else line(UNTICKED, palette.muted)) + label
-        item = Text.assemble(key, " ", label)
+        box = Text()
+        if is_ticked:
+            box = Text(TICKED, f"bold {palette.success}")
+        elif is_tickable(self._card, choice):
+            box = Text(UNTICKED, palette.muted)
+        item = Text.assemble(key, " ", box, label)
         item.stylize(Style(meta={"choice": choice.key}))
         return item
 

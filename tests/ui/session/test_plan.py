@@ -22,7 +22,6 @@ async def test_a_plan_is_rendered_and_one_key_approves_it_with_its_files(workspa
         await screen.see("Done.")
         assert "plan mode" not in screen.text.splitlines()[0]
     assert (workspace.root / "notes.txt").read_text() == "one\n"
-    assert "plan mode on" in script.heard[0] and "Plan mode is off" in script.heard[1]
 
 
 async def test_the_to_do_list_makes_way_for_a_question_with_several_answers(workspace):
