@@ -7,7 +7,9 @@ import pytest
 from tests.support.terminal import Terminal
 
 
-@pytest.mark.parametrize(("ending", "status"), [("ctrl+c", 0), (signal.SIGTERM, 143), (signal.SIGHUP, 129)])
+@pytest.mark.parametrize(
+    ("ending", "status"), [("ctrl+c", 0), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGQUIT, 131)]
+)
 def test_however_it_ends_the_demo_leaves_nothing(tmp_path, environment, ending, status):
     with Terminal(["demo"], cwd=tmp_path, environment=environment, columns=80, rows=24) as terminal:
         terminal.wait_for("ready: press a key")

@@ -1,8 +1,12 @@
 import subprocess
 import sys
+from contextlib import closing
+
+from msgspec.structs import replace
 
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.options import Options
+from sentinel_tui.journal.store import Journal
 from sentinel_tui.workspace import config
 from tests.support.model_server import ModelServer
 from tests.support.terminal import Terminal
@@ -85,3 +89,12 @@ def test_the_collector_does_not_search_what_imports_made():
     )
     searched, is_on = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert int(searched) < 1_000 and is_on == "True"
+
+
+async def test_resume_with_no_id_passes_over_a_later_loop(workspace):
+    with closing(Journal(workspace.journal_file)) as journal:
+        for name, options in (("aaaa0000", PRICED), ("bbbb0000", replace(PRICED, loop=True))):
+            journal.begin(name, workspace.root, options)
+            journal.touch(name, "a task")
+    async with running(workspace, Replies(), resume="") as screen:
+        assert screen.view.session.id == "aaaa0000"

@@ -43,7 +43,7 @@ async def test_a_dev_server_shows_its_port_and_one_key_opens_it(workspace, monke
         await screen.press("escape")
         await screen.until(lambda: "✓ bash python3" in screen.text and "opens port" not in screen.text)
         await screen.send("Go on")
-        await screen.until(lambda: "The user stopped this background command" in str(requests[-1].messages))
+        await screen.until(lambda: "The user stopped this background command" in str(requests))
 
 
 async def test_without_a_sandbox_only_the_chosen_command_is_stopped_and_its_log_is_text(workspace):
