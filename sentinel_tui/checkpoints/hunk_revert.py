@@ -46,7 +46,7 @@ def plan_revert_ids(history: History, scope: Scope | None, ids: Sequence[str], n
         raise HistoryError("Those hunks are from different sessions or turns. Undo them one at a time.")
     raise HistoryError(
         f"There is no hunk {missing[0]!r}: it may have changed, or been undone already. Nothing was changed. "
-        "`sentinel diff` lists those that stand. For one from `--base REF`, give that option here too."
+        "`sentinel diff` lists those that stand. If you gave it `--base` or `--session`, give that here too."
     )
 
 
