@@ -149,6 +149,7 @@ CASES = {
             "this file for good": {"write docs/a.md", "rule: writing docs/a.md"},
             **wider("docs", "write docs/a.md"),
             "undo them": set(),
+            "reject with a message": set(),
         },
         {"exec": ("python tool.py docs/a.md",)},
         parks=False,
@@ -163,7 +164,7 @@ CASES = {
     "protected file afterwards": Case(
         "aftercheck",
         bash("python hook.py"),
-        {"keep": set(), "undo them": set()},
+        {"keep": set(), "undo them": set(), "reject with a message": set()},
         {"exec": ("python hook.py",)},
         parks=False,
     ),
@@ -182,6 +183,18 @@ CASES = {
         parks=False,
     ),
     "budget": Case("budget", None, {"raise to 2 turns": {"limit: 2"}, "stop here": set()}, {"turn_limit": 1}, False),
+    "plan": Case(
+        "plan",
+        None,
+        {
+            "approve with those edits": {"write docs/a.md"},
+            "approve only": set(),
+            "approve with any edit": {TREE},
+            "keep planning": set(),
+            "say what to change": set(),
+        },
+        parks=False,
+    ),
     "question": Case("question", None, {"always": set(), "answer in your own words": set()}, parks=False),
 }
 PARKED = {name: case for name, case in CASES.items() if case.parks}
@@ -277,6 +290,8 @@ async def test_a_key_gives_what_its_label_says(workspace, name, label):
             await driver.turn("go on")
         if case.kind == "question":
             await session.host.ask("main", Question("Which?", ("always",)))
+        if case.kind == "plan":
+            await session.host.propose_plan(f"Change `docs/a.md`, `src/app.py` and `{MIGRATION}`.")
         gained = held(session) - first[0]
     choice = choice_of(driver.cards[0], case, label)
     assert gained == case.gains[label]

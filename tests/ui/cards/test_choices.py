@@ -58,7 +58,9 @@ async def test_a_blocked_command_says_that_its_grants_last(workspace):
             assert words in " ".join(screen.text.split())
 
 
-def test_choices_take_as_few_rows_as_they_need():
+def test_a_questions_options_share_rows_only_where_rows_are_scarce():
     choices = tuple(Choice(str(number), "", "one of the six options") for number in range(6))
-    drawn = Choices(Card("", "question", "", "", "", choices), palettes()["dark"], 76, 16).draw(armed=True)
-    assert [row.count("options") for row in drawn.plain.splitlines()] == [2, 2, 2]
+    card = Card("", "question", "", "", "", choices)
+    for rows, expected in ((16, [1] * 6), (10, [2, 2, 2])):
+        drawn = Choices(card, palettes()["dark"], 76, rows).draw(armed=True)
+        assert [row.count("options") for row in drawn.plain.splitlines()] == expected
