@@ -18,6 +18,8 @@ from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.session.approver import UNANSWERED, Approver
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.notes import Notes
+from sentinel_tui.session.pending_cards import WITHDRAWN
+from sentinel_tui.session.turn import Turn
 
 ON_NOTE = (
     "The user has turned plan mode on. Read and search, but change nothing and run no code: such calls are refused."
@@ -26,6 +28,7 @@ ON_NOTE = (
 OFF_NOTE = "Plan mode is off now, so you may make changes."
 GO_AHEAD = "The plan is approved. Go ahead."
 NOT_APPROVED = "The user has not approved the plan. Stop here, and wait for their message."
+WROTE_INSTEAD = "The user has not approved the plan, and has sent a message instead."
 NOBODY_TO_APPROVE = "Nobody is here to approve the plan. Stop here."
 
 
@@ -42,6 +45,7 @@ class Planning:
         notes: Notes,
         has_own_mode: bool,
         current_agent: Callable[[], Agent | None],
+        current_turn: Callable[[], Turn],
         review_cards: Callable[[], None],
         spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]],
         send: Callable[[str, str], None],
@@ -54,6 +58,7 @@ class Planning:
         self._notes = notes
         self._has_own_mode = has_own_mode
         self._current_agent = current_agent
+        self._current_turn = current_turn
         self._review_cards = review_cards
         self._spawn = spawn
         self._send = send
@@ -140,7 +145,9 @@ class Planning:
             case Called() if event.principal == MAIN:
                 self._last_reply = ""
             case TurnEnded(ending="done") if self.is_on and not self._has_own_mode and self._last_reply.strip():
-                self._review = self._spawn(self._review_reply(self._last_reply))
+                # A session that is closing would wait for this card for ever.
+                if not self._current_turn().is_stopping:
+                    self._review = self._spawn(self._review_reply(self._last_reply))
 
     async def _review_reply(self, reply: str) -> None:
         """An agent with no tool for plans gives its plan as its last reply. The answer starts the next turn."""
@@ -152,7 +159,7 @@ class Planning:
         self._review = None
         if answer.approved:
             self._send(GO_AHEAD, "")
-        elif answer.feedback not in (NOT_APPROVED, NOBODY_TO_APPROVE):
+        elif answer.feedback not in (NOT_APPROVED, WROTE_INSTEAD, NOBODY_TO_APPROVE):
             self._send(answer.feedback, "")
 
     async def _ask(self, markdown: str) -> PlanAnswer:
@@ -164,6 +171,8 @@ class Planning:
         if answer is UNANSWERED:
             # An agent that planned of its own accord may go on: that grants it nothing.
             return PlanAnswer(approved=not self.is_on, feedback=NOBODY_TO_APPROVE)
+        if answer is WITHDRAWN:
+            return PlanAnswer(approved=False, feedback=WROTE_INSTEAD)
         if answer.value == APPROVE_WITH_PATHS.value:
             await self._minter.mint(named)
         elif answer.value == APPROVE_WITH_TREE.value:

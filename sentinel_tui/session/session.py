@@ -187,6 +187,7 @@ class Session:
             notes=self.notes,
             has_own_mode="plan" in self.kind.controls,
             current_agent=lambda: None if self.lifecycle.launching.locked() else self.lifecycle.agent,
+            current_turn=self._get_turn,
             review_cards=self._cards.review,
             spawn=self._spawn,
             send=self.send,

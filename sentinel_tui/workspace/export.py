@@ -65,6 +65,8 @@ def _block(event: events.Stored) -> str:
             return f"## Turn {event.turn}\n\n{_fenced(event.text)}"
         case events.Said(thinking=False):
             return f"Agent:\n\n{_fenced(event.text, 'markdown')}"
+        case events.PlanProposed():
+            return f"Plan:\n\n{_fenced(event.markdown, 'markdown')}"
         case events.Decided():
             call = f"{event.principal} {event.tool}: {event.summary}\n{event.reason}"
             outcome = {True: "Allowed", False: "Refused"}[event.allowed]
