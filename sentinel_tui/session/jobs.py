@@ -3,7 +3,7 @@
 import asyncio
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 LOOK_SECONDS = 1.0
 MAX_ENDED = 10
+STOPPED = "The user stopped this background command. Start it again only if asked:"
 
 
 @dataclass(eq=False)
@@ -63,15 +64,16 @@ class Jobs:
         if self._watcher is None or self._watcher.done():
             self._watcher = asyncio.create_task(self._watch())
 
-    async def stop(self, job: Job) -> str:
-        """Ends all its processes. Returns a note for the agent. Raises SessionError if any survives."""
+    async def stop(self, job: Job, tell_agent: Callable[[list[str]], None]) -> None:
+        """Ends all its processes. Raises SessionError if any survives."""
         if not job.processes.can_be_found:
             raise SessionError("With no sandbox, Sentinel cannot find its processes. Ask the agent to stop it.")
+        # First, since the end of a task can wake its agent.
+        tell_agent([f"{STOPPED} {job.step.command[:500]}"])
         await asyncio.to_thread(job.processes.end)
         await self._look(job)
         if job.is_running:
             raise SessionError("Some of its processes did not stop.")
-        return f"The user stopped this background command. Start it again only if asked: {job.step.command[:500]}"
 
     def log_of(self, job: Job) -> str:
         """The end of its output, with secrets blanked. Blocks."""

@@ -86,7 +86,7 @@ class JobsScreen(ModalScreen[None]):
 
     async def _stop(self, job: Job) -> None:
         try:
-            self._tell_agent([await self._jobs.stop(job)])
+            await self._jobs.stop(job, self._tell_agent)
         except SessionError as error:
             self.app.notify(str(error), severity="error", markup=False)
         self._list.refresh()
