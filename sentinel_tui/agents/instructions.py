@@ -1,4 +1,4 @@
-"""A repository's instruction files, as text for a model. Whoever wrote the repository wrote them, so it is untrusted."""
+"""A repository's instruction files, as text for a model. Anyone may have written them, so they are untrusted."""
 
 import os
 import re
