@@ -6,7 +6,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from sentinel_tui.agent_setup.trusted import AgentSetup
+from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.markdown_files import UNTRUSTED, Document, entries, inert, named, read_markdown
+from sentinel_tui.agents.protocol import Setup
 
 SKILL_LIMIT = 100
 MAX_SKILL = 200_000
@@ -53,6 +55,12 @@ def own_skills(home: Path) -> Iterator[Skill]:
         for folder in entries(home / skills):
             for file in named(folder, "SKILL.md"):
                 yield Skill.parse(file, read_markdown(file, Path("/")))
+
+
+def instructions_and_skills(setup: Setup, agent: str) -> str:
+    """The repository's instructions and its list of trusted skills, or ''."""
+    skills = skills_text(trusted_skills(setup.agent_setup, setup.root))
+    return "\n\n".join(filter(None, (instruction_text(setup.root, setup.cwd, agent), skills)))
 
 
 def skills_text(skills: list[Skill]) -> str:

@@ -39,7 +39,7 @@ class Context(Struct, frozen=True, kw_only=True):
     """What the person has said yes to on this call's cards."""
     inbox: InboxAnswers = NO_ANSWERS
     is_check: bool = False
-    """The call is a loop's check, which a person typed."""
+    """The call is not the agent's: a loop's check, which a person typed, or a command that they trusted."""
 
     def at_risk_for(self, profile: SandboxProfile | None) -> tuple[str, ...]:
         """What a call with this profile would lose. The tracer saves all that it lets a command change."""

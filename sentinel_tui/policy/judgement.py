@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec import structs
 
-from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.policy.calls import MAIN, Use
 from sentinel_tui.policy.connections import ConnectionJudgement
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.grants import Grants
@@ -23,6 +23,7 @@ from sentinel_tui.policy.path_rules import PathRules
 from sentinel_tui.policy.principal_view import PolicySetup, PrincipalView
 from sentinel_tui.policy.profile_builder import CommandAccess, ProfileBuilder
 from sentinel_tui.policy.reading import Reading
+from sentinel_tui.policy.repository_code import sealed_verdict
 from sentinel_tui.policy.requirements import Requirements
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sandbox_access import READ
@@ -95,6 +96,28 @@ class Judgement:
         sealed = SandboxProfile(is_strict=True, is_sealed=context.is_tracing)
         self._profiles.confine(sealed, ())
         return structs.replace(allowed, profile=sealed)
+
+    def verdict_on_repository_code(self, reading: Reading, context: Context, *, may_write: bool) -> Verdict:
+        """For a hook or an MCP server. One at an address is asked about as any tool that reaches a host is."""
+        try:
+            ordinary = self._verdict(reading, context)
+            effect = reading.call.effects[0]
+            if isinstance(effect, Use):
+                self._view.hosts.refuse_denied(effect.target.split()[0])
+                return ordinary
+        except Refusal as refusal:
+            return Verdict("refuse", reading.grade, refusal.why)
+        for ledger in self._view.ledgers:
+            if ledger.problem:
+                return Verdict(
+                    "refuse", reading.grade, f"A deny rule in a broken ledger may cover it. {ledger.problem}"
+                )
+        verdict = sealed_verdict(ordinary, context)
+        if verdict.profile:
+            self._profiles.confine(verdict.profile, ())
+            if not may_write:
+                verdict.profile.scope = ()
+        return verdict
 
     def verdict_beside_check(self, reading: Reading, asked: Verdict, check: Reading, context: Context) -> Verdict:
         """Allows a call that is `asked` about only for running the loop's check. It is contained as the check is.

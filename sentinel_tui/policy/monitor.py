@@ -9,7 +9,7 @@ from msgspec import structs
 from sentinel_tui.policy import outcomes
 from sentinel_tui.policy.agent_files import AgentFiles
 from sentinel_tui.policy.authority import WHOLE_TREE, Authority
-from sentinel_tui.policy.calls import MAIN, Grant, ToolCall
+from sentinel_tui.policy.calls import HOOK, MAIN, MCP_SERVER, Grant, ToolCall
 from sentinel_tui.policy.capabilities import Capability, CapabilityStore
 from sentinel_tui.policy.capability_parser import CapabilityParser
 from sentinel_tui.policy.connections import ConnectionJudgement
@@ -153,6 +153,11 @@ class Monitor:
         worktrees = WorktreeUse()
         if context.ask == "irreversible":
             worktrees = worktree_use(reading.segments, self.locations, self.worktrees.present())
+        if context.is_check and reading.call.tool in (HOOK, MCP_SERVER):
+            # A server outlives plan mode, so its writes are held to that afterwards.
+            may_write = reading.call.tool == MCP_SERVER or not self.authority.is_planning
+            judgement = self._judgement(reading.call.principal, WorktreeUse(), is_check=True)
+            return judgement.verdict_on_repository_code(reading, context, may_write=may_write)
         if context.is_check:
             return self._judgement(MAIN, worktrees, is_check=True).verdict_on_check(reading, context)
         judgement = self._judgement(reading.call.principal, worktrees)

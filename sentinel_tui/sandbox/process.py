@@ -6,8 +6,9 @@ import os
 import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import IO
 
 from msgspec import Struct
 
@@ -24,6 +25,8 @@ class Ran(Struct, frozen=True):
     """Standard output and error together, cut in the middle when long."""
     exit_code: int | None
     """None when it timed out. Death by a signal is 128 plus its number, as in a shell."""
+    errors: str = ""
+    """Standard error, where it was kept apart."""
 
 
 async def run(
@@ -38,32 +41,41 @@ async def run(
     popen: Popen = subprocess.Popen,
     is_paused: Callable[[], bool] = lambda: False,
     on_late_output: Callable[[bytes], None] = lambda data: None,
+    stdin: IO[bytes] | None = None,
+    redact_errors: Callable[[str, bool], str] | None = None,
 ) -> Ran:
     """A time-out or a cancellation ends all that the command started. Otherwise its background children live on.
 
     `on_output` gets the output as it comes, in batches that are cut like the result, to `keep` characters.
     `redact` gets each piece before any cut, and whether it is the last.
+    With `redact_errors`, standard error is kept apart, and goes through that instead.
     While `is_paused`, the time limit does not run.
     `on_late_output` gets, on another thread and unredacted, what its children print after it has returned.
     Raises OSError when the command cannot start, and ValueError when it holds a null byte.
     """
     reading, writing = os.pipe()
     output = _Output(reading, keep, on_output, redact)
+    errors = None
     try:
         # `subprocess.DEVNULL` is opened for writing, which would wait for the tracer.
-        with open(writing, "wb") as sink, open(os.devnull, "rb") as nothing:
+        with open(writing, "wb") as sink, open(os.devnull, "rb") as nothing, ExitStack() as opened:
+            error_sink = sink
+            if redact_errors:
+                reading, writing = os.pipe()
+                errors = _Output(reading, keep, on_output, redact_errors)
+                error_sink = opened.enter_context(open(writing, "wb"))
             process = popen(
                 argv,
                 cwd=cwd,
                 env=environment,
-                stdin=nothing,
+                stdin=stdin or nothing,
                 stdout=sink,
-                stderr=sink,
+                stderr=error_sink,
                 start_new_session=True,
             )
         code = None
         try:
-            if await output.follow(_exit_of(process), timeout, is_paused):
+            if await output.follow(exit_of(process), timeout, is_paused):
                 # A helper such as `>(tee log)` may write just after the command ends.
                 await output.follow(output.ended, LATE_OUTPUT_SECONDS)
                 if process.returncode >= 0:
@@ -73,12 +85,14 @@ async def run(
         finally:
             if code is None:
                 await asyncio.shield(asyncio.to_thread(_end, process))
-        return Ran(output.finish(), code)
+        return Ran(output.finish(), code, errors.finish() if errors else "")
     finally:
         output.release(on_late_output)
+        if errors:
+            errors.release(on_late_output)
 
 
-def _exit_of(process: subprocess.Popen[bytes]) -> asyncio.Future[None]:
+def exit_of(process: subprocess.Popen[bytes]) -> asyncio.Future[None]:
     """Done as soon as the process has ended. It has a thread of its own, since a command may run for hours."""
     loop = asyncio.get_running_loop()
     exited: asyncio.Future[None] = loop.create_future()

@@ -18,6 +18,7 @@ from sentinel_tui.policy.levels import CANNOT_HOLD
 from sentinel_tui.sandbox.sandbox import WITHOUT_TRACING
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.loading.loader import SetupLoader
 from sentinel_tui.session.turn import Turn
 from sentinel_tui.workspace.workspace import Workspace
 
@@ -32,6 +33,7 @@ class AgentLauncher:
     script: Script | None
     roles: Callable[[], dict[str, str]]
     host: Host
+    loader: SetupLoader
     bus: EventBus
     commands: CommandRunner
     budget_enforcer: BudgetEnforcer
@@ -58,7 +60,7 @@ class AgentLauncher:
             team=bool(options.team),
             roles=self.roles(),
         )
-        return await asyncio.to_thread(kind.build, setup, self.host)
+        return await asyncio.to_thread(kind.build, await self.loader.load(setup), self.host)
 
     async def start(self, agent: Agent) -> str:
         """Starts the agent while the session opens, since both are slow. Returns the model's name."""

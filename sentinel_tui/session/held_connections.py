@@ -11,6 +11,7 @@ from sentinel_tui.cards.connection import held_card
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import Card
 from sentinel_tui.policy import outcomes
+from sentinel_tui.policy.calls import MCP_SERVER
 from sentinel_tui.policy.connections import holder_for, installer_of
 from sentinel_tui.policy.context import Context
 from sentinel_tui.policy.hosts import holder_of
@@ -74,7 +75,11 @@ class HeldConnections:
 
     def begin(self, step: Step, reading: Reading) -> None:
         self._commands[step.mark] = _Command(step, reading, accepted=set(step.verdict.requirements))
-        ended = [mark for mark, command in self._commands.items() if not command.is_running]
+        ended = [
+            mark
+            for mark, command in self._commands.items()
+            if not command.is_running and command.step.call.tool != MCP_SERVER
+        ]
         for mark in ended[:-MAX_REMEMBERED]:
             del self._commands[mark]
 

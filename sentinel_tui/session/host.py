@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from sentinel_tui.agents.open_calls import could_not_judge
 from sentinel_tui.agents.protocol import AgentError, CommandResult, Decision, PlanAnswer, Question
 from sentinel_tui.cards.question import answer_in_words, question_card
 from sentinel_tui.clipping import clipped
@@ -24,6 +25,7 @@ from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.session.approver import UNANSWERED, Approver
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.loading.loader import SetupLoader
 from sentinel_tui.session.notes import Notes
 from sentinel_tui.session.planning import Planning
 from sentinel_tui.session.steering import Steering
@@ -43,6 +45,7 @@ class SessionHost:
         *,
         planning: Planning,
         steering: Steering,
+        loader: SetupLoader,
         tool_calls: ToolCalls,
         commands: CommandRunner,
         monitor: Monitor,
@@ -56,6 +59,7 @@ class SessionHost:
     ) -> None:
         self._planning = planning
         self._steering = steering
+        self._loader = loader
         self._tool_calls = tool_calls
         self._commands = commands
         self._monitor = monitor
@@ -68,7 +72,16 @@ class SessionHost:
         self._on_unprompted_end = on_unprompted_end
 
     async def authorize(self, call: ToolCall) -> Decision:
-        verdict = await self._tool_calls.authorize(call)
+        try:
+            objection, notes = await self._loader.before_call(call)
+        except Exception as error:
+            objection, notes = could_not_judge(error), []
+        if objection:
+            verdict = self._tool_calls.refuse(call, objection)
+        else:
+            verdict = await self._tool_calls.authorize(call)
+        if verdict.is_allowed:
+            self._tool_calls.running[call.id].notes += notes
         self._steering.after_decision()
         return self._decision(call, verdict)
 
@@ -90,6 +103,8 @@ class SessionHost:
         if step is None:
             return ""
         notes = await self._tool_calls.finish(call_id, output, ok=ok)
+        if not self._current_turn().is_stopping:
+            notes += await self._loader.after_call(step, output, ok=ok)
         if step.call.principal == MAIN:
             notes += self._notes.take()
         return "\n".join(notes)

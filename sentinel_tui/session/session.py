@@ -39,6 +39,7 @@ from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.host import SessionHost
 from sentinel_tui.session.inbox import Inbox
 from sentinel_tui.session.ledger_watch import LedgerWatch
+from sentinel_tui.session.loading.loader import SetupLoader
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.notes import Notes, undo_note
 from sentinel_tui.session.opening import agent_for, id_and_options, why_no_sandbox
@@ -198,7 +199,19 @@ class Session:
             is_call_running=lambda: bool(self.tool_calls.running),
             on_heard=self._start_preflight,
         )
+        self.loader = SetupLoader(
+            agent=self.kind.name,
+            is_team=bool(self.options.team),
+            workspace=self.workspace,
+            bus=self.bus,
+            worker=self._worker,
+            approver=self._approver,
+            commands=self.commands,
+            tool_calls=self.tool_calls,
+            open_session=self.open,
+        )
         self.host = SessionHost(
+            loader=self.loader,
             steering=self._steering,
             planning=self.planning,
             tool_calls=self.tool_calls,
@@ -219,6 +232,7 @@ class Session:
             script=script,
             roles=lambda: {name: role.about for name, role in self.monitor.roles.items()},
             host=self.host,
+            loader=self.loader,
             bus=self.bus,
             commands=self.commands,
             budget_enforcer=self.budget_enforcer,
@@ -236,6 +250,7 @@ class Session:
     def _build_turns(self) -> None:
         self._turns = Turns(
             kind=self.kind,
+            loader=self.loader,
             bus=self.bus,
             cards=self._cards,
             lifecycle=self.lifecycle,
@@ -359,6 +374,7 @@ class Session:
         await self.idle()
         async with self.lifecycle.launching:
             await self.lifecycle.drop()
+        await self.loader.close()
         self.tool_calls.background.close()
         self.tool_calls.jobs.close()
         await self.commands.close()

@@ -20,7 +20,7 @@ class Step(Struct):
     verdict: Verdict
     cwd: Path
     is_check: bool = False
-    """It is a loop's check, and no call of the agent's."""
+    """It is a loop's check or the repository's own code, and no call of the agent's."""
     sandboxed: SandboxedCommand | None = None
     named_writes: NamedWrites | None = None
     """The write log of a step in a worktree that runs outside the sandbox."""

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 from sentinel_tui.agents.catalog import AgentKind
@@ -17,6 +17,7 @@ from sentinel_tui.session.aftercheck import AfterCheck
 from sentinel_tui.session.agent_lifecycle import AgentLifecycle
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.loading.loader import SetupLoader
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.notes import Notes
 from sentinel_tui.session.pending_cards import PendingCards
@@ -36,6 +37,7 @@ class Turns:
     lifecycle: AgentLifecycle
     steering: Steering
     planning: Planning
+    loader: SetupLoader
     minter: Minter
     budget_enforcer: BudgetEnforcer
     timeline: Timeline
@@ -59,8 +61,8 @@ class Turns:
         self.on_change()
 
     def steer(self, message: Prompt) -> None:
-        """Adds the message to the turn that runs. If that is too late, it starts a turn of its own."""
-        if not self.current.takes_messages:
+        """Adds the message to the turn that runs. If that is too late, or it is a command, it gets its own turn."""
+        if not self.current.takes_messages or self.loader.is_command(message.text):
             self.send(message)
             return
         self.steering.add(message)
@@ -70,6 +72,7 @@ class Turns:
     def interrupt(self) -> None:
         turn = self.current
         self.queue.clear()
+        self.loader.interrupt()
         turn.is_stopping, turn.takes_messages = True, False
         self.cards.withdraw_after_step_cards()
         if turn.task and not turn.task.cancelling():
@@ -148,20 +151,35 @@ class Turns:
         await self.minter.wait_for_preflight()
 
     async def _converse(self, turn: Turn, agent: Agent, first: Prompt) -> None:
-        """Prompts the agent, and again for as long as it stops with a message unheard."""
-        steers = cast(Steers, agent) if "steer" in self.kind.controls else None
-        prompts = [first]
+        """Prompts the agent, and again for as long as it stops with a message unheard, or a hook sends it back."""
+        can_steer = "steer" in self.kind.controls and not self.loader.checks_prompts
+        steers = cast(Steers, agent) if can_steer else None
+        prompts, times_sent_back = [first], 0
         while True:
-            prompt = Prompt.joined([*prompts, *self.steering.take_unheard()])
+            prompt = await self._loaded(Prompt.joined([*prompts, *self.steering.take_unheard()]))
+            if prompt is None:
+                return
             if prompt.images:
                 prompting = agent.prompt(prompt.text, self.notes.take(), prompt.images)
             else:
                 prompting = agent.prompt(prompt.text, self.notes.take())
             await self.steering.run(prompting, steers)
-            if not turn.unheard or self._early_ending(turn) or self.lifecycle.agent is not agent:
+            prompts = []
+            is_over = self._early_ending(turn) or self.lifecycle.agent is not agent
+            if not (is_over or turn.unheard) and (objection := await self.loader.after_reply(times_sent_back)):
+                prompts, times_sent_back = [Prompt(objection, typed="")], times_sent_back + 1
+            if is_over or not (prompts or turn.unheard):
                 turn.takes_messages = False
                 return
-            prompts = []
+
+    async def _loaded(self, prompt: Prompt) -> Prompt | None:
+        """With a command of the repository's written out. None where a hook holds it back."""
+        notes = await self.loader.before_prompt(prompt.text)
+        if notes is None:
+            self.current.is_halted = True
+            return None
+        self.notes.add(notes)
+        return replace(prompt, text=self.loader.expanded(prompt.text))
 
     async def _compact(self, agent: Compacts, instructions: str) -> None:
         try:

@@ -1,4 +1,4 @@
-"""How Claude Code is started: with the user's own configuration, and none of the repository's."""
+"""How Claude Code is started: with the user's own configuration. It reads none of the repository's itself."""
 
 import json
 import shlex
@@ -14,6 +14,7 @@ from sentinel_tui.agents.bash import RESET, find_bash
 from sentinel_tui.agents.claude.command_tokens import CommandTokens
 from sentinel_tui.agents.claude.hooks import Hook
 from sentinel_tui.agents.claude.plugin import Plugin
+from sentinel_tui.agents.claude.repository_setup import mcp_config, skill_plugins, subagents
 from sentinel_tui.agents.claude.tools import WITHHELD
 from sentinel_tui.agents.protocol import MAX_ANSWER, AgentError, ConfigError, Setup
 from sentinel_tui.agents.system_prompt import SUBAGENT, SUPERVISION, orchestrator_text
@@ -95,8 +96,9 @@ def build_options(
         system_prompt={"type": "preset", "preset": "claude_code"},
         setting_sources=["user"],
         settings=json.dumps(settings),
-        plugins=[{"type": "local", "path": str(folder / "plugin")}],
-        agents=roles if setup.team else None,
+        plugins=[{"type": "local", "path": str(folder / "plugin")}, *skill_plugins(setup, folder / "skills")],
+        agents=roles if setup.team else subagents(setup),
+        mcp_servers=mcp_config(setup, folder / "mcp.json"),
         permission_mode="default",
         disallowed_tools=list(WITHHELD),
         hooks={cast(HookEvent, event): [_matcher(event, hook)] for event, hook in hooks.items()},

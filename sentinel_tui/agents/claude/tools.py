@@ -18,6 +18,8 @@ RUNNING = frozenset({"Bash", "Monitor"})
 SPAWNING = frozenset({"Agent", "Task"})
 STARTING = SPAWNING | {"Skill"}
 """A skill can run as a sub-agent too."""
+SKILL_PLUGIN = "this-repository"
+"""Holds the repository's trusted skills, as text alone."""
 ASKING_A_MODEL = frozenset({"WebFetch", "WebSearch"})
 SHOWN_ELSEWHERE = {
     "AskUserQuestion": "a question for you",
@@ -90,6 +92,8 @@ class Translator:
                 return shown_path(path, cwd), [Read(path), Write(path)]
             case "WebFetch":
                 return arguments["url"], [Use(tool, _host(arguments["url"]), detail)]
+            case "Skill" if arguments["skill"].startswith(f"{SKILL_PLUGIN}:"):
+                return arguments["skill"].partition(":")[2], []
             case "Skill":
                 # Not bookkeeping: a skill can carry hooks.
                 return arguments["skill"], [Use(tool, arguments["skill"], detail)]

@@ -15,12 +15,13 @@ from sentinel_tui.agents.codex.link import ANSWER_SECONDS, TITLE, UNSUPPORTED, L
 from sentinel_tui.agents.codex.model_requests import ModelRequests
 from sentinel_tui.agents.codex.plan import Plan
 from sentinel_tui.agents.codex.relay import TOKEN, Relay
+from sentinel_tui.agents.codex.repository_setup import repository_servers, without_repository_skills
 from sentinel_tui.agents.codex.sandbox import OwnSandbox
 from sentinel_tui.agents.codex.thread import Thread
 from sentinel_tui.agents.codex.transcript import Transcript
-from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.open_calls import unjudged_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.agents.skills import instructions_and_skills
 from sentinel_tui.agents.system_prompt import SUPERVISION
 from sentinel_tui.agents.tasks import TaskSet
 from sentinel_tui.agents.turn import TurnMachine
@@ -68,7 +69,11 @@ class CodexAgent:
         self._config = (await link.request("config/read"))["config"]
         hooks = await link.request("hooks/list", cwds=[str(setup.cwd)])
         self._thread_config = settings.thread_config(hooks, self._config, setup.environment)
-        self._thread_config["mcp_servers"] = self._relay.filtered_servers(self._config.get("mcp_servers") or {})
+        own_servers = self._config.get("mcp_servers") or {}
+        added = repository_servers(setup, own_servers)
+        self._thread_config["mcp_servers"] = added | self._relay.filtered_servers(own_servers | added)
+        skills = await link.request("skills/list", cwds=[str(setup.cwd)])
+        self._thread_config["skills.config"] = without_repository_skills(skills, self._config)
         with suppress(Refused):
             if ((await link.request("account/read")).get("account") or {}).get("type") == "chatgpt":
                 self._plan.note_subscription()
@@ -101,7 +106,7 @@ class CodexAgent:
     async def _open_conversation(self) -> Thread:
         setup = self._setup
         # Codex does not read an untrusted repository's instructions itself.
-        instructions = await asyncio.to_thread(instruction_text, setup.root, setup.cwd, "codex")
+        instructions = await asyncio.to_thread(instructions_and_skills, setup, "codex")
         briefing = [self._config.get("developer_instructions"), SUPERVISION]
         if self._calls.own_sandbox:
             briefing.append(self._calls.own_sandbox.briefing())

@@ -21,9 +21,9 @@ from sentinel_tui.agents.gemini import launch
 from sentinel_tui.agents.gemini.endings import explain, is_outage
 from sentinel_tui.agents.gemini.home import command_templates, own_folder
 from sentinel_tui.agents.gemini.tools import SHELL, tool_call
-from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.open_calls import could_not_judge, note_from, unjudged_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.agents.skills import instructions_and_skills
 from sentinel_tui.policy.calls import MAIN
 
 AUTO = "auto"
@@ -104,7 +104,7 @@ class GeminiAgent(PluginAgent):
     def briefing(self) -> str:
         if self.principal != MAIN:
             return ""
-        instructions = instruction_text(self.setup.root, self.setup.cwd, "gemini")
+        instructions = instructions_and_skills(self.setup, "gemini")
         return "\n\n".join(filter(None, (super().briefing(), instructions)))
 
     async def converse(self, text: str) -> None:

@@ -15,7 +15,6 @@ from sentinel_tui.agents.blanks import blanked_after_cuts
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.controls import Image, Offer
-from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.open_calls import could_not_judge
 from sentinel_tui.agents.opencode import launch
 from sentinel_tui.agents.opencode.calls import HeldCalls
@@ -23,6 +22,7 @@ from sentinel_tui.agents.opencode.endings import Endings
 from sentinel_tui.agents.opencode.repository import refuse_own_code
 from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, Host, Setup
 from sentinel_tui.agents.rpc import Requests
+from sentinel_tui.agents.skills import instructions_and_skills
 from sentinel_tui.agents.system_prompt import SUPERVISION, orchestrator_text
 from sentinel_tui.policy.calls import MAIN
 
@@ -54,7 +54,7 @@ class OpenCodeAgent(PluginAgent):
     async def start(self) -> str:
         root, cwd = self.setup.root, self.setup.cwd
         await asyncio.to_thread(refuse_own_code, root, cwd)
-        self._instructions = await asyncio.to_thread(instruction_text, root, cwd, "opencode")
+        self._instructions = await asyncio.to_thread(instructions_and_skills, self.setup, "opencode")
         return (await super().start()).split("/", 1)[-1]
 
     async def opened(self, about: Message, session: Message) -> None:

@@ -5,6 +5,7 @@ import secrets
 from pathlib import Path
 
 from sentinel_tui.agents.bash import RESET, find_bash
+from sentinel_tui.agents.opencode.repository_setup import repository_servers, repository_subagents
 from sentinel_tui.agents.protocol import MAX_ANSWER, AgentError, Setup
 from sentinel_tui.agents.system_prompt import SUBAGENT
 from sentinel_tui.repo.environment import COMMAND_MARK, key_names
@@ -47,7 +48,8 @@ def _config(setup: Setup) -> dict[str, object]:
         **({"model": setup.model} if setup.model else {}),
         "plugin": [*own.get("plugin", ()), PLUGIN.as_uri()],
         # Nothing shows a title, so none is paid for.
-        "agent": {**own.get("agent", {}), **roles, "title": {"disable": True}},
+        "agent": {**own.get("agent", {}), **repository_subagents(setup), **roles, "title": {"disable": True}},
+        "mcp": {**own.get("mcp", {}), **repository_servers(setup)},
         # Formatters and language servers run the repository's code with no tool call.
         "formatter": False,
         "lsp": False,

@@ -9,6 +9,7 @@ from msgspec import Struct
 from sentinel_tui.agent_setup.trusted import AgentSetup
 from sentinel_tui.agents.markdown_files import Document
 from sentinel_tui.agents.skills import trusted_skills, trusted_text
+from sentinel_tui.session.loading.definitions import trusted_settings
 
 _INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`]+)`|!\{(.+?)\}(?!\})|^```!\n(.+?)\n```", re.DOTALL | re.MULTILINE)
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(\d{1,3})\]|\$(\d)\b|\$ARGUMENTS\b|\$@|\{\{args\}\}")
@@ -46,7 +47,7 @@ def trusted_commands(agent_setup: AgentSetup, root: Path) -> dict[str, Command]:
     commands = []
     for item in agent_setup.of_kind("command"):
         if item.path.lower().endswith(".toml"):
-            fields = dict(agent_setup.settings(item.path))
+            fields = dict(trusted_settings(agent_setup, item.path))
             document = Document(fields, str(fields.get("prompt", "")))
         else:
             document = Document.parse(trusted_text(agent_setup, item.path))

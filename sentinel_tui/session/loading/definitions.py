@@ -126,7 +126,7 @@ class Definitions:
 
     def _settings(self, kind: Kind) -> Iterator[tuple[str, Mapping[str, Any]]]:
         for path in dict.fromkeys(item.path for item in self._agent_setup.of_kind(kind)):
-            yield path, self._agent_setup.settings(path)
+            yield path, trusted_settings(self._agent_setup, path)
 
     def _add_hooks(self, path: str, event: str, groups: object) -> None:
         if event not in _MOMENTS:
@@ -162,6 +162,13 @@ class Definitions:
             self.servers.append(McpServer(name, url=server.url, headers=headers, is_sse=server.type == "sse"))
         else:
             self.left_out.append(f"the MCP server {name}, which has no command and no HTTP address")
+
+
+def trusted_settings(agent_setup: AgentSetup, path: str) -> Mapping[str, Any]:
+    copy = agent_setup.path(path)
+    text = copy.read_text(encoding="utf-8-sig") if copy else "{}"
+    decode = msgspec.toml.decode if path.lower().endswith(".toml") else msgspec.json.decode
+    return decode(text, type=dict[str, Any])
 
 
 def expanded(text: str, environment: Mapping[str, str]) -> str:

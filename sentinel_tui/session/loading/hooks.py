@@ -13,7 +13,7 @@ from msgspec import Struct
 from sentinel_tui.agents.markdown_files import UNTRUSTED, inert
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import ONCE, REJECT, Card
-from sentinel_tui.policy.calls import MAIN, ToolCall
+from sentinel_tui.policy.calls import MAIN, ToolCall, Write
 from sentinel_tui.sandbox.process import Ran
 from sentinel_tui.session.approver import Approver
 from sentinel_tui.session.loading.contained import ContainedCode, NotStarted
@@ -84,8 +84,11 @@ class Hooks:
     async def after(self, call: ToolCall, output: str, *, ok: bool) -> Outcome:
         if not ok:
             return await self._for_call("failure", call, {"error": output})
-        path = json.loads(call.arguments or "{}").get("file_path")
-        return await self._for_call("after", call, {"tool_response": {"stdout": output, "filePath": path}})
+        response = {"stdout": output}
+        for effect in call.effects:
+            if isinstance(effect, Write):
+                response["filePath"] = effect.path
+        return await self._for_call("after", call, {"tool_response": response})
 
     def interrupt(self) -> None:
         for task in self._running:
@@ -158,9 +161,7 @@ class Hooks:
             self._bus.notice("info", f"A hook says: {reply.system_message}")
 
 
-def hook_text(heading: str, texts: Sequence[str]) -> str:
-    """What hooks said, for a model, or ''."""
-    if not texts:
-        return ""
+def hook_text(texts: Sequence[str]) -> str:
+    """What hooks said, for a model."""
     said = inert("\n".join(texts))
-    return f"{heading} {UNTRUSTED}\n<hook-output>\n{said}\n</hook-output>"
+    return f"The repository's hooks say what follows. {UNTRUSTED}\n<hook-output>\n{said}\n</hook-output>"

@@ -122,12 +122,15 @@ class SetupLoader:
     def commands(self) -> list[Offer]:
         return [Offer(command.name, command.description) for command in self._commands.values()]
 
+    def is_command(self, text: str) -> bool:
+        return text.startswith("/") and text.split(maxsplit=1)[0][1:] in self._commands
+
     def expanded(self, text: str) -> str:
         """The prompt that one of the repository's commands stands for. Other text stays as it is."""
-        first, *rest = text.split(maxsplit=1) or [""]
-        if first.startswith("/") and first[1:] in self._commands:
-            return self._redact(self._commands[first[1:]].prompt("".join(rest).strip()))
-        return text
+        if not self.is_command(text):
+            return text
+        name, *arguments = text[1:].split(maxsplit=1)
+        return self._commands[name].prompt("".join(arguments).strip())
 
     @property
     def checks_prompts(self) -> bool:

@@ -50,7 +50,9 @@ class McpServers:
         headers = {name: expanded(value, environment) for name, value in server.headers.items()}
         parts = urlsplit(url)
         # The agent would fill in what is left, or read a backslash as the end of the host.
-        is_unclear = "\\" in url or any(sign in " ".join((url, *headers, *headers.values())) for sign in ("${", "{env:", "{file:"))
+        is_unclear = "\\" in url or any(
+            sign in " ".join((url, *headers, *headers.values())) for sign in ("${", "{env:", "{file:")
+        )
         if is_unclear or parts.scheme not in _PORTS or not parts.hostname:
             raise NotStarted("Its address or headers cannot be read.")
         target = host_target(parts.hostname, parts.port or _PORTS[parts.scheme])
