@@ -129,7 +129,7 @@ async def test_a_long_command_scrolls_while_the_choices_stay(workspace):
             await screen.press("pagedown")
         assert all(f"│ print({number}) " in seen for number in range(60))
         assert "│ last_line()" in seen
-        assert "opaque" in seen
+        assert "can't be read ahead" in seen
 
 
 async def test_a_card_shows_outside_text_as_text(workspace):
