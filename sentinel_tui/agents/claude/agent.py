@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Coroutine, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-import msgspec
-
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls
 from sentinel_tui.agents.claude.commands import compact_command, runnable_commands
+from sentinel_tui.agents.claude.conversation import Conversation
 from sentinel_tui.agents.claude.heartbeat import Heartbeat
 from sentinel_tui.agents.claude.hooks import Hooks
 from sentinel_tui.agents.claude.metering import UNHELD, Meter
@@ -22,7 +22,6 @@ from sentinel_tui.agents.claude.prompt_queue import PromptQueue
 from sentinel_tui.agents.claude.prompts import must_stay_text
 from sentinel_tui.agents.claude.replies import Frame, Replies
 from sentinel_tui.agents.claude.requests import plain_name
-from sentinel_tui.agents.claude.todos import Todos
 from sentinel_tui.agents.controls import Image, Offer
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
@@ -45,9 +44,7 @@ class ClaudeAgent:
     def __init__(self, setup: Setup, host: Host) -> None:
         self._setup = setup
         self._host = host
-        saved = msgspec.json.decode(setup.conversation or b"{}")
-        self._conversation: str | None = saved.get("session_id")
-        self._todos = Todos(saved.get("todos", {}), self._todos_changed)
+        self._conversation = Conversation(host, setup.conversation)
         self._model = ModelChoice(lambda: self._link)
         self._meter = Meter(
             host, is_stopped=lambda: self._turns.is_stopped and not self._model.is_trying, on_refusal=self._refused
@@ -56,7 +53,9 @@ class ClaudeAgent:
         self._turns = TurnMachine(
             errors.TITLE, host, interrupt=self._interrupt, kill=self._kill, shut_down=self._shut_down
         )
-        self._calls = Calls(setup, host, self._turns, self._meter, self._todos, lambda: self._link.settings())
+        self._calls = Calls(
+            setup, host, self._turns, self._meter, self._conversation.todos, lambda: self._link.settings()
+        )
         self._plugin = Plugin(self._meter.handlers() | {"blank": self._calls.blanking.blank})
         self._replies = Replies(host, self._calls, self._meter, self._plan)
         self._heartbeat = Heartbeat(host, self._meter)
@@ -67,7 +66,7 @@ class ClaudeAgent:
         self._background: set[asyncio.Task[Any]] = set()
         self._is_unprompted = False
         self._stopped_tasks = False
-        self._unspent_resume = bool(self._conversation)
+        self._unspent_resume = bool(self._conversation.id)
 
     async def start(self) -> str:
         # The SDK is slow to import, which would freeze the screen.
@@ -87,7 +86,7 @@ class ClaudeAgent:
             self._hooks.by_event(),
             self._calls.command_tokens,
             self._plugin,
-            self._conversation,
+            self._conversation.id,
             has_sandbox=has_sandbox,
         )
         try:
@@ -192,10 +191,9 @@ class ClaudeAgent:
         if hasattr(self, "_link"):
             await self._link.close(gently=False)
             cause = self._link.explain(error)
-        if self._conversation and "No conversation found" in cause:
+        if self._conversation.id and "No conversation found" in cause:
             self._host.notify("Claude Code no longer has this session's conversation, so it starts a new one.")
-            self._conversation = None
-            self._todos.by_id.clear()
+            self._conversation.forget()
             return await self.start()
         raise AgentError(f"Claude Code did not start ({cause}).", "Check its settings, then try again.") from error
 
@@ -265,9 +263,7 @@ class ClaudeAgent:
         self._heartbeat.read(frame)
         match frame:
             case {"type": "system", "subtype": "init", "session_id": conversation}:
-                if conversation != self._conversation:
-                    self._conversation = conversation
-                    self._save()
+                self._conversation.note_id(conversation)
             case {"type": "system", "subtype": "commands_changed", "commands": listed}:
                 self._commands = runnable_commands(listed)
             case {"type": "system", "subtype": "compact_boundary"}:
@@ -292,16 +288,10 @@ class ClaudeAgent:
             case {"type": "result"}:
                 self._turn_ended(frame)
 
-    def _save(self) -> None:
-        saved = {"session_id": self._conversation, "todos": self._todos.by_id}
-        self._host.save_conversation(msgspec.json.encode(saved))
-
-    def _todos_changed(self) -> None:
-        self._host.note_todos(list(self._todos.by_id.values()))
-        self._save()
-
     async def _estimate_context(self) -> None:
-        self._replies.context.estimated(*await errors.declinable(self._link.context()))
+        # Only the gauge needs it, so a failure stops nothing.
+        with suppress(AgentError):
+            self._replies.context.estimated(*await errors.declinable(self._link.context()))
 
     def _turn_ended(self, result: Frame) -> None:
         totals = result.get("modelUsage")

@@ -15,7 +15,7 @@ _LOG_IN = "Set ANTHROPIC_API_KEY to a valid key, or run `claude` and sign in, th
 _NEXT_STEPS = {
     "authentication_failed": _LOG_IN,
     "billing_error": "Check the account's credit, then send a prompt to carry on.",
-    "model_not_found": "Resume this session with another --model, such as sonnet or opus.",
+    "model_not_found": "Choose another with /model or --model, such as sonnet or opus.",
     "rate_limit": "Wait a little, then send a prompt to carry on.",
     "invalid_request": "Send /compact if the conversation is too long, or start a new session.",
 }

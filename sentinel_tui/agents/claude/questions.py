@@ -5,6 +5,8 @@ from typing import Any
 from sentinel_tui.agents.protocol import Host, Question
 from sentinel_tui.policy.calls import MAIN
 
+_NO_PLAN = "The agent wrote no plan file. Any plan that it has is in its replies above."
+
 
 async def with_answers(host: Host, principal: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """The arguments with which `AskUserQuestion` gives the model the person's answers."""
@@ -16,7 +18,7 @@ async def plan_refusal(host: Host, principal: str, plan: str) -> str:
     """Why `ExitPlanMode` may not run, or '' once the person has approved the plan."""
     if principal != MAIN:
         return "Only the main agent can propose a plan. Put yours in your report."
-    answer = await host.propose_plan(plan)
+    answer = await host.propose_plan(plan.strip() or _NO_PLAN)
     if answer.approved:
         return ""
     return answer.feedback or "The plan is not approved."

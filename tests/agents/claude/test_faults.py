@@ -27,7 +27,7 @@ async def test_an_openai_style_server(claude, server):
         assert "ANTHROPIC_BASE_URL" in notices(driver, "error")
 
 
-@pytest.mark.parametrize(("status", "words"), [(404, "another --model"), (401, "Set ANTHROPIC_API_KEY")])
+@pytest.mark.parametrize(("status", "words"), [(404, "another with /model"), (401, "Set ANTHROPIC_API_KEY")])
 async def test_a_refusing_server(claude, server, environment, status, words):
     environment["CLAUDE_CODE_MAX_RETRIES"] = "0"
     server.script = replies(then=Status(status))
