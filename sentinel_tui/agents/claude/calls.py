@@ -33,7 +33,6 @@ from sentinel_tui.agents.open_calls import OpenCalls, could_not_judge, note_from
 from sentinel_tui.agents.protocol import Decision, Host, Setup
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN, ToolCall
-from sentinel_tui.policy.outcomes import MESSAGE_FIRST
 
 Details = dict[str, Any]
 
@@ -85,7 +84,7 @@ class Calls:
             principal, call_id, tool = self.principal(details), details["tool_use_id"], details["tool_name"]
             self.unasked.asked(call_id)
             if is_outdated:
-                raise Unsupervisable(MESSAGE_FIRST.told)
+                raise Unsupervisable("Not run, because the user has sent a new message. Read that first.")
             if tool == "Monitor" and not self.blanking.is_loaded:
                 raise Unsupervisable("Monitor is off while plugins are. Run a background command and read its output.")
             if tool in SPAWNING and not self._meter.is_held:

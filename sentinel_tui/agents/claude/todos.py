@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import convert
 
 from sentinel_tui.agents.claude.tools import Arguments
-from sentinel_tui.journal.events import Todo
+from sentinel_tui.policy.calls import Todo
 
 
 class Todos:
