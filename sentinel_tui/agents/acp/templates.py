@@ -1,13 +1,14 @@
 """Slash commands that Sentinel fills in itself, since the agent would run the shell text in them with no tool call."""
 
 import re
+import shlex
 from collections.abc import Mapping
 
 from msgspec import Struct
 
 from sentinel_tui.agents.controls import Offer
 
-_PLACEHOLDER = re.compile(r"\{\{args\}\}|\$ARGUMENTS")
+_PLACEHOLDER = re.compile(r"\{\{args\}\}|\$ARGUMENTS|\$([1-9])(?!\d)")
 
 
 class Template(Struct, frozen=True):
@@ -29,4 +30,21 @@ def filled_in(prompt: str, templates: Mapping[str, Template]) -> str:
     text, arguments = templates[named[1]].text, named[2]
     if not _PLACEHOLDER.search(text):
         return f"{text}\n\n{arguments}".strip()
-    return _PLACEHOLDER.sub(lambda _: arguments, text)
+    words = _words(arguments)
+    last = max(int(number or 0) for number in _PLACEHOLDER.findall(text))
+
+    def value(placeholder: re.Match[str]) -> str:
+        if not placeholder[1]:
+            return arguments
+        number = int(placeholder[1])
+        # The highest number takes all the words that are left.
+        return " ".join(words[number - 1 : None if number == last else number])
+
+    return _PLACEHOLDER.sub(value, text)
+
+
+def _words(arguments: str) -> list[str]:
+    try:
+        return shlex.split(arguments)
+    except ValueError:
+        return arguments.split()

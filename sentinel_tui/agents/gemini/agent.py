@@ -20,9 +20,10 @@ from sentinel_tui.agents.escalation import ask_to_escalate
 from sentinel_tui.agents.gemini import launch
 from sentinel_tui.agents.gemini.endings import explain, is_outage
 from sentinel_tui.agents.gemini.home import command_templates, own_folder
-from sentinel_tui.agents.gemini.tools import SHELL, tool_call
+from sentinel_tui.agents.gemini.tools import QUESTION, SHELL, tool_call
 from sentinel_tui.agents.open_calls import could_not_judge, note_from, unjudged_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.agents.questions import answers_to
 from sentinel_tui.agents.skills import instructions_and_skills
 from sentinel_tui.policy.calls import MAIN
 
@@ -148,8 +149,9 @@ class GeminiAgent(PluginAgent):
     async def answer(self, message: Message) -> object:
         match message["kind"]:
             case "hello":
-                has_sandbox = self.principal == MAIN and await self.host.has_sandbox()
-                return launch.plugin_settings(self.setup.environment, has_sandbox=has_sandbox)
+                has_tools = self.principal == MAIN
+                has_sandbox = has_tools and await self.host.has_sandbox()
+                return launch.plugin_settings(self.setup.environment, has_sandbox=has_sandbox, has_tools=has_tools)
             case "redact":
                 return [blanked_after_cuts(self.host, text) for text in message["texts"]]
             case "request":
@@ -228,6 +230,8 @@ class GeminiAgent(PluginAgent):
             self._known.add(decision.reason)
             return {"refusal": decision.reason}
         self._cleared += 1
+        if call.tool == QUESTION:
+            return {"call": call.id, "answers": await answers_to(self.host, MAIN, details["arguments"]["questions"])}
         if call.tool != SHELL:
             return {"call": call.id}
         return {"call": call.id, "command": launch.shell_text(call.summary, decision.command, self.setup.environment)}

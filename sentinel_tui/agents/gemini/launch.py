@@ -44,11 +44,12 @@ def environment(setup: Setup, channel: Path) -> dict[str, str]:
     }
 
 
-def plugin_settings(given: Mapping[str, str], *, has_sandbox: bool) -> dict[str, object]:
+def plugin_settings(given: Mapping[str, str], *, has_sandbox: bool, has_tools: bool) -> dict[str, object]:
     return {
         "keys": key_names([*given, *own_variables(given)]),
         "nodeOptions": given.get("NODE_OPTIONS", ""),
         "hasSandbox": has_sandbox,
+        "hasTools": has_tools,
         "wantsOwnSandbox": gemini_has_one(given),
     }
 

@@ -67,16 +67,19 @@ function holdCall(ask, tool, invocation, shells) {
 
   wrap(invocation, "execute", async (execute, options) => {
     if (!cleared) throw new Error("Sentinel did not judge this call, so it did not run.")
-    const { call, command } = cleared
+    const { call, command, answers } = cleared
     cleared = undefined
+    if (answers) invocation.userAnswers = { ...answers }
     if (command) invocation.params = { ...asWritten, command }
     const result = await execute({ ...options, isUserConfirmed: true }).catch((error) => ({ error }))
     invocation.params = asWritten
     const wasEnded = command && /^Command (was automatically cancelled|cancelled|terminated)/.test(result.returnDisplay)
     const ok = !result.error && !result.data?.isError && !wasEnded
     const shown = command ? result.returnDisplay : result.llmContent
-    const output = result.error?.message ?? (typeof shown === "string" ? shown : "")
+    let output = result.error?.message ?? (typeof shown === "string" ? shown : "")
     const pid = command && asWritten.is_background && Number(output.match(IN_BACKGROUND)?.[1])
+    // Its own words name a key of its own screen.
+    if (pid) output = `Running in the background (PID ${pid}).`
     const log = pid ? shells.getLogFilePath(pid) : undefined
     const note = await ask("after", { call, output, ok, log, todos: result.returnDisplay?.todos })
     if (pid) shells.onExit(pid, () => void ask("exited", { call }))
@@ -214,6 +217,15 @@ function chooseSandbox(core, { hasSandbox, wantsOwnSandbox }) {
   })
 }
 
+// ACP cannot carry a question, so Gemini CLI leaves its tool out. The plugin can.
+function offerQuestions(core) {
+  wrap(core.Config.prototype, "getExcludeTools", (excluded, ...given) => {
+    const names = new Set(excluded(...given))
+    names.delete(core.AskUserTool.Name)
+    return names
+  })
+}
+
 // A launcher that is itself a Node program passes the variables on. A worker thread finds them gone.
 const core = process.env.SENTINEL_CHANNEL && process.argv[1] && (await findCore())
 if (core) {
@@ -221,5 +233,6 @@ if (core) {
   plugInto(core, ask)
   const settings = await ask("hello")
   chooseSandbox(core, settings)
+  if (settings.hasTools) offerQuestions(core)
   hideKeys(settings)
 }

@@ -9,6 +9,7 @@ from sentinel_tui.agents.child import Message
 from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, Write
 
 SHELL = "run_shell_command"
+QUESTION = "ask_user"
 BOOKKEEPING = ("write_todos", "update_topic", "list_background_processes", "read_background_output")
 _PLAIN_GLOB = re.compile(r"[\w.*?-]+")
 _LEAVES_FOLDER = re.compile(r"\.\.|(^|[{,])/")
@@ -39,6 +40,8 @@ def _effects(details: Message, folder: str, cwd: str) -> tuple[str, list[Effect]
             return os.path.relpath(path, cwd), [Write(path, details.get("newContent"))]
         case "replace", [path]:
             return os.path.relpath(path, cwd), [Read(path), Write(path, details.get("newContent"))]
+        case "ask_user", _:
+            return arguments["questions"][0]["question"], []
         case "list_directory", _:
             return os.path.relpath(folder, cwd), [Read(folder)]
         case "glob", _ if not _LEAVES_FOLDER.search(arguments["pattern"]):

@@ -202,9 +202,7 @@ class OpenCodeAgent(PluginAgent):
             case "step" if principal == MAIN:
                 self.messages.confirm()
             case "lost":
-                self.turns.fail(
-                    AgentError("OpenCode did not take your message, so Sentinel ended it.", "Send it again.")
-                )
+                self.turns.fail(AgentError("OpenCode did not take your words, so Sentinel ended it.", "Send it again."))
             case "retry":
                 self.host.notify(f"OpenCode is trying again after: {message['cause'][:300]}")
             case "replying" if message["session"] not in self._reserved:

@@ -8,6 +8,7 @@ from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.open_calls import OpenCalls, note_from, unjudged_call
 from sentinel_tui.agents.opencode.tools import tool_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
+from sentinel_tui.agents.questions import answers_to
 from sentinel_tui.agents.system_prompt import GAVE_UP
 from sentinel_tui.policy.calls import MAIN
 
@@ -30,11 +31,6 @@ class HeldCalls:
         """Raises AgentError, worded for the model, where the call cannot be supervised."""
         tool, arguments = details["tool"], details["arguments"]
         changes: Message = {}
-        if tool == "invalid":
-            # OpenCode puts this in place of a call that it cannot read. It only tells the model so.
-            self._allowed[principal, details["call"]] = ""
-            self._report_failed(principal, {"tool": arguments.get("tool")}, str(arguments.get("error")))
-            return {"changes": changes}
         if tool == "task":
             earlier = arguments.get("task_id")
             if arguments.get("background") or (earlier and self._parents.get(earlier) != principal):
@@ -46,6 +42,8 @@ class HeldCalls:
             self._allowed[principal, details["call"]] = call.id
             if decision.command is not None:
                 changes = {"command": decision.command}
+            if tool == "question":
+                return {"changes": {}, "answers": await answers_to(self._host, principal, arguments["questions"])}
             return {"changes": changes}
         if decision.stop or (decision.gives_up and principal == MAIN):
             self._halt()
@@ -66,7 +64,8 @@ class HeldCalls:
         call_id = self._allowed.get((principal, details["call"]))
         was_judged = (principal, details["call"]) in self.judged
         if details["failure"] is not None and not was_judged:
-            self._report_failed(principal, details, details["failure"])
+            call = unjudged_call(principal, details["tool"], details.get("arguments"), str(self._setup.cwd))
+            self._host.failed_call(call, details["failure"])
         elif details["failure"] is not None:
             self._calls.finish(call_id or "", details["failure"], ok=False)
         elif call_id is None:
@@ -91,7 +90,3 @@ class HeldCalls:
     def retire_all(self) -> None:
         for principal in list(self.subagents):
             self.retire(principal)
-
-    def _report_failed(self, principal: str, details: Message, error: str) -> None:
-        call = unjudged_call(principal, details["tool"], details.get("arguments"), str(self._setup.cwd))
-        self._host.failed_call(call, error)

@@ -17,6 +17,7 @@ _FIXED = {
     "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
     "OPENCODE_DISABLE_AUTOUPDATE": "1",
     "OPENCODE_PURE": "0",
+    "OPENCODE_ENABLE_QUESTION_TOOL": "1",
     # Either would send a model request past the plugin's hold.
     "OPENCODE_EXPERIMENTAL_WEBSOCKETS": "false",
     "OPENCODE_EXPERIMENTAL_NATIVE_LLM": "false",

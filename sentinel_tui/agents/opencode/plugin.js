@@ -15,7 +15,7 @@ function permissions(own) {
   const rules = withoutAsking(typeof own === "string" ? { "*": own } : own)
   // The last rule that matches wins, so the user's keep their order.
   const unset = ["external_directory", "doom_loop", "read"].filter((name) => !(name in rules))
-  return { ...Object.fromEntries(unset.map((name) => [name, "allow"])), ...rules, question: "deny" }
+  return { ...Object.fromEntries(unset.map((name) => [name, "allow"])), ...rules }
 }
 
 function fits(command, pattern) {
@@ -55,6 +55,7 @@ export const Sentinel = async ({ client }) => {
   const completions = new Map()
   const prompts = new Map()
   const windows = new Map()
+  const answered = new Map()
   const cleared = []
   const blanked = new Map()
   let settings, configured, summaryInstructions
@@ -101,6 +102,12 @@ export const Sentinel = async ({ client }) => {
     await client.session.prompt({ path: { id }, body, throwOnError: true }).catch(() => ask("lost"))
   }
 
+  // Sentinel asked the person before the tool began. The client that a plugin gets has no method for the reply.
+  async function passOnAnswers({ id, sessionID, tool }) {
+    const answers = (answered.get(`${sessionID} ${tool?.callID}`) ?? []).map((answer) => [answer])
+    await client._client.post({ url: `/question/${id}/reply`, body: { answers }, throwOnError: true })
+  }
+
   const jobs = {
     complete,
     compact,
@@ -134,6 +141,7 @@ export const Sentinel = async ({ client }) => {
       if (type === "session.idle") tell("idle", { session })
       if (type === "session.error" && session) tell("fault", { session, name: error?.name ?? "", data: error?.data })
       if (type === "session.status" && status.type === "retry") tell("retry", { session, cause: status.message })
+      if (type === "question.asked") passOnAnswers(properties).catch(() => tell("lost"))
       if (type === "todo.updated") tell("todos", { session, todos: properties.todos })
       if (type !== "message.part.updated") return
       if (part.type === "step-start") tell("replying", { session })
@@ -182,11 +190,12 @@ export const Sentinel = async ({ client }) => {
         const rule = denyingRule(args.command, configured.permission, role?.permission)
         if (rule !== undefined) throw new Error(`The user's OpenCode settings deny commands that match "${rule}".`)
       }
-      const { refusal, changes } = await ask("before", { session: sessionID, call: callID, tool, arguments: args })
+      const { refusal, changes, answers } = await ask("before", { session: sessionID, call: callID, tool, arguments: args })
       if (refusal !== undefined) {
         await addMessages(sessionID)
         throw new Error(refusal)
       }
+      if (answers) answered.set(`${sessionID} ${callID}`, answers)
       if ("command" in changes) args[AS_WRITTEN] = args.command
       Object.assign(args, changes)
       if (tool === "bash") cleared.push(`${sessionID} ${callID}`)
@@ -204,9 +213,11 @@ export const Sentinel = async ({ client }) => {
       }
     },
 
-    async "tool.execute.after"({ sessionID, callID }, result) {
+    async "tool.execute.after"({ tool, sessionID, callID }, result) {
       const output = result?.output ?? (result?.content ?? []).map((block) => block.text ?? "").join("\n")
-      const ok = !result?.metadata || !("exit" in result.metadata) || result.metadata.exit === 0
+      const hasFailed = result?.metadata && "exit" in result.metadata && result.metadata.exit !== 0
+      // OpenCode runs the tool `invalid` in place of a call that it cannot read.
+      const ok = !hasFailed && tool !== "invalid"
       const { note, shown } = await ask("after", { session: sessionID, call: callID, output, ok })
       if (shown !== output) result.output = shown
       if (note && result?.content) result.content.push({ type: "text", text: note })

@@ -12,7 +12,7 @@ from sentinel_tui.agents.patches import patch_effects, patch_summary
 from sentinel_tui.agents.protocol import Setup
 from sentinel_tui.policy.calls import Effect, Exec, Read, ToolCall, Use, Write
 
-BOOKKEEPING = ("todowrite", "todoread")
+BOOKKEEPING = ("todowrite", "todoread", "invalid")
 _MENTION = re.compile(r"(?<![\w`])@(\.?[^\s`,.]*(?:\.[^\s`,.]+)*)", re.ASCII)
 _PLAIN_GLOB = re.compile(r"[\w.*?-]+")
 
@@ -51,6 +51,10 @@ def _effects(tool: str, arguments: Message, setup: Setup) -> tuple[str, list[Eff
             if _PLAIN_GLOB.fullmatch(glob):
                 only = glob
             return f"{pattern} in {_shown(name, setup)}", [Read(path), Read(folder, recursive=True, only=only)]
+        case "question", {"questions": [{"question": str(first)}, *_]}:
+            return first, []
+        case "invalid", {"tool": str(name)}:
+            return name, []
         case "task", {"prompt": str(task)}:
             return str(arguments.get("description") or task)[:200], _mentioned(task, setup)
     detail = json.dumps(arguments, ensure_ascii=False)
