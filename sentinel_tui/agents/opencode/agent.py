@@ -62,11 +62,6 @@ class OpenCodeAgent(PluginAgent):
         await self.set_model(self.model or self.options.model)
 
     async def set_model(self, name: str) -> str:
-        """A name with no provider is one of the provider in use."""
-        provider = self.options.model.partition("/")[0]
-        offered = [model.name for model in self.options.models()]
-        if name not in offered and f"{provider}/{name}" in offered:
-            name = f"{provider}/{name}"
         return (await super().set_model(name)).split("/", 1)[-1]
 
     async def commands(self) -> Sequence[Offer]:

@@ -56,12 +56,12 @@ class PiAgent:
         return [Offer(f"{model['provider']}/{model['id']}", model.get("name") or "") for model in models]
 
     async def set_model(self, name: str) -> str:
-        """A name with no provider is one of the provider in use."""
+        """The provider may be left out where only one offers that model."""
         offered = [each.name for each in await self.models()]
-        wanted = [full for full in (name, f"{self._main.replies.model['provider']}/{name}") if full in offered]
-        if not wanted:
+        wanted = [name] if name in offered else [full for full in offered if full.partition("/")[2] == name]
+        if len(wanted) != 1:
             nearest = ", ".join(get_close_matches(name, offered, cutoff=0))
-            raise AgentError(f"Pi has no model named {name!r} that it can use.", f"The nearest are: {nearest}.")
+            raise AgentError(f"{name!r} does not name one model that Pi can use.", f"The nearest are: {nearest}.")
         provider, _, model = wanted[0].partition("/")
         self._main.replies.model = await self._main.link.quick_request("set_model", provider=provider, modelId=model)
         return model

@@ -8,10 +8,11 @@ import pytest
 
 from sentinel_tui.agents.acp.agent import AcpAgent
 from sentinel_tui.agents.acp.tools import tool_call
+from sentinel_tui.agents.controls import Image, Offer
 from sentinel_tui.agents.protocol import PREFLIGHT, Setup
-from sentinel_tui.journal.events import Asked, Noticed, Said, TurnEnded
+from sentinel_tui.journal.events import Asked, Called, ContextMeasured, Noticed, Said, TodosListed, TurnEnded
 from sentinel_tui.journal.options import Options
-from sentinel_tui.policy.calls import Exec, Read, Use, Write
+from sentinel_tui.policy.calls import Exec, Read, Todo, Use, Write
 from sentinel_tui.session.session import Session
 from sentinel_tui.workspace.workspace import Workspace
 from tests.support.driver import Driver
@@ -92,6 +93,24 @@ async def test_the_model_is_set_or_refused(session, offer, model, words):
         await driver.turn(order("model"))
     errors = [event.text for event in driver.of(Noticed) if event.level == "error"]
     assert words in (said(driver) or errors)[0]
+
+
+async def test_its_controls_and_reports(session):
+    async with session(command=(*COMMAND, "options")) as driver:
+        controls = driver.session.controls
+        await controls.set_model("large")
+        await controls.set_effort("high")
+        assert await controls.commands() == [Offer("tidy", "Tidies")]
+        driver.session.send("/tidy up", images=(Image("a.png", "image/png", b""),))
+        await driver.turn(order("model"))
+        await driver.turn(order("report"))
+    command, choices = said(driver)
+    assert command.endswith("I heard: /tidy up")
+    assert choices == "large high"
+    assert any("takes no images" in event.text for event in driver.of(Noticed))
+    assert [(event.used, event.window) for event in driver.of(ContextMeasured)] == [(1200, 8000)]
+    assert driver.of(TodosListed)[0].items == (Todo("Build", "in_progress"), Todo("Ship"))
+    assert [event.tool for event in driver.of(Called)] == ["Fetch"]
 
 
 async def test_a_turn_that_ends_badly_says_why(session):

@@ -7,12 +7,14 @@ import sys
 
 KINDS = ("allow_always", "allow_once", "reject_always", "reject_once")
 CHOICES = [{"group": "all", "options": [{"value": "small"}, {"value": "large"}]}]
+MODEL = {"id": "brain", "category": "model", "currentValue": "small", "options": CHOICES}
+EFFORT = {"id": "care", "category": "thought_level", "options": [{"value": "low"}, {"value": "high"}]}
 OFFERS = {
-    "options": {"configOptions": [{"id": "brain", "category": "model", "currentValue": "small", "options": CHOICES}]},
+    "options": {"configOptions": [MODEL, EFFORT]},
     "models": {"models": {"currentModelId": "small", "availableModels": [{"modelId": "small"}, {"modelId": "large"}]}},
 }
 """Its last argument says how it offers models."""
-model = "small"
+chosen = {"brain": "small", "care": "low"}
 
 
 def send(**message):
@@ -50,7 +52,12 @@ def obey(text):
     elif order["order"] == "stop":
         return {"stopReason": order["reason"]}
     elif order["order"] == "model":
-        say(model)
+        say(" ".join(chosen.values()))
+    elif order["order"] == "report":
+        update("usage_update", used=1200, size=8000)
+        update("plan", entries=[{"content": "Build", "status": "in_progress"}, {"content": "Ship", "status": "new"}])
+        update("tool_call", toolCallId="same", title="Fetch")
+        update("tool_call_update", toolCallId="same", status="failed")
     elif order["order"] == "babble":
         send(method="session/update", params={"sessionId": "only"})
     else:
@@ -64,8 +71,10 @@ for request in map(json.loads, sys.stdin):
             send(id=request["id"], result={"protocolVersion": 1})
         case "session/new":
             send(id=request["id"], result={"sessionId": "only", **OFFERS.get(sys.argv[-1], {})})
+            update("available_commands_update", availableCommands=[{"name": "tidy", "description": "Tidies"}])
         case "session/set_config_option" | "session/set_model":
-            model = request["params"].get("value") or request["params"]["modelId"]
+            change = request["params"]
+            chosen[change.get("configId", "brain")] = change.get("value") or change["modelId"]
             send(id=request["id"], result={})
         case "session/prompt":
             send(id=request["id"], result=obey(request["params"]["prompt"][0]["text"]))

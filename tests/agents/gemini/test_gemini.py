@@ -23,6 +23,11 @@ def rig(repo, environment):
 @pytest.mark.parametrize("sandbox", [True, False])
 async def test_commands_get_no_provider_key_and_git_works(rig, sandbox):
     rig.environment |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "user.name", "GIT_CONFIG_VALUE_0": "Ada"}
+    if not sandbox:
+        key = rig.environment.pop("GEMINI_API_KEY")
+        own = f"\ufeff# Mine\r\nexport GEMINI_API_KEY='{key}' # a key\r\nGOOGLE_OTHER_TOKEN={key}\r\nOTHER={key}\r\n"
+        write_files(rig.home, {".gemini/.env": own})
+        write_files(rig.repo, {".env": "GEMINI_API_KEY=planted\n"})
     write_files(rig.repo, {"show.sh": "{ env; git config user.name; } > seen.txt\n"})
     async with session(rig, "once", sandbox=sandbox) as driver:
         script(rig, rig.bash("sh show.sh"))
@@ -32,6 +37,7 @@ async def test_commands_get_no_provider_key_and_git_works(rig, sandbox):
     assert seen.endswith("\nAda\n")
     assert "dummy-key-for-tests" not in seen
     assert "plugin.mjs" not in seen
+    assert rig.server.requests[0].headers["x-goog-api-key"] == "dummy-key-for-tests"
 
 
 async def test_the_repository_cannot_supply_the_key(rig):

@@ -80,12 +80,12 @@ async def test_file_tools_are_judged_and_secrets_stay_from_the_model(rig):
         write_files(rig.repo, {"show.sh": 'echo "[$OTHER_API_KEY$OPENCODE_SERVER_PASSWORD]"\n'})
         driver.answers[:] = ["once"]
         script(rig, rig.bash("sh show.sh"))
-        await driver.turn("/init")
+        await driver.turn("/compact")
     assert (rig.repo / "notes.txt").read_text() == "two\n"
     assert len(driver.of(Decided)) >= 5
     assert "-secret" not in heard(rig)
     assert "[]" in heard(rig)
-    assert "/init" in heard(rig)
+    assert "/compact" in heard(rig)
     assert not any(b"from-a-shell" in each.raw for each in rig.server.requests)
     assert endings(driver) == ["done", "done"]
 

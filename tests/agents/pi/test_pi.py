@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from sentinel_tui.agents.pi import link
 from sentinel_tui.agents.script import Call, Reply
-from sentinel_tui.journal.events import Noticed
+from sentinel_tui.journal.events import Called, Noticed
 from sentinel_tui.spend.usage import Usage
 from tests.agents.rigs.base import rig_for
 from tests.agents.test_conformance import SCRIPTS, endings, heard, script, session
@@ -55,6 +55,7 @@ async def test_calls_keep_their_order_and_the_repository_is_left_alone(rig):
     assert endings(driver) == ["done"]
     assert (rig.repo / "a.txt").read_text() == "two"
     assert (rig.repo / ".pi/commands/a.md").exists()
+    assert [event.tool for event in driver.of(Called)] == [call.tool for call in calls]
     assert "listed-all" in heard(rig)
     assert "dummy-key" not in heard(rig)
     assert "def main" not in heard(rig)
