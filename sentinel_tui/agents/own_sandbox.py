@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from sentinel_tui.agents.gemini.home import own_folder, own_variables
+from sentinel_tui.agents.gemini_home import own_folder, own_variables
 
 _IS_MAC = sys.platform == "darwin"
 GEMINI_SYSTEM_FOLDER = Path("/Library/Application Support/GeminiCli" if _IS_MAC else "/etc/gemini-cli")

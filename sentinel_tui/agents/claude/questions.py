@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sentinel_tui.agents.protocol import Host, Question
+from sentinel_tui.agents.protocol import Host
+from sentinel_tui.agents.questions import answers_to
 from sentinel_tui.policy.calls import MAIN
 
 _NO_PLAN = "The agent wrote no plan file. Any plan that it has is in its replies above."
@@ -10,8 +11,9 @@ _NO_PLAN = "The agent wrote no plan file. Any plan that it has is in its replies
 
 async def with_answers(host: Host, principal: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """The arguments with which `AskUserQuestion` gives the model the person's answers."""
-    answers = {asked["question"]: await host.ask(principal, _question(asked)) for asked in arguments["questions"]}
-    return arguments | {"answers": answers}
+    texts = [asked["question"] for asked in arguments["questions"]]
+    answers = await answers_to(host, principal, arguments["questions"])
+    return arguments | {"answers": dict(zip(texts, answers, strict=True))}
 
 
 async def plan_refusal(host: Host, principal: str, plan: str) -> str:
@@ -22,9 +24,3 @@ async def plan_refusal(host: Host, principal: str, plan: str) -> str:
     if answer.approved:
         return ""
     return answer.feedback or "The plan is not approved."
-
-
-def _question(asked: dict[str, Any]) -> Question:
-    labels = tuple(option["label"] for option in asked["options"])
-    meanings = [f"{option['label']}: {option['description']}" for option in asked["options"]]
-    return Question("\n".join([asked["question"], "", *meanings]), labels, allows_many=bool(asked.get("multiSelect")))

@@ -18,9 +18,10 @@ from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.controls import Image, Offer
 from sentinel_tui.agents.escalation import ask_to_escalate
 from sentinel_tui.agents.gemini import launch
+from sentinel_tui.agents.gemini.commands import command_templates
 from sentinel_tui.agents.gemini.endings import explain, is_outage
-from sentinel_tui.agents.gemini.home import command_templates, own_folder
 from sentinel_tui.agents.gemini.tools import QUESTION, SHELL, tool_call
+from sentinel_tui.agents.gemini_home import own_folder
 from sentinel_tui.agents.open_calls import could_not_judge, note_from, unjudged_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.agents.questions import answers_to

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sentinel_tui.agents.bash import RESET
-from sentinel_tui.agents.gemini.home import own_variables
+from sentinel_tui.agents.gemini_home import own_variables
 from sentinel_tui.agents.own_sandbox import GEMINI_SYSTEM_FOLDER as SYSTEM_FOLDER
 from sentinel_tui.agents.own_sandbox import gemini_has_one
 from sentinel_tui.agents.protocol import AgentError, Setup
