@@ -16,6 +16,7 @@ def add_agent_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--agent", metavar="NAME", help=f"{', '.join(AGENTS)}, one from your config, or an ACP agent's command")
     add("--model", help="a model's name, or provider:name")
+    add("--effort", metavar="LEVEL", type=str.lower, help="how hard the model reasons, such as low or high")
     add("--base-url", metavar="URL", type=argument(read_url), help="an OpenAI-style server for the built-in agent")
     add("--budget", metavar="USD", type=argument(read_budget), help="the session's limit in dollars (default: 10)")
     add("--token-limit", metavar="N", type=argument(read_count), help="the session's limit in tokens")
@@ -55,6 +56,7 @@ def options_from(arguments: Namespace, config: Config | None = None) -> Options:
     options = Options(
         agent=arguments.agent or implied,
         model=arguments.model,
+        effort=arguments.effort,
         base_url=arguments.base_url,
         budget=arguments.budget,
         token_limit=arguments.token_limit,

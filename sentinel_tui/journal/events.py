@@ -34,6 +34,7 @@ class Started(Base, frozen=True):
     """Why commands run uncontained, and how to get a sandbox."""
     ask: str = "new"
     """The level in force."""
+    effort: str = ""
 
 
 class Prompted(Base, frozen=True):

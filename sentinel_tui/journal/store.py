@@ -180,6 +180,9 @@ class Journal:
             body = self._redactor.again(conversation.decode()).encode()
         self._run("REPLACE INTO conversations VALUES (?, ?)", (session, body))
 
+    def forget(self, session: str) -> None:
+        self._run("DELETE FROM conversations WHERE session = ?", (session,))
+
     def conversation(self, session: str) -> bytes | None:
         rows = self._run("SELECT body FROM conversations WHERE session = ?", (session,))
         if not rows:

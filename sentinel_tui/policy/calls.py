@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 MAIN = "main"
+PERSON = "you"
+"""Stands for a principal in the events of a command that the person ran."""
 """The principal id of a session's top agent."""
 HOOK, MCP_SERVER = "hook", "MCP server"
 """The tools of the calls in which a session starts the repository's own trusted code."""

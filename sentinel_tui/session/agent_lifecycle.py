@@ -1,7 +1,8 @@
 """The agent's life: it is started, may work unprompted, fails or is dropped, and is started again."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from sentinel_tui.agents.catalog import AgentKind
@@ -28,7 +29,7 @@ class AgentLauncher:
     """Builds and starts the agent that the session's options name."""
 
     kind: AgentKind
-    options: Options
+    current_options: Callable[[], Options]
     workspace: Workspace
     script: Script | None
     roles: Callable[[], dict[str, str]]
@@ -38,6 +39,10 @@ class AgentLauncher:
     commands: CommandRunner
     budget_enforcer: BudgetEnforcer
     open_session: Callable[[], Awaitable[None]]
+
+    @property
+    def options(self) -> Options:
+        return self.current_options()
 
     async def build(self, *, is_fresh: bool) -> Agent:
         """Unless `is_fresh`, the agent gets the conversation that it last saved."""
@@ -75,7 +80,7 @@ class AgentLauncher:
         kind, why_no_sandbox = self.kind, self.commands.why_no_sandbox
         await self.budget_enforcer.expect(model)
         level = self.commands.level
-        self.bus.emit(Started(kind.name, model, scripted=self.script is not None, no_sandbox=why_no_sandbox, ask=level))
+        self.say_what_runs(model)
         if self.options.ask not in (None, level):
             self.bus.notice("warning", CANNOT_HOLD)
         if why_no_sandbox:
@@ -86,6 +91,18 @@ class AgentLauncher:
             self.bus.notice("warning", f"{self.commands.sandbox.why_untraced} {WITHOUT_TRACING}")
         if not kind.enforces.every_call:
             self.bus.notice("warning", f"{kind.title}: {kind.enforces.describe()}.")
+
+    def say_what_runs(self, model: str) -> None:
+        self.bus.emit(
+            Started(
+                self.kind.name,
+                model,
+                scripted=self.script is not None,
+                no_sandbox=self.commands.why_no_sandbox,
+                ask=self.commands.level,
+                effort=self.options.effort or "",
+            )
+        )
 
 
 class AgentLifecycle:
@@ -111,6 +128,7 @@ class AgentLifecycle:
         self._last_told = (0, "")
         self._is_retired = False
         self._starts_fresh = False
+        self._model = ""
         self.launching = asyncio.Lock()
         self.agent: Agent | None = None
         self.resting = asyncio.Event()
@@ -124,14 +142,28 @@ class AgentLifecycle:
             try:
                 if self.agent is None and not self._is_retired:
                     self.agent = agent = await self._launcher.build(is_fresh=self._starts_fresh)
-                    model = await self._launcher.start(agent)
+                    self._model = await self._launcher.start(agent)
                     self._starts_fresh = False
-                    await self._launcher.announce(model)
+                    await self._launcher.announce(self._model)
             except Exception as error:
                 await self.fail(error)
                 if isinstance(error, ConfigError) and self._on_config_error:
                     self._on_config_error(str(error))
         self._on_change()
+
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[Agent | None]:
+        """Gives the agent, if there is one, and lets no turn begin meanwhile."""
+        try:
+            async with self.launching:
+                yield self.agent
+        finally:
+            self._on_change()
+
+    def announce_change(self, model: str | None = None) -> None:
+        """Says that the agent goes on with another model, or with another effort."""
+        self._model = model or self._model
+        self._launcher.say_what_runs(self._model)
 
     async def forget(self) -> None:
         """Drops the agent. The next one starts with an empty conversation."""

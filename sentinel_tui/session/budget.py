@@ -72,6 +72,13 @@ class BudgetEnforcer(LimitEnforcer):
         if self._price_check.error:
             raise ConfigError(self._price_check.error)
 
+    async def why_uncountable(self, model: str) -> str:
+        return await asyncio.to_thread(self._price_check.why_uncountable, model)
+
+    def leave_given_price_behind(self, model: str) -> bool:
+        """True if --price holds no longer, because the session moves to a model with a price of its own."""
+        return self._prices.leave_given_behind(model)
+
     async def reserve(
         self, request: str, model: str, prompt_tokens: int, wanted: int, *, principal: str = MAIN, can_cap: bool = True
     ) -> int:

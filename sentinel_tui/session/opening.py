@@ -9,6 +9,7 @@ from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.repo.blank import BLANK
+from sentinel_tui.session.controls import why_lacking
 from sentinel_tui.spend.wording import Wording
 from sentinel_tui.workspace.config import Config, chosen_agent
 from sentinel_tui.workspace.limits import asked_for
@@ -44,6 +45,8 @@ def agent_for(options: Options, config: Config) -> AgentKind:
     if options.team and not kind.enforces.subagents:
         able = ", ".join(name for name, each in AGENTS.items() if each.enforces.subagents)
         raise UsageError(f"{kind.title} has no supervised sub-agents. For a team, choose one of: {able}.")
+    if options.effort and (why := why_lacking(kind, "effort")):
+        raise UsageError(f"{why} Leave out --effort.")
     return kind
 
 

@@ -36,6 +36,7 @@ from sentinel_tui.session.approver import Approver, CardApprover, DeferredApprov
 from sentinel_tui.session.budget import BudgetEnforcer
 from sentinel_tui.session.checkpoint_router import Suspect
 from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.controls import AgentControls
 from sentinel_tui.session.host import SessionHost
 from sentinel_tui.session.inbox import Inbox
 from sentinel_tui.session.ledger_watch import LedgerWatch
@@ -43,6 +44,7 @@ from sentinel_tui.session.loading.loader import SetupLoader
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.notes import Notes, undo_note
 from sentinel_tui.session.opening import agent_for, id_and_options, why_no_sandbox
+from sentinel_tui.session.own_commands import OwnCommands
 from sentinel_tui.session.pending_cards import PendingCards
 from sentinel_tui.session.planning import Planning
 from sentinel_tui.session.steering import Steering
@@ -101,6 +103,7 @@ class Session:
         self.activity: Activity = "starting"
         self.notes = Notes()
         self._other_tasks: set[asyncio.Task[None]] = set()
+        self._own_command_tasks: set[asyncio.Task[None]] = set()
         self._is_open = False
         self._is_closed = False
         self._build_authority(attended=attended)
@@ -109,6 +112,7 @@ class Session:
         self._build_call_path(config)
         self._build_agent(script, on_config_error)
         self._build_turns()
+        self._build_controls()
         self._enter_worktree()
         self.subscribe(self._note_undo)
         if resume is not None:
@@ -227,7 +231,7 @@ class Session:
         )
         launcher = AgentLauncher(
             kind=self.kind,
-            options=self.options,
+            current_options=lambda: self.options,
             workspace=self.workspace,
             script=script,
             roles=lambda: {name: role.about for name, role in self.monitor.roles.items()},
@@ -269,6 +273,27 @@ class Session:
             on_change=self._show_activity,
         )
 
+    def _build_controls(self) -> None:
+        self.controls = AgentControls(
+            kind=self.kind,
+            bus=self.bus,
+            lifecycle=self.lifecycle,
+            budget_enforcer=self.budget_enforcer,
+            notes=self.notes,
+            options=lambda: self.options,
+            store_options=self._store_options,
+            is_busy=lambda: bool(self._turns.task) or not self.lifecycle.resting.is_set(),
+        )
+        self._own_commands = OwnCommands(
+            cwd=self.workspace.cwd,
+            bus=self.bus,
+            commands=self.commands,
+            timeline=self.timeline,
+            redaction=self.tool_calls.redaction,
+            notes=self.notes,
+            wait_until_ready=self._wait_to_tell_changes_apart,
+        )
+
     def _enter_worktree(self) -> None:
         self._worktree_lock = self.worktree and hold(self.workspace, self.worktree)
         self._setup = self.worktree and WorktreeSetup(
@@ -289,6 +314,7 @@ class Session:
 
     @property
     def queued(self) -> list[Prompt]:
+        """The prompts that wait for a turn of their own."""
         return list(self._turns.queue)
 
     @property
@@ -347,6 +373,19 @@ class Session:
         else:
             self._turns.send(prompt)
 
+    def compact(self, instructions: str = "") -> None:
+        """Queues a turn in which the agent sums up its conversation. Raises SessionError if it cannot."""
+        self.controls.require("compact")
+        self._turns.send(Prompt(f"/compact {instructions}".strip(), typed="", compaction=instructions))
+
+    def run_own_command(self, command: str) -> None:
+        """Runs a shell command as the person, beside any turn. `interrupt` ends it."""
+        task = self._spawn(self._own_commands.run(command))
+        self._own_command_tasks.add(task)
+        task.add_done_callback(self._own_command_tasks.discard)
+        task.add_done_callback(lambda _: self._show_activity())
+        self._show_activity()
+
     async def idle(self) -> None:
         """Waits until no turn is running or queued, and all that happened is in the journal."""
         while pending := {task for task in (self._turns.task, *self._other_tasks) if task}:
@@ -357,7 +396,9 @@ class Session:
         self._cards.answer(card_id, Answer(value, text))
 
     def interrupt(self) -> None:
-        """Stops the turn that runs, and drops those that are queued."""
+        """Stops the turn that runs, and drops those that are queued. What runs in the background goes on."""
+        for task in self._own_command_tasks:
+            task.cancel()
         self._turns.interrupt()
         was_plan_waiting = self.planning.withdraw_card()
         is_at_work = not self.lifecycle.resting.is_set() or (self._cards and not was_plan_waiting)
@@ -404,6 +445,15 @@ class Session:
         if self.lifecycle.agent:
             self.minter.start_preflight(message.typed, self.lifecycle.agent.complete)
 
+    async def _wait_to_tell_changes_apart(self) -> None:
+        """Only the tracer can tell the person's changes from the agent's while both work."""
+        if not self._is_open:
+            await asyncio.shield(self._spawn(self.start()))
+        is_traced = await self.commands.has_sandbox() and self.commands.sandbox.is_tracing
+        if self._turns.task and not is_traced:
+            self.bus.notice("info", "Your command runs when this turn ends, so that its changes count as yours.")
+            await asyncio.wait([self._turns.task])
+
     def _halt(self) -> None:
         self.current_turn.is_halted = True
         self.interrupt()
@@ -418,7 +468,10 @@ class Session:
             await self.host.finished(call_id, "The agent stopped before this finished.", ok=False)
 
     def _store_limits(self, amounts: Amounts) -> None:
-        self.options = with_limits(self.options, amounts)
+        self._store_options(with_limits(self.options, amounts))
+
+    def _store_options(self, options: Options) -> None:
+        self.options = options
         self.bus.keep(partial(self.journal.begin, self.id, self.workspace.root, self.options))
 
     def _note_undo(self, event: Event) -> None:
@@ -453,7 +506,7 @@ class Session:
         activity: Activity
         if self._cards:
             activity = "waiting"
-        elif self._turns.task or not self.lifecycle.resting.is_set():
+        elif self._turns.task or self._own_command_tasks or not self.lifecycle.resting.is_set():
             activity = "working"
         elif self.lifecycle.launching.locked():
             activity = "starting"

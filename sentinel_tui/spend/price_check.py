@@ -45,16 +45,22 @@ class PriceCheck:
                 return
             self._notice("info", f"The price of {model} is {price}, so the limit is {DEFAULT_TOKENS:,} tokens.{advice}")
 
-    def _report_uncountable(self, model: str) -> None:
+    def why_uncountable(self, model: str) -> str:
+        """Why a dollar limit that was asked for could not be kept with this model, or ''."""
         limit = self._limits.uncountable()
-        if limit is None:
-            asked = Wording().amounts(self._limits.asked_in_dollars)
-            self._notice("warning", f"The price of {model} is unknown, so {asked} cannot be kept.")
-            return
+        if limit is None or not self._limits.asked_in_dollars or self._prices.cost(model, Usage()) is not None:
+            return ""
         alternative = "--token-limit"
         if limit.is_daily:
             alternative = "set daily_tokens in config.toml"
-        self.error = (
+        return (
             f"The price of {model} is unknown, so a dollar budget cannot be kept."
             f" Give --price IN,OUT (dollars for a million tokens) or {alternative}."
         )
+
+    def _report_uncountable(self, model: str) -> None:
+        if why := self.why_uncountable(model):
+            self.error = why
+        else:
+            asked = Wording().amounts(self._limits.asked_in_dollars)
+            self._notice("warning", f"The price of {model} is unknown, so {asked} cannot be kept.")

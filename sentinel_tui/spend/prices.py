@@ -93,6 +93,14 @@ class Prices:
         """Whether it is charged at the main model's price for want of its own."""
         return bool(self._given) and not (self._is_main(model) or self._own(model) or listing(model))
 
+    def leave_given_behind(self, model: str) -> bool:
+        """Before `model` becomes the main one: if it has a price of its own, --price stays with the earlier model."""
+        if self._given is None or self._is_main(model) or self.is_borrowed(model):
+            return False
+        self._table[plain_name(self.main_model)] = self._given
+        self._given = None
+        return True
+
     def worst_case(self, model: str, prompt_tokens: int, output_tokens: int) -> Decimal | None:
         """The most that a request of this size can cost, whatever the cache does with its prompt."""
         kinds = ["input", "cache_read", "cache_write"]

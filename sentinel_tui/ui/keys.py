@@ -10,6 +10,8 @@ from textual.keys import format_key
 from sentinel_tui.ui.palette import palette_of
 
 NAMES = {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn", "enter": "Enter", "backspace": "Backspace"}
+NO_KEY = "unbound"
+"""In a keymap, for an action that has lost its key to one of the user's."""
 
 
 def own_bindings(node: DOMNode) -> Iterator[Binding]:
@@ -17,8 +19,10 @@ def own_bindings(node: DOMNode) -> Iterator[Binding]:
 
 
 def key_name(node: DOMNode, binding: Binding) -> str:
-    """The name of a binding's first key."""
+    """The name of a binding's first key, or '' if it has none."""
     key = node.app._keymap.get(binding.id or "", binding.key).split(",")[0]
+    if key == NO_KEY:
+        return ""
     if len(alone := format_key(key)) == 1 and key not in NAMES:
         return alone
     return "+".join(NAMES.get(part) or format_key(part).title() for part in key.split("+"))
@@ -34,7 +38,7 @@ def key_for(node: DOMNode, *actions: str) -> str:
 def key_hints(node: DOMNode, *hints: tuple[str, str], width: int | None = None) -> Text:
     """Each hint is a key and what it does, the most useful first. The first and the last stay however narrow."""
     palette, gap = palette_of(node), Text("   ", no_wrap=True, overflow="ellipsis")
-    parts = [Text.assemble((key, palette.foreground), " ", (does, palette.muted)) for key, does in hints]
+    parts = [Text.assemble((key, palette.foreground), " ", (does, palette.muted)) for key, does in hints if key]
     while width and len(parts) > 2 and gap.join(parts).cell_len > width:
         del parts[-2]
     return gap.join(parts)

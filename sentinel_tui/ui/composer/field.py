@@ -44,6 +44,16 @@ class MessageDraft:
             return self.shadow.strip()
         return " ".join(word for word in self.shadow.split() if UNTYPED not in word)
 
+    @property
+    def is_shell_command(self) -> bool:
+        """A pasted `!` does not count, so that a paste alone can never run."""
+        return self.shadow.startswith("!") and bool(self.text[1:].strip())
+
+    @property
+    def pastes(self) -> list[str]:
+        """Each stretch of pasted text."""
+        return [self.text[run.start() : run.end()] for run in PASTED_RUN.finditer(self.shadow)]
+
 
 class Composer(TextArea):
     """The message box. It tells typed text from pasted text, and folds a long paste into a label."""

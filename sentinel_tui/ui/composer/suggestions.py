@@ -46,7 +46,9 @@ def matching(files: list[str], query: str) -> list[str]:
 class Suggestions(Static):
     """The completions for the word before the cursor. Files are listed in a thread."""
 
-    DEFAULT_CSS = "Suggestions { display: none; height: auto; padding: 0 1; text-wrap: nowrap; }"
+    DEFAULT_CSS = """
+    Suggestions { display: none; height: auto; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
+    """
 
     class Loaded(Message):
         """The files are listed, so `follow` has more to show."""
@@ -57,6 +59,8 @@ class Suggestions(Static):
         self._files: list[str] | None = None
         self._rows: list[tuple[str, str]] = []
         self._word, self._index = "", 0
+        self.agent_commands: dict[str, str] = {}
+        """What each of the agent's and the person's own commands does, by its name with the slash."""
 
     @property
     def chosen(self) -> str:
@@ -76,7 +80,9 @@ class Suggestions(Static):
         else:
             self._files = None  # The next `@` sees files made since.
             if word.startswith("/") and word == self._composer.text:
-                self._rows = [(each.name, each.does) for each in COMMANDS if each.name.startswith(word.lower())]
+                own = [(each.name, each.does) for each in COMMANDS]
+                offered = [*own, *self.agent_commands.items()]
+                self._rows = [(name, does) for name, does in offered if name.lower().startswith(word.lower())]
                 self._rows.sort(key=lambda row: row[0] != word)
         self.move(0)
 
@@ -103,13 +109,13 @@ class Suggestions(Static):
                 sign, style = ("▸", f"bold {palette.primary}")
             else:
                 sign, style = (" ", "")
-            rows.append(Text.assemble(line(f"{sign} {name:<12} ", style), (does, palette.muted)))
+            rows.append(Text.assemble(line(f"{sign} {name:<12} ", style), line(does, palette.muted)))
         self.update(Text("\n").join(rows))
 
     def accept(self) -> None:
         """A chosen path counts as typed only if it is one plain word, since anyone may have named the file."""
         text = printable(self.chosen, lines=False) + " "
-        is_plain = re.fullmatch(r"[\w@./+-]+ ", text, re.ASCII)
+        is_plain = re.fullmatch(r"[\w@./:+-]+ ", text, re.ASCII)
         if is_plain:
             self._composer.complete(MessageDraft(text, text))
         else:

@@ -19,6 +19,7 @@ class InputState(NamedTuple):
     is_menu_open: bool
     has_text: bool
     is_busy: bool
+    is_shell_command: bool
 
 
 class Hints(Static):
@@ -51,9 +52,12 @@ class Hints(Static):
                 timeline="undo", review="review", authority="authority", palette="commands", ledger="ledger"
             )
             return [*hints, *self._bound(clear_or_quit="quit"), ("?", "keys")]
+        if state.is_shell_command:
+            return [("Enter", "run"), *hints, *self._bound(clear_or_quit="clear", help="keys")]
         if hints:
             return [
-                ("Enter", "queue"),
+                ("Enter", "send now"),
+                *self._bound(queue="queue"),
                 *hints,
                 ("Ctrl+J", "new line"),
                 *self._bound(clear_or_quit="clear", help="keys"),

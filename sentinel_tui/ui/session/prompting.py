@@ -19,7 +19,7 @@ STEPS = {"up": -1, "down": 1}
 
 
 class PromptHelper:
-    """Handles the composer's keys for history and completion, and runs slash commands."""
+    """Handles the composer's keys for history and completion, and runs slash commands and `!` commands."""
 
     def __init__(
         self,
@@ -30,6 +30,7 @@ class PromptHelper:
         warn: Callable[[str], None],
         show_help: Callable[[], None],
     ) -> None:
+        self._session = session
         self._composer = composer
         self._answering = answering
         self._warn = warn
@@ -40,6 +41,19 @@ class PromptHelper:
         self._questioned = ""
         self._recalled: str | None = None
         composer.assist = self._key
+
+    async def list_agent_commands(self) -> None:
+        """Where a name is also Sentinel's, Sentinel's command has it."""
+        offers = await self._session.controls.commands()
+        self.menu.agent_commands = {
+            f"/{offer.name}": " ".join(offer.description.split())
+            for offer in sorted(offers, key=lambda offer: offer.name)
+            if not commands.named(f"/{offer.name}")
+        }
+
+    def is_agent_command(self, draft: MessageDraft) -> bool:
+        first_word = next(iter(draft.text.split(maxsplit=1)), "")
+        return first_word in self.menu.agent_commands
 
     def follow(self) -> None:
         """Updates the menu. It stays closed beside a card, which needs Tab, and over a recalled message."""
@@ -92,12 +106,14 @@ class PromptHelper:
         text = draft.text.strip()
         questioned, self._questioned = self._questioned, ""
         name_and_rest = commands.split(text)
-        if name_and_rest and text != questioned:
+        if name_and_rest and text != questioned and not self.is_agent_command(draft):
             await self._run_command(draft, *name_and_rest)
             return True
         if len(text) <= MAX_PROMPT and (saving := self.history.add(draft)):
             asyncio.wrap_future(saving).add_done_callback(self._warn_if_unsaved)
-        return False
+        if draft.is_shell_command:
+            self._session.run_own_command(text[1:].strip())
+        return draft.is_shell_command
 
     def _warn_if_unsaved(self, saving: asyncio.Future[None]) -> None:
         if saving.exception():
@@ -106,7 +122,7 @@ class PromptHelper:
     async def _run_command(self, draft: MessageDraft, name: str, rest: str) -> None:
         command = commands.named(name)
         if command is None:
-            self._hand_back(draft, f"Sentinel has no command {name}")
+            self._hand_back(draft, f"There is no command {name}")
         elif not rest:
             await self._composer.screen.run_action(command.action)
         elif command.argument:

@@ -1,7 +1,7 @@
 """What each of a session's keys and commands does. A screen that one opens is imported only then."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from time import monotonic
 from typing import Any, ClassVar, Protocol
 
@@ -10,6 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from sentinel_tui.agents.controls import Offer
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.events import Event
 from sentinel_tui.printable import printable
@@ -25,10 +26,11 @@ from sentinel_tui.ui.text import line
 DOUBLE_ESCAPE_SECONDS = 0.7
 THEME_NOTE_SECONDS = 1.5
 TYPING_KEYS = {
-    "Enter": "send; while the agent works, queue",
+    "Enter": "send; a working agent gets it at its next step",
     "Ctrl+J": "new line (Shift+Enter too, in some terminals)",
     "↑ ↓": "earlier messages",
     "/  @": "complete a command, or a file's path",
+    "!": "run a shell command as yourself",
     "Tab": "complete; move between a card and your message",
     "?": "this page, when your message is empty",
 }
@@ -54,6 +56,7 @@ class SessionScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "interrupt", "interrupt; twice when idle, open the timeline", id="interrupt"),
         Binding("shift+tab", "plan", id="plan"),
+        Binding("ctrl+q", "queue", "queue your message for after this turn", id="queue"),
         Binding("ctrl+z", "timeline", priority=True, id="timeline"),
         Binding("f2", "review", priority=True, id="review"),
         Binding("ctrl+l", "ledger", priority=True, id="ledger"),
@@ -133,6 +136,49 @@ class SessionScreen(Screen[None]):
         planning.set(is_on=bool(task) or not planning.is_on)
         if task:
             self.session.send(task, "")
+
+    async def action_queue(self) -> None:
+        await self.view.queue_message()
+
+    def action_model(self, name: str = "") -> None:
+        self._control(self.session.controls.set_model(name) if name else self._pick_model())
+
+    def action_effort(self, level: str = "") -> None:
+        self._control(self.session.controls.set_effort(level) if level else self._pick_effort())
+
+    def action_compact(self, focus: str = "") -> None:
+        with self.view.showing_errors():
+            self.session.compact(focus)
+
+    def action_clear_conversation(self) -> None:
+        self._control(self.session.controls.clear())
+
+    def _control(self, change: Awaitable[None]) -> None:
+        async def show_errors() -> None:
+            with self.view.showing_errors():
+                await change
+
+        self.run_worker(show_errors())
+
+    async def _pick_model(self) -> None:
+        offers = await self.session.controls.models()
+        if not offers:
+            raise SessionError("The agent lists no models. Give a name, as in /model NAME.")
+        self._pick("Model", offers, self.view.status.model, self.action_model)
+
+    async def _pick_effort(self) -> None:
+        offers = [Offer(level) for level in await self.session.controls.efforts()]
+        self._pick("Effort", offers, self.session.options.effort, self.action_effort)
+
+    def _pick(self, title: str, offers: Sequence[Offer], current: str | None, choose: Callable[[str], None]) -> None:
+        from sentinel_tui.ui.widgets.picker import Picker
+
+        muted = palette_of(self).muted
+        rows = [
+            Text.assemble(line(each.name), " (in use)" * (each.name == current), "  ", line(each.description, muted))
+            for each in offers
+        ]
+        self._open_over(Picker(title, rows), chosen=lambda row: choose(offers[row].name))
 
     def action_review(self) -> None:
         from sentinel_tui.ui.review.screen import ReviewScreen

@@ -19,6 +19,9 @@ ACTIVITIES: dict[events.Activity, tuple[str, str, str]] = {
 """A sign, words, and a colour of the palette."""
 Part = tuple[int, Text]
 """An item of the line, with its rank. Rank 0 always shows, and the others are added in order while they fit."""
+FIGURE_RANKS = (3, 5, 8, 9, 10, 11)
+GAUGE_RANK = 2
+NEARLY_FULL = 0.8
 
 
 class StatusLine(Widget):
@@ -30,7 +33,8 @@ class StatusLine(Widget):
         self.contained: bool | None = None
         self.agent, self.model, self.meter, self.scripted = agent, model, meter, scripted
         self.is_planning = False
-        self._level = ""
+        self._level = self._effort = ""
+        self._context = events.ContextMeasured(0)
         self._files_read: int | None = None
 
     def hear(self, event: events.Event) -> None:
@@ -38,7 +42,9 @@ class StatusLine(Widget):
             case events.Started():
                 self.agent, self.model, self.scripted = event.agent, event.model, event.scripted
                 self.contained = not event.no_sandbox
-                self._level = event.ask
+                self._level, self._effort = event.ask, event.effort
+            case events.ContextMeasured():
+                self._context = event
             case events.Metered():
                 self.meter = event
             case events.PlanModeSet():
@@ -78,16 +84,16 @@ class StatusLine(Widget):
         if self._files_read is not None:
             return [(0, Text(f"first checkpoint: {count(self._files_read, 'file')}", palette.accent))]
         if self.contained:
-            sandbox = (3, Text("contained", palette.success))
+            sandbox = (4, Text("contained", palette.success))
             level_rank = 1
         else:
             sandbox = (0, Text("no sandbox", palette.warning))
-            level_rank = 3  # Only `new` is possible then.
+            level_rank = 4  # Only `new` is possible then.
         if self.scripted:
             model = (0, Text("scripted model", palette.accent))
         else:
-            model = (5, line(self.model, palette.muted))
-        parts = [(6, line(self.agent, palette.muted)), model]
+            model = (6, line(f"{self.model} {self._effort}".strip(), palette.muted))
+        parts = [(7, line(self.agent, palette.muted)), model]
         if self.contained is not None:
             parts[:0] = [sandbox, (level_rank, line(f"ask: {self._level}", palette.muted))]
         return [part for part in parts if part[1]]
@@ -101,4 +107,16 @@ class StatusLine(Widget):
         windows = window_texts(self.meter, palette)
         # The fullest window is what will stop the work, so it comes before the other figures.
         rest = [*windows[:1], *rest, *windows[1:]]
-        return [(0, cost_text(self.meter, palette)), *zip((2, 4, 7, 8, 9, 10), rest, strict=False)]
+        return [*self._gauge(palette), (0, cost_text(self.meter, palette)), *zip(FIGURE_RANKS, rest, strict=False)]
+
+    def _gauge(self, palette: Palette) -> list[Part]:
+        """How full the context is. It comes before the other figures once it is nearly full."""
+        used, window = self._context.used, self._context.window
+        if not used:
+            return []
+        if not window:
+            return [(GAUGE_RANK, Text(f"context {used:,}", palette.muted))]
+        words = f"context {used / window:.0%}"
+        if used / window >= NEARLY_FULL:
+            return [(0, Text(words, palette.warning))]
+        return [(GAUGE_RANK, Text(words, palette.muted))]

@@ -11,7 +11,7 @@ from textual.content import Content
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal import events
-from sentinel_tui.session.session import MAX_PROMPT, Session
+from sentinel_tui.session.session import Session
 from sentinel_tui.ui.authority.lineage import Lineage
 from sentinel_tui.ui.cards.answering import CardKeys
 from sentinel_tui.ui.cards.revoking import Revoker
@@ -21,11 +21,12 @@ from sentinel_tui.ui.review.host import ReviewHost
 from sentinel_tui.ui.session.hints import Hints, InputState
 from sentinel_tui.ui.session.layout import INVITATION, SIDE_BAR_COLUMNS, conversation_columns, has_room_for_side_bar
 from sentinel_tui.ui.session.prompting import PromptHelper
+from sentinel_tui.ui.session.sending import Outbox
 from sentinel_tui.ui.session.servers import ServerLine
 from sentinel_tui.ui.session.side_bar import SideBar
 from sentinel_tui.ui.session.status import StatusLine
 from sentinel_tui.ui.session.todos import TodoPanel
-from sentinel_tui.ui.text import count, line
+from sentinel_tui.ui.text import line
 from sentinel_tui.ui.transcript.view import Transcript
 
 ROWS_BESIDE_A_CARD = 8
@@ -62,10 +63,12 @@ class SessionView(Vertical):
         self.prompting = PromptHelper(
             session, self.composer, self.answering, warn=partial(self.tell, "warning"), show_help=show_help
         )
+        self.outbox = Outbox(
+            session, self.composer, warn=partial(self.tell, "warning"), inform=partial(self.tell, "info")
+        )
         self.review_host = ReviewHost(self._send_comments, self.transcript.show_call, lambda: session.activity)
         self._past = past
         self._first_prompt = prompt
-        self._queued: list[MessageDraft] = []
         self._side_bar_wanted: bool | None = None
 
     @property
@@ -89,6 +92,8 @@ class SessionView(Vertical):
     def on_mount(self) -> None:
         for event in self._past:
             self._record(event)
+            if isinstance(event, events.ContextMeasured):
+                self.status.hear(event)
         self._past = ()
         self.transcript.entries.abandon_open_calls()
         self.transcript.entries.end_background()
@@ -113,7 +118,8 @@ class SessionView(Vertical):
         prompt = self._first_prompt
         if prompt:
             self._first_prompt = None
-            self._send(MessageDraft(prompt, prompt))
+            self.outbox.send(MessageDraft(prompt, prompt))
+            self._show_sent()
 
     def tell(self, level: Literal["info", "warning", "error"], text: str) -> None:
         """A note from the app itself, which is not journalled."""
@@ -146,38 +152,37 @@ class SessionView(Vertical):
                 self.answering.add(event.card)
             case events.Answered():
                 self.answering.remove(event.card)
-            case events.Prompted():
-                del self._queued[:1]
+            case events.Prompted() | events.Interjected() | events.PlanModeSet() | events.Became():
                 self._show_keys()
-            case events.PlanModeSet():
-                self._show_keys()
-            case events.Became():
-                if not self.is_busy:
-                    self._queued.clear()
-                self._show_keys()
+            case events.Started() | events.TurnEnded():
+                self.run_worker(self.prompting.list_agent_commands(), group="commands", exclusive=True)
 
     async def on_composer_submitted(self, event: Composer.Submitted) -> None:
+        await self._submit(event.draft, steers=True)
+
+    async def queue_message(self) -> None:
+        """Sends what is in the composer once the turn that runs has ended."""
+        if self.composer.text.strip() and not self.answering.writing_for:
+            await self._submit(self.composer.take(), steers=False)
+
+    async def _submit(self, draft: MessageDraft, *, steers: bool) -> None:
         self._send_first_prompt()
-        if not await self.prompting.handles(event.draft):
-            self._send(event.draft)
+        if not await self.prompting.handles(draft):
+            # An agent runs a slash command only at the start of a turn.
+            await self.outbox.send_with_images(draft, steers=steers and not self.prompting.is_agent_command(draft))
+            self._show_sent()
+        elif draft.is_shell_command:
+            self._show_sent()
         self.answering.offer()
 
-    def _send(self, draft: MessageDraft) -> None:
-        text = draft.text.strip()
-        if len(text) > MAX_PROMPT:
-            self.composer.add(draft)  # The session refuses it, and says why.
-        else:
-            self._queued.append(draft)
-        self.session.send(text, draft.typed)
-        self.transcript.follow()
-        self._show_keys()
-
     async def _send_comments(self, text: str, typed: str) -> str:
-        self._queued.append(MessageDraft.pasted(text))
-        self.session.send(text, typed)
+        self.outbox.send(MessageDraft.pasted(text), typed=typed)
+        self._show_sent()
+        return ""
+
+    def _show_sent(self) -> None:
         self.transcript.follow()
         self._show_keys()
-        return ""
 
     def unsent(self) -> list[MessageDraft]:
         """What the person wrote and has not sent, also where a card's text has taken the composer over."""
@@ -185,9 +190,7 @@ class SessionView(Vertical):
 
     def interrupt(self) -> None:
         """Messages that the agent never got go back to the composer."""
-        for draft in self._queued:
-            self.composer.add(draft)
-        self._queued.clear()
+        self.outbox.give_back()
         self.session.interrupt()
         self._show_keys()
 
@@ -251,13 +254,11 @@ class SessionView(Vertical):
         if answering.writing_for:
             title, composer.placeholder = line(answering.writing_for.label).plain, "Your words go to the agent"
         else:
-            title = ""
-            if self._queued:
-                title = f"{count(len(self._queued), 'message')} queued"
+            title = self.outbox.summary()
             if on_card:
                 composer.placeholder = "Tab to type a message"
             elif self.is_busy:
-                composer.placeholder = "Queue a message"
+                composer.placeholder = "Tell the agent something, for its next step"
             elif self.session.planning.is_on:
                 composer.placeholder = "Say what to plan. Nothing changes until you approve"
             else:
@@ -273,7 +274,10 @@ class SessionView(Vertical):
             return
         self.prompting.follow()
         note = None
-        if self.composer.has_pasted:
+        is_shell_command = self.composer.text.startswith("!") and self.composer.draft.is_shell_command
+        if is_shell_command and not self.answering.writing_for:
+            note = "runs as you, outside the sandbox"
+        elif self.composer.has_pasted:
             note = "pasted text grants nothing"
         if note != self.composer.border_subtitle:
             self.composer.border_subtitle = note
@@ -283,5 +287,6 @@ class SessionView(Vertical):
             is_menu_open=self.prompting.menu.display,
             has_text=bool(self.composer.text),
             is_busy=self.is_busy,
+            is_shell_command=is_shell_command,
         )
         self.hints.show(state, self.size.width)

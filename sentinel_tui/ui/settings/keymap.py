@@ -2,9 +2,11 @@
 
 import re
 import sys
+import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from importlib import import_module
+from pathlib import Path
 from pkgutil import walk_packages
 
 from msgspec import Struct
@@ -16,6 +18,7 @@ from textual.screen import Screen
 from textual.widgets import TextArea
 
 from sentinel_tui import ui
+from sentinel_tui.ui.keys import NO_KEY
 from sentinel_tui.ui.widgets.field import Field
 from sentinel_tui.workspace.config import config_fault
 from sentinel_tui.workspace.workspace import Workspace
@@ -27,8 +30,9 @@ SPELLINGS = {"esc": "escape", "return": "enter", "pgup": "pageup", "pgdn": "page
 SAME_BYTE = {"ctrl+i": "tab", "ctrl+m": "enter", "ctrl+h": "backspace"}
 MESSAGE_KEYS = ("enter", "tab", "shift+tab", "ctrl+j", "shift+enter", "alt+enter", "up", "down", "backspace")
 """The message box and the cards take these without a binding."""
-WITHOUT_F2 = {"review": "ctrl+d", "loop_review": "d", "watch_review": "d"}
-"""Settings written before the review had F2 may give that key to another action. The review then makes way."""
+FIRST_ACTIONS = frozenset(tomllib.loads(Path(__file__).with_name("first_actions.toml").read_text())["actions"])
+SPARE_KEYS = {"review": "ctrl+d"}
+"""For an action that has made way and has no key left."""
 
 
 class Bound(Struct, frozen=True):
@@ -74,7 +78,7 @@ def checked_keymap(workspace: Workspace, table: Mapping[str, str | list[str]]) -
     bound = bindings()
     actions = sorted({each.binding.id for each in bound if each.binding.id})
     keymap: dict[str, list[str]] = {}
-    table = {**_making_way(bound, table), **table}
+    holding = [each for each in bound if not each.binding.id or each.binding.id in (*FIRST_ACTIONS, *table)]
     for action, given in table.items():
         try:
             if action not in actions:
@@ -92,23 +96,30 @@ def checked_keymap(workspace: Workspace, table: Mapping[str, str | list[str]]) -
                 written = given
             keymap[action] = list(dict.fromkeys(map(_key, written)))
             for key in keymap[action]:
-                _check_free(key, action, bound, keymap, table)
+                _check_free(key, action, holding, keymap, table)
         except ValueError as error:
             raise config_fault(workspace, ["keys", action], str(error)) from error
-    return {action: ",".join(keys) for action, keys in keymap.items()}
+    return {action: ",".join(keys) for action, keys in (_making_way(bound, keymap) | keymap).items()}
 
 
-def _making_way(bound: list[Bound], table: Mapping[str, str | list[str]]) -> dict[str, str]:
-    takers = {action for action, given in table.items() if _has_f2(given)}
-    places = {each.place for each in bound if each.binding.id in takers}
-    displaced = {each.binding.id for each in bound if each.place in places or EVERYWHERE in places}
-    return {action: key for action, key in WITHOUT_F2.items() if action in displaced}
+def _making_way(bound: list[Bound], keymap: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """The keys that are left to each newer action whose default key the user has given to another."""
+    left: dict[str, list[str]] = {}
+    for action in {each.binding.id for each in bound if each.binding.id} - FIRST_ACTIONS - keymap.keys():
+        own = [each for each in bound if each.binding.id == action]
+        rivals = {each.binding.id or "" for each in bound if _meets(own, each)}
+        taken = {key for rival in rivals for key in keymap.get(rival, ())}
+        defaults = [each.binding.key for each in own]
+        if taken.intersection(defaults):
+            spare = [SPARE_KEYS[action]] if action in SPARE_KEYS else []
+            free = [key for key in defaults if key not in taken] or [key for key in spare if key not in taken]
+            left[action] = free or [NO_KEY]
+    return left
 
 
-def _has_f2(given: str | list[str]) -> bool:
-    if isinstance(given, str):
-        given = [given]
-    return any(key.strip().lower() == "f2" for key in given)
+def _meets(own: list[Bound], other: Bound) -> bool:
+    places = {each.place for each in own}
+    return EVERYWHERE in (*places, other.place) or other.place in places
 
 
 def _key(text: str) -> str:
@@ -134,11 +145,10 @@ def _check_free(
         bound = [each for each in bound if each.binding.id in moved]
     elif any(_is_for_typing(key, each) for each in own):
         raise ValueError(f"{key!r} is needed for typing there. Choose another, such as a function key")
-    locations = {each.place for each in own}
     for other in bound:
         name = other.binding.id
-        meets = EVERYWHERE in (*locations, other.place) or other.place in locations
-        if meets and name != action and key in (keymap.get(name or "", ()) if name in moved else [other.binding.key]):
+        keys = keymap.get(name or "", ()) if name in moved else [other.binding.key]
+        if _meets(own, other) and name != action and key in keys:
             raise ValueError(f"{key!r} is also the key of {name or other.binding.action}")
 
 

@@ -10,6 +10,7 @@ from textual.color import Color, rgb_to_lab
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
 from sentinel_tui.ui.app import SentinelApp
+from sentinel_tui.ui.keys import key_for
 from sentinel_tui.ui.palette import palette_of, palettes
 from sentinel_tui.ui.settings.keymap import bindings, checked_keymap
 from sentinel_tui.workspace.config import RepositoryConfig, UserConfig, load_config, with_default_agent
@@ -113,6 +114,14 @@ def test_keys_can_be_swapped_and_used_again_on_another_screen(workspace):
         **table,
         "loop_pause": "exclamation_mark,f2",
     }
+
+
+async def test_a_newer_actions_default_key_makes_way_for_the_users(workspace):
+    save(workspace, "config.toml", '[keys]\nledger = "ctrl+s"\nauthority = "f2"\n')
+    async with running(workspace, Replies()) as screen:
+        assert [key_for(screen.view, action) for action in ("app.overview", "review")] == ["", "Ctrl+D"]
+        await screen.press("ctrl+s")
+        await screen.until(lambda: type(screen.app.screen).__name__ == "LedgerScreen")
 
 
 @pytest.mark.parametrize(
