@@ -147,7 +147,8 @@ class Journal:
     def mentions(self, session: str, word: str) -> bool:
         """Whether a prompt, a reply or a call holds `word`. ASCII letters match in either case."""
         query = (
-            "SELECT 1 FROM events WHERE session = ? AND type IN ('Prompted', 'Said', 'Called') AND instr(lower("
+            "SELECT 1 FROM events WHERE session = ? AND type IN ('Prompted', 'Interjected', 'Said', 'Called')"
+            " AND instr(lower("
             "coalesce(json_extract(CAST(body AS TEXT), '$.text'), json_extract(CAST(body AS TEXT), '$.summary'))"
             "), lower(?)) LIMIT 1"
         )

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from sentinel_tui.ui.session.base_tab import BaseTab
 
 
-class SentinelApp(App[None]):
+class SentinelApp(App[None], inherit_bindings=False):
     """Holds the tabs, and replays the keys that were typed before the first screen was ready."""
 
     TITLE = "Sentinel"

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from base64 import b64decode
 
 GIT_ENVIRONMENT = {
     "PATH": os.environ["PATH"],
@@ -43,3 +44,7 @@ def make_repo(path, files=PROJECT):
     git(path, "add", "-A")
     git(path, "commit", "-q", "--allow-empty", "-m", "Start")
     return path.resolve()
+
+
+PNG = b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==")
+"""One pixel."""

@@ -56,7 +56,7 @@ class SessionScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "interrupt", "interrupt; twice when idle, open the timeline", id="interrupt"),
         Binding("shift+tab", "plan", id="plan"),
-        Binding("ctrl+q", "queue", "queue your message for after this turn", id="queue"),
+        Binding("ctrl+q,f3", "queue", "queue your message for after this turn", id="queue"),
         Binding("ctrl+z", "timeline", priority=True, id="timeline"),
         Binding("f2", "review", priority=True, id="review"),
         Binding("ctrl+l", "ledger", priority=True, id="ledger"),

@@ -168,7 +168,7 @@ class Renderer:
             return "○ ", palette.muted, "cut short" if decision else "not run"
         if use.asking:
             return "◆ ", palette.warning, "waiting for you"
-        if decision:
+        if decision or use.is_persons:
             return "● ", palette.primary, "running"
         return "○ ", palette.muted, "checking"
 
@@ -196,6 +196,8 @@ class Renderer:
             text = prose("\n".join(lines), muted)
         else:
             most = FOLDED_FAILURE_LINES if use.ok is False else FOLDED_LINES
+            if use.is_persons:
+                most = PERSONS_OUTPUT_LINES
             folds = len(lines) > most + 1
             tail = lines
             if folds:

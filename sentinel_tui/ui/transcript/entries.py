@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sentinel_tui.journal import events
+from sentinel_tui.policy.calls import PERSON
 from sentinel_tui.policy.capabilities import Capability
 from sentinel_tui.ui.transcript.wording import checkpoint_title
 
@@ -47,6 +48,8 @@ class ToolUse:
     """The session has a sandbox, and this command was let out of it."""
     is_in_background: bool = False
     """The call has ended, and something that it started still runs."""
+    is_persons: bool = False
+    """The person ran it, with `!`."""
 
     @property
     def is_routine(self) -> bool:
@@ -211,7 +214,7 @@ class Entries:
         if isinstance(event, events.Decided):
             use = self._use(event.call)
         if use is None:
-            use = ToolUse(event.tool, event.summary)
+            use = ToolUse(event.tool, event.summary, is_persons=event.principal == PERSON)
             self._positions[event.call] = len(self.all)
             self._calls[event.call] = self._append(use, event.principal), use
         if isinstance(event, events.Decided):

@@ -32,15 +32,17 @@ async def test_an_unknown_price_is_never_shown_as_nothing(workspace):
         await screen.see("no price")
 
 
-async def test_escape_interrupts_and_gives_queued_messages_back(workspace):
+async def test_escape_interrupts_and_gives_unsent_messages_back(workspace):
     script = Replies(Reply("word " * 6000, seconds=600))
     async with running(workspace, script, prompt="go") as screen:
         await screen.see("word word")
-        await screen.send("later")
+        await screen.press(*"later", "ctrl+q")
         await screen.see("1 message queued")
+        await screen.send("now")
+        await screen.see("1 message for the agent's next step · 1 message queued")
         await screen.press("escape")
         await screen.see("Interrupted.")
-        assert (screen.view.composer.text, script.heard) == ("later", ["go"])
+        assert (screen.view.composer.text, script.heard) == ("now\nlater", ["go"])
 
 
 async def test_ctrl_c_clears_the_message_and_then_quits(workspace):
