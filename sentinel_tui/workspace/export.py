@@ -10,6 +10,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.journal import events
 from sentinel_tui.journal.redaction import Redactor
 from sentinel_tui.journal.store import Journal, SessionRecord
+from sentinel_tui.policy.calls import PERSON
 from sentinel_tui.printable import printable
 from sentinel_tui.workspace.workspace import Workspace
 
@@ -63,6 +64,10 @@ def _block(event: events.Stored) -> str:
     match event:
         case events.Prompted():
             return f"## Turn {event.turn}\n\n{_fenced(event.text)}"
+        case events.Interjected():
+            return f"You, during the turn:\n\n{_fenced(event.text)}"
+        case events.Called() if event.principal == PERSON:
+            return f"You ran:\n\n{_fenced(event.summary)}"
         case events.Said(thinking=False):
             return f"Agent:\n\n{_fenced(event.text, 'markdown')}"
         case events.PlanProposed():

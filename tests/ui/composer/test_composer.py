@@ -29,7 +29,7 @@ async def test_a_paste_stays_one_when_an_interrupt_hands_it_back(workspace):
         await screen.see("word word")
         await paste(screen, "pasted")
         await screen.press(*" ok", "enter")
-        await screen.see("1 message queued")
+        await screen.see("1 message for the agent")
         await screen.press("escape")
         await screen.see("Interrupted.")
         await screen.press("enter")
