@@ -34,7 +34,7 @@ class StatusLine(Widget):
         self.agent, self.model, self.meter, self.scripted = agent, model, meter, scripted
         self.is_planning = False
         self._level = self._effort = ""
-        self._context = events.ContextMeasured(0)
+        self._measured = events.ContextMeasured(0)
         self._files_read: int | None = None
 
     def hear(self, event: events.Event) -> None:
@@ -44,7 +44,7 @@ class StatusLine(Widget):
                 self.contained = not event.no_sandbox
                 self._level, self._effort = event.ask, event.effort
             case events.ContextMeasured():
-                self._context = event
+                self._measured = event
             case events.Metered():
                 self.meter = event
             case events.PlanModeSet():
@@ -111,7 +111,7 @@ class StatusLine(Widget):
 
     def _gauge(self, palette: Palette) -> list[Part]:
         """How full the context is. It comes before the other figures once it is nearly full."""
-        used, window = self._context.used, self._context.window
+        used, window = self._measured.used, self._measured.window
         if not used:
             return []
         if not window:
