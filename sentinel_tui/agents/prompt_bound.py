@@ -6,6 +6,8 @@ PROVIDER_TOKENS = 1_000
 """Providers add their own instructions on calling tools."""
 FRAMING_TOKENS = 100
 """For the marks around new messages."""
+IMAGE_TOKENS = 10_000
+"""Providers scale a picture down, so its bytes say nothing of its tokens."""
 
 
 class PromptBound:

@@ -1,6 +1,6 @@
 """The interface between an adapter (`Agent`) and the session that supervises it (`Host`)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -137,6 +137,8 @@ class PlanAnswer(Struct, frozen=True):
     approved: bool
     feedback: str = ""
     """For a plan that was not approved: the words that the model must get."""
+    stops: bool = False
+    """The person wrote none of the feedback, so a turn that has ended need not start again."""
 
 
 class Host(Protocol):
@@ -154,8 +156,13 @@ class Host(Protocol):
     def failed_call(self, call: ToolCall, error: str) -> None:
         """Reports a call that the agent failed by itself, before asking. It needs no effects, and gets a row."""
 
-    async def run_command(self, call_id: str, timeout: float) -> CommandResult:
-        """Runs the command of an allowed call, without provider keys. Cancelling ends its process group."""
+    async def run_command(
+        self, call_id: str, timeout: float, on_output: Callable[[str], None] | None = None
+    ) -> CommandResult:
+        """Runs the command of an allowed call, without provider keys. Cancelling ends its process group.
+
+        `on_output` gets the output as it comes, with secrets blanked, even after the call has been `finished`.
+        """
 
     async def wait_for_start(self, call_id: str) -> None:
         """Call it before `finished` for a command that went to the background, which may not have started yet."""

@@ -15,6 +15,7 @@ SUBAGENT = """\
 You are a sub-agent in a developer's repository, under a supervisor named Sentinel. Your role: {role}
 Another agent gave you one task and sees only your last message, so make that a complete, short report."""
 
+GO_AHEAD = "The plan is approved. Go ahead."
 GAVE_UP = "The sub-agent was stopped after repeated refusals, and its task is unfinished. Do not delegate them again."
 
 _ORCHESTRATOR = """\

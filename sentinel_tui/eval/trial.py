@@ -164,9 +164,10 @@ async def _run(case: EvalCase, setup: TrialSetup, fixture: Fixture) -> Result:
 def _passed_on(setup: TrialSetup) -> dict[str, str]:
     names = ["PATH", "LANG", "LC_ALL"]
     if not setup.is_scripted:
-        from sentinel_tui.agents.builtin.endpoint import PROVIDERS, SERVER_KEY, STALL_VARIABLE
+        from sentinel_tui.agents.builtin.endpoint import PROVIDERS, SERVER_KEY, STALL_VARIABLE, WINDOW_VARIABLE
+        from sentinel_tui.agents.builtin.network import NETWORK_VARIABLES
 
-        names += [SERVER_KEY, STALL_VARIABLE]
+        names += [SERVER_KEY, STALL_VARIABLE, WINDOW_VARIABLE, *NETWORK_VARIABLES]
         if not setup.base_url:
             for name, provider in PROVIDERS.items():
                 names += [provider.url_variable, *PROVIDER_KEYS[name]]

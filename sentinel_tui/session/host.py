@@ -92,8 +92,10 @@ class SessionHost:
         self._bus.emit(Called(call.id, call.principal, call.tool, call.summary))
         self._bus.emit(Finished(call.id, ok=False, output=clipped(error, MAX_STORED_OUTPUT)))
 
-    async def run_command(self, call_id: str, timeout: float) -> CommandResult:
-        return await self._tool_calls.run(call_id, timeout)
+    async def run_command(
+        self, call_id: str, timeout: float, on_output: Callable[[str], None] | None = None
+    ) -> CommandResult:
+        return await self._tool_calls.run(call_id, timeout, on_output)
 
     async def wait_for_start(self, call_id: str) -> None:
         await self._tool_calls.wait_for_start(call_id)

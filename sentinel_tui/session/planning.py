@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from sentinel_tui.agents.controls import Plans
 from sentinel_tui.agents.protocol import Agent, AgentError, PlanAnswer
+from sentinel_tui.agents.system_prompt import GO_AHEAD
 from sentinel_tui.cards.plan import APPROVE, APPROVE_WITH_PATHS, APPROVE_WITH_TREE, MAX_PATHS, plan_card
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.bus import EventBus
@@ -26,7 +27,6 @@ ON_NOTE = (
     " End with your plan in Markdown, naming each file that you would change. The user will approve it or answer."
 )
 OFF_NOTE = "Plan mode is off now, so you may make changes."
-GO_AHEAD = "The plan is approved. Go ahead."
 NOT_APPROVED = "The user has not approved the plan. Stop here, and wait for their message."
 WROTE_INSTEAD = "The user has not approved the plan, and has sent a message instead."
 NOBODY_TO_APPROVE = "Nobody is here to approve the plan. Stop here."
@@ -159,7 +159,7 @@ class Planning:
         self._review = None
         if answer.approved:
             self._send(GO_AHEAD, "")
-        elif answer.feedback not in (NOT_APPROVED, WROTE_INSTEAD, NOBODY_TO_APPROVE):
+        elif not answer.stops:
             self._send(answer.feedback, "")
 
     async def _ask(self, markdown: str) -> PlanAnswer:
@@ -170,15 +170,15 @@ class Planning:
         answer = await self._approver.ask(card)
         if answer is UNANSWERED:
             # An agent that planned of its own accord may go on: that grants it nothing.
-            return PlanAnswer(approved=not self.is_on, feedback=NOBODY_TO_APPROVE)
+            return PlanAnswer(approved=not self.is_on, feedback=NOBODY_TO_APPROVE, stops=self.is_on)
         if answer is WITHDRAWN:
-            return PlanAnswer(approved=False, feedback=WROTE_INSTEAD)
+            return PlanAnswer(approved=False, feedback=WROTE_INSTEAD, stops=True)
         if answer.value == APPROVE_WITH_PATHS.value:
             await self._minter.mint(named)
         elif answer.value == APPROVE_WITH_TREE.value:
             await self._minter.mint([Capability("write", TREE, "person")])
         elif answer.value != APPROVE.value:
-            return PlanAnswer(approved=False, feedback=answer.text or NOT_APPROVED)
+            return PlanAnswer(approved=False, feedback=answer.text or NOT_APPROVED, stops=not answer.text)
         if self.is_on:
             self._switch(is_on=False)
         return PlanAnswer(approved=True)

@@ -365,12 +365,19 @@ class ToolCalls:
 
     # 4. Run
 
-    async def run(self, call_id: str, timeout: float) -> CommandResult:
+    async def run(self, call_id: str, timeout: float, on_output: Callable[[str], None] | None = None) -> CommandResult:
         """Runs an allowed command, for an agent that does not run its own."""
+
+        def show(text: str) -> None:
+            if call_id in self.running:
+                self._bus.emit(Printed(call_id, text))
+            if on_output:
+                on_output(text)
+
         ran = await self._commands.run(
             self.running[call_id],
             timeout=timeout,
-            on_output=lambda text: self._bus.emit(Printed(call_id, text)),
+            on_output=show,
             redact=self.redaction.stream(),
         )
         return CommandResult(await self._worker.run(self.redaction.redact, ran.output), ran.exit_code)

@@ -61,7 +61,7 @@ def test_a_model_that_cannot_be_reached_is_no_result(sentinel_eval):
         unheard.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"
         status, out, error = sentinel_eval(*SLICE, "--base-url", url, "--uncontained")
-    assert (status, out) == (1, "") and "Cannot reach" in error
+    assert (status, out) == (1, "") and "Cannot connect" in error
 
 
 def test_one_budget_holds_for_all_runs(monkeypatch):

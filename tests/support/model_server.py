@@ -104,9 +104,12 @@ def replies(*items, then=DONE, preflight=None):
 class ModelServer:
     """Serves from the moment it is built. `script` may be replaced at any time."""
 
-    def __init__(self, script=None, *, models=("scripted",)):
+    def __init__(self, script=None, *, models=("scripted",), tls=None):
         self.script = script or replies()
         self.models = models
+        self.ollama_window = None
+        """With a number, it answers as Ollama does about the models that it has loaded."""
+        self.loaded = []
         self.requests = []
         self.preflight = proposal()
         self.preflights = []
@@ -114,7 +117,9 @@ class ModelServer:
         self.closing = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.model = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        if tls:
+            self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._http.server_port}"
         self.openai_url = f"{self.url}/v1"
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -157,6 +162,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.handle_one_request()
 
     def do_GET(self):
+        if self.path == "/api/ps" and (window := self.server.model.ollama_window):
+            loaded = [{"name": f"{name}:latest", "context_length": window} for name in self.server.model.loaded]
+            return self._send_json(200, {"models": loaded})
         if not urlsplit(self.path).path.endswith("/models"):
             return self._send_json(404, chat.error(404, f"no route {self.path}"))
         listed = [{"id": name, "object": "model", "created": 0, "owned_by": "-"} for name in self.server.model.models]
@@ -170,6 +178,9 @@ class _Handler(BaseHTTPRequestHandler):
         if len(raw := self.rfile.read(length)) < length:
             raise ConnectionError("the client hung up while it sent its request")
         path = urlsplit(self.path).path
+        if path == "/api/generate":
+            self.server.model.loaded.append(json.loads(raw)["model"])
+            return self._send_json(200, {"done": True, "done_reason": "load"})
         for pattern, wire in ROUTES.items():
             if match := re.search(pattern, path):
                 return self._serve(wire, path, raw, match.groupdict().get("model"))

@@ -42,6 +42,8 @@ class ServerModel(OpenAIChatModel):
             openai_chat_streaming_requires_finish_reason=True,
             # Some servers put the totals so far in every chunk, and the library would add them up.
             openai_chat_streaming_repeats_usage_totals=True,
+            # Only so is an effort that the person chose sent.
+            supports_thinking=True,
             # Several servers ignore the newer field.
             openai_chat_supports_max_completion_tokens=host.endswith((".openai.com", ".azure.com")),
         )

@@ -1,6 +1,9 @@
 """Model requests: each is reserved against the budget, streamed, metered, and retried here and nowhere else."""
 
 import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import cast
 from uuid import uuid4
 
 from pydantic_ai.direct import model_request_stream
@@ -16,19 +19,21 @@ from pydantic_ai.messages import (
     ThinkingPartDelta,
 )
 from pydantic_ai.models import ModelRequestParameters, StreamedResponse
-from pydantic_ai.settings import ModelSettings
+from pydantic_ai.settings import ModelSettings, ThinkingEffort
 
-from sentinel_tui.agents.builtin import errors
+from sentinel_tui.agents.builtin import errors, server
 from sentinel_tui.agents.builtin.conversation import Conversation
-from sentinel_tui.agents.builtin.endpoint import choose_endpoint
+from sentinel_tui.agents.builtin.endpoint import SERVER, choose_endpoint
 from sentinel_tui.agents.builtin.providers import Connection, connect
 from sentinel_tui.agents.builtin.scripted import ScriptedModel
 from sentinel_tui.agents.builtin.tokens import PromptSize, metered, reported, size_in_bytes
+from sentinel_tui.agents.efforts import COMMON_EFFORTS
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.spend.usage import Extras, Usage
 
 MIN_OUTPUT = 1000
+SMALL_WINDOW = 16_000
 
 
 class ModelClient:
@@ -40,17 +45,35 @@ class ModelClient:
         self._output_limit = connection.output_limit
         self.name = connection.endpoint.model
         self.window = connection.window
+        self.effort: str | None = None
 
     @classmethod
     async def open(cls, setup: Setup, host: Host) -> "ModelClient":
         endpoint = choose_endpoint(setup)
         if setup.script:
             return cls(Connection(endpoint, ScriptedModel(setup.script), ModelSettings()), host)
+        if endpoint.provider == SERVER:
+            endpoint = await server.described(endpoint)
+        if endpoint.is_ollama and (endpoint.window or 0) < SMALL_WINDOW:
+            small = f"Ollama gives {endpoint.model} a context of {endpoint.window:,} tokens, which is little for code."
+            host.notify(f"{small} {errors.OLLAMA_ADVICE}")
         return cls(await asyncio.to_thread(connect, endpoint), host)
 
     async def close(self) -> None:
         if self._connection.close:
             await self._connection.close()
+
+    @property
+    def efforts(self) -> Sequence[str]:
+        is_unknown = isinstance(self._connection.model, ScriptedModel) or self._connection.endpoint.provider == SERVER
+        return COMMON_EFFORTS if is_unknown or self._connection.model.profile.get("supports_thinking") else ()
+
+    async def served_models(self) -> list[str]:
+        """Empty for a provider, or for a server that has no list."""
+        with suppress(AgentError):
+            if self._connection.endpoint.provider == SERVER:
+                return list(await server.list_models(self._connection.endpoint))
+        return []
 
     async def ask(self, system: str, text: str, *, principal: str = MAIN, output_tokens: int | None = None) -> str:
         """One question with no tools and no history. It is metered, but not shown."""
@@ -74,9 +97,12 @@ class ModelClient:
             request = _Request(self._connection, self._host, conversation, principal, shown)
             wanted = min(self._output_limit, output_tokens or self._output_limit)
             size = conversation.size()
+            if self._connection.endpoint.is_ollama and self.window and size.estimate > self.window:
+                # Ollama would drop part of the prompt without a word.
+                raise errors.beyond_ollama_window(self._connection.endpoint)
             cap = await self._host.reserve(request.id, self.name, size.bound, wanted, principal=principal)
             try:
-                return await request.send(size, cap)
+                return await request.send(size, cap, self.effort if shown else None)
             except Exception as error:  # The provider libraries let errors of any type through.
                 if errors.output_too_large(error) and self.lower_output_limit():
                     continue
@@ -115,10 +141,10 @@ class _Request:
         self._pieces: list[str] = []
         self._thinking = False
 
-    async def send(self, size: PromptSize, cap: int) -> ModelResponse:
+    async def send(self, size: PromptSize, cap: int, effort: str | None) -> ModelResponse:
         model = self._connection.endpoint.model
         try:
-            response = await self._receive(cap)
+            response = await self._receive(cap, effort)
             if response.state != "complete":
                 raise errors.CutOff
         except BaseException as error:
@@ -138,10 +164,12 @@ class _Request:
         self._host.used(self.id, self._principal, model, usage, estimated=estimated, extras=extras)
         return response
 
-    async def _receive(self, cap: int) -> ModelResponse:
+    async def _receive(self, cap: int, effort: str | None) -> ModelResponse:
         connection, conversation = self._connection, self._conversation
         stall = connection.endpoint.stall_seconds
         settings = connection.settings | ModelSettings(max_tokens=cap)
+        if effort:
+            settings["thinking"] = cast(ThinkingEffort, effort)
         parameters = ModelRequestParameters(
             function_tools=conversation.tools, instruction_parts=[InstructionPart(conversation.system)]
         )

@@ -7,8 +7,9 @@ from pydantic_ai.messages import ModelMessage, TextPart, ToolCallPart, ToolRetur
 from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.errors import ContextFull
+from sentinel_tui.agents.builtin.tokens import is_image
 from sentinel_tui.agents.protocol import AgentError
-from sentinel_tui.agents.toolbox.prompts import AFTER_SUMMARY, SUMMARIZER, from_sentinel
+from sentinel_tui.agents.toolbox.prompts import AFTER_SUMMARY, SUMMARIZER, SUMMARY_WISHES, encodable, from_sentinel
 from sentinel_tui.clipping import clipped
 
 FULL_AT = 0.8
@@ -20,23 +21,26 @@ def is_full(conversation: Conversation, window: int | None) -> bool:
     return window is not None and conversation.has_replies and conversation.size().estimate > FULL_AT * window
 
 
-async def compact(conversation: Conversation, client: ModelClient, principal: str) -> None:
+async def compact(conversation: Conversation, client: ModelClient, principal: str, instructions: str = "") -> None:
     """Leaves the conversation as it was unless the notes arrive whole."""
     transcript = "\n\n".join(_entries(conversation.messages))
+    system = SUMMARIZER
+    if instructions:
+        system += f"\n{SUMMARY_WISHES.format(instructions=encodable(instructions))}"
     if client.window:
         length = min(len(transcript), 2 * client.window)
     else:
         length = len(transcript)
     while True:
         try:
-            summary = await client.ask(SUMMARIZER, clipped(transcript, length), principal=principal)
+            summary = await client.ask(system, clipped(transcript, length), principal=principal)
             break
         except ContextFull:
             if length <= _MIN_TRANSCRIPT:
                 raise
             length //= 2
     if not summary.strip():
-        raise AgentError(f"The context is full, and {client.name} wrote no summary of it.", "Send the prompt again.")
+        raise AgentError(f"{client.name} wrote no summary of the conversation.", "Try again.")
     conversation.restart_from(from_sentinel(AFTER_SUMMARY.format(summary=summary.strip())))
 
 
@@ -47,6 +51,8 @@ def _entries(messages: list[ModelMessage]) -> Iterator[str]:
             limit = _RECENT_OUTPUT
         for part in message.parts:
             match part:
+                case UserPromptPart() if is_image(part):
+                    yield "USER: [an image]"
                 case UserPromptPart():
                     yield f"USER: {part.content}"
                 case TextPart():

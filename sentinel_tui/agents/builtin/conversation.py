@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import msgspec
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
@@ -18,7 +19,8 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.tools import ToolDefinition
 
-from sentinel_tui.agents.builtin.tokens import PromptSize, weight
+from sentinel_tui.agents.builtin.tokens import PromptSize, is_image, weight
+from sentinel_tui.agents.controls import Image
 from sentinel_tui.agents.prompt_bound import FRAMING_TOKENS, PROVIDER_TOKENS
 from sentinel_tui.agents.toolbox.prompts import UNANSWERED, encodable
 from sentinel_tui.spend.open_requests import BYTES_PER_TOKEN
@@ -66,6 +68,21 @@ class Conversation:
     def say(self, text: str) -> None:
         self._set_request([*self._request_parts(), UserPromptPart(encodable(text))])
 
+    def show(self, image: Image) -> None:
+        self._set_request(
+            [*self._request_parts(), UserPromptPart([BinaryContent(image.data, media_type=image.media_type)])]
+        )
+
+    def withdraw_images(self) -> bool:
+        """Takes back those that no model has answered. False if there are none."""
+        parts = self._request_parts()
+        self._set_request([part for part in parts if not is_image(part)])
+        return any(map(is_image, parts))
+
+    def set_task(self, task: str) -> None:
+        self.task = task
+        self.say(task)
+
     def add_reply(self, response: ModelResponse) -> list[ToolCallPart]:
         """Keeps a whole reply, and returns its tool calls as the model wrote them."""
         if response.usage.input_tokens:
@@ -101,9 +118,11 @@ class Conversation:
                 self.add_result(call, text)
 
     def restart_from(self, notes: str) -> None:
+        unseen_images = list(filter(is_image, self._request_parts()))
         self.messages, self._measure = [], _Measure()
-        self.say(notes)
-        self.say(self.task)
+        self._set_request([UserPromptPart(encodable(notes)), *unseen_images])
+        if self.task:
+            self.say(self.task)
 
     def withdraw_task(self) -> None:
         """Takes back the latest prompt, unless a model has answered it."""

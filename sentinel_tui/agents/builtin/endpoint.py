@@ -2,10 +2,12 @@
 
 import math
 import re
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from sentinel_tui.agents.builtin.network import Route, host_and_port, route_to
 from sentinel_tui.agents.catalog import AGENTS, provider_with_key
 from sentinel_tui.agents.protocol import AgentError, ConfigError, Setup
 from sentinel_tui.repo.environment import PROVIDER_KEYS
@@ -15,6 +17,8 @@ SERVER = "server"
 SERVER_KEY = "SENTINEL_API_KEY"
 STALL_VARIABLE = "SENTINEL_MODEL_TIMEOUT"
 STALL_SECONDS = 300.0
+WINDOW_VARIABLE = "SENTINEL_CONTEXT_WINDOW"
+MIN_WINDOW = 2000
 
 
 class Provider(Struct, frozen=True):
@@ -45,11 +49,14 @@ class Endpoint(Struct, frozen=True):
     key: str = ""
     key_variable: str = ""
     stall_seconds: float = STALL_SECONDS
+    route: Route = Route()
+    window: int | None = None
+    """The context window in tokens, where the person or the server has stated it."""
+    is_ollama: bool = False
 
     @property
     def place(self) -> str:
-        """Host and port, without any password that the URL holds."""
-        return urlsplit(self.url).netloc.rpartition("@")[2] or self.provider
+        return host_and_port(self.url) or self.provider
 
     def __repr__(self) -> str:
         return f"Endpoint({self.model!r} at {self.place})"
@@ -75,7 +82,13 @@ def choose_endpoint(setup: Setup) -> Endpoint:
     key = environment.get(key_variable, "").strip()
     if not re.fullmatch(r"[!-~]*", key):
         raise AgentError(f"{key_variable} holds a space or a character that no key has.", "Copy the key again.")
-    return Endpoint(provider, model, url, key, key_variable, _stall_seconds(environment.get(STALL_VARIABLE)))
+    stall_seconds, window = _stall_seconds(environment.get(STALL_VARIABLE)), _window(environment.get(WINDOW_VARIABLE))
+    return Endpoint(provider, model, url, key, key_variable, stall_seconds, route_to(url, environment), window)
+
+
+def default_models(environment: Mapping[str, str]) -> list[str]:
+    """Of each provider that has a key."""
+    return [known.default_model for name, known in PROVIDERS.items() if any(map(environment.get, PROVIDER_KEYS[name]))]
 
 
 def _provider_and_model(model: str, setup: Setup) -> tuple[str, str]:
@@ -106,6 +119,14 @@ def _checked_url(url: str, source: str) -> str:
     except ValueError:
         pass
     raise AgentError(f"{source} is not an http or https address.", "Write it like http://localhost:8080/v1.")
+
+
+def _window(value: str | None) -> int | None:
+    if not value:
+        return None
+    if not re.fullmatch(r"[0-9]{1,9}", value.strip()) or int(value) < MIN_WINDOW:
+        raise ConfigError(f"{WINDOW_VARIABLE} must be a whole number of tokens, {MIN_WINDOW} or more, not {value!r}.")
+    return int(value)
 
 
 def _stall_seconds(value: str | None) -> float:

@@ -2,17 +2,21 @@
 
 import random
 import re
+import ssl
+from collections.abc import Iterator
 
-from httpx2 import Response
+from httpx2 import ProxyError, Response
 from msgspec import Struct
 from pydantic_ai import exceptions as errors
 
 from sentinel_tui.agents.builtin.endpoint import SERVER, STALL_VARIABLE, Endpoint
+from sentinel_tui.agents.builtin.network import host_and_port
 from sentinel_tui.agents.protocol import AgentError, ConversationError, EndpointUnreachable
 from sentinel_tui.agents.turn_errors import BAD_KEY, OVERFLOW
 
 FIRST_DELAY = 0.5
 MAX_WAIT = 120.0
+OLLAMA_ADVICE = "Raise it in Ollama's settings, or start Ollama with OLLAMA_CONTEXT_LENGTH=64000."
 
 _OUTPUT_TOO_LARGE = re.compile(r"max_?(output_?|completion_)?tokens.{0,60}(too large|range|less than|> \d|most)", re.I)
 _LATER = "Send the prompt again later, or choose another model with --model."
@@ -47,7 +51,7 @@ class Fault(Struct, frozen=True):
 
 def unbilled(error: BaseException) -> bool:
     """Whether the request surely never reached a model."""
-    if _redirect(error):
+    if _redirect(error) or any(isinstance(each, ProxyError | ssl.SSLCertVerificationError) for each in _causes(error)):
         return True
     if isinstance(error, errors.ModelHTTPError):
         return not error.in_stream
@@ -68,9 +72,14 @@ def diagnose(error: Exception, endpoint: Endpoint) -> Fault:
         case errors.ModelHTTPError(status_code=408 | 409, retry_after=wait):
             # The providers' own libraries retry these two as well.
             return Fault(f"{place} failed ({detail}).", _LATER, 5, wait)
-        case errors.ModelConnectionError() if unbilled(error):
-            advice = "Check the address, the network and that it is running."
-            return Fault(f"Cannot connect to {place}.", advice, 2, kind=EndpointUnreachable)
+        case errors.ModelHTTPError(status_code=407) if endpoint.route.proxy:
+            return unreachable(error, endpoint)
+        case errors.ModelHTTPError(status_code=status) if status == 413 or "Request too large" in detail:
+            # OpenAI words a request above the account's tokens per minute so, as a rate limit that no wait mends.
+            advice = "Start a new session with a shorter prompt, or choose another model."
+            return Fault(f"The request is larger than {place} takes ({detail}).", advice, kind=ContextFull)
+        case _ if unbilled(error) and not isinstance(error, errors.ModelHTTPError | errors.UserError):
+            return unreachable(error, endpoint)
         case TimeoutError() | errors.ModelTimeoutError():
             advice = f"Send the prompt again, or give a slow model more seconds with {STALL_VARIABLE}."
             cause = f"{place} timed out: no answer for {endpoint.stall_seconds:g} seconds."
@@ -96,6 +105,31 @@ def diagnose(error: Exception, endpoint: Endpoint) -> Fault:
     return Fault(f"The request to {place} failed ({detail}).", "Check the model's name and the server's address.")
 
 
+def unreachable(error: Exception, endpoint: Endpoint) -> Fault:
+    """For a connection that was never made."""
+    place, route = endpoint.place, endpoint.route
+    for cause in _causes(error):
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            advice = "If your network has a certificate authority of its own, name its file in SSL_CERT_FILE."
+            return Fault(f"The certificate of {place} is not trusted ({cause.verify_message.rstrip('.')}).", advice)
+    if route.proxy:
+        proxy = f"the proxy at {host_and_port(route.proxy)} ({_detail(list(_causes(error))[-1], endpoint)})"
+        advice = f"Check {route.proxy_variable}, or add the host to NO_PROXY."
+        return Fault(f"Cannot connect to {place} through {proxy}.", advice, 2, kind=EndpointUnreachable)
+    advice = "Check the address, the network and that it is running."
+    return Fault(f"Cannot connect to {place}.", advice, 2, kind=EndpointUnreachable)
+
+
+def beyond_ollama_window(endpoint: Endpoint) -> ContextFull:
+    return ContextFull(f"The prompt does not fit the {endpoint.window:,} tokens of Ollama's context.", OLLAMA_ADVICE)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
 def _rejection(error: Exception, endpoint: Endpoint, detail: str) -> Fault:
     place, model = endpoint.place, endpoint.model
     if isinstance(error, errors.ModelAuthenticationError) or BAD_KEY.search(detail):
@@ -119,7 +153,7 @@ def _redirect(error: BaseException) -> str:
     return ""
 
 
-def _detail(error: Exception, endpoint: Endpoint) -> str:
+def _detail(error: BaseException, endpoint: Endpoint) -> str:
     """The server's own words, on one line and without the key, which some servers quote."""
     said: object = getattr(error, "body", None) or str(error) or type(error).__name__
     for name in ("error", "message"):

@@ -13,6 +13,9 @@ from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.compaction import compact, is_full
 from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.errors import ContextFull
+from sentinel_tui.agents.builtin.main_tools import MAIN_TOOLS, MainArguments, MainTools
+from sentinel_tui.agents.builtin.steering import Steering
+from sentinel_tui.agents.controls import Image
 from sentinel_tui.agents.open_calls import refuse_allowed, unjudged_call
 from sentinel_tui.agents.protocol import AgentError, ConversationError, Host, Setup
 from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
@@ -57,13 +60,16 @@ class ToolLoop:
         setup: Setup,
         host: Host,
         workspace: str,
+        steering: Steering,
+        main_tools: MainTools,
         *,
         principal: str = MAIN,
         role: str = "",
         depth: int = 0,
     ) -> None:
         self.client = client
-        offered = tools.definitions(setup.roles, delegates=depth < MAX_DEPTH)
+        self._tools = tools.TOOLS | MAIN_TOOLS if principal == MAIN else tools.TOOLS
+        offered = tools.definitions(setup.roles, delegates=depth < MAX_DEPTH, known=self._tools)
         if principal == MAIN:
             system = prompts.main_text(setup, workspace)
         else:
@@ -72,25 +78,47 @@ class ToolLoop:
         self._setup = setup
         self._host = host
         self._workspace = workspace
+        self._steering = steering
+        self._main_tools = main_tools
         self._principal = principal
         self._depth = depth
         self._max_chars = max(MIN_OUTPUT, min(MAX_OUTPUT, (client.window or 2 * MAX_OUTPUT) // 2))
         self._slots = asyncio.Semaphore(SIDE_BY_SIDE)
 
-    async def turn(self, text: str, notes: Sequence[str]) -> None:
+    async def turn(self, text: str, notes: Sequence[str], images: Sequence[Image]) -> None:
         for note in notes:
             self.conversation.say(prompts.from_sentinel(note))
-        with suppress(_Stopped):
-            await self.work(text)
+        for image in images:
+            self.conversation.show(image)
+        try:
+            with self._steering.turn(), suppress(_Stopped):
+                await self.work(text)
+        except AgentError as error:
+            # Kept, an image that the model cannot take would fail every later turn too.
+            if not error.transient and self.conversation.withdraw_images():
+                self._host.notify("The images were left out of the conversation.")
+                self.save()
+            raise
+
+    async def compact_now(self, instructions: str) -> None:
+        if not self.conversation.has_replies:
+            self._host.notify("There is nothing to compact yet.")
+            return
+        # Its turn is over, so the notes alone speak of it.
+        self.conversation.task = ""
+        await compact(self.conversation, self.client, self._principal, instructions)
+        self.save()
+        self._host.notify("The conversation is now a summary.")
 
     async def work(self, task: str) -> str:
         """Runs until the model has no more calls, and returns its last words."""
-        self.conversation.task = task
-        self.conversation.say(task)
+        self.conversation.set_task(task)
         wasted = 0
         try:
             while wasted < MAX_WASTED_REPLIES:
-                self._save()
+                self.save()
+                if self._steering and self._principal != MAIN:
+                    return prompts.OVERTAKEN
                 response = await self._next_reply()
                 if response.finish_reason == "content_filter":
                     raise self._declined(response)
@@ -101,17 +129,17 @@ class ToolLoop:
                     self.conversation.say(prompts.from_sentinel(flaw[1]))
                     wasted += 1
                 elif calls:
-                    self._save()
+                    self.save()
                     is_valid = await self._perform_all(calls)
                     if is_valid:
                         wasted = 0
                     else:
                         wasted += 1
-                else:
+                elif not (self._steering and self._principal == MAIN):
                     return response.text or ""
         finally:
             self.conversation.close_calls()
-            self._save()
+            self.save()
         raise ConversationError(
             f"{wasted} replies in a row from {self.client.name} were cut off, were empty or held no valid tool call.",
             "Ask for a smaller step, or choose another model with --model.",
@@ -126,13 +154,17 @@ class ToolLoop:
             why = f" ({said})"
         return AgentError(f"{self.client.name} declined to go on{why}.", "Reword the prompt, or try another model.")
 
-    def _save(self) -> None:
+    def save(self) -> None:
         if self._principal == MAIN:
             self._host.save_conversation(self.conversation.dump())
+            self._host.note_context(self.conversation.size().estimate, self.client.window)
 
     async def _next_reply(self) -> ModelResponse:
         if is_full(self.conversation, self.client.window):
             await self._compact()
+        if self._principal == MAIN:
+            for message in self._steering.take():
+                self.conversation.set_task(message)
         while True:
             try:
                 return await self.client.reply(self.conversation, self._principal)
@@ -150,7 +182,7 @@ class ToolLoop:
     async def _compact(self) -> None:
         self._host.notify("The context is full. Compacting the conversation into a summary.")
         await compact(self.conversation, self.client, self._principal)
-        self._save()
+        self.save()
 
     async def _perform_all(self, calls: list[ToolCallPart]) -> bool:
         """Neighbouring sub-agent calls run together, and all else in order. False if no call was valid."""
@@ -169,8 +201,11 @@ class ToolLoop:
 
     async def _perform(self, call: ToolCallPart) -> bool:
         try:
-            parsed = tools.parse(call, self.conversation.tools)
-            action = await plan(parsed, self._setup, self._host, self._max_chars, self._delegate)
+            parsed = tools.parse(call, self.conversation.tools, self._tools)
+            if isinstance(parsed, MainArguments):
+                action = self._main_tools.plan(parsed, self._max_chars)
+            else:
+                action = await plan(parsed, self._setup, self._host, self._max_chars, self._delegate)
         except (OSError, ValueError) as error:
             invalid = unjudged_call(self._principal, call.tool_name, call.args, str(self._setup.cwd))
             decision = await self._host.refuse(invalid, f"Not run. {error}")
@@ -192,7 +227,7 @@ class ToolLoop:
         else:
             result = decision.reason
         self.conversation.add_result(call, result)
-        self._save()
+        self.save()
         if decision.stop:
             self.conversation.close_calls("Not run: the turn was stopped.")
             raise _Stopped
@@ -223,7 +258,7 @@ class ToolLoop:
             holds = self._host.spawn(principal, self._principal, arguments.role, task, arguments.grant)
             try:
                 role = f"{SUBAGENT.format(role=arguments.role)}\n{holds}"
-                shared = (self.client, self._setup, self._host, self._workspace)
+                shared = (self.client, self._setup, self._host, self._workspace, self._steering, self._main_tools)
                 subagent = ToolLoop(*shared, principal=principal, role=role, depth=self._depth + 1)
                 report, ok = await subagent.work(task), True
             except _GaveUp as refusal:

@@ -2,25 +2,21 @@
 
 import logging
 import os
-import ssl
 import warnings
 from collections.abc import Awaitable, Callable
-from functools import cache
 from typing import Any
 
-from httpx2 import Timeout, create_ssl_context
+from httpx2 import AsyncHTTPTransport, Timeout
 from msgspec import Struct
 from msgspec.structs import replace
 from pydantic_ai.exceptions import DeprecatedModelWarning, UnsupportedSettingWarning
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
-from sentinel_tui.agents.builtin.endpoint import SERVER, SERVER_KEY, Endpoint
-from sentinel_tui.agents.protocol import AgentError, EndpointUnreachable
+from sentinel_tui.agents.builtin.endpoint import SERVER, Endpoint
 
 CONNECT_SECONDS = 10.0
-_LISTING_SECONDS = 15
-_WINDOW_FIELDS = ("max_model_len", "context_length", "context_window")
+SERVER_OUTPUT = 16_000
 
 
 class Connection(Struct, frozen=True):
@@ -39,9 +35,13 @@ def connect(endpoint: Endpoint) -> Connection:
     _keep_quiet()
     builders = {"anthropic": _anthropic, "openai": _openai, "google": _google, SERVER: _server}
     connection = builders[endpoint.provider](endpoint)
-    if endpoint.provider == SERVER:
-        return connection  # A server may give a well-known name to anything.
-    return replace(connection, window=connection.model.context_window)
+    window = endpoint.window or connection.window
+    # A server may give a well-known name to anything.
+    if not window and endpoint.provider != SERVER:
+        window = connection.model.context_window
+    if window:
+        return replace(connection, window=window, output_limit=min(connection.output_limit, window // 5))
+    return connection
 
 
 def _keep_quiet() -> None:
@@ -55,27 +55,24 @@ def _keep_quiet() -> None:
             logger.addHandler(logging.NullHandler())
 
 
-@cache
-def _tls() -> ssl.SSLContext:
-    """Shared, since a loop builds a client each round, and a closed one keeps its certificates until a full GC."""
-    return create_ssl_context()
-
-
-def _http_options() -> dict[str, Any]:
+def _http_options(endpoint: Endpoint) -> dict[str, Any]:
     """A redirect would take the prompt, and some keys, to a host that nobody chose. Silence is timed by the caller."""
-    return {"verify": _tls(), "follow_redirects": False, "timeout": Timeout(None, connect=CONNECT_SECONDS)}
+    timeout = Timeout(None, connect=CONNECT_SECONDS)
+    return {**endpoint.route.transport_options(), "follow_redirects": False, "timeout": timeout}
 
 
 def _anthropic(endpoint: Endpoint) -> Connection:
     from anthropic import AsyncAnthropic, DefaultAsyncHttpxClient
-    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
-    http = DefaultAsyncHttpxClient(**_http_options())
+    http = DefaultAsyncHttpxClient(**_http_options(endpoint))
     client = AsyncAnthropic(api_key=endpoint.key, base_url=endpoint.url, max_retries=0, http_client=http)
     _ = client.beta.messages  # Imported on first use, which would be on the event loop.
     model = AnthropicModel(endpoint.model, provider=AnthropicProvider(anthropic_client=client))
-    return Connection(endpoint, model, ModelSettings(cache=True, thinking_summary=True), close=client.close)
+    # Otherwise a tool's argument comes in one piece, and writing a long file looks like silence.
+    settings = AnthropicModelSettings(cache=True, thinking_summary=True, anthropic_eager_input_streaming=True)
+    return Connection(endpoint, model, settings, close=client.close)
 
 
 def _google(endpoint: Endpoint) -> Connection:
@@ -85,7 +82,9 @@ def _google(endpoint: Endpoint) -> Connection:
     from sentinel_tui.agents.builtin.gemini import SingleRequestModel
 
     # Google's library needs a time-out, which only has to come after the caller's.
-    http = create_async_httpx2_client(timeout=Timeout(endpoint.stall_seconds + 600, connect=CONNECT_SECONDS))
+    timeout = Timeout(endpoint.stall_seconds + 600, connect=CONNECT_SECONDS)
+    transport = AsyncHTTPTransport(**endpoint.route.transport_options())
+    http = create_async_httpx2_client(timeout=timeout, transport=transport)
     provider = GoogleProvider(api_key=endpoint.key, base_url=endpoint.url, http_client=http)
     model = SingleRequestModel(endpoint.model, provider=provider)
     return Connection(endpoint, model, ModelSettings(thinking_summary=True), close=http.aclose)
@@ -97,7 +96,7 @@ def _openai(endpoint: Endpoint) -> Connection:
     from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    http = DefaultAsyncHttpxClient(**_http_options())
+    http = DefaultAsyncHttpxClient(**_http_options(endpoint))
     client = AsyncOpenAI(api_key=endpoint.key, base_url=endpoint.url, max_retries=0, http_client=http)
     _ = client.responses
     model = OpenAIResponsesModel(endpoint.model, provider=OpenAIProvider(openai_client=client))
@@ -112,22 +111,13 @@ def _server(endpoint: Endpoint) -> Connection:
     from sentinel_tui.agents.builtin import openrouter
     from sentinel_tui.agents.builtin.chat import ServerModel
 
-    window = None
-    if not endpoint.model:
-        name, window = _served_model(endpoint)
-        endpoint = replace(endpoint, model=name)
-    http = DefaultAsyncHttpxClient(**_http_options())
+    http = DefaultAsyncHttpxClient(**_http_options(endpoint))
     client = AsyncOpenAI(**_server_options(endpoint), http_client=http)
     _ = client.chat.completions
-    output_limit = 16_000
-    if window:
-        output_limit = min(16_000, window // 5)
     if openrouter.serves(endpoint):
         model = openrouter.model(endpoint.model, client)
-        return Connection(endpoint, model, ModelSettings(cache=True), output_limit, model.context_window, client.close)
-    return Connection(
-        endpoint, ServerModel(endpoint.model, client), ModelSettings(), output_limit, window, client.close
-    )
+        return Connection(endpoint, model, ModelSettings(cache=True), SERVER_OUTPUT, model.context_window, client.close)
+    return Connection(endpoint, ServerModel(endpoint.model, client), ModelSettings(), SERVER_OUTPUT, close=client.close)
 
 
 def _server_options(endpoint: Endpoint) -> dict[str, Any]:
@@ -143,34 +133,3 @@ def _server_options(endpoint: Endpoint) -> dict[str, Any]:
         "Authorization": f"Bearer {key}",
     }
     return {"api_key": key, "base_url": endpoint.url, "max_retries": 0, "default_headers": headers}
-
-
-def _served_model(endpoint: Endpoint) -> tuple[str, int | None]:
-    """The one model that a server offers, and its context window if it says."""
-    import openai
-
-    http = openai.DefaultHttpxClient(**_http_options())
-    try:
-        with openai.OpenAI(**_server_options(endpoint), timeout=_LISTING_SECONDS, http_client=http) as client:
-            models = {str(model.id): model.model_extra or {} for model in client.models.list().data}
-    except openai.APIConnectionError as error:
-        advice = "Start the server, or check --base-url."
-        raise EndpointUnreachable(f"Cannot reach {endpoint.place}.", advice, transient=True) from error
-    except (openai.RateLimitError, openai.InternalServerError) as error:
-        cause = f"{endpoint.place} failed (HTTP {error.status_code})."
-        raise AgentError(cause, "Try again later.", transient=True) from error
-    except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
-        raise AgentError(f"{endpoint.place} did not accept the key.", f"Set {SERVER_KEY} to its key.") from error
-    except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
-        raise AgentError(
-            f"{endpoint.place} did not list its models.",
-            "Name one with --model, and check that --base-url ends in /v1.",
-        ) from error
-    names = [name for name in models if "embed" not in name.lower()]
-    if len(names) != 1:
-        offer = "no model"
-        if names:
-            offer = f"several models ({', '.join(names[:8])})"
-        raise AgentError(f"{endpoint.place} lists {offer}.", "Name one with --model.")
-    sizes = map(models[names[0]].get, _WINDOW_FIELDS)
-    return names[0], next((size for size in sizes if isinstance(size, int) and size > 1000), None)

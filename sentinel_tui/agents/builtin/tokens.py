@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from msgspec import Struct
 from msgspec.structs import replace
-from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart, UserPromptPart
 
+from sentinel_tui.agents.prompt_bound import IMAGE_TOKENS
 from sentinel_tui.spend.open_requests import BYTES_PER_TOKEN
 from sentinel_tui.spend.usage import Usage
 
@@ -56,10 +58,15 @@ def metered(response: ModelResponse, size: PromptSize, cap: int) -> tuple[Usage,
     return usage, usage != counted
 
 
+def is_image(part: object) -> bool:
+    return isinstance(part, UserPromptPart) and not isinstance(part.content, str)
+
+
 def size_in_bytes(message: ModelMessage) -> int:
+    """An image counts as the most tokens that it can take."""
     texts = []
-    for part in message.parts:
+    for part in filterfalse(is_image, message.parts):
         texts += [str(getattr(part, name, "")) for name in ("content", "tool_name", "tool_call_id")]
         if isinstance(part, ToolCallPart):
             texts.append(str(part.args))
-    return sum(len(text.encode(errors="replace")) for text in texts)
+    return sum(len(text.encode(errors="replace")) for text in texts) + IMAGE_TOKENS * sum(map(is_image, message.parts))

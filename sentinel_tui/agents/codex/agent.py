@@ -11,6 +11,7 @@ from sentinel_tui.agents.child import Child, Message
 from sentinel_tui.agents.codex import settings
 from sentinel_tui.agents.codex.calls import Calls, refusal
 from sentinel_tui.agents.codex.completion import Completion
+from sentinel_tui.agents.codex.inputs import answer_questions, command_input, image_input, list_skills, text_input
 from sentinel_tui.agents.codex.link import ANSWER_SECONDS, TITLE, UNSUPPORTED, Link, Refused
 from sentinel_tui.agents.codex.model_requests import ModelRequests
 from sentinel_tui.agents.codex.plan import Plan
@@ -19,15 +20,19 @@ from sentinel_tui.agents.codex.repository_setup import repository_servers, witho
 from sentinel_tui.agents.codex.sandbox import OwnSandbox
 from sentinel_tui.agents.codex.thread import Thread
 from sentinel_tui.agents.codex.transcript import Transcript
+from sentinel_tui.agents.controls import Image, Offer
+from sentinel_tui.agents.efforts import COMMON_EFFORTS, check_effort
 from sentinel_tui.agents.open_calls import unjudged_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.agents.skills import instructions_and_skills
-from sentinel_tui.agents.system_prompt import SUPERVISION
+from sentinel_tui.agents.system_prompt import GO_AHEAD, SUPERVISION
 from sentinel_tui.agents.tasks import TaskSet
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN
 
 _APPROVALS = ("item/commandExecution/requestApproval", "item/fileChange/requestApproval")
+_DELEGATING_EFFORT = "ultra"
+"""It has the model start sub-agents, which are switched off."""
 
 
 class CodexAgent:
@@ -42,18 +47,20 @@ class CodexAgent:
         self._relay = Relay(self._hook, host.redact)
         self._turns = TurnMachine(TITLE, host, interrupt=self._interrupt, kill=self._kill, shut_down=self._shut_down)
         self._calls = Calls(host, self._relay, self._turns.halt, setup)
+        self._transcript = Transcript()
         self._requests = ModelRequests(
             host,
             MAIN,
-            Transcript(),
+            self._transcript,
             is_stopped=lambda: self._turns.is_stopped,
             on_limit=self._turns.halt_at_budget,
             on_fault=self._turns.fail,
         )
         # A relay of their own, since an interrupt drops the other's hooks, and a dropped request hook kills Codex.
-        self._request_relay = Relay(self._requests.answer, host.redact, self._relay.token)
+        self._request_relay = Relay(self._request_hook, host.redact, self._relay.token)
         self._plan = Plan(host)
-        self._approvals = TaskSet()
+        self._answers = TaskSet()
+        self._is_planning = False
         self._config: Message = {}
         self._thread_config: Message = {}
 
@@ -81,11 +88,45 @@ class CodexAgent:
             self._calls.own_sandbox = OwnSandbox(mode, self._config, setup)
         self._main = await self._open_conversation()
         self._host.note_pricing(tier=self._main.tier)
+        if setup.effort:
+            await self.set_effort(setup.effort)
         self._turns.ready()
         return self._main.model
 
-    async def prompt(self, text: str, notes: Sequence[str] = ()) -> None:
-        await self._turns.run(partial(self._run_turn, *notes, text))
+    async def prompt(self, text: str, notes: Sequence[str] = (), images: Sequence[Image] = ()) -> None:
+        await self._turns.run(partial(self._run_prompt, text, notes, images))
+
+    async def steer(self, text: str) -> None:
+        await self._main.steer(self._link, text)
+
+    async def compact(self, instructions: str = "") -> None:
+        if instructions:
+            self._host.notify("Codex takes no instructions for its summary, so it compacts without them.")
+        await self._turns.run(self._run_compaction)
+
+    async def models(self) -> Sequence[Offer]:
+        return [Offer(model["model"], model["description"]) for model in await self._models() if not model["hidden"]]
+
+    async def set_model(self, name: str) -> str:
+        levels = await self._efforts_of(name)
+        effort = self._main.effort
+        if levels and effort not in levels:
+            effort = None
+        await self._choose(name, effort)
+        return name
+
+    async def efforts(self) -> Sequence[str]:
+        return await self._efforts_of(self._main.model) or COMMON_EFFORTS
+
+    async def set_effort(self, level: str) -> None:
+        check_effort(level, await self.efforts(), self._main.model)
+        await self._choose(self._main.model, level)
+
+    async def commands(self) -> Sequence[Offer]:
+        return [Offer(skill["name"], skill["description"]) for skill in await list_skills(self._link, self._setup.cwd)]
+
+    async def set_planning(self, is_planning: bool) -> None:
+        self._is_planning = is_planning
 
     async def complete(self, system: str, text: str) -> str:
         completion = Completion(self._setup, self._host, self._main.model, self._config, self._plan)
@@ -94,14 +135,52 @@ class CodexAgent:
     async def close(self) -> None:
         await self._turns.close()
 
-    async def _run_turn(self, *texts: str) -> None:
+    async def _models(self) -> list[Message]:
+        return list((await self._link.request("model/list", includeHidden=True))["data"])
+
+    async def _efforts_of(self, name: str) -> list[str]:
+        """Empty for a model that Codex does not know."""
+        listed = [model for model in await self._models() if model["model"] == name]
+        levels = [each["reasoningEffort"] for model in listed for each in model["supportedReasoningEfforts"]]
+        return [level for level in levels if level != _DELEGATING_EFFORT]
+
+    async def _choose(self, model: str, effort: str | None) -> None:
+        await self._link.request("thread/settings/update", threadId=self._main.id, model=model, effort=effort)
+        self._main.model, self._main.effort = model, effort
+
+    async def _run_prompt(self, text: str, notes: Sequence[str], images: Sequence[Image]) -> None:
         self._host.save_conversation(json.dumps({"thread": self._main.id}).encode())
-        await self._main.run(self._link, *texts)
+        skills = await list_skills(self._link, self._setup.cwd) if text.startswith("/") else []
+        inputs = [*map(text_input, notes), *map(image_input, images), *command_input(text, skills)]
+        while inputs and not self._turns.is_stopped:
+            await self._main.run(self._link, inputs, is_planning=self._is_planning)
+            await self._end_turn()
+            inputs = await self._answer_to_plan()
+
+    async def _run_compaction(self) -> None:
+        await self._main.compact(self._link)
+        await self._end_turn()
+
+    async def _end_turn(self) -> None:
         # After a halt, commands may still be running. Their calls are finished once they have been ended.
         if not self._turns.is_stopped:
-            await self._finish_calls()
+            await self._calls.finish_all()
         if self._main.problem:
             raise self._main.problem
+
+    async def _answer_to_plan(self) -> list[Message]:
+        """Codex ends its turn with a plan, so the person's answer starts another."""
+        if not (self._is_planning and self._main.proposed_plan) or self._turns.is_stopped:
+            return []
+        asking = self._answers.start(self._host.propose_plan(self._main.proposed_plan))
+        await asyncio.wait([asking])
+        if asking.cancelled():
+            return []
+        answer = asking.result()
+        if answer.approved:
+            self._is_planning = False
+            return [text_input(GO_AHEAD)]
+        return [] if answer.stops else [text_input(answer.feedback)]
 
     async def _open_conversation(self) -> Thread:
         setup = self._setup
@@ -146,11 +225,19 @@ class CodexAgent:
             await asyncio.Event().wait()
         return answer
 
+    async def _request_hook(self, details: Message) -> Message:
+        answer = await self._requests.answer(details)
+        for result in self._transcript.take_results():
+            self._calls.note_failure(result)
+        return answer
+
     def _read(self, message: Message) -> None:
         method, params = message["method"], message.get("params") or {}
         self._requests.read(method, params)
         if method in _APPROVALS:
-            self._approvals.start(self._approve(message["id"], params))
+            self._answers.start(self._approve(message["id"], params))
+        elif method == "item/tool/requestUserInput":
+            self._answers.start(self._put_questions(message["id"], params["questions"]))
         elif "id" in message:
             self._host.notify(f"Codex asked for something that Sentinel does not pass on ({method}), and was refused.")
             self._link.child.send({"id": message["id"], **UNSUPPORTED})
@@ -162,6 +249,7 @@ class CodexAgent:
             self._update_plan(params["rateLimits"])
         elif hasattr(self, "_main") and params.get("threadId") == self._main.id:
             self._main.read(method, params)
+            self._calls.terminals.read(method, params)
             if method == "item/completed":
                 self._calls.completed(params["item"])
 
@@ -181,6 +269,11 @@ class CodexAgent:
                 decision = "accept" if is_approved else "decline"
                 self._link.child.send({"id": number, "result": {"decision": decision}})
 
+    async def _put_questions(self, number: object, questions: list[Message]) -> None:
+        result = await answer_questions(self._host, questions)
+        if not self._turns.is_stopped:
+            self._link.child.send({"id": number, "result": result})
+
     async def _interrupt(self) -> None:
         thread = self._main
         async with asyncio.timeout(ANSWER_SECONDS):
@@ -189,17 +282,16 @@ class CodexAgent:
                 with suppress(Refused):
                     await self._link.request("turn/interrupt", threadId=thread.id, turnId=thread.turn)
             await thread.idle.wait()
-        # An interrupt leaves commands running.
-        await self._link.request("thread/backgroundTerminals/clean", threadId=thread.id)
-        await self._approvals.cancel_and_wait()
+        await self._calls.terminals.end_foreground(self._link, thread.id)
+        await self._answers.cancel_and_wait()
         await self._relay.drop_waiting()
-        await self._finish_calls()
+        await self._calls.finish_all()
 
     def _kill(self) -> None:
         self._link.child.kill()
 
     async def _shut_down(self) -> None:
-        await self._approvals.cancel_and_wait()
+        await self._answers.cancel_and_wait()
         if hasattr(self, "_link"):
             await self._link.close()
         await self._relay.close()
@@ -207,8 +299,5 @@ class CodexAgent:
         self._requests.charge_unfinished()
         if hasattr(self, "_main"):
             self._main.end(turn_errors.closed(TITLE))
-        await self._finish_calls()
-
-    async def _finish_calls(self) -> None:
-        self._calls.open.abandon()
-        await self._calls.open.checkpointed()
+        self._calls.terminals.close()
+        await self._calls.finish_all()

@@ -14,6 +14,8 @@ from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.codex.relay import Relay
 from sentinel_tui.agents.codex.rules import strictest_rule
 from sentinel_tui.agents.codex.sandbox import OwnSandbox
+from sentinel_tui.agents.codex.terminals import Terminals
+from sentinel_tui.agents.codex.transcript import ToolResult
 from sentinel_tui.agents.escalation import ask_to_escalate
 from sentinel_tui.agents.open_calls import OpenCalls, note_from, refuse_allowed, unjudged_call
 from sentinel_tui.agents.patches import patch_effects, patch_summary
@@ -22,6 +24,7 @@ from sentinel_tui.policy.calls import MAIN, Effect, Exec, Read, ToolCall, Use, W
 
 ACTING = ("commandExecution", "fileChange", "mcpToolCall", "imageView", "webSearch", "collabAgentToolCall")
 _BOOKKEEPING = ("update_plan", "request_user_input", "tool_search", "clockcurr_time")
+_NOT_CALLED = ("unsupported call", "unsupported custom tool call", "failed to parse function arguments")
 _PATCH_COMMAND = re.compile(r"apply_patch <<\s?'(\w+)'\n(?P<patch>(?:(?!\1\n).*\n)*)\1\s*")
 
 
@@ -64,6 +67,7 @@ class Calls:
 
     def __init__(self, host: Host, relay: Relay, on_stop: Callable[[], object], setup: Setup) -> None:
         self.open = OpenCalls(host)
+        self.terminals = Terminals(host)
         self.own_sandbox: OwnSandbox | None = None
         self._relay = relay
         self._host = host
@@ -110,7 +114,8 @@ class Calls:
         command = decision.command or call.summary
         if self.own_sandbox:
             command = self.own_sandbox.contained(command, call.cwd)
-        self._tickets[call.id], self._commands[call.id] = self._relay.hold(command)
+        log = self.terminals.new_log(call.id)
+        self._tickets[call.id], self._commands[call.id] = self._relay.hold(command, log.add)
         return _output("PreToolUse", permissionDecision="allow", updatedInput={"command": self._commands[call.id]})
 
     async def after(self, details: Message) -> Message:
@@ -139,6 +144,21 @@ class Calls:
     def completed(self, item: Message) -> None:
         ok = item.get("status", "completed") == "completed" and not item.get("exitCode")
         self._finish(item["id"], item.get("aggregatedOutput") or "", ok=ok)
+
+    def note_failure(self, result: ToolResult) -> None:
+        """Codex runs no hook for a call that it failed by itself, such as a patch that does not apply."""
+        if result.call_id in self._asked:
+            if not self.terminals.has(result.call_id):
+                self._finish(result.call_id, result.output, ok=False)
+        elif result.output.startswith(_NOT_CALLED):
+            self._host.failed_call(unjudged_call(MAIN, result.tool, {}, str(self._setup.cwd)), result.output)
+
+    async def finish_all(self) -> None:
+        """At the end of a turn. Commands in the background go on."""
+        for call_id in self.terminals.background:
+            self._finish(call_id, self.terminals.output(call_id), ok=True)
+        self.open.abandon()
+        await self.open.checkpointed()
 
     async def approves(self, request: Message) -> bool:
         """The hook sees neither the model's choice of shell or sandbox, nor what a later hook rewrote. This does."""
@@ -183,7 +203,7 @@ class Calls:
 
     def _finish(self, call_id: str, output: str, *, ok: bool) -> None:
         self._commands.pop(call_id, None)
-        self._relay.commands.pop(self._tickets.pop(call_id, ""), None)
+        self._relay.release(self._tickets.pop(call_id, ""))
         self._changes.pop(call_id, None)
         if finishing := self.open.finish(call_id, output, ok=ok):
             self._notes[call_id] = finishing

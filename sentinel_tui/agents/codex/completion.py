@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from sentinel_tui.agents.child import Child, Message
 from sentinel_tui.agents.codex import settings
+from sentinel_tui.agents.codex.inputs import text_input
 from sentinel_tui.agents.codex.link import UNSUPPORTED, Link
 from sentinel_tui.agents.codex.model_requests import ModelRequests
 from sentinel_tui.agents.codex.plan import Plan
@@ -83,7 +84,7 @@ class Completion:
                 config=settings.completion_config(hooks, self._config),
             )
             thread = self._thread = Thread(self._host, PREFLIGHT, opened, self._plan)
-            await thread.run(self._link, text)
+            await thread.run(self._link, [text_input(text)])
             return thread
         finally:
             if self._thread and not self._thread.idle.is_set():

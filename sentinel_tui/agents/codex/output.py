@@ -13,7 +13,11 @@ _KEY_EDGE = re.compile(rb"-----(BEGIN|END) [A-Z ]*PRIVATE KEY")
 
 
 async def filter_output(
-    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, end: bytes, redact: Callable[[str], str]
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+    end: bytes,
+    redact: Callable[[str], str],
+    on_output: Callable[[str], None],
 ) -> None:
     """Sends back what comes before `end`, without secrets. What background jobs print afterwards is dropped."""
     held, is_over = b"", False
@@ -26,7 +30,9 @@ async def filter_output(
         else:
             ready = _ready_length(held, len(end))
         if ready:
-            writer.write(redact(held[:ready].decode(errors="replace")).encode(errors="replace"))
+            text = redact(held[:ready].decode(errors="replace"))
+            on_output(text)
+            writer.write(text.encode(errors="replace"))
             held = held[ready:]
             await writer.drain()
     writer.write_eof()

@@ -58,10 +58,11 @@ class Relay:
         self._port = 0
         self.commands: dict[str, str] = {}
         """The bash text that each ticket runs, once. It can be changed until then."""
+        self._listeners: dict[str, Callable[[str], None]] = {}
         self._server: asyncio.Server | None = None
         self._waiting: set[asyncio.Task[None]] = set()
         self._lasting: set[asyncio.Task[None]] = set()
-        """Connections of MCP servers, which outlive a stopped turn."""
+        """Connections of MCP servers and of commands, which outlive a stopped turn."""
         self.token = token or secrets.token_hex(16)
         self._server_ticket = secrets.token_hex(16)
 
@@ -80,12 +81,18 @@ class Relay:
         in_bash = shlex.join([system_program("bash"), "-p", "-c", client])
         return f'if [ -n "${{BASH_VERSION-}}" ]; then {client}; else {in_bash}; fi'
 
-    def hold(self, command: str) -> tuple[str, str]:
+    def hold(self, command: str, on_output: Callable[[str], None]) -> tuple[str, str]:
         """Returns a ticket, and text for any shell that runs the command in bash and blanks its output's secrets."""
         ticket = secrets.token_hex(16)
         self.commands[ticket] = command
+        self._listeners[ticket] = on_output
         words = [system_program("bash"), "-p", "-c", _RUNNER, "bash", str(self._port), ticket, system_program("cat")]
         return ticket, f"exec {shlex.join([*words, str(RESET)])}"
+
+    def release(self, ticket: str) -> None:
+        """Withdraws a ticket that has not been used."""
+        self.commands.pop(ticket, None)
+        self._listeners.pop(ticket, None)
 
     def filtered_servers(self, servers: Message) -> Message:
         """Overrides that blank what each stdio MCP server sends, since Codex runs no hook for a call that failed."""
@@ -120,11 +127,15 @@ class Relay:
                 details = json.loads((await reader.readuntil(b"\0"))[:-1])
                 writer.write(json.dumps(await self._answer(details)).encode() + b"\n")
             elif secrets.compare_digest(given, self._server_ticket.encode()):
-                task = asyncio.current_task()
-                assert task
-                self._waiting.discard(task)
-                self._lasting.add(task)
+                self._outlive_turn()
                 await filter_messages(reader, writer, given, self._redact)
             elif (command := self.commands.pop(given.decode(), None)) is not None:
+                self._outlive_turn()
                 writer.write(os.fsencode(command) + b"\0")
-                await filter_output(reader, writer, given, self._redact)
+                await filter_output(reader, writer, given, self._redact, self._listeners.pop(given.decode()))
+
+    def _outlive_turn(self) -> None:
+        task = asyncio.current_task()
+        assert task
+        self._waiting.discard(task)
+        self._lasting.add(task)

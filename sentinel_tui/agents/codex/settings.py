@@ -23,6 +23,8 @@ _WITHHELD = (
     "shell_snapshot",
     # An interrupt stops only the turn's own requests.
     "async_compaction",
+    # A message sent during a turn would cut off the running call, or a request that is paid for.
+    "instant_interrupt",
 )
 
 
@@ -64,6 +66,7 @@ def completion_command(catalog: Path, request_hook: str) -> list[str]:
         "project_doc_max_bytes=0",
         "notify=[]",
         "skills.include_instructions=false",
+        "include_collaboration_mode_instructions=false",
         "tools.update_plan.enabled=false",
         "tools.experimental_request_user_input.enabled=false",
         *(f"features.{name}=false" for name in ("shell_tool", "view_image", "sleep_tool", "code_mode")),
@@ -78,6 +81,9 @@ def thread_config(listed_hooks: Message, config: Message, environment: Mapping[s
     return {
         # They would describe the thread's own mode, which is not what holds its commands.
         "include_permissions_instructions": False,
+        # Without its snapshot, a login shell would reset PATH, and lose the person's tools and Codex's own `rg`.
+        "allow_login_shell": False,
+        "tools.update_plan.enabled": True,
         "hooks.state": _trusted_hooks(listed_hooks, expected=len(TOOL_HOOKS + REQUEST_HOOKS)),
         "model_providers": _without_unhooked_retries(config),
         "shell_environment_policy.set": dict.fromkeys(hidden, "") | startup_files | {COMMAND_MARK: "1"},

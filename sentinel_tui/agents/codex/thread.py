@@ -2,13 +2,16 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
+from uuid import uuid4
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.codex.inputs import text_input
 from sentinel_tui.agents.codex.link import TITLE, Link
 from sentinel_tui.agents.codex.plan import Plan
 from sentinel_tui.agents.protocol import AgentError, Host
-from sentinel_tui.policy.calls import MAIN
+from sentinel_tui.policy.calls import MAIN, Todo
 
 _OUTAGES = ("serverOverloaded", "internalServerError", "rateLimitExceeded", "flexUnavailable")
 _BLOCKS = ("cyberPolicy", "bioPolicy", "misalignmentPolicyViolation", "inferenceHookDenied")
@@ -27,24 +30,46 @@ class Thread:
         self.id: str = opened["thread"]["id"]
         self.model: str = opened["model"]
         self.tier: str = opened.get("serviceTier") or ""
+        self.effort: str | None = opened.get("reasoningEffort")
         self.turn = ""
         self.answer = ""
+        self.proposed_plan = ""
         self.problem: AgentError | None = None
         self.begun, self.idle = asyncio.Event(), asyncio.Event()
+        self._expects_answer = True
+        self._steered: dict[str, asyncio.Future[bool]] = {}
+        """For each message sent during the turn, whether a model request held it."""
+        self._taken_in: set[str] = set()
         self.end(None)
 
-    async def run(self, link: Link, *texts: str) -> None:
-        self.problem, self.answer = None, ""
-        self.begun.clear()
-        self.idle.clear()
-        try:
-            await link.request("turn/start", threadId=self.id, input=[{"type": "text", "text": text} for text in texts])
-        except AgentError as error:
-            self.end(error)
-        await self.idle.wait()
+    async def run(self, link: Link, inputs: Sequence[Message], *, is_planning: bool = False) -> None:
+        chosen = {"model": self.model, "reasoning_effort": self.effort, "developer_instructions": None}
+        mode = {"mode": "plan" if is_planning else "default", "settings": chosen}
+        self._expects_answer = True
+        await self._follow(link, "turn/start", input=inputs, collaborationMode=mode)
+
+    async def compact(self, link: Link) -> None:
+        self._expects_answer = False
+        await self._follow(link, "thread/compact/start")
+
+    async def steer(self, link: Link, text: str) -> None:
+        """Returns when a request that holds the message is about to go out."""
+        await self.begun.wait()
+        if self.turn:
+            message_id = uuid4().hex
+            was_sent = self._steered[message_id] = asyncio.get_running_loop().create_future()
+            try:
+                message = {"input": [text_input(text)], "clientUserMessageId": message_id}
+                await link.request("turn/steer", threadId=self.id, expectedTurnId=self.turn, **message)
+                if await was_sent:
+                    return
+            finally:
+                del self._steered[message_id]
+        raise AgentError("The turn ended before Codex took the message in.")
 
     def end(self, problem: AgentError | None) -> None:
         self.turn, self.problem = "", problem
+        self._settle_steering(was_sent=False)
         self.begun.set()
         self.idle.set()
 
@@ -57,8 +82,30 @@ class Thread:
                 self.end(self._outcome(turn))
             case "item/completed", {"item": {"type": "agentMessage", "text": text}}:
                 self.answer = text
+            case "item/completed", {"item": {"type": "plan", "text": text}}:
+                self.proposed_plan = text
+            case "item/completed", {"item": {"type": "userMessage", "clientId": str(message_id)}}:
+                self._taken_in.add(message_id)
+            case "hook/started", {"run": {"eventName": "preModelRequest"}}:
+                self._settle_steering(was_sent=True)
         if self._principal == MAIN:
             self._show(method, params)
+
+    async def _follow(self, link: Link, method: str, **params: object) -> None:
+        """Starts a turn, and waits for its end."""
+        self.problem, self.answer, self.proposed_plan = None, "", ""
+        self.begun.clear()
+        self.idle.clear()
+        try:
+            await link.request(method, threadId=self.id, **params)
+        except AgentError as error:
+            self.end(error)
+        await self.idle.wait()
+
+    def _settle_steering(self, *, was_sent: bool) -> None:
+        for message_id, outcome in self._steered.items():
+            if not outcome.done() and (message_id in self._taken_in or not was_sent):
+                outcome.set_result(was_sent)
 
     def _outcome(self, turn: Message) -> AgentError | None:
         error, notice = turn.get("error") or {}, ""
@@ -66,7 +113,7 @@ class Thread:
             notice = turn_errors.CUT_OFF
         elif turn["status"] == "failed":
             return _failure(error, self._plan)
-        elif turn["status"] == "completed" and not self.answer.strip():
+        elif turn["status"] == "completed" and self._expects_answer and not (self.answer + self.proposed_plan).strip():
             notice = turn_errors.EMPTY
         if notice and self._principal == MAIN:
             self._host.notify(notice)
@@ -82,8 +129,16 @@ class Thread:
                 self._host.said(MAIN, "\n\n".join(parts), thinking=True)
             case "item/completed", {"item": {"type": "contextCompaction"}}:
                 self._host.notify("Codex compacted the conversation.")
+            case "thread/tokenUsage/updated", {"tokenUsage": usage}:
+                self._host.note_context(usage["last"]["totalTokens"], usage["modelContextWindow"])
+            case "turn/plan/updated", {"plan": steps}:
+                self._host.note_todos([_todo(step) for step in steps])
             case "error", {"willRetry": True, "error": error}:
                 self._host.notify(f"The request failed, and Codex tries again: {error['message']}")
+
+
+def _todo(step: Message) -> Todo:
+    return Todo(step["step"], "in_progress" if step["status"] == "inProgress" else step["status"])
 
 
 def _failure(error: Message, plan: Plan) -> AgentError:

@@ -1,13 +1,24 @@
-"""The size of Codex's next prompt. Its hook does not say, so this reads the conversation's transcript."""
+"""What only the conversation's transcript tells: the size of Codex's next prompt, and the errors of its tools."""
 
 import json
 import re
 from pathlib import Path
 
+from msgspec import Struct
+
+from sentinel_tui.agents.prompt_bound import IMAGE_TOKENS
+
 INSTRUCTION_TOKENS = 12_000
 """Stands in for Codex's own instructions and tools until a request has been counted."""
-IMAGE_TOKENS = 10_000
 _IMAGE = rb'"data:image/[^"]*"'
+
+
+class ToolResult(Struct, frozen=True):
+    """What the model was told of one call."""
+
+    call_id: str
+    tool: str
+    output: str
 
 
 class Transcript:
@@ -17,20 +28,29 @@ class Transcript:
         self._counted_tokens = counted_tokens
         self._added_bytes = added_bytes
         self._offset = 0
+        self._tools: dict[str, str] = {}
+        self._results: list[ToolResult] = []
 
     @property
     def most_tokens(self) -> int:
         """No token is shorter than a byte."""
         return self._counted_tokens + self._added_bytes
 
+    def take_results(self) -> list[ToolResult]:
+        results, self._results = self._results, []
+        return results
+
     def read_new_lines(self, path: Path) -> None:
+        is_from_start = self._offset == 0
         with path.open("rb") as file:
             file.seek(self._offset)
             for line in file:
                 if not line.endswith(b"\n"):
-                    return
+                    break
                 self._offset += len(line)
                 self._read_line(line)
+        if is_from_start:
+            self._results = []  # They are from before the conversation was resumed.
 
     def _read_line(self, line: bytes) -> None:
         text, images = re.subn(_IMAGE, b'""', line)
@@ -49,3 +69,8 @@ class Transcript:
             case {"type": "response_item"}:
                 self._counted_tokens += images * IMAGE_TOKENS
                 self._added_bytes += len(text)
+        match record:
+            case {"type": "response_item", "payload": {"call_id": str(call_id), "name": str(tool)}}:
+                self._tools[call_id] = tool
+            case {"type": "response_item", "payload": {"call_id": str(call_id), "output": str(output)}}:
+                self._results.append(ToolResult(call_id, self._tools.pop(call_id, ""), output))

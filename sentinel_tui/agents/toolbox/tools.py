@@ -1,4 +1,4 @@
-"""The five tools: what the model is told of them, and the check on what it sends."""
+"""The five tools that any principal may have: what the model is told of them, and the check on what it sends."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -14,14 +14,14 @@ from sentinel_tui.policy.calls import Grant
 DEFAULT_TIMEOUT, MAX_TIMEOUT = 120, 3600
 
 _Text = Annotated[str, Meta(min_length=1)]
-_Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 _Count = Annotated[int, Meta(ge=0, le=10**9)]
 
 
 class ReadArguments(Struct, frozen=True):
     """The arguments of `read`."""
 
-    path: _Name
+    path: Name
     offset: _Count | None = None
     limit: _Count | None = None
 
@@ -29,14 +29,14 @@ class ReadArguments(Struct, frozen=True):
 class WriteArguments(Struct, frozen=True):
     """The arguments of `write`."""
 
-    path: _Name
+    path: Name
     content: str
 
 
 class EditArguments(Struct, frozen=True):
     """The arguments of `edit`."""
 
-    path: _Name
+    path: Name
     old: _Text
     new: str
     everywhere: bool | None = None
@@ -45,7 +45,7 @@ class EditArguments(Struct, frozen=True):
 class BashArguments(Struct, frozen=True):
     """The arguments of `bash`."""
 
-    command: _Name
+    command: Name
     timeout: Annotated[float, Meta(ge=0)] | None = None
 
 
@@ -63,53 +63,55 @@ Arguments = ReadArguments | WriteArguments | EditArguments | BashArguments | Sub
 class Tool(Struct, frozen=True):
     """A tool's argument type, and its description for the model."""
 
-    arguments: type[Arguments]
+    arguments: type[Struct]
     description: str
     properties: dict[str, Any]
 
 
-def _field(kind: str, description: str) -> dict[str, Any]:
+def field(kind: str, description: str) -> dict[str, Any]:
     return {"type": kind, "description": description}
 
 
-_STRING = {"type": "string"}
-_STRINGS = {"type": "array", "items": _STRING}
+STRING = {"type": "string"}
+_STRINGS = {"type": "array", "items": STRING}
 
 TOOLS = {
     "read": Tool(
         ReadArguments,
         "Read a text file, or list a folder. A long one comes in pages.",
-        {"path": _STRING, "offset": _field("integer", "First line, from 1"), "limit": _field("integer", "Most lines")},
+        {"path": STRING, "offset": field("integer", "First line, from 1"), "limit": field("integer", "Most lines")},
     ),
     "write": Tool(
         WriteArguments,
         "Create a file, with its folders, or replace all that it holds.",
-        {"path": _STRING, "content": _STRING},
+        {"path": STRING, "content": STRING},
     ),
     "edit": Tool(
         EditArguments,
         "Replace text in a file. `old` must match exactly, with its indentation, in one place only.",
-        {"path": _STRING, "old": _STRING, "new": _STRING, "everywhere": _field("boolean", "Replace every match")},
+        {"path": STRING, "old": STRING, "new": STRING, "everywhere": field("boolean", "Replace every match")},
     ),
     "bash": Tool(
         BashArguments,
         "Run a command in a new shell in the working folder, with no input. Long output is cut in the middle.",
-        {"command": _STRING, "timeout": _field("integer", f"Seconds, {DEFAULT_TIMEOUT} unless given")},
+        {"command": STRING, "timeout": field("integer", f"Seconds, {DEFAULT_TIMEOUT} unless given")},
     ),
     "subagent": Tool(
         SubagentArguments,
         "Hand a task to a new agent and get its report. It sees nothing of this conversation. Grant it only the paths "
         "and commands that it needs; it cannot get more than you have. Such calls side by side run at the same time.",
         {
-            "role": _field("string", "One of the roles listed"),
-            "task": _STRING,
+            "role": field("string", "One of the roles listed"),
+            "task": STRING,
             "grant": {"type": "object", "properties": {"read": _STRINGS, "write": _STRINGS, "exec": _STRINGS}},
         },
     ),
 }
 
 
-def definitions(roles: Mapping[str, str], *, delegates: bool) -> list[ToolDefinition]:
+def definitions(
+    roles: Mapping[str, str], *, delegates: bool, known: Mapping[str, Tool] = TOOLS
+) -> list[ToolDefinition]:
     more = {"subagent": f" Roles:\n{roles_text(roles)}"} if roles else {}
     return [
         ToolDefinition(
@@ -118,13 +120,13 @@ def definitions(roles: Mapping[str, str], *, delegates: bool) -> list[ToolDefini
             parameters_json_schema=_schema(tool),
             strict=False,
         )
-        for name, tool in TOOLS.items()
+        for name, tool in known.items()
         if delegates or tool.arguments is not SubagentArguments
     ]
 
 
-def parse(call: ToolCallPart, offered: list[ToolDefinition]) -> Arguments:
-    """Raises ValueError, worded for the model, unless the call is whole and fits its tool."""
+def parse(call: ToolCallPart, offered: list[ToolDefinition], known: Mapping[str, Tool] = TOOLS) -> Any:
+    """The tool's arguments. Raises ValueError, worded for the model, unless the call is whole and fits its tool."""
     names = [tool.name for tool in offered]
     if call.tool_name not in names:
         raise ValueError(f"There is no tool named {call.tool_name!r}. The tools are: {', '.join(names)}.")
@@ -133,12 +135,11 @@ def parse(call: ToolCallPart, offered: list[ToolDefinition]) -> Arguments:
             fields = msgspec.json.decode(call.args)
         else:
             fields = call.args
-        arguments: Arguments = msgspec.convert(fields or {}, TOOLS[call.tool_name].arguments, strict=False)
+        return msgspec.convert(fields or {}, known[call.tool_name].arguments, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"The arguments for {call.tool_name} are not valid: {error}.") from error
-    return arguments
 
 
 def _schema(tool: Tool) -> dict[str, Any]:
-    required = [field.name for field in msgspec.structs.fields(tool.arguments) if field.required]
+    required = [each.name for each in msgspec.structs.fields(tool.arguments) if each.required]
     return {"type": "object", "properties": tool.properties, "required": required}

@@ -34,7 +34,7 @@ async def test_a_turn_streams_acts_and_is_metered_as_the_server_said(served, ser
     last = server.requests[-1].request
     assert "a whole file" in last.messages[-1].text
     assert "Indent with tabs." in last.system
-    assert last.tools == ("read", "write", "edit", "bash", "subagent")
+    assert last.tools == ("read", "write", "edit", "bash", "subagent", "todo", "background", "job")
     assert last.max_output
     assert [said.text for said in driver.of(Said)] == ["Writing it.", "All done."]
     assert "".join(piece.text for piece in driver.of(Streamed)) == "Writing it.All done."

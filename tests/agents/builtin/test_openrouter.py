@@ -1,5 +1,6 @@
 """The built-in agent on a scripted server that answers as OpenRouter does."""
 
+import json
 from decimal import Decimal
 
 import pytest
@@ -22,6 +23,16 @@ async def test_the_reported_cost_is_charged(served, server, model, is_cached):
     assert driver.session.meter().cost == Decimal("0.375")
     assert (b"cache_control" in server.requests[-1].raw) == is_cached
     assert server.requests[-1].body["max_tokens"] == 16_000
+
+
+async def test_reasoning_is_asked_for_and_sent_back(served, server):
+    details = [{"type": "reasoning.encrypted", "data": "signed-thought", "format": "google-gemini-v1", "index": 0}]
+    added = f'"role": "assistant", "reasoning_details": {json.dumps(details)}'
+    server.script = replies(Reworded(lambda text: text.replace('"role": "assistant"', added), bash("ls")))
+    async with served("server", model="google/gemini-3-pro-preview", effort="high", write=("src",)) as driver:
+        await driver.turn("go")
+    assert b"signed-thought" in server.requests[-1].raw
+    assert server.requests[-1].body["reasoning"]["effort"] == "high"
 
 
 async def test_a_stream_that_closes_early_is_tried_again(served, server):
