@@ -98,6 +98,10 @@ class Setup(Struct, frozen=True):
     mcp_servers: Mapping[str, McpLink] = {}
     """Those of that set-up, by name. The session runs them, and its hooks too, so no adapter does."""
 
+    @property
+    def home(self) -> Path:
+        return Path(self.environment.get("HOME") or self.root)
+
 
 class Decision(Struct, frozen=True):
     """The host's answer to a tool call."""

@@ -32,6 +32,10 @@ class Skill(Struct, frozen=True):
     def is_for_model(self) -> bool:
         return self.document.line("disable-model-invocation").lower() != "true"
 
+    @property
+    def is_for_person(self) -> bool:
+        return self.document.line("user-invocable").lower() != "false"
+
     def text(self) -> str:
         """What the model gets when the skill is used."""
         folder = str(self.file.parent)
@@ -54,7 +58,7 @@ def own_skills(home: Path) -> Iterator[Skill]:
     for skills in OWN_FOLDERS:
         for folder in entries(home / skills):
             for file in named(folder, "SKILL.md"):
-                yield Skill.parse(file, read_markdown(file, Path("/")))
+                yield Skill.parse(file, read_markdown(file, Path("/"), MAX_SKILL))
 
 
 def instructions_and_skills(setup: Setup, agent: str) -> str:

@@ -11,6 +11,7 @@ from sentinel_tui.agents.builtin.steering import Steering
 from sentinel_tui.agents.controls import Image, Offer
 from sentinel_tui.agents.efforts import check_effort
 from sentinel_tui.agents.protocol import MAX_ANSWER, PREFLIGHT, AgentError, Host, Setup
+from sentinel_tui.agents.skills import Skill, own_skills
 from sentinel_tui.agents.toolbox.prompts import workspace_text
 
 if TYPE_CHECKING:
@@ -45,7 +46,12 @@ class BuiltinAgent:
         return loop.client.name
 
     async def prompt(self, text: str, notes: Sequence[str] = (), images: Sequence[Image] = ()) -> None:
+        if text.startswith("/") and (skill := (await self._skills()).get(text.split()[0][1:])):
+            text = f"{text}\n\n{skill.text()}"
         await self._running().turn(text, notes, images)
+
+    async def commands(self) -> Sequence[Offer]:
+        return [Offer(name, skill.document.line("description")) for name, skill in (await self._skills()).items()]
 
     async def steer(self, text: str) -> None:
         await self._steering.send(text)
@@ -86,6 +92,11 @@ class BuiltinAgent:
         if loop:
             await self._main_tools.close()
             await loop.client.close()
+
+    async def _skills(self) -> dict[str, Skill]:
+        """The person's own, each of which is also a command."""
+        skills: list[Skill] = await asyncio.to_thread(list, own_skills(self._setup.home))
+        return {skill.name: skill for skill in reversed(skills) if skill.is_for_person}
 
     async def _open_loop(self, setup: Setup) -> "ToolLoop":
         from sentinel_tui.agents.builtin.client import ModelClient

@@ -170,9 +170,13 @@ class CodexAgent:
 
     async def _answer_to_plan(self) -> list[Message]:
         """Codex ends its turn with a plan, so the person's answer starts another."""
-        if not (self._is_planning and self._main.proposed_plan) or self._turns.is_stopped:
+        plan = self._main.proposed_plan
+        if not plan:
             return []
-        asking = self._answers.start(self._host.propose_plan(self._main.proposed_plan))
+        if self._turns.is_stopped or not self._is_planning:
+            self._host.said(MAIN, plan)
+            return []
+        asking = self._answers.start(self._host.propose_plan(plan))
         await asyncio.wait([asking])
         if asking.cancelled():
             return []

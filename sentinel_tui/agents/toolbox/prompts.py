@@ -1,7 +1,6 @@
 """What the model is told about its job."""
 
 import platform
-from pathlib import Path
 
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.protocol import Setup
@@ -41,8 +40,7 @@ UNANSWERED = "Interrupted: this call may not have run, or only in part. Check be
 
 def workspace_text(setup: Setup) -> str:
     """The part of the system prompt that all but an orchestrator share."""
-    home = Path(setup.environment.get("HOME") or setup.root)
-    skills = [*own_skills(home), *trusted_skills(setup.agent_setup, setup.root)]
+    skills = [*own_skills(setup.home), *trusted_skills(setup.agent_setup, setup.root)]
     files = instruction_text(setup.root, setup.cwd, "builtin"), skills_text(skills)
     return encodable("\n\n".join(filter(None, (f"{_METHOD}\n{SUPERVISION}", _place(setup), *files))))
 

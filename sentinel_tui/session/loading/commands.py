@@ -54,7 +54,7 @@ def trusted_commands(agent_setup: AgentSetup, root: Path) -> dict[str, Command]:
         description = document.line("description") or document.body.partition("\n")[0]
         commands.append(Command(item.name.removeprefix("/"), description, document.body, _first_argument(item.path)))
     for skill in trusted_skills(agent_setup, root):
-        if skill.document.line("user-invocable").lower() != "false":
+        if skill.is_for_person:
             first = _first_argument(str(skill.file.relative_to(root)))
             commands.append(Command(skill.name, skill.document.line("description"), skill.text(), first))
     return {command.name: command for command in commands if command.template}

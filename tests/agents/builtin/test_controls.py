@@ -11,6 +11,7 @@ from sentinel_tui.policy.calls import Todo
 from tests.agents.rigs.base import use
 from tests.support.driver import bash, write
 from tests.support.model_server import Status, replies
+from tests.support.repo import write_files
 from tests.support.waiting import wait_until
 
 PICTURE = Image("shot.png", "image/png", b"\x89PNG\r\n\x1a\n" + bytes(30))
@@ -49,6 +50,15 @@ async def test_a_conversation_goes_on_with_another_provider_and_can_be_compacted
     assert second.path.endswith("/responses") and b"First answer." in second.raw
     assert "Keep the file names." in summary.request.system
     assert b"The notes." in third.raw and b"second question" not in third.raw
+
+
+async def test_the_persons_skill_is_a_command(served, server, environment):
+    write_files(Path(environment["HOME"]), {".agents/skills/tidy/SKILL.md": "Sort the imports first.\n"})
+    async with served("server", write=(".",)) as driver:
+        await driver.turn("/tidy app.py")
+        assert [offer.name for offer in await driver.session.lifecycle.agent.commands()] == ["tidy"]
+    sent = server.requests[-1].request.messages[-1].text
+    assert "app.py" in sent and "Sort the imports first." in sent
 
 
 async def test_a_message_stops_a_sub_agent_and_reaches_the_main_agent(scripted, repo):

@@ -53,6 +53,9 @@ class Recorder:
     def dropped(self, request, written_bytes):
         self.charged[request] = "dropped"
 
+    def note_context(self, used, window):
+        pass
+
     def note_pricing(self, tier):
         self.tier = tier
 
