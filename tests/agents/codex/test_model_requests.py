@@ -53,6 +53,9 @@ class Recorder:
     def dropped(self, request, written_bytes):
         self.charged[request] = "dropped"
 
+    def failed_call(self, call, error):
+        pass
+
     def note_context(self, used, window):
         pass
 
