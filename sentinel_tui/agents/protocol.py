@@ -256,6 +256,9 @@ class Host(Protocol):
     async def propose_plan(self, markdown: str) -> PlanAnswer:
         """Puts the agent's plan to the person. An approval ends plan mode. Cancelling closes the card."""
 
+    async def why_uncountable(self, model: str) -> str:
+        """Why the budget could not count this model, or ''. One request to such a model stops all the session's."""
+
     async def within_budget(self) -> bool:
         """For agents whose requests cannot be held. At the limit this waits for the person; False means stop now."""
 

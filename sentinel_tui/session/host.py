@@ -178,6 +178,9 @@ class SessionHost:
     async def propose_plan(self, markdown: str) -> PlanAnswer:
         return await self._planning.propose(markdown)
 
+    async def why_uncountable(self, model: str) -> str:
+        return await self._budget_enforcer.why_uncountable(model)
+
     async def within_budget(self) -> bool:
         return await self._budget_enforcer.within_budget()
 

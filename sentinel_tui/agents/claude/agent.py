@@ -45,7 +45,7 @@ class ClaudeAgent:
         self._setup = setup
         self._host = host
         self._conversation = Conversation(host, setup.conversation)
-        self._model = ModelChoice(lambda: self._link)
+        self._model = ModelChoice(host, lambda: self._link)
         self._meter = Meter(
             host, is_stopped=lambda: self._turns.is_stopped and not self._model.is_trying, on_refusal=self._refused
         )

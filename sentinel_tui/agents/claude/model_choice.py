@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.requests import plain_name
 from sentinel_tui.agents.controls import Offer
-from sentinel_tui.agents.protocol import AgentError, BudgetReached
+from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host
 
 if TYPE_CHECKING:
     from sentinel_tui.agents.claude.connection import Connection
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 class ModelChoice:
     """Knows the model in use, and changes it."""
 
-    def __init__(self, link: Callable[[], "Connection"]) -> None:
+    def __init__(self, host: Host, link: Callable[[], "Connection"]) -> None:
+        self._host = host
         self._link = link
         self._refusal: AgentError | None = None
         self.name = ""
@@ -26,6 +27,9 @@ class ModelChoice:
         return [Offer(model["value"], model["description"]) for model in await errors.declinable(self._link().models())]
 
     async def choose(self, name: str) -> None:
+        is_on_menu = plain_name(name) in {plain_name(offer.name) for offer in await self.offers()}
+        if not is_on_menu and (why := await self._host.why_uncountable(plain_name(name))):
+            raise AgentError(why, "The model stays as it was.")
         self.is_trying, self._refusal = True, None
         try:
             await errors.declinable(self._link().set_model(name))

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import threading
+from decimal import Decimal
 
 import pytest
 
@@ -95,12 +96,14 @@ async def test_questions_plans_and_to_dos_go_to_the_person(claude, server, repo)
     server.script = replies(
         use("TaskUpdate", taskId="1", status="completed"), use("TaskUpdate", taskId="2", status="deleted")
     )
-    async with claude(resume=driver.session.id) as driver:
+    async with claude(resume=driver.session.id, budget=Decimal(5)) as driver:
         await driver.turn("Go on")
         lists = [[(todo.text, todo.status) for todo in event.items] for event in driver.of(TodosListed)]
         assert lists[-2:] == [[("Paint", "completed"), ("Dry", "pending")], [("Paint", "completed")]]
 
         agent = driver.session.lifecycle.agent
+        with pytest.raises(AgentError, match="price of sonet is unknown"):
+            await agent.set_model("sonet")
         server.script = replies(Status(404))
         with pytest.raises(AgentError, match="claude-sonnet-4-6"):
             await agent.set_model("claude-sonnet-4-6")
