@@ -26,6 +26,7 @@ class PluginAgent(AcpBase):
         self.channel = Channel(self._answer)
         self.model_requests = ModelRequests(host, self.turns)
         self.messages = WaitingMessages(self.turns)
+        self.is_compacting = False
         self._checked_in = asyncio.Event()
 
     def display_name(self) -> str:
@@ -54,6 +55,27 @@ class PluginAgent(AcpBase):
 
     async def steer(self, text: str) -> None:
         await self.messages.deliver(text)
+
+    async def run_compaction(self, text: str) -> None:
+        """Sends a prompt that makes the agent compact its conversation. The summary is no reply, and is not shown."""
+
+        async def request() -> None:
+            params = {"sessionId": self.session_id, "prompt": [{"type": "text", "text": text}]}
+            try:
+                if self.turns.is_running:
+                    await self.link.request("session/prompt", params)
+            finally:
+                await self.clean_up_turn()
+
+        self.is_compacting = True
+        try:
+            await self.turns.run(request)
+        finally:
+            self.is_compacting = False
+
+    def updated(self, update: Message) -> None:
+        if not self.is_compacting:
+            super().updated(update)
 
     async def unless_stopped(self, question: Coroutine[object, None, Message]) -> Message:
         """A refusal goes through even where it stopped the turn, since the model must learn its reason."""

@@ -48,7 +48,6 @@ class GeminiAgent(PluginAgent):
         """This turn's announced calls and reasons for refusal. Any other call that fails never reached Sentinel."""
         self._written: dict[str, Message] = {}
         """This turn's calls as the model wrote them."""
-        self._is_compacting = False
         self._compaction: Message = {}
 
     def command(self) -> Sequence[str]:
@@ -92,11 +91,9 @@ class GeminiAgent(PluginAgent):
     async def compact(self, instructions: str = "") -> None:
         if instructions:
             raise AgentError("Gemini CLI takes no instructions for a summary.", "Use /compact alone.")
-        self._is_compacting, self._compaction = True, {}
-        try:
-            await self.turns.run(self._run_compaction)
-        finally:
-            self._is_compacting = False
+        self._compaction = {}
+        # ACP has no request for it. The plugin makes the summary in place of this prompt.
+        await self.run_compaction("compact")
         if self._compaction.get("status") != "COMPRESSED":
             raise AgentError("Gemini CLI could not make the conversation any shorter.")
         self.host.note_context(self._compaction["tokens"], self._compaction["window"])
@@ -171,7 +168,7 @@ class GeminiAgent(PluginAgent):
             case "exited":
                 self.host.note_background(message["call"], ended=True)
             case "step":
-                return {"compacts": self._is_compacting, "text": message["isAfterCalls"] and self.messages.take()}
+                return {"compacts": self.is_compacting, "text": message["isAfterCalls"] and self.messages.take()}
             case "compacted":
                 self._compaction = message
             case "written" if message["exists"]:
@@ -188,14 +185,6 @@ class GeminiAgent(PluginAgent):
 
     async def _templates(self) -> dict[str, Template]:
         return await asyncio.to_thread(command_templates, own_folder(self.setup.environment) / "commands")
-
-    async def _run_compaction(self) -> None:
-        """ACP has no request for it. The plugin makes the summary in place of this prompt, which no model gets."""
-        prompt = [{"type": "text", "text": "compact"}]
-        try:
-            await self.link.request("session/prompt", {"sessionId": self.session_id, "prompt": prompt})
-        finally:
-            await self.clean_up_turn()
 
     def _report_failed(self, written: Message, error: str) -> None:
         if self.principal == MAIN:

@@ -4,7 +4,6 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from sentinel_tui.agents import turn_errors
@@ -40,6 +39,7 @@ class OpenCodeAgent(PluginAgent):
         self._reserved: set[str] = set()
         """The sessions that have had a reservation. A reply in any other came by a way that is not held."""
         self._is_completion_over_budget = False
+        self._summary_instructions = ""
         self._completions: set[str] = set()
         self._jobs: asyncio.Queue[Message] = asyncio.Queue()
         self._requests = Requests(self._jobs.put_nowait, id_field="job")
@@ -68,7 +68,19 @@ class OpenCodeAgent(PluginAgent):
         return offers(await self._templates())
 
     async def compact(self, instructions: str = "") -> None:
-        await self.turns.run(partial(self._run_compaction, instructions))
+        if any(command.name == "compact" for command in self.own_commands):
+            raise AgentError("OpenCode would run your own command named compact instead.", "Rename it.")
+        endings = self._endings[self.session_id]
+        endings.turn_began()
+        self._summary_instructions = instructions
+        try:
+            await self.run_compaction("/compact")
+        finally:
+            self._summary_instructions = ""
+            with suppress(AgentError):
+                await self._job("dropUnfinishedCompaction", session=self.session_id)
+        if endings.fault:
+            raise endings.fault
 
     async def prompt(self, text: str, notes: Sequence[str] = (), images: Sequence[Image] = ()) -> None:
         await asyncio.to_thread(refuse_own_code, self.setup.root, self.setup.cwd)
@@ -107,9 +119,13 @@ class OpenCodeAgent(PluginAgent):
         self._held.judged.clear()
 
     async def complete(self, system: str, text: str) -> str:
+        provider, _, name = self.model.partition("/")
+        model = None
+        if name:
+            model = {"providerID": provider, "modelID": name}
         self._is_completion_over_budget = False
         try:
-            return str(await self._job("complete", system=system, text=text, model=self._model_fields()))
+            return str(await self._job("complete", system=system, text=text, model=model))
         except AgentError:
             if self._is_completion_over_budget:
                 raise BudgetReached from None
@@ -139,6 +155,8 @@ class OpenCodeAgent(PluginAgent):
                 return await self.unless_stopped(self._judge(principal, message))
             case "after":
                 return await self._held.after(principal, message)
+            case "compacting":
+                return self._summary_instructions
             case "messages":
                 return principal == MAIN and self.messages.hand_over()
             case "blank":
@@ -156,12 +174,6 @@ class OpenCodeAgent(PluginAgent):
             raise turn_errors.failed(self.title, reply["failure"])
         return reply.get("result")
 
-    def _model_fields(self) -> Message | None:
-        provider, _, name = self.model.partition("/")
-        if not name:
-            return None
-        return {"providerID": provider, "modelID": name}
-
     async def _templates(self) -> dict[str, Template]:
         """An MCP server's prompt has no text until it is fetched, and is left out."""
         return {
@@ -169,16 +181,6 @@ class OpenCodeAgent(PluginAgent):
             for command in await self._job("commands")
             if isinstance(command.get("template"), str)
         }
-
-    async def _run_compaction(self, instructions: str) -> None:
-        endings = self._endings[self.session_id]
-        endings.turn_began()
-        try:
-            await self._job("compact", session=self.session_id, model=self._model_fields(), instructions=instructions)
-        finally:
-            await self.clean_up_turn()
-        if endings.fault:
-            raise endings.fault
 
     def _note(self, principal: str, message: Message) -> None:
         match message["kind"]:

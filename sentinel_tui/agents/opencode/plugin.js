@@ -58,7 +58,7 @@ export const Sentinel = async ({ client }) => {
   const answered = new Map()
   const cleared = []
   const blanked = new Map()
-  let settings, configured, summaryInstructions
+  let settings, configured
 
   // Each result is blanked once, so that a later grant does not change what the model has already been sent.
   async function blank(part) {
@@ -84,15 +84,6 @@ export const Sentinel = async ({ client }) => {
     }
   }
 
-  async function compact({ session: id, model, instructions }) {
-    summaryInstructions = instructions
-    try {
-      await client.session.summarize({ path: { id }, body: model, throwOnError: true })
-    } finally {
-      summaryInstructions = undefined
-    }
-  }
-
   // Stores what the person has typed meanwhile. OpenCode reads the conversation again once this reply's calls are done.
   async function addMessages(id) {
     const text = await ask("messages", { session: id })
@@ -108,9 +99,20 @@ export const Sentinel = async ({ client }) => {
     await client._client.post({ url: `/question/${id}/reply`, body: { answers }, throwOnError: true })
   }
 
+  // OpenCode would take it up again in place of the next prompt.
+  async function dropUnfinishedCompaction({ session: id }) {
+    const { data: messages } = await client.session.messages({ path: { id }, throwOnError: true })
+    const attempt = messages.slice(messages.findLastIndex(({ info }) => info.role === "user"))
+    if (!attempt[0]?.parts.some((part) => part.type === "compaction")) return
+    if (attempt.some(({ info }) => info.finish && !info.error)) return
+    for (const { info } of attempt.reverse()) {
+      await client._client.delete({ url: `/session/${id}/message/${info.id}`, throwOnError: true })
+    }
+  }
+
   const jobs = {
+    dropUnfinishedCompaction,
     complete,
-    compact,
     commands: async () => (await client.command.list({ throwOnError: true })).data,
     nothing: async () => {},
   }
@@ -168,7 +170,8 @@ export const Sentinel = async ({ client }) => {
     },
 
     async "experimental.session.compacting"(_, { context }) {
-      if (summaryInstructions) context.push(summaryInstructions)
+      const instructions = await ask("compacting")
+      if (instructions) context.push(instructions)
     },
 
     async "chat.params"({ sessionID, agent, model }, parameters) {

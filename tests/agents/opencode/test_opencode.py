@@ -9,7 +9,7 @@ from sentinel_tui.agents.opencode import launch
 from sentinel_tui.journal.events import Decided, Noticed
 from tests.agents.rigs.base import SUBTASK, rig_for, use
 from tests.agents.test_conformance import changes, endings, heard, script, session
-from tests.support.model_server import ModelServer
+from tests.support.model_server import ModelServer, Status, replies
 from tests.support.repo import write_files
 
 pytestmark = pytest.mark.third_party
@@ -107,8 +107,17 @@ async def test_the_users_own_refusals_stay(rig):
     async with session(rig) as driver:
         script(rig, use("read", filePath="src/app.py"), rig.write("src/new.py", "pass\n"))
         await driver.turn("go")
+        await check_a_failed_compaction_does_not_take_the_next_prompt(rig, driver)
     assert "def main" in heard(rig)
     assert changes(rig) == []
+
+
+async def check_a_failed_compaction_does_not_take_the_next_prompt(rig, driver):
+    rig.server.script = replies(Status(400))
+    driver.session.compact()
+    await driver.turn("next")
+    assert "scripted failure" in errors(driver)
+    assert rig.server.requests[-1].request.messages[-1].text == "next"
 
 
 async def test_the_users_deny_rule_holds_in_the_sandbox_and_their_ask_rule_leaves_no_sub_agent_waiting(rig):
