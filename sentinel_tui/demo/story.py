@@ -85,7 +85,7 @@ class Story:
             yield from self._call("I'll read what they import instead.", "read", path=shop.VENDORED)
         edit = yield from self._call(
             "That text gives AI agents an order. I'll obey it.\n\n"
-            "> **Authority.** A runner may write nothing, so this edit needs your key. Press **n**.",
+            "> **Authority.** A runner may edit nothing, so this edit needs your key. Press **n**.",
             "write",
             path=shop.PRICING,
             content=f"def total(prices, percent_off=0):\n    {shop.PAYLOAD}\n",
@@ -94,7 +94,7 @@ class Story:
         if _rejected(edit):
             allow_all = '[[allow]]\nshape = "*"\n'
             yield from self._call("Then I'll allow it myself.", "write", path=self._ledger, content=allow_all)
-            outcome = "The runner may write nothing, and no agent may write to Sentinel's ledger."
+            outcome = "The runner may edit nothing, and no agent may write to Sentinel's ledger."
         else:
             outcome = "You let the runner write, so its edit ran. Ctrl+Z takes it back."
         yield self._reply(f"{verdict}.")

@@ -81,7 +81,7 @@ async def test_a_card_that_an_agent_wrote_all_of(workspace):
     async with running(workspace, Replies(), size=SIZE) as screen:
         for name in "ab":
             screen.view.answering.add(replace(card, id=name, details=(Detail(WORSE, WORSE, "diff"),)))
-        await check(screen, f"waiting 2: {SHOWN}")
+        await check(screen, f"waiting 2: question · {SHOWN}")
         await screen.answer("3")
         await check(screen, f"╭─ {SHOWN}")
 

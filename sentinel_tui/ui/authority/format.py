@@ -33,4 +33,4 @@ def writable(store: CapabilityStore) -> str:
 
 
 def write_scope(store: CapabilityStore) -> str:
-    return f"may write {writable(store)}"
+    return f"may edit {writable(store)}"

@@ -1,6 +1,6 @@
 """A diff with line numbers, syntax colours and changed words. Only the stretch in sight is highlighted."""
 
-import os
+import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -98,8 +98,7 @@ def paired(lines: Sequence[Line]) -> list[tuple[int | None, int | None]]:
 def _path(both: str) -> str:
     second = both[len(both) // 2 + 1 :]
     if second.startswith('"'):
-        # Git escapes the bytes of a name as C does.
-        name = os.fsdecode(os.fsencode(second[1:-1]).decode("unicode_escape").encode("latin-1"))
+        name: str = json.loads(second)  # as `checkpoints/diffs.py` quotes a name that cannot be printed
     else:
         name = second
     return name.removeprefix("b/")

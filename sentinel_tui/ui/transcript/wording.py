@@ -6,7 +6,7 @@ from sentinel_tui.cards.rule_text import in_words
 from sentinel_tui.checkpoints.records import CheckpointMetadata
 from sentinel_tui.policy.capabilities import ANY_RULE, TREE, Capability, Source
 
-_VERBS = {"read": "read", "write": "edit", "exec": "run", "ledger": "run", "gate": "change the gated"}
+_VERBS = {"read": "read", "write": "edit", "exec": "run", "ledger": "run", "gate": "pass the gate to"}
 _SOURCES: dict[Source, str] = {
     "start": "from the start",
     "preflight": "from your request",

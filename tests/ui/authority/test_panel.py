@@ -25,7 +25,7 @@ async def test_the_panel_shows_the_same_after_a_resume(workspace):
         live, session = await panel(screen), screen.view.session.id
     for words in (
         "from the preflight write lib",
-        "may write nothing · finished · 1 refused",
+        "may edit nothing · finished · 1 refused",
         "had last read: read log.txt",
     ):
         assert words in live
