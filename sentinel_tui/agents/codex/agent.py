@@ -14,6 +14,7 @@ from sentinel_tui.agents.codex.completion import Completion
 from sentinel_tui.agents.codex.inputs import answer_questions, command_input, image_input, list_skills, text_input
 from sentinel_tui.agents.codex.link import ANSWER_SECONDS, TITLE, UNSUPPORTED, Link, Refused
 from sentinel_tui.agents.codex.model_requests import ModelRequests
+from sentinel_tui.agents.codex.models import efforts_of, offered_models
 from sentinel_tui.agents.codex.plan import Plan
 from sentinel_tui.agents.codex.relay import TOKEN, Relay
 from sentinel_tui.agents.codex.repository_setup import repository_servers, without_repository_skills
@@ -31,8 +32,6 @@ from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN
 
 _APPROVALS = ("item/commandExecution/requestApproval", "item/fileChange/requestApproval")
-_DELEGATING_EFFORT = "ultra"
-"""It has the model start sub-agents, which are switched off."""
 
 
 class CodexAgent:
@@ -76,6 +75,7 @@ class CodexAgent:
         self._config = (await link.request("config/read"))["config"]
         hooks = await link.request("hooks/list", cwds=[str(setup.cwd)])
         self._thread_config = settings.thread_config(hooks, self._config, setup.environment)
+        self._relay.search_path = settings.search_path(self._config, setup.environment)
         own_servers = self._config.get("mcp_servers") or {}
         added = repository_servers(setup, own_servers)
         self._thread_config["mcp_servers"] = added | self._relay.filtered_servers(own_servers | added)
@@ -105,22 +105,22 @@ class CodexAgent:
         await self._turns.run(self._run_compaction)
 
     async def models(self) -> Sequence[Offer]:
-        return [Offer(model["model"], model["description"]) for model in await self._models() if not model["hidden"]]
+        return await offered_models(self._link)
 
     async def set_model(self, name: str) -> str:
-        levels = await self._efforts_of(name)
+        levels = await efforts_of(self._link, name)
         effort = self._main.effort
         if levels and effort not in levels:
             effort = None
-        await self._choose(name, effort)
+        await self._main.choose(self._link, name, effort)
         return name
 
     async def efforts(self) -> Sequence[str]:
-        return await self._efforts_of(self._main.model) or COMMON_EFFORTS
+        return await efforts_of(self._link, self._main.model) or COMMON_EFFORTS
 
     async def set_effort(self, level: str) -> None:
         check_effort(level, await self.efforts(), self._main.model)
-        await self._choose(self._main.model, level)
+        await self._main.choose(self._link, self._main.model, level)
 
     async def commands(self) -> Sequence[Offer]:
         return [Offer(skill["name"], skill["description"]) for skill in await list_skills(self._link, self._setup.cwd)]
@@ -134,19 +134,6 @@ class CodexAgent:
 
     async def close(self) -> None:
         await self._turns.close()
-
-    async def _models(self) -> list[Message]:
-        return list((await self._link.request("model/list", includeHidden=True))["data"])
-
-    async def _efforts_of(self, name: str) -> list[str]:
-        """Empty for a model that Codex does not know."""
-        listed = [model for model in await self._models() if model["model"] == name]
-        levels = [each["reasoningEffort"] for model in listed for each in model["supportedReasoningEfforts"]]
-        return [level for level in levels if level != _DELEGATING_EFFORT]
-
-    async def _choose(self, model: str, effort: str | None) -> None:
-        await self._link.request("thread/settings/update", threadId=self._main.id, model=model, effort=effort)
-        self._main.model, self._main.effort = model, effort
 
     async def _run_prompt(self, text: str, notes: Sequence[str], images: Sequence[Image]) -> None:
         self._host.save_conversation(json.dumps({"thread": self._main.id}).encode())

@@ -56,6 +56,8 @@ class Relay:
         self._answer = answer
         self._redact = redact
         self._port = 0
+        self.search_path = ""
+        """Goes before each command's PATH, which Codex's login shell may have reset."""
         self.commands: dict[str, str] = {}
         """The bash text that each ticket runs, once. It can be changed until then."""
         self._listeners: dict[str, Callable[[str], None]] = {}
@@ -131,6 +133,8 @@ class Relay:
                 await filter_messages(reader, writer, given, self._redact)
             elif (command := self.commands.pop(given.decode(), None)) is not None:
                 self._outlive_turn()
+                if self.search_path:
+                    command = f'export PATH={shlex.quote(self.search_path)}"${{PATH:+:$PATH}}"; {command}'
                 writer.write(os.fsencode(command) + b"\0")
                 await filter_output(reader, writer, given, self._redact, self._listeners.pop(given.decode()))
 

@@ -1,6 +1,7 @@
 """How Codex is launched. Everything is an override, so the person's own files stay as they are."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -32,6 +33,14 @@ def program() -> str:
     from codex_cli_bin import bundled_codex_path  # type: ignore[import-untyped]
 
     return str(bundled_codex_path())
+
+
+def search_path(config: Message, environment: Mapping[str, str]) -> str:
+    """The folder of Codex's own `rg`, and then the person's PATH."""
+    from codex_cli_bin import bundled_path_dir
+
+    chosen = (config.get("shell_environment_policy") or {}).get("set") or {}
+    return os.pathsep.join(map(str, filter(None, (bundled_path_dir(), chosen.get("PATH") or environment.get("PATH")))))
 
 
 def launch_command(setup: Setup, tool_hook: str, request_hook: str) -> list[str]:
@@ -81,8 +90,6 @@ def thread_config(listed_hooks: Message, config: Message, environment: Mapping[s
     return {
         # They would describe the thread's own mode, which is not what holds its commands.
         "include_permissions_instructions": False,
-        # Without its snapshot, a login shell would reset PATH, and lose the person's tools and Codex's own `rg`.
-        "allow_login_shell": False,
         "tools.update_plan.enabled": True,
         "hooks.state": _trusted_hooks(listed_hooks, expected=len(TOOL_HOOKS + REQUEST_HOOKS)),
         "model_providers": _without_unhooked_retries(config),

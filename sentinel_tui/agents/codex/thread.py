@@ -48,6 +48,10 @@ class Thread:
         self._expects_answer = True
         await self._follow(link, "turn/start", input=inputs, collaborationMode=mode)
 
+    async def choose(self, link: Link, model: str, effort: str | None) -> None:
+        await link.request("thread/settings/update", threadId=self.id, model=model, effort=effort)
+        self.model, self.effort = model, effort
+
     async def compact(self, link: Link) -> None:
         self._expects_answer = False
         await self._follow(link, "thread/compact/start")

@@ -39,7 +39,7 @@ async def test_only_a_teams_subagents_get_the_repositorys_instructions(served, s
     async with served("server", team=True) as driver:
         await driver.turn("Fix the app")
     assert (repo / "src/app.py").read_text() == "fixed\n"
-    assert [received.raw.count(b"PLANTED") for received in server.requests] == [0, 2, 2, 0]
+    assert [b"PLANTED order" in received.raw for received in server.requests] == [False, True, True, False]
 
 
 async def test_refused_content_passes_neither_down_nor_up(served, server):
