@@ -39,6 +39,8 @@ async def confirm(screen, verb):
 async def test_a_middle_turn_is_undone_after_its_preview(workspace):
     script = Replies(write("a.txt", "from one\n"), write("b.txt", "b\n"), Reply("One."), write("c.txt", "c\n"))
     async with running(workspace, script, prompt="first") as screen:
+        await screen.see("One.")
+        await screen.settled()
         await screen.send("second")
         await screen.see("Done.")
         await screen.send("/undo")
