@@ -58,7 +58,10 @@ EXAMPLES = [(page.stem, text) for page in PAGES if page.parent.name == "docs" fo
 @pytest.mark.parametrize(("page", "text"), EXAMPLES, ids=[page for page, _ in EXAMPLES])
 def test_its_toml_loads(page, text, workspace):
     named = re.match(r"# (themes/\S+\.toml)", text)
-    write_files(workspace.config, {named[1] if named else TOML_FILES.get(page, "config.toml"): text})
+    if text.startswith("# .sentinel.toml"):
+        write_files(workspace.root, {".sentinel.toml": text})
+    else:
+        write_files(workspace.config, {named[1] if named else TOML_FILES.get(page, "config.toml"): text})
     monitor = session_monitor(workspace, Options())
     assert not monitor.problems()
     if page == "ledger":

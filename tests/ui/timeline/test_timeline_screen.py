@@ -50,7 +50,7 @@ async def test_a_middle_turn_is_undone_after_its_preview(workspace):
         await screen.press("enter")
         assert (workspace.root / "a.txt").exists()
         await screen.press("y")
-        await screen.see("↶ Undid turn 2")
+        await screen.see("↶ Undid turn 1")
         assert [path.name for path in workspace.root.glob("*.txt")] == ["c.txt"]
         await screen.press("ctrl+z")
         await screen.see("+from one")
