@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Kind = Literal["skill", "command", "sub-agent", "hook", "MCP server", "allow rule", "plugin", "setting"]
+Kind = Literal["skill", "command", "sub-agent", "hook", "hook script", "MCP server", "allow rule", "plugin", "setting"]
 
 
 class Item(Struct, frozen=True):

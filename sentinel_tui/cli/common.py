@@ -33,6 +33,14 @@ def require_terminal() -> None:
         raise UsageError("The app needs a terminal. `sentinel --help` lists the subcommands that do not.")
 
 
+def confirmed(question: str) -> bool:
+    """False without a terminal."""
+    try:
+        return os.isatty(0) and input(f"{printable(question)} [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:
+        return False
+
+
 def add_ask_option(parser: ArgumentParser) -> None:
     about = "ask only about what undo cannot take back (the default in the sandbox), or about each new command too"
     parser.add_argument("--ask", choices=LEVELS, help=about)

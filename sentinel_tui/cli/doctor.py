@@ -8,6 +8,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Literal
 
+from sentinel_tui.agent_setup.finding import find_setup
+from sentinel_tui.agent_setup.places import PLACES
+from sentinel_tui.agent_setup.store import TrustStore
+from sentinel_tui.cards.trust import counted
+from sentinel_tui.workspace.trust import left_out
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.own_sandbox import own_sandbox
 from sentinel_tui.cli.common import here
@@ -18,7 +23,7 @@ from sentinel_tui.printable import printable
 from sentinel_tui.sandbox.namespaces import how_to_install
 from sentinel_tui.sandbox.sandbox import WITHOUT_TRACING
 from sentinel_tui.workspace.config import Config, chosen_agent, load_config
-from sentinel_tui.workspace.policy_loader import ledgers_of, locations_of, session_monitor
+from sentinel_tui.workspace.policy_loader import ledgers_of, locations_of, repository_rules, session_monitor
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
 from sentinel_tui.workspace.workspace import Workspace
 
@@ -35,6 +40,7 @@ def run(arguments: Namespace) -> int:
         tracing,
         _level(workspace, is_tracing=tracing[0] == "ok"),
         *_rules(workspace),
+        *_agent_setup(workspace),
         *_settings(workspace),
         *_agents(workspace, has_sandbox=sandbox[0] == "ok"),
     ]
@@ -106,6 +112,28 @@ def _rules(workspace: Workspace) -> Iterator[Finding]:
         session_monitor(workspace, Options())
     except SessionError as error:
         yield "fault", "Config, programs and roles", str(error)
+
+
+def _agent_setup(workspace: Workspace) -> Iterator[Finding]:
+    """What the repository has for agents, and what of it is left out."""
+    rules, store = repository_rules(workspace), TrustStore(workspace.trust_folder)
+    contents = rules.contents()
+    if contents.problem:
+        yield "fault", "Repository set-up", contents.problem
+    if contents.rules:
+        files = ", ".join(dict.fromkeys(rule.file for rule in contents.rules))
+        yield "ok", "Repository set-up", f"The deny and ask rules in {files} hold for every agent."
+    notes: list[str] = []
+    for agent in PLACES:
+        found = find_setup(agent, workspace.root, workspace.cwd)
+        held = f"for {AGENTS[agent].title}: {counted(found.items)}."
+        if store.is_trusted(found):
+            yield "ok", "Repository set-up", f"Trusted {held}"
+        elif found.items:
+            yield "note", "Repository set-up", f"Not trusted, so left out {held} `sentinel trust` shows it and asks."
+        notes += left_out(workspace, found, rules)
+    for note in dict.fromkeys(notes):
+        yield "note", "Repository set-up", f"Left out: {note}"
 
 
 def _settings(workspace: Workspace) -> Iterator[Finding]:

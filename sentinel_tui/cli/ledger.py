@@ -42,7 +42,7 @@ def configure(parser: ArgumentParser) -> None:
     add("rules", metavar="RULE", nargs="+", help="a number from the list, or a shape, path or command in quotes")
     action("path", "print the ledger file's path")
     add = action("import", "take over your rules from Claude Code and Codex")
-    add("agent", nargs="?", choices=["claude", "codex"], help="only this agent's (default: both)")
+    add("agent", nargs="?", choices=["claude", "codex", "gemini", "opencode"], help="only this agent's (default: all)")
     add("--yes", action="store_true", help="add them without asking")
 
 

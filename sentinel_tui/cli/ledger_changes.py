@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from sentinel_tui.cli.common import here
+from sentinel_tui.cli.common import confirmed, here
 from sentinel_tui.cli.ledger_output import ACCESSES, in_scope, phrase, say
 from sentinel_tui.errors import SessionError, UsageError
 from sentinel_tui.policy.host_names import read_host
@@ -117,14 +117,12 @@ def _named(editor: RuleEditor, listed: list[Entry], name: str) -> list[Entry]:
 
 
 def _import(editor: RuleEditor, arguments: Namespace) -> int:
-    from sentinel_tui.workspace.importing import claude, codex
     from sentinel_tui.workspace.importing.plan import plan
+    from sentinel_tui.workspace.importing.sources import sources
 
     if problem := editor.ledger.contents().problem:
         raise LedgerError(problem)
-    readers = [read for name, read in (("claude", claude), ("codex", codex)) if arguments.agent in (None, name)]
-    sources = [source for reader in readers for source in reader.sources(editor.workspace)]
-    steps = plan(editor, [source for source in sources if source.is_user_wide or not arguments.user])
+    steps = plan(editor, list(sources(editor.workspace, arguments.agent, only_user_wide=arguments.user)))
     path = None
     for step in steps:
         if step.path != path:
@@ -147,16 +145,9 @@ def _import(editor: RuleEditor, arguments: Namespace) -> int:
         return 0
     noun = "rule" if len(rules) == 1 else "rules"
     what = f"{len(rules)} {noun} to {editor.ledger.path}"
-    if not (arguments.yes or _confirmed(f"Add {what}?")):
+    if not (arguments.yes or confirmed(f"Add {what}?")):
         say("Nothing was added. `--yes` adds them without asking.")
         return 1
     editor.store(rules, [requirement for step in steps for requirement in step.requirements])
     say(f"Added {what}.")
     return 0
-
-
-def _confirmed(question: str) -> bool:
-    try:
-        return os.isatty(0) and input(f"{printable(question)} [y/N] ").strip().lower() in ("y", "yes")
-    except EOFError:
-        return False

@@ -26,6 +26,7 @@ SUBCOMMANDS = {
     "run": "work on a task unattended, in rounds, until a check passes or a limit is reached",
     "sessions": "list, search or export sessions, or show where each stands",
     "spend": "show what your sessions cost, by day, repository, session or model",
+    "trust": "show this repository's skills, commands, hooks and other agent set-up, and trust that exact content",
     "watch": "see and steer a loop, or see every session and loop",
     "worktrees": "list the worktrees of sessions with their size, and clean them up",
 }

@@ -37,7 +37,7 @@ class Card(Struct, frozen=True, omit_defaults=True):
     """Every string here may hold an agent's text: draw it as text, with control characters escaped."""
 
     id: str
-    kind: Literal["approval", "gate", "budget", "question", "aftercheck", "blocked", "plan"]
+    kind: Literal["approval", "gate", "budget", "question", "aftercheck", "blocked", "setup", "plan"]
     principal: str
     title: str
     subject: str

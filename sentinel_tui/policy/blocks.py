@@ -53,8 +53,10 @@ def block_of(
 ) -> Block:
     scripts = [each.definition for each in verdict.code if each.definition]
     narrow, wide = [], []
+    forbidden = verdict.profile.forbidden if verdict.profile else set()
+    is_forbidden = any(within(denial.target, path) for denial in denials for path in forbidden)
     for requirement in verdict.code:
-        if requirement.rule:
+        if requirement.rule and not is_forbidden:
             shape = shape_key(requirement.rule.target)
             narrow += [_opening(denial, shape, locations) for denial in denials]
             wide.append(Rule("opening", OUTSIDE, by=shape))

@@ -1,6 +1,8 @@
 """Matches deny rules, which are wider than allow rules: a pattern, or the start of a command."""
 
 import os
+import re
+import shlex
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from unicodedata import normalize
@@ -25,6 +27,45 @@ _ACCESSES = {
     "write": ("write", "mkdir", "delete"),
 }
 _key = lru_cache(4096)(shape_key)
+
+
+class PathPattern:
+    """The path of a deny or ask rule, which covers all beneath it, in any letter case."""
+
+    def __init__(self, target: str, locations: Locations) -> None:
+        absolute = locations.absolute(target.strip())
+        pattern = folded(_composed(absolute)).rstrip("/")
+        self._plain = {pattern, pattern.replace("/**/", "/"), pattern.removesuffix("/**")}
+        self._wild = []
+        self.folder = absolute
+        """The part before any wildcard."""
+        if (start := GLOB.split(absolute)[0]) != absolute:
+            self._wild = [form for each in self._plain for form in (each, f"{each}/*")]
+            self.folder = start.rpartition("/")[0] or "/"
+        self._fixed = folded(_composed(self.folder))
+
+    def matches(self, path: str) -> bool:
+        path = folded(_composed(path))
+        if not within(path, self._fixed):
+            return False
+        return any(within(path, each) for each in self._plain) or any(fnmatchcase(path, each) for each in self._wild)
+
+    def overlaps(self, folder: str) -> bool:
+        """Whether something in the folder could match."""
+        folder = folded(_composed(folder))
+        return within(self._fixed, folder) or within(folder, self._fixed)
+
+
+def command_pattern(prefix: str) -> str:
+    """A deny rule's words are patterns, split at spaces, so a space within one becomes `?`."""
+    try:
+        words = shlex.split(prefix)
+    except ValueError:
+        words = prefix.split()
+    words = [re.sub(r"\s", "?", word) for word in words if word]
+    if words[:1] == ["*"]:
+        words[0] = "?*"
+    return " ".join(words)
 
 
 def denies(rule: Rule, segment: Segment, locations: Locations, walks: Walks) -> bool:
@@ -88,30 +129,12 @@ def _starts_with(words: tuple[str, ...], wanted: list[str]) -> bool:
 def _covers(rule: Rule, touch: Touch, locations: Locations, walks: Walks) -> bool:
     if touch.access == "variable":
         return fnmatchcase(f"${touch.path}", rule.target.strip())
-    pattern = folded(_composed(locations.absolute(rule.target.strip()))).rstrip("/")
-    patterns = {pattern, pattern.replace("/**/", "/"), pattern.removesuffix("/**")}
-    start = GLOB.split(pattern)[0]
-    wild = []
-    if start != pattern:
-        wild = [form for each in patterns for form in (each, f"{each}/*")]
-    if wild:
-        fixed = start.rpartition("/")[0] or "/"
-    else:
-        fixed = pattern or "/"
-
-    def matches(path: str) -> bool:
-        path = folded(_composed(path))
-        if not within(path, fixed):
-            return False
-        return any(within(path, each) for each in patterns) or any(fnmatchcase(path, each) for each in wild)
-
-    if matches(touch.path) or (touch.spelled and matches(touch.spelled)):
+    pattern = PathPattern(rule.target, locations)
+    if pattern.matches(touch.path) or (touch.spelled and pattern.matches(touch.spelled)):
         return True
-    folder = folded(_composed(touch.path))
-    overlaps = within(fixed, folder) or within(folder, fixed)
-    if not (overlaps and (touch.search or touch.access == "delete") and os.path.isdir(touch.path)):
+    if not (pattern.overlaps(touch.path) and (touch.search or touch.access == "delete") and os.path.isdir(touch.path)):
         return False
     try:
-        return any(map(matches, walks.files(touch.path, touch.search or Search())))
+        return any(map(pattern.matches, walks.files(touch.path, touch.search or Search())))
     except TooManyFiles:
         return True

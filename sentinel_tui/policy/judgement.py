@@ -95,6 +95,7 @@ class Judgement:
             return structs.replace(allowed, profile=own.profile, writes=own.writes)
         sealed = SandboxProfile(is_strict=True, is_sealed=context.is_tracing)
         self._profiles.confine(sealed, ())
+        self._view.setup.unreadable.hide(sealed, self._view.ledgers, ())
         return structs.replace(allowed, profile=sealed)
 
     def verdict_on_repository_code(self, reading: Reading, context: Context, *, may_write: bool) -> Verdict:
@@ -206,6 +207,7 @@ class Judgement:
         # 5. What the sandbox must enforce, and what could be lost even so.
         if profile:
             self._profiles.restrict(profile, segments, wanted, writes, context)
+            self._view.setup.unreadable.hide(profile, self._view.ledgers, segments)
         has_any_host = apply_denials(self._view.hosts, segments, profile)
         found.unmet += self._requirements.of_losses(context.at_risk_for(profile))
 

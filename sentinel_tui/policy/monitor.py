@@ -31,6 +31,7 @@ from sentinel_tui.policy.removals import Removals
 from sentinel_tui.policy.roles import UNLISTED, Role, load_roles, role_named
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.searches import Walks
+from sentinel_tui.policy.unreadable_paths import UnreadablePaths
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.policy.worktrees import worktree_use
 from sentinel_tui.repo.classify import is_editor_state, is_secret

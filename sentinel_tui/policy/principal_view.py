@@ -15,6 +15,7 @@ from sentinel_tui.policy.ledger import Contents
 from sentinel_tui.policy.network_commands import NetworkFacts
 from sentinel_tui.policy.open_gates import is_under_open_path
 from sentinel_tui.policy.path_rules import PathRules
+from sentinel_tui.policy.unreadable_paths import UnreadablePaths
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox.profile import WorktreeUse
@@ -29,6 +30,7 @@ class PolicySetup(Struct, frozen=True):
     names_own_state: re.Pattern[str]
     history: HistorySecrets
     agent_files: AgentFiles
+    unreadable: UnreadablePaths
     network: NetworkFacts
 
 

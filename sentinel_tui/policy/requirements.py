@@ -80,8 +80,9 @@ class Requirements:
             if not denies(rule, segment, self._locations, self._view.paths.walks):
                 continue
             if rule.action == "deny":
-                raise Refusal(f"A deny rule forbids {rule.describe()}.", "Do not try it another way.")
-            yield Requirement(segment.grade, f"An ask rule covers {rule.describe()}.", segment.span, kind="asked")
+                raise Refusal(f"A deny rule{rule.place} forbids {rule.describe()}.", "Do not try it another way.")
+            why = f"An ask rule{rule.place} covers {rule.describe()}."
+            yield Requirement(segment.grade, why, segment.span, kind="asked")
 
     def _hidden_restrictions(self, segments: Sequence[Segment], context: Context) -> Wanted:
         """Code that runs unasked must not be a way around a deny rule or an ask rule."""

@@ -40,6 +40,8 @@ class Rule(Struct, frozen=True):
     """The command that it was added for."""
     sealed: str = ""
     """The fingerprint of the true rule, where `target` and `by` are only what may be shown of it."""
+    file: str = ""
+    """The repository's settings file that holds it, if it is in no ledger."""
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -57,6 +59,11 @@ class Rule(Struct, frozen=True):
     @property
     def fingerprint(self) -> str:
         return self.sealed or sha256("\0".join(self.key).encode(errors="surrogatepass")).hexdigest()
+
+    @property
+    def place(self) -> str:
+        """Words to follow "a deny rule"."""
+        return f" in {self.file}" if self.file else ""
 
     def describe(self) -> str:
         by = shown_holder(self.by)

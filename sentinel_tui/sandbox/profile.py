@@ -52,6 +52,8 @@ class SandboxProfile(Struct):
     """Secrets whose values it may read in git's objects alone."""
     hidden: set[str] = set()
     """Secrets that its verdict counts on being unreadable, whether or not the path index found them."""
+    forbidden: set[str] = set()
+    """Those of `hidden` that a deny rule covers, so that no card offers them."""
     writable: set[str] = set()
     """Absolute paths that a person opened for it, in the tree or outside."""
     writes_git: bool = False

@@ -8,6 +8,7 @@ from contextlib import suppress
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.policy.ledger import Contents, Ledger
 
+MENDED = "The repository's agent settings can be read again."
 STEP_MILLISECONDS = 100
 RECHECK_MILLISECONDS = 3_000
 """For what no event reports: an edit before the watch began, a folder made anew, a network disk."""
@@ -53,7 +54,7 @@ class LedgerWatch:
             if new.problem and new.problem != old.problem:
                 self._bus.notice("error", new.problem)
             elif old.problem and not new.problem:
-                self._bus.notice("info", f"The ledger {ledger.path} is in force again.")
+                self._bus.notice("info", f"The ledger {ledger.path} is in force again." if ledger.path else MENDED)
         if changed:
             self._on_change()
             for listener in list(self.listeners):

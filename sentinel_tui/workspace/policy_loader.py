@@ -11,6 +11,7 @@ from sentinel_tui.journal.options import Options
 from sentinel_tui.policy.authority import Authority
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.repository_rules import RepositoryRules
 from sentinel_tui.policy.roles import RoleError, load_roles
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.shell.programs import ProgramCatalog, ProgramDataError
@@ -48,6 +49,10 @@ def ledgers_of(workspace: Workspace) -> Sequence[Ledger]:
     return Ledger(workspace.ledger_file), Ledger(workspace.user_ledger_file)
 
 
+def repository_rules(workspace: Workspace, agent: str = "") -> RepositoryRules:
+    return RepositoryRules(workspace.root, workspace.cwd, workspace.repository, agent)
+
+
 def catalog_of(workspace: Workspace) -> ProgramCatalog:
     try:
         return ProgramCatalog(workspace.config / "programs")
@@ -57,9 +62,8 @@ def catalog_of(workspace: Workspace) -> ProgramCatalog:
 
 def monitor_for(workspace: Workspace) -> Monitor:
     """A monitor with the default authority, for use outside a session."""
-    return Monitor(
-        locations_of(workspace), ledgers_of(workspace), catalog_of(workspace), environment=workspace.environment
-    )
+    ledgers = [*ledgers_of(workspace), repository_rules(workspace)]
+    return Monitor(locations_of(workspace), ledgers, catalog_of(workspace), environment=workspace.environment)
 
 
 def session_monitor(workspace: Workspace, options: Options, config: Config | None = None) -> Monitor:
@@ -71,7 +75,7 @@ def session_monitor(workspace: Workspace, options: Options, config: Config | Non
     authority = Authority(team=bool(options.team))
     return Monitor(
         locations_of(workspace, config),
-        ledgers_of(workspace),
+        [*ledgers_of(workspace), repository_rules(workspace, options.agent or "")],
         catalog_of(workspace),
         authority,
         roles,

@@ -121,7 +121,7 @@ def _at(folder: Path, now: Workspace) -> Workspace:
 
 def _has_records(folder: Path, now: Workspace) -> bool:
     there = _at(folder, now)
-    return os.path.exists(there.ledger_file) or os.path.exists(there.history_folder)
+    return any(map(os.path.exists, (there.ledger_file, there.history_folder, there.trust_folder)))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import os
 from contextlib import closing
 from datetime import date
 
+from sentinel_tui.agent_setup.store import TrustStore
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.store import Journal
 from sentinel_tui.policy.ledger import Ledger, LedgerError
@@ -15,6 +16,8 @@ def move_all(old: Workspace, new: Workspace) -> str:
     """Returns what to tell the person. Overwrites nothing, and takes nothing from a repository now at the old path."""
     is_vacant = not os.path.exists(old.root / ".git")
     _move_ledger(old, new, is_vacant)
+    if is_vacant and old.trust_folder.exists() and not new.trust_folder.exists():
+        old.trust_folder.rename(new.trust_folder)
     left = []
     for before, after in ((old.history_folder, new.history_folder), (old.prompts_file, new.prompts_file)):
         if before.exists():
@@ -37,6 +40,7 @@ def copy_denials(old: Workspace, new: Workspace) -> int:
 
 def set_approvals_aside(now: Workspace) -> str:
     """Moves the allow rules to a backup, when another repository had this path. Returns what to tell the person."""
+    TrustStore(now.trust_folder).revoke()
     ledger, aside = Ledger(now.ledger_file), now.ledger_file.with_suffix(f".{date.today()}.old")
     approvals = [rule for rule in ledger.contents().rules if rule.action == "allow"]
     if not approvals:

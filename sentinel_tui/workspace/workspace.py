@@ -65,6 +65,10 @@ class Workspace(Struct, frozen=True):
         return self.config / "ledger.toml"
 
     @property
+    def trust_folder(self) -> Path:
+        return self.state / "trust" / _folder_key(self.repository)
+
+    @property
     def history_folder(self) -> Path:
         return self.state / "histories" / _folder_key(self.root)
 

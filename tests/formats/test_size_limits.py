@@ -10,7 +10,7 @@ from sentinel_tui.policy.roles import RoleError, load_roles
 from sentinel_tui.shell.programs import ProgramCatalog, ProgramDataError
 from sentinel_tui.ui.palette import read_palettes
 from sentinel_tui.workspace.config import UserConfig, read_settings
-from sentinel_tui.workspace.importing import claude
+from sentinel_tui.workspace.importing.sources import sources
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_rules_to_import_past_5_mb_are_refused(workspace):
     (workspace.root / ".claude").mkdir()
     (workspace.root / ".claude/settings.json").write_text(" " * 5_000_001)
     with pytest.raises(SessionError, match="larger than 5 MB"):
-        list(claude.sources(workspace))
+        list(sources(workspace))
 
 
 def test_a_task_past_500_000_characters_is_refused(workspace):

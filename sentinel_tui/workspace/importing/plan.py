@@ -14,8 +14,10 @@ from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.git import run_git
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.paths import folded, within
-from sentinel_tui.workspace.importing.foreign import Foreign, Source
-from sentinel_tui.workspace.rules.editor import NoRule, NotNeeded, RuleEditor, prefix_rule
+from sentinel_tui.workspace.importing.sources import Source
+from sentinel_tui.agent_setup.rules.foreign import Foreign
+from sentinel_tui.policy.repository_rules import restrictions_of
+from sentinel_tui.workspace.rules.editor import NoRule, NotNeeded, RuleEditor
 from sentinel_tui.workspace.rules.replay import command_call
 from sentinel_tui.workspace.workspace import Workspace
 
@@ -33,16 +35,17 @@ class Step(Struct, frozen=True):
     requirements: tuple[Requirement, ...] = ()
     note: str = ""
     """Why it is not taken, or what to know about it."""
+    is_needless: bool = False
 
 
 def plan(editor: RuleEditor, sources: Sequence[Source]) -> list[Step]:
     limits = [each for source in sources for each in source.rules if each.decision != "allow"]
-    # In both agents a rule that asks outranks one that allows, so it also keeps that one out.
+    # In Claude Code and Codex a rule that asks outranks one that allows, so it also keeps that one out.
     limited = editor.monitor_with([*editor.denials(), *(rule for each in limits for rule in _denial(each))])
     steps = []
     planned: set[tuple[str, ...]] = set()
     for source in sources:
-        is_own = _is_the_users(source, editor.workspace)
+        is_own = source.is_trusted or _is_the_users(source, editor.workspace)
         origin = editor.locations.shown(str(source.path))
         for foreign in source.rules:
             try:
@@ -53,7 +56,7 @@ def plan(editor: RuleEditor, sources: Sequence[Source]) -> list[Step]:
                 if not fresh:
                     raise NotNeeded("The ledger has it already, or gets it from a rule above.")
             except NoRule as error:
-                steps.append(Step(source.path, foreign, note=str(error)))
+                steps.append(Step(source.path, foreign, note=str(error), is_needless=isinstance(error, NotNeeded)))
                 continue
             planned.update(rule.key for rule in fresh)
             rules = tuple(structs.replace(rule, source=f"{origin}: {foreign.written}") for rule in fresh)
@@ -71,7 +74,7 @@ def _step(editor: RuleEditor, limited: Monitor, path: Path, foreign: Foreign) ->
     if foreign.kind == "unreadable" or not foreign.target.strip():
         raise NoRule("Sentinel cannot read this rule. If it forbids something, add that with `ledger add --deny`.")
     if foreign.decision == "ask":
-        return Step(path, foreign, tuple(structs.replace(rule, action="ask") for rule in _denial(foreign)))
+        return Step(path, foreign, restrictions_of(foreign))
     if foreign.decision == "deny":
         rules = _denial(foreign)
         if not rules:
@@ -87,11 +90,7 @@ def _step(editor: RuleEditor, limited: Monitor, path: Path, foreign: Foreign) ->
 
 
 def _denial(foreign: Foreign) -> tuple[Rule, ...]:
-    if foreign.kind == "unreadable" or not foreign.target.strip("'\" \t\n"):
-        return ()
-    if foreign.kind == "read" or foreign.kind == "write":
-        return (Rule(foreign.kind, foreign.target, "deny"),)
-    return (prefix_rule(foreign.target),)
+    return restrictions_of(structs.replace(foreign, decision="deny"))
 
 
 def _doubt(editor: RuleEditor, foreign: Foreign, rule: Rule) -> str:

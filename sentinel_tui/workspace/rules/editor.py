@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal
@@ -11,6 +10,7 @@ from msgspec import structs
 
 from sentinel_tui.errors import SessionError
 from sentinel_tui.policy.calls import ToolCall
+from sentinel_tui.policy.deny_rules import command_pattern
 from sentinel_tui.policy.ledger import Ledger
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.rules import Action, Rule
@@ -83,28 +83,25 @@ class RuleEditor:
         return self.monitor_with([rule]).judge(command_call(command)).outcome == "refuse"
 
     def store(self, rules: Iterable[Rule], requirements: Iterable[Requirement] = ()) -> list[Rule]:
+        stored = self.prepared(rules, requirements)
+        self.ledger.add(stored)
+        return stored
+
+    def prepared(self, rules: Iterable[Rule], requirements: Iterable[Requirement]) -> list[Rule]:
+        """The rules as they are stored: dated, and without secrets. Their scripts' texts are kept."""
         self.workspace.prepare()
         self.approvals.keep_scripts(requirements)
         now = datetime.now(UTC).replace(microsecond=0)
-        stored = [
+        return [
             structs.replace(
                 self.approvals.sealed(rule), added=now, source=self.approvals.shown(rule.source)[:MAX_SOURCE]
             )
             for rule in rules
         ]
-        self.ledger.add(stored)
-        return stored
 
 
 def prefix_rule(prefix: str) -> Rule:
-    """A deny rule's words are patterns, split at spaces, so a space within one becomes `?`."""
-    try:
-        words = shlex.split(prefix)
-    except ValueError:
-        words = prefix.split()
-    words = [re.sub(r"\s", "?", word) for word in words if word]
-    if not words:
+    pattern = command_pattern(prefix)
+    if not pattern:
         raise NoRule("The command is empty.")
-    if words[0] == "*":
-        words[0] = "?*"
-    return Rule("command", " ".join(words), "deny")
+    return Rule("command", pattern, "deny")

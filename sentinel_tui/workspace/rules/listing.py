@@ -25,7 +25,8 @@ class Entry(Struct, frozen=True):
 
 
 def entries(ledgers: Sequence[Ledger]) -> list[Entry]:
-    scoped = zip(("repository", "user"), ledgers, strict=True)
+    # A session has a third, with the rules of the repository's agent settings. Those are not edited here.
+    scoped = zip(("repository", "user"), ledgers[:2], strict=True)
     rules = [(scope, ledger, rule) for scope, ledger in scoped for rule in ledger.contents().rules]
     return [Entry(number, *each) for number, each in enumerate(rules, 1)]
 

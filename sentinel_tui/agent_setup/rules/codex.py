@@ -9,27 +9,19 @@ from pathlib import Path
 
 from msgspec import ValidationError, convert
 
-from sentinel_tui.errors import SessionError
-from sentinel_tui.workspace.importing.foreign import Decision, Foreign, Source, text_of
-from sentinel_tui.workspace.workspace import Workspace
+from sentinel_tui.agent_setup.documents import SettingsError
+from sentinel_tui.agent_setup.rules.foreign import Decision, Foreign
 
 MAX_ALTERNATIVES = 1_000
 _DECISIONS: dict[str, Decision] = {"allow": "allow", "prompt": "ask", "forbidden": "deny"}
 
 
-def sources(workspace: Workspace) -> Iterator[Source]:
-    own = Path(workspace.environment.get("CODEX_HOME") or workspace.home / ".codex").absolute()
-    for folder, is_user_wide in {workspace.root / ".codex": False, own: True}.items():
-        for path in filter(Path.is_file, sorted((folder / "rules").glob("*.rules"))):
-            yield Source(path, is_user_wide, list(_rules(path)))
-
-
-def _rules(path: Path) -> Iterator[Foreign]:
+def rules_in(text: str, path: Path, _base: str) -> Iterator[Foreign]:
     try:
-        statements = ast.parse(text_of(path)).body
+        statements = ast.parse(text).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         where = f"{path}, line {getattr(error, 'lineno', None) or 1}"
-        raise SessionError(f"{where}: {getattr(error, 'msg', error)}. Nothing was imported.") from error
+        raise SettingsError(f"{where}: {getattr(error, 'msg', error)}.") from error
     for statement in statements:
         try:
             match statement:

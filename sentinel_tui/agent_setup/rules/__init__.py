@@ -1,0 +1,1 @@
+"""Reads the allow, ask and deny rules of other agents' settings files."""
