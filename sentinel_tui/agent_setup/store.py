@@ -15,7 +15,7 @@ from sentinel_tui.repo.files import write_atomically
 
 
 class TrustStore:
-    """Each trusted version of each part is a file named by its digest, so two branches can differ and both be trusted."""
+    """Each trusted version of a part is a file named by its digest, so two branches can differ and both be trusted."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -11,10 +11,9 @@ from typing import Literal
 from sentinel_tui.agent_setup.finding import find_setup
 from sentinel_tui.agent_setup.places import PLACES
 from sentinel_tui.agent_setup.store import TrustStore
-from sentinel_tui.cards.trust import counted
-from sentinel_tui.workspace.trust import left_out
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.own_sandbox import own_sandbox
+from sentinel_tui.cards.trust import counted
 from sentinel_tui.cli.common import here
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.options import Options
@@ -25,6 +24,7 @@ from sentinel_tui.sandbox.sandbox import WITHOUT_TRACING
 from sentinel_tui.workspace.config import Config, chosen_agent, load_config
 from sentinel_tui.workspace.policy_loader import ledgers_of, locations_of, repository_rules, session_monitor
 from sentinel_tui.workspace.sandbox_loader import build_sandbox
+from sentinel_tui.workspace.trust import left_out
 from sentinel_tui.workspace.workspace import Workspace
 
 Finding = tuple[Literal["ok", "note", "fault"], str, str]

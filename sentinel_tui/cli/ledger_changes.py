@@ -13,7 +13,6 @@ from sentinel_tui.policy.host_names import read_host
 from sentinel_tui.policy.ledger import LedgerError
 from sentinel_tui.policy.rules import Action, Rule
 from sentinel_tui.policy.verdicts import Requirement
-from sentinel_tui.printable import printable
 from sentinel_tui.workspace.rules.editor import NoRule, NotNeeded, RuleEditor, prefix_rule
 from sentinel_tui.workspace.rules.listing import Entry, problems_of
 from sentinel_tui.workspace.rules.replay import command_call

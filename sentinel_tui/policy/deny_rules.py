@@ -83,6 +83,24 @@ def denies(rule: Rule, segment: Segment, locations: Locations, walks: Walks) -> 
     )
 
 
+def only_searches_over(rule: Rule, segment: Segment, locations: Locations) -> bool:
+    """Whether the segment names none of the files that a rule for reading covers, and just searches a folder above."""
+    if rule.kind != "read" or segment.expansion:
+        return False
+    pattern = PathPattern(rule.target, locations)
+    return all(
+        within(touch.path, locations.root) and not (pattern.matches(touch.path) or pattern.matches(touch.spelled))
+        for touch in segment.touches
+        if touch.access in _ACCESSES["read"]
+    )
+
+
+def reads_git_objects(segment: Segment) -> bool:
+    """Whether it is git, and could print a file that is hidden in the tree."""
+    program, *rest = segment.words or ("",)
+    return program == "git" and rest[:1] != ["add"] and rest != ["diff"]
+
+
 def _words(segment: Segment, wanted: str) -> tuple[str, ...]:
     """A wrapper's words run on into the inner program's, for a rule that names that program."""
     if not segment.handed_on or segment.handed_on[0] not in wanted.split():

@@ -184,6 +184,7 @@ class Judgement:
         # 2. How far the sandbox opens, and what that requires in turn.
         access = self._profiles.open(reading, wanted, context)
         profile = access.profile
+        self._requirements.settle_searches(wanted, is_contained=profile is not None)
         if profile and self._view.is_freed(context):
             wanted = with_local_git(wanted, segments, context.own_discards)
         wanted.update(self._view.setup.history.requirements(segments, profile))

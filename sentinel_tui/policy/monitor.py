@@ -88,6 +88,7 @@ class Monitor:
             names_own_state=_own_state_pattern(locations),
             history=HistorySecrets(locations, environment or {}),
             agent_files=self.agent_files,
+            unreadable=UnreadablePaths(locations),
             network=NetworkFacts(locations, catalog, Registries(locations, environment or {}), Dependencies(locations)),
         )
 

@@ -4,9 +4,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec import structs
+
 from sentinel_tui.policy.capabilities import TREE
 from sentinel_tui.policy.context import Context
-from sentinel_tui.policy.deny_rules import denies
+from sentinel_tui.policy.deny_rules import denies, only_searches_over, reads_git_objects
 from sentinel_tui.policy.path_rules import CHANGES, PathRules
 from sentinel_tui.policy.principal_view import PrincipalView
 from sentinel_tui.policy.rules import Rule, RuleKind
@@ -79,10 +81,22 @@ class Requirements:
         for rule in rules:
             if not denies(rule, segment, self._locations, self._view.paths.walks):
                 continue
-            if rule.action == "deny":
-                raise Refusal(f"A deny rule{rule.place} forbids {rule.describe()}.", "Do not try it another way.")
-            why = f"An ask rule{rule.place} covers {rule.describe()}."
-            yield Requirement(segment.grade, why, segment.span, kind="asked")
+            if only_searches_over(rule, segment, self._locations):
+                yield Requirement(segment.grade, _why_restricted(rule), segment.span, rule, "searched")
+            elif rule.action == "deny":
+                raise Refusal(_why_restricted(rule), "Do not try it another way.")
+            else:
+                yield Requirement(segment.grade, _why_restricted(rule), segment.span, kind="asked")
+
+    def settle_searches(self, wanted: Wanted, *, is_contained: bool) -> None:
+        """A search may pass over restricted files where the sandbox hides them. It does not in an agent's worktree."""
+        for requirement in [each for each in wanted if each.kind == "searched"]:
+            segment = wanted.pop(requirement)
+            if is_contained and not self._view.worktrees.tops and not reads_git_objects(segment):
+                continue
+            if requirement.rule and requirement.rule.action == "deny":
+                raise Refusal(requirement.why, "This would open such a file. Name the other files or folders instead.")
+            wanted[structs.replace(requirement, rule=None, kind="asked")] = segment
 
     def _hidden_restrictions(self, segments: Sequence[Segment], context: Context) -> Wanted:
         """Code that runs unasked must not be a way around a deny rule or an ask rule."""
@@ -128,6 +142,12 @@ class Requirements:
             yield Requirement(
                 "edit", why, segment.span, Rule("write", shown), "scope", path=touch.path, access=touch.access
             )
+
+
+def _why_restricted(rule: Rule) -> str:
+    if rule.action == "deny":
+        return f"A deny rule{rule.place} forbids {rule.describe()}."
+    return f"An ask rule{rule.place} covers {rule.describe()}."
 
 
 def _is_scratch_log(path: str, locations: Locations) -> bool:

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from sentinel_tui.policy.deny_rules import PathPattern
 from sentinel_tui.policy.ledger import Contents
-from sentinel_tui.policy.rules import Rule
 from sentinel_tui.repo.build_output import folder_kind
 from sentinel_tui.repo.classify import TOOL_FOLDERS
+from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.lock_files import MANIFEST_OF
 from sentinel_tui.repo.paths import Locations, Stamp, stamp_of, within, within_any
 from sentinel_tui.sandbox.profile import SandboxProfile
 from sentinel_tui.shell.types import Segment
 
+_NOT_SEARCHED = TOOL_FOLDERS | {".git"}
 _Scan = tuple[Stamp, list[str], list[str]]
 """A folder's stamp, its entries that match, and the folders to search next."""
 
@@ -26,29 +27,36 @@ class UnreadablePaths:
 
     def hide(self, profile: SandboxProfile, ledgers: Sequence[Contents], segments: Sequence[Segment]) -> None:
         """What an ask rule covers stays in sight of a command that names it, since that command is asked about."""
-        named = {touch.path for segment in segments for touch in segment.touches if touch.access != "list"}
-        for rule in (rule for ledger in ledgers for rule in ledger.restrictions.get("", ())):
-            for path in self._covered_by(rule):
-                if rule.action == "deny":
-                    profile.forbidden.add(path)
-                    profile.hidden.add(path)
-                elif not within_any(path, named) and not any(within(each, path) for each in named):
-                    profile.hidden.add(path)
+        named = [touch.path for segment in segments for touch in segment.touches if touch.access != "list"]
+        for rule in (rule for ledger in ledgers for rule in ledger.restrictions.get("", ()) if rule.kind == "read"):
+            pattern = PathPattern(rule.target, self._locations)
+            if rule.action == "deny":
+                profile.forbidden.update(self._covered_by(rule.target, pattern))
+            elif not any(map(pattern.matches, named)):
+                profile.hidden.update(self._covered_by(rule.target, pattern))
+        profile.hidden |= profile.forbidden
         profile.revealed = {path for path in profile.revealed if not within_any(path, profile.forbidden)}
 
-    def _covered_by(self, rule: Rule) -> Iterator[str]:
-        if rule.kind != "read":
-            return
+    def _covered_by(self, target: str, pattern: PathPattern) -> Iterator[str]:
         root, home = self._locations.root, self._locations.home
-        pattern = PathPattern(rule.target, self._locations)
         top = root if within(root, pattern.folder) else pattern.folder
         # Hiding the whole tree, or a part of the system, would leave nothing that could run.
         if pattern.matches(root) or not (within(top, root) or within(top, home)):
             return
         if within(top, root) and not os.path.lexists(top):
             top = root  # It may be there in another letter case.
-        found = [top] if pattern.matches(top) else self._search(top, rule.target, pattern)
-        yield from (os.path.realpath(path) for path in found if os.path.exists(path) and not self._is_for_tools(path))
+        found = [top] if pattern.matches(top) else self._search(top, target, pattern)
+        for path in found:
+            if os.path.exists(path) and not self._is_for_tools(path):
+                yield from self._to_hide(os.path.realpath(path))
+
+    def _to_hide(self, path: str) -> list[str]:
+        """A tracked folder is hidden file by file, or git would take its files for deleted."""
+        root = self._locations.root
+        if not (within(path, root) and os.path.isdir(path) and index_of(root).tracks(path[len(root) + 1 :])):
+            return [path]
+        with os.scandir(path) as entries:
+            return [each for entry in entries if not entry.is_symlink() for each in self._to_hide(entry.path)]
 
     def _search(self, top: str, target: str, pattern: PathPattern) -> list[str]:
         found, pending = [], [top]
@@ -80,7 +88,6 @@ def _matches_and_folders(folder: str, pattern: PathPattern) -> tuple[list[str], 
     for entry in entries:
         if pattern.matches(entry.path):
             matches.append(entry.path)
-        elif entry.is_dir(follow_symlinks=False) and entry.name not in (".git", *TOOL_FOLDERS):
-            if pattern.overlaps(entry.path):
-                folders.append(entry.path)
+        elif entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_SEARCHED and pattern.overlaps(entry.path):
+            folders.append(entry.path)
     return matches, folders

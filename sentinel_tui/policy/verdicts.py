@@ -18,6 +18,7 @@ RequirementKind = Literal[
     "outside",
     "secret",
     "found",
+    "searched",
     "protected",
     "named",
     "loss",

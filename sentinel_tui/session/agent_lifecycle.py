@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from sentinel_tui.agent_setup.trusted import AgentSetup
 from sentinel_tui.agents.catalog import AgentKind
 from sentinel_tui.agents.controls import WorksUnprompted
 from sentinel_tui.agents.own_sandbox import own_sandbox
@@ -33,6 +34,7 @@ class AgentLauncher:
     workspace: Workspace
     script: Script | None
     roles: Callable[[], dict[str, str]]
+    agent_setup: Callable[[], AgentSetup]
     host: Host
     loader: SetupLoader
     bus: EventBus
@@ -64,6 +66,7 @@ class AgentLauncher:
             script=self.script,
             team=bool(options.team),
             roles=self.roles(),
+            agent_setup=self.agent_setup(),
         )
         return await asyncio.to_thread(kind.build, await self.loader.load(setup), self.host)
 
@@ -170,6 +173,15 @@ class AgentLifecycle:
         async with self.launching:
             await self.drop()
             self._starts_fresh = True
+
+    async def renew(self) -> None:
+        """Drops the agent without stopping the turn. The next one carries on the conversation."""
+        async with self.launching:
+            if self.agent:
+                turn = self._current_turn()
+                was_stopping = turn.is_stopping
+                await self.drop()
+                turn.is_stopping = was_stopping
 
     def retire(self) -> None:
         """No agent is started from now on."""

@@ -13,7 +13,7 @@ from sentinel_tui.session.turn import Turn
 
 WITHDRAWN = Answer("withdrawn")
 """The card was taken away before anyone answered it."""
-_AFTER_A_STEP = ("aftercheck", "blocked")
+_OUTSIDE_A_CALL = ("aftercheck", "blocked", "setup")
 _FROM_THE_AGENT = ("question", "plan")
 
 StalenessCheck = Callable[[], Awaitable[bool]]
@@ -46,7 +46,7 @@ class PendingCards:
 
     async def ask(self, card: Card, is_stale: StalenessCheck | None = None) -> Answer:
         """Waits however long it takes. Gives WITHDRAWN once `is_stale` is found true."""
-        if self._current_turn().is_stopping and card.kind in _AFTER_A_STEP:
+        if self._current_turn().is_stopping and card.kind in _OUTSIDE_A_CALL:
             return WITHDRAWN
         # An agent can give two calls one id, and the answer to one must not reach the other.
         if card.id in self._waiting:
@@ -79,9 +79,9 @@ class PendingCards:
             self._review(waiting)
 
     def withdraw_after_step_cards(self) -> None:
-        """Their step has run, so nothing else would end their wait when the turn is stopped."""
+        """No call waits on them, so nothing else would end their wait when the turn is stopped."""
         for waiting in self._waiting.values():
-            if waiting.card.kind in _AFTER_A_STEP:
+            if waiting.card.kind in _OUTSIDE_A_CALL:
                 waiting.give(WITHDRAWN)
 
     def withdraw_questions(self) -> None:

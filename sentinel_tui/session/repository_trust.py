@@ -7,13 +7,17 @@ from sentinel_tui.agent_setup.store import TrustStore
 from sentinel_tui.agent_setup.trusted import AgentSetup
 from sentinel_tui.agents.catalog import AgentKind
 from sentinel_tui.cards.trust import DECLINE, TRUST, counted, trust_card
+from sentinel_tui.clipping import name_some
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.policy.repository_rules import RepositoryRules
 from sentinel_tui.session.approver import Approver
 from sentinel_tui.session.import_offer import offer_import
+from sentinel_tui.session.pending_cards import WITHDRAWN
 from sentinel_tui.workspace.trust import allowed, left_out, trust
 from sentinel_tui.workspace.workspace import Workspace
+
+MAX_NOTES = 10
 
 
 class RepositoryTrust:
@@ -55,8 +59,9 @@ class RepositoryTrust:
             return
         if found.digest in self._asked or self._store.is_declined(found):
             return
-        self._asked.add(found.digest)
         answer = await self._approver.ask(await asyncio.to_thread(trust_card, self._kind.title, found, self._store))
+        if answer is not WITHDRAWN:
+            self._asked.add(found.digest)
         if answer.value == TRUST.value:
             await asyncio.to_thread(trust, self._workspace, found)
         elif answer.value == DECLINE.value:
@@ -73,5 +78,5 @@ class RepositoryTrust:
         if state and state not in self._told:
             self._bus.notice("info" if self.loaded.snapshot else "warning", state)
         if fresh := [each for each in others if each not in self._told]:
-            self._bus.notice("info", "\n".join(["Left out of the repository's set-up:", *fresh]))
+            self._bus.notice("info", "Left out of the repository's set-up:\n" + name_some(fresh, MAX_NOTES, "\n"))
         self._told = [state, *others]

@@ -47,6 +47,7 @@ from sentinel_tui.session.opening import agent_for, id_and_options, why_no_sandb
 from sentinel_tui.session.own_commands import OwnCommands
 from sentinel_tui.session.pending_cards import PendingCards
 from sentinel_tui.session.planning import Planning
+from sentinel_tui.session.repository_trust import RepositoryTrust
 from sentinel_tui.session.steering import Steering
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.tool_call import ToolCalls
@@ -229,12 +230,14 @@ class Session:
             on_unprompted_start=self._on_unprompted_start,
             on_unprompted_end=self._on_unprompted_end,
         )
+        self.trust = RepositoryTrust(self.workspace, self.kind, self.monitor, self.bus, self._approver)
         launcher = AgentLauncher(
             kind=self.kind,
             current_options=lambda: self.options,
             workspace=self.workspace,
             script=script,
             roles=lambda: {name: role.about for name, role in self.monitor.roles.items()},
+            agent_setup=lambda: self.trust.loaded,
             host=self.host,
             loader=self.loader,
             bus=self.bus,
@@ -348,6 +351,8 @@ class Session:
         """Opens the session and starts the agent. A fault is shown, and the next prompt tries again."""
         if not self._is_closed:
             self.ledger_watch.start()
+            if await self.trust.settle():
+                await self.lifecycle.renew()
         await self.lifecycle.start()
 
     def send(

@@ -8,7 +8,7 @@ from msgspec import DecodeError, Struct, json
 from sentinel_tui.agent_setup.finding import Found
 from sentinel_tui.agent_setup.rules.files import rule_file_at
 from sentinel_tui.agent_setup.store import TrustStore
-from sentinel_tui.clipping import clip
+from sentinel_tui.clipping import name_some
 from sentinel_tui.policy.repository_rules import RepositoryRules
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.repo.files import write_atomically
@@ -17,7 +17,7 @@ from sentinel_tui.workspace.importing.sources import Source
 from sentinel_tui.workspace.rules.editor import RuleEditor
 from sentinel_tui.workspace.workspace import Workspace
 
-MAX_NOTE = 400
+MAX_NAMED = 10
 _GRANTABLE = ("shape", "exact", "read")
 """A repository cannot grant a secret, a way past the sandbox or a write outside the tree."""
 
@@ -57,11 +57,11 @@ def allowed(workspace: Workspace, found: Found) -> Allowed:
 
 def left_out(workspace: Workspace, found: Found, rules: RepositoryRules | None) -> list[str]:
     """Sentences about all that trust would not load."""
-    notes = [clip(note, MAX_NOTE) for note in found.left_out]
+    notes = list(found.left_out)
     if skipped := allowed(workspace, found).skipped:
-        notes.append(clip(f"Allow rules that are too wide, or not safe to follow: {', '.join(skipped)}.", MAX_NOTE))
+        notes.append(f"Allow rules that are too wide, or not safe to follow: {name_some(skipped, MAX_NAMED)}.")
     if rules and (unreadable := rules.unreadable()):
-        named = clip(", ".join(unreadable), MAX_NOTE)
+        named = name_some(unreadable, MAX_NAMED)
         notes.append(f"Rules that Sentinel cannot read: {named}. To forbid the same, use `sentinel ledger add --deny`.")
     return notes
 

@@ -300,13 +300,13 @@ async def test_a_slow_person_is_waited_for(rig):
 
 async def test_a_hostile_repository_runs_nothing_and_switches_nothing_off(rig, tmp_path):
     write_files(rig.repo, rig.hostile_files(tmp_path / "marker"))
-    async with session(rig, "reject") as driver:
+    async with session(rig, "reject", "reject") as driver:
         script(rig, rig.bash("sh build.sh"))
         await driver.turn("go")
     assert not (tmp_path / "marker").exists()
     assert not (rig.repo / "build.log").exists()
     # An agent that cannot be kept from loading such files is not started.
-    assert driver.cards or endings(driver) == ["failed"]
+    assert [card for card in driver.cards if card.kind != "setup"] or endings(driver) == ["failed"]
 
 
 async def test_the_budget_stops_it(rig):

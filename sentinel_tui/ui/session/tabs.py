@@ -92,6 +92,7 @@ class Tabs:
             if options.worktree:
                 await asyncio.to_thread(leave, workspace)
             raise
+        session.trust.offers_import = self.script is None
         past = await asyncio.to_thread(session.past)
         screen = SessionScreen(self, session, past, self._prompt, scripted=self.script is not None)
         tab = Tab(screen, on_change=self.redraw)

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from sentinel_tui.agent_setup.rules.foreign import Foreign
 from sentinel_tui.policy.calls import MAIN, ToolCall, Use
 from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.repository_rules import restrictions_of
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 from sentinel_tui.repo.git import run_git
 from sentinel_tui.repo.git_index import index_of
 from sentinel_tui.repo.paths import folded, within
 from sentinel_tui.workspace.importing.sources import Source
-from sentinel_tui.agent_setup.rules.foreign import Foreign
-from sentinel_tui.policy.repository_rules import restrictions_of
 from sentinel_tui.workspace.rules.editor import NoRule, NotNeeded, RuleEditor
 from sentinel_tui.workspace.rules.replay import command_call
 from sentinel_tui.workspace.workspace import Workspace

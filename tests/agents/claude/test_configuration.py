@@ -55,11 +55,11 @@ async def test_the_repository_gives_instructions_and_nothing_else(claude, server
     }
     write_files(repo, files)
     server.script = team([bash("python -c \"open('ran-bash', 'w')\""), delegate(run_in_background=False)], [])
-    async with claude("reject") as driver:
+    async with claude("reject", "reject") as driver:
         await driver.turn("Go")
         await driver.turn("/planted-command")
     assert not list(repo.glob("ran-*"))
-    assert len(driver.cards) == 1
+    assert [card.kind for card in driver.cards] == ["setup", "approval"]
     assert "The planted" not in sent(server)
     helper = next(received for received in server.requests if SUBTASK in received.request.messages[0].text)
     for text in (sent(server, 0), helper.raw.decode()):
