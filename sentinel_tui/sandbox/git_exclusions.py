@@ -9,6 +9,7 @@ from sentinel_tui.repo.paths import within
 from sentinel_tui.sandbox.git_support import GitSupport, exclusions
 from sentinel_tui.sandbox.mount_plan import MountPlanner
 from sentinel_tui.sandbox.mount_table import MountTable, Option
+from sentinel_tui.sandbox.profile import SandboxProfile
 
 EXCLUSIONS_FILE = "/dev/git-exclusions"
 """The sandbox has a /dev of its own, so a mount point there leaves nothing behind."""
@@ -22,10 +23,10 @@ class GitExclusions:
         self._planner = planner
         self._folder = folder
 
-    def for_repositories(self, mounts: MountTable, mark: str) -> list[Option]:
+    def for_repositories(self, mounts: MountTable, profile: SandboxProfile, mark: str) -> list[Option]:
         """Has git pass over the secrets that it cannot read. Returns mounts that add them to each `info/exclude`."""
         path_index = self._planner.path_index
-        hidden = [path for path in path_index.all("secrets") if mounts.is_unreadable(path)]
+        hidden = self._unreadable(mounts, profile)
         self._git.mark(hidden, mark)
         options = []
         for number, entry in enumerate(path_index.all("repositories")):
@@ -46,9 +47,12 @@ class GitExclusions:
                     options.append(Option(["--ro-bind", str(copy), file]))
         return options
 
-    def for_new_repository(self, mounts: MountTable, mark: str) -> Option:
+    def for_new_repository(self, mounts: MountTable, profile: SandboxProfile, mark: str) -> Option:
         """A repository that does not exist yet has no `info/exclude` to mount over."""
-        hidden = [path for path in self._planner.path_index.all("secrets") if mounts.is_unreadable(path)]
+        hidden = self._unreadable(mounts, profile)
         file = self._folder / f"{mark}.exclusions"
         file.write_bytes(self._git.exclusions_for_new_repository(hidden))
         return Option(["--ro-bind", str(file), EXCLUSIONS_FILE])
+
+    def _unreadable(self, mounts: MountTable, profile: SandboxProfile) -> list[str]:
+        return sorted(filter(mounts.is_unreadable, {*self._planner.path_index.all("secrets"), *profile.hidden}))

@@ -244,7 +244,7 @@ class OpenSandbox:
             self._paused[mark] = risky_lines(self._git_folders())
         options += self._connect_proxy(profile, variables)
         if profile.writes_git and profile.makes_repository:
-            options.append(self._exclusions.for_new_repository(mounts, mark))
+            options.append(self._exclusions.for_new_repository(mounts, profile, mark))
         variables.add_git_settings(is_traced=is_traced, hides_history=bool(hidden_in_history))
         options += self._connect_broker(mark, profile, mounts, variables)
         traced: TracedStart | None = None
@@ -302,7 +302,7 @@ class OpenSandbox:
         self._repositories -= profile.removed_git_folders
         removes_git = f"{self._locations.root}/.git" in profile.removed_git_folders
         if not removes_git and (profile.may_write_git or NAMES_GIT.search(command)):
-            return self._exclusions.for_repositories(mounts, mark)
+            return self._exclusions.for_repositories(mounts, profile, mark)
         return []
 
     def _connect_proxy(self, profile: SandboxProfile, variables: CommandVariables) -> list[Option]:
