@@ -63,6 +63,8 @@ async def test_denied_files_are_kept_from_tools_and_from_code(drive, repo):
     hidden = {"private/plan.txt": "PRIVATE", "deep/er/users.sqlite": "PRIVATE", "notes.txt": "PRIVATE notes"}
     script = "cat private/plan.txt deep/er/*.sqlite notes.txt; cat node_modules/a.js"
     write_files(repo, hidden | {"peek.sh": script, ".claude/settings.json": json.dumps({"permissions": rules})})
+    git(repo, "config", "user.name", "A Person")
+    git(repo, "config", "user.email", "a@example.com")
     git(repo, "add", ".")
     git(repo, "commit", "-m", "Add files")
     write_files(repo, {"node_modules/a.js": "a package", ".gitignore": "node_modules\n"})
