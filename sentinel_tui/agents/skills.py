@@ -9,24 +9,22 @@ from sentinel_tui.agent_setup.trusted import AgentSetup
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.markdown_files import UNTRUSTED, Document, entries, inert, named, read_markdown
 from sentinel_tui.agents.protocol import Setup
+from sentinel_tui.agents.trusted_files import MAX_DOCUMENT, trusted_document
 
 SKILL_LIMIT = 100
-MAX_SKILL = 200_000
 OWN_FOLDERS = (".agents/skills", ".claude/skills")
 
 
 class Skill(Struct, frozen=True):
     """A SKILL.md."""
 
-    name: str
     file: Path
     """Where the agent can read it, and the files beside it."""
     document: Document
 
-    @classmethod
-    def parse(cls, file: Path, text: str) -> "Skill":
-        document = Document.parse(text)
-        return cls(document.line("name", 64) or " ".join(file.parent.name.split())[:64], file, document)
+    @property
+    def name(self) -> str:
+        return self.document.line("name", 64) or " ".join(self.file.parent.name.split())[:64]
 
     @property
     def is_for_model(self) -> bool:
@@ -43,22 +41,15 @@ class Skill(Struct, frozen=True):
         return f"This skill's other files are in {folder}. Its relative paths start there.\n\n{body}"
 
 
-def trusted_text(agent_setup: AgentSetup, path: str) -> str:
-    """The trusted copy of a Markdown file of the tree, or ''."""
-    copy = agent_setup.path(path)
-    return read_markdown(copy, Path("/"), MAX_SKILL) if copy else ""
-
-
 def trusted_skills(agent_setup: AgentSetup, root: Path) -> list[Skill]:
-    paths = [item.path for item in agent_setup.of_kind("skill")]
-    return [Skill.parse(root / path, text) for path in paths if (text := trusted_text(agent_setup, path))]
+    return [Skill(root / item.path, trusted_document(agent_setup, item)) for item in agent_setup.of_kind("skill")]
 
 
 def own_skills(home: Path) -> Iterator[Skill]:
     for skills in OWN_FOLDERS:
         for folder in entries(home / skills):
             for file in named(folder, "SKILL.md"):
-                yield Skill.parse(file, read_markdown(file, Path("/"), MAX_SKILL))
+                yield Skill(file, Document.parse(read_markdown(file, Path("/"), MAX_DOCUMENT)))
 
 
 def instructions_and_skills(setup: Setup, agent: str) -> str:

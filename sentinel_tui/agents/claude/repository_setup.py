@@ -13,7 +13,7 @@ from claude_agent_sdk.types import SdkPluginConfig
 from sentinel_tui.agents.claude.tools import SKILL_PLUGIN
 from sentinel_tui.agents.protocol import McpLink, Setup
 from sentinel_tui.agents.skills import trusted_skills
-from sentinel_tui.agents.subagents import trusted_subagents
+from sentinel_tui.agents.trusted_files import trusted_subagents
 
 _MODEL_ALIASES = ("haiku", "sonnet", "opus")
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")

@@ -4,7 +4,7 @@ import re
 
 from sentinel_tui.agents.markdown_files import Document
 from sentinel_tui.agents.protocol import Setup
-from sentinel_tui.agents.subagents import trusted_subagents
+from sentinel_tui.agents.trusted_files import trusted_subagents
 
 _OWN_AGENTS = ("build", "plan", "title", "summary", "compaction")
 _SUBSTITUTION = re.compile(r"\{(?=(?:file|env):)")
@@ -36,10 +36,10 @@ def repository_servers(setup: Setup) -> dict[str, object]:
 
 def _denied_tools(document: Document) -> list[str]:
     denied = []
-    for field, refusal in (("tools", "false"), ("permission", "deny")):
+    for field in ("tools", "permission"):
         table = document.fields.get(field)
         if isinstance(table, dict):
-            denied += [tool for tool, value in table.items() if value == refusal]
+            denied += [tool for tool, value in table.items() if value in (False, "false", "deny")]
     # One permission covers all of OpenCode's tools that change a file.
     return ["edit" if tool in ("write", "patch") else tool for tool in denied]
 

@@ -6,10 +6,10 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
+from sentinel_tui.agent_setup.documents import SettingsError
 from sentinel_tui.agent_setup.trusted import AgentSetup
-from sentinel_tui.agents.markdown_files import Document
-from sentinel_tui.agents.skills import trusted_skills, trusted_text
-from sentinel_tui.session.loading.definitions import trusted_settings
+from sentinel_tui.agents.skills import trusted_skills
+from sentinel_tui.agents.trusted_files import trusted_document
 
 _INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`]+)`|!\{(.+?)\}(?!\})|^```!\n(.+?)\n```", re.DOTALL | re.MULTILINE)
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(\d{1,3})\]|\$(\d)\b|\$ARGUMENTS\b|\$@|\{\{args\}\}")
@@ -43,21 +43,22 @@ class Command(Struct, frozen=True):
         return f"The user ran the repository's command /{self.name}:\n\n{text}"
 
 
-def trusted_commands(agent_setup: AgentSetup, root: Path) -> dict[str, Command]:
-    commands = []
+def trusted_commands(agent_setup: AgentSetup, root: Path) -> tuple[dict[str, Command], list[str]]:
+    """By name. Also says which cannot be read."""
+    commands, left_out = [], []
     for item in agent_setup.of_kind("command"):
-        if item.path.lower().endswith(".toml"):
-            fields = dict(trusted_settings(agent_setup, item.path))
-            document = Document(fields, str(fields.get("prompt", "")))
-        else:
-            document = Document.parse(trusted_text(agent_setup, item.path))
+        try:
+            document = trusted_document(agent_setup, item)
+        except SettingsError as error:
+            left_out.append(f"the command /{item.name} ({str(error).removesuffix('.')})")
+            continue
         description = document.line("description") or document.body.partition("\n")[0]
-        commands.append(Command(item.name.removeprefix("/"), description, document.body, _first_argument(item.path)))
+        commands.append(Command(item.name, description, document.body, _first_argument(item.path)))
     for skill in trusted_skills(agent_setup, root):
         if skill.is_for_person:
             first = _first_argument(str(skill.file.relative_to(root)))
             commands.append(Command(skill.name, skill.document.line("description"), skill.text(), first))
-    return {command.name: command for command in commands if command.template}
+    return {command.name: command for command in commands if command.template}, left_out
 
 
 def _first_argument(path: str) -> int:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from sentinel_tui.agent_setup.trusted import AgentSetup, Kind
+from sentinel_tui.agents.trusted_files import trusted_settings
 from sentinel_tui.policy.calls import ToolCall
 
 Moment = Literal["start", "prompt", "before", "after", "failure", "stop"]
@@ -162,13 +163,6 @@ class Definitions:
             self.servers.append(McpServer(name, url=server.url, headers=headers, is_sse=server.type == "sse"))
         else:
             self.left_out.append(f"the MCP server {name}, which has no command and no HTTP address")
-
-
-def trusted_settings(agent_setup: AgentSetup, path: str) -> Mapping[str, Any]:
-    copy = agent_setup.path(path)
-    text = copy.read_text(encoding="utf-8-sig") if copy else "{}"
-    decode = msgspec.toml.decode if path.lower().endswith(".toml") else msgspec.json.decode
-    return decode(text, type=dict[str, Any])
 
 
 def expanded(text: str, environment: Mapping[str, str]) -> str:

@@ -28,6 +28,7 @@ MAX_STOP_OBJECTIONS = 8
 COMPACTED_SHARE = 0.7
 """A conversation that shrinks below this share of its size has been compacted."""
 _TAKES_MCP_SERVERS = ("claude", "codex", "opencode")
+_TAKES_SUBAGENTS = ("claude", "opencode")
 _DESCRIBED_TO_MAIN_AGENT: tuple[Kind, ...] = ("skill", "sub-agent", "MCP server")
 
 
@@ -74,12 +75,14 @@ class SetupLoader:
         await self._servers.close()
         self._instructions.clear()
         self._start_source = "resume" if setup.conversation else "startup"
-        self._commands = await self._worker.run(trusted_commands, setup.agent_setup, setup.root)
+        self._commands, unreadable = await self._worker.run(trusted_commands, setup.agent_setup, setup.root)
         if self._is_team:
             setup = structs.replace(setup, agent_setup=self._for_team(setup.agent_setup))
         found = await self._worker.run(Definitions, setup.agent_setup)
-        for what in found.left_out:
+        for what in (*unreadable, *found.left_out):
             self._leave_out(what)
+        if setup.agent_setup.of_kind("sub-agent") and self._agent not in _TAKES_SUBAGENTS:
+            self._leave_out("its sub-agents, since Sentinel cannot supervise this agent's")
         if found.hooks or found.servers:
             await self._open_session()
             if not await self._runner.has_sandbox():
