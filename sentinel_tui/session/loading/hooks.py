@@ -20,6 +20,7 @@ from sentinel_tui.session.loading.contained import ContainedCode, NotStarted
 from sentinel_tui.session.loading.definitions import Hook, Moment
 
 BLOCKING_CODE = 2
+_Run = asyncio.Task[tuple[Ran, list[str]]]
 _NO_REASON = "It gave no reason."
 
 
@@ -62,7 +63,7 @@ class Hooks:
         self._approver = approver
         self._cwd = cwd
         self._redact = redact
-        self._running: set[asyncio.Task[tuple[Ran, list[str]]]] = set()
+        self._running: set[_Run] = set()
         self.hooks: Sequence[Hook] = ()
 
     async def for_turn(self, moment: Moment, **details: object) -> Outcome:
@@ -91,8 +92,9 @@ class Hooks:
         return await self._for_call("after", call, {"tool_response": response})
 
     def interrupt(self) -> None:
+        """An adapter shields the end of a call from Esc, so cancelling the turn would not reach every hook."""
         for task in self._running:
-            task.cancel()
+            _cancel_once(task)
 
     async def _for_call(self, moment: Moment, call: ToolCall, more: Mapping[str, object]) -> Outcome:
         hooks = [hook for hook in self.hooks if hook.moment == moment and hook.is_for(call)]
@@ -108,22 +110,18 @@ class Hooks:
             text = json.dumps(self._redacted({**common, **details}), ensure_ascii=False)
             task = asyncio.create_task(self._code.run_hook(hook.command, principal, text, hook.seconds))
             self._running.add(task)
-            try:
-                ran, notes = await task
-            except NotStarted as error:
-                outcome.objections.append(f"It could not run. {error}")
-            except asyncio.CancelledError:
-                # An adapter shields the end of a call from Esc, so only the hook's own task is cancelled then.
-                caller = asyncio.current_task()
-                if caller and caller.cancelling():
-                    raise
+            task.add_done_callback(self._running.discard)
+            await _until_done(task)
+            if task.cancelled():
                 outcome.objections.append("The user stopped it.")
                 break
+            try:
+                ran, notes = task.result()
+            except NotStarted as error:
+                outcome.objections.append(f"It could not run. {error}")
             else:
                 outcome.notes += notes
                 self._read(hook, ran, outcome)
-            finally:
-                self._running.discard(task)
         return outcome
 
     def _redacted(self, value: object) -> object:
@@ -159,6 +157,21 @@ class Hooks:
             outcome.context.append(self._redact(specific.additional_context))
         if reply.system_message:
             self._bus.notice("info", f"A hook says: {reply.system_message}")
+
+
+async def _until_done(task: _Run) -> None:
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        _cancel_once(task)
+        await asyncio.wait([task])
+        raise
+
+
+def _cancel_once(task: _Run) -> None:
+    """A second time would cut short the step's checkpoint."""
+    if not task.cancelling():
+        task.cancel()
 
 
 def hook_text(texts: Sequence[str]) -> str:
