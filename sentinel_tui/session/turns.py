@@ -62,7 +62,7 @@ class Turns:
 
     def steer(self, message: Prompt) -> None:
         """Adds the message to the turn that runs. If that is too late, or it is a command, it gets its own turn."""
-        if not self.current.takes_messages or self.loader.is_command(message.text):
+        if not self.current.takes_messages or self.loader.expanded(message.text) != message.text:
             self.send(message)
             return
         self.steering.add(message)

@@ -8,7 +8,7 @@ from sentinel_tui.agent_setup.trusted import AgentSetup, Item
 from sentinel_tui.agents.protocol import Setup
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Called, Decided, Finished, Noticed, TurnEnded
-from sentinel_tui.session.loading.commands import Command
+from sentinel_tui.session.loading.commands import trusted_commands
 from sentinel_tui.session.loading.definitions import Definitions
 from tests.support.driver import bash
 from tests.support.repo import write_files
@@ -87,17 +87,23 @@ def test_what_cannot_be_read_is_left_out_and_a_servers_words_stay_words(tmp_path
     }
     found = Definitions(setup_with(tmp_path, settings))
     assert not found.hooks and len(found.left_out) == 3
-    assert [server.command for server in found.servers] == ["""run '$(id) '"${A:-\\`b\\`}" ''"""]
+    assert [server.command for server in found.servers] == ["""run '$(id) '"${A:-"\\`b\\`"}" ''"""]
 
 
-@pytest.mark.parametrize(
-    ("template", "expected"),
-    [
-        ("Fix $2 in $1, for $5", "Fix b c in a, for $5"),
-        ("All: {{args}} $ARGUMENTS[0]", "All: a 'b c' a"),
-        ("See !`git log $1` and !{ls}", "See (run `git log a` to see this) and (run `ls` to see this)"),
-        ("Plain", "Plain\n\nArguments: a 'b c'"),
-    ],
-)
-def test_a_command_becomes_plain_text(template, expected):
-    assert Command("x", "", template, first_argument=1).prompt("a 'b c'").endswith(f"\n\n{expected}")
+def test_a_command_becomes_plain_text(tmp_path):
+    files = {
+        ".claude/commands/fix.md": "---\nargument-hint: [a] [b]\n---\nFix $1 in $0: !`git log $ARGUMENTS[0]`",
+        ".gemini/commands/see.toml": 'prompt = "See !{grep {{args}}} now"',
+        ".gemini/commands/broken.toml": "prompt = ",
+        "opencode.json": '{"command": {"say": {"template": "Say $1"}}} // why not',
+    }
+    write_files(tmp_path, files)
+    names = ("fix", "see", "broken", "say")
+    items = tuple(Item("command", name, path) for name, path in zip(names, files, strict=True))
+    templates, left_out = trusted_commands(AgentSetup(tmp_path, items), tmp_path)
+    assert [each.with_arguments("a 'b c'").splitlines()[-1] for each in templates.values()] == [
+        "Fix b c in a: (run `git log a` to see this)",
+        "See (run `grep a 'b c'` to see this) now",
+        "Say a b c",
+    ]
+    assert len(left_out) == 1 and "/broken" in left_out[0]

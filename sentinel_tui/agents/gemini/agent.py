@@ -9,7 +9,6 @@ from uuid import uuid4
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.acp.base import NO_TOOLS
 from sentinel_tui.agents.acp.plugin_agent import PluginAgent
-from sentinel_tui.agents.acp.templates import Template, filled_in, offers
 from sentinel_tui.agents.acp.todos import read_todos
 from sentinel_tui.agents.acp.tools import output_text
 from sentinel_tui.agents.blanks import blanked_after_cuts
@@ -26,6 +25,7 @@ from sentinel_tui.agents.open_calls import could_not_judge, note_from, unjudged_
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.agents.questions import answers_to
 from sentinel_tui.agents.skills import instructions_and_skills
+from sentinel_tui.agents.templates import Template, filled_in, offers
 from sentinel_tui.policy.calls import MAIN
 
 AUTO = "auto"

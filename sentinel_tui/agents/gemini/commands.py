@@ -3,8 +3,8 @@
 import tomllib
 from pathlib import Path
 
-from sentinel_tui.agents.acp.templates import Template
 from sentinel_tui.agents.gemini_home import file_text
+from sentinel_tui.agents.templates import Template
 
 
 def command_templates(folder: Path) -> dict[str, Template]:

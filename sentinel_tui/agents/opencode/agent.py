@@ -8,7 +8,6 @@ from typing import Any
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.acp.plugin_agent import PluginAgent
-from sentinel_tui.agents.acp.templates import Template, filled_in, offers
 from sentinel_tui.agents.acp.todos import read_todos
 from sentinel_tui.agents.blanks import blanked_after_cuts
 from sentinel_tui.agents.catalog import AGENTS
@@ -23,6 +22,7 @@ from sentinel_tui.agents.protocol import PREFLIGHT, AgentError, BudgetReached, H
 from sentinel_tui.agents.rpc import Requests
 from sentinel_tui.agents.skills import instructions_and_skills
 from sentinel_tui.agents.system_prompt import SUPERVISION, orchestrator_text
+from sentinel_tui.agents.templates import Template, filled_in, offers
 from sentinel_tui.policy.calls import MAIN
 
 

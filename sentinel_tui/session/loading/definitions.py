@@ -204,7 +204,7 @@ def _shell_word(text: str) -> str:
         name, position = found["name"] or found["env"], found.end()
         if found["default"]:
             default = re.sub(r'["$`\\]', r"\\\g<0>", found["default"])
-            word += f'"${{{name}:-{default}}}"'
+            word += f'"${{{name}:-"{default}"}}"'
         else:
             word += f'"${{{name}}}"'
     if position < len(text) or not word:

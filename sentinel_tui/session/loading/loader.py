@@ -8,12 +8,13 @@ from sentinel_tui.agent_setup.trusted import AgentSetup, Kind
 from sentinel_tui.agents.controls import Offer
 from sentinel_tui.agents.instructions import Instructions
 from sentinel_tui.agents.protocol import McpLink, Setup
+from sentinel_tui.agents.templates import Template, filled_in, offers
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import ContextMeasured, Event, Retired
 from sentinel_tui.policy.calls import MAIN, ToolCall
 from sentinel_tui.session.approver import Approver
 from sentinel_tui.session.commands import CommandRunner
-from sentinel_tui.session.loading.commands import Command, trusted_commands
+from sentinel_tui.session.loading.commands import trusted_commands
 from sentinel_tui.session.loading.contained import ContainedCode, NotStarted
 from sentinel_tui.session.loading.definitions import Definitions
 from sentinel_tui.session.loading.hooks import Hooks, Outcome, hook_text
@@ -59,7 +60,7 @@ class SetupLoader:
         code = ContainedCode(tool_calls, workspace.root, workspace.cwd)
         self._hooks = Hooks(code, bus, approver, workspace.cwd, self._redact)
         self._servers = McpServers(code, bus)
-        self._commands: dict[str, Command] = {}
+        self._commands: dict[str, Template] = {}
         self._instructions: dict[str, Instructions] = {}
         """For each principal's conversation."""
         self._start_source = ""
@@ -123,17 +124,11 @@ class SetupLoader:
     # Prompts
 
     def commands(self) -> list[Offer]:
-        return [Offer(command.name, command.description) for command in self._commands.values()]
-
-    def is_command(self, text: str) -> bool:
-        return text.startswith("/") and text.split(maxsplit=1)[0][1:] in self._commands
+        return offers(self._commands)
 
     def expanded(self, text: str) -> str:
         """The prompt that one of the repository's commands stands for. Other text stays as it is."""
-        if not self.is_command(text):
-            return text
-        name, *arguments = text[1:].split(maxsplit=1)
-        return self._commands[name].prompt("".join(arguments).strip())
+        return filled_in(text, self._commands)
 
     @property
     def checks_prompts(self) -> bool:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sentinel_tui.agents.acp.templates import Template, filled_in
+from sentinel_tui.agents.templates import Template, filled_in
 from sentinel_tui.journal.cards import PICKED
 from sentinel_tui.journal.events import Called, Finished
 from tests.agents.rigs.base import rig_for, use
