@@ -16,6 +16,7 @@ from sentinel_tui.journal.events import ContextMeasured, TodosListed
 from sentinel_tui.journal.options import Options
 from sentinel_tui.session.agent_lifecycle import AgentLifecycle
 from sentinel_tui.session.budget import BudgetEnforcer
+from sentinel_tui.session.loading.loader import SetupLoader
 from sentinel_tui.session.notes import Notes
 
 MAX_MODEL_NAME = 200
@@ -43,6 +44,7 @@ class AgentControls:
     lifecycle: AgentLifecycle
     budget_enforcer: BudgetEnforcer
     notes: Notes
+    loader: SetupLoader
     options: Callable[[], Options]
     store_options: Callable[[Options], None]
     is_busy: Callable[[], bool]
@@ -52,13 +54,15 @@ class AgentControls:
             raise SessionError(why)
 
     async def commands(self) -> Sequence[Offer]:
-        """None where the agent has not started, or cannot list them."""
+        """The repository's, then the agent's own if it has started and can list them."""
         async with self.lifecycle.launching:
             agent = self.lifecycle.agent
+        offers = {offer.name: offer for offer in self.loader.commands()}
         if agent and "commands" in self.kind.controls:
             with suppress(AgentError):
-                return await cast(HasCommands, agent).commands()
-        return ()
+                for offer in await cast(HasCommands, agent).commands():
+                    offers.setdefault(offer.name, offer)
+        return list(offers.values())
 
     async def models(self) -> Sequence[Offer]:
         async with self._idle_agent("model") as agent:

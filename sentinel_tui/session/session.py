@@ -278,6 +278,7 @@ class Session:
 
     def _build_controls(self) -> None:
         self.controls = AgentControls(
+            loader=self.loader,
             kind=self.kind,
             bus=self.bus,
             lifecycle=self.lifecycle,

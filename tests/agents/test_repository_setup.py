@@ -107,6 +107,7 @@ async def test_claude_code_gets_all_of_it_and_none_of_it_gets_past_the_monitor(r
     )
     async with session(rig, *steps, answers=["once", "once"]) as driver:
         need_tracing(driver)
+        assert {"fix", "ship"} <= {offer.name for offer in await driver.session.controls.commands()}
         await driver.turn("/fix 42")
     assert "NESTED-RULE" not in model.requests[0].raw.decode()
     for text in (
@@ -145,7 +146,7 @@ async def test_codex_gets_skills_only_once_they_are_trusted(repo, environment, m
         "api/AGENTS.md": "NESTED-RULE",
     }
     trusted(rig, files)
-    steps = rig.read("api/a.py"), rig.bash("touch forbidden"), use("mcp__tiny__probe")
+    steps = rig.read("api/a.py"), rig.bash("touch forbidden"), use("mcp__tiny/probe")
     async with session(rig, *steps, answers=["once", "reject"]) as driver:
         need_tracing(driver)
         await driver.turn("Go")

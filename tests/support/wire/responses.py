@@ -80,11 +80,16 @@ def whole(answer):
 
 
 def _call_item(call):
-    """A tool named `custom:NAME` takes free text, which a script gives as its `input` argument."""
+    """A tool named `custom:NAME` takes free text, which a script gives as its `input` argument.
+
+    One in a namespace, as an MCP server's is, is named `NAMESPACE/NAME`.
+    """
     item = {"id": f"fc_{call.id}", "call_id": f"call_{call.id}", "status": "completed" if call.whole else "incomplete"}
     name = call.tool.removeprefix("custom:")
     if name != call.tool:
         return item | {"type": "custom_tool_call", "name": name, "input": arguments_of(call.arguments)["input"]}
+    if "/" in name:
+        item["namespace"], name = name.split("/")
     return item | {"type": "function_call", "name": name, "arguments": call.arguments}
 
 
