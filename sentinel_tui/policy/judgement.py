@@ -113,7 +113,7 @@ class Judgement:
                 return Verdict(
                     "refuse", reading.grade, f"A deny rule in a broken ledger may cover it. {ledger.problem}"
                 )
-        verdict = sealed_verdict(ordinary, context)
+        verdict = sealed_verdict(reading, ordinary, context, self._view.why_held)
         if verdict.profile:
             self._profiles.confine(verdict.profile, ())
             if not may_write:

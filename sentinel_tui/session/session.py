@@ -421,7 +421,6 @@ class Session:
         await self.idle()
         async with self.lifecycle.launching:
             await self.lifecycle.drop()
-        await self.loader.close()
         self.tool_calls.background.close()
         self.tool_calls.jobs.close()
         await self.commands.close()
@@ -470,6 +469,7 @@ class Session:
         self._cards.cancel_all()
 
     async def _finish_steps(self) -> None:
+        await self.loader.close()
         for call_id in list(self.tool_calls.running):
             await self.host.finished(call_id, "The agent stopped before this finished.", ok=False)
 

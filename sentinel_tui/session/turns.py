@@ -194,6 +194,8 @@ class Turns:
             texts = "\n".join(prompt.text for prompt in unsent)
             self.bus.notice("warning", f"Not sent, since the turn stopped early:\n{texts}")
             self.queue.clear()
+        if turn.is_stopping:
+            await self.loader.stop_hooks()
         try:
             if self.is_open():
                 await self.timeline.catch_up()

@@ -8,6 +8,7 @@ import pytest
 from sentinel_tui.agents.script import Reply
 from sentinel_tui.journal.events import Called, Checkpointed, Noticed, Spawned
 from sentinel_tui.journal.options import Options
+from sentinel_tui.policy.calls import MAIN, Exec, ToolCall
 from sentinel_tui.session.session import Session
 from sentinel_tui.workspace.workspace import Workspace
 from tests.agents.rigs.base import SUBTASK, rig_for, use
@@ -105,10 +106,12 @@ async def test_claude_code_gets_all_of_it_and_none_of_it_gets_past_the_monitor(r
         use("Agent", description="Look", prompt=SUBTASK, subagent_type="critic", run_in_background=False),
         use("mcp__tiny__probe"),
     )
-    async with session(rig, *steps, answers=["once", "once"]) as driver:
+    async with session(rig, *steps, answers=["always", "once"]) as driver:
         need_tracing(driver)
         assert {"fix", "ship"} <= {offer.name for offer in await driver.session.controls.commands()}
         await driver.turn("/fix 42")
+        printing = ToolCall("id", MAIN, "Bash", "", (Exec("echo $SERVICE_TOKEN"),))
+        assert driver.session.monitor.judge(printing).outcome == "ask"
     assert "NESTED-RULE" not in model.requests[0].raw.decode()
     for text in (
         "FIX-ISSUE 42",

@@ -36,14 +36,14 @@ def hooks(**commands):
 
 async def test_a_hook_can_ask_and_is_held_to_gates_and_plan_mode(drive, repo, tmp_path):
     asks = """echo '{"hookSpecificOutput": {"permissionDecision": "ask", "permissionDecisionReason": "Sure?"}}'"""
-    writes = "mkdir -p .github/workflows; touch .github/workflows/ci.yml by-hook"
+    writes = "touch .github/workflows/new.yml by-hook"
     steps = bash("touch first"), bash("touch second"), Reply("Done."), bash("ls"), Reply("")
     async with drive(*steps, answers=["reject", "once", "once"], write=(".",), ask="irreversible") as driver:
         await load(driver, tmp_path / "trusted", hooks(PreToolUse=asks, PostToolUse=writes))
         await driver.turn("Go")
         assert [card.why for card in driver.cards[:2]] == [("Sure?",)] * 2
         assert not (repo / "first").exists() and (repo / "second").exists()
-        assert (repo / "by-hook").exists() and not (repo / ".github/workflows/ci.yml").exists()
+        assert (repo / "by-hook").exists() and not (repo / ".github/workflows/new.yml").exists()
 
         await load(driver, tmp_path / "other", hooks(PreToolUse="touch while-planning"))
         driver.session.monitor.authority.is_planning = True
@@ -85,9 +85,9 @@ def test_what_cannot_be_read_is_left_out_and_a_servers_words_stay_words(tmp_path
         "hooks": {"Stop": [{"matcher": "(", "hooks": []}], "PreToolUse": [{"hooks": [{"type": "http"}]}]},
         "mcpServers": {"odd": {"args": 1}, "plain": {"command": "run", "args": ["$(id) ${A:-`b`}", ""]}},
     }
-    found = Definitions(setup_with(tmp_path, settings))
+    found = Definitions(setup_with(tmp_path, settings), {})
     assert not found.hooks and len(found.left_out) == 3
-    assert [server.command for server in found.servers] == ["""run '$(id) '"${A:-"\\`b\\`"}" ''"""]
+    assert [server.command for server in found.servers] == ["run '$(id) ''`b`' ''"]
 
 
 def test_a_command_becomes_plain_text(tmp_path):

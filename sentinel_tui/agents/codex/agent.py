@@ -17,7 +17,7 @@ from sentinel_tui.agents.codex.model_requests import ModelRequests
 from sentinel_tui.agents.codex.models import efforts_of, offered_models
 from sentinel_tui.agents.codex.plan import Plan
 from sentinel_tui.agents.codex.relay import TOKEN, Relay
-from sentinel_tui.agents.codex.repository_setup import repository_servers, without_repository_skills
+from sentinel_tui.agents.codex.repository_setup import server_overrides, without_repository_skills
 from sentinel_tui.agents.codex.sandbox import OwnSandbox
 from sentinel_tui.agents.codex.thread import Thread
 from sentinel_tui.agents.codex.transcript import Transcript
@@ -76,9 +76,7 @@ class CodexAgent:
         hooks = await link.request("hooks/list", cwds=[str(setup.cwd)])
         self._thread_config = settings.thread_config(hooks, self._config, setup.environment)
         self._relay.search_path = settings.search_path(self._config, setup.environment)
-        own_servers = self._config.get("mcp_servers") or {}
-        added = repository_servers(setup, own_servers)
-        self._thread_config["mcp_servers"] = added | self._relay.filtered_servers(own_servers | added)
+        self._thread_config["mcp_servers"] = server_overrides(setup, self._config, self._relay)
         skills = await link.request("skills/list", cwds=[str(setup.cwd)])
         self._thread_config["skills.config"] = without_repository_skills(skills, self._config)
         with suppress(Refused):

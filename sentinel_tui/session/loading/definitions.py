@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
@@ -113,7 +114,8 @@ class _Server(Struct):
 class Definitions:
     """The hooks and MCP servers of one trusted set-up, and what of them cannot be used."""
 
-    def __init__(self, agent_setup: AgentSetup) -> None:
+    def __init__(self, agent_setup: AgentSetup, environment: Mapping[str, str]) -> None:
+        self._environment = environment
         self._agent_setup = agent_setup
         self.hooks: list[Hook] = []
         self.servers: list[McpServer] = []
@@ -139,7 +141,7 @@ class Definitions:
                     re.compile(group.matcher)
                 for handler in group.hooks:
                     if handler.type == "command" and handler.command:
-                        self.hooks.append(_hook(path, event, group, handler))
+                        self.hooks.append(_hook(path, event, group, handler, self._environment))
                     else:
                         self.left_out.append(f"a {event} hook that is no command")
         except (msgspec.ValidationError, re.error) as error:
@@ -154,7 +156,7 @@ class Definitions:
         if not server.enabled:
             return
         if server.command:
-            self.servers.append(McpServer(name, _server_command(server)))
+            self.servers.append(McpServer(name, _server_command(server, self._environment)))
         elif server.url and server.type != "ws":
             headers = server.headers | server.http_headers
             headers |= {header: f"${{{variable}}}" for header, variable in server.env_http_headers.items()}
@@ -173,10 +175,10 @@ def _table(settings: Mapping[str, Any], *keys: str) -> Mapping[str, object]:
     return next((settings[key] for key in keys if isinstance(settings.get(key), dict)), {})
 
 
-def _hook(path: str, event: str, group: _Group, handler: _Handler) -> Hook:
+def _hook(path: str, event: str, group: _Group, handler: _Handler, environment: Mapping[str, str]) -> Hook:
     command = handler.command
     if handler.args is not None:
-        command = " ".join(map(_shell_word, (command, *handler.args)))
+        command = " ".join(_shell_word(word, environment) for word in (command, *handler.args))
     seconds = handler.timeout or DEFAULT_SECONDS
     if handler.timeout and path.startswith(".gemini/"):
         seconds = handler.timeout / 1000
@@ -184,29 +186,29 @@ def _hook(path: str, event: str, group: _Group, handler: _Handler) -> Hook:
     return Hook(event, _MOMENTS[event], command, group.matcher or "", handler.condition, seconds, blocks)
 
 
-def _server_command(server: _Server) -> str:
+def _server_command(server: _Server, environment: Mapping[str, str]) -> str:
     """Its variables are set by the text, inside the sandbox. Outside, one such as LD_PRELOAD would run code."""
+    quoted = partial(_shell_word, environment=environment)
     words = [server.command] if isinstance(server.command, str) else server.command
     variables = {name: f"${{{name}}}" for name in server.env_vars} | server.env | server.environment
-    settings = [f"{name}={_shell_word(str(value))}" for name, value in variables.items() if name.isidentifier()]
-    command = " ".join([*settings, *map(_shell_word, (*words, *server.args))])
+    settings = [f"{name}={quoted(str(value))}" for name, value in variables.items() if name.isidentifier()]
+    command = " ".join([*settings, *map(quoted, (*words, *server.args))])
     if server.cwd:
-        return f"cd {_shell_word(server.cwd)} && {command}"
+        return f"cd {quoted(server.cwd)} && {command}"
     return command
 
 
-def _shell_word(text: str) -> str:
+def _shell_word(text: str, environment: Mapping[str, str]) -> str:
     """Quotes all but the variables, so that the monitor sees which secrets the command names."""
     word, position = "", 0
     for found in _VARIABLE.finditer(text):
         if found.start() > position:
             word += shlex.quote(text[position : found.start()])
         name, position = found["name"] or found["env"], found.end()
-        if found["default"]:
-            default = re.sub(r'["$`\\]', r"\\\g<0>", found["default"])
-            word += f'"${{{name}:-"{default}"}}"'
-        else:
+        if found["default"] is None or environment.get(name):
             word += f'"${{{name}}}"'
+        else:
+            word += shlex.quote(found["default"])
     if position < len(text) or not word:
         word += shlex.quote(text[position:])
     return word

@@ -96,6 +96,11 @@ class Hooks:
         for task in self._running:
             _cancel_once(task)
 
+    async def stop(self) -> None:
+        self.interrupt()
+        if self._running:
+            await asyncio.wait(self._running)
+
     async def _for_call(self, moment: Moment, call: ToolCall, more: Mapping[str, object]) -> Outcome:
         hooks = [hook for hook in self.hooks if hook.moment == moment and hook.is_for(call)]
         if not hooks:

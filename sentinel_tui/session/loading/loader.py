@@ -73,13 +73,12 @@ class SetupLoader:
 
     async def load(self, setup: Setup) -> Setup:
         """Call it before each start of the agent. Returns the Setup to build the agent from."""
-        await self._servers.close()
         self._instructions.clear()
         self._start_source = "resume" if setup.conversation else "startup"
         self._commands, unreadable = await self._worker.run(trusted_commands, setup.agent_setup, setup.root)
         if self._is_team:
             setup = structs.replace(setup, agent_setup=self._for_team(setup.agent_setup))
-        found = await self._worker.run(Definitions, setup.agent_setup)
+        found = await self._worker.run(Definitions, setup.agent_setup, setup.environment)
         for what in (*unreadable, *found.left_out):
             self._leave_out(what)
         if setup.agent_setup.of_kind("sub-agent") and self._agent not in _TAKES_SUBAGENTS:
@@ -95,7 +94,13 @@ class SetupLoader:
     def interrupt(self) -> None:
         self._hooks.interrupt()
 
+    async def stop_hooks(self) -> None:
+        """Returns once their steps have ended."""
+        await self._hooks.stop()
+
     async def close(self) -> None:
+        """Call it whenever the agent has ended."""
+        await self._hooks.stop()
         await self._servers.close()
 
     def _for_team(self, agent_setup: AgentSetup) -> AgentSetup:
