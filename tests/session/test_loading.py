@@ -38,7 +38,7 @@ async def test_a_hook_can_ask_and_is_held_to_gates_and_plan_mode(drive, repo, tm
     asks = """echo '{"hookSpecificOutput": {"permissionDecision": "ask", "permissionDecisionReason": "Sure?"}}'"""
     writes = "touch .github/workflows/new.yml by-hook"
     steps = bash("touch first"), bash("touch second"), Reply("Done."), bash("ls"), Reply("")
-    async with drive(*steps, answers=["reject", "once", "once"], write=(".",), ask="irreversible") as driver:
+    async with drive(*steps, answers=["reject", "once", "reject"], write=(".",), ask="irreversible") as driver:
         await load(driver, tmp_path / "trusted", hooks(PreToolUse=asks, PostToolUse=writes))
         await driver.turn("Go")
         assert [card.why for card in driver.cards[:2]] == [("Sure?",)] * 2
