@@ -271,7 +271,7 @@ class ToolCalls:
                 remembered = await self._minter.grant(call.principal, asked.requirements, grant, call.summary)
                 approval = f"{approval_in_words(asked.requirements, grant, is_stored=bool(remembered))} {asked.reason}"
                 accepted = accepted.union(asked.requirements)
-            judged = await self._decide(call, accepted=accepted)
+            judged = await self._decide(call, is_check=judged.context.is_check, accepted=accepted)
         if approval and judged.verdict.is_allowed:
             return outcomes.approved(judged.verdict, approval, remembered)
         return judged.verdict
