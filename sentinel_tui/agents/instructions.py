@@ -3,7 +3,7 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -42,15 +42,16 @@ _CONVENTIONS = {
 }
 
 
-def instruction_text(root: Path, cwd: Path, agent: str) -> str:
+def instruction_text(root: Path, cwd: Path, agent: str, may_read: Callable[[Path], bool] = lambda _: True) -> str:
     """What the agent gets at its start: the instructions of each folder from `root` down to `cwd`, or ''."""
-    return Instructions(root, agent).at_start(cwd)
+    return Instructions(root, agent, may_read).at_start(cwd)
 
 
 class Instructions:
     """For one conversation, which gets each text once. An agent that Sentinel does not know reads its own."""
 
-    def __init__(self, root: Path, agent: str) -> None:
+    def __init__(self, root: Path, agent: str, may_read: Callable[[Path], bool] = lambda _: True) -> None:
+        self._may_read = may_read
         self._root = root.resolve()
         self._convention = _CONVENTIONS.get(agent, _Convention(()))
         self._given: set[str] = set()
@@ -90,7 +91,7 @@ class Instructions:
             return []
         general = []
         for file in files_under(rules_folder):
-            globs = Document.parse(read_markdown(file, self._root)).items("paths")
+            globs = Document.parse(self._read(file)).items("paths")
             if globs:
                 self._waiting_rules[file] = folder, Rules("\n".join(_without_braces(globs)))
             else:
@@ -105,7 +106,7 @@ class Instructions:
             if chars_left <= 0:
                 blocks.append("[Some files are left out, since they are too long together.]")
                 break
-            text = read_markdown(path, self._root, min(chars_left, FILE_LIMIT))
+            text = self._read(path, min(chars_left, FILE_LIMIT))
             if text and text not in self._given:
                 self._given.add(text)
                 chars_left -= len(text)
@@ -114,6 +115,11 @@ class Instructions:
         if not blocks:
             return ""
         return "\n\n".join([f"{heading} Follow them where they serve the task. {UNTRUSTED}", *reversed(blocks)])
+
+    def _read(self, file: Path, limit: int = FILE_LIMIT) -> str:
+        """An import or a link must be no way around a rule against reading a file."""
+        text = read_markdown(file, self._root, limit)
+        return text if text and self._may_read(file) else ""
 
     def _with_imports(self, files: list[Path]) -> list[Path]:
         """Puts what the files import, by `@path`, ahead of them."""
@@ -125,7 +131,7 @@ class Instructions:
             file, depth = unread.popleft()
             if depth == IMPORT_DEPTH:
                 break
-            for name in _IMPORT.findall(_CODE.sub("", read_markdown(file, self._root))):
+            for name in _IMPORT.findall(_CODE.sub("", self._read(file))):
                 path = Path(os.path.normpath(file.parent / name))
                 if len(imported) < IMPORT_LIMIT and path not in imported and path not in files:
                     imported.append(path)

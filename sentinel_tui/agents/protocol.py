@@ -95,6 +95,8 @@ class Setup(Struct, frozen=True):
     """How hard the model reasons, in the agent's own words. None leaves the agent's default."""
     agent_setup: AgentSetup = AgentSetup()
     """What the agent may load of the repository's own set-up."""
+    may_read: Callable[[Path], bool] = lambda _: True
+    """Whether a file of the tree may be put before the model with no call. It blocks, so call it from a thread."""
     mcp_servers: Mapping[str, McpLink] = {}
     """Those of that set-up, by name. The session runs them, and its hooks too, so no adapter does."""
 

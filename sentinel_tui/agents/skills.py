@@ -55,7 +55,7 @@ def own_skills(home: Path) -> Iterator[Skill]:
 def instructions_and_skills(setup: Setup, agent: str) -> str:
     """The repository's instructions and its list of trusted skills, or ''."""
     skills = skills_text(trusted_skills(setup.agent_setup, setup.root))
-    return "\n\n".join(filter(None, (instruction_text(setup.root, setup.cwd, agent), skills)))
+    return "\n\n".join(filter(None, (instruction_text(setup.root, setup.cwd, agent, setup.may_read), skills)))
 
 
 def skills_text(skills: list[Skill]) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from msgspec import structs
+
 from sentinel_tui.agents.open_calls import could_not_judge
 from sentinel_tui.agents.protocol import AgentError, CommandResult, Decision, PlanAnswer, Question
 from sentinel_tui.cards.question import answer_in_words, question_card
@@ -77,7 +79,7 @@ class SessionHost:
         except Exception as error:
             objection, notes = could_not_judge(error), []
         if objection:
-            verdict = self._tool_calls.refuse(call, objection)
+            verdict = structs.replace(self._tool_calls.refuse(call, objection), told="\n".join(notes))
         else:
             verdict = await self._tool_calls.authorize(call)
         if verdict.is_allowed:

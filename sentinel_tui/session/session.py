@@ -207,6 +207,7 @@ class Session:
         self.loader = SetupLoader(
             agent=self.kind.name,
             is_team=bool(self.options.team),
+            monitor=self.monitor,
             workspace=self.workspace,
             bus=self.bus,
             worker=self._worker,

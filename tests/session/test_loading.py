@@ -7,9 +7,11 @@ import pytest
 from sentinel_tui.agent_setup.trusted import AgentSetup, Item
 from sentinel_tui.agents.protocol import Setup
 from sentinel_tui.agents.script import Reply
+from sentinel_tui.agents.toolbox.prompts import workspace_text
 from sentinel_tui.journal.events import Called, Decided, Finished, Noticed, TurnEnded
 from sentinel_tui.session.loading.commands import trusted_commands
 from sentinel_tui.session.loading.definitions import Definitions
+from tests.support.command import run_sentinel
 from tests.support.driver import bash
 from tests.support.repo import write_files
 
@@ -68,6 +70,19 @@ async def test_a_hook_holds_a_prompt_back_ends_on_esc_and_cannot_keep_a_turn_goi
         await driver.turn("Go")
     assert [event.ending for event in driver.of(TurnEnded)] == ["halted", "interrupted", "done"]
     assert "8 times" in driver.of(Noticed)[-1].text and not driver.of(Finished)[-1].ok
+
+
+async def test_instructions_are_no_way_around_a_deny_rule(drive, repo, environment):
+    write_files(repo, {"private/notes.md": "DENIED", "open/AGENTS.md": "NESTED", "api/a.py": ""})
+    for link in ("AGENTS.md", "api/AGENTS.md"):
+        (repo / link).symlink_to(repo / "private/notes.md")
+    assert run_sentinel(repo, environment, "ledger", "add", "--deny", "--read", "private").returncode == 0
+    async with drive(bash("cat api/a.py; ls open")) as driver:
+        await driver.turn("Go")
+        await driver.session.bus.flush()
+        conversation = driver.session.journal.conversation(driver.session.id)
+        setup = await driver.session.loader.load(Setup(repo, repo, {}))
+    assert b"NESTED" in conversation and b"DENIED" not in conversation and "DENIED" not in workspace_text(setup)
 
 
 async def test_a_server_at_an_address_gets_a_secret_only_after_a_card(drive, tmp_path):

@@ -75,7 +75,7 @@ class ClaudeAgent:
         from sentinel_tui.agents.claude.options import build_options
 
         instructions = self._hooks.instructions = await asyncio.to_thread(
-            instruction_text, self._setup.root, self._setup.cwd, "claude"
+            instruction_text, self._setup.root, self._setup.cwd, "claude", self._setup.may_read
         )
         await self._plugin.open()
         has_sandbox = await self._host.has_sandbox()

@@ -41,7 +41,7 @@ UNANSWERED = "Interrupted: this call may not have run, or only in part. Check be
 def workspace_text(setup: Setup) -> str:
     """The part of the system prompt that all but an orchestrator share."""
     skills = [*own_skills(setup.home), *trusted_skills(setup.agent_setup, setup.root)]
-    files = instruction_text(setup.root, setup.cwd, "builtin"), skills_text(skills)
+    files = instruction_text(setup.root, setup.cwd, "builtin", setup.may_read), skills_text(skills)
     return encodable("\n\n".join(filter(None, (f"{_METHOD}\n{SUPERVISION}", _place(setup), *files))))
 
 

@@ -123,7 +123,8 @@ class Hooks:
             try:
                 ran, notes = task.result()
             except NotStarted as error:
-                outcome.objections.append(f"It could not run. {error}")
+                if hook.moment in ("prompt", "before"):  # It may be a guard.
+                    outcome.objections.append(f"It could not run. {error}")
             else:
                 outcome.notes += notes
                 self._read(hook, ran, outcome)

@@ -1,6 +1,7 @@
 """What a session does with the repository's set-up, as its agent starts, is prompted and makes calls."""
 
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 from msgspec import structs
 
@@ -11,7 +12,8 @@ from sentinel_tui.agents.protocol import McpLink, Setup
 from sentinel_tui.agents.templates import Template, filled_in, offers
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import ContextMeasured, Event, Retired
-from sentinel_tui.policy.calls import MAIN, ToolCall
+from sentinel_tui.policy.calls import MAIN, Read, ToolCall
+from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.session.approver import Approver
 from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.loading.commands import trusted_commands
@@ -28,6 +30,7 @@ MAX_STOP_OBJECTIONS = 8
 """How often hooks may send the agent back to work in one turn."""
 COMPACTED_SHARE = 0.7
 """A conversation that shrinks below this share of its size has been compacted."""
+REFUSED = "A hook of this repository refused the call."
 _TAKES_MCP_SERVERS = ("claude", "codex", "opencode")
 _TAKES_SUBAGENTS = ("claude", "opencode")
 _DESCRIBED_TO_MAIN_AGENT: tuple[Kind, ...] = ("skill", "sub-agent", "MCP server")
@@ -42,6 +45,7 @@ class SetupLoader:
         agent: str,
         is_team: bool,
         workspace: Workspace,
+        monitor: Monitor,
         bus: EventBus,
         worker: Worker,
         approver: Approver,
@@ -52,6 +56,7 @@ class SetupLoader:
         self._agent = agent
         self._is_team = is_team
         self._workspace = workspace
+        self._monitor = monitor
         self._bus = bus
         self._worker = worker
         self._runner = commands
@@ -89,7 +94,7 @@ class SetupLoader:
                 self._leave_out("its hooks and local MCP servers, since there is no sandbox to run them in")
                 found.hooks, found.servers = [], [server for server in found.servers if server.url]
         self._hooks.hooks = found.hooks
-        return structs.replace(setup, mcp_servers=await self._link_servers(found, setup))
+        return structs.replace(setup, may_read=self._may_read, mcp_servers=await self._link_servers(found, setup))
 
     def interrupt(self) -> None:
         self._hooks.interrupt()
@@ -165,11 +170,11 @@ class SetupLoader:
     # Calls
 
     async def before_call(self, call: ToolCall) -> tuple[str, list[str]]:
-        """Why a hook refuses the call, or ''. Otherwise, notes for the model."""
+        """Why a hook refuses the call, for the person, or ''. And notes for the model."""
         outcome = await self._hooks.before(call)
         notes = self._notes(outcome, call.principal)
         if outcome.objections:
-            return "\n".join(["A hook of this repository refused the call.", *notes]), []
+            return f"{REFUSED} {' '.join(outcome.objections)}", [REFUSED, *notes]
         return "", notes
 
     async def after_call(self, step: Step, output: str, *, ok: bool) -> list[str]:
@@ -195,9 +200,16 @@ class SetupLoader:
         """Runs on the worker thread."""
         instructions = self._instructions.get(principal)
         if instructions is None:
-            instructions = self._instructions[principal] = Instructions(self._workspace.root, self._agent)
+            instructions = Instructions(self._workspace.root, self._agent, self._may_read)
+            self._instructions[principal] = instructions
             instructions.at_start(self._workspace.cwd)  # The adapter has given it these.
         return instructions.for_paths(paths)
+
+    def _may_read(self, file: Path) -> bool:
+        verdict = self._monitor.judge(ToolCall("", MAIN, "read", str(file), (Read(str(file)),)))
+        return verdict.outcome != "refuse" and not any(
+            each.kind in ("asked", "secret") for each in verdict.requirements
+        )
 
     def _follow_conversations(self, event: Event) -> None:
         if isinstance(event, Retired):
