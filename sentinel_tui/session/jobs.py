@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Backgrounded, Event
+from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.commands import CommandRunner
 from sentinel_tui.session.step import MAX_LATE_OUTPUT, Step
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 LOOK_SECONDS = 1.0
 MAX_ENDED = 10
-STOPPED = "The user stopped this background command. Start it again only if asked:"
+MAX_QUOTED = 500
 
 
 @dataclass(eq=False)
@@ -69,7 +70,7 @@ class Jobs:
         if not job.processes.can_be_found:
             raise SessionError("With no sandbox, Sentinel cannot find its processes. Ask the agent to stop it.")
         # First, since the end of a task can wake its agent.
-        tell_agent([f"{STOPPED} {job.step.command[:500]}"])
+        tell_agent([_stop_note(job.step)])
         await asyncio.to_thread(job.processes.end)
         await self._look(job)
         if job.is_running:
@@ -117,6 +118,15 @@ class Jobs:
             job.is_running = is_reported
         if job.is_running != is_reported:
             self._bus.emit(Backgrounded(call, processes.log_file, ended=not job.is_running))
+
+
+def _stop_note(step: Step) -> str:
+    """A sub-agent's command is not quoted, since its words would reach the main agent as Sentinel's."""
+    if step.call.principal == MAIN:
+        which = f"this background command: {step.command[:MAX_QUOTED]!a}"
+    else:
+        which = "a sub-agent's background command"
+    return f"The user stopped {which}. Start it again only if asked."
 
 
 def _tail(path: str, flags: int = 0) -> str:
