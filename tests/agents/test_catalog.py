@@ -1,8 +1,10 @@
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from sentinel_tui.agents.catalog import AGENTS, agent_kind
+from sentinel_tui.agents.controls import Control
 from sentinel_tui.agents.protocol import AgentError
 
 
@@ -12,6 +14,14 @@ def test_the_manual_gives_each_agents_declaration(name):
     [row] = [row for row in rows if f"| `{name}` |" in row]
     assert row.endswith(f"| {AGENTS[name].enforces.describe()} |")
     assert AGENTS[name].tested_version in row
+
+
+def test_the_manual_gives_each_agents_controls():
+    table = (Path(__file__).parents[2] / "docs/agents.md").read_text().partition("## Controls")[2].partition("\n## ")[0]
+    heading, _, *rows = ([cell.strip() for cell in row.split("|")[2:-1]] for row in table.splitlines() if "|" in row)
+    assert heading == [kind.title for kind in AGENTS.values()]
+    expected = [["yes" if each in kind.controls else "" for kind in AGENTS.values()] for each in get_args(Control)]
+    assert rows == expected
 
 
 def test_only_an_older_version_is_warned_of():

@@ -12,12 +12,14 @@ from sentinel_tui.agents.script import Call, Reply
 NODE_PROGRAMS = Path(__file__).parents[1] / "node/node_modules/.bin"
 NODE_COMPILE_CACHE = NODE_PROGRAMS.with_name(".cache") / "compiled"
 SUBTASK = "the delegated task"
+GREETING = "Greet them warmly"
 
 
 class Rig:
     """One module of this package for each agent, named after it, has a subclass called `AgentRig`."""
 
     model = "claude-sonnet-4-6"
+    other_model = "claude-haiku-4-5"
     needs_node = False
     own_timeout = 1
     """Seconds. A person who takes longer than this must still be waited for; `impatience` brings that about."""
@@ -52,6 +54,17 @@ class Rig:
     def read(self, path):
         """With the agent's own tool for it, where it has one."""
         return self.bash(f"cat {path}")
+
+    def in_background(self, command):
+        """A reply that leaves it running, as one of the agent's own tasks where it has such."""
+        return self.bash(f"{command} >/dev/null 2>&1 &")
+
+    def todo(self, text):
+        """A reply that makes it the only item of the to-do list."""
+        raise NotImplementedError
+
+    def prepare_controls(self):
+        """Gives the person a command `greet`, whose text is GREETING, and whatever settings the controls need."""
 
     def choose_shell(self, path):
         """Names that shell in the person's settings, where the agent has such a setting."""

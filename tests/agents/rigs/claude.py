@@ -1,6 +1,6 @@
 import json
 
-from tests.agents.rigs.base import SUBTASK, Rig, use
+from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
 from tests.support.repo import write_files
 
 
@@ -22,6 +22,15 @@ class AgentRig(Rig):
 
     def choose_shell(self, path):
         write_files(self.home, {self.settings[0]: json.dumps({"env": {"CLAUDE_CODE_SHELL": path}})})
+
+    def in_background(self, command):
+        return use("Bash", command=command, run_in_background=True)
+
+    def todo(self, text):
+        return use("TaskCreate", subject=text, description=text)
+
+    def prepare_controls(self):
+        write_files(self.home, {".claude/commands/greet.md": GREETING})
 
     def delegate(self):
         return use(

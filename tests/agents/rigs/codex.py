@@ -1,4 +1,4 @@
-from tests.agents.rigs.base import SUBTASK, Rig, use
+from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
 from tests.support.repo import write_files
 
 CONFIG = """\
@@ -13,6 +13,7 @@ env_key = "SCRIPTED_KEY"
 
 class AgentRig(Rig):
     model = "gpt-5.5"
+    other_model = "gpt-5.4"
     settings = (".codex/config.toml",)
 
     def connect(self):
@@ -29,6 +30,16 @@ class AgentRig(Rig):
     def write(self, path, content):
         added = "".join(f"+{line}\n" for line in content.splitlines())
         return use("custom:apply_patch", input=f"*** Begin Patch\n*** Add File: {path}\n{added}*** End Patch")
+
+    def in_background(self, command):
+        return use("exec_command", cmd=command, yield_time_ms=250)
+
+    def todo(self, text):
+        return use("update_plan", plan=[{"step": text, "status": "pending"}])
+
+    def prepare_controls(self):
+        skill = f"---\nname: greet\ndescription: Greets\n---\n{GREETING}\n"
+        write_files(self.home, {".agents/skills/greet/SKILL.md": skill})
 
     def delegate(self):
         return use("spawn_agent", message=SUBTASK)

@@ -1,6 +1,6 @@
 import json
 
-from tests.agents.rigs.base import SUBTASK, Rig, use
+from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
 from tests.support.repo import write_files
 
 SETTINGS = {
@@ -13,6 +13,7 @@ SETTINGS = {
 
 class AgentRig(Rig):
     model = "gemini-2.5-pro"
+    other_model = "gemini-2.5-flash"
     needs_node = True
     settings = (".gemini/settings.json",)
 
@@ -29,6 +30,15 @@ class AgentRig(Rig):
 
     def write(self, path, content):
         return use("write_file", file_path=str(self.repo / path), content=content)
+
+    def in_background(self, command):
+        return use("run_shell_command", command=command, is_background=True)
+
+    def todo(self, text):
+        return use("write_todos", todos=[{"description": text, "status": "pending"}])
+
+    def prepare_controls(self):
+        write_files(self.home, {".gemini/commands/greet.toml": f'prompt = "{GREETING}"'})
 
     def delegate(self):
         return use("invoke_agent", agent_name="generalist", prompt=SUBTASK)

@@ -1,6 +1,6 @@
 import json
 
-from tests.agents.rigs.base import SUBTASK, Rig, use
+from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
 from tests.support.repo import write_files
 
 SETTINGS = ".config/opencode/opencode.json"
@@ -8,6 +8,7 @@ SETTINGS = ".config/opencode/opencode.json"
 
 class AgentRig(Rig):
     model = "scripted/claude-sonnet-4-6"
+    other_model = "scripted/claude-haiku-4-5"
     needs_node = True
     settings = (SETTINGS,)
 
@@ -50,6 +51,21 @@ class AgentRig(Rig):
     def choose_shell(self, path):
         settings = self.home / SETTINGS
         settings.write_text(json.dumps(json.loads(settings.read_text()) | {"shell": path}))
+
+    def todo(self, text):
+        return use("todowrite", todos=[{"content": text, "status": "pending", "priority": "high"}])
+
+    def prepare_controls(self):
+        model = {
+            "limit": {"context": 200_000, "output": 8000},
+            "modalities": {"input": ["text", "image"], "output": ["text"]},
+            "reasoning": True,
+            "variants": {level: {"reasoningEffort": level} for level in ("low", "high")},
+        }
+        settings = json.loads((self.home / SETTINGS).read_text())
+        settings["provider"]["scripted"]["models"] = {"claude-sonnet-4-6": model, "claude-haiku-4-5": model}
+        settings["compaction"] = {"tail_turns": 0}
+        write_files(self.home, {SETTINGS: json.dumps(settings), ".config/opencode/command/greet.md": GREETING})
 
     def delegate(self):
         return use("task", description="Helper", prompt=SUBTASK, subagent_type="general")

@@ -1,6 +1,6 @@
 import json
 
-from tests.agents.rigs.base import SUBTASK, Rig, use
+from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
 from tests.support.repo import write_files
 
 
@@ -28,6 +28,11 @@ class AgentRig(Rig):
 
     def read(self, path):
         return use("read", path=path)
+
+    def prepare_controls(self):
+        settings = self.home / self.settings[0]
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"compaction": {"keepRecentTokens": 10}}))
+        write_files(self.home, {".pi/agent/prompts/greet.md": GREETING})
 
     def delegate(self):
         return use("subagent", role="runner", task=SUBTASK)

@@ -5,6 +5,7 @@ from sentinel_tui.errors import SessionError
 from sentinel_tui.ui.composer import suggestions
 from sentinel_tui.ui.composer.editor import edited
 from sentinel_tui.ui.composer.field import MessageDraft
+from tests.support.repo import PNG
 from tests.ui.composer.test_composer import paste
 from tests.ui.screen import Replies, running
 
@@ -79,3 +80,24 @@ def test_only_so_many_files_are_offered(workspace, monkeypatch):
     for name in "abc":
         (workspace.root / name).touch()
     assert len(suggestions.list_files(workspace)) == 2
+
+
+async def test_only_a_typed_bang_runs_a_command_and_a_dropped_image_is_attached(workspace, repo):
+    (repo / "my shot.png").write_bytes(PNG)
+    (repo / "fake.png").write_text("text")
+    script = Replies()
+    async with running(workspace, script) as screen:
+        screen.view.composer.add(MessageDraft.pasted("!touch pasted"))
+        await screen.press("enter")
+        await screen.see("Done.")
+        await screen.settled()
+        await screen.send("!echo $((6 * 7))-mine")
+        await screen.see("42-mine")
+        screen.view.composer.add(MessageDraft.pasted(f"'{repo}/my shot.png'"))
+        await screen.press("enter")
+        await screen.see("Attached: my shot.png")
+        await screen.send("see @fake.png and")
+        await screen.see("fake.png is not a PNG")
+        assert screen.view.composer.text == "see @fake.png and"
+    assert not (repo / "pasted").exists()
+    assert script.heard[0] == "!touch pasted"
