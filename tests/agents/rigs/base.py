@@ -13,6 +13,7 @@ NODE_PROGRAMS = Path(__file__).parents[1] / "node/node_modules/.bin"
 NODE_COMPILE_CACHE = NODE_PROGRAMS.with_name(".cache") / "compiled"
 SUBTASK = "the delegated task"
 GREETING = "Greet them warmly"
+GREETING_SKILL = {".agents/skills/greet/SKILL.md": f"---\nname: greet\ndescription: Greets\n---\n{GREETING}\n"}
 
 
 class Rig:

@@ -1,4 +1,5 @@
-from tests.agents.rigs.base import SUBTASK, Rig, use
+from tests.agents.rigs.base import GREETING_SKILL, SUBTASK, Rig, use
+from tests.support.repo import write_files
 
 
 class AgentRig(Rig):
@@ -13,6 +14,15 @@ class AgentRig(Rig):
 
     def read(self, path):
         return use("read", path=path)
+
+    def in_background(self, command):
+        return use("background", command=command)
+
+    def todo(self, text):
+        return use("todo", items=[{"text": text, "status": "pending"}])
+
+    def prepare_controls(self):
+        write_files(self.home, GREETING_SKILL)
 
     def delegate(self):
         return use("subagent", role="general", task=SUBTASK, grant={})

@@ -1,4 +1,4 @@
-from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
+from tests.agents.rigs.base import GREETING_SKILL, SUBTASK, Rig, use
 from tests.support.repo import write_files
 
 CONFIG = """\
@@ -38,8 +38,7 @@ class AgentRig(Rig):
         return use("update_plan", plan=[{"step": text, "status": "pending"}])
 
     def prepare_controls(self):
-        skill = f"---\nname: greet\ndescription: Greets\n---\n{GREETING}\n"
-        write_files(self.home, {".agents/skills/greet/SKILL.md": skill})
+        write_files(self.home, GREETING_SKILL)
 
     def delegate(self):
         return use("spawn_agent", message=SUBTASK)
