@@ -18,7 +18,7 @@ SECRET = "q7Lw2Zr9Xk4Tb8Vn3Hs6"
 
 @pytest.fixture
 def server():
-    with ModelServer(replies(then=Reply("Done.", usage=Usage(input=100_000)))) as server:
+    with ModelServer(replies(then=Reply("Done.", usage=Usage(input=50_000, output=10_000)))) as server:
         yield server
 
 
