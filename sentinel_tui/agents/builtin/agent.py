@@ -16,7 +16,7 @@ from sentinel_tui.agents.toolbox.prompts import workspace_text
 
 if TYPE_CHECKING:
     from sentinel_tui.agents.builtin.loop import ToolLoop
-    from sentinel_tui.agents.builtin.main_tools import MainTools
+    from sentinel_tui.agents.toolbox.main_tools import MainTools
 
 
 class BuiltinAgent:
@@ -34,7 +34,7 @@ class BuiltinAgent:
     async def start(self) -> str:
         # The model library takes about a second to import, which would freeze the screen.
         await asyncio.to_thread(import_module, "sentinel_tui.agents.builtin.loop")
-        from sentinel_tui.agents.builtin.main_tools import MainTools
+        from sentinel_tui.agents.toolbox.main_tools import MainTools
 
         self._main_tools = MainTools(self._host)
         self._workspace = await asyncio.to_thread(workspace_text, self._setup)

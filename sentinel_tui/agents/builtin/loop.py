@@ -13,7 +13,6 @@ from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.compaction import compact, is_full
 from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.errors import ContextFull
-from sentinel_tui.agents.builtin.main_tools import MAIN_TOOLS, MainArguments, MainTools
 from sentinel_tui.agents.builtin.steering import Steering
 from sentinel_tui.agents.controls import Image
 from sentinel_tui.agents.open_calls import refuse_allowed, unjudged_call
@@ -21,6 +20,7 @@ from sentinel_tui.agents.protocol import AgentError, ConversationError, Host, Se
 from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.toolbox import prompts, tools
 from sentinel_tui.agents.toolbox.actions import Action, ToolResult, plan
+from sentinel_tui.agents.toolbox.main_tools import MAIN_TOOLS, MainArguments, MainTools
 from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import MAIN, ToolCall
 

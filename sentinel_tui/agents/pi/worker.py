@@ -19,6 +19,7 @@ from sentinel_tui.agents.protocol import MAX_ANSWER, PREFLIGHT, AgentError, Budg
 from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.toolbox import prompts, tools
 from sentinel_tui.agents.toolbox.actions import ToolResult, plan
+from sentinel_tui.agents.toolbox.main_tools import MAIN_TOOLS, MainArguments, MainTools
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.agents.waiting_messages import WaitingMessages
 from sentinel_tui.clipping import clipped
@@ -37,7 +38,9 @@ class Worker:
             self._system = prompts.main_text(setup, workspace)
         else:
             self._system = f"{role}\n\n{workspace}"
-        self._tools = tools.definitions(setup.roles, delegates=principal == MAIN)
+        self._known = tools.TOOLS | MAIN_TOOLS if principal == MAIN else tools.TOOLS
+        self._tools = tools.definitions(setup.roles, delegates=principal == MAIN, known=self._known)
+        self._main_tools = MainTools(host)
         self._calls = OpenCalls(host)
         self._arguments: dict[str, object] = {}
         """Those of each call that Pi has begun."""
@@ -126,6 +129,7 @@ class Worker:
     async def _shut_down(self) -> None:
         self._agent_idle.set()
         await self.link.close()
+        await self._main_tools.close()
         self._model_requests.abandon()
         await self._calls.checkpointed()
 
@@ -178,8 +182,11 @@ class Worker:
         if not self._turns.is_running:
             return ToolResult("Not run: the turn was stopped.", ok=False)
         try:
-            parsed = tools.parse(ToolCallPart(tool, arguments), self._tools)
-            action = await plan(parsed, self._setup, self._host, MAX_OUTPUT, self._delegate)
+            parsed = tools.parse(ToolCallPart(tool, arguments), self._tools, self._known)
+            if isinstance(parsed, MainArguments):
+                action = self._main_tools.plan(parsed, MAX_OUTPUT)
+            else:
+                action = await plan(parsed, self._setup, self._host, MAX_OUTPUT, self._delegate)
         except (OSError, ValueError) as error:
             invalid = unjudged_call(self._principal, tool, arguments, str(self._setup.cwd))
             return ToolResult((await self._host.refuse(invalid, f"Not run. {error}")).reason, ok=False)

@@ -29,6 +29,12 @@ class AgentRig(Rig):
     def read(self, path):
         return use("read", path=path)
 
+    def in_background(self, command):
+        return use("background", command=command)
+
+    def todo(self, text):
+        return use("todo", items=[{"text": text, "status": "pending"}])
+
     def prepare_controls(self):
         settings = self.home / self.settings[0]
         settings.write_text(json.dumps(json.loads(settings.read_text()) | {"compaction": {"keepRecentTokens": 10}}))
