@@ -116,6 +116,7 @@ class Judgement:
         verdict = sealed_verdict(reading, ordinary, context, self._view.why_held)
         if verdict.profile:
             self._profiles.confine(verdict.profile, ())
+            self._view.setup.unreadable.hide(verdict.profile, self._view.ledgers, reading.segments)
             if not may_write:
                 verdict.profile.scope = ()
         return verdict

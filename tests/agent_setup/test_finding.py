@@ -4,11 +4,14 @@ import json
 import os
 
 import pytest
+from msgspec import structs
 
 from sentinel_tui.agent_setup.finding import find_setup
 from sentinel_tui.agent_setup.store import TrustStore
 from sentinel_tui.journal.options import Options
+from sentinel_tui.policy.calls import HOOK
 from sentinel_tui.policy.context import Context
+from sentinel_tui.policy.repository_code import TRUSTED
 from sentinel_tui.workspace.policy_loader import session_monitor
 from sentinel_tui.workspace.rules.replay import command_call
 from sentinel_tui.workspace.trust import allowed, trust
@@ -126,3 +129,11 @@ def test_the_command_shows_trusts_for_worktrees_too_and_revokes(repo, environmen
     assert "PostToolUse Edit: make fmt" in shown.stdout and "settings.local.json: env" in shown.stdout
     assert run_sentinel(repo, environment, "trust", "--yes").returncode == 0 and is_trusted()
     assert run_sentinel(repo, environment, "trust", "--revoke").returncode == 0 and not is_trusted()
+
+
+def test_a_hook_cannot_read_a_denied_file_either(workspace, repo):
+    write_files(repo, settings(deny=["Read(./plan.txt)"]) | {"plan.txt": "Private"})
+    hook = structs.replace(command_call("sh hook.sh"), tool=HOOK)
+    context = Context(has_sandbox=True, is_tracing=True, is_check=True)
+    verdict = session_monitor(workspace, Options()).judge(hook, context)
+    assert verdict.reason == TRUSTED and str(repo / "plan.txt") in verdict.profile.hidden
