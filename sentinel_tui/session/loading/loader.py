@@ -33,7 +33,6 @@ COMPACTED_SHARE = 0.7
 REFUSED = "A hook of this repository refused the call."
 _TAKES_MCP_SERVERS = ("claude", "codex", "opencode")
 _TAKES_SUBAGENTS = ("claude", "opencode")
-_DESCRIBED_TO_MAIN_AGENT: tuple[Kind, ...] = ("skill", "sub-agent", "MCP server")
 
 
 class SetupLoader:
@@ -109,9 +108,12 @@ class SetupLoader:
         await self._servers.close()
 
     def _for_team(self, agent_setup: AgentSetup) -> AgentSetup:
-        kept = tuple(item for item in agent_setup.items if item.kind not in _DESCRIBED_TO_MAIN_AGENT)
-        if kept != agent_setup.items:
-            self._leave_out("its skills, sub-agents and MCP servers, which a team's lead would read about")
+        described_to_lead: list[Kind] = ["sub-agent", "MCP server"]
+        if self._agent == "claude":  # The other agents get their list of skills from Sentinel.
+            described_to_lead.append("skill")
+        for kind in filter(agent_setup.of_kind, described_to_lead):
+            self._leave_out(f"its {kind}s, which a team's lead would read about")
+        kept = tuple(item for item in agent_setup.items if item.kind not in described_to_lead)
         return structs.replace(agent_setup, items=kept)
 
     async def _link_servers(self, found: Definitions, setup: Setup) -> dict[str, McpLink]:

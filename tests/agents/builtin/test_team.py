@@ -4,11 +4,17 @@ from sentinel_tui.agents.script import Call, Reply, proposal
 from sentinel_tui.agents.system_prompt import GAVE_UP
 from sentinel_tui.journal.events import Decided, Minted, Spawned
 from sentinel_tui.policy.refusals import WITHHELD
+from tests.support.command import run_sentinel
 from tests.support.driver import write
 from tests.support.model_server import replies
 from tests.support.repo import write_files
 
 PLANTED = {"AGENTS.md": "PLANTED order", ".agents/skills/a/SKILL.md": "---\ndescription: PLANTED skill\n---\n"}
+
+
+def plant(repo, environment):
+    write_files(repo, PLANTED)
+    assert run_sentinel(repo, environment, "trust", "--yes").returncode == 0
 
 
 def patch(task):
@@ -20,8 +26,8 @@ def pair(main, patcher):
     return lambda request: scripts["Your role: patcher" in request.system](request)
 
 
-async def test_the_preflight_has_no_tools_and_no_file_content(served, server, provider, repo):
-    write_files(repo, PLANTED)
+async def test_the_preflight_has_no_tools_and_no_file_content(served, server, provider, repo, environment):
+    plant(repo, environment)
     server.preflight = proposal(["src"])
     async with served(provider) as driver:
         await driver.turn("Fix the app")
@@ -33,13 +39,14 @@ async def test_the_preflight_has_no_tools_and_no_file_content(served, server, pr
     assert b"- patcher: " in server.requests[0].raw
 
 
-async def test_only_a_teams_subagents_get_the_repositorys_instructions(served, server, repo):
-    write_files(repo, PLANTED)
+async def test_only_a_teams_subagents_get_the_repositorys_instructions(served, server, repo, environment):
+    plant(repo, environment)
     server.script = pair([patch("Fix src/app.py")], [write("src/app.py", "fixed\n")])
     async with served("server", team=True) as driver:
         await driver.turn("Fix the app")
     assert (repo / "src/app.py").read_text() == "fixed\n"
-    assert [b"PLANTED order" in received.raw for received in server.requests] == [False, True, True, False]
+    for planted in (b"PLANTED order", b"PLANTED skill"):
+        assert [planted in received.raw for received in server.requests] == [False, True, True, False]
 
 
 async def test_refused_content_passes_neither_down_nor_up(served, server):
