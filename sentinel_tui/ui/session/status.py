@@ -19,8 +19,8 @@ ACTIVITIES: dict[events.Activity, tuple[str, str, str]] = {
 """A sign, words, and a colour of the palette."""
 Part = tuple[int, Text]
 """An item of the line, with its rank. Rank 0 always shows, and the others are added in order while they fit."""
-FIGURE_RANKS = (3, 5, 8, 9, 10, 11)
-GAUGE_RANK = 2
+FIGURE_RANKS = (2, 5, 8, 9, 10, 11)
+GAUGE_RANK, BARE_CONTEXT_RANK = 3, 12
 NEARLY_FULL = 0.8
 
 
@@ -115,7 +115,7 @@ class StatusLine(Widget):
         if not used:
             return []
         if not window:
-            return [(GAUGE_RANK, Text(f"context {used:,}", palette.muted))]
+            return [(BARE_CONTEXT_RANK, Text(f"context {used:,}", palette.muted))]
         words = f"context {used / window:.0%}"
         if used / window >= NEARLY_FULL:
             return [(0, Text(words, palette.warning))]
