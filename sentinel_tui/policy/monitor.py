@@ -9,7 +9,7 @@ from msgspec import structs
 from sentinel_tui.policy import outcomes
 from sentinel_tui.policy.agent_files import AgentFiles
 from sentinel_tui.policy.authority import WHOLE_TREE, Authority
-from sentinel_tui.policy.calls import HOOK, MAIN, MCP_SERVER, Grant, ToolCall
+from sentinel_tui.policy.calls import HOOK, MAIN, MCP_SERVER, Grant, Read, ToolCall
 from sentinel_tui.policy.capabilities import Capability, CapabilityStore
 from sentinel_tui.policy.capability_parser import CapabilityParser
 from sentinel_tui.policy.connections import ConnectionJudgement
@@ -167,6 +167,13 @@ class Monitor:
         if verdict.outcome == "ask" and self.loop_check:
             return judgement.verdict_beside_check(reading, verdict, self.read(self.loop_check), context)
         return verdict
+
+    def may_show_instructions(self, path: str) -> bool:
+        """For a file that reaches a model with no call. It is not judged as an orchestrator's, who gets none."""
+        reading = self.read(ToolCall("", MAIN, "read", path, (Read(path),)))
+        verdict = self._judgement(MAIN, WorktreeUse(), is_check=True).verdict(reading, DEFAULT_CONTEXT)
+        is_asked = any(each.kind in ("asked", "secret") for each in verdict.requirements)
+        return not (reading.problem or is_asked or verdict.outcome == "refuse")
 
     def refuse_unsupervised(self, reason: str) -> Verdict:
         """The verdict on a call that its adapter could not hold to any verdict but a refusal."""

@@ -12,7 +12,7 @@ from sentinel_tui.agents.protocol import McpLink, Setup
 from sentinel_tui.agents.templates import Template, filled_in, offers
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import ContextMeasured, Event, Retired
-from sentinel_tui.policy.calls import MAIN, Read, ToolCall
+from sentinel_tui.policy.calls import MAIN, ToolCall
 from sentinel_tui.policy.monitor import Monitor
 from sentinel_tui.session.approver import Approver
 from sentinel_tui.session.commands import CommandRunner
@@ -208,10 +208,7 @@ class SetupLoader:
         return instructions.for_paths(paths)
 
     def _may_read(self, file: Path) -> bool:
-        verdict = self._monitor.judge(ToolCall("", MAIN, "read", str(file), (Read(str(file)),)))
-        return verdict.outcome != "refuse" and not any(
-            each.kind in ("asked", "secret") for each in verdict.requirements
-        )
+        return self._monitor.may_show_instructions(str(file))
 
     def _follow_conversations(self, event: Event) -> None:
         if isinstance(event, Retired):
