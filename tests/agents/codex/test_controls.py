@@ -24,7 +24,7 @@ async def test_the_controls_in_one_conversation(rig):
     write_files(rig.repo, {".agents/skills/untrusted/SKILL.md": SKILL.replace("tidy", "untrusted")})
     rig.environment["SHELL"] = shutil.which("zsh") or "/bin/sh"
     rig.environment["PATH"] += ":/opt/own-tools"
-    async with session(rig, effort="low") as driver:
+    async with session(rig, "reject", effort="low") as driver:
         await check_commands_keep_the_path(rig, driver)
         await check_todos_and_failed_calls(rig, driver)
         await check_a_plan_is_asked_about_and_then_carried_out(rig, driver)
