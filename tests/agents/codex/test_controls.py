@@ -89,7 +89,7 @@ async def check_a_plan_is_asked_about_and_then_carried_out(rig, driver):
     driver.session.planning.set(is_on=True)
     await driver.turn("plan it")
     assert '"answers":["Spaces"]' in heard(rig)
-    assert [card.kind for card in driver.cards] == ["question", "plan"]
+    assert [card.kind for card in driver.cards] == ["setup", "question", "plan"]
     assert (rig.repo / "planned.txt").exists()
     assert not [each for each in driver.of(Noticed) if "empty" in each.text]
 
