@@ -8,8 +8,9 @@ from msgspec import structs
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.events import Called, Decided, Finished
 from sentinel_tui.policy import outcomes
-from sentinel_tui.policy.calls import ToolCall
+from sentinel_tui.policy.calls import Exec, ToolCall
 from sentinel_tui.policy.inbox_answers import Pass
+from sentinel_tui.policy.refusals import Refusals
 from sentinel_tui.policy.verdicts import Requirement, Verdict
 
 
@@ -26,6 +27,17 @@ def decided(called: Called, verdict: Verdict) -> Decided:
         remembered=tuple(rule.describe() for rule in verdict.remembered),
         fingerprints=tuple(rule.fingerprint for rule in verdict.remembered),
     )
+
+
+def decided_call(call: ToolCall, verdict: Verdict, refusals: Refusals) -> Decided:
+    """The entry for a tool call, which also says whether it is contained and what was read before a refusal."""
+    contained, last_read = None, None
+    if any(isinstance(effect, Exec) for effect in call.effects):
+        contained = verdict.profile is not None
+    if verdict.is_judged and not verdict.is_allowed:
+        last_read = refusals.last_read(call)
+    entry = decided(Called(call.id, call.principal, call.tool, call.summary), verdict)
+    return structs.replace(entry, contained=contained, last_read=last_read, parked=verdict.parked)
 
 
 async def record_pass_used(bus: EventBus, given: Pass, call: ToolCall, requirements: Sequence[Requirement]) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.checkpoints.worktree_files import NamedWrites
 from sentinel_tui.policy.calls import Exec, Read, ToolCall
 from sentinel_tui.policy.verdicts import Verdict
@@ -66,3 +67,17 @@ class Step(Struct):
         if self.sandboxed:
             return self.sandboxed.mark
         return self.call.id
+
+
+def beyond_undo(checkpoints: list[Checkpoint]) -> list[str]:
+    """Warnings of what a step did that no undo takes back."""
+    changes = [change for checkpoint in checkpoints for change in checkpoint.changes if not change.covered]
+    lost = [change.path for change in changes if change.status == "deleted"]
+    ignored = [change.path for change in changes if change.status == "changed" and change.private]
+    warnings = [text for checkpoint in checkpoints for each in checkpoint.attachments for text in each.warnings]
+    if lost:
+        warnings.append(f"This step removed what no checkpoint holds: {', '.join(lost[:5])}.")
+    if ignored:
+        paths = ", ".join(ignored[:5])
+        warnings.append(f"No undo takes back this step's change to {paths}: ignored, and not stored in full.")
+    return warnings

@@ -7,8 +7,8 @@
     finish      checkpoint   what the step changed is stored
                 check        that is compared with what the principal holds, and the sandbox's blocks are reported
 
-Nothing here decides: this file gathers facts for the monitor and carries out its verdicts. Every verdict is
-journalled before the call runs, and any error on the way to it is a refusal.
+Nothing here decides: `call_facts.py` gathers facts for the monitor, and this file carries out its verdicts. Every
+verdict is journalled before the call runs, and any error on the way to it is a refusal.
 """
 
 import asyncio
@@ -21,45 +21,43 @@ from sentinel_tui.agents.protocol import CommandResult
 from sentinel_tui.cards.answers import REJECTIONS, approval_in_words, grant_of
 from sentinel_tui.cards.approval import approval_card
 from sentinel_tui.cards.editing import edited_call, run_instead, was_edited, with_edit
-from sentinel_tui.checkpoints.git_discard import Discard
 from sentinel_tui.checkpoints.records import Checkpoint, HistoryError
 from sentinel_tui.checkpoints.worktree_files import NamedWrites
 from sentinel_tui.clipping import clipped, name_some
 from sentinel_tui.errors import SessionError
 from sentinel_tui.journal.bus import EventBus
 from sentinel_tui.journal.cards import EDIT, Card
-from sentinel_tui.journal.events import Called, Decided, Finished, Printed
+from sentinel_tui.journal.events import Called, Finished, Printed
 from sentinel_tui.policy import outcomes
 from sentinel_tui.policy.after_check import ChangeSet
 from sentinel_tui.policy.blocks import block_of
 from sentinel_tui.policy.calls import Exec, ToolCall
 from sentinel_tui.policy.context import Context
-from sentinel_tui.policy.cycles import Outcome, identity, outcome_of, state_of
 from sentinel_tui.policy.local_git import discards_of
 from sentinel_tui.policy.reading import Reading
 from sentinel_tui.policy.refusals import Refusals
 from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.sealed import note_on_listings
 from sentinel_tui.policy.verdicts import Requirement, Verdict
-from sentinel_tui.repo.gitignore import any_file_in, is_ignored
-from sentinel_tui.repo.paths import within, within_any
 from sentinel_tui.sandbox.command import SandboxResult
 from sentinel_tui.session.aftercheck import AfterCheck
 from sentinel_tui.session.approver import Approver
+from sentinel_tui.session.attempts import Attempts
 from sentinel_tui.session.background import Background
 from sentinel_tui.session.budget import BudgetEnforcer
+from sentinel_tui.session.call_facts import CallFacts
 from sentinel_tui.session.commands import CommandRunner
-from sentinel_tui.session.decisions import decided
+from sentinel_tui.session.decisions import decided_call
 from sentinel_tui.session.held_calls import HeldCalls
 from sentinel_tui.session.jobs import Jobs
 from sentinel_tui.session.minting import Minter
 from sentinel_tui.session.model_redaction import ModelRedaction
 from sentinel_tui.session.pending_cards import WITHDRAWN, StalenessCheck
-from sentinel_tui.session.step import Step
+from sentinel_tui.session.step import Step, beyond_undo
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.turn import Turn
 from sentinel_tui.session.worker import Worker
-from sentinel_tui.session.write_set import may_restore_from_git, names_all, reach_of
+from sentinel_tui.session.write_set import may_restore_from_git, names_all, names_writes_in, reach_of
 from sentinel_tui.workspace.rules.approvals import ApprovalStore
 
 MAX_STORED_OUTPUT = 30_200
@@ -101,16 +99,27 @@ class ToolCalls:
         self._monitor = approvals.monitor
         self._approver = approver
         self._minter = minter
-        self._budget_enforcer = budget_enforcer
         self._timeline = timeline
         self._commands = commands
         self._aftercheck = aftercheck
-        self._is_exec_stated = is_exec_stated
         self._current_turn = current_turn
         self._deciding = asyncio.Lock()
         """Held from gathering the inbox's passes until one is used up, so that two calls cannot share a pass."""
         self.running: dict[str, Step] = {}
         self.refusals = Refusals(bus.journal.redacted)
+        self._attempts = Attempts(self._monitor, bus, worker, self.refusals, current_turn)
+        self._facts = CallFacts(
+            monitor=self._monitor,
+            worker=worker,
+            approver=approver,
+            minter=minter,
+            budget_enforcer=budget_enforcer,
+            timeline=timeline,
+            commands=commands,
+            aftercheck=aftercheck,
+            is_exec_stated=is_exec_stated,
+            current_turn=current_turn,
+        )
         self.redaction = ModelRedaction(bus.journal.secrets, is_on=self._monitor.blanks_secrets)
         self._held = HeldCalls(
             approvals=approvals,
@@ -142,9 +151,8 @@ class ToolCalls:
         """Journals the refusal of a call that its adapter cannot supervise."""
         verdict = self._monitor.refuse_unsupervised(reason)
         self._bus.emit(Called(call.id, call.principal, call.tool, call.summary))
-        self._bus.emit(self._decided(call, verdict))
-        self._end_if_cycling(call)
-        self._current_turn().refusals.ran(call.principal, Outcome(identity(call), hash(reason), is_futile=True))
+        self._bus.emit(decided_call(call, verdict, self.refusals))
+        self._attempts.count_unsupervised(call, reason)
         return verdict
 
     async def _authorize_once(self, call: ToolCall, *, is_check: bool) -> Verdict:
@@ -154,15 +162,15 @@ class ToolCalls:
             verdict = await self._ask(judged)
             if verdict.is_allowed:
                 await self._contain(Step(call, verdict, self._cwd(call), is_check=is_check), judged.reading)
-                if self._has_unheard_message(is_check=is_check):  # It came while the call was made ready.
+                if self._facts.has_unheard_message(is_check=is_check):  # It came while the call was made ready.
                     await self._abandon(call.id)
                     verdict = outcomes.MESSAGE_FIRST
             elif not is_check:
-                verdict = await self._remember_refusal(call, verdict)
-            await self._bus.record(self._decided(call, verdict))
+                verdict = await self._attempts.remember_refusal(call, verdict)
+            await self._bus.record(decided_call(call, verdict, self.refusals))
         except asyncio.CancelledError:
             await self._abandon(call.id)
-            self._bus.emit(self._decided(call, outcomes.INTERRUPTED))
+            self._bus.emit(decided_call(call, outcomes.INTERRUPTED, self.refusals))
             raise
         except Exception as error:
             await self._abandon(call.id)
@@ -171,7 +179,7 @@ class ToolCalls:
                 verdict = outcomes.failed(str(error), stops=True)
             else:
                 verdict = outcomes.failed(f"{type(error).__name__}: {error}", stops=False)
-            self._bus.emit(self._decided(call, verdict))
+            self._bus.emit(decided_call(call, verdict, self.refusals))
         return verdict
 
     # 1. Decide
@@ -181,64 +189,14 @@ class ToolCalls:
     ) -> _Judged:
         """Parses the call once, gathers the facts that its reading calls for, and has it judged once."""
         if not is_check:
-            self._end_if_cycling(call)
-        # A loop's check is the person's own command. It runs even after the agent's work has had to stop.
-        has_given_up = not is_check and call.principal in self._current_turn().refusals.given_up
-        is_budget_spent = not (is_check or has_given_up or await self._budget_enforcer.within_budget())
-        reading = await self._worker.run(self._monitor.read, call)
-        if any(segment.lasting or segment.grade == "reach" for segment in reading.segments):
-            # A commit or a push could take the new files with it.
-            await self._aftercheck.check_new_files()
-        at_risk: tuple[str, ...] = ()
-        if reading.needs_ceiling and not (is_check or has_given_up or is_budget_spent):
-            await self._minter.wait_for_preflight()
-            at_risk = await self._at_risk(reading)
-        host_ports: frozenset[int] = frozenset()
-        if reading.names_ports:
-            host_ports = await self._worker.run(self._commands.host_ports)
-        has_sandbox = await self._commands.has_sandbox()
-        own_discards: frozenset[Discard] = frozenset()
-        own_files: frozenset[str] = frozenset()
-        if self._commands.level == "irreversible":
-            if reading.writes or reading.grade == "destroy":
-                own_files = await self._timeline.own_files(await self._worker.run(self._monitor.removed_work, reading))
-            own_discards = await self._timeline.own_discards(discards_of(reading.segments))
+            self._attempts.end_if_cycling(call)
+        reading, context = await self._facts.gather(call, is_check=is_check, accepted=accepted)
         async with self._deciding:
-            context = Context(
-                ask=self._commands.level,
-                is_exec_stated=self._is_exec_stated,
-                own_discards=own_discards,
-                own_files=own_files,
-                waiting_files=self._aftercheck.new_files.paths,
-                has_sandbox=has_sandbox,
-                is_tracing=self._commands.sandbox.is_tracing,
-                host_ports=host_ports,
-                can_ask=self._approver.can_answer_now,
-                is_budget_spent=is_budget_spent,
-                has_given_up=has_given_up,
-                has_unheard_message=self._has_unheard_message(is_check=is_check),
-                at_risk=at_risk,
-                accepted=accepted,
-                inbox=self._approver.earlier_answers(call.principal),
-                is_check=is_check,
-            )
+            context = self._facts.with_latest(context, call.principal)
             judged = await self._worker.run(self._judge, reading, context)
             if judged.verdict.is_allowed and judged.verdict.parked:
                 self._approver.use_pass(judged.verdict.parked)
         return judged
-
-    async def _at_risk(self, reading: Reading) -> tuple[str, ...]:
-        root, home = self._monitor.locations.root, self._monitor.locations.home
-
-        def replaced() -> list[str]:
-            # A formatter that is given a source folder passes over `.git` and what is ignored there.
-            spared = {folder for folder in reading.rewritten_folders if not is_ignored(any_file_in(folder), root, home)}
-            worktrees = self._monitor.worktrees.present()
-            inside = [path for path in reading.writes if within(path, root) and not within_any(path, worktrees)]
-            return [path for path in inside if path not in spared]
-
-        paths = await self._worker.run(replaced)
-        return tuple(await self._timeline.at_risk(paths, whole_tree=reading.sweeps_tree))
 
     def _judge(self, reading: Reading, context: Context) -> _Judged:
         """Runs on the worker thread."""
@@ -293,23 +251,13 @@ class ToolCalls:
         """Tells whether a new rule, grant or message has changed what an open card should ask."""
 
         def is_stale() -> bool:
-            if self._has_unheard_message(is_check=judged.context.is_check):
+            if self._facts.has_unheard_message(is_check=judged.context.is_check):
                 return True
             if self._monitor.policy_state(judged.reading.call.principal) == judged.policy_state:
                 return False
             return self._monitor.decide(judged.reading, judged.context).requirements != judged.verdict.requirements
 
         return lambda: self._worker.run(is_stale)
-
-    async def _remember_refusal(self, call: ToolCall, verdict: Verdict) -> Verdict:
-        """Withholds a refused write from other principals, and counts the refusal toward ending the attempt."""
-        if not (verdict.is_judged and self._monitor.remembers_refusals) or verdict.replacement:
-            return verdict
-        self._monitor.note_refused(verdict)
-        await self._worker.run(self.refusals.withhold, call, verdict)
-        if verdict.by == "monitor" and self._current_turn().refusals.count(call):
-            return outcomes.ending_attempt(verdict)
-        return verdict
 
     # 3. Contain
 
@@ -323,7 +271,7 @@ class ToolCalls:
             # Secrets are blanked before the cut, which could otherwise hide one from the redactor.
             label = self._bus.journal.redacted(f"{call.tool} {call.summary}"[: 10 * MAX_LABEL])[:MAX_LABEL]
             is_traced = verdict.profile is not None and self._commands.sandbox.is_tracing
-            is_logged_here = not verdict.profile and self._names_writes_in_worktree(call, verdict)
+            is_logged_here = not verdict.profile and names_writes_in(self._monitor.worktrees, call, verdict)
             write_set = reach_of(call, verdict, step.cwd, root, is_traced=is_traced)
             trace_folder = await self._timeline.before_step(
                 call.id, call.principal, label, verdict.lasting, write_set, is_traced=is_traced or is_logged_here
@@ -345,12 +293,6 @@ class ToolCalls:
             other.writes_beside.update(verdict.writes)
             step.writes_beside.update(other.verdict.writes)
         self.running[call.id] = step
-
-    def _names_writes_in_worktree(self, call: ToolCall, verdict: Verdict) -> bool:
-        if not names_all(verdict) and any(isinstance(effect, Exec) for effect in call.effects):
-            return False
-        worktrees = self._monitor.worktrees.present()
-        return any(within_any(path, worktrees) for path in verdict.writes)
 
     async def _abandon(self, call_id: str) -> None:
         """Takes back `_contain`, for a call that will not run after all."""
@@ -410,7 +352,7 @@ class ToolCalls:
         if any(isinstance(effect, Exec) for effect in step.call.effects):
             self.jobs.follow(step, output)
         if not step.may_change_files:
-            await self._count_repeat(step, output, [], ok=ok)
+            await self._attempts.count_repeat(step, output, [], ok=ok)
             return step.notes
         result = SandboxResult()
         try:
@@ -424,7 +366,7 @@ class ToolCalls:
                 self._monitor.worktrees.note(step.verdict.profile.worktrees.made, ())
             checkpoints = await self._checkpoint(step, result)
             await self._check_changes(step, checkpoints, is_trusted=is_trusted)
-            await self._count_repeat(step, output, checkpoints, ok=ok)
+            await self._attempts.count_repeat(step, output, checkpoints, ok=ok)
         except HistoryError as error:
             self._bus.notice("error", f"This step has no checkpoint yet. {error}")
         finally:
@@ -440,7 +382,7 @@ class ToolCalls:
         if not names_all(step.verdict) and not (step.sandboxed and (sandbox.is_tracing or sandbox.is_empty())):
             await self.background.look()
         checkpoints = await self._timeline.after_step(step.call.id)
-        warnings = [*_beyond_undo(checkpoints), *result.warnings]
+        warnings = [*beyond_undo(checkpoints), *result.warnings]
         if step.sandboxed:
             sandbox.note_changed(self._timeline.take_changed_paths())
             warnings += await sandbox.inspect_new_repositories()
@@ -461,19 +403,6 @@ class ToolCalls:
         else:
             self._aftercheck.new_files.note(checkpoints)
 
-    async def _count_repeat(self, step: Step, output: str, checkpoints: list[Checkpoint], *, ok: bool) -> None:
-        if step.is_check or not self._monitor.remembers_refusals:
-            return
-        root = self._monitor.locations.root
-        # Build output and logs change with every run of the same command.
-        changes = [each for checkpoint in checkpoints for each in checkpoint.changes if not each.generated]
-        paths = {f"{root}/{each.path}" for each in changes if not each.path.endswith(".log")}
-        change = "".join(line for checkpoint in checkpoints for line in checkpoint.summary)
-        if paths:
-            change += await self._worker.run(state_of, paths)
-        outcome = outcome_of(step.call, output, ok=ok, change=change, reaches=step.verdict.grade == "reach")
-        step.notes += self._current_turn().refusals.ran(step.call.principal, outcome)
-
     async def _report_blocks(self, step: Step, result: SandboxResult) -> None:
         denials = [each for each in result.blocked if not step.has_reported(each)]
         if denials:
@@ -490,39 +419,9 @@ class ToolCalls:
 
     # What the stages share
 
-    def _decided(self, call: ToolCall, verdict: Verdict) -> Decided:
-        """The journal's entry for a verdict."""
-        contained, last_read = None, None
-        if any(isinstance(effect, Exec) for effect in call.effects):
-            contained = verdict.profile is not None
-        if verdict.is_judged and not verdict.is_allowed:
-            last_read = self.refusals.last_read(call)
-        entry = decided(Called(call.id, call.principal, call.tool, call.summary), verdict)
-        return structs.replace(entry, contained=contained, last_read=last_read, parked=verdict.parked)
-
-    def _has_unheard_message(self, *, is_check: bool) -> bool:
-        return not is_check and bool(self._current_turn().unheard)
-
-    def _end_if_cycling(self, call: ToolCall) -> None:
-        if self._monitor.remembers_refusals and self._current_turn().refusals.ends_cycle(call):
-            self._bus.notice("warning", "An attempt was ended, since it kept repeating calls that changed nothing.")
-
     def _cwd(self, call: ToolCall) -> Path:
         return Path(call.cwd or self._monitor.locations.cwd)
 
     def _is_running(self, mark: str) -> bool:
         """Called from another thread, so it looks at a copy."""
         return any(step.mark == mark for step in list(self.running.values()))
-
-
-def _beyond_undo(checkpoints: list[Checkpoint]) -> list[str]:
-    changes = [change for checkpoint in checkpoints for change in checkpoint.changes if not change.covered]
-    lost = [change.path for change in changes if change.status == "deleted"]
-    ignored = [change.path for change in changes if change.status == "changed" and change.private]
-    warnings = [text for checkpoint in checkpoints for each in checkpoint.attachments for text in each.warnings]
-    if lost:
-        warnings.append(f"This step removed what no checkpoint holds: {', '.join(lost[:5])}.")
-    if ignored:
-        paths = ", ".join(ignored[:5])
-        warnings.append(f"No undo takes back this step's change to {paths}: ignored, and not stored in full.")
-    return warnings

@@ -13,7 +13,8 @@ from sentinel_tui.policy.calls import Exec, ToolCall, Write
 from sentinel_tui.policy.verdicts import Verdict
 from sentinel_tui.repo.git import top_of
 from sentinel_tui.repo.lazy_re import lazy
-from sentinel_tui.repo.paths import within
+from sentinel_tui.repo.paths import within, within_any
+from sentinel_tui.repo.worktrees import AgentWorktrees
 from sentinel_tui.sandbox.git_support import NAMES_GIT
 
 _MAY_LEAVE_REPOSITORY = lazy(r"\b(cd|pushd|submodule|GIT_DIR)\b|\s(-C|--git-dir)")
@@ -21,6 +22,13 @@ _MAY_LEAVE_REPOSITORY = lazy(r"\b(cd|pushd|submodule|GIT_DIR)\b|\s(-C|--git-dir)
 
 def names_all(verdict: Verdict) -> bool:
     return verdict.grade in ("look", "edit")
+
+
+def names_writes_in(worktrees: AgentWorktrees, call: ToolCall, verdict: Verdict) -> bool:
+    if not names_all(verdict) and any(isinstance(effect, Exec) for effect in call.effects):
+        return False
+    present = worktrees.present()
+    return any(within_any(path, present) for path in verdict.writes)
 
 
 def may_restore_from_git(verdict: Verdict) -> bool:

@@ -1,0 +1,118 @@
+"""Gathers what the monitor must know of the session to judge a call."""
+
+from collections.abc import Callable
+
+from msgspec import structs
+
+from sentinel_tui.checkpoints.git_discard import Discard
+from sentinel_tui.policy.calls import ToolCall
+from sentinel_tui.policy.context import Context
+from sentinel_tui.policy.local_git import discards_of
+from sentinel_tui.policy.monitor import Monitor
+from sentinel_tui.policy.reading import Reading
+from sentinel_tui.policy.verdicts import Requirement
+from sentinel_tui.repo.gitignore import any_file_in, is_ignored
+from sentinel_tui.repo.paths import within, within_any
+from sentinel_tui.session.aftercheck import AfterCheck
+from sentinel_tui.session.approver import Approver
+from sentinel_tui.session.budget import BudgetEnforcer
+from sentinel_tui.session.commands import CommandRunner
+from sentinel_tui.session.minting import Minter
+from sentinel_tui.session.timeline import Timeline
+from sentinel_tui.session.turn import Turn
+from sentinel_tui.session.worker import Worker
+
+
+class CallFacts:
+    """Looks up only the facts that a call's reading needs, since some are slow."""
+
+    def __init__(
+        self,
+        *,
+        monitor: Monitor,
+        worker: Worker,
+        approver: Approver,
+        minter: Minter,
+        budget_enforcer: BudgetEnforcer,
+        timeline: Timeline,
+        commands: CommandRunner,
+        aftercheck: AfterCheck,
+        is_exec_stated: bool,
+        current_turn: Callable[[], Turn],
+    ) -> None:
+        self._monitor = monitor
+        self._worker = worker
+        self._approver = approver
+        self._minter = minter
+        self._budget_enforcer = budget_enforcer
+        self._timeline = timeline
+        self._commands = commands
+        self._aftercheck = aftercheck
+        self._is_exec_stated = is_exec_stated
+        self._current_turn = current_turn
+
+    async def gather(
+        self, call: ToolCall, *, is_check: bool, accepted: frozenset[Requirement]
+    ) -> tuple[Reading, Context]:
+        """Parses the call, and finds the facts that take time. `with_latest` must follow."""
+        # A loop's check is the person's own command. It runs even after the agent's work has had to stop.
+        has_given_up = not is_check and call.principal in self._current_turn().refusals.given_up
+        is_budget_spent = not (is_check or has_given_up or await self._budget_enforcer.within_budget())
+        reading = await self._worker.run(self._monitor.read, call)
+        if any(segment.lasting or segment.grade == "reach" for segment in reading.segments):
+            # A commit or a push could take the new files with it.
+            await self._aftercheck.check_new_files()
+        at_risk: tuple[str, ...] = ()
+        if reading.needs_ceiling and not (is_check or has_given_up or is_budget_spent):
+            await self._minter.wait_for_preflight()
+            at_risk = await self._at_risk(reading)
+        host_ports: frozenset[int] = frozenset()
+        if reading.names_ports:
+            host_ports = await self._worker.run(self._commands.host_ports)
+        has_sandbox = await self._commands.has_sandbox()
+        own_discards: frozenset[Discard] = frozenset()
+        own_files: frozenset[str] = frozenset()
+        if self._commands.level == "irreversible":
+            if reading.writes or reading.grade == "destroy":
+                own_files = await self._timeline.own_files(await self._worker.run(self._monitor.removed_work, reading))
+            own_discards = await self._timeline.own_discards(discards_of(reading.segments))
+        return reading, Context(
+            is_exec_stated=self._is_exec_stated,
+            own_discards=own_discards,
+            own_files=own_files,
+            has_sandbox=has_sandbox,
+            host_ports=host_ports,
+            is_budget_spent=is_budget_spent,
+            has_given_up=has_given_up,
+            at_risk=at_risk,
+            accepted=accepted,
+            is_check=is_check,
+        )
+
+    def with_latest(self, context: Context, principal: str) -> Context:
+        """Adds the facts that can change while a call waits to be judged."""
+        return structs.replace(
+            context,
+            ask=self._commands.level,
+            waiting_files=self._aftercheck.new_files.paths,
+            is_tracing=self._commands.sandbox.is_tracing,
+            can_ask=self._approver.can_answer_now,
+            has_unheard_message=self.has_unheard_message(is_check=context.is_check),
+            inbox=self._approver.earlier_answers(principal),
+        )
+
+    def has_unheard_message(self, *, is_check: bool) -> bool:
+        return not is_check and bool(self._current_turn().unheard)
+
+    async def _at_risk(self, reading: Reading) -> tuple[str, ...]:
+        root, home = self._monitor.locations.root, self._monitor.locations.home
+
+        def replaced() -> list[str]:
+            # A formatter that is given a source folder passes over `.git` and what is ignored there.
+            spared = {folder for folder in reading.rewritten_folders if not is_ignored(any_file_in(folder), root, home)}
+            worktrees = self._monitor.worktrees.present()
+            inside = [path for path in reading.writes if within(path, root) and not within_any(path, worktrees)]
+            return [path for path in inside if path not in spared]
+
+        paths = await self._worker.run(replaced)
+        return tuple(await self._timeline.at_risk(paths, whole_tree=reading.sweeps_tree))
