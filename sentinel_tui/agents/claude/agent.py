@@ -1,15 +1,16 @@
 """Claude Code as an Agent: starting it, following its turns and background work, and ending it."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls
+from sentinel_tui.agents.claude.charging import Charging
 from sentinel_tui.agents.claude.commands import compact_command, runnable_commands
 from sentinel_tui.agents.claude.conversation import Conversation
 from sentinel_tui.agents.claude.heartbeat import Heartbeat
@@ -22,6 +23,8 @@ from sentinel_tui.agents.claude.prompt_queue import PromptQueue
 from sentinel_tui.agents.claude.prompts import must_stay_text
 from sentinel_tui.agents.claude.replies import Frame, Replies
 from sentinel_tui.agents.claude.requests import plain_name
+from sentinel_tui.agents.claude.unprompted import UnpromptedTurn
+from sentinel_tui.agents.claude.watchdog import Watchdog
 from sentinel_tui.agents.controls import Image, Offer
 from sentinel_tui.agents.instructions import instruction_text
 from sentinel_tui.agents.protocol import AgentError, BudgetReached, Host, Setup
@@ -31,7 +34,6 @@ from sentinel_tui.policy.calls import MAIN
 if TYPE_CHECKING:
     from sentinel_tui.agents.claude.connection import Connection
 
-ANSWER_SECONDS = 30.0
 FLUSH_SECONDS = 0.5
 RELAY = "[Sentinel] Background work has reported."
 
@@ -60,13 +62,20 @@ class ClaudeAgent:
         self._replies = Replies(host, self._calls, self._meter, self._plan)
         self._heartbeat = Heartbeat(host, self._meter)
         self._queue = PromptQueue(lambda: self._turns.is_stopped)
-        self._hooks = Hooks(self._calls, self._turns, self._queue, self)
+        self._watchdog = Watchdog(self._turns, lambda error: self._link.explain(error))
+        self._charging = Charging(
+            self._meter,
+            self._calls,
+            self._turns,
+            self._watchdog,
+            totals=lambda: self._link.totals(),
+            is_resumed=bool(self._conversation.id),
+        )
+        self._hooks = Hooks(self._calls, self._turns, self._queue, self._charging, self._relay)
+        self._unprompted = UnpromptedTurn(host, self._turns, self._calls, self._hooks, self._queue)
         self._users_plugins: list[str] = []
         self._commands: dict[str, Offer] = {}
-        self._background: set[asyncio.Task[Any]] = set()
-        self._is_unprompted = False
         self._stopped_tasks = False
-        self._unspent_resume = bool(self._conversation.id)
 
     async def start(self) -> str:
         # The SDK is slow to import, which would freeze the screen.
@@ -103,9 +112,9 @@ class ClaudeAgent:
         if not await self._meter.has_started():
             self._host.notify(UNHELD)
         self._commands = runnable_commands(about["commands"])
-        self._spawn(self._watch_exit())
-        self._spawn(self._heartbeat.watch(self._ping))
-        self._spawn(self._estimate_context())
+        self._watchdog.spawn(self._watch_exit())
+        self._watchdog.spawn(self._heartbeat.watch(self._ping))
+        self._watchdog.spawn(self._estimate_context())
         self._turns.ready()
         return plain_name(self._model.name)
 
@@ -114,16 +123,16 @@ class ClaudeAgent:
         await self._turns.run(partial(self._run_turn, text, images))
 
     async def steer(self, text: str) -> None:
-        if self._turns.is_stopped or not (self._queue.is_answering or self._is_unprompted):
+        if self._turns.is_stopped or not (self._queue.is_answering or self._unprompted.is_running):
             raise errors.not_taken()
         message_id, is_taken = self._queue.add_steering()
-        self._spawn(self._link.send(message_id, text, as_text=True))
+        self._watchdog.spawn(self._link.send(message_id, text, as_text=True))
         try:
             if not await is_taken:
                 raise errors.not_taken()
         except asyncio.CancelledError:
             if not self._turns.is_stopped:
-                self._spawn(self._link.withdraw(message_id))
+                self._watchdog.spawn(self._link.withdraw(message_id))
             raise
 
     async def stop_unprompted(self) -> None:
@@ -173,15 +182,15 @@ class ClaudeAgent:
 
     @property
     def _is_busy(self) -> bool:
-        return self._queue.is_answering or self._is_unprompted or bool(self._calls.tasks)
+        return self._queue.is_answering or self._unprompted.is_running or bool(self._calls.tasks)
 
     async def _run_turn(self, text: str, images: Sequence[Image]) -> None:
         self._stopped_tasks = False
         as_text = must_stay_text(text, self._commands)
-        self._spawn(self._link.send(self._queue.add_prompt(), text, as_text=as_text, images=images))
+        self._watchdog.spawn(self._link.send(self._queue.add_prompt(), text, as_text=as_text, images=images))
         problem = await self._queue.turn_ended()
         if not self._turns.is_stopped:
-            await self.settle(MAIN)
+            await self._charging.settle(MAIN)
         await self._calls.checkpointed()
         if problem:
             raise problem
@@ -208,14 +217,14 @@ class ClaudeAgent:
             self._meter.close()
 
     async def _end_process(self) -> None:
-        if self._background and not self._turns.fault and self._is_busy:
+        if self._watchdog.tasks and not self._turns.fault and self._is_busy:
             await asyncio.wait([self._turns.halt()])
             await self._stop_tasks(self._calls.tasks)
         if self._stopped_tasks and not self._turns.fault:
             # A stopped task's notice wakes the model, and once the input is closed no hook can hold that back.
             # So it writes out its conversation while the hooks still answer, and is then killed.
             await asyncio.sleep(FLUSH_SECONDS)
-        for task in self._background:
+        for task in self._watchdog.tasks:
             task.cancel()
         await self._link.close(gently=not (self._turns.fault or self._stopped_tasks))
         for agent in list(self._calls.subagents):
@@ -223,28 +232,9 @@ class ClaudeAgent:
         self._calls.abandon()
         await self._calls.checkpointed()
 
-    def relay(self) -> None:
-        self._begin_unprompted_turn()
-        self._spawn(self._link.send(str(uuid4()), RELAY, as_text=True))
-
-    async def about_to_spend(self) -> None:
-        # Until here, any totals that a resumed process reports are from before, and already charged.
-        if self._unspent_resume:
-            self._meter.start_from(await self._link.totals())
-            self._unspent_resume = False
-
-    async def settle(self, principal: str) -> None:
-        """Charges all that an agent has used, now that it is between requests."""
-        await self._meter.settle(principal)
-        if not self._calls.may_make_side_requests:
-            await self._meter.settle_side_requests()
-        # A sub-agent has no result of its own to bring the totals.
-        needs_totals = self._meter.needs_totals or principal != MAIN
-        if needs_totals and not (self._unspent_resume or self._turns.fault):
-            await self._answered(self._read_totals())
-
-    async def _read_totals(self) -> None:
-        self._meter.read_totals(await self._link.totals())
+    def _relay(self) -> None:
+        self._unprompted.begin()
+        self._watchdog.spawn(self._link.send(str(uuid4()), RELAY, as_text=True))
 
     def _refused(self, refusal: BudgetReached | AgentError) -> None:
         if self._model.is_trying:
@@ -255,7 +245,7 @@ class ClaudeAgent:
             self._turns.halt_at_budget()
 
     async def _check_continuation(self) -> None:
-        await self.settle(MAIN)
+        await self._charging.settle(MAIN)
         await self._hooks.may_spend()
 
     def _read(self, frame: Frame) -> None:
@@ -267,24 +257,24 @@ class ClaudeAgent:
             case {"type": "system", "subtype": "commands_changed", "commands": listed}:
                 self._commands = runnable_commands(listed)
             case {"type": "system", "subtype": "compact_boundary"}:
-                self._spawn(self._estimate_context())
+                self._watchdog.spawn(self._estimate_context())
             case {"type": "command_lifecycle", "command_uuid": message_id, "state": state}:
                 self._queue.read_state(message_id, state)
             case {"type": "system", "subtype": "status", "status": "requesting"}:
                 if not self._hooks.heard:
                     self._turns.fail(errors.unsupervised())
                 elif not self._queue.is_answering:
-                    self._begin_unprompted_turn()
+                    self._unprompted.begin()
             case {"subtype": "api_retry", "error_status": 401, "attempt": attempt} if attempt > 1:
                 # One retry lets Claude Code refresh a login.
                 self._turns.fail(errors.turn_failed("its key or login was refused (HTTP 401)", "", 401))
             case {"type": "system", "subtype": "session_state_changed", "state": "idle"}:
-                self._end_unprompted_turn()
+                self._unprompted.end_if_done()
             case {"type": "stream_event", "event": {"delta": {"stop_reason": "max_tokens" | "pause_turn"}}} if (
                 not self._meter.is_held
             ):
                 # Claude Code asks for the rest with no hook in between.
-                self._spawn(self._check_continuation())
+                self._watchdog.spawn(self._check_continuation())
             case {"type": "result"}:
                 self._turn_ended(frame)
 
@@ -294,10 +284,7 @@ class ClaudeAgent:
             self._replies.context.estimated(*await errors.declinable(self._link.context()))
 
     def _turn_ended(self, result: Frame) -> None:
-        totals = result.get("modelUsage")
-        if totals and not self._unspent_resume:
-            self._meter.read_totals(totals)
-        self._meter.settle_later(MAIN)
+        self._charging.read_result(result)
         self._calls.abandon(MAIN)
         problem = None
         if result["is_error"] and not self._turns.is_stopped:
@@ -306,73 +293,42 @@ class ClaudeAgent:
             if self._replies.error_kind == "rate_limit" and self._plan.limit_reached:
                 problem = self._plan.limit_reached
         self._replies.error_kind = ""
-        if not self._queue.read_result(result, problem) and problem and self._is_unprompted:
+        if not self._queue.read_result(result, problem) and problem and self._unprompted.is_running:
             self._turns.fail(problem)
         # While a sub-agent works on, the person must see that, and be able to stop it.
         if self._calls.subagents:
-            self._begin_unprompted_turn()
-        self._end_unprompted_turn()
-
-    def _begin_unprompted_turn(self) -> None:
-        if not (self._is_unprompted or self._turns.is_stopped):
-            self._is_unprompted = True
-            self._host.unprompted_turn_started()
-
-    def _end_unprompted_turn(self) -> None:
-        if self._is_unprompted and not (self._calls.subagents or self._hooks.is_relaying or self._queue.has_steering):
-            self._is_unprompted = False
-            self._host.unprompted_turn_ended()
+            self._unprompted.begin()
+        self._unprompted.end_if_done()
 
     async def _interrupt(self) -> None:
         """Stops all that runs, prompted or not: the turn and its sub-agents. Background commands go on."""
-        if not self._background:
+        if not self._watchdog.tasks:
             return
         tasks = self._calls.tasks - self._replies.background.tasks
-        await self._answered(self._link.interrupt())
+        await self._watchdog.answered(self._link.interrupt())
         self._queue.drop_steering()
         await self._stop_tasks(tasks)
-        await self._answered(self._queue.turn_ended())
+        await self._watchdog.answered(self._queue.turn_ended())
         await self._meter.settle_all()
         self._calls.abandon()
         await self._calls.checkpointed()
         self._hooks.is_relaying = False
-        self._end_unprompted_turn()
+        self._unprompted.end_if_done()
 
     async def _stop_tasks(self, tasks: set[str]) -> None:
         if tasks and not self._turns.fault:
             self._stopped_tasks = True
-            await self._answered(asyncio.gather(*map(self._link.stop_task, tasks)))
-
-    async def _answered(self, request: Awaitable[object]) -> None:
-        try:
-            await asyncio.wait_for(request, ANSWER_SECONDS)
-        except TimeoutError:
-            self._turns.fail(errors.hung())
-        except Exception as error:
-            self._turns.fail(errors.exited(self._link.explain(error)))
+            await self._watchdog.answered(asyncio.gather(*map(self._link.stop_task, tasks)))
 
     async def _watch_exit(self) -> None:
         self._turns.fail(errors.exited(await self._link.ended()))
 
     async def _ping(self) -> None:
         if self._is_busy:
-            await self._answered(self._link.ping())
+            await self._watchdog.answered(self._link.ping())
 
     def _kill(self) -> None:
         """At once, before a waiting hook is answered: Claude Code would store or send what the fault is about."""
         if hasattr(self, "_link"):
             self._link.kill()
         self._queue.end_turn()
-
-    def _spawn(self, work: Coroutine[Any, Any, object]) -> None:
-        def done(task: asyncio.Task[object]) -> None:
-            self._background.discard(task)
-            if task.cancelled():
-                return
-            error = task.exception()
-            if isinstance(error, Exception):
-                self._turns.fail(errors.exited(self._link.explain(error)))
-
-        task = asyncio.create_task(work)
-        self._background.add(task)
-        task.add_done_callback(done)

@@ -3,10 +3,10 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Protocol
 
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls, Details, hook_output, refusal
+from sentinel_tui.agents.claude.charging import Charging
 from sentinel_tui.agents.claude.prompt_queue import PromptQueue
 from sentinel_tui.agents.claude.requests import agent_mark
 from sentinel_tui.agents.protocol import Decision
@@ -21,24 +21,18 @@ _STOPPED = "Sentinel stopped the turn."
 _REPORT_NOW = "The user has sent a message to the agent that waits for you. Make no more calls: report what you have."
 
 
-class Controls(Protocol):
-    """What the hooks need from the agent."""
-
-    def relay(self) -> None: ...
-
-    async def about_to_spend(self) -> None: ...
-
-    async def settle(self, principal: str) -> None: ...
-
-
 class Hooks:
     """Sentinel's handler for each hook event."""
 
-    def __init__(self, calls: Calls, turns: TurnMachine, queue: PromptQueue, controls: Controls) -> None:
+    def __init__(
+        self, calls: Calls, turns: TurnMachine, queue: PromptQueue, charging: Charging, relay: Callable[[], None]
+    ) -> None:
+        """`relay` prompts the main agent, so that it gets the note that replaces a report."""
         self._turns = turns
         self._calls = calls
         self._queue = queue
-        self._controls = controls
+        self._charging = charging
+        self._relay = relay
         self._told_to_report: set[str] = set()
         self._budget_check = asyncio.Lock()
         self._missed_reports: deque[str] = deque(maxlen=MAX_MISSED_REPORTS)
@@ -66,7 +60,7 @@ class Hooks:
         """Waits while the person decides on a limit that is spent. Without the plugin, this is the only check."""
         try:
             async with self._budget_check:
-                await self._controls.about_to_spend()
+                await self._charging.about_to_spend()
                 await self._turns.may_spend()
         except Exception as error:
             self._turns.fail(errors.exited(f"its spend could not be checked: {error}"))
@@ -81,7 +75,7 @@ class Hooks:
         if note := self._calls.subagent_filter.replacement_for(details["prompt"]):
             self.notes.append(note)
             self.is_relaying = True
-            self._controls.relay()
+            self._relay()
             return _blocked("Sentinel passes this report on itself.")
         self.notes += self._missed_reports
         self._missed_reports.clear()
@@ -98,7 +92,7 @@ class Hooks:
 
     async def _request_follows(self, details: Details) -> Details:
         await self._calls.checkpointed()
-        await self._controls.settle(details.get("agent_id") or MAIN)
+        await self._charging.settle(details.get("agent_id") or MAIN)
         if not await self.may_spend():
             return {"continue_": False, "stopReason": _STOPPED}
         if details.get("agent_id") and self._queue.untaken:
@@ -116,7 +110,7 @@ class Hooks:
         return hook_output("PostToolBatch", additionalContext=_REPORT_NOW)
 
     async def _reply_ends(self, _: Details) -> Details:
-        await self._controls.settle(MAIN)
+        await self._charging.settle(MAIN)
         return {}
 
     async def _compacting(self, _: Details) -> Details:
@@ -132,7 +126,7 @@ class Hooks:
     async def _subagent_ends(self, details: Details) -> Details:
         # Compaction ends as a sub-agent too, without ever having begun as one.
         agent = details["agent_id"]
-        await self._controls.settle(agent)
+        await self._charging.settle(agent)
         if agent not in self._calls.tasks:
             self._calls.retire(agent)
         return {}

@@ -8,25 +8,17 @@ from functools import partial
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Child, Message
-from sentinel_tui.agents.codex import settings
-from sentinel_tui.agents.codex.calls import Calls, refusal
 from sentinel_tui.agents.codex.completion import Completion
+from sentinel_tui.agents.codex.configuration import Configuration
+from sentinel_tui.agents.codex.hooks import Hooks
 from sentinel_tui.agents.codex.inputs import answer_questions, command_input, image_input, list_skills, text_input
 from sentinel_tui.agents.codex.link import ANSWER_SECONDS, TITLE, UNSUPPORTED, Link, Refused
-from sentinel_tui.agents.codex.model_requests import ModelRequests
 from sentinel_tui.agents.codex.models import efforts_of, offered_models
-from sentinel_tui.agents.codex.plan import Plan
-from sentinel_tui.agents.codex.relay import TOKEN, Relay
-from sentinel_tui.agents.codex.repository_setup import server_overrides, without_repository_skills
-from sentinel_tui.agents.codex.sandbox import OwnSandbox
 from sentinel_tui.agents.codex.thread import Thread
-from sentinel_tui.agents.codex.transcript import Transcript
 from sentinel_tui.agents.controls import Image, Offer
 from sentinel_tui.agents.efforts import COMMON_EFFORTS, check_effort
-from sentinel_tui.agents.open_calls import unjudged_call
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
-from sentinel_tui.agents.skills import instructions_and_skills
-from sentinel_tui.agents.system_prompt import GO_AHEAD, SUPERVISION
+from sentinel_tui.agents.system_prompt import GO_AHEAD
 from sentinel_tui.agents.tasks import TaskSet
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN
@@ -43,47 +35,20 @@ class CodexAgent:
     def __init__(self, setup: Setup, host: Host) -> None:
         self._setup = setup
         self._host = host
-        self._relay = Relay(self._hook, host.redact)
         self._turns = TurnMachine(TITLE, host, interrupt=self._interrupt, kill=self._kill, shut_down=self._shut_down)
-        self._calls = Calls(host, self._relay, self._turns.halt, setup)
-        self._transcript = Transcript()
-        self._requests = ModelRequests(
-            host,
-            MAIN,
-            self._transcript,
-            is_stopped=lambda: self._turns.is_stopped,
-            on_limit=self._turns.halt_at_budget,
-            on_fault=self._turns.fail,
-        )
-        # A relay of their own, since an interrupt drops the other's hooks, and a dropped request hook kills Codex.
-        self._request_relay = Relay(self._request_hook, host.redact, self._relay.token)
-        self._plan = Plan(host)
+        self._hooks = Hooks(setup, host, self._turns, lambda: self._main.id)
+        self._calls = self._hooks.calls
+        self._configuration = Configuration(setup, host, self._hooks)
         self._answers = TaskSet()
         self._is_planning = False
-        self._config: Message = {}
-        self._thread_config: Message = {}
 
     async def start(self) -> str:
         setup = self._setup
-        command = settings.launch_command(
-            setup, await self._relay.open(), await self._request_relay.open_for_requests()
-        )
-        environment = {**setup.environment, **settings.NO_STARTUP_FILES, TOKEN: self._relay.token}
+        command, environment = await self._hooks.open()
         child = await Child.start(TITLE, command, setup.cwd, environment)
         link = self._link = Link(child, self._read, self._turns.fail)
         await link.greet()
-        self._config = (await link.request("config/read"))["config"]
-        hooks = await link.request("hooks/list", cwds=[str(setup.cwd)])
-        self._thread_config = settings.thread_config(hooks, self._config, setup.environment)
-        self._relay.search_path = settings.search_path(self._config, setup.environment)
-        self._thread_config["mcp_servers"] = server_overrides(setup, self._config, self._relay)
-        skills = await link.request("skills/list", cwds=[str(setup.cwd)])
-        self._thread_config["skills.config"] = without_repository_skills(skills, self._config)
-        with suppress(Refused):
-            if ((await link.request("account/read")).get("account") or {}).get("type") == "chatgpt":
-                self._plan.note_subscription()
-        if not await self._host.has_sandbox() and (mode := settings.sandbox_mode(self._config)):
-            self._calls.own_sandbox = OwnSandbox(mode, self._config, setup)
+        await self._configuration.load(link)
         self._main = await self._open_conversation()
         self._host.note_pricing(tier=self._main.tier)
         if setup.effort:
@@ -127,7 +92,7 @@ class CodexAgent:
         self._is_planning = is_planning
 
     async def complete(self, system: str, text: str) -> str:
-        completion = Completion(self._setup, self._host, self._main.model, self._config, self._plan)
+        completion = Completion(self._setup, self._host, self._main.model, self._configuration.own, self._hooks.plan)
         return await self._turns.complete(completion.answer(system, text))
 
     async def close(self) -> None:
@@ -172,57 +137,18 @@ class CodexAgent:
         return [] if answer.stops else [text_input(answer.feedback)]
 
     async def _open_conversation(self) -> Thread:
-        setup = self._setup
-        # Codex does not read an untrusted repository's instructions itself.
-        instructions = await asyncio.to_thread(instructions_and_skills, setup, "codex")
-        briefing = [self._config.get("developer_instructions"), SUPERVISION]
-        if self._calls.own_sandbox:
-            briefing.append(self._calls.own_sandbox.briefing())
-        options: Message = {
-            **settings.SUPERVISED,
-            "cwd": str(setup.cwd),
-            "model": setup.model,
-            # Each command is rewritten to enter a sandbox: Sentinel's, or else Codex's own.
-            "sandbox": "danger-full-access",
-            "config": self._thread_config,
-            "developerInstructions": "\n\n".join(filter(None, (*briefing, instructions))),
-        }
-        if earlier := json.loads(setup.conversation or b"{}").get("thread"):
+        options = await self._configuration.thread_options()
+        if earlier := json.loads(self._setup.conversation or b"{}").get("thread"):
             try:
                 opened = await self._link.request("thread/resume", threadId=earlier, excludeTurns=True, **options)
-                return Thread(self._host, MAIN, opened, self._plan)
+                return Thread(self._host, MAIN, opened, self._hooks.plan)
             except Refused as error:
                 self._host.notify(f"{error}. It starts a new conversation.")
-        return Thread(self._host, MAIN, await self._link.request("thread/start", **options), self._plan)
-
-    async def _hook(self, details: Message) -> Message:
-        is_before = details["hook_event_name"] == "PreToolUse"
-        if details["session_id"] != self._main.id:
-            if not is_before:
-                return {}
-            call = unjudged_call(MAIN, details.get("tool_name"), details.get("tool_input"), str(self._setup.cwd))
-            decision = await self._host.refuse(call, "Sentinel supervises only the main conversation.")
-            return refusal(decision.reason)
-        if not is_before:
-            answer = await self._calls.after(details)
-        elif self._turns.is_stopped:
-            answer = {}
-        else:
-            answer = await self._calls.before(details)
-        if self._turns.is_stopped:
-            # The stop drops this hook once the turn has ended.
-            await asyncio.Event().wait()
-        return answer
-
-    async def _request_hook(self, details: Message) -> Message:
-        answer = await self._requests.answer(details)
-        for result in self._transcript.take_results():
-            self._calls.note_failure(result)
-        return answer
+        return Thread(self._host, MAIN, await self._link.request("thread/start", **options), self._hooks.plan)
 
     def _read(self, message: Message) -> None:
         method, params = message["method"], message.get("params") or {}
-        self._requests.read(method, params)
+        self._hooks.read(method, params)
         if method in _APPROVALS:
             self._answers.start(self._approve(message["id"], params))
         elif method == "item/tool/requestUserInput":
@@ -234,19 +160,11 @@ class CodexAgent:
             self._turns.fail(
                 AgentError("Codex started a tool without asking, so Sentinel ended it.", "Check its hook settings.")
             )
-        elif method == "account/rateLimits/updated":
-            self._update_plan(params["rateLimits"])
         elif hasattr(self, "_main") and params.get("threadId") == self._main.id:
             self._main.read(method, params)
             self._calls.terminals.read(method, params)
             if method == "item/completed":
                 self._calls.completed(params["item"])
-
-    def _update_plan(self, limits: Message) -> None:
-        did_pay = self._plan.pays
-        self._plan.update(limits)
-        if did_pay and not self._plan.pays:
-            self._requests.repeat_last_charge()
 
     async def _approve(self, number: object, request: Message) -> None:
         is_approved = False
@@ -273,7 +191,7 @@ class CodexAgent:
             await thread.idle.wait()
         await self._calls.terminals.end_foreground(self._link, thread.id)
         await self._answers.cancel_and_wait()
-        await self._relay.drop_waiting()
+        await self._hooks.relay.drop_waiting()
         await self._calls.finish_all()
 
     def _kill(self) -> None:
@@ -283,9 +201,7 @@ class CodexAgent:
         await self._answers.cancel_and_wait()
         if hasattr(self, "_link"):
             await self._link.close()
-        await self._relay.close()
-        await self._request_relay.close()
-        self._requests.charge_unfinished()
+        await self._hooks.close()
         if hasattr(self, "_main"):
             self._main.end(turn_errors.closed(TITLE))
         self._calls.terminals.close()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from sentinel_tui.agents.claude import agent, heartbeat
+from sentinel_tui.agents.claude import heartbeat, watchdog
 from sentinel_tui.journal.events import Asked, Finished, Said
 from tests.agents.claude.scripting import bash, cli_process, endings, gone, notices, pid_in, sent
 from tests.support.model_server import Reworded, Status, replies
@@ -72,7 +72,7 @@ async def test_a_hang(claude, server, monkeypatch):
         await driver.until(Asked)
         process = cli_process()
         process.suspend()
-        monkeypatch.setattr(agent, "ANSWER_SECONDS", 0.5)
+        monkeypatch.setattr(watchdog, "ANSWER_SECONDS", 0.5)
         await driver.session.idle()
         assert "stopped answering" in notices(driver, "error")
         await gone(process.pid)

@@ -161,7 +161,7 @@ async def check_codex_is_killed_when_a_held_request_loses_sentinel(rig, agent, h
     host.is_holding.clear()
     turn = asyncio.create_task(agent.prompt("held"))
     await host.is_holding.wait()
-    await agent._request_relay.close()
+    await agent._hooks._request_relay.close()
     with pytest.raises(AgentError, match="signal 9"):
         await turn
 
