@@ -37,6 +37,3 @@ class AgentSetup(Struct, frozen=True):
 
     def of_kind(self, kind: Kind) -> list[Item]:
         return [item for item in self.items if item.kind == kind]
-
-
-NO_SETUP = AgentSetup()

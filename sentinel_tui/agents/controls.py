@@ -24,6 +24,10 @@ class Image(Struct, frozen=True):
     def base64(self) -> str:
         return b64encode(self.data).decode()
 
+    def content_block(self) -> dict[str, str]:
+        """As ACP and Pi take it."""
+        return {"type": "image", "mimeType": self.media_type, "data": self.base64}
+
 
 class Offer(Struct, frozen=True):
     """A model or a slash command that the agent offers. A command's name has no slash."""

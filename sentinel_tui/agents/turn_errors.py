@@ -46,6 +46,10 @@ def exited(title: str, cause: str) -> AgentError:
     return ConversationError(f"{title} stopped unexpectedly ({cause}).", CARRY_ON)
 
 
+def too_late() -> AgentError:
+    return AgentError("The turn ended before the agent took the message.")
+
+
 def hung(title: str) -> AgentError:
     return ConversationError(f"{title} stopped answering, so Sentinel ended it.", CARRY_ON)
 

@@ -107,7 +107,7 @@ class AcpBase:
 
     def take_images(self) -> list[Message]:
         images, self.images = self.images, []
-        return [{"type": "image", "mimeType": image.media_type, "data": image.base64} for image in images]
+        return [image.content_block() for image in images]
 
     async def converse(self, text: str) -> None:
         """One prompt and its response. Raises AgentError where the turn failed."""

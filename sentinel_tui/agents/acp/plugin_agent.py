@@ -25,7 +25,7 @@ class PluginAgent(AcpBase):
         super().__init__(setup, host)
         self.channel = Channel(self._answer)
         self.model_requests = ModelRequests(host, self.turns)
-        self.messages = WaitingMessages(self.turns)
+        self.messages = WaitingMessages(lambda: self.turns.is_running)
         self.is_compacting = False
         self._checked_in = asyncio.Event()
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sentinel_tui.agents.builtin.steering import Steering
 from sentinel_tui.agents.controls import Image, Offer
 from sentinel_tui.agents.efforts import check_effort
 from sentinel_tui.agents.protocol import MAX_ANSWER, PREFLIGHT, AgentError, Host, Setup
 from sentinel_tui.agents.skills import Skill, own_skills
 from sentinel_tui.agents.toolbox.prompts import workspace_text
+from sentinel_tui.agents.waiting_messages import WaitingMessages
 
 if TYPE_CHECKING:
     from sentinel_tui.agents.builtin.loop import ToolLoop
@@ -29,7 +29,8 @@ class BuiltinAgent:
         self._setup = setup
         self._host = host
         self._loop: ToolLoop | None = None
-        self._steering = Steering()
+        self._is_in_turn = False
+        self._messages = WaitingMessages(lambda: self._is_in_turn)
 
     async def start(self) -> str:
         # The model library takes about a second to import, which would freeze the screen.
@@ -48,13 +49,18 @@ class BuiltinAgent:
     async def prompt(self, text: str, notes: Sequence[str] = (), images: Sequence[Image] = ()) -> None:
         if text.startswith("/") and (skill := (await self._skills()).get(text.split()[0][1:])):
             text = f"{text}\n\n{skill.text()}"
-        await self._running().turn(text, notes, images)
+        self._is_in_turn = True
+        try:
+            await self._running().turn(text, notes, images)
+        finally:
+            self._is_in_turn = False
+            self._messages.turn_ended()
 
     async def commands(self) -> Sequence[Offer]:
         return [Offer(name, skill.document.line("description")) for name, skill in (await self._skills()).items()]
 
     async def steer(self, text: str) -> None:
-        await self._steering.send(text)
+        await self._messages.deliver(text)
 
     async def compact(self, instructions: str = "") -> None:
         await self._running().compact_now(instructions)
@@ -103,7 +109,7 @@ class BuiltinAgent:
         from sentinel_tui.agents.builtin.loop import ToolLoop
 
         client = await ModelClient.open(setup, self._host)
-        return ToolLoop(client, setup, self._host, self._workspace, self._steering, self._main_tools)
+        return ToolLoop(client, setup, self._host, self._workspace, self._messages, self._main_tools)
 
     def _running(self) -> "ToolLoop":
         if self._loop is None:

@@ -13,7 +13,6 @@ from sentinel_tui.agents.builtin.client import ModelClient
 from sentinel_tui.agents.builtin.compaction import compact, is_full
 from sentinel_tui.agents.builtin.conversation import Conversation
 from sentinel_tui.agents.builtin.errors import ContextFull
-from sentinel_tui.agents.builtin.steering import Steering
 from sentinel_tui.agents.controls import Image
 from sentinel_tui.agents.open_calls import refuse_allowed, unjudged_call
 from sentinel_tui.agents.protocol import AgentError, ConversationError, Host, Setup
@@ -21,6 +20,7 @@ from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
 from sentinel_tui.agents.toolbox import prompts, tools
 from sentinel_tui.agents.toolbox.actions import Action, ToolResult, plan
 from sentinel_tui.agents.toolbox.main_tools import MAIN_TOOLS, MainArguments, MainTools
+from sentinel_tui.agents.waiting_messages import WaitingMessages
 from sentinel_tui.clipping import clipped
 from sentinel_tui.policy.calls import MAIN, ToolCall
 
@@ -60,7 +60,7 @@ class ToolLoop:
         setup: Setup,
         host: Host,
         workspace: str,
-        steering: Steering,
+        messages: WaitingMessages,
         main_tools: MainTools,
         *,
         principal: str = MAIN,
@@ -78,7 +78,7 @@ class ToolLoop:
         self._setup = setup
         self._host = host
         self._workspace = workspace
-        self._steering = steering
+        self._messages = messages
         self._main_tools = main_tools
         self._principal = principal
         self._depth = depth
@@ -91,7 +91,7 @@ class ToolLoop:
         for image in images:
             self.conversation.show(image)
         try:
-            with self._steering.turn(), suppress(_Stopped):
+            with suppress(_Stopped):
                 await self.work(text)
         except AgentError as error:
             # Kept, an image that the model cannot take would fail every later turn too.
@@ -117,7 +117,7 @@ class ToolLoop:
         try:
             while wasted < MAX_WASTED_REPLIES:
                 self.save()
-                if self._steering and self._principal != MAIN:
+                if self._messages.has_any and self._principal != MAIN:
                     return prompts.OVERTAKEN
                 response = await self._next_reply()
                 if response.finish_reason == "content_filter":
@@ -135,7 +135,7 @@ class ToolLoop:
                         wasted = 0
                     else:
                         wasted += 1
-                elif not (self._steering and self._principal == MAIN):
+                elif not (self._messages.has_any and self._principal == MAIN):
                     return response.text or ""
         finally:
             self.conversation.close_calls()
@@ -163,7 +163,7 @@ class ToolLoop:
         if is_full(self.conversation, self.client.window):
             await self._compact()
         if self._principal == MAIN:
-            for message in self._steering.take():
+            for message in self._messages.take_each():
                 self.conversation.set_task(message)
         while True:
             try:
@@ -258,7 +258,7 @@ class ToolLoop:
             holds = self._host.spawn(principal, self._principal, arguments.role, task, arguments.grant)
             try:
                 role = f"{SUBAGENT.format(role=arguments.role)}\n{holds}"
-                shared = (self.client, self._setup, self._host, self._workspace, self._steering, self._main_tools)
+                shared = (self.client, self._setup, self._host, self._workspace, self._messages, self._main_tools)
                 subagent = ToolLoop(*shared, principal=principal, role=role, depth=self._depth + 1)
                 report, ok = await subagent.work(task), True
             except _GaveUp as refusal:

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
+from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.claude import errors
 from sentinel_tui.agents.claude.calls import Calls
 from sentinel_tui.agents.claude.charging import Charging
@@ -124,12 +125,12 @@ class ClaudeAgent:
 
     async def steer(self, text: str) -> None:
         if self._turns.is_stopped or not (self._queue.is_answering or self._unprompted.is_running):
-            raise errors.not_taken()
+            raise turn_errors.too_late()
         message_id, is_taken = self._queue.add_steering()
         self._watchdog.spawn(self._link.send(message_id, text, as_text=True))
         try:
             if not await is_taken:
-                raise errors.not_taken()
+                raise turn_errors.too_late()
         except asyncio.CancelledError:
             if not self._turns.is_stopped:
                 self._watchdog.spawn(self._link.withdraw(message_id))

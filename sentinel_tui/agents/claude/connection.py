@@ -1,7 +1,6 @@
 """One Claude Code process. Every use of the SDK's private parts is here, and is why its version is pinned."""
 
 import asyncio
-import base64
 import logging
 import os
 from collections import deque
@@ -197,5 +196,4 @@ class Connection:
 
 
 def _image_block(image: Image) -> Frame:
-    data = base64.b64encode(image.data).decode()
-    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": data}}
+    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}}

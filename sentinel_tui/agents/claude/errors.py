@@ -49,10 +49,6 @@ async def declinable(request: Awaitable[_Answer]) -> _Answer:
         raise AgentError(f"Claude Code could not do that: {str(error).strip().rstrip('.')[:600]}.") from error
 
 
-def not_taken() -> AgentError:
-    return AgentError("Claude Code's turn ended before it took the message.")
-
-
 def hung() -> AgentError:
     return turn_errors.hung(TITLE)
 

@@ -1,6 +1,5 @@
 """What the person sends, in Codex's form: text, images, a skill named as a command, and answers to its questions."""
 
-from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +17,7 @@ def text_input(text: str) -> Message:
 
 
 def image_input(image: Image) -> Message:
-    return {"type": "image", "url": f"data:{image.media_type};base64,{b64encode(image.data).decode()}"}
+    return {"type": "image", "url": f"data:{image.media_type};base64,{image.base64}"}
 
 
 async def list_skills(link: Link, cwd: Path) -> list[Message]:

@@ -69,7 +69,7 @@ class Thread:
                     return
             finally:
                 del self._steered[message_id]
-        raise AgentError("The turn ended before Codex took the message in.")
+        raise turn_errors.too_late()
 
     def end(self, problem: AgentError | None) -> None:
         self.turn, self.problem = "", problem

@@ -54,7 +54,7 @@ class Worker:
         self._model_requests = ModelRequests(host, self._turns)
         self._refusals: dict[str, Exception] = {}
         """Why a completion's request was not sent."""
-        self.messages = WaitingMessages(self._turns)
+        self.messages = WaitingMessages(lambda: self._turns.is_running)
         self.replies = Replies(host, principal)
         self.link = Link(self._read, self._answer, self._turns.fail)
 
@@ -93,7 +93,7 @@ class Worker:
         await self._turns.close()
 
     async def _run_turn(self, text: str, images: Sequence[Image]) -> None:
-        blocks = [{"type": "image", "mimeType": image.media_type, "data": image.base64} for image in images]
+        blocks = [image.content_block() for image in images]
         self.replies.last = {}
         self._agent_idle.clear()
         try:
