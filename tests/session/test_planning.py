@@ -50,7 +50,7 @@ async def test_it_closes_an_open_card_and_outlasts_an_interruption_and_a_resume(
     async with drive(resume=session.id, answers=["reject", "approve"]) as resumed:
         session = resumed.session
         assert session.monitor.judge(keep_plan).is_allowed
-        assert await session.host.propose_plan(PLAN) == PlanAnswer(approved=False, feedback=NOT_APPROVED)
+        assert await session.host.propose_plan(PLAN) == PlanAnswer(approved=False, feedback=NOT_APPROVED, stops=True)
         assert session.planning.is_on
         assert (await session.host.propose_plan(PLAN)).approved
         assert not session.planning.is_on and not session.monitor.authority.ceiling.targets("write")
