@@ -9,7 +9,9 @@ from sentinel_tui.agents.blanks import overwrite_refusal
 from sentinel_tui.agents.protocol import Decision, Host
 from sentinel_tui.policy.calls import ToolCall
 
-_SUMMARY_ARGUMENTS = ("command", "path", "file_path", "filePath", "description")
+_SUMMARY_ARGUMENTS = ("command", "path", "file_path", "filePath", "skill", "description")
+
+STOPPED = "Stopped before it finished."
 
 
 def unjudged_call(principal: str, tool: object, arguments: object, cwd: str) -> ToolCall:
@@ -69,7 +71,7 @@ class OpenCalls:
         """Finishes the calls that will never report: a principal's, or everyone's."""
         for call in list(self.calls.values()):
             if principal in (None, call.principal):
-                self.finish(call.id, "Stopped before it finished.", ok=False)
+                self.finish(call.id, STOPPED, ok=False)
 
     async def checkpointed(self) -> None:
         """Waits until every finished call has its checkpoint."""

@@ -145,7 +145,7 @@ def _effect_details(call: ToolCall, requirements: Sequence[Requirement], cwd: Pa
                 details.append(Detail(title, text_diff(file_text(path) or "", effect.after) or "(no change)", "diff"))
         elif isinstance(effect, Use):
             details.append(Detail("Tool", effect.name))
-            if effect.detail:
+            if effect.detail not in ("", call.summary):
                 details.append(Detail("Arguments", effect.detail))
     return details
 

@@ -29,7 +29,7 @@ from sentinel_tui.agents.claude.tools import (
     sandbox_exit,
 )
 from sentinel_tui.agents.claude.unasked import UnaskedCalls
-from sentinel_tui.agents.open_calls import OpenCalls, could_not_judge, note_from, unjudged_call
+from sentinel_tui.agents.open_calls import STOPPED, OpenCalls, could_not_judge, note_from, unjudged_call
 from sentinel_tui.agents.protocol import Decision, Host, Setup
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN, ToolCall
@@ -168,7 +168,7 @@ class Calls:
         """Finishes the calls that will never report: a principal's, or everyone's."""
         for call, _ in list(self._open.values()):
             if principal in (None, call.principal):
-                self.finish(call.id, "Stopped before it finished.", ok=False)
+                self.finish(call.id, STOPPED, ok=False)
 
     async def checkpointed(self) -> None:
         await self._allowed.checkpointed()

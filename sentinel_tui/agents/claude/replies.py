@@ -8,12 +8,15 @@ from sentinel_tui.agents.claude.context import ContextGauge
 from sentinel_tui.agents.claude.metering import Meter
 from sentinel_tui.agents.claude.plan import Plan
 from sentinel_tui.agents.claude.tools import result_text
+from sentinel_tui.agents.open_calls import STOPPED
 from sentinel_tui.agents.protocol import Host
 from sentinel_tui.policy.calls import MAIN
 
 Frame = dict[str, Any]
 
 _ENDED = ("completed", "failed", "stopped", "killed")
+_INTERRUPTED = "The user doesn't want to proceed with this tool use."
+"""Begins a long text that is meant for the model."""
 
 
 class Replies:
@@ -52,6 +55,8 @@ class Replies:
                 self._system(frame)
 
     def _call_ended(self, call_id: str, output: str, *, ok: bool) -> None:
+        if not ok and output.startswith(_INTERRUPTED):
+            output = STOPPED
         # No hook follows a call that Claude Code itself refused or interrupted.
         self._calls.finish(call_id, output, ok=ok)
         self._calls.unasked.ended(call_id, output, ok=ok)

@@ -5,7 +5,8 @@ import asyncio
 from textual.widgets import Static
 
 from sentinel_tui.errors import SessionError
-from sentinel_tui.journal.events import Backgrounded, Event
+from sentinel_tui.journal.events import Backgrounded, Decided, Event
+from sentinel_tui.policy.calls import MCP_SERVER
 from sentinel_tui.sandbox.network.connection import Server
 from sentinel_tui.sandbox.sandbox import Sandbox
 from sentinel_tui.ui.keys import action_hints
@@ -24,6 +25,8 @@ class ServerLine(Static):
         self._ports: list[int] = []
         """The key opens the first: the newest, or the lowest of several that came together."""
         self._in_background: set[str] = set()
+        self._mcp_servers: set[str] = set()
+        """They run all session long, so they are not worth a row."""
         self.display = False
         sandbox.on_servers = self.show
 
@@ -33,7 +36,9 @@ class ServerLine(Static):
         self._draw()
 
     def hear(self, event: Event) -> None:
-        if isinstance(event, Backgrounded):
+        if isinstance(event, Decided) and event.tool == MCP_SERVER:
+            self._mcp_servers.add(event.call)
+        elif isinstance(event, Backgrounded) and event.call not in self._mcp_servers:
             if event.ended:
                 self._in_background.discard(event.call)
             else:

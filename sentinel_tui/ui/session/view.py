@@ -236,7 +236,8 @@ class SessionView(Vertical):
         """Redraws what depends on whether keys go to the card or to the composer."""
         answering, composer = self.answering, self.composer
         _, width = conversation_columns(self.size.width, has_side_bar=self.side_bar.display)
-        rows = min(self.size.height - ROWS_BESIDE_A_CARD, self.size.height * 2 // 3)
+        strips = sum(each.display for each in (self.todos, self.servers, self.revoker))
+        rows = min(self.size.height - ROWS_BESIDE_A_CARD - strips, self.size.height * 2 // 3)
         self.card.show(
             answering.card,
             answering.stance,

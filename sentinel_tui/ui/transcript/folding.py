@@ -9,16 +9,24 @@ from sentinel_tui.ui.transcript.entries import ReplyText, ToolUse, TranscriptEnt
 
 MAX_NAMED = 12
 _SEARCH_TOOL = re.compile(r"grep|glob|search|find|list|^ls$")
-_PLURALS = {"read": "reads", "search": "searches", "read-only command": "read-only commands"}
+_TODO_TOOL = re.compile(r"todo(write)?|write_todos|update_plan|task(create|update)")
+_PLURALS = {
+    "read": "reads",
+    "search": "searches",
+    "read-only command": "read-only commands",
+    "to-do change": "to-do changes",
+}
 
 
 def kind_of_read(use: ToolUse) -> str:
-    """What to call a call that only looked, needed no answer and went well. '' for any other."""
+    """What to call a call that only looked or kept the to-do list, unasked and without fault. '' for any other."""
     decision = use.decision
     if not (decision and decision.grade == "look" and use.ok and use.is_routine) or use.is_in_background:
         return ""
     if decision.contained is not None:
         return "read-only command"
+    if _TODO_TOOL.fullmatch(use.tool.lower()):
+        return "to-do change"
     if "read" in use.tool.lower():
         return "read"
     if _SEARCH_TOOL.search(use.tool.lower()):
