@@ -15,6 +15,7 @@ from sentinel_tui.policy.rules import Rule
 from sentinel_tui.policy.verdicts import Requirement
 from sentinel_tui.repo.paths import Locations
 from sentinel_tui.sandbox.denial import Denial
+from sentinel_tui.sandbox.sockets import is_socket
 
 TITLE = "The sandbox blocked this command"
 REACHES_ALL = "A yes covers all code that this kind of command runs, including what the agent writes later."
@@ -68,7 +69,7 @@ def _card(
     refusals: Sequence[Choice],
 ) -> Card:
     shapes = [each.rule for each in block.code if each.rule]
-    losses = [*_losses(block, locations), *_git_losses(block)]
+    losses = [*_losses(block, locations), *_git_losses(block), *_socket_losses(block)]
     grants = [
         structs.replace(choice, remembers=tuple(rule.describe() for rule in (*rules, *shapes)))
         for choice, rules in offers.items()
@@ -110,6 +111,12 @@ def _git_losses(block: Block) -> list[str]:
     return []
 
 
+def _socket_losses(block: Block) -> list[str]:
+    if any(each.kind == "secret" and is_socket(each.target) for each in block.denials):
+        return ["Through a socket, code can do all that its server can, outside the sandbox and beyond undo."]
+    return []
+
+
 def _described(denial: Denial, locations: Locations) -> str:
     target = denial.target
     if target.startswith("/"):
@@ -119,6 +126,8 @@ def _described(denial: Denial, locations: Locations) -> str:
             return "the network"
         case "port":
             return f"port {target} of this machine"
+        case "secret" if is_socket(denial.target):
+            return f"the socket {target}"
         case "secret":
             return f"the secret {target}"
         case "read":

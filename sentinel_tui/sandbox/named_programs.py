@@ -23,6 +23,8 @@ _GIT = lazy(r"git|git-remote-https?|git-lfs|git-submodule")
 _USES_GIT = {"git", "git-lfs", "gh", "go", "cargo", "uv", "pip", "npm", "pnpm", "yarn", "poetry", "bundle"}
 _SHIMMED = {"cargo", "go", "npm", "pnpm", "yarn", "uv", "pip", "node", "python"}
 """A version manager's binary may stand in for these, and start the real one with the same arguments."""
+_POSTGRES_CLIENT = lazy(r"/usr/lib/postgresql/[\d.]+/bin/[^/]+")
+"""On Debian and Ubuntu, `psql` and the other clients are a script that starts one of these."""
 _SENDS_OR_RUNS = {"publish", "unpublish", "upload", "push", "deploy", "login", "exec", "dlx"}
 _JVM_BUILD_TOOL = lazy(r"(gradle|maven)-wrapper\.jar$|^org\.gradle\.launcher\.daemon\.bootstrap\.GradleDaemon$")
 _SHELL_LINE = lazy(r"#!\s*\S*/(env +)?(ba|da|z)?sh\s")
@@ -164,6 +166,8 @@ def _is_helper(program: Program, arguments: tuple[str, ...], start: Start) -> bo
     owner, name = _name(program.words[0]), _name(start.path)
     # rustup drops a leading `+toolchain`.
     if name == owner and owner in _SHIMMED and start.arguments == tuple(word for word in arguments if word[:1] != "+"):
+        return True
+    if name == owner and _POSTGRES_CLIENT.fullmatch(start.path) and start.arguments == arguments:
         return True
     if owner in _USES_GIT and _GIT.fullmatch(name):
         return True

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Callable, Coroutine
 from typing import Any, cast
 
@@ -144,7 +145,7 @@ class Planning:
                 self._last_reply = event.text
             case Called() if event.principal == MAIN:
                 self._last_reply = ""
-            case TurnEnded(ending="done") if self.is_on and not self._has_own_mode and self._last_reply.strip():
+            case TurnEnded(ending="done") if self.is_on and not self._has_own_mode and _may_be_plan(self._last_reply):
                 # A session that is closing would wait for this card for ever.
                 if not self._current_turn().is_stopping:
                     self._review = self._spawn(self._review_reply(self._last_reply))
@@ -192,3 +193,12 @@ class Planning:
         if os.path.isdir(self._monitor.locations.absolute(path)):
             return f"{path}/"
         return path
+
+
+def _may_be_plan(reply: str) -> bool:
+    """False for a reply that only asks: it ends in a question, and has no heading and no listed step."""
+    lines = [line.strip() for line in reply.strip().splitlines()]
+    if not lines:
+        return False
+    has_steps = any(re.match(r"(#+|[-*]|\d+[.)]) ", line) and not line.endswith("?") for line in lines)
+    return has_steps or not lines[-1].endswith("?")

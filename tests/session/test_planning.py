@@ -16,11 +16,14 @@ async def test_the_last_reply_is_the_plan_and_its_approval_opens_only_ordinary_f
     write_files(repo, {"notes.txt": "old\n", ".env": "KEY=1\n", ".github/workflows/ci.yml": ""})
     replies = [write("notes.txt"), Reply("A first plan."), Reply(PLAN), write("notes.txt", "new\n"), write("other.txt")]
     answers = [("explain", "Name the files."), "approve with paths", "reject"]
-    async with drive(*replies, Reply("Done."), write=(), answers=answers) as driver:
+    question = Reply("Two things:\n1. Which notes?\n2. How long?")
+    async with drive(question, *replies, Reply("Done."), write=(), answers=answers) as driver:
         driver.session.planning.set(is_on=True)
+        await driver.turn("Mend the notes.")
+        assert not driver.cards
         await driver.turn("Plan it.")
         assert not driver.session.planning.is_on
-    assert [event.text for event in driver.of(Prompted)] == ["Plan it.", "Name the files.", GO_AHEAD]
+    assert [event.text for event in driver.of(Prompted)] == ["Mend the notes.", "Plan it.", "Name the files.", GO_AHEAD]
     assert [(card.kind, card.may_edit) for card in driver.cards] == [
         ("plan", ()),
         ("plan", ("notes.txt",)),

@@ -8,6 +8,7 @@ from functools import partial
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Child, Message
+from sentinel_tui.agents.codex.commands import COMMANDS
 from sentinel_tui.agents.codex.completion import Completion
 from sentinel_tui.agents.codex.configuration import Configuration
 from sentinel_tui.agents.codex.hooks import Hooks
@@ -20,6 +21,7 @@ from sentinel_tui.agents.efforts import COMMON_EFFORTS, check_effort
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.agents.system_prompt import GO_AHEAD
 from sentinel_tui.agents.tasks import TaskSet
+from sentinel_tui.agents.templates import offers
 from sentinel_tui.agents.turn import TurnMachine
 from sentinel_tui.policy.calls import MAIN
 
@@ -86,7 +88,8 @@ class CodexAgent:
         await self._main.choose(self._link, self._main.model, level)
 
     async def commands(self) -> Sequence[Offer]:
-        return [Offer(skill["name"], skill["description"]) for skill in await list_skills(self._link, self._setup.cwd)]
+        skills = await list_skills(self._link, self._setup.cwd)
+        return [*(Offer(skill["name"], skill["description"]) for skill in skills), *offers(COMMANDS)]
 
     async def set_planning(self, is_planning: bool) -> None:
         self._is_planning = is_planning

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.codex.commands import COMMANDS
 from sentinel_tui.agents.codex.link import Link
 from sentinel_tui.agents.controls import Image
 from sentinel_tui.agents.protocol import Host, Question
+from sentinel_tui.agents.templates import filled_in
 from sentinel_tui.policy.calls import MAIN
 
 _NO_SECRETS = "Sentinel does not pass secrets on. Ask the user to put it where the program reads it."
@@ -28,11 +30,11 @@ async def list_skills(link: Link, cwd: Path) -> list[Message]:
 
 
 def command_input(text: str, skills: Sequence[Message]) -> list[Message]:
-    """`/name arguments` runs the skill of that name, which Codex writes as `$name`."""
+    """`/name arguments` runs the skill of that name, which Codex writes as `$name`, or else one of `COMMANDS`."""
     for skill in skills:
         if text.split()[0] == f"/{skill['name']}":
             return [text_input(f"${text[1:]}"), {"type": "skill", "name": skill["name"], "path": skill["path"]}]
-    return [text_input(text)]
+    return [text_input(filled_in(text, COMMANDS))]
 
 
 async def answer_questions(host: Host, questions: Sequence[Message]) -> Message:

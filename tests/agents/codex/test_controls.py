@@ -55,7 +55,7 @@ async def check_todos_and_failed_calls(rig, driver):
 
 async def check_a_skill_runs_as_a_command_on_another_model(rig, driver):
     agent = driver.session.lifecycle.agent
-    assert {offer.name for offer in await agent.commands()} & {"tidy", "untrusted"} == {"tidy"}
+    assert {offer.name for offer in await agent.commands()} & {"tidy", "untrusted", "init"} == {"tidy", "init"}
     other = next(offer.name for offer in await agent.models() if offer.name != rig.model)
     await agent.set_model(other)
     with pytest.raises(ConfigError, match="high"):
@@ -65,6 +65,9 @@ async def check_a_skill_runs_as_a_command_on_another_model(rig, driver):
     await driver.turn("/tidy app.py")
     assert (rig.server.requests[-1].model, "Sort the imports first." in heard(rig)) == (other, True)
     assert b'"high"' in rig.server.requests[-1].raw
+    script(rig)
+    await driver.turn("/review the last commit")
+    assert "Review code" in heard(rig) and "the last commit" in heard(rig)
     await agent.compact()
     assert "compacted" in driver.of(Noticed)[-1].text
 
