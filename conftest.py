@@ -1,4 +1,4 @@
-"""Keeps the whole test run away from the network and from this machine's own agent settings."""
+"""Keeps the whole test run away from the network and from this machine's own agents and their settings."""
 
 import gc
 import os
@@ -17,6 +17,7 @@ def pytest_configure(config):
     collect_around_imports()
     gc.set_threshold(20_000)
     isolation.forget_providers()
+    isolation.hide_installed_agents()
     # Workers are started later, so they inherit the namespace.
     if not hasattr(config, "workerinput"):
         isolation.leave_network()

@@ -1,13 +1,16 @@
-"""Moves this process into a network namespace that has only loopback."""
+"""Keeps this process from the network, and from this machine's own agents and their settings."""
 
+import atexit
 import ctypes
 import fcntl
 import os
 import re
+import shutil
 import socket
 import struct
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 CLONE_NEWUSER = 0x10000000
@@ -20,6 +23,7 @@ PROVIDER_VARIABLE = re.compile(
     r"|_(API_KEY|PROXY)$",
     re.IGNORECASE,
 )
+AGENT_PROGRAMS = {"claude", "codex", "gemini", "opencode", "pi"}
 
 
 def forget_providers():
@@ -27,8 +31,27 @@ def forget_providers():
         del os.environ[name]
 
 
+def hide_installed_agents():
+    """Replaces each folder on PATH that holds an agent's program by a folder of links to all else in it."""
+    os.environ["PATH"] = os.pathsep.join(map(_without_agents, os.environ["PATH"].split(os.pathsep)))
+
+
+def _without_agents(folder):
+    if not any(os.path.lexists(os.path.join(folder, name)) for name in AGENT_PROGRAMS):
+        return folder
+    links = tempfile.mkdtemp(prefix="sentinel-path-")
+    atexit.register(shutil.rmtree, links)
+    for program in Path(folder).absolute().iterdir():
+        if program.name not in AGENT_PROGRAMS:
+            Path(links, program.name).symlink_to(program)
+    return links
+
+
 def leave_network():
-    """Does nothing where it cannot be done. Call it before any thread starts."""
+    """Moves into a network namespace that has only loopback, where that can be done.
+
+    Call it before any thread starts.
+    """
     if sys.platform != "linux" or isolated():
         return
     # A child tries first, since there is no way back from a namespace whose loopback will not come up.

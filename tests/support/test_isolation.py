@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -25,3 +26,12 @@ def test_provider_and_proxy_variables_are_removed(monkeypatch):
     isolation.forget_providers()
     assert not os.environ.keys() & names
     assert "PATH" in os.environ
+
+
+def test_an_installed_agent_is_taken_off_path_and_the_programs_beside_it_stay(monkeypatch, tmp_path):
+    for name in ("claude", "other"):
+        (tmp_path / name).touch(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    isolation.hide_installed_agents()
+    assert shutil.which("claude") is None
+    assert os.path.samefile(shutil.which("other"), tmp_path / "other")
