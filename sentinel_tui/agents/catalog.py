@@ -57,6 +57,8 @@ class AgentKind(Struct, frozen=True, forbid_unknown_fields=True):
     adapter: str
     """`module:class`."""
     enforces: Enforcement
+    native: str = ""
+    """`module:class` of the adapter for the agent's own screen, if it has one."""
     controls: frozenset[Control] = frozenset()
     """What its adapter offers beyond prompts."""
     package: str = ""
@@ -146,7 +148,7 @@ def acp_agent(name: str, command: Sequence[str], title: str = "") -> AgentKind:
     enforces = Enforcement(every_call=False, subagents=False, sandbox=False, usage="none")
     adapter = "sentinel_tui.agents.acp.agent:AcpAgent"
     controls: frozenset[Control] = frozenset(("model", "effort", "commands", "images", "context", "todos"))
-    return AgentKind(name, title or name, adapter, enforces, controls, package="acp", extra="acp", command=(*command,))
+    return AgentKind(name, title or name, adapter, enforces, controls=controls, package="acp", extra="acp", command=(*command,))
 
 
 def provider_with_key(environment: Mapping[str, str]) -> str | None:

@@ -99,6 +99,10 @@ class Setup(Struct, frozen=True):
     """Whether a file of the tree may be put before the model with no call. It blocks, so call it from a thread."""
     mcp_servers: Mapping[str, McpLink] = {}
     """Those of that set-up, by name. The session runs them, and its hooks too, so no adapter does."""
+    arguments: tuple[str, ...] = ()
+    """For the agent's own screen: what the person gave after `--`. None of it is among `refused_arguments`."""
+    first_prompt: str = ""
+    """For the agent's own screen: the adapter has it submitted as if typed there, so it reaches `NativeHost.submit`."""
 
     @property
     def home(self) -> Path:

@@ -1,0 +1,73 @@
+"""An agent's own process, on the person's terminal."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+from sentinel_tui.agents.child import EXIT_SECONDS, MARK, exit_cause, kill_marked
+from sentinel_tui.agents.protocol import AgentError
+
+
+class LeftBeforeCheckIn(AgentError):
+    """The program ended without a fault before it checked in, as when the person quits at its first question."""
+
+
+class TerminalProgram:
+    """It has Sentinel's standard streams and process group. `native/terminal.py` sees to signals and terminal modes."""
+
+    def __init__(self, title: str, process: asyncio.subprocess.Process, mark: str) -> None:
+        self.title = title
+        self.process = process
+        self._mark = mark
+
+    @classmethod
+    async def start(
+        cls, title: str, command: Sequence[str], cwd: Path, environment: Mapping[str, str]
+    ) -> "TerminalProgram":
+        mark = uuid4().hex
+        try:
+            process = await asyncio.create_subprocess_exec(*command, cwd=cwd, env={**environment, MARK: mark})
+        except OSError as error:
+            raise AgentError(f"Cannot start {title} ({command[0]}): {error.strerror}.") from error
+        return cls(title, process, mark)
+
+    async def wait_for_check_in(self, check_in: Awaitable[object], seconds: float | None, advice: str) -> None:
+        """Raises AgentError, with the program ended, unless `check_in` finishes first and in time.
+
+        Give no time limit if the program may first ask the person something, such as to log in. No call may then be
+        able to run before the check-in.
+        """
+        checked_in, exited = asyncio.ensure_future(check_in), asyncio.ensure_future(self.exited())
+        try:
+            done, _ = await asyncio.wait([checked_in, exited], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            checked_in.cancel()
+            exited.cancel()
+        if checked_in in done:
+            checked_in.result()
+            return
+        await self.close()
+        if exited not in done:
+            raise AgentError(f"{self.title} did not check in with Sentinel, so it was ended.", advice)
+        if code := exited.result():
+            raise AgentError(f"{self.title} ended before it checked in with Sentinel ({exit_cause(code)}).")
+        raise LeftBeforeCheckIn(f"{self.title} ended before it checked in with Sentinel.")
+
+    async def exited(self) -> int:
+        return await self.process.wait()
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            self.process.kill()
+
+    async def close(self) -> None:
+        """Lets it save its conversation and leave the screen, then ends all that it started. Safe to call twice."""
+        try:
+            with suppress(ProcessLookupError, TimeoutError):
+                self.process.terminate()
+                await asyncio.wait_for(self.process.wait(), EXIT_SECONDS)
+        finally:
+            self.kill()
+            await asyncio.to_thread(kill_marked, self._mark)
