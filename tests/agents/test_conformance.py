@@ -8,7 +8,7 @@ import asyncio
 import os
 import shutil
 import signal
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 
 import psutil
@@ -27,6 +27,8 @@ from sentinel_tui.session.session import Session
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.workspace.workspace import Workspace
 from tests.agents.rigs.base import lacking, rig_for
+from tests.agents.rigs.native import NativeSession
+from tests.support.command import as_arguments
 from tests.support.driver import Driver
 from tests.support.model_server import Hang, ModelServer, Status, replies
 from tests.support.repo import git, write_files
@@ -43,13 +45,19 @@ USAGE = Usage(input=1009, output=53, cache_read=211)
 
 @pytest.fixture(params=[pytest.param(name, marks=[pytest.mark.third_party] * (name != "builtin")) for name in AGENTS])
 def rig(request, repo, environment):
+    with ready_rig(request.param, repo, environment) as rig:
+        yield rig
+
+
+@contextmanager
+def ready_rig(name, repo, environment):
     write_files(repo, SCRIPTS)
     git(repo, "add", "-A")
     git(repo, "commit", "-qm", "Scripts")
     with ModelServer() as server:
-        rig = rig_for(request.param, repo, environment, server)
+        rig = rig_for(name, repo, environment, server)
         if missing := rig.kind.missing(environment, rig.options.get("base_url")):
-            lacking(f"{request.param}: {missing}")
+            lacking(f"{name}: {missing}")
         yield rig
 
 
@@ -60,6 +68,8 @@ def script(rig, *main, helper=()):
 
 def session(rig, *answers, resume=None, **options):
     """The ceiling is stated unless a test asks for the preflight, which spares most tests a second process."""
+    if rig.is_native:
+        return Driver(NativeSession(rig, **{"write": (".",), "resume": resume, **options}), answers)
     options = Options(**{"write": (".",), **rig.options, **options})
     return Driver(Session(Workspace.find(rig.repo, rig.environment), options, resume=resume), answers)
 
@@ -378,10 +388,8 @@ async def check_an_interrupt_ends_a_command_a_card_and_a_request(rig, driver):
 
 def test_nothing_outlives_a_killed_sentinel(rig):
     script(rig, rig.bash("sh serve.sh"))
-    arguments = [f"--{name.replace('_', '-')}={value}" for name, value in rig.options.items()]
-    with Terminal(
-        ["serve", *arguments, "--write=.", "--exec=sh serve.sh"], cwd=rig.repo, environment=rig.environment
-    ) as terminal:
+    arguments = ["serve", *as_arguments(rig.options), "--write=.", "--exec=sh serve.sh"]
+    with Terminal(arguments, cwd=rig.repo, environment=rig.environment) as terminal:
         terminal.wait_until((rig.repo / "pid").exists)
         family = [child.pid for child in psutil.Process(terminal.pid).children(recursive=True)]
         family.append(outer_pid(int((rig.repo / "pid").read_text()), rig.repo))

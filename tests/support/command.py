@@ -19,6 +19,22 @@ READ_AT_START = re.compile(r"PYTHON|LC_|LD_|TZ$")
 """Variables that a process reads as it starts, so that a forked one would miss them."""
 
 
+def as_arguments(options):
+    """The command line's words for fields of `Options`, and for `resume`."""
+    words = []
+    for name, value in options.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif name == "price":
+            words.append(f"--price={','.join(map(str, value))}")
+        elif isinstance(value, tuple | list):
+            words += [f"--{flag}={each}" for each in value]
+        elif value is not None:
+            words.append(f"--{flag}={value}")
+    return words
+
+
 def run_installed(folder, environment, *words, stdin=""):
     """Starts the executable. Use it to test start-up, imports, or what /proc shows of the process."""
     command = [SENTINEL, *map(str, words)]

@@ -10,6 +10,7 @@ with Terminal(["--agent", "builtin"], cwd=repo, environment=environment) as term
 import codecs
 import io
 import re
+import signal
 import subprocess
 import sysconfig
 import termios
@@ -43,6 +44,7 @@ KEYS = {
 }
 KEYBOARD_PROTOCOL = re.compile(r"\x1b\[[<>=][\d;]*u")
 PRIVATE_MODE = re.compile(r"\x1b\[\?([\d;]+)([hl])")
+HANG_UP_SECONDS = 10
 MODES_ON_AT_FIRST = {7, 25}  # Line wrap and a visible cursor.
 
 
@@ -62,6 +64,7 @@ class Terminal:
             codec_errors="replace",
         )
         self._child.delaybeforesend = None
+        self._screen.write_process_input = self.type  # A program may wait for the answer to a query.
         self.pid = self._child.pid
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -114,6 +117,13 @@ class Terminal:
             subprocess.run(["rsvg-convert", "--output", path], input=svg, check=True)
         else:
             Path(path).write_bytes(svg)
+
+    def hang_up(self):
+        """As when the window is closed. The program has time to end in good order."""
+        if self._child.isalive():
+            self._child.kill(signal.SIGHUP)
+            self._reader.join(HANG_UP_SECONDS)
+        self.close()
 
     def close(self):
         self._child.terminate(force=True)

@@ -27,6 +27,10 @@ class Rig:
     settings = ()
     """The person's own settings files, under HOME, which must stay as they are."""
 
+    screen = None
+    """The subclass of `Screen` for the agent's own screen."""
+    is_native = False
+
     def __init__(self, name, repo, environment, server):
         self.kind, self.repo, self.environment, self.server = AGENTS[name], repo, environment, server
         self.home = Path(environment["HOME"])
@@ -44,6 +48,10 @@ class Rig:
     def connect(self):
         """Points the agent at `self.server`, through `self.environment`, files under `self.home` or `self.options`."""
         raise NotImplementedError
+
+    def use_own_screen(self):
+        """Sessions are run with `--native` from now on, as for a person who has used the agent here before."""
+        self.is_native = True
 
     def bash(self, command):
         """A reply that runs it. So do the next two."""

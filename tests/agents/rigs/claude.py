@@ -1,15 +1,32 @@
 import json
 
 from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
+from tests.agents.rigs.screen import Screen
 from tests.support.repo import write_files
 
 
+class ClaudeScreen(Screen):
+    ready = pointer = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
+    quit_command = "/exit"
+
+
 class AgentRig(Rig):
+    screen = ClaudeScreen
     settings = (".claude/settings.json",)
 
     def connect(self):
         self.environment |= {"ANTHROPIC_API_KEY": "dummy-key-for-tests", "ANTHROPIC_BASE_URL": self.server.url}
         write_files(self.home, {".claude/settings.json": json.dumps({"permissions": {"allow": ["Bash"]}})})
+
+    def use_own_screen(self):
+        super().use_own_screen()
+        state = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": [self.environment["ANTHROPIC_API_KEY"]]},
+            "projects": {str(self.repo): {"hasTrustDialogAccepted": True}},
+        }
+        write_files(self.home, {".claude.json": json.dumps(state)})
+        self.environment["DISABLE_AUTOUPDATER"] = "1"
 
     def bash(self, command):
         return use("Bash", command=command)

@@ -1,4 +1,5 @@
 from tests.agents.rigs.base import GREETING_SKILL, SUBTASK, Rig, use
+from tests.agents.rigs.screen import Screen
 from tests.support.repo import write_files
 
 CONFIG = """\
@@ -9,9 +10,20 @@ base_url = "{url}"
 wire_api = "responses"
 env_key = "SCRIPTED_KEY"
 """
+SEEN_BEFORE = """\
+check_for_update_on_startup = false
+notice.model_migrations."{model}" = "gpt-6-sol"
+projects."{repo}".trust_level = "trusted"
+"""
+
+
+class CodexScreen(Screen):
+    ready = "? for shortcuts"
+    pointer = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
 
 
 class AgentRig(Rig):
+    screen = CodexScreen
     model = "gpt-5.5"
     other_model = "gpt-5.4"
     settings = (".codex/config.toml",)
@@ -19,6 +31,11 @@ class AgentRig(Rig):
     def connect(self):
         self.environment["SCRIPTED_KEY"] = "dummy-key-for-tests"
         write_files(self.home, {".codex/config.toml": CONFIG.format(url=self.server.openai_url)})
+
+    def use_own_screen(self):
+        super().use_own_screen()
+        config = self.home / self.settings[0]
+        config.write_text(SEEN_BEFORE.format(model=self.model, repo=self.repo) + config.read_text())
 
     def without_retries(self):
         with (self.home / self.settings[0]).open("a") as config:

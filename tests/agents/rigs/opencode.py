@@ -1,12 +1,24 @@
 import json
 
 from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
+from tests.agents.rigs.screen import Screen
 from tests.support.repo import write_files
 
 SETTINGS = ".config/opencode/opencode.json"
 
 
+class OpenCodeScreen(Screen):
+    ready = "ctrl+p commands"
+    quit_command = "/exit"
+
+    def interrupt(self):
+        self.press("escape")
+        self.wait_for("again to interrupt")
+        self.press("escape")
+
+
 class AgentRig(Rig):
+    screen = OpenCodeScreen
     model = "scripted/claude-sonnet-4-6"
     other_model = "scripted/claude-haiku-4-5"
     needs_node = True

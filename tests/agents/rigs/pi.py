@@ -1,10 +1,17 @@
 import json
 
 from tests.agents.rigs.base import GREETING, SUBTASK, Rig, use
+from tests.agents.rigs.screen import Screen
 from tests.support.repo import write_files
 
 
+class PiScreen(Screen):
+    ready = "escape interrupt"
+    pointer = "\N{RIGHTWARDS ARROW}"
+
+
 class AgentRig(Rig):
+    screen = PiScreen
     needs_node = True
     settings = (".pi/agent/settings.json", ".pi/agent/models.json")
 
@@ -15,6 +22,10 @@ class AgentRig(Rig):
             {"providers": {"anthropic": provider}},
         )
         write_files(self.home, dict(zip(self.settings, map(json.dumps, files), strict=True)))
+
+    def use_own_screen(self):
+        super().use_own_screen()
+        self.environment["PI_OFFLINE"] = "1"
 
     def without_retries(self):
         settings = self.home / self.settings[0]
