@@ -1,1 +1,1 @@
-"""Pi, driven in its RPC mode. Its tools are stubs that hand each call to Sentinel."""
+"""Pi, in its RPC mode or in its own screen. Its tools are stubs that hand each call to Sentinel."""

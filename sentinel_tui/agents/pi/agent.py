@@ -1,15 +1,14 @@
 """Pi, as the supervisor sees it."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from difflib import get_close_matches
 from importlib import import_module
 from typing import TYPE_CHECKING
-from uuid import uuid4
 
 from sentinel_tui.agents.catalog import AGENTS
 from sentinel_tui.agents.controls import Image, Offer
+from sentinel_tui.agents.pi.link import conversation_id, saved_conversation
 from sentinel_tui.agents.protocol import AgentError, Host, Setup
 from sentinel_tui.agents.toolbox.prompts import workspace_text
 
@@ -32,7 +31,7 @@ class PiAgent:
         from sentinel_tui.agents.pi.worker import Worker
 
         setup = self._setup
-        conversation = json.loads(setup.conversation or b"{}").get("session_id") or str(uuid4())
+        conversation = conversation_id(setup)
         self._main = Worker(setup, self._host, await asyncio.to_thread(workspace_text, setup))
         model = ["--model", setup.model] if setup.model else []
         version = await self._main.start(["--session-id", conversation, *model])
@@ -40,7 +39,7 @@ class PiAgent:
             self._host.notify(warning)
         if setup.effort:
             await self.set_effort(setup.effort)
-        self._host.save_conversation(json.dumps({"session_id": conversation}).encode())
+        self._host.save_conversation(saved_conversation(conversation))
         return str(self._main.replies.model["id"])
 
     async def prompt(self, text: str, notes: Sequence[str] = (), images: Sequence[Image] = ()) -> None:

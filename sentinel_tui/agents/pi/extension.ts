@@ -3,11 +3,14 @@ import { createAssistantMessageEventStream, isContextOverflow, isRetryableAssist
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
 import { describe, reserve } from "../model_requests.mjs";
 
-// In RPC mode a dialog is a request to the parent process, with no time-out. No answer gives undefined.
-async function ask(ctx: ExtensionContext, topic: string, details: object, signal?: AbortSignal) {
+// Puts one question to Sentinel. It gives nothing where Sentinel has withdrawn the question.
+export type Ask = (ctx: ExtensionContext, topic: string, details: object, signal?: AbortSignal) => Promise<any>;
+
+// In RPC mode a dialog is a request to the parent process, with no time-out.
+const askParent: Ask = async (ctx, topic, details, signal) => {
   const answer = await ctx.ui.input(`sentinel:${topic}`, JSON.stringify(details), { signal });
   return answer ? JSON.parse(answer) : undefined;
-}
+};
 
 function isPlan({ modelRegistry }: ExtensionContext, model): boolean {
   // Anthropic bills a Claude login for each token when it is used outside its own programs.
@@ -16,7 +19,7 @@ function isPlan({ modelRegistry }: ExtensionContext, model): boolean {
 }
 
 // Returns the options that hold one request, and a function that reports how it ended.
-function holdRequest(ctx: ExtensionContext, model, { completion, ...options }) {
+function holdRequest(ask: Ask, ctx: ExtensionContext, model, { completion, ...options }) {
   const topics = { request: completion ? "completion request" : "request", used: "used" };
   const askAbout = async (kind, details) => (await ask(ctx, topics[kind], details)) ?? {};
   let reply, status, failure;
@@ -61,12 +64,13 @@ function holdRequest(ctx: ExtensionContext, model, { completion, ...options }) {
 
 // Every request passes here: a turn's, a retry, a compaction's and Sentinel's own. Pi's event for a request would not
 // do, since it misses some and sends the request even when a handler throws.
-function holdRequests(ctx: ExtensionContext) {
-  const { runtime } = ctx.modelRegistry;
-  const send = runtime.streamSimple.bind(runtime);
-  runtime.streamSimple = (model, context, options = {}) => {
-    const { held, end } = holdRequest(ctx, model, options);
-    const source = send(model, context, held);
+function holdRequests(ask: Ask, ctx: ExtensionContext) {
+  // The hold is on the class, so it outlasts /new and /reload. Until the extension loads again, the old `ctx` throws.
+  const runtimes = Object.getPrototypeOf(ctx.modelRegistry.runtime);
+  runtimes.streamUnheld ??= runtimes.streamSimple;
+  runtimes.streamSimple = function (model, context, options = {}) {
+    const { held, end } = holdRequest(ask, ctx, model, options);
+    const source = this.streamUnheld(model, context, held);
     const stream = createAssistantMessageEventStream();
     void (async () => {
       for await (const event of source) {
@@ -80,9 +84,14 @@ function holdRequests(ctx: ExtensionContext) {
   };
 }
 
-export default function (pi: ExtensionAPI) {
-  const tools = JSON.parse(process.env.SENTINEL_PI_TOOLS ?? "");
+export async function complete(ask: Ask, ctx: ExtensionContext, { id, system, question, maxTokens }) {
+  const messages = [{ role: "user", content: question, timestamp: Date.now() }];
+  const options = { maxTokens, completion: id };
+  const stream = ctx.modelRegistry.streamSimple(ctx.model, { systemPrompt: system, messages }, options);
+  await ask(ctx, "completed", { id, message: await stream.result() });
+}
 
+export function supervise(pi: ExtensionAPI, ask: Ask, tools) {
   for (const tool of tools) {
     pi.registerTool({
       ...tool,
@@ -118,22 +127,19 @@ export default function (pi: ExtensionAPI) {
     if (text) pi.sendMessage({ customType: "user", content: text, display: true }, { deliverAs: "steer" });
   });
 
-  pi.on("session_start", (_event, ctx) => holdRequests(ctx));
+  pi.on("session_start", (_event, ctx) => holdRequests(ask, ctx));
   pi.on("message_end", async ({ message }, ctx) => {
     if (message.role !== "assistant" || message.stopReason !== "error") return;
     await ask(ctx, "failed", { outage: isRetryableAssistantError(message), overflow: isContextOverflow(message) });
   });
   // It would spend while idle, outside any turn.
   pi.on("cache_warming_decision", () => ({ action: "stop" }));
+}
 
+export default function (pi: ExtensionAPI) {
+  supervise(pi, askParent, JSON.parse(process.env.SENTINEL_PI_TOOLS ?? ""));
   pi.registerCommand("sentinel-complete", {
     description: VERSION,
-    async handler(text, ctx) {
-      const { id, system, question, maxTokens } = JSON.parse(text);
-      const messages = [{ role: "user", content: question, timestamp: Date.now() }];
-      const options = { maxTokens, completion: id };
-      const stream = ctx.modelRegistry.streamSimple(ctx.model, { systemPrompt: system, messages }, options);
-      await ask(ctx, "completed", { id, message: await stream.result() });
-    },
+    handler: (text, ctx) => complete(askParent, ctx, JSON.parse(text)),
   });
 }

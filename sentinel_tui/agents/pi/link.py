@@ -2,9 +2,10 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from sentinel_tui.agents import turn_errors
 from sentinel_tui.agents.child import Child, Message
@@ -16,7 +17,12 @@ TITLE = "Pi"
 COMPLETE_COMMAND = "sentinel-complete"
 ANSWER_SECONDS = 60
 EXTENSION = Path(__file__).with_name("extension.ts")
-_HELD = ("--mode", "rpc", "--offline", "--no-extensions", "--no-approve", "--extension", str(EXTENSION))
+ONLY_SENTINEL = ("--offline", "--no-extensions", "--no-approve")
+_HELD = ("--mode", "rpc", *ONLY_SENTINEL, "--extension", str(EXTENSION))
+
+OnEvent = Callable[[Message], None]
+OnQuestion = Callable[[str, Message], Coroutine[Any, Any, Message]]
+OnFault = Callable[[AgentError], None]
 
 
 def own_folder(environment: Mapping[str, str]) -> Path:
@@ -29,15 +35,19 @@ def own_folder(environment: Mapping[str, str]) -> Path:
     return folder
 
 
+def conversation_id(setup: Setup) -> str:
+    """That of the resumed conversation, or a new one."""
+    return json.loads(setup.conversation or b"{}").get("session_id") or str(uuid4())
+
+
+def saved_conversation(conversation: str) -> bytes:
+    return json.dumps({"session_id": conversation}).encode()
+
+
 class Link:
     """Sends commands to Pi, and hands its events and questions to the callbacks."""
 
-    def __init__(
-        self,
-        on_event: Callable[[Message], None],
-        on_question: Callable[[str, Message], Awaitable[Message]],
-        on_fault: Callable[[AgentError], None],
-    ) -> None:
+    def __init__(self, on_event: OnEvent, on_question: OnQuestion, on_fault: OnFault) -> None:
         self._on_event, self._on_question, self._on_fault = on_event, on_question, on_fault
         self._child: Child | None = None
         self._reader: asyncio.Task[None] | None = None
@@ -70,6 +80,10 @@ class Link:
         except TimeoutError:
             raise turn_errors.hung(TITLE) from None
 
+    async def complete(self, question: Message) -> None:
+        """Returns once the extension has reported the model's answer."""
+        await self.request("prompt", message=f"/{COMPLETE_COMMAND} {json.dumps(question)}")
+
     async def drop_turn_questions(self) -> None:
         """Stops running the turn's tool calls, and waiting on its budget."""
         await self._turn_questions.cancel_and_wait()
@@ -100,14 +114,14 @@ class Link:
                         self._requests.deliver(message)
                     case {"type": "extension_ui_request", "method": "input", "title": title}:
                         topic = title.removeprefix("sentinel:")
-                        if topic in ("call", "request"):
-                            self._turn_questions.start(self._answer(topic, message))
-                        else:
-                            self._other_questions.start(self._answer(topic, message))
+                        self._questions_about(topic).start(self._answer(topic, message))
                     case _:
                         self._on_event(message)
         except Exception as error:
             self._on_fault(turn_errors.unreadable(TITLE, error))
+
+    def _questions_about(self, topic: str) -> TaskSet:
+        return self._turn_questions if topic in ("call", "request") else self._other_questions
 
     async def _answer(self, topic: str, question: Message) -> None:
         answer: Message = {"cancelled": True}

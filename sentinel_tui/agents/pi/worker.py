@@ -1,7 +1,6 @@
 """One principal, in a Pi process of its own: its turns, its calls and its sub-agents."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,7 @@ from sentinel_tui.agents.child import Message
 from sentinel_tui.agents.controls import Image
 from sentinel_tui.agents.model_requests import ModelRequests
 from sentinel_tui.agents.open_calls import OpenCalls, note_from, unjudged_call
-from sentinel_tui.agents.pi.link import ANSWER_SECONDS, COMPLETE_COMMAND, TITLE, Link
+from sentinel_tui.agents.pi.link import ANSWER_SECONDS, TITLE, Link
 from sentinel_tui.agents.pi.replies import Replies, raise_if_failed, text_of
 from sentinel_tui.agents.protocol import MAX_ANSWER, PREFLIGHT, AgentError, BudgetReached, Host, Setup
 from sentinel_tui.agents.system_prompt import GAVE_UP, SUBAGENT
@@ -58,13 +57,15 @@ class Worker:
         self.replies = Replies(host, principal)
         self.link = Link(self._read, self._answer, self._turns.fail)
 
-    async def start(self, arguments: Sequence[str]) -> str:
-        """Returns Pi's version."""
-        offered = [
+    def offered_tools(self) -> list[Message]:
+        return [
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters_json_schema}
             for tool in self._tools
         ]
-        version = await self.link.open(self._setup, arguments, offered)
+
+    async def start(self, arguments: Sequence[str]) -> str:
+        """Returns Pi's version."""
+        version = await self.link.open(self._setup, arguments, self.offered_tools())
         model = (await self.link.quick_request("get_state")).get("model")
         if not model or model["id"] == "unknown":
             raise AgentError("Pi has no model.", "Run `pi` and use /login, or set a provider's key, then try again.")
@@ -82,7 +83,7 @@ class Worker:
     async def complete(self, system: str, text: str) -> str:
         key = uuid4().hex
         question = {"id": key, "system": system, "question": text, "maxTokens": MAX_ANSWER}
-        await self.link.request("prompt", message=f"/{COMPLETE_COMMAND} {json.dumps(question)}")
+        await self.link.complete(question)
         answer = self._answers.pop(key, None) or {"stopReason": "error", "errorMessage": "its model gave no answer"}
         if key in self._refusals:
             raise self._refusals.pop(key)
@@ -102,7 +103,10 @@ class Worker:
         finally:
             await self._clean_up_turn()
         if not self._turns.is_stopped:
-            self.replies.explain()
+            self._explain_ending()
+
+    def _explain_ending(self) -> None:
+        self.replies.explain()
 
     async def _run_compaction(self, instructions: str) -> None:
         try:
