@@ -148,7 +148,9 @@ def acp_agent(name: str, command: Sequence[str], title: str = "") -> AgentKind:
     enforces = Enforcement(every_call=False, subagents=False, sandbox=False, usage="none")
     adapter = "sentinel_tui.agents.acp.agent:AcpAgent"
     controls: frozenset[Control] = frozenset(("model", "effort", "commands", "images", "context", "todos"))
-    return AgentKind(name, title or name, adapter, enforces, controls=controls, package="acp", extra="acp", command=(*command,))
+    return AgentKind(
+        name, title or name, adapter, enforces, controls=controls, package="acp", extra="acp", command=(*command,)
+    )
 
 
 def provider_with_key(environment: Mapping[str, str]) -> str | None:

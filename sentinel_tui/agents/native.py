@@ -49,7 +49,7 @@ class PlainCard(Struct, frozen=True):
     title: str
     """One line."""
     text: str
-    """The subject, Sentinel's reason, the blast radius, and what "always" remembers. Show all of it, never as markup."""
+    """The subject, Sentinel's reason, the blast radius, and what "always" remembers. Show it all, never as markup."""
     options: tuple[Option, ...]
     """From one to about ten, the plain yes first. Where fewer fit, put the rest behind a "more" option."""
     dismissal: str

@@ -27,7 +27,7 @@ SUBCOMMANDS = {
     "sessions": "list, search or export sessions, or show where each stands",
     "spend": "show what your sessions cost, by day, repository, session or model",
     "trust": "show this repository's skills, commands, hooks and other agent set-up, and trust that exact content",
-    "watch": "see and steer a loop, or see every session and loop",
+    "watch": "see and steer a session or a loop from another terminal",
     "worktrees": "list the worktrees of sessions with their size, and clean them up",
 }
 """Each is a module of this package with `run(arguments)` and, if it takes any, `configure(parser)`."""
@@ -83,6 +83,8 @@ def _dispatch(words: list[str]) -> int:
             allow_abbrev=False,
         )
         parser.add_argument("--version", action="version", version=f"sentinel {__version__}")
+        words, for_agent = _split_off_agents_arguments(words)
+        parser.set_defaults(for_agent=for_agent)
     gc.disable()  # Imports make many objects and no garbage.
     module = import_module(f"sentinel_tui.cli.{name}")
     if hasattr(module, "configure"):
@@ -91,3 +93,13 @@ def _dispatch(words: list[str]) -> int:
     collect_around_imports()
     status: int = module.run(parser.parse_args(words))
     return status
+
+
+def _split_off_agents_arguments(words: list[str]) -> tuple[list[str], list[str]]:
+    """Without --native, what follows `--` is the prompt."""
+    if "--" not in words:
+        return words, []
+    end = words.index("--")
+    if "--native" not in words[:end]:
+        return words, []
+    return words[:end], words[end + 1 :]

@@ -10,12 +10,16 @@ from sentinel_tui.cli.common import here, require_terminal
 from sentinel_tui.cli.main import SUBCOMMANDS
 from sentinel_tui.errors import UsageError
 from sentinel_tui.journal.options import Options
+from sentinel_tui.repo.garbage import collect_around_imports
 from sentinel_tui.workspace.config import Config, chosen_agent, load_config
 from sentinel_tui.workspace.workspace import Workspace
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("prompt", metavar="PROMPT", nargs="?", help="the first task")
+    parser.add_argument(
+        "--native", action="store_true", help="use the agent's own screen; arguments after -- go to the agent"
+    )
     add_agent_options(parser)
 
 
@@ -26,10 +30,25 @@ def run(arguments: Namespace) -> int:
     config = load_config(workspace)
     if arguments.agent:
         chosen_agent(arguments.agent, config, arguments.base_url)
+    options = options_from(arguments, config)
     require_terminal()
-    return open_app(
-        workspace, options_from(arguments, config), config, prompt=arguments.prompt, resume=arguments.resume
-    )
+    if arguments.native:
+        return _run_native(workspace, options, config, arguments)
+    return open_app(workspace, options, config, prompt=arguments.prompt, resume=arguments.resume)
+
+
+def _run_native(workspace: Workspace, options: Options, config: Config, arguments: Namespace) -> int:
+    gc.disable()  # Imports make many objects and no garbage.
+    import asyncio
+
+    from sentinel_tui.agents.native_launch import native_agents
+    from sentinel_tui.native.run import NativeRun
+
+    collect_around_imports()
+    if not options.agent and arguments.resume is None:
+        raise UsageError(f"--native needs --agent. Choose {native_agents()}.")
+    running = NativeRun(workspace, config).run(options, arguments.resume, arguments.prompt or "", arguments.for_agent)
+    return asyncio.run(running)
 
 
 def open_app(workspace: Workspace, options: Options, config: Config | None = None, **first: Any) -> int:

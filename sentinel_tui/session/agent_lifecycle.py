@@ -4,10 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import cast
+
+from msgspec import structs
 
 from sentinel_tui.agent_setup.trusted import AgentSetup
 from sentinel_tui.agents.catalog import AgentKind
 from sentinel_tui.agents.controls import WorksUnprompted
+from sentinel_tui.agents.native import NativeHost
+from sentinel_tui.agents.native_launch import NativeLaunch
 from sentinel_tui.agents.own_sandbox import own_sandbox
 from sentinel_tui.agents.protocol import Agent, AgentError, ConfigError, Host, Setup
 from sentinel_tui.agents.script import Script
@@ -41,6 +46,7 @@ class AgentLauncher:
     commands: CommandRunner
     budget_enforcer: BudgetEnforcer
     open_session: Callable[[], Awaitable[None]]
+    native: NativeLaunch | None
 
     @property
     def options(self) -> Options:
@@ -50,7 +56,8 @@ class AgentLauncher:
         """Unless `is_fresh`, the agent gets the conversation that it last saved."""
         kind, options, bus = self.kind, self.options, self.bus
         kind.check_server(options.base_url)
-        if self.script is None and (missing := kind.missing(self.workspace.environment, options.base_url)):
+        needs_check = self.script is None and self.native is None
+        if needs_check and (missing := kind.missing(self.workspace.environment, options.base_url)):
             raise AgentError(f"{kind.title} is not ready: {missing}.")
         conversation = None
         if not is_fresh:
@@ -68,11 +75,19 @@ class AgentLauncher:
             roles=self.roles(),
             agent_setup=self.agent_setup(),
         )
-        return await asyncio.to_thread(kind.build, await self.loader.load(setup), self.host)
+        setup = await self.loader.load(setup)
+        if native := self.native:
+            setup = structs.replace(
+                setup, command=(native.program,), arguments=native.arguments, first_prompt=native.first_prompt
+            )
+            return await asyncio.to_thread(native.adapter, setup, cast(NativeHost, self.host))
+        return await asyncio.to_thread(kind.build, setup, self.host)
 
     async def start(self, agent: Agent) -> str:
         """Starts the agent while the session opens, since both are slow. Returns the model's name."""
         opening = asyncio.ensure_future(self.open_session())
+        if self.native:
+            self.native.hand_over()
         try:
             return await agent.start()
         finally:
@@ -134,6 +149,8 @@ class AgentLifecycle:
         self._model = ""
         self.launching = asyncio.Lock()
         self.agent: Agent | None = None
+        self.fault: Exception | None = None
+        """The first that an agent of this session failed with."""
         self.resting = asyncio.Event()
         """Clear while the agent works on something that nobody prompted."""
         self.resting.set()
@@ -144,8 +161,10 @@ class AgentLifecycle:
             self._on_change()
             try:
                 if self.agent is None and not self._is_retired:
+                    if self._launcher.native:
+                        self.retire()  # The session ends with the agent's screen.
                     self.agent = agent = await self._launcher.build(is_fresh=self._starts_fresh)
-                    self._model = await self._launcher.start(agent)
+                    self._model = await self._launcher.start(agent) or self._model
                     self._starts_fresh = False
                     await self._launcher.announce(self._model)
             except Exception as error:
@@ -167,6 +186,13 @@ class AgentLifecycle:
         """Says that the agent goes on with another model, or with another effort."""
         self._model = model or self._model
         self._launcher.say_what_runs(self._model)
+
+    def note_model(self, model: str) -> None:
+        """For a model that the person chose in the agent's own screen."""
+        if self.launching.locked():
+            self._model = model
+        elif model != self._model:
+            self.announce_change(model)
 
     async def forget(self) -> None:
         """Drops the agent. The next one starts with an empty conversation."""
@@ -191,6 +217,7 @@ class AgentLifecycle:
         """Shows the fault, and drops the agent."""
         turn = self._current_turn()
         turn.agent_fault = error
+        self.fault = self.fault or error
         if isinstance(error, AgentError | HistoryError | SessionError):
             message = str(error)
         else:
@@ -206,6 +233,8 @@ class AgentLifecycle:
         if isinstance(self.agent, WorksUnprompted):
             self._close_cards()
             await self.agent.stop_unprompted()
+        elif self._launcher.native and self.resting.is_set():
+            self._close_cards()
         else:
             await self.drop()
 

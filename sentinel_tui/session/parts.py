@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import structs
 
+from sentinel_tui.agents.native_launch import NativeLaunch
 from sentinel_tui.agents.protocol import AgentError
 from sentinel_tui.agents.script import Script
 from sentinel_tui.checkpoints.records import Checkpoint
@@ -39,6 +40,7 @@ from sentinel_tui.session.inbox import Inbox
 from sentinel_tui.session.ledger_watch import LedgerWatch
 from sentinel_tui.session.loading.loader import SetupLoader
 from sentinel_tui.session.minting import Minter
+from sentinel_tui.session.native_host import NativeSessionHost
 from sentinel_tui.session.notes import Notes, undo_note
 from sentinel_tui.session.opening import agent_for, id_and_options, why_no_sandbox
 from sentinel_tui.session.own_commands import OwnCommands
@@ -67,6 +69,9 @@ from sentinel_tui.worktrees.removal import hold
 class SessionParts(ABC):
     """Builds each part, and passes on what one tells another. `Session` adds what a view may ask."""
 
+    lifecycle: AgentLifecycle
+    _turns: Turns
+
     def __init__(
         self,
         workspace: Workspace,
@@ -78,6 +83,7 @@ class SessionParts(ABC):
         build_monitor: Callable[[Workspace, Options], Monitor] | None = None,
         config: Config | None = None,
         on_config_error: Callable[[str], None] | None = None,
+        native: NativeLaunch | None = None,
     ) -> None:
         """Unattended, whatever would be asked is refused. `on_config_error` hears of options that cannot work."""
         config = config or load_config(workspace)
@@ -88,6 +94,9 @@ class SessionParts(ABC):
         self.journal = Journal(workspace.journal_file, Redactor(workspace.environment, workspace.root))
         self.id, options = id_and_options(self.journal, workspace, options, resume)
         self.kind = agent_for(options, config)
+        self._native = native
+        if native:
+            self.kind = structs.replace(self.kind, controls=frozenset())  # The person has the agent's own.
         self.options = structs.replace(options, agent=self.kind.name, ask=options.ask or config.ask, worktree=None)
         if self.worktree:
             is_contained = not why_no_sandbox(self.kind, self.options)
@@ -211,7 +220,15 @@ class SessionParts(ABC):
             tool_calls=self.tool_calls,
             open_session=self.open,
         )
-        self.host = SessionHost(
+        build_host: Callable[..., SessionHost] = SessionHost
+        if self._native:
+            build_host = partial(
+                NativeSessionHost,
+                turns=lambda: self._turns,
+                interrupt=self.interrupt,
+                on_model=lambda model: self.lifecycle.note_model(model),
+            )
+        self.host = build_host(
             loader=self.loader,
             steering=self._steering,
             planning=self.planning,
@@ -240,6 +257,7 @@ class SessionParts(ABC):
             commands=self.commands,
             budget_enforcer=self.budget_enforcer,
             open_session=self.open,
+            native=self._native,
         )
         self.lifecycle = AgentLifecycle(
             launcher,

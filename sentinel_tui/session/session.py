@@ -51,7 +51,9 @@ class Session(SessionParts):
         """Opens the session and starts the agent. A fault is shown, and the next prompt tries again."""
         if not self._is_closed:
             self.ledger_watch.start()
-            if await self.trust.settle():
+            # An agent's own screen is not restarted, so it keeps the set-up that it was started with.
+            is_settled = self._native is not None and self.lifecycle.agent is not None
+            if not is_settled and await self.trust.settle():
                 await self.lifecycle.renew()
         await self.lifecycle.start()
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sentinel_tui.agents.controls import Image
+from sentinel_tui.agents.native import Release
 from sentinel_tui.policy.refusals import RefusalCounts
 from sentinel_tui.policy.rules import Rule
 
@@ -21,6 +22,13 @@ class Prompt:
     images: tuple[Image, ...] = ()
     compaction: str | None = None
     """Set for a turn that only compacts the conversation: what the summary should keep, or ''."""
+    held: asyncio.Future[Release] | None = None
+    """Set for a prompt that was typed in the agent's own screen. The adapter holds it until this has a result."""
+
+    def refuse(self, why: str) -> None:
+        """Tells an adapter that still holds this prompt to drop it."""
+        if self.held and not self.held.done():
+            self.held.set_result(Release(refusal=f"Sentinel did not send this prompt: {why}."))
 
     @classmethod
     def joined(cls, prompts: Sequence["Prompt"]) -> "Prompt":
@@ -37,6 +45,7 @@ class Turn:
 
     number: int
     """0 before the first prompt."""
+    prompt: Prompt | None = None
     is_counted: bool = False
     """It has been counted against the limit in turns."""
     task: asyncio.Task[None] | None = None

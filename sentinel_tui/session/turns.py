@@ -3,15 +3,17 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import cast
 
 from sentinel_tui.agents.catalog import AgentKind
 from sentinel_tui.agents.controls import Compacts, Steers
+from sentinel_tui.agents.native import NativeAgent, Release
 from sentinel_tui.agents.protocol import Agent, AgentError, BudgetReached
 from sentinel_tui.checkpoints.records import HistoryError
 from sentinel_tui.journal.bus import EventBus
-from sentinel_tui.journal.events import Ending, Prompted, TurnEnded
+from sentinel_tui.journal.events import Ending, Interjected, Prompted, TurnEnded
 from sentinel_tui.policy.calls import MAIN
 from sentinel_tui.session.aftercheck import AfterCheck
 from sentinel_tui.session.agent_lifecycle import AgentLifecycle
@@ -25,6 +27,14 @@ from sentinel_tui.session.planning import Planning
 from sentinel_tui.session.steering import Steering
 from sentinel_tui.session.timeline import Timeline
 from sentinel_tui.session.turn import Prompt, Turn
+
+WHY_UNSENT: dict[Ending, str] = {
+    "done": "the turn ended first",
+    "interrupted": "the turn was stopped",
+    "failed": "the agent failed",
+    "budget": "a limit is reached",
+    "halted": "a hook or a check stopped the turn",
+}
 
 
 @dataclass(kw_only=True)
@@ -69,9 +79,33 @@ class Turns:
         self.cards.review()
         self.cards.withdraw_questions()
 
+    async def admit_message(self, message: Prompt) -> Release:
+        """For a message that the agent itself adds to the turn that runs."""
+        notes = await self.loader.before_prompt(message.text)
+        if notes is None:
+            return Release(refusal="A hook held this message back.")
+        self.bus.emit(Interjected(message.text))
+        if self.lifecycle.agent:
+            self.minter.start_preflight(message.typed, self.lifecycle.agent.complete)
+        return Release((*self.notes.take(), *notes))
+
+    def withdraw(self, prompt: Prompt) -> None:
+        """The adapter no longer holds this prompt."""
+        if prompt in self.queue:
+            self.queue.remove(prompt)
+        elif self.current.prompt is prompt and self.current.task:
+            self._stop_current()
+
     def interrupt(self) -> None:
+        self._drop_queue("interrupted")
+        self._stop_current()
+
+    def _drop_queue(self, ending: Ending) -> None:
+        while self.queue:
+            self.queue.popleft().refuse(WHY_UNSENT[ending])
+
+    def _stop_current(self) -> None:
         turn = self.current
-        self.queue.clear()
         self.loader.interrupt()
         turn.is_stopping, turn.takes_messages = True, False
         self.cards.withdraw_after_step_cards()
@@ -90,6 +124,7 @@ class Turns:
         previous = self.current
         turn = self.current = Turn(
             previous.number + 1,
+            prompt,
             is_counted=prompt.continues and previous.is_counted,
             takes_messages=prompt.compaction is None,
         )
@@ -115,6 +150,7 @@ class Turns:
             ending = "failed"
             if turn.agent_fault is None:
                 self.bus.notice("error", "The agent stopped before the turn was over. Send a prompt to start it again.")
+        prompt.refuse(WHY_UNSENT[self._early_ending(turn) or ending])
         await self.minter.cancel_preflight()
         await self._end_turn(turn, self._early_ending(turn) or ending)
 
@@ -146,6 +182,10 @@ class Turns:
         await self.planning.before_prompt()
         if not self.kind.enforces.every_call:
             await self.timeline.expect_unasked()
+        elif turn.number > 1:
+            # This finds an undo that another process has made, so that its note goes with the prompt.
+            with suppress(HistoryError):
+                await self.timeline.take()
         await self._converse(turn, agent, prompt)
         # What this prompt mints must be there for the next one, even if this turn needed none of it.
         await self.minter.wait_for_preflight()
@@ -156,10 +196,15 @@ class Turns:
         steers = cast(Steers, agent) if can_steer else None
         prompts, times_sent_back = [first], 0
         while True:
-            prompt = await self._loaded(Prompt.joined([*prompts, *self.steering.take_unheard()]))
+            is_held = first.held is not None and first in prompts
+            if not is_held:
+                prompts += self.steering.take_unheard()
+            prompt = await self._loaded(Prompt.joined(prompts))
             if prompt is None:
                 return
-            if prompt.images:
+            if is_held:
+                prompting = self._release(cast(NativeAgent, agent), first, prompt.text)
+            elif prompt.images:
                 prompting = agent.prompt(prompt.text, self.notes.take(), prompt.images)
             else:
                 prompting = agent.prompt(prompt.text, self.notes.take())
@@ -171,6 +216,16 @@ class Turns:
             if is_over or not (prompts or turn.unheard):
                 turn.takes_messages = False
                 return
+
+    async def _release(self, agent: NativeAgent, prompt: Prompt, written_out: str) -> None:
+        """The adapter wakes only once `follow_turn` is waiting."""
+        if prompt.held is None or prompt.held.done():
+            return
+        notes = self.notes.take()
+        if written_out != prompt.text:
+            notes.append(f"The user's command stands for this:\n{written_out}")
+        prompt.held.set_result(Release(tuple(notes)))
+        await agent.follow_turn()
 
     async def _loaded(self, prompt: Prompt) -> Prompt | None:
         """With a command of the repository's written out. None where a hook holds it back."""
@@ -193,7 +248,7 @@ class Turns:
         if unsent and ending not in ("done", "interrupted"):
             texts = "\n".join(prompt.text for prompt in unsent)
             self.bus.notice("warning", f"Not sent, since the turn stopped early:\n{texts}")
-            self.queue.clear()
+            self._drop_queue(ending)
         if turn.is_stopping:
             await self.loader.stop_hooks()
         try:

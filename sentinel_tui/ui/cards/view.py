@@ -13,11 +13,9 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from sentinel_tui.cards.approval import ANY_CONTAINED
-from sentinel_tui.cards.rule_text import in_words
+from sentinel_tui.cards.facts import GRADE_WORDS, facts_of, remembered_by_key
 from sentinel_tui.journal.cards import Card, Choice
 from sentinel_tui.policy.calls import MAIN
-from sentinel_tui.policy.rules import CONTAINED
 from sentinel_tui.ui.cards.choices import Choices, abridged
 from sentinel_tui.ui.palette import Palette, palette_of
 from sentinel_tui.ui.text import code, count, line, prose
@@ -29,14 +27,6 @@ STANCE_WORDS: dict[Stance, str] = {
     "arming": "keys arm in a moment",
     "armed": "ready: press a key",
     "writing": "type below: Enter sends, Esc goes back",
-}
-GRADE_WORDS = {
-    "look": "only reads",
-    "edit": "edits files",
-    "run": "runs code",
-    "reach": "reaches outside",
-    "opaque": "can't be read ahead",
-    "destroy": "deletes or overwrites",
 }
 FRAME_ROWS = 3
 """The border, and the gap above the choices."""
@@ -152,17 +142,9 @@ def _body(card: Card, asker: str, choices: Choices, palette: Palette, console: C
     if card.kind == "plan":
         return _plan(card, palette, width)
     subject = code(card.subject, card.language, palette, card.marks)
-    facts = []
-    if card.grade:
-        facts = [("kind", GRADE_WORDS.get(card.grade, card.grade), "bold")]
-    if card.principal not in (MAIN, ""):
-        facts.append(("asked by", f"sub-agent {asker}", palette.accent))
-    facts += [("why", reason, "") for reason in card.why]
-    if card.undo:
-        facts.append(("undo", card.undo, ""))
-    later = [_remembered(key, rule) for key, rule in card.rules_by_key()]
-    if ANY_CONTAINED in card.choices:
-        later.append(_remembered(ANY_CONTAINED.key, CONTAINED.describe()))
+    styles = {"kind": "bold", "asked by": palette.accent}
+    facts = [(label, fact, styles.get(label, "")) for label, fact in facts_of(card, asker)]
+    later = [(f"key {key}", f"remembers {rule}", "") for key, rule in remembered_by_key(card)]
     later += [(f"key {each.key}", each.label, "") for each in choices.cut_short()]
     rows = sum(len(each) // max(width, 1) + 1 for each in subject.plain.split("\n"))
     if card.grade and rows > MAX_ROWS_ABOVE_THE_GRADE:
@@ -198,10 +180,6 @@ def _plan(card: Card, palette: Palette, width: int) -> Text:
     for row in markdown_rows(card.subject, width, palette):
         parts.append(Text.assemble(*((segment.text, segment.style or "") for segment in row)))
     return Text("\n").join(parts)
-
-
-def _remembered(key: str, rule: str) -> tuple[str, str, str]:
-    return f"key {key}", f"remembers {in_words(rule)}", ""
 
 
 def _labelled(facts: list[tuple[str, str, str]], palette: Palette, console: Console, width: int) -> list[Text]:

@@ -6,12 +6,13 @@ from textwrap import wrap
 
 from rich.text import Text
 
+from sentinel_tui.journal.gauges import EQUIVALENT, Kind, roughly
 from sentinel_tui.journal.meter import charged_and_equivalent
 from sentinel_tui.loop.state import State
 from sentinel_tui.spend.format import dollars
 from sentinel_tui.ui.loop.status import LoopStatus
 from sentinel_tui.ui.palette import Palette
-from sentinel_tui.ui.spend.limits import EQUIVALENT, Kind, bar, roughly, share_colour
+from sentinel_tui.ui.spend.limits import bar, share_colour
 from sentinel_tui.ui.spend.plan import window_gauges
 from sentinel_tui.ui.text import count, line
 

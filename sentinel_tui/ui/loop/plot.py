@@ -7,9 +7,9 @@ from math import ceil
 from rich.text import Text
 
 from sentinel_tui.journal.events import RoundEnded
+from sentinel_tui.journal.gauges import roughly
 from sentinel_tui.spend.format import dollars
 from sentinel_tui.ui.palette import Palette
-from sentinel_tui.ui.spend.limits import roughly
 
 BLOCKS = " ▁▂▃▄▅▆▇█"
 STEPS = len(BLOCKS) - 1

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from sentinel_tui.journal.events import LoopEnded, RoundEnded
+from sentinel_tui.journal.gauges import roughly
 from sentinel_tui.loop.prompts import as_of_now
 from sentinel_tui.ui.palette import Palette
-from sentinel_tui.ui.spend.limits import cost_cell, roughly
+from sentinel_tui.ui.spend.limits import cost_cell
 from sentinel_tui.ui.text import count, line, prose
 
 

@@ -5,8 +5,8 @@ from time import time
 from msgspec.structs import replace
 
 from sentinel_tui.journal import events
+from sentinel_tui.journal.gauges import Kind, LimitGauge, limits
 from sentinel_tui.loop.state import LoopState
-from sentinel_tui.ui.spend.limits import Kind, LimitGauge, limits
 
 RECENT_ROUNDS = 10
 

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from rich.text import Text
 
+from sentinel_tui.journal.gauges import token_words
 from sentinel_tui.overview.sizes import DiffSize
 from sentinel_tui.overview.status import Check, State
 from sentinel_tui.overview.survey import Row
 from sentinel_tui.ui.palette import Palette
-from sentinel_tui.ui.spend.limits import cost_cell, cost_text, token_words
+from sentinel_tui.ui.spend.limits import cost_cell, cost_text
 from sentinel_tui.ui.text import count, line
 
 STATES: dict[State, tuple[str, str]] = {

@@ -12,10 +12,10 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from sentinel_tui.errors import SessionError
+from sentinel_tui.journal.gauges import roughly
 from sentinel_tui.session.jobs import LOOK_SECONDS, Job, Jobs
 from sentinel_tui.ui.keys import action_hints
 from sentinel_tui.ui.palette import palette_of
-from sentinel_tui.ui.spend.limits import roughly
 from sentinel_tui.ui.text import line, prose
 from sentinel_tui.ui.widgets.cursor_list import CursorList
 from sentinel_tui.ui.widgets.scroller import Pager

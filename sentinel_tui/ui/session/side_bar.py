@@ -5,10 +5,11 @@ from textual.widget import Widget
 
 from sentinel_tui.checkpoints.records import Checkpoint
 from sentinel_tui.journal.events import Checkpointed, Event, Metered, Prompted
+from sentinel_tui.journal.gauges import token_words
 from sentinel_tui.ui.authority.format import writable
 from sentinel_tui.ui.authority.lineage import Lineage, changes_lineage
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.spend.limits import bar, cost_text, other_limits, spent_share, token_words
+from sentinel_tui.ui.spend.limits import bar, cost_text, other_limits, spent_share
 from sentinel_tui.ui.spend.plan import window_texts
 from sentinel_tui.ui.text import count, line
 from sentinel_tui.ui.timeline.rows import TimelineRow, history_rows, struck, turn_title, what_changed

@@ -4,8 +4,9 @@ from rich.text import Text
 from textual.widget import Widget
 
 from sentinel_tui.journal import events
+from sentinel_tui.journal.gauges import token_words
 from sentinel_tui.ui.palette import Palette, palette_of
-from sentinel_tui.ui.spend.limits import cost_text, other_limits, token_words
+from sentinel_tui.ui.spend.limits import cost_text, other_limits
 from sentinel_tui.ui.spend.plan import window_texts
 from sentinel_tui.ui.text import count, line
 

@@ -4,13 +4,14 @@ from decimal import Decimal
 import pytest
 
 from sentinel_tui.journal.events import LoopPaused, LoopStarted, Metered, RoundEnded
+from sentinel_tui.journal.gauges import roughly
 from sentinel_tui.spend.usage import Usage
 from sentinel_tui.ui.loop import dashboard
 from sentinel_tui.ui.loop.plot import plot
 from sentinel_tui.ui.loop.rounds import round_page, round_rows
 from sentinel_tui.ui.loop.status import LoopStatus
 from sentinel_tui.ui.palette import palettes
-from sentinel_tui.ui.spend.limits import cost_text, other_limits, roughly
+from sentinel_tui.ui.spend.limits import cost_text, other_limits
 
 DARK = palettes()["dark"]
 

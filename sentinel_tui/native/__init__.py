@@ -1,0 +1,1 @@
+"""Runs a session whose agent has the terminal: `sentinel --native`."""
