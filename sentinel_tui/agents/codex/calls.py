@@ -69,6 +69,8 @@ class Calls:
         self.open = OpenCalls(host)
         self.terminals = Terminals(host)
         self.own_sandbox: OwnSandbox | None = None
+        self.written_commands: dict[str, str] = {}
+        """Each allowed command as the model wrote it, by its call's id."""
         self._relay = relay
         self._host = host
         self._on_stop = on_stop
@@ -114,6 +116,7 @@ class Calls:
         command = decision.command or call.summary
         if self.own_sandbox:
             command = self.own_sandbox.contained(command, call.cwd)
+        self.written_commands[call.id] = call.summary
         log = self.terminals.new_log(call.id)
         self._tickets[call.id], self._commands[call.id] = self._relay.hold(command, log.add)
         return _output("PreToolUse", permissionDecision="allow", updatedInput={"command": self._commands[call.id]})
@@ -139,7 +142,8 @@ class Calls:
         """False for a tool that never asked."""
         if item["type"] == "fileChange":
             self._changes[item["id"]] = item["changes"]
-        return item["type"] not in ACTING or item["id"] in self._asked
+        is_persons = item.get("source") == "userShell"
+        return is_persons or item["type"] not in ACTING or item["id"] in self._asked
 
     def completed(self, item: Message) -> None:
         ok = item.get("status", "completed") == "completed" and not item.get("exitCode")

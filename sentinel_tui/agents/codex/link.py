@@ -25,20 +25,25 @@ class Link:
         self._requests = Requests(child.send)
         self._reader = asyncio.create_task(self._read(on_message, on_fault))
 
-    async def greet(self) -> None:
+    async def greet(self) -> Message:
         client = {"name": "sentinel", "version": "1"}
-        await self.request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
+        greeting = await self.request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
         self.child.send({"method": "initialized"})
+        return greeting
 
     async def request(self, method: str, **params: object) -> Message:
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                reply = await self._requests.ask({"method": method, "params": params})
+                reply = await self.pass_on(method, params)
         except TimeoutError:
             raise turn_errors.hung(TITLE) from None
         if reply.get("error"):
             raise Refused(f"Codex refused {method}: {reply['error'].get('message')}")
         return dict(reply["result"] or {})
+
+    async def pass_on(self, method: str, params: Message | None) -> Message:
+        """Returns the whole reply, be it an error, however long it takes."""
+        return await self._requests.ask({"method": method, "params": params})
 
     async def close(self) -> None:
         self._reader.cancel()

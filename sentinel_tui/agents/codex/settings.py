@@ -13,6 +13,8 @@ from sentinel_tui.repo.environment import COMMAND_MARK, key_names
 
 TOOL_HOOKS = ("PreToolUse", "PostToolUse")
 REQUEST_HOOKS = ("PreModelRequest", "PostModelRequest")
+OUR_HOOKS = "sessionFlags"
+"""The source that Codex names for a hook from its command line."""
 SUPERVISED = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
 NO_STARTUP_FILES = {"ZDOTDIR": "/dev/null", "BASH_ENV": str(RESET)}
 """Hooks run in the person's shell, where whatever a start-up file prints would spoil their answers."""
@@ -119,7 +121,7 @@ def _hooks(listed_hooks: Message) -> list[Message]:
 
 def _trusted_hooks(listed_hooks: Message, *, expected: int) -> Message:
     """Codex silently skips a hook until it is trusted, and forgets the trust on resuming."""
-    ours = [hook for hook in _hooks(listed_hooks) if hook["source"] == "sessionFlags"]
+    ours = [hook for hook in _hooks(listed_hooks) if hook["source"] == OUR_HOOKS]
     if len(ours) != expected:
         raise AgentError(
             "Codex did not load Sentinel's hooks, which hold its calls and its model requests.",

@@ -36,7 +36,7 @@ class Thread:
         self.proposed_plan = ""
         self.problem: AgentError | None = None
         self.begun, self.idle = asyncio.Event(), asyncio.Event()
-        self._expects_answer = True
+        self._expects_answer = False
         self._steered: dict[str, asyncio.Future[bool]] = {}
         """For each message sent during the turn, whether a model request held it."""
         self._taken_in: set[str] = set()
@@ -45,15 +45,24 @@ class Thread:
     async def run(self, link: Link, inputs: Sequence[Message], *, is_planning: bool = False) -> None:
         chosen = {"model": self.model, "reasoning_effort": self.effort, "developer_instructions": None}
         mode = {"mode": "plan" if is_planning else "default", "settings": chosen}
+        await self.start_turn(link, {"input": inputs, "collaborationMode": mode})
+
+    async def start_turn(self, link: Link, fields: Message) -> None:
+        """Waits for its end."""
         self._expects_answer = True
-        await self._follow(link, "turn/start", input=inputs, collaborationMode=mode)
+        await self._follow(link, "turn/start", **fields)
+
+    def note_choices(self, fields: Message) -> None:
+        """Takes the model and the tier from a `turn/start` of Codex's own screen."""
+        mode = (fields.get("collaborationMode") or {}).get("settings") or {}
+        self.model = mode.get("model") or fields.get("model") or self.model
+        self.tier = fields.get("serviceTier", self.tier) or ""
 
     async def choose(self, link: Link, model: str, effort: str | None) -> None:
         await link.request("thread/settings/update", threadId=self.id, model=model, effort=effort)
         self.model, self.effort = model, effort
 
     async def compact(self, link: Link) -> None:
-        self._expects_answer = False
         await self._follow(link, "thread/compact/start")
 
     async def steer(self, link: Link, text: str) -> None:
@@ -73,6 +82,7 @@ class Thread:
 
     def end(self, problem: AgentError | None) -> None:
         self.turn, self.problem = "", problem
+        self._expects_answer = False
         self._settle_steering(was_sent=False)
         self.begun.set()
         self.idle.set()
@@ -81,6 +91,7 @@ class Thread:
         match method, params:
             case "turn/started", {"turn": turn}:
                 self.turn = turn["id"]
+                self.idle.clear()
                 self.begun.set()
             case "turn/completed", {"turn": turn}:
                 self.end(self._outcome(turn))

@@ -27,6 +27,7 @@ class Transcript:
     def __init__(self, *, counted_tokens: int = INSTRUCTION_TOKENS, added_bytes: int = 0) -> None:
         self._counted_tokens = counted_tokens
         self._added_bytes = added_bytes
+        self._path: Path | None = None
         self._offset = 0
         self._tools: dict[str, str] = {}
         self._results: list[ToolResult] = []
@@ -41,6 +42,9 @@ class Transcript:
         return results
 
     def read_new_lines(self, path: Path) -> None:
+        if path != self._path:
+            # Another conversation. The count stands until this one gives its own, since a fork carries the last on.
+            self._path, self._offset = path, 0
         is_from_start = self._offset == 0
         with path.open("rb") as file:
             file.seek(self._offset)

@@ -1,0 +1,81 @@
+"""Shows cards in the form that Codex's screen has for an MCP server's questions. It works between turns too."""
+
+import shutil
+from uuid import uuid4
+
+from rich.cells import chop_cells
+
+from sentinel_tui.agents.child import Message
+from sentinel_tui.agents.codex.native.screen_link import ScreenLink
+from sentinel_tui.agents.native import PlainCard, Reply
+
+_MARGIN_COLUMNS = 6
+_FRAME_ROWS = 10
+_FEWEST_ROWS = 3
+_MORE = "more"
+
+
+def pages(text: str, columns: int, rows: int) -> list[str]:
+    """The form cuts off what does not fit, and cannot scroll."""
+    lines = [part for line in text.expandtabs(4).split("\n") for part in _wrapped(line, columns)]
+    return ["\n".join(lines[start : start + rows]) for start in range(0, len(lines), rows)]
+
+
+def _wrapped(line: str, columns: int) -> list[str]:
+    parts = []
+    while len(pieces := chop_cells(line, columns)) > 1:
+        end = pieces[0].rstrip().rfind(" ") + 1
+        if not pieces[0][:end].strip():
+            end = len(pieces[0])
+        parts.append(line[:end])
+        line = line[end:]
+    return [*parts, line]
+
+
+async def show_card(screen: ScreenLink, thread_id: str, card: PlainCard) -> Reply | None:
+    """The answers come with the last page, so that nothing is allowed unseen. None if the screen refuses the form."""
+    size = shutil.get_terminal_size()
+    rows = max(_FEWEST_ROWS, size.lines - _FRAME_ROWS - len(card.options))
+    *earlier, last = pages(f"{card.title}\n\n{card.text}".strip(), max(20, size.columns - _MARGIN_COLUMNS), rows)
+    options = {option.value: option for option in card.options}
+    try:
+        for number, page in enumerate(earlier, 1):
+            more = {_MORE: f"Read on (page {number} of {len(earlier) + 1})"}
+            if await _ask(screen, thread_id, page, _choice(more)) is None:
+                return Reply(card.dismissal)
+        while True:
+            value = await _ask(screen, thread_id, last, _choice({each.value: each.label for each in card.options}))
+            if value not in options:
+                return Reply(card.dismissal)
+            if not options[value].takes_text:
+                return Reply(value)
+            # Closing this goes back to the answers.
+            if text := await _ask(screen, thread_id, options[value].label, {}):
+                return Reply(value, text)
+    except _NotShown:
+        return None
+
+
+class _NotShown(Exception):
+    """The screen answered with an error."""
+
+
+def _choice(labels: dict[str, str]) -> Message:
+    return {"oneOf": [{"const": value, "title": label} for value, label in labels.items()]}
+
+
+async def _ask(screen: ScreenLink, thread_id: str, text: str, field: Message) -> str | None:
+    """None if the person closed the form."""
+    schema = {
+        "type": "object",
+        "properties": {"answer": {"type": "string", "title": "Sentinel", **field}},
+        "required": ["answer"],
+    }
+    form = {"threadId": thread_id, "serverName": "Sentinel", "mode": "form", "message": text, "requestedSchema": schema}
+    reply = await screen.ask({"id": uuid4().hex, "method": "mcpServer/elicitation/request", "params": form})
+    match reply:
+        case {"result": {"action": "accept", "content": {"answer": str(answer)}}}:
+            return answer
+        case {"result": _}:
+            return None
+    raise _NotShown
