@@ -134,6 +134,8 @@ class NativePi:
             command += ["--model", setup.model]
         if setup.effort:
             command += ["--thinking", setup.effort]
+        if prompts := setup.agent_setup.path(".pi/prompts"):
+            command += ["--prompt-template", str(prompts)]
         return [*command, *setup.arguments]
 
     async def _receive(self, message: Message) -> object:
